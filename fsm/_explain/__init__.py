@@ -1,0 +1,1 @@
+"""Replay, diagrams and reports, all from the log alone."""

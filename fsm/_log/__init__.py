@@ -1,0 +1,1 @@
+"""The append-only log: its format, and what it asks of a store."""

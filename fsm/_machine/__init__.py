@@ -1,0 +1,1 @@
+"""The machine. Nothing here has I/O, a clock or randomness."""

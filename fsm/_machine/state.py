@@ -1,0 +1,3 @@
+from .failure import Failure as Setback
+
+__all__ = ["Setback"]

@@ -1,0 +1,68 @@
+"""What a handler may return or raise."""
+
+from typing import Any
+
+from attrs import field, frozen
+
+from . import _arguments as check
+from ._machine.vocabulary import Kind
+
+
+@frozen
+class Verdict:
+    """A check's or review's judgement. A `marginal` failure is revised and spends no attempt."""
+
+    passed: bool = field(converter=bool)
+    reason: str = ""
+    marginal: bool = field(default=False, kw_only=True)
+    kind: Kind | str = field(default=Kind.LOGIC, kw_only=True)
+    score: int | None = field(default=None, kw_only=True)
+    tasks: tuple[str, ...] = field(default=(), kw_only=True, converter=check.several)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+@frozen
+class Output:
+    """A result that says which stage it is for. The wrong stage aborts the run."""
+
+    value: Any
+    stage: str = field(kw_only=True)
+
+
+class StageError(Exception):
+    """Raise it from a handler to classify a failure yourself."""
+
+    def __init__(self, kind: Kind | str, reason: str, *, retry_after: float | None = None) -> None:
+        super().__init__(kind, reason)
+        self.kind = check.member(kind, Kind, "a StageError's kind")
+        self.reason = str(reason)
+        self.retry_after = None if retry_after is None else check.seconds(retry_after, "retry_after")
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class Halt(StageError):
+    """A failure whose kind is already at its retry limit, with evidence for the escalation."""
+
+    def __init__(self, kind: Kind | str, reason: str, evidence: Any = None) -> None:
+        super().__init__(kind, reason)
+        self.evidence = evidence
+
+
+class ApprovalNeeded(Exception):
+    """Raise it from work that must ask a person before it goes on.
+
+    The run escalates. After `approve`, the same attempt is handed out again, with `data` (JSON
+    data that says where the work stood) as `attempt.approved`.
+    """
+
+    def __init__(self, reason: str, data: Any = True) -> None:
+        super().__init__(reason)
+        self.data = data
+
+
+class Pause(Exception):
+    """Raise it to leave `run` at no cost. The next `run` hands out the same attempt again."""

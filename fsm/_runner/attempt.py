@@ -1,0 +1,61 @@
+"""What a handler is given."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from attrs import Factory, define, field
+
+from .._machine.state import Setback
+from .._machine.vocabulary import Tactic
+
+_T = TypeVar("_T")
+
+
+@define
+class Notes:
+    """A handler's side channel to the log, for the watchdog's advice and for displaced files."""
+
+    earlier: tuple[tuple[str, Any], ...] = ()  # (topic, data) that this stage or task has logged
+    pending: list[tuple[str, Any]] = Factory(list)
+    flush: Callable[[], object] = lambda: None
+
+    def add(self, topic: str, data: Any) -> None:
+        """Logs JSON `data` together with the action's result, whatever that is."""
+        self.pending.append((topic, data))
+
+    def commit(self, topic: str, data: Any) -> None:
+        """Logs JSON `data` now, and blocks until it is durable."""
+        self.add(topic, data)
+        self.flush()
+
+
+@define(kw_only=True)
+class Attempt:
+    """Everything that a handler needs to know. Its data is a copy: changes reach nobody else."""
+
+    run_id: str = ""
+    stage: str = ""
+    task: str | None = None
+    number: int = 1
+    revision: int = 0
+    approach: str = "A"
+    tactic: Tactic | None = None
+    feedback: str = ""
+    timeout: float | None = None
+    assignee: str | None = None
+    inputs: dict[str, Any] = Factory(dict)
+    outputs: Mapping[str, Any] = Factory(dict)
+    needs: dict[str, Any] = Factory(dict)
+    output: Any = None
+    forks: dict[str, Any] = Factory(dict)
+    history: tuple[Setback, ...] = ()
+    approved: Any = None
+    context: Any = field(default=None, repr=False)
+    key: str = ""
+    _notes: Notes = field(factory=Notes, alias="_notes", repr=False, eq=False)
+
+    def output_as(self, shape: type[_T]) -> _T:
+        """The output as a dataclass, attrs class or Pydantic model."""
+        from .._values import rebuild
+
+        return rebuild(self.output, shape)
