@@ -1,0 +1,145 @@
+"""Reads what an error says, by the attributes that libraries have in common."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from errno import errorcode
+from typing import Any
+
+from attrs import field, frozen
+
+from .patterns import compiled
+
+_LONGEST_CHAIN = 32
+# A mistake in the program. Its message quotes names and values, which prove nothing.
+_BUG = (
+    r"(?:Key|Index|Attribute|Name|UnboundLocal|Syntax|Assertion|ZeroDivision|Recursion|Reference)"
+    r"Error\b|TypeError: .{0,200}(?:argument|object|operand|propert)"
+)
+_STATUS = r"([45]\d\d)(?!\w|[.,:/-]\d)"
+_STATUS_PLACES = (
+    rf"(?i:status(?:.?code)?|(?<!exit )code|http(?:/[\d.]{{1,3}}|.?error)?)\W{{1,6}}{_STATUS}",
+    rf"(?:(?i:error|exception|response|returned|failed|responded with)\W{{1,4}}|^\W{{0,2}})"
+    rf"{_STATUS}(?! [a-z]+\b(?!\.\w)| [KMG]i?B\b)",
+    rf"(?<![\w.]){_STATUS}\W{{1,3}}(?i:client error|server error|bad |unauthorized|payment|"
+    r"forbidden|not found|gone|too many req|internal |service |gateway|status code)",
+)
+_PLACE = r"\b(?:https?://|url: /)[^\s\"'\\]+|(?<![\w/])\.{0,2}/[\w.-]+/[\w./-]+|host='[^'\s]*"
+
+
+@frozen
+class Evidence:
+    """An error's `text`, the same as plain `words`, and any HTTP statuses and headers."""
+
+    text: str
+    words: str = ""
+    statuses: frozenset[int] = frozenset()
+    headers: Mapping[str, str] = field(factory=dict)
+
+
+def of_text(text: str) -> Evidence:
+    if compiled(_BUG).match(text):
+        return Evidence(text)
+    return Evidence(text, _words(text), _statuses(text))
+
+
+def of_exception(error: BaseException) -> Evidence:
+    response = attribute(error, "response")
+    said = of_text("\n".join(filter(None, [describe(error), _body(error, response)])))
+    if not said.words:
+        return said
+    names = [base.__name__ for base in type(error).__mro__[1:]]
+    if isinstance(error, OSError) and isinstance(number := attribute(error, "errno"), int):
+        names.append(errorcode.get(number, ""))
+    headers = (
+        attribute(response, "headers")
+        or attribute(response, "ResponseMetadata", "HTTPHeaders")
+        or attribute(error, "headers")
+    )
+    return Evidence(
+        said.text,
+        said.words + _words(". ".join(names)),
+        said.statuses | _status_fields(error, response),
+        _headers(headers),
+    )
+
+
+def describe(error: BaseException) -> str:
+    name, message = type(error).__name__, text_of(error)
+    return f"{name}: {message}" if message else name
+
+
+def text_of(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    try:
+        return "" if value is None else str.__str__(str(value))
+    except Exception:
+        return ""
+
+
+def attribute(value: Any, *path: str) -> Any:
+    """Follows attributes or keys, giving `None` where one is missing or raises."""
+    try:
+        for name in path:
+            value = value[name] if isinstance(value, dict) else getattr(value, name)
+    except Exception:
+        return None
+    return value
+
+
+def chain(error: BaseException) -> list[BaseException]:
+    """The error, then what it was raised from, and so on."""
+    links = [error]
+    while len(links) < _LONGEST_CHAIN:
+        cause = attribute(links[-1], "__cause__")
+        if not isinstance(cause, BaseException) or any(cause is link for link in links):
+            break
+        links.append(cause)
+    return links
+
+
+def handled(error: BaseException) -> BaseException | None:
+    """What was being handled when `error` was raised, unless `error` is a fault of the handler."""
+    faulty = type(error) in (ValueError, TypeError) or compiled(_BUG).match(type(error).__name__)
+    if faulty or attribute(error, "__suppress_context__"):
+        return None
+    context = attribute(error, "__context__")
+    return context if isinstance(context, BaseException) else None
+
+
+def _words(text: str) -> str:
+    """Spells `RateLimitError`, `rate_limit_error` and `Rate-limit error` alike.
+
+    Every word has a space on each side, and a full stop stands where a sentence ends. Addresses
+    and paths are left out: `/docs/rate-limits` is not a rate limit.
+    """
+    text = compiled(_PLACE).sub(" ", text).replace("\\n", " ")
+    text = compiled(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})").sub(" ", text).lower()
+    text = compiled(r"n\\?['\u2019]t\b").sub(" not", text)
+    sentences = compiled(r"[.!?]\s").split(text)
+    return " " + " . ".join(" ".join(compiled(r"[^\W_]+").findall(s)) for s in sentences) + " . "
+
+
+def _statuses(text: str) -> frozenset[int]:
+    return frozenset(int(n) for place in _STATUS_PLACES for n in compiled(place).findall(text))
+
+
+def _status_fields(error: BaseException, response: object) -> set[int]:
+    values = [
+        *(attribute(error, name) for name in ("status_code", "status", "http_status", "code")),
+        *(attribute(response, name) for name in ("status_code", "status")),
+        attribute(response, "ResponseMetadata", "HTTPStatusCode"),
+    ]
+    return {int(value) for value in values if isinstance(value, int) and 400 <= value < 600}
+
+
+def _body(error: BaseException, response: object) -> str:
+    """The response's body, if it has been read already (we never wait for it) and is no page."""
+    body = text_of(attribute(error, "body") or attribute(response, "_content") or None)
+    return "" if body.lstrip()[:5].lower() in ("<html", "<!doc") else body
+
+
+def _headers(headers: Any) -> dict[str, str]:
+    with suppress(Exception):
+        return {text_of(name).lower(): text_of(value).strip() for name, value in headers.items()}
+    return {}
