@@ -1,0 +1,101 @@
+"""The stores, and how a location picks one. Each is imported only when it is opened."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from fsm._errors import DefinitionError, Error, StoreError
+from fsm._log.repository import Repository
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+._-]+):")
+_SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+_CHOICES = "use memory:, sqlite:PATH, a path ending in .db, yaml:FOLDER or postgresql://..."
+
+
+def open_store(location: str | os.PathLike[str], *, create: bool = True) -> Repository:
+    """Opens the store at `location`; use the result in a `with` block, or `close()` it.
+
+    A location is `memory:`, `sqlite:PATH`, a path ending in `.db` or `.sqlite`, `yaml:FOLDER`,
+    `postgresql://...`, or a scheme that another package offers in the `fsm.stores` entry-point
+    group. A missing store is made, unless `create` is false: then it is a `StoreError`.
+    """
+    text = os.fspath(location) if isinstance(location, os.PathLike) else location
+    if not isinstance(text, str):
+        raise DefinitionError(f"a store's location is text or a path, not {type(text).__name__}")
+    if match := _SCHEME.match(text):
+        scheme = match[1].lower()
+        if scheme in _BUILT_IN:
+            return _BUILT_IN[scheme](text[match.end() :], create)
+        return _from_another_package(scheme, text)
+    if text.lower().endswith(_SQLITE_SUFFIXES):
+        return _sqlite(text, create)
+    may_hold_password = "@" in text or "=" in text
+    shown = "that location" if may_hold_password else repr(text)
+    raise DefinitionError(f"cannot tell what kind of store {shown} is: {_CHOICES}")
+
+
+def _memory(rest: str, create: bool) -> Repository:
+    from .memory import MemoryStore
+
+    if rest:
+        raise DefinitionError("nothing may follow memory: in a store's location")
+    return MemoryStore()
+
+
+def _sqlite(rest: str, create: bool) -> Repository:
+    from .sqlite import SqliteStore
+
+    if rest == ":memory:":
+        raise DefinitionError("for a store in memory, use the location memory:")
+    return SqliteStore(_path(rest, "sqlite:runs.db"), create=create)
+
+
+def _yaml(rest: str, create: bool) -> Repository:
+    from .yaml_folder import YamlStore
+
+    return YamlStore(_path(rest, "yaml:runs"), create=create)
+
+
+def _postgres(rest: str, create: bool) -> Repository:
+    try:
+        from .postgres import PostgresStore
+    except ImportError as error:
+        raise StoreError(
+            f"a PostgreSQL store needs `pip install 'recovery-fsm[postgres]'`: {error}"
+        ) from error
+    return PostgresStore(f"postgresql:{rest}", create=create)
+
+
+_BUILT_IN: dict[str, Callable[[str, bool], Repository]] = {
+    "memory": _memory,
+    "sqlite": _sqlite,
+    "yaml": _yaml,
+    "postgres": _postgres,
+    "postgresql": _postgres,
+}
+
+
+def _path(text: str, example: str) -> Path:
+    """Resolved now, so that neither a later `chdir` nor a link gives one store two names."""
+    if not text.strip() or "\0" in text:
+        raise DefinitionError(f"the store needs a path, as in {example}, not {text!r}")
+    return Path(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111 - this one never raises
+
+
+def _from_another_package(scheme: str, location: str) -> Repository:
+    from importlib.metadata import entry_points
+
+    entry = next(iter(entry_points(group="fsm.stores", name=scheme)), None)
+    if entry is None:
+        raise DefinitionError(f"no installed package offers a store for {scheme}: ({_CHOICES})")
+    try:
+        store = entry.load()(location)
+    except Error:
+        raise
+    except Exception as error:
+        # Only the type: another package's message may quote the location, password and all.
+        raise StoreError(f"{entry.value} could not open a store: {type(error).__name__}") from error
+    if not isinstance(store, Repository):
+        raise StoreError(f"{entry.value} returned {type(store).__name__}, not a fsm.Repository")
+    return store

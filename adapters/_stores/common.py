@@ -1,0 +1,88 @@
+"""The checks and messages that every store shares. `store` is always the store's name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fsm._errors import (
+    ConflictError,
+    CorruptRunError,
+    DefinitionError,
+    RunBusyError,
+    RunNotFoundError,
+    StoreError,
+)
+from fsm._log.repository import RunSummary
+from fsm._machine.vocabulary import Status
+
+
+def check_batch(summary: RunSummary, events: Sequence[str], expected: int) -> None:
+    """Refuses a batch that would be read back as damage."""
+    if expected < 0 or summary.version != expected + len(events):
+        raise DefinitionError(
+            f"{len(events)} events after {expected} do not make version {summary.version}"
+        )
+    for event in events:
+        if not event.isascii() or "\n" in event:
+            raise DefinitionError("an event must be one line of ASCII JSON")
+
+
+def check_format(store: str, found: int, supported: int) -> None:
+    if found > supported:
+        raise StoreError(
+            f"{store} has format {found}, and this version reads up to {supported}: "
+            "upgrade recovery-fsm"
+        )
+
+
+def check_complete(store: str, run_id: str, numbers: list[int], after: int, version: int) -> None:
+    """Checks that the events found past `after` are just those that the summary counts."""
+    for position, number in enumerate(numbers, after + 1):
+        if position > version:
+            raise damaged(store, run_id, position, f"the run's summary counts {version} events")
+        if number != position:
+            raise damaged(store, run_id, position, "it is missing")
+    if after + len(numbers) < version:
+        raise damaged(store, run_id, after + len(numbers) + 1, "it is missing")
+
+
+def summary_from(store: str, row: Sequence[Any]) -> RunSummary:
+    """Makes a summary from its stored fields, given in the order of `RunSummary`."""
+    run_id, workflow, status, version, started, updated = row
+    try:
+        return RunSummary(
+            run_id, workflow, Status(status), int(version), float(started), float(updated)
+        )
+    except (TypeError, ValueError) as error:
+        raise CorruptRunError(f"the summary of {run_id!r} in {store} is damaged: {error}") from None
+
+
+def age(summary: RunSummary) -> tuple[float, str]:
+    """The order of a listing."""
+    return summary.started, summary.run_id
+
+
+def no_store(store: str) -> StoreError:
+    return StoreError(f"there is no store at {store}")
+
+
+def not_found(store: str, run_id: str) -> RunNotFoundError:
+    return RunNotFoundError(f"there is no run {run_id!r} in {store}")
+
+
+def busy(store: str, run_id: str) -> RunBusyError:
+    return RunBusyError(f"run {run_id!r} in {store} is busy: another driver is working on it")
+
+
+def conflict(store: str, run_id: str, expected: int) -> ConflictError:
+    cause = "was changed by another writer" if expected else "already exists"
+    return ConflictError(f"run {run_id!r} in {store} {cause} (expected {expected} events)")
+
+
+def damaged(store: str, run_id: str, position: int, why: str) -> CorruptRunError:
+    return CorruptRunError(
+        f"run {run_id!r} in {store} is damaged at event {position}: {why}", position
+    )
+
+
+def trouble(store: str, doing: str, cause: object) -> StoreError:
+    return StoreError(f"cannot {doing} the store {store}: {cause}")

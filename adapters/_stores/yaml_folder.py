@@ -1,0 +1,204 @@
+"""The YAML store: a folder a run, with `log.jsonl` as the truth and `state.yaml` beside it.
+
+A writer locks the log exclusively until its batch is synced or taken back, and readers share the
+same lock, so no one sees a batch that may yet be lost.
+"""
+
+import fcntl
+import hashlib
+import logging
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from fsm._errors import StoreError
+from fsm._log.repository import Repository, RunSummary
+
+from . import common, holds
+from .batches import LogFile, encode
+from .disk import OWNER_ONLY, make_folder, sync_folder
+from .state_file import StateFiles
+
+_FORMAT = 1
+_MARKER = ".format"
+_LOG = "log.jsonl"
+_PLAIN = re.compile(r"[a-z0-9_]([a-z0-9._-]*[a-z0-9_-])?")
+
+_logger = logging.getLogger("fsm.store")
+
+
+def folder_name(run_id: str) -> str:
+    """The id itself if every file system keeps it apart from others; else a likeness and a hash."""
+    if _PLAIN.fullmatch(run_id):
+        return run_id
+    likeness = re.sub(r"[^A-Za-z0-9_]+", "-", run_id).strip("-")[:60] or "run"
+    return f"{likeness}~{hashlib.sha256(run_id.encode()).hexdigest()[:20]}"
+
+
+class YamlStore(Repository):
+    def __init__(self, root: Path, *, create: bool) -> None:
+        self._root = root
+        self._name = f"yaml:{root}"
+        self._state_files = StateFiles()
+        self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back
+        with self._reporting("open"):
+            if not (root / _MARKER).exists():
+                if not create:
+                    raise common.no_store(self._name)
+                self._create()
+            marker = re.fullmatch(rb"recovery-fsm (\d{1,9})\s*", (root / _MARKER).read_bytes())
+        if marker is None:
+            raise StoreError(f"{self._name} is not a store of runs: its {_MARKER} is not ours")
+        common.check_format(self._name, int(marker[1]), _FORMAT)
+
+    def __repr__(self) -> str:
+        return f"<store {self._name}>"
+
+    def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
+        common.check_batch(summary, events, expected)
+        run_id, line = summary.run_id, encode(summary, events)
+        folder = self._folder(run_id)
+        with self._reporting("write to"):
+            if not expected:
+                self._make_run_folder(folder)
+            flags = os.O_RDWR if expected else os.O_RDWR | os.O_CREAT
+            with self._locked(folder, flags) as descriptor:
+                if descriptor is None:
+                    raise common.conflict(self._name, run_id, expected)
+                log = LogFile(descriptor, self._name, run_id)
+                if log.version() != expected:
+                    raise common.conflict(self._name, run_id, expected)
+                if not expected:
+                    sync_folder(folder)
+                    sync_folder(self._root)
+                self._write(folder, descriptor, log, line)
+                self._state_files.appended(
+                    folder,
+                    summary,
+                    events,
+                    lambda: LogFile(descriptor, self._name, run_id).events(),
+                )
+
+    def read(self, run_id: str, *, after: int = 0) -> Sequence[str]:
+        with self._reporting("read"), self._locked(self._folder(run_id), os.O_RDONLY) as descriptor:
+            if descriptor is not None:
+                log = LogFile(descriptor, self._name, run_id)
+                events = log.events(after)
+                if log.end:
+                    return events
+        raise common.not_found(self._name, run_id)
+
+    def list(self) -> Sequence[RunSummary]:
+        with self._reporting("read"):
+            folders = [path for path in self._root.iterdir() if not path.name.startswith(".")]
+            return sorted(filter(None, map(self._summary, folders)), key=common.age)
+
+    def delete(self, run_id: str) -> None:
+        folder = self._folder(run_id)
+        with self._reporting("write to"), self._locked(folder, os.O_RDWR) as descriptor:
+            if descriptor is None or not LogFile(descriptor, self._name, run_id).is_log():
+                raise common.not_found(self._name, run_id)
+            # Renamed first, so that a crash leaves the whole run or none of it.
+            discarded = folder.rename(tempfile.mkdtemp(prefix=".deleted-", dir=self._root))
+            sync_folder(self._root)
+            shutil.rmtree(discarded)
+        self._state_files.forget(folder)
+
+    @contextmanager
+    def hold(self, run_id: str) -> Iterator[None]:
+        with holds.hold(self._name, self._root / ".holds", run_id):
+            try:
+                yield
+            finally:
+                self._state_files.forget(self._folder(run_id))
+
+    def _folder(self, run_id: str) -> Path:
+        return self._root / folder_name(run_id)
+
+    def _create(self) -> None:
+        make_folder(self._root)
+        descriptor, name = tempfile.mkstemp(prefix=_MARKER, dir=self._root)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(b"recovery-fsm %d\n" % _FORMAT)
+                file.flush()
+                os.fsync(descriptor)
+            Path(name).replace(self._root / _MARKER)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+    def _make_run_folder(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        # Deleting the run removes its folder, so we never move into one that is in other use.
+        if any(folder.iterdir()) and not (folder / _LOG).exists():
+            raise common.trouble(self._name, "write to", f"{folder} holds files but no {_LOG}")
+
+    def _write(self, folder: Path, descriptor: int, log: LogFile, line: bytes) -> None:
+        try:
+            if log.size > log.end:
+                os.ftruncate(descriptor, log.end)  # the remains of a torn write
+            written = 0
+            while written < len(line):
+                written += os.pwrite(descriptor, line[written:], log.end + written)
+            os.fsync(descriptor)
+        except BaseException:
+            # After a failed sync the batch can be read, yet may never reach the disk.
+            self._in_doubt.add(folder)
+            os.ftruncate(descriptor, log.end)
+            self._in_doubt.remove(folder)
+            raise
+
+    def _summary(self, folder: Path) -> RunSummary | None:
+        """From the last intact line. One damaged run does not hide the others from a listing."""
+        with self._locked(folder, os.O_RDONLY) as descriptor:
+            if descriptor is None:
+                return None
+            for batch in LogFile(descriptor, self._name, folder.name).backwards():
+                if batch is None:
+                    _logger.warning("%s is damaged: its listing is out of date", folder / _LOG)
+                elif folder_name(batch.summary.run_id) == folder.name:
+                    return batch.summary
+                else:
+                    _logger.warning("%s is not listed: it is a copy of another run", folder)
+                    break
+        return None
+
+    @contextmanager
+    def _locked(self, folder: Path, flags: int) -> Iterator[int | None]:
+        """The run's log, locked for reading or for writing as `flags` say; None if it has none."""
+        path = folder / _LOG
+        try:
+            descriptor = os.open(path, flags, OWNER_ONLY)
+        except (FileNotFoundError, NotADirectoryError):
+            descriptor = None
+        if descriptor is None:
+            yield None
+            return
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH if flags == os.O_RDONLY else fcntl.LOCK_EX)
+            if folder in self._in_doubt:
+                raise StoreError(f"a failed write to {path} could not be undone: check the disk")
+            yield descriptor if _is_still_at(path, descriptor) else None
+        finally:
+            # Closing is not enough: a child forked meanwhile has a copy of the descriptor.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+    @contextmanager
+    def _reporting(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise common.trouble(self._name, doing, error) from error
+
+
+def _is_still_at(path: Path, descriptor: int) -> bool:
+    """False if the run was deleted while we waited for its lock."""
+    try:
+        return os.path.samestat(path.stat(), os.fstat(descriptor))
+    except FileNotFoundError:
+        return False
