@@ -1,0 +1,1 @@
+"""What the built-in checks look for. Each function returns what is wrong, or empty text."""

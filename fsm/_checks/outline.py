@@ -1,0 +1,202 @@
+"""Reads an output, Markdown or structured, as one outline of plain lines.
+
+Headings, labels, list items, table rows and the keys of structured data all become lines, and each
+line holds the lines after it that rank below it. So every check is written once, for all of them.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import Any
+
+from attrs import define
+
+from .._limits import MAX_DEPTH, MAX_NAME
+
+# Ranks within one text. Markdown's headings are 1 to 6.
+_BOLD, _LABEL, _PARAGRAPH, _ITEM = 7, 8, 9, 10
+
+_FENCE = re.compile(r"(`{3,}+|~{3,}+)\s*+(\w*+)")
+_HEADING = re.compile(r"(#{1,6}+)\s++(.*)")
+_MARKER = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s++(?:\[[ xX]\]\s*+)?")
+_ALL_BOLD = re.compile(r"[^\w*]{0,4}(?:\*\*[^*]++\*\*|__[^_]++__):?")
+_RULE = re.compile(r"[-=*_ ]{3,}+")
+_TABLE_RULE = re.compile(r"[|: ]*+-[-|: ]*+")
+_MARKUP = re.compile(r"[*`]++|(?<!\w)_++|(?<!_)_++(?!\w)|</?[a-z]{1,8} ?/?>")
+_NUMBERING = re.compile(r"\W*+(?:(?:\d++(?:\.\d++)*+[.):]?|[IVX]{1,4}[.)]|[A-Z][.)])\s++\W*+)?")
+_WORD_GAP = re.compile(r"_++|(?<=[a-z])(?=[A-Z])")
+
+
+class Form(Enum):
+    """What a line was before its markup was taken off."""
+
+    HEADING = auto()  # also a key that holds a list, a mapping or several lines
+    RECORD = auto()  # a table row, or a mapping in a list: it has no text of its own
+    ITEM = auto()
+    TEXT = auto()
+    CODE = auto()
+
+
+@define(eq=False)
+class Line:
+    """`label` and `value` are the halves of "Priority: high". A heading is all label."""
+
+    form: Form
+    rank: int
+    text: str = ""
+    label: str = ""
+    value: str = ""
+    parent: "Line | None" = None
+    start: int = 0
+    end: int = 0  # the lines that it holds are those after `start` and before `end`
+
+    def ancestors(self) -> Iterator["Line"]:
+        line = self.parent
+        while line:
+            yield line
+            line = line.parent
+
+
+def outline(output: Any) -> list[Line]:
+    if isinstance(output, str):
+        output = _data_in(output)
+    lines = list(_structure(output, 0))
+    above: list[Line] = []
+    for index, line in enumerate(lines):
+        while above and above[-1].rank >= line.rank:
+            above.pop().end = index
+        line.start, line.end = index, len(lines)
+        line.parent = above[-1] if above else None
+        above.append(line)
+    return lines
+
+
+def unfenced(text: str) -> str:
+    """Takes off the code fence that models put round a whole answer."""
+    first, _, rest = text.strip().partition("\n")
+    fence = _FENCE.fullmatch(first.strip())
+    if fence and fence[2].lower() in ("", "json", "markdown", "md") and rest.endswith(fence[1]):
+        return rest.removesuffix(fence[1])
+    return text
+
+
+def _data_in(text: str) -> Any:
+    """A command's output is always text, even where it spells out JSON."""
+    try:
+        data = json.loads(unfenced(text.lstrip("\ufeff")))
+    except (ValueError, RecursionError):
+        return text
+    return data if isinstance(data, dict | list) else text
+
+
+def _structure(data: Any, depth: int) -> Iterator[Line]:
+    if data is None or depth > 2 * MAX_DEPTH:
+        return
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from _field(_WORD_GAP.sub(" ", str(key)), value, depth)
+    elif isinstance(data, list | tuple):
+        for item in data:
+            if _is_one_line(item):
+                yield _labelled(Form.ITEM, depth, _plain(str(item)))
+            else:
+                yield Line(Form.RECORD, depth)
+                yield from _structure(item, depth + 1)
+    else:
+        for line in _markdown(unfenced(str(data).lstrip("\ufeff"))):
+            line.rank += depth
+            yield line
+
+
+def _field(label: str, value: Any, depth: int) -> Iterator[Line]:
+    if _is_one_line(value):
+        text = _plain(str(value))
+        yield Line(Form.TEXT, depth, f"{label}: {text}", label[:MAX_NAME], text)
+    else:
+        yield Line(Form.HEADING, depth, label, label[:MAX_NAME])
+        yield from _structure(value, depth + 1)
+
+
+def _is_one_line(value: Any) -> bool:
+    return isinstance(value, str | int | float) and "\n" not in str(value).strip()
+
+
+def _markdown(text: str) -> Iterator[Line]:
+    rows = [row.expandtabs(4).rstrip() for row in text.splitlines()]
+    fence = ""
+    columns: list[str] = []
+    for row, following in zip(rows, [*rows[1:], ""], strict=False):
+        body = row.lstrip("> ")
+        rank = _ITEM + len(row) - len(body)
+        if "|" not in body:
+            columns = []
+        if fence and body.startswith(fence):
+            fence = ""
+        elif fence:
+            yield Line(Form.CODE, rank + 1, body, value=body)
+        elif (opening := _FENCE.match(body)) and opening[1] not in body[opening.end() :]:
+            fence = opening[1]
+        elif not body or _RULE.fullmatch(body) or _TABLE_RULE.fullmatch(body):
+            continue
+        elif columns:
+            yield from _table_row(columns, body)
+        elif "|" in body and "|" in following and _TABLE_RULE.fullmatch(following):
+            columns = [_plain(cell)[:MAX_NAME] for cell in _cells(body)]
+        else:
+            yield _prose(body, rank, following.strip())
+
+
+def _cells(row: str) -> list[str]:
+    return re.split(r"(?<!\\)\|", row.removeprefix("|").removesuffix("|"))
+
+
+def _table_row(columns: list[str], row: str) -> Iterator[Line]:
+    yield Line(Form.RECORD, _ITEM)
+    for column, cell in zip(columns, _cells(row), strict=False):
+        parts = re.split(r"<br ?/?>", cell)
+        yield from _field(column, parts if len(parts) > 1 else cell, _ITEM + 1)
+
+
+def _prose(body: str, rank: int, following: str) -> Line:
+    if heading := _HEADING.match(body):
+        return _titled(_labelled(Form.HEADING, len(heading[1]), _plain(heading[2].rstrip("# "))))
+    if marker := _MARKER.match(body):
+        body = body[marker.end() :]
+        item = _labelled(Form.ITEM, rank, _plain(body))
+        return _titled(item) if _ALL_BOLD.fullmatch(body) else item
+    line = _labelled(Form.TEXT, rank, _plain(body))
+    if rank > _ITEM:
+        return line
+    # A sentence above "---" is a paragraph and then a rule, whatever Markdown makes of it.
+    underlined = len(following) > 2 and set(following) in ({"="}, {"-"})
+    if underlined and not line.label and len(body.split()) <= 6 and not body.endswith("."):
+        line.form, line.rank = Form.HEADING, 1 if "=" in following else 2
+    elif _ALL_BOLD.fullmatch(body) or (body.isupper() and not line.label):
+        line.rank = _BOLD
+    else:
+        line.rank = _LABEL if line.label and not line.value else _PARAGRAPH
+        return line
+    return _titled(line)
+
+
+def _titled(line: Line) -> Line:
+    if not line.label:
+        line.label, line.value = line.text[:MAX_NAME], ""
+    return line
+
+
+def _labelled(form: Form, rank: int, text: str) -> Line:
+    label, colon, value = text.partition(":")
+    if colon and len(label) <= 60 and value[:1] in ("", " "):
+        return Line(form, rank, text, label.strip(), value.strip())
+    return Line(form, rank, text, value=text)
+
+
+def _plain(text: str) -> str:
+    return " ".join(_MARKUP.sub("", text).replace("\u2019", "'").split())
+
+
+def unnumbered(text: str) -> str:
+    """Takes the emoji and the "2.1" off the front of a heading."""
+    return _NUMBERING.sub("", text, count=1)

@@ -1,0 +1,195 @@
+"""Finds the user stories of an outline, the badly formed ones too."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from attrs import define
+
+from .outline import Form, Line, unnumbered
+from .wording import quoted
+
+ROLE = re.compile(r"\bas (?:an?|the)\b(?! result\b)", re.I)
+WISH = re.compile(r"\b(?:I|we)(?: want| need| would like|'d like)\b", re.I)
+CRITERIA = re.compile(
+    r"(?:acceptance|success) (?:criteri(?:a|on)|tests?)\b|(?:ACs?|criteria)\b", re.I
+)
+# What belongs to a story, and so is neither a story nor the end of one.
+FIELD = re.compile(
+    r"(?:priority|story points|points|estimate|effort|dependencies|depends on|notes?|status"
+    r"|technical notes|requirements? covered|covers|traces to|owner|tasks)\b",
+    re.I,
+)
+_CLAUSE = re.compile(r"(?:i want|so that|given|when|then|and|scenario)\b", re.I)
+_ID = re.compile(r"(?:US|(?:user )?story)[-\u2011 #]{0,3}(\d++(?:\.\d++)*+)\b", re.I)
+_STORY_LABEL = re.compile(r"(?:user )?story", re.I)
+_STORIES = re.compile(r"(?:\w++ )?(?:user )?stories\b|(?:product )?backlog\b", re.I)
+_EPIC = re.compile(r"epic\b", re.I)
+
+
+@define
+class Story:
+    """A story's lines, from the one that begins it, and from wherever else its id comes up."""
+
+    parts: list[list[Line]]
+    number: str
+
+    @property
+    def lines(self) -> list[Line]:
+        return [line for part in self.parts for line in part]
+
+    @property
+    def name(self) -> str:
+        texts = (
+            line.value if line.parent and line.parent.form is Form.RECORD else line.text
+            for line in self.parts[0]
+        )
+        return quoted(next(filter(None, texts), ""))
+
+
+def find_stories(lines: list[Line]) -> list[Story]:
+    openings = [line for line in lines if _opens(line, lines)]
+    beginnings = _beginnings(lines, openings)
+    ends = [*(line.start for line in beginnings[1:]), len(lines)]
+    told = set(openings)
+    stories, mentions = [], []
+    for first, end in zip(beginnings, ends, strict=False):
+        part = _extent(first, lines[first.start : end])
+        story = Story([part], _number(part))
+        elsewhere = first.form is Form.RECORD or not any(map(_groups_stories, first.ancestors()))
+        is_mention = story.number and elsewhere and told.isdisjoint(part)
+        (mentions if is_mention else stories).append(story)
+    # A table of priorities, say, adds to the stories that it names.
+    numbered = {story.number: story for story in stories}
+    for mention in mentions:
+        if numbered.setdefault(mention.number, mention) is mention:
+            stories.append(mention)
+        else:
+            numbered[mention.number].parts += mention.parts
+    return stories
+
+
+def says(pattern: re.Pattern[str], line: Line) -> bool:
+    """Whether the line's label, or its text if it has none, begins with the pattern."""
+    return bool(pattern.match(unnumbered(line.label or line.text[:80])))
+
+
+def _opens(line: Line, lines: list[Line]) -> bool:
+    """Whether the sentence of a story starts here. "As a rule, ..." is only prose."""
+    if line.form is Form.CODE:
+        return False
+    if line.label.lower() == "role":
+        return any(says(_STORIES, above) for above in line.ancestors())
+    role = ROLE.search(line.text)
+    if not role:
+        return False
+    if WISH.search(line.text, role.end()):
+        return True
+    following = lines[line.start + 1 : line.start + 2]
+    leads = any(ROLE.match(text) for text in (line.text, line.value))
+    listed = line.form is Form.ITEM and line.parent is not None and says(_STORIES, line.parent)
+    return leads and (listed or any(WISH.match(after.text) for after in following))
+
+
+def _beginnings(lines: list[Line], openings: list[Line]) -> list[Line]:
+    titles = {_with_record(line) for line in lines if _is_title(line)}
+    held = Counter(above for line in openings for above in line.ancestors())
+    # A title over several stories, such as "Story 1 to 3", only groups them.
+    found = {title for title in titles if held[title] < 2}
+    titled = {above for title in found for above in title.ancestors()}
+    found = _outermost(found)
+    tellers = _outermost(found | {_widened(line, held, titled) for line in openings})
+    found = _without_retellings(sorted(tellers, key=lambda line: line.start), found, openings, held)
+    return sorted(found | set(_strays(lines, found)), key=lambda line: line.start)
+
+
+def _without_retellings(
+    beginnings: list[Line], titles: set[Line], openings: list[Line], held: Counter[Line]
+) -> set[Line]:
+    """A plain "Story 1: Search" holds no lines, yet the sentence after it is the same story."""
+    bare = {title for title in titles.difference(openings) if not held[title]}
+    return {
+        line
+        for before, line in zip([None, *beginnings], beginnings, strict=False)
+        if line in titles or before not in bare or before.parent not in _near(line)
+    }
+
+
+def _near(line: Line) -> tuple[Line | None, ...]:
+    return (line.parent, line.parent.parent) if line.parent else (None,)
+
+
+def _is_title(line: Line) -> bool:
+    if line.form is Form.CODE or says(FIELD, line):
+        return False
+    if line.parent and line.parent.form is Form.RECORD and line.start == line.parent.start + 1:
+        return bool(_ID.match(line.value) or _STORY_LABEL.fullmatch(line.label))
+    numbered = _ID.match(unnumbered(line.text))
+    # "US-1 covers search" in a paragraph, or under "Dependencies", refers to a story.
+    referring = not line.label and line.form is Form.TEXT
+    return bool(numbered) and not referring and not _in_field(line)
+
+
+def _in_field(line: Line) -> bool:
+    parent = line.parent
+    return (
+        parent is not None
+        and parent.form is not Form.HEADING
+        and says(FIELD, parent)
+        and not line.label
+    )
+
+
+def _with_record(line: Line) -> Line:
+    return line.parent if line.parent and line.parent.form is Form.RECORD else line
+
+
+def _widened(line: Line, held: Counter[Line], titled: set[Line]) -> Line:
+    """The heading or item that a lone story stands under is part of it."""
+    for above in line.ancestors():
+        if held[above] > 1 or above in titled or _groups_stories(above) or _is_part(above):
+            break
+        line = above
+        if above.form in (Form.HEADING, Form.RECORD) and not _STORY_LABEL.fullmatch(above.label):
+            break
+    return line
+
+
+def _outermost(found: set[Line]) -> set[Line]:
+    return {line for line in found if found.isdisjoint(line.ancestors())}
+
+
+def _strays(lines: list[Line], found: set[Line]) -> Iterator[Line]:
+    """What is listed among the stories without looking like one."""
+    holding = {above for line in found for above in line.ancestors()}
+    places = {(line.parent, line.rank) for line in found}
+    for line in lines:
+        parent = line.parent
+        if not parent or line.form in (Form.TEXT, Form.CODE) or not says(_STORIES, parent):
+            continue
+        beside_stories = (parent, line.rank) in places or parent not in holding
+        if beside_stories and line not in holding and not _is_part(line):
+            yield line
+
+
+def _groups_stories(line: Line) -> bool:
+    return says(_STORIES, line) or says(_EPIC, line)
+
+
+def _is_part(line: Line) -> bool:
+    return any(says(pattern, line) for pattern in (FIELD, CRITERIA, _CLAUSE))
+
+
+def _extent(first: Line, following: list[Line]) -> list[Line]:
+    """A story runs on past the lines that it holds, up to a heading about something else."""
+    for offset, line in enumerate(following):
+        apart = line.form is Form.HEADING and not _is_part(line)
+        if line.start >= first.end and (apart or first.form is Form.RECORD):
+            return following[:offset]
+    return following
+
+
+def _number(part: list[Line]) -> str:
+    texts = (unnumbered(part[0].text), *(line.value for line in part[1:2]))
+    found = next(filter(None, map(_ID.match, texts)), None)
+    return found[1].lstrip("0") if found else ""

@@ -1,0 +1,175 @@
+"""Ready-made checks for a stage's `verify`.
+
+Each reads Markdown and structured outputs alike, and its failure says what is missing, since that
+is the next attempt's feedback. With `marginal=True` a failure is revised and spends no attempt.
+"""
+
+import inspect
+import math
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from . import _arguments as check
+from ._checks import backlog, prose, wording
+from ._errors import DefinitionError
+from ._machine.vocabulary import Kind
+from ._results import StageError, Verdict
+from ._runner.attempt import Attempt
+
+__all__ = [
+    "acceptance_criteria",
+    "cites_evidence",
+    "covers_requirements",
+    "json_schema",
+    "min_length",
+    "min_score",
+    "no_vague_terms",
+    "priorities",
+    "sections",
+    "user_stories",
+]
+
+_Check = Callable[[Attempt], Verdict]
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def sections(names: list[str], *, marginal: bool = False) -> _Check:
+    """Each of these sections is present and not empty."""
+    wanted = _texts(names, "sections: names")
+    return _on_output("sections", marginal, prose.missing_sections, wanted)
+
+
+def min_length(length: int, *, words: bool = False, marginal: bool = False) -> _Check:
+    """The output has at least this many characters, or words."""
+    check.whole(length, "min_length: length", 1)
+    check.flag(words, "min_length: words")
+    return _on_output("min_length", marginal, prose.too_short, length, words)
+
+
+def no_vague_terms(terms: list[str] | None = None, *, marginal: bool = False) -> _Check:
+    """The output avoids vague terms: these, or a built-in list with "modern" and "scalable"."""
+    banned = wording.VAGUE_TERMS if terms is None else _texts(terms, "no_vague_terms: terms")
+    return _on_output("no_vague_terms", marginal, prose.vague_wording, wording.any_of(banned))
+
+
+def cites_evidence(count: int = 1, *, marginal: bool = False) -> _Check:
+    """The output cites at least this many different figures or sources."""
+    check.whole(count, "cites_evidence: count", 1)
+    return _on_output("cites_evidence", marginal, prose.missing_evidence, count)
+
+
+def user_stories(*, marginal: bool = False) -> _Check:
+    """There are user stories, and each reads "As a ..., I want ..., so that ..."."""
+    return _on_output("user_stories", marginal, backlog.malformed_stories)
+
+
+def acceptance_criteria(*, marginal: bool = False) -> _Check:
+    """Every user story has acceptance criteria, and none of them is vague."""
+    return _on_output("acceptance_criteria", marginal, backlog.untestable_stories)
+
+
+def priorities(levels: list[str] | None = None, *, marginal: bool = False) -> _Check:
+    """Every user story has a priority: one of these levels, or of the usual scales."""
+    allowed = backlog.LEVELS if levels is None else _texts(levels, "priorities: levels")
+    choices = "such as high, medium or low" if levels is None else ", ".join(allowed)
+    pattern = wording.any_of(allowed)
+    return _on_output("priorities", marginal, backlog.unranked_stories, pattern, choices)
+
+
+def covers_requirements(
+    stage: str, *, pattern: str | None = None, marginal: bool = False
+) -> _Check:
+    """The output names every requirement id, such as FR-1, in this earlier stage's output."""
+    check.name(stage, "covers_requirements: stage")
+    check.flag(marginal, "covers_requirements: marginal")
+    ids = prose.REQUIREMENT_ID if pattern is None else _id_pattern(pattern)
+
+    def judge(attempt: Attempt) -> Verdict:
+        earlier = attempt.needs if stage in attempt.needs else attempt.outputs
+        required = prose.requirement_ids(earlier.get(stage), ids)
+        if not required:
+            # No new attempt at this stage can mend an earlier one.
+            like = "FR-1 or REQ-1" if pattern is None else pattern
+            lack = f"no requirement ids like {like}" if stage in earlier else "no output"
+            return Verdict(False, f"Stage {stage!r} has {lack}.", kind=Kind.INVALID_INPUT)
+        named = prose.requirement_ids(attempt.output, ids)
+        missing = wording.listed((required[key] for key in required if key not in named), ", ")
+        fault = missing and f"Address these requirements from {stage}, by id: {missing}."
+        return _verdict(fault, marginal)
+
+    return _named("covers_requirements", judge)
+
+
+def json_schema(schema: dict[str, Any], *, marginal: bool = False) -> _Check:
+    """The output, or the JSON that its text spells out, fits this JSON Schema."""
+    from ._checks.schema import validator, violations
+
+    return _on_output("json_schema", marginal, violations, validator(schema))
+
+
+def min_score(
+    scorer: Callable[[Attempt], float | Awaitable[float]],
+    *,
+    threshold: float,
+    marginal: bool = False,
+) -> Callable[[Attempt], Verdict | Awaitable[Verdict]]:
+    """Your own scoring function gives the attempt at least the threshold."""
+    if not callable(scorer):
+        raise DefinitionError(f"min_score: scorer must be a function, not {scorer!r}")
+    if not _is_number(threshold):
+        raise DefinitionError(f"min_score: threshold must be a number, not {threshold!r}")
+    check.flag(marginal, "min_score: marginal")
+    name = getattr(scorer, "__name__", "")
+    subject = f"The {name} score" if name.isidentifier() else "The score"
+
+    def compare(score: Any) -> Verdict:
+        if not _is_number(score):
+            raise StageError(Kind.LOGIC, f"min_score: the scorer gave {score!r}, not a number")
+        fault = f"{subject} is {score}; it must be at least {threshold}."
+        return _verdict(fault if score < threshold else "", marginal)
+
+    async def compare_later(score: Awaitable[float]) -> Verdict:
+        return compare(await score)
+
+    def judge(attempt: Attempt) -> Verdict | Awaitable[Verdict]:
+        score = scorer(attempt)
+        return compare_later(score) if inspect.isawaitable(score) else compare(score)
+
+    async def judge_async(attempt: Attempt) -> Verdict:
+        return compare(await scorer(attempt))  # type: ignore[misc]
+
+    return _named("min_score", judge_async if inspect.iscoroutinefunction(scorer) else judge)
+
+
+def _on_output(name: str, marginal: bool, fault: Callable[..., str], *arguments: Any) -> _Check:
+    check.flag(marginal, f"{name}: marginal")
+    return _named(name, lambda attempt: _verdict(fault(attempt.output, *arguments), marginal))
+
+
+def _verdict(fault: str, marginal: bool) -> Verdict:
+    return Verdict(False, fault, marginal=marginal) if fault else Verdict(True)
+
+
+def _named(name: str, handler: _F) -> _F:
+    handler.__name__ = handler.__qualname__ = name
+    return handler
+
+
+def _texts(values: Any, what: str) -> tuple[str, ...]:
+    texts = tuple(check.name(value, f"{what}: each").strip() for value in check.several(values))
+    if not texts or not all(any(map(str.isalnum, text)) for text in texts):
+        raise DefinitionError(f"{what} must be a list of words or phrases, not {values!r}")
+    return texts
+
+
+def _id_pattern(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(check.name(pattern, "covers_requirements: pattern"))
+    except re.error as error:
+        raise DefinitionError(f"covers_requirements: bad pattern {pattern!r}: {error}") from None
+
+
+def _is_number(value: Any) -> bool:
+    # `__float__` admits NumPy's numbers and decimals, and keeps out text.
+    return hasattr(value, "__float__") and not isinstance(value, bool) and math.isfinite(value)
