@@ -98,7 +98,7 @@ class _Judge:
             return _because(reason, self.exception(nested))
         for row in RULES:
             for link in links:
-                if any(sign(found[id(link)]) for sign in row.signs):
+                if row.fits(found[id(link)]):
                     return _because(reason, Failure(row.kind, describe(link), row.name, wait))
         if (context := evidence.handled(links[-1])) is not None:
             return _because(reason, self.exception(context))
@@ -109,7 +109,10 @@ class _Judge:
     ) -> Failure:
         if said := output.declared(text):
             return _declared(said)
-        passages = [evidence.of_text(passage) for passage in output.final_errors(text)]
+        errors = output.final_errors(text)
+        if not errors and isinstance(error, str):
+            errors = [text]  # whoever hands us nothing but a warning is asking about that warning
+        passages = [evidence.of_text(passage) for passage in errors]
         wait = self._wait(passages)
         for rule in self.rules:
             if matches(rule, error, reason):
@@ -120,12 +123,12 @@ class _Judge:
             return Failure(output.SIGNALS.get(name, Kind.UNKNOWN), reason, "signal")
         for passage in passages:
             for row in RULES:
-                if any(sign(passage) for sign in row.signs):
+                if row.fits(passage):
                     return Failure(row.kind, reason, row.name, wait)
         return Failure(Kind.UNKNOWN, reason, _UNRECOGNISED, wait)
 
     def _wait(self, found: list[Evidence]) -> float | None:
-        waits = [hints.from_headers(each.headers, self.now) for each in found if each.headers]
+        waits = [hints.from_headers(each.headers, self.now) for each in found]
         waits += [hints.from_text(each.text, self.now) for each in found]
         return next((wait for wait in waits if wait is not None), None)
 

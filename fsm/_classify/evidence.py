@@ -1,6 +1,6 @@
 """Reads what an error says, by the attributes that libraries have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from errno import errorcode
 from typing import Any
@@ -16,14 +16,21 @@ _BUG = (
     r"Error\b|TypeError: .{0,200}(?:argument|object|operand|propert)"
 )
 _STATUS = r"([45]\d\d)(?!\w|[.,:/-]\d)"
+# After a mere "error", a number that goes on as "500 rows" or "512 MB" is a count.
+_NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?!\.\w)| [KMG]i?B\b|\W{0,2}$(?<![)\]]))"
 _STATUS_PLACES = (
-    rf"(?i:status(?:.?code)?|(?<!exit )code|http(?:/[\d.]{{1,3}}|.?error)?)\W{{1,6}}{_STATUS}",
-    rf"(?:(?i:error|exception|response|returned|failed|responded with)\W{{1,4}}|^\W{{0,2}})"
-    rf"{_STATUS}(?! [a-z]+\b(?!\.\w)| [KMG]i?B\b)",
-    rf"(?<![\w.]){_STATUS}\W{{1,3}}(?i:client error|server error|bad |unauthorized|payment|"
-    r"forbidden|not found|gone|too many req|internal |service |gateway|status code)",
+    r"(?i:(?<!exit )(?:status|code)(?: of| was)?|http(?:/[\d.]{1,3}|.?error|.?exception)?|"
+    rf"(?:api|returned) error|(?:responded|failed) with)\W{{1,6}}{_STATUS}(?! (?:rows|items|ms))",
+    rf"(?:(?i:error|exception|response|returned|failed|received|got)\W{{1,4}}|^\W{{0,2}})"
+    rf"{_STATUS}{_NO_COUNT}",
+    rf"(?<![\w.]){_STATUS}\W{{1,3}}(?i:client error|server error|bad (?:req|gate)|unauthorized|"
+    r"payment req|forbidden|(?-i:Not Found)|too many req|internal server|service unav|"
+    r"gateway time|status code|error resp)",
 )
-_PLACE = r"\b(?:https?://|url: /)[^\s\"'\\]+|(?<![\w/])\.{0,2}/[\w.-]+/[\w./-]+|host='[^'\s]*"
+_QUOTED = (
+    r"\b(?:https?://|url: /)[^\s\"'\\]+|(?<![\w/.-])\.{0,2}/[\w.-]++/[\w./-]+|host='[^'\s]*"
+    r"|\[(?:SQL|parameters): .*"
+)
 
 
 @frozen
@@ -47,9 +54,6 @@ def of_exception(error: BaseException) -> Evidence:
     said = of_text("\n".join(filter(None, [describe(error), _body(error, response)])))
     if not said.words:
         return said
-    names = [base.__name__ for base in type(error).__mro__[1:]]
-    if isinstance(error, OSError) and isinstance(number := attribute(error, "errno"), int):
-        names.append(errorcode.get(number, ""))
     headers = (
         attribute(response, "headers")
         or attribute(response, "ResponseMetadata", "HTTPHeaders")
@@ -57,9 +61,9 @@ def of_exception(error: BaseException) -> Evidence:
     )
     return Evidence(
         said.text,
-        said.words + _words(". ".join(names)),
+        said.words + _words(". ".join(_labels(error))),
         said.statuses | _status_fields(error, response),
-        _headers(headers),
+        _headers(headers) | _own_wait(error),
     )
 
 
@@ -110,13 +114,13 @@ def handled(error: BaseException) -> BaseException | None:
 def _words(text: str) -> str:
     """Spells `RateLimitError`, `rate_limit_error` and `Rate-limit error` alike.
 
-    Every word has a space on each side, and a full stop stands where a sentence ends. Addresses
-    and paths are left out: `/docs/rate-limits` is not a rate limit.
+    Every word has a space on each side, and a full stop stands where a sentence ends. Addresses,
+    paths and SQL are left out: `/docs/rate-limits` is not a rate limit.
     """
-    text = compiled(_PLACE).sub(" ", text).replace("\\n", " ")
+    text = compiled(_QUOTED).sub(" ", text).replace("\\n", " ")
     text = compiled(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})").sub(" ", text).lower()
     text = compiled(r"n\\?['\u2019]t\b").sub(" not", text)
-    sentences = compiled(r"[.!?]\s").split(text)
+    sentences = dict.fromkeys(compiled(r"[.!?]\s").split(text))
     return " " + " . ".join(" ".join(compiled(r"[^\W_]+").findall(s)) for s in sentences) + " . "
 
 
@@ -143,3 +147,20 @@ def _headers(headers: Any) -> dict[str, str]:
     with suppress(Exception):
         return {text_of(name).lower(): text_of(value).strip() for name, value in headers.items()}
     return {}
+
+
+def _own_wait(error: BaseException) -> dict[str, str]:
+    """Some clients parse `Retry-After` for us, and keep no headers."""
+    wait = attribute(error, "retry_after")
+    return {"retry-after": f"{wait:f}"} if type(wait) in (int, float) and wait < 1e9 else {}
+
+
+def _labels(error: BaseException) -> Iterator[str]:
+    """What the error's base classes and fields say, beside its message."""
+    yield from (base.__name__ for base in type(error).__mro__[1:])
+    if isinstance(number := attribute(error, "errno"), int):
+        yield errorcode.get(number, "")
+    if isinstance(code := attribute(error, "code"), int | str):
+        yield f"code {text_of(code)}"
+    if attribute(error, "is_retryable") is True:
+        yield "retryable true"

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from collections.abc import Iterable
 
 from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
@@ -19,17 +20,18 @@ EXIT_CODES = {
 # SIGKILL is how the kernel and containers enforce a memory limit.
 SIGNALS = {"SIGKILL": Kind.RESOURCE, "SIGXCPU": Kind.RESOURCE, "SIGXFSZ": Kind.RESOURCE}
 
-_LOOK_BACK = 12  # entries above the final error that may explain it
+_LOOK_BACK = 6  # entries above the final error that may explain it
 _ESCAPE = r"\x1b\[[\d;?]{0,32}[A-Za-z]"
 _TRACEBACK = "Traceback (most recent call last):"
 _CAUSED = "The above exception was the direct cause"
 _FRAME = r"\s+at \S"
 _NOTICE = (
-    r"^[^A-Za-z]{0,40}(?:[\w.-]{1,24}:? )?(?i:warn(?:ing)?|info|debug|notice|note|hint)[]: ]"
-    r"|^.{0,80}?(?:\b(?:WARN(?:ING)?|INFO|DEBUG)\b|Warning: )|\b(?i:retrying|will retry)\b"
+    r"[^A-Za-z\"']{0,40}+(?:[\w.-]{1,24}:? )?(?i:warn(?:ing)?|info|debug|notice|note|hint)[]: ]"
+    r"|[^\"'{]{0,120}?(?:\b(?:WARN(?:ING)?|INFO|DEBUG)\b|Warning: )"
 )
+_SURVIVED = r"(?i)(?:^|[^\w\s] ?)(?:retrying|will retry)\b"
 _EXCEPTION = r"[\w.]{1,120}(?:Error|Exception)(?::|$)"
-_HEADLINE = r"(?![\s\"'}\]*])(?:.{0,80}?(?i:error|fatal|exception|\berr!)|[45]\d\d )"
+_HEADLINE = r".{0,80}?(?i:error|fatal|exception|\berr!)|[45]\d\d "
 _CONTINUATION = r"[\s\"'}\]*]"
 
 
@@ -91,29 +93,35 @@ def _raised(traceback: str) -> list[str]:
 
 
 def _last_entries(lines: list[str]) -> list[str]:
-    """The last error with all that follows it, then the entries above, back to a warning."""
-    entries = _entries(lines)
-    notices = [bool(compiled(_NOTICE).search(entry.partition("\n")[0])) for entry in entries]
-    kept = [index for index, notice in enumerate(notices) if not notice]
-    if not kept:
+    """The last error with all that follows it, then the few entries above, which may explain it."""
+    entries = _entries(line for line in _since_last_retry(lines) if not _is_noise(line))
+    if not entries:
         return []
-    start = next((i for i in reversed(kept) if compiled(_HEADLINE).match(entries[i])), kept[-1])
-    passages = ["\n".join(entries[index] for index in kept if index >= start)]
-    if compiled(_EXCEPTION).match(entries[start]):
-        return passages
-    for index in reversed(range(max(start - _LOOK_BACK, 0), start)):
-        if notices[index]:
-            break
-        passages.append(entries[index])
-    return passages
+    backwards = range(len(entries) - 1, -1, -1)
+    start = next((i for i in backwards if compiled(_HEADLINE).match(entries[i])), backwards[0])
+    final = "\n".join(entries[start:])
+    if compiled(_EXCEPTION).match(final):
+        return [final]
+    return [final, *reversed(entries[max(start - _LOOK_BACK, 0) : start])]
 
 
-def _entries(lines: list[str]) -> list[str]:
+def _since_last_retry(lines: list[str]) -> list[str]:
+    """An error that the command retried, and went on from, is not the one that ended it."""
+    lines = [line for line in lines if line.strip()]
+    for index in reversed(range(len(lines) - 1)):
+        if compiled(_SURVIVED).search(lines[index]):
+            return lines[index + 1 :]
+    return lines
+
+
+def _is_noise(line: str) -> bool:
+    return bool(compiled(_FRAME).match(line) or compiled(_NOTICE).match(line))
+
+
+def _entries(lines: Iterable[str]) -> list[str]:
     """Joins each line with those that continue it, such as the rest of a JSON body."""
     entries: list[list[str]] = []
     for line in lines:
-        if not line.strip() or compiled(_FRAME).match(line):
-            continue
         if entries and compiled(_CONTINUATION).match(line):
             entries[-1].append(line)
         else:

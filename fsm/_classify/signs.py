@@ -1,20 +1,26 @@
 """What the table's rules are made of."""
 
-from collections.abc import Callable, Collection
-
-from attrs import frozen
+from collections.abc import Callable
 
 from .._machine.vocabulary import Kind
 from .evidence import Evidence
 from .patterns import compiled
 
-_REACH = 100  # characters either side of a term in which its companions are looked for
+SPENT = r"exceed\w*|reach\w*|hit|exhaust\w*|used (?:up|all)|past|spent|depleted|out of|too many"
+MISSING = (
+    r"not (?:be |been )?found|not exists?|no such|unknown|(?:un|not )recogni[sz]ed|"
+    r"(?:not|cannot|unable to) find"
+)
+SHORT_WINDOW = r"per (?:min|minute|second|sec)|[tr]pm|rate limit\w*"
+
+_REACH = 120  # characters either side of a term in which its companions are looked for
 
 
 class Terms:
     """Whole words that stand close together in one sentence, in any order.
 
-    Each group is a regular expression over `Evidence.words`. None of `unless` may be close by.
+    Each group is a regular expression over `Evidence.words`, so `rate limit` also finds
+    `RateLimitError` and `rate_limit_exceeded`. None of `unless` may be close by.
     """
 
     def __init__(self, first: str, *others: str, unless: str = "") -> None:
@@ -57,11 +63,16 @@ def allowance_spent(evidence: Evidence) -> bool:
     return 403 in evidence.statuses and evidence.headers.get("x-ratelimit-remaining") == "0"
 
 
-@frozen
 class Rule:
     """Gives its `kind` to an error that shows any of its `signs`."""
 
-    name: str
-    kind: Kind
-    description: str
-    signs: Collection[Callable[[Evidence], bool]]
+    def __init__(
+        self, name: str, kind: Kind, description: str, *signs: Callable[[Evidence], bool]
+    ) -> None:
+        self.name = name
+        self.kind = kind
+        self.description = description
+        self._signs = signs
+
+    def fits(self, evidence: Evidence) -> bool:
+        return any(sign(evidence) for sign in self._signs)
