@@ -1,0 +1,83 @@
+"""Shows a recorded run to the watchdog's detector.
+
+A live host declares which tools poll and which results are errors. A record does not, so this
+module infers both, and leans towards silence.
+"""
+
+import re
+from pathlib import Path
+
+from fsm._machine.vocabulary import Kind
+from fsm._watchdog.advice import Advice
+from fsm._watchdog.detector import Detector, malformation
+from fsm._watchdog.errors import meaning, refusal
+from fsm._watchdog.values import as_text, brief, decoded, fingerprint
+
+from .findings import Audit, Finding
+from .formats import Request, Result
+from .transcript import read_calls
+
+_SHORT = 300  # characters; a longer result is output, whatever words it holds
+_WAITING_TOOL = re.compile(r"\b(?:poll|wait|await|sleep|watch|(?:bash|task) output)\b", re.I)
+_STATUS_TOOL = re.compile(r"\b(?:status|progress|job)\b", re.I)
+_WAITING_COMMAND = re.compile(r"(?:^|[;&] ?)(?:sleep|wait)\b|^$")
+_UNFINISHED = re.compile(
+    r"""(?:^|(?:status|state|phase)\W{1,6}|\b(?:still|is)[ ])
+    (?:pending|running|queued|in[-_ ]progress|processing|waiting|not[ ]ready)\b""",
+    re.I | re.X,
+)
+_ERROR = re.compile(r"\s*+(?:<tool_use_error>|\w{0,40}(?:error|exception)\b)", re.I)
+
+
+def audit(path: Path) -> Audit:
+    """Every place at which the watchdog would have stopped the run recorded at `path`."""
+    name, calls = read_calls(path)
+    # No limit for polling: only its host knows how long a job should take.
+    detector = Detector(polling_limit=len(calls) + 1)
+    findings: dict[object, Finding] = {}
+    for request, result in calls:
+        text = as_text(decoded(result.content))
+        call = detector.begin(request.tool, request.arguments, polling=_polls(request, text))
+        malformed = malformation(request.tool, request.arguments)
+        trouble = None if malformed else _trouble(result, text)
+        for advice in (*detector.before(call, malformed), *detector.after(call, text, trouble)):
+            if advice.action == "stop" and advice.kind:
+                after = len(calls) - call.number
+                finding = Finding(advice.kind, call.number, brief(call.tool), advice.reason, after)
+                findings.setdefault(_subject(advice, text), finding)
+    return Audit(name, len(calls), tuple(findings.values()))
+
+
+def _subject(advice: Advice, result: str) -> object:
+    """A loop is reported once for each repeated call and result, the rest once for each tool."""
+    if advice.kind is Kind.LOOP_DETECTED:
+        return advice._about.fingerprint, fingerprint(result)
+    return advice.kind, None if advice.kind is Kind.MODEL_CONFUSION else advice.tool
+
+
+def _polls(request: Request, result: str) -> bool:
+    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", request.tool)
+    arguments = decoded(request.arguments)
+    command = arguments.get("command") if isinstance(arguments, dict) else None
+    if _ERROR.match(result):
+        return False
+    # An empty command asks a shell for more of a running command's output.
+    if _WAITING_TOOL.search(words) or (
+        isinstance(command, str) and _WAITING_COMMAND.search(command)
+    ):
+        return True
+    about_progress = len(result) <= _SHORT or bool(_STATUS_TOOL.search(words))
+    return about_progress and bool(_UNFINISHED.search(result))
+
+
+def _trouble(result: Result, text: str) -> Kind | None:
+    if result.failed is False:
+        return None
+    if not result.failed and not _ERROR.match(text):
+        return None
+    if refused := refusal(text):
+        return refused
+    # A command that exits with "connection refused" was delivered, and did run.
+    own_words = len(text) <= _SHORT and "\n" not in text.strip() and "exit code" not in text.lower()
+    unreachable = own_words and meaning(text)[0] is Kind.TRANSIENT_IPC
+    return Kind.TRANSIENT_IPC if unreachable else None

@@ -1,0 +1,59 @@
+"""Reads a file of JSON, or of JSON Lines, within stated limits."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fsm._errors import DefinitionError
+from fsm._limits import MAX_DEPTH
+
+from .._text import read_text
+
+MAX_TRANSCRIPT = 256 * 1024 * 1024  # bytes
+
+# Files that were joined keep a byte-order mark each, and DOS ends a file with Ctrl-Z.
+_GAP = re.compile(r"[\s\ufeff\x1a]*+")
+
+
+def documents(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in the file, with the line on which it starts."""
+    text = read_text(path, limit=MAX_TRANSCRIPT)
+    decoder = json.JSONDecoder(strict=False)
+    line, counted, position = 1, 0, 0
+    while (position := _skip_gap(text, position)) < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
+        try:
+            value, position = decoder.raw_decode(text, position)
+            _check_depth(value)
+        except json.JSONDecodeError as error:
+            place = f"{path}, line {error.lineno}, column {error.colno}"
+            raise DefinitionError(f"{place}: not JSON: {error.msg}") from None
+        except RecursionError:
+            message = f"nested deeper than the limit of {MAX_DEPTH}"
+            raise DefinitionError(f"{path}, line {line}: {message}") from None
+        except ValueError:
+            raise DefinitionError(f"{path}, line {line}: a number is too long to read") from None
+        yield line, value
+
+
+def _skip_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        groups = (each.values() if isinstance(each, dict) else each for each in _nested(level))
+        level = [item for group in groups for item in group]
+        if not level:
+            return
+    if _nested(level):
+        raise RecursionError
+
+
+def _nested(values: list[Any]) -> list[Any]:
+    return [value for value in values if isinstance(value, dict | list)]

@@ -1,0 +1,51 @@
+"""What the watchdog answers."""
+
+from typing import Any, Literal
+
+from attrs import Factory, field, frozen
+
+from .._machine.vocabulary import Kind
+from .._results import Halt
+
+Action = Literal["proceed", "wait", "retry", "correct", "reanchor", "stop"]
+
+
+@frozen
+class Call:
+    """A tool call in flight. It travels in the advice, so the watchdog need not keep it."""
+
+    number: int
+    tool: str
+    arguments: str  # only their start
+    fingerprint: bytes  # of the tool and all of its arguments
+    polling: bool
+    began: float
+
+
+@frozen
+class Advice:
+    """What to do about one tool call. Hand it back to `Watchdog.after` with the call's result."""
+
+    _about: Call = field(alias="_about", repr=False)
+    action: Action = "proceed"
+    kind: Kind | None = None
+    reason: str = ""
+    evidence: dict[str, Any] = Factory(dict)
+
+    @property
+    def call(self) -> int:
+        """The call's number, counted from 1."""
+        return self._about.number
+
+    @property
+    def tool(self) -> str:
+        return self._about.tool
+
+    def raise_for_stop(self) -> None:
+        """Raises advice to stop as a `StageError` that has the `evidence`."""
+        if self.action == "stop":
+            raise self._halt()
+
+    def _halt(self) -> Halt:
+        assert self.kind is not None
+        return Halt(self.kind, self.reason, self.evidence)

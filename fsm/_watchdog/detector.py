@@ -1,0 +1,197 @@
+"""The signs of a stuck agent. No I/O, clock or lock, and memory that does not grow with calls."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from attrs import Factory, define, frozen
+
+from .._machine.vocabulary import Kind
+from .advice import Action, Advice, Call
+from .values import as_text, brief, decoded, fingerprint, start
+
+WINDOW = 10  # calls within which repeats count
+REPEATS = 3  # of one call and result, that make a loop
+CONFUSED = 3  # bad calls running
+POLLS_FOLLOWED = 100  # different polling calls whose repeats are counted at once
+POLLING_LIMIT = 30
+
+
+@frozen
+class _Seen:
+    call: Call
+    result: str  # only its start
+    fingerprint: bytes
+    trouble: Kind | None = None
+
+
+@define(kw_only=True)
+class Detector:
+    """`before` and `after` give all the advice that applies, which is usually none."""
+
+    tools: frozenset[str] | None = None
+    task_tools: frozenset[str] | None = None
+    no_retry: frozenset[str] = frozenset()
+    polling_limit: int = POLLING_LIMIT
+    max_corrections: int = 0
+    anchors: dict[str, Any] = Factory(dict)
+
+    _calls: int = 0
+    _corrections: int = 0
+    _drifts: int = 0
+    _recent: deque[_Seen] = Factory(lambda: deque(maxlen=WINDOW))
+    _bad_calls: deque[int] = Factory(lambda: deque(maxlen=WINDOW))
+    _polls: dict[bytes, tuple[bytes, int]] = Factory(dict)
+
+    def begin(self, tool: str, arguments: Any, *, polling: bool, now: float = 0.0) -> Call:
+        self._calls += 1
+        text = as_text(decoded(arguments))
+        return Call(self._calls, tool, start(text), fingerprint(tool, text), polling, now)
+
+    def before(self, call: Call, malformed: str) -> list[Advice]:
+        tool = brief(call.tool)
+        if call.tool and self.tools is not None and call.tool not in self.tools:
+            fault = f"{tool} is not in the toolset"
+            self._remember(call, f"not run: {fault}")
+            return [self._lacking(call, fault)]
+        if malformed:
+            fault = f"the call of {tool} is malformed: {brief(malformed)}"
+        elif self.task_tools is not None and call.tool not in self.task_tools:
+            fault = f"{tool} is not one of this task's tools ({brief(sorted(self.task_tools))})"
+        else:
+            return []
+        self._remember(call, f"not run: {fault}")
+        correction = Advice(call, "correct", Kind.MODEL_CONFUSION, f"Not run: {fault}.")
+        return [*self._confusion(call, fault), correction]
+
+    def after(
+        self,
+        call: Call,
+        result: Any,
+        trouble: Kind | None,
+        facts: Any = None,
+        *,
+        retried: bool = False,
+    ) -> list[Advice]:
+        """`trouble` is what the result means if it is an error; `facts` is what it claims."""
+        earlier = [seen for seen in self._recent if seen.call.fingerprint == call.fingerprint]
+        seen = self._remember(call, as_text(decoded(result)), trouble)
+        found = list(self._loop(seen))
+        if trouble is Kind.TRANSIENT_IPC:
+            # The model may have made the retry itself, as a new call.
+            repeated = bool(earlier) and earlier[-1].trouble is trouble
+            found.append(self._unreachable(seen, retried or repeated))
+        elif trouble is Kind.TOOL_NOT_FOUND:
+            fault = f"{brief(call.tool)} is missing or denied ({brief(seen.result)})"
+            found.append(self._lacking(call, fault))
+        elif trouble is Kind.INVALID_INPUT:
+            found += self._confusion(call, brief(seen.result))
+        return [*found, *self._drift(call, facts)]
+
+    def reanchor(self, *readings: Any) -> None:
+        for reading in map(decoded, readings):
+            if isinstance(reading, Mapping):
+                self.anchors |= {name: reading[name] for name in self.anchors if name in reading}
+
+    def _remember(self, call: Call, result: str, trouble: Kind | None = None) -> _Seen:
+        for first_try in [seen for seen in self._recent if seen.call is call]:
+            self._recent.remove(first_try)
+        self._recent.append(_Seen(call, start(result), fingerprint(result), trouble))
+        return self._recent[-1]
+
+    def _loop(self, latest: _Seen) -> Iterator[Advice]:
+        call = latest.call
+        numbers = sorted(
+            seen.call.number
+            for seen in self._recent
+            if (seen.call.fingerprint, seen.fingerprint) == (call.fingerprint, latest.fingerprint)
+            and abs(call.number - seen.call.number) < WINDOW
+        )
+        times = self._count_poll(latest) if call.polling else len(numbers)
+        if times >= (self.polling_limit if call.polling else REPEATS):
+            when = "while polling" if call.polling else f"(calls {', '.join(map(str, numbers))})"
+            reason = (
+                f"{brief(call.tool)} was called {times} times {when} with the same arguments "
+                f"and result: {brief(call.arguments)}"
+            )
+            pattern = _shown(latest) | {"calls": numbers, "times": times}
+            yield Advice(call, "stop", Kind.LOOP_DETECTED, reason, {"pattern": pattern})
+
+    def _count_poll(self, seen: _Seen) -> int:
+        """How many times running this call has given this result."""
+        result, times = self._polls.pop(seen.call.fingerprint, (b"", 0))
+        times = times + 1 if result == seen.fingerprint else 1
+        self._polls[seen.call.fingerprint] = seen.fingerprint, times
+        if len(self._polls) > POLLS_FOLLOWED:
+            del self._polls[next(iter(self._polls))]
+        return times
+
+    def _unreachable(self, seen: _Seen, again: bool) -> Advice:
+        call = seen.call
+        action: Action = "stop"
+        if again:
+            what = "failed again when it was retried"
+        elif call.tool in self.no_retry:
+            what = "failed, may have taken effect, and must not be retried"
+        else:
+            action, what = "retry", "failed, and is worth one retry"
+        reason = f"{brief(call.tool)} {what}: {brief(seen.result)}"
+        return Advice(call, action, Kind.TRANSIENT_IPC, reason)
+
+    def _lacking(self, call: Call, fault: str) -> Advice:
+        if self._corrections < self.max_corrections:
+            self._corrections += 1
+            offered = self.tools if self.task_tools is None else self.task_tools
+            hint = f"one of {brief(sorted(offered - {call.tool}))}" if offered else "another tool"
+            return Advice(call, "correct", Kind.TOOL_NOT_FOUND, f"{fault}. Use {hint}.")
+        capability = brief(call.tool)
+        reason = f"{fault}. Request the capability {capability}."
+        return Advice(call, "stop", Kind.TOOL_NOT_FOUND, reason, {"capability": capability})
+
+    def _confusion(self, call: Call, fault: str) -> Iterator[Advice]:
+        # Parallel calls end in any order, so a run of bad calls is told by their numbers.
+        self._bad_calls.append(call.number)
+        firsts = range(call.number - CONFUSED + 1, call.number + 1)
+        if any(set(range(first, first + CONFUSED)) <= set(self._bad_calls) for first in firsts):
+            reason = f"{CONFUSED} calls running were malformed or off the task. The last: {fault}"
+            context = [{"call": seen.call.number} | _shown(seen) for seen in self._recent]
+            yield Advice(call, "stop", Kind.MODEL_CONFUSION, reason, {"context": context})
+
+    def _drift(self, call: Call, facts: Any) -> Iterator[Advice]:
+        facts = decoded(facts) if self.anchors else None
+        if not isinstance(facts, Mapping):
+            return
+        known = {name: fact for name, fact in self.anchors.items() if name in facts}
+        anchored = {name: fact for name, fact in known.items() if not _same(fact, facts[name])}
+        if anchored:
+            found = {name: facts[name] for name in anchored}
+            self.anchors |= found
+            self._drifts += 1
+            reason = (
+                f"{brief(call.tool)} reports {brief(found)}, but {brief(anchored)} was anchored."
+            )
+            action: Action = "reanchor" if self._drifts == 1 else "stop"
+            evidence = {"anchored": brief(anchored), "found": brief(found)}
+            yield Advice(call, action, Kind.CONTEXT_DRIFT, reason, evidence)
+
+
+def _same(one: Any, other: Any) -> bool:
+    return as_text(one) == as_text(other) or (one == other) is True
+
+
+def _shown(seen: _Seen) -> dict[str, Any]:
+    call = seen.call
+    return {
+        "tool": brief(call.tool),
+        "arguments": brief(call.arguments),
+        "result": brief(seen.result),
+    }
+
+
+def malformation(tool: str, arguments: Any) -> str:
+    """What is wrong with a call on its face, if anything."""
+    if not tool:
+        return "it names no tool"
+    arguments = decoded(arguments)
+    broken = isinstance(arguments, str) and arguments.lstrip().startswith("{")
+    return "its arguments are not valid JSON" if broken else ""

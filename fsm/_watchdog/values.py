@@ -1,0 +1,84 @@
+"""Compares and shows whatever tools take and return, without keeping it."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from typing import Any
+
+from .._classify import clean, redact
+from .._limits import MAX_REASON
+
+_BRIEF = 300  # characters shown of an argument, a result or a line of a log
+
+
+def decoded(value: Any) -> Any:
+    """The data that JSON text spells out, so that spacing and the order of keys do not count."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def as_text(value: Any) -> str:
+    """The same text for equal values. Never raises."""
+    if isinstance(value, str):
+        return value
+    with suppress(Exception):
+        return json.dumps(value, sort_keys=True, ensure_ascii=False, default=_as_data)
+    with suppress(Exception):  # keys of mixed types, or a cycle
+        return repr(value)
+    return object.__repr__(value)
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Set):
+        return sorted(map(as_text, value))
+    if hasattr(value, "tolist"):  # an array's repr leaves out its middle
+        return value.tolist()
+    if type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
+        return vars(value)
+    return repr(value)
+
+
+def fingerprint(*texts: str) -> bytes:
+    data = "\0".join(texts).encode(errors="backslashreplace")
+    return hashlib.blake2b(data, digest_size=16).digest()
+
+
+def start(text: str) -> str:
+    """Far more than `brief` shows, so that a secret across its cut is still recognised."""
+    return text[:MAX_REASON]
+
+
+def brief(value: Any) -> str:
+    """One short line, redacted, and safe to print."""
+    text = " ".join(clean(start(as_text(value))).split())
+    text = text if len(text) <= _BRIEF else f"{text[:_BRIEF]}..."
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
+
+
+def recordable(value: Any) -> Any:
+    """Redacted JSON data; or, of what is too large or is no such data, redacted text."""
+    text = as_text(value)
+    if not isinstance(value, str) and len(text) <= MAX_REASON and text.count("[") < 50:
+        with suppress(ValueError, RecursionError):
+            return _redacted(json.loads(text, parse_constant=str))
+    return clean(text)
+
+
+def _redacted(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {clean(key): _under(key, value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_redacted(item) for item in data]
+    return clean(data) if isinstance(data, str) else data
+
+
+def _under(key: str, value: Any) -> Any:
+    """Only its key tells that "hunter2" is a password."""
+    pair = json.dumps({key: "value"})
+    secret = isinstance(value, str) and redact(pair) != pair
+    return "[redacted]" if secret else _redacted(value)

@@ -1,0 +1,277 @@
+"""The watchdog as hosts use it."""
+
+import copy
+import inspect
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from attrs import evolve
+
+from .. import _arguments as check
+from .._errors import DefinitionError
+from .._machine.vocabulary import Kind
+from .._results import ApprovalNeeded, Halt, Pause
+from .._runner.attempt import Attempt
+from . import probes
+from .advice import Advice, Call
+from .detector import POLLING_LIMIT, REPEATS, Detector, malformation
+from .errors import meaning
+from .probes import Probe
+from .values import as_text, brief, recordable
+
+_T = TypeVar("_T")
+_Names = Iterable[str]
+_Passing = tuple[type[BaseException], ...]
+
+_CONTROL_FLOW = (ApprovalNeeded, Halt, Pause)
+
+
+class Watchdog:
+    """Watches one agent run's tool calls, alone or inside an `attempt`. Threads may share it.
+
+    Wrap each call in `call` or `acall`; or ask `before` and `after` it, and act on the advice
+    yourself. Once it has advised a stop, it answers everything with that stop.
+
+    `tools` is the toolset, and `task_tools` those of them that suit the task. The tools in
+    `polling` may give one result up to `polling_limit` times; those in `no_retry` are not safe to
+    call twice. `status`, `health` and `logs` are the host's probes. `facts(tool, result)` says
+    what a result claims, to be held against what was anchored; by default, its top-level keys.
+    """
+
+    def __init__(
+        self,
+        attempt: Attempt | None = None,
+        *,
+        tools: _Names | None = None,
+        task_tools: _Names | None = None,
+        polling: _Names = (),
+        polling_limit: int = POLLING_LIMIT,
+        no_retry: _Names = (),
+        max_corrections: int = 0,
+        approval_timeout: float = 300.0,
+        status: Probe | None = None,
+        health: Probe | None = None,
+        logs: Callable[[], str | bytes | Iterable[str]] | None = None,
+        facts: Callable[[str, Any], Mapping[str, Any] | None] | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        if attempt is not None and not isinstance(attempt, Attempt):
+            raise DefinitionError(f"a Watchdog's first argument is an Attempt, not {attempt!r}")
+        _check_functions(status=status, health=health, logs=logs, facts=facts, clock=clock)
+        self._detector = Detector(
+            tools=None if tools is None else _names(tools, "tools"),
+            task_tools=None if task_tools is None else _names(task_tools, "task_tools"),
+            no_retry=_names(no_retry, "no_retry"),
+            polling_limit=check.whole(polling_limit, "polling_limit", REPEATS),
+            max_corrections=check.whole(max_corrections, "max_corrections", 0),
+        )
+        self._attempt = attempt
+        self._polling = _names(polling, "polling")
+        self._approval_timeout = check.seconds(approval_timeout, "approval_timeout")
+        given = {"status": status, "health": health}
+        self._probes = {name: probe for name, probe in given.items() if probe is not None}
+        self._logs = {} if logs is None else {"logs": lambda: probes.last_lines(logs())}
+        self._facts = facts or (lambda tool, result: result)
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._stop: Advice | None = None
+
+    @property
+    def stopped(self) -> Advice | None:
+        """The advice to stop, if it has been given."""
+        return self._stop
+
+    def anchor(self, facts: Mapping[str, Any]) -> None:
+        """Records facts that no later result should contradict. Anchor again when they change."""
+        if not isinstance(facts, Mapping):
+            raise DefinitionError(f"facts to anchor must be a mapping, not {facts!r}")
+        with self._lock:
+            self._detector.anchors |= copy.deepcopy(dict(facts))
+
+    def before(self, tool: str, arguments: Any = None, *, malformed: str = "") -> Advice:
+        """Advises on a call that the model asks for: `proceed`, `correct` or `stop`.
+
+        `malformed` says what is wrong with the call, if the host has found a fault in it.
+        """
+        tool = tool if isinstance(tool, str) else ""
+        malformed = malformed or malformation(tool, arguments)
+        with self._lock:
+            polling = tool in self._polling
+            call = self._detector.begin(tool, arguments, polling=polling, now=self._clock())
+            return self._stop or self._give(call, self._detector.before(call, malformed))
+
+    def waiting(self, advice: Advice) -> Advice:
+        """Advises on a call whose approval has not come: `wait`, and past the deadline `stop`."""
+        call = advice._about
+        waited = self._clock() - call.began
+        with self._lock:
+            if self._stop or waited <= self._approval_timeout:
+                return self._stop or Advice(call, "wait")
+            reason = f"{brief(call.tool)} has waited {waited:,.0f} seconds for an approval."
+            evidence = {"arguments": brief(call.arguments), "waited": waited}
+            return self._give(call, [Advice(call, "stop", Kind.APPROVAL_BLOCKED, reason, evidence)])
+
+    def after(
+        self, advice: Advice, result: Any = None, *, error: BaseException | str | None = None
+    ) -> Advice:
+        """Advises on the result, or the `error`, of the call that `advice` was last given for.
+
+        Only an error is classified, so no words in an ordinary result can set off an alarm.
+        """
+        call = advice._about
+        error = result if isinstance(result, BaseException) else error
+        trouble, result = (None, result) if error is None else meaning(error)
+        facts = self._facts(call.tool, result) if error is None else None
+        with self._lock:
+            retried = advice.action == "retry"
+            return self._stop or self._give(
+                call, self._detector.after(call, result, trouble, facts, retried=retried)
+            )
+
+    def call(
+        self,
+        tool: str,
+        arguments: Any,
+        run: Callable[[], _T],
+        *,
+        read: Callable[[_T], Any] = lambda result: result,
+        reply: Callable[[str], Any] = str,
+        passing: _Passing = (),
+    ) -> _T | Any:
+        """Makes one tool call with `run()`, acts on the advice, and returns what the model gets.
+
+        `read` picks from a result the part to compare, or returns an exception if the result
+        stands for one. `reply` makes a result of the watchdog's own words to the model.
+        Exceptions in `passing` are the framework's control flow, and are not judged.
+        """
+        turn = _Turn(self, self.before(tool, arguments), read, reply, passing)
+        while turn.open:
+            try:
+                result = run()
+            except Exception as error:
+                turn.failed(error)
+            else:
+                turn.returned(result)
+        return turn.outcome()
+
+    async def acall(
+        self,
+        tool: str,
+        arguments: Any,
+        run: Callable[[], Awaitable[_T]],
+        *,
+        read: Callable[[_T], Any] = lambda result: result,
+        reply: Callable[[str], Any] = str,
+        passing: _Passing = (),
+    ) -> _T | Any:
+        """The same as `call`, with `await run()`."""
+        turn = _Turn(self, self.before(tool, arguments), read, reply, passing)
+        while turn.open:
+            try:
+                result = await run()
+            except Exception as error:
+                turn.failed(error)
+            else:
+                turn.returned(result)
+        return turn.outcome()
+
+    def _give(self, call: Call, found: list[Advice]) -> Advice:
+        if not found:
+            return Advice(call)
+        advice = next((each for each in found if each.action == "stop"), found[0])
+        if advice.action == "stop":
+            advice = self._stop = self._with_readings(advice)
+        elif advice.action == "reanchor":
+            advice = self._reanchored(advice)
+        if self._attempt is not None:
+            self._record(advice, self._attempt)
+        return advice
+
+    def _with_readings(self, advice: Advice) -> Advice:
+        about = {"call": advice.call, "tool": brief(advice.tool)}
+        readings = _recordable(probes.read(self._probes)) | probes.read(self._logs)
+        return evolve(advice, evidence=about | advice.evidence | readings)
+
+    def _reanchored(self, advice: Advice) -> Advice:
+        readings = probes.read(self._probes)
+        self._detector.reanchor(*readings.values())
+        facts = brief(self._detector.anchors)
+        reason = f"{advice.reason} Drop earlier assumptions. The facts now: {facts}"
+        return evolve(advice, reason=reason, evidence=advice.evidence | _recordable(readings))
+
+    @staticmethod
+    def _record(advice: Advice, attempt: Attempt) -> None:
+        note = {
+            "kind": str(advice.kind),
+            "advice": advice.action,
+            "call": advice.call,
+            "tool": brief(advice.tool),
+            "reason": advice.reason,
+        }
+        attempt._notes.add("watchdog", note)
+        if advice.action == "stop":
+            attempt._notes.halt = advice._halt()
+
+
+class _Turn:
+    """One call's way through the advice, shared by `call` and `acall`."""
+
+    def __init__(
+        self,
+        watchdog: Watchdog,
+        advice: Advice,
+        read: Callable[[Any], Any],
+        reply: Callable[[str], Any],
+        passing: _Passing,
+    ) -> None:
+        self._watchdog, self._advice = watchdog, advice
+        self._read, self._reply, self._passing = read, reply, (*_CONTROL_FLOW, *passing)
+        self._result: Any = None
+        self._error: Exception | None = None
+        self.open = advice.action == "proceed"
+
+    def failed(self, error: Exception) -> None:
+        if isinstance(error, self._passing):
+            raise error
+        self._result, self._error = None, error
+        self._show(error)
+
+    def returned(self, result: Any) -> None:
+        if inspect.iscoroutine(result):
+            result.close()
+            raise DefinitionError("the tool gave a coroutine: await it, through Watchdog.acall")
+        self._result, self._error = result, None
+        self._show(self._read(result))
+
+    def _show(self, result: Any) -> None:
+        self._advice = self._watchdog.after(self._advice, result)
+        self.open = self._advice.action == "retry"
+
+    def outcome(self) -> Any:
+        advice = self._advice
+        if advice.action == "stop":
+            raise advice._halt() from self._error
+        if advice.action == "correct":
+            return self._reply(advice.reason)
+        if advice.action == "reanchor":
+            return self._reply(f"{as_text(self._read(self._result))}\n\n{advice.reason}")
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+
+def _recordable(readings: dict[str, Any]) -> dict[str, Any]:
+    return {name: recordable(reading) for name, reading in readings.items()}
+
+
+def _names(names: _Names, what: str) -> frozenset[str]:
+    return frozenset(check.name(name, f"each of {what}") for name in check.several(names))
+
+
+def _check_functions(**functions: Any) -> None:
+    for what, function in functions.items():
+        plain = callable(function) and not inspect.iscoroutinefunction(function)
+        if function is not None and not plain:
+            raise DefinitionError(f"a Watchdog's {what} must be a plain function, not {function!r}")
