@@ -52,7 +52,7 @@ def summary_from(store: str, row: Sequence[Any]) -> RunSummary:
         return RunSummary(
             run_id, workflow, Status(status), int(version), float(started), float(updated)
         )
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise CorruptRunError(f"the summary of {run_id!r} in {store} is damaged: {error}") from None
 
 

@@ -158,16 +158,21 @@ class SqliteStore(Repository):
     def _prepare(self, db: sqlite3.Connection, create: bool) -> None:
         found = self._identify(db, may_be_empty=create)
         db.execute("PRAGMA synchronous = FULL")
+        # A short WAL is soon written over in place, which syncs faster than a file that grows.
+        db.execute("PRAGMA wal_autocheckpoint = 100")
         if found == _FORMAT:
             return
         from .sqlite_schema import migrate
 
+        if not found:
+            with suppress(PermissionError):  # an empty file that someone else made for us
+                self._path.chmod(OWNER_ONLY)
         _enable_wal(db)
         db.execute("BEGIN IMMEDIATE")
-        self._identify(db, may_be_empty=True)  # again, now that no one else can change it
-        migrate(db)
-        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {_FORMAT}")
+        if self._identify(db, may_be_empty=True) < _FORMAT:  # another process may have been first
+            migrate(db)
+            db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {_FORMAT}")
         db.execute("COMMIT")
 
     def _identify(self, db: sqlite3.Connection, *, may_be_empty: bool) -> int:

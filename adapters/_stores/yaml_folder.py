@@ -123,7 +123,7 @@ class YamlStore(Repository):
         make_folder(self._root)
         descriptor, name = tempfile.mkstemp(prefix=_MARKER, dir=self._root)
         try:
-            with open(descriptor, "wb") as file:
+            with os.fdopen(descriptor, "wb") as file:
                 file.write(b"recovery-fsm %d\n" % _FORMAT)
                 file.flush()
                 os.fsync(descriptor)
