@@ -1,0 +1,175 @@
+"""Faults of the medium, on both stores that live on disk."""
+
+import gc
+import os
+import resource
+import shutil
+import stat
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from support.stores import add, contents, forking, in_children, is_busy, killed_afterwards
+
+import fsm
+from fsm._errors import StoreError
+from fsm.adapters import open_store
+
+NOBODY = 65534
+
+
+@contextmanager
+def room_for(size):
+    """No file can grow past `size`: the write is cut short and then fails, as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@contextmanager
+def read_only(folder):
+    """Root may write anywhere, so for the block it becomes a user who may not."""
+    paths = [folder, *folder.rglob("*")]
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in paths]
+    for path in paths:
+        path.chmod(0o555 if path.is_dir() else 0o444)
+    as_root = os.getuid() == 0
+    if as_root:
+        os.setresuid(NOBODY, NOBODY, 0)
+    try:
+        yield
+    finally:
+        if as_root:
+            os.setresuid(0, 0, 0)
+        for path, mode in zip(paths, modes, strict=True):
+            path.chmod(mode)
+
+
+@pytest.fixture
+def tmp_path():
+    """Outside pytest's own folder, which no other user may enter."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder).resolve()
+
+
+def test_a_full_disk_loses_nothing_and_writing_goes_on_once_there_is_room(location):
+    with open_store(location) as store:
+        events = add(store, "r", 0)
+        with room_for(200_000):
+            for run_id, expected in ("r", 1), ("new", 0):
+                with pytest.raises(StoreError, match=r"cannot write to the store .*new/runs: "):
+                    add(store, run_id, expected, 3, value="x" * 100_000)
+            assert store.read("r") == events
+            assert [summary.version for summary in store.list()] == [1]
+        events += add(store, "r", 1)
+        add(store, "new", 0)
+    with open_store(location) as store:
+        assert store.read("r") == events
+
+
+def test_a_store_that_a_full_disk_kept_from_being_made_can_be_made_later(location):
+    with room_for(0), pytest.raises(StoreError, match="cannot open the store"):
+        open_store(location)
+    with open_store(location) as store:
+        assert add(store, "r", 0) == store.read("r")
+
+
+@pytest.mark.parametrize("writer_was_killed", [False, True])
+def test_a_read_only_store_is_read_and_left_untouched(tmp_path, location, writer_was_killed):
+    def write(pause):
+        with open_store(location) as store:
+            events = add(store, "r", 0, 2)
+            if writer_was_killed:
+                pause(events)
+        pause(events)
+
+    open_store(location).close()
+    with killed_afterwards(write) as events:
+        pass
+    before = contents(tmp_path)
+    with read_only(tmp_path), open_store(location) as store:
+        assert store.read("r") == events
+        assert [summary.run_id for summary in store.list()] == ["r"]
+        for change in (
+            lambda: add(store, "r", 2),
+            lambda: add(store, "new", 0),
+            lambda: store.delete("r"),
+            lambda: store.hold("r").__enter__(),
+        ):
+            with pytest.raises(StoreError, match=r"cannot write to .*(read-only|denied)"):
+                change()
+    assert contents(tmp_path) == before
+
+
+def test_eight_processes_create_a_store_at_once_200_times(location):
+    start = forking.Barrier(8)
+
+    def create(number):
+        for turn in range(200):
+            start.wait(30)
+            with open_store(f"{location}-{turn}") as store:
+                add(store, f"r{number}", 0)
+
+    open_store(location).close()  # imports what the children need, once
+    in_children(8, create)
+    for turn in range(200):
+        with open_store(f"{location}-{turn}") as store:
+            assert len(store.list()) == 8
+
+
+def test_holds_cost_one_descriptor_and_survive_a_copy_of_the_folder(tmp_path, location):
+    gc.collect()
+    with open_store(location) as store:
+        descriptors = len([*Path("/dev/fd").iterdir()])
+        with store.hold("a"), store.hold("b"), store.hold("c"):
+            assert len([*Path("/dev/fd").iterdir()]) == descriptors + 1
+            shutil.copytree(tmp_path / "new", tmp_path / "copy")
+            assert in_children(1, lambda _: is_busy(location, "b")) == [True]
+        assert len([*Path("/dev/fd").iterdir()]) == descriptors
+
+
+def test_a_run_that_another_process_holds_is_busy_until_that_is_killed(location):
+    def drive(pause):
+        with open_store(location) as store, store.hold("r"):
+            pause()
+
+    with killed_afterwards(drive):
+        assert is_busy(location, "r")
+    assert not is_busy(location, "r")
+
+
+def workflow(executed):
+    def work(attempt):
+        executed.append(attempt.stage)
+        return "x" * 30_000
+
+    return fsm.Workflow("flow", [fsm.Stage(f"s{number}", work) for number in range(10)])
+
+
+def test_a_run_stopped_by_a_full_disk_resumes_and_redoes_only_what_was_not_recorded(location):
+    executed = []
+    flow = workflow(executed)
+    with open_store(location) as store:
+        with room_for(200_000), pytest.raises(StoreError, match="cannot write to the store"):
+            fsm.run(flow, store, run_id="r")
+        recorded = len(fsm.load(store, "r").outputs)
+        assert 0 < recorded == len(executed) - 1
+        executed.clear()
+        assert fsm.run(flow, store, run_id="r").status == "done"
+    assert executed == [f"s{number}" for number in range(recorded, 10)]
+
+
+def test_a_run_on_a_read_only_store_can_be_loaded_and_no_work_starts(tmp_path, location):
+    executed = []
+    with open_store(location) as store:
+        finished = fsm.run(workflow([]), store, run_id="old")
+        fsm.load(store, "old")  # imports what loading needs, while we still may
+    with read_only(tmp_path), open_store(location) as store:
+        assert fsm.load(store, "old").outputs == finished.outputs
+        with pytest.raises(StoreError, match="cannot write to the store"):
+            fsm.run(workflow(executed), store, run_id="new")
+    assert executed == []

@@ -1,0 +1,173 @@
+"""Writing to a store directly, and checks across processes that every durable store must pass."""
+
+import json
+import multiprocessing
+import os
+import signal
+import traceback
+from contextlib import contextmanager
+
+import pytest
+
+from fsm._errors import ConflictError, RunBusyError, RunNotFoundError
+from fsm._log.repository import RunSummary
+from fsm._machine.vocabulary import Status
+from fsm.adapters import open_store
+
+forking = multiprocessing.get_context("fork")
+PATIENCE = 120  # seconds before a test gives up on a child
+
+
+def summary(run_id, version):
+    return RunSummary(run_id, "flow", Status.RUNNING, version, 1.0, 2.0)
+
+
+def add(store, run_id, expected, count=1, **fields):
+    """Appends `count` events, and returns them."""
+    events = [json.dumps({"seq": expected + n + 1, **fields}) for n in range(count)]
+    store.append(summary(run_id, expected + count), events, expected=expected)
+    return events
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def in_children(count, work):
+    """What `work(number)` returns in each of `count` forked processes."""
+    results = forking.Queue()
+
+    def main(number):
+        try:
+            results.put((number, work(number), None))
+        except BaseException:
+            results.put((number, None, traceback.format_exc()))
+
+    children = [forking.Process(target=main, args=(number,)) for number in range(count)]
+    for child in children:
+        child.start()
+    try:
+        returned = {}
+        for _ in children:
+            number, returned[number], failure = results.get(timeout=PATIENCE)
+            assert failure is None, failure
+        return [returned[number] for number in range(count)]
+    finally:
+        for child in children:
+            child.kill()
+            child.join()
+
+
+def is_busy(location, run_id):
+    with open_store(location) as store:
+        try:
+            with store.hold(run_id):
+                return False
+        except RunBusyError:
+            return True
+
+
+@contextmanager
+def killed_afterwards(work):
+    """Runs `work(pause)` in a child, up to its call of `pause(value)`, and yields that value."""
+    ours, theirs = forking.Pipe()
+
+    def pause(value=None):
+        theirs.send(value)
+        signal.pause()
+
+    child = forking.Process(target=work, args=(pause,))
+    child.start()
+    try:
+        assert ours.poll(PATIENCE)
+        yield ours.recv()
+    finally:
+        child.kill()
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        child.join()
+
+
+class AcrossProcesses:
+    """A subclass's module supplies the fixture `location`, of a store that is not yet made."""
+
+    def settle(self, location):
+        """Waits until the store can know that a killed process is dead."""
+
+    def test_eight_processes_create_and_write_one_store(self, location):
+        start = forking.Barrier(8)
+
+        def write(number):
+            start.wait()
+            with open_store(location) as store:
+                seen = 0
+                for turn in range(200):
+                    add(store, f"own-{number}", turn)
+                    while turn % 10 == 0:
+                        try:
+                            add(store, "shared", seen, by=number, turn=turn)
+                            break
+                        except ConflictError:
+                            seen += len(store.read("shared", after=seen))
+
+        in_children(8, write)
+        with open_store(location) as store:
+            assert [len(store.read(f"own-{number}")) for number in range(8)] == [200] * 8
+            shared = [json.loads(event) for event in store.read("shared")]
+        assert [event["seq"] for event in shared] == list(range(1, 161))
+        assert len({(event["by"], event["turn"]) for event in shared}) == 160
+
+    def test_of_eight_processes_one_gets_the_hold(self, location):
+        together = forking.Barrier(8)
+
+        def contend(store):
+            together.wait()
+            try:
+                with store.hold("r"):
+                    together.wait()
+                    return True
+            except RunBusyError:
+                together.wait()
+                return False
+
+        def race(_):
+            with open_store(location) as store:
+                return [contend(store) for _ in range(20)]
+
+        assert [sum(won) for won in zip(*in_children(8, race), strict=True)] == [1] * 20
+
+    def test_a_hold_ends_with_its_process_though_a_forked_child_lives_on(self, location):
+        def drive(pause):
+            with open_store(location) as store, store.hold("r"):
+                add(store, "r", 0)
+                running = forking.Event()
+                if (orphan := os.fork()) == 0:
+                    running.set()
+                    signal.pause()
+                running.wait()
+                pause(orphan)
+
+        with killed_afterwards(drive) as orphan:
+            was_busy = is_busy(location, "r"), is_busy(location, "other")
+        try:
+            self.settle(location)
+            assert was_busy == (True, False)
+            assert not is_busy(location, "r")
+        finally:
+            os.kill(orphan, signal.SIGKILL)
+
+    def test_a_forked_child_that_leaves_the_block_frees_nothing(self, location):
+        with open_store(location) as store:
+            hold = store.hold("r")
+            with hold:
+                in_children(1, lambda _: hold.__exit__(None, None, None))
+                assert in_children(1, lambda _: is_busy(location, "r")) == [True]
+
+    def test_two_openings_in_one_process_share_runs_and_holds(self, location):
+        with open_store(location) as first, open_store(location, create=False) as second:
+            with first.hold("r"):
+                assert is_busy(location, "r")
+                events = add(first, "r", 0) + add(second, "r", 1) + add(first, "r", 2)
+                assert second.read("r") == events
+            second.delete("r")
+            with pytest.raises(RunNotFoundError):
+                first.read("r")
