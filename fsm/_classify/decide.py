@@ -1,9 +1,8 @@
 """Decides an error's kind: by its own word, by users' rules, then by the table."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 
 from attrs import define, evolve
 
@@ -17,17 +16,15 @@ from .redaction import clean
 from .rules import ErrorRule, matches
 from .table import RULES
 
-_DECLARED = "declared"
-_UNRECOGNISED = "unrecognised"
-_MOST_ERRORS = 1_000  # read in one tree of groups and causes
-_RETRIED = (
+_MOST_ERRORS = 2_000  # read in one tree of groups and handled errors; the rest are unknown
+_WORTH_A_RETRY = {
     Kind.TRANSIENT,
     Kind.TRANSIENT_IPC,
     Kind.LOGIC,
     Kind.LOW_CONFIDENCE,
     Kind.CONTRADICTION,
     Kind.CONTEXT_DRIFT,
-)
+}
 
 
 def classify(
@@ -38,75 +35,87 @@ def classify(
     `rules` are tried before the built-in ones. `now`, in Unix seconds, is what a wait given as a
     date is counted from. The reason is redacted and cut short. This never raises.
     """
-    failure = Failure(Kind.UNKNOWN, type(error).__name__, _UNRECOGNISED)
+    failure = _unknown(type(error).__name__)
     with suppress(Exception):  # an error too strange to read must still be recorded
-        judge = _Judge(rules, time.time() if now is None else now)
-        failure = (
-            judge.exception(error)
-            if isinstance(error, BaseException)
-            else judge.text(text_of(error))
-        )
+        failure = Judge(rules, time.time() if now is None else now).judge(error)
     return evolve(failure, reason=clean(failure.reason))
 
 
 def detection() -> Mapping[Kind, list[str]]:
     """How each kind is detected. A kind with an empty list is only ever declared."""
     ways: dict[Kind, list[str]] = {kind: [] for kind in Kind}
+    ways[Kind.UNKNOWN].append("whatever no rule recognises")
     for rule in RULES:
         ways[rule.kind].append(rule.description)
     for code, kind in output.EXIT_CODES.items():
         ways[kind].append(f"exit code {code}")
     for name, kind in output.SIGNALS.items():
         ways[kind].append(f"death by {name}")
-    ways[Kind.UNKNOWN].append("whatever no rule recognises")
     return ways
 
 
 @define
-class _Judge:
+class Judge:
+    """Classifies one error and whatever is nested in it."""
+
     rules: Sequence[ErrorRule]
     now: float
     errors_read: int = 0
+    contexts_read: int = 0
 
-    def text(self, text: str) -> Failure:
-        return self._printed(text, text, text, exit_code=1)
-
-    def exception(self, error: BaseException) -> Failure:
+    def judge(self, error: BaseException | str) -> Failure:
         self.errors_read += 1
+        if not isinstance(error, BaseException):
+            text = text_of(error)
+            return self._printed(text, text, reason=text)
         reason = describe(error)
         if self.errors_read > _MOST_ERRORS:
-            return Failure(Kind.UNKNOWN, reason, _UNRECOGNISED)
+            return _unknown(reason)
         if isinstance(error, StageError):
             return _declared(error)
-        if command := _command(error):
-            said = reason if command is error else f"{reason}\n{command.stderr}".strip()
-            return self._printed(error, command.stderr, said, command.exit_code)
+        if command := _as_command(error):
+            reason = reason if command is error else f"{reason}\n{command.stderr}".strip()
+            return self._printed(error, command.stderr, reason, command.exit_code)
+        return _because(reason, self._raised(error))
 
+    def _raised(self, error: BaseException) -> Failure:
+        """The highest rule that fits the error or any of its causes decides."""
         links = evidence.chain(error)
-        nested = next((link for link in links if _stands_alone(link)), None)
-        if isinstance(nested, StageError):
-            return _because(reason, _declared(nested))
-        found = {id(link): evidence.of_exception(link) for link in links}
-        wait = self._wait(list(found.values()))
+        for link in links:
+            if isinstance(link, StageError):
+                return _declared(link)
+        found = [evidence.of_exception(link) for link in links]
+        wait = self._wait(found)
         for rule in self.rules:
-            if any(matches(rule, link, found[id(link)].text) for link in links):
-                return Failure(rule.kind, reason, rule.name, wait)
-        if isinstance(nested, BaseExceptionGroup):
-            members = islice(nested.exceptions, _MOST_ERRORS + 1)
-            return _because(reason, _gravest([self.exception(member) for member in members]))
-        if nested is not None:
-            return _because(reason, self.exception(nested))
+            for link, said in zip(links, found, strict=True):
+                if matches(rule, link, said.text):
+                    return Failure(rule.kind, describe(link), rule.name, wait)
+        inner = self._inner(links)
+        if inner and inner.kind != Kind.UNKNOWN:
+            return inner
         for row in RULES:
-            for link in links:
-                if row.fits(found[id(link)]):
-                    return _because(reason, Failure(row.kind, describe(link), row.name, wait))
-        if (context := evidence.handled(links[-1])) is not None:
-            return _because(reason, self.exception(context))
-        return Failure(Kind.UNKNOWN, reason, _UNRECOGNISED, wait)
+            for link, said in zip(links, found, strict=True):
+                if row.fits(said):
+                    return Failure(row.kind, describe(link), row.name, wait)
+        context = evidence.handled(links[-1])
+        if inner is None and context is not None and self.contexts_read < evidence.LONGEST_CHAIN:
+            self.contexts_read += 1
+            return self.judge(context)
+        return inner or _unknown(describe(links[-1]), wait)
+
+    def _inner(self, links: list[BaseException]) -> Failure | None:
+        """The failure of the first group or command among the causes."""
+        for link in links:
+            if isinstance(link, BaseExceptionGroup):
+                return _gravest(self.judge(member) for member in link.exceptions)
+            if _as_command(link):
+                return self.judge(link)
+        return None
 
     def _printed(
-        self, error: BaseException | str, text: str, reason: str, exit_code: int
+        self, error: BaseException | str, text: str, reason: str, exit_code: int = 1
     ) -> Failure:
+        """The first passage that any rule fits decides, so that the final error counts."""
         if said := output.declared(text):
             return _declared(said)
         errors = output.final_errors(text)
@@ -115,7 +124,7 @@ class _Judge:
         passages = [evidence.of_text(passage) for passage in errors]
         wait = self._wait(passages)
         for rule in self.rules:
-            if matches(rule, error, reason):
+            if matches(rule, error, text):
                 return Failure(rule.kind, reason, rule.name, wait)
         if kind := output.EXIT_CODES.get(exit_code):
             return Failure(kind, reason, f"exit-{exit_code}", wait)
@@ -125,19 +134,23 @@ class _Judge:
             for row in RULES:
                 if row.fits(passage):
                     return Failure(row.kind, reason, row.name, wait)
-        return Failure(Kind.UNKNOWN, reason, _UNRECOGNISED, wait)
+        return _unknown(reason, wait)
 
     def _wait(self, found: list[Evidence]) -> float | None:
-        waits = [hints.from_headers(each.headers, self.now) for each in found]
-        waits += [hints.from_text(each.text, self.now) for each in found]
+        waits = [hints.from_headers(said.headers, self.now) for said in found]
+        waits += [hints.from_text(said.text, self.now) for said in found]
         return next((wait for wait in waits if wait is not None), None)
 
 
+def _unknown(reason: str, wait: float | None = None) -> Failure:
+    return Failure(Kind.UNKNOWN, reason, "unrecognised", wait)
+
+
 def _declared(error: StageError) -> Failure:
-    return Failure(error.kind, text_of(error.reason), _DECLARED, error.retry_after)
+    return Failure(Kind(error.kind), text_of(error.reason), "declared", error.retry_after)
 
 
-def _command(error: BaseException) -> CommandError | None:
+def _as_command(error: BaseException) -> CommandError | None:
     """Our own error for a command, or `subprocess.CalledProcessError` as one."""
     if isinstance(error, CommandError):
         return error
@@ -146,19 +159,16 @@ def _command(error: BaseException) -> CommandError | None:
     return None
 
 
-def _stands_alone(error: BaseException) -> bool:
-    return isinstance(error, StageError | BaseExceptionGroup) or _command(error) is not None
-
-
 def _because(reason: str, cause: Failure) -> Failure:
-    if cause.reason in reason:
-        return evolve(cause, reason=reason)
-    return evolve(cause, reason=f"{reason}\ncaused by {cause.reason}")
+    """Adds the error that decided to the reason, where that is not the outermost one."""
+    if cause.reason != reason:
+        reason = f"{reason}\ncaused by {cause.reason}"
+    return evolve(cause, reason=reason)
 
 
-def _gravest(failures: list[Failure]) -> Failure:
+def _gravest(failures: Iterable[Failure]) -> Failure:
     """A group is worth a retry only if every member is, and then after the longest wait."""
     return max(
         failures,
-        key=lambda f: (f.kind not in _RETRIED, f.kind != Kind.UNKNOWN, f.retry_after or 0),
+        key=lambda f: (f.kind not in _WORTH_A_RETRY, f.kind != Kind.UNKNOWN, f.retry_after or 0),
     )

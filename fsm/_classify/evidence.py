@@ -9,19 +9,28 @@ from attrs import field, frozen
 
 from .patterns import compiled
 
-_LONGEST_CHAIN = 32
+LONGEST_CHAIN = 32
 # A mistake in the program. Its message quotes names and values, which prove nothing.
 _BUG = (
     r"(?:Key|Index|Attribute|Name|UnboundLocal|Syntax|Assertion|ZeroDivision|Recursion|Reference)"
     r"Error\b|TypeError: .{0,200}(?:argument|object|operand|propert)"
 )
+_STATUS_FIELDS = (
+    "status_code",
+    "status",
+    "http_status",
+    "response.status_code",
+    "response.status",
+    "response.ResponseMetadata.HTTPStatusCode",
+    "code",
+)
 _STATUS = r"([45]\d\d)(?!\w|[.,:/-]\d)"
 # After a mere "error", a number that goes on as "500 rows" or "512 MB" is a count.
-_NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?!\.\w)| [KMG]i?B\b|\W{0,2}$(?<![)\]]))"
+_NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?!\.\w)| [KMG]i?B\b)"
 _STATUS_PLACES = (
     r"(?i:(?<!exit )(?:status|code)(?: of| was)?|http(?:/[\d.]{1,3}|.?error|.?exception)?|"
     rf"(?:api|returned) error|(?:responded|failed) with)\W{{1,6}}{_STATUS}(?! (?:rows|items|ms))",
-    rf"(?:(?i:error|exception|response|returned|failed|received|got)\W{{1,4}}|^\W{{0,2}})"
+    rf"(?:(?i:(?<!value)error|exception|response|returned|failed)\W{{1,4}}|^\W{{0,2}})"
     rf"{_STATUS}{_NO_COUNT}",
     rf"(?<![\w.]){_STATUS}\W{{1,3}}(?i:client error|server error|bad (?:req|gate)|unauthorized|"
     r"payment req|forbidden|(?-i:Not Found)|too many req|internal server|service unav|"
@@ -62,7 +71,7 @@ def of_exception(error: BaseException) -> Evidence:
     return Evidence(
         said.text,
         said.words + _words(". ".join(_labels(error))),
-        said.statuses | _status_fields(error, response),
+        said.statuses | _status(error),
         _headers(headers) | _own_wait(error),
     )
 
@@ -77,7 +86,7 @@ def text_of(value: object) -> str:
         return value.decode(errors="replace")
     try:
         return "" if value is None else str.__str__(str(value))
-    except Exception:
+    except (Exception, SystemExit):
         return ""
 
 
@@ -86,7 +95,7 @@ def attribute(value: Any, *path: str) -> Any:
     try:
         for name in path:
             value = value[name] if isinstance(value, dict) else getattr(value, name)
-    except Exception:
+    except (Exception, SystemExit):
         return None
     return value
 
@@ -94,7 +103,7 @@ def attribute(value: Any, *path: str) -> Any:
 def chain(error: BaseException) -> list[BaseException]:
     """The error, then what it was raised from, and so on."""
     links = [error]
-    while len(links) < _LONGEST_CHAIN:
+    while len(links) < LONGEST_CHAIN:
         cause = attribute(links[-1], "__cause__")
         if not isinstance(cause, BaseException) or any(cause is link for link in links):
             break
@@ -128,13 +137,12 @@ def _statuses(text: str) -> frozenset[int]:
     return frozenset(int(n) for place in _STATUS_PLACES for n in compiled(place).findall(text))
 
 
-def _status_fields(error: BaseException, response: object) -> set[int]:
-    values = [
-        *(attribute(error, name) for name in ("status_code", "status", "http_status", "code")),
-        *(attribute(response, name) for name in ("status_code", "status")),
-        attribute(response, "ResponseMetadata", "HTTPStatusCode"),
-    ]
-    return {int(value) for value in values if isinstance(value, int) and 400 <= value < 600}
+def _status(error: BaseException) -> set[int]:
+    for path in _STATUS_FIELDS:
+        value = attribute(error, *path.split("."))
+        if isinstance(value, int) and 100 <= value < 600:
+            return {int(value)}
+    return set()
 
 
 def _body(error: BaseException, response: object) -> str:
@@ -160,7 +168,8 @@ def _labels(error: BaseException) -> Iterator[str]:
     yield from (base.__name__ for base in type(error).__mro__[1:])
     if isinstance(number := attribute(error, "errno"), int):
         yield errorcode.get(number, "")
-    if isinstance(code := attribute(error, "code"), int | str):
+    # Beside a status, `code` only repeats it or the body, and aiohttp warns when it is read.
+    if not _status(error) and isinstance(code := attribute(error, "code"), int | str):
         yield f"code {text_of(code)}"
     if attribute(error, "is_retryable") is True:
         yield "retryable true"

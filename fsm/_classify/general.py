@@ -17,7 +17,7 @@ LASTING = (
             MISSING + "|not (?:registered|available|defined)",
             unless="(?:running|executing|calling) (?:mcp )?tool|tool (?:call id|use id|result)",
         ),
-        Terms("no (?:tool|action)(?! (?:calls?|output|result))|invalid tool name"),
+        Terms("no (?:tool|action)(?! (?:calls?|output|result) )|invalid tool name"),
         Terms("command|executable|binary", "not found|not recognized|not installed"),
         Terms(
             "(?:method|module) not found|no module named|cannot find module|(?:error|code) 32601"
@@ -114,7 +114,7 @@ PASSING = (
         Terms("incomplete (?:read|chunked)|premature(?:ly)? close\\w*|chunked encoding|other side"),
         Terms("(?:unexpected|early) eof(?! while (?:parsing|looking))|eof occurred"),
         Terms("eof", "get|post|head|put|read"),
-        Terms("remote protocol error|client payload error|goaway|rst stream|stream error"),
+        Terms("remote protocol error|goaway|rst stream|stream error"),
         Terms("econn(?:reset|refused|aborted)|epipe|e(?:net|host)unreach|unreachable|no route to"),
         Terms("(?:not|failed to|unable to|cannot) (?:connect|reach|resolve host(?:name)?)"),
         Terms("name resolution|gaierror|getaddrinfo|eai again|no such host|service not known"),

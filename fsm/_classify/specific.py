@@ -125,6 +125,12 @@ SPECIFIC = (
         ),
     ),
     Rule(
+        "no-resource",
+        Kind.UNRECOVERABLE,
+        "a cloud resource that is not found",
+        Terms("resource not found exception|no such bucket"),
+    ),
+    Rule(
         "short-window",
         Kind.TRANSIENT,
         "a limit per minute or second, or on calls at once, even one called a quota",
@@ -136,7 +142,7 @@ SPECIFIC = (
         Kind.RESOURCE,
         "a plan's quota exceeded, with no short window named",
         Terms("quota", SPENT, "billing|plan|free|trial|upgrade"),
-        Terms("quota exceeded error"),
+        Terms("quota exceeded (?:error|exception)"),
     ),
     Rule(
         "rate-limit",
@@ -145,7 +151,13 @@ SPECIFIC = (
         allowance_spent,
         Terms("rate ?limits?", SPENT + "|secondary"),
         Terms("throttl(?:ed|ing)|rate ?limited|too ?many ?requests|rate exceeded|slow down"),
-        Terms("request limit exceeded|throughput exceeded|request timeout when calling"),
+        Terms("request limit exceeded|throughput exceeded"),
+    ),
+    Rule(
+        "cut-short",
+        Kind.TRANSIENT,
+        "a transfer that stalled or broke off, which S3 and aiohttp report as a 400",
+        Terms("request timeout when calling|client payload error"),
     ),
     Rule(
         "unknown-tool",

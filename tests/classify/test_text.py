@@ -1,0 +1,139 @@
+"""Errors as text, written in the shapes that services use."""
+
+import pytest
+
+from fsm._classify import classify, detection
+from fsm._classify.table import RULES
+from fsm._machine.vocabulary import Kind
+
+# By the rule that must decide.
+EXAMPLES = {
+    "guardrail": ["Guardrail timeout_check triggered tripwire"],
+    "step-limit": [
+        "Max turns (4) exceeded",
+        "The crew gave up: it reached its maximum number of iterations",
+        "AgentStuckInLoopError",
+    ],
+    "no-room": [
+        "HTTP 500: CUDA error: out of memory",
+        "write /var/lib/x/y: no space left on device",
+        "status 500: this model requires more system memory (9 GiB) than is available",
+    ],
+    "too-large": [
+        "429 Rate limit on tokens per min: Limit 8000, Requested 9100",
+        "HTTP 503: input exceeds the context window",
+    ],
+    "bad-data": ["1 validation error for Job\nnote\n  Too short [input_value='rate limit hit']"],
+    "quota": [
+        "Error code: 429 - {'code': 'insufficient_quota'}",
+        "Error code: 400 - the credit balance of this team is too low",
+        "429: limit reached on requests per day (RPD). Try again in 12s",
+        "429 Too Many Requests: quota for metric requests, limit: 0",
+    ],
+    "credentials": [
+        "HTTP 400: API key not valid",
+        "HTTP 500: gateway says: invalid x-api-key",
+        "NoCredentialsError: Unable to locate credentials",
+    ],
+    "certificate": ["ConnectError: [SSL: CERTIFICATE_VERIFY_FAILED] self-signed certificate"],
+    "content-policy": ["HTTP 500: the answer was stopped by a content filter"],
+    "retired-model": ["HTTP 400: the model `tern-1.5` has been decommissioned"],
+    "no-resource": ["HTTP 400: ResourceNotFoundException"],
+    "short-window": [
+        "429 You exceeded the quota of your plan. {'quotaId': 'RequestsPerMinutePerProject'}",
+        "403 Quota exceeded for 'Queries per minute per user'",
+    ],
+    "plan-quota": ["429 Too Many Requests: quota exceeded, so check your plan"],
+    "rate-limit": [
+        "HTTP 403: API rate limit exceeded for installation 12",
+        "Rate limit reached. Add a card under billing to raise your quota.",
+        "HTTP 400: ThrottlingException",
+    ],
+    "cut-short": ["ClientPayloadError: <ContentLengthError: 400, message=''>"],
+    "unknown-tool": ["HTTP 400: unknown tool 'fetch'", "fly is not a valid tool, try [walk]"],
+    "http-payment": ["status=402"],
+    "http-denied": ["HTTP/1.1 403", "HTTP 500: upstream returned 401"],
+    "http-gone": ["404 Client Error: Not Found for url: https://x.test/rate-limit-exceeded"],
+    "http-bad-request": ["Error: 422 Nothing to do. Try again."],
+    "http-busy": ["429", "Error 503", "curl: (22) The requested URL returned error: 502"],
+    "no-tool": ["sh: 1: jq: command not found", "Tool lookup not found in agent Triage"],
+    "denied": ["mkdir: Permission denied", "HTTP 500: authentication failed"],
+    "invalid": ["MCP error -32602: no", "HTTP 500: this model does not support images"],
+    "exhausted": ["Disk snapshots: quota exceeded"],
+    "gone": ['ERROR: relation "orders" does not exist', "cat: x: No such file or directory"],
+    "bug": ["APIConnectionError: 'NoneType' object has no attribute 'get'"],
+    "http-500": ["Request failed with status code 500"],
+    "timeout": ["context deadline exceeded", "Timeout 30000ms exceeded", "dial tcp: i/o timeout"],
+    "connection": ["read ECONNRESET", "TypeError: fetch failed", "Could not resolve host: x.test"],
+    "overloaded": ["{'type': 'overloaded_error'}", "FATAL: the database system is starting up"],
+    "contention": ["OperationalError: database is locked", "ERROR: deadlock detected"],
+    "confused-model": ["UnexpectedModelBehavior: Exceeded maximum output retries (1)"],
+    "malformed": ["the field `topic` is required"],
+    "stated-wait": ["Not now. Try again in 20 seconds."],
+    "unrecognised": [
+        "",
+        "boom",
+        "Please try again.",
+        "Could not render the billing page",
+        "The quota report is empty",
+        "ValueError: timeout must be positive",
+        "ValueError: rate_limit must be a number",
+        "ValueError: 500",
+        "RuntimeError: 500 rows were skipped",
+        "expected 3, got 503",
+        "job 429 stopped at line 500 after 404 ms",
+        "Error: 512 MB were left over",
+        "exit code 500",
+        "Error: 4290 widgets",
+        "KeyError: 'connection reset'",
+        "AssertionError: expected status 200, not status 503",
+        "TypeError: connect() got an unexpected keyword argument 'timeout'",
+        "RecursionError: maximum recursion depth exceeded",
+        "see https://x.test/errors/429/timed-out or /srv/logs/timed-out.txt",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("rule", "text"), [(rule, text) for rule, texts in EXAMPLES.items() for text in texts]
+)
+def test_the_right_rule_decides(rule, text):
+    assert classify(text).rule == rule
+
+
+def test_every_rule_has_an_example():
+    assert [rule.name for rule in RULES] + ["unrecognised"] == list(EXAMPLES)
+
+
+@pytest.mark.parametrize(
+    ("kind", "statuses"),
+    [
+        ("transient", [408, 429, 500, 502, 503, 504, 529]),
+        ("permission", [401, 403]),
+        ("invalid_input", [400, 413, 422]),
+        ("unrecoverable", [404, 410]),
+        ("resource", [402]),
+        ("unknown", [200, 302, 409]),
+    ],
+)
+def test_statuses(kind, statuses):
+    assert {classify(f"HTTP {status}").kind for status in statuses} == {kind}
+
+
+def test_the_middle_of_a_long_error_is_read_before_it_is_cut():
+    padding = "lorem ipsum " * 2_000
+    failure = classify(RuntimeError(f"HTTP 429 {padding} insufficient_quota {padding}"))
+    assert failure.kind == "resource"
+    assert "insufficient_quota" not in failure.reason
+
+
+def test_a_lone_warning_is_classified_when_asked_about():
+    assert classify("WARNING: read timed out").kind == "transient"
+
+
+def test_detection_describes_every_rule_and_exit_code():
+    ways = detection()
+    assert set(ways) == set(Kind)
+    assert all(rule.description in ways[rule.kind] for rule in RULES)
+    assert "exit code 127" in ways[Kind.TOOL_NOT_FOUND]
+    assert ways[Kind.LOGIC] == []

@@ -1,0 +1,150 @@
+"""The exceptions of agent frameworks: from real runs, or else built from their own classes."""
+
+import asyncio
+
+import agents
+import pydantic_ai
+import pytest
+from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededError
+from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededError
+from langchain_core import exceptions as langchain
+from langgraph.graph import START, StateGraph
+from mcp import Client, MCPError
+from mcp.server import MCPServer
+from openai import AsyncOpenAI
+from pydantic_ai import exceptions as pydantic
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+from support.http import Reply, serve
+
+from fsm._classify import classify
+
+
+def failure_of(work):
+    with pytest.raises(Exception) as raised:
+        asyncio.run(work)
+    return classify(raised.value)
+
+
+def calls(tool):
+    call = {"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}
+    message = {"role": "assistant", "tool_calls": [call]}
+    return Reply(
+        body={
+            "id": "r",
+            "object": "chat.completion",
+            "created": 1,
+            "model": "m",
+            "choices": [{"index": 0, "finish_reason": "tool_calls", "message": message}],
+            "usage": {"prompt_tokens": 5, "completion_tokens": 5, "total_tokens": 10},
+        }
+    )
+
+
+def ping() -> str:
+    return "pong"
+
+
+async def with_pydantic_ai(url, **limits):
+    async with AsyncOpenAI(base_url=url, api_key="dummy", max_retries=0) as client:
+        model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
+        limit = pydantic_ai.UsageLimits(request_limit=3, **limits)
+        await pydantic_ai.Agent(model, tools=[ping]).run("go", usage_limits=limit)
+
+
+async def with_agents(url, **options):
+    async with AsyncOpenAI(base_url=url, api_key="dummy", max_retries=0) as client:
+        model = agents.OpenAIChatCompletionsModel("m", client)
+        agent = agents.Agent("a", model=model, tools=[agents.function_tool(ping)], **options)
+        config = agents.RunConfig(tracing_disabled=True)
+        await agents.Runner.run(agent, "go", max_turns=3, run_config=config)
+
+
+@pytest.mark.parametrize("framework", [with_pydantic_ai, with_agents])
+@pytest.mark.parametrize(
+    ("reply", "kind", "wait"),
+    [
+        (calls("ping"), "loop_detected", None),
+        (calls("fly"), "tool_not_found", None),
+        (Reply(429, headers={"Retry-After": 3}), "transient", 3),
+        (Reply(429, {"error": {"code": "insufficient_quota"}}), "resource", None),
+        (Reply(401), "permission", None),
+    ],
+)
+def test_agent_runs(framework, reply, kind, wait):
+    with serve(reply) as server:
+        failure = failure_of(framework(server.url))
+    assert (failure.kind, failure.retry_after) == (kind, wait)
+
+
+@pytest.mark.parametrize(
+    ("limit", "kind"), [("total_tokens_limit", "resource"), ("tool_calls_limit", "loop_detected")]
+)
+def test_usage_limits(limit, kind):
+    with serve(calls("ping")) as server:
+        assert failure_of(with_pydantic_ai(server.url, **{limit: 1})).kind == kind
+
+
+def test_a_tripwire_is_never_retried():
+    @agents.input_guardrail
+    def timed_out(*_):
+        return agents.GuardrailFunctionOutput("rate limit exceeded", tripwire_triggered=True)
+
+    with serve(calls("ping")) as server:
+        failure = failure_of(with_agents(server.url, input_guardrails=[timed_out]))
+    assert (failure.kind, failure.rule) == ("permission", "guardrail")
+
+
+def test_a_graph_that_never_ends():
+    graph = StateGraph(dict).add_node("again", lambda state: state)
+    graph.add_edge(START, "again").add_edge("again", "again")
+    assert failure_of(graph.compile().ainvoke({}, {"recursion_limit": 3})).kind == "loop_detected"
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"), [(-32601, "tool_not_found"), (-32602, "invalid_input"), (-32001, "transient")]
+)
+def test_mcp_errors_inside_their_groups(code, kind):
+    server = MCPServer("test")
+
+    @server.tool()
+    def refuse() -> str:
+        raise MCPError(code, "No.")
+
+    async def call():
+        async with Client(server) as client:
+            await client.call_tool("refuse")
+
+    assert failure_of(call()).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        (langchain.ModelAuthenticationError("No."), "permission"),
+        (langchain.ModelPermissionDeniedError("No."), "permission"),
+        (langchain.ModelInvalidRequestError("No."), "invalid_input"),
+        (langchain.ModelNotFoundError("No."), "unrecoverable"),
+        (langchain.ModelRateLimitError("No."), "transient"),
+        (langchain.ModelAPIError("No."), "transient"),
+        (langchain.ContextOverflowError("No."), "invalid_input"),
+        (langchain.OutputParserException("It said: timed out"), "invalid_input"),
+        (ModelCallLimitExceededError(2, 2, 2, 2), "loop_detected"),
+        (ToolCallLimitExceededError(3, 3, 2, 2), "loop_detected"),
+        (pydantic.ModelQuotaExceededError("m", "No."), "resource"),
+        (pydantic.ModelUnavailableError("m", "No."), "transient"),
+        (pydantic.ModelServerError("m", "No."), "transient"),
+        (pydantic.ModelContextWindowExceededError("m", "No."), "invalid_input"),
+        (pydantic.ModelAuthenticationError("m", "No."), "permission"),
+        (pydantic.ModelSchemaTooComplexError("m", "No."), "invalid_input"),
+        (pydantic.ConcurrencyLimitExceeded("No."), "transient"),
+        (pydantic.ContentFilterError("No."), "invalid_input"),
+        (pydantic.UnexpectedModelBehavior("No."), "model_confusion"),
+        (agents.ModelBehaviorError("No."), "model_confusion"),
+        (agents.ModelRefusalError("No."), "invalid_input"),
+        (agents.ToolTimeoutError("ping", 1), "transient"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_error_classes(error, kind):
+    assert classify(error).kind == kind
