@@ -4,14 +4,16 @@ A live host declares which tools poll and which results are errors. A record doe
 module infers both, and leans towards silence.
 """
 
+import math
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fsm._machine.vocabulary import Kind
 from fsm._watchdog.advice import Advice
 from fsm._watchdog.detector import Detector, malformation
 from fsm._watchdog.errors import meaning, refusal
-from fsm._watchdog.values import as_text, brief, decoded, fingerprint
+from fsm._watchdog.values import as_text, brief, decoded
 
 from .findings import Audit, Finding
 from .formats import Request, Result
@@ -26,15 +28,24 @@ _UNFINISHED = re.compile(
     (?:pending|running|queued|in[-_ ]progress|processing|waiting|not[ ]ready)\b""",
     re.I | re.X,
 )
-_ERROR = re.compile(r"\s*+(?:<tool_use_error>|\w{0,40}(?:error|exception)\b)", re.I)
+_ERROR = re.compile(
+    r"\s*+(?:<tool_use_error>|\w{0,40}(?:error|exception)\b|\{\"error\": [\"{])", re.I
+)
 
 
 def audit(path: Path) -> Audit:
     """Every place at which the watchdog would have stopped the run recorded at `path`."""
     name, calls = read_calls(path)
+    findings = (
+        Finding(kind, stop.call, brief(stop.tool), stop.reason, len(calls) - stop.call)
+        for kind, stop in _once_each(_stops(calls))
+    )
+    return Audit(name, len(calls), tuple(findings))
+
+
+def _stops(calls: list[tuple[Request, Result]]) -> Iterator[tuple[Kind, Advice]]:
     # No limit for polling: only its host knows how long a job should take.
     detector = Detector(polling_limit=len(calls) + 1)
-    findings: dict[object, Finding] = {}
     for request, result in calls:
         text = as_text(decoded(result.content))
         call = detector.begin(request.tool, request.arguments, polling=_polls(request, text))
@@ -42,17 +53,25 @@ def audit(path: Path) -> Audit:
         trouble = None if malformed else _trouble(result, text)
         for advice in (*detector.before(call, malformed), *detector.after(call, text, trouble)):
             if advice.action == "stop" and advice.kind:
-                after = len(calls) - call.number
-                finding = Finding(advice.kind, call.number, brief(call.tool), advice.reason, after)
-                findings.setdefault(_subject(advice, text), finding)
-    return Audit(name, len(calls), tuple(findings.values()))
+                yield advice.kind, advice
 
 
-def _subject(advice: Advice, result: str) -> object:
-    """A loop is reported once for each repeated call and result, the rest once for each tool."""
-    if advice.kind is Kind.LOOP_DETECTED:
-        return advice._about.fingerprint, fingerprint(result)
-    return advice.kind, None if advice.kind is Kind.MODEL_CONFUSION else advice.tool
+def _once_each(stops: Iterable[tuple[Kind, Advice]]) -> Iterator[tuple[Kind, Advice]]:
+    """A loop is told apart by its call, confusion by its run of calls, and the rest by tool."""
+    told: set[object] = set()
+    latest: dict[Kind, int] = {}
+    for kind, stop in stops:
+        subject: object = kind, stop.tool
+        began = math.inf
+        if kind is Kind.LOOP_DETECTED:
+            subject, began = stop._about.fingerprint, stop.evidence["pattern"]["calls"][0]
+        elif kind is Kind.MODEL_CONFUSION:
+            subject, began = stop.call, stop.call - 1
+        # What began before the last of its kind ended goes on from it: A, B, A, B is one loop.
+        if subject not in told and began > latest.get(kind, 0):
+            yield kind, stop
+        told.add(subject)
+        latest[kind] = stop.call
 
 
 def _polls(request: Request, result: str) -> bool:
@@ -73,11 +92,10 @@ def _polls(request: Request, result: str) -> bool:
 def _trouble(result: Result, text: str) -> Kind | None:
     if result.failed is False:
         return None
-    if not result.failed and not _ERROR.match(text):
-        return None
-    if refused := refusal(text):
+    failed = result.failed or _ERROR.match(text)
+    if (failed or len(text) <= _SHORT) and (refused := refusal(text)):
         return refused
     # A command that exits with "connection refused" was delivered, and did run.
     own_words = len(text) <= _SHORT and "\n" not in text.strip() and "exit code" not in text.lower()
-    unreachable = own_words and meaning(text)[0] is Kind.TRANSIENT_IPC
+    unreachable = failed and own_words and meaning(text)[0] is Kind.TRANSIENT_IPC
     return Kind.TRANSIENT_IPC if unreachable else None

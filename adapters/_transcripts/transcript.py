@@ -18,7 +18,11 @@ _Placed = list[tuple[str, Entry]]
 
 def read_calls(path: Path) -> tuple[str, list[tuple[Request, Result]]]:
     """The format's name, and the calls that have a result, in the order that they were made."""
-    runs = [list(_entries(path, line, document)) for line, document in documents(path)]
+    runs = [
+        list(_entries(path, line, part))
+        for line, document in documents(path)
+        for part in (document if _is_batch(document) else [document])
+    ]
     placed = [each for run in runs for each in run]
     form = _format_of([entry for _, entry in placed])
     if form is None:
@@ -29,6 +33,12 @@ def read_calls(path: Path) -> tuple[str, list[tuple[Request, Result]]]:
     if (several := sum(len(run) > 2 for run in runs)) > 1:
         raise DefinitionError(f"{path}: holds {several:,} runs; audit one at a time")
     return form.name, _paired(form, placed)
+
+
+def _is_batch(document: Any) -> bool:
+    """Benchmarks save a list of runs, each wrapped in an object."""
+    first = document[0] if isinstance(document, list) and document else None
+    return isinstance(first, dict) and _listed(first) is not None
 
 
 def _format_of(entries: list[Entry]) -> Format | None:

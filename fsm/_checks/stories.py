@@ -52,7 +52,8 @@ def find_stories(lines: list[Line]) -> list[Story]:
     beginnings = _beginnings(lines, openings)
     ends = [*(line.start for line in beginnings[1:]), len(lines)]
     told = set(openings)
-    stories, mentions = [], []
+    stories: list[Story] = []
+    mentions: list[Story] = []
     for first, end in zip(beginnings, ends, strict=False):
         part = _extent(first, lines[first.start : end])
         story = Story([part], _number(part))

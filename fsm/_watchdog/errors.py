@@ -14,9 +14,10 @@ _REFUSALS = (
         r"|(?:(?:the )?tool )?(?:\S{1,200} )?(?:is )?not in (?:the |your )?toolset"
         r"|(?:the )?tool \S{1,200} (?:is |was )?not (?:found|registered|available|allowed)"
         r"|\w{1,20} requested permissions? to|permission to use \S{1,200} .{0,300}denied"
-        r"|(?:this \w{1,20} )?command (?:contains multiple .{0,80})?requires? approval"
+        r"|(?:this )?(?:\w{1,20} )?command (?:contains multiple .{0,80})?requires? approval"
         r"|.{1,300} was blocked\. for security|tool execution was not approved"
-        r"|the user doesn't want to proceed with this tool|permission denied\.?$",
+        r"|the user doesn't want to proceed with this tool"
+        r"|(?:permission|access) denied(?:\.?$|.{0,80}\btool\b)",
     ),
     (
         Kind.INVALID_INPUT,

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._classify import clean, redact
-from .._limits import MAX_REASON
+from .._limits import MAX_DEPTH, MAX_REASON
 
 _BRIEF = 300  # characters shown of an argument, a result or a line of a log
 
@@ -38,9 +38,8 @@ def _as_data(value: Any) -> Any:
         return sorted(map(as_text, value))
     if hasattr(value, "tolist"):  # an array's repr leaves out its middle
         return value.tolist()
-    if type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
-        return vars(value)
-    return repr(value)
+    text = repr(value)
+    return getattr(value, "__dict__", text) if text == object.__repr__(value) else text
 
 
 def fingerprint(*texts: str) -> bytes:
@@ -63,7 +62,8 @@ def brief(value: Any) -> str:
 def recordable(value: Any) -> Any:
     """Redacted JSON data; or, of what is too large or is no such data, redacted text."""
     text = as_text(value)
-    if not isinstance(value, str) and len(text) <= MAX_REASON and text.count("[") < 50:
+    shallow = text.count("[") + text.count("{") < MAX_DEPTH // 2
+    if not isinstance(value, str) and len(text) <= MAX_REASON and shallow:
         with suppress(ValueError, RecursionError):
             return _redacted(json.loads(text, parse_constant=str))
     return clean(text)

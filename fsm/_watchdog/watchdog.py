@@ -197,8 +197,9 @@ class Watchdog:
     def _reanchored(self, advice: Advice) -> Advice:
         readings = probes.read(self._probes)
         self._detector.reanchor(*readings.values())
-        facts = brief(self._detector.anchors)
-        reason = f"{advice.reason} Drop earlier assumptions. The facts now: {facts}"
+        fresh = {"facts": self._detector.anchors} | readings
+        state = "; ".join(f"{name}: {brief(value)}" for name, value in fresh.items())
+        reason = f"{advice.reason} Drop earlier assumptions, and go by this. {state}"
         return evolve(advice, reason=reason, evidence=advice.evidence | _recordable(readings))
 
     @staticmethod
