@@ -38,7 +38,7 @@ _STATUS_PLACES = (
 )
 _QUOTED = (
     r"\b(?:https?://|url: /)[^\s\"'\\]+|(?<![\w/.-])\.{0,2}/[\w.-]++/[\w./-]+|host='[^'\s]*"
-    r"|\[(?:SQL|parameters): .*"
+    r"|\[(?:SQL|parameters): .*|\btest_\w+|(?<![\w-])[\w-]++\.(?:py|[jt]s|go|rs|rb|sh)\b"
 )
 
 
@@ -124,7 +124,7 @@ def _words(text: str) -> str:
     """Spells `RateLimitError`, `rate_limit_error` and `Rate-limit error` alike.
 
     Every word has a space on each side, and a full stop stands where a sentence ends. Addresses,
-    paths and SQL are left out: `/docs/rate-limits` is not a rate limit.
+    files, tests and SQL are left out: `/docs/rate-limits` is not a rate limit.
     """
     text = compiled(_QUOTED).sub(" ", text).replace("\\n", " ")
     text = compiled(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})").sub(" ", text).lower()

@@ -34,9 +34,10 @@ LASTING = (
         ),
         Terms("permission error|not permitted|eacces|eperm|forbidden|read only file system"),
         Terms("unauthori[sz]ed|unauthenticated|not (?:authori[sz]ed|authenticated|logged in)"),
+        Terms("(?:not have|no) access|not accessible by|host key verification|read username"),
         Terms(
             "auth|authentication|authorization|authenticate|login",
-            "error|fail(?:ed|ure|s)?|required|invalid|missing|unable",
+            "error|exception|fail(?:ed|ure|s)?|required|invalid|missing|unable",
             unless="timed out|timeout|reset|refused",
         ),
         Terms("(?:invalid|bad|revoked) token|token (?:is )?invalid", unless="syntax|json|parse"),
@@ -55,7 +56,9 @@ LASTING = (
             r"exceed\w*|too many|must be|less than|longer than",
             unless=SHORT_WINDOW + "|window|wait|deadline|timeout",
         ),
+        Terms("url|uri|hostname", "invalid|malformed|illegal"),
         Terms("constraint", r"violat\w+|failed|fails"),
+        Terms("already exists|duplicate (?:key|entry)|syntax error (?:at|in your)"),
     ),
     Rule(
         "exhausted",
@@ -70,11 +73,13 @@ LASTING = (
         Terms("no longer (?:supported|available|exists)|not found (?:error|exception)|enoent"),
         Terms(
             "resource|repo|repository|models?|image|manifest|database|table|relation|column|index|"
-            "collection|bucket|key|file|directory|package|version|branch|ref|project|endpoints?",
+            "collection|bucket|key|file|directory|package|version|branch|ref|project|endpoints?|"
+            "object|entity|channel|user|page|path|distribution|container|session|thread",
             MISSING + "|no matching",
             unless="unknown (?:\\w+ )?error|(?:code|status) unknown|host|connect\\w*",
         ),
         Terms("corrupt(?:ed)?|disk image is malformed|no endpoints found"),
+        Terms("moved permanently|not implemented|unimplemented|too many redirects"),
     ),
     Rule(
         "bug",
@@ -97,7 +102,7 @@ PASSING = (
             "exceeded|reached|waiting|awaiting|after|due to|occurred",
             unless=_A_SETTING,
         ),
-        Terms("error timeout(?= \\.)|(?:error|code) 32001"),
+        Terms("operation too slow|error timeout(?= \\.)|(?:error|code) 32001"),
     ),
     Rule(
         "connection",
@@ -106,10 +111,11 @@ PASSING = (
         Terms(
             _LINK,
             r"reset|refused|abort\w*|clos(?:ed|ing)|lost|broken|terminat\w+|dropped|interrupted|"
-            "ended|establish|fail(?:ed|ure)|incomplete",
+            "ended|establish|incomplete",
             unless=_A_SETTING,
         ),
         Terms("(?:connection|connect|connector|network|read|write|proxy|transport) error"),
+        Terms("connect(?:ion)? (?:\\w+ )?fail(?:ed|ure)"),
         Terms("disconnected|broken pipe|h[au]ng up|gone away|fetch failed|failed to fetch"),
         Terms("incomplete (?:read|chunked)|premature(?:ly)? close\\w*|chunked encoding|other side"),
         Terms("(?:unexpected|early) eof(?! while (?:parsing|looking))|eof occurred"),
@@ -129,12 +135,16 @@ PASSING = (
         Terms(
             "(?:service|temporarily|currently|model|code) unavailable|temporary (?:failure|error)"
         ),
-        Terms("server|service|system|model", "busy|starting up|shutting down|loading|not ready"),
+        Terms(
+            "server|service|system|model",
+            "busy|starting up|shutting down|is (?:\\w+ )?loading|not ready",
+        ),
         Terms(
             "bad gateway|no healthy upstream|(?:internal )?server (?:had an )?(?:error|exception)"
         ),
         Terms("rate ?limit(?:ing)?|resource (?:has been )?exhausted", unless=_A_SETTING),
-        Terms("empty (?:response|reply)|retryable true"),
+        Terms("empty (?:response|reply)|retryable true|(?:server|service) is unavailable"),
+        Terms("error on the server|internal error", r"occurred|encountered|prevented"),
     ),
     Rule(
         "contention",
@@ -144,6 +154,8 @@ PASSING = (
         Terms(
             "(?:database|table) is locked|(?:not|unable to) (?:get|obtain|acquire) (?:\\w+ )?lock"
         ),
+        Terms("lock", "acquisition|contention|held by|another process"),
+        Terms("object has been modified|concurrent (?:update|modification)|resource busy"),
         Terms("too many (?:clients|connections)|connection slots|pool (?:is )?exhausted"),
     ),
 )
@@ -168,7 +180,7 @@ VAGUE = (
     Rule(
         "stated-wait",
         Kind.TRANSIENT,
-        "nothing but a stated time after which to try again",
-        Terms(r"(?:retry|try again) (?:after|in) \d\w*"),
+        "nothing but advice to wait before trying again",
+        Terms(r"(?:retry|try again) (?:(?:after|in) \d\w*|in a (?:few|moment))"),
     ),
 )

@@ -28,7 +28,8 @@ _SECRETS = (
     rf"({_HEADER}[:=] ?|\b[Bb]earer ){_RANDOM}{_VALUE}{{8,}}",
     rf"""({_NAME}(?:{_QUOTE} ?[:=]| ?=) ?b?{_QUOTE})[^"'\\\n]+""",
     rf"({_NAME}=|[?&](?:key|sig|auth)=|_KEY=|\b(?:Pwd|pwd)=){_VALUE}+",
-    rf"((?:{_NAME}(?: provided)? ?[:=] ?|\bkey ?= ?|--{_NAME} )(?:{_QUOTE})?){_RANDOM}{_VALUE}{{6,}}",
+    rf"((?:{_NAME}(?: provided)? ?[:=] ?|\bkey ?= ?|--{_NAME} )(?:{_QUOTE})?)"
+    rf"{_RANDOM}{_VALUE}{{6,}}",
     r"(\s(?:-u|--user) [\w.@-]{1,64}:)[^\s\d]\S*",
     # Keys that their issuers mark with a prefix.
     r"()(?<![A-Za-z0-9])(?:[sr]k[-_]|gsk_|xai-|pplx-|hf_|r8_|gh[pousr]_|github_pat_|glpat-|npm_|"

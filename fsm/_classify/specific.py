@@ -25,13 +25,14 @@ SPECIFIC = (
         "step-limit",
         Kind.LOOP_DETECTED,
         "an agent's limit on turns, steps, recursion or calls, or a detected loop",
-        Terms("graph recursion|recursion limit|(?:tool|model) calls? limits?|error max turns"),
+        Terms("graph recursion|recursion limit|(?:tool|model|llm) calls? limits?|error max turns"),
         Terms(
             r"max(?:imum)? (?:\w+ ){0,3}(?:turns?|steps|iter|iterations?|rounds|tool calls)|"
             "(?:turns?|steps?|iterations?) limit",
             SPENT + "|stopped",
         ),
         Terms("usage limit exceeded", "request limit of"),
+        Terms("repeat(?:ing|ed)", "same|identical", "actions?|calls?"),
         Terms("loop", "detect(?:ed|ion)|stuck|infinite", unless="event loop|redirects?"),
     ),
     Rule(
@@ -43,7 +44,8 @@ SPECIFIC = (
         Terms("memory", r"more|less|allowed|limit", SPENT + "|requires|needs"),
         Terms("no space left|disk (?:is )?full|disk quota|enospc|edquot"),
         Terms("disk|space|storage", "insufficient|not enough|out of"),
-        Terms("emfile|too many open files"),
+        Terms("emfile|too many open files|sigkill|signal killed"),
+        Terms(r"(?<=^ )killed(?= \. $)"),  # all that a shell says of it
     ),
     Rule(
         "too-large",
@@ -142,7 +144,8 @@ SPECIFIC = (
         Kind.RESOURCE,
         "a plan's quota exceeded, with no short window named",
         Terms("quota", SPENT, "billing|plan|free|trial|upgrade"),
-        Terms("quota exceeded (?:error|exception)"),
+        Terms("quota exceeded (?:error|exception)|exceeded your (?:current )?quota"),
+        Terms("subscription|trial|plan", "expired|ended", unless="key|token"),
     ),
     Rule(
         "rate-limit",

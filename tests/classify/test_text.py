@@ -15,6 +15,7 @@ EXAMPLES = {
         "AgentStuckInLoopError",
     ],
     "no-room": [
+        "Killed",
         "HTTP 500: CUDA error: out of memory",
         "write /var/lib/x/y: no space left on device",
         "status 500: this model requires more system memory (9 GiB) than is available",
@@ -84,6 +85,9 @@ EXAMPLES = {
         "job 429 stopped at line 500 after 404 ms",
         "Error: 512 MB were left over",
         "exit code 500",
+        "FAILED timed_out.py::test_connection_reset",
+        "failed to parse the connection string",
+        "loading the model failed",
         "Error: 4290 widgets",
         "KeyError: 'connection reset'",
         "AssertionError: expected status 200, not status 503",
