@@ -38,7 +38,9 @@ class StageError(Exception):
         super().__init__(kind, reason)
         self.kind = check.member(kind, Kind, "a StageError's kind")
         self.reason = str(reason)
-        self.retry_after = None if retry_after is None else check.seconds(retry_after, "retry_after")
+        self.retry_after = (
+            None if retry_after is None else check.seconds(retry_after, "retry_after")
+        )
 
     def __str__(self) -> str:
         return self.reason

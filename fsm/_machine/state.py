@@ -1,3 +1,235 @@
-from .failure import Failure as Setback
+"""Where a run stands. Only `apply` changes any of this.
 
-__all__ = ["Setback"]
+Outputs are held by reference, as the number of the event that brought them: the machine never
+looks inside one, and "the very output that the gates passed" is a comparison of two integers.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum, auto
+from typing import Any
+
+from attrs import Factory, define, field, frozen
+
+from .failure import Failure
+from .inputs import Input, Judgement, Rating
+from .plan import Plan, UnitPlan
+from .vocabulary import Kind, Outcome, Recipient, Role, Signal, State, Status, Tactic
+
+Changes = dict[str, Any]  # new values for fields of a Unit
+Reference = int | dict[str, int | None] | None  # a team's output has one for each task
+
+
+class Due(StrEnum):
+    """What a PENDING unit does when its turn comes."""
+
+    ATTEMPT = auto()
+    REVISION = auto()
+    FALLBACK = auto()
+    RESUME = auto()
+
+
+class Cause(StrEnum):
+    """Why a unit stopped, as far as that changes what an answer does."""
+
+    FAILURE = auto()
+    APPROVAL = auto()
+    BROKEN_GATE = auto()
+
+
+@frozen
+class Ticket:
+    """An action that has been handed out."""
+
+    id: str
+    role: Role
+    gate: str | None = None  # which fork or review
+    stand_in: str | None = None  # "alternative" or "second_opinion"
+    until: float | None = None  # the end of a wait
+
+
+@frozen
+class Stop:
+    """Why a unit is BLOCKED or ESCALATED."""
+
+    id: str
+    rule: str
+    origin: State
+    state: State
+    kind: Kind
+    signal: Signal
+    to: Recipient
+    reason: str
+    cause: Cause = Cause.FAILURE
+    protected: bool = False
+    task: str | None = None
+    evidence: Any = None
+
+
+@frozen
+class Setback:
+    """An earlier failure: which attempt met it, in which state, and how it was classified."""
+
+    attempt: int
+    revision: int
+    approach: str
+    state: State
+    kind: Kind
+    reason: str
+    rule: str
+
+
+@frozen
+class Step:
+    """One fired row, complete enough to apply without the table."""
+
+    rule: str
+    stage: str
+    task: str | None
+    to: State
+    changes: Changes
+    failure: Failure | None = None
+
+
+@frozen
+class Event:
+    """What came in, when, and what the machine made of it. `seq` counts from 1."""
+
+    seq: int
+    at: float
+    input: Input
+    steps: tuple[Step, ...]
+
+
+@define(eq=False)
+class Unit:
+    """A stage or a task. Steps name these fields, so they are part of the log's format."""
+
+    plan: UnitPlan
+    stage: str
+    task: str | None = None
+
+    state: State = State.PENDING
+    outcome: Outcome | None = None
+    action: Ticket | None = None
+    stop: Stop | None = None
+
+    # Over the whole run.
+    round: int = 1
+    attempt: int = 0
+    edition: int = 0  # goes up when the work is to be done differently
+    gave_up: bool = False
+    rolled_back: bool = False
+    aborted: bool = False
+    may_start: bool = False
+    dropped: tuple[str, ...] = ()  # needs that an answer took away
+    named: tuple[str, ...] = ()  # tasks in the lead's latest rejection
+
+    # In this round.
+    spent: int = 0
+    kinds: dict[str, int] = Factory(dict)
+    verify_failures: int = 0
+    review_failures: int = 0
+    rejections: dict[str, int] = Factory(dict)
+    yellow_revised: bool = False
+    extended: bool = False
+    fallbacks_used: tuple[str, ...] = ()
+    first_stop: Stop | None = None  # set once the round has gone over to fallbacks
+    reassigned: str | None = None
+
+    # The attempt under way, or the one that is due.
+    due: Due = Due.ATTEMPT
+    revision: int = 0
+    approach_index: int = 0
+    fallback: str | None = None
+    tactic: Tactic | None = None
+    feedback: str = ""
+    approved: int | None = None
+
+    # The latest output, and what the gates have said of it.
+    output: Reference = None
+    checked: int = 0
+    rating: Rating | None = None
+    forks: dict[str, int] = Factory(dict)
+    verdicts: tuple[Judgement, ...] = ()
+    stood_in: bool = False
+    may_finish: bool = False
+    gate_errors: int = 0
+    gate_waits: int = 0
+    gate_feedback: str = ""
+
+    # Kept by `apply`, never named by a step.
+    since: float = 0.0  # when the open action was handed out
+    history: tuple[Setback, ...] = ()
+    notes: tuple[tuple[str, Any], ...] = ()
+    path: list[tuple[str, State]] = Factory(list)  # each rule that fired, and where it led
+    index: int = 0  # among the tasks of its team
+    tasks: "dict[str, Unit]" = Factory(dict)
+    dependents: "tuple[Unit, ...]" = field(default=(), repr=False)
+    follower: "Unit | None" = field(default=None, repr=False)  # the next stage on the same path
+    replaces: "Unit | None" = field(default=None, repr=False)  # the stage whose path this is
+
+    @property
+    def started(self) -> bool:
+        return self.attempt > 0 or self.state is not State.PENDING
+
+    @property
+    def approach(self) -> str:
+        approaches = self.plan.approaches
+        return self.fallback or approaches[self.approach_index % len(approaches)]
+
+    @property
+    def assignee(self) -> str | None:
+        """The first assignee has two attempts, each of the others one; the last has the rest."""
+        if self.reassigned or not self.plan.assignees:
+            return self.reassigned
+        return self.plan.assignees[min(max(self.spent - 2, 0), len(self.plan.assignees) - 1)]
+
+    @property
+    def needs(self) -> list[str]:
+        return [need for need in self.plan.needs if need not in self.dropped]
+
+
+_RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}
+
+
+@define(eq=False)
+class Run:
+    run_id: str
+    plan: Plan
+    first_name: str  # of the workflow; idempotency keys outlive a renaming
+    first_inputs: dict[str, Any]
+    inputs: dict[str, Any]
+    started: float
+    updated: float = 0.0
+    version: int = 0
+    paused: bool = False  # nothing is handed out until a driver resumes it
+    issued: int = 0  # actions so far
+    values: dict[int, Any] = Factory(dict)
+    stages: dict[str, Unit] = Factory(dict)
+    observer: "Observer | None" = None
+
+    # Indexes, so that no event costs more in a long run or a large team.
+    current: Unit | None = None
+    trail: dict[str, Unit] = Factory(dict)  # the finished stages in order, then the current one
+    outputs: dict[str, tuple[int, Reference]] = Factory(dict)  # by name: (position, output)
+    open: dict[str, Unit] = Factory(dict)  # by action id
+    agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
+
+    @property
+    def status(self) -> Status:
+        if self.current is None:
+            return Status.DONE
+        if self.current.aborted:
+            return Status.ABORTED
+        return _RESTING.get(self.current.state, Status.RUNNING)
+
+    def unit(self, stage: str, task: str | None) -> Unit:
+        return self.stages[stage] if task is None else self.stages[stage].tasks[task]
+
+    def value(self, reference: Reference) -> Any:
+        if isinstance(reference, dict):
+            return {task: self.value(output) for task, output in reference.items()}
+        return None if reference is None else self.values[reference]
+
+
+Observer = Callable[[Run, Unit, State, Step], None]  # after each step, with the state it left

@@ -7,6 +7,8 @@ from attrs import Factory, define, field
 
 from .._machine.state import Setback
 from .._machine.vocabulary import Tactic
+from .._results import Halt
+from .._values import rebuild
 
 _T = TypeVar("_T")
 
@@ -18,6 +20,7 @@ class Notes:
     earlier: tuple[tuple[str, Any], ...] = ()  # (topic, data) that this stage or task has logged
     pending: list[tuple[str, Any]] = Factory(list)
     flush: Callable[[], object] = lambda: None
+    halt: Halt | None = None  # fails the attempt even if the handler swallows it
 
     def add(self, topic: str, data: Any) -> None:
         """Logs JSON `data` together with the action's result, whatever that is."""
@@ -56,6 +59,4 @@ class Attempt:
 
     def output_as(self, shape: type[_T]) -> _T:
         """The output as a dataclass, attrs class or Pydantic model."""
-        from .._values import rebuild
-
         return rebuild(self.output, shape)

@@ -1,0 +1,196 @@
+"""Which inputs fit a run as it stands. What does not is refused here, before anything changes."""
+
+from collections.abc import Sequence
+
+from .._errors import RefusedError
+from . import messages
+from .assess import assess
+from .inputs import (
+    Answered,
+    Asked,
+    Changed,
+    Checked,
+    Failed,
+    Input,
+    Interrupted,
+    Noted,
+    Produced,
+    Rated,
+    Report,
+    Resumed,
+    Reviewed,
+    RolledBack,
+    Waited,
+)
+from .plan import Plan, UnitPlan
+from .state import Cause, Run, Unit
+from .turn import Trigger, Turn
+from .vocabulary import Choice, Outcome, Role, State, Status
+
+_HANDLERS = frozenset(Role) - {Role.WAIT}
+
+# Each report's trigger, and the roles of the actions that can end with it.
+REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
+    Produced: (Trigger.PRODUCED, frozenset({Role.WORK, Role.FORK})),
+    Checked: (Trigger.CHECKED, frozenset({Role.CHECK})),
+    Rated: (Trigger.RATED, frozenset({Role.RATE})),
+    Reviewed: (Trigger.REVIEWED, frozenset({Role.REVIEW})),
+    Asked: (Trigger.ASKED, frozenset({Role.WORK})),
+    Failed: (Trigger.FAILED, _HANDLERS),
+    Noted: (Trigger.NOTED, _HANDLERS),
+    Waited: (Trigger.WAITED, frozenset({Role.WAIT})),
+    Interrupted: (Trigger.INTERRUPTED, frozenset(Role)),
+}
+
+
+def admit(run: Run, received: Input) -> list[Turn]:
+    """The turns that an input sets off. Raises `RefusedError`."""
+    match received:
+        case Report():
+            return [_report(run, received)]
+        case _ if run.status is Status.ABORTED:
+            raise RefusedError(f"run {run.run_id!r} was aborted, for good")
+        case Answered():
+            return _answer(run, received)
+        case RolledBack():
+            return _rollback(run, received)
+        case Changed():
+            check_change(run, received.plan)
+        case Resumed():
+            if not run.paused or run.status is not Status.RUNNING:
+                raise RefusedError(f"run {run.run_id!r} is not paused")
+        case _ if run.version:
+            raise RefusedError(f"run {run.run_id!r} has already started")
+    return []
+
+
+def holder(run: Run, action: str) -> Unit:
+    if action not in run.open:
+        raise RefusedError(f"action {action!r} of run {run.run_id!r} is not open")
+    return run.open[action]
+
+
+def _report(run: Run, report: Report) -> Turn:
+    unit = holder(run, report.action)
+    trigger, roles = REPORTS[type(report)]
+    assert unit.action
+    if unit.action.role not in roles:
+        raise RefusedError(f"action {report.action!r} is to {unit.action.role}, not {trigger}")
+    return assess(Turn(run, unit, trigger, report))
+
+
+def _rollback(run: Run, request: RolledBack) -> list[Turn]:
+    target = run.trail.get(request.stage)
+    if target is None:
+        known = "has not reached" if request.stage in run.stages else "has no"
+        raise RefusedError(f"run {run.run_id!r} {known} stage {request.stage!r}")
+    turn = Turn(run, target, Trigger.REOPEN, request)
+    return messages.reopen_from(turn, target, Trigger.REOPEN, request.note)
+
+
+# --- Answers
+
+
+def awaits_approval(unit: Unit) -> bool:
+    return unit.stop is not None and unit.stop.cause is Cause.APPROVAL
+
+
+def _answer(run: Run, answer: Answered) -> list[Turn]:
+    stage = run.current
+    if stage is None:
+        raise RefusedError(f"run {run.run_id!r} is done, so there is nothing to answer")
+    unit = _addressee(stage, answer)
+    if objection := _objection(stage, unit, answer):
+        raise RefusedError(f"cannot {answer.choice} {unit.plan.name!r}: {objection}")
+    turn = Turn(run, unit, Trigger(answer.choice), answer)
+    if unit is stage:
+        return [turn]
+    return [turn, *messages.warn_downstream(turn, [unit]), turn.tell(stage, Trigger.TASK_ANSWERED)]
+
+
+def _addressee(stage: Unit, answer: Answered) -> Unit:
+    task = answer.task
+    if task is None and answer.choice is Choice.APPROVE and stage.stop:
+        task = stage.stop.task
+    if task is None:
+        return stage
+    if task not in stage.tasks:
+        raise RefusedError(f"stage {stage.stage!r} has no task {task!r}")
+    return stage.tasks[task]
+
+
+def _objection(stage: Unit, unit: Unit, answer: Answered) -> str | None:
+    choice, for_task = answer.choice, unit is not stage
+    open_ids = [other.stop.id for other in (stage, unit) if other.stop]
+    # Once one stopped task has been answered, the team is PENDING, and the others still can be.
+    answerable = stage.stop or (for_task and unit.stop and stage.state is State.PENDING)
+    objections = {
+        f"escalation {answer.escalation!r} is not the open one": (
+            answer.escalation is not None and answer.escalation not in open_ids
+        ),
+        "no escalation is open": choice is not Choice.ABORT and not answerable,
+        "only a whole run can be aborted": choice is Choice.ABORT and for_task,
+        "its team has not started": for_task
+        and awaits_approval(stage)
+        and not stage.may_start
+        and stage.plan.approval == "before",
+        "it is not waiting for an approval": choice is Choice.APPROVE and not awaits_approval(unit),
+        "it has produced no output, and none was given": (
+            choice is Choice.ACCEPT and not answer.has_value and unit.output is None
+        ),
+        "an output goes only with accept": answer.has_value and choice is not Choice.ACCEPT,
+        "an assignee or a dropped need goes only with a retry of one task": (
+            bool(answer.assignee or answer.drop_need) and not (for_task and choice is Choice.RETRY)
+        ),
+        f"it does not need {answer.drop_need!r}": (
+            answer.drop_need is not None and answer.drop_need not in unit.needs
+        ),
+    }
+    return next((text for text, holds in objections.items() if holds), None)
+
+
+# --- A changed workflow
+
+
+def check_change(run: Run, plan: Plan) -> None:
+    if difference := _difference(run, run.plan.stages, plan.stages):
+        raise RefusedError(f"the workflow no longer fits run {run.run_id!r}: {difference}")
+
+
+def _difference(run: Run, old: Sequence[UnitPlan], new: Sequence[UnitPlan]) -> str | None:
+    last_started = max((i for i, s in enumerate(old) if run.stages[s.name].started), default=-1)
+    for position, before in enumerate(old[: last_started + 1]):
+        if position >= len(new):
+            return f"stage {before.name!r} has started, and is gone"
+        stage, after = run.stages[before.name], new[position]
+        if after.name != before.name:
+            return f"stage {position + 1} started as {before.name!r}, and is now {after.name!r}"
+        if {task.name for task in after.tasks} != stage.tasks.keys():
+            return f"stage {before.name!r} has started, and now has other tasks"
+        if stage.outcome is Outcome.REPLACED and not after.alternative:
+            return f"stage {before.name!r} took its alternative path, which is gone"
+        if stage is run.current:
+            for unit, now in [(stage, after), *((stage.tasks[t.name], t) for t in after.tasks)]:
+                if unit.state is not State.DONE and (lost := _taken_away(unit, now)):
+                    return f"{now.name!r} is open, and has lost {lost}"
+        if difference := _difference(run, before.alternative, after.alternative):
+            return difference
+    return None
+
+
+def _taken_away(unit: Unit, new: UnitPlan) -> str | None:
+    """Checks go by number, not name: mending a broken check must stay possible."""
+    old = unit.plan
+    if len(new.checks) < len(old.checks):
+        return f"the check {next((c for c in old.checks if c not in new.checks), old.checks[-1])!r}"
+    if old.rater and not new.rater:
+        return "its rater"
+    if old.approval and new.approval != old.approval:
+        return "its approval"
+    for sort, before, after in ("fork", old.forks, new.forks), ("review", old.reviews, new.reviews):
+        for name in sorted({gate.name for gate in before} - {gate.name for gate in after}):
+            return f"the {sort} {name!r}"
+    in_use = unit.fallback and not (unit.stop and unit.stop.cause is Cause.FAILURE)
+    if in_use and all(fallback.name != unit.fallback for fallback in new.fallbacks):
+        return f"the fallback {unit.fallback!r}"
+    return None

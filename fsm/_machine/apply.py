@@ -1,0 +1,156 @@
+"""Applying decisions, fresh or recorded. No guard is evaluated here, and no row looked up."""
+
+from collections.abc import Sequence
+from heapq import heappush
+
+from .inputs import (
+    Answered,
+    Asked,
+    Changed,
+    Input,
+    Interrupted,
+    Noted,
+    Produced,
+    Resumed,
+    RolledBack,
+    Started,
+)
+from .plan import Plan, UnitPlan
+from .state import Event, Run, Setback, Step, Unit
+from .vocabulary import Outcome, State
+
+
+def begin(start: Started, at: float) -> Run:
+    """A run that is ready for its first event."""
+    return Run(start.run_id, start.plan, start.plan.name, start.inputs, start.inputs, at)
+
+
+def apply(run: Run, event: Event) -> None:
+    receive(run, event.input, event.at)
+    for step in event.steps:
+        take(run, run.unit(step.stage, step.task), step)
+
+
+def receive(run: Run, received: Input, at: float) -> None:
+    """Keeps the facts that an input brings, whatever is decided about them."""
+    run.version += 1
+    run.updated = at
+    match received:
+        case Produced() | Asked():
+            run.values[run.version] = received.value
+        case Started() | Changed():
+            _adopt(run, received.plan)
+        case Answered():
+            run.paused = True
+            run.inputs = run.inputs | (received.inputs or {})
+            if received.has_value:
+                run.values[run.version] = received.value
+        case RolledBack() | Interrupted():
+            run.paused = True
+        case Resumed():
+            run.paused = False
+        case Noted():
+            run.open[received.action].notes += ((received.topic, received.data),)
+
+
+def take(run: Run, unit: Unit, step: Step) -> None:
+    source, action = unit.state, unit.action
+    if failure := step.failure:
+        place = unit.attempt, unit.revision, unit.approach, source
+        unit.history += (Setback(*place, failure.kind, failure.reason, failure.rule),)
+    unit.state = step.to
+    unit.path.append((step.rule, step.to))
+    for name, value in step.changes.items():
+        setattr(unit, name, value)
+
+    if unit.action is not action:
+        if action:
+            del run.open[action.id]
+        if unit.action:
+            run.open[unit.action.id] = unit
+            run.issued += 1
+            unit.since = run.updated
+
+    if unit.task is not None:
+        _index_task(run, unit)
+    elif source is State.DONE:
+        if unit.stage in run.trail:
+            _retrace(run)
+    elif unit.state is State.DONE:
+        _move_on(run, unit)
+    elif unit.tasks and unit.state is State.RUNNING:
+        run.agenda = list(range(len(unit.tasks)))
+
+    if run.observer:
+        run.observer(run, unit, source, step)
+
+
+def _index_task(run: Run, task: Unit) -> None:
+    if task.state is State.DONE:
+        for dependent in task.dependents:
+            heappush(run.agenda, dependent.index)
+    elif task.action is None:
+        heappush(run.agenda, task.index)
+
+
+def _move_on(run: Run, stage: Unit) -> None:
+    """Publishes a finished stage's output, and makes the stage after it the current one."""
+    following: Unit | None
+    if stage.outcome is Outcome.REPLACED:
+        following = run.stages[stage.plan.alternative[0].name]
+    else:
+        output = stage.output
+        run.outputs[stage.stage] = len(run.outputs), output
+        while stage.follower is None and stage.replaces is not None:
+            stage = stage.replaces
+            run.outputs[stage.stage] = len(run.outputs), output
+        following = stage.follower
+    run.current = following
+    if following:
+        run.trail[following.stage] = following
+
+
+def _retrace(run: Run) -> None:
+    """Finds the current stage from the top. `outputs` is made anew: attempts keep the old one."""
+    run.current = run.stages[run.plan.stages[0].name]
+    run.trail, run.outputs = {run.current.stage: run.current}, {}
+    while run.current and run.current.state is State.DONE:
+        _move_on(run, run.current)
+    run.agenda = list(range(len(run.current.tasks))) if run.current else []
+
+
+def _adopt(run: Run, plan: Plan) -> None:
+    known, run.stages, run.plan = run.stages, {}, plan
+
+    def lay(path: Sequence[UnitPlan], replaces: Unit | None) -> None:
+        before = None
+        for stage_plan in path:
+            stage = known.get(stage_plan.name) or Unit(stage_plan, stage_plan.name)
+            stage.plan, stage.replaces, stage.follower = stage_plan, replaces, None
+            run.stages[stage.stage] = stage
+            if before:
+                before.follower = stage
+            before = stage
+            if stage_plan.tasks or stage.tasks:
+                _adopt_tasks(stage)
+            if stage_plan.alternative:
+                lay(stage_plan.alternative, stage)
+
+    lay(plan.stages, None)
+    _retrace(run)
+
+
+def _adopt_tasks(stage: Unit) -> None:
+    known = stage.tasks
+    stage.tasks = {
+        plan.name: known.get(plan.name) or Unit(plan, stage.stage, plan.name)
+        for plan in stage.plan.tasks
+    }
+    dependents: dict[str, list[Unit]] = {name: [] for name in stage.tasks}
+    for index, plan in enumerate(stage.plan.tasks):
+        task = stage.tasks[plan.name]
+        task.plan, task.index = plan, index
+        for need in plan.needs:
+            dependents[need].append(task)
+    for name, task in stage.tasks.items():
+        task.dependents = tuple(dependents[name])

@@ -1,0 +1,356 @@
+"""What a row changes in its unit, beside the state. Effects return changes and mutate nothing."""
+
+from hashlib import sha256
+
+from . import queries
+from .inputs import Checked, Rated, Rating, Reviewed
+from .policy import BLIPS, GATE_TRIES, backoff, recipe_for
+from .state import Changes, Due, Ticket
+from .turn import Turn
+from .vocabulary import Outcome, Role, Signal, State, Tactic
+
+_GATE_AFRESH: Changes = {"gate_errors": 0, "gate_waits": 0, "gate_feedback": ""}
+_UNJUDGED: Changes = _GATE_AFRESH | {
+    "checked": 0,
+    "rating": None,
+    "forks": {},
+    "verdicts": (),
+    "stood_in": False,
+    "may_finish": False,
+}
+_OPEN: Changes = {"outcome": None, "stop": None}
+_NEW_BUDGETS: Changes = {
+    "spent": 0,
+    "kinds": {},
+    "verify_failures": 0,
+    "review_failures": 0,
+    "rejections": {},
+    "yellow_revised": False,
+    "extended": False,
+    "fallbacks_used": (),
+    "first_stop": None,
+    "reassigned": None,
+}
+
+
+def nothing(turn: Turn) -> Changes:
+    return {}
+
+
+# --- Handing out
+
+
+def _issue(turn: Turn, role: Role, gate: str | None = None, stand_in: str | None = None) -> Changes:
+    return {"action": Ticket(f"a{turn.run.issued + 1}", role, gate, stand_in)}
+
+
+def _wait(turn: Turn, failures: int) -> Changes:
+    run, unit = turn.run, turn.unit
+    seconds = max(backoff(turn.policy, failures), turn.fault.retry_after or 0)
+    seed = repr((run.run_id, unit.stage, unit.task, unit.attempt)).encode()
+    jitter = int.from_bytes(sha256(seed).digest()[:4]) / 2**32 / 10
+    until = run.updated + seconds * (1 + jitter)
+    return {"action": Ticket(f"a{run.issued + 1}", Role.WAIT, until=until)}
+
+
+def _count_attempt(turn: Turn) -> Changes:
+    return {"attempt": turn.unit.attempt + 1, "revision": 0}
+
+
+def start_attempt(turn: Turn) -> Changes:
+    return _count_attempt(turn) | {"spent": turn.unit.spent + 1} | _issue(turn, Role.WORK)
+
+
+def start_fallback(turn: Turn) -> Changes:
+    return _count_attempt(turn) | _issue(turn, Role.WORK)
+
+
+def start_revision(turn: Turn) -> Changes:
+    return {"revision": turn.unit.revision + 1} | _issue(turn, Role.WORK)
+
+
+def resume_work(turn: Turn) -> Changes:
+    return _issue(turn, Role.WORK)
+
+
+def form_team(turn: Turn) -> Changes:
+    if turn.unit.due is Due.REVISION:
+        return {"revision": turn.unit.revision + 1}
+    return _count_attempt(turn) | {"spent": 1}
+
+
+def start_checks(turn: Turn) -> Changes:
+    return _issue(turn, Role.CHECK)
+
+
+def start_rater(turn: Turn) -> Changes:
+    return _issue(turn, Role.RATE)
+
+
+def start_calibration(turn: Turn) -> Changes:
+    unit, due = turn.unit, queries.next_gate(turn.unit)
+    assert due
+    role, gate = due
+    if gate.alternative and unit.gate_errors == GATE_TRIES - 1:
+        return _issue(turn, role, gate.name, "alternative")
+    if gate.second_opinion and unit.rejections.get(gate.name, 0) >= 2:
+        return _issue(turn, role, gate.name, "second_opinion")
+    return _issue(turn, role, gate.name)
+
+
+# --- Keeping results
+
+
+def close_action(turn: Turn) -> Changes:
+    return {"action": None}
+
+
+def keep_output(turn: Turn) -> Changes:
+    return _UNJUDGED | {"output": turn.run.version}
+
+
+def keep_team_output(turn: Turn) -> Changes:
+    return _UNJUDGED | {"output": {name: task.output for name, task in turn.unit.tasks.items()}}
+
+
+def keep_team_rating(turn: Turn) -> Changes:
+    ratings = [task.rating for task in queries.passed_tasks(turn.unit) if task.rating]
+    if not ratings:
+        return {}
+    lowest = (min(getattr(rating, dimension) for rating in ratings) for dimension in "fcl")
+    return {"rating": Rating(*lowest)}
+
+
+def _gate_answered(turn: Turn) -> Changes:
+    assert turn.unit.action
+    stood_in = turn.unit.stood_in or turn.unit.action.stand_in is not None
+    return _GATE_AFRESH | {"action": None, "stood_in": stood_in} | keep_feedback(turn)
+
+
+def _named(turn: Turn) -> Changes:
+    return {"named": tuple(dict.fromkeys(task for v in turn.rejections for task in v.tasks))}
+
+
+def keep_fork(turn: Turn) -> Changes:
+    assert turn.unit.action
+    forks = turn.unit.forks | {turn.unit.action.gate: turn.run.version}
+    return _gate_answered(turn) | {"forks": forks}
+
+
+def keep_checks(turn: Turn) -> Changes:
+    assert isinstance(turn.input, Checked)
+    if turn.failure:
+        failures = turn.unit.verify_failures + 1
+        return _gate_answered(turn) | _named(turn) | {"verify_failures": failures}
+    return _gate_answered(turn) | {"checked": len(turn.input.verdicts)}
+
+
+def keep_rating(turn: Turn) -> Changes:
+    assert isinstance(turn.input, Rated)
+    return _gate_answered(turn) | {"rating": turn.input.rating}
+
+
+def keep_review(turn: Turn) -> Changes:
+    assert isinstance(turn.input, Reviewed)
+    unit = turn.unit
+    changes = _gate_answered(turn) | {"verdicts": (*unit.verdicts, turn.input.verdict)}
+    if turn.failure:
+        firm = {
+            v.gate: unit.rejections.get(v.gate, 0) + 1 for v in turn.rejections if not v.marginal
+        }
+        changes |= _named(turn)
+        changes |= {
+            "review_failures": unit.review_failures + 1,
+            "rejections": unit.rejections | firm,
+        }
+    return changes
+
+
+def keep_feedback(turn: Turn) -> Changes:
+    """A network blip must not erase what the reviewer said."""
+    if turn.failure is None or turn.failure.kind in BLIPS:
+        return {}
+    return {"feedback": turn.failure.reason}
+
+
+def keep_failure(turn: Turn) -> Changes:
+    gate_broke = turn.unit.state is not State.RUNNING
+    return {"action": None} if gate_broke else {"action": None} | keep_feedback(turn)
+
+
+def reopen_task(turn: Turn) -> Changes:
+    return _OPEN | keep_feedback(turn)
+
+
+# --- Trying again
+
+
+def _differently(turn: Turn) -> Changes:
+    """The next execution is other work than the last: new idempotency key, no old approval."""
+    return {"edition": turn.unit.edition + 1, "approved": None}
+
+
+def retry(turn: Turn) -> Changes:
+    unit, recipe, kind = turn.unit, turn.recipe, turn.fault.kind
+    failures = unit.kinds.get(kind, 0) + 1
+    tactic = recipe.tactics[min(failures, len(recipe.tactics)) - 1] if recipe.tactics else None
+    same_work = kind in BLIPS and not recipe.next_approach and not unit.fallback
+    return ({} if same_work else _differently(turn)) | {
+        "due": Due.ATTEMPT,
+        "kinds": unit.kinds | {kind: failures},
+        "approach_index": unit.approach_index + recipe.next_approach,
+        "fallback": None,
+        "tactic": tactic,
+        "extended": unit.extended or tactic is Tactic.EXTEND_TIMEOUT,
+    }
+
+
+def retry_after_wait(turn: Turn) -> Changes:
+    return retry(turn) | _wait(turn, turn.unit.kinds.get(turn.fault.kind, 0) + 1)
+
+
+def revise(turn: Turn) -> Changes:
+    return _differently(turn) | {"due": Due.REVISION, "tactic": Tactic.REVISE}
+
+
+def add_detail(turn: Turn) -> Changes:
+    return revise(turn) | {"tactic": Tactic.ADD_DETAIL, "yellow_revised": True}
+
+
+def follow_need(turn: Turn) -> Changes:
+    return _OPEN | revise(turn) | {"feedback": turn.feedback}
+
+
+def suspend(turn: Turn) -> Changes:
+    return {"action": None, "due": Due.RESUME}
+
+
+def retry_gate(turn: Turn) -> Changes:
+    return {"gate_errors": turn.unit.gate_errors + 1, "gate_feedback": turn.fault.reason}
+
+
+def retry_gate_after_wait(turn: Turn) -> Changes:
+    waits = turn.unit.gate_waits + 1
+    return retry_gate(turn) | {"gate_waits": waits} | _wait(turn, waits)
+
+
+def fall_back(turn: Turn) -> Changes:
+    unit, fallback = turn.unit, queries.next_fallback(turn.unit)
+    assert fallback
+    return _differently(turn) | {
+        "stop": None,
+        "first_stop": unit.first_stop or unit.stop,
+        "due": Due.FALLBACK,
+        "fallback": fallback.name,
+        "fallbacks_used": (*unit.fallbacks_used, fallback.name),
+        "tactic": Tactic.FALLBACK,
+    }
+
+
+# --- Finishing
+
+
+def pass_in_full(turn: Turn) -> Changes:
+    return {"outcome": Outcome.PASSED}
+
+
+def pass_degraded(turn: Turn) -> Changes:
+    return {"outcome": Outcome.DEGRADED}
+
+
+def _finish_empty(outcome: Outcome) -> Changes:
+    return _UNJUDGED | {"outcome": outcome, "stop": None, "output": None}
+
+
+def skip(turn: Turn) -> Changes:
+    return _finish_empty(Outcome.SKIPPED)
+
+
+def defer(turn: Turn) -> Changes:
+    return _finish_empty(Outcome.DEFERRED)
+
+
+def replace(turn: Turn) -> Changes:
+    return _finish_empty(Outcome.REPLACED)
+
+
+def accept(turn: Turn) -> Changes:
+    given = keep_output(turn) if turn.answer.has_value else {}
+    return given | {"outcome": Outcome.ACCEPTED, "stop": None}
+
+
+# --- New rounds
+
+
+def _new_round(turn: Turn) -> Changes:
+    return _OPEN | _NEW_BUDGETS | {"round": turn.unit.round + 1}
+
+
+def start_over(turn: Turn) -> Changes:
+    return _new_round(turn) | {"due": Due.ATTEMPT, "fallback": None}
+
+
+def _guidance(turn: Turn, feedback: str) -> str:
+    return "\n".join(filter(None, [turn.feedback or feedback, turn.answer.note]))
+
+
+def ask_again(turn: Turn) -> Changes:
+    return _new_round(turn) | {"feedback": _guidance(turn, turn.unit.feedback)}
+
+
+def retry_as_told(turn: Turn) -> Changes:
+    unit, answer, stop = turn.unit, turn.answer, turn.unit.stop
+    told = bool(answer.note or answer.inputs or answer.drop_need)
+    moves_on = bool(stop and not told and recipe_for(turn.policy, stop.kind).next_approach)
+    same_work = stop is not None and (
+        stop.signal is Signal.OUTCOME_UNKNOWN
+        or (stop.kind in BLIPS and not (told or moves_on or unit.fallback))
+    )
+    return (
+        start_over(turn)
+        | ({} if same_work else _differently(turn))
+        | {
+            "approach_index": unit.approach_index + moves_on,
+            "tactic": Tactic.GUIDED,
+            "feedback": _guidance(turn, unit.feedback),
+            "reassigned": answer.assignee,
+            "dropped": (*unit.dropped, answer.drop_need) if answer.drop_need else unit.dropped,
+        }
+    )
+
+
+def retry_gate_as_told(turn: Turn) -> Changes:
+    return ask_again(turn) | _GATE_AFRESH | {"spent": 1, "reassigned": turn.answer.assignee}
+
+
+def approve_start(turn: Turn) -> Changes:
+    return {"stop": None, "may_start": True}
+
+
+def approve_work(turn: Turn) -> Changes:
+    return {"stop": None, "due": Due.RESUME}
+
+
+def approve_finish(turn: Turn) -> Changes:
+    return {"stop": None, "may_finish": True}
+
+
+def roll_back(turn: Turn) -> Changes:
+    return {"rolled_back": True}
+
+
+def _undo(turn: Turn) -> Changes:
+    withdrawn = _UNJUDGED | {"action": None, "output": None, "may_start": False, "named": ()}
+    return start_over(turn) | _differently(turn) | withdrawn
+
+
+def reopen(turn: Turn) -> Changes:
+    return _undo(turn) | {"tactic": Tactic.ENHANCE, "feedback": turn.feedback}
+
+
+def reroute(turn: Turn) -> Changes:
+    return reopen(turn) | {"approach_index": turn.unit.approach_index + 1}
+
+
+def withdraw(turn: Turn) -> Changes:
+    return _undo(turn) | {"approach_index": 0, "tactic": None, "feedback": ""}

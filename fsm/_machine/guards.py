@@ -1,0 +1,306 @@
+"""The questions that the table asks. Each answers with a real bool: `transitions` uses `==`."""
+
+from . import queries
+from .inputs import Failed, Interrupted, Produced, Rated
+from .policy import GATE_BUDGETS, GATE_TRIES, PROTECTED
+from .state import Cause, Due, Stop
+from .turn import Turn
+from .vocabulary import Outcome, Role, State
+
+# --- Starting
+
+
+def has_room(turn: Turn) -> bool:
+    """Whether an action may be handed out. A task that is backing off keeps its place."""
+    return not turn.run.paused and len(turn.run.open) < turn.policy.max_parallel
+
+
+def may_begin(turn: Turn) -> bool:
+    unit = turn.unit
+    return has_room(turn) and (unit.task is None or queries.needs_met(turn.run, unit))
+
+
+def needs_approval_before(turn: Turn) -> bool:
+    return turn.unit.plan.approval == "before" and not turn.unit.may_start
+
+
+def is_team(turn: Turn) -> bool:
+    return bool(turn.unit.tasks)
+
+
+def team_may_form(turn: Turn) -> bool:
+    return is_team(turn) and not turn.run.paused
+
+
+def attempt_due(turn: Turn) -> bool:
+    unit = turn.unit
+    return unit.due is Due.ATTEMPT and not attempts_spent(turn) and may_begin(turn)
+
+
+def attempt_withheld(turn: Turn) -> bool:
+    return turn.unit.due is Due.ATTEMPT and attempts_spent(turn)
+
+
+def revision_due(turn: Turn) -> bool:
+    return turn.unit.due is Due.REVISION and may_begin(turn)
+
+
+def fallback_due(turn: Turn) -> bool:
+    return turn.unit.due is Due.FALLBACK and may_begin(turn)
+
+
+def resumption_due(turn: Turn) -> bool:
+    return turn.unit.due is Due.RESUME and may_begin(turn)
+
+
+# --- Gates
+
+
+def for_another_stage(turn: Turn) -> bool:
+    return isinstance(turn.input, Produced) and turn.input.stage not in (None, turn.unit.stage)
+
+
+def sound(turn: Turn) -> bool:
+    return turn.failure is None
+
+
+def checks_done(turn: Turn) -> bool:
+    return turn.unit.checked >= len(turn.unit.plan.checks)
+
+
+def rating_done(turn: Turn) -> bool:
+    return turn.unit.rating is not None or not (turn.unit.plan.rater or turn.unit.tasks)
+
+
+def earlier_gate_added(turn: Turn) -> bool:
+    unit = turn.unit
+    return not checks_done(turn) or (unit.plan.rater is not None and unit.rating is None)
+
+
+def green(turn: Turn) -> bool:
+    assert isinstance(turn.input, Rated)
+    return sound(turn) and turn.input.rating.score >= turn.policy.green_from
+
+
+def calibration_due(turn: Turn) -> bool:
+    return queries.next_gate(turn.unit) is not None and has_room(turn)
+
+
+def calibrated(turn: Turn) -> bool:
+    return queries.next_gate(turn.unit) is None
+
+
+def needs_approval_after(turn: Turn) -> bool:
+    return turn.unit.plan.approval == "after" and not turn.unit.may_finish and calibrated(turn)
+
+
+def passed_in_full(turn: Turn) -> bool:
+    unit = turn.unit
+    return (
+        not (unit.fallback or unit.stood_in)
+        and not (unit.tasks and len(queries.passed_tasks(unit)) < len(unit.tasks))
+        and calibrated(turn)
+    )
+
+
+def gate_tries_spent(turn: Turn) -> bool:
+    return turn.unit.gate_errors + 1 >= GATE_TRIES
+
+
+# --- Failing
+
+
+def never_retried(turn: Turn) -> bool:
+    return turn.recipe.retries == 0
+
+
+def past_limit(turn: Turn) -> bool:
+    """Whether this failure is one more than its kind's own retry limit allows."""
+    if isinstance(turn.input, Failed) and turn.input.halted:
+        return True
+    limit = turn.recipe.retries
+    return (
+        not turn.marginal and limit is not None and turn.unit.kinds.get(turn.fault.kind, 0) >= limit
+    )
+
+
+def attempts_spent(turn: Turn) -> bool:
+    return turn.unit.spent >= queries.max_attempts(turn.unit, turn.policy)
+
+
+def no_attempt_left(turn: Turn) -> bool:
+    return not turn.marginal and attempts_spent(turn)
+
+
+def waits(turn: Turn) -> bool:
+    return turn.recipe.waits
+
+
+def revisable(turn: Turn) -> bool:
+    return turn.marginal and turn.unit.plan.idempotent
+
+
+def unrepeatable(turn: Turn) -> bool:
+    return not turn.unit.plan.idempotent
+
+
+def outcome_unknown(turn: Turn) -> bool:
+    assert isinstance(turn.input, Failed | Interrupted)
+    retryable = turn.failure is not None and not never_retried(turn)
+    return unrepeatable(turn) and (turn.input.cut_short or retryable)
+
+
+def is_waiting(turn: Turn) -> bool:
+    return turn.unit.action is not None and turn.unit.action.role is Role.WAIT
+
+
+def expert_review_due(turn: Turn) -> bool:
+    return turn.unit.verify_failures + 1 == turn.policy.expert_review_after
+
+
+def verify_budget_reached(turn: Turn) -> bool:
+    budget = turn.policy.verify_budget or GATE_BUDGETS[turn.policy.mode]
+    return turn.unit.verify_failures + 1 >= budget
+
+
+def review_budget_reached(turn: Turn) -> bool:
+    budget = turn.policy.review_budget or GATE_BUDGETS[turn.policy.mode]
+    return turn.unit.review_failures + 1 >= budget
+
+
+def reviews_contradict(turn: Turn) -> bool:
+    return sum(not verdict.marginal for verdict in turn.rejections) >= 2
+
+
+# --- Rolling back
+
+
+def _may_roll_back(turn: Turn) -> bool:
+    if turn.unit.rolled_back:
+        return False
+    reopened = queries.stages_from(turn.run, queries.rollback_target(turn.run, turn.unit))
+    return all(plan.idempotent for stage in reopened for plan in (stage.plan, *stage.plan.tasks))
+
+
+def timeout_rolls_back(turn: Turn) -> bool:
+    rollback = turn.unit.plan.rollback
+    timed_out = isinstance(turn.input, Failed) and turn.input.timed_out
+    return rollback is not None and rollback.on_timeout and timed_out and _may_roll_back(turn)
+
+
+def failures_roll_back(turn: Turn) -> bool:
+    rollback = turn.unit.plan.rollback
+    if rollback is None or rollback.failures_above is None:
+        return False
+    return turn.unit.verify_failures + 1 > rollback.failures_above and _may_roll_back(turn)
+
+
+def score_rolls_back(turn: Turn) -> bool:
+    assert isinstance(turn.input, Rated)
+    rollback = turn.unit.plan.rollback
+    if rollback is None or rollback.score_below is None:
+        return False
+    return turn.input.rating.score < rollback.score_below and _may_roll_back(turn)
+
+
+def has_alternative(turn: Turn) -> bool:
+    return bool(turn.unit.plan.alternative)
+
+
+# --- After giving up
+
+
+def _stop(turn: Turn) -> Stop:
+    assert turn.unit.stop
+    return turn.unit.stop
+
+
+def fallback_hit_protected_stop(turn: Turn) -> bool:
+    return turn.unit.first_stop is not None and turn.fault.kind in PROTECTED
+
+
+def fallback_after_block(turn: Turn) -> bool:
+    return turn.unit.first_stop is not None and turn.unit.first_stop.state is State.BLOCKED
+
+
+def fallback_after_escalation(turn: Turn) -> bool:
+    return turn.unit.first_stop is not None and turn.unit.first_stop.state is State.ESCALATED
+
+
+def fallback_left(turn: Turn) -> bool:
+    return not _stop(turn).protected and queries.next_fallback(turn.unit) is not None
+
+
+def alternative_open(turn: Turn) -> bool:
+    all_failed = all(turn.run.stages[name].gave_up for name in turn.unit.plan.if_failed)
+    return not _stop(turn).protected and has_alternative(turn) and all_failed
+
+
+def deferrable(turn: Turn) -> bool:
+    return not (_stop(turn).protected or turn.unit.plan.critical or queries.dependents(turn.unit))
+
+
+# --- Teams
+
+
+def _team_idle(turn: Turn) -> bool:
+    return is_team(turn) and not turn.run.open and not turn.run.paused
+
+
+def _speaker(turn: Turn) -> Stop | None:
+    stopped = queries.stopped_tasks(turn.unit) if _team_idle(turn) else []
+    return stopped[0].stop if stopped else None
+
+
+def task_escalated(turn: Turn) -> bool:
+    stop = _speaker(turn)
+    return stop is not None and stop.state is State.ESCALATED
+
+
+def named_task_spent(turn: Turn) -> bool:
+    stop = _speaker(turn)
+    return stop is not None and stop.origin is State.DONE
+
+
+def task_failed(turn: Turn) -> bool:
+    return _speaker(turn) is not None
+
+
+def all_deferred(turn: Turn) -> bool:
+    tasks = turn.unit.tasks.values()
+    return _team_idle(turn) and all(task.outcome is Outcome.DEFERRED for task in tasks)
+
+
+def team_finished(turn: Turn) -> bool:
+    return _team_idle(turn)
+
+
+# --- Answers
+
+
+def _stopped_by(turn: Turn, cause: Cause, origin: State) -> bool:
+    return _stop(turn).cause is cause and _stop(turn).origin is origin
+
+
+def awaits_start(turn: Turn) -> bool:
+    return _stopped_by(turn, Cause.APPROVAL, State.PENDING)
+
+
+def awaits_go_ahead(turn: Turn) -> bool:
+    return _stopped_by(turn, Cause.APPROVAL, State.RUNNING)
+
+
+def awaits_finish(turn: Turn) -> bool:
+    return _stopped_by(turn, Cause.APPROVAL, State.CALIBRATING)
+
+
+def checks_broke(turn: Turn) -> bool:
+    return _stopped_by(turn, Cause.BROKEN_GATE, State.VERIFYING)
+
+
+def rater_broke(turn: Turn) -> bool:
+    return _stopped_by(turn, Cause.BROKEN_GATE, State.PACS)
+
+
+def calibration_broke(turn: Turn) -> bool:
+    return _stopped_by(turn, Cause.BROKEN_GATE, State.CALIBRATING)

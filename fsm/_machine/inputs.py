@@ -1,0 +1,141 @@
+"""Everything that can come in to the machine. With its time, an input decides all that follows."""
+
+from typing import Any
+
+from attrs import frozen
+
+from .failure import Failure
+from .plan import Plan
+from .vocabulary import Choice, Kind
+
+
+@frozen
+class Rating:
+    """A self-rating in three dimensions, each a whole number from 0 to 100."""
+
+    f: int
+    c: int
+    l: int  # noqa: E741 - the dimension's name
+
+    @property
+    def score(self) -> int:
+        """pACS: an output is as good as its weakest dimension."""
+        return min(self.f, self.c, self.l)
+
+    @property
+    def weakest(self) -> str:
+        return "FCL"[(self.f, self.c, self.l).index(self.score)]
+
+
+@frozen
+class Judgement:
+    """A verdict that makes sense, under the name of the check or review that gave it."""
+
+    gate: str
+    passed: bool
+    reason: str = ""
+    marginal: bool = False
+    kind: Kind = Kind.LOGIC
+    score: int | None = None
+    tasks: tuple[str, ...] = ()
+
+
+@frozen
+class Started:
+    format: int
+    run_id: str
+    plan: Plan
+    inputs: dict[str, Any]
+
+
+@frozen
+class Changed:
+    plan: Plan
+
+
+@frozen
+class Resumed:
+    """A driver takes up a run that an answer, a rollback or an interruption left paused."""
+
+
+@frozen
+class Answered:
+    choice: Choice
+    note: str = ""
+    inputs: dict[str, Any] | None = None
+    has_value: bool = False
+    value: Any = None
+    escalation: str | None = None
+    task: str | None = None
+    assignee: str | None = None
+    drop_need: str | None = None
+
+
+@frozen
+class RolledBack:
+    stage: str
+    note: str = ""
+
+
+@frozen
+class Report:
+    """News of one open action."""
+
+    action: str
+
+
+@frozen
+class Produced(Report):
+    value: Any = None
+    stage: str | None = None  # the stage that the result claims to be for
+
+
+@frozen
+class Checked(Report):
+    verdicts: tuple[Judgement, ...]
+
+
+@frozen
+class Rated(Report):
+    rating: Rating
+
+
+@frozen
+class Reviewed(Report):
+    verdict: Judgement
+
+
+@frozen
+class Failed(Report):
+    failure: Failure
+    cut_short: bool = False  # by a crash or the timeout
+    timed_out: bool = False
+    halted: bool = False  # the watchdog has already spent this kind's retries
+    evidence: Any = None
+
+
+@frozen
+class Asked(Report):
+    """The work cannot go on without an approval. `value` says where it stood."""
+
+    reason: str
+    value: Any = None
+
+
+@frozen
+class Interrupted(Report):
+    cut_short: bool = False  # not so if the handler paused itself, or was never called
+
+
+@frozen
+class Waited(Report):
+    pass
+
+
+@frozen
+class Noted(Report):
+    topic: str
+    data: Any
+
+
+Input = Started | Changed | Resumed | Answered | RolledBack | Report

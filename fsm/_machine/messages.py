@@ -1,0 +1,77 @@
+"""Whom a row tells. A unit never changes another: it sends a trigger, and the table decides."""
+
+from collections.abc import Callable, Sequence
+
+from attrs import evolve
+
+from . import queries
+from .state import Unit
+from .turn import Trigger, Turn
+from .vocabulary import Outcome
+
+Then = Callable[[Turn], list[Turn]]
+
+
+def halt_the_rest(turn: Turn) -> list[Turn]:
+    busy = {turn.run.stages[turn.unit.stage]: None} | dict.fromkeys(turn.run.open.values())
+    return [turn.tell(unit, Trigger.HALT) for unit in busy if unit is not turn.unit]
+
+
+def same_to_tasks(turn: Turn) -> list[Turn]:
+    return [turn.tell(task, turn.trigger, turn.feedback) for task in turn.unit.tasks.values()]
+
+
+def reopen_from(turn: Turn, target: Unit, trigger: Trigger, feedback: str) -> list[Turn]:
+    later = queries.stages_from(turn.run, target)[1:]
+    return [turn.tell(target, trigger, feedback), *(turn.tell(s, Trigger.WITHDRAW) for s in later)]
+
+
+def roll_back(turn: Turn) -> list[Turn]:
+    assert turn.unit.plan.rollback
+    target, reason = queries.rollback_target(turn.run, turn.unit), turn.fault.reason
+    if turn.unit.plan.rollback.to == "previous":
+        return reopen_from(turn, target, Trigger.REOPEN, reason)
+    detour = turn.tell(target, Trigger.DETOUR, reason)
+    return [*reopen_from(turn, target, Trigger.REROUTE, reason), detour]
+
+
+def brief_alternative(turn: Turn) -> list[Turn]:
+    first = turn.run.stages[turn.unit.plan.alternative[0].name]
+    return [turn.tell(first, Trigger.REOPEN, turn.feedback)]
+
+
+def warn_downstream(turn: Turn, tasks: Sequence[Unit]) -> list[Turn]:
+    news = "the output of a task that this one needs has changed"
+    return [turn.tell(task, Trigger.NEED_CHANGED, news) for task in queries.downstream(tasks)]
+
+
+def _last_named(stage: Unit) -> list[Unit]:
+    if not stage.named:
+        return queries.passed_tasks(stage)
+    tasks = stage.tasks.values()
+    return [t for t in tasks if t.task in stage.named and t.outcome is not Outcome.SKIPPED]
+
+
+def send_back(turn: Turn) -> list[Turn]:
+    """Each task hears the verdicts that name it, and those that name nobody."""
+
+    def verdict_on(task: Unit) -> Turn:
+        heard = [v.reason for v in turn.rejections if not v.tasks or task.task in v.tasks]
+        told = turn.tell(task, Trigger.SEND_BACK)
+        told.failure = evolve(turn.fault, reason="\n".join(heard))
+        told.marginal = turn.marginal and task.outcome is Outcome.PASSED
+        return told
+
+    named = _last_named(turn.unit)
+    return [*map(verdict_on, named), *warn_downstream(turn, named)]
+
+
+def retry_tasks(turn: Turn) -> list[Turn]:
+    stage = turn.unit
+    if stopped := queries.stopped_tasks(stage):
+        return [turn.tell(task, Trigger.RETRY) for task in stopped]
+    tasks = list(stage.tasks.values())
+    if any(task.outcome is not Outcome.DEFERRED for task in tasks):
+        tasks = _last_named(stage)
+    retries = [turn.tell(task, Trigger.RETRY, stage.feedback) for task in tasks]
+    return [*retries, *warn_downstream(turn, tasks)]

@@ -1,0 +1,78 @@
+"""A workflow as the log records it: its shape and policy, with handlers only by name."""
+
+from collections.abc import Iterator, Sequence
+
+from attrs import frozen
+
+from .policy import Policy
+
+APPROACHES = ("A", "B", "C")
+
+
+@frozen
+class GatePlan:
+    """A fork or review."""
+
+    name: str
+    run: str
+    alternative: str | None = None
+    second_opinion: str | None = None
+
+
+@frozen
+class FallbackPlan:
+    name: str
+    run: str
+    impact: str
+
+
+@frozen
+class RollbackPlan:
+    to: str
+    score_below: int | None = None
+    failures_above: int | None = None
+    on_timeout: bool = False
+
+
+@frozen
+class UnitPlan:
+    """A stage or a task."""
+
+    name: str
+    run: str | None = None
+    output_file: str | None = None
+    checks: tuple[str, ...] = ()
+    rater: str | None = None
+    approaches: tuple[str, ...] = APPROACHES
+    max_attempts: int | None = None
+    timeout: float | None = None
+    idempotent: bool = True
+    # Stages only.
+    forks: tuple[GatePlan, ...] = ()
+    reviews: tuple[GatePlan, ...] = ()
+    approval: str | None = None
+    fallbacks: tuple[FallbackPlan, ...] = ()
+    alternative: "tuple[UnitPlan, ...]" = ()
+    if_failed: tuple[str, ...] = ()
+    rollback: RollbackPlan | None = None
+    tasks: "tuple[UnitPlan, ...]" = ()
+    # Tasks only.
+    needs: tuple[str, ...] = ()
+    critical: bool = True
+    assignees: tuple[str, ...] = ()
+
+
+@frozen
+class Plan:
+    name: str
+    stages: tuple[UnitPlan, ...]
+    policy: Policy
+    source: str | None = None  # the workflow file, if there is one
+
+
+def every_stage(stages: Sequence[UnitPlan]) -> Iterator[UnitPlan]:
+    """The stages in order, each followed by those of its alternative path."""
+    for stage in stages:
+        yield stage
+        if stage.alternative:
+            yield from every_stage(stage.alternative)

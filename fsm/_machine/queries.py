@@ -1,0 +1,83 @@
+"""Facts about a run that guards, effects and messages all ask for."""
+
+from collections.abc import Iterable
+
+from .plan import FallbackPlan, GatePlan
+from .policy import Policy
+from .state import Run, Unit
+from .vocabulary import Outcome, Role, State
+
+
+def max_attempts(unit: Unit, policy: Policy) -> int:
+    return unit.plan.max_attempts or policy.max_attempts
+
+
+def next_gate(unit: Unit) -> tuple[Role, GatePlan] | None:
+    """The first fork, or else review, that has not seen this output."""
+    for fork in unit.plan.forks:
+        if fork.name not in unit.forks:
+            return Role.FORK, fork
+    for review in unit.plan.reviews:
+        if all(verdict.gate != review.name for verdict in unit.verdicts):
+            return Role.REVIEW, review
+    return None
+
+
+def next_fallback(unit: Unit) -> FallbackPlan | None:
+    return next((f for f in unit.plan.fallbacks if f.name not in unit.fallbacks_used), None)
+
+
+def pacs_score(unit: Unit) -> int | None:
+    """The lowest review score if there is one, else the self-rating."""
+    scores = [verdict.score for verdict in unit.verdicts if verdict.score is not None]
+    return min(scores, default=unit.rating.score if unit.rating else None)
+
+
+def passed_tasks(stage: Unit) -> list[Unit]:
+    return [task for task in stage.tasks.values() if task.outcome is Outcome.PASSED]
+
+
+def stopped_tasks(stage: Unit) -> list[Unit]:
+    """The first speaks for the team: a protected stop, else the first declared."""
+    stopped = [(not t.stop.protected, t.index, t) for t in stage.tasks.values() if t.stop]
+    return [task for *_, task in sorted(stopped)]
+
+
+def dependents(task: Unit) -> list[Unit]:
+    return [other for other in task.dependents if task.task not in other.dropped]
+
+
+def downstream(tasks: Iterable[Unit]) -> list[Unit]:
+    """The passed tasks that were built on these, directly or not."""
+    found: dict[Unit, None] = {}
+    frontier = list(tasks)
+    while frontier:
+        for task in dependents(frontier.pop()):
+            if task.outcome is Outcome.PASSED and task not in found:
+                found[task] = None
+                frontier.append(task)
+    return sorted(found, key=lambda task: task.index)
+
+
+def needs_met(run: Run, task: Unit) -> bool:
+    team = run.stages[task.stage].tasks
+    # Backwards, since the need that is declared last tends to finish last.
+    return all(
+        team[need].state is State.DONE or need in task.dropped for need in reversed(task.plan.needs)
+    )
+
+
+def stages_from(run: Run, first: Unit) -> list[Unit]:
+    """`first`, and the stages that the run has reached after it."""
+    trail = list(run.trail.values())
+    return trail[trail.index(first) :]
+
+
+def rollback_target(run: Run, stage: Unit) -> Unit:
+    assert stage.plan.rollback
+    trail = list(run.trail.values())
+    earlier = [other for other in trail[:-1] if other.outcome is not Outcome.REPLACED]
+    if stage.plan.rollback.to == "previous":
+        return earlier[-1] if earlier else stage
+    gated = [s for s in earlier if s.plan.checks or s.plan.rater or s.plan.reviews]
+    return trail[trail.index(gated[-1]) + 1] if gated else trail[0]

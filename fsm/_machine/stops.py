@@ -1,0 +1,124 @@
+"""The effects of rows that end in BLOCKED or ESCALATED: each says who is needed, and why."""
+
+from collections.abc import Callable
+from typing import Any
+
+from attrs import evolve
+
+from . import queries
+from .inputs import Asked, Failed, Produced
+from .policy import PROTECTED
+from .state import Cause, Changes, Stop
+from .turn import Turn
+from .vocabulary import Kind, Recipient, Signal, State
+
+Effect = Callable[[Turn], Changes]
+
+
+def _id(turn: Turn) -> str:
+    return f"e{turn.run.version}"
+
+
+def _stop(
+    turn: Turn, kind: Kind, signal: Signal, to: Recipient, reason: str, **more: Any
+) -> Changes:
+    unit = turn.unit
+    stop = Stop(
+        _id(turn), turn.rule, unit.state, State(turn.state), kind, signal, to, reason, **more
+    )
+    if kind in PROTECTED or stop.cause is not Cause.FAILURE or not unit.plan.idempotent:
+        stop = evolve(stop, protected=True)
+    gave_up = unit.gave_up or not stop.protected
+    return {"stop": stop, "action": None, "outcome": None, "gave_up": gave_up}
+
+
+def because_of_failure(
+    signal: Signal | None = None, to: Recipient | None = None, **more: Any
+) -> Effect:
+    """Stops with the turn's failure. What is not given comes from the kind's recipe."""
+
+    def effect(turn: Turn) -> Changes:
+        failure, recipe = turn.fault, turn.recipe
+        evidence = turn.input.evidence if isinstance(turn.input, Failed) else None
+        needed = signal or recipe.signal, to or recipe.to
+        return _stop(turn, failure.kind, *needed, failure.reason, evidence=evidence, **more)
+
+    return effect
+
+
+def review_budget(turn: Turn) -> Changes:
+    to = Recipient.ORCHESTRATOR if turn.unit.tasks else Recipient.TEAM_LEAD
+    return because_of_failure(Signal.BUDGET_EXHAUSTED, to)(turn)
+
+
+def no_attempt(turn: Turn) -> Changes:
+    last = turn.unit.history[-1]
+    return _stop(turn, last.kind, Signal.ATTEMPTS_EXHAUSTED, Recipient.TEAM_LEAD, last.reason)
+
+
+def approval(reason: str) -> Effect:
+    needed = Signal.APPROVAL_REQUIRED, Recipient.USER
+    return lambda turn: _stop(turn, Kind.APPROVAL_BLOCKED, *needed, reason, cause=Cause.APPROVAL)
+
+
+def work_asked(turn: Turn) -> Changes:
+    assert isinstance(turn.input, Asked)
+    return approval(turn.input.reason)(turn) | {"approved": turn.run.version}
+
+
+def cut_short(turn: Turn) -> Changes:
+    reason = "the work was interrupted, and may or may not have taken effect"
+    return _stop(turn, Kind.TRANSIENT, Signal.OUTCOME_UNKNOWN, Recipient.USER, reason)
+
+
+def stale_need(turn: Turn) -> Changes:
+    return _stop(turn, Kind.LOGIC, Signal.DECISION_REQUIRED, Recipient.USER, turn.feedback)
+
+
+def as_first_stop(turn: Turn) -> Changes:
+    assert turn.unit.first_stop
+    return {"stop": evolve(turn.unit.first_stop, id=_id(turn))}
+
+
+def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Effect:
+    """Stops a team in the words of the task that speaks for it."""
+
+    def effect(turn: Turn) -> Changes:
+        task = queries.stopped_tasks(turn.unit)[0]
+        stop = task.stop
+        assert stop
+        needed = signal or stop.signal, to or stop.to
+        more = {"protected": stop.protected, "task": task.task, "evidence": stop.evidence}
+        return _stop(turn, stop.kind, *needed, stop.reason, **more)
+
+    return effect
+
+
+def nothing_done(turn: Turn) -> Changes:
+    last = next(iter(turn.unit.tasks.values())).history[-1]
+    reason = f"every task was deferred, the first for this: {last.reason}"
+    return _stop(turn, last.kind, Signal.TASK_FAILED, Recipient.ORCHESTRATOR, reason)
+
+
+def _for_good(turn: Turn, signal: Signal, reason: str, task: str | None = None) -> Changes:
+    stop = _stop(
+        turn, Kind.UNRECOVERABLE, signal, Recipient.USER, reason, protected=True, task=task
+    )
+    return stop | {"aborted": True}
+
+
+def step_mismatch(turn: Turn) -> Changes:
+    assert isinstance(turn.input, Produced)
+    reason = f"the result is for stage {turn.input.stage!r}, not {turn.unit.stage!r}"
+    return _for_good(turn, Signal.STEP_MISMATCH, reason)
+
+
+def abort(turn: Turn) -> Changes:
+    if stop := turn.unit.stop:
+        return {"stop": evolve(stop, state=State.BLOCKED, protected=True), "aborted": True}
+    return _for_good(turn, Signal.DECISION_REQUIRED, turn.answer.note or "aborted by an answer")
+
+
+def halt(turn: Turn) -> Changes:
+    assert turn.sender and turn.sender.stop
+    return _for_good(turn, turn.sender.stop.signal, turn.sender.stop.reason, turn.sender.task)

@@ -1,0 +1,292 @@
+"""The machine: every transition there is, one named row each.
+
+A stage, or a task of a team, goes PENDING, RUNNING, VERIFYING, PACS, CALIBRATING, DONE. News of an
+action, an answer or a message from another unit is a trigger. Of the rows that take that trigger
+in the unit's state, the first whose guard holds fires, so order is priority. Then the unit is
+asked to `advance` until it has an action open or no row takes it.
+
+Giving up is a move to BLOCKED or ESCALATED like any other. From there a fallback, an alternative
+path or a deferral may advance in the same decision; if none does, the run rests.
+"""
+
+from collections.abc import Callable
+
+from attrs import frozen
+
+from . import effects, guards, messages, stops
+from .state import Cause
+from .turn import Trigger, Turn
+from .vocabulary import Recipient, Signal, State
+
+PENDING, RUNNING, VERIFYING, PACS, CALIBRATING, DONE, BLOCKED, ESCALATED = State
+STAY = None
+USER, TEAM_LEAD, ORCHESTRATOR = Recipient
+
+Moments = tuple[tuple[State, Trigger], ...]
+
+
+@frozen
+class Row:
+    name: str
+    on: Moments
+    guard: Callable[[Turn], bool] | None
+    target: State | None
+    reason: str
+    effect: stops.Effect = effects.nothing
+    then: messages.Then | None = None
+
+
+def on(trigger: Trigger, *sources: State) -> Moments:
+    return tuple((source, trigger) for source in sources)
+
+
+def idle(*sources: State) -> Moments:
+    return on(Trigger.ADVANCE, *sources)
+
+
+GATES = VERIFYING, PACS, CALIBRATING
+STOPPED = BLOCKED, ESCALATED
+
+WORK_FAILED = on(Trigger.FAILED, RUNNING)
+GATE_FAILED = on(Trigger.FAILED, *GATES)
+CHECKED = on(Trigger.CHECKED, VERIFYING)
+RATED = on(Trigger.RATED, PACS)
+REVIEWED = on(Trigger.REVIEWED, CALIBRATING)
+SENT_BACK = on(Trigger.SEND_BACK, DONE)
+OWN_FAILURE = WORK_FAILED + CHECKED + RATED + REVIEWED
+ANY_FAILURE = OWN_FAILURE + SENT_BACK
+
+# What a trigger records whichever row takes it.
+ALWAYS: dict[Trigger, stops.Effect] = {
+    Trigger.PRODUCED: effects.close_action,
+    Trigger.CHECKED: effects.keep_checks,
+    Trigger.RATED: effects.keep_rating,
+    Trigger.REVIEWED: effects.keep_review,
+    Trigger.FAILED: effects.keep_failure,
+    Trigger.SEND_BACK: effects.reopen_task,
+}
+
+failing = stops.because_of_failure
+
+# fmt: off
+SECTIONS: dict[str, tuple[Row, ...]] = {
+    "Starting": (
+        Row("approval_before", idle(PENDING), guards.needs_approval_before, ESCALATED,
+            "The stage needs an approval before any work.",
+            stops.approval("the stage waits for approval to start")),
+        Row("team_formed", idle(PENDING), guards.team_may_form, RUNNING,
+            "The team forms, and its tasks run as far as their needs allow.", effects.form_team),
+        Row("attempt_started", idle(PENDING), guards.attempt_due, RUNNING,
+            "A new attempt is handed out.", effects.start_attempt),
+        Row("revision_started", idle(PENDING), guards.revision_due, RUNNING,
+            "The output is handed back for revision, within the same attempt.",
+            effects.start_revision),
+        Row("fallback_started", idle(PENDING), guards.fallback_due, RUNNING,
+            "The fallback is handed out as one further attempt.", effects.start_fallback),
+        Row("attempt_resumed", idle(PENDING), guards.resumption_due, RUNNING,
+            "The same attempt is handed out again, at no cost.", effects.resume_work),
+        Row("attempt_withheld", idle(PENDING), guards.attempt_withheld, BLOCKED,
+            "A lowered limit leaves no room for the attempt that was due.", stops.no_attempt),
+        Row("wait_over", on(Trigger.WAITED, PENDING, *GATES), None, STAY,
+            "The wait is over.", effects.close_action),
+    ),
+    "Passing the gates": (
+        Row("step_mismatch", on(Trigger.PRODUCED, RUNNING, CALIBRATING), guards.for_another_stage,
+            BLOCKED, "The result claims to be for another stage, so the run is aborted.",
+            stops.step_mismatch, messages.halt_the_rest),
+        Row("output_received", on(Trigger.PRODUCED, RUNNING), None, VERIFYING,
+            "The work gave an output.", effects.keep_output),
+        Row("no_checks", idle(VERIFYING), guards.checks_done, PACS,
+            "No check is left to run on this output."),
+        Row("checks_started", idle(VERIFYING), guards.has_room, STAY,
+            "The checks are handed out.", effects.start_checks),
+        Row("checks_passed", CHECKED, guards.sound, PACS,
+            "Every check passed."),
+        Row("no_rater", idle(PACS), guards.rating_done, CALIBRATING,
+            "No rater is left to run on this output."),
+        Row("team_rated", idle(PACS), guards.is_team, CALIBRATING,
+            "A team's rating is the lowest of its tasks', and is judged no further.",
+            effects.keep_team_rating),
+        Row("rater_started", idle(PACS), guards.has_room, STAY,
+            "The rater is handed out.", effects.start_rater),
+        Row("green", RATED, guards.green, CALIBRATING,
+            "The self-rating is GREEN."),
+        Row("yellow", RATED, guards.sound, CALIBRATING,
+            "The self-rating is YELLOW: it passes with a caution."),
+        Row("gate_added", idle(CALIBRATING), guards.earlier_gate_added, VERIFYING,
+            "The workflow has gained a check or rater that this output has not met."),
+        Row("approval_after", idle(CALIBRATING), guards.needs_approval_after, ESCALATED,
+            "Every gate passed, and the output needs an approval.",
+            stops.approval("every gate passed, and the output waits for approval")),
+        Row("passed", idle(CALIBRATING), guards.passed_in_full, DONE,
+            "Every gate passed this output.", effects.pass_in_full),
+        Row("degraded", idle(CALIBRATING), guards.calibrated, DONE,
+            "Every gate passed, but by way of a fallback, a stand-in or a short team.",
+            effects.pass_degraded),
+        Row("calibration_started", idle(CALIBRATING), guards.calibration_due, STAY,
+            "The next fork or review is handed out.", effects.start_calibration),
+        Row("fork_received", on(Trigger.PRODUCED, CALIBRATING), None, STAY,
+            "The fork's result is kept beside the output.", effects.keep_fork),
+        Row("review_received", REVIEWED, guards.sound, STAY,
+            "The verdict is kept. Rejections are weighed once every review has spoken."),
+    ),
+    "A fallback fails": (
+        Row("fallback_stopped", OWN_FAILURE, guards.fallback_hit_protected_stop, ESCALATED,
+            "The fallback met a protected stop.", failing()),
+        Row("fallback_blocked", OWN_FAILURE, guards.fallback_after_block, BLOCKED,
+            "The fallback failed, so the stage is blocked as it was.", stops.as_first_stop),
+        Row("fallback_escalated", OWN_FAILURE, guards.fallback_after_escalation, ESCALATED,
+            "The fallback failed, so the stage is escalated as it was.", stops.as_first_stop),
+    ),
+    "A gate rejects the output": (
+        Row("verdict_hopeless", CHECKED + REVIEWED, guards.never_retried, ESCALATED,
+            "A verdict names a kind of failure that is never retried.", failing()),
+        Row("failures_roll_back", CHECKED, guards.failures_roll_back, PENDING,
+            "The checks have failed more often than the stage's rollback allows.",
+            effects.roll_back, messages.roll_back),
+        Row("score_rolls_back", RATED, guards.score_rolls_back, PENDING,
+            "The self-rating is below what the stage's rollback allows.",
+            effects.roll_back, messages.roll_back),
+        Row("expert_review", CHECKED, guards.expert_review_due, ESCALATED,
+            "The checks have failed often enough to call in an expert.",
+            failing(Signal.REVIEW_REQUIRED, USER, protected=True)),
+        Row("verify_budget_spent", CHECKED, guards.verify_budget_reached, BLOCKED,
+            "The budget of failed verifications is spent.",
+            failing(Signal.BUDGET_EXHAUSTED, TEAM_LEAD)),
+        Row("review_budget_spent", REVIEWED, guards.review_budget_reached, BLOCKED,
+            "The budget of rejected review rounds is spent.", stops.review_budget),
+        Row("reviews_contradict", REVIEWED, guards.reviews_contradict, ESCALATED,
+            "Two or more reviews firmly reject the same output.",
+            failing(Signal.DESIGN_REVIEW_REQUIRED, TEAM_LEAD)),
+        Row("sent_back", CHECKED + REVIEWED, guards.is_team, PENDING,
+            "The team lead sends the rejected tasks back.", effects.revise, messages.send_back),
+        Row("yellow_revised", RATED, guards.revisable, PENDING,
+            "The round's first YELLOW gets one revision.", effects.add_detail),
+        Row("revise", CHECKED + REVIEWED + SENT_BACK, guards.revisable, PENDING,
+            "Every objection is marginal, so a revision will do.", effects.revise),
+    ),
+    "Deciding on a failure": (
+        Row("outcome_unknown", WORK_FAILED, guards.outcome_unknown, ESCALATED,
+            "Work that must not be repeated may or may not have taken effect.",
+            failing(Signal.OUTCOME_UNKNOWN, USER)),
+        Row("timeout_rolls_back", WORK_FAILED, guards.timeout_rolls_back, PENDING,
+            "The work ran past its timeout, and the stage rolls back on that.",
+            effects.roll_back, messages.roll_back),
+        Row("past_limit", ANY_FAILURE, guards.past_limit, ESCALATED,
+            "This kind of failure has no retry left.", failing()),
+        Row("attempts_spent", ANY_FAILURE, guards.no_attempt_left, BLOCKED,
+            "The round's attempts are spent.", failing(Signal.ATTEMPTS_EXHAUSTED, TEAM_LEAD)),
+        Row("not_repeatable", CHECKED + RATED + REVIEWED + SENT_BACK, guards.unrepeatable,
+            ESCALATED, "The output was rejected, but the work must not be repeated unasked.",
+            failing(Signal.DECISION_REQUIRED, USER)),
+        Row("retry_after_wait", ANY_FAILURE, guards.waits, PENDING,
+            "Waiting may cure this, so the next attempt follows a wait.", effects.retry_after_wait),
+        Row("retry", ANY_FAILURE, None, PENDING,
+            "The next attempt follows, with the recipe's approach and tactic.", effects.retry),
+    ),
+    "A gate breaks": (
+        Row("gate_hopeless", GATE_FAILED, guards.never_retried, ESCALATED,
+            "The gate broke in a way that is never retried.", failing(cause=Cause.BROKEN_GATE)),
+        Row("gate_broken", GATE_FAILED, guards.gate_tries_spent, ESCALATED,
+            "The gate broke three times on this output.",
+            failing(Signal.GATE_BROKEN, TEAM_LEAD, cause=Cause.BROKEN_GATE)),
+        Row("gate_retry_after_wait", GATE_FAILED, guards.waits, STAY,
+            "The gate broke, and is tried again after a wait. The work is kept.",
+            effects.retry_gate_after_wait),
+        Row("gate_retry", GATE_FAILED, None, STAY,
+            "The gate broke, and is tried again. The work is kept.", effects.retry_gate),
+    ),
+    "After giving up": (
+        Row("fall_back", idle(*STOPPED), guards.fallback_left, PENDING,
+            "The stage gave up, and has a fallback left.", effects.fall_back),
+        Row("replaced", idle(*STOPPED), guards.alternative_open, DONE,
+            "The stage gave up, and its alternative path runs in its place.", effects.replace),
+        Row("deferred", idle(*STOPPED), guards.deferrable, DONE,
+            "The task gave up, and the team can do without it.", effects.defer),
+    ),
+    "Teams": (
+        Row("task_escalated", idle(RUNNING), guards.task_escalated, ESCALATED,
+            "The team disbands, and passes on a task's escalation.", stops.for_task()),
+        Row("named_task_spent", idle(RUNNING), guards.named_task_spent, BLOCKED,
+            "The team disbands: a task that the lead rejected has no attempt left.",
+            stops.for_task(Signal.ATTEMPTS_EXHAUSTED, USER)),
+        Row("task_failed", idle(RUNNING), guards.task_failed, ESCALATED,
+            "The team disbands: a task that it cannot do without is blocked.",
+            stops.for_task(Signal.TASK_FAILED, ORCHESTRATOR)),
+        Row("all_deferred", idle(RUNNING), guards.all_deferred, ESCALATED,
+            "The team disbands with every task deferred.", stops.nothing_done),
+        Row("team_disbanded", idle(RUNNING), guards.team_finished, VERIFYING,
+            "The team disbands, and its outputs go to the lead's gates.", effects.keep_team_output),
+        Row("stale_not_repeatable", on(Trigger.NEED_CHANGED, DONE), guards.unrepeatable, ESCALATED,
+            "What the task was built on has changed, but it must not be repeated unasked.",
+            stops.stale_need),
+        Row("need_changed", on(Trigger.NEED_CHANGED, DONE), None, PENDING,
+            "What the task was built on has changed, so it is revised at no cost.",
+            effects.follow_need),
+        Row("task_answered", on(Trigger.TASK_ANSWERED, *STOPPED), None, PENDING,
+            "A task has been answered, so the team starts a new round.", effects.start_over),
+        Row("halted", on(Trigger.HALT, PENDING, RUNNING, *GATES), None, BLOCKED,
+            "The run was aborted while this was under way.", stops.halt),
+    ),
+    "Rolling back": (
+        Row("reopened", on(Trigger.REOPEN, *State), None, PENDING,
+            "A rollback reopens this, on the approach that it last used.",
+            effects.reopen, messages.same_to_tasks),
+        Row("rerouted", on(Trigger.REROUTE, PENDING, DONE, *STOPPED), None, PENDING,
+            "A rollback to the last gate reopens this, on its next approach.",
+            effects.reroute, messages.same_to_tasks),
+        Row("detoured", on(Trigger.DETOUR, PENDING), guards.has_alternative, DONE,
+            "A rollback to the last gate takes the stage's alternative path.",
+            effects.replace, messages.brief_alternative),
+        Row("withdrawn", on(Trigger.WITHDRAW, *State), None, PENDING,
+            "A rollback to an earlier stage withdraws this.",
+            effects.withdraw, messages.same_to_tasks),
+    ),
+    "Interruptions": (
+        Row("wait_interrupted", on(Trigger.INTERRUPTED, PENDING, *GATES), guards.is_waiting, STAY,
+            "The wait was interrupted. What is left of it still stands."),
+        Row("cut_short", on(Trigger.INTERRUPTED, RUNNING), guards.outcome_unknown, ESCALATED,
+            "Work that must not be repeated was interrupted.", stops.cut_short),
+        Row("work_interrupted", on(Trigger.INTERRUPTED, RUNNING), None, PENDING,
+            "The work was interrupted, which spends nothing.", effects.suspend),
+        Row("gate_interrupted", on(Trigger.INTERRUPTED, *GATES), None, STAY,
+            "The gate was interrupted, which spends nothing.", effects.close_action),
+        Row("approval_asked", on(Trigger.ASKED, RUNNING), None, ESCALATED,
+            "The work needs an approval to go on.", stops.work_asked),
+        Row("noted", on(Trigger.NOTED, RUNNING, *GATES), None, STAY,
+            "A note from the handler is logged."),
+    ),
+    "Answers": (
+        Row("asked_again", on(Trigger.RETRY, ESCALATED), guards.awaits_start, PENDING,
+            "Retry, on a stage that waits to start: it asks again.", effects.ask_again),
+        Row("checks_retried", on(Trigger.RETRY, ESCALATED), guards.checks_broke, VERIFYING,
+            "Retry: the checks get three more tries on the same output.",
+            effects.retry_gate_as_told),
+        Row("rater_retried", on(Trigger.RETRY, ESCALATED), guards.rater_broke, PACS,
+            "Retry: the rater gets three more tries on the same output.",
+            effects.retry_gate_as_told),
+        Row("calibration_retried", on(Trigger.RETRY, ESCALATED), guards.calibration_broke,
+            CALIBRATING, "Retry: the fork or review gets three more tries on the same output.",
+            effects.retry_gate_as_told),
+        Row("team_retried", on(Trigger.RETRY, *STOPPED), guards.is_team, PENDING,
+            "Retry: a new round for the team, and for the tasks that stopped it.",
+            effects.start_over, messages.retry_tasks),
+        Row("retried", on(Trigger.RETRY, *STOPPED, PENDING, DONE), None, PENDING,
+            "Retry: a new round, with the answer's guidance.", effects.retry_as_told),
+        Row("start_approved", on(Trigger.APPROVE, ESCALATED), guards.awaits_start, PENDING,
+            "Approved: the stage may start.", effects.approve_start),
+        Row("work_approved", on(Trigger.APPROVE, ESCALATED), guards.awaits_go_ahead, PENDING,
+            "Approved: the work may go on from where it stood.", effects.approve_work),
+        Row("output_approved", on(Trigger.APPROVE, ESCALATED), guards.awaits_finish, CALIBRATING,
+            "Approved: the output that the gates passed may stand.", effects.approve_finish),
+        Row("accepted", on(Trigger.ACCEPT, *STOPPED, PENDING, DONE), None, DONE,
+            "Accepted, over the gates.", effects.accept),
+        Row("skipped", on(Trigger.SKIP, *STOPPED, PENDING, DONE), None, DONE,
+            "Skipped, with no output.", effects.skip),
+        Row("aborted", on(Trigger.ABORT, PENDING, RUNNING, *GATES, *STOPPED), None, BLOCKED,
+            "Aborted, for good.", stops.abort, messages.halt_the_rest),
+    ),
+}
+# fmt: on
+
+ROWS: dict[str, Row] = {row.name: row for rows in SECTIONS.values() for row in rows}

@@ -1,0 +1,82 @@
+"""A turn is one trigger put to one unit, with all that guards and effects may look at."""
+
+from enum import StrEnum, auto
+
+from attrs import define
+
+from .failure import Failure
+from .inputs import Answered, Input, Judgement
+from .policy import Policy, Recipe, recipe_for
+from .state import Run, Unit
+from .vocabulary import State
+
+
+class Trigger(StrEnum):
+    ADVANCE = auto()  # the machine's own: put to a unit until no row takes it
+
+    # News of an open action.
+    PRODUCED = auto()
+    CHECKED = auto()
+    RATED = auto()
+    REVIEWED = auto()
+    FAILED = auto()
+    ASKED = auto()
+    INTERRUPTED = auto()
+    WAITED = auto()
+    NOTED = auto()
+
+    # Answers.
+    RETRY = auto()
+    APPROVE = auto()
+    ACCEPT = auto()
+    SKIP = auto()
+    ABORT = auto()
+
+    # From one unit to another.
+    SEND_BACK = auto()
+    NEED_CHANGED = auto()
+    TASK_ANSWERED = auto()
+    REOPEN = auto()
+    REROUTE = auto()
+    DETOUR = auto()
+    WITHDRAW = auto()
+    HALT = auto()
+
+
+@define(eq=False)
+class Turn:
+    run: Run
+    unit: Unit
+    trigger: Trigger
+    input: Input
+    failure: Failure | None = None
+    marginal: bool = False
+    rejections: tuple[Judgement, ...] = ()
+    sender: Unit | None = None
+    feedback: str = ""  # from the sender
+
+    # A turn is the throwaway model that `transitions` moves.
+    state: str = State.PENDING
+    rule: str = ""
+
+    @property
+    def policy(self) -> Policy:
+        return self.run.plan.policy
+
+    @property
+    def fault(self) -> Failure:
+        """The failure, for rows that are only reached when there is one."""
+        assert self.failure is not None
+        return self.failure
+
+    @property
+    def recipe(self) -> Recipe:
+        return recipe_for(self.policy, self.fault.kind)
+
+    @property
+    def answer(self) -> Answered:
+        assert isinstance(self.input, Answered)
+        return self.input
+
+    def tell(self, unit: Unit, trigger: Trigger, feedback: str = "") -> "Turn":
+        return Turn(self.run, unit, trigger, self.input, sender=self.unit, feedback=feedback)

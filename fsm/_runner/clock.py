@@ -1,0 +1,15 @@
+"""The one place where time comes from."""
+
+import time
+
+
+class Clock:
+    def now(self) -> float:
+        return round(time.time(), 3)
+
+    def time_to(self, until: float, since: float) -> float:
+        """Seconds left of a wait. A clock that was set back never makes it longer than it was."""
+        return max(0.0, until - max(time.time(), since))
+
+
+current = Clock()  # `fsm.testing.fake_clock` swaps this

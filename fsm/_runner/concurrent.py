@@ -1,0 +1,158 @@
+"""Jobs on an event loop: the runtime of `arun`, and the loop that `run` starts if need be."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
+from functools import cache
+from inspect import isawaitable
+from typing import Any, TypeVar
+
+from .._machine.vocabulary import Role
+from .attempt import Attempt
+from .interpret import Overdue
+from .jobs import Job, Settled, is_async
+from .workflow import Handler
+
+_T = TypeVar("_T")
+GRACE = 5.0  # seconds that a cancelled handler has to clean up, before it is abandoned
+
+
+@cache
+def _store_threads() -> ThreadPoolExecutor:
+    """Not the loop's default executor, which users' handlers may fill."""
+    return ThreadPoolExecutor(4, "fsm-store")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_store_threads.cache_clear)
+
+
+async def _see_through(future: "asyncio.Future[Any]", patience: float | None = None) -> None:
+    """Waits for `future`, and only then lets a cancellation take effect."""
+    loop = asyncio.get_running_loop()
+    deadline, cancelled = None if patience is None else loop.time() + patience, None
+    while not future.done() and (deadline is None or loop.time() < deadline):
+        try:
+            await asyncio.wait([future], timeout=deadline and deadline - loop.time())
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled
+
+
+def _in_thread(handler: Handler, attempt: Attempt) -> "asyncio.Future[Any]":
+    """A daemon thread, since one that is abandoned must not keep the process alive."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(handler(attempt))
+        except BaseException as error:
+            outcome.set_result(error)
+
+    name = f"fsm-{attempt.stage}"
+    threading.Thread(target=copy_context().run, args=[work], name=name, daemon=True).start()
+    return asyncio.wrap_future(outcome)
+
+
+async def _outcome(handler: Handler, attempt: Attempt) -> Any:
+    try:
+        result = handler(attempt) if is_async(handler) else await _in_thread(handler, attempt)
+        return await result if isawaitable(result) else result
+    except BaseException as error:  # out of a task, SystemExit would stop the whole loop
+        return error
+
+
+async def call(handler: Handler, attempt: Attempt) -> Any:
+    """What the handler returns or raises, or `Overdue`."""
+    task = asyncio.ensure_future(_outcome(handler, attempt))
+    try:
+        await asyncio.wait([task], timeout=attempt.timeout)
+    except asyncio.CancelledError:
+        if not task.done() or task.cancelled():  # finished work is kept, even now
+            raise
+    finally:
+        if late := not task.done():
+            task.cancel()
+            await _see_through(task, GRACE)
+    return Overdue() if late else task.result()
+
+
+class Crew:
+    """Runs jobs as tasks of the running loop."""
+
+    def __init__(self, settled: list[Settled]) -> None:
+        self.settled = settled
+        self.busy: set[asyncio.Task[None]] = set()
+
+    async def offload(self, blocking: Callable[[], object]) -> None:
+        loop = asyncio.get_running_loop()
+        future = loop.run_in_executor(_store_threads(), copy_context().run, blocking)
+        await _see_through(future)
+        future.result()
+
+    async def work(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            task = asyncio.ensure_future(self._perform(job))
+            self.busy.add(task)
+            task.add_done_callback(self.busy.discard)
+        while not self.settled:
+            done, _ = await asyncio.wait(self.busy, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+
+    async def dismiss(self) -> None:
+        for task in self.busy:
+            task.cancel()
+        if self.busy:
+            ended = asyncio.gather(*self.busy, return_exceptions=True)
+            with suppress(asyncio.CancelledError):  # the driver has yet to record why it leaves
+                await _see_through(ended)
+
+    async def _perform(self, job: Job) -> None:
+        try:
+            if job.action.role is Role.WAIT:
+                await asyncio.sleep(job.wait_left())
+                settled = job.settle(None)
+            else:
+                settled = await job.perform(call)
+        except asyncio.CancelledError as cancelled:
+            settled = job.settle(cancelled)
+        self.settled.append(settled)
+
+
+class Sidecar:
+    """One loop for a whole `run`, so that async clients can be kept from stage to stage."""
+
+    def __init__(self, settled: list[Settled]) -> None:
+        self.crew = Crew(settled)
+        self._loop = asyncio.new_event_loop()
+        self._closing = self._loop.create_future()
+        self._thread = threading.Thread(target=self._serve, name="fsm-loop", daemon=True)
+        self._thread.start()
+
+    def _serve(self) -> None:
+        async def until_closed() -> None:
+            await self._closing
+
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(until_closed())
+
+    def block_on(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def wait_for(self, awaitable: Awaitable[Any]) -> Any:
+        async def handler(_: Attempt) -> Any:
+            return await awaitable
+
+        return self.block_on(_outcome(handler, Attempt()))
+
+    def close(self) -> None:
+        self.block_on(self.crew.dismiss())
+        self._loop.call_soon_threadsafe(self._closing.set_result, None)
+        self._thread.join(1)

@@ -1,0 +1,156 @@
+"""The one loop: commit what is known, hand out what is open, wait for news, and again.
+
+It is a coroutine over a `Runtime`. Under `arun` the runtime really awaits; under `run` it blocks
+and never yields, so the same code runs to its end with no event loop.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, Protocol
+
+from .._errors import ConflictError, RefusedError, StoreError
+from .._log.chain import starting
+from .._machine.admit import check_change
+from .._machine.inputs import Changed, Input, Interrupted, Report, Resumed
+from .._machine.state import Run
+from .._machine.vocabulary import Role, Status
+from .interpret import lost, noted
+from .jobs import Job, Settled, job_for
+from .journal import Journal
+from .observe import logger
+from .workflow import Workflow
+
+
+class Runtime(Protocol):
+    settled: list[Settled]  # jobs add themselves here as they end
+
+    async def offload(self, blocking: Callable[[], object]) -> None:
+        """Runs store work to its end, even if interrupted."""
+
+    async def work(self, jobs: Sequence[Job]) -> None:
+        """Starts these jobs, and returns once `settled` is not empty."""
+
+    async def dismiss(self) -> None:
+        """Interrupts the jobs that are under way."""
+
+
+def opening(journal: Journal, workflow: Workflow, inputs: dict[str, Any] | None) -> list[Input]:
+    """What starts the run, or records that its workflow has changed. Raises `RefusedError`."""
+    plan = workflow._plan
+    if not journal.exists:
+        return [starting(journal.run_id, plan, inputs or {})]
+    run = journal.run
+    if inputs is not None and inputs not in (run.first_inputs, run.inputs):
+        differing = [k for k in inputs | run.inputs if inputs.get(k, ...) != run.inputs.get(k, ...)]
+        raise RefusedError(
+            f"run {run.run_id!r} has other inputs ({', '.join(map(repr, differing))}): leave them "
+            "out, change them with an answer, or use a new run id"
+        )
+    if plan == run.plan or run.status is Status.ABORTED:
+        return []
+    check_change(run, plan)
+    if run.status is Status.DONE and len(plan.stages) == len(run.plan.stages):
+        return []
+    return [Changed(plan)]
+
+
+def _at_work(run: Run) -> list[str]:
+    return [
+        id for id, unit in run.open.items() if unit.action and unit.action.role is not Role.WAIT
+    ]
+
+
+class Driver:
+    def __init__(
+        self, workflow: Workflow, journal: Journal, runtime: Runtime, context: Any
+    ) -> None:
+        self.workflow, self.journal, self.runtime, self.context = (
+            workflow,
+            journal,
+            runtime,
+            context,
+        )
+        self.started: set[str] = set()  # open actions whose jobs this driver has begun
+
+    async def drive(self, inputs: dict[str, Any] | None) -> Run:
+        journal, runtime, held = self.journal, self.runtime, ExitStack()
+        try:
+            await runtime.offload(lambda: held.enter_context(journal.store.hold(journal.run_id)))
+            await runtime.offload(lambda: journal.refresh(missing_ok=True))
+            await self._work(opening(journal, self.workflow, inputs))
+        finally:
+            await runtime.offload(held.close)
+        return journal.run
+
+    async def _work(self, first: list[Input]) -> None:
+        journal, runtime = self.journal, self.runtime
+        # Nobody else holds the run, so whatever was at work has lost its process.
+        orphans = _at_work(journal.run) if journal.exists else []
+        runtime.settled += (Settled(action, [lost(action)], None) for action in orphans)
+        try:
+            await self._commit(first, self._resumption)
+            while journal.run.status is Status.RUNNING:
+                await runtime.work(self._new_jobs())
+                for settled in runtime.settled:
+                    if settled.passing:
+                        raise settled.passing
+                await self._commit()
+        except ConflictError:
+            raise  # someone else is writing this log
+        except BaseException:
+            await self._record_interruption()
+            raise
+        finally:
+            await runtime.dismiss()
+
+    def _new_jobs(self) -> list[Job]:
+        run, jobs = self.journal.run, []
+        for action, unit in list(run.open.items()):
+            if action not in self.started:
+                self.started.add(action)
+                jobs.append(job := job_for(self.workflow, run, unit, self.context))
+                job.action.attempt._notes.flush = self._flusher(job)
+        return jobs
+
+    def _flusher(self, job: Job) -> Callable[[], None]:
+        id, notes = job.action.id, job.action.attempt._notes
+        return lambda: self.journal.commit(lambda: self._if_open(noted(id, notes)))
+
+    async def _commit(
+        self, first: Sequence[Input] = (), last: Callable[[], Iterable[Input]] = tuple
+    ) -> None:
+        """Commits the settled jobs' reports, which stay in hand until they are durable."""
+        batch = self.runtime.settled[:]
+
+        def inputs() -> Iterator[Input]:
+            yield from first
+            for settled in batch:
+                yield from self._if_open(settled.reports)
+            yield from last()
+
+        try:
+            await self.runtime.offload(lambda: self.journal.commit(inputs))
+        finally:
+            self.journal.announce()
+        del self.runtime.settled[: len(batch)]
+        self.started.difference_update(settled.action for settled in batch)
+
+    def _if_open(self, reports: Iterable[Report]) -> Iterator[Report]:
+        return (report for report in reports if report.action in self.journal.run.open)
+
+    def _resumption(self) -> Iterator[Input]:
+        if self.journal.run.paused and self.journal.run.status is Status.RUNNING:
+            yield Resumed()
+
+    async def _record_interruption(self) -> None:
+        def unsettled() -> Iterator[Input]:
+            while self.journal.exists and (actions := _at_work(self.journal.run)):
+                yield Interrupted(actions[0], cut_short=actions[0] in self.started)
+
+        await self.runtime.dismiss()
+        try:
+            await self._commit(last=unsettled)
+        except StoreError as error:  # what interrupted the run is the news; this is not
+            logger.warning(
+                "could not record the interruption of %r: %s", self.journal.run_id, error
+            )

@@ -1,0 +1,182 @@
+"""From what a handler returned or raised, or what a person said, to an input for the machine."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .. import _arguments as check
+from .._classify import ErrorRule, classify, clean
+from .._errors import DefinitionError
+from .._limits import MAX_REASON
+from .._machine import inputs
+from .._machine.failure import Failure
+from .._machine.inputs import Judgement, Rating, Report
+from .._machine.vocabulary import Choice, Kind, Role
+from .._results import ApprovalNeeded, Halt, Output, Pause, Verdict
+from .._values import NotData, OverLimit, to_data
+from .actions import Action
+from .attempt import Notes
+
+NOT_GIVEN: Any = ...
+
+# A host framework's pauses, by module and class, so that none has to be imported.
+_HOST_PAUSES = (("langgraph.errors", "GraphBubbleUp"),)
+
+
+class Overdue(Exception):
+    """Stands for the result of a call that ran past its timeout."""
+
+
+def is_pause(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_pause, error.exceptions))
+    hosts = (getattr(sys.modules.get(module), name, Pause) for module, name in _HOST_PAUSES)
+    return isinstance(error, (Pause, *hosts))
+
+
+def passes_through(result: Any) -> bool:
+    """Ctrl-C, SIGTERM, cancellation and pauses are not failures."""
+    if not isinstance(result, BaseException):
+        return False
+    return not isinstance(result, Exception) or is_pause(result)
+
+
+def lost(action: str) -> Report:
+    failure = Failure(Kind.TRANSIENT, "its process died before it reported", "crash")
+    return inputs.Failed(action, failure, cut_short=True)
+
+
+def overdue(action: str, timeout: float | None) -> Report:
+    reason = f"it ran past its timeout of {timeout:g}s" if timeout else "it ran past its timeout"
+    failure = Failure(Kind.TRANSIENT, reason, "timeout")
+    return inputs.Failed(action, failure, cut_short=True, timed_out=True)
+
+
+def noted(action: str, notes: Notes) -> list[Report]:
+    """Takes the handler's pending notes."""
+    taken = notes.pending[:]
+    del notes.pending[: len(taken)]
+    return [inputs.Noted(action, topic, data) for topic, data in taken]
+
+
+def interpret(
+    action: Action, result: Any, *, tasks: Mapping[str, Any], rules: Sequence[ErrorRule], now: float
+) -> Report:
+    """For checks, `result` has one item for each; an exception among them breaks the gate."""
+    results = result if action.role is Role.CHECK and isinstance(result, list | tuple) else [result]
+    error = next((item for item in results if isinstance(item, BaseException | Failure)), None)
+    if error is not None and passes_through(error):
+        return inputs.Interrupted(action.id, cut_short=not is_pause(error))  # type: ignore[arg-type]
+    if (error := action.attempt._notes.halt or error) is not None:
+        return _error(action, error, rules, now)
+    try:
+        return _result(action, results, tasks)
+    except DefinitionError as nonsense:
+        return inputs.Failed(action.id, _nonsense(action, nonsense))
+    except Exception as unreadable:  # the value's own code raised, in a serialiser for instance
+        return _error(action, unreadable, rules, now)
+
+
+def _nonsense(action: Action, error: DefinitionError) -> Failure:
+    reason = clean(str(error))
+    if isinstance(error, OverLimit):
+        return Failure(Kind.RESOURCE, reason, "over_limit")
+    if action.role is Role.WORK:
+        return Failure(Kind.UNKNOWN, reason, "not_json")
+    return Failure(Kind.LOGIC, reason, "nonsense")
+
+
+def _error(action: Action, error: Any, rules: Sequence[ErrorRule], now: float) -> Report:
+    try:
+        match error:
+            case Failure():
+                kind = check.member(error.kind, Kind, "a failure's kind")
+                failure = Failure(kind, clean(error.reason), error.rule, error.retry_after)
+                return inputs.Failed(action.id, failure)
+            case Overdue():
+                return overdue(action.id, action.attempt.timeout)
+            case ApprovalNeeded() if action.role is Role.WORK:
+                data = to_data(error.data, "the data of ApprovalNeeded")
+                return inputs.Asked(action.id, clean(str(error)), data)
+            case ApprovalNeeded():
+                failure = Failure(Kind.APPROVAL_BLOCKED, clean(str(error)), "approval_needed")
+                return inputs.Failed(action.id, failure)
+            case Halt():
+                failure = Failure(error.kind, clean(error.reason), "watchdog")
+                evidence = to_data(error.evidence, "the evidence")
+                return inputs.Failed(action.id, failure, halted=True, evidence=evidence)
+    except NotData as nonsense:
+        return inputs.Failed(action.id, _nonsense(action, nonsense))
+    return inputs.Failed(action.id, classify(error, rules=rules, now=now))
+
+
+def _result(action: Action, results: Sequence[Any], tasks: Mapping[str, Any]) -> Report:
+    match action.role, results:
+        case Role.WAIT, _:
+            return inputs.Waited(action.id)
+        case Role.CHECK, _:
+            if len(results) != len(action.gates):
+                raise DefinitionError(f"{len(action.gates)} checks gave {len(results)} verdicts")
+            pairs = zip(action.gates, results, strict=True)
+            return inputs.Checked(action.id, tuple(_judgement(*pair, tasks) for pair in pairs))
+        case Role.REVIEW, [verdict]:
+            return inputs.Reviewed(action.id, _judgement(action.gates[0], verdict, tasks))
+        case Role.RATE, [Rating(f, c, l)]:
+            return inputs.Rated(action.id, Rating(_score(f, "F"), _score(c, "C"), _score(l, "L")))
+        case Role.RATE, [other]:
+            raise DefinitionError(f"the rater answered {other!r:.60}, not a Rating")
+        case _, [Output(value=value, stage=stage)]:
+            return inputs.Produced(action.id, to_data(value, "the result"), str(stage)[:MAX_REASON])
+    return inputs.Produced(action.id, to_data(results[0], "the result"))
+
+
+def _score(value: Any, what: str) -> int:
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    return check.whole(whole, what, 0, 100)
+
+
+def _judgement(gate: str, verdict: Any, tasks: Mapping[str, Any]) -> Judgement:
+    if isinstance(verdict, bool):
+        return Judgement(gate, verdict)
+    if not isinstance(verdict, Verdict):
+        raise DefinitionError(f"{gate} answered {verdict!r:.60}, not a Verdict or a bool")
+    for task in verdict.tasks:
+        if not isinstance(task, str) or task not in tasks:
+            raise DefinitionError(f"{gate} named {task!r:.60}, which is not a task of this stage")
+    return Judgement(
+        gate,
+        verdict.passed,
+        clean(str(verdict.reason or "")),
+        check.flag(verdict.marginal, f"marginal, from {gate},"),
+        check.member(verdict.kind, Kind, f"the kind from {gate}"),
+        None if verdict.score is None else _score(verdict.score, f"the score from {gate}"),
+        tuple(map(str, verdict.tasks)),
+    )
+
+
+def run_inputs(given: Any) -> dict[str, Any] | None:
+    data = to_data(given, "inputs")
+    if data is not None and not isinstance(data, dict):
+        raise DefinitionError(f"inputs must map names to values, not {given!r:.60}")
+    return data
+
+
+def note_text(note: Any) -> str:
+    if not isinstance(note, str):
+        raise DefinitionError(f"a note must be text, not {note!r:.60}")
+    return str(to_data(note, "the note"))
+
+
+def answer(
+    choice: Choice | str, *, note: str, given: Any, output: Any, **names: str | None
+) -> inputs.Answered:
+    """`names` are the escalation, task, assignee and need that the answer names."""
+    has_output = output is not NOT_GIVEN
+    return inputs.Answered(
+        check.member(choice, Choice, "the choice"),
+        note_text(note),
+        run_inputs(given),
+        has_output,
+        to_data(output, "the output") if has_output else None,
+        **{what: check.name(name, what) for what, name in names.items() if name is not None},
+    )

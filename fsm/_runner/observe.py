@@ -1,0 +1,112 @@
+"""Transitions as records, for the hook, for `logging` and for reading a log back."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+
+from attrs import evolve, frozen
+
+from .._log.chain import Chain
+from .._machine import queries
+from .._machine.failure import Failure
+from .._machine.state import Run, Step, Unit
+from .._machine.table import ROWS
+from .._machine.vocabulary import Outcome, State, Status, Tactic
+from .view import Escalation, escalation_of
+
+logger = logging.getLogger("fsm")
+logger.addHandler(logging.NullHandler())
+
+
+@frozen(kw_only=True)
+class Transition:
+    """One fired row, and the stage or task as it left it.
+
+    A stage that gives up passes through BLOCKED or ESCALATED on its way to a fallback. Only when
+    the run really comes to rest is `status` other than `running`, and `escalation` set.
+    """
+
+    run_id: str
+    workflow: str
+    event: int
+    at: float
+    stage: str
+    task: str | None
+    source: State
+    target: State
+    rule: str
+    reason: str
+    attempt: int
+    revision: int
+    approach: str
+    tactic: Tactic | None
+    failure: Failure | None
+    score: int | None
+    outcome: Outcome | None
+    wait_until: float | None
+    status: Status = Status.RUNNING
+    escalation: Escalation | None = None
+
+    def __str__(self) -> str:
+        where = f"{self.stage}/{self.task}" if self.task else self.stage
+        cause = f" ({self.failure.kind}: {self.failure.reason!r})" if self.failure else ""
+        return f"{self.run_id} {where}: {self.source} -> {self.target} by {self.rule}{cause}"
+
+
+Hook = Callable[[Transition], object]
+
+
+class Recorder:
+    """A run's observer: collects the transitions of one event at a time."""
+
+    def __init__(self) -> None:
+        self._transitions: list[Transition] = []
+
+    def __call__(self, run: Run, unit: Unit, source: State, step: Step) -> None:
+        row = ROWS.get(step.rule)
+        transition = Transition(
+            run_id=run.run_id,
+            workflow=run.plan.name,
+            event=run.version,
+            at=run.updated,
+            stage=unit.stage,
+            task=unit.task,
+            source=source,
+            target=step.to,
+            rule=step.rule,
+            reason=row.reason if row else "A rule of another release.",
+            attempt=unit.attempt,
+            revision=unit.revision,
+            approach=unit.approach,
+            tactic=unit.tactic,
+            failure=step.failure,
+            score=queries.pacs_score(unit),
+            outcome=unit.outcome,
+            wait_until=unit.action.until if unit.action else None,
+        )
+        self._transitions.append(transition)
+
+    def drain(self, run: Run) -> list[Transition]:
+        """Call it after each event."""
+        transitions, self._transitions = self._transitions, []
+        if transitions and run.status is not Status.RUNNING:
+            transitions[-1] = evolve(
+                transitions[-1], status=run.status, escalation=escalation_of(run)
+            )
+        return transitions
+
+
+def transitions_in(lines: Iterable[str], name: str) -> Iterator[Transition]:
+    recorder = Recorder()
+    chain = Chain(name, recorder)
+    for _ in chain.follow(lines):
+        yield from recorder.drain(chain.run)
+
+
+def announce(transition: Transition, hook: Hook | None) -> None:
+    notable = transition.failure or transition.outcome or transition.escalation
+    logger.log(logging.INFO if notable else logging.DEBUG, "%s", transition)
+    if hook:
+        try:
+            hook(transition)
+        except Exception:  # the decision is already durable; an onlooker must not stop the run
+            logger.exception("the transition hook failed on: %s", transition)

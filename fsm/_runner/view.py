@@ -1,0 +1,161 @@
+"""A run as its users see it: plain records that no longer change."""
+
+import json
+from typing import Any
+
+import attrs
+from attrs import field, frozen
+
+from .._machine import queries
+from .._machine.admit import awaits_approval
+from .._machine.plan import Plan
+from .._machine.state import Run, Setback, Unit
+from .._machine.vocabulary import Choice, Kind, Outcome, Recipient, Signal, State, Status
+from .._values import copy
+
+REQUESTS = {
+    Signal.GUIDANCE_REQUIRED: "guidance on how to do this stage well",
+    Signal.DESIGN_REVIEW_REQUIRED: "a review of requirements that contradict each other",
+    Signal.RESOURCE_REQUIRED: "the missing resource: quota, credit, space, memory or a service",
+    Signal.PERMISSION_REQUIRED: "access, or working credentials",
+    Signal.INPUT_REQUIRED: "corrected or missing input",
+    Signal.DECISION_REQUIRED: "a decision on how to go on",
+    Signal.CAPABILITY_REQUIRED: "the missing tool or capability",
+    Signal.APPROVAL_REQUIRED: "an approval",
+    Signal.REVIEW_REQUIRED: "an expert's review of the output",
+    Signal.LOOP_DETECTED: "a way out of the loop",
+    Signal.HANDOFF: "someone to take the work over",
+    Signal.ATTEMPTS_EXHAUSTED: "a fix or new guidance, since the attempts are spent",
+    Signal.BUDGET_EXHAUSTED: "a fix or new guidance, since the gate's budget is spent",
+    Signal.GATE_BROKEN: "a repair of the gate; the work is kept",
+    Signal.OUTCOME_UNKNOWN: "a look at whether the work took effect, before it is run again",
+    Signal.STEP_MISMATCH: "a new run, with a handler that answers for the right stage",
+    Signal.TASK_FAILED: "a decision on the task that the team could not finish",
+}
+
+
+def _private(default: Any) -> Any:
+    return field(default=default, repr=False, eq=False, kw_only=True)
+
+
+@frozen
+class Escalation:
+    """Why a run rests and what it needs. `str()` of it is the message for a person."""
+
+    id: str
+    run_id: str
+    stage: str
+    task: str | None
+    kind: Kind
+    signal: Signal
+    to: Recipient
+    reason: str
+    rule: str
+    history: tuple[Setback, ...]
+    choices: tuple[Choice, ...]
+    evidence: Any = None
+
+    def __str__(self) -> str:
+        where = f"stage {self.stage!r}" + (f", task {self.task!r}" if self.task else "")
+        lines = [
+            f"{self.signal} at {where} of run {self.run_id!r} (escalation {self.id})",
+            f"What happened: {_hanging(self.reason)} [{self.kind}]",
+        ]
+        if self.history:
+            lines += ["What was tried:", *map(_tried, self.history[-10:])]
+        if self.evidence:
+            lines.append(f"Evidence: {json.dumps(self.evidence, ensure_ascii=False):.2000}")
+        if not self.choices:
+            return "\n".join([*lines, "The run is aborted, and takes no answer."])
+        lines.append(
+            f"What is needed, from the {self.to.replace('_', ' ')}: {REQUESTS[self.signal]}"
+        )
+        return "\n".join([*lines, f"Answers: {', '.join(self.choices)}"])
+
+
+def _hanging(text: str) -> str:
+    return text.strip().replace("\n", "\n    ")
+
+
+def _tried(setback: Setback) -> str:
+    revision = f", revision {setback.revision}" if setback.revision else ""
+    first_line = setback.reason.strip().partition("\n")[0]
+    attempt = f"attempt {setback.attempt}{revision} ({setback.approach})"
+    return f"  {attempt}: {setback.kind}: {first_line:.200}"
+
+
+@frozen
+class StageState:
+    """A stage or task. `score` is the lowest review score, else the self-rating."""
+
+    state: State
+    outcome: Outcome | None
+    attempts: int
+    score: int | None
+    forks: dict[str, Any]
+    tasks: "dict[str, StageState]"
+    _path: tuple[tuple[str, State], ...] = _private(())
+
+
+@frozen
+class RunState:
+    """A run. `stages` leaves out alternative paths that were never taken."""
+
+    run_id: str
+    status: Status
+    outputs: dict[str, Any]
+    escalation: Escalation | None
+    stages: dict[str, StageState]
+    _plan: Plan | None = _private(None)
+
+
+def as_json(record: Any) -> dict[str, Any]:
+    """The public fields of one of these records, as JSON data."""
+    return attrs.asdict(record, filter=lambda attribute, _: not attribute.name.startswith("_"))
+
+
+def state_of(run: Run) -> RunState:
+    outputs = {name: copy(run.value(output)) for name, (_, output) in run.outputs.items()}
+    stages = {
+        name: _stage_state(run, stage)
+        for name, stage in run.stages.items()
+        if not stage.replaces or stage.replaces.outcome is Outcome.REPLACED or stage.started
+    }
+    return RunState(run.run_id, run.status, outputs, escalation_of(run), stages, plan=run.plan)
+
+
+def _stage_state(run: Run, unit: Unit) -> StageState:
+    forks = {name: copy(run.value(result)) for name, result in unit.forks.items()}
+    tasks = {name: _stage_state(run, task) for name, task in unit.tasks.items()}
+    score = queries.pacs_score(unit)
+    return StageState(
+        unit.state, unit.outcome, unit.attempt, score, forks, tasks, path=tuple(unit.path)
+    )
+
+
+def escalation_of(run: Run) -> Escalation | None:
+    stage = run.current
+    if stage is None or (stop := stage.stop) is None:
+        return None
+    speaker = stage.tasks[stop.task] if stop.task else stage
+    possible = {
+        Choice.APPROVE: awaits_approval(speaker),
+        Choice.RETRY: True,
+        Choice.ACCEPT: True,
+        Choice.SKIP: True,
+        Choice.ABORT: True,
+    }
+    return Escalation(
+        id=stop.id,
+        run_id=run.run_id,
+        stage=stage.stage,
+        task=stop.task,
+        kind=stop.kind,
+        signal=stop.signal,
+        to=stop.to,
+        reason=stop.reason,
+        rule=stop.rule,
+        history=speaker.history,
+        choices=() if stage.aborted else tuple(choice for choice in possible if possible[choice]),
+        evidence=copy(stop.evidence),
+    )

@@ -1,0 +1,341 @@
+"""Defining a workflow. A mistake raises `DefinitionError` here, before anything runs."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from attrs import Factory, field, frozen
+
+from .. import _arguments as check
+from .._classify import ErrorRule
+from .._errors import DefinitionError
+from .._limits import MAX_STAGES
+from .._machine.plan import APPROACHES, FallbackPlan, GatePlan, Plan, RollbackPlan, UnitPlan
+from .._machine.policy import Policy
+from .attempt import Attempt
+
+Handler = Callable[[Attempt], Any]
+
+
+def _items(default: tuple[Any, ...] = (), *, kw_only: bool = True) -> Any:
+    return field(default=default, converter=check.several, kw_only=kw_only)
+
+
+def _option(default: Any = None) -> Any:
+    return field(default=default, kw_only=True)
+
+
+def _derived() -> Any:
+    return field(init=False, repr=False, eq=False)
+
+
+@contextmanager
+def _defining(record: Any) -> Iterator[None]:
+    """Checks the record's name, and puts it in front of any other mistake."""
+    sort = type(record).__name__.lower()
+    check.name(record.name, f"a {sort}'s name")
+    try:
+        yield
+    except DefinitionError as error:
+        raise DefinitionError(f"{sort} {record.name!r}: {error}") from None
+
+
+def _label(handler: Any, what: str) -> str:
+    """What the log calls a handler."""
+    if not callable(handler):
+        raise DefinitionError(f"{what} must be a function of an Attempt, not {handler!r:.60}")
+    named = getattr(handler, "func", handler)
+    return str(getattr(named, "__name__", type(named).__name__))
+
+
+def _optional_label(handler: Any, what: str) -> str | None:
+    return None if handler is None else _label(handler, what)
+
+
+def _plans(items: Iterable[Any], sort: type, what: str) -> tuple[Any, ...]:
+    for item in items:
+        if not isinstance(item, sort):
+            raise DefinitionError(f"{what} must hold {sort.__name__}s, not {item!r:.60}")
+    return tuple(item._plan for item in items)
+
+
+def _names(items: Iterable[Any], what: str) -> tuple[str, ...]:
+    return tuple(check.name(item, f"each of {what}") for item in items)
+
+
+def _distinct(names: Iterable[str], what: str) -> set[str]:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise DefinitionError(f"two {what} are named {name!r}")
+        seen.add(name)
+    if len(seen) > MAX_STAGES:
+        raise DefinitionError(f"there are {len(seen):,} {what}; the limit is {MAX_STAGES:,}")
+    return seen
+
+
+def _keep(record: Any, **derived: Any) -> None:
+    for name, value in derived.items():
+        object.__setattr__(record, name, value)
+
+
+@frozen
+class Fork:
+    """Derives something from the output, such as a translation, to be kept beside it."""
+
+    name: str
+    run: Handler
+    alternative: Handler | None = _option()
+    _plan: GatePlan = _derived()
+
+    def __attrs_post_init__(self) -> None:
+        with _defining(self):
+            stand_in = _optional_label(self.alternative, "alternative")
+            _keep(self, _plan=GatePlan(self.name, _label(self.run, "run"), stand_in))
+
+
+@frozen
+class Review:
+    """Judges the output. `alternative` stands in if it breaks, `second_opinion` if it insists."""
+
+    name: str
+    run: Handler
+    alternative: Handler | None = _option()
+    second_opinion: Handler | None = _option()
+    _plan: GatePlan = _derived()
+
+    def __attrs_post_init__(self) -> None:
+        with _defining(self):
+            plan = GatePlan(
+                self.name,
+                _label(self.run, "run"),
+                _optional_label(self.alternative, "alternative"),
+                _optional_label(self.second_opinion, "second_opinion"),
+            )
+            _keep(self, _plan=plan)
+
+
+@frozen
+class Fallback:
+    """Lesser work that is tried once when the stage gives up."""
+
+    name: str
+    run: Handler
+    impact: str = _option("medium")
+    _plan: FallbackPlan = _derived()
+
+    def __attrs_post_init__(self) -> None:
+        with _defining(self):
+            impact = check.one_of(self.impact, ("low", "medium", "high"), "impact")
+            _keep(self, _plan=FallbackPlan(self.name, _label(self.run, "run"), impact))
+
+
+@frozen
+class Rollback:
+    """When a stage sends the run back, at most once, and how far."""
+
+    to: str = "previous"
+    score_below: int | None = _option()
+    failures_above: int | None = _option()
+    on_timeout: bool = _option(False)
+    _plan: RollbackPlan = _derived()
+
+    def __attrs_post_init__(self) -> None:
+        check.one_of(self.to, ("previous", "gate"), "a rollback's to")
+        check.flag(self.on_timeout, "on_timeout")
+        if self.score_below is not None:
+            check.whole(self.score_below, "score_below", 0, 100)
+        if self.failures_above is not None:
+            check.whole(self.failures_above, "failures_above", 0)
+        plan = RollbackPlan(self.to, self.score_below, self.failures_above, self.on_timeout)
+        _keep(self, _plan=plan)
+
+
+@frozen
+class Alternative:
+    """Stages that run in the place of one that gave up, if those in `if_failed` have too."""
+
+    stages: "Sequence[Stage]" = field(converter=check.several)
+    if_failed: Sequence[str] = _items()
+
+    def __attrs_post_init__(self) -> None:
+        _names(self.if_failed, "if_failed")
+        if not _plans(self.stages, Stage, "an alternative"):
+            raise DefinitionError("an alternative needs at least one stage")
+
+
+def _work_plan(unit: "Stage | Task") -> dict[str, Any]:
+    """The part of a plan that stages and tasks share."""
+    if not unit.approaches:
+        raise DefinitionError("approaches must not be empty")
+    attempts, timeout = unit.max_attempts, unit.timeout
+    return {
+        "name": unit.name,
+        "run": _optional_label(unit.run, "run"),
+        "output_file": getattr(unit.run, "output_file", None),
+        "checks": tuple(_label(handler, "each of verify") for handler in unit.verify),
+        "rater": _optional_label(unit.rate, "rate"),
+        "approaches": APPROACHES
+        if unit.approaches == APPROACHES
+        else _names(unit.approaches, "approaches"),
+        "max_attempts": None if attempts is None else check.whole(attempts, "max_attempts", 1),
+        "timeout": None if timeout is None else check.seconds(timeout, "timeout", zero=False),
+        "idempotent": check.flag(unit.idempotent, "idempotent"),
+    }
+
+
+@frozen
+class Task:
+    """One member's part of a team stage, with its own budgets, checks and rater."""
+
+    name: str
+    run: Handler | None
+    needs: Sequence[str] = _items()
+    critical: bool = _option(True)
+    assignees: Sequence[str] = _items()
+    verify: Sequence[Handler] = _items()
+    rate: Handler | None = _option()
+    approaches: Sequence[str] = _items(APPROACHES)
+    max_attempts: int | None = _option()
+    timeout: float | None = _option()
+    idempotent: bool = _option(True)
+    _plan: UnitPlan = _derived()
+
+    def __attrs_post_init__(self) -> None:
+        with _defining(self):
+            plan = UnitPlan(
+                **_work_plan(self),
+                needs=tuple(dict.fromkeys(_names(self.needs, "needs"))),
+                critical=check.flag(self.critical, "critical"),
+                assignees=_names(self.assignees, "assignees"),
+            )
+            _keep(self, _plan=plan)
+
+
+@frozen
+class Stage:
+    """A step of a workflow: its work, or a team of tasks, and the gates that its output meets."""
+
+    name: str
+    run: Handler | None = None
+    verify: Sequence[Handler] = _items()
+    rate: Handler | None = _option()
+    forks: Sequence[Fork] = _items()
+    reviews: Sequence[Review] = _items()
+    approaches: Sequence[str] = _items(APPROACHES)
+    max_attempts: int | None = _option()
+    timeout: float | None = _option()
+    idempotent: bool = _option(True)
+    approval: str | None = _option()
+    fallbacks: Sequence[Fallback] = _items()
+    alternative: Alternative | None = _option()
+    rollback: Rollback | None = _option()
+    tasks: Sequence[Task] = _items()
+    _plan: UnitPlan = _derived()
+
+    def __attrs_post_init__(self) -> None:
+        with _defining(self):
+            if self.approval is not None:
+                check.one_of(self.approval, ("before", "after"), "approval")
+            path, rollback = self.alternative, self.rollback
+            for what, given, sort in (
+                ("alternative", path, Alternative),
+                ("rollback", rollback, Rollback),
+            ):
+                if given is not None and not isinstance(given, sort):
+                    raise DefinitionError(
+                        f"{what} must be an fsm.{sort.__name__}, not {given!r:.60}"
+                    )
+            plan = UnitPlan(
+                **_work_plan(self),
+                forks=_plans(self.forks, Fork, "forks"),
+                reviews=_plans(self.reviews, Review, "reviews"),
+                approval=self.approval,
+                fallbacks=_plans(self.fallbacks, Fallback, "fallbacks"),
+                alternative=tuple(stage._plan for stage in path.stages) if path else (),
+                if_failed=tuple(path.if_failed) if path else (),
+                rollback=rollback._plan if rollback else None,
+                tasks=_plans(self.tasks, Task, "tasks"),
+            )
+            _check_stage(plan)
+            _keep(self, _plan=plan)
+
+
+def _check_stage(plan: UnitPlan) -> None:
+    _distinct((gate.name for gate in plan.forks + plan.reviews), "forks or reviews")
+    _distinct((fallback.name for fallback in plan.fallbacks), "fallbacks")
+    if not plan.idempotent and (plan.fallbacks or plan.alternative or plan.rollback):
+        raise DefinitionError(
+            "work that is not idempotent is never run again unasked, so it cannot have "
+            "fallbacks, an alternative or a rollback"
+        )
+    if plan.tasks:
+        _check_team(plan)
+
+
+def _check_team(plan: UnitPlan) -> None:
+    own_work = {
+        "run": plan.run,
+        "rate": plan.rater,
+        "approaches": plan.approaches != APPROACHES,
+        "max_attempts": plan.max_attempts,
+        "idempotent": not plan.idempotent,
+        "fallbacks": plan.fallbacks,
+        "rollback": plan.rollback,
+    }
+    if declared := [name for name, value in own_work.items() if value]:
+        raise DefinitionError(f"a stage with tasks cannot declare {', '.join(declared)}")
+    names = _distinct((task.name for task in plan.tasks), "tasks")
+    for task in plan.tasks:
+        for need in task.needs:
+            if need not in names:
+                raise DefinitionError(
+                    f"task {task.name!r} needs {need!r}, which is not a task here"
+                )
+    try:
+        TopologicalSorter({task.name: task.needs for task in plan.tasks}).prepare()
+    except CycleError as error:
+        cycle = " -> ".join(reversed(error.args[1]))
+        raise DefinitionError(f"the tasks need each other in a cycle: {cycle}") from None
+
+
+def _every_stage(stages: Iterable[Stage]) -> Iterator[Stage]:
+    for stage in stages:
+        yield stage
+        if stage.alternative:
+            yield from _every_stage(stage.alternative.stages)
+
+
+@frozen
+class Workflow:
+    """Stages in order, the policy for their failures, and your own `rules` for classifying."""
+
+    name: str
+    stages: Sequence[Stage] = field(converter=check.several)
+    policy: Policy = Factory(Policy)
+    rules: Sequence[ErrorRule] = _items()
+    _source: str | None = field(default=None, kw_only=True, alias="_source", repr=False)
+    _plan: Plan = _derived()
+    _units: dict[tuple[str, str | None], Stage | Task] = _derived()
+
+    def __attrs_post_init__(self) -> None:
+        with _defining(self):
+            plans = _plans(self.stages, Stage, "stages")
+            if not plans:
+                raise DefinitionError("it needs at least one stage")
+            if not isinstance(self.policy, Policy):
+                raise DefinitionError(f"policy must be an fsm.Policy, not {self.policy!r:.60}")
+            if not all(isinstance(rule, ErrorRule) for rule in self.rules):
+                raise DefinitionError("rules must hold ErrorRules")
+            stages = list(_every_stage(self.stages))
+            names = _distinct((stage.name for stage in stages), "stages")
+            units: dict[tuple[str, str | None], Stage | Task] = {}
+            for stage in stages:
+                if unknown := [name for name in stage._plan.if_failed if name not in names]:
+                    raise DefinitionError(
+                        f"if_failed of stage {stage.name!r} names {unknown[0]!r}, which is no stage"
+                    )
+                units[stage.name, None] = stage
+                units.update({(stage.name, task.name): task for task in stage.tasks})
+            _keep(self, _plan=Plan(self.name, plans, self.policy, self._source), _units=units)

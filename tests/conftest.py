@@ -1,0 +1,33 @@
+import os
+
+import pytest
+
+from fsm.adapters import open_store
+from fsm.testing import fake_clock
+
+os.environ |= {
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LANGSMITH_TRACING": "false",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+os.environ.pop("FSM_STORE", None)
+
+
+@pytest.fixture
+def clock():
+    with fake_clock(start=1_700_000_000.0) as fake:
+        yield fake
+
+
+@pytest.fixture
+def memory():
+    with open_store("memory:") as store:
+        yield store
+
+
+@pytest.fixture(
+    params=["memory:", "sqlite:{}/runs.db", "yaml:{}/runs"], ids=lambda p: p.split(":")[0]
+)
+def any_store(request, tmp_path):
+    with open_store(request.param.format(tmp_path)) as store:
+        yield store
