@@ -1,0 +1,66 @@
+"""The `fsm` command. A subcommand's module is imported only when that subcommand is used."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from .common import reporting_errors
+
+# name: (module and function, its line in `fsm --help`)
+COMMANDS = {
+    "init": ("files:init", "Write a starter workflow."),
+    "check": ("files:check", "Validate a workflow file."),
+    "run": ("running:run", "Start a run, or resume it if its id exists."),
+    "resume": ("running:resume", "Carry on with a run."),
+    "status": ("reading:status", "Show where a run stands."),
+    "list": ("reading:list_", "List the runs in a store."),
+    "log": ("reading:log", "Show a run's transitions, and why each was made."),
+    "resolve": ("answering:resolve", "Answer an escalation."),
+    "rollback": ("answering:rollback", "Reopen a stage, and withdraw the later ones."),
+    "report": ("report:report", "Write the report of a run."),
+    "diagram": ("diagram:diagram", "Draw the machine, a workflow or a run's path."),
+    "replay": ("records:replay", "Decide a recorded run again, and compare."),
+    "export": ("records:export", "Print a run as JSON Lines."),
+    "import": ("records:import_", "Put an exported run into a store."),
+    "prune": ("records:prune", "Delete old runs."),
+    "classify": ("diagnosing:classify", "Say what kind of failure an error message is."),
+    "audit": ("diagnosing:audit", "Look for loops in another framework's recorded run."),
+    "mcp": ("mcp:mcp", "Serve the machine to an agent over MCP."),
+    "temporal": ("temporal:temporal", "Run workflows on Temporal."),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, function = COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = getattr(import_module(f".{module}", __name__), function)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Read from the raw words, so that a call too wrong to parse is answered in JSON too.
+        ctx.meta["json"] = "--json" in args
+        with reporting_errors(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with reporting_errors(ctx):
+            return super().invoke(ctx)
+
+
+@click.group("fsm", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="recovery-fsm", message="%(package)s %(version)s")
+def main() -> None:
+    """Runs workflows, and decides durably what happens when a step fails.
+
+    New here? Try `fsm init`, then `fsm run workflow.yaml`.
+    """

@@ -1,0 +1,105 @@
+"""What the subcommands share: two options, the exit codes, printing, and how errors are told.
+
+A subcommand raises `fsm.Error` or `click.UsageError`, and leaves the message and the exit code
+to `reporting_errors`. For any other exit code it ends with `sys.exit(Exit.FINDING)` or the like.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+import click
+
+from fsm._errors import DefinitionError, Error, RunBusyError
+from fsm._log.repository import Repository
+
+from .._stores import open_store
+
+DEFAULT_STORE = ".fsm/runs.db"
+
+
+class Exit(IntEnum):
+    FINE = 0
+    ERROR = 1
+    WRONG_CALL = 2
+    ESCALATED = 3
+    BLOCKED = 4
+    ABORTED = 5
+    BUSY = 6
+    FINDING = 7
+    INTERRUPTED = 130
+
+
+store_option = click.option(
+    "--store",
+    "location",
+    envvar="FSM_STORE",
+    default=DEFAULT_STORE,
+    metavar="LOCATION",
+    help="Where runs are kept: PATH.db, sqlite:PATH, yaml:FOLDER, memory: or postgresql://... "
+    f"The default is $FSM_STORE, else {DEFAULT_STORE}.",
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document on stdout, and nothing else."
+)
+
+
+def existing_store(location: str) -> Repository:
+    """For subcommands that start no run: a mistyped location must not leave an empty store."""
+    return open_store(location, create=False)
+
+
+# Control characters but for tab and line feed, and the marks that reorder a line.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, *, err: bool = False) -> str:
+    """`text`, with an escape such as `\\x1b` for what would steer a terminal or not encode."""
+    text = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None:
+    """Prints text for a person. It may hold anything that a user or a model wrote."""
+    text = printable(text, err=err)
+    click.echo(click.style(text, fg=colour) if colour else text, err=err)
+
+
+def print_json(document: object) -> None:
+    """ASCII only, so it is safe in any terminal and any encoding."""
+    click.echo(json.dumps(document, indent=2))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+_EXITS = {DefinitionError: Exit.WRONG_CALL, RunBusyError: Exit.BUSY}
+
+
+@contextmanager
+def reporting_errors(ctx: click.Context) -> Iterator[None]:
+    """Ends with a short message and an exit code, and under `--json` an error document too."""
+
+    def document(error: BaseException, message: str) -> None:
+        if ctx.meta["json"]:
+            print_json({"error": {"type": type(error).__name__, "message": message}})
+
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except click.ClickException as error:
+        document(error, error.format_message())
+        raise
+    except KeyboardInterrupt as error:
+        document(error, "interrupted")
+        ctx.exit(Exit.INTERRUPTED)
+    except (Error, OSError) as error:
+        document(error, str(error))
+        say(f"Error: {error}", err=True)
+        ctx.exit(next((_EXITS[sort] for sort in _EXITS if isinstance(error, sort)), Exit.ERROR))
