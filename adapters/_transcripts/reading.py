@@ -8,6 +8,7 @@ from typing import Any
 
 from fsm._errors import DefinitionError
 from fsm._limits import MAX_DEPTH
+from fsm._watchdog.values import brief
 
 from .._text import read_text
 
@@ -30,7 +31,8 @@ def documents(path: Path) -> Iterator[tuple[int, Any]]:
             _check_depth(value)
         except json.JSONDecodeError as error:
             place = f"{path}, line {error.lineno}, column {error.colno}"
-            raise DefinitionError(f"{place}: not JSON: {error.msg}") from None
+            found = brief(text[error.pos : error.pos + 20]) or "the end"
+            raise DefinitionError(f"{place}: not JSON: {error.msg}, at {found!r}") from None
         except RecursionError:
             message = f"nested deeper than the limit of {MAX_DEPTH}"
             raise DefinitionError(f"{path}, line {line}: {message}") from None

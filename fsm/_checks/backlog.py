@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .outline import Form, Line, outline, unnumbered
-from .stories import CRITERIA, FIELD, ROLE, WISH, Story, find_stories, says
+from .stories import BENEFIT, CRITERIA, FIELD, ROLE, WISH, Story, find_stories, says
 from .wording import PLACEHOLDER, VAGUE_TERMS, any_of, listed, quoted
 
 _FORM = '"As a <role>, I want <goal>, so that <benefit>"'
-_BENEFIT = re.compile(r"\bso (?:that|I|we|they)\b|\bin order to\b", re.I)
+_INLINE_CRITERIA = re.compile(r"\b(?:acceptance(?: criteria)?|AC): ", re.I)
 # Each clause, its words, and the keys that stand for it in structured data.
 _CLAUSES = (
     ("As a", ROLE, {"role", "persona", "actor"}),
     ("I want", WISH, {"goal", "want", "action", "feature"}),
-    ("so that", _BENEFIT, {"benefit", "reason", "value"}),
+    ("so that", BENEFIT, {"benefit", "reason", "value"}),
 )
 _ANY_CLAUSE = re.compile("|".join(words.pattern for _, words, _ in _CLAUSES), re.I)
 _GIVEN, _THEN = re.compile(r"given\b", re.I), re.compile(r"\bthen\b", re.I)
@@ -77,7 +77,8 @@ def _completed(words: re.Pattern[str], text: str) -> bool:
 
 
 def _criteria_fault(story: Story) -> str:
-    texts = (line.value for part in story.parts for line in _criteria(part))
+    texts = [line.value for part in story.parts for line in _criteria(part)]
+    texts += [text for line in story.lines for text in _INLINE_CRITERIA.split(line.text)[1:]]
     criteria = [text for text in texts if not PLACEHOLDER.fullmatch(text)]
     if not criteria:
         return "has none"
@@ -120,9 +121,13 @@ def _states_priority(story: Story, levels: re.Pattern[str]) -> bool:
             return True
     titles = (line for part in story.parts for line in part[:1])
     sentences = (
-        line for line in story.lines if ROLE.search(line.text) or _BENEFIT.search(line.text)
+        line for line in story.lines if ROLE.search(line.text) or BENEFIT.search(line.text)
     )
-    tags = (tag for line in (*titles, *sentences) for tag in _TAG.findall(line.text.rstrip(".")))
+    tags = (
+        tag
+        for line in (*titles, *sentences)
+        for tag in (line.label, *_TAG.findall(line.text.rstrip(".")))
+    )
     return any(_names_level(tag, levels) for tag in tags)
 
 

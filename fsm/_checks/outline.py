@@ -14,7 +14,7 @@ from attrs import define
 
 from .._limits import MAX_DEPTH, MAX_NAME
 
-# Ranks within one text. Markdown's headings are 1 to 6.
+# Ranks within one text. Markdown's headings are 1 to 6, and each space of indent adds two.
 _BOLD, _LABEL, _PARAGRAPH, _ITEM = 7, 8, 9, 10
 
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)\s*+(\w*+)")
@@ -128,7 +128,7 @@ def _markdown(text: str) -> Iterator[Line]:
     columns: list[str] = []
     for row, following in zip(rows, [*rows[1:], ""], strict=False):
         body = row.lstrip("> ")
-        rank = _ITEM + len(row) - len(body)
+        rank = _ITEM + 2 * (len(row) - len(body))
         if "|" not in body:
             columns = []
         if fence and body.startswith(fence):
@@ -167,6 +167,7 @@ def _prose(body: str, rank: int, following: str) -> Line:
         return _titled(item) if _ALL_BOLD.fullmatch(body) else item
     line = _labelled(Form.TEXT, rank, _plain(body))
     if rank > _ITEM:
+        line.rank -= 1  # so that it holds the items at its own indent
         return line
     # A sentence above "---" is a paragraph and then a rule, whatever Markdown makes of it.
     underlined = len(following) > 2 and set(following) in ({"="}, {"-"})

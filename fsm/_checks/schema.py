@@ -56,6 +56,7 @@ def violations(output: Any, against: Validator) -> str:
         try:
             output = json.loads(unfenced(output.lstrip("\ufeff")), parse_constant=_refuse)
         except (ValueError, RecursionError) as error:
+            # A schema that only constrains objects would let any text through.
             if not against.is_valid(output) or against.is_valid(""):
                 return f"Answer with JSON only. The output is not JSON: {error}."
     faults = [_described(best_match([error])) for error in against.iter_errors(output)]

@@ -9,10 +9,11 @@ from attrs import define
 from .outline import Form, Line, unnumbered
 from .wording import quoted
 
-ROLE = re.compile(r"\bas (?:an?|the)\b(?! result\b)", re.I)
+ROLE = re.compile(r"\bas (?:(?:an?|the)\b(?! result\b)|(?=\w++,? I want))", re.I)
 WISH = re.compile(r"\b(?:I|we)(?: want| need| would like|'d like)\b", re.I)
+BENEFIT = re.compile(r"\bso (?:that|I|we|they)\b|\bin order to\b", re.I)
 CRITERIA = re.compile(
-    r"(?:acceptance|success) (?:criteri(?:a|on)|tests?)\b|(?:ACs?|criteria)\b", re.I
+    r"(?:acceptance|success) (?:criteri|test)|(?:ACs?|criteria)\b|acceptance$", re.I
 )
 # What belongs to a story, and so is neither a story nor the end of one.
 FIELD = re.compile(
@@ -80,28 +81,59 @@ def _opens(line: Line, lines: list[Line]) -> bool:
     if line.form is Form.CODE:
         return False
     if line.label.lower() == "role":
-        return any(says(_STORIES, above) for above in line.ancestors())
+        return _among_stories(line)
+    has_benefit = bool(BENEFIT.search(line.text))
+    if line.form is Form.ITEM and _under(CRITERIA, line) and not has_benefit:
+        return False
     role = ROLE.search(line.text)
     if not role:
-        return False
+        before = lines[max(0, line.start - 1)].text
+        continues = ROLE.search(before) and not WISH.search(before)
+        return line.text.startswith("I want") and has_benefit and not continues
     if WISH.search(line.text, role.end()):
         return True
     following = lines[line.start + 1 : line.start + 2]
-    leads = any(ROLE.match(text) for text in (line.text, line.value))
-    listed = line.form is Form.ITEM and line.parent is not None and says(_STORIES, line.parent)
-    return leads and (listed or any(WISH.match(after.text) for after in following))
+    return any(ROLE.match(text) for text in (line.text, line.value)) and (
+        " I " in line.text
+        or (line.form is Form.ITEM and _under(_STORIES, line))
+        or any(WISH.match(after.text) for after in following)
+    )
+
+
+def _under(pattern: re.Pattern[str], line: Line) -> bool:
+    return line.parent is not None and says(pattern, line.parent)
+
+
+def _among_stories(line: Line) -> bool:
+    return any(says(_STORIES, above) for above in line.ancestors())
 
 
 def _beginnings(lines: list[Line], openings: list[Line]) -> list[Line]:
     titles = {_with_record(line) for line in lines if _is_title(line)}
+    openings = [*openings, *_in_the_same_list(lines, openings, titles)]
     held = Counter(above for line in openings for above in line.ancestors())
     # A title over several stories, such as "Story 1 to 3", only groups them.
-    found = {title for title in titles if held[title] < 2}
-    titled = {above for title in found for above in title.ancestors()}
-    found = _outermost(found)
-    tellers = _outermost(found | {_widened(line, held, titled) for line in openings})
-    found = _without_retellings(sorted(tellers, key=lambda line: line.start), found, openings, held)
-    return sorted(found | set(_strays(lines, found)), key=lambda line: line.start)
+    titles = {title for title in titles if held[title] < 2}
+    titled = {above for title in titles for above in title.ancestors()}
+    found = _outermost(titles | {_widened(line, held, titled) for line in openings})
+    found = _without_retellings(_in_order(found), titles, openings, held)
+    return _in_order(found.union(_strays(lines, found)))
+
+
+def _in_order(lines: set[Line]) -> list[Line]:
+    return sorted(lines, key=lambda line: line.start)
+
+
+def _in_the_same_list(lines: list[Line], openings: list[Line], titles: set[Line]) -> list[Line]:
+    """The plain items of a list of stories are meant as stories too."""
+    lists = {
+        (line.parent, line.rank)
+        for line in openings
+        if line.form is Form.ITEM and _among_stories(line) and titles.isdisjoint(line.ancestors())
+    }
+    told = set(openings)
+    items = (line for line in lines if line.form is Form.ITEM and (line.parent, line.rank) in lists)
+    return [line for line in items if not (line in told or line.label or _is_part(line))]
 
 
 def _without_retellings(
@@ -127,18 +159,8 @@ def _is_title(line: Line) -> bool:
         return bool(_ID.match(line.value) or _STORY_LABEL.fullmatch(line.label))
     numbered = _ID.match(unnumbered(line.text))
     # "US-1 covers search" in a paragraph, or under "Dependencies", refers to a story.
-    referring = not line.label and line.form is Form.TEXT
-    return bool(numbered) and not referring and not _in_field(line)
-
-
-def _in_field(line: Line) -> bool:
-    parent = line.parent
-    return (
-        parent is not None
-        and parent.form is not Form.HEADING
-        and says(FIELD, parent)
-        and not line.label
-    )
+    referring = not line.label and (line.form is Form.TEXT or _under(FIELD, line))
+    return bool(numbered) and not referring
 
 
 def _with_record(line: Line) -> Line:
@@ -165,10 +187,9 @@ def _strays(lines: list[Line], found: set[Line]) -> Iterator[Line]:
     holding = {above for line in found for above in line.ancestors()}
     places = {(line.parent, line.rank) for line in found}
     for line in lines:
-        parent = line.parent
-        if not parent or line.form in (Form.TEXT, Form.CODE) or not says(_STORIES, parent):
+        if line.form in (Form.TEXT, Form.CODE) or not _under(_STORIES, line):
             continue
-        beside_stories = (parent, line.rank) in places or parent not in holding
+        beside_stories = (line.parent, line.rank) in places or line.parent not in holding
         if beside_stories and line not in holding and not _is_part(line):
             yield line
 

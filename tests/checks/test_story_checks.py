@@ -219,3 +219,29 @@ def test_a_vague_word_with_a_measure_is_testable():
 
 def test_long_feedback_is_cut_and_says_so():
     assert reasons("\n".join(f"- {A}" for _ in range(30)))[2].endswith("and 10 more.")
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        f"## User stories\n### Shoppers\n- {A}\n- Shoppers delete carts",
+        f"## User stories\nHere they are:\n- {A}\n- Shoppers delete carts",
+        f"{A}\nI want to delete carts so that it is tidy.",
+        f"{A}\n\nAs a shopper, I can delete carts.",
+    ],
+)
+def test_a_good_story_does_not_hide_a_bad_one(output):
+    assert reasons(output)[0].count("lacks") == 1
+    assert "delete carts" in reasons(output)[0]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        f"- P1: {A} Acceptance criteria: kept for 30 days.",
+        "As Jane, I want a cart so that I can buy.\nPriority: P1\nAcceptance:\n- It is kept",
+        f"1. **Cart** (High)\n   {A}\n   **AC:**\n   - As a guest I want nothing saved",
+    ],
+)
+def test_terse_stories_pass(output):
+    assert reasons(output) == ["", "", ""]
