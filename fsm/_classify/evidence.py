@@ -28,6 +28,8 @@ _STATUS = r"([45]\d\d)(?!\w|[.,:/-]\d)"
 # After a mere "error", a number that goes on as "500 rows" or "512 MB" is a count.
 _NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?!\.\w)| [KMG]i?B\b)"
 _STATUS_PLACES = (
+    rf"\s\[{_STATUS}\]: ",
+    rf"(?<!ValueError): {_STATUS} (?:[A-Z][a-z]+ [a-z]|(?:- )?\[?\{{)",
     r"(?i:(?<!exit )(?:status|code)(?: of| was)?|http(?:/[\d.]{1,3}|.?error|.?exception)?|"
     rf"(?:api|returned) error|(?:responded|failed) with)\W{{1,6}}{_STATUS}(?! (?:rows|items|ms))",
     rf"(?:(?i:(?<!value)error|exception|response|returned|failed)\W{{1,4}}|^\W{{0,2}})"

@@ -4,7 +4,7 @@ from .._machine.vocabulary import Kind
 from .signs import MISSING, SHORT_WINDOW, SPENT, Rule, Terms
 
 _A_SETTING = "must|invalid|should|positive|negative"
-_LINK = "connections?|socket|stream|transport|channel|connect"
+_LINK = "connections?|socket|stream|transport|transfer|connect"
 
 # What a retry cannot cure.
 LASTING = (
@@ -32,9 +32,10 @@ LASTING = (
             "permissions?|access|privileges?|scopes?",
             "denied|insufficient|not (?:have|held)|lacks?|missing|requires?",
         ),
-        Terms("permission error|not permitted|eacces|eperm|forbidden|read only file system"),
+        Terms("permission error|not permitted|eacces|eperm|forbidden|denied|read only file system"),
         Terms("unauthori[sz]ed|unauthenticated|not (?:authori[sz]ed|authenticated|logged in)"),
         Terms("(?:not have|no) access|not accessible by|host key verification|read username"),
+        Terms("gated repo|must be (?:authenticated|logged in)|access (?:is )?restricted"),
         Terms(
             "auth|authentication|authorization|authenticate|login",
             "error|exception|fail(?:ed|ure|s)?|required|invalid|missing|unable",
@@ -56,7 +57,7 @@ LASTING = (
             r"exceed\w*|too many|must be|less than|longer than",
             unless=SHORT_WINDOW + "|window|wait|deadline|timeout",
         ),
-        Terms("url|uri|hostname", "invalid|malformed|illegal"),
+        Terms("url|uri|hostname|filename", "invalid|malformed|illegal|incorrect"),
         Terms("constraint", r"violat\w+|failed|fails"),
         Terms("already exists|duplicate (?:key|entry)|syntax error (?:at|in your)"),
     ),
@@ -74,7 +75,7 @@ LASTING = (
         Terms(
             "resource|repo|repository|models?|image|manifest|database|table|relation|column|index|"
             "collection|bucket|key|file|directory|package|version|branch|ref|project|endpoints?|"
-            "object|entity|channel|user|page|path|distribution|container|session|thread",
+            "object|entity|channel|user|page|path|distribution|container|session|thread|record",
             MISSING + "|no matching",
             unless="unknown (?:\\w+ )?error|(?:code|status) unknown|host|connect\\w*",
         ),
@@ -99,7 +100,7 @@ PASSING = (
         Terms(
             "time ?out",
             f"{_LINK}|read|write|pool|request|gateway|i o|handshake|idle|operation|expired|"
-            "exceeded|reached|waiting|awaiting|after|due to|occurred",
+            "exceeded|reached|waiting|awaiting|while|during|after|due to|occurred",
             unless=_A_SETTING,
         ),
         Terms("operation too slow|error timeout(?= \\.)|(?:error|code) 32001"),
@@ -114,7 +115,9 @@ PASSING = (
             "ended|establish|incomplete",
             unless=_A_SETTING,
         ),
-        Terms("(?:connection|connect|connector|network|read|write|proxy|transport) error"),
+        Terms("(?:connection|connect|connector|network|proxy|transport) error"),
+        Terms("httpx (?:read|write) error"),
+        Terms("error sending request|not connected to the internet|no internet|network is down"),
         Terms("connect(?:ion)? (?:\\w+ )?fail(?:ed|ure)"),
         Terms("disconnected|broken pipe|h[au]ng up|gone away|fetch failed|failed to fetch"),
         Terms("incomplete (?:read|chunked)|premature(?:ly)? close\\w*|chunked encoding|other side"),
@@ -143,7 +146,8 @@ PASSING = (
             "bad gateway|no healthy upstream|(?:internal )?server (?:had an )?(?:error|exception)"
         ),
         Terms("rate ?limit(?:ing)?|resource (?:has been )?exhausted", unless=_A_SETTING),
-        Terms("empty (?:response|reply)|retryable true|(?:server|service) is unavailable"),
+        Terms("retryable true|(?:server|service) is unavailable"),
+        Terms(r"empty (?:or \w+ )?(?:response|reply)"),
         Terms("error on the server|internal error", r"occurred|encountered|prevented"),
     ),
     Rule(
@@ -154,8 +158,10 @@ PASSING = (
         Terms(
             "(?:database|table) is locked|(?:not|unable to) (?:get|obtain|acquire) (?:\\w+ )?lock"
         ),
-        Terms("lock", "acquisition|contention|held by|another process"),
+        Terms("lock", "acquisition|acquiring|contention|held by|another process"),
         Terms("object has been modified|concurrent (?:update|modification)|resource busy"),
+        Terms("used by another process"),
+        Terms("not (?:master|primary)|no primary|leader (?:changed|election)"),
         Terms("too many (?:clients|connections)|connection slots|pool (?:is )?exhausted"),
     ),
 )
@@ -176,6 +182,7 @@ VAGUE = (
             "messages?|fields?|parameters?|arguments?|property|input|prompt|format|schema|json",
             "required|missing|invalid|malformed|unsupported|not (?:supported|allowed)|must",
         ),
+        Terms("is not supported"),
     ),
     Rule(
         "stated-wait",

@@ -11,7 +11,8 @@ _NUMBER = r"\d{1,13}(?:\.\d{1,12})?"
 _UNIT = r"(?:milliseconds?|ms|sec(?:ond)?s?|s|min(?:ute)?s?|m|hours?|hrs?|h|days?|d)(?![a-z])"
 _DURATION = rf"(?:{_NUMBER} ?{_UNIT},? ?(?:and )?){{1,4}}"
 _ASKED = (
-    r"(?:(?:again|retry|resets?|available|back) (?:in|after)|(?<!lock )wait(?: for)?|retry.?delay)"
+    r"(?:(?:again|retry|resets?|available|back) (?:in|after)|retry.?delay|"
+    r"(?<!lock )wait(?: for| of)?)"
     rf"\W{{1,6}}(?:about |at least |approximately )?({_DURATION})"
 )
 _PROTOBUF = rf"retry_delay \{{\s{{0,16}}seconds: ({_NUMBER})"
