@@ -5,9 +5,10 @@ to `reporting_errors`. For any other exit code it ends with `sys.exit(Exit.FINDI
 """
 
 import json
+import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 
@@ -42,6 +43,8 @@ store_option = click.option(
     help="Where runs are kept: PATH.db, sqlite:PATH, yaml:FOLDER, memory: or postgresql://... "
     f"The default is $FSM_STORE, else {DEFAULT_STORE}.",
 )
+# So that a script can pass the same options to every subcommand.
+ignored_store_option = click.option("--store", hidden=True, expose_value=False)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document on stdout, and nothing else."
 )
@@ -71,7 +74,27 @@ def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None
 
 def print_json(document: object) -> None:
     """ASCII only, so it is safe in any terminal and any encoding."""
-    click.echo(json.dumps(document, indent=2))
+    reserved = click.get_current_context().meta.get("stdout")
+    click.echo(json.dumps(document, indent=2), reserved)
+
+
+def reserve_stdout() -> None:
+    """From here on only `print_json` reaches stdout; what users' code prints goes to stderr.
+
+    It is never undone, since an abandoned handler or an `atexit` function may print at any time.
+    """
+    reserved = sys.stdout
+    if reserved and reserved is sys.__stdout__:  # child processes and C code use the descriptor
+        reserved = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+    click.get_current_context().meta["stdout"] = reserved
+    sys.stdout = sys.stderr
+
+
+def say_table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(map(str.ljust, row, widths)).rstrip(), err=err)
 
 
 def count(number: int, noun: str) -> str:

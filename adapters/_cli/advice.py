@@ -1,0 +1,83 @@
+"""What to do next with a run, as commands that work when pasted into the same shell."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fsm._classify import redact
+from fsm._machine.state import Run, Unit
+from fsm._machine.vocabulary import Choice
+from fsm._runner.view import Escalation
+
+from .common import DEFAULT_STORE
+
+_PURPOSES = {
+    Choice.APPROVE: "Let it go on",
+    Choice.RETRY: "Try again (add --note TEXT for guidance, or --input KEY=VALUE)",
+    Choice.ACCEPT: "Take its last output as it is",
+    Choice.SKIP: "Go on without it",
+    Choice.ABORT: "End the run for good",
+}
+_URL_PASSWORD = re.compile(r"(://[^:/@]*):.*(?=@)")
+_QUERY_PASSWORD = re.compile(r"(?<=[?&])(?:ssl)?password=[^&]*&?", re.IGNORECASE)
+
+
+def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = ()) -> str:
+    if any(argument.startswith("-") for argument in arguments):
+        return shlex.join(["fsm", name, *options, "--", *arguments])
+    return shlex.join(["fsm", name, *arguments, *options])
+
+
+def store_words(location: str) -> list[str]:
+    """The option that names this store, with no password in it."""
+    from_environment = os.environ.get("FSM_STORE")
+    if location == DEFAULT_STORE and not from_environment:
+        return []
+    public = _without_password(location)
+    return [] if public != location == from_environment else ["--store", public]
+
+
+def _without_password(location: str) -> str:
+    if "://" not in location:
+        return location
+    address, mark, query = location.partition("?")
+    public = _URL_PASSWORD.sub(r"\1", address) + _QUERY_PASSWORD.sub("", mark + query)
+    return redact(public.rstrip("?&"))
+
+
+def next_steps(run: Run, escalation: Escalation | None, location: str) -> Iterator[str]:
+    """For a run that is not over: how to answer it if it rests, and how to carry on."""
+    if location.lower() == "memory:":
+        yield "The store was in memory, so the run ends here. To resume runs, keep them in a file."
+        return
+    store = store_words(location)
+    if escalation:
+        yield from _answers(run, escalation, store)
+        opening = "Then carry on"
+    else:
+        opening = "Carry on" if run.paused else "If nothing is working on it, carry on"
+    if run.plan.source:
+        yield f"{opening} with:\n    {command_line('resume', [run.run_id], store)}"
+    else:
+        yield f"{opening} by running its program again, with the run id {run.run_id!r}."
+    if store and store[-1] != location:
+        yield "The store's password is left out: set PGPASSWORD, or put the whole URL in FSM_STORE."
+
+
+def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str]:
+    yield "Answer with one of these."
+    for choice in escalation.choices:
+        purpose, options = _PURPOSES[choice], ["--escalation", escalation.id, *store]
+        if escalation.task and choice in (Choice.ACCEPT, Choice.SKIP):
+            options += ["--task", escalation.task]
+        if choice is Choice.ACCEPT and not _has_output(run.unit(escalation.stage, escalation.task)):
+            purpose = "Give the output yourself, in place of TEXT"
+            options += ["--output", "TEXT"]
+        yield f"  {purpose}:\n    {command_line('resolve', [run.run_id, choice], options)}"
+
+
+def _has_output(unit: Unit) -> bool:
+    file = None if unit.fallback else unit.plan.output_file
+    return unit.output is not None or bool(file and Path(file).is_file())

@@ -1,0 +1,64 @@
+"""`fsm classify` and `fsm audit`. Neither needs a run."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from fsm import _classify
+from fsm._machine.policy import RECIPES, Recipe
+from fsm._runner import view
+
+from .common import Exit, count, ignored_store_option, json_option, print_json, say, say_table
+
+
+@click.command()
+@click.argument("text")
+@ignored_store_option
+@json_option
+def classify(text: str, as_json: bool) -> None:
+    """Say what kind of failure the error message TEXT is, and which rule decided.
+
+    If TEXT is -, the message is read from stdin.
+    """
+    if text == "-":
+        text = click.get_binary_stream("stdin").read().decode(errors="replace")
+    failure = _classify.classify(text)
+    if as_json:
+        print_json(view.as_json(failure))
+        return
+    rows = [["kind", failure.kind], ["rule", failure.rule]]
+    if failure.retry_after is not None:
+        rows.append(["retry after", f"{failure.retry_after:g}s"])
+    say_table([*rows, ["by default", _recovery(RECIPES[failure.kind])]])
+
+
+def _recovery(recipe: Recipe) -> str:
+    if recipe.retries == 0:
+        return f"never retried: escalated as {recipe.signal}"
+    limit = "while attempts remain" if recipe.retries is None else count(recipe.retries, "time")
+    approach = "next" if recipe.next_approach else "same"
+    return f"retried {limit}, on the {approach} approach{', after a wait' if recipe.waits else ''}"
+
+
+@click.command()
+@click.argument("transcript", type=click.Path(path_type=Path))
+@ignored_store_option
+@json_option
+def audit(transcript: Path, as_json: bool) -> None:
+    """Show where the watchdog would have stopped the run that another framework recorded.
+
+    Calls are counted from 1. The exit code is 7 if there is a finding.
+    """
+    from .. import _transcripts
+
+    result = _transcripts.audit(transcript)
+    if as_json:
+        print_json(result.as_json())
+    else:
+        totals = f"{count(result.calls, 'tool call')}, {count(len(result.findings), 'finding')}"
+        say(f"{transcript} ({result.format}): {totals}.")
+        for found in result.findings:
+            say(f"\ncall {found.call}, {found.tool}: {found.kind}", colour="red")
+            say(f"  {found.reason}\n  The run made {count(found.calls_after, 'call')} after this.")
+    sys.exit(Exit.FINDING if result.findings else Exit.FINE)

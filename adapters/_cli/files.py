@@ -1,0 +1,59 @@
+"""`fsm init` and `fsm check`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from fsm._errors import RefusedError
+from fsm._machine.plan import every_stage
+
+from .advice import command_line
+from .common import count, ignored_store_option, json_option, print_json, reserve_stdout, say
+
+
+@click.command()
+@click.argument("file", default="workflow.yaml", type=click.Path(path_type=Path))
+@ignored_store_option
+@json_option
+def init(file: Path, as_json: bool) -> None:
+    """Write a starter workflow to FILE (workflow.yaml). Nothing is ever overwritten."""
+    text = Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8")
+    if file.suffix.lower() == ".json":
+        import yaml
+
+        text = json.dumps(yaml.safe_load(text), indent=2) + "\n"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with file.open("x", encoding="utf-8") as starter:
+            starter.write(text)
+    except FileExistsError:
+        raise RefusedError(f"{file} already exists: give another name") from None
+    if as_json:
+        print_json({"file": str(file)})
+    else:
+        say(f"Wrote {file}. Run it with:\n  {command_line('run', [str(file)])}")
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option("--schema", is_flag=True, help="Print the JSON Schema of workflow files instead.")
+@ignored_store_option
+@json_option
+def check(file: Path | None, schema: bool, as_json: bool) -> None:
+    """Validate the workflow in FILE. It imports the modules that FILE calls, and runs no stage."""
+    from .. import _files
+
+    if schema == (file is not None):
+        raise click.UsageError("give either FILE or --schema")
+    if file is None:
+        print_json(_files.schema())
+        return
+    if as_json:
+        reserve_stdout()
+    plan = _files.load_workflow(file)._plan
+    stages = [stage.name for stage in every_stage(plan.stages)]
+    if as_json:
+        print_json({"valid": True, "name": plan.name, "stages": stages})
+    else:
+        say(f"{file} is valid: workflow {plan.name!r}, {count(len(stages), 'stage')}.")

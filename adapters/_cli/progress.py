@@ -1,0 +1,82 @@
+"""Tells of a run as it goes, on stderr: a line for each transition that a person would care for."""
+
+from collections.abc import Iterator
+from typing import Self
+
+from fsm._machine.vocabulary import Outcome, State
+from fsm._runner.observe import Transition
+
+from .common import say
+
+_ROUTINE = frozenset(
+    {
+        "calibration_started",
+        "checks_passed",
+        "checks_started",
+        "fork_received",
+        "no_checks",
+        "no_rater",
+        "noted",
+        "output_received",
+        "rater_started",
+        "review_received",
+        "team_disbanded",
+        "team_rated",
+        "wait_over",
+    }
+)
+_RATINGS = {"green": None, "yellow": "yellow"}  # rule: colour
+_REASON_WIDTH = 200
+
+
+def place(stage: str, task: str | None) -> str:
+    return f"{stage}/{task}" if task else stage
+
+
+def effort(transition: Transition) -> str:
+    revision = f", revision {transition.revision}" if transition.revision else ""
+    return f"attempt {transition.attempt}{revision}, approach {transition.approach}"
+
+
+def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
+    """Lines, each with its colour."""
+    if failure := transition.failure:
+        reason = " ".join(failure.reason.split())
+        cut = "..." if len(reason) > _REASON_WIDTH else ""
+        yield f"{failure.kind} failure: {reason[:_REASON_WIDTH]}{cut}", "red"
+    if transition.outcome:
+        score = "" if transition.score is None else f", score {transition.score}"
+        passed = transition.outcome is Outcome.PASSED
+        yield f"{transition.outcome}{score}", "green" if passed else "yellow"
+    elif transition.wait_until:
+        yield f"waiting {transition.wait_until - transition.at:.1f}s to try again", "yellow"
+    elif transition.rule == "team_formed":
+        yield "the team starts", None
+    elif (transition.source, transition.target) == (State.PENDING, State.RUNNING):
+        tactic = f", tactic {transition.tactic}" if transition.tactic else ""
+        yield effort(transition) + tactic, None
+    elif transition.rule in _RATINGS:
+        yield f"rated {transition.score} ({transition.rule.upper()})", _RATINGS[transition.rule]
+    elif transition.rule not in _ROUTINE and transition.rule != "retry":
+        yield transition.reason, "yellow"
+
+
+class Progress:
+    """Plain lines, for a pipe or a log. An instance is a run's `on_transition` hook."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def __call__(self, transition: Transition) -> None:
+        for text, colour in news(transition):
+            self.tell(place(transition.stage, transition.task), text, colour)
+
+    def tell(self, where: str, text: str, colour: str | None) -> None:
+        say(f"[{where}] {text}", err=True, colour=colour)
+
+    def resume_wait(self, where: str, left: float) -> None:
+        """A wait that an earlier process began fires no transition until it is over."""
+        self.tell(where, f"waiting the remaining {left:.1f}s", "yellow")

@@ -1,0 +1,130 @@
+"""`fsm run` and `fsm resume`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from fsm import _arguments as check
+from fsm._errors import DefinitionError, RefusedError, RunNotFoundError
+from fsm._log.repository import Repository
+from fsm._machine.state import Run
+from fsm._machine.vocabulary import Status
+from fsm._runner import api, clock
+from fsm._runner.workflow import Workflow
+
+from .._files import load_workflow
+from .._stores import open_store
+from .advice import command_line, store_words
+from .common import Exit, existing_store, json_option, reserve_stdout, say, store_option
+from .options import input_option, run_argument
+from .progress import Progress, place
+from .standing import read_run, show
+
+_EXITS = {
+    Status.DONE: Exit.FINE,
+    Status.ESCALATED: Exit.ESCALATED,
+    Status.BLOCKED: Exit.BLOCKED,
+    Status.ABORTED: Exit.ABORTED,
+}
+_TERMINATED = 128 + signal.SIGTERM
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--id", "run_id", metavar="ID", help="The run's id. The default is a new one.")
+@input_option
+@store_option
+@json_option
+def run(
+    file: Path, run_id: str | None, inputs: dict[str, Any] | None, location: str, as_json: bool
+) -> None:
+    """Run the workflow in FILE until it is done or rests. If the id exists, resume that run."""
+    if as_json:
+        reserve_stdout()
+    run_id = api.new_run_id() if run_id is None else check.name(run_id, "--id")
+    workflow = load_workflow(file)
+    with open_store(location) as store:
+        try:
+            earlier = read_run(store, run_id)
+        except RunNotFoundError:
+            earlier = None
+        ending = _drive(workflow, store, run_id, inputs, earlier)
+        _conclude(read_run(store, run_id), ending, location, as_json)
+
+
+@click.command()
+@run_argument
+@store_option
+@json_option
+def resume(run_id: str, location: str, as_json: bool) -> None:
+    """Carry on with a run, from the workflow file that it began with, as that file is now."""
+    if as_json:
+        reserve_stdout()
+    with existing_store(location) as store:
+        earlier = read_run(store, run_id)
+        ending = _drive(load_workflow(_source(earlier, location)), store, run_id, None, earlier)
+        _conclude(read_run(store, run_id), ending, location, as_json)
+
+
+def _source(run: Run, location: str) -> Path:
+    if run.plan.source is None:
+        raise RefusedError(
+            f"run {run.run_id!r} began in a program, not from a file: run that program again"
+        )
+    if not Path(run.plan.source).exists():
+        elsewhere = command_line("run", ["FILE"], ["--id", run.run_id, *store_words(location)])
+        raise DefinitionError(f"{run.plan.source} is gone. If it has moved, use: {elsewhere}")
+    return Path(run.plan.source)
+
+
+def _drive(
+    workflow: Workflow,
+    store: Repository,
+    run_id: str,
+    inputs: dict[str, Any] | None,
+    earlier: Run | None,
+) -> KeyboardInterrupt | SystemExit | None:
+    """Returns what interrupted the run, if anything did."""
+    say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
+    try:
+        with _progress() as progress:
+            for unit in earlier.open.values() if earlier else ():
+                if unit.action and (left := (unit.action.until or 0) - clock.current.now()) > 0:
+                    progress.resume_wait(place(unit.stage, unit.task), left)
+            api.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
+    except (KeyboardInterrupt, SystemExit) as interruption:
+        return interruption
+    return None
+
+
+def _progress() -> Progress:
+    if not (sys.stderr and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+        return Progress()
+    from .live import LiveProgress
+
+    return LiveProgress()
+
+
+def _conclude(
+    run: Run, interruption: KeyboardInterrupt | SystemExit | None, location: str, as_json: bool
+) -> NoReturn:
+    code: int
+    match interruption:
+        case None:
+            code, why = _EXITS[run.status], ""
+        case KeyboardInterrupt():
+            code, why = Exit.INTERRUPTED, "Interrupted by Ctrl-C."
+        case SystemExit() if interruption.code == _TERMINATED:
+            code, why = _TERMINATED, "Interrupted by SIGTERM."
+        case _:  # whatever code it gave, the run is not done
+            code, why = (
+                Exit.ERROR,
+                f"Interrupted: a handler called sys.exit({interruption.code!r}).",
+            )
+    say(why and f"\n{why}", err=True)
+    show(run, location, as_json=as_json, stages=not interruption)
+    sys.exit(code)

@@ -1,0 +1,62 @@
+"""Shows where a run stands: its stages, its result or its escalation, and what to do next."""
+
+import json
+from functools import partial
+
+from fsm._log.repository import Repository
+from fsm._machine.state import Run
+from fsm._machine.vocabulary import Status
+from fsm._runner import view
+from fsm._runner.api import journal_for
+
+from .advice import next_steps
+from .common import print_json, say, say_table
+
+_COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yellow"}
+_OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
+
+
+def read_run(store: Repository, run_id: str) -> Run:
+    return journal_for(store, run_id).refresh().run
+
+
+def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None:
+    """Under `--json`, the state is the document, and what a person must know goes to stderr."""
+    state = view.state_of(run)
+    tell = partial(say, err=as_json)
+    paused = ", and paused" if run.paused and run.status is Status.RUNNING else ""
+    headline = f"Run {run.run_id} of {run.plan.name} is {run.status}{paused}."
+    tell(headline, colour=_COLOURS.get(run.status, "red"))
+    if as_json:
+        print_json(view.as_json(state))
+    elif stages:
+        _show_stages(state)
+    if state.escalation:
+        tell(f"\n{state.escalation}")
+    if run.status not in (Status.DONE, Status.ABORTED):
+        tell("\n".join(["", *next_steps(run, state.escalation, location)]))
+    elif run.status is Status.DONE and not as_json:
+        _show_output(*list(state.outputs.items())[-1])
+
+
+def _show_stages(state: view.RunState) -> None:
+    def row(name: str, unit: view.StageState) -> list[str]:
+        score = "" if unit.score is None else str(unit.score)
+        return [f"  {name}", unit.state, unit.outcome or "", str(unit.attempts), score]
+
+    rows = [["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE"]]
+    for name, stage in state.stages.items():
+        rows.append(row(name, stage))
+        rows += (row(f"  {task}", unit) for task, unit in stage.tasks.items())
+    say()
+    say_table(rows)
+
+
+def _show_output(stage: str, output: object) -> None:
+    text = output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
+    if output is None or not text.strip():
+        return
+    lines = text.rstrip()[:_OUTPUT_CHARACTERS].split("\n")[:_OUTPUT_LINES]
+    say("\n  ".join([f"\nOutput of {stage}:", *lines]))
+    if "\n".join(lines) != text.rstrip():
+        say("  ... (--json gives all of it)")
