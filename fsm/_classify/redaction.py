@@ -32,7 +32,7 @@ _SECRETS = (
     rf"{_RANDOM}{_VALUE}{{6,}}",
     r"(\s(?:-u|--user) [\w.@-]{1,64}:)[^\s\d]\S*",
     # Keys that their issuers mark with a prefix.
-    r"()(?<![A-Za-z0-9])(?:[sr]k[-_]|gsk_|xai-|pplx-|hf_|r8_|gh[pousr]_|github_pat_|glpat-|npm_|"
+    r"()(?<![A-Za-z0-9])(?:[asr]k[-_]|gsk_|xai-|pplx-|hf_|r8_|gh[pousr]_|github_pat_|glpat-|npm_|"
     r"pypi-|xox[a-z]-|xapp-|tvly-|lsv2_|nvapi-|whsec_|ya29\.)"
     r"(?=[\w-]{0,64}?[\dA-Z]|[a-z]{20}|(?:proj|ant|live|test)[-_])[\w-]{16,}",
     r"()\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<!-)eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*)",
