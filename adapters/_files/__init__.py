@@ -1,0 +1,58 @@
+"""Workflow and policy files.
+
+`syntax` turns YAML or JSON into a `tree` of text that knows its lines. `definitions` and `handlers`
+say, in the terms of `shapes` and `scalars`, what that text may be; the same definitions read a
+file and make the JSON Schema.
+"""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fsm._errors import DefinitionError
+from fsm._machine.policy import Policy
+from fsm._runner.workflow import Workflow
+
+from .._text import read_text
+from .definitions import POLICY, WORKFLOW
+from .scalars import parse_duration
+from .shapes import Reading, Record
+from .syntax import parse
+from .tree import MAX_SIZE, Mistake
+
+__all__ = ["load_policy", "load_workflow", "parse_duration", "schema"]
+
+
+def load_workflow(path: str | PathLike[str]) -> Workflow:
+    """Reads a YAML or JSON workflow file, and imports the modules that it calls.
+
+    A mistake raises `DefinitionError` with the file, the line and the cause.
+    """
+    workflow: Workflow = _load(Path(path), WORKFLOW)
+    return workflow
+
+
+def load_policy(path: str | PathLike[str]) -> Policy:
+    """Reads a file with the keys of a workflow's `policy`."""
+    policy: Policy = _load(Path(path), POLICY)
+    return policy
+
+
+def schema() -> dict[str, Any]:
+    """The JSON Schema of a workflow file, for editors."""
+    definitions: dict[str, Any] = {}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A recovery-fsm workflow",
+        **WORKFLOW.schema(definitions),
+        "$defs": definitions,
+    }
+
+
+def _load(path: Path, shape: Record) -> Any:
+    text = read_text(path, limit=MAX_SIZE)
+    try:
+        root = parse(text, is_json=path.suffix.lower() == ".json")
+        return shape.read(root, "the file", Reading(path.parent.resolve() / path.name))
+    except Mistake as mistake:
+        raise DefinitionError(f"{path}, line {mistake.line}: {mistake.cause}") from None

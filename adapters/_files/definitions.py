@@ -1,0 +1,238 @@
+"""Every key of a workflow file. The reader, the JSON Schema and the manual's tables follow this."""
+
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from fsm._classify import ErrorRule
+from fsm._errors import DefinitionError
+from fsm._machine.policy import GATE_BUDGETS, Policy
+from fsm._machine.vocabulary import Kind, Recipient, Signal, Tactic
+from fsm._runner.workflow import (
+    Alternative,
+    Fallback,
+    Fork,
+    Review,
+    Rollback,
+    Stage,
+    Task,
+    Workflow,
+)
+
+from .. import _shell as shell
+from .handlers import FORK, JUDGE, RATER, WORK, Check
+from .scalars import DURATION, FLAG, NAME, TEXT, TIMEOUT, Name, one_of, whole
+from .shapes import Key, Many, Reading, Record, Schema
+from .tree import Mistake, Node
+
+_KIND = one_of(Kind)
+_SCORE = whole(0, 100)
+
+
+def _work(run: Any, output: str | None) -> Any:
+    if output is None:
+        return run
+    if not isinstance(run, shell.Work):
+        raise DefinitionError("output names a file that a command writes, so run must be a command")
+    if not output.isprintable():
+        raise DefinitionError(f"output must not hold control characters: {output!r:.60}")
+    return shell.Work(run.command, run.folder, output=output.strip())
+
+
+def _fallback(*, run: Any, output: str | None = None, **keys: Any) -> Fallback:
+    return Fallback(run=_work(run, output), **keys)
+
+
+def _task(*, run: Any = None, output: str | None = None, **keys: Any) -> Task:
+    return Task(run=_work(run, output), **keys)
+
+
+def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
+    work = _work(run, output)
+    if output is not None:
+        keys["fallbacks"] = [
+            fallback
+            if getattr(fallback.run, "output_file", None) == work.output_file
+            else evolve(fallback, run=shell.after_restoring(work.output_file, fallback.run))
+            for fallback in keys.get("fallbacks", ())
+        ]
+    return Stage(run=work, **keys)
+
+
+def _workflow(path: Path, **keys: Any) -> Workflow:
+    return Workflow(**keys, _source=str(path))
+
+
+def _name(sort: str) -> Key:
+    return Key(Name(sort), f"No other {sort} has it.", required=True)
+
+
+RECIPE = Record(
+    "recipe",
+    dict,
+    {
+        "retries": Key(whole(0), "How often; null leaves it to max_attempts.", nullable=True),
+        "next_approach": Key(FLAG, "A retry takes the next approach."),
+        "waits": Key(FLAG, "A retry waits first."),
+        "tactics": Key(Many(one_of(Tactic)), "One for each retry; the last repeats."),
+        "signal": Key(one_of(Signal), "What the escalation says once the retries are spent."),
+        "to": Key(one_of(Recipient), "Who is to answer it."),
+    },
+)
+
+
+class Recipes:
+    """A record whose keys are kinds, which may be spelled as freely as any other enum."""
+
+    record = Record("recipes", dict, {kind.value: Key(RECIPE) for kind in Kind})
+
+    def read(self, node: Node, what: str, reading: Reading) -> Any:
+        if isinstance(node.value, dict):
+            by_kind: dict[str, Node] = {}
+            for key, recipe in node.value.items():
+                kind = _KIND.read(Node(key, recipe.key_line), "a key of recipes", reading)
+                if by_kind.setdefault(kind, recipe) is not recipe:
+                    raise Mistake(recipe.key_line, f"there are two recipes for {kind}")
+            node = evolve(node, value=by_kind)
+        return self.record.read(node, what, reading)
+
+    def schema(self, definitions: Schema) -> Schema:
+        return self.record.schema(definitions)
+
+
+POLICY = Record(
+    "policy",
+    Policy,
+    {
+        "mode": Key(one_of(GATE_BUDGETS), "Sets the gate budgets."),
+        "max_attempts": Key(whole(1), "Attempts of a stage's work in one round."),
+        "wait": Key(DURATION, "The first wait before a retry."),
+        "max_wait": Key(DURATION, "The longest wait."),
+        "revise_yellow": Key(FLAG, "The first yellow rating of a round gets a revision."),
+        "expert_review_after": Key(whole(1), "Ask a person after this many failed checks."),
+        "verify_budget": Key(whole(1), "Failed checks in one round, in place of the mode's."),
+        "review_budget": Key(whole(1), "Rejections in one round, in place of the mode's."),
+        "green_from": Key(_SCORE, "The lowest rating that is green."),
+        "yellow_from": Key(_SCORE, "The lowest rating that passes."),
+        "max_parallel": Key(whole(1), "Tasks of a team that work at once."),
+        "recipes": Key(Recipes(), "Changes to the recipe for each kind of failure."),
+    },
+)
+
+RULE = Record(
+    "rule",
+    ErrorRule,
+    {
+        "name": Key(NAME, "What the log gives as the rule that decided.", required=True),
+        "kind": Key(_KIND, "The kind of the errors that match.", required=True),
+        "match": Key(TEXT, "A regular expression, searched for in the error.", required=True),
+    },
+)
+
+FORK_GATE = Record(
+    "fork",
+    Fork,
+    {
+        "name": _name("fork or review"),
+        "run": Key(FORK, "Derives something from the output.", required=True),
+        "alternative": Key(FORK, "Stands in if run keeps breaking."),
+    },
+)
+
+REVIEW = Record(
+    "review",
+    Review,
+    {
+        "name": _name("fork or review"),
+        "run": Key(JUDGE, "Judges the output.", required=True),
+        "alternative": Key(JUDGE, "Stands in if run keeps breaking."),
+        "second_opinion": Key(JUDGE, "Takes over after two rejections."),
+    },
+)
+
+_OUTPUT = Key(TEXT, "A file that the command writes. Its text is the output, in place of stdout.")
+
+FALLBACK = Record(
+    "fallback",
+    _fallback,
+    {
+        "name": _name("fallback"),
+        "run": Key(WORK, "Lesser work, tried once.", required=True),
+        "output": _OUTPUT,
+        "impact": Key(one_of(("low", "medium", "high")), "How much is lost by it."),
+    },
+)
+
+ROLLBACK = Record(
+    "rollback",
+    Rollback,
+    {
+        "to": Key(one_of(("previous", "gate")), "How far the run goes back."),
+        "score_below": Key(_SCORE, "Roll back at a rating below this."),
+        "failures_above": Key(whole(0), "Roll back after more failed checks than this."),
+        "on_timeout": Key(FLAG, "Roll back when the work times out."),
+    },
+)
+
+_WORK_KEYS = {
+    "run": Key(WORK, "The work. Without it, a host that steps the run must do it."),
+    "output": _OUTPUT,
+    "verify": Key(Many(Check()), "Checks that the output must pass."),
+    "rate": Key(RATER, "Rates the output."),
+    "approaches": Key(Many(NAME), "Names of the ways to try, in order."),
+    "max_attempts": Key(whole(1), "In place of the policy's."),
+    "timeout": Key(TIMEOUT, "For the work, and for each call of a gate."),
+    "idempotent": Key(FLAG, "If false, work whose outcome is unknown is not run again unasked."),
+}
+
+TASK = Record(
+    "task",
+    _task,
+    {
+        "name": _name("task"),
+        **_WORK_KEYS,
+        "needs": Key(Many(Name("task", declares=False)), "Tasks that must finish first."),
+        "critical": Key(FLAG, "If false, the team may finish without it."),
+        "assignees": Key(Many(NAME), "Who is given the task, in order."),
+    },
+)
+
+STAGE = Record(
+    "stage",
+    _stage,
+    {
+        "name": _name("stage"),
+        **_WORK_KEYS,
+        "forks": Key(Many(FORK_GATE), "What is derived from the output and kept beside it."),
+        "reviews": Key(Many(REVIEW), "Reviews that the output must pass."),
+        "approval": Key(one_of(("before", "after")), "When a person must approve."),
+        "fallbacks": Key(Many(FALLBACK), "Tried in order when the stage gives up."),
+        "rollback": Key(ROLLBACK, "When the stage sends the run back."),
+        "tasks": Key(Many(TASK), "A team's tasks, in place of run."),
+    },
+    scope_of=("task", "fork or review", "fallback"),
+)
+
+ALTERNATIVE = Record(
+    "alternative",
+    Alternative,
+    {
+        "stages": Key(Many(STAGE), "They run in the place of the stage.", required=True),
+        "if_failed": Key(Many(Name("stage", declares=False)), "Only if these gave up too."),
+    },
+)
+STAGE.keys["alternative"] = Key(ALTERNATIVE, "Another path, taken when the stage gives up.")
+
+WORKFLOW = Record(
+    "workflow",
+    _workflow,
+    {
+        "name": Key(NAME, "The workflow's name.", required=True),
+        "stages": Key(Many(STAGE), "The stages, in order.", required=True),
+        "policy": Key(POLICY, "Budgets, thresholds and recipes."),
+        "rules": Key(Many(RULE), "Your own rules for classifying errors, tried first."),
+    },
+    scope_of=("stage",),
+    needs_path=True,
+)

@@ -1,0 +1,137 @@
+"""Handlers in a file: a shell command, `{call: "module:function"}`, or a built-in check."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, frozen
+
+from fsm import checks
+from fsm._errors import DefinitionError
+
+from .. import _shell as shell
+from . import modules
+from .scalars import FLAG, NAME, NUMBER, TEXT, Data, whole
+from .shapes import Key, Many, Reading, Record, Schema
+from .tree import Mistake, Node, located, quoted, suggestion
+
+_QUOTE_IT = "if this is a command, put it in quotes"
+
+
+class Function:
+    def read(self, node: Node, what: str, reading: Reading) -> Any:
+        reference = TEXT.read(node, what, reading).strip()
+        if reference not in reading.functions:
+            with located(node):
+                reading.functions[reference] = modules.find(reference, reading.path.parent)
+        return reading.functions[reference]
+
+    def schema(self, definitions: Schema) -> Schema:
+        return {"type": "string", "pattern": modules.REFERENCE}
+
+
+_FUNCTION = Key(Function(), "A Python function, as module:function.")
+CALL = Record("handler", lambda call: call, {"call": _FUNCTION._replace(required=True)})
+
+
+@frozen
+class Handler:
+    """`role` makes the handler for a command."""
+
+    role: Callable[[str, Path], Any]
+
+    def read(self, node: Node, what: str, reading: Reading) -> Any:
+        if isinstance(node.value, dict):
+            return CALL.read(node, what, reading)
+        # YAML reads `[ -f report.md ]` as a list that holds "-f report.md".
+        if isinstance(node.value, list) or node.value.startswith("-"):
+            cause = f"{what} must be a command or {{call: ...}}, not {node}; {_QUOTE_IT}"
+            raise Mistake(node.line, cause)
+        with located(node):
+            return self.role(TEXT.read(node, what, reading), reading.path.parent)
+
+    def schema(self, definitions: Schema) -> Schema:
+        return {"anyOf": [TEXT.json, CALL.schema(definitions)]}
+
+
+WORK, FORK = Handler(shell.Work), Handler(shell.Fork)
+JUDGE, RATER = Handler(shell.Check), Handler(shell.Rater)
+
+
+def _min_score(*, scorer: Any = None, call: Any = None, **options: Any) -> Any:
+    if (scorer is None) == (call is None):
+        raise DefinitionError("min_score needs one function, as call: 'module:function'")
+    return checks.min_score(scorer or call, **options)
+
+
+_WORDS = Many(NAME)
+_MARGINAL = Key(FLAG, "A failure is revised, and spends no attempt.")
+# The first argument of each may stand by itself, as in `min_length: 200`.
+_ARGUMENTS: dict[str, dict[str, Key]] = {
+    "sections": {"names": Key(_WORDS, required=True)},
+    "min_length": {"length": Key(whole(1), required=True), "words": Key(FLAG)},
+    "no_vague_terms": {"terms": Key(_WORDS)},
+    "cites_evidence": {"count": Key(whole(1))},
+    "user_stories": {},
+    "acceptance_criteria": {},
+    "priorities": {"levels": Key(_WORDS)},
+    "covers_requirements": {"stage": Key(NAME, required=True), "pattern": Key(TEXT)},
+    "json_schema": {"schema": Key(Data(), required=True)},
+    "min_score": {"call": _FUNCTION, "scorer": Key(CALL), "threshold": Key(NUMBER, required=True)},
+}
+BUILT_IN = {
+    name: Record(
+        f"check {name}",
+        _min_score if name == "min_score" else getattr(checks, name),
+        arguments | {"marginal": _MARGINAL},
+    )
+    for name, arguments in _ARGUMENTS.items()
+}
+
+
+class Check:
+    """A handler, or a built-in check with its arguments under its name or beside it."""
+
+    def read(self, node: Node, what: str, reading: Reading) -> Any:
+        if isinstance(node.value, str) and node.value in BUILT_IN:
+            return BUILT_IN[node.value].read(evolve(node, value={}), what, reading)
+        if not isinstance(node.value, dict):
+            return JUDGE.read(node, what, reading)
+        if name := next((key for key in node.value if key in BUILT_IN), None):
+            arguments = _arguments(name, dict(node.value))
+            return BUILT_IN[name].read(evolve(node, value=arguments), what, reading)
+        if node.value and "call" not in node.value:
+            name = next(iter(node.value))
+            hint = f"; {_QUOTE_IT}" if " " in name else suggestion(name, [*BUILT_IN, "call"])
+            raise Mistake(node.line, f"there is no built-in check {quoted(name)}{hint}")
+        return CALL.read(node, what, reading)
+
+    def schema(self, definitions: Schema) -> Schema:
+        built_in = [_check_schema(name, definitions) for name in BUILT_IN]
+        definitions["check"] = {"anyOf": [*JUDGE.schema(definitions)["anyOf"], *built_in]}
+        return {"$ref": "#/$defs/check"}
+
+
+def _arguments(name: str, beside: dict[str, Node]) -> dict[str, Node]:
+    given, first = beside.pop(name), next(iter(_ARGUMENTS[name]), None)
+    if isinstance(given.value, dict) and (name != "json_schema" or "schema" in given.value):
+        under = given.value
+    elif given.is_empty or (given.plain and str(given.value).lower() in ("true", "yes", "on")):
+        under = {}
+    elif first is None or (given.plain and str(given.value).lower() in ("false", "no", "off")):
+        raise Mistake(given.line, f"{name} cannot be {given}; to turn a check off, take it out")
+    else:
+        under = {first: given}
+    for key in beside:
+        if key in under:
+            raise Mistake(beside[key].key_line, f"{name} is given {quoted(key)} twice")
+    return under | beside
+
+
+def _check_schema(name: str, definitions: Schema) -> Schema:
+    options = BUILT_IN[name].properties(definitions)
+    under = {"type": "object", "properties": options, "additionalProperties": False}
+    alone = [options[first] for first in list(_ARGUMENTS[name])[:1]]
+    about = " ".join(str(getattr(checks, name).__doc__).split())
+    forms = {"description": about, "anyOf": [under, *alone, {"enum": [None, True]}]}
+    return under | {"properties": {name: forms} | options, "required": [name]}

@@ -1,0 +1,173 @@
+"""What a command's exit code and output mean, as work, a fork, a check or review, or a rater."""
+
+import asyncio
+import json
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fsm import _arguments as check
+from fsm._classify import CommandError, redact
+from fsm._errors import DefinitionError
+from fsm._machine.inputs import Rating
+from fsm._machine.vocabulary import Kind
+from fsm._results import StageError, Verdict
+from fsm._runner.attempt import Attempt
+from fsm._runner.jobs import is_async
+from fsm._runner.workflow import Handler
+
+from . import context, output_file
+from .process import Ended, execute
+
+MAX_COMMAND = 100_000  # bytes; Linux refuses an argument past 128 kB
+_NAME_LENGTH = 120
+_VERDICT_OPTIONS = ("marginal", "kind", "score", "tasks")
+
+
+class Command(ABC):
+    """A handler that runs `command` in `folder`. Cancelling it ends the command's process group."""
+
+    def __init__(self, command: str, folder: Path) -> None:
+        if "\0" in command:
+            raise DefinitionError("a command cannot hold a NUL character")
+        if len(command.encode()) > MAX_COMMAND:
+            raise DefinitionError(f"the command is longer than the limit of {MAX_COMMAND:,} bytes")
+        self.command, self.folder = command, folder
+        self.__name__ = _short_name(command)
+
+    def __repr__(self) -> str:
+        return f"<command {self.__name__!r}>"
+
+    async def __call__(self, attempt: Attempt) -> Any:
+        # A thread of its own: the loop's pool is small, and a team's commands all run at once.
+        stop, thread = threading.Event(), ThreadPoolExecutor(1, "fsm-command")
+        result = asyncio.wrap_future(thread.submit(self.perform, attempt, stop))
+        thread.shutdown(wait=False)
+        try:
+            return await asyncio.shield(result)
+        finally:
+            stop.set()
+            await asyncio.gather(result, return_exceptions=True)
+
+    @abstractmethod
+    def perform(self, attempt: Attempt, stop: threading.Event) -> Any: ...
+
+    def stdin(self, attempt: Attempt) -> bytes:
+        return context.as_bytes(attempt.output)
+
+    def run(self, attempt: Attempt, stop: threading.Event, *, answers: int = 0) -> Ended:
+        """Exit codes from 0 to `answers` are answers. Any other is the command's own failure."""
+        with TemporaryDirectory(prefix="fsm-", ignore_cleanup_errors=True) as scratch:
+            context_file = Path(scratch, "attempt.json")
+            context.write_context(attempt, context_file)
+            ended = execute(
+                self.command,
+                folder=self.folder,
+                environment=context.environment(attempt, context_file),
+                stdin=self.stdin(attempt),
+                scratch=Path(scratch),
+                stop=stop,
+            )
+        if not 0 <= ended.exit_code <= answers:
+            raise CommandError(ended.exit_code, ended.stderr)
+        return ended
+
+
+def _short_name(command: str) -> str:
+    line = redact(" ".join(command.split())[: 20 * _NAME_LENGTH])
+    line = "".join(letter if letter.isprintable() else "?" for letter in line[: _NAME_LENGTH + 1])
+    return line if len(line) <= _NAME_LENGTH else line[: _NAME_LENGTH - 3] + "..."
+
+
+class Fork(Command):
+    def perform(self, attempt: Attempt, stop: threading.Event) -> str:
+        return self.run(attempt, stop).stdout
+
+
+class Work(Command):
+    def __init__(self, command: str, folder: Path, *, output: str | None = None) -> None:
+        super().__init__(command, folder)
+        self.output_file = None if output is None else str(folder / output)
+
+    def stdin(self, attempt: Attempt) -> bytes:
+        return context.previous_output(attempt)
+
+    def perform(self, attempt: Attempt, stop: threading.Event) -> str:
+        if self.output_file is None:
+            return self.run(attempt, stop).stdout
+        path = Path(self.output_file)
+        output_file.restore(path, attempt)
+        marked = output_file.mark(path)
+        try:
+            self.run(attempt, stop)
+        finally:
+            output_file.note_left(path, attempt)
+        return output_file.written_since(path, marked)
+
+
+def after_restoring(path: str, fallback: Handler) -> Handler:
+    """A fallback is a new attempt, so it does not find what the stage's own work left in `path`."""
+
+    def plain(attempt: Attempt) -> Any:
+        output_file.restore(Path(path), attempt)
+        return fallback(attempt)
+
+    async def awaited(attempt: Attempt) -> Any:
+        await asyncio.to_thread(output_file.restore, Path(path), attempt)
+        return await fallback(attempt)
+
+    return wraps(fallback)(awaited if is_async(fallback) else plain)
+
+
+class Check(Command):
+    """A check or a review."""
+
+    def perform(self, attempt: Attempt, stop: threading.Event) -> Verdict:
+        exit_code, stdout, stderr = self.run(attempt, stop, answers=1)
+        said = _object_in(stdout)
+        if "passed" in said:
+            return self._verdict(said, exit_code)
+        if exit_code == 0:
+            return Verdict(True)
+        printed = "\n".join(filter(None, (stdout.strip(), stderr.strip())))
+        return Verdict(False, printed or self.__name__)
+
+    def _verdict(self, said: dict[str, Any], exit_code: int) -> Verdict:
+        """The runner checks the options, as it does for a verdict from any handler."""
+        try:
+            passed = check.flag(said["passed"], "passed") and exit_code == 0
+        except DefinitionError as nonsense:
+            raise StageError(Kind.LOGIC, f"{self.__name__}: {nonsense}") from None
+        options = {name: said[name] for name in _VERDICT_OPTIONS if said.get(name) is not None}
+        if isinstance(options.get("kind"), str):
+            options["kind"] = options["kind"].lower()
+        reason = said.get("reason") or ("" if passed else self.__name__)
+        return Verdict(passed, reason if isinstance(reason, str) else json.dumps(reason), **options)
+
+
+class Rater(Command):
+    def perform(self, attempt: Attempt, stop: threading.Event) -> Rating:
+        stdout = self.run(attempt, stop).stdout
+        said = {name.upper(): score for name, score in _object_in(stdout).items()}
+        if not said.keys() >= set("FCL"):
+            example = '{"F": 85, "C": 80, "L": 78}'
+            reason = f"the rater printed {stdout.strip()!r:.200}, not a rating such as {example}"
+            raise StageError(Kind.LOGIC, reason)
+        return Rating(said["F"], said["C"], said["L"])
+
+
+def _object_in(stdout: str) -> dict[str, Any]:
+    """The JSON object that is all of stdout, or its last line. Empty if there is none."""
+    whole = stdout.lstrip("\ufeff").strip()
+    for text in whole, whole.rpartition("\n")[2]:
+        try:
+            said = json.loads(text)
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(said, dict):
+            return said
+    return {}
