@@ -1,0 +1,37 @@
+"""Choosing the picture and its format."""
+
+from ... import _arguments as check
+from ..._errors import DefinitionError
+from ..._runner.view import RunState
+from ..._runner.workflow import Workflow
+from . import dot, machine, mermaid
+from .graph import Graph
+from .run import draw_run
+from .workflow import draw_workflow
+
+WRITERS = {"mermaid": mermaid.write, "dot": dot.write, "svg": dot.render}
+
+
+def diagram(
+    subject: Workflow | RunState | None = None, *, format: str = "mermaid", full: bool = False
+) -> str:
+    """The machine, a workflow or a run's path, as `mermaid`, `dot` or (with Graphviz) `svg`.
+
+    The machine is drawn as an overview, or with `full` as every rule by name.
+    """
+    write = WRITERS[check.one_of(format, WRITERS, "format")]
+    return write(_draw(subject, check.flag(full, "full")))
+
+
+def _draw(subject: object, full: bool) -> Graph:
+    if subject is None:
+        return machine.in_full() if full else machine.overview()
+    if full:
+        raise DefinitionError("full goes only with the machine, not with a workflow or a run")
+    if isinstance(subject, Workflow):
+        return draw_workflow(subject._plan)
+    if isinstance(subject, RunState) and subject._plan:
+        return draw_run(subject, subject._plan)
+    raise DefinitionError(
+        f"a diagram is of an fsm.Workflow, or of a RunState from run or load, not {subject!r:.60}"
+    )

@@ -1,0 +1,70 @@
+"""A graph as DOT, and as the SVG that Graphviz makes of that."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..._errors import Error
+from .graph import GROUP_FILL, GROUP_LINE, INK, LINE, Edge, Graph, Group
+
+_FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontcolor": INK, "fontsize": "11"}
+
+
+def _graphviz() -> Any:
+    import graphviz  # type: ignore[import-untyped]
+
+    return graphviz
+
+
+def write(graph: Graph) -> str:
+    direction = "LR" if graph.sideways else "TB"
+    picture = _graphviz().Digraph(
+        graph_attr=_FONT | {"rankdir": direction, "compound": "true", "ranksep": "0.35"},
+        node_attr=_FONT | {"shape": "box", "style": "rounded,filled", "margin": "0.15,0.07"},
+        edge_attr=_FONT | {"color": LINE, "fontsize": "10", "arrowsize": "0.8"},
+    )
+    _add_contents(picture, graph.top)
+    for edge in graph.edges:
+        _add_edge(picture, edge)
+    return str(picture.source)
+
+
+def render(graph: Graph) -> str:
+    graphviz = _graphviz()
+    try:
+        return str(graphviz.pipe_string("dot", "svg", write(graph), encoding="utf-8", quiet=True))
+    except graphviz.ExecutableNotFound:
+        raise Error(
+            "SVG needs Graphviz, and its `dot` program is not on the PATH: install it "
+            "(`apt install graphviz`, `brew install graphviz`), or use the format mermaid or dot"
+        ) from None
+    except (graphviz.CalledProcessError, OSError) as error:
+        raise Error(f"Graphviz could not draw the diagram: {error}") from error
+
+
+def _label(lines: Iterable[str], padding: str = "") -> Any:
+    escaped = (line.replace("\\", "\\\\").replace("&", "&amp;") for line in lines)
+    return _graphviz().nohtml("\\n".join(padding + line + padding for line in escaped))
+
+
+def _add_contents(picture: Any, group: Group) -> None:
+    for node in group.nodes:
+        fill, border = node.look.value
+        width = "3" if node.bold else None
+        picture.node(node.id, _label(node.lines), fillcolor=fill, color=border, penwidth=width)
+    for inner in group.groups:
+        with picture.subgraph(name=f"cluster_{inner.id}") as cluster:
+            cluster.attr(label=_label([inner.title]), labeljust="l", style="rounded,filled")
+            cluster.attr(fillcolor=GROUP_FILL, color=GROUP_LINE)
+            _add_contents(cluster, inner)
+
+
+def _add_edge(picture: Any, edge: Edge) -> None:
+    label = _label(edge.lines, padding=" ") if edge.lines else None
+    options = {"label": label, "style": "dashed" if edge.dashed else None}
+    source, cluster = edge.source, None
+    if isinstance(source, Group):  # DOT draws from a box, and clips the line at the group's border
+        source, cluster = source.nodes[0 if edge.back else -1], f"cluster_{source.id}"
+    if edge.back:  # written the other way round, so that it does not upset the order of the boxes
+        picture.edge(edge.target.id, source.id, dir="back", lhead=cluster, **options)
+    else:
+        picture.edge(source.id, edge.target.id, ltail=cluster, **options)

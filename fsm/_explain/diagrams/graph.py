@@ -1,0 +1,101 @@
+"""A picture, before it has a format. Users' text goes only into labels, never into ids."""
+
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from itertools import count
+
+from attrs import Factory, define, frozen
+
+from ..._machine.vocabulary import State
+
+INK, LINE, GROUP_FILL, GROUP_LINE = "#1f2933", "#616e7c", "#f8f9fb", "#cbd2d9"
+
+
+class Look(Enum):
+    """A box's fill and border."""
+
+    WORK = "#e3effd", "#3b73b9"
+    IDLE = "#ffffff", "#9aa5b1"
+    GOOD = "#e1f5e4", "#2f8540"
+    CAUTION = "#fff3d1", "#b7791f"
+    BAD = "#fde4e2", "#c53030"
+
+
+STATE_LOOKS = dict.fromkeys(State, Look.WORK) | {
+    State.PENDING: Look.IDLE,
+    State.DONE: Look.GOOD,
+    State.BLOCKED: Look.BAD,
+    State.ESCALATED: Look.CAUTION,
+}
+
+
+@frozen
+class Node:
+    id: str
+    lines: tuple[str, ...]
+    look: Look
+    bold: bool = False
+
+
+@define(eq=False)
+class Group:
+    id: str
+    title: str
+    nodes: list[Node] = Factory(list)
+    groups: "list[Group]" = Factory(list)
+
+    def every_node(self) -> Iterator[Node]:
+        yield from self.nodes
+        for group in self.groups:
+            yield from group.every_node()
+
+
+@frozen
+class Edge:
+    """One that leaves a group leaves each of its boxes. `back` runs against the flow."""
+
+    source: Node | Group
+    target: Node
+    lines: tuple[str, ...]
+    dashed: bool
+    back: bool
+
+
+class Graph:
+    def __init__(self, *, sideways: bool = False) -> None:
+        self.sideways = sideways
+        self.top = Group("", "")
+        self.edges: list[Edge] = []
+        self._numbers = count(1)
+
+    def group(self, title: str, inside: Group | None = None) -> Group:
+        group = Group(f"g{next(self._numbers)}", _printable(title))
+        (inside or self.top).groups.append(group)
+        return group
+
+    def node(
+        self,
+        lines: Iterable[str],
+        look: Look,
+        inside: Group | None = None,
+        *,
+        id: str | None = None,
+        bold: bool = False,
+    ) -> Node:
+        node = Node(id or f"n{next(self._numbers)}", tuple(map(_printable, lines)), look, bold)
+        (inside or self.top).nodes.append(node)
+        return node
+
+    def edge(
+        self,
+        source: Node | Group,
+        target: Node,
+        *lines: str,
+        dashed: bool = False,
+        back: bool = False,
+    ) -> None:
+        self.edges.append(Edge(source, target, tuple(map(_printable, lines)), dashed, back))
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)

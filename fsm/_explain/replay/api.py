@@ -1,0 +1,62 @@
+"""Replaying one run, from a store or from an export."""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, fields_dict
+
+from ... import _arguments as check
+from ..._errors import DefinitionError
+from ..._log.repository import Repository
+from ..._machine.policy import Policy, recipe_for
+from .recording import Recording
+from .rerun import Rerun
+from .results import Replay
+
+WhatIf = Policy | Mapping[str, Any] | None
+
+
+def replay(store: Repository, run_id: str, *, policy: WhatIf = None) -> Replay:
+    """Decides again from the recorded inputs, and compares. Executes and writes nothing.
+
+    A `Policy` replaces the recorded one; a mapping changes only the keys that it names. A damaged
+    log raises `CorruptRunError`.
+    """
+    return replay_recording(Recording.stored(store, run_id), policy)
+
+
+def assert_replays(path: str | PathLike[str], *, policy: WhatIf = None) -> None:
+    """Fails a test unless the run that `fsm export` wrote to `path` is decided as it was."""
+    __tracebackhide__ = True  # pytest then points at the caller
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise DefinitionError(f"{path}: cannot be read: {error.strerror}") from None
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    result = replay_recording(Recording.exported(text, str(path)), policy)
+    if result.diverged:
+        raise AssertionError(str(result))
+
+
+def replay_recording(recording: Recording, policy: WhatIf) -> Replay:
+    return Rerun(recording, partial(_in_place_of, policy)).result()
+
+
+def _in_place_of(given: WhatIf, recorded: Policy) -> Policy:
+    if given is None or isinstance(given, Policy):
+        return given or recorded
+    if not isinstance(given, Mapping):
+        raise DefinitionError(f"policy must be an fsm.Policy or a mapping, not {given!r:.60}")
+    for key in given:
+        check.one_of(key, fields_dict(Policy), "a key of the policy")
+    recipes = dict(recorded.recipes)
+    for kind, whole in Policy(recipes=given.get("recipes", {})).recipes.items():
+        part = given["recipes"][kind]
+        recipes[kind] = (
+            evolve(recipe_for(recorded, kind), **part) if isinstance(part, Mapping) else whole
+        )
+    return evolve(recorded, **{**given, "recipes": recipes})

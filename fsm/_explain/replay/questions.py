@@ -1,0 +1,78 @@
+"""What an action or an escalation asks, in a form that compares across two courses of a run.
+
+Action ids and event numbers mean nothing once two courses differ, so outputs go by a digest of
+their value. A recorded result is evidence only for the very question that it answered.
+"""
+
+import json
+from collections.abc import Hashable
+from hashlib import sha256
+from itertools import islice
+from typing import Any
+
+from ..._machine.state import Reference, Run, Unit
+from ..._machine.vocabulary import Role
+from ..._runner.actions import timeout_of
+
+
+def _digest(value: Any) -> str:
+    return sha256(json.dumps(value).encode()).hexdigest()
+
+
+class Questions:
+    """Keeps its digests, so that a question costs no more late in a long run."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._digests: dict[int, str] = {}
+        self._inputs: tuple[object, str] = None, ""
+        self._upstream: tuple[object, int, str] = None, 0, ""
+
+    def of_action(self, unit: Unit) -> Hashable:
+        ticket, team = unit.action, self._run.stages[unit.stage].tasks
+        assert ticket
+        sees_output = ticket.role is not Role.WORK or unit.revision > 0
+        return (
+            (unit.stage, unit.plan, ticket.role, ticket.gate, ticket.stand_in),
+            (unit.attempt, unit.revision, unit.approach, unit.tactic, unit.feedback),
+            (unit.gate_errors, unit.gate_feedback) if ticket.role is not Role.WORK else (),
+            (unit.assignee, timeout_of(unit), self._value(unit.approved)),
+            (self._value(unit.output), self._value({**unit.forks})) if sees_output else (),
+            self._value({need: team[need].output for need in unit.needs}),
+            self._given(),
+        )
+
+    def of_person(self) -> Hashable:
+        """Where the run stands, as someone who answers it or rolls it back would see it."""
+        stage = self._run.current
+        units = (stage, *stage.tasks.values()) if stage else ()
+        return tuple(map(self._standing, units)), self._given()
+
+    def _standing(self, unit: Unit) -> Hashable:
+        stop = unit.stop
+        return (
+            (unit.stage, unit.task, unit.state, unit.attempt, unit.revision, unit.approach),
+            stop and (stop.rule, stop.kind, stop.signal, stop.to, stop.reason, stop.task),
+            self._value(unit.output),
+        )
+
+    def _given(self) -> Hashable:
+        """The run's inputs and its finished stages' outputs."""
+        inputs, outputs = self._run.inputs, self._run.outputs
+        if self._inputs[0] is not inputs:
+            self._inputs = inputs, _digest(inputs)
+        # `outputs` only grows, until a rollback puts a new dictionary in its place.
+        _, known, digest = self._upstream if self._upstream[0] is outputs else (None, 0, "")
+        for stage in reversed(list(islice(reversed(outputs), len(outputs) - known))):
+            digest = _digest([digest, stage, self._value(outputs[stage][1])])
+        self._upstream = outputs, len(outputs), digest
+        return self._inputs[1], digest
+
+    def _value(self, reference: Reference | dict[str, Any]) -> str | None:
+        if reference is None:
+            return None
+        if isinstance(reference, dict):
+            return _digest({name: self._value(part) for name, part in reference.items()})
+        if reference not in self._digests:
+            self._digests[reference] = _digest(self._run.values[reference])
+        return self._digests[reference]

@@ -1,0 +1,115 @@
+"""A whole log, checked from end to end before anything is concluded from it."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+from attrs import frozen
+
+from ... import _arguments as check
+from ..._errors import DefinitionError, Error
+from ..._log import codec
+from ..._log.chain import Chain
+from ..._log.repository import Repository, RunSummary
+from ..._machine.apply import apply, begin
+from ..._machine.inputs import Started
+from ..._machine.state import Event, Observer, Run
+from ..._runner.api import journal_for
+from ..._runner.view import RunState, state_of
+
+
+@frozen
+class Recording:
+    """`name` says whose log it is, in messages."""
+
+    name: str
+    lines: Sequence[str]
+    events: Sequence[Event]
+    summary: RunSummary
+
+    @classmethod
+    def of(cls, lines: Sequence[str], name: str) -> Self:
+        """Raises `CorruptRunError` at the first damaged event."""
+        if not lines:
+            raise codec.damage(name, 1, "it is missing")
+        chain, events = Chain(name), []
+        reading = chain.follow(lines)
+        for position, line in enumerate(lines, 1):
+            with must_fit(name, position):
+                events.append(next(reading))
+            if flaw := _flaw(events[-1], line):
+                raise codec.damage(name, position, flaw)
+        with must_fit(name, len(lines)):
+            state_of(chain.run)
+        return cls(name, lines, events, chain.summary())
+
+    @classmethod
+    def stored(cls, store: Repository, run_id: str) -> Self:
+        journal_for(store, run_id)  # checks both arguments
+        recording = cls.of(store.read(run_id), f"run {run_id!r}")
+        if recording.summary.run_id != run_id:
+            raise codec.damage(recording.name, 1, f"it is of run {recording.summary.run_id!r}")
+        return recording
+
+    @classmethod
+    def exported(cls, text: str, name: str) -> Self:
+        """Takes JSON Lines or one JSON array. Blank lines and padding are an editor's doing."""
+        if text.lstrip().startswith("["):
+            try:
+                lines = [json.dumps(event, separators=(",", ":")) for event in json.loads(text)]
+            except (ValueError, RecursionError) as error:
+                raise DefinitionError(f"{name} is not an exported run: {error}") from None
+        else:
+            lines = [line.strip() for line in text.split("\n") if line.strip()]
+        return cls.of(lines, name)
+
+    def unbegun(self, observer: Observer | None = None) -> Run:
+        """The run, ready for its first event."""
+        first = self.events[0]
+        assert isinstance(first.input, Started)
+        run = begin(first.input, first.at)
+        run.observer = observer
+        return run
+
+    def state_at(self, event: int) -> RunState:
+        run = self.unbegun()
+        for recorded in self.events[: check.whole(event, "the event", 1, len(self.events))]:
+            apply(run, recorded)
+        with must_fit(self.name, event):
+            return state_of(run)
+
+
+def _flaw(event: Event, line: str) -> str | None:
+    """What no writer of a log would have let through, though its hash is right."""
+    if not (line.isascii() and line.isprintable()):
+        return "it is not one line of ASCII"
+    if not math.isfinite(event.at):
+        return "it has no time"
+    if isinstance(event.input, Started):
+        try:
+            check.name(event.input.run_id, "the run id")
+            check.name(event.input.plan.name, "the workflow's name")
+        except DefinitionError as error:
+            return str(error)
+    return None
+
+
+@contextmanager
+def must_fit(name: str, position: int) -> Iterator[None]:
+    """Anyone can compute the hashes, so a line that matches its own may still be nonsense."""
+    try:
+        yield
+    except Error:
+        raise
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise codec.damage(name, position, f"it makes no sense here ({error!r:.200})") from error

@@ -1,0 +1,191 @@
+"""Deciding again, beside the record.
+
+While the two courses agree, each recorded input is decided as it came. From the first difference
+on, recorded results and answers wait under the question that they answered, and the new course
+takes one only when it asks that question. Nothing is made up but the end of a wait and a resume.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+
+from attrs import evolve
+
+from ..._errors import RefusedError
+from ..._machine.apply import apply
+from ..._machine.decide import decide
+from ..._machine.inputs import (
+    Answered,
+    Changed,
+    Input,
+    Noted,
+    Report,
+    Resumed,
+    RolledBack,
+    Started,
+    Waited,
+)
+from ..._machine.policy import Policy
+from ..._machine.state import Event, Run, Unit
+from ..._machine.vocabulary import Outcome, Role, Status
+from .differences import Divergence, difference, refusal
+from .questions import Questions
+from .recording import Recording, must_fit
+from .results import Course, Replay
+
+
+class _Track:
+    """One course of the run, with what its open actions ask."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.questions = run, Questions(run)
+        self.asked: dict[str, Hashable] = {}  # by action id; waits ask nothing
+        self.waiting = 0.0
+
+    def note(self, event: Event) -> list[str]:
+        """Takes note of an applied event, and gives the ids of the actions that it opened."""
+        opened = []
+        for step in event.steps:
+            ticket = step.changes.get("action")
+            if ticket and ticket.id in self.run.open:
+                opened.append(ticket.id)
+                if ticket.role is Role.WAIT:
+                    self.waiting += ticket.until - event.at
+                else:
+                    self.asked[ticket.id] = self.questions.of_action(self.run.open[ticket.id])
+        return opened
+
+    def course(self) -> Course:
+        stages = self.run.stages.values()
+        workers = [unit for stage in stages for unit in stage.tasks.values() or [stage]]
+        return Course(
+            status=self.run.status,
+            attempts=sum(unit.attempt for unit in workers),
+            waiting=round(self.waiting, 3),
+            not_passed=tuple(s.stage for s in stages if s.outcome not in (None, Outcome.PASSED)),
+        )
+
+
+class Rerun:
+    """`policy` gives the policy to decide by, in place of each one that the log holds."""
+
+    def __init__(self, recording: Recording, policy: Callable[[Policy], Policy]) -> None:
+        self._recording, self._policy = recording, policy
+        self._then, self._now = _Track(recording.unbegun()), _Track(recording.unbegun())
+        self._divergence: Divergence | None = None
+        self._followed = 0
+        self._at = 0.0
+        self._unused: defaultdict[Hashable, deque[Event]] = defaultdict(deque)  # by question
+        self._askers: dict[Hashable, str] = {}  # the new course's latest action for a question
+        self._to_try: deque[str] = deque()
+
+    def result(self) -> Replay:
+        recording = self._recording
+        for event in recording.events:
+            with must_fit(recording.name, event.seq):
+                self._read(event)
+        with must_fit(recording.name, len(recording.events)):
+            return Replay(
+                run_id=recording.summary.run_id,
+                events=len(recording.events),
+                followed=self._followed,
+                divergence=self._divergence,
+                recorded=self._then.course(),
+                replayed=self._now.course(),
+                unanswered=tuple(map(_describe, self._now.run.open.values())),
+                recording=recording,
+            )
+
+    def _read(self, event: Event) -> None:
+        self._at = event.at
+        if self._divergence:
+            self._offer(event)
+        else:
+            self._divergence = self._compare(event)
+        apply(self._then.run, event)
+        self._then.note(event)
+        while self._divergence and (self._take_result() or self._take_answer() or self._resume()):
+            pass
+
+    def _compare(self, event: Event) -> Divergence | None:
+        try:
+            again = self._decide(event.input)
+        except RefusedError as error:
+            return refusal(event, error)
+        self._followed = event.seq
+        return difference(event, again)
+
+    def _decide(self, received: Input) -> Event:
+        if isinstance(received, Started | Changed):
+            plan = evolve(received.plan, policy=self._policy(received.plan.policy))
+            received = evolve(received, plan=plan)
+        event = decide(self._now.run, received, self._at)
+        for action in self._now.note(event):
+            self._askers[self._now.asked.get(action)] = action
+            self._to_try.append(action)
+        return event
+
+    def _offer(self, event: Event) -> None:
+        match event.input:
+            case Waited() | Noted() | Resumed():
+                pass
+            case Report(action) if action in self._then.asked:
+                question = self._then.asked[action]
+                self._unused[question].append(event)
+                if question in self._askers:
+                    self._to_try.append(self._askers[question])
+            case Answered() | RolledBack():
+                self._unused[self._then.questions.of_person()].append(event)
+                self._take_answer(even_at_work=True)
+            case Changed():
+                self._use(event, event.input)
+
+    def _use(self, event: Event, received: Input) -> None:
+        with suppress(RefusedError):  # it would have been refused then, and changed nothing
+            self._decide(received)
+            self._followed = max(self._followed, event.seq)
+
+    def _take_result(self) -> bool:
+        if not self._to_try:
+            return False
+        action = self._to_try.popleft()
+        if action not in self._now.run.open:
+            return True
+        if action not in self._now.asked:
+            self._decide(Waited(action))
+        elif results := self._unused.get(self._now.asked[action]):
+            event = results.popleft()
+            assert isinstance(event.input, Report)
+            self._use(event, evolve(event.input, action=action))
+        return True
+
+    def _take_answer(self, *, even_at_work: bool = False) -> bool:
+        """An abort or a rollback may come at any moment; other answers find the run idle."""
+        run = self._now.run
+        if run.open and not even_at_work:
+            return False
+        if not (answers := self._unused.get(self._now.questions.of_person())):
+            return False
+        event = answers.popleft()
+        received = event.input
+        if isinstance(received, Answered):
+            received = evolve(received, escalation=None)  # its id is of the other course
+        self._use(event, received)
+        return True
+
+    def _resume(self) -> bool:
+        """Not before the recorded run did: more answers may be on their way."""
+        run = self._now.run
+        due = run.paused and run.status is Status.RUNNING and not self._then.run.paused
+        if due:
+            self._decide(Resumed())
+        return due
+
+
+def _describe(unit: Unit) -> str:
+    ticket = unit.action
+    assert ticket
+    what = f"{ticket.role} {ticket.gate!r}" if ticket.gate else ticket.role
+    where = f"{unit.stage}/{unit.task}" if unit.task else unit.stage
+    revision = f", revision {unit.revision}" if unit.revision else ""
+    return f"{where}: {what}, attempt {unit.attempt}{revision} (approach {unit.approach})"

@@ -1,0 +1,107 @@
+"""What a replay found, as plain records. `str()` of each is the text for a person."""
+
+from collections.abc import Iterator
+
+from attrs import field, frozen
+
+from ..._machine.apply import apply
+from ..._machine.vocabulary import Status
+from ..._runner.observe import Recorder, Transition
+from ..._runner.view import RunState
+from .differences import Divergence
+from .recording import Recording, must_fit
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@frozen(kw_only=True)
+class Course:
+    """How far a run came, and what that cost. `waiting` is the seconds of its backoffs."""
+
+    status: Status
+    attempts: int
+    waiting: float
+    not_passed: tuple[str, ...]  # stages that finished degraded, accepted, skipped or replaced
+
+    def __str__(self) -> str:
+        cost = f"{counted(self.attempts, 'attempt')} and {self.waiting:,.1f} s of waiting"
+        short = f"; not passed in full: {', '.join(self.not_passed)}" if self.not_passed else ""
+        return f"{self.status} after {cost}{short}"
+
+
+@frozen(kw_only=True)
+class Moment:
+    """One recorded event: what came in, and the rows that fired."""
+
+    event: int
+    at: float
+    input: str
+    transitions: tuple[Transition, ...]
+    _recording: Recording = field(repr=False, eq=False)
+
+    @property
+    def state(self) -> RunState:
+        return self._recording.state_at(self.event)
+
+
+@frozen(kw_only=True)
+class Replay:
+    """A recorded run, decided again.
+
+    `followed` is the last of its `events` that the new course could use. `unanswered` says what
+    that course asks for where the record has no result.
+    """
+
+    run_id: str
+    events: int
+    followed: int
+    divergence: Divergence | None
+    recorded: Course
+    replayed: Course
+    unanswered: tuple[str, ...]
+    _recording: Recording = field(repr=False, eq=False)
+
+    @property
+    def diverged(self) -> bool:
+        return self.divergence is not None
+
+    @property
+    def ending(self) -> Status | None:
+        """Where the run would have ended or come to rest; `None` if the record cannot tell."""
+        return None if self.replayed.status is Status.RUNNING else self.replayed.status
+
+    def state_at(self, event: int) -> RunState:
+        """The recorded run just after this event, counted from 1."""
+        return self._recording.state_at(event)
+
+    def steps(self) -> Iterator[Moment]:
+        """The recorded run, event by event."""
+        recording, recorder = self._recording, Recorder()
+        run = recording.unbegun(recorder)
+        for event in recording.events:
+            with must_fit(recording.name, event.seq):
+                apply(run, event)
+                transitions = tuple(recorder.drain(run))
+            yield Moment(
+                event=event.seq,
+                at=event.at,
+                input=type(event.input).__name__.lower(),
+                transitions=transitions,
+                recording=recording,
+            )
+
+    def __str__(self) -> str:
+        if not self.divergence:
+            same = f"the same decisions in {counted(self.events, 'event')}"
+            return f"Run {self.run_id!r}: {same}; {self.recorded}"
+        lines = [
+            f"Run {self.run_id!r} diverges at {self.divergence}",
+            f"Recorded: {self.recorded}",
+            f"Replayed: {self.replayed}",
+            f"The record was followed to event {self.followed:,} of {self.events:,}.",
+        ]
+        if self.unanswered:
+            lines.append("How it would end is unknown, since no result is recorded for:")
+        return "\n".join([*lines, *(f"  {question}" for question in self.unanswered)])
