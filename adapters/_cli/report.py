@@ -1,0 +1,59 @@
+"""`fsm report`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from fsm._explain import reports
+
+from .._stores.disk import OWNER_ONLY
+from .common import existing_store, json_option, print_json, say, store_option
+
+_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "json"}
+
+
+@click.command()
+@click.argument("run_id", metavar="[ID]", required=False)
+@click.option(
+    "--format",
+    type=click.Choice(reports.FORMATS),
+    help="The default follows the ending of PATH, else it is markdown.",
+)
+@click.option(
+    "-o",
+    "--output",
+    "path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="PATH",
+    help="Write to this file in place of stdout.",
+)
+@store_option
+@json_option
+def report(
+    run_id: str | None, format: str | None, path: Path | None, location: str, as_json: bool
+) -> None:
+    """Write a run's decision log, escalation and metrics.
+
+    With no ID, write the metrics and failure analysis of all runs in the store.
+    """
+    if as_json and not path and format not in (None, "json"):
+        raise click.UsageError(f"--json prints JSON: write the {format} to a file with -o PATH")
+    implied = _BY_SUFFIX.get(path.suffix.lower()) if path else "json" if as_json else None
+    format = format or implied or "markdown"
+    with existing_store(location) as store:
+        text = reports.report(store, run_id, format=format)
+    if path is None and sys.stdout.isatty():
+        say(text.rstrip("\n"))
+    elif path is None:
+        click.echo(text.encode(), nl=False)  # UTF-8 whatever the locale, as the page declares
+    else:
+        # A report holds the run's outputs, so it is as private as the store.
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, OWNER_ONLY)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(text.encode())
+        if as_json:
+            print_json({"path": str(path), "format": format})
+        else:
+            say(f"Wrote {path}", err=True)

@@ -1,0 +1,30 @@
+"""Explains a run, or a store of runs, to a person. All of it comes from the log."""
+
+import json
+
+from ... import _arguments as check
+from ..._log.repository import Repository
+from ..._runner.api import journal_for
+
+FORMATS = "markdown", "html", "json"
+
+
+def report(store: Repository, run_id: str | None = None, *, format: str = "markdown") -> str:
+    """A run's decision log, escalation and metrics; with no `run_id`, metrics across the store.
+
+    `format` is `markdown`, `json`, or `html` for one page that needs no other file.
+    """
+    from . import document, markdown  # here, so that `import fsm` stays quick
+
+    check.one_of(format, FORMATS, "format")
+    journal_for(store, "any" if run_id is None else run_id)  # checks both arguments
+    history = None if run_id is None else document.history_of(store, run_id)
+    data = document.of_run(history) if history else document.of_store(store)
+    if format == "json":
+        return json.dumps(data, indent=2) + "\n"
+    if format == "markdown":
+        return markdown.of_run(data) if history else markdown.of_store(data)
+
+    from . import page
+
+    return page.of_run(history, data) if history else page.of_store(data)

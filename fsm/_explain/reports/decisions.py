@@ -1,0 +1,284 @@
+"""The decision log: whatever happened in a run that a person would want explained."""
+
+from collections.abc import Callable
+from typing import Any
+
+from attrs import asdict
+
+from ..._machine.inputs import Answered, Changed, Started
+from ..._machine.plan import Plan, every_stage
+from ..._machine.policy import SCORE_GAP
+from ..._machine.state import Event, Run, Step, Unit
+from ..._machine.vocabulary import Choice, Role
+from .records import AttemptRecord, Decision, Move, UnitRecord
+from .wording import duration, excerpt, explain, pointer, timestamp, where
+
+Details = dict[str, Any]
+
+TITLES = {
+    "retry": "Retry Decision",
+    "fallback": "Fallback",
+    "rerun": "Run Again After a Rollback",
+    "revision": "Revision",
+    "caution": "YELLOW Caution",
+    "score_gap": "Score Gap",
+    "stand_in": "Stand-in",
+    "broken_gate": "Broken Gate",
+    "alternative": "Alternative Path",
+    "deferred": "Deferred Task",
+    "rollback": "Rollback",
+    "interruption": "Interruption",
+    "watchdog": "Watchdog Finding",
+    "escalation": "Escalation",
+    "answer": "Answer",
+    "change": "Workflow Change",
+}
+
+
+def _caution(record: UnitRecord) -> Details | None:
+    rating = record.unit.rating
+    assert rating
+    return {
+        "self_rating": f"{rating.score} (F {rating.f}, C {rating.c}, L {rating.l})",
+        "weak_dimension": rating.weakest,
+        "decision": "Proceed with caution.",
+    }
+
+
+def _deferral(record: UnitRecord) -> Details | None:
+    ending = record.attempts[-1].ending
+    return {
+        "classification": ending and ending.kind,
+        "reason": ending and ending.reason,
+        "decision": "The team goes on without this task's output.",
+    }
+
+
+def _alternative(record: UnitRecord) -> Details | None:
+    return {"replaced_by": ", ".join(stage.name for stage in record.unit.plan.alternative)}
+
+
+def _stand_in(record: UnitRecord) -> Details | None:
+    ticket, plan = record.unit.action, record.unit.plan
+    if not ticket or not ticket.stand_in:
+        return None
+    gates = plan.forks if ticket.role is Role.FORK else plan.reviews
+    gate = next(gate for gate in gates if gate.name == ticket.gate)
+    return {
+        str(ticket.role): gate.name,
+        ticket.stand_in: getattr(gate, ticket.stand_in),
+        "decision": "If it passes the output, the stage is degraded.",
+    }
+
+
+def _finding(record: UnitRecord) -> Details | None:
+    topic, note = record.unit.notes[-1]
+    if topic != "watchdog":
+        return None
+    return {"classification" if key == "kind" else key: value for key, value in note.items()}
+
+
+def _interruption(record: UnitRecord) -> Details | None:
+    return {"decision": "Nothing is spent, and the same action is handed out on resuming."}
+
+
+# By rule: the kind of entry, and what gives its details, or None if there is nothing to say.
+BY_RULE: dict[str, tuple[str, Callable[[UnitRecord], Details | None]]] = {
+    "yellow": ("caution", _caution),
+    "deferred": ("deferred", _deferral),
+    "replaced": ("alternative", _alternative),
+    "detoured": ("alternative", _alternative),
+    "calibration_started": ("stand_in", _stand_in),
+    "noted": ("watchdog", _finding),
+    "work_interrupted": ("interruption", _interruption),
+    "gate_interrupted": ("interruption", _interruption),
+}
+REOPENING = "reopened", "rerouted"
+WITHDRAWING = "withdrawn"
+
+
+class DecisionLog:
+    """Hears of each step, and then of the event that the steps were part of."""
+
+    def __init__(self) -> None:
+        self.entries: list[Decision] = []
+        self._plan: Plan
+        self._escalation: str | None = None
+        # Of the event under way.
+        self._pending: list[Decision] = []
+        self._failed: Move | None = None
+        self._rollback: Details | None = None
+
+    def follow_step(self, record: UnitRecord, move: Move, step: Step, *, handed_out: bool) -> None:
+        unit = record.unit
+        if handed_out:
+            self._follow_handout(record, move)
+        if step.changes.get("verdicts"):
+            self._add("score_gap", move, _score_gap(unit))
+        if move.failure:
+            self._failed = move
+            self._add("broken_gate", move, _broken_gate(record))
+        if move.rule in BY_RULE:
+            kind, describe = BY_RULE[move.rule]
+            self._add(kind, move, describe(record))
+        if unit.task is None:
+            self._follow_rollback(record, move)
+
+    def follow_event(self, run: Run, event: Event, record_of: Callable[[Unit], UnitRecord]) -> None:
+        received, now = event.input, (event.seq, event.at)
+        match received:
+            case Started():
+                self._plan = received.plan
+            case Changed():
+                details = _differences(self._plan, received.plan)
+                self.entries.append(Decision("change", *now, None, details))
+                self._plan = received.plan
+            case Answered():
+                unit = run.unit(event.steps[0].stage, received.task)
+                self.entries.append(Decision("answer", *now, unit, _answer(run, received)))
+        self.entries += self._pending
+        self._pending, self._failed, self._rollback = [], None, None
+
+        aborting = isinstance(received, Answered) and received.choice is Choice.ABORT
+        stage = run.current
+        if stage and stage.stop and stage.stop.id != self._escalation and not aborting:
+            self._escalation = stage.stop.id
+            record_of(stage).escalations += 1
+            speaker = run.unit(stage.stage, stage.stop.task)
+            self.entries.append(Decision("escalation", *now, speaker, _escalation(stage)))
+
+    def _add(
+        self, kind: str, move: Move, details: Details | None, attempt: AttemptRecord | None = None
+    ) -> None:
+        if details is not None:
+            now = move.event, move.at
+            self._pending.append(Decision(kind, *now, move.unit, details, move.attempt, attempt))
+
+    def _follow_handout(self, record: UnitRecord, move: Move) -> None:
+        unit, attempt = record.unit, record.attempts[-1]
+        if unit.revision:
+            details = {"revision": unit.revision, "tactic": unit.tactic, "feedback": unit.feedback}
+            self._add("revision", move, details)
+        elif unit.attempt > 1:
+            kind = "fallback" if attempt.impact else "retry" if attempt.cause else "rerun"
+            waited = move.at - (record.attempts[-2].ended or move.at)
+            self._add(kind, move, {"waited": duration(waited) if waited > 0 else None}, attempt)
+
+    def _follow_rollback(self, record: UnitRecord, move: Move) -> None:
+        if move.rule in REOPENING and self._rollback is None:
+            record.rollbacks += 1
+            failed = self._failed
+            self._rollback = {
+                "from": failed and failed.unit.stage,
+                "trigger": explain(failed.rule) if failed else "A person asked for it.",
+                "feedback": record.unit.feedback,
+                "withdrawn": [],
+            }
+            entry = Decision("rollback", move.event, move.at, move.unit, self._rollback)
+            self._pending.append(entry)
+        elif move.rule == WITHDRAWING and self._rollback:
+            self._rollback["withdrawn"].append(move.unit.stage)
+
+
+def _score_gap(unit: Unit) -> Details | None:
+    verdict = unit.verdicts[-1]
+    if unit.rating is None or verdict.score is None:
+        return None
+    gap = abs(unit.rating.score - verdict.score)
+    scores = {"self_rating": unit.rating.score, "review_score": verdict.score, "gap": gap}
+    return {"review": verdict.gate} | scores if gap >= SCORE_GAP else None
+
+
+def _broken_gate(record: UnitRecord) -> Details | None:
+    failed = record.failures[-1] if record.failures else None
+    if not failed or not failed.gate_broke:
+        return None
+    return {
+        "gate": failed.place,
+        "classification": failed.failure.kind,
+        "reason": failed.failure.reason,
+        "decision": explain(failed.rule),
+    }
+
+
+def _answer(run: Run, answer: Answered) -> Details:
+    return {
+        "choice": answer.choice,
+        "note": answer.note,
+        "inputs_given": list(answer.inputs or ()),
+        "output": excerpt(run, run.version) if answer.has_value else None,
+        "assignee": answer.assignee,
+        "dropped_need": answer.drop_need,
+    }
+
+
+def _escalation(stage: Unit) -> Details:
+    stop = stage.stop
+    assert stop
+    return {
+        "id": stop.id,
+        "signal": stop.signal,
+        "to": stop.to,
+        "classification": stop.kind,
+        "reason": stop.reason,
+        "decision": explain(stop.rule),
+        "evidence": stop.evidence,
+    }
+
+
+def _differences(before: Plan, after: Plan) -> Details:
+    old, new = ({s.name: s for s in every_stage(plan.stages)} for plan in (before, after))
+    old_policy, new_policy = asdict(before.policy), asdict(after.policy)
+    reordered = [name for name in old if name in new] != [name for name in new if name in old]
+    return {
+        "renamed_to": after.name if after.name != before.name else None,
+        "moved_to": after.source if after.source != before.source else None,
+        "stages_added": [name for name in new if name not in old],
+        "stages_removed": [name for name in old if name not in new],
+        "stages_changed": [name for name in new if name in old and old[name] != new[name]],
+        "new_order": list(new) if reordered else None,
+        "policy": {key: value for key, value in new_policy.items() if value != old_policy[key]},
+    }
+
+
+def as_data(decision: Decision) -> dict[str, Any]:
+    """An entry as JSON data, without the details that are empty."""
+    unit, details = decision.unit, decision.details
+    reference = unit and pointer(unit)
+    if attempt := decision.story:
+        reference = f"{reference}.retry_history[{attempt.start.attempt - 1}]"
+        details = _story(attempt, details)
+    return {
+        "kind": decision.kind,
+        "event": decision.event,
+        "timestamp": timestamp(decision.at),
+        "stage": unit and unit.stage,
+        "task": unit and unit.task,
+        "attempt": decision.attempt,
+        "reference": reference,
+        "details": {key: value for key, value in details.items() if value or value == 0},
+    }
+
+
+def title(entry: dict[str, Any]) -> str:
+    place = f": {where(entry['stage'], entry['task'])}" if entry["stage"] else ""
+    attempt = f", Attempt {entry['attempt']}" if entry["attempt"] else ""
+    return TITLES[entry["kind"]] + place + attempt
+
+
+def _story(attempt: AttemptRecord, known: Details) -> Details:
+    work, cause, ending = attempt.start, attempt.cause, attempt.ending
+    return {
+        "classification": cause and cause.kind,
+        "root_cause": cause and cause.reason,
+        "waited": known["waited"],
+        "approach": work.approach,
+        "tactic": work.tactic,
+        "impact": attempt.impact,
+        "assignee": work.assignee,
+        "feedback": None if cause and cause.reason == work.feedback else work.feedback,
+        "execution_time": None if attempt.ended is None else duration(attempt.ended - work.at),
+        "result": attempt.result,
+        "pacs_score": attempt.score,
+        "failure": ending and f"{ending.kind}: {ending.reason}",
+    }

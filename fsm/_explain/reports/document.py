@@ -1,0 +1,93 @@
+"""A report as JSON data, of a run or of a store. Markdown and HTML are made from this."""
+
+from collections import Counter
+from typing import Any
+
+from ..._errors import RunNotFoundError, StoreError
+from ..._log import codec
+from ..._log.repository import Repository
+from ..._machine.state import Unit
+from . import decisions, messages, metrics, state
+from .history import History
+
+Data = dict[str, Any]
+
+
+def history_of(store: Repository, run_id: str) -> History:
+    name = f"run {run_id!r}"
+    history = History(name)
+    history.read(store.read(run_id))
+    if not history.version:
+        raise codec.damage(name, 1, "it is missing")
+    return history
+
+
+def of_run(history: History) -> Data:
+    records = history.records()
+    return state.heading(history.run) | {
+        "escalation": messages.escalation(history),
+        "steps": {stage.stage: _step(history, stage) for stage in history.stages()},
+        "workflow_metrics": metrics.workflow_metrics(_counts(history)),
+        "failure_analysis": _analysis(history),
+        "decisions": [decisions.as_data(decision) for decision in history.decisions.entries],
+        "team_messages": [said for record in records for said in messages.team_messages(record)],
+    }
+
+
+def _step(history: History, stage: Unit) -> Data:
+    own, *tasks = (state.step(history.run, record) for record in history.team(stage))
+    return own | {"tasks": tasks} if tasks else own
+
+
+def _counts(history: History) -> Counter[str]:
+    return metrics.total(metrics.tally(history.team(stage)) for stage in history.stages())
+
+
+def _analysis(history: History) -> list[Data]:
+    return [entry for record in history.records() for entry in metrics.failure_analysis(record)]
+
+
+def of_store(store: Repository) -> Data:
+    """Reads one run at a time. A damaged run is named, and does not hide the others."""
+    counts: Counter[str] = Counter()
+    statuses: Counter[str] = Counter()
+    patterns: dict[tuple[str, ...], Data] = {}
+    unreadable = []
+    for summary in store.list():
+        try:
+            history = history_of(store, summary.run_id)
+        except RunNotFoundError:
+            continue  # deleted since the listing
+        except StoreError as error:
+            unreadable.append({"run_id": summary.run_id, "error": str(error)})
+            continue
+        counts.update(_counts(history))
+        statuses[history.run.status] += 1
+        for entry in _analysis(history):
+            _add_to_pattern(patterns, history, entry)
+    return {
+        "runs": statuses.total(),
+        "statuses": dict(statuses),
+        "workflow_metrics": metrics.workflow_metrics(counts),
+        "failure_analysis": sorted(patterns.values(), key=lambda pattern: -pattern["failures"]),
+        "unreadable": unreadable,
+    }
+
+
+def _add_to_pattern(patterns: dict[tuple[str, ...], Data], history: History, entry: Data) -> None:
+    place = {"workflow": history.run.plan.name}
+    place |= {key: entry[key] for key in ("stage", "task", "failure_type")}
+    pattern = patterns.setdefault(
+        tuple(place.values()), place | {"failures": 0, "runs": 0, "recovered_runs": 0}
+    )
+    pattern["failures"] += entry["failures"]
+    pattern["runs"] += 1
+    pattern["recovered_runs"] += entry["recovered"]
+    pattern["latest_run"] = history.run.run_id
+    pattern["root_cause"], pattern["lesson"] = entry["root_cause"], entry["lesson"]
+
+
+def analysis_table(analysis: list[Data]) -> tuple[list[str], list[list[Any]]]:
+    """The columns that say something, and the rows."""
+    keys = [key for key in analysis[0] if any(entry[key] is not None for entry in analysis)]
+    return keys, [["" if entry[key] is None else entry[key] for key in keys] for entry in analysis]

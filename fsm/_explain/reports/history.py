@@ -1,0 +1,161 @@
+"""One pass over a log, from which every report is made. An event costs the same at any length."""
+
+from collections.abc import Iterable
+
+from ..._log.chain import Chain
+from ..._machine import queries
+from ..._machine.inputs import Changed
+from ..._machine.state import Event, Run, Step, Unit
+from ..._machine.table import GATE_FAILED, GATES, ROWS, STOPPED
+from ..._machine.vocabulary import Outcome, Role, Signal, State
+from ..._runner.actions import timeout_of
+from .decisions import DecisionLog
+from .records import PASSING, AttemptRecord, FailureRecord, Handout, Move, Result, UnitRecord
+
+_GATE_BREAKS = {row.name for row in ROWS.values() if row.on == GATE_FAILED}
+_PLACES = {
+    State.VERIFYING: "L1 verification",
+    State.PACS: "L1.5 self-rating",
+    State.CALIBRATING: "L2 calibration",
+    State.DONE: "the team lead's gates",
+}
+
+
+class History:
+    """A run and its past. `name` says whose log it is, in messages."""
+
+    def __init__(self, name: str) -> None:
+        self.moves: list[Move] = []
+        self.decisions = DecisionLog()
+        self.changed: set[Unit] = set()  # for whoever caches what it makes of a unit to empty
+        self._records: dict[Unit, UnitRecord] = {}
+        self._chain = Chain(name, self._observe)
+
+    @property
+    def run(self) -> Run:
+        return self._chain.run
+
+    @property
+    def version(self) -> int:
+        return self._chain.version
+
+    def read(self, lines: Iterable[str]) -> None:
+        """Follows these further lines of the log."""
+        for event in self._chain.follow(lines):
+            self._close(event)
+
+    def of(self, unit: Unit) -> UnitRecord:
+        if unit not in self._records:
+            self._records[unit] = UnitRecord(unit)
+        return self._records[unit]
+
+    def stages(self) -> list[Unit]:
+        """All but those on alternative paths that were never taken."""
+        return [
+            stage
+            for stage in self.run.stages.values()
+            if not stage.replaces or stage.replaces.outcome is Outcome.REPLACED or stage.started
+        ]
+
+    def team(self, stage: Unit) -> list[UnitRecord]:
+        """The stage's own record, then those of its tasks."""
+        return [self.of(unit) for unit in (stage, *stage.tasks.values())]
+
+    def records(self) -> list[UnitRecord]:
+        return [record for stage in self.stages() for record in self.team(stage)]
+
+    def _observe(self, run: Run, unit: Unit, source: State, step: Step) -> None:
+        record = self.of(unit)
+        move = Move(
+            run.version, run.updated, unit, source, step.to, step.rule, unit.attempt, step.failure
+        )
+        self.moves.append(move)
+        self.changed.update((unit, run.stages[unit.stage]))
+        handed_out = "attempt" in step.changes or bool(step.changes.get("revision"))
+        if handed_out:
+            _hand_out(run, record)
+        if record.attempts:
+            _follow_output(record.attempts[-1], move, step)
+            _follow_result(record.attempts[-1], move)
+        if step.failure and record.work:
+            place = _place(record, source)
+            broke = step.rule in _GATE_BREAKS
+            record.failures.append(
+                FailureRecord(
+                    move.event, move.at, step.failure, record.work, place, broke, step.rule
+                )
+            )
+        record.ticket = unit.action or record.ticket
+        record.finished = (record.finished or move.at) if step.to is State.DONE else None
+        record.exhaustions += _spends_attempts(move)
+        self.decisions.follow_step(record, move, step, handed_out=handed_out)
+
+    def _close(self, event: Event) -> None:
+        run = self.run
+        if isinstance(event.input, Changed):
+            self.changed.update(record.unit for record in self.records())
+        self.decisions.follow_event(run, event, self.of)
+
+
+def _hand_out(run: Run, record: UnitRecord) -> None:
+    unit = record.unit
+    record.work = work = Handout(
+        event=run.version,
+        at=run.updated,
+        attempt=unit.attempt,
+        revision=unit.revision,
+        approach=unit.approach,
+        tactic=unit.tactic,
+        feedback=unit.feedback,
+        assignee=unit.assignee,
+        timeout=timeout_of(unit) if unit.action else None,
+        criteria=unit.plan.checks,
+        budget=f"{unit.spent}/{queries.max_attempts(unit, run.plan.policy)}",
+    )
+    if record.failures and record.failures[-1].next_work is None:
+        record.failures[-1].next_work = work
+    if unit.revision:
+        record.attempts[-1].revisions = unit.revision
+    else:
+        cause = record.attempts[-1].ending if record.attempts else None
+        impact = next((f.impact for f in unit.plan.fallbacks if f.name == unit.fallback), None)
+        record.attempts.append(AttemptRecord(work, unit.round, cause, impact))
+
+
+def _follow_output(attempt: AttemptRecord, move: Move, step: Step) -> None:
+    """The unit forgets its output and scores when it moves on. The attempt keeps them."""
+    unit = move.unit
+    if (move.source, move.target) == (State.RUNNING, State.VERIFYING):
+        attempt.output, attempt.verified = unit.output, None
+    elif not (step.changes.get("rating") or step.changes.get("verdicts")):
+        return
+    attempt.rating, attempt.verdicts = unit.rating, unit.verdicts
+    attempt.score = queries.pacs_score(unit)
+
+
+def _follow_result(attempt: AttemptRecord, move: Move) -> None:
+    if move.failure and move.rule not in _GATE_BREAKS:
+        attempt.end(Result.FAIL, move, move.failure)
+        attempt.verified = None if move.source is State.RUNNING else False
+    elif move.target in (State.RUNNING, *GATES):
+        attempt.go_on()
+    elif attempt.result is Result.RUNNING:
+        if move.unit.outcome in PASSING:
+            attempt.end(Result.PASS, move)
+            attempt.verified = True
+        else:
+            attempt.end(Result.STOPPED, move, move.unit.stop)
+
+
+def _place(record: UnitRecord, source: State) -> str:
+    ticket = record.ticket
+    if source is State.CALIBRATING and ticket and ticket.role is Role.FORK:
+        return f"the fork {ticket.gate}"
+    return _PLACES.get(source, "execution")
+
+
+def _spends_attempts(move: Move) -> bool:
+    """Once a round: not again for a team that passes it on, nor for each fallback that fails."""
+    unit, stop = move.unit, move.unit.stop
+    own = move.source not in STOPPED and not unit.tasks and not unit.first_stop
+    return bool(own and stop and stop.signal is Signal.ATTEMPTS_EXHAUSTED)

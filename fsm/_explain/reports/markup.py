@@ -1,0 +1,45 @@
+"""Markdown in which users' text stays text."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from .wording import in_words, label, visible
+
+# An underscore within a word means nothing to Markdown, and names are full of them.
+_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def text(value: Any) -> str:
+    """For use after other words on a line, or in a table's cell."""
+    escaped = _SPECIAL.sub(r"\\\g<0>", visible(in_words(value)).strip())
+    return escaped.replace("\n", "<br>")
+
+
+def _ticks(around: str, least: int) -> str:
+    return "`" * max(least, *(len(run) + 1 for run in re.findall("`*", around)))
+
+
+def code(words: str) -> str:
+    words = visible(words).replace("\n", " ")
+    ticks = _ticks(words, 1)
+    padding = " " if len(ticks) > 1 else ""
+    return f"{ticks}{padding}{words}{padding}{ticks}"
+
+
+def block(words: str, language: str = "text") -> str:
+    fence = _ticks(words, 3)
+    return f"{fence}{language}\n{visible(words)}\n{fence}"
+
+
+def fields(values: Mapping[str, Any]) -> str:
+    return "\n".join(f"- **{label(key)}**: {text(value)}" for key, value in values.items())
+
+
+def table(keys: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    cells = [
+        map(label, keys),
+        ["---"] * len(keys),
+        *(map(text, row) for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)

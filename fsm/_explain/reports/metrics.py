@@ -1,0 +1,133 @@
+"""Recovery metrics and failure analysis. Counts add up over stages, and over runs."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..._machine.vocabulary import Kind, Outcome
+from .records import PASSING, FailureRecord, UnitRecord
+from .wording import duration
+
+_COUNTS = (
+    "total_stages",
+    "stages_with_retries",
+    "total_retry_attempts",
+    "successful_recoveries",
+    "escalations",
+    "sisyphus_budget_exhaustion",
+    "revisions",
+    "fallbacks",
+    "rollbacks",
+    "degraded_stages",
+    "deferred_tasks",
+)
+
+LESSONS = {
+    Kind.TRANSIENT: "If this recurs, allow a longer timeout or wait.",
+    Kind.LOGIC: "State what the feedback asked for in the first approach's instructions.",
+    Kind.LOW_CONFIDENCE: "Give the work more to go on in its weak dimension.",
+    Kind.CONTRADICTION: "Reconcile what the reviews require.",
+    Kind.TRANSIENT_IPC: "Check the connection to the tool.",
+    Kind.CONTEXT_DRIFT: "Refresh the facts that the agent relies on before it acts.",
+    Kind.RESOURCE: "Check quota, credit and space before the run starts.",
+    Kind.PERMISSION: "Check credentials and access before the run starts.",
+    Kind.INVALID_INPUT: "Validate the inputs before the run starts.",
+    Kind.UNRECOVERABLE: "Confirm that what the work depends on exists, or declare a fallback.",
+    Kind.UNKNOWN: "Classify this error, with a rule or a StageError.",
+    Kind.TOOL_NOT_FOUND: "Provide the tool, or take it out of the instructions.",
+    Kind.LOOP_DETECTED: "Tell the agent what to do when a call brings nothing new.",
+    Kind.APPROVAL_BLOCKED: "Arrange the approval ahead of the run.",
+    Kind.MODEL_CONFUSION: "Narrow the task or its tools.",
+}
+
+
+def tally(team: Sequence[UnitRecord]) -> Counter[str]:
+    """The counts for one stage, from its record and those of its tasks."""
+    stage, *tasks = team
+    workers = tasks or [stage]  # a team's own attempts only wrap those of its tasks
+    attempts = [attempt for record in workers for attempt in record.attempts]
+    retries = [attempt for attempt in attempts if attempt.cause]
+    retried = [record for record in workers if any(a.cause for a in record.attempts)]
+    times = [max(a.ended - a.start.at, 0) for a in retries if a.ended is not None]
+    recovered = bool(retried) and all(r.unit.outcome in PASSING for r in (stage, *retried))
+    return +Counter(  # without its zeros, which makes totals quick
+        total_stages=1,
+        stages_with_retries=int(bool(retries)),
+        total_retry_attempts=len(retries),
+        successful_recoveries=int(recovered),
+        escalations=stage.escalations,
+        sisyphus_budget_exhaustion=sum(record.exhaustions for record in workers),
+        revisions=sum(attempt.revisions for attempt in attempts),
+        fallbacks=sum(attempt.impact is not None for attempt in attempts),
+        rollbacks=stage.rollbacks,
+        degraded_stages=int(stage.unit.outcome is Outcome.DEGRADED),
+        deferred_tasks=sum(task.unit.outcome is Outcome.DEFERRED for task in tasks),
+        timed_retries=len(times),
+        retry_milliseconds=round(sum(times) * 1000),
+    )
+
+
+def total(tallies: Iterable[Counter[str]]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for each in tallies:
+        counts.update(each)
+    return counts
+
+
+def workflow_metrics(counts: Counter[str]) -> dict[str, Any]:
+    recovered, timed = counts["successful_recoveries"], counts["timed_retries"]
+    average = round(counts["retry_milliseconds"] / timed / 1000, 3) if timed else None
+    derived = {
+        "recovery_rate": _rate(recovered, counts["stages_with_retries"]),
+        "retry_success_rate": _rate(recovered, counts["total_retry_attempts"]),
+        "average_retry_time": None if average is None else duration(average),
+        "average_retry_seconds": average,
+    }
+    return {"failure_recovery": {name: counts[name] for name in _COUNTS} | derived}
+
+
+def _rate(part: int, whole: int) -> str | None:
+    if not whole:
+        return None
+    percent = round(100 * part / whole)
+    # Rounding must not claim that all, or none, recovered.
+    return f"{percent if part in (0, whole) else min(max(percent, 1), 99)}%"
+
+
+def failure_analysis(record: UnitRecord) -> list[dict[str, Any]]:
+    """An entry for each kind of failure that the stage or task met."""
+    by_kind: dict[Kind, list[FailureRecord]] = {}
+    for failed in record.failures:
+        by_kind.setdefault(failed.failure.kind, []).append(failed)
+    return [
+        {
+            "stage": record.unit.stage,
+            "task": record.unit.task,
+            "failure_type": kind,
+            "failures": len(failures),
+            "root_cause": failures[0].failure.reason,
+            "recovered": record.unit.outcome in PASSING,
+            "approach_success": _what_worked(record, failures[-1]),
+            "lesson": "Repair the gate." if _only_gates(failures) else LESSONS[kind],
+        }
+        for kind, failures in by_kind.items()
+    ]
+
+
+def _only_gates(failures: Sequence[FailureRecord]) -> bool:
+    return all(failed.gate_broke for failed in failures)
+
+
+def _what_worked(record: UnitRecord, failed: FailureRecord) -> str:
+    outcome, last = record.unit.outcome, record.attempts[-1]
+    if outcome is None:
+        return "nothing has worked yet"
+    if outcome not in PASSING:
+        return f"nothing worked, and it was {outcome}"
+    if last.start.attempt == failed.work.attempt:
+        return "another try of the gate worked" if failed.gate_broke else "a revision worked"
+    if last.impact:
+        return f"the fallback {last.start.approach} worked"
+    if last.start.approach == failed.work.approach:
+        return f"a retry of approach {last.start.approach} worked"
+    return f"approach {last.start.approach} worked"

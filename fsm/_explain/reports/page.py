@@ -1,0 +1,121 @@
+"""A report as one HTML page, which needs no other file, no network and no Graphviz."""
+
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from ..._machine.state import Unit
+from . import picture, wording
+from .decisions import title
+from .document import Data, analysis_table
+from .history import History
+from .records import AttemptRecord
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    script = files(__package__).joinpath("page.js").read_text("utf-8")
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters.update(
+        label=wording.label, words=wording.in_words, text=wording.as_text, explain=wording.explain
+    )
+    templates.globals.update(
+        style=files(__package__).joinpath("page.css").read_text("utf-8"),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        picture=picture,
+        decision_title=title,
+        analysis_table=analysis_table,
+    )
+    return templates
+
+
+def _visible(value: Any) -> Any:
+    is_text = isinstance(value, str) and not hasattr(value, "__html__")
+    return wording.visible(value) if is_text else value
+
+
+def of_store(report: Data) -> str:
+    return _templates().get_template("store.jinja").render(report=report)
+
+
+def of_run(history: History, report: Data) -> str:
+    run = history.run
+    units = [record.unit for record in history.records()]
+    troubled = {decision.unit for decision in history.decisions.entries}
+    rows = [_row(history, report, unit, unit in troubled) for unit in units]
+    template = _templates().get_template("run.jinja")
+    return template.render(
+        report=report,
+        rows=rows,
+        replay=_replay(history, units),
+        policy=run.plan.policy,
+        timed=run.updated > run.started,
+        took=wording.duration(run.updated - run.started),
+    )
+
+
+def _row(history: History, report: Data, unit: Unit, decided: bool) -> Data:
+    record, step = history.of(unit), report["steps"][unit.stage]
+    step = step["tasks"][unit.index] if unit.task else step
+    failures: dict[int, list[Data]] = {}
+    for failure in step["failures"]:
+        failures.setdefault(failure["attempt"], []).append(failure)
+    return {
+        "name": wording.where(unit.stage, unit.task),
+        "step": step,
+        "failures": failures,
+        "eventful": decided or bool(record.failures),
+        "bars": [_bar(history, attempt) for attempt in record.attempts],
+    }
+
+
+def _bar(history: History, attempt: AttemptRecord) -> str:
+    """Where an attempt starts and ends, as shares of the run's time and of its events."""
+    run, start = history.run, attempt.start
+    ended = run.updated if attempt.ended is None else attempt.ended
+    seconds = (run.updated - run.started) or 1
+    events = max(run.version - 1, 1)
+    shares = {
+        "t0": (start.at - run.started) / seconds,
+        "t1": (ended - run.started) / seconds,
+        "e0": (start.event - 1) / events,
+        "e1": ((attempt.last_event or run.version) - 1) / events,
+    }
+    return ";".join(f"--{name}:{min(max(share, 0), 1):.4f}" for name, share in shares.items())
+
+
+def _replay(history: History, units: list[Unit]) -> Data:
+    """What the script steps through. Moves are lists, to keep a long run's page small."""
+    run, rows = history.run, {unit: row for row, unit in enumerate(units)}
+    return {
+        "started": run.started,
+        "seconds": run.updated - run.started,
+        "events": run.version,
+        "rules": {rule: wording.explain(rule) for rule in sorted({m.rule for m in history.moves})},
+        "moves": [
+            [
+                move.event,
+                round(move.at - run.started, 3),
+                rows.get(move.unit),
+                move.source,
+                move.target,
+                move.rule,
+                move.attempt,
+                move.failure and wording.visible(f"{move.failure.kind}: {move.failure.reason}"),
+            ]
+            for move in history.moves
+        ],
+    }

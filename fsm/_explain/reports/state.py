@@ -1,0 +1,111 @@
+"""The parts of `state.yaml` as JSON data. The other reports are built from the same parts."""
+
+from typing import Any
+
+from attrs import asdict
+
+from ..._machine import queries
+from ..._machine.state import Run
+from ..._machine.vocabulary import State
+from ..._runner.view import REQUESTS, as_json, escalation_of
+from .records import AttemptRecord, FailureRecord, Result, UnitRecord
+from .wording import excerpt, timestamp
+
+Data = dict[str, Any]
+
+_VERIFICATION = {True: "PASS", False: "FAIL", None: None}
+
+
+def heading(run: Run) -> Data:
+    return {
+        "run_id": run.run_id,
+        "workflow": run.plan.name,
+        "status": run.status,
+        "current_step": run.current and run.current.stage,
+        "started": timestamp(run.started),
+        "updated": timestamp(run.updated),
+        "event": run.version,
+        "escalation": escalation(run),
+    }
+
+
+def escalation(run: Run) -> Data | None:
+    if (escalation := escalation_of(run)) is None:
+        return None
+    fields = as_json(escalation)
+    del fields["run_id"], fields["history"]  # both stand elsewhere in the file
+    request = REQUESTS[escalation.signal] if escalation.choices else "nothing: the run is aborted"
+    return fields | {"choices": list(escalation.choices), "request": request}
+
+
+def step(run: Run, record: UnitRecord) -> Data:
+    """A stage without its tasks, or a task."""
+    unit = record.unit
+    kept = unit.output if unit.state is State.DONE else None
+    data: Data = {"task_id": unit.task, "teammate": unit.assignee} if unit.task else {}
+    data |= {
+        "completion_status": unit.state,
+        "outcome": unit.outcome,
+        "completion_timestamp": timestamp(record.finished),
+        "attempt_count": unit.attempt,
+        "pacs_score": queries.pacs_score(unit),
+        "failures": [_failure(failed) for failed in record.failures],
+        "retry_history": [
+            _attempt(run, attempt, kept=attempt.output == kept) for attempt in record.attempts
+        ],
+        "state_snapshots": [
+            {"attempt": work.attempt, "event": work.event, "timestamp": timestamp(work.at)}
+            for work in (attempt.start for attempt in record.attempts)
+        ],
+        "outputs": {},
+    }
+    if kept is not None:
+        own = record.attempts and record.attempts[-1].output == kept
+        data["outputs"] = {f"attempt-{unit.attempt}" if own else "accepted": excerpt(run, kept)}
+    if unit.forks:
+        data["forks"] = {name: excerpt(run, result) for name, result in unit.forks.items()}
+    return data
+
+
+def _failure(failed: FailureRecord) -> Data:
+    return {
+        "attempt": failed.work.attempt,
+        "revision": failed.work.revision,
+        "timestamp": timestamp(failed.at),
+        "event": failed.event,
+        "classification": failed.failure.kind,
+        "root_cause": failed.failure.reason,
+        "approach_used": failed.work.approach,
+        "detected_at": failed.place,
+        "gate_broke": failed.gate_broke,
+        "classified_by": failed.failure.rule,
+        "decided_by": failed.rule,
+    }
+
+
+def _attempt(run: Run, attempt: AttemptRecord, *, kept: bool) -> Data:
+    work = attempt.start
+    always = {
+        "attempt": work.attempt,
+        "approach": work.approach,
+        "status": attempt.result,
+        "timestamp_start": timestamp(work.at),
+        "timestamp_end": timestamp(attempt.ended),
+        "verification_status": _VERIFICATION[attempt.verified],
+        "pacs_score": attempt.score,
+    }
+    if_any = {
+        "round": attempt.round if attempt.round > 1 else None,
+        "tactic": work.tactic,
+        "feedback": work.feedback or None,
+        "teammate": work.assignee,
+        "impact": attempt.impact,
+        "revisions": attempt.revisions or None,
+        "self_rating": attempt.rating and {k.upper(): v for k, v in asdict(attempt.rating).items()},
+        "review_scores": {v.gate: v.score for v in attempt.verdicts if v.score is not None} or None,
+        "failure_reason": attempt.ending and attempt.ending.reason,
+        "completion_timestamp": timestamp(attempt.ended) if attempt.result is Result.PASS else None,
+        "output_event": attempt.output if isinstance(attempt.output, int) else None,
+        "output": None if kept else excerpt(run, attempt.output),
+    }
+    return always | {key: value for key, value in if_any.items() if value is not None}

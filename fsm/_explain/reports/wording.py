@@ -1,0 +1,77 @@
+"""Times, names and users' text, as every report writes them."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from ..._machine.state import Reference, Run, Unit
+from ..._machine.table import ROWS
+
+MAX_OUTPUT = 2_000  # characters shown of one output
+
+_UNITS = ("day", 86_400), ("hour", 3_600), ("minute", 60)
+# Control characters, line separators, overrides of text direction, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def timestamp(at: float | None) -> str | None:
+    if at is None:
+        return None
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def duration(seconds: float) -> str:
+    name, length = next((unit for unit in _UNITS if seconds >= unit[1]), ("second", 1))
+    amount = round(max(seconds, 0) / length, 1 if seconds >= 1 else 3)
+    return f"{amount:g} {name}{'' if amount == 1 else 's'}"
+
+
+def label(key: str) -> str:
+    return key.replace("_", " ").capitalize().replace("Pacs", "pACS")
+
+
+def where(stage: str | None, task: str | None) -> str:
+    return " / ".join(filter(None, [stage, task]))
+
+
+def pointer(unit: Unit) -> str:
+    """The path to a stage or task within `state.yaml`."""
+    return f"steps[{unit.stage}]" + (f".tasks[{unit.index}]" if unit.task else "")
+
+
+def explain(rule: str) -> str:
+    row = ROWS.get(rule)
+    return row.reason if row else f"The rule {rule}, of another release."
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def in_words(value: Any) -> str:
+    """A field's value, for a person."""
+    if value is None:
+        return "n/a"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+
+
+def visible(text: str) -> str:
+    """Spells out the characters that would command a terminal or hide other text."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(visible(text).split())
+
+
+def excerpt(run: Run, output: Reference) -> Any:
+    """An output, or if it is long its start and where to find the rest."""
+    value = run.value(output)
+    text = as_text(value)
+    if len(text) <= MAX_OUTPUT:
+        return value
+    source = "each task's output_event" if isinstance(output, dict) else f"event {output}"
+    return f"{text[:MAX_OUTPUT]}… [cut from {len(text):,} characters: see {source} of the log]"
