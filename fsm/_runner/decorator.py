@@ -1,0 +1,242 @@
+"""One function as a gated, durably retried stage, with no workflow to write."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from hashlib import sha256
+from types import SimpleNamespace
+from typing import Any, ParamSpec, TypeVar, get_type_hints
+
+from attrs import evolve, frozen
+
+from .. import _arguments as check
+from .._classify import ErrorRule
+from .._errors import DefinitionError, Error
+from .._log.repository import Repository
+from .._machine.plan import APPROACHES
+from .._machine.policy import Policy
+from .._values import NotData, rebuild, to_data
+from .api import arun, journal_for, run
+from .attempt import Attempt
+from .jobs import is_async
+from .observe import Hook
+from .view import Escalation, RunState
+from .workflow import Fallback, Fork, Handler, Review, Stage, Workflow
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+# Rebuilding these would only coerce: 2.9 to 2 under `-> int`.
+_ALREADY_DATA = (Any, object, type(None), str, int, float, bool, dict, list)
+
+running: ContextVar[Attempt | None] = ContextVar("fsm_attempt", default=None)
+
+
+class EscalationError(Error):
+    """There is no output, because the run rests or was aborted. `escalation` says why."""
+
+    def __init__(self, escalation: Escalation) -> None:
+        super().__init__(escalation)
+        self.escalation = escalation
+
+
+def current_attempt() -> Attempt:
+    """The attempt that the calling `@fsm.stage` function is making."""
+    if (attempt := running.get()) is None:
+        raise DefinitionError("current_attempt() was called outside an @fsm.stage function")
+    return attempt
+
+
+@contextmanager
+def making(attempt: Attempt) -> Iterator[None]:
+    token = running.set(attempt)
+    try:
+        yield
+    finally:
+        running.reset(token)
+
+
+def stage(
+    store: Repository,
+    *,
+    name: str | None = None,
+    run_id: str | Callable[..., str | None] | None = None,
+    ignore: Iterable[str] = (),
+    verify: Sequence[Handler] = (),
+    rate: Handler | None = None,
+    forks: Sequence[Fork] = (),
+    reviews: Sequence[Review] = (),
+    approaches: Sequence[str] = APPROACHES,
+    max_attempts: int | None = None,
+    timeout: float | None = None,
+    idempotent: bool = True,
+    approval: str | None = None,
+    fallbacks: Sequence[Fallback] = (),
+    policy: Policy | None = None,
+    rules: Sequence[ErrorRule] = (),
+    on_transition: Hook | None = None,
+) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Makes each call of a function a run. It returns the output or raises `EscalationError`.
+
+    Equal arguments mean the same run: it resumes, or gives the output that it already has.
+    `ignore` names arguments that neither count nor are recorded. `run_id` names the run instead;
+    as a function it takes the call's arguments, and gives an id, or `None` for a new run.
+    """
+    if inspect.isfunction(store):
+        raise DefinitionError("fsm.stage needs a store: write @fsm.stage(store)")
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        _check_function(function)
+        declared = Stage(
+            getattr(function, "__name__", type(function).__name__) if name is None else name,
+            function,  # type: ignore[arg-type] # each call puts its own handler here
+            verify=verify,
+            rate=rate,
+            forks=forks,
+            reviews=reviews,
+            approaches=approaches,
+            max_attempts=max_attempts,
+            timeout=timeout,
+            idempotent=idempotent,
+            approval=approval,
+            fallbacks=fallbacks,
+        )
+        journal_for(store, declared.name)  # refuses what is no store
+        staged = _Staged(
+            function,
+            inspect.signature(function),
+            Workflow(
+                declared.name, [declared], Policy() if policy is None else policy, rules=rules
+            ),
+            name or f"{function.__module__}.{getattr(function, '__qualname__', declared.name)}",
+            run_id,
+            check.several(ignore),
+        )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            flow, options, shape = staged.prepare(args, kwargs)
+            return _output(run(flow, store, on_transition=on_transition, **options), flow, shape)
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            flow, options, shape = staged.prepare(args, kwargs)
+            state = await arun(flow, store, on_transition=on_transition, **options)
+            return _output(state, flow, shape)
+
+        return wraps(function)(acall if is_async(function) else call)  # type: ignore[arg-type,return-value]
+
+    return decorate
+
+
+def _check_function(function: Any) -> None:
+    yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    if yields or not callable(function):
+        raise DefinitionError(f"a stage must be a function that returns, not {function!r:.60}")
+
+
+@frozen
+class _Staged:
+    """Turns a call of the decorated function into a workflow and the run that it belongs to."""
+
+    function: Callable[..., Any]
+    signature: inspect.Signature
+    workflow: Workflow
+    identity: str  # keeps functions of one name apart in a store
+    run_id: str | Callable[..., str | None] | None
+    ignore: tuple[str, ...]
+
+    def __attrs_post_init__(self) -> None:
+        for name in self.ignore:
+            if name not in self.signature.parameters:
+                raise DefinitionError(f"{self.workflow.name} has no argument {name!r} to ignore")
+
+    def prepare(self, args: Any, kwargs: Any) -> tuple[Workflow, dict[str, Any], Any]:
+        """The workflow, the options of its run, and the type of its output."""
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        inputs = self._inputs(bound)
+        run_id = self.run_id(*args, **kwargs) if callable(self.run_id) else self.run_id
+        if self.run_id is None:
+            digest = sha256(json.dumps([self.identity, inputs], sort_keys=True).encode())
+            run_id = f"{self.workflow.name:.100}-{digest.hexdigest()[:20]}"
+        work = evolve(self.workflow.stages[0], run=self._handler(bound, inputs))
+        options = {"run_id": run_id, "inputs": inputs, "context": dict(bound.arguments)}
+        shape = self._type(self.signature.return_annotation)
+        return evolve(self.workflow, stages=[work]), options, shape
+
+    def _inputs(self, bound: inspect.BoundArguments) -> dict[str, Any]:
+        inputs = {}
+        for name, value in bound.arguments.items():
+            if name in self.ignore:
+                continue
+            try:
+                inputs[name] = to_data(value, f"the argument {name!r} of {self.workflow.name}")
+            except NotData as error:
+                # To leave it out unasked would give two different calls the same output.
+                if self.run_id is None and value is not self.signature.parameters[name].default:
+                    raise DefinitionError(
+                        f"{error}. Arguments say which run a call belongs to: add "
+                        f"ignore=[{name!r}] if this one does not matter, or else give run_id="
+                    ) from None
+        return inputs
+
+    def _handler(self, bound: inspect.BoundArguments, inputs: dict[str, Any]) -> Handler:
+        def invoke(attempt: Attempt) -> Any:
+            """The caller's own objects, except for those that an answer has replaced."""
+            arguments = bound.arguments.copy()
+            for name, given in inputs.items():
+                if attempt.inputs[name] != given:
+                    arguments[name] = self._replacement(name, attempt.inputs[name])
+            now = inspect.BoundArguments(self.signature, arguments)
+            return self.function(*now.args, **now.kwargs)
+
+        def work(attempt: Attempt) -> Any:
+            with making(attempt):
+                result = invoke(attempt)
+            return awaited(attempt, result) if inspect.isawaitable(result) else result
+
+        async def awaited(attempt: Attempt, result: Any) -> Any:
+            with making(attempt):
+                return await result
+
+        async def awork(attempt: Attempt) -> Any:
+            return await work(attempt)
+
+        handler = awork if is_async(self.function) else work
+        handler.__name__ = self.workflow.name
+        return handler
+
+    def _replacement(self, name: str, data: Any) -> Any:
+        parameter = self.signature.parameters[name]
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            return data
+        return _typed(data, self._type(parameter.annotation), f"the input {name!r}")
+
+    def _type(self, annotation: Any) -> Any:
+        """Looks up one annotation alone, since others may name what only a type checker sees."""
+        if annotation is self.signature.empty:
+            return Any
+        names = getattr(inspect.unwrap(self.function), "__globals__", {})
+        try:
+            return get_type_hints(SimpleNamespace(__annotations__={"it": annotation}), names)["it"]
+        except NameError as error:
+            raise DefinitionError(
+                f"cannot look up the type {annotation!r} of {self.workflow.name}: {error}"
+            ) from None
+
+
+def _output(state: RunState, flow: Workflow, shape: Any) -> Any:
+    if state.escalation:
+        raise EscalationError(state.escalation)
+    return _typed(state.outputs[flow.name], shape, f"the output of run {state.run_id!r}")
+
+
+def _typed(data: Any, shape: Any, what: str) -> Any:
+    if data is None or shape in _ALREADY_DATA:
+        return data
+    try:
+        return rebuild(data, shape)
+    except Exception as error:
+        raise DefinitionError(f"{what} does not fit {shape!r}: {error!r:.300}") from error
