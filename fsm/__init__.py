@@ -11,6 +11,8 @@ from ._errors import (
     RunNotFoundError,
     StoreError,
 )
+from ._explain.diagrams import diagram
+from ._explain.replay import Replay, replay
 from ._log.repository import Repository, RunSummary
 from ._machine.failure import Failure
 from ._machine.inputs import Rating
@@ -61,6 +63,7 @@ __all__ = [
     "Recipe",
     "Recipient",
     "RefusedError",
+    "Replay",
     "Repository",
     "Review",
     "Role",
@@ -85,7 +88,9 @@ __all__ = [
     "Workflow",
     "arun",
     "classify",
+    "diagram",
     "load",
+    "replay",
     "resolve",
     "rollback",
     "run",

@@ -4,10 +4,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ._explain.replay import assert_replays
 from ._log.contract import RepositoryContract
 from ._runner import clock
 
-__all__ = ["FakeClock", "RepositoryContract", "fake_clock"]
+__all__ = ["FakeClock", "RepositoryContract", "assert_replays", "fake_clock"]
 
 
 class FakeClock(clock.Clock):

@@ -12,6 +12,11 @@ def max_attempts(unit: Unit, policy: Policy) -> int:
     return unit.plan.max_attempts or policy.max_attempts
 
 
+def at_work(run: Run) -> list[str]:
+    """The open actions that are not waits."""
+    return [id for id, u in run.open.items() if u.action and u.action.role is not Role.WAIT]
+
+
 def next_gate(unit: Unit) -> tuple[Role, GatePlan] | None:
     """The first fork, or else review, that has not seen this output."""
     for fork in unit.plan.forks:

@@ -12,8 +12,9 @@ from .._errors import ConflictError, RefusedError, StoreError
 from .._log.chain import starting
 from .._machine.admit import check_change
 from .._machine.inputs import Changed, Input, Interrupted, Report, Resumed
+from .._machine.queries import at_work
 from .._machine.state import Run
-from .._machine.vocabulary import Role, Status
+from .._machine.vocabulary import Status
 from .interpret import lost, noted
 from .jobs import Job, Settled, job_for
 from .journal import Journal
@@ -54,12 +55,6 @@ def opening(journal: Journal, workflow: Workflow, inputs: dict[str, Any] | None)
     return [Changed(plan)]
 
 
-def _at_work(run: Run) -> list[str]:
-    return [
-        id for id, unit in run.open.items() if unit.action and unit.action.role is not Role.WAIT
-    ]
-
-
 class Driver:
     def __init__(
         self, workflow: Workflow, journal: Journal, runtime: Runtime, context: Any
@@ -85,7 +80,7 @@ class Driver:
     async def _work(self, first: list[Input]) -> None:
         journal, runtime = self.journal, self.runtime
         # Nobody else holds the run, so whatever was at work has lost its process.
-        orphans = _at_work(journal.run) if journal.exists else []
+        orphans = at_work(journal.run) if journal.exists else []
         runtime.settled += (Settled(action, [lost(action)], None) for action in orphans)
         try:
             await self._commit(first, self._resumption)
@@ -144,7 +139,7 @@ class Driver:
 
     async def _record_interruption(self) -> None:
         def unsettled() -> Iterator[Input]:
-            while self.journal.exists and (actions := _at_work(self.journal.run)):
+            while self.journal.exists and (actions := at_work(self.journal.run)):
                 yield Interrupted(actions[0], cut_short=actions[0] in self.started)
 
         await self.runtime.dismiss()

@@ -22,7 +22,8 @@ class Transition:
     """One fired row, and the stage or task as it left it.
 
     A stage that gives up passes through BLOCKED or ESCALATED on its way to a fallback. Only when
-    the run really comes to rest is `status` other than `running`, and `escalation` set.
+    the run really comes to rest is `status` other than `running`, and `escalation` set. `paused`
+    marks the last transition before a running run is left for the next driver.
     """
 
     run_id: str
@@ -44,6 +45,7 @@ class Transition:
     outcome: Outcome | None
     wait_until: float | None
     status: Status = Status.RUNNING
+    paused: bool = False
     escalation: Escalation | None = None
 
     def __str__(self) -> str:
@@ -92,6 +94,8 @@ class Recorder:
             transitions[-1] = evolve(
                 transitions[-1], status=run.status, escalation=escalation_of(run)
             )
+        elif transitions and run.paused and not queries.at_work(run):
+            transitions[-1] = evolve(transitions[-1], paused=True)
         return transitions
 
 

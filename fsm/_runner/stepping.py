@@ -9,6 +9,7 @@ from .._errors import ConflictError, RefusedError
 from .._log.repository import Repository
 from .._machine.admit import holder
 from .._machine.inputs import Input, Resumed
+from .._machine.queries import at_work
 from .._machine.state import Run
 from .._machine.vocabulary import Role
 from . import clock, interpret
@@ -137,8 +138,4 @@ def _constant(inputs: Iterable[Input]) -> Callable[[], Iterable[Input]]:
 
 def _overdue(run: Run) -> list[str]:
     now = clock.current.now()
-    return [
-        id
-        for id, unit in run.open.items()
-        if unit.action and unit.action.role is not Role.WAIT and now > (deadline(unit) or now)
-    ]
+    return [id for id in at_work(run) if now > (deadline(run.open[id]) or now)]

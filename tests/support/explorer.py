@@ -1,0 +1,161 @@
+"""Breadth-first search of every state that the real machine can reach."""
+
+import copy
+from collections import deque
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from operator import attrgetter
+from typing import NamedTuple
+
+import attrs
+from support import world
+from support.likeness import likeness
+from support.promises import Broken, Witness, require, units
+
+from fsm import RefusedError
+from fsm._log import codec
+from fsm._log.chain import starting
+from fsm._machine import inputs
+from fsm._machine.apply import apply, begin
+from fsm._machine.decide import decide
+from fsm._machine.state import Unit
+
+LINKS = "tasks", "dependents", "follower", "replaces"
+_fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
+OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Interrupted, inputs.Noted
+TWINS_EVERY = 10  # states, one is compared with another that was merged into it
+
+
+class CounterExample(AssertionError):
+    def __init__(self, promise, trace):
+        lines = (f"  {number}. {received}" for number, received in enumerate(trace, 1))
+        super().__init__("\n".join([f"promise {promise}; the shortest way to break it:", *lines]))
+        self.promise, self.trace = promise, trace
+
+
+class Explored(NamedTuple):
+    states: int
+    decisions: int
+    longest: int  # the most inputs that a run takes to come to rest by itself
+    rules: set
+
+
+def exact(run):
+    return run.paused, run.version, run.issued, list(run.open), [*map(_fields, units(run))]
+
+
+def clone(run):
+    twins = {unit: Unit(*_fields(unit)) for unit in units(run)}
+    twins[None] = None
+    for unit in units(run):
+        twin = twins[unit]
+        twin.path = []
+        twin.follower, twin.replaces = twins[unit.follower], twins[unit.replaces]
+        twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
+        twin.dependents = tuple(twins[task] for task in unit.dependents)
+    other = copy.copy(run)
+    other.current, other.agenda = twins[run.current], run.agenda[:]
+    other.values, other.outputs = dict(run.values), dict(run.outputs)
+    for index in "stages", "trail", "open":
+        setattr(other, index, {name: twins[unit] for name, unit in getattr(run, index).items()})
+    return other
+
+
+class Explorer:
+    """`changed` is a workflow that the run may be switched to at any moment."""
+
+    def __init__(self, workflow, kinds=world.TYPICAL_KINDS, changed=None, task_answers=True):
+        self.task_answers = task_answers
+        self.plan, self.kinds, self.changed = workflow._plan, kinds, changed
+        self.ways = [None]  # for each state: the state before it, and the input from there
+        self.own_moves = [{}]  # for each state: where it can go with no word from outside
+
+    def explore(self):
+        """Raises `CounterExample`, with a shortest input sequence, if a promise can be broken."""
+        start = starting("run", self.plan, {})
+        run, witness = begin(start, 0), Witness()
+        rules = {step.rule for step in witness.watch(run, start, decide).steps}
+        numbers, firsts, twins, decisions = {likeness(run, witness): 0}, {}, {}, 0
+        queue = deque([(0, run, witness)])
+        while queue:
+            number, before, books = queue.popleft()
+            for event, run, witness in self._successors(number, before, books):
+                reached = numbers.setdefault(likeness(run, witness), len(self.ways))
+                is_new = reached == len(self.ways)
+                if is_new:
+                    self.ways.append((number, event.input))
+                    self.own_moves.append({})
+                    queue.append((reached, run, witness))
+                    self._check_reload(reached, before, event, run)
+                if reached and reached % TWINS_EVERY == 0:
+                    (firsts if is_new else twins)[reached] = run, witness
+                if not isinstance(event.input, OUTSIDE):
+                    self.own_moves[number].setdefault(reached, event.input)
+                rules.update(step.rule for step in event.steps)
+                decisions += 1
+        for number, twin in twins.items():
+            futures = [self._futures(number, *state) for state in (firsts[number], twin)]
+            assert futures[0] == futures[1], f"merged states differ, after {self._way_to(number)}"
+        return Explored(len(self.ways), decisions, self._longest_way_to_rest(), rules)
+
+    def _moves(self, run):
+        """Each input, and whether it must be taken (True) or refused (False), or may be either."""
+        yield from ((received, False) for received in world.misfits(run))
+        yield from ((received, None) for received in world.requests(run, self.task_answers))
+        yield from ((received, True) for received in world.reports(run, self.kinds))
+        if self.changed and run.plan is self.plan:
+            yield inputs.Changed(self.changed._plan), None
+
+    def _successors(self, number, before, books):
+        run = None
+        for received, must_take in self._moves(before):
+            if run is None:
+                run = clone(before)
+                untouched = exact(run)
+            witness = Witness(books.books)
+            try:
+                try:
+                    event = witness.watch(run, received, decide)
+                except RefusedError:
+                    require(must_take is not True, "7: every possible event is taken")
+                    require(exact(run) == untouched, "7: a refused event changes nothing")
+                    continue
+                require(must_take is not False, "7: any other event is refused")
+            except Broken as broken:
+                raise CounterExample(str(broken), [*self._way_to(number), received]) from None
+            yield event, run, witness
+            run = None
+
+    def _futures(self, number, run, witness):
+        return {
+            (tuple(step.rule for step in event.steps), likeness(after, books))
+            for event, after, books in self._successors(number, run, witness)
+        }
+
+    def _check_reload(self, number, before, event, after):
+        [recorded] = codec.decode([codec.encode(event, "")], "the run", after=event.seq - 1)
+        apply(loaded := clone(before), recorded)
+        if exact(loaded) != exact(after) or decide(clone(before), recorded.input, 0) != event:
+            raise CounterExample("8: the record gives the same decision", self._way_to(number))
+
+    def _way_to(self, number):
+        trace = []
+        while self.ways[number]:
+            number, received = self.ways[number]
+            trace.append(received)
+        return trace[::-1]
+
+    def _longest_way_to_rest(self):
+        moves, length = self.own_moves, {}
+        try:
+            for state in TopologicalSorter(dict(enumerate(moves))).static_order():
+                length[state] = max((length[after] + 1 for after in moves[state]), default=0)
+        except CycleError as error:
+            cycle = error.args[1][:0:-1]
+            entry = cycle.index(min(cycle))
+            cycle = cycle[entry:] + cycle[: entry + 1]
+            loop = [moves[here][there] for here, there in pairwise(cycle)]
+            raise CounterExample(
+                "6: every run comes to rest", self._way_to(cycle[0]) + loop
+            ) from None
+        return max(length.values())

@@ -1,0 +1,59 @@
+"""When two states of a run count as one. Merging them makes the graph finite, with no bound on
+the number of answers; the explorer checks that states merged here do behave alike.
+"""
+
+from operator import attrgetter
+
+from support.promises import gates, units
+
+from fsm import Outcome, State, Status
+from fsm._machine.state import Cause
+
+_for_good = attrgetter("state", "rolled_back", "dropped")
+_budgets = attrgetter(
+    "spent", "verify_failures", "review_failures", "yellow_revised", "fallbacks_used", "fallback"
+)
+_gates = attrgetter("checked", "verdicts", "stood_in", "may_finish", "gate_errors")
+AT_GATES = State.VERIFYING, State.PACS, State.CALIBRATING
+
+
+def _stop(stop):
+    ordinary = stop and stop.cause is Cause.FAILURE and stop.origin is not State.DONE
+    return stop and (stop.state, stop.protected, stop.task, ordinary or (stop.cause, stop.origin))
+
+
+def _unit(run, unit, book):
+    """Leaves out running numbers and words for handlers, and what is reset before it is read."""
+    resumable = unit.stop is not None and unit.stop.cause is not Cause.FAILURE
+    team = run.stages[unit.stage]
+    if unit.task and team.outcome:
+        return unit.dropped
+    may_be_sent_back = unit.task and gates(team.plan)
+    budgets_matter = bool(resumable or may_be_sent_back or not (unit.stop or unit.outcome))
+    gates_matter = (unit.stop.origin if resumable else unit.state) in AT_GATES
+    return (
+        _for_good(unit),
+        not unit.outcome and (unit.named, unit.may_start),
+        unit.outcome if unit.task else unit.outcome is Outcome.REPLACED,
+        unit.gave_up and any(unit.stage in stage.plan.if_failed for stage in run.stages.values()),
+        unit.action and (unit.action.role, unit.action.gate, unit.action.stand_in),
+        unit.state is State.PENDING and unit.due,
+        unit.output is None,
+        _stop(unit.stop),
+        (book.held, book.rolled_back, book.executed),
+        budgets_matter
+        and (
+            _budgets(unit),
+            _stop(unit.first_stop),
+            frozenset(unit.kinds.items()),
+            frozenset(unit.rejections.items()),
+            (book.attempts, book.must_count),
+        ),
+        gates_matter and (_gates(unit), unit.rating is None, frozenset(unit.forks), book.passed),
+    )
+
+
+def likeness(run, witness):
+    if run.status is Status.ABORTED:
+        return Status.ABORTED
+    return id(run.plan), run.paused, *(_unit(run, unit, witness.book(unit)) for unit in units(run))

@@ -1,0 +1,213 @@
+"""A witness that checks the machine's promises from what it sees go in and come out.
+
+It keeps its own books, and trusts none of the machine's counters or flags.
+"""
+
+from typing import NamedTuple
+
+from fsm import Kind, Outcome, Role, Signal, State, Status
+from fsm._machine import inputs
+
+PROTECTED_KINDS = {
+    "permission",
+    "approval_blocked",
+    "tool_not_found",
+    "loop_detected",
+    "model_confusion",
+}
+PROTECTED_SIGNALS = {Signal.REVIEW_REQUIRED, Signal.STEP_MISMATCH, Signal.OUTCOME_UNKNOWN}
+STOPPED = State.BLOCKED, State.ESCALATED
+
+
+class Broken(AssertionError):
+    pass
+
+
+def require(holds, promise):
+    if not holds:
+        raise Broken(promise)
+
+
+class Book(NamedTuple):
+    """What the witness knows of one stage or task."""
+
+    passed: frozenset = frozenset()  # the gates that have passed the latest output
+    attempts: int = 0  # of its own work, in this round
+    must_count: bool = False  # its work failed, so running it again is a new attempt
+    executed: bool = False  # since a person last spoke
+    held: bool = False  # at a protected stop
+    rolled_back: bool = False
+
+
+def units(run):
+    for stage in run.stages.values():
+        yield stage
+        yield from stage.tasks.values()
+
+
+def name(unit):
+    return unit.stage, unit.task
+
+
+def gates(plan):
+    declared = {gate.name for gate in plan.forks + plan.reviews}
+    return declared | ({"checks"} if plan.checks else set()) | ({"rater"} if plan.rater else set())
+
+
+def _approves(verdict):
+    return verdict.passed and (verdict.score is None or verdict.score >= 50)
+
+
+def _rejects(received):
+    match received:
+        case inputs.Failed():
+            return True
+        case inputs.Checked(verdicts=verdicts):
+            return not all(verdict.passed for verdict in verdicts)
+        case inputs.Rated(rating=rating):
+            return rating.score < 50
+    return False
+
+
+class Witness:
+    def __init__(self, books=None):
+        self.books = dict(books or {})
+
+    def book(self, unit):
+        return self.books.get(name(unit), Book())
+
+    def note(self, unit, **facts):
+        self.books[name(unit)] = self.book(unit)._replace(**facts)
+
+    def joined(self, run):
+        """Catches up with a run whose first work has been handed out unseen."""
+        for unit in run.open.values():
+            self.note(unit, attempts=1, executed=not unit.plan.idempotent)
+
+    def watch(self, run, received, decide):
+        """Has `decide` move `run` on by `received`, and checks what it does."""
+        self._received = received
+        self._by_person = isinstance(received, inputs.Answered | inputs.RolledBack)
+        self._reporter = reporter = run.open.get(getattr(received, "action", None))
+        self._ticket = reporter and reporter.action
+        self._rolling_back = False
+        if reporter:
+            self._before(reporter, received)
+        run.observer = self._step
+        try:
+            event = decide(run, received, 0)
+        finally:
+            run.observer = None
+        self._after(run, event)
+        return event
+
+    def _before(self, unit, received):
+        passed, is_work = self.book(unit).passed, unit.action.role is Role.WORK
+        match received:
+            case inputs.Produced() if is_work:
+                self.note(unit, passed=frozenset())
+            case inputs.Produced():
+                self.note(unit, passed=passed | {unit.action.gate})
+            case inputs.Checked(verdicts=verdicts) if all(v.passed for v in verdicts):
+                self.note(unit, passed=passed | {"checks"})
+            case inputs.Rated(rating=rating) if rating.score >= 50:
+                self.note(unit, passed=passed | {"rater"})
+            case inputs.Reviewed(verdict=verdict) if _approves(verdict):
+                self.note(unit, passed=passed | {verdict.gate})
+            case inputs.Failed() if is_work:
+                self.note(unit, must_count=True)
+            case inputs.Asked() | inputs.Interrupted(cut_short=False) if is_work:
+                self.note(unit, executed=False)
+
+    def _step(self, run, unit, source, step):
+        self._order(run, unit, source, step)
+        self._gates(run, unit, step)
+        self._protection(run, unit, source)
+        self._budget(run, unit, step)
+
+    def _gates(self, run, unit, step):
+        if "output" in step.changes:
+            own_work = unit is self._reporter and self._ticket.role is Role.WORK
+            require(
+                not own_work or unit.output in (run.version, None),
+                "1: the kept output is the new one",
+            )
+            self.note(unit, passed=frozenset())
+        if unit.state is State.DONE and unit.outcome in (Outcome.PASSED, Outcome.DEGRADED):
+            require(
+                gates(unit.plan) <= self.book(unit).passed, "1: every gate passed the kept output"
+            )
+            finished = all(task.state is State.DONE for task in unit.tasks.values())
+            current = not unit.tasks or unit.output == {n: t.output for n, t in unit.tasks.items()}
+            require(finished and current, "1: a team's output is that of its finished tasks")
+
+    def _order(self, run, unit, source, step):
+        stage = run.stages[unit.stage]
+        if step.changes.get("rolled_back"):
+            allowed = unit.plan.rollback and not self.book(unit).rolled_back
+            require(allowed, "2: a stage rolls back once, and only if it declares so")
+            self.note(unit, rolled_back=True)
+            self._rolling_back = True
+        by_lead = unit.task and self._reporter is stage and self._ticket.role is not Role.WORK
+        if source is State.DONE:
+            allowed = self._by_person or self._rolling_back or by_lead
+            require(allowed, "2: finished work is reopened only by a rollback, a lead or an answer")
+        if unit.state is State.RUNNING:
+            earlier = [*run.plan.stages]
+            top = stage
+            while top.replaces:
+                top = top.replaces
+                require(top.outcome is Outcome.REPLACED, "2: a path runs only in a stage's place")
+            earlier = earlier[: earlier.index(top.plan)]
+            done = all(run.stages[plan.name].state is State.DONE for plan in earlier)
+            require(done, "2: stages finish in order")
+            needs = (stage.tasks[need].state is State.DONE for need in unit.needs)
+            require(all(needs), "2: a task runs after those that it needs")
+
+    def _budget(self, run, unit, step):
+        if "round" in step.changes:
+            require(self._by_person or self._rolling_back, "3: no round starts unasked")
+            self.note(unit, attempts=int(unit.state is not State.PENDING), must_count=False)
+        if self._by_person:
+            self.note(unit, executed=False)
+        ticket = step.changes.get("action")
+        if not ticket or ticket.role is not Role.WORK:
+            return
+        book, counted = self.book(unit), "attempt" in step.changes
+        require(counted or not book.must_count, "3: work that failed is counted when it runs again")
+        require(unit.plan.idempotent or not book.executed, "5: unrepeatable work runs once")
+        attempts = book.attempts + (counted and not unit.fallback)
+        limit = unit.plan.max_attempts or run.plan.policy.max_attempts
+        require(attempts <= limit or attempts == book.attempts, "3: max_attempts is never exceeded")
+        self.note(unit, attempts=attempts, must_count=False, executed=not unit.plan.idempotent)
+
+    def _protection(self, run, unit, source):
+        if self._by_person or self._rolling_back:
+            self.note(unit, held=False)
+            return
+        require(not self.book(unit).held, "5: nothing routes around a protected stop")
+        held_task = any(self.book(task).held for task in unit.tasks.values())
+        require(not held_task or unit.state is not State.DONE, "5: nor round a task's")
+        if unit.state in STOPPED:
+            gate_broke = isinstance(self._received, inputs.Failed) and source is not State.RUNNING
+            protected = unit.stop.kind in PROTECTED_KINDS or unit.stop.signal in PROTECTED_SIGNALS
+            self.note(unit, held=bool(protected or gate_broke or not unit.plan.idempotent))
+
+    def _after(self, run, event):
+        received, reporter = self._received, self._reporter
+        if _rejects(received):
+            failure = event.steps[0].failure if event.steps else None
+            require(
+                failure and isinstance(failure.kind, Kind), "4: a failure is classified and logged"
+            )
+            if failure.kind in PROTECTED_KINDS:
+                require(reporter.state is State.ESCALATED, "5: a protected kind stops the work")
+        if not isinstance(received, inputs.Resumed | inputs.Changed):
+            require(event.steps, "7: an input that is taken matches a row")
+        if run.status is Status.RUNNING:
+            require(run.open or run.paused, "6: a running run has something to wait for")
+        else:
+            require(not run.open, "6: a resting run has nothing open")
+        for unit in units(run):
+            require((unit.state in STOPPED) == (unit.stop is not None), "a stop has an escalation")
+            require((unit.state is State.DONE) == (unit.outcome is not None), "DONE has an outcome")

@@ -1,0 +1,135 @@
+"""Workflows that are small enough to explore in full, and between them use every feature."""
+
+from fsm import Alternative, Fallback, Fork, Kind, Policy, Review, Rollback, Stage, Task, Workflow
+
+
+def handler(attempt):
+    raise AssertionError("the explorer answers in every handler's place")
+
+
+def small(**changes):
+    return Policy(**{"max_attempts": 2, "verify_budget": 2, "review_budget": 2} | changes)
+
+
+def once(name, **more):
+    return Stage(name, handler, max_attempts=1, **more)
+
+
+WORKFLOWS = {
+    flow.name: flow
+    for flow in [
+        Workflow("every kind", Stage("a", handler), Policy()),
+        Workflow("changed", Stage("a", handler, approval="after"), small()),
+        Workflow(
+            "checks and rater",
+            Stage("a", handler, verify=handler, rate=handler),
+            small(revise_yellow=True, recipes={"transient": {"retries": 1}}),
+        ),
+        Workflow(
+            "fork and reviews",
+            once(
+                "a",
+                forks=Fork("f", handler, alternative=handler),
+                reviews=[Review("r", handler), Review("s", handler)],
+            ),
+            small(),
+        ),
+        Workflow(
+            "second opinion",
+            Stage(
+                "a",
+                handler,
+                reviews=Review("r", handler, alternative=handler, second_opinion=handler),
+            ),
+            small(max_attempts=3, review_budget=3),
+        ),
+        Workflow(
+            "approvals",
+            [
+                Stage("a", handler, approval="before", idempotent=False, verify=handler),
+                once("b", approval="after"),
+            ],
+            small(expert_review_after=1),
+        ),
+        Workflow(
+            "unrepeatable",
+            Stage("a", handler, idempotent=False, verify=handler, rate=handler),
+            small(),
+        ),
+        Workflow(
+            "fallback and alternative",
+            once(
+                "a",
+                verify=handler,
+                fallbacks=Fallback("f", handler),
+                alternative=Alternative(once("x"), if_failed="a"),
+            ),
+            small(verify_budget=1),
+        ),
+        Workflow(
+            "rollback",
+            [
+                once("a"),
+                once("b", rate=handler, rollback=Rollback(score_below=60, on_timeout=True)),
+            ],
+            small(),
+        ),
+        Workflow(
+            "rollback to gate",
+            [
+                once("a", alternative=Alternative(once("x"))),
+                once("b", verify=handler, rollback=Rollback("gate", failures_above=0)),
+            ],
+            small(),
+        ),
+        Workflow(
+            "parallel team",
+            Stage(
+                "t",
+                tasks=[Task("p", handler, critical=False), Task("q", handler, max_attempts=1)],
+                alternative=Alternative(once("x")),
+            ),
+            small(),
+        ),
+        Workflow(
+            "team lead",
+            Stage(
+                "t",
+                tasks=Task("p", handler, critical=False, assignees=["ann", "bo"], rate=handler),
+                reviews=Review("lead", handler),
+            ),
+            small(),
+        ),
+        Workflow(
+            "lead and needs",
+            Stage("t", tasks=[Task("p", handler), Task("q", handler, needs="p")], verify=handler),
+            small(max_attempts=1),
+        ),
+        Workflow(
+            "team with needs",
+            Stage(
+                "t",
+                tasks=[Task("p", handler), Task("q", handler, needs="p")],
+            ),
+            small(max_parallel=1),
+        ),
+        Workflow(
+            "unrepeatable task",
+            Stage(
+                "t",
+                tasks=[Task("p", handler), Task("q", handler, needs="p", idempotent=False)],
+                verify=handler,
+            ),
+            small(max_attempts=1),
+        ),
+    ]
+}
+
+OPTIONS = {
+    "every kind": {"kinds": list(Kind)},
+    "lead and needs": {"task_answers": False},
+    "unrepeatable task": {"task_answers": False},
+    "changed": {
+        "changed": Workflow("changed", once("a", verify=handler, approval="after"), small())
+    },
+}

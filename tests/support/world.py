@@ -1,0 +1,74 @@
+"""Everything that the world can do to a run, as inputs to the machine."""
+
+from fsm import Choice, Failure, Kind, Rating, Role
+from fsm._machine import inputs
+from fsm._machine.inputs import Judgement
+from fsm._runner.interpret import lost, overdue
+
+# One kind of each sort that the default recipes tell apart: waits, moves on, never retried, and
+# protected.
+TYPICAL_KINDS = Kind.TRANSIENT, Kind.LOGIC, Kind.RESOURCE, Kind.PERMISSION
+
+
+def _verdicts(gate, kinds, tasks):
+    yield Judgement(gate, True)
+    for named in [(), *((task,) for task in tasks)]:
+        yield Judgement(gate, False, marginal=True, tasks=named)
+        for kind in kinds if not named else [Kind.LOGIC]:
+            yield Judgement(gate, False, kind=kind, tasks=named)
+
+
+def _results(unit, kinds):
+    id, role, gate = unit.action.id, unit.action.role, unit.action.gate
+    if role in (Role.WORK, Role.FORK):
+        yield inputs.Produced(id, "output")
+        yield inputs.Produced(id, "output", "another stage")
+    if role is Role.WORK:
+        yield inputs.Asked(id, "may I?")
+        yield inputs.Failed(id, Failure(Kind.CONTEXT_DRIFT, "drift", "watchdog"), halted=True)
+    if role is Role.CHECK:
+        others = tuple(Judgement(name, True) for name in unit.plan.checks[1:])
+        for verdict in _verdicts("check", kinds, unit.tasks):
+            yield inputs.Checked(id, (verdict, *others))
+    if role is Role.RATE:
+        for score in 70, 69, 50, 49:
+            yield inputs.Rated(id, Rating(score, 100, 100))
+    if role is Role.REVIEW:
+        for verdict in [*_verdicts(gate, kinds, unit.tasks), Judgement(gate, True, score=49)]:
+            yield inputs.Reviewed(id, verdict)
+
+
+def reports(run, kinds=TYPICAL_KINDS):
+    """Every way in which an open action can go on or end. The machine must take each."""
+    for id, unit in run.open.items():
+        yield inputs.Interrupted(id)
+        if unit.action.role is Role.WAIT:
+            yield inputs.Waited(id)
+            continue
+        yield from _results(unit, kinds)
+        yield from (inputs.Failed(id, Failure(kind, "failed", "test")) for kind in kinds)
+        yield inputs.Failed(id, Failure(Kind.TRANSIENT, "come back tomorrow", "test", 86400))
+        yield lost(id)
+        yield overdue(id, 1)
+        yield inputs.Interrupted(id, cut_short=True)
+        yield inputs.Noted(id, "topic", None)
+
+
+def requests(run, task_answers=True):
+    """Everything that a person or a driver can ask for. The machine may refuse."""
+    yield inputs.Resumed()
+    for task in [None, *(run.current.tasks if run.current and task_answers else ())]:
+        yield from (inputs.Answered(choice, task=task) for choice in Choice)
+        yield inputs.Answered(Choice.RETRY, note="try this", task=task)
+        yield inputs.Answered(Choice.ACCEPT, has_value=True, value="mine", task=task)
+        for need in run.current.tasks[task].needs if task else ():
+            yield inputs.Answered(Choice.RETRY, task=task, drop_need=need, assignee="another")
+    yield from (inputs.RolledBack(stage) for stage in run.stages)
+
+
+def misfits(run):
+    """Inputs that the machine must refuse."""
+    yield inputs.Produced("a0")
+    yield inputs.Answered(Choice.SKIP, escalation="e0")
+    for id, unit in run.open.items():
+        yield inputs.Produced(id) if unit.action.role is Role.WAIT else inputs.Waited(id)
