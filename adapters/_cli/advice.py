@@ -20,7 +20,7 @@ _PURPOSES = {
     Choice.SKIP: "Go on without it",
     Choice.ABORT: "End the run for good",
 }
-_URL_PASSWORD = re.compile(r"(://[^:/@]*):.*(?=@)")
+_URL_PASSWORD = re.compile(r"(://[^:/@]*):[^/]*(?=@)")
 _QUERY_PASSWORD = re.compile(r"(?<=[?&])(?:ssl)?password=[^&]*&?", re.IGNORECASE)
 
 
@@ -42,8 +42,7 @@ def store_words(location: str) -> list[str]:
 def _without_password(location: str) -> str:
     if "://" not in location:
         return location
-    address, mark, query = location.partition("?")
-    public = _URL_PASSWORD.sub(r"\1", address) + _QUERY_PASSWORD.sub("", mark + query)
+    public = _QUERY_PASSWORD.sub("", _URL_PASSWORD.sub(r"\1", location))
     return redact(public.rstrip("?&"))
 
 
@@ -67,14 +66,17 @@ def next_steps(run: Run, escalation: Escalation | None, location: str) -> Iterat
 
 
 def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str]:
+    unit = run.unit(escalation.stage, escalation.task)
     yield "Answer with one of these."
     for choice in escalation.choices:
         purpose, options = _PURPOSES[choice], ["--escalation", escalation.id, *store]
         if escalation.task and choice in (Choice.ACCEPT, Choice.SKIP):
             options += ["--task", escalation.task]
-        if choice is Choice.ACCEPT and not _has_output(run.unit(escalation.stage, escalation.task)):
+        if choice is Choice.ACCEPT and not _has_output(unit):
             purpose = "Give the output yourself, in place of TEXT"
             options += ["--output", "TEXT"]
+        if choice is Choice.RETRY and escalation.rule == "approval_before":
+            purpose = "Be asked again, after a change with --note TEXT or --input KEY=VALUE"
         yield f"  {purpose}:\n    {command_line('resolve', [run.run_id, choice], options)}"
 
 

@@ -32,6 +32,7 @@ class Exit(IntEnum):
     BUSY = 6
     FINDING = 7
     INTERRUPTED = 130
+    TERMINATED = 143
 
 
 store_option = click.option(
@@ -69,7 +70,8 @@ def printable(text: str, *, err: bool = False) -> str:
 def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None:
     """Prints text for a person. It may hold anything that a user or a model wrote."""
     text = printable(text, err=err)
-    click.echo(click.style(text, fg=colour) if colour else text, err=err)
+    coloured = colour and not os.environ.get("NO_COLOR")
+    click.echo(click.style(text, fg=colour) if coloured else text, err=err)
 
 
 def print_json(document: object) -> None:

@@ -22,7 +22,7 @@ def classify(text: str, as_json: bool) -> None:
     If TEXT is -, the message is read from stdin.
     """
     if text == "-":
-        text = click.get_binary_stream("stdin").read().decode(errors="replace")
+        text = sys.stdin.buffer.read().decode(errors="replace")
     failure = _classify.classify(text)
     if as_json:
         print_json(view.as_json(failure))

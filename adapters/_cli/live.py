@@ -82,6 +82,7 @@ class LiveProgress(Progress):
 
     def resume_wait(self, where: str, left: float) -> None:
         self._activities[where] = Activity("waiting", wait=left)
+        super().resume_wait(where, left)
 
     def _board(self) -> RenderableType:
         board = Table.grid(padding=(0, 1))

@@ -43,7 +43,10 @@ def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
     if failure := transition.failure:
         reason = " ".join(failure.reason.split())
         cut = "..." if len(reason) > _REASON_WIDTH else ""
-        yield f"{failure.kind} failure: {reason[:_REASON_WIDTH]}{cut}", "red"
+        what = f"{failure.kind} failure"
+        if transition.rule.startswith("gate_"):
+            what = f"a gate broke ({failure.kind}), and the work is kept"
+        yield f"{what}: {reason[:_REASON_WIDTH]}{cut}", "red"
     if transition.outcome:
         score = "" if transition.score is None else f", score {transition.score}"
         passed = transition.outcome is Outcome.PASSED

@@ -1,7 +1,6 @@
 """`fsm run` and `fsm resume`."""
 
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,6 +13,7 @@ from fsm._log.repository import Repository
 from fsm._machine.state import Run
 from fsm._machine.vocabulary import Status
 from fsm._runner import api, clock
+from fsm._runner.termination import sigterm_exits
 from fsm._runner.workflow import Workflow
 
 from .._files import load_workflow
@@ -30,7 +30,6 @@ _EXITS = {
     Status.BLOCKED: Exit.BLOCKED,
     Status.ABORTED: Exit.ABORTED,
 }
-_TERMINATED = 128 + signal.SIGTERM
 
 
 @click.command()
@@ -89,9 +88,9 @@ def _drive(
     earlier: Run | None,
 ) -> KeyboardInterrupt | SystemExit | None:
     """Returns what interrupted the run, if anything did."""
-    say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
     try:
-        with _progress() as progress:
+        say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
+        with sigterm_exits(), _progress() as progress:
             for unit in earlier.open.values() if earlier else ():
                 if unit.action and (left := (unit.action.until or 0) - clock.current.now()) > 0:
                     progress.resume_wait(place(unit.stage, unit.task), left)
@@ -101,8 +100,12 @@ def _drive(
     return None
 
 
+def _on_a_terminal() -> bool:
+    return bool(sys.stderr) and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
 def _progress() -> Progress:
-    if not (sys.stderr and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+    if not _on_a_terminal():
         return Progress()
     from .live import LiveProgress
 
@@ -112,14 +115,13 @@ def _progress() -> Progress:
 def _conclude(
     run: Run, interruption: KeyboardInterrupt | SystemExit | None, location: str, as_json: bool
 ) -> NoReturn:
-    code: int
     match interruption:
         case None:
             code, why = _EXITS[run.status], ""
         case KeyboardInterrupt():
             code, why = Exit.INTERRUPTED, "Interrupted by Ctrl-C."
-        case SystemExit() if interruption.code == _TERMINATED:
-            code, why = _TERMINATED, "Interrupted by SIGTERM."
+        case SystemExit() if interruption.code == Exit.TERMINATED:
+            code, why = Exit.TERMINATED, "Interrupted by SIGTERM."
         case _:  # whatever code it gave, the run is not done
             code, why = (
                 Exit.ERROR,

@@ -24,8 +24,8 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
     """Under `--json`, the state is the document, and what a person must know goes to stderr."""
     state = view.state_of(run)
     tell = partial(say, err=as_json)
-    paused = ", and paused" if run.paused and run.status is Status.RUNNING else ""
-    headline = f"Run {run.run_id} of {run.plan.name} is {run.status}{paused}."
+    status = "paused" if run.paused and run.status is Status.RUNNING else run.status
+    headline = f"Run {run.run_id} of {run.plan.name} is {status}."
     tell(headline, colour=_COLOURS.get(run.status, "red"))
     if as_json:
         print_json(view.as_json(state))

@@ -1,0 +1,96 @@
+"""Installs the package as users do, outside the checkout, and runs the starter."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+PACKAGES = {"fsm": "fsm", "adapters": "fsm/adapters"}  # folder: where it installs
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("PYTHON", "GIT_DIR", "GIT_INDEX", "GIT_WORK", "COV"))
+}
+
+
+def call(*command, cwd=None):
+    result = subprocess.run(command, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def new_environment(folder):
+    call(sys.executable, "-m", "venv", folder)
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The sources as they are now, committed, with no leftovers of earlier builds."""
+    copy = tmp_path_factory.mktemp("repository")
+    for folder in PACKAGES:
+        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in "pyproject.toml", "README.md", ".gitignore":
+        shutil.copy(ROOT / file, copy)
+    author = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+    call("git", "init", cwd=copy)
+    call("git", "add", ".", cwd=copy)
+    call("git", *author, "-c", "commit.gpgsign=false", "commit", "-m", "Sources", cwd=copy)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    call(new_environment(folder / "venv") / "pip", "wheel", "--no-deps", "-w", folder, repository)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def installed(request, wheel, repository, tmp_path_factory):
+    programs = new_environment(tmp_path_factory.mktemp("venv"))
+    source = wheel if request.param == "wheel" else f"git+{repository.as_uri()}"
+    call(programs / "pip", "install", "--no-compile", source)
+    return programs
+
+
+def test_the_wheel_holds_every_module_and_data_file_and_nothing_else(wheel, repository):
+    sources = {
+        f"{target}/{file.relative_to(repository / folder).as_posix()}"
+        for folder, target in PACKAGES.items()
+        for file in (repository / folder).rglob("*")
+        if file.is_file()
+    }
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
+
+
+def test_init_then_run(installed, tmp_path):
+    call(installed / "fsm", "init", cwd=tmp_path)
+    state = json.loads(call(installed / "fsm", "run", "workflow.yaml", "--json", cwd=tmp_path))
+    assert state["status"] == "done"
+    assert state["stages"]["fetch"]["attempts"] == 2
+
+
+def test_every_subcommand_has_help_without_the_extras(installed, tmp_path):
+    script = "from fsm.adapters._cli import COMMANDS; print(*COMMANDS)"
+    for name in call(installed / "python", "-c", script, cwd=tmp_path).split():
+        assert f"Usage: fsm {name}" in call(installed / "fsm", name, "--help", cwd=tmp_path)
+
+
+def test_beside_a_users_own_adapters_package(installed, tmp_path):
+    (tmp_path / "adapters").mkdir()
+    (tmp_path / "adapters/__init__.py").write_text("def work(attempt):\n    return 'mine'\n")
+    call(installed / "fsm", "init", cwd=tmp_path)
+    with (tmp_path / "workflow.yaml").open("a") as workflow:
+        workflow.write('  - {name: own, run: {call: "adapters:work"}}\n')
+    # With -m, the user's folder comes first on the path.
+    for program in [installed / "fsm"], [installed / "python", "-m", "fsm.adapters._cli"]:
+        state = json.loads(call(*program, "run", "workflow.yaml", "--json", cwd=tmp_path))
+        assert state["outputs"]["own"] == "mine"
