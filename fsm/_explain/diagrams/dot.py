@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from attrs import evolve
+
 from ..._errors import Error
 from .graph import GROUP_FILL, GROUP_LINE, INK, LINE, Edge, Graph, Group
 
@@ -16,13 +18,17 @@ def _graphviz() -> Any:
 
 
 def write(graph: Graph) -> str:
-    direction = "LR" if graph.sideways else "TB"
     picture = _graphviz().Digraph(
-        graph_attr=_FONT | {"rankdir": direction, "compound": "true", "ranksep": "0.35"},
+        graph_attr=_FONT | {"ranksep": "0.35"},
         node_attr=_FONT | {"shape": "box", "style": "rounded,filled", "margin": "0.15,0.07"},
         edge_attr=_FONT | {"color": LINE, "fontsize": "10", "arrowsize": "0.8"},
     )
-    _add_contents(picture, graph.top)
+    top = graph.top
+    if graph.sideways:
+        picture.attr(rankdir="LR", ranksep="1", nodesep="0.12", ordering="out")
+        picture.attr("edge", tailport="e", headport="w")
+        top = evolve(top, nodes=top.nodes[::-1])  # unconnected parts are stacked from the bottom
+    _add_contents(picture, top)
     for edge in graph.edges:
         _add_edge(picture, edge)
     return str(picture.source)
@@ -53,18 +59,14 @@ def _add_contents(picture: Any, group: Group) -> None:
         picture.node(node.id, _label(node.lines), fillcolor=fill, color=border, penwidth=width)
     for inner in group.groups:
         with picture.subgraph(name=f"cluster_{inner.id}") as cluster:
-            cluster.attr(label=_label([inner.title]), labeljust="l", style="rounded,filled")
-            cluster.attr(fillcolor=GROUP_FILL, color=GROUP_LINE)
+            cluster.attr(style="rounded,filled", fillcolor=GROUP_FILL, color=GROUP_LINE)
             _add_contents(cluster, inner)
 
 
 def _add_edge(picture: Any, edge: Edge) -> None:
     label = _label(edge.lines, padding=" ") if edge.lines else None
-    options = {"label": label, "style": "dashed" if edge.dashed else None}
-    source, cluster = edge.source, None
-    if isinstance(source, Group):  # DOT draws from a box, and clips the line at the group's border
-        source, cluster = source.nodes[0 if edge.back else -1], f"cluster_{source.id}"
+    style = "dashed" if edge.dashed else None
     if edge.back:  # written the other way round, so that it does not upset the order of the boxes
-        picture.edge(edge.target.id, source.id, dir="back", lhead=cluster, **options)
+        picture.edge(edge.target.id, edge.source.id, label, style=style, dir="back")
     else:
-        picture.edge(source.id, edge.target.id, ltail=cluster, **options)
+        picture.edge(edge.source.id, edge.target.id, label, style=style)

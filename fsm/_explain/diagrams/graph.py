@@ -15,6 +15,7 @@ class Look(Enum):
     """A box's fill and border."""
 
     WORK = "#e3effd", "#3b73b9"
+    JUNCTION = "#e4e7eb", "#e4e7eb"
     IDLE = "#ffffff", "#9aa5b1"
     GOOD = "#e1f5e4", "#2f8540"
     CAUTION = "#fff3d1", "#b7791f"
@@ -39,8 +40,9 @@ class Node:
 
 @define(eq=False)
 class Group:
+    """A frame around boxes. It has no title, since both renderers draw edges through one."""
+
     id: str
-    title: str
     nodes: list[Node] = Factory(list)
     groups: "list[Group]" = Factory(list)
 
@@ -52,9 +54,9 @@ class Group:
 
 @frozen
 class Edge:
-    """One that leaves a group leaves each of its boxes. `back` runs against the flow."""
+    """`back` runs against the flow."""
 
-    source: Node | Group
+    source: Node
     target: Node
     lines: tuple[str, ...]
     dashed: bool
@@ -64,12 +66,12 @@ class Edge:
 class Graph:
     def __init__(self, *, sideways: bool = False) -> None:
         self.sideways = sideways
-        self.top = Group("", "")
+        self.top = Group("")
         self.edges: list[Edge] = []
         self._numbers = count(1)
 
-    def group(self, title: str, inside: Group | None = None) -> Group:
-        group = Group(f"g{next(self._numbers)}", _printable(title))
+    def group(self, inside: Group | None = None) -> Group:
+        group = Group(f"g{next(self._numbers)}")
         (inside or self.top).groups.append(group)
         return group
 
@@ -88,7 +90,7 @@ class Graph:
 
     def edge(
         self,
-        source: Node | Group,
+        source: Node,
         target: Node,
         *lines: str,
         dashed: bool = False,

@@ -6,7 +6,7 @@ from textwrap import wrap
 from ..._machine.table import GATES, ROWS, STOPPED
 from ..._machine.turn import Trigger
 from ..._machine.vocabulary import State
-from .graph import STATE_LOOKS, Graph, Group, Node
+from .graph import STATE_LOOKS, Graph, Look, Node
 
 # The rows of the overview, and what it calls them. Where they lead is for the table to say.
 CAPTIONS = {
@@ -21,22 +21,25 @@ CAPTIONS = {
     "fall_back": "fallback, or an answer",
     "replaced": "alternative, or an answer",
 }
-_GROUPS = {"under way": (State.RUNNING, *GATES), "stopped": STOPPED}
+_JUNCTIONS = {(State.RUNNING, *GATES): "a failure", STOPPED: "a way on"}
 
 
 def overview() -> Graph:
-    """The life of one stage. A row that leaves every state of a group is one edge from it."""
+    """The life of one stage. Rows that leave the same several states share a junction."""
     graph = Graph()
-    groups = {states: graph.group(title) for title, states in _GROUPS.items()}
-    homes = {state: group for states, group in groups.items() for state in states}
-    boxes = {s: graph.node([s], STATE_LOOKS[s], homes.get(s), id=s.value) for s in State}
+    boxes = {state: graph.node([state], STATE_LOOKS[state], id=state.value) for state in State}
+    sources: dict[tuple[State, ...], Node] = {(state,): box for state, box in boxes.items()}
+    for states, caption in _JUNCTIONS.items():
+        sources[states] = graph.node([caption], Look.JUNCTION)
     for rule, caption in CAPTIONS.items():
         row = ROWS[rule]
         assert row.target
         states = tuple(state for state, trigger in row.on if trigger is not Trigger.SEND_BACK)
-        source: Node | Group = groups[states] if len(states) > 1 else boxes[states[0]]
         back = row.target is State.PENDING
-        graph.edge(source, boxes[row.target], caption, dashed=back, back=back)
+        graph.edge(sources[states], boxes[row.target], caption, dashed=back, back=back)
+    for states in _JUNCTIONS:
+        for state in states:
+            graph.edge(boxes[state], sources[states])
     return graph
 
 
@@ -51,6 +54,6 @@ def in_full() -> Graph:
         hub = graph.node([source], STATE_LOOKS[source], id=source.value, bold=True)
         for target in State:
             if names := rules.get((source, target)):
-                box = graph.node([target], STATE_LOOKS[target], id=f"{source}_to_{target}")
-                graph.edge(hub, box, *wrap(", ".join(names), 64))
+                lines = target, *wrap(", ".join(names), 64)
+                graph.edge(hub, graph.node(lines, STATE_LOOKS[target], id=f"{source}_{target}"))
     return graph

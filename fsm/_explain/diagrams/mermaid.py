@@ -17,10 +17,11 @@ _SPECIAL = re.compile(
     """,
     re.VERBOSE,
 )
+_LAYOUT = '%%{init: {"flowchart": {"wrappingWidth": 600, "nodeSpacing": 25, "rankSpacing": 35}}}%%'
 
 
 def write(graph: Graph) -> str:
-    lines = [*_contents(graph.top), *map(_edge, graph.edges), *_styles(graph)]
+    lines = [_LAYOUT, *_contents(graph.top), *map(_edge, graph.edges), *_styles(graph)]
     head = f"flowchart {'LR' if graph.sideways else 'TB'}\n"
     return head + "".join(f"    {line}\n" for line in lines)
 
@@ -34,10 +35,10 @@ def _contents(group: Group) -> Iterator[str]:
     for node in group.nodes:
         yield f"{node.id}({_label(node.lines)})"
     for inner in group.groups:
-        yield f"subgraph {inner.id} [{_label([inner.title])}]"
+        yield f'subgraph {inner.id} [" "]'
         yield from (f"    {line}" for line in _contents(inner))
         yield "end"
-        yield f"style {inner.id} fill:{GROUP_FILL},stroke:{GROUP_LINE},color:{INK}"
+        yield f"style {inner.id} fill:{GROUP_FILL},stroke:{GROUP_LINE}"
 
 
 def _edge(edge: Edge) -> str:

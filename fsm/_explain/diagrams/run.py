@@ -91,21 +91,23 @@ def _draw_unit(
         if target is not source or rule.startswith("gate_"):  # other stays are bookkeeping
             moves[source, target][rule] += 1
         source = target
-    group, boxes = graph.group(f"{name}: {attempts}", team), {}
+    group, boxes = graph.group(team), {}
     for state in sorted({State.PENDING, *(target for _, target in moves)}, key=_ORDER.__getitem__):
         more = here or ([unit.outcome] if unit.outcome else [])
         lines = [state, *more] if state is unit.state else [state]
+        if state is State.PENDING:
+            lines = [f"{name}: {attempts}", *lines]
         bold = bool(here) and state is unit.state
         boxes[state] = graph.node(lines, STATE_LOOKS[state], group, bold=bold)
     for (source, target), rules in moves.items():
         back = target is not State.DONE and _ORDER[target] < _ORDER[source]
-        counts = (f"{rule} \N{MULTIPLICATION SIGN}{times}" for rule, times in rules.items())
+        counts = (f"{rule} \N{MULTIPLICATION SIGN}{times}" if times > 1 else rule for rule, times in rules.items())
         graph.edge(boxes[source], boxes[target], *counts, dashed=back, back=back)
     return boxes
 
 
 def _draw_tasks(graph: Graph, stage: UnitPlan, unit: StageState, running: Node) -> None:
-    team = graph.group(f"tasks of {stage.name}")
+    team = graph.group()
     boxes = {name: _draw_unit(graph, name, task, team) for name, task in unit.tasks.items()}
     for task in stage.tasks:
         for source in [boxes[need][unit.tasks[need].state] for need in task.needs] or [running]:

@@ -62,9 +62,9 @@ def _box(graph: Graph, unit: UnitPlan, team: Group | None = None) -> Node:
 
 
 def _draw_team(graph: Graph, stage: UnitPlan) -> tuple[Node, Node]:
-    team = graph.group(stage.name)
+    team = graph.group()
     before = ["approval before"] if stage.approval == "before" else []
-    forms = graph.node(["team forms", *before], Look.IDLE, team)
+    forms = graph.node([stage.name, "the team forms", *before], Look.IDLE, team)
     boxes = {task.name: _box(graph, task, team) for task in stage.tasks}
     lead = graph.node(["team lead", *_gates(stage)], Look.IDLE, team)
     needed = {need for task in stage.tasks for need in task.needs}

@@ -1,6 +1,5 @@
 """Replaying one run, from a store or from an export."""
 
-import json
 from collections.abc import Mapping
 from functools import partial
 from os import PathLike
@@ -13,7 +12,7 @@ from ... import _arguments as check
 from ..._errors import DefinitionError
 from ..._log.repository import Repository
 from ..._machine.policy import Policy, recipe_for
-from .recording import Recording
+from .recording import Recording, text_of
 from .rerun import Rerun
 from .results import Replay
 
@@ -36,8 +35,7 @@ def assert_replays(path: str | PathLike[str], *, policy: WhatIf = None) -> None:
         data = Path(path).read_bytes()
     except OSError as error:
         raise DefinitionError(f"{path}: cannot be read: {error.strerror}") from None
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    result = replay_recording(Recording.exported(text, str(path)), policy)
+    result = replay_recording(Recording.exported(text_of(data), str(path)), policy)
     if result.diverged:
         raise AssertionError(str(result))
 

@@ -81,6 +81,11 @@ class Recording:
             return state_of(run)
 
 
+def text_of(data: bytes) -> str:
+    """Windows shells redirect as UTF-16. A byte that does not decode shows up as damage."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def _flaw(event: Event, line: str) -> str | None:
     """What no writer of a log would have let through, though its hash is right."""
     if not (line.isascii() and line.isprintable()):

@@ -1,0 +1,132 @@
+"""`fsm diagram`."""
+
+import os
+import shutil
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import click
+
+from fsm._errors import DefinitionError, Error
+from fsm._explain import diagrams
+from fsm._explain.diagrams.api import WRITERS
+from fsm._explain.diagrams.blocks import refresh
+from fsm._runner.api import load
+from fsm._runner.view import RunState
+from fsm._runner.workflow import Workflow
+
+from .common import existing_store, json_option, print_json, say, store_option
+from .records import read_export
+
+_FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot"}
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("file", type=_FILE, required=False)
+@click.option("--run", "run_id", metavar="ID", help="Draw the path that this run took.")
+@click.option("--full", is_flag=True, help="Draw the machine with every rule, not the overview.")
+@click.option(
+    "--format",
+    type=click.Choice(list(WRITERS)),
+    help="The default follows the ending of -o, else mermaid. SVG needs Graphviz.",
+)
+@click.option("-o", "--output", type=_FILE, metavar="PATH", help="Write here, not to stdout.")
+@click.option(
+    "--update",
+    "pages",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    multiple=True,
+    metavar="PAGE",
+    help="Refresh the marked blocks of this Markdown file. Repeat it for more.",
+)
+@click.option("--check", is_flag=True, help="With --update: write nothing, and exit 1 if stale.")
+@store_option
+@json_option
+def diagram(
+    file: Path | None,
+    run_id: str | None,
+    full: bool,
+    format: str | None,
+    output: Path | None,
+    pages: tuple[Path, ...],
+    check: bool,
+    location: str,
+    as_json: bool,
+) -> None:
+    """Draw the machine, a workflow FILE, an exported run (FILE.jsonl) or a stored run."""
+    subjects = sum([file is not None, run_id is not None, full])
+    if pages:
+        if subjects or format or output:
+            raise click.UsageError("with --update, each block's marker says what to draw")
+        _update(pages, check, as_json)
+        return
+    if check:
+        raise click.UsageError("--check goes with --update PAGE")
+    if subjects > 1:
+        raise click.UsageError("give only one of FILE, --run and --full")
+
+    subject = _read(file) if file else None
+    if run_id is not None:
+        with existing_store(location) as store:
+            subject = load(store, run_id)
+    format = format or _FORMATS.get(output.suffix.lower() if output else "", "mermaid")
+    text = diagrams.diagram(subject, format=format, full=full)
+    if output:
+        output.write_bytes(text.encode())
+    if as_json:
+        print_json({"format": format, "diagram": text})
+    elif not output:
+        click.echo(text.encode(), nl=False)  # each format is UTF-8, whatever the locale
+
+
+def _read(file: Path) -> Workflow | RunState:
+    if file.suffix == ".jsonl":
+        recording = read_export(str(file))
+        return recording.state_at(len(recording.events))
+    from .._files import load_workflow
+
+    with redirect_stdout(sys.stderr):  # the modules that it imports may print
+        return load_workflow(file)
+
+
+def _update(pages: tuple[Path, ...], check: bool, as_json: bool) -> None:
+    stale = {page: text for page in pages if (text := _refreshed(page)) is not None}
+    if stale and check:
+        names = ", ".join(map(str, stale))
+        raise Error(f"a diagram is stale in {names}: run this again without --check")
+    for page, text in stale.items():
+        _replace(page.resolve(), text)
+    if as_json:
+        print_json({"updated": [str(page) for page in stale]})
+        return
+    for page in pages:
+        say(f"Updated {page}." if page in stale else f"{page} is up to date.")
+
+
+def _refreshed(page: Path) -> str | None:
+    """The page's new text, if it differs. Not by `read_text`, which changes line ends."""
+
+    def draw(subject: str) -> str:
+        if subject in ("", "full"):
+            return diagrams.diagram(full=bool(subject))
+        return diagrams.diagram(_read(page.parent / subject))
+
+    try:
+        old = page.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise DefinitionError(f"{page}: is not UTF-8 text; save the file as UTF-8") from None
+    new = refresh(old, draw, str(page))
+    return None if new == old else new
+
+
+def _replace(page: Path, text: str) -> None:
+    """A full disk must not cost users their page."""
+    draft = page.with_name(f".{page.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(text.encode())
+        shutil.copymode(page, draft)
+        draft.replace(page)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,206 @@
+"""`fsm replay`, `export`, `import` and `prune`. They import none of users' code."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import evolve
+
+from fsm._explain.replay.api import replay_recording
+from fsm._explain.replay.keeping import import_run
+from fsm._explain.replay.keeping import prune as expired_runs
+from fsm._explain.replay.recording import Recording, text_of
+from fsm._explain.replay.results import Moment, Replay
+from fsm._explain.replay.survey import survey
+from fsm._runner import view
+
+from .._stores import open_store
+from .._text import read_text
+from .common import (
+    Exit,
+    count,
+    existing_store,
+    json_option,
+    print_json,
+    say,
+    say_table,
+    store_option,
+)
+from .options import run_argument
+from .progress import place
+from .standing import _show_stages as show_stages
+
+MAX_EXPORT = 2**30  # bytes
+
+
+def read_export(path: str) -> Recording:
+    if path == "-":
+        return Recording.exported(text_of(sys.stdin.buffer.read()), "standard input")
+    return Recording.exported(read_text(path, limit=MAX_EXPORT), path)
+
+
+@click.command()
+@click.argument("source", metavar="[ID|FILE]", required=False)
+@click.option("--all", "every_run", is_flag=True, help="Every run in the store, added up.")
+@click.option(
+    "--policy",
+    "policy_file",
+    metavar="FILE",
+    help="What if: a file with the keys of a workflow's policy. The others stay as recorded.",
+)
+@click.option("--at", type=int, metavar="EVENT", help="Show the run as of this event, from 1.")
+@click.option("--steps", is_flag=True, help="Show each recorded event and the rules that fired.")
+@store_option
+@json_option
+def replay(
+    source: str | None,
+    every_run: bool,
+    policy_file: str | None,
+    at: int | None,
+    steps: bool,
+    location: str,
+    as_json: bool,
+) -> None:
+    """Decide a recorded run again, and compare. Nothing is executed.
+
+    FILE is what `fsm export` wrote, or - for stdin. Exits 7 if a decision differs, and 1 if a
+    log is damaged.
+    """
+    if every_run == (source is not None):
+        raise click.UsageError("give a run's id, an exported file, or --all")
+    if every_run and (steps or at is not None):
+        raise click.UsageError("--at and --steps need one run, not --all")
+    policy = None if policy_file is None else _policy_changes(policy_file)
+    if source is None:
+        sys.exit(_replay_store(location, policy, as_json))
+    result = replay_recording(_recording(source, location), policy)
+    (_print_replay if as_json else _tell_replay)(result, at, steps)
+    sys.exit(Exit.FINDING if result.diverged else Exit.FINE)
+
+
+def _policy_changes(path: str) -> dict[str, Any]:
+    """Only the keys that the file has: a whole `Policy` would reset the rest to the defaults."""
+    from .._files import _load
+    from .._files.definitions import POLICY
+
+    return dict(_load(Path(path), evolve(POLICY, build=dict)))
+
+
+def _recording(source: str, location: str) -> Recording:
+    path = Path(source)
+    if source == "-" or (path.exists() and not path.is_dir()) or path.suffix == ".jsonl":
+        return read_export(source)
+    with existing_store(location) as store:
+        return Recording.stored(store, source)
+
+
+def _replay_store(location: str, policy: dict[str, Any] | None, as_json: bool) -> Exit:
+    with existing_store(location) as store:
+        found = survey(store, policy)
+    if as_json:
+        print_json(view.as_json(found))
+    else:
+        say(str(found))
+    return Exit.ERROR if found.damaged else Exit.FINDING if found.changed else Exit.FINE
+
+
+def _print_replay(result: Replay, at: int | None, steps: bool) -> None:
+    document = view.as_json(result) | {"diverged": result.diverged, "ending": result.ending}
+    if at is not None:
+        document["state"] = view.as_json(result.state_at(at))
+    if steps:
+        document["steps"] = [view.as_json(moment) for moment in result.steps()]
+    print_json(document)
+
+
+def _tell_replay(result: Replay, at: int | None, steps: bool) -> None:
+    if at is not None:
+        state = result.state_at(at)
+        say(f"After event {at} of {result.events}, run {state.run_id} was {state.status}.")
+        show_stages(state)
+        say(f"\n{state.escalation}\n" if state.escalation else "")
+    if steps:
+        say_table([row for moment in result.steps() for row in _rows(moment)])
+        say()
+    say(str(result), colour="yellow" if result.diverged else "green")
+
+
+def _rows(moment: Moment) -> list[list[str]]:
+    fired = [
+        [place(step.stage, step.task), f"{step.source} -> {step.target}", step.rule]
+        for step in moment.transitions
+    ]
+    first, *more = fired or [["", "", ""]]
+    return [[str(moment.event), moment.input, *first], *(["", "", *row] for row in more)]
+
+
+@click.command()
+@run_argument
+@store_option
+@json_option
+def export(run_id: str, location: str, as_json: bool) -> None:
+    """Print a run's log as JSON Lines, or with --json as one array. `fsm import` takes either."""
+    with existing_store(location) as store:
+        lines = Recording.stored(store, run_id).lines
+    if as_json:
+        print_json([json.loads(line) for line in lines])
+        return
+    for line in lines:
+        click.echo(line.encode())  # bytes, so that every system writes the same line ends
+
+
+@click.command("import")
+@click.argument("path", metavar="FILE")
+@store_option
+@json_option
+def import_(path: str, location: str, as_json: bool) -> None:
+    """Put an exported run into a store, once its whole log is checked. - reads stdin.
+
+    Another run with the same id is never overwritten.
+    """
+    recording = read_export(path)
+    with open_store(location) as store:
+        added = import_run(store, recording)
+    run_id = recording.summary.run_id
+    if as_json:
+        print_json({"run_id": run_id, "events": len(recording.lines), "added": added})
+    elif added:
+        say(f"Imported {count(added, 'event')} of run {run_id}.")
+    else:
+        say(f"The store already has run {run_id}.")
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    "age",
+    required=True,
+    metavar="AGE",
+    help="The time since a run's last event, such as 12h or 30d.",
+)
+@click.option("--yes", "-y", is_flag=True, help="Delete them. Without this, they are only listed.")
+@store_option
+@json_option
+def prune(age: str, yes: bool, location: str, as_json: bool) -> None:
+    """Delete done and aborted runs that are older than an age, and never any other."""
+    from .._files import parse_duration
+
+    seconds, runs, kept = parse_duration(age), [], {}
+    with existing_store(location) as store:
+        for expired in expired_runs(store, seconds, delete=yes):
+            run = expired.summary
+            if expired.kept:
+                kept[run.run_id] = expired.kept
+                say(f"Kept {run.run_id}: {expired.kept}", err=True)
+                continue
+            runs.append(view.as_json(run))
+            if not as_json:
+                say(f"{run.run_id} ({run.workflow}, {run.status})")
+    if as_json:
+        print_json({"deleted": yes, "runs": runs, "kept": kept})
+    elif yes or not runs:
+        say(f"Deleted {count(len(runs), 'run')}." if runs else "Nothing to delete.")
+    else:
+        say(f"Would delete {count(len(runs), 'run')}. Add --yes to go ahead.")

@@ -1,0 +1,100 @@
+"""Workflows whose runs are worth replaying and drawing, and ways to tamper with their logs."""
+
+import json
+
+from click.testing import CliRunner
+
+import fsm
+from fsm._log import codec
+from fsm.adapters._cli import main
+
+
+def fails(times, kind="logic", *, then="fine"):
+    """Work that fails on its first `times` attempts."""
+
+    def work(attempt):
+        if attempt.number <= times:
+            raise fsm.StageError(kind, f"attempt {attempt.number} failed")
+        return then
+
+    return work
+
+
+def single(times, kind="logic", policy=None, **options):
+    stage = fsm.Stage("draft", fails(times, kind), **options)
+    return fsm.Workflow("single", [stage], policy or fsm.Policy())
+
+
+def has_sources(attempt):
+    return fsm.Verdict(attempt.number > 1, "name your sources")
+
+
+def self_rate(attempt):
+    return fsm.Rating(85, 60, 90)
+
+
+def agree(attempt):
+    return True
+
+
+def report():
+    """Uses every feature, and rests at an approval after much trouble."""
+    fine = fails(0)
+    tasks = [
+        fsm.Task("figures", fails(1, "transient"), assignees=["ana", "bo"]),
+        fsm.Task("text", fine, verify=[agree]),
+        fsm.Task("layout", fine, needs=["figures", "text"]),
+        fsm.Task("index", fails(9), needs=["text"], critical=False),
+    ]
+    by_hand = fsm.Alternative([fsm.Stage("summarise", fine)], if_failed=["research"])
+    stages = [
+        fsm.Stage("plan", fine, verify=[agree]),
+        fsm.Stage("research", fails(3), fallbacks=[fsm.Fallback("cache", fine, impact="low")]),
+        fsm.Stage("model", fails(9, "invalid_input"), alternative=by_hand),
+        fsm.Stage("outline", fine, verify=[has_sources], rollback=fsm.Rollback(failures_above=0)),
+        fsm.Stage("write", tasks=tasks, reviews=[fsm.Review("editor", agree, alternative=agree)]),
+        fsm.Stage("polish", fine, rate=self_rate, forks=[fsm.Fork("french", fine)]),
+        fsm.Stage("publish", fine, approval="before", idempotent=False),
+    ]
+    return fsm.Workflow("report", stages, fsm.Policy(max_parallel=1))
+
+
+def named(name):
+    """A workflow with this name in every place that a diagram shows one."""
+
+    def check(attempt):
+        return True
+
+    check.__name__ = name
+    team = fsm.Stage(name, tasks=[fsm.Task(name, fails(1), assignees=[name], verify=[check])])
+    last = fsm.Stage(
+        "last",
+        fails(9),
+        reviews=[fsm.Review(name, check)],
+        fallbacks=[fsm.Fallback(name, fails(9))],
+        alternative=fsm.Alternative([fsm.Stage("other", fails(9))], if_failed=[name]),
+    )
+    return fsm.Workflow(name, [team, last])
+
+
+def records(lines):
+    return [{k: v for k, v in json.loads(line).items() if k != "hash"} for line in lines]
+
+
+def sealed(events):
+    """Lines with a chain of hashes that is right, whatever the events say."""
+    lines = []
+    for event in events:
+        lines.append(codec.seal(event, codec.head_of(lines[-1]) if lines else ""))
+    return lines
+
+
+def put(store, run_id, lines, status=fsm.Status.DONE):
+    summary = fsm.RunSummary(run_id, "flow", status, len(lines), 1.0, 1.0)
+    store.append(summary, lines, expected=0)
+
+
+def command(words, *, stdin=None, exits=0):
+    result = CliRunner().invoke(main, words, input=stdin, catch_exceptions=False)
+    assert result.exit_code == exits, result.output
+    return result
