@@ -5,10 +5,12 @@ from typing import Any
 
 import click
 
+from fsm._values import to_data
+
 
 def parse_json(text: str) -> Any:
     try:
-        return json.loads(text)
+        return to_data(json.loads(text), "it")
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"{text!r:.60} is not JSON: {error}") from None
 

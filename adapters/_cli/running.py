@@ -1,7 +1,10 @@
 """`fsm run` and `fsm resume`."""
 
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -90,7 +93,7 @@ def _drive(
     """Returns what interrupted the run, if anything did."""
     try:
         say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
-        with sigterm_exits(), _progress() as progress:
+        with sigterm_exits(), _hangup_terminates(), _progress() as progress:
             for unit in earlier.open.values() if earlier else ():
                 if unit.action and (left := (unit.action.until or 0) - clock.current.now()) > 0:
                     progress.resume_wait(place(unit.stage, unit.task), left)
@@ -98,6 +101,19 @@ def _drive(
     except (KeyboardInterrupt, SystemExit) as interruption:
         return interruption
     return None
+
+
+@contextmanager
+def _hangup_terminates() -> Iterator[None]:
+    """Commands have their own process group, so they would outlive a closed terminal."""
+    if not hasattr(signal, "SIGHUP") or signal.getsignal(signal.SIGHUP) is not signal.SIG_DFL:
+        yield  # Windows, or nohup
+        return
+    signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def _on_a_terminal() -> bool:
@@ -121,7 +137,7 @@ def _conclude(
         case KeyboardInterrupt():
             code, why = Exit.INTERRUPTED, "Interrupted by Ctrl-C."
         case SystemExit() if interruption.code == Exit.TERMINATED:
-            code, why = Exit.TERMINATED, "Interrupted by SIGTERM."
+            code, why = Exit.TERMINATED, "Interrupted by SIGTERM or a closed terminal."
         case _:  # whatever code it gave, the run is not done
             code, why = (
                 Exit.ERROR,

@@ -1,5 +1,7 @@
 import json
+import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from support.command_line import invoke, invoke_json, lines_in, offered, write_w
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters._cli import running
+from fsm.adapters._cli.live import Activity
 
 RUN = "run", "flow.json", "--id", "r"
 
@@ -108,6 +111,23 @@ def test_an_interrupted_run_never_exits_0(source, code, told, tmp_path):
     result = invoke(*RUN, code=code)
     assert told in result.stderr
     assert offered(result.stdout) == {"resume": "fsm resume r"}
+
+
+def test_under_nohup_a_hangup_is_ignored(tmp_path):
+    write_workflow(
+        {"name": "a", "run": calling(f"os.kill(os.getpid(), {signal.SIGHUP:d})", tmp_path)}
+    )
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert invoke_json(*RUN)["status"] == "done"
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+def test_a_live_row_counts_work_up_and_a_wait_down_to_zero():
+    earlier = time.monotonic() - 1000
+    assert str(Activity("waiting", wait=5, since=earlier)) == "waiting 0.0s"
+    assert re.fullmatch(r"working for 10\d\ds", str(Activity("working", since=earlier)))
 
 
 def test_a_long_output_or_reason_is_cut_and_an_empty_output_left_out():

@@ -13,15 +13,15 @@ from support.command_line import (
     write_workflow,
 )
 
-each_signal = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+EXITS = {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGHUP: 143}
 
 
-@pytest.fixture(autouse=True)
-def ctrl_c_is_not_ignored():
-    """A test run in a shell's background would hand an ignored SIGINT down to `fsm`."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
+@pytest.fixture(params=EXITS, ids=lambda number: number.name)
+def number(request):
+    """Tests in a shell's background, or under nohup, would hand an ignored signal down to `fsm`."""
+    before = signal.signal(request.param, signal.default_int_handler)
+    yield request.param
+    signal.signal(request.param, before)
 
 
 def interrupt(number, *options, **stage):
@@ -31,14 +31,13 @@ def interrupt(number, *options, **stage):
     write_workflow({"name": "work", "run": run, **stage})
     with started("run", "flow.json", "--id", "r", *options) as process, turnstile.reached():
         process.send_signal(number)
-        result = finished(process, 128 + number)
+        result = finished(process, EXITS[number])
         assert turnstile.deserted()
     assert "Interrupted" in result.stderr
     assert "Traceback" not in result.stderr
     return result
 
 
-@each_signal
 def test_an_interruption_ends_the_process_group_spends_nothing_and_says_how_to_resume(
     number, tmp_path
 ):
@@ -48,7 +47,6 @@ def test_an_interruption_ends_the_process_group_spends_nothing_and_says_how_to_r
     assert lines_in("ran") == ["1", "1"]
 
 
-@each_signal
 def test_interrupted_work_that_must_not_be_repeated_is_escalated(number):
     result = interrupt(number, "--json", idempotent=False)
     assert json.loads(result.stdout)["escalation"]["signal"] == "OUTCOME_UNKNOWN"
@@ -57,12 +55,11 @@ def test_interrupted_work_that_must_not_be_repeated_is_escalated(number):
     assert lines_in("ran") == ["1"]
 
 
-@each_signal
 def test_a_wait_is_interrupted_at_once_and_what_is_left_of_it_stands(number):
     write_workflow({"name": "work", "run": "echo ran >> ran; exit 75"}, wait=250)
     for expected in "to try again", "waiting the remaining":
         with started("run", "flow.json", "--id", "r") as process:
             assert any(expected in line for line in process.stderr)
             process.send_signal(number)
-            assert "resume" in offered(finished(process, 128 + number).stdout)
+            assert "resume" in offered(finished(process, EXITS[number]).stdout)
     assert lines_in("ran") == ["ran"]
