@@ -4,8 +4,9 @@ import asyncio
 from contextlib import suppress
 from unittest.mock import patch
 
-import fsm
 from support.scripts import Interrupt
+
+import fsm
 
 RUN = "scenario"
 

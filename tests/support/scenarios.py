@@ -16,13 +16,13 @@ from pathlib import Path
 import pytest
 import yaml
 from attrs import frozen
+from support.scripts import Cast, matches, only
 
 import fsm
 from fsm._log.chain import Chain
 from fsm._machine.inputs import Noted
 from fsm._runner.observe import transitions_in
 from fsm._runner.view import state_of
-from support.scripts import Cast, matches, only
 
 FOLDER = Path(__file__).parents[2] / "specs" / "scenarios"
 
@@ -90,16 +90,13 @@ def play(scenario, engine):
     cast = Cast(engine)
     workflow, lines, escalations = cast.workflow(scenario.acts[0]), [], []
     for number, act in enumerate(scenario.acts):
-        changed = workflow
-        if "change" in act:
-            changed = cast.workflow(only(act["change"], {"stages", "policy"}, "a change"))
         if "refused" in act:
-            with pytest.raises(fsm.RefusedError) as refusal:
-                _perform(act, changed, engine, escalations)
+            with pytest.raises((fsm.RefusedError, fsm.DefinitionError)) as refusal:
+                _perform(act, _changed(act, cast) or workflow, engine, escalations)
             assert act["refused"] in str(refusal.value), refusal.value
             assert list(engine.log()) == lines, "a refusal changed the log"
             continue
-        workflow, before = changed, len(lines)
+        workflow, before = _changed(act, cast) or workflow, len(lines)
         _perform(act, workflow, engine, escalations)
         lines = list(engine.log())
         problems = cast.problems + differences(act, lines, after=before)
@@ -107,6 +104,10 @@ def play(scenario, engine):
         if escalation := state_in(lines).escalation:
             escalations.append(escalation.id)
     assert not cast.unused(), "\n".join(cast.unused())
+
+
+def _changed(act, cast):
+    return "change" in act and cast.workflow(only(act["change"], {"stages", "policy"}, "a change"))
 
 
 def _perform(act, workflow, engine, escalations):
@@ -128,7 +129,7 @@ def state_in(lines):
 
 
 def differences(expected, lines, *, after=0):
-    """How the events from `after` on, and the state at the end, differ from an act's expectation."""
+    """How the events past number `after`, and the final state, differ from what an act expects."""
     fired = [t for t in transitions_in(lines, "the log") if t.event > after]
     state = state_in(lines)
     seen = {
