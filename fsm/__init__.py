@@ -1,5 +1,6 @@
 """Decides, durably, what happens when a step of an AI agent fails or is not good enough."""
 
+from . import checks
 from ._classify import ErrorRule, classify
 from ._errors import (
     ConflictError,
@@ -13,6 +14,7 @@ from ._errors import (
 )
 from ._explain.diagrams import diagram
 from ._explain.replay import Replay, replay
+from ._explain.reports import report
 from ._log.repository import Repository, RunSummary
 from ._machine.failure import Failure
 from ._machine.inputs import Rating
@@ -32,6 +34,7 @@ from ._results import ApprovalNeeded, Output, Pause, StageError, Verdict
 from ._runner.actions import Action
 from ._runner.api import arun, load, resolve, rollback, run
 from ._runner.attempt import Attempt
+from ._runner.decorator import EscalationError, current_attempt, stage
 from ._runner.observe import Transition
 from ._runner.stepping import Stepper
 from ._runner.view import Escalation, RunState, StageState
@@ -51,6 +54,7 @@ __all__ = [
     "Error",
     "ErrorRule",
     "Escalation",
+    "EscalationError",
     "Failure",
     "Fallback",
     "Fork",
@@ -87,11 +91,15 @@ __all__ = [
     "Watchdog",
     "Workflow",
     "arun",
+    "checks",
     "classify",
+    "current_attempt",
     "diagram",
     "load",
     "replay",
+    "report",
     "resolve",
     "rollback",
     "run",
+    "stage",
 ]

@@ -58,7 +58,8 @@ def _count_attempt(turn: Turn) -> Changes:
 
 
 def start_attempt(turn: Turn) -> Changes:
-    return _count_attempt(turn) | {"spent": turn.unit.spent + 1} | _issue(turn, Role.WORK)
+    spending = {"spent": turn.unit.spent + 1, "used_index": turn.unit.approach_index}
+    return _count_attempt(turn) | spending | _issue(turn, Role.WORK)
 
 
 def start_fallback(turn: Turn) -> Changes:
@@ -198,7 +199,7 @@ def retry(turn: Turn) -> Changes:
     return ({} if same_work else _differently(turn)) | {
         "due": Due.ATTEMPT,
         "kinds": unit.kinds | {kind: failures},
-        "approach_index": unit.approach_index + recipe.next_approach,
+        "approach_index": unit.used_index + recipe.next_approach,
         "fallback": None,
         "tactic": tactic,
         "extended": unit.extended or tactic is Tactic.EXTEND_TIMEOUT,
@@ -310,7 +311,7 @@ def retry_as_told(turn: Turn) -> Changes:
         start_over(turn)
         | ({} if same_work else _differently(turn))
         | {
-            "approach_index": unit.approach_index + moves_on,
+            "approach_index": unit.used_index + moves_on,
             "tactic": Tactic.GUIDED,
             "feedback": _guidance(turn, unit.feedback),
             "reassigned": answer.assignee,
@@ -345,12 +346,13 @@ def _undo(turn: Turn) -> Changes:
 
 
 def reopen(turn: Turn) -> Changes:
-    return _undo(turn) | {"tactic": Tactic.ENHANCE, "feedback": turn.feedback}
+    briefing = {"tactic": Tactic.ENHANCE, "feedback": turn.feedback}
+    return _undo(turn) | briefing | {"approach_index": turn.unit.used_index}
 
 
 def reroute(turn: Turn) -> Changes:
-    return reopen(turn) | {"approach_index": turn.unit.approach_index + 1}
+    return reopen(turn) | {"approach_index": turn.unit.used_index + 1}
 
 
 def withdraw(turn: Turn) -> Changes:
-    return _undo(turn) | {"approach_index": 0, "tactic": None, "feedback": ""}
+    return _undo(turn) | {"approach_index": 0, "used_index": 0, "tactic": None, "feedback": ""}

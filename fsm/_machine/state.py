@@ -140,6 +140,7 @@ class Unit:
     due: Due = Due.ATTEMPT
     revision: int = 0
     approach_index: int = 0
+    used_index: int = 0  # of the latest attempt that really began
     fallback: str | None = None
     tactic: Tactic | None = None
     feedback: str = ""
