@@ -230,3 +230,19 @@
     - rollback: {to: team, note: add paging}
       rules: {team: [reopened, passed], team/api: [reopened, passed], team/client: [reopened, passed]}
       ends: done
+
+- name: A rollback past a team starts its tasks afresh
+  stages:
+    plan: [a plan, another]
+    team:
+      tasks:
+        api:
+          - raises: logic
+          - raises: resource
+          - {gives: an api, given: {approach: A, tactic: null, feedback: ""}}
+  rules: {plan: [passed], team: [task_escalated], team/api: [retry, past_limit]}
+  ends: escalated
+  then:
+    - rollback: {to: plan}
+      rules: {plan: [reopened, passed], team: [withdrawn, passed], team/api: [withdrawn, passed]}
+      ends: done
