@@ -19,7 +19,7 @@ SHARED = {"--store", "--json"}
 
 
 def subcommands(parent=None):
-    parent = parent or click.Context(main, "fsm")
+    parent = parent or click.Context(main, info_name="fsm")
     for name in parent.command.list_commands(parent):
         context = click.Context(parent.command.get_command(parent, name), parent, name)
         yield context
