@@ -1,0 +1,248 @@
+"""`fsm temporal ...`: the commands that run and answer a workflow, with Temporal as the driver."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from fsm import _arguments as check
+from fsm._errors import StoreError
+from fsm._machine.vocabulary import Status
+from fsm._runner import view
+from fsm._runner.interpret import NOT_GIVEN
+
+from .._files import load_workflow
+from .._stores import open_store
+from . import answering
+from .advice import command_line
+from .common import Exit, json_option, print_json, reserve_stdout, say, store_option
+from .options import input_option, parse_json, run_argument
+from .running import _EXITS
+from .standing import _show_output, _show_stages
+
+if TYPE_CHECKING:
+    from temporalio.client import Client
+
+    from ..temporal import Runs
+
+_T = TypeVar("_T")
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+DEFAULT_ADDRESS = "127.0.0.1:7233"
+
+
+def _keep(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        ctx.meta.setdefault("temporal", {})[option.name] = value
+
+
+def server_options(command: _Command) -> _Command:
+    option = partial(click.option, expose_value=False, callback=_keep)
+    address = f"The server. The default is $TEMPORAL_ADDRESS, else {DEFAULT_ADDRESS}."
+    namespace = "The default is $TEMPORAL_NAMESPACE, else `default`."
+    command = option("--namespace", metavar="NAME", help=namespace)(command)
+    return option("--address", metavar="HOST:PORT", help=address)(command)
+
+
+file_argument = click.argument("file", type=click.Path(path_type=Path))
+queue_option = click.option(
+    "--task-queue", metavar="NAME", help="The default is `fsm:` and the workflow's name."
+)
+hold_option = click.option(
+    "--hold", is_flag=True, help="Only record it: the run goes on at the next `fsm temporal run`."
+)
+
+
+def _like(local: click.Command) -> list[click.Parameter]:
+    """The arguments and options of a local command, less its store."""
+    return [parameter for parameter in local.params if parameter.name != "location"]
+
+
+@click.group()
+def temporal() -> None:
+    """Run workflows on Temporal.
+
+    TLS and API keys come from Temporal's own environment variables and configuration file.
+    """
+
+
+@temporal.command()
+@file_argument
+@queue_option
+@click.option(
+    "--slots", type=click.IntRange(1), default=100, metavar="N", help="Actions at once (100)."
+)
+@click.option(
+    "--grace",
+    type=float,
+    default=0,
+    metavar="SECONDS",
+    help="How long actions may go on after Ctrl-C or SIGTERM, before they are interrupted (0).",
+)
+@server_options
+def worker(file: Path, task_queue: str | None, slots: int, grace: float) -> None:
+    """Work on the runs of the workflow in FILE, until Ctrl-C or SIGTERM."""
+    from .. import temporal as adapter
+
+    workflow, patience = load_workflow(file), timedelta(seconds=check.seconds(grace, "--grace"))
+
+    async def serve() -> None:
+        client, stop = await _connect(), asyncio.Event()
+        for number in signal.SIGINT, signal.SIGTERM:
+            with suppress(NotImplementedError):  # Windows, where Ctrl-C cancels this task
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with adapter.worker(
+            workflow,
+            client,
+            task_queue=task_queue,
+            max_concurrent_activities=slots,
+            graceful_shutdown_timeout=patience,
+        ) as serving:
+            say(f"Working on {workflow.name}, from the task queue {serving.task_queue}.", err=True)
+            await stop.wait()
+
+    try:
+        asyncio.run(serve())
+    except RuntimeError as error:  # how the SDK reports an unknown namespace or a lost permission
+        raise StoreError(f"Temporal stopped the worker: {error}") from error
+
+
+@temporal.command()
+@file_argument
+@click.option("--id", "run_id", metavar="ID", help="The run's id. The default is a new one.")
+@input_option
+@queue_option
+@click.option(
+    "--lost-after",
+    type=float,
+    default=30,
+    metavar="SECONDS",
+    help="A worker that is silent for this long has crashed (30).",
+)
+@click.option("--detach", is_flag=True, help="Print the run's id, and do not wait.")
+@server_options
+@json_option
+def run(file: Path, detach: bool, as_json: bool, **details: Any) -> None:
+    """Start a run of the workflow in FILE, or resume it if its id exists, and wait for it."""
+    if as_json:
+        reserve_stdout()
+    workflow = load_workflow(file)
+    run_id = _ask(lambda runs: runs.start(workflow, **details))
+    if not detach:
+        say(f"Run {run_id} is with Temporal's workers. Ctrl-C ends only this wait.", err=True)
+        _conclude(run_id, as_json)
+    elif as_json:
+        print_json({"run_id": run_id})
+    else:
+        say(run_id)
+
+
+@temporal.command()
+@run_argument
+@server_options
+@json_option
+def wait(run_id: str, as_json: bool) -> None:
+    """Wait until a run is done or rests. The exit code is that of `fsm run`."""
+    _conclude(run_id, as_json)
+
+
+@temporal.command()
+@run_argument
+@server_options
+@json_option
+def status(run_id: str, as_json: bool) -> None:
+    """Show where a run stands and, if it rests, how to answer it."""
+    _show(_ask(lambda runs: runs.load(run_id)), as_json)
+
+
+@temporal.command(params=_like(answering.resolve))
+@hold_option
+@server_options
+def resolve(
+    output: str | None, output_json: str | None, hold: bool, as_json: bool, **details: Any
+) -> None:
+    """Answer the escalation that a run rests on, as `fsm resolve` does. The run then goes on."""
+    if None not in (output, output_json):
+        raise click.UsageError("give either --output or --output-json")
+    value = NOT_GIVEN if output is None else output
+    details["output"] = value if output_json is None else parse_json(output_json)
+    _show(_ask(lambda runs: runs.resolve(resume=not hold, **details)), as_json)
+
+
+@temporal.command(params=_like(answering.rollback))
+@hold_option
+@server_options
+def rollback(hold: bool, as_json: bool, **details: Any) -> None:
+    """Reopen STAGE, and withdraw all later ones. The run then goes on."""
+    _show(_ask(lambda runs: runs.rollback(resume=not hold, **details)), as_json)
+
+
+@temporal.command()
+@run_argument
+@store_option
+@server_options
+@json_option
+def save(run_id: str, location: str, as_json: bool) -> None:
+    """Put a run's log into a store, for `fsm log`, `report`, `diagram` and `replay`."""
+    with open_store(location) as store:
+        state = _ask(lambda runs: runs.save(run_id, store))
+    if as_json:
+        print_json(view.as_json(state))
+    else:
+        say(f"Saved run {run_id}, which is {state.status}.")
+
+
+async def _connect() -> "Client":
+    from temporalio.client import Client
+    from temporalio.envconfig import ClientConfig
+
+    given = click.get_current_context().meta.get("temporal", {})
+    try:
+        config = ClientConfig.load_client_connect_config()
+        config["target_host"] = given.get("address") or config.get("target_host") or DEFAULT_ADDRESS
+        config["namespace"] = given.get("namespace") or config.get("namespace") or "default"
+        return await Client.connect(**config)
+    except (RuntimeError, ValueError) as error:
+        raise StoreError(f"cannot connect to Temporal: {error}") from error
+
+
+def _ask(question: "Callable[[Runs], Awaitable[_T]]") -> _T:
+    from ..temporal import Runs
+
+    async def connected() -> _T:
+        return await question(Runs(await _connect()))
+
+    return asyncio.run(connected())
+
+
+def _conclude(run_id: str, as_json: bool) -> NoReturn:
+    state = _ask(lambda runs: runs.wait(run_id))
+    _show(state, as_json)
+    if state.status is Status.RUNNING:
+        say("It is paused. Carry on with `fsm temporal run`, giving its file and --id.", err=True)
+    sys.exit(_EXITS.get(state.status, Exit.ERROR))
+
+
+def _show(state: view.RunState, as_json: bool) -> None:
+    tell = partial(say, err=as_json)
+    tell(f"Run {state.run_id} is {state.status}.")
+    if as_json:
+        print_json(view.as_json(state))
+    else:
+        _show_stages(state)
+        if state.status is Status.DONE:
+            _show_output(*list(state.outputs.items())[-1])
+    if escalation := state.escalation:
+        tell(f"\n{escalation}")
+        if escalation.choices:
+            given = click.get_current_context().meta.get("temporal", {})
+            options = [word for name, value in given.items() for word in (f"--{name}", value)]
+            options += ["--escalation", escalation.id]
+            command = command_line("resolve", [state.run_id, escalation.choices[0]], options)
+            tell(f"\nFor example:\n    fsm temporal{command.removeprefix('fsm')}")

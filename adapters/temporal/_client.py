@@ -1,0 +1,235 @@
+"""Starting, reading and answering runs on Temporal."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from temporalio.client import (
+    Client,
+    WithStartWorkflowOperation,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowQueryFailedError,
+    WorkflowUpdateFailedError,
+)
+from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from fsm import _arguments as check
+from fsm._errors import (
+    ConflictError,
+    DefinitionError,
+    RefusedError,
+    RunNotFoundError,
+    StoreError,
+)
+from fsm._log.chain import starting
+from fsm._log.repository import Repository
+from fsm._machine.admit import admit
+from fsm._machine.inputs import Input, RolledBack
+from fsm._machine.vocabulary import Choice, Status
+from fsm._runner import interpret
+from fsm._runner.api import _with_output_file, check_workflow, journal_for, new_run_id
+from fsm._runner.view import RunState, state_of
+from fsm._runner.workflow import Workflow
+
+from . import _protocol as protocol
+from ._protocol import Mode, Request, Standing, Start, excess, pack, unpack, workflow_id
+from ._reading import catch_up
+from ._transcript import Transcript
+
+_Execution = WorkflowExecutionDescription
+_OPEN = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW
+
+
+class Runs:
+    """The runs in a Temporal namespace. Each method does what its namesake in `fsm` does."""
+
+    def __init__(self, client: Client) -> None:
+        if not isinstance(client, Client):
+            raise DefinitionError(f"expected a connected Temporal Client, not {client!r:.60}")
+        self._client = client
+
+    async def start(
+        self,
+        workflow: Workflow,
+        *,
+        run_id: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        task_queue: str | None = None,
+        lost_after: float = 30.0,
+    ) -> str:
+        """Starts the run, or resumes it if `run_id` exists, and returns its id without waiting.
+
+        A worker that is silent for `lost_after` seconds has crashed. That and the task queue are
+        fixed when the run first starts.
+        """
+        run_id = new_run_id() if run_id is None else run_id
+        plan, given = check_workflow(workflow)._plan, interpret.run_inputs(inputs)
+        lost_after = check.seconds(lost_after, "lost_after", zero=False)
+        start = Start(lost_after=lost_after, first=[starting(run_id, plan, given or {})])
+        with _reaching(run_id):
+            try:
+                await self._client.start_workflow(
+                    protocol.WORKFLOW,
+                    _sendable(start, "the workflow with its inputs"),
+                    id=workflow_id(run_id),
+                    task_queue=protocol.queue_for(plan.name, task_queue),
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    memo={protocol.MEMO: pack(Standing(lost_after))},
+                )
+            except WorkflowAlreadyStartedError:
+                log = await self._log(run_id)
+                over = log.run.status in (Status.DONE, Status.ABORTED)
+                if log.opening(workflow, given) or not over:
+                    await self._send(log, Request())
+        return run_id
+
+    async def wait(self, run_id: str) -> RunState:
+        """Returns when the run is done, rests or is paused.
+
+        Raises `RefusedError` while its workers have a workflow that does not fit it.
+        """
+        handle, pause = self._client.get_workflow_handle(workflow_id(run_id)), 0.05
+        ended = asyncio.gather(handle.result(), return_exceptions=True)
+        try:
+            with _reaching(run_id):
+                while (execution := await self._latest(run_id)).status in _OPEN:
+                    standing = await _standing(execution)
+                    if standing.misfit:
+                        raise RefusedError(f"{standing.misfit}; it waits for a worker that fits")
+                    if standing.idle:
+                        break
+                    # The end is news at once. Only coming to rest has to be polled for.
+                    await asyncio.wait([asyncio.Future() if ended.done() else ended], timeout=pause)
+                    pause = min(pause * 1.5, 2.0)
+        finally:
+            ended.cancel()
+        return await self.load(run_id)
+
+    async def load(self, run_id: str) -> RunState:
+        return state_of((await self._log(run_id)).run)
+
+    async def resolve(
+        self,
+        run_id: str,
+        choice: Choice | str,
+        *,
+        note: str = "",
+        inputs: Mapping[str, Any] | None = None,
+        output: Any = interpret.NOT_GIVEN,
+        escalation: str | None = None,
+        task: str | None = None,
+        assignee: str | None = None,
+        drop_need: str | None = None,
+        resume: bool = True,
+    ) -> RunState:
+        """Answers the escalation. The run goes on, or with `resume=False` waits for `start`."""
+        names = {"task": task, "assignee": assignee, "drop_need": drop_need}
+        answer = interpret.answer(
+            choice, note=note, given=inputs, output=output, escalation=escalation, **names
+        )
+        log = await self._log(run_id)
+        return await self._record(log, _with_output_file(log.run, answer), resume)
+
+    async def rollback(
+        self, run_id: str, stage: str, *, note: str = "", resume: bool = True
+    ) -> RunState:
+        """Reopens `stage`, even in a run that is done. `resume` is as for `resolve`."""
+        request = RolledBack(check.name(stage, "the stage"), interpret.note_text(note))
+        return await self._record(await self._log(run_id), request, resume)
+
+    async def save(self, run_id: str, store: Repository) -> RunState:
+        """Puts the run's log into a store, or brings an earlier copy up to date."""
+        journal_for(store, run_id)
+        log = await self._log(run_id)
+        await asyncio.to_thread(_copy, log, store)
+        return state_of(log.run)
+
+    async def _latest(self, run_id: str) -> _Execution:
+        return await self._client.get_workflow_handle(workflow_id(run_id)).describe()
+
+    async def _log(self, run_id: str) -> Transcript:
+        log = Transcript(f"run {run_id!r}")
+        with _reaching(run_id):
+            execution = await self._latest(run_id)
+            if execution.status is WorkflowExecutionStatus.COMPLETED:
+                handle = self._client.get_workflow_handle(execution.id, run_id=execution.run_id)
+                log.extend(0, await handle.result())
+            if not log.text:
+                await catch_up(log, self._client, execution.id, execution.run_id)
+        return log
+
+    async def _record(self, log: Transcript, received: Input, resume: bool) -> RunState:
+        await self._send(log, Request([received], check.flag(resume, "resume")))
+        return await self.load(log.run.run_id)
+
+    async def _send(self, log: Transcript, request: Request) -> None:
+        run_id, packed = log.run.run_id, _sendable(request, "the answer")
+        with _reaching(run_id):
+            try:
+                handle = self._client.get_workflow_handle(workflow_id(run_id))
+                await handle.execute_update(protocol.REQUEST, packed)
+            except RPCError as error:
+                if error.status is not RPCStatusCode.NOT_FOUND:
+                    raise
+                for received in request.inputs:  # no new execution just to refuse it
+                    admit(log.run, received)
+                await self._revive(await self._latest(run_id), packed)
+
+    async def _revive(self, ended: _Execution, request: RawValue) -> None:
+        """An execution that has ended takes no update, so a new one takes over its log."""
+        lost_after = (await _standing(ended)).lost_after
+        successor: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
+            protocol.WORKFLOW,
+            pack(Start(lost_after=lost_after, mode=Mode.HELD, earlier=ended.run_id)),
+            id=ended.id,
+            task_queue=ended.task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            memo={protocol.MEMO: pack(Standing(lost_after))},
+        )
+        await self._client.execute_update_with_start_workflow(
+            protocol.REQUEST, request, start_workflow_operation=successor
+        )
+
+
+async def _standing(execution: _Execution) -> Standing:
+    return unpack(await execution.memo_value(protocol.MEMO, type_hint=RawValue), Standing)
+
+
+def _sendable(message: Start | Request, what: str) -> RawValue:
+    if reason := excess(packed := pack(message), what):
+        raise DefinitionError(reason)
+    return packed
+
+
+def _copy(log: Transcript, store: Repository) -> None:
+    run_id, lines = log.run.run_id, log.lines()
+    try:
+        known = list(store.read(run_id))
+    except RunNotFoundError:
+        known = []
+    if known != lines[: len(known)]:
+        raise ConflictError(f"the store has another run {run_id!r}, or one that went on there")
+    if len(known) < len(lines):
+        store.append(log.chain.summary(), lines[len(known) :], expected=len(known))
+
+
+@contextmanager
+def _reaching(run_id: str) -> Iterator[None]:
+    """Turns Temporal's errors into ours."""
+    try:
+        yield
+    except WorkflowUpdateFailedError as error:
+        cause = error.cause
+        if isinstance(cause, ApplicationError) and cause.type in protocol.REFUSALS:
+            raise protocol.REFUSALS[cause.type](cause.message) from None
+        raise StoreError(f"Temporal could not update run {run_id!r}: {cause}") from error
+    except (RPCError, WorkflowQueryFailedError) as error:
+        if isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND:
+            raise RunNotFoundError(f"Temporal has no run {run_id!r}: {error}") from None
+        raise StoreError(
+            f"cannot reach run {run_id!r}: {error}. Are Temporal and a worker for it running?"
+        ) from error

@@ -1,0 +1,133 @@
+"""What clients, the workflow and its activities say to each other, and how much they may.
+
+Running workflows have these names and messages in their histories, so they are a format.
+"""
+
+import json
+from enum import StrEnum, auto
+from typing import Any, TypeVar
+
+from attrs import Factory, frozen
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+
+from fsm import _arguments as check
+from fsm._errors import RefusedError, RunBusyError
+from fsm._log import codec
+from fsm._machine.inputs import Input
+
+WORKFLOW = "fsm.run"
+PERFORM, RECALL = "fsm.perform", "fsm.recall"  # activities
+STATUS, LOG = "status", "log"  # queries
+REQUEST = "request"  # the update
+NOTE = "note"  # the signal
+MEMO = "fsm"
+
+# Temporal takes 2 MB in a payload and 50 MB in a history. Each history holds the whole log.
+MAX_MESSAGE = 1_800_000
+MAX_LOG = 24_000_000
+PAGE = 500_000  # bytes of the log that travel at once
+
+REFUSALS = {error.__name__: error for error in (RefusedError, RunBusyError)}
+
+_T = TypeVar("_T")
+
+
+class Mode(StrEnum):
+    HELD = auto()  # nothing is handed out until someone resumes the run
+    RESUMING = auto()  # a worker is asked whether the workflow has changed
+    DRIVING = auto()
+
+
+@frozen(kw_only=True)
+class Start:
+    """An execution begins with a run's first input, or takes over the log of an `earlier` one."""
+
+    lost_after: float
+    mode: Mode = Mode.DRIVING
+    first: list[Input] = Factory(list)
+    earlier: str | None = None
+
+
+@frozen
+class Request:
+    """An answer, a rollback, or with no input just the wish that the run go on."""
+
+    inputs: list[Input] = Factory(list)
+    resume: bool = True
+
+
+@frozen
+class Order:
+    """An action to carry out, or `None` to compare workflows only.
+
+    The log is `size` bytes long and ends with `tail`, which spares most orders a query.
+    """
+
+    action: str | None
+    size: int
+    tail: str
+
+
+@frozen
+class Recall:
+    execution: str
+    offset: int
+
+
+@frozen
+class News:
+    """What a worker has to tell. An action that it leaves open is handed out again."""
+
+    inputs: list[Input] = Factory(list)
+    leaving: bool = False  # the worker is shutting down, and another should go on
+    misfit: str | None = None  # why the worker's workflow cannot do this run
+
+
+@frozen
+class Standing:
+    """The workflow's memo, which can be read with no worker."""
+
+    lost_after: float
+    idle: bool = False
+    misfit: str | None = None
+
+
+def workflow_id(run_id: str) -> str:
+    return f"fsm:{check.name(run_id, 'a run id')}"
+
+
+def queue_for(workflow: str, task_queue: str | None) -> str:
+    return f"fsm:{workflow}" if task_queue is None else check.name(task_queue, "the task queue")
+
+
+converter = codec.converter.copy()
+converter.register_unstructure_hook_func(
+    lambda kind: kind == Input,
+    lambda input: {"type": codec._TAGS[type(input)], **codec.converter.unstructure(input)},
+)
+converter.register_structure_hook_func(
+    lambda kind: kind == Input,
+    lambda data, _: codec.converter.structure(data, codec._INPUTS[data["type"]]),
+)
+
+
+def pack(message: Any) -> RawValue:
+    """Not left to Temporal's converter, which would sort the keys of users' data."""
+    text = json.dumps(converter.unstructure(message), separators=(",", ":"))
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=text.encode()))
+
+
+def unpack(packed: RawValue, kind: type[_T]) -> _T:
+    return converter.structure(json.loads(packed.payload.data), kind)
+
+
+def excess(packed: RawValue, what: str, limit: int = MAX_MESSAGE) -> str | None:
+    """Says so if a message is too large to send."""
+    if (size := len(packed.payload.data)) <= limit:
+        return None
+    bound = "Temporal's payload limit" if limit == MAX_MESSAGE else "the size of this run's log"
+    return (
+        f"{what} takes {size:,} bytes as JSON, and {bound} leaves room for {limit:,}: "
+        "keep large data elsewhere, and pass on where it is"
+    )
