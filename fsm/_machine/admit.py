@@ -179,7 +179,7 @@ def _difference(run: Run, old: Sequence[UnitPlan], new: Sequence[UnitPlan]) -> s
 
 
 def _taken_away(unit: Unit, new: UnitPlan) -> str | None:
-    """Checks go by number, not name: mending a broken check must stay possible."""
+    """A check may be swapped for another, to mend it. The new one is then run on the output."""
     old = unit.plan
     if len(new.checks) < len(old.checks):
         return f"the check {next((c for c in old.checks if c not in new.checks), old.checks[-1])!r}"

@@ -11,7 +11,7 @@ from .vocabulary import Outcome, Role, Signal, State, Tactic
 
 _GATE_AFRESH: Changes = {"gate_errors": 0, "gate_waits": 0, "gate_feedback": ""}
 _UNJUDGED: Changes = _GATE_AFRESH | {
-    "checked": 0,
+    "checked": (),
     "rating": None,
     "forks": {},
     "verdicts": (),
@@ -143,7 +143,7 @@ def keep_checks(turn: Turn) -> Changes:
     if turn.failure:
         failures = turn.unit.verify_failures + 1
         return _gate_answered(turn) | _named(turn) | {"verify_failures": failures}
-    return _gate_answered(turn) | {"checked": len(turn.input.verdicts)}
+    return _gate_answered(turn) | {"checked": tuple(v.gate for v in turn.input.verdicts)}
 
 
 def keep_rating(turn: Turn) -> Changes:

@@ -65,7 +65,7 @@ def sound(turn: Turn) -> bool:
 
 
 def checks_done(turn: Turn) -> bool:
-    return turn.unit.checked >= len(turn.unit.plan.checks)
+    return turn.unit.checked == turn.unit.plan.checks
 
 
 def rating_done(turn: Turn) -> bool:

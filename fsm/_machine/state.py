@@ -148,7 +148,7 @@ class Unit:
 
     # The latest output, and what the gates have said of it.
     output: Reference = None
-    checked: int = 0
+    checked: tuple[str, ...] = ()
     rating: Rating | None = None
     forks: dict[str, int] = Factory(dict)
     verdicts: tuple[Judgement, ...] = ()

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import attrs
 import pytest
-from support.explorer import CounterExample, Explorer
-from support.small_workflows import OPTIONS, WORKFLOWS
 
 from fsm._machine import decide, effects, guards
 from fsm._machine.inputs import Checked, Failed, Produced
 from fsm._machine.table import ROWS
+from support.explorer import CounterExample, Explorer
+from support.small_workflows import OPTIONS, WORKFLOWS
 
 PAGE = Path(__file__).parents[2] / "docs" / "proof.md"
 
@@ -49,7 +49,7 @@ def counter_example(name):
 
 
 def test_a_guard_that_lets_failed_checks_through_is_caught(sabotage):
-    sabotage("checks_passed", guard=None, effect=lambda turn: {"checked": 1})
+    sabotage("checks_passed", guard=None, effect=lambda turn: {"checked": turn.unit.plan.checks})
 
     found = counter_example("fallback and alternative")
 

@@ -6,16 +6,16 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import world
-from support.explorer import exact
-from support.promises import Witness
-from support.small_workflows import handler
 
 import fsm
 from fsm._log.chain import Chain, starting
 from fsm._machine.inputs import Resumed
 from fsm._runner.view import state_of
 from fsm.adapters import open_store
+from support import world
+from support.explorer import exact
+from support.promises import Witness
+from support.small_workflows import handler
 
 maybe_handler = st.sampled_from([None, handler])
 checks = st.lists(st.just(handler), max_size=2)

@@ -159,3 +159,14 @@ def test_a_stage_added_to_a_finished_run_is_run(memory):
     rerun(Stage("a", ok))(memory)
 
     assert rerun([Stage("a", denied), Stage("b", ok)])(memory).outputs == {"a": True, "b": True}
+
+
+def test_a_check_that_is_swapped_in_sees_the_output_that_is_kept(memory):
+    def strict(attempt):
+        return False
+
+    rerun(Stage("a", ok, verify=ok, approval="after"))(memory)
+    rerun(Stage("a", ok, verify=strict, approval="after"))(memory)
+    fsm.resolve(memory, "r", "approve")
+
+    assert rerun(Stage("a", ok, verify=strict, approval="after"))(memory).status == "blocked"

@@ -28,7 +28,7 @@ def _results(unit, kinds):
         yield inputs.Failed(id, Failure(Kind.CONTEXT_DRIFT, "drift", "watchdog"), halted=True)
     if role is Role.CHECK:
         others = tuple(Judgement(name, True) for name in unit.plan.checks[1:])
-        for verdict in _verdicts("check", kinds, unit.tasks):
+        for verdict in _verdicts(unit.plan.checks[0], kinds, unit.tasks):
             yield inputs.Checked(id, (verdict, *others))
     if role is Role.RATE:
         for score in 70, 69, 50, 49:

@@ -1,0 +1,88 @@
+import ast
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+from click.testing import CliRunner
+
+from fsm.adapters._cli import main
+from support import failure_table
+
+ROOT = Path(__file__).parents[1]
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "specs" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```$", page.read_text(), re.M | re.S)
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+# The pages under integrations/ need extras, and are run by the integration tests.
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(p) and p.parent.name != "integrations"], ids=name
+)
+def test_examples_run(page, tmp_path, monkeypatch, clock, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
+
+    for example in examples(page):
+        exec(compile(example, str(page), "exec"), vars(module))
+
+    assert page != README or "list your Sources" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_links_to_every_page():
+    assert [page for page in PAGES[1:] if f"({name(page)})" not in README.read_text()] == []
+
+
+def test_the_readme_diagram_is_current():
+    assert CliRunner().invoke(main, ["diagram", "--update", str(README), "--check"]).exit_code == 0
+
+
+def test_the_failure_table_is_current():
+    assert failure_table.PAGE.read_text() == failure_table.refreshed()
+
+
+def public_modules():
+    for folder, package in ("fsm", ["fsm"]), ("adapters", ["fsm", "adapters"]):
+        for path in (ROOT / folder).rglob("*.py"):
+            parts = [
+                p for p in path.relative_to(ROOT / folder).with_suffix("").parts if p != "__init__"
+            ]
+            if not any(part.startswith("_") for part in parts):
+                yield ".".join(package + parts), path
+
+
+def offered(path):
+    """Read from the source, since some modules need an extra to import."""
+    for node in ast.parse(path.read_text()).body:
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
+            return sorted(ast.literal_eval(node.value))
+    return None
+
+
+def test_the_api_page_lists_exactly_the_public_names():
+    _, *sections = re.split(r"^## `(.*)`$", (ROOT / "docs" / "api.md").read_text(), flags=re.M)
+    listed = {
+        module: sorted(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", text, re.M))))
+        for module, text in zip(sections[::2], sections[1::2], strict=True)
+    }
+
+    assert listed == {module: offered(path) for module, path in public_modules()}
