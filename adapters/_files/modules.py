@@ -11,7 +11,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -78,7 +78,8 @@ def _looking_in(folder: str, wanted: str) -> Iterator[None]:
     try:
         yield
     finally:
-        sys.path.remove(folder)
+        with suppress(ValueError):  # the module may have changed the path itself
+            sys.path.remove(folder)
         sys.path += others
         if folder not in sys.path:
             sys.path.append(folder)

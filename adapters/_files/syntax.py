@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from .tree import Mistake, Node, grow
+from .tree import TOO_DEEP, Mistake, Node, grow
 
 _Events = Iterator[tuple[Any, int]]
 
@@ -26,11 +26,16 @@ _BRACKETS = {
     "]": yaml.SequenceEndEvent(),
 }
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_SLIPS = {
+    r"[ -]*\t": "a tab indents this line; YAML needs spaces",
+    r"[ -]*(\w+:)?\xa0": "this line has a no-break space; YAML needs a plain one",
+    r"```": "this line is a Markdown fence; take it out",
+}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def parse(text: str, *, is_json: bool) -> Node:
-    if is_json or text.lstrip().startswith("{"):
+    if (is_json and text.strip()) or text.lstrip().startswith("{"):
         bare = _LAST_COMMA.sub(_blank, _COMMENT.sub(_blank, text))
         if (mistake := _json_mistake(bare)) is None:
             return grow(_json_events(bare))
@@ -80,18 +85,33 @@ def _yaml_events(text: str) -> _Events:
     if odd := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, odd.start()) + 1
         raise Mistake(line, f"the control character {odd[0]!r} cannot stand in YAML")
+    lines = text.rstrip("\n").split("\n")
+    event: Any
     try:
         for event in yaml.parse(text, _LOADER):
+            if isinstance(event, yaml.ScalarEvent) and not event.style:
+                _check_folding(event, lines)
             yield event, event.start_mark.line + 1
     except yaml.MarkedYAMLError as error:
-        raise _yaml_mistake(error, text.rstrip("\n").split("\n")) from None
+        raise _yaml_mistake(error, lines) from None
+
+
+def _check_folding(scalar: Any, lines: list[str]) -> None:
+    """YAML joins an item that is indented too far to the value above it, without a word."""
+    for index in range(scalar.start_mark.line + 1, scalar.end_mark.line + 1):
+        if lines[index].lstrip().startswith("- "):
+            raise Mistake(index + 1, "this item is indented so that it continues the value above")
 
 
 def _yaml_mistake(error: yaml.MarkedYAMLError, lines: list[str]) -> Mistake:
     assert error.problem_mark
     index = min(error.problem_mark.line, len(lines) - 1)
-    if re.match(r"[ -]*\t", lines[index]):
-        return Mistake(index + 1, "a tab indents this line; YAML needs spaces")
+    if "nesting depth" in str(error.problem):  # newer parsers look ahead, and give up first
+        return Mistake(index + 1, TOO_DEEP)
+    for at in range(index, max(index - 2, -1), -1):  # the parser may trip on the line after
+        for pattern, cause in _SLIPS.items():
+            if re.match(pattern, lines[at]):
+                return Mistake(at + 1, cause)
     cause = f"this is not YAML: {error.problem}"
     if "mapping values" in cause:
         cause += "; check the indentation, and quote a value that holds ': '"

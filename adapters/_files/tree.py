@@ -16,6 +16,7 @@ from fsm._limits import MAX_DEPTH
 
 MAX_SIZE = 16 * 1024 * 1024  # bytes of a file, and characters once its aliases are expanded
 MAX_VALUES = 500_000  # once its aliases are expanded
+TOO_DEEP = f"the file is nested deeper than the limit of {MAX_DEPTH}"
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _CORE_TAGS = [f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "map", "seq")]
@@ -93,7 +94,7 @@ class _Grower:
 
     def node(self, event: Any, line: int, level: int) -> Node:
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, line)
+            return self._alias(str(event.anchor), line)
         if event.tag is not None and event.tag not in _CORE_TAGS:
             cause = f"YAML takes {quoted(event.tag)} for a tag; put the whole value in quotes"
             raise Mistake(line, cause)
@@ -130,7 +131,7 @@ class _Grower:
 
 def _check_limits(node: Node, level: int, line: int) -> None:
     if level + node.depth - 1 > MAX_DEPTH:
-        raise Mistake(line, f"the file is nested deeper than the limit of {MAX_DEPTH}")
+        raise Mistake(line, TOO_DEEP)
     if node.values > MAX_VALUES or node.characters > MAX_SIZE:
         limit = f"{MAX_VALUES:,} values or {MAX_SIZE >> 20} MB"
         raise Mistake(line, f"with its aliases expanded, the file is past the limit of {limit}")

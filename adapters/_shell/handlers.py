@@ -21,7 +21,7 @@ from fsm._runner.jobs import is_async
 from fsm._runner.workflow import Handler
 
 from . import context, output_file
-from .process import Ended, execute
+from .process import Ended, execute, syntax_error
 
 MAX_COMMAND = 100_000  # bytes; Linux refuses an argument past 128 kB
 _NAME_LENGTH = 120
@@ -36,6 +36,9 @@ class Command(ABC):
             raise DefinitionError("a command cannot hold a NUL character")
         if len(command.encode()) > MAX_COMMAND:
             raise DefinitionError(f"the command is longer than the limit of {MAX_COMMAND:,} bytes")
+        # An odd quote is what is left when YAML takes the rest of a line for a comment.
+        if any(command.count(quote) % 2 for quote in "'\"") and (error := syntax_error(command)):
+            raise DefinitionError(f"the shell cannot read {_short_name(command)!r}: {error}")
         self.command, self.folder = command, folder
         self.__name__ = _short_name(command)
 
@@ -48,10 +51,12 @@ class Command(ABC):
         result = asyncio.wrap_future(thread.submit(self.perform, attempt, stop))
         thread.shutdown(wait=False)
         try:
-            return await asyncio.shield(result)
-        finally:
+            await asyncio.wait([result])
+        except asyncio.CancelledError:
             stop.set()
             await asyncio.gather(result, return_exceptions=True)
+            raise
+        return result.result()
 
     @abstractmethod
     def perform(self, attempt: Attempt, stop: threading.Event) -> Any: ...

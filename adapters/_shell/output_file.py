@@ -16,6 +16,7 @@ from typing import Any
 from fsm._limits import MAX_VALUE
 from fsm._machine.vocabulary import Kind
 from fsm._results import StageError
+from fsm._runner.actions import Outputs
 from fsm._runner.attempt import Attempt
 
 from .context import as_bytes
@@ -51,7 +52,7 @@ def _draft(found: Snapshot, attempt: Attempt) -> Snapshot:
 
 def _baseline(found: Snapshot, attempt: Attempt) -> Snapshot:
     baseline, left = _latest(BASELINE, found, attempt), _latest(LEFT, found, attempt)
-    upstream = _digest(as_bytes([dict(attempt.outputs), attempt.needs]))
+    upstream = _upstream(attempt)
     if baseline and baseline["upstream"] == upstream:
         return baseline
     # Either this is the first attempt, or a rollback has had earlier stages work again. If they
@@ -60,6 +61,13 @@ def _baseline(found: Snapshot, attempt: Attempt) -> Snapshot:
         baseline = found
     attempt._notes.commit(BASELINE, baseline | {"upstream": upstream})
     return baseline
+
+
+def _upstream(attempt: Attempt) -> str | None:
+    """Changes whenever earlier work is done again: its outputs then stand elsewhere in the log."""
+    outputs = attempt.outputs
+    places = outputs._published if isinstance(outputs, Outputs) else outputs
+    return _digest(as_bytes([places, attempt.needs]))
 
 
 def _latest(topic: str, found: Snapshot, attempt: Attempt) -> Snapshot | None:

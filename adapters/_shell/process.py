@@ -38,6 +38,12 @@ class Stopped(Exception):
     """The command was ended because its result is no longer wanted."""
 
 
+def syntax_error(command: str) -> str:
+    """What the shell has against the command, which is not run. Empty if it has nothing."""
+    parsed = subprocess.run([SHELL, "-n"], input=command.encode(), capture_output=True, check=False)
+    return _text(parsed.stderr).strip().rpartition(": ")[2] if parsed.returncode else ""
+
+
 def execute(
     command: str,
     *,
@@ -53,7 +59,7 @@ def execute(
     with (
         _guard(scratch) as lifeline,
         subprocess.Popen(
-            [SHELL, "-c", _LAUNCH, SHELL, command, given],
+            [SHELL, "-c", _LAUNCH, SHELL, command.encode(), given],
             cwd=folder,
             env=environment,
             stdin=lifeline,
@@ -131,5 +137,5 @@ def _end_group(process: "subprocess.Popen[bytes]") -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def _text(data: bytearray) -> str:
+def _text(data: bytes | bytearray) -> str:
     return data.decode(errors="replace")

@@ -1,0 +1,20 @@
+import sys
+
+import pytest
+from support.files import written
+
+from fsm.adapters import load_workflow
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda content, name="flow.yaml": load_workflow(written(tmp_path, content, name))
+
+
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__spec__", "")).count(str(tmp_path)):
+            del sys.modules[name]

@@ -1,0 +1,82 @@
+"""The schema and the manual follow the definitions, and those follow the library."""
+
+import inspect
+import json
+import re
+from pathlib import Path
+
+import attrs
+import pytest
+import yaml
+from jsonschema import Draft202012Validator
+from support.files import EVERYTHING
+
+import fsm
+from fsm import checks
+from fsm.adapters._files import definitions, handlers, schema
+
+ROOT = Path(__file__).parents[2]
+MANUAL = ROOT / "docs/workflow-files.md"
+RECORDS = {
+    fsm.Workflow: definitions.WORKFLOW,
+    fsm.Policy: definitions.POLICY,
+    fsm.Recipe: definitions.RECIPE,
+    fsm.ErrorRule: definitions.RULE,
+    fsm.Stage: definitions.STAGE,
+    fsm.Task: definitions.TASK,
+    fsm.Fork: definitions.FORK_GATE,
+    fsm.Review: definitions.REVIEW,
+    fsm.Fallback: definitions.FALLBACK,
+    fsm.Rollback: definitions.ROLLBACK,
+    fsm.Alternative: definitions.ALTERNATIVE,
+}
+
+
+def test_the_shipped_schema_is_current():
+    assert json.loads((ROOT / "specs/workflow.schema.json").read_text()) == schema()
+    Draft202012Validator.check_schema(schema())
+
+
+def test_the_schema_and_the_reader_take_the_manuals_examples(load, tmp_path):
+    (tmp_path / "judges.py").write_text("self_rate = clarity = print")
+    examples = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    assert examples
+    for text in EVERYTHING, *examples:
+        Draft202012Validator(schema()).validate(yaml.safe_load(text))
+        assert load(text).stages
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("verify:", "verfy:"),
+        ("sections:", "section:"),
+        ("max_attempts: 5", "max_attempts: 2.9"),
+        ("90s", "soon"),
+        ("before", "during"),
+        ("run: ./ask.sh", "run: {cal: a}"),
+    ],
+)
+def test_the_schema_refuses(right, wrong):
+    data = yaml.safe_load(EVERYTHING.replace(right, wrong))
+    assert not Draft202012Validator(schema()).is_valid(data)
+
+
+@pytest.mark.parametrize("sort", RECORDS)
+def test_a_file_can_say_whatever_python_can(sort):
+    options = {field.name for field in attrs.fields(sort) if not field.name.startswith("_")}
+    assert RECORDS[sort].keys.keys() - {"output"} == options
+
+
+@pytest.mark.parametrize("name", checks.__all__)
+def test_a_file_can_use_every_built_in_check(name):
+    keys = [key for key in handlers.BUILT_IN[name].keys if key != "call"]
+    assert keys == list(inspect.signature(getattr(checks, name)).parameters)
+    assert f"`{name}" in MANUAL.read_text()
+
+
+@pytest.mark.parametrize("sort", RECORDS)
+def test_the_manual_has_every_key(sort):
+    manual = MANUAL.read_text()
+    for name, key in RECORDS[sort].keys.items():
+        assert re.search(rf"\| `{name}`.*\| {re.escape(key.about)} \|", manual), name
