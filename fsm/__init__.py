@@ -1,105 +1,114 @@
 """Decides, durably, what happens when a step of an AI agent fails or is not good enough."""
 
-from . import checks
-from ._classify import ErrorRule, classify
-from ._errors import (
-    ConflictError,
-    CorruptRunError,
-    DefinitionError,
-    Error,
-    RefusedError,
-    RunBusyError,
-    RunNotFoundError,
-    StoreError,
-)
-from ._explain.diagrams import diagram
-from ._explain.replay import Replay, replay
-from ._explain.reports import report
-from ._log.repository import Repository, RunSummary
-from ._machine.failure import Failure
-from ._machine.inputs import Rating
-from ._machine.policy import Policy, Recipe
-from ._machine.vocabulary import (
-    Choice,
-    Kind,
-    Outcome,
-    Recipient,
-    Role,
-    Signal,
-    State,
-    Status,
-    Tactic,
-)
-from ._results import ApprovalNeeded, Output, Pause, StageError, Verdict
-from ._runner.actions import Action
-from ._runner.api import arun, load, resolve, rollback, run
-from ._runner.attempt import Attempt
-from ._runner.decorator import EscalationError, current_attempt, stage
-from ._runner.observe import Transition
-from ._runner.stepping import Stepper
-from ._runner.view import Escalation, RunState, StageState
-from ._runner.workflow import Alternative, Fallback, Fork, Review, Rollback, Stage, Task, Workflow
-from ._watchdog import Advice, Watchdog
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Action",
-    "Advice",
-    "Alternative",
-    "ApprovalNeeded",
-    "Attempt",
-    "Choice",
-    "ConflictError",
-    "CorruptRunError",
-    "DefinitionError",
-    "Error",
-    "ErrorRule",
-    "Escalation",
-    "EscalationError",
-    "Failure",
-    "Fallback",
-    "Fork",
-    "Kind",
-    "Outcome",
-    "Output",
-    "Pause",
-    "Policy",
-    "Rating",
-    "Recipe",
-    "Recipient",
-    "RefusedError",
-    "Replay",
-    "Repository",
-    "Review",
-    "Role",
-    "Rollback",
-    "RunBusyError",
-    "RunNotFoundError",
-    "RunState",
-    "RunSummary",
-    "Signal",
-    "Stage",
-    "StageError",
-    "StageState",
-    "State",
-    "Status",
-    "Stepper",
-    "StoreError",
-    "Tactic",
-    "Task",
-    "Transition",
-    "Verdict",
-    "Watchdog",
-    "Workflow",
-    "arun",
-    "checks",
-    "classify",
-    "current_attempt",
-    "diagram",
-    "load",
-    "replay",
-    "report",
-    "resolve",
-    "rollback",
-    "run",
-    "stage",
-]
+# Each name is imported when it is first used, so that a program pays only for what it needs.
+_HOMES = {
+    "_classify": "ErrorRule classify",
+    "_errors": "ConflictError CorruptRunError DefinitionError Error RefusedError RunBusyError "
+    "RunNotFoundError StoreError",
+    "_explain.diagrams": "diagram",
+    "_explain.replay": "Replay replay",
+    "_explain.reports": "report",
+    "_log.repository": "Repository RunSummary",
+    "_machine.failure": "Failure",
+    "_machine.inputs": "Rating",
+    "_machine.policy": "Policy Recipe",
+    "_machine.vocabulary": "Choice Kind Outcome Recipient Role Signal State Status Tactic",
+    "_results": "ApprovalNeeded Output Pause StageError Verdict",
+    "_runner.actions": "Action",
+    "_runner.api": "arun load resolve rollback run",
+    "_runner.attempt": "Attempt",
+    "_runner.decorator": "EscalationError current_attempt stage",
+    "_runner.observe": "Transition",
+    "_runner.stepping": "Stepper",
+    "_runner.view": "Escalation RunState StageState",
+    "_runner.workflow": "Alternative Fallback Fork Review Rollback Stage Task Workflow",
+    "_watchdog": "Advice Watchdog",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+if TYPE_CHECKING:
+    from . import checks as checks, core as core, testing as testing
+    from ._classify import ErrorRule as ErrorRule, classify as classify
+    from ._errors import (
+        ConflictError as ConflictError,
+        CorruptRunError as CorruptRunError,
+        DefinitionError as DefinitionError,
+        Error as Error,
+        RefusedError as RefusedError,
+        RunBusyError as RunBusyError,
+        RunNotFoundError as RunNotFoundError,
+        StoreError as StoreError,
+    )
+    from ._explain.diagrams import diagram as diagram
+    from ._explain.replay import Replay as Replay, replay as replay
+    from ._explain.reports import report as report
+    from ._log.repository import Repository as Repository, RunSummary as RunSummary
+    from ._machine.failure import Failure as Failure
+    from ._machine.inputs import Rating as Rating
+    from ._machine.policy import Policy as Policy, Recipe as Recipe
+    from ._machine.vocabulary import (
+        Choice as Choice,
+        Kind as Kind,
+        Outcome as Outcome,
+        Recipient as Recipient,
+        Role as Role,
+        Signal as Signal,
+        State as State,
+        Status as Status,
+        Tactic as Tactic,
+    )
+    from ._results import (
+        ApprovalNeeded as ApprovalNeeded,
+        Output as Output,
+        Pause as Pause,
+        StageError as StageError,
+        Verdict as Verdict,
+    )
+    from ._runner.actions import Action as Action
+    from ._runner.api import (
+        arun as arun,
+        load as load,
+        resolve as resolve,
+        rollback as rollback,
+        run as run,
+    )
+    from ._runner.attempt import Attempt as Attempt
+    from ._runner.decorator import (
+        EscalationError as EscalationError,
+        current_attempt as current_attempt,
+        stage as stage,
+    )
+    from ._runner.observe import Transition as Transition
+    from ._runner.stepping import Stepper as Stepper
+    from ._runner.view import (
+        Escalation as Escalation,
+        RunState as RunState,
+        StageState as StageState,
+    )
+    from ._runner.workflow import (
+        Alternative as Alternative,
+        Fallback as Fallback,
+        Fork as Fork,
+        Review as Review,
+        Rollback as Rollback,
+        Stage as Stage,
+        Task as Task,
+        Workflow as Workflow,
+    )
+    from ._watchdog import Advice as Advice, Watchdog as Watchdog
+else:
+    __all__ = sorted(_HOME_OF)
+
+    def __getattr__(name: str) -> object:
+        if name in ("checks", "core", "testing"):
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOME_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        found = globals()[name] = getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return __all__

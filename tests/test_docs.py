@@ -7,6 +7,7 @@ from types import ModuleType
 import pytest
 from click.testing import CliRunner
 
+import fsm
 from fsm.adapters._cli import main
 from support import failure_table
 
@@ -75,7 +76,17 @@ def offered(path):
     for node in ast.parse(path.read_text()).body:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
             return sorted(ast.literal_eval(node.value))
-    return None
+    return sorted(fsm.__all__) if path == ROOT / "fsm" / "__init__.py" else None
+
+
+def test_type_checkers_see_the_names_that_are_imported_lazily():
+    nodes = ast.walk(ast.parse((ROOT / "fsm" / "__init__.py").read_text()))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.level]
+    declared = {alias.asname for node in imports for alias in node.names}
+
+    assert declared == {*dir(fsm), "checks", "core", "testing"}
+    assert all(getattr(fsm, name) for name in declared)
+    assert not hasattr(fsm, "Halt")
 
 
 def test_the_api_page_lists_exactly_the_public_names():

@@ -1,10 +1,8 @@
 """Deciding: `transitions` picks the rows, and what they change is applied as it is recorded."""
 
 from collections import deque
-from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache
 from heapq import heappop
-from typing import Any
 
 import transitions
 
@@ -18,46 +16,38 @@ from .turn import Trigger, Turn
 from .vocabulary import State, Status
 
 
-class _QuietState(transitions.State):
-    def enter(self, event_data: transitions.EventData) -> None: ...
+class _Transition(transitions.Transition):
+    """A row with its guard. The library's callback stages are left out: we use none, and even
+    empty they cost time and put INFO lines in users' logs.
+    """
 
-    def exit(self, event_data: transitions.EventData) -> None: ...
+    def __init__(self, source: str, dest: str, *unused: object, row: Row) -> None:
+        super().__init__(source, dest, conditions=row.guard)  # type: ignore[arg-type]
+        self.row = row
 
-
-class Machine(transitions.Machine):
-    """Leaves out the INFO lines that `transitions` would put in users' logs at every step."""
-
-    state_cls = _QuietState
-
-    def callbacks(self, funcs: Iterable[Any], event_data: transitions.EventData) -> None:
-        for func in funcs:
-            func(*event_data.args)
-
-
-def build_machine(rows: Iterable[Row]) -> Machine:
-    """One unqueued machine with no models serves every run and thread: turns carry the state."""
-    machine = Machine(
-        model=None, states=[state.value for state in State], initial=None, auto_transitions=False
-    )
-    for row in rows:
-        for source, trigger in row.on:
-            machine.add_transition(
-                trigger.value,
-                source.value,
-                row.target.value if row.target else None,
-                conditions=row.guard,
-                after=partial(_mark, row.name),
-            )
-    return machine
+    def execute(self, event_data: transitions.EventData) -> bool:
+        if not self._eval_conditions(event_data):
+            return False
+        [turn] = event_data.args
+        turn.state, turn.rule = str(self.dest), self.row.name
+        return True
 
 
-def _mark(rule: str, turn: Turn) -> None:
-    turn.rule = rule
+class _Machine(transitions.Machine):
+    transition_cls = _Transition
 
 
 @cache
-def _machine() -> Machine:
-    return build_machine(ROWS.values())
+def _machine() -> transitions.Machine:
+    """One unqueued machine with no models serves every run and thread: turns carry the state."""
+    states = [state.value for state in State]
+    machine = _Machine(model=None, states=states, initial=None, auto_transitions=False)
+    for row in ROWS.values():
+        for source, trigger in row.on:
+            machine.add_transition(
+                trigger.value, source.value, (row.target or source).value, row=row
+            )
+    return machine
 
 
 def decide(run: Run, received: Input, at: float) -> Event:
@@ -102,12 +92,13 @@ def _deliver(turns: list[Turn], steps: list[Step]) -> None:
 
 def _fire(turn: Turn, steps: list[Step]) -> Row | None:
     unit, event = turn.unit, _machine().events[turn.trigger]
-    turn.state = unit.state.value
+    turn.state = str(unit.state)
     if turn.state not in event.transitions or not event.trigger(turn, turn):
         return None
     row, always = ROWS[turn.rule], ALWAYS.get(turn.trigger)
-    wanted = always(turn) | row.effect(turn) if always else row.effect(turn)
-    changes = {name: value for name, value in wanted.items() if getattr(unit, name) != value}
+    changes = always(turn) | row.effect(turn) if always else row.effect(turn)
+    if changes:  # the log need not say what stays the same
+        changes = {name: new for name, new in changes.items() if getattr(unit, name) != new}
     step = Step(row.name, unit.stage, unit.task, row.target or unit.state, changes, turn.failure)
     take(turn.run, unit, step)
     steps.append(step)

@@ -78,7 +78,7 @@ class Setback:
     rule: str
 
 
-@frozen
+@define  # never changed, but a frozen class is slower to make
 class Step:
     """One fired row, complete enough to apply without the table."""
 
