@@ -16,5 +16,5 @@ def own_import_path(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "path", sys.path[:])
     yield
     for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__spec__", "")).count(str(tmp_path)):
+        if str(tmp_path) in str(getattr(module, "__spec__", "")):
             del sys.modules[name]

@@ -43,7 +43,7 @@ def test_another_workflows_module_is_never_taken_for_a_missing_one(project):
 @pytest.mark.parametrize("marker", ["adapters/__init__.py", "notes.txt"])
 def test_a_users_own_package_named_adapters(project, marker, monkeypatch):
     # This checkout has a folder of that name too, which an installed package does not.
-    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry.count("python")])
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if "python" in entry])
     files = {marker: "", "adapters/llm.py": "class Model:\n  ask = staticmethod(lambda _: 'mine')"}
     assert function(project("a", files), "adapters.llm:Model.ask")(None) == "mine"
 

@@ -160,9 +160,8 @@ def test_built_in_checks(load, tmp_path, check, passes, fails):
 
 
 def test_a_check_may_be_marginal(load):
-    [judge] = (
-        load("{name: f, stages: {name: s, verify: {min_length: 9, marginal: on}}}").stages[0].verify
-    )
+    flow = load("{name: f, stages: {name: s, verify: {min_length: 9, marginal: on}}}")
+    [judge] = flow.stages[0].verify
     assert judge(fsm.Attempt(output="short")).marginal
 
 

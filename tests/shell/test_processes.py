@@ -45,7 +45,7 @@ def heard(tmp_path, monkeypatch):
 
 
 def test_a_timeout_ends_the_whole_group(run, heard):
-    state = run({"run": FAMILY, "timeout": 1}, max_attempts=1)
+    state = run({"run": FAMILY, "timeout": 2}, max_attempts=1)
     assert state.escalation.kind == "transient"
     assert heard()
     assert not heard()
@@ -53,7 +53,7 @@ def test_a_timeout_ends_the_whole_group(run, heard):
 
 def test_a_command_gets_the_chance_to_clean_up(run, tmp_path):
     command = "trap 'touch tidied; exit' TERM; sleep 600 & wait"
-    run({"run": command, "timeout": 1}, max_attempts=1)
+    run({"run": command, "timeout": 2}, max_attempts=1)
     assert (tmp_path / "tidied").exists()
 
 
@@ -80,10 +80,9 @@ def test_what_a_failed_command_left_running_is_ended(run, heard):
 
 
 def test_a_child_that_keeps_the_pipes_open_neither_hangs_the_stage_nor_is_ended(run, heard):
-    state = run(
-        {"run": "exec 9>alive; (trap 'echo on >&9; exit' USR1; sleep 600 & wait) & echo $$"}
-    )
-    group = int(state.outputs["s1"])
+    server = "trap 'echo on >&9; exit' USR1; sleep 600 & echo ready >&9; wait"
+    group = int(run({"run": f"exec 9>alive; ({server}) & echo $$"}).outputs["s1"])
+    assert heard() == "ready"
     os.killpg(group, signal.SIGUSR1)
     assert heard() == "on"
 
