@@ -1,9 +1,9 @@
 import sys
 
 import pytest
-from support.files import written
 
 from fsm.adapters import load_workflow
+from support.files import written
 
 
 @pytest.fixture

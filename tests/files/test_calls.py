@@ -4,9 +4,9 @@ import importlib
 import sys
 
 import pytest
-from support.files import workflow_of, written
 
 import fsm
+from support.files import workflow_of, written
 
 
 @pytest.fixture

@@ -6,11 +6,10 @@ import sys
 
 import pytest
 import yaml
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
-from support.files import EVERYTHING, written
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 import fsm
+from support.files import EVERYTHING, written
 
 HEAD = "name: f\nstages:\n  - name: s\n"
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 import yaml
-from support.files import EVERYTHING, written
 
 import fsm
 from fsm.adapters._files import load_policy, parse_duration
+from support.files import EVERYTHING, written
 
 
 def test_every_key_arrives(load, tmp_path):

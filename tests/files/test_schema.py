@@ -9,11 +9,11 @@ import attrs
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
-from support.files import EVERYTHING
 
 import fsm
 from fsm import checks
 from fsm.adapters._files import definitions, handlers, schema
+from support.files import EVERYTHING
 
 ROOT = Path(__file__).parents[2]
 MANUAL = ROOT / "docs/workflow-files.md"

@@ -1,7 +1,7 @@
 import pytest
-from support.files import workflow_of
 
 import fsm
+from support.files import workflow_of
 
 
 @pytest.fixture

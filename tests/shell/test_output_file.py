@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from support.files import workflow_of, written
 
 import fsm
 from fsm.adapters import open_store
+from support.files import workflow_of, written
 
 APPEND = {"run": "echo $FSM_ATTEMPT >> out.md; echo ignored", "output": "out.md"}
 SECOND_TIME = "test $FSM_ATTEMPT -ge 2"

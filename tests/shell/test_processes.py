@@ -12,11 +12,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.files import workflow_of
 
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters._shell import process
+from support.files import workflow_of
 
 FAMILY = 'exec 9>alive; (trap "" TERM; echo "$FSM_CONTEXT" >&9; sleep 600) & sleep 600'
 DRIVER = """
