@@ -1,7 +1,6 @@
 """`fsm report`."""
 
 import os
-import sys
 from pathlib import Path
 
 import click
@@ -44,9 +43,7 @@ def report(
     format = format or implied or "markdown"
     with existing_store(location) as store:
         text = reports.report(store, run_id, format=format)
-    if path is None and sys.stdout.isatty():
-        say(text.rstrip("\n"))
-    elif path is None:
+    if path is None:
         click.echo(text.encode(), nl=False)  # UTF-8 whatever the locale, as the page declares
     else:
         # A report holds the run's outputs, so it is as private as the store.

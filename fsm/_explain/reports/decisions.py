@@ -18,7 +18,7 @@ Details = dict[str, Any]
 TITLES = {
     "retry": "Retry Decision",
     "fallback": "Fallback",
-    "rerun": "Run Again After a Rollback",
+    "rerun": "Run Again",
     "revision": "Revision",
     "caution": "YELLOW Caution",
     "score_gap": "Score Gap",

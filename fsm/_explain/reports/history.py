@@ -145,6 +145,8 @@ def _follow_result(attempt: AttemptRecord, move: Move) -> None:
             attempt.verified = True
         else:
             attempt.end(Result.STOPPED, move, move.unit.stop)
+            if move.rule == "approval_after":
+                attempt.verified = True
 
 
 def _place(record: UnitRecord, source: State) -> str:

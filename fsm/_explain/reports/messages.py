@@ -60,7 +60,7 @@ def escalation(history: History) -> dict[str, Any] | None:
 
 
 def _approach(work: Handout) -> str:
-    return f"Approach {work.approach}" + (f": {TACTICS[work.tactic]}" if work.tactic else "")
+    return f"Approach {work.approach}" + (f" ({TACTICS[work.tactic]})" if work.tactic else "")
 
 
 def _tried(attempt: AttemptRecord) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def _tried(attempt: AttemptRecord) -> dict[str, Any]:
 def _option(stopped: Escalation, choice: Choice) -> dict[str, str]:
     words = [stopped.run_id, str(choice)]
     options = ["--escalation", stopped.id]
-    if stopped.task and choice is not Choice.ABORT:
+    if stopped.task and choice in (Choice.ACCEPT, Choice.SKIP):
         options += ["--task", stopped.task]
     call = [*options, "--", *words] if stopped.run_id.startswith("-") else [*words, *options]
     command = shlex.join(["fsm", "resolve", *call])

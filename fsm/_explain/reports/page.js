@@ -101,6 +101,10 @@ function moveOf(event) {
   return failed < 0 ? moves.findLastIndex((move) => move.event <= event) : failed;
 }
 
+function startOf(row, attempt) {
+  return moves.findIndex((move) => move.row === row && move.attempt === attempt);
+}
+
 function filter() {
   const words = byId("search").value.toLowerCase();
   for (const row of rows) {
@@ -120,7 +124,9 @@ byId("next-failure").disabled = nextFailure() < 0;
 byId("search").oninput = byId("eventful").onchange = filter;
 byId("by-event").onchange = ({ target }) => byId("timeline").classList.toggle("by-event", target.checked);
 document.addEventListener("click", ({ target }) => {
-  if (target.dataset.event) jump(moveOf(Number(target.dataset.event)));
+  const { event, attempt } = target.dataset;
+  if (event) jump(moveOf(Number(event)));
+  if (attempt) jump(startOf(rows.indexOf(target.closest(".row")), Number(attempt)));
 });
 document.addEventListener("keydown", ({ key, target, altKey, metaKey }) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];

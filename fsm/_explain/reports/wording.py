@@ -10,6 +10,7 @@ from ..._machine.table import ROWS
 
 MAX_OUTPUT = 2_000  # characters shown of one output
 
+_LABELS = {"pacs_score": "pACS score", "self_rating": "Self-rating", "id": "ID"}
 _UNITS = ("day", 86_400), ("hour", 3_600), ("minute", 60)
 # Control characters, line separators, overrides of text direction, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,7 +29,7 @@ def duration(seconds: float) -> str:
 
 
 def label(key: str) -> str:
-    return key.replace("_", " ").capitalize().replace("Pacs", "pACS")
+    return _LABELS.get(key) or key.replace("_", " ").capitalize()
 
 
 def where(stage: str | None, task: str | None) -> str:
