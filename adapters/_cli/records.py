@@ -1,6 +1,7 @@
 """`fsm replay`, `export`, `import` and `prune`. They import none of users' code."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,7 @@ import click
 from attrs import evolve
 
 from fsm._explain.replay.api import replay_recording
-from fsm._explain.replay.keeping import import_run
-from fsm._explain.replay.keeping import prune as expired_runs
+from fsm._explain.replay.keeping import import_run, prune as expired_runs
 from fsm._explain.replay.recording import Recording, text_of
 from fsm._explain.replay.results import Moment, Replay
 from fsm._explain.replay.survey import survey
@@ -89,8 +89,9 @@ def _policy_changes(path: str) -> dict[str, Any]:
 
 
 def _recording(source: str, location: str) -> Recording:
-    path = Path(source)
-    if source == "-" or (path.exists() and not path.is_dir()) or path.suffix == ".jsonl":
+    # Not `Path.exists`, which raises if an id is too long to be a file's name.
+    is_file = os.path.exists(source) and not Path(source).is_dir()  # noqa: PTH110
+    if is_file or source == "-" or source.endswith(".jsonl"):
         return read_export(source)
     with existing_store(location) as store:
         return Recording.stored(store, source)

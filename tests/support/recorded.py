@@ -2,11 +2,9 @@
 
 import json
 
-from click.testing import CliRunner
-
 import fsm
 from fsm._log import codec
-from fsm.adapters._cli import main
+from support.command_line import invoke
 
 
 def fails(times, kind="logic", *, then="fine"):
@@ -95,6 +93,4 @@ def put(store, run_id, lines, status=fsm.Status.DONE):
 
 
 def command(words, *, stdin=None, exits=0):
-    result = CliRunner().invoke(main, words, input=stdin, catch_exceptions=False)
-    assert result.exit_code == exits, result.output
-    return result
+    return invoke(*words.split(), code=exits, stdin=stdin)

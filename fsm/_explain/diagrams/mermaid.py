@@ -17,6 +17,10 @@ _SPECIAL = re.compile(
     """,
     re.VERBOSE,
 )
+# These it finds even when they are escaped, so an invisible element goes between their halves.
+_SEAMS = re.compile(
+    r"(?<=\\)(?=n)|(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\ufb02)(?=\xb0)|(?<=\xb6)(?=\xdf)"
+)
 _LAYOUT = '%%{init: {"flowchart": {"wrappingWidth": 600, "nodeSpacing": 25, "rankSpacing": 35}}}%%'
 
 
@@ -27,8 +31,12 @@ def write(graph: Graph) -> str:
 
 
 def _label(lines: Iterable[str]) -> str:
-    escaped = (_SPECIAL.sub(lambda found: f"#{ord(found[0])};", line) for line in lines)
+    escaped = ("<wbr>".join(map(_escape, _SEAMS.split(line))) for line in lines)
     return '"' + "<br>".join(escaped) + '"'
+
+
+def _escape(text: str) -> str:
+    return _SPECIAL.sub(lambda found: f"#{ord(found[0])};", text)
 
 
 def _contents(group: Group) -> Iterator[str]:

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ..._machine.plan import Plan, UnitPlan
+from ..._machine.table import GATE_FAILED, ROWS
 from ..._machine.vocabulary import Outcome, State, Status
 from ..._runner.view import RunState, StageState
 from .graph import STATE_LOOKS, Graph, Group, Look, Node
 
 _LONGEST_STREAK = 8  # more uneventful stages than this in a row share a box
+_GATE_RETRIES = {row.name for row in ROWS.values() if row.on == GATE_FAILED and not row.target}
 _ORDER = {state: position for position, state in enumerate(State)}
 _ENDINGS = {
     Status.RUNNING: Look.WORK,
@@ -56,7 +58,8 @@ def _route(run: RunState, path: Sequence[UnitPlan]) -> Iterator[UnitPlan]:
 
 def _straight(unit: StageState) -> bool:
     back_or_out = State.PENDING, State.BLOCKED, State.ESCALATED
-    return unit.outcome is Outcome.PASSED and all(to not in back_or_out for _, to in unit._path)
+    trouble = (to in back_or_out or rule in _GATE_RETRIES for rule, to in unit._path)
+    return unit.outcome is Outcome.PASSED and not any(trouble)
 
 
 def _streak(unit: StageState, current: bool) -> str | None:
@@ -88,7 +91,7 @@ def _draw_unit(
     moves: dict[tuple[State, State], Counter[str]] = defaultdict(Counter)
     source = State.PENDING
     for rule, target in unit._path:
-        if target is not source or rule.startswith("gate_"):  # other stays are bookkeeping
+        if target is not source or rule in _GATE_RETRIES:  # other stays are bookkeeping
             moves[source, target][rule] += 1
         source = target
     group, boxes = graph.group(team), {}
@@ -101,7 +104,10 @@ def _draw_unit(
         boxes[state] = graph.node(lines, STATE_LOOKS[state], group, bold=bold)
     for (source, target), rules in moves.items():
         back = target is not State.DONE and _ORDER[target] < _ORDER[source]
-        counts = (f"{rule} \N{MULTIPLICATION SIGN}{times}" if times > 1 else rule for rule, times in rules.items())
+        counts = (
+            f"{rule} \N{MULTIPLICATION SIGN}{times}" if times > 1 else rule
+            for rule, times in rules.items()
+        )
         graph.edge(boxes[source], boxes[target], *counts, dashed=back, back=back)
     return boxes
 

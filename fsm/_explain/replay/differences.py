@@ -1,5 +1,6 @@
 """The first place where two decisions on one input part, and how to say it."""
 
+import json
 from itertools import zip_longest
 from typing import Any
 
@@ -74,7 +75,7 @@ def _other_changes(then: Step, now: Step, at: float) -> str:
         value = step.changes[name]
         if isinstance(value, Ticket) and value.until is not None:
             return f"a wait of {value.until - at:.3g} s"
-        return converter.unstructure(value)
+        return json.loads(json.dumps(value, default=converter.unstructure))
 
     parts = []
     for name in then.changes | now.changes:

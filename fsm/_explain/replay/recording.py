@@ -92,6 +92,9 @@ def _flaw(event: Event, line: str) -> str | None:
         return "it is not one line of ASCII"
     if not math.isfinite(event.at):
         return "it has no time"
+    for step in event.steps:
+        if not isinstance(step.rule, str) or step.changes.keys() & {"plan", "stage", "task"}:
+            return "one of its steps is not a step"
     if isinstance(event.input, Started):
         try:
             check.name(event.input.run_id, "the run id")
@@ -106,15 +109,7 @@ def must_fit(name: str, position: int) -> Iterator[None]:
     """Anyone can compute the hashes, so a line that matches its own may still be nonsense."""
     try:
         yield
-    except Error:
+    except (Error, MemoryError):
         raise
-    except (
-        ArithmeticError,
-        AssertionError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except Exception as error:
         raise codec.damage(name, position, f"it makes no sense here ({error!r:.200})") from error

@@ -78,6 +78,7 @@ class Rerun:
         self._unused: defaultdict[Hashable, deque[Event]] = defaultdict(deque)  # by question
         self._askers: dict[Hashable, str] = {}  # the new course's latest action for a question
         self._to_try: deque[str] = deque()
+        self._no_answer_at = 0  # the version of the new course for which none was found
 
     def result(self) -> Replay:
         recording = self._recording
@@ -121,8 +122,9 @@ class Rerun:
             received = evolve(received, plan=plan)
         event = decide(self._now.run, received, self._at)
         for action in self._now.note(event):
-            self._askers[self._now.asked.get(action)] = action
             self._to_try.append(action)
+            if action in self._now.asked:
+                self._askers[self._now.asked[action]] = action
         return event
 
     def _offer(self, event: Event) -> None:
@@ -136,7 +138,7 @@ class Rerun:
                     self._to_try.append(self._askers[question])
             case Answered() | RolledBack():
                 self._unused[self._then.questions.of_person()].append(event)
-                self._take_answer(even_at_work=True)
+                self._take_answer(just_offered=True)
             case Changed():
                 self._use(event, event.input)
 
@@ -159,12 +161,13 @@ class Rerun:
             self._use(event, evolve(event.input, action=action))
         return True
 
-    def _take_answer(self, *, even_at_work: bool = False) -> bool:
+    def _take_answer(self, *, just_offered: bool = False) -> bool:
         """An abort or a rollback may come at any moment; other answers find the run idle."""
         run = self._now.run
-        if run.open and not even_at_work:
+        if not just_offered and (run.open or run.version == self._no_answer_at):
             return False
         if not (answers := self._unused.get(self._now.questions.of_person())):
+            self._no_answer_at = run.version
             return False
         event = answers.popleft()
         received = event.input

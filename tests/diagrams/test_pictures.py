@@ -1,0 +1,160 @@
+"""What each picture shows, read back from its Mermaid text."""
+
+import re
+
+import pytest
+
+import fsm
+from fsm._machine.table import ROWS
+from support import reference
+from support.recorded import agree, fails, report, single
+
+pytestmark = pytest.mark.usefixtures("clock")
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+def boxes(text):
+    found = re.findall(r'^ +(\w+)\("(.*)"\)$', text, re.MULTILINE)
+    return {id: label.replace("<br>", "/") for id, label in found}
+
+
+def edges(text):
+    labels = boxes(text)
+    found = re.findall(r'^ +(\w+) -\.?->(?:\|"(.*)"\|)? (\w+)$', text, re.MULTILINE)
+    return {(labels[a], label.replace("<br>", "/"), labels[b]) for a, label, b in found}
+
+
+def table_moves():
+    return {(s, row.name, row.target or s) for row in ROWS.values() for s, _ in row.on}
+
+
+def test_the_full_machine_is_exactly_the_table():
+    drawn = set()
+    for source, _, box in edges(fsm.diagram(full=True)):
+        target, *rules = re.split(r"[/, ]+", box)
+        drawn |= {(source, rule, target) for rule in rules}
+    assert drawn == table_moves()
+
+
+def test_the_overview_has_every_state_and_only_moves_of_the_table():
+    drawn, states = {(a, b) for a, _, b in edges(fsm.diagram())}, set(fsm.State)
+    joined = {(a, c) for a, b in drawn for via, c in drawn if b == via and b not in states}
+    moves = {move for move in drawn | joined if set(move) <= states}
+    assert moves <= {(source, target) for source, _, target in table_moves()}
+    assert {target for _, target in moves} == states
+
+
+def test_the_transition_reference_is_up_to_date():
+    written = reference.PAGE.read_text(encoding="utf-8")
+    assert written == reference.page(), "run: python tests/support/reference.py"
+
+
+def test_a_workflow_shows_gates_needs_fallbacks_and_rollbacks():
+    text = fsm.diagram(report())
+    outline = "outline/check: has_sources"
+    assert {
+        ("research", "gives up", "fallback: cache/impact: low"),
+        ("fallback: cache/impact: low", "", "model"),
+        ("model", "alternative/if research gave up too", "summarise"),
+        ("summarise", "", outline),
+        (outline, "rollback/failures above 0", "model"),
+        ("text/check: agree", "", "layout"),
+        ("figures/by ana, then bo", "", "layout"),
+        ("index/may be deferred", "", "team lead/review: editor, else agree"),
+        ("publish/approval before/never repeated unasked", "", "done"),
+    } <= edges(text)
+    assert "polish/rate: self_rate/fork: french" in boxes(text).values()
+
+
+def test_a_long_command_is_shortened_to_one_line():
+    def check(attempt):
+        return True
+
+    check.__name__ = "grep\n  " + "x" * 99
+    text = fsm.diagram(single(0, verify=[check], approval="after"))
+    assert f"draft/check: grep {'x' * 42}…/approval after" in boxes(text).values()
+
+
+@pytest.mark.parametrize("to", ["previous", "gate"])
+@pytest.mark.parametrize("gated", ["", "a", "b", "c"])
+@pytest.mark.parametrize("on_alternative", [False, True])
+def test_a_rollback_points_where_the_run_really_goes(memory, to, gated, on_alternative):
+    rollback = fsm.Rollback(to, score_below=50, on_timeout=True)
+    last = fsm.Stage("z", fails(0), rate=lambda _: fsm.Rating(1, 1, 1), rollback=rollback)
+    if on_alternative:
+        last = fsm.Stage("y", fails(9), alternative=fsm.Alternative([last]))
+    stages = [fsm.Stage(name, fails(0), verify=[agree] * (name == gated)) for name in "abc"]
+    flow, steps = fsm.Workflow("w", [*stages, last]), []
+    fsm.run(flow, memory, on_transition=steps.append)
+
+    reopened = next(step.stage for step in steps if step.rule in ("reopened", "rerouted"))
+    drawn = [box[0] for _, label, box in edges(fsm.diagram(flow)) if "rollback" in label]
+    assert drawn == [reopened]
+
+
+def test_a_run_shows_its_path_with_counts_and_where_it_rests(memory):
+    text = fsm.diagram(fsm.run(report(), memory, run_id="r"))
+    research = "research: 4 attempts/PENDING"
+    rest = "ESCALATED/the run rests here/APPROVAL_REQUIRED"
+    assert {
+        ("run r/report: escalated", "", "plan/DONE: passed, 1 attempt"),
+        (research, f"attempt_started {TIMES}3/fallback_started", "RUNNING"),
+        ("RUNNING", f"retry {TIMES}2", research),
+        ("DONE/replaced", "", "summarise: 2 attempts/PENDING"),
+        ("BLOCKED", "deferred", "DONE/deferred"),
+        ("publish: 0 attempts/PENDING", "approval_before", rest),
+    } <= edges(text)
+    assert text == fsm.diagram(fsm.load(memory, "r"))
+
+
+def test_a_run_under_way_and_an_aborted_one(memory):
+    stepper = fsm.Stepper(report(), memory, run_id="r")
+    shown = boxes(fsm.diagram(stepper.state())).values()
+    assert {"RUNNING/the run is here", "write/not reached"} <= set(shown)
+    assert "aborted here" in fsm.diagram(fsm.resolve(memory, "r", "abort"))
+
+
+def test_a_gate_that_broke_is_not_hidden(memory):
+    def check(attempt):
+        if not attempt.feedback:
+            raise ConnectionResetError
+        return True
+
+    drawn = edges(fsm.diagram(fsm.run(single(0, verify=[check]), memory)))
+    assert ("VERIFYING", "gate_retry_after_wait", "VERIFYING") in drawn
+
+
+def test_uneventful_stretches_of_a_long_run_share_a_box(memory):
+    stages = [fsm.Stage(f"s{n}", fails(9 if n == 20 else 0)) for n in range(50)]
+    shown = set(boxes(fsm.diagram(fsm.run(fsm.Workflow("w", stages), memory))).values())
+    assert len(shown) == 6
+    assert "s0 … s19/20 stages passed at the first attempt" in shown
+    assert "s21 … s49/29 stages not reached" in shown
+
+
+@pytest.mark.parametrize("options", [{}, {"full": True}, {"subject": report()}])
+def test_dot_has_the_same_edges_as_mermaid(options):
+    mermaid, dot = fsm.diagram(**options), fsm.diagram(**options, format="dot")
+    drawn = {
+        (b, a) if "dir=back" in rest else (a, b)
+        for a, b, rest in re.findall(r"(\w+) -> (\w+)(.*)", dot)
+    }
+    assert drawn == set(re.findall(r'(\w+) -\.?->(?:\|".*"\|)? (\w+)', mermaid))
+
+
+def test_svg_says_what_is_wrong_with_graphviz(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(fsm.Error, match="SVG needs Graphviz"):
+        fsm.diagram(format="svg")
+    (tmp_path / "dot").write_text("#!/bin/sh\necho out of memory >&2; exit 1")
+    (tmp_path / "dot").chmod(0o700)
+    with pytest.raises(fsm.Error, match=r"could not draw.*out of memory"):
+        fsm.diagram(format="svg")
+
+
+@pytest.mark.parametrize(
+    "options", [{"format": "png"}, {"subject": "flow.yaml"}, {"subject": single(0), "full": True}]
+)
+def test_wrong_arguments(options):
+    with pytest.raises(fsm.DefinitionError):
+        fsm.diagram(**options)
