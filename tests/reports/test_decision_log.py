@@ -1,13 +1,13 @@
 import json
 
 import pytest
-from support.reported import data, incident, run, script, wrong
 
 import fsm
 from fsm import Fallback, Fork, Rating, Review, Stage, Task, Verdict
 from fsm._explain.reports import decisions, messages, metrics, report
 from fsm._log import codec
 from fsm._machine.table import ROWS
+from support.reported import data, incident, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
 fine = script("fine")

@@ -9,7 +9,6 @@ import attrs
 import pytest
 from click.testing import CliRunner
 from markdown_it import MarkdownIt
-from support.reported import HTML, data, incident, run, script, wrong
 
 import fsm
 from fsm import Stage, Task
@@ -17,6 +16,7 @@ from fsm._explain.reports import metrics, picture, report, wording
 from fsm._machine.table import ROWS
 from fsm.adapters import open_store
 from fsm.adapters._cli import main
+from support.reported import HTML, data, incident, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
 fine = script("fine")

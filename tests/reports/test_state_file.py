@@ -3,13 +3,13 @@ import stat
 
 import pytest
 import yaml
-from support.reported import data, incident, long_run, run, script, wrong
 
 import fsm
 from fsm import Stage, Task
 from fsm._explain.reports import report
 from fsm.adapters import open_store
 from fsm.adapters._stores import state_file, state_text
+from support.reported import data, incident, long_run, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
 fine = script("fine")

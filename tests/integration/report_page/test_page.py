@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support.reported import HTML, incident, long_run
 
 from fsm._explain.reports import report
 from fsm._runner.observe import transitions_in
+from support.reported import HTML, incident, long_run
 
 
 @pytest.fixture(scope="module")
