@@ -7,6 +7,7 @@ import pytest
 
 import fsm
 from fsm.adapters import load_workflow, open_store
+from support.command_line import invoke
 from support.recorded import command, single
 
 FLOW = "name: flow\nstages:\n  - {name: über, run: echo}\n"
@@ -98,3 +99,8 @@ def test_a_mistaken_page_is_left_alone(text, message):
     PAGE.write_text(text, encoding="latin-1")
     assert message in command("diagram --update page.md", exits=2).stderr
     assert PAGE.read_text(encoding="latin-1") == text
+
+
+def test_the_manual_shows_the_current_overview():
+    page = Path(__file__).parents[2] / "docs" / "diagrams.md"
+    assert "up to date" in invoke("diagram", "--update", str(page), "--check").stdout
