@@ -1,0 +1,43 @@
+"""`fsm mcp`."""
+
+import asyncio
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from fsm import _arguments as check
+from fsm._errors import DefinitionError
+
+from .._files import load_workflow
+from .._stores import open_store
+from .common import reserve_stdout, store_option
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--patience",
+    default=20.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a call waits for the server's own work, before the agent is told to ask again.",
+)
+@store_option
+def mcp(file: Path, patience: float, location: str) -> None:
+    """Serve the workflow in FILE to an agent, over MCP on stdio.
+
+    The agent does the stages and tasks that have no `run`. The server does the rest, and runs
+    every gate.
+    """
+    check.seconds(patience, "--patience")
+    if not find_spec("mcp"):
+        raise DefinitionError("`fsm mcp` needs an extra: pip install 'recovery-fsm[mcp]'")
+    from .._mcp.server import serve
+
+    reserve_stdout()  # first, as the workflow's modules may print when they are imported
+    wire = click.get_current_context().meta["stdout"]
+    wire.reconfigure(encoding="utf-8")
+    workflow = load_workflow(file)
+    with open_store(location) as store:
+        asyncio.run(serve(workflow, store, wire, patience))

@@ -1,0 +1,84 @@
+"""The protocol, over stdio. Only this module needs the `mcp` extra."""
+
+import asyncio
+import json
+import signal
+from importlib.metadata import version
+from typing import Any, TextIO
+
+import anyio
+from mcp import types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+
+from fsm._errors import Error
+from fsm._log.repository import Repository
+from fsm._runner.workflow import Workflow
+
+from . import tools
+
+_INSTRUCTIONS = """\
+This server takes you through the workflow {name!r}, and checks your work. Call `start`, or `next` \
+for a run that has begun. Do each item under `work`: its `stage` and `task` name the job, `inputs` \
+and the run's `outputs` are your material, and `checks` is what the result must pass. On a retry, \
+follow its `approach`, `tactic` and `feedback`. Then call `submit`, or `fail` if you could not do \
+it; never retry on your own. Every answer has `advice` on what to do next. When a run is escalated \
+or blocked, stop and tell a person."""
+
+
+def server_for(workflow: Workflow, desk: tools.Desk) -> Server[Any]:
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        listed = [
+            types.Tool(
+                name=name,
+                description=tool.description,
+                input_schema=tool.schema,
+                annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+            )
+            for name, tool in tools.TOOLS.items()
+        ]
+        return types.ListToolsResult(tools=listed)
+
+    async def call_tool(_: object, request: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            answer = await tools.call(desk, request.name, request.arguments or {})
+        except Error as error:
+            return types.CallToolResult(content=[_text(str(error))], is_error=True)
+        text = _text(json.dumps(answer, ensure_ascii=False))
+        return types.CallToolResult(content=[text], structured_content=json.loads(text.text))
+
+    return Server(
+        "recovery-fsm",
+        version=version("recovery-fsm"),
+        instructions=_INSTRUCTIONS.format(name=workflow.name),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def _text(text: str) -> types.TextContent:
+    """A lone surrogate in a handler's output would end the transport."""
+    return types.TextContent(text=text.encode(errors="replace").decode())
+
+
+async def serve(workflow: Workflow, store: Repository, wire: TextIO, patience: float) -> None:
+    """Serves until stdin closes. `wire` is the real stdout, which nothing else may write to."""
+    desk = tools.Desk(workflow, store, patience)
+    server = server_for(workflow, desk)
+    leaving = []
+
+    async def leave(number: int) -> None:
+        # The SDK reads stdin in a thread that cannot be cancelled, so there is no way to return.
+        signal.signal(number, signal.SIG_DFL)
+        await desk.close()
+        signal.raise_signal(number)
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        asyncio.get_running_loop().add_signal_handler(
+            number, lambda received: leaving.append(asyncio.create_task(leave(received))), number
+        )
+    async with stdio_server(stdout=anyio.wrap_file(wire)) as (incoming, outgoing):
+        try:
+            await server.run(incoming, outgoing, server.create_initialization_options())
+        finally:
+            await desk.close()

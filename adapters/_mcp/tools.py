@@ -1,0 +1,141 @@
+"""All that the agent may ask. There is no tool to judge, skip, roll back or answer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from attrs import frozen
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
+from fsm._errors import DefinitionError
+from fsm._log.repository import Repository
+from fsm._machine.vocabulary import Kind
+from fsm._results import StageError
+from fsm._runner.api import journal_for, new_run_id
+from fsm._runner.workflow import Workflow
+
+from .post import Change, Post
+from .shift import Shift
+from .standing import check_served, standing
+
+Answer = dict[str, Any]
+
+
+class Desk:
+    """The runs of one workflow in one store."""
+
+    def __init__(self, workflow: Workflow, store: Repository, patience: float) -> None:
+        self._workflow, self._store, self._patience = workflow, store, patience
+        self._posts: dict[str, Post] = {}
+
+    async def start(self, run_id: str | None = None, inputs: Answer | None = None) -> Answer:
+        run_id = new_run_id() if run_id is None else run_id
+        return await self._call(run_id, lambda shift: shift.join(inputs))
+
+    async def next(self, run_id: str) -> Answer:
+        await self.status(run_id)  # a run that does not exist is an error, not trouble
+        return await self._call(run_id, lambda shift: None)
+
+    async def submit(self, run_id: str, action: str, output: Any) -> Answer:
+        return await self._call(run_id, lambda shift: shift.report(action, output))
+
+    async def fail(self, run_id: str, action: str, error: str, kind: str | None = None) -> Answer:
+        failure = Reported(error) if kind is None else StageError(kind, error)
+        return await self._call(run_id, lambda shift: shift.report(action, failure))
+
+    async def status(self, run_id: str) -> Answer:
+        def read() -> Answer:
+            run = journal_for(self._store, run_id).refresh().run
+            check_served(run, self._workflow)
+            return standing(run)
+
+        return await asyncio.to_thread(read)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(post.close() for post in self._posts.values()))
+
+    async def _call(self, run_id: str, change: Change) -> Answer:
+        if run_id not in self._posts:
+            self._posts[run_id] = Post(partial(Shift, self._workflow, self._store, run_id))
+        post = self._posts[run_id]
+        await post.call(change, self._patience)
+        return await self.status(run_id) | {"server_trouble": post.trouble}
+
+
+class Reported(Exception):
+    """An error that the agent met, in its own words."""
+
+
+@frozen
+class Tool:
+    method: Callable[..., Awaitable[Answer]]
+    description: str
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    read_only: bool = False
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": {name: _ARGUMENTS[name] for name in self.required + self.optional},
+            "required": list(self.required),
+            "additionalProperties": False,
+        }
+
+
+_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "run_id": {"type": "string", "description": "The run's id."},
+    "inputs": {"type": "object", "description": "What the run is to work on, by name."},
+    "action": {"type": "string", "description": "The `action` of an item under `work`."},
+    "output": {"description": "The whole result: text, or any other JSON data."},
+    "error": {"type": "string", "description": "What went wrong. Quote the error message exactly."},
+    "kind": {
+        "type": "string",
+        "enum": [kind.value for kind in Kind],
+        "description": "Leave it out to have the error classified. `logic` means that your "
+        "approach did not work, and asks for another.",
+    },
+}
+
+TOOLS = {
+    "start": Tool(
+        Desk.start,
+        "Start a run and get your first work. With the id of an existing run, join that run.",
+        optional=("run_id", "inputs"),
+    ),
+    "next": Tool(
+        Desk.next,
+        "Ask what to do next in a run. Waits a while if the server is still busy with it.",
+        ("run_id",),
+    ),
+    "submit": Tool(
+        Desk.submit,
+        "Hand in the result of your work. The server checks it, and tells you what is next: "
+        "other work, or the same again with feedback.",
+        ("run_id", "action", "output"),
+    ),
+    "fail": Tool(
+        Desk.fail,
+        "Report that you could not do your work. The server decides whether you try again.",
+        ("run_id", "action", "error"),
+        ("kind",),
+    ),
+    "status": Tool(
+        Desk.status, "See where a run stands. Changes nothing.", ("run_id",), read_only=True
+    ),
+}
+
+
+async def call(desk: Desk, name: str, arguments: dict[str, Any]) -> Answer:
+    if name not in TOOLS:
+        raise DefinitionError(f"there is no tool {name!r:.60}; the tools are {', '.join(TOOLS)}")
+    tool = TOOLS[name]
+    # Some models fill in every optional argument, with null.
+    given = {k: v for k, v in arguments.items() if v is not None or k not in tool.optional}
+    if mistake := best_match(Draft202012Validator(tool.schema).iter_errors(given)):
+        place = "".join(f"{part}: " for part in mistake.path)
+        raise DefinitionError(f"wrong arguments for {name}: {place}{mistake.message:.500}")
+    return await tool.method(desk, **given)
