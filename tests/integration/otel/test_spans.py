@@ -1,0 +1,239 @@
+import asyncio
+import logging
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from support.pages import blocks
+from support.stores import killed_afterwards
+
+import fsm
+from fsm.adapters import open_store
+from fsm.adapters.otel import SpanHook
+
+pytestmark = pytest.mark.usefixtures("clock")
+
+
+class Collector(SimpleSpanProcessor):
+    def __init__(self):
+        super().__init__(InMemorySpanExporter())
+        self.started = []
+        self.provider = TracerProvider(shutdown_on_exit=False)
+        self.provider.add_span_processor(self)
+        self.hook = SpanHook(tracer_provider=self.provider)
+
+    def on_start(self, span, parent_context=None):
+        self.started.append(span)
+
+    def named(self, name):
+        return [span for span in self.started if span.name == name]
+
+    def values(self, name, attribute):
+        return [span.attributes.get(f"fsm.{attribute}") for span in self.named(name)]
+
+    def outline(self, parent=None, indent=""):
+        """The tree of spans, with a `!` on errors. Each must have ended, within its parent."""
+        assert len(self.span_exporter.get_finished_spans()) == len(self.started)
+        lines = []
+        for span in self.started:
+            if span.parent == (parent and parent.context):
+                assert not parent or span.end_time <= parent.end_time
+                lines.append(indent + span.name + ("" if span.status.is_ok else "!"))
+                lines += self.outline(span, indent + " ")
+        return lines
+
+
+@pytest.fixture
+def spans(caplog, monkeypatch):
+    monkeypatch.delenv("OTEL_SDK_DISABLED", raising=False)  # spans go only to memory
+    yield Collector()
+    assert [r.message for r in caplog.get_records("call") if r.levelno >= logging.WARNING] == []
+
+
+def fine(attempt):
+    return True
+
+
+def raising(error):
+    def work(attempt):
+        raise error
+
+    return work
+
+
+def flaky(attempt):
+    if attempt.number == 1:
+        raise ConnectionResetError("reset by https://me:hunter2@example.com")
+    return "page"
+
+
+def run(spans, store, *stages):
+    return fsm.run(fsm.Workflow("flow", stages), store, run_id="r", on_transition=spans.hook)
+
+
+def test_run_stage_and_attempt_with_kind_rule_and_score(spans, memory):
+    stage = fsm.Stage("a", flaky, rate=lambda _: fsm.Rating(90, 80, 85))
+    with spans.provider.get_tracer("app").start_as_current_span("request"):
+        run(spans, memory, stage, fsm.Stage("b", fine))
+    assert spans.outline() == [
+        "request",
+        " run flow",
+        "  stage a",
+        "   attempt a!",
+        "   attempt a",
+        "  stage b",
+        "   attempt b",
+    ]
+    assert spans.values("attempt a", "kind") == ["transient", None]
+    assert spans.values("attempt a", "rule") == ["retry_after_wait", "passed"]
+    assert spans.values("attempt a", "score") == [None, 80]
+    assert spans.values("attempt a", "tactic") == [None, "extend_timeout"]
+    assert spans.values("run flow", "status") == ["done"]
+    assert not any("hunter2" in span.to_json() for span in spans.started)
+
+
+def test_a_fallback_saves_the_stage_and_an_escalation_fails_the_run(spans, memory):
+    saved = fsm.Stage("a", raising(ValueError()), fallbacks=[fsm.Fallback("cache", fine)])
+    run(spans, memory, saved, fsm.Stage("b", raising(PermissionError("denied"))))
+    assert spans.outline() == [
+        "run flow!",
+        " stage a",
+        "  attempt a!",
+        "  attempt a",
+        " stage b!",
+        "  attempt b!",
+    ]
+    assert spans.values("run flow", "signal") == ["PERMISSION_REQUIRED"]
+
+
+def test_approvals_answers_and_rollbacks_leave_nothing_open_and_are_no_errors(spans, memory):
+    stages = fsm.Stage("a", fine), fsm.Stage("b", fine, approval="before")
+    run(spans, memory, *stages)
+    fsm.resolve(memory, "r", "approve", on_transition=spans.hook)
+    run(spans, memory, *stages)
+    fsm.rollback(memory, "r", "a", on_transition=spans.hook)
+    assert "!" not in "".join(spans.outline())
+    assert spans.values("run flow", "status") == ["escalated", "paused", "done", "paused"]
+
+
+def test_an_automatic_rollback_ends_the_withdrawn_stage(spans, memory):
+    check, back = lambda attempt: attempt.number > 1, fsm.Rollback(failures_above=0)
+    run(spans, memory, fsm.Stage("a", fine), fsm.Stage("b", fine, verify=check, rollback=back))
+    stages = [line for line in spans.outline() if "stage" in line]
+    assert stages == [" stage a", " stage b"] * 2
+
+
+def test_parallel_tasks_and_their_own_spans(spans, memory):
+    together = threading.Barrier(2, timeout=60)
+
+    def work(attempt):
+        with trace.use_span(spans.hook.span_of(attempt)):
+            spans.provider.get_tracer("app").start_span(f"call {attempt.task}").end()
+        return together.wait()
+
+    extra = fsm.Task("z", raising(ValueError()), critical=False)
+    run(spans, memory, fsm.Stage("team", tasks=[fsm.Task("x", work), fsm.Task("y", work), extra]))
+    assert spans.outline() == [
+        "run flow",
+        " stage team",
+        "  attempt team",
+        *("  task x", "   attempt x", "    call x"),
+        *("  task y", "   attempt y", "    call y"),
+        *("  task z!", "   attempt z!"),
+    ]
+    assert spans.hook.span_of(fsm.Attempt(run_id="r", stage="team")) is trace.INVALID_SPAN
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, fsm.Pause])
+@pytest.mark.parametrize("place", ["run", "verify"])
+def test_an_interruption_ends_every_span(spans, memory, error, place):
+    with pytest.raises(error):
+        run(spans, memory, fsm.Stage("a", **{"run": fine, "verify": fine, place: raising(error)}))
+    run(spans, memory, fsm.Stage("a", fine, verify=fine))
+    assert spans.outline() == ["run flow", " stage a", "  attempt a"] * 2
+    assert spans.values("run flow", "status") == ["paused", "done"]
+
+
+def test_cancelling_a_team_at_work_and_in_waits_gives_one_run_span(spans, memory, clock):
+    clock.time_to = lambda until, since: 3600
+
+    async def main():
+        waits, both_wait = [], asyncio.Event()
+
+        def hook(transition):
+            spans.hook(transition)
+            waits.extend([transition] if transition.wait_until else [])
+            if len(waits) == 2:
+                both_wait.set()
+
+        async def hang(attempt):
+            await asyncio.Event().wait()
+
+        works = {"w": hang, "x": flaky, "y": flaky, "z": hang}
+        team = fsm.Stage("team", tasks=[fsm.Task(name, work) for name, work in works.items()])
+        task = asyncio.create_task(fsm.arun(fsm.Workflow("flow", team), memory, on_transition=hook))
+        await both_wait.wait()
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(main())
+    assert sum("task" in line for line in spans.outline()) == 4
+    assert spans.values("run flow", "status") == ["paused"]
+
+
+def test_a_new_process_shows_the_lost_attempt(spans, tmp_path):
+    def die(pause):
+        with open_store(tmp_path / "runs.db") as store:
+            run(spans, store, fsm.Stage("a", fine), fsm.Stage("b", lambda _: pause()))
+
+    with killed_afterwards(die):
+        pass
+    with open_store(tmp_path / "runs.db") as store:
+        run(spans, store, fsm.Stage("a", fine), fsm.Stage("b", fine))
+    assert spans.outline() == ["run flow", " stage b", "  attempt b!", "  attempt b"]
+    assert spans.values("attempt b", "classified_by") == ["crash", None]
+    assert spans.values("attempt b", "attempt") == [1, 2]
+
+
+@pytest.mark.parametrize("by", ["tasks", "threads"])
+def test_concurrent_runs_keep_to_their_own_traces(spans, memory, by):
+    flow = fsm.Workflow("flow", [fsm.Stage("a", flaky)])
+
+    async def gather():
+        await asyncio.gather(*(fsm.arun(flow, memory, on_transition=spans.hook) for _ in range(50)))
+
+    if by == "tasks":
+        asyncio.run(gather())
+    else:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda _: fsm.run(flow, memory, on_transition=spans.hook), range(50)))
+    assert spans.outline() == ["run flow", " stage a", "  attempt a!", "  attempt a"] * 50
+    assert len({(s.context.trace_id, s.attributes["fsm.run_id"]) for s in spans.started}) == 50
+
+
+def test_leaving_the_block_ends_the_spans_of_a_run_that_was_dropped(spans, memory):
+    with spans.hook as hook:
+        fsm.Stepper(fsm.Workflow("flow", [fsm.Stage("a")]), memory, on_transition=hook)
+    assert spans.outline() == ["run flow", " stage a", "  attempt a"]
+
+
+def test_a_missing_extra_is_named():
+    program = "import sys; sys.modules['opentelemetry'] = None; import fsm.adapters.otel"
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "recovery-fsm[otel]" in ended.stderr
+
+
+def test_the_page(spans, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = blocks("integrations/opentelemetry.md", "python")
+    names = {}
+    exec(first, names)
+    names["provider"].add_span_processor(spans)
+    exec(second, names)
+    assert spans.outline() == ["run report", " stage draft", "  attempt draft", "   ask the model"]
