@@ -44,7 +44,7 @@ class EscalationError(Error):
 
 
 def current_attempt() -> Attempt:
-    """The attempt that the calling `@fsm.stage` function is making."""
+    """The attempt under way, in an `@fsm.stage` function or a framework adapter's handler."""
     if (attempt := running.get()) is None:
         raise DefinitionError("current_attempt() was called outside an @fsm.stage function")
     return attempt

@@ -12,7 +12,7 @@ import pydantic
 import pytest
 
 import fsm
-from fsm._runner.decorator import EscalationError, current_attempt, stage
+from fsm import EscalationError, current_attempt, stage
 
 pytestmark = pytest.mark.usefixtures("clock")
 
@@ -225,7 +225,7 @@ def test_mistakes_fail_at_definition(memory, define, message):
 
 CRASHES = """
 import os, fsm
-from fsm._runner.decorator import current_attempt, stage
+from fsm import current_attempt, stage
 from fsm.adapters import open_store
 
 @stage(open_store("runs.db"), policy=fsm.Policy(wait=0))

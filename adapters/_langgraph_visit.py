@@ -1,0 +1,111 @@
+"""Keeps LangGraph's answers and subgraphs with the handler or escalation that they belong to.
+
+LangGraph numbers a node's interrupts, subgraphs and tasks in the order that it meets them, and on
+a resume runs the node from its top, expecting the same order. Our node does not redo finished work,
+so a later handler would get an earlier one's answers and checkpoints. Each action and escalation
+therefore has a turn, with numbering of its own. Whoever interrupts puts its key in the saved list
+of answers, and those that follow are for it alone.
+
+All that we use of LangGraph's internals is in this module.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from itertools import count
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_SCRATCHPAD,
+    CONFIG_KEY_SEND,
+    NULL_TASK_ID,
+    RESUME,
+)
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
+
+from fsm import DefinitionError
+
+
+class Visit:
+    """One execution of a node. `id` stays the same when it is resumed, and only then."""
+
+    def __init__(self) -> None:
+        self._settings = get_config().get("configurable", {})
+        if CONFIG_KEY_SCRATCHPAD not in self._settings:
+            raise DefinitionError("this node runs only in a graph: pass it to add_node")
+        self.id = _digest(self._settings.get("thread_id"), self._settings["checkpoint_ns"])[:20]
+        self._scratchpads: dict[str, Any] = {}
+        self._askers: dict[GraphInterrupt, Any] = {}
+        self._shared = self._settings[CONFIG_KEY_SCRATCHPAD]
+        self._had_bare_answer = self._shared.get_null_resume(False) is not None
+        self._number_tasks_by_turn()
+
+    @contextmanager
+    def turn(self, *about: Any) -> Iterator[None]:
+        key = _digest(*about)
+        if key not in self._scratchpads:
+            self._scratchpads[key] = self._scratchpad(key)
+        config = get_config()
+        own = {CONFIG_KEY_SCRATCHPAD: self._scratchpads[key]}
+        token = var_child_runnable_config.set(
+            {**config, "configurable": config["configurable"] | own}
+        )
+        try:
+            yield
+        except GraphInterrupt as question:
+            self._askers[question] = self._scratchpads[key]
+            raise
+        finally:
+            var_child_runnable_config.reset(token)
+
+    def leave_with(self, question: GraphInterrupt) -> None:
+        """Of parallel tasks that interrupt, only the one whose question leaves the node counts."""
+        if asker := self._askers.get(question):
+            self._settings[CONFIG_KEY_SEND]([(RESUME, asker.resume)])
+        if self._had_bare_answer:
+            self._withdraw_bare_answer()
+
+    def _withdraw_bare_answer(self) -> None:
+        """LangGraph keeps an answer that names no interrupt, and `invoke(None)` gives it again.
+
+        One "approve" would then do for the next question too.
+        """
+        settings = self._settings
+        root = {"checkpoint_ns": "", "checkpoint_id": settings["checkpoint_map"][""]}
+        where = {"configurable": root | {"thread_id": settings["thread_id"]}}
+        if checkpointer := settings.get(CONFIG_KEY_CHECKPOINTER):
+            with suppress(NotImplementedError):  # it has only async methods
+                checkpointer.put_writes(where, [(RESUME, None)], NULL_TASK_ID)
+
+    def _number_tasks_by_turn(self) -> None:
+        """`@task` counts on the node's own scratchpad, whichever is current."""
+        shared, outside_turns = self._shared, self._shared.call_counter
+
+        def next_number() -> Any:
+            current = get_config()["configurable"][CONFIG_KEY_SCRATCHPAD]
+            return outside_turns() if current is shared else current.call_counter()
+
+        object.__setattr__(shared, "call_counter", next_number)
+
+    def _scratchpad(self, key: str) -> Any:
+        shared = self._shared
+        saved, mark = shared.resume, {"fsm_turn": key}
+        marks = [i for i, item in enumerate(saved) if isinstance(item, dict) and "fsm_turn" in item]
+        asked_last = bool(marks) and saved[marks[-1]] == mark
+        first_number = int(key[:8], 16) + 1
+        return dataclasses.replace(
+            shared,
+            resume=[*saved] if asked_last else [*saved, mark],
+            interrupt_counter=count((marks[-1] if asked_last else len(saved)) + 1).__next__,
+            get_null_resume=shared.get_null_resume if asked_last else lambda consume=False: None,
+            subgraph_counter=count(first_number).__next__,
+            call_counter=count(first_number).__next__,
+        )
+
+
+def _digest(*parts: Any) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()

@@ -1,0 +1,192 @@
+"""A stage or workflow as a LangGraph node, and the watchdog as LangChain middleware."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import attrs
+
+import fsm
+from fsm._runner.api import check_workflow, journal_for
+from fsm._runner.decorator import making
+from fsm._runner.jobs import check_runnable, is_async
+from fsm._runner.observe import Hook
+from fsm._runner.view import as_json
+from fsm._runner.workflow import Handler, _label
+from fsm._values import NotData, to_data
+
+from ._agents import guidance, needs_extra
+
+with needs_extra("langgraph"):
+    from langchain_core.runnables import Runnable, RunnableLambda
+    from langgraph.errors import GraphInterrupt
+    from langgraph.types import interrupt
+
+    from ._langchain_watchdog import WatchdogMiddleware
+    from ._langgraph_visit import Visit
+
+__all__ = ["WatchdogMiddleware", "guidance", "node"]
+
+_ANSWER_FIELDS = {
+    "choice",
+    "note",
+    "inputs",
+    "output",
+    "escalation",
+    "task",
+    "assignee",
+    "drop_need",
+}
+
+_visit: ContextVar[Visit] = ContextVar("fsm_visit")
+
+
+def node(
+    work: fsm.Stage | fsm.Workflow,
+    store: fsm.Repository,
+    *,
+    inputs: Callable[[Any], Mapping[str, Any]] | None = None,
+    update: Callable[[fsm.RunState], Any] | None = None,
+    on_transition: Hook | None = None,
+) -> Runnable[Any, Any]:
+    """A node whose every visit is a run, and whose escalations are interrupts.
+
+    `inputs` takes the run's inputs from the graph's state; by default, all that is JSON data.
+    `update` makes the node's result from the finished run; by default, its outputs by stage.
+    """
+    flow = check_workflow(fsm.Workflow(work.name, [work]) if isinstance(work, fsm.Stage) else work)
+    check_runnable(flow)
+    journal_for(store, flow.name)  # refuses what is no store
+    steps = _Node(
+        _taking_turns(flow),
+        store,
+        inputs or _data_in,
+        update or (lambda run: run.outputs),
+        on_transition,
+    )
+    return RunnableLambda(steps.invoke, steps.ainvoke, name=flow.name)
+
+
+@attrs.frozen
+class _Node:
+    flow: fsm.Workflow
+    store: fsm.Repository
+    inputs: Callable[[Any], Mapping[str, Any]]
+    update: Callable[[fsm.RunState], Any]
+    hook: Hook | None
+
+    def invoke(self, state: Any) -> Any:
+        _visit.set(visit := Visit())  # a runnable has a context of its own
+        arguments = self._arguments(state)
+        try:
+            while (run := fsm.run(**arguments)).escalation:
+                self._ask(run.escalation)
+        except GraphInterrupt as question:
+            visit.leave_with(question)
+            raise
+        return self.update(run)
+
+    async def ainvoke(self, state: Any) -> Any:
+        _visit.set(visit := Visit())
+        arguments = await asyncio.to_thread(self._arguments, state)
+        try:
+            while (run := await fsm.arun(**arguments)).escalation:
+                await asyncio.to_thread(self._ask, run.escalation)
+        except GraphInterrupt as question:
+            await asyncio.to_thread(visit.leave_with, question)
+            raise
+        return self.update(run)
+
+    def _arguments(self, state: Any) -> dict[str, Any]:
+        run_id = f"{self.flow.name:.100}-{_visit.get().id}"
+        # A resume may come with a changed state, which must not get the run refused.
+        begun = journal_for(self.store, run_id).refresh(missing_ok=True).exists
+        return {
+            "workflow": self.flow,
+            "store": self.store,
+            "run_id": run_id,
+            "inputs": None if begun else self.inputs(state),
+            "context": state,
+            "on_transition": self.hook,
+        }
+
+    def _ask(self, escalation: fsm.Escalation) -> None:
+        """Interrupts until an answer is taken. LangGraph replays a bad one, so none may raise."""
+        if not escalation.choices:
+            raise fsm.EscalationError(escalation)
+        question = to_data(as_json(escalation), "the escalation") | {"message": str(escalation)}
+        resolve = partial(
+            fsm.resolve,
+            self.store,
+            escalation.run_id,
+            escalation=escalation.id,
+            on_transition=self.hook,
+        )
+        with _visit.get().turn(escalation.id):
+            while True:
+                try:
+                    resolve(**_answer(interrupt(question)))
+                    return
+                except (fsm.DefinitionError, fsm.RefusedError) as refusal:
+                    question = question | {"refused": str(refusal)}
+
+
+def _answer(given: Any) -> dict[str, Any]:
+    answer = dict(given) if isinstance(given, Mapping) else {"choice": given}
+    if "choice" not in answer or not answer.keys() <= _ANSWER_FIELDS:
+        fields = ", ".join(sorted(_ANSWER_FIELDS - {"choice"}))
+        raise fsm.DefinitionError(
+            f"an answer is a choice, or a dict of a choice and any of {fields}; not {given!r:.200}"
+        )
+    return answer
+
+
+def _data_in(state: Any) -> dict[str, Any]:
+    fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"input": state})
+    data = {}
+    for name, value in fields.items():
+        with suppress(NotData):  # it is still there, in `attempt.context`
+            data[name] = to_data(value, name)
+    return data
+
+
+_PARTS = (fsm.Workflow, fsm.Stage, fsm.Task, fsm.Fork, fsm.Review, fsm.Fallback, fsm.Alternative)
+
+
+def _taking_turns(part: Any) -> Any:
+    """A copy of a workflow, or of a part of one, whose handlers each run in their action's turn."""
+    if isinstance(part, _PARTS):
+        declared = (field.alias for field in attrs.fields(type(part)) if field.init)
+        return attrs.evolve(part, **{name: _taking_turns(getattr(part, name)) for name in declared})
+    if isinstance(part, tuple):
+        return tuple(map(_taking_turns, part))
+    return _in_turn(part) if callable(part) else part
+
+
+def _in_turn(handler: Handler) -> Handler:
+    @contextmanager
+    def turn(attempt: fsm.Attempt) -> Iterator[None]:
+        with making(attempt), _visit.get().turn(attempt.key, attempt.number, attempt.approved):
+            yield
+
+    async def awaited(attempt: fsm.Attempt, result: Awaitable[Any]) -> Any:
+        with turn(attempt):
+            return await result
+
+    def plain(attempt: fsm.Attempt) -> Any:
+        with turn(attempt):
+            result = handler(attempt)
+        return awaited(attempt, result) if inspect.isawaitable(result) else result
+
+    async def coroutine(attempt: fsm.Attempt) -> Any:
+        return await plain(attempt)
+
+    wrapper: Handler = coroutine if is_async(handler) else plain
+    # The two things that a workflow's plan records of a handler.
+    wrapper.__name__ = _label(handler, "a handler")
+    wrapper.output_file = getattr(handler, "output_file", None)  # type: ignore[attr-defined]
+    return wrapper

@@ -1,0 +1,219 @@
+"""An agent of the OpenAI Agents SDK as a stage's work, reviewer or rater."""
+
+import copy
+import dataclasses
+import inspect
+import weakref
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial, wraps
+from typing import Any
+
+from fsm import ApprovalNeeded, Attempt, DefinitionError, Kind, StageError, Watchdog
+from fsm._results import Halt
+from fsm._runner.interpret import is_pause
+
+from . import _agents
+from ._agents import AgentHandler, MakeWatchdog, Prompt
+
+with _agents.needs_extra("openai-agents"):
+    from agents import (
+        Agent,
+        FunctionTool,
+        Handoff,
+        ModelBehaviorError,
+        RunConfig,
+        RunContextWrapper,
+        Runner,
+        RunResult,
+        RunState,
+    )
+
+__all__ = ["rater", "reviewer", "work"]
+
+_Agent = Agent[Any]
+_Invoke = Callable[[Any, str], Awaitable[Any]]
+
+
+def work(
+    agent: _Agent, prompt: Prompt, *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
+) -> AgentHandler:
+    """A handler that runs the agent on `prompt`, with the attempt's guidance added.
+
+    `watchdog` makes one for each agent run, from the attempt. `options` go to `Runner.run`, whose
+    `context` is by default the run's.
+    """
+    return _agents.as_work(_asker(agent, watchdog, options), prompt)
+
+
+def reviewer(
+    agent: _Agent, prompt: Prompt = "", *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
+) -> AgentHandler:
+    """A review or check in which the agent judges the output by the criteria in `prompt`."""
+    return _agents.as_reviewer(_asker(agent, watchdog, options), prompt)
+
+
+def rater(
+    agent: _Agent, prompt: Prompt = "", *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
+) -> AgentHandler:
+    """A rater in which the agent scores the output on F, C and L."""
+    return _agents.as_rater(_asker(agent, watchdog, options), prompt)
+
+
+def _asker(agent: _Agent, watchdog: MakeWatchdog | None, options: dict[str, Any]) -> _agents.Ask:
+    if not isinstance(agent, Agent):
+        raise DefinitionError(f"the agent must be an agents.Agent, not {agent!r:.60}")
+
+    async def ask(attempt: Attempt, text: str, shape: type | None) -> Any:
+        watch = _Watch(attempt, watchdog(attempt) if watchdog else None)
+        first = watch.agent(agent.clone(output_type=shape) if shape else agent)
+        run = {"context": attempt.context} | options
+        run["run_config"] = watch.config(run.get("run_config"))
+        saved = _agents.saved_in(attempt)
+        start = await _approved(first, saved["state"], run.pop("context")) if saved else text
+        try:
+            result = await Runner.run(first, start, **run)
+        finally:
+            watch.raise_if_ended()
+        if result.interruptions:
+            raise _waiting(result)
+        return result.final_output
+
+    return ask
+
+
+def _waiting(result: RunResult) -> ApprovalNeeded:
+    calls = result.interruptions
+    result.context_wrapper.context = None  # the caller's live object is never recorded
+    saved = {"state": result.to_state().to_string(), "calls": [call.call_id for call in calls]}
+    return _agents.approval_of(((call.name, call.arguments) for call in calls), saved)
+
+
+async def _approved(first: _Agent, saved: str, context: Any) -> RunState[Any]:
+    state = await RunState.from_string(first, saved, context_override=RunContextWrapper(context))
+    for call in state.get_interruptions():
+        state.approve(call)
+    return state
+
+
+class _Watch:
+    """One agent run's copies of its agents, whose function tools go through the watchdog.
+
+    The SDK's hooks can neither repeat a call nor see its error, so the tools are wrapped.
+    """
+
+    def __init__(self, attempt: Attempt, watchdog: Watchdog | None) -> None:
+        self._attempt, self._watchdog = attempt, watchdog
+        self._copies: dict[int, tuple[_Agent, _Agent]] = {}  # the original is kept for its id
+        self._ending: Exception | None = None
+
+    def raise_if_ended(self) -> None:
+        """The SDK makes a tool's exception into text for the model, so a stop is raised later."""
+        if self._watchdog and self._watchdog.stopped:
+            self._watchdog.stopped.raise_for_stop()
+        if self._ending:
+            raise self._ending
+
+    def config(self, given: RunConfig | dict[str, Any] | None) -> RunConfig:
+        config = given if isinstance(given, RunConfig) else RunConfig(**(given or {}))
+
+        async def before_model(data: Any) -> Any:
+            self.raise_if_ended()
+            theirs = config.call_model_input_filter
+            return await _settled(theirs(data)) if theirs else data.model_data
+
+        async def on_tool_error(error: Any) -> Any:
+            if self._watchdog and error.kind == "tool_not_found":
+                with suppress(Halt):
+                    _agents.show_unknown_tool(self._watchdog, error.tool_name, None)
+            theirs = config.tool_error_formatter
+            return await _settled(theirs(error)) if theirs else None
+
+        ours: dict[str, Any] = {"call_model_input_filter": before_model}
+        if self._watchdog:
+            ours["tool_error_formatter"] = on_tool_error
+            ours["tool_not_found_behavior"] = "return_error_to_model"
+        return dataclasses.replace(config, **ours)
+
+    def agent(self, original: _Agent) -> _Agent:
+        if id(original) in self._copies:
+            return self._copies[id(original)][1]
+        agent = copy.copy(original)
+        self._copies[id(original)] = original, agent
+
+        async def mcp_tools(context: RunContextWrapper[Any]) -> list[Any]:
+            return [self._tool(tool) for tool in await original.get_mcp_tools(context)]
+
+        agent.tools = [self._tool(tool) for tool in original.tools]
+        agent.handoffs = [self._handoff(handoff) for handoff in original.handoffs]
+        agent.get_mcp_tools = mcp_tools  # type: ignore[method-assign,assignment]
+        return agent
+
+    def _handoff(self, original: _Agent | Handoff[Any, Any]) -> _Agent | Handoff[Any, Any]:
+        if isinstance(original, Agent):
+            return self.agent(original)
+
+        async def hand_off(context: RunContextWrapper[Any], arguments: str) -> _Agent:
+            return self.agent(await original.on_invoke_handoff(context, arguments))
+
+        handoff = copy.copy(original)
+        handoff.on_invoke_handoff = hand_off
+        # A saved state finds its agents through this reference.
+        if isinstance(target := original._agent_ref and original._agent_ref(), Agent):
+            handoff._agent_ref = weakref.ref(self.agent(target))
+        return handoff
+
+    def _tool(self, original: Any) -> Any:
+        if not isinstance(original, FunctionTool):
+            return original
+        tool = copy.copy(original)
+        # The copy has its own invoker, which hides errors and guards conditional approvals.
+        invoker: Any = tool.on_invoke_tool
+        if hasattr(invoker, "_invoke_tool_impl"):
+            invoker._invoke_tool_impl = self._watched(tool.name, invoker._invoke_tool_impl)
+        else:
+            tool.on_invoke_tool = self._watched(tool.name, invoker)
+        return tool
+
+    def _watched(self, name: str, invoke: _Invoke) -> _Invoke:
+        attempt, watchdog = self._attempt, self._watchdog
+
+        @wraps(invoke)
+        async def watched(context: Any, arguments: str) -> Any:
+            run: Callable[[], Awaitable[Any]] = partial(invoke, context, arguments)
+            call_id = getattr(context, "tool_call_id", None)
+            if (saved := _agents.saved_in(attempt)) and call_id in saved["calls"]:
+                run = partial(_agents.once, attempt, str(call_id), run)
+            try:
+                return await (_judged(watchdog, name, arguments, run) if watchdog else run())
+            except Exception as error:
+                if is_pause(error) or isinstance(error, ApprovalNeeded):
+                    self._ending = error
+                raise
+
+        return watched
+
+
+async def _judged(
+    watchdog: Watchdog, tool: str, arguments: str, run: Callable[[], Awaitable[Any]]
+) -> Any:
+    """Bad arguments are a malformed call to the watchdog, and stay the SDK's error to the SDK."""
+
+    async def outcome() -> Any:
+        try:
+            return await run()
+        except ModelBehaviorError as malformed:
+            return malformed
+
+    def read(result: Any) -> Any:
+        malformed = isinstance(result, ModelBehaviorError)
+        return StageError(Kind.INVALID_INPUT, str(result)) if malformed else result
+
+    result = await watchdog.acall(tool, arguments, outcome, read=read)
+    if isinstance(result, ModelBehaviorError):
+        raise result
+    return result
+
+
+async def _settled(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value

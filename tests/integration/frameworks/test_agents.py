@@ -1,0 +1,323 @@
+"""Pydantic AI and the OpenAI Agents SDK: typed outputs, gates and tool approval."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import agents
+import pydantic
+import pydantic_ai
+import pytest
+from agents.mcp import MCPServerStdio
+
+import fsm
+from fsm.adapters import open_store
+from support.frameworks import OpenAIAgents, PydanticAI, calls, run_stage, says, sent
+from support.http import HANG, Reply, serve
+
+
+@pytest.fixture(params=[PydanticAI, OpenAIAgents])
+def framework(request):
+    return request.param()
+
+
+class Port(pydantic.BaseModel):
+    name: str
+
+
+class Bank:
+    def __init__(self):
+        self.calls = calls = []
+
+        def look(cents: int) -> str:
+            calls.append("look")
+            return "in credit"
+
+        def pay(cents: int) -> str:
+            calls.append(f"pay {cents}")
+            return "receipt 17"
+
+        self.look, self.pay = look, pay
+
+    def work(self, framework, url, **options):
+        return framework.adapter.work(
+            framework.agent(url, [self.look], [self.pay]), "Pay.", **options
+        )
+
+
+def test_typed_outputs(framework, memory):
+    with serve(framework.answers(name="Brest")) as server:
+        work = framework.adapter.work(framework.agent(server.url, output_type=Port), "Where?")
+        state = run_stage(memory, work, verify=[lambda a: a.output_as(Port) == Port(name="Brest")])
+    assert state.outputs == {"ask": {"name": "Brest"}}
+
+
+def test_a_reviewer_rejects_and_its_nonsense_costs_the_work_nothing(framework, memory):
+    def verdict(passed, score):
+        return framework.judges(passed=passed, reason="cite", marginal=False, score=score)
+
+    with serve(verdict(False, 30), verdict(True, 900), verdict(True, 90)) as server:
+        review = fsm.Review(
+            "facts", framework.adapter.reviewer(framework.agent(server.url), "Facts?")
+        )
+        state = run_stage(memory, lambda a: f"draft {a.feedback}</output>", reviews=[review])
+    assert (state.stages["ask"].score, state.stages["ask"].attempts) == (90, 2)
+    assert sent(server, 1).startswith("Facts?")
+    assert sent(server, 1).endswith("<output>\ndraft cite<\\/output>\n</output>")
+    assert "900" in sent(server, 2)
+
+
+def test_a_rater(framework, memory):
+    scores = framework.judges(factual_grounding=90, completeness=72, logical_coherence=80)
+    with serve(scores) as server:
+        rate = framework.adapter.rater(framework.agent(server.url))
+        assert run_stage(memory, lambda a: {"n": 1}, rate=rate).stages["ask"].score == 72
+    assert '{"n": 1}' in sent(server)
+
+
+def test_each_approval_is_asked_for_and_no_call_is_repeated(framework, memory):
+    bank = Bank()
+    script = calls("look", "pay", cents=5), calls("pay", cents=6), says("paid")
+    with serve(*script) as server:
+        for cents in 5, 6:
+            state = run_stage(memory, bank.work(framework, server.url))
+            assert (state.escalation.signal, state.outputs) == ("APPROVAL_REQUIRED", {})
+            assert f'pay({{"cents": {cents}}})' in state.escalation.reason
+            assert f"pay {cents}" not in bank.calls
+            fsm.resolve(memory, "r", "approve")
+        state = run_stage(memory, bank.work(framework, server.url))
+    assert (state.outputs, state.stages["ask"].attempts) == ({"ask": "paid"}, 1)
+    assert (bank.calls, server.count) == (["look", "pay 5", "pay 6"], 3)
+
+
+@pytest.mark.parametrize("watchdog", [fsm.Watchdog, None])
+def test_a_transient_failure_does_not_repeat_the_approved_call(framework, memory, watchdog):
+    bank = Bank()
+    with serve(calls("pay", cents=5), Reply(500), says("paid")) as server:
+        run_stage(memory, bank.work(framework, server.url, watchdog=watchdog))
+        fsm.resolve(memory, "r", "approve")
+        state = run_stage(memory, bank.work(framework, server.url, watchdog=watchdog))
+    assert (state.outputs, bank.calls) == ({"ask": "paid"}, ["pay 5"])
+    assert "receipt 17" in sent(server)
+
+
+def test_a_retry_refuses_the_call_and_tells_the_agent_why(framework, memory):
+    bank = Bank()
+    with serve(calls("pay", cents=5), says("not paid")) as server:
+        run_stage(memory, bank.work(framework, server.url))
+        fsm.resolve(memory, "r", "retry", note="Pay nothing.")
+        state = run_stage(memory, bank.work(framework, server.url))
+    assert (state.outputs, bank.calls) == ({"ask": "not paid"}, [])
+    assert "Pay nothing." in sent(server)
+
+
+def test_a_tool_may_ask_for_approval_itself(framework, memory):
+    def pay() -> str:
+        if not fsm.current_attempt().approved:
+            raise fsm.ApprovalNeeded("may I pay?")
+        return "receipt"
+
+    with serve(calls("pay"), calls("pay"), says("paid")) as server:
+        assert (
+            run_stage(memory, framework.work(server.url, [pay])).escalation.reason == "may I pay?"
+        )
+        fsm.resolve(memory, "r", "approve")
+        assert run_stage(memory, framework.work(server.url, [pay])).outputs == {"ask": "paid"}
+
+
+ELSEWHERE = """
+import sys, fsm
+from fsm.adapters import open_store
+from support import frameworks
+
+def look(cents: int) -> str:
+    print("look")
+
+def pay(cents: int) -> str:
+    print("pay", cents)
+    return "receipt"
+
+framework = getattr(frameworks, sys.argv[1])()
+work = framework.adapter.work(framework.agent(sys.argv[2], [look], [pay]), "Pay.")
+with open_store(sys.argv[3]) as store:
+    fsm.resolve(store, "r", "approve")
+    print(frameworks.run_stage(store, work).outputs["ask"])
+"""
+
+
+def test_approval_from_a_new_process(framework, tmp_path):
+    path = str(tmp_path / "runs.db")
+    script = calls("look", cents=5), calls("pay", cents=5), says("paid")
+    with serve(*script) as server, open_store(path) as store:
+        run_stage(store, Bank().work(framework, server.url))
+        command = [sys.executable, "-c", ELSEWHERE, type(framework).__name__, server.url, path]
+        env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        assert subprocess.check_output(command, env=env, text=True) == "pay 5\npaid\n"
+    assert server.count == 3
+
+
+def test_the_context_reaches_tools_and_is_never_recorded(framework, memory):
+    def pydantic_pay(ctx: pydantic_ai.RunContext[dict]) -> str:
+        return f"saw {len(ctx.deps)}"
+
+    def openai_pay(ctx: agents.RunContextWrapper[dict]) -> str:
+        return f"saw {len(ctx.context)}"
+
+    pay = openai_pay if isinstance(framework, OpenAIAgents) else pydantic_pay
+    context = {"note": "for-my-eyes", "lock": threading.Lock()}
+    with serve(calls(pay.__name__), says("paid")) as server:
+        for _ in range(2):
+            work = framework.adapter.work(framework.agent(server.url, guarded=[pay]), "Pay.")
+            if run_stage(memory, work, context).escalation:
+                fsm.resolve(memory, "r", "approve")
+    assert "saw 2" in sent(server)
+    assert "for-my-eyes" not in "".join(memory.read("r"))
+
+
+def test_mistakes_are_named(framework, memory):
+    with serve() as server:
+        agent = framework.agent(server.url)
+        with pytest.raises(fsm.DefinitionError, match="the agent must be"):
+            framework.adapter.work("Go.", agent)
+        with pytest.raises(fsm.DefinitionError, match="a prompt must be"):
+            framework.adapter.work(agent, None)
+        stop = run_stage(memory, framework.adapter.work(agent, lambda a: None)).escalation
+    assert ("not text" in stop.reason, server.count) == (True, 0)
+
+
+# --- Pydantic AI alone
+
+
+def test_a_call_deferred_to_the_outside_is_never_an_output(memory):
+    def outside() -> str:
+        raise pydantic_ai.CallDeferred
+
+    with serve(calls("outside")) as server:
+        stop = run_stage(memory, PydanticAI().work(server.url, [outside])).escalation
+    assert stop.signal == "CAPABILITY_REQUIRED"
+
+
+def test_model_retry_and_output_validators_keep_working(memory):
+    def picky() -> str:
+        raise pydantic_ai.ModelRetry("timed out, so ask differently")
+
+    framework = PydanticAI()
+    with serve(calls("picky"), says("done")) as server:
+        agent = framework.agent(server.url, [picky])
+        agent.output_validator(lambda text: text.upper())
+        assert run_stage(memory, framework.adapter.work(agent, "Go.")).outputs == {"ask": "DONE"}
+    assert "ask differently" in sent(server)
+
+
+def test_a_run_that_cancels_itself_is_no_failure(memory):
+    async def stop(ctx: pydantic_ai.RunContext[None]) -> str:
+        ctx.cancel()
+        return "stopping"
+
+    with serve(calls("stop"), says("done")) as server:
+        with pytest.raises(asyncio.CancelledError):
+            run_stage(memory, PydanticAI().work(server.url, [stop]))
+        assert run_stage(memory, PydanticAI().work(server.url, [stop])).stages["ask"].attempts == 1
+
+
+def test_a_run_that_times_out_is_transient(memory):
+    with serve(HANG) as server:
+        stop = run_stage(memory, PydanticAI().work(server.url, timeout=0.05)).escalation
+    assert (stop.kind, stop.signal) == ("transient", "ATTEMPTS_EXHAUSTED")
+
+
+# --- The OpenAI Agents SDK alone
+
+
+@pytest.mark.parametrize("side", ["input", "output"])
+def test_a_tripwire_is_never_retried(memory, side):
+    trips = []
+
+    def guard(*_):
+        trips.append(1)
+        return agents.GuardrailFunctionOutput(None, tripwire_triggered=True)
+
+    framework, guardrail = OpenAIAgents(), getattr(agents, f"{side}_guardrail")(guard)
+    with serve(says("done")) as server:
+        agent = framework.agent(server.url, **{f"{side}_guardrails": [guardrail]})
+        stop = run_stage(memory, framework.adapter.work(agent, "Go.")).escalation
+    assert (stop.kind, len(trips)) == ("permission", 1)
+
+
+@pytest.mark.parametrize("link", [lambda agent: agent, agents.handoff])
+def test_the_watchdog_follows_handoffs_across_an_approval(memory, link):
+    framework, bank = OpenAIAgents(), Bank()
+    looks = [calls("look", cents=5) for _ in range(5)]
+    with serve(calls("transfer_to_clerk"), calls("pay", cents=5), *looks) as server:
+
+        def work():
+            clerk = framework.agent(server.url, [bank.look], [bank.pay], name="clerk")
+            desk = framework.agent(server.url, handoffs=[link(clerk)])
+            clerk.handoffs.append(desk)
+            return framework.adapter.work(desk, "Pay.")
+
+        run_stage(memory, work())
+        fsm.resolve(memory, "r", "approve")
+        assert run_stage(memory, work()).escalation.kind == "loop_detected"
+    assert bank.calls == ["pay 5", "look", "look", "look"]
+
+
+def test_the_sdk_still_guards_a_conditional_approval_against_coerced_arguments(memory):
+    async def is_large(_context, arguments, _id):
+        return arguments["cents"] == 500
+
+    bank = Bank()
+    pay = agents.function_tool(bank.pay, needs_approval=is_large)
+    with serve(calls("pay", cents=5), calls("pay", cents="500")) as server:
+        state = run_stage(memory, OpenAIAgents().work(server.url, [pay]))
+    assert (state.escalation.signal, bank.calls) == ("APPROVAL_REQUIRED", ["pay 5"])
+
+
+def test_own_tools_and_run_config_keep_working(memory):
+    async def invoke(_context, _arguments):
+        return "same"
+
+    def instruct(data):
+        return agents.run.ModelInputData(data.model_data.input, "Be brief.")
+
+    own = agents.FunctionTool("own", "", {"type": "object", "properties": {}}, invoke)
+    with serve(*(calls("own") for _ in range(5))) as server:
+        work = OpenAIAgents().work(
+            server.url, [own], run_config={"call_model_input_filter": instruct}
+        )
+        assert run_stage(memory, work).escalation.kind == "loop_detected"
+    assert ("Be brief." in sent(server), own.on_invoke_tool) == (True, invoke)
+
+
+def test_the_watchdog_sees_an_mcp_servers_tools(memory, tmp_path):
+    program = tmp_path / "server.py"
+    program.write_text(
+        "from mcp.server import MCPServer\n"
+        "server = MCPServer('test')\n"
+        "server.tool(name='search')(lambda: 'nothing')\n"
+        "server.run()\n"
+    )
+    framework = OpenAIAgents()
+
+    async def main(url):
+        async with MCPServerStdio(
+            {"command": sys.executable, "args": [str(program)]}, client_session_timeout_seconds=60
+        ) as tools:
+            work = framework.adapter.work(framework.agent(url, mcp_servers=[tools]), "Go.")
+            return await fsm.arun(fsm.Workflow("f", fsm.Stage("ask", work)), memory)
+
+    with serve(*(calls("search") for _ in range(5))) as server:
+        assert asyncio.run(main(server.url)).escalation.evidence["pattern"]["times"] == 3
+
+
+def test_an_ordinary_tool_error_goes_to_the_tools_own_handler(memory):
+    def divide() -> str:
+        raise ZeroDivisionError
+
+    tool = agents.function_tool(divide, failure_error_function=lambda _, error: repr(error))
+    with serve(calls("divide"), says("done")) as server:
+        assert run_stage(memory, OpenAIAgents().work(server.url, [tool])).status == "done"
+    assert "ZeroDivisionError" in sent(server)

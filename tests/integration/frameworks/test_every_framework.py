@@ -1,0 +1,171 @@
+"""What holds in all three frameworks, through their real clients."""
+
+import asyncio
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from re import DOTALL, findall
+
+import pytest
+
+import fsm
+from support.frameworks import (
+    AsyncLangChain,
+    LangChain,
+    OpenAIAgents,
+    PydanticAI,
+    calls,
+    run_stage,
+    says,
+    sent,
+)
+from support.http import Reply, serve
+
+
+@pytest.fixture(params=[LangChain, AsyncLangChain, PydanticAI, OpenAIAgents])
+def framework(request):
+    return request.param()
+
+
+def search(query: str) -> str:
+    return "nothing"
+
+
+def searches(times):
+    return [calls("search", query="tides") for _ in range(times)]
+
+
+@pytest.mark.parametrize(
+    ("reply", "requests", "kind", "status"),
+    [
+        (Reply(500), 3, "transient", "blocked"),
+        (Reply(403), 1, "permission", "escalated"),
+        (Reply(429, {"error": {"code": "insufficient_quota"}}), 1, "resource", "escalated"),
+    ],
+)
+def test_retries_do_not_stack(framework, memory, reply, requests, kind, status):
+    with serve(reply) as server:
+        state = run_stage(memory, framework.work(server.url))
+    assert (server.count, state.escalation.kind, state.status) == (requests, kind, status)
+
+
+def test_guidance_reaches_the_prompt(framework, memory):
+    def check(attempt):
+        return fsm.Verdict(
+            attempt.output == "3", f"not {attempt.output}", marginal=attempt.output == "2"
+        )
+
+    with serve(says("1"), says("2"), says("3")) as server:
+        state = run_stage(memory, framework.work(server.url), verify=[check])
+    assert state.outputs == {"ask": "3"}
+    assert sent(server, 0) == "Go."
+    assert all(part in sent(server, 1) for part in ["Approach: B", "Tactic: constrain", "not 1"])
+    assert all(part in sent(server, 2) for part in ["revise", "not 2", "<previous_output>\n2"])
+
+
+def test_a_loop_is_stopped_at_the_third_call(framework, memory):
+    with serve(*searches(9)) as server:
+        stop = run_stage(memory, framework.work(server.url, [search])).escalation
+    assert (stop.kind, stop.evidence["pattern"]["times"], server.count) == ("loop_detected", 3, 3)
+
+
+def test_each_agent_run_has_its_own_watchdog(framework, memory):
+    with serve(*searches(2), says("1"), *searches(2), says("2")) as server:
+        work = framework.work(server.url, [search])
+        assert run_stage(memory, work, verify=[lambda a: a.output == "2"]).status == "done"
+
+
+def test_the_watchdog_takes_options(framework, memory):
+    patient = partial(fsm.Watchdog, polling=["search"], max_corrections=1)
+    with serve(calls("fly"), *searches(4), says("done")) as server:
+        state = run_stage(memory, framework.work(server.url, [search], watchdog=patient))
+    assert state.outputs == {"ask": "done"}
+
+
+def test_an_unknown_tool_names_the_capability(framework, memory):
+    with serve(calls("fly"), says("flown")) as server:
+        stop = run_stage(memory, framework.work(server.url, [search])).escalation
+    assert (stop.kind, stop.evidence["capability"], server.count) == ("tool_not_found", "fly", 1)
+
+
+def test_three_malformed_calls_are_confusion(framework, memory):
+    with serve(*(calls("search", wrong=n) for n in range(5)), says("done")) as server:
+        stop = run_stage(memory, framework.work(server.url, [search])).escalation
+    assert (stop.kind, server.count) == ("model_confusion", 3)
+
+
+@pytest.mark.parametrize(("timeouts", "status"), [(1, "done"), (9, "escalated")])
+def test_a_tool_that_times_out_is_called_once_more(framework, memory, timeouts, status):
+    made = []
+
+    def fetch() -> str:
+        made.append(1)
+        if len(made) <= timeouts:
+            raise TimeoutError
+        return "page"
+
+    with serve(calls("fetch"), says("done")) as server:
+        state = run_stage(memory, framework.work(server.url, [fetch]))
+    assert (state.status, len(made)) == (status, 2)
+
+
+def test_a_turn_limit_is_a_loop(framework, memory):
+    with serve(*searches(9)) as server:
+        work = framework.work(server.url, [search], watchdog=None, **framework.turn_limit(4))
+        assert (run_stage(memory, work).escalation.kind, server.count) == ("loop_detected", 4)
+
+
+def test_a_pause_in_a_tool_passes_through_and_spends_nothing(framework, memory):
+    def wait() -> str:
+        raise fsm.Pause
+
+    with serve(calls("wait"), says("done")) as server:
+        work = framework.work(server.url, [wait])
+        with pytest.raises(fsm.Pause):
+            run_stage(memory, work)
+        assert server.count == 1
+        assert run_stage(memory, work).stages["ask"].attempts == 1
+
+
+@pytest.mark.parametrize("framework", [AsyncLangChain, PydanticAI, OpenAIAgents], indirect=True)
+def test_cancellation_passes_through_and_spends_nothing(framework, memory):
+    started = asyncio.Event()
+
+    async def hang() -> str:
+        started.set()
+        await asyncio.Event().wait()
+
+    async def main(flow):
+        running = asyncio.create_task(fsm.arun(flow, memory, run_id="r"))
+        await started.wait()
+        running.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await running
+        return await fsm.arun(flow, memory, run_id="r")
+
+    with serve(calls("hang"), says("done")) as server:
+        state = asyncio.run(
+            main(fsm.Workflow("f", fsm.Stage("ask", framework.work(server.url, [hang]))))
+        )
+    assert (state.outputs, state.stages["ask"].attempts) == ({"ask": "done"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("extra", "package"),
+    [("langgraph", "langchain"), ("pydantic-ai", "pydantic_ai"), ("openai-agents", "agents")],
+)
+def test_a_missing_extra_is_named(extra, package):
+    module = extra.replace("-", "_")
+    code = f"import sys; sys.modules[{package!r}] = None; import fsm.adapters.{module}"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert f"pip install 'recovery-fsm[{extra}]'" in ended.stderr
+
+
+@pytest.mark.parametrize("page", ["langgraph", "pydantic-ai", "openai-agents"])
+def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    path = Path(__file__).parents[3] / "docs" / "integrations" / f"{page}.md"
+    blocks = findall(r"```python\n(.*?)```", path.read_text(), DOTALL)
+    monkeypatch.chdir(tmp_path)
+    assert blocks
+    exec(compile("\n".join(blocks), str(path), "exec"), {"__name__": __name__})

@@ -1,0 +1,131 @@
+"""The same agent in each framework, with its real OpenAI client pointed at a scripted server."""
+
+import itertools
+import json
+
+import fsm
+
+from .http import Reply
+
+_ids = itertools.count()
+
+
+def _completion(message):
+    finish = "tool_calls" if "tool_calls" in message else "stop"
+    choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant"} | message}
+    usage = {"prompt_tokens": 5, "completion_tokens": 5, "total_tokens": 10}
+    head = {"id": f"r{next(_ids)}", "object": "chat.completion", "created": 1, "model": "m"}
+    return Reply(body=head | {"choices": [choice], "usage": usage})
+
+
+def says(text):
+    return _completion({"content": text})
+
+
+def calls(*tools, **arguments):
+    functions = [{"name": tool, "arguments": json.dumps(arguments)} for tool in tools]
+    made = [{"id": f"c{next(_ids)}", "type": "function", "function": each} for each in functions]
+    return _completion({"tool_calls": made})
+
+
+def sent(server, number=-1):
+    """The text of the messages in one request."""
+    messages = json.loads(server.requests[number].body)["messages"]
+    return "\n".join(str(message.get("content")) for message in messages)
+
+
+def _client(url):
+    from openai import AsyncOpenAI
+
+    return AsyncOpenAI(base_url=url, api_key="dummy", max_retries=0)
+
+
+class PydanticAI:
+    def __init__(self):
+        from fsm.adapters import pydantic_ai
+
+        self.adapter = pydantic_ai
+
+    def agent(self, url, tools=(), guarded=(), **options):
+        from pydantic_ai import Agent, Tool
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+
+        model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=_client(url)))
+        tools = [*tools, *(Tool(tool, requires_approval=True) for tool in guarded)]
+        return Agent(model, tools=tools, retries=5, **options)
+
+    def answers(self, **fields):
+        return calls("final_result", **fields)
+
+    judges = answers
+
+    def work(self, url, tools=(), **options):
+        return self.adapter.work(self.agent(url, tools), "Go.", **options)
+
+    def turn_limit(self, turns):
+        from pydantic_ai import UsageLimits
+
+        return {"usage_limits": UsageLimits(request_limit=turns)}
+
+
+class OpenAIAgents(PydanticAI):
+    def __init__(self):
+        from fsm.adapters import openai_agents
+
+        self.adapter = openai_agents
+
+    def agent(self, url, tools=(), guarded=(), name="agent", **options):
+        from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, function_tool
+
+        tools = [tool if isinstance(tool, FunctionTool) else function_tool(tool) for tool in tools]
+        tools += [function_tool(tool, needs_approval=True) for tool in guarded]
+        model = OpenAIChatCompletionsModel("m", _client(url))
+        return Agent(name, model=model, tools=tools, **options)
+
+    def answers(self, **fields):
+        return says(json.dumps(fields))
+
+    def judges(self, **fields):
+        return self.answers(response=fields)  # the SDK wraps a dataclass
+
+    def turn_limit(self, turns):
+        return {"max_turns": turns}
+
+
+class LangChain:
+    def agent(self, url, tools=(), middleware=(), watchdog=fsm.Watchdog, **options):
+        from langchain.agents import create_agent
+        from langchain_core.tools import tool
+        from langchain_openai import ChatOpenAI
+
+        from fsm.adapters.langgraph import WatchdogMiddleware
+
+        model = ChatOpenAI(model="m", base_url=url, api_key="dummy", max_retries=0)
+        tools = [tool(each, description=each.__name__) for each in tools]
+        watching = [WatchdogMiddleware(watchdog=watchdog)] if watchdog else []
+        return create_agent(model, tools, middleware=[*watching, *middleware], **options)
+
+    def work(self, url, tools=(), **options):
+        from fsm.adapters.langgraph import guidance
+
+        agent = self.agent(url, tools, **options)
+        return lambda attempt: self.ask(agent, f"Go.\n\n{guidance(attempt)}".strip())
+
+    def ask(self, agent, text):
+        return agent.invoke({"messages": [text]})["messages"][-1].text
+
+    def turn_limit(self, turns):
+        from langchain.agents.middleware import ModelCallLimitMiddleware
+
+        return {"middleware": [ModelCallLimitMiddleware(run_limit=turns, exit_behavior="error")]}
+
+
+class AsyncLangChain(LangChain):
+    async def ask(self, agent, text):
+        return (await agent.ainvoke({"messages": [text]}))["messages"][-1].text
+
+
+def run_stage(store, work, context=None, **options):
+    flow = fsm.Workflow("flow", [fsm.Stage("ask", work, **options)])
+    return fsm.run(flow, store, run_id="r", context=context)
