@@ -71,9 +71,10 @@ def to_data(value: Any, what: str) -> Any:
 
 
 def _size(item: Any) -> int:
-    if type(item) is not str:
-        return 4
-    return len(item) if item.isascii() else len(item.encode(errors="replace"))
+    """About its bytes as JSON. Nothing is free, or endless empty items would pass."""
+    if type(item) is str:
+        return max(4, len(item) if item.isascii() else len(item.encode(errors="replace")))
+    return 4 + item.bit_length() // 3 if type(item) is int else 4
 
 
 def _is_scalar(item: Any) -> bool:

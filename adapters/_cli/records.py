@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from attrs import evolve
 
 from fsm._explain.replay.api import replay_recording
 from fsm._explain.replay.keeping import import_run, prune as expired_runs
@@ -72,20 +71,14 @@ def replay(
         raise click.UsageError("give a run's id, an exported file, or --all")
     if every_run and (steps or at is not None):
         raise click.UsageError("--at and --steps need one run, not --all")
-    policy = None if policy_file is None else _policy_changes(policy_file)
+    from .._files import load_policy
+
+    policy = None if policy_file is None else load_policy(policy_file)
     if source is None:
         sys.exit(_replay_store(location, policy, as_json))
     result = replay_recording(_recording(source, location), policy)
     (_print_replay if as_json else _tell_replay)(result, at, steps)
     sys.exit(Exit.FINDING if result.diverged else Exit.FINE)
-
-
-def _policy_changes(path: str) -> dict[str, Any]:
-    """Only the keys that the file has: a whole `Policy` would reset the rest to the defaults."""
-    from .._files import _load
-    from .._files.definitions import POLICY
-
-    return dict(_load(Path(path), evolve(POLICY, build=dict)))
 
 
 def _recording(source: str, location: str) -> Recording:

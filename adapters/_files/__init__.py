@@ -9,6 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from fsm._errors import DefinitionError
 from fsm._machine.policy import Policy
 from fsm._runner.workflow import Workflow
@@ -32,10 +34,9 @@ def load_workflow(path: str | PathLike[str]) -> Workflow:
     return workflow
 
 
-def load_policy(path: str | PathLike[str]) -> Policy:
-    """Reads a file with the keys of a workflow's `policy`."""
-    policy: Policy = _load(Path(path), POLICY)
-    return policy
+def load_policy(path: str | PathLike[str]) -> dict[str, Any]:
+    """Reads a file with keys of a workflow's `policy`, and gives only those that it has."""
+    return dict(_load(Path(path), evolve(POLICY, build=dict)))
 
 
 def schema() -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """A run together with the end of its hash chain: what it takes to read on, or to write on."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from .._errors import StoreError
 from .._machine.apply import apply, begin
 from .._machine.decide import decide
 from .._machine.inputs import Input, Started
@@ -42,16 +43,18 @@ class Chain:
 
     def follow(self, lines: Iterable[str]) -> Iterator[Event]:
         """Applies recorded events one by one, yielding each once `run` shows it."""
-        lines = lines if isinstance(lines, Sequence) else list(lines)
-        events = codec.decode(lines, self.name, after=self.version, head=self.head)
-        for line, event in zip(lines, events, strict=True):
+        for line in lines:
+            position = self.version + 1
             try:
+                event = codec.decode(line, position, self.head, self.name)
                 self._begin(event.input, event.at)
                 apply(self.run, event)
-            except (LookupError, AttributeError, TypeError) as error:
-                why = f"it does not fit the events before it ({error!r:.200})"
-                raise codec.damage(self.name, event.seq, why) from error
-            self.version, self.head = event.seq, codec.head_of(line)
+            except (StoreError, MemoryError):
+                raise
+            except Exception as error:  # anyone can compute a hash, so a line may hold anything
+                why = f"it is not an event of this run ({error!r:.200})"
+                raise codec.damage(self.name, position, why) from error
+            self.version, self.head = position, codec.head_of(line)
             yield event
 
     def write(self, received: Input, at: float) -> tuple[Event, str]:

@@ -1,7 +1,7 @@
 """The log's format: an event is a line of ASCII JSON that ends with a hash of the log so far."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
@@ -14,7 +14,7 @@ from .._machine.admit import REPORTS
 from .._machine.failure import Failure
 from .._machine.plan import UnitPlan
 from .._machine.policy import Policy, Recipe
-from .._machine.state import Event, Reference, Step, Unit
+from .._machine.state import CHANGEABLE, Event, Reference, Step, Unit
 from .._machine.vocabulary import State
 
 FORMAT = 1
@@ -39,7 +39,7 @@ converter.register_structure_hook(Policy, lambda data, _: Policy(**data))
 _dump = json.JSONEncoder(
     separators=(",", ":"), check_circular=False, default=converter.unstructure
 ).encode
-_FIELD_TYPES = {field.name: field.type for field in attrs.fields(Unit)}
+_FIELD_TYPES = {f.name: f.type for f in attrs.fields(Unit) if f.name in CHANGEABLE}
 _field_readers: dict[str, Callable[[Any, Any], Any]] = {}
 _STATES = {state.value: state for state in State}
 
@@ -76,30 +76,18 @@ def _encode_step(step: Step) -> dict[str, Any]:
     return data
 
 
-def decode(lines: Iterable[str], name: str, *, after: int = 0, head: str = "") -> Iterator[Event]:
-    """Checks each line against the chain and yields its event. `name` is for messages."""
-    for position, line in enumerate(lines, after + 1):
-        try:
-            record = json.loads(line)
-            if position == 1:
-                _check_format(record["input"].get("format", FORMAT), name)
-            if record["seq"] != position:
-                raise damage(
-                    name,
-                    position,
-                    f"it is missing or out of order: event {record['seq']} stands here",
-                )
-            if _link(head, line[:-_SEAL_LENGTH]) != record["hash"]:
-                raise damage(name, position, "it does not match its hash, so it was edited")
-            head = record["hash"]
-            received: inputs.Input = converter.structure(
-                record["input"], _INPUTS[record["input"]["type"]]
-            )
-            steps = tuple(map(_decode_step, record["steps"]))
-            event = Event(position, float(record["at"]), received, steps)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise damage(name, position, f"it is not an event ({error!r:.200})") from error
-        yield event
+def decode(line: str, position: int, head: str, name: str) -> Event:
+    """The event that follows the hash `head`. `name` says whose log it is, in messages."""
+    record = json.loads(line)
+    if position == 1:
+        _check_format(record["input"].get("format", FORMAT), name)
+    if record["seq"] != position:
+        why = f"it is missing or out of order: event {record['seq']!r:.20} stands here"
+        raise damage(name, position, why)
+    if _link(head, line[:-_SEAL_LENGTH]) != head_of(line):
+        raise damage(name, position, "it does not match its hash, so it was edited")
+    received: inputs.Input = converter.structure(record["input"], _INPUTS[record["input"]["type"]])
+    return Event(position, float(record["at"]), received, tuple(map(_decode_step, record["steps"])))
 
 
 def damage(name: str, position: int, why: str) -> CorruptRunError:
@@ -122,5 +110,5 @@ def _decode_step(data: dict[str, Any]) -> Step:
         changes[name] = _field_readers[name](value, _FIELD_TYPES[name])
     failure = converter.structure(data["failure"], Failure) if "failure" in data else None
     return Step(
-        data["rule"], data["stage"], data.get("task"), _STATES[data["to"]], changes, failure
+        str(data["rule"]), data["stage"], data.get("task"), _STATES[data["to"]], changes, failure
     )

@@ -125,6 +125,8 @@ def _adopt(run: Run, plan: Plan) -> None:
     def lay(path: Sequence[UnitPlan], replaces: Unit | None) -> None:
         before = None
         for stage_plan in path:
+            if stage_plan.name in run.stages:
+                raise ValueError(f"two stages are named {stage_plan.name!r}")
             stage = known.get(stage_plan.name) or Unit(stage_plan, stage_plan.name)
             stage.plan, stage.replaces, stage.follower = stage_plan, replaces, None
             run.stages[stage.stage] = stage

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from enum import StrEnum, auto
 from typing import Any
 
-from attrs import Factory, define, field, frozen
+from attrs import Factory, define, field, fields_dict, frozen
 
 from .failure import Failure
 from .inputs import Input, Judgement, Rating
@@ -189,6 +189,9 @@ class Unit:
     def needs(self) -> list[str]:
         return [need for need in self.plan.needs if need not in self.dropped]
 
+
+_NAMES = list(fields_dict(Unit))
+CHANGEABLE = frozenset(_NAMES[_NAMES.index("outcome") : _NAMES.index("since")])
 
 _RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}
 

@@ -112,9 +112,13 @@ def test_a_stage_or_task_may_be_left_to_a_host(load):
 
 def test_a_policy_file(tmp_path):
     path = written(tmp_path, "wait: 1m\nrecipes:\n  unknown: {retries: null}\n  logic:\n")
-    assert load_policy(path) == fsm.Policy(wait=60, recipes={"unknown": {"retries": None}})
+    assert fsm.Policy(**load_policy(path)) == fsm.Policy(
+        wait=60, recipes={"unknown": {"retries": None}}
+    )
     written(tmp_path, "recipes: {transient_ipc: {retries: , waits: no}}")
-    assert load_policy(path) == fsm.Policy(recipes={"transient_ipc": {"waits": False}})
+    assert fsm.Policy(**load_policy(path)) == fsm.Policy(
+        recipes={"transient_ipc": {"waits": False}}
+    )
     with pytest.raises(fsm.DefinitionError, match=r"line 2: unknown key 'wiat' .* 'wait'"):
         load_policy(written(tmp_path, "mode: ulw\nwiat: 1"))
 

@@ -8,9 +8,6 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import attrs
-from support import world
-from support.likeness import likeness
-from support.promises import Broken, Witness, require, units
 
 from fsm import RefusedError
 from fsm._log import codec
@@ -19,6 +16,9 @@ from fsm._machine import inputs
 from fsm._machine.apply import apply, begin
 from fsm._machine.decide import decide
 from fsm._machine.state import Unit
+from support import world
+from support.likeness import likeness
+from support.promises import Broken, Witness, require, units
 
 LINKS = "tasks", "dependents", "follower", "replaces"
 _fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
@@ -133,7 +133,7 @@ class Explorer:
         }
 
     def _check_reload(self, number, before, event, after):
-        [recorded] = codec.decode([codec.encode(event, "")], "the run", after=event.seq - 1)
+        recorded = codec.decode(codec.encode(event, ""), event.seq, "", "the run")
         apply(loaded := clone(before), recorded)
         if exact(loaded) != exact(after) or decide(clone(before), recorded.input, 0) != event:
             raise CounterExample("8: the record gives the same decision", self._way_to(number))

@@ -35,12 +35,10 @@ class Recording:
         if not lines:
             raise codec.damage(name, 1, "it is missing")
         chain, events = Chain(name), []
-        reading = chain.follow(lines)
-        for position, line in enumerate(lines, 1):
-            with must_fit(name, position):
-                events.append(next(reading))
-            if flaw := _flaw(events[-1], line):
-                raise codec.damage(name, position, flaw)
+        for line, event in zip(lines, chain.follow(lines), strict=True):
+            if flaw := _flaw(event, line):
+                raise codec.damage(name, event.seq, flaw)
+            events.append(event)
         with must_fit(name, len(lines)):
             state_of(chain.run)
         return cls(name, lines, events, chain.summary())
@@ -92,9 +90,6 @@ def _flaw(event: Event, line: str) -> str | None:
         return "it is not one line of ASCII"
     if not math.isfinite(event.at):
         return "it has no time"
-    for step in event.steps:
-        if not isinstance(step.rule, str) or step.changes.keys() & {"plan", "stage", "task"}:
-            return "one of its steps is not a step"
     if isinstance(event.input, Started):
         try:
             check.name(event.input.run_id, "the run id")
