@@ -2,13 +2,13 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from hashlib import sha256
-from types import SimpleNamespace
-from typing import Any, ParamSpec, TypeVar, get_type_hints
+from types import SimpleNamespace, UnionType
+from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from attrs import evolve, frozen
 
@@ -29,8 +29,8 @@ from .workflow import Fallback, Fork, Handler, Review, Stage, Workflow
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-# Rebuilding these would only coerce: 2.9 to 2 under `-> int`.
-_ALREADY_DATA = (Any, object, type(None), str, int, float, bool, dict, list)
+_SCALARS = (Any, object, type(None), str, int, float, bool)
+_HOLDERS = (list, Sequence, Iterable, Union, UnionType)
 
 running: ContextVar[Attempt | None] = ContextVar("fsm_attempt", default=None)
 
@@ -233,8 +233,18 @@ def _output(state: RunState, flow: Workflow, shape: Any) -> Any:
     return _typed(state.outputs[flow.name], shape, f"the output of run {state.run_id!r}")
 
 
+def _is_data(shape: Any) -> bool:
+    """To rebuild what is JSON data already would only coerce it: 2.9 to 2 under `-> int`."""
+    outer, inner = get_origin(shape) or shape, get_args(shape)
+    if outer in (dict, Mapping):
+        return not inner or (inner[0] in (str, Any) and _is_data(inner[1]))
+    if outer in _HOLDERS:
+        return all(map(_is_data, inner))
+    return shape in _SCALARS or isinstance(shape, TypeVar)
+
+
 def _typed(data: Any, shape: Any, what: str) -> Any:
-    if data is None or shape in _ALREADY_DATA:
+    if data is None or _is_data(shape):
         return data
     try:
         return rebuild(data, shape)

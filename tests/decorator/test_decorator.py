@@ -4,9 +4,11 @@ import pickle
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
+from typing import TypeVar
 
 import pydantic
 import pytest
@@ -132,6 +134,9 @@ def test_what_is_not_data_must_be_ignored_in_so_many_words(memory):
         (tuple[int, str], (1, "a")),
         (str | int, 3),
         (int, 2.9),
+        (dict[str, object], {"a": 1}),
+        (list[str] | dict[str, int], ["a"]),
+        (Sequence[TypeVar("T")], ["a"]),
     ],
 )
 def test_the_return_type_is_the_same_live_and_from_the_log(memory, shape, value):

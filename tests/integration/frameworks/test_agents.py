@@ -129,34 +129,38 @@ def test_a_tool_may_ask_for_approval_itself(framework, memory):
 
 
 ELSEWHERE = """
-import sys, fsm
+import os, sys, fsm
 from fsm.adapters import open_store
 from support import frameworks
 
 def look(cents: int) -> str:
-    print("look")
+    print("look", flush=True)
 
 def pay(cents: int) -> str:
-    print("pay", cents)
+    print("pay", cents, flush=True)
     return "receipt"
 
 framework = getattr(frameworks, sys.argv[1])()
-work = framework.adapter.work(framework.agent(sys.argv[2], [look], [pay]), "Pay.")
+agent = framework.agent(sys.argv[2], [look], [pay])
+crash_after_call = lambda attempt: fsm.Watchdog(attempt, facts=lambda *_: os._exit(9))
 with open_store(sys.argv[3]) as store:
     fsm.resolve(store, "r", "approve")
-    print(frameworks.run_stage(store, work).outputs["ask"])
+    frameworks.run_stage(store, framework.adapter.work(agent, "Pay.", watchdog=crash_after_call))
 """
 
 
-def test_approval_from_a_new_process(framework, tmp_path):
+def test_approval_in_a_new_process_that_then_crashes(framework, tmp_path):
     path = str(tmp_path / "runs.db")
     script = calls("look", cents=5), calls("pay", cents=5), says("paid")
     with serve(*script) as server, open_store(path) as store:
         run_stage(store, Bank().work(framework, server.url))
         command = [sys.executable, "-c", ELSEWHERE, type(framework).__name__, server.url, path]
         env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-        assert subprocess.check_output(command, env=env, text=True) == "pay 5\npaid\n"
-    assert server.count == 3
+        ended = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True)
+        assert (ended.stdout, ended.returncode) == ("pay 5\n", 9)
+        bank = Bank()
+        assert run_stage(store, bank.work(framework, server.url)).outputs == {"ask": "paid"}
+    assert (bank.calls, server.count) == ([], 3)
 
 
 def test_the_context_reaches_tools_and_is_never_recorded(framework, memory):

@@ -50,6 +50,15 @@ def test_retries_do_not_stack(framework, memory, reply, requests, kind, status):
     assert (server.count, state.escalation.kind, state.status) == (requests, kind, status)
 
 
+def test_a_kept_connection_serves_the_next_run(framework, memory):
+    with serve(says("done")) as server:
+        kept_alive = {"protocol_version": "HTTP/1.1"}
+        server.RequestHandlerClass = type("Handler", (server.RequestHandlerClass,), kept_alive)
+        flow = fsm.Workflow("flow", [fsm.Stage("ask", framework.work(server.url))])
+        assert [fsm.run(flow, memory).escalation for _ in range(3)] == [None] * 3
+    assert server.count == 3
+
+
 def test_guidance_reaches_the_prompt(framework, memory):
     def check(attempt):
         return fsm.Verdict(
