@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from temporalio.client import (
@@ -14,7 +14,7 @@ from temporalio.client import (
     WorkflowUpdateFailedError,
 )
 from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
-from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.exceptions import ApplicationError, TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from fsm import _arguments as check
@@ -92,8 +92,7 @@ class Runs:
 
         Raises `RefusedError` while its workers have a workflow that does not fit it.
         """
-        handle, pause = self._client.get_workflow_handle(workflow_id(run_id)), 0.05
-        ended = asyncio.gather(handle.result(), return_exceptions=True)
+        ending, pause = asyncio.create_task(self._ending(workflow_id(run_id))), 0.05
         try:
             with _reaching(run_id):
                 while (execution := await self._latest(run_id)).status in _OPEN:
@@ -102,11 +101,13 @@ class Runs:
                         raise RefusedError(f"{standing.misfit}; it waits for a worker that fits")
                     if standing.idle:
                         break
+                    if ending.done():  # and the run has since been taken up again
+                        ending = asyncio.create_task(self._ending(execution.id))
                     # The end is news at once. Only coming to rest has to be polled for.
-                    await asyncio.wait([asyncio.Future() if ended.done() else ended], timeout=pause)
+                    await asyncio.wait([ending], timeout=pause)
                     pause = min(pause * 1.5, 2.0)
         finally:
-            ended.cancel()
+            ending.cancel()
         return await self.load(run_id)
 
     async def load(self, run_id: str) -> RunState:
@@ -150,6 +151,10 @@ class Runs:
 
     async def _latest(self, run_id: str) -> _Execution:
         return await self._client.get_workflow_handle(workflow_id(run_id)).describe()
+
+    async def _ending(self, id: str) -> None:
+        with suppress(TemporalError):
+            await self._client.get_workflow_handle(id).result()
 
     async def _log(self, run_id: str) -> Transcript:
         log = Transcript(f"run {run_id!r}")

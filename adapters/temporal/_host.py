@@ -67,7 +67,7 @@ class RunWorkflow:
         except asyncio.CancelledError:
             self._write([Interrupted(id, id in self._jobs) for id in self._log.run.open])
             raise
-        return self._log.page(0) if len(self._log.text) < protocol.PAGE else b""
+        return bytes(self._log.text) if len(self._log.text) < protocol.HISTORY_PAGE else b""
 
     @workflow.query(name=protocol.STATUS)
     def _status(self) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class RunWorkflow:
     @workflow.query(name=protocol.LOG)
     def _page(self, offset: int) -> bytes | None:
         """The run's log from a byte offset on, a page at a time."""
-        return self._log.page(offset) if self._complete else None
+        return self._log.page(offset, protocol.QUERY_PAGE) if self._complete else None
 
     @workflow.signal(name=protocol.NOTE)
     def _note(self, news: RawValue) -> None:
@@ -116,7 +116,7 @@ class RunWorkflow:
                 heartbeat_timeout=timedelta(seconds=self._start.lost_after),
             )
             log.extend(len(log.text), page)
-            if len(page) < protocol.PAGE:
+            if len(page) < protocol.HISTORY_PAGE:
                 break
         if self._mode is Mode.HELD:  # the earlier execution was ended from outside, or by itself
             self._write(map(lost, at_work(log.run)))

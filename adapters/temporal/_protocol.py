@@ -26,7 +26,11 @@ MEMO = "fsm"
 # Temporal takes 2 MB in a payload and 50 MB in a history. Each history holds the whole log.
 MAX_MESSAGE = 1_800_000
 MAX_LOG = 24_000_000
-PAGE = 500_000  # bytes of the log that travel at once
+
+# Bytes of the log that travel at once. What goes into a history is applied in one workflow task,
+# which must be brief. A query of an ended execution replays all of it, so there should be few.
+HISTORY_PAGE = 500_000
+QUERY_PAGE = MAX_MESSAGE
 
 REFUSALS = {error.__name__: error for error in (RefusedError, RunBusyError)}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from temporalio.client import Client
 
-from ._protocol import LOG, PAGE, STATUS
+from ._protocol import LOG, QUERY_PAGE, STATUS
 from ._transcript import Transcript
 
 PATIENCE = timedelta(seconds=30)  # for a worker to answer
@@ -22,5 +22,5 @@ async def catch_up(log: Transcript, client: Client, workflow_id: str, execution:
             execution = (await query(STATUS))["earlier"]
             continue
         log.extend(offset, page)
-        if len(page) < PAGE:
+        if len(page) < QUERY_PAGE:
             return

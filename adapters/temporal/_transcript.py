@@ -9,8 +9,6 @@ from fsm._machine.state import Run
 from fsm._runner.driver import opening
 from fsm._runner.workflow import Workflow
 
-from ._protocol import PAGE
-
 
 class Transcript:
     def __init__(self, name: str) -> None:
@@ -30,9 +28,9 @@ class Transcript:
     def lines(self) -> list[str]:
         return self.text[: self._applied].decode().splitlines()
 
-    def page(self, offset: int) -> bytes:
-        """Only the last page is shorter than `PAGE`."""
-        return bytes(self.text[offset : offset + PAGE])
+    def page(self, offset: int, size: int) -> bytes:
+        """Only the last page is shorter than `size`."""
+        return bytes(self.text[offset : offset + size])
 
     def extend(self, offset: int, text: bytes) -> None:
         """Takes in what is new of a piece of the log, unless that would leave a gap."""

@@ -82,7 +82,7 @@ class Activities:
             async with _heartbeats():
                 await catch_up(log, self._client, workflow_id, wanted.execution)
             log.final = True
-        return log.page(wanted.offset)
+        return log.page(wanted.offset, protocol.HISTORY_PAGE)
 
     @activity.defn(name=protocol.PERFORM)
     async def perform(self, packed: RawValue) -> RawValue:

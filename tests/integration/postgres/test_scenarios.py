@@ -1,8 +1,8 @@
 import pytest
-from support.engines import RUN, StoreEngine
-from support.scenarios import load_scenarios, play
 
 from fsm.adapters import open_store
+from support.engines import RUN, StoreEngine
+from support.scenarios import load_scenarios, play
 
 
 @pytest.fixture(scope="module")

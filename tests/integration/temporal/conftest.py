@@ -1,10 +1,10 @@
 import uuid
 
 import pytest
-from support.temporal import TemporalServer
 from temporalio.client import Client
 
 from fsm.adapters.temporal import Runs
+from support.temporal import TemporalServer
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from support.engines import Crash, StoreEngine
-from support.scenarios import load_scenarios, play
-from support.temporal import histories
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import ActivityInboundInterceptor, Interceptor, Replayer
@@ -20,6 +17,9 @@ from fsm._runner.observe import transitions_in
 from fsm.adapters import open_store
 from fsm.adapters.temporal import Runs, RunWorkflow, _host, worker
 from fsm.testing import fake_clock
+from support.engines import Crash, StoreEngine
+from support.scenarios import load_scenarios, play
+from support.temporal import histories
 
 SCENARIOS = load_scenarios()
 STALLED = {}  # by execution: from when on its timers do not fire

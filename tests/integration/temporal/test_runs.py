@@ -1,0 +1,410 @@
+"""The Python API, with workers in this process."""
+
+import asyncio
+import json
+import zlib
+from datetime import timedelta
+
+import pytest
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client, WorkflowUpdateFailedError
+from temporalio.converter import DataConverter, PayloadCodec
+from temporalio.worker import Replayer
+
+import fsm
+from fsm import Stage, Task, Workflow
+from fsm._log.chain import Chain
+from fsm.adapters import open_store
+from fsm.adapters.temporal import Runs, RunWorkflow, _host, _protocol, _reading, worker
+from support.temporal import histories
+
+pytestmark = pytest.mark.anyio
+
+QUICK = fsm.Policy(wait=0.01)
+
+
+def denied(attempt):
+    raise fsm.StageError("permission", "no key")
+
+
+class Stuck:
+    """Work whose first call never ends."""
+
+    def __init__(self):
+        self.attempts, self.began, self.cancelled = [], asyncio.Event(), asyncio.Event()
+
+    async def __call__(self, attempt):
+        self.attempts.append(attempt)
+        if self.began.is_set():
+            return "done"
+        self.began.set()
+        try:
+            await asyncio.Future()
+        finally:
+            self.cancelled.set()
+
+
+async def finish(runs, flow, **options):
+    return await runs.wait(await runs.start(flow, run_id=flow.name, **options))
+
+
+async def inputs_of(runs, run_id):
+    with open_store("memory:") as store:
+        await runs.save(run_id, store)
+        return [event.input for event in Chain("the log").follow(store.read(run_id))]
+
+
+async def sorts_of(runs, run_id):
+    return [type(received).__name__ for received in await inputs_of(runs, run_id)]
+
+
+async def replayed(client, run_id):
+    found = await histories(client, run_id)
+    for history in found:
+        await Replayer(workflows=[RunWorkflow]).replay_workflow(history)
+    return found
+
+
+def events(history, sort):
+    name = f"{sort}_event_attributes"
+    return [getattr(event, name) for event in history.events if event.HasField(name)]
+
+
+async def test_handlers_get_what_they_get_locally(client, runs, name, memory):
+    data = {"z": 1, "a": [None, 2.0, "\ud800 é\n"], "m": {"type": "started"}}
+
+    def echo(attempt):
+        seen = [attempt.inputs, dict(attempt.outputs), attempt.context, attempt.key]
+        return json.dumps(seen)  # as text, so that the order of keys counts
+
+    checks = [lambda a: a.outputs["one"].clear() is None, lambda a: a.outputs["one"] == data]
+    flow = Workflow(name, [Stage("one", lambda _: data), Stage("two", echo, verify=checks)])
+    async with worker(flow, client, context="live"):
+        state = await finish(runs, flow, inputs=data)
+    assert state.status == "done"
+    assert state == await fsm.arun(flow, memory, run_id=name, inputs=data, context="live")
+
+
+async def test_a_wait_is_a_timer_and_temporal_retries_nothing(client, runs, name):
+    def flaky(attempt):
+        if attempt.number == 1:
+            raise fsm.StageError("transient", "slow down", retry_after=1)
+
+    flow = Workflow(name, [Stage("call", flaky)], QUICK)
+    async with worker(flow, client):
+        assert (await finish(runs, flow)).stages["call"].attempts == 2
+    [history] = await replayed(client, name)
+    [timer] = events(history, "timer_started")
+    assert 1000 <= timer.start_to_fire_timeout.ToMilliseconds() <= 1101
+    activities = events(history, "activity_task_scheduled")
+    assert [activity.retry_policy.maximum_attempts for activity in activities] == [1, 1]
+
+
+async def test_a_timeout_is_the_local_one(client, runs, name):
+    flow = Workflow(name, [Stage("slow", work := Stuck(), timeout=0.2)], QUICK)
+    async with worker(flow, client):
+        assert (await finish(runs, flow)).status == "done"
+    assert [setback.rule for setback in work.attempts[1].history] == ["timeout"]
+
+
+async def test_heartbeats_keep_long_work_alive(client, runs, name):
+    flow = Workflow(name, [Stage("slow", lambda _: asyncio.sleep(6))])
+    async with worker(flow, client):
+        state = await finish(runs, flow, lost_after=4)
+    assert (state.status, state.stages["slow"].attempts) == ("done", 1)
+
+
+async def test_a_team_spreads_over_workers(server, client, runs, name):
+    together = asyncio.Barrier(2)
+
+    async def task(attempt):
+        await together.wait()
+        return attempt.context
+
+    flow = Workflow(name, [Stage("team", tasks=[Task("a", task), Task("b", task)])])
+    other = await Client.connect(server.address)  # one client has one worker a task queue
+    async with (
+        worker(flow, client, context="left", max_concurrent_activities=1),
+        worker(flow, other, context="right", max_concurrent_activities=1),
+    ):
+        state = await finish(runs, flow)
+    assert sorted(state.outputs["team"].values()) == ["left", "right"]
+    await replayed(client, name)
+
+
+async def test_a_refused_answer_leaves_no_trace(client, runs, name):
+    flow = Workflow(name, [Stage("one", denied)])
+    async with worker(flow, client):
+        state = await finish(runs, flow)
+        handle = client.get_workflow_handle(f"fsm:{name}")
+        with pytest.raises(fsm.RefusedError, match="not waiting for an approval"):
+            await runs.resolve(name, "approve")
+        with pytest.raises(fsm.RefusedError, match="has no stage 'two'"):
+            await runs.rollback(name, "two")
+        with pytest.raises(WorkflowUpdateFailedError):
+            await handle.execute_update("request", {"inputs": [{"type": "nonsense"}]})
+        await handle.signal("note", "nonsense")
+        status = await handle.query("status")
+        assert await runs.load(name) == state
+    assert (status["status"], status["stage"]) == ("escalated", "one")
+    assert status["escalation"] == str(state.escalation)
+    assert not events(await handle.fetch_history(), "workflow_execution_update_accepted")
+
+
+async def test_of_two_answers_at_once_one_counts(client, runs, name):
+    flow = Workflow(name, [Stage("one", denied), Stage("two", denied)])
+    async with worker(flow, client):
+        escalation = (await finish(runs, flow)).escalation.id
+        answers = [runs.resolve(name, "skip", escalation=escalation) for _ in range(2)]
+        results = await asyncio.gather(*answers, return_exceptions=True)
+        assert sorted(isinstance(result, fsm.Error) for result in results) == [False, True]
+        assert (await runs.wait(name)).escalation.stage == "two"
+    await replayed(client, name)
+
+
+async def test_a_run_at_work_takes_only_an_abort(client, runs, name):
+    flow = Workflow(name, [Stage("one", work := Stuck())])
+    async with worker(flow, client):
+        await runs.start(flow, run_id=name, lost_after=5)
+        await work.began.wait()
+        await runs.start(flow, run_id=name)
+        with pytest.raises(fsm.RunBusyError):
+            await runs.rollback(name, "one")
+        assert (await runs.resolve(name, "abort")).status == "aborted"
+        await work.cancelled.wait()
+        assert (await finish(runs, flow)).status == "aborted"
+    assert len(work.attempts) == len(await replayed(client, name)) == 1
+
+
+async def test_a_done_run_is_read_with_no_worker_and_can_be_rolled_back(client, runs, name):
+    flow = Workflow(name, [Stage("one", lambda attempt: attempt.feedback)])
+    async with worker(flow, client):
+        done = await finish(runs, flow)
+    assert await runs.load(name) == await finish(runs, flow) == done
+    async with worker(flow, client):
+        await runs.rollback(name, "one", note="shorter")
+        assert (await runs.wait(name)).outputs == {"one": "shorter"}
+    assert len(await replayed(client, name)) == 2
+
+
+@pytest.mark.parametrize(("ending", "attempts"), [("cancel", 1), ("terminate", 2)])
+async def test_a_run_that_was_ended_in_temporal_resumes(client, runs, name, ending, attempts):
+    flow = Workflow(name, [Stage("one", work := Stuck())], QUICK)
+    async with worker(flow, client):
+        await runs.start(flow, run_id=name)
+        await work.began.wait()
+        await getattr(client.get_workflow_handle(f"fsm:{name}"), ending)()
+        assert (await runs.wait(name)).status == "running"
+        state = await finish(runs, flow)
+    assert (state.status, state.stages["one"].attempts) == ("done", attempts)
+    await replayed(client, name)
+
+
+@pytest.mark.parametrize("idempotent", [True, False])
+async def test_a_worker_that_shuts_down_interrupts_its_work(client, runs, name, idempotent):
+    flow = Workflow(name, [Stage("one", work := Stuck(), idempotent=idempotent)])
+    async with worker(flow, client):
+        await runs.start(flow, run_id=name)
+        await work.began.wait()
+    async with worker(flow, client):
+        state = await runs.wait(name)
+    if idempotent:
+        assert [(a.number, a.key) for a in work.attempts] == [(1, work.attempts[0].key)] * 2
+    else:
+        assert (state.escalation.signal, len(work.attempts)) == ("OUTCOME_UNKNOWN", 1)
+
+
+@pytest.mark.parametrize("on_the_loop", [True, False])
+async def test_a_committed_note_is_logged_while_its_handler_works(client, runs, name, on_the_loop):
+    work = Stuck()
+
+    def note(attempt):
+        attempt._notes.commit("displaced", "a person's edit")
+        return work(attempt)
+
+    async def awaited(attempt):
+        return await note(attempt)
+
+    flow = Workflow(name, [Stage("one", awaited if on_the_loop else note)])
+    async with worker(flow, client):
+        await runs.start(flow, run_id=name)
+        await work.began.wait()
+        assert (await inputs_of(runs, name))[-1].data == "a person's edit"
+    await replayed(client, name)
+
+
+class Compressing(PayloadCodec):
+    async def encode(self, payloads):
+        packed = (zlib.compress(payload.SerializeToString()) for payload in payloads)
+        return [Payload(metadata={"encoding": b"binary/zlib"}, data=data) for data in packed]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(zlib.decompress(payload.data)) for payload in payloads]
+
+
+async def test_every_payload_goes_through_the_clients_codec(server, name):
+    converter = DataConverter(payload_codec=Compressing())
+    runs = Runs(client := await Client.connect(server.address, data_converter=converter))
+    flow = Workflow(name, [Stage("one", lambda a: a.inputs["word"], approval="after")])
+    async with worker(flow, client):
+        await finish(runs, flow, inputs={"word": "confidential " * 9})
+        await runs.resolve(name, "approve")
+        assert (await runs.wait(name)).outputs == {"one": "confidential " * 9}
+    history = await client.get_workflow_handle(f"fsm:{name}").fetch_history()
+    assert not any(b"confidential " * 9 in event.SerializeToString() for event in history.events)
+
+
+# --- A changed workflow
+
+
+async def test_an_answer_takes_up_the_fixed_workflow(client, runs, name):
+    flow = Workflow(name, [Stage("one", denied)])
+    async with worker(flow, client):
+        await finish(runs, flow)
+    async with worker(
+        Workflow(name, [Stage("one", lambda _: 1), Stage("two", lambda _: 2)]), client
+    ):
+        await runs.resolve(name, "retry")
+        assert (await runs.wait(name)).outputs == {"one": 1, "two": 2}
+    assert (await sorts_of(runs, name))[2:5] == ["Answered", "Changed", "Resumed"]
+    await replayed(client, name)
+
+
+@pytest.mark.parametrize(("stages", "changes"), [(["one"], 0), (["one", "two"], 1)])
+async def test_the_workers_workflow_counts_but_not_its_folder(client, runs, name, stages, changes):
+    def flow(names, source):
+        return Workflow(name, [Stage(name, lambda _: 1) for name in names], _source=source)
+
+    async with worker(flow(stages, "/there/flow.yaml"), client):
+        assert list((await finish(runs, flow(["one"], "/here/flow.yaml"))).outputs) == stages
+    assert (await sorts_of(runs, name)).count("Changed") == changes
+
+
+async def test_a_run_waits_for_a_worker_that_fits(client, runs, name):
+    flow = Workflow(name, [Stage("one", lambda _: 1)])
+    async with worker(Workflow(name, [Stage("other", denied)]), client):
+        with pytest.raises(fsm.RefusedError, match="started as 'one', and is now 'other'"):
+            await finish(runs, flow)
+        assert await sorts_of(runs, name) == ["Started"]
+    async with worker(flow, client):
+        assert (await finish(runs, flow)).stages["one"].attempts == 1
+    await replayed(client, name)
+
+
+# --- Limits
+
+
+async def test_a_log_larger_than_any_payload_outlives_continuing_as_new(client, runs, name, memory):
+    def large(attempt):
+        return attempt.stage * 1_000_000
+
+    stages = [Stage(letter, large) for letter in "abcdefghij"]
+    last = Stage(
+        "last", lambda a: "".join(text[-1] for text in a.outputs.values()), approval="before"
+    )
+    flow = Workflow(name, [*stages, last])
+    async with worker(flow, client):
+        await finish(runs, flow)
+    async with worker(flow, client):  # which has no copy of the log
+        await runs.resolve(name, "approve")
+        state = await runs.wait(name)
+        await runs.save(name, memory)
+    assert state.outputs["last"] == "abcdefghij"
+    assert fsm.load(memory, name) == state
+    found = await replayed(client, name)
+    assert len(found) == 2
+    orders = [a for history in found for a in events(history, "activity_task_scheduled")]
+    assert max(order.input.ByteSize() for order in orders) < 2 * _host.TAIL
+
+
+async def test_a_long_run_continues_as_new_between_any_two_actions(client, runs, name, monkeypatch):
+    monkeypatch.setattr(_host, "MAX_EVENTS", 20)
+    calls = []
+
+    def work(attempt):
+        calls.append((attempt.stage, attempt.task, attempt.number))
+        if attempt.number == 1:
+            raise ConnectionError
+
+    team = Stage("team", tasks=[Task(task, work) for task in "abc"])
+    flow = Workflow(name, [Stage("one", work), team, Stage("two", work)], QUICK)
+    async with worker(flow, client):
+        assert (await finish(runs, flow)).status == "done"
+    assert len(calls) == len(set(calls)) == 10
+    assert len(await replayed(client, name)) > 2
+
+
+async def test_an_output_past_the_payload_limit_is_a_clear_failure(client, runs, name):
+    flow = Workflow(name, [Stage("one", lambda attempt: "x" * attempt.inputs["size"])])
+    async with worker(flow, client):
+        escalation = (await finish(runs, flow, inputs={"size": 2_500_000})).escalation
+        assert (escalation.kind, escalation.signal) == ("resource", "RESOURCE_REQUIRED")
+        assert "Temporal's payload limit leaves room for 1,800,000" in escalation.reason
+        with pytest.raises(fsm.DefinitionError, match=r"the answer takes 2,500,\d+ bytes"):
+            await runs.resolve(name, "accept", output="x" * 2_500_000)
+        await runs.resolve(name, "retry", inputs={"size": 1_799_000})
+        assert len((await runs.wait(name)).outputs["one"]) == 1_799_000
+
+
+async def test_a_note_past_the_payload_limit_stops_its_handler(client, runs, name):
+    flow = Workflow(name, [Stage("one", lambda a: a._notes.commit("displaced", "x" * 2_500_000))])
+    async with worker(flow, client):
+        assert "what must be logged first takes" in (await finish(runs, flow)).escalation.reason
+
+
+async def test_a_full_log_takes_only_small_outputs(client, runs, name, monkeypatch):
+    monkeypatch.setattr(_protocol, "MAX_LOG", 100_000)
+    flow = Workflow(name, [Stage(stage, lambda _: "x" * 60_000) for stage in ("one", "two")])
+    async with worker(flow, client):
+        escalation = (await finish(runs, flow)).escalation
+        assert (escalation.stage, escalation.kind) == ("two", "resource")
+        assert "the size of this run's log" in escalation.reason
+        await runs.resolve(name, "skip")
+        assert (await runs.wait(name)).status == "done"
+
+
+# --- Stores and mistakes
+
+
+async def test_saving_brings_a_copy_up_to_date_and_overwrites_nothing(
+    client, runs, name, any_store
+):
+    flow = Workflow(name, [Stage("one", denied)])
+    async with worker(flow, client):
+        await finish(runs, flow)
+        await runs.save(name, any_store)
+        await runs.resolve(name, "skip")
+        done = await runs.wait(name)
+    assert await runs.save(name, any_store) == await runs.save(name, any_store) == done
+    assert fsm.load(any_store, name) == done
+    assert not fsm.replay(any_store, name).diverged
+    local = fsm.rollback(any_store, name, "one")
+    with pytest.raises(fsm.StoreError, match="another run"):
+        await runs.save(name, any_store)
+    assert fsm.load(any_store, name) == local
+
+
+async def test_mistakes_are_named(client, runs, name):
+    flow = Workflow(name, [Stage("one", denied)])
+    for call in runs.load(name), runs.wait(name), runs.resolve(name, "skip"):
+        with pytest.raises(fsm.RunNotFoundError, match=name):
+            await call
+    for options, message in [
+        ({"run_id": ""}, "a run id"),
+        ({"lost_after": 0}, "lost_after"),
+        ({"task_queue": ""}, "the task queue"),
+        ({"inputs": {"text": "x" * 2_000_000}}, "the workflow with its inputs"),
+    ]:
+        with pytest.raises(fsm.DefinitionError, match=message):
+            await runs.start(flow, **options)
+    with pytest.raises(fsm.DefinitionError, match="Temporal Client"):
+        Runs("127.0.0.1:7233")
+    with pytest.raises(fsm.DefinitionError, match="has no `run`"):
+        worker(Workflow(name, [Stage("one")]), client)
+
+
+async def test_reading_a_run_that_no_worker_serves_says_so(runs, name, monkeypatch):
+    monkeypatch.setattr(_reading, "PATIENCE", timedelta(seconds=1))
+    await runs.start(Workflow(name, [Stage("one", denied)]), run_id=name)
+    with pytest.raises(fsm.StoreError, match="a worker for it running"):
+        await runs.load(name)
