@@ -12,7 +12,6 @@ from typing import Any
 from attrs import evolve
 
 from fsm._errors import DefinitionError
-from fsm._machine.policy import Policy
 from fsm._runner.workflow import Workflow
 
 from .._text import read_text

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from hashlib import sha256
+from sys import intern
 from typing import Any
 
 import attrs
@@ -110,5 +111,5 @@ def _decode_step(data: dict[str, Any]) -> Step:
         changes[name] = _field_readers[name](value, _FIELD_TYPES[name])
     failure = converter.structure(data["failure"], Failure) if "failure" in data else None
     return Step(
-        str(data["rule"]), data["stage"], data.get("task"), _STATES[data["to"]], changes, failure
+        intern(data["rule"]), data["stage"], data.get("task"), _STATES[data["to"]], changes, failure
     )

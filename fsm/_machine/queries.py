@@ -72,6 +72,15 @@ def needs_met(run: Run, task: Unit) -> bool:
     )
 
 
+def stages_in_play(run: Run) -> list[Unit]:
+    """All but those on alternative paths that were never taken."""
+    return [
+        stage
+        for stage in run.stages.values()
+        if not stage.replaces or stage.replaces.outcome is Outcome.REPLACED or stage.started
+    ]
+
+
 def stages_from(run: Run, first: Unit) -> list[Unit]:
     """`first`, and the stages that the run has reached after it."""
     trail = list(run.trail.values())

@@ -45,7 +45,7 @@ class Blocking:
     async def dismiss(self) -> None:
         sidecar, self._sidecar = self._sidecar, None
         if sidecar:
-            sidecar.close()
+            sidecar.block_on(sidecar.crew.dismiss())
 
     def _beside(self) -> "Sidecar":
         if self._sidecar is None:

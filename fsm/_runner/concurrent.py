@@ -27,7 +27,10 @@ def _store_threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(4, "fsm-store")
 
 
-if hasattr(os, "register_at_fork"):
+_loop_threads: dict[int, "_LoopThread"] = {}
+
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_loop_threads.clear)
     os.register_at_fork(after_in_child=_store_threads.cache_clear)
 
 
@@ -126,33 +129,48 @@ class Crew:
         self.settled.append(settled)
 
 
+class _LoopThread(threading.Thread):
+    def __init__(self, depth: int) -> None:
+        super().__init__(name="fsm-loop", daemon=True)
+        self.depth, self.loop = depth, asyncio.new_event_loop()
+
+    def run(self) -> None:
+        asyncio.set_event_loop(self.loop)
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # from a task that a handler started
+                self.loop.run_forever()
+
+
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    """One loop for the process, since an async client's connections die with their loop.
+
+    An async handler that itself calls `run` holds its loop up, so that run gets the next one.
+    """
+    caller = threading.current_thread()
+    depth = caller.depth + 1 if isinstance(caller, _LoopThread) else 0
+    if depth not in _loop_threads:
+        new = _LoopThread(depth)
+        if _loop_threads.setdefault(depth, new) is new:  # unless another thread was quicker
+            new.start()
+    return _loop_threads[depth].loop
+
+
 class Sidecar:
-    """One loop for a whole `run`, so that async clients can be kept from stage to stage."""
+    """Lets blocking code use a crew."""
 
     def __init__(self, settled: list[Settled]) -> None:
         self.crew = Crew(settled)
-        self._loop = asyncio.new_event_loop()
-        self._closing = self._loop.create_future()
-        self._thread = threading.Thread(target=self._serve, name="fsm-loop", daemon=True)
-        self._thread.start()
-
-    def _serve(self) -> None:
-        async def until_closed() -> None:
-            await self._closing
-
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(until_closed())
+        self._loop = _shared_loop()
 
     def block_on(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # if Ctrl-C has cut the wait short
 
     def wait_for(self, awaitable: Awaitable[Any]) -> Any:
         async def handler(_: Attempt) -> Any:
             return await awaitable
 
         return self.block_on(_outcome(handler, Attempt()))
-
-    def close(self) -> None:
-        self.block_on(self.crew.dismiss())
-        self._loop.call_soon_threadsafe(self._closing.set_result, None)
-        self._thread.join(1)

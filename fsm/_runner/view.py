@@ -116,11 +116,7 @@ def as_json(record: Any) -> dict[str, Any]:
 
 def state_of(run: Run) -> RunState:
     outputs = {name: copy(run.value(output)) for name, (_, output) in run.outputs.items()}
-    stages = {
-        name: _stage_state(run, stage)
-        for name, stage in run.stages.items()
-        if not stage.replaces or stage.replaces.outcome is Outcome.REPLACED or stage.started
-    }
+    stages = {stage.stage: _stage_state(run, stage) for stage in queries.stages_in_play(run)}
     return RunState(run.run_id, run.status, outputs, escalation_of(run), stages, plan=run.plan)
 
 

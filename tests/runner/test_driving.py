@@ -60,6 +60,19 @@ def test_async_handlers_of_one_run_share_a_loop(drive):
     assert state.outputs["a"] == state.outputs["c"]
 
 
+def test_blocking_runs_share_a_loop_unless_one_is_inside_another(memory):
+    async def loop_id(attempt):
+        return id(asyncio.get_running_loop())
+
+    def output(work):
+        return fsm.run(Workflow("flow", Stage("a", work)), memory).outputs["a"]
+
+    async def nesting(attempt):
+        return output(loop_id)
+
+    assert output(loop_id) == output(loop_id) != output(nesting)
+
+
 def test_run_works_inside_a_running_loop(memory):
     async def work(attempt):
         return 1

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from ..._log.chain import Chain
 from ..._machine import queries
 from ..._machine.inputs import Changed
+from ..._machine.queries import stages_in_play
 from ..._machine.state import Event, Run, Step, Unit
 from ..._machine.table import GATE_FAILED, GATES, ROWS, STOPPED
-from ..._machine.vocabulary import Outcome, Role, Signal, State
+from ..._machine.vocabulary import Role, Signal, State
 from ..._runner.actions import timeout_of
 from .decisions import DecisionLog
 from .records import PASSING, AttemptRecord, FailureRecord, Handout, Move, Result, UnitRecord
@@ -50,12 +51,7 @@ class History:
         return self._records[unit]
 
     def stages(self) -> list[Unit]:
-        """All but those on alternative paths that were never taken."""
-        return [
-            stage
-            for stage in self.run.stages.values()
-            if not stage.replaces or stage.replaces.outcome is Outcome.REPLACED or stage.started
-        ]
+        return stages_in_play(self.run)
 
     def team(self, stage: Unit) -> list[UnitRecord]:
         """The stage's own record, then those of its tasks."""
