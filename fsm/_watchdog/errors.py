@@ -50,4 +50,5 @@ def meaning(error: BaseException | str) -> tuple[Kind | None, str]:
     # A rate limit that names its wait is not cured by calling again at once.
     if failure.retry_after and failure.kind is Kind.TRANSIENT:
         return None, text
-    return refusal(text) or _MEANINGS.get(failure.kind), text
+    words = text.removeprefix(f"{type(error).__name__}: ")
+    return refusal(words) or _MEANINGS.get(failure.kind), text
