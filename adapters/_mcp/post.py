@@ -87,7 +87,8 @@ class Post:
         except RefusedError:
             pass  # the run was aborted meanwhile, by another task's result
         except BaseException as error:  # out of a task, a handler's SystemExit would end the server
-            self._note(error)
+            if not (self._closing and isinstance(error, asyncio.CancelledError)):
+                self._note(error)
 
     async def _follow(
         self, shift: Shift, stepper: Stepper, action: str, work: asyncio.Task[None]

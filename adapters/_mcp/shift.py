@@ -38,15 +38,22 @@ class Shift:
         """Starts the run if it is new, and records a change of the workflow."""
         return Stepper(self._workflow, self._store, run_id=self._run_id, inputs=inputs)
 
+    def rejoin(self) -> Stepper:
+        """Joins a run that must exist, once in a shift."""
+        if self._stepper is None:
+            self._journal.refresh()
+            self._stepper = self.join()
+        return self._stepper
+
     def report(self, action: str, result: Any) -> None:
-        stepper = self._joined()
+        stepper = self.rejoin()
         if not is_agents(holder(self._journal.refresh().run, action)):
             raise RefusedError(f"action {action!r} is the server's own, and not yours to report")
         stepper.report(action, result)
 
     def take_up(self, under_way: Collection[str]) -> dict[str, Stepper]:
         """The server's actions that are to begin now, each with a stepper to itself."""
-        stepper = self._joined()
+        stepper = self.rejoin()
         for action in self._abandoned(under_way):
             with suppress(RefusedError):  # an action under way may just have halted it
                 stepper.lost(action)
@@ -60,12 +67,6 @@ class Shift:
 
     def agent_has_work(self) -> bool:
         return any(map(is_agents, self._journal.run.open.values()))
-
-    def _joined(self) -> Stepper:
-        if self._stepper is None:
-            self._journal.refresh()  # only `join` may start a run
-            self._stepper = self.join()
-        return self._stepper
 
     def _abandoned(self, under_way: Collection[str]) -> list[str]:
         return [

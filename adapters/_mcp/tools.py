@@ -9,6 +9,7 @@ from attrs import frozen
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
+from fsm._classify import classify
 from fsm._errors import DefinitionError
 from fsm._log.repository import Repository
 from fsm._machine.vocabulary import Kind
@@ -35,14 +36,14 @@ class Desk:
         return await self._call(run_id, lambda shift: shift.join(inputs))
 
     async def next(self, run_id: str) -> Answer:
-        await self.status(run_id)  # a run that does not exist is an error, not trouble
-        return await self._call(run_id, lambda shift: None)
+        return await self._call(run_id, Shift.rejoin)
 
     async def submit(self, run_id: str, action: str, output: Any) -> Answer:
         return await self._call(run_id, lambda shift: shift.report(action, output))
 
     async def fail(self, run_id: str, action: str, error: str, kind: str | None = None) -> Answer:
-        failure = Reported(error) if kind is None else StageError(kind, error)
+        stated = error if kind is None else StageError(kind, error)
+        failure = await asyncio.to_thread(classify, stated, rules=self._workflow.rules)
         return await self._call(run_id, lambda shift: shift.report(action, failure))
 
     async def status(self, run_id: str) -> Answer:
@@ -62,10 +63,6 @@ class Desk:
         post = self._posts[run_id]
         await post.call(change, self._patience)
         return await self.status(run_id) | {"server_trouble": post.trouble}
-
-
-class Reported(Exception):
-    """An error that the agent met, in its own words."""
 
 
 @frozen

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
-from support.pages import blocks
 
 import fsm
 from fsm.adapters import open_store
+from support.pages import blocks
 
 FSM = [sys.executable, "-m", "fsm.adapters._cli"]
 HANDLERS = """

@@ -10,12 +10,12 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from support.pages import blocks
-from support.stores import killed_afterwards
 
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters.otel import SpanHook
+from support.pages import blocks
+from support.stores import killed_afterwards
 
 pytestmark = pytest.mark.usefixtures("clock")
 
