@@ -18,7 +18,6 @@ test: .venv-test/ready
 
 # Also needs Graphviz, Chromium, Node, PostgreSQL and Temporal's CLI: .ci/run installs them.
 test-integration: .venv-full/ready
-	npm install --prefix tests/integration/diagrams --no-package-lock --silent
 	.venv-full/bin/pytest -q -n 2 --dist loadfile tests/integration
 
 lint: .venv-full/ready

@@ -9,7 +9,6 @@ from hashlib import sha256
 from typing import Any
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Error, Rating, Tactic, Verdict, Watchdog
-from fsm._runner.decorator import making
 from fsm._values import NotData, to_data
 
 Prompt = str | Callable[[Attempt], str]
@@ -101,8 +100,7 @@ def as_work(ask: Ask, prompt: Prompt) -> AgentHandler:
     write = _writer(prompt)
 
     async def agent(attempt: Attempt) -> Any:
-        with making(attempt):
-            return await ask(attempt, _joined(write(attempt), guidance(attempt)), None)
+        return await ask(attempt, _joined(write(attempt), guidance(attempt)), None)
 
     return agent
 

@@ -16,7 +16,7 @@ from langgraph.types import Command
 
 import fsm
 from fsm._results import Halt
-from fsm._runner.decorator import running
+from fsm._runner.attempt import running
 
 from ._agents import MakeWatchdog
 

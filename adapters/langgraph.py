@@ -12,7 +12,6 @@ import attrs
 
 import fsm
 from fsm._runner.api import check_workflow, journal_for
-from fsm._runner.decorator import making
 from fsm._runner.jobs import check_runnable, is_async
 from fsm._runner.observe import Hook
 from fsm._runner.view import as_json
@@ -170,7 +169,7 @@ def _taking_turns(part: Any) -> Any:
 def _in_turn(handler: Handler) -> Handler:
     @contextmanager
     def turn(attempt: fsm.Attempt) -> Iterator[None]:
-        with making(attempt), _visit.get().turn(attempt.key, attempt.number, attempt.approved):
+        with _visit.get().turn(attempt.key, attempt.number, attempt.approved):
             yield
 
     async def awaited(attempt: fsm.Attempt, result: Awaitable[Any]) -> Any:

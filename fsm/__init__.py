@@ -19,8 +19,8 @@ _HOMES = {
     "_results": "ApprovalNeeded Output Pause StageError Verdict",
     "_runner.actions": "Action",
     "_runner.api": "arun load resolve rollback run",
-    "_runner.attempt": "Attempt",
-    "_runner.decorator": "EscalationError current_attempt stage",
+    "_runner.attempt": "Attempt current_attempt",
+    "_runner.decorator": "EscalationError stage",
     "_runner.observe": "Transition",
     "_runner.stepping": "Stepper",
     "_runner.view": "Escalation RunState StageState",
@@ -75,10 +75,9 @@ if TYPE_CHECKING:
         rollback as rollback,
         run as run,
     )
-    from ._runner.attempt import Attempt as Attempt
+    from ._runner.attempt import Attempt as Attempt, current_attempt as current_attempt
     from ._runner.decorator import (
         EscalationError as EscalationError,
-        current_attempt as current_attempt,
         stage as stage,
     )
     from ._runner.observe import Transition as Transition

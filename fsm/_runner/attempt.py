@@ -1,10 +1,12 @@
 """What a handler is given."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from attrs import Factory, define, field
 
+from .._errors import DefinitionError
 from .._machine.state import Setback
 from .._machine.vocabulary import Tactic
 from .._results import Halt
@@ -60,3 +62,15 @@ class Attempt:
     def output_as(self, shape: type[_T]) -> _T:
         """The output as a dataclass, attrs class or Pydantic model."""
         return rebuild(self.output, shape)
+
+
+running: ContextVar[Attempt | None] = ContextVar("fsm_attempt", default=None)
+
+
+def current_attempt() -> Attempt:
+    """The attempt of the handler, or `@fsm.stage` function, that this is called from."""
+    if (attempt := running.get()) is None:
+        raise DefinitionError(
+            "current_attempt() was called outside a handler or @fsm.stage function"
+        )
+    return attempt

@@ -2,9 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
 from hashlib import sha256
 from types import SimpleNamespace, UnionType
@@ -32,8 +30,6 @@ _R = TypeVar("_R")
 _SCALARS = (Any, object, type(None), str, int, float, bool)
 _HOLDERS = (list, Sequence, Iterable, Union, UnionType)
 
-running: ContextVar[Attempt | None] = ContextVar("fsm_attempt", default=None)
-
 
 class EscalationError(Error):
     """There is no output, because the run rests or was aborted. `escalation` says why."""
@@ -41,22 +37,6 @@ class EscalationError(Error):
     def __init__(self, escalation: Escalation) -> None:
         super().__init__(escalation)
         self.escalation = escalation
-
-
-def current_attempt() -> Attempt:
-    """The attempt under way, in an `@fsm.stage` function or a framework adapter's handler."""
-    if (attempt := running.get()) is None:
-        raise DefinitionError("current_attempt() was called outside an @fsm.stage function")
-    return attempt
-
-
-@contextmanager
-def making(attempt: Attempt) -> Iterator[None]:
-    token = running.set(attempt)
-    try:
-        yield
-    finally:
-        running.reset(token)
 
 
 def stage(
@@ -192,19 +172,10 @@ class _Staged:
             now = inspect.BoundArguments(self.signature, arguments)
             return self.function(*now.args, **now.kwargs)
 
-        def work(attempt: Attempt) -> Any:
-            with making(attempt):
-                result = invoke(attempt)
-            return awaited(attempt, result) if inspect.isawaitable(result) else result
+        async def awaited(attempt: Attempt) -> Any:
+            return await invoke(attempt)
 
-        async def awaited(attempt: Attempt, result: Any) -> Any:
-            with making(attempt):
-                return await result
-
-        async def awork(attempt: Attempt) -> Any:
-            return await work(attempt)
-
-        handler = awork if is_async(self.function) else work
+        handler = awaited if is_async(self.function) else invoke
         handler.__name__ = self.workflow.name
         return handler
 

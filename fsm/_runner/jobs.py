@@ -13,7 +13,7 @@ from .._machine.vocabulary import Role
 from .._values import copy
 from . import clock
 from .actions import Action, Outputs, action_of
-from .attempt import Attempt
+from .attempt import Attempt, running
 from .interpret import interpret, noted, passes_through
 from .workflow import Handler, Stage, Workflow
 
@@ -45,7 +45,12 @@ class Job:
     async def perform(self, call: Call) -> Settled:
         attempt, results = self.action.attempt, []
         for handler in self.handlers:
-            results.append(await call(handler, _own(attempt) if self.handlers[1:] else attempt))
+            given = _own(attempt) if self.handlers[1:] else attempt
+            token = running.set(given)
+            try:
+                results.append(await call(handler, given))
+            finally:
+                running.reset(token)
             if isinstance(results[-1], BaseException):
                 return self.settle(results[-1])
         return self.settle(results if self.action.role is Role.CHECK else results[0])
