@@ -1,0 +1,127 @@
+"""Cases of our own that must stay linear or flat. Each is run at two sizes."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import fsm
+
+from . import probes
+from .subjects import ours
+from .work import Work, require
+
+INPUT_BYTES = 100_000
+
+
+def _line(store, stages, inputs=None):
+    work = Work(stages)
+    seconds, outputs = probes.timed(ours.prepare(store, work, inputs))
+    work.check(outputs)
+    return seconds, work
+
+
+def _copy(run_id, source, target):
+    (summary,) = (run for run in source.list() if run.run_id == run_id)
+    target.append(summary, source.read(run_id), expected=0)
+
+
+def reading(folder, *, size):
+    """Runs a line in memory; then loads it, and replays it, from SQLite."""
+    with ours.store_in(folder, "memory") as memory, ours.store_in(folder, "default") as store:
+        for stages in 5, size:  # the first is the warm-up
+            seconds, work = _line(memory, stages)
+            _copy(work.id, memory, store)
+            figures = {"run": seconds, **_read(store, work)}
+    return figures
+
+
+def _read(store, work):
+    return {
+        "load": probes.seconds_of(
+            lambda: fsm.load(store, work.id), lambda state: work.check(ours.outputs(state))
+        ),
+        "replay": probes.seconds_of(
+            lambda: fsm.replay(store, work.id),
+            lambda replay: require(not replay.diverged, "the replay diverged"),
+        ),
+    }
+
+
+def team(folder, *, size):
+    """One stage whose tasks need nothing of each other, on SQLite."""
+
+    def once(size):
+        work = Work(size)
+        tasks = [fsm.Task(f"t{n}", ours.handler(work, n)) for n in range(size)]
+        flow = fsm.Workflow("team", [fsm.Stage("all", tasks=tasks)])
+        seconds, state = probes.timed(lambda: fsm.run(flow, store))
+        work.check([state.outputs["all"][task.name] for task in tasks])
+        return seconds
+
+    with ours.store_in(folder, "default") as store:
+        once(5)
+        return {"team": probes.typical(lambda: once(size))}
+
+
+def large_input(folder, *, size):
+    """A line on SQLite with one unchanged input, beside the same line with none."""
+    text = os.urandom(INPUT_BYTES // 2).hex()
+    with ours.store_in(folder, "default") as store:
+        _line(store, 15)
+        plain, _ = _line(store, size)
+        seconds, work = _line(store, size, {"document": text})
+        copies = sum(line.count(text) for line in store.read(work.id))
+    require(copies == 1, f"the input is in the log {copies} times")
+    return {"input": seconds, "no_input": plain, "copies": copies}
+
+
+def crowd(folder, *, size):
+    """A SQLite store of many finished runs, through the library and through the command."""
+    connections = []
+    with probes.on_connecting(connections.append), ours.store_in(folder, "default") as store:
+        connections[-1].execute("PRAGMA synchronous = OFF")  # only to fill it, which is not timed
+        for _ in range(size):
+            with ours.store_in(folder, "memory") as memory:
+                _, work = _line(memory, 1)
+                _copy(work.id, memory, store)
+    with probes.on_connecting(connections.append), ours.store_in(folder, "default") as store:
+        require(_tables_read(store.list, connections[-1]) == {"summaries"}, "listing read a log")
+        figures = {
+            "list": probes.seconds_of(
+                store.list, lambda runs: require(len(runs) == size, "runs are missing")
+            ),
+            "status": _read(store, work)["load"],
+        }
+    command = Path(sysconfig.get_path("scripts"), "fsm")
+    where = "--store", folder / "runs.db"
+    return figures | {
+        "python": _command("ready", sys.executable, "-c", "print('ready')"),
+        "fsm_help": _command("status", command, "--help"),
+        "fsm_status": _command(work.id, command, "status", work.id, *where),
+        "fsm_list": _command(work.id, command, "list", *where),
+    }
+
+
+def _tables_read(function, db):
+    tables = set()
+
+    def note(action, table, *_):
+        if action == sqlite3.SQLITE_READ:
+            tables.add(table)
+        return sqlite3.SQLITE_OK
+
+    db.set_authorizer(note)
+    function()
+    db.set_authorizer(None)
+    return tables
+
+
+def _command(expected, *words):
+    def check(ended):
+        fault = f"{words} did not print {expected!r}:\n{ended.stderr}"
+        require(ended.returncode == 0 and expected in ended.stdout, fault)
+
+    return probes.seconds_of(lambda: subprocess.run(words, capture_output=True, text=True), check)

@@ -1,0 +1,193 @@
+"""The generated part of docs/performance.md. A section is left out if its measure was not run."""
+
+from .measures import PEERS, STORES
+from .results import NAMES, label
+from .targets import TARGETS
+
+BEGIN, END = "<!-- python -m bench -->\n", "<!-- /python -m bench -->\n"
+
+_LINES = {
+    "short": "A line of {short:,} stages on SQLite",
+    "long": "A line of {long:,} stages on SQLite",
+    "gated": "{gated:,} stages with gates and retries, on SQLite",
+    "memory": "A line of {short:,} stages in memory",
+}
+_STARTS = {"import": "Import", "first_run": "Import to a first finished run"}
+# What is timed, the measure and figure that have it, and how it should grow.
+_GROWTH = [
+    ("`fsm.load`, by stages", "reading", "load", "linear"),
+    ("`fsm.replay`, by stages", "reading", "replay", "linear"),
+    ("A team, by tasks", "team", "team", "linear"),
+    ("A line over one 100 KB input, by stages", "input", "input", "linear"),
+    ("The same line with no input", "input", "no_input", "linear"),
+    ("`store.list()`, by runs in the store", "crowd", "list", "linear"),
+    ("`fsm.load` of one run, by runs in the store", "crowd", "status", "flat"),
+    ("`fsm list`, the whole command", "crowd", "fsm_list", "linear"),
+    ("`fsm status`, the whole command", "crowd", "fsm_status", "flat"),
+    ("`fsm --help`, the whole command", "crowd", "fsm_help", "flat"),
+    ("Starting Python, for comparison", "crowd", "python", "flat"),
+]
+
+
+def refreshed(page, results):
+    before, _, rest = page.partition(BEGIN)
+    chart = "![Stages a second, beside the peers](performance.svg)\n\n"
+    return before + BEGIN + chart + render(results) + END + rest.partition(END)[2]
+
+
+def render(r):
+    sections = [
+        ("Targets", _targets(r)),
+        ("Where a peer wins", _losses(r)),
+        *((title.format(**r.sizes), _line(r, measure)) for measure, title in _LINES.items()),
+        ("Long runs, on each store", _lengths(r)),
+        ("Starting up", _starts(r)),
+        ("Growth", _growth(r)),
+        ("Where the time and the bytes go", _profile(r)),
+        ("Machine and versions", _circumstances(r)),
+    ]
+    text = "".join(f"## {title}\n\n{body}\n" for title, body in sections if body)
+    warning = "**These figures are from `--quick`: small sizes, one round. Do not quote them.**\n\n"
+    return warning + text if r.record["quick"] else text
+
+
+def _table(head, rows):
+    if not rows:
+        return ""
+    rule = ["---", *["--:"] * (len(head) - 1)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *rows))
+
+
+def _ms(seconds):
+    return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f} ms"
+
+
+def _targets(r):
+    rows = []
+    for target in TARGETS:
+        if target.measure in r.samples:
+            value = target.value(r)
+            figures = map(target.form.format, (value, target.floor, target.goal))
+            rows.append([target.text.format(**r.sizes), *figures, target.verdict(value)])
+    return _table(["Measure", "Measured", "Floor", "Goal", ""], rows)
+
+
+def _losses(r):
+    """Every compared figure in which any peer, at any setting, does better than we do."""
+    costs = {"disk": "bytes on disk", "commits": "commits", "peak": "peak memory"}
+    contests = [
+        (m, title.format(**r.sizes), {"rate": "time", **costs}) for m, title in _LINES.items()
+    ]
+    contests.append(("imports", "Starting up", {k: text.lower() for k, text in _STARTS.items()}))
+    rows = []
+    for measure, title, figures in (c for c in contests if c[0] in r.samples):
+        ours, *others = r.samples[measure]
+        for peer in (case for case in others if case.startswith(PEERS)):
+            for figure, name in figures.items():
+                mine, theirs = (r.median(measure, case, figure) for case in (ours, peer))
+                if figure == "rate":
+                    mine, theirs = 1 / mine, 1 / theirs
+                if theirs < mine:
+                    rows.append([f"{title}: {name}", label(peer), f"{theirs / mine:.0%}"])
+    if rows or not any(measure in r.samples for measure, *_ in contests):
+        return _table(["Case", "Peer", "Its cost, as a share of ours"], rows)
+    return "In none of the figures below.\n"
+
+
+def _line(r, measure):
+    head = ["", "Stages a second", "Range", "Ours over it", "Peak memory"]
+    on_disk = measure != "memory"
+    rows = []
+    for case, samples in r.samples.get(measure, {}).items():
+        ours, this = r.rate(measure, next(iter(r.samples[measure]))), r.figures(measure, case)
+        low, high = min(samples["rate"]), max(samples["rate"])
+        row = [
+            label(case),
+            f"{this['rate']:,.0f}",
+            f"{low:,.0f} to {high:,.0f}" if low < high else "",
+        ]
+        row += [f"{ours / this['rate']:.2f}", f"{this['peak'] / 1e6:,.0f} MB"]
+        rows.append([*row, f"{this['commits']:g}", f"{this['disk']:,.0f}"] if on_disk else row)
+    return _table([*head, "Commits a stage", "Bytes a stage"] if on_disk else head, rows)
+
+
+def _lengths(r):
+    if "lengths" not in r.samples:
+        return ""
+    sizes = {name: r.sizes[name] for name in ("short", "long", "longest")}
+    rates, memory = [], []
+    for store in r.stores():
+        runs = [r.figures("lengths", f"{store}/{size}") for size in sizes]
+        ratio = runs[-1]["rate"] / runs[0]["rate"]
+        rates.append([STORES[store], *(f"{run['rate']:,.0f}" for run in runs), f"{ratio:.2f}"])
+        peaks = (f"{run['peak'] / 1e6:,.0f} MB" for run in runs)
+        memory.append([STORES[store], *peaks, f"{runs[-1]['grown'] / sizes['longest']:,.0f}"])
+    rates.append([label("raw/best"), "", "", f"{r.rate('lengths', 'raw/longest'):,.0f}", ""])
+    head = [f"{stages:,} stages" for stages in sizes.values()]
+    missing = [name for store, name in STORES.items() if store not in r.stores()]
+    return "\n".join(
+        [
+            _table(["Stages a second", *head, "Last over first"], rates),
+            _table(["Peak memory", *head, "Bytes that a stage adds"], memory),
+            *(f"{name} was not installed, so it was not measured.\n" for name in missing),
+        ]
+    )
+
+
+def _starts(r):
+    rows = []
+    for subject in r.samples.get("imports", ()):
+        ours, this = r.figures("imports", "ours"), r.figures("imports", subject)
+        cells = ((_ms(this[name]), f"{ours[name] / this[name]:.3f}") for name in _STARTS)
+        rows.append([NAMES[subject], *(cell for pair in cells for cell in pair)])
+    return _table(["", *(h for text in _STARTS.values() for h in (text, "Ours over it"))], rows)
+
+
+def _growth(r):
+    rows = []
+    for text, measure, figure, shape in (row for row in _GROWTH if row[1] in r.samples):
+        sizes = [r.sizes[case] for case in r.samples[measure]]
+        times = [r.median(measure, case, figure) for case in r.samples[measure]]
+        cells = (f"{_ms(time)} at {size:,}" for time, size in zip(times, sizes, strict=True))
+        expected = f"linear: {sizes[1] / sizes[0]:.3g}" if shape == "linear" else "flat: 1"
+        rows.append([text, *cells, f"{times[1] / times[0]:.1f}", expected])
+    return _table(["", "Smaller", "Larger", "Ratio", "Should be"], rows)
+
+
+def _profile(r):
+    if "profile" not in r.samples:
+        return ""
+    return "\n".join(
+        [
+            _shares("Microseconds a stage", r.figures("profile", "time"), 1e6),
+            _shares("Bytes a stage", r.figures("profile", "bytes"), 1),
+            _shares("Milliseconds of importing", r.figures("profile", "import"), 1e3),
+        ]
+    )
+
+
+def _shares(title, figures, scale):
+    """`figures` are named `column/row`."""
+    columns = {}
+    for name, value in figures.items():
+        column, _, row = name.partition("/")
+        columns.setdefault(column, {})[row] = value * scale
+    parts = list(columns.values())
+    rows = [
+        [name, *(f"{part[name]:,.0f} ({part[name] / sum(part.values()):.0%})" for part in parts)]
+        for name in parts[0]
+    ]
+    total = ["**All**", *(f"**{sum(part.values()):,.0f}**" for part in parts)]
+    return _table([title, *columns], [*rows, total])
+
+
+def _circumstances(r):
+    record = r.record
+    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
+    rounds = ", ".join(f"`{measure}` {r.rounds(measure)}" for measure in r.samples)
+    return (
+        f"- Measured on {record['date']}, in {record['seconds']} s, on {record['hardware']}. "
+        f"The load average was {record['load']} at the start.\n"
+        f"- Versions: {versions}.\n"
+        f"- Rounds: {rounds}.\n"
+    )

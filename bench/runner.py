@@ -1,0 +1,80 @@
+"""Runs the cases, each in a new process and a new folder, and gathers their figures."""
+
+import json
+import os
+import platform
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from importlib import metadata
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+BUDGET = 270  # seconds, which leaves a margin within five minutes
+
+_PACKAGES = "recovery-fsm transitions langgraph langgraph-checkpoint-sqlite burr dbos".split()  # noqa: SIM905
+# Settings that could send a peer's traces somewhere, or slow one side down.
+_DROPPED = "LANGCHAIN", "LANGSMITH", "LANGGRAPH", "DBOS", "BURR", "OTEL", "FSM_", "PYTHONDONTWRITE"
+_ENVIRONMENT = {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "BURR_TELEMETRY_ENABLED": "false",
+    "OTEL_SDK_DISABLED": "true",
+    "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]),
+}
+
+
+def measure_once(case, options):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
+    # In the checkout, since the system's temporary folder is often in memory, where a sync is free.
+    (scratch := ROOT / "build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=scratch) as folder:
+        command = [sys.executable, "-m", "bench.worker", case, folder, json.dumps(options)]
+        ended = subprocess.run(
+            command, cwd=folder, env=kept | _ENVIRONMENT, capture_output=True, text=True
+        )
+    if ended.returncode:
+        raise SystemExit(f"{case} {options} failed:\n{ended.stderr}")
+    return json.loads(ended.stdout.splitlines()[-1])
+
+
+def gather(measures, *, rounds=None):
+    """Samples by measure, case and figure. `rounds` overrides the measures' own, and the budget."""
+    samples = {name: {case: {} for case in measure.cases} for name, measure in measures.items()}
+    began, took = time.monotonic(), {}
+    for turn in range(rounds or max(measure.rounds for measure in measures.values())):
+        for name, measure in measures.items():
+            now = time.monotonic()
+            if (
+                turn
+                and not rounds
+                and (turn >= measure.rounds or now - began + took[name] > BUDGET)
+            ):
+                continue
+            # Every other round goes backwards, so that drift favours nobody.
+            for case in reversed(measure.cases) if turn % 2 else measure.cases:
+                for figure, value in measure_once(*measure.cases[case]).items():
+                    samples[name][case].setdefault(figure, []).append(float(f"{value:.5g}"))
+            took[name] = time.monotonic() - now
+            print(f"round {turn + 1} of {name}: {took[name]:.1f} s", file=sys.stderr)
+    return samples
+
+
+def circumstances():
+    installed = {package.name.lower(): package.version for package in metadata.distributions()}
+    versions = {"Python": platform.python_version(), "SQLite": sqlite3.sqlite_version}
+    return {
+        "date": time.strftime("%Y-%m-%d", time.gmtime()),
+        "hardware": f"{os.cpu_count()} cores of {_processor()}, {platform.system()}",
+        "load": round(os.getloadavg()[0], 1),
+        "versions": versions | {name: installed[name] for name in _PACKAGES if name in installed},
+    }
+
+
+def _processor():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(models, platform.machine())

@@ -1,0 +1,46 @@
+"""recovery-fsm, as it comes. A setting only chooses the store."""
+
+from contextlib import contextmanager
+from functools import partial
+
+import fsm
+from fsm.adapters import open_store
+
+LOCATIONS = {"default": "sqlite:{}/runs.db", "memory": "memory:", "yaml": "yaml:{}/runs"}
+
+
+@contextmanager
+def store_in(folder, setting):
+    if setting == "postgres":
+        from support.postgres import PostgresServer
+
+        with PostgresServer() as server, open_store(server.new_database()) as store:
+            yield store
+    else:
+        with open_store(LOCATIONS[setting].format(folder)) as store:
+            yield store
+
+
+@contextmanager
+def opened(folder, setting):
+    with store_in(folder, setting) as store:
+        yield partial(prepare, store)
+
+
+def handler(work, number):
+    return lambda attempt: work.do(number)
+
+
+def workflow(work):
+    checks = [lambda attempt: work.accepts(attempt.output)] if work.gated else []
+    stages = [fsm.Stage(f"s{n}", handler(work, n), verify=checks) for n in range(work.stages)]
+    return fsm.Workflow("line", stages, fsm.Policy(wait=0))
+
+
+def prepare(store, work, inputs=None):
+    flow = workflow(work)
+    return lambda: outputs(fsm.run(flow, store, run_id=work.id, inputs=inputs))
+
+
+def outputs(state):
+    return list(state.outputs.values()) if state.status == "done" else None

@@ -1,0 +1,67 @@
+"""The benchmark's own cases still run, and its page is current. Nothing here asserts a speed."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*words):
+    return subprocess.run([sys.executable, *words], cwd=ROOT, capture_output=True, text=True)
+
+
+def printed(*words):
+    ended = python(*words)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout
+
+
+def figures(case, folder, **options):
+    return json.loads(printed("-m", "bench.worker", case, folder, json.dumps(options)))
+
+
+def test_the_page_and_the_chart_match_the_results():
+    assert printed("-m", "bench", "--check") == ""
+
+
+@pytest.mark.parametrize("subject", ["ours", "raw"])
+def test_a_stage_without_gates_is_one_commit(subject, tmp_path):
+    line = figures("line:run", tmp_path, subject=subject, setting="default", stages=3)
+
+    assert line["commits"] == 1
+
+
+def test_gates_and_retries_are_counted_as_more_commits(tmp_path):
+    line = figures("line:run", tmp_path, subject="ours", setting="default", stages=5, gated=True)
+
+    assert line["commits"] > 2
+
+
+@pytest.mark.parametrize(
+    "case", ["growth:reading", "growth:team", "growth:large_input", "growth:crowd", "cold:ours"]
+)
+def test_a_case_passes_its_own_checks(case, tmp_path):
+    assert min(figures(case, tmp_path, size=3).values()) > 0
+
+
+@pytest.mark.parametrize(
+    ("outputs", "fault"),
+    [("[work.do(0)[:-1]]", "the outputs are not"), ("work.outputs", "not often enough")],
+)
+def test_a_run_that_skips_work_ends_the_benchmark(outputs, fault):
+    ended = python("-c", f"from bench.work import Work; work = Work(1); work.check({outputs})")
+
+    assert ended.returncode == 1
+    assert fault in ended.stderr
+
+
+def test_the_profile_shows_time_bytes_and_imports():
+    profile = printed("-m", "bench", "profile", "--quick")
+
+    assert "| Deciding in `transitions` |" in profile
+    assert "| The output | 200 (" in profile
+    assert "| `fsm` |" in profile
