@@ -1,0 +1,145 @@
+"""Each stated limit, at it and past it, under a cap. The longest runs are in integration/faults."""
+
+from functools import reduce
+
+import pytest
+
+import fsm
+from fsm._limits import MAX_DEPTH, MAX_NAME, MAX_REASON, MAX_STAGES, MAX_VALUE
+from fsm.adapters import open_store
+from support.caps import capped
+from support.crashes import STORES
+from support.pages import DOCS
+
+
+@pytest.fixture(params=STORES)
+def location(request, tmp_path):
+    return f"{request.param}:{tmp_path}/runs"
+
+
+def nested(depth):
+    return reduce(lambda inner, _: [inner], range(depth), 0)
+
+
+def endless():
+    loop = []
+    loop.append(loop)
+    return loop
+
+
+def run(store, work, **options):
+    return fsm.run(fsm.Workflow("flow", fsm.Stage("a", work)), store, run_id="r", **options)
+
+
+AT = {
+    "size": lambda: "x" * MAX_VALUE,
+    "size in UTF-8": lambda: "é" * (MAX_VALUE // 2),
+    "depth": lambda: nested(MAX_DEPTH),
+}
+PAST = {
+    "size": lambda: "x" * (MAX_VALUE + 1),
+    "size in UTF-8": lambda: "é" * (MAX_VALUE // 2 + 1),
+    "a terabyte of shared parts": lambda: [["x" * 10**6] * 1000] * 1000,
+    "gigabytes of long numbers": lambda: [10**2900] * 10**6,
+    "depth": lambda: nested(MAX_DEPTH + 1),
+    "depth past Python's own limit": lambda: nested(100_000),
+    "a list that holds itself": endless,
+}
+
+
+@pytest.mark.parametrize("case", AT)
+def test_an_output_at_a_limit_is_kept(location, case):
+    def work():
+        value = AT[case]()
+        with open_store(location) as store:
+            run(store, lambda _: value)
+            intact = fsm.load(store, "r").outputs == {"a": value}
+        assert intact
+
+    capped(work)
+
+
+@pytest.mark.parametrize("case", PAST)
+def test_a_value_past_a_limit_is_refused_wherever_it_comes_in(location, case):
+    def work():
+        value = PAST[case]()
+        with open_store(location) as store:
+            with pytest.raises(fsm.DefinitionError, match="limit of"):
+                run(store, bool, inputs={"given": value})
+            assert not store.list()
+            escalation = run(store, lambda _: value).escalation
+            assert (escalation.kind, "limit of" in escalation.reason) == ("resource", True)
+            before = store.read("r")
+            with pytest.raises(fsm.DefinitionError, match="limit of"):
+                fsm.resolve(store, "r", "accept", output=value)
+            with pytest.raises(fsm.DefinitionError, match="limit of"):
+                fsm.resolve(store, "r", "retry", inputs={"given": value})
+            assert store.read("r") == before
+
+    capped(work)
+
+
+MANY = {
+    "stages": lambda numbers: fsm.Workflow("flow", (fsm.Stage(f"s{n}", bool) for n in numbers)),
+    "tasks": lambda numbers: fsm.Stage("team", tasks=(fsm.Task(f"t{n}", bool) for n in numbers)),
+}
+
+
+@pytest.mark.parametrize("what", MANY)
+def test_the_number_of_stages_and_of_tasks(what):
+    def work():
+        assert len(getattr(MANY[what](range(MAX_STAGES)), what)) == MAX_STAGES
+        with pytest.raises(fsm.DefinitionError, match=f"limit is {MAX_STAGES:,}"):
+            MANY[what](range(MAX_STAGES + 1))
+
+    capped(work, megabytes=100)
+
+
+NAMED = fsm.Stage, fsm.Task, fsm.Fork, fsm.Review, fsm.Fallback
+
+
+def test_the_length_of_a_name(location):
+    def work():
+        name = "\U0001f600" * MAX_NAME
+        flow = fsm.Workflow(name, fsm.Stage(name, tasks=fsm.Task(name, bool)))
+        with open_store(location) as store:
+            assert fsm.run(flow, store, run_id=name).outputs == {name: {name: True}}
+            for use in (
+                lambda name: fsm.run(flow, store, run_id=name),
+                lambda name: fsm.Workflow(name, flow.stages),
+                lambda name: fsm.Stage("a", bool, approaches=name),
+                *(lambda name, sort=sort: sort(name, bool) for sort in NAMED),
+            ):
+                with pytest.raises(fsm.DefinitionError, match=f"limit is {MAX_NAME}"):
+                    use(name + "x")
+
+    capped(work)
+
+
+@pytest.mark.parametrize("length", [MAX_REASON, MAX_REASON + 1, 4 * MAX_VALUE])
+@pytest.mark.parametrize("place", ["run", "verify"])
+def test_a_long_reason_loses_its_middle(location, place, length):
+    def work():
+        reason = "start" + "x" * (length - 8) + "end"
+
+        def fails(attempt):
+            raise fsm.StageError("unrecoverable", reason)
+
+        def rejects(attempt):
+            return fsm.Verdict(False, reason, kind="unrecoverable")
+
+        handlers = {"run": fails} if place == "run" else {"run": bool, "verify": rejects}
+        with open_store(location) as store:
+            kept = fsm.run(
+                fsm.Workflow("flow", fsm.Stage("a", **handlers)), store
+            ).escalation.reason
+        assert (kept[:5], kept[-3:], len(kept) <= MAX_REASON) == ("start", "end", True)
+        assert (kept == reason) == (length == MAX_REASON)
+
+    capped(work)
+
+
+def test_the_docs_state_these_limits():
+    page = (DOCS / "guarantees.md").read_text(encoding="utf-8")
+    for limit in MAX_STAGES, MAX_NAME, MAX_VALUE >> 20, MAX_DEPTH, MAX_REASON:
+        assert f"| {limit:,} " in page
