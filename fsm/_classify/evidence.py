@@ -13,7 +13,8 @@ LONGEST_CHAIN = 32
 # A mistake in the program. Its message quotes names and values, which prove nothing.
 _BUG = (
     r"(?:Key|Index|Attribute|Name|UnboundLocal|Syntax|Assertion|ZeroDivision|Recursion|Reference)"
-    r"Error\b|TypeError: .{0,200}(?:argument|object|operand|propert)"
+    r"Error\b|TypeError: .{0,200}"
+    r"(?:argument|object|operand|propert|not a function|(?:must|should) be|(?i:unsupported))"
 )
 _STATUS_FIELDS = (
     "status_code",
@@ -26,9 +27,9 @@ _STATUS_FIELDS = (
 )
 _STATUS = r"([45]\d\d)(?!\w|[.,:/-]\d)"
 # After a mere "error", a number that goes on as "500 rows" or "512 MB" is a count.
-_NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?!\.\w)| [KMG]i?B\b)"
+_NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?![.-]\w)| [KMG]i?B\b)"
 _STATUS_PLACES = (
-    rf"\s\[{_STATUS}\]: ",
+    rf"\s\[{_STATUS}(?:\]: | \])",
     rf"(?<!ValueError): {_STATUS} (?:[A-Z][a-z]+ [a-z]|(?:- )?\[?\{{)",
     r"(?i:(?<!exit )(?:status|code)(?: of| was)?|http(?:/[\d.]{1,3}|.?error|.?exception)?|"
     rf"(?:api|returned) error|(?:responded|failed) with)\W{{1,6}}{_STATUS}(?! (?:rows|items|ms))",
@@ -41,6 +42,14 @@ _STATUS_PLACES = (
 _QUOTED = (
     r"\b(?:https?://|url: /)[^\s\"'\\]+|(?<![\w/.-])\.{0,2}/[\w.-]++/[\w./-]+|host='[^'\s]*"
     r"|\[(?:SQL|parameters): .*|\btest_\w+|(?<![\w-])[\w-]++\.(?:py|[jt]s|go|rs|rb|sh)\b"
+    r"|\b(?:Value|Runtime)Error\b"
+)
+_NEGATION = (
+    r"(?:\b(?:ca|wo))?n\\?['\u2019]t\b|\b(?:cannot|(?:unable|not able|failed|impossible) to)\b"
+)
+_FILLER = frozenset(
+    {"a", "an", "the", "its", "that", "is", "are", "was", "were", "be", "been", "being"}
+    | {"has", "had", "do", "does", "did", "can", "could"}
 )
 
 
@@ -125,14 +134,19 @@ def handled(error: BaseException) -> BaseException | None:
 def _words(text: str) -> str:
     """Spells `RateLimitError`, `rate_limit_error` and `Rate-limit error` alike.
 
-    Every word has a space on each side, and a full stop stands where a sentence ends. Addresses,
+    Every word has a space on each side, and a full stop stands where a sentence ends. Grammar is
+    levelled, so that "couldn't be found" and "was not found" are both "not found". Addresses,
     files, tests and SQL are left out: `/docs/rate-limits` is not a rate limit.
     """
     text = compiled(_QUOTED).sub(" ", text).replace("\\n", " ")
     text = compiled(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})").sub(" ", text).lower()
-    text = compiled(r"n\\?['\u2019]t\b").sub(" not", text)
+    text = compiled(_NEGATION).sub(" not", text)
     sentences = dict.fromkeys(compiled(r"[.!?]\s").split(text))
-    return " " + " . ".join(" ".join(compiled(r"[^\W_]+").findall(s)) for s in sentences) + " . "
+    return " " + " . ".join(map(_without_filler, sentences)) + " . "
+
+
+def _without_filler(sentence: str) -> str:
+    return " ".join(word for word in compiled(r"[^\W_]+").findall(sentence) if word not in _FILLER)
 
 
 def _statuses(text: str) -> frozenset[int]:

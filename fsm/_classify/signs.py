@@ -6,13 +6,6 @@ from .._machine.vocabulary import Kind
 from .evidence import Evidence
 from .patterns import compiled
 
-SPENT = r"exceed\w*|reach\w*|hit|exhaust\w*|used (?:up|all)|past|spent|depleted|out of|too many"
-MISSING = (
-    r"not (?:be |been )?found|not exists?|no such|unknown|(?:un|not )recogni[sz]ed|"
-    r"(?:not|cannot|unable to) find"
-)
-SHORT_WINDOW = r"per (?:min|minute|second|sec)|[tr]pm|rate limit\w*"
-
 _REACH = 120  # characters either side of a term in which its companions are looked for
 
 
@@ -40,6 +33,26 @@ class Terms:
         return False
 
 
+class Alone:
+    """Words that mean something only when they are all that is said."""
+
+    def __init__(self, words: str) -> None:
+        self._pattern = rf" (?:{words}) \. "
+
+    def __call__(self, evidence: Evidence) -> bool:
+        return compiled(self._pattern).fullmatch(evidence.words) is not None
+
+
+class Together:
+    """Signs that may stand in different sentences."""
+
+    def __init__(self, *signs: Callable[[Evidence], bool]) -> None:
+        self._signs = signs
+
+    def __call__(self, evidence: Evidence) -> bool:
+        return all(sign(evidence) for sign in self._signs)
+
+
 class Status:
     """One of these HTTP statuses."""
 
@@ -50,12 +63,22 @@ class Status:
         return not evidence.statuses.isdisjoint(self._statuses)
 
 
+class SqlState:
+    """An SQLSTATE that begins with one of these, as a class such as `08` does."""
+
+    def __init__(self, *codes: str) -> None:
+        self._codes = codes
+
+    def __call__(self, evidence: Evidence) -> bool:
+        stated = compiled(r"(?i:sql ?state)\W{1,4}([\dA-Z]{5})\b").findall(evidence.text)
+        return bool(evidence.words) and any(code.startswith(self._codes) for code in stated)
+
+
 def never_fits(evidence: Evidence) -> bool:
     """One request asks for more than the whole allowance, so no wait will help."""
-    pattern = r" limit (\d{1,12}) (?:used \d{1,12} )?requested (\d{1,12}) "
-    return any(
-        int(asked) > int(limit) for limit, asked in compiled(pattern).findall(evidence.words)
-    )
+    limit = compiled(r" limit (\d{1,12}) ").search(evidence.words)
+    asked = compiled(r" requested (\d{1,12}) ").search(evidence.words)
+    return bool(limit and asked and int(asked[1]) > int(limit[1]) > 0)
 
 
 def allowance_spent(evidence: Evidence) -> bool:

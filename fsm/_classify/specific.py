@@ -1,18 +1,33 @@
 """Rules that overrule a status and an exception's type: a 429 can be spent quota."""
 
 from .._machine.vocabulary import Kind
-from .signs import MISSING, SHORT_WINDOW, SPENT, Rule, Terms, allowance_spent, never_fits
+from .meanings import (
+    A_SETTING,
+    CREDENTIAL,
+    EXCEEDED,
+    FIELD,
+    INPUT,
+    INVALID,
+    LIMIT,
+    LONG_WINDOW,
+    MISSING,
+    MODEL,
+    MONEY,
+    RATE_LIMIT,
+    REFUSED,
+    SCARCE,
+    SHORT_WINDOW,
+    SPENT,
+    STEPS,
+    TOO_BIG,
+    TOOL,
+    UNAVAILABLE,
+    UNSUPPORTED,
+    WITHDRAWN,
+)
+from .signs import Alone, Rule, Terms, Together, allowance_spent, never_fits
 
-_CREDENTIAL = (
-    r"credentials?|password|jwt|(?:api|access|subscription|license) ?keys?|"
-    r"(?:access|auth|authentication|bearer|security|session|refresh|oauth|api|id|user) token"
-)
-_REJECTED = (
-    r"invalid|incorrect|wrong|bad|not valid|expired|revoked|missing|malformed|leaked|disabled|"
-    r"required|not (?:\w+ )?(?:found|set|provided|configured)|be set|(?:locate|load|find)"
-)
-_MONEY = r"credits?|balance|budget|funds"
-_LONG_WINDOW = r"per ?(?:day|month|week)|daily|weekly|monthly|(?:this|the) month|[tr]pd|\d+ hour"
+_ANOTHER_LIMIT = "tokens?|context|depth|size|length|memory|usage|spend|cost|retries|timeout"
 
 SPECIFIC = (
     Rule(
@@ -25,45 +40,51 @@ SPECIFIC = (
         "step-limit",
         Kind.LOOP_DETECTED,
         "an agent's limit on turns, steps, recursion or calls, or a detected loop",
-        Terms("graph recursion|recursion limit|(?:tool|model|llm) calls? limits?|error max turns"),
+        Terms("graph recursion|recursion limit|error max turns", unless=A_SETTING),
         Terms(
-            r"max(?:imum)? (?:\w+ ){0,3}(?:turns?|steps|iter|iterations?|rounds|tool calls)|"
-            "(?:turns?|steps?|iterations?) limit",
-            SPENT + "|stopped",
+            f"{STEPS}|recursion",
+            f"{LIMIT}|budget",
+            f"{SPENT}|stopped",
+            unless=f"{RATE_LIMIT}|{SHORT_WINDOW}|{LONG_WINDOW}|{_ANOTHER_LIMIT}",
         ),
-        Terms("usage limit exceeded", "request limit of"),
-        Terms("repeat(?:ing|ed)", "same|identical", "actions?|calls?"),
-        Terms("loop", "detect(?:ed|ion)|stuck|infinite", unless="event loop|redirects?"),
+        Terms(rf"(?:too many|used up|out of) (?:\d+ )?(?:{STEPS})"),
+        Terms(rf"(?:stopped|halted|gave up|not finish\w*) (?:after|within) \d+ (?:{STEPS})"),
+        Terms("request limit of", "usage limit|next request"),
+        Terms(r"repeat\w*|in row", "same|identical|itself", "actions?|calls?|tool|agent"),
+        Terms(
+            "loop|looping",
+            r"detect\w+|stuck|infinite|endless|potential|possible|agent \w+ to",
+            unless="event",
+        ),
     ),
     Rule(
         "no-room",
         Kind.RESOURCE,
         "no memory, disk space or file handles left",
-        Terms("out of (?:shared |device )?memory|memory error|oom|oomkilled|bad alloc|enomem"),
-        Terms(
-            "memory",
-            r"insufficient|not enough|no available|(?:cannot|not|unable to|failed to) allocate",
-        ),
-        Terms("memory", "more|less|larger|allowed|limit", SPENT + "|requires|needs|needed"),
-        Terms("kv cache", "larger than|full|not enough"),
-        Terms("no space left|disk (?:is )?full|disk quota|enospc|edquot"),
-        Terms("disk|space|storage", "insufficient|not enough|out of"),
-        Terms("emfile|too many open files|sigkill|signal killed"),
-        Terms(r"(?<=^ )killed(?= \. $)"),  # all that a shell says of it
+        Terms(r"out of (?:\w+ )?(?:memory|disk|space)|memory error|oom|oomkilled|bad alloc"),
+        Terms("memory|v?ram|kv cache|disk|space|storage", SCARCE),
+        Terms("memory|v?ram", r"not allocate|alloc\w+ (?:\w+ ){0,6}failed|no available|exhausted"),
+        Terms("memory", "more|less|larger|limit|too much", rf"{EXCEEDED}|requires|need\w*"),
+        Terms("not allocate", "[kmgt]i? ?b|bytes|buffer"),
+        Terms("kv cache", f"{TOO_BIG}|full"),
+        Terms(r"no (?:\w+ )?(?:space|room)", "left|remaining|disk|device"),
+        Terms("(?:disk|volume|storage|memory) full|disk quota"),
+        Terms("too many", "open", "files"),
+        Terms("enomem|enospc|edquot|emfile|sigkill|signal killed"),
+        Alone("killed"),  # all that a shell says of it
     ),
     Rule(
         "too-large",
         Kind.INVALID_INPUT,
         "a request that can never fit the context window or a limit",
         never_fits,
-        Terms("context overflow|reduce the length"),
-        Terms("context (?:length|window|size|limit)|model len", SPENT + "|max|maximum|longer"),
+        Terms("context (?:length|window|size|limit)|model len", f"{SPENT}|max|maximum|full"),
+        Terms("context overflow|reduce length"),
         Terms(
-            "too (?:long|large|big)",
-            "prompt|request|input|payload|entity|messages?|body|file|string|text|value|image",
-            unless="took|taking|takes|rate is|idle|wait\\w*",
+            TOO_BIG,
+            f"{INPUT}|context|entity|file|text|string|value|max|maximum",
+            unless=r"took|tak(?:es|ing)|rate(?! limit)|idle|wait\w*",
         ),
-        Terms("larger than (?:the )?max"),
     ),
     Rule(
         "bad-data",
@@ -75,32 +96,47 @@ SPECIFIC = (
         "quota",
         Kind.RESOURCE,
         "spent credit, budget or quota, a billing stop, or a daily or monthly cap",
-        Terms(r"insufficient (?:\w+ )?(?:quota|credits?|balance|funds)|payment required"),
         Terms(
-            _MONEY,
-            SPENT + r"|too low|insufficient|not (?:have )?(?:enough|sufficient|any)",
-            unless="(?:retry|thinking) budget|budget tokens|" + SHORT_WINDOW,
+            MONEY,
+            f"{SPENT}|{SCARCE}|not cover|negative|(?:no|more) credits?",
+            unless=f"(?:retry|thinking) budget|budget tokens|{SHORT_WINDOW}|{RATE_LIMIT}",
         ),
-        Terms("(?:no|more) credits|arrearage|余额不足|unpaid|overdue"),
-        Terms("billing", "hard limit|not active|inactive|disabled|(?:not|be) enabled"),
-        Terms(_LONG_WINDOW, SPENT + "|quota id", unless="per min(?:ute)? limit"),
+        Terms(r"insufficient (?:\w+ )?quota|payment required|unpaid|overdue"),
+        Terms("top up|recharge", unless="increase|raise|higher"),
+        Terms("billing", "hard limit|billing error|not (?:active|enabled)|inactive|disabled|off"),
+        Terms(
+            LONG_WINDOW,
+            f"{LIMIT}|quota|rate ?limit|tokens",
+            f"{SPENT}|quota id",
+            unless="per min(?:ute)? limit",
+        ),
         Terms(
             "(?:usage|spend|spending|total|plan|cost|session) (?:limits?|cap)",
             SPENT,
-            unless="per min(?:ute)?",
+            unless=SHORT_WINDOW,
         ),
-        Terms("limit (?:value )?0(?! \\d)", "quota|requests|tokens?"),
+        Terms(r"limit (?:value )?0(?! \d)", "quota|requests|tokens?"),
     ),
     Rule(
         "credentials",
         Kind.PERMISSION,
         "a key, token or password that is missing, wrong or expired",
-        Terms(_CREDENTIAL, _REJECTED, unless="timed out|timeout|bad gateway|rate limit"),
-        Terms(f"no (?:\\w+ )?(?:{_CREDENTIAL})|expired token|token (?:has |is )?expired"),
-        Terms("invalid (?:grant|client|auth)|unrecognized client|signature does not match"),
-        Terms("access denied exception"),
-        Terms("account|organization", "suspended|deactivated|been disabled|must be verified"),
-        Terms("location|country|territory", "not supported|unsupported"),
+        Terms(
+            CREDENTIAL,
+            f"{INVALID}|wrong|bad|expired|revoked|leaked|disabled|rejected|missing|required|"
+            "must set|not (?:found|find|locate|load|verify|set|provided?|supplied|configured)",
+            unless=f"timed out|timeout|bad gateway|unavailable|{RATE_LIMIT}",
+        ),
+        Terms(rf"no (?:\w+ )?(?:{CREDENTIAL})|expired (?:key|token)|(?:key|token) expired"),
+        Terms("invalid (?:grant|client|auth)|unrecognized client|access denied exception"),
+        Terms(
+            "account|organi[sz]ation",
+            "suspended|deactivated|banned|disabled|(?:must|to|not) verified",
+        ),
+        Terms(
+            "country|territory|(?:user|your) (?:location|region)",
+            f"{UNSUPPORTED}|not (?:available|offered)",
+        ),
     ),
     Rule(
         "certificate",
@@ -113,24 +149,25 @@ SPECIFIC = (
         "content-policy",
         Kind.INVALID_INPUT,
         "a refusal under a content policy",
-        Terms(r"content (?:management )?(?:policy|filter\w*)|safety system|model refusal"),
-        Terms("blocked|flagged|violat\\w+", "safety|moderation|usage polic(?:y|ies)"),
-        Terms("prohibited content|inappropriate content"),
+        Terms(r"content (?:management )?(?:policy|filter\w*)|model refusal"),
+        Terms(
+            "safety|moderation|(?:usage|ai|our) polic(?:y|ies)",
+            rf"{REFUSED}|flagged|violat\w+|against",
+        ),
+        Terms("prohibited|inappropriate|unsafe|harmful|filtered", "content|prompt"),
     ),
     Rule(
         "retired-model",
         Kind.UNRECOVERABLE,
         "a model or deployment that is retired or does not exist",
-        Terms("(?:model|deployment) not (?:found|supported)", unless="not have access"),
-        Terms("(?:unknown|no such|unsupported) model"),
-        Terms(r"model (?:\w+ ){0,6}is not supported", unless=r"param\w*|with|tools?"),
-        Terms("model (?:identifier|id|name) is invalid|not a valid model|invalid model"),
+        Terms("model not (?:found|supported)", unless="not have access"),
         Terms(
-            "model|deployment",
-            "not exist|decommissioned|retired|discontinued|end of (?:its )?life|"
-            "(?:been|is|now) deprecated|no longer (?:available|supported)",
-            unless="tool|parameter",
+            MODEL,
+            f"{MISSING}|{WITHDRAWN}|deprecated|removed from|shut down|no endpoints",
+            unless=f"{FIELD}|tools?|function|key|file|module|host|fallback|code model",
         ),
+        Terms(f"(?:{INVALID}|unsupported) model|model (?:identifier|id|name) (?:{INVALID})"),
+        Terms(r"model (?:\w+ ){0,6}not supported", unless=r"param\w*|with|tools?"),
     ),
     Rule(
         "no-resource",
@@ -142,26 +179,31 @@ SPECIFIC = (
         "short-window",
         Kind.TRANSIENT,
         "a limit per minute or second, or on calls at once, even one called a quota",
-        Terms("per ?(?:min|minute|second)|[tr]pm|qps", SPENT + "|quota id"),
-        Terms("concurren(?:t|cy)", SPENT),
+        Terms(f"{SHORT_WINDOW}|concurren(?:t|cy)", f"{SPENT}|quota id"),
     ),
     Rule(
         "plan-quota",
         Kind.RESOURCE,
         "a plan's quota exceeded, with no short window named",
-        Terms("quota", SPENT, "billing|plan|free|trial|upgrade"),
-        Terms("quota exceeded (?:error|exception)|(?:status|code|reason|type) quota exceeded"),
+        Together(
+            Terms("quota", SPENT, unless="check quota"), Terms("billing|plan|free|trial|upgrade")
+        ),
         Terms("exceed(?:s|ed) your (?:current )?quota"),
-        Terms("subscription|trial|plan", "expired|ended", unless="key|token"),
+        Terms("quota exceeded (?:error|exception)|(?:status|code|reason|type) quota exceeded"),
+        Terms(
+            "subscription|trial|plan",
+            "expired|ended|(?:subscription|plan) required",
+            unless="key|token",
+        ),
     ),
     Rule(
         "rate-limit",
         Kind.TRANSIENT,
         "a rate limit or throttling, whatever the status",
         allowance_spent,
-        Terms("rate ?limits?", SPENT + "|secondary"),
-        Terms("throttl(?:ed|ing)|rate ?limited|too ?many ?requests|rate exceeded|slow down"),
-        Terms("request limit exceeded|throughput exceeded|flood (?:wait|control)"),
+        Terms("rate|ratelimit", f"{SPENT}|secondary|faster", "limits?|ratelimit|rate exceeded"),
+        Terms("throttl(?:ed|ing)|rate ?limited|too ?many ?(?:requests|calls)|slow down"),
+        Terms("(?:request limit|throughput) exceeded|abuse detection"),
     ),
     Rule(
         "cut-short",
@@ -173,7 +215,7 @@ SPECIFIC = (
         "unknown-tool",
         Kind.TOOL_NOT_FOUND,
         "a call to a tool that the agent does not have",
-        Terms("(?:unknown|no such|unavailable) tool(?! (?:type|choice))|not a valid tool"),
-        Terms("call (?:\\w+ )?tool", MISSING + "|not in"),
+        Terms(f"(?:unknown|no such|non ?existent|{UNAVAILABLE}|not valid) tool(?! type| choice)"),
+        Terms(rf"(?:call|tried|requested|asked for) (?:\w+ )?(?:{TOOL})", f"{MISSING}|not in"),
     ),
 )

@@ -1,7 +1,6 @@
 """Whatever comes in, a failure comes out that can be stored."""
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from fsm._classify import CommandError, classify, clean
 from fsm._classify.decide import Judge

@@ -6,9 +6,9 @@ import urllib.request
 import httpx
 import pytest
 import requests
-from support.http import CUT_SHORT, DROP, HANG, Reply, refusing, serve
 
 from fsm._classify import classify
+from support.http import CUT_SHORT, DROP, HANG, Reply, refusing, serve
 
 
 def with_requests(url, timeout):

@@ -68,18 +68,19 @@ EXAMPLES = {
         "Error: 422 Nothing to do. Try again.",
     ],
     "http-busy": ["429", "Error 503", "curl: (22) The requested URL returned error: 502"],
+    "bug": ["APIConnectionError: 'NoneType' object has no attribute 'get'"],
     "no-tool": ["sh: 1: jq: command not found", "Tool lookup not found in agent Triage"],
     "denied": ["mkdir: Permission denied", "HTTP 500: authentication failed"],
     "invalid": ["MCP error -32602: no", "HTTP 500: this model does not support images"],
     "exhausted": ["Disk snapshots: quota exceeded"],
     "gone": ['ERROR: relation "orders" does not exist', "cat: x: No such file or directory"],
-    "bug": ["APIConnectionError: 'NoneType' object has no attribute 'get'"],
     "http-500": ["Request failed with status code 500"],
     "timeout": ["context deadline exceeded", "Timeout 30000ms exceeded", "dial tcp: i/o timeout"],
     "connection": ["read ECONNRESET", "TypeError: fetch failed", "Could not resolve host: x.test"],
     "overloaded": ["{'type': 'overloaded_error'}", "FATAL: the database system is starting up"],
     "contention": ["OperationalError: database is locked", "ERROR: deadlock detected"],
     "confused-model": ["UnexpectedModelBehavior: Exceeded maximum output retries (1)"],
+    "no-key": ["Set TERN_API_KEY before the first call"],
     "malformed": ["the field `topic` is required"],
     "stated-wait": ["Not now. Try again in 20 seconds."],
     "unrecognised": [
@@ -105,6 +106,14 @@ EXAMPLES = {
         "KeyError: 'connection reset'",
         "AssertionError: expected status 200, not status 503",
         "TypeError: connect() got an unexpected keyword argument 'timeout'",
+        "TypeError: the request must be a mapping",
+        "ValueError: recursion_limit must be at least 1",
+        "ValueError: I/O operation on closed socket",
+        "KeyError: 'SQLSTATE 40001'",
+        "job 40001 ended",
+        "The tool returned no rows.",
+        "We hit the sales target this month.",
+        "The deadline for the essay is Friday",
         "RecursionError: maximum recursion depth exceeded",
         "see https://x.test/errors/429/timed-out or /srv/logs/timed-out.txt",
     ],
@@ -135,6 +144,42 @@ def test_every_rule_has_an_example():
 )
 def test_statuses(kind, statuses):
     assert {classify(f"HTTP {status}").kind for status in statuses} == {kind}
+
+
+@pytest.mark.parametrize(
+    ("kind", "wordings"),
+    [
+        (
+            "resource",
+            ["no credit is left", "you used all your credits", "the balance won't cover it"],
+        ),
+        ("resource", ["429 You are over your quota. See billing.", "429 Today's limit was hit"]),
+        ("permission", ["400 the API key isn't valid", "400 no key for the API was given"]),
+        ("invalid_input", ["429 Requested 900, limit 800", "the prompt doesn't fit"]),
+        ("unrecoverable", ["400 there is no model named tern", "400 model tern can't be found"]),
+        ("tool_not_found", ["tool fly doesn't exist", "fly is not one of the available tools"]),
+        ("loop_detected", ["the agent ran out of steps", "turns (9) went past the maximum"]),
+        ("transient", ["unable to connect", "couldn't connect", "a connection could not be made"]),
+        ("transient", ["Timeout", "HTTP 429. No fallback model was found.", "demand is heavy"]),
+    ],
+)
+def test_wording_and_word_order_do_not_matter(kind, wordings):
+    assert {text: classify(text).kind for text in wordings} == dict.fromkeys(wordings, kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "codes"),
+    [
+        ("transient", ["08006", "40001", "40P01", "53300", "55P03", "57P03"]),
+        ("permission", ["28P01", "42501"]),
+        ("invalid_input", ["22P02", "23505", "42601"]),
+        ("resource", ["53100", "53200"]),
+        ("unrecoverable", ["3D000", "42P01", "XX001"]),
+        ("unknown", ["HY000", "P0001"]),
+    ],
+)
+def test_sql_states(kind, codes):
+    assert {classify(f"FEHLER: nein (SQLSTATE {code})").kind for code in codes} == {kind}
 
 
 def test_the_middle_of_a_long_error_is_read_before_it_is_cut():
