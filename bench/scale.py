@@ -24,7 +24,7 @@ from support.postgres import PostgresServer
 from support.temporal import TemporalServer
 
 STAGES = 20
-AT_ONCE = 10
+AT_ONCE = 5
 REPEATS = 3
 
 

@@ -31,7 +31,7 @@ from ._protocol import Mode, News, Order, Recall, Request, Standing, Start, pack
 from ._transcript import Transcript
 
 # How far a history may grow, once the log has been taken over, before the run continues as new.
-MAX_EVENTS = 4_000
+MAX_EVENTS = 2_000  # few enough for a busy worker to replay within one workflow task
 MAX_GROWTH = 8_000_000
 
 MAX_JOBS = 200  # at once; a workflow task must fit one gRPC message

@@ -1,4 +1,4 @@
-"""A throw-away Temporal server on loopback.
+"""A throw-away Temporal server on loopback, and ways to look at its runs.
 
 with TemporalServer() as server:
     client = await Client.connect(server.address)
@@ -12,6 +12,12 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+
+from temporalio.worker import Replayer
+
+from fsm._log.chain import Chain
+from fsm.adapters import open_store
+from fsm.adapters.temporal import RunWorkflow
 
 
 class TemporalServer:
@@ -58,12 +64,36 @@ class TemporalServer:
             time.sleep(0.05)
 
 
-async def histories(client, run_id):
-    """The history of each of a run's executions, oldest first."""
+async def finish(runs, flow, **options):
+    return await runs.wait(await runs.start(flow, run_id=flow.name, **options))
+
+
+async def lines_of(runs, run_id):
+    with open_store("memory:") as store:
+        await runs.save(run_id, store)
+        return store.read(run_id)
+
+
+async def inputs_of(runs, run_id):
+    return [event.input for event in Chain("the log").follow(await lines_of(runs, run_id))]
+
+
+async def sorts_of(runs, run_id):
+    return [type(received).__name__ for received in await inputs_of(runs, run_id)]
+
+
+async def replayed(client, run_id):
+    """The history of each of a run's executions, oldest first, once it has passed the Replayer."""
     found, execution = [], None
     while True:
         handle = client.get_workflow_handle(f"fsm:{run_id}", run_id=execution)
         found.insert(0, history := await handle.fetch_history())
-        start = history.events[0].workflow_execution_started_event_attributes.input.payloads[0]
-        if not (execution := json.loads(start.data).get("earlier")):
+        await Replayer(workflows=[RunWorkflow]).replay_workflow(history)
+        [started] = events(history, "workflow_execution_started")
+        if not (execution := json.loads(started.input.payloads[0].data).get("earlier")):
             return found
+
+
+def events(history, sort):
+    name = f"{sort}_event_attributes"
+    return [getattr(event, name) for event in history.events if event.HasField(name)]

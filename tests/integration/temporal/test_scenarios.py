@@ -10,16 +10,16 @@ from contextlib import contextmanager
 import pytest
 from temporalio import activity, workflow
 from temporalio.client import Client
-from temporalio.worker import ActivityInboundInterceptor, Interceptor, Replayer
+from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from fsm._log.chain import Chain
 from fsm._runner.observe import transitions_in
 from fsm.adapters import open_store
-from fsm.adapters.temporal import Runs, RunWorkflow, _host, worker
+from fsm.adapters.temporal import Runs, _host, worker
 from fsm.testing import fake_clock
 from support.engines import Crash, StoreEngine
 from support.scenarios import load_scenarios, play
-from support.temporal import histories
+from support.temporal import lines_of, replayed
 
 SCENARIOS = load_scenarios()
 STALLED = {}  # by execution: from when on its timers do not fire
@@ -83,12 +83,7 @@ class TemporalEngine:
         self.block_on(self.runs.rollback(self.run_id, stage, note=note, resume=False))
 
     def log(self):
-        return self.block_on(self._log())
-
-    async def _log(self):
-        with open_store("memory:") as store:
-            await self.runs.save(self.run_id, store)
-            return store.read(self.run_id)
+        return self.block_on(lines_of(self.runs, self.run_id))
 
     def crash(self):
         self.vanishing.crashed.add(activity.info().task_token)
@@ -103,7 +98,7 @@ class TemporalEngine:
             units = Chain.of(lines, "the log").run.open.values()
             return any(unit.action.role == "wait" for unit in units)
 
-        while not waits(await self._log()):
+        while not waits(await lines_of(self.runs, self.run_id)):
             await asyncio.sleep(0.05)
         await self.client.get_workflow_handle(f"fsm:{self.run_id}").cancel()
 
@@ -138,16 +133,12 @@ def locally(scenario):
 def plays(server, request):
     """The selected scenarios, played several at a time."""
 
-    async def replay(run_id):
-        for history in await histories(client, run_id):
-            await Replayer(workflows=[RunWorkflow]).replay_workflow(history)
-
     def on_temporal(number):
         scenario, run_id = SCENARIOS[number], f"scenario-{number}"
         engine = TemporalEngine(run_id, client, block_on, 5 if scenario.uses("crash") else 60)
         try:
             play(scenario, engine)
-            block_on(replay(run_id))
+            block_on(replayed(client, run_id))
             return engine.log()
         finally:
             block_on(engine.stop())
