@@ -45,9 +45,9 @@ def measures(sizes):
         "import": ("breakdown:import_time", {}),
     }
     return {
-        "short": Measure(5, {name: line(name, "short") for name in ON_SQLITE}),
-        "memory": Measure(5, {name: line(name, "short") for name in IN_MEMORY}),
-        "imports": Measure(5, {name: (f"cold:{name}", {}) for name in ("ours", *PEERS)}),
+        "short": Measure(3, {name: line(name, "short") for name in ON_SQLITE}),
+        "memory": Measure(3, {name: line(name, "short") for name in IN_MEMORY}),
+        "imports": Measure(3, {name: (f"cold:{name}", {}) for name in ("ours", *PEERS)}),
         "reading": Measure(3, at("growth:reading", "long", "longest")),
         "team": Measure(3, at("growth:team", "short", "long")),
         "input": Measure(3, at("growth:large_input", "short", "long")),

@@ -12,9 +12,16 @@ from importlib import metadata
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-BUDGET = 270  # seconds, which leaves a margin within five minutes
+BUDGET = 280  # seconds, which leaves a margin within five minutes
 
-_PACKAGES = "recovery-fsm transitions langgraph langgraph-checkpoint-sqlite burr dbos".split()  # noqa: SIM905
+_PACKAGES = [
+    "recovery-fsm",
+    "transitions",
+    "langgraph",
+    "langgraph-checkpoint-sqlite",
+    "apache-burr",
+    "dbos",
+]
 # Settings that could send a peer's traces somewhere, or slow one side down.
 _DROPPED = "LANGCHAIN", "LANGSMITH", "LANGGRAPH", "DBOS", "BURR", "OTEL", "FSM_", "PYTHONDONTWRITE"
 _ENVIRONMENT = {
@@ -43,22 +50,19 @@ def measure_once(case, options):
 def gather(measures, *, rounds=None):
     """Samples by measure, case and figure. `rounds` overrides the measures' own, and the budget."""
     samples = {name: {case: {} for case in measure.cases} for name, measure in measures.items()}
-    began, took = time.monotonic(), {}
-    for turn in range(rounds or max(measure.rounds for measure in measures.values())):
-        for name, measure in measures.items():
-            now = time.monotonic()
-            if (
-                turn
-                and not rounds
-                and (turn >= measure.rounds or now - began + took[name] > BUDGET)
-            ):
-                continue
-            # Every other round goes backwards, so that drift favours nobody.
-            for case in reversed(measure.cases) if turn % 2 else measure.cases:
-                for figure, value in measure_once(*measure.cases[case]).items():
-                    samples[name][case].setdefault(figure, []).append(float(f"{value:.5g}"))
-            took[name] = time.monotonic() - now
-            print(f"round {turn + 1} of {name}: {took[name]:.1f} s", file=sys.stderr)
+    turns = [(name, 0) for name in measures]
+    turns += [(name, turn) for name, m in measures.items() for turn in range(1, rounds or m.rounds)]
+    deadline, took = time.monotonic() + BUDGET, {}
+    for name, turn in turns:
+        began, cases = time.monotonic(), measures[name].cases
+        if turn and not rounds and began + took[name] > deadline:
+            continue
+        # Every other round goes backwards, so that drift favours nobody.
+        for case in reversed(cases) if turn % 2 else cases:
+            for figure, value in measure_once(*cases[case]).items():
+                samples[name][case].setdefault(figure, []).append(float(f"{value:.5g}"))
+        took[name] = time.monotonic() - began
+        print(f"round {turn + 1} of {name}: {took[name]:.1f} s", file=sys.stderr)
     return samples
 
 

@@ -97,7 +97,7 @@ TARGETS = [
         less_is_better=True,
     ),
     Target(
-        "`import fsm`, which [loads the rest on use](#starting-up), over the quickest peer's import",
+        "`import fsm`, which is [lazy](#starting-up), over the quickest peer's import",
         "imports",
         _import_share,
         floor=0.25,
