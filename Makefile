@@ -5,7 +5,7 @@ EXTRAS = langgraph,pydantic-ai,openai-agents,mcp,otel,postgres,temporal
 install_demo = -e .
 install_test = -e . --group test
 install_full = -e '.[$(EXTRAS)]' --group integration --group lint
-install_bench = -e . --group bench
+install_bench = -e '.[postgres]' --group bench
 
 .PHONY: demo test test-integration lint soak bench
 .PRECIOUS: .venv-%/ready
