@@ -29,7 +29,7 @@ from .signs import Alone, Rule, SqlState, Terms
 
 _NAMED_THING = (
     f"{MODEL}|resource|entity|object|record|key|file|directory|path|page|endpoints?|project|user|"
-    "database|schema|table|relation|column|index|collection|bucket|repo|repository|branch|ref|"
+    "database|schema|table|relation|column|index|collection|bucket|repo|repository|branch|refs?|"
     "revision|package|distribution|version|image|manifest|container|channel|session|thread|id"
 )
 
@@ -54,7 +54,8 @@ LASTING = (
         ),
         Terms(f"(?:no|not have|invalid) (?:{TOOL})", unless=f"{FIELD}|input"),
         Terms("available (?:tools|actions)|(?:tools|actions) available", "no|not|only"),
-        Terms("command|executable|binary", "not (?:found|recognized|installed)|no such command"),
+        Terms("command|executable|binary|binaries", "not (?:found|locate|recognized|installed)"),
+        Terms(r"(?:no such|not git) command|(?:sh \d+|exec) (?:\w+ ){1,3}not found"),
         Terms("(?:method|module) not found|(?:no|not find) module|(?:error|code) 32601"),
         Terms("spawn", "enoent"),
     ),
@@ -119,12 +120,15 @@ LASTING = (
         Kind.UNRECOVERABLE,
         "a file, model, table or other named thing that is missing, damaged or withdrawn",
         SqlState("3D", "3F", "42P01", "42703", "XX001", "XX002"),
-        Terms(f"{WITHDRAWN}|not found (?:error|exception)|(?:code|error|detail) not found|enoent"),
+        Terms(f"{WITHDRAWN}|not found (?:error|exception)|enoent"),
+        Terms("(?:code|error|detail|failed) not found"),
+        Alone("not found"),
         Terms(
             _NAMED_THING,
             f"{MISSING}|not match any|undefined (?:table|column)",
             unless=r"fallback|host|connect\w*",
         ),
+        Terms("not directory|enotdir"),
         Terms("corrupt(?:ed)?|data loss|disk image malformed|not git repository"),
         Terms("moved permanently|not implemented|unimplemented|too many redirects"),
     ),
@@ -186,9 +190,10 @@ PASSING = (
         ),
         Terms(
             f"{SERVICE}|database",
-            "busy|not ready|(?:starting|warming) up|(?:still|currently) loading|shutting down|"
+            "busy|not ready|(?:starting|warming) up|(?:still|currently) loading|"
             "recovery mode|maintenance",
         ),
+        Terms(f"(?:{SERVICE}) shutting down"),
         Terms(f"(?:server|internal|temporary) (?:side |ran into |encountered )?(?:{FAILED})"),
         Terms(f"(?:{FAILED}) (?:occurred |happened )?on server|on our (?:side|end)"),
         Terms(f"{RATE_LIMIT}|resource exhausted", unless=A_SETTING),
@@ -220,8 +225,8 @@ VAGUE = (
     Rule(
         "no-key",
         Kind.PERMISSION,
-        "nothing but advice to supply a key",
-        Terms(CREDENTIAL, "set|pass|provide|supply|check|needs?"),
+        "a failure to get a key, or advice to supply one",
+        Terms(CREDENTIAL, "set|pass|provide|supply|check|needs?|failed"),
     ),
     Rule(
         "malformed",

@@ -129,6 +129,7 @@ SPECIFIC = (
         ),
         Terms(rf"no (?:\w+ )?(?:{CREDENTIAL})|expired (?:key|token)|(?:key|token) expired"),
         Terms("invalid (?:grant|client|auth)|unrecognized client|access denied exception"),
+        Terms(r"re ?authenticat\w+"),
         Terms(
             "account|organi[sz]ation",
             "suspended|deactivated|banned|disabled|(?:must|to|not) verified",
@@ -151,7 +152,7 @@ SPECIFIC = (
         "a refusal under a content policy",
         Terms(r"content (?:management )?(?:policy|filter\w*)|model refusal"),
         Terms(
-            "safety|moderation|(?:usage|ai|our) polic(?:y|ies)",
+            "safety|moderation|(?:usage|ai|our) (?:polic(?:y|ies)|guidelines)",
             rf"{REFUSED}|flagged|violat\w+|against",
         ),
         Terms("prohibited|inappropriate|unsafe|harmful|filtered", "content|prompt"),
@@ -173,7 +174,7 @@ SPECIFIC = (
         "no-resource",
         Kind.UNRECOVERABLE,
         "a cloud resource that is not found",
-        Terms("resource not found exception|no such bucket"),
+        Terms("resource not found|no such bucket"),
     ),
     Rule(
         "short-window",
