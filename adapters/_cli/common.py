@@ -6,7 +6,6 @@ to `reporting_errors`. For any other exit code it ends with `sys.exit(Exit.FINDI
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from enum import IntEnum
 import click
 
 from fsm._errors import DefinitionError, Error, RunBusyError
+from fsm._explain.text import visible
 from fsm._log.repository import Repository
 
 from .._stores import open_store
@@ -56,20 +56,15 @@ def existing_store(location: str) -> Repository:
     return open_store(location, create=False)
 
 
-# Control characters but for tab and line feed, and the marks that reorder a line.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str, *, err: bool = False) -> str:
-    """`text`, with an escape such as `\\x1b` for what would steer a terminal or not encode."""
-    text = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+def for_terminal(text: str, *, err: bool = False) -> str:
+    """The visible text, with escapes too for what the stream cannot encode."""
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return visible(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None:
     """Prints text for a person. It may hold anything that a user or a model wrote."""
-    text = printable(text, err=err)
+    text = for_terminal(text, err=err)
     coloured = colour and not os.environ.get("NO_COLOR")
     click.echo(click.style(text, fg=colour) if coloured else text, err=err)
 
@@ -97,10 +92,6 @@ def say_table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(map(str.ljust, row, widths)).rstrip(), err=err)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 _EXITS = {DefinitionError: Exit.WRONG_CALL, RunBusyError: Exit.BUSY}

@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from fsm import _classify
+from fsm._explain.text import counted
 from fsm._machine.policy import RECIPES, Recipe
 from fsm._runner import view
 
-from .common import Exit, count, ignored_store_option, json_option, print_json, say, say_table
+from .common import Exit, ignored_store_option, json_option, print_json, say, say_table
 
 
 @click.command()
@@ -36,7 +37,7 @@ def classify(text: str, as_json: bool) -> None:
 def _recovery(recipe: Recipe) -> str:
     if recipe.retries == 0:
         return f"never retried: escalated as {recipe.signal}"
-    limit = "while attempts remain" if recipe.retries is None else count(recipe.retries, "time")
+    limit = "while attempts remain" if recipe.retries is None else counted(recipe.retries, "time")
     approach = "next" if recipe.next_approach else "same"
     return f"retried {limit}, on the {approach} approach{', after a wait' if recipe.waits else ''}"
 
@@ -56,9 +57,10 @@ def audit(transcript: Path, as_json: bool) -> None:
     if as_json:
         print_json(result.as_json())
     else:
-        totals = f"{count(result.calls, 'tool call')}, {count(len(result.findings), 'finding')}"
+        totals = f"{counted(result.calls, 'tool call')}, {counted(len(result.findings), 'finding')}"
         say(f"{transcript} ({result.format}): {totals}.")
         for found in result.findings:
             say(f"\ncall {found.call}, {found.tool}: {found.kind}", colour="red")
-            say(f"  {found.reason}\n  The run made {count(found.calls_after, 'call')} after this.")
+            say(f"  {found.reason}")
+            say(f"  The run made {counted(found.calls_after, 'call')} after this.")
     sys.exit(Exit.FINDING if result.findings else Exit.FINE)

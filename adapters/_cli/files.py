@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from fsm._errors import RefusedError
+from fsm._explain.text import counted
 from fsm._machine.plan import every_stage
 
 from .advice import command_line
-from .common import count, ignored_store_option, json_option, print_json, reserve_stdout, say
+from .common import ignored_store_option, json_option, print_json, reserve_stdout, say
 
 
 @click.command()
@@ -56,4 +57,4 @@ def check(file: Path | None, schema: bool, as_json: bool) -> None:
     if as_json:
         print_json({"valid": True, "name": plan.name, "stages": stages})
     else:
-        say(f"{file} is valid: workflow {plan.name!r}, {count(len(stages), 'stage')}.")
+        say(f"{file} is valid: workflow {plan.name!r}, {counted(len(stages), 'stage')}.")

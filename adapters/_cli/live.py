@@ -14,7 +14,7 @@ from rich.text import Text
 from fsm._machine.vocabulary import State
 from fsm._runner.observe import Transition
 
-from .common import printable
+from .common import for_terminal
 from .progress import Progress, effort, place
 
 _DOING = {
@@ -41,7 +41,7 @@ class Activity:
 
 def _text(text: str, style: str | None = None) -> Text:
     """A `Text` is never read as markup."""
-    return Text(printable(text, err=True), style or "")
+    return Text(for_terminal(text, err=True), style or "")
 
 
 class LiveProgress(Progress):

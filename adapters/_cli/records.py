@@ -13,13 +13,13 @@ from fsm._explain.replay.keeping import import_run, prune as expired_runs
 from fsm._explain.replay.recording import Recording, text_of
 from fsm._explain.replay.results import Moment, Replay
 from fsm._explain.replay.survey import survey
+from fsm._explain.text import counted
 from fsm._runner import view
 
 from .._stores import open_store
 from .._text import read_text
 from .common import (
     Exit,
-    count,
     existing_store,
     json_option,
     print_json,
@@ -29,7 +29,7 @@ from .common import (
 )
 from .options import run_argument
 from .progress import place
-from .standing import _show_stages as show_stages
+from .standing import show_stages
 
 MAX_EXPORT = 2**30  # bytes
 
@@ -161,7 +161,7 @@ def import_(path: str, location: str, as_json: bool) -> None:
     if as_json:
         print_json({"run_id": run_id, "events": len(recording.lines), "added": added})
     elif added:
-        say(f"Imported {count(added, 'event')} of run {run_id}.")
+        say(f"Imported {counted(added, 'event')} of run {run_id}.")
     else:
         say(f"The store already has run {run_id}.")
 
@@ -195,6 +195,6 @@ def prune(age: str, yes: bool, location: str, as_json: bool) -> None:
     if as_json:
         print_json({"deleted": yes, "runs": runs, "kept": kept})
     elif yes or not runs:
-        say(f"Deleted {count(len(runs), 'run')}." if runs else "Nothing to delete.")
+        say(f"Deleted {counted(len(runs), 'run')}." if runs else "Nothing to delete.")
     else:
-        say(f"Would delete {count(len(runs), 'run')}. Add --yes to go ahead.")
+        say(f"Would delete {counted(len(runs), 'run')}. Add --yes to go ahead.")

@@ -30,16 +30,16 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
     if as_json:
         print_json(view.as_json(state))
     elif stages:
-        _show_stages(state)
+        show_stages(state)
     if state.escalation:
         tell(f"\n{state.escalation}")
     if run.status not in (Status.DONE, Status.ABORTED):
         tell("\n".join(["", *next_steps(run, state.escalation, location)]))
     elif run.status is Status.DONE and not as_json:
-        _show_output(*list(state.outputs.items())[-1])
+        show_output(*list(state.outputs.items())[-1])
 
 
-def _show_stages(state: view.RunState) -> None:
+def show_stages(state: view.RunState) -> None:
     def row(name: str, unit: view.StageState) -> list[str]:
         score = "" if unit.score is None else str(unit.score)
         return [f"  {name}", unit.state, unit.outcome or "", str(unit.attempts), score]
@@ -52,7 +52,7 @@ def _show_stages(state: view.RunState) -> None:
     say_table(rows)
 
 
-def _show_output(stage: str, output: object) -> None:
+def show_output(stage: str, output: object) -> None:
     text = output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
     if output is None or not text.strip():
         return

@@ -25,7 +25,7 @@ from .advice import command_line
 from .common import Exit, json_option, print_json, reserve_stdout, say, store_option
 from .options import input_option, parse_json, run_argument
 from .running import _EXITS
-from .standing import _show_output, _show_stages
+from .standing import show_output, show_stages
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -235,9 +235,9 @@ def _show(state: view.RunState, as_json: bool) -> None:
     if as_json:
         print_json(view.as_json(state))
     else:
-        _show_stages(state)
+        show_stages(state)
         if state.status is Status.DONE:
-            _show_output(*list(state.outputs.items())[-1])
+            show_output(*list(state.outputs.items())[-1])
     if escalation := state.escalation:
         tell(f"\n{escalation}")
         if escalation.choices:

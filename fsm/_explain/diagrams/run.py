@@ -8,6 +8,7 @@ from ..._machine.plan import Plan, UnitPlan
 from ..._machine.table import GATE_FAILED, ROWS
 from ..._machine.vocabulary import Outcome, State, Status
 from ..._runner.view import RunState, StageState
+from ..text import counted
 from .graph import STATE_LOOKS, Graph, Group, Look, Node
 
 _LONGEST_STREAK = 8  # more uneventful stages than this in a row share a box
@@ -80,7 +81,7 @@ def _draw_unit(
     graph: Graph, name: str, unit: StageState, team: Group | None, here: Sequence[str] = ()
 ) -> dict[State, Node]:
     """Gives the box that stands for each state that the unit has been in."""
-    attempts = f"{unit.attempts} attempt{'' if unit.attempts == 1 else 's'}"
+    attempts = counted(unit.attempts, "attempt")
     if not unit._path:
         box = graph.node([name, *(here or ["not reached"])], Look.IDLE, team, bold=bool(here))
         return {State.PENDING: box}

@@ -8,12 +8,9 @@ from ..._machine.apply import apply
 from ..._machine.vocabulary import Status
 from ..._runner.observe import Recorder, Transition
 from ..._runner.view import RunState
+from ..text import counted
 from .differences import Divergence
 from .recording import Recording, must_fit
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @frozen(kw_only=True)

@@ -5,8 +5,9 @@ from attrs import define, field
 from ..._errors import CorruptRunError, RunNotFoundError
 from ..._log.repository import Repository
 from ..._machine.vocabulary import Status
+from ..text import counted
 from .api import WhatIf, replay
-from .results import Replay, counted
+from .results import Replay
 
 
 @define

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .wording import in_words, label, visible
+from ..text import visible
+from .wording import in_words, label
 
 # An underscore within a word means nothing to Markdown, and names are full of them.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from ..._machine.state import Unit
+from ..text import visible
 from . import picture, wording
 from .decisions import title
 from .document import Data, analysis_table
@@ -44,7 +45,7 @@ def _templates() -> jinja2.Environment:
 
 def _visible(value: Any) -> Any:
     is_text = isinstance(value, str) and not hasattr(value, "__html__")
-    return wording.visible(value) if is_text else value
+    return visible(value) if is_text else value
 
 
 def of_store(report: Data) -> str:
@@ -114,7 +115,7 @@ def _replay(history: History, units: list[Unit]) -> Data:
                 move.target,
                 move.rule,
                 move.attempt,
-                move.failure and wording.visible(f"{move.failure.kind}: {move.failure.reason}"),
+                move.failure and visible(f"{move.failure.kind}: {move.failure.reason}"),
             ]
             for move in history.moves
         ],

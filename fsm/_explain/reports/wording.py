@@ -1,19 +1,17 @@
 """Times, names and users' text, as every report writes them."""
 
 import json
-import re
 from datetime import UTC, datetime
 from typing import Any
 
 from ..._machine.state import Reference, Run, Unit
 from ..._machine.table import ROWS
+from ..text import visible
 
 MAX_OUTPUT = 2_000  # characters shown of one output
 
 _LABELS = {"pacs_score": "pACS score", "self_rating": "Self-rating", "id": "ID"}
 _UNITS = ("day", 86_400), ("hour", 3_600), ("minute", 60)
-# Control characters, line separators, overrides of text direction, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def timestamp(at: float | None) -> str | None:
@@ -57,11 +55,6 @@ def in_words(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-
-
-def visible(text: str) -> str:
-    """Spells out the characters that would command a terminal or hide other text."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
