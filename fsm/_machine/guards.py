@@ -275,6 +275,14 @@ def team_finished(turn: Turn) -> bool:
     return _team_idle(turn)
 
 
+def holds_work(turn: Turn) -> bool:
+    return queries.holds_work(turn.unit)
+
+
+def holds_unrepeatable_work(turn: Turn) -> bool:
+    return holds_work(turn) and unrepeatable(turn)
+
+
 # --- Answers
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from .plan import FallbackPlan, GatePlan
 from .policy import Policy
-from .state import Run, Unit
+from .state import Cause, Run, Unit
 from .vocabulary import Outcome, Role, State
 
 
@@ -52,13 +52,19 @@ def dependents(task: Unit) -> list[Unit]:
     return [other for other in task.dependents if task.task not in other.dropped]
 
 
+def holds_work(task: Unit) -> bool:
+    """It has passed, or an answer would let it go on from where it stopped."""
+    may_go_on = task.stop is not None and task.stop.cause is not Cause.FAILURE
+    return task.outcome is Outcome.PASSED or may_go_on
+
+
 def downstream(tasks: Iterable[Unit]) -> list[Unit]:
-    """The passed tasks that were built on these, directly or not."""
+    """The tasks that hold work built on these, directly or not."""
     found: dict[Unit, None] = {}
     frontier = list(tasks)
     while frontier:
         for task in dependents(frontier.pop()):
-            if task.outcome is Outcome.PASSED and task not in found:
+            if holds_work(task) and task not in found:
                 found[task] = None
                 frontier.append(task)
     return sorted(found, key=lambda task: task.index)

@@ -53,6 +53,7 @@ CHECKED = on(Trigger.CHECKED, VERIFYING)
 RATED = on(Trigger.RATED, PACS)
 REVIEWED = on(Trigger.REVIEWED, CALIBRATING)
 SENT_BACK = on(Trigger.SEND_BACK, DONE)
+NEED_CHANGED = on(Trigger.NEED_CHANGED, DONE, ESCALATED)
 OWN_FAILURE = WORK_FAILED + CHECKED + RATED + REVIEWED
 ANY_FAILURE = OWN_FAILURE + SENT_BACK
 
@@ -217,10 +218,10 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
             "The team disbands with every task deferred.", stops.nothing_done),
         Row("team_disbanded", idle(RUNNING), guards.team_finished, VERIFYING,
             "The team disbands, and its outputs go to the lead's gates.", effects.keep_team_output),
-        Row("stale_not_repeatable", on(Trigger.NEED_CHANGED, DONE), guards.unrepeatable, ESCALATED,
+        Row("stale_not_repeatable", NEED_CHANGED, guards.holds_unrepeatable_work, ESCALATED,
             "What the task was built on has changed, but it must not be repeated unasked.",
             stops.stale_need),
-        Row("need_changed", on(Trigger.NEED_CHANGED, DONE), None, PENDING,
+        Row("need_changed", NEED_CHANGED, guards.holds_work, PENDING,
             "What the task was built on has changed, so it is revised at no cost.",
             effects.follow_need),
         Row("task_answered", on(Trigger.TASK_ANSWERED, *STOPPED), None, PENDING,

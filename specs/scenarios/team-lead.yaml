@@ -234,3 +234,20 @@
         team/api: [retried, passed]
         team/docs: [retried, passed]
       ends: escalated
+
+- name: A task that waits at a broken gate is revised when what it needs is replaced
+  stages:
+    team:
+      tasks:
+        api: [v1]
+        client:
+          needs: [api]
+          run: [old, {gives: new, given: {revision: 1, needs: {api: v2}, key: new}}]
+          verify: {builds: [{error: boom}, pass]}
+  rules: {team: [task_escalated], team/api: [passed], team/client: [gate_hopeless]}
+  ends: escalated
+  then:
+    - answer: {choice: accept, task: api, output: v2}
+      rules: {team: [task_answered, degraded], team/api: [accepted], team/client: [need_changed, passed]}
+      ends: done
+      outputs: {team: {api: v2, client: new}}

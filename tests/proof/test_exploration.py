@@ -76,6 +76,12 @@ def test_a_fallback_round_a_protected_stop_is_caught(sabotage):
     assert counter_example("fallback and alternative").promise.startswith("5:")
 
 
+def test_a_task_that_goes_on_from_an_outdated_need_is_caught(sabotage):
+    sabotage("need_changed", guard=lambda turn: turn.unit.state == "DONE")
+
+    assert "built on the outputs that are kept" in counter_example("team with needs").promise
+
+
 def test_a_gate_that_is_retried_for_ever_is_caught(sabotage):
     sabotage("gate_retry", effect=effects.nothing)
 

@@ -4,10 +4,9 @@ the number of answers; the explorer checks that states merged here do behave ali
 
 from operator import attrgetter
 
-from support.promises import gates, units
-
 from fsm import Outcome, State, Status
-from fsm._machine.state import Cause
+from fsm._machine.state import Cause, Due
+from support.promises import gates, units
 
 _for_good = attrgetter("state", "rolled_back", "dropped")
 _budgets = attrgetter(
@@ -31,6 +30,11 @@ def _unit(run, unit, book):
     may_be_sent_back = unit.task and gates(team.plan)
     budgets_matter = bool(resumable or may_be_sent_back or not (unit.stop or unit.outcome))
     gates_matter = (unit.stop.origin if resumable else unit.state) in AT_GATES
+    starts_afresh = (
+        unit.outcome not in (None, Outcome.PASSED)
+        or (unit.stop and not resumable)
+        or (unit.state is State.PENDING and unit.due is not Due.RESUME)
+    )
     return (
         _for_good(unit),
         not unit.outcome and (unit.named, unit.may_start),
@@ -40,7 +44,7 @@ def _unit(run, unit, book):
         unit.state is State.PENDING and unit.due,
         unit.output is None,
         _stop(unit.stop),
-        (book.held, book.rolled_back, book.executed),
+        (book.held, book.rolled_back, book.executed, book.stale and not starts_afresh),
         budgets_matter
         and (
             _budgets(unit),

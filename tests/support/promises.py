@@ -37,6 +37,7 @@ class Book(NamedTuple):
     executed: bool = False  # since a person last spoke
     held: bool = False  # at a protected stop
     rolled_back: bool = False
+    stale: bool = False  # a task that it needs has another output than when its work began
 
 
 def units(run):
@@ -133,6 +134,11 @@ class Witness:
                 "1: the kept output is the new one",
             )
             self.note(unit, passed=frozenset())
+            for other in run.stages[unit.stage].tasks.values():
+                if unit.task in other.needs and other.started:
+                    self.note(other, stale=True)
+        if step.changes.keys() & {"attempt", "revision"}:
+            self.note(unit, stale=False)
         if unit.state is State.DONE and unit.outcome in (Outcome.PASSED, Outcome.DEGRADED):
             require(
                 gates(unit.plan) <= self.book(unit).passed, "1: every gate passed the kept output"
@@ -140,6 +146,9 @@ class Witness:
             finished = all(task.state is State.DONE for task in unit.tasks.values())
             current = not unit.tasks or unit.output == {n: t.output for n, t in unit.tasks.items()}
             require(finished and current, "1: a team's output is that of its finished tasks")
+            passed = (task for task in unit.tasks.values() if task.outcome is Outcome.PASSED)
+            fresh = not any(self.book(task).stale for task in passed)
+            require(fresh, "1: a passed task was built on the outputs that are kept")
 
     def _order(self, run, unit, source, step):
         stage = run.stages[unit.stage]
