@@ -15,6 +15,7 @@ _HOMES = {
     "_machine.failure": "Failure",
     "_machine.inputs": "Rating",
     "_machine.policy": "Policy Recipe",
+    "_machine.state": "Setback",
     "_machine.vocabulary": "Choice Kind Outcome Recipient Role Signal State Status Tactic",
     "_results": "ApprovalNeeded Output Pause StageError Verdict",
     "_runner.actions": "Action",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from ._machine.failure import Failure as Failure
     from ._machine.inputs import Rating as Rating
     from ._machine.policy import Policy as Policy, Recipe as Recipe
+    from ._machine.state import Setback as Setback
     from ._machine.vocabulary import (
         Choice as Choice,
         Kind as Kind,

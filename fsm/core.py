@@ -1,14 +1,16 @@
 """The pure core: `(snapshot, input) -> decision`, with no store, clock or handlers."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from attrs import field, frozen
 
 from . import _arguments as check
+from ._classify import ErrorRule
 from ._errors import DefinitionError
-from ._log.chain import Chain, starting
+from ._log.chain import Chain
 from ._machine import inputs as machine
 from ._machine.admit import holder
 from ._machine.state import Run
@@ -128,32 +130,53 @@ def start(
 ) -> Decision:
     """The first decision of a run. `now` is a Unix time."""
     plan, given = check_workflow(workflow)._plan, interpret.run_inputs(inputs)
-    first = starting(check.name(run_id, "a run id"), plan, given or {})
-    return _decide(Chain("the snapshot"), None, first, now)
+    first = machine.Started(check.name(run_id, "a run id"), plan, given or {})
+    return _decide(Chain("the snapshot"), None, first, _time(now))
 
 
-def decide(snapshot: Snapshot, news: Result | Lost | Answer | Reopen, *, now: float) -> Decision:
-    """What follows from `news`. Raises `RefusedError` if it does not fit the snapshot."""
-    chain = snapshot._take()
-    return _decide(chain, snapshot._lines, _input(chain.run, news, now), now)
+def decide(
+    snapshot: Snapshot,
+    news: Result | Lost | Answer | Reopen | Workflow,
+    *,
+    now: float,
+    rules: Sequence[ErrorRule] = (),
+) -> Decision:
+    """What follows from `news`. Raises `RefusedError` if it does not fit the snapshot.
+
+    A workflow as news takes the place of the run's. `rules` come first in classifying an error.
+    """
+    if not isinstance(snapshot, Snapshot):
+        raise DefinitionError(f"expected a Snapshot, not {snapshot!r:.60}")
+    now, chain = _time(now), snapshot._take()
+    return _decide(chain, snapshot._lines, _input(chain.run, news, now, rules), now)
+
+
+def _time(now: float) -> float:
+    if isinstance(now, bool) or not isinstance(now, int | float) or not math.isfinite(now):
+        raise DefinitionError(f"now must be a Unix time in seconds, not {now!r:.60}")
+    return float(now)
 
 
 def _decide(chain: Chain, lines: _Lines, received: machine.Input, now: float) -> Decision:
     chain.observe(recorder := Recorder())
-    _, line = chain.write(received, float(now))
+    _, line = chain.write(received, now)
     run, snapshot = chain.run, Snapshot.__new__(Snapshot)
     snapshot._lines, snapshot._spare = (lines, line), [chain]
     return Decision(snapshot, run.status, tuple(recorder.drain(run)), tuple(open_actions(run)))
 
 
-def _input(run: Run, news: object, now: float) -> machine.Input:
+def _input(run: Run, news: object, now: float, rules: Sequence[ErrorRule]) -> machine.Input:
     match news:
+        case Result(action) | Lost(action) if not isinstance(action, str):
+            raise DefinitionError(f"an action is named by its id, not by {action!r:.60}")
+        case Workflow():
+            return machine.Changed(news._plan)
         case Result(action) if action == resumption(run):
             return machine.Resumed()
         case Result(action, value):
             unit = holder(run, action)
-            tasks = run.stages[unit.stage].tasks
-            return interpret.interpret(action_of(run, unit), value, tasks=tasks, rules=(), now=now)
+            done, tasks = action_of(run, unit), run.stages[unit.stage].tasks
+            return interpret.interpret(done, value, tasks=tasks, rules=rules, now=now)
         case Lost(action, timed_out=True):
             return interpret.overdue(action, timeout_of(holder(run, action)))
         case Lost(action):
@@ -163,4 +186,4 @@ def _input(run: Run, news: object, now: float) -> machine.Input:
         case Answer(choice, note=note, inputs=given, output=output):
             names = {n: getattr(news, n) for n in ("escalation", "task", "assignee", "drop_need")}
             return interpret.answer(choice, note=note, given=given, output=output, **names)
-    raise DefinitionError(f"expected a Result, Lost, Answer or Reopen, not {news!r:.60}")
+    raise DefinitionError(f"expected a Result, Lost, Answer, Reopen or Workflow, not {news!r:.60}")

@@ -16,8 +16,8 @@ from typing import Any
 from fsm._limits import MAX_VALUE
 from fsm._machine.vocabulary import Kind
 from fsm._results import StageError
-from fsm._runner.actions import Outputs
 from fsm._runner.attempt import Attempt
+from fsm._runner.outputs import Published
 
 from .context import as_bytes
 
@@ -65,8 +65,8 @@ def _baseline(found: Snapshot, attempt: Attempt) -> Snapshot:
 
 def _upstream(attempt: Attempt) -> str | None:
     """Changes whenever earlier work is done again: its outputs then stand elsewhere in the log."""
-    outputs = attempt.outputs
-    places = outputs._published if isinstance(outputs, Outputs) else outputs
+    outputs = attempt._outputs
+    places = outputs.places if isinstance(outputs, Published) else outputs
     return _digest(as_bytes([places, attempt.needs]))
 
 

@@ -25,10 +25,9 @@ from fsm._errors import (
     RunNotFoundError,
     StoreError,
 )
-from fsm._log.chain import starting
 from fsm._log.repository import Repository
 from fsm._machine.admit import admit
-from fsm._machine.inputs import Input, RolledBack
+from fsm._machine.inputs import Input, RolledBack, Started
 from fsm._machine.vocabulary import Choice, Status
 from fsm._runner import interpret
 from fsm._runner.api import _with_output_file, check_workflow, journal_for, new_run_id
@@ -69,7 +68,7 @@ class Runs:
         run_id = new_run_id() if run_id is None else run_id
         plan, given = check_workflow(workflow)._plan, interpret.run_inputs(inputs)
         lost_after = check.seconds(lost_after, "lost_after", zero=False)
-        start = Start(lost_after=lost_after, first=[starting(run_id, plan, given or {})])
+        start = Start(lost_after=lost_after, first=[Started(run_id, plan, given or {})])
         with _reaching(run_id):
             try:
                 await self._client.start_workflow(

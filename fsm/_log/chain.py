@@ -1,13 +1,11 @@
 """A run together with the end of its hash chain: what it takes to read on, or to write on."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from .._errors import StoreError
 from .._machine.apply import apply, begin
 from .._machine.decide import decide
 from .._machine.inputs import Input, Started
-from .._machine.plan import Plan
 from .._machine.state import Event, Observer, Run
 from . import codec
 from .repository import RunSummary
@@ -75,7 +73,3 @@ class Chain:
         return RunSummary(
             run.run_id, run.plan.name, run.status, run.version, run.started, run.updated
         )
-
-
-def starting(run_id: str, plan: Plan, inputs: dict[str, Any]) -> Started:
-    return Started(codec.FORMAT, run_id, plan, inputs)

@@ -63,7 +63,8 @@ def encode(event: Event, head: str) -> str:
     """The line for an event that follows the hash `head` (empty for the first)."""
     received = {"type": _TAGS[type(event.input)], **converter.unstructure(event.input)}
     steps = [_encode_step(step) for step in event.steps]
-    return seal({"seq": event.seq, "at": event.at, "input": received, "steps": steps}, head)
+    record = {"seq": event.seq, "at": event.at, "input": received, "steps": steps}
+    return seal(record if head else {"format": FORMAT} | record, head)
 
 
 def _encode_step(step: Step) -> dict[str, Any]:
@@ -80,8 +81,8 @@ def _encode_step(step: Step) -> dict[str, Any]:
 def decode(line: str, position: int, head: str, name: str) -> Event:
     """The event that follows the hash `head`. `name` says whose log it is, in messages."""
     record = json.loads(line)
-    if position == 1:
-        _check_format(record["input"].get("format", FORMAT), name)
+    if "format" in record:  # the first event, and wherever a later release has carried on
+        _check_format(record["format"], name)
     if record["seq"] != position:
         why = f"it is missing or out of order: event {record['seq']!r:.20} stands here"
         raise damage(name, position, why)

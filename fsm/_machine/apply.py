@@ -1,6 +1,8 @@
 """Applying decisions, fresh or recorded. No guard is evaluated here, and no row looked up."""
 
+import json
 from collections.abc import Sequence
+from hashlib import sha256
 from heapq import heappush
 
 from .inputs import (
@@ -22,7 +24,9 @@ from .vocabulary import Outcome, State
 
 def begin(start: Started, at: float) -> Run:
     """A run that is ready for its first event."""
-    return Run(start.run_id, start.plan, start.plan.name, start.inputs, start.inputs, at)
+    origin = json.dumps([start.plan.name, start.run_id, start.inputs], sort_keys=True)
+    identity = sha256(origin.encode()).hexdigest()[:32]
+    return Run(start.run_id, start.plan, identity, start.inputs, start.inputs, at)
 
 
 def apply(run: Run, event: Event) -> None:

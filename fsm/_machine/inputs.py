@@ -42,7 +42,6 @@ class Judgement:
 
 @frozen
 class Started:
-    format: int
     run_id: str
     plan: Plan
     inputs: dict[str, Any]

@@ -200,7 +200,7 @@ _RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}
 class Run:
     run_id: str
     plan: Plan
-    first_name: str  # of the workflow; idempotency keys outlive a renaming
+    identity: str  # a digest of how the run began, for idempotency keys
     first_inputs: dict[str, Any]
     inputs: dict[str, Any]
     started: float

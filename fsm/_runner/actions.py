@@ -1,8 +1,6 @@
 """The open actions of a run, each with the attempt that its handler is to be given."""
 
-from collections.abc import Iterator, MutableMapping
 from hashlib import sha256
-from itertools import islice
 from typing import Any
 
 from attrs import frozen
@@ -11,6 +9,7 @@ from .._machine.state import Run, Ticket, Unit
 from .._machine.vocabulary import Role, Status, Tactic
 from .._values import copy
 from .attempt import Attempt, Notes
+from .outputs import Published
 
 
 @frozen(kw_only=True)
@@ -27,50 +26,6 @@ class Action:
     gates: tuple[str, ...] = ()
     stand_in: str | None = None
     until: float | None = None
-
-
-class Outputs(MutableMapping[str, Any]):
-    """Finished stages' outputs, copied only when read: a long run costs an attempt nothing."""
-
-    def __init__(self, run: Run) -> None:
-        self._run, self._published, self._count = run, run.outputs, len(run.outputs)
-        self._own: dict[str, Any] = {}
-        self._detached = False
-
-    def __getitem__(self, stage: str) -> Any:
-        if stage not in self._own and not self._detached:
-            position, output = self._published[stage]
-            if position < self._count:
-                self._own[stage] = copy(self._run.value(output))
-        return self._own[stage]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._own) if self._detached else islice(list(self._published), self._count)
-
-    def __len__(self) -> int:
-        return len(self._own) if self._detached else self._count
-
-    def afresh(self) -> "Outputs":
-        """The same outputs, without whatever has been done to these."""
-        fresh = Outputs(self._run)
-        fresh._published, fresh._count = self._published, self._count
-        return fresh
-
-    def _detach(self) -> dict[str, Any]:
-        self._own, self._detached = dict(self), True
-        return self._own
-
-    def __setitem__(self, stage: str, value: Any) -> None:
-        self._detach()[stage] = value
-
-    def __delitem__(self, stage: str) -> None:
-        del self._detach()[stage]
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
 
 
 def resumption(run: Run) -> str | None:
@@ -131,7 +86,7 @@ def _attempt(run: Run, unit: Unit, ticket: Ticket, context: Any) -> Attempt:
         timeout=timeout_of(unit),
         assignee=unit.assignee,
         inputs=copy(run.inputs),
-        outputs=Outputs(run),
+        outputs=Published(run),
         needs={need: copy(run.value(team[need].output)) for need in unit.needs},
         output=copy(run.value(unit.output)) if sees_output else None,
         forks={name: copy(run.value(fork)) for name, fork in unit.forks.items() if sees_output},
@@ -144,7 +99,9 @@ def _attempt(run: Run, unit: Unit, ticket: Ticket, context: Any) -> Attempt:
 
 
 def _key(run: Run, unit: Unit, ticket: Ticket) -> str:
-    work: tuple[Any, ...] = run.first_name, run.run_id, unit.stage, unit.task, unit.edition
+    work: tuple[Any, ...] = run.identity, unit.stage, unit.task, unit.edition
+    if unit.plan.needs:
+        work += tuple(run.unit(unit.stage, need).output for need in unit.needs)
     if ticket.role is not Role.WORK:
         adjustments = unit.gate_errors - unit.gate_waits
         work += (

@@ -18,7 +18,7 @@ from .._values import to_data
 from . import interpret
 from .blocking import Blocking, finish
 from .driver import Driver
-from .jobs import check_runnable
+from .jobs import check_runnable, is_async
 from .journal import Journal
 from .observe import Hook
 from .termination import sigterm_exits
@@ -41,6 +41,8 @@ def journal_for(store: Repository, run_id: str, hook: Hook | None = None) -> Jou
         raise DefinitionError(
             f"the store must come from open_store(), not be a {type(store).__name__}"
         )
+    if hook is not None and (not callable(hook) or is_async(hook)):
+        raise DefinitionError(f"on_transition must be a plain function, not {hook!r:.60}")
     return Journal(store, check.name(run_id, "a run id"), hook)
 
 
@@ -71,12 +73,14 @@ async def arun(
     on_transition: Hook | None = None,
 ) -> RunState:
     """`run`, awaited. Commits and plain handlers run in threads, off the event loop."""
+    from asyncio import get_running_loop
+
     from .concurrent import Crew
 
     check_runnable(check_workflow(workflow))
     journal = journal_for(store, new_run_id() if run_id is None else run_id, on_transition)
     driver = Driver(workflow, journal, Crew([]), context)
-    with sigterm_exits():
+    with sigterm_exits(get_running_loop().call_soon_threadsafe):
         return state_of(await driver.drive(interpret.run_inputs(inputs)))
 
 

@@ -1,7 +1,8 @@
 """What a handler is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, MutableMapping
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, TypeVar
 
 from attrs import Factory, define, field
@@ -11,6 +12,7 @@ from .._machine.state import Setback
 from .._machine.vocabulary import Tactic
 from .._results import Halt
 from .._values import rebuild
+from .outputs import Published
 
 _T = TypeVar("_T")
 
@@ -33,6 +35,10 @@ class Notes:
         self.add(topic, data)
         self.flush()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An attempt may go to another process, where there is no log to flush to."""
+        return Notes, (self.earlier, self.pending)
+
 
 @define(kw_only=True)
 class Attempt:
@@ -49,7 +55,7 @@ class Attempt:
     timeout: float | None = None
     assignee: str | None = None
     inputs: dict[str, Any] = Factory(dict)
-    outputs: Mapping[str, Any] = Factory(dict)
+    _outputs: dict[str, Any] | Published = Factory(dict)
     needs: dict[str, Any] = Factory(dict)
     output: Any = None
     forks: dict[str, Any] = Factory(dict)
@@ -58,6 +64,11 @@ class Attempt:
     context: Any = field(default=None, repr=False)
     key: str = ""
     _notes: Notes = field(factory=Notes, alias="_notes", repr=False, eq=False)
+
+    @cached_property
+    def outputs(self) -> MutableMapping[str, Any]:
+        """Finished stages' outputs by name. A handler that never looks pays for no copy."""
+        return self._outputs.copy()
 
     def output_as(self, shape: type[_T]) -> _T:
         """The output as a dataclass, attrs class or Pydantic model."""

@@ -9,9 +9,8 @@ from contextlib import ExitStack
 from typing import Any, Protocol
 
 from .._errors import ConflictError, RefusedError, StoreError
-from .._log.chain import starting
 from .._machine.admit import check_change
-from .._machine.inputs import Changed, Input, Interrupted, Report, Resumed
+from .._machine.inputs import Changed, Input, Interrupted, Report, Resumed, Started
 from .._machine.queries import at_work
 from .._machine.state import Run
 from .._machine.vocabulary import Status
@@ -39,7 +38,7 @@ def opening(journal: Journal, workflow: Workflow, inputs: dict[str, Any] | None)
     """What starts the run, or records that its workflow has changed. Raises `RefusedError`."""
     plan = workflow._plan
     if not journal.exists:
-        return [starting(journal.run_id, plan, inputs or {})]
+        return [Started(journal.run_id, plan, inputs or {})]
     run = journal.run
     if inputs is not None and inputs not in (run.first_inputs, run.inputs):
         differing = [k for k in inputs | run.inputs if inputs.get(k, ...) != run.inputs.get(k, ...)]
@@ -59,12 +58,8 @@ class Driver:
     def __init__(
         self, workflow: Workflow, journal: Journal, runtime: Runtime, context: Any
     ) -> None:
-        self.workflow, self.journal, self.runtime, self.context = (
-            workflow,
-            journal,
-            runtime,
-            context,
-        )
+        self.workflow, self.context = workflow, context
+        self.journal, self.runtime = journal, runtime
         self.started: set[str] = set()  # open actions whose jobs this driver has begun
 
     async def drive(self, inputs: dict[str, Any] | None) -> Run:

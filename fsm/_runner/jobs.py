@@ -12,7 +12,7 @@ from .._machine.state import Run, Unit
 from .._machine.vocabulary import Role
 from .._values import copy
 from . import clock
-from .actions import Action, Outputs, action_of
+from .actions import Action, action_of
 from .attempt import Attempt, running
 from .interpret import interpret, noted, passes_through
 from .workflow import Handler, Stage, Workflow
@@ -64,9 +64,8 @@ class Job:
 
 def _own(attempt: Attempt) -> Attempt:
     """Checks share an action, but one must not see what another did to its data."""
-    assert isinstance(attempt.outputs, Outputs)
     data = {name: copy(getattr(attempt, name)) for name in ("inputs", "needs", "output", "forks")}
-    return evolve(attempt, outputs=attempt.outputs.afresh(), **data)
+    return evolve(attempt, **data)
 
 
 def job_for(workflow: Workflow, run: Run, unit: Unit, context: Any) -> Job:
@@ -104,5 +103,5 @@ def check_runnable(workflow: Workflow) -> None:
             raise DefinitionError(f"{where} has no `run`; only a host that steps the run can do it")
 
 
-def is_async(handler: Handler) -> bool:
+def is_async(handler: Callable[..., Any]) -> bool:
     return iscoroutinefunction(handler) or iscoroutinefunction(type(handler).__call__)

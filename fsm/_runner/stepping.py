@@ -1,19 +1,19 @@
 """For a host that owns the loop: ask for the open actions, and report each result."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
-from attrs import evolve
-
+from .. import _arguments as check
 from .._errors import ConflictError, RefusedError
 from .._log.repository import Repository
 from .._machine.admit import holder
 from .._machine.inputs import Input, Resumed
 from .._machine.queries import at_work
-from .._machine.state import Run
+from .._machine.state import Run, Unit
 from .._machine.vocabulary import Role
 from . import clock, interpret
-from .actions import Action, deadline, open_actions, resumption, timeout_of
+from .actions import Action, action_of, deadline, open_actions, resumption, timeout_of
 from .api import check_workflow, journal_for, new_run_id
 from .blocking import Blocking, finish
 from .driver import Runtime, opening
@@ -57,18 +57,24 @@ class Stepper:
         Raises `RefusedError` if it is already settled. An overdue action is settled as timed out.
         """
 
+        @cache  # settling takes the action's notes, and a lost race must not lose them
         def reports() -> Iterable[Input]:
-            run, id = self._journal.run, _id(action)
+            run, id = self._journal.run, self._id(action)
             if id == resumption(run):
                 return [Resumed()]
-            job = self._job(action)
+            unit = holder(run, id)
+            # The host's own copy of the action carries what its watchdog has noted.
+            done = action if isinstance(action, Action) else action_of(run, unit)
+            if done.role not in (Role.WORK, Role.WAIT):  # finished work is never turned away
+                self._check_unchanged(unit)
+            job = Job(done, (), self._workflow, run.stages[unit.stage].tasks, unit.since)
             return job.settle(interpret.Overdue() if id in _overdue(run) else result).reports
 
         self._commit(reports)
 
     def lost(self, action: Action | str) -> None:
         """Reports that whoever had the action is gone, which counts as a crash."""
-        self._commit(lambda: [interpret.lost(_id(action))])
+        self._commit(lambda: [interpret.lost(self._id(action))])
 
     def expire(self) -> None:
         """Settles every overdue action as timed out."""
@@ -91,12 +97,13 @@ class Stepper:
         await self._perform(action, Crew([]))
 
     async def _perform(self, action: Action | str, runtime: Runtime) -> None:
-        journal, id = self._journal, _id(action)
+        journal, id = self._journal, self._id(action)
         await runtime.offload(journal.refresh)
         if id == resumption(journal.run):
             await runtime.offload(lambda: self.report(id))
             return
-        job = self._job(id)
+        self._check_unchanged(unit := holder(journal.run, id))
+        job = job_for(self._workflow, journal.run, unit, self._context)
         if not job.handlers and job.action.role is not Role.WAIT:
             raise RefusedError(f"action {id!r} has no handler: do it yourself, and report it")
         notes = job.action.attempt._notes
@@ -111,11 +118,22 @@ class Stepper:
         if passing := runtime.settled[0].passing:
             raise passing
 
-    def _job(self, action: Action | str) -> Job:
-        run = self._journal.run
-        job = job_for(self._workflow, run, holder(run, _id(action)), self._context)
-        # The host's own copy of the action carries what its watchdog has noted.
-        return evolve(job, action=action) if isinstance(action, Action) else job
+    def _id(self, action: Action | str) -> str:
+        if not isinstance(action, Action):
+            return check.name(action, "an action's id")
+        if action.attempt.run_id != self.run_id:
+            raise RefusedError(
+                f"action {action.id!r} is of run {action.attempt.run_id!r}, not {self.run_id!r}"
+            )
+        return action.id
+
+    def _check_unchanged(self, unit: Unit) -> None:
+        defined = self._workflow._units.get((unit.stage, unit.task))
+        if defined is None or defined._plan != unit.plan:
+            raise RefusedError(
+                f"another host has changed {unit.plan.name!r} of run {self.run_id!r}: "
+                "step it with the changed workflow"
+            )
 
     def _commit(self, inputs: Callable[[], Iterable[Input]]) -> None:
         for races_left in reversed(range(_RACES)):
@@ -126,10 +144,6 @@ class Stepper:
                 if not races_left:
                     raise
         self._journal.announce()
-
-
-def _id(action: Action | str) -> str:
-    return action.id if isinstance(action, Action) else action
 
 
 def _constant(inputs: Iterable[Input]) -> Callable[[], Iterable[Input]]:

@@ -32,6 +32,7 @@ REQUESTS = {
     Signal.STEP_MISMATCH: "a new run, with a handler that answers for the right stage",
     Signal.TASK_FAILED: "a decision on the task that the team could not finish",
 }
+_ABOUT_THE_OUTPUT = Signal.APPROVAL_REQUIRED, Signal.REVIEW_REQUIRED
 
 
 def _private(default: Any) -> Any:
@@ -54,6 +55,7 @@ class Escalation:
     history: tuple[Setback, ...]
     choices: tuple[Choice, ...]
     evidence: Any = None
+    output: Any = None  # the latest, which `approve` or a bare `accept` would keep
 
     def __str__(self) -> str:
         where = f"stage {self.stage!r}" + (f", task {self.task!r}" if self.task else "")
@@ -64,13 +66,20 @@ class Escalation:
         if self.history:
             lines += ["What was tried:", *map(_tried, self.history[-10:])]
         if self.evidence:
-            lines.append(f"Evidence: {json.dumps(self.evidence, ensure_ascii=False):.2000}")
+            lines.append(f"Evidence: {_excerpt(self.evidence)}")
+        if self.output is not None and self.signal in _ABOUT_THE_OUTPUT:
+            lines.append(f"Output: {_excerpt(self.output)}")
         if not self.choices:
             return "\n".join([*lines, "The run is aborted, and takes no answer."])
         lines.append(
             f"What is needed, from the {self.to.replace('_', ' ')}: {REQUESTS[self.signal]}"
         )
         return "\n".join([*lines, f"Answers: {', '.join(self.choices)}"])
+
+
+def _excerpt(data: Any) -> str:
+    text = json.dumps(data, ensure_ascii=False)
+    return text if len(text) <= 2000 else f"{text:.2000}..."
 
 
 def _hanging(text: str) -> str:
@@ -154,4 +163,5 @@ def escalation_of(run: Run) -> Escalation | None:
         history=speaker.history,
         choices=() if stage.aborted else tuple(choice for choice in possible if possible[choice]),
         evidence=copy(stop.evidence),
+        output=copy(run.value(speaker.output)),
     )

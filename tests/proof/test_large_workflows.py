@@ -4,12 +4,11 @@ import tempfile
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import fsm
-from fsm._log.chain import Chain, starting
-from fsm._machine.inputs import Resumed
+from fsm._log.chain import Chain
+from fsm._machine.inputs import Resumed, Started
 from fsm._runner.view import state_of
 from fsm.adapters import open_store
 from support import world
@@ -106,7 +105,7 @@ def test_promises_hold_and_a_reload_gives_the_same_state(location, workflow, ran
             store.append(chain.summary(), [line], expected=event.seq - 1)
             return event
 
-        record(None, starting("run", workflow._plan, {}), 0)
+        record(None, Started("run", workflow._plan, {}), 0)
         witness.joined(chain.run)
         for _ in range(60):
             with suppress(fsm.RefusedError):

@@ -63,6 +63,18 @@ def test_the_same_rule_with_other_changes_diverges(memory, lines):
     )
 
 
+@pytest.mark.parametrize("position", [0, 2])
+def test_a_log_that_a_later_release_began_or_carried_on_asks_for_an_upgrade(
+    memory, lines, position
+):
+    events = records(lines)
+    events[position] |= {"format": 2, "input": {"type": "unheard of"}}
+    put(memory, "r", sealed(events))
+
+    with pytest.raises(fsm.StoreError, match=r"log format 2.*upgrade"):
+        fsm.load(memory, "r")
+
+
 def test_an_input_that_is_now_refused_diverges(memory, lines):
     resumed = {"seq": 5, "at": 1.0, "input": {"type": "resumed"}, "steps": []}
     put(memory, "r", sealed([*records(lines), resumed]))
@@ -135,7 +147,9 @@ def test_each_output_is_digested_once_however_long_the_run(memory, monkeypatch):
     stages = [fsm.Stage(f"s{n}", fails(1, "transient", then="text")) for n in range(50)]
     fsm.run(fsm.Workflow("long", stages), memory, run_id="r")
     dumped, dumps = [], json.dumps
-    monkeypatch.setattr(json, "dumps", lambda value: dumped.append(value) or dumps(value))
+    monkeypatch.setattr(
+        json, "dumps", lambda value, **how: dumped.append(value) or dumps(value, **how)
+    )
 
     assert fsm.replay(memory, "r", policy={"wait": 0}).ending == "done"
     assert len(dumps(dumped)) < 50 * 500

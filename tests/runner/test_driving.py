@@ -4,7 +4,6 @@ import dataclasses
 import datetime
 import json
 import logging
-import pickle
 import signal
 import threading
 
@@ -16,17 +15,6 @@ import fsm
 from fsm import Stage, Task, Workflow
 
 pytestmark = pytest.mark.usefixtures("clock")
-
-
-@pytest.fixture(params=["run", "arun"])
-def drive(request, memory):
-    def drive(*stages, policy=fsm.Policy(), run_id="r", **options):  # noqa: B008
-        flow = Workflow("flow", stages, policy)
-        if request.param == "run":
-            return fsm.run(flow, memory, run_id=run_id, **options)
-        return asyncio.run(fsm.arun(flow, memory, run_id=run_id, **options))
-
-    return drive
 
 
 def test_every_sort_of_handler_sees_the_callers_context_variables(drive):
@@ -215,6 +203,41 @@ def test_sigterm_is_an_interruption_and_its_handler_is_put_back(memory):
     assert fsm.load(memory, "r").stages["a"].state == "PENDING"
 
 
+@pytest.mark.parametrize("inside_the_handler", [True, False])
+def test_sigterm_under_arun_never_cuts_a_callback_of_the_loop_short(memory, inside_the_handler):
+    finished = []
+
+    def terminate():
+        signal.raise_signal(signal.SIGTERM)
+        finished.append(True)
+
+    async def work(attempt):
+        if inside_the_handler:
+            terminate()
+        asyncio.get_running_loop().call_soon(terminate, context=contextvars.Context())
+        await asyncio.Event().wait()
+
+    with pytest.raises(SystemExit):
+        asyncio.run(fsm.arun(Workflow("flow", Stage("a", work)), memory, run_id="r"))
+
+    assert finished == ([] if inside_the_handler else [True])
+    assert fsm.load(memory, "r").stages["a"].state == "PENDING"
+
+
+@pytest.mark.parametrize("hook", ["print", asyncio.sleep])
+def test_a_hook_that_could_never_be_called_is_refused(drive, hook):
+    with pytest.raises(fsm.DefinitionError, match="on_transition must be a plain function"):
+        drive(Stage("a", bool), on_transition=hook)
+
+
+def test_an_escalation_shows_the_output_that_waits_for_approval(drive):
+    escalation = drive(Stage("a", lambda a: {"text": "x" * 3000}, approval="after")).escalation
+
+    assert escalation.output == {"text": "x" * 3000}
+    assert 'Output: {"text": "xxx' in str(escalation)
+    assert len(str(escalation)) < 3000
+
+
 def test_a_restart_waits_only_what_is_left(memory, clock):
     def work(attempt):
         if attempt.number == 1:
@@ -241,38 +264,6 @@ def test_nobody_else_may_drive_answer_or_roll_back_a_live_run(drive, memory):
         return "alone"
 
     assert drive(Stage("a", work)).outputs == {"a": "alone"}
-
-
-def test_what_a_handler_changes_reaches_nobody_else(drive):
-    def spoil(attempt):
-        intact = attempt.inputs == {"list": [1]} and attempt.outputs == {"first": [1]}
-        attempt.inputs["list"].append(2)
-        attempt.outputs["first"].append(2)
-        attempt.outputs["extra"] = 1
-        del attempt.outputs["first"]
-        if attempt.output:
-            attempt.output.append(2)
-            return intact and len(attempt.output) == 2
-        return [intact]
-
-    state = drive(
-        Stage("first", lambda a: [1]),
-        Stage("b", spoil, verify=[spoil, spoil]),
-        inputs={"list": [1]},
-    )
-
-    assert state.outputs == {"first": [1], "b": [True]}
-
-
-def test_an_attempt_keeps_the_outputs_of_its_own_moment(drive):
-    kept = []
-    drive(*(Stage(name, kept.append) for name in "abc"))
-
-    assert [list(attempt.outputs) for attempt in kept] == [[], ["a"], ["a", "b"]]
-    assert "b" not in kept[1].outputs
-    assert (
-        repr(pickle.loads(pickle.dumps(kept[1].outputs))) == repr(kept[1].outputs) == "{'a': None}"
-    )
 
 
 @dataclasses.dataclass

@@ -146,3 +146,67 @@ def test_the_core_refuses_what_does_not_fit(news):
         core.decide(snapshot, news, now=1)
 
     assert snapshot.state().status == "running"
+
+
+@pytest.mark.parametrize(
+    ("news", "now"),
+    [(core.Result("a1"), float("nan")), (core.Result("a1"), "soon"), (core.Lost(["a1"]), 1)],
+)
+def test_the_core_refuses_a_time_or_an_id_that_is_none(news, now):
+    with pytest.raises(fsm.DefinitionError):
+        core.decide(core.start(FLOW, run_id="r", now=0).snapshot, news, now=now)
+
+
+def test_the_core_takes_rules_and_a_changed_workflow():
+    first = core.start(FLOW, run_id="r", now=0)
+    stricter = Workflow("flow", FLOW.stages, fsm.Policy(max_attempts=1))
+    changed = core.decide(first.snapshot, stricter, now=1)
+    rules = [fsm.ErrorRule("ours", "logic", ValueError)]
+
+    failed = core.decide(changed.snapshot, core.Result("a1", ValueError()), now=2, rules=rules)
+
+    assert (failed.status, failed.transitions[0].failure.rule) == ("blocked", "ours")
+
+
+def test_an_action_can_be_sent_to_another_process(memory):
+    stepper = Stepper(Workflow("flow", [Stage("a"), Stage("b")]), memory)
+    stepper.report(only(stepper), [1])
+
+    arrived = pickle.loads(pickle.dumps(only(stepper)))
+
+    assert (arrived, arrived.attempt.outputs) == (only(stepper), {"a": [1]})
+
+
+def test_an_action_of_another_run_is_refused(memory):
+    ours, theirs = (Stepper(FLOW, memory, run_id=id) for id in ("ours", "theirs"))
+
+    with pytest.raises(fsm.RefusedError, match="is of run 'theirs'"):
+        ours.report(only(theirs), "good")
+
+
+def test_a_host_with_an_outdated_workflow_may_report_work_but_not_judge(memory):
+    old = Stepper(FLOW, memory, run_id="r")
+    Stepper(Workflow("flow", Stage("draft", verify=[bool, callable])), memory, run_id="r")
+    old.report(only(old), "good")
+
+    for judge in old.perform, lambda action: old.report(action, [True, True]):
+        with pytest.raises(fsm.RefusedError, match="another host has changed 'draft'"):
+            judge(only(old))
+
+
+def test_notes_outlive_a_lost_race(memory, monkeypatch):
+    flow = Workflow("flow", Stage("team", tasks=[Task("p", None), Task("q", None)]))
+    stepper = Stepper(flow, memory, run_id="r")
+    p, q = stepper.actions()
+    p.attempt._notes.add("topic", "kept")
+
+    def overtaken(*arguments, **options):
+        monkeypatch.undo()
+        Stepper(flow, memory, run_id="r").report(q, 2)
+        memory.append(*arguments, **options)
+
+    monkeypatch.setattr(memory, "append", overtaken)
+    stepper.report(p, 1)
+
+    assert stepper.state().outputs == {"team": {"p": 1, "q": 2}}
+    assert sum("kept" in line for line in memory.read("r")) == 1

@@ -4,9 +4,8 @@ import asyncio
 from contextlib import suppress
 from unittest.mock import patch
 
-from support.scripts import Interrupt
-
 import fsm
+from support.scripts import Interrupt
 
 RUN = "scenario"
 

@@ -11,7 +11,6 @@ import attrs
 
 from fsm import RefusedError
 from fsm._log import codec
-from fsm._log.chain import starting
 from fsm._machine import inputs
 from fsm._machine.apply import apply, begin
 from fsm._machine.decide import decide
@@ -72,7 +71,7 @@ class Explorer:
 
     def explore(self):
         """Raises `CounterExample`, with a shortest input sequence, if a promise can be broken."""
-        start = starting("run", self.plan, {})
+        start = inputs.Started("run", self.plan, {})
         run, witness = begin(start, 0), Witness()
         rules = {step.rule for step in witness.watch(run, start, decide).steps}
         numbers, firsts, twins, decisions = {likeness(run, witness): 0}, {}, {}, 0

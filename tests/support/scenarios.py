@@ -16,13 +16,13 @@ from pathlib import Path
 import pytest
 import yaml
 from attrs import frozen
-from support.scripts import Cast, matches, only
 
 import fsm
 from fsm._log.chain import Chain
 from fsm._machine.inputs import Noted
 from fsm._runner.observe import transitions_in
 from fsm._runner.view import state_of
+from support.scripts import Cast, matches, only
 
 FOLDER = Path(__file__).parents[2] / "specs" / "scenarios"
 

@@ -33,7 +33,7 @@ def escalation(run: Run) -> Data | None:
     if (escalation := escalation_of(run)) is None:
         return None
     fields = as_json(escalation)
-    del fields["run_id"], fields["history"]  # both stand elsewhere in the file
+    del fields["run_id"], fields["history"], fields["output"]  # these stand elsewhere in the file
     request = REQUESTS[escalation.signal] if escalation.choices else "nothing: the run is aborted"
     return fields | {"choices": list(escalation.choices), "request": request}
 
