@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.command_line import Turnstile, execute, finished, lines_in, started, write_workflow
 from support.http import Reply, serve
 

@@ -2,6 +2,7 @@ import json
 import signal
 
 import pytest
+
 from support.command_line import (
     Turnstile,
     execute,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+
 from support.engines import StoreEngine
 from support.scenarios import ROUTINE, Scenario, play
 

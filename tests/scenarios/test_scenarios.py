@@ -1,10 +1,10 @@
 import pytest
-from support.engines import StoreEngine, awaited
-from support.scenarios import load_scenarios, play
 
 import fsm
 from fsm._machine.table import ROWS
 from fsm._runner.observe import transitions_in
+from support.engines import StoreEngine, awaited
+from support.scenarios import load_scenarios, play
 
 SCENARIOS = load_scenarios()
 

@@ -1,11 +1,11 @@
 from contextlib import nullcontext
 
 import pytest
-from support.stores import AcrossProcesses
 
 from fsm._log.contract import RepositoryContract
 from fsm.adapters import open_store
 from fsm.adapters._stores.memory import MemoryStore
+from support.stores import AcrossProcesses
 
 
 class TestMemory(RepositoryContract):

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support.stores import add, contents, forking, in_children, is_busy, killed_afterwards
 
 import fsm
 from fsm._errors import StoreError
 from fsm.adapters import open_store
+from support.stores import add, contents, forking, in_children, is_busy, killed_afterwards
 
 NOBODY = 65534
 

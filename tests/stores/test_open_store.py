@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import pytest
-from support.stores import add, summary
 
 import fsm.adapters
 from fsm._errors import DefinitionError, StoreError
 from fsm.adapters import open_store
+from support.stores import add, summary
 
 
 @pytest.fixture(autouse=True)

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 from sqlite_utils import Database
-from support.stores import add, contents, killed_afterwards, summary
 
 from fsm._errors import CorruptRunError, StoreError
 from fsm.adapters import open_store
 from fsm.adapters._stores import sqlite
+from support.stores import add, contents, killed_afterwards, summary
 
 
 @pytest.fixture

@@ -8,9 +8,7 @@ import zlib
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from support.stores import add, contents, summary
+from hypothesis import given, settings, strategies as st
 
 from fsm._errors import ConflictError, CorruptRunError, RunNotFoundError, StoreError
 from fsm._log.repository import RunSummary
@@ -18,6 +16,7 @@ from fsm._machine.vocabulary import Status
 from fsm.adapters import open_store
 from fsm.adapters._stores import batches
 from fsm.adapters._stores.yaml_folder import folder_name
+from support.stores import add, contents, summary
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
