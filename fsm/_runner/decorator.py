@@ -2,13 +2,14 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import wraps
 from hashlib import sha256
 from types import SimpleNamespace, UnionType
 from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from attrs import evolve, frozen
+from attrs import define, evolve, frozen
 
 from .. import _arguments as check
 from .._classify import ErrorRule
@@ -97,15 +98,14 @@ def stage(
         )
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            flow, options, shape = staged.prepare(args, kwargs)
-            return _output(run(flow, store, on_transition=on_transition, **options), flow, shape)
+            flow, options, ending = staged.prepare(args, kwargs)
+            return ending.output(run(flow, store, on_transition=on_transition, **options))
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            flow, options, shape = staged.prepare(args, kwargs)
-            state = await arun(flow, store, on_transition=on_transition, **options)
-            return _output(state, flow, shape)
+            flow, options, ending = staged.prepare(args, kwargs)
+            return ending.output(await arun(flow, store, on_transition=on_transition, **options))
 
-        return wraps(function)(acall if is_async(function) else call)  # type: ignore[arg-type,return-value]
+        return wraps(function)(acall if is_async(function) else call)  # type: ignore[return-value]
 
     return decorate
 
@@ -114,6 +114,29 @@ def _check_function(function: Any) -> None:
     yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
     if yields or not callable(function):
         raise DefinitionError(f"a stage must be a function that returns, not {function!r:.60}")
+
+
+@define
+class _Ending:
+    """What one call gives back. The log keeps no traceback, so the last exception is kept here."""
+
+    stage: str
+    shape: Any
+    raised: Exception | None = None
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        self.raised = None
+        try:
+            yield
+        except Exception as error:
+            self.raised = error
+            raise
+
+    def output(self, state: RunState) -> Any:
+        if state.escalation:
+            raise EscalationError(state.escalation) from self.raised
+        return _typed(state.outputs[self.stage], self.shape, f"the output of run {state.run_id!r}")
 
 
 @frozen
@@ -132,8 +155,8 @@ class _Staged:
             if name not in self.signature.parameters:
                 raise DefinitionError(f"{self.workflow.name} has no argument {name!r} to ignore")
 
-    def prepare(self, args: Any, kwargs: Any) -> tuple[Workflow, dict[str, Any], Any]:
-        """The workflow, the options of its run, and the type of its output."""
+    def prepare(self, args: Any, kwargs: Any) -> tuple[Workflow, dict[str, Any], _Ending]:
+        """The workflow, the options of its run, and what makes a result of the run."""
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         inputs = self._inputs(bound)
@@ -141,10 +164,10 @@ class _Staged:
         if self.run_id is None:
             digest = sha256(json.dumps([self.identity, inputs], sort_keys=True).encode())
             run_id = f"{self.workflow.name:.100}-{digest.hexdigest()[:20]}"
-        work = evolve(self.workflow.stages[0], run=self._handler(bound, inputs))
+        ending = _Ending(self.workflow.name, self._type(self.signature.return_annotation))
+        work = evolve(self.workflow.stages[0], run=self._handler(bound, inputs, ending))
         options = {"run_id": run_id, "inputs": inputs, "context": dict(bound.arguments)}
-        shape = self._type(self.signature.return_annotation)
-        return evolve(self.workflow, stages=[work]), options, shape
+        return evolve(self.workflow, stages=[work]), options, ending
 
     def _inputs(self, bound: inspect.BoundArguments) -> dict[str, Any]:
         inputs = {}
@@ -162,7 +185,9 @@ class _Staged:
                     ) from None
         return inputs
 
-    def _handler(self, bound: inspect.BoundArguments, inputs: dict[str, Any]) -> Handler:
+    def _handler(
+        self, bound: inspect.BoundArguments, inputs: dict[str, Any], ending: _Ending
+    ) -> Handler:
         def invoke(attempt: Attempt) -> Any:
             """The caller's own objects, except for those that an answer has replaced."""
             arguments = bound.arguments.copy()
@@ -170,10 +195,12 @@ class _Staged:
                 if attempt.inputs[name] != given:
                     arguments[name] = self._replacement(name, attempt.inputs[name])
             now = inspect.BoundArguments(self.signature, arguments)
-            return self.function(*now.args, **now.kwargs)
+            with ending.attempt():
+                return self.function(*now.args, **now.kwargs)
 
         async def awaited(attempt: Attempt) -> Any:
-            return await invoke(attempt)
+            with ending.attempt():
+                return await invoke(attempt)
 
         handler = awaited if is_async(self.function) else invoke
         handler.__name__ = self.workflow.name
@@ -196,12 +223,6 @@ class _Staged:
             raise DefinitionError(
                 f"cannot look up the type {annotation!r} of {self.workflow.name}: {error}"
             ) from None
-
-
-def _output(state: RunState, flow: Workflow, shape: Any) -> Any:
-    if state.escalation:
-        raise EscalationError(state.escalation)
-    return _typed(state.outputs[flow.name], shape, f"the output of run {state.run_id!r}")
 
 
 def _is_data(shape: Any) -> bool:

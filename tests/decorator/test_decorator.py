@@ -187,6 +187,27 @@ def test_answers_that_stand_in_for_the_output(memory, choice, options, expected)
     assert find() == expected
 
 
+@pytest.mark.parametrize("awaited", [False, True])
+def test_the_functions_last_exception_is_the_errors_cause(memory, awaited):
+    def divide(by):
+        if current_attempt().number == 1:
+            raise TimeoutError
+        return 1 / by
+
+    async def later(by):
+        return divide(by)
+
+    staged = stage(memory, verify=[lambda a: False])(later if awaited else divide)
+
+    def cause(by):
+        with pytest.raises(EscalationError) as raised:
+            asyncio.run(staged(by)) if awaited else staged(by)
+        return raised.value.__cause__
+
+    assert isinstance(cause(0), ZeroDivisionError)
+    assert cause(1) is None  # it was the check that failed
+
+
 def test_an_aborted_run_raises_an_error_that_crosses_processes(memory):
     publish = stage(memory, approval="before", name="publish")(lambda: "out")
     fsm.resolve(memory, escalation_of(publish).run_id, "abort")
