@@ -9,7 +9,7 @@ from functools import partial
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ToolCallRequest
-from langchain.agents.middleware.types import PrivateStateAttr
+from langchain.agents.middleware.types import OmitFromSchema
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
@@ -18,27 +18,27 @@ import fsm
 from fsm._results import Halt
 from fsm._runner.attempt import running
 
-from ._agents import MakeWatchdog
+from ._agents import MakeWatchdog, check_maker
 
 _AGENT_RUNS_KEPT = 1024  # a run that fails never says that it has ended
 
 
 class _WatchedState(AgentState[Any]):
-    fsm_agent_run: NotRequired[Annotated[str, PrivateStateAttr]]
+    fsm_agent_run: NotRequired[Annotated[str, OmitFromSchema(input=True, output=True)]]
 
 
 class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
     """Shows an agent's tool calls to a watchdog, and raises its stop as a `StageError`.
 
     `watchdog` makes one for each agent run. It is given the attempt if the agent runs inside
-    `node` or `@fsm.stage`, and otherwise `None`.
+    a stage, and otherwise `None`.
     """
 
     state_schema = _WatchedState
 
     def __init__(self, *, watchdog: MakeWatchdog = fsm.Watchdog) -> None:
         super().__init__()
-        self._make = watchdog
+        self._make = check_maker(watchdog)
         self._runs: OrderedDict[str | None, tuple[fsm.Attempt | None, fsm.Watchdog]] = OrderedDict()
         self._lock = threading.Lock()
 

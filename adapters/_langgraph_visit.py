@@ -17,14 +17,10 @@ from itertools import count
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._constants import (
-    CONFIG_KEY_CHECKPOINTER,
-    CONFIG_KEY_SCRATCHPAD,
-    CONFIG_KEY_SEND,
-    NULL_TASK_ID,
-    RESUME,
-)
+from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD, CONFIG_KEY_SEND, NULL_TASK_ID
+from langgraph.checkpoint.serde.types import RESUME
 from langgraph.config import get_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphInterrupt
 
 from fsm import DefinitionError

@@ -18,7 +18,8 @@ from fsm._runner.view import as_json
 from fsm._runner.workflow import Handler, _label
 from fsm._values import NotData, to_data
 
-from ._agents import guidance, needs_extra
+from ._extras import needs_extra
+from ._prompts import guidance
 
 with needs_extra("langgraph"):
     from langchain_core.runnables import Runnable, RunnableLambda

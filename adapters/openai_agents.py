@@ -9,14 +9,13 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any
 
-from fsm import ApprovalNeeded, Attempt, DefinitionError, Kind, StageError, Watchdog
+from fsm import ApprovalNeeded, Kind, StageError, Watchdog
 from fsm._results import Halt
-from fsm._runner.interpret import is_pause
 
-from . import _agents
-from ._agents import AgentHandler, MakeWatchdog, Prompt
+from ._agents import AgentRun, Handlers, show_unknown_tool, waits
+from ._extras import needs_extra
 
-with _agents.needs_extra("openai-agents"):
+with needs_extra("openai-agents"):
     from agents import (
         Agent,
         FunctionTool,
@@ -35,58 +34,31 @@ _Agent = Agent[Any]
 _Invoke = Callable[[Any, str], Awaitable[Any]]
 
 
-def work(
-    agent: _Agent, prompt: Prompt, *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
-) -> AgentHandler:
-    """A handler that runs the agent on `prompt`, with the attempt's guidance added.
-
-    `watchdog` makes one for each agent run, from the attempt. `options` go to `Runner.run`, whose
-    `context` is by default the run's.
-    """
-    return _agents.as_work(_asker(agent, watchdog, options), prompt)
-
-
-def reviewer(
-    agent: _Agent, prompt: Prompt = "", *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
-) -> AgentHandler:
-    """A review or check in which the agent judges the output by the criteria in `prompt`."""
-    return _agents.as_reviewer(_asker(agent, watchdog, options), prompt)
+async def _ask(agent: _Agent, run: AgentRun) -> Any:
+    watch = _Watch(run)
+    first = watch.agent(agent.clone(output_type=run.shape) if run.shape else agent)
+    options = {"context": run.attempt.context} | run.options
+    options["run_config"] = watch.config(options.get("run_config"))
+    saved = run.saved
+    start = await _approved(first, saved["state"], options.pop("context")) if saved else run.text
+    try:
+        result = await Runner.run(first, start, **options)
+    finally:
+        watch.raise_if_ended()
+    if result.interruptions:
+        raise _waiting(run, result)
+    return result.final_output
 
 
-def rater(
-    agent: _Agent, prompt: Prompt = "", *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
-) -> AgentHandler:
-    """A rater in which the agent scores the output on F, C and L."""
-    return _agents.as_rater(_asker(agent, watchdog, options), prompt)
+_handlers = Handlers(Agent, "an agents.Agent", _ask)
+work, reviewer, rater = _handlers.work, _handlers.reviewer, _handlers.rater
 
 
-def _asker(agent: _Agent, watchdog: MakeWatchdog | None, options: dict[str, Any]) -> _agents.Ask:
-    if not isinstance(agent, Agent):
-        raise DefinitionError(f"the agent must be an agents.Agent, not {agent!r:.60}")
-
-    async def ask(attempt: Attempt, text: str, shape: type | None) -> Any:
-        watch = _Watch(attempt, watchdog(attempt) if watchdog else None)
-        first = watch.agent(agent.clone(output_type=shape) if shape else agent)
-        run = {"context": attempt.context} | options
-        run["run_config"] = watch.config(run.get("run_config"))
-        saved = _agents.saved_in(attempt)
-        start = await _approved(first, saved["state"], run.pop("context")) if saved else text
-        try:
-            result = await Runner.run(first, start, **run)
-        finally:
-            watch.raise_if_ended()
-        if result.interruptions:
-            raise _waiting(result)
-        return result.final_output
-
-    return ask
-
-
-def _waiting(result: RunResult) -> ApprovalNeeded:
+def _waiting(run: AgentRun, result: RunResult) -> ApprovalNeeded:
     calls = result.interruptions
     result.context_wrapper.context = None  # the caller's live object is never recorded
     saved = {"state": result.to_state().to_string(), "calls": [call.call_id for call in calls]}
-    return _agents.approval_of(((call.name, call.arguments) for call in calls), saved)
+    return run.approval_of(((call.name, call.arguments) for call in calls), saved)
 
 
 async def _approved(first: _Agent, saved: str, context: Any) -> RunState[Any]:
@@ -102,8 +74,8 @@ class _Watch:
     The SDK's hooks can neither repeat a call nor see its error, so the tools are wrapped.
     """
 
-    def __init__(self, attempt: Attempt, watchdog: Watchdog | None) -> None:
-        self._attempt, self._watchdog = attempt, watchdog
+    def __init__(self, run: AgentRun) -> None:
+        self._run, self._watchdog = run, run.watchdog
         self._copies: dict[int, tuple[_Agent, _Agent]] = {}  # the original is kept for its id
         self._ending: Exception | None = None
 
@@ -125,7 +97,7 @@ class _Watch:
         async def on_tool_error(error: Any) -> Any:
             if self._watchdog and error.kind == "tool_not_found":
                 with suppress(Halt):
-                    _agents.show_unknown_tool(self._watchdog, error.tool_name, None)
+                    show_unknown_tool(self._watchdog, error.tool_name, None)
             theirs = config.tool_error_formatter
             return await _settled(theirs(error)) if theirs else None
 
@@ -176,18 +148,17 @@ class _Watch:
         return tool
 
     def _watched(self, name: str, invoke: _Invoke) -> _Invoke:
-        attempt, watchdog = self._attempt, self._watchdog
+        watchdog, saved = self._watchdog, self._run.saved
 
         @wraps(invoke)
         async def watched(context: Any, arguments: str) -> Any:
             run: Callable[[], Awaitable[Any]] = partial(invoke, context, arguments)
-            call_id = getattr(context, "tool_call_id", None)
-            if (saved := _agents.saved_in(attempt)) and call_id in saved["calls"]:
-                run = partial(_agents.once, attempt, str(call_id), run)
+            if saved and context.tool_call_id in saved["calls"]:
+                run = partial(self._run.once, context.tool_call_id, run)
             try:
                 return await (_judged(watchdog, name, arguments, run) if watchdog else run())
             except Exception as error:
-                if is_pause(error) or isinstance(error, ApprovalNeeded):
+                if waits(error) or isinstance(error, StageError):
                     self._ending = error
                 raise
 

@@ -5,17 +5,14 @@ from typing import Any, Self
 
 from attrs import Factory, define
 
-from fsm._errors import DefinitionError
 from fsm._machine.vocabulary import State, Status
 from fsm._runner.attempt import Attempt
 from fsm._runner.observe import Transition
 
-try:
+from ._extras import needs_extra
+
+with needs_extra("otel", "OpenTelemetry"):
     from opentelemetry import trace
-except ImportError as error:
-    raise DefinitionError(
-        "OpenTelemetry needs an extra: pip install 'recovery-fsm[otel]'"
-    ) from error
 
 __all__ = ["SpanHook"]
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fsm import Attempt, DefinitionError, Kind, StageError, Watchdog
+from fsm import Kind, StageError, Watchdog
 
-from . import _agents
-from ._agents import AgentHandler, MakeWatchdog, Prompt
+from ._agents import AgentRun, Handlers, show_unknown_tool
+from ._extras import needs_extra
 
-with _agents.needs_extra("pydantic-ai"):
+with needs_extra("pydantic-ai"):
     from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, exceptions
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import AbstractCapability
@@ -31,72 +31,51 @@ _CONTROL_FLOW = (
 )
 
 
-def work(
-    agent: _Agent, prompt: Prompt, *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
-) -> AgentHandler:
-    """A handler that runs the agent on `prompt`, with the attempt's guidance added.
-
-    `watchdog` makes one for each agent run, from the attempt. `options` go to `agent.run`, whose
-    `deps` is by default the run's context.
-    """
-    return _agents.as_work(_asker(agent, watchdog, options), prompt)
-
-
-def reviewer(
-    agent: _Agent, prompt: Prompt = "", *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
-) -> AgentHandler:
-    """A review or check in which the agent judges the output by the criteria in `prompt`."""
-    return _agents.as_reviewer(_asker(agent, watchdog, options), prompt)
+async def _ask(agent: _Agent, run: AgentRun) -> Any:
+    try:
+        result = await _result(agent, run)
+    except exceptions.RunTimedOut:
+        raise
+    except exceptions.RunCancelled as cancelled:
+        raise asyncio.CancelledError(str(cancelled)) from cancelled
+    if isinstance(result.output, DeferredToolRequests):
+        raise _waiting(run, result.output, result.all_messages_json().decode())
+    return result.output
 
 
-def rater(
-    agent: _Agent, prompt: Prompt = "", *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
-) -> AgentHandler:
-    """A rater in which the agent scores the output on F, C and L."""
-    return _agents.as_rater(_asker(agent, watchdog, options), prompt)
+_handlers = Handlers(AbstractAgent, "a pydantic_ai.Agent", _ask)
+work, reviewer, rater = _handlers.work, _handlers.reviewer, _handlers.rater
 
 
-def _asker(agent: _Agent, watchdog: MakeWatchdog | None, options: dict[str, Any]) -> _agents.Ask:
-    if not isinstance(agent, AbstractAgent):
-        raise DefinitionError(f"the agent must be a pydantic_ai.Agent, not {agent!r:.60}")
-
-    async def ask(attempt: Attempt, text: str, shape: type | None) -> Any:
-        ours = [_Watch(watchdog(attempt))] if watchdog else []
-        run = {"deps": attempt.context, "user_prompt": text} | options | _resumption(attempt)
-        run["capabilities"] = [*ours, _ApprovedOnce(attempt), *(run.get("capabilities") or ())]
-        run["output_type"] = _output_type(agent, shape or run.get("output_type"))
-        try:
-            result = await agent.run(**run)
-        except exceptions.RunTimedOut:
-            raise
-        except exceptions.RunCancelled as cancelled:
-            raise asyncio.CancelledError(str(cancelled)) from cancelled
-        if isinstance(result.output, DeferredToolRequests):
-            raise _waiting(result.output, result.all_messages_json().decode())
-        return result.output
-
-    return ask
-
-
-def _output_type(agent: _Agent, chosen: Any) -> Any:
+async def _result(agent: _Agent, run: AgentRun) -> Any:
     """Lets the run end by asking for approval, if Pydantic AI lets the agent's type be changed."""
-    if getattr(agent, "_output_validators", None):
-        return chosen
-    return [chosen or agent.output_type, DeferredToolRequests]
+    options = {"deps": run.attempt.context, "user_prompt": run.text} | run.options
+    options |= _resumption(run.saved)
+    watch, approvals = [_Watch(run.watchdog)] if run.watchdog else [], _ApprovedOnce(run)
+    options["capabilities"] = [*watch, approvals, *(options.get("capabilities") or ())]
+    given = options.pop("output_type", None)
+    chosen = run.shape or given
+    may_ask = [chosen or agent.output_type, DeferredToolRequests]
+    try:
+        return await agent.run(output_type=may_ask, **options)
+    except exceptions.UserError:  # as it is for an agent with output validators
+        if approvals.run_began:
+            raise
+    return await agent.run(output_type=chosen, **options)
 
 
-def _waiting(requests: DeferredToolRequests, messages: str) -> Exception:
+def _waiting(run: AgentRun, requests: DeferredToolRequests, messages: str) -> Exception:
     if requests.calls:
         tools = ", ".join(call.tool_name for call in requests.calls)
         reason = f"the agent deferred {tools} to be run outside it, and a stage has no way to"
         return StageError(Kind.TOOL_NOT_FOUND, reason)
     calls = requests.approvals
     saved = {"messages": messages, "calls": [call.tool_call_id for call in calls]}
-    return _agents.approval_of(((call.tool_name, call.args) for call in calls), saved)
+    return run.approval_of(((call.tool_name, call.args) for call in calls), saved)
 
 
-def _resumption(attempt: Attempt) -> dict[str, Any]:
-    if not (saved := _agents.saved_in(attempt)):
+def _resumption(saved: Any) -> dict[str, Any]:
+    if not saved:
         return {}
     approvals = dict.fromkeys(saved["calls"], True)
     return {
@@ -108,14 +87,18 @@ def _resumption(attempt: Attempt) -> dict[str, Any]:
 
 @dataclass
 class _ApprovedOnce(AbstractCapability[Any]):
-    attempt: Attempt
+    run: AgentRun
+    run_began: bool = False
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        self.run_began = True
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
     ) -> Any:
         if not ctx.tool_call_approved:
             return await handler(args)
-        return await _agents.once(self.attempt, call.tool_call_id, partial(handler, args))
+        return await self.run.once(call.tool_call_id, partial(handler, args))
 
 
 @dataclass
@@ -133,7 +116,7 @@ class _Watch(AbstractCapability[Any]):
         known.update((ctx.tool_manager and ctx.tool_manager.tools) or ())
         for call in response.tool_calls:
             if call.tool_name not in known:
-                _agents.show_unknown_tool(self.watchdog, call.tool_name, call.args)
+                show_unknown_tool(self.watchdog, call.tool_name, call.args)
         return response
 
     async def on_tool_validate_error(

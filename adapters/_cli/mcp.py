@@ -1,14 +1,13 @@
 """`fsm mcp`."""
 
 import asyncio
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from fsm import _arguments as check
-from fsm._errors import DefinitionError
 
+from .._extras import needs_extra
 from .._files import load_workflow
 from .._stores import open_store
 from .common import reserve_stdout, store_option
@@ -31,9 +30,8 @@ def mcp(file: Path, patience: float, location: str) -> None:
     every gate.
     """
     check.seconds(patience, "--patience")
-    if not find_spec("mcp"):
-        raise DefinitionError("`fsm mcp` needs an extra: pip install 'recovery-fsm[mcp]'")
-    from .._mcp.server import serve
+    with needs_extra("mcp", "`fsm mcp`"):
+        from .._mcp.server import serve
 
     reserve_stdout()  # first, as the workflow's modules may print when they are imported
     wire = click.get_current_context().meta["stdout"]

@@ -104,6 +104,50 @@ def test_a_transient_failure_does_not_repeat_the_approved_call(framework, memory
     assert "receipt 17" in sent(server)
 
 
+@pytest.mark.parametrize("watchdog", [fsm.Watchdog, None])
+def test_an_approved_call_that_fails_is_not_made_again(framework, memory, watchdog):
+    made = []
+
+    def pay() -> str:
+        made.append(1)
+        raise TimeoutError("the bank is silent")
+
+    with serve(calls("pay"), Reply(500), says("unsure")) as server:
+        agent = framework.agent(server.url, guarded=[pay])
+        work = framework.adapter.work(agent, "Pay.", watchdog=watchdog)
+        run_stage(memory, work)
+        fsm.resolve(memory, "r", "approve")
+        assert (run_stage(memory, work).outputs, len(made)) == ({"ask": "unsure"}, 1)
+    assert "may have taken effect: TimeoutError: the bank is silent" in sent(server)
+
+
+def test_agents_in_one_handler_each_go_on_from_their_own_approval(framework, memory):
+    banks = Bank(), Bank()
+    with (
+        serve(calls("pay", cents=5), says("first")) as one,
+        serve(calls("pay", cents=6), says("second")) as other,
+    ):
+        steps = banks[0].work(framework, one.url), banks[1].work(framework, other.url)
+
+        async def both(attempt):
+            return [await step(attempt) for step in steps]
+
+        for cents in 5, 6:
+            assert str(cents) in run_stage(memory, both).escalation.reason
+            fsm.resolve(memory, "r", "approve")
+        assert run_stage(memory, both).outputs == {"ask": ["first", "second"]}
+    assert [bank.calls for bank in banks] == [["pay 5"], ["pay 6"]]
+
+
+def test_a_gate_that_waits_for_approval_passes_nothing_and_says_why(framework, memory):
+    bank = Bank()
+    with serve(calls("pay", cents=5)) as server:
+        check = framework.adapter.reviewer(framework.agent(server.url, guarded=[bank.pay]))
+        stop = run_stage(memory, lambda a: "draft", verify=[check]).escalation
+    assert "only a stage's work can be approved" in stop.reason
+    assert ("approve" in stop.choices, bank.calls) == (False, [])
+
+
 def test_a_retry_refuses_the_call_and_tells_the_agent_why(framework, memory):
     bank = Bank()
     with serve(calls("pay", cents=5), says("not paid")) as server:
@@ -216,6 +260,15 @@ def test_model_retry_and_output_validators_keep_working(memory):
     assert "ask differently" in sent(server)
 
 
+def test_a_mistake_in_the_middle_of_a_run_does_not_start_it_again(memory):
+    def misused() -> str:
+        raise pydantic_ai.UserError("misused")
+
+    with serve(calls("misused")) as server:
+        stop = run_stage(memory, PydanticAI().work(server.url, [misused])).escalation
+    assert ("misused" in stop.reason, server.count) == (True, 1)
+
+
 def test_a_run_that_cancels_itself_is_no_failure(memory):
     async def stop(ctx: pydantic_ai.RunContext[None]) -> str:
         ctx.cancel()
@@ -267,6 +320,26 @@ def test_the_watchdog_follows_handoffs_across_an_approval(memory, link):
         fsm.resolve(memory, "r", "approve")
         assert run_stage(memory, work()).escalation.kind == "loop_detected"
     assert bank.calls == ["pay 5", "look", "look", "look"]
+
+
+def test_a_call_inside_an_agent_used_as_a_tool_can_be_approved(memory):
+    framework, bank = OpenAIAgents(), Bank()
+    script = calls("clerk", input="Go."), calls("pay", cents=5), says("paid"), says("done")
+    with serve(*script) as server:
+        clerk = framework.agent(server.url, guarded=[bank.pay], name="clerk")
+        work = framework.work(server.url, [clerk.as_tool("clerk", "Pays.")])
+        run_stage(memory, work)
+        fsm.resolve(memory, "r", "approve")
+        assert (run_stage(memory, work).outputs, bank.calls) == ({"ask": "done"}, ["pay 5"])
+    assert "paid" in sent(server)
+
+
+def test_a_reviewer_that_hands_off_is_named(memory):
+    framework = OpenAIAgents()
+    with serve(calls("transfer_to_clerk"), says("fine")) as server:
+        desk = framework.agent(server.url, handoffs=[framework.agent(server.url, name="clerk")])
+        state = run_stage(memory, lambda a: "draft", verify=[framework.adapter.reviewer(desk)])
+    assert "with no handoff" in state.escalation.reason
 
 
 def test_the_sdk_still_guards_a_conditional_approval_against_coerced_arguments(memory):

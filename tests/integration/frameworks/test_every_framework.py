@@ -137,6 +137,20 @@ def test_a_pause_in_a_tool_passes_through_and_spends_nothing(framework, memory):
         assert run_stage(memory, work).stages["ask"].attempts == 1
 
 
+def test_a_tools_own_classification_fails_the_stage(framework, memory):
+    def save() -> str:
+        raise fsm.StageError("resource", "no room")
+
+    with serve(calls("save"), says("done")) as server:
+        stop = run_stage(memory, framework.work(server.url, [save])).escalation
+    assert (stop.kind, stop.reason, server.count) == ("resource", "no room", 1)
+
+
+def test_one_watchdog_for_all_runs_is_refused(framework):
+    with serve() as server, pytest.raises(fsm.DefinitionError, match="a watchdog of its own"):
+        framework.work(server.url, watchdog=fsm.Watchdog())
+
+
 @pytest.mark.parametrize("framework", [AsyncLangChain, PydanticAI, OpenAIAgents], indirect=True)
 def test_cancellation_passes_through_and_spends_nothing(framework, memory):
     started = asyncio.Event()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict
 
 import pytest
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, PIIMiddleware
 from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -18,7 +18,7 @@ from langgraph.types import Command, RetryPolicy, Send, interrupt
 
 import fsm
 from fsm.adapters.langgraph import node
-from support.frameworks import LangChain, calls, says, sent
+from support.frameworks import LangChain, calls, run_stage, says, sent
 from support.http import Reply, serve
 
 
@@ -240,6 +240,13 @@ def test_a_nodes_retry_policy_adds_no_requests(thread_of, memory, status, reques
         step = node(fsm.Stage("a", LangChain().work(server.url)), memory)
         assert thread_of(alone(step, retry_policy=RetryPolicy())).send({"topic": 1})
     assert server.count == requests
+
+
+def test_a_guardrail_is_never_retried(memory):
+    guard = PIIMiddleware("email", strategy="block", apply_to_output=True)
+    with serve(says("Write to a@example.com")) as server:
+        stop = run_stage(memory, LangChain().work(server.url, middleware=[guard])).escalation
+    assert (stop.kind, server.count) == ("permission", 1)
 
 
 def test_the_watchdog_logs_with_the_attempt_and_sees_through_commands(thread, memory):
