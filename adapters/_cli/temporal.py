@@ -17,6 +17,7 @@ from fsm._errors import StoreError
 from fsm._machine.vocabulary import Status
 from fsm._runner import view
 from fsm._runner.interpret import NOT_GIVEN
+from fsm._runner.jobs import check_runnable
 
 from .._files import load_workflow
 from .._stores import open_store
@@ -132,10 +133,12 @@ def run(file: Path, detach: bool, as_json: bool, **details: Any) -> None:
     """Start a run of the workflow in FILE, or resume it if its id exists, and wait for it."""
     if as_json:
         reserve_stdout()
-    workflow = load_workflow(file)
+    check_runnable(workflow := load_workflow(file))  # or it would wait for ever for a worker
     run_id = _ask(lambda runs: runs.start(workflow, **details))
     if not detach:
-        say(f"Run {run_id} is with Temporal's workers. Ctrl-C ends only this wait.", err=True)
+        say(
+            f"Run {run_id} goes to any `fsm temporal worker`. Ctrl-C ends only this wait.", err=True
+        )
         _conclude(run_id, as_json)
     elif as_json:
         print_json({"run_id": run_id})

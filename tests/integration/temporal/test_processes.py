@@ -120,6 +120,8 @@ def test_mistakes_are_named(name):
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         assert "cannot connect" in fsm("temporal", "status", name, "--address", address, code=1)
+    define(name, {"name": "one"})
+    assert "has no `run`" in fsm("temporal", "run", "flow.yaml", code=2)
 
 
 def test_the_help_needs_no_extra_and_the_commands_name_it():
