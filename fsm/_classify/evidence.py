@@ -15,6 +15,8 @@ _BUG = (
     r"(?:Key|Index|Attribute|Name|UnboundLocal|Syntax|Assertion|ZeroDivision|Recursion|Reference)"
     r"Error\b|TypeError: .{0,200}"
     r"(?:argument|object|operand|propert|not a function|(?:must|should) be|(?i:unsupported))"
+    r"|[\w.: ]{0,80}APIConnectionError: '\w{1,64}'$"  # LiteLLM's wrapping of a KeyError
+    r"|ValueError: (?:invalid literal|could not convert|substring|.{0,12}values to unpack)"
 )
 _STATUS_FIELDS = (
     "status_code",
@@ -47,9 +49,10 @@ _QUOTED = (
 _NEGATION = (
     r"(?:\b(?:ca|wo))?n\\?['\u2019]t\b|\b(?:cannot|(?:unable|not able|failed|impossible) to)\b"
 )
+_PER = r"(?:\b(?:each|every) |/ ?)(?=(?:sec|second|min|minute|day|week|month)\b)"
 _FILLER = frozenset(
-    {"a", "an", "the", "its", "that", "is", "are", "was", "were", "be", "been", "being"}
-    | {"has", "had", "do", "does", "did", "can", "could"}
+    {"a", "an", "any", "the", "its", "that", "is", "are", "was", "were", "be", "been"}
+    | {"being", "has", "had", "do", "does", "did", "can", "could"}
 )
 
 
@@ -140,7 +143,7 @@ def _words(text: str) -> str:
     """
     text = compiled(_QUOTED).sub(" ", text).replace("\\n", " ")
     text = compiled(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})").sub(" ", text).lower()
-    text = compiled(_NEGATION).sub(" not", text)
+    text = compiled(_PER).sub(" per ", compiled(_NEGATION).sub(" not", text))
     sentences = dict.fromkeys(compiled(r"[.!?]\s").split(text))
     return " " + " . ".join(map(_without_filler, sentences)) + " . "
 

@@ -1,60 +1,85 @@
 """The ways of saying one thing, which the rules combine.
 
 Each is a regular expression over plain words (see `evidence`): lower case, without articles or
-auxiliary verbs, and with "not" for "cannot", "unable to", "failed to" and their like.
+auxiliary verbs, with "not" for "cannot", "unable to", "failed to" and their like, and with
+"per day" for "each day" and "/day".
 """
 
 # What went wrong.
-FAILED = r"errors?|exception|fault|problem|fail(?:ed|ure|s|ing)?"
+FAILED = r"errors?|exception|fault|problems?|trouble|fail(?:ed|ure|s|ing)?|went wrong"
+NO = r"no|not have|without|lacks?|lacking"
 EXCEEDED = (
-    r"exceed\w*|surpass\w*|(?:over|above|beyond|past) (?:\w+ ){0,2}(?:limit|max\w*|quota|allow\w+)|"
-    r"(?:went|gone) (?:over|past)|too (?:many|much)"
+    r"exceed\w*|surpass\w*|(?:went|gone|goes) (?:over|past|beyond)|too (?:many|much)|"
+    r"(?:over|above|beyond|past|(?:more|greater|higher) than) "
+    r"(?:\w+ ){0,2}(?:limit|max\w*|quota|allow\w+)"
 )
-SPENT = (
-    rf"{EXCEEDED}|reach\w*|hit|met|crossed|exhaust\w*|spent|depleted|consumed|used (?:up|all)|"
-    r"r[au]ns? (?:out|through)|out of|no (?:\w+ ){0,2}(?:left|remaining)"
+USED_UP = (
+    r"exhaust\w*|spent|depleted|consumed|used (?:up|all)|(?:all|fully) used|"
+    r"r[au]ns? (?:out|through)|no (?:\w+ ){0,2}(?:left|remain\w*)"
 )
-SCARCE = r"insufficient|not (?:have )?(?:enough|sufficient)|too (?:low|little)|r[au]n out"
+SPENT = rf"{EXCEEDED}|{USED_UP}|reach\w*|hit|met|crossed|out of"
+SCARCE = (
+    r"insufficient|not (?:have )?(?:enough|sufficient)|too (?:low|little|small)|r[au]n out|"
+    r"short (?:of|on)|low on|lacks?"
+)
 MISSING = (
     r"not (?:found|exists?|find|located?|known|recogni[sz]ed)|non ?existent|unrecogni[sz]ed|"
     r"no (?:such|matching)|no (?:\w+ ){1,4}(?:found|exists|named|called)|"
     r"(?<!code )(?<!status )(?<!reason )unknown(?! (?:\w+ )?error)"
 )
+ABSENT = r"missing|required|undefined|unset|not (?:set|provided?|supplied|specified|given)"
 WITHDRAWN = (
     r"decommissioned|retired|discontinued|sunset|withdrawn|end of life|support (?:\w+ ){0,5}ended|"
-    r"no longer (?:available|supported|exists|served|offered)|not available any ?more"
+    r"no longer (?:available|accessible|support\w*|exists?|serve[sd]?|offer\w*)|"
+    r"not (?:available|supported) (?:any)?more|phased out|superseded"
 )
 INVALID = r"invalid|not valid|no longer valid|incorrect|malformed|illegal"
+MISMATCHED = r"mismatch\w*|not (?:match|conform)\w*"
 UNSUPPORTED = r"unsupported|not (?:\w+ ){0,2}support(?:s|ed)?|no support"
-REFUSED = r"denied|refused|rejected|blocked|not (?:allowed|permitted|granted)"
+REFUSED = r"denied|refused|rejected|blocked|disallowed|not (?:allowed|permitted|granted)"
+NO_RIGHT = rf"unauthori[sz]ed|not (?:authori[sz]ed|entitled)|(?:{NO}) (?:access|permissions?)"
+SWITCHED_OFF = r"disabled|deactivated|suspended|inactive|not (?:active|activated|enabled)"
 UNAVAILABLE = r"unavailable|not (?:\w+ly )?available"
-TOO_BIG = r"too (?:long|large|big)|(?:longer|larger|bigger) than|(?:not|no longer) fits?"
+TOO_BIG = (
+    r"too (?:long|large|big)|(?:longer|larger|bigger) than|(?:not|no longer) fits?|too complex"
+)
 BROKEN = (
     r"reset|refused|abort\w*|clos(?:ed|ing)|lost|broken?|terminat\w+|dropped|interrupted|ended|"
-    r"cut|shut|incomplete|premature\w*|unexpectedly|not (?:made|establish\w*)"
+    r"cut|shut|severed|stalled|incomplete|premature\w*|unexpectedly|not (?:made|establish\w*)"
 )
 
 # What it went wrong with.
-LIMIT = r"limits?|max|maximum|cap|allowance|allowed"
-MONEY = r"credits?|balance|budget|funds"
+LIMIT = r"limits?|max|maximum|cap|ceiling|allowance|allowed|permitted"
+MONEY = r"credits?|balance|budget|funds|money|wallet"
+PLAN = r"(?:your|current|free|paid) plan|subscription|trial|free (?:tier|usage)|premium|included"
 CREDENTIAL = (
     r"credentials?|password|jwt|(?:api|access|secret|subscription|license) ?keys?|"
-    r"key (?:\w+ ){1,3}api|(?:your|provided|supplied) key|"
-    r"(?:access|auth|authentication|bearer|security|session|refresh|oauth|api|id|user) token"
+    r"key (?:\w+ ){1,3}api|(?:your|provided|supplied) key|key (?:you|provided|supplied)|"
+    r"(?:access|auth|authentication|bearer|security|session|refresh|oauth) token|"
+    r"(?:api|id|user|hf|github) token"
 )
+RIGHT = r"permissions?|(?<!not )access|privileges?|rights?(?! now)|scopes?|authori[sz]ation"
 MODEL = r"models?|deployment"
 TOOL = r"tools?(?! (?:calls?|use|results?|outputs?|choice|type) )"
-STEPS = r"turns?|steps?|iter|iterations?|rounds|(?:tool|model|llm|function) calls?"
-INPUT = r"prompt|request|inputs?|payload|body|messages?|conversation|image|upload"
+STEPS = (
+    r"turns?|steps?|iter|iterations?|rounds|cycles|hand ?offs|auto repl\w+|"
+    r"(?:tool|model|llm|function) (?:calls?|invocations|uses)"
+)
+INPUT = (
+    r"prompt|request|inputs?|payload|body|messages?|conversation|images?|audio|document|pdf|upload"
+)
 FIELD = r"param(?:eter)?s?|arg(?:ument)?s?|fields?|propert(?:y|ies)|options?|schemas?"
-SERVICE = r"servers?|service|system|api|upstream|backend|provider|gateway|engine|endpoint|model"
+SERVICE = (
+    r"servers?|service|system|api|upstream|backend|provider|gateway|engine|endpoint|model|"
+    r"database|cluster"
+)
 LINK = r"connections?|connect|socket|stream|transport|transfer|peer|remote (?:end|side|host)"
 
 # When.
-SHORT_WINDOW = r"(?:per ?|this |each )(?:min|minute|second|sec)|[tr]pm|[qr]ps"
+SHORT_WINDOW = r"(?:per ?(?:\d+ )?|this )(?:min|minute|second|sec)s?|[tr]pm|[qr]ps"
 LONG_WINDOW = (
-    r"per ?(?:day|week|month)|daily|weekly|monthly|today|[tr]pd|\d+ hour|"
-    r"(?:this|for|requests|tokens) (?:day|week|month)"
+    r"per ?(?:day|week|month)|daily|weekly|monthly|today|tomorrow|[tr]pd|\d+ hour|"
+    r"(?:this|next|for|requests|tokens) (?:day|week|month)|billing (?:period|cycle)"
 )
 RATE_LIMIT = r"rate ?limit(?:ed|ing)?"
 FOR_NOW = r"temporar\w+|currently|right now|for now|at (?:moment|present)|later|shortly"

@@ -36,17 +36,23 @@ _CONTINUATION = r"[\s\"'}\]*]"
 
 
 class CommandError(Exception):
-    """A command failed. A negative `exit_code` is the signal that ended it."""
+    """A command failed. A negative `exit_code` is the signal that ended it.
 
-    def __init__(self, exit_code: int, stderr: str) -> None:
-        super().__init__(exit_code, stderr)
+    `stdout` is never classified. It is shown if there is no stderr, as some tools complain there.
+    """
+
+    def __init__(self, exit_code: int, stderr: str, stdout: str = "") -> None:
+        super().__init__(exit_code, stderr, stdout)
         self.exit_code = exit_code
         self.stderr = stderr
+        self.stdout = stdout
 
     def __str__(self) -> str:
         name = signal_name(self.exit_code)
         ending = f"killed by {name}" if name else f"exit {self.exit_code}"
-        return f"{ending}: {self.stderr.strip()}" if self.stderr.strip() else ending
+        if self.stderr.strip():
+            return f"{ending}: {self.stderr.strip()}"
+        return f"{ending}, after printing: {self.stdout.strip()}" if self.stdout.strip() else ending
 
 
 def signal_name(exit_code: int) -> str | None:

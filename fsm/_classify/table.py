@@ -6,7 +6,8 @@ general words and exception types. A plain 500 ranks low, because gateways wrap 
 
 from .._machine.vocabulary import Kind
 from .general import LASTING, PASSING, VAGUE
-from .signs import Rule, Status
+from .meanings import NO_RIGHT
+from .signs import Rule, Status, Terms, Together
 from .specific import SPECIFIC
 
 _STATUSES = (
@@ -14,10 +15,11 @@ _STATUSES = (
     Rule(
         "http-denied",
         Kind.PERMISSION,
-        "HTTP 401, 403, 407, 451 or 511",
+        "HTTP 401, 403, 407, 451 or 511, or a 400 that speaks of access",
         Status(401, 403, 407, 451, 511),
+        Together(Status(400), Terms(NO_RIGHT)),
     ),
-    Rule("http-gone", Kind.UNRECOVERABLE, "HTTP 404 or 410", Status(404, 410)),
+    Rule("http-gone", Kind.UNRECOVERABLE, "HTTP 404, 410 or 501", Status(404, 410, 501)),
     Rule(
         "http-bad-request",
         Kind.INVALID_INPUT,
@@ -28,7 +30,7 @@ _STATUSES = (
         "http-busy",
         Kind.TRANSIENT,
         "HTTP 408, 425, 429, or a 5xx that is not listed elsewhere",
-        Status(408, 425, 429, *range(501, 600)),
+        Status(408, 425, 429, *range(502, 600)),
     ),
 )
 _SERVER_ERROR = Rule("http-500", Kind.TRANSIENT, "HTTP 500", Status(500))

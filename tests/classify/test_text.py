@@ -55,12 +55,14 @@ EXAMPLES = {
         "HTTP 400: ThrottlingException",
     ],
     "cut-short": ["ClientPayloadError: <ContentLengthError: 400, message=''>"],
+    "file-in-use": ["PermissionError: [WinError 32] Zugriff nicht möglich: 'runs.db'"],
     "unknown-tool": ["HTTP 400: unknown tool 'fetch'", "fly is not a valid tool, try [walk]"],
     "http-payment": ["status=402"],
     "http-denied": [
         "HTTP/1.1 403",
         "HTTP 500: upstream returned 401",
         "502 [401]: no",
+        "HTTP 400: this team is not entitled to batch jobs",
         "403 You do not have access to it, code: model_not_found",
     ],
     "http-gone": ["404 Client Error: Not Found for url: https://x.test/rate-limit-exceeded"],
@@ -69,7 +71,10 @@ EXAMPLES = {
         "Error: 422 Nothing to do. Try again.",
     ],
     "http-busy": ["429", "Error 503", "curl: (22) The requested URL returned error: 502"],
-    "bug": ["APIConnectionError: 'NoneType' object has no attribute 'get'"],
+    "bug": [
+        "APIConnectionError: 'NoneType' object has no attribute 'get'",
+        "HTTP 500: the handler raised KeyError: 'city'",
+    ],
     "no-tool": [
         "bash: jq: command not found",
         "sh: 1: jq: not found",
@@ -92,7 +97,8 @@ EXAMPLES = {
     "confused-model": ["UnexpectedModelBehavior: Exceeded maximum output retries (1)"],
     "no-key": ["Set TERN_API_KEY before the first call"],
     "malformed": ["the field `topic` is required"],
-    "stated-wait": ["Not now. Try again in 20 seconds."],
+    "missing": ["Workbook Q3 was not found", "the index has been deleted"],
+    "stated-wait": ["Not now. Try again in 20 seconds.", "a temporary routing problem"],
     "unrecognised": [
         "",
         "boom",
@@ -125,6 +131,12 @@ EXAMPLES = {
         "The tool returned no rows.",
         "We hit the sales target this month.",
         "The deadline for the essay is Friday",
+        "step 3 of the plan hit a snag",
+        "could not write a temporary file",
+        "the graph is not connected",
+        "the model gave no answer to question 3",
+        "ValueError: substring not found",
+        "litellm.APIConnectionError: 'city'",
         "RecursionError: maximum recursion depth exceeded",
         "see https://x.test/errors/429/timed-out or /srv/logs/timed-out.txt",
     ],
@@ -148,7 +160,7 @@ def test_every_rule_has_an_example():
         ("transient", [408, 429, 500, 502, 503, 504, 529]),
         ("permission", [401, 403]),
         ("invalid_input", [400, 413, 422]),
-        ("unrecoverable", [404, 410]),
+        ("unrecoverable", [404, 410, 501]),
         ("resource", [402]),
         ("unknown", [200, 302, 409]),
     ],
@@ -170,12 +182,34 @@ def test_statuses(kind, statuses):
         ("unrecoverable", ["400 there is no model named tern", "400 model tern can't be found"]),
         ("tool_not_found", ["tool fly doesn't exist", "fly is not one of the available tools"]),
         ("loop_detected", ["the agent ran out of steps", "turns (9) went past the maximum"]),
+        ("loop_detected", ["halted at 12 steps", "the same tool was called 4 times"]),
+        ("permission", ["the login has expired", "the key was revoked", "blocked by policy"]),
+        ("invalid_input", ["expected 8 dimensions, got 4", "the reply could not be decoded"]),
+        ("invalid_input", ["the upload exceeds the 2 MB limit", "a tool call has no result"]),
+        ("tool_not_found", ["tool fly is disabled", "ffmpeg is not installed"]),
+        ("transient", ["the job ran out of time", "no reply from the server", "the queue is full"]),
         ("transient", ["unable to connect", "couldn't connect", "a connection could not be made"]),
         ("transient", ["Timeout", "HTTP 429. No fallback model was found.", "demand is heavy"]),
     ],
 )
 def test_wording_and_word_order_do_not_matter(kind, wordings):
     assert {text: classify(text).kind for text in wordings} == dict.fromkeys(wordings, kind)
+
+
+@pytest.mark.parametrize(
+    ("lasting", "kind", "passing"),
+    [
+        ("429 limited to 90 calls/day", "resource", "429 limited to 90 calls/min"),
+        ("429 only 9 requests each month", "resource", "exceeded 9 requests every second"),
+        ("429 the trial is used up", "resource", "429 the trial's rate limit was hit"),
+        ("429 Buy credits", "resource", "429 Buy more credits for a higher limit"),
+        ("429 session limit reached", "resource", "429 concurrent session limit reached"),
+        ("HTTP 500: roles must take turns", "invalid_input", "HTTP 500: you must try again"),
+        ("[WinError 5] Accès refusé", "permission", "[WinError 10061] Connexion refusée"),
+    ],
+)
+def test_errors_that_look_alike_are_told_apart(lasting, kind, passing):
+    assert (classify(lasting).kind, classify(passing).kind) == (kind, "transient")
 
 
 @pytest.mark.parametrize(
