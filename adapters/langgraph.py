@@ -19,15 +19,15 @@ from fsm._runner.workflow import Handler, _label
 from fsm._values import NotData, to_data
 
 from ._extras import needs_extra
-from ._prompts import guidance
+from ._frameworks.prompts import guidance
 
 with needs_extra("langgraph"):
     from langchain_core.runnables import Runnable, RunnableLambda
     from langgraph.errors import GraphInterrupt
     from langgraph.types import interrupt
 
-    from ._langchain_watchdog import WatchdogMiddleware
-    from ._langgraph_visit import Visit
+    from ._frameworks.langchain_watchdog import WatchdogMiddleware
+    from ._frameworks.langgraph_visit import Visit
 
 __all__ = ["WatchdogMiddleware", "guidance", "node"]
 

@@ -12,8 +12,8 @@ from typing import Any
 from fsm import ApprovalNeeded, Kind, StageError, Watchdog
 from fsm._results import Halt
 
-from ._agents import AgentRun, Handlers, show_unknown_tool, waits
 from ._extras import needs_extra
+from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool, waits
 
 with needs_extra("openai-agents"):
     from agents import (

@@ -7,8 +7,8 @@ from typing import Any
 
 from fsm import Kind, StageError, Watchdog
 
-from ._agents import AgentRun, Handlers, show_unknown_tool
 from ._extras import needs_extra
+from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, exceptions

@@ -16,6 +16,7 @@ PURE = {
     "functools",
     "hashlib",
     "heapq",
+    "json",
     "transitions",
     "typing",
 }

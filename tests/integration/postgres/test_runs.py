@@ -7,11 +7,11 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from support.stores import is_busy, killed_afterwards
 
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters._stores import postgres_session
+from support.stores import is_busy, killed_afterwards
 
 STAGES = ["one", "two", "three"]
 

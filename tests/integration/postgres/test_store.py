@@ -4,12 +4,12 @@ import traceback
 
 import psycopg
 import pytest
-from support.postgres import PASSWORD
-from support.stores import PATIENCE, AcrossProcesses, add, is_busy, summary
 
 from fsm._errors import CorruptRunError, DefinitionError, Error, StoreError
 from fsm._log.contract import RepositoryContract
 from fsm.adapters import open_store
+from support.postgres import PASSWORD
+from support.stores import PATIENCE, AcrossProcesses, add, is_busy, summary
 
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 

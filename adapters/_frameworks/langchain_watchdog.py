@@ -18,7 +18,7 @@ import fsm
 from fsm._results import Halt
 from fsm._runner.attempt import running
 
-from ._agents import MakeWatchdog, check_maker
+from .agents import MakeWatchdog, check_maker
 
 _AGENT_RUNS_KEPT = 1024  # a run that fails never says that it has ended
 

@@ -14,8 +14,8 @@ from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watch
 from fsm._runner.interpret import is_pause
 from fsm._values import NotData, to_data
 
-from . import _prompts
-from ._prompts import Prompt, Review, Scores
+from . import prompts
+from .prompts import Prompt, Review, Scores
 
 AgentHandler = Callable[[Attempt], Awaitable[Any]]
 MakeWatchdog = Callable[[Attempt | None], Watchdog]
@@ -41,7 +41,7 @@ class AgentRun:
 
     def approval_of(self, calls: Iterable[tuple[str | None, Any]], saved: Any) -> ApprovalNeeded:
         """`calls` are tools with their arguments; `saved` is what the agent will go on from."""
-        listed = "\n".join(f"{tool}({_prompts.as_text(arguments)})" for tool, arguments in calls)
+        listed = "\n".join(f"{tool}({prompts.as_text(arguments)})" for tool, arguments in calls)
         if self.shape:
             return ApprovalNeeded(
                 "only a stage's work can be approved, so give this gate's agent no tool that "
@@ -150,7 +150,7 @@ class Handlers(Generic[_A]):
     ) -> AgentHandler:
         if not isinstance(agent, self.sort):
             raise DefinitionError(f"the agent must be {self.name}, not {agent!r:.60}")
-        write = _prompts.writer(prompt, shape)
+        write = prompts.writer(prompt, shape)
         make = None if watchdog is None else check_maker(watchdog)
 
         async def ask(attempt: Attempt) -> Any:
