@@ -51,6 +51,25 @@ def _request(call_id: Any, function: Any) -> Request:
     return Request(as_text(call_id), function["name"], function.get(next(keys, "")))
 
 
+def _responses(entry: Entry) -> Events:
+    item = _item(entry)
+    call_id = item.get("call_id")
+    if item.get("type") in _CALLS:
+        yield _request(call_id, item)
+    elif item.get("type") in _OUTPUTS:
+        yield Result(as_text(call_id), _text(item.get("output")))
+
+
+_CALLS = ("function_call", "custom_tool_call")
+_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+
+
+def _item(entry: Entry) -> Entry:
+    """Session logs wrap each item in an envelope."""
+    inner = entry.get("payload")
+    return inner if isinstance(inner, dict) else entry
+
+
 def _anthropic(entry: Entry) -> Events:
     for block in _blocks(entry):
         kind = str(block.get("type"))
@@ -133,6 +152,15 @@ def _is_openai(entry: Entry) -> bool:
     return "role" in message and bool(calls or message["role"] in ("tool", "function"))
 
 
+def tool_word(entry: Entry) -> str | None:
+    """The key or type by which an entry, of whatever format, seems to call a tool."""
+    for part in (_message(entry), *_blocks(entry)):
+        for word in (str(part.get("type")), *filter(part.get, part)):
+            if re.fullmatch(r"(?:tool|function)[-_]?(?:call|use|invocation)s?", word, re.I):
+                return word
+    return None
+
+
 @frozen
 class Format:
     name: str
@@ -154,5 +182,6 @@ FORMATS = (
     Format("swe-agent", lambda e: "action" in e and "observation" in e, _swe_agent),
     Format("anthropic", _is_anthropic, _anthropic),
     Format("openai", _is_openai, _openai),
+    Format("openai-responses", lambda e: _item(e).get("type") in _CALLS, _responses),
     Format("chat", _is_chat, _openai),
 )

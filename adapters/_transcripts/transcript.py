@@ -7,11 +7,15 @@ from typing import Any
 
 from fsm._errors import DefinitionError
 
-from .formats import FORMATS, BadEntry, Entry, Format, Request, Result
+from .formats import FORMATS, BadEntry, Entry, Format, Request, Result, tool_word
 from .reading import documents
 
 # SWE-agent has both a trajectory and a history, and only the first holds the results.
 _WRAPPERS = ("trajectory", "traj", "history", "messages", "events", "conversation")
+_UNKNOWN = (
+    "not a transcript in a known format: expected OpenAI chat messages or response items, "
+    "Anthropic messages, OpenHands events or a SWE-agent trajectory"
+)
 
 _Placed = list[tuple[str, Entry]]
 
@@ -26,10 +30,7 @@ def read_calls(path: Path) -> tuple[str, list[tuple[Request, Result]]]:
     placed = [each for run in runs for each in run]
     form = _format_of([entry for _, entry in placed])
     if form is None:
-        raise DefinitionError(
-            f"{path}: not a transcript in a known format: expected OpenAI chat messages, "
-            "Anthropic messages, OpenHands events or a SWE-agent trajectory"
-        )
+        raise DefinitionError(f"{path}: {_UNKNOWN}")
     if (several := sum(len(run) > 2 for run in runs)) > 1:
         raise DefinitionError(f"{path}: holds {several:,} runs; audit one at a time")
     return form.name, _paired(form, placed)
@@ -82,6 +83,7 @@ def _paired(form: Format, placed: _Placed) -> list[tuple[Request, Result]]:
     requests: list[Request] = []
     results: dict[int, Result] = {}
     waiting: dict[str, deque[int]] = {}
+    stray = None  # the place of the first result that follows a request and answers none
     for place, entry in placed:
         asked: defaultdict[str, deque[int]] = defaultdict(deque)
         for event in _events(form, place, entry):
@@ -91,7 +93,20 @@ def _paired(form: Format, placed: _Placed) -> list[tuple[Request, Result]]:
                 requests.append(event)
             elif waiting.get(event.id):
                 results[waiting[event.id].popleft()] = event
+            elif requests:
+                stray = stray or place
+    # A run whose calls could not be read must not pass for one that made none.
+    if not requests:
+        _refuse_foreign_calls(placed)
+    if stray and not results:
+        raise DefinitionError(f"{stray}: this result, like any other here, has no call's id")
     return [(requests[index], results[index]) for index in sorted(results)]
+
+
+def _refuse_foreign_calls(placed: _Placed) -> None:
+    for place, entry in placed:
+        if word := tool_word(entry):
+            raise DefinitionError(f"{place}: has {word!r}, so this is {_UNKNOWN}")
 
 
 def _events(form: Format, place: str, entry: Entry) -> list[Request | Result]:

@@ -22,6 +22,15 @@ def old_openai(calls):
         yield {"role": "function", "name": tool, "content": result}
 
 
+def responses(calls):
+    yield {"role": "user", "content": "Go."}
+    for number, (tool, arguments, result) in enumerate(calls):
+        call = {"call_id": f"c{number}", "name": tool, "arguments": json.dumps(arguments)}
+        answer = {"type": "function_call_output", "call_id": f"c{number}", "output": result}
+        yield {"type": "function_call", **call}
+        yield {"type": "response_item", "payload": answer}
+
+
 def anthropic(calls):
     for number, (tool, arguments, result, *failed) in enumerate(calls):
         use = {"type": "tool_use", "id": f"t{number}", "name": tool, "input": arguments}
@@ -46,7 +55,7 @@ def swe_agent(calls):
     yield {"action": "", "observation": "Out of budget"}
 
 
-FORMATS = [openai, old_openai, anthropic, openhands, swe_agent]
+FORMATS = [openai, old_openai, responses, anthropic, openhands, swe_agent]
 CONTAINERS = {
     "list": lambda entries: json.dumps(entries, indent=1),
     "wrapped": lambda entries: json.dumps({"tags": [1], "trajectory": entries}),
@@ -166,7 +175,21 @@ def test_different_thoughts_are_no_loop(audited):
 
 
 def test_a_chat_with_no_tools_has_no_calls(audited):
-    assert audited(openai([])).calls == 0
+    assert audited([*openai([]), {"role": "assistant", "tool_calls": None}]).calls == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ({"content": [{"toolUse": {"name": "ls"}}]}, "entry 1: has 'toolUse'.*known format"),
+        ({"content": [{"type": "tool-call"}]}, "entry 1: has 'tool-call'.*known format"),
+        ({"toolCalls": [{"name": "ls"}]}, "entry 1: has 'toolCalls'.*known format"),
+        ({"tool_calls": [{"id": "c1", "name": "ls"}]}, "entry 2: .* no call's id"),
+    ],
+)
+def test_calls_that_cannot_be_read_do_not_pass_for_none(audited, call, cause):
+    with pytest.raises(DefinitionError, match=cause):
+        audited([{"role": "assistant", **call}, {"role": "tool", "content": "a"}])
 
 
 @pytest.mark.parametrize(
