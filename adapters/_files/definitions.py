@@ -22,7 +22,7 @@ from fsm._runner.workflow import (
 
 from .. import _shell as shell
 from .handlers import FORK, JUDGE, RATER, WORK, Check
-from .scalars import DURATION, FLAG, NAME, TEXT, TIMEOUT, Name, one_of, whole
+from .scalars import DURATION, FLAG, NAME, STAGE_OR_TASK, TEXT, TIMEOUT, WORDS, Name, one_of, whole
 from .shapes import Key, Many, Reading, Record, Schema
 from .tree import Mistake, Node
 
@@ -180,7 +180,7 @@ _WORK_KEYS = {
     "output": _OUTPUT,
     "verify": Key(Many(Check()), "Checks that the output must pass."),
     "rate": Key(RATER, "Rates the output."),
-    "approaches": Key(Many(NAME), "Names of the ways to try, in order."),
+    "approaches": Key(WORDS, "Names of the ways to try, in order."),
     "max_attempts": Key(whole(1), "In place of the policy's."),
     "timeout": Key(TIMEOUT, "For the work, and for each call of a gate."),
     "idempotent": Key(FLAG, "If false, work whose outcome is unknown is not run again unasked."),
@@ -194,7 +194,7 @@ TASK = Record(
         **_WORK_KEYS,
         "needs": Key(Many(Name("task", declares=False)), "Tasks that must finish first."),
         "critical": Key(FLAG, "If false, the team may finish without it."),
-        "assignees": Key(Many(NAME), "Who is given the task, in order."),
+        "assignees": Key(WORDS, "Who is given the task, in order."),
     },
 )
 
@@ -233,6 +233,6 @@ WORKFLOW = Record(
         "policy": Key(POLICY, "Budgets, thresholds and recipes."),
         "rules": Key(Many(RULE), "Your own rules for classifying errors, tried first."),
     },
-    scope_of=("stage",),
+    scope_of=("stage", STAGE_OR_TASK),
     needs_path=True,
 )

@@ -1,6 +1,9 @@
 """Handlers in a file: a shell command, `{call: "module:function"}`, or a built-in check."""
 
+import re
+import shutil
 from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +14,8 @@ from fsm._errors import DefinitionError
 
 from .. import _shell as shell
 from . import modules
-from .scalars import FLAG, NAME, NUMBER, TEXT, Data, whole
-from .shapes import Key, Many, Reading, Record, Schema
+from .scalars import FLAG, NUMBER, STAGE_OR_TASK, TEXT, WORDS, Data, Name, whole
+from .shapes import Key, Reading, Record, Schema
 from .tree import Mistake, Node, located, quoted, suggestion
 
 _QUOTE_IT = "if this is a command, put it in quotes"
@@ -64,18 +67,20 @@ def _min_score(*, scorer: Any = None, call: Any = None, **options: Any) -> Any:
     return checks.min_score(scorer or call, **options)
 
 
-_WORDS = Many(NAME)
 _MARGINAL = Key(FLAG, "A failure is revised, and spends no attempt.")
 # The first argument of each may stand by itself, as in `min_length: 200`.
 _ARGUMENTS: dict[str, dict[str, Key]] = {
-    "sections": {"names": Key(_WORDS, required=True)},
+    "sections": {"names": Key(WORDS, required=True)},
     "min_length": {"length": Key(whole(1), required=True), "words": Key(FLAG)},
-    "no_vague_terms": {"terms": Key(_WORDS)},
+    "no_vague_terms": {"terms": Key(WORDS)},
     "cites_evidence": {"count": Key(whole(1))},
     "user_stories": {},
     "acceptance_criteria": {},
-    "priorities": {"levels": Key(_WORDS)},
-    "covers_requirements": {"stage": Key(NAME, required=True), "pattern": Key(TEXT)},
+    "priorities": {"levels": Key(WORDS)},
+    "covers_requirements": {
+        "stage": Key(Name(STAGE_OR_TASK, declares=False), required=True),
+        "pattern": Key(TEXT),
+    },
     "json_schema": {"schema": Key(Data(), required=True)},
     "min_score": {"call": _FUNCTION, "scorer": Key(CALL), "threshold": Key(NUMBER, required=True)},
 }
@@ -95,6 +100,8 @@ class Check:
     def read(self, node: Node, what: str, reading: Reading) -> Any:
         if isinstance(node.value, str) and node.value in BUILT_IN:
             return BUILT_IN[node.value].read(evolve(node, value={}), what, reading)
+        if isinstance(node.value, str):
+            _refuse_near_miss(node.value, node.line)
         if not isinstance(node.value, dict):
             return JUDGE.read(node, what, reading)
         if name := next((key for key in node.value if key in BUILT_IN), None):
@@ -110,6 +117,16 @@ class Check:
         built_in = [_check_schema(name, definitions) for name in BUILT_IN]
         definitions["check"] = {"anyOf": [*JUDGE.schema(definitions)["anyOf"], *built_in]}
         return {"$ref": "#/$defs/check"}
+
+
+def _refuse_near_miss(command: str, line: int) -> None:
+    """The shell would find no `user_story` or `min_length 300`, but only after the work is done."""
+    if words := re.fullmatch(r"([\w-]{1,30})(?::\S*)?(?: [^\n(;|&]*)?", command):
+        for name in get_close_matches(words[1].lower(), BUILT_IN, 1, cutoff=0.8):
+            if not shutil.which(words[1]):
+                form = f"{name}: ..." if _ARGUMENTS[name] else name
+                cause = f"there is no command {quoted(words[1])}; did you mean the check {form!r}?"
+                raise Mistake(line, cause)
 
 
 def _arguments(name: str, beside: dict[str, Node]) -> dict[str, Node]:

@@ -11,7 +11,7 @@ from attrs import frozen
 from fsm import _arguments as check
 from fsm._errors import DefinitionError
 
-from .shapes import Reading, Schema
+from .shapes import Many, Reading, Schema
 from .tree import Mistake, Node, located, quoted, suggestion
 
 _DECIMAL = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,3})?"
@@ -119,6 +119,20 @@ def one_of(allowed: Iterable[str]) -> Scalar:
     return Scalar(convert, {"enum": list(spellings.values())})
 
 
+class Words(Many):
+    """Names. Without brackets, `a, b` could be meant as one of them or as two."""
+
+    def read(self, node: Node, what: str, reading: Reading) -> list[Any]:
+        if node.plain and "," in node.value:
+            cause = f"{what} is {node}: put it in [brackets] if it is a list, or else in quotes"
+            raise Mistake(node.line, cause)
+        return super().read(node, what, reading)
+
+
+WORDS = Words(NAME)
+STAGE_OR_TASK = "stage or task"  # a sort of name that is only mentioned
+
+
 @frozen
 class Name:
     """The name of a stage, a task or the like: where it is declared, or where it is mentioned."""
@@ -129,6 +143,8 @@ class Name:
     def read(self, node: Node, what: str, reading: Reading) -> str:
         name: str = NAME.read(node, what, reading)
         names = reading.names[self.sort]
+        if self.sort in ("stage", "task") and self.declares:
+            reading.names[STAGE_OR_TASK].declared[name] = node
         if not self.declares:
             names.mentions.append((name, node))
         elif first := names.declared.get(name):

@@ -21,7 +21,7 @@ from fsm._runner.jobs import is_async
 from fsm._runner.workflow import Handler
 
 from . import context, output_file
-from .process import Ended, execute, syntax_error
+from .process import STDERR_KEPT, Ended, execute, syntax_error
 
 MAX_COMMAND = 100_000  # bytes; Linux refuses an argument past 128 kB
 _NAME_LENGTH = 120
@@ -78,7 +78,7 @@ class Command(ABC):
                 stop=stop,
             )
         if not 0 <= ended.exit_code <= answers:
-            raise CommandError(ended.exit_code, ended.stderr)
+            raise CommandError(ended.exit_code, ended.stderr, ended.stdout[-STDERR_KEPT:])
         return ended
 
 

@@ -50,6 +50,12 @@ IN_A_STAGE = [  # these begin on line 4
     ("output: x.md", 3, "run must be a command"),
     ('run: x\noutput: "a\\nb"', 3, "output must not hold control characters"),
     ("verify: {section: [a]}", 4, "did you mean 'sections'?"),
+    ("verify: user_story", 4, "no command 'user_story'; did you mean the check 'user_stories'?"),
+    ("verify: min_length 300", 4, "did you mean the check 'min_length: ...'?"),
+    ("verify: min_length:300", 4, "did you mean the check 'min_length: ...'?"),
+    ("verify: {covers_requirements: brif}", 4, "no stage or task is named 'brif'"),
+    ("verify:\n- sections: Summary, Sources", 5, "put it in [brackets] if it is a list"),
+    ("approaches: quick, deep", 4, "put it in [brackets] if it is a list"),
     ("verify: sections", 4, "the check sections needs 'names'"),
     ("verify: {sections: false}", 4, "to turn a check off, take it out"),
     ("verify: {user_stories: 3}", 4, "user_stories cannot be '3'"),
@@ -209,3 +215,19 @@ def test_any_value_anywhere_never_crashes_the_reader(load, place, value):
     holder, key = everywhere[place % len(everywhere)]
     holder[key] = value
     loads_or_is_placed(load, json.dumps(data), "flow.json")
+
+
+def test_what_only_looks_like_a_mistake_is_read(load, tmp_path, monkeypatch):
+    (tmp_path / "user_story").touch(mode=0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    [stage] = load(
+        HEAD
+        + """\
+    verify: user_story
+    tasks:
+      - {name: design, needs: brief, verify: {covers_requirements: brief}}
+      - {name: brief, approaches: "slow, careful"}
+"""
+    ).stages
+    assert stage.tasks[1].approaches == ("slow, careful",)
+    assert [check.command for check in stage.verify] == ["user_story"]

@@ -168,3 +168,10 @@ def test_a_commands_name_is_one_short_line_without_secrets(tmp_path):
 
 def test_an_odd_quote_that_the_shell_accepts(tmp_path):
     assert call(Work('echo "it\'s"', tmp_path)) == "it's\n"
+
+
+def test_stdout_explains_a_failure_with_no_stderr_but_does_not_classify_it(run):
+    stopped = run({"run": prints("HTTP 429 for Authorization: Bearer abc123def456", 1)}).escalation
+    assert stopped.kind == "unknown"
+    assert "exit 1, after printing: HTTP 429" in stopped.reason
+    assert "abc123def456" not in stopped.reason
