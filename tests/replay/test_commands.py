@@ -79,6 +79,8 @@ def test_stepping_and_the_state_at_an_event(store):
         (f"replay {'x' * 300}", 2, "the limit is 200"),
         ("export gone", 1, "gone"),
         ("import list.json", 2, "not an exported run"),
+        ("import typo.yaml", 2, "not an exported run"),
+        ("replay typo.yaml", 2, "not an exported run"),
         ("import empty.jsonl", 1, "event 1: it is missing"),
         ("prune", 2, "--older-than"),
         ("prune --older-than soon", 2, "must be seconds"),
@@ -191,3 +193,9 @@ def test_prune_looks_again_before_it_deletes(store, clock):
 
     assert list(pruning) == []
     assert run_ids(store) == {"reopened"}
+
+
+def test_the_log_of_a_yaml_store_is_no_export_and_is_not_called_damaged(store):
+    fsm.run(single(0), store, run_id="r")
+    command("import - --store yaml:runs", stdin=command("export r").stdout)
+    assert "`fsm export ID` writes one" in command("replay runs/r/log.jsonl", exits=2).stderr

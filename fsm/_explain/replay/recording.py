@@ -61,6 +61,8 @@ class Recording:
                 raise DefinitionError(f"{name} is not an exported run: {error}") from None
         else:
             lines = [line.strip() for line in text.split("\n") if line.strip()]
+        if lines and not any(map(_is_numbered, lines)):
+            raise DefinitionError(f"{name} is not an exported run: `fsm export ID` writes one")
         return cls.of(lines, name)
 
     def unbegun(self, observer: Observer | None = None) -> Run:
@@ -82,6 +84,14 @@ class Recording:
 def text_of(data: bytes) -> str:
     """Windows shells redirect as UTF-16. A byte that does not decode shows up as damage."""
     return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def _is_numbered(line: str) -> bool:
+    """Whether a line is an event, or what is left of one. If none is, nothing is damaged."""
+    try:
+        return "seq" in json.loads(line)
+    except (ValueError, TypeError, RecursionError):
+        return '"seq"' in line
 
 
 def _flaw(event: Event, line: str) -> str | None:
