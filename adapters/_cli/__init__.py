@@ -57,6 +57,8 @@ class Commands(click.Group):
         # Read from the raw words, so that a call too wrong to parse is answered in JSON too.
         ctx.meta["json"] = "--json" in args
         with reporting_errors(ctx):
+            if args and (option := args[0].partition("=")[0]) in ("--store", "--json"):
+                ctx.fail(f"{option} follows the subcommand: fsm COMMAND {option} ...")
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -7,9 +7,10 @@ to `reporting_errors`. For any other exit code it ends with `sys.exit(Exit.FINDI
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from pathlib import Path
 
 import click
 
@@ -89,9 +90,29 @@ def reserve_stdout() -> None:
 
 
 def say_table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        say("  ".join(map(str.ljust, row, widths)).rstrip(), err=err)
+        cells = (cell + " " * (to - _width(cell)) for cell, to in zip(row, widths, strict=True))
+        say("  ".join(cells).rstrip(), err=err)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len  # here, as it slows the start of every command
+
+    return cell_len(text)
+
+
+_NOT_TEXT = ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".docx"
+
+
+def format_for(path: Path, by_suffix: Mapping[str, str], default: str) -> str:
+    """The format that a file's ending asks for. Text under a picture's name would not open."""
+    suffix = path.suffix.lower()
+    if suffix in _NOT_TEXT and suffix not in by_suffix:
+        raise click.UsageError(f"cannot write {suffix}: use {', '.join(by_suffix)}")
+    return by_suffix.get(suffix, default)
 
 
 _EXITS = {DefinitionError: Exit.WRONG_CALL, RunBusyError: Exit.BUSY}
@@ -116,6 +137,9 @@ def reporting_errors(ctx: click.Context) -> Iterator[None]:
         document(error, "interrupted")
         ctx.exit(Exit.INTERRUPTED)
     except (Error, OSError) as error:
-        document(error, str(error))
-        say(f"Error: {error}", err=True)
+        message = str(error)
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            message = f"{error.filename}: {error.strerror}"
+        document(error, message)
+        say(f"Error: {message}", err=True)
         ctx.exit(next((_EXITS[sort] for sort in _EXITS if isinstance(error, sort)), Exit.ERROR))

@@ -16,10 +16,10 @@ from fsm._runner.api import load
 from fsm._runner.view import RunState
 from fsm._runner.workflow import Workflow
 
-from .common import existing_store, json_option, print_json, say, store_option
+from .common import existing_store, format_for, json_option, print_json, say, store_option
 from .records import read_export
 
-_FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot"}
+_FORMATS = {".mmd": "mermaid", ".svg": "svg", ".dot": "dot", ".gv": "dot"}
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -71,7 +71,7 @@ def diagram(
     if run_id is not None:
         with existing_store(location) as store:
             subject = load(store, run_id)
-    format = format or _FORMATS.get(output.suffix.lower() if output else "", "mermaid")
+    format = format or (format_for(output, _FORMATS, "mermaid") if output else "mermaid")
     text = diagrams.diagram(subject, format=format, full=full)
     if output:
         output.write_bytes(text.encode())

@@ -8,9 +8,9 @@ import click
 from fsm._explain import reports
 
 from .._stores.disk import OWNER_ONLY
-from .common import existing_store, json_option, print_json, say, store_option
+from .common import existing_store, format_for, json_option, print_json, say, store_option
 
-_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "json"}
+_BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
 
 
 @click.command()
@@ -39,8 +39,9 @@ def report(
     """
     if as_json and not path and format not in (None, "json"):
         raise click.UsageError(f"--json prints JSON: write the {format} to a file with -o PATH")
-    implied = _BY_SUFFIX.get(path.suffix.lower()) if path else "json" if as_json else None
-    format = format or implied or "markdown"
+    if path and not format:
+        format = format_for(path, _BY_SUFFIX, "markdown")
+    format = format or ("json" if as_json else "markdown")
     with existing_store(location) as store:
         text = reports.report(store, run_id, format=format)
     if path is None:

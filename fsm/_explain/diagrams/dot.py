@@ -67,6 +67,7 @@ def _add_edge(picture: Any, edge: Edge) -> None:
     label = _label(edge.lines, padding=" ") if edge.lines else None
     style = "dashed" if edge.dashed else None
     if edge.back:  # written the other way round, so that it does not upset the order of the boxes
-        picture.edge(edge.target.id, edge.source.id, label, style=style, dir="back")
+        # With no weight it bends aside, and does not lie on the edge that leads forward.
+        picture.edge(edge.target.id, edge.source.id, label, style=style, dir="back", weight="0")
     else:
         picture.edge(edge.source.id, edge.target.id, label, style=style)

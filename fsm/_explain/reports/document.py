@@ -87,6 +87,12 @@ def _add_to_pattern(patterns: dict[tuple[str, ...], Data], history: History, ent
     pattern["root_cause"], pattern["lesson"] = entry["root_cause"], entry["lesson"]
 
 
+def figures(report: Data) -> Data:
+    """The metrics for a person, who needs the average only once."""
+    recovery = report["workflow_metrics"]["failure_recovery"]
+    return {key: value for key, value in recovery.items() if key != "average_retry_seconds"}
+
+
 def analysis_table(analysis: list[Data]) -> tuple[list[str], list[list[Any]]]:
     """The columns that say something, and the rows."""
     keys = [key for key in analysis[0] if any(entry[key] is not None for entry in analysis)]

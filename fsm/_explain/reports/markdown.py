@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from . import markup
 from .decisions import title
-from .document import Data, analysis_table
+from .document import Data, analysis_table, figures
 from .wording import where
 
 
@@ -71,7 +71,7 @@ def _team_messages(exchanges: list[Data]) -> Iterator[str]:
 
 def _figures(report: Data) -> Iterator[str]:
     yield "## Recovery Metrics"
-    yield markup.fields(report["workflow_metrics"]["failure_recovery"])
+    yield markup.fields(figures(report))
     yield "## Failure Analysis"
     analysis = report["failure_analysis"]
     yield markup.table(*analysis_table(analysis)) if analysis else "Nothing has failed."

@@ -12,7 +12,7 @@ from ..._machine.state import Unit
 from ..text import visible
 from . import picture, wording
 from .decisions import title
-from .document import Data, analysis_table
+from .document import Data, analysis_table, figures
 from .history import History
 from .records import AttemptRecord
 
@@ -39,6 +39,7 @@ def _templates() -> jinja2.Environment:
         picture=picture,
         decision_title=title,
         analysis_table=analysis_table,
+        figures_of=figures,
     )
     return templates
 
