@@ -2,11 +2,11 @@ import re
 from pathlib import Path
 
 import pytest
-from support.command_line import invoke, invoke_json, offered, paste, write_workflow
 
 import fsm
 from fsm.adapters._cli.advice import next_steps, store_words
 from fsm.adapters._cli.standing import read_run
+from support.command_line import invoke, invoke_json, offered, paste, write_workflow
 
 RUN = "run", "flow.json", "--id", "r"
 ONCE = "test -e failed || { touch failed; exit 77; }"

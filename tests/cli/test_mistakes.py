@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
-from support.command_line import invoke, invoke_json, write_workflow
 
 from fsm.adapters import open_store
 from fsm.adapters._cli import files
+from support.command_line import invoke, invoke_json, write_workflow
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
-from support.command_line import invoke, invoke_json, write_workflow
 
 from fsm._machine.table import ROWS
+from support.command_line import invoke, invoke_json, write_workflow
 
 
 def test_list_shows_runs_and_filters_them(clock):

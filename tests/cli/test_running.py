@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 
 import pytest
-from support.command_line import invoke, invoke_json, lines_in, offered, write_workflow
 
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters._cli import running
 from fsm.adapters._cli.live import Activity
+from support.command_line import invoke, invoke_json, lines_in, offered, write_workflow
 
 RUN = "run", "flow.json", "--id", "r"
 
