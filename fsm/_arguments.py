@@ -50,7 +50,9 @@ def name(value: object, what: str) -> str:
     if len(value) > MAX_NAME:
         raise DefinitionError(f"{what} has {len(value):,} characters; the limit is {MAX_NAME}")
     if not value.isprintable():
-        raise DefinitionError(f"{what} must not hold control characters: {value!r}")
+        raise DefinitionError(
+            f"{what} must not hold control characters or invisible ones: {value!r}"
+        )
     return value
 
 

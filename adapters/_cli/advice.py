@@ -57,12 +57,20 @@ def next_steps(run: Run, escalation: Escalation | None, location: str) -> Iterat
         opening = "Then carry on"
     else:
         opening = "Carry on" if run.paused else "If nothing is working on it, carry on"
-    if run.plan.source:
+    if _has_hosts_work(run):
+        yield f"{opening} from the agent or program that does its work, as run {run.run_id!r}."
+    elif run.plan.source:
         yield f"{opening} with:\n    {command_line('resume', [run.run_id], store)}"
     else:
         yield f"{opening} by running its program again, with the run id {run.run_id!r}."
     if store and store[-1] != location:
         yield "The store's password is left out: set PGPASSWORD, or put the whole URL in FSM_STORE."
+
+
+def _has_hosts_work(run: Run) -> bool:
+    """Work with no `run` is done by an MCP agent, or a host that steps the run."""
+    units = (unit for stage in run.stages.values() for unit in stage.tasks.values() or [stage])
+    return any(unit.plan.run is None for unit in units)
 
 
 def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str]:

@@ -80,7 +80,11 @@ def _encode_step(step: Step) -> dict[str, Any]:
 
 def decode(line: str, position: int, head: str, name: str) -> Event:
     """The event that follows the hash `head`. `name` says whose log it is, in messages."""
-    record = json.loads(line)
+    try:
+        record = json.loads(line)
+    except json.JSONDecodeError as error:
+        why = f"it is cut short or is not JSON, from character {error.pos + 1} on"
+        raise damage(name, position, why) from None
     if "format" in record:  # the first event, and wherever a later release has carried on
         _check_format(record["format"], name)
     if record["seq"] != position:

@@ -83,7 +83,10 @@ def _rollback(run: Run, request: RolledBack) -> list[Turn]:
     target = run.trail.get(request.stage)
     if target is None:
         known = "has not reached" if request.stage in run.stages else "has no"
-        raise RefusedError(f"run {run.run_id!r} {known} stage {request.stage!r}")
+        latest = ", ".join(map(repr, list(run.trail)[-10:]))
+        raise RefusedError(
+            f"run {run.run_id!r} {known} stage {request.stage!r}; it can go back to {latest}"
+        )
     turn = Turn(run, target, Trigger.REOPEN, request)
     return messages.reopen_from(turn, target, Trigger.REOPEN, request.note)
 

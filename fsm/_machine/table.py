@@ -174,7 +174,7 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
             "The work ran past its timeout, and the stage rolls back on that.",
             effects.roll_back, messages.roll_back),
         Row("past_limit", ANY_FAILURE, guards.past_limit, ESCALATED,
-            "This kind of failure has no retry left.", failing()),
+            "This kind of failure is not retried, or has had its retries.", failing()),
         Row("attempts_spent", ANY_FAILURE, guards.no_attempt_left, BLOCKED,
             "The round's attempts are spent.", failing(Signal.ATTEMPTS_EXHAUSTED, TEAM_LEAD)),
         Row("not_repeatable", CHECKED + RATED + REVIEWED + SENT_BACK, guards.unrepeatable,

@@ -73,7 +73,7 @@ def stage(
         _check_function(function)
         declared = Stage(
             getattr(function, "__name__", type(function).__name__) if name is None else name,
-            function,  # type: ignore[arg-type] # each call puts its own handler here
+            None,  # each call puts its own handler here
             verify=verify,
             rate=rate,
             forks=forks,

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
+from inspect import CO_VARARGS
+from types import FunctionType
 from typing import Any
 
 from attrs import Factory, field, frozen
@@ -45,8 +47,21 @@ def _label(handler: Any, what: str) -> str:
     """What the log calls a handler."""
     if not callable(handler):
         raise DefinitionError(f"{what} must be a function of an Attempt, not {handler!r:.60}")
+    if isinstance(handler, FunctionType) and not _takes_one_argument(handler):
+        raise DefinitionError(
+            f"{what} must take one argument, the Attempt, and {handler.__name__} does not"
+        )
     named = getattr(handler, "func", handler)
     return str(getattr(named, "__name__", type(named).__name__))
+
+
+def _takes_one_argument(function: FunctionType) -> bool:
+    """Read from its code, since `inspect.signature` would double the cost of a definition."""
+    code = function.__code__
+    required = code.co_argcount - len(function.__defaults__ or ())
+    keywords_optional = code.co_kwonlyargcount == len(function.__kwdefaults__ or ())
+    takes_any = code.co_argcount > 0 or bool(code.co_flags & CO_VARARGS)
+    return takes_any and required <= 1 and keywords_optional
 
 
 def _optional_label(handler: Any, what: str) -> str | None:

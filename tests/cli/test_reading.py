@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+import fsm
 from fsm._machine.table import ROWS
+from fsm.adapters import load_workflow, open_store
 from support.command_line import invoke, invoke_json, write_workflow
 
 
@@ -78,3 +80,14 @@ def test_audit_exits_7_on_a_finding():
     assert [(f["kind"], f["call"], f["tool"]) for f in audit["findings"]] == [
         ("loop_detected", 3, "search")
     ]
+
+
+def test_a_run_whose_work_a_host_does_is_not_sent_to_resume():
+    write_workflow({"name": "a"})
+    with open_store(".fsm/runs.db") as store:
+        fsm.Stepper(load_workflow("flow.json"), store, run_id="r")
+
+    advice = invoke("status", "r").stdout
+
+    assert "from the agent or program that does its work" in advice
+    assert "fsm resume" not in advice

@@ -93,7 +93,7 @@ def test_an_input_that_is_now_refused_diverges(memory, lines):
         (lambda x: [*x[:2], x[2].replace("attempt 2", "attempt 7"), x[3]], 3, "edited"),
         (lambda x: [x[0], *x[2:]], 2, "missing"),
         (lambda x: [x[0], x[2], x[1], x[3]], 2, "out of order"),
-        (lambda x: [*x[:3], x[3][:50]], 4, "not an event"),
+        (lambda x: [*x[:3], x[3][:50]], 4, "cut short"),
         (lambda x: sealed(records([x[0].replace('"attempt_started"', "7")])), 1, "not a"),
         (lambda x: sealed([records(x)[0] | {"at": float("nan")}]), 1, "no time|not an event"),
     ],
