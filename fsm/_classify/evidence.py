@@ -42,9 +42,11 @@ _STATUS_PLACES = (
     r"gateway time|status code|error resp)",
 )
 _QUOTED = (
-    r"\b(?:https?://|url: /)[^\s\"'\\]+|(?<![\w/.-])\.{0,2}/[\w.-]++/[\w./-]+|host='[^'\s]*"
+    r"\b(?:[a-z]{2,12}://|url: /)[^\s\"'\\]+|(?<![\w/.-])\.{0,2}//?[\w.-]++/[\w./-]+|host='[^'\s]*"
     r"|\[(?:SQL|parameters): .*|\btest_\w+|(?<![\w-])[\w-]++\.(?:py|[jt]s|go|rs|rb|sh)\b"
-    r"|\b(?:Value|Runtime)Error\b"
+    # Types that libraries raise for anything, and the keys that every JSON error body has.
+    r"|\b(?:Value|Runtime|Internal|litellm\.(?:exceptions\.)?APIConnection)Error\b"
+    r"|(?<=[\"'])(?:message\\?[\"']:|param\\?[\"']: ?(?:None|null))"
 )
 _NEGATION = (
     r"(?:\b(?:ca|wo))?n\\?['\u2019]t\b|\b(?:cannot|(?:unable|not able|failed|impossible) to)\b"

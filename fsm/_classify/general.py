@@ -31,7 +31,7 @@ from .meanings import (
     UNSUPPORTED,
     WITHDRAWN,
 )
-from .signs import Alone, Rule, SqlState, Terms
+from .signs import Alone, Rule, SqlState, Status, Terms
 
 _NAMED_THING = (
     f"{MODEL}|resource|entity|object|record|key|file|directory|path|page|endpoints?|project|user|"
@@ -45,11 +45,10 @@ LASTING = (
         "bug",
         Kind.UNKNOWN,
         "a programming error, even inside a gateway's 500 or connection error",
-        Terms("(?<!api )(?:key|attribute|unbound local|zero division) error"),
+        Terms("(?<!api )(?:key|attribute|unbound local|zero division) error|division by zero"),
         Terms("object no attribute|(?:unexpected keyword|positional) arguments?|local variable"),
         Terms("not (?:subscriptable|iterable|callable|json serializable)"),
         Terms(r"index out of range|name \w+ not defined|(?:nil|null) pointer|of undefined"),
-        Terms("division by zero"),
     ),
     Rule(
         "no-tool",
@@ -65,14 +64,26 @@ LASTING = (
         Terms("available (?:tools|actions)|(?:tools|actions) available", "no|not|only"),
         Terms("command|executable|binary|binaries", "not (?:found|find|exist|locate|recognized)"),
         Terms("not installed|not import|import error|(?:not|nor) (?:in|on) (?:your )?path"),
-        Terms(r"(?:no such|not git) command|(?:sh \d+|exec) (?:\w+ ){1,3}not found"),
+        Terms(r"(?:no such|unknown|not git) command|(?:sh \d+|exec) (?:\w+ ){1,3}not found"),
         Terms("(?:method|module) not found|(?:no|not find) module|(?:error|code) 32601"),
-        Terms("spawn", "enoent"),
+        Terms("spawn|exec", "enoent|no such file|not found"),
+    ),
+    Rule(
+        "exhausted",
+        Kind.RESOURCE,
+        "a quota or a key's limit used up, with no status that says to wait",
+        SqlState("53000", "531", "532", "534"),
+        Terms(
+            r"quota|(?:your|key|account) (?:\w+ )?limit",
+            SPENT,
+            unless=f"{SHORT_WINDOW}|{RATE_LIMIT}|check quota",
+        ),
+        Terms("upgrade", "plan|account", unless=RATE_LIMIT),
     ),
     Rule(
         "denied",
         Kind.PERMISSION,
-        "permission denied, or failed authentication",
+        "permission denied, failed authentication, or a read-only store",
         SqlState("28", "42501"),
         Terms(
             RIGHT,
@@ -86,12 +97,12 @@ LASTING = (
         Terms(f"{NO_RIGHT}|unauthenticated|not (?:authed|authenticated?|(?:logg|sign)ed in)"),
         Terms(
             "auth|authentication|authorization|authenticate|login|(?:log|sign) in",
-            f"{FAILED}|{INVALID}|rejected|required|missing|again|please|must|not resolve",
+            f"{FAILED}|{INVALID}|rejected|require[ds]|missing|again|please|must|need|not resolve",
             unless="timed out|timeout|reset|refused",
         ),
-        Terms("(?:must|to) (?:authenticated|logged in|owner|member|superuser|admin)"),
+        Terms(r"(?:must|to|only(?: \w+)?) (?:authenticated|logged in|owner|superuser|admins?)"),
         Terms("signature", f"{INVALID}|{MISMATCHED}", unless="thinking|thought|function|method"),
-        Terms("read ?only (?:file system|database|transaction)"),
+        Terms("read ?only", "file system|database|transaction|stor(?:e|age)|index|replica|mode"),
         Terms(
             f"(?:{INVALID}|bad|revoked) token|token (?:{INVALID}|required)",
             unless="syntax|json|parse",
@@ -105,10 +116,9 @@ LASTING = (
         "a failed validation or constraint, a bad or unsupported argument, or too much input",
         SqlState("22", "23", "42601"),
         Terms("validat(?:e|ion|ing)", f"{FAILED}|not validate"),
-        Terms("bad request|unprocessable|failed precondition|code out of range|zod error"),
-        Terms("(?:error|code) 3260[02]"),  # JSON-RPC
+        Terms("bad request|unprocessable|failed precondition|zod error|(?:error|code) 3260[02]"),
         Terms(f"(?:invalid|unsupported|unknown|unrecognized) (?:request )?(?:{FIELD})"),
-        Terms("(?:invalid|unsupported) (?:request|input|type|value|protocol|media|file)"),
+        Terms(rf"(?:{INVALID}|unsupported) (?:\w+ )?(?:request|input|type|value|media|file|call)"),
         Terms(UNSUPPORTED, f"model|tools?|images?|{FIELD}"),
         Terms(
             "tokens?",
@@ -119,37 +129,23 @@ LASTING = (
             r"size|length|\d* ?[kmg]i? ?b|bytes|characters", EXCEEDED, LIMIT, unless="pool|queue"
         ),
         Terms("dim|dimensions?|dimensionality", rf"{MISMATCHED}|expect\w+|different"),
-        Terms("messages?|roles?|prompt|content", "must|not empty", unless="error message"),
+        Terms("messages?|roles?|prompt|content", "must", unless="error message"),
         Terms("url|uri|hostname|filename|header", f"{INVALID}|missing schema"),
         Terms("constraint|unique|foreign key|not null", r"violat\w+|failed|fails"),
         Terms("already exists|duplicate (?:key|entry|id)|integrity error|data error"),
         Terms("syntax", "near|sql"),
     ),
     Rule(
-        "exhausted",
-        Kind.RESOURCE,
-        "a quota or a key's limit used up, with no status that says to wait",
-        SqlState("53000", "531", "532", "534"),
-        Terms(
-            r"quota|your (?:\w+ )?limit|(?:key|account) (?:\w+ )?limit",
-            SPENT,
-            unless=f"{SHORT_WINDOW}|{RATE_LIMIT}|check quota",
-        ),
-    ),
-    Rule(
         "gone",
         Kind.UNRECOVERABLE,
         "a file, model, table or other named thing that is missing, damaged or withdrawn",
         SqlState("3D", "3F", "42P01", "42703", "XX001", "XX002"),
-        Terms(f"{WITHDRAWN}|not found (?:error|exception)|enoent"),
-        Terms("(?:code|error|detail|failed) not found"),
-        Alone("not found"),
+        Terms(f"{WITHDRAWN}|not found (?:error|exception)|enoent|enotdir|not directory"),
         Terms(
             _NAMED_THING,
             f"{MISSING}|not match (?:file|known)|undefined (?:table|column)",
-            unless=r"fallback|host|connect\w*",
+            unless="fallback|host|socket",
         ),
-        Terms("not directory|enotdir"),
         Terms("corrupt(?:ed)?|data loss|disk image malformed|not (?:git repository|database)"),
         Terms("moved permanently|not implemented|unimplemented|too many redirects"),
     ),
@@ -183,21 +179,12 @@ PASSING = (
         SqlState("08"),
         Terms(LINK, BROKEN, unless=f"{A_SETTING}|(?:on|to|already) closed"),
         Terms("response|ssl|tls", r"ended early|premature\w*|(?:closed|shut|ended) unexpectedly"),
-        Terms(
-            f"(?:connect(?:ion|or)?|network|proxy|transport|stream|remote protocol) (?:{FAILED})"
-        ),
-        Terms(r"connect(?:ion)? (?:\w+ ){1,6}failed|error (?:on|in) connection"),
-        Terms("not (?:connect|reach|establish|fetch)|fetch failed|error sending request"),
-        Terms(f"(?:{FAILED}) (?:while )?(?:connecting|communicating|reaching)"),
-        Terms("(?:error|server|client) not connected|request to failed reason"),
         Terms("session terminated|(?:closed|broken) resource error|type error terminated"),
-        Terms("disconnect(?:ed)?|broken pipe|h[au]ng up|gone away"),
-        Terms("unreachable|no route to|actively refused"),
+        Terms("disconnect(?:ed)?|broken pipe|h[au]ng up|gone away|unreachable|no route to"),
+        Terms("socket", "no such file"),  # its server is not up yet
         Terms("network|internet", "down|changed|no internet|offline"),
         Terms("incomplete (?:read|chunked)|premature close|chunked encoding|other side closed"),
-        Terms(
-            "eof", "unexpected|early|occurred|detected|get|post|head|read", unless="parsing|looking"
-        ),
+        Terms("eof", "unexpected|early|occurred|detected|get|post|read", unless="parsing|looking"),
         Terms(
             "host|hostname|dns|name",
             r"not resolved?|resolution|lookup (?:\w+ ){0,2}fail\w+|no such host|not known",
@@ -209,7 +196,7 @@ PASSING = (
     Rule(
         "overloaded",
         Kind.TRANSIENT,
-        "a service that is overloaded, starting, unavailable or failing inside",
+        "a service that is overloaded, starting or unavailable",
         SqlState("57P01", "57P02", "57P03"),
         Terms(r"overload\w*|outage|bad gateway|no healthy|retryable true|admin shutdown"),
         Terms("demand|traffic|load(?! factor)", "high|heavy|peak|spikes?|surge|too much"),
@@ -224,9 +211,6 @@ PASSING = (
             "recovery mode|maintenance|not yet accepting|having (?:problems|trouble|issues)",
         ),
         Terms(f"(?:{SERVICE}) (?:shutting )?down|busy loading|queue full"),
-        Terms(f"(?:server|internal) (?:side |ran into |encountered |hit )?(?:{FAILED})"),
-        Terms(f"(?:{FAILED}) (?:occurred |happened )?on server|on our (?:side|end)"),
-        Terms(FAILED, "(?:processing|handling) your request|error during processing"),
         Terms(f"{RATE_LIMIT}|resource exhausted", unless=A_SETTING),
         Terms(r"empty (?:or \w+ )?(?:response|reply)"),
     ),
@@ -250,7 +234,7 @@ PASSING = (
     ),
 )
 
-# Words that count only when nothing better was found.
+# Words that count only when no cause is named above.
 VAGUE = (
     Rule(
         "confused-model",
@@ -259,19 +243,21 @@ VAGUE = (
         Terms("unexpected model behavior|model behavior error|structured output error"),
     ),
     Rule(
-        "no-key",
+        "barred",
         Kind.PERMISSION,
-        "a failure to get a key, or advice to supply one",
+        "advice to supply a key, or anything else that is blocked or disabled",
         Terms(CREDENTIAL, "set|pass|provide|supply|check|needs?|failed"),
+        Terms("blocked|disallowed|disabled"),
     ),
     Rule(
         "malformed",
         Kind.INVALID_INPUT,
-        "a request, field or format that is called required, unsupported or malformed",
+        "anything else that is called required, unsupported or invalid",
         Terms(
             f"{INPUT}|{FIELD}|format|json|roles?|column|provider|tool (?:calls?|use|result|output)",
-            f"{INVALID}|{UNSUPPORTED}|{ABSENT}|{MISMATCHED}|{EXCEEDED}|must|should|out of range|"
-            r"not (?:allowed|permitted|empty|null)|unexpected (?!error)\w+",
+            f"{ABSENT}|{MISMATCHED}|{EXCEEDED}|must|should|"
+            r"not (?:allowed|permitted|null)|unexpected (?!error|status|resp)\w+",
+            unless="retry|retries|attempts",
         ),
         Terms(
             r"pars(?:e|ed|ing|e?able)|decod(?:e|ed|ing)|deserializ\w+",
@@ -280,11 +266,11 @@ VAGUE = (
         ),
         Terms("tool (?:calls?|use|result|output)", f"{NO}|preceding"),
         Terms("mutually exclusive|not both|not (?:contain|process) (?:nul|image)"),
-        Terms("(?:invalid|wrong) (?:byte|character|kind|type|format)|(?:data ?)?type mismatch"),
+        Terms(f"{INVALID}|{UNSUPPORTED}|not empty", unless="response|state|transaction"),
+        Terms("wrong (?:kind|type|format)|(?:data)?type mismatch|out of range"),
         Terms("expected", "string|array|object|integer|number|list", "got|received"),
         Terms("context", "tokens", "only|holds?|limit"),
-        Terms("not supported"),
-        Terms("temperature|top [pk]", "must|between|out of range"),
+        Terms("temperature|top [pk]", "must|between"),
         Terms(r"(?:greater|more) than max\w*|minimum length|not (?:one of|of type)"),
     ),
     Rule(
@@ -293,7 +279,29 @@ VAGUE = (
         "anything else that is called missing, removed or incompatible",
         Terms("not (?:found|exists?)|no such|incompatible|not compatible"),
         Terms(f"(?:{_NAMED_THING}|api) (?:deleted|removed|deprecated|shut down)"),
-        Terms(f"(?:{MODEL}) not available"),
+        Terms(f"(?:{MODEL}) not available|not load (?:model|weights|checkpoint)"),
+    ),
+    Rule("limit", Kind.RESOURCE, "any other limit that is reached", Terms("limit", SPENT)),
+)
+
+# These say that a call failed, not why. They wrap lasting causes too, so any cause outranks them.
+WRAPPERS = (
+    Rule(
+        "server-error",
+        Kind.TRANSIENT,
+        "HTTP 500 or 502, or a server's own error, with no cause named",
+        Status(500, 502),
+        Terms(f"(?:server|internal) (?:side |ran into |encountered |hit )?(?:{FAILED})"),
+        Terms(FAILED, "(?:process|handl)ing your|during processing|on (?:server|our side|our end)"),
+    ),
+    Rule(
+        "no-contact",
+        Kind.TRANSIENT,
+        "a failure to connect, with no cause named",
+        Terms(f"(?:{LINK}|connector|network|proxy|remote protocol) (?:{FAILED})"),
+        Terms(r"connect(?:ion)? (?:\w+ ){1,6}failed|(?:error|server|client) not connected"),
+        Terms("not (?:connect|reach|establish|fetch)|fetch failed|request to failed"),
+        Terms(f"(?:{FAILED}) (?:while |on |in )?(?:connecti(?:ng|on)|communicating|sending)"),
     ),
     Rule(
         "stated-wait",

@@ -23,8 +23,8 @@ SCARCE = (
     r"short (?:of|on)|low on|lacks?"
 )
 MISSING = (
-    r"not (?:found|exists?|find|located?|known|recogni[sz]ed)|non ?existent|unrecogni[sz]ed|"
-    r"no (?:such|matching)|no (?:\w+ ){1,4}(?:found|exists|named|called)|"
+    r"(?<!may )not (?:found|exists?|find|located?|known|recogni[sz]ed)|non ?existent|"
+    r"unrecogni[sz]ed|no (?:such|matching)|no (?:\w+ ){1,4}(?:found|exists|named|called)|"
     r"(?<!code )(?<!status )(?<!reason )unknown(?! (?:\w+ )?error)"
 )
 ABSENT = r"missing|required|undefined|unset|not (?:set|provided?|supplied|specified|given)"
@@ -34,7 +34,7 @@ WITHDRAWN = (
     r"not (?:available|supported) (?:any)?more|phased out|superseded"
 )
 INVALID = r"invalid|not valid|no longer valid|incorrect|malformed|illegal"
-MISMATCHED = r"mismatch\w*|not (?:match|conform)\w*"
+MISMATCHED = r"mismatch\w*|not (?:match|conform)\w*|incompatible|not compatible"
 UNSUPPORTED = r"unsupported|not (?:\w+ ){0,2}support(?:s|ed)?|no support"
 REFUSED = r"denied|refused|rejected|blocked|disallowed|not (?:allowed|permitted|granted)"
 NO_RIGHT = rf"unauthori[sz]ed|not (?:authori[sz]ed|entitled)|(?:{NO}) (?:access|permissions?)"
@@ -63,12 +63,12 @@ MODEL = r"models?|deployment"
 TOOL = r"tools?(?! (?:calls?|use|results?|outputs?|choice|type) )"
 STEPS = (
     r"turns?|steps?|iter|iterations?|rounds|cycles|hand ?offs|auto repl\w+|"
-    r"(?:tool|model|llm|function) (?:calls?|invocations|uses)"
+    r"(?:tool|model|llm|function) (?:calls?|invocations|executions|uses)"
 )
 INPUT = (
     r"prompt|request|inputs?|payload|body|messages?|conversation|images?|audio|document|pdf|upload"
 )
-FIELD = r"param(?:eter)?s?|arg(?:ument)?s?|fields?|propert(?:y|ies)|options?|schemas?"
+FIELD = r"param(?:eter)?s?|arg(?:ument)?s?|fields?|propert(?:y|ies)|options?|flags?|schemas?"
 SERVICE = (
     r"servers?|service|system|api|upstream|backend|provider|gateway|engine|endpoint|model|"
     r"database|cluster"

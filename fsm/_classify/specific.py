@@ -54,7 +54,7 @@ SPECIFIC = (
             f"{SPENT}|stopped|not (?:finish|complete)",
             unless=f"{RATE_LIMIT}|{SHORT_WINDOW}|{LONG_WINDOW}|{_ANOTHER_LIMIT}",
         ),
-        Terms(rf"(?:too many|used (?:up|all)|out of|exceeded) (?:\d+ )?(?:{STEPS})"),
+        Terms(rf"(?:too many|used (?:up|all)|out of|exceeded) (?:\d+ (?:\w+ )?)?(?:{STEPS})"),
         Terms(
             rf"(?:after|within|at|in) \d+ (?:{STEPS})",
             r"stopp\w+|halted|gave up|not (?:finish|complete|converge)\w*|final answer",
@@ -85,7 +85,7 @@ SPECIFIC = (
         Terms("alloc(?:ation)? failed|not (?:start|create) new (?:native )?thread"),
         Terms("kv cache", f"{TOO_BIG}|full"),
         Terms(r"no (?:\w+ )?(?:space|room)", "left|remaining|disk|device"),
-        Terms("(?:disk|volume|storage|memory) full|disk quota|storage limit"),
+        Terms("(?:disk|volume|storage|memory) (?:full|quota|watermark)|storage limit"),
         Terms("too many", "open", "files"),
         Terms("enomem|enospc|edquot|emfile|sigkill|signal killed"),
         Alone("killed"),  # all that a shell says of it
@@ -176,30 +176,11 @@ SPECIFIC = (
         "a refusal under a content policy",
         Terms(r"content (?:management )?(?:policy|filter\w*)|model refusal"),
         Terms(
-            r"safety|moderation|recitation|(?:usage|ai|our) (?:polic(?:y|ies)|guidelines)",
+            r"safe(?:ty|guards?)|moderation|recitation|(?:usage|ai|our) (?:polic|guidel)\w+",
             rf"{REFUSED}|flagged|violat\w+|against|withheld|filter\w*|triggered|reasons?",
         ),
         Terms("prohibited|inappropriate|unsafe|harmful|sensitive|filtered", "content|prompt"),
         Terms("(?:prompt|content|response) (?:blocked|flagged|exists risk)"),
-    ),
-    Rule(
-        "retired-model",
-        Kind.UNRECOVERABLE,
-        "a model or deployment that is retired or does not exist",
-        Terms("model not (?:found|supported)", unless="not have access"),
-        Terms(
-            MODEL,
-            f"{MISSING}|{WITHDRAWN}|deprecated|removed|shut down|permanently|no endpoints",
-            unless=f"{FIELD}|tools?|function|key|file|module|host|fallback|code model|unavailable",
-        ),
-        Terms(f"(?:{INVALID}|unsupported) model|model (?:identifier|id|name) (?:{INVALID})"),
-        Terms(r"model (?:\w+ ){0,6}not supported", unless=r"param\w*|with|tools?"),
-    ),
-    Rule(
-        "no-resource",
-        Kind.UNRECOVERABLE,
-        "a cloud resource that is not found",
-        Terms("resource not found|no such bucket"),
     ),
     Rule(
         "short-window",
@@ -215,8 +196,7 @@ SPECIFIC = (
             Terms("quota", SPENT, unless="check quota"), Terms(f"{PLAN}|plan|billing|free|upgrade")
         ),
         Terms(f"{PLAN}|your account", USED_UP, unless="rate|ratelimit|retries|time"),
-        Terms(r"out of (?:\w+ )?(?:usage|quota)|upgrade your (?:plan|account) to continue"),
-        Terms("exceed(?:s|ed) your (?:current )?quota"),
+        Terms(r"out of (?:\w+ )?(?:usage|quota)|exceed(?:s|ed) your (?:current )?quota"),
         Terms("quota exceeded (?:error|exception)|(?:status|code|reason|type) quota exceeded"),
         Terms(
             PLAN,
@@ -230,22 +210,15 @@ SPECIFIC = (
         "a rate limit or throttling, whatever the status",
         allowance_spent,
         Terms("rate|ratelimit", f"{SPENT}|secondary|faster", "limits?|ratelimit|rate exceeded"),
-        Terms(
-            "throttl(?:ed|ing)|cooling down|rate ?limited|too ?many ?(?:requests|calls)|slow down"
-        ),
-        Terms("(?:request limit|throughput) (?:exceeded|reached)|abuse detection"),
+        Terms("throttl(?:ed|ing)|cooling down|rate ?limited|too ?many ?(?:requests|calls)"),
+        Terms("(?:request limit|throughput) (?:exceeded|reached)|abuse detection|slow down"),
         Terms("requests?|calls|messages", r"too (?:quickly|fast|often|frequent\w*)|faster than"),
     ),
     Rule(
-        "cut-short",
+        "misreported",
         Kind.TRANSIENT,
-        "a transfer that stalled or broke off, which S3 and aiohttp report as a 400",
+        "a broken transfer reported as a 400, or a file in use as a `PermissionError`",
         Terms("request timeout when calling|client payload error"),
-    ),
-    Rule(
-        "file-in-use",
-        Kind.TRANSIENT,
-        "a file that another process holds, which Windows reports as a `PermissionError`",
         Terms("used by another process|win error 3[23]"),
     ),
     Rule(
@@ -255,4 +228,18 @@ SPECIFIC = (
         Terms(f"(?:unknown|no such|non ?existent|{UNAVAILABLE}|not valid) tool(?! type| choice)"),
         Terms(rf"(?:call|tried|requested|asked for) (?:\w+ )?(?:{TOOL})", f"{MISSING}|not in"),
     ),
+)
+
+RETIRED = Rule(
+    "retired",
+    Kind.UNRECOVERABLE,
+    "a model, deployment or cloud resource that is retired or does not exist",
+    Terms("(?:model|resource) not found|no such bucket"),
+    Terms(
+        MODEL,
+        f"{MISSING}|{WITHDRAWN}|deprecated|removed|shut down|permanently|no endpoints",
+        unless=f"{FIELD}|tools?|function|key|file|module|host|fallback|code model|unavailable",
+    ),
+    Terms(f"(?:{INVALID}|unsupported) model|model (?:identifier|id|name) (?:{INVALID})"),
+    Terms(r"model (?:\w+ ){0,6}not supported", unless=r"param\w*|with|tools?"),
 )

@@ -1,14 +1,14 @@
 """The built-in rules. The first that fits decides.
 
 Codes and phrases that are specific enough to overrule a status come first, then statuses, then
-general words and exception types. A plain 500 ranks low, because gateways wrap anything in one.
+general words and exception types. A 500 or a "failed to connect" ranks last: anything may be in it.
 """
 
 from .._machine.vocabulary import Kind
-from .general import LASTING, PASSING, VAGUE
+from .general import LASTING, PASSING, VAGUE, WRAPPERS
 from .meanings import NO_RIGHT
 from .signs import Rule, Status, Terms, Together
-from .specific import SPECIFIC
+from .specific import RETIRED, SPECIFIC
 
 _STATUSES = (
     Rule("http-payment", Kind.RESOURCE, "HTTP 402 or 507", Status(402, 507)),
@@ -19,6 +19,7 @@ _STATUSES = (
         Status(401, 403, 407, 451, 511),
         Together(Status(400), Terms(NO_RIGHT)),
     ),
+    RETIRED,  # below a denial, as services will not tell a stranger what exists
     Rule("http-gone", Kind.UNRECOVERABLE, "HTTP 404, 410 or 501", Status(404, 410, 501)),
     Rule(
         "http-bad-request",
@@ -29,10 +30,9 @@ _STATUSES = (
     Rule(
         "http-busy",
         Kind.TRANSIENT,
-        "HTTP 408, 425, 429, or a 5xx that is not listed elsewhere",
-        Status(408, 425, 429, *range(502, 600)),
+        "HTTP 408, 425, 429, or 503 and above, except 507 and 511",
+        Status(408, 425, 429, *range(503, 600)),
     ),
 )
-_SERVER_ERROR = Rule("http-500", Kind.TRANSIENT, "HTTP 500", Status(500))
 
-RULES = (*SPECIFIC, *_STATUSES, *LASTING, _SERVER_ERROR, *PASSING, *VAGUE)
+RULES = (*SPECIFIC, *_STATUSES, *LASTING, *PASSING, *VAGUE, *WRAPPERS)

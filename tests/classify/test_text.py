@@ -39,8 +39,6 @@ EXAMPLES = {
     ],
     "certificate": ["ConnectError: [SSL: CERTIFICATE_VERIFY_FAILED] self-signed certificate"],
     "content-policy": ["HTTP 500: the answer was stopped by a content filter"],
-    "retired-model": ["HTTP 400: the model `tern-1.5` has been decommissioned"],
-    "no-resource": ["HTTP 400: ResourceNotFoundException"],
     "short-window": [
         "429 You exceeded the quota of your plan. {'quotaId': 'RequestsPerMinutePerProject'}",
         "403 Quota exceeded for 'Queries per minute per user'",
@@ -54,8 +52,10 @@ EXAMPLES = {
         "Rate limit reached. Add a card under billing to raise your quota.",
         "HTTP 400: ThrottlingException",
     ],
-    "cut-short": ["ClientPayloadError: <ContentLengthError: 400, message=''>"],
-    "file-in-use": ["PermissionError: [WinError 32] Zugriff nicht möglich: 'runs.db'"],
+    "misreported": [
+        "ClientPayloadError: <ContentLengthError: 400, message=''>",
+        "PermissionError: [WinError 32] Zugriff nicht möglich: 'runs.db'",
+    ],
     "unknown-tool": ["HTTP 400: unknown tool 'fetch'", "fly is not a valid tool, try [walk]"],
     "http-payment": ["status=402"],
     "http-denied": [
@@ -63,14 +63,19 @@ EXAMPLES = {
         "HTTP 500: upstream returned 401",
         "502 [401]: no",
         "HTTP 400: this team is not entitled to batch jobs",
+        "HTTP 403: that model does not exist for this team",
         "403 You do not have access to it, code: model_not_found",
+    ],
+    "retired": [
+        "HTTP 400: the model `tern-1.5` has been decommissioned",
+        "HTTP 400: ResourceNotFoundException",
     ],
     "http-gone": ["404 Client Error: Not Found for url: https://x.test/rate-limit-exceeded"],
     "http-bad-request": [
         "in the relay: 400 Upstream said no",
         "Error: 422 Nothing to do. Try again.",
     ],
-    "http-busy": ["429", "Error 503", "curl: (22) The requested URL returned error: 502"],
+    "http-busy": ["429", "Error 503", "curl: (22) The requested URL returned error: 504"],
     "bug": [
         "APIConnectionError: 'NoneType' object has no attribute 'get'",
         "HTTP 500: the handler raised KeyError: 'city'",
@@ -80,24 +85,25 @@ EXAMPLES = {
         "sh: 1: jq: not found",
         "Tool lookup not found in agent Triage",
     ],
+    "exhausted": ["Disk snapshots: quota exceeded", "denied: upgrade to a bigger plan"],
     "denied": ["mkdir: Permission denied", "HTTP 500: authentication failed"],
     "invalid": ["MCP error -32602: no", "HTTP 500: this model does not support images"],
-    "exhausted": ["Disk snapshots: quota exceeded"],
     "gone": [
         'ERROR: relation "orders" does not exist',
         "cat: x: No such file or directory",
-        "Not Found",
         "cd: x: Not a directory",
     ],
-    "http-500": ["Request failed with status code 500"],
     "timeout": ["context deadline exceeded", "Timeout 30000ms exceeded", "dial tcp: i/o timeout"],
-    "connection": ["read ECONNRESET", "TypeError: fetch failed", "Could not resolve host: x.test"],
+    "connection": ["read ECONNRESET", "Could not resolve host: x.test"],
     "overloaded": ["{'type': 'overloaded_error'}", "FATAL: the database system is starting up"],
     "contention": ["OperationalError: database is locked", "ERROR: deadlock detected"],
     "confused-model": ["UnexpectedModelBehavior: Exceeded maximum output retries (1)"],
-    "no-key": ["Set TERN_API_KEY before the first call"],
+    "barred": ["Set TERN_API_KEY before the first call", "exports are disabled here"],
     "malformed": ["the field `topic` is required"],
-    "missing": ["Workbook Q3 was not found", "the index has been deleted"],
+    "missing": ["Not Found", "Workbook Q3 was not found", "the index has been deleted"],
+    "limit": ["the limit on watchers was reached"],
+    "server-error": ["Request failed with status code 500", "HTTP 502", "an internal error"],
+    "no-contact": ["TypeError: fetch failed", "Connection error."],
     "stated-wait": ["Not now. Try again in 20 seconds.", "a temporary routing problem"],
     "unrecognised": [
         "",
@@ -137,6 +143,8 @@ EXAMPLES = {
         "the model gave no answer to question 3",
         "ValueError: substring not found",
         "litellm.APIConnectionError: 'city'",
+        "litellm.APIConnectionError: the moon is square",
+        "InternalError: (9999, 'the moon is square')",
         "RecursionError: maximum recursion depth exceeded",
         "see https://x.test/errors/429/timed-out or /srv/logs/timed-out.txt",
     ],
@@ -225,6 +233,45 @@ def test_errors_that_look_alike_are_told_apart(lasting, kind, passing):
 )
 def test_sql_states(kind, codes):
     assert {classify(f"FEHLER: nein (SQLSTATE {code})").kind for code in codes} == {kind}
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    ["HTTP 500", "HTTP 502", "Internal server error", "Failed to connect", "Connection error"],
+)
+@pytest.mark.parametrize(
+    ("cause", "kind"),
+    [
+        ("the store has gone read-only", "permission"),
+        ("only an admin can do that", "permission"),
+        ("incorrect date value in row 2", "invalid_input"),
+        ("unknown flag --fast", "invalid_input"),
+        ("the field `topic` is required", "invalid_input"),
+        ("could not spawn 'uvx': No such file or directory", "tool_not_found"),
+        ("workbook Q3 was not found", "unrecoverable"),
+        ("the limit on watchers was reached", "resource"),
+        ("the request timed out", "transient"),
+        ("max retries exceeded for the request", "transient"),
+        ("socket /run/db.sock: No such file or directory", "transient"),
+        ("{'message': 'an unexpected condition', 'param': None}", "transient"),
+        ("no idea why", "transient"),
+    ],
+)
+def test_a_cause_outranks_what_wraps_it(wrapper, cause, kind):
+    assert classify(f"{wrapper}: {cause}").kind == kind
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("denied on //ml.test/teams/a/models/tern, which may not exist", "permission"),
+        ("invalid port in db://me:password@host:x/main", "invalid_input"),
+        ("InternalError(1366, 'Incorrect integer value for column age')", "invalid_input"),
+        ("the run exceeded 8 successive tool executions", "loop_detected"),
+    ],
+)
+def test_addresses_hedges_and_catch_all_types_do_not_mislead(text, kind):
+    assert classify(text).kind == kind
 
 
 def test_the_middle_of_a_long_error_is_read_before_it_is_cut():

@@ -15,9 +15,9 @@ from openai import AsyncOpenAI
 from pydantic_ai import exceptions as pydantic
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
-from support.http import Reply, serve
 
 from fsm._classify import classify
+from support.http import Reply, serve
 
 
 def failure_of(work):

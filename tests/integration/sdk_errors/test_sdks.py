@@ -8,9 +8,9 @@ import botocore.config
 import botocore.session
 import openai
 import pytest
-from support.http import CUT_SHORT, DROP, HANG, Reply, refusing, serve
 
 from fsm._classify import classify
+from support.http import CUT_SHORT, DROP, HANG, Reply, refusing, serve
 
 KEY = "sk-test-" + "Zq7" * 10
 MESSAGES = [{"role": "user", "content": "hello"}]
