@@ -11,6 +11,7 @@ from .runner import ROOT, circumstances, gather
 
 RESULTS = ROOT / "bench" / "results.json"
 PAGE = ROOT / "docs" / "performance.md"
+README = ROOT / "README.md"
 CHART = PAGE.with_suffix(".svg")
 
 
@@ -45,7 +46,11 @@ def measure(given):
 
 def documents():
     results = Results(json.loads(RESULTS.read_text()))
-    return {PAGE: page.refreshed(PAGE.read_text(), results), CHART: chart.render(results)}
+    return {
+        PAGE: page.refreshed(PAGE.read_text(), page.in_full(results)),
+        README: page.refreshed(README.read_text(), page.headline(results)),
+        CHART: chart.render(results),
+    }
 
 
 def main():

@@ -1,4 +1,4 @@
-"""The generated part of docs/performance.md. A section is left out if its measure was not run."""
+"""The generated parts of the docs. A section is left out if its measure was not run."""
 
 from .measures import PEERS, STORES
 from .results import NAMES, label
@@ -29,10 +29,24 @@ _GROWTH = [
 ]
 
 
-def refreshed(page, results):
+def refreshed(page, generated):
     before, _, rest = page.partition(BEGIN)
-    chart = "![Stages a second, beside the peers](performance.svg)\n\n"
-    return before + BEGIN + chart + render(results) + END + rest.partition(END)[2]
+    return before + BEGIN + generated + END + rest.partition(END)[2]
+
+
+def in_full(r):
+    return "![Stages a second, beside the peers](performance.svg)\n\n" + render(r)
+
+
+def headline(r):
+    """For the README."""
+    rows = []
+    for measure in "short", "long":
+        for setting, words in ("default", "by default"), ("best", "at their best"):
+            rates = (r.rate(measure, f"{peer}/{setting}") for peer in PEERS)
+            cells = (f"{rate:,.0f}" for rate in (r.rate(measure, "ours/default"), *rates))
+            rows.append([f"{r.sizes[measure]:,} stages, peers {words}", *cells])
+    return _table(["Stages a second", *(NAMES[name] for name in ("ours", *PEERS))], rows)
 
 
 def render(r):

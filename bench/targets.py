@@ -47,13 +47,16 @@ TARGETS = [
         goal=4,
         form="{:.2f} times",
     ),
-    Target(
-        "The same, as a share of raw commits a second at their best",
-        "short",
-        _over_fastest("short", "ours/default", "raw/default", "raw/best"),
-        floor=0.4,
-        goal=0.7,
-        form="{:.0%}",
+    *(
+        Target(
+            f"The same, as a share of raw commits a second, {words}",
+            "short",
+            _over_fastest("short", "ours/default", f"raw/{setting}"),
+            floor=0.4,
+            goal=0.7,
+            form="{:.0%}",
+        )
+        for setting, words in [("default", "by default"), ("best", "at their best")]
     ),
     Target(
         "Commits for a stage without gates",

@@ -31,6 +31,8 @@ class OverLimit(NotData):
 
 def to_data(value: Any, what: str) -> Any:
     """A copy of `value` made of JSON's own types. `what` names it in the error."""
+    if type(value) is str and _size(value) <= MAX_VALUE:  # the usual output
+        return value
     room = MAX_VALUE
 
     def convert(item: Any, path: tuple[Any, ...], in_record: bool) -> Any:

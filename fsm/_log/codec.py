@@ -23,8 +23,7 @@ FORMAT = 1
 _RUN_INPUTS = inputs.Started, inputs.Changed, inputs.Resumed, inputs.Answered, inputs.RolledBack
 _TAGS: dict[type, str] = {kind: kind.__name__.lower() for kind in (*_RUN_INPUTS, *REPORTS)}
 _INPUTS = {tag: kind for kind, tag in _TAGS.items()}
-_SEAL = ',"hash":"{}"}}'
-_SEAL_LENGTH = len(_SEAL.format("0" * 32))
+_SEAL_LENGTH = len(',"hash":""}') + 32
 
 # Defaults are left out of the log, so the defaults of logged records are part of the format.
 converter = Converter(omit_if_default=True, detailed_validation=False)
@@ -56,7 +55,7 @@ def head_of(line: str) -> str:
 
 def seal(record: dict[str, Any], head: str) -> str:
     body = _dump(record)[:-1]
-    return body + _SEAL.format(_link(head, body))
+    return f'{body},"hash":"{_link(head, body)}"}}'
 
 
 def encode(event: Event, head: str) -> str:

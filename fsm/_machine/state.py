@@ -90,7 +90,7 @@ class Step:
     failure: Failure | None = None
 
 
-@frozen
+@define  # likewise
 class Event:
     """What came in, when, and what the machine made of it. `seq` counts from 1."""
 

@@ -18,6 +18,7 @@ from .actions import Action
 from .attempt import Notes
 
 NOT_GIVEN: Any = ...
+_ERRORS = BaseException, Failure
 
 # A host framework's pauses, by module and class, so that none has to be imported.
 _HOST_PAUSES = (("langgraph.errors", "GraphBubbleUp"),)
@@ -64,7 +65,7 @@ def interpret(
 ) -> Report:
     """For checks, `result` has one item for each; an exception among them breaks the gate."""
     results = result if action.role is Role.CHECK and isinstance(result, list | tuple) else [result]
-    error = next((item for item in results if isinstance(item, BaseException | Failure)), None)
+    error = next((item for item in results if isinstance(item, _ERRORS)), None)
     if error is not None and passes_through(error):
         return inputs.Interrupted(action.id, cut_short=not is_pause(error))  # type: ignore[arg-type]
     if (error := action.attempt._notes.halt or error) is not None:

@@ -1,7 +1,7 @@
 """An action together with the handlers that carry it out."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from inspect import iscoroutinefunction
+from inspect import iscoroutinefunction, isfunction
 from typing import Any
 
 from attrs import define, evolve
@@ -104,4 +104,6 @@ def check_runnable(workflow: Workflow) -> None:
 
 
 def is_async(handler: Callable[..., Any]) -> bool:
-    return iscoroutinefunction(handler) or iscoroutinefunction(type(handler).__call__)
+    if iscoroutinefunction(handler):
+        return True
+    return not isfunction(handler) and iscoroutinefunction(type(handler).__call__)
