@@ -39,7 +39,7 @@ def seconds(value: object, what: str, *, zero: bool = True) -> float:
 
 def flag(value: object, what: str) -> bool:
     if not isinstance(value, bool):
-        raise DefinitionError(f"{what} must be true or false, not {value!r}")
+        raise DefinitionError(f"{what} must be true or false, not {value!r:.60}")
     return value
 
 

@@ -1,5 +1,6 @@
 """What a handler may return or raise."""
 
+from inspect import isawaitable
 from typing import Any
 
 from attrs import field, frozen
@@ -8,11 +9,17 @@ from . import _arguments as check
 from ._machine.vocabulary import Kind
 
 
+def _truth(passed: Any) -> Any:
+    """A match or a count will do. "false" or a forgotten `await` stays, to break the gate."""
+    always_true = (isinstance(passed, str | bytes) and passed) or isawaitable(passed)
+    return passed if always_true else bool(passed)
+
+
 @frozen
 class Verdict:
     """A check's or review's judgement. A `marginal` failure is revised and spends no attempt."""
 
-    passed: bool = field(converter=bool)
+    passed: bool = field(converter=_truth)
     reason: str = ""
     marginal: bool = field(default=False, kw_only=True)
     kind: Kind | str = field(default=Kind.LOGIC, kw_only=True)
@@ -20,7 +27,7 @@ class Verdict:
     tasks: tuple[str, ...] = field(default=(), kw_only=True, converter=check.several)
 
     def __bool__(self) -> bool:
-        return self.passed
+        return self.passed is True
 
 
 @frozen

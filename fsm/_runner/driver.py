@@ -4,6 +4,7 @@ It is a coroutine over a `Runtime`. Under `arun` the runtime really awaits; unde
 and never yields, so the same code runs to its end with no event loop.
 """
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol
@@ -40,8 +41,8 @@ def opening(journal: Journal, workflow: Workflow, inputs: dict[str, Any] | None)
     if not journal.exists:
         return [Started(journal.run_id, plan, inputs or {})]
     run = journal.run
-    if inputs is not None and inputs not in (run.first_inputs, run.inputs):
-        differing = [k for k in inputs | run.inputs if inputs.get(k, ...) != run.inputs.get(k, ...)]
+    differing = [] if inputs is None else _differing(inputs, run.inputs)
+    if differing and _differing(inputs or {}, run.first_inputs):
         raise RefusedError(
             f"run {run.run_id!r} has other inputs ({', '.join(map(repr, differing))}): leave them "
             "out, change them with an answer, or use a new run id"
@@ -52,6 +53,15 @@ def opening(journal: Journal, workflow: Workflow, inputs: dict[str, Any] | None)
     if run.status is Status.DONE and len(plan.stages) == len(run.plan.stages):
         return []
     return [Changed(plan)]
+
+
+def _differing(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
+    """Compared as JSON, since Python takes `True` for 1."""
+
+    def text(inputs: dict[str, Any], name: str) -> str | None:
+        return json.dumps(inputs[name], sort_keys=True) if name in inputs else None
+
+    return [name for name in ours | theirs if text(ours, name) != text(theirs, name)]
 
 
 class Driver:

@@ -146,7 +146,7 @@ def _judgement(gate: str, verdict: Any, tasks: Mapping[str, Any]) -> Judgement:
             raise DefinitionError(f"{gate} named {task!r:.60}, which is not a task of this stage")
     return Judgement(
         gate,
-        verdict.passed,
+        check.flag(verdict.passed, f"passed, from {gate},"),
         clean(str(verdict.reason or "")),
         check.flag(verdict.marginal, f"marginal, from {gate},"),
         check.member(verdict.kind, Kind, f"the kind from {gate}"),

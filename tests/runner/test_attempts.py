@@ -56,3 +56,10 @@ def test_a_key_depends_on_how_the_run_began_and_not_on_the_store():
 
     assert key(x=1, y=2) == key(y=2, x=1)
     assert len({key(), key("other"), key(run_id="other"), key(x=1)}) == 4
+
+
+def test_inputs_that_only_python_calls_equal_are_other_inputs(drive):
+    drive(*padding(1), inputs={"n": 1, "same": {"a": 1, "b": 2}})
+
+    with pytest.raises(fsm.RefusedError, match=r"other inputs \('n'\)"):
+        drive(*padding(1), inputs={"n": True, "same": {"b": 2, "a": 1}})

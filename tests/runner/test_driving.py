@@ -326,6 +326,7 @@ def test_a_result_that_is_not_json_data_is_unknown(drive, value, reason):
     [
         ("verify", None),
         ("verify", "yes"),
+        ("verify", fsm.Verdict("false")),
         ("verify", fsm.Verdict(True, score=0.9)),
         ("verify", fsm.Verdict(False, kind="odd")),
         ("verify", fsm.Verdict(False, tasks="nobody")),
