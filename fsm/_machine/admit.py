@@ -23,7 +23,7 @@ from .inputs import (
     Waited,
 )
 from .plan import Plan, UnitPlan
-from .state import Cause, Run, Unit
+from .state import Cause, Due, Run, Unit
 from .turn import Trigger, Turn
 from .vocabulary import Choice, Outcome, Role, State, Status
 
@@ -170,7 +170,8 @@ def _difference(run: Run, old: Sequence[UnitPlan], new: Sequence[UnitPlan]) -> s
             return f"stage {position + 1} started as {before.name!r}, and is now {after.name!r}"
         if {task.name for task in after.tasks} != stage.tasks.keys():
             return f"stage {before.name!r} has started, and now has other tasks"
-        if stage.outcome is Outcome.REPLACED and not after.alternative:
+        detouring = stage.due is Due.DETOUR and stage.outcome is None
+        if (stage.outcome is Outcome.REPLACED or detouring) and not after.alternative:
             return f"stage {before.name!r} took its alternative path, which is gone"
         if stage is run.current:
             for unit, now in [(stage, after), *((stage.tasks[t.name], t) for t in after.tasks)]:

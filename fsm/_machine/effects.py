@@ -340,9 +340,13 @@ def roll_back(turn: Turn) -> Changes:
     return {"rolled_back": True}
 
 
+def hold_detour(turn: Turn) -> Changes:
+    return {"due": Due.DETOUR}
+
+
 def _undo(turn: Turn) -> Changes:
-    withdrawn = _UNJUDGED | {"action": None, "output": None, "may_start": False, "named": ()}
-    return start_over(turn) | _differently(turn) | withdrawn
+    withdrawn = {"action": None, "output": None, "may_start": False, "named": (), "dropped": ()}
+    return start_over(turn) | _differently(turn) | _UNJUDGED | withdrawn
 
 
 def reopen(turn: Turn) -> Changes:

@@ -24,6 +24,10 @@ def needs_approval_before(turn: Turn) -> bool:
     return turn.unit.plan.approval == "before" and not turn.unit.may_start
 
 
+def detour_due(turn: Turn) -> bool:
+    return turn.unit.due is Due.DETOUR
+
+
 def is_team(turn: Turn) -> bool:
     return bool(turn.unit.tasks)
 
@@ -205,6 +209,10 @@ def score_rolls_back(turn: Turn) -> bool:
 
 def has_alternative(turn: Turn) -> bool:
     return bool(turn.unit.plan.alternative)
+
+
+def detour_needs_approval(turn: Turn) -> bool:
+    return has_alternative(turn) and needs_approval_before(turn)
 
 
 # --- After giving up

@@ -48,8 +48,7 @@ def warn_downstream(turn: Turn, tasks: Sequence[Unit]) -> list[Turn]:
 def _last_named(stage: Unit) -> list[Unit]:
     if not stage.named:
         return queries.passed_tasks(stage)
-    tasks = stage.tasks.values()
-    return [t for t in tasks if t.task in stage.named and t.outcome is not Outcome.SKIPPED]
+    return [task for task in stage.tasks.values() if task.task in stage.named]
 
 
 def send_back(turn: Turn) -> list[Turn]:

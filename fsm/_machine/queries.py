@@ -53,9 +53,9 @@ def dependents(task: Unit) -> list[Unit]:
 
 
 def holds_work(task: Unit) -> bool:
-    """It has passed, or an answer would let it go on from where it stopped."""
+    """It has worked on its needs' outputs, and has ended or could go on. Skipped stays skipped."""
     may_go_on = task.stop is not None and task.stop.cause is not Cause.FAILURE
-    return task.outcome is Outcome.PASSED or may_go_on
+    return task.spent > 0 and (may_go_on or task.outcome not in (None, Outcome.SKIPPED))
 
 
 def downstream(tasks: Iterable[Unit]) -> list[Unit]:

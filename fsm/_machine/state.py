@@ -26,6 +26,7 @@ class Due(StrEnum):
     REVISION = auto()
     FALLBACK = auto()
     RESUME = auto()
+    DETOUR = auto()  # its alternative path, once it is approved
 
 
 class Cause(StrEnum):

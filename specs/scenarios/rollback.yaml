@@ -280,3 +280,45 @@
       verify: {sums: [false, true]}
   rules: {team: [passed], team/announce: [passed], report: [retry, passed]}
   ends: done
+
+- name: An alternative path that a rollback takes waits for the stage's approval
+  stages:
+    deploy:
+      approval: before
+      run: [to the cluster]
+      alternative: {stages: {one_host: [{gives: to one host, given: {tactic: enhance}}]}}
+    smoke:
+      rollback: {to: gate, failures_above: 0}
+      run: [down, up]
+      verify: {answers: [{fail: no answer}, pass]}
+  rules: {deploy: [approval_before]}
+  ends: escalated
+  then:
+    - answer: approve
+      rules:
+        deploy: [start_approved, passed, rerouted, detour_held, approval_before]
+        one_host: [reopened]
+        smoke: [failures_roll_back, withdrawn]
+      ends: escalated
+      escalation: {stage: deploy, signal: APPROVAL_REQUIRED}
+    - change: {stages: {deploy: {approval: before, run: []}, smoke: []}}
+      refused: alternative path, which is gone
+    - answer: approve
+      rules: {deploy: [start_approved, detour_approved], one_host: [passed], smoke: [passed]}
+      ends: done
+
+- name: A rollback gives a task back the need that an answer had dropped
+  stages:
+    team:
+      tasks:
+        api: [{error: boom}, v2]
+        client: {needs: [api], run: [alone, {gives: built, given: {needs: {api: v2}}}]}
+  rules: {team: [task_escalated], team/api: [past_limit]}
+  ends: escalated
+  then:
+    - answer: {choice: retry, task: client, drop_need: api}
+      rules: {team: [task_answered, task_escalated], team/client: [retried, passed]}
+      ends: escalated
+    - rollback: {to: team}
+      rules: {team: [reopened, passed], team/api: [reopened, passed], team/client: [reopened, passed]}
+      ends: done

@@ -251,3 +251,50 @@
       rules: {team: [task_answered, degraded], team/api: [accepted], team/client: [need_changed, passed]}
       ends: done
       outputs: {team: {api: v2, client: new}}
+
+- name: A deferred task gets another go when what it needs is mended
+  stages:
+    team:
+      tasks:
+        api: [v1, v2]
+        client:
+          needs: [api]
+          critical: false
+          run: [{raises: invalid_input}, {gives: built, given: {number: 1, revision: 1, needs: {api: v2}}}]
+      reviews: {lead: [{fail: add paging, tasks: [api]}, pass]}
+  rules:
+    team: [sent_back, passed]
+    team/api: [passed, retry, passed]
+    team/client: [past_limit, deferred, need_changed, passed]
+  ends: done
+
+- name: The lead can call for a task that was skipped
+  stages:
+    team:
+      tasks:
+        api: [v1]
+        docs: [{error: boom}, written]
+      reviews: {lead: [{fail: the docs are missing, tasks: [docs]}, pass]}
+  rules: {team: [task_escalated], team/api: [passed], team/docs: [past_limit]}
+  ends: escalated
+  then:
+    - answer: {choice: skip, task: docs}
+      rules: {team: [task_answered, sent_back, passed], team/docs: [skipped, retry, passed]}
+      ends: done
+
+- name: An accepted task is revised too, when what it needs is redone
+  stages:
+    team:
+      tasks:
+        api: [v1, v2]
+        client: {needs: [api], run: [{error: boom}, {gives: built, given: {output: by hand, needs: {api: v2}}}]}
+      reviews: {lead: [{fail: add paging, tasks: [api]}, pass]}
+  rules: {team: [task_escalated], team/api: [passed], team/client: [past_limit]}
+  ends: escalated
+  then:
+    - answer: {choice: accept, task: client, output: by hand}
+      rules:
+        team: [task_answered, sent_back, passed]
+        team/api: [retry, passed]
+        team/client: [accepted, need_changed, passed]
+      ends: done

@@ -27,7 +27,7 @@ def _unit(run, unit, book):
     team = run.stages[unit.stage]
     if unit.task and team.outcome:
         return unit.dropped
-    may_be_sent_back = unit.task and gates(team.plan)
+    may_be_sent_back = unit.task and (gates(team.plan) or unit.plan.needs)
     budgets_matter = bool(resumable or may_be_sent_back or not (unit.stop or unit.outcome))
     gates_matter = (unit.stop.origin if resumable else unit.state) in AT_GATES
     starts_afresh = (
@@ -41,7 +41,7 @@ def _unit(run, unit, book):
         unit.outcome if unit.task else unit.outcome is Outcome.REPLACED,
         unit.gave_up and any(unit.stage in stage.plan.if_failed for stage in run.stages.values()),
         unit.action and (unit.action.role, unit.action.gate, unit.action.stand_in),
-        unit.state is State.PENDING and unit.due,
+        (unit.state is State.PENDING or unit.due is Due.DETOUR) and unit.due,
         unit.output is None,
         _stop(unit.stop),
         (book.held, book.rolled_back, book.executed, book.stale and not starts_afresh),

@@ -167,6 +167,8 @@ class Witness:
             while top.replaces:
                 top = top.replaces
                 require(top.outcome is Outcome.REPLACED, "2: a path runs only in a stage's place")
+                approved = top.may_start or top.plan.approval != "before"
+                require(approved, "5: a path waits for its stage's approval")
             earlier = earlier[: earlier.index(top.plan)]
             done = all(run.stages[plan.name].state is State.DONE for plan in earlier)
             require(done, "2: stages finish in order")
@@ -179,6 +181,8 @@ class Witness:
             self.note(unit, attempts=int(unit.state is not State.PENDING), must_count=False)
         if self._by_person:
             self.note(unit, executed=False)
+        if self.book(unit).must_count and unit.outcome:
+            self.note(unit, must_count=False)  # a changed need has it revised, at no cost
         ticket = step.changes.get("action")
         if not ticket or ticket.role is not Role.WORK:
             return

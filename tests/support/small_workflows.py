@@ -83,6 +83,16 @@ WORKFLOWS = {
             small(),
         ),
         Workflow(
+            "approved detour",
+            once(
+                "a",
+                approval="before",
+                alternative=Alternative(once("x")),
+                rollback=Rollback("gate", on_timeout=True),
+            ),
+            small(),
+        ),
+        Workflow(
             "parallel team",
             Stage(
                 "t",
@@ -102,7 +112,11 @@ WORKFLOWS = {
         ),
         Workflow(
             "lead and needs",
-            Stage("t", tasks=[Task("p", handler), Task("q", handler, needs="p")], verify=handler),
+            Stage(
+                "t",
+                tasks=[Task("p", handler), Task("q", handler, needs="p", critical=False)],
+                verify=handler,
+            ),
             small(max_attempts=1),
         ),
         Workflow(

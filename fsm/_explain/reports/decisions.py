@@ -88,6 +88,7 @@ BY_RULE: dict[str, tuple[str, Callable[[UnitRecord], Details | None]]] = {
     "deferred": ("deferred", _deferral),
     "replaced": ("alternative", _alternative),
     "detoured": ("alternative", _alternative),
+    "detour_approved": ("alternative", _alternative),
     "calibration_started": ("stand_in", _stand_in),
     "noted": ("watchdog", _finding),
     "work_interrupted": ("interruption", _interruption),
