@@ -81,11 +81,12 @@ def reserve_stdout() -> None:
 
     It is never undone, since an abandoned handler or an `atexit` function may print at any time.
     """
-    reserved = sys.stdout
+    reserved, context = sys.stdout, click.get_current_context().find_root()
     if reserved and reserved is sys.__stdout__:  # child processes and C code use the descriptor
-        reserved = os.fdopen(os.dup(1), "w")
+        # Closed in time, or a reader that has left would be reported as Python exits.
+        reserved = context.with_resource(os.fdopen(os.dup(1), "w"))
         os.dup2(2, 1)
-    click.get_current_context().meta["stdout"] = reserved
+    context.meta["stdout"] = reserved
     sys.stdout = sys.stderr
 
 
