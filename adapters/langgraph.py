@@ -11,12 +11,12 @@ from typing import Any
 import attrs
 
 import fsm
-from fsm._runner.api import check_workflow, journal_for
-from fsm._runner.jobs import check_runnable, is_async
-from fsm._runner.observe import Hook
-from fsm._runner.view import as_json
-from fsm._runner.workflow import Handler, _label
+from fsm._define.workflow import Handler, _label
+from fsm._drivers.api import check_workflow, journal_for
+from fsm._session.jobs import check_runnable, is_async
 from fsm._values import NotData, to_data
+from fsm._views.state import as_json
+from fsm._views.transitions import Hook
 
 from ._extras import needs_extra
 from ._frameworks.prompts import guidance

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from attrs import Factory, define
 
+from fsm._define.attempt import Attempt
 from fsm._machine.vocabulary import State, Status
-from fsm._runner.attempt import Attempt
-from fsm._runner.observe import Transition
+from fsm._views.transitions import Transition
 
 from ._extras import needs_extra
 

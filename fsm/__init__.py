@@ -8,9 +8,9 @@ _HOMES = {
     "_classify": "ErrorRule classify",
     "_errors": "ConflictError CorruptRunError DefinitionError Error RefusedError RunBusyError "
     "RunNotFoundError StoreError",
-    "_explain.diagrams": "diagram",
-    "_explain.replay": "Replay replay",
-    "_explain.reports": "report",
+    "_views.diagrams": "diagram",
+    "_views.replay": "Replay replay",
+    "_views.reports": "report",
     "_log.repository": "Repository RunSummary",
     "_machine.failure": "Failure",
     "_machine.inputs": "Rating",
@@ -18,14 +18,14 @@ _HOMES = {
     "_machine.state": "Setback",
     "_machine.vocabulary": "Choice Kind Outcome Recipient Role Signal State Status Tactic",
     "_results": "ApprovalNeeded Output Pause StageError Verdict",
-    "_runner.actions": "Action",
-    "_runner.api": "arun load resolve rollback run",
-    "_runner.attempt": "Attempt current_attempt",
-    "_runner.decorator": "EscalationError stage",
-    "_runner.observe": "Transition",
-    "_runner.stepping": "Stepper",
-    "_runner.view": "Escalation RunState StageState",
-    "_runner.workflow": "Alternative Fallback Fork Review Rollback Stage Task Workflow",
+    "_session.actions": "Action",
+    "_drivers.api": "arun load resolve rollback run",
+    "_define.attempt": "Attempt current_attempt",
+    "_drivers.decorator": "EscalationError stage",
+    "_views.transitions": "Transition",
+    "_drivers.stepping": "Stepper",
+    "_views.state": "Escalation RunState StageState",
+    "_define.workflow": "Alternative Fallback Fork Review Rollback Stage Task Workflow",
     "_watchdog": "Advice Watchdog",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
@@ -33,6 +33,29 @@ _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split
 if TYPE_CHECKING:
     from . import checks as checks, core as core, testing as testing
     from ._classify import ErrorRule as ErrorRule, classify as classify
+    from ._define.attempt import Attempt as Attempt, current_attempt as current_attempt
+    from ._define.workflow import (
+        Alternative as Alternative,
+        Fallback as Fallback,
+        Fork as Fork,
+        Review as Review,
+        Rollback as Rollback,
+        Stage as Stage,
+        Task as Task,
+        Workflow as Workflow,
+    )
+    from ._drivers.api import (
+        arun as arun,
+        load as load,
+        resolve as resolve,
+        rollback as rollback,
+        run as run,
+    )
+    from ._drivers.decorator import (
+        EscalationError as EscalationError,
+        stage as stage,
+    )
+    from ._drivers.stepping import Stepper as Stepper
     from ._errors import (
         ConflictError as ConflictError,
         CorruptRunError as CorruptRunError,
@@ -43,9 +66,6 @@ if TYPE_CHECKING:
         RunNotFoundError as RunNotFoundError,
         StoreError as StoreError,
     )
-    from ._explain.diagrams import diagram as diagram
-    from ._explain.replay import Replay as Replay, replay as replay
-    from ._explain.reports import report as report
     from ._log.repository import Repository as Repository, RunSummary as RunSummary
     from ._machine.failure import Failure as Failure
     from ._machine.inputs import Rating as Rating
@@ -69,36 +89,16 @@ if TYPE_CHECKING:
         StageError as StageError,
         Verdict as Verdict,
     )
-    from ._runner.actions import Action as Action
-    from ._runner.api import (
-        arun as arun,
-        load as load,
-        resolve as resolve,
-        rollback as rollback,
-        run as run,
-    )
-    from ._runner.attempt import Attempt as Attempt, current_attempt as current_attempt
-    from ._runner.decorator import (
-        EscalationError as EscalationError,
-        stage as stage,
-    )
-    from ._runner.observe import Transition as Transition
-    from ._runner.stepping import Stepper as Stepper
-    from ._runner.view import (
+    from ._session.actions import Action as Action
+    from ._views.diagrams import diagram as diagram
+    from ._views.replay import Replay as Replay, replay as replay
+    from ._views.reports import report as report
+    from ._views.state import (
         Escalation as Escalation,
         RunState as RunState,
         StageState as StageState,
     )
-    from ._runner.workflow import (
-        Alternative as Alternative,
-        Fallback as Fallback,
-        Fork as Fork,
-        Review as Review,
-        Rollback as Rollback,
-        Stage as Stage,
-        Task as Task,
-        Workflow as Workflow,
-    )
+    from ._views.transitions import Transition as Transition
     from ._watchdog import Advice as Advice, Watchdog as Watchdog
 else:
     __all__ = sorted(_HOME_OF)

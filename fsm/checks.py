@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from . import _arguments as check
 from ._checks import backlog, prose, wording
+from ._define.attempt import Attempt
 from ._errors import DefinitionError
 from ._machine.vocabulary import Kind
 from ._results import StageError, Verdict
-from ._runner.attempt import Attempt
 
 __all__ = [
     "acceptance_criteria",

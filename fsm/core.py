@@ -9,18 +9,18 @@ from attrs import field, frozen
 
 from . import _arguments as check
 from ._classify import ErrorRule
+from ._define.workflow import Workflow
+from ._drivers.api import check_workflow
 from ._errors import DefinitionError
 from ._log.chain import Chain
 from ._machine import inputs as machine
 from ._machine.admit import holder
 from ._machine.state import Run
 from ._machine.vocabulary import Choice, Status
-from ._runner import interpret
-from ._runner.actions import Action, action_of, open_actions, resumption, timeout_of
-from ._runner.api import check_workflow
-from ._runner.observe import Recorder, Transition
-from ._runner.view import RunState, state_of
-from ._runner.workflow import Workflow
+from ._session import interpret
+from ._session.actions import Action, action_of, open_actions, resumption, timeout_of
+from ._views.state import RunState, state_of
+from ._views.transitions import Recorder, Transition
 
 __all__ = ["Answer", "Decision", "Lost", "Reopen", "Result", "Snapshot", "decide", "start"]
 

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ._explain.replay import assert_replays
+from . import _clock as clock
 from ._log.contract import RepositoryContract
-from ._runner import clock
+from ._views.replay import assert_replays
 
 __all__ = ["FakeClock", "RepositoryContract", "assert_replays", "fake_clock"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["fsm._machine", "fsm._log", "fsm._runner", "fsm._explain", "fsm.adapters"]
+LAYERS = ["fsm._machine", "fsm._log", "fsm._session", "fsm._drivers", "fsm.adapters"]
 PURE = {
     "attrs",
     "collections",

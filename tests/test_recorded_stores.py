@@ -11,7 +11,7 @@ import pytest
 
 import fsm
 from fsm._log.codec import FORMAT
-from fsm._runner.view import as_json
+from fsm._views.state import as_json
 from fsm.adapters import open_store
 from fsm.testing import fake_clock
 from support import recorded

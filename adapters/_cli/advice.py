@@ -9,7 +9,7 @@ from pathlib import Path
 from fsm._classify import redact
 from fsm._machine.state import Run, Unit
 from fsm._machine.vocabulary import Choice
-from fsm._runner.view import Escalation
+from fsm._views.state import Escalation
 
 from .common import DEFAULT_STORE
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from fsm._drivers import api
 from fsm._machine.vocabulary import Choice
-from fsm._runner import api
-from fsm._runner.interpret import NOT_GIVEN
+from fsm._session.interpret import NOT_GIVEN
 
 from .common import existing_store, json_option, store_option
 from .options import input_option, parse_json, run_argument

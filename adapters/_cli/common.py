@@ -15,8 +15,8 @@ from pathlib import Path
 import click
 
 from fsm._errors import DefinitionError, Error, RunBusyError
-from fsm._explain.text import visible
 from fsm._log.repository import Repository
+from fsm._views.text import visible
 
 from .._stores import open_store
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from fsm import _classify
-from fsm._explain.text import counted
 from fsm._machine.policy import RECIPES, Recipe
-from fsm._runner import view
+from fsm._views import state as view
+from fsm._views.text import counted
 
 from .common import Exit, ignored_store_option, json_option, print_json, say, say_table
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import click
 
+from fsm._define.workflow import Workflow
+from fsm._drivers.api import load
 from fsm._errors import DefinitionError, Error
-from fsm._explain import diagrams
-from fsm._explain.diagrams.api import WRITERS
-from fsm._explain.diagrams.blocks import refresh
-from fsm._runner.api import load
-from fsm._runner.view import RunState
-from fsm._runner.workflow import Workflow
+from fsm._views import diagrams
+from fsm._views.diagrams.api import WRITERS
+from fsm._views.diagrams.blocks import refresh
+from fsm._views.state import RunState
 
 from .common import existing_store, format_for, json_option, print_json, say, store_option
 from .records import read_export

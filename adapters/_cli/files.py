@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from fsm._errors import RefusedError
-from fsm._explain.text import counted
 from fsm._machine.plan import every_stage
+from fsm._views.text import counted
 
 from .advice import command_line
 from .common import ignored_store_option, json_option, print_json, reserve_stdout, say

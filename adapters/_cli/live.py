@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fsm._machine.vocabulary import State
-from fsm._runner.observe import Transition
+from fsm._views.transitions import Transition
 
 from .common import for_terminal
 from .progress import Progress, effort, place

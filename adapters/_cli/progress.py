@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from fsm._machine.vocabulary import Outcome, State
-from fsm._runner.observe import Transition
+from fsm._views.transitions import Transition
 
 from .common import say
 

@@ -7,8 +7,8 @@ import click
 
 from fsm import _arguments as check
 from fsm._machine.vocabulary import Status
-from fsm._runner import view
-from fsm._runner.observe import Transition, transitions_in
+from fsm._views import state as view
+from fsm._views.transitions import Transition, transitions_in
 
 from .common import (
     DEFAULT_STORE,

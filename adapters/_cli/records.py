@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from fsm._explain.replay.api import replay_recording
-from fsm._explain.replay.keeping import import_run, prune as expired_runs
-from fsm._explain.replay.recording import Recording, text_of
-from fsm._explain.replay.results import Moment, Replay
-from fsm._explain.replay.survey import survey
-from fsm._explain.text import counted
-from fsm._runner import view
+from fsm._views import state as view
+from fsm._views.replay.api import replay_recording
+from fsm._views.replay.keeping import import_run, prune as expired_runs
+from fsm._views.replay.recording import Recording, text_of
+from fsm._views.replay.results import Moment, Replay
+from fsm._views.replay.survey import survey
+from fsm._views.text import counted
 
 from .._stores import open_store
 from .._text import read_text

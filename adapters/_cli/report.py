@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fsm._explain import reports
+from fsm._views import reports
 
 from .._stores.disk import OWNER_ONLY
 from .common import existing_store, format_for, json_option, print_json, say, store_option

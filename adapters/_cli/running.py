@@ -10,14 +10,14 @@ from typing import Any, NoReturn
 
 import click
 
-from fsm import _arguments as check
+from fsm import _arguments as check, _clock as clock
+from fsm._define.workflow import Workflow
+from fsm._drivers import api
+from fsm._drivers.termination import sigterm_exits
 from fsm._errors import DefinitionError, RefusedError, RunNotFoundError
 from fsm._log.repository import Repository
 from fsm._machine.state import Run
 from fsm._machine.vocabulary import Status
-from fsm._runner import api, clock
-from fsm._runner.termination import sigterm_exits
-from fsm._runner.workflow import Workflow
 
 from .._files import load_workflow
 from .._stores import open_store

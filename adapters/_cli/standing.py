@@ -3,11 +3,11 @@
 import json
 from functools import partial
 
+from fsm._drivers.api import journal_for
 from fsm._log.repository import Repository
 from fsm._machine.state import Run
 from fsm._machine.vocabulary import Status
-from fsm._runner import view
-from fsm._runner.api import journal_for
+from fsm._views import state as view
 
 from .advice import next_steps
 from .common import print_json, say, say_table

@@ -15,9 +15,9 @@ import click
 from fsm import _arguments as check
 from fsm._errors import StoreError
 from fsm._machine.vocabulary import Status
-from fsm._runner import view
-from fsm._runner.interpret import NOT_GIVEN
-from fsm._runner.jobs import check_runnable
+from fsm._session.interpret import NOT_GIVEN
+from fsm._session.jobs import check_runnable
+from fsm._views import state as view
 
 from .._files import load_workflow
 from .._stores import open_store

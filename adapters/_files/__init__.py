@@ -11,8 +11,8 @@ from typing import Any
 
 from attrs import evolve
 
+from fsm._define.workflow import Workflow
 from fsm._errors import DefinitionError
-from fsm._runner.workflow import Workflow
 
 from .._text import read_text
 from .definitions import POLICY, WORKFLOW

@@ -6,10 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from fsm._classify import ErrorRule
-from fsm._errors import DefinitionError
-from fsm._machine.policy import GATE_BUDGETS, Policy
-from fsm._machine.vocabulary import Kind, Recipient, Signal, Tactic
-from fsm._runner.workflow import (
+from fsm._define.workflow import (
     Alternative,
     Fallback,
     Fork,
@@ -19,6 +16,9 @@ from fsm._runner.workflow import (
     Task,
     Workflow,
 )
+from fsm._errors import DefinitionError
+from fsm._machine.policy import GATE_BUDGETS, Policy
+from fsm._machine.vocabulary import Kind, Recipient, Signal, Tactic
 
 from .. import _shell as shell
 from .handlers import FORK, JUDGE, RATER, WORK, Check

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from attrs import Factory, frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog, classify
-from fsm._runner.interpret import is_pause
+from fsm._session.interpret import is_pause
 from fsm._values import NotData, to_data
 
 from . import prompts

@@ -15,8 +15,8 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 import fsm
+from fsm._define.attempt import running
 from fsm._results import Halt
-from fsm._runner.attempt import running
 
 from .agents import MakeWatchdog, check_maker
 

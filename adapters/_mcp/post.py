@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from fsm._classify import clean
+from fsm._drivers.stepping import Stepper
 from fsm._errors import RefusedError
-from fsm._runner.stepping import Stepper
 
 from .shift import Shift
 

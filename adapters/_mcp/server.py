@@ -11,9 +11,9 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
+from fsm._define.workflow import Workflow
 from fsm._errors import Error
 from fsm._log.repository import Repository
-from fsm._runner.workflow import Workflow
 
 from . import tools
 

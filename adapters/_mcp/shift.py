@@ -8,15 +8,15 @@ from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from fsm import _clock as clock
+from fsm._define.workflow import Workflow
+from fsm._drivers.api import journal_for
+from fsm._drivers.stepping import Stepper
 from fsm._errors import RefusedError
 from fsm._log.repository import Repository
 from fsm._machine.admit import holder
 from fsm._machine.vocabulary import Role
-from fsm._runner import clock
-from fsm._runner.api import journal_for
-from fsm._runner.interpret import Overdue
-from fsm._runner.stepping import Stepper
-from fsm._runner.workflow import Workflow
+from fsm._session.interpret import Overdue
 
 from .standing import agents_actions, check_served, is_agents, servers_actions
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from fsm._define.workflow import Workflow
 from fsm._errors import RefusedError
 from fsm._machine.state import Run, Unit
 from fsm._machine.vocabulary import Role, Status
-from fsm._runner.actions import Action, action_of, open_actions
-from fsm._runner.view import as_json, state_of
-from fsm._runner.workflow import Workflow
+from fsm._session.actions import Action, action_of, open_actions
+from fsm._views.state import as_json, state_of
 
 _ASK_A_PERSON = (
     "Stop, and show a person the escalation's message. Only they can answer it: `fsm status` "

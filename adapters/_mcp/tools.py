@@ -10,12 +10,12 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from fsm._classify import classify
+from fsm._define.workflow import Workflow
+from fsm._drivers.api import journal_for, new_run_id
 from fsm._errors import DefinitionError
 from fsm._log.repository import Repository
 from fsm._machine.vocabulary import Kind
 from fsm._results import StageError
-from fsm._runner.api import journal_for, new_run_id
-from fsm._runner.workflow import Workflow
 
 from .post import Change, Post
 from .shift import Shift

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from fsm._runner.attempt import Attempt
+from fsm._define.attempt import Attempt
 
 MAX_VARIABLE = 16_000  # characters; Linux refuses a variable past 128 kB
 

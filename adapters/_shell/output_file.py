@@ -13,11 +13,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from fsm._define.attempt import Attempt
+from fsm._define.outputs import Published
 from fsm._limits import MAX_VALUE
 from fsm._machine.vocabulary import Kind
 from fsm._results import StageError
-from fsm._runner.attempt import Attempt
-from fsm._runner.outputs import Published
 
 from .context import as_bytes
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fsm._errors import CorruptRunError
-from fsm._explain.reports.history import History
 from fsm._log.repository import RunSummary
 from fsm._machine.vocabulary import Status
+from fsm._views.reports.history import History
 
 from .disk import OWNER_ONLY
 from .state_text import StateText

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from fsm._explain.reports import metrics, state
-from fsm._explain.reports.history import History
 from fsm._machine.state import Unit
+from fsm._views.reports import metrics, state
+from fsm._views.reports.history import History
 
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
 # Anything else is quoted, so that no version of YAML takes it for a number, a date or a bool.

@@ -18,6 +18,8 @@ from temporalio.exceptions import ApplicationError, TemporalError, WorkflowAlrea
 from temporalio.service import RPCError, RPCStatusCode
 
 from fsm import _arguments as check
+from fsm._define.workflow import Workflow
+from fsm._drivers.api import _with_output_file, check_workflow, journal_for, new_run_id
 from fsm._errors import (
     ConflictError,
     DefinitionError,
@@ -29,10 +31,8 @@ from fsm._log.repository import Repository
 from fsm._machine.admit import admit
 from fsm._machine.inputs import Input, RolledBack, Started
 from fsm._machine.vocabulary import Choice, Status
-from fsm._runner import interpret
-from fsm._runner.api import _with_output_file, check_workflow, journal_for, new_run_id
-from fsm._runner.view import RunState, state_of
-from fsm._runner.workflow import Workflow
+from fsm._session import interpret
+from fsm._views.state import RunState, state_of
 
 from . import _protocol as protocol
 from ._protocol import Mode, Request, Standing, Start, excess, pack, unpack, workflow_id

@@ -23,8 +23,8 @@ from fsm._machine.failure import Failure
 from fsm._machine.inputs import Answered, Failed, Input, Interrupted, Noted, Resumed, Waited
 from fsm._machine.queries import at_work
 from fsm._machine.vocabulary import Choice, Kind, Role, Status
-from fsm._runner.interpret import lost
-from fsm._runner.view import escalation_of
+from fsm._session.interpret import lost
+from fsm._views.state import escalation_of
 
 from . import _protocol as protocol
 from ._protocol import Mode, News, Order, Recall, Request, Standing, Start, pack, unpack

@@ -3,11 +3,11 @@
 from types import SimpleNamespace
 from typing import Any
 
+from fsm._define.workflow import Workflow
+from fsm._drivers.driver import opening
 from fsm._log.chain import Chain
 from fsm._machine.inputs import Input
 from fsm._machine.state import Run
-from fsm._runner.driver import opening
-from fsm._runner.workflow import Workflow
 
 
 class Transcript:

@@ -18,18 +18,18 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
+from fsm._define.workflow import Workflow
+from fsm._drivers.api import check_workflow
+from fsm._drivers.concurrent import call
 from fsm._errors import RefusedError
 from fsm._machine.failure import Failure
 from fsm._machine.inputs import Failed, Input
 from fsm._machine.plan import Plan, UnitPlan
 from fsm._machine.vocabulary import Kind
 from fsm._results import StageError
-from fsm._runner.api import check_workflow
-from fsm._runner.concurrent import call
-from fsm._runner.interpret import noted
-from fsm._runner.jobs import Job, check_runnable, job_for
-from fsm._runner.observe import logger
-from fsm._runner.workflow import Workflow
+from fsm._session.interpret import noted
+from fsm._session.jobs import Job, check_runnable, job_for
+from fsm._views.transitions import logger
 
 from . import _protocol as protocol
 from ._host import RunWorkflow

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from .. import _arguments as check
+from .._define.attempt import Attempt
 from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
 from .._results import ApprovalNeeded, Halt, Pause
-from .._runner.attempt import Attempt
 from . import probes
 from .advice import Advice, Call
 from .detector import POLLING_LIMIT, REPEATS, Detector, malformation

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from fsm import checks
+from fsm._define.attempt import Attempt
 from fsm._errors import DefinitionError
 from fsm._results import StageError
-from fsm._runner.attempt import Attempt
 
 ARGUMENTS = {
     "sections": {"names": ["Summary"]},

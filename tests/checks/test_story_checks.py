@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fsm import checks
-from fsm._runner.attempt import Attempt
+from fsm._define.attempt import Attempt
 
 A = "As a shopper, I want to save my cart so that I can buy later."
 B = "As an admin, I want to export orders so that I can audit them."

@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 import fsm
 from fsm._log.chain import Chain
 from fsm._machine.inputs import Resumed, Started
-from fsm._runner.view import state_of
+from fsm._views.state import state_of
 from fsm.adapters import open_store
 from support import world
 from support.explorer import exact

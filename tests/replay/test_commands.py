@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm._explain.replay.keeping import prune
+from fsm._views.replay.keeping import prune
 from fsm.adapters import open_store
 from support.recorded import command, put, records, report, sealed, single
 

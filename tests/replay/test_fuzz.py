@@ -9,10 +9,10 @@ import attrs
 import pytest
 
 import fsm
-from fsm._explain.replay.api import replay_recording
-from fsm._explain.replay.keeping import import_run
-from fsm._explain.replay.recording import Recording
 from fsm._machine.state import Unit
+from fsm._views.replay.api import replay_recording
+from fsm._views.replay.keeping import import_run
+from fsm._views.replay.recording import Recording
 from fsm.adapters import open_store
 from fsm.testing import fake_clock
 from support.recorded import records, report, sealed, single

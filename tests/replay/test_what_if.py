@@ -6,7 +6,7 @@ import pytest
 from attrs import evolve
 
 import fsm
-from fsm._explain.replay.survey import survey
+from fsm._views.replay.survey import survey
 from fsm.adapters import open_store
 from support.recorded import agree, fails, put, self_rate, single
 

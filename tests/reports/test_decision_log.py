@@ -4,9 +4,9 @@ import pytest
 
 import fsm
 from fsm import Fallback, Fork, Rating, Review, Stage, Task, Verdict
-from fsm._explain.reports import decisions, messages, metrics, report
 from fsm._log import codec
 from fsm._machine.table import ROWS
+from fsm._views.reports import decisions, messages, metrics, report
 from support.reported import data, incident, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")

@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 
 import fsm
 from fsm import Stage, Task
-from fsm._explain.reports import metrics, picture, report, wording
 from fsm._machine.table import ROWS
+from fsm._views.reports import metrics, picture, report, wording
 from fsm.adapters import open_store
 from fsm.adapters._cli import main
 from support.reported import HTML, data, incident, run, script, wrong

@@ -6,7 +6,7 @@ import yaml
 
 import fsm
 from fsm import Stage, Task
-from fsm._explain.reports import report
+from fsm._views.reports import report
 from fsm.adapters import open_store
 from fsm.adapters._stores import state_file, state_text
 from support.reported import data, incident, long_run, run, script, wrong

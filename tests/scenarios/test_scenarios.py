@@ -2,7 +2,7 @@ import pytest
 
 import fsm
 from fsm._machine.table import ROWS
-from fsm._runner.observe import transitions_in
+from fsm._views.transitions import transitions_in
 from support.engines import StoreEngine, awaited
 from support.scenarios import load_scenarios, play
 

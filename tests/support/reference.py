@@ -4,9 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from fsm import State
-from fsm._explain.diagrams import diagram
-from fsm._explain.diagrams.blocks import refresh
 from fsm._machine.table import SECTIONS
+from fsm._views.diagrams import diagram
+from fsm._views.diagrams.blocks import refresh
 
 PAGE = Path(__file__).parents[2] / "docs" / "transitions.md"
 OPENING = """\

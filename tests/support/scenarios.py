@@ -20,8 +20,8 @@ from attrs import frozen
 import fsm
 from fsm._log.chain import Chain
 from fsm._machine.inputs import Noted
-from fsm._runner.observe import transitions_in
-from fsm._runner.view import state_of
+from fsm._views.state import state_of
+from fsm._views.transitions import transitions_in
 from support.scripts import Cast, matches, only
 
 FOLDER = Path(__file__).parents[2] / "specs" / "scenarios"

@@ -5,7 +5,7 @@ import itertools
 from collections import deque
 
 import fsm
-from fsm._runner.interpret import Overdue
+from fsm._session.interpret import Overdue
 
 ANSWER_KEYS = {"gives", "for_stage", "pass", "fail", "rating", "error", "raises", "asks", "does"}
 VERDICT_KEYS = {"marginal", "kind", "score", "tasks"}

@@ -3,7 +3,7 @@
 from fsm import Choice, Failure, Kind, Rating, Role
 from fsm._machine import inputs
 from fsm._machine.inputs import Judgement
-from fsm._runner.interpret import lost, overdue
+from fsm._session.interpret import lost, overdue
 
 # One kind of each sort that the default recipes tell apart: waits, moves on, never retried, and
 # protected.

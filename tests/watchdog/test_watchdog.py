@@ -8,9 +8,9 @@ from types import MappingProxyType
 
 import pytest
 
+from fsm._define.attempt import Attempt
 from fsm._errors import DefinitionError
 from fsm._results import Halt, Pause, StageError
-from fsm._runner.attempt import Attempt
 from fsm._watchdog import Watchdog, probes
 
 SECRET = "sk-proj-abcdefghijklmnop1234"

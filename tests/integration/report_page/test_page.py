@@ -5,8 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fsm._explain.reports import report
-from fsm._runner.observe import transitions_in
+from fsm._views.reports import report
+from fsm._views.transitions import transitions_in
 from support.reported import HTML, incident, long_run
 
 

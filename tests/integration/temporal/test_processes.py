@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from fsm._runner.observe import transitions_in
+from fsm._views.transitions import transitions_in
 from fsm.adapters import load_workflow
 
 FSM = [sys.executable, "-m", "fsm.adapters._cli"]

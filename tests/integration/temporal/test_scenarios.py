@@ -13,7 +13,7 @@ from temporalio.client import Client
 from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from fsm._log.chain import Chain
-from fsm._runner.observe import transitions_in
+from fsm._views.transitions import transitions_in
 from fsm.adapters import open_store
 from fsm.adapters.temporal import Runs, _host, worker
 from fsm.testing import fake_clock

@@ -3,8 +3,8 @@
 import json
 
 from ... import _arguments as check
+from ..._drivers.api import journal_for
 from ..._log.repository import Repository
-from ..._runner.api import journal_for
 
 FORMATS = "markdown", "html", "json"
 

@@ -11,7 +11,7 @@ from .._machine.failure import Failure
 from .._machine.state import Run, Step, Unit
 from .._machine.table import ROWS
 from .._machine.vocabulary import Outcome, State, Status, Tactic
-from .view import Escalation, escalation_of
+from .state import Escalation, escalation_of
 
 logger = logging.getLogger("fsm")
 logger.addHandler(logging.NullHandler())

@@ -9,7 +9,7 @@ from ..._machine.queries import stages_in_play
 from ..._machine.state import Event, Run, Step, Unit
 from ..._machine.table import GATE_FAILED, GATES, ROWS, STOPPED
 from ..._machine.vocabulary import Role, Signal, State
-from ..._runner.actions import timeout_of
+from ..._session.actions import timeout_of
 from .decisions import DecisionLog
 from .records import PASSING, AttemptRecord, FailureRecord, Handout, Move, Result, UnitRecord
 

@@ -7,7 +7,7 @@ from attrs import asdict
 from ..._machine import queries
 from ..._machine.state import Run
 from ..._machine.vocabulary import State
-from ..._runner.view import REQUESTS, as_json, escalation_of
+from ..state import REQUESTS, as_json, escalation_of
 from .records import AttemptRecord, FailureRecord, Result, UnitRecord
 from .wording import excerpt, timestamp
 

@@ -11,11 +11,11 @@ from functools import cache
 from inspect import isawaitable
 from typing import Any, TypeVar
 
+from .._define.attempt import Attempt
+from .._define.workflow import Handler
 from .._machine.vocabulary import Role
-from .attempt import Attempt
-from .interpret import Overdue
-from .jobs import Job, Settled, is_async
-from .workflow import Handler
+from .._session.interpret import Overdue
+from .._session.jobs import Job, Settled, is_async
 
 _T = TypeVar("_T")
 GRACE = 5.0  # seconds that a cancelled handler has to clean up, before it is abandoned

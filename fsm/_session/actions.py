@@ -5,11 +5,11 @@ from typing import Any
 
 from attrs import frozen
 
+from .._define.attempt import Attempt, Notes
+from .._define.outputs import Published
 from .._machine.state import Run, Ticket, Unit
 from .._machine.vocabulary import Role, Status, Tactic
 from .._values import copy
-from .attempt import Attempt, Notes
-from .outputs import Published
 
 
 @frozen(kw_only=True)

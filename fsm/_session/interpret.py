@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import _arguments as check
 from .._classify import ErrorRule, classify, clean
+from .._define.attempt import Notes
 from .._errors import DefinitionError
 from .._limits import MAX_REASON
 from .._machine import inputs
@@ -15,7 +16,6 @@ from .._machine.vocabulary import Choice, Kind, Role
 from .._results import ApprovalNeeded, Halt, Output, Pause, Verdict
 from .._values import NotData, OverLimit, to_data
 from .actions import Action
-from .attempt import Notes
 
 NOT_GIVEN: Any = ...
 _ERRORS = BaseException, Failure

@@ -9,6 +9,7 @@ from typing import Self
 from attrs import frozen
 
 from ... import _arguments as check
+from ..._drivers.api import journal_for
 from ..._errors import DefinitionError, Error
 from ..._log import codec
 from ..._log.chain import Chain
@@ -16,8 +17,7 @@ from ..._log.repository import Repository, RunSummary
 from ..._machine.apply import apply, begin
 from ..._machine.inputs import Started
 from ..._machine.state import Event, Observer, Run
-from ..._runner.api import journal_for
-from ..._runner.view import RunState, state_of
+from ..state import RunState, state_of
 
 
 @frozen

@@ -5,10 +5,10 @@ from contextlib import nullcontext
 
 from attrs import frozen
 
+from ... import _clock as clock
 from ..._errors import CorruptRunError, RefusedError, RunBusyError, RunNotFoundError
 from ..._log.repository import Repository, RunSummary
 from ..._machine.vocabulary import Status
-from ..._runner import clock
 from .recording import Recording
 
 

@@ -8,22 +8,22 @@ from typing import Any
 from attrs import evolve
 
 from .. import _arguments as check
+from .._define.workflow import Workflow
 from .._errors import DefinitionError, RefusedError
 from .._limits import MAX_VALUE
 from .._log.repository import Repository
 from .._machine.inputs import Answered, Input, RolledBack
 from .._machine.state import Run
 from .._machine.vocabulary import Choice
+from .._session import interpret
+from .._session.jobs import check_runnable, is_async
+from .._session.journal import Journal
 from .._values import to_data
-from . import interpret
+from .._views.state import RunState, state_of
+from .._views.transitions import Hook
 from .blocking import Blocking, finish
 from .driver import Driver
-from .jobs import check_runnable, is_async
-from .journal import Journal
-from .observe import Hook
 from .termination import sigterm_exits
-from .view import RunState, state_of
-from .workflow import Workflow
 
 
 def new_run_id() -> str:

@@ -6,10 +6,10 @@ from contextvars import copy_context
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .._define.attempt import Attempt
+from .._define.workflow import Handler
 from .._machine.vocabulary import Role
-from .attempt import Attempt
-from .jobs import Job, Settled, is_async
-from .workflow import Handler
+from .._session.jobs import Job, Settled, is_async
 
 if TYPE_CHECKING:
     from .concurrent import Sidecar

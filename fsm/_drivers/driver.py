@@ -9,17 +9,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol
 
+from .._define.workflow import Workflow
 from .._errors import ConflictError, RefusedError, StoreError
 from .._machine.admit import check_change
 from .._machine.inputs import Changed, Input, Interrupted, Report, Resumed, Started
 from .._machine.queries import at_work
 from .._machine.state import Run
 from .._machine.vocabulary import Status
-from .interpret import lost, noted
-from .jobs import Job, Settled, job_for
-from .journal import Journal
-from .observe import logger
-from .workflow import Workflow
+from .._session.interpret import lost, noted
+from .._session.jobs import Job, Settled, job_for
+from .._session.journal import Journal
+from .._views.transitions import logger
 
 
 class Runtime(Protocol):

@@ -6,9 +6,9 @@ from attrs import field, frozen
 
 from ..._machine.apply import apply
 from ..._machine.vocabulary import Status
-from ..._runner.observe import Recorder, Transition
-from ..._runner.view import RunState
+from ..state import RunState
 from ..text import counted
+from ..transitions import Recorder, Transition
 from .differences import Divergence
 from .recording import Recording, must_fit
 

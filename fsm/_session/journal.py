@@ -5,14 +5,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from .. import _clock as clock
 from .._errors import ConflictError, RefusedError, RunNotFoundError, StoreError
 from .._log import codec
 from .._log.chain import Chain
 from .._log.repository import Repository
 from .._machine.inputs import Input
 from .._machine.state import Run
-from . import clock
-from .observe import Hook, Recorder, Transition, announce, logger
+from .._views.transitions import Hook, Recorder, Transition, announce, logger
 
 
 class Journal:

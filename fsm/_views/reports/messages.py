@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._machine import queries
 from ..._machine.vocabulary import Choice, Tactic
-from ..._runner.view import Escalation, escalation_of
+from ..state import Escalation, escalation_of
 from . import markup, state
 from .history import History
 from .records import AttemptRecord, FailureRecord, Handout, UnitRecord

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from .. import _arguments as check
+from .. import _arguments as check, _clock as clock
+from .._define.workflow import Workflow
 from .._errors import ConflictError, RefusedError
 from .._log.repository import Repository
 from .._machine.admit import holder
@@ -12,15 +13,14 @@ from .._machine.inputs import Input, Resumed
 from .._machine.queries import at_work
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Role
-from . import clock, interpret
-from .actions import Action, action_of, deadline, open_actions, resumption, timeout_of
+from .._session import interpret
+from .._session.actions import Action, action_of, deadline, open_actions, resumption, timeout_of
+from .._session.jobs import Job, job_for
+from .._views.state import RunState, state_of
+from .._views.transitions import Hook
 from .api import check_workflow, journal_for, new_run_id
 from .blocking import Blocking, finish
 from .driver import Runtime, opening
-from .jobs import Job, job_for
-from .observe import Hook
-from .view import RunState, state_of
-from .workflow import Workflow
 
 _RACES = 50  # lost to other writers in a row, before a conflict is the host's to handle
 

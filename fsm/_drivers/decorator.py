@@ -13,17 +13,17 @@ from attrs import define, evolve, frozen
 
 from .. import _arguments as check
 from .._classify import ErrorRule
+from .._define.attempt import Attempt
+from .._define.workflow import Fallback, Fork, Handler, Review, Stage, Workflow
 from .._errors import DefinitionError, Error
 from .._log.repository import Repository
 from .._machine.plan import APPROACHES
 from .._machine.policy import Policy
+from .._session.jobs import is_async
 from .._values import NotData, rebuild, to_data
+from .._views.state import Escalation, RunState
+from .._views.transitions import Hook
 from .api import arun, journal_for, run
-from .attempt import Attempt
-from .jobs import is_async
-from .observe import Hook
-from .view import Escalation, RunState
-from .workflow import Fallback, Fork, Handler, Review, Stage, Workflow
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from .attempt import running
+from .._define.attempt import running
 
 Schedule = Callable[..., object]
 

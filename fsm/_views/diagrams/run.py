@@ -7,7 +7,7 @@ from itertools import groupby
 from ..._machine.plan import Plan, UnitPlan
 from ..._machine.table import GATE_FAILED, ROWS
 from ..._machine.vocabulary import Outcome, State, Status
-from ..._runner.view import RunState, StageState
+from ..state import RunState, StageState
 from ..text import counted
 from .graph import STATE_LOOKS, Graph, Group, Look, Node
 

@@ -6,16 +6,16 @@ from typing import Any
 
 from attrs import define, evolve
 
+from .. import _clock as clock
+from .._define.attempt import Attempt, running
+from .._define.workflow import Handler, Stage, Workflow
 from .._errors import DefinitionError
 from .._machine.inputs import Report
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Role
 from .._values import copy
-from . import clock
 from .actions import Action, action_of
-from .attempt import Attempt, running
 from .interpret import interpret, noted, passes_through
-from .workflow import Handler, Stage, Workflow
 
 # Gives what the handler returned, or the exception that it raised.
 Call = Callable[[Handler, Attempt], Awaitable[Any]]

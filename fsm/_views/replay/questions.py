@@ -12,7 +12,7 @@ from typing import Any
 
 from ..._machine.state import Reference, Run, Unit
 from ..._machine.vocabulary import Role
-from ..._runner.actions import timeout_of
+from ..._session.actions import timeout_of
 
 
 def _digest(value: Any) -> str:

@@ -1,9 +1,9 @@
 """Choosing the picture and its format."""
 
 from ... import _arguments as check
+from ..._define.workflow import Workflow
 from ..._errors import DefinitionError
-from ..._runner.view import RunState
-from ..._runner.workflow import Workflow
+from ..state import RunState
 from . import dot, machine, mermaid
 from .graph import Graph
 from .run import draw_run

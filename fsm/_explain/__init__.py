@@ -1,1 +1,0 @@
-"""Replay, diagrams and reports, all from the log alone."""
