@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Self
 
@@ -49,12 +50,18 @@ class Repository(ABC):
         """Removes the run. Raises `RunNotFoundError`."""
 
     @abstractmethod
-    def hold(self, run_id: str) -> AbstractContextManager[None]:
+    def hold(self, run_id: str) -> AbstractContextManager[Future[None] | None]:
         """Reserves the run, which need not exist yet, until the block or the process ends.
 
         Entering raises `RunBusyError` at once if anyone holds it, even this thread. The block
         may be left from another thread. Reading and appending need no hold.
+
+        A store that can lose a hold, such as a lease that it fails to renew, yields a future, and
+        fails it with a `StoreError` before anyone else can take the run. The driver then stops.
         """
+
+    def require_room(self, size: int) -> None:  # noqa: B027 - a store may have no way to tell
+        """Raises `StoreError` if an append of `size` bytes would not fit now."""
 
     def close(self) -> None:  # noqa: B027 - a store may have nothing to close
         """Frees what the store has open."""
