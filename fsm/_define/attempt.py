@@ -64,6 +64,8 @@ class Attempt:
     context: Any = field(default=None, repr=False)
     key: str = ""
     _notes: Notes = field(factory=Notes, alias="_notes", repr=False, eq=False)
+    # False for work declared `idempotent=False`: the watchdog then repeats no tool call.
+    _repeatable: bool = field(default=True, alias="_repeatable", repr=False, eq=False)
 
     @cached_property
     def outputs(self) -> MutableMapping[str, Any]:

@@ -95,6 +95,7 @@ def _attempt(run: Run, unit: Unit, ticket: Ticket, context: Any) -> Attempt:
         context=context,
         key=_key(run, unit, ticket),
         _notes=Notes(unit.notes),
+        _repeatable=unit.plan.idempotent or not is_work,
     )
 
 
