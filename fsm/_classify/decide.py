@@ -1,7 +1,8 @@
 """Decides an error's kind: by its own word, by users' rules, then by the table."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from attrs import define, evolve
@@ -16,7 +17,11 @@ from .redaction import clean
 from .rules import ErrorRule, matches
 from .table import RULES
 
-_MOST_ERRORS = 2_000  # read in one tree of groups and handled errors; the rest are unknown
+# Limits on one tree of causes and groups. Whatever lies beyond them is unknown.
+_MOST_MEMBERS = 5_000  # glanced at, counting their causes
+_MOST_ALIKE = 8  # judged, among members that differ only in their numbers
+_MOST_TEXT = 200_000  # characters judged
+_LEAST_TEXT = 400  # what an error counts as, and may use, however many there are
 _WORTH_A_RETRY = {
     Kind.TRANSIENT,
     Kind.TRANSIENT_IPC,
@@ -60,22 +65,22 @@ class Judge:
 
     rules: Sequence[ErrorRule]
     now: float
-    errors_read: int = 0
+    text_left: int = _MOST_TEXT
+    members_left: int = _MOST_MEMBERS
     contexts_read: int = 0
 
     def judge(self, error: BaseException | str) -> Failure:
-        self.errors_read += 1
         if not isinstance(error, BaseException):
             text = text_of(error)
             return self._printed(text, text, reason=text)
         reason = describe(error)
-        if self.errors_read > _MOST_ERRORS:
+        if self.text_left <= 0:
             return _unknown(reason)
         if isinstance(error, StageError):
             return _declared(error)
         if command := _as_command(error):
             reason = reason if command is error else f"{reason}\n{command.stderr}".strip()
-            return self._printed(error, command.stderr, reason, command.exit_code)
+            return self._printed(error, text_of(command.stderr), reason, command.exit_code)
         return _because(reason, self._raised(error))
 
     def _raised(self, error: BaseException) -> Failure:
@@ -84,7 +89,7 @@ class Judge:
         for link in links:
             if isinstance(link, StageError):
                 return _declared(link)
-        found = [evidence.of_exception(link) for link in links]
+        found = [self._read(link) for link in links]
         wait = self._wait(found)
         for rule in self.rules:
             for link, said in zip(links, found, strict=True):
@@ -107,15 +112,33 @@ class Judge:
         """The failure of the first group or command among the causes."""
         for link in links:
             if isinstance(link, BaseExceptionGroup):
-                return _gravest(self.judge(member) for member in link.exceptions)
+                return _gravest(self._members(link))
             if _as_command(link):
                 return self.judge(link)
         return None
+
+    def _members(self, group: BaseExceptionGroup[BaseException]) -> Iterator[Failure]:
+        seen: Counter[object] = Counter()
+        for member in group.exceptions:
+            links = evidence.chain(member)
+            self.members_left -= len(links)
+            if self.members_left < 0 or self.text_left <= 0:
+                yield _unknown("more errors than can be read")
+                return
+            seen[outline := tuple(map(evidence.outline, links))] += 1
+            if seen[outline] <= _MOST_ALIKE:
+                yield self.judge(member)
+
+    def _read(self, error: BaseException) -> Evidence:
+        said = evidence.of_exception(error, max(self.text_left // 3, _LEAST_TEXT))
+        self.text_left -= max(len(said.text), _LEAST_TEXT)
+        return said
 
     def _printed(
         self, error: BaseException | str, text: str, reason: str, exit_code: int = 1
     ) -> Failure:
         """The first passage that any rule fits decides, so that the final error counts."""
+        self.text_left -= max(len(text), _LEAST_TEXT)
         if said := output.declared(text):
             return _declared(said)
         errors = output.final_errors(text)

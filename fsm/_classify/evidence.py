@@ -8,8 +8,10 @@ from typing import Any
 from attrs import field, frozen
 
 from .patterns import compiled
+from .redaction import clip
 
 LONGEST_CHAIN = 32
+LONGEST_TEXT = 64_000  # characters read of one error: its two ends
 # A mistake in the program. Its message quotes names and values, which prove nothing.
 _BUG = (
     r"(?:Key|Index|Attribute|Name|UnboundLocal|Syntax|Assertion|ZeroDivision|Recursion|Reference)"
@@ -74,9 +76,9 @@ def of_text(text: str) -> Evidence:
     return Evidence(text, _words(text), _statuses(text))
 
 
-def of_exception(error: BaseException) -> Evidence:
+def of_exception(error: BaseException, length: int) -> Evidence:
     response = attribute(error, "response")
-    said = of_text("\n".join(filter(None, [describe(error), _body(error, response)])))
+    said = of_text(clip("\n".join(filter(None, [describe(error), _body(error, response)])), length))
     if not said.words:
         return said
     headers = (
@@ -99,9 +101,9 @@ def describe(error: BaseException) -> str:
 
 def text_of(value: object) -> str:
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        value = value.decode(errors="replace")
     try:
-        return "" if value is None else str.__str__(str(value))
+        return "" if value is None else clip(str.__str__(str(value)), LONGEST_TEXT)
     except (Exception, SystemExit):
         return ""
 
@@ -121,7 +123,7 @@ def chain(error: BaseException) -> list[BaseException]:
     links = [error]
     while len(links) < LONGEST_CHAIN:
         cause = attribute(links[-1], "__cause__")
-        if not isinstance(cause, BaseException) or any(cause is link for link in links):
+        if not isinstance(cause, BaseException) or id(cause) in map(id, links):
             break
         links.append(cause)
     return links
@@ -134,6 +136,15 @@ def handled(error: BaseException) -> BaseException | None:
         return None
     context = attribute(error, "__context__")
     return context if isinstance(context, BaseException) else None
+
+
+def outline(error: BaseException) -> tuple[object, ...]:
+    """What errors that differ only in their ids and counts have in common."""
+    if isinstance(error, BaseExceptionGroup) or attribute(error, "returncode"):
+        return (id(error),)
+    text = text_of(error)
+    ends = compiled(r"\b(?![45]\d\d\b)[^\W\d]*+\d\w*").sub("", text[:200] + text[200:][-100:])
+    return type(error), ends, attribute(error, "status_code")
 
 
 def _words(text: str) -> str:

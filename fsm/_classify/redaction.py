@@ -5,54 +5,125 @@ from .patterns import compiled
 
 _MASK = "[redacted]"
 _CUT = " [...] "
+# A terminal's colour code, as it is printed or as a repr or JSON spells it.
+_COLOUR = r"(?:\x1b|\\{1,2}(?:x1[bB]|u001[bB]|033))\[[\d;?]{0,32}[A-Za-z]"
 
+# Names of secrets.
+_PASSWORD = r"(?i:pass(?:word|wd|phrase)|(?:db|user|admin|root|smtp|key|store)[-_.]?(?:pass|pwd?))"
 _NAME = (
-    r"(?i:(?:api|access|secret|private|account|subscription)[-_ ]?key|secret|token|"
-    r"pass(?:word|wd|phrase)|credentials?|signature)"
+    r"(?:(?i:(?:api|access|secret|private|account|subscription|signing|encryption|master|auth|"
+    rf"licen[sc]e)[-_ ]?key|secret|token|credentials?|signature)|{_PASSWORD}|_PASS|_PWD|_KEY|_PAT)"
 )
-_HEADER = r"(?i:authorization|cookie|x-api-key)"
+_VARIABLE = (  # SECRET_KEY_BASE and API_KEY_2, but not PASSWORD_FILE
+    r"(?<![A-Z])(?:PASSWORD|SECRET|TOKEN|API_?KEY)"
+    r"(?:_(?!FILE|PATH|DIR|UR[LI]|NAME|TYPE|LIMIT|MAX|MIN|COUNT|TTL|EXPIR|ID)[A-Z\d]{1,16}){1,3}"
+)
+_HEADER = r"(?i:authorization|cookie|x-(?:\w{1,20}-){0,3}(?:key|token|secret|auth))"
+_FLAG = rf"(?<![\w-])--?(?:(?!no-|ask-)\w{{1,20}}-){{0,3}}(?:{_NAME}|pass|pwd?|auth|bearer)"
+_BREAK = r"""(?: {1,8}|\\{0,3}["'], ?b?\\{0,3}["'])"""  # between arguments, in a line or a list
+_SHORT_FLAG = (  # these letters mean a password only to these programs
+    rf"\b(?:(?:mysql\w{{0,8}}|mariadb)\b[^\n|;&]{{0,200}}?[ \"']-p|sshpass{_BREAK}-p{_BREAK}?+|"
+    rf"(?:(?:docker|podman|az|registry){_BREAK}login|mongo\w{{0,8}})\b[^\n|;&]{{0,200}}?[ \"']-p"
+    rf"{_BREAK}|redis-cli\b[^\n|;&]{{0,200}}?[ \"']-a{_BREAK})"
+)
+
+# Their values.
 _QUOTE = r"""\\{0,3}["']"""
-_VALUE = r"""[^\s"'\\&,;<>(){}\[\]]"""
+_QUOTED = (  # from just after a quote to its partner, or to the end of a line that was cut
+    r"""(?:(?<=\\["'])(?:[^"'\\\n]|\\{2,3}[^\n])++"""
+    r"""|(?<=")(?:[^"\\\n]|\\.)++|(?<=')(?:[^'\\\n]|\\.)++)"""
+)
+_PLAIN = r"""[^\s"'\\&,;<>(){}\[\]]"""
+_WORD = (  # with any punctuation inside it, up to the next `&name=` or a closing bracket
+    r"""(?![<\[]|(?:None|null|True|False)\b)"""
+    r"""(?:(?![&;,][\w ]{1,32}=|[,;)\]}>]{1,8}(?![^\s"'\\])|\\[nr"'\\])[^\s"'])++"""
+)
 # Prose has words where a secret has a digit or is very long. A short number is a count.
-_RANDOM = rf"(?={_VALUE}{{0,20}}?\d|{_VALUE}{{20}})(?!\d{{1,7}}(?!\w))"
+_RANDOM = rf"(?={_PLAIN}{{0,20}}?\d|{_PLAIN}{{20}})(?!\d{{1,7}}(?!\w))"
+_NOT_PROSE = (  # "--password is required", "[--token TOKEN]", "--token $TOKEN"
+    r"(?![-$]|[A-Z_]{1,32}\b(?![^\s\]])|(?i:is|was|and|or|to|for|with|when|if|in|on|not|must|can|"
+    r"cannot|flag|option|argument|instead|requires?|required|missing|invalid|unset|string)\b)"
+)
+_NOT_A_PORT = r"(?!\d{1,5}(?![^\s/?#\"',)]))"
+_USER = r"""[^\s/:"'\[]{0,256}+:"""
+_UP_TO_HOST = r"""(?:[^\s"']|["'](?![,:}\]])){1,512}(?=@(?!sha256:))"""
+_ELLIPSIS = r"(?:\.\.\.|\u2026)"
+_PREFIX = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][\dA-D]))(?:[asr]k[-_]|gsk_|xai-|pplx-|hf_|r8_|"
+    r"gh[pousr]_|github_pat_|glpat-|npm_|pypi-|xox[a-z]-|xapp-|tvly-|lsv2_|nvapi-|whsec_|ya29\.|"
+    r"GOCSPX-|dckr_pat_|shpat_|hvs\.|pcsk_)"
+)
 
 # Each pattern's first group is kept, and the rest of its match is masked.
 _SECRETS = (
-    r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)(?:[\w+/=\s\\:,]|-(?!-))+",
-    r'(://[^\s/:@"]{0,256}:)[^\s/"]{1,2048}(?=@)',
+    # Private keys, also with their first lines cut off.
+    r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----)(?:[\w+/=\s\\:,]|-(?!-))+",
+    r"()(?<![\w+/=])(?:[\w+/=]{1,76}+(?:\r?\n|\\n)){1,100}+(?=-----END [A-Z ]{0,20}PRIVATE KEY)",
+    # Addresses.
+    rf"(://{_USER}){_NOT_A_PORT}{_UP_TO_HOST}",
+    rf"((?<!http)(?<!https)(?<!ws)(?<!wss)://{_USER})[^\s\"'?=]{{1,256}}(?=@(?!sha256:))",
+    rf"(://{_USER}){_NOT_A_PORT}[^\s\"'@]{{1,256}}(?={_ELLIPSIS})",
     r"(://)[\w-]{20,256}(?=(?::[^\s/@]{0,64})?@)",
+    r"(\w:)[^\s:]{1,128}(?=@tcp\()",
     r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+",
-    rf"""({_HEADER}{_QUOTE}\s?[:,]\s?b?{_QUOTE})[^"'\\\n]+""",
-    rf"({_HEADER}[:=] ?(?i:bearer|basic|token|bot|key|api-?key|negotiate) ){_VALUE}+",
+    rf"([?&](?:key|sig|auth|pass|pwd)=){_PLAIN}+",
+    # Headers.
+    rf"({_HEADER}{_QUOTE}\s?(?:[:,]|=>)\s?\[?b?{_QUOTE}){_QUOTED}",
+    rf"({_HEADER}[:=] ?\[?(?i:bearer|basic|token|bot|key|api-?key|negotiate) ){_PLAIN}+",
     rf"({_HEADER}[:=] ?)(?:Digest |AWS4-|[\w.-]{{1,64}}=)[^\n]+",
-    rf"({_HEADER}[:=] ?|\b[Bb]earer ){_RANDOM}{_VALUE}{{8,}}",
-    rf"""({_NAME}(?:{_QUOTE} ?[:=]| ?=) ?b?{_QUOTE})[^"'\\\n]+""",
-    rf"({_NAME}=|[?&](?:key|sig|auth)=|_KEY=|\b(?:Pwd|pwd)=){_VALUE}+",
-    rf"((?:{_NAME}(?: provided)? ?[:=] ?|\bkey ?= ?|--{_NAME} )(?:{_QUOTE})?)"
-    rf"{_RANDOM}{_VALUE}{{6,}}",
-    r"(\s(?:-u|--user) [\w.@-]{1,64}:)[^\s\d]\S*",
-    # Keys that their issuers mark with a prefix.
-    r"()(?<![A-Za-z0-9])(?:[asr]k[-_]|gsk_|xai-|pplx-|hf_|r8_|gh[pousr]_|github_pat_|glpat-|npm_|"
-    r"pypi-|xox[a-z]-|xapp-|tvly-|lsv2_|nvapi-|whsec_|ya29\.)"
-    r"(?=[\w-]{0,64}?[\dA-Z]|[a-z]{20}|(?:proj|ant|live|test)[-_])[\w-]{16,}",
-    r"()\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|(?<!-)eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*)",
+    rf"({_HEADER}[:=] ?(?:[A-Z][\w-]{{1,20}} )??|\b[Bb]earer(?: |%20)){_RANDOM}{_PLAIN}{{8,}}",
+    # Arguments of a command.
+    rf"((?:{_FLAG}{_BREAK}|{_SHORT_FLAG})(?:{_QUOTE})?+)(?:(?!-){_QUOTED}|{_NOT_PROSE}{_WORD})",
+    rf"""([\s"'](?:-u|--(?:proxy-)?user)(?:=|{_BREAK})["']?[\w.@-]{{1,64}}:)(?!\d+\b){_WORD}""",
+    # Named values: assignments, JSON, reprs, XML and SQL.
+    rf"((?:{_NAME}|{_VARIABLE}|[\"'](?:pass|pwd))(?:{_QUOTE} ?(?::|=>?)| ?=>?|"
+    rf"{_QUOTE}, ?{_QUOTE}[Vv]alue{_QUOTE}:)\s{{0,8}}b?{_QUOTE}){_QUOTED}",
+    rf"((?:{_PASSWORD}: ?|PASSWORD |IDENTIFIED BY |auth=\({_QUOTE}[^\"'\\]{{1,64}}{_QUOTE}, ?)"
+    rf"{_QUOTE}){_QUOTED}",
+    rf"""(["'][\w-]{{0,40}}?{_NAME}=)(?:[^"'\\\n=]|=(?!\w))++(?=\\{{0,3}}["'][,\]])""",
+    rf"((?:{_NAME}|{_VARIABLE}|\b[Pp]wd|;PWD|--pass|_PW|_AUTH)=)(?:\{{[^}}\n]{{1,256}}\}}|{_WORD})",
+    rf"((?:{_NAME}(?: provided)? ?[:=] ?|\bkey ?= ?|\({_QUOTE}\w{{0,20}}?{_NAME}{_QUOTE}, ?|"
+    rf"[\"']auth{_QUOTE}: ?)(?:{_QUOTE})?){_RANDOM}(?={_PLAIN}{{6}}){_WORD}",
+    rf"((?:(?m:^)[ \t-]{{0,16}}[\w.]{{0,40}}?{_PASSWORD}|_PASS|{_HEADER}) ?[:=] )"
+    rf"{_NOT_PROSE}{_WORD}(?=\r?\n|$)",
+    rf"({_PASSWORD}{_QUOTE}: ?)\d+",
+    rf"(<\w{{0,20}}?{_NAME}>)[^<\n]{{1,2048}}(?=</)",
+    rf"({_NAME}\n  [^\n]{{0,300}}? input_value={_QUOTE}){_QUOTED}",  # a field that Pydantic refused
+    # Keys that their issuers mark with a prefix, whole or with their middle left out.
+    rf"(){_PREFIX}(?=[\w-]{{0,64}}?[\dA-Z]|[a-z]{{20}}|(?:proj|ant|live|test)[-_])"
+    rf"(?:[\w-]{{4,}}+{_ELLIPSIS}[\w-]*|[\w-]{{16,}})",
+    r"()(?:(?<![\w-])|(?<=\\[nrt]))"
+    rf"(?:A[KS]IA[A-Z0-9]{{16}}|AIza[\w-]{{30,}}|(?:AIza|eyJ)[\w.-]{{6,64}}{_ELLIPSIS}[\w.-]*"
+    r"|eyJ[\w-]{8,}+\.[\w-]++(?:\.[\w-]*)?)",
 )
 
 
 def redact(text: str) -> str:
     """Masks keys, tokens, passwords and authorization headers, and leaves prose alone."""
+    masked = plain = compiled(_COLOUR).sub("", text)  # a colour can part a name from its value
     for pattern in _SECRETS:
-        text = compiled(pattern).sub(rf"\1{_MASK}", text)
-    return text
+        masked = compiled(pattern).sub(rf"\1{_MASK}", masked)
+    return text if masked == plain else masked
 
 
 def clean(text: str) -> str:
     """Redacts, makes the text encodable, and cuts out its middle if it is past `MAX_REASON`."""
-    # The first cut saves searching megabytes, and leaves whole any secret that the second splits.
-    text = _cut(redact(_cut(text, 32 * MAX_REASON)), MAX_REASON)
+    text = redact(clip(text, 8 * MAX_REASON))
+    if len(text) > MAX_REASON:
+        half = (MAX_REASON - len(_CUT)) // 2
+        text = text[:half] + _CUT + text[-half:]
     return compiled(r"[\ud800-\udfff]").sub("\ufffd", text)
 
 
-def _cut(text: str, length: int) -> str:
+def clip(text: str, length: int) -> str:
+    """Cuts the middle out of text that is not redacted yet.
+
+    What the cut splits is dropped too, since half a secret can no longer be recognised: the last
+    word before it, and after it the rest of the line, or of a long line the next few words.
+    """
+    if len(text) <= length:
+        return text
     half = (length - len(_CUT)) // 2
-    return text if len(text) <= length else text[:half] + _CUT + text[-half:]
+    head, tail = text[:half], text[-half:]
+    head = compiled(r"^\S{0,512}").sub("", head[::-1])[::-1]
+    return head + _CUT + compiled(r"^[^\n]{0,64}\S{0,2048}").sub("", tail)

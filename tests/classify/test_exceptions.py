@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from fsm._classify import CommandError, ErrorRule, classify
+from fsm._classify import CommandError, ErrorRule, classify, evidence
 from fsm._errors import DefinitionError
 from fsm._results import StageError
 
@@ -58,7 +58,9 @@ def os_error(number):
         (ExceptionGroup("g", [ExceptionGroup("h", [TimeoutError()])]), "transient"),
         (ExceptionGroup("g", [TimeoutError(), ValueError()]), "unknown"),
         (ExceptionGroup("g", [TimeoutError(), ValueError(), PermissionError()]), "permission"),
-        (ExceptionGroup("g", [TimeoutError()] * 2_000 + [PermissionError()]), "unknown"),
+        (ExceptionGroup("g", [TimeoutError()] * 2_000 + [PermissionError()]), "permission"),
+        (ExceptionGroup("g", [TimeoutError(f"item {n}") for n in range(399)] * 5), "transient"),
+        (ExceptionGroup("g", [TimeoutError()] * 5_001), "unknown"),
     ],
     ids=lambda value: repr(value)[:50],
 )
@@ -94,6 +96,34 @@ def test_a_very_long_chain():
     for _ in range(2_000):
         error = caused(RuntimeError(), error)
     assert classify(caused(TimeoutError(), error)).kind == "transient"
+
+
+def huge_errors():
+    body = "lorem ipsum " * 100_000
+    chain = RuntimeError(body)
+    for _ in range(100):
+        chain = caused(RuntimeError(body), chain)
+    tree = RuntimeError("leaf")
+    for _ in range(40):
+        tree = ExceptionGroup("twice", [tree, tree])
+    distinct = [RuntimeError("z" * (n % 200) + " a" * (n // 200)) for n in range(9_000)]
+    groups = [[chain] * 500, distinct, [CommandError(1, body)] * 500]
+    return [body, chain, tree, *(ExceptionGroup("many", members) for members in groups)]
+
+
+@pytest.mark.parametrize("error", huge_errors(), ids=lambda error: type(error).__name__)
+def test_only_so_much_is_read_however_much_there_is(error, monkeypatch):
+    read, of_text = [], evidence.of_text
+    monkeypatch.setattr(evidence, "of_text", lambda text: read.append(len(text)) or of_text(text))
+    assert classify(error).kind == "unknown"
+    assert 0 < sum(read) < 300_000
+    assert len(read) < 600
+
+
+def test_both_ends_of_a_huge_error_are_read():
+    body = "lorem ipsum " * 100_000
+    assert classify(RuntimeError(f"HTTP 429 {body}")).kind == "transient"
+    assert classify(RuntimeError(f"HTTP 429 {body} insufficient_quota")).kind == "resource"
 
 
 @pytest.mark.parametrize("fault", [RuntimeError, SystemExit])

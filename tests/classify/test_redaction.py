@@ -41,6 +41,22 @@ SECRET = "Zq7" * 12
         "deploy --password {}",
         "curl -u ann:{} x.test",
         "-----BEGIN RSA PRIVATE KEY-----\nab+/\n{}\n-----END RSA PRIVATE KEY-----",
+        "{0}\nab+/{0}==\n-----END PRIVATE KEY-----",
+        "key: \x1b[31msk-{}\x1b[0m",
+        "\x1b[1mpassword\x1b[0m=\x1b[32m{}",
+        r"b'\x1b[31mghp_{}\x1b[0m'",
+        r'"first line\nsk-{}"',
+        "next=%2Fa%3Fk%3Dsk-{}",
+        "input_value='sk-proj-Zq7Zq7...{}'",
+        "input_value='postgresql://ann:Zq7Zq7...",
+        "eyJZq7Zq7Zq7...{}",
+        '{{"password": "{}',
+        "api_key\n  String should have at most 8 characters [type=too_long, input_value='{}']",
+        "Authorization: SSWS {}",
+        "map[Authorization:[Bearer {}]]",
+        '{{"Authorization": ["Custom {}"]}}',
+        "[('password', '{}')]",
+        '{{"auth": "{}"}}',
     ],
 )
 def test_secrets_are_masked_once(template):
@@ -50,10 +66,54 @@ def test_secrets_are_masked_once(template):
 
 
 @pytest.mark.parametrize(
-    "text", ["password=swordfish", "Authorization: Bearer swordfish", "ftp://a:swordfish@x.test"]
+    "text",
+    [
+        "password=swordfish",
+        "Authorization: Bearer swordfish",
+        "X-Auth-Token: swordfish\nAccept: */*",
+        "ftp://a:swordfish@x.test",
+        "smtp://ann@x.test:swordfish@mail.test:25",
+        "ann:swordfish@tcp(db:3306)/app",
+        "Command '['tool', '--password', 'swordfish', '-v']' returned non-zero exit status 1.",
+        '["tool","--client-secret","swordfish"]',
+        r'"[\"tool\", \"--api-key\", \"swordfish\"]"',
+        "['curl', '-u', 'ann:swordfish', 'x.test']",
+        "['mysql', '-u', 'ann', '-pswordfish', 'app']",
+        "['docker', 'login', '-u', 'ann', '-p', 'swordfish']",
+        "tool --db-pass swordfish --fast",
+        "keytool -storepass swordfish -list",
+        "sshpass -p swordfish ssh -p 22 x.test",
+        "redis-cli -h db -a swordfish ping",
+        "env DB_PASS=swordfish MYSQL_PWD=swordfish SECRET_KEY_BASE=swordfish make",
+        "environ({'DB_PASS': 'swordfish', 'HOME': '/root'})",
+        '{"name": "DB_PASSWORD", "value": "swordfish"}',
+        "db:\n  password: swordfish\n  port: 5432",
+        "{ user: 'ann', password: 'swordfish' }",
+        '{:password => "swordfish"}',
+        "get(url, auth=('ann', 'swordfish'))",
+        "<Password>swordfish</Password>",
+        "CREATE ROLE ann PASSWORD 'swordfish';",
+    ],
 )
 def test_a_plain_word_is_masked_where_only_a_secret_can_stand(text):
     assert redact(text) == text.replace("swordfish", "[redacted]")
+
+
+@pytest.mark.parametrize("password", ["x", "a/b", "12/b", "a#b?c", "p@s:s", "a&b;c", "(a)b$", "né"])
+@pytest.mark.parametrize(
+    "template",
+    [
+        "postgresql://ann:{}@db.test:5432/app failed",
+        "DB_PASS={} make",
+        "tool --password {} -v",
+        "tool --password '{} and more' -v",
+        "['tool', '--password={} and more']",
+        '{{"password": "it\'s \\"{}\\"", "port": 1}}',
+    ],
+)
+def test_a_password_is_masked_whole_whatever_is_in_it(template, password):
+    expected = template.replace(" and more", "").replace('it\'s \\"{}\\"', "{}")
+    assert redact(template.format(password)) == expected.format("[redacted]")
 
 
 @pytest.mark.parametrize(
@@ -69,6 +129,15 @@ def test_a_plain_word_is_masked_where_only_a_secret_can_stand(text):
         "See https://x.test:8080/a?page=2 or write to ann@x.test, commit 3f2a9c1d5e7b4a60.",
         "Fix the signature: parseRow takes two arguments.",
         '{"url":"http://x.test:80","owner":"ann@x.test"}',
+        "https://x.test:8443/@ann/post and docker://app:v1@sha256:3f2a",
+        "--password is required; use --password-stdin or the --token flag",
+        "usage: tool [--token TOKEN] [--no-password] file",
+        "['psql', '--no-password', 'app'] and ['tool', '--password', '--verbose']",
+        "mkdir -p out && docker run -p 80:80 -u 1000:1000 app && mysql -p app",
+        "PASS=12 FAIL=0 PWD=/srv bypass=on first_pass=2 PASSWORD_FILE=/run/pw TOKEN_LIMIT=9",
+        "Client(token=None), with the columns ('password', 'email')",
+        "password: required",
+        "\x1b[31mFAILED\x1b[0m test_token.py",
     ],
 )
 def test_prose_is_left_alone(prose):
@@ -84,3 +153,10 @@ def test_clean_keeps_the_head_and_tail_and_can_be_encoded():
 
 def test_a_secret_across_the_cut_is_masked_first():
     assert "Zq7" not in clean("x " * 3_000 + f"token={SECRET} " + "y" * (MAX_REASON // 2 - 20))
+
+
+@pytest.mark.parametrize("shift", range(0, 60, 7))
+def test_no_cut_leaves_half_a_secret(shift):
+    """So much is masked here that the first, rough cut comes into view."""
+    line = f"token={SECRET * 40} "
+    assert "Zq7" not in clean("x" * shift + " " + line * 200 + "y" * shift)
