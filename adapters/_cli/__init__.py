@@ -1,17 +1,16 @@
 """The `fsm` command. A subcommand's module is imported only when that subcommand is used."""
 
-from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
 import click
 
-from .common import reporting_errors
+from .exits import reporting_errors
 
 # name: (module and function, its line in `fsm --help`)
 COMMANDS = {
-    "init": ("files:init", "Write a starter workflow."),
-    "check": ("files:check", "Validate a workflow file."),
+    "init": ("workflow_files:init", "Write a starter workflow."),
+    "check": ("workflow_files:check", "Validate a workflow file."),
     "run": ("running:run", "Start a run, or resume it if its id exists."),
     "resume": ("running:resume", "Carry on with a run."),
     "status": ("reading:status", "Show where a run stands."),
@@ -21,10 +20,10 @@ COMMANDS = {
     "rollback": ("answering:rollback", "Reopen a stage, and withdraw the later ones."),
     "report": ("report:report", "Write the report of a run."),
     "diagram": ("diagram:diagram", "Draw the machine, a workflow or a run's path."),
-    "replay": ("records:replay", "Decide a recorded run again, and compare."),
-    "export": ("records:export", "Print a run as JSON Lines."),
-    "import": ("records:import_", "Put an exported run into a store."),
-    "prune": ("records:prune", "Delete old runs."),
+    "replay": ("recorded_runs:replay", "Decide a recorded run again, and compare."),
+    "export": ("recorded_runs:export", "Print a run as JSON Lines."),
+    "import": ("recorded_runs:import_", "Put an exported run into a store."),
+    "prune": ("recorded_runs:prune", "Delete old runs."),
     "classify": ("diagnosing:classify", "Say what kind of failure an error message is."),
     "audit": ("diagnosing:audit", "Look for loops in another framework's recorded run."),
     "mcp": ("mcp:mcp", "Serve the machine to an agent over MCP."),
@@ -32,7 +31,7 @@ COMMANDS = {
 }
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -42,12 +41,6 @@ class Commands(click.Group):
         module, _, function = COMMANDS[cmd_name][0].partition(":")
         command: click.Command = getattr(import_module(f".{module}", __name__), function)
         return command
-
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            for close in get_close_matches(args[0], COMMANDS, 1):
-                ctx.fail(f"No such command {args[0]!r}. Did you mean {close!r}?")
-        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -66,7 +59,12 @@ class Commands(click.Group):
             return super().invoke(ctx)
 
 
-@click.group("fsm", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "fsm",
+    cls=LazyGroup,
+    commands=[click.Command(name) for name in COMMANDS],  # only the names, for "Did you mean"
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="recovery-fsm", message="%(package)s %(version)s")
 def main() -> None:
     """Runs workflows, and decides durably what happens when a step fails.

@@ -11,7 +11,7 @@ from fsm._machine.state import Run, Unit
 from fsm._machine.vocabulary import Choice
 from fsm._views.state import Escalation
 
-from .common import DEFAULT_STORE
+from .options import DEFAULT_STORE
 
 _PURPOSES = {
     Choice.APPROVE: "Let it go on",

@@ -8,10 +8,16 @@ from fsm._drivers import api
 from fsm._machine.vocabulary import Choice
 from fsm._session.interpret import NOT_GIVEN
 
-from .common import existing_store, json_option, store_option
-from .options import input_option, parse_json, run_argument
+from .options import (
+    existing_store,
+    input_option,
+    json_option,
+    parse_json,
+    run_argument,
+    store_option,
+)
 from .progress import Progress
-from .standing import read_run, show
+from .run_summary import read_run, show
 
 note_option = click.option(
     "--note",

@@ -10,7 +10,9 @@ from fsm._machine.policy import RECIPES, Recipe
 from fsm._views import state as view
 from fsm._views.text import counted
 
-from .common import Exit, ignored_store_option, json_option, print_json, say, say_table
+from .exits import Exit
+from .options import ignored_store_option, json_option
+from .output import print_json, say, say_table
 
 
 @click.command()
@@ -31,10 +33,10 @@ def classify(text: str, as_json: bool) -> None:
     rows = [["kind", failure.kind], ["rule", failure.rule]]
     if failure.retry_after is not None:
         rows.append(["retry after", f"{failure.retry_after:g}s"])
-    say_table([*rows, ["by default", _recovery(RECIPES[failure.kind])]])
+    say_table([*rows, ["by default", _describe_recipe(RECIPES[failure.kind])]])
 
 
-def _recovery(recipe: Recipe) -> str:
+def _describe_recipe(recipe: Recipe) -> str:
     if recipe.retries == 0:
         return f"never retried: escalated as {recipe.signal}"
     limit = "while attempts remain" if recipe.retries is None else counted(recipe.retries, "time")

@@ -16,8 +16,9 @@ from fsm._views.diagrams.api import WRITERS
 from fsm._views.diagrams.blocks import refresh
 from fsm._views.state import RunState
 
-from .common import existing_store, format_for, json_option, print_json, say, store_option
-from .records import read_export
+from .options import existing_store, format_for, json_option, store_option
+from .output import print_json, say
+from .recorded_runs import read_export
 
 _FORMATS = {".mmd": "mermaid", ".svg": "svg", ".dot": "dot", ".gv": "dot"}
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -60,14 +61,14 @@ def diagram(
     if pages:
         if subjects or format or output:
             raise click.UsageError("with --update, each block's marker says what to draw")
-        _update(pages, check, as_json)
+        _update_pages(pages, check, as_json)
         return
     if check:
         raise click.UsageError("--check goes with --update PAGE")
     if subjects > 1:
         raise click.UsageError("give only one of FILE, --run and --full")
 
-    subject = _read(file) if file else None
+    subject = _load_subject(file) if file else None
     if run_id is not None:
         with existing_store(location) as store:
             subject = load(store, run_id)
@@ -81,7 +82,7 @@ def diagram(
         click.echo(text.encode(), nl=False)  # each format is UTF-8, whatever the locale
 
 
-def _read(file: Path) -> Workflow | RunState:
+def _load_subject(file: Path) -> Workflow | RunState:
     if file.suffix == ".jsonl":
         recording = read_export(str(file))
         return recording.state_at(len(recording.events))
@@ -91,13 +92,13 @@ def _read(file: Path) -> Workflow | RunState:
         return load_workflow(file)
 
 
-def _update(pages: tuple[Path, ...], check: bool, as_json: bool) -> None:
+def _update_pages(pages: tuple[Path, ...], check: bool, as_json: bool) -> None:
     stale = {page: text for page in pages if (text := _refreshed(page)) is not None}
     if stale and check:
         names = ", ".join(map(str, stale))
         raise Error(f"a diagram is stale in {names}: run this again without --check")
     for page, text in stale.items():
-        _replace(page.resolve(), text)
+        _write_atomically(page.resolve(), text)
     if as_json:
         print_json({"updated": [str(page) for page in stale]})
         return
@@ -111,7 +112,7 @@ def _refreshed(page: Path) -> str | None:
     def draw(subject: str) -> str:
         if subject in ("", "full"):
             return diagrams.diagram(full=bool(subject))
-        return diagrams.diagram(_read(page.parent / subject))
+        return diagrams.diagram(_load_subject(page.parent / subject))
 
     try:
         old = page.read_bytes().decode()
@@ -121,7 +122,7 @@ def _refreshed(page: Path) -> str | None:
     return None if new == old else new
 
 
-def _replace(page: Path, text: str) -> None:
+def _write_atomically(page: Path, text: str) -> None:
     """A full disk must not cost users their page."""
     draft = page.with_name(f".{page.name}.{os.getpid()}")
     try:

@@ -14,7 +14,7 @@ from rich.text import Text
 from fsm._machine.vocabulary import State
 from fsm._views.transitions import Transition
 
-from .common import for_terminal
+from .output import for_terminal
 from .progress import Progress, effort, place
 
 _DOING = {

@@ -10,7 +10,8 @@ from fsm import _arguments as check
 from .._extras import needs_extra
 from .._files import load_workflow
 from .._stores import open_store
-from .common import reserve_stdout, store_option
+from .options import store_option
+from .output import reserve_stdout
 
 
 @click.command()

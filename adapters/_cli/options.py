@@ -1,11 +1,47 @@
-"""Options that carry users' data."""
+"""The options that several subcommands take, and what reads their values."""
 
 import json
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
 
+from fsm._log.repository import Repository
 from fsm._values import to_data
+
+from .._stores import open_store
+
+DEFAULT_STORE = ".fsm/runs.db"
+_NOT_TEXT = ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".docx"
+
+store_option = click.option(
+    "--store",
+    "location",
+    envvar="FSM_STORE",
+    default=DEFAULT_STORE,
+    metavar="LOCATION",
+    help="Where runs are kept: PATH.db, sqlite:PATH, yaml:FOLDER, memory: or postgresql://... "
+    f"The default is $FSM_STORE, else {DEFAULT_STORE}.",
+)
+# So that a script can pass the same options to every subcommand.
+ignored_store_option = click.option("--store", hidden=True, expose_value=False)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document on stdout, and nothing else."
+)
+
+
+def existing_store(location: str) -> Repository:
+    """For subcommands that start no run: a mistyped location must not leave an empty store."""
+    return open_store(location, create=False)
+
+
+def format_for(path: Path, by_suffix: Mapping[str, str], default: str) -> str:
+    """The format that a file's ending asks for. Text under a picture's name would not open."""
+    suffix = path.suffix.lower()
+    if suffix in _NOT_TEXT and suffix not in by_suffix:
+        raise click.UsageError(f"cannot write {suffix}: use {', '.join(by_suffix)}")
+    return by_suffix.get(suffix, default)
 
 
 def parse_json(text: str) -> Any:
@@ -15,7 +51,9 @@ def parse_json(text: str) -> Any:
         raise click.BadParameter(f"{text!r:.60} is not JSON: {error}") from None
 
 
-def _inputs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
+def _parse_inputs(
+    _: click.Context, __: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, Any] | None:
     inputs = {}
     for pair in pairs:
         head, equals, value = pair.partition("=")
@@ -33,7 +71,7 @@ input_option = click.option(
     "inputs",
     multiple=True,
     metavar="KEY=VALUE",
-    callback=_inputs,
+    callback=_parse_inputs,
     help="An input of the run, as text; KEY:=JSON gives other data. Repeat it for more.",
 )
 run_argument = click.argument("run_id", metavar="ID")

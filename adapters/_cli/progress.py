@@ -6,7 +6,7 @@ from typing import Self
 from fsm._machine.vocabulary import Outcome, State
 from fsm._views.transitions import Transition
 
-from .common import say
+from .output import say
 
 _ROUTINE = frozenset(
     {

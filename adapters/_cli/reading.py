@@ -10,18 +10,10 @@ from fsm._machine.vocabulary import Status
 from fsm._views import state as view
 from fsm._views.transitions import Transition, transitions_in
 
-from .common import (
-    DEFAULT_STORE,
-    existing_store,
-    json_option,
-    print_json,
-    say,
-    say_table,
-    store_option,
-)
-from .options import run_argument
+from .options import DEFAULT_STORE, existing_store, json_option, run_argument, store_option
+from .output import print_json, say, say_table
 from .progress import effort, place
-from .standing import read_run, show
+from .run_summary import read_run, show
 
 
 @click.command()

@@ -8,7 +8,8 @@ import click
 from fsm._views import reports
 
 from .._stores.disk import OWNER_ONLY
-from .common import existing_store, format_for, json_option, print_json, say, store_option
+from .options import existing_store, format_for, json_option, store_option
+from .output import print_json, say
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
 

@@ -22,10 +22,11 @@ from fsm._machine.vocabulary import Status
 from .._files import load_workflow
 from .._stores import open_store
 from .advice import command_line, store_words
-from .common import Exit, existing_store, json_option, reserve_stdout, say, store_option
-from .options import input_option, run_argument
+from .exits import Exit
+from .options import existing_store, input_option, json_option, run_argument, store_option
+from .output import reserve_stdout, say
 from .progress import Progress, place
-from .standing import read_run, show
+from .run_summary import read_run, show
 
 _EXITS = {
     Status.DONE: Exit.FINE,
@@ -54,8 +55,8 @@ def run(
             earlier = read_run(store, run_id)
         except RunNotFoundError:
             earlier = None
-        ending = _drive(workflow, store, run_id, inputs, earlier)
-        _conclude(read_run(store, run_id), ending, location, as_json)
+        interruption = _drive(workflow, store, run_id, inputs, earlier)
+        _show_and_exit(read_run(store, run_id), interruption, location, as_json)
 
 
 @click.command()
@@ -68,11 +69,12 @@ def resume(run_id: str, location: str, as_json: bool) -> None:
         reserve_stdout()
     with existing_store(location) as store:
         earlier = read_run(store, run_id)
-        ending = _drive(load_workflow(_source(earlier, location)), store, run_id, None, earlier)
-        _conclude(read_run(store, run_id), ending, location, as_json)
+        workflow = load_workflow(_workflow_file(earlier, location))
+        interruption = _drive(workflow, store, run_id, None, earlier)
+        _show_and_exit(read_run(store, run_id), interruption, location, as_json)
 
 
-def _source(run: Run, location: str) -> Path:
+def _workflow_file(run: Run, location: str) -> Path:
     if run.plan.source is None:
         raise RefusedError(
             f"run {run.run_id!r} began in a program, not from a file: run that program again"
@@ -128,7 +130,7 @@ def _progress() -> Progress:
     return LiveProgress()
 
 
-def _conclude(
+def _show_and_exit(
     run: Run, interruption: KeyboardInterrupt | SystemExit | None, location: str, as_json: bool
 ) -> NoReturn:
     match interruption:

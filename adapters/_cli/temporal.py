@@ -23,10 +23,11 @@ from .._files import load_workflow
 from .._stores import open_store
 from . import answering
 from .advice import command_line
-from .common import Exit, json_option, print_json, reserve_stdout, say, store_option
-from .options import input_option, parse_json, run_argument
+from .exits import Exit
+from .options import input_option, json_option, parse_json, run_argument, store_option
+from .output import print_json, reserve_stdout, say
+from .run_summary import show_output, show_stages
 from .running import _EXITS
-from .standing import show_output, show_stages
 
 if TYPE_CHECKING:
     from temporalio.client import Client

@@ -18,18 +18,11 @@ from fsm._views.text import counted
 
 from .._stores import open_store
 from .._text import read_text
-from .common import (
-    Exit,
-    existing_store,
-    json_option,
-    print_json,
-    say,
-    say_table,
-    store_option,
-)
-from .options import run_argument
+from .exits import Exit
+from .options import existing_store, json_option, run_argument, store_option
+from .output import print_json, say, say_table
 from .progress import place
-from .standing import show_stages
+from .run_summary import show_stages
 
 MAX_EXPORT = 2**30  # bytes
 
@@ -76,12 +69,12 @@ def replay(
     policy = None if policy_file is None else load_policy(policy_file)
     if source is None:
         sys.exit(_replay_store(location, policy, as_json))
-    result = replay_recording(_recording(source, location), policy)
-    (_print_replay if as_json else _tell_replay)(result, at, steps)
+    result = replay_recording(_find_recording(source, location), policy)
+    (_print_replay_json if as_json else _show_replay)(result, at, steps)
     sys.exit(Exit.FINDING if result.diverged else Exit.FINE)
 
 
-def _recording(source: str, location: str) -> Recording:
+def _find_recording(source: str, location: str) -> Recording:
     # Not `Path.exists`, which raises if an id is too long to be a file's name.
     is_file = os.path.exists(source) and not Path(source).is_dir()  # noqa: PTH110
     if is_file or source == "-" or source.endswith(".jsonl"):
@@ -100,7 +93,7 @@ def _replay_store(location: str, policy: dict[str, Any] | None, as_json: bool) -
     return Exit.ERROR if found.damaged else Exit.FINDING if found.changed else Exit.FINE
 
 
-def _print_replay(result: Replay, at: int | None, steps: bool) -> None:
+def _print_replay_json(result: Replay, at: int | None, steps: bool) -> None:
     document = view.as_json(result) | {"diverged": result.diverged, "ending": result.ending}
     if at is not None:
         document["state"] = view.as_json(result.state_at(at))
@@ -109,19 +102,19 @@ def _print_replay(result: Replay, at: int | None, steps: bool) -> None:
     print_json(document)
 
 
-def _tell_replay(result: Replay, at: int | None, steps: bool) -> None:
+def _show_replay(result: Replay, at: int | None, steps: bool) -> None:
     if at is not None:
         state = result.state_at(at)
         say(f"After event {at} of {result.events}, run {state.run_id} was {state.status}.")
         show_stages(state)
         say(f"\n{state.escalation}\n" if state.escalation else "")
     if steps:
-        say_table([row for moment in result.steps() for row in _rows(moment)])
+        say_table([row for moment in result.steps() for row in _step_rows(moment)])
         say()
     say(str(result), colour="yellow" if result.diverged else "green")
 
 
-def _rows(moment: Moment) -> list[list[str]]:
+def _step_rows(moment: Moment) -> list[list[str]]:
     fired = [
         [place(step.stage, step.task), f"{step.source} -> {step.target}", step.rule]
         for step in moment.transitions

@@ -10,7 +10,7 @@ from fsm._machine.vocabulary import Status
 from fsm._views import state as view
 
 from .advice import next_steps
-from .common import print_json, say, say_table
+from .output import print_json, say, say_table
 
 _COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yellow"}
 _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
@@ -23,18 +23,18 @@ def read_run(store: Repository, run_id: str) -> Run:
 def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None:
     """Under `--json`, the state is the document, and what a person must know goes to stderr."""
     state = view.state_of(run)
-    tell = partial(say, err=as_json)
+    say_to_person = partial(say, err=as_json)
     status = "paused" if run.paused and run.status is Status.RUNNING else run.status
     headline = f"Run {run.run_id} of {run.plan.name} is {status}."
-    tell(headline, colour=_COLOURS.get(run.status, "red"))
+    say_to_person(headline, colour=_COLOURS.get(run.status, "red"))
     if as_json:
         print_json(view.as_json(state))
     elif stages:
         show_stages(state)
     if state.escalation:
-        tell(f"\n{state.escalation}")
+        say_to_person(f"\n{state.escalation}")
     if run.status not in (Status.DONE, Status.ABORTED):
-        tell("\n".join(["", *next_steps(run, state.escalation, location)]))
+        say_to_person("\n".join(["", *next_steps(run, state.escalation, location)]))
     elif run.status is Status.DONE and not as_json:
         show_output(*list(state.outputs.items())[-1])
 

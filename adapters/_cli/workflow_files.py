@@ -10,7 +10,8 @@ from fsm._machine.plan import every_stage
 from fsm._views.text import counted
 
 from .advice import command_line
-from .common import ignored_store_option, json_option, print_json, reserve_stdout, say
+from .options import ignored_store_option, json_option
+from .output import print_json, reserve_stdout, say
 
 
 @click.command()
@@ -57,4 +58,4 @@ def check(file: Path | None, schema: bool, as_json: bool) -> None:
     if as_json:
         print_json({"valid": True, "name": plan.name, "stages": stages})
     else:
-        say(f"{file} is valid: workflow {plan.name!r}, {counted(len(stages), 'stage')}.")
+        say(f"{file} is valid: workflow '{plan.name}', {counted(len(stages), 'stage')}.")

@@ -1,0 +1,53 @@
+"""Prints text for people and JSON for programs."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from fsm._views.text import visible
+
+
+def for_terminal(text: str, *, err: bool = False) -> str:
+    """The visible text, with escapes too for what the stream cannot encode."""
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
+    return visible(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None:
+    """Prints text for a person. It may hold anything that a user or a model wrote."""
+    text = for_terminal(text, err=err)
+    coloured = colour and not os.environ.get("NO_COLOR")
+    click.echo(click.style(text, fg=colour) if coloured else text, err=err)
+
+
+def print_json(document: object) -> None:
+    """ASCII only, so it is safe in any terminal and any encoding."""
+    reserved = click.get_current_context().meta.get("stdout")
+    click.echo(json.dumps(document, indent=2), reserved)
+
+
+def reserve_stdout() -> None:
+    """From here on only `print_json` reaches stdout; what users' code prints goes to stderr.
+
+    It is never undone, since an abandoned handler or an `atexit` function may print at any time.
+    """
+    reserved, context = sys.stdout, click.get_current_context().find_root()
+    if reserved and reserved is sys.__stdout__:  # child processes and C code use the descriptor
+        # Closed in time, or a reader that has left would be reported as Python exits.
+        reserved = context.with_resource(os.fdopen(os.dup(1), "w"))
+        os.dup2(2, 1)
+    context.meta["stdout"] = reserved
+    sys.stdout = sys.stderr
+
+
+def say_table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
+    """Aligns columns. Not with `rich.table`, which is slow to import and slow on a long list."""
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell + " " * (to - cell_len(cell)) for cell, to in zip(row, widths, strict=True))
+        say("  ".join(cells).rstrip(), err=err)
