@@ -5,6 +5,7 @@ import os
 import signal
 import tempfile
 from collections import Counter
+from contextlib import nullcontext
 from functools import cache
 from itertools import count
 from multiprocessing.connection import wait
@@ -13,36 +14,27 @@ from pathlib import Path
 import fsm
 from fsm.adapters import open_store
 from fsm.testing import fake_clock
+from support.disturbances import Neighbours, copying
 from support.every_feature import RUN, lines_of, see_through
+from support.ledger import Ledger
 from support.stores import PATIENCE, forking
 
 STORES = "sqlite", "yaml"
 MAX_ATTEMPTS = 3
 
 
-class Ledger:
-    """An append-only file of executions and acknowledged writes."""
-
-    def __init__(self, path):
-        self.path = path
-        path.touch()
-
-    def add(self, sort, **details):
-        with self.path.open("ab", buffering=0) as file:
-            file.write(b"\n" + json.dumps({"sort": sort, **details}).encode())
-
-    def read(self, sort=None):
-        whole = (line for line in self.path.read_bytes().splitlines() if line.endswith(b"}"))
-        return [entry for entry in map(json.loads, whole) if sort in (None, entry["sort"])]
-
-
 class Trial:
-    """One run of the workflow that uses every feature, in a new store."""
+    """One run of the workflow that uses every feature, in a new store.
 
-    def __init__(self, scheme, folder, *, awaited=False):
+    If `disturbed`, a driver that is killed from outside also copies the folder and forks workers.
+    """
+
+    def __init__(self, scheme, folder, *, awaited=False, disturbed=False):
         Path(folder).mkdir(exist_ok=True)
         self.location, self.awaited = f"{scheme}:{folder}/runs", awaited
+        self.folder, self.disturbed = folder, disturbed
         self.ledger = Ledger(Path(folder, "ledger"))
+        self.neighbours = Neighbours(self.location, folder)
 
     def drive(self, at_boundary=lambda store, boundary: None):
         """Boundary 0 is just before the first append, 1 just after it, 2 before the second..."""
@@ -81,8 +73,16 @@ class Trial:
     def killed_from_outside(self, boundary, seconds):
         """The same, `seconds` after the child has passed `boundary`; for -1, after its birth."""
         ours, theirs = forking.Pipe()
+
+        def life():
+            self.drive(lambda _, at: at == boundary and theirs.send(at))
+
+        def disturbed_life():
+            with copying(self.folder), self.neighbours.forked_from_here():
+                life()
+
         with ours, theirs:
-            child = _start(lambda: self.drive(lambda _, at: at == boundary and theirs.send(at)))
+            child = _start(disturbed_life if self.disturbed else life)
             news = boundary < 0 or wait([ours, child.sentinel], PATIENCE)
             child.join(seconds)
             killed = _kill(child)
@@ -94,7 +94,7 @@ class Trial:
             assert fsm.load(store, RUN).status == "done"
             assert not fsm.replay(store, RUN).diverged
             lines = store.read(RUN)
-            assert [run.version for run in store.list()] == [len(lines)]
+            assert [run.version for run in store.list() if run.run_id == RUN] == [len(lines)]
         return Books(lines)
 
     def check(self):
@@ -177,7 +177,7 @@ def kill_at(scheme, folder, boundaries, *, awaited=False):
     return kills
 
 
-def kill_at_random(scheme, kills, chance):
+def kill_at_random(scheme, kills, chance, *, disturbed=False):
     """Yields the books of one run after another, each with its kills, until those are made."""
 
     def moment():
@@ -187,9 +187,13 @@ def kill_at_random(scheme, kills, chance):
 
     while kills:
         with tempfile.TemporaryDirectory() as folder:
-            trial, made = Trial(scheme, folder, awaited=chance.random() < 0.5), 0
-            while made < kills and trial.killed_from_outside(*moment()):
-                made += 1
-            trial.drive()
-            yield trial.check(), made
+            trial = Trial(scheme, folder, awaited=chance.random() < 0.5, disturbed=disturbed)
+            with trial.neighbours.at_work() if disturbed else nullcontext():
+                made = 0
+                while made < kills and trial.killed_from_outside(*moment()):
+                    made += 1
+                trial.drive()
+            books = trial.check()
+            books.neighbours = trial.neighbours.check()
+            yield books, made
         kills -= made
