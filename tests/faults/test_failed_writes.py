@@ -5,9 +5,9 @@ from contextlib import suppress
 import pytest
 
 import fsm
-from support.crashes import STORES, Trial, usual
+from support.crashes import STORES_WITH_YAML_SLOW, Trial, usual
 
-pytestmark = pytest.mark.parametrize("scheme", STORES)
+pytestmark = pytest.mark.parametrize("scheme", STORES_WITH_YAML_SLOW)
 
 
 @pytest.mark.parametrize("error", [fsm.StoreError, OSError])

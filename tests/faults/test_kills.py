@@ -25,12 +25,13 @@ def test_the_workflow_uses_every_feature():
 
 
 @each_store
-@pytest.mark.parametrize("tenths", [0, 3, 7])
+@pytest.mark.parametrize("tenths", [0, pytest.param(3, marks=pytest.mark.slow), 7])
 def test_a_kill_at_a_boundary_and_two_more_during_the_recovery(scheme, tmp_path, tenths):
     boundary = usual().boundaries * tenths // 10 + STORES.index(scheme)
     assert kill_at(scheme, tmp_path, [boundary, 0, 1], awaited=tenths == 7) == 3
 
 
+@pytest.mark.slow
 @each_store
 def test_kills_at_random_moments(scheme):
     assert sum(kills for _, kills in kill_at_random(scheme, 8, random.Random(1))) == 8

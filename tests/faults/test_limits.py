@@ -1,5 +1,6 @@
 """Each stated limit, at it and past it, under a cap. The longest runs are in integration/faults."""
 
+import re
 from functools import reduce
 
 import pytest
@@ -8,11 +9,11 @@ import fsm
 from fsm._limits import MAX_DEPTH, MAX_NAME, MAX_REASON, MAX_STAGES, MAX_VALUE
 from fsm.adapters import open_store
 from support.caps import capped
-from support.crashes import STORES
+from support.crashes import STORES_WITH_YAML_SLOW
 from support.pages import DOCS
 
 
-@pytest.fixture(params=STORES)
+@pytest.fixture(params=STORES_WITH_YAML_SLOW)
 def location(request, tmp_path):
     return f"{request.param}:{tmp_path}/runs"
 
@@ -31,11 +32,11 @@ def run(store, work, **options):
     return fsm.run(fsm.Workflow("flow", fsm.Stage("a", work)), store, run_id="r", **options)
 
 
-AT = {
-    "size": lambda: "x" * MAX_VALUE,
-    "size in UTF-8": lambda: "é" * (MAX_VALUE // 2),
-    "depth": lambda: nested(MAX_DEPTH),
-}
+AT = [
+    pytest.param(lambda: "x" * MAX_VALUE, id="size"),
+    pytest.param(lambda: "é" * (MAX_VALUE // 2), id="size in UTF-8", marks=pytest.mark.slow),
+    pytest.param(lambda: nested(MAX_DEPTH), id="depth"),
+]
 PAST = {
     "size": lambda: "x" * (MAX_VALUE + 1),
     "size in UTF-8": lambda: "é" * (MAX_VALUE // 2 + 1),
@@ -47,10 +48,10 @@ PAST = {
 }
 
 
-@pytest.mark.parametrize("case", AT)
-def test_an_output_at_a_limit_is_kept(location, case):
+@pytest.mark.parametrize("make", AT)
+def test_an_output_at_a_limit_is_kept(location, make):
     def work():
-        value = AT[case]()
+        value = make()
         with open_store(location) as store:
             run(store, lambda _: value)
             intact = fsm.load(store, "r").outputs == {"a": value}
@@ -139,7 +140,17 @@ def test_a_long_reason_loses_its_middle(location, place, length):
     capped(work)
 
 
-def test_the_docs_state_these_limits():
+@pytest.mark.parametrize(
+    ("subject", "limit"),
+    [
+        ("Stages in a workflow", f"{MAX_STAGES:,}"),
+        ("A run id", f"{MAX_NAME:,} characters"),
+        ("An output", f"{MAX_VALUE / 2**20:g} MB"),
+        ("Nesting", f"{MAX_DEPTH:,} levels"),
+        ("An error's or a verdict's reason", f"{MAX_REASON:,} characters"),
+    ],
+)
+def test_the_docs_give_each_limit_in_its_own_row(subject, limit):
     page = (DOCS / "guarantees.md").read_text(encoding="utf-8")
-    for limit in MAX_STAGES, MAX_NAME, MAX_VALUE >> 20, MAX_DEPTH, MAX_REASON:
-        assert f"| {limit:,} " in page
+    section = page.partition("\n## Limits\n")[2].partition("\n## ")[0]
+    assert re.findall(rf"^\| {subject}[^|]*\| ([^|]*) \|", section, re.M) == [limit]

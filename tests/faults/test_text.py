@@ -9,10 +9,10 @@ from hypothesis import example, given, settings, strategies as st
 
 import fsm
 from fsm.adapters import open_store
-from support.crashes import STORES
+from support.crashes import STORES, STORES_WITH_YAML_SLOW
 from support.stores import contents
 
-pytestmark = pytest.mark.parametrize("scheme", STORES)
+each_store = pytest.mark.parametrize("scheme", STORES)
 
 SAFE = [
     *(
@@ -40,6 +40,7 @@ def run_named(store, name):
     fsm.run(flow, store, run_id=name)
 
 
+@each_store
 def test_odd_names_stay_apart_and_inside_the_store(scheme, tmp_path, caplog):
     names = [*SAFE, str(tmp_path / "absolute")]
     with open_store(f"{scheme}:{tmp_path}/inner/runs") as store:
@@ -55,6 +56,7 @@ def test_odd_names_stay_apart_and_inside_the_store(scheme, tmp_path, caplog):
     assert not caplog.records
 
 
+@each_store
 @pytest.mark.parametrize("name", REFUSED, ids=ascii)
 def test_other_names_are_refused_before_anything_is_written(scheme, tmp_path, name):
     with open_store(f"{scheme}:{tmp_path}/runs") as store:
@@ -66,6 +68,7 @@ def test_other_names_are_refused_before_anything_is_written(scheme, tmp_path, na
         assert (contents(tmp_path).keys(), list(store.list())) == (before, [])
 
 
+@each_store
 @settings(derandomize=True, deadline=None, max_examples=30, database=None)
 @given(name=st.text(st.characters(categories=["L", "M", "N", "P", "S", "Zs"]), max_size=210))
 @example(name="é" * 200)
@@ -114,6 +117,7 @@ LEAKY = {
 }
 
 
+@pytest.mark.parametrize("scheme", STORES_WITH_YAML_SLOW)
 @pytest.mark.parametrize("case", LEAKY)
 def test_secrets_in_error_text_are_never_stored_or_shown(scheme, tmp_path, clock, caplog, case):
     caplog.set_level(logging.DEBUG, "fsm")

@@ -39,7 +39,7 @@ AT_REST = 0, 3, 4  # exit codes: done, escalated, blocked
 
 
 class Trial:
-    """One run of one program. `span` is about how many ledger entries an undisturbed run makes."""
+    """One run of one program. A driver is killed within `span` entries of the ledger."""
 
     def __init__(self, folder, store, span, chance):
         self.folder, self.span, self.chance = folder, span, chance
@@ -120,7 +120,7 @@ def readme(folder, chance):
     page = (ROOT / "README.md").read_text(encoding="utf-8")
     example = re.search(r"^```python\n(.*?)^```", page, re.M | re.S)[1]
     (folder / "example.py").write_text(with_handlers_noted(example))
-    trial = Trial(folder, re.search(r'open_store\("(.*?)"\)', example)[1], 15, chance)
+    trial = Trial(folder, re.search(r'open_store\("(.*?)"\)', example)[1], 9, chance)
     with trial.neighbours.at_work():
         trial.see_through("example")
     trial.check()
@@ -130,7 +130,7 @@ def readme(folder, chance):
 def demo(folder, chance):
     shutil.copy(DEMO / "workflow.yaml", folder)
     (folder / "steps.py").write_text(with_handlers_noted((DEMO / "steps.py").read_text()))
-    trial = Trial(folder, ".fsm/runs.db", 24, chance)
+    trial = Trial(folder, ".fsm/runs.db", 14, chance)
 
     # The last stage is the command `tee`. This one, first on the path, also notes that it ran.
     (tee := folder / "bin" / "tee").parent.mkdir()

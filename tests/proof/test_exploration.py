@@ -1,4 +1,5 @@
 import re
+from functools import cache
 from pathlib import Path
 
 import attrs
@@ -17,19 +18,33 @@ def explore(name):
     return Explorer(WORKFLOWS[name], **OPTIONS.get(name, {})).explore()
 
 
-@pytest.mark.no_cover  # tracing triples the time, and the scenarios cover the same lines
-def test_every_reachable_state_keeps_every_promise():
-    explored = {name: explore(name) for name in WORKFLOWS}
+explored = cache(explore)  # only for the table as it is shipped
 
-    assert set().union(*(result.rules for result in explored.values())) == set(ROWS)
-    figures = {name: result[:3] for name, result in explored.items()}
-    states, decisions, longest = zip(*figures.values(), strict=True)
-    figures["all"] = sum(states), sum(decisions), max(longest)
-    rows = re.findall(
-        r"^\| ([a-z ]+) \|.*\| ([\d,]+) \| ([\d,]+) \| (\d+) \|$", PAGE.read_text(), re.M
-    )
-    documented = {name: tuple(int(n.replace(",", "")) for n in numbers) for name, *numbers in rows}
-    assert documented == figures
+
+def documented():
+    """For each workflow, and for "all": its states, its decisions and its longest way to rest."""
+    row = r"^\| ([a-z ]+) \|.*\| ([\d,]+) \| ([\d,]+) \| (\d+) \|$"
+    rows = re.findall(row, PAGE.read_text(), re.M)
+    return {name: tuple(int(n.replace(",", "")) for n in numbers) for name, *numbers in rows}
+
+
+SMALLEST = sorted(WORKFLOWS, key=lambda name: documented().get(name, ()))[:8]
+
+
+@pytest.mark.parametrize(
+    "name", [n if n in SMALLEST else pytest.param(n, marks=pytest.mark.slow) for n in WORKFLOWS]
+)
+def test_every_reachable_state_keeps_every_promise(name):
+    assert explored(name)[:3] == documented().get(name)
+
+
+@pytest.mark.slow
+def test_between_them_the_workflows_fire_every_row():
+    states, decisions, longest, rules = zip(*map(explored, WORKFLOWS), strict=True)
+
+    assert set().union(*rules) == set(ROWS)
+    assert documented().keys() == {*WORKFLOWS, "all"}
+    assert documented()["all"] == (sum(states), sum(decisions), max(longest))
 
 
 @pytest.fixture

@@ -93,7 +93,12 @@ def next_input(run, random):
     return mine[1] if random.random() < 0.6 else random.choice(mine)
 
 
-@pytest.mark.parametrize("location", ["memory:", "sqlite:{}/runs.db", "yaml:{}"])
+ON_DISK = [
+    pytest.param(place, marks=pytest.mark.slow) for place in ("sqlite:{}/runs.db", "yaml:{}")
+]
+
+
+@pytest.mark.parametrize("location", ["memory:", *ON_DISK])
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(workflow=workflows(), random=st.randoms(use_true_random=True))
 def test_promises_hold_and_a_reload_gives_the_same_state(location, workflow, random):

@@ -1,16 +1,16 @@
-"""Whatever a log holds, reading it gives a result or an `fsm.Error`."""
+"""Whatever a log holds, it is replayed, or refused with the place of the damage."""
 
 import copy
 import os
 import random
-from contextlib import suppress
+import re
+from collections import Counter
 
 import attrs
 import pytest
 
 import fsm
 from fsm._machine.state import Unit
-from fsm._views.replay.api import replay_recording
 from fsm._views.replay.keeping import import_run
 from fsm._views.replay.recording import Recording
 from fsm.adapters import open_store
@@ -81,28 +81,58 @@ def spoil_order(lines, dice):
 
 
 @pytest.mark.parametrize("spoil", [spoil_text, spoil_value, spoil_step, spoil_order])
-def test_only_our_own_errors_come_out(logs, spoil):
-    refused = 0
+def test_a_spoilt_log_is_replayed_or_refused_for_its_damage(logs, spoil):
+    endings = Counter()
     for seed in range(ROUNDS):
         dice = random.Random(seed)
-        text = spoil(dice.choice(logs), dice)
+        text = spoil(lines := dice.choice(logs), dice)
         try:
-            use(Recording.exported(text, "the export"))
-        except fsm.Error:
-            refused += 1
+            endings[ending_of(text, lines, forged=spoil is not spoil_text)] += 1
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
-    assert 0 < refused < ROUNDS
+    assert endings["refused"]
+    assert endings["replayed"] or spoil is spoil_text
 
 
-def use(recording):
+def test_an_unspoilt_log_is_replayed(logs):
+    assert [ending_of("\n".join(lines), lines, forged=False) for lines in logs] == ["replayed"] * 2
+
+
+def ending_of(text, original, *, forged):
+    """A `forged` log has the right hashes, so its nonsense may come out only in a replay."""
+    lines = [line for line in text.split("\n") if line]
+    same = [ours == theirs for ours, theirs in zip(lines, original, strict=False)]
+    intact = [*same, False].index(False)
+
+    def refused_for_damage(error):
+        event = int(re.search(r"damaged at event (\d+)", str(error))[1])
+        assert event > intact if forged else event == intact + 1, error
+        assert lines != original[: len(lines)] or not lines, error
+        return "refused"
+
+    try:
+        recording = Recording.exported(text, "the export")
+    except fsm.CorruptRunError as error:
+        return refused_for_damage(error)
+    except (fsm.DefinitionError, fsm.StoreError) as error:
+        assert re.search("not an exported run|log format|newer release", str(error)), error
+        assert intact < len(lines), error
+        return "refused"
+
+    assert forged or intact == len(lines), "a changed line went unnoticed"
     with open_store("memory:") as store:
         import_run(store, recording)
         fsm.diagram(state := fsm.load(store, recording.summary.run_id))
         str(state.escalation)
-    for policy in None, {"max_attempts": 2, "wait": 1}:
-        with suppress(fsm.Error):
-            result = replay_recording(recording, policy)
-            assert recording.summary.run_id in str(result) or not result.run_id.isalnum()
-            assert len(list(result.steps())) == result.events
+        try:
+            as_recorded = fsm.replay(store, state.run_id)
+            what_if = fsm.replay(store, state.run_id, policy={"max_attempts": 2, "wait": 1})
+        except fsm.CorruptRunError as error:
+            assert forged, error
+            return refused_for_damage(error)
+    assert intact < len(lines) or not as_recorded.diverged
+    for result in as_recorded, what_if:
+        assert state.run_id in str(result) or not state.run_id.isalnum()
+        assert len(list(result.steps())) == result.events
+    return "replayed"

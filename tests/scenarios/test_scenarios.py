@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 import fsm
@@ -7,10 +9,23 @@ from support.engines import StoreEngine, awaited
 from support.scenarios import load_scenarios, play
 
 SCENARIOS = load_scenarios()
+STORES = {"memory": "memory:", "sqlite": "sqlite:{}/runs.db", "yaml": "yaml:{}/runs"}
+DRIVERS = {"run": fsm.run, "arun": awaited}
 
 
-@pytest.mark.parametrize("drive", [fsm.run, awaited], ids=["run", "arun"])
-@pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
+def cases():
+    """`make test` plays all in memory. On disk it plays the first of each topic, and those in
+    which the run is taken up again from the store after a crash or an interrupted wait."""
+    firsts = {scenario.topic: scenario for scenario in reversed(SCENARIOS)}.values()
+    for scenario in SCENARIOS:
+        chosen = scenario in firsts or scenario.uses("crash") or scenario.uses("interrupt_wait")
+        for store, drive in product(STORES, DRIVERS):
+            marks = [] if chosen or store == "memory" else [pytest.mark.slow]
+            name = f"{store}-{drive}-{scenario}"
+            yield pytest.param(scenario, DRIVERS[drive], STORES[store], id=name, marks=marks)
+
+
+@pytest.mark.parametrize(("scenario", "drive", "any_store"), [*cases()], indirect=["any_store"])
 def test_scenario(scenario, drive, any_store, clock):
     engine = StoreEngine(any_store, clock, drive)
     play(scenario, engine)

@@ -11,6 +11,8 @@ from itertools import count
 from multiprocessing.connection import wait
 from pathlib import Path
 
+import pytest
+
 import fsm
 from fsm.adapters import open_store
 from fsm.testing import fake_clock
@@ -20,6 +22,8 @@ from support.ledger import Ledger
 from support.stores import PATIENCE, forking
 
 STORES = "sqlite", "yaml"
+# For a test of the driver that takes a while: `make test` has it on the default store only.
+STORES_WITH_YAML_SLOW = "sqlite", pytest.param("yaml", marks=pytest.mark.slow)
 MAX_ATTEMPTS = 3
 
 

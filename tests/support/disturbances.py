@@ -67,7 +67,7 @@ class Neighbours:
 
         def work():
             self._one_run()
-            while not stop.wait(0.03):
+            while not stop.wait(0.06):
                 self._one_run()
 
         all_ended, inherited = forking.Pipe(duplex=False)
