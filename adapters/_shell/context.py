@@ -22,7 +22,7 @@ _VARIABLES = {
     "FSM_ASSIGNEE": "assignee",
     "FSM_KEY": "key",
 }
-_LIVE = ("context", "_notes", "_outputs")
+_LIVE = ("context", "_notes", "_outputs", "_repeatable")
 
 
 def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:

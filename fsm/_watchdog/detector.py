@@ -32,6 +32,7 @@ class Detector:
     tools: frozenset[str] | None = None
     task_tools: frozenset[str] | None = None
     no_retry: frozenset[str] = frozenset()
+    may_retry: bool = True  # false puts every tool in `no_retry`
     polling_limit: int = POLLING_LIMIT
     max_corrections: int = 0
     anchors: dict[str, Any] = Factory(dict)
@@ -131,7 +132,7 @@ class Detector:
         action: Action = "stop"
         if again:
             what = "failed again when it was retried"
-        elif call.tool in self.no_retry:
+        elif call.tool in self.no_retry or not self.may_retry:
             what = "failed, may have taken effect, and must not be retried"
         else:
             action, what = "retry", "failed, and is worth one retry"

@@ -10,22 +10,19 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from .. import _arguments as check
-from .._define.attempt import Attempt
+from .._define.attempt import Attempt, running
 from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
-from .._results import ApprovalNeeded, Halt, Pause
 from . import probes
 from .advice import Advice, Call
 from .detector import POLLING_LIMIT, REPEATS, Detector, malformation
 from .errors import meaning
 from .probes import Probe
-from .values import as_text, brief, recordable
+from .turn import Passing, Turn
+from .values import brief, recordable
 
 _T = TypeVar("_T")
 _Names = Iterable[str]
-_Passing = tuple[type[BaseException], ...]
-
-_CONTROL_FLOW = (ApprovalNeeded, Halt, Pause)
 
 
 class Watchdog:
@@ -38,6 +35,8 @@ class Watchdog:
     `polling` may give one result up to `polling_limit` times; those in `no_retry` are not safe to
     call twice. `status`, `health` and `logs` are the host's probes. `facts(tool, result)` says
     what a result claims, to be held against what was anchored; by default, its top-level keys.
+
+    In work declared `idempotent=False`, no tool is safe to call twice.
     """
 
     def __init__(
@@ -68,6 +67,7 @@ class Watchdog:
             max_corrections=check.whole(max_corrections, "max_corrections", 0),
         )
         self._attempt = attempt
+        self._heed_idempotence()
         self._polling = _names(polling, "polling")
         self._approval_timeout = check.seconds(approval_timeout, "approval_timeout")
         given = {"status": status, "health": health}
@@ -100,6 +100,8 @@ class Watchdog:
         with self._lock:
             polling = tool in self._polling
             call = self._detector.begin(tool, arguments, polling=polling, now=self._clock())
+            self._heed_idempotence()
+            self._adopt_halt(call)
             return self._stop or self._give(call, self._detector.before(call, malformed))
 
     def waiting(self, advice: Advice) -> Advice:
@@ -138,7 +140,7 @@ class Watchdog:
         *,
         read: Callable[[_T], Any] = lambda result: result,
         reply: Callable[[str], Any] = str,
-        passing: _Passing = (),
+        passing: Passing = (),
     ) -> _T | Any:
         """Makes one tool call with `run()`, acts on the advice, and returns what the model gets.
 
@@ -146,7 +148,7 @@ class Watchdog:
         stands for one. `reply` makes a result of the watchdog's own words to the model.
         Exceptions in `passing` are the framework's control flow, and are not judged.
         """
-        turn = _Turn(self, self.before(tool, arguments), read, reply, passing)
+        turn = Turn(self, self.before(tool, arguments), read, reply, passing)
         while turn.open:
             try:
                 result = run()
@@ -164,18 +166,33 @@ class Watchdog:
         *,
         read: Callable[[_T], Any] = lambda result: result,
         reply: Callable[[str], Any] = str,
-        passing: _Passing = (),
+        passing: Passing = (),
     ) -> _T | Any:
         """The same as `call`, with `await run()`."""
-        turn = _Turn(self, self.before(tool, arguments), read, reply, passing)
+        turn = Turn(self, self.before(tool, arguments), read, reply, passing)
         while turn.open:
             try:
                 result = await run()
             except Exception as error:
                 turn.failed(error)
+            except BaseException:  # a cancellation, which is how frameworks time a tool out
+                turn.cut_short()
+                raise
             else:
                 turn.returned(result)
         return turn.outcome()
+
+    def _heed_idempotence(self) -> None:
+        """Work that is not idempotent binds even a watchdog that was not given its attempt."""
+        attempt = self._attempt or running.get()
+        if attempt is not None and not attempt._repeatable:
+            self._attempt, self._detector.may_retry = attempt, False
+
+    def _adopt_halt(self, call: Call) -> None:
+        """Code that retries a stopped call with a new watchdog must not get it through."""
+        halt = self._attempt and self._attempt._notes.halt
+        if halt and not self._stop and not self._detector.may_retry:
+            self._stop = Advice(call, "stop", halt.kind, halt.reason, halt.evidence or {})
 
     def _give(self, call: Call, found: list[Advice]) -> Advice:
         if not found:
@@ -214,53 +231,6 @@ class Watchdog:
         attempt._notes.add("watchdog", note)
         if advice.action == "stop":
             attempt._notes.halt = advice._halt()
-
-
-class _Turn:
-    """One call's way through the advice, shared by `call` and `acall`."""
-
-    def __init__(
-        self,
-        watchdog: Watchdog,
-        advice: Advice,
-        read: Callable[[Any], Any],
-        reply: Callable[[str], Any],
-        passing: _Passing,
-    ) -> None:
-        self._watchdog, self._advice = watchdog, advice
-        self._read, self._reply, self._passing = read, reply, (*_CONTROL_FLOW, *passing)
-        self._result: Any = None
-        self._error: Exception | None = None
-        self.open = advice.action == "proceed"
-
-    def failed(self, error: Exception) -> None:
-        if isinstance(error, self._passing):
-            raise error
-        self._result, self._error = None, error
-        self._show(error)
-
-    def returned(self, result: Any) -> None:
-        if inspect.iscoroutine(result):
-            result.close()
-            raise DefinitionError("the tool gave a coroutine: await it, through Watchdog.acall")
-        self._result, self._error = result, None
-        self._show(self._read(result))
-
-    def _show(self, result: Any) -> None:
-        self._advice = self._watchdog.after(self._advice, result)
-        self.open = self._advice.action == "retry"
-
-    def outcome(self) -> Any:
-        advice = self._advice
-        if advice.action == "stop":
-            raise advice._halt() from self._error
-        if advice.action == "correct":
-            return self._reply(advice.reason)
-        if advice.action == "reanchor":
-            return self._reply(f"{as_text(self._read(self._result))}\n\n{advice.reason}")
-        if self._error is not None:
-            raise self._error
-        return self._result
 
 
 def _recordable(readings: dict[str, Any]) -> dict[str, Any]:

@@ -52,3 +52,30 @@ def test_advice_is_logged_when_the_attempt_passes():
     state, log = run(work)
     assert state.status == "done"
     assert "fnd is not in the toolset" in log
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_work_that_is_not_idempotent_repeats_no_call_even_under_a_new_watchdog(given):
+    mails = []
+
+    def mail():
+        mails.append(1)
+        raise TimeoutError
+
+    def work(attempt):
+        for _ in range(2):
+            with suppress(Exception):
+                fsm.Watchdog(attempt if given else None).call("mail", {}, mail)
+        return "sent"
+
+    state, _ = run(work, idempotent=False)
+    assert (state.escalation.signal, mails) == ("OUTCOME_UNKNOWN", [1])
+    assert "mail failed, may have taken effect" in state.escalation.reason
+
+
+def test_a_gate_of_such_work_still_gets_its_retry():
+    def check(attempt):
+        dog = fsm.Watchdog(attempt)
+        return dog.after(dog.before("look"), error=TimeoutError()).action == "retry"
+
+    assert run(lambda attempt: "sent", idempotent=False, verify=[check])[0].status == "done"

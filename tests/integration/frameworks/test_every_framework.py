@@ -119,6 +119,39 @@ def test_a_tool_that_times_out_is_called_once_more(framework, memory, timeouts, 
     assert (state.status, len(made)) == (status, 2)
 
 
+@pytest.mark.parametrize("watchdog", [fsm.Watchdog, lambda attempt: fsm.Watchdog()])
+@pytest.mark.parametrize("error", [TimeoutError, ConnectionResetError])
+def test_work_that_is_not_idempotent_sends_one_mail(framework, memory, watchdog, error):
+    mails = []
+
+    def mail() -> str:
+        mails.append(1)
+        raise error
+
+    with serve(calls("mail"), calls("mail"), says("sent")) as server:
+        work = framework.work(server.url, [mail], watchdog=watchdog)
+        state = run_stage(memory, work, idempotent=False)
+    assert (state.escalation.signal, len(mails), server.count) == ("OUTCOME_UNKNOWN", 1, 1)
+
+
+@pytest.mark.parametrize("framework", [PydanticAI, OpenAIAgents], indirect=True)
+def test_a_frameworks_own_tool_timeout_invites_no_second_mail(framework, memory):
+    from agents import function_tool
+    from pydantic_ai import Tool
+
+    mails = []
+
+    async def mail() -> str:
+        mails.append(1)
+        await asyncio.Event().wait()
+
+    timed = function_tool if isinstance(framework, OpenAIAgents) else Tool
+    with serve(calls("mail"), calls("mail"), says("sent")) as server:
+        work = framework.work(server.url, [timed(mail, timeout=0.2)])
+        state = run_stage(memory, work, idempotent=False)
+    assert (state.escalation.signal, len(mails), server.count) == ("OUTCOME_UNKNOWN", 1, 1)
+
+
 def test_a_turn_limit_is_a_loop(framework, memory):
     with serve(*searches(9)) as server:
         work = framework.work(server.url, [search], watchdog=None, **framework.turn_limit(4))
