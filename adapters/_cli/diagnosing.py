@@ -1,5 +1,6 @@
 """`fsm classify` and `fsm audit`. Neither needs a run."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -25,7 +26,8 @@ def classify(text: str, as_json: bool) -> None:
     If TEXT is -, the message is read from stdin.
     """
     if text == "-":
-        text = sys.stdin.buffer.read().decode(errors="replace")
+        data = sys.stdin.buffer.read()
+        text = data.decode(json.detect_encoding(data), errors="replace")
     failure = _classify.classify(text)
     if as_json:
         print_json(view.as_json(failure))

@@ -1,5 +1,6 @@
 """`fsm diagram`."""
 
+import json
 import os
 import shutil
 import sys
@@ -93,12 +94,12 @@ def _load_subject(file: Path) -> Workflow | RunState:
 
 
 def _update_pages(pages: tuple[Path, ...], check: bool, as_json: bool) -> None:
-    stale = {page: text for page in pages if (text := _refreshed(page)) is not None}
+    stale = {page: content for page in pages if (content := _refreshed(page)) is not None}
     if stale and check:
         names = ", ".join(map(str, stale))
         raise Error(f"a diagram is stale in {names}: run this again without --check")
-    for page, text in stale.items():
-        _write_atomically(page.resolve(), text)
+    for page, content in stale.items():
+        _write_atomically(page.resolve(), content)
     if as_json:
         print_json({"updated": [str(page) for page in stale]})
         return
@@ -106,27 +107,29 @@ def _update_pages(pages: tuple[Path, ...], check: bool, as_json: bool) -> None:
         say(f"Updated {page}." if page in stale else f"{page} is up to date.")
 
 
-def _refreshed(page: Path) -> str | None:
-    """The page's new text, if it differs. Not by `read_text`, which changes line ends."""
+def _refreshed(page: Path) -> bytes | None:
+    """The page's new content, if it differs, in the same encoding and with the same line ends."""
 
     def draw(subject: str) -> str:
         if subject in ("", "full"):
             return diagrams.diagram(full=bool(subject))
         return diagrams.diagram(_load_subject(page.parent / subject))
 
+    content = page.read_bytes()
+    encoding = json.detect_encoding(content)
     try:
-        old = page.read_bytes().decode()
+        old = content.decode(encoding)
     except UnicodeDecodeError:
         raise DefinitionError(f"{page}: is not UTF-8 text; save the file as UTF-8") from None
     new = refresh(old, draw, str(page))
-    return None if new == old else new
+    return None if new == old else new.encode(encoding)
 
 
-def _write_atomically(page: Path, text: str) -> None:
+def _write_atomically(page: Path, content: bytes) -> None:
     """A full disk must not cost users their page."""
     draft = page.with_name(f".{page.name}.{os.getpid()}")
     try:
-        draft.write_bytes(text.encode())
+        draft.write_bytes(content)
         shutil.copymode(page, draft)
         draft.replace(page)
     finally:

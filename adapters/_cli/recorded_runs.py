@@ -17,7 +17,7 @@ from fsm._views.replay.survey import survey
 from fsm._views.text import counted
 
 from .._stores import open_store
-from .._text import read_text
+from .._text import read_bytes
 from .exits import Exit
 from .options import existing_store, json_option, run_argument, store_option
 from .output import print_json, say, say_table
@@ -30,7 +30,7 @@ MAX_EXPORT = 2**30  # bytes
 def read_export(path: str) -> Recording:
     if path == "-":
         return Recording.exported(text_of(sys.stdin.buffer.read()), "standard input")
-    return Recording.exported(read_text(path, limit=MAX_EXPORT), path)
+    return Recording.exported(text_of(read_bytes(path, limit=MAX_EXPORT)), path)
 
 
 @click.command()

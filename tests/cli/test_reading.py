@@ -55,6 +55,7 @@ def test_classify(text, lines):
     shown = invoke("classify", text).stdout
     assert all(line in shown for line in lines)
     assert invoke("classify", "-", stdin=text).stdout == shown
+    assert invoke("classify", "-", stdin=text.encode("utf-16")).stdout == shown
     failure = invoke_json("classify", text)
     assert failure.keys() == {"kind", "reason", "rule", "retry_after"}
     assert failure["kind"] == lines[0]

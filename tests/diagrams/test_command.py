@@ -73,11 +73,12 @@ def test_each_marker_says_what_to_draw_from_the_folder_of_its_page():
     assert fenced(fsm.diagram(full=True)) in page.read_text(encoding="utf-8")
 
 
-def test_examples_line_ends_indentation_and_the_byte_order_mark_are_kept():
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_examples_line_ends_indentation_and_the_encoding_are_kept(encoding):
     def saved(block):
         example = f"````markdown\n```\n{OPEN}{CLOSE}````\n~~~\n{CLOSE}~~~\n"
         item = "".join(f"  {line}" for line in (OPEN + block + CLOSE).splitlines(keepends=True))
-        return f"{example}- item\n{item}".replace("\n", "\r\n").encode("utf-8-sig")
+        return f"{example}- item\n{item}".replace("\n", "\r\n").encode(encoding)
 
     PAGE.write_bytes(saved(""))
     command("diagram --update page.md")

@@ -115,6 +115,23 @@ def test_import_reads_a_file_as_windows_saves_it(exported, encoding):
     assert command("export r --store new.db").stdout == exported
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r"])
+@pytest.mark.parametrize("marks", [0, 1, 2])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_an_export_is_the_same_from_stdin_and_as_a_file(exported, encoding, marks, ending):
+    data = ("\ufeff" * marks + exported.replace("\n", ending)).encode(encoding)
+    Path("saved").write_bytes(data)
+    assert command("replay saved").stdout == command("replay r.jsonl").stdout
+    assert command("replay -", stdin=data).stdout == command("replay r.jsonl").stdout
+
+
+def test_a_byte_that_is_no_text_is_damage_from_stdin_and_as_a_file(exported):
+    data = exported.encode().replace(b'"seq":2,', b'"seq":2,\xff')
+    Path("saved").write_bytes(data)
+    assert "event 2" in command("import saved", exits=1).stderr
+    assert "event 2" in command("import -", stdin=data, exits=1).stderr
+
+
 def test_import_adds_only_what_the_store_lacks(exported):
     start = "".join(exported.splitlines(keepends=True)[:2])
     added = [

@@ -5,11 +5,8 @@ from fsm.adapters._text import read_text
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize(
-    ("mark", "encoding"),
-    [(mark, name) for mark in ("", "\ufeff") for name in ("utf-8", "utf-16-le", "utf-16-be")]
-    + [("\ufeff", "utf-32-le"), ("\ufeff", "utf-32-be")],
-)
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_files_as_people_save_them(tmp_path, mark, encoding, ending):
     path = tmp_path / "a"
     path.write_bytes(f"{mark}name: é{ending}🌊{ending}".encode(encoding))

@@ -1,5 +1,6 @@
 """A whole log, checked from end to end before anything is concluded from it."""
 
+import io
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -53,8 +54,9 @@ class Recording:
 
     @classmethod
     def exported(cls, text: str, name: str) -> Self:
-        """Takes JSON Lines or one JSON array. Blank lines and padding are an editor's doing."""
-        if text.lstrip().startswith("["):
+        """Takes JSON Lines or one JSON array. Ignores what editors add: marks and blank lines."""
+        text = text.lstrip("\ufeff").lstrip()
+        if text.startswith("["):
             try:
                 lines = [json.dumps(event, separators=(",", ":")) for event in json.loads(text)]
             except (ValueError, RecursionError) as error:
@@ -83,7 +85,7 @@ class Recording:
 
 def text_of(data: bytes) -> str:
     """Windows shells redirect as UTF-16. A byte that does not decode shows up as damage."""
-    return data.decode(json.detect_encoding(data), errors="replace")
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
 
 
 def _is_numbered(line: str) -> bool:
@@ -95,7 +97,7 @@ def _is_numbered(line: str) -> bool:
 
 
 def _flaw(event: Event, line: str) -> str | None:
-    """What no writer of a log would have let through, though its hash is right."""
+    """What is wrong with an event whose hash is right, if anything. We never write these."""
     if not (line.isascii() and line.isprintable()):
         return "it is not one line of ASCII"
     if not math.isfinite(event.at):
@@ -111,7 +113,7 @@ def _flaw(event: Event, line: str) -> str | None:
 
 @contextmanager
 def must_fit(name: str, position: int) -> Iterator[None]:
-    """Anyone can compute the hashes, so a line that matches its own may still be nonsense."""
+    """Reports an unexpected exception as damage: a hand-edited event can have a valid hash."""
     try:
         yield
     except (Error, MemoryError):
