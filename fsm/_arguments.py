@@ -1,14 +1,25 @@
 """Strict checks of what users pass in, each failing with the argument's name."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, TypeVar
 
+from ._durations import seconds_in
 from ._errors import DefinitionError
 from ._limits import MAX_NAME
 
 _E = TypeVar("_E", bound=StrEnum)
+
+# `str.isprintable` refuses these, though they are a part of ordinary words and emoji.
+_JOINERS_AND_EMOJI = (
+    "[\u200c\u200d]"  # the zero-width non-joiner and joiner: Persian, Hindi, an emoji family
+    "|(?<=\U0001f3f4)[\U000e0030-\U000e007a]{3,7}\U000e007f"  # the flag of a region, as of Wales
+    "|[\U0001f300-\U0001faff]"  # emoji that are newer than this Python
+)
+_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"
 
 
 def one_of(value: object, allowed: Iterable[str], what: str) -> str:
@@ -37,6 +48,14 @@ def seconds(value: object, what: str, *, zero: bool = True) -> float:
     return float(number)
 
 
+def duration(text: str, what: str, *, zero: bool = True) -> float:
+    if (number := seconds_in(text)) is None:
+        raise DefinitionError(
+            f"{what} must be seconds, or have a unit (500ms, 90s, 5m, 1h, 7d), not {text!r:.60}"
+        )
+    return seconds(number, what, zero=zero)
+
+
 def flag(value: object, what: str) -> bool:
     if not isinstance(value, bool):
         raise DefinitionError(f"{what} must be true or false, not {value!r:.60}")
@@ -49,11 +68,23 @@ def name(value: object, what: str) -> str:
         raise DefinitionError(f"{what} must be text that is not empty, not {value!r}")
     if len(value) > MAX_NAME:
         raise DefinitionError(f"{what} has {len(value):,} characters; the limit is {MAX_NAME}")
-    if not value.isprintable():
+    if not printable(value):
         raise DefinitionError(
             f"{what} must not hold control characters or invisible ones: {value!r}"
         )
     return value
+
+
+def printable(text: str) -> bool:
+    """Like `str.isprintable`, but joiners are allowed if the text has something visible."""
+    if text.isprintable():
+        return True
+    return re.sub(_JOINERS_AND_EMOJI, "", text).isprintable() and any(map(_is_visible, text))
+
+
+def _is_visible(character: str) -> bool:
+    category = unicodedata.category(character)
+    return category not in ("Cf", "Mn", "Zs") and character not in _BLANK_LETTERS
 
 
 def several(value: Any) -> tuple[Any, ...]:
