@@ -1,6 +1,6 @@
 """Workflow and policy files.
 
-`syntax` turns YAML or JSON into a `tree` of text that knows its lines. `definitions` and `handlers`
+`syntax` turns YAML or JSON into `nodes` of text that know their lines. `definitions` and `handlers`
 say, in the terms of `shapes` and `scalars`, what that text may be; the same definitions read a
 file and make the JSON Schema.
 """
@@ -11,15 +11,16 @@ from typing import Any
 
 from attrs import evolve
 
+from fsm import _arguments as check
 from fsm._define.workflow import Workflow
 from fsm._errors import DefinitionError
 
 from .._text import read_text
+from . import definitions, handlers
 from .definitions import POLICY, WORKFLOW
-from .scalars import parse_duration
+from .nodes import Mistake
 from .shapes import Reading, Record
-from .syntax import parse
-from .tree import MAX_SIZE, Mistake
+from .syntax import MAX_SIZE, parse
 
 __all__ = ["load_policy", "load_workflow", "parse_duration", "schema"]
 
@@ -27,7 +28,11 @@ __all__ = ["load_policy", "load_workflow", "parse_duration", "schema"]
 def load_workflow(path: str | PathLike[str]) -> Workflow:
     """Reads a YAML or JSON workflow file, and imports the modules that it calls.
 
-    A mistake raises `DefinitionError` with the file, the line and the cause.
+    Args:
+        path: The file. Its commands run in its folder, and its modules are looked for there first.
+
+    Raises:
+        DefinitionError: The file has a mistake. The message gives the line and the cause.
     """
     workflow: Workflow = _load(Path(path), WORKFLOW)
     return workflow
@@ -38,14 +43,20 @@ def load_policy(path: str | PathLike[str]) -> dict[str, Any]:
     return dict(_load(Path(path), evolve(POLICY, build=dict)))
 
 
+def parse_duration(text: str) -> float:
+    """The seconds in `90`, `500ms`, `90s`, `5m`, `1h30m` or `7d`."""
+    return check.duration(text, "a duration")
+
+
 def schema() -> dict[str, Any]:
     """The JSON Schema of a workflow file, for editors."""
-    definitions: dict[str, Any] = {}
+    records = [handlers.CALL, *(r for r in vars(definitions).values() if isinstance(r, Record))]
+    defined = {record.name: record.definition() for record in records}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A recovery-fsm workflow",
-        **WORKFLOW.schema(definitions),
-        "$defs": definitions,
+        **WORKFLOW.schema,
+        "$defs": defined | {"check": handlers.check_definition()},
     }
 
 

@@ -1,10 +1,15 @@
-"""Every key of a workflow file. The reader, the JSON Schema and the manual's tables follow this."""
+"""Every key of a workflow file. The reader, the JSON Schema and the manual's tables follow this.
+
+To add a key, add a `Key` to its record: its value is passed to the record's class by that name.
+Then write the schema again with `fsm check --schema > specs/workflow.schema.json`.
+"""
 
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve
 
+from fsm._arguments import printable
 from fsm._classify import ErrorRule
 from fsm._define.workflow import (
     Alternative,
@@ -21,10 +26,22 @@ from fsm._machine.policy import GATE_BUDGETS, Policy
 from fsm._machine.vocabulary import Kind, Recipient, Signal, Tactic
 
 from .. import _shell as shell
-from .handlers import FORK, JUDGE, RATER, WORK, Check
-from .scalars import DURATION, FLAG, NAME, STAGE_OR_TASK, TEXT, TIMEOUT, WORDS, Name, one_of, whole
-from .shapes import Key, Many, Reading, Record, Schema
-from .tree import Mistake, Node
+from .handlers import CHECK, FORK, JUDGE, RATER, WORK
+from .nodes import Mistake, Node
+from .scalars import (
+    DURATION,
+    FLAG,
+    NAME,
+    STAGE_OR_TASK,
+    TEXT,
+    TIMEOUT,
+    WORDS,
+    name_of,
+    new_name,
+    one_of,
+    whole,
+)
+from .shapes import Key, Reading, Record, Shape, many
 
 _KIND = one_of(Kind)
 _SCORE = whole(0, 100)
@@ -35,7 +52,7 @@ def _work(run: Any, output: str | None) -> Any:
         return run
     if not isinstance(run, shell.Work):
         raise DefinitionError("output names a file that a command writes, so run must be a command")
-    if not output.isprintable():
+    if not printable(output):
         raise DefinitionError(f"output must not hold control characters: {output!r:.60}")
     return shell.Work(run.command, run.folder, output=output.strip())
 
@@ -65,7 +82,7 @@ def _workflow(path: Path, **keys: Any) -> Workflow:
 
 
 def _name(sort: str) -> Key:
-    return Key(Name(sort), f"No other {sort} has it.", required=True)
+    return Key(new_name(sort), f"No other {sort} has it.", required=True)
 
 
 RECIPE = Record(
@@ -75,31 +92,28 @@ RECIPE = Record(
         "retries": Key(whole(0), "How often; null leaves it to max_attempts.", nullable=True),
         "next_approach": Key(FLAG, "A retry takes the next approach."),
         "waits": Key(FLAG, "A retry waits first."),
-        "tactics": Key(Many(one_of(Tactic)), "One for each retry; the last repeats."),
+        "tactics": Key(many(one_of(Tactic)), "One for each retry; the last repeats."),
         "signal": Key(one_of(Signal), "What the escalation says once the retries are spent."),
         "to": Key(one_of(Recipient), "Who is to answer it."),
     },
 )
 
+RECIPES = Record("recipes", dict, {kind.value: Key(RECIPE) for kind in Kind})
 
-class Recipes:
-    """A record whose keys are kinds, which may be spelled as freely as any other enum."""
 
-    record = Record("recipes", dict, {kind.value: Key(RECIPE) for kind in Kind})
+def _read_recipes(node: Node, what: str, reading: Reading) -> Any:
+    """The keys are kinds, which may be spelled as freely as any other enum."""
+    if isinstance(node.value, dict):
+        by_kind: dict[str, Node] = {}
+        for key, recipe in node.value.items():
+            kind = _KIND.read(Node(key, recipe.key_line), "a key of recipes", reading)
+            if by_kind.setdefault(kind, recipe) is not recipe:
+                raise Mistake(recipe.key_line, f"there are two recipes for {kind}")
+        node = evolve(node, value=by_kind)
+    return RECIPES.read(node, what, reading)
 
-    def read(self, node: Node, what: str, reading: Reading) -> Any:
-        if isinstance(node.value, dict):
-            by_kind: dict[str, Node] = {}
-            for key, recipe in node.value.items():
-                kind = _KIND.read(Node(key, recipe.key_line), "a key of recipes", reading)
-                if by_kind.setdefault(kind, recipe) is not recipe:
-                    raise Mistake(recipe.key_line, f"there are two recipes for {kind}")
-            node = evolve(node, value=by_kind)
-        return self.record.read(node, what, reading)
 
-    def schema(self, definitions: Schema) -> Schema:
-        return self.record.schema(definitions)
-
+_BY_KIND = Shape(_read_recipes, RECIPES.schema)
 
 POLICY = Record(
     "policy",
@@ -116,7 +130,7 @@ POLICY = Record(
         "green_from": Key(_SCORE, "The lowest rating that is green."),
         "yellow_from": Key(_SCORE, "The lowest rating that passes."),
         "max_parallel": Key(whole(1), "Tasks of a team that work at once."),
-        "recipes": Key(Recipes(), "Changes to the recipe for each kind of failure."),
+        "recipes": Key(_BY_KIND, "Changes to the recipe for each kind of failure."),
     },
 )
 
@@ -178,7 +192,7 @@ ROLLBACK = Record(
 _WORK_KEYS = {
     "run": Key(WORK, "The work. Without it, a host that steps the run must do it."),
     "output": _OUTPUT,
-    "verify": Key(Many(Check()), "Checks that the output must pass."),
+    "verify": Key(many(CHECK), "Checks that the output must pass."),
     "rate": Key(RATER, "Rates the output."),
     "approaches": Key(WORDS, "Names of the ways to try, in order."),
     "max_attempts": Key(whole(1), "In place of the policy's."),
@@ -192,7 +206,7 @@ TASK = Record(
     {
         "name": _name("task"),
         **_WORK_KEYS,
-        "needs": Key(Many(Name("task", declares=False)), "Tasks that must finish first."),
+        "needs": Key(many(name_of("task")), "Tasks that must finish first."),
         "critical": Key(FLAG, "If false, the team may finish without it."),
         "assignees": Key(WORDS, "Who is given the task, in order."),
     },
@@ -204,12 +218,12 @@ STAGE = Record(
     {
         "name": _name("stage"),
         **_WORK_KEYS,
-        "forks": Key(Many(FORK_GATE), "What is derived from the output and kept beside it."),
-        "reviews": Key(Many(REVIEW), "Reviews that the output must pass."),
+        "forks": Key(many(FORK_GATE), "What is derived from the output and kept beside it."),
+        "reviews": Key(many(REVIEW), "Reviews that the output must pass."),
         "approval": Key(one_of(("before", "after")), "When a person must approve."),
-        "fallbacks": Key(Many(FALLBACK), "Tried in order when the stage gives up."),
+        "fallbacks": Key(many(FALLBACK), "Tried in order when the stage gives up."),
         "rollback": Key(ROLLBACK, "When the stage sends the run back."),
-        "tasks": Key(Many(TASK), "A team's tasks, in place of run."),
+        "tasks": Key(many(TASK), "A team's tasks, in place of run."),
     },
     scope_of=("task", "fork or review", "fallback"),
 )
@@ -218,8 +232,8 @@ ALTERNATIVE = Record(
     "alternative",
     Alternative,
     {
-        "stages": Key(Many(STAGE), "They run in the place of the stage.", required=True),
-        "if_failed": Key(Many(Name("stage", declares=False)), "Only if these gave up too."),
+        "stages": Key(many(STAGE), "They run in the place of the stage.", required=True),
+        "if_failed": Key(many(name_of("stage")), "Only if these gave up too."),
     },
 )
 STAGE.keys["alternative"] = Key(ALTERNATIVE, "Another path, taken when the stage gives up.")
@@ -229,9 +243,9 @@ WORKFLOW = Record(
     _workflow,
     {
         "name": Key(NAME, "The workflow's name.", required=True),
-        "stages": Key(Many(STAGE), "The stages, in order.", required=True),
+        "stages": Key(many(STAGE), "The stages, in order.", required=True),
         "policy": Key(POLICY, "Budgets, thresholds and recipes."),
-        "rules": Key(Many(RULE), "Your own rules for classifying errors, tried first."),
+        "rules": Key(many(RULE), "Your own rules for classifying errors, tried first."),
     },
     scope_of=("stage", STAGE_OR_TASK),
     needs_path=True,

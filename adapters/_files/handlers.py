@@ -7,43 +7,37 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from fsm import checks
 from fsm._errors import DefinitionError
 
 from .. import _shell as shell
 from . import modules
-from .scalars import FLAG, NUMBER, STAGE_OR_TASK, TEXT, WORDS, Data, Name, whole
-from .shapes import Key, Reading, Record, Schema
-from .tree import Mistake, Node, located, quoted, suggestion
+from .nodes import Mistake, Node, located, quoted, suggestion
+from .scalars import DATA, FLAG, NUMBER, STAGE_OR_TASK, TEXT, WORDS, name_of, whole
+from .shapes import Key, Reading, Record, Schema, Shape
 
 _QUOTE_IT = "if this is a command, put it in quotes"
 
 
-class Function:
-    def read(self, node: Node, what: str, reading: Reading) -> Any:
-        reference = TEXT.read(node, what, reading).strip()
-        if reference not in reading.functions:
-            with located(node):
-                reading.functions[reference] = modules.find(reference, reading.path.parent)
-        return reading.functions[reference]
-
-    def schema(self, definitions: Schema) -> Schema:
-        return {"type": "string", "pattern": modules.REFERENCE}
+def _read_function(node: Node, what: str, reading: Reading) -> Any:
+    reference = TEXT.read(node, what, reading).strip()
+    if reference not in reading.functions:
+        with located(node):
+            reading.functions[reference] = modules.find(reference, reading.path.parent)
+    return reading.functions[reference]
 
 
-_FUNCTION = Key(Function(), "A Python function, as module:function.")
+_FUNCTION = Key(
+    Shape(_read_function, {"type": "string", "pattern": modules.REFERENCE}),
+    "A Python function, as module:function.",
+)
 CALL = Record("handler", lambda call: call, {"call": _FUNCTION._replace(required=True)})
 
 
-@frozen
-class Handler:
-    """`role` makes the handler for a command."""
-
-    role: Callable[[str, Path], Any]
-
-    def read(self, node: Node, what: str, reading: Reading) -> Any:
+def _handler(for_command: Callable[[str, Path], Any]) -> Shape:
+    def read(node: Node, what: str, reading: Reading) -> Any:
         if isinstance(node.value, dict):
             return CALL.read(node, what, reading)
         # YAML reads `[ -f report.md ]` as a list that holds "-f report.md".
@@ -51,14 +45,13 @@ class Handler:
             cause = f"{what} must be a command or {{call: ...}}, not {node}; {_QUOTE_IT}"
             raise Mistake(node.line, cause)
         with located(node):
-            return self.role(TEXT.read(node, what, reading), reading.path.parent)
+            return for_command(TEXT.read(node, what, reading), reading.path.parent)
 
-    def schema(self, definitions: Schema) -> Schema:
-        return {"anyOf": [TEXT.json, CALL.schema(definitions)]}
+    return Shape(read, {"anyOf": [TEXT.schema, CALL.schema]})
 
 
-WORK, FORK = Handler(shell.Work), Handler(shell.Fork)
-JUDGE, RATER = Handler(shell.Check), Handler(shell.Rater)
+WORK, FORK = _handler(shell.Work), _handler(shell.Fork)
+JUDGE, RATER = _handler(shell.Check), _handler(shell.Rater)
 
 
 def _min_score(*, scorer: Any = None, call: Any = None, **options: Any) -> Any:
@@ -78,10 +71,10 @@ _ARGUMENTS: dict[str, dict[str, Key]] = {
     "acceptance_criteria": {},
     "priorities": {"levels": Key(WORDS)},
     "covers_requirements": {
-        "stage": Key(Name(STAGE_OR_TASK, declares=False), required=True),
+        "stage": Key(name_of(STAGE_OR_TASK), required=True),
         "pattern": Key(TEXT),
     },
-    "json_schema": {"schema": Key(Data(), required=True)},
+    "json_schema": {"schema": Key(DATA, required=True)},
     "min_score": {"call": _FUNCTION, "scorer": Key(CALL), "threshold": Key(NUMBER, required=True)},
 }
 BUILT_IN = {
@@ -94,29 +87,25 @@ BUILT_IN = {
 }
 
 
-class Check:
+def _read_check(node: Node, what: str, reading: Reading) -> Any:
     """A handler, or a built-in check with its arguments under its name or beside it."""
+    if isinstance(node.value, str) and node.value in BUILT_IN:
+        return BUILT_IN[node.value].read(evolve(node, value={}), what, reading)
+    if isinstance(node.value, str):
+        _refuse_near_miss(node.value, node.line)
+    if not isinstance(node.value, dict):
+        return JUDGE.read(node, what, reading)
+    if name := next((key for key in node.value if key in BUILT_IN), None):
+        arguments = _arguments(name, dict(node.value))
+        return BUILT_IN[name].read(evolve(node, value=arguments), what, reading)
+    if node.value and "call" not in node.value:
+        name = next(iter(node.value))
+        hint = f"; {_QUOTE_IT}" if " " in name else suggestion(name, [*BUILT_IN, "call"])
+        raise Mistake(node.line, f"there is no built-in check {quoted(name)}{hint}")
+    return CALL.read(node, what, reading)
 
-    def read(self, node: Node, what: str, reading: Reading) -> Any:
-        if isinstance(node.value, str) and node.value in BUILT_IN:
-            return BUILT_IN[node.value].read(evolve(node, value={}), what, reading)
-        if isinstance(node.value, str):
-            _refuse_near_miss(node.value, node.line)
-        if not isinstance(node.value, dict):
-            return JUDGE.read(node, what, reading)
-        if name := next((key for key in node.value if key in BUILT_IN), None):
-            arguments = _arguments(name, dict(node.value))
-            return BUILT_IN[name].read(evolve(node, value=arguments), what, reading)
-        if node.value and "call" not in node.value:
-            name = next(iter(node.value))
-            hint = f"; {_QUOTE_IT}" if " " in name else suggestion(name, [*BUILT_IN, "call"])
-            raise Mistake(node.line, f"there is no built-in check {quoted(name)}{hint}")
-        return CALL.read(node, what, reading)
 
-    def schema(self, definitions: Schema) -> Schema:
-        built_in = [_check_schema(name, definitions) for name in BUILT_IN]
-        definitions["check"] = {"anyOf": [*JUDGE.schema(definitions)["anyOf"], *built_in]}
-        return {"$ref": "#/$defs/check"}
+CHECK = Shape(_read_check, {"$ref": "#/$defs/check"})
 
 
 def _refuse_near_miss(command: str, line: int) -> None:
@@ -145,10 +134,15 @@ def _arguments(name: str, beside: dict[str, Node]) -> dict[str, Node]:
     return under | beside
 
 
-def _check_schema(name: str, definitions: Schema) -> Schema:
-    options = BUILT_IN[name].properties(definitions)
+def check_definition() -> Schema:
+    """What the schema of `CHECK` refers to."""
+    return {"anyOf": [*JUDGE.schema["anyOf"], *map(_built_in_schema, BUILT_IN)]}
+
+
+def _built_in_schema(name: str) -> Schema:
+    options = BUILT_IN[name].definition()["properties"]
     under = {"type": "object", "properties": options, "additionalProperties": False}
     alone = [options[first] for first in list(_ARGUMENTS[name])[:1]]
-    about = " ".join(str(getattr(checks, name).__doc__).split())
+    about = str(getattr(checks, name).__doc__).partition("\n")[0]
     forms = {"description": about, "anyOf": [under, *alone, {"enum": [None, True]}]}
     return under | {"properties": {name: forms} | options, "required": [name]}

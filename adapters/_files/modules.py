@@ -20,13 +20,13 @@ from typing import Any
 from fsm._classify import clean
 from fsm._errors import DefinitionError
 
-from .tree import quoted, suggestion
+from .nodes import quoted, suggestion
 
 REFERENCE = r"^[^:\s/]+:[^:\s]+$"
 
 _lock = threading.RLock()
 _appended: set[str] = set()  # folders on `sys.path` for imports that their functions make later
-_nameless: dict[str, dict[str, ModuleType]] = {}  # by folder: modules whose names were taken
+_displaced: dict[str, dict[str, ModuleType]] = {}  # by folder: modules whose names were taken
 
 
 def find(reference: str, folder: Path) -> Any:
@@ -73,7 +73,7 @@ def _looking_in(folder: str, wanted: str) -> Iterator[None]:
         if "." not in name and _is_rival(name, _home(module), folder, wanted, others)
     }
     aside = _take(rivals)
-    sys.modules.update(own := _nameless.pop(folder, {}))
+    sys.modules.update(own := _displaced.pop(folder, {}))
     sys.path[:] = [folder, *(entry for entry in sys.path if entry not in others)]
     try:
         yield
@@ -84,7 +84,7 @@ def _looking_in(folder: str, wanted: str) -> Iterator[None]:
         if folder not in sys.path:
             sys.path.append(folder)
             _appended.add(folder)
-        _nameless[folder] = own | _take(rivals)
+        _displaced[folder] = own | _take(rivals)
         sys.modules.update(aside)
 
 
@@ -92,7 +92,7 @@ def _is_rival(name: str, home: str | None, folder: str, wanted: str, others: lis
     """Whether a module that is already imported would be mistaken for one of this folder."""
     if home == folder or name in ("fsm", "__main__"):
         return False
-    if home in others or name in _nameless.get(folder, ()):
+    if home in others or name in _displaced.get(folder, ()):
         return True
     if name in sys.stdlib_module_names and name != wanted:
         return False

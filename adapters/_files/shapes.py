@@ -1,12 +1,16 @@
-"""What may stand at a place in a file. Each shape reads a node, and gives its JSON Schema."""
+"""What may stand at a place in a file: how to read it, and its JSON Schema.
+
+cattrs is not used here: it would replace only the loop in `Record._values`, and it knows neither
+lines nor schemas.
+"""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from attrs import Factory, define, field, frozen
 
-from .tree import Mistake, Node, located, quoted, suggestion
+from .nodes import Mistake, Node, located, quoted, suggestion
 
 Schema = dict[str, Any]
 _FREE_KEYS = ("x-", "$schema")  # a place for anchors, and an editor's pointer to the schema
@@ -28,42 +32,40 @@ class Names:
 
 @define
 class Reading:
-    """One pass over one file."""
+    """What is known so far of the file that is being read."""
 
     path: Path
     names: dict[str, Names] = Factory(dict)
     functions: dict[str, Any] = Factory(dict)  # by `module:function`
 
 
-class Shape(Protocol):
-    def read(self, node: Node, what: str, reading: Reading) -> Any:
-        """The value of `node`, which messages call `what`. Raises `Mistake`."""
-
-    def schema(self, definitions: Schema) -> Schema:
-        """Adds to `definitions` what the result refers to."""
+class Shape(NamedTuple):
+    read: Callable[[Node, str, Reading], Any]  # the text is what a message calls the node
+    schema: Schema
 
 
-@frozen
-class Many:
+def many(item: "Shape | Record") -> Shape:
     """A list, or one item by itself."""
 
-    item: Shape
-
-    def read(self, node: Node, what: str, reading: Reading) -> list[Any]:
+    def read(node: Node, what: str, reading: Reading) -> list[Any]:
         items = node.value if isinstance(node.value, list) else [node]
-        written = (item for item in items if not (item.plain and item.value == ""))
-        return [self.item.read(item, f"each of {what}", reading) for item in written]
+        written = (each for each in items if not (each.plain and each.value == ""))
+        return [item.read(each, f"each of {what}", reading) for each in written]
 
-    def schema(self, definitions: Schema) -> Schema:
-        item = self.item.schema(definitions)
-        return {"anyOf": [{"type": "array", "items": item}, item]}
+    return Shape(read, {"anyOf": [{"type": "array", "items": item.schema}, item.schema]})
 
 
 class Key(NamedTuple):
-    shape: Shape
+    shape: "Shape | Record"
     about: str = ""
     required: bool = False
     nullable: bool = False  # `null` is a value of its own here, not the default
+
+    @property
+    def schema(self) -> Schema:
+        own = self.shape.schema
+        schema = {"anyOf": [own, {"type": "null"}]} if self.nullable else own
+        return {"description": self.about} | schema if self.about else schema
 
 
 @frozen
@@ -106,25 +108,16 @@ class Record:
                 values[name] = None
         return values
 
-    def schema(self, definitions: Schema) -> Schema:
-        name = self.name.replace(" ", "_")
-        if name not in definitions:
-            definitions[name] = {}  # a stage's alternative holds stages
-            definitions[name] = {
-                "type": "object",
-                "properties": self.properties(definitions),
-                "required": [name for name, key in self.keys.items() if key.required],
-                "patternProperties": {r"^(x-|\$schema)": {}},
-                "additionalProperties": False,
-            }
-        return {"$ref": f"#/$defs/{name}"}
+    @property
+    def schema(self) -> Schema:
+        return {"$ref": f"#/$defs/{self.name}"}
 
-    def properties(self, definitions: Schema) -> Schema:
-        return {name: _property(key, definitions) for name, key in self.keys.items()}
-
-
-def _property(key: Key, definitions: Schema) -> Schema:
-    schema = key.shape.schema(definitions)
-    if key.nullable:
-        schema = {"anyOf": [schema, {"type": "null"}]}
-    return {"description": key.about} | schema if key.about else schema
+    def definition(self) -> Schema:
+        """What `schema` refers to."""
+        return {
+            "type": "object",
+            "properties": {name: key.schema for name, key in self.keys.items()},
+            "required": [name for name, key in self.keys.items() if key.required],
+            "patternProperties": {r"^(x-|\$schema)": {}},
+            "additionalProperties": False,
+        }

@@ -83,6 +83,7 @@ WHOLE_FILES = [
     ("```yaml\n" + HEAD, 1, "a Markdown fence"),
     ("[" * 10**5, 1, "nested deeper than the limit of 100"),
     (f"x-a: &a {'a' * 10**6}\nx-b: [{'*a, ' * 20}]", 2, "with its aliases expanded"),
+    ("x-a: &a nope\n" + HEAD + "    idempotent: *a", 5, "must be true or false"),
     (HEAD + "---\nname: g", 5, "a second document"),
     (HEAD + "policy: {green_from: 10}", 4, "must not be above green_from"),
     (HEAD + "policy:\n  recipes:\n    logik: {}", 6, "did you mean 'logic'?"),
@@ -104,6 +105,7 @@ JSON_FILES = [
     ('{"name":\n"\\ud83d"}', 2, "half of a character"),
     ('{"policy": {"wait":\nNaN}}', 2, "wait must be seconds"),
     ("[" * 100_000, 1, "nested deeper"),
+    ("\n" + "[" * 5_000 + '"\\x', 2, "nested deeper"),
 ]
 
 

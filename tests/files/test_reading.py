@@ -53,6 +53,7 @@ def test_every_key_arrives(load, tmp_path):
 
 SAVED = {
     "mark": lambda text: text.encode("utf-8-sig"),
+    "two marks": lambda text: ("\ufeff" + text).encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 with no mark": lambda text: text.encode("utf-16-le"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
@@ -74,6 +75,7 @@ SAVED = {
         "x-shared: [&a {approval: before, run: no}, &b {approval: after}, &c publish]\n"
         + text.replace("approval: before", "<<: [*a, *b]").replace("name: publish", "name: *c")
     ),
+    "anchor used twice": lambda text: "x-a: [&a 1, &a ulw]\n" + text.replace("ulw", "*a"),
     "json": lambda text: json.dumps(yaml.safe_load(text), indent="\t"),
     "flow style": lambda text: yaml.dump(yaml.safe_load(text), default_flow_style=True, width=1e6),
 }
@@ -105,6 +107,11 @@ def test_json_as_editors_write_it(load):
     assert flow.stages[0].run.command == 'curl a://b/*,] "//"'
 
 
+def test_json_that_a_yaml_parser_would_refuse(load):
+    text = '{"x-%s": 1,\t"name"\n: "f", "stages": {"name": "s", "run": "a \x7f\u2028"}}'
+    assert load(text % ("long" * 500), "flow.json").stages[0].run.command.startswith("a \x7f")
+
+
 def test_a_stage_or_task_may_be_left_to_a_host(load):
     flow = load("{name: f, stages: [{name: a}, {name: b, tasks: {name: t}}]}")
     assert (flow.stages[0].run, flow.stages[1].tasks[0].run) == (None, None)
@@ -125,7 +132,15 @@ def test_a_policy_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("90", 90), ("0", 0), ("9ms", 0.009), ("1.5h", 5400), ("7d", 604_800), (" 2 Min ", 120)],
+    [
+        ("90", 90),
+        ("0", 0),
+        ("9ms", 0.009),
+        ("1.5h", 5400),
+        ("1h and 2s", 3602),
+        ("7d", 604_800),
+        (" 2 Min ", 120),
+    ],
 )
 def test_durations(text, seconds):
     assert parse_duration(text) == seconds
