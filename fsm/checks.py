@@ -1,7 +1,7 @@
 """Ready-made checks for a stage's `verify`.
 
 Each reads Markdown and structured outputs alike, and its failure says what is missing, since that
-is the next attempt's feedback. With `marginal=True` a failure is revised and spends no attempt.
+is the next attempt's feedback.
 """
 
 import inspect
@@ -35,42 +35,76 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def sections(names: list[str], *, marginal: bool = False) -> _Check:
-    """Each of these sections is present and not empty."""
+    """Each of these sections is present and not empty.
+
+    Args:
+        names: Their titles. Case, numbering and emoji do not count.
+        marginal: A failure is revised, and spends no attempt.
+    """
     wanted = _texts(names, "sections: names")
     return _on_output("sections", marginal, prose.missing_sections, wanted)
 
 
 def min_length(length: int, *, words: bool = False, marginal: bool = False) -> _Check:
-    """The output has at least this many characters, or words."""
+    """The output has at least this many characters, or words.
+
+    Args:
+        length: The least that passes. A run of white space counts once.
+        words: Count words, not characters.
+        marginal: A failure is revised, and spends no attempt.
+    """
     check.whole(length, "min_length: length", 1)
     check.flag(words, "min_length: words")
     return _on_output("min_length", marginal, prose.too_short, length, words)
 
 
 def no_vague_terms(terms: list[str] | None = None, *, marginal: bool = False) -> _Check:
-    """The output avoids vague terms: these, or a built-in list with "modern" and "scalable"."""
+    """The output avoids vague terms: these, or a built-in list with "modern" and "scalable".
+
+    Args:
+        terms: Words and phrases that replace the built-in list.
+        marginal: A failure is revised, and spends no attempt.
+    """
     banned = wording.VAGUE_TERMS if terms is None else _texts(terms, "no_vague_terms: terms")
     return _on_output("no_vague_terms", marginal, prose.vague_wording, wording.any_of(banned))
 
 
 def cites_evidence(count: int = 1, *, marginal: bool = False) -> _Check:
-    """The output cites at least this many different figures or sources."""
+    """The output cites at least this many different figures or sources.
+
+    Args:
+        count: The least that passes.
+        marginal: A failure is revised, and spends no attempt.
+    """
     check.whole(count, "cites_evidence: count", 1)
     return _on_output("cites_evidence", marginal, prose.missing_evidence, count)
 
 
 def user_stories(*, marginal: bool = False) -> _Check:
-    """There are user stories, and each reads "As a ..., I want ..., so that ..."."""
+    """There are user stories, and each reads "As a ..., I want ..., so that ...".
+
+    Args:
+        marginal: A failure is revised, and spends no attempt.
+    """
     return _on_output("user_stories", marginal, backlog.malformed_stories)
 
 
 def acceptance_criteria(*, marginal: bool = False) -> _Check:
-    """Every user story has acceptance criteria, and none of them is vague."""
+    """Every user story has acceptance criteria, and none of them is vague.
+
+    Args:
+        marginal: A failure is revised, and spends no attempt.
+    """
     return _on_output("acceptance_criteria", marginal, backlog.untestable_stories)
 
 
 def priorities(levels: list[str] | None = None, *, marginal: bool = False) -> _Check:
-    """Every user story has a priority: one of these levels, or of the usual scales."""
+    """Every user story has a priority: one of these levels, or of the usual scales.
+
+    Args:
+        levels: They replace critical to low, MoSCoW, P0 to P4, and 0 to 5.
+        marginal: A failure is revised, and spends no attempt.
+    """
     allowed = backlog.LEVELS if levels is None else _texts(levels, "priorities: levels")
     choices = "such as high, medium or low" if levels is None else ", ".join(allowed)
     pattern = wording.any_of(allowed)
@@ -80,7 +114,13 @@ def priorities(levels: list[str] | None = None, *, marginal: bool = False) -> _C
 def covers_requirements(
     stage: str, *, pattern: str | None = None, marginal: bool = False
 ) -> _Check:
-    """The output names every requirement id, such as FR-1, in this earlier stage's output."""
+    """The output names every requirement id, such as FR-1, in this earlier stage's output.
+
+    Args:
+        stage: The earlier stage, or a task that this one needs.
+        pattern: A regular expression for an id, in place of the usual forms.
+        marginal: A failure is revised, and spends no attempt.
+    """
     check.name(stage, "covers_requirements: stage")
     check.flag(marginal, "covers_requirements: marginal")
     ids = prose.REQUIREMENT_ID if pattern is None else _id_pattern(pattern)
@@ -102,7 +142,12 @@ def covers_requirements(
 
 
 def json_schema(schema: dict[str, Any], *, marginal: bool = False) -> _Check:
-    """The output, or the JSON that its text spells out, fits this JSON Schema."""
+    """The output, or the JSON that its text spells out, fits this JSON Schema.
+
+    Args:
+        schema: Draft 2020-12, unless its `$schema` names another. Nothing is fetched.
+        marginal: A failure is revised, and spends no attempt.
+    """
     from ._checks.schema import validator, violations
 
     return _on_output("json_schema", marginal, violations, validator(schema))
@@ -114,7 +159,13 @@ def min_score(
     threshold: float,
     marginal: bool = False,
 ) -> Callable[[Attempt], Verdict | Awaitable[Verdict]]:
-    """Your own scoring function gives the attempt at least the threshold."""
+    """Your own scoring function gives the attempt at least the threshold.
+
+    Args:
+        scorer: A plain or async function from the attempt to a number, on any scale.
+        threshold: The lowest score that passes.
+        marginal: A failure is revised, and spends no attempt.
+    """
     if not callable(scorer):
         raise DefinitionError(f"min_score: scorer must be a function, not {scorer!r}")
     if not _is_number(threshold):

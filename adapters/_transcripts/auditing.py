@@ -1,7 +1,7 @@
 """Shows a recorded run to the watchdog's detector.
 
 A live host declares which tools poll and which results are errors. A record does not, so this
-module infers both, and leans towards silence.
+module infers both, and reports nothing when in doubt.
 """
 
 import math
@@ -38,7 +38,7 @@ def audit(path: Path) -> Audit:
     name, calls = read_calls(path)
     findings = (
         Finding(kind, stop.call, brief(stop.tool), stop.reason, len(calls) - stop.call)
-        for kind, stop in _once_each(_stops(calls))
+        for kind, stop in _without_repeats(_stops(calls))
     )
     return Audit(name, len(calls), tuple(findings))
 
@@ -48,17 +48,17 @@ def _stops(calls: list[tuple[Request, Result]]) -> Iterator[tuple[Kind, Advice]]
     detector = Detector(polling_limit=len(calls) + 1)
     for request, result in calls:
         text = as_text(decoded(result.content))
-        call = detector.begin(request.tool, request.arguments, polling=_polls(request, text))
+        call = detector.begin(request.tool, request.arguments, polling=_is_polling(request, text))
         malformed = malformation(request.tool, request.arguments)
-        trouble = None if malformed else _trouble(result, text)
-        for advice in (*detector.before(call, malformed), *detector.after(call, text, trouble)):
+        failure = None if malformed else _failure_kind(result, text)
+        for advice in (*detector.before(call, malformed), *detector.after(call, text, failure)):
             if advice.action == "stop" and advice.kind:
                 yield advice.kind, advice
 
 
-def _once_each(stops: Iterable[tuple[Kind, Advice]]) -> Iterator[tuple[Kind, Advice]]:
-    """A loop is told apart by its call, confusion by its run of calls, and the rest by tool."""
-    told: set[object] = set()
+def _without_repeats(stops: Iterable[tuple[Kind, Advice]]) -> Iterator[tuple[Kind, Advice]]:
+    """One finding for each looping call, each run of confused calls, and otherwise each tool."""
+    reported: set[object] = set()
     latest: dict[Kind, int] = {}
     for kind, stop in stops:
         subject: object = kind, stop.tool
@@ -67,14 +67,14 @@ def _once_each(stops: Iterable[tuple[Kind, Advice]]) -> Iterator[tuple[Kind, Adv
             subject, began = stop._about.fingerprint, stop.evidence["pattern"]["calls"][0]
         elif kind is Kind.MODEL_CONFUSION:
             subject, began = stop.call, stop.call - 1
-        # What began before the last of its kind ended goes on from it: A, B, A, B is one loop.
-        if subject not in told and began > latest.get(kind, 0):
+        # A stop that overlaps the last of its kind is the same finding: A, B, A, B is one loop.
+        if subject not in reported and began > latest.get(kind, 0):
             yield kind, stop
-        told.add(subject)
+        reported.add(subject)
         latest[kind] = stop.call
 
 
-def _polls(request: Request, result: str) -> bool:
+def _is_polling(request: Request, result: str) -> bool:
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", request.tool)
     arguments = decoded(request.arguments)
     command = arguments.get("command") if isinstance(arguments, dict) else None
@@ -89,7 +89,7 @@ def _polls(request: Request, result: str) -> bool:
     return about_progress and bool(_UNFINISHED.search(result))
 
 
-def _trouble(result: Result, text: str) -> Kind | None:
+def _failure_kind(result: Result, text: str) -> Kind | None:
     if result.failed is False:
         return None
     failed = result.failed or _ERROR.match(text)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .outline import Form, Line, outline, unnumbered
-from .stories import BENEFIT, CRITERIA, FIELD, ROLE, WISH, Story, find_stories, says
+from .stories import BENEFIT, CRITERIA, FIELD, ROLE, WISH, Story, find_stories, starts_with
 from .wording import PLACEHOLDER, VAGUE_TERMS, any_of, listed, quoted
 
 _FORM = '"As a <role>, I want <goal>, so that <benefit>"'
@@ -65,12 +65,12 @@ def _form_fault(story: Story) -> str:
     missing = [
         f'"{clause}"'
         for clause, words, stand_ins in _CLAUSES
-        if not _completed(words, text) and keys.isdisjoint(stand_ins)
+        if not _has_clause(words, text) and keys.isdisjoint(stand_ins)
     ]
     return f"lacks {' and '.join(missing)}" if missing else ""
 
 
-def _completed(words: re.Pattern[str], text: str) -> bool:
+def _has_clause(words: re.Pattern[str], text: str) -> bool:
     """Whether the clause is there, and says something before the next one starts."""
     rests = (text[found.end() : found.end() + 80] for found in words.finditer(text))
     return any(not PLACEHOLDER.fullmatch(_ANY_CLAUSE.split(rest)[0]) for rest in rests)
@@ -91,21 +91,21 @@ def _criteria_fault(story: Story) -> str:
 def _criteria(part: list[Line]) -> Iterator[Line]:
     """What stands under an "Acceptance criteria" label, and any Given/When/Then."""
     inside = any(
-        says(CRITERIA, above) and above.form is Form.HEADING for above in part[0].ancestors()
+        starts_with(CRITERIA, above) and above.form is Form.HEADING for above in part[0].ancestors()
     )
     label: Line | None = None
     given = False
     for line in part:
         given = given or bool(_GIVEN.match(line.value) or _GIVEN.match(line.text))
-        if says(CRITERIA, line):
+        if starts_with(CRITERIA, line):
             inside, label = True, line
-        elif (says(FIELD, line) and line.label) or _leaves(line, label):
+        elif (starts_with(FIELD, line) and line.label) or _ends_criteria(line, label):
             inside = False
         if line.form is not Form.HEADING and (inside or (given and _THEN.search(line.text))):
             yield line
 
 
-def _leaves(line: Line, label: Line | None) -> bool:
+def _ends_criteria(line: Line, label: Line | None) -> bool:
     """Whether the line is the next key of the data whose last key was the criteria."""
     if label is None or line.start < label.end or not line.label:
         return False

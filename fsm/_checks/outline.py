@@ -8,21 +8,23 @@ import json
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from attrs import define
 
 from .._limits import MAX_DEPTH, MAX_NAME
 
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
 # Ranks within one text. Markdown's headings are 1 to 6, and each space of indent adds two.
 _BOLD, _LABEL, _PARAGRAPH, _ITEM = 7, 8, 9, 10
 
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)\s*+(\w*+)")
-_HEADING = re.compile(r"(#{1,6}+)\s++(.*)")
 _MARKER = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s++(?:\[[ xX]\]\s*+)?")
 _ALL_BOLD = re.compile(r"[^\w*]{0,4}(?:\*\*[^*]++\*\*|__[^_]++__):?")
-_RULE = re.compile(r"[-=*_ ]{3,}+")
-_TABLE_RULE = re.compile(r"[|: ]*+-[-|: ]*+")
 _MARKUP = re.compile(r"[*`]++|(?<!\w)_++|(?<!_)_++(?!\w)|</?[a-z]{1,8} ?/?>")
 _NUMBERING = re.compile(r"\W*+(?:(?:\d++(?:\.\d++)*+[.):]?|[IVX]{1,4}[.)]|[A-Z][.)])\s++\W*+)?")
 _WORD_GAP = re.compile(r"_++|(?<=[a-z])(?=[A-Z])")
@@ -73,7 +75,8 @@ def outline(output: Any) -> list[Line]:
 
 
 def unfenced(text: str) -> str:
-    """Takes off the code fence that models put round a whole answer."""
+    """Takes off the code fence that models put round a whole answer, and a byte-order mark."""
+    text = text.lstrip("\ufeff")
     first, _, rest = text.strip().partition("\n")
     fence = _FENCE.fullmatch(first.strip())
     if fence and fence[2].lower() in ("", "json", "markdown", "md") and rest.endswith(fence[1]):
@@ -84,7 +87,7 @@ def unfenced(text: str) -> str:
 def _data_in(text: str) -> Any:
     """A command's output is always text, even where it spells out JSON."""
     try:
-        data = json.loads(unfenced(text.lstrip("\ufeff")))
+        data = json.loads(unfenced(text))
     except (ValueError, RecursionError):
         return text
     return data if isinstance(data, dict | list) else text
@@ -104,7 +107,7 @@ def _structure(data: Any, depth: int) -> Iterator[Line]:
                 yield Line(Form.RECORD, depth)
                 yield from _structure(item, depth + 1)
     else:
-        for line in _markdown(unfenced(str(data).lstrip("\ufeff"))):
+        for line in _markdown(unfenced(str(data))):
             line.rank += depth
             yield line
 
@@ -122,45 +125,56 @@ def _is_one_line(value: Any) -> bool:
     return isinstance(value, str | int | float) and "\n" not in str(value).strip()
 
 
+@cache
+def _parser() -> "MarkdownIt":
+    """Finds fences, tables and headings. Lists are left out, since models indent them loosely."""
+    from markdown_it import MarkdownIt  # slow to import
+
+    return (
+        MarkdownIt("zero").enable(["fence", "table", "heading", "lheading", "hr"]).disable("inline")
+    )
+
+
 def _markdown(text: str) -> Iterator[Line]:
     rows = [row.expandtabs(4).rstrip() for row in text.splitlines()]
-    fence = ""
+    tokens = _parser().parse("\n".join(row.lstrip("> ") for row in rows))
     columns: list[str] = []
-    for row, following in zip(rows, [*rows[1:], ""], strict=False):
-        body = row.lstrip("> ")
-        rank = _ITEM + 2 * (len(row) - len(body))
-        if "|" not in body:
-            columns = []
-        if fence and body.startswith(fence):
-            fence = ""
-        elif fence:
-            yield Line(Form.CODE, rank + 1, body, value=body)
-        elif (opening := _FENCE.match(body)) and opening[1] not in body[opening.end() :]:
-            fence = opening[1]
-        elif not body or _RULE.fullmatch(body) or _TABLE_RULE.fullmatch(body):
-            continue
-        elif columns:
-            yield from _table_row(columns, body)
-        elif "|" in body and "|" in following and _TABLE_RULE.fullmatch(following):
-            columns = [_plain(cell)[:MAX_NAME] for cell in _cells(body)]
-        else:
-            yield _prose(body, rank, following.strip())
+    for index, token in enumerate(tokens):
+        source = rows[slice(*token.map)] if token.map else []
+        match token.type:
+            case "fence":
+                for row, code in zip(source[1:], token.content.splitlines(), strict=False):
+                    yield Line(Form.CODE, _rank(row) + 1, code, value=code)
+            case "heading_open" if token.markup.startswith("#"):
+                title = _plain(tokens[index + 1].content)
+                yield _titled(_labelled(Form.HEADING, len(token.markup), title))
+            case "heading_open":  # underlined
+                yield from map(_prose, source[:-2])
+                yield _prose(source[-2], underline=source[-1].strip())
+            case "tr_open" if tokens[index - 1].type == "thead_open":
+                columns = [_plain(cell)[:MAX_NAME] for cell in _cells(tokens, index)]
+            case "tr_open" if "|" in source[0]:
+                yield Line(Form.RECORD, _ITEM)
+                for column, cell in zip(columns, _cells(tokens, index), strict=True):
+                    parts = re.split(r"<br ?/?>", cell)
+                    yield from _field(column, parts if len(parts) > 1 else cell, _ITEM + 1)
+            case "paragraph_open" | "tr_open":  # Markdown takes text right under a table for a row
+                yield from map(_prose, source)
 
 
-def _cells(row: str) -> list[str]:
-    return re.split(r"(?<!\\)\|", row.removeprefix("|").removesuffix("|"))
+def _cells(tokens: list["Token"], start: int) -> Iterator[str]:
+    """The texts of the table row that begins at this token."""
+    while tokens[start := start + 1].type != "tr_close":
+        if tokens[start].type == "inline":
+            yield tokens[start].content
 
 
-def _table_row(columns: list[str], row: str) -> Iterator[Line]:
-    yield Line(Form.RECORD, _ITEM)
-    for column, cell in zip(columns, _cells(row), strict=False):
-        parts = re.split(r"<br ?/?>", cell)
-        yield from _field(column, parts if len(parts) > 1 else cell, _ITEM + 1)
+def _rank(row: str) -> int:
+    return _ITEM + 2 * (len(row) - len(row.lstrip("> ")))
 
 
-def _prose(body: str, rank: int, following: str) -> Line:
-    if heading := _HEADING.match(body):
-        return _titled(_labelled(Form.HEADING, len(heading[1]), _plain(heading[2].rstrip("# "))))
+def _prose(row: str, underline: str = "") -> Line:
+    body, rank = row.lstrip("> "), _rank(row)
     if marker := _MARKER.match(body):
         body = body[marker.end() :]
         item = _labelled(Form.ITEM, rank, _plain(body))
@@ -170,9 +184,8 @@ def _prose(body: str, rank: int, following: str) -> Line:
         line.rank -= 1  # so that it holds the items at its own indent
         return line
     # A sentence above "---" is a paragraph and then a rule, whatever Markdown makes of it.
-    underlined = len(following) > 2 and set(following) in ({"="}, {"-"})
-    if underlined and not line.label and len(body.split()) <= 6 and not body.endswith("."):
-        line.form, line.rank = Form.HEADING, 1 if "=" in following else 2
+    if len(underline) > 2 and not line.label and len(body.split()) <= 6 and body[-1:] != ".":
+        line.form, line.rank = Form.HEADING, 1 if "=" in underline else 2
     elif _ALL_BOLD.fullmatch(body) or (body.isupper() and not line.label):
         line.rank = _BOLD
     else:

@@ -30,7 +30,7 @@ _EPIC = re.compile(r"epic\b", re.I)
 
 @define
 class Story:
-    """A story's lines, from the one that begins it, and from wherever else its id comes up."""
+    """A story has a part where it is written, and one for each other place that names its id."""
 
     parts: list[list[Line]]
     number: str
@@ -49,17 +49,17 @@ class Story:
 
 
 def find_stories(lines: list[Line]) -> list[Story]:
-    openings = [line for line in lines if _opens(line, lines)]
+    openings = [line for line in lines if _opens_story(line, lines)]
     beginnings = _beginnings(lines, openings)
     ends = [*(line.start for line in beginnings[1:]), len(lines)]
-    told = set(openings)
+    opening_lines = set(openings)
     stories: list[Story] = []
     mentions: list[Story] = []
     for first, end in zip(beginnings, ends, strict=False):
-        part = _extent(first, lines[first.start : end])
+        part = _story_lines(first, lines[first.start : end])
         story = Story([part], _number(part))
         elsewhere = first.form is Form.RECORD or not any(map(_groups_stories, first.ancestors()))
-        is_mention = story.number and elsewhere and told.isdisjoint(part)
+        is_mention = story.number and elsewhere and opening_lines.isdisjoint(part)
         (mentions if is_mention else stories).append(story)
     # A table of priorities, say, adds to the stories that it names.
     numbered = {story.number: story for story in stories}
@@ -71,12 +71,12 @@ def find_stories(lines: list[Line]) -> list[Story]:
     return stories
 
 
-def says(pattern: re.Pattern[str], line: Line) -> bool:
+def starts_with(pattern: re.Pattern[str], line: Line) -> bool:
     """Whether the line's label, or its text if it has none, begins with the pattern."""
     return bool(pattern.match(unnumbered(line.label or line.text[:80])))
 
 
-def _opens(line: Line, lines: list[Line]) -> bool:
+def _opens_story(line: Line, lines: list[Line]) -> bool:
     """Whether the sentence of a story starts here. "As a rule, ..." is only prose."""
     if line.form is Form.CODE:
         return False
@@ -101,11 +101,11 @@ def _opens(line: Line, lines: list[Line]) -> bool:
 
 
 def _under(pattern: re.Pattern[str], line: Line) -> bool:
-    return line.parent is not None and says(pattern, line.parent)
+    return line.parent is not None and starts_with(pattern, line.parent)
 
 
 def _among_stories(line: Line) -> bool:
-    return any(says(_STORIES, above) for above in line.ancestors())
+    return any(starts_with(_STORIES, above) for above in line.ancestors())
 
 
 def _beginnings(lines: list[Line], openings: list[Line]) -> list[Line]:
@@ -115,9 +115,9 @@ def _beginnings(lines: list[Line], openings: list[Line]) -> list[Line]:
     # A title over several stories, such as "Story 1 to 3", only groups them.
     titles = {title for title in titles if held[title] < 2}
     titled = {above for title in titles for above in title.ancestors()}
-    found = _outermost(titles | {_widened(line, held, titled) for line in openings})
-    found = _without_retellings(_in_order(found), titles, openings, held)
-    return _in_order(found.union(_strays(lines, found)))
+    found = _outermost(titles | {_with_its_heading(line, held, titled) for line in openings})
+    found = _without_duplicates(_in_order(found), titles, openings, held)
+    return _in_order(found.union(_unformed_stories(lines, found)))
 
 
 def _in_order(lines: set[Line]) -> list[Line]:
@@ -131,12 +131,12 @@ def _in_the_same_list(lines: list[Line], openings: list[Line], titles: set[Line]
         for line in openings
         if line.form is Form.ITEM and _among_stories(line) and titles.isdisjoint(line.ancestors())
     }
-    told = set(openings)
+    opening_lines = set(openings)
     items = (line for line in lines if line.form is Form.ITEM and (line.parent, line.rank) in lists)
-    return [line for line in items if not (line in told or line.label or _is_part(line))]
+    return [line for line in items if not (line in opening_lines or line.label or _is_part(line))]
 
 
-def _without_retellings(
+def _without_duplicates(
     beginnings: list[Line], titles: set[Line], openings: list[Line], held: Counter[Line]
 ) -> set[Line]:
     """A plain "Story 1: Search" holds no lines, yet the sentence after it is the same story."""
@@ -144,16 +144,16 @@ def _without_retellings(
     return {
         line
         for before, line in zip([None, *beginnings], beginnings, strict=False)
-        if line in titles or before not in bare or before.parent not in _near(line)
+        if line in titles or before not in bare or before.parent not in _two_above(line)
     }
 
 
-def _near(line: Line) -> tuple[Line | None, ...]:
+def _two_above(line: Line) -> tuple[Line | None, ...]:
     return (line.parent, line.parent.parent) if line.parent else (None,)
 
 
 def _is_title(line: Line) -> bool:
-    if line.form is Form.CODE or says(FIELD, line):
+    if line.form is Form.CODE or starts_with(FIELD, line):
         return False
     if line.parent and line.parent.form is Form.RECORD and line.start == line.parent.start + 1:
         return bool(_ID.match(line.value) or _STORY_LABEL.fullmatch(line.label))
@@ -167,7 +167,7 @@ def _with_record(line: Line) -> Line:
     return line.parent if line.parent and line.parent.form is Form.RECORD else line
 
 
-def _widened(line: Line, held: Counter[Line], titled: set[Line]) -> Line:
+def _with_its_heading(line: Line, held: Counter[Line], titled: set[Line]) -> Line:
     """The heading or item that a lone story stands under is part of it."""
     for above in line.ancestors():
         if held[above] > 1 or above in titled or _groups_stories(above) or _is_part(above):
@@ -182,7 +182,7 @@ def _outermost(found: set[Line]) -> set[Line]:
     return {line for line in found if found.isdisjoint(line.ancestors())}
 
 
-def _strays(lines: list[Line], found: set[Line]) -> Iterator[Line]:
+def _unformed_stories(lines: list[Line], found: set[Line]) -> Iterator[Line]:
     """What is listed among the stories without looking like one."""
     holding = {above for line in found for above in line.ancestors()}
     places = {(line.parent, line.rank) for line in found}
@@ -195,14 +195,14 @@ def _strays(lines: list[Line], found: set[Line]) -> Iterator[Line]:
 
 
 def _groups_stories(line: Line) -> bool:
-    return says(_STORIES, line) or says(_EPIC, line)
+    return starts_with(_STORIES, line) or starts_with(_EPIC, line)
 
 
 def _is_part(line: Line) -> bool:
-    return any(says(pattern, line) for pattern in (FIELD, CRITERIA, _CLAUSE))
+    return any(starts_with(pattern, line) for pattern in (FIELD, CRITERIA, _CLAUSE))
 
 
-def _extent(first: Line, following: list[Line]) -> list[Line]:
+def _story_lines(first: Line, following: list[Line]) -> list[Line]:
     """A story runs on past the lines that it holds, up to a heading about something else."""
     for offset, line in enumerate(following):
         apart = line.form is Form.HEADING and not _is_part(line)

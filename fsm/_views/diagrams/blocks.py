@@ -1,5 +1,6 @@
 """The marked blocks of a Markdown file, each of which holds a generated diagram."""
 
+import io
 import re
 from collections.abc import Callable
 
@@ -7,34 +8,28 @@ from ..._errors import DefinitionError
 
 _OPENING = re.compile(r"<!--\s*fsm diagram(?::(?P<subject>.*?))?\s*-->")
 _CLOSING = re.compile(r"<!--\s*/fsm diagram\s*-->")
-_FENCE = re.compile(r"(`{3,})[^`]*|(~{3,}).*")
 
 
 def refresh(text: str, draw: Callable[[str], str], name: str) -> str:
     """`text` with `draw(subject)` in each block. Markers inside code fences are only examples."""
     result: list[str] = []
-    fence, opened, blocks = "", 0, 0
-    for number, line in enumerate(re.findall(r"[^\n]*\n|[^\n]+", text), 1):
-        bare = line.lstrip("\ufeff").strip()
-        opening, closing = _OPENING.fullmatch(bare), _CLOSING.fullmatch(bare)
-        if opened:
-            if opening:
+    examples = _lines_in_fences(text)
+    opened, blocks = 0, 0
+    for number, line in enumerate(io.StringIO(text, newline=""), 1):
+        marker = "" if number in examples and not opened else line.strip()
+        if opening := _OPENING.fullmatch(marker):
+            if opened:
                 break
-            if closing:
-                opened = 0
-                result.append(line)
-            continue
-        result.append(line)
-        if fence:
-            if bare.startswith(fence) and not bare.strip(fence[0]):
-                fence = ""
-        elif found := _FENCE.fullmatch(bare):
-            fence = found[1] or found[2]
-        elif opening:
             opened, blocks = number, blocks + 1
-            result += _fenced(draw((opening["subject"] or "").strip()), like=line)
-        elif closing:
-            raise DefinitionError(f"{name}, line {number}: this closes a block that is not open")
+            result += [line, *_fenced(draw((opening["subject"] or "").strip()), like=line)]
+        elif _CLOSING.fullmatch(marker):
+            if not opened:
+                raise DefinitionError(
+                    f"{name}, line {number}: this closes a block that is not open"
+                )
+            opened = 0
+        if not opened:
+            result.append(line)
     if opened:
         raise DefinitionError(f"{name}, line {opened}: the block has no <!-- /fsm diagram -->")
     if not blocks:
@@ -42,6 +37,14 @@ def refresh(text: str, draw: Callable[[str], str], name: str) -> str:
             f"{name} has no block: add the lines <!-- fsm diagram --> and <!-- /fsm diagram -->"
         )
     return "".join(result)
+
+
+def _lines_in_fences(text: str) -> set[int]:
+    from markdown_it import MarkdownIt  # slow to import
+
+    tokens = MarkdownIt("js-default").disable(["code", "inline"]).parse(text)
+    spans = (token.map for token in tokens if token.type == "fence" and token.map)
+    return {index + 1 for span in spans for index in range(*span)}
 
 
 def _fenced(diagram: str, *, like: str) -> list[str]:
