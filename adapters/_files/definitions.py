@@ -77,8 +77,8 @@ def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
     return Stage(run=work, **keys)
 
 
-def _workflow(path: Path, **keys: Any) -> Workflow:
-    return Workflow(**keys, _source=str(path))
+def _workflow(path: Path, *, stages: Any, **keys: Any) -> Workflow:
+    return Workflow(stages=shell.taking_turns(stages), **keys, _source=str(path))
 
 
 def _name(sort: str) -> Key:

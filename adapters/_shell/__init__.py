@@ -1,9 +1,13 @@
 """Shell commands as handlers.
 
-`process` runs one and ends it; `handlers` says what its exit code and output mean in each role;
-`output_file` keeps the file that a command declares as its output.
+`handlers` says what a command's exit code and output mean in each role.
+`process` runs one and ends it, and `guard` ends it if the driver dies.
+`context` and `context_file` tell it of its attempt.
+`output_file` keeps the file that it declares as its output; `sharing` and `turns` keep other runs
+away from that file.
 """
 
 from .handlers import Check, Fork, Rater, Work, after_restoring
+from .sharing import taking_turns
 
-__all__ = ["Check", "Fork", "Rater", "Work", "after_restoring"]
+__all__ = ["Check", "Fork", "Rater", "Work", "after_restoring", "taking_turns"]

@@ -1,13 +1,13 @@
-"""How a command is told of its attempt: variables, a JSON file, and its standard input."""
+"""How a command is told of its attempt: variables and its standard input."""
 
 import json
 import os
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from fsm._define.attempt import Attempt
+from fsm._define.outputs import Published
 
 MAX_VARIABLE = 16_000  # characters; Linux refuses a variable past 128 kB
 
@@ -22,24 +22,23 @@ _VARIABLES = {
     "FSM_ASSIGNEE": "assignee",
     "FSM_KEY": "key",
 }
-_LIVE = ("context", "_notes", "_outputs", "_repeatable")
+
+# The output files that the running handler has locked. A run that it starts, in this process or as
+# a command, works within its turn: it would wait for ever for one of its own.
+LOCKED = "FSM_LOCKED_OUTPUTS"
+locked: ContextVar[tuple[str, ...]] = ContextVar(LOCKED, default=())
 
 
 def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
     ours = {name: _variable(getattr(attempt, field)) for name, field in _VARIABLES.items()}
+    if locked.get():
+        ours[LOCKED] = " ".join(locked.get())
     return {**os.environ, **ours, "FSM_CONTEXT": str(context_file)}
 
 
 def _variable(value: object) -> str:
     text = "" if value is None else str(value)[:MAX_VARIABLE]
     return os.fsdecode(as_bytes(text.replace("\0", "\ufffd")))
-
-
-def write_context(attempt: Attempt, path: Path) -> None:
-    data = attrs.asdict(attempt, filter=lambda field, _: field.name not in _LIVE)
-    data["outputs"] = dict(attempt.outputs)
-    path.touch(mode=0o600)
-    path.write_bytes(as_bytes(data))
 
 
 def as_bytes(value: Any) -> bytes:
@@ -49,6 +48,12 @@ def as_bytes(value: Any) -> bytes:
 
 
 def previous_output(attempt: Attempt) -> bytes:
-    stages = list(attempt.outputs)
-    output = attempt.outputs[stages[-1]] if stages else None
+    stages = list(attempt._outputs)
+    output = earlier_output(attempt, stages[-1]) if stages else None
     return b"" if output is None else as_bytes(output)
+
+
+def earlier_output(attempt: Attempt, stage: str) -> Any:
+    """Not through `attempt.outputs`, which keeps a copy of what it is asked for."""
+    outputs = attempt._outputs
+    return outputs.read(stage) if isinstance(outputs, Published) else outputs[stage]

@@ -1,10 +1,7 @@
 """What a command's exit code and output mean, as work, a fork, a check or review, or a rater."""
 
-import asyncio
 import json
-import threading
 from abc import ABC, abstractmethod
-from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +18,11 @@ from fsm._results import StageError, Verdict
 from fsm._session.jobs import is_async
 
 from . import context, output_file
-from .process import STDERR_KEPT, Ended, execute, syntax_error
+from .context_file import ContextFile
+from .guard import current_guard
+from .process import END_KEPT, Ended, execute, syntax_error
+from .stamps import mark
+from .threads import uninterrupted
 
 MAX_COMMAND = 100_000  # bytes; Linux refuses an argument past 128 kB
 _NAME_LENGTH = 120
@@ -45,40 +46,30 @@ class Command(ABC):
     def __repr__(self) -> str:
         return f"<command {self.__name__!r}>"
 
-    async def __call__(self, attempt: Attempt) -> Any:
-        # A thread of its own: the loop's pool is small, and a team's commands all run at once.
-        stop, thread = threading.Event(), ThreadPoolExecutor(1, "fsm-command")
-        result = asyncio.wrap_future(thread.submit(self.perform, attempt, stop))
-        thread.shutdown(wait=False)
-        try:
-            await asyncio.wait([result])
-        except asyncio.CancelledError:
-            stop.set()
-            await asyncio.gather(result, return_exceptions=True)
-            raise
-        return result.result()
-
     @abstractmethod
-    def perform(self, attempt: Attempt, stop: threading.Event) -> Any: ...
+    async def __call__(self, attempt: Attempt) -> Any: ...
 
     def stdin(self, attempt: Attempt) -> bytes:
         return context.as_bytes(attempt.output)
 
-    def run(self, attempt: Attempt, stop: threading.Event, *, answers: int = 0) -> Ended:
+    async def run(self, attempt: Attempt, *, answers: int = 0) -> Ended:
         """Exit codes from 0 to `answers` are answers. Any other is the command's own failure."""
-        with TemporaryDirectory(prefix="fsm-", ignore_cleanup_errors=True) as scratch:
-            context_file = Path(scratch, "attempt.json")
-            context.write_context(attempt, context_file)
-            ended = execute(
-                self.command,
-                folder=self.folder,
-                environment=context.environment(attempt, context_file),
-                stdin=self.stdin(attempt),
-                scratch=Path(scratch),
-                stop=stop,
+        with TemporaryDirectory(dir=current_guard().scratch, ignore_cleanup_errors=True) as scratch:
+            stdin, context_path = Path(scratch, "stdin"), Path(scratch, "attempt.json")
+
+            def write_files() -> ContextFile:
+                stdin.write_bytes(self.stdin(attempt))
+                return ContextFile.written(attempt, context_path)
+
+            context_file = await uninterrupted(write_files)
+            environment = context.environment(attempt, context_path)
+            ended = await execute(
+                self.command, folder=self.folder, environment=environment, stdin=stdin
             )
+            if not ended.left_running:  # which may still have the file open
+                context_file.keep_as_spare(attempt, context_path)
         if not 0 <= ended.exit_code <= answers:
-            raise CommandError(ended.exit_code, ended.stderr, ended.stdout[-STDERR_KEPT:])
+            raise CommandError(ended.exit_code, ended.stderr, ended.stdout[-END_KEPT:])
         return ended
 
 
@@ -89,8 +80,8 @@ def _short_name(command: str) -> str:
 
 
 class Fork(Command):
-    def perform(self, attempt: Attempt, stop: threading.Event) -> str:
-        return self.run(attempt, stop).stdout
+    async def __call__(self, attempt: Attempt) -> str:
+        return (await self.run(attempt)).stdout
 
 
 class Work(Command):
@@ -101,17 +92,17 @@ class Work(Command):
     def stdin(self, attempt: Attempt) -> bytes:
         return context.previous_output(attempt)
 
-    def perform(self, attempt: Attempt, stop: threading.Event) -> str:
+    async def __call__(self, attempt: Attempt) -> str:
         if self.output_file is None:
-            return self.run(attempt, stop).stdout
+            return (await self.run(attempt)).stdout
         path = Path(self.output_file)
-        output_file.restore(path, attempt)
-        marked = output_file.mark(path)
+        await uninterrupted(output_file.restore, path, attempt)
+        marked = mark(path)
         try:
-            self.run(attempt, stop)
+            await self.run(attempt)
         finally:
-            output_file.note_left(path, attempt)
-        return output_file.written_since(path, marked)
+            await uninterrupted(output_file.note_content, output_file.LEFT, path, attempt)
+        return await uninterrupted(output_file.written_since, path, marked)
 
 
 def after_restoring(path: str, fallback: Handler) -> Handler:
@@ -122,7 +113,7 @@ def after_restoring(path: str, fallback: Handler) -> Handler:
         return fallback(attempt)
 
     async def awaited(attempt: Attempt) -> Any:
-        await asyncio.to_thread(output_file.restore, Path(path), attempt)
+        await uninterrupted(output_file.restore, Path(path), attempt)
         return await fallback(attempt)
 
     return wraps(fallback)(awaited if is_async(fallback) else plain)
@@ -131,8 +122,8 @@ def after_restoring(path: str, fallback: Handler) -> Handler:
 class Check(Command):
     """A check or a review."""
 
-    def perform(self, attempt: Attempt, stop: threading.Event) -> Verdict:
-        exit_code, stdout, stderr = self.run(attempt, stop, answers=1)
+    async def __call__(self, attempt: Attempt) -> Verdict:
+        exit_code, stdout, stderr, _ = await self.run(attempt, answers=1)
         said = _object_in(stdout)
         if "passed" in said:
             return self._verdict(said, exit_code)
@@ -155,8 +146,8 @@ class Check(Command):
 
 
 class Rater(Command):
-    def perform(self, attempt: Attempt, stop: threading.Event) -> Rating:
-        stdout = self.run(attempt, stop).stdout
+    async def __call__(self, attempt: Attempt) -> Rating:
+        stdout = (await self.run(attempt)).stdout
         said = {name.upper(): score for name, score in _object_in(stdout).items()}
         if not said.keys() >= set("FCL"):
             example = '{"F": 85, "C": 80, "L": 78}'

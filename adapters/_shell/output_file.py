@@ -16,17 +16,18 @@ from typing import Any
 from fsm._define.attempt import Attempt
 from fsm._define.outputs import Published
 from fsm._limits import MAX_VALUE
+from fsm._machine.state import Run, Unit
 from fsm._machine.vocabulary import Kind
 from fsm._results import StageError
 
 from .context import as_bytes
+from .stamps import stamp
 
 BASELINE = "output_file.baseline"  # what attempts start from
 DRAFT = "output_file.draft"  # what one revision starts from
 DISPLACED = "output_file.displaced"  # what was overwritten to get back to either
 LEFT = "output_file.left"  # a digest of what the command left behind
-
-_COARSEST_CLOCK = 2 * 10**9  # nanoseconds between two times that a file system can tell apart
+CHANGED = "output_file.changed"  # the same, after another of the run's handlers or a person
 
 # The path, and if the file exists its `text` or `base64`, its `mode` and when it was `modified`.
 Snapshot = dict[str, Any]
@@ -35,7 +36,10 @@ Snapshot = dict[str, Any]
 def restore(path: Path, attempt: Attempt) -> None:
     """Puts the file as this attempt or revision must find it."""
     found = _snapshot(path)
-    wanted = (_draft if attempt.revision else _baseline)(found, attempt)
+    _replace(path, found, (_draft if attempt.revision else _baseline)(found, attempt), attempt)
+
+
+def _replace(path: Path, found: Snapshot, wanted: Snapshot, attempt: Attempt) -> None:
     if _content(wanted) != _content(found):
         attempt._notes.commit(DISPLACED, found)
         _put(path, wanted)
@@ -75,32 +79,61 @@ def _latest(topic: str, found: Snapshot, attempt: Attempt) -> Snapshot | None:
     return next((data for data in notes if data["path"] == found["path"]), None)
 
 
-def mark(path: Path) -> object:
-    """Something that any write from now on will change, even one of the same content."""
-    with suppress(OSError):
-        status, distinct = path.stat(), time.time_ns() - _COARSEST_CLOCK
-        if status.st_mtime_ns > distinct:
-            os.utime(path, ns=(status.st_atime_ns, distinct))
-    return _stamp(path)
+def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
+    """Puts the file as `run` last had it, after another run has used it.
+
+    `writing` says that `restore` comes next, which may not need that version.
+    """
+    unit, digest = _last_seen(path, run)
+    if unit is None or digest is None:
+        return
+    found = _snapshot(path)
+    if (content := _logged_content(path, digest, unit, run)) is not None:
+        like = {"mode": found.get("mode", 0o666), "modified": time.time()}
+        _replace(path, found, like | {"base64": b64encode(content)}, attempt)
+    elif digest != _digest(_content(found)) and not (writing and _can_restore(found, attempt)):
+        reason = f"another run has overwritten {path}, and this run's version is not in its log"
+        raise StageError(Kind.RESOURCE, f"{reason}; roll back to the stage that writes it")
 
 
-def note_left(path: Path, attempt: Attempt) -> None:
-    with suppress(StageError, OSError):  # how the command ended is the news, not this
-        attempt._notes.add(LEFT, {"path": str(path), "digest": _digest(_read(path))})
+def _last_seen(path: Path, run: Run) -> tuple[Unit | None, str | None]:
+    """The stage or task that last saw the file change, and the digest that it noted."""
+    for stage in reversed(run.trail.values()):
+        for unit in (stage, *sorted(stage.tasks.values(), key=lambda task: -task.since)):
+            for topic, data in reversed(unit.notes):
+                if topic in (LEFT, CHANGED) and data["path"] == str(path):
+                    return unit, data["digest"]
+    return None, None
 
 
-def written_since(path: Path, marked: object) -> str:
+def _logged_content(path: Path, digest: str, unit: Unit, run: Run) -> bytes | None:
+    """The output or baseline with this digest."""
+    for value in reversed([*run.values.values()]):
+        if isinstance(value, str) and _digest(as_bytes(value)) == digest:
+            # A person's answer may have replaced the output that the command left in the file.
+            is_output = unit.plan.output_file == str(path) and unit.output and not unit.fallback
+            return as_bytes(run.value(unit.output) if is_output else value)
+    baselines = (_content(data) for topic, data in unit.notes if topic == BASELINE)
+    return next((content for content in baselines if _digest(content) == digest), None)
+
+
+def _can_restore(found: Snapshot, attempt: Attempt) -> bool:
+    if not attempt.revision:
+        return _latest(BASELINE, found, attempt) is not None
+    draft = _latest(DRAFT, found, attempt)
+    return draft is not None and draft["key"] == attempt.key
+
+
+def note_content(topic: str, path: Path, attempt: Attempt) -> None:
+    with suppress(StageError, OSError):  # must not hide how the command ended
+        attempt._notes.add(topic, {"path": str(path), "digest": _digest(_read(path))})
+
+
+def written_since(path: Path, marked: str) -> str:
     content = _read(path)
-    if content is None or _stamp(path) == marked:
+    if content is None or stamp(path) == marked:
         raise StageError(Kind.LOGIC, f"the command did not write its output file, {path}")
     return content.decode(errors="replace")
-
-
-def _stamp(path: Path) -> object:
-    with suppress(OSError):
-        status = path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return None
 
 
 def _read(path: Path) -> bytes | None:

@@ -1,13 +1,15 @@
-"""Runs a command in a process group of its own, which does not outlive its driver."""
+"""Runs a command in a session of its own, which does not outlive its driver.
 
+A running command costs two descriptors, for its stdout and stderr, which the event loop watches,
+and one thread that sleeps until the command exits.
+"""
+
+import asyncio
 import os
-import selectors
 import signal
 import subprocess
-import threading
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -15,126 +17,132 @@ from fsm._limits import MAX_VALUE
 from fsm._machine.vocabulary import Kind
 from fsm._results import StageError
 
-SHELL = "/bin/sh"
-STDERR_KEPT = 256 * 1024  # bytes, from its end
+from .forking import no_fork
+from .guard import SHELL, current_guard
+from .threads import in_thread
+
+END_KEPT = 256 * 1024  # of stderr, and of a failed command's stdout
 PATIENCE = 2.0  # seconds from SIGTERM to SIGKILL
 LINGER = 0.25  # seconds that output is still read after the exit, if a child holds the pipes
-_TICK = 0.02
 
-# A killed driver cannot clean up, so a guard does. It reads a pipe that the driver holds open and
-# that closes when the driver dies. The command's shell names its group on that pipe before it
-# starts the work, so there is no moment at which the work runs unguarded.
-_GUARD = 'read -r group; read -r _; kill -s KILL -- "-$group"; rm -rf -- "$1"'
-_LAUNCH = 'echo $$ >&0; exec "$0" -c -- "$1" <"$2"'
+# Its stdin is the guard's lifeline. It names its session there before it starts the work, so there
+# is no moment at which the work runs unguarded.
+_LAUNCH = 'echo started $$ >&0; exec "$0" -c -- "$1" <"$2"'
 
 
 class Ended(NamedTuple):
     exit_code: int
     stdout: str
     stderr: str
-
-
-class Stopped(Exception):
-    """The command was ended because its result is no longer wanted."""
+    left_running: bool  # some process of its group is still alive
 
 
 def syntax_error(command: str) -> str:
     """What the shell has against the command, which is not run. Empty if it has nothing."""
-    parsed = subprocess.run([SHELL, "-n"], input=command.encode(), capture_output=True, check=False)
+    with no_fork:
+        parsed = subprocess.run(
+            [SHELL, "-n"], input=command.encode(), capture_output=True, check=False
+        )
     return _text(parsed.stderr).strip().rpartition(": ")[2] if parsed.returncode else ""
 
 
-def execute(
-    command: str,
-    *,
-    folder: Path,
-    environment: Mapping[str, str],
-    stdin: bytes,
-    scratch: Path,
-    stop: threading.Event,
+async def execute(
+    command: str, *, folder: Path, environment: Mapping[str, str], stdin: Path
 ) -> Ended:
-    """Blocks until the command exits or `stop` is set. `scratch` goes if the driver dies."""
-    given = scratch / "stdin"
-    given.write_bytes(stdin)
-    with (
-        _guard(scratch) as lifeline,
-        subprocess.Popen(
-            [SHELL, "-c", _LAUNCH, SHELL, command.encode(), given],
+    """Returns when the command exits. If it fails, or this is cancelled, its session is ended."""
+    with no_fork:
+        guard = current_guard()
+        process = subprocess.Popen(
+            [SHELL, "-c", _LAUNCH, SHELL, command.encode(), stdin],
             cwd=folder,
             env=environment,
-            stdin=lifeline,
+            stdin=guard.lifeline.descriptor,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
-        ) as process,
-    ):
-        succeeded = False
-        try:
-            stdout, stderr = _collect(process, stop)
-            succeeded = process.returncode == 0
-        finally:
-            if not succeeded:  # what succeeded may have meant to leave a server behind
-                _end_group(process)
-    return Ended(process.returncode, _text(stdout), _text(stderr))
-
-
-@contextmanager
-def _guard(scratch: Path) -> Iterator[IO[bytes] | None]:
-    with subprocess.Popen(
-        [SHELL, "-c", _GUARD, SHELL, scratch],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as guard:
-        try:
-            yield guard.stdin
-        finally:
-            guard.kill()
-
-
-def _collect(process: "subprocess.Popen[bytes]", stop: threading.Event) -> tuple[bytearray, ...]:
+        )
     assert process.stdout and process.stderr
-    stdout, stderr = bytearray(), bytearray()
-    deadline = float("inf")
-    with selectors.DefaultSelector() as pipes:
-        pipes.register(process.stdout, selectors.EVENT_READ, stdout)
-        pipes.register(process.stderr, selectors.EVENT_READ, stderr)
-        while process.returncode is None or (pipes.get_map() and time.monotonic() < deadline):
-            if stop.is_set():
-                raise Stopped
-            if process.poll() is not None:
-                deadline = min(deadline, time.monotonic() + LINGER)
-            if pipes.get_map():
-                _read_ready(pipes)
-            else:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_TICK)
-            del stderr[:-STDERR_KEPT]
-            if len(stdout) > MAX_VALUE:
-                reason = f"the command printed more than the limit of {MAX_VALUE >> 20} MB"
-                raise StageError(Kind.RESOURCE, reason)
-    return stdout, stderr
+    stdout, stderr = _Output(process.stdout), _Output(process.stderr, keep=END_KEPT)
+    exited, succeeded = asyncio.wrap_future(in_thread(process.wait)), False
+    try:
+        await asyncio.wait([exited, stdout.too_long], return_when=asyncio.FIRST_COMPLETED)
+        if not stdout.too_long.done():
+            await asyncio.wait([stdout.closed, stderr.closed], timeout=LINGER)
+        if stdout.too_long.done():
+            reason = f"the command printed more than the limit of {MAX_VALUE >> 20} MB"
+            raise StageError(Kind.RESOURCE, reason)
+        succeeded = process.returncode == 0
+        left_running = _signal_group(process.pid, 0)
+        return Ended(process.returncode, _text(stdout.data), _text(stderr.data), left_running)
+    finally:
+        try:
+            if not succeeded:  # what succeeded may have meant to leave a server behind
+                await _end_session(process.pid)
+                await asyncio.wait([exited])
+        finally:
+            guard.forget(process.pid)
+            stdout.close()
+            stderr.close()
 
 
-def _read_ready(pipes: selectors.BaseSelector) -> None:
-    for pipe, _ in pipes.select(_TICK):
-        if chunk := os.read(pipe.fd, 1 << 20):
-            pipe.data.extend(chunk)
-        else:
-            pipes.unregister(pipe.fileobj)
+class _Output:
+    """Reads a pipe whenever it has data. With `keep`, only that many bytes from the end stay."""
+
+    def __init__(self, pipe: IO[bytes], *, keep: int | None = None) -> None:
+        self._pipe, self._keep, self._loop = pipe, keep, asyncio.get_running_loop()
+        self.data = bytearray()
+        self.closed, self.too_long = self._loop.create_future(), self._loop.create_future()
+        self._loop.add_reader(pipe.fileno(), self._read)
+
+    def _read(self) -> None:
+        chunk = os.read(self._pipe.fileno(), 1 << 16)
+        self.data += chunk
+        if self._keep:
+            del self.data[: -self._keep]
+        if len(self.data) > MAX_VALUE:
+            self.too_long.set_result(None)
+        if not chunk or self.too_long.done():
+            self.close()
+
+    def close(self) -> None:
+        if not self._pipe.closed:
+            self._loop.remove_reader(self._pipe.fileno())
+            self._pipe.close()
+            self.closed.set_result(None)
 
 
-def _end_group(process: "subprocess.Popen[bytes]") -> None:
-    deadline = time.monotonic() + PATIENCE
-    # These say that nobody is left in the group; macOS refuses to signal one of zombies.
+async def _end_session(session: int) -> None:
+    """No event tells that a session is empty, so this looks up to eight times, ever less often."""
+    alive = _signal_session(session, signal.SIGTERM)
+    try:
+        for step in range(8):
+            if not alive:
+                break
+            await asyncio.sleep(PATIENCE * 2**step / 255)
+            alive = _signal_session(session, 0)
+    finally:
+        if alive:
+            _signal_session(session, signal.SIGKILL)
+
+
+def _signal_session(session: int, number: int) -> bool:
+    """Tools such as `timeout` make a group of their own, which Linux's /proc lets us find."""
+    groups = {session}
+    with suppress(FileNotFoundError), os.scandir("/proc") as entries:
+        for pid in (int(entry.name) for entry in entries if entry.name.isdigit()):
+            with suppress(ProcessLookupError, PermissionError):
+                if os.getsid(pid) == session:
+                    groups.add(os.getpgid(pid))
+    reached = [_signal_group(group, number) for group in groups]
+    return any(reached)
+
+
+def _signal_group(group: int, number: int) -> bool:
+    """Whether anyone was left to get it. macOS refuses to signal a group of zombies."""
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGTERM)
-        while time.monotonic() < deadline:
-            time.sleep(_TICK)
-            process.poll()
-            os.killpg(process.pid, 0)
-        os.killpg(process.pid, signal.SIGKILL)
+        os.killpg(group, number)
+        return True
+    return False
 
 
 def _text(data: bytes | bytearray) -> str:

@@ -36,7 +36,7 @@ def test_every_key_arrives(load, tmp_path):
     assert research.approaches == ("wide", "deep")
     assert research._plan.output_file == str(tmp_path / "notes.md")
     assert research._plan.checks == ("grep -q Assumptions", "sections")
-    assert repr(research.rate) == "<command './rate.sh'>"
+    assert repr(research.rate.__wrapped__) == "<command './rate.sh'>"
     assert research.forks[0].alternative.command == "cat"
     assert research.reviews[0].second_opinion.command == "./other.sh"
     assert research._plan.fallbacks[0].impact == "high"

@@ -16,7 +16,7 @@ import pytest
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters._shell import process
-from support.files import workflow_of
+from support.files import workflow_of, written
 
 FAMILY = 'exec 9>alive; (trap "" TERM; echo "$FSM_CONTEXT" >&9; sleep 600) & sleep 600'
 DRIVER = """
@@ -92,8 +92,95 @@ def test_a_command_that_closes_its_pipes_is_waited_for(run, tmp_path):
     assert (tmp_path / "late").exists()
 
 
-def test_a_teams_commands_run_at_once(run, tmp_path):
-    # Each waits for all the others, and they are more than a default pool of threads holds.
-    wait = "touch here.$FSM_TASK; until set -- here.*; test $# = 33; do sleep 0.2; done"
-    tasks = [{"name": f"t{n}", "run": wait, "timeout": 60} for n in range(33)]
-    assert run({"tasks": tasks}, max_parallel=33, max_attempts=1).status == "done"
+CROWD = """
+import resource, fsm, fsm.adapters as a
+resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+state = fsm.run(a.load_workflow("flow.json"), a.open_store("runs.db"))
+assert state.status == "done", state.escalation
+"""
+
+
+def test_300_commands_run_at_once_within_1024_descriptors(tmp_path):
+    os.mkfifo(tmp_path / "arrived")
+    os.mkfifo(tmp_path / "go")
+    wait = "exec 8<>go 9<>arrived; echo >&9; read _ <&8; echo > $FSM_TASK"
+    last = "exec 8<>go 9<>arrived; head -n 300 <&9 > lines; cat lines >&8"
+    tasks = [{"name": f"t{n}", "run": wait, "output": f"t{n}", "timeout": 60} for n in range(300)]
+    team = {"tasks": [*tasks, {"name": "last", "run": last, "timeout": 60}]}
+    workflow_of(tmp_path, team, max_parallel=301, max_attempts=1)
+    subprocess.run([sys.executable, "-c", CROWD], cwd=tmp_path, check=True)
+
+
+# Each fork lives until the test closes the driver's stdin.
+FORKS = """
+import os, threading
+
+def fork():
+    if os.fork() == 0:
+        os.read(0, 1)
+        os._exit(0)
+
+def while_the_command_runs(attempt):
+    open("running").read()
+    fork()
+    print(flush=True)
+
+def while_each_process_starts(attempt):
+    def pipe(make=os.pipe):
+        ends = make()
+        forking = threading.Thread(target=fork)
+        forking.start()
+        forking.join(0.02)
+        return ends
+    os.pipe = pipe
+
+def after_an_earlier_command(attempt):
+    fork()
+
+def say_when_running(attempt):
+    open("running").read()
+    print(flush=True)
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "beside"),
+    [
+        ("true", "while_the_command_runs"),
+        ({"call": "forks:while_each_process_starts"}, "say_when_running"),
+        ({"call": "forks:after_an_earlier_command"}, "say_when_running"),
+    ],
+)
+def test_a_fork_keeps_neither_a_command_nor_its_lock_alive(tmp_path, heard, before, beside):
+    written(tmp_path, FORKS, "forks.py")
+    os.mkfifo(tmp_path / "running")
+    command = {"run": "exec 9>alive; echo > running; sleep 600", "output": "out"}
+    tasks = [command | {"name": "c"}, {"name": "p", "run": {"call": f"forks:{beside}"}}]
+    workflow_of(tmp_path, {"run": "true"}, {"run": before}, {"tasks": tasks})
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", DRIVER], cwd=tmp_path, **pipes) as driver:
+        driver.stdout.readline()
+        driver.kill()
+        assert not heard()
+        again = workflow_of(tmp_path, {"run": "echo > out", "output": "out", "timeout": 30})
+        assert fsm.run(again, open_store("memory:")).stages["s1"].attempts == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_tool_that_makes_its_own_group_is_ended_too(tmp_path, heard, number):
+    workflow_of(tmp_path, {"run": "exec 9>alive; timeout 600 sh -c 'echo on >&9; sleep 600'; true"})
+    with subprocess.Popen([sys.executable, "-c", DRIVER], cwd=tmp_path) as driver:
+        assert heard() == "on"
+        driver.send_signal(number)
+    assert not heard()
+
+
+def test_a_server_that_a_finished_command_left_outlives_a_killed_driver(tmp_path, heard):
+    os.mkfifo(tmp_path / "ask")
+    server = {"run": "(read _ < ask; echo on > answer) >&- 2>&- & mkfifo answer"}
+    workflow_of(tmp_path, server, {"run": "exec 9>alive; kill -KILL $PPID; sleep 600"})
+    subprocess.run([sys.executable, "-c", DRIVER], cwd=tmp_path)
+    assert not heard()
+    asking = ["sh", "-c", "echo > ask; cat answer"]
+    assert subprocess.check_output(asking, cwd=tmp_path, timeout=60) == b"on\n"

@@ -1,0 +1,59 @@
+"""Which output files each handler of a workflow may read, and so must take its turn with."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import attrs
+
+from fsm._define.workflow import Fallback, Fork, Review, Stage, Task
+
+from .turns import in_turn
+
+MOST_FILES = 32  # for one handler, so that a stage costs no more in a long workflow
+
+
+def taking_turns(stages: Sequence[Stage], earlier: Sequence[str] = ()) -> list[Stage]:
+    """A handler gets the files of its own stage or task, and the latest of those before it."""
+    result = []
+    for stage in stages:
+        own = _latest(*earlier, *_files([stage, *stage.fallbacks]))
+        changes: dict[str, Any] = {"tasks": _team(stage.tasks, earlier)}
+        if path := stage.alternative:
+            changes["alternative"] = attrs.evolve(path, stages=taking_turns(path.stages, earlier))
+        earlier = _latest(*earlier, *_all_files(stage))
+        gates = _latest(*own, *_files(stage.tasks))
+        result.append(_wrapped(stage, gates, **changes) if earlier else stage)
+    return result
+
+
+def _team(tasks: Sequence[Task], earlier: Sequence[str]) -> list[Task]:
+    by_name = {task.name: task for task in tasks}
+    return [
+        _wrapped(task, _latest(*earlier, *_files([*(by_name[n] for n in task.needs), task])))
+        for task in tasks
+    ]
+
+
+def _all_files(stage: Stage) -> list[str]:
+    others = stage.alternative.stages if stage.alternative else ()
+    files = [path for other in others for path in _all_files(other)]
+    return files + _files([*stage.fallbacks, *stage.tasks, stage])
+
+
+def _files(parts: Iterable[Stage | Task | Fallback]) -> list[str]:
+    return [path for part in parts if (path := getattr(part.run, "output_file", None))]
+
+
+def _latest(*paths: str) -> list[str]:
+    return list(dict.fromkeys(reversed(paths)))[:MOST_FILES][::-1]
+
+
+def _wrapped(part: Any, paths: Sequence[str], **changes: Any) -> Any:
+    """A copy of a part of a workflow, with each handler in it waiting for its turn."""
+    if isinstance(part, Stage | Task | Fork | Review | Fallback):
+        names = (f.alias for f in attrs.fields(type(part)) if f.init and f.alias not in changes)
+        return attrs.evolve(part, **{n: _wrapped(getattr(part, n), paths) for n in names} | changes)
+    if isinstance(part, tuple):
+        return tuple(_wrapped(item, paths) for item in part)
+    reads_files = callable(part) and getattr(part, "__module__", "") != "fsm.checks"
+    return in_turn(part, paths) if paths and reads_files else part

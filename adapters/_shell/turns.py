@@ -1,0 +1,169 @@
+"""Runs that share an output file take turns with it, one handler at a time.
+
+For its turn, a handler locks the file against other runs. If one of them has used the file since
+this run's last turn, this run's text is put back first. Nothing is locked between turns, so a run
+that rests or has died holds nobody up. The tasks of one run share a lock.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from inspect import isawaitable
+from pathlib import Path
+from typing import Any
+
+from fsm._define.attempt import Attempt
+from fsm._define.outputs import Published
+from fsm._define.workflow import Handler, _label
+from fsm._machine.state import Run
+from fsm._session.jobs import is_async
+from fsm._session.output_owner import owner_name, record_of
+from fsm._views.transitions import logger
+
+from . import output_file
+from .context import LOCKED, locked
+from .forking import Private, no_fork
+from .stamps import stamp
+from .threads import in_thread, uninterrupted
+
+_SIZE = 256  # bytes of every record, so that one write replaces it whole
+
+
+def in_turn(handler: Handler, paths: Sequence[str]) -> Handler:
+    """`handler`, called only while the files at `paths` are its run's."""
+    written = getattr(handler, "output_file", None)
+
+    def plain(attempt: Attempt) -> Any:
+        if not isinstance(attempt._outputs, Published):  # called by hand, outside any run
+            return handler(attempt)
+        with _Turn(attempt, paths, written) as turn:
+            turn.granted.result(attempt.timeout)
+            turn.begin()
+            try:
+                result = handler(attempt)
+            finally:
+                turn.end()
+        return awaited(attempt, lambda _: result) if isawaitable(result) else result
+
+    async def awaited(attempt: Attempt, call: Handler = handler) -> Any:
+        if not isinstance(attempt._outputs, Published):
+            return await call(attempt)
+        with _Turn(attempt, paths, written) as turn:
+            await asyncio.shield(asyncio.wrap_future(turn.granted))
+            await uninterrupted(turn.begin)
+            try:
+                return await call(attempt)
+            finally:
+                await uninterrupted(turn.end)
+
+    wrapper = wraps(handler)(awaited if is_async(handler) else plain)
+    wrapper.__name__ = _label(handler, "a handler")
+    return wrapper
+
+
+class _Turn:
+    def __init__(self, attempt: Attempt, paths: Sequence[str], written: str | None) -> None:
+        outputs = attempt._outputs
+        assert isinstance(outputs, Published)
+        self._attempt, self._run, self._written = attempt, outputs.run, written
+        self._unit = self._run.unit(attempt.stage, attempt.task)
+        self._action = self._unit.action
+        self._held = ExitStack()
+        self._claims: list[_Claim] = []
+        self._inherited = (*locked.get(), *os.environ.get(LOCKED, "").split())
+        self._paths = {record_of(Path(path)): Path(path) for path in paths}
+
+    def __enter__(self) -> "_Turn":
+        self._token = locked.set((*self._inherited, *(record.name for record in self._paths)))
+        self.granted: Future[None] = in_thread(self._wait)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        locked.reset(self._token)
+        self.granted.add_done_callback(lambda _: self._held.close())  # at once, unless it waits
+
+    def _wait(self) -> None:
+        for record in sorted(self._paths):  # one order for everyone, so there is no deadlock
+            if record.name not in self._inherited:
+                claim = _claimed(self._paths[record], record, self._run)
+                self._claims.append(self._held.enter_context(claim))
+
+    def begin(self) -> None:
+        if self._unit.action is not self._action:  # a plain handler's thread cannot be cancelled
+            raise asyncio.CancelledError
+        for claim in self._claims:
+            claim.take_over(self._attempt, self._run, writing=str(claim.path) == self._written)
+
+    def end(self) -> None:
+        for claim in self._claims:
+            claim.note_change(self._attempt, writing=str(claim.path) == self._written)
+
+
+class _Claim:
+    """One run's lock on the record of one file. The record reads `owner stamp`."""
+
+    def __init__(self, path: Path, record: Path, owner: str) -> None:
+        self.path, self.owner, self.users = path, owner, 0
+        self.record = Private(os.open(record, os.O_RDWR | os.O_CREAT, 0o600))
+        self._mutex = threading.Lock()
+
+    def lock(self, run_id: str) -> None:
+        import fcntl  # not on Windows, where a file's Python handlers still work
+
+        try:
+            fcntl.flock(self.record.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            logger.warning("run %r waits: another run is using %s", run_id, self.path)
+            fcntl.flock(self.record.descriptor, fcntl.LOCK_EX)
+
+    def take_over(self, attempt: Attempt, run: Run, *, writing: bool) -> None:
+        with self._mutex:
+            owner, _ = self._read()
+            if owner != self.owner:
+                if owner:
+                    output_file.take_back(self.path, attempt, run, writing=writing)
+                self._write()
+                os.fsync(self.record.descriptor)
+
+    def note_change(self, attempt: Attempt, *, writing: bool) -> None:
+        """The command that writes the file makes its own note."""
+        with self._mutex:
+            if self._read()[1] != stamp(self.path):
+                self._write()
+                if not writing:
+                    output_file.note_content(output_file.CHANGED, self.path, attempt)
+
+    def _read(self) -> tuple[str, str]:
+        owner, _, seen = os.pread(self.record.descriptor, _SIZE, 0).decode().partition(" ")
+        return owner, seen.strip()
+
+    def _write(self) -> None:
+        text = f"{self.owner} {stamp(self.path)}"
+        os.pwrite(self.record.descriptor, text.ljust(_SIZE).encode(), 0)
+
+
+_claims: dict[tuple[Path, str], _Claim] = {}
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_claims.clear)
+
+
+@contextmanager
+def _claimed(path: Path, record: Path, run: Run) -> Iterator[_Claim]:
+    key = record, owner_name(run)
+    with no_fork:
+        claim = _claims[key] = _claims.get(key) or _Claim(path, record, owner_name(run))
+        claim.users += 1
+    try:
+        claim.lock(run.run_id)
+        yield claim
+    finally:
+        with no_fork:
+            claim.users -= 1
+            if not claim.users:
+                _claims.pop(key, None)
+                claim.record.close()
