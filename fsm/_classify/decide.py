@@ -72,15 +72,15 @@ class Judge:
     def judge(self, error: BaseException | str) -> Failure:
         if not isinstance(error, BaseException):
             text = text_of(error)
-            return self._printed(text, text, reason=text)
+            return self._printed(text, CommandError(1, text), reason=text)
         reason = describe(error)
         if self.text_left <= 0:
             return _unknown(reason)
         if isinstance(error, StageError):
             return _declared(error)
         if command := _as_command(error):
-            reason = reason if command is error else f"{reason}\n{command.stderr}".strip()
-            return self._printed(error, text_of(command.stderr), reason, command.exit_code)
+            reason = reason if command is error else f"{reason}\n{command.printed()}".strip()
+            return self._printed(error, command, reason)
         return _because(reason, self._raised(error))
 
     def _raised(self, error: BaseException) -> Failure:
@@ -134,24 +134,26 @@ class Judge:
         self.text_left -= max(len(said.text), _LEAST_TEXT)
         return said
 
-    def _printed(
-        self, error: BaseException | str, text: str, reason: str, exit_code: int = 1
-    ) -> Failure:
+    def _printed(self, error: BaseException | str, command: CommandError, reason: str) -> Failure:
         """The first passage that any rule fits decides, so that the final error counts."""
-        self.text_left -= max(len(text), _LEAST_TEXT)
-        if said := output.declared(text):
+        stderr, stdout = text_of(command.stderr), text_of(command.stdout)
+        self.text_left -= max(len(stderr) + len(stdout), _LEAST_TEXT)
+        if said := output.declared(stderr):
             return _declared(said)
-        errors = output.final_errors(text)
+        errors = output.final_errors(stderr, stdout)
         if not errors and isinstance(error, str):
-            errors = [text]  # whoever hands us nothing but a warning is asking about that warning
+            errors = [stderr]  # whoever hands us nothing but a warning is asking about that warning
         passages = [evidence.of_text(passage) for passage in errors]
         wait = self._wait(passages)
+        streams = [stream for stream in (stderr, stdout) if stream.strip()] or [stderr, reason]
         for rule in self.rules:
-            if matches(rule, error, text):
+            if matches(rule, error, *streams):
                 return Failure(rule.kind, reason, rule.name, wait)
-        if kind := output.EXIT_CODES.get(exit_code):
-            return Failure(kind, reason, f"exit-{exit_code}", wait)
-        if name := output.signal_name(exit_code):
+        if _timed_out(error):
+            return Failure(Kind.TRANSIENT, reason, "timeout", wait)
+        if kind := output.EXIT_CODES.get(command.exit_code):
+            return Failure(kind, reason, f"exit-{command.exit_code}", wait)
+        if name := output.signal_name(command.exit_code):
             return Failure(output.SIGNALS.get(name, Kind.UNKNOWN), reason, "signal")
         for passage in passages:
             for row in RULES:
@@ -174,12 +176,18 @@ def _declared(error: StageError) -> Failure:
 
 
 def _as_command(error: BaseException) -> CommandError | None:
-    """Our own error for a command, or `subprocess.CalledProcessError` as one."""
+    """Our own error for a command, or one of `subprocess`'s as that."""
     if isinstance(error, CommandError):
         return error
-    if isinstance(code := attribute(error, "returncode"), int):
-        return CommandError(code, text_of(attribute(error, "stderr")))
-    return None
+    code = 124 if _timed_out(error) else attribute(error, "returncode")
+    if not isinstance(code, int):
+        return None
+    stdout = attribute(error, "stdout") or attribute(error, "output")
+    return CommandError(code, text_of(attribute(error, "stderr")), text_of(stdout))
+
+
+def _timed_out(error: object) -> bool:
+    return any(base.__name__ == "TimeoutExpired" for base in type(error).__mro__)
 
 
 def _because(reason: str, cause: Failure) -> Failure:

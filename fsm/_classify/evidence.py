@@ -140,7 +140,7 @@ def handled(error: BaseException) -> BaseException | None:
 
 def outline(error: BaseException) -> tuple[object, ...]:
     """What errors that differ only in their ids and counts have in common."""
-    if isinstance(error, BaseExceptionGroup) or attribute(error, "returncode"):
+    if isinstance(error, BaseExceptionGroup) or attribute(error, "stderr") is not None:
         return (id(error),)
     text = text_of(error)
     ends = compiled(r"\b(?![45]\d\d\b)[^\W\d]*+\d\w*").sub("", text[:200] + text[200:][-100:])

@@ -8,6 +8,8 @@ from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
 from .._results import StageError
 from .patterns import compiled
+from .redaction import uncoloured
+from .telling import is_test_report, telling_lines
 
 EXIT_CODES = {
     65: Kind.INVALID_INPUT,
@@ -21,7 +23,7 @@ EXIT_CODES = {
 SIGNALS = {"SIGKILL": Kind.RESOURCE, "SIGXCPU": Kind.RESOURCE, "SIGXFSZ": Kind.RESOURCE}
 
 _LOOK_BACK = 6  # entries above the final error that may explain it
-_ESCAPE = r"\x1b\[[\d;?]{0,32}[A-Za-z]"
+_LONGEST_NOTICE = 200  # characters of a stdout that may be nothing but a complaint
 _TRACEBACK = "Traceback (most recent call last):"
 _CAUSED = "The above exception was the direct cause"
 _FRAME = r"\s+at \S"
@@ -32,14 +34,15 @@ _NOTICE = (
 _SURVIVED = r"(?i)(?:^|[^\w\s] ?)(?:retrying|will retry)\b"
 _EXCEPTION = r"[\w.]{1,120}(?:Error|Exception)(?::|$)"
 _HEADLINE = r".{0,80}?(?i:error|fatal|exception|\berr!)|[45]\d\d "
+_MARKED = (  # stricter than a headline: prose may speak of errors too
+    r"(?s).{0,80}?(?:(?i:error|fatal|exception|failed)(?: code)?(?:\]|:| \(?\d{3})|ERROR|FATAL)"
+    r"|(?:HTTP\S* )?[45]\d\d\b|\{.{0,400}?(?:\"error\"(?!: ?null)|\"is_error\": ?true)"
+)
 _CONTINUATION = r"[\s\"'}\]*]"
 
 
 class CommandError(Exception):
-    """A command failed. A negative `exit_code` is the signal that ended it.
-
-    `stdout` is never classified. It is shown if there is no stderr, as some tools complain there.
-    """
+    """A command failed. A negative `exit_code` is the signal that ended it."""
 
     def __init__(self, exit_code: int, stderr: str, stdout: str = "") -> None:
         super().__init__(exit_code, stderr, stdout)
@@ -50,9 +53,14 @@ class CommandError(Exception):
     def __str__(self) -> str:
         name = signal_name(self.exit_code)
         ending = f"killed by {name}" if name else f"exit {self.exit_code}"
-        if self.stderr.strip():
-            return f"{ending}: {self.stderr.strip()}"
-        return f"{ending}, after printing: {self.stdout.strip()}" if self.stdout.strip() else ending
+        if not (printed := self.printed()):
+            return ending
+        return f"{ending}{':' if self.stderr.strip() else ','} {printed}"
+
+    def printed(self) -> str:
+        """The telling part of both streams."""
+        stderr, stdout = telling_lines(self.stderr), telling_lines(self.stdout)
+        return "\n".join(filter(None, [stderr, stdout and f"after printing: {stdout}"]))
 
 
 def signal_name(exit_code: int) -> str | None:
@@ -73,12 +81,28 @@ def declared(stderr: str) -> StageError | None:
         return None
 
 
-def final_errors(output: str) -> list[str]:
-    """The passages that may say why it failed, the likeliest first."""
-    output = compiled(_ESCAPE).sub("", output)
-    if _TRACEBACK in output:
-        return _python_errors(output)
-    return _last_entries(output.splitlines())
+def final_errors(stderr: str, stdout: str = "") -> list[str]:
+    """The passages that may say why a command failed, the likeliest first."""
+    stderr, stdout = uncoloured(stderr), uncoloured(stdout)
+    if _TRACEBACK in stderr:
+        return _python_errors(stderr)
+    passages = _last_entries(stderr.splitlines()) + _errors_in_stdout(stdout)
+    if stdout.strip():  # stderr may be mere chatter, so what is marked as an error comes first
+        passages.sort(key=lambda passage: not compiled(_HEADLINE).match(passage))
+    return passages
+
+
+def _errors_in_stdout(stdout: str) -> list[str]:
+    """Most of stdout is the command's product, so only an error at its very end counts."""
+    if is_test_report(stdout):  # the errors that tests quote are not the command's own
+        return []
+    if _TRACEBACK in stdout:
+        return _python_errors(stdout)
+    entries = _entries(_since_last_retry(stdout.splitlines()))
+    last = [entry for entry in entries[-_LOOK_BACK:] if not _is_noise(entry)]
+    marked = [entry for entry in reversed(last) if compiled(_MARKED).match(entry)]
+    is_only_a_notice = len(entries) <= 2 and len(stdout) <= _LONGEST_NOTICE
+    return marked or (last[::-1] if is_only_a_notice else [])
 
 
 def _python_errors(output: str) -> list[str]:

@@ -100,10 +100,14 @@ _SECRETS = (
 
 def redact(text: str) -> str:
     """Masks keys, tokens, passwords and authorization headers, and leaves prose alone."""
-    masked = plain = compiled(_COLOUR).sub("", text)  # a colour can part a name from its value
+    masked = plain = uncoloured(text)  # a colour can part a name from its value
     for pattern in _SECRETS:
         masked = compiled(pattern).sub(rf"\1{_MASK}", masked)
     return text if masked == plain else masked
+
+
+def uncoloured(text: str) -> str:
+    return compiled(_COLOUR).sub("", text)
 
 
 def clean(text: str) -> str:

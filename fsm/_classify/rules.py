@@ -10,6 +10,7 @@ from attrs import field, frozen
 from .. import _arguments as check
 from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
+from .redaction import uncoloured
 
 _Match = str | re.Pattern[str] | type[BaseException] | Callable[[Any], object]
 
@@ -26,8 +27,12 @@ def _kind(value: Kind | str) -> Kind:
 class ErrorRule:
     """Gives errors that `match` a `kind`, ahead of the built-in rules.
 
-    `match` is a regular expression that is searched for in the error's text, an exception type,
-    or a function that takes the error and says whether it matches.
+    Args:
+        name: What the log gives as the rule that decided.
+        kind: The kind of the errors that match, such as `"transient"`.
+        match: A regular expression that is searched for in the error's text (for a command, in
+            its stderr and its stdout), an exception type, or a function that takes the error and
+            says whether it matches.
     """
 
     name: str = field(converter=_name)
@@ -49,9 +54,10 @@ class ErrorRule:
             )
 
 
-def matches(rule: ErrorRule, error: BaseException | str, text: str) -> bool:
+def matches(rule: ErrorRule, error: BaseException | str, *texts: str) -> bool:
     if isinstance(rule.match, str | re.Pattern):
-        return re.search(rule.match, text) is not None
+        forms = {form for text in texts for form in (text, uncoloured(text))}
+        return any(re.search(rule.match, form) for form in forms)
     if isinstance(rule.match, type):
         return isinstance(error, rule.match)
     try:

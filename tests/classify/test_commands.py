@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from fsm._classify import CommandError, classify
+from fsm._classify import CommandError, ErrorRule, classify
 
 
 @pytest.mark.parametrize(
@@ -98,3 +98,46 @@ def test_real_processes(program, kind, tmp_path):
     with pytest.raises(subprocess.CalledProcessError) as raised:
         subprocess.run([sys.executable, "-S", script], capture_output=True, check=True)
     assert classify(raised.value).kind == kind
+
+
+@pytest.mark.parametrize("stderr", ["", "Reading the prompt...\nsettings file not found\n"])
+@pytest.mark.parametrize(
+    "stdout",
+    [
+        'API Error: 529 {"type": "overloaded_error"}\n',
+        "a line of work\n" * 500 + "API Error: 529\nbye\n",
+        '{"type": "start"}\n{"type": "result", "is_error": true, "result": "API Error: 529"}\n',
+    ],
+    ids=["alone", "after work", "as an event"],
+)
+def test_an_error_on_stdout_counts_and_is_kept(stdout, stderr):
+    called = subprocess.CalledProcessError(1, ["agent"], stdout.encode(), stderr.encode())
+    for error in CommandError(1, stderr, stdout), called:
+        failure = classify(error)
+        assert failure.kind == "transient"
+        assert "API Error: 529" in failure.reason
+        assert classify(error, rules=[ErrorRule("mine", "logic", "Error: 529")]).rule == "mine"
+
+
+@pytest.mark.parametrize(
+    ("stderr", "stdout", "kind"),
+    [
+        ("", "Credit balance is too low", "resource"),
+        ("fatal: permission denied", "Error: 529", "permission"),
+        ("make: *** [all] Error 1", "Error: 529", "transient"),
+        ("Traceback (most recent call last):\nKeyError: 'n'", "Error: 529", "unknown"),
+        ("", "# Essay\nOn networks.\nAn error such as a connection reset is common.", "unknown"),
+        ("", "Error: 529\n" + "went on\n" * 20, "unknown"),
+        ("", '{"kind": "logic"}', "unknown"),
+    ],
+)
+def test_stdout_is_weaker_evidence_than_stderr(stderr, stdout, kind):
+    assert classify(CommandError(1, stderr, stdout)).kind == kind
+
+
+def test_what_a_command_printed_before_its_timeout():
+    error = subprocess.TimeoutExpired(["tool"], 5, b"Type your PIN:", b"no tty")
+    failure = classify(error)
+    assert (failure.kind, failure.rule) == ("transient", "timeout")
+    assert failure.reason.endswith("no tty\nafter printing: Type your PIN:")
+    assert classify(error, rules=[ErrorRule("pin", "permission", "PIN")]).kind == "permission"

@@ -170,8 +170,8 @@ def test_an_odd_quote_that_the_shell_accepts(tmp_path):
     assert call(Work('echo "it\'s"', tmp_path)) == "it's\n"
 
 
-def test_stdout_explains_a_failure_with_no_stderr_but_does_not_classify_it(run):
+def test_stdout_explains_a_failure_and_classifies_it(run):
     stopped = run({"run": prints("HTTP 429 for Authorization: Bearer abc123def456", 1)}).escalation
-    assert stopped.kind == "unknown"
+    assert stopped.kind == "transient"
     assert "exit 1, after printing: HTTP 429" in stopped.reason
     assert "abc123def456" not in stopped.reason

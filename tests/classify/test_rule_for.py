@@ -1,0 +1,83 @@
+"""The rule that an escalation offers must work when it is pasted."""
+
+import subprocess
+
+import pytest
+import yaml
+from hypothesis import given, settings, strategies as st
+
+import fsm
+from fsm._classify import CommandError, classify, rule_for
+
+
+def pasted(error):
+    failure = classify(error)
+    assert failure.kind == "unknown"
+    python, in_a_file = rule_for(failure.reason).split("\n")
+    rule = eval(python, {"fsm": fsm})
+    assert [fsm.ErrorRule(**keys) for keys in yaml.safe_load(in_a_file)["rules"]] == [rule]
+    return rule
+
+
+def wrapped(cause):
+    error = RuntimeError("the step broke")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    "raised",
+    [
+        RuntimeError,
+        str,
+        lambda text: wrapped(OSError(text)),
+        lambda text: ExceptionGroup("all", [OSError(text)]),
+        lambda text: CommandError(3, f"starting up\n{text}\n"),
+        lambda text: CommandError(3, "", text),
+        lambda text: CommandError(2, f"{text}\nmake: *** [all] Error 1"),
+        lambda text: subprocess.CalledProcessError(3, ["tool"], b"", text.encode()),
+    ],
+)
+@pytest.mark.parametrize(
+    "template",
+    [
+        "licence seat {n} is taken by job-{n}f (since 10:{n})",
+        "ledger '{word}' is being rebalanced, see https://x.test/{word}",
+        "{n}: the spool at /var/{word} wasn't drained",
+        "\x1b[31mthe kiln\x1b[0m is cold for token={word}{n}",
+        "{{'code': 'seat_pool_idle', 'message': '{word} {n}'}}",
+        'odd "); import os # [a-z]* \\ {{x}} $HOME {n}',
+        "窯が冷えています {n}",
+    ],
+)
+def test_it_matches_the_next_occurrence_and_no_other_error(raised, template):
+    rule = pasted(raised(template.format(n=17, word="north")))
+    again = classify(raised(template.format(n=42, word="south")), rules=[rule])
+    assert (again.kind, again.rule) == ("transient", rule.name)
+    assert classify(raised("the moon is square"), rules=[rule]).kind == "unknown"
+
+
+def test_its_form():
+    assert rule_for("KilnError: the kiln is cold at shelf 7") == (
+        'fsm.ErrorRule("the-kiln-is", "transient", r"KilnError: the kiln is cold at shelf")\n'
+        "rules: [{name: 'the-kiln-is', kind: transient, "
+        "match: 'KilnError: the kiln is cold at shelf'}]"
+    )
+
+
+def test_a_silent_command_is_known_by_its_exit_code():
+    rules = [pasted(CommandError(3, ""))]
+    kinds = [classify(CommandError(code, ""), rules=rules).kind for code in (3, 30)]
+    assert kinds == ["transient", "unknown"]
+
+
+def test_no_words_give_no_rule():
+    assert rule_for("") == rule_for("1234 5678") == ""
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@given(st.text(st.sampled_from("ab é1\n\r\t'\"\\/.:,-_=[]()*\x1b\u2028\x85"), max_size=30))
+def test_whatever_the_text_the_rule_is_valid_and_matches(text):
+    error = RuntimeError(text)
+    rule = pasted(error)
+    assert classify(error, rules=[rule]).rule == rule.name
