@@ -45,9 +45,15 @@ def reserve_stdout() -> None:
 
 def say_table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
     """Aligns columns. Not with `rich.table`, which is slow to import and slow on a long list."""
-    from rich.cells import cell_len
-
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        cells = (cell + " " * (to - cell_len(cell)) for cell, to in zip(row, widths, strict=True))
+        cells = (cell + " " * (to - _width(cell)) for cell, to in zip(row, widths, strict=True))
         say("  ".join(cells).rstrip(), err=err)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len  # late, so that `fsm status` starts without rich
+
+    return cell_len(text)
