@@ -9,14 +9,13 @@ install_full = -e '.[$(EXTRAS)]' --group integration --group lint
 install_bench = -e '.[postgres]' --group bench
 install_uv = uv
 
-# What pytest is given. QUICK, SLOW and INTEGRATION together are every test.
+# What pytest is given. `tests` alone leaves out tests/integration.
 QUICK = -q -n auto -m 'not slow'
-SLOW = -q -n auto -m slow
-INTEGRATION = -q -n 2 --dist loadfile tests/integration
+INTEGRATION = -q -n 2 --dist loadfile -m 'not slow' tests/integration
 EACH_EXTRA = -q -n 2 --dist loadfile $(addprefix tests/integration/, \
 	frameworks mcp otel postgres/test_runs.py temporal/test_runs.py)
 
-.PHONY: demo test test-integration coverage test-lowest test-newest lint soak trials bench
+.PHONY: demo test test-slow test-integration coverage test-lowest test-newest lint soak trials bench
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -25,16 +24,20 @@ demo: .venv-demo/ready
 test: .venv-test/ready
 	.venv-test/bin/pytest $(QUICK)
 
-# The next four also need Graphviz, Chromium, Node, PostgreSQL, PgBouncer and Temporal's CLI, or
-# some of them: .ci/run installs them.
+# The exhaustive cases, of which `make test` has a part.
+test-slow: .venv-full/ready
+	.venv-full/bin/pytest -q -n auto -m slow
+	.venv-full/bin/pytest -q -n auto -m slow tests/integration
+
+# The next four need some or all of Graphviz, Chromium, Node, PostgreSQL, PgBouncer and Temporal's
+# CLI: .ci/run installs them.
 test-integration: .venv-full/ready
-	.venv-full/bin/pytest $(SLOW)
 	.venv-full/bin/pytest $(INTEGRATION)
 
-# Every test, with its subprocesses. Fails below the floor in pyproject.toml.
+# `test` and `test-integration`, traced with their subprocesses. The floor is in pyproject.toml.
 coverage: .venv-full/ready
 	.venv-full/bin/coverage erase
-	.venv-full/bin/coverage run -m pytest -q -n auto
+	.venv-full/bin/coverage run -m pytest $(QUICK)
 	.venv-full/bin/coverage run -m pytest $(INTEGRATION)
 	.venv-full/bin/coverage combine --quiet
 	.venv-full/bin/coverage report

@@ -8,7 +8,7 @@ from fsm.adapters import open_store
 from support.caps import capped
 from support.crashes import STORES, Trial, kill_at, usual
 
-pytestmark = pytest.mark.parametrize("scheme", STORES)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("scheme", STORES)]
 
 
 @pytest.mark.parametrize("in_recovery", [[], [0, 1], [2]], ids=str)
