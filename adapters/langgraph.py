@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -14,7 +15,7 @@ import fsm
 from fsm._define.workflow import Handler, _label
 from fsm._drivers.api import check_workflow, journal_for
 from fsm._session.jobs import check_runnable, is_async
-from fsm._values import NotData, to_data
+from fsm._values import NotData, copy, to_data
 from fsm._views.state import as_json
 from fsm._views.transitions import Hook
 
@@ -118,7 +119,7 @@ class _Node:
         """Interrupts until an answer is taken. LangGraph replays a bad one, so none may raise."""
         if not escalation.choices:
             raise fsm.EscalationError(escalation)
-        question = to_data(as_json(escalation), "the escalation") | {"message": str(escalation)}
+        question = json.loads(json.dumps(as_json(escalation))) | {"message": str(escalation)}
         resolve = partial(
             fsm.resolve,
             self.store,
@@ -150,7 +151,7 @@ def _data_in(state: Any) -> dict[str, Any]:
     data = {}
     for name, value in fields.items():
         with suppress(NotData):  # it is still there, in `attempt.context`
-            data[name] = to_data(value, name)
+            data[name] = copy(to_data(value, name, whole=False))
     return data
 
 

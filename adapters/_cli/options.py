@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from fsm._log.repository import Repository
-from fsm._values import to_data
+from fsm._values import copy, to_data
 
 from .._stores import open_store
 
@@ -46,7 +46,7 @@ def format_for(path: Path, by_suffix: Mapping[str, str], default: str) -> str:
 
 def parse_json(text: str) -> Any:
     try:
-        return to_data(json.loads(text), "it")
+        return copy(to_data(json.loads(text), "it"))
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"{text!r:.60} is not JSON: {error}") from None
 

@@ -53,7 +53,10 @@ def show_stages(state: view.RunState) -> None:
 
 
 def show_output(stage: str, output: object) -> None:
-    text = output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
+    as_json = partial(
+        json.dumps, indent=2, ensure_ascii=False, default=lambda b: f"<{len(b)} bytes>"
+    )
+    text = output if isinstance(output, str) else as_json(output)
     if output is None or not text.strip():
         return
     lines = text.rstrip()[:_OUTPUT_CHARACTERS].split("\n")[:_OUTPUT_LINES]

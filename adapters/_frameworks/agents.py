@@ -12,7 +12,7 @@ from attrs import Factory, frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog, classify
 from fsm._session.interpret import is_pause
-from fsm._values import NotData, to_data
+from fsm._values import NotData, copy, to_data
 
 from . import prompts
 from .prompts import Prompt, Review, Scores
@@ -60,7 +60,7 @@ class AgentRun:
         earlier = (note for topic, note in self.attempt._notes.earlier if topic == "approved_call")
         made = {note["call"]: note["result"] for note in earlier} | self._made
         if call in made:
-            return made[call]
+            return copy(made[call])
         try:
             result = await run()
         except Exception as error:
@@ -73,7 +73,7 @@ class AgentRun:
 
     async def _keep(self, call: str, result: Any) -> None:
         try:
-            self._made[call] = to_data(result, "the result")
+            self._made[call] = to_data(result, "the result", whole=False)
         except NotData:
             self._made[call] = str(result)
         note = {"call": call, "result": self._made[call]}

@@ -74,7 +74,9 @@ def _joined(*parts: str) -> str:
 
 
 def as_text(data: Any) -> str:
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    if isinstance(data, str):
+        return data
+    return json.dumps(data, ensure_ascii=False, default=lambda held: f"<{len(held):,} bytes>")
 
 
 def _quoted(tag: str, data: Any) -> str:

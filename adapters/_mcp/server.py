@@ -14,6 +14,7 @@ from mcp.server.stdio import stdio_server
 from fsm._define.workflow import Workflow
 from fsm._errors import Error
 from fsm._log.repository import Repository
+from fsm._values import bytes_as_json
 
 from . import tools
 
@@ -44,7 +45,7 @@ def server_for(workflow: Workflow, desk: tools.Desk) -> Server[Any]:
             answer = await tools.call(desk, request.name, request.arguments or {})
         except Error as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
-        text = _text(json.dumps(answer, ensure_ascii=False))
+        text = _text(json.dumps(answer, ensure_ascii=False, default=bytes_as_json))
         return types.CallToolResult(content=[text], structured_content=json.loads(text.text))
 
     return Server(

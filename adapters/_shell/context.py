@@ -3,11 +3,13 @@
 import json
 import os
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fsm._define.attempt import Attempt
 from fsm._define.outputs import Published
+from fsm._values import bytes_as_json
 
 MAX_VARIABLE = 16_000  # characters; Linux refuses a variable past 128 kB
 
@@ -42,8 +44,11 @@ def _variable(value: object) -> str:
 
 
 def as_bytes(value: Any) -> bytes:
-    """Text as it is, other data as JSON."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    """Text and bytes as they are, other data as JSON."""
+    if isinstance(value, bytes):
+        return value
+    as_json = partial(json.dumps, ensure_ascii=False, default=bytes_as_json)
+    text = value if isinstance(value, str) else as_json(value)
     return text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
 
 

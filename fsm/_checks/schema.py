@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
@@ -14,61 +14,82 @@ from referencing.jsonschema import DRAFT202012
 
 from .._arguments import several
 from .._errors import DefinitionError
-from .outline import unfenced
-from .wording import listed
+from .._values.documents import document_in
+from .._values.rebuilding import Misfit, misfit
+
+_ABOUT_TEXT = {"type", "enum", "maxLength", "pattern", "format"}
 
 
-def validator(schema: dict[str, Any]) -> Validator:
+def validator(schema: dict[str, Any], what: str = "json_schema") -> Validator:
     if not isinstance(schema, dict) or not schema:
-        raise DefinitionError(f"json_schema needs a schema, as a mapping, not {schema!r}")
+        raise DefinitionError(f"{what} needs a schema, as a mapping, not {schema!r}")
     try:
         schema = json.loads(json.dumps(schema))
         dialect = validator_for(schema, default=Draft202012Validator)
         dialect.check_schema(schema)
     except SchemaError as error:
         place = error.json_path
-        raise DefinitionError(f"json_schema: bad schema at {place}: {error.message}") from None
+        raise DefinitionError(f"{what}: bad schema at {place}: {error.message}") from None
     except (TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise DefinitionError(f"json_schema: the schema cannot be read: {error}") from None
+        raise DefinitionError(f"{what}: the schema cannot be read: {error}") from None
     root = Resource.from_contents(schema, default_specification=DRAFT202012)
-    _check_references(root, REGISTRY.resolver_with_root(root))
+    _check_references(root, REGISTRY.resolver_with_root(root), what)
     # Given a registry, the library fetches nothing. This one holds only the meta-schemas.
     return dialect(schema, registry=REGISTRY, format_checker=dialect.FORMAT_CHECKER)
 
 
-def _check_references(resource: Resource[Any], resolver: Any) -> None:
+def _check_references(resource: Resource[Any], resolver: Any, what: str) -> None:
     contents = resource.contents
     if isinstance(contents, dict) and "$ref" in contents:
         try:
             resolver.lookup(contents["$ref"])
         except (Unresolvable, ValueError, AttributeError):
             raise DefinitionError(
-                f"json_schema: $ref {contents['$ref']!r} is not in the schema, and nothing is "
+                f"{what}: $ref {contents['$ref']!r} is not in the schema, and nothing is "
                 "fetched: put it under $defs"
             ) from None
     for part in resource.subresources():
-        _check_references(part, resolver.in_subresource(part))
+        _check_references(part, resolver.in_subresource(part), what)
 
 
 def violations(output: Any, against: Validator) -> str:
+    """The check's feedback, which is empty if the output, or the document in its text, fits."""
     schema: Any = against.schema
-    if isinstance(output, str) and "string" not in several(schema.get("type")):
-        try:
-            output = json.loads(unfenced(output.lstrip("\ufeff")), parse_constant=_refuse)
-        except (ValueError, RecursionError) as error:
-            # A schema that only constrains objects would let any text through.
-            if not against.is_valid(output) or against.is_valid(""):
-                return f"Answer with JSON only. The output is not JSON: {error}."
-    faults = [_described(best_match([error])) for error in against.iter_errors(output)]
-    return f"Make the output fit its schema: {listed(faults)}." if faults else ""
+    try:
+        if isinstance(output, str) and "string" not in several(schema.get("type")):
+            output = _document_or_text(output, against)
+        _validate(against, output)
+    except Misfit as fault:
+        return str(fault)
+    return ""
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not a JSON number")
+def _document_or_text(text: str, against: Validator) -> Any:
+    try:
+        document = document_in(text)
+    except Misfit:
+        if _takes_text(against, text):
+            return text
+        raise
+    return text if _takes_text(against, text) and not against.is_valid(document) else document
 
 
-def _described(error: ValidationError) -> str:
-    # A message begins with the value, however long, and ends with what is wrong with it.
-    message = error.message
-    short = message if len(message) <= 200 else f"{message[:60]} ... {message[-120:]}"
-    return f"{error.json_path}: {short}"
+def _takes_text(against: Validator, text: str) -> bool:
+    """A schema that only constrains objects would let any text through."""
+    return against.is_valid(text) and not against.is_valid("")
+
+
+def validated(against: Validator, data: Any) -> Any:
+    """`data` if it fits. Text fits only a schema that speaks of text."""
+    _validate(against, data)
+    schema: Any = against.schema
+    is_unasked_text = isinstance(data, str) and not _ABOUT_TEXT & schema.keys()
+    if is_unasked_text and against.is_valid("") and against.is_valid(0):
+        raise misfit([((), "must be JSON data, not a string")])
+    return data
+
+
+def _validate(against: Validator, data: Any) -> None:
+    errors = (best_match([error]) for error in against.iter_errors(data))
+    if faults := [(tuple(error.absolute_path), error.message) for error in errors]:
+        raise misfit(faults)

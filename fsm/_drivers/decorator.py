@@ -1,35 +1,33 @@
 """One function as a gated, durably retried stage, with no workflow to write."""
 
 import inspect
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import wraps
-from hashlib import sha256
-from types import SimpleNamespace, UnionType
-from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from attrs import define, evolve, frozen
 
 from .. import _arguments as check
 from .._classify import ErrorRule
+from .._define import calls
 from .._define.attempt import Attempt
 from .._define.workflow import Fallback, Fork, Handler, Review, Stage, Workflow
 from .._errors import DefinitionError, Error
 from .._log.repository import Repository
 from .._machine.plan import APPROACHES
 from .._machine.policy import Policy
+from .._machine.vocabulary import Kind
+from .._results import Output, StageError
 from .._session.jobs import is_async
-from .._values import NotData, rebuild, to_data
+from .._values import NotData, OverLimit
 from .._views.state import Escalation, RunState
 from .._views.transitions import Hook
 from .api import arun, journal_for, run
+from .call_ids import Identity, Naming
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-
-_SCALARS = (Any, object, type(None), str, int, float, bool)
-_HOLDERS = (list, Sequence, Iterable, Union, UnionType)
 
 
 class EscalationError(Error):
@@ -63,8 +61,11 @@ def stage(
     """Makes each call of a function a run. It returns the output or raises `EscalationError`.
 
     Equal arguments mean the same run: it resumes, or gives the output that it already has.
-    `ignore` names arguments that neither count nor are recorded. `run_id` names the run instead;
-    as a function it takes the call's arguments, and gives an id, or `None` for a new run.
+    What a closure or a bound method carries counts too, unless `name` says which function it is.
+    `ignore` names arguments, or a closure's variables, that neither count nor are recorded.
+    `run_id` names the run instead; as a function it takes the call's arguments, and gives an id,
+    or `None` for a new run. `policy` and `rules` are a `Workflow`'s, `on_transition` is `run`'s,
+    and the other options are a `Stage`'s.
     """
     if inspect.isfunction(store):
         raise DefinitionError("fsm.stage needs a store: write @fsm.stage(store)")
@@ -86,24 +87,17 @@ def stage(
             fallbacks=fallbacks,
         )
         journal_for(store, declared.name)  # refuses what is no store
-        staged = _Staged(
-            function,
-            inspect.signature(function),
-            Workflow(
-                declared.name, [declared], Policy() if policy is None else policy, rules=rules
-            ),
-            name or f"{function.__module__}.{getattr(function, '__qualname__', declared.name)}",
-            run_id,
-            check.several(ignore),
+        flow = Workflow(
+            declared.name, [declared], Policy() if policy is None else policy, rules=rules
         )
+        naming = Naming.of(function, declared, name, run_id, check.several(ignore))
+        staged = _Staged(function, inspect.signature(function), flow, naming, store, on_transition)
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            flow, options, ending = staged.prepare(args, kwargs)
-            return ending.output(run(flow, store, on_transition=on_transition, **options))
+            return staged.call(args, kwargs)
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            flow, options, ending = staged.prepare(args, kwargs)
-            return ending.output(await arun(flow, store, on_transition=on_transition, **options))
+            return await staged.acall(args, kwargs)
 
         return wraps(function)(acall if is_async(function) else call)  # type: ignore[return-value]
 
@@ -116,16 +110,89 @@ def _check_function(function: Any) -> None:
         raise DefinitionError(f"a stage must be a function that returns, not {function!r:.60}")
 
 
-@define
-class _Ending:
-    """What one call gives back. The log keeps no traceback, so the last exception is kept here."""
+@frozen
+class _Staged:
+    """What all the calls of a decorated function have in common."""
 
-    stage: str
-    shape: Any
+    function: Callable[..., Any]
+    signature: inspect.Signature
+    workflow: Workflow
+    naming: Naming
+    store: Repository
+    on_transition: Hook | None
+
+    def call(self, args: Any, kwargs: Any) -> Any:
+        call = self._begin(args, kwargs)
+        return call.output(run(**call.options(call.identity.run_in(self.store))))
+
+    async def acall(self, args: Any, kwargs: Any) -> Any:
+        import asyncio  # here, so that `import fsm` stays quick
+
+        call = self._begin(args, kwargs)
+        find = partial(call.identity.run_in, self.store)
+        found = await asyncio.to_thread(find) if call.identity.earlier_id else find()
+        return call.output(await arun(**call.options(found)))
+
+    def type_of(self, annotation: Any) -> Any:
+        return calls.annotated_type(self.function, annotation, self.workflow.name)
+
+    def _begin(self, args: Any, kwargs: Any) -> "_Call":
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        identity = self.naming.of_call(bound, args, kwargs)
+        return _Call(self, bound, identity, self.type_of(self.signature.return_annotation))
+
+
+@define
+class _Call:
+    """One call. The log keeps no exception object, so the function's last one is kept here."""
+
+    staged: _Staged
+    bound: inspect.BoundArguments
+    identity: Identity
+    returns: Any
     raised: Exception | None = None
 
+    def options(self, found: tuple[str | None, str]) -> dict[str, Any]:
+        """The arguments of `run`, given the run's id and what its log calls the handler."""
+        staged, (run_id, label) = self.staged, found
+        work = evolve(staged.workflow.stages[0], run=self._handler(label))
+        return {
+            "workflow": evolve(staged.workflow, stages=[work]),
+            "store": staged.store,
+            "run_id": run_id,
+            "inputs": self.identity.inputs,
+            "context": dict(self.bound.arguments),
+            "on_transition": staged.on_transition,
+        }
+
+    def output(self, state: RunState) -> Any:
+        if state.escalation:
+            raise EscalationError(state.escalation) from self.raised
+        data = state.outputs[self.staged.workflow.name]
+        return calls.typed(data, self.returns, f"the output of run {state.run_id!r}")
+
+    def _handler(self, label: str) -> Handler:
+        def invoke(attempt: Attempt) -> Any:
+            now = self._arguments(attempt)
+            with self._keeping_the_error():
+                result = self.staged.function(*now.args, **now.kwargs)
+            return finish(result) if inspect.isawaitable(result) else self._checked(result)
+
+        async def finish(result: Any) -> Any:
+            with self._keeping_the_error():
+                value = await result
+            return self._checked(value)
+
+        async def ainvoke(attempt: Attempt) -> Any:
+            return await invoke(attempt)
+
+        handler = ainvoke if is_async(self.staged.function) else invoke
+        handler.__name__ = label
+        return handler
+
     @contextmanager
-    def attempt(self) -> Iterator[None]:
+    def _keeping_the_error(self) -> Iterator[None]:
         self.raised = None
         try:
             yield
@@ -133,112 +200,25 @@ class _Ending:
             self.raised = error
             raise
 
-    def output(self, state: RunState) -> Any:
-        if state.escalation:
-            raise EscalationError(state.escalation) from self.raised
-        return _typed(state.outputs[self.stage], self.shape, f"the output of run {state.run_id!r}")
+    def _checked(self, result: Any) -> Any:
+        try:
+            calls.check_result(result.value if isinstance(result, Output) else result, self.returns)
+        except OverLimit:
+            pass  # the run refuses it as it does any handler's
+        except NotData as error:
+            raise StageError(Kind.UNKNOWN, str(error)) from None
+        return result
 
-
-@frozen
-class _Staged:
-    """Turns a call of the decorated function into a workflow and the run that it belongs to."""
-
-    function: Callable[..., Any]
-    signature: inspect.Signature
-    workflow: Workflow
-    identity: str  # keeps functions of one name apart in a store
-    run_id: str | Callable[..., str | None] | None
-    ignore: tuple[str, ...]
-
-    def __attrs_post_init__(self) -> None:
-        for name in self.ignore:
-            if name not in self.signature.parameters:
-                raise DefinitionError(f"{self.workflow.name} has no argument {name!r} to ignore")
-
-    def prepare(self, args: Any, kwargs: Any) -> tuple[Workflow, dict[str, Any], _Ending]:
-        """The workflow, the options of its run, and what makes a result of the run."""
-        bound = self.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        inputs = self._inputs(bound)
-        run_id = self.run_id(*args, **kwargs) if callable(self.run_id) else self.run_id
-        if self.run_id is None:
-            digest = sha256(json.dumps([self.identity, inputs], sort_keys=True).encode())
-            run_id = f"{self.workflow.name:.100}-{digest.hexdigest()[:20]}"
-        ending = _Ending(self.workflow.name, self._type(self.signature.return_annotation))
-        work = evolve(self.workflow.stages[0], run=self._handler(bound, inputs, ending))
-        options = {"run_id": run_id, "inputs": inputs, "context": dict(bound.arguments)}
-        return evolve(self.workflow, stages=[work]), options, ending
-
-    def _inputs(self, bound: inspect.BoundArguments) -> dict[str, Any]:
-        inputs = {}
-        for name, value in bound.arguments.items():
-            if name in self.ignore:
-                continue
-            try:
-                inputs[name] = to_data(value, f"the argument {name!r} of {self.workflow.name}")
-            except NotData as error:
-                # To leave it out unasked would give two different calls the same output.
-                if self.run_id is None and value is not self.signature.parameters[name].default:
-                    raise DefinitionError(
-                        f"{error}. Arguments say which run a call belongs to: add "
-                        f"ignore=[{name!r}] if this one does not matter, or else give run_id="
-                    ) from None
-        return inputs
-
-    def _handler(
-        self, bound: inspect.BoundArguments, inputs: dict[str, Any], ending: _Ending
-    ) -> Handler:
-        def invoke(attempt: Attempt) -> Any:
-            """The caller's own objects, except for those that an answer has replaced."""
-            arguments = bound.arguments.copy()
-            for name, given in inputs.items():
-                if attempt.inputs[name] != given:
-                    arguments[name] = self._replacement(name, attempt.inputs[name])
-            now = inspect.BoundArguments(self.signature, arguments)
-            with ending.attempt():
-                return self.function(*now.args, **now.kwargs)
-
-        async def awaited(attempt: Attempt) -> Any:
-            with ending.attempt():
-                return await invoke(attempt)
-
-        handler = awaited if is_async(self.function) else invoke
-        handler.__name__ = self.workflow.name
-        return handler
+    def _arguments(self, attempt: Attempt) -> inspect.BoundArguments:
+        """The caller's own objects, except for those that an answer has replaced."""
+        arguments = self.bound.arguments.copy()
+        for name, given in self.identity.inputs.items():
+            if calls.hashed(attempt.inputs[name]) != calls.hashed(given):
+                arguments[name] = self._replacement(name, attempt.inputs[name])
+        return inspect.BoundArguments(self.staged.signature, arguments)
 
     def _replacement(self, name: str, data: Any) -> Any:
-        parameter = self.signature.parameters[name]
+        parameter = self.staged.signature.parameters[name]
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             return data
-        return _typed(data, self._type(parameter.annotation), f"the input {name!r}")
-
-    def _type(self, annotation: Any) -> Any:
-        """Looks up one annotation alone, since others may name what only a type checker sees."""
-        if annotation is self.signature.empty:
-            return Any
-        names = getattr(inspect.unwrap(self.function), "__globals__", {})
-        try:
-            return get_type_hints(SimpleNamespace(__annotations__={"it": annotation}), names)["it"]
-        except NameError as error:
-            raise DefinitionError(
-                f"cannot look up the type {annotation!r} of {self.workflow.name}: {error}"
-            ) from None
-
-
-def _is_data(shape: Any) -> bool:
-    """To rebuild what is JSON data already would only coerce it: 2.9 to 2 under `-> int`."""
-    outer, inner = get_origin(shape) or shape, get_args(shape)
-    if outer in (dict, Mapping):
-        return not inner or (inner[0] in (str, Any) and _is_data(inner[1]))
-    if outer in _HOLDERS:
-        return all(map(_is_data, inner))
-    return shape in _SCALARS or isinstance(shape, TypeVar)
-
-
-def _typed(data: Any, shape: Any, what: str) -> Any:
-    if data is None or _is_data(shape):
-        return data
-    try:
-        return rebuild(data, shape)
-    except Exception as error:
-        raise DefinitionError(f"{what} does not fit {shape!r}: {error!r:.300}") from error
+        return calls.typed(data, self.staged.type_of(parameter.annotation), f"the input {name!r}")

@@ -1,6 +1,7 @@
 """An action together with the handlers that carry it out."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from copy import deepcopy
 from inspect import iscoroutinefunction, isfunction
 from typing import Any
 
@@ -13,7 +14,6 @@ from .._errors import DefinitionError
 from .._machine.inputs import Report
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Role
-from .._values import copy
 from .actions import Action, action_of
 from .interpret import interpret, noted, passes_through
 
@@ -64,7 +64,9 @@ class Job:
 
 def _own(attempt: Attempt) -> Attempt:
     """Checks share an action, but one must not see what another did to its data."""
-    data = {name: copy(getattr(attempt, name)) for name in ("inputs", "needs", "output", "forks")}
+    data = {
+        name: deepcopy(getattr(attempt, name)) for name in ("inputs", "needs", "output", "forks")
+    }
     return evolve(attempt, **data)
 
 

@@ -11,7 +11,7 @@ from .._machine.admit import awaits_approval
 from .._machine.plan import Plan
 from .._machine.state import Run, Setback, Unit
 from .._machine.vocabulary import Choice, Kind, Outcome, Recipient, Signal, State, Status
-from .._values import copy
+from .._values import bytes_as_json, copy
 
 REQUESTS = {
     Signal.GUIDANCE_REQUIRED: "guidance on how to do this stage well",
@@ -78,7 +78,7 @@ class Escalation:
 
 
 def _excerpt(data: Any) -> str:
-    text = json.dumps(data, ensure_ascii=False)
+    text = json.dumps(data, ensure_ascii=False, default=bytes_as_json)
     return text if len(text) <= 2000 else f"{text:.2000}..."
 
 
@@ -120,7 +120,11 @@ class RunState:
 
 def as_json(record: Any) -> dict[str, Any]:
     """The public fields of one of these records, as JSON data."""
-    return attrs.asdict(record, filter=lambda attribute, _: not attribute.name.startswith("_"))
+    return attrs.asdict(
+        record,
+        filter=lambda attribute, _: not attribute.name.startswith("_"),
+        value_serializer=lambda _record, _attribute, value: bytes_as_json(value),
+    )
 
 
 def state_of(run: Run) -> RunState:

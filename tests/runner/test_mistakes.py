@@ -78,8 +78,8 @@ CALLS = {
     "must come from open_store()": lambda store: fsm.run(FLOW, "runs.db"),
     "a run id must be text": lambda store: fsm.run(FLOW, store, run_id=""),
     "inputs must map names to values": lambda store: fsm.run(FLOW, store, inputs=[1]),
-    "inputs is not JSON data: a bytes at ['k']": lambda store: fsm.run(
-        FLOW, store, inputs={"k": b""}
+    "inputs is not JSON data: a object at ['k']": lambda store: fsm.run(
+        FLOW, store, inputs={"k": object()}
     ),
     "the choice must be one of": lambda store: fsm.resolve(store, "r", "again"),
     "a note must be text": lambda store: fsm.rollback(store, "r", "a", note=None),

@@ -1,0 +1,92 @@
+"""What a stage says that it returns: a type or a JSON Schema, and how an output is held to it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from attrs import field, frozen
+
+from .._errors import DefinitionError
+from .._values import Misfit, NotData, copy, rebuild, to_data
+from .._values.describing import schema_of
+from .._values.documents import document_in, without_thoughts
+from .calls import hashed
+
+__all__ = ["Misfit", "Shape", "shape_of"]
+
+_LONGEST_LABEL = 80
+
+
+@frozen
+class Shape:
+    """`label` is its name in the log, and `schema` its JSON Schema, for prompts."""
+
+    label: str
+    schema: dict[str, Any] = field(repr=False, hash=False)
+    _value_of: Callable[[Any], Any] = field(repr=False, eq=False)  # raises `Misfit`
+
+    def fit(self, data: Any) -> Any:
+        """The stored form of the value that stored `data` is, or spells. Raises `Misfit`.
+
+        Text that is itself such a value is taken as it is.
+        """
+        given, value = self._read(copy(data))
+        with suppress(NotData):
+            kept = to_data(value, "the output")
+            if self._is_settled(kept):
+                return kept
+        try:  # a model's dump may lose what it was made from
+            return to_data(given, "the output")
+        except NotData as error:
+            raise Misfit(f"Give a simpler answer: {error}.") from None
+
+    def build(self, data: Any) -> Any:
+        """The typed value, of what `fit` takes or gives. Under a schema, that is the data."""
+        return self._read(copy(data))[1]
+
+    def _is_settled(self, kept: Any) -> bool:
+        """Whether fitting it again changes nothing, which a type's own code can prevent."""
+        with suppress(Misfit):
+            return bool(to_data(self._value_of(copy(kept)), "the output") == kept)
+        return False
+
+    def _read(self, data: Any) -> tuple[Any, Any]:
+        """The data that fits, and the value that it stands for."""
+        if not isinstance(data, str):
+            return data, self._value_of(data)
+        # A choice or a date often comes without quotes, after a thought or before a line break.
+        for text in dict.fromkeys([data, without_thoughts(data)]):
+            with suppress(Misfit):
+                return text, self._value_of(text)
+        try:
+            document = document_in(data)
+        except Misfit:
+            if "enum" not in self.schema and self.schema.get("type") != "string":
+                raise
+            document = without_thoughts(data)  # its fault tells more than "not JSON" does
+        return document, self._value_of(document)
+
+
+def shape_of(returns: Any) -> Shape:
+    """The shape of a type, or of a JSON Schema given as a dict. Raises `DefinitionError`."""
+    if isinstance(returns, dict):
+        from .._checks import schema  # here, so that `import fsm` stays quick
+
+        against = schema.validator(returns, "returns")
+        own: Any = against.schema
+        return Shape(f"schema {hashed(own)[:8]}", own, partial(schema.validated, against))
+    try:
+        described = schema_of(returns)
+    except Exception as error:  # also Pydantic's, and an annotation that cannot be looked up
+        raise DefinitionError(f"returns needs a type or a JSON Schema: {error}") from error
+    return Shape(_label(returns), described, partial(rebuild, shape=returns))
+
+
+def _label(hint: Any) -> str:
+    """Without modules, so that moving a class, or running its file as a script, changes nothing."""
+    if isinstance(hint, type):
+        return hint.__name__[:_LONGEST_LABEL]
+    quoted_or_prefix = r"('[^']*')|(?:\w+\.|<locals>\.)+(?=[A-Za-z_])| at 0x\w+"
+    return re.sub(quoted_or_prefix, r"\1", repr(hint))[:_LONGEST_LABEL]

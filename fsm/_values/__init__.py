@@ -1,0 +1,20 @@
+"""Users' values as JSON data, so that a value is the same live as after a restart.
+
+A value is kept whole or refused. `to_data` makes the stored form, `copy` gives a reader what was
+stored, and `rebuild` makes a declared type of that.
+"""
+
+from .data import NotData, OverLimit, check_kept, copy, to_data
+from .rebuilding import Misfit, rebuild
+from .tagging import bytes_as_json
+
+__all__ = [
+    "Misfit",
+    "NotData",
+    "OverLimit",
+    "bytes_as_json",
+    "check_kept",
+    "copy",
+    "rebuild",
+    "to_data",
+]

@@ -1,0 +1,137 @@
+"""Finds what a value would lose by being stored, by rebuilding it and comparing."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
+from contextlib import suppress
+from enum import Enum
+from typing import Any, get_args
+
+from . import hints, models
+from .rebuilding import rebuild
+from .records import COLLECTIONS, SCALARS, Place, is_model, is_secret, leaves, state_of
+
+Loss = tuple[str, Place]  # what is lost, and where
+
+_PLAIN = *SCALARS, bytes, list, dict
+_NOT_KEPT = "a part that would not come back the same (is it private, excluded or rewritten?)"
+
+
+def first_loss(value: Any, data: Any, hint: Any) -> Loss | None:
+    """What a reader who rebuilds `data` as `hint` would silently get in place of `value`.
+
+    If it cannot be rebuilt, that reader gets an error, so it is enough that `data` holds it all.
+    """
+    try:
+        again = rebuild(data, hint)
+    except Exception:
+        return next(_left_out(value, data, ()), None) if is_model(value) else None
+    return next(_differences(value, again, (), hint, is_model(value)), None)
+
+
+def secret_in(model: Any, data: Any, *, masked_too: bool) -> Loss | None:
+    """A secret that the model's `data` shows in clear or, if `masked_too`, as asterisks."""
+    secrets = [(place, leaf) for place, leaf in leaves(model) if is_secret(leaf)]
+    shown = "\0".join(_text(leaf) for _, leaf in leaves(data)) if secrets else ""
+    for place, secret in secrets:
+        clear = {_text(part) for _, part in leaves(secret.get_secret_value())} - {""}
+        masked = masked_too and clear and str(secret) in shown
+        if masked or any(part in shown for part in clear):
+            return f"a secret ({type(secret).__name__}), which is never stored", place
+    return None
+
+
+def _text(leaf: Any) -> str:
+    return leaf.decode(errors="replace") if isinstance(leaf, bytes) else str(leaf)
+
+
+def _differences(old: Any, new: Any, place: Place, hint: Any, dumped: bool) -> Iterator[Loss]:
+    """`hint` is the type of the field that holds `old`, and `dumped` that Pydantic wrote it."""
+    if type(old) in SCALARS:
+        if type(new) in _PLAIN and old != new:
+            yield _NOT_KEPT, place
+    elif isinstance(old, Mapping) and isinstance(new, Mapping) and len(old) == len(new):
+        pairs = zip(old, new, strict=True) if old.keys() != new.keys() else ((k, k) for k in old)
+        for key, same in pairs:
+            yield from _differences(old[key], new[same], (*place, key), hint, dumped)
+    elif isinstance(old, COLLECTIONS) and isinstance(new, COLLECTIONS) and len(old) == len(new):
+        if not isinstance(old, Set) and not isinstance(new, Set):
+            for index, (one, other) in enumerate(zip(old, new, strict=True)):
+                yield from _differences(one, other, (*place, index), hint, dumped)
+        elif isinstance(old, Set) and isinstance(new, Set) and old != new:
+            yield _NOT_KEPT, place
+    elif type(old) in _PLAIN and type(new) not in _PLAIN:
+        return  # data that its declared type makes more of
+    elif type(new) in _PLAIN and not _equal(old, new):
+        # Where no type says otherwise, as under `Any`, a value is kept as its data.
+        if new is None or type(old) in _PLAIN or _names(hint, type(old)):
+            yield _NOT_KEPT, place
+        elif dumped:
+            yield from _left_out(old, new, place)
+    elif (state := state_of(old)) is None:
+        if not _equal(old, new):
+            yield _NOT_KEPT, place
+    elif _class_of(old) is not _class_of(new):
+        was, becomes = type(old).__name__, type(new).__name__
+        yield f"a {was} that would come back as a {becomes} (declare its own class)", place
+    else:
+        yield from _field_differences(old, state, state_of(new) or {}, place, dumped)
+
+
+def _field_differences(
+    record: Any, old: dict[str, Any], new: dict[str, Any], place: Place, dumped: bool
+) -> Iterator[Loss]:
+    declared = _declared(record)
+    for name, part in old.items():
+        inner = (*place, name)
+        if name not in new or (name not in declared and type(part) is not type(new[name])):
+            yield _NOT_KEPT, inner
+        else:
+            hint = declared.get(name, type(part))
+            yield from _differences(part, new[name], inner, hint, dumped or is_model(record))
+
+
+def _declared(record: Any) -> dict[str, Any]:
+    if is_model(record):
+        fields = {name: field.annotation for name, field in type(record).model_fields.items()}
+        return dict.fromkeys(record.__pydantic_extra__ or (), Any) | fields
+    return {name: field.hint for name, field in (hints.declared_fields(type(record)) or {}).items()}
+
+
+def _class_of(record: Any) -> type:
+    """`Page[int]` and `Page` are two classes to Pydantic, and one to its users."""
+    generic = getattr(record, "__pydantic_generic_metadata__", {})
+    return generic.get("origin") or type(record)
+
+
+def _names(hint: Any, kind: type) -> bool:
+    return hint is kind or any(_names(part, kind) for part in get_args(hint))
+
+
+def _equal(old: Any, new: Any) -> bool:
+    kind: Any = type(old)
+    if kind is type(new) and kind.__eq__ is object.__eq__ and not isinstance(old, Enum):
+        # It has no equality, as a lock or a client that each instance makes for itself.
+        return _plain_attributes(old) == _plain_attributes(new)
+    with suppress(ValueError):  # arrays compare item by item
+        return bool(old == new)
+    return repr(old) == repr(new)
+
+
+def _plain_attributes(item: Any) -> dict[str, Any]:
+    held = getattr(item, "__dict__", {})
+    return {name: part for name, part in held.items() if type(part) in SCALARS}
+
+
+def _left_out(value: Any, data: Any, place: Place) -> Iterator[Loss]:
+    """The parts of a value that are nowhere in what Pydantic wrote for it."""
+    written = Counter(leaf for _, leaf in leaves(data))
+    for inner, leaf in leaves(value, place):
+        if leaf is None:
+            continue
+        try:
+            wanted = Counter(part for _, part in leaves(models.jsonable(leaf)))
+        except ValueError:
+            wanted = Counter([object()])
+        if any(written[part] < count for part, count in wanted.items()):
+            yield _NOT_KEPT, inner
+        written.subtract(wanted)

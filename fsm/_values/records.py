@@ -1,0 +1,88 @@
+"""Looks inside live values: dataclasses, attrs classes, Pydantic models and what they hold."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterator, Mapping, Set
+from datetime import date, time
+from enum import Enum
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import attrs
+
+Place = tuple[Any, ...]  # the keys and indexes that lead to a part of a value
+
+COLLECTIONS = list, tuple, deque, Set
+SCALARS = str, int, float, bool, type(None)
+
+_WRITTEN_AS_TEXT = {"uuid.UUID", "decimal.Decimal"}  # by name, to spare the imports
+
+
+def full_name(named: Any) -> str:
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def is_model(item: Any) -> bool:
+    """Whether it is an instance of a Pydantic model, told without importing Pydantic."""
+    return hasattr(type(item), "model_fields") and hasattr(item, "__pydantic_private__")
+
+
+def is_secret(item: Any) -> bool:
+    return hasattr(type(item), "get_secret_value")
+
+
+def fields_of(item: Any) -> dict[str, Any] | None:
+    """A record's declared fields, and a model's extra ones. `None` for what is no record."""
+    kind = type(item)
+    if is_model(item):
+        declared = {name: part for name, part in vars(item).items() if name in kind.model_fields}
+        return declared | (item.__pydantic_extra__ or {})
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(item, field.name) for field in dataclasses.fields(kind)}
+    return attrs.asdict(item, recurse=False) if attrs.has(kind) else None
+
+
+def state_of(item: Any) -> dict[str, Any] | None:
+    """All that a record holds: its fields, and the attributes that no dump shows."""
+    if (fields := fields_of(item)) is None:
+        return None
+    if is_model(item):
+        return fields | (item.__pydantic_private__ or {})
+    return fields | {
+        name: part
+        for name, part in getattr(item, "__dict__", {}).items()
+        if not name.startswith("__")
+        and not isinstance(getattr(type(item), name, None), cached_property)
+    }
+
+
+def leaves(item: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """Each part of a value that has no parts, with its place."""
+    parts: Any
+    if type(item) in SCALARS:
+        yield place, item
+    elif isinstance(item, COLLECTIONS):
+        for index, part in enumerate(item):
+            yield from leaves(part, (*place, index))
+    elif (parts := item if isinstance(item, Mapping) else state_of(item)) is not None:
+        for name, part in parts.items():
+            yield from leaves(part, (*place, name))
+    else:
+        yield place, item
+
+
+def built_in(item: Any) -> Any:
+    """The built-in value that `item` stands for, or `item` itself."""
+    kind = type(item)
+    if isinstance(item, Enum):
+        return item.value
+    if isinstance(item, date | time):
+        return item.isoformat()
+    if isinstance(item, PathLike) or full_name(kind) in _WRITTEN_AS_TEXT:
+        return str(item)
+    if kind in SCALARS:
+        return item
+    if isinstance(item, str):
+        return str.__str__(item)  # its own `__str__` may give other text
+    return next((base(item) for base in (int, float) if isinstance(item, base)), item)

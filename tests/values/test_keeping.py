@@ -1,0 +1,240 @@
+"""A value is kept whole or refused."""
+
+import json
+import threading
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum, Flag
+from pathlib import Path
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
+from uuid import UUID
+
+import attrs
+import pydantic
+import pytest
+from hypothesis import given, settings, strategies as st
+from pydantic import ConfigDict, Field, PlainSerializer, PrivateAttr, SecretStr, create_model
+
+import fsm
+from fsm._values import Misfit, NotData, copy, rebuild, to_data
+from fsm._values.tagging import TAG
+from fsm.adapters import open_store
+
+PNG = b"\x89PNG\r\n\0\xff"
+DAY = date(2030, 1, 2)
+T = TypeVar("T")
+
+
+def model(hint, default=..., **config):
+    return create_model("Model", it=(hint, default), __config__=ConfigDict(**config))
+
+
+class Message(pydantic.BaseModel, extra="allow"):
+    text: str
+
+
+class Reply(Message):
+    tool_calls: list[str] = []
+
+
+class Hidden(pydantic.BaseModel):
+    _tenant: Any = PrivateAttr(None)
+    _lock: Any = PrivateAttr(default_factory=threading.Lock)
+
+
+class Priced(pydantic.BaseModel, extra="forbid"):
+    net: int = Field(0, serialization_alias="Net")
+
+    @pydantic.computed_field
+    def gross(self) -> int:
+        return self.net * 2
+
+
+@dataclass
+class Box(Generic[T]):
+    it: T
+
+
+@dataclass
+class Thread:
+    messages: list[Message]
+
+
+@dataclass
+class Counted:
+    words: list[str]
+    count: int = field(init=False, default=0)
+
+
+@dataclass
+class Cents:
+    amount: int
+
+    def __post_init__(self):
+        self.amount *= 100
+
+
+@attrs.define
+class Image:
+    _data: bytes
+
+
+class Span(NamedTuple):
+    start: date
+    days: int = 1
+
+
+class Row(TypedDict):
+    day: date
+
+
+Colour, Mode = Enum("Colour", "RED"), Flag("Mode", "READ WRITE")
+REVEALED = Annotated[SecretStr, PlainSerializer(lambda it: f"Bearer {it.get_secret_value()}")]
+ROUNDED = Annotated[float, PlainSerializer(round)]
+
+
+def changed(record, **attributes):
+    for name, value in attributes.items():
+        setattr(record, name, value)
+    return record
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        Hidden(),
+        Message(text="a", more=[1]),
+        Thread([Message(text="a")]),
+        Priced(net=2),
+        model(list[Priced] | None)(it=[Priced(net=2)]),
+        model(int, Field(0, validation_alias="It"))(It=2),
+        model(int, Field(0, exclude=True))(),
+        model(list[Message | Reply])(it=[Message(text="a")]),
+        model(tuple[timedelta, pydantic.HttpUrl, set[int]])(it=(5, "http://a.example", {1, 2})),
+        model(datetime, strict=True)(it=datetime(2030, 1, 2)),
+        model(tuple[bytes, date], strict=True)(it=(PNG, DAY)),
+        model(bytes, ser_json_bytes="base64", val_json_bytes="base64")(it=PNG),
+        model(dict[str, Any])(it={"a": b"text"}),
+        model(Box[bytes])(it=Box(PNG)),
+        changed(Counted(["a"]), count=1),
+        Image(PNG),
+    ],
+    ids=repr,
+)
+def test_a_record_comes_back_the_same(value):
+    again = rebuild(copy(json.loads(json.dumps(to_data(value, "it")))), type(value))
+    assert (type(again), repr(again)) == (type(value), repr(value))
+
+
+@pytest.mark.parametrize(
+    ("value", "place"),
+    [
+        (SecretStr("hunter2"), "a secret"),
+        (model(SecretStr)(it="hunter2"), r"a secret.*\['it'\]"),
+        (Box({"a": [model(pydantic.SecretBytes)(it=b"hunter2")]}), r"\['it'\]\['a'\]\[0\]\['it'\]"),
+        (model(REVEALED)(it="hunter2"), "a secret"),
+        (model(SecretStr, Field("", exclude=True))(it="hunter2"), "'it'"),
+        (model(int, Field(0, exclude=True))(it=1), "'it'"),
+        (model(int, Field(exclude=True))(it=1), "'it'"),
+        (changed(Hidden(), _tenant="a"), "'_tenant'"),
+        (changed(Hidden(), _tenant=object()), "'_tenant'"),
+        (model(Any)(it=changed(Hidden(), _tenant="a")), "'_tenant'"),
+        (model(list[Message])(it=[Reply(text="a", tool_calls=["b"])]), "Reply .* as a Message"),
+        (Thread([Reply(text="a")]), r"Reply .* at \['messages'\]\[0\]"),
+        (model(ROUNDED)(it=2.9), "'it'"),
+        (model(str | date)(it=DAY), "'it'"),
+        (Cents(1), "'amount'"),
+        (changed(Box(1), note="mine"), "'note'"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_record_that_would_change_is_refused(value, place):
+    with pytest.raises(NotData, match=place) as refusal:
+        to_data(value, "it")
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_where_no_type_is_declared_a_value_is_kept_as_its_data():
+    held = {"when": (DAY, 1), "reply": Reply(text="a", tool_calls=["b"])}
+    data = {"it": {"when": ["2030-01-02", 1], "reply": {"text": "a", "tool_calls": ["b"]}}}
+    assert to_data(Box(held), "it") == to_data(model(dict)(it=held), "it") == data
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [
+        (Box[Span], Box(Span(DAY))),
+        (Row, {"day": DAY, "more": 1}),
+        (dict[int, Decimal], {1: Decimal("1.10")}),
+        (defaultdict[str, list], defaultdict(list, a=[1])),
+        (tuple[UUID, Path, Colour, Mode], (UUID(int=1), Path("a"), Colour.RED, Mode(3))),
+        (list[Box[int] | Thread | None], [Thread([]), Box(1), None]),
+        (NewType("Days", tuple[date, ...]), (DAY,)),
+    ],
+)
+def test_declared_types_are_rebuilt(hint, value):
+    assert repr(rebuild(to_data(value, "it"), hint)) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("hint", "data"),
+    [
+        *[(int, data) for data in (2.9, "2", True)],
+        (str, None),
+        (bool, "no"),
+        (bytes, "text"),
+        (Literal[1], True),
+        (list[str], "abc"),
+        (deque[str], {"a": 1}),
+        (set[int], [1, 1]),
+        (tuple[int, int], [1, 2, 3]),
+        (dict[int, int], {"01": 1}),
+        (Box[int], {"it": 1, "more": 2}),
+        (date, "2030-01-02T10:00:00"),
+    ],
+)
+def test_rebuilding_neither_coerces_nor_drops(hint, data):
+    with pytest.raises(Misfit):
+        rebuild(data, hint)
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.recursive(
+        st.binary(max_size=4) | st.sampled_from(["", "AA==", None]),
+        lambda inner: (
+            st.lists(inner, max_size=2)
+            | st.dictionaries(st.sampled_from([TAG, f"{TAG}_", "$bytes"]), inner, max_size=2)
+        ),
+        max_leaves=4,
+    )
+)
+def test_bytes_and_data_that_looks_like_them_stay_apart(value):
+    assert copy(json.loads(json.dumps(to_data(value, "it")))) == value
+
+
+@pytest.mark.parametrize("location", ["runs.db", "yaml:runs"])
+def test_bytes_reach_every_reader_live_and_after_a_restart(tmp_path, monkeypatch, location):
+    monkeypatch.chdir(tmp_path)
+    made = {"all": [PNG, Image(PNG), model(bytes)(it=b"text")], "like": {TAG: "AA=="}}
+    kept = {"all": [PNG, {"_data": PNG}, {"it": b"text"}], "like": {TAG: "AA=="}}
+    checks = [lambda a: a.output == kept] * 2
+    stages = [
+        fsm.Stage("draw", lambda a: made, verify=checks, approval="after"),
+        fsm.Stage("send", lambda a: a.outputs["draw"]["all"][0] + a.inputs["end"]),
+    ]
+    with open_store(location) as store:
+        stop = fsm.run(
+            fsm.Workflow("w", stages), store, run_id="r", inputs={"end": b"!"}
+        ).escalation
+        assert stop.output == kept
+        assert "iVBORw0KAP8=" in str(stop)
+        fsm.resolve(store, "r", "approve")
+    with open_store(location) as store:
+        state = fsm.run(fsm.Workflow("w", stages), store, run_id="r", inputs={"end": b"!"})
+        assert state.outputs == {"draw": kept, "send": PNG + b"!"}
+        assert "iVBORw0KAP8=" in fsm.report(store, "r", format="json")
+        assert all("draw" in fsm.report(store, "r", format=form) for form in ("markdown", "html"))
+        assert not fsm.replay(store, "r").diverged

@@ -1,0 +1,229 @@
+import json
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass, field
+from datetime import date
+from enum import Enum
+from typing import Annotated, Literal, NamedTuple, NotRequired, TypedDict
+
+import attrs
+import jsonschema
+import pydantic
+import pytest
+from hypothesis import given, settings, strategies as st
+
+import fsm
+from fsm._define.returns import Misfit, shape_of
+from fsm._values import to_data
+
+
+@dataclass
+class Line:
+    name: str
+    count: int = 1
+
+
+@attrs.define
+class Order:
+    day: date
+    lines: list[Line]
+
+
+class Invoice(pydantic.BaseModel):
+    total: float = pydantic.Field(gt=0)
+    lines: list[Line] = []
+
+
+class Prefixed(pydantic.BaseModel):
+    name: Annotated[str, pydantic.AfterValidator(lambda name: f"Dr {name}")]
+
+
+class Keyed(pydantic.BaseModel):
+    key: pydantic.SecretStr
+
+
+class Row(TypedDict):
+    id: int
+    note: NotRequired[str]
+
+
+class Pair(NamedTuple):
+    left: int
+    right: str
+
+
+@dataclass
+class Sum:
+    parts: "list[Sum | Product]" = field(default_factory=list)
+
+
+@dataclass
+class Product:
+    parts: "list[Sum | Product]"
+    sign: int
+
+
+@dataclass
+class Locked:
+    lock: threading.Event
+
+
+Mood = Enum("Mood", {"GLAD": "glad"})
+SCHEMA = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
+LINE = '{"name": "a [b} </think> ```", "count": 2}'
+
+
+def misfit(returns, data):
+    with pytest.raises(Misfit) as raised:
+        shape_of(returns).fit(data)
+    return str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("returns", "label", "given", "value"),
+    [
+        (Order, "Order", '{"day": "2030-01-02", "lines": []}', Order(date(2030, 1, 2), [])),
+        (Invoice, "Invoice", {"total": "12"}, Invoice(total=12)),
+        (Prefixed, "Prefixed", {"name": "No"}, Prefixed(name="No")),
+        (list[Invoice], "list[Invoice]", '[{"total": 1}]', [Invoice(total=1)]),
+        (Row, "Row", {"id": 1}, {"id": 1}),
+        (Pair, "Pair", '[1, "a"]', Pair(1, "a")),
+        (Sum, "Sum", {"parts": [{"parts": [], "sign": 1}]}, Sum([Product([], 1)])),
+        (set[int], "set[int]", "They are [2, 1].", {1, 2}),
+        (dict[int, bool], "dict[int, bool]", '{"1": true}', {1: True}),
+        (Line | None, "Line | None", "null", None),
+        (Literal["a.b", "1"], "Literal['a.b', '1']", "1", "1"),
+        (Mood, "Mood", "<think>sad?</think>\nglad\n", Mood.GLAD),
+        (Mood, "Mood", 'It is:\n```json\n"glad"\n```', Mood.GLAD),
+        (int, "int", "<think>[3</think> 12\n", 12),
+        (str, "str", ' ```json\n"a"\n``` ', ' ```json\n"a"\n``` '),
+        (SCHEMA, None, 'Here: {"name": "a"}', {"name": "a"}),
+        ({"type": "string"}, None, "12", "12"),
+    ],
+)
+def test_what_fits_is_kept_as_data_and_built(returns, label, given, value):
+    shape = shape_of(returns)
+    kept = shape.fit(given)
+    assert shape.build(kept) == shape.build(given) == value
+    assert shape.fit(kept) == kept == json.loads(json.dumps(kept))
+    assert shape.label == label or isinstance(returns, dict)
+    jsonschema.validate(kept, shape.schema)
+
+
+def test_defaults_and_bytes_are_kept():
+    assert shape_of(Line).fit('{"name": "a"}') == {"name": "a", "count": 1}
+    shape = shape_of(list[bytes])
+    assert shape.build(shape.fit(to_data([b"\xff"], "it"))) == [b"\xff"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff%s",
+        "```json\r\n%s\r\n```",
+        "Sure! As [1] and [2, 3] say (see [the docs](x), {name}, [[wiki]]): %s. In [0, 1).",
+        '<think>Perhaps {"name": "x"} or {"na</think>\n%s',
+        'The template opened it. {"name": "x"} [ ]] {\n</think>\n\n```\n%s\n```',
+        "- [ ] check\n- [x] done\n%s\n[1] A source",
+        f"%s\nOnce more: {LINE}",
+    ],
+)
+def test_the_document_is_found_among_prose(text):
+    assert shape_of(Line).fit(text % LINE) == json.loads(LINE)
+    assert fsm.checks.json_schema(SCHEMA)(fsm.Attempt(output=text % LINE))
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("I cannot.", "not JSON"),
+        ('{"name": "a"} or {"name": "b"}', "2 that differ"),
+        ('Like {"name": "a"}. Mine: {"name": "b', "cut off"),
+        ('<think>It is {"name": "a"}', "cut off"),
+        ('{"name": "a",}', "not JSON"),
+        ('{outer: {"name": "a"}}', "double quotes"),
+        ('[first, {"name": "a"}]', "not JSON"),
+        ('"line": {"name": "a"}}', "closes nothing"),
+        ("{'name': 'a'}", "double quotes"),
+        ('{"name": "a", "name": "b"}', "'name' is given twice"),
+        ('{"name": "a", "count": 1e999}', "1e999"),
+        ("[" * 5000 + "]" * 5000, "nested too deeply"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_nothing_is_guessed_or_repaired(text, why):
+    assert why in misfit(Line, text)
+    assert why in misfit(SCHEMA, text)
+    assert why in fsm.checks.json_schema(SCHEMA)(fsm.Attempt(output=text)).reason
+
+
+def test_a_citation_is_no_list():
+    assert "not JSON" in misfit(list[int], "As [1] says, there are none.")
+    assert shape_of(list[int]).fit("As [2, 3] say:\n[1]") == [1]
+
+
+DATA = st.recursive(
+    st.integers(0, 9) | st.text('[]{}"\\a', max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(DATA, st.sampled_from([None, 1]))
+def test_no_start_of_a_document_passes(data, indent):
+    shape, text = shape_of(list | dict), json.dumps([data, {}], indent=indent)
+    assert shape.fit(f"Here: {text} Done.") == [data, {}]
+    for length in range(len(text)):
+        with pytest.raises(Misfit):
+            shape.fit(f"Here [1]:\n```json\n{text[:length]}")
+
+
+def test_feedback_names_each_field():
+    found = misfit(Order, {"day": "soon", "lines": [{"count": "2", "colour": 1}]})
+    assert '$.day: must be a date such as "2030-01-31", not "soon"' in found
+    assert "$.lines[0].name: is missing" in found
+    assert "$.lines[0].colour: is not a field" in found
+    assert '$.lines[0].count: must be an integer, not "2"' in found
+    assert "$.total: Input should be a valid number" in misfit(Invoice, '{"total": "twelve"}')
+    assert 'must be one of "glad", not "sad"' in misfit(Mood, "sad")
+    assert "must be an object or null, not 3" in misfit(Line | None, 3)
+    assert "'name' is a required property" in misfit(SCHEMA, {})
+
+
+def test_feedback_is_bounded():
+    found = misfit(dict[str, int], {f"{n}{'k' * 999}": "v" * 999 for n in range(500)})
+    assert len(found) < 4000
+    assert found.endswith("and 480 more.")
+
+
+def test_nested_unions_do_not_take_exponential_time():
+    data = {"parts": "none"}
+    for _ in range(40):
+        data = {"parts": [data]}
+    assert "must be an array" in misfit(Sum, data)
+
+
+@pytest.mark.parametrize(
+    ("returns", "why"),
+    [
+        (Locked, "Locked.lock"),
+        (list[Keyed], "secret"),
+        (dict[Line, int], "cannot be rebuilt"),
+        ("Line", "cannot be rebuilt"),
+        (Line("a"), "cannot be rebuilt"),
+        ({"type": "text"}, "returns: bad schema"),
+    ],
+)
+def test_what_cannot_be_rebuilt_is_refused_at_definition(returns, why):
+    with pytest.raises(fsm.DefinitionError, match=why):
+        shape_of(returns)
+
+
+def test_a_plain_type_needs_neither_pydantic_nor_jsonschema():
+    code = """import sys
+sys.modules.update(pydantic=None, pydantic_core=None, jsonschema=None)
+from fsm._define.returns import shape_of
+assert shape_of(list[int]).fit("[1, 2]") == [1, 2]"""
+    subprocess.run([sys.executable, "-c", code], check=True)
