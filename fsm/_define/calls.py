@@ -6,6 +6,7 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
+from datetime import datetime
 from hashlib import sha256
 from types import SimpleNamespace
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
@@ -58,8 +59,8 @@ def spelling(value: Any) -> Any:
     elif (state := state_of(value)) is not None:
         parts = spelling(state)
     else:
-        zone = getattr(getattr(value, "tzinfo", None), "key", None)  # an offset does not name it
-        parts = [spelling(_stands_for(value)), zone]
+        zone = value.tzinfo if isinstance(value, datetime) else None  # an offset does not name it
+        parts = [spelling(_stands_for(value)), getattr(zone, "key", None)]
     return [full_name(kind), parts]
 
 

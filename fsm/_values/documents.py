@@ -27,7 +27,8 @@ _IN_BRACKETS = re.compile(
 _END_OF_THOUGHT = re.compile(_THOUGHT_ENDS, re.IGNORECASE)
 _NOTE = re.compile(r"\[(?:\d+| )\]")  # a citation or a checkbox
 _MAY_BE_PROSE = re.compile(r"\[[\d\s,]*+\]|\{\s*+\}")
-_MEANT_AS_JSON = re.compile(r'"|[\[{,]\s*+\'|\{[^{}:]*+:|\A[\[\]\d\s.,-]*,[\[\]\d\s.,-]*+\Z')
+# Brackets that do not parse are prose, unless they hold quotes, a key or a list of numbers.
+_MEANT_AS_JSON = re.compile(r'"|[\[{,]\s*+\'|\{[^{}:]*+:|\A(?=[^,]*+,)[\[\]\d\s.,]*+\Z')
 _LINE_ENDS = re.compile(r"[ \t\r]*+(?:\n|```|\Z)")
 _CUT = "it ends before its last bracket is closed, so it was cut off"
 
@@ -60,9 +61,9 @@ def without_thoughts(text: str) -> str:
 
 @define
 class _Found:
-    """What an answer holds from `start` on. Documents are keyed by their text in one spelling."""
+    """What an answer holds. Documents are keyed by their text in one spelling."""
 
-    start: int = 0
+    start: int = 0  # of what follows the last thought
     certain: dict[str, Any] = Factory(dict)
     possible: dict[str, Any] = Factory(dict)  # as "[1, 2]" in a sentence, which may cite sources
     fault: str = ""
@@ -88,8 +89,7 @@ def _search(text: str) -> _Found:
             case "thought":
                 if not (end := _END_OF_THOUGHT.search(text, at)):
                     return _Found(fault="it ends inside its <think> block, so it was cut off")
-                at = end.end()
-                found.start = found.start if text[found.start : token.start()].strip() else at
+                found.start = at = end.end()
             case "thought_ends":  # some templates open the block themselves, in the prompt
                 found = _Found(start=at)
             case "scalar":

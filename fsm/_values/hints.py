@@ -58,12 +58,17 @@ def is_pydantic(hint: Any) -> bool:
     """Whether the type is Pydantic's to validate: a model, a constraint, a union of such."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        sources = (type(mark).__module__ for mark in arguments[1:])
-        return any(source.startswith(("pydantic", "annotated_types")) for source in sources)
+        return any(map(_is_pydantics_mark, arguments[1:]))
     if origin in UNIONS:
         return all(is_pydantic(arm) for arm in arguments if arm is not NoneType)
     marks = "__get_pydantic_core_schema__", "__pydantic_validator__"
     return any(hasattr(origin or hint, mark) for mark in marks)
+
+
+def _is_pydantics_mark(mark: Any) -> bool:
+    if type(mark).__name__ == "FieldInfo":  # Pydantic warns of a lone one that has only aliases
+        return bool(mark.metadata or mark.discriminator or mark.description)
+    return type(mark).__module__.startswith(("pydantic", "annotated_types"))
 
 
 @lru_cache(maxsize=512)

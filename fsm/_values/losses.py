@@ -108,8 +108,8 @@ def _names(hint: Any, kind: type) -> bool:
 
 
 def _equal(old: Any, new: Any) -> bool:
-    kind: Any = type(old)
-    if kind is type(new) and kind.__eq__ is object.__eq__ and not isinstance(old, Enum):
+    has_equality = any("__eq__" in vars(base) for base in type(old).__mro__[:-1])
+    if type(old) is type(new) and not has_equality and not isinstance(old, Enum):
         # It has no equality, as a lock or a client that each instance makes for itself.
         return _plain_attributes(old) == _plain_attributes(new)
     with suppress(ValueError):  # arrays compare item by item

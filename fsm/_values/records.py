@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Set
 from datetime import date, time
 from enum import Enum
 from functools import cached_property
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any
 
 import attrs
@@ -79,7 +79,9 @@ def built_in(item: Any) -> Any:
         return item.value
     if isinstance(item, date | time):
         return item.isoformat()
-    if isinstance(item, PathLike) or full_name(kind) in _WRITTEN_AS_TEXT:
+    if isinstance(item, PathLike):
+        return fspath(item)
+    if full_name(kind) in _WRITTEN_AS_TEXT:
         return str(item)
     if kind in SCALARS:
         return item

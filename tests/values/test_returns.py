@@ -122,7 +122,7 @@ def test_defaults_and_bytes_are_kept():
     [
         "\ufeff%s",
         "```json\r\n%s\r\n```",
-        "Sure! As [1] and [2, 3] say (see [the docs](x), {name}, [[wiki]]): %s. In [0, 1).",
+        "Sure! As [1], [1, 3-5] and [2, 3] say (see [the docs](x), {name}, [[wiki]]): %s. In [0, 1).",
         '<think>Perhaps {"name": "x"} or {"na</think>\n%s',
         'The template opened it. {"name": "x"} [ ]] {\n</think>\n\n```\n%s\n```',
         "- [ ] check\n- [x] done\n%s\n[1] A source",
