@@ -59,7 +59,7 @@ def audit(transcript: Path, as_json: bool) -> None:
 
     result = _transcripts.audit(transcript)
     if as_json:
-        print_json(result.as_json())
+        print_json(view.as_json(result))
     else:
         totals = f"{counted(result.calls, 'tool call')}, {counted(len(result.findings), 'finding')}"
         say(f"{transcript} ({result.format}): {totals}.")

@@ -9,13 +9,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from attrs import frozen
+
 from fsm._machine.vocabulary import Kind
 from fsm._watchdog.advice import Advice
 from fsm._watchdog.detector import Detector, malformation
 from fsm._watchdog.errors import meaning, refusal
 from fsm._watchdog.values import as_text, brief, decoded
 
-from .findings import Audit, Finding
 from .formats import Request, Result
 from .transcript import read_calls
 
@@ -31,6 +32,24 @@ _UNFINISHED = re.compile(
 _ERROR = re.compile(
     r"\s*+(?:<tool_use_error>|\w{0,40}(?:error|exception)\b|\{\"error\": [\"{])", re.I
 )
+
+
+@frozen
+class Finding:
+    """A call, counted from 1, at which the watchdog would have stopped the run."""
+
+    kind: Kind
+    call: int
+    tool: str
+    reason: str
+    calls_after: int
+
+
+@frozen
+class Audit:
+    format: str
+    calls: int  # only those that have a result
+    findings: tuple[Finding, ...]
 
 
 def audit(path: Path) -> Audit:

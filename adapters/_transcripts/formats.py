@@ -35,7 +35,7 @@ Events = Iterator[Request | Result]
 
 
 def _openai(entry: Entry) -> Events:
-    message = _message(entry)
+    message = _unwrapped(entry)
     for call in _objects(message, "tool_calls"):
         yield _request(call.get("id"), call.get("function") or call.get("custom") or call)
     if old_style := message.get("function_call"):
@@ -52,7 +52,7 @@ def _request(call_id: Any, function: Any) -> Request:
 
 
 def _responses(entry: Entry) -> Events:
-    item = _item(entry)
+    item = _unwrapped(entry, "payload")
     call_id = item.get("call_id")
     if item.get("type") in _CALLS:
         yield _request(call_id, item)
@@ -62,12 +62,6 @@ def _responses(entry: Entry) -> Events:
 
 _CALLS = ("function_call", "custom_tool_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
-
-
-def _item(entry: Entry) -> Entry:
-    """Session logs wrap each item in an envelope."""
-    inner = entry.get("payload")
-    return inner if isinstance(inner, dict) else entry
 
 
 def _anthropic(entry: Entry) -> Events:
@@ -108,14 +102,14 @@ def _swe_agent(entry: Entry) -> Events:
         yield Result("", entry["observation"], failed=False)
 
 
-def _message(entry: Entry) -> Entry:
-    """Session logs wrap each message in an envelope."""
-    inner = entry.get("message")
+def _unwrapped(entry: Entry, key: str = "message") -> Entry:
+    """Session logs wrap each message or item in an envelope."""
+    inner = entry.get(key)
     return inner if isinstance(inner, dict) else entry
 
 
 def _blocks(entry: Entry) -> list[Entry]:
-    content = _message(entry).get("content")
+    content = _unwrapped(entry).get("content")
     return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
 
 
@@ -147,14 +141,18 @@ def _is_anthropic(entry: Entry) -> bool:
 
 
 def _is_openai(entry: Entry) -> bool:
-    message = _message(entry)
+    message = _unwrapped(entry)
     calls = message.get("tool_calls") or message.get("function_call")
     return "role" in message and bool(calls or message["role"] in ("tool", "function"))
 
 
+def _is_responses(entry: Entry) -> bool:
+    return _unwrapped(entry, "payload").get("type") in _CALLS
+
+
 def tool_word(entry: Entry) -> str | None:
     """The key or type by which an entry, of whatever format, seems to call a tool."""
-    for part in (_message(entry), *_blocks(entry)):
+    for part in (_unwrapped(entry), *_blocks(entry)):
         for word in (str(part.get("type")), *filter(part.get, part)):
             if re.fullmatch(r"(?:tool|function)[-_]?(?:call|use|invocation)s?", word, re.I):
                 return word
@@ -170,7 +168,7 @@ class Format:
 
 def _is_chat(entry: Entry) -> bool:
     """Both chat formats look alike until a tool is called."""
-    message = _message(entry)
+    message = _unwrapped(entry)
     return "role" in message and "content" in message
 
 
@@ -182,6 +180,6 @@ FORMATS = (
     Format("swe-agent", lambda e: "action" in e and "observation" in e, _swe_agent),
     Format("anthropic", _is_anthropic, _anthropic),
     Format("openai", _is_openai, _openai),
-    Format("openai-responses", lambda e: _item(e).get("type") in _CALLS, _responses),
+    Format("openai-responses", _is_responses, _responses),
     Format("chat", _is_chat, _openai),
 )

@@ -15,19 +15,19 @@ from .._text import read_text
 MAX_TRANSCRIPT = 256 * 1024 * 1024  # bytes
 
 # Files that were joined keep a byte-order mark each, and DOS ends a file with Ctrl-Z.
-_GAP = re.compile(r"[\s\ufeff\x1a]*+")
+_NEXT_VALUE = re.compile(r"[^\s\ufeff\x1a]")
 
 
 def documents(path: Path) -> Iterator[tuple[int, Any]]:
     """Each JSON value in the file, with the line on which it starts."""
     text = read_text(path, limit=MAX_TRANSCRIPT)
     decoder = json.JSONDecoder(strict=False)
-    line, counted, position = 1, 0, 0
-    while (position := _skip_gap(text, position)) < len(text):
-        line += text.count("\n", counted, position)
-        counted = position
+    line, start, position = 1, 0, 0
+    while value_at := _NEXT_VALUE.search(text, position):
+        line += text.count("\n", start, value_at.start())
+        start = value_at.start()
         try:
-            value, position = decoder.raw_decode(text, position)
+            value, position = decoder.raw_decode(text, start)
             _check_depth(value)
         except json.JSONDecodeError as error:
             place = f"{path}, line {error.lineno}, column {error.colno}"
@@ -41,21 +41,9 @@ def documents(path: Path) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _skip_gap(text: str, position: int) -> int:
-    gap = _GAP.match(text, position)
-    return gap.end() if gap else position
-
-
-def _check_depth(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        groups = (each.values() if isinstance(each, dict) else each for each in _nested(level))
-        level = [item for group in groups for item in group]
-        if not level:
-            return
-    if _nested(level):
-        raise RecursionError
-
-
-def _nested(values: list[Any]) -> list[Any]:
-    return [value for value in values if isinstance(value, dict | list)]
+def _check_depth(value: Any, depth: int = 1) -> None:
+    if isinstance(value, dict | list):
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_depth(item, depth + 1)

@@ -9,15 +9,11 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import define
 
 from .._limits import MAX_DEPTH, MAX_NAME
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.token import Token
 
 # Ranks within one text. Markdown's headings are 1 to 6, and each space of indent adds two.
 _BOLD, _LABEL, _PARAGRAPH, _ITEM = 7, 8, 9, 10
@@ -126,16 +122,15 @@ def _is_one_line(value: Any) -> bool:
 
 
 @cache
-def _parser() -> "MarkdownIt":
-    """Finds fences, tables and headings. Lists are left out, since models indent them loosely."""
+def _parser() -> Any:
     from markdown_it import MarkdownIt  # slow to import
 
-    return (
-        MarkdownIt("zero").enable(["fence", "table", "heading", "lheading", "hr"]).disable("inline")
-    )
+    blocks = ["fence", "table", "heading", "lheading", "hr"]
+    return MarkdownIt("zero").enable(blocks).disable("inline")
 
 
 def _markdown(text: str) -> Iterator[Line]:
+    """Models indent loosely, so the parser sees no indents, and `_prose` nests the lists."""
     rows = [row.expandtabs(4).rstrip() for row in text.splitlines()]
     tokens = _parser().parse("\n".join(row.lstrip("> ") for row in rows))
     columns: list[str] = []
@@ -151,22 +146,20 @@ def _markdown(text: str) -> Iterator[Line]:
             case "heading_open":  # underlined
                 yield from map(_prose, source[:-2])
                 yield _prose(source[-2], underline=source[-1].strip())
-            case "tr_open" if tokens[index - 1].type == "thead_open":
-                columns = [_plain(cell)[:MAX_NAME] for cell in _cells(tokens, index)]
-            case "tr_open" if "|" in source[0]:
+            case "table_open":
+                columns = []
+            case "th_open":
+                columns.append(_plain(tokens[index + 1].content)[:MAX_NAME])
+            case "tr_open" if columns and "|" in source[0]:
                 yield Line(Form.RECORD, _ITEM)
-                for column, cell in zip(columns, _cells(tokens, index), strict=True):
+                for number, column in enumerate(columns):
+                    cell = tokens[index + 3 * number + 2].content  # a cell is three tokens
                     parts = re.split(r"<br ?/?>", cell)
                     yield from _field(column, parts if len(parts) > 1 else cell, _ITEM + 1)
-            case "paragraph_open" | "tr_open":  # Markdown takes text right under a table for a row
+            case "tr_open" if columns:  # Markdown takes text right under a table for a row
+                yield _prose(source[0])
+            case "paragraph_open":
                 yield from map(_prose, source)
-
-
-def _cells(tokens: list["Token"], start: int) -> Iterator[str]:
-    """The texts of the table row that begins at this token."""
-    while tokens[start := start + 1].type != "tr_close":
-        if tokens[start].type == "inline":
-            yield tokens[start].content
 
 
 def _rank(row: str) -> int:

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from fsm._errors import DefinitionError
+from fsm._views.state import as_json
 from fsm.adapters._transcripts import audit
 
 
@@ -86,7 +87,7 @@ def places(result):
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_loop_is_found_once_in_every_format(audited, form, container):
-    result = audited(CONTAINERS[container](list(form(LOOP))), "utf-16").as_json()
+    result = as_json(audited(CONTAINERS[container](list(form(LOOP))), "utf-16"))
     [finding] = result["findings"]
     assert "calls 1, 3, 5" in finding.pop("reason")
     assert finding == {"kind": "loop_detected", "call": 5, "tool": "find", "calls_after": 2}
@@ -235,5 +236,5 @@ def test_damage_gives_an_audit_or_a_clear_error(audited, form):
         else:
             outcomes.add("read")
             assert all(1 <= finding.call <= result.calls <= 7 for finding in result.findings)
-            json.dumps(result.as_json(), ensure_ascii=False).encode()
+            json.dumps(as_json(result), ensure_ascii=False).encode()
     assert outcomes == {"read", "refused"}
