@@ -165,7 +165,7 @@ def test_what_is_no_duration(text):
         ("no_vague_terms: true", "plain", "modern"),
         ("no_vague_terms: [plain]", "modern", "plain"),
         ("user_stories", "As a cook, I want salt, so that it tastes.", "salt"),
-        ("json_schema: {enum: [no, 1.5, '2', true, null]}", '"no"', "2"),
+        ("json_schema: {enum: [no, 1.5, '2', true, null]}", '"no"', "2.0"),
         ("json_schema: {schema: {type: array, minItems: 1}}", "[1]", "[]"),
         ("min_score: {call: 'scoring:size', threshold: 2.5}", "abc", "ab"),
         ("min_score: {scorer: {call: 'scoring:size'}, threshold: 3}", "abc", "ab"),
