@@ -5,8 +5,8 @@ import json
 import time
 
 from . import chart, page
-from .measures import FULL, QUICK, measures
-from .results import Results
+from .measures import FULL, GROWTH, QUICK, measures
+from .results import Results, with_growth
 from .runner import ROOT, circumstances, gather
 
 RESULTS = ROOT / "bench" / "results.json"
@@ -20,6 +20,7 @@ def arguments():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
     add("measures", nargs="*", metavar="MEASURE", help=f"only print these: {', '.join(names)}")
+    add("--growth", action="store_true", help="measure growth alone, and merge it into the results")
     add("--quick", action="store_true", help="small sizes and one round; only prints")
     add("--rounds", type=int, metavar="N", help="this many rounds, however long they take")
     add("--publish", action="store_true", help="write the results and the page even if --quick")
@@ -28,8 +29,10 @@ def arguments():
     given = parser.parse_args()
     if unknown := [name for name in given.measures if name not in names]:
         parser.error(f"no measure is called {unknown[0]!r}: choose from {', '.join(names)}")
-    if given.publish and given.measures:
+    if given.publish and (given.measures or given.growth):
         parser.error("--publish needs every measure")
+    if given.growth and given.measures:
+        parser.error("--growth chooses its own measures")
     if given.rounds is not None and given.rounds < 1:
         parser.error("--rounds must be 1 or more")
     return given
@@ -37,7 +40,8 @@ def arguments():
 
 def measure(given):
     sizes = QUICK if given.quick else FULL
-    chosen = {k: v for k, v in measures(sizes).items() if not given.measures or k in given.measures}
+    wanted = GROWTH if given.growth else given.measures
+    chosen = {name: m for name, m in measures(sizes).items() if not wanted or name in wanted}
     record, began = circumstances(), time.monotonic()
     samples = gather(chosen, rounds=given.rounds or (1 if given.quick else None))
     seconds = round(time.monotonic() - began)
@@ -63,7 +67,8 @@ def main():
         record = measure(given)
         partial = given.measures or (given.quick and not given.publish)
         if not partial:
-            RESULTS.write_text(json.dumps(record, indent=1) + "\n")
+            whole = with_growth(json.loads(RESULTS.read_text()), record) if given.growth else record
+            RESULTS.write_text(json.dumps(whole, indent=1) + "\n")
         print(page.render(Results(record)))
         if partial:
             return

@@ -1,6 +1,8 @@
 """Cases of our own that must stay linear or flat. Each is run at two sizes."""
 
+import json
 import os
+import resource
 import sqlite3
 import subprocess
 import sys
@@ -8,12 +10,15 @@ import sysconfig
 from pathlib import Path
 
 import fsm
+from fsm.adapters import load_workflow
 
 from . import probes
 from .subjects import ours
 from .work import Work, require
 
 INPUT_BYTES = 100_000
+PRINTED_BYTES = 1_000_000
+DESCRIPTORS = 1024
 
 
 def _line(store, stages, inputs=None):
@@ -76,6 +81,102 @@ def large_input(folder, *, size):
         copies = sum(line.count(text) for line in store.read(work.id))
     require(copies == 1, f"the input is in the log {copies} times")
     return {"input": seconds, "no_input": plain, "copies": copies}
+
+
+def earlier_outputs(folder, *, size):
+    """A line on SQLite in which each stage reads the 100 KB output of the one before."""
+
+    def stage(number):
+        def rotate(attempt):
+            earlier = attempt.outputs[f"s{number - 1}"] if number else first
+            return earlier[1:] + earlier[:1]
+
+        return fsm.Stage(f"s{number}", rotate)
+
+    def once(size):
+        flow = fsm.Workflow("reading", [stage(number) for number in range(size)])
+        seconds, state = probes.timed(lambda: fsm.run(flow, store))
+        last = state.outputs.get(f"s{size - 1}")
+        require(last == first[size:] + first[:size], "an output did not reach the next stage")
+        return seconds
+
+    # Lines, not one text: a text needs no copying, which would hide what a copy costs.
+    first = [os.urandom(50).hex() for _ in range(INPUT_BYTES // 100)]
+    with ours.store_in(folder, "default") as store:
+        once(2)
+        return {"outputs": probes.typical(lambda: once(size))}
+
+
+def shell_line(folder, *, size):
+    """A line of commands on SQLite that each print 1 MB. The last reads the first one's output."""
+
+    def once(size):
+        printing = f'echo "$FSM_STAGE"; head -c {PRINTED_BYTES} /dev/zero | tr "\\0" x'
+        stages = [{"name": f"s{n}", "run": printing} for n in range(size)]
+        stages[-1]["run"] = f'head -c 100 "$FSM_CONTEXT"; {printing}'
+        flow = _from_file(folder, stages)
+        seconds, state = probes.timed(lambda: fsm.run(flow, store))
+        require(state.status == "done", f"the commands failed: {state.escalation}")
+        require(min(map(len, state.outputs.values())) > PRINTED_BYTES, "an output is cut short")
+        require('"s0": "s0' in state.outputs[f"s{size - 1}"], "the context lacks the first output")
+        return seconds
+
+    with ours.store_in(folder, "default") as store:
+        once(2)
+        return {"shell": probes.typical(lambda: once(size))}
+
+
+def commands_at_once(folder, *, size):
+    """A team of commands on SQLite, of which none ends until all have started."""
+
+    def once(size):
+        pipes = "exec 8<>go 9<>arrived"
+        waiting = f"{pipes}; echo >&9; read _ <&8"
+        releasing = f"{pipes}; head -n {size - 1} <&9 >lines; cat lines >&8"
+        commands = [*[waiting] * (size - 1), releasing]
+        tasks = [{"name": f"t{n}", "run": run, "timeout": 120} for n, run in enumerate(commands)]
+        team = {"name": "all", "tasks": tasks}
+        flow = _from_file(folder, [team], max_parallel=size, max_attempts=1)
+        seconds, state = probes.timed(lambda: fsm.run(flow, store))
+        require(state.status == "done", f"the commands failed: {state.escalation}")
+        return seconds
+
+    resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS, DESCRIPTORS))
+    os.mkfifo(folder / "go")
+    os.mkfifo(folder / "arrived")
+    with ours.store_in(folder, "default") as store:
+        once(2)
+        return {"commands": probes.typical(lambda: once(size))}
+
+
+def _from_file(folder, stages, **policy):
+    path = folder / "flow.json"
+    path.write_text(json.dumps({"name": "commands", "policy": policy, "stages": stages}))
+    return load_workflow(path)
+
+
+def answers(folder, *, size):
+    """One run on SQLite whose every stage rests for an approval, is answered, and is resumed."""
+
+    def once(size):
+        work = Work(size)
+        stages = [fsm.Stage(f"s{n}", ours.handler(work, n), approval="after") for n in range(size)]
+        flow = fsm.Workflow("asking", stages)
+
+        def answer_all():
+            state = fsm.run(flow, store, run_id=work.id)
+            for _ in range(size):
+                fsm.resolve(store, work.id, "approve")
+                state = fsm.run(flow, store, run_id=work.id)
+            return state
+
+        seconds, state = probes.timed(answer_all)
+        work.check(ours.outputs(state))
+        return seconds
+
+    with ours.store_in(folder, "default") as store:
+        once(2)
+        return {"answers": probes.typical(lambda: once(size))}
 
 
 def crowd(folder, *, size):

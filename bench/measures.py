@@ -14,7 +14,11 @@ IN_MEMORY = ["ours/memory", "burr/memory", "burr/unsaved", "langgraph/memory"]
 STORES = {"memory": "Memory", "default": "SQLite", "yaml": "YAML folder", "postgres": "PostgreSQL"}
 
 FULL = {"gated": 50, "short": 100, "long": 1_000, "longest": 10_000}
+FULL |= {"few": 10, "some": 30, "many": 300}
 QUICK = {"gated": 10, "short": 20, "long": 60, "longest": 200}
+QUICK |= {"few": 2, "some": 3, "many": 30}
+# The measures of the page's table of growth. They need no peer.
+GROWTH = "reading", "team", "input", "outputs", "shell", "commands", "answers", "crowd"
 
 
 class Measure(NamedTuple):
@@ -51,6 +55,10 @@ def measures(sizes):
         "reading": Measure(3, at("growth:reading", "long", "longest")),
         "team": Measure(3, at("growth:team", "short", "long")),
         "input": Measure(3, at("growth:large_input", "short", "long")),
+        "outputs": Measure(3, at("growth:earlier_outputs", "few", "short")),
+        "shell": Measure(3, at("growth:shell_line", "few", "short")),
+        "commands": Measure(3, at("growth:commands_at_once", "some", "many")),
+        "answers": Measure(3, at("growth:answers", "some", "many")),
         "gated": Measure(3, gated),
         "lengths": Measure(3, lengths | {"raw/longest": line("raw/best", "longest")}),
         "long": Measure(1, {name: line(name, "long") for name in ON_SQLITE}),

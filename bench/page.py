@@ -20,6 +20,10 @@ _GROWTH = [
     ("A team, by tasks", "team", "team", "linear"),
     ("A line over one 100 KB input, by stages", "input", "input", "linear"),
     ("The same line with no input", "input", "no_input", "linear"),
+    ("Stages that each read one earlier 100 KB output", "outputs", "outputs", "linear"),
+    ("Shell stages that each print 1 MB", "shell", "shell", "linear"),
+    ("Commands at once, within 1,024 descriptors", "commands", "commands", "linear"),
+    ("Answers to one run, each with its resumption", "answers", "answers", "linear"),
     ("`store.list()`, by runs in the store", "crowd", "list", "linear"),
     ("`fsm.load` of one run, by runs in the store", "crowd", "status", "flat"),
     ("`fsm list`, the whole command", "crowd", "fsm_list", "linear"),
@@ -196,12 +200,17 @@ def _shares(title, figures, scale):
 
 
 def _circumstances(r):
-    record = r.record
-    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
     rounds = ", ".join(f"`{measure}` {r.rounds(measure)}" for measure in r.samples)
+    text = _sitting("Measured", r.record)
+    if growth := r.record.get("growth"):
+        text += _sitting("Growth was measured by itself", growth)
+    return f"{text}- Rounds: {rounds}.\n"
+
+
+def _sitting(what, record):
+    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
     return (
-        f"- Measured on {record['date']}, in {record['seconds']} s, on {record['hardware']}. "
+        f"- {what} on {record['date']}, in {record['seconds']} s, on {record['hardware']}. "
         f"The load average was {record['load']} at the start.\n"
         f"- Versions: {versions}.\n"
-        f"- Rounds: {rounds}.\n"
     )

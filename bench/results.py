@@ -35,6 +35,15 @@ class Results:
         return [store for store, size in cases if size == "short"]
 
 
+def with_growth(record, growth):
+    """A full run's `record`, with the samples of a later run of the growth measures alone."""
+    if record["quick"]:
+        raise SystemExit("the results are from --quick, so full-sized figures cannot join them")
+    circumstances = {name: growth[name] for name in growth if name not in ("sizes", "samples")}
+    merged = {name: record[name] | growth[name] for name in ("sizes", "samples")}
+    return record | merged | {"growth": circumstances}
+
+
 def label(case):
     """`burr/best` as people read it."""
     subject, _, setting = case.partition("/")

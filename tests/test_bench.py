@@ -41,9 +41,10 @@ def test_gates_and_retries_are_counted_as_more_commits(tmp_path):
     assert line["commits"] > 2
 
 
-@pytest.mark.parametrize(
-    "case", ["growth:reading", "growth:team", "growth:large_input", "growth:crowd", "cold:ours"]
-)
+GROWTH = "reading team large_input earlier_outputs shell_line commands_at_once answers crowd"
+
+
+@pytest.mark.parametrize("case", [*(f"growth:{name}" for name in GROWTH.split()), "cold:ours"])
 def test_a_case_passes_its_own_checks(case, tmp_path):
     assert min(figures(case, tmp_path, size=3).values()) > 0
 
@@ -57,6 +58,32 @@ def test_a_run_that_skips_work_ends_the_benchmark(outputs, fault):
 
     assert ended.returncode == 1
     assert fault in ended.stderr
+
+
+MERGE = """
+import json, pathlib, sys
+from bench import __main__ as bench
+for name in "RESULTS", "PAGE", "README", "CHART":
+    original = getattr(bench, name)
+    setattr(bench, name, copy := pathlib.Path(sys.argv[1], original.name))
+    copy.write_text(original.read_text())
+bench.GROWTH, bench.FULL = ["answers"], bench.FULL | {"some": 2, "many": 3}
+sys.argv[1:] = "--growth", "--rounds", "1"
+bench.main()
+"""
+
+
+def test_growth_alone_is_merged_into_the_results(tmp_path):
+    printed("-c", MERGE, tmp_path)
+
+    before, after = (
+        json.loads((d / "results.json").read_text()) for d in (ROOT / "bench", tmp_path)
+    )
+    assert after["samples"] == before["samples"] | {"answers": after["samples"]["answers"]}
+    assert after["versions"] == before["versions"]
+    page = (tmp_path / "performance.md").read_text()
+    assert " ms at 3 | " in page
+    assert "Growth was measured by itself" in page
 
 
 def test_the_profile_shows_time_bytes_and_imports():

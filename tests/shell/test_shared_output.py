@@ -167,3 +167,19 @@ def test_a_function_cancelled_while_it_waits_never_starts(tmp_path, memory, capl
     waiting.join()
     assert not (tmp_path / "sent").exists()
     assert (tmp_path / "out.md").read_text() == "theirs"
+
+
+NESTING = """
+import fsm, fsm.adapters as a, pathlib
+def inner(attempt):
+    flow = a.load_workflow(pathlib.Path(__file__).parent / "inner/flow.json")
+    return fsm.run(flow, a.open_store("memory:")).outputs["s1"]
+"""
+
+
+def test_a_run_inside_a_function_does_not_wait_for_that_function(run, tmp_path):
+    (inner := tmp_path / "inner").mkdir()
+    workflow_of(inner, {"run": "echo inner > ../out.md", "output": "../out.md"})
+    written(tmp_path, NESTING, "nesting.py")
+    outer = {"run": {"call": "nesting:inner"}, "timeout": 60}
+    assert run(WRITE, outer, max_attempts=1).outputs["s2"] == "inner\n"
