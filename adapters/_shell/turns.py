@@ -21,7 +21,7 @@ from fsm._define.outputs import Published
 from fsm._define.workflow import Handler, _label
 from fsm._machine.state import Run
 from fsm._session.jobs import is_async
-from fsm._session.output_owner import owner_name, record_of
+from fsm._session.output_owner import owner_name, record_name, records_folder
 from fsm._views.transitions import logger
 
 from . import output_file
@@ -75,10 +75,10 @@ class _Turn:
         self._held = ExitStack()
         self._claims: list[_Claim] = []
         self._inherited = (*locked.get(), *os.environ.get(LOCKED, "").split())
-        self._paths = {record_of(Path(path)): Path(path) for path in paths}
+        self._paths = {record_name(path): path for path in paths}
 
     def __enter__(self) -> "_Turn":
-        self._token = locked.set((*self._inherited, *(record.name for record in self._paths)))
+        self._token = locked.set((*self._inherited, *self._paths))
         self.granted: Future[None] = in_thread(self._wait)
         return self
 
@@ -87,9 +87,10 @@ class _Turn:
         self.granted.add_done_callback(lambda _: self._held.close())  # at once, unless it waits
 
     def _wait(self) -> None:
-        for record in sorted(self._paths):  # one order for everyone, so there is no deadlock
-            if record.name not in self._inherited:
-                claim = _claimed(self._paths[record], record, self._run)
+        folder = records_folder()
+        for name in sorted(self._paths):  # one order for everyone, so there is no deadlock
+            if name not in self._inherited:
+                claim = _claimed(Path(self._paths[name]), folder / name, self._run)
                 self._claims.append(self._held.enter_context(claim))
 
     def begin(self) -> None:

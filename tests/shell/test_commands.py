@@ -175,3 +175,19 @@ def test_stdout_explains_a_failure_and_classifies_it(run):
     assert stopped.kind == "transient"
     assert "exit 1, after printing: HTTP 429" in stopped.reason
     assert "abc123def456" not in stopped.reason
+
+
+@pytest.mark.parametrize("chatter", ["", "echo Reading prompt from stdin... >&2; "])
+@pytest.mark.parametrize("before", ["", "seq 200000; "])
+def test_an_overload_on_stdout_is_transient_and_is_in_the_log(run, memory, chatter, before):
+    command = f"{chatter}{before}echo API Error: $((500 + 29)) Overloaded; exit 1"
+    assert run({"run": command}, max_attempts=1).escalation.kind == "transient"
+    log = "".join(memory.read("r"))
+    assert "API Error: 529 Overloaded" in log
+    assert len(log) < 20_000
+
+
+def test_a_users_rule_reads_stdout(tmp_path, memory):
+    stage = fsm.Stage("s", Work("echo starting >&2; echo out of seats; exit 1", tmp_path))
+    flow = fsm.Workflow("w", [stage], rules=[fsm.ErrorRule("seats", "resource", "out of seats")])
+    assert fsm.run(flow, memory).escalation.kind == "resource"

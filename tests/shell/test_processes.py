@@ -184,3 +184,24 @@ def test_a_server_that_a_finished_command_left_outlives_a_killed_driver(tmp_path
     assert not heard()
     asking = ["sh", "-c", "echo > ask; cat answer"]
     assert subprocess.check_output(asking, cwd=tmp_path, timeout=60) == b"on\n"
+
+
+WORKER = """
+import os, fsm, fsm.adapters as a
+fsm.run(a.load_workflow("first.yaml"), a.open_store("memory:"))
+if os.fork() == 0:
+    fsm.run(a.load_workflow("flow.json"), a.open_store("memory:"))
+os.wait()
+input()
+"""
+
+
+def test_a_forked_driver_has_a_guard_of_its_own(tmp_path, heard):
+    written(tmp_path, "{name: first, stages: [{name: s, run: 'true'}]}", "first.yaml")
+    workflow_of(tmp_path, {"run": "exec 9>alive; echo $PPID >&9; sleep 600"})
+    with subprocess.Popen(
+        [sys.executable, "-c", WORKER], cwd=tmp_path, stdin=subprocess.PIPE
+    ) as top:
+        os.kill(int(heard()), signal.SIGKILL)
+        assert not heard()
+        top.communicate(b"\n")
