@@ -28,13 +28,15 @@ exec 3<&0
             ended) unset "session_$session" ;;
         esac
     done
-    sessions=$(set | while IFS== read -r name _; do
-        case $name in session_*) printf ' %s ' "${name#session_}" ;; esac
+    members=$(set | while IFS== read -r name _; do
+        case $name in (session_*) session=${name#session_} ;; (*) continue ;; esac
+        kill -s KILL -- "-$session"
+        echo ") . [0-9]* [0-9]* $session "  # as Linux has it: state, parent, group, session
     done)
-    for session in $sessions; do kill -s KILL -- "-$session"; done
-    for status in ${sessions:+/proc/[0-9]*/stat}; do  # Linux shows a session's other groups too
-        read -r line <"$status" && set -- ${line##*") "}  # state, parent, group, session
-        case $sessions in *" $4 "*) kill -s KILL -- "-$3" ;; esac
+    # A session's other groups, where there is a /proc to find them in.
+    test "$members" && grep -h -e "$members" /proc/[0-9]*/stat | while read -r line; do
+        set -- ${line##*") "}
+        kill -s KILL -- "-$3"
     done
     rm -rf -- "$SCRATCH"
 } <&3 &
