@@ -1,49 +1,59 @@
 """The PostgreSQL store: one statement, and so one round trip and one commit, for each append."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from typing import Any
 
 from attrs import asdict
 
-from fsm._errors import StoreError
 from fsm._log.repository import Repository, RunSummary
 
 from . import common
-from .postgres_schema import prepare
-from .postgres_session import Connection, Session
+from .postgres_connection import DURABLE, Connection, Server
+from .postgres_holds import STILL_HELD, Holds
+from .postgres_schema import Schema
 
+# A write changes nothing unless `allowed` has a row, and names the run that it changed in `run`.
+_WRITE = f"""WITH allowed AS ({{allowed}}), {{change}}
+    SELECT EXISTS (TABLE allowed), EXISTS (TABLE run), {DURABLE}"""
 _ADD_EVENTS = """, added AS (
-    INSERT INTO fsm_log SELECT id, %(expected)s + number, event
+    INSERT INTO {schema}.fsm_log SELECT id, %(expected)s + number, event
     FROM run, unnest(%(events)b::text[]) WITH ORDINALITY AS batch (event, number)
-) SELECT 1 FROM run"""
-_START = f"""WITH run AS (
-    INSERT INTO fsm_summaries (run_id, workflow, status, version, started, updated)
-    VALUES (%(run_id)s, %(workflow)s, %(status)s, %(version)s, %(started)s, %(updated)s)
+)"""
+_START = f"""run AS (
+    INSERT INTO {{schema}}.fsm_summaries (run_id, workflow, status, version, started, updated)
+    SELECT %(run_id)s, %(workflow)s, %(status)s, %(version)s, %(started)s, %(updated)s FROM allowed
     ON CONFLICT (run_id) DO NOTHING RETURNING id
 ){_ADD_EVENTS}"""
-_ADVANCE = f"""WITH run AS (
-    UPDATE fsm_summaries SET workflow = %(workflow)s, status = %(status)s, version = %(version)s,
-        started = %(started)s, updated = %(updated)s
-    WHERE run_id = %(run_id)s AND version = %(expected)s RETURNING id
+_ADVANCE = f"""run AS (
+    UPDATE {{schema}}.fsm_summaries SET workflow = %(workflow)s, status = %(status)s,
+        version = %(version)s, started = %(started)s, updated = %(updated)s
+    WHERE run_id = %(run_id)s AND version = %(expected)s AND EXISTS (TABLE allowed) RETURNING id
 ){_ADD_EVENTS}"""
-_READ = """SELECT version, seq, event FROM fsm_summaries
-    LEFT JOIN fsm_log ON run = id AND seq > %s WHERE run_id = %s ORDER BY seq"""
-_LIST = """SELECT run_id, workflow, status, version, started, updated FROM fsm_summaries
+_DELETE = """run AS (
+    DELETE FROM {schema}.fsm_summaries
+    WHERE run_id = %(run_id)s AND EXISTS (TABLE allowed) RETURNING id
+)"""
+_READ = """SELECT version, seq, event FROM {schema}.fsm_summaries
+    LEFT JOIN {schema}.fsm_log ON run = id AND seq > %s WHERE run_id = %s ORDER BY seq"""
+_LIST = """SELECT run_id, workflow, status, version, started, updated FROM {schema}.fsm_summaries
     ORDER BY started, run_id"""
 
 
 class PostgresStore(Repository):
     def __init__(self, url: str, *, create: bool) -> None:
-        self._session = Session(url)
-        self._name = self._session.name
+        self._server = Server(url)
+        self._name = self._server.name
         try:
-            self._identity = self._session.call(
-                "open", lambda db: prepare(db, self._name, create=create)
-            )
+            self._schema = Schema(self._server, create=create)
         except BaseException:
-            self._session.close()
+            self._server.close()
             raise
+        self._holds = Holds(self._server, self._schema)
+        _stores.add(self)
 
     def __repr__(self) -> str:
         return f"<store {self._name}>"
@@ -56,24 +66,16 @@ class PostgresStore(Repository):
             "expected": expected,
             "events": batch,
         }
-        sent = False
 
-        def write(db: Connection) -> None:
-            nonlocal sent
-            if self._session.has_lost(self._lock(run_id)):
-                raise self._lost(run_id)
-            if sent:  # the connection broke last time, perhaps after the commit
-                rows = db.execute(_READ, (expected, run_id)).fetchall()
-                if rows and [event for _, _, event in rows[: len(batch)]] == batch:
-                    return
-            sent = True
-            if db.execute(_ADVANCE if expected else _START, values).fetchone() is None:
-                raise common.conflict(self._name, run_id, expected)
+        def landed(db: Connection) -> bool:
+            rows = db.execute(self._schema.qualify(_READ), (expected, run_id)).fetchall()
+            return bool(rows) and [event for _, _, event in rows[: len(batch)]] == batch
 
-        self._session.call("write to", write)
+        if not self._write(_ADVANCE if expected else _START, values, landed):
+            raise common.conflict(self._name, run_id, expected)
 
     def read(self, run_id: str, *, after: int = 0) -> Sequence[str]:
-        rows = self._session.call("read", lambda db: db.execute(_READ, (after, run_id)).fetchall())
+        rows = self._select(_READ, after, run_id)
         if not rows:
             raise common.not_found(self._name, run_id)
         found = {seq: event for _, seq, event in rows if seq is not None}
@@ -81,41 +83,57 @@ class PostgresStore(Repository):
         return [*found.values()]
 
     def list(self) -> Sequence[RunSummary]:
-        rows = self._session.call("read", lambda db: db.execute(_LIST).fetchall())
-        return [common.summary_from(self._name, row) for row in rows]
+        return [common.summary_from(self._name, row) for row in self._select(_LIST)]
 
     def delete(self, run_id: str) -> None:
-        sent = False
+        if not self._write(_DELETE, {"run_id": run_id}, landed=lambda _: True):
+            raise common.not_found(self._name, run_id)
 
-        def remove(db: Connection) -> None:
-            nonlocal sent
-            if self._session.has_lost(self._lock(run_id)):
-                raise self._lost(run_id)
-            repeated, sent = sent, True
-            deleted = db.execute("DELETE FROM fsm_summaries WHERE run_id = %s", (run_id,)).rowcount
-            if not deleted and not repeated:
-                raise common.not_found(self._name, run_id)
-
-        self._session.call("write to", remove)
-
-    @contextmanager
-    def hold(self, run_id: str) -> Iterator[None]:
-        lock = self._lock(run_id)
-        if not self._session.take(lock):
-            raise common.busy(self._name, run_id)
-        try:
-            yield
-        finally:
-            self._session.release(lock)
+    def hold(self, run_id: str) -> AbstractContextManager[Future[None]]:
+        return self._holds.hold(run_id)
 
     def close(self) -> None:
-        self._session.close()
+        self._holds.close()
+        self._server.close()
 
-    def _lock(self, run_id: str) -> int:
-        """Advisory locks are shared by the whole database, so the store's identity goes in too."""
-        digest = hashlib.sha256(f"{self._identity}:{run_id}".encode()).digest()
-        return int.from_bytes(digest[:8], signed=True)
+    def _select(self, query: str, *values: object) -> Sequence[tuple[Any, ...]]:
+        query = self._schema.qualify(query)
+        return self._server.call("read", lambda db: db.execute(query, values).fetchall())
 
-    def _lost(self, run_id: str) -> StoreError:
-        cause = f"another driver took run {run_id!r} while our connection was down"
-        return common.trouble(self._name, "write to", cause)
+    def _write(
+        self, change: str, values: dict[str, Any], landed: Callable[[Connection], bool]
+    ) -> bool:
+        """Returns whether the run was changed. If we hold the run, the lease must still be ours.
+
+        A connection may break after the commit. The next try then changes nothing, and `landed`
+        says whether that is the reason.
+        """
+        if hold := self._holds.of(values["run_id"]):
+            if hold.lost.done():
+                raise self._holds.lose(hold)
+            values = values | {"lock": hold.lock, "token": hold.token}
+        allowed = STILL_HELD if hold else "SELECT"
+        statement = self._schema.qualify(_WRITE.format(allowed=allowed, change=change))
+        sent_on: set[Connection] = set()
+
+        def write(db: Connection) -> tuple[bool, bool]:
+            sent_on.add(db)
+            [(was_allowed, changed, _)] = db.execute(statement, values)
+            return was_allowed, changed or (len(sent_on) > 1 and landed(db))
+
+        was_allowed, changed = self._server.call("write to", write)
+        if hold and not was_allowed:
+            raise self._holds.lose(hold)
+        return changed
+
+
+_stores: weakref.WeakSet[PostgresStore] = weakref.WeakSet()
+
+
+def _leave_all_to_the_parent() -> None:
+    for store in _stores:
+        store._server.leave_to_the_parent()
+        store._holds.forget_all()
+
+
+os.register_at_fork(after_in_child=_leave_all_to_the_parent)

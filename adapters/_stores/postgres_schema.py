@@ -1,13 +1,21 @@
-"""The PostgreSQL store's tables and views, made in the first schema of the search path."""
+"""The PostgreSQL store's tables and views, made in the first schema of the search path.
+
+Formats 1 and 2 differ only in `fsm_holds`. A store of format 1 is therefore read as it is, and is
+upgraded when a run is first held.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from . import common
-from .postgres_session import Connection
+from .postgres_connection import Connection, Server
 
-_FORMAT = 1
-_CREATING = int.from_bytes(b"rFSM")  # the advisory lock under which the schema is made
+_FORMAT = 2
+_CHANGING = int.from_bytes(b"rFSM")  # the advisory lock of a transaction that changes the tables
 
-_SCHEMA = r"""
+_FORMAT_1 = r"""
 CREATE TABLE fsm_format (format integer NOT NULL);
+INSERT INTO fsm_format VALUES (1);
 CREATE TABLE fsm_summaries (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     run_id text COLLATE "C" NOT NULL UNIQUE,
@@ -46,23 +54,87 @@ SELECT run_id, seq, step, at, data ->> 'stage' AS stage, data ->> 'task' AS task
 FROM fsm_events, jsonb_array_elements(event -> 'steps') WITH ORDINALITY AS steps (data, step);
 """
 
+# In format 1 a hold was an advisory lock, with a row that named its holder. A process of that
+# release may still have the store open: the constraint refuses its holds, and its name says why.
+_FORMAT_2 = """
+DELETE FROM fsm_holds;
+ALTER TABLE fsm_holds ADD machine text, ADD pid integer, ADD expires timestamptz,
+    ADD CONSTRAINT "the store has a newer format: upgrade recovery-fsm" CHECK (expires IS NOT NULL),
+    SET (fillfactor = 40);  -- room to renew every row within its page
+UPDATE fsm_format SET format = 2;
+"""
+_HELD_IN_FORMAT_1 = """SELECT 1 FROM pg_locks
+    WHERE locktype = 'advisory' AND objsubid = 1
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    AND (classid::bigint << 32 | objid::bigint) IN (SELECT lock FROM fsm_holds)"""
+
+_WHERE = """SELECT quote_ident(current_schema()), source IN ('client', 'session')
+    FROM pg_settings WHERE name = 'search_path'"""
 # Read from the catalogue itself: `to_regclass` can answer from a cache filled before our wait.
-_FIND = """SELECT oid::bigint FROM pg_class
-    WHERE relname = 'fsm_format' AND relnamespace = quote_ident(current_schema())::regnamespace"""
+_FIND = "SELECT 1 FROM pg_class WHERE relname = 'fsm_format' AND relnamespace = %s::regnamespace"
+_BEGIN_CHANGE = f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '10s';
+    SELECT pg_advisory_xact_lock({_CHANGING})"""
 
 
-def prepare(db: Connection, store: str, *, create: bool) -> int:
-    """Checks or makes the schema. Returns a number that no other store in the database has."""
-    found = db.execute(_FIND).fetchone()
-    if found is None:
-        if not create:
-            raise common.no_store(store)
+class Schema:
+    """Finds or makes the store's tables."""
+
+    def __init__(self, server: Server, *, create: bool) -> None:
+        self._server = server
+        self._name = server.call("open", self._locate)
+        self._format = server.call("open", lambda db: self._prepare(db, create))
+
+    def qualify(self, statement: str) -> str:
+        """Fills in `{schema}`: behind a pooler, other clients may change the search path."""
+        return statement.format(schema=self._name.replace("%", "%%"))
+
+    def upgrade(self) -> None:
+        if self._format < _FORMAT:
+            self._server.call("upgrade", self._upgrade)
+            self._format = _FORMAT
+
+    def _locate(self, db: Connection) -> str:
+        [(name, path_is_ours)] = db.execute(_WHERE)
+        if "search_path" in self._server.options.get("options", "") and not path_is_ours:
+            cause = "a pooler dropped the URL's search_path: set it with ALTER ROLE instead"
+        elif name is None:
+            cause = "no schema on the search path exists"
+        else:
+            return str(name)
+        raise common.trouble(self._server.name, "open", cause)
+
+    def _prepare(self, db: Connection, create: bool) -> int:
+        if not db.execute(_FIND, (self._name,)).fetchone():
+            if not create:
+                raise common.no_store(self._server.name)
+            with self._changing(db):
+                if not db.execute(_FIND, (self._name,)).fetchone():
+                    db.execute(_FORMAT_1 + _FORMAT_2)
+        return self._stored_format(db)
+
+    def _upgrade(self, db: Connection) -> None:
+        with self._changing(db):
+            if self._stored_format(db) == _FORMAT:
+                return
+            db.execute("LOCK fsm_holds")  # so that no hold begins after the check
+            if db.execute(_HELD_IN_FORMAT_1).fetchone():
+                cause = (
+                    "a driver of an earlier recovery-fsm is working on it, and the two cannot "
+                    "share a store: let those drivers finish, or stop them"
+                )
+                raise common.trouble(self._server.name, "upgrade", cause)
+            db.execute(_FORMAT_2)
+
+    def _stored_format(self, db: Connection) -> int:
+        query = self.qualify("SELECT coalesce(max(format), 1) FROM {schema}.fsm_format")
+        [(found,)] = db.execute(query, ())
+        common.check_format(self._server.name, found, _FORMAT)
+        return int(found)
+
+    @contextmanager
+    def _changing(self, db: Connection) -> Iterator[None]:
         with db.transaction():
-            db.execute("SELECT pg_advisory_xact_lock(%s)", (_CREATING,))
-            if db.execute(_FIND).fetchone() is None:
-                db.execute(_SCHEMA)
-                db.execute("INSERT INTO fsm_format VALUES (%s)", (_FORMAT,))
-        return prepare(db, store, create=False)
-    for (number,) in db.execute("SELECT format FROM fsm_format"):
-        common.check_format(store, number, _FORMAT)
-    return int(found[0])
+            db.execute(_BEGIN_CHANGE)
+            db.execute("SELECT set_config('search_path', %s, true)", (self._name,))
+            yield

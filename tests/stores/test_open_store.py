@@ -125,7 +125,7 @@ def test_another_package_that_fails_is_named(plugins, scheme, kind, message):
 
 
 def test_postgres_without_its_extra_says_what_to_install(monkeypatch):
-    for module in "postgres", "postgres_schema", "postgres_session":
+    for module in "postgres", "postgres_connection":
         monkeypatch.delitem(sys.modules, f"fsm.adapters._stores.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(StoreError, match=r"recovery-fsm\[postgres\]"):

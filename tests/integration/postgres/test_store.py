@@ -1,76 +1,43 @@
 import json
-import time
 import traceback
+from urllib.parse import quote
 
-import psycopg
 import pytest
 
 from fsm._errors import CorruptRunError, DefinitionError, Error, StoreError
 from fsm._log.contract import RepositoryContract
 from fsm.adapters import open_store
-from support.postgres import PASSWORD
-from support.stores import PATIENCE, AcrossProcesses, add, is_busy, summary
-
-OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-
-
-def sql(location, statement):
-    with psycopg.connect(location, autocommit=True) as db:
-        cursor = db.execute(statement)
-        return cursor.fetchall() if cursor.description else None
-
-
-def cut_connections(location):
-    assert sql(location, f"SELECT pg_terminate_backend(pid, 10000) {OTHERS}")
+from support.postgres import PASSWORD, sql
+from support.stores import AcrossProcesses, add, is_busy, summary
 
 
 class TestContract(RepositoryContract):
     @pytest.fixture(scope="class", autouse=True)
     @classmethod
     def _server(cls, server):
-        cls.server = server
+        cls.location = server.new_database()
 
     def make_store(self, folder):
-        return open_store(self.server.new_database())
+        sql(self.location, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        return open_store(self.location)
 
 
 class TestProcesses(AcrossProcesses):
-    def settle(self, location):
-        deadline = time.monotonic() + PATIENCE
-        while sql(location, f"SELECT pid {OTHERS}"):
-            assert time.monotonic() < deadline
+    pass
 
 
-def test_a_hold_that_no_one_else_took_survives_a_broken_connection(location):
-    with open_store(location) as store, store.hold("r"):
-        events = add(store, "r", 0)
-        cut_connections(location)
-        events += add(store, "r", 1)
-        assert is_busy(location, "r")
+class TestProcessesWhereSerializableIsTheDefault(AcrossProcesses):
+    @pytest.fixture
+    def location(self, location):
+        return f"{location}?options=-cdefault_transaction_isolation%3Dserializable"
+
+
+def test_a_commit_survives_a_crash_though_the_default_is_not_to_wait(server, location):
+    with open_store(f"{location}?options=-csynchronous_commit%3Doff") as store:
+        sql(location, "CHECKPOINT")
+        events = [event for number in range(20) for event in add(store, "r", number)]
+        server.restart("immediate")
         assert store.read("r") == events
-
-
-@pytest.mark.parametrize("rival_has_left", [True, False])
-def test_a_driver_that_lost_its_hold_can_write_nothing_more(location, rival_has_left):
-    with open_store(location) as store:
-        with store.hold("r"), store.hold("untouched"):
-            events = add(store, "r", 0)
-            cut_connections(location)
-            with open_store(location) as rival:
-                hold = rival.hold("r")
-                hold.__enter__()
-                if rival_has_left:
-                    hold.__exit__(None, None, None)
-                for write in (lambda: add(store, "r", 1), lambda: store.delete("r")):
-                    with pytest.raises(StoreError, match="another driver took run 'r'"):
-                        write()
-                assert is_busy(location, "r") != rival_has_left
-                hold.__exit__(None, None, None)
-            assert store.read("r") == events
-            add(store, "untouched", 0)
-        with store.hold("r"):
-            add(store, "r", 1)
-    assert sql(location, "SELECT * FROM fsm_holds") == []
 
 
 def test_a_missing_store_is_not_made_unless_asked(location):
@@ -81,8 +48,8 @@ def test_a_missing_store_is_not_made_unless_asked(location):
 
 def test_a_newer_format_is_refused(location):
     open_store(location).close()
-    sql(location, "UPDATE fsm_format SET format = 2")
-    with pytest.raises(StoreError, match="has format 2"):
+    sql(location, "UPDATE fsm_format SET format = 3")
+    with pytest.raises(StoreError, match="has format 3"):
         open_store(location)
 
 
@@ -94,9 +61,12 @@ def test_tables_of_the_same_name_are_refused_untouched(location):
     assert tables == [("fsm_log",)]
 
 
-def test_each_schema_is_a_store_of_its_own(location):
-    sql(location, 'CREATE SCHEMA "Team"')
-    other = f"{location}?options=-csearch_path%3D%22Team%22"
+@pytest.mark.parametrize("schema", ['"Team"', '"100%s{x}\'s"'])
+def test_each_schema_is_a_store_of_its_own(location, schema):
+    other = f"{location}?options={quote(f'-csearch_path={schema}')}"
+    with pytest.raises(StoreError, match="no schema on the search path exists"):
+        open_store(other)
+    sql(location, f"CREATE SCHEMA {schema}")
     with open_store(location) as store, store.hold("r"), open_store(other) as theirs:
         add(store, "r", 0)
         assert theirs.list() == []

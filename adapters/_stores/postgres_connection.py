@@ -1,0 +1,226 @@
+"""The store's one connection to PostgreSQL: made again when it breaks, and never awaited long.
+
+Nothing depends on the session, so a pooler may give each statement to another server process.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import psycopg
+from attrs import frozen
+from psycopg.conninfo import conninfo_to_dict
+
+from fsm._errors import DefinitionError
+
+from .common import trouble
+
+_T = TypeVar("_T")
+
+PATIENCE = 15.0  # seconds that callers wait out an outage, together: enough for a restart
+ONE_TRY = 1.0  # seconds that a caller still gets after that
+_PAUSE = 0.05  # seconds between tries
+
+# Makes a statement's commit wait for the disk where the server's default is not to.
+DURABLE = """CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+
+# The URL may override these. They notice a dead link in time to try another.
+_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "3",
+    "keepalives_interval": "1",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "6000",
+    "fallback_application_name": "recovery-fsm",
+}
+_BROKEN = ("08", "57P")  # SQLSTATE prefixes: the connection failed, or the server is stopping
+_LOST_A_RACE = ("40001", "40P01")  # a serialization failure, or a deadlock
+# A statement that we gave up on would otherwise use a connection for as long as it is blocked.
+_LIMIT_LOCK_WAITS = """SELECT set_config('lock_timeout', '20s', false)
+    WHERE current_setting('lock_timeout') = '0'"""
+
+
+@frozen
+class _Outage:
+    """What callers have met since the server last answered. Times are on the monotonic clock."""
+
+    patience_ends: float
+    last_failure: float
+    cause: str
+    silent: bool  # the last try used up all its time
+
+
+class _NoAnswer(psycopg.OperationalError):
+    def __init__(self) -> None:
+        super().__init__("the server does not answer")
+
+
+class Connection(psycopg.Connection[tuple[Any, ...]]):
+    """A connection that stops waiting for a silent server, which libpq never does."""
+
+    deadline = float("inf")  # on the monotonic clock; put off while data flows
+    hard_deadline = float("inf")  # never put off
+
+    def wait(self, gen: Generator[Any, Any, _T], *args: Any, **kwargs: Any) -> _T:
+        return super().wait(self._until_deadline(gen), *args, **kwargs)
+
+    def _until_deadline(self, steps: Generator[Any, Any, _T]) -> Generator[Any, Any, _T]:
+        """psycopg resumes `steps` when the socket is ready, and ten times a second if it is not."""
+        try:
+            wanted = next(steps)
+            while True:
+                # Judged before the wait, so that a pause of this process is not taken for silence.
+                late = time.monotonic() > min(self.deadline, self.hard_deadline)
+                if ready := (yield wanted):
+                    self.deadline = max(self.deadline, time.monotonic() + ONE_TRY)
+                elif late:
+                    self.close()
+                    raise _NoAnswer
+                wanted = steps.send(ready)
+        except StopIteration as end:
+            result: _T = end.value
+            return result
+
+
+class Server:
+    """Runs operations on one connection, in turn. In an outage they share one deadline."""
+
+    def __init__(self, url: str) -> None:
+        self.options = _parse(url)
+        self.name = _name(self.options)
+        self._closed = False
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._turn = threading.Lock()
+        self._db: Connection | None = None
+        self._connecting: Future[Connection] | None = None
+        self._outage: _Outage | None = None
+
+    def call(
+        self, doing: str, operation: Callable[[Connection], _T], *, within: float | None = None
+    ) -> _T:
+        """Runs `operation`, and again if the connection breaks: it must be safe to repeat.
+
+        `within` also bounds the wait for other callers, in seconds.
+        """
+        limit = float("inf") if within is None else time.monotonic() + within
+        if not self._turn.acquire(timeout=-1 if within is None else within):
+            raise trouble(self.name, doing, _NoAnswer())
+        try:
+            return self._persist(doing, operation, limit)
+        finally:
+            self._turn.release()
+
+    def close(self) -> None:
+        self._closed = True
+        with self._turn:
+            if self._db:
+                self._db.close()
+            if self._connecting:
+                self._connecting.add_done_callback(_discard)
+
+    def leave_to_the_parent(self) -> None:
+        """In a forked child: drops its copy of the socket, and sends nothing on it."""
+        if self._db and not self._db.closed:
+            os.close(self._db.fileno())  # psycopg leaves alone a connection of another process
+        self._start_afresh()
+
+    def _persist(self, doing: str, operation: Callable[[Connection], _T], limit: float) -> _T:
+        patience_ends = self._patience(doing)
+        while not self._closed:
+            db, deadline = None, max(patience_ends, time.monotonic() + ONE_TRY)
+            try:
+                db = self._connected(min(deadline, limit))
+                db.deadline, db.hard_deadline = deadline, limit
+                self._outage = None
+                return operation(db)
+            except psycopg.Error as error:
+                cause, code = " ".join(str(error).split()), error.sqlstate or ""
+            finally:
+                if db and db.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+                    db.close()  # broken, or interrupted in the middle of a statement
+
+            # Errors are raised out here, unchained: psycopg's carry the connection's password.
+            now = time.monotonic()
+            if db and code.startswith(_BROKEN):
+                db.close()
+            if db is None or db.closed:
+                self._outage = _Outage(patience_ends, now, cause, silent=now >= deadline)
+            elif code not in _LOST_A_RACE:
+                raise trouble(self.name, doing, cause)
+            # A first connection is tried once, so that a wrong URL is reported at once.
+            if self._db is None or now + 2 * _PAUSE >= min(patience_ends, limit):
+                raise trouble(self.name, doing, cause)
+            time.sleep(_PAUSE)
+        raise trouble(self.name, doing, "it is closed")
+
+    def _patience(self, doing: str) -> float:
+        """Until when this caller may keep trying."""
+        now, outage = time.monotonic(), self._outage
+        if outage is None or now > outage.last_failure + PATIENCE:
+            return now + PATIENCE
+        if outage.silent and now < outage.last_failure + ONE_TRY:
+            raise trouble(self.name, doing, outage.cause)  # or a queue would wait one by one
+        return outage.patience_ends
+
+    def _connected(self, deadline: float) -> Connection:
+        """Connects in a thread, since looking up a name or trying several hosts has no deadline."""
+        if self._db and not self._db.closed:
+            return self._db
+        attempt = self._connecting
+        if attempt is None or (attempt.done() and attempt.exception()):
+            attempt = self._connecting = Future()
+            threading.Thread(target=_connect, args=(self.options, attempt), daemon=True).start()
+        if not wait([attempt], deadline - time.monotonic()).done:
+            raise _NoAnswer  # the next caller may still get this attempt's connection
+        self._connecting = None
+        self._db = attempt.result()
+        return self._db
+
+
+def _discard(attempt: Future[Connection]) -> None:
+    if not attempt.exception():
+        attempt.result().close()
+
+
+def _connect(options: dict[str, Any], outcome: Future[Connection]) -> None:
+    db = None
+    try:
+        db = Connection.connect(autocommit=True, prepare_threshold=None, **options)
+        db.deadline = time.monotonic() + PATIENCE
+        # A pooler makes up the process id that it announces. With no pooler, the session is ours.
+        if db.execute("SELECT pg_backend_pid()").fetchone() == (db.info.backend_pid,):
+            db.execute(_LIMIT_LOCK_WAITS)
+            db.prepare_threshold = 5
+        outcome.set_result(db)
+    except Exception as error:
+        if db:
+            db.close()
+        outcome.set_exception(error)
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """The URL's options. A URL that is wrong is never quoted, since any part may be a password."""
+    with suppress(psycopg.Error, UnicodeError):
+        options = conninfo_to_dict(url)
+        # An unescaped @ or / in a password pushes the rest of it into these.
+        host, port, database = (str(options.get(key, "")) for key in ("host", "port", "dbname"))
+        ports_are_numbers = not port.strip("0123456789,")
+        if url.startswith("postgresql://") and ports_are_numbers and "@" not in host + database:
+            return {**_DEFAULTS, **options, "client_encoding": "UTF8"}
+    raise DefinitionError(
+        "the store's URL is not valid: write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+        "with @ / % and spaces in the password percent-encoded"
+    )
+
+
+def _name(options: dict[str, Any]) -> str:
+    user = f"{options['user']}@" if "user" in options else ""
+    port = f":{options['port']}" if "port" in options else ""
+    return f"postgresql://{user}{options.get('host', '')}{port}/{options.get('dbname', '')}"

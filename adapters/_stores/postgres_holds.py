@@ -1,0 +1,230 @@
+"""Holds on PostgreSQL: leases, which outlive a connection and need nothing of its session.
+
+A hold is a row of `fsm_holds`, with a random token and an expiry on the server's clock. One thread
+renews all of a store's holds. Three rules keep a run to one driver:
+
+1. Others take a run only once its lease has expired, or its holder is known to be gone.
+2. A holder that cannot renew gives up, by its own clock, well before the lease expires.
+3. Each write checks the token, so a holder that was frozen past its lease can record nothing.
+"""
+
+import hashlib
+import math
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager
+from pathlib import Path
+
+from attrs import Factory, define
+
+from fsm._errors import RunBusyError, StoreError
+
+from . import common
+from .postgres_connection import DURABLE, Connection, Server
+from .postgres_schema import Schema
+
+# In seconds. A holder stops by GIVE_UP_AFTER + 2 * RENEW_EVERY; the rest is for its work to end.
+RENEW_EVERY = 2.0
+GIVE_UP_AFTER = 15.0
+LEASE = 30.0
+MAX_HOLDS = 20_000  # for one open store: each renewal rewrites all their rows
+
+_EXPIRY = "clock_timestamp() + make_interval(secs => %(lease)s)"
+_TAKE = f"""INSERT INTO {{schema}}.fsm_holds (lock, holder, machine, pid, expires)
+    VALUES (%(lock)s, %(token)s, %(machine)s, %(pid)s, {_EXPIRY})
+    ON CONFLICT (lock) DO NOTHING RETURNING {DURABLE}"""
+_HOLDER = """SELECT holder, machine, pid, extract(epoch FROM expires - clock_timestamp())
+    FROM {schema}.fsm_holds WHERE lock = %s"""
+_EVICT = """DELETE FROM {schema}.fsm_holds
+    WHERE lock = %s AND holder = %s AND (%s OR expires <= clock_timestamp())"""
+_RENEW = f"""WITH renewed AS (
+    UPDATE {{schema}}.fsm_holds SET expires = {_EXPIRY}
+    WHERE holder = ANY(string_to_array(%(tokens)s, ' ')) RETURNING holder
+) SELECT coalesce(string_agg(holder, ' '), ''), {DURABLE} FROM renewed"""
+_RELEASE = "DELETE FROM {schema}.fsm_holds WHERE lock = %s AND holder = %s"
+_RELEASE_ALL = "DELETE FROM {schema}.fsm_holds WHERE holder = ANY(%s)"
+# For a write to include. Its row lock delays an eviction until the commit, but not a renewal.
+STILL_HELD = """SELECT FROM {schema}.fsm_holds
+    WHERE lock = %(lock)s AND holder = %(token)s FOR KEY SHARE"""
+
+# Tokens that this process has left but could not delete. It need not wait for them to expire.
+_abandoned: set[str] = set()
+
+
+@define(eq=False)
+class Hold:
+    run_id: str
+    token: str = Factory(lambda: uuid.uuid4().hex)
+    lost: Future[None] = Factory(Future)
+    renewed_at: float = 0.0  # when the last renewal that worked was sent, monotonic
+
+    @property
+    def lock(self) -> int:
+        return int.from_bytes(hashlib.sha256(self.run_id.encode()).digest()[:8], signed=True)
+
+
+class Holds:
+    """The runs that one open store holds."""
+
+    def __init__(self, server: Server, schema: Schema) -> None:
+        self._server, self._schema = server, schema
+        self.forget_all()
+
+    def forget_all(self) -> None:
+        """Starts with no holds, as a forked child must: its parent's are not its to free."""
+        self._mutex = threading.Lock()
+        self._held: dict[str, Hold] = {}
+        self._renewing = False
+
+    def of(self, run_id: str) -> Hold | None:
+        return self._held.get(run_id)
+
+    @contextmanager
+    def hold(self, run_id: str) -> Iterator[Future[None]]:
+        self._schema.upgrade()
+        hold = Hold(run_id)
+        hold.lost.set_running_or_notify_cancel()  # so that no waiter can cancel it
+        try:
+            self._server.call("write to", lambda db: self._take(db, hold))
+        except (StoreError, KeyboardInterrupt):
+            if hold.renewed_at:  # the row may have been written all the same
+                _abandoned.add(hold.token)
+            raise
+        try:
+            self._keep(hold)
+            yield hold.lost
+        finally:
+            self._release(hold)
+
+    def lose(self, hold: Hold, why: object = "another driver took it over") -> StoreError:
+        """Tells the driver to stop. Returns an error to raise, with the first reason given."""
+        error = StoreError(f"lost the hold on run {hold.run_id!r} in {self._server.name}: {why}")
+        if self.of(hold.run_id) is hold:
+            try:
+                hold.lost.set_exception(error)
+            except InvalidStateError:
+                return StoreError(str(hold.lost.exception()))
+        return error
+
+    def close(self) -> None:
+        holds = [*self._held.values()]
+        for hold in holds:
+            self.lose(hold, "the store was closed")
+        self._held.clear()
+        if tokens := [hold.token for hold in holds]:
+            release = self._schema.qualify(_RELEASE_ALL)
+            with _or_abandon(*tokens):
+                self._server.call("write to", lambda db: db.execute(release, (tokens,)))
+
+    def _take(self, db: Connection, hold: Hold) -> None:
+        name, qualify = self._server.name, self._schema.qualify
+        if hold.run_id in self._held:
+            raise common.busy(name, hold.run_id)
+        if len(self._held) >= MAX_HOLDS:
+            cause = f"an open store holds at most {MAX_HOLDS:,} runs at once"
+            raise common.trouble(name, "hold another run in", cause)
+        hold.renewed_at = hold.renewed_at or time.monotonic()  # an earlier try may have landed
+        here = _this_machine()
+        row = {"lock": hold.lock, "token": hold.token, "machine": here, "pid": os.getpid()}
+        while not db.execute(qualify(_TAKE), row | {"lease": LEASE}).fetchone():
+            for token, machine, pid, left in db.execute(qualify(_HOLDER), (hold.lock,)).fetchall():
+                if token == hold.token:
+                    return
+                gone = token in _abandoned or (bool(here) and machine == here and _has_ended(pid))
+                if left > 0 and not gone:
+                    host = f" on {machine.split()[0]}" if machine else ""
+                    raise RunBusyError(
+                        f"{common.busy(name, hold.run_id)} (process {pid}{host}). "
+                        f"If that driver has died, the run is free in {math.ceil(left)} s"
+                    )
+                db.execute(qualify(_EVICT), (hold.lock, token, gone))
+                _abandoned.discard(token)
+
+    def _keep(self, hold: Hold) -> None:
+        with self._mutex:
+            self._held[hold.run_id] = hold
+            if not self._renewing:
+                threading.Thread(target=self._renew_all, name="fsm-leases", daemon=True).start()
+                self._renewing = True
+
+    def _release(self, hold: Hold) -> None:
+        if self.of(hold.run_id) is hold:  # not in a forked child, nor once the store is closed
+            self._held.pop(hold.run_id, None)
+            release = self._schema.qualify(_RELEASE)
+            with _or_abandon(hold.token):
+                self._server.call(
+                    "write to", lambda db: db.execute(release, (hold.lock, hold.token))
+                )
+
+    def _renew_all(self) -> None:
+        """The renewing thread, which ends when nothing is held."""
+        began = time.monotonic()
+        while True:
+            time.sleep(max(0.0, began + RENEW_EVERY - time.monotonic()))
+            began = time.monotonic()
+            with self._mutex:
+                holds = [hold for hold in [*self._held.values()] if not hold.lost.done()]
+                if not holds:
+                    self._renewing = False
+                    return
+            self._renew(holds, began)
+
+    def _renew(self, holds: list[Hold], began: float) -> None:
+        values = {"tokens": " ".join(hold.token for hold in holds), "lease": LEASE}
+
+        def renew(db: Connection) -> set[str]:
+            # Planned afresh: only then does the server look the tokens up in a hash table.
+            [(tokens, _)] = db.execute(self._schema.qualify(_RENEW), values, prepare=False)
+            return set(tokens.split())
+
+        time_left = min(hold.renewed_at for hold in holds) + GIVE_UP_AFTER - began
+        try:
+            kept = self._server.call("reach", renew, within=max(time_left, RENEW_EVERY))
+        except Exception as error:
+            # Only a try that began too late is the last, so a process that was paused gets one.
+            for hold in holds:
+                if began >= hold.renewed_at + GIVE_UP_AFTER:
+                    self.lose(hold, error)
+            return
+        for hold in holds:
+            if hold.token in kept:
+                hold.renewed_at = began
+            else:
+                self.lose(hold)
+
+
+@contextmanager
+def _or_abandon(*tokens: str) -> Iterator[None]:
+    """Releasing never fails: a row that cannot be deleted expires."""
+    try:
+        yield
+    except StoreError:
+        _abandoned.update(tokens)
+
+
+def _this_machine() -> str:
+    """The host, its boot and our pid namespace, within which a pid means one process.
+
+    Empty where Linux's /proc cannot tell: no holder is then known to be dead.
+    """
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        namespace = Path("/proc/self/ns/pid").readlink()
+        shows_our_pids = Path("/proc/self").readlink().name == str(os.getpid())
+    except OSError:
+        return ""
+    return f"{socket.gethostname()} {boot} {namespace}" if shows_our_pids else ""
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)  # sends nothing
+        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return state == b"Z"  # dead, though its parent has not yet noticed

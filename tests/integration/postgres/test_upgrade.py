@@ -1,0 +1,84 @@
+"""A store that the release of format 1 made, and that release's drivers."""
+
+import json
+from pathlib import Path
+
+import psycopg
+import pytest
+
+import fsm
+from fsm._views.state import as_json
+from fsm.adapters import open_store
+from support import recorded
+from support.postgres import sql
+from support.stores import add, in_children, is_busy
+
+RECORDED = Path(__file__).parents[3] / "specs" / "stores" / "format-1"
+FORMAT = "SELECT format FROM fsm_format"
+# How a driver of format 1 holds a run.
+OLD_HOLD = """INSERT INTO fsm_holds SELECT %(lock)s, 'old' WHERE pg_try_advisory_lock(%(lock)s)
+    ON CONFLICT (lock) DO UPDATE SET holder = excluded.holder"""
+
+
+@pytest.fixture
+def location(location):
+    sql(location, (RECORDED / "postgresql.sql").read_text())
+    return location
+
+
+def states(store):
+    runs = {summary.run_id: as_json(fsm.load(store, summary.run_id)) for summary in store.list()}
+    return json.loads(json.dumps(runs))
+
+
+def test_the_recorded_store_opens_whole_and_goes_on(location, clock):
+    expected = json.loads((RECORDED / "states.json").read_text())
+    with open_store(location, create=False) as store:
+        assert states(store) == expected
+        assert sql(location, FORMAT) == [(1,)]  # reading changes nothing
+        with store.hold("any"):
+            assert sql(location, FORMAT) == [(2,)]
+        assert states(store) == expected
+
+        fsm.resolve(store, "report", "approve")
+        assert fsm.run(recorded.report(), store, run_id="report").status == "done"
+        crashed = fsm.run(recorded.single(0), store, run_id="crashed")
+        assert (crashed.status, crashed.stages["draft"].attempts) == ("done", 2)
+        assert fsm.run(recorded.single(0), store, run_id="new").status == "done"
+
+
+def test_eight_processes_upgrade_at_once(location):
+    assert in_children(8, lambda number: is_busy(location, f"r{number}")) == [False] * 8
+
+
+@pytest.mark.parametrize("lock", [-(2**63) + 5, -1, 2**62 + 2**31])
+def test_no_run_is_held_while_an_old_driver_holds_one(location, lock):
+    with open_store(location) as store, psycopg.connect(location, autocommit=True) as old:
+        old.execute(OLD_HOLD, {"lock": lock})
+        with pytest.raises(fsm.StoreError, match="an earlier recovery-fsm"), store.hold("r"):
+            pass
+        assert sql(location, FORMAT) == [(1,)]
+
+        old.execute("SELECT pg_advisory_unlock_all()")  # as when it is killed: its row stays
+        with store.hold("r"):
+            add(store, "r", 0)
+
+
+def test_an_old_process_that_has_the_store_open_can_hold_nothing_after_the_upgrade(location):
+    with psycopg.connect(location, autocommit=True) as old:
+        old.execute(OLD_HOLD, {"lock": 1}, prepare=True)
+        old.execute("SELECT pg_advisory_unlock_all()")
+        assert not is_busy(location, "r")
+        with pytest.raises(psycopg.Error, match="upgrade recovery-fsm"):
+            old.execute(OLD_HOLD, {"lock": 1}, prepare=True)
+
+
+def test_only_the_owner_upgrades_and_other_roles_keep_their_rights(location):
+    grant = "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO app"
+    sql(location, f"CREATE ROLE app; {grant}")
+    with open_store(f"{location}?options=-crole%3Dapp") as store:
+        with pytest.raises(fsm.StoreError, match=r"cannot upgrade .* owner"), store.hold("r"):
+            pass
+        assert not is_busy(location, "r")
+        with store.hold("r"):
+            add(store, "r", 0)
