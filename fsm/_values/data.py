@@ -90,7 +90,7 @@ class _Writer:
         return escaped(data)
 
     def _key(self, item: Any, place: Place) -> str:
-        plain = self.write(item, place, False)
+        plain = self.write(item, place, in_record=False)
         if type(plain) not in (str, int):
             raise self._not_json(f"the key {item!r:.60}", place)
         return str(plain)
@@ -118,9 +118,9 @@ def _size(item: Any) -> int:
     """About its bytes as JSON. Nothing is free, or endless empty items would pass."""
     if type(item) is str:
         return max(4, len(item) if item.isascii() else len(item.encode(errors="replace")))
-    if isinstance(item, bytes | bytearray):
-        return max(4, len(item))
-    return 4 + item.bit_length() // 3 if type(item) is int else 4
+    if type(item) is int:
+        return 4 + item.bit_length() // 3
+    return max(4, len(item)) if isinstance(item, (bytes, bytearray)) else 4
 
 
 def _is_scalar(item: Any) -> bool:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from enum import Enum
+from inspect import signature
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
@@ -107,6 +108,12 @@ class _Describer:
         required = [name for name, field in fields.items() if field.required]
         if hints.is_named_tuple(kind):
             return _tuple(list(parts.values()), len(required))
+        if not hints.is_typed_dict(kind):
+            taken = {field.argument: None for field in fields.values() if field.argument}
+            try:
+                signature(kind).bind(**taken)
+            except TypeError as error:  # as with an InitVar
+                raise _refusal(kind, "", f"cannot be rebuilt from its fields: {error}") from None
         closed = {} if hints.is_typed_dict(kind) else {"additionalProperties": False}
         return {"type": "object", "properties": parts, "required": required, **closed}
 

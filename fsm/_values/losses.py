@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from . import hints, models
 from .rebuilding import rebuild
-from .records import COLLECTIONS, SCALARS, Place, is_model, is_secret, leaves, state_of
+from .records import COLLECTIONS, SCALARS, Place, fields_of, is_model, is_secret, leaves, state_of
 
 Loss = tuple[str, Place]  # what is lost, and where
 
@@ -94,7 +94,11 @@ def _declared(record: Any) -> dict[str, Any]:
     if is_model(record):
         fields = {name: field.annotation for name, field in type(record).model_fields.items()}
         return dict.fromkeys(record.__pydantic_extra__ or (), Any) | fields
-    return {name: field.hint for name, field in (hints.declared_fields(type(record)) or {}).items()}
+    try:
+        declared = hints.declared_fields(type(record)) or {}
+    except NameError:  # Pydantic can look up local names in annotations, and we cannot
+        return dict.fromkeys(fields_of(record) or (), Any)
+    return {name: field.hint for name, field in declared.items()}
 
 
 def _class_of(record: Any) -> type:

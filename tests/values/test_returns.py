@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 import threading
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field, make_dataclass
 from datetime import date
 from enum import Enum
 from typing import Annotated, Literal, NamedTuple, NotRequired, TypedDict
@@ -122,7 +122,7 @@ def test_defaults_and_bytes_are_kept():
     [
         "\ufeff%s",
         "```json\r\n%s\r\n```",
-        "Sure! As [1], [1, 3-5] and [2, 3] say (see [the docs](x), {name}, [[wiki]]): %s. In [0, 1).",
+        "As [1], [1, 3-5] and [2, 3] say (see [the docs](x), {name}, [[wiki]]): %s. In [0, 1).",
         '<think>Perhaps {"name": "x"} or {"na</think>\n%s',
         'The template opened it. {"name": "x"} [ ]] {\n</think>\n\n```\n%s\n```',
         "- [ ] check\n- [x] done\n%s\n[1] A source",
@@ -210,6 +210,7 @@ def test_nested_unions_do_not_take_exponential_time():
     [
         (Locked, "Locked.lock"),
         (list[Keyed], "secret"),
+        (make_dataclass("Salted", [("salt", InitVar[str])]), "'salt'"),
         (dict[Line, int], "cannot be rebuilt"),
         ("Line", "cannot be rebuilt"),
         (Line("a"), "cannot be rebuilt"),

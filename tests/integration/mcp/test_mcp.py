@@ -342,3 +342,12 @@ def test_the_page(monkeypatch):
     subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], check=True)
     assert Path("report.md").read_text().startswith("# Summary")
     assert json.loads(*blocks(page, "json"))["mcpServers"]["report"]["args"][0] == "mcp"
+
+
+@pytest.mark.anyio
+async def test_bytes_reach_the_agent_as_tagged_base64():
+    Path("painter.py").write_text('def draw(attempt):\n    return b"\\xff\\0"\n')
+    write([{"name": "draw", "run": {"call": "painter:draw"}}, {"name": "describe"}])
+    async with connected() as agent:
+        await agent("start", inputs={})
+        assert list((await agent.settled())["outputs"]["draw"].values()) == ["/wA="]
