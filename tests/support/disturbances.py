@@ -63,11 +63,11 @@ class Neighbours:
     @contextmanager
     def at_work(self, count=2):
         """Keeps `count` busy. At the end it waits for them, and for all forked in the block."""
-        stop = forking.Event()
+        stop, parent = forking.Event(), os.getpid()
 
         def work():
             self._one_run()
-            while not stop.wait(0.06):
+            while not stop.wait(0.06) and os.getppid() == parent:
                 self._one_run()
 
         all_ended, inherited = forking.Pipe(duplex=False)
