@@ -4,18 +4,21 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from attrs import define, evolve
 
 from .._machine.failure import Failure
 from .._machine.vocabulary import Kind
 from .._results import StageError
-from . import evidence, hints, output
-from .evidence import Evidence, attribute, describe, text_of
+from . import answers, evidence, hints, output
+from .attributes import attribute, text_of
+from .bad_output import BAD_OUTPUT
+from .evidence import Evidence, describe, reason_for
 from .output import CommandError
 from .redaction import clean
 from .rules import ErrorRule, matches
-from .table import RULES
+from .table import RULES, first_fit
 
 # Limits on one tree of causes and groups. Whatever lies beyond them is unknown.
 _MOST_MEMBERS = 5_000  # glanced at, counting their causes
@@ -37,8 +40,12 @@ def classify(
 ) -> Failure:
     """Says what kind of failure `error` is, which rule decided, and how long it asks to wait.
 
-    `rules` are tried before the built-in ones. `now`, in Unix seconds, is what a wait given as a
-    date is counted from. The reason is redacted and cut short. This never raises.
+    The reason is redacted and cut short. This never raises.
+
+    Args:
+        error: An exception, or the text of an error.
+        rules: Your own rules, which are tried before the built-in ones.
+        now: The Unix time from which a wait until a date is counted. By default, the clock's.
     """
     failure = _unknown(type(error).__name__)
     with suppress(Exception):  # an error too strange to read must still be recorded
@@ -81,32 +88,32 @@ class Judge:
         if command := _as_command(error):
             reason = reason if command is error else f"{reason}\n{command.printed()}".strip()
             return self._printed(error, command, reason)
-        return _because(reason, self._raised(error))
+        return self._raised(error)
 
     def _raised(self, error: BaseException) -> Failure:
         """The highest rule that fits the error or any of its causes decides."""
         links = evidence.chain(error)
         for link in links:
             if isinstance(link, StageError):
-                return _declared(link)
-        found = [self._read(link) for link in links]
-        wait = self._wait(found)
+                return _because(error, _declared(link))
+        found, wait = self._pooled([self._read(link) for link in links])
         for rule in self.rules:
             for link, said in zip(links, found, strict=True):
-                if matches(rule, link, said.text):
-                    return Failure(rule.kind, describe(link), rule.name, wait)
+                if matches(rule, link, said.text, reason_for(link)):
+                    return _because(error, Failure(rule.kind, reason_for(link), rule.name, wait))
         inner = self._inner(links)
         if inner and inner.kind != Kind.UNKNOWN:
-            return inner
-        for row in RULES:
-            for link, said in zip(links, found, strict=True):
-                if row.fits(said):
-                    return Failure(row.kind, describe(link), row.name, wait)
+            return _because(error, inner)
+        if fit := first_fit(found):
+            row, link = fit[0], links[fit[1]]
+            if row.name == BAD_OUTPUT:
+                return Failure(row.kind, _feedback(links, link), row.name)
+            return _because(error, Failure(row.kind, reason_for(link), row.name, wait))
         context = evidence.handled(links[-1])
         if inner is None and context is not None and self.contexts_read < evidence.LONGEST_CHAIN:
             self.contexts_read += 1
-            return self.judge(context)
-        return inner or _unknown(describe(links[-1]), wait)
+            inner = self.judge(context)
+        return _because(error, inner or _unknown(reason_for(links[-1]), wait))
 
     def _inner(self, links: list[BaseException]) -> Failure | None:
         """The failure of the first group or command among the causes."""
@@ -143,8 +150,7 @@ class Judge:
         errors = output.final_errors(stderr, stdout)
         if not errors and isinstance(error, str):
             errors = [stderr]  # whoever hands us nothing but a warning is asking about that warning
-        passages = [evidence.of_text(passage) for passage in errors]
-        wait = self._wait(passages)
+        passages, wait = self._pooled([evidence.of_text(passage) for passage in errors])
         streams = [stream for stream in (stderr, stdout) if stream.strip()] or [stderr, reason]
         for rule in self.rules:
             if matches(rule, error, *streams):
@@ -156,15 +162,21 @@ class Judge:
         if name := output.signal_name(command.exit_code):
             return Failure(output.SIGNALS.get(name, Kind.UNKNOWN), reason, "signal")
         for passage in passages:
-            for row in RULES:
-                if row.fits(passage):
-                    return Failure(row.kind, reason, row.name, wait)
+            if fit := first_fit([passage]):
+                row = fit[0]
+                reason = answers.without_noise(reason) if row.name == BAD_OUTPUT else reason
+                return Failure(row.kind, reason, row.name, wait)
         return _unknown(reason, wait)
 
-    def _wait(self, found: list[Evidence]) -> float | None:
-        waits = [hints.from_headers(said.headers, self.now) for said in found]
-        waits += [hints.from_text(said.text, self.now) for said in found]
-        return next((wait for wait in waits if wait is not None), None)
+    def _pooled(self, found: list[Evidence]) -> tuple[list[Evidence], float | None]:
+        """Gives every part of one failure the wait that any of them states. A header goes first."""
+        limited = any(said.statuses & {403, 429} for said in found)
+        waits = chain(
+            (hints.from_headers(said.headers, self.now, limited=limited) for said in found),
+            (hints.from_text(said.text, self.now, limited=limited) for said in found),
+        )
+        wait = next((wait for wait in waits if wait is not None), None)
+        return [evolve(said, wait=wait) for said in found], wait
 
 
 def _unknown(reason: str, wait: float | None = None) -> Failure:
@@ -190,11 +202,18 @@ def _timed_out(error: object) -> bool:
     return any(base.__name__ == "TimeoutExpired" for base in type(error).__mro__)
 
 
-def _because(reason: str, cause: Failure) -> Failure:
-    """Adds the error that decided to the reason, where that is not the outermost one."""
-    if cause.reason != reason:
-        reason = f"{reason}\ncaused by {cause.reason}"
-    return evolve(cause, reason=reason)
+def _because(error: BaseException, cause: Failure) -> Failure:
+    """Puts `error` before the cause that decided, where they are not the same."""
+    if (reason := reason_for(error)) == cause.reason:
+        return cause
+    return evolve(cause, reason=f"{reason}\ncaused by {cause.reason}")
+
+
+def _feedback(links: list[BaseException], decisive: BaseException) -> str:
+    """What a model needs to mend its answer: the parser's findings, without what wraps them."""
+    flaws = next(filter(None, map(answers.flaws, links)), None)
+    said = dict.fromkeys(map(describe, [decisive, links[-1]]))
+    return flaws or answers.without_noise("\ncaused by ".join(said))
 
 
 def _gravest(failures: Iterable[Failure]) -> Failure:

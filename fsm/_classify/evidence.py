@@ -1,39 +1,29 @@
-"""Reads what an error says, by the attributes that libraries have in common."""
+"""Turns an error, or a passage of text, into the evidence that rules judge."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from errno import errorcode
-from typing import Any
+from collections.abc import Mapping
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
+from . import answers, attributes
+from .attributes import attribute, text_of
 from .patterns import compiled
-from .redaction import clip
+from .redaction import clip, uncoloured
 
 LONGEST_CHAIN = 32
-LONGEST_TEXT = 64_000  # characters read of one error: its two ends
 # A mistake in the program. Its message quotes names and values, which prove nothing.
 _BUG = (
-    r"(?:Key|Index|Attribute|Name|UnboundLocal|Syntax|Assertion|ZeroDivision|Recursion|Reference)"
-    r"Error\b|TypeError: .{0,200}"
+    r"(?:Key|Index|Attribute|Name|UnboundLocal|Assertion|ZeroDivision|Recursion|Reference)Error\b"
+    r"|SyntaxError\b(?!.{0,200}JSON)|TypeError: .{0,200}"
     r"(?:argument|object|operand|propert|not a function|(?:must|should) be|(?i:unsupported))"
     r"|[\w.: ]{0,80}APIConnectionError: '\w{1,64}'$"  # LiteLLM's wrapping of a KeyError
     r"|ValueError: (?:invalid literal|could not convert|substring|.{0,12}values to unpack)"
-)
-_STATUS_FIELDS = (
-    "status_code",
-    "status",
-    "http_status",
-    "response.status_code",
-    "response.status",
-    "response.ResponseMetadata.HTTPStatusCode",
-    "code",
 )
 _STATUS = r"([45]\d\d)(?!\w|[.,:/-]\d)"
 # After a mere "error", a number that goes on as "500 rows" or "512 MB" is a count.
 _NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?![.-]\w)| [KMG]i?B\b)"
 _STATUS_PLACES = (
     rf"\s\[{_STATUS}(?:\]: | \])",
+    rf"error occurred \({_STATUS}\)",  # botocore, when a reply has no code of its own
     rf"(?<!ValueError): {_STATUS} (?:[A-Z][a-z]+ [a-z]|(?:- )?\[?\{{)",
     r"(?i:(?<!exit )(?:status|code)(?: of| was)?|http(?:/[\d.]{1,3}|.?error|.?exception)?|"
     rf"(?:api|returned) error|(?:responded|failed) with)\W{{1,6}}{_STATUS}(?! (?:rows|items|ms))",
@@ -43,9 +33,23 @@ _STATUS_PLACES = (
     r"payment req|forbidden|(?-i:Not Found)|too many req|internal server|service unav|"
     r"gateway time|status code|error resp)",
 )
+_SQLSTATE = r"(?i:sql ?state)\W{1,4}([\dA-Z]{5})\b"
+# What follows these is a model's own text, in which a status means nothing.
+_BEFORE_AN_ANSWER = r"OutputParserException|StructuredOutput|ToolRetryError|Invalid JSON when pars"
+# Settings, the arguments of a client or a function, an API's envelope, a schema, or a web page.
+_NO_ANSWER = (
+    r"validation errors? for (?:(?!(?:int|str|float|bool)\b)[a-z_]\w*+(?![\[-])|\w{0,60}"
+    r"(?:Settings|Config|Configuration|Options|Env|Params|Arguments|Client|Embeddings|OpenAI|"
+    r"Chain|Executor|Crew|Agent|Chat(?:[A-Z]\w*(?:AI|ic|ma)|Completion\w*)|JSONRPC\w*)\b)"
+    r"|in metaschema|requests\.exceptions\.|APIResponseValidation"
+    r"|(?i:<!doctype|token '?<|\b(?:config\w*|settings|package)(?:\.json| file))"
+)
 _QUOTED = (
     r"\b(?:[a-z]{2,12}://|url: /)[^\s\"'\\]+|(?<![\w/.-])\.{0,2}//?[\w.-]++/[\w./-]+|host='[^'\s]*"
     r"|\[(?:SQL|parameters): .*|\btest_\w+|(?<![\w-])[\w-]++\.(?:py|[jt]s|go|rs|rb|sh)\b"
+    # Printed headers, Playwright's log, botocore's count of its tries, and adverts.
+    r"|(?i:headers)\W{1,4}(?:\w*Headers\w*\()?\{[^{}]{0,4000}\}|must-revalidate|Call log:(?s:.*)"
+    r"|\(reached max retries: \d+\)|(?<=[Tt]ier )today|(?<=[Uu]pgrade )today|(?<=plan )today"
     # Types that libraries raise for anything, and the keys that every JSON error body has.
     r"|\b(?:Value|Runtime|Internal|litellm\.(?:exceptions\.)?APIConnection)Error\b"
     r"|(?<=[\"'])(?:message\\?[\"']:|param\\?[\"']: ?(?:None|null))"
@@ -62,36 +66,62 @@ _FILLER = frozenset(
 
 @frozen
 class Evidence:
-    """An error's `text`, the same as plain `words`, and any HTTP statuses and headers."""
+    """An error's `text`, the same as plain `words`, and what its structure says."""
 
     text: str
     words: str = ""
     statuses: frozenset[int] = frozenset()
     headers: Mapping[str, str] = field(factory=dict)
+    sqlstate: str = ""
+    wait: float | None = None
+    no_answer: bool = False  # whatever failed to parse or validate, it was not a model's answer
 
 
 def of_text(text: str) -> Evidence:
-    if compiled(_BUG).match(text):
+    plain = uncoloured(text)
+    if compiled(_BUG).match(plain):
         return Evidence(text)
-    return Evidence(text, _words(text), _statuses(text))
+    sqlstate = compiled(_SQLSTATE).search(plain)
+    return Evidence(
+        text,
+        _words(plain),
+        _statuses(compiled(_BEFORE_AN_ANSWER).split(plain)[0]),
+        sqlstate=sqlstate[1] if sqlstate else "",
+        no_answer=bool(compiled(_NO_ANSWER).search(plain)),
+    )
 
 
 def of_exception(error: BaseException, length: int) -> Evidence:
-    response = attribute(error, "response")
-    said = of_text(clip("\n".join(filter(None, [describe(error), _body(error, response)])), length))
-    if not said.words:
+    """Reads at most `length` characters of its text."""
+    text = clip("\n".join(filter(None, [describe(error), attributes.body(error)])), length)
+    if answers.flaws(error):
+        return _of_parser(error, text)
+    if not (said := of_text(text)).words:
         return said
-    headers = (
-        attribute(response, "headers")
-        or attribute(response, "ResponseMetadata", "HTTPHeaders")
-        or attribute(error, "headers")
+    status = attributes.status(error)
+    return evolve(
+        said,
+        words=said.words + _words(". ".join(attributes.labels(error))),
+        statuses=said.statuses | {status} if status else said.statuses,
+        headers={**said.headers, **attributes.headers(error)},
+        sqlstate=attributes.sqlstate(error) or said.sqlstate,
     )
-    return Evidence(
-        said.text,
-        said.words + _words(". ".join(_labels(error))),
-        said.statuses | _status(error),
-        _headers(headers) | _own_wait(error),
-    )
+
+
+def _of_parser(error: BaseException, text: str) -> Evidence:
+    """A parser's message quotes the data, so what counts is where the data came from."""
+    document = text_of(attribute(error, "doc"))[:1_000]
+    response = answers.response_read(error)
+    if response is None and not attributes.is_page(document):
+        first_line = text.partition("\n")[0]
+        if answers.is_about_settings(error) or compiled(_NO_ANSWER).search(first_line):
+            return Evidence(text, _words(text), no_answer=True)
+        return Evidence(text, _words("output parser"))
+    status = attributes.status(response)
+    statuses = frozenset([status]) if status and status >= 400 else _statuses(document)
+    # A whole page in place of JSON may be the wrong address, which waiting does not mend.
+    words = "web page" if attributes.is_page(document) or statuses else "response ended early"
+    return Evidence(text, _words(words), statuses, attributes.headers(response), no_answer=True)
 
 
 def describe(error: BaseException) -> str:
@@ -99,23 +129,11 @@ def describe(error: BaseException) -> str:
     return f"{name}: {message}" if message else name
 
 
-def text_of(value: object) -> str:
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    try:
-        return "" if value is None else clip(str.__str__(str(value)), LONGEST_TEXT)
-    except (Exception, SystemExit):
-        return ""
-
-
-def attribute(value: Any, *path: str) -> Any:
-    """Follows attributes or keys, giving `None` where one is missing or raises."""
-    try:
-        for name in path:
-            value = value[name] if isinstance(value, dict) else getattr(value, name)
-    except (Exception, SystemExit):
-        return None
-    return value
+def reason_for(error: BaseException) -> str:
+    """The error in words, with its HTTP status even if its message leaves that out."""
+    reason, status = describe(error), attributes.status(error) or 0
+    is_unsaid = status >= 400 and not compiled(rf"\b{status}\b").search(reason)
+    return f"{reason} (HTTP {status})" if is_unsaid else reason
 
 
 def chain(error: BaseException) -> list[BaseException]:
@@ -167,41 +185,3 @@ def _without_filler(sentence: str) -> str:
 
 def _statuses(text: str) -> frozenset[int]:
     return frozenset(int(n) for place in _STATUS_PLACES for n in compiled(place).findall(text))
-
-
-def _status(error: BaseException) -> set[int]:
-    for path in _STATUS_FIELDS:
-        value = attribute(error, *path.split("."))
-        if isinstance(value, int) and 100 <= value < 600:
-            return {int(value)}
-    return set()
-
-
-def _body(error: BaseException, response: object) -> str:
-    """The response's body, if it has been read already (we never wait for it) and is no page."""
-    body = text_of(attribute(error, "body") or attribute(response, "_content") or None)
-    return "" if body.lstrip()[:5].lower() in ("<html", "<!doc") else body
-
-
-def _headers(headers: Any) -> dict[str, str]:
-    with suppress(Exception):
-        return {text_of(name).lower(): text_of(value).strip() for name, value in headers.items()}
-    return {}
-
-
-def _own_wait(error: BaseException) -> dict[str, str]:
-    """Some clients parse `Retry-After` for us, and keep no headers."""
-    wait = attribute(error, "retry_after")
-    return {"retry-after": f"{wait:f}"} if type(wait) in (int, float) and wait < 1e9 else {}
-
-
-def _labels(error: BaseException) -> Iterator[str]:
-    """What the error's base classes and fields say, beside its message."""
-    yield from (base.__name__ for base in type(error).__mro__[1:])
-    if isinstance(number := attribute(error, "errno"), int):
-        yield errorcode.get(number, "")
-    # Beside a status, `code` only repeats it or the body, and aiohttp warns when it is read.
-    if not _status(error) and isinstance(code := attribute(error, "code"), int | str):
-        yield f"code {text_of(code)}"
-    if attribute(error, "is_retryable") is True:
-        yield "retryable true"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from .clock_times import stated_moment
 from .patterns import compiled
 
 _LONGEST = 1e9  # seconds. A number past it is a Unix time, and past 1,000 times it, one in ms.
@@ -11,19 +12,24 @@ _NUMBER = r"\d{1,13}(?:\.\d{1,12})?"
 _UNIT = r"(?:milliseconds?|ms|sec(?:ond)?s?|s|min(?:ute)?s?|m|hours?|hrs?|h|days?|d)(?![a-z])"
 _DURATION = rf"(?:{_NUMBER} ?{_UNIT},? ?(?:and )?){{1,4}}"
 _ASKED = (
-    r"(?:(?:again|retry|resets?|available|back) (?:in|after)|retry.?delay|"
+    r"(?:(?:again|retry|resets?|available|back|refresh(?:es)?) (?:in|after)|retry.?delay|"
     r"(?<!lock )wait(?: for| of)?)"
     rf"\W{{1,6}}(?:about |at least |approximately )?({_DURATION})"
 )
-_PROTOBUF = rf"retry_delay \{{\s{{0,16}}seconds: ({_NUMBER})"
+_PROTOBUF = r"retry_delay \{\s{0,16}(?:seconds: (\d{1,9}))?\s{0,16}(?:nanos: (\d{1,9}))?"
+_ISO_DATE = r"\d{4}-[\d-]{5}t[\d:.+-]{7,24}\dz?"
+_RESET = (
+    rf"resets?_in_seconds\W{{1,6}}({_NUMBER})"
+    rf"|(?:limit[^|\n]{{0,40}}\||(?:resets?|again).?(?:at|time)\W{{1,6}})(\d{{10,13}}\b|{_ISO_DATE})"
+)
 _QUOTED_HEADER = (
-    r"(retry[-_ ]?after(?:[-_]ms)?|x-ratelimit-reset)\W{1,6}"
-    rf"({_DURATION}|\d{{4}}-[\d-]{{5}}t[\d:.+z]{{8,24}}|{_NUMBER}|\w{{3}}, [\w :]{{20}} gmt)"
+    r"(retry[-_ ]?after(?:[-_]ms)?|x-ratelimit-(?:reset|remaining))\W{1,6}"
+    rf"({_DURATION}|{_ISO_DATE}|{_NUMBER}|\w{{3}}, [\w :]{{20}} gmt)"
 )
 
 
-def from_headers(headers: Mapping[str, str], now: float) -> float | None:
-    """`headers` have lower-case names. A reset time counts only if its allowance is used up."""
+def from_headers(headers: Mapping[str, str], now: float, *, limited: bool) -> float | None:
+    """`headers` have lower-case names. `limited` is whether the status is one of a rate limit."""
     for name in ("retry-after-ms", "x-ms-retry-after-ms"):
         if compiled(_NUMBER).fullmatch(headers.get(name, "")):
             return min(float(headers[name]) / 1000, _LONGEST)
@@ -32,18 +38,34 @@ def from_headers(headers: Mapping[str, str], now: float) -> float | None:
     resets = [
         _seconds(value, now)
         for name, value in headers.items()
-        if compiled("rate-?limit.{0,32}reset").search(name)
-        and headers.get(name.replace("reset", "remaining"), "0") == "0"
+        if compiled("rate-?limit(?!.*overage).{0,32}reset").search(name)
+        and _is_used_up(name, headers, limited)
     ]
     return max((wait for wait in resets if wait is not None), default=None)
 
 
-def from_text(text: str, now: float) -> float | None:
-    text = text.lower()
-    if asked := compiled(_ASKED).findall(text) or compiled(_PROTOBUF).findall(text):
+def _is_used_up(reset: str, headers: Mapping[str, str], limited: bool) -> bool:
+    """Services send reset times with every reply, so one counts only if its allowance is gone."""
+    if remaining := headers.get(reset.replace("reset", "remaining")):
+        return remaining == "0"
+    statuses = [value for name, value in headers.items() if compiled("limit.*status").search(name)]
+    if own := headers.get(reset.replace("reset", "status")):
+        statuses = [own]
+    return not any(s.startswith("allowed") for s in statuses) if statuses else limited
+
+
+def from_text(text: str, now: float, *, limited: bool) -> float | None:
+    lower = text.lower()
+    if asked := compiled(_ASKED).findall(lower):
         return _seconds(asked[-1], now)
-    quoted = compiled(_QUOTED_HEADER).findall(text)
-    return from_headers({_header_name(name): value for name, value in quoted}, now)
+    if (delay := compiled(_PROTOBUF).search(lower)) and any(delay.groups()):
+        return int(delay[1] or 0) + int(delay[2] or 0) / 1e9
+    if reset := compiled(_RESET).search(lower):
+        return _seconds(reset[1] or reset[2], now)
+    if (moment := stated_moment(text, now)) is not None:
+        return min(max(moment - now, 0.0), _LONGEST)
+    quoted = compiled(_QUOTED_HEADER).findall(lower)
+    return from_headers({_header_name(name): value for name, value in quoted}, now, limited=limited)
 
 
 def _header_name(name: str) -> str:

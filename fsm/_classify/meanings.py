@@ -51,6 +51,7 @@ BROKEN = (
 # What it went wrong with.
 LIMIT = r"limits?|max|maximum|cap|ceiling|allowance|allowed|permitted"
 MONEY = r"credits?|balance|budget|funds|money|wallet"
+PAID = r"paid|pro|plus|premium|enterprise|billed|paying|subscription|extra usage|payment method"
 PLAN = r"(?:your|current|free|paid) plan|subscription|trial|free (?:tier|usage)|premium|included"
 CREDENTIAL = (
     r"credentials?|password|jwt|(?:api|access|secret|subscription|license) ?keys?|"

@@ -6,6 +6,9 @@ from .._machine.vocabulary import Kind
 from .evidence import Evidence
 from .patterns import compiled
 
+Sign = Callable[[Evidence], bool]
+
+_SOON = 300  # seconds: the default policy's longest wait
 _REACH = 120  # characters either side of a term in which its companions are looked for
 
 
@@ -43,10 +46,20 @@ class Alone:
         return compiled(self._pattern).fullmatch(evidence.words) is not None
 
 
+class Header:
+    """A response header with this value."""
+
+    def __init__(self, name: str, value: str) -> None:
+        self._name, self._value = name, value
+
+    def __call__(self, evidence: Evidence) -> bool:
+        return evidence.headers.get(self._name) == self._value
+
+
 class Together:
     """Signs that may stand in different sentences."""
 
-    def __init__(self, *signs: Callable[[Evidence], bool]) -> None:
+    def __init__(self, *signs: Sign) -> None:
         self._signs = signs
 
     def __call__(self, evidence: Evidence) -> bool:
@@ -70,8 +83,7 @@ class SqlState:
         self._codes = codes
 
     def __call__(self, evidence: Evidence) -> bool:
-        stated = compiled(r"(?i:sql ?state)\W{1,4}([\dA-Z]{5})\b").findall(evidence.text)
-        return bool(evidence.words) and any(code.startswith(self._codes) for code in stated)
+        return evidence.sqlstate.startswith(self._codes)
 
 
 def never_fits(evidence: Evidence) -> bool:
@@ -81,21 +93,34 @@ def never_fits(evidence: Evidence) -> bool:
     return bool(limit and asked and int(asked[1]) > int(limit[1]) > 0)
 
 
-def allowance_spent(evidence: Evidence) -> bool:
-    """How GitHub and others mark a 403 as a rate limit."""
-    return 403 in evidence.statuses and evidence.headers.get("x-ratelimit-remaining") == "0"
+def ends_soon(evidence: Evidence) -> bool:
+    """It states a wait that is short enough to sit out."""
+    return evidence.wait is not None and 0 < evidence.wait <= _SOON
+
+
+def is_refused(evidence: Evidence) -> bool:
+    """The server blames the request."""
+    return any(400 <= status < 500 for status in evidence.statuses)
+
+
+def is_no_answer(evidence: Evidence) -> bool:
+    """Whatever failed to parse, it was a request, a server's reply or a setting."""
+    return evidence.no_answer or any(status >= 400 for status in evidence.statuses)
 
 
 class Rule:
-    """Gives its `kind` to an error that shows any of its `signs`."""
+    """Gives its `kind` to an error that shows any of its `signs`, and not `unless`."""
 
     def __init__(
-        self, name: str, kind: Kind, description: str, *signs: Callable[[Evidence], bool]
+        self, name: str, kind: Kind, description: str, *signs: Sign, unless: Sign | None = None
     ) -> None:
         self.name = name
         self.kind = kind
         self.description = description
-        self._signs = signs
+        self.signs = signs
+        self._unless = unless
 
     def fits(self, evidence: Evidence) -> bool:
-        return any(sign(evidence) for sign in self._signs)
+        if self._unless and self._unless(evidence):
+            return False
+        return any(sign(evidence) for sign in self.signs)

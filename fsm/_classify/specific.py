@@ -15,6 +15,7 @@ from .meanings import (
     MODEL,
     MONEY,
     NO,
+    PAID,
     PLAN,
     RATE_LIMIT,
     REFUSED,
@@ -30,19 +31,18 @@ from .meanings import (
     USED_UP,
     WITHDRAWN,
 )
-from .signs import Alone, Rule, Terms, Together, allowance_spent, never_fits
+from .signs import Alone, Header, Rule, Status, Terms, Together, ends_soon, never_fits
 
 _ANOTHER_LIMIT = "tokens?|context|depth|size|length|memory|usage|spend|cost|retries|timeout"
 _ANOTHER_BUDGET = "(?:retry|thinking) budget|budget tokens"
 _FOR_MORE = "increase|raise|higher"  # a rate limit's advice on paying for a higher one
+_NOT_A_DEMAND = f"{_FOR_MORE}|more|wait"
+
+GUARDRAIL = Rule(
+    "guardrail", Kind.PERMISSION, "a guardrail's tripwire", Terms("tripwire|pii detection error")
+)
 
 SPECIFIC = (
-    Rule(
-        "guardrail",
-        Kind.PERMISSION,
-        "a guardrail's tripwire",
-        Terms("tripwire|pii detection error"),
-    ),
     Rule(
         "step-limit",
         Kind.LOOP_DETECTED,
@@ -106,14 +106,13 @@ SPECIFIC = (
     Rule(
         "bad-data",
         Kind.INVALID_INPUT,
-        "data that fails its schema or parser, whatever it quotes",
+        "a request or settings that fail their schema, whatever they quote",
         Terms("validation errors? for", unless="api key"),
-        Terms("output parser (?:exception|error)"),
     ),
     Rule(
         "quota",
         Kind.RESOURCE,
-        "spent credit, budget or quota, a billing stop, or a daily or monthly cap",
+        "spent credit, budget or quota, or a billing stop",
         Terms(
             MONEY,
             f"{SPENT}|{SCARCE}|not (?:cover|pay)|negative|empty|zero|(?:{NO}|more) credits?",
@@ -127,6 +126,19 @@ SPECIFIC = (
             rf"{SWITCHED_OFF}|hard limit|billing error|off|require[sd]|declined",
             unless=_FOR_MORE,
         ),
+        Terms(r"limit (?:value )?0(?! \d)", "quota|requests|tokens?"),
+    ),
+    Rule(
+        "short-wait",
+        Kind.TRANSIENT,
+        "any limit that says it will lift within five minutes",
+        Together(ends_soon, Terms("limits?|limited|quota|ratelimit", f"{SPENT}|rate limited")),
+        unless=Status(401, 402),
+    ),
+    Rule(
+        "quota",
+        Kind.RESOURCE,
+        "a daily or monthly cap, or a usage limit",
         Terms(
             LONG_WINDOW,
             f"{LIMIT}|limited|quota|rate ?limit|tokens|requests",
@@ -134,11 +146,10 @@ SPECIFIC = (
             unless="per min(?:ute)? limit",
         ),
         Terms(
-            "(?:usage|spend|spending|total|plan|trial|cost|session) (?:limits?|cap)",
+            "(?:usage|spend|spending|total|plan|trial|free|cost|session) (?:limits?|cap)",
             f"{SPENT}|passed",
             unless=f"{SHORT_WINDOW}|concurrent",
         ),
-        Terms(r"limit (?:value )?0(?! \d)", "quota|requests|tokens?"),
     ),
     Rule(
         "credentials",
@@ -167,7 +178,7 @@ SPECIFIC = (
         "certificate",
         Kind.UNRECOVERABLE,
         "a TLS certificate that cannot be verified, or a peer that does not speak TLS",
-        Terms("cert|certificate", r"verif\w+|self signed|expired|unknown authority|issuer"),
+        Terms("cert|certificate", r"verif\w+|self signed|expired|authority|issuer"),
         Terms("wrong version number"),
     ),
     Rule(
@@ -203,23 +214,25 @@ SPECIFIC = (
             r"expired|ended|trial over|not include\w*|requires|(?:subscription|plan) required",
             unless="key|token",
         ),
+        Terms(
+            PAID, r"requir\w+|only (?:\w+ )?(?:for|to|on|with)|needs?|must", unless=_NOT_A_DEMAND
+        ),
+        Terms(
+            "upgrade|subscribe|add payment method",
+            "to (?:use|access|unlock|continue)|for access",
+            unless=f"{_NOT_A_DEMAND}|version|cli|client|sdk",
+        ),
+        Terms("free (?:plan|tier|quota|users|accounts?)", "not (?:available|have|supported|use)"),
     ),
     Rule(
         "rate-limit",
         Kind.TRANSIENT,
         "a rate limit or throttling, whatever the status",
-        allowance_spent,
+        Together(Status(403), Header("x-ratelimit-remaining", "0")),  # as GitHub marks one
         Terms("rate|ratelimit", f"{SPENT}|secondary|faster", "limits?|ratelimit|rate exceeded"),
         Terms("throttl(?:ed|ing)|cooling down|rate ?limited|too ?many ?(?:requests|calls)"),
         Terms("(?:request limit|throughput) (?:exceeded|reached)|abuse detection|slow down"),
         Terms("requests?|calls|messages", r"too (?:quickly|fast|often|frequent\w*)|faster than"),
-    ),
-    Rule(
-        "misreported",
-        Kind.TRANSIENT,
-        "a broken transfer reported as a 400, or a file in use as a `PermissionError`",
-        Terms("request timeout when calling|client payload error"),
-        Terms("used by another process|win error 3[23]"),
     ),
     Rule(
         "unknown-tool",

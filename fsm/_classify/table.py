@@ -4,13 +4,35 @@ Codes and phrases that are specific enough to overrule a status come first, then
 general words and exception types. A 500 or a "failed to connect" ranks last: anything may be in it.
 """
 
+from attrs import evolve
+
 from .._machine.vocabulary import Kind
-from .general import LASTING, PASSING, VAGUE, WRAPPERS
-from .meanings import NO_RIGHT
-from .signs import Rule, Status, Terms, Together
-from .specific import RETIRED, SPECIFIC
+from .bad_output import BAD_ANSWERS
+from .evidence import Evidence
+from .general import LASTING, VAGUE
+from .meanings import ABSENT, NO_RIGHT
+from .passing import DISGUISED, PASSING, WRAPPERS
+from .signs import Header, Rule, SqlState, Status, Terms, Together, is_no_answer
+from .specific import GUARDRAIL, RETIRED, SPECIFIC
+
+_DO_NOT_RETRY = Header("x-should-retry", "false")  # OpenAI's and Anthropic's clients obey it
+
+# A database's message quotes the user's data, and may be in any language, so its code goes first.
+_SQL_STATES = tuple(
+    Rule("sqlstate", kind, f"SQLSTATE {', '.join(codes)}", SqlState(*codes))
+    for kind, codes in {
+        Kind.TRANSIENT: ("080", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03"),
+        Kind.RESOURCE: ("53",),
+        Kind.PERMISSION: ("25006", "28", "42501"),
+        Kind.UNRECOVERABLE: ("3D", "3F", "42P01", "42703", "XX001", "XX002"),
+        Kind.INVALID_INPUT: ("22", "23", "42"),
+    }.items()
+)
 
 _STATUSES = (
+    Rule(
+        "should-retry", Kind.TRANSIENT, "`x-should-retry: true`", Header("x-should-retry", "true")
+    ),
     Rule("http-payment", Kind.RESOURCE, "HTTP 402 or 507", Status(402, 507)),
     Rule(
         "http-denied",
@@ -28,6 +50,17 @@ _STATUSES = (
         Status(400, 405, 406, 411, 413, 414, 415, 416, 422, 431),
     ),
     Rule(
+        "unconfigured",
+        Kind.INVALID_INPUT,
+        "a setting that is missing, even behind a 5xx",
+        Terms(
+            r"env|environment variables?|settings?|config\w*|api base|base url|region|project id",
+            f"{ABSENT}|not defined|must (?:set|specify)",
+        ),
+        Terms(r"not? (?:\w+ ){0,3}configured|misconfigur\w+|must set|not set(?= \.| in)"),
+        unless=Status(429),
+    ),
+    Rule(
         "http-busy",
         Kind.TRANSIENT,
         "HTTP 408, 425, 429, or 503 and above, except 507 and 511",
@@ -35,4 +68,36 @@ _STATUSES = (
     ),
 )
 
-RULES = (*SPECIFIC, *_STATUSES, *LASTING, *PASSING, *VAGUE, *WRAPPERS)
+_FORBIDDEN_RETRIES = (
+    Rule(
+        "should-not-retry",
+        Kind.RESOURCE,
+        "HTTP 429 with `x-should-retry: false`",
+        Together(Status(429), _DO_NOT_RETRY),
+    ),
+    Rule("should-not-retry", Kind.UNRECOVERABLE, "`x-should-retry: false`", _DO_NOT_RETRY),
+)
+
+RULES = (
+    GUARDRAIL,
+    *_SQL_STATES,
+    *BAD_ANSWERS,
+    *SPECIFIC,
+    *DISGUISED,
+    *_STATUSES,
+    *LASTING,
+    *PASSING,
+    *VAGUE,
+    *WRAPPERS,
+    *_FORBIDDEN_RETRIES,
+)
+
+
+def first_fit(causes: list[Evidence]) -> tuple[Rule, int] | None:
+    """The highest rule that fits an error or one of its causes, and the index of that cause."""
+    if any(map(is_no_answer, causes)):  # a 502 that was raised from a parser's error, say
+        causes = [evolve(cause, no_answer=True) for cause in causes]
+    may_retry = not any(map(_DO_NOT_RETRY, causes))
+    rules = (rule for rule in RULES if may_retry or rule.kind is not Kind.TRANSIENT)
+    fits = ((rule, n) for rule in rules for n, cause in enumerate(causes) if rule.fits(cause))
+    return next(fits, None)

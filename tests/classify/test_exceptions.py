@@ -186,3 +186,10 @@ def test_importing_compiles_nothing_and_loads_no_client():
         "print(compiled.cache_info().currsize, {'requests', 'httpx', 'openai'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0 set()\n"
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"), [("no", "Refused: no (HTTP 403)"), ("403: no", "Refused: 403: no")]
+)
+def test_the_status_is_in_the_reason_once(message, reason):
+    assert classify(type("Refused", (Exception,), {"status_code": 403})(message)).reason == reason

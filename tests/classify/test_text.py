@@ -1,14 +1,26 @@
 """Errors as text, written in the shapes that services use."""
 
+import runpy
+from pathlib import Path
+
 import pytest
 
 from fsm._classify import classify, detection
 from fsm._classify.table import RULES
 from fsm._machine.vocabulary import Kind
 
+ROOT = Path(__file__).parents[2]
+SCORE = runpy.run_path(ROOT / "specs/errors/score.py")
+TUNING = list(SCORE["labelled"]("tuning"))
+
 # By the rule that must decide.
 EXAMPLES = {
     "guardrail": ["Guardrail timeout_check triggered tripwire"],
+    "sqlstate": ["FEHLER: Schlüssel 'rate limit' (SQLSTATE 23505)"],
+    "bad_output": [
+        "1 validation error for Job\nnote\n  Too short [input_value='rate limit hit']",
+        "UnexpectedModelBehavior: Exceeded maximum output retries (1)",
+    ],
     "step-limit": [
         "Max turns (4) exceeded",
         "The crew gave up: it reached its maximum number of iterations",
@@ -24,13 +36,16 @@ EXAMPLES = {
         "429 Rate limit on tokens per min: Limit 8000, Requested 9100",
         "HTTP 503: input exceeds the context window",
     ],
-    "bad-data": ["1 validation error for Job\nnote\n  Too short [input_value='rate limit hit']"],
+    "bad-data": [
+        "1 validation error for JobConfig\nnote\n  Too short [input_value='rate limit hit']"
+    ],
     "quota": [
         "Error code: 429 - {'code': 'insufficient_quota'}",
         "Error code: 400 - the credit balance of this team is too low",
-        "429: limit reached on requests per day (RPD). Try again in 12s",
+        "429: limit reached on requests per day (RPD). Try again in 12m",
         "429 Too Many Requests: quota for metric requests, limit: 0",
     ],
+    "short-wait": ["429: limit reached on requests per day (RPD). Try again in 12s"],
     "credentials": [
         "HTTP 400: API key not valid",
         "HTTP 503: reauthenticate to go on",
@@ -57,6 +72,11 @@ EXAMPLES = {
         "PermissionError: [WinError 32] Zugriff nicht möglich: 'runs.db'",
     ],
     "unknown-tool": ["HTTP 400: unknown tool 'fetch'", "fly is not a valid tool, try [walk]"],
+    "lost-session": ["HTTP 404: Session not found"],
+    "empty-reply": ["the model's reply is empty"],
+    "browser": ["Page crashed"],
+    "unconfigured": ["HTTP 500: a required setting is missing"],
+    "conflict": ["litellm.APIError: HTTP 409"],
     "http-payment": ["status=402"],
     "http-denied": [
         "HTTP/1.1 403",
@@ -97,7 +117,7 @@ EXAMPLES = {
     "connection": ["read ECONNRESET", "Could not resolve host: x.test"],
     "overloaded": ["{'type': 'overloaded_error'}", "FATAL: the database system is starting up"],
     "contention": ["OperationalError: database is locked", "ERROR: deadlock detected"],
-    "confused-model": ["UnexpectedModelBehavior: Exceeded maximum output retries (1)"],
+    "confused-model": ["UnexpectedModelBehavior: an odd part"],
     "barred": ["Set TERN_API_KEY before the first call", "exports are disabled here"],
     "malformed": ["the field `topic` is required"],
     "missing": ["Not Found", "Workbook Q3 was not found", "the index has been deleted"],
@@ -159,7 +179,8 @@ def test_the_right_rule_decides(rule, text):
 
 
 def test_every_rule_has_an_example():
-    assert [rule.name for rule in RULES] + ["unrecognised"] == list(EXAMPLES)
+    by_header = {"should-retry", "should-not-retry"}
+    assert {rule.name for rule in RULES} - by_header == set(EXAMPLES) - {"unrecognised"}
 
 
 @pytest.mark.parametrize(
@@ -177,86 +198,86 @@ def test_statuses(kind, statuses):
     assert {classify(f"HTTP {status}").kind for status in statuses} == {kind}
 
 
-@pytest.mark.parametrize(
-    ("kind", "wordings"),
-    [
-        (
-            "resource",
-            ["no credit is left", "you used all your credits", "the balance won't cover it"],
-        ),
-        ("resource", ["429 You are over your quota. See billing.", "429 Today's limit was hit"]),
-        ("permission", ["400 the API key isn't valid", "400 no key for the API was given"]),
-        ("invalid_input", ["429 Requested 900, limit 800", "the prompt doesn't fit"]),
-        ("unrecoverable", ["400 there is no model named tern", "400 model tern can't be found"]),
-        ("tool_not_found", ["tool fly doesn't exist", "fly is not one of the available tools"]),
-        ("loop_detected", ["the agent ran out of steps", "turns (9) went past the maximum"]),
-        ("loop_detected", ["halted at 12 steps", "the same tool was called 4 times"]),
-        ("permission", ["the login has expired", "the key was revoked", "blocked by policy"]),
-        ("invalid_input", ["expected 8 dimensions, got 4", "the reply could not be decoded"]),
-        ("invalid_input", ["the upload exceeds the 2 MB limit", "a tool call has no result"]),
-        ("tool_not_found", ["tool fly is disabled", "ffmpeg is not installed"]),
-        ("transient", ["the job ran out of time", "no reply from the server", "the queue is full"]),
-        ("transient", ["unable to connect", "couldn't connect", "a connection could not be made"]),
-        ("transient", ["Timeout", "HTTP 429. No fallback model was found.", "demand is heavy"]),
-    ],
-)
+WORDINGS = [
+    (
+        "resource",
+        ["no credit is left", "you used all your credits", "the balance won't cover it"],
+    ),
+    ("resource", ["429 You are over your quota. See billing.", "429 Today's limit was hit"]),
+    ("permission", ["400 the API key isn't valid", "400 no key for the API was given"]),
+    ("invalid_input", ["429 Requested 900, limit 800", "the prompt doesn't fit"]),
+    ("unrecoverable", ["400 there is no model named tern", "400 model tern can't be found"]),
+    ("tool_not_found", ["tool fly doesn't exist", "fly is not one of the available tools"]),
+    ("loop_detected", ["the agent ran out of steps", "turns (9) went past the maximum"]),
+    ("loop_detected", ["halted at 12 steps", "the same tool was called 4 times"]),
+    ("permission", ["the login has expired", "the key was revoked", "blocked by policy"]),
+    ("invalid_input", ["expected 8 dimensions, got 4", "the reply could not be decoded"]),
+    ("invalid_input", ["the upload exceeds the 2 MB limit", "a tool call has no result"]),
+    ("tool_not_found", ["tool fly is disabled", "ffmpeg is not installed"]),
+    ("transient", ["the job ran out of time", "no reply from the server", "the queue is full"]),
+    ("transient", ["unable to connect", "couldn't connect", "a connection could not be made"]),
+    ("transient", ["Timeout", "HTTP 429. No fallback model was found.", "demand is heavy"]),
+]
+
+
+@pytest.mark.parametrize(("kind", "wordings"), WORDINGS)
 def test_wording_and_word_order_do_not_matter(kind, wordings):
     assert {text: classify(text).kind for text in wordings} == dict.fromkeys(wordings, kind)
 
 
-@pytest.mark.parametrize(
-    ("lasting", "kind", "passing"),
-    [
-        ("429 limited to 90 calls/day", "resource", "429 limited to 90 calls/min"),
-        ("429 only 9 requests each month", "resource", "exceeded 9 requests every second"),
-        ("429 the trial is used up", "resource", "429 the trial's rate limit was hit"),
-        ("429 Buy credits", "resource", "429 Buy more credits for a higher limit"),
-        ("429 session limit reached", "resource", "429 concurrent session limit reached"),
-        ("HTTP 500: roles must take turns", "invalid_input", "HTTP 500: you must try again"),
-        ("[WinError 5] Accès refusé", "permission", "[WinError 10061] Connexion refusée"),
-    ],
-)
+LOOK_ALIKES = [
+    ("429 limited to 90 calls/day", "resource", "429 limited to 90 calls/min"),
+    ("429 only 9 requests each month", "resource", "exceeded 9 requests every second"),
+    ("429 the trial is used up", "resource", "429 the trial's rate limit was hit"),
+    ("429 Buy credits", "resource", "429 Buy more credits for a higher limit"),
+    ("429 session limit reached", "resource", "429 concurrent session limit reached"),
+    ("HTTP 500: roles must take turns", "invalid_input", "HTTP 500: you must try again"),
+    ("[WinError 5] Accès refusé", "permission", "[WinError 10061] Connexion refusée"),
+]
+
+
+@pytest.mark.parametrize(("lasting", "kind", "passing"), LOOK_ALIKES)
 def test_errors_that_look_alike_are_told_apart(lasting, kind, passing):
     assert (classify(lasting).kind, classify(passing).kind) == (kind, "transient")
 
 
-@pytest.mark.parametrize(
-    ("kind", "codes"),
-    [
-        ("transient", ["08006", "40001", "40P01", "53300", "55P03", "57P03"]),
-        ("permission", ["28P01", "42501"]),
-        ("invalid_input", ["22P02", "23505", "42601"]),
-        ("resource", ["53100", "53200"]),
-        ("unrecoverable", ["3D000", "42P01", "XX001"]),
-        ("unknown", ["HY000", "P0001"]),
-    ],
-)
+SQL_STATES = [
+    ("transient", ["08006", "40001", "40P01", "53300", "55P03", "57P03"]),
+    ("permission", ["28P01", "42501"]),
+    ("invalid_input", ["22P02", "23505", "42601"]),
+    ("resource", ["53100", "53200"]),
+    ("unrecoverable", ["3D000", "42P01", "XX001"]),
+    ("unknown", ["HY000", "P0001"]),
+]
+
+
+@pytest.mark.parametrize(("kind", "codes"), SQL_STATES)
 def test_sql_states(kind, codes):
     assert {classify(f"FEHLER: nein (SQLSTATE {code})").kind for code in codes} == {kind}
+
+
+CAUSES = [
+    ("the store has gone read-only", "permission"),
+    ("only an admin can do that", "permission"),
+    ("incorrect date value in row 2", "invalid_input"),
+    ("unknown flag --fast", "invalid_input"),
+    ("the field `topic` is required", "invalid_input"),
+    ("could not spawn 'uvx': No such file or directory", "tool_not_found"),
+    ("workbook Q3 was not found", "unrecoverable"),
+    ("the limit on watchers was reached", "resource"),
+    ("the request timed out", "transient"),
+    ("max retries exceeded for the request", "transient"),
+    ("socket /run/db.sock: No such file or directory", "transient"),
+    ("{'message': 'an unexpected condition', 'param': None}", "transient"),
+    ("no idea why", "transient"),
+]
 
 
 @pytest.mark.parametrize(
     "wrapper",
     ["HTTP 500", "HTTP 502", "Internal server error", "Failed to connect", "Connection error"],
 )
-@pytest.mark.parametrize(
-    ("cause", "kind"),
-    [
-        ("the store has gone read-only", "permission"),
-        ("only an admin can do that", "permission"),
-        ("incorrect date value in row 2", "invalid_input"),
-        ("unknown flag --fast", "invalid_input"),
-        ("the field `topic` is required", "invalid_input"),
-        ("could not spawn 'uvx': No such file or directory", "tool_not_found"),
-        ("workbook Q3 was not found", "unrecoverable"),
-        ("the limit on watchers was reached", "resource"),
-        ("the request timed out", "transient"),
-        ("max retries exceeded for the request", "transient"),
-        ("socket /run/db.sock: No such file or directory", "transient"),
-        ("{'message': 'an unexpected condition', 'param': None}", "transient"),
-        ("no idea why", "transient"),
-    ],
-)
+@pytest.mark.parametrize(("cause", "kind"), CAUSES)
 def test_a_cause_outranks_what_wraps_it(wrapper, cause, kind):
     assert classify(f"{wrapper}: {cause}").kind == kind
 
@@ -290,4 +311,51 @@ def test_detection_describes_every_rule_and_exit_code():
     assert set(ways) == set(Kind)
     assert all(rule.description in ways[rule.kind] for rule in RULES)
     assert "exit code 127" in ways[Kind.TOOL_NOT_FOUND]
-    assert ways[Kind.LOGIC] == []
+    assert ways[Kind.CONTRADICTION] == []
+
+
+def test_the_errors_that_the_rules_were_written_against():
+    assert [(classify(text, now=SCORE["NOW"]).kind, text) for _, text in TUNING] == TUNING
+
+
+def answered(status, headers):
+    return type("Refused", (Exception,), {"status_code": status, "headers": headers})()
+
+
+BY_HEADER = [
+    (answered(400, {"x-should-retry": "true"}), "transient"),
+    (answered(429, {"x-should-retry": "false"}), "resource"),
+    (answered(503, {"x-should-retry": "false"}), "unrecoverable"),
+    (answered(401, {"x-should-retry": "false"}), "permission"),
+    (answered(409, {"retry-after": "5"}), "transient"),
+    (answered(403, {"x-ratelimit-remaining": "0"}), "transient"),
+]
+
+
+@pytest.mark.parametrize(("error", "kind"), BY_HEADER)
+def test_headers_that_decide(error, kind):
+    assert classify(error).kind == kind
+
+
+def every_example():
+    yield from (text for texts in EXAMPLES.values() for text in texts)
+    yield from (text for _, texts in WORDINGS for text in texts)
+    yield from (text for lasting, _, passing in LOOK_ALIKES for text in (lasting, passing))
+    yield from (f"HTTP 500: {cause}" for cause, _ in CAUSES)
+    yield from (f"SQLSTATE {code}" for _, codes in SQL_STATES for code in codes)
+    yield from (text for _, text in TUNING)
+    yield from (error for error, _ in BY_HEADER)
+
+
+def test_every_sign_decides_an_example(monkeypatch):
+    """A sign whose removal changes no tested result is either untested or of no use."""
+    verdicts = [(error, classify(error, now=0)) for error in every_example()]
+    idle = []
+    for rule in RULES:
+        decided = [(error, failure) for error, failure in verdicts if failure.rule == rule.name]
+        for number, sign in enumerate(rule.signs):
+            with monkeypatch.context() as patch:
+                patch.setattr(rule, "signs", [other for other in rule.signs if other is not sign])
+                if all(classify(error, now=0) == failure for error, failure in decided):
+                    idle.append((rule.name, number))
+    assert idle == []

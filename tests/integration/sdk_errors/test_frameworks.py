@@ -8,10 +8,13 @@ import pytest
 from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededError
 from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededError
 from langchain_core import exceptions as langchain
+from langchain_core.output_parsers import PydanticOutputParser
+from langchain_openai import ChatOpenAI
 from langgraph.graph import START, StateGraph
 from mcp import Client, MCPError
 from mcp.server import MCPServer
 from openai import AsyncOpenAI
+from pydantic import BaseModel
 from pydantic_ai import exceptions as pydantic
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -28,14 +31,18 @@ def failure_of(work):
 
 def calls(tool):
     call = {"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}
-    message = {"role": "assistant", "tool_calls": [call]}
+    return completion({"tool_calls": [call]}, "tool_calls")
+
+
+def completion(message, finish_reason="stop"):
+    message = {"role": "assistant", **message}
     return Reply(
         body={
             "id": "r",
             "object": "chat.completion",
             "created": 1,
             "model": "m",
-            "choices": [{"index": 0, "finish_reason": "tool_calls", "message": message}],
+            "choices": [{"index": 0, "finish_reason": finish_reason, "message": message}],
             "usage": {"prompt_tokens": 5, "completion_tokens": 5, "total_tokens": 10},
         }
     )
@@ -128,7 +135,7 @@ def test_mcp_errors_inside_their_groups(code, kind):
         (langchain.ModelRateLimitError("No."), "transient"),
         (langchain.ModelAPIError("No."), "transient"),
         (langchain.ContextOverflowError("No."), "invalid_input"),
-        (langchain.OutputParserException("It said: timed out"), "invalid_input"),
+        (langchain.OutputParserException("It said: timed out"), "logic"),
         (ModelCallLimitExceededError(2, 2, 2, 2), "loop_detected"),
         (ToolCallLimitExceededError(3, 3, 2, 2), "loop_detected"),
         (pydantic.ModelQuotaExceededError("m", "No."), "resource"),
@@ -140,6 +147,9 @@ def test_mcp_errors_inside_their_groups(code, kind):
         (pydantic.ConcurrencyLimitExceeded("No."), "transient"),
         (pydantic.ContentFilterError("No."), "invalid_input"),
         (pydantic.UnexpectedModelBehavior("No."), "model_confusion"),
+        (pydantic.ModelEmptyResponseError("m", "No."), "transient"),
+        (pydantic.IncompleteToolCall("No."), "logic"),
+        (langchain.IncompleteStreamError("No."), "transient"),
         (agents.ModelBehaviorError("No."), "model_confusion"),
         (agents.ModelRefusalError("No."), "invalid_input"),
         (agents.ToolTimeoutError("ping", 1), "transient"),
@@ -148,3 +158,66 @@ def test_mcp_errors_inside_their_groups(code, kind):
 )
 def test_error_classes(error, kind):
     assert classify(error).kind == kind
+
+
+class Invoice(BaseModel):
+    total: int
+
+
+async def typed_by_openai(url):
+    async with AsyncOpenAI(base_url=url, api_key="dummy", max_retries=0) as client:
+        await client.chat.completions.parse(model="m", messages=[], response_format=Invoice)
+
+
+async def typed_by_pydantic_ai(url):
+    async with AsyncOpenAI(base_url=url, api_key="dummy", max_retries=0) as client:
+        model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
+        await pydantic_ai.Agent(model, output_type=pydantic_ai.PromptedOutput(Invoice)).run("go")
+
+
+async def typed_by_agents(url):
+    await with_agents(url, output_type=Invoice)
+
+
+async def typed_by_langchain(url):
+    model = ChatOpenAI(model="m", base_url=url, api_key="dummy", max_retries=0)
+    (model | PydanticOutputParser(pydantic_object=Invoice)).invoke("go")
+
+
+@pytest.mark.parametrize(
+    "ask", [typed_by_openai, typed_by_pydantic_ai, typed_by_agents, typed_by_langchain]
+)
+class TestTypedAnswers:
+    @pytest.mark.parametrize(
+        ("content", "finish_reason"),
+        [('{"total": "rate limit"}', "stop"), ("HTTP 503", "stop"), ('{"tot', "length")],
+    )
+    def test_a_bad_answer(self, ask, content, finish_reason):
+        with serve(completion({"content": content}, finish_reason)) as server:
+            failure = failure_of(ask(server.url))
+        assert (failure.kind, failure.rule) == ("logic", "bad_output")
+        assert "http" not in failure.reason
+
+    def test_a_refused_request(self, ask):
+        refusal = {"error": {"message": "1 validation error for Body: invalid JSON"}}
+        with serve(Reply(400, refusal)) as server:
+            assert failure_of(ask(server.url)).kind == "invalid_input"
+
+    def test_a_reply_that_breaks_off(self, ask):
+        with serve(Reply(200, '{"id": "r', {"Content-Type": "application/json"})) as server:
+            assert failure_of(ask(server.url)).kind == "transient"
+
+
+@pytest.mark.parametrize("ask", [typed_by_pydantic_ai, typed_by_agents])
+def test_a_completion_with_no_choices(ask):
+    with serve(Reply(body={**completion({}).body, "choices": []})) as server:
+        assert failure_of(ask(server.url)).kind == "transient"
+
+
+def test_an_mcp_server_behind_a_503():
+    async def connect(url):
+        async with Client(url):
+            pass
+
+    with serve(Reply(503)) as server:
+        assert failure_of(connect(server.url)).kind == "transient"

@@ -8,6 +8,7 @@ import botocore.config
 import botocore.session
 import openai
 import pytest
+from botocore.retries.standard import ThrottledRetryableChecker, TransientRetryableChecker
 
 from fsm._classify import classify
 from support.http import CUT_SHORT, DROP, HANG, Reply, refusing, serve
@@ -129,3 +130,37 @@ def test_the_body_outranks_the_status(client, status, error, kind):
 def test_aws_codes(status, code, kind):
     with serve(Reply(status, {"message": "No."}, {"x-amzn-ErrorType": code})) as server:
         assert failure_of(with_botocore, server.url).kind == kind
+
+
+@pytest.mark.parametrize(
+    "code",
+    ThrottledRetryableChecker._THROTTLED_ERROR_CODES
+    + TransientRetryableChecker._TRANSIENT_ERROR_CODES,
+)
+def test_every_code_that_botocore_retries(code):
+    with serve(Reply(400, {"message": "No."}, {"x-amzn-ErrorType": code})) as server:
+        assert failure_of(with_botocore, server.url).kind == "transient"
+
+
+@pytest.mark.parametrize("client", [openai.OpenAI, anthropic.Anthropic])
+@pytest.mark.parametrize("header", [{}, {"x-should-retry": "true"}, {"x-should-retry": "false"}])
+@pytest.mark.parametrize("status", [400, 408, 409, 429, 500])
+def test_we_retry_what_the_client_itself_retries(client, status, header):
+    with (
+        serve(Reply(status, headers={"retry-after-ms": 1, **header})) as server,
+        client(base_url=server.url, api_key=KEY, max_retries=1) as api,
+        pytest.raises(Exception) as raised,
+    ):
+        api.models.list()
+    assert (classify(raised.value).kind == "transient") == (server.count == 2)
+
+
+def test_a_stream_that_breaks_inside_an_event():
+    reply = Reply(200, 'data: {"id": "r\n\n', {"Content-Type": "text/event-stream"})
+
+    def stream(url, _):
+        with openai.OpenAI(base_url=url, api_key=KEY, max_retries=0) as client:
+            list(client.chat.completions.create(model="m", messages=MESSAGES, stream=True))
+
+    with serve(reply) as server:
+        assert failure_of(stream, server.url).kind == "transient"

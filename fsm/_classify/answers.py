@@ -1,0 +1,90 @@
+"""Errors of parsers and validators: whose data they refused, and what a model should be told."""
+
+from contextlib import suppress
+from typing import Any
+
+from .attributes import attribute, frames, text_of
+from .patterns import compiled
+from .redaction import clean, redact
+
+_MOST_FIELDS = 20
+_CUT_OFF = "LengthFinishReason|TokenLimitExceeded|IncompleteToolCall|IncompleteOutput"
+_SETTINGS_FILE = r"(?i)(?:conf|setting|credential|secret|package)[^/\\]*$"
+_NOISE = (
+    r"(?:For (?:further information|troubleshooting),? visit:? )?https?://\S+"
+    r"| \[type=\w+, input_value=.{0,200}?input_type=\w+\]"
+)
+
+
+def flaws(error: BaseException) -> str | None:
+    """What a parser or validator found wrong, on one line. `None` for any other error."""
+    name = type(error).__name__
+    with suppress(Exception):  # another library's class may have the same name
+        if name == "JSONDecodeError":
+            return f"{name}: {_json_flaw(error)}"
+        if name == "ValidationError":
+            from_jsonschema = hasattr(error, "json_path")
+            return f"{name}: {_schema_flaw(error) if from_jsonschema else _field_flaws(error)}"
+    if compiled(_CUT_OFF).search(name):
+        return f"{name}: the answer was cut off at the token limit, so give a shorter one"
+    return None
+
+
+def without_noise(reason: str) -> str:
+    return compiled(_NOISE).sub("", reason).strip()
+
+
+def response_read(error: BaseException) -> object | None:
+    """The HTTP response, or event of a stream, whose `json()` raised `error`."""
+    called = (frame for frame in frames(error) if frame.f_code.co_name == "json")
+    return next((frame.f_locals.get("self") for frame in called), None)
+
+
+def is_about_settings(error: BaseException) -> bool:
+    """Whether it came from loading the program's own settings."""
+    return any(
+        text_of(frame.f_globals.get("__name__")).startswith("pydantic_settings")
+        or (
+            frame.f_globals.get("__name__") == "json"
+            and compiled(_SETTINGS_FILE).search(text_of(attribute(frame.f_locals, "fp", "name")))
+        )
+        for frame in frames(error)
+    )
+
+
+def _json_flaw(error: Any) -> str:
+    if not error.doc.strip():
+        return "not valid JSON: it is empty"
+    flaw = f"not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})"
+    around = error.doc[max(error.pos - 1_000, 0) : error.pos + 1_000]
+    if redact(around) != around:  # an excerpt could hold half a secret
+        return flaw
+    return f"{flaw}, near {error.doc[max(error.pos - 30, 0) : error.pos + 30]!r}"
+
+
+def _schema_flaw(error: Any) -> str:
+    value = repr(error.instance)
+    if not error.message.startswith(value):
+        return f"does not fit the schema: {error.json_path}: {error.message}"
+    return f"does not fit the schema: {_given(error.json_path, value)}{error.message[len(value) :]}"
+
+
+def _field_flaws(error: Any) -> str:
+    """Pydantic's."""
+    found, shows_input = error.errors(), "input_value=" in text_of(error)
+    parts = []
+    for flaw in found[:_MOST_FIELDS]:
+        place = ".".join(map(str, flaw["loc"])) or "the whole"
+        if shows_input and not isinstance(flaw["input"], dict | list):
+            place = _given(place, repr(flaw["input"]))
+        parts.append(f"{place}: {flaw['msg']}")
+    if len(found) > _MOST_FIELDS:
+        parts.append(f"and {len(found) - _MOST_FIELDS} more")
+    title = attribute(error, "title") or error.model.__name__
+    return f"not a valid {title}: {'; '.join(parts)}"
+
+
+def _given(place: str, value: str) -> str:
+    """Written as an assignment, so that a secret is known by its field's name."""
+    said = clean(f"{place} = {value}")
+    return said if len(said) <= len(place) + 80 else f"{said[: len(place) + 77]}..."
