@@ -14,6 +14,9 @@ from fsm._errors import (
 from fsm._log.repository import RunSummary
 from fsm._machine.vocabulary import Status
 
+# A full disk refuses a hold, so that no work starts. It lets these be held, for `prune` to delete.
+PRUNABLE = Status.DONE, Status.ABORTED
+
 
 def check_batch(summary: RunSummary, events: Sequence[str], expected: int) -> None:
     """Refuses a batch that would be read back as damage."""
@@ -86,3 +89,7 @@ def damaged(store: str, run_id: str, position: int, why: str) -> CorruptRunError
 
 def trouble(store: str, doing: str, cause: object) -> StoreError:
     return StoreError(f"cannot {doing} the store {store}: {cause}")
+
+
+def gone(path: object) -> OSError:
+    return OSError(f"{path} was moved, deleted or replaced while it was in use")

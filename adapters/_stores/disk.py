@@ -1,9 +1,26 @@
-"""Making files and folders that only their owner can read, and that survive a power cut."""
+"""Files and folders that only their owner can read and that survive a power cut; room for them."""
 
+import errno
+import fcntl
 import os
+import resource
+import shutil
+import sys
 from pathlib import Path
 
 OWNER_ONLY = 0o600
+WORKING_ROOM = 64 * 1024  # bytes that a disk must have free before work starts
+
+Identity = tuple[int, int]  # a file's device and inode, which stay the same when it is renamed
+
+
+def identity(file: str | Path | int) -> Identity | None:
+    """Of the file at a path or behind a descriptor; None if there is none."""
+    try:
+        found = os.stat(file)  # noqa: PTH116 - it may be a descriptor
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found.st_dev, found.st_ino
 
 
 def make_folder(folder: Path) -> None:
@@ -11,13 +28,50 @@ def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.name == ".fsm":  # so that `git add` and `git clean -fd` leave the runs alone
+            (folder / ".gitignore").touch(OWNER_ONLY)
+            (folder / ".gitignore").write_text("*\n")
         sync_folder(folder.parent)
+
+
+def sync(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's cache, and `F_FULLFSYNC` does not."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise  # a real failure, not a file system that lacks the call
+    os.fsync(descriptor)
 
 
 def sync_folder(folder: Path) -> None:
     """A new or renamed file is durable only once its folder is."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def free_space(folder: Path) -> int:
+    usage = shutil.disk_usage(folder)
+    # Root may also use the blocks that the file system keeps back from other users.
+    return usage.total - usage.used if os.geteuid() == 0 else usage.free
+
+
+def size_limit() -> int:
+    """The largest file that this process may write, as `ulimit -f` sets it."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
+
+
+def require_space(folder: Path, size: int, *, largest_file: int = 0) -> None:
+    """Raises the `OSError` that writing `size` more bytes in the folder would end in."""
+    if (free := free_space(folder)) < size:
+        raise OSError(errno.ENOSPC, f"the disk is full: {size:,} bytes needed, {free:,} free")
+    if (limit := size_limit()) < largest_file:
+        raise OSError(
+            errno.EFBIG, f"a file would grow to {largest_file:,} bytes, and the limit is {limit:,}"
+        )

@@ -1,95 +1,149 @@
 """Holds for the stores on disk: a lock on one byte of one empty file, the byte picked by run id.
 
-The kernel frees the lock when its process dies. Any number of holds share one descriptor, and
+The kernel frees the lock when its process dies. Any number of holds share their descriptors, and
 no file is left behind for each run. The kernel does not tell one thread from another, so the
 bytes that this process has locked are also kept here.
 """
 
-import errno
 import fcntl
 import hashlib
 import os
-import struct
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .common import busy, trouble
-from .disk import OWNER_ONLY
+from . import common, locks
+from .disk import OWNER_ONLY, identity
 
 
 class _LockFile:
     def __init__(self, path: Path) -> None:
-        self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, OWNER_ONLY)
+        self.path = path
         self.locked: set[int] = set()
+        self._folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            self._file = os.open(path, os.O_RDWR | os.O_CREAT, OWNER_ONLY)
+        except OSError:
+            os.close(self._folder)
+            raise
+        self.identity = identity(self._file)
+
+    def lock(self, byte: int) -> bool:
+        """False if another process has the byte."""
+        try:
+            if not locks.AVAILABLE:
+                fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+                return True
+            locks.set_lock(self._file, locks.EXCLUSIVE, byte)
+        except (BlockingIOError, PermissionError):
+            return False
+        # A second lock, on the folder, keeps the run ours if the file is deleted and made anew.
+        # A folder takes only shared locks, so we look for another's after taking our own.
+        locks.set_lock(self._folder, locks.SHARED, self._in_folder(byte))
+        if locks.find_lock(self._folder, self._in_folder(byte)) is not None:
+            self.unlock(byte)
+            return False
+        return True
+
+    def unlock(self, byte: int) -> None:
+        if locks.AVAILABLE:
+            locks.set_lock(self._folder, locks.UNLOCKED, self._in_folder(byte))
+            locks.set_lock(self._file, locks.UNLOCKED, byte)
+        else:
+            fcntl.lockf(self._file, fcntl.LOCK_UN, 1, byte)
+
+    def close(self) -> None:
+        os.close(self._folder)
+        os.close(self._file)
+
+    def _in_folder(self, byte: int) -> int:
+        """Several stores may share a folder, and each may have a run of the same id."""
+        return byte ^ _byte_for(self.path.name)
 
 
 _mutex = threading.RLock()  # re-entrant, as the garbage collector may end an abandoned hold
-_open: dict[Path, _LockFile] = {}
+_open: set[_LockFile] = set()
 
 
-@contextmanager
-def hold(store: str, path: Path, run_id: str) -> Iterator[None]:
-    """Reserves `run_id` against everyone who uses the lock file at `path`."""
-    byte = int.from_bytes(hashlib.sha256(run_id.encode()).digest()[:7])
-    try:
-        file = _take(path, byte)
-    except OSError as error:
-        raise trouble(store, "write to", error) from error
-    if file is None:
-        raise busy(store, run_id)
-    try:
-        yield
-    finally:
-        with _mutex:
-            if _open.get(path) is file:  # not so in a forked child, which holds nothing
-                _set_lock(file.descriptor, byte, taken=False)
-                file.locked.remove(byte)
-                _close_if_idle(path)
+class Holds:
+    """The holds of one open store, against everyone who uses the lock file at `path`."""
+
+    def __init__(self, store: str, path: Path) -> None:
+        self._store = store
+        self._path = str(path)
+        self._held: dict[str, _LockFile] = {}
+
+    @contextmanager
+    def hold(self, run_id: str) -> Iterator[None]:
+        byte = _byte_for(run_id)
+        try:
+            file = _take(Path(self._path), byte)
+        except OSError as error:
+            raise common.trouble(self._store, "write to", error) from error
+        if file is None:
+            raise common.busy(self._store, run_id)
+        self._held[run_id] = file
+        try:
+            yield
+        finally:
+            with _mutex:
+                if file in _open:  # not so in a forked child, which holds nothing
+                    self._held.pop(run_id, None)
+                    file.unlock(byte)
+                    file.locked.remove(byte)
+                    _close_if_idle(file)
+
+    def runs(self) -> list[str]:
+        return list(self._held)
+
+    def check(self, run_id: str) -> None:
+        """Raises `OSError` if the run was held here, and someone else may have it now."""
+        file = self._held.get(run_id)
+        if file is None or file not in _open:
+            return
+        if identity(self._path) != file.identity:
+            raise common.gone(self._path)
+        if not locks.AVAILABLE:  # a classic lock may have been dropped, so take it again
+            with _mutex:
+                if run_id in self._held and not file.lock(_byte_for(run_id)):
+                    raise OSError(f"another driver has taken run {run_id!r}")
+
+
+def _byte_for(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:7])
 
 
 def _take(path: Path, byte: int) -> _LockFile | None:
     with _mutex:
-        if path not in _open:
-            _open[path] = _LockFile(path)
-        file = _open[path]
+        current = identity(path)
+        file = next((file for file in list(_open) if file.identity == current), None)
+        if file is None or file not in _open:
+            _open.add(file := _LockFile(path))
         if byte in file.locked:
             return None
-        try:
-            _set_lock(file.descriptor, byte, taken=True)
-        except OSError as error:
-            _close_if_idle(path)
-            if error.errno in (errno.EACCES, errno.EAGAIN):
-                return None
-            raise
         file.locked.add(byte)
-        return file
+        taken = False
+        try:
+            taken = file.lock(byte)
+        finally:
+            if not taken:
+                file.locked.remove(byte)
+                _close_if_idle(file)
+        return file if taken else None
 
 
-def _close_if_idle(path: Path) -> None:
-    if not _open[path].locked:
-        os.close(_open.pop(path).descriptor)
-
-
-def _set_lock(descriptor: int, byte: int, *, taken: bool) -> None:
-    if sys.platform == "linux":
-        # Unlike a classic lock, this kind survives a stage that opens and closes the same file,
-        # as one does that searches or copies the project's folder.
-        kind = fcntl.F_WRLCK if taken else fcntl.F_UNLCK
-        request = struct.pack("hhqqi0q", kind, os.SEEK_SET, byte, 1, 0)
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, request)
-    else:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if taken else fcntl.LOCK_UN, 1, byte)
+def _close_if_idle(file: _LockFile) -> None:
+    if not file.locked:
+        _open.remove(file)
+        file.close()
 
 
 def _disown() -> None:
     """In a forked child: its copies of the descriptors would keep a dead parent's holds alive."""
-    global _mutex
-    _mutex = threading.RLock()
     while _open:
-        os.close(_open.popitem()[1].descriptor)
+        _open.pop().close()
+    _mutex.release()
 
 
-os.register_at_fork(after_in_child=_disown)
+os.register_at_fork(before=_mutex.acquire, after_in_parent=_mutex.release, after_in_child=_disown)

@@ -11,6 +11,8 @@ import os
 import re
 import shutil
 import tempfile
+import threading
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,14 +20,16 @@ from pathlib import Path
 from fsm._errors import StoreError
 from fsm._log.repository import Repository, RunSummary
 
-from . import common, holds
+from . import common
 from .batches import LogFile, encode
-from .disk import OWNER_ONLY, make_folder, sync_folder
+from .disk import OWNER_ONLY, WORKING_ROOM, identity, make_folder, require_space, sync, sync_folder
+from .holds import Holds
 from .state_file import StateFiles
 
 _FORMAT = 1
 _MARKER = ".format"
 _LOG = "log.jsonl"
+_FRAMING = 1024  # bytes allowed for the checksum and the summary on a line of the log
 _PLAIN = re.compile(r"[a-z0-9_]([a-z0-9._-]*[a-z0-9_-])?")
 
 _logger = logging.getLogger("fsm.store")
@@ -43,14 +47,18 @@ class YamlStore(Repository):
     def __init__(self, root: Path, *, create: bool) -> None:
         self._root = root
         self._name = f"yaml:{root}"
+        self._holds = Holds(self._name, root / ".holds")
         self._state_files = StateFiles()
         self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back
-        with self._reporting("open"):
+        try:
             if not (root / _MARKER).exists():
                 if not create:
                     raise common.no_store(self._name)
                 self._create()
             marker = re.fullmatch(rb"recovery-fsm (\d{1,9})\s*", (root / _MARKER).read_bytes())
+            self._identity = identity(root)
+        except OSError as error:
+            raise common.trouble(self._name, "open", error) from error
         if marker is None:
             raise StoreError(f"{self._name} is not a store of runs: its {_MARKER} is not ours")
         common.check_format(self._name, int(marker[1]), _FORMAT)
@@ -63,6 +71,7 @@ class YamlStore(Repository):
         run_id, line = summary.run_id, encode(summary, events)
         folder = self._folder(run_id)
         with self._reporting("write to"):
+            self._holds.check(run_id)
             if not expected:
                 self._make_run_folder(folder)
             flags = os.O_RDWR if expected else os.O_RDWR | os.O_CREAT
@@ -76,6 +85,8 @@ class YamlStore(Repository):
                     sync_folder(folder)
                     sync_folder(self._root)
                 self._write(folder, descriptor, log, line)
+                if identity(folder / _LOG) != identity(descriptor):
+                    raise common.gone(folder / _LOG)
                 self._state_files.appended(
                     folder,
                     summary,
@@ -103,18 +114,32 @@ class YamlStore(Repository):
             if descriptor is None or not LogFile(descriptor, self._name, run_id).is_log():
                 raise common.not_found(self._name, run_id)
             # Renamed first, so that a crash leaves the whole run or none of it.
-            discarded = folder.rename(tempfile.mkdtemp(prefix=".deleted-", dir=self._root))
+            discarded = folder.rename(self._root / f".deleted-{uuid.uuid4().hex[:8]}")
             sync_folder(self._root)
             shutil.rmtree(discarded)
         self._state_files.forget(folder)
 
     @contextmanager
     def hold(self, run_id: str) -> Iterator[None]:
-        with holds.hold(self._name, self._root / ".holds", run_id):
+        with self._reporting("write to"):
+            try:
+                require_space(self._root, WORKING_ROOM)
+            except OSError:
+                summary = self._summary(self._folder(run_id))
+                if summary is None or summary.status not in common.PRUNABLE:
+                    raise
+        with self._holds.hold(run_id):
             try:
                 yield
             finally:
                 self._state_files.forget(self._folder(run_id))
+
+    def require_room(self, size: int) -> None:
+        with self._reporting("write to"):
+            # The append is for a run that is held, and the size limit applies to that run's log.
+            logs = [self._folder(run_id) / _LOG for run_id in self._holds.runs()]
+            longest = max((log.stat().st_size for log in logs if log.exists()), default=0)
+            require_space(self._root, size + WORKING_ROOM, largest_file=longest + size + _FRAMING)
 
     def _folder(self, run_id: str) -> Path:
         return self._root / folder_name(run_id)
@@ -126,7 +151,7 @@ class YamlStore(Repository):
             with os.fdopen(descriptor, "wb") as file:
                 file.write(b"recovery-fsm %d\n" % _FORMAT)
                 file.flush()
-                os.fsync(descriptor)
+                sync(descriptor)
             Path(name).replace(self._root / _MARKER)
         finally:
             Path(name).unlink(missing_ok=True)
@@ -144,7 +169,7 @@ class YamlStore(Repository):
             written = 0
             while written < len(line):
                 written += os.pwrite(descriptor, line[written:], log.end + written)
-            os.fsync(descriptor)
+            sync(descriptor)
         except BaseException:
             # After a failed sync the batch can be read, yet may never reach the disk.
             self._in_doubt.add(folder)
@@ -172,33 +197,46 @@ class YamlStore(Repository):
         """The run's log, locked for reading or for writing as `flags` say; None if it has none."""
         path = folder / _LOG
         try:
-            descriptor = os.open(path, flags, OWNER_ONLY)
+            with _no_fork:
+                _open_logs.add(descriptor := os.open(path, flags, OWNER_ONLY))
         except (FileNotFoundError, NotADirectoryError):
-            descriptor = None
-        if descriptor is None:
             yield None
             return
         try:
             fcntl.flock(descriptor, fcntl.LOCK_SH if flags == os.O_RDONLY else fcntl.LOCK_EX)
             if folder in self._in_doubt:
                 raise StoreError(f"a failed write to {path} could not be undone: check the disk")
-            yield descriptor if _is_still_at(path, descriptor) else None
+            # The run may have been deleted while we waited for its lock.
+            yield descriptor if identity(path) == identity(descriptor) else None
         finally:
-            # Closing is not enough: a child forked meanwhile has a copy of the descriptor.
+            # Closing is not enough: a command that is just starting has a copy of the descriptor.
             fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
+            with _no_fork:
+                _open_logs.remove(descriptor)
+                os.close(descriptor)
 
     @contextmanager
     def _reporting(self, doing: str) -> Iterator[None]:
+        """Also refuses to begin on a store that is no longer the one that was opened."""
         try:
+            if identity(self._root) != self._identity or not identity(self._root / _MARKER):
+                raise common.gone(self._root)
             yield
         except OSError as error:
             raise common.trouble(self._name, doing, error) from error
 
 
-def _is_still_at(path: Path, descriptor: int) -> bool:
-    """False if the run was deleted while we waited for its lock."""
-    try:
-        return os.path.samestat(path.stat(), os.fstat(descriptor))
-    except FileNotFoundError:
-        return False
+_open_logs: set[int] = set()
+_no_fork = threading.RLock()
+
+
+def _close_inherited_logs() -> None:
+    """In a forked child: its copies would keep a log locked if the parent died while writing."""
+    while _open_logs:
+        os.close(_open_logs.pop())
+    _no_fork.release()
+
+
+os.register_at_fork(
+    before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_close_inherited_logs
+)

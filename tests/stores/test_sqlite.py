@@ -8,7 +8,7 @@ from sqlite_utils import Database
 
 from fsm._errors import CorruptRunError, StoreError
 from fsm.adapters import open_store
-from fsm.adapters._stores import sqlite
+from fsm.adapters._stores import sqlite_connection
 from support.stores import add, contents, killed_afterwards, summary
 
 
@@ -32,8 +32,8 @@ def test_an_append_is_one_fully_synced_commit(path):
     statements = []
     with open_store(path) as store:
         settings = "SELECT * FROM pragma_journal_mode, pragma_synchronous"
-        assert store._writer.execute(settings).fetchone() == ("wal", 2)
-        store._writer.set_trace_callback(statements.append)
+        assert store._connection._open[0].execute(settings).fetchone() == ("wal", 2)
+        store._connection._open[0].set_trace_callback(statements.append)
         add(store, "r", 0, 5)
     assert [each for each in statements if each.startswith(("BEGIN", "COMMIT"))] == [
         "BEGIN IMMEDIATE",
@@ -178,7 +178,7 @@ def test_creating_waits_for_another_writer_but_not_for_ever(path, monkeypatch):
     with closing(sqlite3.connect(path, check_same_thread=False)) as other:
         other.execute("BEGIN IMMEDIATE")
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="locked"):
-            patch.setattr(sqlite, "_PATIENCE", 0.02)
+            patch.setattr(sqlite_connection, "_PATIENCE", 0.02)
             open_store(path)
         finishing = threading.Timer(0.05, other.rollback)
         finishing.start()

@@ -1,0 +1,37 @@
+"""Locks on bytes of a file that belong to a descriptor: Linux's open file description locks.
+
+A classic POSIX lock belongs to the process, which loses it on closing any descriptor of the file,
+as a stage does that searches or copies the project's folder. These locks survive that, and the
+two kinds exclude each other. The bytes need not exist.
+"""
+
+import fcntl
+import os
+import struct
+import sys
+from functools import lru_cache
+
+AVAILABLE = sys.platform == "linux"
+
+SHARED, EXCLUSIVE, UNLOCKED = fcntl.F_RDLCK, fcntl.F_WRLCK, fcntl.F_UNLCK
+TO_THE_END = 0  # as a length
+
+_GET, _SET = 36, 37  # F_OFD_GETLK and F_OFD_SETLK, which `fcntl` has only on some systems
+_FLOCK = struct.Struct("hhqqi0q")  # kind, whence, start, length, pid
+
+
+@lru_cache(maxsize=32)
+def _request(kind: int, start: int, length: int) -> bytes:
+    return _FLOCK.pack(kind, os.SEEK_SET, start, length, 0)
+
+
+def set_lock(descriptor: int, kind: int, start: int, length: int = 1) -> None:
+    """Raises `BlockingIOError` if another's lock is in the way."""
+    fcntl.fcntl(descriptor, _SET, _request(kind, start, length))
+
+
+def find_lock(descriptor: int, start: int, length: int = 1) -> int | None:
+    """The first byte of a lock that someone else has in the range, if anyone has."""
+    answer = fcntl.fcntl(descriptor, _GET, _request(EXCLUSIVE, start, length))
+    kind, _, found, _, _ = _FLOCK.unpack(answer)
+    return None if kind == UNLOCKED else int(found)

@@ -1,0 +1,282 @@
+"""A connection to a SQLite file that stays safe whatever else its process does.
+
+* Opening, closing and each transaction take a turn from a `Guard`, whose locks cannot be lost.
+* No connection crosses a `fork`: SQLite would believe that the child has its parent's locks. All
+  are closed just before, and parent and child each open their own when they next need one.
+* A commit counts only if the files are still in place after it. If not, all later use fails.
+"""
+
+import errno
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from weakref import WeakSet
+
+from . import common
+from .disk import Identity, identity
+from .sqlite_guard import Guard, Turn, guard_for
+
+_PATIENCE = 60.0  # seconds to wait for another writer
+_PATIENCE_TO_CLOSE = 2.0
+_FIRST_READ = "PRAGMA schema_version"  # SQLite opens the WAL only when it reads
+_SETTINGS = """
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON; -- on macOS, a plain fsync leaves the commit in the drive's cache
+    PRAGMA wal_autocheckpoint = 100; -- a short WAL is written over in place, which syncs faster
+"""
+
+
+class Connection:
+    """`vet` raises for a database that must be left untouched. Threads take turns."""
+
+    def __init__(self, path: Path, vet: Callable[[sqlite3.Connection], object]) -> None:
+        self.writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+        self._path, self._file, self._wal = path, str(path), f"{path}-wal"
+        self._vet = vet
+        self._identity = identity(path)
+        self._mutex = threading.RLock()
+        self._open: tuple[sqlite3.Connection, Guard] | None = None
+        self._companions: dict[str, Identity | None] = {}  # the -wal and -shm files in use
+        self._last_seen: tuple[bytes | None, int] = None, 0  # the WAL's state, the file's mtime
+        self._overwritten = False
+        self._ended: str | None = None  # why it can be used no more
+        with registering:
+            _connections.add(self)
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One read transaction. It needs neither permission to write nor room on the disk."""
+        with self._mutex, ExitStack() as stack:
+            self.check()
+            db = self._reader(stack)
+            db.execute("BEGIN")
+            stack.callback(db.rollback)
+            yield db
+
+    @contextmanager
+    def writing(self, *, transaction: bool = True) -> Iterator[sqlite3.Connection]:
+        """The turn to write: one transaction, unless the statements cannot run inside one."""
+        with self._mutex:
+            db, guard = self._open or self._connect()
+            try:
+                guard.take(Turn.WRITE, _PATIENCE)
+                self._check_before_writing(guard)
+                if transaction:
+                    # A deferred transaction that turns to writing fails at once if it has to wait.
+                    db.execute("BEGIN IMMEDIATE")
+                yield db
+                if transaction:
+                    db.execute("COMMIT")
+                self._last_seen = guard.wal_state(), self._check_files()
+            finally:
+                try:
+                    db.rollback()  # does nothing after a commit
+                finally:
+                    guard.give_back(Turn.WRITE)
+                if self._ended:
+                    self._disconnect()
+
+    def check(self, *, to_write: bool = False) -> None:
+        """Raises `OSError` if the connection is closed, or its files are no longer in place."""
+        if to_write and not self.writable:
+            raise OSError("it or its folder is read-only")
+        with self._mutex:
+            try:
+                self._check_files()
+            finally:
+                if self._ended:
+                    self._disconnect()
+
+    def close(self) -> None:
+        with self._mutex:
+            self._disconnect()
+            self._ended = "it is closed"
+
+    def close_if_idle(self) -> None:
+        """For the garbage collector and for exit, which must not wait. Later use opens it again."""
+        if self._mutex.acquire(blocking=False):
+            try:
+                self._disconnect()
+            finally:
+                self._mutex.release()
+
+    def _check_files(self) -> int:
+        """Returns the time when the database file was last written."""
+        if self._ended:
+            raise OSError(self._ended)
+        try:
+            found = os.stat(self._file)  # noqa: PTH116 - twice as fast, and in every commit
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._lose(self._file) from None
+        if (found.st_dev, found.st_ino) != self._identity:
+            raise self._lose(self._file)
+        for name, expected in self._companions.items():
+            if identity(name) != expected:
+                raise self._lose(name)
+        return found.st_mtime_ns
+
+    def _check_before_writing(self, guard: Guard) -> None:
+        """A file that is copied over keeps its identity, but only a checkpoint may write to it."""
+        state, written = self._last_seen
+        if self._check_files() != written and state is not None and state == guard.wal_state():
+            self._overwritten = True
+            raise self._lose(self._file)
+
+    def _lose(self, name: str) -> OSError:
+        error = common.gone(name)
+        self._ended = str(error)
+        return error
+
+    def _reader(self, stack: ExitStack) -> sqlite3.Connection:
+        if not self.writable:
+            # These options make no file beside the database.
+            options = "mode=ro" if identity(self._wal) else "immutable=1"
+            return stack.enter_context(closing(self._sqlite(options)))
+        try:
+            db, guard = self._open or self._connect()
+        except sqlite3.Error as error:
+            if not lacks_room(error):
+                raise
+            guard = stack.enter_context(closing(guard_for(self._path)))
+            stack.enter_context(_turn(guard, Turn.OPEN_OR_CLOSE, _PATIENCE))
+            db = stack.enter_context(closing(self._sqlite("mode=rw")))
+            # In this mode SQLite keeps its index in memory, and needs no -shm file.
+            db.executescript(f"PRAGMA locking_mode = EXCLUSIVE; {_SETTINGS}")
+        else:
+            stack.enter_context(_turn(guard, Turn.READ, _PATIENCE))
+        return db
+
+    def _connect(self) -> tuple[sqlite3.Connection, Guard]:
+        self.check(to_write=True)
+        with ExitStack() as on_failure:
+            guard = on_failure.enter_context(closing(guard_for(self._path)))
+            with _turn(guard, Turn.OPEN_OR_CLOSE, _PATIENCE):
+                guard.check_pairing()
+                self._vet_and_enable_wal()
+                guard.protect_wal(_PATIENCE)
+                db = on_failure.enter_context(closing(self._sqlite("mode=rw")))
+                db.executescript(_SETTINGS + _FIRST_READ)
+                guard.protect_index(_PATIENCE)
+                self._last_seen = guard.wal_state(), self._check_files()
+                # Where the guard protects the WAL, it also keeps out users of another -shm file.
+                names = [self._wal] if guard.protects_wal else [self._wal, f"{self._path}-shm"]
+                self._companions = {name: identity(name) for name in names}
+            on_failure.pop_all()
+        self._open = db, guard
+        return self._open
+
+    def _vet_and_enable_wal(self) -> None:
+        if identity(self._wal):
+            # A writer would fold the WAL into the file on closing, even of a database we refuse.
+            with closing(self._sqlite("mode=ro")) as db:
+                self._vet(db)
+                if db.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+                    return
+        with closing(self._sqlite("mode=rw")) as db:
+            self._vet(db)
+            db.executescript(_SETTINGS)
+            _enable_wal(db)
+
+    def _disconnect(self) -> None:
+        if self._open is None:
+            return
+        (db, guard), self._open = self._open, None
+        with closing(guard), closing(db), suppress(OSError, sqlite3.Error):
+            with suppress(OSError), _turn(guard, Turn.OPEN_OR_CLOSE, _PATIENCE_TO_CLOSE):
+                self._check_before_writing(guard)
+                guard.allow_cleanup()
+                db.close()
+                self._companions = {}
+                return
+            self._companions = {}
+            self._close_leaving_files(db, guard)
+
+    def _close_leaving_files(self, db: sqlite3.Connection, guard: Guard) -> None:
+        """SQLite deletes the -wal and -shm files by name, and they may be another's by now."""
+        if not guard.protects_wal:
+            # It does not while a second connection is open, and a read-only one cannot.
+            with closing(self._sqlite("mode=ro")) as reader, closing(db):
+                reader.execute(_FIRST_READ)
+        elif not self._overwritten:
+            # The last commits are only in the WAL. Give them to the file, wherever it is now.
+            with _turn(guard, Turn.WRITE, _PATIENCE_TO_CLOSE):
+                checkpoint(db, "TRUNCATE")
+
+    def _sqlite(self, options: str) -> sqlite3.Connection:
+        return sqlite3.connect(
+            f"{self._path.as_uri()}?{options}",
+            uri=True,
+            timeout=_PATIENCE,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+
+
+def result_code(error: Exception) -> int:
+    """SQLite's primary result code, which is the low byte of the extended one."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def lacks_room(error: Exception) -> bool:
+    """SQLite reports a full disk as an I/O error too, depending on the file that met it."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EFBIG)
+    return result_code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def checkpoint(db: sqlite3.Connection, mode: str) -> None:
+    """Copies the WAL into the database, as far as readers and the disk allow without waiting."""
+    db.execute("PRAGMA busy_timeout = 0")
+    with suppress(sqlite3.OperationalError):
+        db.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+    db.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000:.0f}")
+
+
+@contextmanager
+def _turn(guard: Guard, turn: Turn, patience: float) -> Iterator[None]:
+    try:
+        guard.take(turn, patience)
+        yield
+    finally:
+        guard.give_back(turn)
+
+
+def _enable_wal(db: sqlite3.Connection) -> None:
+    """SQLite does not wait for the lock that this takes, so we do."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            if db.execute("PRAGMA page_count").fetchone() == (0,):
+                db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only an empty file takes this
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if result_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
+
+
+_connections: WeakSet[Connection] = WeakSet()
+registering = threading.RLock()  # while it is held, no new connection is made
+_paused: list[Connection] = []
+
+
+def _before_fork() -> None:
+    registering.acquire()
+    for connection in list(_connections):
+        connection._mutex.acquire()  # waits for a transaction in another thread to end
+        _paused.append(connection)
+        connection._disconnect()
+
+
+def _after_fork() -> None:
+    while _paused:
+        _paused.pop()._mutex.release()
+    registering.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

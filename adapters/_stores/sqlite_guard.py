@@ -1,0 +1,190 @@
+"""Locks that stand in for SQLite's own, which a process can lose at any moment without knowing.
+
+SQLite uses classic POSIX locks. When any thread closes any descriptor of the database or its
+`-shm` file, they all vanish: another process may then write during our commit, overwrite the pages
+that we are reading, or take itself for the last user and delete the WAL. A guard takes locks of a
+kind that survives. The bytes are those of https://sqlite.org/walformat.html.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
+
+from . import locks
+from .disk import Identity, identity
+from .locks import EXCLUSIVE, SHARED, TO_THE_END, UNLOCKED, find_lock, set_lock
+
+# SQLite's bytes. While we share them, no client of any kind can do what the comment says.
+_DATABASE_IN_USE = 0x4000_0002, 510  # in the database: delete the WAL
+_INDEX_IN_USE = 128, 1  # in the -shm: reset it
+_READ_MARKS = 123, 5  # in the -shm: copy the WAL into the database, or start it over
+
+# Our own bytes, far past SQLite's.
+_OPENING = 1 << 60, 1
+_WRITING = (1 << 60) + 2, 1
+_PAIRINGS = 1 << 61  # from here on, the byte that is locked says which files go together
+
+
+class Turn(Enum):
+    OPEN_OR_CLOSE = auto()
+    WRITE = auto()
+    READ = auto()
+
+
+class Guard:
+    """For any system: one lock, on the folder, so that our processes do one thing at a time.
+
+    It cannot keep the WAL from being deleted between turns. The connection checks for that.
+    """
+
+    protects_wal = False
+
+    def __init__(self, path: Path) -> None:
+        self._folder = os.open(path.parent, os.O_RDONLY)
+
+    def take(self, turn: Turn, patience: float) -> None:
+        _wait(patience, fcntl.flock, self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def give_back(self, turn: Turn) -> None:
+        fcntl.flock(self._folder, fcntl.LOCK_UN)
+
+    def check_pairing(self) -> None:
+        """Before SQLite opens the files: makes sure that they belong together."""
+
+    def protect_wal(self, patience: float) -> None:
+        """Before SQLite opens the WAL: keeps everyone from deleting it."""
+
+    def protect_index(self, patience: float) -> None:
+        """Once SQLite has made the `-shm` file: keeps everyone from resetting it."""
+
+    def allow_cleanup(self) -> None:
+        """Lets SQLite fold the WAL into the database on closing, if no one else has it open."""
+
+    def wal_state(self) -> bytes | None:
+        """Differs after each commit and each checkpoint. None if it cannot be told."""
+        return None
+
+    def close(self) -> None:
+        os.close(self._folder)
+
+
+class LinuxGuard(Guard):
+    """Keeps the WAL safe, and lets readers and a writer work at the same time."""
+
+    protects_wal = True
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._wal, self._shm = path, Path(f"{path}-wal"), Path(f"{path}-shm")
+        self._database = _borrow(path)
+        self._index = -1
+
+    def take(self, turn: Turn, patience: float) -> None:
+        if turn is Turn.READ:
+            _wait(patience, set_lock, self._index, SHARED, *_READ_MARKS)
+        else:
+            byte = _WRITING if turn is Turn.WRITE else _OPENING
+            _wait(patience, set_lock, self._database, EXCLUSIVE, *byte)
+
+    def give_back(self, turn: Turn) -> None:
+        if turn is Turn.READ:
+            set_lock(self._index, UNLOCKED, *_READ_MARKS)
+        else:
+            set_lock(self._database, UNLOCKED, *(_WRITING if turn is Turn.WRITE else _OPENING))
+
+    def check_pairing(self) -> None:
+        if _is_paired_otherwise(self._database, self._wal, self._shm):
+            raise OSError("it was parted from its -wal or -shm file, and is still open elsewhere")
+        with suppress(FileNotFoundError):
+            index = _borrow(self._shm)
+            try:
+                # These serve a database that used to have this name, and would ruin this one.
+                # Whoever has that database open can still reach them.
+                if _is_paired_otherwise(index, self._path):
+                    self._wal.unlink(missing_ok=True)
+                    self._shm.unlink()
+            finally:
+                _put_back(index, self._wal)
+
+    def protect_wal(self, patience: float) -> None:
+        _wait(patience, set_lock, self._database, SHARED, *_DATABASE_IN_USE)
+
+    def protect_index(self, patience: float) -> None:
+        self._index = _borrow(self._shm)
+        _wait(patience, set_lock, self._index, SHARED, *_INDEX_IN_USE)
+        set_lock(self._index, SHARED, _pairing(self._path))
+        set_lock(self._database, SHARED, _pairing(self._wal, self._shm))
+
+    def allow_cleanup(self) -> None:
+        set_lock(self._database, UNLOCKED, *_DATABASE_IN_USE)
+
+    def wal_state(self) -> bytes | None:
+        header = os.pread(self._index, 132, 0)
+        copied, attempted = header[96:100], header[128:132]  # frames, by the last checkpoint
+        return header[:100] if copied == attempted else None
+
+    def close(self) -> None:
+        for descriptor in self._index, self._database:
+            if descriptor >= 0:
+                _put_back(descriptor, self._wal)
+
+
+def guard_for(path: Path) -> Guard:
+    return LinuxGuard(path) if locks.AVAILABLE else Guard(path)
+
+
+def _wait(patience: float, lock: Callable[..., None], *arguments: int) -> None:
+    """Polls, because a lock that blocks cannot be given a time limit."""
+    waited = 0.0
+    while True:
+        try:
+            return lock(*arguments)
+        except BlockingIOError:
+            if waited >= patience:
+                raise TimeoutError(f"it has been locked for {patience:g} seconds") from None
+        time.sleep(pause := min(0.0005 + waited / 4, 0.02))
+        waited += pause
+
+
+def _pairing(*files: Path) -> int:
+    return _PAIRINGS + hash(tuple(identity(file) or 0 for file in files)) % _PAIRINGS
+
+
+def _is_paired_otherwise(descriptor: int, *files: Path) -> bool:
+    return find_lock(descriptor, _PAIRINGS, TO_THE_END) not in (None, _pairing(*files))
+
+
+# Closing a descriptor would drop the locks of the program's own connections to the database. So it
+# is kept here for the next guard, until the WAL is gone, which shows that there are none.
+_idle: dict[tuple[int, Identity | None, Path], bool] = {}
+
+
+def _borrow(path: Path) -> int:
+    wanted = identity(path)
+    for entry in list(_idle):
+        descriptor, file, _ = entry
+        if file == wanted and _idle.pop(entry, False):  # another thread may have been first
+            return descriptor
+    return os.open(path, os.O_RDWR)
+
+
+def _put_back(descriptor: int, wal: Path) -> None:
+    set_lock(descriptor, UNLOCKED, 0, TO_THE_END)
+    _idle[descriptor, identity(descriptor), wal] = True
+    for entry in list(_idle):
+        descriptor, _, wal = entry
+        is_unused = identity(wal) is None
+        if is_unused and _idle.pop(entry, False):
+            os.close(descriptor)
+
+
+def _forget_idle() -> None:
+    """In a forked child: a lock taken through an inherited descriptor would be its parent's too."""
+    while _idle:
+        os.close(_idle.popitem()[0][0])
+
+
+os.register_at_fork(after_in_child=_forget_idle)

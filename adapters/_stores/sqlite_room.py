@@ -1,0 +1,112 @@
+"""Room on the disk for a SQLite store: asking for it, keeping some back, and giving it back.
+
+SQLite must write in order to delete, so on a disk with no byte free nothing could be pruned. The
+file `NAME-spare` keeps room back for that, and for the small append that records a failure.
+"""
+
+import logging
+import os
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+from .disk import OWNER_ONLY, WORKING_ROOM, free_space, require_space, size_limit
+from .sqlite_connection import Connection, checkpoint
+
+_SPARE = 1024 * 1024
+_KEPT_FOR_DELETING = 768 * 1024  # enough to empty a WAL of ordinary length into the database
+_PAGES = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+
+_logger = logging.getLogger("fsm.store")
+
+
+class Room:
+    def __init__(self, path: Path, connection: Connection) -> None:
+        self._path, self._spare = path, Path(f"{path}-spare")
+        self._connection = connection
+
+    def require(self, size: int) -> None:
+        """Raises `OSError` unless an append of `size` bytes fits, with the spare room restored."""
+        try:
+            self._require(size)
+        except OSError:
+            self._empty_wal("TRUNCATE")  # a failed append may have left it long
+            self._require(size)
+        self.set_aside()
+
+    def set_aside(self) -> None:
+        """Fills the spare file, if the disk has plenty of room."""
+        with suppress(OSError):
+            missing = self._missing(if_never_made=_SPARE)
+            if missing and free_space(self._path.parent) > 2 * _SPARE and size_limit() >= _SPARE:
+                self._spare.touch(OWNER_ONLY)
+                with self._spare.open("r+b") as file:
+                    if hasattr(os, "posix_fallocate"):
+                        os.posix_fallocate(file.fileno(), 0, _SPARE)
+                    else:
+                        file.write(bytes(_SPARE))
+
+    def make_for_small_appends(self) -> None:
+        with suppress(OSError):
+            if self._spare.stat().st_size > _KEPT_FOR_DELETING:
+                os.truncate(self._spare, _KEPT_FOR_DELETING)
+        self._empty_wal("RESTART")
+
+    def make_for_deleting(self) -> None:
+        with suppress(FileNotFoundError):
+            os.truncate(self._spare, 0)
+        with self._connection.writing(transaction=False) as db:
+            # Some builds overwrite each deleted page, which takes as much room as the run did.
+            db.execute("PRAGMA secure_delete = FAST")
+            checkpoint(db, "RESTART")
+
+    def shrink(self) -> None:
+        """Gives the pages of deleted runs back to the disk. Failing that, new runs reuse them."""
+        try:
+            while self._shrink_a_little():
+                pass
+        except (sqlite3.Error, OSError) as error:
+            _logger.warning("%s keeps its size, and will reuse the room: %s", self._path, error)
+            self._empty_wal("TRUNCATE")
+        self.set_aside()
+
+    def _shrink_a_little(self) -> bool:
+        """One turn's worth, so that other writers go on. True if there is more to do."""
+        with self._connection.writing(transaction=False) as db:
+            checkpoint(db, "TRUNCATE")
+            pages, unused, page_size = db.execute(_PAGES).fetchone()
+            if not unused:
+                return False
+            if free_space(self._path.parent) < _SPARE:
+                with suppress(FileNotFoundError):
+                    os.truncate(self._spare, 0)
+            if db.execute("PRAGMA auto_vacuum").fetchone() != (0,):
+                # Moving a page also rewrites those that point to it, all through the WAL.
+                affordable = free_space(self._path.parent) // (8 * page_size)
+                db.executescript(f"PRAGMA incremental_vacuum({min(max(affordable, 1), 2000)})")
+            elif unused * 10 >= pages:
+                # A store made by version 0.1.0 has to be rewritten, once.
+                require_space(self._path.parent, (pages - unused) * page_size)
+                db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+            return bool(db.execute(_PAGES).fetchone()[1] < unused)
+
+    def _require(self, size: int) -> None:
+        # An append is written twice: to the WAL, and from there to the database.
+        stored = size + size // 50  # with the headers of its pages
+        wal = Path(f"{self._path}-wal")
+        files = [file.stat().st_size for file in (self._path, wal) if size and file.exists()]
+        require_space(
+            self._path.parent,
+            2 * stored + WORKING_ROOM + self._missing(if_never_made=0),
+            largest_file=max(files, default=0) + stored,
+        )
+
+    def _missing(self, *, if_never_made: int) -> int:
+        try:
+            return max(_SPARE - self._spare.stat().st_size, 0)
+        except FileNotFoundError:
+            return if_never_made
+
+    def _empty_wal(self, mode: str) -> None:
+        with suppress(sqlite3.Error, OSError), self._connection.writing(transaction=False) as db:
+            checkpoint(db, mode)
