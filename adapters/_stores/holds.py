@@ -15,6 +15,7 @@ from pathlib import Path
 
 from . import common, locks
 from .disk import OWNER_ONLY, identity
+from .locks import EXCLUSIVE, SHARED, Lock, find_lock
 
 
 class _LockFile:
@@ -35,21 +36,21 @@ class _LockFile:
             if not locks.AVAILABLE:
                 fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
                 return True
-            locks.set_lock(self._file, locks.EXCLUSIVE, byte)
+            Lock(self._file, EXCLUSIVE, byte).take()
         except (BlockingIOError, PermissionError):
             return False
         # A second lock, on the folder, keeps the run ours if the file is deleted and made anew.
         # A folder takes only shared locks, so we look for another's after taking our own.
-        locks.set_lock(self._folder, locks.SHARED, self._in_folder(byte))
-        if locks.find_lock(self._folder, self._in_folder(byte)) is not None:
+        Lock(self._folder, SHARED, self._in_folder(byte)).take()
+        if find_lock(self._folder, self._in_folder(byte)) is not None:
             self.unlock(byte)
             return False
         return True
 
     def unlock(self, byte: int) -> None:
         if locks.AVAILABLE:
-            locks.set_lock(self._folder, locks.UNLOCKED, self._in_folder(byte))
-            locks.set_lock(self._file, locks.UNLOCKED, byte)
+            Lock(self._folder, SHARED, self._in_folder(byte)).release()
+            Lock(self._file, EXCLUSIVE, byte).release()
         else:
             fcntl.lockf(self._file, fcntl.LOCK_UN, 1, byte)
 
@@ -71,14 +72,14 @@ class Holds:
 
     def __init__(self, store: str, path: Path) -> None:
         self._store = store
-        self._path = str(path)
+        self._path = path
         self._held: dict[str, _LockFile] = {}
 
     @contextmanager
     def hold(self, run_id: str) -> Iterator[None]:
         byte = _byte_for(run_id)
         try:
-            file = _take(Path(self._path), byte)
+            file = _take(self._path, byte)
         except OSError as error:
             raise common.trouble(self._store, "write to", error) from error
         if file is None:
@@ -99,15 +100,16 @@ class Holds:
 
     def check(self, run_id: str) -> None:
         """Raises `OSError` if the run was held here, and someone else may have it now."""
-        file = self._held.get(run_id)
-        if file is None or file not in _open:
+        if locks.AVAILABLE:  # these cannot be lost
             return
-        if identity(self._path) != file.identity:
-            raise common.gone(self._path)
-        if not locks.AVAILABLE:  # a classic lock may have been dropped, so take it again
-            with _mutex:
-                if run_id in self._held and not file.lock(_byte_for(run_id)):
-                    raise OSError(f"another driver has taken run {run_id!r}")
+        with _mutex:
+            file = self._held.get(run_id)
+            if file is None or file not in _open:
+                return
+            if identity(self._path) != file.identity:
+                raise common.gone(self._path)
+            if not file.lock(_byte_for(run_id)):  # in case it was dropped
+                raise OSError(f"another driver has taken run {run_id!r}")
 
 
 def _byte_for(name: str) -> int:

@@ -9,29 +9,31 @@ import fcntl
 import os
 import struct
 import sys
-from functools import lru_cache
+from functools import partial
 
 AVAILABLE = sys.platform == "linux"
 
-SHARED, EXCLUSIVE, UNLOCKED = fcntl.F_RDLCK, fcntl.F_WRLCK, fcntl.F_UNLCK
+SHARED, EXCLUSIVE, _UNLOCKED = fcntl.F_RDLCK, fcntl.F_WRLCK, fcntl.F_UNLCK
 TO_THE_END = 0  # as a length
 
 _GET, _SET = 36, 37  # F_OFD_GETLK and F_OFD_SETLK, which `fcntl` has only on some systems
 _FLOCK = struct.Struct("hhqqi0q")  # kind, whence, start, length, pid
 
 
-@lru_cache(maxsize=32)
-def _request(kind: int, start: int, length: int) -> bytes:
-    return _FLOCK.pack(kind, os.SEEK_SET, start, length, 0)
+class Lock:
+    """`take()` raises `BlockingIOError` if another's lock is in the way."""
 
-
-def set_lock(descriptor: int, kind: int, start: int, length: int = 1) -> None:
-    """Raises `BlockingIOError` if another's lock is in the way."""
-    fcntl.fcntl(descriptor, _SET, _request(kind, start, length))
+    def __init__(self, descriptor: int, kind: int, start: int, length: int = 1) -> None:
+        self.take = partial(fcntl.fcntl, descriptor, _SET, _request(kind, start, length))
+        self.release = partial(fcntl.fcntl, descriptor, _SET, _request(_UNLOCKED, start, length))
 
 
 def find_lock(descriptor: int, start: int, length: int = 1) -> int | None:
     """The first byte of a lock that someone else has in the range, if anyone has."""
     answer = fcntl.fcntl(descriptor, _GET, _request(EXCLUSIVE, start, length))
     kind, _, found, _, _ = _FLOCK.unpack(answer)
-    return None if kind == UNLOCKED else int(found)
+    return None if kind == _UNLOCKED else int(found)
+
+
+def _request(kind: int, start: int, length: int) -> bytes:
+    return _FLOCK.pack(kind, os.SEEK_SET, start, length, 0)

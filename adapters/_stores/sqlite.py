@@ -25,9 +25,11 @@ _IDENTIFY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite
 _FIND = "SELECT id, version FROM summaries WHERE run_id = ?"
 _STATUS = "SELECT status FROM summaries WHERE run_id = ?"
 _START = """INSERT INTO summaries (workflow, status, version, started, updated, run_id)
-    VALUES (?, ?, ?, ?, ?, ?)"""
+    VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (run_id) DO NOTHING"""
 _ADVANCE = """UPDATE summaries SET workflow = ?, status = ?, version = ?, started = ?, updated = ?
-    WHERE id = ?"""
+    WHERE run_id = ? AND version = ?"""
+_ADD_EVENT = f"""INSERT INTO log
+    VALUES ((SELECT id FROM summaries WHERE run_id = ?) * {_RUN_SPAN} + ?, ?)"""
 # As bytes, so that text which damage has made invalid still reaches the check of the hash chain.
 _READ = "SELECT id, CAST(event AS BLOB) FROM log WHERE id > ? AND id < ? ORDER BY id"
 _LIST = """SELECT run_id, workflow, status, version, started, updated FROM summaries
@@ -125,18 +127,16 @@ class SqliteStore(Repository):
     def _insert(
         self, db: sqlite3.Connection, summary: RunSummary, events: Sequence[str], expected: int
     ) -> None:
-        key, version = db.execute(_FIND, (summary.run_id,)).fetchone() or (None, 0)
-        if version != expected:
-            raise common.conflict(self._name, summary.run_id, expected)
-        status = str(summary.status)
-        fields = summary.workflow, status, summary.version, summary.started, summary.updated
-        if key is None:
-            key = db.execute(_START, (*fields, summary.run_id)).lastrowid
+        run_id, status = summary.run_id, str(summary.status)
+        fields = summary.workflow, status, summary.version, summary.started, summary.updated, run_id
+        if expected:
+            changed = db.execute(_ADVANCE, (*fields, expected)).rowcount
         else:
-            db.execute(_ADVANCE, (*fields, key))
-        assert key is not None
-        rows = enumerate(events, key * _RUN_SPAN + expected + 1)
-        db.executemany("INSERT INTO log VALUES (?, ?)", rows)
+            changed = db.execute(_START, fields).rowcount
+        if not changed:
+            raise common.conflict(self._name, run_id, expected)
+        for number, event in enumerate(events, expected + 1):
+            db.execute(_ADD_EVENT, (run_id, number, event))
 
     def _delete(self, run_id: str) -> None:
         with self._connection.writing() as db:

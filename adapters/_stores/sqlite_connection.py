@@ -3,7 +3,7 @@
 * Opening, closing and each transaction take a turn from a `Guard`, whose locks cannot be lost.
 * No connection crosses a `fork`: SQLite would believe that the child has its parent's locks. All
   are closed just before, and parent and child each open their own when they next need one.
-* A commit counts only if the files are still in place after it. If not, all later use fails.
+* Each transaction checks that the files are still in place. If not, all later use fails.
 """
 
 import errno
@@ -18,7 +18,7 @@ from weakref import WeakSet
 
 from . import common
 from .disk import Identity, identity
-from .sqlite_guard import Guard, Turn, guard_for
+from .sqlite_guard import CHECKPOINTED, Guard, Turn, guard_for
 
 _PATIENCE = 60.0  # seconds to wait for another writer
 _PATIENCE_TO_CLOSE = 2.0
@@ -63,20 +63,23 @@ class Connection:
         with self._mutex:
             db, guard = self._open or self._connect()
             try:
-                guard.take(Turn.WRITE, _PATIENCE)
-                self._check_before_writing(guard)
+                guard.take("write", _PATIENCE)
                 if transaction:
                     # A deferred transaction that turns to writing fails at once if it has to wait.
                     db.execute("BEGIN IMMEDIATE")
+                written = self._check_before_writing(guard)
                 yield db
                 if transaction:
                     db.execute("COMMIT")
-                self._last_seen = guard.wal_state(), self._check_files()
+                state = guard.wal_state()
+                if not transaction or (state and state[CHECKPOINTED] != bytes(4)):
+                    written = self._check_files()  # our own checkpoint may have written to it
+                self._last_seen = state, written
             finally:
                 try:
                     db.rollback()  # does nothing after a commit
                 finally:
-                    guard.give_back(Turn.WRITE)
+                    guard.give_back("write")
                 if self._ended:
                     self._disconnect()
 
@@ -119,12 +122,14 @@ class Connection:
                 raise self._lose(name)
         return found.st_mtime_ns
 
-    def _check_before_writing(self, guard: Guard) -> None:
+    def _check_before_writing(self, guard: Guard) -> int:
         """A file that is copied over keeps its identity, but only a checkpoint may write to it."""
-        state, written = self._last_seen
-        if self._check_files() != written and state is not None and state == guard.wal_state():
+        state, last_written = self._last_seen
+        written = self._check_files()
+        if written != last_written and state is not None and state == guard.wal_state():
             self._overwritten = True
             raise self._lose(self._file)
+        return written
 
     def _lose(self, name: str) -> OSError:
         error = common.gone(name)
@@ -142,19 +147,19 @@ class Connection:
             if not lacks_room(error):
                 raise
             guard = stack.enter_context(closing(guard_for(self._path)))
-            stack.enter_context(_turn(guard, Turn.OPEN_OR_CLOSE, _PATIENCE))
+            stack.enter_context(_turn(guard, "open or close", _PATIENCE))
             db = stack.enter_context(closing(self._sqlite("mode=rw")))
             # In this mode SQLite keeps its index in memory, and needs no -shm file.
             db.executescript(f"PRAGMA locking_mode = EXCLUSIVE; {_SETTINGS}")
         else:
-            stack.enter_context(_turn(guard, Turn.READ, _PATIENCE))
+            stack.enter_context(_turn(guard, "read", _PATIENCE))
         return db
 
     def _connect(self) -> tuple[sqlite3.Connection, Guard]:
         self.check(to_write=True)
         with ExitStack() as on_failure:
             guard = on_failure.enter_context(closing(guard_for(self._path)))
-            with _turn(guard, Turn.OPEN_OR_CLOSE, _PATIENCE):
+            with _turn(guard, "open or close", _PATIENCE):
                 guard.check_pairing()
                 self._vet_and_enable_wal()
                 guard.protect_wal(_PATIENCE)
@@ -186,7 +191,7 @@ class Connection:
             return
         (db, guard), self._open = self._open, None
         with closing(guard), closing(db), suppress(OSError, sqlite3.Error):
-            with suppress(OSError), _turn(guard, Turn.OPEN_OR_CLOSE, _PATIENCE_TO_CLOSE):
+            with suppress(OSError), _turn(guard, "open or close", _PATIENCE_TO_CLOSE):
                 self._check_before_writing(guard)
                 guard.allow_cleanup()
                 db.close()
@@ -203,7 +208,7 @@ class Connection:
                 reader.execute(_FIRST_READ)
         elif not self._overwritten:
             # The last commits are only in the WAL. Give them to the file, wherever it is now.
-            with _turn(guard, Turn.WRITE, _PATIENCE_TO_CLOSE):
+            with _turn(guard, "write", _PATIENCE_TO_CLOSE):
                 checkpoint(db, "TRUNCATE")
 
     def _sqlite(self, options: str) -> sqlite3.Connection:

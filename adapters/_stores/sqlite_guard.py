@@ -11,28 +11,28 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from enum import Enum, auto
 from pathlib import Path
+from typing import Literal
 
 from . import locks
 from .disk import Identity, identity
-from .locks import EXCLUSIVE, SHARED, TO_THE_END, UNLOCKED, find_lock, set_lock
+from .locks import EXCLUSIVE, SHARED, TO_THE_END, Lock, find_lock
 
 # SQLite's bytes. While we share them, no client of any kind can do what the comment says.
 _DATABASE_IN_USE = 0x4000_0002, 510  # in the database: delete the WAL
-_INDEX_IN_USE = 128, 1  # in the -shm: reset it
+_INDEX_IN_USE = 128  # in the -shm: reset it
 _READ_MARKS = 123, 5  # in the -shm: copy the WAL into the database, or start it over
 
+# In the header of the -shm: how much of the WAL a checkpoint has copied, and has tried to copy.
+CHECKPOINTED, _ATTEMPTED = slice(96, 100), slice(128, 132)
+
 # Our own bytes, far past SQLite's.
-_OPENING = 1 << 60, 1
-_WRITING = (1 << 60) + 2, 1
+_OPENING = 1 << 60
+_WRITING = _OPENING + 2
 _PAIRINGS = 1 << 61  # from here on, the byte that is locked says which files go together
 
 
-class Turn(Enum):
-    OPEN_OR_CLOSE = auto()
-    WRITE = auto()
-    READ = auto()
+Turn = Literal["open or close", "write", "read"]
 
 
 class Guard:
@@ -47,7 +47,7 @@ class Guard:
         self._folder = os.open(path.parent, os.O_RDONLY)
 
     def take(self, turn: Turn, patience: float) -> None:
-        _wait(patience, fcntl.flock, self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _wait(patience, lambda: fcntl.flock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
 
     def give_back(self, turn: Turn) -> None:
         fcntl.flock(self._folder, fcntl.LOCK_UN)
@@ -81,19 +81,17 @@ class LinuxGuard(Guard):
         self._path, self._wal, self._shm = path, Path(f"{path}-wal"), Path(f"{path}-shm")
         self._database = _borrow(path)
         self._index = -1
+        self._in_use = Lock(self._database, SHARED, *_DATABASE_IN_USE)
+        self._turns: dict[Turn, Lock] = {
+            "open or close": Lock(self._database, EXCLUSIVE, _OPENING),
+            "write": Lock(self._database, EXCLUSIVE, _WRITING),
+        }
 
     def take(self, turn: Turn, patience: float) -> None:
-        if turn is Turn.READ:
-            _wait(patience, set_lock, self._index, SHARED, *_READ_MARKS)
-        else:
-            byte = _WRITING if turn is Turn.WRITE else _OPENING
-            _wait(patience, set_lock, self._database, EXCLUSIVE, *byte)
+        _wait(patience, self._turns[turn].take)
 
     def give_back(self, turn: Turn) -> None:
-        if turn is Turn.READ:
-            set_lock(self._index, UNLOCKED, *_READ_MARKS)
-        else:
-            set_lock(self._database, UNLOCKED, *(_WRITING if turn is Turn.WRITE else _OPENING))
+        self._turns[turn].release()
 
     def check_pairing(self) -> None:
         if _is_paired_otherwise(self._database, self._wal, self._shm):
@@ -110,21 +108,22 @@ class LinuxGuard(Guard):
                 _put_back(index, self._wal)
 
     def protect_wal(self, patience: float) -> None:
-        _wait(patience, set_lock, self._database, SHARED, *_DATABASE_IN_USE)
+        _wait(patience, self._in_use.take)
 
     def protect_index(self, patience: float) -> None:
         self._index = _borrow(self._shm)
-        _wait(patience, set_lock, self._index, SHARED, *_INDEX_IN_USE)
-        set_lock(self._index, SHARED, _pairing(self._path))
-        set_lock(self._database, SHARED, _pairing(self._wal, self._shm))
+        _wait(patience, Lock(self._index, SHARED, _INDEX_IN_USE).take)
+        Lock(self._index, SHARED, _pairing(self._path)).take()
+        Lock(self._database, SHARED, _pairing(self._wal, self._shm)).take()
+        self._turns["read"] = Lock(self._index, SHARED, *_READ_MARKS)
 
     def allow_cleanup(self) -> None:
-        set_lock(self._database, UNLOCKED, *_DATABASE_IN_USE)
+        self._in_use.release()
 
     def wal_state(self) -> bytes | None:
         header = os.pread(self._index, 132, 0)
-        copied, attempted = header[96:100], header[128:132]  # frames, by the last checkpoint
-        return header[:100] if copied == attempted else None
+        # A checkpoint that failed may be tried again, which writes to the file and shows nothing.
+        return header[:100] if header[CHECKPOINTED] == header[_ATTEMPTED] else None
 
     def close(self) -> None:
         for descriptor in self._index, self._database:
@@ -136,12 +135,13 @@ def guard_for(path: Path) -> Guard:
     return LinuxGuard(path) if locks.AVAILABLE else Guard(path)
 
 
-def _wait(patience: float, lock: Callable[..., None], *arguments: int) -> None:
+def _wait(patience: float, lock: Callable[[], object]) -> None:
     """Polls, because a lock that blocks cannot be given a time limit."""
     waited = 0.0
     while True:
         try:
-            return lock(*arguments)
+            lock()
+            return
         except BlockingIOError:
             if waited >= patience:
                 raise TimeoutError(f"it has been locked for {patience:g} seconds") from None
@@ -172,7 +172,7 @@ def _borrow(path: Path) -> int:
 
 
 def _put_back(descriptor: int, wal: Path) -> None:
-    set_lock(descriptor, UNLOCKED, 0, TO_THE_END)
+    Lock(descriptor, SHARED, 0, TO_THE_END).release()
     _idle[descriptor, identity(descriptor), wal] = True
     for entry in list(_idle):
         descriptor, _, wal = entry
