@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 OWNER_ONLY = 0o600
@@ -56,9 +57,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def free_space(folder: Path) -> int:
-    usage = shutil.disk_usage(folder)
-    # Root may also use the blocks that the file system keeps back from other users.
-    return usage.total - usage.used if os.geteuid() == 0 else usage.free
+    return shutil.disk_usage(folder).free
 
 
 def size_limit() -> int:
@@ -69,9 +68,22 @@ def size_limit() -> int:
 
 def require_space(folder: Path, size: int, *, largest_file: int = 0) -> None:
     """Raises the `OSError` that writing `size` more bytes in the folder would end in."""
-    if (free := free_space(folder)) < size:
+    if (free := free_space(folder)) < size and not _fits_all_the_same(folder, size):
         raise OSError(errno.ENOSPC, f"the disk is full: {size:,} bytes needed, {free:,} free")
     if (limit := size_limit()) < largest_file:
         raise OSError(
             errno.EFBIG, f"a file would grow to {largest_file:,} bytes, and the limit is {limit:,}"
         )
+
+
+def _fits_all_the_same(folder: Path, size: int) -> bool:
+    """Root may use some of the room that is not listed as free, and some disks list nothing."""
+    usage = shutil.disk_usage(folder)
+    if not hasattr(os, "posix_fallocate") or (usage.total and usage.total - usage.used < size):
+        return not usage.total
+    try:
+        with tempfile.TemporaryFile(prefix=".", dir=folder) as trial:
+            os.posix_fallocate(trial.fileno(), 0, size)
+    except OSError:
+        return False
+    return True

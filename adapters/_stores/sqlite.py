@@ -90,7 +90,7 @@ class SqliteStore(Repository):
         with self._reporting("write to"):
             try:
                 self._delete(run_id)
-            except sqlite3.Error as error:
+            except (sqlite3.Error, OSError) as error:
                 if not lacks_room(error):
                     raise
                 self._room.make_for_deleting()

@@ -17,8 +17,8 @@ from pathlib import Path
 from weakref import WeakSet
 
 from . import common
-from .disk import Identity, identity
-from .sqlite_guard import CHECKPOINTED, Guard, Turn, guard_for
+from .disk import Identity, identity, require_space
+from .sqlite_guard import CHECKPOINTED, INDEX_SIZE, Guard, Turn, guard_for
 
 _PATIENCE = 60.0  # seconds to wait for another writer
 _PATIENCE_TO_CLOSE = 2.0
@@ -35,7 +35,8 @@ class Connection:
 
     def __init__(self, path: Path, vet: Callable[[sqlite3.Connection], object]) -> None:
         self.writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
-        self._path, self._file, self._wal = path, str(path), f"{path}-wal"
+        self._path, self._file = path, str(path)
+        self._wal, self._shm = f"{path}-wal", f"{path}-shm"
         self._vet = vet
         self._identity = identity(path)
         self._mutex = threading.RLock()
@@ -51,8 +52,9 @@ class Connection:
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One read transaction. It needs neither permission to write nor room on the disk."""
         with self._mutex, ExitStack() as stack:
-            self.check()
+            stack.callback(self._disconnect_if_ended)
             db = self._reader(stack)
+            self._check_files()
             db.execute("BEGIN")
             stack.callback(db.rollback)
             yield db
@@ -64,10 +66,11 @@ class Connection:
             db, guard = self._open or self._connect()
             try:
                 guard.take("write", _PATIENCE)
-                if transaction:
-                    # A deferred transaction that turns to writing fails at once if it has to wait.
-                    db.execute("BEGIN IMMEDIATE")
-                written = self._check_before_writing(guard)
+                try:
+                    if transaction:
+                        db.execute("BEGIN IMMEDIATE")  # a deferred one could not wait to write
+                finally:  # after any wait; and lost files are the cause of any error above
+                    written = self._check_before_writing(guard)
                 yield db
                 if transaction:
                     db.execute("COMMIT")
@@ -80,8 +83,7 @@ class Connection:
                     db.rollback()  # does nothing after a commit
                 finally:
                     guard.give_back("write")
-                if self._ended:
-                    self._disconnect()
+                self._disconnect_if_ended()
 
     def check(self, *, to_write: bool = False) -> None:
         """Raises `OSError` if the connection is closed, or its files are no longer in place."""
@@ -91,8 +93,7 @@ class Connection:
             try:
                 self._check_files()
             finally:
-                if self._ended:
-                    self._disconnect()
+                self._disconnect_if_ended()
 
     def close(self) -> None:
         with self._mutex:
@@ -143,7 +144,7 @@ class Connection:
             return stack.enter_context(closing(self._sqlite(options)))
         try:
             db, guard = self._open or self._connect()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             if not lacks_room(error):
                 raise
             guard = stack.enter_context(closing(guard_for(self._path)))
@@ -161,6 +162,8 @@ class Connection:
             guard = on_failure.enter_context(closing(guard_for(self._path)))
             with _turn(guard, "open or close", _PATIENCE):
                 guard.check_pairing()
+                if not identity(self._shm):
+                    require_space(self._path.parent, INDEX_SIZE)
                 self._vet_and_enable_wal()
                 guard.protect_wal(_PATIENCE)
                 db = on_failure.enter_context(closing(self._sqlite("mode=rw")))
@@ -168,7 +171,7 @@ class Connection:
                 guard.protect_index(_PATIENCE)
                 self._last_seen = guard.wal_state(), self._check_files()
                 # Where the guard protects the WAL, it also keeps out users of another -shm file.
-                names = [self._wal] if guard.protects_wal else [self._wal, f"{self._path}-shm"]
+                names = [self._wal] if guard.protects_wal else [self._wal, self._shm]
                 self._companions = {name: identity(name) for name in names}
             on_failure.pop_all()
         self._open = db, guard
@@ -185,6 +188,10 @@ class Connection:
             self._vet(db)
             db.executescript(_SETTINGS)
             _enable_wal(db)
+
+    def _disconnect_if_ended(self) -> None:
+        if self._ended:
+            self._disconnect()
 
     def _disconnect(self) -> None:
         if self._open is None:

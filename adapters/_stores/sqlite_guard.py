@@ -21,7 +21,10 @@ from .locks import EXCLUSIVE, SHARED, TO_THE_END, Lock, find_lock
 # SQLite's bytes. While we share them, no client of any kind can do what the comment says.
 _DATABASE_IN_USE = 0x4000_0002, 510  # in the database: delete the WAL
 _INDEX_IN_USE = 128  # in the -shm: reset it
-_READ_MARKS = 123, 5  # in the -shm: copy the WAL into the database, or start it over
+_FIRST_READ_MARK = 123  # in the -shm: copy the WAL into the database
+_LAST_READ_MARK = 127  # in the -shm: start the WAL over. Writers need the marks between these.
+
+INDEX_SIZE = 32 * 1024  # of the -shm, for a WAL of ordinary length
 
 # In the header of the -shm: how much of the WAL a checkpoint has copied, and has tried to copy.
 CHECKPOINTED, _ATTEMPTED = slice(96, 100), slice(128, 132)
@@ -82,16 +85,18 @@ class LinuxGuard(Guard):
         self._database = _borrow(path)
         self._index = -1
         self._in_use = Lock(self._database, SHARED, *_DATABASE_IN_USE)
-        self._turns: dict[Turn, Lock] = {
-            "open or close": Lock(self._database, EXCLUSIVE, _OPENING),
-            "write": Lock(self._database, EXCLUSIVE, _WRITING),
+        self._turns: dict[Turn, list[Lock]] = {
+            "open or close": [Lock(self._database, EXCLUSIVE, _OPENING)],
+            "write": [Lock(self._database, EXCLUSIVE, _WRITING)],
         }
 
     def take(self, turn: Turn, patience: float) -> None:
-        _wait(patience, self._turns[turn].take)
+        for lock in self._turns[turn]:
+            _wait(patience, lock.take)
 
     def give_back(self, turn: Turn) -> None:
-        self._turns[turn].release()
+        for lock in self._turns[turn]:
+            lock.release()
 
     def check_pairing(self) -> None:
         if _is_paired_otherwise(self._database, self._wal, self._shm):
@@ -115,10 +120,14 @@ class LinuxGuard(Guard):
         _wait(patience, Lock(self._index, SHARED, _INDEX_IN_USE).take)
         Lock(self._index, SHARED, _pairing(self._path)).take()
         Lock(self._database, SHARED, _pairing(self._wal, self._shm)).take()
-        self._turns["read"] = Lock(self._index, SHARED, *_READ_MARKS)
+        marks = _FIRST_READ_MARK, _LAST_READ_MARK
+        self._turns["read"] = [Lock(self._index, SHARED, mark) for mark in marks]
+        # SQLite may leave holes in it, and to touch one on a full disk kills the process.
+        os.posix_fallocate(self._index, 0, INDEX_SIZE)
 
     def allow_cleanup(self) -> None:
         self._in_use.release()
+        Lock(self._database, SHARED, _PAIRINGS, TO_THE_END).release()
 
     def wal_state(self) -> bytes | None:
         header = os.pread(self._index, 132, 0)

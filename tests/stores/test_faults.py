@@ -1,10 +1,13 @@
 """Faults of the medium, on both stores that live on disk."""
 
+import errno
+import fcntl
 import gc
 import os
 import resource
 import shutil
 import stat
+import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -174,3 +177,52 @@ def test_a_run_on_a_read_only_store_can_be_loaded_and_no_work_starts(tmp_path, l
         with pytest.raises(StoreError, match="cannot write to the store"):
             fsm.run(workflow(executed), store, run_id="new")
     assert executed == []
+
+
+def test_room_is_refused_for_just_the_appends_that_would_not_fit(location):
+    with open_store(location) as store, store.hold("r"):
+        events = add(store, "r", 0, value="x" * 300_000)
+        with room_for(500_000):
+            with pytest.raises(StoreError, match="the limit is 500,000"):
+                store.require_room(300_000)
+            with pytest.raises(StoreError):
+                add(store, "r", 1, value="x" * 600_000)
+            events += add(store, "r", 1, note="that did not fit")
+            store.require_room(100_000)
+            events += add(store, "r", 2, value="x" * 99_000)
+        with pytest.raises(StoreError, match="the disk is full"):
+            store.require_room(1 << 60)
+        assert store.read("r") == events
+
+
+def test_a_folder_named_fsm_that_we_make_is_ignored_by_git(tmp_path):
+    def git(*arguments):
+        return subprocess.check_output(["git", *arguments], cwd=tmp_path, text=True)
+
+    git("init", "-q")
+    (tmp_path / "theirs/.fsm").mkdir(parents=True)
+    for location in "sqlite:{}/.fsm/runs.db", "yaml:{}/a/.fsm/runs", "yaml:{}/theirs/.fsm/runs":
+        open_store(location.format(tmp_path)).close()
+    assert git("status", "--porcelain") == "?? theirs/\n"
+
+
+@pytest.mark.parametrize("failure", [None, errno.ENOTSUP, errno.EIO])
+def test_a_yaml_append_flushes_the_drive_where_the_system_can(tmp_path, monkeypatch, failure):
+    calls = []
+
+    def full_sync(descriptor, command):
+        calls.append(command)
+        if failure:
+            raise OSError(failure, os.strerror(failure))
+
+    with open_store(f"yaml:{tmp_path}") as store:
+        add(store, "r", 0)
+        monkeypatch.setattr(fcntl, "F_FULLFSYNC", "full", raising=False)
+        monkeypatch.setattr(fcntl, "fcntl", full_sync)
+        monkeypatch.setattr(os, "fsync", lambda _: calls.append("plain"))
+        if failure == errno.EIO:
+            with pytest.raises(StoreError, match="Input/output error"):
+                add(store, "r", 1)
+        else:
+            add(store, "r", 1)
+    assert calls == (["full", "plain"] if failure == errno.ENOTSUP else ["full"])

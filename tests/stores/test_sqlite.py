@@ -31,8 +31,8 @@ def sql(path, script):
 def test_an_append_is_one_fully_synced_commit(path):
     statements = []
     with open_store(path) as store:
-        settings = "SELECT * FROM pragma_journal_mode, pragma_synchronous"
-        assert store._connection._open[0].execute(settings).fetchone() == ("wal", 2)
+        settings = "SELECT * FROM pragma_journal_mode, pragma_synchronous, pragma_fullfsync"
+        assert store._connection._open[0].execute(settings).fetchone() == ("wal", 2, 1)
         store._connection._open[0].set_trace_callback(statements.append)
         add(store, "r", 0, 5)
     assert [each for each in statements if each.startswith(("BEGIN", "COMMIT"))] == [

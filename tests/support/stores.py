@@ -4,8 +4,12 @@ import json
 import multiprocessing
 import os
 import signal
+import sqlite3
+import sys
+import threading
 import traceback
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -171,3 +175,55 @@ class AcrossProcesses:
             second.delete("r")
             with pytest.raises(RunNotFoundError):
                 first.read("r")
+
+
+def touch_every_file(folder):
+    """Opens and closes each, as a search or a backup does. That drops the process's POSIX locks."""
+    for path in folder.iterdir():
+        with suppress(OSError):
+            os.close(os.open(path, os.O_RDONLY))
+
+
+@contextmanager
+def meanwhile(action):
+    """Repeats `action` in another thread for as long as the block lasts."""
+    over = threading.Event()
+
+    def repeat():
+        while not over.is_set():
+            action()
+
+    with ThreadPoolExecutor(1) as thread:
+        repeating = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            over.set()
+        repeating.result()
+
+
+def write_while_touching(path, *, processes, turns, reopen_every):
+    """Each process writes and reads its own run, while one of its threads keeps dropping locks."""
+
+    def write(number):
+        sys.setswitchinterval(0.0001)
+        events = []
+        with meanwhile(lambda: touch_every_file(path.parent)):
+            while len(events) < turns:
+                with open_store(path) as store:
+                    for _ in range(reopen_every):
+                        events += add(store, f"r{number}", len(events), by=number, pad="x" * 3000)
+                        if len(events) % 5 == 0:
+                            assert store.read(f"r{number}") == events
+        return events
+
+    open_store(path).close()
+    acknowledged = in_children(processes, write)
+    with open_store(path) as store:
+        assert [store.read(f"r{number}") for number in range(processes)] == acknowledged
+    assert_intact(path)
+
+
+def assert_intact(path):
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
