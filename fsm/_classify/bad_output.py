@@ -47,6 +47,8 @@ BAD_ANSWERS = (
             f"{INVALID}|{MISMATCHED}|unparse?able|expected|not follow",
             unless="empty|stream|chunk|key|argument|parameter|unsupported|support",
         ),
+        Terms("output|answer|reply|llm", "schema", f"{MISMATCHED}|instead", unless="support"),
+        Terms("model not (?:provide|give|return) valid"),
         Terms("invalid format", "action|thought"),
         unless=is_no_answer,
     ),

@@ -40,7 +40,8 @@ _BEFORE_AN_ANSWER = r"OutputParserException|StructuredOutput|ToolRetryError|Inva
 _NO_ANSWER = (
     r"validation errors? for (?:(?!(?:int|str|float|bool)\b)[a-z_]\w*+(?![\[-])|\w{0,60}"
     r"(?:Settings|Config|Configuration|Options|Env|Params|Arguments|Client|Embeddings|OpenAI|"
-    r"Chain|Executor|Crew|Agent|Chat(?:[A-Z]\w*(?:AI|ic|ma)|Completion\w*)|JSONRPC\w*)\b)"
+    r"Chain|Executor|Crew|Agent|Usage|Chunk|Delta|JSONRPC\w*|"
+    r"Chat(?:[A-Z]\w*(?:AI|ic|ma)|Completion\w*))\b)"
     r"|in metaschema|requests\.exceptions\.|APIResponseValidation"
     r"|(?i:<!doctype|token '?<|\b(?:config\w*|settings|package)(?:\.json| file))"
 )
@@ -50,6 +51,7 @@ _QUOTED = (
     # Printed headers, Playwright's log, botocore's count of its tries, and adverts.
     r"|(?i:headers)\W{1,4}(?:\w*Headers\w*\()?\{[^{}]{0,4000}\}|must-revalidate|Call log:(?s:.*)"
     r"|\(reached max retries: \d+\)|(?<=[Tt]ier )today|(?<=[Uu]pgrade )today|(?<=plan )today"
+    r"|Invalid `[^`]{1,200}` invocation"  # how Prisma begins every error
     # Types that libraries raise for anything, and the keys that every JSON error body has.
     r"|\b(?:Value|Runtime|Internal|litellm\.(?:exceptions\.)?APIConnection)Error\b"
     r"|(?<=[\"'])(?:message\\?[\"']:|param\\?[\"']: ?(?:None|null))"
@@ -149,11 +151,13 @@ def chain(error: BaseException) -> list[BaseException]:
 
 def handled(error: BaseException) -> BaseException | None:
     """What was being handled when `error` was raised, unless `error` is a fault of the handler."""
-    faulty = type(error) in (ValueError, TypeError) or compiled(_BUG).match(type(error).__name__)
-    if faulty or attribute(error, "__suppress_context__"):
-        return None
     context = attribute(error, "__context__")
-    return context if isinstance(context, BaseException) else None
+    if not isinstance(context, BaseException) or attribute(error, "__suppress_context__"):
+        return None
+    if type(error) is ValueError and answers.flaws(context):  # the usual way to reword a parser
+        return None if compiled(_NO_ANSWER).search(text_of(error)) else context
+    faulty = type(error) in (ValueError, TypeError) or compiled(_BUG).match(type(error).__name__)
+    return None if faulty else context
 
 
 def outline(error: BaseException) -> tuple[object, ...]:

@@ -58,7 +58,8 @@ DISGUISED = (
         Terms(
             r"(?:no|without|zero|not (?:contain|return|provide|receive|get|produce|include)) "
             rf"(?:\w+ )?(?:{_PARTS_OF_A_REPLY})",
-            "model|llm|stream|streaming|provider|api|ended|(?:in|from) response|response not?",
+            "model|llm|stream|streaming|provider|api|ended|returned|"
+            "(?:in|from) response|response not?",
             unless="prompt|input|must|request no|support",
         ),
         Terms(
@@ -159,7 +160,10 @@ PASSING = (
             unless="failed|error loading",
         ),
         Terms("not (?:yet )?(?:connected|initiali[sz]ed|started|running|available|up)", "yet"),
-        Terms("no (?:available|free|idle) (?:runner|worker|slot|instance|replica)s?|no brokers"),
+        Terms(
+            "no (?:available|free|idle|eligible) (?:runner|worker|slot|instance|replica|device)s?|"
+            "no brokers"
+        ),
     ),
     Rule(
         "contention",
@@ -186,12 +190,12 @@ WRAPPERS = (
     Rule(
         "server-error",
         Kind.TRANSIENT,
-        "HTTP 500 or 502, JSON-RPC's -32603, or a server's own error, with no cause named",
+        "HTTP 500 or 502, or a server's own error, with no cause named",
         Status(500, 502),
         Terms(
             f"(?:server|internal|upstream) (?:side |operation |ran into |encountered )?(?:{FAILED})"
         ),
-        Terms("(?:error|code) 32603"),
+        Terms("(?:server|provider|upstream) returned error"),  # MCP's client hides the status
         Terms(
             FAILED, "(?:process|handl)ing your|during (?:processing|streaming)|on (?:server|our)"
         ),
@@ -209,6 +213,7 @@ WRAPPERS = (
         Terms(f"(?:{LINK}|connector|network|proxy|remote protocol) (?:{FAILED})"),
         Terms(r"connect(?:ion)? (?:\w+ ){1,6}failed|(?:error|server|client) not connected"),
         Terms("not (?:connect|reach|establish|fetch)|fetch failed|request to failed"),
+        Terms(f"{SERVICE}|host|site", "not reached"),
         Terms(f"(?:{FAILED}) (?:while |on |in )?(?:connecti(?:ng|on)|communicating|sending)"),
     ),
     Rule(

@@ -54,8 +54,14 @@ _PREFIX = (
     r"GOCSPX-|dckr_pat_|shpat_|hvs\.|pcsk_)"
 )
 
+# Most text has none of these words, and is spared compiling and searching for `_NAMED`.
+_CLUE = (
+    r"pass|pw|key|secret|token|credential|sig|auth|cookie|bearer|_pat|identified|://|@tcp|hook|"
+    r"telegram|mysql|mariadb|login|mongo|redis|-u"
+)
+
 # Each pattern's first group is kept, and the rest of its match is masked.
-_SECRETS = (
+_NAMED = (
     # Private keys, also with their first lines cut off.
     r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----)(?:[\w+/=\s\\:,]|-(?!-))+",
     r"()(?<![\w+/=])(?:[\w+/=]{1,76}+(?:\r?\n|\\n)){1,100}+(?=-----END [A-Z ]{0,20}PRIVATE KEY)",
@@ -89,7 +95,8 @@ _SECRETS = (
     rf"({_PASSWORD}{_QUOTE}: ?)\d+",
     rf"(<\w{{0,20}}?{_NAME}>)[^<\n]{{1,2048}}(?=</)",
     rf"({_NAME}\n  [^\n]{{0,300}}? input_value={_QUOTE}){_QUOTED}",  # a field that Pydantic refused
-    # Keys that their issuers mark with a prefix, whole or with their middle left out.
+)
+_PREFIXED = (  # keys that their issuers mark, whole or with their middle left out
     rf"(){_PREFIX}(?=[\w-]{{0,64}}?[\dA-Z]|[a-z]{{20}}|(?:proj|ant|live|test)[-_])"
     rf"(?:[\w-]{{4,}}+{_ELLIPSIS}[\w-]*|[\w-]{{16,}})",
     r"()(?:(?<![\w-])|(?<=\\[nrt]))"
@@ -101,7 +108,8 @@ _SECRETS = (
 def redact(text: str) -> str:
     """Masks keys, tokens, passwords and authorization headers, and leaves prose alone."""
     masked = plain = uncoloured(text)  # a colour can part a name from its value
-    for pattern in _SECRETS:
+    named = _NAMED if compiled(_CLUE).search(plain.lower()) else ()
+    for pattern in (*named, *_PREFIXED):
         masked = compiled(pattern).sub(rf"\1{_MASK}", masked)
     return text if masked == plain else masked
 

@@ -70,6 +70,13 @@ def test_what_wraps_the_parsers_error_is_left_out():
     assert failure_of(parse).reason.startswith("JSONDecodeError: not valid JSON")
 
 
+@pytest.mark.parametrize(("message", "kind"), [("junk", "logic"), ("bad config file", "unknown")])
+def test_a_parsers_error_in_other_words(message, kind):
+    error = ValueError(message)
+    error.__context__ = json.JSONDecodeError("Expecting value", "Sure!", 0)
+    assert classify(error).kind == kind
+
+
 def test_an_excerpt_holds_no_half_of_a_secret():
     assert "sesame" not in failure_of(json.loads, '{"password": "' + "sesame" * 9).reason
 

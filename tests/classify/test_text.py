@@ -359,3 +359,8 @@ def test_every_sign_decides_an_example(monkeypatch):
                 if all(classify(error, now=0) == failure for error, failure in decided):
                     idle.append((rule.name, number))
     assert idle == []
+
+
+def test_the_docs_give_todays_figures():
+    page = (ROOT / "docs/classifying.md").read_text("utf-8")
+    assert SCORE["figures"]("held_out") in page
