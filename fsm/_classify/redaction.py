@@ -6,7 +6,7 @@ from .patterns import compiled
 _MASK = "[redacted]"
 _CUT = " [...] "
 # A terminal's colour code, as it is printed or as a repr or JSON spells it.
-_COLOUR = r"(?:\x1b|\\{1,2}(?:x1[bB]|u001[bB]|033))\[[\d;?]{0,32}[A-Za-z]"
+_COLOUR = r"(?:\x1b|\\{1,2}(?:x1[bB]|u001[bB]|033))(?:\[[\d;:?]{0,32}[A-Za-z]|\(B)"
 
 # Names of secrets.
 _PASSWORD = r"(?i:pass(?:word|wd|phrase)|(?:db|user|admin|root|smtp|key|store)[-_.]?(?:pass|pwd?))"
@@ -19,7 +19,7 @@ _VARIABLE = (  # SECRET_KEY_BASE and API_KEY_2, but not PASSWORD_FILE
     r"(?:_(?!FILE|PATH|DIR|UR[LI]|NAME|TYPE|LIMIT|MAX|MIN|COUNT|TTL|EXPIR|ID)[A-Z\d]{1,16}){1,3}"
 )
 _HEADER = r"(?i:authorization|cookie|x-(?:\w{1,20}-){0,3}(?:key|token|secret|auth))"
-_FLAG = rf"(?<![\w-])--?(?:(?!no-|ask-)\w{{1,20}}-){{0,3}}(?:{_NAME}|pass|pwd?|auth|bearer)"
+_FLAG = rf"(?<![\w-])--?(?:(?!no-|ask-|max-)\w{{1,20}}-){{0,3}}(?:{_NAME}|pass|pwd?|auth|bearer)"
 _BREAK = r"""(?: {1,8}|\\{0,3}["'], ?b?\\{0,3}["'])"""  # between arguments, in a line or a list
 _SHORT_FLAG = (  # these letters mean a password only to these programs
     rf"\b(?:(?:mysql\w{{0,8}}|mariadb)\b[^\n|;&]{{0,200}}?[ \"']-p|sshpass{_BREAK}-p{_BREAK}?+|"
@@ -42,7 +42,8 @@ _WORD = (  # with any punctuation inside it, up to the next `&name=` or a closin
 _RANDOM = rf"(?={_PLAIN}{{0,20}}?\d|{_PLAIN}{{20}})(?!\d{{1,7}}(?!\w))"
 _NOT_PROSE = (  # "--password is required", "[--token TOKEN]", "--token $TOKEN"
     r"(?![-$]|[A-Z_]{1,32}\b(?![^\s\]])|(?i:is|was|and|or|to|for|with|when|if|in|on|not|must|can|"
-    r"cannot|flag|option|argument|instead|requires?|required|missing|invalid|unset|string)\b)"
+    r"cannot|flag|option|argument|instead|requires?|required|missing|invalid|unset|string|"
+    r"you|the|that|has|does|needs|should|given|provided|expects|value)\b)"
 )
 _NOT_A_PORT = r"(?!\d{1,5}(?![^\s/?#\"',)]))"
 _USER = r"""[^\s/:"'\[]{0,256}+:"""
@@ -69,6 +70,8 @@ _NAMED = (
     rf"(://{_USER}){_NOT_A_PORT}{_UP_TO_HOST}",
     rf"((?<!http)(?<!https)(?<!ws)(?<!wss)://{_USER})[^\s\"'?=]{{1,256}}(?=@(?!sha256:))",
     rf"(://{_USER}){_NOT_A_PORT}[^\s\"'@]{{1,256}}(?={_ELLIPSIS})",
+    rf"((?<!http)(?<!https)://{_USER})(?!\d)(?:[^\s@]{{1,64}} ){{1,3}}[^\s@]{{1,64}}"
+    r"(?=@[\w.-]{1,128}[:/]\w)",
     r"(://)[\w-]{20,256}(?=(?::[^\s/@]{0,64})?@)",
     r"(\w:)[^\s:]{1,128}(?=@tcp\()",
     r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+",
@@ -88,10 +91,11 @@ _NAMED = (
     rf"{_QUOTE}){_QUOTED}",
     rf"""(["'][\w-]{{0,40}}?{_NAME}=)(?:[^"'\\\n=]|=(?!\w))++(?=\\{{0,3}}["'][,\]])""",
     rf"((?:{_NAME}|{_VARIABLE}|\b[Pp]wd|;PWD|--pass|_PW|_AUTH)=)(?:\{{[^}}\n]{{1,256}}\}}|{_WORD})",
+    rf"(\b(?:PASS|pass)=)(?!\d{{1,5}}\b){_WORD}",  # a short number counts the tests that pass
     rf"((?:{_NAME}(?: provided)? ?[:=] ?|\bkey ?= ?|\({_QUOTE}\w{{0,20}}?{_NAME}{_QUOTE}, ?|"
     rf"[\"']auth{_QUOTE}: ?)(?:{_QUOTE})?){_RANDOM}(?={_PLAIN}{{6}}){_WORD}",
     rf"((?:(?m:^)[ \t-]{{0,16}}[\w.]{{0,40}}?{_PASSWORD}|_PASS|{_HEADER}) ?[:=] )"
-    rf"{_NOT_PROSE}{_WORD}(?=\r?\n|$)",
+    rf"{_NOT_PROSE}{_WORD}(?=[\r\n\"']|$)",
     rf"({_PASSWORD}{_QUOTE}: ?)\d+",
     rf"(<\w{{0,20}}?{_NAME}>)[^<\n]{{1,2048}}(?=</)",
     rf"({_NAME}\n  [^\n]{{0,300}}? input_value={_QUOTE}){_QUOTED}",  # a field that Pydantic refused
