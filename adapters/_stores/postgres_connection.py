@@ -4,6 +4,7 @@ Nothing depends on the session, so a pooler may give each statement to another s
 """
 
 import os
+import select
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 import psycopg
 from attrs import frozen
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.waiting import Wait
 
 from fsm._errors import DefinitionError
 
@@ -38,6 +40,7 @@ _DEFAULTS = {
     "tcp_user_timeout": "6000",
     "fallback_application_name": "recovery-fsm",
 }
+_POLL_FOR = {Wait.R: select.POLLIN, Wait.W: select.POLLOUT, Wait.RW: select.POLLIN | select.POLLOUT}
 _BROKEN = ("08", "57P")  # SQLSTATE prefixes: the connection failed, or the server is stopping
 _LOST_A_RACE = ("40001", "40P01")  # a serialization failure, or a deadlock
 # A statement that we gave up on would otherwise use a connection for as long as it is blocked.
@@ -66,22 +69,19 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     deadline = float("inf")  # on the monotonic clock; put off while data flows
     hard_deadline = float("inf")  # never put off
 
-    def wait(self, gen: Generator[Any, Any, _T], *args: Any, **kwargs: Any) -> _T:
-        return super().wait(self._until_deadline(gen), *args, **kwargs)
-
-    def _until_deadline(self, steps: Generator[Any, Any, _T]) -> Generator[Any, Any, _T]:
-        """psycopg resumes `steps` when the socket is ready, and ten times a second if it is not."""
+    def wait(self, gen: Generator[Any, Any, _T], *_: Any, **__: Any) -> _T:
+        """psycopg does its I/O through this. `gen` yields whenever it needs the socket."""
+        poller = select.poll()
         try:
-            wanted = next(steps)
+            wanted = next(gen)
             while True:
-                # Judged before the wait, so that a pause of this process is not taken for silence.
-                late = time.monotonic() > min(self.deadline, self.hard_deadline)
-                if ready := (yield wanted):
-                    self.deadline = max(self.deadline, time.monotonic() + ONE_TRY)
-                elif late:
+                poller.register(self.fileno(), _POLL_FOR[wanted])
+                left = min(self.deadline, self.hard_deadline) - time.monotonic()
+                if not poller.poll(1000 * min(max(left, 0), PATIENCE)):
                     self.close()
                     raise _NoAnswer
-                wanted = steps.send(ready)
+                self.deadline = max(self.deadline, time.monotonic() + ONE_TRY)
+                wanted = gen.send(wanted)
         except StopIteration as end:
             result: _T = end.value
             return result
