@@ -17,7 +17,8 @@ from pathlib import Path
 from weakref import WeakSet
 
 from . import common
-from .disk import Identity, identity, require_space
+from .disk import identity, require_space
+from .sqlite_files import Files
 from .sqlite_guard import CHECKPOINTED, INDEX_SIZE, Guard, Turn, guard_for
 
 _PATIENCE = 60.0  # seconds to wait for another writer
@@ -35,13 +36,10 @@ class Connection:
 
     def __init__(self, path: Path, vet: Callable[[sqlite3.Connection], object]) -> None:
         self.writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
-        self._path, self._file = path, str(path)
-        self._wal, self._shm = f"{path}-wal", f"{path}-shm"
+        self._path, self._files = path, Files(path)
         self._vet = vet
-        self._identity = identity(path)
         self._mutex = threading.RLock()
         self._open: tuple[sqlite3.Connection, Guard] | None = None
-        self._companions: dict[str, Identity | None] = {}  # the -wal and -shm files in use
         self._last_seen: tuple[bytes | None, int] = None, 0  # the WAL's state, the file's mtime
         self._overwritten = False
         self._ended: str | None = None  # why it can be used no more
@@ -112,16 +110,9 @@ class Connection:
         """Returns the time when the database file was last written."""
         if self._ended:
             raise OSError(self._ended)
-        try:
-            found = os.stat(self._file)  # noqa: PTH116 - twice as fast, and in every commit
-        except (FileNotFoundError, NotADirectoryError):
-            raise self._lose(self._file) from None
-        if (found.st_dev, found.st_ino) != self._identity:
-            raise self._lose(self._file)
-        for name, expected in self._companions.items():
-            if identity(name) != expected:
-                raise self._lose(name)
-        return found.st_mtime_ns
+        if name := self._files.displaced():
+            raise self._lose(name)
+        return self._files.written
 
     def _check_before_writing(self, guard: Guard) -> int:
         """A file that is copied over keeps its identity, but only a checkpoint may write to it."""
@@ -129,7 +120,7 @@ class Connection:
         written = self._check_files()
         if written != last_written and state is not None and state == guard.wal_state():
             self._overwritten = True
-            raise self._lose(self._file)
+            raise self._lose(self._files.database)
         return written
 
     def _lose(self, name: str) -> OSError:
@@ -140,7 +131,7 @@ class Connection:
     def _reader(self, stack: ExitStack) -> sqlite3.Connection:
         if not self.writable:
             # These options make no file beside the database.
-            options = "mode=ro" if identity(self._wal) else "immutable=1"
+            options = "mode=ro" if identity(self._files.wal) else "immutable=1"
             return stack.enter_context(closing(self._sqlite(options)))
         try:
             db, guard = self._open or self._connect()
@@ -162,7 +153,7 @@ class Connection:
             guard = on_failure.enter_context(closing(guard_for(self._path)))
             with _turn(guard, "open or close", _PATIENCE):
                 guard.check_pairing()
-                if not identity(self._shm):
+                if not identity(self._files.shm):
                     require_space(self._path.parent, INDEX_SIZE)
                 self._vet_and_enable_wal()
                 guard.protect_wal(_PATIENCE)
@@ -170,15 +161,15 @@ class Connection:
                 db.executescript(_SETTINGS + _FIRST_READ)
                 guard.protect_index(_PATIENCE)
                 self._last_seen = guard.wal_state(), self._check_files()
-                # Where the guard protects the WAL, it also keeps out users of another -shm file.
-                names = [self._wal] if guard.protects_wal else [self._wal, self._shm]
-                self._companions = {name: identity(name) for name in names}
+                # A guard that protects the WAL also keeps out users of another -shm file.
+                wal, shm = self._files.wal, self._files.shm
+                self._files.watch(*([wal] if guard.protects_wal else [wal, shm]))
             on_failure.pop_all()
         self._open = db, guard
         return self._open
 
     def _vet_and_enable_wal(self) -> None:
-        if identity(self._wal):
+        if identity(self._files.wal):
             # A writer would fold the WAL into the file on closing, even of a database we refuse.
             with closing(self._sqlite("mode=ro")) as db:
                 self._vet(db)
@@ -202,9 +193,9 @@ class Connection:
                 self._check_before_writing(guard)
                 guard.allow_cleanup()
                 db.close()
-                self._companions = {}
+                self._files.watch()
                 return
-            self._companions = {}
+            self._files.watch()
             self._close_leaving_files(db, guard)
 
     def _close_leaving_files(self, db: sqlite3.Connection, guard: Guard) -> None:

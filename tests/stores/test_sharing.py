@@ -239,6 +239,8 @@ def test_a_moved_database_keeps_its_commits_and_its_successor_gets_none(path, is
 def test_deleting_the_wal_or_its_index_loses_no_commit(path, suffix):
     with open_store(path) as store:
         events = add(store, "r", 0)
+        os.utime(path.parent, (1.5, 1.5))  # nothing in the folder has changed for long
+        store.list()
         Path(f"{path}{suffix}").unlink()
         with pytest.raises(StoreError, match="parted from its -wal or -shm file"):
             open_store(path)
