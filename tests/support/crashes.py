@@ -165,6 +165,8 @@ class Books:
 def usual():
     """The books of a run that nothing disturbs, with how many boundaries it has."""
     with tempfile.TemporaryDirectory() as folder:
+        # Imports both stores: Python hangs in a child that was forked in the middle of an import.
+        open_store(f"sqlite:{folder}/unused").close()
         trial = Trial("yaml", folder)
         trial.drive()
         books = trial.books()

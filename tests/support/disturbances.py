@@ -3,6 +3,7 @@
 Needs only the installed package, so that tests/faults/trials.py can use it without pytest.
 """
 
+import faulthandler
 import multiprocessing
 import os
 import shutil
@@ -94,6 +95,7 @@ class Neighbours:
                 os.waitpid(child, 0)
                 return
             try:
+                faulthandler.register(signal.SIGALRM, file=2, chain=True)  # shows where it hangs
                 signal.alarm(PATIENCE // 2)
                 self._one_run()
             finally:

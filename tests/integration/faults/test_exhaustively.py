@@ -1,3 +1,4 @@
+import random
 import shutil
 
 import pytest
@@ -6,7 +7,7 @@ import fsm
 from fsm._limits import MAX_STAGES
 from fsm.adapters import open_store
 from support.caps import capped
-from support.crashes import STORES, Trial, kill_at, usual
+from support.crashes import STORES, Trial, kill_at, kill_at_random, usual
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("scheme", STORES)]
 
@@ -26,6 +27,12 @@ def test_a_run_gets_through_though_it_is_killed_after_every_append(scheme, tmp_p
     trial = Trial(scheme, tmp_path)
     assert not all(trial.killed_at(1) for _ in range(500))
     trial.check()
+
+
+def test_kills_at_random_among_copies_neighbours_and_forks(scheme):
+    runs = list(kill_at_random(scheme, 25, random.Random(2), disturbed=True))
+    assert sum(kills for _, kills in runs) == 25
+    assert all(books.neighbours >= 2 for books, _ in runs)
 
 
 def test_a_vast_list_of_nothing_is_refused(scheme, tmp_path):

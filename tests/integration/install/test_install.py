@@ -94,3 +94,11 @@ def test_beside_a_users_own_adapters_package(installed, tmp_path):
     for program in [installed / "fsm"], [installed / "python", "-m", "fsm.adapters._cli"]:
         state = json.loads(call(*program, "run", "workflow.yaml", "--json", cwd=tmp_path))
         assert state["outputs"]["own"] == "mine"
+
+
+def test_the_demo_and_the_readme_lose_nothing_to_copies_neighbours_and_kills(installed, tmp_path):
+    trials = ROOT / "tests" / "faults" / "trials.py"
+    shown = call(installed / "python", trials, "--trials", "2", cwd=tmp_path)
+    assert f"Testing {installed.parent}" in shown
+    assert "0 of 2 trials failed" in shown
+    assert "'kills'" in shown
