@@ -13,11 +13,10 @@ import attrs
 
 import fsm
 from fsm._define.workflow import Handler, _label
-from fsm._drivers.api import check_workflow, journal_for
-from fsm._session.jobs import check_runnable, is_async
 from fsm._values import NotData, copy, to_data
 from fsm._views.state import as_json
 from fsm._views.transitions import Hook
+from fsm.host import Journal, check_store, check_workflow, is_async
 
 from ._extras import needs_extra
 from ._frameworks.prompts import guidance
@@ -37,6 +36,7 @@ _ANSWER_FIELDS = {
     "note",
     "inputs",
     "output",
+    "attempt",
     "escalation",
     "task",
     "assignee",
@@ -59,9 +59,9 @@ def node(
     `inputs` takes the run's inputs from the graph's state; by default, all that is JSON data.
     `update` makes the node's result from the finished run; by default, its outputs by stage.
     """
-    flow = check_workflow(fsm.Workflow(work.name, [work]) if isinstance(work, fsm.Stage) else work)
-    check_runnable(flow)
-    journal_for(store, flow.name)  # refuses what is no store
+    flow = fsm.Workflow(work.name, [work]) if isinstance(work, fsm.Stage) else work
+    check_workflow(flow, runnable=True)
+    check_store(store)
     steps = _Node(
         _taking_turns(flow),
         store,
@@ -105,7 +105,7 @@ class _Node:
     def _arguments(self, state: Any) -> dict[str, Any]:
         run_id = f"{self.flow.name:.100}-{_visit.get().id}"
         # A resume may come with a changed state, which must not get the run refused.
-        begun = journal_for(self.store, run_id).refresh(missing_ok=True).exists
+        begun = Journal(self.store, run_id).refresh(missing_ok=True).session.exists
         return {
             "workflow": self.flow,
             "store": self.store,

@@ -8,6 +8,7 @@ from attrs import Factory, define
 from fsm._define.attempt import Attempt
 from fsm._machine.vocabulary import State, Status
 from fsm._views.transitions import Transition
+from fsm.host import Meaning, meaning_of
 
 from ._extras import needs_extra
 
@@ -18,6 +19,7 @@ __all__ = ["SpanHook"]
 
 _AT_WORK = State.RUNNING, State.VERIFYING, State.PACS, State.CALIBRATING
 _STOPPED = State.BLOCKED, State.ESCALATED
+_DONE_WITHOUT = Meaning.DEFERRED | Meaning.REPLACED
 
 
 class SpanHook:
@@ -36,7 +38,9 @@ class SpanHook:
         with self._lock:
             run_id = transition.run_id
             if run_id not in self._runs:
-                if transition.rule == "wait_interrupted":  # another task has already told of it
+                if Meaning.WAIT_INTERRUPTED in meaning_of(
+                    transition.rule
+                ):  # told of by another task
                     return
                 self._runs[run_id] = self._start("run", transition.workflow, None, transition)
             self._follow(self._runs[run_id], transition)
@@ -61,7 +65,7 @@ class SpanHook:
 
     def _follow(self, run: "_Node", transition: Transition) -> None:
         stage, task = transition.stage, transition.task
-        if transition.rule == "withdrawn":
+        if Meaning.WITHDRAWN in meaning_of(transition.rule):
             _add_event(run.span, transition)
             if stage in run.parts:
                 run.parts.pop(stage).end()
@@ -136,7 +140,7 @@ def _conclude(run: _Node, transition: Transition) -> None:
         run.span.set_attributes(
             _attributes(escalation=escalation.id, signal=escalation.signal, kind=escalation.kind)
         )
-        if transition.rule not in ("approval_before", "approval_after", "approval_asked"):
+        if Meaning.APPROVAL not in meaning_of(transition.rule):
             run.error = escalation.reason
             if stage := run.parts.get(escalation.stage):
                 stage.error = escalation.reason
@@ -144,7 +148,8 @@ def _conclude(run: _Node, transition: Transition) -> None:
 
 
 def _gave_up(transition: Transition) -> bool:
-    return transition.target in _STOPPED or transition.rule in ("deferred", "replaced")
+    done_without = transition.source in _STOPPED and meaning_of(transition.rule) & _DONE_WITHOUT
+    return transition.target in _STOPPED or bool(done_without)
 
 
 def _error(transition: Transition, otherwise: str | None) -> str | None:

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-# Each name is imported when it is first used, so that a program pays only for what it needs.
+from ._lazy import lazy_names
+
 _HOMES = {
     "_classify": "ErrorRule classify",
     "_errors": "ConflictError CorruptRunError DefinitionError Error RefusedError RunBusyError "
@@ -28,10 +29,9 @@ _HOMES = {
     "_define.workflow": "Alternative Fallback Fork Review Rollback Stage Task Workflow",
     "_watchdog": "Advice Watchdog",
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
-    from . import checks as checks, core as core, testing as testing
+    from . import checks as checks, core as core, host as host, testing as testing
     from ._classify import ErrorRule as ErrorRule, classify as classify
     from ._define.attempt import Attempt as Attempt, current_attempt as current_attempt
     from ._define.workflow import (
@@ -101,15 +101,11 @@ if TYPE_CHECKING:
     from ._views.transitions import Transition as Transition
     from ._watchdog import Advice as Advice, Watchdog as Watchdog
 else:
-    __all__ = sorted(_HOME_OF)
+    __all__, _find = lazy_names(globals(), _HOMES)
 
     def __getattr__(name: str) -> object:
-        if name in ("checks", "core", "testing"):
-            return import_module(f"{__name__}.{name}")
-        if name not in _HOME_OF:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        found = globals()[name] = getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
-        return found
+        is_module = name in ("checks", "core", "host", "testing")
+        return import_module(f"{__name__}.{name}") if is_module else _find(name)
 
     def __dir__() -> list[str]:
         return __all__

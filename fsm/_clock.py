@@ -13,3 +13,7 @@ class Clock:
 
 
 current = Clock()  # `fsm.testing.fake_clock` swaps this
+
+
+def now() -> float:
+    return current.now()

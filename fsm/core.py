@@ -9,18 +9,17 @@ from attrs import field, frozen
 
 from . import _arguments as check
 from ._classify import ErrorRule
-from ._define.workflow import Workflow
-from ._drivers.api import check_workflow
+from ._define.workflow import Workflow, check_workflow
 from ._errors import DefinitionError
 from ._log.chain import Chain
-from ._machine import inputs as machine
-from ._machine.admit import holder
-from ._machine.state import Run
-from ._machine.vocabulary import Choice, Status
-from ._session import interpret
-from ._session.actions import Action, action_of, open_actions, resumption, timeout_of
+from ._machine.inputs import Changed, Input
+from ._machine.state import Owner
+from ._machine.vocabulary import Status
+from ._session.actions import Action, open_actions
+from ._session.answers import Answer
+from ._session.session import Session
 from ._views.state import RunState, state_of
-from ._views.transitions import Recorder, Transition
+from ._views.transitions import Transition
 
 __all__ = ["Answer", "Decision", "Lost", "Reopen", "Result", "Snapshot", "decide", "start"]
 
@@ -93,20 +92,6 @@ class Lost:
     timed_out: bool = field(default=False, kw_only=True)
 
 
-@frozen(kw_only=True)
-class Answer:
-    """An answer to the escalation, with the arguments of `fsm.resolve`."""
-
-    choice: Choice | str = field(kw_only=False)
-    note: str = ""
-    inputs: Mapping[str, Any] | None = None
-    output: Any = interpret.NOT_GIVEN
-    escalation: str | None = None
-    task: str | None = None
-    assignee: str | None = None
-    drop_need: str | None = None
-
-
 @frozen
 class Reopen:
     """A rollback, with the arguments of `fsm.rollback`."""
@@ -128,10 +113,9 @@ class Decision:
 def start(
     workflow: Workflow, *, run_id: str, now: float, inputs: Mapping[str, Any] | None = None
 ) -> Decision:
-    """The first decision of a run. `now` is a Unix time."""
-    plan, given = check_workflow(workflow)._plan, interpret.run_inputs(inputs)
-    first = machine.Started(check.name(run_id, "a run id"), plan, given or {})
-    return _decide(Chain("the snapshot"), None, first, _time(now))
+    """The first decision of a run. `now` is a Unix time; the rest is as for `fsm.run`."""
+    session = Session(check.name(run_id, "a run id"), check_workflow(workflow), owner=Owner.HOST)
+    return _decide(session, None, session.opening(inputs), _time(now))
 
 
 def decide(
@@ -141,14 +125,23 @@ def decide(
     now: float,
     rules: Sequence[ErrorRule] = (),
 ) -> Decision:
-    """What follows from `news`. Raises `RefusedError` if it does not fit the snapshot.
+    """What follows from a piece of news.
 
-    A workflow as news takes the place of the run's. `rules` come first in classifying an error.
+    Args:
+        snapshot: The run so far, which stays as it is.
+        news: What has happened. A workflow takes the place of the run's.
+        now: The Unix time.
+        rules: Your own, which come first in classifying an error.
+
+    Raises:
+        RefusedError: The news does not fit the snapshot.
     """
     if not isinstance(snapshot, Snapshot):
         raise DefinitionError(f"expected a Snapshot, not {snapshot!r:.60}")
-    now, chain = _time(now), snapshot._take()
-    return _decide(chain, snapshot._lines, _input(chain.run, news, now, rules), now)
+    now, log = _time(now), snapshot._take()
+    session = Session(log.run.run_id, owner=Owner.HOST)
+    session.log = log
+    return _decide(session, snapshot._lines, _inputs(session, news, now, rules), now)
 
 
 def _time(now: float) -> float:
@@ -157,33 +150,27 @@ def _time(now: float) -> float:
     return float(now)
 
 
-def _decide(chain: Chain, lines: _Lines, received: machine.Input, now: float) -> Decision:
-    chain.observe(recorder := Recorder())
-    _, line = chain.write(received, now)
-    run, snapshot = chain.run, Snapshot.__new__(Snapshot)
-    snapshot._lines, snapshot._spare = (lines, line), [chain]
-    return Decision(snapshot, run.status, tuple(recorder.drain(run)), tuple(open_actions(run)))
+def _decide(session: Session, lines: _Lines, inputs: Iterable[Input], now: float) -> Decision:
+    transitions: list[Transition] = []
+    for line in session.decide(inputs, now, transitions):
+        lines = lines, line
+    snapshot = Snapshot.__new__(Snapshot)
+    snapshot._lines, snapshot._spare = lines, [session.log]
+    return Decision(snapshot, session.run.status, tuple(transitions), tuple(session.actions()))
 
 
-def _input(run: Run, news: object, now: float, rules: Sequence[ErrorRule]) -> machine.Input:
+def _inputs(session: Session, news: object, now: float, rules: Sequence[ErrorRule]) -> list[Input]:
     match news:
         case Result(action) | Lost(action) if not isinstance(action, str):
             raise DefinitionError(f"an action is named by its id, not by {action!r:.60}")
         case Workflow():
-            return machine.Changed(news._plan)
-        case Result(action) if action == resumption(run):
-            return machine.Resumed()
+            return [Changed(news._plan)]
         case Result(action, value):
-            unit = holder(run, action)
-            done, tasks = action_of(run, unit), run.stages[unit.stage].tasks
-            return interpret.interpret(done, value, tasks=tasks, rules=rules, now=now)
-        case Lost(action, timed_out=True):
-            return interpret.overdue(action, timeout_of(holder(run, action)))
-        case Lost(action):
-            return interpret.lost(action)
+            return session.reporting(action, value, now, rules)
+        case Lost(action, timed_out=timed_out):
+            return [session.timing_out(action) if timed_out else session.losing(action)]
         case Reopen(stage, note=note):
-            return machine.RolledBack(check.name(stage, "the stage"), interpret.note_text(note))
-        case Answer(choice, note=note, inputs=given, output=output):
-            names = {n: getattr(news, n) for n in ("escalation", "task", "assignee", "drop_need")}
-            return interpret.answer(choice, note=note, given=given, output=output, **names)
+            return [session.rolling_back(stage, note)]
+        case Answer():
+            return [session.answering(news)]
     raise DefinitionError(f"expected a Result, Lost, Answer, Reopen or Workflow, not {news!r:.60}")

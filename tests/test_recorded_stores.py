@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm._log.codec import FORMAT
+from fsm._log.format import FORMAT
 from fsm._views.state import as_json
 from fsm.adapters import open_store
 from fsm.testing import fake_clock

@@ -10,6 +10,7 @@ from fsm._classify import redact
 from fsm._machine.state import Run, Unit
 from fsm._machine.vocabulary import Choice
 from fsm._views.state import Escalation
+from fsm.host import Meaning, meaning_of
 
 from .options import DEFAULT_STORE
 
@@ -83,7 +84,7 @@ def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str
         if choice is Choice.ACCEPT and not _has_output(unit):
             purpose = "Give the output yourself, in place of TEXT"
             options += ["--output", "TEXT"]
-        if choice is Choice.RETRY and escalation.rule == "approval_before":
+        if choice is Choice.RETRY and Meaning.BEFORE_WORK in meaning_of(escalation.rule):
             purpose = "Be asked again, after a change with --note TEXT or --input KEY=VALUE"
         yield f"  {purpose}:\n    {command_line('resolve', [run.run_id, choice], options)}"
 

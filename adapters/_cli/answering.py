@@ -6,7 +6,7 @@ import click
 
 from fsm._drivers import api
 from fsm._machine.vocabulary import Choice
-from fsm._session.interpret import NOT_GIVEN
+from fsm.host import read_run
 
 from .options import (
     existing_store,
@@ -17,7 +17,7 @@ from .options import (
     store_option,
 )
 from .progress import Progress
-from .run_summary import read_run, show
+from .run_summary import show
 
 note_option = click.option(
     "--note",
@@ -34,6 +34,7 @@ note_option = click.option(
 @input_option
 @click.option("--output", metavar="TEXT", help="With accept: the output that is to stand.")
 @click.option("--output-json", metavar="JSON", help="The same, for an output that is not text.")
+@click.option("--attempt", type=int, metavar="N", help="With accept: take this attempt's output.")
 @click.option("--escalation", metavar="ID", help="Refuse the answer unless this one is open.")
 @click.option("--task", metavar="NAME", help="Answer for this task of a team, not for its stage.")
 @click.option("--assignee", metavar="NAME", help="With retry of a task: who does it now.")
@@ -54,7 +55,7 @@ def resolve(
     retry starts a new round of attempts. approve lets a stage that waits for approval go on.
     accept takes an output over the gates. skip goes on without one. abort ends the run for good.
     """
-    value = NOT_GIVEN if output is None else output
+    value = ... if output is None else output
     if output_json is not None:
         if output is not None:
             raise click.UsageError("give either --output or --output-json")

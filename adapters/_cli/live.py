@@ -13,6 +13,7 @@ from rich.text import Text
 
 from fsm._machine.vocabulary import State
 from fsm._views.transitions import Transition
+from fsm.host import Meaning, meaning_of
 
 from .output import for_terminal
 from .progress import Progress, effort, place
@@ -71,7 +72,8 @@ class LiveProgress(Progress):
             wait = transition.wait_until - transition.at
             self._activities[where] = Activity("waiting", f"after {effort(transition)}", wait)
         elif transition.target in _DOING:
-            detail = "team" if transition.rule == "team_formed" else effort(transition)
+            is_team = Meaning.TEAM_STARTED in meaning_of(transition.rule)
+            detail = "team" if is_team else effort(transition)
             self._activities[where] = Activity(_DOING[transition.target], detail)
         else:
             self._activities.pop(where, None)

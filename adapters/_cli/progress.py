@@ -5,27 +5,10 @@ from typing import Self
 
 from fsm._machine.vocabulary import Outcome, State
 from fsm._views.transitions import Transition
+from fsm.host import Meaning, meaning_of
 
 from .output import say
 
-_ROUTINE = frozenset(
-    {
-        "calibration_started",
-        "checks_passed",
-        "checks_started",
-        "fork_received",
-        "no_checks",
-        "no_rater",
-        "noted",
-        "output_received",
-        "rater_started",
-        "review_received",
-        "team_disbanded",
-        "team_rated",
-        "wait_over",
-    }
-)
-_RATINGS = {"green": None, "yellow": "yellow"}  # rule: colour
 _REASON_WIDTH = 200
 
 
@@ -40,11 +23,12 @@ def effort(transition: Transition) -> str:
 
 def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
     """Lines, each with its colour."""
+    means = meaning_of(transition.rule)
     if failure := transition.failure:
         reason = " ".join(failure.reason.split())
         cut = "..." if len(reason) > _REASON_WIDTH else ""
         what = f"{failure.kind} failure"
-        if transition.rule.startswith("gate_"):
+        if Meaning.GATE_BROKE in means:
             what = f"a gate broke ({failure.kind}), and the work is kept"
         yield f"{what}: {reason[:_REASON_WIDTH]}{cut}", "red"
     if transition.outcome:
@@ -53,14 +37,16 @@ def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
         yield f"{transition.outcome}{score}", "green" if passed else "yellow"
     elif transition.wait_until:
         yield f"waiting {transition.wait_until - transition.at:.1f}s to try again", "yellow"
-    elif transition.rule == "team_formed":
+    elif Meaning.TEAM_STARTED in means:
         yield "the team starts", None
     elif (transition.source, transition.target) == (State.PENDING, State.RUNNING):
         tactic = f", tactic {transition.tactic}" if transition.tactic else ""
         yield effort(transition) + tactic, None
-    elif transition.rule in _RATINGS:
-        yield f"rated {transition.score} ({transition.rule.upper()})", _RATINGS[transition.rule]
-    elif transition.rule not in _ROUTINE and transition.rule != "retry":
+    elif Meaning.GREEN in means:
+        yield f"rated {transition.score} (GREEN)", None
+    elif Meaning.YELLOW in means:
+        yield f"rated {transition.score} (YELLOW)", "yellow"
+    elif Meaning.ROUTINE not in means:
         yield transition.reason, "yellow"
 
 

@@ -9,11 +9,12 @@ from fsm import _arguments as check
 from fsm._machine.vocabulary import Status
 from fsm._views import state as view
 from fsm._views.transitions import Transition, transitions_in
+from fsm.host import Meaning, meaning_of, read_run
 
 from .options import DEFAULT_STORE, existing_store, json_option, run_argument, store_option
 from .output import print_json, say, say_table
 from .progress import effort, place
-from .run_summary import read_run, show
+from .run_summary import show
 
 
 @click.command()
@@ -75,13 +76,14 @@ def _entry(step: Transition) -> str:
     move = step.target if step.source is step.target else f"{step.source} -> {step.target}"
     where = place(step.stage, step.task)
     lines = [f"{_when(step.at)}  [{where}] {move} by {step.rule}: {step.reason}"]
-    if step.rule in ("attempt_started", "revision_started", "fallback_started"):
+    means = meaning_of(step.rule)
+    if Meaning.WORK_STARTED in means:
         lines.append(effort(step) + (f", tactic {step.tactic}" if step.tactic else ""))
     if failure := step.failure:
         lines += f"{failure.kind} (by {failure.rule}): {failure.reason.strip()}".split("\n")
     if step.wait_until:
         lines.append(f"waits {step.wait_until - step.at:.1f}s")
-    if step.score is not None and step.rule in ("green", "yellow", "review_received"):
+    if step.score is not None and means & (Meaning.GREEN | Meaning.YELLOW | Meaning.REVIEWED):
         lines.append(f"score {step.score}")
     if step.escalation:
         lines.append(f"{step.escalation.signal}, escalation {step.escalation.id}")

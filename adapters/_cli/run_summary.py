@@ -3,21 +3,16 @@
 import json
 from functools import partial
 
-from fsm._drivers.api import journal_for
-from fsm._log.repository import Repository
 from fsm._machine.state import Run
 from fsm._machine.vocabulary import Status
 from fsm._views import state as view
+from fsm.host import repeat_warnings
 
 from .advice import next_steps
 from .output import print_json, say, say_table
 
 _COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yellow"}
 _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
-
-
-def read_run(store: Repository, run_id: str) -> Run:
-    return journal_for(store, run_id).refresh().run
 
 
 def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None:
@@ -31,6 +26,8 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
         print_json(view.as_json(state))
     elif stages:
         show_stages(state)
+    for warning in repeat_warnings(run):
+        say_to_person(f"\nNote: {warning}.", colour="yellow")
     if state.escalation:
         say_to_person(f"\n{state.escalation}")
     if run.status not in (Status.DONE, Status.ABORTED):

@@ -18,6 +18,7 @@ from fsm._errors import DefinitionError, RefusedError, RunNotFoundError
 from fsm._log.repository import Repository
 from fsm._machine.state import Run
 from fsm._machine.vocabulary import Status
+from fsm.host import read_run, run_id_or_new
 
 from .._files import load_workflow
 from .._stores import open_store
@@ -26,7 +27,7 @@ from .exits import Exit
 from .options import existing_store, input_option, json_option, run_argument, store_option
 from .output import reserve_stdout, say
 from .progress import Progress, place
-from .run_summary import read_run, show
+from .run_summary import show
 
 _EXITS = {
     Status.DONE: Exit.FINE,
@@ -48,7 +49,7 @@ def run(
     """Run the workflow in FILE until it is done or rests. If the id exists, resume that run."""
     if as_json:
         reserve_stdout()
-    run_id = api.new_run_id() if run_id is None else check.name(run_id, "--id")
+    run_id = check.name(run_id_or_new(run_id), "--id")
     workflow = load_workflow(file)
     with open_store(location) as store:
         try:

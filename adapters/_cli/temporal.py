@@ -15,9 +15,8 @@ import click
 from fsm import _arguments as check
 from fsm._errors import StoreError
 from fsm._machine.vocabulary import Status
-from fsm._session.interpret import NOT_GIVEN
-from fsm._session.jobs import check_runnable
 from fsm._views import state as view
+from fsm.host import check_workflow
 
 from .._files import load_workflow
 from .._stores import open_store
@@ -134,7 +133,7 @@ def run(file: Path, detach: bool, as_json: bool, **details: Any) -> None:
     """Start a run of the workflow in FILE, or resume it if its id exists, and wait for it."""
     if as_json:
         reserve_stdout()
-    check_runnable(workflow := load_workflow(file))  # or it would wait for ever for a worker
+    workflow = check_workflow(load_workflow(file), runnable=True)  # or no worker could take it
     run_id = _ask(lambda runs: runs.start(workflow, **details))
     if not detach:
         say(
@@ -174,7 +173,7 @@ def resolve(
     """Answer the escalation that a run rests on, as `fsm resolve` does. The run then goes on."""
     if None not in (output, output_json):
         raise click.UsageError("give either --output or --output-json")
-    value = NOT_GIVEN if output is None else output
+    value = ... if output is None else output
     details["output"] = value if output_json is None else parse_json(output_json)
     _show(_ask(lambda runs: runs.resolve(resume=not hold, **details)), as_json)
 

@@ -27,7 +27,7 @@ it; never retry on your own. Every answer has `advice` on what to do next. When 
 or blocked, stop and tell a person."""
 
 
-def server_for(workflow: Workflow, desk: tools.Desk) -> Server[Any]:
+def server_for(workflow: Workflow, runs: tools.ServedRuns) -> Server[Any]:
     async def list_tools(*_: object) -> types.ListToolsResult:
         listed = [
             types.Tool(
@@ -42,7 +42,7 @@ def server_for(workflow: Workflow, desk: tools.Desk) -> Server[Any]:
 
     async def call_tool(_: object, request: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            answer = await tools.call(desk, request.name, request.arguments or {})
+            answer = await tools.call(runs, request.name, request.arguments or {})
         except Error as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
         text = _text(json.dumps(answer, ensure_ascii=False, default=bytes_as_json))
@@ -64,14 +64,14 @@ def _text(text: str) -> types.TextContent:
 
 async def serve(workflow: Workflow, store: Repository, wire: TextIO, patience: float) -> None:
     """Serves until stdin closes. `wire` is the real stdout, which nothing else may write to."""
-    desk = tools.Desk(workflow, store, patience)
-    server = server_for(workflow, desk)
+    runs = tools.ServedRuns(workflow, store, patience)
+    server = server_for(workflow, runs)
     leaving = []
 
     async def leave(number: int) -> None:
         # The SDK reads stdin in a thread that cannot be cancelled, so there is no way to return.
         signal.signal(number, signal.SIG_DFL)
-        await desk.close()
+        await runs.close()
         signal.raise_signal(number)
 
     for number in signal.SIGINT, signal.SIGTERM:
@@ -82,4 +82,4 @@ async def serve(workflow: Workflow, store: Repository, wire: TextIO, patience: f
         try:
             await server.run(incoming, outgoing, server.create_initialization_options())
         finally:
-            await desk.close()
+            await runs.close()

@@ -9,60 +9,68 @@ from attrs import frozen
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from fsm._classify import classify
-from fsm._define.workflow import Workflow
-from fsm._drivers.api import journal_for, new_run_id
-from fsm._errors import DefinitionError
-from fsm._log.repository import Repository
-from fsm._machine.vocabulary import Kind
-from fsm._results import StageError
+from fsm import (
+    DefinitionError,
+    Kind,
+    RefusedError,
+    Repository,
+    StageError,
+    Workflow,
+    classify,
+    host,
+)
 
-from .post import Change, Post
-from .shift import Shift
-from .standing import check_served, standing
+from .replies import check_served, reply
+from .served_run import News, ServedRun
 
 Answer = dict[str, Any]
 
 
-class Desk:
+class ServedRuns:
     """The runs of one workflow in one store."""
 
     def __init__(self, workflow: Workflow, store: Repository, patience: float) -> None:
         self._workflow, self._store, self._patience = workflow, store, patience
-        self._posts: dict[str, Post] = {}
+        self._runs: dict[str, ServedRun] = {}
 
     async def start(self, run_id: str | None = None, inputs: Answer | None = None) -> Answer:
-        run_id = new_run_id() if run_id is None else run_id
-        return await self._call(run_id, lambda shift: shift.join(inputs))
+        run_id = host.run_id_or_new(run_id)
+        return await self._call(run_id, lambda session: session.opening(inputs), may_start=True)
 
     async def next(self, run_id: str) -> Answer:
-        return await self._call(run_id, Shift.rejoin)
+        return await self._call(run_id, lambda session: ())
 
     async def submit(self, run_id: str, action: str, output: Any) -> Answer:
-        return await self._call(run_id, lambda shift: shift.report(action, output))
+        return await self._call(run_id, partial(_report, action, output))
 
     async def fail(self, run_id: str, action: str, error: str, kind: str | None = None) -> Answer:
         stated = error if kind is None else StageError(kind, error)
         failure = await asyncio.to_thread(classify, stated, rules=self._workflow.rules)
-        return await self._call(run_id, lambda shift: shift.report(action, failure))
+        return await self.submit(run_id, action, failure)
 
     async def status(self, run_id: str) -> Answer:
         def read() -> Answer:
-            run = journal_for(self._store, run_id).refresh().run
-            check_served(run, self._workflow)
-            return standing(run)
+            session = host.Journal(self._store, run_id).refresh().session
+            check_served(session.run, self._workflow)
+            return reply(session)
 
         return await asyncio.to_thread(read)
 
     async def close(self) -> None:
-        await asyncio.gather(*(post.close() for post in self._posts.values()))
+        await asyncio.gather(*(run.close() for run in self._runs.values()))
 
-    async def _call(self, run_id: str, change: Change) -> Answer:
-        if run_id not in self._posts:
-            self._posts[run_id] = Post(partial(Shift, self._workflow, self._store, run_id))
-        post = self._posts[run_id]
-        await post.call(change, self._patience)
-        return await self.status(run_id) | {"server_trouble": post.trouble}
+    async def _call(self, run_id: str, news: News, *, may_start: bool = False) -> Answer:
+        if run_id not in self._runs:
+            self._runs[run_id] = ServedRun(self._workflow, self._store, run_id)
+        run = self._runs[run_id]
+        await run.call(news, self._patience, may_start=may_start)
+        return await self.status(run_id) | {"server_trouble": run.trouble}
+
+
+def _report(action: str, result: Any, session: host.Session) -> list[host.Input]:
+    if any(open.id == action and session.has_handler(action) for open in session.actions()):
+        raise RefusedError(f"action {action!r} is the server's own, and not yours to report")
+    return session.reporting(action, result, host.now())
 
 
 @frozen
@@ -99,34 +107,34 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
 
 TOOLS = {
     "start": Tool(
-        Desk.start,
+        ServedRuns.start,
         "Start a run and get your first work. With the id of an existing run, join that run.",
         optional=("run_id", "inputs"),
     ),
     "next": Tool(
-        Desk.next,
+        ServedRuns.next,
         "Ask what to do next in a run. Waits a while if the server is still busy with it.",
         ("run_id",),
     ),
     "submit": Tool(
-        Desk.submit,
+        ServedRuns.submit,
         "Hand in the result of your work. The server checks it, and tells you what is next: "
         "other work, or the same again with feedback.",
         ("run_id", "action", "output"),
     ),
     "fail": Tool(
-        Desk.fail,
+        ServedRuns.fail,
         "Report that you could not do your work. The server decides whether you try again.",
         ("run_id", "action", "error"),
         ("kind",),
     ),
     "status": Tool(
-        Desk.status, "See where a run stands. Changes nothing.", ("run_id",), read_only=True
+        ServedRuns.status, "See where a run stands. Changes nothing.", ("run_id",), read_only=True
     ),
 }
 
 
-async def call(desk: Desk, name: str, arguments: dict[str, Any]) -> Answer:
+async def call(runs: ServedRuns, name: str, arguments: dict[str, Any]) -> Answer:
     if name not in TOOLS:
         raise DefinitionError(f"there is no tool {name!r:.60}; the tools are {', '.join(TOOLS)}")
     tool = TOOLS[name]
@@ -135,4 +143,4 @@ async def call(desk: Desk, name: str, arguments: dict[str, Any]) -> Answer:
     if mistake := best_match(Draft202012Validator(tool.schema).iter_errors(given)):
         place = "".join(f"{part}: " for part in mistake.path)
         raise DefinitionError(f"wrong arguments for {name}: {place}{mistake.message:.500}")
-    return await tool.method(desk, **given)
+    return await tool.method(runs, **given)

@@ -10,12 +10,11 @@ from typing import Any
 from fsm import _arguments as check
 from fsm._classify import CommandError, redact
 from fsm._define.attempt import Attempt
-from fsm._define.workflow import Handler
+from fsm._define.workflow import Handler, is_async
 from fsm._errors import DefinitionError
 from fsm._machine.inputs import Rating
 from fsm._machine.vocabulary import Kind
 from fsm._results import StageError, Verdict
-from fsm._session.jobs import is_async
 
 from . import context, output_file
 from .context_file import ContextFile

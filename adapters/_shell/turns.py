@@ -19,10 +19,10 @@ from typing import Any
 from fsm._define.attempt import Attempt
 from fsm._define.outputs import Published
 from fsm._define.workflow import Handler, _label
+from fsm._drivers.output_file import owner_name, record_name, records_folder
 from fsm._machine.state import Run
-from fsm._session.jobs import is_async
-from fsm._session.output_owner import owner_name, record_name, records_folder
 from fsm._views.transitions import logger
+from fsm.host import is_async
 
 from . import output_file
 from .context import LOCKED, locked

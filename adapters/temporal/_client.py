@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.client import (
     Client,
     WithStartWorkflowOperation,
@@ -17,27 +18,26 @@ from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReus
 from temporalio.exceptions import ApplicationError, TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from fsm import _arguments as check
-from fsm._define.workflow import Workflow
-from fsm._drivers.api import _with_output_file, check_workflow, journal_for, new_run_id
-from fsm._errors import (
+from fsm import (
+    Choice,
     ConflictError,
     DefinitionError,
     RefusedError,
+    Repository,
     RunNotFoundError,
+    RunState,
+    Status,
     StoreError,
+    Workflow,
+    host,
 )
-from fsm._log.repository import Repository
-from fsm._machine.admit import admit
-from fsm._machine.inputs import Input, RolledBack, Started
-from fsm._machine.vocabulary import Choice, Status
-from fsm._session import interpret
-from fsm._views.state import RunState, state_of
+from fsm.core import Answer
+from fsm.host import Input, check, state_of
 
 from . import _protocol as protocol
-from ._protocol import Mode, Request, Standing, Start, excess, pack, unpack, workflow_id
+from ._log import Log
+from ._protocol import Memo, Mode, Request, Start, excess, pack, unpack, workflow_id
 from ._reading import catch_up
-from ._transcript import Transcript
 
 _Execution = WorkflowExecutionDescription
 _OPEN = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW
@@ -65,24 +65,24 @@ class Runs:
         A worker that is silent for `lost_after` seconds has crashed. That and the task queue are
         fixed when the run first starts.
         """
-        run_id = new_run_id() if run_id is None else run_id
-        plan, given = check_workflow(workflow)._plan, interpret.run_inputs(inputs)
+        run_id = host.run_id_or_new(run_id)
+        first = host.Session(run_id, host.check_workflow(workflow)).opening(inputs)
         lost_after = check.seconds(lost_after, "lost_after", zero=False)
-        start = Start(lost_after=lost_after, first=[Started(run_id, plan, given or {})])
+        start = Start(lost_after=lost_after, first=first)
         with _reaching(run_id):
             try:
                 await self._client.start_workflow(
                     protocol.WORKFLOW,
                     _sendable(start, "the workflow with its inputs"),
                     id=workflow_id(run_id),
-                    task_queue=protocol.queue_for(plan.name, task_queue),
+                    task_queue=protocol.queue_for(workflow.name, task_queue),
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                    memo={protocol.MEMO: pack(Standing(lost_after))},
+                    memo={protocol.MEMO: pack(Memo(lost_after))},
                 )
             except WorkflowAlreadyStartedError:
-                log = await self._log(run_id)
+                log = await self._log(run_id, workflow)
                 over = log.run.status in (Status.DONE, Status.ABORTED)
-                if log.opening(workflow, given) or not over:
+                if log.session.opening(inputs) or not over:
                     await self._send(log, Request())
         return run_id
 
@@ -95,10 +95,10 @@ class Runs:
         try:
             with _reaching(run_id):
                 while (execution := await self._latest(run_id)).status in _OPEN:
-                    standing = await _standing(execution)
-                    if standing.misfit:
-                        raise RefusedError(f"{standing.misfit}; it waits for a worker that fits")
-                    if standing.idle:
+                    memo = await _memo(execution)
+                    if memo.misfit:
+                        raise RefusedError(f"{memo.misfit}; it waits for a worker that fits")
+                    if memo.idle:
                         break
                     if ending.done():  # and the run has since been taken up again
                         ending = asyncio.create_task(self._ending(execution.id))
@@ -119,7 +119,8 @@ class Runs:
         *,
         note: str = "",
         inputs: Mapping[str, Any] | None = None,
-        output: Any = interpret.NOT_GIVEN,
+        output: Any = ...,
+        attempt: int | None = None,
         escalation: str | None = None,
         task: str | None = None,
         assignee: str | None = None,
@@ -127,23 +128,30 @@ class Runs:
         resume: bool = True,
     ) -> RunState:
         """Answers the escalation. The run goes on, or with `resume=False` waits for `start`."""
-        names = {"task": task, "assignee": assignee, "drop_need": drop_need}
-        answer = interpret.answer(
-            choice, note=note, given=inputs, output=output, escalation=escalation, **names
+        answer = Answer(
+            choice,
+            note=note,
+            inputs=inputs,
+            output=output,
+            attempt=attempt,
+            escalation=escalation,
+            task=task,
+            assignee=assignee,
+            drop_need=drop_need,
         )
         log = await self._log(run_id)
-        return await self._record(log, _with_output_file(log.run, answer), resume)
+        return await self._record(log, log.session.answering(answer, host.read_output_file), resume)
 
     async def rollback(
         self, run_id: str, stage: str, *, note: str = "", resume: bool = True
     ) -> RunState:
         """Reopens `stage`, even in a run that is done. `resume` is as for `resolve`."""
-        request = RolledBack(check.name(stage, "the stage"), interpret.note_text(note))
-        return await self._record(await self._log(run_id), request, resume)
+        log = await self._log(run_id)
+        return await self._record(log, log.session.rolling_back(stage, note), resume)
 
     async def save(self, run_id: str, store: Repository) -> RunState:
         """Puts the run's log into a store, or brings an earlier copy up to date."""
-        journal_for(store, run_id)
+        host.check_store(store)
         log = await self._log(run_id)
         await asyncio.to_thread(_copy, log, store)
         return state_of(log.run)
@@ -155,8 +163,8 @@ class Runs:
         with suppress(TemporalError):
             await self._client.get_workflow_handle(id).result()
 
-    async def _log(self, run_id: str) -> Transcript:
-        log = Transcript(f"run {run_id!r}")
+    async def _log(self, run_id: str, workflow: Workflow | None = None) -> Log:
+        log = Log(run_id, workflow)
         with _reaching(run_id):
             execution = await self._latest(run_id)
             if execution.status is WorkflowExecutionStatus.COMPLETED:
@@ -166,11 +174,11 @@ class Runs:
                 await catch_up(log, self._client, execution.id, execution.run_id)
         return log
 
-    async def _record(self, log: Transcript, received: Input, resume: bool) -> RunState:
+    async def _record(self, log: Log, received: Input, resume: bool) -> RunState:
         await self._send(log, Request([received], check.flag(resume, "resume")))
         return await self.load(log.run.run_id)
 
-    async def _send(self, log: Transcript, request: Request) -> None:
+    async def _send(self, log: Log, request: Request) -> None:
         run_id, packed = log.run.run_id, _sendable(request, "the answer")
         with _reaching(run_id):
             try:
@@ -180,27 +188,27 @@ class Runs:
                 if error.status is not RPCStatusCode.NOT_FOUND:
                     raise
                 for received in request.inputs:  # no new execution just to refuse it
-                    admit(log.run, received)
+                    log.session.check(received)
                 await self._revive(await self._latest(run_id), packed)
 
     async def _revive(self, ended: _Execution, request: RawValue) -> None:
         """An execution that has ended takes no update, so a new one takes over its log."""
-        lost_after = (await _standing(ended)).lost_after
+        lost_after = (await _memo(ended)).lost_after
         successor: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
             protocol.WORKFLOW,
             pack(Start(lost_after=lost_after, mode=Mode.HELD, earlier=ended.run_id)),
             id=ended.id,
             task_queue=ended.task_queue,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            memo={protocol.MEMO: pack(Standing(lost_after))},
+            memo={protocol.MEMO: pack(Memo(lost_after))},
         )
         await self._client.execute_update_with_start_workflow(
             protocol.REQUEST, request, start_workflow_operation=successor
         )
 
 
-async def _standing(execution: _Execution) -> Standing:
-    return unpack(await execution.memo_value(protocol.MEMO, type_hint=RawValue), Standing)
+async def _memo(execution: _Execution) -> Memo:
+    return unpack(await execution.memo_value(protocol.MEMO, type_hint=RawValue), Memo)
 
 
 def _sendable(message: Start | Request, what: str) -> RawValue:
@@ -209,7 +217,7 @@ def _sendable(message: Start | Request, what: str) -> RawValue:
     return packed
 
 
-def _copy(log: Transcript, store: Repository) -> None:
+def _copy(log: Log, store: Repository) -> None:
     run_id, lines = log.run.run_id, log.lines()
     try:
         known = list(store.read(run_id))
@@ -218,7 +226,11 @@ def _copy(log: Transcript, store: Repository) -> None:
     if known != lines[: len(known)]:
         raise ConflictError(f"the store has another run {run_id!r}, or one that went on there")
     if len(known) < len(lines):
-        store.append(log.chain.summary(), lines[len(known) :], expected=len(known))
+        store.append(log.session.log.summary(), lines[len(known) :], expected=len(known))
+
+
+def _lacks_namespace(error: RPCError) -> bool:
+    return any(why.Is(NamespaceNotFoundFailure.DESCRIPTOR) for why in error.grpc_status.details)
 
 
 @contextmanager
@@ -232,6 +244,8 @@ def _reaching(run_id: str) -> Iterator[None]:
             raise protocol.REFUSALS[cause.type](cause.message) from None
         raise StoreError(f"Temporal could not update run {run_id!r}: {cause}") from error
     except (RPCError, WorkflowQueryFailedError) as error:
+        if isinstance(error, RPCError) and _lacks_namespace(error):
+            raise StoreError(f"Temporal has no such namespace: {error}") from None
         if isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND:
             raise RunNotFoundError(f"Temporal has no run {run_id!r}: {error}") from None
         raise StoreError(

@@ -8,16 +8,16 @@ from enum import StrEnum, auto
 from typing import Any, TypeVar
 
 from attrs import Factory, frozen
+from cattrs import Converter
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
-from fsm import _arguments as check
-from fsm._errors import RefusedError, RunBusyError
-from fsm._log import codec
-from fsm._machine.inputs import Input
+from fsm import RefusedError, RunBusyError, host
+from fsm.host import Input
 
 WORKFLOW = "fsm.run"
 PERFORM, RECALL = "fsm.perform", "fsm.recall"  # activities
+RECORD = "fsm.record"  # the local activity
 STATUS, LOG = "status", "log"  # queries
 REQUEST = "request"  # the update
 NOTE = "note"  # the signal
@@ -30,7 +30,7 @@ MAX_LOG = 24_000_000
 # Bytes of the log that travel at once. What goes into a history is applied in one workflow task,
 # which must be brief. A query of an ended execution replays all of it, so there should be few.
 HISTORY_PAGE = 500_000
-QUERY_PAGE = MAX_MESSAGE
+QUERY_PAGE = 1_000_000  # leaves room for a payload codec that makes data larger
 
 REFUSALS = {error.__name__: error for error in (RefusedError, RunBusyError)}
 
@@ -62,10 +62,10 @@ class Request:
 
 
 @frozen
-class Order:
+class ActionRequest:
     """An action to carry out, or `None` to compare workflows only.
 
-    The log is `size` bytes long and ends with `tail`, which spares most orders a query.
+    The log is `size` bytes long and ends with `tail`, which spares most requests a query.
     """
 
     action: str | None
@@ -89,7 +89,7 @@ class News:
 
 
 @frozen
-class Standing:
+class Memo:
     """The workflow's memo, which can be read with no worker."""
 
     lost_after: float
@@ -98,21 +98,23 @@ class Standing:
 
 
 def workflow_id(run_id: str) -> str:
-    return f"fsm:{check.name(run_id, 'a run id')}"
+    return f"fsm:{host.check.name(run_id, 'a run id')}"
+
+
+def run_id_in(workflow_id: str) -> str:
+    return workflow_id.removeprefix("fsm:")
 
 
 def queue_for(workflow: str, task_queue: str | None) -> str:
-    return f"fsm:{workflow}" if task_queue is None else check.name(task_queue, "the task queue")
+    return (
+        f"fsm:{workflow}" if task_queue is None else host.check.name(task_queue, "the task queue")
+    )
 
 
-converter = codec.converter.copy()
-converter.register_unstructure_hook_func(
-    lambda kind: kind == Input,
-    lambda input: {"type": codec._TAGS[type(input)], **codec.converter.unstructure(input)},
-)
+converter = Converter(omit_if_default=True, detailed_validation=False)
+converter.register_unstructure_hook_func(lambda kind: kind == Input, host.write_input)
 converter.register_structure_hook_func(
-    lambda kind: kind == Input,
-    lambda data, _: codec.converter.structure(data, codec._INPUTS[data["type"]]),
+    lambda kind: kind == Input, lambda data, _: host.read_input(data)
 )
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from temporalio.client import Client
 
+from ._log import Log
 from ._protocol import LOG, QUERY_PAGE, STATUS
-from ._transcript import Transcript
 
 PATIENCE = timedelta(seconds=30)  # for a worker to answer
 
 
-async def catch_up(log: Transcript, client: Client, workflow_id: str, execution: str) -> None:
+async def catch_up(log: Log, client: Client, workflow_id: str, execution: str) -> None:
     async def query(name: str, *args: Any) -> Any:
         handle = client.get_workflow_handle(workflow_id, run_id=execution)
         return await handle.query(name, args=args, rpc_timeout=PATIENCE)

@@ -1,9 +1,10 @@
-"""The activities. A worker keeps a copy of each run's log, and makes its jobs from that.
+"""The activities. A worker keeps a copy of each run's log, and makes its attempts from that.
 
 So no argument grows with the run, and a handler gets the very `Attempt` that it would locally.
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -11,31 +12,23 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any
 
-from attrs import evolve
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from fsm._define.workflow import Workflow
-from fsm._drivers.api import check_workflow
-from fsm._drivers.concurrent import call
-from fsm._errors import RefusedError
-from fsm._machine.failure import Failure
-from fsm._machine.inputs import Failed, Input
-from fsm._machine.plan import Plan, UnitPlan
-from fsm._machine.vocabulary import Kind
-from fsm._results import StageError
-from fsm._session.interpret import noted
-from fsm._session.jobs import Job, check_runnable, job_for
-from fsm._views.transitions import logger
+from fsm import Failure, Kind, RefusedError, StageError, Workflow, host
+from fsm.host import Input
 
 from . import _protocol as protocol
-from ._host import RunWorkflow
-from ._protocol import News, Order, Recall, excess, pack, unpack
+from ._decisions import record
+from ._log import Log
+from ._protocol import ActionRequest, News, Recall, excess, pack, unpack
 from ._reading import catch_up
-from ._transcript import Transcript
+from ._workflow import RunWorkflow
+
+logger = logging.getLogger("fsm")
 
 COPIES = 200  # logs that a worker keeps
 SMALL = 32_000  # bytes of news that even a full log takes, so that its run can be wound up
@@ -49,8 +42,16 @@ def worker(
     context: Any = None,
     **options: Any,
 ) -> Worker:
-    """A Temporal worker for the runs of `workflow`. `options` go to Temporal's `Worker`."""
-    check_runnable(check_workflow(workflow))
+    """A Temporal worker for the runs of a workflow.
+
+    Args:
+        workflow: What it can do. It must fit the runs on its queue.
+        client: A connected Temporal client.
+        task_queue: The default is `fsm:` and the workflow's name.
+        context: Any object, which handlers get as `attempt.context`.
+        options: Passed on to Temporal's `Worker`.
+    """
+    host.check_workflow(workflow, runnable=True)
     activities = Activities(workflow, client, context)
     # The SDK would hold heartbeats back for most of their timeout.
     options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=1))
@@ -58,20 +59,22 @@ def worker(
         client,
         task_queue=protocol.queue_for(workflow.name, task_queue),
         workflows=[RunWorkflow],
-        activities=[activities.perform, activities.recall],
+        activities=[activities.perform, activities.recall, record],
         **options,
     )
 
 
-class Copy(Transcript):
-    agreed: Plan | None = None  # the run's plan, once it is known to be this worker's too
+class Copy(Log):
+    agreed: object = None  # the run's plan, once it is known to be this worker's too
     final = False
 
 
 class Activities:
     def __init__(self, workflow: Workflow, client: Client, context: Any) -> None:
-        self._workflow, self._client, self._context = workflow, client, context
-        self._copy = lru_cache(COPIES)(lambda workflow_id, execution: Copy(workflow_id))
+        self._client = client
+        self._copy = lru_cache(COPIES)(
+            lambda workflow_id, execution: Copy(protocol.run_id_in(workflow_id), workflow, context)
+        )
 
     @activity.defn(name=protocol.RECALL)
     async def recall(self, packed: RawValue) -> bytes:
@@ -86,66 +89,61 @@ class Activities:
 
     @activity.defn(name=protocol.PERFORM)
     async def perform(self, packed: RawValue) -> RawValue:
-        order = unpack(packed, Order)
+        request = unpack(packed, ActionRequest)
         async with _heartbeats():
             try:
-                log = await self._log_for(order)
+                log = await self._log_for(request)
                 changes = self._changes(log)
             except asyncio.CancelledError:
                 return pack(News())  # no handler was called, so nothing is spent
             except RefusedError as refusal:
                 logger.warning("%s", refusal)
                 return pack(News(misfit=str(refusal)))
-            if changes or order.action not in log.run.open:
+            if changes or request.action not in log.run.open:
                 packed = pack(News(changes))
-                misfit = excess(packed, "the changed workflow")
-                return pack(News(misfit=misfit)) if misfit else packed
-            job = job_for(self._workflow, log.run, log.run.open[order.action], self._context)
-            return await self._carry_out(job, log)
+                too_large = excess(packed, "the changed workflow")
+                return pack(News(misfit=too_large)) if too_large else packed
+            return await self._carry_out(request.action, log)
 
-    async def _log_for(self, order: Order) -> Copy:
+    async def _log_for(self, request: ActionRequest) -> Copy:
         log = self._copy(*_execution())
-        log.extend(order.size - len(order.tail), order.tail.encode())
-        while len(log.text) < order.size:
+        log.extend(request.size - len(request.tail), request.tail.encode())
+        while len(log.text) < request.size:
             try:
                 await catch_up(log, self._client, *_execution())
             except RPCError as error:
-                logger.warning("cannot read the log of %s yet: %s", log.chain.name, error)
+                logger.warning("cannot read the log of %s yet: %s", log.session.log.name, error)
                 await asyncio.sleep(1)
         return log
 
     def _changes(self, log: Copy) -> list[Input]:
-        plan = log.run.plan
-        if plan is log.agreed or _placeless(plan) == _placeless(self._workflow._plan):
-            log.agreed = plan
+        if log.run.plan is log.agreed or log.session.matches_elsewhere():
+            log.agreed = log.run.plan
             return []
-        return log.opening(self._workflow, None)
+        return log.session.opening()
 
-    async def _carry_out(self, job: Job, log: Copy) -> RawValue:
-        job.action.attempt._notes.flush = self._flusher(job, log)
-        try:
-            settled = await job.perform(call)
-        except asyncio.CancelledError as cancelled:
-            settled = job.settle(cancelled)
-        news = News([*settled.reports], leaving=activity.is_worker_shutdown())
+    async def _carry_out(self, action: str, log: Copy) -> RawValue:
+        finished = await host.perform(log.session.execution(action, self._saver(log)))
+        news = News([*finished.reports], leaving=activity.is_worker_shutdown())
         if reason := excess(packed := pack(news), "the result", _room(log)):
             failure = Failure(Kind.RESOURCE, reason, "over_limit")
-            return pack(News([Failed(job.action.id, failure)]))
+            return pack(News([host.Failed(action, failure)]))
         return packed
 
-    def _flusher(self, job: Job, log: Copy) -> Callable[[], None]:
+    def _saver(self, log: Copy) -> Callable[[list[Any]], None]:
         """A signal is durable once the server has it, so this waits for no worker."""
         workflow_id, execution = _execution()
         handle = self._client.get_workflow_handle(workflow_id, run_id=execution)
 
-        def flush() -> None:
-            packed = pack(News([*noted(job.action.id, job.action.attempt._notes)]))
-            if reason := excess(packed, "what must be logged first", _room(log)):
+        def save(notes: list[Any]) -> None:
+            if reason := excess(
+                packed := pack(News(notes)), "what must be logged first", _room(log)
+            ):
                 raise StageError(Kind.RESOURCE, reason)
             with ThreadPoolExecutor(1) as thread:  # the handler may be on the worker's own loop
                 thread.submit(asyncio.run, handle.signal(protocol.NOTE, packed)).result()
 
-        return flush
+        return save
 
 
 def _execution() -> tuple[str, str]:
@@ -154,7 +152,7 @@ def _execution() -> tuple[str, str]:
     return info.workflow_id, info.workflow_run_id
 
 
-def _room(log: Transcript) -> int:
+def _room(log: Log) -> int:
     return min(protocol.MAX_MESSAGE, max(protocol.MAX_LOG - len(log.text), SMALL))
 
 
@@ -173,15 +171,3 @@ async def _heartbeats() -> AsyncIterator[None]:
         yield
     finally:
         beating.cancel()
-
-
-def _placeless(plan: Plan) -> Plan:
-    """Without its paths: two machines may keep the same workflow in different folders."""
-
-    def strip(units: tuple[UnitPlan, ...]) -> tuple[UnitPlan, ...]:
-        return tuple(
-            evolve(u, output_file=None, tasks=strip(u.tasks), alternative=strip(u.alternative))
-            for u in units
-        )
-
-    return evolve(plan, source=None, stages=strip(plan.stages))

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from attrs import Factory, define, field
 
-from .._errors import DefinitionError
+from .._errors import DefinitionError, StoreError
+from .._machine.inputs import Noted, Report
 from .._machine.state import Setback
 from .._machine.vocabulary import Tactic
 from .._results import Halt
@@ -17,14 +18,19 @@ from .outputs import Published
 _T = TypeVar("_T")
 
 
+Save = Callable[[list[Report]], None]  # returns once the reports are durable
+
+
 @define
 class Notes:
     """A handler's side channel to the log, for the watchdog's advice and for displaced files."""
 
+    action: str = ""
     earlier: tuple[tuple[str, Any], ...] = ()  # (topic, data) that this stage or task has logged
     pending: list[tuple[str, Any]] = Factory(list)
-    flush: Callable[[], object] = lambda: None
+    save: Save | None = None  # with none, notes go in with the action's result
     halt: Halt | None = None  # fails the attempt even if the handler swallows it
+    trouble: StoreError | None = None  # of the store, which is no failure of the work
 
     def add(self, topic: str, data: Any) -> None:
         """Logs JSON `data` together with the action's result, whatever that is."""
@@ -33,11 +39,21 @@ class Notes:
     def commit(self, topic: str, data: Any) -> None:
         """Logs JSON `data` now, and blocks until it is durable."""
         self.add(topic, data)
-        self.flush()
+        try:
+            if self.save:
+                self.save(self.take())
+        except StoreError as error:
+            self.trouble = error
+            raise
+
+    def take(self) -> list[Report]:
+        taken = self.pending[:]
+        del self.pending[: len(taken)]
+        return [Noted(self.action, topic, data) for topic, data in taken]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """An attempt may go to another process, where there is no log to flush to."""
-        return Notes, (self.earlier, self.pending)
+        """An attempt may go to another process, where there is no log to save to."""
+        return Notes, (self.action, self.earlier, self.pending)
 
 
 @define(kw_only=True)

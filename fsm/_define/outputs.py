@@ -1,4 +1,8 @@
-"""Finished stages' outputs, as an attempt sees them."""
+"""Finished stages' outputs, as an attempt sees them: a copy that is the handler's to change.
+
+Copying all of them for each attempt would make a run quadratic. So only small ones are copied at
+once, and others when they are read.
+"""
 
 from collections.abc import Iterator, MutableMapping
 from itertools import islice
@@ -7,7 +11,8 @@ from typing import Any
 from .._machine.state import Run
 from .._values import copy
 
-PLAIN_UP_TO = 100  # stages; copying more for each attempt would make a long run quadratic
+DICT_UP_TO = 100  # stages
+SMALL = 2_000  # items in the lists and dicts of all the outputs together
 
 
 class Published:
@@ -31,7 +36,10 @@ class Published:
         return {stage: self.read(stage) for stage in self}
 
     def copy(self) -> MutableMapping[str, Any]:
-        return self.as_dict() if self.count <= PLAIN_UP_TO else _CopiedOnReading(self)
+        if self.count > DICT_UP_TO:
+            return _LazyMapping(self)
+        stored = {stage: self.run.value(self.places[stage][1]) for stage in self}
+        return self.as_dict() if _is_small(stored) else _LazyDict(stored)
 
     def __eq__(self, other: object) -> bool:
         return self.as_dict() == other
@@ -43,7 +51,60 @@ class Published:
         return dict, (self.as_dict(),)
 
 
-class _CopiedOnReading(MutableMapping[str, Any]):
+def _is_small(data: Any) -> bool:
+    room, unseen = SMALL, [data]
+    while unseen:
+        if type(item := unseen.pop()) in (dict, list):
+            if (room := room - len(item)) < 0:
+                return False
+            unseen += item.values() if type(item) is dict else item
+    return True
+
+
+class _LazyDict(dict[str, Any]):
+    """A real `dict`, for `json.dumps` and the like. Whatever gives out a value copies it first."""
+
+    def __init__(self, stored: dict[str, Any]) -> None:
+        super().__init__(stored)
+        self._stored = stored  # the values that are still the run's own
+
+    def __getitem__(self, stage: str) -> Any:
+        value = super().__getitem__(stage)
+        if stage in self._stored and self._stored.pop(stage) is value:
+            value = self[stage] = copy(value)
+        return value
+
+    def __iter__(self) -> Iterator[str]:  # Defining it makes `dict(self)` use `__getitem__`.
+        return super().__iter__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def get(self, stage: str, default: Any = None) -> Any:
+        return self[stage] if stage in self else default  # noqa: SIM401 - this is `get`
+
+    def values(self) -> Any:
+        return dict(self).values()
+
+    def items(self) -> Any:
+        return dict(self).items()
+
+    def setdefault(self, stage: str, default: Any = None) -> Any:
+        super().setdefault(stage, default)
+        return self[stage]
+
+    def pop(self, stage: str, *default: Any) -> Any:
+        self.get(stage)
+        return super().pop(stage, *default)
+
+    def popitem(self) -> tuple[str, Any]:
+        self.get(next(reversed(self), ""))
+        return super().popitem()
+
+
+class _LazyMapping(MutableMapping[str, Any]):
+    """For a long run, where even listing the outputs for each attempt would cost too much."""
+
     def __init__(self, published: Published) -> None:
         self._published: Published | None = published  # until a change needs all of it copied
         self._own: dict[str, Any] = {}

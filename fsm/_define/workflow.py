@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
-from inspect import CO_VARARGS
+from inspect import CO_VARARGS, iscoroutinefunction, isfunction
 from types import FunctionType
 from typing import Any
 
@@ -354,3 +354,20 @@ class Workflow:
                 units[stage.name, None] = stage
                 units.update({(stage.name, task.name): task for task in stage.tasks})
             _keep(self, _plan=Plan(self.name, plans, self.policy, self._source), _units=units)
+
+
+def check_workflow(workflow: Workflow, *, runnable: bool = False) -> Workflow:
+    """With `runnable`, every stage must have work of its own, and not leave it to a host."""
+    if not isinstance(workflow, Workflow):
+        raise DefinitionError(f"the workflow must be an fsm.Workflow, not {workflow!r:.60}")
+    for (stage, task), unit in workflow._units.items() if runnable else ():
+        if unit.run is None and not unit._plan.tasks:
+            where = f"stage {stage!r}" + (f", task {task!r}" if task else "")
+            raise DefinitionError(f"{where} has no `run`; only a host that steps the run can do it")
+    return workflow
+
+
+def is_async(handler: Callable[..., Any]) -> bool:
+    if iscoroutinefunction(handler):
+        return True
+    return not isfunction(handler) and iscoroutinefunction(type(handler).__call__)

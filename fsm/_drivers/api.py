@@ -2,48 +2,27 @@
 
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
-from attrs import evolve
-
-from .. import _arguments as check
-from .._define.workflow import Workflow
-from .._errors import DefinitionError, RefusedError
-from .._limits import MAX_VALUE
+from .._define.workflow import Workflow, check_workflow
 from .._log.repository import Repository
-from .._machine.inputs import Answered, Input, RolledBack
-from .._machine.state import Run
+from .._machine.inputs import Input
 from .._machine.vocabulary import Choice
-from .._session import interpret
-from .._session.jobs import check_runnable, is_async
-from .._session.journal import Journal
-from .._values import to_data
-from .._views.state import RunState, state_of
-from .._views.transitions import Hook
-from .blocking import Blocking, finish
+from .._session.answers import NOT_GIVEN, Answer, checked, note_text
+from .._session.interpret import run_inputs
+from .._session.session import Session
+from .._views.state import RunState, repeat_warnings, state_of
+from .._views.transitions import Hook, logger
+from . import recent
+from .blocking import BlockingRuntime, run_to_end
 from .driver import Driver
+from .journal import Journal, read_run
+from .output_file import read_output_file
 from .termination import sigterm_exits
 
 
-def new_run_id() -> str:
-    return os.urandom(6).hex()
-
-
-def check_workflow(workflow: Workflow) -> Workflow:
-    if not isinstance(workflow, Workflow):
-        raise DefinitionError(f"the workflow must be an fsm.Workflow, not {workflow!r:.60}")
-    return workflow
-
-
-def journal_for(store: Repository, run_id: str, hook: Hook | None = None) -> Journal:
-    if not isinstance(store, Repository):
-        raise DefinitionError(
-            f"the store must come from open_store(), not be a {type(store).__name__}"
-        )
-    if hook is not None and (not callable(hook) or is_async(hook)):
-        raise DefinitionError(f"on_transition must be a plain function, not {hook!r:.60}")
-    return Journal(store, check.name(run_id, "a run id"), hook)
+def run_id_or_new(run_id: str | None) -> str:
+    return os.urandom(6).hex() if run_id is None else run_id
 
 
 def run(
@@ -55,12 +34,26 @@ def run(
     context: Any = None,
     on_transition: Hook | None = None,
 ) -> RunState:
-    """Starts the run, or resumes it if `run_id` exists, and returns when it is done or rests."""
-    check_runnable(check_workflow(workflow))
-    journal = journal_for(store, new_run_id() if run_id is None else run_id, on_transition)
-    driver = Driver(workflow, journal, Blocking(), context)
+    """Starts or resumes a run, and returns when it is done or rests for a person.
+
+    A failing stage raises nothing: the returned state says what happened.
+
+    Args:
+        workflow: What to run. On resuming, a change to it is recorded or refused.
+        store: Where the run's log is kept, from `open_store`.
+        run_id: The run to start or resume. The default is a new one.
+        inputs: JSON data that handlers get as `attempt.inputs`. It is recorded.
+        context: Any object, which handlers get as `attempt.context`. It is never recorded.
+        on_transition: Called with each `Transition`, once it is durable.
+
+    Raises:
+        RunBusyError: Another driver has the run, or a stepping host has its action.
+        RefusedError: The workflow or the inputs do not fit the existing run.
+        StoreError: The store cannot be read or written.
+    """
+    journal = _journal(workflow, store, run_id, context, on_transition)
     with sigterm_exits():
-        return state_of(finish(driver.drive(interpret.run_inputs(inputs))))
+        return run_to_end(Driver(journal, BlockingRuntime()).drive(run_inputs(inputs)))
 
 
 async def arun(
@@ -72,21 +65,26 @@ async def arun(
     context: Any = None,
     on_transition: Hook | None = None,
 ) -> RunState:
-    """`run`, awaited. Commits and plain handlers run in threads, off the event loop."""
+    """`run`, awaited, with the same arguments. Commits and plain handlers run in threads."""
     from asyncio import get_running_loop
 
-    from .concurrent import Crew
+    from .concurrent import AsyncRuntime
 
-    check_runnable(check_workflow(workflow))
-    journal = journal_for(store, new_run_id() if run_id is None else run_id, on_transition)
-    driver = Driver(workflow, journal, Crew([]), context)
+    journal = _journal(workflow, store, run_id, context, on_transition)
     with sigterm_exits(get_running_loop().call_soon_threadsafe):
-        return state_of(await driver.drive(interpret.run_inputs(inputs)))
+        return await Driver(journal, AsyncRuntime([], store)).drive(run_inputs(inputs))
+
+
+def _journal(
+    workflow: Workflow, store: Repository, run_id: str | None, context: Any, hook: Hook | None
+) -> Journal:
+    check_workflow(workflow, runnable=True)
+    return Journal(store, run_id_or_new(run_id), workflow, context=context, hook=hook)
 
 
 def load(store: Repository, run_id: str) -> RunState:
-    """The run as its log has it. Needs no workflow, and imports none of your code."""
-    return state_of(journal_for(store, run_id).refresh().run)
+    """The run `run_id` as its log in `store` has it. Needs no workflow, and none of your code."""
+    return state_of(read_run(store, run_id))
 
 
 def resolve(
@@ -96,47 +94,77 @@ def resolve(
     *,
     note: str = "",
     inputs: Mapping[str, Any] | None = None,
-    output: Any = interpret.NOT_GIVEN,
+    output: Any = NOT_GIVEN,
+    attempt: int | None = None,
     escalation: str | None = None,
     task: str | None = None,
     assignee: str | None = None,
     drop_need: str | None = None,
     on_transition: Hook | None = None,
 ) -> RunState:
-    """Records an answer to the run's escalation. Nothing executes until the next `run`."""
-    names = {"escalation": escalation, "task": task, "assignee": assignee, "drop_need": drop_need}
-    answer = interpret.answer(choice, note=note, given=inputs, output=output, **names)
-    journal = journal_for(store, run_id, on_transition)
-    return _record(journal, lambda run: _with_output_file(run, answer))
+    """Records an answer to the run's escalation. Nothing executes until the next `run`.
+
+    Args:
+        store: Where the run is kept.
+        run_id: The run to answer.
+        choice: `retry`, `approve`, `accept`, `skip` or `abort`.
+        note: Recorded, and given to the next attempt as feedback.
+        inputs: Merged into the run's inputs.
+        output: With `accept`: the output that is to stand. The default is the escalation's.
+        attempt: With `accept`: take the output of this attempt instead.
+        escalation: The escalation's id. The answer is refused unless that one is open.
+        task: Answer for this task of a team, and not for its stage.
+        assignee: With `retry` of a task: who does it now.
+        drop_need: With `retry` of a task: a need to do without.
+        on_transition: As for `run`.
+
+    Raises:
+        RefusedError: The answer does not fit the run, which is untouched.
+    """
+    answer = Answer(
+        choice,
+        note=note,
+        inputs=inputs,
+        output=output,
+        attempt=attempt,
+        escalation=escalation,
+        task=task,
+        assignee=assignee,
+        drop_need=drop_need,
+    )
+    checked(answer)
+    journal = Journal(store, run_id, hook=on_transition)
+    return _record(journal, lambda session: session.answering(answer, read_output_file))
 
 
 def rollback(
     store: Repository, run_id: str, stage: str, *, note: str = "", on_transition: Hook | None = None
 ) -> RunState:
-    """Reopens `stage` and withdraws all later ones. Nothing executes until the next `run`."""
-    request = RolledBack(check.name(stage, "the stage"), interpret.note_text(note))
-    return _record(journal_for(store, run_id, on_transition), lambda _: request)
+    """Reopens a stage and withdraws all later ones. Nothing executes until the next `run`.
+
+    Work with `idempotent=False` that is among them will run again, and a warning is logged.
+
+    Args:
+        store: Where the run is kept.
+        run_id: The run, which may be done.
+        stage: The name of the stage to reopen.
+        note: Recorded, and given to that stage as feedback.
+        on_transition: As for `run`.
+    """
+    note_text(note)
+    journal = Journal(store, run_id, hook=on_transition)
+    return _record(journal, lambda session: session.rolling_back(stage, note), warn=True)
 
 
-def _record(journal: Journal, request: Callable[[Run], Input]) -> RunState:
-    journal.refresh()  # before the hold, which would leave traces of a run that does not exist
-    with journal.store.hold(journal.run_id):
-        journal.refresh().commit(lambda: [request(journal.run)])
+def _record(journal: Journal, request: Callable[[Session], Input], warn: bool = False) -> RunState:
+    if not recent.has(journal.store, journal.run_id):
+        journal.refresh()  # before the hold, which would leave traces of a run that does not exist
+    with journal.hold():
+        if not journal.session.exists:
+            journal.refresh()  # raises: it has been deleted meanwhile
+        journal.commit(lambda: [request(journal.session)])
+        state = state_of(journal.run)
+        for warning in repeat_warnings(journal.run) if warn else ():
+            logger.warning("run %r: %s", journal.run_id, warning)
     journal.announce()
-    return state_of(journal.run)
-
-
-def _with_output_file(run: Run, answer: Answered) -> Answered:
-    """A person may have mended a command's output file, so `accept` reads it afresh."""
-    unit = run.current and (run.current.tasks.get(answer.task) if answer.task else run.current)
-    path = unit and not unit.fallback and unit.plan.output_file
-    if answer.choice is not Choice.ACCEPT or answer.has_value or not path:
-        return answer
-    try:
-        with Path(path).open("rb") as file:
-            text = file.read(MAX_VALUE + 1).decode(errors="replace")
-    except FileNotFoundError:
-        return answer
-    except OSError as error:
-        raise RefusedError(f"cannot accept {path}: {error.strerror}") from error
-    return evolve(answer, has_value=True, value=to_data(text, path))
+    return state

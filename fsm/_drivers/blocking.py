@@ -2,22 +2,24 @@
 
 import time
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
 from contextvars import copy_context
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .. import _clock as clock
 from .._define.attempt import Attempt
-from .._define.workflow import Handler
+from .._define.workflow import Handler, is_async
 from .._machine.vocabulary import Role
-from .._session.jobs import Job, Settled, is_async
+from .._session.execution import Execution, Finished
 
 if TYPE_CHECKING:
-    from .concurrent import Sidecar
+    from .concurrent import BackgroundLoop
 
 _T = TypeVar("_T")
 
 
-def finish(coroutine: Coroutine[Any, Any, _T]) -> _T:
+def run_to_end(coroutine: Coroutine[Any, Any, _T]) -> _T:
     """Runs a coroutine that never yields."""
     try:
         coroutine.send(None)
@@ -27,41 +29,46 @@ def finish(coroutine: Coroutine[Any, Any, _T]) -> _T:
     raise AssertionError("a blocking runtime must not yield")
 
 
-class Blocking:
+def wait_left(wait: Execution) -> float:
+    assert wait.action.until is not None
+    return clock.current.time_to(wait.action.until, wait.since)
+
+
+class BlockingRuntime:
     def __init__(self) -> None:
-        self.settled: list[Settled] = []
-        self._sidecar: Sidecar | None = None
+        self.finished: list[Finished] = []
+        self._background: BackgroundLoop | None = None
 
     async def offload(self, blocking: Callable[[], object]) -> None:
         blocking()
 
-    async def work(self, jobs: Sequence[Job]) -> None:
-        alone = len(jobs) == 1 and not (self._sidecar and self._sidecar.crew.busy)
-        if alone and not self.settled and _runs_in_place(jobs[0]):
-            self.settled.append(await self._perform(jobs[0]))
+    async def work(self, executions: Sequence[Execution], stop: Future[None] | None = None) -> None:
+        alone = len(executions) == 1 and not (self._background and self._background.runtime.busy)
+        if alone and not self.finished and _runs_in_place(executions[0]):
+            self.finished.append(await self._perform(executions[0]))
         else:
-            self._beside().block_on(self._beside().crew.work(jobs))
+            self._beside().block_on(self._beside().runtime.work(executions, stop))
 
     async def dismiss(self) -> None:
-        sidecar, self._sidecar = self._sidecar, None
-        if sidecar:
-            sidecar.block_on(sidecar.crew.dismiss())
+        background, self._background = self._background, None
+        if background:
+            background.block_on(background.runtime.dismiss())
 
-    def _beside(self) -> "Sidecar":
-        if self._sidecar is None:
-            from .concurrent import Sidecar  # importing asyncio takes longer than most runs
+    def _beside(self) -> "BackgroundLoop":
+        if self._background is None:
+            from .concurrent import BackgroundLoop  # importing asyncio takes longer than most runs
 
-            self._sidecar = Sidecar(self.settled)
-        return self._sidecar
+            self._background = BackgroundLoop(self.finished)
+        return self._background
 
-    async def _perform(self, job: Job) -> Settled:
-        if job.action.role is not Role.WAIT:
-            return await job.perform(self._call)
+    async def _perform(self, execution: Execution) -> Finished:
+        if execution.action.role is not Role.WAIT:
+            return await execution.perform(self._call, clock.current.now)
         try:
-            time.sleep(job.wait_left())
+            time.sleep(wait_left(execution))
         except BaseException as interruption:
-            return job.settle(interruption)
-        return job.settle(None)
+            return execution.finish(interruption, clock.current.now())
+        return execution.finish(None, clock.current.now())
 
     async def _call(self, handler: Handler, attempt: Attempt) -> Any:
         try:
@@ -71,8 +78,8 @@ class Blocking:
             return error
 
 
-def _runs_in_place(job: Job) -> bool:
+def _runs_in_place(execution: Execution) -> bool:
     """A call in the caller's thread cannot be abandoned, so it must have no timeout."""
-    if job.action.role is Role.WAIT:
+    if execution.action.role is Role.WAIT:
         return True
-    return job.action.attempt.timeout is None and not any(map(is_async, job.handlers))
+    return execution.action.attempt.timeout is None and not any(map(is_async, execution.handlers))

@@ -1,37 +1,42 @@
-"""Jobs on an event loop: the runtime of `arun`, and the loop that `run` starts if need be."""
+"""Executions on an event loop: the runtime of `arun`, and the loop that `run` starts if need be."""
 
 import asyncio
 import os
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from functools import cache
 from inspect import isawaitable
 from typing import Any, TypeVar
 
+from .. import _clock as clock
 from .._define.attempt import Attempt
-from .._define.workflow import Handler
+from .._define.workflow import Handler, is_async
 from .._machine.vocabulary import Role
+from .._session.execution import Execution, Finished
 from .._session.interpret import Overdue
-from .._session.jobs import Job, Settled, is_async
+from .blocking import wait_left
 
 _T = TypeVar("_T")
 GRACE = 5.0  # seconds that a cancelled handler has to clean up, before it is abandoned
 
 
-@cache
-def _store_threads() -> ThreadPoolExecutor:
-    """Not the loop's default executor, which users' handlers may fill."""
-    return ThreadPoolExecutor(4, "fsm-store")
-
-
+_store_pools: dict[int, ThreadPoolExecutor] = {}  # by the store's id
 _loop_threads: dict[int, "_LoopThread"] = {}
 
 if hasattr(os, "register_at_fork"):  # threads do not survive a fork
     os.register_at_fork(after_in_child=_loop_threads.clear)
-    os.register_at_fork(after_in_child=_store_threads.cache_clear)
+    os.register_at_fork(after_in_child=_store_pools.clear)
+
+
+def _threads_of(store: object) -> ThreadPoolExecutor:
+    """Each store has its own, so that neither a sick store nor users' code can fill them."""
+    if id(store) not in _store_pools:
+        weakref.finalize(store, _store_pools.pop, id(store), None)
+        _store_pools.setdefault(id(store), ThreadPoolExecutor(4, "fsm-store"))
+    return _store_pools[id(store)]
 
 
 async def _see_through(future: "asyncio.Future[Any]", patience: float | None = None) -> None:
@@ -71,14 +76,15 @@ async def _outcome(handler: Handler, attempt: Attempt) -> Any:
         return error
 
 
-async def call(handler: Handler, attempt: Attempt) -> Any:
+async def _call(handler: Handler, attempt: Attempt) -> Any:
     """What the handler returns or raises, or `Overdue`."""
     task = asyncio.ensure_future(_outcome(handler, attempt))
     try:
         await asyncio.wait([task], timeout=attempt.timeout)
     except asyncio.CancelledError:
-        if not task.done() or task.cancelled():  # finished work is kept, even now
-            raise
+        ended = task.done() and not task.cancelled()
+        if not ended or isinstance(task.result(), asyncio.CancelledError):
+            raise  # but finished work is kept, even now
     finally:
         if late := not task.done():
             task.cancel()
@@ -86,28 +92,44 @@ async def call(handler: Handler, attempt: Attempt) -> Any:
     return Overdue() if late else task.result()
 
 
-class Crew:
-    """Runs jobs as tasks of the running loop."""
+async def perform(execution: Execution) -> Finished:
+    """Carries an execution out on the running loop. If cancelled, it ends as interrupted."""
+    try:
+        if execution.action.role is not Role.WAIT:
+            return await execution.perform(_call, clock.current.now)
+        await asyncio.sleep(wait_left(execution))
+    except asyncio.CancelledError as cancelled:
+        return execution.finish(cancelled, clock.current.now())
+    return execution.finish(None, clock.current.now())
 
-    def __init__(self, settled: list[Settled]) -> None:
-        self.settled = settled
+
+class AsyncRuntime:
+    """Runs executions as tasks of the running loop."""
+
+    def __init__(self, finished: list[Finished], store: object = None) -> None:
+        self.finished, self._store = finished, store
         self.busy: set[asyncio.Task[None]] = set()
+        self._stopped: asyncio.Future[None] | None = None
 
     async def offload(self, blocking: Callable[[], object]) -> None:
         loop = asyncio.get_running_loop()
-        future = loop.run_in_executor(_store_threads(), copy_context().run, blocking)
+        future = loop.run_in_executor(_threads_of(self._store), copy_context().run, blocking)
         await _see_through(future)
         future.result()
 
-    async def work(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            task = asyncio.ensure_future(self._perform(job))
+    async def work(self, executions: Sequence[Execution], stop: Future[None] | None = None) -> None:
+        for execution in executions:
+            task = asyncio.ensure_future(self._perform(execution))
             self.busy.add(task)
             task.add_done_callback(self.busy.discard)
-        while not self.settled:
-            done, _ = await asyncio.wait(self.busy, return_when=asyncio.FIRST_COMPLETED)
-            for task in done:
-                task.result()
+        if stop and not self._stopped:
+            self._stopped = asyncio.wrap_future(stop)
+            self._stopped.add_done_callback(lambda done: done.cancelled() or done.exception())
+        while not self.finished and not (stop and stop.done()):
+            news = [*self.busy, self._stopped] if self._stopped else self.busy
+            done, _ = await asyncio.wait(news, return_when=asyncio.FIRST_COMPLETED)
+            for ended in done - {self._stopped}:
+                ended.result()
 
     async def dismiss(self) -> None:
         for task in self.busy:
@@ -117,16 +139,8 @@ class Crew:
             with suppress(asyncio.CancelledError):  # the driver has yet to record why it leaves
                 await _see_through(ended)
 
-    async def _perform(self, job: Job) -> None:
-        try:
-            if job.action.role is Role.WAIT:
-                await asyncio.sleep(job.wait_left())
-                settled = job.settle(None)
-            else:
-                settled = await job.perform(call)
-        except asyncio.CancelledError as cancelled:
-            settled = job.settle(cancelled)
-        self.settled.append(settled)
+    async def _perform(self, execution: Execution) -> None:
+        self.finished.append(await perform(execution))
 
 
 class _LoopThread(threading.Thread):
@@ -155,11 +169,11 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
     return _loop_threads[depth].loop
 
 
-class Sidecar:
-    """Lets blocking code use a crew."""
+class BackgroundLoop:
+    """Lets blocking code run executions on an event loop in another thread."""
 
-    def __init__(self, settled: list[Settled]) -> None:
-        self.crew = Crew(settled)
+    def __init__(self, finished: list[Finished]) -> None:
+        self.runtime = AsyncRuntime(finished)
         self._loop = _shared_loop()
 
     def block_on(self, coroutine: Coroutine[Any, Any, _T]) -> _T:

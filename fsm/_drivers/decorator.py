@@ -12,18 +12,17 @@ from .. import _arguments as check
 from .._classify import ErrorRule
 from .._define import calls
 from .._define.attempt import Attempt
-from .._define.workflow import Fallback, Fork, Handler, Review, Stage, Workflow
+from .._define.workflow import Fallback, Fork, Handler, Review, Stage, Workflow, is_async
 from .._errors import DefinitionError, Error
-from .._log.repository import Repository
+from .._log.repository import Repository, check_store
 from .._machine.plan import APPROACHES
 from .._machine.policy import Policy
 from .._machine.vocabulary import Kind
 from .._results import Output, StageError
-from .._session.jobs import is_async
 from .._values import NotData, OverLimit
 from .._views.state import Escalation, RunState
 from .._views.transitions import Hook
-from .api import arun, journal_for, run
+from .api import arun, run
 from .call_ids import Identity, Naming
 
 _P = ParamSpec("_P")
@@ -86,7 +85,7 @@ def stage(
             approval=approval,
             fallbacks=fallbacks,
         )
-        journal_for(store, declared.name)  # refuses what is no store
+        check_store(store)
         flow = Workflow(
             declared.name, [declared], Policy() if policy is None else policy, rules=rules
         )

@@ -1,156 +1,113 @@
-"""The one loop: commit what is known, hand out what is open, wait for news, and again.
+"""The loop of `run` and `arun`: commit what is known, carry out what is open, and again.
 
-It is a coroutine over a `Runtime`. Under `arun` the runtime really awaits; under `run` it blocks
+It is a coroutine over a `Runtime`. Under `arun` the runtime really awaits. Under `run` it blocks
 and never yields, so the same code runs to its end with no event loop.
 """
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Any, Protocol
 
-from .._define.workflow import Workflow
-from .._errors import ConflictError, RefusedError, StoreError
-from .._machine.admit import check_change
-from .._machine.inputs import Changed, Input, Interrupted, Report, Resumed, Started
-from .._machine.queries import at_work
-from .._machine.state import Run
+from .. import _clock as clock
+from .._errors import ConflictError, StoreError
+from .._machine.inputs import Input
 from .._machine.vocabulary import Status
-from .._session.interpret import lost, noted
-from .._session.jobs import Job, Settled, job_for
-from .._session.journal import Journal
+from .._session.execution import Execution, Finished
+from .._views.state import RunState, state_of
 from .._views.transitions import logger
+from .journal import Inputs, Journal
 
 
 class Runtime(Protocol):
-    settled: list[Settled]  # jobs add themselves here as they end
+    finished: list[Finished]  # executions add themselves here as they end
 
     async def offload(self, blocking: Callable[[], object]) -> None:
         """Runs store work to its end, even if interrupted."""
 
-    async def work(self, jobs: Sequence[Job]) -> None:
-        """Starts these jobs, and returns once `settled` is not empty."""
+    async def work(self, executions: Sequence[Execution], stop: Future[None] | None = None) -> None:
+        """Starts these, and returns once `finished` is not empty or `stop` is done."""
 
     async def dismiss(self) -> None:
-        """Interrupts the jobs that are under way."""
-
-
-def opening(journal: Journal, workflow: Workflow, inputs: dict[str, Any] | None) -> list[Input]:
-    """What starts the run, or records that its workflow has changed. Raises `RefusedError`."""
-    plan = workflow._plan
-    if not journal.exists:
-        return [Started(journal.run_id, plan, inputs or {})]
-    run = journal.run
-    differing = [] if inputs is None else _differing(inputs, run.inputs)
-    if differing and _differing(inputs or {}, run.first_inputs):
-        raise RefusedError(
-            f"run {run.run_id!r} has other inputs ({', '.join(map(repr, differing))}): leave them "
-            "out, change them with an answer, or use a new run id"
-        )
-    if plan == run.plan or run.status is Status.ABORTED:
-        return []
-    check_change(run, plan)
-    if run.status is Status.DONE and len(plan.stages) == len(run.plan.stages):
-        return []
-    return [Changed(plan)]
-
-
-def _differing(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
-    """Compared as JSON, since Python takes `True` for 1."""
-
-    def text(inputs: dict[str, Any], name: str) -> str | None:
-        return json.dumps(inputs[name], sort_keys=True) if name in inputs else None
-
-    return [name for name in ours | theirs if text(ours, name) != text(theirs, name)]
+        """Interrupts the executions that are under way."""
 
 
 class Driver:
-    def __init__(
-        self, workflow: Workflow, journal: Journal, runtime: Runtime, context: Any
-    ) -> None:
-        self.workflow, self.context = workflow, context
-        self.journal, self.runtime = journal, runtime
-        self.started: set[str] = set()  # open actions whose jobs this driver has begun
+    def __init__(self, journal: Journal, runtime: Runtime) -> None:
+        self._journal, self._session, self._runtime = journal, journal.session, runtime
+        self._was_short_of_room = False
 
-    async def drive(self, inputs: dict[str, Any] | None) -> Run:
-        journal, runtime, held = self.journal, self.runtime, ExitStack()
+    async def drive(self, inputs: Any) -> RunState:
+        held = ExitStack()
         try:
-            await runtime.offload(lambda: held.enter_context(journal.store.hold(journal.run_id)))
-            await runtime.offload(lambda: journal.refresh(missing_ok=True))
-            await self._work(opening(journal, self.workflow, inputs))
+            await self._runtime.offload(lambda: self._take_hold(held))
+            session = self._session
+            await self._work(session.opening(inputs), session.taking_over(clock.current.now()))
+            return state_of(session.run)
         finally:
-            await runtime.offload(held.close)
-        return journal.run
+            await self._runtime.offload(held.close)
 
-    async def _work(self, first: list[Input]) -> None:
-        journal, runtime = self.journal, self.runtime
-        # Nobody else holds the run, so whatever was at work has lost its process.
-        orphans = at_work(journal.run) if journal.exists else []
-        runtime.settled += (Settled(action, [lost(action)], None) for action in orphans)
+    def _take_hold(self, held: ExitStack) -> None:
+        held.enter_context(self._journal.hold())
+        if self._session.exists and (size := self._session.run.unwritten):
+            self._was_short_of_room = True
+            self._journal.store.require_room(size)
+
+    async def _work(self, opening: Iterable[Input], lost: Sequence[Any]) -> None:
+        session, runtime, lost_hold = self._session, self._runtime, self._journal.lost_hold
+        runtime.finished += (Finished(report.action, [report]) for report in lost)
         try:
-            await self._commit(first, self._resumption)
-            while journal.run.status is Status.RUNNING:
-                await runtime.work(self._new_jobs())
-                for settled in runtime.settled:
-                    if settled.passing:
-                        raise settled.passing
+            await self._commit(opening, session.resuming)
+            while session.run.status is Status.RUNNING:
+                if lost_hold and lost_hold.done():
+                    raise lost_hold.exception() or StoreError("the hold on the run was lost")
+                await runtime.work(session.claim(), lost_hold)
+                for finished in runtime.finished:
+                    if finished.interruption:
+                        raise finished.interruption
                 await self._commit()
         except ConflictError:
             raise  # someone else is writing this log
         except BaseException:
-            await self._record_interruption()
+            await runtime.dismiss()
+            if not (lost_hold and lost_hold.done()):
+                await self._record_interruption()
             raise
         finally:
             await runtime.dismiss()
 
-    def _new_jobs(self) -> list[Job]:
-        run, jobs = self.journal.run, []
-        for action, unit in list(run.open.items()):
-            if action not in self.started:
-                self.started.add(action)
-                jobs.append(job := job_for(self.workflow, run, unit, self.context))
-                job.action.attempt._notes.flush = self._flusher(job)
-        return jobs
-
-    def _flusher(self, job: Job) -> Callable[[], None]:
-        id, notes = job.action.id, job.action.attempt._notes
-        return lambda: self.journal.commit(lambda: self._if_open(noted(id, notes)))
-
-    async def _commit(
-        self, first: Sequence[Input] = (), last: Callable[[], Iterable[Input]] = tuple
-    ) -> None:
-        """Commits the settled jobs' reports, which stay in hand until they are durable."""
-        batch = self.runtime.settled[:]
+    async def _commit(self, first: Iterable[Input] = (), last: Inputs = tuple) -> None:
+        """Commits the finished executions' reports, which stay in hand until they are durable."""
+        batch = self._runtime.finished[:]
 
         def inputs() -> Iterator[Input]:
             yield from first
-            for settled in batch:
-                yield from self._if_open(settled.reports)
+            for finished in batch:
+                yield from self._session.hearing(finished.reports)
             yield from last()
 
         try:
-            await self.runtime.offload(lambda: self.journal.commit(inputs))
+            await self._runtime.offload(lambda: self._journal.commit(inputs))
         finally:
-            self.journal.announce()
-        del self.runtime.settled[: len(batch)]
-        self.started.difference_update(settled.action for settled in batch)
-
-    def _if_open(self, reports: Iterable[Report]) -> Iterator[Report]:
-        return (report for report in reports if report.action in self.journal.run.open)
-
-    def _resumption(self) -> Iterator[Input]:
-        if self.journal.run.paused and self.journal.run.status is Status.RUNNING:
-            yield Resumed()
+            self._journal.announce()
+        del self._runtime.finished[: len(batch)]
+        self._session.claimed.difference_update(finished.action for finished in batch)
 
     async def _record_interruption(self) -> None:
-        def unsettled() -> Iterator[Input]:
-            while self.journal.exists and (actions := at_work(self.journal.run)):
-                yield Interrupted(actions[0], cut_short=actions[0] in self.started)
+        session, journal = self._session, self._journal
 
-        await self.runtime.dismiss()
+        def unfinished(unwritten: int = 0) -> Iterable[Input]:
+            return session.interrupting(session.at_work(), unwritten)
+
         try:
-            await self._commit(last=unsettled)
-        except StoreError as error:  # what interrupted the run is the news; this is not
-            logger.warning(
-                "could not record the interruption of %r: %s", self.journal.run_id, error
-            )
+            try:
+                await self._commit(last=unfinished)
+            except StoreError:
+                # A full disk may still take a short note, so that no attempt is spent on it. Not
+                # twice in a row, or a store that never takes the result would lift the budget.
+                if self._was_short_of_room or not (journal.unwritten and session.claimed):
+                    raise
+                self._runtime.finished.clear()
+                await self._commit(last=lambda: unfinished(journal.unwritten))
+        except StoreError as error:  # Keep the original exception; only log this one.
+            logger.warning("could not record the interruption of %r: %s", journal.run_id, error)

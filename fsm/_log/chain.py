@@ -1,14 +1,21 @@
 """A run together with the end of its hash chain: what it takes to read on, or to write on."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from .._errors import StoreError
 from .._machine.apply import apply, begin
 from .._machine.decide import decide
 from .._machine.inputs import Input, Started
-from .._machine.state import Event, Observer, Run
+from .._machine.plan import Plan
+from .._machine.state import RULEBOOK, Event, Observer, Owner, Run
 from . import codec
+from .codec import Version
+from .format import FORMAT, Unknown
 from .repository import RunSummary
+
+FIRST, CURRENT = Version(1, 1), Version(FORMAT, RULEBOOK)
 
 
 class Chain:
@@ -19,8 +26,11 @@ class Chain:
     def __init__(self, name: str, observer: Observer | None = None) -> None:
         self.name = name
         self.observer = observer
-        self.version = 0
+        self.version = 0  # how many events there are
+        self.size = 0  # and their bytes
         self.head = ""
+        self.marked = FIRST
+        self._writes = CURRENT
 
     @classmethod
     def of(cls, lines: Iterable[str], name: str) -> "Chain":
@@ -44,32 +54,69 @@ class Chain:
         for line in lines:
             position = self.version + 1
             try:
-                event = codec.decode(line, position, self.head, self.name)
-                self._begin(event.input, event.at)
-                apply(self.run, event)
+                event = self._apply(codec.unseal(line, position, self.head, self.name))
             except (StoreError, MemoryError):
                 raise
+            except Unknown as unknown:
+                sign = f"event {position} has {unknown.args[0]!r:.60}, which we do not know"
+                raise codec.newer(self.name, sign) from None
             except Exception as error:  # anyone can compute a hash, so a line may hold anything
                 why = f"it is not an event of this run ({error!r:.200})"
                 raise codec.damage(self.name, position, why) from error
-            self.version, self.head = position, codec.head_of(line)
+            self._add(line)
             yield event
 
-    def write(self, received: Input, at: float) -> tuple[Event, str]:
+    def write(self, received: Input, at: float, owner: Owner = Owner.DRIVER) -> tuple[Event, str]:
         """Decides on one input, and gives the event with its line."""
+        before = self._plan_to_edit()
         self._begin(received, at)
-        event = decide(self.run, received, at)
-        line = codec.encode(event, self.head)
-        self.version, self.head = event.seq, codec.head_of(line)
+        event = decide(self.run, received, at, self._writes.rulebook, owner)
+        unmarked = self.marked is not self._writes and self.marked != self._writes
+        mark = self._writes if unmarked or not self.version else None
+        line = codec.seal(codec.encode(event, mark, before), self.head)
+        self.marked = self._writes
+        self._add(line)
         return event, line
 
-    def _begin(self, received: Input, at: float) -> None:
-        if not self.version and isinstance(received, Started):
-            self.run = begin(received, at)
-            self.run.observer = self.observer
+    def text_of(self, received: Input) -> str:
+        """An input as it would stand in the next line."""
+        return codec.dump(codec.encode_input(received, self._plan_to_edit()))
+
+    @contextmanager
+    def writing_format_1(self) -> Iterator[None]:
+        """Decides and writes as the first release did, for a host that kept only the inputs."""
+        self._writes = FIRST
+        try:
+            yield
+        finally:
+            self._writes = CURRENT
 
     def summary(self) -> RunSummary:
         run = self.run
         return RunSummary(
             run.run_id, run.plan.name, run.status, run.version, run.started, run.updated
         )
+
+    def _apply(self, record: dict[str, Any]) -> Event:
+        if "format" in record:
+            self.marked = Version(int(record["format"]), int(record.get("rulebook", 1)))
+        event = codec.decode(record, self.marked.rulebook, self._plan())
+        self._begin(event.input, event.at)
+        apply(self.run, event)
+        return event
+
+    def _plan(self) -> Plan | None:
+        return self.run.plan if self.version else None
+
+    def _plan_to_edit(self) -> Plan | None:
+        return None if self._writes is FIRST else self._plan()
+
+    def _begin(self, received: Input, at: float) -> None:
+        if not self.version and isinstance(received, Started):
+            self.run = begin(received, at)
+            self.run.observer = self.observer
+
+    def _add(self, line: str) -> None:
+        self.version += 1
+        self.size += len(line)
+        self.head = codec.head_of(line)

@@ -1,47 +1,42 @@
-"""The log's format: an event is a line of ASCII JSON that ends with a hash of the log so far."""
+"""Events to lines and back. A line is ASCII JSON that ends with a hash of the log so far."""
 
 import json
 from collections.abc import Callable
+from functools import cache
 from hashlib import sha256
 from sys import intern
 from typing import Any
 
 import attrs
-from cattrs import Converter
 
 from .._errors import CorruptRunError, StoreError
-from .._machine import inputs
-from .._machine.admit import REPORTS
 from .._machine.failure import Failure
-from .._machine.plan import UnitPlan
-from .._machine.policy import Policy, Recipe
-from .._machine.state import CHANGEABLE, Event, Reference, Step, Unit
+from .._machine.inputs import Changed, Input
+from .._machine.plan import Plan
+from .._machine.state import Event, Owner, Step, Unit
 from .._machine.vocabulary import State
+from . import plan_edit
+from .format import FORMAT, Unknown, converter, fields_of, read_input, require_known, write_input
 
-FORMAT = 1
-
-_RUN_INPUTS = inputs.Started, inputs.Changed, inputs.Resumed, inputs.Answered, inputs.RolledBack
-_TAGS: dict[type, str] = {kind: kind.__name__.lower() for kind in (*_RUN_INPUTS, *REPORTS)}
-_INPUTS = {tag: kind for kind, tag in _TAGS.items()}
 _SEAL_LENGTH = len(',"hash":""}') + 32
+_EVENT_KEYS = frozenset({"format", "rulebook", "seq", "at", "owner", "input", "steps", "hash"})
+_STEP_KEYS = frozenset({"rule", "stage", "task", "to", "set", "failure"})
+_STATES = {state.value: state for state in State}
 
-# Defaults are left out of the log, so the defaults of logged records are part of the format.
-converter = Converter(omit_if_default=True, detailed_validation=False)
-attrs.resolve_types(UnitPlan)
-converter.register_structure_hook_func(lambda kind: kind == Reference, lambda data, _: data)
-# Users' JSON data needs no walk, and a policy is written out in full and checks itself.
-converter.register_unstructure_hook_func(lambda kind: kind in (Any, dict[str, Any]), lambda v: v)
-converter.register_structure_hook_func(lambda kind: kind == dict[str, Any], lambda data, _: data)
-converter.register_unstructure_hook(Policy, attrs.asdict)
-converter.register_unstructure_hook(Recipe, attrs.asdict)
-converter.register_structure_hook(Policy, lambda data, _: Policy(**data))
-
-_dump = json.JSONEncoder(
+dump = json.JSONEncoder(
     separators=(",", ":"), check_circular=False, default=converter.unstructure
 ).encode
-_FIELD_TYPES = {f.name: f.type for f in attrs.fields(Unit) if f.name in CHANGEABLE}
-_field_readers: dict[str, Callable[[Any, Any], Any]] = {}
-_STATES = {state.value: state for state in State}
+
+
+@attrs.frozen
+class Version:
+    """The format and the rulebook that events have, from a mark in the log until the next one."""
+
+    format: int
+    rulebook: int
+
+    def mark(self) -> dict[str, int]:
+        return {"format": 1} if self.format == 1 else attrs.asdict(self)
 
 
 def _link(head: str, body: str) -> str:
@@ -54,16 +49,25 @@ def head_of(line: str) -> str:
 
 
 def seal(record: dict[str, Any], head: str) -> str:
-    body = _dump(record)[:-1]
+    body = dump(record)[:-1]
     return f'{body},"hash":"{_link(head, body)}"}}'
 
 
-def encode(event: Event, head: str) -> str:
-    """The line for an event that follows the hash `head` (empty for the first)."""
-    received = {"type": _TAGS[type(event.input)], **converter.unstructure(event.input)}
-    steps = [_encode_step(step) for step in event.steps]
-    record = {"seq": event.seq, "at": event.at, "input": received, "steps": steps}
-    return seal(record if head else {"format": FORMAT} | record, head)
+def encode(event: Event, mark: Version | None, plan: Plan | None) -> dict[str, Any]:
+    """The record to seal. If `plan` is given, a change of workflow is written as an edit of it."""
+    record: dict[str, Any] = mark.mark() if mark else {}
+    record["seq"], record["at"] = event.seq, event.at
+    if event.owner is not Owner.DRIVER:
+        record["owner"] = event.owner
+    record["input"] = encode_input(event.input, plan)
+    record["steps"] = [_encode_step(step) for step in event.steps]
+    return record
+
+
+def encode_input(received: Input, plan: Plan | None) -> dict[str, Any]:
+    if plan and isinstance(received, Changed):
+        return {"type": "changed", "edit": plan_edit.edit_between(plan, received.plan)}
+    return write_input(received)
 
 
 def _encode_step(step: Step) -> dict[str, Any]:
@@ -77,43 +81,59 @@ def _encode_step(step: Step) -> dict[str, Any]:
     return data
 
 
-def decode(line: str, position: int, head: str, name: str) -> Event:
-    """The event that follows the hash `head`. `name` says whose log it is, in messages."""
+def unseal(line: str, position: int, head: str, name: str) -> dict[str, Any]:
+    """The record on the line that follows the hash `head`. `name` says whose log it is."""
     try:
-        record = json.loads(line)
+        record: dict[str, Any] = json.loads(line)
     except json.JSONDecodeError as error:
         why = f"it is cut short or is not JSON, from character {error.pos + 1} on"
         raise damage(name, position, why) from None
-    if "format" in record:  # the first event, and wherever a later release has carried on
-        _check_format(record["format"], name)
+    if record.get("format", FORMAT) > FORMAT:  # first, since a later format may hash differently
+        raise newer(name, f"it is in log format {record['format']}, and we read up to {FORMAT}")
     if record["seq"] != position:
         why = f"it is missing or out of order: event {record['seq']!r:.20} stands here"
         raise damage(name, position, why)
     if _link(head, line[:-_SEAL_LENGTH]) != head_of(line):
         raise damage(name, position, "it does not match its hash, so it was edited")
-    received: inputs.Input = converter.structure(record["input"], _INPUTS[record["input"]["type"]])
-    return Event(position, float(record["at"]), received, tuple(map(_decode_step, record["steps"])))
+    return record
+
+
+def decode(record: dict[str, Any], rulebook: int, plan: Plan | None) -> Event:
+    """Raises `Unknown` for what only a later release could have written."""
+    require_known(record, _EVENT_KEYS)
+    data = record["input"]
+    is_edit = plan and data["type"] == "changed" and data.keys() == {"type", "edit"}
+    received = (
+        Changed(plan_edit.edited(plan, data["edit"])) if plan and is_edit else read_input(data)
+    )
+    owner = converter.structure(record["owner"], Owner) if "owner" in record else Owner.DRIVER
+    steps = tuple(map(_decode_step, record["steps"]))
+    return Event(int(record["seq"]), float(record["at"]), received, steps, rulebook, owner)
+
+
+def _decode_step(data: dict[str, Any]) -> Step:
+    require_known(data, _STEP_KEYS)
+    changes = data.get("set", {})
+    for name, value in changes.items():
+        read, kind = _field_reader(name)
+        changes[name] = read(value, kind)
+    failure = converter.structure(data["failure"], Failure) if "failure" in data else None
+    return Step(
+        intern(data["rule"]), data["stage"], data.get("task"), _STATES[data["to"]], changes, failure
+    )
+
+
+@cache
+def _field_reader(name: str) -> tuple[Callable[[Any, Any], Any], Any]:
+    if name not in fields_of(Unit):
+        raise ValueError(f"no step sets {name}") if hasattr(Unit, name) else Unknown(name)
+    kind = attrs.fields_dict(Unit)[name].type
+    return converter.get_structure_hook(kind), kind
 
 
 def damage(name: str, position: int, why: str) -> CorruptRunError:
     return CorruptRunError(f"the log of {name} is damaged at event {position}: {why}", position)
 
 
-def _check_format(version: int, name: str) -> None:
-    if version > FORMAT:
-        raise StoreError(
-            f"{name} is in log format {version}, and this release reads up to {FORMAT}: "
-            "upgrade recovery-fsm"
-        )
-
-
-def _decode_step(data: dict[str, Any]) -> Step:
-    changes = data.get("set", {})
-    for name, value in changes.items():
-        if name not in _field_readers:
-            _field_readers[name] = converter.get_structure_hook(_FIELD_TYPES[name])
-        changes[name] = _field_readers[name](value, _FIELD_TYPES[name])
-    failure = converter.structure(data["failure"], Failure) if "failure" in data else None
-    return Step(
-        intern(data["rule"]), data["stage"], data.get("task"), _STATES[data["to"]], changes, failure
-    )
+def newer(name: str, sign: str) -> StoreError:
+    return StoreError(f"{name} was written by a newer release ({sign}): upgrade recovery-fsm")

@@ -8,6 +8,7 @@ from typing import Self
 
 from attrs import frozen
 
+from .._errors import DefinitionError
 from .._machine.vocabulary import Status
 
 
@@ -71,3 +72,11 @@ class Repository(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def check_store(store: Repository) -> Repository:
+    if not isinstance(store, Repository):
+        raise DefinitionError(
+            f"the store must come from open_store(), not be a {type(store).__name__}"
+        )
+    return store

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .._errors import RefusedError
-from . import messages
+from . import messages, queries
 from .assess import assess
 from .inputs import (
     Answered,
@@ -141,7 +141,12 @@ def _objection(stage: Unit, unit: Unit, answer: Answered) -> str | None:
         "it has produced no output, and none was given": (
             choice is Choice.ACCEPT and not answer.has_value and unit.output is None
         ),
-        "an output goes only with accept": answer.has_value and choice is not Choice.ACCEPT,
+        "an output goes only with accept": (
+            answer.has_value and choice is not Choice.ACCEPT and not answer.edited
+        ),
+        "only an output that waits for approval can be edited": (
+            answer.edited and not (choice is Choice.APPROVE and queries.passed_every_gate(unit))
+        ),
         "an assignee or a dropped need goes only with a retry of one task": (
             bool(answer.assignee or answer.drop_need) and not (for_task and choice is Choice.RETRY)
         ),

@@ -18,7 +18,8 @@ from .inputs import (
     Started,
 )
 from .plan import Plan, UnitPlan
-from .state import Event, Run, Setback, Step, Unit
+from .queries import is_own_work
+from .state import Event, Owner, Run, Setback, Step, Unit
 from .vocabulary import Outcome, State
 
 
@@ -30,6 +31,7 @@ def begin(start: Started, at: float) -> Run:
 
 
 def apply(run: Run, event: Event) -> None:
+    run.rulebook, run.owner = event.rulebook, event.owner
     receive(run, event.input, event.at)
     for step in event.steps:
         take(run, run.unit(step.stage, step.task), step)
@@ -49,10 +51,13 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.inputs = run.inputs | (received.inputs or {})
             if received.has_value:
                 run.values[run.version] = received.value
-        case RolledBack() | Interrupted():
+        case RolledBack():
             run.paused = True
+        case Interrupted():
+            run.paused = True
+            run.unwritten += received.unwritten
         case Resumed():
-            run.paused = False
+            run.paused, run.unwritten = False, 0
         case Noted():
             run.open[received.action].notes += ((received.topic, received.data),)
 
@@ -61,7 +66,8 @@ def take(run: Run, unit: Unit, step: Step) -> None:
     source, action = unit.state, unit.action
     if failure := step.failure:
         place = unit.attempt, unit.revision, unit.approach, source
-        unit.history += (Setback(*place, failure.kind, failure.reason, failure.rule),)
+        cause = failure.kind, failure.reason, failure.rule, failure.traceback
+        unit.history += (Setback(*place, *cause),)
     unit.state = step.to
     unit.path.append((step.rule, step.to))
     for name, value in step.changes.items():
@@ -73,7 +79,12 @@ def take(run: Run, unit: Unit, step: Step) -> None:
         if unit.action:
             run.open[unit.action.id] = unit
             run.issued += 1
-            unit.since = run.updated
+            has_no_handler = unit.plan.run is None and is_own_work(unit)
+            unit.since, unit.owner = run.updated, Owner.HOST if has_no_handler else run.owner
+    if step.to is State.RUNNING:
+        unit.previous = unit.output
+    elif source is State.RUNNING and step.to is State.VERIFYING:
+        unit.drafts[unit.attempt] = unit.output
 
     if unit.task is not None:
         _index_task(run, unit)

@@ -16,14 +16,14 @@ def assess(turn: Turn) -> Turn:
         case Failed(failure=failure):
             turn.failure = _within_patience(failure, turn.policy)
         case Checked(verdicts=verdicts):
-            _weigh(turn, [verdict for verdict in verdicts if not verdict.passed], "check")
+            weigh(turn, [verdict for verdict in verdicts if not verdict.passed], "check")
         case Rated(rating=rating):
             _grade(turn, rating)
         case Reviewed(verdict=verdict):
             verdicts = (*turn.unit.verdicts, verdict)
             if len(verdicts) == len(turn.unit.plan.reviews):
                 scored = [_with_score(verdict, turn.policy) for verdict in verdicts]
-                _weigh(turn, [verdict for verdict in scored if not verdict.passed], "review")
+                weigh(turn, [verdict for verdict in scored if not verdict.passed], "review")
     return turn
 
 
@@ -41,7 +41,8 @@ def _with_score(verdict: Judgement, policy: Policy) -> Judgement:
     return evolve(verdict, passed=False, marginal=False, reason=reason)
 
 
-def _weigh(turn: Turn, rejections: Sequence[Judgement], gate: str) -> None:
+def weigh(turn: Turn, rejections: Sequence[Judgement], gate: str) -> None:
+    """Makes one failure of several rejections. The gravest gives the kind."""
     if not rejections:
         return
     hopeless = [v for v in rejections if recipe_for(turn.policy, v.kind).retries == 0]
@@ -51,14 +52,17 @@ def _weigh(turn: Turn, rejections: Sequence[Judgement], gate: str) -> None:
         kind = Kind.CONTRADICTION
     turn.rejections = tuple(evolve(v, reason=v.reason or v.gate) for v in rejections)
     turn.marginal = not firm
-    turn.failure = Failure(kind, "\n".join(v.reason for v in turn.rejections), f"{gate}_rejected")
+    reasons = [verdict.reason for verdict in turn.rejections]
+    if turn.run.rulebook >= 2:
+        reasons = list(dict.fromkeys(reasons))
+    turn.failure = Failure(kind, "\n".join(reasons), f"{gate}_rejected")
 
 
 def _grade(turn: Turn, rating: Rating) -> None:
     unit, policy = turn.unit, turn.policy
     floor = max(policy.yellow_from, (unit.plan.rollback and unit.plan.rollback.score_below) or 0)
     red = rating.score < floor
-    revisable = policy.revise_yellow and not unit.yellow_revised and not unit.first_stop
+    revisable = policy.revise_yellow and not (unit.yellow_revised or unit.first_stop or unit.edited)
     if red or (rating.score < policy.green_from and revisable):
         zone = "RED" if red else "YELLOW"
         reason = (

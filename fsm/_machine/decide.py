@@ -10,7 +10,7 @@ from .admit import admit
 from .apply import receive, take
 from .guards import has_room
 from .inputs import Input
-from .state import Event, Run, Step, Unit
+from .state import RULEBOOK, Event, Owner, Run, Step, Unit
 from .table import ALWAYS, ROWS, Row
 from .turn import Trigger, Turn
 from .vocabulary import State, Status
@@ -22,14 +22,14 @@ class _Transition(transitions.Transition):
     """
 
     def __init__(self, source: str, dest: str, *unused: object, row: Row) -> None:
-        super().__init__(source, dest, conditions=row.guard)  # type: ignore[arg-type]
+        super().__init__(source, dest)
         self.row = row
 
     def execute(self, event_data: transitions.EventData) -> bool:
-        if not self._eval_conditions(event_data):
+        [turn], row = event_data.args, self.row
+        if row.since > turn.run.rulebook or (row.guard and not row.guard(turn)):
             return False
-        [turn] = event_data.args
-        turn.state, turn.rule = str(self.dest), self.row.name
+        turn.state, turn.rule = str(self.dest), row.name
         return True
 
 
@@ -50,8 +50,11 @@ def _machine() -> transitions.Machine:
     return machine
 
 
-def decide(run: Run, received: Input, at: float) -> Event:
+def decide(
+    run: Run, received: Input, at: float, rulebook: int = RULEBOOK, owner: Owner = Owner.DRIVER
+) -> Event:
     """Moves `run` on by one input. A refused input raises `RefusedError` and changes nothing."""
+    run.rulebook, run.owner = rulebook, owner
     turns = admit(run, received)
     resting = run.version > 0 and run.current is not None and run.status is not Status.RUNNING
     receive(run, received, at)
@@ -61,7 +64,7 @@ def decide(run: Run, received: Input, at: float) -> Event:
         _advance(run, turns[0].unit, received, steps)
     if turns or not resting:  # a changed workflow alone does not wake a resting run
         _settle(run, received, steps)
-    return Event(run.version, at, received, tuple(steps))
+    return Event(run.version, at, received, tuple(steps), rulebook, owner)
 
 
 def _settle(run: Run, received: Input, steps: list[Step]) -> None:
@@ -99,7 +102,8 @@ def _fire(turn: Turn, steps: list[Step]) -> Row | None:
     changes = always(turn) | row.effect(turn) if always else row.effect(turn)
     if changes:  # the log need not say what stays the same
         changes = {name: new for name, new in changes.items() if getattr(unit, name) != new}
-    step = Step(row.name, unit.stage, unit.task, row.target or unit.state, changes, turn.failure)
+    rule = row.logged_as or row.name
+    step = Step(rule, unit.stage, unit.task, row.target or unit.state, changes, turn.failure)
     take(turn.run, unit, step)
     steps.append(step)
     return row

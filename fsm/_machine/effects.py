@@ -2,10 +2,11 @@
 
 from hashlib import sha256
 
+from .._limits import MAX_REASON
 from . import queries
 from .inputs import Checked, Rated, Rating, Reviewed
-from .policy import BLIPS, GATE_TRIES, backoff, recipe_for
-from .state import Changes, Due, Ticket
+from .policy import BLIPS, backoff, recipe_for
+from .state import Changes, Due, OpenAction
 from .turn import Turn
 from .vocabulary import Outcome, Role, Signal, State, Tactic
 
@@ -17,6 +18,7 @@ _UNJUDGED: Changes = _GATE_AFRESH | {
     "verdicts": (),
     "stood_in": False,
     "may_finish": False,
+    "edited": False,
 }
 _OPEN: Changes = {"outcome": None, "stop": None}
 _NEW_BUDGETS: Changes = {
@@ -29,6 +31,9 @@ _NEW_BUDGETS: Changes = {
     "extended": False,
     "fallbacks_used": (),
     "first_stop": None,
+    "first_output": None,
+    "first_feedback": "",
+    "fallback_failures": 0,
     "reassigned": None,
 }
 
@@ -41,7 +46,7 @@ def nothing(turn: Turn) -> Changes:
 
 
 def _issue(turn: Turn, role: Role, gate: str | None = None, stand_in: str | None = None) -> Changes:
-    return {"action": Ticket(f"a{turn.run.issued + 1}", role, gate, stand_in)}
+    return {"action": OpenAction(f"a{turn.run.issued + 1}", role, gate, stand_in)}
 
 
 def _wait(turn: Turn, failures: int) -> Changes:
@@ -50,7 +55,7 @@ def _wait(turn: Turn, failures: int) -> Changes:
     seed = repr((run.run_id, unit.stage, unit.task, unit.attempt)).encode()
     jitter = int.from_bytes(sha256(seed).digest()[:4]) / 2**32 / 10
     until = run.updated + seconds * (1 + jitter)
-    return {"action": Ticket(f"a{run.issued + 1}", Role.WAIT, until=until)}
+    return {"action": OpenAction(f"a{run.issued + 1}", Role.WAIT, until=until)}
 
 
 def _count_attempt(turn: Turn) -> Changes:
@@ -88,15 +93,19 @@ def start_rater(turn: Turn) -> Changes:
     return _issue(turn, Role.RATE)
 
 
-def start_calibration(turn: Turn) -> Changes:
-    unit, due = turn.unit, queries.next_gate(turn.unit)
+def start_calibration(turn: Turn, stand_in: str | None = None) -> Changes:
+    due = queries.next_gate(turn.unit)
     assert due
     role, gate = due
-    if gate.alternative and unit.gate_errors == GATE_TRIES - 1:
-        return _issue(turn, role, gate.name, "alternative")
-    if gate.second_opinion and unit.rejections.get(gate.name, 0) >= 2:
-        return _issue(turn, role, gate.name, "second_opinion")
-    return _issue(turn, role, gate.name)
+    return _issue(turn, role, gate.name, stand_in)
+
+
+def start_stand_in(turn: Turn) -> Changes:
+    return start_calibration(turn, "alternative")
+
+
+def start_second_opinion(turn: Turn) -> Changes:
+    return start_calibration(turn, "second_opinion")
 
 
 # --- Keeping results
@@ -108,6 +117,22 @@ def close_action(turn: Turn) -> Changes:
 
 def keep_output(turn: Turn) -> Changes:
     return _UNJUDGED | {"output": turn.run.version}
+
+
+def keep_edit(turn: Turn) -> Changes:
+    """The person has approved their own text, so only the gates are left."""
+    return keep_output(turn) | {"edited": True} | approve_finish(turn)
+
+
+def restore_first_output(turn: Turn) -> Changes:
+    """The stage rests as it first gave up, so `accept` and `retry` get that output again."""
+    unit = turn.unit
+    if unit.first_output is None:
+        return {}
+    feedback = {"feedback": unit.first_feedback}
+    if unit.output == unit.first_output:
+        return feedback
+    return _UNJUDGED | feedback | {"output": unit.first_output}
 
 
 def keep_team_output(turn: Turn) -> Changes:
@@ -123,8 +148,8 @@ def keep_team_rating(turn: Turn) -> Changes:
 
 
 def _gate_answered(turn: Turn) -> Changes:
-    assert turn.unit.action
-    stood_in = turn.unit.stood_in or turn.unit.action.stand_in is not None
+    action = turn.unit.action
+    stood_in = turn.unit.stood_in or bool(action and action.stand_in)
     return _GATE_AFRESH | {"action": None, "stood_in": stood_in} | keep_feedback(turn)
 
 
@@ -139,10 +164,10 @@ def keep_fork(turn: Turn) -> Changes:
 
 
 def keep_checks(turn: Turn) -> Changes:
-    assert isinstance(turn.input, Checked)
     if turn.failure:
         failures = turn.unit.verify_failures + 1
         return _gate_answered(turn) | _named(turn) | {"verify_failures": failures}
+    assert isinstance(turn.input, Checked)
     return _gate_answered(turn) | {"checked": tuple(v.gate for v in turn.input.verdicts)}
 
 
@@ -238,14 +263,23 @@ def retry_gate_after_wait(turn: Turn) -> Changes:
 def fall_back(turn: Turn) -> Changes:
     unit, fallback = turn.unit, queries.next_fallback(turn.unit)
     assert fallback
-    return _differently(turn) | {
+    changes = _differently(turn)
+    if turn.run.rulebook >= 2 and not unit.first_stop and unit.output is not None:
+        changes |= {"first_output": unit.output, "first_feedback": unit.feedback}
+    return changes | {
         "stop": None,
+        "fallback_failures": 0,
         "first_stop": unit.first_stop or unit.stop,
         "due": Due.FALLBACK,
         "fallback": fallback.name,
         "fallbacks_used": (*unit.fallbacks_used, fallback.name),
         "tactic": Tactic.FALLBACK,
     }
+
+
+def retry_fallback(turn: Turn) -> Changes:
+    failures = turn.unit.fallback_failures + 1
+    return {"due": Due.FALLBACK, "fallback_failures": failures} | _wait(turn, failures)
 
 
 # --- Finishing
@@ -291,12 +325,18 @@ def start_over(turn: Turn) -> Changes:
     return _new_round(turn) | {"due": Due.ATTEMPT, "fallback": None}
 
 
-def _guidance(turn: Turn, feedback: str) -> str:
-    return "\n".join(filter(None, [turn.feedback or feedback, turn.answer.note]))
+def _guidance(turn: Turn) -> str:
+    """The feedback after a `retry`: the objections that still stand, then the person's note."""
+    unit, note = turn.unit, turn.answer.note
+    standing = turn.feedback or unit.feedback
+    if turn.run.rulebook >= 2:
+        met = not turn.feedback and queries.passed_every_gate(unit)
+        standing = "" if met else standing[-MAX_REASON:]  # or notes would pile up without end
+    return "\n".join(filter(None, [standing, note]))
 
 
 def ask_again(turn: Turn) -> Changes:
-    return _new_round(turn) | {"feedback": _guidance(turn, turn.unit.feedback)}
+    return _new_round(turn) | {"feedback": _guidance(turn)}
 
 
 def retry_as_told(turn: Turn) -> Changes:
@@ -313,7 +353,7 @@ def retry_as_told(turn: Turn) -> Changes:
         | {
             "approach_index": unit.used_index + moves_on,
             "tactic": Tactic.GUIDED,
-            "feedback": _guidance(turn, unit.feedback),
+            "feedback": _guidance(turn),
             "reassigned": answer.assignee,
             "dropped": (*unit.dropped, answer.drop_need) if answer.drop_need else unit.dropped,
         }

@@ -1,4 +1,4 @@
-"""The questions that the table asks. Each answers with a real bool: `transitions` uses `==`."""
+"""The questions that the table asks. They read the run and the input, and nothing else."""
 
 from . import queries
 from .inputs import Failed, Interrupted, Produced, Rated
@@ -64,6 +64,10 @@ def for_another_stage(turn: Turn) -> bool:
     return isinstance(turn.input, Produced) and turn.input.stage not in (None, turn.unit.stage)
 
 
+def invalid(turn: Turn) -> bool:
+    return isinstance(turn.input, Produced) and turn.input.invalid is not None
+
+
 def sound(turn: Turn) -> bool:
     return turn.failure is None
 
@@ -90,6 +94,18 @@ def calibration_due(turn: Turn) -> bool:
     return queries.next_gate(turn.unit) is not None and has_room(turn)
 
 
+def stand_in_due(turn: Turn) -> bool:
+    last_try = turn.unit.gate_errors == GATE_TRIES - 1
+    due = queries.next_gate(turn.unit) if last_try else None
+    return bool(due and due[1].alternative) and has_room(turn)
+
+
+def second_opinion_due(turn: Turn) -> bool:
+    due = queries.next_gate(turn.unit) if turn.unit.rejections else None
+    insists = due and due[1].second_opinion and turn.unit.rejections.get(due[1].name, 0) >= 2
+    return bool(insists) and has_room(turn)
+
+
 def calibrated(turn: Turn) -> bool:
     return queries.next_gate(turn.unit) is None
 
@@ -112,6 +128,10 @@ def gate_tries_spent(turn: Turn) -> bool:
 
 
 # --- Failing
+
+
+def edited(turn: Turn) -> bool:
+    return turn.unit.edited
 
 
 def never_retried(turn: Turn) -> bool:
@@ -227,6 +247,15 @@ def fallback_hit_protected_stop(turn: Turn) -> bool:
     return turn.unit.first_stop is not None and turn.fault.kind in PROTECTED
 
 
+def fallback_may_wait(turn: Turn) -> bool:
+    """A fallback has as many tries as its stage, for failures that a wait might cure."""
+    unit, retries = turn.unit, turn.recipe.retries
+    tries = queries.max_attempts(unit, turn.policy)
+    left = unit.fallback_failures < (tries - 1 if retries is None else min(retries, tries - 1))
+    halted = isinstance(turn.input, Failed) and turn.input.halted
+    return unit.first_stop is not None and waits(turn) and left and not halted
+
+
 def fallback_after_block(turn: Turn) -> bool:
     return turn.unit.first_stop is not None and turn.unit.first_stop.state is State.BLOCKED
 
@@ -308,6 +337,10 @@ def awaits_go_ahead(turn: Turn) -> bool:
 
 def awaits_finish(turn: Turn) -> bool:
     return _stopped_by(turn, Cause.APPROVAL, State.CALIBRATING)
+
+
+def brings_edit(turn: Turn) -> bool:
+    return turn.answer.edited
 
 
 def checks_broke(turn: Turn) -> bool:

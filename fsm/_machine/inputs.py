@@ -68,6 +68,7 @@ class Answered:
     task: str | None = None
     assignee: str | None = None
     drop_need: str | None = None
+    edited: bool = False  # with an approval: `value` is the output as a person has changed it
 
 
 @frozen
@@ -87,6 +88,7 @@ class Report:
 class Produced(Report):
     value: Any = None
     stage: str | None = None  # the stage that the result claims to be for
+    invalid: str | None = None  # how the value fails the stage's `returns`
 
 
 @frozen
@@ -124,6 +126,7 @@ class Asked(Report):
 @frozen
 class Interrupted(Report):
     cut_short: bool = False  # not so if the handler paused itself, or was never called
+    unwritten: int = 0  # the bytes of a result that the store could not take
 
 
 @frozen

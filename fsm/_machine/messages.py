@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from attrs import evolve
 
 from . import queries
+from .assess import weigh
+from .inputs import Judgement, Produced
 from .state import Unit
 from .turn import Trigger, Turn
 from .vocabulary import Outcome
@@ -15,6 +17,13 @@ Then = Callable[[Turn], list[Turn]]
 def halt_the_rest(turn: Turn) -> list[Turn]:
     busy = {turn.run.stages[turn.unit.stage]: None} | dict.fromkeys(turn.run.open.values())
     return [turn.tell(unit, Trigger.HALT) for unit in busy if unit is not turn.unit]
+
+
+def reject_invalid(turn: Turn) -> list[Turn]:
+    assert isinstance(turn.input, Produced) and turn.input.invalid
+    checked = turn.tell(turn.unit, Trigger.CHECKED)
+    weigh(checked, [Judgement("returns", False, turn.input.invalid)], "check")
+    return [checked]
 
 
 def same_to_tasks(turn: Turn) -> list[Turn]:
@@ -29,6 +38,8 @@ def reopen_from(turn: Turn, target: Unit, trigger: Trigger, feedback: str) -> li
 def roll_back(turn: Turn) -> list[Turn]:
     assert turn.unit.plan.rollback
     target, reason = queries.rollback_target(turn.run, turn.unit), turn.fault.reason
+    if turn.run.rulebook >= 2 and target is not turn.unit:
+        reason = f"The later stage {turn.unit.stage!r} failed: {reason}"
     if turn.unit.plan.rollback.to == "previous":
         return reopen_from(turn, target, Trigger.REOPEN, reason)
     detour = turn.tell(target, Trigger.DETOUR, reason)

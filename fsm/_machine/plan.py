@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from .policy import Policy
 
@@ -47,6 +47,8 @@ class UnitPlan:
     max_attempts: int | None = None
     timeout: float | None = None
     idempotent: bool = True
+    descriptions: tuple[str, ...] = ()  # one for each approach, or none
+    returns: str | None = None  # a JSON Schema, as JSON text
     # Stages only.
     forks: tuple[GatePlan, ...] = ()
     reviews: tuple[GatePlan, ...] = ()
@@ -76,3 +78,9 @@ def every_stage(stages: Sequence[UnitPlan]) -> Iterator[UnitPlan]:
         yield stage
         if stage.alternative:
             yield from every_stage(stage.alternative)
+
+
+def without_paths(unit: UnitPlan) -> UnitPlan:
+    """For comparing: two machines may keep the same workflow in different folders."""
+    tasks, path = (tuple(map(without_paths, units)) for units in (unit.tasks, unit.alternative))
+    return evolve(unit, output_file=None, tasks=tasks, alternative=path)

@@ -17,6 +17,33 @@ def at_work(run: Run) -> list[str]:
     return [id for id, u in run.open.items() if u.action and u.action.role is not Role.WAIT]
 
 
+def is_own_work(unit: Unit) -> bool:
+    """Whether the open action is the unit's `run`, and not a fallback, a gate or a wait."""
+    return unit.action is not None and unit.action.role is Role.WORK and not unit.fallback
+
+
+def timeout_of(unit: Unit) -> float | None:
+    """Of the open action. The tactic `extend_timeout` doubles the work's for the round."""
+    doubled = unit.extended and unit.action is not None and unit.action.role is Role.WORK
+    return unit.plan.timeout and unit.plan.timeout * (2 if doubled else 1)
+
+
+def deadline(unit: Unit) -> float | None:
+    """When the open action is overdue, or a wait is over."""
+    assert unit.action
+    if unit.action.role is Role.WAIT:
+        return unit.action.until
+    calls = len(unit.plan.checks) if unit.action.role is Role.CHECK else 1
+    timeout = timeout_of(unit)
+    return timeout and unit.since + timeout * calls
+
+
+def passed_every_gate(unit: Unit) -> bool:
+    if stop := unit.stop:
+        return stop.cause is Cause.APPROVAL and stop.origin is State.CALIBRATING
+    return unit.outcome in (Outcome.PASSED, Outcome.DEGRADED)
+
+
 def next_gate(unit: Unit) -> tuple[Role, GatePlan] | None:
     """The first fork, or else review, that has not seen this output."""
     for fork in unit.plan.forks:

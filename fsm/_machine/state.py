@@ -8,12 +8,16 @@ from collections.abc import Callable
 from enum import StrEnum, auto
 from typing import Any
 
-from attrs import Factory, define, field, fields_dict, frozen
+from attrs import Factory, define, field, frozen
 
 from .failure import Failure
 from .inputs import Input, Judgement, Rating
 from .plan import Plan, UnitPlan
 from .vocabulary import Kind, Outcome, Recipient, Role, Signal, State, Status, Tactic
+
+# The version of the rules. Correcting a rule raises it, and keeps the old rule for older events,
+# so that a recorded run still replays as it was decided.
+RULEBOOK = 2
 
 Changes = dict[str, Any]  # new values for fields of a Unit
 Reference = int | dict[str, int | None] | None  # a team's output has one for each task
@@ -37,8 +41,15 @@ class Cause(StrEnum):
     BROKEN_GATE = auto()
 
 
+class Owner(StrEnum):
+    """Who has an open action. That tells when its work is lost."""
+
+    DRIVER = auto()  # holds the run while it works, so a run that nobody holds has lost it
+    HOST = auto()  # steps the run and holds nothing, so only a timeout or its own word tells
+
+
 @frozen
-class Ticket:
+class OpenAction:
     """An action that has been handed out."""
 
     id: str
@@ -68,7 +79,13 @@ class Stop:
 
 @frozen
 class Setback:
-    """An earlier failure: which attempt met it, in which state, and how it was classified."""
+    """An earlier failure.
+
+    Attributes:
+        attempt, revision, approach: The work that met it.
+        state: Where the stage was: RUNNING for the work's own failure, else at a gate.
+        kind, reason, rule, traceback: As in `Failure`.
+    """
 
     attempt: int
     revision: int
@@ -77,6 +94,7 @@ class Setback:
     kind: Kind
     reason: str
     rule: str
+    traceback: str = field(default="", repr=False, eq=False)
 
 
 @define  # never changed, but a frozen class is slower to make
@@ -99,11 +117,13 @@ class Event:
     at: float
     input: Input
     steps: tuple[Step, ...]
+    rulebook: int = RULEBOOK
+    owner: Owner = Owner.DRIVER  # of the actions that the steps hand out
 
 
 @define(eq=False)
 class Unit:
-    """A stage or a task. Steps name these fields, so they are part of the log's format."""
+    """A stage or a task. `_log/format.py` lists the fields that a step may change."""
 
     plan: UnitPlan
     stage: str
@@ -111,7 +131,7 @@ class Unit:
 
     state: State = State.PENDING
     outcome: Outcome | None = None
-    action: Ticket | None = None
+    action: OpenAction | None = None
     stop: Stop | None = None
 
     # Over the whole run.
@@ -135,6 +155,9 @@ class Unit:
     extended: bool = False
     fallbacks_used: tuple[str, ...] = ()
     first_stop: Stop | None = None  # set once the round has gone over to fallbacks
+    first_output: Reference = None  # the output and the feedback at that moment
+    first_feedback: str = ""
+    fallback_failures: int = 0  # of the fallback in use, that a wait might cure
     reassigned: str | None = None
 
     # The attempt under way, or the one that is due.
@@ -155,12 +178,16 @@ class Unit:
     verdicts: tuple[Judgement, ...] = ()
     stood_in: bool = False
     may_finish: bool = False
+    edited: bool = False  # by a person, before approving it
     gate_errors: int = 0
     gate_waits: int = 0
     gate_feedback: str = ""
 
     # Kept by `apply`, never named by a step.
     since: float = 0.0  # when the open action was handed out
+    owner: Owner = Owner.DRIVER  # who has it
+    previous: Reference = None  # the output that stood when the latest work was handed out
+    drafts: dict[int, Reference] = Factory(dict)  # each attempt's last output, by its number
     history: tuple[Setback, ...] = ()
     notes: tuple[tuple[str, Any], ...] = ()
     path: list[tuple[str, State]] = Factory(list)  # each rule that fired, and where it led
@@ -191,9 +218,6 @@ class Unit:
         return [need for need in self.plan.needs if need not in self.dropped]
 
 
-_NAMES = list(fields_dict(Unit))
-CHANGEABLE = frozenset(_NAMES[_NAMES.index("outcome") : _NAMES.index("since")])
-
 _RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}
 
 
@@ -208,6 +232,9 @@ class Run:
     updated: float = 0.0
     version: int = 0
     paused: bool = False  # nothing is handed out until a driver resumes it
+    rulebook: int = RULEBOOK  # of the latest event
+    owner: Owner = Owner.DRIVER  # likewise
+    unwritten: int = 0  # bytes that the store could not take, until the run is resumed
     issued: int = 0  # actions so far
     values: dict[int, Any] = Factory(dict)
     stages: dict[str, Unit] = Factory(dict)

@@ -6,6 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from . import queries
+from .effects import restore_first_output
 from .inputs import Asked, Failed, Produced
 from .policy import PROTECTED
 from .state import Cause, Changes, Stop
@@ -77,7 +78,7 @@ def stale_need(turn: Turn) -> Changes:
 
 def as_first_stop(turn: Turn) -> Changes:
     assert turn.unit.first_stop
-    return {"stop": evolve(turn.unit.first_stop, id=_id(turn))}
+    return restore_first_output(turn) | {"stop": evolve(turn.unit.first_stop, id=_id(turn))}
 
 
 def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Effect:

@@ -1,12 +1,25 @@
 """The machine: every transition there is, one named row each.
 
-A stage, or a task of a team, goes PENDING, RUNNING, VERIFYING, PACS, CALIBRATING, DONE. News of an
-action, an answer or a message from another unit is a trigger. Of the rows that take that trigger
-in the unit's state, the first whose guard holds fires, so order is priority. Then the unit is
-asked to `advance` until it has an action open or no row takes it.
+How it works. A stage, or a task of a team, goes PENDING, RUNNING, VERIFYING, PACS, CALIBRATING,
+DONE. News of an action, an answer or a message from another unit is a trigger. Of the rows that
+take that trigger in the unit's state, the first whose guard holds fires, so order is priority.
+Then the unit is asked to `advance` until it has an action open or no row takes it.
 
 Giving up is a move to BLOCKED or ESCALATED like any other. From there a fallback, an alternative
-path or a deferral may advance in the same decision; if none does, the run rests.
+path or a deferral may advance in the same decision. If none does, the run rests.
+
+No state changes but by a row. These things are decided elsewhere, and the rows go by the result:
+
+- Whether an input is taken at all, and so which answers are valid: `admit.py`.
+- Which failure a report amounts to, if any: `assess.py`. That is where a rating becomes RED or
+  YELLOW, several verdicts become one failure, and too long a wait becomes a lack of resources.
+- What a kind of failure gets (retries, a wait, the next approach, tactics): `RECIPES` in
+  `policy.py`. The tactic `extend_timeout` is what doubles a timeout.
+- Which stops are protected from fallbacks, alternative paths and deferral: `_stop` in `stops.py`.
+- Which task is asked to advance next: `decide.py` asks them in the order of their declaration.
+
+Each event is decided by a numbered rulebook. A row that came later says `since` which, and the
+few effects that were corrected look at `run.rulebook`.
 """
 
 from collections.abc import Callable
@@ -14,6 +27,7 @@ from collections.abc import Callable
 from attrs import frozen
 
 from . import effects, guards, messages, stops
+from .meaning import Meaning
 from .state import Cause
 from .turn import Trigger, Turn
 from .vocabulary import Recipient, Signal, State
@@ -33,7 +47,10 @@ class Row:
     target: State | None
     reason: str
     effect: stops.Effect = effects.nothing
-    then: messages.Then | None = None
+    then: messages.Then | None = None  # whom it tells
+    means: Meaning = Meaning.NONE
+    since: int = 1  # the first rulebook that has it
+    logged_as: str | None = None  # the row that it is a case of, whose name logs give it
 
 
 def on(trigger: Trigger, *sources: State) -> Moments:
@@ -67,6 +84,9 @@ ALWAYS: dict[Trigger, stops.Effect] = {
     Trigger.SEND_BACK: effects.reopen_task,
 }
 
+ROUTINE = Meaning.ROUTINE
+CALIBRATION = ROUTINE | Meaning.CALIBRATION_STARTED
+
 failing = stops.because_of_failure
 
 # fmt: off
@@ -74,69 +94,91 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
     "Starting": (
         Row("approval_before", idle(PENDING), guards.needs_approval_before, ESCALATED,
             "The stage needs an approval before any work.",
-            stops.approval("the stage waits for approval to start")),
+            stops.approval("the stage waits for approval to start"),
+            means=Meaning.APPROVAL | Meaning.BEFORE_WORK),
         Row("detour_approved", idle(PENDING), guards.detour_due, DONE,
             "The stage is approved, and takes the alternative path that a rollback chose.",
-            effects.replace),
+            effects.replace, means=Meaning.REPLACED),
         Row("team_formed", idle(PENDING), guards.team_may_form, RUNNING,
-            "The team forms, and its tasks run as far as their needs allow.", effects.form_team),
+            "The team forms, and its tasks run as far as their needs allow.", effects.form_team,
+            means=Meaning.TEAM_STARTED),
         Row("attempt_started", idle(PENDING), guards.attempt_due, RUNNING,
-            "A new attempt is handed out.", effects.start_attempt),
+            "A new attempt is handed out.", effects.start_attempt, means=Meaning.WORK_STARTED),
         Row("revision_started", idle(PENDING), guards.revision_due, RUNNING,
             "The output is handed back for revision, within the same attempt.",
-            effects.start_revision),
+            effects.start_revision, means=Meaning.WORK_STARTED),
         Row("fallback_started", idle(PENDING), guards.fallback_due, RUNNING,
-            "The fallback is handed out as one further attempt.", effects.start_fallback),
+            "The fallback is handed out as one further attempt.", effects.start_fallback,
+            means=Meaning.WORK_STARTED),
         Row("attempt_resumed", idle(PENDING), guards.resumption_due, RUNNING,
             "The same attempt is handed out again, at no cost.", effects.resume_work),
         Row("attempt_withheld", idle(PENDING), guards.attempt_withheld, BLOCKED,
             "A lowered limit leaves no room for the attempt that was due.", stops.no_attempt),
         Row("wait_over", on(Trigger.WAITED, PENDING, *GATES), None, STAY,
-            "The wait is over.", effects.close_action),
+            "The wait is over.", effects.close_action, means=ROUTINE),
     ),
     "Passing the gates": (
         Row("step_mismatch", on(Trigger.PRODUCED, RUNNING, CALIBRATING), guards.for_another_stage,
             BLOCKED, "The result claims to be for another stage, so the run is aborted.",
             stops.step_mismatch, messages.halt_the_rest),
+        Row("output_invalid", on(Trigger.PRODUCED, RUNNING), guards.invalid, VERIFYING,
+            "The output does not fit `returns`, which counts as a failed check.",
+            effects.keep_output, messages.reject_invalid, since=2, means=ROUTINE | Meaning.OUTPUT),
         Row("output_received", on(Trigger.PRODUCED, RUNNING), None, VERIFYING,
-            "The work gave an output.", effects.keep_output),
+            "The work gave an output.", effects.keep_output, means=ROUTINE | Meaning.OUTPUT),
         Row("no_checks", idle(VERIFYING), guards.checks_done, PACS,
-            "No check is left to run on this output."),
+            "No check is left to run on this output.", means=ROUTINE),
         Row("checks_started", idle(VERIFYING), guards.has_room, STAY,
-            "The checks are handed out.", effects.start_checks),
+            "The checks are handed out.", effects.start_checks, means=ROUTINE),
         Row("checks_passed", CHECKED, guards.sound, PACS,
-            "Every check passed."),
+            "Every check passed.", means=ROUTINE),
         Row("no_rater", idle(PACS), guards.rating_done, CALIBRATING,
-            "No rater is left to run on this output."),
+            "No rater is left to run on this output.", means=ROUTINE),
         Row("team_rated", idle(PACS), guards.is_team, CALIBRATING,
             "A team's rating is the lowest of its tasks', and is judged no further.",
-            effects.keep_team_rating),
+            effects.keep_team_rating, means=ROUTINE),
         Row("rater_started", idle(PACS), guards.has_room, STAY,
-            "The rater is handed out.", effects.start_rater),
+            "The rater is handed out.", effects.start_rater, means=ROUTINE),
         Row("green", RATED, guards.green, CALIBRATING,
-            "The self-rating is GREEN."),
+            "The self-rating is GREEN.", means=Meaning.GREEN),
         Row("yellow", RATED, guards.sound, CALIBRATING,
-            "The self-rating is YELLOW: it passes with a caution."),
+            "The self-rating is YELLOW: it passes with a caution.", means=Meaning.YELLOW),
         Row("gate_added", idle(CALIBRATING), guards.earlier_gate_added, VERIFYING,
             "The workflow has gained a check or rater that this output has not met."),
         Row("approval_after", idle(CALIBRATING), guards.needs_approval_after, ESCALATED,
             "Every gate passed, and the output needs an approval.",
-            stops.approval("every gate passed, and the output waits for approval")),
+            stops.approval("every gate passed, and the output waits for approval"),
+            means=Meaning.APPROVAL | Meaning.GATES_PASSED),
         Row("passed", idle(CALIBRATING), guards.passed_in_full, DONE,
             "Every gate passed this output.", effects.pass_in_full),
         Row("degraded", idle(CALIBRATING), guards.calibrated, DONE,
             "Every gate passed, but by way of a fallback, a stand-in or a short team.",
             effects.pass_degraded),
+        Row("stand_in_started", idle(CALIBRATING), guards.stand_in_due, STAY,
+            "The fork or review broke twice, so its alternative has the last try.",
+            effects.start_stand_in, logged_as="calibration_started", means=CALIBRATION),
+        Row("second_opinion_started", idle(CALIBRATING), guards.second_opinion_due, STAY,
+            "The review has firmly rejected twice, so its second opinion is asked.",
+            effects.start_second_opinion, logged_as="calibration_started", means=CALIBRATION),
         Row("calibration_started", idle(CALIBRATING), guards.calibration_due, STAY,
-            "The next fork or review is handed out.", effects.start_calibration),
+            "The next fork or review is handed out.", effects.start_calibration, means=CALIBRATION),
         Row("fork_received", on(Trigger.PRODUCED, CALIBRATING), None, STAY,
-            "The fork's result is kept beside the output.", effects.keep_fork),
+            "The fork's result is kept beside the output.", effects.keep_fork, means=ROUTINE),
         Row("review_received", REVIEWED, guards.sound, STAY,
-            "The verdict is kept. Rejections are weighed once every review has spoken."),
+            "The verdict is kept. Rejections are weighed once every review has spoken.",
+            means=ROUTINE | Meaning.REVIEWED),
+    ),
+    "A person's edit is rejected": (
+        Row("edit_rejected", CHECKED + RATED + REVIEWED, guards.edited, ESCALATED,
+            "A gate rejects a person's edit, which is not written over unasked.",
+            failing(Signal.DECISION_REQUIRED, USER, protected=True), since=2),
     ),
     "A fallback fails": (
         Row("fallback_stopped", OWN_FAILURE, guards.fallback_hit_protected_stop, ESCALATED,
             "The fallback met a protected stop.", failing()),
+        Row("fallback_retried", WORK_FAILED, guards.fallback_may_wait, PENDING,
+            "Waiting may cure this, so the fallback is tried again after a wait.",
+            effects.retry_fallback, since=2),
         Row("fallback_blocked", OWN_FAILURE, guards.fallback_after_block, BLOCKED,
             "The fallback failed, so the stage is blocked as it was.", stops.as_first_stop),
         Row("fallback_escalated", OWN_FAILURE, guards.fallback_after_escalation, ESCALATED,
@@ -186,27 +228,33 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
         Row("retry_after_wait", ANY_FAILURE, guards.waits, PENDING,
             "Waiting may cure this, so the next attempt follows a wait.", effects.retry_after_wait),
         Row("retry", ANY_FAILURE, None, PENDING,
-            "The next attempt follows, with the recipe's approach and tactic.", effects.retry),
+            "The next attempt follows, with the recipe's approach and tactic.", effects.retry,
+            means=ROUTINE),
     ),
     "A gate breaks": (
         Row("gate_hopeless", GATE_FAILED, guards.never_retried, ESCALATED,
-            "The gate broke in a way that is never retried.", failing(cause=Cause.BROKEN_GATE)),
+            "The gate broke in a way that is never retried.", failing(cause=Cause.BROKEN_GATE),
+            means=Meaning.GATE_BROKE),
         Row("gate_broken", GATE_FAILED, guards.gate_tries_spent, ESCALATED,
             "The gate broke three times on this output.",
-            failing(Signal.GATE_BROKEN, TEAM_LEAD, cause=Cause.BROKEN_GATE)),
+            failing(Signal.GATE_BROKEN, TEAM_LEAD, cause=Cause.BROKEN_GATE),
+            means=Meaning.GATE_BROKE),
         Row("gate_retry_after_wait", GATE_FAILED, guards.waits, STAY,
             "The gate broke, and is tried again after a wait. The work is kept.",
-            effects.retry_gate_after_wait),
+            effects.retry_gate_after_wait, means=Meaning.GATE_BROKE),
         Row("gate_retry", GATE_FAILED, None, STAY,
-            "The gate broke, and is tried again. The work is kept.", effects.retry_gate),
+            "The gate broke, and is tried again. The work is kept.", effects.retry_gate,
+            means=Meaning.GATE_BROKE),
     ),
     "After giving up": (
         Row("fall_back", idle(*STOPPED), guards.fallback_left, PENDING,
             "The stage gave up, and has a fallback left.", effects.fall_back),
         Row("replaced", idle(*STOPPED), guards.alternative_open, DONE,
-            "The stage gave up, and its alternative path runs in its place.", effects.replace),
+            "The stage gave up, and its alternative path runs in its place.", effects.replace,
+            means=Meaning.REPLACED),
         Row("deferred", idle(*STOPPED), guards.deferrable, DONE,
-            "The task gave up, and the team can do without it.", effects.defer),
+            "The task gave up, and the team can do without it.", effects.defer,
+            means=Meaning.DEFERRED),
     ),
     "Teams": (
         Row("task_escalated", idle(RUNNING), guards.task_escalated, ESCALATED,
@@ -220,7 +268,8 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
         Row("all_deferred", idle(RUNNING), guards.all_deferred, ESCALATED,
             "The team disbands with every task deferred.", stops.nothing_done),
         Row("team_disbanded", idle(RUNNING), guards.team_finished, VERIFYING,
-            "The team disbands, and its outputs go to the lead's gates.", effects.keep_team_output),
+            "The team disbands, and its outputs go to the lead's gates.", effects.keep_team_output,
+            means=ROUTINE | Meaning.OUTPUT),
         Row("stale_not_repeatable", NEED_CHANGED, guards.holds_unrepeatable_work, ESCALATED,
             "What the task was built on has changed, but it must not be repeated unasked.",
             stops.stale_need),
@@ -235,33 +284,36 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
     "Rolling back": (
         Row("reopened", on(Trigger.REOPEN, *State), None, PENDING,
             "A rollback reopens this, on the approach that it last used.",
-            effects.reopen, messages.same_to_tasks),
+            effects.reopen, messages.same_to_tasks, means=Meaning.REOPENED),
         Row("rerouted", on(Trigger.REROUTE, PENDING, DONE, *STOPPED), None, PENDING,
             "A rollback to the last gate reopens this, on its next approach.",
-            effects.reroute, messages.same_to_tasks),
+            effects.reroute, messages.same_to_tasks, means=Meaning.REOPENED),
         Row("detour_held", on(Trigger.DETOUR, PENDING), guards.detour_needs_approval, STAY,
             "A rollback to the last gate chooses the alternative path, which must be approved.",
             effects.hold_detour, messages.brief_alternative),
         Row("detoured", on(Trigger.DETOUR, PENDING), guards.has_alternative, DONE,
             "A rollback to the last gate takes the stage's alternative path.",
-            effects.replace, messages.brief_alternative),
+            effects.replace, messages.brief_alternative, means=Meaning.REPLACED),
         Row("withdrawn", on(Trigger.WITHDRAW, *State), None, PENDING,
             "A rollback to an earlier stage withdraws this.",
-            effects.withdraw, messages.same_to_tasks),
+            effects.withdraw, messages.same_to_tasks, means=Meaning.WITHDRAWN),
     ),
     "Interruptions": (
         Row("wait_interrupted", on(Trigger.INTERRUPTED, PENDING, *GATES), guards.is_waiting, STAY,
-            "The wait was interrupted. What is left of it still stands."),
+            "The wait was interrupted. What is left of it still stands.",
+            means=Meaning.WAIT_INTERRUPTED),
         Row("cut_short", on(Trigger.INTERRUPTED, RUNNING), guards.outcome_unknown, ESCALATED,
             "Work that must not be repeated was interrupted.", stops.cut_short),
         Row("work_interrupted", on(Trigger.INTERRUPTED, RUNNING), None, PENDING,
-            "The work was interrupted, which spends nothing.", effects.suspend),
+            "The work was interrupted, which spends nothing.", effects.suspend,
+            means=Meaning.INTERRUPTED),
         Row("gate_interrupted", on(Trigger.INTERRUPTED, *GATES), None, STAY,
-            "The gate was interrupted, which spends nothing.", effects.close_action),
+            "The gate was interrupted, which spends nothing.", effects.close_action,
+            means=Meaning.INTERRUPTED),
         Row("approval_asked", on(Trigger.ASKED, RUNNING), None, ESCALATED,
-            "The work needs an approval to go on.", stops.work_asked),
+            "The work needs an approval to go on.", stops.work_asked, means=Meaning.APPROVAL),
         Row("noted", on(Trigger.NOTED, RUNNING, *GATES), None, STAY,
-            "A note from the handler is logged."),
+            "A note from the handler is logged.", means=ROUTINE | Meaning.NOTED),
     ),
     "Answers": (
         Row("asked_again", on(Trigger.RETRY, ESCALATED), guards.awaits_start, PENDING,
@@ -284,6 +336,9 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
             "Approved: the stage may start.", effects.approve_start),
         Row("work_approved", on(Trigger.APPROVE, ESCALATED), guards.awaits_go_ahead, PENDING,
             "Approved: the work may go on from where it stood.", effects.approve_work),
+        Row("edit_received", on(Trigger.APPROVE, ESCALATED), guards.brings_edit, VERIFYING,
+            "Approved after an edit: the edited output goes through the gates.",
+            effects.keep_edit, since=2, means=Meaning.OUTPUT),
         Row("output_approved", on(Trigger.APPROVE, ESCALATED), guards.awaits_finish, CALIBRATING,
             "Approved: the output that the gates passed may stand.", effects.approve_finish),
         Row("accepted", on(Trigger.ACCEPT, *STOPPED, PENDING, DONE), None, DONE,
@@ -297,3 +352,9 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
 # fmt: on
 
 ROWS: dict[str, Row] = {row.name: row for rows in SECTIONS.values() for row in rows}
+RULES = {row.logged_as or row.name for row in ROWS.values()}  # the names that a log can have
+
+
+def meaning_of(rule: str) -> Meaning:
+    """A rule of a later release means nothing that we know of."""
+    return ROWS[rule].means if rule in ROWS else Meaning.NONE

@@ -5,19 +5,25 @@ from typing import Any
 
 from attrs import frozen
 
-from .._define.attempt import Attempt, Notes
+from .._define.attempt import Attempt, Notes, Save
 from .._define.outputs import Published
-from .._machine.state import Run, Ticket, Unit
+from .._machine.queries import deadline, timeout_of
+from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
 from .._values import copy
 
 
 @frozen(kw_only=True)
 class Action:
-    """Something for the host to do and then report, under its `id`.
+    """Something for the host to do, and then report.
 
-    `gates` names the checks, or the one fork or review. A `wait` lasts `until` a Unix time; any
-    other action with a timeout is overdue from then.
+    Attributes:
+        id: What to report it under.
+        role: Which sort of thing to do: the work, a gate, or a wait.
+        attempt: What its handler is to be given.
+        gates: The names of the checks, or of the one fork or review.
+        stand_in: "alternative" or "second_opinion", if that handler is due in the gate's place.
+        until: The Unix time at which a wait is over, or any other action is overdue.
     """
 
     id: str
@@ -29,48 +35,34 @@ class Action:
 
 
 def resumption(run: Run) -> str | None:
-    """A paused run offers a wait that is already over. Reporting it resumes the run."""
+    """A paused run's next action is a `wait` whose time has passed. Report it to resume."""
     return f"resume{run.version}" if run.paused and run.status is Status.RUNNING else None
 
 
-def open_actions(run: Run, context: Any = None) -> list[Action]:
-    actions = [action_of(run, unit, context) for unit in run.open.values()]
+def open_actions(run: Run, context: Any = None, save: Save | None = None) -> list[Action]:
+    actions = [action_of(run, unit, context, save) for unit in run.open.values()]
     if (resume := resumption(run)) and run.current:
         attempt = Attempt(run_id=run.run_id, stage=run.current.stage, context=context)
         actions.insert(0, Action(id=resume, role=Role.WAIT, attempt=attempt, until=run.updated))
     return actions
 
 
-def action_of(run: Run, unit: Unit, context: Any = None) -> Action:
-    ticket = unit.action
-    assert ticket
-    gates = unit.plan.checks if ticket.role is Role.CHECK else (ticket.gate,) if ticket.gate else ()
+def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = None) -> Action:
+    opened = unit.action
+    assert opened
+    gates = unit.plan.checks if opened.role is Role.CHECK else (opened.gate,) if opened.gate else ()
     return Action(
-        id=ticket.id,
-        role=ticket.role,
-        attempt=_attempt(run, unit, ticket, context),
+        id=opened.id,
+        role=opened.role,
+        attempt=_attempt(run, unit, opened, context, save),
         gates=gates,
-        stand_in=ticket.stand_in,
+        stand_in=opened.stand_in,
         until=deadline(unit),
     )
 
 
-def timeout_of(unit: Unit) -> float | None:
-    doubled = unit.extended and unit.action is not None and unit.action.role is Role.WORK
-    return unit.plan.timeout and unit.plan.timeout * (2 if doubled else 1)
-
-
-def deadline(unit: Unit) -> float | None:
-    assert unit.action
-    if unit.action.role is Role.WAIT:
-        return unit.action.until
-    calls = len(unit.plan.checks) if unit.action.role is Role.CHECK else 1
-    timeout = timeout_of(unit)
-    return timeout and unit.since + timeout * calls
-
-
-def _attempt(run: Run, unit: Unit, ticket: Ticket, context: Any) -> Attempt:
-    is_work = ticket.role is Role.WORK
+def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, save: Save | None) -> Attempt:
+    is_work = opened.role is Role.WORK
     gate_broke = not is_work and unit.gate_errors > 0
     sees_output = not is_work or unit.revision > 0
     team = run.stages[unit.stage].tasks
@@ -93,22 +85,22 @@ def _attempt(run: Run, unit: Unit, ticket: Ticket, context: Any) -> Attempt:
         history=unit.history,
         approved=copy(run.value(unit.approved)) if is_work else None,
         context=context,
-        key=_key(run, unit, ticket),
-        _notes=Notes(unit.notes),
+        key=_key(run, unit, opened),
+        _notes=Notes(opened.id, unit.notes, save=save),
         _repeatable=unit.plan.idempotent or not is_work,
     )
 
 
-def _key(run: Run, unit: Unit, ticket: Ticket) -> str:
+def _key(run: Run, unit: Unit, opened: OpenAction) -> str:
     work: tuple[Any, ...] = run.identity, unit.stage, unit.task, unit.edition
     if unit.plan.needs:
         work += tuple(run.unit(unit.stage, need).output for need in unit.needs)
-    if ticket.role is not Role.WORK:
+    if opened.role is not Role.WORK:
         adjustments = unit.gate_errors - unit.gate_waits
         work += (
-            ticket.role.value,
-            ticket.gate,
-            ticket.stand_in,
+            opened.role.value,
+            opened.gate,
+            opened.stand_in,
             unit.output,
             unit.round,
             adjustments,

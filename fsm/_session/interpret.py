@@ -1,4 +1,4 @@
-"""From what a handler returned or raised, or what a person said, to an input for the machine."""
+"""From what a handler returned or raised, to an input for the machine."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -6,18 +6,19 @@ from typing import Any
 
 from .. import _arguments as check
 from .._classify import ErrorRule, classify, clean
-from .._define.attempt import Notes
 from .._errors import DefinitionError
 from .._limits import MAX_REASON
 from .._machine import inputs
 from .._machine.failure import Failure
 from .._machine.inputs import Judgement, Rating, Report
-from .._machine.vocabulary import Choice, Kind, Role
+from .._machine.vocabulary import Kind, Role
 from .._results import ApprovalNeeded, Halt, Output, Pause, Verdict
 from .._values import NotData, OverLimit, to_data
 from .actions import Action
 
-NOT_GIVEN: Any = ...
+CRASH = Failure(Kind.TRANSIENT, "its process died before it reported", "crash")
+CANCELLED = Failure(Kind.TRANSIENT, "something that it awaited was cancelled", "cancelled")
+
 _ERRORS = BaseException, Failure
 
 # A host framework's pauses, by module and class, so that none has to be imported.
@@ -42,22 +43,10 @@ def passes_through(result: Any) -> bool:
     return not isinstance(result, Exception) or is_pause(result)
 
 
-def lost(action: str) -> Report:
-    failure = Failure(Kind.TRANSIENT, "its process died before it reported", "crash")
-    return inputs.Failed(action, failure, cut_short=True)
-
-
 def overdue(action: str, timeout: float | None) -> Report:
     reason = f"it ran past its timeout of {timeout:g}s" if timeout else "it ran past its timeout"
     failure = Failure(Kind.TRANSIENT, reason, "timeout")
     return inputs.Failed(action, failure, cut_short=True, timed_out=True)
-
-
-def noted(action: str, notes: Notes) -> list[Report]:
-    """Takes the handler's pending notes."""
-    taken = notes.pending[:]
-    del notes.pending[: len(taken)]
-    return [inputs.Noted(action, topic, data) for topic, data in taken]
 
 
 def interpret(
@@ -160,24 +149,3 @@ def run_inputs(given: Any) -> dict[str, Any] | None:
     if data is not None and not isinstance(data, dict):
         raise DefinitionError(f"inputs must map names to values, not {given!r:.60}")
     return data
-
-
-def note_text(note: Any) -> str:
-    if not isinstance(note, str):
-        raise DefinitionError(f"a note must be text, not {note!r:.60}")
-    return str(to_data(note, "the note"))
-
-
-def answer(
-    choice: Choice | str, *, note: str, given: Any, output: Any, **names: str | None
-) -> inputs.Answered:
-    """`names` are the escalation, task, assignee and need that the answer names."""
-    has_output = output is not NOT_GIVEN
-    return inputs.Answered(
-        check.member(choice, Choice, "the choice"),
-        note_text(note),
-        run_inputs(given),
-        has_output,
-        to_data(output, "the output") if has_output else None,
-        **{what: check.name(name, what) for what, name in names.items() if name is not None},
-    )

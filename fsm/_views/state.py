@@ -9,7 +9,7 @@ from attrs import field, frozen
 from .._machine import queries
 from .._machine.admit import awaits_approval
 from .._machine.plan import Plan
-from .._machine.state import Run, Setback, Unit
+from .._machine.state import Due, Run, Setback, Unit
 from .._machine.vocabulary import Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
 
@@ -32,7 +32,6 @@ REQUESTS = {
     Signal.STEP_MISMATCH: "a new run, with a handler that answers for the right stage",
     Signal.TASK_FAILED: "a decision on the task that the team could not finish",
 }
-_ABOUT_THE_OUTPUT = Signal.APPROVAL_REQUIRED, Signal.REVIEW_REQUIRED
 
 
 def _private(default: Any) -> Any:
@@ -58,16 +57,16 @@ class Escalation:
     output: Any = None  # the latest, which `approve` or a bare `accept` would keep
 
     def __str__(self) -> str:
-        where = f"stage {self.stage!r}" + (f", task {self.task!r}" if self.task else "")
+        where = f"stage '{self.stage}'" + (f", task '{self.task}'" if self.task else "")
         lines = [
-            f"{self.signal} at {where} of run {self.run_id!r} (escalation {self.id})",
+            f"{self.signal} at {where} of run '{self.run_id}' (escalation {self.id})",
             f"What happened: {_hanging(self.reason)} [{self.kind}]",
         ]
         if self.history:
             lines += ["What was tried:", *map(_tried, self.history[-10:])]
         if self.evidence:
             lines.append(f"Evidence: {_excerpt(self.evidence)}")
-        if self.output is not None and self.signal in _ABOUT_THE_OUTPUT:
+        if self.output is not None and self.choices:
             lines.append(f"Output: {_excerpt(self.output)}")
         if not self.choices:
             return "\n".join([*lines, "The run is aborted, and takes no answer."])
@@ -131,6 +130,21 @@ def state_of(run: Run) -> RunState:
     outputs = {name: copy(run.value(output)) for name, (_, output) in run.outputs.items()}
     stages = {stage.stage: _stage_state(run, stage) for stage in queries.stages_in_play(run)}
     return RunState(run.run_id, run.status, outputs, escalation_of(run), stages, plan=run.plan)
+
+
+def repeat_warnings(run: Run) -> list[str]:
+    """Names the work that must not be repeated unasked, has run, and is due to run again."""
+    units = (
+        unit for stage in queries.stages_in_play(run) for unit in (stage, *stage.tasks.values())
+    )
+    return [
+        f"{unit.plan.name!r} is not idempotent and has already run, and will run again"
+        for unit in units
+        if not unit.plan.idempotent
+        and unit.state is State.PENDING
+        and unit.due is Due.ATTEMPT
+        and unit.attempt
+    ]
 
 
 def _stage_state(run: Run, unit: Unit) -> StageState:

@@ -201,3 +201,36 @@
   escalation: {signal: APPROVAL_REQUIRED, reason: "may I delete the old files?"}
   then:
     - {answer: approve, rules: {tidy: [work_approved, passed]}, ends: done}
+
+- name: An edit before approval goes through the gates
+  stages:
+    write:
+      approval: after
+      output_file: draft.md
+      run: [a draft]
+      verify: {title: [pass, {pass: true, given: {output: an edited draft}}]}
+  rules: {write: [approval_after]}
+  ends: escalated
+  then:
+    - edit: {draft.md: an edited draft}
+      answer: approve
+      rules: {write: [edit_received, passed]}
+      ends: done
+      outputs: {write: an edited draft}
+
+- name: An edit that a gate rejects goes back to the person, and not to the work or a fallback
+  stages:
+    write:
+      approval: after
+      output_file: draft.md
+      run: [a draft]
+      verify: {title: [pass, {fail: the title is gone, marginal: true}]}
+      fallbacks: {template: []}
+  rules: {write: [approval_after]}
+  ends: escalated
+  then:
+    - edit: {draft.md: no title}
+      answer: approve
+      rules: {write: [edit_received, edit_rejected]}
+      ends: escalated
+      escalation: {signal: DECISION_REQUIRED, reason: the title is gone, output: no title}

@@ -215,17 +215,52 @@
       ends: done
       outputs: {small_build: built by hand, build: built by hand}
 
-- name: An interrupted fallback is resumed, and one that crashes is not tried again
+- name: An interrupted fallback is resumed, and one that crashes has its own retries
   stages:
     write:
       run: [{raises: resource}]
       fallbacks:
-        template: [interrupt, {does: crash, given: {number: 2, tactic: fallback, key: same}}]
-        blank: [a blank form]
+        template:
+          - interrupt
+          - {does: crash, given: {number: 2, tactic: fallback, key: same}}
+          - {raises: transient, given: {number: 3, key: same}, retry_after: 20}
+          - {raises: transient}
+        blank: [{raises: transient, given: {key: new}}, a blank form]
   rules: {write: [past_limit, fall_back, work_interrupted]}
   ends: running
   then:
-    - {rules: {write: [fallback_escalated, fall_back, degraded]}, waits: {}, ends: done}
+    - rules: {write: [fallback_retried, fallback_retried, fallback_escalated, fall_back, fallback_retried, degraded]}
+      waits: {write: [2, 20, 2]}
+      ends: done
+
+- name: After a failed fallback, accept takes the output that the stage gave up on
+  stages:
+    write:
+      max_attempts: 1
+      run: [a fair draft]
+      verify: {cited: [{fail: no sources}, {fail: it is empty}]}
+      fallbacks: {template: [junk]}
+  rules: {write: [attempts_spent, fall_back, fallback_blocked]}
+  ends: blocked
+  escalation: {reason: no sources, output: a fair draft}
+  then:
+    - {answer: {choice: accept, attempt: 3}, refused: "those that did: 1, 2"}
+    - {answer: accept, rules: {write: [accepted]}, ends: done, outputs: {write: a fair draft}}
+
+- name: After a failed fallback, accept may name the attempt whose output is to stand
+  stages:
+    write:
+      max_attempts: 1
+      run: [a fair draft]
+      verify: {cited: [{fail: no sources, times: 2}]}
+      fallbacks: {template: [a form letter]}
+  rules: {write: [attempts_spent, fall_back, fallback_blocked]}
+  ends: blocked
+  then:
+    - answer: {choice: accept, attempt: 2}
+      rules: {write: [accepted]}
+      ends: done
+      outputs: {write: a form letter}
 
 - name: A RED fallback moves straight on, with no rollback
   stages:

@@ -40,7 +40,7 @@
 - name: A third failed verification rolls back, ahead of the expert and the spent attempts
   policy: {expert_review_after: 3, verify_budget: 3}
   stages:
-    pm: [stories, {gives: more stories, given: {tactic: enhance, feedback: no data model}}]
+    pm: [stories, {gives: more stories, given: {tactic: enhance, feedback: "The later stage 'architect' failed: no data model"}}]
     architect:
       rollback: {failures_above: 2}
       run: [{gives: a design, times: 5}]
@@ -98,7 +98,7 @@
         if_failed: [analyst]
         stages:
           simple_architecture:
-            - {gives: one process, given: {approach: A, tactic: enhance, feedback: the tests fail}}
+            - {gives: one process, given: {approach: A, tactic: enhance, feedback: {has: [developer, the tests fail]}}}
     developer:
       rollback: {to: gate, failures_above: 0}
       run: [code, other code]

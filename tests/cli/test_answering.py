@@ -5,7 +5,7 @@ import pytest
 
 import fsm
 from fsm.adapters._cli.advice import next_steps, store_words
-from fsm.adapters._cli.run_summary import read_run
+from fsm.host import read_run
 from support.command_line import invoke, invoke_json, offered, paste, write_workflow
 
 RUN = "run", "flow.json", "--id", "r"

@@ -7,7 +7,7 @@ import pytest
 
 from fsm._machine import decide, effects, guards
 from fsm._machine.inputs import Checked, Failed, Produced
-from fsm._machine.table import ROWS
+from fsm._machine.table import ROWS, RULES
 from support.explorer import CounterExample, Explorer
 from support.small_workflows import OPTIONS, WORKFLOWS
 
@@ -42,7 +42,7 @@ def test_every_reachable_state_keeps_every_promise(name):
 def test_between_them_the_workflows_fire_every_row():
     states, decisions, longest, rules = zip(*map(explored, WORKFLOWS), strict=True)
 
-    assert set().union(*rules) == set(ROWS)
+    assert set().union(*rules) == RULES
     assert documented().keys() == {*WORKFLOWS, "all"}
     assert documented()["all"] == (sum(states), sum(decisions), max(longest))
 

@@ -165,7 +165,7 @@ def test_import_refuses_what_no_store_may_hold(exported, monkeypatch):
     assert "control characters" in command("import -", stdin=sealed([first])[0], exits=1).stderr
     first["input"]["run_id"] = "é"
     compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-    monkeypatch.setattr("fsm._log.codec._dump", compact.encode)
+    monkeypatch.setattr("fsm._log.codec.dump", compact.encode)
     assert "ASCII" in command("import -", stdin=sealed([first])[0], exits=1).stderr
 
 

@@ -68,10 +68,10 @@ def test_a_log_that_a_later_release_began_or_carried_on_asks_for_an_upgrade(
     memory, lines, position
 ):
     events = records(lines)
-    events[position] |= {"format": 2, "input": {"type": "unheard of"}}
+    events[position] |= {"format": 99, "input": {"type": "unheard of"}}
     put(memory, "r", sealed(events))
 
-    with pytest.raises(fsm.StoreError, match=r"log format 2.*upgrade"):
+    with pytest.raises(fsm.StoreError, match=r"log format 99.*upgrade"):
         fsm.load(memory, "r")
 
 

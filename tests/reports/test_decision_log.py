@@ -5,8 +5,7 @@ import pytest
 import fsm
 from fsm import Fallback, Fork, Rating, Review, Stage, Task, Verdict
 from fsm._log import codec
-from fsm._machine.table import ROWS
-from fsm._views.reports import decisions, messages, metrics, report
+from fsm._views.reports import messages, metrics, report
 from support.reported import data, incident, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -25,8 +24,7 @@ def attempts(store, stage="s"):
     return data(store)["steps"][stage]["retry_history"]
 
 
-def test_the_tables_name_real_rules_and_leave_nothing_out():
-    assert {*decisions.BY_RULE, *decisions.REOPENING, decisions.WITHDRAWING} <= set(ROWS)
+def test_the_tables_leave_nothing_out():
     assert set(metrics.LESSONS) == set(fsm.Kind)
     assert set(messages.TACTICS) == set(fsm.Tactic)
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fsm
+from fsm._drivers.output_file import read_output_file
 from fsm._session.journal import Journal
-from fsm._session.output_owner import used_by_another_run
 from fsm.adapters import open_store
 from support.files import workflow_of, written
 
@@ -115,9 +115,9 @@ def test_a_persons_edit_is_told_from_another_runs_text(run, tmp_path, memory):
     run(WRITE | {"approval": "after"})
     out, resting = tmp_path / "out.md", Journal(memory, "r").refresh().run
     out.write_text("edited")
-    assert not used_by_another_run(out, resting)
+    assert read_output_file(str(out), resting) is not None
     other_run(tmp_path)
-    assert used_by_another_run(out, resting)
+    assert read_output_file(str(out), resting) is None
 
 
 def test_a_run_inside_a_command_does_not_wait_for_that_command(run, tmp_path):

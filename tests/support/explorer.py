@@ -1,6 +1,7 @@
 """Breadth-first search of every state that the real machine can reach."""
 
 import copy
+import json
 from collections import deque
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -48,7 +49,7 @@ def clone(run):
     twins[None] = None
     for unit in units(run):
         twin = twins[unit]
-        twin.path = []
+        twin.path, twin.drafts = [], dict(unit.drafts)
         twin.follower, twin.replaces = twins[unit.follower], twins[unit.replaces]
         twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
         twin.dependents = tuple(twins[task] for task in unit.dependents)
@@ -132,7 +133,9 @@ class Explorer:
         }
 
     def _check_reload(self, number, before, event, after):
-        recorded = codec.decode(codec.encode(event, ""), event.seq, "", "the run")
+        recorded = codec.decode(
+            json.loads(codec.dump(codec.encode(event, None, None))), event.rulebook, None
+        )
         apply(loaded := clone(before), recorded)
         if exact(loaded) != exact(after) or decide(clone(before), recorded.input, 0) != event:
             raise CounterExample("8: the record gives the same decision", self._way_to(number))

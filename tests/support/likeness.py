@@ -10,9 +10,15 @@ from support.promises import gates, units
 
 _for_good = attrgetter("state", "rolled_back", "dropped")
 _budgets = attrgetter(
-    "spent", "verify_failures", "review_failures", "yellow_revised", "fallbacks_used", "fallback"
+    "spent",
+    "verify_failures",
+    "review_failures",
+    "yellow_revised",
+    "fallbacks_used",
+    "fallback",
+    "fallback_failures",
 )
-_gates = attrgetter("checked", "verdicts", "stood_in", "may_finish", "gate_errors")
+_gates = attrgetter("checked", "verdicts", "stood_in", "may_finish", "gate_errors", "edited")
 AT_GATES = State.VERIFYING, State.PACS, State.CALIBRATING
 
 

@@ -37,6 +37,7 @@ class Book(NamedTuple):
     executed: bool = False  # since a person last spoke
     held: bool = False  # at a protected stop
     rolled_back: bool = False
+    edited: bool = False  # the latest output is a person's edit
     stale: bool = False  # a task that it needs has another output than when its work began
 
 
@@ -63,6 +64,8 @@ def _rejects(received):
     match received:
         case inputs.Failed():
             return True
+        case inputs.Produced(invalid=invalid):
+            return invalid is not None
         case inputs.Checked(verdicts=verdicts):
             return not all(verdict.passed for verdict in verdicts)
         case inputs.Rated(rating=rating):
@@ -129,11 +132,9 @@ class Witness:
     def _gates(self, run, unit, step):
         if "output" in step.changes:
             own_work = unit is self._reporter and self._ticket.role is Role.WORK
-            require(
-                not own_work or unit.output in (run.version, None),
-                "1: the kept output is the new one",
-            )
-            self.note(unit, passed=frozenset())
+            is_new = unit.output in (run.version, None) or unit.state in STOPPED
+            require(not own_work or is_new, "1: the kept output is the new one")
+            self.note(unit, passed=frozenset(), edited=getattr(self._received, "edited", False))
             for other in run.stages[unit.stage].tasks.values():
                 if unit.task in other.needs and other.started:
                     self.note(other, stale=True)
@@ -180,7 +181,7 @@ class Witness:
             require(self._by_person or self._rolling_back, "3: no round starts unasked")
             self.note(unit, attempts=int(unit.state is not State.PENDING), must_count=False)
         if self._by_person:
-            self.note(unit, executed=False)
+            self.note(unit, executed=False, edited=getattr(self._received, "edited", False))
         if self.book(unit).must_count and unit.outcome:
             self.note(unit, must_count=False)  # a changed need has it revised, at no cost
         ticket = step.changes.get("action")
@@ -188,6 +189,7 @@ class Witness:
             return
         book, counted = self.book(unit), "attempt" in step.changes
         require(counted or not book.must_count, "3: work that failed is counted when it runs again")
+        require(not book.edited, "5: a person's edit is not written over unasked")
         require(unit.plan.idempotent or not book.executed, "5: unrepeatable work runs once")
         attempts = book.attempts + (counted and not unit.fallback)
         limit = unit.plan.max_attempts or run.plan.policy.max_attempts
@@ -209,7 +211,7 @@ class Witness:
     def _after(self, run, event):
         received, reporter = self._received, self._reporter
         if _rejects(received):
-            failure = event.steps[0].failure if event.steps else None
+            failure = next((step.failure for step in event.steps if step.failure), None)
             require(
                 failure and isinstance(failure.kind, Kind), "4: a failure is classified and logged"
             )

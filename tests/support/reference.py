@@ -45,7 +45,8 @@ def page():
         lines += [f"## {title}", "", "| Rule | On | Guard | To | Why |", "|---|---|---|---|---|"]
         for row in rows:
             guard = f"`{row.guard.__name__}`" if row.guard else ""
-            cells = f"`{row.name}`", _when(row), guard, row.target or "stays", row.reason
+            name = f"`{row.name}`" + (f", logged as `{row.logged_as}`" if row.logged_as else "")
+            cells = name, _when(row), guard, row.target or "stays", row.reason
             lines.append(f"| {' | '.join(cells)} |")
         lines.append("")
     return "\n".join(lines)

@@ -11,7 +11,9 @@ An engine is whatever drives one run; `support.engines.StoreEngine` is the usual
 """
 
 from collections import defaultdict
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import yaml
@@ -28,7 +30,7 @@ FOLDER = Path(__file__).parents[2] / "specs" / "scenarios"
 
 EXPECTATION_KEYS = {"rules", "kinds", "waits", "advice", "ends", "escalation", "outputs", "results"}
 OPENING_KEYS = {"name", "about", "stages", "policy", "inputs"}
-ACT_KEYS = {"answer", "rollback", "change", "resume", "inputs", "refused"}
+ACT_KEYS = {"answer", "rollback", "change", "edit", "resume", "inputs", "refused"}
 
 # Rows that decide nothing. They are compared only in a list of rules that names them.
 ROUTINE = {
@@ -87,6 +89,11 @@ def load_scenarios():
 
 def play(scenario, engine):
     """Raises `AssertionError` at the first act that does not go as the scenario says."""
+    with TemporaryDirectory() as folder, chdir(folder):
+        _play(scenario, engine)
+
+
+def _play(scenario, engine):
     cast = Cast(engine)
     workflow, lines, escalations = cast.workflow(scenario.acts[0]), [], []
     for number, act in enumerate(scenario.acts):
@@ -111,6 +118,8 @@ def _changed(act, cast):
 
 
 def _perform(act, workflow, engine, escalations):
+    for path, text in act.get("edit", {}).items():
+        Path(path).write_text(text)
     if answer := act.get("answer"):
         options = dict(answer) if isinstance(answer, dict) else {"choice": answer}
         if "escalation" in options:

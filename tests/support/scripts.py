@@ -79,10 +79,13 @@ class Cast:
             "alternative": alternative,
             "rollback": lambda spec: fsm.Rollback(**spec),
         }
-        return {
+        options = {
             key: builders[key](value) if key in builders else value
             for key, value in _with_run(spec).items()
         }
+        if "output_file" in options:
+            options["run"].output_file = options.pop("output_file")
+        return options
 
     def _options(self, path, spec):
         return {

@@ -3,7 +3,7 @@
 from fsm import Choice, Failure, Kind, Rating, Role
 from fsm._machine import inputs
 from fsm._machine.inputs import Judgement
-from fsm._session.interpret import lost, overdue
+from fsm._session.interpret import CRASH, overdue
 
 # One kind of each sort that the default recipes tell apart: waits, moves on, never retried, and
 # protected.
@@ -24,6 +24,7 @@ def _results(unit, kinds):
         yield inputs.Produced(id, "output")
         yield inputs.Produced(id, "output", "another stage")
     if role is Role.WORK:
+        yield inputs.Produced(id, "junk", invalid="it is not JSON")
         yield inputs.Asked(id, "may I?")
         yield inputs.Failed(id, Failure(Kind.CONTEXT_DRIFT, "drift", "watchdog"), halted=True)
     if role is Role.CHECK:
@@ -48,7 +49,7 @@ def reports(run, kinds=TYPICAL_KINDS):
         yield from _results(unit, kinds)
         yield from (inputs.Failed(id, Failure(kind, "failed", "test")) for kind in kinds)
         yield inputs.Failed(id, Failure(Kind.TRANSIENT, "come back tomorrow", "test", 86400))
-        yield lost(id)
+        yield inputs.Failed(id, CRASH, cut_short=True)
         yield overdue(id, 1)
         yield inputs.Interrupted(id, cut_short=True)
         yield inputs.Noted(id, "topic", None)
@@ -63,6 +64,8 @@ def requests(run, task_answers=True):
         yield inputs.Answered(Choice.ACCEPT, has_value=True, value="mine", task=task)
         for need in run.current.tasks[task].needs if task else ():
             yield inputs.Answered(Choice.RETRY, task=task, drop_need=need, assignee="another")
+    if run.current and run.current.plan.approval == "after":
+        yield inputs.Answered(Choice.APPROVE, has_value=True, value="edited", edited=True)
     yield from (inputs.RolledBack(stage) for stage in run.stages)
 
 

@@ -6,6 +6,7 @@ from itertools import count
 
 from attrs import Factory, define, frozen
 
+from ..._arguments import printable
 from ..._machine.vocabulary import State
 
 INK, LINE, GROUP_FILL, GROUP_LINE = "#1f2933", "#616e7c", "#f8f9fb", "#cbd2d9"
@@ -100,4 +101,6 @@ class Graph:
 
 
 def _printable(text: str) -> str:
+    if printable(text):
+        return text
     return "".join(character if character.isprintable() else " " for character in text)

@@ -7,8 +7,8 @@ from typing import Any
 from attrs import frozen
 
 from ..._errors import RefusedError
-from ..._log.codec import converter
-from ..._machine.state import Event, Step, Ticket
+from ..._log.format import converter
+from ..._machine.state import Event, OpenAction, Step
 
 
 @frozen(kw_only=True)
@@ -73,7 +73,7 @@ def _other_changes(then: Step, now: Step, at: float) -> str:
         if name not in step.changes:
             return "unchanged"
         value = step.changes[name]
-        if isinstance(value, Ticket) and value.until is not None:
+        if isinstance(value, OpenAction) and value.until is not None:
             return f"a wait of {value.until - at:.3g} s"
         return json.loads(json.dumps(value, default=converter.unstructure))
 

@@ -10,9 +10,9 @@ from hashlib import sha256
 from itertools import islice
 from typing import Any
 
+from ..._machine.queries import timeout_of
 from ..._machine.state import Reference, Run, Unit
 from ..._machine.vocabulary import Role
-from ..._session.actions import timeout_of
 
 
 def _digest(value: Any) -> str:
@@ -29,13 +29,13 @@ class Questions:
         self._upstream: tuple[object, int, str] = None, 0, ""
 
     def of_action(self, unit: Unit) -> Hashable:
-        ticket, team = unit.action, self._run.stages[unit.stage].tasks
-        assert ticket
-        sees_output = ticket.role is not Role.WORK or unit.revision > 0
+        action, team = unit.action, self._run.stages[unit.stage].tasks
+        assert action
+        sees_output = action.role is not Role.WORK or unit.revision > 0
         return (
-            (unit.stage, unit.plan, ticket.role, ticket.gate, ticket.stand_in),
+            (unit.stage, unit.plan, action.role, action.gate, action.stand_in),
             (unit.attempt, unit.revision, unit.approach, unit.tactic, unit.feedback),
-            (unit.gate_errors, unit.gate_feedback) if ticket.role is not Role.WORK else (),
+            (unit.gate_errors, unit.gate_feedback) if action.role is not Role.WORK else (),
             (unit.assignee, timeout_of(unit), self._value(unit.approved)),
             (self._value(unit.output), self._value({**unit.forks})) if sees_output else (),
             self._value({need: team[need].output for need in unit.needs}),

@@ -10,11 +10,10 @@ from typing import Self
 from attrs import frozen
 
 from ... import _arguments as check
-from ..._drivers.api import journal_for
 from ..._errors import DefinitionError, Error
 from ..._log import codec
 from ..._log.chain import Chain
-from ..._log.repository import Repository, RunSummary
+from ..._log.repository import Repository, RunSummary, check_store
 from ..._machine.apply import apply, begin
 from ..._machine.inputs import Started
 from ..._machine.state import Event, Observer, Run
@@ -46,8 +45,9 @@ class Recording:
 
     @classmethod
     def stored(cls, store: Repository, run_id: str) -> Self:
-        journal_for(store, run_id)  # checks both arguments
-        recording = cls.of(store.read(run_id), f"run {run_id!r}")
+        recording = cls.of(
+            check_store(store).read(check.name(run_id, "a run id")), f"run {run_id!r}"
+        )
         if recording.summary.run_id != run_id:
             raise codec.damage(recording.name, 1, f"it is of run {recording.summary.run_id!r}")
         return recording

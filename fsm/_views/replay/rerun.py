@@ -12,6 +12,7 @@ from contextlib import suppress
 from attrs import evolve
 
 from ..._errors import RefusedError
+from ..._log.codec import newer
 from ..._machine.apply import apply
 from ..._machine.decide import decide
 from ..._machine.inputs import (
@@ -26,7 +27,7 @@ from ..._machine.inputs import (
     Waited,
 )
 from ..._machine.policy import Policy
-from ..._machine.state import Event, Run, Unit
+from ..._machine.state import RULEBOOK, Event, Run, Unit
 from ..._machine.vocabulary import Outcome, Role, Status
 from .differences import Divergence, difference, refusal
 from .questions import Questions
@@ -44,16 +45,16 @@ class _Track:
 
     def note(self, event: Event) -> list[str]:
         """Takes note of an applied event, and gives the ids of the actions that it opened."""
-        opened = []
+        ids = []
         for step in event.steps:
-            ticket = step.changes.get("action")
-            if ticket and ticket.id in self.run.open:
-                opened.append(ticket.id)
-                if ticket.role is Role.WAIT:
-                    self.waiting += ticket.until - event.at
+            action = step.changes.get("action")
+            if action and action.id in self.run.open:
+                ids.append(action.id)
+                if action.role is Role.WAIT:
+                    self.waiting += action.until - event.at
                 else:
-                    self.asked[ticket.id] = self.questions.of_action(self.run.open[ticket.id])
-        return opened
+                    self.asked[action.id] = self.questions.of_action(self.run.open[action.id])
+        return ids
 
     def course(self) -> Course:
         stages = self.run.stages.values()
@@ -74,7 +75,7 @@ class Rerun:
         self._then, self._now = _Track(recording.unbegun()), _Track(recording.unbegun())
         self._divergence: Divergence | None = None
         self._followed = 0
-        self._at = 0.0
+        self._at, self._rulebook = 0.0, RULEBOOK  # of the recorded event in hand
         self._unused: defaultdict[Hashable, deque[Event]] = defaultdict(deque)  # by question
         self._askers: dict[Hashable, str] = {}  # the new course's latest action for a question
         self._to_try: deque[str] = deque()
@@ -98,7 +99,9 @@ class Rerun:
             )
 
     def _read(self, event: Event) -> None:
-        self._at = event.at
+        if event.rulebook > RULEBOOK:
+            raise newer(self._recording.name, f"event {event.seq} was decided by later rules")
+        self._at, self._rulebook = event.at, event.rulebook
         if self._divergence:
             self._offer(event)
         else:
@@ -120,7 +123,7 @@ class Rerun:
         if isinstance(received, Started | Changed):
             plan = evolve(received.plan, policy=self._policy(received.plan.policy))
             received = evolve(received, plan=plan)
-        event = decide(self._now.run, received, self._at)
+        event = decide(self._now.run, received, self._at, self._rulebook)
         for action in self._now.note(event):
             self._to_try.append(action)
             if action in self._now.asked:
@@ -186,9 +189,9 @@ class Rerun:
 
 
 def _describe(unit: Unit) -> str:
-    ticket = unit.action
-    assert ticket
-    what = f"{ticket.role} {ticket.gate!r}" if ticket.gate else ticket.role
+    action = unit.action
+    assert action
+    what = f"{action.role} {action.gate!r}" if action.gate else action.role
     where = f"{unit.stage}/{unit.task}" if unit.task else unit.stage
     revision = f", revision {unit.revision}" if unit.revision else ""
     return f"{where}: {what}, attempt {unit.attempt}{revision} (approach {unit.approach})"

@@ -92,9 +92,9 @@ class Replay:
     def __str__(self) -> str:
         if not self.divergence:
             same = f"the same decisions in {counted(self.events, 'event')}"
-            return f"Run {self.run_id!r}: {same}; {self.recorded}"
+            return f"Run '{self.run_id}': {same}; {self.recorded}"
         lines = [
-            f"Run {self.run_id!r} diverges at {self.divergence}",
+            f"Run '{self.run_id}' diverges at {self.divergence}",
             f"Recorded: {self.recorded}",
             f"Replayed: {self.replayed}",
             f"The record was followed to event {self.followed:,} of {self.events:,}.",

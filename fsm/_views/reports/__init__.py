@@ -3,8 +3,7 @@
 import json
 
 from ... import _arguments as check
-from ..._drivers.api import journal_for
-from ..._log.repository import Repository
+from ..._log.repository import Repository, check_store
 
 FORMATS = "markdown", "html", "json"
 
@@ -17,7 +16,9 @@ def report(store: Repository, run_id: str | None = None, *, format: str = "markd
     from . import document, markdown  # here, so that `import fsm` stays quick
 
     check.one_of(format, FORMATS, "format")
-    journal_for(store, "any" if run_id is None else run_id)  # checks both arguments
+    check_store(store)
+    if run_id is not None:
+        check.name(run_id, "a run id")
     history = None if run_id is None else document.history_of(store, run_id)
     data = document.of_run(history) if history else document.of_store(store)
     if format == "json":

@@ -6,6 +6,7 @@ from typing import Any
 from attrs import asdict
 
 from ..._machine.inputs import Answered, Changed, Started
+from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
 from ..._machine.state import Event, Run, Step, Unit
@@ -59,14 +60,14 @@ def _alternative(record: UnitRecord) -> Details | None:
 
 
 def _stand_in(record: UnitRecord) -> Details | None:
-    ticket, plan = record.unit.action, record.unit.plan
-    if not ticket or not ticket.stand_in:
+    action, plan = record.unit.action, record.unit.plan
+    if not action or not action.stand_in:
         return None
-    gates = plan.forks if ticket.role is Role.FORK else plan.reviews
-    gate = next(gate for gate in gates if gate.name == ticket.gate)
+    gates = plan.forks if action.role is Role.FORK else plan.reviews
+    gate = next(gate for gate in gates if gate.name == action.gate)
     return {
-        str(ticket.role): gate.name,
-        ticket.stand_in: getattr(gate, ticket.stand_in),
+        str(action.role): gate.name,
+        action.stand_in: getattr(gate, action.stand_in),
         "decision": "If it passes the output, the stage is degraded.",
     }
 
@@ -82,20 +83,15 @@ def _interruption(record: UnitRecord) -> Details | None:
     return {"decision": "Nothing is spent, and the same action is handed out on resuming."}
 
 
-# By rule: the kind of entry, and what gives its details, or None if there is nothing to say.
-BY_RULE: dict[str, tuple[str, Callable[[UnitRecord], Details | None]]] = {
-    "yellow": ("caution", _caution),
-    "deferred": ("deferred", _deferral),
-    "replaced": ("alternative", _alternative),
-    "detoured": ("alternative", _alternative),
-    "detour_approved": ("alternative", _alternative),
-    "calibration_started": ("stand_in", _stand_in),
-    "noted": ("watchdog", _finding),
-    "work_interrupted": ("interruption", _interruption),
-    "gate_interrupted": ("interruption", _interruption),
+# The kind of entry, and what gives its details, or None if there is nothing to say.
+BY_MEANING: dict[Meaning, tuple[str, Callable[[UnitRecord], Details | None]]] = {
+    Meaning.YELLOW: ("caution", _caution),
+    Meaning.DEFERRED: ("deferred", _deferral),
+    Meaning.REPLACED: ("alternative", _alternative),
+    Meaning.CALIBRATION_STARTED: ("stand_in", _stand_in),
+    Meaning.NOTED: ("watchdog", _finding),
+    Meaning.INTERRUPTED: ("interruption", _interruption),
 }
-REOPENING = "reopened", "rerouted"
-WITHDRAWING = "withdrawn"
 
 
 class DecisionLog:
@@ -119,8 +115,8 @@ class DecisionLog:
         if move.failure:
             self._failed = move
             self._add("broken_gate", move, _broken_gate(record))
-        if move.rule in BY_RULE:
-            kind, describe = BY_RULE[move.rule]
+        for meaning in BY_MEANING.keys() & move.means:
+            kind, describe = BY_MEANING[meaning]
             self._add(kind, move, describe(record))
         if unit.task is None:
             self._follow_rollback(record, move)
@@ -166,7 +162,7 @@ class DecisionLog:
             self._add(kind, move, {"waited": duration(waited) if waited > 0 else None}, attempt)
 
     def _follow_rollback(self, record: UnitRecord, move: Move) -> None:
-        if move.rule in REOPENING and self._rollback is None:
+        if Meaning.REOPENED in move.means and self._rollback is None:
             record.rollbacks += 1
             failed = self._failed
             self._rollback = {
@@ -177,7 +173,7 @@ class DecisionLog:
             }
             entry = Decision("rollback", move.event, move.at, move.unit, self._rollback)
             self._pending.append(entry)
-        elif move.rule == WITHDRAWING and self._rollback:
+        elif Meaning.WITHDRAWN in move.means and self._rollback:
             self._rollback["withdrawn"].append(move.unit.stage)
 
 

@@ -5,15 +5,13 @@ from collections.abc import Iterable
 from ..._log.chain import Chain
 from ..._machine import queries
 from ..._machine.inputs import Changed
-from ..._machine.queries import stages_in_play
+from ..._machine.meaning import Meaning
 from ..._machine.state import Event, Run, Step, Unit
-from ..._machine.table import GATE_FAILED, GATES, ROWS, STOPPED
+from ..._machine.table import GATES, STOPPED, meaning_of
 from ..._machine.vocabulary import Role, Signal, State
-from ..._session.actions import timeout_of
 from .decisions import DecisionLog
-from .records import PASSING, AttemptRecord, FailureRecord, Handout, Move, Result, UnitRecord
+from .records import PASSING, AttemptRecord, FailureRecord, Move, Result, UnitRecord, WorkRecord
 
-_GATE_BREAKS = {row.name for row in ROWS.values() if row.on == GATE_FAILED}
 _PLACES = {
     State.VERIFYING: "L1 verification",
     State.PACS: "L1.5 self-rating",
@@ -51,7 +49,7 @@ class History:
         return self._records[unit]
 
     def stages(self) -> list[Unit]:
-        return stages_in_play(self.run)
+        return queries.stages_in_play(self.run)
 
     def team(self, stage: Unit) -> list[UnitRecord]:
         """The stage's own record, then those of its tasks."""
@@ -62,12 +60,11 @@ class History:
 
     def _observe(self, run: Run, unit: Unit, source: State, step: Step) -> None:
         record = self.of(unit)
-        move = Move(
-            run.version, run.updated, unit, source, step.to, step.rule, unit.attempt, step.failure
-        )
+        now, means = (run.version, run.updated), meaning_of(step.rule)
+        move = Move(*now, unit, source, step.to, step.rule, means, unit.attempt, step.failure)
         self.moves.append(move)
         self.changed.update((unit, run.stages[unit.stage]))
-        handed_out = "attempt" in step.changes or bool(step.changes.get("revision"))
+        handed_out = bool(means & (Meaning.WORK_STARTED | Meaning.TEAM_STARTED))
         if handed_out:
             _hand_out(run, record)
         if record.attempts:
@@ -75,13 +72,13 @@ class History:
             _follow_result(record.attempts[-1], move)
         if step.failure and record.work:
             place = _place(record, source)
-            broke = step.rule in _GATE_BREAKS
+            broke = Meaning.GATE_BROKE in means
             record.failures.append(
                 FailureRecord(
                     move.event, move.at, step.failure, record.work, place, broke, step.rule
                 )
             )
-        record.ticket = unit.action or record.ticket
+        record.action = unit.action or record.action
         record.finished = (record.finished or move.at) if step.to is State.DONE else None
         record.exhaustions += _spends_attempts(move)
         self.decisions.follow_step(record, move, step, handed_out=handed_out)
@@ -95,7 +92,7 @@ class History:
 
 def _hand_out(run: Run, record: UnitRecord) -> None:
     unit = record.unit
-    record.work = work = Handout(
+    record.work = work = WorkRecord(
         event=run.version,
         at=run.updated,
         attempt=unit.attempt,
@@ -104,7 +101,7 @@ def _hand_out(run: Run, record: UnitRecord) -> None:
         tactic=unit.tactic,
         feedback=unit.feedback,
         assignee=unit.assignee,
-        timeout=timeout_of(unit) if unit.action else None,
+        timeout=queries.timeout_of(unit) if unit.action else None,
         criteria=unit.plan.checks,
         budget=f"{unit.spent}/{queries.max_attempts(unit, run.plan.policy)}",
     )
@@ -121,7 +118,7 @@ def _hand_out(run: Run, record: UnitRecord) -> None:
 def _follow_output(attempt: AttemptRecord, move: Move, step: Step) -> None:
     """The unit forgets its output and scores when it moves on. The attempt keeps them."""
     unit = move.unit
-    if (move.source, move.target) == (State.RUNNING, State.VERIFYING):
+    if Meaning.OUTPUT in move.means:
         attempt.output, attempt.verified = unit.output, None
     elif not (step.changes.get("rating") or step.changes.get("verdicts")):
         return
@@ -130,7 +127,7 @@ def _follow_output(attempt: AttemptRecord, move: Move, step: Step) -> None:
 
 
 def _follow_result(attempt: AttemptRecord, move: Move) -> None:
-    if move.failure and move.rule not in _GATE_BREAKS:
+    if move.failure and Meaning.GATE_BROKE not in move.means:
         attempt.end(Result.FAIL, move, move.failure)
         attempt.verified = None if move.source is State.RUNNING else False
     elif move.target in (State.RUNNING, *GATES):
@@ -141,14 +138,14 @@ def _follow_result(attempt: AttemptRecord, move: Move) -> None:
             attempt.verified = True
         else:
             attempt.end(Result.STOPPED, move, move.unit.stop)
-            if move.rule == "approval_after":
+            if Meaning.GATES_PASSED in move.means:
                 attempt.verified = True
 
 
 def _place(record: UnitRecord, source: State) -> str:
-    ticket = record.ticket
-    if source is State.CALIBRATING and ticket and ticket.role is Role.FORK:
-        return f"the fork {ticket.gate}"
+    action = record.action
+    if source is State.CALIBRATING and action and action.role is Role.FORK:
+        return f"the fork {action.gate}"
     return _PLACES.get(source, "execution")
 
 

@@ -9,7 +9,7 @@ from ..._machine.vocabulary import Choice, Tactic
 from ..state import Escalation, escalation_of
 from . import markup, state
 from .history import History
-from .records import AttemptRecord, FailureRecord, Handout, UnitRecord
+from .records import AttemptRecord, FailureRecord, UnitRecord, WorkRecord
 from .wording import duration, explain, one_line, pointer, where
 
 _RECENT = 10  # attempts that the five-line form names
@@ -59,7 +59,7 @@ def escalation(history: History) -> dict[str, Any] | None:
     return fields | {"messages": forms}
 
 
-def _approach(work: Handout) -> str:
+def _approach(work: WorkRecord) -> str:
     return f"Approach {work.approach}" + (f" ({TACTICS[work.tactic]})" if work.tactic else "")
 
 
@@ -166,7 +166,7 @@ def _failure_report(task: str, failed: FailureRecord) -> str:
     return "\n".join(map(one_line, lines))
 
 
-def _reply(task: str, failed: FailureRecord, work: Handout) -> str:
+def _reply(task: str, failed: FailureRecord, work: WorkRecord) -> str:
     revision = f", revision {work.revision}" if work.revision else ""
     deadline = f"within {duration(work.timeout)}" if work.timeout else "with no deadline"
     criteria = ", ".join(work.criteria) or "the task declares no checks"

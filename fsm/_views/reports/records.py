@@ -7,7 +7,8 @@ from attrs import Factory, define, frozen
 
 from ..._machine.failure import Failure
 from ..._machine.inputs import Judgement, Rating
-from ..._machine.state import Reference, Stop, Ticket, Unit
+from ..._machine.meaning import Meaning
+from ..._machine.state import OpenAction, Reference, Stop, Unit
 from ..._machine.vocabulary import Outcome, State, Tactic
 
 PASSING = Outcome.PASSED, Outcome.DEGRADED
@@ -23,7 +24,7 @@ class Result(StrEnum):
 
 
 @frozen
-class Handout:
+class WorkRecord:
     """The work as it was handed out: an attempt, or a revision within one."""
 
     event: int
@@ -44,16 +45,16 @@ class FailureRecord:
     event: int
     at: float
     failure: Failure
-    work: Handout
+    work: WorkRecord
     place: str  # where it was detected
     gate_broke: bool
     rule: str  # the row that decided what follows
-    next_work: Handout | None = None
+    next_work: WorkRecord | None = None
 
 
 @define
 class AttemptRecord:
-    start: Handout
+    start: WorkRecord
     round: int
     cause: Failure | Stop | None  # what ended the attempt before, which makes this one a retry
     impact: str | None  # of a fallback
@@ -83,8 +84,8 @@ class UnitRecord:
     unit: Unit
     attempts: list[AttemptRecord] = Factory(list)
     failures: list[FailureRecord] = Factory(list)
-    work: Handout | None = None  # the latest
-    ticket: Ticket | None = None  # the latest
+    work: WorkRecord | None = None  # the latest
+    action: OpenAction | None = None  # the latest
     finished: float | None = None
     escalations: int = 0
     exhaustions: int = 0
@@ -113,5 +114,6 @@ class Move(NamedTuple):
     source: State
     target: State
     rule: str
+    means: Meaning
     attempt: int
     failure: Failure | None

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import fsm
-from fsm.adapters._mcp.tools import Desk
+from fsm.adapters._mcp.tools import ServedRuns
 
 pytestmark = pytest.mark.anyio
 
@@ -18,7 +18,7 @@ def anyio_backend():
 
 
 def desk_for(store, *stages, patience=60, **policy):
-    return Desk(fsm.Workflow("flow", stages, fsm.Policy(**policy)), store, patience)
+    return ServedRuns(fsm.Workflow("flow", stages, fsm.Policy(**policy)), store, patience)
 
 
 async def test_agents_on_two_servers_race_through_a_team_and_no_handler_runs_twice(any_store):
@@ -33,14 +33,14 @@ async def test_agents_on_two_servers_race_through_a_team_and_no_handler_runs_twi
     stages = fsm.Stage("team", tasks=tasks, verify=handler), fsm.Stage("last", handler)
     desks = [desk_for(any_store, *stages) for _ in range(2)]
 
-    async def agent(desk):
+    async def agent(runs):
         while True:
             try:
-                answer = await desk.start("r")
+                answer = await runs.start("r")
                 if answer["status"] != "running":
                     return answer
                 if answer["work"]:
-                    await desk.submit("r", chance.choice(answer["work"])["action"], "mine")
+                    await runs.submit("r", chance.choice(answer["work"])["action"], "mine")
             except (fsm.RunBusyError, fsm.RefusedError):
                 continue
 
@@ -80,18 +80,18 @@ async def test_a_verdict_that_the_store_did_not_take_is_a_lost_gate(memory, cloc
             memory.append = full
         return True
 
-    desk = desk_for(memory, fsm.Stage("draft", verify=check))
-    [work] = (await desk.start("r"))["work"]
-    assert "disk is full" in (await desk.submit("r", work["action"], "text"))["server_trouble"]
-    assert (await desk.next("r"))["outputs"] == {"draft": "text"}
+    runs = desk_for(memory, fsm.Stage("draft", verify=check))
+    [work] = (await runs.start("r"))["work"]
+    assert "disk is full" in (await runs.submit("r", work["action"], "text"))["server_trouble"]
+    assert (await runs.next("r"))["outputs"] == {"draft": "text"}
     assert calls == [None, "adjust_context"]
 
 
 async def test_a_late_result_is_dropped(memory, clock):
-    desk = desk_for(memory, fsm.Stage("draft", timeout=10))
-    [work] = (await desk.start("r"))["work"]
+    runs = desk_for(memory, fsm.Stage("draft", timeout=10))
+    [work] = (await runs.start("r"))["work"]
     clock.advance(11)
-    [work] = (await desk.submit("r", work["action"], "late"))["work"]
+    [work] = (await runs.submit("r", work["action"], "late"))["work"]
     assert (work["number"], work["timeout"], work["history"][0]["rule"]) == (2, 20, "timeout")
 
 

@@ -1,6 +1,6 @@
 """The Temporal workflow. It holds one run's log, and decides only in its main loop.
 
-Handlers of updates and signals just queue what came in: deciding in them would make the order of
+Handlers of updates and signals just queue what came in: deciding in them would make the request of
 decisions differ on replay.
 """
 
@@ -16,27 +16,21 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError
 
-from fsm._classify import clean
-from fsm._errors import Error, RefusedError, RunBusyError
-from fsm._machine.admit import admit
-from fsm._machine.failure import Failure
-from fsm._machine.inputs import Answered, Failed, Input, Interrupted, Noted, Resumed, Waited
-from fsm._machine.queries import at_work
-from fsm._machine.vocabulary import Choice, Kind, Role, Status
-from fsm._session.interpret import lost
-from fsm._views.state import escalation_of
+from fsm import Error, Failure, Kind, Role, RunBusyError, Status, host
+from fsm.host import Input
 
 from . import _protocol as protocol
-from ._protocol import Mode, News, Order, Recall, Request, Standing, Start, pack, unpack
-from ._transcript import Transcript
+from ._decisions import Decisions
+from ._log import Log
+from ._protocol import ActionRequest, Memo, Mode, News, Recall, Request, Start, pack, unpack
 
 # How far a history may grow, once the log has been taken over, before the run continues as new.
 MAX_EVENTS = 2_000  # few enough for a busy worker to replay within one workflow task
 MAX_GROWTH = 8_000_000
 
-MAX_JOBS = 200  # at once; a workflow task must fit one gRPC message
-TAIL = 3_000  # bytes of the log that go with an order
-MISFIT_PAUSE = 30.0  # seconds between offers to workers whose workflow does not fit
+MAX_ACTIONS = 200  # at once; a workflow task must fit one gRPC message
+TAIL = 3_000  # bytes of the log that go with a request
+MISMATCH_PAUSE = 30.0  # seconds between offers to workers whose workflow does not fit
 FOREVER = timedelta(days=3650)  # timeouts are the activity's own business
 
 _NO_RETRIES = RetryPolicy(maximum_attempts=1)
@@ -51,10 +45,11 @@ class RunWorkflow:
     def __init__(self, start: RawValue) -> None:
         self._start = unpack(start, Start)
         self._mode = self._start.mode
-        self._log = Transcript(workflow.info().workflow_id)
+        self._log = Log(protocol.run_id_in(workflow.info().workflow_id))
+        self._session, self._write = self._log.session, Decisions(self._log).write
         self._complete = False  # the log is all here
-        self._misfit: str | None = None
-        self._jobs: dict[str | None, asyncio.Task[News]] = {}  # by action
+        self._mismatch: str | None = None
+        self._tasks: dict[str | None, asyncio.Task[News]] = {}  # by action
         self._notes: deque[Input] = deque()
         self._requests: deque[tuple[Request, asyncio.Future[None]]] = deque()
 
@@ -65,17 +60,18 @@ class RunWorkflow:
         try:
             await self._drive()
         except asyncio.CancelledError:
-            self._write([Interrupted(id, id in self._jobs) for id in self._log.run.open])
+            self._session.claimed = set(filter(None, self._tasks))
+            await self._write(self._session.interrupting(self._log.run.open))
             raise
         return bytes(self._log.text) if len(self._log.text) < protocol.HISTORY_PAGE else b""
 
     @workflow.query(name=protocol.STATUS)
     def _status(self) -> dict[str, Any]:
         """Where the run stands, without its outputs."""
-        known = {"earlier": self._start.earlier, "misfit": self._misfit}
+        known = {"earlier": self._start.earlier, "misfit": self._mismatch}
         if not self._complete:
             return known
-        run, escalation = self._log.run, escalation_of(self._log.run)
+        run, escalation = self._log.run, host.escalation_of(self._log.run)
         return known | {
             "status": run.status,
             "stage": run.current and run.current.stage,
@@ -90,7 +86,9 @@ class RunWorkflow:
     @workflow.signal(name=protocol.NOTE)
     def _note(self, news: RawValue) -> None:
         with suppress(Exception):  # a signal cannot be refused, and an error would stall the run
-            self._notes += [note for note in unpack(news, News).inputs if isinstance(note, Noted)]
+            self._notes += [
+                note for note in unpack(news, News).inputs if isinstance(note, host.Noted)
+            ]
 
     @workflow.update(name=protocol.REQUEST)
     async def _request(self, request: RawValue) -> None:
@@ -107,7 +105,7 @@ class RunWorkflow:
 
     async def _take_over(self) -> None:
         log, earlier = self._log, self._start.earlier
-        self._write(self._start.first)
+        await self._write(self._start.first)
         while earlier:
             page = await workflow.execute_activity(
                 protocol.RECALL,
@@ -119,17 +117,17 @@ class RunWorkflow:
             if len(page) < protocol.HISTORY_PAGE:
                 break
         if self._mode is Mode.HELD:  # the earlier execution was ended from outside, or by itself
-            self._write(map(lost, at_work(log.run)))
+            await self._write(self._session.taking_over(workflow.time()))
         self._complete = True
 
     async def _drive(self) -> None:
         taken_over = workflow.info().get_current_history_size()
         shown = None
         while True:
-            self._decide()
+            await self._decide()
             over = self._log.run.status in (Status.DONE, Status.ABORTED)
             ending = over and self._mode is Mode.HELD
-            moving = self._mode is not Mode.HELD and not self._jobs and _is_long(taken_over)
+            moving = self._mode is not Mode.HELD and not self._tasks and _is_long(taken_over)
             if ending or moving:
                 await workflow.wait_condition(
                     lambda: workflow.all_handlers_finished() or self._has_news()
@@ -139,11 +137,11 @@ class RunWorkflow:
                 if ending:
                     return
                 self._continue_as_new()
-            if not _is_long(taken_over):  # else the jobs under way are left to end
+            if not _is_long(taken_over):  # else the actions under way are left to end
                 self._hand_out()
-            idle = self._mode is Mode.HELD and not self._jobs
-            if (standing := Standing(self._start.lost_after, idle, self._misfit)) != shown:
-                workflow.upsert_memo({protocol.MEMO: pack(shown := standing)})
+            idle = self._mode is Mode.HELD and not self._tasks
+            if (memo := Memo(self._start.lost_after, idle, self._mismatch)) != shown:
+                workflow.upsert_memo({protocol.MEMO: pack(shown := memo)})
             await workflow.wait_condition(self._has_news)
 
     def _continue_as_new(self) -> None:
@@ -153,32 +151,29 @@ class RunWorkflow:
     # --- Deciding
 
     def _has_news(self) -> bool:
-        return bool(self._notes or self._requests) or any(j.done() for j in self._jobs.values())
+        return bool(self._notes or self._requests) or any(
+            task.done() for task in self._tasks.values()
+        )
 
-    def _decide(self) -> None:
+    async def _decide(self) -> None:
         while self._notes:
-            self._write([self._notes.popleft()])
-        for action, job in list(self._jobs.items()):
-            if job.done():
-                del self._jobs[action]
-                self._hear(action, job.result())
+            await self._write([self._notes.popleft()])
+        for action, task in list(self._tasks.items()):
+            if task.done():
+                del self._tasks[action]
+                await self._hear(action, task.result())
         if self._mode is Mode.DRIVING and self._log.run.status is not Status.RUNNING:
             self._mode = Mode.HELD
         while self._requests:
-            self._consider(*self._requests.popleft())
-        for action in [id for id in self._jobs if id and id not in self._log.run.open]:
-            self._jobs.pop(action).cancel()
+            await self._consider(*self._requests.popleft())
+        for action in [id for id in self._tasks if id and id not in self._log.run.open]:
+            self._tasks.pop(action).cancel()
 
-    def _write(self, inputs: Iterable[Input]) -> None:
-        for received in inputs:
-            with suppress(RefusedError):  # news of an action that has since been closed
-                self._log.write(received, round(workflow.time(), 3))
-
-    def _hear(self, action: str | None, news: News) -> None:
-        self._write(news.inputs)
-        self._misfit = news.misfit
+    async def _hear(self, action: str | None, news: News) -> None:
+        await self._write(news.inputs)
+        self._mismatch = news.misfit
         if action is None and self._mode is Mode.RESUMING and not news.misfit:
-            self._write([Resumed()])
+            await self._write(self._session.resuming())
             self._mode = Mode.DRIVING
         if self._mode is Mode.DRIVING and self._log.run.paused:
             self._mode = Mode.RESUMING if news.leaving else Mode.HELD
@@ -187,20 +182,20 @@ class RunWorkflow:
         run = self._log.run
         try:
             for received in request.inputs:
-                aborts = isinstance(received, Answered) and received.choice is Choice.ABORT
-                if (self._mode is Mode.DRIVING or any(self._jobs)) and not aborts:
+                aborts = getattr(received, "choice", None) == "abort"
+                if (self._mode is Mode.DRIVING or any(self._tasks)) and not aborts:
                     raise RunBusyError(f"run {run.run_id!r} is at work: let it rest, or abort it")
-                admit(run, received)
+                self._session.check(received)
         except Error as error:
             return ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
         return None
 
-    def _consider(self, request: Request, decided: asyncio.Future[None]) -> None:
+    async def _consider(self, request: Request, decided: asyncio.Future[None]) -> None:
         if refusal := self._refusal(request):
             decided.set_exception(refusal)
             return
-        self._write(request.inputs)
-        self._misfit = None
+        await self._write(request.inputs)
+        self._mismatch = None
         if not request.resume or self._log.run.status is Status.ABORTED:
             self._mode = Mode.HELD
         elif self._mode is Mode.HELD:
@@ -216,22 +211,22 @@ class RunWorkflow:
             Mode.DRIVING: self._log.run.open,
         }
         for action in due[self._mode]:
-            if action not in self._jobs and len(self._jobs) < MAX_JOBS:
-                self._jobs[action] = asyncio.create_task(self._job(action))
+            if action not in self._tasks and len(self._tasks) < MAX_ACTIONS:
+                self._tasks[action] = asyncio.create_task(self._carry_out(action))
 
-    async def _job(self, action: str | None) -> News:
-        ticket = self._log.run.open[action].action if action else None
-        if ticket and ticket.role is Role.WAIT:
-            assert ticket.until is not None
-            await _sleep_until(ticket.until)
-            return News([Waited(ticket.id)])
-        if self._misfit:
+    async def _carry_out(self, action: str | None) -> News:
+        unit = self._log.run.open.get(action or "")
+        if unit and (opened := unit.action) and opened.role is Role.WAIT:
+            assert opened.until is not None
+            await _sleep_until(opened.until)
+            return News([host.Waited(opened.id)])
+        if self._mismatch:
             with suppress(asyncio.TimeoutError):
-                await workflow.wait_condition(lambda: not self._misfit, timeout=MISFIT_PAUSE)
+                await workflow.wait_condition(lambda: not self._mismatch, timeout=MISMATCH_PAUSE)
         try:
             news = await workflow.execute_activity(
                 protocol.PERFORM,
-                pack(Order(action, len(self._log.text), self._log.text[-TAIL:].decode())),
+                pack(ActionRequest(action, len(self._log.text), self._log.text[-TAIL:].decode())),
                 result_type=RawValue,
                 retry_policy=_NO_RETRIES if action else None,
                 start_to_close_timeout=FOREVER,
@@ -239,8 +234,15 @@ class RunWorkflow:
                 summary=self._label(action),
             )
         except ActivityError as error:
-            return News([_mishap(action, error)] if action else [])
+            return News([self._activity_failed(action, error)] if action else [])
         return unpack(news, News)
+
+    def _activity_failed(self, action: str, error: ActivityError) -> Input:
+        """A handler's failures come back as news, so this is the worker's or Temporal's own."""
+        if isinstance(error.cause, TimeoutError):
+            return self._session.losing(action)
+        reason = host.clean(f"its activity failed: {error.cause}")
+        return self._session.losing(action, Failure(Kind.UNKNOWN, reason, "activity"))
 
     def _label(self, action: str | None) -> str:
         """What Temporal's own pages call the activity."""
@@ -258,11 +260,3 @@ def _is_long(taken_over: int) -> bool:
     info = workflow.info()
     growth = info.get_current_history_size() - taken_over
     return info.get_current_history_length() > MAX_EVENTS or growth > MAX_GROWTH
-
-
-def _mishap(action: str, error: ActivityError) -> Input:
-    """A handler's failures come back as news, so this is the worker's or Temporal's own."""
-    if isinstance(error.cause, TimeoutError):
-        return lost(action)
-    failure = Failure(Kind.UNKNOWN, clean(f"its activity failed: {error.cause}"), "activity")
-    return Failed(action, failure, cut_short=True)

@@ -1,13 +1,9 @@
-"""Whose turn it is, and where a run stands as the agent is told it."""
+"""Where a run stands, as the agent is told it."""
 
 from typing import Any
 
-from fsm._define.workflow import Workflow
-from fsm._errors import RefusedError
-from fsm._machine.state import Run, Unit
-from fsm._machine.vocabulary import Role, Status
-from fsm._session.actions import Action, action_of, open_actions
-from fsm._views.state import as_json, state_of
+from fsm import Action, RefusedError, Status, Workflow
+from fsm.host import Run, Session, as_json, state_of
 
 _ASK_A_PERSON = (
     "Stop, and show a person the escalation's message. Only they can answer it: `fsm status` "
@@ -21,21 +17,6 @@ _ADVICE = {
 }
 
 
-def is_agents(unit: Unit) -> bool:
-    """Whether the unit's open action is work that has no handler."""
-    is_work = unit.action is not None and unit.action.role is Role.WORK
-    return is_work and unit.plan.run is None and not unit.fallback
-
-
-def agents_actions(run: Run) -> list[Action]:
-    return [action_of(run, unit) for unit in run.open.values() if is_agents(unit)]
-
-
-def servers_actions(run: Run) -> list[Action]:
-    agents = {id for id, unit in run.open.items() if is_agents(unit)}
-    return [action for action in open_actions(run) if action.id not in agents]
-
-
 def check_served(run: Run, workflow: Workflow) -> None:
     """Joining another workflow's run would swap its gates for ours."""
     if run.plan.name != workflow.name:
@@ -45,9 +26,11 @@ def check_served(run: Run, workflow: Workflow) -> None:
         )
 
 
-def standing(run: Run) -> dict[str, Any]:
+def reply(session: Session) -> dict[str, Any]:
+    run, actions = session.run, session.actions()
     state = state_of(run)
-    work = [_assignment(run, action) for action in agents_actions(run)]
+    servers = [action for action in actions if session.has_handler(action.id)]
+    work = [_assignment(run, action) for action in actions if not session.has_handler(action.id)]
     report = as_json(state)
     if state.escalation:
         report["escalation"]["message"] = str(state.escalation)
@@ -59,7 +42,7 @@ def standing(run: Run) -> dict[str, Any]:
     return {
         "advice": _ADVICE.get(run.status, going_on),
         "work": work,
-        "server_work": [_place(action) | {"role": action.role} for action in servers_actions(run)],
+        "server_work": [_place(action) | {"role": action.role} for action in servers],
         **report,
     }
 

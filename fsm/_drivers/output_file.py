@@ -1,4 +1,4 @@
-"""Which run last used an output file, so that another run's text is not taken for a person's edit.
+"""Reading a person's edit of a command's output file, and telling it from another run's text.
 
 Runs may be in different stores and folders, so each output file has a small record in one folder
 of the user's own. Its first word names the run. The shell adapter locks and writes it.
@@ -9,10 +9,27 @@ import tempfile
 from hashlib import sha256
 from pathlib import Path
 
+from .._errors import RefusedError
+from .._limits import MAX_VALUE
 from .._machine.state import Run
+from .._views.transitions import logger
 
 
-def used_by_another_run(path: str | Path, run: Run) -> bool:
+def read_output_file(path: str, run: Run) -> str | None:
+    """The file's text, unless it is gone or is now another run's."""
+    try:
+        if _used_by_another_run(Path(path), run):
+            logger.warning("run %r keeps its own output: another run has used %s", run.run_id, path)
+            return None
+        with Path(path).open("rb") as file:
+            return file.read(MAX_VALUE + 1).decode(errors="replace")
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise RefusedError(f"cannot read the output file {path}: {error.strerror}") from error
+
+
+def _used_by_another_run(path: Path, run: Run) -> bool:
     """If not, whatever has changed in the file since `run` had it is a person's edit."""
     try:
         owner = (records_folder() / record_name(path)).read_text().partition(" ")[0]

@@ -1,0 +1,37 @@
+"""A run's log as one text that only grows, so that a byte offset means the same everywhere."""
+
+import fsm
+from fsm import host
+
+
+class Log:
+    def __init__(
+        self, run_id: str, workflow: fsm.Workflow | None = None, context: object = None
+    ) -> None:
+        self.session = host.Session(run_id, workflow, context=context)
+        self.text = bytearray()
+        self._applied = 0  # a page may end in the middle of a line
+
+    @property
+    def run(self) -> host.Run:
+        return self.session.run
+
+    def lines(self) -> list[str]:
+        return self.text[: self._applied].decode().splitlines()
+
+    def page(self, offset: int, size: int) -> bytes:
+        """Only the last page is shorter than `size`."""
+        return bytes(self.text[offset : offset + size])
+
+    def extend(self, offset: int, text: bytes) -> None:
+        """Takes in what is new of a piece of the log, unless that would leave a gap."""
+        if offset <= len(self.text):
+            self.text += text[len(self.text) - offset :]
+            end = self.text.rfind(b"\n") + 1
+            self.session.log.read(self.text[self._applied : end].decode().splitlines())
+            self._applied = end
+
+    def append(self, lines: list[str]) -> None:
+        """Adds lines that the session has already applied."""
+        self.text += "".join(f"{line}\n" for line in lines).encode()
+        self._applied = len(self.text)

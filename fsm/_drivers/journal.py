@@ -1,0 +1,147 @@
+"""A session in a store: reads its log, and commits its decisions before anyone acts on them."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any, Self
+
+from .. import _arguments as check, _clock as clock
+from .._define.workflow import Workflow, is_async
+from .._errors import ConflictError, DefinitionError, RefusedError, RunNotFoundError, StoreError
+from .._log import codec
+from .._log.chain import Chain
+from .._log.repository import Repository, check_store
+from .._machine.inputs import Input, Report
+from .._machine.state import Owner, Run
+from .._session.session import Session
+from .._views.transitions import Hook, Transition, announce, logger
+from . import recent
+
+Inputs = Callable[[], Iterable[Input]]
+
+_RACES = 50  # lost to other writers in a row, before a host hears of the conflict
+
+
+class Journal:
+    def __init__(
+        self,
+        store: Repository,
+        run_id: str,
+        workflow: Workflow | None = None,
+        *,
+        context: Any = None,
+        hook: Hook | None = None,
+        owner: Owner = Owner.DRIVER,
+    ) -> None:
+        if hook is not None and (not callable(hook) or is_async(hook)):
+            raise DefinitionError(f"on_transition must be a plain function, not {hook!r:.60}")
+        self.store, self.run_id = check_store(store), check.name(run_id, "a run id")
+        self.session = Session(run_id, workflow, context=context, owner=owner, save=self._save)
+        self.lost_hold: Future[None] | None = None  # fails if the store takes the hold away
+        self.unwritten = 0  # the bytes of the latest append, if the store refused it
+        self._hook = hook
+        self._stale = False  # the session may have decided what the store does not have
+        self._unannounced: deque[Transition] = deque()
+        self._lock = threading.RLock()  # handlers commit notes from their own threads
+
+    @property
+    def run(self) -> Run:
+        return self.session.run
+
+    @contextmanager
+    def hold(self) -> Iterator[Self]:
+        """Reserves the run, and reads it if it exists. `run` is valid only inside the block."""
+        with self.store.hold(self.run_id) as lost:
+            self.lost_hold = lost if isinstance(lost, Future) else None
+            self.session.log = recent.take(self.store, self.run_id) or self.session.log
+            try:
+                yield self.refresh(missing_ok=True)
+            finally:
+                with self._lock:
+                    if not self._stale and recent.keep(self.store, self.session.log):
+                        self.session.log, self._stale = Chain(self.session.log.name), True
+
+    def refresh(self, *, missing_ok: bool = False) -> Self:
+        """Catches up with the store."""
+        with self._lock:
+            log = Chain(self.session.log.name) if self._stale else self.session.log
+            self._stale = True  # until the reading is through
+            try:
+                log.read(self.store.read(self.run_id, after=log.version))
+            except RunNotFoundError:
+                if log.version or not missing_ok:
+                    raise
+            else:
+                if not log.version:
+                    raise codec.damage(log.name, 1, "it is missing")
+                if log.run.run_id != self.run_id:
+                    raise codec.damage(log.name, 1, f"it is of run {log.run.run_id!r}")
+            self.session.log, self._stale = log, False
+        return self
+
+    def commit(self, inputs: Inputs) -> None:
+        """Decides on the inputs, and appends them as one batch.
+
+        A host holds no lock, so it reads the store first, and tries again if it loses a race.
+        """
+        if self.session.owner is Owner.DRIVER:
+            return self._commit(inputs)
+        for races_left in reversed(range(_RACES)):
+            try:
+                return self.refresh(missing_ok=not self.session.exists)._commit(inputs)
+            except ConflictError:
+                if not races_left:
+                    raise
+        return None
+
+    def announce(self) -> None:
+        """Tells the hook and the logger of what has been committed, in the caller's thread."""
+        while self._unannounced:
+            announce(self._unannounced.popleft(), self._hook)
+
+    def _save(self, notes: list[Report]) -> None:
+        self.commit(lambda: self.session.hearing(notes))
+
+    def _commit(self, inputs: Inputs) -> None:
+        with self._lock:
+            if self._stale:
+                self.refresh(missing_ok=True)
+            log, watched = self.session.log, self._hook or logger.isEnabledFor(logging.INFO)
+            expected, self._stale = log.version, True
+            transitions: list[Transition] | None = [] if watched else None
+            try:
+                lines = self.session.decide(inputs(), clock.current.now(), transitions)
+            except RefusedError:
+                self._stale = log.version != expected
+                raise
+            if lines:
+                self._append(lines, expected)
+            self._stale, self.unwritten = False, 0
+            self._unannounced += transitions or ()
+
+    def _append(self, lines: list[str], expected: int) -> None:
+        try:
+            self.store.append(self.session.log.summary(), lines, expected=expected)
+        except ConflictError:
+            raise
+        except (StoreError, OSError) as error:
+            if self._landed(lines, expected):
+                return
+            self.unwritten = sum(map(len, lines))
+            if isinstance(error, StoreError):
+                raise
+            raise StoreError(f"cannot write run {self.run_id!r}: {error}") from error
+
+    def _landed(self, lines: list[str], expected: int) -> bool:
+        """A write can succeed and still report a failure."""
+        try:
+            return list(self.store.read(self.run_id, after=expected)[: len(lines)]) == lines
+        except (StoreError, RunNotFoundError, OSError):
+            return False
+
+
+def read_run(store: Repository, run_id: str) -> Run:
+    return Journal(store, run_id).refresh().run

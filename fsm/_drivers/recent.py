@@ -1,0 +1,48 @@
+"""The long logs that this process has lately worked on, already applied.
+
+Without them, each answer to a run would read its whole log again, and n answers would cost n².
+"""
+
+import weakref
+
+from .._errors import RunNotFoundError
+from .._log.chain import Chain
+from .._log.codec import head_of
+from .._log.repository import Repository
+
+_FROM_EVENTS = 100  # a shorter log is quick to read, and is then checked from its start
+_UP_TO_BYTES = 8_000_000
+_LOGS = 16  # for each store
+
+_kept: dict[int, dict[str, Chain]] = {}  # by the store's id, since a store need not be hashable
+
+
+def keep(store: Repository, log: Chain) -> bool:
+    """If this says yes, the log is no longer the caller's to use."""
+    if log.version < _FROM_EVENTS or log.size > _UP_TO_BYTES:
+        return False
+    if id(store) not in _kept:
+        weakref.finalize(store, _kept.pop, id(store), None)
+    logs = _kept.setdefault(id(store), {})
+    logs[log.run.run_id] = log
+    for oldest in list(logs)[:-_LOGS]:
+        logs.pop(oldest, None)
+    return True
+
+
+def take(store: Repository, run_id: str) -> Chain | None:
+    """The kept log, caught up, unless the store now has another run under that id."""
+    if not (log := _kept.get(id(store), {}).pop(run_id, None)):
+        return None
+    try:
+        lines = store.read(run_id, after=log.version - 1)
+    except RunNotFoundError:
+        return None
+    if not lines or head_of(lines[0]) != log.head:
+        return None
+    log.read(lines[1:])
+    return log
+
+
+def has(store: Repository, run_id: str) -> bool:
+    return run_id in _kept.get(id(store), {})

@@ -1,0 +1,168 @@
+"""The log's format, declared: every tag and field that an event can hold.
+
+A field is written only if it is named here, and is left out while it has its default.
+`docs/format.md` is generated from these tables.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+import attrs
+from cattrs import Converter, ForbiddenExtraKeysError, override
+from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
+
+from .._machine import inputs, plan, state
+from .._machine.failure import Failure
+from .._machine.policy import Policy, Recipe
+
+FORMAT = 2
+
+INPUTS: dict[str, type] = {
+    "started": inputs.Started,
+    "changed": inputs.Changed,
+    "resumed": inputs.Resumed,
+    "answered": inputs.Answered,
+    "rolledback": inputs.RolledBack,
+    "produced": inputs.Produced,
+    "checked": inputs.Checked,
+    "rated": inputs.Rated,
+    "reviewed": inputs.Reviewed,
+    "asked": inputs.Asked,
+    "failed": inputs.Failed,
+    "noted": inputs.Noted,
+    "waited": inputs.Waited,
+    "interrupted": inputs.Interrupted,
+}
+
+# Each record's fields. Those after the bar came with format 2.
+_FIELDS: dict[type, str] = {
+    inputs.Started: "run_id plan inputs",
+    inputs.Changed: "plan",
+    inputs.Resumed: "",
+    inputs.Answered: "choice note inputs has_value value escalation task assignee drop_need "
+    "| edited",
+    inputs.RolledBack: "stage note",
+    inputs.Produced: "action value stage | invalid",
+    inputs.Checked: "action verdicts",
+    inputs.Rated: "action rating",
+    inputs.Reviewed: "action verdict",
+    inputs.Asked: "action reason value",
+    inputs.Failed: "action failure cut_short timed_out halted evidence",
+    inputs.Noted: "action topic data",
+    inputs.Waited: "action",
+    inputs.Interrupted: "action cut_short | unwritten",
+    inputs.Judgement: "gate passed reason marginal kind score tasks",
+    inputs.Rating: "f c l",
+    Failure: "kind reason rule retry_after | traceback",
+    plan.Plan: "name stages policy source",
+    plan.UnitPlan: "name run output_file checks rater approaches max_attempts timeout idempotent "
+    "forks reviews approval fallbacks alternative if_failed rollback tasks needs critical "
+    "assignees | descriptions returns",
+    plan.GatePlan: "name run alternative second_opinion",
+    plan.FallbackPlan: "name run impact",
+    plan.RollbackPlan: "to score_below failures_above on_timeout",
+    Policy: "mode max_attempts wait max_wait revise_yellow expert_review_after verify_budget "
+    "review_budget green_from yellow_from max_parallel recipes",
+    Recipe: "retries next_approach waits tactics signal to",
+    state.OpenAction: "id role gate stand_in until",
+    state.Stop: "id rule origin state kind signal to reason cause protected task evidence",
+    # What a step may `set` in its stage or task.
+    state.Unit: "outcome action stop round attempt edition gave_up rolled_back aborted may_start "
+    "dropped named spent kinds verify_failures review_failures rejections yellow_revised extended "
+    "fallbacks_used first_stop reassigned due revision approach_index used_index fallback tactic "
+    "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
+    "gate_waits gate_feedback | first_output first_feedback fallback_failures edited",
+}
+
+
+def fields_of(record: type, format: int = FORMAT) -> list[str]:
+    return " ".join(_FIELDS[record].split("|")[:format]).split()
+
+
+class Unknown(Exception):
+    """The data has a tag, a field or a word that this release does not."""
+
+
+def require_known(data: Any, known: Any) -> None:
+    for key in data:
+        if key not in known:
+            raise Unknown(key)
+
+
+def _undeclared(record: type) -> dict[str, Any]:
+    return {
+        name: override(omit=True) for name in attrs.fields_dict(record).keys() - fields_of(record)
+    }
+
+
+def _writer(record: type) -> Any:
+    return make_dict_unstructure_fn(
+        record, converter, _cattrs_omit_if_default=True, **_undeclared(record)
+    )
+
+
+def _reader(record: type) -> Any:
+    read: Any = make_dict_structure_fn(
+        record, converter, _cattrs_forbid_extra_keys=True, **_undeclared(record)
+    )
+
+    def read_known(data: Any, _: type) -> Any:
+        try:
+            return read(data, record)
+        except ForbiddenExtraKeysError as error:
+            raise Unknown(min(error.extra_fields)) from None
+
+    return read_known
+
+
+def _write_policy(policy: Policy) -> dict[str, Any]:
+    """Its first fields are written even at their defaults, so that those defaults can change."""
+    always = fields_of(Policy, 1)
+    data = attrs.asdict(policy)
+    return {name: data[name] for name in fields_of(Policy) if name in always or data[name]}
+
+
+def _read_policy(data: dict[str, Any], _: type) -> Policy:
+    require_known(data, fields_of(Policy))
+    for recipe in data.get("recipes", {}).values():
+        require_known(recipe, fields_of(Recipe))
+    return Policy(**data)
+
+
+def _read_word(word: Any, words: type[StrEnum]) -> StrEnum:
+    try:
+        return words(word)
+    except ValueError:
+        if isinstance(word, str):
+            raise Unknown(word) from None
+        raise
+
+
+def _is_users_data(kind: Any) -> bool:
+    return kind in (Any, dict[str, Any])
+
+
+attrs.resolve_types(plan.UnitPlan)
+converter = Converter(detailed_validation=False)
+converter.register_unstructure_hook_factory(_FIELDS.__contains__, _writer)
+converter.register_structure_hook_factory(_FIELDS.__contains__, _reader)
+converter.register_unstructure_hook(Policy, _write_policy)
+converter.register_structure_hook(Policy, _read_policy)
+converter.register_structure_hook(StrEnum, _read_word)
+converter.register_unstructure_hook_func(_is_users_data, lambda data: data)
+converter.register_structure_hook_func(
+    lambda kind: _is_users_data(kind) or kind == state.Reference, lambda data, _: data
+)
+
+_TAGS = {record: tag for tag, record in INPUTS.items()}
+
+
+def write_input(received: inputs.Input) -> dict[str, Any]:
+    return {"type": _TAGS[type(received)], **converter.unstructure(received)}
+
+
+def read_input(data: dict[str, Any]) -> inputs.Input:
+    fields = dict(data)
+    require_known([tag := fields.pop("type")], INPUTS)
+    received: inputs.Input = converter.structure(fields, INPUTS[tag])
+    return received

@@ -1,0 +1,26 @@
+"""What a row means to someone who watches a run. Reports, progress lines and spans go by this."""
+
+from enum import Flag, auto
+
+
+class Meaning(Flag):
+    NONE = 0
+    ROUTINE = auto()  # not worth a line of its own to a person
+    WORK_STARTED = auto()  # an attempt, a revision or a fallback
+    TEAM_STARTED = auto()
+    OUTPUT = auto()  # an output goes to the gates
+    GREEN = auto()
+    YELLOW = auto()
+    REVIEWED = auto()
+    CALIBRATION_STARTED = auto()
+    GATE_BROKE = auto()
+    APPROVAL = auto()  # the run waits for one
+    BEFORE_WORK = auto()
+    GATES_PASSED = auto()
+    DEFERRED = auto()
+    REPLACED = auto()
+    REOPENED = auto()
+    WITHDRAWN = auto()
+    INTERRUPTED = auto()
+    WAIT_INTERRUPTED = auto()
+    NOTED = auto()

@@ -1,0 +1,102 @@
+"""An execution: one carrying-out of an action, by the handlers that the workflow has for it."""
+
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+from attrs import define, evolve
+
+from .._classify import ErrorRule
+from .._define.attempt import Attempt, Save as Save, running
+from .._define.workflow import Handler, Stage, Workflow
+from .._machine.inputs import Failed, Interrupted, Report
+from .._machine.state import Unit
+from .._machine.vocabulary import Role
+from .actions import Action
+from .interpret import CANCELLED, interpret, passes_through
+
+# Gives what the handler returned, or the exception that it raised. Raises only if it is cancelled.
+Call = Callable[[Handler, Attempt], Awaitable[Any]]
+
+
+@define
+class Finished:
+    """How an execution ended. The driver records the reports, then raises the `interruption`."""
+
+    action: str
+    reports: list[Report]
+    interruption: BaseException | None = None
+
+
+@define
+class Execution:
+    action: Action
+    handlers: Sequence[Handler]
+    rules: Sequence[ErrorRule]
+    tasks: Mapping[str, Unit]
+    since: float  # when the action was handed out
+
+    async def perform(self, call: Call, now: Callable[[], float]) -> Finished:
+        attempt, results = self.action.attempt, []
+        for handler in self.handlers:
+            given = _with_own_data(attempt) if self.handlers[1:] else attempt
+            token = running.set(given)
+            try:
+                results.append(result := await call(handler, given))
+            finally:
+                running.reset(token)
+            if _is_cancellation(result):  # `call` would have raised one that the driver asked for
+                failed = Failed(self.action.id, CANCELLED, cut_short=True)
+                return Finished(self.action.id, [*attempt._notes.take(), failed], result)
+            if isinstance(result, BaseException):
+                return self.finish(result, now())
+        return self.finish(results if self.action.role is Role.CHECK else results[0], now())
+
+    def finish(self, result: Any, now: float) -> Finished:
+        action, notes = self.action, self.action.attempt._notes
+        if notes.trouble and isinstance(result, Exception):  # the store failed, and not the work
+            reports = [*notes.take(), Interrupted(action.id, cut_short=True)]
+            return Finished(action.id, reports, notes.trouble)
+        report = interpret(action, result, tasks=self.tasks, rules=self.rules, now=now)
+        interruption = result if passes_through(result) else None
+        return Finished(action.id, [*notes.take(), report], interruption)
+
+
+def _is_cancellation(result: Any) -> bool:
+    if isinstance(result, BaseExceptionGroup):
+        return any(map(_is_cancellation, result.exceptions))
+    asyncio = sys.modules.get("asyncio")  # if it was never imported, nothing can have raised one
+    return asyncio is not None and isinstance(result, asyncio.CancelledError)
+
+
+def _with_own_data(attempt: Attempt) -> Attempt:
+    """Checks share an action, but one must not see what another did to its data."""
+    data = {
+        name: deepcopy(getattr(attempt, name)) for name in ("inputs", "needs", "output", "forks")
+    }
+    return evolve(attempt, **data)
+
+
+def handlers_of(workflow: Workflow, unit: Unit) -> Sequence[Handler]:
+    """Those that carry out the unit's open action."""
+    defined, action = workflow._units[unit.stage, unit.task], unit.action
+    assert action
+    match action.role:
+        case Role.WAIT:
+            return ()
+        case Role.CHECK:
+            return defined.verify
+        case Role.RATE:
+            handler = defined.rate
+        case Role.WORK if not unit.fallback:
+            handler = defined.run
+        case Role.WORK:
+            assert isinstance(defined, Stage)
+            handler = next(f.run for f in defined.fallbacks if f.name == unit.fallback)
+        case _:
+            assert isinstance(defined, Stage)
+            gates = defined.forks if action.role is Role.FORK else defined.reviews
+            gate = next(gate for gate in gates if gate.name == action.gate)
+            handler = getattr(gate, action.stand_in or "run")
+    return () if handler is None else (handler,)

@@ -1,0 +1,257 @@
+"""One run's life: opening it, recovering lost work, claiming actions, and taking reports.
+
+A session has no I/O and no clock. Its methods say which inputs are due, and `decide` turns inputs
+into lines of the log. Every driver is a shell that stores those lines, and runs the executions.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from .. import _arguments as check
+from .._classify import ErrorRule
+from .._define.workflow import Workflow
+from .._errors import RefusedError, RunBusyError
+from .._log.chain import Chain
+from .._machine import queries
+from .._machine.admit import admit, check_change, holder
+from .._machine.failure import Failure
+from .._machine.inputs import (
+    Changed,
+    Failed,
+    Input,
+    Interrupted,
+    Report,
+    Resumed,
+    RolledBack,
+    Started,
+)
+from .._machine.plan import UnitPlan, without_paths
+from .._machine.state import Owner, Run, Unit
+from .._machine.vocabulary import Role, Status
+from .._views.transitions import Recorder, Transition
+from . import answers, interpret
+from .actions import Action, action_of, open_actions, resumption
+from .execution import Execution, Save, handlers_of
+
+
+class Session:
+    """`workflow` is needed only to open the run or to do its work.
+
+    `owner` is recorded with the actions that this session's decisions hand out. `save` makes the
+    notes of a handler durable while it works.
+    """
+
+    def __init__(
+        self,
+        run_id: str,
+        workflow: Workflow | None = None,
+        *,
+        context: Any = None,
+        owner: Owner = Owner.DRIVER,
+        save: Save | None = None,
+    ) -> None:
+        self.run_id, self.context, self.owner, self.save = run_id, context, owner, save
+        self._workflow = workflow
+        self.log = Chain(f"run {run_id!r}")
+        self.claimed: set[str] = set()  # the open actions that this session is carrying out
+
+    @property
+    def exists(self) -> bool:
+        return self.log.version > 0
+
+    @property
+    def run(self) -> Run:
+        return self.log.run
+
+    @property
+    def workflow(self) -> Workflow:
+        assert self._workflow
+        return self._workflow
+
+    def decide(
+        self, inputs: Iterable[Input], now: float, transitions: list[Transition] | None = None
+    ) -> list[str]:
+        """The lines that record these inputs. The rows that fired are added to `transitions`.
+
+        `inputs` is read one at a time, so a generator sees what its earlier ones led to.
+        """
+        lines, recorder = [], Recorder()
+        self.log.observe(None if transitions is None else recorder)
+        try:
+            for received in inputs:
+                lines.append(self.log.write(received, now, self.owner)[1])
+                if transitions is not None:
+                    transitions += recorder.drain(self.run)
+        finally:
+            self.log.observe(None)
+        return lines
+
+    def check(self, received: Input) -> None:
+        """Raises `RefusedError` if the input does not fit. Changes nothing."""
+        admit(self.run, received)
+
+    # --- Opening and recovering
+
+    def opening(self, inputs: Any = None) -> list[Input]:
+        """What starts the run, or records that its workflow has changed. Raises `RefusedError`."""
+        plan, given = self.workflow._plan, interpret.run_inputs(inputs)
+        if not self.exists:
+            return [Started(self.run_id, plan, given or {})]
+        run = self.run
+        differing = [] if given is None else _differing(given, run.inputs)
+        if differing and _differing(given or {}, run.first_inputs):
+            raise RefusedError(
+                f"run {run.run_id!r} has other inputs ({', '.join(map(repr, differing))}): leave "
+                "them out, change them with an answer, or use a new run id"
+            )
+        if plan == run.plan or run.status is Status.ABORTED:
+            return []
+        check_change(run, plan)
+        if run.status is Status.DONE and len(plan.stages) == len(run.plan.stages):
+            return []
+        return [Changed(plan)]
+
+    def matches_elsewhere(self) -> bool:
+        """Whether the run has this workflow, if perhaps from another folder."""
+        ours, theirs = self.workflow._plan, self.run.plan
+        outline = [(plan.name, plan.policy, len(plan.stages)) for plan in (ours, theirs)]
+        return outline[0] == outline[1] and all(map(_same, ours.stages, theirs.stages))
+
+    def taking_over(self, now: float) -> list[Report]:
+        """The one rule for lost work, for a driver that has just got hold of the run.
+
+        Another driver's action died with it. A host holds nothing and may be alive, so its action
+        is left to it until its timeout: this raises `RunBusyError`. With no timeout there is no
+        way to tell, and the action counts as lost.
+        """
+        reports = []
+        for id in filter(self.has_handler, self.at_work()):
+            unit = self.run.open[id]
+            until = queries.deadline(unit) if unit.owner is Owner.HOST else None
+            if until and now <= until:
+                raise RunBusyError(
+                    f"run {self.run_id!r} is busy: a host that steps it has {unit.plan.name!r}, "
+                    f"whose timeout ends in {until - now:.0f} s"
+                )
+            reports.append(self.timing_out(id) if until else self.losing(id))
+        return reports
+
+    def resuming(self) -> Iterator[Input]:
+        if resumption(self.run):
+            yield Resumed()
+
+    def expiring(self, now: float) -> Iterator[Report]:
+        """Times out the overdue actions that others have."""
+        for id in self.at_work():
+            if id in self.run.open and id not in self.claimed and self._is_overdue(id, now):
+                yield self.timing_out(id)
+
+    def timing_out(self, action: str) -> Report:
+        return interpret.overdue(action, queries.timeout_of(holder(self.run, action)))
+
+    def losing(self, action: str, failure: Failure = interpret.CRASH) -> Report:
+        """Whoever had the action is gone, and the work may or may not have taken effect."""
+        return Failed(action, failure, cut_short=True)
+
+    def interrupting(self, actions: Iterable[str], unwritten: int = 0) -> Iterator[Report]:
+        """Hands actions back at no cost. `unwritten` is the size of what the store refused."""
+        for id in list(actions):
+            if id in self.run.open:
+                yield Interrupted(id, id in self.claimed, unwritten)
+                unwritten = 0
+
+    # --- Working
+
+    def at_work(self) -> list[str]:
+        """The open actions that are not waits."""
+        return queries.at_work(self.run) if self.exists else []
+
+    def actions(self) -> list[Action]:
+        return open_actions(self.run, self.context, self.save)
+
+    def has_handler(self, action: str) -> bool:
+        """Work with no `run` is left to whoever reports it, such as an agent over MCP."""
+        if (unit := self.run.open.get(action)) is None or not queries.is_own_work(unit):
+            return True
+        defined = self._workflow and self._workflow._units.get((unit.stage, unit.task))
+        return (defined or unit.plan).run is not None
+
+    def unclaimed(self) -> list[str]:
+        """The open actions that have a handler and are not under way here."""
+        return [id for id in self.run.open if id not in self.claimed and self.has_handler(id)]
+
+    def claim(self) -> list[Execution]:
+        self.claimed.update(due := self.unclaimed())
+        return [self.execution(id) for id in due]
+
+    def execution(self, action: str, save: Save | None = None) -> Execution:
+        """Raises `RefusedError` unless the action is open, and this workflow can carry it out."""
+        unit = holder(self.run, action)
+        self._check_unchanged(unit)
+        if not self.has_handler(action):
+            raise RefusedError(f"action {action!r} has no handler: do it yourself, and report it")
+        given = action_of(self.run, unit, self.context, save or self.save)
+        return self._execution(given, unit, handlers_of(self.workflow, unit), self.workflow.rules)
+
+    def reporting(
+        self, action: Action | str, result: Any, now: float, rules: Sequence[ErrorRule] = ()
+    ) -> list[Input]:
+        """What a host's result of an action amounts to. An `Action` brings its notes along."""
+        id = action.id if isinstance(action, Action) else action
+        if id == resumption(self.run):
+            return [Resumed()]
+        unit = holder(self.run, id)
+        done = action if isinstance(action, Action) else action_of(self.run, unit)
+        if self._workflow:
+            rules = self._workflow.rules
+            if done.role not in (Role.WORK, Role.WAIT):  # finished work is never turned away
+                self._check_unchanged(unit)
+            if self._is_overdue(id, now):
+                result = interpret.Overdue()
+        return [*self._execution(done, unit, (), rules).finish(result, now).reports]
+
+    def hearing(self, reports: Iterable[Report]) -> Iterator[Report]:
+        """Leaves out the reports on actions that have been closed meanwhile, as by an abort."""
+        return (report for report in reports if report.action in self.run.open)
+
+    # --- Answering
+
+    def answering(self, answer: answers.Answer, read_file: answers.ReadFile | None = None) -> Input:
+        """`read_file` gives a command's output file, which a person may have edited."""
+        return answers.as_input(self.run, answer, read_file)
+
+    def rolling_back(self, stage: str, note: str) -> Input:
+        return RolledBack(check.name(stage, "the stage"), answers.note_text(note))
+
+    def _execution(
+        self, action: Action, unit: Unit, handlers: Sequence[Any], rules: Sequence[ErrorRule]
+    ) -> Execution:
+        tasks = self.run.stages[unit.stage].tasks
+        return Execution(action, handlers, rules, tasks, unit.since)
+
+    def _is_overdue(self, action: str, now: float) -> bool:
+        unit = self.run.open[action]
+        is_wait = unit.action is not None and unit.action.role is Role.WAIT
+        return not is_wait and now > (queries.deadline(unit) or now)
+
+    def _check_unchanged(self, unit: Unit) -> None:
+        defined = self.workflow._units.get((unit.stage, unit.task))
+        if defined is None or not _same(defined._plan, unit.plan):
+            raise RefusedError(
+                f"another host has changed {unit.plan.name!r} of run {self.run_id!r}: "
+                "step it with the changed workflow"
+            )
+
+
+def _same(ours: UnitPlan, theirs: UnitPlan) -> bool:
+    return ours is theirs or ours == theirs or without_paths(ours) == without_paths(theirs)
+
+
+def _differing(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
+    """Compared as JSON, since Python takes `True` for 1."""
+
+    def text(inputs: dict[str, Any], name: str) -> str | None:
+        return json.dumps(inputs[name], sort_keys=True) if name in inputs else None
+
+    return [name for name in ours | theirs if text(ours, name) != text(theirs, name)]
