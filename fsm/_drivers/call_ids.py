@@ -19,7 +19,7 @@ from .._errors import DefinitionError, RefusedError
 from .._log.repository import Repository
 from .._values import NotData, copy, to_data
 from .._values.records import leaves
-from .api import journal_for
+from .journal import Journal
 
 _RunId = str | Callable[..., str | None] | None
 _STAR_ARGS = inspect.Parameter.VAR_POSITIONAL
@@ -51,8 +51,8 @@ class Identity:
 
 
 def _is_of_release_0_1(store: Repository, run_id: str, name: str) -> bool:
-    journal = journal_for(store, run_id).refresh(missing_ok=True)
-    return journal.exists and journal.run.plan.stages[0].run == name
+    journal = Journal(store, run_id).refresh(missing_ok=True)
+    return journal.session.exists and journal.run.plan.stages[0].run == name
 
 
 @frozen

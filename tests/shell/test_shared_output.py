@@ -11,8 +11,8 @@ import pytest
 
 import fsm
 from fsm._drivers.output_file import read_output_file
-from fsm._session.journal import Journal
 from fsm.adapters import open_store
+from fsm.host import Journal
 from support.files import workflow_of, written
 
 WRITE = {"run": "echo $FSM_RUN > out.md", "output": "out.md"}
