@@ -12,14 +12,14 @@ from typing import Any
 import attrs
 
 import fsm
-from fsm._define.workflow import Handler, _label
+from fsm import guidance
+from fsm._define.workflow import Handler, _label, with_handlers
 from fsm._values import NotData, copy, to_data
 from fsm._views.state import as_json
 from fsm._views.transitions import Hook
 from fsm.host import Journal, check_store, check_workflow, is_async
 
 from ._extras import needs_extra
-from ._frameworks.prompts import guidance
 
 with needs_extra("langgraph"):
     from langchain_core.runnables import Runnable, RunnableLambda
@@ -63,7 +63,7 @@ def node(
     check_workflow(flow, runnable=True)
     check_store(store)
     steps = _Node(
-        _taking_turns(flow),
+        with_handlers(flow, _in_turn),
         store,
         inputs or _data_in,
         update or (lambda run: run.outputs),
@@ -153,19 +153,6 @@ def _data_in(state: Any) -> dict[str, Any]:
         with suppress(NotData):  # it is still there, in `attempt.context`
             data[name] = copy(to_data(value, name, whole=False))
     return data
-
-
-_PARTS = (fsm.Workflow, fsm.Stage, fsm.Task, fsm.Fork, fsm.Review, fsm.Fallback, fsm.Alternative)
-
-
-def _taking_turns(part: Any) -> Any:
-    """A copy of a workflow, or of a part of one, whose handlers each run in their action's turn."""
-    if isinstance(part, _PARTS):
-        declared = (field.alias for field in attrs.fields(type(part)) if field.init)
-        return attrs.evolve(part, **{name: _taking_turns(getattr(part, name)) for name in declared})
-    if isinstance(part, tuple):
-        return tuple(map(_taking_turns, part))
-    return _in_turn(part) if callable(part) else part
 
 
 def _in_turn(handler: Handler) -> Handler:

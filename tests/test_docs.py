@@ -76,15 +76,16 @@ def offered(path):
     for node in ast.parse(path.read_text()).body:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
             return sorted(ast.literal_eval(node.value))
-    return sorted(fsm.__all__) if path == ROOT / "fsm" / "__init__.py" else None
+    lazy = {ROOT / "fsm" / "__init__.py": fsm, ROOT / "fsm" / "host.py": fsm.host}
+    return sorted(lazy[path].__all__) if path in lazy else None
 
 
 def test_type_checkers_see_the_names_that_are_imported_lazily():
     nodes = ast.walk(ast.parse((ROOT / "fsm" / "__init__.py").read_text()))
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.level]
-    declared = {alias.asname for node in imports for alias in node.names}
+    declared = {alias.asname for node in imports for alias in node.names} - {None}
 
-    assert declared == {*dir(fsm), "checks", "core", "testing"}
+    assert declared == {*dir(fsm), "checks", "core", "host", "testing"}
     assert all(getattr(fsm, name) for name in declared)
     assert not hasattr(fsm, "Halt")
 

@@ -81,6 +81,7 @@ def _entry(step: Transition) -> str:
         lines.append(effort(step) + (f", tactic {step.tactic}" if step.tactic else ""))
     if failure := step.failure:
         lines += f"{failure.kind} (by {failure.rule}): {failure.reason.strip()}".split("\n")
+        lines += failure.traceback.splitlines()
     if step.wait_until:
         lines.append(f"waits {step.wait_until - step.at:.1f}s")
     if step.score is not None and means & (Meaning.GREEN | Meaning.YELLOW | Meaning.REVIEWED):

@@ -26,7 +26,7 @@ from fsm._machine.policy import GATE_BUDGETS, Policy
 from fsm._machine.vocabulary import Kind, Recipient, Signal, Tactic
 
 from .. import _shell as shell
-from .handlers import CHECK, FORK, JUDGE, RATER, WORK
+from .handlers import CHECK, FORK, JUDGE, RATER, RETURNS, WORK
 from .nodes import Mistake, Node
 from .scalars import (
     DURATION,
@@ -172,7 +172,7 @@ FALLBACK = Record(
     _fallback,
     {
         "name": _name("fallback"),
-        "run": Key(WORK, "Lesser work, tried once.", required=True),
+        "run": Key(WORK, "Lesser work, tried when the stage gives up.", required=True),
         "output": _OUTPUT,
         "impact": Key(one_of(("low", "medium", "high")), "How much is lost by it."),
     },
@@ -189,12 +189,26 @@ ROLLBACK = Record(
     },
 )
 
+
+def _read_approaches(node: Node, what: str, reading: Reading) -> Any:
+    if not isinstance(node.value, dict):
+        return WORDS.read(node, what, reading)
+    return {
+        name: "" if text.is_empty else TEXT.read(text, f"approach {name!r}", reading).strip()
+        for name, text in node.value.items()
+    }
+
+
+_DESCRIBED = {"type": "object", "additionalProperties": {"anyOf": [TEXT.schema, {"type": "null"}]}}
+_APPROACHES = Shape(_read_approaches, {"anyOf": [WORDS.schema, _DESCRIBED]})
+
 _WORK_KEYS = {
     "run": Key(WORK, "The work. Without it, a host that steps the run must do it."),
     "output": _OUTPUT,
+    "returns": Key(RETURNS, "A JSON Schema, or a type as module:Name, that the output must fit."),
     "verify": Key(many(CHECK), "Checks that the output must pass."),
     "rate": Key(RATER, "Rates the output."),
-    "approaches": Key(WORDS, "Names of the ways to try, in order."),
+    "approaches": Key(_APPROACHES, "The ways to try, in order: names, or names with descriptions."),
     "max_attempts": Key(whole(1), "In place of the policy's."),
     "timeout": Key(TIMEOUT, "For the work, and for each call of a gate."),
     "idempotent": Key(FLAG, "If false, work whose outcome is unknown is not run again unasked."),

@@ -36,6 +36,19 @@ _FUNCTION = Key(
 CALL = Record("handler", lambda call: call, {"call": _FUNCTION._replace(required=True)})
 
 
+def _read_returns(node: Node, what: str, reading: Reading) -> Any:
+    if isinstance(node.value, dict):
+        return DATA.read(node, what, reading)
+    if not isinstance(node.value, str) or ":" not in node.value:
+        raise Mistake(
+            node.line, f"{what} must be a JSON Schema or a type as module:Name, not {node}"
+        )
+    return _read_function(node, what, reading)
+
+
+RETURNS = Shape(_read_returns, {"anyOf": [{"type": "object"}, _FUNCTION.shape.schema]})
+
+
 def _handler(for_command: Callable[[str, Path], Any]) -> Shape:
     def read(node: Node, what: str, reading: Reading) -> Any:
         if isinstance(node.value, dict):

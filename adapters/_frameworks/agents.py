@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from attrs import Factory, frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog, classify
+from fsm._define.guidance import as_text
 from fsm._session.interpret import is_pause
 from fsm._values import NotData, copy, to_data
 
@@ -41,7 +42,7 @@ class AgentRun:
 
     def approval_of(self, calls: Iterable[tuple[str | None, Any]], saved: Any) -> ApprovalNeeded:
         """`calls` are tools with their arguments; `saved` is what the agent will go on from."""
-        listed = "\n".join(f"{tool}({prompts.as_text(arguments)})" for tool, arguments in calls)
+        listed = "\n".join(f"{tool}({as_text(arguments)})" for tool, arguments in calls)
         if self.shape:
             return ApprovalNeeded(
                 "only a stage's work can be approved, so give this gate's agent no tool that "

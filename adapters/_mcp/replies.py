@@ -1,8 +1,9 @@
 """Where a run stands, as the agent is told it."""
 
+import json
 from typing import Any
 
-from fsm import Action, RefusedError, Status, Workflow
+from fsm import Action, RefusedError, Status, Workflow, guidance
 from fsm.host import Run, Session, as_json, state_of
 
 _ASK_A_PERSON = (
@@ -53,11 +54,15 @@ def _place(action: Action) -> dict[str, Any]:
 
 def _assignment(run: Run, action: Action) -> dict[str, Any]:
     attempt = action.attempt
-    told = "number revision approach tactic feedback timeout assignee inputs needs output key"
+    told = (
+        "number revision approach tactic feedback timeout assignee inputs needs output previous key"
+    )
     return {
         "action": action.id,
         **_place(action),
         **{name: getattr(attempt, name) for name in told.split()},
+        "guidance": guidance(attempt),
+        "returns": attempt._schema and json.loads(attempt._schema),
         "checks": run.open[action.id].plan.checks,
         "history": [as_json(setback) for setback in attempt.history],
     }

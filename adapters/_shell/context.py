@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fsm import guidance
 from fsm._define.attempt import Attempt
 from fsm._define.outputs import Published
 from fsm._values import bytes_as_json
@@ -33,6 +34,7 @@ locked: ContextVar[tuple[str, ...]] = ContextVar(LOCKED, default=())
 
 def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
     ours = {name: _variable(getattr(attempt, field)) for name, field in _VARIABLES.items()}
+    ours["FSM_GUIDANCE"] = _variable(guidance(attempt))
     if locked.get():
         ours[LOCKED] = " ".join(locked.get())
     return {**os.environ, **ours, "FSM_CONTEXT": str(context_file)}

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from fsm._define.workflow import Fallback, Fork, Review, Stage, Task
+from fsm._define.workflow import Fallback, Handler, Stage, Task, with_handlers
 
 from .turns import in_turn
 
@@ -50,10 +50,9 @@ def _latest(*paths: str) -> list[str]:
 
 def _wrapped(part: Any, paths: Sequence[str], **changes: Any) -> Any:
     """A copy of a part of a workflow, with each handler in it waiting for its turn."""
-    if isinstance(part, Stage | Task | Fork | Review | Fallback):
-        names = (f.alias for f in attrs.fields(type(part)) if f.init and f.alias not in changes)
-        return attrs.evolve(part, **{n: _wrapped(getattr(part, n), paths) for n in names} | changes)
-    if isinstance(part, tuple):
-        return tuple(_wrapped(item, paths) for item in part)
-    reads_files = callable(part) and getattr(part, "__module__", "") != "fsm.checks"
-    return in_turn(part, paths) if paths and reads_files else part
+
+    def wrap(handler: Handler) -> Handler:
+        reads_files = getattr(handler, "__module__", "") != "fsm.checks"
+        return in_turn(handler, paths) if paths and reads_files else handler
+
+    return with_handlers(part, wrap, **changes)

@@ -12,8 +12,8 @@ from .._machine.inputs import Noted, Report
 from .._machine.state import Setback
 from .._machine.vocabulary import Tactic
 from .._results import Halt
-from .._values import rebuild
 from .outputs import Published
+from .returns import read_as
 
 _T = TypeVar("_T")
 
@@ -58,7 +58,28 @@ class Notes:
 
 @define(kw_only=True)
 class Attempt:
-    """Everything that a handler needs to know. Its data is a copy: changes reach nobody else."""
+    """Everything that a handler needs to know. Its data is a copy: changes reach nobody else.
+
+    Every field has a default, so that a test can call a handler by itself.
+
+    Attributes:
+        run_id, stage, task, assignee: Where it is, and whose turn.
+        number: Counts the attempts of this stage or task, from 1.
+        revision: Counts the revisions within this attempt.
+        approach, tactic: What to try, and what to do differently from last time.
+        feedback: Why the last try failed, and any note from a person.
+        timeout: The seconds that this call has.
+        inputs: The run's inputs.
+        outputs: Finished stages' outputs, by name.
+        needs: For a task, the outputs of those that it needs.
+        output: The output under test, or being revised.
+        previous: The last output that was rejected or sent back, if any.
+        forks: The forks' results on `output`.
+        history: Earlier failures.
+        approved: The data of the `ApprovalNeeded` that a person has approved.
+        context: The object that was given to `run`.
+        key: An idempotency key. It changes only when the work is to be done differently.
+    """
 
     run_id: str = ""
     stage: str = ""
@@ -74,11 +95,14 @@ class Attempt:
     _outputs: dict[str, Any] | Published = Factory(dict)
     needs: dict[str, Any] = Factory(dict)
     output: Any = None
+    previous: Any = None
     forks: dict[str, Any] = Factory(dict)
     history: tuple[Setback, ...] = ()
     approved: Any = None
     context: Any = field(default=None, repr=False)
     key: str = ""
+    _description: str = field(default="", alias="_description", repr=False, eq=False)
+    _schema: str | None = field(default=None, alias="_schema", repr=False, eq=False)
     _notes: Notes = field(factory=Notes, alias="_notes", repr=False, eq=False)
     # False for work declared `idempotent=False`: the watchdog then repeats no tool call.
     _repeatable: bool = field(default=True, alias="_repeatable", repr=False, eq=False)
@@ -89,8 +113,13 @@ class Attempt:
         return self._outputs.copy()
 
     def output_as(self, shape: type[_T]) -> _T:
-        """The output as a dataclass, attrs class or Pydantic model."""
-        return rebuild(self.output, shape)
+        """The output as `shape`, such as a dataclass or a Pydantic model. Text is read as JSON.
+
+        Keys that `shape` has no field for are left out. In a check, an output that does not fit
+        is a rejection.
+        """
+        value: _T = read_as(self.output, shape)
+        return value
 
 
 running: ContextVar[Attempt | None] = ContextVar("fsm_attempt", default=None)

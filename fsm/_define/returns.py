@@ -1,9 +1,10 @@
 """What a stage says that it returns: a type or a JSON Schema, and how an output is held to it."""
 
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from attrs import field, frozen
@@ -77,11 +78,25 @@ def shape_of(returns: Any) -> Shape:
         against = schema.validator(returns, "returns")
         own: Any = against.schema
         return Shape(f"schema {hashed(own)[:8]}", own, partial(schema.validated, against))
+    return _shape_of_class(returns) if isinstance(returns, type) else _shape_of_type(returns)
+
+
+@lru_cache(256)
+def shape_in_plan(schema: str) -> Shape:
+    """For whoever has only the log, and so the schema and not the type."""
+    return shape_of(json.loads(schema))
+
+
+def _shape_of_type(returns: Any) -> Shape:
     try:
         described = schema_of(returns)
     except Exception as error:  # also Pydantic's, and an annotation that cannot be looked up
         raise DefinitionError(f"returns needs a type or a JSON Schema: {error}") from error
     return Shape(_label(returns), described, partial(rebuild, shape=returns))
+
+
+# Only classes: `int | str` equals `str | int`, though their order counts.
+_shape_of_class = lru_cache(256)(_shape_of_type)
 
 
 def _label(hint: Any) -> str:
@@ -90,3 +105,8 @@ def _label(hint: Any) -> str:
         return hint.__name__[:_LONGEST_LABEL]
     quoted_or_prefix = r"('[^']*')|(?:\w+\.|<locals>\.)+(?=[A-Za-z_])| at 0x\w+"
     return re.sub(quoted_or_prefix, r"\1", repr(hint))[:_LONGEST_LABEL]
+
+
+def read_as(output: Any, hint: Any) -> Any:
+    """For a reader who wants a part of an output, and so is lenient."""
+    return Shape("", {}, partial(rebuild, shape=hint, lenient=True))._read(output)[1]

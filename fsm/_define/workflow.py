@@ -1,27 +1,38 @@
 """Defining a workflow. A mistake raises `DefinitionError` here, before anything runs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 from inspect import CO_VARARGS, iscoroutinefunction, isfunction
 from types import FunctionType
 from typing import Any
 
-from attrs import Factory, field, frozen
+from attrs import Factory, evolve, field, fields, frozen
 
 from .. import _arguments as check
 from .._classify import ErrorRule
 from .._errors import DefinitionError
-from .._limits import MAX_STAGES
+from .._limits import MAX_REASON, MAX_STAGES
 from .._machine.plan import APPROACHES, FallbackPlan, GatePlan, Plan, RollbackPlan, UnitPlan
 from .._machine.policy import Policy
 from .attempt import Attempt
+from .returns import Shape, shape_of
 
 Handler = Callable[[Attempt], Any]
 
 
 def _items(default: tuple[Any, ...] = (), *, kw_only: bool = True) -> Any:
     return field(default=default, converter=check.several, kw_only=kw_only)
+
+
+def _approaches() -> Any:
+    """Names, or a mapping from names to descriptions."""
+
+    def convert(given: Any) -> Any:
+        return dict(given) if isinstance(given, Mapping) else check.several(given)
+
+    return field(default=APPROACHES, converter=convert, kw_only=True, hash=False)
 
 
 def _option(default: Any = None) -> Any:
@@ -97,7 +108,13 @@ def _keep(record: Any, **derived: Any) -> None:
 
 @frozen
 class Fork:
-    """Derives something from the output, such as a translation, to be kept beside it."""
+    """Derives something from the output, such as a translation, to be kept beside it.
+
+    Args:
+        name: What the result is kept under, in `attempt.forks`.
+        run: A handler that makes it from `attempt.output`.
+        alternative: Has the third try, if `run` breaks twice.
+    """
 
     name: str
     run: Handler
@@ -112,7 +129,14 @@ class Fork:
 
 @frozen
 class Review:
-    """Judges the output. `alternative` stands in if it breaks, `second_opinion` if it insists."""
+    """Judges the output, after the checks and the rater.
+
+    Args:
+        name: What the log and the feedback call it.
+        run: A handler that gives a `Verdict` or a bool on `attempt.output`.
+        alternative: Has the third try, if `run` breaks twice.
+        second_opinion: Takes over once `run` has firmly rejected twice in a round.
+    """
 
     name: str
     run: Handler
@@ -133,7 +157,13 @@ class Review:
 
 @frozen
 class Fallback:
-    """Lesser work that is tried once when the stage gives up."""
+    """Lesser work that is tried when the stage gives up. If it passes, the stage is `degraded`.
+
+    Args:
+        name: What it gets as `attempt.approach`.
+        run: The handler. Only transient failures of it are retried.
+        impact: How much is lost by it, for reports: "low", "medium" or "high".
+    """
 
     name: str
     run: Handler
@@ -148,7 +178,14 @@ class Fallback:
 
 @frozen
 class Rollback:
-    """When a stage sends the run back, at most once, and how far."""
+    """When a stage sends the run back, which it does at most once.
+
+    Args:
+        to: "previous" for the stage before, or "gate" for the one after the last with a gate.
+        score_below: Roll back at a self-rating below this, of 100.
+        failures_above: Roll back once the checks have failed more often than this.
+        on_timeout: Roll back when the work runs past its timeout.
+    """
 
     to: str = "previous"
     score_below: int | None = _option()
@@ -169,7 +206,12 @@ class Rollback:
 
 @frozen
 class Alternative:
-    """Stages that run in the place of one that gave up, if those in `if_failed` have too."""
+    """Another path, which runs in the place of a stage that gave up.
+
+    Args:
+        stages: The path. Its last output also stands under the name of the stage.
+        if_failed: Names of stages that must have given up too, at some time.
+    """
 
     stages: "Sequence[Stage]" = field(converter=check.several)
     if_failed: Sequence[str] = _items()
@@ -185,6 +227,8 @@ def _work_plan(unit: "Stage | Task") -> dict[str, Any]:
     if not unit.approaches:
         raise DefinitionError("approaches must not be empty")
     attempts, timeout = unit.max_attempts, unit.timeout
+    shape = None if unit.returns is None else shape_of(unit.returns)
+    _keep(unit, _shape=shape)
     return {
         "name": unit.name,
         "run": _optional_label(unit.run, "run"),
@@ -197,12 +241,35 @@ def _work_plan(unit: "Stage | Task") -> dict[str, Any]:
         "max_attempts": None if attempts is None else check.whole(attempts, "max_attempts", 1),
         "timeout": None if timeout is None else check.seconds(timeout, "timeout", zero=False),
         "idempotent": check.flag(unit.idempotent, "idempotent"),
+        "descriptions": _descriptions(unit.approaches),
+        "returns": shape and json.dumps(shape.schema, separators=(",", ":")),
     }
+
+
+def _descriptions(approaches: Any) -> tuple[str, ...]:
+    if not isinstance(approaches, Mapping):
+        return ()
+    for name, text in approaches.items():
+        if not isinstance(text, str | None) or len(text or "") > MAX_REASON:
+            raise DefinitionError(
+                f"approach {name!r} must be described by text of up to {MAX_REASON:,} characters, "
+                f"not {text!r:.60}"
+            )
+    return tuple(text or "" for text in approaches.values())
 
 
 @frozen
 class Task:
-    """One member's part of a team stage, with its own budgets, checks and rater."""
+    """One member's part of a team stage, with its own budgets, checks and rater.
+
+    Args:
+        name: Unique in its team.
+        run: The handler that does the work.
+        needs: Tasks that must finish first. Their outputs are in `attempt.needs`.
+        critical: If false, the team may finish without it.
+        assignees: Who is given it: the first twice, then each of the others.
+        returns, verify, rate, approaches, max_attempts, timeout, idempotent: As for a `Stage`.
+    """
 
     name: str
     run: Handler | None
@@ -211,11 +278,13 @@ class Task:
     assignees: Sequence[str] = _items()
     verify: Sequence[Handler] = _items()
     rate: Handler | None = _option()
-    approaches: Sequence[str] = _items(APPROACHES)
+    approaches: Sequence[str] | Mapping[str, str] = _approaches()
     max_attempts: int | None = _option()
     timeout: float | None = _option()
     idempotent: bool = _option(True)
+    returns: Any = field(default=None, kw_only=True, hash=False)
     _plan: UnitPlan = _derived()
+    _shape: Shape | None = _derived()
 
     def __attrs_post_init__(self) -> None:
         with _defining(self):
@@ -230,7 +299,29 @@ class Task:
 
 @frozen
 class Stage:
-    """A step of a workflow: its work, or a team of tasks, and the gates that its output meets."""
+    """A part of a workflow: its work, or a team of tasks, and the gates that its output must pass.
+
+    A handler is a plain or `async` function of one `Attempt`.
+
+    Args:
+        name: Unique in its workflow. Later stages find its output under this name.
+        run: The handler that does the work. With none, a host that steps the run must do it.
+        returns: A type or a JSON Schema that the output must fit. The work may give the value,
+            or text that holds it as JSON. What does not fit is a failed check.
+        verify: Checks: handlers that give a `Verdict` or a bool on `attempt.output`.
+        rate: A handler that gives a `Rating` of the output.
+        forks: What is derived from the output, and kept beside it.
+        reviews: Those who judge the output last.
+        approaches: Names of the ways to try in turn, or a mapping from names to descriptions.
+        max_attempts: In place of the policy's.
+        timeout: Seconds for the work, and for each call of a gate.
+        idempotent: If false, the work never runs again unless a person says so.
+        approval: "before" or "after": when a person must approve.
+        fallbacks: Lesser work, tried in order when the stage gives up.
+        alternative: Other stages that take its place when it gives up.
+        rollback: When it sends the run back to an earlier stage.
+        tasks: A team that works in parallel, in place of `run`.
+    """
 
     name: str
     run: Handler | None = None
@@ -238,7 +329,7 @@ class Stage:
     rate: Handler | None = _option()
     forks: Sequence[Fork] = _items()
     reviews: Sequence[Review] = _items()
-    approaches: Sequence[str] = _items(APPROACHES)
+    approaches: Sequence[str] | Mapping[str, str] = _approaches()
     max_attempts: int | None = _option()
     timeout: float | None = _option()
     idempotent: bool = _option(True)
@@ -247,7 +338,9 @@ class Stage:
     alternative: Alternative | None = _option()
     rollback: Rollback | None = _option()
     tasks: Sequence[Task] = _items()
+    returns: Any = field(default=None, kw_only=True, hash=False)
     _plan: UnitPlan = _derived()
+    _shape: Shape | None = _derived()
 
     def __attrs_post_init__(self) -> None:
         with _defining(self):
@@ -292,6 +385,7 @@ def _check_stage(plan: UnitPlan) -> None:
 def _check_team(plan: UnitPlan) -> None:
     own_work = {
         "run": plan.run,
+        "returns": plan.returns,
         "rate": plan.rater,
         "approaches": plan.approaches != APPROACHES,
         "max_attempts": plan.max_attempts,
@@ -324,7 +418,14 @@ def _every_stage(stages: Iterable[Stage]) -> Iterator[Stage]:
 
 @frozen
 class Workflow:
-    """Stages in order, the policy for their failures, and your own `rules` for classifying."""
+    """Stages that run in order.
+
+    Args:
+        name: What its runs are listed under.
+        stages: At least one.
+        policy: Budgets, thresholds, and what follows each kind of failure.
+        rules: Your own rules for classifying errors, which are tried first.
+    """
 
     name: str
     stages: Sequence[Stage] = field(converter=check.several)
@@ -371,3 +472,16 @@ def is_async(handler: Callable[..., Any]) -> bool:
     if iscoroutinefunction(handler):
         return True
     return not isfunction(handler) and iscoroutinefunction(type(handler).__call__)
+
+
+_PARTS = Workflow, Stage, Task, Fork, Review, Fallback, Alternative
+
+
+def with_handlers(part: Any, wrap: Callable[[Handler], Handler], **changes: Any) -> Any:
+    """A copy of a workflow, or of a part of one, with `wrap` round each handler in it."""
+    if isinstance(part, _PARTS):
+        given = {f.alias for f in fields(type(part)) if f.init} - {"returns", *changes}
+        return evolve(part, **{n: with_handlers(getattr(part, n), wrap) for n in given} | changes)
+    if isinstance(part, tuple):
+        return tuple(with_handlers(item, wrap) for item in part)
+    return wrap(part) if callable(part) else part

@@ -9,7 +9,6 @@ from .._log.repository import Repository
 from .._machine.inputs import Input
 from .._machine.vocabulary import Choice
 from .._session.answers import NOT_GIVEN, Answer, checked, note_text
-from .._session.interpret import run_inputs
 from .._session.session import Session
 from .._views.state import RunState, repeat_warnings, state_of
 from .._views.transitions import Hook, logger
@@ -53,7 +52,7 @@ def run(
     """
     journal = _journal(workflow, store, run_id, context, on_transition)
     with sigterm_exits():
-        return run_to_end(Driver(journal, BlockingRuntime()).drive(run_inputs(inputs)))
+        return run_to_end(Driver(journal, BlockingRuntime()).drive(inputs))
 
 
 async def arun(
@@ -72,7 +71,7 @@ async def arun(
 
     journal = _journal(workflow, store, run_id, context, on_transition)
     with sigterm_exits(get_running_loop().call_soon_threadsafe):
-        return await Driver(journal, AsyncRuntime([], store)).drive(run_inputs(inputs))
+        return await Driver(journal, AsyncRuntime([], store)).drive(inputs)
 
 
 def _journal(

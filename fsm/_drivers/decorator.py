@@ -1,7 +1,7 @@
 """One function as a gated, durably retried stage, with no workflow to write."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -43,11 +43,12 @@ def stage(
     name: str | None = None,
     run_id: str | Callable[..., str | None] | None = None,
     ignore: Iterable[str] = (),
+    returns: Any = None,
     verify: Sequence[Handler] = (),
     rate: Handler | None = None,
     forks: Sequence[Fork] = (),
     reviews: Sequence[Review] = (),
-    approaches: Sequence[str] = APPROACHES,
+    approaches: Sequence[str] | Mapping[str, str] = APPROACHES,
     max_attempts: int | None = None,
     timeout: float | None = None,
     idempotent: bool = True,
@@ -64,7 +65,7 @@ def stage(
     `ignore` names arguments, or a closure's variables, that neither count nor are recorded.
     `run_id` names the run instead; as a function it takes the call's arguments, and gives an id,
     or `None` for a new run. `policy` and `rules` are a `Workflow`'s, `on_transition` is `run`'s,
-    and the other options are a `Stage`'s.
+    and the other options are a `Stage`'s. With a type as `returns`, the caller gets that type.
     """
     if inspect.isfunction(store):
         raise DefinitionError("fsm.stage needs a store: write @fsm.stage(store)")
@@ -74,6 +75,7 @@ def stage(
         declared = Stage(
             getattr(function, "__name__", type(function).__name__) if name is None else name,
             None,  # each call puts its own handler here
+            returns=returns,
             verify=verify,
             rate=rate,
             forks=forks,
@@ -139,7 +141,10 @@ class _Staged:
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         identity = self.naming.of_call(bound, args, kwargs)
-        return _Call(self, bound, identity, self.type_of(self.signature.return_annotation))
+        returns = self.workflow.stages[0].returns
+        if returns is None:
+            returns = self.type_of(self.signature.return_annotation)
+        return _Call(self, bound, identity, Any if isinstance(returns, dict) else returns)
 
 
 @define
@@ -200,6 +205,8 @@ class _Call:
             raise
 
     def _checked(self, result: Any) -> Any:
+        if self.staged.workflow.stages[0].returns is not None:
+            return result  # the run holds it to that
         try:
             calls.check_result(result.value if isinstance(result, Output) else result, self.returns)
         except OverLimit:

@@ -207,6 +207,12 @@ class Unit:
         return self.fallback or approaches[self.approach_index % len(approaches)]
 
     @property
+    def description(self) -> str:
+        """Of the approach."""
+        texts = () if self.fallback else self.plan.descriptions
+        return texts[self.approach_index % len(texts)] if texts else ""
+
+    @property
     def assignee(self) -> str | None:
         """The first assignee has two attempts, each of the others one; the last has the rest."""
         if self.reassigned or not self.plan.assignees:

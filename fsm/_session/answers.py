@@ -1,20 +1,24 @@
 """A person's answer to an escalation, and the input for the machine that it becomes."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from hashlib import sha256
 from typing import Any
 
 from attrs import evolve, field, frozen
 
 from .. import _arguments as check
+from .._define.returns import shape_in_plan
 from .._errors import DefinitionError, RefusedError
 from .._machine import queries
 from .._machine.inputs import Answered
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Choice
-from .._values import to_data
+from .._values import Misfit, to_data
 from .interpret import run_inputs
 
 NOT_GIVEN: Any = ...
+LEFT = "output_file.left"  # a note with the digest of the file that a command left behind
 ReadFile = Callable[[str, Run], str | None]
 
 
@@ -47,14 +51,42 @@ def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
         return received  # the machine says why it does not fit
     if answer.attempt is not None:
         return evolve(received, has_value=True, value=run.value(_draft(unit, answer.attempt)))
-    path = None if unit.fallback or received.has_value else unit.plan.output_file
     approves_output = received.choice is Choice.APPROVE and queries.passed_every_gate(unit)
-    if not path or not read_file or not (approves_output or received.choice is Choice.ACCEPT):
-        return received
-    text = read_file(path, run)
-    if text is None or (approves_output and text == run.value(unit.output)):
-        return received
-    return evolve(received, has_value=True, value=to_data(text, path), edited=approves_output)
+    path = None if unit.fallback or received.has_value else unit.plan.output_file
+    reads = approves_output or received.choice is Choice.ACCEPT
+    if reads and path and read_file and (text := read_file(path, run)) is not None:
+        if approves_output and _is_as_left(text, unit):
+            return received
+        received = evolve(received, has_value=True, value=to_data(text, path))
+        if approves_output:
+            return _approving(received, run, unit, path)
+    return _accepting(received, unit) if received.has_value else received
+
+
+def _is_as_left(text: str, unit: Unit) -> bool:
+    left = next((note for topic, note in reversed(unit.notes) if topic == LEFT), {})
+    return bool(left.get("digest") == sha256(text.encode()).hexdigest())
+
+
+def _accepting(answer: Answered, unit: Unit) -> Answered:
+    """Text that holds what `returns` asks for is read. Anything else overrides it, as a gate."""
+    with suppress(Misfit):
+        return evolve(answer, value=_fitted(answer.value, unit))
+    return answer
+
+
+def _approving(answer: Answered, run: Run, unit: Unit, path: str) -> Answered:
+    try:
+        value = _fitted(answer.value, unit)
+    except Misfit as misfit:
+        raise RefusedError(f"{path} has been edited, and no longer fits. {misfit}") from None
+    if value == run.value(unit.output):
+        return evolve(answer, has_value=False, value=None)
+    return evolve(answer, value=value, edited=True)
+
+
+def _fitted(data: Any, unit: Unit) -> Any:
+    return shape_in_plan(unit.plan.returns).fit(data) if unit.plan.returns else data
 
 
 def checked(answer: Answer) -> Answered:

@@ -9,12 +9,13 @@ from attrs import define, evolve
 
 from .._classify import ErrorRule
 from .._define.attempt import Attempt, Save as Save, running
+from .._define.returns import Shape
 from .._define.workflow import Handler, Stage, Workflow
 from .._machine.inputs import Failed, Interrupted, Report
 from .._machine.state import Unit
 from .._machine.vocabulary import Role
 from .actions import Action
-from .interpret import CANCELLED, interpret, passes_through
+from .interpret import CANCELLED, as_verdict, interpret, passes_through
 
 # Gives what the handler returned, or the exception that it raised. Raises only if it is cancelled.
 Call = Callable[[Handler, Attempt], Awaitable[Any]]
@@ -35,6 +36,7 @@ class Execution:
     handlers: Sequence[Handler]
     rules: Sequence[ErrorRule]
     tasks: Mapping[str, Unit]
+    returns: Shape | None
     since: float  # when the action was handed out
 
     async def perform(self, call: Call, now: Callable[[], float]) -> Finished:
@@ -43,9 +45,12 @@ class Execution:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)
             try:
-                results.append(result := await call(handler, given))
+                result = await call(handler, given)
             finally:
                 running.reset(token)
+            if self.action.role is Role.CHECK and isinstance(result, Exception):
+                result = as_verdict(result, self.action, self.rules, now())
+            results.append(result)
             if _is_cancellation(result):  # `call` would have raised one that the driver asked for
                 failed = Failed(self.action.id, CANCELLED, cut_short=True)
                 return Finished(self.action.id, [*attempt._notes.take(), failed], result)
@@ -58,7 +63,9 @@ class Execution:
         if notes.trouble and isinstance(result, Exception):  # the store failed, and not the work
             reports = [*notes.take(), Interrupted(action.id, cut_short=True)]
             return Finished(action.id, reports, notes.trouble)
-        report = interpret(action, result, tasks=self.tasks, rules=self.rules, now=now)
+        report = interpret(
+            action, result, tasks=self.tasks, rules=self.rules, returns=self.returns, now=now
+        )
         interruption = result if passes_through(result) else None
         return Finished(action.id, [*notes.take(), report], interruption)
 
@@ -73,7 +80,8 @@ def _is_cancellation(result: Any) -> bool:
 def _with_own_data(attempt: Attempt) -> Attempt:
     """Checks share an action, but one must not see what another did to its data."""
     data = {
-        name: deepcopy(getattr(attempt, name)) for name in ("inputs", "needs", "output", "forks")
+        name: deepcopy(getattr(attempt, name))
+        for name in ("inputs", "needs", "output", "previous", "forks")
     }
     return evolve(attempt, **data)
 

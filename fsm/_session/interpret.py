@@ -4,8 +4,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from attrs import evolve
+
 from .. import _arguments as check
-from .._classify import ErrorRule, classify, clean
+from .._classify import ErrorRule, clean
+from .._define.returns import Shape
 from .._errors import DefinitionError
 from .._limits import MAX_REASON
 from .._machine import inputs
@@ -13,8 +16,9 @@ from .._machine.failure import Failure
 from .._machine.inputs import Judgement, Rating, Report
 from .._machine.vocabulary import Kind, Role
 from .._results import ApprovalNeeded, Halt, Output, Pause, Verdict
-from .._values import NotData, OverLimit, to_data
+from .._values import Misfit, NotData, OverLimit, to_data
 from .actions import Action
+from .errors import BAD_OUTPUT, failure_of, is_about
 
 CRASH = Failure(Kind.TRANSIENT, "its process died before it reported", "crash")
 CANCELLED = Failure(Kind.TRANSIENT, "something that it awaited was cancelled", "cancelled")
@@ -50,21 +54,47 @@ def overdue(action: str, timeout: float | None) -> Report:
 
 
 def interpret(
-    action: Action, result: Any, *, tasks: Mapping[str, Any], rules: Sequence[ErrorRule], now: float
+    action: Action,
+    result: Any,
+    *,
+    tasks: Mapping[str, Any],
+    rules: Sequence[ErrorRule],
+    returns: Shape | None,
+    now: float,
 ) -> Report:
     """For checks, `result` has one item for each; an exception among them breaks the gate."""
     results = result if action.role is Role.CHECK and isinstance(result, list | tuple) else [result]
+    if action.role is Role.CHECK and len(results) == len(action.gates):
+        results = [as_verdict(item, action, rules, now) for item in results]
     error = next((item for item in results if isinstance(item, _ERRORS)), None)
     if error is not None and passes_through(error):
         return inputs.Interrupted(action.id, cut_short=not is_pause(error))  # type: ignore[arg-type]
     if (error := action.attempt._notes.halt or error) is not None:
         return _error(action, error, rules, now)
     try:
-        return _result(action, results, tasks)
+        report = _result(action, results, tasks)
+        return (
+            _fitted(report, returns) if returns and isinstance(report, inputs.Produced) else report
+        )
     except DefinitionError as nonsense:
         return inputs.Failed(action.id, _nonsense(action, nonsense))
     except Exception as unreadable:  # the value's own code raised, in a serialiser for instance
         return _error(action, unreadable, rules, now)
+
+
+def as_verdict(result: Any, action: Action, rules: Sequence[ErrorRule], now: float) -> Any:
+    """A check that cannot parse the output has rejected it. Any other result stays as it is."""
+    if not isinstance(result, Exception) or not is_about(result, action.attempt.output):
+        return result
+    failure = failure_of(result, rules, now)
+    return Verdict(False, failure.reason) if failure.rule == BAD_OUTPUT else result
+
+
+def _fitted(report: inputs.Produced, returns: Shape) -> Report:
+    try:
+        return evolve(report, value=returns.fit(report.value))
+    except Misfit as misfit:
+        return evolve(report, invalid=clean(str(misfit)))
 
 
 def _nonsense(action: Action, error: DefinitionError) -> Failure:
@@ -97,7 +127,7 @@ def _error(action: Action, error: Any, rules: Sequence[ErrorRule], now: float) -
                 return inputs.Failed(action.id, failure, halted=True, evidence=evidence)
     except NotData as nonsense:
         return inputs.Failed(action.id, _nonsense(action, nonsense))
-    return inputs.Failed(action.id, classify(error, rules=rules, now=now))
+    return inputs.Failed(action.id, failure_of(error, rules, now))
 
 
 def _result(action: Action, results: Sequence[Any], tasks: Mapping[str, Any]) -> Report:

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import _arguments as check
 from .._classify import ErrorRule
+from .._define.returns import Shape, shape_in_plan
 from .._define.workflow import Workflow
 from .._errors import RefusedError, RunBusyError
 from .._log.chain import Chain
@@ -228,7 +229,16 @@ class Session:
         self, action: Action, unit: Unit, handlers: Sequence[Any], rules: Sequence[ErrorRule]
     ) -> Execution:
         tasks = self.run.stages[unit.stage].tasks
-        return Execution(action, handlers, rules, tasks, unit.since)
+        returns = self._returns(unit) if action.role is Role.WORK else None
+        return Execution(action, handlers, rules, tasks, returns, unit.since)
+
+    def _returns(self, unit: Unit) -> Shape | None:
+        """The type, with its own validators, if we have it. The log has only its schema."""
+        if unit.plan.returns is None:
+            return None
+        defined = self._workflow and self._workflow._units.get((unit.stage, unit.task))
+        is_current = defined and defined._plan.returns == unit.plan.returns
+        return defined._shape if defined and is_current else shape_in_plan(unit.plan.returns)
 
     def _is_overdue(self, action: str, now: float) -> bool:
         unit = self.run.open[action]

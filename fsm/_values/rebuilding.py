@@ -49,10 +49,13 @@ class _Faults(Exception):
         self.wanted = wanted  # set if the data is of the wrong sort altogether
 
 
-def rebuild(data: Any, shape: type[_T]) -> _T:
-    """`data`, as a reader gets it, as a value of the type `shape`. Raises `Misfit`."""
+def rebuild(data: Any, shape: type[_T], *, lenient: bool = False) -> _T:
+    """`data`, as a reader gets it, as a value of the type `shape`. Raises `Misfit`.
+
+    With `lenient`, unknown keys are left out, and numbers and their text stand for each other.
+    """
     try:
-        value: _T = _Builder().build(data, shape, ())
+        value: _T = _Builder(lenient).build(data, shape, ())
     except _Faults as faults:
         raise misfit(faults.found) from None
     return value
@@ -90,7 +93,8 @@ def _wrong(data: Any, wanted: str, place: Place) -> _Faults:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, lenient: bool) -> None:
+        self._lenient = lenient
         # Each arm of a union reads the same data, so nested unions would take exponential time.
         self._unions: dict[tuple[Place, str], Any] = {}
 
@@ -113,7 +117,7 @@ class _Builder:
             return self._record(data, kind, fields, place)
         if isinstance(kind, type) and issubclass(kind, Mapping):
             return self._mapping(data, hint, place)
-        return _leaf(data, kind, place)
+        return _leaf(_respelled(data, kind) if self._lenient else data, kind, place)
 
     def _each(self, parts: Iterable[tuple[Any, Any, Any]], place: Place, *known: Fault) -> Any:
         """Builds each (key, data, hint), and gathers the faults of all of them."""
@@ -171,7 +175,7 @@ class _Builder:
             raise _wrong(data, "an object", place)
         is_open = hints.is_typed_dict(kind)  # it can hold keys that it does not declare
         missing = [name for name, field in fields.items() if field.required and name not in data]
-        unknown = [name for name in data if name not in fields and not is_open]
+        unknown = [name for name in data if name not in fields and not (is_open or self._lenient)]
         built = self._each(
             ((name, data[name], field.hint) for name, field in fields.items() if name in data),
             place,
@@ -244,6 +248,13 @@ def _choice(data: Any, hint: Any, place: Place) -> Any:
         with suppress(ValueError):  # flags combine, and an enum may have a `_missing_`
             return hint(data)
     raise _wrong(data, f"one of {', '.join(_shown(built_in(each)) for each in options)}", place)
+
+
+def _respelled(data: Any, kind: Any) -> Any:
+    if (type(data), kind) in {(str, int), (str, float), (int, str), (float, str)}:
+        with suppress(ValueError):
+            return kind(data)
+    return bool(data) if kind is bool and type(data) is int and data in (0, 1) else data
 
 
 def _leaf(data: Any, kind: Any, place: Place) -> Any:

@@ -1,11 +1,13 @@
 """A run as its users see it: plain records that no longer change."""
 
 import json
+from textwrap import indent
 from typing import Any
 
 import attrs
 from attrs import field, frozen
 
+from .. import _classify
 from .._machine import queries
 from .._machine.admit import awaits_approval
 from .._machine.plan import Plan
@@ -32,6 +34,9 @@ REQUESTS = {
     Signal.STEP_MISMATCH: "a new run, with a handler that answers for the right stage",
     Signal.TASK_FAILED: "a decision on the task that the team could not finish",
 }
+_RULE_HINT = (
+    "To have it classified next time, add this to the workflow's rules, with the right kind:"
+)
 
 
 def _private(default: Any) -> Any:
@@ -40,7 +45,19 @@ def _private(default: Any) -> Any:
 
 @frozen
 class Escalation:
-    """Why a run rests and what it needs. `str()` of it is the message for a person."""
+    """Why a run rests and what it needs. `str()` of it is the message for a person.
+
+    Attributes:
+        id: Give it with an answer, so that a stale answer is refused.
+        run_id, stage, task: Where the run rests.
+        kind, reason: What went wrong.
+        signal, to: What is needed, and from whom.
+        rule: The row of the table that stopped it.
+        history: The failures so far.
+        choices: The answers that fit.
+        evidence: What the watchdog saw, if it stopped the work.
+        output: What `approve`, or `accept` by itself, would keep.
+    """
 
     id: str
     run_id: str
@@ -54,7 +71,7 @@ class Escalation:
     history: tuple[Setback, ...]
     choices: tuple[Choice, ...]
     evidence: Any = None
-    output: Any = None  # the latest, which `approve` or a bare `accept` would keep
+    output: Any = None
 
     def __str__(self) -> str:
         where = f"stage '{self.stage}'" + (f", task '{self.task}'" if self.task else "")
@@ -62,6 +79,11 @@ class Escalation:
             f"{self.signal} at {where} of run '{self.run_id}' (escalation {self.id})",
             f"What happened: {_hanging(self.reason)} [{self.kind}]",
         ]
+        met = next((s for s in reversed(self.history) if s.reason == self.reason), None)
+        if met and met.traceback:
+            lines.append(f"Traceback:\n{indent(met.traceback, '  ')}")
+        if met and met.rule == "unrecognised" and (rule := _classify.rule_for(met.reason)):
+            lines += [_RULE_HINT, indent(rule, "  ")]
         if self.history:
             lines += ["What was tried:", *map(_tried, self.history[-10:])]
         if self.evidence:
@@ -87,9 +109,8 @@ def _hanging(text: str) -> str:
 
 def _tried(setback: Setback) -> str:
     revision = f", revision {setback.revision}" if setback.revision else ""
-    first_line = setback.reason.strip().partition("\n")[0]
     attempt = f"attempt {setback.attempt}{revision} ({setback.approach})"
-    return f"  {attempt}: {setback.kind}: {first_line:.200}"
+    return f"  {attempt}: {setback.kind}: {_classify.summary_line(setback.reason)}"
 
 
 @frozen
@@ -121,7 +142,9 @@ def as_json(record: Any) -> dict[str, Any]:
     """The public fields of one of these records, as JSON data."""
     return attrs.asdict(
         record,
-        filter=lambda attribute, _: not attribute.name.startswith("_"),
+        filter=lambda field, value: (
+            field.name[0] != "_" and (field.name, value) != ("traceback", "")
+        ),
         value_serializer=lambda _record, _attribute, value: bytes_as_json(value),
     )
 

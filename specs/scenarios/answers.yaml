@@ -234,3 +234,19 @@
       rules: {write: [edit_received, edit_rejected]}
       ends: escalated
       escalation: {signal: DECISION_REQUIRED, reason: the title is gone, output: no title}
+
+- name: A note replaces an objection that was since met, and the writer gets its draft
+  stages:
+    write:
+      approval: after
+      run:
+        - a draft
+        - a titled draft
+        - {gives: a shorter draft, given: {feedback: shorten paragraph 2, previous: a titled draft}}
+      verify: {title: [{fail: add a title}, pass, pass]}
+  rules: {write: [retry, approval_after]}
+  ends: escalated
+  then:
+    - answer: {choice: retry, note: shorten paragraph 2}
+      rules: {write: [retried, approval_after]}
+      ends: escalated

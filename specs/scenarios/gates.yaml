@@ -319,3 +319,38 @@
     - answer: retry
       rules: {write: [retried, passed]}
       ends: done
+
+- name: An answer that does not fit returns is a failed check, ahead of the others
+  stages:
+    extract:
+      returns: {type: object, properties: {total: {type: number}}, required: [total]}
+      approaches: {plain: Just read it., careful: Read each line twice.}
+      run:
+        - {gives: '{"total": "twelve"}', given: {previous: null}}
+        - gives: "Here it is:\n```json\n{\"total\": 12}\n```"
+          given: {approach: careful, previous: '{"total": "twelve"}', feedback: {has: $.total}}
+      verify: {positive: [{pass: true, given: {output: {total: 12}}}]}
+  rules: {extract: [output_invalid, retry, passed]}
+  kinds: {extract: [logic]}
+  ends: done
+  outputs: {extract: {total: 12}}
+
+- name: A fallback is held to returns too
+  stages:
+    extract:
+      returns: {type: array}
+      max_attempts: 1
+      run: ["[1, 2"]
+      fallbacks: {guess: [no list], empty: ["[]"]}
+  rules:
+    extract: [output_invalid, attempts_spent, fall_back, output_invalid, fallback_blocked, fall_back, degraded]
+  ends: done
+  outputs: {extract: []}
+
+- name: Checks with one reason give it once
+  stages:
+    write:
+      run: [a draft, {gives: a longer draft, given: {feedback: too short, previous: a draft}}]
+      verify: {one: [{fail: too short}, pass], two: [{fail: too short}, pass]}
+  rules: {write: [retry, passed]}
+  ends: done

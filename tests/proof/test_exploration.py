@@ -104,3 +104,13 @@ def test_a_gate_that_is_retried_for_ever_is_caught(sabotage):
 
     assert found.promise.startswith("6:")
     assert [type(received) for received in found.trace] == [Produced, Failed]
+
+
+if __name__ == "__main__":  # brings the page's figures up to date
+    figures = {name: explored(name)[:3] for name in WORKFLOWS}
+    states, decisions, longest = zip(*figures.values(), strict=True)
+    page = PAGE.read_text()
+    for name, row in (figures | {"all": (sum(states), sum(decisions), max(longest))}).items():
+        cells = " | ".join(f"{number:,}" for number in row)
+        page = re.sub(rf"(?m)^(\| {name} \|[^|]*\|).*$", rf"\1 {cells} |", page)
+    PAGE.write_text(page)

@@ -22,7 +22,7 @@ WORKFLOWS = {
         Workflow("changed", Stage("a", handler, approval="after"), small()),
         Workflow(
             "checks and rater",
-            Stage("a", handler, verify=handler, rate=handler),
+            Stage("a", handler, returns=int, verify=handler, rate=handler),
             small(revise_yellow=True, recipes={"transient": {"retries": 1}}),
         ),
         Workflow(
@@ -64,6 +64,11 @@ WORKFLOWS = {
                 fallbacks=Fallback("f", handler),
                 alternative=Alternative(once("x"), if_failed="a"),
             ),
+            small(verify_budget=1),
+        ),
+        Workflow(
+            "fallback retried and edited",
+            Stage("a", handler, verify=handler, approval="after", fallbacks=Fallback("f", handler)),
             small(verify_budget=1),
         ),
         Workflow(

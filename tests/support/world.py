@@ -24,7 +24,8 @@ def _results(unit, kinds):
         yield inputs.Produced(id, "output")
         yield inputs.Produced(id, "output", "another stage")
     if role is Role.WORK:
-        yield inputs.Produced(id, "junk", invalid="it is not JSON")
+        if unit.plan.returns:
+            yield inputs.Produced(id, "junk", invalid="it is not JSON")
         yield inputs.Asked(id, "may I?")
         yield inputs.Failed(id, Failure(Kind.CONTEXT_DRIFT, "drift", "watchdog"), halted=True)
     if role is Role.CHECK:

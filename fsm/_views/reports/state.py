@@ -80,7 +80,7 @@ def _failure(failed: FailureRecord) -> Data:
         "gate_broke": failed.gate_broke,
         "classified_by": failed.failure.rule,
         "decided_by": failed.rule,
-    }
+    } | ({"traceback": failed.failure.traceback} if failed.failure.traceback else {})
 
 
 def _attempt(run: Run, attempt: AttemptRecord, *, kept: bool) -> Data:

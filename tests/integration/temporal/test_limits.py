@@ -4,7 +4,7 @@ import pytest
 
 import fsm
 from fsm import Stage, Task, Workflow
-from fsm.adapters.temporal import _host, _protocol, worker
+from fsm.adapters.temporal import _protocol, _workflow, worker
 from support.temporal import events, finish, replayed
 
 pytestmark = pytest.mark.anyio
@@ -30,11 +30,11 @@ async def test_a_log_larger_than_any_payload_outlives_continuing_as_new(client, 
     found = await replayed(client, name)
     assert len(found) == 2
     orders = [a for history in found for a in events(history, "activity_task_scheduled")]
-    assert max(order.input.ByteSize() for order in orders) < 2 * _host.TAIL
+    assert max(order.input.ByteSize() for order in orders) < 2 * _workflow.TAIL
 
 
 async def test_a_long_run_continues_as_new_between_any_two_actions(client, runs, name, monkeypatch):
-    monkeypatch.setattr(_host, "MAX_EVENTS", 20)
+    monkeypatch.setattr(_workflow, "MAX_EVENTS", 20)
     calls = []
 
     def work(attempt):

@@ -15,7 +15,7 @@ from temporalio.worker import ActivityInboundInterceptor, Interceptor
 from fsm._log.chain import Chain
 from fsm._views.transitions import transitions_in
 from fsm.adapters import open_store
-from fsm.adapters.temporal import Runs, _host, worker
+from fsm.adapters.temporal import Runs, _workflow, worker
 from fsm.testing import fake_clock
 from support.engines import Crash, StoreEngine
 from support.scenarios import load_scenarios, play
@@ -146,7 +146,7 @@ def plays(server, request):
     numbers = [i.callspec.params["number"] for i in request.session.items if i.path == request.path]
     expected = {number: locally(SCENARIOS[number]) for number in numbers}
     with pytest.MonkeyPatch.context() as patch, loop_beside() as block_on:
-        patch.setattr(_host, "_sleep_until", hurried)
+        patch.setattr(_workflow, "_sleep_until", hurried)
         client = block_on(Client.connect(server.address))
         with ThreadPoolExecutor(8) as pool:
             yield {n: (pool.submit(on_temporal, n), expected[n]) for n in numbers}

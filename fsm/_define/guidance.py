@@ -1,0 +1,60 @@
+"""What an attempt should do differently from the last, as text for a prompt."""
+
+import json
+from typing import Any
+
+from .._machine.vocabulary import Tactic
+from .._values import bytes_as_json
+from .attempt import Attempt, current_attempt
+
+TACTICS = {
+    Tactic.EXTEND_TIMEOUT: "The last try did not get through. Do the same again.",
+    Tactic.ALTERNATIVE_INVOCATION: "Calls keep failing. Use other tools or smaller calls.",
+    Tactic.CONSTRAIN: "Keep strictly to what is asked, and meet every point of the feedback.",
+    Tactic.RESTRUCTURE: "Start afresh, with a different structure.",
+    Tactic.SCRUTINIZE: "Check each claim, and strengthen what was weakest.",
+    Tactic.RECONCILE: "Resolve the contradiction, and say how you did.",
+    Tactic.REANCHOR: "Drop earlier assumptions, and look at the current state first.",
+    Tactic.REVISE: "Keep your previous output, and change only what the feedback names.",
+    Tactic.ADD_DETAIL: "Keep your previous output, and add detail where it is thin.",
+    Tactic.ADJUST_CONTEXT: "Your last answer could not be used. Answer exactly as asked.",
+    Tactic.FALLBACK: "The usual way has failed. A simpler result will do.",
+    Tactic.ENHANCE: "Later work found this wanting. Do it more thoroughly.",
+    Tactic.GUIDED: "Someone has looked at the last try. Follow the feedback.",
+}
+
+
+def guidance(attempt: Attempt | None = None) -> str:
+    """Text to add to a prompt: the approach, the tactic, the feedback and the previous output.
+
+    It is empty on a first attempt, unless the stage names its approaches.
+
+    Args:
+        attempt: The default is that of the handler that this is called from.
+    """
+    attempt = attempt or current_attempt()
+    tactic, approach = attempt.tactic, attempt.approach
+    previous = attempt.output if attempt.revision and attempt.previous is None else attempt.previous
+    described = f"{approach}. {attempt._description}" if attempt._description else approach
+    return paragraphs(
+        f"Approach: {described}" if tactic or described != "A" else "",
+        f"Tactic: {tactic}. {TACTICS[tactic]}" if tactic else "",
+        f"Feedback on the last try: {attempt.feedback}" if attempt.feedback else "",
+        "" if previous is None else quoted("previous_output", previous),
+    )
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def as_text(data: Any) -> str:
+    if isinstance(data, str):
+        return data
+    return json.dumps(data, ensure_ascii=False, default=bytes_as_json)
+
+
+def quoted(tag: str, data: Any) -> str:
+    """An output must not be able to end its own quotation."""
+    text = as_text(data).replace(f"</{tag}>", f"<\\/{tag}>")
+    return f"<{tag}>\n{text}\n</{tag}>"
