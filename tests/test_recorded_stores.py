@@ -1,23 +1,31 @@
-"""What earlier releases stored must open, and go on.
+"""What earlier releases stored must open, go on, and replay as it was decided.
 
-After raising the log's format, record it beside the others: `PYTHONPATH=tests python` this file.
+Until it is released, record the current format with `PYTHONPATH=tests python` this file.
 """
 
+import gzip
 import json
 import shutil
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
 
 import fsm
 from fsm._log.format import FORMAT
-from fsm._views.state import as_json
 from fsm.adapters import open_store
+from fsm.host import as_json
 from fsm.testing import fake_clock
 from support import recorded
+from support.engines import RUN, StoreEngine
+from support.scenarios import load_scenarios, play
 
 STORES = Path(__file__).parents[1] / "specs" / "stores"
 LOCATIONS = "sqlite:{}/runs.db", "yaml:{}/runs"
+START = 1_766_620_800.0
+every_format = pytest.mark.parametrize("version", range(1, FORMAT + 1))
 
 
 def states(store):
@@ -25,21 +33,48 @@ def states(store):
     return json.loads(json.dumps(runs))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@every_format
 @pytest.mark.parametrize("location", LOCATIONS)
 def test_a_recorded_store_opens_whole_and_goes_on(version, location, tmp_path, clock):
     folder = shutil.copytree(STORES / f"format-{version}", tmp_path / "copy")
+    then = json.loads((folder / "states.json").read_text())
 
     with open_store(location.format(folder), create=False) as store:
-        assert states(store) == json.loads((folder / "states.json").read_text())
+        assert recorded.as_far_as(states(store), then) == then
+        before = list(store.read("report"))
         fsm.resolve(store, "report", "approve")
         assert fsm.run(recorded.report(), store, run_id="report").status == "done"
         assert fsm.run(recorded.single(0), store, run_id="crashed").stages["draft"].attempts == 2
 
+        after = list(store.read("report"))
+        marks = {e["seq"]: e["format"] for e in recorded.records(after) if "format" in e}
+        assert after[: len(before)] == before
+        assert marks == (
+            {1: FORMAT} if version == FORMAT else {1: version, len(before) + 1: FORMAT}
+        )
+        assert not any(fsm.replay(store, run.run_id).diverged for run in store.list())
+
+
+@every_format
+def test_the_recorded_log_of_every_scenario_replays_by_its_own_rulebook(version):
+    logs = json.loads(
+        gzip.decompress((STORES / f"format-{version}/scenarios.json.gz").read_bytes())
+    )
+
+    diverged = []
+    for name, lines in logs.items():
+        with open_store("memory:") as store:
+            recorded.put(store, RUN, lines)
+            if (replay := fsm.replay(store, RUN)).diverged:
+                diverged.append(f"{name}: {replay.divergence}")
+
+    assert len(logs) > 180
+    assert diverged == []
+
 
 def record(folder):
     for location in LOCATIONS:
-        with fake_clock(start=1_766_620_800.0), open_store(location.format(folder)) as store:
+        with fake_clock(start=START), open_store(location.format(folder)) as store:
             fsm.run(recorded.report(), store, run_id="report", inputs={"topic": "tides"})
             fsm.Stepper(recorded.single(0), store, run_id="crashed")
             fsm.run(recorded.single(9), store, run_id="answered")
@@ -48,8 +83,20 @@ def record(folder):
             fsm.run(recorded.single(9, policy=fsm.Policy(max_attempts=1)), store, run_id="answered")
             fsm.resolve(store, "answered", "abort")
             (folder / "states.json").write_text(json.dumps(states(store), indent=1) + "\n")
+    logs = {}
+    for scenario in load_scenarios():
+        with fake_clock(start=START) as clock, open_store("memory:") as store:
+            with TemporaryDirectory() as scratch, chdir(scratch):
+                play(scenario, engine := StoreEngine(store, clock), ".")
+            logs[str(scenario)] = list(engine.log())
+    (folder / "scenarios.json.gz").write_bytes(gzip.compress(json.dumps(logs).encode(), mtime=0))
+    for lock in [*folder.glob("runs.db?*"), *folder.glob("runs/.holds")]:
+        lock.unlink()
 
 
 if __name__ == "__main__":
-    (STORES / f"format-{FORMAT}").mkdir(parents=True)
-    record(STORES / f"format-{FORMAT}")
+    shutil.rmtree(current := STORES / f"format-{FORMAT}", ignore_errors=True)
+    current.mkdir()
+    # A real traceback would name this machine's folders.
+    with patch("fsm._session.errors._frames", return_value=['  File "work.py", line 1, in work']):
+        record(current)

@@ -64,7 +64,7 @@ def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
 
 
 def _is_as_left(text: str, unit: Unit) -> bool:
-    left = next((note for topic, note in reversed(unit.notes) if topic == LEFT), {})
+    left: Any = next((note for topic, note in reversed(unit.notes) if topic == LEFT), {})
     return bool(left.get("digest") == sha256(text.encode()).hexdigest())
 
 

@@ -94,3 +94,12 @@ def put(store, run_id, lines, status=fsm.Status.DONE):
 
 def command(words, *, stdin=None, exits=0):
     return invoke(*words.split(), code=exits, stdin=stdin)
+
+
+def as_far_as(now, then):
+    """`now` without the keys that were added since `then` was recorded."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: as_far_as(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return [as_far_as(*pair) for pair in zip(now, then, strict=True)]
+    return now

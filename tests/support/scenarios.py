@@ -11,7 +11,6 @@ An engine is whatever drives one run; `support.engines.StoreEngine` is the usual
 """
 
 from collections import defaultdict
-from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -87,16 +86,17 @@ def load_scenarios():
     ]
 
 
-def play(scenario, engine):
+def play(scenario, engine, folder=None):
     """Raises `AssertionError` at the first act that does not go as the scenario says."""
-    with TemporaryDirectory() as folder, chdir(folder):
-        _play(scenario, engine)
+    with TemporaryDirectory() as scratch:
+        _play(scenario, engine, Cast(engine, Path(folder or scratch)))
 
 
-def _play(scenario, engine):
-    cast = Cast(engine)
+def _play(scenario, engine, cast):
     workflow, lines, escalations = cast.workflow(scenario.acts[0]), [], []
     for number, act in enumerate(scenario.acts):
+        for name, text in act.get("edit", {}).items():
+            (cast.folder / name).write_text(text)
         if "refused" in act:
             with pytest.raises((fsm.RefusedError, fsm.DefinitionError)) as refusal:
                 _perform(act, _changed(act, cast) or workflow, engine, escalations)
@@ -118,8 +118,6 @@ def _changed(act, cast):
 
 
 def _perform(act, workflow, engine, escalations):
-    for path, text in act.get("edit", {}).items():
-        Path(path).write_text(text)
     if answer := act.get("answer"):
         options = dict(answer) if isinstance(answer, dict) else {"choice": answer}
         if "escalation" in options:

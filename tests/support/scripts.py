@@ -38,8 +38,8 @@ class Cast:
     wrong is collected in `problems`.
     """
 
-    def __init__(self, engine):
-        self.engine = engine
+    def __init__(self, engine, folder=None):
+        self.engine, self.folder = engine, folder
         self.problems = []
         self.scripts = []
 
@@ -84,7 +84,7 @@ class Cast:
             for key, value in _with_run(spec).items()
         }
         if "output_file" in options:
-            options["run"].output_file = options.pop("output_file")
+            options["run"].output_file = str(self.folder / options.pop("output_file"))
         return options
 
     def _options(self, path, spec):
