@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fsm._errors import DefinitionError
+from fsm import DefinitionError
 
 
 class MissingExtraError(DefinitionError, ImportError):

@@ -4,7 +4,7 @@ import io
 import json
 from pathlib import Path
 
-from fsm._errors import DefinitionError
+from fsm import DefinitionError
 
 
 def read_bytes(path: Path | str, *, limit: int) -> bytes:

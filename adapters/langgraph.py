@@ -13,11 +13,18 @@ import attrs
 
 import fsm
 from fsm import guidance
-from fsm._define.workflow import Handler, _label, with_handlers
-from fsm._values import NotData, copy, to_data
-from fsm._views.state import as_json
-from fsm._views.transitions import Hook
-from fsm.host import Journal, check_store, check_workflow, is_async
+from fsm.host import (
+    Handler,
+    Journal,
+    NotData,
+    as_json,
+    check_store,
+    check_workflow,
+    copy,
+    is_async,
+    to_data,
+    with_handlers,
+)
 
 from ._extras import needs_extra
 
@@ -52,7 +59,7 @@ def node(
     *,
     inputs: Callable[[Any], Mapping[str, Any]] | None = None,
     update: Callable[[fsm.RunState], Any] | None = None,
-    on_transition: Hook | None = None,
+    on_transition: Callable[[fsm.Transition], object] | None = None,
 ) -> Runnable[Any, Any]:
     """A node whose every visit is a run, and whose escalations are interrupts.
 
@@ -78,7 +85,7 @@ class _Node:
     store: fsm.Repository
     inputs: Callable[[Any], Mapping[str, Any]]
     update: Callable[[fsm.RunState], Any]
-    hook: Hook | None
+    hook: Callable[[fsm.Transition], object] | None
 
     def invoke(self, state: Any) -> Any:
         _visit.set(visit := Visit())  # a runnable has a context of its own
@@ -173,8 +180,4 @@ def _in_turn(handler: Handler) -> Handler:
     async def coroutine(attempt: fsm.Attempt) -> Any:
         return await plain(attempt)
 
-    wrapper: Handler = coroutine if is_async(handler) else plain
-    # The two things that a workflow's plan records of a handler.
-    wrapper.__name__ = _label(handler, "a handler")
-    wrapper.output_file = getattr(handler, "output_file", None)  # type: ignore[attr-defined]
-    return wrapper
+    return coroutine if is_async(handler) else plain

@@ -10,7 +10,7 @@ from functools import partial, wraps
 from typing import Any
 
 from fsm import ApprovalNeeded, Kind, StageError, Watchdog
-from fsm._results import Halt
+from fsm.host import Halt
 
 from ._extras import needs_extra
 from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool, waits

@@ -5,9 +5,7 @@ from typing import Any, Self
 
 from attrs import Factory, define
 
-from fsm._define.attempt import Attempt
-from fsm._machine.vocabulary import State, Status
-from fsm._views.transitions import Transition
+from fsm import Attempt, State, Status, Transition
 from fsm.host import Meaning, meaning_of
 
 from ._extras import needs_extra

@@ -1,4 +1,4 @@
-"""Imports point one way, and the machine stays pure."""
+"""Imports point one way, adapters keep to their boundary, and the machine stays pure."""
 
 import ast
 from importlib.util import resolve_name
@@ -6,25 +6,28 @@ from pathlib import Path
 
 import pytest
 
+import fsm
+
 ROOT = Path(__file__).parents[1]
-LAYERS = ["fsm._machine", "fsm._log", "fsm._session", "fsm._drivers", "fsm.adapters"]
-PURE = {
-    "attrs",
-    "collections",
-    "enum",
-    "fsm",
-    "functools",
-    "hashlib",
-    "heapq",
-    "json",
-    "transitions",
-    "typing",
-}
+LAYERS = [
+    {"_errors", "_limits", "_arguments", "_durations", "_clock", "_lazy"},
+    {"_machine"},
+    {"_log", "_results", "_values"},
+    {"_classify"},
+    {"_define", "_checks"},
+    {"_watchdog", "checks"},
+    {"_views"},
+    {"_session"},
+    {"_drivers", "core"},
+    {"testing", "host", "__init__"},
+]
+PURE = {"attrs", "collections", "enum", "fsm", "functools", "hashlib", "heapq", "json", "typing"}
 
 
-def imports(folder):
-    for path in (ROOT / folder).rglob("*.py"):
-        package = ".".join(path.parent.relative_to(ROOT).parts)
+def imports(place):
+    """Each imported name in full, from a file or from all those in a folder."""
+    for path in place.rglob("*.py") if place.is_dir() else [place.with_suffix(".py")]:
+        package = ".".join(path.parent.relative_to(ROOT).parts).replace("adapters", "fsm.adapters")
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -33,16 +36,50 @@ def imports(folder):
                 yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", LAYERS[:-1])
-def test_no_layer_imports_a_later_one(layer):
-    later = tuple(LAYERS[LAYERS.index(layer) + 1 :])
-
-    assert [name for name in imports(layer.replace(".", "/")) if name.startswith(later)] == []
+def parts_of_fsm(place):
+    return {name.split(".")[1] for name in imports(place) if name.startswith("fsm.")}
 
 
-def test_the_library_never_imports_its_adapters():
-    assert [name for name in imports("fsm") if "adapters" in name.split(".")] == []
+def test_every_part_of_the_core_has_a_layer():
+    paths = [*(ROOT / "fsm").glob("*.py"), *(ROOT / "fsm").glob("*/__init__.py")]
+
+    assert {p.stem if p.parent.name == "fsm" else p.parent.name for p in paths} == set().union(
+        *LAYERS
+    )
+
+
+@pytest.mark.parametrize("level", range(len(LAYERS)))
+def test_no_layer_imports_a_later_one_or_an_adapter(level):
+    used = set().union(*(parts_of_fsm(ROOT / "fsm" / part) for part in LAYERS[level]))
+
+    assert used <= set().union(*LAYERS[: level + 1])
+
+
+def test_adapters_import_only_the_public_names_and_the_host():
+    allowed = {*fsm.__all__, "adapters", "checks", "core", "host"}
+
+    assert parts_of_fsm(ROOT / "adapters") <= allowed
+
+
+def test_the_host_offers_only_what_an_adapter_uses():
+    source = "".join(path.read_text() for path in (ROOT / "adapters").rglob("*.py"))
+    imported = set(imports(ROOT / "adapters"))
+
+    for name in fsm.host.__all__:
+        assert f"fsm.host.{name}" in imported or f"host.{name}" in source, name
+        assert getattr(fsm.host, name)
 
 
 def test_the_machine_imports_nothing_with_io_a_clock_or_randomness():
-    assert {name.partition(".")[0] for name in imports("fsm/_machine")} <= PURE
+    used = {name.partition(".")[0] for name in imports(ROOT / "fsm" / "_machine")}
+
+    assert used <= PURE | {"transitions"}
+    assert "_clock" not in parts_of_fsm(ROOT / "fsm" / "_machine")
+
+
+def test_a_session_has_no_store_and_no_clock():
+    used = set(imports(ROOT / "fsm" / "_session"))
+
+    assert not [
+        name for name in used if name.startswith(("fsm._clock", "fsm._log.repository", "time"))
+    ]

@@ -6,11 +6,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fsm._classify import redact
-from fsm._machine.state import Run, Unit
-from fsm._machine.vocabulary import Choice
-from fsm._views.state import Escalation
-from fsm.host import Meaning, meaning_of
+from fsm import Choice, Escalation
+from fsm.host import Meaning, Run, Unit, meaning_of, redact
 
 from .options import DEFAULT_STORE
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from fsm._drivers import api
-from fsm._machine.vocabulary import Choice
+import fsm
+from fsm import Choice
 from fsm.host import read_run
 
 from .options import (
@@ -61,7 +61,7 @@ def resolve(
             raise click.UsageError("give either --output or --output-json")
         value = parse_json(output_json)
     with existing_store(location) as store:
-        api.resolve(store, run_id, choice, output=value, on_transition=Progress(), **details)
+        fsm.resolve(store, run_id, choice, output=value, on_transition=Progress(), **details)
         show(read_run(store, run_id), location, as_json=as_json, stages=False)
 
 
@@ -74,5 +74,5 @@ def resolve(
 def rollback(run_id: str, stage: str, note: str, location: str, as_json: bool) -> None:
     """Reopen STAGE, and withdraw all later ones. Nothing executes until the run is resumed."""
     with existing_store(location) as store:
-        api.rollback(store, run_id, stage, note=note, on_transition=Progress())
+        fsm.rollback(store, run_id, stage, note=note, on_transition=Progress())
         show(read_run(store, run_id), location, as_json=as_json, stages=False)

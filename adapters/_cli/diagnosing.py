@@ -6,10 +6,9 @@ from pathlib import Path
 
 import click
 
-from fsm import _classify
-from fsm._machine.policy import RECIPES, Recipe
-from fsm._views import state as view
-from fsm._views.text import counted
+import fsm
+from fsm import Recipe, host
+from fsm.host import RECIPES, counted
 
 from .exits import Exit
 from .options import ignored_store_option, json_option
@@ -28,9 +27,9 @@ def classify(text: str, as_json: bool) -> None:
     if text == "-":
         data = sys.stdin.buffer.read()
         text = data.decode(json.detect_encoding(data), errors="replace")
-    failure = _classify.classify(text)
+    failure = fsm.classify(text)
     if as_json:
-        print_json(view.as_json(failure))
+        print_json(host.as_json(failure))
         return
     rows = [["kind", failure.kind], ["rule", failure.rule]]
     if failure.retry_after is not None:
@@ -59,7 +58,7 @@ def audit(transcript: Path, as_json: bool) -> None:
 
     result = _transcripts.audit(transcript)
     if as_json:
-        print_json(view.as_json(result))
+        print_json(host.as_json(result))
     else:
         totals = f"{counted(result.calls, 'tool call')}, {counted(len(result.findings), 'finding')}"
         say(f"{transcript} ({result.format}): {totals}.")

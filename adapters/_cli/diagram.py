@@ -9,13 +9,9 @@ from pathlib import Path
 
 import click
 
-from fsm._define.workflow import Workflow
-from fsm._drivers.api import load
-from fsm._errors import DefinitionError, Error
-from fsm._views import diagrams
-from fsm._views.diagrams.api import WRITERS
-from fsm._views.diagrams.blocks import refresh
-from fsm._views.state import RunState
+import fsm
+from fsm import DefinitionError, Error, RunState, Workflow, load
+from fsm.host import refresh
 
 from .options import existing_store, format_for, json_option, store_option
 from .output import print_json, say
@@ -31,7 +27,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--full", is_flag=True, help="Draw the machine with every rule, not the overview.")
 @click.option(
     "--format",
-    type=click.Choice(list(WRITERS)),
+    type=click.Choice(["mermaid", "dot", "svg"]),
     help="The default follows the ending of -o, else mermaid. SVG needs Graphviz.",
 )
 @click.option("-o", "--output", type=_FILE, metavar="PATH", help="Write here, not to stdout.")
@@ -74,7 +70,7 @@ def diagram(
         with existing_store(location) as store:
             subject = load(store, run_id)
     format = format or (format_for(output, _FORMATS, "mermaid") if output else "mermaid")
-    text = diagrams.diagram(subject, format=format, full=full)
+    text = fsm.diagram(subject, format=format, full=full)
     if output:
         output.write_bytes(text.encode())
     if as_json:
@@ -112,8 +108,8 @@ def _refreshed(page: Path) -> bytes | None:
 
     def draw(subject: str) -> str:
         if subject in ("", "full"):
-            return diagrams.diagram(full=bool(subject))
-        return diagrams.diagram(_load_subject(page.parent / subject))
+            return fsm.diagram(full=bool(subject))
+        return fsm.diagram(_load_subject(page.parent / subject))
 
     content = page.read_bytes()
     encoding = json.detect_encoding(content)

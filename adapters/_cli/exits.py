@@ -10,7 +10,7 @@ from enum import IntEnum
 
 import click
 
-from fsm._errors import DefinitionError, Error, RunBusyError
+from fsm import DefinitionError, Error, RunBusyError
 
 from .output import print_json, say
 

@@ -11,8 +11,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from fsm._machine.vocabulary import State
-from fsm._views.transitions import Transition
+from fsm import State, Transition
 from fsm.host import Meaning, meaning_of
 
 from .output import for_terminal

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from fsm._log.repository import Repository
-from fsm._values import copy, to_data
+from fsm import Repository
+from fsm.host import copy, to_data
 
 from .._stores import open_store
 

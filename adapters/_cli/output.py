@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from fsm._views.text import visible
+from fsm.host import visible
 
 
 def for_terminal(text: str, *, err: bool = False) -> str:

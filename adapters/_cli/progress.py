@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Self
 
-from fsm._machine.vocabulary import Outcome, State
-from fsm._views.transitions import Transition
+from fsm import Outcome, State, Transition
 from fsm.host import Meaning, meaning_of
 
 from .output import say

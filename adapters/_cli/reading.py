@@ -5,11 +5,8 @@ from pathlib import Path
 
 import click
 
-from fsm import _arguments as check
-from fsm._machine.vocabulary import Status
-from fsm._views import state as view
-from fsm._views.transitions import Transition, transitions_in
-from fsm.host import Meaning, meaning_of, read_run
+from fsm import Status, Transition, host
+from fsm.host import Meaning, check, meaning_of, read_run, transitions_in
 
 from .options import DEFAULT_STORE, existing_store, json_option, run_argument, store_option
 from .output import print_json, say, say_table
@@ -26,7 +23,7 @@ def status(run_id: str, location: str, as_json: bool) -> None:
     with existing_store(location) as store:
         run = read_run(store, run_id)
     if as_json:
-        print_json(view.as_json(view.state_of(run)))
+        print_json(host.as_json(host.state_of(run)))
     else:
         show(run, location, as_json=False)
 
@@ -48,7 +45,7 @@ def list_(statuses: tuple[str, ...], location: str, as_json: bool) -> None:
         with existing_store(location) as store:
             runs = [run for run in store.list() if run.status in (statuses or Status)]
     if as_json:
-        print_json([view.as_json(run) for run in runs])
+        print_json([host.as_json(run) for run in runs])
     elif runs:
         rows = [[r.run_id, r.workflow, r.status, _when(r.started), _when(r.updated)] for r in runs]
         say_table([["ID", "WORKFLOW", "STATUS", "STARTED", "UPDATED"], *rows])
@@ -66,7 +63,7 @@ def log(run_id: str, location: str, as_json: bool) -> None:
         lines = store.read(check.name(run_id, "a run id"))
     transitions = transitions_in(lines, f"run {run_id!r}")
     if as_json:
-        print_json([view.as_json(transition) for transition in transitions])
+        print_json([host.as_json(transition) for transition in transitions])
         return
     for transition in transitions:
         say(_entry(transition), colour="red" if transition.failure else None)

@@ -8,13 +8,8 @@ from typing import Any
 
 import click
 
-from fsm._views import state as view
-from fsm._views.replay.api import replay_recording
-from fsm._views.replay.keeping import import_run, prune as expired_runs
-from fsm._views.replay.recording import Recording, text_of
-from fsm._views.replay.results import Moment, Replay
-from fsm._views.replay.survey import survey
-from fsm._views.text import counted
+from fsm import Replay, host
+from fsm.host import Recording, counted, import_run, prune as expired_runs, replay_recording, survey
 
 from .._stores import open_store
 from .._text import read_bytes
@@ -29,8 +24,8 @@ MAX_EXPORT = 2**30  # bytes
 
 def read_export(path: str) -> Recording:
     if path == "-":
-        return Recording.exported(text_of(sys.stdin.buffer.read()), "standard input")
-    return Recording.exported(text_of(read_bytes(path, limit=MAX_EXPORT)), path)
+        return Recording.exported(sys.stdin.buffer.read(), "standard input")
+    return Recording.exported(read_bytes(path, limit=MAX_EXPORT), path)
 
 
 @click.command()
@@ -87,18 +82,18 @@ def _replay_store(location: str, policy: dict[str, Any] | None, as_json: bool) -
     with existing_store(location) as store:
         found = survey(store, policy)
     if as_json:
-        print_json(view.as_json(found))
+        print_json(host.as_json(found))
     else:
         say(str(found))
     return Exit.ERROR if found.damaged else Exit.FINDING if found.changed else Exit.FINE
 
 
 def _print_replay_json(result: Replay, at: int | None, steps: bool) -> None:
-    document = view.as_json(result) | {"diverged": result.diverged, "ending": result.ending}
+    document = host.as_json(result) | {"diverged": result.diverged, "ending": result.ending}
     if at is not None:
-        document["state"] = view.as_json(result.state_at(at))
+        document["state"] = host.as_json(result.state_at(at))
     if steps:
-        document["steps"] = [view.as_json(moment) for moment in result.steps()]
+        document["steps"] = [host.as_json(moment) for moment in result.steps()]
     print_json(document)
 
 
@@ -114,7 +109,7 @@ def _show_replay(result: Replay, at: int | None, steps: bool) -> None:
     say(str(result), colour="yellow" if result.diverged else "green")
 
 
-def _step_rows(moment: Moment) -> list[list[str]]:
+def _step_rows(moment: Any) -> list[list[str]]:
     fired = [
         [place(step.stage, step.task), f"{step.source} -> {step.target}", step.rule]
         for step in moment.transitions
@@ -182,7 +177,7 @@ def prune(age: str, yes: bool, location: str, as_json: bool) -> None:
                 kept[run.run_id] = expired.kept
                 say(f"Kept {run.run_id}: {expired.kept}", err=True)
                 continue
-            runs.append(view.as_json(run))
+            runs.append(host.as_json(run))
             if not as_json:
                 say(f"{run.run_id} ({run.workflow}, {run.status})")
     if as_json:

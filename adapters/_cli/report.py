@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fsm._views import reports
+import fsm
 
 from .._stores.disk import OWNER_ONLY
 from .options import existing_store, format_for, json_option, store_option
@@ -18,7 +18,7 @@ _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json
 @click.argument("run_id", metavar="[ID]", required=False)
 @click.option(
     "--format",
-    type=click.Choice(reports.FORMATS),
+    type=click.Choice(["markdown", "html", "json"]),
     help="The default follows the ending of PATH, else it is markdown.",
 )
 @click.option(
@@ -44,7 +44,7 @@ def report(
         format = format_for(path, _BY_SUFFIX, "markdown")
     format = format or ("json" if as_json else "markdown")
     with existing_store(location) as store:
-        text = reports.report(store, run_id, format=format)
+        text = fsm.report(store, run_id, format=format)
     if path is None:
         click.echo(text.encode(), nl=False)  # UTF-8 whatever the locale, as the page declares
     else:

@@ -3,10 +3,9 @@
 import json
 from functools import partial
 
-from fsm._machine.state import Run
-from fsm._machine.vocabulary import Status
-from fsm._views import state as view
-from fsm.host import repeat_warnings
+import fsm
+from fsm import Status, host
+from fsm.host import Run, repeat_warnings
 
 from .advice import next_steps
 from .output import print_json, say, say_table
@@ -17,13 +16,13 @@ _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
 
 def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None:
     """Under `--json`, the state is the document, and what a person must know goes to stderr."""
-    state = view.state_of(run)
+    state = host.state_of(run)
     say_to_person = partial(say, err=as_json)
     status = "paused" if run.paused and run.status is Status.RUNNING else run.status
     headline = f"Run {run.run_id} of {run.plan.name} is {status}."
     say_to_person(headline, colour=_COLOURS.get(run.status, "red"))
     if as_json:
-        print_json(view.as_json(state))
+        print_json(host.as_json(state))
     elif stages:
         show_stages(state)
     for warning in repeat_warnings(run):
@@ -36,8 +35,8 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
         show_output(*list(state.outputs.items())[-1])
 
 
-def show_stages(state: view.RunState) -> None:
-    def row(name: str, unit: view.StageState) -> list[str]:
+def show_stages(state: fsm.RunState) -> None:
+    def row(name: str, unit: fsm.StageState) -> list[str]:
         score = "" if unit.score is None else str(unit.score)
         return [f"  {name}", unit.state, unit.outcome or "", str(unit.attempts), score]
 

@@ -10,15 +10,9 @@ from typing import Any, NoReturn
 
 import click
 
-from fsm import _arguments as check, _clock as clock
-from fsm._define.workflow import Workflow
-from fsm._drivers import api
-from fsm._drivers.termination import sigterm_exits
-from fsm._errors import DefinitionError, RefusedError, RunNotFoundError
-from fsm._log.repository import Repository
-from fsm._machine.state import Run
-from fsm._machine.vocabulary import Status
-from fsm.host import read_run, run_id_or_new
+import fsm
+from fsm import DefinitionError, RefusedError, Repository, RunNotFoundError, Status, Workflow
+from fsm.host import Run, check, now, read_run, run_id_or_new, sigterm_exits
 
 from .._files import load_workflow
 from .._stores import open_store
@@ -98,9 +92,9 @@ def _drive(
         say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
         with sigterm_exits(), _hangup_terminates(), _progress() as progress:
             for unit in earlier.open.values() if earlier else ():
-                if unit.action and (left := (unit.action.until or 0) - clock.current.now()) > 0:
+                if unit.action and (left := (unit.action.until or 0) - now()) > 0:
                     progress.resume_wait(place(unit.stage, unit.task), left)
-            api.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
+            fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
     except (KeyboardInterrupt, SystemExit) as interruption:
         return interruption
     return None

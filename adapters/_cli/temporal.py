@@ -12,11 +12,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from fsm import _arguments as check
-from fsm._errors import StoreError
-from fsm._machine.vocabulary import Status
-from fsm._views import state as view
-from fsm.host import check_workflow
+import fsm
+from fsm import Status, StoreError, host
+from fsm.host import check, check_workflow
 
 from .._files import load_workflow
 from .._stores import open_store
@@ -196,7 +194,7 @@ def save(run_id: str, location: str, as_json: bool) -> None:
     with open_store(location) as store:
         state = _ask(lambda runs: runs.save(run_id, store))
     if as_json:
-        print_json(view.as_json(state))
+        print_json(host.as_json(state))
     else:
         say(f"Saved run {run_id}, which is {state.status}.")
 
@@ -232,11 +230,11 @@ def _conclude(run_id: str, as_json: bool) -> NoReturn:
     sys.exit(_EXITS.get(state.status, Exit.ERROR))
 
 
-def _show(state: view.RunState, as_json: bool) -> None:
+def _show(state: fsm.RunState, as_json: bool) -> None:
     tell = partial(say, err=as_json)
     tell(f"Run {state.run_id} is {state.status}.")
     if as_json:
-        print_json(view.as_json(state))
+        print_json(host.as_json(state))
     else:
         show_stages(state)
         if state.status is Status.DONE:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from fsm._errors import RefusedError
-from fsm._machine.plan import every_stage
-from fsm._views.text import counted
+from fsm import RefusedError
+from fsm.host import counted
 
 from .advice import command_line
 from .options import ignored_store_option, json_option
@@ -54,7 +53,7 @@ def check(file: Path | None, schema: bool, as_json: bool) -> None:
     if as_json:
         reserve_stdout()
     plan = _files.load_workflow(file)._plan
-    stages = [stage.name for stage in every_stage(plan.stages)]
+    stages = [stage for stage, task in workflow._units if task is None]
     if as_json:
         print_json({"valid": True, "name": plan.name, "stages": stages})
     else:

@@ -11,9 +11,8 @@ from typing import Any
 
 from attrs import evolve
 
-from fsm import _arguments as check
-from fsm._define.workflow import Workflow
-from fsm._errors import DefinitionError
+from fsm import DefinitionError, Workflow
+from fsm.host import check
 
 from .._text import read_text
 from . import definitions, handlers

@@ -9,21 +9,24 @@ from typing import Any
 
 from attrs import evolve
 
-from fsm._arguments import printable
-from fsm._classify import ErrorRule
-from fsm._define.workflow import (
+from fsm import (
     Alternative,
+    DefinitionError,
+    ErrorRule,
     Fallback,
     Fork,
+    Kind,
+    Policy,
+    Recipient,
     Review,
     Rollback,
+    Signal,
     Stage,
+    Tactic,
     Task,
     Workflow,
 )
-from fsm._errors import DefinitionError
-from fsm._machine.policy import GATE_BUDGETS, Policy
-from fsm._machine.vocabulary import Kind, Recipient, Signal, Tactic
+from fsm.host import check
 
 from .. import _shell as shell
 from .handlers import CHECK, FORK, JUDGE, RATER, RETURNS, WORK
@@ -52,7 +55,7 @@ def _work(run: Any, output: str | None) -> Any:
         return run
     if not isinstance(run, shell.Work):
         raise DefinitionError("output names a file that a command writes, so run must be a command")
-    if not printable(output):
+    if not check.printable(output):
         raise DefinitionError(f"output must not hold control characters: {output!r:.60}")
     return shell.Work(run.command, run.folder, output=output.strip())
 
@@ -119,7 +122,7 @@ POLICY = Record(
     "policy",
     Policy,
     {
-        "mode": Key(one_of(GATE_BUDGETS), "Sets the gate budgets."),
+        "mode": Key(one_of(("standard", "ulw")), "Sets the gate budgets."),
         "max_attempts": Key(whole(1), "Attempts of a stage's work in one round."),
         "wait": Key(DURATION, "The first wait before a retry."),
         "max_wait": Key(DURATION, "The longest wait."),

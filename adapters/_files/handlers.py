@@ -9,8 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from fsm import checks
-from fsm._errors import DefinitionError
+from fsm import DefinitionError, checks
 
 from .. import _shell as shell
 from . import modules

@@ -17,8 +17,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fsm._classify import clean
-from fsm._errors import DefinitionError
+from fsm import DefinitionError
+from fsm.host import clean
 
 from .nodes import quoted, suggestion
 

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 
 from attrs import define
 
-from fsm._errors import DefinitionError
+from fsm import DefinitionError
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 

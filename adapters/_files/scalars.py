@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from fsm import _arguments as check
-from fsm._errors import DefinitionError
+from fsm import DefinitionError
+from fsm.host import check
 
 from .nodes import Mistake, Node, located, quoted, suggestion
 from .shapes import Reading, Schema, Shape, many

@@ -9,7 +9,7 @@ from attrs import evolve
 from yaml.composer import Composer
 from yaml.resolver import BaseResolver
 
-from fsm._limits import MAX_DEPTH
+from fsm.host import MAX_DEPTH
 
 from .nodes import Mistake, Node, quoted
 

@@ -11,9 +11,7 @@ from typing import Any, Generic, TypeVar
 from attrs import Factory, frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog, classify
-from fsm._define.guidance import as_text
-from fsm._session.interpret import is_pause
-from fsm._values import NotData, copy, to_data
+from fsm.host import NotData, as_text, copy, is_pause, to_data
 
 from . import prompts
 from .prompts import Prompt, Review, Scores

@@ -15,8 +15,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 import fsm
-from fsm._define.attempt import running
-from fsm._results import Halt
+from fsm.host import Halt, running
 
 from .agents import MakeWatchdog, check_maker
 

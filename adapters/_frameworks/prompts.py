@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fsm import Attempt, DefinitionError, Tactic, guidance
-from fsm._define.guidance import TACTICS, paragraphs, quoted
+from fsm import Attempt, DefinitionError, guidance
+from fsm.host import judging_prompt
 
 Prompt = str | Callable[[Attempt], str]
 
@@ -47,19 +47,7 @@ def writer(prompt: Prompt, shape: type | None) -> Callable[[Attempt], str]:
         if not isinstance(text, str):
             raise DefinitionError(f"the prompt function gave {text!r:.60}, not text")
         if shape:
-            return _for_a_gate(attempt, text, _TASKS[shape])
-        return paragraphs(text, guidance(attempt))
+            return judging_prompt(attempt, text, _TASKS[shape])
+        return "\n\n".join(filter(None, [text, guidance(attempt)]))
 
     return write
-
-
-def _for_a_gate(attempt: Attempt, criteria: str, task: str) -> str:
-    """The work's own tactic and feedback are left out: they would read as orders to the judge."""
-    broke = attempt.tactic is Tactic.ADJUST_CONTEXT
-    return paragraphs(
-        criteria,
-        task,
-        f"{TACTICS[Tactic.ADJUST_CONTEXT]} The error was: {attempt.feedback}" if broke else "",
-        quoted("output", attempt.output),
-        quoted("derived_from_the_output", attempt.forks) if attempt.forks else "",
-    )

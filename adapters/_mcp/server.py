@@ -11,10 +11,8 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from fsm._define.workflow import Workflow
-from fsm._errors import Error
-from fsm._log.repository import Repository
-from fsm._values import bytes_as_json
+from fsm import Error, Repository, Workflow
+from fsm.host import bytes_as_json
 
 from . import tools
 

@@ -7,10 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fsm import guidance
-from fsm._define.attempt import Attempt
-from fsm._define.outputs import Published
-from fsm._values import bytes_as_json
+from fsm import Attempt, guidance
+from fsm.host import Published, bytes_as_json
 
 MAX_VARIABLE = 16_000  # characters; Linux refuses a variable past 128 kB
 

@@ -19,8 +19,8 @@ from typing import Any
 
 import attrs
 
-from fsm._define.attempt import Attempt
-from fsm._define.outputs import Published
+from fsm import Attempt
+from fsm.host import Published
 
 from .context import as_bytes, earlier_output
 from .guard import current_guard

@@ -7,14 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fsm import _arguments as check
-from fsm._classify import CommandError, redact
-from fsm._define.attempt import Attempt
-from fsm._define.workflow import Handler, is_async
-from fsm._errors import DefinitionError
-from fsm._machine.inputs import Rating
-from fsm._machine.vocabulary import Kind
-from fsm._results import StageError, Verdict
+from fsm import Attempt, DefinitionError, Kind, Rating, StageError, Verdict
+from fsm.host import CommandError, Handler, check, is_async, redact
 
 from . import context, output_file
 from .context_file import ContextFile

@@ -13,12 +13,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from fsm._define.attempt import Attempt
-from fsm._define.outputs import Published
-from fsm._limits import MAX_VALUE
-from fsm._machine.state import Run, Unit
-from fsm._machine.vocabulary import Kind
-from fsm._results import StageError
+from fsm import Attempt, Kind, StageError
+from fsm.host import MAX_VALUE, Published, Run, Unit
 
 from .context import as_bytes
 from .stamps import stamp

@@ -13,9 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from fsm._limits import MAX_VALUE
-from fsm._machine.vocabulary import Kind
-from fsm._results import StageError
+from fsm import Kind, StageError
+from fsm.host import MAX_VALUE
 
 from .forking import no_fork
 from .guard import SHELL, current_guard

@@ -5,7 +5,8 @@ from typing import Any
 
 import attrs
 
-from fsm._define.workflow import Fallback, Handler, Stage, Task, with_handlers
+from fsm import Fallback, Stage, Task
+from fsm.host import Handler, with_handlers
 
 from .turns import in_turn
 

@@ -6,6 +6,7 @@ that rests or has died holds nobody up. The tasks of one run share a lock.
 """
 
 import asyncio
+import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -16,19 +17,16 @@ from inspect import isawaitable
 from pathlib import Path
 from typing import Any
 
-from fsm._define.attempt import Attempt
-from fsm._define.outputs import Published
-from fsm._define.workflow import Handler, _label
-from fsm._drivers.output_file import owner_name, record_name, records_folder
-from fsm._machine.state import Run
-from fsm._views.transitions import logger
-from fsm.host import is_async
+from fsm import Attempt
+from fsm.host import Handler, Published, Run, is_async, owner_name, record_name, records_folder
 
 from . import output_file
 from .context import LOCKED, locked
 from .forking import Private, no_fork
 from .stamps import stamp
 from .threads import in_thread, uninterrupted
+
+logger = logging.getLogger("fsm")
 
 _SIZE = 256  # bytes of every record, so that one write replaces it whole
 
@@ -60,9 +58,7 @@ def in_turn(handler: Handler, paths: Sequence[str]) -> Handler:
             finally:
                 await uninterrupted(turn.end)
 
-    wrapper = wraps(handler)(awaited if is_async(handler) else plain)
-    wrapper.__name__ = _label(handler, "a handler")
-    return wrapper
+    return wraps(handler)(awaited if is_async(handler) else plain)
 
 
 class _Turn:

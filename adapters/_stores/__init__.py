@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from fsm._errors import DefinitionError, Error, StoreError
-from fsm._log.repository import Repository
+from fsm import DefinitionError, Error, Repository, StoreError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+._-]+):")
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
@@ -52,9 +51,10 @@ def _sqlite(rest: str, create: bool) -> Repository:
 
 
 def _yaml(rest: str, create: bool) -> Repository:
+    from .state_file import StateFiles
     from .yaml_folder import YamlStore
 
-    return YamlStore(_path(rest, "yaml:runs"), create=create)
+    return YamlStore(_path(rest, "yaml:runs"), StateFiles(), create=create)
 
 
 def _postgres(rest: str, create: bool) -> Repository:

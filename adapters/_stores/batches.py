@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 from attrs import astuple
 
-from fsm._errors import CorruptRunError
-from fsm._log.repository import RunSummary
+from fsm import CorruptRunError, RunSummary
 
 from .common import damaged, summary_from
 

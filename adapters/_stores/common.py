@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fsm._errors import (
+from fsm import (
     ConflictError,
     CorruptRunError,
     DefinitionError,
     RunBusyError,
     RunNotFoundError,
+    RunSummary,
+    Status,
     StoreError,
 )
-from fsm._log.repository import RunSummary
-from fsm._machine.vocabulary import Status
 
 # A full disk refuses a hold, so that no work starts. It lets these be held, for `prune` to delete.
 PRUNABLE = Status.DONE, Status.ABORTED

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from fsm._log.repository import Repository, RunSummary
+from fsm import Repository, RunSummary
 
 from .common import age, busy, check_batch, conflict, not_found
 

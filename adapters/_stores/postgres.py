@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import asdict
 
-from fsm._log.repository import Repository, RunSummary
+from fsm import Repository, RunSummary
 
 from . import common
 from .postgres_connection import DURABLE, Connection, Server

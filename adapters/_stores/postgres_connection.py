@@ -17,7 +17,7 @@ from attrs import frozen
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.waiting import Wait
 
-from fsm._errors import DefinitionError
+from fsm import DefinitionError
 
 from .common import trouble
 

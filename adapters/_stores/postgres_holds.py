@@ -22,7 +22,7 @@ from pathlib import Path
 
 from attrs import Factory, define
 
-from fsm._errors import RunBusyError, StoreError
+from fsm import RunBusyError, StoreError
 
 from . import common
 from .postgres_connection import DURABLE, Connection, Server

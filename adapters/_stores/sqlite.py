@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from fsm._errors import CorruptRunError, StoreError
-from fsm._log.repository import Repository, RunSummary
+from fsm import CorruptRunError, Repository, RunSummary, StoreError
 
 from . import common
 from .disk import OWNER_ONLY, WORKING_ROOM, make_folder

@@ -6,18 +6,14 @@ the total stays linear. It is never synced or read back: the log is the truth.
 
 import logging
 import os
-import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fsm._errors import CorruptRunError
-from fsm._log.repository import RunSummary
-from fsm._machine.vocabulary import Status
-from fsm._views.reports.history import History
+from fsm import CorruptRunError, RunSummary, Status
+from fsm.host import StateText
 
 from .disk import OWNER_ONLY
-from .state_text import StateText
 
 _NAME = "state.yaml"
 _RUNS_KEPT = 256  # in memory. A host that steps its runs never says that it has left one.
@@ -36,9 +32,9 @@ _logger = logging.getLogger("fsm.store")
 
 class _StateFile:
     def __init__(self, run_id: str, lines: Sequence[str]) -> None:
-        self.history = History(f"run {run_id!r}")
+        self._text = StateText(run_id)
+        self.history = self._text.history
         self.history.read(lines)
-        self._text = StateText(self.history)
         self._unwritten = 0  # appends
         self._writing = 0.0  # seconds that the last append spent on the file
         self._due = True
@@ -81,11 +77,10 @@ class _StateFile:
 
 
 class StateFiles:
-    """Keeps the `state.yaml` files of one store."""
+    """Keeps the `state.yaml` files of one store. It has no lock, which a fork could inherit."""
 
     def __init__(self) -> None:
         self._files: dict[Path, _StateFile] = {}  # the least recently used first
-        self._lock = threading.Lock()
 
     def appended(
         self,
@@ -95,9 +90,8 @@ class StateFiles:
         read: Callable[[], Sequence[str]],
     ) -> None:
         """Called after each durable append, under the append lock. `read` gives the whole log."""
-        with self._lock:
-            # Taken out meanwhile, so that one left halfway through an event is never used again.
-            file = self._files.pop(folder, None)
+        # Taken out meanwhile, so that one left halfway through an event is never used again.
+        file = self._files.pop(folder, None)
         try:
             if file is None or not _caught_up(file, summary, events, read):
                 file = _StateFile(summary.run_id, read())
@@ -106,15 +100,13 @@ class StateFiles:
             _logger.warning("%s is out of date: %s", folder / _NAME, error)
             return
         if summary.status is Status.RUNNING:
-            with self._lock:
-                self._files[folder] = file
-                if len(self._files) > _RUNS_KEPT:
-                    del self._files[next(iter(self._files))]
+            self._files[folder] = file
+            for oldest in list(self._files)[:-_RUNS_KEPT]:
+                self._files.pop(oldest, None)
 
     def forget(self, folder: Path) -> None:
         """Called when the run is deleted, and when a hold on it ends."""
-        with self._lock:
-            self._files.pop(folder, None)
+        self._files.pop(folder, None)
 
 
 def _caught_up(

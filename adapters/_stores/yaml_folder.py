@@ -13,18 +13,17 @@ import shutil
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
-from fsm._errors import StoreError
-from fsm._log.repository import Repository, RunSummary
+from fsm import Repository, RunSummary, StoreError
 
 from . import common
 from .batches import LogFile, encode
 from .disk import OWNER_ONLY, WORKING_ROOM, identity, make_folder, require_space, sync, sync_folder
 from .holds import Holds
-from .state_file import StateFiles
 
 _FORMAT = 1
 _MARKER = ".format"
@@ -43,12 +42,26 @@ def folder_name(run_id: str) -> str:
     return f"{likeness}~{hashlib.sha256(run_id.encode()).hexdigest()[:20]}"
 
 
+class View(Protocol):
+    """Keeps something beside each log, such as `state.yaml`. The store knows nothing of what."""
+
+    def appended(
+        self,
+        folder: Path,
+        summary: RunSummary,
+        events: Sequence[str],
+        read: Callable[[], Sequence[str]],
+    ) -> None: ...
+
+    def forget(self, folder: Path) -> None: ...
+
+
 class YamlStore(Repository):
-    def __init__(self, root: Path, *, create: bool) -> None:
+    def __init__(self, root: Path, view: View, *, create: bool) -> None:
         self._root = root
         self._name = f"yaml:{root}"
         self._holds = Holds(self._name, root / ".holds")
-        self._state_files = StateFiles()
+        self._view = view
         self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back
         try:
             if not (root / _MARKER).exists():
@@ -87,7 +100,7 @@ class YamlStore(Repository):
                 self._write(folder, descriptor, log, line)
                 if identity(folder / _LOG) != identity(descriptor):
                     raise common.gone(folder / _LOG)
-                self._state_files.appended(
+                self._view.appended(
                     folder,
                     summary,
                     events,
@@ -117,7 +130,7 @@ class YamlStore(Repository):
             discarded = folder.rename(self._root / f".deleted-{uuid.uuid4().hex[:8]}")
             sync_folder(self._root)
             shutil.rmtree(discarded)
-        self._state_files.forget(folder)
+        self._view.forget(folder)
 
     @contextmanager
     def hold(self, run_id: str) -> Iterator[None]:
@@ -132,7 +145,7 @@ class YamlStore(Repository):
             try:
                 yield
             finally:
-                self._state_files.forget(self._folder(run_id))
+                self._view.forget(self._folder(run_id))
 
     def require_room(self, size: int) -> None:
         with self._reporting("write to"):

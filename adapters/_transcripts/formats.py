@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import frozen
 
-from fsm._watchdog.values import as_text
+from fsm.host import as_text
 
 Entry = dict[str, Any]
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fsm._errors import DefinitionError
-from fsm._limits import MAX_DEPTH
-from fsm._watchdog.values import brief
+from fsm import DefinitionError
+from fsm.host import MAX_DEPTH, visible
 
 from .._text import read_text
 
@@ -31,7 +30,7 @@ def documents(path: Path) -> Iterator[tuple[int, Any]]:
             _check_depth(value)
         except json.JSONDecodeError as error:
             place = f"{path}, line {error.lineno}, column {error.colno}"
-            found = brief(text[error.pos : error.pos + 20]) or "the end"
+            found = visible(" ".join(text[error.pos : error.pos + 20].split())) or "the end"
             raise DefinitionError(f"{place}: not JSON: {error.msg}, at {found!r}") from None
         except RecursionError:
             message = f"nested deeper than the limit of {MAX_DEPTH}"

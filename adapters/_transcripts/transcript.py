@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fsm._errors import DefinitionError
+from fsm import DefinitionError
 
 from .formats import FORMATS, BadEntry, Entry, Format, Request, Result, tool_word
 from .reading import documents

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from .._durations import seconds_in
 from .clock_times import stated_moment
 from .patterns import compiled
 
 _LONGEST = 1e9  # seconds. A number past it is a Unix time, and past 1,000 times it, one in ms.
-_UNITS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"\d{1,13}(?:\.\d{1,12})?"
 _UNIT = r"(?:milliseconds?|ms|sec(?:ond)?s?|s|min(?:ute)?s?|m|hours?|hrs?|h|days?|d)(?![a-z])"
 _DURATION = rf"(?:{_NUMBER} ?{_UNIT},? ?(?:and )?){{1,4}}"
@@ -80,8 +80,7 @@ def _seconds(value: str, now: float) -> float | None:
         if wait > _LONGEST:
             wait = (wait / 1000 if wait > _LONGEST * 1000 else wait) - now
     elif compiled(_DURATION).fullmatch(value):
-        parts = compiled(rf"({_NUMBER}) ?(ms|mil|[smhd])").findall(value)
-        wait = sum(float(number) * _UNITS[unit] for number, unit in parts)
+        wait = seconds_in(value.removesuffix(" and")) or 0.0
     elif (moment := _date(value.upper())) is not None:
         wait = moment - now
     else:

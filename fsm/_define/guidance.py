@@ -44,6 +44,18 @@ def guidance(attempt: Attempt | None = None) -> str:
     )
 
 
+def judging_prompt(attempt: Attempt, criteria: str, task: str) -> str:
+    """The work's own tactic and feedback are left out: they would read as orders to the judge."""
+    broke = attempt.tactic is Tactic.ADJUST_CONTEXT
+    return paragraphs(
+        criteria,
+        task,
+        f"{TACTICS[Tactic.ADJUST_CONTEXT]} The error was: {attempt.feedback}" if broke else "",
+        quoted("output", attempt.output),
+        quoted("derived_from_the_output", attempt.forks) if attempt.forks else "",
+    )
+
+
 def paragraphs(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part)
 

@@ -484,4 +484,9 @@ def with_handlers(part: Any, wrap: Callable[[Handler], Handler], **changes: Any)
         return evolve(part, **{n: with_handlers(getattr(part, n), wrap) for n in given} | changes)
     if isinstance(part, tuple):
         return tuple(with_handlers(item, wrap) for item in part)
-    return wrap(part) if callable(part) else part
+    if not callable(part) or (wrapper := wrap(part)) is part:
+        return part
+    # The two things that a plan records of a handler.
+    wrapper.__name__ = _label(part, "a handler")
+    wrapper.output_file = getattr(part, "output_file", None)  # type: ignore[attr-defined]
+    return wrapper

@@ -6,9 +6,9 @@ import yaml
 
 import fsm
 from fsm import Stage, Task
-from fsm._views.reports import report
+from fsm._views.reports import report, state_text
 from fsm.adapters import open_store
-from fsm.adapters._stores import state_file, state_text
+from fsm.adapters._stores import state_file
 from support.reported import data, incident, long_run, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -189,7 +189,7 @@ def test_runs_that_a_host_leaves_open_are_not_kept_for_ever(store, monkeypatch):
     monkeypatch.setattr(state_file, "_RUNS_KEPT", 2)
     for run_id in "abc":
         fsm.Stepper(line_of("s"), store, run_id=run_id)
-    assert [folder.name for folder in store._state_files._files] == ["b", "c"]
+    assert [folder.name for folder in store._view._files] == ["b", "c"]
 
 
 def unreliable_flow(dice):

@@ -12,7 +12,7 @@ from ... import _arguments as check
 from ..._errors import DefinitionError
 from ..._log.repository import Repository
 from ..._machine.policy import Policy, recipe_for
-from .recording import Recording, text_of
+from .recording import Recording
 from .rerun import Rerun
 from .results import Replay
 
@@ -35,7 +35,7 @@ def assert_replays(path: str | PathLike[str], *, policy: WhatIf = None) -> None:
         data = Path(path).read_bytes()
     except OSError as error:
         raise DefinitionError(f"{path}: cannot be read: {error.strerror}") from None
-    result = replay_recording(Recording.exported(text_of(data), str(path)), policy)
+    result = replay_recording(Recording.exported(data, str(path)), policy)
     if result.diverged:
         raise AssertionError(str(result))
 

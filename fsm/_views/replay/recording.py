@@ -53,7 +53,7 @@ class Recording:
         return recording
 
     @classmethod
-    def exported(cls, text: str, name: str) -> Self:
+    def exported(cls, data: bytes, name: str) -> Self:
         """Takes JSON Lines or one JSON array. Ignores what editors add: marks and blank lines."""
         text = text.lstrip("\ufeff").lstrip()
         if text.startswith("["):

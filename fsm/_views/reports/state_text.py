@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from fsm._machine.state import Unit
-from fsm._views.reports import metrics, state
-from fsm._views.reports.history import History
+from ..._machine.state import Unit
+from . import metrics, state
+from .history import History
 
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
 # Anything else is quoted, so that no version of YAML takes it for a number, a date or a bool.
@@ -47,16 +47,16 @@ def _dump(data: Any, indent: int = 0) -> bytes:
 class StateText:
     """`entries` and `most_attempts` measure the run as it was last rendered."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, run_id: str) -> None:
         self.entries = self.most_attempts = 0
-        self._history = history
+        self.history = History(f"run {run_id!r}")
         self._steps: dict[Unit, bytes] = {}
         self._analyses: dict[Unit, bytes] = {}
         self._sizes: dict[Unit, int] = {}
         self._tallies: dict[Unit, Counter[str]] = {}
 
     def render(self) -> bytes:
-        history = self._history
+        history = self.history
         stages = history.stages()
         units = [unit for stage in stages for unit in (stage, *stage.tasks.values())]
         for unit in units:
@@ -77,7 +77,7 @@ class StateText:
         return b"".join(parts)
 
     def _refresh(self, unit: Unit) -> None:
-        history, record = self._history, self._history.of(unit)
+        history, record = self.history, self.history.of(unit)
         step = state.step(history.run, record)
         if unit.task:
             self._steps[unit] = _dump([step], indent=4)
