@@ -52,9 +52,9 @@ def check(file: Path | None, schema: bool, as_json: bool) -> None:
         return
     if as_json:
         reserve_stdout()
-    plan = _files.load_workflow(file)._plan
+    workflow = _files.load_workflow(file)
     stages = [stage for stage, task in workflow._units if task is None]
     if as_json:
-        print_json({"valid": True, "name": plan.name, "stages": stages})
+        print_json({"valid": True, "name": workflow.name, "stages": stages})
     else:
-        say(f"{file} is valid: workflow '{plan.name}', {counted(len(stages), 'stage')}.")
+        say(f"{file} is valid: workflow '{workflow.name}', {counted(len(stages), 'stage')}.")

@@ -112,7 +112,7 @@ def ending_of(text, original, *, forged):
         return "refused"
 
     try:
-        recording = Recording.exported(text, "the export")
+        recording = Recording.exported(text.encode(errors="replace"), "the export")
     except fsm.CorruptRunError as error:
         return refused_for_damage(error)
     except (fsm.DefinitionError, fsm.StoreError) as error:

@@ -41,7 +41,7 @@ def test_gates_and_forks_read_the_output_under_test(run):
 
 
 def test_the_variables(run):
-    task = {"name": "t", "run": "env", "assignees": "ann"}
+    task = {"name": "t", "run": "env -u FSM_GUIDANCE", "assignees": "ann"}
     task["verify"] = "test $FSM_ATTEMPT = 2 || { echo '$(touch x); again'; exit 1; }"
     lines = run({"tasks": task}).outputs["s1"]["t"].splitlines()
     ours = dict(line.split("=", 1) for line in lines if line.startswith("FSM_"))

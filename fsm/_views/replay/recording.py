@@ -55,7 +55,7 @@ class Recording:
     @classmethod
     def exported(cls, data: bytes, name: str) -> Self:
         """Takes JSON Lines or one JSON array. Ignores what editors add: marks and blank lines."""
-        text = text.lstrip("\ufeff").lstrip()
+        text = text_of(data).lstrip("\ufeff").lstrip()
         if text.startswith("["):
             try:
                 lines = [json.dumps(event, separators=(",", ":")) for event in json.loads(text)]
