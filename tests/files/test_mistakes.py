@@ -105,7 +105,7 @@ JSON_FILES = [
     ('{"name":\n"\\ud83d"}', 2, "half of a character"),
     ('{"policy": {"wait":\nNaN}}', 2, "wait must be seconds"),
     ("[" * 100_000, 1, "nested deeper"),
-    ("\n" + "[" * 5_000 + '"\\x', 2, "nested deeper"),
+    ("\n" + "[" * 200_000 + '"\\x', 2, "nested deeper"),
 ]
 
 

@@ -148,7 +148,7 @@ def test_the_document_is_found_among_prose(text):
         ("{'name': 'a'}", "double quotes"),
         ('{"name": "a", "name": "b"}', "'name' is given twice"),
         ('{"name": "a", "count": 1e999}', "1e999"),
-        ("[" * 5000 + "]" * 5000, "nested too deeply"),
+        ("[" * 200_000 + "]" * 200_000, "nested too deeply"),
     ],
     ids=lambda text: text[:30],
 )
