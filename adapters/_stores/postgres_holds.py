@@ -224,7 +224,8 @@ def _this_machine() -> str:
 def _has_ended(pid: int) -> bool:
     try:
         os.kill(pid, 0)  # sends nothing
-        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
+        status = Path(f"/proc/{pid}/status").read_bytes()
     except OSError as error:
         return isinstance(error, ProcessLookupError)
-    return state == b"Z"  # dead, though its parent has not yet noticed
+    # A zombie is dead, though its parent has not noticed, once its other threads have ended too.
+    return b"\nState:\tZ" in status and b"\nThreads:\t1\n" in status

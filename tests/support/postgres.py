@@ -170,9 +170,10 @@ class Network(socketserver.ThreadingTCPServer):
                 end.shutdown(socket.SHUT_RDWR)
 
     def finish_request(self, client, _):
-        upstream = socket.create_connection(self._upstream)
+        upstream = socket.socket()
         self._sockets += client, upstream
         with suppress(OSError):
+            upstream.connect(self._upstream)
             while data := (source := select.select([client, upstream], [], [])[0][0]).recv(1 << 20):
                 if self._trigger and source is client and self._trigger in data:
                     self._trigger = None

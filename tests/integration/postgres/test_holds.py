@@ -1,11 +1,13 @@
 """A run has one driver, whatever befalls the server, the network or the holder."""
 
+import ctypes
 import os
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -170,6 +172,17 @@ def test_a_killed_holder_is_replaced_at_once_though_its_parent_has_not_noticed(l
         os.kill(pid, signal.SIGKILL)
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         assert not is_busy(location, "r")
+
+
+def test_a_holder_is_not_dead_while_one_of_its_threads_lives(location):
+    def work(pause):
+        with open_store(location) as store, store.hold("r"):
+            threading.Thread(target=pause, args=(os.getpid(),)).start()
+            ctypes.CDLL(None).pthread_exit(0)
+
+    with killed_afterwards(work) as pid:
+        eventually(lambda: "zombie" in Path(f"/proc/{pid}/status").read_text())
+        assert is_busy(location, "r")
 
 
 @pytest.mark.parametrize("machine", ["'elsewhere'", "machine || '1'", "''"])
