@@ -12,7 +12,6 @@ from typing import Any
 import attrs
 
 import fsm
-from fsm import guidance
 from fsm.host import (
     Handler,
     Journal,
@@ -27,12 +26,14 @@ from fsm.host import (
 )
 
 from ._extras import needs_extra
+from ._frameworks.prompts import with_schema
 
 with needs_extra("langgraph"):
     from langchain_core.runnables import Runnable, RunnableLambda
     from langgraph.errors import GraphInterrupt
     from langgraph.types import interrupt
 
+    from ._frameworks import langchain_calls
     from ._frameworks.langchain_watchdog import WatchdogMiddleware
     from ._frameworks.langgraph_visit import Visit
 
@@ -51,6 +52,18 @@ _ANSWER_FIELDS = {
 }
 
 _visit: ContextVar[Visit] = ContextVar("fsm_visit")
+
+langchain_calls.install()
+
+
+def guidance(attempt: fsm.Attempt | None = None) -> str:
+    """Text to add to a prompt: `fsm.guidance`, then the schema of the stage's `returns`, if any.
+
+    Args:
+        attempt: The default is that of the handler that this is called from.
+    """
+    attempt = attempt or fsm.current_attempt()
+    return with_schema(fsm.guidance(attempt), attempt)
 
 
 def node(

@@ -14,6 +14,7 @@ from fsm.host import Halt
 
 from ._extras import needs_extra
 from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool, waits
+from ._frameworks.prompts import with_schema
 
 with needs_extra("openai-agents"):
     from agents import (
@@ -28,6 +29,8 @@ with needs_extra("openai-agents"):
         RunState,
     )
 
+    from ._frameworks.openai_models import Models
+
 __all__ = ["rater", "reviewer", "work"]
 
 _Agent = Agent[Any]
@@ -40,9 +43,14 @@ async def _ask(agent: _Agent, run: AgentRun) -> Any:
     options = {"context": run.attempt.context} | run.options
     options["run_config"] = watch.config(options.get("run_config"))
     saved = run.saved
-    start = await _approved(first, saved["state"], options.pop("context")) if saved else run.text
+    text = with_schema(run.text, run.attempt) if first.output_type in (None, str) else run.text
+    start = await _approved(first, saved["state"], options.pop("context")) if saved else text
     try:
         result = await Runner.run(first, start, **options)
+    except ModelBehaviorError as error:
+        if misfit := watch.models.misfit():
+            raise misfit from error
+        raise
     finally:
         watch.raise_if_ended()
     if result.interruptions:
@@ -78,6 +86,7 @@ class _Watch:
         self._run, self._watchdog = run, run.watchdog
         self._copies: dict[int, tuple[_Agent, _Agent]] = {}  # the original is kept for its id
         self._ending: Exception | None = None
+        self.models = Models()
 
     def raise_if_ended(self) -> None:
         """The SDK makes a tool's exception into text for the model, so a stop is raised later."""
@@ -101,7 +110,11 @@ class _Watch:
             theirs = config.tool_error_formatter
             return await _settled(theirs(error)) if theirs else None
 
-        ours: dict[str, Any] = {"call_model_input_filter": before_model}
+        ours: dict[str, Any] = {
+            "call_model_input_filter": before_model,
+            "model": self.models.wrap(config.model),
+            "model_provider": self.models.provider(config.model_provider),
+        }
         if self._watchdog:
             ours["tool_error_formatter"] = on_tool_error
             ours["tool_not_found_behavior"] = "return_error_to_model"
@@ -116,6 +129,7 @@ class _Watch:
         async def mcp_tools(context: RunContextWrapper[Any]) -> list[Any]:
             return [self._tool(tool) for tool in await original.get_mcp_tools(context)]
 
+        agent.model = self.models.wrap(original.model)
         agent.tools = [self._tool(tool) for tool in original.tools]
         agent.handoffs = [self._handoff(handoff) for handoff in original.handoffs]
         agent.get_mcp_tools = mcp_tools  # type: ignore[method-assign,assignment]

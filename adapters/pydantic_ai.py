@@ -8,9 +8,12 @@ from typing import Any
 from fsm import Kind, StageError, Watchdog
 
 from ._extras import needs_extra
+from ._frameworks import answers
 from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool
+from ._frameworks.prompts import with_schema
 
 with needs_extra("pydantic-ai"):
+    from pydantic import ValidationError
     from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, exceptions
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import AbstractCapability
@@ -40,6 +43,8 @@ async def _ask(agent: _Agent, run: AgentRun) -> Any:
         raise asyncio.CancelledError(str(cancelled)) from cancelled
     if isinstance(result.output, DeferredToolRequests):
         raise _waiting(run, result.output, result.all_messages_json().decode())
+    if result.response.finish_reason == "length":
+        raise answers.cut_off()
     return result.output
 
 
@@ -49,10 +54,12 @@ work, reviewer, rater = _handlers.work, _handlers.reviewer, _handlers.rater
 
 async def _result(agent: _Agent, run: AgentRun) -> Any:
     """Lets the run end by asking for approval, if Pydantic AI lets the agent's type be changed."""
-    options = {"deps": run.attempt.context, "user_prompt": run.text} | run.options
+    in_text = (run.options.get("output_type") or agent.output_type) is str
+    text = with_schema(run.text, run.attempt) if in_text else run.text
+    options = {"deps": run.attempt.context, "user_prompt": text} | run.options
     options |= _resumption(run.saved)
     watch, approvals = [_Watch(run.watchdog)] if run.watchdog else [], _ApprovedOnce(run)
-    options["capabilities"] = [*watch, approvals, *(options.get("capabilities") or ())]
+    options["capabilities"] = [*watch, approvals, _Misfits(), *(options.get("capabilities") or ())]
     given = options.pop("output_type", None)
     chosen = run.shape or given
     may_ask = [chosen or agent.output_type, DeferredToolRequests]
@@ -83,6 +90,34 @@ def _resumption(saved: Any) -> dict[str, Any]:
         "message_history": ModelMessagesTypeAdapter.validate_json(saved["messages"]),
         "deferred_tool_results": DeferredToolResults(approvals={**approvals}),
     }
+
+
+@dataclass
+class _Misfits(AbstractCapability[Any]):
+    """Says what was wrong with the last answer, once Pydantic AI's own retries are spent."""
+
+    last: ModelResponse | None = None
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, response: ModelResponse, **_: Any
+    ) -> ModelResponse:
+        self.last = response
+        return response
+
+    async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> Any:
+        last = self.last
+        if last is None or not isinstance(error, exceptions.OutputRetriesExceeded):
+            raise error
+        if last.finish_reason == "length":
+            raise answers.cut_off() from error
+        answer = last.tool_calls[-1].args_as_json_str() if last.tool_calls else last.text
+        if not answer:
+            raise error
+        cause: BaseException = error
+        while cause.__cause__ and not isinstance(cause, ValidationError | exceptions.ModelRetry):
+            cause = cause.__cause__
+        flaw = cause if isinstance(cause, ValidationError) else str(cause)
+        raise answers.misfit(flaw, answer) from error
 
 
 @dataclass

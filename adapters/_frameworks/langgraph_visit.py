@@ -25,6 +25,8 @@ from langgraph.errors import GraphInterrupt
 
 from fsm import DefinitionError
 
+OUTER = "__fsm_outer_ns"  # in a handler's config: the namespace of the node that runs the stage
+
 
 class Visit:
     """One execution of a node. `id` stays the same when it is resumed, and only then."""
@@ -46,7 +48,10 @@ class Visit:
         if key not in self._scratchpads:
             self._scratchpads[key] = self._scratchpad(key)
         config = get_config()
-        own = {CONFIG_KEY_SCRATCHPAD: self._scratchpads[key]}
+        own = {
+            CONFIG_KEY_SCRATCHPAD: self._scratchpads[key],
+            OUTER: self._settings["checkpoint_ns"],
+        }
         token = var_child_runnable_config.set(
             {**config, "configurable": config["configurable"] | own}
         )

@@ -1,5 +1,6 @@
 """What an agent is told, as a stage's work or as a gate, and what a gate answers with."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -51,3 +52,11 @@ def writer(prompt: Prompt, shape: type | None) -> Callable[[Attempt], str]:
         return "\n\n".join(filter(None, [text, guidance(attempt)]))
 
     return write
+
+
+def with_schema(text: str, attempt: Attempt) -> str:
+    """For an agent that answers in text: adds the schema of the stage's `returns`, if any."""
+    if attempt._schema is None or json.loads(attempt._schema) == {"type": "string"}:
+        return text
+    told = f"Answer with one JSON document that fits this JSON Schema:\n{attempt._schema}"
+    return f"{text}\n\n{told}" if text else told

@@ -10,22 +10,35 @@ from .http import Reply
 _ids = itertools.count()
 
 
-def _completion(message):
-    finish = "tool_calls" if "tool_calls" in message else "stop"
+def _completion(message, finish):
     choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant"} | message}
     usage = {"prompt_tokens": 5, "completion_tokens": 5, "total_tokens": 10}
     head = {"id": f"r{next(_ids)}", "object": "chat.completion", "created": 1, "model": "m"}
     return Reply(body=head | {"choices": [choice], "usage": usage})
 
 
-def says(text):
-    return _completion({"content": text})
+def says(text, finish="stop"):
+    return _completion({"content": text}, finish)
+
+
+def responds(text, status="completed"):
+    """An answer of the Responses API."""
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    message = {"type": "message", "id": f"m{next(_ids)}", "role": "assistant", "status": status}
+    details = {"reason": "max_output_tokens"} if status == "incomplete" else None
+    head = {"id": f"resp_{next(_ids)}", "object": "response", "created_at": 1, "model": "m"}
+    usage = {"input_tokens": 5, "output_tokens": 5, "total_tokens": 10}
+    usage |= {"input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0}}
+    usage |= {"output_tokens_details": {"reasoning_tokens": 0}}
+    rest = {"status": status, "incomplete_details": details, "usage": usage, "tools": []}
+    rest |= {"tool_choice": "auto", "parallel_tool_calls": True}
+    return Reply(body=head | rest | {"output": [message | {"content": content}]})
 
 
 def calls(*tools, **arguments):
     functions = [{"name": tool, "arguments": json.dumps(arguments)} for tool in tools]
     made = [{"id": f"c{next(_ids)}", "type": "function", "function": each} for each in functions]
-    return _completion({"tool_calls": made})
+    return _completion({"tool_calls": made}, "tool_calls")
 
 
 def sent(server, number=-1):
@@ -41,6 +54,8 @@ def _client(url):
 
 
 class PydanticAI:
+    responses_api = False
+
     def __init__(self):
         from fsm.adapters import pydantic_ai
 
@@ -48,12 +63,13 @@ class PydanticAI:
 
     def agent(self, url, tools=(), guarded=(), **options):
         from pydantic_ai import Agent, Tool
-        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
         from pydantic_ai.providers.openai import OpenAIProvider
 
-        model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=_client(url)))
+        sort = OpenAIResponsesModel if self.responses_api else OpenAIChatModel
+        model = sort("m", provider=OpenAIProvider(openai_client=_client(url)))
         tools = [*tools, *(Tool(tool, requires_approval=True) for tool in guarded)]
-        return Agent(model, tools=tools, retries=5, **options)
+        return Agent(model, tools=tools, **{"retries": 5} | options)
 
     def answers(self, **fields):
         return calls("final_result", **fields)
@@ -76,11 +92,18 @@ class OpenAIAgents(PydanticAI):
         self.adapter = openai_agents
 
     def agent(self, url, tools=(), guarded=(), name="agent", **options):
-        from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, function_tool
+        from agents import (
+            Agent,
+            FunctionTool,
+            OpenAIChatCompletionsModel,
+            OpenAIResponsesModel,
+            function_tool,
+        )
 
         tools = [tool if isinstance(tool, FunctionTool) else function_tool(tool) for tool in tools]
         tools += [function_tool(tool, needs_approval=True) for tool in guarded]
-        model = OpenAIChatCompletionsModel("m", _client(url))
+        sort = OpenAIResponsesModel if self.responses_api else OpenAIChatCompletionsModel
+        model = sort("m", _client(url))
         return Agent(name, model=model, tools=tools, **options)
 
     def answers(self, **fields):
@@ -94,6 +117,8 @@ class OpenAIAgents(PydanticAI):
 
 
 class LangChain:
+    responses_api = False
+
     def agent(self, url, tools=(), middleware=(), watchdog=fsm.Watchdog, **options):
         from langchain.agents import create_agent
         from langchain_core.tools import tool
@@ -101,7 +126,13 @@ class LangChain:
 
         from fsm.adapters.langgraph import WatchdogMiddleware
 
-        model = ChatOpenAI(model="m", base_url=url, api_key="dummy", max_retries=0)
+        model = ChatOpenAI(
+            model="m",
+            base_url=url,
+            api_key="dummy",
+            max_retries=0,
+            use_responses_api=self.responses_api,
+        )
         tools = [tool(each, description=each.__name__) for each in tools]
         watching = [WatchdogMiddleware(watchdog=watchdog)] if watchdog else []
         return create_agent(model, tools, middleware=[*watching, *middleware], **options)
