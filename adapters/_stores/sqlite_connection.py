@@ -41,6 +41,7 @@ class Connection:
         self._mutex = threading.RLock()
         self._open: tuple[sqlite3.Connection, Guard] | None = None
         self._last_seen: tuple[bytes | None, int] = None, 0  # the WAL's state, the file's mtime
+        self._sample: object = None  # of the file, as of that mtime
         self._overwritten = False
         self._ended: str | None = None  # why it can be used no more
         with registering:
@@ -75,6 +76,7 @@ class Connection:
                 state = guard.wal_state()
                 if not transaction or (state and state[CHECKPOINTED] != bytes(4)):
                     written = self._check_files()  # our own checkpoint may have written to it
+                    self._sample = guard.sample()
                 self._last_seen = state, written
             finally:
                 try:
@@ -115,12 +117,14 @@ class Connection:
         return self._files.written
 
     def _check_before_writing(self, guard: Guard) -> int:
-        """A file that is copied over keeps its identity, but only a checkpoint may write to it."""
+        """A file that is copied over keeps its identity, but only a checkpoint may change it."""
         state, last_written = self._last_seen
         written = self._check_files()
-        if written != last_written and state is not None and state == guard.wal_state():
-            self._overwritten = True
-            raise self._lose(self._files.database)
+        if written != last_written:  # which a backup tool may have done, with no write
+            before, self._sample = self._sample, guard.sample()
+            if before != self._sample and state is not None and state == guard.wal_state():
+                self._overwritten = True
+                raise self._lose(self._files.database)
         return written
 
     def _lose(self, name: str) -> OSError:
@@ -161,6 +165,7 @@ class Connection:
                 db.executescript(_SETTINGS + _FIRST_READ)
                 guard.protect_index(_PATIENCE)
                 self._last_seen = guard.wal_state(), self._check_files()
+                self._sample = guard.sample()
                 # A guard that protects the WAL also keeps out users of another -shm file.
                 wal, shm = self._files.wal, self._files.shm
                 self._files.watch(*([wal] if guard.protects_wal else [wal, shm]))

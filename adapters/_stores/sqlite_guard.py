@@ -25,6 +25,7 @@ _FIRST_READ_MARK = 123  # in the -shm: copy the WAL into the database
 _LAST_READ_MARK = 127  # in the -shm: start the WAL over. Writers need the marks between these.
 
 INDEX_SIZE = 32 * 1024  # of the -shm, for a WAL of ordinary length
+_SAMPLE = 64 * 1024  # bytes at each end of the database
 
 # In the header of the -shm: how much of the WAL a checkpoint has copied, and has tried to copy.
 CHECKPOINTED, _ATTEMPTED = slice(96, 100), slice(128, 132)
@@ -69,6 +70,10 @@ class Guard:
 
     def wal_state(self) -> bytes | None:
         """Differs after each commit and each checkpoint. None if it cannot be told."""
+        return None
+
+    def sample(self) -> object:
+        """Enough of the database file to tell it from another, or from an older copy."""
         return None
 
     def close(self) -> None:
@@ -133,6 +138,11 @@ class LinuxGuard(Guard):
         header = os.pread(self._index, 132, 0)
         # A checkpoint that failed may be tried again, which writes to the file and shows nothing.
         return header[:100] if header[CHECKPOINTED] == header[_ATTEMPTED] else None
+
+    def sample(self) -> object:
+        # The roots of the tables are at the start, and the newest pages at the end.
+        size = os.fstat(self._database).st_size
+        return size, [os.pread(self._database, _SAMPLE, at) for at in (0, max(size - _SAMPLE, 0))]
 
     def close(self) -> None:
         for descriptor in self._index, self._database:

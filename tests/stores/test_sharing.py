@@ -216,6 +216,31 @@ def test_a_database_that_is_copied_over_is_noticed(tmp_path, path):
 
 
 @linux_only
+def test_an_older_copy_of_the_same_size_is_noticed(tmp_path, path):
+    with open_store(path) as store:
+        add(store, "r", 0)
+    backup = shutil.copy(path, tmp_path / "backup.db")
+    with open_store(path) as store:
+        add(store, "r", 1)
+    assert backup.stat().st_size == path.stat().st_size
+    with open_store(path) as store:
+        add(store, "r", 2)
+        os.utime(shutil.copy(backup, path), (1, 1))
+        with pytest.raises(StoreError, match="replaced"):
+            add(store, "r", 3)
+
+
+def test_new_dates_on_the_files_stop_nothing(path):
+    events = []
+    with open_store(path) as store, open_store(path) as other:
+        for version in range(150):  # enough for each of them to make a checkpoint
+            events += add(other if version // 50 == 1 else store, "r", version)
+            for file in path.parent.iterdir():
+                os.utime(file, (version, version))
+    assert stored(path) == events
+
+
+@linux_only
 @pytest.mark.parametrize("is_restored", [False, True])
 def test_a_moved_database_keeps_its_commits_and_its_successor_gets_none(path, is_restored):
     backup, moved = path.with_name("backup.db"), path.with_name("moved.db")
