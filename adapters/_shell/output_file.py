@@ -8,12 +8,14 @@ import os
 import stat
 import time
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fsm import Attempt, Kind, StageError
+from fsm import Attempt, Kind, Outcome, StageError
 from fsm.host import MAX_VALUE, Published, Run, Unit
 
 from .context import as_bytes
@@ -80,7 +82,7 @@ def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
 
     `writing` says that `restore` comes next, which may not need that version.
     """
-    unit, digest = _last_seen(path, run)
+    unit, digest = _last_seen(path, reversed(run.trail.values()))
     if unit is None or digest is None:
         return
     found = _snapshot(path)
@@ -92,9 +94,24 @@ def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
         raise StageError(Kind.RESOURCE, f"{reason}; roll back to the stage that writes it")
 
 
-def _last_seen(path: Path, run: Run) -> tuple[Unit | None, str | None]:
+def put_accepted(path: Path, attempt: Attempt, run: Run) -> None:
+    """If an answer took another output than the last attempt's, later work must find that one."""
+    unit, digest = _last_seen(path, islice(reversed(run.trail.values()), 2))  # this and the last
+    if not unit or unit.outcome is not Outcome.ACCEPTED or unit.plan.output_file != str(path):
+        return
+    text = run.value(unit.output)
+    if not isinstance(text, str) or text == run.value(unit.drafts.get(unit.attempt)):
+        return
+    found = _snapshot(path)
+    # Neither a person's edit nor a binary file, which the log lacks, is overwritten.
+    if digest == _digest(_content(found)) and "base64" not in found:
+        like = {"mode": found.get("mode", 0o666), "modified": time.time()}
+        _replace(path, found, like | {"text": text}, attempt)
+
+
+def _last_seen(path: Path, latest_first: Iterable[Unit]) -> tuple[Unit | None, str | None]:
     """The stage or task that last saw the file change, and the digest that it noted."""
-    for stage in reversed(run.trail.values()):
+    for stage in latest_first:
         for unit in (stage, *sorted(stage.tasks.values(), key=lambda task: -task.since)):
             for topic, data in reversed(unit.notes):
                 if topic in (LEFT, CHANGED) and data["path"] == str(path):

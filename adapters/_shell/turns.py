@@ -125,6 +125,7 @@ class _Claim:
                     output_file.take_back(self.path, attempt, run, writing=writing)
                 self._write()
                 os.fsync(self.record.descriptor)
+            output_file.put_accepted(self.path, attempt, run)
 
     def note_change(self, attempt: Attempt, *, writing: bool) -> None:
         """The command that writes the file makes its own note."""

@@ -165,3 +165,23 @@ def test_work_that_was_cut_short_leaves_nothing_in_the_file(tmp_path, out, signa
     with open_store(str(tmp_path / "runs.db")) as store:
         assert fsm.run(flow, store, run_id="r").outputs == {"s1": output}
         assert notes(store, "displaced")[0]["text"].endswith("half\n")
+
+
+@pytest.mark.parametrize("fallback", ["echo junk", "echo junk | tee out.md"])
+@pytest.mark.parametrize(
+    ("answer", "text"), [({}, "3\n"), ({"attempt": 1}, "1\n"), ({"output": "mine"}, "mine")]
+)
+def test_later_stages_find_the_accepted_output_in_the_file(run, memory, fallback, answer, text):
+    first = APPEND | {"verify": "false", "fallbacks": {"name": "f", "run": fallback}}
+    stages = first, {"run": "cat out.md; echo more >> out.md"}, {"run": "cat out.md"}
+    run(*stages)
+    fsm.resolve(memory, "r", "accept", **answer)
+    assert run(*stages).outputs == {"s1": text, "s2": text, "s3": f"{text}more\n"}
+
+
+def test_an_edit_after_an_accept_stays_in_the_file(run, memory, out):
+    stages = APPEND | {"verify": "false"}, {"run": "cat out.md"}
+    run(*stages)
+    fsm.resolve(memory, "r", "accept", attempt=1)
+    out.write_text("edited")
+    assert run(*stages).outputs == {"s1": "1\n", "s2": "edited"}
