@@ -60,8 +60,9 @@ def resolve(
         if output is not None:
             raise click.UsageError("give either --output or --output-json")
         value = parse_json(output_json)
-    with existing_store(location) as store:
-        fsm.resolve(store, run_id, choice, output=value, on_transition=Progress(), **details)
+    progress = Progress()
+    with existing_store(location) as store, progress.with_warnings():
+        fsm.resolve(store, run_id, choice, output=value, on_transition=progress, **details)
         show(read_run(store, run_id), location, as_json=as_json, stages=False)
 
 

@@ -1,6 +1,8 @@
 """Tells of a run as it goes, on stderr: a line for each transition that a person would care for."""
 
+import logging
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from fsm import Outcome, State, Transition
@@ -68,3 +70,23 @@ class Progress:
     def resume_wait(self, where: str, left: float) -> None:
         """A wait that an earlier process began fires no transition until it is over."""
         self.tell(where, f"waiting the remaining {left:.1f}s", "yellow")
+
+    @contextmanager
+    def with_warnings(self) -> Iterator[None]:
+        """Also tells what the library warns of, such as an output file that another run has."""
+        logger, handler = logging.getLogger("fsm"), _Warnings(self)
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+
+
+class _Warnings(logging.Handler):
+    def __init__(self, progress: Progress) -> None:
+        super().__init__(logging.WARNING)
+        self._progress = progress
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # a closed stderr must not stop the run
+            self._progress.tell("warning", record.getMessage(), "yellow")

@@ -94,7 +94,8 @@ def _drive(
             for unit in earlier.open.values() if earlier else ():
                 if unit.action and (left := (unit.action.until or 0) - now()) > 0:
                     progress.resume_wait(place(unit.stage, unit.task), left)
-            fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
+            with progress.with_warnings():
+                fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
     except (KeyboardInterrupt, SystemExit) as interruption:
         return interruption
     return None

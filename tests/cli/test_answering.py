@@ -119,3 +119,13 @@ def test_the_default_store_is_named_if_the_environment_names_another(monkeypatch
     monkeypatch.setenv("FSM_STORE", "other.db")
     commands = offered(rest({"run": ONCE}, "--store", ".fsm/runs.db"))
     assert "is aborted" in paste(commands["abort"]).stdout
+
+
+@pytest.mark.parametrize("choice", ["approve", "accept"])
+def test_an_answer_says_that_it_leaves_out_a_file_that_another_run_has_used(choice):
+    write_workflow({"name": "a", "run": "echo $FSM_RUN > o", "output": "o", "approval": "after"})
+    invoke(*RUN, code=3)
+    invoke("run", "flow.json", "--id", "other", code=3)
+    Path("o").write_text("edited")
+    assert "run 'r' keeps its own output" in invoke("resolve", "r", choice).stderr
+    assert "warning" not in invoke("resolve", "other", choice).stderr
