@@ -68,8 +68,10 @@ class Command(ABC):
 
 def _short_name(command: str) -> str:
     line = redact(" ".join(command.split())[: 20 * _NAME_LENGTH])
-    line = "".join(letter if letter.isprintable() else "?" for letter in line[: _NAME_LENGTH + 1])
-    return line if len(line) <= _NAME_LENGTH else line[: _NAME_LENGTH - 3] + "..."
+    line = line if len(line) <= _NAME_LENGTH else line[: _NAME_LENGTH - 3] + "..."
+    if check.printable(line):
+        return line
+    return "".join(letter if letter.isprintable() else "?" for letter in line)
 
 
 class Fork(Command):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import Any
 
+from .._arguments import printable
 from .._classify import clean, redact
 from .._limits import MAX_DEPTH, MAX_REASON
 
@@ -56,6 +57,8 @@ def brief(value: Any) -> str:
     """One short line, redacted, and safe to print."""
     text = " ".join(clean(start(as_text(value))).split())
     text = text if len(text) <= _BRIEF else f"{text[:_BRIEF]}..."
+    if printable(text):
+        return text
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
 
 

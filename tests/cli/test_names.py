@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import fsm
-from support.command_line import invoke, invoke_json, offered, paste
+from fsm._watchdog.values import brief
+from support.command_line import invoke, invoke_json, offered, paste, write_workflow
 
 FAMILY = "\U0001f468\u200d\U0001f469\u200d\U0001f467"
 JOINED = {
@@ -56,3 +57,10 @@ def test_a_name_that_hides_something_is_refused(name):
 def test_a_joined_emoji_is_two_columns_wide():
     Path("flow.yaml").write_text(f"name: f\nstages: {{name: {FAMILY}, run: 'true'}}", "utf-8")
     assert f"  {FAMILY}     DONE" in invoke("run", "flow.yaml").stdout
+
+
+@pytest.mark.parametrize("name", JOINED.values(), ids=JOINED)
+def test_a_joiner_is_kept_where_a_command_or_a_tool_is_quoted(name):
+    write_workflow({"name": "a", "run": "true", "verify": [f"grep -q {name}"]})
+    assert f"What happened: grep -q {name} " in invoke("run", "flow.json", code=4).stdout
+    assert brief(f"read {name}") == f"read {name}"
