@@ -76,6 +76,7 @@ class SpanHook:
         _add_event((unit.attempt or unit).span, transition)
         _note_on_attempt(unit, transition)
         unit.span.set_attributes(_result(transition) | {"fsm.attempt": transition.attempt})
+        _count_spending(run, parent, unit, transition)
         unit.error = _error(transition, unit.error) if _gave_up(transition) else None
         if transition.target is State.DONE:
             parent.parts.pop(task or stage).end()
@@ -106,6 +107,9 @@ class _Node:
     parts: "dict[str, _Node]" = Factory(dict)  # a run's stages, or a stage's tasks
     attempt: "_Node | None" = None
     error: str | None = None  # kept to the end, since a fallback or an answer can still undo it
+    cost: float = 0.0
+    tokens: int = 0
+    seen: tuple[float, int] | None = None  # the totals in its latest transition
 
     def end(self) -> None:
         for node in filter(None, (*self.parts.values(), self.attempt)):
@@ -113,6 +117,17 @@ class _Node:
         if self.error is not None:
             self.span.set_status(trace.StatusCode.ERROR, self.error)
         self.span.end()
+
+
+def _count_spending(run: _Node, parent: _Node, unit: _Node, transition: Transition) -> None:
+    """Each span has what was spent while it was open. A transition has its unit's total."""
+    totals = transition.cost, transition.tokens
+    cost, tokens = (now - before for now, before in zip(totals, unit.seen or totals, strict=True))
+    unit.seen = totals
+    for node in {id(n): n for n in (run, parent, unit, unit.attempt) if n}.values():
+        if cost or tokens:
+            node.cost, node.tokens = round(node.cost + cost, 10), node.tokens + int(tokens)
+            node.span.set_attributes(_attributes(cost=node.cost, tokens=node.tokens))
 
 
 def _note_on_attempt(unit: _Node, transition: Transition) -> None:
@@ -172,6 +187,7 @@ def _add_event(span: trace.Span, transition: Transition) -> None:
         task=transition.task,
         error=_error(transition, None),
         wait_until=transition.wait_until,
+        call=transition.call,
     )
     span.add_event(transition.rule, _result(transition) | details)
 

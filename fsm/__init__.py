@@ -22,6 +22,8 @@ _HOMES = {
     "_session.actions": "Action",
     "_drivers.api": "arun load resolve rollback run",
     "_define.attempt": "Attempt current_attempt",
+    "_define.effects": "effect",
+    "_define.steps": "step",
     "_define.guidance": "guidance",
     "_drivers.decorator": "EscalationError stage",
     "_views.transitions": "Transition",
@@ -35,7 +37,9 @@ if TYPE_CHECKING:
     from . import checks as checks, core as core, host as host, testing as testing
     from ._classify import ErrorRule as ErrorRule, classify as classify
     from ._define.attempt import Attempt as Attempt, current_attempt as current_attempt
+    from ._define.effects import effect as effect
     from ._define.guidance import guidance as guidance
+    from ._define.steps import step as step
     from ._define.workflow import (
         Alternative as Alternative,
         Fallback as Fallback,

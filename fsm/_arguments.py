@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, SupportsFloat, TypeVar
 
 from ._durations import seconds_in
 from ._errors import DefinitionError
@@ -54,6 +54,16 @@ def duration(text: str, what: str, *, zero: bool = True) -> float:
             f"{what} must be seconds, or have a unit (500ms, 90s, 5m, 1h, 7d), not {text!r:.60}"
         )
     return seconds(number, what, zero=zero)
+
+
+def amount(value: object, what: str, *, zero: bool = True) -> float:
+    """Takes a `Decimal` too, as libraries give prices."""
+    is_number = isinstance(value, SupportsFloat) and not isinstance(value, bool)
+    number = float(value) if is_number else -1  # type: ignore[arg-type]
+    if not 0 <= number <= 1e15 or (number == 0 and not zero):
+        least = "0 or more" if zero else "above 0"
+        raise DefinitionError(f"{what} must be a number, {least}, not {value!r:.60}")
+    return number
 
 
 def flag(value: object, what: str) -> bool:

@@ -61,6 +61,10 @@ class Halt(StageError):
         self.evidence = evidence
 
 
+class AtLimit(Halt):
+    """A spending limit keeps a step from beginning."""
+
+
 class ApprovalNeeded(Exception):
     """Raise it from work that must ask a person before it goes on.
 

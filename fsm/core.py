@@ -78,9 +78,12 @@ class Snapshot:
 
 @frozen
 class Result:
-    """What an action's handler returned or raised, or a `Failure` that you classified."""
+    """What an action's handler returned or raised, or a `Failure` that you classified.
 
-    action: str
+    `action` is the action's id, or the action itself, which brings its steps and effects along.
+    """
+
+    action: Action | str
     value: Any = None
 
 
@@ -161,6 +164,8 @@ def _decide(session: Session, lines: _Lines, inputs: Iterable[Input], now: float
 
 def _inputs(session: Session, news: object, now: float, rules: Sequence[ErrorRule]) -> list[Input]:
     match news:
+        case Result(Action() as action, value):
+            return session.reporting(action, value, now, rules)
         case Result(action) | Lost(action) if not isinstance(action, str):
             raise DefinitionError(f"an action is named by its id, not by {action!r:.60}")
         case Workflow():

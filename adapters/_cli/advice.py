@@ -18,6 +18,12 @@ _PURPOSES = {
     Choice.SKIP: "Go on without it",
     Choice.ABORT: "End the run for good",
 }
+_BY_CAUSE: dict[tuple[str, Choice], str] = {
+    ("effect", Choice.RETRY): "Say that it did not happen",
+    ("limit", Choice.RETRY): "Go on where it was, once you have raised the limit",
+    ("undo", Choice.RETRY): "Try the undo again",
+    ("undo", Choice.SKIP): "Go on without this undo",
+}
 _URL_PASSWORD = re.compile(r"(://[^:/@]*):[^/]*(?=@)")
 _QUERY_PASSWORD = re.compile(r"(?<=[?&])(?:ssl)?password=[^&]*&?", re.IGNORECASE)
 
@@ -83,6 +89,11 @@ def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str
             options += ["--output", "TEXT"]
         if choice is Choice.RETRY and Meaning.BEFORE_WORK in meaning_of(escalation.rule):
             purpose = "Be asked again, after a change with --note TEXT or --input KEY=VALUE"
+        if unit.stop and (particular := _BY_CAUSE.get((unit.stop.cause, choice))):
+            purpose = particular
+            if unit.stop.cause == "effect":
+                happened = command_line("resolve", [run.run_id, choice], [*options, "--output-json", "RESULT"])
+                yield f"  Say that it did happen, with its result in place of RESULT:\n    {happened}"
         yield f"  {purpose}:\n    {command_line('resolve', [run.run_id, choice], options)}"
 
 

@@ -31,6 +31,8 @@ def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
         what = f"{failure.kind} failure"
         if Meaning.GATE_BROKE in means:
             what = f"a gate broke ({failure.kind}), and the work is kept"
+        elif Meaning.UNDOING in means:
+            what = f"an undo failed ({failure.kind})"
         yield f"{what}: {reason[:_REASON_WIDTH]}{cut}", "red"
     if transition.outcome:
         score = "" if transition.score is None else f", score {transition.score}"
@@ -48,7 +50,7 @@ def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
     elif Meaning.YELLOW in means:
         yield f"rated {transition.score} (YELLOW)", "yellow"
     elif Meaning.ROUTINE not in means:
-        yield transition.reason, "yellow"
+        yield transition.call or transition.reason, "yellow"
 
 
 class Progress:

@@ -76,6 +76,8 @@ def _entry(step: Transition) -> str:
     means = meaning_of(step.rule)
     if Meaning.WORK_STARTED in means:
         lines.append(effort(step) + (f", tactic {step.tactic}" if step.tactic else ""))
+    if step.call:
+        lines.append(step.call)
     if failure := step.failure:
         lines += f"{failure.kind} (by {failure.rule}): {failure.reason.strip()}".split("\n")
         lines += failure.traceback.splitlines()

@@ -25,6 +25,12 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
         print_json(host.as_json(state))
     elif stages:
         show_stages(state)
+    if spent := _spending(run.cost, run.tokens):
+        unknown = f", and the price of {run.unpriced} is not known" if run.unpriced else ""
+        say_to_person(f"\nSpent: {spent}{unknown}.")
+    if owed := host.undos_owed(run):
+        more = f", and {len(owed) - 5:,} more" if owed[5:] else ""
+        say_to_person(f"\nOwed, when it is next driven: the undo of {', '.join(owed[:5])}{more}.", colour="yellow")
     for warning in repeat_warnings(run):
         say_to_person(f"\nNote: {warning}.", colour="yellow")
     if state.escalation:
@@ -35,12 +41,18 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
         show_output(*list(state.outputs.items())[-1])
 
 
+def _spending(cost: float, tokens: int) -> str:
+    return ", ".join([f"cost {cost:.4g}"] * bool(cost) + [f"{tokens:,} tokens"] * bool(tokens))
+
+
 def show_stages(state: fsm.RunState) -> None:
+    spent = state.cost or state.tokens
+
     def row(name: str, unit: fsm.StageState) -> list[str]:
         score = "" if unit.score is None else str(unit.score)
-        return [f"  {name}", unit.state, unit.outcome or "", str(unit.attempts), score]
+        return [f"  {name}", unit.state, unit.outcome or "", str(unit.attempts), score, *([_spending(unit.cost, unit.tokens)] if spent else [])]
 
-    rows = [["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE"]]
+    rows = [["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *(["SPENT"] if spent else [])]]
     for name, stage in state.stages.items():
         rows.append(row(name, stage))
         rows += (row(f"  {task}", unit) for task, unit in stage.tasks.items())

@@ -35,6 +35,7 @@ from .scalars import (
     DURATION,
     FLAG,
     NAME,
+    NUMBER,
     STAGE_OR_TASK,
     TEXT,
     TIMEOUT,
@@ -133,6 +134,9 @@ POLICY = Record(
         "green_from": Key(_SCORE, "The lowest rating that is green."),
         "yellow_from": Key(_SCORE, "The lowest rating that passes."),
         "max_parallel": Key(whole(1), "Tasks of a team that work at once."),
+        "max_cost": Key(NUMBER, "What a run may cost."),
+        "max_tokens": Key(whole(1), "The tokens that a run may use."),
+        "max_time": Key(DURATION, "How long a run may take, less the time that it rests."),
         "recipes": Key(_BY_KIND, "Changes to the recipe for each kind of failure."),
     },
 )

@@ -87,7 +87,7 @@ class RunWorkflow:
     def _note(self, news: RawValue) -> None:
         with suppress(Exception):  # a signal cannot be refused, and an error would stall the run
             self._notes += [
-                note for note in unpack(news, News).inputs if isinstance(note, host.Noted)
+                note for note in unpack(news, News).inputs if isinstance(note, host.Progress)
             ]
 
     @workflow.update(name=protocol.REQUEST)

@@ -5,6 +5,7 @@ judge what they find, in the vocabulary of `meanings`; `decide` puts these in or
 """
 
 from .decide import classify, detection
+from .outcome import leaves_open
 from .output import CommandError
 from .redaction import clean, redact
 from .rules import ErrorRule
@@ -17,6 +18,7 @@ __all__ = [
     "classify",
     "clean",
     "detection",
+    "leaves_open",
     "redact",
     "rule_for",
     "summary_line",

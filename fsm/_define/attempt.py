@@ -1,59 +1,32 @@
 """What a handler is given."""
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import MutableMapping
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
-from attrs import Factory, define, field
+from attrs import Factory, define, field, frozen
 
-from .._errors import DefinitionError, StoreError
-from .._machine.inputs import Noted, Report
+from .. import _arguments as check
+from .._errors import DefinitionError
 from .._machine.state import Setback
 from .._machine.vocabulary import Tactic
-from .._results import Halt
+from .ledger import Ledger
+from .notes import Notes
 from .outputs import Published
 from .returns import read_as
 
 _T = TypeVar("_T")
 
 
-Save = Callable[[list[Report]], None]  # returns once the reports are durable
+@frozen
+class Happened:
+    """An effect that stands: its function's name, the call in words, and its result."""
 
-
-@define
-class Notes:
-    """A handler's side channel to the log, for the watchdog's advice and for displaced files."""
-
-    action: str = ""
-    earlier: tuple[tuple[str, Any], ...] = ()  # (topic, data) that this stage or task has logged
-    pending: list[tuple[str, Any]] = Factory(list)
-    save: Save | None = None  # with none, notes go in with the action's result
-    halt: Halt | None = None  # fails the attempt even if the handler swallows it
-    trouble: StoreError | None = None  # of the store, which is no failure of the work
-
-    def add(self, topic: str, data: Any) -> None:
-        """Logs JSON `data` together with the action's result, whatever that is."""
-        self.pending.append((topic, data))
-
-    def commit(self, topic: str, data: Any) -> None:
-        """Logs JSON `data` now, and blocks until it is durable."""
-        self.add(topic, data)
-        try:
-            if self.save:
-                self.save(self.take())
-        except StoreError as error:
-            self.trouble = error
-            raise
-
-    def take(self) -> list[Report]:
-        taken = self.pending[:]
-        del self.pending[: len(taken)]
-        return [Noted(self.action, topic, data) for topic, data in taken]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """An attempt may go to another process, where there is no log to save to."""
-        return Notes, (self.action, self.earlier, self.pending)
+    name: str
+    call: str
+    result: Any
+    _by_this_work: bool = field(default=False, repr=False, eq=False)  # under the attempt's key
 
 
 @define(kw_only=True)
@@ -75,6 +48,7 @@ class Attempt:
         output: The output under test, or being revised.
         previous: The last output that was rejected or sent back, if any.
         forks: The forks' results on `output`.
+        effects: Those of this stage or task that stand, oldest first.
         history: Earlier failures.
         approved: The data of the `ApprovalNeeded` that a person has approved.
         context: The object that was given to `run`.
@@ -97,12 +71,18 @@ class Attempt:
     output: Any = None
     previous: Any = None
     forks: dict[str, Any] = Factory(dict)
+    effects: tuple[Happened, ...] = ()
     history: tuple[Setback, ...] = ()
     approved: Any = None
     context: Any = field(default=None, repr=False)
     key: str = ""
     _description: str = field(default="", alias="_description", repr=False, eq=False)
     _schema: str | None = field(default=None, alias="_schema", repr=False, eq=False)
+    # The tactic and feedback that the recorded steps were made with.
+    _brief: tuple[Tactic | None, str] | None = field(
+        default=None, alias="_brief", repr=False, eq=False
+    )
+    _ledger: Ledger | None = field(default=None, alias="_ledger", repr=False, eq=False)
     _notes: Notes = field(factory=Notes, alias="_notes", repr=False, eq=False)
     # False for work declared `idempotent=False`: the watchdog then repeats no tool call.
     _repeatable: bool = field(default=True, alias="_repeatable", repr=False, eq=False)
@@ -111,6 +91,28 @@ class Attempt:
     def outputs(self) -> MutableMapping[str, Any]:
         """Finished stages' outputs by name. A handler that never looks pays for no copy."""
         return self._outputs.copy()
+
+    def spend(self, cost: float = 0.0, tokens: int = 0) -> None:
+        """Counts use against the run's limits. Call it inside the step that paid, if there is one.
+
+        Args:
+            cost: In the unit of `Policy.max_cost`.
+            tokens: Those of prompts and answers together.
+        """
+        spent = check.amount(cost, "cost"), check.whole(tokens, "tokens", 0)
+        if self._ledger and any(spent):
+            self._ledger.spend(*spent)
+
+    def __enter__(self) -> "Attempt":
+        """For a host that calls a handler itself: steps and effects then belong to this attempt."""
+        _outer.set((*_outer.get(), running.get()))
+        running.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        *outer, last = _outer.get()
+        _outer.set(tuple(outer))
+        running.set(last)
 
     def output_as(self, shape: type[_T]) -> _T:
         """The output as `shape`, such as a dataclass or a Pydantic model. Text is read as JSON.
@@ -123,6 +125,7 @@ class Attempt:
 
 
 running: ContextVar[Attempt | None] = ContextVar("fsm_attempt", default=None)
+_outer: ContextVar[tuple[Attempt | None, ...]] = ContextVar("fsm_outer", default=())
 
 
 def current_attempt() -> Attempt:

@@ -25,7 +25,7 @@ TACTICS = {
 
 
 def guidance(attempt: Attempt | None = None) -> str:
-    """Text to add to a prompt: the approach, the tactic, the feedback and the previous output.
+    """Text to add to a prompt: the approach, tactic, feedback, previous output and past effects.
 
     It is empty on a first attempt, unless the stage names its approaches.
 
@@ -33,14 +33,22 @@ def guidance(attempt: Attempt | None = None) -> str:
         attempt: The default is that of the handler that this is called from.
     """
     attempt = attempt or current_attempt()
-    tactic, approach = attempt.tactic, attempt.approach
+    # A changed prompt would be another call, so it stays as the recorded steps had it.
+    tactic, feedback = attempt._brief or (attempt.tactic, attempt.feedback)
+    approach = attempt.approach
+    earlier = [
+        f"- {e.call} gave {as_text(e.result):.200}" for e in attempt.effects if not e._by_this_work
+    ]
     previous = attempt.output if attempt.revision and attempt.previous is None else attempt.previous
     described = f"{approach}. {attempt._description}" if attempt._description else approach
     return paragraphs(
         f"Approach: {described}" if tactic or described != "A" else "",
         f"Tactic: {tactic}. {TACTICS[tactic]}" if tactic else "",
-        f"Feedback on the last try: {attempt.feedback}" if attempt.feedback else "",
+        f"Feedback on the last try: {feedback}" if feedback else "",
         "" if previous is None else quoted("previous_output", previous),
+        "\n".join(["This has already been done, and must not be done again:", *earlier])
+        if earlier
+        else "",
     )
 
 

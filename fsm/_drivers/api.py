@@ -110,6 +110,7 @@ def resolve(
         note: Recorded, and given to the next attempt as feedback.
         inputs: Merged into the run's inputs.
         output: With `accept`: the output that is to stand. The default is the escalation's.
+            With `retry`: the result of an effect of unknown outcome, which did happen.
         attempt: With `accept`: take the output of this attempt instead.
         escalation: The escalation's id. The answer is refused unless that one is open.
         task: Answer for this task of a team, and not for its stage.

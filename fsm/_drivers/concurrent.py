@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
 from inspect import isawaitable
@@ -179,6 +179,9 @@ class BackgroundLoop:
     def block_on(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
         try:
+            # In slices, since a signal that comes just before an endless wait would be missed.
+            while not wait([future], timeout=1).done:
+                pass
             return future.result()
         finally:
             future.cancel()  # if Ctrl-C has cut the wait short

@@ -103,7 +103,8 @@ class Journal:
             announce(self._unannounced.popleft(), self._hook)
 
     def _save(self, notes: list[Report]) -> None:
-        self.commit(lambda: self.session.hearing(notes))
+        """Raises `RefusedError` once the action is closed, which stops a handler that lingers."""
+        self.commit(notes.copy)
 
     def _commit(self, inputs: Inputs) -> None:
         with self._lock:

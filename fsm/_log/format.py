@@ -30,6 +30,10 @@ INPUTS: dict[str, type] = {
     "asked": inputs.Asked,
     "failed": inputs.Failed,
     "noted": inputs.Noted,
+    "stepped": inputs.Stepped,
+    "effect_begun": inputs.EffectBegun,
+    "effect_ended": inputs.EffectEnded,
+    "spent": inputs.Spent,
     "waited": inputs.Waited,
     "interrupted": inputs.Interrupted,
 }
@@ -47,8 +51,12 @@ _FIELDS: dict[type, str] = {
     inputs.Rated: "action rating",
     inputs.Reviewed: "action verdict",
     inputs.Asked: "action reason value",
-    inputs.Failed: "action failure cut_short timed_out halted evidence",
+    inputs.Failed: "action failure cut_short timed_out halted evidence | at_limit",
     inputs.Noted: "action topic data",
+    inputs.Stepped: "| action call name value position inner",
+    inputs.EffectBegun: "| action call name summary safe undoable module arguments",
+    inputs.EffectEnded: "| action call value position inner happened",
+    inputs.Spent: "| action cost tokens unpriced",
     inputs.Waited: "action",
     inputs.Interrupted: "action cut_short | unwritten",
     inputs.Judgement: "gate passed reason marginal kind score tasks",
@@ -62,16 +70,18 @@ _FIELDS: dict[type, str] = {
     plan.FallbackPlan: "name run impact",
     plan.RollbackPlan: "to score_below failures_above on_timeout",
     Policy: "mode max_attempts wait max_wait revise_yellow expert_review_after verify_budget "
-    "review_budget green_from yellow_from max_parallel recipes",
+    "review_budget green_from yellow_from max_parallel recipes | max_cost max_tokens max_time",
     Recipe: "retries next_approach waits tactics signal to",
     state.OpenAction: "id role gate stand_in until",
     state.Stop: "id rule origin state kind signal to reason cause protected task evidence",
+    state.Settlement: "| call result",
     # What a step may `set` in its stage or task.
     state.Unit: "outcome action stop round attempt edition gave_up rolled_back aborted may_start "
     "dropped named spent kinds verify_failures review_failures rejections yellow_revised extended "
     "fallbacks_used first_stop reassigned due revision approach_index used_index fallback tactic "
     "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
-    "gate_waits gate_feedback | first_output first_feedback fallback_failures edited",
+    "gate_waits gate_feedback | first_output first_feedback fallback_failures edited "
+    "owes aborting undone settled undo_failures",
 }
 
 

@@ -10,6 +10,8 @@ from .inputs import (
     Asked,
     Changed,
     Checked,
+    EffectBegun,
+    EffectEnded,
     Failed,
     Input,
     Interrupted,
@@ -20,6 +22,8 @@ from .inputs import (
     Resumed,
     Reviewed,
     RolledBack,
+    Spent,
+    Stepped,
     Waited,
 )
 from .plan import Plan, UnitPlan
@@ -28,16 +32,21 @@ from .turn import Trigger, Turn
 from .vocabulary import Choice, Outcome, Role, State, Status
 
 _HANDLERS = frozenset(Role) - {Role.WAIT}
+_CALLERS = _HANDLERS - {Role.UNDO}
 
 # Each report's trigger, and the roles of the actions that can end with it.
 REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
-    Produced: (Trigger.PRODUCED, frozenset({Role.WORK, Role.FORK})),
+    Produced: (Trigger.PRODUCED, frozenset({Role.WORK, Role.FORK, Role.UNDO})),
     Checked: (Trigger.CHECKED, frozenset({Role.CHECK})),
     Rated: (Trigger.RATED, frozenset({Role.RATE})),
     Reviewed: (Trigger.REVIEWED, frozenset({Role.REVIEW})),
     Asked: (Trigger.ASKED, frozenset({Role.WORK})),
     Failed: (Trigger.FAILED, _HANDLERS),
     Noted: (Trigger.NOTED, _HANDLERS),
+    Stepped: (Trigger.STEPPED, _CALLERS),
+    EffectBegun: (Trigger.EFFECT_BEGUN, _CALLERS),
+    EffectEnded: (Trigger.EFFECT_ENDED, _CALLERS),
+    Spent: (Trigger.SPENT, _HANDLERS),
     Waited: (Trigger.WAITED, frozenset({Role.WAIT})),
     Interrupted: (Trigger.INTERRUPTED, frozenset(Role)),
 }
@@ -80,6 +89,8 @@ def _report(run: Run, report: Report) -> Turn:
 
 
 def _rollback(run: Run, request: RolledBack) -> list[Turn]:
+    if run.current and run.current.aborting:
+        raise RefusedError(f"run {run.run_id!r} is being aborted, for good")
     target = run.trail.get(request.stage)
     if target is None:
         known = "has not reached" if request.stage in run.stages else "has no"
@@ -94,6 +105,17 @@ def _rollback(run: Run, request: RolledBack) -> list[Turn]:
 # --- Answers
 
 
+# These answers are about the call that a task stopped on, and so go to that task.
+_ABOUT_ONE_CALL: dict[Cause | None, tuple[Choice, ...]] = {
+    Cause.EFFECT: (Choice.RETRY,),
+    Cause.UNDO: (Choice.RETRY, Choice.SKIP, Choice.ACCEPT),
+}
+
+
+def _cause(unit: Unit) -> Cause | None:
+    return unit.stop.cause if unit.stop else None
+
+
 def awaits_approval(unit: Unit) -> bool:
     return unit.stop is not None and unit.stop.cause is Cause.APPROVAL
 
@@ -103,7 +125,7 @@ def _answer(run: Run, answer: Answered) -> list[Turn]:
     if stage is None:
         raise RefusedError(f"run {run.run_id!r} is done, so there is nothing to answer")
     unit = _addressee(stage, answer)
-    if objection := _objection(stage, unit, answer):
+    if objection := _objection(run, stage, unit, answer):
         raise RefusedError(f"cannot {answer.choice} {unit.plan.name!r}: {objection}")
     turn = Turn(run, unit, Trigger(answer.choice), answer)
     if unit is stage:
@@ -113,8 +135,10 @@ def _answer(run: Run, answer: Answered) -> list[Turn]:
 
 def _addressee(stage: Unit, answer: Answered) -> Unit:
     task = answer.task
-    if task is None and answer.choice is Choice.APPROVE and stage.stop:
-        task = stage.stop.task
+    if task is None and stage.stop and stage.stop.task:
+        cause = _cause(stage.tasks[stage.stop.task])
+        about_one_call = answer.choice in _ABOUT_ONE_CALL.get(cause, ())
+        task = stage.stop.task if answer.choice is Choice.APPROVE or about_one_call else None
     if task is None:
         return stage
     if task not in stage.tasks:
@@ -122,12 +146,14 @@ def _addressee(stage: Unit, answer: Answered) -> Unit:
     return stage.tasks[task]
 
 
-def _objection(stage: Unit, unit: Unit, answer: Answered) -> str | None:
+def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | None:
     choice, for_task = answer.choice, unit is not stage
     open_ids = [other.stop.id for other in (stage, unit) if other.stop]
     # Once one stopped task has been answered, the team is PENDING, and the others still can be.
     answerable = stage.stop or (for_task and unit.stop and stage.state is State.PENDING)
+    settles = choice is Choice.RETRY and _cause(unit) is Cause.EFFECT
     objections = {
+        "the run is being aborted": stage.aborting and (for_task or not stage.stop),
         f"escalation {answer.escalation!r} is not the open one": (
             answer.escalation is not None and answer.escalation not in open_ids
         ),
@@ -138,11 +164,15 @@ def _objection(stage: Unit, unit: Unit, answer: Answered) -> str | None:
         and not stage.may_start
         and stage.plan.approval == "before",
         "it is not waiting for an approval": choice is Choice.APPROVE and not awaits_approval(unit),
+        "it waits on an undo: retry that, or skip it": (
+            choice is Choice.ACCEPT
+            and (_cause(unit) is Cause.UNDO or queries.next_undo(run, unit) is not None)
+        ),
         "it has produced no output, and none was given": (
             choice is Choice.ACCEPT and not answer.has_value and unit.output is None
         ),
         "an output goes only with accept": (
-            answer.has_value and choice is not Choice.ACCEPT and not answer.edited
+            answer.has_value and choice is not Choice.ACCEPT and not (answer.edited or settles)
         ),
         "only an output that waits for approval can be edited": (
             answer.edited and not (choice is Choice.APPROVE and queries.passed_every_gate(unit))

@@ -5,22 +5,26 @@ from collections.abc import Sequence
 from hashlib import sha256
 from heapq import heappush
 
+from . import calls
 from .inputs import (
     Answered,
     Asked,
     Changed,
+    Failed,
     Input,
     Interrupted,
     Noted,
     Produced,
+    Progress,
     Resumed,
     RolledBack,
     Started,
 )
 from .plan import Plan, UnitPlan
-from .queries import is_own_work
-from .state import Event, Owner, Run, Setback, Step, Unit
-from .vocabulary import Outcome, State
+from .queries import is_own_work, is_timed_by_limit
+from .spending import time_left
+from .state import Cause, Event, Owner, Run, Setback, Step, Unit
+from .vocabulary import Outcome, State, Status
 
 
 def begin(start: Started, at: float) -> Run:
@@ -39,6 +43,8 @@ def apply(run: Run, event: Event) -> None:
 
 def receive(run: Run, received: Input, at: float) -> None:
     """Keeps the facts that an input brings, whatever is decided about them."""
+    if run.version and not run.paused and run.status is Status.RUNNING:
+        run.active += max(at - run.updated, 0)
     run.version += 1
     run.updated = at
     match received:
@@ -48,6 +54,8 @@ def receive(run: Run, received: Input, at: float) -> None:
             _adopt(run, received.plan)
         case Answered():
             run.paused = True
+            if run.current and run.current.stop and run.current.stop.cause is Cause.LIMIT:
+                run.unpriced = None  # the person has been told
             run.inputs = run.inputs | (received.inputs or {})
             if received.has_value:
                 run.values[run.version] = received.value
@@ -60,6 +68,10 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.paused, run.unwritten = False, 0
         case Noted():
             run.open[received.action].notes += ((received.topic, received.data),)
+        case Progress():
+            calls.hear(run, run.open[received.action], received)
+        case Failed(timed_out=True) if is_timed_by_limit(run.open[received.action]):
+            run.active = max(run.active, run.plan.policy.max_time or 0)  # whatever the clocks say
 
 
 def take(run: Run, unit: Unit, step: Step) -> None:
@@ -72,6 +84,7 @@ def take(run: Run, unit: Unit, step: Step) -> None:
     unit.path.append((step.rule, step.to))
     for name, value in step.changes.items():
         setattr(unit, name, value)
+    calls.follow(run, unit, step.changes)
 
     if unit.action is not action:
         if action:
@@ -79,6 +92,7 @@ def take(run: Run, unit: Unit, step: Step) -> None:
         if unit.action:
             run.open[unit.action.id] = unit
             run.issued += 1
+            unit.time_left = time_left(run)
             has_no_handler = unit.plan.run is None and is_own_work(unit)
             unit.since, unit.owner = run.updated, Owner.HOST if has_no_handler else run.owner
     if step.to is State.RUNNING:

@@ -8,7 +8,7 @@ import transitions
 
 from .admit import admit
 from .apply import receive, take
-from .guards import has_room
+from .guards import has_place
 from .inputs import Input
 from .state import RULEBOOK, Event, Owner, Run, Step, Unit
 from .table import ALWAYS, ROWS, Row
@@ -71,7 +71,7 @@ def _settle(run: Run, received: Input, steps: list[Step]) -> None:
     while stage := run.current:
         if stage.tasks and stage.state is State.RUNNING:
             room = Turn(run, stage, Trigger.ADVANCE, received)
-            while run.agenda and has_room(room):
+            while run.agenda and has_place(room):
                 task = stage.tasks[stage.plan.tasks[heappop(run.agenda)].name]
                 _advance(run, task, received, steps)
         if stage.action or not _fire(Turn(run, stage, Trigger.ADVANCE, received), steps):
@@ -99,7 +99,7 @@ def _fire(turn: Turn, steps: list[Step]) -> Row | None:
     if turn.state not in event.transitions or not event.trigger(turn, turn):
         return None
     row, always = ROWS[turn.rule], ALWAYS.get(turn.trigger)
-    changes = always(turn) | row.effect(turn) if always else row.effect(turn)
+    changes = always(turn) | row.change(turn) if always else row.change(turn)
     if changes:  # the log need not say what stays the same
         changes = {name: new for name, new in changes.items() if getattr(unit, name) != new}
     rule = row.logged_as or row.name

@@ -1,8 +1,10 @@
 """The questions that the table asks. They read the run and the input, and nothing else."""
 
 from . import queries
+from .calls import undoable
 from .inputs import Failed, Interrupted, Produced, Rated
-from .policy import GATE_BUDGETS, GATE_TRIES, PROTECTED
+from .policy import BLIPS, GATE_BUDGETS, GATE_TRIES, PROTECTED
+from .spending import limit_reached
 from .state import Cause, Due, Stop
 from .turn import Turn
 from .vocabulary import Outcome, Role, State
@@ -12,20 +14,32 @@ from .vocabulary import Outcome, Role, State
 
 def has_room(turn: Turn) -> bool:
     """Whether an action may be handed out. A task that is backing off keeps its place."""
+    return has_place(turn) and limit_reached(turn.run) is None
+
+
+def has_place(turn: Turn) -> bool:
     return not turn.run.paused and len(turn.run.open) < turn.policy.max_parallel
 
 
 def may_begin(turn: Turn) -> bool:
     unit = turn.unit
-    return has_room(turn) and (unit.task is None or queries.needs_met(turn.run, unit))
+    return (
+        has_room(turn)
+        and not owes_undo(turn)
+        and (unit.task is None or queries.needs_met(turn.run, unit))
+    )
 
 
 def needs_approval_before(turn: Turn) -> bool:
     return turn.unit.plan.approval == "before" and not turn.unit.may_start
 
 
+def approval_due(turn: Turn) -> bool:
+    return needs_approval_before(turn) and not owes_undo(turn)
+
+
 def detour_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.DETOUR
+    return turn.unit.due is Due.DETOUR and not owes_undo(turn)
 
 
 def is_team(turn: Turn) -> bool:
@@ -33,7 +47,7 @@ def is_team(turn: Turn) -> bool:
 
 
 def team_may_form(turn: Turn) -> bool:
-    return is_team(turn) and not turn.run.paused
+    return is_team(turn) and not turn.run.paused and not owes_undo(turn)
 
 
 def attempt_due(turn: Turn) -> bool:
@@ -42,7 +56,7 @@ def attempt_due(turn: Turn) -> bool:
 
 
 def attempt_withheld(turn: Turn) -> bool:
-    return turn.unit.due is Due.ATTEMPT and attempts_spent(turn)
+    return turn.unit.due is Due.ATTEMPT and attempts_spent(turn) and not owes_undo(turn)
 
 
 def revision_due(turn: Turn) -> bool:
@@ -277,6 +291,88 @@ def deferrable(turn: Turn) -> bool:
     return not (_stop(turn).protected or turn.unit.plan.critical or queries.dependents(turn.unit))
 
 
+# --- Steps, effects and spending
+
+
+def got_further(turn: Turn) -> bool:
+    """A blip, in an execution that finished more steps than any before it."""
+    unit = turn.unit
+    further = unit.has_calls and unit.calls.reached > unit.calls.furthest
+    halted = isinstance(turn.input, Failed) and turn.input.halted
+    retried = turn.fault.kind in BLIPS and not (halted or never_retried(turn))
+    return further and retried and not unrepeatable(turn) and not timeout_rolls_back(turn)
+
+
+def effect_in_doubt(turn: Turn) -> bool:
+    unit = turn.unit
+    if not (unit.has_calls and unit.calls.in_doubt) or is_waiting(turn) or queries.is_undoing(unit):
+        return False
+    return not (unit.aborting or unit.due in (Due.SKIP, Due.DEFERRAL))
+
+
+def owes_undo(turn: Turn) -> bool:
+    return queries.next_undo(turn.run, turn.unit) is not None
+
+
+def undo_due(turn: Turn) -> bool:
+    return owes_undo(turn) and has_place(turn)
+
+
+def is_undoing(turn: Turn) -> bool:
+    return queries.is_undoing(turn.unit)
+
+
+def undo_tries_spent(turn: Turn) -> bool:
+    unit, retries = turn.unit, turn.recipe.retries
+    last = queries.max_attempts(unit, turn.policy) - 1
+    return unit.undo_failures >= (last if retries is None else min(retries, last))
+
+
+def stage_has_undos(turn: Turn) -> bool:
+    unit = turn.unit
+    own = any(map(undoable, (unit, *unit.tasks.values())))
+    return unit.task is None and (own or bool(turn.run.owed))
+
+
+def abort_must_wait(turn: Turn) -> bool:
+    """A second `abort`, when an undo has given up, leaves the remaining effects as they are."""
+    stages = () if turn.unit.aborting else turn.run.stages.values()
+    return any(undoable(unit) for stage in stages for unit in (stage, *stage.tasks.values()))
+
+
+def deferrable_with_undos(turn: Turn) -> bool:
+    return deferrable(turn) and bool(undoable(turn.unit))
+
+
+def abort_due(turn: Turn) -> bool:
+    return turn.unit.aborting and not owes_undo(turn)
+
+
+def skip_due(turn: Turn) -> bool:
+    return turn.unit.due is Due.SKIP and not owes_undo(turn)
+
+
+def deferral_due(turn: Turn) -> bool:
+    return turn.unit.due is Due.DEFERRAL and not owes_undo(turn)
+
+
+def cut_by_limit(turn: Turn) -> bool:
+    failed, unit = turn.input, turn.unit
+    assert isinstance(failed, Failed)
+    out_of_time = failed.timed_out and queries.is_timed_by_limit(unit)
+    may_have_acted = unit.state is State.RUNNING and unrepeatable(turn) and failed.cut_short
+    return (failed.at_limit or out_of_time) and not may_have_acted
+
+
+def held_by_limit(turn: Turn) -> bool:
+    """No row above could hand out what the stage needs. Its tasks wait for it, as in a pause."""
+    run, unit = turn.run, turn.unit
+    if unit.task is not None or run.paused or run.open or limit_reached(run) is None:
+        return False
+    tasks = unit.tasks.values()
+    return unit.state is not State.RUNNING or any(not (t.outcome or t.stop) for t in tasks)
+
+
 # --- Teams
 
 
@@ -292,6 +388,11 @@ def _speaker(turn: Turn) -> Stop | None:
 def task_escalated(turn: Turn) -> bool:
     stop = _speaker(turn)
     return stop is not None and stop.state is State.ESCALATED
+
+
+def task_at_limit(turn: Turn) -> bool:
+    stop = _speaker(turn)
+    return stop is not None and stop.cause is Cause.LIMIT
 
 
 def named_task_spent(turn: Turn) -> bool:
@@ -325,6 +426,22 @@ def holds_unrepeatable_work(turn: Turn) -> bool:
 
 def _stopped_by(turn: Turn, cause: Cause, origin: State) -> bool:
     return _stop(turn).cause is cause and _stop(turn).origin is origin
+
+
+def _held(turn: Turn) -> bool:
+    return _stop(turn).cause in (Cause.LIMIT, Cause.EFFECT)
+
+
+def held_at_work(turn: Turn) -> bool:
+    return _held(turn) and _stop(turn).origin in (State.PENDING, State.RUNNING)
+
+
+def held_at_gate(turn: Turn) -> bool:
+    return _held(turn)
+
+
+def undo_gave_up(turn: Turn) -> bool:
+    return _stop(turn).cause is Cause.UNDO
 
 
 def awaits_start(turn: Turn) -> bool:

@@ -113,6 +113,7 @@ class Failed(Report):
     timed_out: bool = False
     halted: bool = False  # the watchdog has already spent this kind's retries
     evidence: Any = None
+    at_limit: bool = False  # a spending limit kept a step from beginning
 
 
 @frozen
@@ -135,9 +136,50 @@ class Waited(Report):
 
 
 @frozen
-class Noted(Report):
+class Progress(Report):
+    """News from a handler at work, whose action stays open."""
+
+
+@frozen
+class Noted(Progress):
     topic: str
     data: Any
+
+
+@frozen
+class Stepped(Progress):
+    call: str
+    name: str
+    value: Any = None
+    position: int = 0  # how many calls its execution has finished, counting those that it reused
+    inner: tuple[str, ...] = ()  # the calls that finished within it
+
+
+@frozen
+class EffectBegun(Progress):
+    call: str
+    name: str
+    summary: str  # the call in words
+    safe: bool = False  # if its outcome is open, the next call can settle that without a person
+    undoable: bool = False
+    module: str = ""  # these two are for its undo
+    arguments: dict[str, Any] | None = None
+
+
+@frozen
+class EffectEnded(Progress):
+    call: str
+    value: Any = None
+    position: int = 0
+    inner: tuple[str, ...] = ()
+    happened: bool = True
+
+
+@frozen
+class Spent(Progress):
+    cost: float = 0.0
+    tokens: int = 0
+    unpriced: str | None = None  # a model whose price is not known
 
 
 Input = Started | Changed | Resumed | Answered | RolledBack | Report

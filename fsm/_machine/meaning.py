@@ -24,3 +24,6 @@ class Meaning(Flag):
     INTERRUPTED = auto()
     WAIT_INTERRUPTED = auto()
     NOTED = auto()
+    CALL = auto()  # it is about one step, effect or undo
+    CALL_BEGUN = auto()
+    UNDOING = auto()  # its failure is of an undo, and not of an attempt

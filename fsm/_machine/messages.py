@@ -7,7 +7,7 @@ from attrs import evolve
 from . import queries
 from .assess import weigh
 from .inputs import Judgement, Produced
-from .state import Unit
+from .state import Cause, Unit
 from .turn import Trigger, Turn
 from .vocabulary import Outcome
 
@@ -74,6 +74,11 @@ def send_back(turn: Turn) -> list[Turn]:
 
     named = _last_named(turn.unit)
     return [*map(verdict_on, named), *warn_downstream(turn, named)]
+
+
+def release_tasks(turn: Turn) -> list[Turn]:
+    stopped = queries.stopped_tasks(turn.unit)
+    return [turn.tell(t, Trigger.RETRY) for t in stopped if t.stop and t.stop.cause is Cause.LIMIT]
 
 
 def retry_tasks(turn: Turn) -> list[Turn]:

@@ -42,12 +42,21 @@ def _tactics(value: Any, what: str) -> tuple[Tactic, ...]:
 
 @frozen(kw_only=True)
 class Recipe:
-    """What follows a failure of one kind. `retries=None` leaves the limit to `max_attempts`."""
+    """What follows a failure of one kind.
+
+    Args:
+        retries: How often it is retried in a round. `None` leaves that to `max_attempts`.
+        next_approach: A retry takes the stage's next approach.
+        waits: A retry waits first.
+        tactics: One for each retry. The last one repeats.
+        signal: What the escalation asks for, once the retries are spent.
+        to: Whom it asks.
+    """
 
     retries: int | None = setting(0, check.whole, optional=True, least=0)
     next_approach: bool = setting(False, check.flag)
     waits: bool = setting(False, check.flag)
-    tactics: tuple[Tactic, ...] = setting((), _tactics)  # by retry; the last one repeats
+    tactics: tuple[Tactic, ...] = setting((), _tactics)
     signal: Signal = setting(Signal.DECISION_REQUIRED, check.member, enum=Signal)
     to: Recipient = setting(Recipient.USER, check.member, enum=Recipient)
 
@@ -113,7 +122,25 @@ def _recipes(given: Any) -> dict[Kind, Recipe]:
 
 @frozen(kw_only=True)
 class Policy:
-    """The numbers that the machine decides by. Gate budgets left at `None` follow `mode`."""
+    """The numbers that the machine decides by.
+
+    Args:
+        mode: "standard" gives each gate budget 10, and "ulw" 15.
+        max_attempts: Attempts of a stage's work in one round.
+        wait: Seconds before the first retry of a transient failure. Each later wait is fourfold.
+        max_wait: The longest wait. An error that asks for more is a lack of resources.
+        revise_yellow: The first YELLOW rating of a round gets a revision.
+        expert_review_after: Ask a person after this many failed verifications.
+        verify_budget: Failed verifications in one round, in place of the mode's.
+        review_budget: Rejected rounds of reviews in one round, in place of the mode's.
+        green_from: The lowest rating that is GREEN.
+        yellow_from: The lowest rating that passes.
+        max_parallel: Tasks of a team that work at once.
+        max_cost: What a run may cost, in the unit of `attempt.spend`. Adapters count US dollars.
+        max_tokens: The tokens that a run may use.
+        max_time: The seconds that a run may take, less those that it waits for a person.
+        recipes: By kind of failure, a `Recipe`, or a mapping of the fields to change in its own.
+    """
 
     mode: str = setting("standard", check.one_of, allowed=GATE_BUDGETS)
     max_attempts: int = setting(3, check.whole, least=1)
@@ -126,6 +153,9 @@ class Policy:
     green_from: int = setting(70, check.whole, least=0, most=100)
     yellow_from: int = setting(50, check.whole, least=0, most=100)
     max_parallel: int = setting(8, check.whole, least=1)
+    max_cost: float | None = setting(None, check.amount, optional=True, zero=False)
+    max_tokens: int | None = setting(None, check.whole, optional=True, least=1)
+    max_time: float | None = setting(None, check.seconds, optional=True, zero=False)
     recipes: dict[Kind, Recipe] = field(factory=dict, converter=_recipes, hash=False)
 
     def __attrs_post_init__(self) -> None:

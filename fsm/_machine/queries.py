@@ -1,10 +1,10 @@
-"""Facts about a run that guards, effects and messages all ask for."""
+"""Facts about a run that guards, changes and messages all ask for."""
 
 from collections.abc import Iterable
 
 from .plan import FallbackPlan, GatePlan
 from .policy import Policy
-from .state import Cause, Run, Unit
+from .state import Cause, Effect, Run, Unit
 from .vocabulary import Outcome, Role, State
 
 
@@ -22,10 +22,40 @@ def is_own_work(unit: Unit) -> bool:
     return unit.action is not None and unit.action.role is Role.WORK and not unit.fallback
 
 
-def timeout_of(unit: Unit) -> float | None:
-    """Of the open action. The tactic `extend_timeout` doubles the work's for the round."""
+def _own_timeout(unit: Unit) -> float | None:
     doubled = unit.extended and unit.action is not None and unit.action.role is Role.WORK
     return unit.plan.timeout and unit.plan.timeout * (2 if doubled else 1)
+
+
+def is_timed_by_limit(unit: Unit) -> bool:
+    """Whether the run's `max_time` ends before the open action's own timeout. Undos are exempt."""
+    if unit.time_left is None or is_undoing(unit):
+        return False
+    return unit.time_left <= (_own_timeout(unit) or unit.time_left)
+
+
+def timeout_of(unit: Unit) -> float | None:
+    """Of the open action. The tactic `extend_timeout` doubles the work's for the round."""
+    return unit.time_left if is_timed_by_limit(unit) else _own_timeout(unit)
+
+
+def is_undoing(unit: Unit) -> bool:
+    return unit.action is not None and unit.action.role is Role.UNDO
+
+
+def next_undo(run: Run, unit: Unit) -> int | None:
+    """The event of the newest effect that is owed: a task sees to its own, and a stage to all."""
+    if not run.owed:
+        return None
+    if unit.task is None:
+        return -run.owed[0]
+    return unit.calls.owed[-1] if unit.has_calls and unit.calls.owed else None
+
+
+def effect_in_doubt(unit: Unit) -> Effect | None:
+    if unit.has_calls and unit.calls.in_doubt:
+        return unit.calls.effects[next(iter(unit.calls.in_doubt))]
+    return None
 
 
 def deadline(unit: Unit) -> float | None:

@@ -11,7 +11,7 @@ from typing import Any
 from attrs import Factory, define, field, frozen
 
 from .failure import Failure
-from .inputs import Input, Judgement, Rating
+from .inputs import EffectBegun, Input, Judgement, Rating
 from .plan import Plan, UnitPlan
 from .vocabulary import Kind, Outcome, Recipient, Role, Signal, State, Status, Tactic
 
@@ -31,6 +31,8 @@ class Due(StrEnum):
     FALLBACK = auto()
     RESUME = auto()
     DETOUR = auto()  # its alternative path, once it is approved
+    SKIP = auto()  # these two once its effects are undone
+    DEFERRAL = auto()
 
 
 class Cause(StrEnum):
@@ -39,6 +41,9 @@ class Cause(StrEnum):
     FAILURE = auto()
     APPROVAL = auto()
     BROKEN_GATE = auto()
+    LIMIT = auto()  # of spending
+    EFFECT = auto()  # whose outcome is unknown
+    UNDO = auto()  # that gave up
 
 
 class Owner(StrEnum):
@@ -54,7 +59,7 @@ class OpenAction:
 
     id: str
     role: Role
-    gate: str | None = None  # which fork or review
+    gate: str | None = None  # which fork or review; for an undo, the event that began its effect
     stand_in: str | None = None  # "alternative" or "second_opinion"
     until: float | None = None  # the end of a wait
 
@@ -75,6 +80,45 @@ class Stop:
     protected: bool = False
     task: str | None = None
     evidence: Any = None
+
+
+@frozen
+class Settlement:
+    """What a person has said of an effect: the reference to its result, or that it has none."""
+
+    call: str
+    result: int | None = None
+
+
+@define
+class Effect:
+    """An effect that has happened, or may have."""
+
+    begun: EffectBegun
+    event: int
+    edition: int
+    result: int | None = None  # a reference, once it is known to have happened
+    inner: tuple[str, ...] = ()
+    undo_tries: int = 0
+
+
+@define
+class Calls:
+    """The steps and effects of one unit. `calls.py` keeps this."""
+
+    steps: dict[str, tuple[int, tuple[str, ...]]] = Factory(dict)  # the result, and inner calls
+    effects: dict[str, Effect] = Factory(dict)  # oldest first
+    in_doubt: dict[str, None] = Factory(dict)  # effects that only their end or a person can settle
+    times_undone: dict[str, int] = Factory(dict)
+    owed: list[int] = Factory(list)  # the events of the effects that are to be undone, in order
+    latest: str = ""  # the latest call, in words
+
+    # Of the latest edition of the work that finished a call.
+    edition: int = -1
+    brief: tuple[Tactic | None, str] = (None, "")  # its tactic and feedback at that time
+    recorded: int = 0
+    reached: int = 0  # how many calls the latest execution finished
+    furthest: int = 0  # and any before it
 
 
 @frozen
@@ -183,11 +227,22 @@ class Unit:
     gate_waits: int = 0
     gate_feedback: str = ""
 
+    # Effects. Setting one of the first four tells `calls.py` to act.
+    owes: int = 0  # the latest event at which its effects became due to be undone
+    aborting: bool = False  # all the run's effects are due to be undone, and then it ends
+    undone: int = 0  # the event of the effect that it has just undone
+    settled: Settlement | None = None
+    undo_failures: int = 0
+
     # Kept by `apply`, never named by a step.
     since: float = 0.0  # when the open action was handed out
     owner: Owner = Owner.DRIVER  # who has it
     previous: Reference = None  # the output that stood when the latest work was handed out
     drafts: dict[int, Reference] = Factory(dict)  # each attempt's last output, by its number
+    time_left: float | None = None  # of the run's `max_time`, when the action was handed out
+    cost: float = 0.0
+    tokens: int = 0
+    _calls: Calls | None = None  # most units have none
     history: tuple[Setback, ...] = ()
     notes: tuple[tuple[str, Any], ...] = ()
     path: list[tuple[str, State]] = Factory(list)  # each rule that fired, and where it led
@@ -196,6 +251,15 @@ class Unit:
     dependents: "tuple[Unit, ...]" = field(default=(), repr=False)
     follower: "Unit | None" = field(default=None, repr=False)  # the next stage on the same path
     replaces: "Unit | None" = field(default=None, repr=False)  # the stage whose path this is
+
+    @property
+    def has_calls(self) -> bool:
+        return self._calls is not None
+
+    @property
+    def calls(self) -> Calls:
+        self._calls = self._calls or Calls()
+        return self._calls
 
     @property
     def started(self) -> bool:
@@ -242,6 +306,10 @@ class Run:
     owner: Owner = Owner.DRIVER  # likewise
     unwritten: int = 0  # bytes that the store could not take, until the run is resumed
     issued: int = 0  # actions so far
+    cost: float = 0.0
+    tokens: int = 0
+    unpriced: str | None = None  # a model that was used, and whose price is not known
+    active: float = 0.0  # seconds, less those that it rested or was paused
     values: dict[int, Any] = Factory(dict)
     stages: dict[str, Unit] = Factory(dict)
     observer: "Observer | None" = None
@@ -252,6 +320,8 @@ class Run:
     outputs: dict[str, tuple[int, Reference]] = Factory(dict)  # by name: (position, output)
     open: dict[str, Unit] = Factory(dict)  # by action id
     agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
+    owed: list[int] = Factory(list)  # a heap of the keys below, negated, so the newest is first
+    owed_by_event: dict[int, tuple[Unit, Effect]] = Factory(dict)  # what is to be undone, and whose
 
     @property
     def status(self) -> Status:

@@ -1,4 +1,4 @@
-"""The effects of rows that end in BLOCKED or ESCALATED: each says who is needed, and why."""
+"""The changes of rows that end in BLOCKED or ESCALATED: each says who is needed, and why."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,14 +6,15 @@ from typing import Any
 from attrs import evolve
 
 from . import queries
-from .effects import restore_first_output
+from .changes import restore_first_output
 from .inputs import Asked, Failed, Produced
 from .policy import PROTECTED
-from .state import Cause, Changes, Stop
+from .spending import limit_reached
+from .state import Cause, Changes, Due, Stop
 from .turn import Turn
 from .vocabulary import Kind, Recipient, Signal, State
 
-Effect = Callable[[Turn], Changes]
+Change = Callable[[Turn], Changes]
 
 
 def _id(turn: Turn) -> str:
@@ -35,16 +36,16 @@ def _stop(
 
 def because_of_failure(
     signal: Signal | None = None, to: Recipient | None = None, **more: Any
-) -> Effect:
+) -> Change:
     """Stops with the turn's failure. What is not given comes from the kind's recipe."""
 
-    def effect(turn: Turn) -> Changes:
+    def change(turn: Turn) -> Changes:
         failure, recipe = turn.fault, turn.recipe
         evidence = turn.input.evidence if isinstance(turn.input, Failed) else None
         needed = signal or recipe.signal, to or recipe.to
         return _stop(turn, failure.kind, *needed, failure.reason, evidence=evidence, **more)
 
-    return effect
+    return change
 
 
 def review_budget(turn: Turn) -> Changes:
@@ -57,7 +58,7 @@ def no_attempt(turn: Turn) -> Changes:
     return _stop(turn, last.kind, Signal.ATTEMPTS_EXHAUSTED, Recipient.TEAM_LEAD, last.reason)
 
 
-def approval(reason: str) -> Effect:
+def approval(reason: str) -> Change:
     needed = Signal.APPROVAL_REQUIRED, Recipient.USER
     return lambda turn: _stop(turn, Kind.APPROVAL_BLOCKED, *needed, reason, cause=Cause.APPROVAL)
 
@@ -72,6 +73,34 @@ def cut_short(turn: Turn) -> Changes:
     return _stop(turn, Kind.TRANSIENT, Signal.OUTCOME_UNKNOWN, Recipient.USER, reason)
 
 
+def _where_it_was(turn: Turn) -> Changes:
+    return {"due": Due.RESUME} if turn.unit.state is State.RUNNING else {}
+
+
+def effect_unknown(turn: Turn) -> Changes:
+    effect = queries.effect_in_doubt(turn.unit)
+    assert effect
+    why = f": {turn.failure.reason}" if turn.failure else ""
+    reason = f"{effect.begun.summary} may or may not have happened{why}"
+    needed = Signal.OUTCOME_UNKNOWN, Recipient.USER
+    stop = _stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT)
+    return stop | _where_it_was(turn) | {"settled": None}
+
+
+def undo_given_up(turn: Turn) -> Changes:
+    _, effect = turn.run.owed_by_event[queries.next_undo(turn.run, turn.unit) or 0]
+    reason = f"{effect.begun.summary} could not be undone: {turn.fault.reason}"
+    needed = turn.recipe.signal, Recipient.USER
+    return _stop(turn, turn.fault.kind, *needed, reason, cause=Cause.UNDO)
+
+
+def at_limit(turn: Turn) -> Changes:
+    reason = limit_reached(turn.run) or (turn.failure.reason if turn.failure else "")
+    reason = reason or queries.stopped_tasks(turn.unit)[0].stop.reason  # type: ignore[union-attr]
+    needed = Signal.BUDGET_EXHAUSTED, Recipient.USER
+    return _stop(turn, Kind.RESOURCE, *needed, reason, cause=Cause.LIMIT) | _where_it_was(turn)
+
+
 def stale_need(turn: Turn) -> Changes:
     return _stop(turn, Kind.LOGIC, Signal.DECISION_REQUIRED, Recipient.USER, turn.feedback)
 
@@ -81,10 +110,10 @@ def as_first_stop(turn: Turn) -> Changes:
     return restore_first_output(turn) | {"stop": evolve(turn.unit.first_stop, id=_id(turn))}
 
 
-def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Effect:
+def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Change:
     """Stops a team in the words of the task that speaks for it."""
 
-    def effect(turn: Turn) -> Changes:
+    def change(turn: Turn) -> Changes:
         task = queries.stopped_tasks(turn.unit)[0]
         stop = task.stop
         assert stop
@@ -92,7 +121,7 @@ def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Effec
         more = {"protected": stop.protected, "task": task.task, "evidence": stop.evidence}
         return _stop(turn, stop.kind, *needed, stop.reason, **more)
 
-    return effect
+    return change
 
 
 def nothing_done(turn: Turn) -> Changes:
@@ -120,6 +149,12 @@ def abort(turn: Turn) -> Changes:
     return _for_good(turn, Signal.DECISION_REQUIRED, turn.answer.note or "aborted by an answer")
 
 
+def finish_abort(turn: Turn) -> Changes:
+    return _for_good(turn, Signal.DECISION_REQUIRED, "aborted by an answer")
+
+
 def halt(turn: Turn) -> Changes:
-    assert turn.sender and turn.sender.stop
+    assert turn.sender
+    if turn.sender.stop is None:  # it has effects to undo first
+        return finish_abort(turn)
     return _for_good(turn, turn.sender.stop.signal, turn.sender.stop.reason, turn.sender.task)

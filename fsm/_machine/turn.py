@@ -1,4 +1,4 @@
-"""A turn is one trigger put to one unit, with all that guards and effects may look at."""
+"""A turn is one trigger put to one unit, with all that guards and changes may look at."""
 
 from enum import StrEnum, auto
 
@@ -24,6 +24,10 @@ class Trigger(StrEnum):
     INTERRUPTED = auto()
     WAITED = auto()
     NOTED = auto()
+    STEPPED = auto()
+    EFFECT_BEGUN = auto()
+    EFFECT_ENDED = auto()
+    SPENT = auto()
 
     # Answers.
     RETRY = auto()

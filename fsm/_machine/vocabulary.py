@@ -124,3 +124,4 @@ class Role(StrEnum):
     FORK = auto()
     REVIEW = auto()
     WAIT = auto()
+    UNDO = auto()

@@ -3,9 +3,13 @@
 from hashlib import sha256
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from .._define.attempt import Attempt, Notes, Save
+from .._define.attempt import Attempt, Happened
+from .._define.calls import hashed
+from .._define.effects import key_of
+from .._define.ledger import Ledger
+from .._define.notes import Notes, Save
 from .._define.outputs import Published
 from .._machine.queries import deadline, timeout_of
 from .._machine.state import OpenAction, Run, Unit
@@ -19,9 +23,9 @@ class Action:
 
     Attributes:
         id: What to report it under.
-        role: Which sort of thing to do: the work, a gate, or a wait.
+        role: Which sort of thing to do: the work, a gate, a wait, or the undo of an effect.
         attempt: What its handler is to be given.
-        gates: The names of the checks, or of the one fork or review.
+        gates: The names of the checks, or of the one fork, review or effect.
         stand_in: "alternative" or "second_opinion", if that handler is due in the gate's place.
         until: The Unix time at which a wait is over, or any other action is overdue.
     """
@@ -50,22 +54,40 @@ def open_actions(run: Run, context: Any = None, save: Save | None = None) -> lis
 def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = None) -> Action:
     opened = unit.action
     assert opened
-    gates = unit.plan.checks if opened.role is Role.CHECK else (opened.gate,) if opened.gate else ()
+    notes = Notes(opened.id, unit.notes, save=save)
+    if opened.role is Role.UNDO:
+        owner, effect = run.owed_by_event[int(opened.gate or 0)]
+        key = hashed(["undo", key_of(run, owner, effect.begun.call)])[:32]
+        attempt = evolve(
+            _attempt(run, unit, opened, context, notes),
+            stage=owner.stage,
+            task=owner.task,
+            output=copy(run.value(effect.result)),
+            key=key,
+            _ledger=None,
+        )
+        gates: tuple[str, ...] = (effect.begun.name,)
+    else:
+        attempt = _attempt(run, unit, opened, context, notes)
+        gates = (
+            unit.plan.checks if opened.role is Role.CHECK else (opened.gate,) if opened.gate else ()
+        )
     return Action(
         id=opened.id,
         role=opened.role,
-        attempt=_attempt(run, unit, opened, context, save),
+        attempt=attempt,
         gates=gates,
         stand_in=opened.stand_in,
         until=deadline(unit),
     )
 
 
-def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, save: Save | None) -> Attempt:
+def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Notes) -> Attempt:
     is_work = opened.role is Role.WORK
     gate_broke = not is_work and unit.gate_errors > 0
     sees_output = not is_work or unit.revision > 0
-    team = run.stages[unit.stage].tasks
+    has_steps = is_work and unit.has_calls and unit.calls.edition == unit.edition
+    team, key = run.stages[unit.stage].tasks, _key(run, unit, opened)
     return Attempt(
         run_id=run.run_id,
         stage=unit.stage,
@@ -83,14 +105,27 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, save: Save 
         output=copy(run.value(unit.output)) if sees_output else None,
         previous=copy(run.value(unit.previous)),
         forks={name: copy(run.value(fork)) for name, fork in unit.forks.items() if sees_output},
+        effects=_standing(run, unit) if unit.has_calls and opened.role is not Role.UNDO else (),
         history=unit.history,
         approved=copy(run.value(unit.approved)) if is_work else None,
         context=context,
-        key=_key(run, unit, opened),
+        key=key,
         _description=unit.description,
         _schema=unit.plan.returns if is_work else None,
-        _notes=Notes(opened.id, unit.notes, save=save),
+        _brief=unit.calls.brief if has_steps else None,
+        _ledger=Ledger(run, unit, key, notes),
+        _notes=notes,
         _repeatable=unit.plan.idempotent or not is_work,
+    )
+
+
+def _standing(run: Run, unit: Unit) -> tuple[Happened, ...]:
+    return tuple(
+        Happened(
+            e.begun.name, e.begun.summary, copy(run.value(e.result)), e.edition == unit.edition
+        )
+        for e in unit.calls.effects.values()
+        if e.result is not None
     )
 
 

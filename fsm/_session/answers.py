@@ -18,7 +18,7 @@ from .._values import Misfit, to_data
 from .interpret import run_inputs
 
 NOT_GIVEN: Any = ...
-LEFT = "output_file.left"  # a note with the digest of the file that a command left behind
+_DIGESTS = "output_file.left", "output_file.changed"  # notes of the file as a handler left it
 ReadFile = Callable[[str, Run], str | None]
 
 
@@ -52,19 +52,19 @@ def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
     if answer.attempt is not None:
         return evolve(received, has_value=True, value=run.value(_draft(unit, answer.attempt)))
     approves_output = received.choice is Choice.APPROVE and queries.passed_every_gate(unit)
-    path = None if unit.fallback or received.has_value else unit.plan.output_file
+    path = None if received.has_value else unit.plan.output_file
     reads = approves_output or received.choice is Choice.ACCEPT
     if reads and path and read_file and (text := read_file(path, run)) is not None:
-        if approves_output and _is_as_left(text, unit):
+        if (approves_output or unit.fallback) and _is_as_left(text, unit):
             return received
         received = evolve(received, has_value=True, value=to_data(text, path))
         if approves_output:
             return _approving(received, run, unit, path)
-    return _accepting(received, unit) if received.has_value else received
+    return _accepting(received, unit) if received.has_value and reads else received
 
 
 def _is_as_left(text: str, unit: Unit) -> bool:
-    left: Any = next((note for topic, note in reversed(unit.notes) if topic == LEFT), {})
+    left: Any = next((note for topic, note in reversed(unit.notes) if topic in _DIGESTS), {})
     return bool(left.get("digest") == sha256(text.encode()).hexdigest())
 
 

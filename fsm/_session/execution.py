@@ -8,14 +8,16 @@ from typing import Any
 from attrs import define, evolve
 
 from .._classify import ErrorRule
-from .._define.attempt import Attempt, Save as Save, running
+from .._define.attempt import Attempt, running
+from .._define.effects import undoing
+from .._define.notes import Save as Save
 from .._define.returns import Shape
 from .._define.workflow import Handler, Stage, Workflow
 from .._machine.inputs import Failed, Interrupted, Report
-from .._machine.state import Unit
+from .._machine.state import Run, Unit
 from .._machine.vocabulary import Role
 from .actions import Action
-from .interpret import CANCELLED, as_verdict, interpret, passes_through
+from .interpret import CANCELLED, Overdue, as_verdict, interpret, passes_through
 
 # Gives what the handler returned, or the exception that it raised. Raises only if it is cancelled.
 Call = Callable[[Handler, Attempt], Awaitable[Any]]
@@ -41,6 +43,8 @@ class Execution:
 
     async def perform(self, call: Call, now: Callable[[], float]) -> Finished:
         attempt, results = self.action.attempt, []
+        if attempt._ledger:
+            attempt._ledger.rules = self.rules
         for handler in self.handlers:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)
@@ -52,6 +56,7 @@ class Execution:
                 result = as_verdict(result, self.action, self.rules, now())
             results.append(result)
             if _is_cancellation(result):  # `call` would have raised one that the driver asked for
+                self._close_ledger(abandoned=True)
                 failed = Failed(self.action.id, CANCELLED, cut_short=True)
                 return Finished(self.action.id, [*attempt._notes.take(), failed], result)
             if isinstance(result, BaseException):
@@ -60,7 +65,16 @@ class Execution:
 
     def finish(self, result: Any, now: float) -> Finished:
         action, notes = self.action, self.action.attempt._notes
-        if notes.trouble and isinstance(result, Exception):  # the store failed, and not the work
+        self._close_ledger(abandoned=isinstance(result, Overdue) or passes_through(result))
+        ledger = action.attempt._ledger
+        if (
+            ledger
+            and ledger.unsettled
+            and not (isinstance(result, Overdue) or passes_through(result))
+        ):
+            # The effect's own error, even if the handler swallowed it or made another of it.
+            result, notes.halt = next(iter(ledger.unsettled.values())), None
+        if notes.trouble:  # the store failed, and not the work
             reports = [*notes.take(), Interrupted(action.id, cut_short=True)]
             return Finished(action.id, reports, notes.trouble)
         report = interpret(
@@ -69,12 +83,17 @@ class Execution:
         interruption = result if passes_through(result) else None
         return Finished(action.id, [*notes.take(), report], interruption)
 
+    def _close_ledger(self, *, abandoned: bool) -> None:
+        if ledger := self.action.attempt._ledger:
+            ledger.ended, ledger.abandoned = True, abandoned
+
 
 def _is_cancellation(result: Any) -> bool:
     if isinstance(result, BaseExceptionGroup):
         return any(map(_is_cancellation, result.exceptions))
     asyncio = sys.modules.get("asyncio")  # if it was never imported, nothing can have raised one
-    return asyncio is not None and isinstance(result, asyncio.CancelledError)
+    cancelled = asyncio is not None and isinstance(result, asyncio.CancelledError)
+    return cancelled and not getattr(result, "asked_for", False)  # as a framework's own may be
 
 
 def _with_own_data(attempt: Attempt) -> Attempt:
@@ -86,13 +105,15 @@ def _with_own_data(attempt: Attempt) -> Attempt:
     return evolve(attempt, **data)
 
 
-def handlers_of(workflow: Workflow, unit: Unit) -> Sequence[Handler]:
+def handlers_of(workflow: Workflow, run: Run, unit: Unit) -> Sequence[Handler]:
     """Those that carry out the unit's open action."""
     defined, action = workflow._units[unit.stage, unit.task], unit.action
     assert action
     match action.role:
         case Role.WAIT:
             return ()
+        case Role.UNDO:
+            return (undoing(run, *run.owed_by_event[int(action.gate or 0)]),)
         case Role.CHECK:
             return defined.verify
         case Role.RATE:

@@ -15,7 +15,7 @@ from .._machine import inputs
 from .._machine.failure import Failure
 from .._machine.inputs import Judgement, Rating, Report
 from .._machine.vocabulary import Kind, Role
-from .._results import ApprovalNeeded, Halt, Output, Pause, Verdict
+from .._results import ApprovalNeeded, AtLimit, Halt, Output, Pause, Verdict
 from .._values import Misfit, NotData, OverLimit, to_data
 from .actions import Action
 from .errors import BAD_OUTPUT, failure_of, is_about
@@ -121,6 +121,9 @@ def _error(action: Action, error: Any, rules: Sequence[ErrorRule], now: float) -
             case ApprovalNeeded():
                 failure = Failure(Kind.APPROVAL_BLOCKED, clean(str(error)), "approval_needed")
                 return inputs.Failed(action.id, failure)
+            case AtLimit():
+                failure = Failure(error.kind, error.reason, "spending_limit")
+                return inputs.Failed(action.id, failure, at_limit=True)
             case Halt():
                 failure = Failure(error.kind, clean(error.reason), "watchdog")
                 evidence = to_data(error.evidence, "the evidence")
@@ -134,6 +137,8 @@ def _result(action: Action, results: Sequence[Any], tasks: Mapping[str, Any]) ->
     match action.role, results:
         case Role.WAIT, _:
             return inputs.Waited(action.id)
+        case Role.UNDO, _:
+            return inputs.Produced(action.id)
         case Role.CHECK, _:
             if len(results) != len(action.gates):
                 raise DefinitionError(f"{len(action.gates)} checks gave {len(results)} verdicts")

@@ -35,6 +35,8 @@ from . import answers, interpret
 from .actions import Action, action_of, open_actions, resumption
 from .execution import Execution, Save, handlers_of
 
+_GATES = Role.CHECK, Role.RATE, Role.FORK, Role.REVIEW
+
 
 class Session:
     """`workflow` is needed only to open the run or to do its work.
@@ -193,7 +195,9 @@ class Session:
         if not self.has_handler(action):
             raise RefusedError(f"action {action!r} has no handler: do it yourself, and report it")
         given = action_of(self.run, unit, self.context, save or self.save)
-        return self._execution(given, unit, handlers_of(self.workflow, unit), self.workflow.rules)
+        return self._execution(
+            given, unit, handlers_of(self.workflow, self.run, unit), self.workflow.rules
+        )
 
     def reporting(
         self, action: Action | str, result: Any, now: float, rules: Sequence[ErrorRule] = ()
@@ -206,7 +210,7 @@ class Session:
         done = action if isinstance(action, Action) else action_of(self.run, unit)
         if self._workflow:
             rules = self._workflow.rules
-            if done.role not in (Role.WORK, Role.WAIT):  # finished work is never turned away
+            if done.role in _GATES:  # finished work is never turned away
                 self._check_unchanged(unit)
             if self._is_overdue(id, now):
                 result = interpret.Overdue()

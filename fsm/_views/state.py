@@ -11,7 +11,7 @@ from .. import _classify
 from .._machine import queries
 from .._machine.admit import awaits_approval
 from .._machine.plan import Plan
-from .._machine.state import Due, Run, Setback, Unit
+from .._machine.state import Cause, Due, Run, Setback, Unit
 from .._machine.vocabulary import Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
 
@@ -33,6 +33,12 @@ REQUESTS = {
     Signal.OUTCOME_UNKNOWN: "a look at whether the work took effect, before it is run again",
     Signal.STEP_MISMATCH: "a new run, with a handler that answers for the right stage",
     Signal.TASK_FAILED: "a decision on the task that the team could not finish",
+}
+_REQUESTS_BY_CAUSE = {
+    Cause.LIMIT: "a higher limit in the policy; then retry, and the run goes on where it was",
+    Cause.EFFECT: "a look at that call. If it did not happen, retry. If it did, retry with its "
+    "result as the output",
+    Cause.UNDO: "a fix, and then retry; or undo it by hand, and then skip",
 }
 _RULE_HINT = (
     "To have it classified next time, add this to the workflow's rules, with the right kind:"
@@ -72,6 +78,7 @@ class Escalation:
     choices: tuple[Choice, ...]
     evidence: Any = None
     output: Any = None
+    _request: str = _private("")
 
     def __str__(self) -> str:
         where = f"stage '{self.stage}'" + (f", task '{self.task}'" if self.task else "")
@@ -93,7 +100,8 @@ class Escalation:
         if not self.choices:
             return "\n".join([*lines, "The run is aborted, and takes no answer."])
         lines.append(
-            f"What is needed, from the {self.to.replace('_', ' ')}: {REQUESTS[self.signal]}"
+            f"What is needed, from the {self.to.replace('_', ' ')}: "
+            + (self._request or REQUESTS[self.signal])
         )
         return "\n".join([*lines, f"Answers: {', '.join(self.choices)}"])
 
@@ -123,6 +131,8 @@ class StageState:
     score: int | None
     forks: dict[str, Any]
     tasks: "dict[str, StageState]"
+    cost: float = 0.0
+    tokens: int = 0
     _path: tuple[tuple[str, State], ...] = _private(())
 
 
@@ -135,6 +145,8 @@ class RunState:
     outputs: dict[str, Any]
     escalation: Escalation | None
     stages: dict[str, StageState]
+    cost: float = 0.0
+    tokens: int = 0
     _plan: Plan | None = _private(None)
 
 
@@ -152,7 +164,22 @@ def as_json(record: Any) -> dict[str, Any]:
 def state_of(run: Run) -> RunState:
     outputs = {name: copy(run.value(output)) for name, (_, output) in run.outputs.items()}
     stages = {stage.stage: _stage_state(run, stage) for stage in queries.stages_in_play(run)}
-    return RunState(run.run_id, run.status, outputs, escalation_of(run), stages, plan=run.plan)
+    return RunState(
+        run.run_id,
+        run.status,
+        outputs,
+        escalation_of(run),
+        stages,
+        run.cost,
+        run.tokens,
+        plan=run.plan,
+    )
+
+
+def undos_owed(run: Run) -> list[str]:
+    """The effects that are due to be undone, in words, newest first."""
+    owed = sorted(run.owed_by_event.items(), reverse=True)
+    return [effect.begun.summary for _, (_, effect) in owed]
 
 
 def repeat_warnings(run: Run) -> list[str]:
@@ -175,7 +202,15 @@ def _stage_state(run: Run, unit: Unit) -> StageState:
     tasks = {name: _stage_state(run, task) for name, task in unit.tasks.items()}
     score = queries.pacs_score(unit)
     return StageState(
-        unit.state, unit.outcome, unit.attempt, score, forks, tasks, path=tuple(unit.path)
+        unit.state,
+        unit.outcome,
+        unit.attempt,
+        score,
+        forks,
+        tasks,
+        unit.cost,
+        unit.tokens,
+        path=tuple(unit.path),
     )
 
 
@@ -187,7 +222,7 @@ def escalation_of(run: Run) -> Escalation | None:
     possible = {
         Choice.APPROVE: awaits_approval(speaker),
         Choice.RETRY: True,
-        Choice.ACCEPT: True,
+        Choice.ACCEPT: queries.next_undo(run, speaker) is None,
         Choice.SKIP: True,
         Choice.ABORT: True,
     }
@@ -205,4 +240,5 @@ def escalation_of(run: Run) -> Escalation | None:
         choices=() if stage.aborted else tuple(choice for choice in possible if possible[choice]),
         evidence=copy(stop.evidence),
         output=copy(run.value(speaker.output)),
+        request=_REQUESTS_BY_CAUSE.get(speaker.stop.cause if speaker.stop else stop.cause, ""),
     )

@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 from .._log.chain import Chain
 from .._machine import queries
 from .._machine.failure import Failure
+from .._machine.meaning import Meaning
 from .._machine.state import Run, Step, Unit
 from .._machine.table import ROWS
 from .._machine.vocabulary import Outcome, State, Status, Tactic
@@ -23,7 +24,8 @@ class Transition:
 
     A stage that gives up passes through BLOCKED or ESCALATED on its way to a fallback. Only when
     the run really comes to rest is `status` other than `running`, and `escalation` set. `paused`
-    marks the last transition before a running run is left for the next driver.
+    marks the last transition before a running run is left for the next driver. `call` names the
+    step or effect that it is about. `cost` and `tokens` are the stage's or task's so far.
     """
 
     run_id: str
@@ -44,6 +46,9 @@ class Transition:
     score: int | None
     outcome: Outcome | None
     wait_until: float | None
+    call: str | None = None
+    cost: float = 0.0
+    tokens: int = 0
     status: Status = Status.RUNNING
     paused: bool = False
     escalation: Escalation | None = None
@@ -84,6 +89,9 @@ class Recorder:
             score=queries.pacs_score(unit),
             outcome=unit.outcome,
             wait_until=unit.action.until if unit.action else None,
+            call=unit.calls.latest if row and Meaning.CALL in row.means else None,
+            cost=unit.cost,
+            tokens=unit.tokens,
         )
         self._transitions.append(transition)
 

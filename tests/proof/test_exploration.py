@@ -5,7 +5,7 @@ from pathlib import Path
 import attrs
 import pytest
 
-from fsm._machine import decide, effects, guards
+from fsm._machine import changes, decide, guards
 from fsm._machine.inputs import Checked, Failed, Produced
 from fsm._machine.table import ROWS, RULES
 from support.explorer import CounterExample, Explorer
@@ -49,8 +49,8 @@ def test_between_them_the_workflows_fire_every_row():
 
 @pytest.fixture
 def sabotage(monkeypatch):
-    def replace(rule, **changes):
-        monkeypatch.setitem(ROWS, rule, attrs.evolve(ROWS[rule], **changes))
+    def replace(rule, **fields):
+        monkeypatch.setitem(ROWS, rule, attrs.evolve(ROWS[rule], **fields))
         decide._machine.cache_clear()
 
     yield replace
@@ -64,7 +64,7 @@ def counter_example(name):
 
 
 def test_a_guard_that_lets_failed_checks_through_is_caught(sabotage):
-    sabotage("checks_passed", guard=None, effect=lambda turn: {"checked": turn.unit.plan.checks})
+    sabotage("checks_passed", guard=None, change=lambda turn: {"checked": turn.unit.plan.checks})
 
     found = counter_example("fallback and alternative")
 
@@ -98,7 +98,7 @@ def test_a_task_that_goes_on_from_an_outdated_need_is_caught(sabotage):
 
 
 def test_a_gate_that_is_retried_for_ever_is_caught(sabotage):
-    sabotage("gate_retry", effect=effects.nothing)
+    sabotage("gate_retry", change=changes.nothing)
 
     found = counter_example("unrepeatable")
 

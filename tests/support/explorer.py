@@ -50,11 +50,17 @@ def clone(run):
     for unit in units(run):
         twin = twins[unit]
         twin.path, twin.drafts = [], dict(unit.drafts)
+        twin._calls = copy.deepcopy(unit._calls)
         twin.follower, twin.replaces = twins[unit.follower], twins[unit.replaces]
         twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
         twin.dependents = tuple(twins[task] for task in unit.dependents)
     other = copy.copy(run)
     other.current, other.agenda = twins[run.current], run.agenda[:]
+    other.owed = run.owed[:]
+    other.owed_by_event = {
+        event: (twins[unit], twins[unit].calls.effects[effect.begun.call])
+        for event, (unit, effect) in run.owed_by_event.items()
+    }
     other.values, other.outputs = dict(run.values), dict(run.outputs)
     for index in "stages", "trail", "open":
         setattr(other, index, {name: twins[unit] for name, unit in getattr(run, index).items()})

@@ -20,6 +20,7 @@ from ..._machine.inputs import (
     Changed,
     Input,
     Noted,
+    Progress,
     Report,
     Resumed,
     RolledBack,
@@ -162,6 +163,8 @@ class Rerun:
             event = results.popleft()
             assert isinstance(event.input, Report)
             self._use(event, evolve(event.input, action=action))
+            if isinstance(event.input, Progress):  # the action is still open
+                self._to_try.append(action)
         return True
 
     def _take_answer(self, *, just_offered: bool = False) -> bool:

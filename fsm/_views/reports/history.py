@@ -67,10 +67,12 @@ class History:
         handed_out = bool(means & (Meaning.WORK_STARTED | Meaning.TEAM_STARTED))
         if handed_out:
             _hand_out(run, record)
-        if record.attempts:
+        if record.attempts and Meaning.CALL in means and Meaning.CALL_BEGUN not in means:
+            record.attempts[-1].calls.append(unit.calls.latest)
+        if record.attempts and not means & (Meaning.CALL | Meaning.UNDOING):
             _follow_output(record.attempts[-1], move, step)
             _follow_result(record.attempts[-1], move)
-        if step.failure and record.work:
+        if step.failure and record.work and Meaning.UNDOING not in means:
             place = _place(record, source)
             broke = Meaning.GATE_BROKE in means
             record.failures.append(

@@ -63,6 +63,7 @@ class AttemptRecord:
     last_event: int | None = None
     ending: Failure | Stop | None = None
     revisions: int = 0
+    calls: list[str] = Factory(list)  # its steps, effects and undos, in words
     # Its latest output, and what the gates said of it.
     output: Reference = None
     verified: bool | None = None

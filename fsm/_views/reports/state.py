@@ -5,7 +5,7 @@ from typing import Any
 from attrs import asdict
 
 from ..._machine import queries
-from ..._machine.state import Run
+from ..._machine.state import Run, Unit
 from ..._machine.vocabulary import State
 from ..state import REQUESTS, as_json, escalation_of
 from .records import AttemptRecord, FailureRecord, Result, UnitRecord
@@ -26,7 +26,11 @@ def heading(run: Run) -> Data:
         "updated": timestamp(run.updated),
         "event": run.version,
         "escalation": escalation(run),
-    }
+    } | _spending(run)
+
+
+def _spending(payer: Run | Unit) -> Data:
+    return {"cost": payer.cost, "tokens": payer.tokens} if payer.cost or payer.tokens else {}
 
 
 def escalation(run: Run) -> Data | None:
@@ -34,7 +38,8 @@ def escalation(run: Run) -> Data | None:
         return None
     fields = as_json(escalation)
     del fields["run_id"], fields["history"], fields["output"]  # these stand elsewhere in the file
-    request = REQUESTS[escalation.signal] if escalation.choices else "nothing: the run is aborted"
+    request = escalation._request or REQUESTS[escalation.signal]
+    request = request if escalation.choices else "nothing: the run is aborted"
     return fields | {"choices": list(escalation.choices), "request": request}
 
 
@@ -59,6 +64,7 @@ def step(run: Run, record: UnitRecord) -> Data:
         ],
         "outputs": {},
     }
+    data |= _spending(unit)
     if kept is not None:
         own = record.attempts and record.attempts[-1].output == kept
         data["outputs"] = {f"attempt-{unit.attempt}" if own else "accepted": excerpt(run, kept)}

@@ -1,12 +1,14 @@
-"""What a row changes in its unit, beside the state. Effects return changes and mutate nothing."""
+"""What a row changes in its unit, beside the state. These functions mutate nothing."""
 
 from hashlib import sha256
 
 from .._limits import MAX_REASON
 from . import queries
+from .calls import undoable
 from .inputs import Checked, Rated, Rating, Reviewed
 from .policy import BLIPS, backoff, recipe_for
-from .state import Changes, Due, OpenAction
+from .spending import time_left
+from .state import Cause, Changes, Due, OpenAction, Settlement
 from .turn import Turn
 from .vocabulary import Outcome, Role, Signal, State, Tactic
 
@@ -35,6 +37,7 @@ _NEW_BUDGETS: Changes = {
     "first_feedback": "",
     "fallback_failures": 0,
     "reassigned": None,
+    "undo_failures": 0,
 }
 
 
@@ -55,6 +58,8 @@ def _wait(turn: Turn, failures: int) -> Changes:
     seed = repr((run.run_id, unit.stage, unit.task, unit.attempt)).encode()
     jitter = int.from_bytes(sha256(seed).digest()[:4]) / 2**32 / 10
     until = run.updated + seconds * (1 + jitter)
+    if (left := time_left(run)) is not None and not queries.is_undoing(unit):
+        until = min(until, run.updated + left + 0.001)
     return {"action": OpenAction(f"a{run.issued + 1}", Role.WAIT, until=until)}
 
 
@@ -80,6 +85,8 @@ def resume_work(turn: Turn) -> Changes:
 
 
 def form_team(turn: Turn) -> Changes:
+    if turn.unit.due is Due.RESUME:
+        return {}
     if turn.unit.due is Due.REVISION:
         return {"revision": turn.unit.revision + 1}
     return _count_attempt(turn) | {"spent": 1}
@@ -221,14 +228,19 @@ def retry(turn: Turn) -> Changes:
     failures = unit.kinds.get(kind, 0) + 1
     tactic = recipe.tactics[min(failures, len(recipe.tactics)) - 1] if recipe.tactics else None
     same_work = kind in BLIPS and not recipe.next_approach and not unit.fallback
-    return ({} if same_work else _differently(turn)) | {
-        "due": Due.ATTEMPT,
-        "kinds": unit.kinds | {kind: failures},
-        "approach_index": unit.used_index + recipe.next_approach,
-        "fallback": None,
-        "tactic": tactic,
-        "extended": unit.extended or tactic is Tactic.EXTEND_TIMEOUT,
-    }
+    afresh = _owe_undos(turn) if recipe.next_approach or unit.fallback else {}
+    return (
+        ({} if same_work else _differently(turn))
+        | afresh
+        | {
+            "due": Due.ATTEMPT,
+            "kinds": unit.kinds | {kind: failures},
+            "approach_index": unit.used_index + recipe.next_approach,
+            "fallback": None,
+            "tactic": tactic,
+            "extended": unit.extended or tactic is Tactic.EXTEND_TIMEOUT,
+        }
+    )
 
 
 def retry_after_wait(turn: Turn) -> Changes:
@@ -263,7 +275,7 @@ def retry_gate_after_wait(turn: Turn) -> Changes:
 def fall_back(turn: Turn) -> Changes:
     unit, fallback = turn.unit, queries.next_fallback(turn.unit)
     assert fallback
-    changes = _differently(turn)
+    changes = _differently(turn) | _owe_undos(turn)
     if turn.run.rulebook >= 2 and not unit.first_stop and unit.output is not None:
         changes |= {"first_output": unit.output, "first_feedback": unit.feedback}
     return changes | {
@@ -282,6 +294,57 @@ def retry_fallback(turn: Turn) -> Changes:
     return {"due": Due.FALLBACK, "fallback_failures": failures} | _wait(turn, failures)
 
 
+# --- Steps, effects and spending
+
+
+def _owe_undos(turn: Turn) -> Changes:
+    unit = turn.unit
+    return {"owes": turn.run.version} if any(map(undoable, (unit, *unit.tasks.values()))) else {}
+
+
+def keep_progress(turn: Turn) -> Changes:
+    return {"due": Due.RESUME} | _wait(turn, 1)
+
+
+def start_undo(turn: Turn) -> Changes:
+    return _issue(turn, Role.UNDO, str(queries.next_undo(turn.run, turn.unit)))
+
+
+def finish_undo(turn: Turn) -> Changes:
+    return {"undone": queries.next_undo(turn.run, turn.unit), "undo_failures": 0, "stop": None}
+
+
+def retry_undo(turn: Turn) -> Changes:
+    failures = turn.unit.undo_failures + 1
+    return {"undo_failures": failures} | (_wait(turn, failures) if turn.recipe.waits else {})
+
+
+def retry_undo_as_told(turn: Turn) -> Changes:
+    return {"undo_failures": 0, "stop": None}
+
+
+def hold_skip(turn: Turn) -> Changes:
+    return _OPEN | _owe_undos(turn) | {"due": Due.SKIP, "undo_failures": 0}
+
+
+def hold_deferral(turn: Turn) -> Changes:
+    return hold_skip(turn) | {"due": Due.DEFERRAL}
+
+
+def hold_abort(turn: Turn) -> Changes:
+    return _OPEN | {"aborting": True, "action": None, "undo_failures": 0}
+
+
+def go_on(turn: Turn) -> Changes:
+    """Only a `retry` that was meant for this very unit says anything of its effect."""
+    unit, stop = turn.unit, turn.unit.stop
+    effect = queries.effect_in_doubt(unit)
+    if stop and stop.cause is Cause.EFFECT and effect and turn.sender is None:
+        result = turn.run.version if turn.answer.has_value else None
+        return {"stop": None, "settled": Settlement(effect.begun.call, result)}
+    return {"stop": None}
+
+
 # --- Finishing
 
 
@@ -293,20 +356,20 @@ def pass_degraded(turn: Turn) -> Changes:
     return {"outcome": Outcome.DEGRADED}
 
 
-def _finish_empty(outcome: Outcome) -> Changes:
-    return _UNJUDGED | {"outcome": outcome, "stop": None, "output": None}
+def _finish_empty(turn: Turn, outcome: Outcome) -> Changes:
+    return _UNJUDGED | _owe_undos(turn) | {"outcome": outcome, "stop": None, "output": None}
 
 
 def skip(turn: Turn) -> Changes:
-    return _finish_empty(Outcome.SKIPPED)
+    return _finish_empty(turn, Outcome.SKIPPED)
 
 
 def defer(turn: Turn) -> Changes:
-    return _finish_empty(Outcome.DEFERRED)
+    return _finish_empty(turn, Outcome.DEFERRED)
 
 
 def replace(turn: Turn) -> Changes:
-    return _finish_empty(Outcome.REPLACED)
+    return _finish_empty(turn, Outcome.REPLACED)
 
 
 def accept(turn: Turn) -> Changes:
@@ -350,6 +413,7 @@ def retry_as_told(turn: Turn) -> Changes:
     return (
         start_over(turn)
         | ({} if same_work else _differently(turn))
+        | (_owe_undos(turn) if moves_on or unit.fallback else {})
         | {
             "approach_index": unit.used_index + moves_on,
             "tactic": Tactic.GUIDED,
@@ -384,14 +448,14 @@ def hold_detour(turn: Turn) -> Changes:
     return {"due": Due.DETOUR}
 
 
-def _undo(turn: Turn) -> Changes:
+def _take_back(turn: Turn) -> Changes:
     withdrawn = {"action": None, "output": None, "may_start": False, "named": (), "dropped": ()}
-    return start_over(turn) | _differently(turn) | _UNJUDGED | withdrawn
+    return start_over(turn) | _differently(turn) | _UNJUDGED | withdrawn | _owe_undos(turn)
 
 
 def reopen(turn: Turn) -> Changes:
     briefing = {"tactic": Tactic.ENHANCE, "feedback": turn.feedback}
-    return _undo(turn) | briefing | {"approach_index": turn.unit.used_index}
+    return _take_back(turn) | briefing | {"approach_index": turn.unit.used_index}
 
 
 def reroute(turn: Turn) -> Changes:
@@ -399,4 +463,4 @@ def reroute(turn: Turn) -> Changes:
 
 
 def withdraw(turn: Turn) -> Changes:
-    return _undo(turn) | {"approach_index": 0, "used_index": 0, "tactic": None, "feedback": ""}
+    return _take_back(turn) | {"approach_index": 0, "used_index": 0, "tactic": None, "feedback": ""}

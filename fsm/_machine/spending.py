@@ -1,0 +1,31 @@
+"""The limits on what a run may spend."""
+
+from .policy import Policy
+from .state import Run
+
+
+def limit_reached(run: Run) -> str | None:
+    """Says which limit is reached, if any is."""
+    return reached(run.plan.policy, run.cost, run.tokens, run.active, run.unpriced)
+
+
+def reached(
+    policy: Policy, cost: float, tokens: int, seconds: float, unpriced: str | None
+) -> str | None:
+    if policy.max_cost is not None:
+        if cost >= policy.max_cost:
+            return f"the run has cost {cost:g}, and max_cost is {policy.max_cost:g}"
+        if unpriced:
+            return f"max_cost cannot be kept, because the price of {unpriced!r} is not known"
+    if policy.max_tokens is not None and tokens >= policy.max_tokens:
+        return f"the run has used {tokens:,} tokens, and max_tokens is {policy.max_tokens:,}"
+    if policy.max_time is not None and seconds >= policy.max_time:
+        return (
+            f"the run has been at work for {seconds:.6g} s, and max_time is {policy.max_time:g} s"
+        )
+    return None
+
+
+def time_left(run: Run) -> float | None:
+    limit = run.plan.policy.max_time
+    return None if limit is None else max(round(limit - run.active, 3), 0.001)
