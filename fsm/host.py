@@ -54,39 +54,65 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from ._session.session import Session as Session
-    from ._session.execution import Finished as Finished
-    from ._drivers.journal import Journal as Journal, read_run as read_run
-    from ._drivers.concurrent import perform as perform
-    from ._drivers.api import run_id_or_new as run_id_or_new
-    from ._drivers.termination import sigterm_exits as sigterm_exits
-    from ._log.repository import check_store as check_store
+    from ._classify import CommandError as CommandError, clean as clean, redact as redact
     from ._clock import now as now
-    from ._log.format import read_input as read_input, write_input as write_input
-    from ._machine.inputs import Failed as Failed, Input as Input, Progress as Progress, Waited as Waited
-    from ._define.workflow import Handler as Handler, check_workflow as check_workflow, is_async as is_async, with_handlers as with_handlers
     from ._define.attempt import running as running
     from ._define.guidance import as_text as as_text, judging_prompt as judging_prompt
     from ._define.outputs import Published as Published
-    from ._session.interpret import is_pause as is_pause
-    from ._results import Halt as Halt
-    from ._drivers.output_file import owner_name as owner_name, read_output_file as read_output_file, record_name as record_name, records_folder as records_folder
-    from ._values import NotData as NotData, bytes_as_json as bytes_as_json, copy as copy, to_data as to_data
+    from ._define.workflow import (
+        Handler as Handler,
+        check_workflow as check_workflow,
+        is_async as is_async,
+        with_handlers as with_handlers,
+    )
+    from ._drivers.api import run_id_or_new as run_id_or_new
+    from ._drivers.concurrent import perform as perform
+    from ._drivers.journal import Journal as Journal, read_run as read_run
+    from ._drivers.output_file import (
+        owner_name as owner_name,
+        read_output_file as read_output_file,
+        record_name as record_name,
+        records_folder as records_folder,
+    )
+    from ._drivers.termination import sigterm_exits as sigterm_exits
     from ._limits import MAX_DEPTH as MAX_DEPTH, MAX_VALUE as MAX_VALUE
-    from ._classify import CommandError as CommandError, clean as clean, redact as redact
+    from ._log.format import read_input as read_input, write_input as write_input
+    from ._log.repository import check_store as check_store
+    from ._machine.inputs import (
+        Failed as Failed,
+        Input as Input,
+        Progress as Progress,
+        Waited as Waited,
+    )
+    from ._machine.meaning import Meaning as Meaning
     from ._machine.policy import RECIPES as RECIPES
     from ._machine.state import Run as Run, Unit as Unit
-    from ._machine.meaning import Meaning as Meaning
     from ._machine.table import meaning_of as meaning_of
-    from ._views.state import as_json as as_json, escalation_of as escalation_of, repeat_warnings as repeat_warnings, state_of as state_of, undos_owed as undos_owed
-    from ._views.transitions import transitions_in as transitions_in
-    from ._views.text import counted as counted, visible as visible
-    from ._views.reports.state_text import StateText as StateText
+    from ._results import Halt as Halt
+    from ._session.execution import Finished as Finished
+    from ._session.interpret import is_pause as is_pause
+    from ._session.session import Session as Session
+    from ._values import (
+        NotData as NotData,
+        bytes_as_json as bytes_as_json,
+        copy as copy,
+        to_data as to_data,
+    )
     from ._views.diagrams.blocks import refresh as refresh
-    from ._views.replay.recording import Recording as Recording
     from ._views.replay.api import replay_recording as replay_recording
     from ._views.replay.keeping import import_run as import_run, prune as prune
+    from ._views.replay.recording import Recording as Recording
     from ._views.replay.survey import survey as survey
+    from ._views.reports.state_text import StateText as StateText
+    from ._views.state import (
+        as_json as as_json,
+        escalation_of as escalation_of,
+        repeat_warnings as repeat_warnings,
+        state_of as state_of,
+        undos_owed as undos_owed,
+    )
+    from ._views.text import counted as counted, visible as visible
+    from ._views.transitions import transitions_in as transitions_in
     from ._watchdog.audit import Finding as Finding, findings_in as findings_in
 else:
     __all__, __getattr__ = lazy_names(globals(), _HOMES)

@@ -92,8 +92,10 @@ def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str
         if unit.stop and (particular := _BY_CAUSE.get((unit.stop.cause, choice))):
             purpose = particular
             if unit.stop.cause == "effect":
-                happened = command_line("resolve", [run.run_id, choice], [*options, "--output-json", "RESULT"])
-                yield f"  Say that it did happen, with its result in place of RESULT:\n    {happened}"
+                happened = command_line(
+                    "resolve", [run.run_id, choice], [*options, "--output-json", "RESULT"]
+                )
+                yield f"  Say that it did happen, with its RESULT:\n    {happened}"
         yield f"  {purpose}:\n    {command_line('resolve', [run.run_id, choice], options)}"
 
 

@@ -32,7 +32,9 @@ note_option = click.option(
 @click.argument("choice", type=click.Choice([choice.value for choice in Choice]))
 @note_option
 @input_option
-@click.option("--output", metavar="TEXT", help="With accept: the output. With retry: an effect's result.")
+@click.option(
+    "--output", metavar="TEXT", help="With accept: the output. With retry: an effect's result."
+)
 @click.option("--output-json", metavar="JSON", help="The same, for an output that is not text.")
 @click.option("--attempt", type=int, metavar="N", help="With accept: take this attempt's output.")
 @click.option("--escalation", metavar="ID", help="Refuse the answer unless this one is open.")

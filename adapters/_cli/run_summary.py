@@ -30,7 +30,10 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
         say_to_person(f"\nSpent: {spent}{unknown}.")
     if owed := host.undos_owed(run):
         more = f", and {len(owed) - 5:,} more" if owed[5:] else ""
-        say_to_person(f"\nOwed, when it is next driven: the undo of {', '.join(owed[:5])}{more}.", colour="yellow")
+        say_to_person(
+            f"\nOwed, when it is next driven: the undo of {', '.join(owed[:5])}{more}.",
+            colour="yellow",
+        )
     for warning in repeat_warnings(run):
         say_to_person(f"\nNote: {warning}.", colour="yellow")
     if state.escalation:
@@ -50,7 +53,14 @@ def show_stages(state: fsm.RunState) -> None:
 
     def row(name: str, unit: fsm.StageState) -> list[str]:
         score = "" if unit.score is None else str(unit.score)
-        return [f"  {name}", unit.state, unit.outcome or "", str(unit.attempts), score, *([_spending(unit.cost, unit.tokens)] if spent else [])]
+        return [
+            f"  {name}",
+            unit.state,
+            unit.outcome or "",
+            str(unit.attempts),
+            score,
+            *([_spending(unit.cost, unit.tokens)] if spent else []),
+        ]
 
     rows = [["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *(["SPENT"] if spent else [])]]
     for name, stage in state.stages.items():

@@ -1,6 +1,5 @@
 """`@fsm.effect`: a call that changes the world, which is recorded before and after it is made."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress

@@ -3,6 +3,7 @@
 A call is known by an id that its handler computes. The machine never looks inside one.
 """
 
+from collections.abc import Iterable
 from heapq import heappop, heappush
 
 from .inputs import EffectBegun, EffectEnded, Progress, Spent, Stepped
@@ -65,23 +66,31 @@ def follow(run: Run, unit: Unit, changes: Changes) -> None:
         unit.calls.furthest, unit.calls.reached = max(unit.calls.furthest, unit.calls.reached), 0
     if settled := changes.get("settled"):
         _settle(unit, settled.call, settled.result)
+        _owe(run, unit, [e for e in undoable(unit) if e.unwanted])
     if event := changes.get("undone"):
         _strike_off(run, event)
     if changes.get("owes"):
-        _owe(run, [unit, *unit.tasks.values()])
+        _disown(run, [unit])
     if changes.get("aborting"):
-        _owe(run, [u for stage in run.stages.values() for u in (stage, *stage.tasks.values())])
+        _disown(run, run.stages.values())
 
 
-def _owe(run: Run, units: list[Unit]) -> None:
-    for unit in units:
-        for effect in undoable(unit):
-            if effect.event not in run.owed_by_event:
-                run.owed_by_event[effect.event] = unit, effect
-                unit.calls.owed.append(effect.event)
-                heappush(run.owed, -effect.event)
+def _disown(run: Run, stages: Iterable[Unit]) -> None:
+    """An effect that is in doubt is owed only once a person has said that it happened."""
+    for unit in (each for stage in stages for each in (stage, *stage.tasks.values())):
         if unit.has_calls:
-            unit.calls.owed.sort()
+            for effect in unit.calls.effects.values():
+                effect.unwanted = True
+            _owe(run, unit, undoable(unit))
+
+
+def _owe(run: Run, unit: Unit, effects: list[Effect]) -> None:
+    for effect in effects:
+        if effect.event not in run.owed_by_event:
+            run.owed_by_event[effect.event] = unit, effect
+            unit.calls.owed.append(effect.event)
+            heappush(run.owed, -effect.event)
+    unit.calls.owed.sort()
 
 
 def _strike_off(run: Run, event: int) -> None:

@@ -4,7 +4,6 @@ from hashlib import sha256
 
 from .._limits import MAX_REASON
 from . import queries
-from .calls import undoable
 from .inputs import Checked, Rated, Rating, Reviewed
 from .policy import BLIPS, backoff, recipe_for
 from .spending import time_left
@@ -298,8 +297,9 @@ def retry_fallback(turn: Turn) -> Changes:
 
 
 def _owe_undos(turn: Turn) -> Changes:
-    unit = turn.unit
-    return {"owes": turn.run.version} if any(map(undoable, (unit, *unit.tasks.values()))) else {}
+    team = (unit for unit in (turn.unit, *turn.unit.tasks.values()) if unit.has_calls)
+    effects = (effect for unit in team for effect in unit.calls.effects.values())
+    return {"owes": turn.run.version} if any(e.begun.undoable for e in effects) else {}
 
 
 def keep_progress(turn: Turn) -> Changes:

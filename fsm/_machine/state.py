@@ -99,6 +99,7 @@ class Effect:
     edition: int
     result: int | None = None  # a reference, once it is known to have happened
     inner: tuple[str, ...] = ()
+    unwanted: bool = False  # the work that made it has been set aside
     undo_tries: int = 0
 
 

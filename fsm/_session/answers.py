@@ -18,7 +18,8 @@ from .._values import Misfit, to_data
 from .interpret import run_inputs
 
 NOT_GIVEN: Any = ...
-_DIGESTS = "output_file.left", "output_file.changed"  # notes of the file as a handler left it
+# Notes with the digest of an output file: as its command left it, and after another handler.
+_LEFT, _CHANGED = "output_file.left", "output_file.changed"
 ReadFile = Callable[[str, Run], str | None]
 
 
@@ -64,7 +65,8 @@ def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
 
 
 def _is_as_left(text: str, unit: Unit) -> bool:
-    left: Any = next((note for topic, note in reversed(unit.notes) if topic in _DIGESTS), {})
+    topics = (_LEFT, _CHANGED) if unit.fallback else (_LEFT,)
+    left: Any = next((note for topic, note in reversed(unit.notes) if topic in topics), {})
     return bool(left.get("digest") == sha256(text.encode()).hexdigest())
 
 

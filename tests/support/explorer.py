@@ -22,7 +22,7 @@ from support.promises import Broken, Witness, require, units
 
 LINKS = "tasks", "dependents", "follower", "replaces"
 _fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
-OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Interrupted, inputs.Noted
+OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Interrupted, inputs.Progress
 TWINS_EVERY = 10  # states, one is compared with another that was merged into it
 
 
@@ -41,11 +41,18 @@ class Explored(NamedTuple):
 
 
 def exact(run):
-    return run.paused, run.version, run.issued, list(run.open), [*map(_fields, units(run))]
+    return (
+        run.paused,
+        run.version,
+        run.issued,
+        list(run.open),
+        run.cost,
+        [*map(_fields, units(run))],
+    )
 
 
 def clone(run):
-    twins = {unit: Unit(*_fields(unit)) for unit in units(run)}
+    twins = {unit: copy.copy(unit) for unit in units(run)}
     twins[None] = None
     for unit in units(run):
         twin = twins[unit]
@@ -68,10 +75,15 @@ def clone(run):
 
 
 class Explorer:
-    """`changed` is a workflow that the run may be switched to at any moment."""
+    """`changed` is a workflow that the run may be switched to at any moment.
 
-    def __init__(self, workflow, kinds=world.TYPICAL_KINDS, changed=None, task_answers=True):
-        self.task_answers = task_answers
+    With `effects`, handlers also record those, or else steps, and spend.
+    """
+
+    def __init__(
+        self, workflow, kinds=world.TYPICAL_KINDS, changed=None, task_answers=True, effects=None
+    ):
+        self.task_answers, self.effects = task_answers, effects
         self.plan, self.kinds, self.changed = workflow._plan, kinds, changed
         self.ways = [None]  # for each state: the state before it, and the input from there
         self.own_moves = [{}]  # for each state: where it can go with no word from outside
@@ -101,7 +113,10 @@ class Explorer:
                 decisions += 1
         for number, twin in twins.items():
             futures = [self._futures(number, *state) for state in (firsts[number], twin)]
-            assert futures[0] == futures[1], f"merged states differ, after {self._way_to(number)}"
+            differing = {rules for rules, _ in futures[0] ^ futures[1]}
+            assert not differing, (
+                f"merged states differ in {differing}, after {self._way_to(number)}"
+            )
         return Explored(len(self.ways), decisions, self._longest_way_to_rest(), rules)
 
     def _moves(self, run):
@@ -109,6 +124,8 @@ class Explorer:
         yield from ((received, False) for received in world.misfits(run))
         yield from ((received, None) for received in world.requests(run, self.task_answers))
         yield from ((received, True) for received in world.reports(run, self.kinds))
+        if self.effects is not None:
+            yield from ((received, True) for received in world.calls(run, self.effects))
         if self.changed and run.plan is self.plan:
             yield inputs.Changed(self.changed._plan), None
 

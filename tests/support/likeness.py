@@ -30,11 +30,15 @@ def _stop(stop):
 def _unit(run, unit, book):
     """Leaves out running numbers and words for handlers, and what is reset before it is read."""
     resumable = unit.stop is not None and unit.stop.cause is not Cause.FAILURE
+    held = resumable and unit.stop.cause in (Cause.LIMIT, Cause.EFFECT, Cause.UNDO)
     team = run.stages[unit.stage]
     if unit.task and team.outcome:
         return unit.dropped
     may_be_sent_back = unit.task and (gates(team.plan) or unit.plan.needs)
     budgets_matter = bool(resumable or may_be_sent_back or not (unit.stop or unit.outcome))
+    budgets_matter &= not (
+        unit.aborting or (unit.due in (Due.SKIP, Due.DEFERRAL) and not unit.task)
+    )
     gates_matter = (unit.stop.origin if resumable else unit.state) in AT_GATES
     starts_afresh = (
         unit.outcome not in (None, Outcome.PASSED)
@@ -46,8 +50,14 @@ def _unit(run, unit, book):
         not unit.outcome and (unit.named, unit.may_start),
         unit.outcome if unit.task else unit.outcome is Outcome.REPLACED,
         unit.gave_up and any(unit.stage in stage.plan.if_failed for stage in run.stages.values()),
-        unit.action and (unit.action.role, unit.action.gate, unit.action.stand_in),
-        (unit.state is State.PENDING or unit.due is Due.DETOUR) and unit.due,
+        unit.action
+        and (
+            unit.action.role,
+            unit.action.role != "undo" and unit.action.gate,
+            unit.action.stand_in,
+        ),
+        (unit.aborting, unit.undo_failures),
+        (unit.state is State.PENDING or unit.due is Due.DETOUR or held) and unit.due,
         unit.output is None,
         _stop(unit.stop),
         (book.held, book.rolled_back, book.executed, book.stale and not starts_afresh),
@@ -57,13 +67,37 @@ def _unit(run, unit, book):
             _stop(unit.first_stop),
             frozenset(unit.kinds.items()),
             frozenset(unit.rejections.items()),
-            (book.attempts, book.must_count),
+            (book.attempts, book.must_count, book.stepped and unit.state is State.RUNNING),
         ),
         gates_matter and (_gates(unit), unit.rating is None, frozenset(unit.forks), book.passed),
+    )
+
+
+def _calls(run):
+    """Effects in their order, and whether the work has got further than before."""
+    used = [unit for unit in units(run) if unit.has_calls]
+    effects = sorted(
+        (e.event, unit.stage, unit.task, call, e.result is None, e.unwanted)
+        for unit in used
+        for call, e in unit.calls.effects.items()
+    )
+    progress = {
+        (u.stage, u.task, u.calls.edition == u.edition and u.calls.furthest, u.calls.reached)
+        for u in used
+        if u.calls.edition == u.edition and (u.calls.furthest or u.calls.reached)
+    }
+    return tuple((*rest, event in run.owed_by_event) for event, *rest in effects), frozenset(
+        progress
     )
 
 
 def likeness(run, witness):
     if run.status is Status.ABORTED:
         return Status.ABORTED
-    return id(run.plan), run.paused, *(_unit(run, unit, witness.book(unit)) for unit in units(run))
+    return (
+        id(run.plan),
+        run.paused,
+        run.cost,
+        _calls(run),
+        *(_unit(run, unit, witness.book(unit)) for unit in units(run)),
+    )

@@ -16,6 +16,7 @@ PROTECTED_KINDS = {
     "model_confusion",
 }
 PROTECTED_SIGNALS = {Signal.REVIEW_REQUIRED, Signal.STEP_MISMATCH, Signal.OUTCOME_UNKNOWN}
+BLIPS = Kind.TRANSIENT, Kind.TRANSIENT_IPC
 STOPPED = State.BLOCKED, State.ESCALATED
 
 
@@ -38,6 +39,8 @@ class Book(NamedTuple):
     held: bool = False  # at a protected stop
     rolled_back: bool = False
     edited: bool = False  # the latest output is a person's edit
+    effects: tuple = ()  # (event, call, approach, in doubt) of those that stand or may
+    stepped: bool = False  # in the execution under way
     stale: bool = False  # a task that it needs has another output than when its work began
 
 
@@ -90,7 +93,7 @@ class Witness:
 
     def watch(self, run, received, decide):
         """Has `decide` move `run` on by `received`, and checks what it does."""
-        self._received = received
+        self._received, self._version = received, run.version
         self._by_person = isinstance(received, inputs.Answered | inputs.RolledBack)
         self._reporter = reporter = run.open.get(getattr(received, "action", None))
         self._ticket = reporter and reporter.action
@@ -106,6 +109,7 @@ class Witness:
         return event
 
     def _before(self, unit, received):
+        self._keep_effects(unit, received)
         passed, is_work = self.book(unit).passed, unit.action.role is Role.WORK
         match received:
             case inputs.Produced() if is_work:
@@ -118,12 +122,62 @@ class Witness:
                 self.note(unit, passed=passed | {"rater"})
             case inputs.Reviewed(verdict=verdict) if _approves(verdict):
                 self.note(unit, passed=passed | {verdict.gate})
-            case inputs.Failed() if is_work:
-                self.note(unit, must_count=True)
+            case inputs.Failed(at_limit=False) if is_work:
+                free = self.book(unit).stepped and received.failure.kind in BLIPS
+                self.note(unit, must_count=not free, stepped=False)
+            case inputs.Stepped() | inputs.EffectEnded(happened=True) if is_work:
+                self.note(unit, stepped=True)
             case inputs.Asked() | inputs.Interrupted(cut_short=False) if is_work:
                 self.note(unit, executed=False)
 
+    def _keep_effects(self, unit, received):
+        call, effects = getattr(received, "call", None), self.book(unit).effects
+        if isinstance(received, inputs.EffectBegun):
+            begun = self._version + 1, call, (unit.approach_index, unit.fallback), not received.safe
+            self.note(unit, effects=(*(e for e in effects if e[1] != call), begun))
+        elif isinstance(received, inputs.EffectEnded):
+            self._settle(unit, call, received.happened)
+
+    def _settle(self, unit, call, happened):
+        kept = (e for e in self.book(unit).effects if happened or e[1] != call)
+        self.note(unit, effects=tuple((*e[:3], e[3] and e[1] != call) for e in kept))
+
+    def _effects(self, run, unit, step):
+        if settled := step.changes.get("settled"):
+            require(self._by_person, "9: only a person settles an unknown outcome")
+            self._settle(unit, settled.call, self._received.has_value)
+        if event := step.changes.get("undone"):
+            [owner] = [u for u in units(run) if any(e[0] == event for e in self.book(u).effects)]
+            peers = (
+                [owner]
+                if unit.task
+                else run.owed_by_event and [u for u, _ in run.owed_by_event.values()]
+            )
+            later = [
+                e
+                for u in {owner, *peers}
+                for e in self.book(u).effects
+                if e[0] > event and not e[3]
+            ]
+            require(not later, "10: effects are undone newest first")
+            self.note(owner, effects=tuple(e for e in self.book(owner).effects if e[0] != event))
+        effects, action = self.book(unit).effects, step.changes.get("action")
+        recorded = set(unit.calls.effects) if unit.has_calls else set()
+        require(recorded == {e[1] for e in effects}, "9: an effect is known until it is undone")
+        if action and action.role not in (Role.WAIT, Role.UNDO):
+            require(not any(e[3] for e in effects), "9: nothing runs while an outcome is unknown")
+            same = all(e[2] == (unit.approach_index, unit.fallback) for e in effects)
+            require(same, "10: another approach starts with the last one's effects undone")
+            limit = run.plan.policy.max_cost
+            require(not limit or run.cost < limit, "11: no action is handed out past a limit")
+        if unit.outcome in (Outcome.SKIPPED, Outcome.DEFERRED) and unit.task is None:
+            require(all(e[3] for e in effects), "10: a skipped stage's effects are undone")
+        if step.rule == "abort_finished":
+            standing = (e for u in units(run) for e in self.book(u).effects if not e[3])
+            require(not any(standing), "10: an aborted run's effects are undone")
+
     def _step(self, run, unit, source, step):
+        self._effects(run, unit, step)
         self._order(run, unit, source, step)
         self._gates(run, unit, step)
         self._protection(run, unit, source)
@@ -180,6 +234,8 @@ class Witness:
         if "round" in step.changes:
             require(self._by_person or self._rolling_back, "3: no round starts unasked")
             self.note(unit, attempts=int(unit.state is not State.PENDING), must_count=False)
+        if step.rule == "effect_unknown":
+            self.note(unit, must_count=False)  # a person has it go on
         if self._by_person:
             self.note(unit, executed=False, edited=getattr(self._received, "edited", False))
         if self.book(unit).must_count and unit.outcome:
@@ -194,11 +250,18 @@ class Witness:
         attempts = book.attempts + (counted and not unit.fallback)
         limit = unit.plan.max_attempts or run.plan.policy.max_attempts
         require(attempts <= limit or attempts == book.attempts, "3: max_attempts is never exceeded")
-        self.note(unit, attempts=attempts, must_count=False, executed=not unit.plan.idempotent)
+        self.note(
+            unit,
+            attempts=attempts,
+            must_count=False,
+            executed=not unit.plan.idempotent,
+            stepped=False,
+        )
 
     def _protection(self, run, unit, source):
         if self._by_person or self._rolling_back:
-            self.note(unit, held=False)
+            for freed in (unit, *(unit.tasks.values() if unit.due == "skip" else ())):
+                self.note(freed, held=False)
             return
         require(not self.book(unit).held, "5: nothing routes around a protected stop")
         held_task = any(self.book(task).held for task in unit.tasks.values())
@@ -206,6 +269,7 @@ class Witness:
         if unit.state in STOPPED:
             gate_broke = isinstance(self._received, inputs.Failed) and source is not State.RUNNING
             protected = unit.stop.kind in PROTECTED_KINDS or unit.stop.signal in PROTECTED_SIGNALS
+            protected = protected or unit.stop.cause in ("limit", "undo")
             self.note(unit, held=bool(protected or gate_broke or not unit.plan.idempotent))
 
     def _after(self, run, event):

@@ -37,6 +37,7 @@ ROUTINE = {
     *("output_received", "no_checks", "checks_started", "checks_passed", "noted"),
     *("no_rater", "rater_started", "green", "calibration_started", "fork_received"),
     *("review_received", "team_formed", "team_disbanded", "team_rated"),
+    *("effect_begun", "undo_started", "spent"),
 }
 
 

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections import deque
+from contextlib import suppress
 
 import fsm
 from fsm._session.interpret import Overdue
@@ -10,6 +11,7 @@ from fsm._session.interpret import Overdue
 ANSWER_KEYS = {"gives", "for_stage", "pass", "fail", "rating", "error", "raises", "asks", "does"}
 VERDICT_KEYS = {"marginal", "kind", "score", "tasks"}
 OTHER_KEYS = {"given", "times", "retry_after", "tampers", "tools", "watchdog", "interrupt_wait"}
+OTHER_KEYS |= {"calls", "swallows", "spends"}
 MISHAPS = ("crash", "timeout", "interrupt", "pause", "not_json")
 
 
@@ -42,6 +44,7 @@ class Cast:
         self.engine, self.folder = engine, folder
         self.problems = []
         self.scripts = []
+        self.calls = {}  # steps and effects, by name
 
     def unused(self):
         return [f"{s.path} has {len(s.answers)} unused answers" for s in self.scripts if s.answers]
@@ -79,6 +82,12 @@ class Cast:
             "alternative": alternative,
             "rollback": lambda spec: fsm.Rollback(**spec),
         }
+        spec = dict(_with_run(spec))
+        for sort, decorator in ("steps", fsm.step), ("effects", fsm.effect):
+            for name, given in spec.pop(sort, {}).items():
+                self.calls[name] = self._call(
+                    decorator, name, self._options(f"{path} {name}", given)
+                )
         options = {
             key: builders[key](value) if key in builders else value
             for key, value in _with_run(spec).items()
@@ -86,6 +95,14 @@ class Cast:
         if "output_file" in options:
             options["run"].output_file = str(self.folder / options.pop("output_file"))
         return options
+
+    def _call(self, decorator, name, options):
+        def without_arguments(script):
+            return lambda *_: script(fsm.current_attempt())
+
+        options = {k: without_arguments(v) if callable(v) else v for k, v in options.items()}
+        run = options.pop("run")
+        return decorator(name=name, **options)(lambda: run())
 
     def _options(self, path, spec):
         return {
@@ -139,6 +156,10 @@ class Script:
                 data.clear()
         if "interrupt_wait" in answer:
             self.cast.engine.interrupt_next_wait(after=answer["interrupt_wait"])
+        attempt.spend(**answer.get("spends", {}))
+        for name in answer.get("calls", ()):
+            with suppress(*[Exception] * answer.get("swallows", False)):
+                self.cast.calls[name]()
         if "tools" in answer:
             _use_tools(attempt, answer["tools"], answer.get("watchdog", {}))
         return self._answer(answer)
@@ -147,6 +168,7 @@ class Script:
         derived = {
             "key": "same" if attempt.key in self.keys else "new",
             "history": [setback.kind for setback in attempt.history],
+            "effects": [effect.result for effect in attempt.effects],
         }
         for name, expected in given.items():
             actual = derived.get(name, getattr(attempt, name, "no such field"))

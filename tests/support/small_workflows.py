@@ -71,6 +71,25 @@ WORKFLOWS = {
             Stage("a", handler, verify=handler, approval="after", fallbacks=Fallback("f", handler)),
             small(verify_budget=1),
         ),
+        Workflow("progress and a limit", Stage("a", handler, verify=handler), small(max_cost=1)),
+        Workflow(
+            "two effects",
+            Stage("a", handler, fallbacks=Fallback("f", handler)),
+            small(max_attempts=1),
+        ),
+        Workflow(
+            "effects of two stages",
+            [once("a"), once("b", forks=Fork("f", handler))],
+            small(max_attempts=1),
+        ),
+        Workflow(
+            "a team at its limit",
+            Stage("a", tasks=[Task("t", handler), Task("u", handler)]),
+            small(max_attempts=1, max_cost=1, max_parallel=1),
+        ),
+        Workflow(
+            "effects of a task", Stage("a", tasks=Task("t", handler, critical=False)), small()
+        ),
         Workflow(
             "rollback",
             [
@@ -151,4 +170,13 @@ OPTIONS = {
     "changed": {
         "changed": Workflow("changed", once("a", verify=handler, approval="after"), small())
     },
+}
+
+_TWO_KINDS = Kind.TRANSIENT, Kind.LOGIC
+OPTIONS |= {
+    "progress and a limit": {"effects": {}, "kinds": _TWO_KINDS},
+    "two effects": {"effects": {"safe": True, "unsafe": False}, "kinds": _TWO_KINDS},
+    "effects of two stages": {"effects": {"unsafe": False}, "kinds": _TWO_KINDS},
+    "a team at its limit": {"effects": {}, "kinds": _TWO_KINDS, "task_answers": False},
+    "effects of a task": {"effects": {"unsafe": False}, "kinds": _TWO_KINDS},
 }

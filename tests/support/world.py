@@ -20,6 +20,8 @@ def _verdicts(gate, kinds, tasks):
 
 def _results(unit, kinds):
     id, role, gate = unit.action.id, unit.action.role, unit.action.gate
+    if role is Role.UNDO:
+        yield inputs.Produced(id)
     if role in (Role.WORK, Role.FORK):
         yield inputs.Produced(id, "output")
         yield inputs.Produced(id, "output", "another stage")
@@ -56,12 +58,36 @@ def reports(run, kinds=TYPICAL_KINDS):
         yield inputs.Noted(id, "topic", None)
 
 
+def calls(run, effects):
+    """What handlers can record, as the ledger would let them. `effects` maps names to `safe`."""
+    for id, unit in run.open.items():
+        if unit.action.role in (Role.WAIT, Role.UNDO):
+            continue
+        known, policy = unit.calls.effects, run.plan.policy
+        for name, safe in effects.items():
+            is_open = name in known and known[name].result is None
+            if is_open:
+                yield inputs.EffectEnded(id, name, "result")
+                yield inputs.EffectEnded(id, name, happened=False)
+            if name not in known or (is_open and safe):
+                yield inputs.EffectBegun(id, name, name, f"{name}()", safe, undoable=True)
+        if policy.max_cost and run.cost < policy.max_cost:
+            yield inputs.Spent(id, policy.max_cost)
+        elif policy.max_cost:
+            yield inputs.Failed(id, Failure(Kind.RESOURCE, "at the limit", "test"), at_limit=True)
+        if not effects and unit.action.role is Role.WORK:
+            yield inputs.Stepped(id, "step", "step", position=1)
+
+
 def requests(run, task_answers=True):
     """Everything that a person or a driver can ask for. The machine may refuse."""
     yield inputs.Resumed()
     for task in [None, *(run.current.tasks if run.current and task_answers else ())]:
         yield from (inputs.Answered(choice, task=task) for choice in Choice)
         yield inputs.Answered(Choice.RETRY, note="try this", task=task)
+        stop = run.current and run.unit(run.current.stage, task).stop
+        if stop and stop.cause == "effect":
+            yield inputs.Answered(Choice.RETRY, has_value=True, value="result", task=task)
         yield inputs.Answered(Choice.ACCEPT, has_value=True, value="mine", task=task)
         for need in run.current.tasks[task].needs if task else ():
             yield inputs.Answered(Choice.RETRY, task=task, drop_need=need, assignee="another")

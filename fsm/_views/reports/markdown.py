@@ -9,12 +9,15 @@ from .wording import where
 
 
 def of_run(report: Data) -> str:
-    facts = {key: report[key] for key in ("workflow", "status", "started", "updated")}
+    spent = ("cost", "tokens") if "cost" in report else ()
+    facts = {key: report[key] for key in ("workflow", "status", "started", "updated", *spent)}
     blocks = [f"# Run {markup.text(report['run_id'])}", markup.fields(facts)]
     if escalation := report["escalation"]:
         blocks += [escalation["messages"]["long"], markup.block(escalation["messages"]["short"])]
     columns = "stage", "state", "outcome", "attempts", "pacs_score"
-    blocks += ["## Stages", markup.table(columns, _stage_rows(report["steps"]))]
+    blocks += ["## Stages", markup.table((*columns, *spent), _stage_rows(report["steps"], spent))]
+    if calls := list(_calls(report["steps"])):
+        blocks += ["## Steps and Effects", *calls]
     blocks += ["## Decision Log", *_decisions(report["decisions"])]
     if report["team_messages"]:
         blocks += ["## Team Messages", *_team_messages(report["team_messages"])]
@@ -34,7 +37,7 @@ def _joined(blocks: list[str]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _stage_rows(steps: Data) -> Iterator[list[object]]:
+def _stage_rows(steps: Data, spent: tuple[str, ...]) -> Iterator[list[object]]:
     for stage, own in steps.items():
         for step in (own, *own.get("tasks", ())):
             score = step["pacs_score"]
@@ -44,7 +47,17 @@ def _stage_rows(steps: Data) -> Iterator[list[object]]:
                 step["outcome"] or "",
                 step["attempt_count"],
                 "" if score is None else score,
+                *(step.get(key, "") for key in spent),
             ]
+
+
+def _calls(steps: Data) -> Iterator[str]:
+    for stage, own in steps.items():
+        for step in (own, *own.get("tasks", ())):
+            for attempt in (each for each in step["retry_history"] if "calls" in each):
+                place = markup.text(where(stage, step.get("task_id")))
+                yield f"### {place}, Attempt {attempt['attempt']}"
+                yield markup.block("\n".join(attempt["calls"]))
 
 
 def _decisions(entries: list[Data]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from .wording import excerpt, timestamp
 
 Data = dict[str, Any]
 
+_ENDS = 25  # calls that are shown from each end of an attempt
 _VERIFICATION = {True: "PASS", False: "FAIL", None: None}
 
 
@@ -89,6 +90,13 @@ def _failure(failed: FailureRecord) -> Data:
     } | ({"traceback": failed.failure.traceback} if failed.failure.traceback else {})
 
 
+def _shortened(calls: list[str]) -> list[str]:
+    """`fsm log` has them all. The file is written often, so it must not grow with them."""
+    if len(calls) <= 2 * _ENDS + 1:
+        return calls[:]
+    return [*calls[:_ENDS], f"... and {len(calls) - 2 * _ENDS:,} more", *calls[-_ENDS:]]
+
+
 def _attempt(run: Run, attempt: AttemptRecord, *, kept: bool) -> Data:
     work = attempt.start
     always = {
@@ -107,6 +115,7 @@ def _attempt(run: Run, attempt: AttemptRecord, *, kept: bool) -> Data:
         "teammate": work.assignee,
         "impact": attempt.impact,
         "revisions": attempt.revisions or None,
+        "calls": _shortened(attempt.calls) or None,
         "self_rating": attempt.rating and {k.upper(): v for k, v in asdict(attempt.rating).items()},
         "review_scores": {v.gate: v.score for v in attempt.verdicts if v.score is not None} or None,
         "failure_reason": attempt.ending and attempt.ending.reason,
