@@ -44,6 +44,7 @@ def test_gates_and_retries_are_counted_as_more_commits(tmp_path):
 GROWTH = "reading team large_input earlier_outputs shell_line commands_at_once answers crowd"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [*(f"growth:{name}" for name in GROWTH.split()), "cold:ours"])
 def test_a_case_passes_its_own_checks(case, tmp_path):
     assert min(figures(case, tmp_path, size=3).values()) > 0
@@ -73,6 +74,7 @@ bench.main()
 """
 
 
+@pytest.mark.slow
 def test_growth_alone_is_merged_into_the_results(tmp_path):
     printed("-c", MERGE, tmp_path)
 
@@ -86,6 +88,7 @@ def test_growth_alone_is_merged_into_the_results(tmp_path):
     assert "Growth was measured by itself" in page
 
 
+@pytest.mark.slow
 def test_the_profile_shows_time_bytes_and_imports():
     profile = printed("-m", "bench", "profile", "--quick")
 

@@ -109,4 +109,11 @@ def _label(hint: Any) -> str:
 
 def read_as(output: Any, hint: Any) -> Any:
     """For a reader who wants a part of an output, and so is lenient."""
-    return Shape("", {}, partial(rebuild, shape=hint, lenient=True))._read(output)[1]
+    try:
+        return Shape("", {}, partial(rebuild, shape=hint, lenient=True))._read(output)[1]
+    except Misfit:
+        if hasattr(hint, "model_validate_json"):  # callers catch a Pydantic model's own error
+            with suppress(Misfit):
+                output = document_in(output) if isinstance(output, str) else output
+            hint.model_validate_json(json.dumps(output, default=str))
+        raise

@@ -11,22 +11,23 @@ from .._log.codec import head_of
 from .._log.repository import Repository
 
 _FROM_EVENTS = 100  # a shorter log is quick to read, and is then checked from its start
-_UP_TO_BYTES = 8_000_000
-_LOGS = 16  # for each store
+_BYTES, _LOGS = 64_000_000, 16  # for each store
 
 _kept: dict[int, dict[str, Chain]] = {}  # by the store's id, since a store need not be hashable
 
 
 def keep(store: Repository, log: Chain) -> bool:
     """If this says yes, the log is no longer the caller's to use."""
-    if log.version < _FROM_EVENTS or log.size > _UP_TO_BYTES:
+    if log.version < _FROM_EVENTS or log.size > _BYTES:
         return False
     if id(store) not in _kept:
         weakref.finalize(store, _kept.pop, id(store), None)
     logs = _kept.setdefault(id(store), {})
     logs[log.run.run_id] = log
-    for oldest in list(logs)[:-_LOGS]:
-        logs.pop(oldest, None)
+    room = _BYTES
+    for rank, (run_id, kept) in enumerate(reversed(list(logs.items()))):
+        if (room := room - kept.size) < 0 or rank >= _LOGS:
+            logs.pop(run_id, None)
     return True
 
 

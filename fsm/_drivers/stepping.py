@@ -1,5 +1,6 @@
 """For a host that owns the loop: ask for the open actions, and report each result."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from functools import cache, partial
 from typing import Any
@@ -17,6 +18,8 @@ from .api import run_id_or_new
 from .blocking import BlockingRuntime, run_to_end
 from .driver import Runtime
 from .journal import Inputs, Journal
+
+_one_probe = threading.Lock()  # or two of our own threads would take each other for the driver
 
 
 class Stepper:
@@ -82,7 +85,11 @@ class Stepper:
         self._commit(lambda: self._session.expiring(clock.current.now()))
 
     def perform(self, action: Action | str) -> None:
-        """Carries `action` out as `run` would, with the workflow's handlers, and reports it."""
+        """Carries `action` out as `run` would, with the workflow's handlers, and reports it.
+
+        An action that `fsm.run` had is not done again: this raises `RunBusyError` while that
+        driver lives, and reports a crash once it is dead.
+        """
         run_to_end(self._perform(self._id(action), BlockingRuntime()))
 
     async def aperform(self, action: Action | str) -> None:
@@ -96,6 +103,10 @@ class Stepper:
         if action == resumption(self._session.run):
             await runtime.offload(partial(self.report, action))
             return
+        if self._session.is_drivers(action):
+            await runtime.offload(partial(self._take_over, action))
+            if action not in self._session.run.open:
+                return
         try:
             await runtime.work([self._session.execution(action)])
         finally:
@@ -104,6 +115,13 @@ class Stepper:
                 await runtime.offload(partial(self._commit, finished.reports.copy))
         if interruption := runtime.finished[0].interruption:
             raise interruption
+
+    def _take_over(self, action: str) -> None:
+        """Raises `RunBusyError` if the driver that has the action lives. If not, it has crashed."""
+        with _one_probe, self._journal.store.hold(self.run_id):
+            self._commit(
+                lambda: [self._session.losing(action)] if action in self._session.at_work() else []
+            )
 
     def _id(self, action: Action | str) -> str:
         if not isinstance(action, Action):

@@ -140,6 +140,10 @@ class Session:
             reports.append(self.timing_out(id) if until else self.losing(id))
         return reports
 
+    def is_drivers(self, action: str) -> bool:
+        """Format 1 did not say who has an action."""
+        return holder(self.run, action).owner is Owner.DRIVER and self.run.rulebook >= 2
+
     def resuming(self) -> Iterator[Input]:
         if resumption(self.run):
             yield Resumed()

@@ -239,6 +239,7 @@ DATA = st.recursive(
 
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(DATA)
+@pytest.mark.slow
 def test_any_output_gets_a_verdict(output):
     for name in checks.__all__:
         assert len(reason(build(name), output, outputs={"brief": "FR-1"})) < 4000

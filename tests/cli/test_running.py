@@ -50,12 +50,21 @@ def test_json_is_the_run_state_and_progress_goes_to_stderr(tmp_path):
     write_workflow({"name": "a", "run": calling("print('noise'); return attempt.inputs", tmp_path)})
     inputs = "--input", "text=a=1", "--input", "n=2", "--input", "data:=[1, null]"
     result = invoke(*RUN, *inputs, "--json")
-    stage = {"state": "DONE", "outcome": "passed", "attempts": 1, "score": None}
+    stage = {
+        "state": "DONE",
+        "outcome": "passed",
+        "attempts": 1,
+        "score": None,
+        "cost": 0,
+        "tokens": 0,
+    }
     assert json.loads(result.stdout) == {
         "run_id": "r",
         "status": "done",
         "outputs": {"a": {"text": "a=1", "n": "2", "data": [1, None]}},
         "escalation": None,
+        "cost": 0,
+        "tokens": 0,
         "stages": {"a": {**stage, "forks": {}, "tasks": {}}},
     }
     assert "noise\n[a] passed" in result.stderr

@@ -217,6 +217,7 @@ def unreliable_flow(dice):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_whatever_happens_every_report_agrees_with_the_run(store, path, caplog, seed):
     dice = random.Random(seed)
     host = fsm.Stepper(unreliable_flow(dice), store, run_id="r")

@@ -135,6 +135,12 @@ def test_output_as_reads_text_and_may_pick_a_part():
     assert fsm.Attempt(output={"total": "12", "more": 1}).output_as(Total) == Total(12)
 
 
+def test_output_as_raises_a_models_own_error():
+    for output in {}, BAD:
+        with pytest.raises(pydantic.ValidationError, match="total"):
+            fsm.Attempt(output=output).output_as(Invoice)
+
+
 def test_an_approach_is_described_from_the_first_attempt_on(memory):
     approaches = {"brief": "Keep it short.", "full": "Leave nothing out."}
     work = model("a", "b", prompts=(prompts := []))

@@ -269,3 +269,22 @@ def test_large_outputs_are_a_dict_that_is_the_handlers_own_however_it_is_read(me
     flow = fsm.Workflow("w", [fsm.Stage("a", lambda a: rows), fsm.Stage("b", tamper)])
 
     assert fsm.run(flow, memory).outputs == {"a": rows, "b": None}
+
+
+def test_a_host_does_not_perform_what_a_driver_has_or_had(any_store, clock):
+    refused = []
+
+    def work(attempt):
+        host = fsm.Stepper(flow, any_store, run_id="r")
+        with pytest.raises(fsm.RunBusyError):
+            host.perform(host.actions()[0])
+        refused.append(list(any_store.read("r")))
+
+    flow = fsm.Workflow("w", [fsm.Stage("s", work, idempotent=False)])
+    assert fsm.run(flow, any_store, run_id="r").status == "done"
+
+    any_store.delete("r")
+    any_store.append(fsm.RunSummary("r", "w", fsm.Status.RUNNING, 1, 0, 0), refused[0], expected=0)
+    host = fsm.Stepper(flow, any_store, run_id="r")
+    host.perform(host.actions()[0])
+    assert (host.state().escalation.signal, len(refused)) == ("OUTCOME_UNKNOWN", 1)

@@ -100,6 +100,7 @@ assert state.status == "done", state.escalation
 """
 
 
+@pytest.mark.slow
 def test_300_commands_run_at_once_within_1024_descriptors(tmp_path):
     os.mkfifo(tmp_path / "arrived")
     os.mkfifo(tmp_path / "go")

@@ -108,6 +108,7 @@ def test_a_read_only_store_is_read_and_left_untouched(tmp_path, location, writer
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_eight_processes_create_a_store_at_once(location):
     start = forking.Barrier(8)
 

@@ -57,7 +57,9 @@ def _unit(run, unit, book):
             unit.action.stand_in,
         ),
         (unit.aborting, unit.undo_failures),
-        (unit.state is State.PENDING or unit.due is Due.DETOUR or held) and unit.due,
+        (unit.state is State.PENDING or unit.due is Due.DETOUR or held)
+        and not unit.aborting
+        and unit.due,
         unit.output is None,
         _stop(unit.stop),
         (book.held, book.rolled_back, book.executed, book.stale and not starts_afresh),

@@ -25,7 +25,9 @@ def fetch(attempt):
     for number in itertools.count():
         kept = folder / f"{number}.json"
         if not kept.exists():
-            kept.write_text(json.dumps(_get(attempt, f"/orders/{number}")))
+            draft = kept.with_suffix(".new")  # so that a kill leaves no half page
+            draft.write_text(json.dumps(_get(attempt, f"/orders/{number}")))
+            draft.replace(kept)
         page = json.loads(kept.read_text())
         orders += page["orders"]
         if page["last"]:

@@ -181,3 +181,40 @@ async def test_two_workers_share_100_runs_and_one_is_killed(name, runs, memory, 
             assert numbers == sorted(set(numbers))
             assert numbers[-1] == kept == 1 + sum(t.stage == stage for t in failed)
     assert crashes > 0
+
+
+AGENT = """
+import os
+from pathlib import Path
+import fsm
+
+def note(line):
+    with open("calls", "a") as calls:
+        print(line, file=calls)
+
+@fsm.step
+def ask(turn):
+    note(f"ask{turn}")
+
+@fsm.effect(lookup=lambda: "refund" in Path("calls").read_text() or None)
+def refund():
+    note("refund")
+    if os.environ.get("DIES"):
+        os.kill(os.getpid(), 9)
+
+def work(attempt):
+    ask(1), ask(2), refund(), ask(3)
+"""
+
+
+def test_steps_and_effects_survive_the_loss_of_a_worker(name, start_worker):
+    Path("agent.py").write_text(AGENT)
+    define(name, {"name": "agent", "run": {"call": "agent:work"}})
+    doomed = start_worker(DIES="1")
+    fsm("temporal", "run", "flow.yaml", "--id", name, "--lost-after", "5", "--detach")
+    assert doomed.wait(90) == -signal.SIGKILL
+
+    start_worker()
+
+    assert fsm("temporal", "wait", name, "--json")["stages"]["agent"]["attempts"] == 1
+    assert Path("calls").read_text().split() == ["ask1", "ask2", "refund", "ask3"]

@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-DEMO = Path(__file__).parents[2] / "specs/examples/demo/demo.py"
+DEMO = Path(__file__).parents[3] / "specs/examples/demo/demo.py"
 
 
 def test_the_demo_recovers_from_each_of_its_failures(tmp_path):
