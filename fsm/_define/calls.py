@@ -7,14 +7,26 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
+from enum import Enum, auto
+from functools import partial
 from hashlib import sha256
 from types import SimpleNamespace
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from .._errors import DefinitionError
-from .._values import NotData, bytes_as_json, check_kept, models, rebuild, to_data
+from .._values import NotData, bytes_as_json, check_kept, models, to_data
+from .._values.converting import convert
 from .._values.hints import UNIONS
-from .._values.records import COLLECTIONS, SCALARS, built_in, full_name, is_secret, state_of
+from .._values.records import (
+    COLLECTIONS,
+    SCALARS,
+    built_in,
+    fields_of,
+    full_name,
+    is_secret,
+    shown_fields,
+    state_of,
+)
 
 _PLAIN = (Any, object, bytes, *SCALARS)
 _HOLDERS = (list, Sequence, Iterable, *UNIONS)
@@ -22,16 +34,26 @@ _HOLDERS = (list, Sequence, Iterable, *UNIONS)
 # --- Telling calls apart
 
 
-def digest(name: str, arguments: Mapping[str, Any]) -> str:
+class Detail(Enum):
+    """How much of a record counts."""
+
+    SHOWN = auto()  # the fields that its data shows
+    DECLARED = auto()  # also its secrets and excluded fields
+    ALL = auto()  # also its private attributes, which may differ at each start, as a time does
+
+
+_PARTS = {Detail.SHOWN: shown_fields, Detail.DECLARED: fields_of, Detail.ALL: state_of}
+
+
+def digest(name: str, arguments: Mapping[str, Any], detail: Detail = Detail.DECLARED) -> str:
     """A hash that is the same in every process for equal calls, and differs for any others.
 
-    Classes count, and so do a record's secrets and hidden fields. An argument that cannot be
-    compared raises `NotData`.
+    Classes count. An argument that cannot be compared raises `NotData`.
     """
     spelled = {}
     for argument, value in arguments.items():
         try:
-            spelled[argument] = spelling(value)
+            spelled[argument] = spelling(value, detail)
         except (NotData, RecursionError) as error:
             raise NotData(f"the argument {argument!r} cannot be compared: {error}") from None
     return hashed([name, "exactly", spelled])
@@ -41,27 +63,53 @@ def hashed(data: Any) -> str:
     return sha256(json.dumps(data, sort_keys=True, default=bytes_as_json).encode()).hexdigest()
 
 
-def spelling(value: Any) -> Any:
-    """JSON data that only an equal value of the same classes has. Never store it: hash it."""
-    kind = type(value)
-    if kind in SCALARS:
-        return value
-    if is_secret(value):
-        parts = spelling(value.get_secret_value())
-    elif isinstance(value, bytes | bytearray):
-        parts = sha256(value).hexdigest()
-    elif isinstance(value, Mapping):
-        pairs = [[spelling(key), spelling(part)] for key, part in value.items()]
-        parts = pairs if isinstance(value, OrderedDict) else sorted(pairs, key=_by_key)
-    elif isinstance(value, COLLECTIONS):
-        items = [spelling(part) for part in value]
-        parts = sorted(items, key=json.dumps) if isinstance(value, Set) else items
-    elif (state := state_of(value)) is not None:
-        parts = spelling(state)
-    else:
-        zone = value.tzinfo if isinstance(value, datetime) else None  # an offset does not name it
-        parts = [spelling(_stands_for(value)), getattr(zone, "key", None)]
-    return [full_name(kind), parts]
+def spelling(value: Any, detail: Detail = Detail.ALL) -> Any:
+    """JSON data that only an equal value of the same classes has. Never store it: hash it.
+
+    In a record's hidden parts, what is not data is left out, such as a lock or a client.
+    """
+    return _Speller(detail).spell(value, hidden=False)
+
+
+class _Speller:
+    def __init__(self, detail: Detail) -> None:
+        self._detail = detail
+        # Hidden parts may lead back to their owner, so each is read once. Held, to keep its id.
+        self._hidden: dict[int, tuple[Any, str | None]] = {}
+
+    def spell(self, item: Any, hidden: bool) -> Any:
+        if type(item) in SCALARS:
+            return item
+        if not hidden:
+            return self._parts(item, False)
+        if id(item) not in self._hidden:
+            self._hidden[id(item)] = item, None
+            with suppress(NotData):
+                self._hidden[id(item)] = item, hashed(self._parts(item, True))
+        return self._hidden[id(item)][1]
+
+    def _parts(self, item: Any, hidden: bool) -> list[Any]:
+        parts: Any
+        spell = partial(self.spell, hidden=hidden)
+        if is_secret(item):
+            parts = None if self._detail is Detail.SHOWN else spell(item.get_secret_value())
+        elif isinstance(item, bytes | bytearray):
+            parts = sha256(item).hexdigest()
+        elif isinstance(item, Mapping):
+            pairs = [[spell(key), spell(part)] for key, part in item.items()]
+            parts = pairs if isinstance(item, OrderedDict) else sorted(pairs, key=_by_key)
+        elif isinstance(item, COLLECTIONS):
+            items = [spell(part) for part in item]
+            parts = sorted(items, key=json.dumps) if isinstance(item, Set) else items
+        elif (shown := shown_fields(item)) is not None:
+            parts = {name: spell(part) for name, part in shown.items()}
+            for name, part in (_PARTS[self._detail](item) or {}).items():
+                if name not in shown and (spelled := self.spell(part, True)) is not None:
+                    parts[name] = spelled
+        else:
+            zone = item.tzinfo if isinstance(item, datetime) else None  # an offset does not name it
+            parts = [spell(_stands_for(item)), getattr(zone, "key", None)]
+        return [full_name(type(item)), parts]
 
 
 def _by_key(pair: list[Any]) -> str:
@@ -118,7 +166,7 @@ def typed(data: Any, hint: Any, what: str) -> Any:
     if data is None or is_data(hint):
         return data
     try:
-        return rebuild(data, hint)
+        return convert(data, hint)
     except Exception as error:
         raise DefinitionError(f"{what} does not fit {hint!r}: {error}") from error
 
@@ -126,4 +174,4 @@ def typed(data: Any, hint: Any, what: str) -> Any:
 def check_result(value: Any, hint: Any) -> None:
     """Raises `NotData` if `typed` would silently give the caller another value than this one."""
     if value is not None and not is_data(hint):
-        check_kept(value, to_data(value, "the result"), hint, "the result")
+        check_kept(value, to_data(value, "the result"), hint, "the result", read=convert)

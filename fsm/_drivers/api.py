@@ -50,9 +50,7 @@ def run(
         RefusedError: The workflow or the inputs do not fit the existing run.
         StoreError: The store cannot be read or written.
     """
-    journal = _journal(workflow, store, run_id, context, on_transition)
-    with sigterm_exits():
-        return run_to_end(Driver(journal, BlockingRuntime()).drive(inputs))
+    return drive(_journal(workflow, store, run_id, context, on_transition), inputs)
 
 
 async def arun(
@@ -65,13 +63,21 @@ async def arun(
     on_transition: Hook | None = None,
 ) -> RunState:
     """`run`, awaited, with the same arguments. Commits and plain handlers run in threads."""
+    return await adrive(_journal(workflow, store, run_id, context, on_transition), inputs)
+
+
+def drive(journal: Journal, inputs: Any) -> RunState:
+    with sigterm_exits():
+        return run_to_end(Driver(journal, BlockingRuntime()).drive(inputs))
+
+
+async def adrive(journal: Journal, inputs: Any) -> RunState:
     from asyncio import get_running_loop
 
     from .concurrent import AsyncRuntime
 
-    journal = _journal(workflow, store, run_id, context, on_transition)
     with sigterm_exits(get_running_loop().call_soon_threadsafe):
-        return await Driver(journal, AsyncRuntime([], store)).drive(inputs)
+        return await Driver(journal, AsyncRuntime([], journal.store)).drive(inputs)
 
 
 def _journal(

@@ -1,21 +1,25 @@
 """Which run a call of an `@fsm.stage` function belongs to.
 
-A call with plain JSON arguments is known by a hash of them. Release 0.1 knew every call that way,
-so a date shared a run with its text, and a model with any other that dumps alike. Such calls now
-get an id from their exact values, but take up the run that 0.1 left for them, if there is one.
-A run of 0.1 is told by its handler's label, which has no "()" at the end.
+A call with plain JSON arguments is known by a hash of them, as every call was in release 0.1.
+Other arguments add their classes to the hash.
+
+Calls can still differ in what the function's factory was given, or in hidden parts such as a
+secret. The first such call takes the id, and the others get ids of their own. The log says whose
+a run is, in its handler's label: `name(given, hidden)`, with a hash of each. The label is
+`name()` where calls cannot differ, and the bare name in a run of 0.1.
 """
 
 import inspect
-from collections.abc import Callable
-from types import GenericAlias
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
 
 from attrs import frozen
 
 from .._define import calls, captures
+from .._define.calls import Detail
 from .._define.workflow import Stage
-from .._errors import DefinitionError, RefusedError
+from .._errors import DefinitionError, RefusedError, RunBusyError
 from .._log.repository import Repository
 from .._values import NotData, copy, to_data
 from .._values.records import leaves
@@ -25,44 +29,77 @@ _RunId = str | Callable[..., str | None] | None
 _STAR_ARGS = inspect.Parameter.VAR_POSITIONAL
 
 
+class Found(NamedTuple):
+    run_id: str | None
+    label: str  # for the handler
+    is_unclaimed: bool = False  # there is no such run yet, and a different call may get there first
+
+
+class NewRunJournal(Journal):
+    """For a run that was unclaimed. Only under the hold is it certain that it still is."""
+
+    @contextmanager
+    def hold(self) -> Iterator[Self]:
+        with super().hold():
+            if self.session.exists:
+                raise RunBusyError(f"another call has just begun run {self.run_id!r}")
+            yield self
+
+
 @frozen
 class Identity:
-    """One call's run, and the inputs that are recorded with it."""
+    """What one call's run is known by, and the inputs that are recorded with it."""
 
     stage: Stage
-    run_id: str | None
     inputs: dict[str, Any]
-    earlier_id: str | None = None  # what 0.1 called this call's run, if that differs
-    is_only_reading: Callable[[], bool] = lambda: False  # no other call has these inputs
+    run_id: str | None
+    marks: tuple[str, str] | None = None  # given and hidden, if other calls may have this id
+    released_id: str = ""  # what 0.1 called this call's run
+    inputs_are_whole: Callable[[], bool] = lambda: True
 
-    def run_in(self, store: Repository) -> tuple[str | None, str]:
-        """The run's id, and the label for its handler."""
+    def run_in(self, store: Repository) -> Found:
         name = self.stage.name
-        if self.earlier_id and _is_of_release_0_1(store, self.earlier_id, name):
-            if self.is_only_reading():
-                return self.earlier_id, name
-            if not self.stage.idempotent:
+        if not (self.marks and self.run_id):
+            return Found(self.run_id, f"{name}()")
+        given, hidden = self.marks
+        ours, same_function = f"{name}({given}, {hidden})", f"{name}({given}, "
+        ids = [self.run_id, _id(name, self.run_id, given), _id(name, self.run_id, given, hidden)]
+        labels = {id: _label_in(store, id) for id in dict.fromkeys([*ids, self.released_id])}
+        for id in ids:
+            if labels[id] in (ours, f"{name}()"):
+                return Found(id, ours)
+        if labels[self.released_id] == name and self.inputs_are_whole():
+            return Found(self.released_id, name)
+        for id, label in labels.items():
+            may_be_ours = label == name or (id in ids and label.startswith(same_function))
+            if may_be_ours and not self.stage.idempotent:
                 raise RefusedError(
-                    f"run {self.earlier_id!r}, of an earlier release, may be this very call of "
-                    f"{name}, which is not idempotent. Give run_id= to go on with that run or "
-                    "with a new one, or prune it"
+                    f"run {id!r} may be this very call of {name}, which is not idempotent: they "
+                    "differ at most in hidden parts, such as a secret or a private attribute. Give "
+                    "run_id= to go on with that run or with a new one, or leave out with ignore= "
+                    "what does not matter"
                 )
-        return self.run_id, f"{name}()"
+        return Found(next(id for id in ids if not labels[id]), ours, is_unclaimed=True)
 
 
-def _is_of_release_0_1(store: Repository, run_id: str, name: str) -> bool:
+def _label_in(store: Repository, run_id: str) -> str:
+    """Empty if there is no such run."""
     journal = Journal(store, run_id).refresh(missing_ok=True)
-    return journal.session.exists and journal.run.plan.stages[0].run == name
+    return str(journal.run.plan.stages[0].run) if journal.session.exists else ""
+
+
+def _id(name: str, *parts: Any) -> str:
+    return f"{name:.100}-{calls.hashed(parts)[:20]}"
 
 
 @frozen
 class Naming:
     """Gives each call of one function its `Identity`."""
 
-    function: Callable[..., Any]
     stage: Stage
     qualified_name: str  # keeps functions of one name apart in a store
-    captured: dict[str, Any]
+    given: list[Any]  # what its factory was given
+    given_in_full: list[Any]
     run_id: _RunId
     ignore: tuple[str, ...]
 
@@ -75,43 +112,42 @@ class Naming:
         run_id: _RunId,
         ignore: tuple[str, ...],
     ) -> "Naming":
-        known = {*inspect.signature(function).parameters, *captures.carried_names(function)}
+        known = {*inspect.signature(function).parameters, *captures.variables(function)}
         if unknown := [each for each in ignore if each not in known]:
             raise DefinitionError(f"{stage.name} has no argument {unknown[0]!r} to ignore")
         own_name = f"{function.__module__}.{getattr(function, '__qualname__', stage.name)}"
-        captured = captures.captured(function, ignore) if name is None and run_id is None else {}
-        return cls(function, stage, name or own_name, captured, run_id, ignore)
+        given, in_full = (
+            captures.captured(function, ignore, detail) if name is None and run_id is None else []
+            for detail in (Detail.SHOWN, Detail.ALL)
+        )
+        return cls(stage, name or own_name, given, in_full, run_id, ignore)
 
     def of_call(self, bound: inspect.BoundArguments, args: Any, kwargs: Any) -> Identity:
         inputs = self._inputs(bound)
         if self.run_id is not None:
-            given = self.run_id(*args, **kwargs) if callable(self.run_id) else self.run_id
-            return Identity(self.stage, given, inputs)
-        by_data = calls.hashed([self.qualified_name, inputs])
+            named = self.run_id(*args, **kwargs) if callable(self.run_id) else self.run_id
+            return Identity(self.stage, inputs, named)
+        released_id = _id(self.stage.name, self.qualified_name, inputs)
         parameters = bound.signature.parameters
-        passed = {
-            name: list(value) if parameters[name].kind is _STAR_ARGS else value
+        rich = {  # the arguments that are more than their data
+            name: value
             for name, value in bound.arguments.items()
-            if name in inputs and not _same(value, parameters[name].default)
+            if name in inputs and not _is_told_by_its_data(value, parameters[name])
         }
-        by_data_alone = all(_is_told_by_its_data(passed[name], parameters[name]) for name in passed)
-        if by_data_alone and not self.captured:
-            return Identity(self.stage, self._id(by_data), inputs)
+        if not rich and not self.given_in_full:
+            return Identity(self.stage, inputs, released_id)
         try:
-            exact = calls.digest(calls.hashed([by_data, self.captured]), passed)
+            shown, in_full = (calls.digest("", rich, each) for each in (Detail.SHOWN, Detail.ALL))
         except NotData as error:
             raise _cannot_tell(error, "...") from None
-
-        def is_only_reading() -> bool:
-            return by_data_alone or all(
-                self._is_as_annotated(value, inputs[name], parameters[name])
-                for name, value in passed.items()
-            )
-
-        return Identity(self.stage, self._id(exact), inputs, self._id(by_data), is_only_reading)
-
-    def _id(self, digest: str) -> str:
-        return f"{self.stage.name:.100}-{digest[:20]}"
+        return Identity(
+            self.stage,
+            inputs,
+            _id(self.stage.name, released_id, shown) if rich else released_id,
+            (calls.hashed(self.given)[:20], calls.hashed([self.given_in_full, in_full])[:20]),
+            released_id,
+            lambda: shown == in_full or _is_kept_whole(rich),
+        )
 
     def _inputs(self, bound: inspect.BoundArguments) -> dict[str, Any]:
         inputs = {}
@@ -131,36 +167,32 @@ class Naming:
                     inputs[name] = data
         return inputs
 
-    def _is_as_annotated(self, value: Any, data: Any, parameter: inspect.Parameter) -> bool:
-        """Whether the annotation makes this very value of the data, so that no other fits both."""
-        try:
-            hint = calls.annotated_type(self.function, parameter.annotation, self.stage.name)
-            if parameter.kind is parameter.VAR_POSITIONAL:
-                hint = GenericAlias(list, hint)
-            elif parameter.kind is parameter.VAR_KEYWORD:
-                hint = GenericAlias(dict, (str, hint))
-            return _same(calls.typed(data, hint, "it"), value)
-        except DefinitionError:
-            return False
-
 
 def _is_told_by_its_data(value: Any, parameter: inspect.Parameter) -> bool:
-    """Plain data is, unless it spells the default: `[]` is not the default `()`."""
-    if not calls.is_plain(value):
-        return False
-    try:
-        return calls.hashed(to_data(parameter.default, "it", whole=False)) != calls.hashed(value)
-    except NotData:
+    """The default is, and so is plain data unless it spells the default: `[]` is not `()`."""
+    default = parameter.default
+    if value is default:
         return True
-
-
-def _same(one: Any, other: Any) -> bool:
-    if one is other or type(one) is not type(other):
-        return one is other
     try:
-        return calls.digest("", {"it": one}) == calls.digest("", {"it": other})
+        if type(value) is type(default) and _exact(value) == _exact(default):
+            return True
+        spelled = calls.hashed(to_data(default, "it", whole=False))
+    except (NotData, RecursionError):
+        spelled = None
+    data = list(value) if parameter.kind is _STAR_ARGS else value
+    return calls.is_plain(data) and (spelled is None or spelled != calls.hashed(data))
+
+
+def _exact(value: Any) -> str:
+    return calls.hashed(calls.spelling(value))
+
+
+def _is_kept_whole(value: Any) -> bool:
+    try:
+        to_data(value, "it")
     except NotData:
         return False
+    return True
 
 
 def _cannot_tell(error: NotData, argument: str) -> DefinitionError:

@@ -1,9 +1,10 @@
 """One function as a gated, durably retried stage, with no workflow to write."""
 
 import inspect
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial, wraps
+from contextlib import contextmanager, suppress
+from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from attrs import define, evolve, frozen
@@ -13,20 +14,24 @@ from .._classify import ErrorRule
 from .._define import calls
 from .._define.attempt import Attempt
 from .._define.workflow import Fallback, Fork, Handler, Review, Stage, Workflow, is_async
-from .._errors import DefinitionError, Error
+from .._errors import DefinitionError, Error, RunBusyError
 from .._log.repository import Repository, check_store
 from .._machine.plan import APPROACHES
 from .._machine.policy import Policy
 from .._machine.vocabulary import Kind
 from .._results import Output, StageError
-from .._values import NotData, OverLimit
+from .._values import NotData, OverLimit, copy, to_data
 from .._views.state import Escalation, RunState
 from .._views.transitions import Hook
-from .api import arun, run
-from .call_ids import Identity, Naming
+from .api import adrive, drive, run_id_or_new
+from .call_ids import Found, Identity, Naming, NewRunJournal
+from .journal import Journal
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+# Of two calls that race for one id, the loser waits until the log says whose run it is.
+_LOOKS, _PAUSE = 1_000, 0.01
 
 
 class EscalationError(Error):
@@ -61,7 +66,7 @@ def stage(
     """Makes each call of a function a run. It returns the output or raises `EscalationError`.
 
     Equal arguments mean the same run: it resumes, or gives the output that it already has.
-    What a closure or a bound method carries counts too, unless `name` says which function it is.
+    What a closure's factory was given counts too, unless `name` says which function it is.
     `ignore` names arguments, or a closure's variables, that neither count nor are recorded.
     `run_id` names the run instead; as a function it takes the call's arguments, and gives an id,
     or `None` for a new run. `policy` and `rules` are a `Workflow`'s, `on_transition` is `run`'s,
@@ -124,15 +129,22 @@ class _Staged:
 
     def call(self, args: Any, kwargs: Any) -> Any:
         call = self._begin(args, kwargs)
-        return call.output(run(**call.options(call.identity.run_in(self.store))))
+        while True:
+            found = call.identity.run_in(self.store)
+            with call.unless_beaten_to(found):
+                return call.output(drive(call.journal(found), call.identity.inputs))
+            time.sleep(_PAUSE)
 
     async def acall(self, args: Any, kwargs: Any) -> Any:
         import asyncio  # here, so that `import fsm` stays quick
 
         call = self._begin(args, kwargs)
-        find = partial(call.identity.run_in, self.store)
-        found = await asyncio.to_thread(find) if call.identity.earlier_id else find()
-        return call.output(await arun(**call.options(found)))
+        find, reads = call.identity.run_in, call.identity.marks
+        while True:
+            found = await asyncio.to_thread(find, self.store) if reads else find(self.store)
+            with call.unless_beaten_to(found):
+                return call.output(await adrive(call.journal(found), call.identity.inputs))
+            await asyncio.sleep(_PAUSE)
 
     def type_of(self, annotation: Any) -> Any:
         return calls.annotated_type(self.function, annotation, self.workflow.name)
@@ -156,19 +168,28 @@ class _Call:
     identity: Identity
     returns: Any
     raised: Exception | None = None
+    looks: int = 0
 
-    def options(self, found: tuple[str | None, str]) -> dict[str, Any]:
-        """The arguments of `run`, given the run's id and what its log calls the handler."""
-        staged, (run_id, label) = self.staged, found
-        work = evolve(staged.workflow.stages[0], run=self._handler(label))
-        return {
-            "workflow": evolve(staged.workflow, stages=[work]),
-            "store": staged.store,
-            "run_id": run_id,
-            "inputs": self.identity.inputs,
-            "context": dict(self.bound.arguments),
-            "on_transition": staged.on_transition,
-        }
+    def journal(self, found: Found) -> Journal:
+        staged = self.staged
+        work = evolve(staged.workflow.stages[0], run=self._handler(found.label))
+        return (NewRunJournal if found.is_unclaimed else Journal)(
+            staged.store,
+            run_id_or_new(found.run_id),
+            evolve(staged.workflow, stages=[work]),
+            context=dict(self.bound.arguments),
+            hook=staged.on_transition,
+        )
+
+    @contextmanager
+    def unless_beaten_to(self, found: Found) -> Iterator[None]:
+        """Leaves the block quietly if another call took the unclaimed run first."""
+        try:
+            yield
+        except RunBusyError:
+            self.looks += 1
+            if not found.is_unclaimed or self.looks >= _LOOKS:
+                raise
 
     def output(self, state: RunState) -> Any:
         if state.escalation:
@@ -207,10 +228,15 @@ class _Call:
     def _checked(self, result: Any) -> Any:
         if self.staged.workflow.stages[0].returns is not None:
             return result  # the run holds it to that
+        if isinstance(result, Output):
+            return evolve(result, value=self._checked(result.value))
+        if calls.is_data(self.returns):
+            with suppress(NotData):  # the run refuses it as it does any handler's
+                return copy(to_data(result, "the result", untyped=True))
         try:
-            calls.check_result(result.value if isinstance(result, Output) else result, self.returns)
+            calls.check_result(result, self.returns)
         except OverLimit:
-            pass  # the run refuses it as it does any handler's
+            pass  # likewise
         except NotData as error:
             raise StageError(Kind.UNKNOWN, str(error)) from None
         return result

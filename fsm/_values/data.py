@@ -7,7 +7,8 @@ from typing import Any
 from .._errors import DefinitionError
 from .._limits import MAX_DEPTH, MAX_VALUE
 from . import losses, models
-from .records import Place, built_in, fields_of, is_model, is_secret
+from .rebuilding import rebuild
+from .records import Place, built_in, fields_of, is_model, is_secret, state_of
 from .tagging import bytes_as_json, escaped, looks_tagged, untagged
 
 
@@ -19,16 +20,17 @@ class OverLimit(NotData):
     """The value is too large or too deep."""
 
 
-def to_data(value: Any, what: str, *, whole: bool = True) -> Any:
+def to_data(value: Any, what: str, *, whole: bool = True, untyped: bool = False) -> Any:
     """A copy of `value` made of JSON's own types. `what` names it in the error.
 
     A record that would not come back the same is refused. Without `whole`, it is written as it
     shows itself, for a description that nothing is rebuilt from. No secret is written either way.
+    `untyped` says that it will be read as data, so a dataclass need not be fit to rebuild.
     """
     if type(value) is str and _size(value) <= MAX_VALUE:  # the usual output
         return value
     try:
-        return _Writer(what, whole).write(value, (), in_record=False)
+        return _Writer(what, whole, untyped).write(value, (), in_record=False)
     except RecursionError:  # a model that holds itself
         raise OverLimit(f"{what} is nested deeper than the limit of {MAX_DEPTH}") from None
 
@@ -41,15 +43,17 @@ def copy(data: Any) -> Any:
     return [copy(item) for item in data] if type(data) is list else data
 
 
-def check_kept(value: Any, data: Any, hint: Any, what: str, place: Place = ()) -> None:
-    """Refuses a value whose stored `data`, rebuilt as `hint`, would be another value."""
-    if loss := losses.first_loss(value, copy(data), hint):
+def check_kept(
+    value: Any, data: Any, hint: Any, what: str, place: Place = (), read: losses.Read = rebuild
+) -> None:
+    """Refuses a value whose stored `data`, `read` as `hint`, would be another value."""
+    if loss := losses.first_loss(value, copy(data), hint, read):
         raise _refusal(f"{what} cannot be kept whole", loss[0], place + loss[1])
 
 
 class _Writer:
-    def __init__(self, what: str, whole: bool) -> None:
-        self._what, self._whole, self._room = what, whole, MAX_VALUE
+    def __init__(self, what: str, whole: bool, untyped: bool) -> None:
+        self._what, self._whole, self._untyped, self._room = what, whole, untyped, MAX_VALUE
 
     def write(self, item: Any, place: Place, in_record: bool) -> Any:
         self._room -= _size(item)
@@ -70,7 +74,8 @@ class _Writer:
         if (fields := self._fields(item, place)) is not None:
             data = self.write(fields, place, True)
             # An outer record's check covers inner ones, but a model's dump needs its own.
-            if self._whole and (is_model(item) or not in_record):
+            in_doubt = _has_attributes(item) if self._untyped else not in_record
+            if self._whole and (is_model(item) or in_doubt):
                 check_kept(item, data, type(item), self._what, place)
             return data
         if in_record and isinstance(item, set | frozenset):  # its field's type brings it back
@@ -107,6 +112,11 @@ class _Writer:
 
     def _not_json(self, found: str, place: Place) -> NotData:
         return _refusal(f"{self._what} is not JSON data", found, place)
+
+
+def _has_attributes(record: Any) -> bool:
+    """Whether it holds more than its fields."""
+    return len(state_of(record) or ()) > len(fields_of(record) or ())
 
 
 def _refusal(claim: str, found: str, place: Place) -> NotData:

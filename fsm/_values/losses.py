@@ -1,28 +1,38 @@
 """Finds what a value would lose by being stored, by rebuilding it and comparing."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from enum import Enum
 from typing import Any, get_args
 
 from . import hints, models
-from .rebuilding import rebuild
-from .records import COLLECTIONS, SCALARS, Place, fields_of, is_model, is_secret, leaves, state_of
+from .records import (
+    COLLECTIONS,
+    SCALARS,
+    Place,
+    converted,
+    fields_of,
+    is_model,
+    is_secret,
+    leaves,
+    state_of,
+)
 
 Loss = tuple[str, Place]  # what is lost, and where
+Read = Callable[[Any, Any], Any]  # makes a declared type of data
 
 _PLAIN = *SCALARS, bytes, list, dict
 _NOT_KEPT = "a part that would not come back the same (is it private, excluded or rewritten?)"
 
 
-def first_loss(value: Any, data: Any, hint: Any) -> Loss | None:
+def first_loss(value: Any, data: Any, hint: Any, read: Read) -> Loss | None:
     """What a reader who rebuilds `data` as `hint` would silently get in place of `value`.
 
     If it cannot be rebuilt, that reader gets an error, so it is enough that `data` holds it all.
     """
     try:
-        again = rebuild(data, hint)
+        again = read(data, hint)
     except Exception:
         return next(_left_out(value, data, ()), None) if is_model(value) else None
     return next(_differences(value, again, (), hint, is_model(value)), None)
@@ -47,7 +57,7 @@ def _text(leaf: Any) -> str:
 def _differences(old: Any, new: Any, place: Place, hint: Any, dumped: bool) -> Iterator[Loss]:
     """`hint` is the type of the field that holds `old`, and `dumped` that Pydantic wrote it."""
     if type(old) in SCALARS:
-        if type(new) in _PLAIN and old != new:
+        if type(new) in _PLAIN and old != new and not _is_respelled(old, new):
             yield _NOT_KEPT, place
     elif isinstance(old, Mapping) and isinstance(new, Mapping) and len(old) == len(new):
         pairs = zip(old, new, strict=True) if old.keys() != new.keys() else ((k, k) for k in old)
@@ -60,7 +70,7 @@ def _differences(old: Any, new: Any, place: Place, hint: Any, dumped: bool) -> I
         elif isinstance(old, Set) and isinstance(new, Set) and old != new:
             yield _NOT_KEPT, place
     elif type(old) in _PLAIN and type(new) not in _PLAIN:
-        return  # data that its declared type makes more of
+        yield from _dropped_keys(old, new, place)  # data that its declared type makes more of
     elif type(new) in _PLAIN and not _equal(old, new):
         # Where no type says otherwise, as under `Any`, a value is kept as its data.
         if new is None or type(old) in _PLAIN or _names(hint, type(old)):
@@ -77,17 +87,45 @@ def _differences(old: Any, new: Any, place: Place, hint: Any, dumped: bool) -> I
         yield from _field_differences(old, state, state_of(new) or {}, place, dumped)
 
 
+def _is_respelled(old: Any, new: Any) -> bool:
+    """Whether it is the same value in its declared type, as 1 is for "1"."""
+    with suppress(ValueError, TypeError):
+        return old is not None and type(new) in SCALARS and converted(old, type(new)) == new
+    return False
+
+
+def _dropped_keys(data: Any, new: Any, place: Place) -> Iterator[Loss]:
+    """The keys for which a dataclass has no field. A Pydantic model has its own rules for them."""
+    if type(data) is list and isinstance(new, list | tuple):
+        for index, (part, made) in enumerate(zip(data, new, strict=False)):
+            yield from _dropped_keys(part, made, (*place, index))
+    elif type(data) is dict and not is_model(new) and (fields := fields_of(new)) is not None:
+        for key, part in data.items():
+            if key in fields:
+                yield from _dropped_keys(part, fields[key], (*place, key))
+            else:
+                yield f"a key that {type(new).__name__} has no field for", (*place, key)
+
+
 def _field_differences(
     record: Any, old: dict[str, Any], new: dict[str, Any], place: Place, dumped: bool
 ) -> Iterator[Loss]:
     declared = _declared(record)
     for name, part in old.items():
         inner = (*place, name)
-        if name not in new or (name not in declared and type(part) is not type(new[name])):
-            yield _NOT_KEPT, inner
-        else:
-            hint = declared.get(name, type(part))
+        if name in declared and name in new:
+            hint = declared[name]
             yield from _differences(part, new[name], inner, hint, dumped or is_model(record))
+        elif name not in new or not _same_leaves(part, new[name]):
+            yield _NOT_KEPT, inner
+
+
+def _same_leaves(old: Any, new: Any) -> bool:
+    """For a private attribute, which may lead back to its owner."""
+    ours, theirs = dict(leaves(old)), dict(leaves(new))
+    if isinstance(old, Set) or type(old) is not type(new) or ours.keys() != theirs.keys():
+        return _equal(old, new)
+    return all(_equal(leaf, theirs[place]) for place, leaf in ours.items())
 
 
 def _declared(record: Any) -> dict[str, Any]:

@@ -4,8 +4,9 @@ cattrs is not used here, because it coerces: 2.9 to 2, "no" to True, text to a l
 """
 
 import json
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import partial
@@ -138,7 +139,8 @@ class _Builder:
         if len(wanted) != len(data):
             raise _Faults((place, f"must have {len(wanted)} items, not {len(data)}"))
         items = self._each(zip(range(len(data)), data, wanted, strict=True), place).values()
-        built = _made(place, hints.SEQUENCES[get_origin(hint) or hint], items)
+        kind = get_origin(hint) or hint
+        built = _made(place, tuple if kind is Sequence else hints.SEQUENCES[kind], items)
         if len(built) < len(data):
             raise _Faults((place, "must not hold the same item twice"))
         return built
@@ -222,8 +224,10 @@ def _made(place: Place, make: Any, *arguments: Any) -> Any:
 
 
 def _validated(data: Any, hint: Any, place: Place) -> Any:
-    from pydantic import ValidationError
+    from pydantic import BaseModel, ValidationError
 
+    if hint is BaseModel:  # Pydantic would make a broken instance
+        raise DefinitionError("BaseModel has no fields: declare the model's own class")
     try:
         return models.validate(data, hint)
     except ValidationError as error:
@@ -272,6 +276,8 @@ def _leaf(data: Any, kind: Any, place: Place) -> Any:
     # JSON has one kind of number, so 2 will do for a float and 2.0 for an int.
     if base is int and type(data) is float and data.is_integer():
         data = int(data)
+    if base is float and type(data) is int and abs(data) <= 2**sys.float_info.mant_dig:
+        data = float(data)
     if type(data) is not base and (base, type(data)) != (float, int):
         raise _wrong(data, _SCALAR_NAMES[base], place)
     return data if kind is base else _made(place, kind, data)

@@ -43,6 +43,14 @@ def fields_of(item: Any) -> dict[str, Any] | None:
     return attrs.asdict(item, recurse=False) if attrs.has(kind) else None
 
 
+def shown_fields(item: Any) -> dict[str, Any] | None:
+    """A record's fields, but for those that a model excludes from its dump."""
+    if (fields := fields_of(item)) is None or not is_model(item):
+        return fields
+    excluded = {name for name, field in type(item).model_fields.items() if field.exclude}
+    return {name: part for name, part in fields.items() if name not in excluded}
+
+
 def state_of(item: Any) -> dict[str, Any] | None:
     """All that a record holds: its fields, and the attributes that no dump shows."""
     if (fields := fields_of(item)) is None:
@@ -57,19 +65,32 @@ def state_of(item: Any) -> dict[str, Any] | None:
     }
 
 
-def leaves(item: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    """Each part of a value that has no parts, with its place."""
-    parts: Any
+def leaves(
+    item: Any, place: Place = (), met: set[int] | None = None
+) -> Iterator[tuple[Place, Any]]:
+    """Each part of a value that has no parts, with its place.
+
+    A record is entered once, since a private attribute may lead back to it.
+    """
+    met = set() if met is None else met
     if type(item) in SCALARS:
         yield place, item
-    elif isinstance(item, COLLECTIONS):
-        for index, part in enumerate(item):
-            yield from leaves(part, (*place, index))
-    elif (parts := item if isinstance(item, Mapping) else state_of(item)) is not None:
-        for name, part in parts.items():
-            yield from leaves(part, (*place, name))
-    else:
+    elif isinstance(item, (Mapping, *COLLECTIONS)):
+        for key, part in item.items() if isinstance(item, Mapping) else enumerate(item):
+            yield from leaves(part, (*place, key), met)
+    elif (state := state_of(item)) is None:
         yield place, item
+    elif id(item) not in met:
+        met.add(id(item))
+        yield from leaves(state, place, met)
+
+
+def converted(data: Any, kind: Any) -> Any:
+    """`kind(data)` for a scalar type, or `data` itself if that would lose something."""
+    new = kind(data)
+    is_read = type(data) is str and kind is not bool  # `bool("no")` is true
+    is_written = kind is str and type(data) in SCALARS
+    return new if is_read or is_written or new == data else data
 
 
 def built_in(item: Any) -> Any:

@@ -2,19 +2,25 @@
 
 import asyncio
 import json
+import logging
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, make_dataclass
 from datetime import date
 from decimal import Decimal
-from functools import partial
+from functools import partial, wraps
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
+from uuid import uuid4
 
 import pydantic
 import pytest
 
 import fsm
 from fsm import stage
+from fsm._define.calls import digest
 
 
 @dataclass
@@ -90,6 +96,24 @@ class Tenant:
         return self._name
 
 
+def for_tenant(tenant):
+    started = uuid4()
+
+    def ask(question):
+        return started and tenant
+
+    return ask
+
+
+class Desk:
+    @staticmethod
+    def for_tenant(*, tenant="", **_):
+        def middle():
+            return lambda question: tenant
+
+        return middle()
+
+
 def closure(held):
     def ask(question):
         return held(question)
@@ -100,39 +124,182 @@ def closure(held):
 @pytest.mark.parametrize(
     "make",
     [
-        Tenant,
-        lambda name: Tenant(name).__call__,
+        for_tenant,
+        lambda name: Desk.for_tenant(tenant=name),
         lambda name: closure(Tenant(name)),
         lambda name: closure(lambda question: name),
         lambda name: partial(lambda who, question: who["name"], {"name": name}),
         lambda name: {"a": lambda question: "a", "b": lambda question: "b"}[name],
     ],
 )
-def test_what_a_function_carries_tells_it_apart(memory, make):
+def test_what_a_factory_was_given_tells_it_apart(memory, make):
     assert [stage(memory)(make(name))("who") for name in "aba"] == ["a", "b", "a"]
     assert len(memory.list()) == 2
 
 
-def test_a_closures_own_notes_and_ignored_variables_do_not_count(memory):
-    made = []
-
-    def make(started):
+def test_ignored_and_growing_parameters_do_not_count(memory):
+    def make(started, made):
         def ask():
             made.append(started)
 
-        return stage(memory, ignore="started")(ask)
+        return stage(memory, ignore="started", idempotent=False)(ask)
 
-    make(1)()
-    make(2)()
+    made = []
+    make(1, made)()
+    make(2, made)()
     assert made == [1]
 
 
-def as_release_0_1(store, name, inputs, work, **options):
-    """Writes a run as 0.1 did, for a function decorated with `name=`."""
-    digest = sha256(json.dumps([name, inputs], sort_keys=True).encode()).hexdigest()
+def test_the_first_function_has_the_released_id_and_each_keeps_its_run(memory):
+    def ask(tenant):
+        return stage(memory, idempotent=False)(for_tenant(tenant))("who")
+
+    assert [ask(tenant) for tenant in "abcab"] == list("abcab")
+    first, *others = (run.run_id for run in memory.list())
+    assert first == id_in_0_1("ask", {"question": "who"}, f"{__name__}.for_tenant.<locals>.ask")
+    memory.delete(first)
+    assert ask("b") == "b"
+    assert [run.run_id for run in memory.list()] == others
+
+
+def test_a_closure_takes_up_its_run_of_the_release(memory):
+    identity = f"{__name__}.for_tenant.<locals>.ask"
+    as_release_0_1(memory, "ask", {"question": "who"}, lambda a: "then", identity)
+    assert stage(memory, idempotent=False)(for_tenant("a"))("who") == "then"
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+def test_functions_that_race_for_an_id_each_get_their_own_answer(memory, awaited):
+    tenants = list("abcdefgh")
+    staged = [stage(memory)(for_tenant(tenant)) for tenant in tenants]
+
+    def later(tenant):
+        async def ask():
+            return tenant
+
+        return stage(memory)(ask)()
+
+    async def together():
+        return await asyncio.gather(*map(later, tenants))
+
+    with ThreadPoolExecutor(len(tenants)) as pool:
+        answers = asyncio.run(together()) if awaited else pool.map(lambda ask: ask(1), staged)
+    assert list(answers) == tenants
+
+
+def test_a_run_that_appears_after_the_look_is_not_taken(memory, monkeypatch):
+    def overtaken(run_id):
+        monkeypatch.undo()
+        assert stage(memory)(for_tenant("a"))("who") == "a"
+        return memory.hold(run_id)
+
+    monkeypatch.setattr(memory, "hold", overtaken)
+    assert stage(memory)(for_tenant("b"))("who") == "b"
+
+
+class Till:
+    def __init__(self, charges):
+        self.opened, self.charges = uuid4(), charges
+
+    def charge(self, order):
+        self.charges.append(order)
+
+    __call__ = charge
+
+    def closure(self):
+        return lambda order: self.charge(order)
+
+
+def with_locals(till):
+    charge, started, made = till.charge, time.time_ns(), Till([])
+    return lambda order: started and made and charge(order)
+
+
+@pytest.mark.parametrize("make", [with_locals, Till.closure, lambda t: t.charge, lambda t: t])
+def test_what_differs_at_each_start_repeats_nothing(memory, make):
+    charges = []
+    for _ in range(2):
+        stage(memory, idempotent=False)(make(Till(charges)))(1)
+    assert charges == [1]
+
+
+def retrying(times):
+    def decorate(function):
+        return wraps(function)(lambda *args: times and function(*args))
+
+    return decorate
+
+
+class Stamped(pydantic.BaseModel):
+    _made: Any = pydantic.PrivateAttr(default_factory=uuid4)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda staged, n: staged(for_tenant("a"))(Stamped()),
+        lambda staged, n: staged(for_tenant("a"))([Login(key=f"token {n}")]),
+        lambda staged, n: staged(for_tenant("a"))(Login(tenant=str(n))),
+        lambda staged, n: staged(closure(Till([])))(1),
+        lambda staged, n: staged(retrying(n)(for_tenant("a")))(1),
+    ],
+)
+def test_a_call_that_differs_only_in_hidden_parts_is_not_repeated_unasked(memory, call):
+    call(stage(memory, idempotent=False), 1)
+    (first,) = memory.list()
+    with pytest.raises(fsm.RefusedError, match=f"{first.run_id}.*run_id="):
+        call(stage(memory, idempotent=False), 2)
+    assert memory.list() == [first]
+
+
+@dataclass
+class Job:
+    number: int
+
+    def __post_init__(self):
+        self._log, self._tools = logging.getLogger(uuid4().hex), {"lock": threading.Lock()}
+        self._owner = self
+
+
+class Connected(pydantic.BaseModel):
+    number: int
+    client: Any = pydantic.Field(default_factory=object, exclude=True)
+    _peers: list = []
+
+
+def connected(number):
+    peers = [Connected(number=number) for _ in range(20)]
+    for peer in peers:
+        peer._peers = peers
+    return peers[0]
+
+
+@pytest.mark.parametrize("make", [Job, connected])
+def test_hidden_parts_that_are_not_data_do_not_count(memory, make):
+    numbers = iter(range(9))
+    ask = stage(memory, idempotent=False)(lambda job: next(numbers))
+    assert [ask(make(number)) for number in (5, 6, 5)] == [0, 1, 0]
+
+
+def test_the_digest_of_a_step_is_the_same_after_a_restart():
+    def digests():
+        values = Stamped(), Job(1), connected(1), Login(key="a"), Login(tenant="a"), Login()
+        return [digest("step", {"it": value}) for value in values]
+
+    assert digests() == digests()
+    assert len(set(digests())) == 6
+
+
+def id_in_0_1(name, inputs, identity=None):
+    text = json.dumps([identity or name, inputs], sort_keys=True)
+    return f"{name}-{sha256(text.encode()).hexdigest()[:20]}"
+
+
+def as_release_0_1(store, name, inputs, work, identity=None, **options):
+    """Writes a run as 0.1 did. Without `identity`, for a function decorated with `name=`."""
     work.__name__ = name
     flow = fsm.Workflow(name, [fsm.Stage(name, work, **options)])
-    return fsm.run(flow, store, run_id=f"{name}-{digest[:20]}", inputs=inputs).run_id
+    return fsm.run(flow, store, run_id=id_in_0_1(name, inputs, identity), inputs=inputs).run_id
 
 
 def test_plain_arguments_keep_their_id(memory):
@@ -142,11 +309,11 @@ def test_plain_arguments_keep_their_id(memory):
 
 
 @pytest.mark.parametrize("awaited", [False, True])
-def test_an_annotated_argument_takes_up_its_earlier_run(memory, awaited):
-    def visit(port: Port):
+def test_an_argument_that_hides_nothing_takes_up_its_earlier_run(memory, awaited):
+    def visit(port):
         return "anew"
 
-    async def later(port: Port):
+    async def later(port):
         return "anew"
 
     def call(port):
@@ -158,8 +325,6 @@ def test_an_annotated_argument_takes_up_its_earlier_run(memory, awaited):
         memory, as_release_0_1(memory, "f", inputs, lambda a: 1, approval="after"), "approve"
     )
     assert [call(Port("a")), call(Port("a"))] == [1, 1]
-    with pytest.raises(fsm.EscalationError):
-        call(make_dataclass("Ship", ["name"])("a"))
 
 
 def test_an_earlier_run_that_may_be_anothers_is_neither_taken_nor_repeated_unasked(memory):
