@@ -1,6 +1,7 @@
 """Errors of parsers and validators: whose data they refused, and what a model should be told."""
 
 from contextlib import suppress
+from traceback import extract_tb
 from typing import Any
 
 from .attributes import attribute, frames, text_of
@@ -10,6 +11,10 @@ from .redaction import clean, redact
 _MOST_FIELDS = 20
 _CUT_OFF = "LengthFinishReason|TokenLimitExceeded|IncompleteToolCall|IncompleteOutput"
 _SETTINGS_FILE = r"(?i)(?:conf|setting|credential|secret|package)[^/\\]*$"
+_LOADS_SETTINGS = (  # a line of source that hands a parser the environment or a file of settings
+    r"""(?i)(?:loads|validate_json)\((?:os\.(?:environ|getenv)|(?:(?:path|open)\(\W)?"""
+    r"""[\w./~-]{0,80}(?:conf|setting|credential|secret)[\w.]{0,40}\W{0,3}read)"""
+)
 _NOISE = (
     r"(?:For (?:further information|troubleshooting),? visit:? )?https?://\S+"
     r"| \[type=\w+, input_value=.{0,200}?input_type=\w+\]"
@@ -42,7 +47,8 @@ def response_read(error: BaseException) -> object | None:
 
 def is_about_settings(error: BaseException) -> bool:
     """Whether it came from loading the program's own settings."""
-    return any(
+    lines = (call.line or "" for call in extract_tb(error.__traceback__, limit=-8))
+    return any(map(compiled(_LOADS_SETTINGS).search, lines)) or any(
         text_of(frame.f_globals.get("__name__")).startswith("pydantic_settings")
         or (
             frame.f_globals.get("__name__") == "json"

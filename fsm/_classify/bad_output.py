@@ -1,60 +1,83 @@
 """Rules for a model's answer that cannot be used. They go first: the error quotes the answer."""
 
+from functools import partial
+
 from .._machine.vocabulary import Kind
 from .meanings import FAILED, INVALID, MISMATCHED, MISSING
-from .signs import Rule, Terms, is_no_answer
+from .signs import Rule, Terms, is_no_answer, status
 
 BAD_OUTPUT = "bad_output"
+_bad_output = partial(Rule, BAD_OUTPUT, Kind.LOGIC)
 
 _ANSWER = (
     r"(?:model|l?lm|ai|agent|assistant)(?: s)? (?:output|response|reply|answer|completion)|"
-    "structured output|response schema|edit format|code (?:snippet|blob)"
+    "structured output|response schema|edit format|json output|code (?:snippet|blob)"
 )
 _SEARCH_TEXT = (
-    "old (?:str|string|text)|(?:string|text|content) to replace|expected lines|find context|"
-    "(?:search|search replace|target|exact|original) (?:text|string|blocks?|content|snippet)|"
-    "match for edit|similar match"
+    "old (?:str|string|text)|(?:string|text|content) to replace|expected lines|"
+    "find context(?! with)|"
+    "(?:search|search replace|target|exact|original|specified) "
+    "(?:text|string|blocks?|content|snippet|patterns?)|match for edits?|similar match"
+)
+
+FAILED_EDIT = _bad_output(
+    "an edit or patch that does not apply",
+    Terms(
+        _SEARCH_TEXT,
+        rf"{MISSING}|not (?:\w+ )?(?:match|appear|unique)|no (?:\w+ )?match\w*|occurrences?|"
+        "matches|multiple|identical|same|must match",
+    ),
+    Terms("occurrences|matches|appears", "unique|ambiguous|more context|replace all"),
+    Terms(
+        "patch|hunks?|diff|edits?|replacement",
+        r"not appl\w+|(?:patch|edit|hunk \d+|hunks?|verification) failed|no valid patches|"
+        "(?:corrupt|invalid|malformed) (?:patch|hunk|diff)|no replacement|introduced new",
+        unless="denied|permission|read only|timed out|timeout|connection|no such file",
+    ),
+    Terms(
+        "file",
+        r"(?:modified|changed) (?:\w+ ){0,3}(?:since|on disk)|unexpectedly modified|"
+        "not read yet|must read file",
+    ),
+    unless=status(*range(400, 600)),
 )
 
 BAD_ANSWERS = (
-    Rule(
-        BAD_OUTPUT,
-        Kind.LOGIC,
+    _bad_output(
         "a provider's report that it could not use what its model wrote, whatever the status",
-        Terms("failed generation|tool use failed|json validate failed|malformed function call"),
         Terms(
-            "(?:not parse|error parsing) tool call|tool call validation|invalid sequence as part"
+            "failed generation|tool use failed|json validate failed|malformed function call|"
+            r"(?:not|error(?: while)?) (?:pars|extract)\w* tool (?:call|use)|tool call validation|"
+            "invalid sequence as part"
         ),
         Terms("not finish message", "max tokens"),
     ),
-    Rule(
-        BAD_OUTPUT,
-        Kind.LOGIC,
-        "an answer that does not parse, or fails its schema",
-        Terms("validation errors? for|failed validating|(?:schema|type) validation failed"),
+    _bad_output(
+        "an answer that does not parse, fails its schema, or lacks its tool call",
+        Terms(
+            "validation errors? for|failed validating|(?:schema|type) validation failed|"
+            r"line \d+ column \d+ char|in json at position|end of json input|zod error|"
+            "output (?:parser|retries|validation)|no object generated|for result validation|"
+            "(?:structured outputs?|response parsing) (?:validation )?error|"
+            "not parse output|into pydantic model|model not (?:provide|give|return) valid|"
+            "(?:you|model) not (?:use|call) tool|expected at least one tool call|"
+            "generating valid json"
+        ),
         Terms(
             "json (?:decode|parse|parsing)|(?:invalid|not valid|malformed|no(?: valid)?) json",
             unless="payload|request|body",
         ),
-        Terms(r"line \d+ column \d+ char|in json at position|end of json input|zod error"),
-        Terms(
-            "output (?:parser|retries|validation)|no object generated|for result validation|"
-            "(?:structured outputs?|response parsing) (?:validation )?error"
-        ),
         Terms(
             _ANSWER,
             rf"(?:not|error) (?:pars|decod|extract|validat)\w+|(?:parsing|validation) (?:{FAILED})|"
-            f"{INVALID}|{MISMATCHED}|unparse?able|expected|not follow",
+            f"{INVALID}|{MISMATCHED}|unparse?able|expected|not follow|parsing",
             unless="empty|stream|chunk|key|argument|parameter|unsupported|support",
         ),
         Terms("output|answer|reply|llm", "schema", f"{MISMATCHED}|instead", unless="support"),
-        Terms("model not (?:provide|give|return) valid"),
         Terms("invalid format", "action|thought"),
         unless=is_no_answer,
     ),
-    Rule(
-        BAD_OUTPUT,
-        Kind.LOGIC,
+    _bad_output(
         "an answer that was cut at the token limit",
         Terms(
             r"(?:finish|stop|done|details) reason (?:\w+ ){0,2}(?:length|max (?:output )?tokens)|"
@@ -62,31 +85,12 @@ BAD_ANSWERS = (
         ),
         Terms(
             r"(?:token|length|output) (?:limits?|maximum)|(?:max|output|completion) tokens",
-            r"truncat\w+|cut (?:off|short)|incomplete|while generating|before any response|"
+            r"truncat\w+|cut (?:off|short)|incomplete|while generating|ended due to|"
+            r"before (?:\w+ ){0,2}response|"
             "(?:response|output|answer) (?:exceeded|reached|hit)",
             unless="input|prompt|context|history|tool (?:output|response|result)|mcp",
         ),
         unless=is_no_answer,
     ),
-    Rule(
-        BAD_OUTPUT,
-        Kind.LOGIC,
-        "an edit or patch that does not apply",
-        Terms(
-            _SEARCH_TEXT,
-            rf"{MISSING}|not (?:\w+ )?(?:match|appear|unique)|no (?:\w+ )?match\w*|occurrences?|"
-            "matches|multiple|identical|same|must match",
-        ),
-        Terms("occurrences|matches|appears", "unique|ambiguous|more context|replace all"),
-        Terms(
-            "patch|hunks?|diff|edits?|replacement",
-            r"not appl\w+|(?:patch|edit|hunk \d+|hunks?|verification) failed|no valid patches|"
-            "(?:corrupt|invalid|malformed) (?:patch|hunk|diff)|no replacement",
-            unless="denied|permission|read only|timed out|timeout|connection|no such file",
-        ),
-        Terms(
-            "file", r"(?:modified|changed) (?:\w+ ){0,3}since|unexpectedly modified|not read yet"
-        ),
-        unless=is_no_answer,
-    ),
+    FAILED_EDIT,
 )

@@ -13,7 +13,7 @@ from .._machine.vocabulary import Kind
 from .._results import StageError
 from . import answers, evidence, hints, output
 from .attributes import attribute, text_of
-from .bad_output import BAD_OUTPUT
+from .bad_output import BAD_OUTPUT, FAILED_EDIT
 from .evidence import Evidence, describe, reason_for
 from .output import CommandError
 from .redaction import clean
@@ -150,6 +150,9 @@ class Judge:
         errors = output.final_errors(stderr, stdout)
         if not errors and isinstance(error, str):
             errors = [stderr]  # whoever hands us nothing but a warning is asking about that warning
+        opening = stderr.strip().partition("\n")[0]
+        if isinstance(error, str) and FAILED_EDIT.fits(evidence.of_text(opening)):
+            errors = [opening]  # the lines below it quote code, which may speak of any error
         passages, wait = self._pooled([evidence.of_text(passage) for passage in errors])
         streams = [stream for stream in (stderr, stdout) if stream.strip()] or [stderr, reason]
         for rule in self.rules:

@@ -23,15 +23,16 @@ _STATUS = r"([45]\d\d)(?!\w|[.,:/-]\d)"
 _NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?![.-]\w)| [KMG]i?B\b)"
 _STATUS_PLACES = (
     rf"\s\[{_STATUS}(?:\]: | \])",
+    rf"\b{_STATUS} (?:GET|POST|PUT|DELETE) http",  # Google's clients
     rf"error occurred \({_STATUS}\)",  # botocore, when a reply has no code of its own
-    rf"(?<!ValueError): {_STATUS} (?:[A-Z][a-z]+ [a-z]|(?:- )?\[?\{{)",
+    rf"(?<!ValueError): {_STATUS} (?:[A-Z][a-z]+\s{{1,9}}[a-z]|(?:- )?\[?\{{)",
     r"(?i:(?<!exit )(?:status|code)(?: of| was)?|http(?:/[\d.]{1,3}|.?error|.?exception)?|"
     rf"(?:api|returned) error|(?:responded|failed) with)\W{{1,6}}{_STATUS}(?! (?:rows|items|ms))",
     rf"(?:(?i:(?<!value)error|exception|response|returned|failed)\W{{1,4}}|^\W{{0,2}})"
     rf"{_STATUS}{_NO_COUNT}",
     rf"(?<![\w.]){_STATUS}\W{{1,3}}(?i:client error|server error|bad (?:req|gate)|unauthorized|"
     r"payment req|forbidden|(?-i:Not Found)|too many req|internal server|service unav|"
-    r"gateway time|status code|error resp)",
+    r"gateway time|status code|error resp|web server)",
 )
 _SQLSTATE = r"(?i:sql ?state)\W{1,4}([\dA-Z]{5})\b"
 # What follows these is a model's own text, in which a status means nothing.
@@ -42,8 +43,13 @@ _NO_ANSWER = (
     r"(?:Settings|Config|Configuration|Options|Env|Params|Arguments|Client|Embeddings|OpenAI|"
     r"Chain|Executor|Crew|Agent|Usage|Chunk|Delta|JSONRPC\w*|"
     r"Chat(?:[A-Z]\w*(?:AI|ic|ma)|Completion\w*))\b)"
-    r"|in metaschema|requests\.exceptions\.|APIResponseValidation"
-    r"|(?i:<!doctype|token '?<|\b(?:config\w*|settings|package)(?:\.json| file))"
+    r"|in metaschema|requests\.exceptions\.|APIResponseValidation|chat\.completion|npm ERR"
+    r"|(?i:<!doctype|token '?<|MCP server|to connect|(?:read|load)ing \S{1,200}\.json)"
+)
+# The program's own data, if it is named before the parser's complaint, which may quote anything.
+_OWN_DATA = (
+    r"(?i)\A(?:(?!\b(?:l?lm|model|output|answer|reply|tool|JSON\w*Error)\b)[^\n{]){0,200}?"
+    r"(?:\w\.(?:jsonc?|lock)\b|\b(?:config\w*|settings|credentials|cache|manifest|environment)\b)"
 )
 _QUOTED = (
     r"\b(?:[a-z]{2,12}://|url: /)[^\s\"'\\]+|(?<![\w/.-])\.{0,2}//?[\w.-]++/[\w./-]+|host='[^'\s]*"
@@ -89,7 +95,7 @@ def of_text(text: str) -> Evidence:
         _words(plain),
         _statuses(compiled(_BEFORE_AN_ANSWER).split(plain)[0]),
         sqlstate=sqlstate[1] if sqlstate else "",
-        no_answer=bool(compiled(_NO_ANSWER).search(plain)),
+        no_answer=_is_no_answer(plain),
     )
 
 
@@ -155,7 +161,7 @@ def handled(error: BaseException) -> BaseException | None:
     if not isinstance(context, BaseException) or attribute(error, "__suppress_context__"):
         return None
     if type(error) is ValueError and answers.flaws(context):  # the usual way to reword a parser
-        return None if compiled(_NO_ANSWER).search(text_of(error)) else context
+        return None if _is_no_answer(text_of(error)) else context
     faulty = type(error) in (ValueError, TypeError) or compiled(_BUG).match(type(error).__name__)
     return None if faulty else context
 
@@ -185,6 +191,10 @@ def _words(text: str) -> str:
 
 def _without_filler(sentence: str) -> str:
     return " ".join(word for word in compiled(r"[^\W_]+").findall(sentence) if word not in _FILLER)
+
+
+def _is_no_answer(text: str) -> bool:
+    return any(compiled(pattern).search(text) for pattern in (_NO_ANSWER, _OWN_DATA))
 
 
 def _statuses(text: str) -> frozenset[int]:

@@ -9,7 +9,6 @@ from .meanings import (
     FIELD,
     INPUT,
     INVALID,
-    LIMIT,
     MISMATCHED,
     MISSING,
     MODEL,
@@ -40,10 +39,12 @@ LASTING = (
         "bug",
         Kind.UNKNOWN,
         "a programming error, even inside a gateway's 500 or connection error",
-        Terms("(?<!api )(?:key|attribute|unbound local|zero division) error|division by zero"),
-        Terms("object no attribute|(?:unexpected keyword|positional) arguments?|local variable"),
-        Terms("not (?:subscriptable|iterable|callable|json serializable)"),
-        Terms(r"index out of range|name \w+ not defined|(?:nil|null) pointer|of undefined"),
+        Terms(
+            "(?<!api )(?:key|attribute|unbound local|zero division) error|division by zero|"
+            "object no attribute|(?:unexpected keyword|positional) arguments?|local variable|"
+            r"not (?:subscriptable|iterable|callable|json serializable)|name \w+ not defined|"
+            "index out of range|(?:nil|null) pointer|of undefined|assert(?:ion)? failed|ggml assert"
+        ),
     ),
     Rule(
         "no-tool",
@@ -56,12 +57,14 @@ LASTING = (
             unless="(?:running|executing|calling) (?:mcp )?tool|tool (?:call id|use id|result)",
         ),
         Terms(f"(?:{NO}|invalid|unsupported|not match) (?:{TOOL})", unless=f"{FIELD}|input"),
-        Terms(r"not (?:\w+ )?in (?:\w+ ){0,2}tool ?(?:set|list|registry)"),
         Terms("available (?:tools|actions)|(?:tools|actions) available", "no|not|only"),
         Terms("command|executable|binary|binaries", "not (?:found|find|exist|locate|recognized)"),
-        Terms("not installed|not import|import error|(?:not|nor) (?:in|on) (?:your )?path"),
-        Terms(r"(?:no such|unknown|not git) command|(?:sh \d+|exec) (?:\w+ ){1,3}not found"),
-        Terms("(?:method|module) not found|(?:no|not find) module|(?:error|code) 32601"),
+        Terms(
+            "not installed|not import|import error|(?:not|nor) (?:in|on) (?:your )?path|"
+            r"(?:no such|unknown|not git) command|sh \d+ (?:\w+ ){1,3}not found|"
+            "(?:method|module) not found|(?:no|not find) module|(?:error|code) 32601|"
+            r"not (?:\w+ )?in (?:\w+ ){0,2}tool ?(?:set|list|registry)"
+        ),
         Terms("spawn|exec", "enoent|no such file|not found"),
     ),
     Rule(
@@ -73,7 +76,6 @@ LASTING = (
             SPENT,
             unless=f"{SHORT_WINDOW}|{RATE_LIMIT}|check quota",
         ),
-        Terms("upgrade", "plan|account", unless=RATE_LIMIT),
     ),
     Rule(
         "denied",
@@ -84,11 +86,14 @@ LASTING = (
             f"{REFUSED}|restricted|revoked|insufficient|not (?:have|held)|lacks?|missing|requires?",
             unless="connection refused",
         ),
-        Terms(f"denied|forbidden|permission error|no (?:{RIGHT})|not accessible by|win error 5"),
+        Terms(
+            f"denied|forbidden|permission error|no (?:{RIGHT})|not accessible by|{NO_RIGHT}|"
+            "unauthenticated|not (?:authed|authenticated?|(?:logg|sign)ed in)|win error 5|"
+            "eacces|eperm|host key verification|not read username|protected branch|gated repo|"
+            "pg hba|user (?:rejected|declined)|your session expired"
+        ),
         Terms("operation|command|action|tool|you|user", "not (?:allowed|permitted)"),
-        Terms("policy|administrator|admin|by user", rf"{REFUSED}|disabled|violat\w+"),
         Terms(r"(?:allow|white) ?list(?:ed)?|allowed (?:director|path|root)\w+", "not|outside"),
-        Terms(f"{NO_RIGHT}|unauthenticated|not (?:authed|authenticated?|(?:logg|sign)ed in)"),
         Terms(
             "auth|authentication|authorization|authenticate|login|(?:log|sign) in",
             f"{FAILED}|{INVALID}|rejected|require[ds]|missing|again|please|must|need|not resolve",
@@ -101,48 +106,43 @@ LASTING = (
             f"(?:{INVALID}|bad|revoked) token|token (?:{INVALID}|required)",
             unless="syntax|json|parse",
         ),
-        Terms("eacces|eperm|host key verification|not read username"),
-        Terms("protected branch|gated repo|pg hba|user (?:rejected|declined)|your session expired"),
     ),
     Rule(
         "invalid",
         Kind.INVALID_INPUT,
-        "a failed validation or constraint, a bad or unsupported argument, or too much input",
+        "a failed validation or constraint, a bad argument, or too many tokens",
         Terms("validat(?:e|ion|ing)", f"{FAILED}|not validate"),
-        Terms("bad request|unprocessable|failed precondition|(?:error|code) 3260[02]"),
-        Terms(f"(?:invalid|unsupported|unknown|unrecognized) (?:request )?(?:{FIELD})"),
-        Terms(rf"(?:{INVALID}|unsupported) (?:\w+ )?(?:request|input|type|value|media|file|call)"),
-        Terms(UNSUPPORTED, f"model|tools?|images?|{FIELD}"),
+        Terms(
+            r"(?:sql|near \w+) syntax|syntax error (?:at|near)|bad request|unprocessable|"
+            "failed precondition|(?:error|code) 3260[02]|data error|"
+            "already (?:exists|allocated|in use)|duplicate (?:key|entry|id)|integrity error"
+        ),
+        Terms(
+            f"(?:invalid|unsupported|unknown|unrecognized) (?:request )?(?:{FIELD})|"
+            rf"(?:{INVALID}|unsupported) (?:\w+ )?(?:request|input|type|value|media|file|call)"
+        ),
         Terms(
             "tokens?",
             f"{EXCEEDED}|must|at most|(?:less|more|longer) than|maximum|shorten|reduce",
             unless=f"{SHORT_WINDOW}|{RATE_LIMIT}|window|wait|deadline|timeout",
         ),
-        Terms(
-            r"size|length|\d* ?[kmg]i? ?b|bytes|characters",
-            EXCEEDED,
-            LIMIT,
-            unless="pool|queue|peak",
-        ),
         Terms("dim|dimensions?|dimensionality", rf"{MISMATCHED}|expect\w+|different"),
-        Terms("messages?|roles?|prompt|content", "must", unless="error message"),
-        Terms("url|uri|hostname|filename|header", f"{INVALID}|missing schema"),
         Terms("constraint|unique|foreign key|not null", r"violat\w+|failed|fails"),
-        Terms("already exists|duplicate (?:key|entry|id)|integrity error|data error"),
-        Terms("syntax", "near|sql"),
     ),
     Rule(
         "gone",
         Kind.UNRECOVERABLE,
         "a file, model, table or other named thing that is missing, damaged or withdrawn",
-        Terms(f"{WITHDRAWN}|not found (?:error|exception)|enoent|enotdir|not directory"),
+        Terms(
+            f"{WITHDRAWN}|not found (?:error|exception)|enoent|enotdir|not directory|data loss|"
+            "corrupt(?:ed)?|disk image malformed|not (?:git repository|database)|"
+            "not (?:yet )?implemented|unimplemented|too many redirects"
+        ),
         Terms(
             _NAMED_THING,
             f"{MISSING}|not match (?:file|known)|undefined (?:table|column)",
             unless="fallback|host|socket",
         ),
-        Terms("corrupt(?:ed)?|data loss|disk image malformed|not (?:git repository|database)"),
-        Terms("moved permanently|not implemented|unimplemented|too many redirects"),
     ),
 )
 
@@ -157,17 +157,20 @@ VAGUE = (
     Rule(
         "barred",
         Kind.PERMISSION,
-        "advice to supply a key, or anything else that is blocked or disabled",
-        Terms(CREDENTIAL, "set|pass|provide|supply|check|needs?|failed"),
-        Terms("blocked|disallowed|disabled"),
+        "advice to supply a key or a variable, or anything else that is blocked or disabled",
+        Terms(
+            f"{CREDENTIAL}|environment variables?", "set|pass|provide|supply|check|needs?|failed"
+        ),
+        Terms(f"blocked|disallowed|disabled|(?:{REFUSED}) by|policy violation"),
     ),
     Rule(
         "malformed",
         Kind.INVALID_INPUT,
         "anything else that is called required, unsupported or invalid",
         Terms(
-            f"{INPUT}|{FIELD}|format|json|roles?|column|provider|tool (?:calls?|use|result|output)",
-            f"{ABSENT}|{MISMATCHED}|{EXCEEDED}|must|should|requires|"
+            f"{INPUT}|{FIELD}|format|json|roles?|column|provider|temperature|top [pk]|"
+            "content|size|length|tool (?:calls?|use|result|output)",
+            f"{ABSENT}|{MISMATCHED}|{EXCEEDED}|must|should|requires|between|"
             r"not (?:allowed|permitted|null)|unexpected (?!error|status|resp)\w+",
             unless="retry|retries|attempts",
         ),
@@ -177,20 +180,23 @@ VAGUE = (
             f"{INPUT}|{FIELD}|output|response|reply|json|unicode",
         ),
         Terms("tool (?:calls?|use|result|output)", f"{NO}|preceding"),
-        Terms("mutually exclusive|not both|not (?:contain|process) (?:nul|image)"),
-        Terms(f"{INVALID}|{UNSUPPORTED}|not empty", unless="response|state|transaction"),
-        Terms("wrong (?:kind|type|format)|(?:data)?type mismatch|out of range"),
+        Terms(f"{INVALID}|not empty", unless="response|state|transaction"),
+        Terms(
+            "wrong (?:kind|type|format)|(?:data)?type mismatch|out of range|mutually exclusive|"
+            r"(?:greater|more) than max\w*|minimum length|not (?:one of|of type|both)|"
+            f"not (?:contain|process) (?:nul|image)|{UNSUPPORTED}"
+        ),
         Terms("expected", "string|array|object|integer|number|list", "got|received"),
-        Terms("temperature|top [pk]", "must|between"),
-        Terms(r"(?:greater|more) than max\w*|minimum length|not (?:one of|of type)"),
     ),
     Rule(
         "missing",
         Kind.UNRECOVERABLE,
         "anything else that is called missing, removed or incompatible",
-        Terms("not (?:found|exists?)|no such|incompatible|not compatible"),
-        Terms(f"(?:{_NAMED_THING}|api) (?:deleted|removed|deprecated|shut down)"),
-        Terms(f"(?:{MODEL}) not available|not load (?:model|weights|checkpoint)"),
+        Terms(
+            "not (?:found|exists?|loaded)|no such|missing|incompatible|not compatible|"
+            f"(?:{_NAMED_THING}|api) (?:deleted|removed|deprecated|shut down)|"
+            f"(?:{MODEL}) not available|not load (?:model|weights|checkpoint)"
+        ),
     ),
     Rule(
         "limit", Kind.RESOURCE, "any other limit that is reached", Terms("(?<!retry )limit", SPENT)

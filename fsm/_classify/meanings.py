@@ -25,13 +25,13 @@ SCARCE = (
 MISSING = (
     r"(?<!may )not (?:found|exists?|find|located?|known|recogni[sz]ed)|non ?existent|"
     r"unrecogni[sz]ed|no (?:such|matching)|no (?:\w+ ){1,4}(?:found|exists|named|called)|"
-    r"(?<!code )(?<!status )(?<!reason )unknown(?! (?:\w+ )?error)"
+    r"(?<!code )(?<!status )(?<!reason )unknown(?! (?:\w+ )?error| host)"
 )
 ABSENT = r"missing|required|undefined|unset|not (?:set|provided?|supplied|specified|given)"
 WITHDRAWN = (
     r"decommissioned|retired|discontinued|sunset|withdrawn|end of life|support (?:\w+ ){0,5}ended|"
     r"no longer (?:available|accessible|support\w*|exists?|serve[sd]?|offer\w*)|"
-    r"not (?:available|supported) (?:any)?more|phased out|superseded"
+    r"not (?:available|supported) (?:any)?more|phased out|superseded|permanently(?! added)"
 )
 INVALID = r"invalid|not valid|no longer valid|incorrect|malformed|illegal"
 MISMATCHED = r"mismatch\w*|not (?:match|conform)\w*|incompatible|not compatible"
@@ -45,7 +45,12 @@ TOO_BIG = (
 )
 BROKEN = (
     r"reset|refused|abort\w*|clos(?:ed|ing)|lost|broken?|terminat\w+|dropped|interrupted|ended|"
-    r"cut|shut|severed|stalled|incomplete|premature\w*|unexpectedly|not (?:made|establish\w*)"
+    r"cut|shut|severed|stalled|incomplete|premature\w*|unexpected(?:ly| end)|syscall|"
+    r"not (?:made|establish\w*|completed?)"
+)
+BUSY = (
+    r"busy|saturated|maintenance|recovery mode|(?:starting|warming|waking) up|shutting down|"
+    r"restarting|resuming|not (?:yet accepting|handle (?:your )?request)"
 )
 
 # What it went wrong with.
@@ -54,10 +59,9 @@ MONEY = r"credits?|balance|budget|funds|money|wallet"
 PAID = r"paid|pro|plus|premium|enterprise|billed|paying|subscription|extra usage|payment method"
 PLAN = r"(?:your|current|free|paid) plan|subscription|trial|free (?:tier|usage)|premium|included"
 CREDENTIAL = (
-    r"credentials?|password|jwt|(?:api|access|secret|subscription|license) ?keys?|"
+    r"credentials?|password|secret|jwt|(?:api|access|secret|subscription|license) ?keys?|"
     r"key (?:\w+ ){1,3}api|(?:your|provided|supplied) key|key (?:you|provided|supplied)|"
-    r"(?:access|auth|authentication|bearer|security|session|refresh|oauth) token|"
-    r"(?:api|id|user|hf|github) token"
+    r"(?:access|o?auth|authentication|bearer|security|session|refresh|api|id|user|hf|github) token"
 )
 RIGHT = r"permissions?|(?<!not )access|privileges?|rights?(?! now)|scopes?|authori[sz]ation"
 MODEL = r"models?|deployment"
@@ -74,7 +78,10 @@ SERVICE = (
     r"servers?|service|system|api|upstream|backend|provider|gateway|engine|endpoint|model|"
     r"database|cluster"
 )
-LINK = r"connections?|connect|socket|stream|transport|transfer|peer|remote (?:end|side|host)"
+LINK = (
+    r"connections?|connect|socket|stream|transport|transfer|peer|ssl|tls|"
+    r"remote (?:end|side|host)|response (?:body|payload)"
+)
 
 # When.
 SHORT_WINDOW = r"(?:per ?(?:\d+ )?|this )(?:min|minute|second|sec)s?|[tr]pm|[qr]ps"
@@ -83,7 +90,7 @@ LONG_WINDOW = (
     r"(?:this|next|for|requests|tokens) (?:day|week|month)|billing (?:period|cycle)"
 )
 RATE_LIMIT = r"rate ?limit(?:ed|ing)?"
-FOR_NOW = r"temporar\w+|currently|right now|for now|at (?:moment|present)|later|shortly"
+FOR_NOW = r"temporarily|currently|right now|for now|at (?:moment|present)|later|shortly"
 
 # A complaint about a setting, such as "timeout must be positive", is not the thing that it names.
 A_SETTING = r"must|invalid|should|positive|negative"

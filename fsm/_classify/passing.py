@@ -4,228 +4,245 @@ from .._machine.vocabulary import Kind
 from .meanings import (
     A_SETTING,
     BROKEN,
+    BUSY,
     FAILED,
     FOR_NOW,
-    INVALID,
     LINK,
     RATE_LIMIT,
+    SCARCE,
     SERVICE,
     SPENT,
     UNAVAILABLE,
 )
-from .signs import Alone, Rule, Status, Terms, Together, ends_soon, is_refused
+from .signs import Rule, Sign, Terms, alone, ends_soon, status, together
 
-_PARTS_OF_A_REPLY = "choices|candidates|generations?|chunks|completion|content|response|messages"
+_AGAIN = r"(?:retry|try (?:\w+ ){0,2}again)"
+
+
+def _transient(name: str, description: str, *signs: Sign, unless: Sign | None = None) -> Rule:
+    return Rule(name, Kind.TRANSIENT, description, *signs, unless=unless)
+
 
 # These look lasting by their status or their words, and are not.
 DISGUISED = (
-    Rule(
+    _transient(
         "misreported",
-        Kind.TRANSIENT,
         "a passing fault that is reported as a 400, a `PermissionError` or invalid content",
-        Terms("request timeout when calling|client payload error"),
         Terms(  # the rest of what botocore retries
-            "occurred (?:limit exceeded exception|bandwidth limit exceeded|idp communication error|"
-            "request timeout exception|transaction in progress|prior request not complete)"
+            "occurred (?:(?:bandwidth )?limit exceeded|idp communication|request timeout|"
+            "transaction in progress|prior request not complete)"
         ),
-        Terms("used by another process|win error 3[23]"),
-        Together(
-            Status(500), Terms("model", "produced|generated|returned|output|content", INVALID)
+        Terms(
+            r"used by another process|win error 3[23]|client payload error|time ?out while down\w+"
         ),
+        Terms("model", "produced|generated", "invalid content"),
+        Terms("retry(?:ing)?", "(?:may|might|should) (?:solve|help|succeed|fix)"),
         Terms("run", "already (?:have )?active|while run"),
     ),
-    Rule(
+    _transient(
         "lost-session",
-        Kind.TRANSIENT,
         "an MCP or browser session that its server no longer knows",
         Terms(
-            "session (?:id )?(?:not found|terminated|lost|not exist|no longer (?:exists|valid))|"
-            "(?:no valid|invalid|unknown|stale|expired) (?:mcp )?session id|not find session|"
-            "mcp session (?:expired|closed)|no transport found for session",
+            r"session (?:id |(?:[a-z]*+\d\w* ){1,9})?"
+            "(?:not (?:found|exist)|terminated|lost|no longer)|"
+            r"(?:no valid|invalid|unknown|stale|expired) (?:\w+ ){0,2}session id|"
+            r"(?:not find|found for) session|(?:mcp|3\d{4}) session (?:expired|closed)|"
+            "request server not initialized",
             unless="log ?in|sign in|cookie|token|resume",
         ),
-        unless=Status(401, 403),
+        unless=status(401, 403),
     ),
-    Rule(
+    _transient(
         "empty-reply",
-        Kind.TRANSIENT,
         "a model's reply that is empty, or a stream that ends early",
         Terms(
-            "empty|blank",
-            "responses?|reply|completion|stream|choices|candidates|(?:model|llm) returned",
-            unless="prompt|input|must|(?:not|non) empty|key|token",
+            "empty|blank|(?:returned|response) (?:none|null|nothing)",
+            "responses?|reply|completion|stream|choices|candidates|llm|empty content|"
+            "model returned|from model",
+            unless="prompt|input|must|(?:not|non) empty|key|token|name",
         ),
         Terms(
             r"(?:no|without|zero|not (?:contain|return|provide|receive|get|produce|include)) "
-            rf"(?:\w+ )?(?:{_PARTS_OF_A_REPLY})",
-            "model|llm|stream|streaming|provider|api|ended|returned|"
-            "(?:in|from) response|response not?",
-            unless="prompt|input|must|request no|support",
+            r"(?:\w+ )?(?:choices|candidates|generations?|chunks|completion|content|response|"
+            "messages?|output|text|finish reason)",
+            r"model|llm|stream\w*|provider|api|ended|(?<!tool )returned|received|generated|"
+            r"(?:in|from) response|response (?:not?|contain\w+)",
+            unless="prompt|input|must|request no|support|provided|text found|not stream",
         ),
-        Terms(
-            "stream|streaming|streamed",
-            r"(?:finished|completed|stopped|ended) (?:without|before|early|with)|truncated|"
-            "(?:no|missing) finish reason|idle|not complete",
-        ),
-        unless=is_refused,
+        Terms(r"stream\w*", "(?:finished|stopped) (?:without|before)|truncated|idle|finish reason"),
+        unless=status(*range(400, 500)),
     ),
-    Rule(
+    _transient(
         "browser",
-        Kind.TRANSIENT,
         "a browser page that crashed, closed or navigated away",
         Terms(
-            "(?:page|target|tab|renderer|browser) (?:process )?(?:crash(?:ed)?|closed)",
+            r"(?:page|target|tab|renderer|browser|context|frame|element|node) (?:process |got )?"
+            "(?:crash(?:ed)?|closed|destroyed|detached|navigat(?:ing|ed)|not attached)|"
+            "(?:detached|stale) (?:frame|element)|another navigation|not find context with",
             unless="launch",
         ),
-        Terms(
-            "context destroyed|frame (?:got )?detached|detached frame|another navigation|"
-            "page navigat(?:ing|ed)|not find context with|stale element|not attached to dom"
-        ),
-        Terms("net err (?:aborted|network|socket|http2|quic|tunnel)"),
+        Terms("(?:net err|ns binding|ns error) (?:aborted|net|network|socket|http2|quic|tunnel)"),
+    ),
+)
+
+# Outranks the general words for a lasting cause: a tool that is "temporarily unavailable" exists.
+FOR_A_WHILE = _transient(
+    "overloaded",
+    "a fault that is said to be temporary",
+    Terms(
+        rf"(?:temporar(?:il)?y|transient) (?:{UNAVAILABLE}|{FAILED}|issue|not|blocked)|"
+        rf"(?:{SERVICE}) currently unavailable|(?<!non )(?<!not )retryable (?:true|error)"
     ),
 )
 
 PASSING = (
-    Rule(
+    _transient(
         "timeout",
-        Kind.TRANSIENT,
         "a timeout",
         Terms(
-            "timed ?out|etimedout|took too long|too slow|stopped responding|(?:error|code) 32001"
+            r"e?timed ?out|(?:took|taking) (?:too long|longer)|too slow|(?:error|code) 32001|"
+            r"out of time|time (?:limit (?:\w+ ){0,3})?(?:exceeded|reached)|"
+            r"exceeded (?:\w+ ){0,2}time|waited \d+ \w+ for|\w*超时\w*"
         ),
-        Terms(r"out of time|time (?:limit (?:\w+ ){0,3}|)(?:exceeded|reached)"),
-        Terms(r"exceeded (?:\w+ ){0,2}time"),
-        Alone(r"(?:\w+ )?timeout"),
+        alone(rf"(?!{A_SETTING}|unknown)(?:\w+ ){{0,3}}timeout"),
         Terms(
             "time ?out|deadline",
             f"{LINK}|{FAILED}|{SPENT}|read|write|request|gateway|i o|handshake|idle|pool|"
-            r"operation|"
-            r"expired|passed|a?waiting|while|during|after|due to|occurred|performing",
+            "operation|expired|passed|a?waiting|while|during|after|within|due to|occurred",
             unless=f"{A_SETTING}|with timeout",
         ),
         Terms(
-            r"no (?:\w+ )?(?:response|reply|answer)|not (?:respond|reply|answer)\w*",
-            "within|after|in time|servers?|service|api|upstream|host",
+            r"(?:no|not receive) (?:\w+ )?(?:response|reply|answer)|"
+            r"(?:not|stopped) (?:respond|reply|answer)\w*",
+            "within|after|in time|servers?|service|api|upstream|host|stopped",
         ),
         Terms(
-            r"not (?:complete|finish|start|become|come|load|initiali[sz]e|receive)\w*",
-            r"in time|(?:within|in|after) (?:\d+ )?\d+ ?(?:m?s|sec\w*|min\w*)|within \d+",
+            r"not (?:complete|finish|start|become|come|load|initiali[sz]e|receive|listen)\w*",
+            r"in time|(?:in|after) (?:\d+ )?\d+ ?(?:m?s|sec\w*|min\w*|attempts)|within \d\w*",
         ),
     ),
-    Rule(
+    _transient(
         "connection",
-        Kind.TRANSIENT,
         "a connection that was refused, reset or cut short, or a failed name lookup",
-        Terms(LINK, BROKEN, unless=f"{A_SETTING}|(?:on|to|already) closed"),
-        Terms("response|ssl|tls", r"ended early|premature\w*|(?:closed|shut|ended) unexpectedly"),
-        Terms("(?:closed|broken) resource error|(?:type|api) error terminated"),
-        Terms("disconnect(?:ed)?|broken pipe|h[au]ng up|gone away|no route to"),
-        Terms("unreachable|not reachable"),
+        Terms(LINK, BROKEN, unless=f"{A_SETTING}|(?:on|to|already) closed|by user"),
+        Terms(
+            r"response ended|(?:closed|broken) resource error|(?:type|api) error terminated|"
+            r"disconnect(?:ed)?|broken pipe|h[au]ng up|gone away|no route to|unreachable|"
+            r"not reachable|(?:bad|no internet) connection|network (?:down|changed|offline)"
+        ),
+        alone("terminated"),  # all that Node's `fetch` says of a body that was cut
         Terms("socket", "no such file"),  # its server is not up yet
-        Terms("network|internet", "down|changed|no internet|offline"),
-        Terms("incomplete (?:read|chunked)|premature close|chunked encoding|other side closed"),
+        Terms(
+            r"incomplete (?:read|chunked|json segment)|premature close|chunked encoding|"
+            r"other side closed|end of stream|error decoding response body|invalid index pack"
+        ),
         Terms("eof", "unexpected|early|occurred|detected|get|post|read", unless="parsing|looking"),
         Terms(
-            "host|hostname|dns|(?:in|err|domain|remote) name|name (?:or service|resolution)",
-            r"not resolved?|resolution|lookup (?:\w+ ){0,2}fail\w+|no such host|not known",
+            "host|hostname|dns|lookup|(?:in|err|domain|remote) name|name (?:or service|resolution)",
+            r"not (?:resolved?|known|lookup)|resolution|lookup (?:\w+ ){0,2}(?:fail\w+|try again)|"
+            "(?:no such|unknown) host|misbehaving",
         ),
-        Terms("server misbehaving|servfail|eservfail|nodename nor servname|bad record mac"),
-        Terms("econn(?:reset|refused|aborted)|epipe|e(?:net|host)unreach|eai again|enotfound"),
-        Terms("gaierror|getaddrinfo|goaway|rst stream|httpx (?:read|write) error"),
-        Terms("http2 protocol error|win error (?:1005[0-4]|1006[015])"),  # in any language
+        Terms(  # the codes of systems and libraries, which are the same in any language
+            "econn(?:reset|refused|aborted)|epipe|e(?:net|host)(?:unreach|down|reset)|eai again|"
+            "enotfound|e?servfail|nodename nor|gaierror|getaddrinfo|goaway|rst stream|"
+            "bad record mac|http(?:x|core) (?:read|write) error|http2 protocol error|"
+            "win error (?:1005[0-4]|1006[015])|client os error"
+        ),
     ),
-    Rule(
+    _transient(
         "overloaded",
-        Kind.TRANSIENT,
         "a service that is overloaded, starting or unavailable",
-        Terms(r"overload\w*|outage|bad gateway|no healthy|admin shutdown|tryagain"),
-        Terms("retryable (?:true|error)", unless="non|not|no"),
+        Terms(
+            r"overload\w*|outage|bad gateway|no healthy|admin shutdown|tryagain|queue full|"
+            rf"(?:{SERVICE}) down|busy loading|rejected execution|(?:breaker|circuit) open|"
+            r"no (?:available|free|idle|eligible) (?:runner|worker|slot|instance|device|node)s?|"
+            r"no brokers|rebalancing|\w*繁忙\w*"
+        ),
         Terms("demand|traffic|load(?! factor)", "high|heavy|peak|spikes?|surge|too much"),
-        Terms("capacity", f"{SPENT}|(?:at|over|no|insufficient) capacity"),
+        Terms("capacity|system resource", f"{SPENT}|{SCARCE}|(?:at|over|no) capacity"),
         Terms(
             UNAVAILABLE,
-            rf"{FOR_NOW}|servers?|service|upstream|model unavailable|(?:code|\d+) unavailable",
+            rf"{FOR_NOW}|servers?|service|upstream|leader|(?:model|code|\d+) unavailable",
         ),
-        Terms(
-            SERVICE,
-            "busy|not ready|(?:starting|warming) up|restarting|(?:still|currently) loading|"
-            "recovery mode|maintenance|not yet accepting|having (?:problems|trouble|issues)",
-        ),
-        Terms(f"(?:{SERVICE}) (?:shutting )?down|busy loading|queue full"),
+        Terms(f"{SERVICE}|node|pod", f"{BUSY}|having (?:problems|trouble|issues)", unless="died"),
         Terms(f"{RATE_LIMIT}|resource exhausted", unless=A_SETTING),
         Terms(
             r"not (?:yet |become )?(?:ready|healthy)|cold start|waking up|loading model|"
-            r"before initialization complete|"
-            r"still (?:starting|initiali[sz]ing|loading|provisioning|booting|warming)",
+            r"before initialization complete|not (?:connected|started|running|available|up) yet|"
+            r"not yet (?:connected|initiali[sz]ed|started|running|available)|"
+            r"(?:still|currently) (?:start|initiali[sz]|load|provision|boot|warm)ing",
             unless="failed|error loading",
         ),
-        Terms("not (?:yet )?(?:connected|initiali[sz]ed|started|running|available|up)", "yet"),
-        Terms(
-            "no (?:available|free|idle|eligible) (?:runner|worker|slot|instance|replica|device)s?|"
-            "no brokers"
-        ),
     ),
-    Rule(
+    _transient(
         "contention",
-        Kind.TRANSIENT,
         "a deadlock, a serialization failure, a held lock or a full connection pool",
-        Terms(r"deadlock\w*|serialization failure|serialize access|(?:write|transaction) conflict"),
-        Terms("database|table|423", "locked"),
-        Terms("modified", "latest version"),
-        Terms("(?:resource|file) busy|ebusy|code aborted|aborted 409|conflict with recovery"),
         Terms(
-            "lock", r"not (?:get|obtain\w*|available)|acqui\w+|contention|held|another|file exists"
+            r"deadlock\w*|serialization failure|serialize access|(?:write|transaction) conflict|"
+            "(?:resource|file|sqlite) busy|ebusy|etxtbsy|code aborted|aborted 409|"
+            "(?:already|update|operation) in progress|"
+            "conflict with recovery|not (?:master|primary)|no primary|leader (?:changed|election)"
         ),
         Terms(
-            r"concurrent\w*|conflicting|another (?:git )?(?:transaction|process|operation)",
+            "lock(?:ed)?",
+            r"database|table|423|not (?:get|obtain\w*|available|lock)|acqui\w+|contention|held|"
+            "another|file exists",
+            unless="account|exists not create",
+        ),
+        Terms(
+            r"concurrent\w*|conflicting|latest version|(?:another|separate) (?:git )?"
+            "(?:transaction|process|operation|request)",
             r"updated?|modifi\w+|in progress|running",
         ),
-        Terms("not (?:master|primary)|no primary|leader (?:changed|election)"),
-        Terms("connections?|clients|pool", r"too many|slots|exhausted|max\w* (?:\w+ ){0,3}reached"),
+        Terms(
+            "connections?|clients|pool",
+            r"too many|slots|exhausted|max\w* (?:\w+ ){0,3}(?:reached|connections)",
+        ),
     ),
 )
 
 # These say that a call failed, not why. They wrap lasting causes too, so any cause outranks them.
 WRAPPERS = (
-    Rule(
+    _transient(
         "server-error",
-        Kind.TRANSIENT,
-        "HTTP 500 or 502, or a server's own error, with no cause named",
-        Status(500, 502),
+        "HTTP 499, 500 or 502, or a server's own error, with no cause named",
+        status(499, 500, 502),
         Terms(
-            f"(?:server|internal|upstream) (?:side |operation |ran into |encountered )?(?:{FAILED})"
+            r"(?:server|internal|upstream|backend|(?:finish|stop) reason|type api) "
+            rf"(?:side |operation |ran into |encountered )?(?:{FAILED})|"
+            "(?:server|provider|upstream) returned error"  # MCP's client hides the status
         ),
-        Terms("(?:server|provider|upstream) returned error"),  # MCP's client hides the status
         Terms(
-            FAILED, "(?:process|handl)ing your|during (?:processing|streaming)|on (?:server|our)"
+            f"{FAILED}|provider not",
+            r"(?:process|handl)\w* your|during (?:processing|streaming)|on (?:server|our)",
         ),
     ),
-    Rule(
+    _transient(
         "conflict",
-        Kind.TRANSIENT,
         "HTTP 409 from OpenAI's, Anthropic's or LiteLLM's client, which take it for a held lock",
-        Together(Status(409), Terms("open ai error|anthropic error|error code 409|litellm")),
+        together(status(409), Terms("open ai error|anthropic error|error code 409|litellm")),
     ),
-    Rule(
+    _transient(
         "no-contact",
-        Kind.TRANSIENT,
         "a failure to connect, with no cause named",
-        Terms(f"(?:{LINK}|connector|network|proxy|remote protocol) (?:{FAILED})"),
-        Terms(r"connect(?:ion)? (?:\w+ ){1,6}failed|(?:error|server|client) not connected"),
-        Terms("not (?:connect|reach|establish|fetch)|fetch failed|request to failed"),
-        Terms(f"{SERVICE}|host|site", "not reached"),
-        Terms(f"(?:{FAILED}) (?:while |on |in )?(?:connecti(?:ng|on)|communicating|sending)"),
+        Terms(
+            rf"(?!ssl|tls)(?:{LINK}|link|connector|network|proxy|remote protocol) (?:{FAILED})|"
+            rf"(?:{FAILED}) (?:while |on |in )?(?:connecti(?:ng|on)|communicating|sending)|"
+            r"connect(?:ion)? (?:\w+ ){1,6}failed|(?:error|server|client|tool) not connected|"
+            rf"not (?:connect|reach|establish|fetch)|(?:{SERVICE}|host|site) not reached|"
+            "fetch failed|request to failed"
+        ),
     ),
-    Rule(
+    _transient(
         "stated-wait",
-        Kind.TRANSIENT,
-        "nothing but advice to wait before trying again, or word that the fault will pass",
+        "nothing but advice to try again, or word that the fault will pass",
         ends_soon,
         Terms(
-            r"(?:retry|try (?:\w+ ){0,2}again) (?:(?:after|in) (?:\d\w*|few|moment)|later|shortly)|"
-            "you retry your request"
+            rf"{_AGAIN} (?:(?:after|in) (?:\d\w*|few|moment)|later|shortly)|you retry your|"
+            rf"(?:wait|pause) (?:\w+ ){{0,6}}(?:before|then|and) (?:retry\w*|try\w* again)|"
+            rf"(?:temporary|transient) (?!file|dir)\w+ (?:{FAILED}|issue)|\w*稍后[再重]试\w*"
         ),
-        Terms("wait|pause", r"(?:before|then|and) (?:retry\w*|try\w* again)"),
-        Terms(rf"(?:temporary|transient) (?:(?!file|dir)\w+ )?(?:{FAILED}|issue)"),
+        # A bare "try again" counts only where the sender admits that it knows no cause.
+        together(Terms("went wrong|unexpected error"), Terms(rf"(?:\.|please) {_AGAIN}(?= \.)")),
     ),
 )

@@ -36,54 +36,27 @@ class Terms:
         return False
 
 
-class Alone:
+def alone(words: str) -> Sign:
     """Words that mean something only when they are all that is said."""
-
-    def __init__(self, words: str) -> None:
-        self._pattern = rf" (?:{words}) \. "
-
-    def __call__(self, evidence: Evidence) -> bool:
-        return compiled(self._pattern).fullmatch(evidence.words) is not None
+    return lambda evidence: bool(compiled(rf" (?:{words}) \. ").fullmatch(evidence.words))
 
 
-class Header:
-    """A response header with this value."""
-
-    def __init__(self, name: str, value: str) -> None:
-        self._name, self._value = name, value
-
-    def __call__(self, evidence: Evidence) -> bool:
-        return evidence.headers.get(self._name) == self._value
+def header(name: str, value: str) -> Sign:
+    return lambda evidence: evidence.headers.get(name) == value
 
 
-class Together:
+def together(*signs: Sign) -> Sign:
     """Signs that may stand in different sentences."""
-
-    def __init__(self, *signs: Sign) -> None:
-        self._signs = signs
-
-    def __call__(self, evidence: Evidence) -> bool:
-        return all(sign(evidence) for sign in self._signs)
+    return lambda evidence: all(sign(evidence) for sign in signs)
 
 
-class Status:
-    """One of these HTTP statuses."""
-
-    def __init__(self, *statuses: int) -> None:
-        self._statuses = statuses
-
-    def __call__(self, evidence: Evidence) -> bool:
-        return not evidence.statuses.isdisjoint(self._statuses)
+def status(*statuses: int) -> Sign:
+    return lambda evidence: not evidence.statuses.isdisjoint(statuses)
 
 
-class SqlState:
+def sqlstate(*codes: str) -> Sign:
     """An SQLSTATE that begins with one of these, as a class such as `08` does."""
-
-    def __init__(self, *codes: str) -> None:
-        self._codes = codes
-
-    def __call__(self, evidence: Evidence) -> bool:
-        return evidence.sqlstate.startswith(self._codes)
+    return lambda evidence: evidence.sqlstate.startswith(codes)
 
 
 def never_fits(evidence: Evidence) -> bool:
@@ -98,14 +71,9 @@ def ends_soon(evidence: Evidence) -> bool:
     return evidence.wait is not None and 0 < evidence.wait <= _SOON
 
 
-def is_refused(evidence: Evidence) -> bool:
-    """The server blames the request."""
-    return any(400 <= status < 500 for status in evidence.statuses)
-
-
 def is_no_answer(evidence: Evidence) -> bool:
-    """Whatever failed to parse, it was a request, a server's reply or a setting."""
-    return evidence.no_answer or any(status >= 400 for status in evidence.statuses)
+    """Whatever failed to parse, it was a request, a server's reply or the program's own data."""
+    return evidence.no_answer or any(code >= 400 for code in evidence.statuses)
 
 
 class Rule:

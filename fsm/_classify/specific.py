@@ -31,7 +31,7 @@ from .meanings import (
     USED_UP,
     WITHDRAWN,
 )
-from .signs import Alone, Header, Rule, Status, Terms, Together, ends_soon, never_fits
+from .signs import Rule, Terms, alone, ends_soon, header, never_fits, status, together
 
 _ANOTHER_LIMIT = "tokens?|context|depth|size|length|memory|usage|spend|cost|retries|timeout"
 _ANOTHER_BUDGET = "(?:retry|thinking) budget|budget tokens"
@@ -47,14 +47,17 @@ SPECIFIC = (
         "step-limit",
         Kind.LOOP_DETECTED,
         "an agent's limit on turns, steps, recursion or calls, or a detected loop",
-        Terms("graph recursion|(?:recursion|loop) limit|error max turns", unless=A_SETTING),
+        Terms(
+            "graph recursion|(?:recursion|loop) limit|error max turns|"
+            rf"(?:too many|used (?:up|all)|out of|exceeded) (?:\d+ (?:\w+ )?)?(?:{STEPS})",
+            unless=A_SETTING,
+        ),
         Terms(
             f"{STEPS}|recursion",
             f"{LIMIT}|budget",
             f"{SPENT}|stopped|not (?:finish|complete)",
             unless=f"{RATE_LIMIT}|{SHORT_WINDOW}|{LONG_WINDOW}|{_ANOTHER_LIMIT}",
         ),
-        Terms(rf"(?:too many|used (?:up|all)|out of|exceeded) (?:\d+ (?:\w+ )?)?(?:{STEPS})"),
         Terms(
             rf"(?:after|within|at|in) \d+ (?:{STEPS})",
             r"stopp\w+|halted|gave up|not (?:finish|complete|converge)\w*|final answer",
@@ -77,18 +80,19 @@ SPECIFIC = (
         "no-room",
         Kind.RESOURCE,
         "no memory, disk space, threads or file handles left",
-        Terms(r"out of (?:\w+ )?(?:memory|disk|space)|memory error|oom|oomkilled|bad alloc"),
-        Terms("memory|v?ram|kv cache|disk|space|storage|paging file", SCARCE),
-        Terms("memory|v?ram", r"not allocate|alloc\w+ (?:\w+ ){0,6}failed|no available|exhausted"),
+        Terms(
+            r"(?:out of|no) (?:\w+ )?(?:memory|disk|space)|memory error|oom|oomkilled|bad alloc|"
+            "alloc(?:ation)? failed|not (?:start|create) new (?:native )?thread|storage limit|"
+            "(?:disk|volume|storage|memory|kv cache) (?:full|quota|watermark)|too many open|"
+            "enomem|enospc|edquot|emfile|sigkill|signal killed"
+        ),
+        Terms("memory|v?ram|kv cache|disk|space|storage|paging file", f"{SCARCE}|no room|not fit"),
+        Terms(
+            "memory|v?ram|[kmgt]i? ?b|bytes|buffer|kv cache",
+            r"not allocate|alloc\w+ (?:\w+ ){0,6}failed|no available|memory exhausted",
+        ),
         Terms("memory", "more|less|larger|only|limit|too much", rf"{EXCEEDED}|requires|need\w*"),
-        Terms("not allocate", "[kmgt]i? ?b|bytes|buffer"),
-        Terms("alloc(?:ation)? failed|not (?:start|create) new (?:native )?thread"),
-        Terms("kv cache", f"{TOO_BIG}|full"),
-        Terms(r"no (?:\w+ )?(?:space|room)", "left|remaining|disk|device"),
-        Terms("(?:disk|volume|storage|memory) (?:full|quota|watermark)|storage limit"),
-        Terms("too many", "open", "files"),
-        Terms("enomem|enospc|edquot|emfile|sigkill|signal killed"),
-        Alone("killed"),  # all that a shell says of it
+        alone("killed"),  # all that a shell says of it
     ),
     Rule(
         "too-large",
@@ -96,7 +100,7 @@ SPECIFIC = (
         "a request that can never fit the context window or a limit",
         never_fits,
         Terms("context (?:length|window|size|limit)|model len|ctx", f"{SPENT}|max|maximum|full"),
-        Terms("context overflow|reduce length"),
+        Terms("context overflow|reduce length|maximum prompt length"),
         Terms(
             TOO_BIG,
             f"{INPUT}|context|entity|file|text|string|value|argument|schema|max|maximum",
@@ -118,12 +122,14 @@ SPECIFIC = (
             f"{SPENT}|{SCARCE}|not (?:cover|pay)|negative|empty|zero|(?:{NO}|more) credits?",
             unless=f"{_ANOTHER_BUDGET}|{SHORT_WINDOW}|{RATE_LIMIT}|higher",
         ),
-        Terms(r"(?:insufficient|not enough|no remaining) (?:\w+ )?quota"),
-        Terms(r"unpaid|overdue|past due|arrear\w*"),
-        Terms(f"top up|recharge|(?:buy|purchase|add) (?:more )?(?:{MONEY})", unless=_FOR_MORE),
+        Terms(
+            r"(?:insufficient|not enough|no remaining) (?:\w+ )?quota|unpaid|overdue|past due|"
+            rf"arrear\w*|top up|recharge|(?:buy|purchase|add) (?:more )?(?:{MONEY})|\w*余额不足\w*",
+            unless=_FOR_MORE,
+        ),
         Terms(
             "billing|payment",
-            rf"{SWITCHED_OFF}|hard limit|billing error|off|require[sd]|declined",
+            rf"{SWITCHED_OFF}|hard limit|billing error|enable|off|require[sd]|declined",
             unless=_FOR_MORE,
         ),
         Terms(r"limit (?:value )?0(?! \d)", "quota|requests|tokens?"),
@@ -132,8 +138,8 @@ SPECIFIC = (
         "short-wait",
         Kind.TRANSIENT,
         "any limit that says it will lift within five minutes",
-        Together(ends_soon, Terms("limits?|limited|quota|ratelimit", f"{SPENT}|rate limited")),
-        unless=Status(401, 402),
+        together(ends_soon, Terms("limits?|limited|quota|ratelimit", f"{SPENT}|rate limited")),
+        unless=status(401, 402),
     ),
     Rule(
         "quota",
@@ -161,17 +167,18 @@ SPECIFIC = (
             "rejected|must set|not (?:load|verify|configured|accepted)",
             unless=f"timed out|timeout|bad gateway|unavailable|{RATE_LIMIT}",
         ),
-        Terms(rf"no (?:\w+ )?(?:{CREDENTIAL})|expired (?:key|token)"),
-        Terms("(?:key|token|signature|login|sign in) (?:expired|revoked|blocked)"),
-        Terms("invalid (?:grant|client|auth)|unrecognized client|access denied exception"),
-        Terms(r"re ?authenticat\w+"),
+        Terms(
+            rf"no (?:\w+ )?(?:{CREDENTIAL}|auth)|expired (?:key|token)|re ?authenticat\w+|"
+            "(?:key|token|signature|login|sign in) (?:expired|revoked|blocked)|"
+            "invalid (?:grant|client|auth)|unrecognized client|access denied exception"
+        ),
         Terms(
             "account|organi[sz]ation|(?:your|this) (?:project|workspace)",
             f"{SWITCHED_OFF}|banned|(?:must|to|not) verified",
         ),
         Terms(
             "countr(?:y|ies)|territor(?:y|ies)|(?:user|your|in) (?:location|region|area)",
-            f"{UNSUPPORTED}|not (?:available|offered)",
+            f"{UNSUPPORTED}|{UNAVAILABLE}|not offered",
         ),
     ),
     Rule(
@@ -179,19 +186,21 @@ SPECIFIC = (
         Kind.UNRECOVERABLE,
         "a TLS certificate that cannot be verified, or a peer that does not speak TLS",
         Terms("cert|certificate", r"verif\w+|self signed|expired|authority|issuer"),
-        Terms("wrong version number"),
+        Terms("ssl|tls", "wrong version number|not (?:enabled|supported)"),
     ),
     Rule(
         "content-policy",
         Kind.INVALID_INPUT,
         "a refusal under a content policy",
-        Terms(r"content (?:management )?(?:policy|filter\w*)|model refusal"),
+        Terms(
+            r"content (?:management )?(?:policy|filter\w*)|model refusal|"
+            "(?:prompt|content|response) (?:blocked|flagged|exists risk)"
+        ),
         Terms(
             r"safe(?:ty|guards?)|moderation|recitation|(?:usage|ai|our) (?:polic|guidel)\w+",
-            rf"{REFUSED}|flagged|violat\w+|against|withheld|filter\w*|triggered|reasons?",
+            rf"{REFUSED}|flagged|violat\w+|against|withheld|filter\w*|triggered|reasons?|due to",
         ),
         Terms("prohibited|inappropriate|unsafe|harmful|sensitive|filtered", "content|prompt"),
-        Terms("(?:prompt|content|response) (?:blocked|flagged|exists risk)"),
     ),
     Rule(
         "short-window",
@@ -203,15 +212,18 @@ SPECIFIC = (
         "plan-quota",
         Kind.RESOURCE,
         "a plan that is used up, has ended or does not cover the call, with no short window named",
-        Together(
+        together(
             Terms("quota", SPENT, unless="check quota"), Terms(f"{PLAN}|plan|billing|free|upgrade")
         ),
-        Terms(f"{PLAN}|your account", USED_UP, unless="rate|ratelimit|retries|time"),
-        Terms(r"out of (?:\w+ )?(?:usage|quota)|exceed(?:s|ed) your (?:current )?quota"),
-        Terms("quota exceeded (?:error|exception)|(?:status|code|reason|type) quota exceeded"),
+        Terms(f"{PLAN}|your (?:account|quota)", USED_UP, unless="rate|ratelimit|retries|time"),
         Terms(
-            PLAN,
-            r"expired|ended|trial over|not include\w*|requires|(?:subscription|plan) required",
+            r"out of (?:\w+ )?(?:usage|quota)|exceed(?:s|ed) your (?:current )?quota|"
+            "quota exceeded (?:error|exception)|(?:status|code|reason|type) quota exceeded"
+        ),
+        Terms("free (?:plan|tier|quota|users|accounts?)", "not (?:available|have|supported|use)"),
+        Terms(
+            f"{PLAN}|plan package",
+            r"expired|ended|trial over|not (?:yet )?include\w*|requires|plan required",
             unless="key|token",
         ),
         Terms(
@@ -222,17 +234,29 @@ SPECIFIC = (
             "to (?:use|access|unlock|continue)|for access",
             unless=f"{_NOT_A_DEMAND}|version|cli|client|sdk",
         ),
-        Terms("free (?:plan|tier|quota|users|accounts?)", "not (?:available|have|supported|use)"),
+    ),
+    Rule(
+        "exhausted",
+        Kind.RESOURCE,
+        "advice to upgrade, with no word of a limit or a wait",
+        Terms("upgrade", "plan|account"),
+        unless=Terms(
+            f"{_NOT_A_DEMAND}|limit(?:s|ed)?(?! error)|too many|again|retry|busy|capacity"
+        ),
     ),
     Rule(
         "rate-limit",
         Kind.TRANSIENT,
         "a rate limit or throttling, whatever the status",
-        Together(Status(403), Header("x-ratelimit-remaining", "0")),  # as GitHub marks one
+        together(status(403), header("x-ratelimit-remaining", "0")),  # as GitHub marks one
         Terms("rate|ratelimit", f"{SPENT}|secondary|faster", "limits?|ratelimit|rate exceeded"),
-        Terms("throttl(?:ed|ing)|cooling down|rate ?limited|too ?many ?(?:requests|calls)"),
-        Terms("(?:request limit|throughput) (?:exceeded|reached)|abuse detection|slow down"),
-        Terms("requests?|calls|messages", r"too (?:quickly|fast|often|frequent\w*)|faster than"),
+        Terms(
+            "throttl(?:ed|ing)|cooling down|rate ?limited|too ?many ?(?:requests|calls)|"
+            "(?:request limit|throughput) (?:exceeded|reached)|abuse detection|slow down"
+        ),
+        Terms(
+            "rate|requests?|calls|messages", r"too (?:quickly|fast|often|frequent\w*)|faster than"
+        ),
     ),
     Rule(
         "unknown-tool",
@@ -247,12 +271,14 @@ RETIRED = Rule(
     "retired",
     Kind.UNRECOVERABLE,
     "a model, deployment or cloud resource that is retired or does not exist",
-    Terms("(?:model|resource) not found|no such bucket"),
     Terms(
         MODEL,
-        f"{MISSING}|{WITHDRAWN}|deprecated|removed|shut down|permanently|no endpoints",
+        f"{MISSING}|{WITHDRAWN}|deprecated|removed|shut down|no endpoints",
         unless=f"{FIELD}|tools?|function|key|file|module|host|fallback|code model|unavailable",
     ),
-    Terms(f"(?:{INVALID}|unsupported) model|model (?:identifier|id|name) (?:{INVALID})"),
+    Terms(
+        "(?:model|resource) not found|no such bucket|"
+        f"(?:{INVALID}|unsupported) model|model (?:identifier|id|name) (?:{INVALID})"
+    ),
     Terms(r"model (?:\w+ ){0,6}not supported", unless=r"param\w*|with|tools?"),
 )

@@ -11,15 +11,16 @@ from .bad_output import BAD_ANSWERS
 from .evidence import Evidence
 from .general import LASTING, VAGUE
 from .meanings import ABSENT, NO_RIGHT
-from .passing import DISGUISED, PASSING, WRAPPERS
-from .signs import Header, Rule, SqlState, Status, Terms, Together, is_no_answer
+from .passing import DISGUISED, FOR_A_WHILE, PASSING, WRAPPERS
+from .signs import Rule, Terms, header, is_no_answer, sqlstate, status, together
 from .specific import GUARDRAIL, RETIRED, SPECIFIC
 
-_DO_NOT_RETRY = Header("x-should-retry", "false")  # OpenAI's and Anthropic's clients obey it
+_DO_NOT_RETRY = header("x-should-retry", "false")  # OpenAI's and Anthropic's clients obey it
+_HOPELESS = Terms("(?:non|not) retry?i?able")
 
 # A database's message quotes the user's data, and may be in any language, so its code goes first.
 _SQL_STATES = tuple(
-    Rule("sqlstate", kind, f"SQLSTATE {', '.join(codes)}", SqlState(*codes))
+    Rule("sqlstate", kind, f"SQLSTATE {', '.join(codes)}", sqlstate(*codes))
     for kind, codes in {
         Kind.TRANSIENT: ("080", "40001", "40P01", "53300", "55P03", "57P01", "57P02", "57P03"),
         Kind.RESOURCE: ("53",),
@@ -31,23 +32,23 @@ _SQL_STATES = tuple(
 
 _STATUSES = (
     Rule(
-        "should-retry", Kind.TRANSIENT, "`x-should-retry: true`", Header("x-should-retry", "true")
+        "should-retry", Kind.TRANSIENT, "`x-should-retry: true`", header("x-should-retry", "true")
     ),
-    Rule("http-payment", Kind.RESOURCE, "HTTP 402 or 507", Status(402, 507)),
+    Rule("http-payment", Kind.RESOURCE, "HTTP 402 or 507", status(402, 507)),
     Rule(
         "http-denied",
         Kind.PERMISSION,
         "HTTP 401, 403, 407, 451 or 511, or a 400 that speaks of access",
-        Status(401, 403, 407, 451, 511),
-        Together(Status(400), Terms(NO_RIGHT)),
+        status(401, 403, 407, 451, 511),
+        together(status(400), Terms(NO_RIGHT)),
     ),
     RETIRED,  # below a denial, as services will not tell a stranger what exists
-    Rule("http-gone", Kind.UNRECOVERABLE, "HTTP 404, 410 or 501", Status(404, 410, 501)),
+    Rule("http-gone", Kind.UNRECOVERABLE, "HTTP 404, 410 or 501", status(404, 410, 501)),
     Rule(
         "http-bad-request",
         Kind.INVALID_INPUT,
         "HTTP 400, 405, 406, 411, 413 to 416, 422 or 431",
-        Status(400, 405, 406, 411, 413, 414, 415, 416, 422, 431),
+        status(400, 405, 406, 411, 413, 414, 415, 416, 422, 431),
     ),
     Rule(
         "unconfigured",
@@ -57,14 +58,17 @@ _STATUSES = (
             r"env|environment variables?|settings?|config\w*|api base|base url|region|project id",
             f"{ABSENT}|not defined|must (?:set|specify)",
         ),
-        Terms(r"not? (?:\w+ ){0,3}configured|misconfigur\w+|must set|not set(?= \.| in)"),
-        unless=Status(429),
+        Terms(
+            r"not? (?:\w+ ){0,3}configured|misconfigur\w+|configuration error|must set|"
+            r"not (?:set|specified)(?= \.| in)"
+        ),
+        unless=status(429),
     ),
     Rule(
         "http-busy",
         Kind.TRANSIENT,
         "HTTP 408, 425, 429, or 503 and above, except 507 and 511",
-        Status(408, 425, 429, *range(503, 600)),
+        status(408, 425, 429, *range(503, 600)),
     ),
 )
 
@@ -73,7 +77,7 @@ _FORBIDDEN_RETRIES = (
         "should-not-retry",
         Kind.RESOURCE,
         "HTTP 429 with `x-should-retry: false`",
-        Together(Status(429), _DO_NOT_RETRY),
+        together(status(429), _DO_NOT_RETRY),
     ),
     Rule("should-not-retry", Kind.UNRECOVERABLE, "`x-should-retry: false`", _DO_NOT_RETRY),
 )
@@ -85,6 +89,7 @@ RULES = (
     *SPECIFIC,
     *DISGUISED,
     *_STATUSES,
+    FOR_A_WHILE,
     *LASTING,
     *PASSING,
     *VAGUE,
@@ -97,7 +102,7 @@ def first_fit(causes: list[Evidence]) -> tuple[Rule, int] | None:
     """The highest rule that fits an error or one of its causes, and the index of that cause."""
     if any(map(is_no_answer, causes)):  # a 502 that was raised from a parser's error, say
         causes = [evolve(cause, no_answer=True) for cause in causes]
-    may_retry = not any(map(_DO_NOT_RETRY, causes))
+    may_retry = not any(_DO_NOT_RETRY(cause) or _HOPELESS(cause) for cause in causes)
     rules = (rule for rule in RULES if may_retry or rule.kind is not Kind.TRANSIENT)
     fits = ((rule, n) for rule in rules for n, cause in enumerate(causes) if rule.fits(cause))
     return next(fits, None)

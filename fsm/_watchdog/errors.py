@@ -28,6 +28,9 @@ _REFUSALS = (
 )
 _PREAMBLE = r"\s*+(?:<tool_use_error>)?(?:error:\s*+)?"
 
+# What is bad output from a model is, from a tool, its complaint about the call's arguments.
+_BAD_ARGUMENTS = r"(?i)valid(?:ation|ating)|zod|(?<!\.)json"
+
 _MEANINGS = {
     Kind.TRANSIENT: Kind.TRANSIENT_IPC,
     Kind.TRANSIENT_IPC: Kind.TRANSIENT_IPC,
@@ -50,5 +53,7 @@ def meaning(error: BaseException | str) -> tuple[Kind | None, str]:
     # A rate limit that names its wait is not cured by calling again at once.
     if failure.retry_after and failure.kind is Kind.TRANSIENT:
         return None, text
+    if failure.kind is Kind.LOGIC and re.search(_BAD_ARGUMENTS, text.partition("\n")[0]):
+        return Kind.INVALID_INPUT, text
     words = text.removeprefix(f"{type(error).__name__}: ")
     return refusal(words) or _MEANINGS.get(failure.kind), text

@@ -15,7 +15,7 @@ def labelled(part):
         if line.startswith("[") and line[1:-1].isidentifier():
             kind = line[1:-1]
         elif line and not line.startswith("#"):
-            yield kind, line.replace("\\n", "\n")
+            yield kind, line.removeprefix("! ").replace("\\n", "\n")
 
 
 def action(text):

@@ -1,6 +1,7 @@
 """Errors of parsers and validators, on a model's answer and on what is not one."""
 
 import json
+import os
 
 import httpx
 import jsonschema
@@ -86,6 +87,38 @@ def test_settings_are_not_an_answer(tmp_path):
     (path := tmp_path / "config.json").write_text("{")
     with path.open() as file:
         assert failure_of(json.load, file).kind == "invalid_input"
+
+
+def test_settings_are_known_by_the_line_that_parsed_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("SERVERS", "{")
+    (config_path := tmp_path / "app.json").write_text("{")
+    answer = config_path
+
+    def from_the_environment():
+        return json.loads(os.environ["SERVERS"])
+
+    def from_a_file():
+        return json.loads(config_path.read_text())
+
+    def from_an_agent():
+        return json.loads(answer.read_text())
+
+    kinds = [failure_of(load).kind for load in (from_the_environment, from_a_file, from_an_agent)]
+    assert kinds == ["invalid_input", "invalid_input", "logic"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Failed to parse /home/u/.agent.json: Unexpected end of JSON input",
+        "Could not load credentials: JSONDecodeError: Expecting value: line 1 column 1 (char 0)",
+        "npm ERR! JSON.parse Unexpected token } in JSON at position 20",
+        "MCP server notes: Unexpected token 'S', \"Starting\"... is not valid JSON",
+        'Type validation failed: Value: {"choices":[],"object":"chat.completion.chunk"}',
+    ],
+)
+def test_a_programs_own_data_is_not_an_answer(text):
+    assert classify(text).kind not in ("logic", "transient")
 
 
 def test_a_broken_schema_is_not_an_answer():
