@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
+from textwrap import shorten
 from typing import Any
 
 from attrs import field, frozen
@@ -18,6 +19,8 @@ from .calls import hashed
 __all__ = ["Misfit", "Shape", "shape_of"]
 
 _LONGEST_LABEL = 80
+_LONGEST_KEYS = 500  # characters
+_SCALAR_TYPES = "string", "integer", "number", "boolean", "null"
 
 
 @frozen
@@ -63,11 +66,26 @@ class Shape:
                 return text, self._value_of(text)
         try:
             document = document_in(data)
-        except Misfit:
-            if "enum" not in self.schema and self.schema.get("type") != "string":
-                raise
-            document = without_thoughts(data)  # its fault tells more than "not JSON" does
+        except Misfit as fault:
+            if not _is_scalar(self.schema):
+                raise Misfit(f"{fault}{_keys_wanted(self.schema)}") from None
+            document = without_thoughts(data)  # "must be an integer" tells more than "not JSON"
         return document, self._value_of(document)
+
+
+def _is_scalar(schema: Any) -> bool:
+    """Whether it takes only such values as a choice, a number or a date."""
+    if not isinstance(schema, dict):  # `true` and `false` are schemas too
+        return False
+    if "anyOf" in schema:
+        return all(map(_is_scalar, schema["anyOf"]))
+    return "enum" in schema or schema.get("type") in _SCALAR_TYPES
+
+
+def _keys_wanted(schema: dict[str, Any]) -> str:
+    """An answer that is not JSON has no faulty field to name, so this names them all."""
+    keys = ", ".join(json.dumps(key, ensure_ascii=False) for key in schema.get("properties", ()))
+    return keys and f" Give an object with the keys {shorten(keys, _LONGEST_KEYS)}."
 
 
 def shape_of(returns: Any) -> Shape:

@@ -30,7 +30,7 @@ _MAY_BE_PROSE = re.compile(r"\[[\d\s,]*+\]|\{\s*+\}")
 # Brackets that do not parse are prose, unless they hold quotes, a key or a list of numbers.
 _MEANT_AS_JSON = re.compile(r'"|[\[{,]\s*+\'|\{[^{}:]*+:|\A(?=[^,]*+,)[\[\]\d\s.,]*+\Z')
 _LINE_ENDS = re.compile(r"[ \t\r]*+(?:\n|```|\Z)")
-_CUT = "it ends before its last bracket is closed, so it was cut off"
+_CONTROL_IN_STRING = "Invalid control character"  # how `json` begins that message
 
 
 def document_in(text: str) -> Any:
@@ -48,8 +48,11 @@ def document_in(text: str) -> Any:
         )
     if documents:
         return documents.popitem()[1]
+    answer = text[found.start :].strip()
     try:
-        return _parsed(text[found.start :])
+        return _parsed(answer)
+    except json.JSONDecodeError:
+        raise _not_json("it is plain text" if answer else "it is empty") from None
     except ValueError as error:
         raise _not_json(str(error)) from None
 
@@ -75,7 +78,7 @@ class _Found:
             data = _parsed(span)
         except ValueError as error:
             if _MEANT_AS_JSON.search(span):
-                self.fault = self.fault or str(error)
+                self.fault = self.fault or _explained(error)
         else:
             doubtful = not alone and _MAY_BE_PROSE.fullmatch(span)
             (self.possible if doubtful else self.certain)[json.dumps(data, sort_keys=True)] = data
@@ -98,7 +101,7 @@ def _search(text: str) -> _Found:
                 found.fault = found.fault or f"it has a {token[0]} that closes nothing"
             case "opens":
                 if not (end := next(_ends(text, at), None)):
-                    return _Found(fault=_CUT)
+                    return _Found(fault=_why_unclosed(text[token.start() :]))
                 at = end.end()
                 if end.lastgroup == "thought_ends":
                     found = _Found(start=at)
@@ -115,6 +118,26 @@ def _ends(text: str, at: int) -> Iterator[re.Match[str]]:
         depth += {"opens": 1, "closes": -1}.get(token.lastgroup or "", 0)
         if depth == 0 or token.lastgroup == "thought_ends":
             yield token
+
+
+def _why_unclosed(span: str) -> str:
+    """A line break in a string also hides the closing bracket, though nothing was cut."""
+    try:
+        _parsed(span.rstrip())
+    except ValueError as error:
+        if str(error).startswith(_CONTROL_IN_STRING):
+            return _explained(error)
+    return "it ends before its last bracket is closed, so it was cut off"
+
+
+def _explained(error: ValueError) -> str:
+    """Quotes the place: a line number would count from the bracket, and models count badly."""
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    place = f"after `{error.doc[max(0, error.pos - 30) : error.pos]}`"
+    if error.msg.startswith(_CONTROL_IN_STRING):
+        return f"a string has a line break or tab that is not escaped, {place}"
+    return " ".join(f"{error.msg.removesuffix(' at')}, {place}".split())
 
 
 def _begins_line(text: str, at: int) -> bool:

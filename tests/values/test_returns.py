@@ -137,7 +137,11 @@ def test_the_document_is_found_among_prose(text):
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        ("I cannot.", "not JSON"),
+        ("I cannot.", "it is plain text"),
+        ("<think>Hm.</think>\n", "it is empty"),
+        ('{"name": "a\nb"}', 'line break or tab that is not escaped, after `{"name": "a`'),
+        ('{"name": "a\n', "cut off"),
+        ('Here:\n\n{\n  "name": "a" // why\n}', 'delimiter, after `{ "name": "a" `'),
         ('{"name": "a"} or {"name": "b"}', "2 that differ"),
         ('Like {"name": "a"}. Mine: {"name": "b', "cut off"),
         ('<think>It is {"name": "a"}', "cut off"),
@@ -156,6 +160,25 @@ def test_nothing_is_guessed_or_repaired(text, why):
     assert why in misfit(Line, text)
     assert why in misfit(SCHEMA, text)
     assert why in fsm.checks.json_schema(SCHEMA)(fsm.Attempt(output=text)).reason
+
+
+@pytest.mark.parametrize(
+    ("returns", "wanted"),
+    [
+        (int, "must be an integer"),
+        (bool, "must be true or false"),
+        (Literal["a", "b"] | None, 'must be one of "a", "b" or null'),
+        ({"type": "number"}, "not of type 'number'"),
+        ({"anyOf": [{"type": "array"}, False]}, "not JSON"),
+    ],
+)
+def test_prose_in_place_of_a_single_value_is_told_which_value(returns, wanted):
+    assert wanted in misfit(returns, "Yes, three.")
+
+
+def test_an_answer_that_is_not_json_is_told_the_keys():
+    assert 'Give an object with the keys "name", "count"' in misfit(Line, "I cannot.")
+    assert len(misfit({"properties": {f"key{n}": {} for n in range(1000)}}, "I cannot.")) < 1000
 
 
 def test_a_citation_is_no_list():
