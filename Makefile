@@ -7,6 +7,7 @@ install_demo = -e .
 install_test = -e . --group test
 install_full = -e '.[$(EXTRAS)]' --group integration --group lint
 install_bench = -e '.[postgres]' --group bench
+install_model = --group model
 install_uv = uv
 
 # What pytest is given. `tests` alone leaves out tests/integration.
@@ -16,6 +17,7 @@ EACH_EXTRA = -q -n 2 --dist loadfile $(addprefix tests/integration/, \
 	frameworks mcp otel postgres/test_runs.py temporal/test_runs.py)
 
 .PHONY: demo test test-slow test-integration coverage test-lowest test-newest lint soak trials bench
+.PHONY: test-model
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -55,6 +57,12 @@ test-newest: .venv-uv/ready
 	.venv-newest/bin/python --version
 	.venv-newest/bin/pytest $(QUICK)
 	.venv-newest/bin/pytest $(EACH_EXTRA)
+
+# The extraction example, on an installed copy of the package. It downloads two small models.
+test-model: .venv-model/ready
+	rm -rf build
+	.venv-model/bin/python -m pip install --quiet .
+	.venv-model/bin/pytest -q tests/integration/real_model
 
 lint: .venv-full/ready
 	.venv-full/bin/ruff check .

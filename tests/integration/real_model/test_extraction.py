@@ -1,0 +1,68 @@
+"""Runs the extraction example as a user does: a copy of its folder, and the real models."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fsm
+from fsm.adapters import open_store
+
+ROOT = Path(__file__).parents[3]
+QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(ROOT / "specs/examples/extraction", tmp_path / "extraction")
+
+
+def python(folder, *arguments):
+    result = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | QUIET,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_every_message_becomes_an_order_with_no_person(folder):
+    shown = python(folder, "extract.py")
+
+    results = re.findall(r"^(.+)\n  .+\n  \w+ at attempt \d+: (\S+)$", shown, re.M)
+    assert len(results) == 5, shown
+    attempts = []
+    with open_store(folder / "orders.db") as store:
+        for message, run_id in results:
+            state = fsm.load(store, run_id)
+            assert state.status == "done", shown
+            order = state.outputs["order"]
+            assert list(map(type, order.values())) == [str, int, str]
+            assert order["customer"] in message and order["city"] in message
+            assert not fsm.replay(store, run_id).diverged
+            attempts.append(state.stages["order"].attempts)
+    assert max(attempts) > 1, "no answer was rejected, so nothing was recovered from"
+
+
+def test_a_message_with_no_order_goes_through_the_fallback_and_then_to_a_person(folder):
+    shown = python(folder, "extract.py", "?")
+
+    assert "attempt 4 (field-by-field): logic" in shown
+    assert "blocked at attempt 4" in shown
+
+
+def test_the_measurement_has_the_rows_of_the_page(folder):
+    def names(table):
+        return re.findall(r"^\| (.+?) \| \d+ \(\d+%\) \| \d+ \(\d+%\) \|$", table, re.M)
+
+    measured = names(python(folder, "measure.py", "2"))
+
+    assert measured
+    assert measured == names((ROOT / "docs/typed-output.md").read_text())
