@@ -178,7 +178,7 @@ def _data_in(state: Any) -> dict[str, Any]:
 def _in_turn(handler: Handler) -> Handler:
     @contextmanager
     def turn(attempt: fsm.Attempt) -> Iterator[None]:
-        with _visit.get().turn(attempt.key, attempt.number, attempt.approved):
+        with _visit.get().turn_of(attempt):
             yield
 
     async def awaited(attempt: fsm.Attempt, result: Awaitable[Any]) -> Any:

@@ -11,6 +11,7 @@ from ._extras import needs_extra
 from ._frameworks import answers
 from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool
 from ._frameworks.prompts import with_schema
+from ._frameworks.recording import one_try
 
 with needs_extra("pydantic-ai"):
     from pydantic import ValidationError
@@ -19,6 +20,8 @@ with needs_extra("pydantic-ai"):
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, ToolCallPart
     from pydantic_ai.models import ModelRequestContext
+
+    from ._frameworks import pydantic_ai_calls
 
 __all__ = ["rater", "reviewer", "work"]
 
@@ -36,7 +39,8 @@ _CONTROL_FLOW = (
 
 async def _ask(agent: _Agent, run: AgentRun) -> Any:
     try:
-        result = await _result(agent, run)
+        with run.entered():
+            result = await _result(agent, run)
     except exceptions.RunTimedOut:
         raise
     except exceptions.RunCancelled as cancelled:
@@ -48,6 +52,7 @@ async def _ask(agent: _Agent, run: AgentRun) -> Any:
     return result.output
 
 
+pydantic_ai_calls.install()
 _handlers = Handlers(AbstractAgent, "a pydantic_ai.Agent", _ask)
 work, reviewer, rater = _handlers.work, _handlers.reviewer, _handlers.rater
 
@@ -59,7 +64,9 @@ async def _result(agent: _Agent, run: AgentRun) -> Any:
     options = {"deps": run.attempt.context, "user_prompt": text} | run.options
     options |= _resumption(run.saved)
     watch, approvals = [_Watch(run.watchdog)] if run.watchdog else [], _ApprovedOnce(run)
-    options["capabilities"] = [*watch, approvals, _Misfits(), *(options.get("capabilities") or ())]
+    steps = [pydantic_ai_calls.Steps(run.calls)] if run.calls else []
+    theirs = options.get("capabilities") or ()
+    options["capabilities"] = [*steps, *watch, approvals, _Misfits(), *theirs]
     given = options.pop("output_type", None)
     chosen = run.shape or given
     may_ask = [chosen or agent.output_type, DeferredToolRequests]
@@ -133,7 +140,9 @@ class _ApprovedOnce(AbstractCapability[Any]):
     ) -> Any:
         if not ctx.tool_call_approved:
             return await handler(args)
-        return await self.run.once(call.tool_call_id, partial(handler, args))
+        return await self.run.once(
+            call.tool_call_id, partial(handler, args), pydantic_ai_calls.RESULT
+        )
 
 
 @dataclass
@@ -163,5 +172,8 @@ class _Watch(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
     ) -> Any:
-        run = partial(handler, args)
+        async def run() -> Any:
+            with one_try():
+                return await handler(args)
+
         return await self.watchdog.acall(call.tool_name, call.args, run, passing=_CONTROL_FLOW)

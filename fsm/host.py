@@ -26,6 +26,7 @@ _HOMES = {
     # Making and wrapping handlers
     "_define.workflow": "Handler check_workflow is_async with_handlers",
     "_define.attempt": "running",
+    "_define.ledger": "Ledger current_call",
     "_define.guidance": "as_text judging_prompt",
     "_define.outputs": "Published",
     "_session.interpret": "is_pause",
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from ._clock import now as now
     from ._define.attempt import running as running
     from ._define.guidance import as_text as as_text, judging_prompt as judging_prompt
+    from ._define.ledger import Ledger as Ledger, current_call as current_call
     from ._define.outputs import Published as Published
     from ._define.workflow import (
         Handler as Handler,

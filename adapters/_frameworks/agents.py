@@ -1,20 +1,22 @@
 """What the agent frameworks' adapters share: the three handlers, and an agent's run within one."""
 
-import asyncio
 import json
 import weakref
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from hashlib import sha256
 from typing import Any, Generic, TypeVar
 
 from attrs import Factory, frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog, classify
-from fsm.host import NotData, as_text, copy, is_pause, to_data
+from fsm.host import NotData, as_text, check, copy, is_pause
 
 from . import prompts
+from .prices import Prices, checked
 from .prompts import Prompt, Review, Scores
+from .recording import Calls, Codec, entered_calls
 
 AgentHandler = Callable[[Attempt], Awaitable[Any]]
 MakeWatchdog = Callable[[Attempt | None], Watchdog]
@@ -31,12 +33,13 @@ class AgentRun:
     shape: type | None
     watchdog: Watchdog | None
     options: dict[str, Any]
-    _made: dict[str, Any] = Factory(dict)  # the approved calls' results, by call
+    calls: Calls | None  # None when a test calls the handler by itself
+    _failed: dict[str, str] = Factory(dict)  # what the model is told of approved calls that failed
 
     @property
     def saved(self) -> Any:
         """What `approval_of` saved for this agent, once that has been approved."""
-        return self._all_saved().get(self.place)
+        return _all_saved(self.attempt).get(self.place)
 
     def approval_of(self, calls: Iterable[tuple[str | None, Any]], saved: Any) -> ApprovalNeeded:
         """`calls` are tools with their arguments; `saved` is what the agent will go on from."""
@@ -46,41 +49,55 @@ class AgentRun:
                 "only a stage's work can be approved, so give this gate's agent no tool that "
                 f"needs approval. It asks to call:\n{listed}"
             )
-        agents = self._all_saved() | {self.place: saved}
+        agents = _all_saved(self.attempt) | {self.place: saved}
         return ApprovalNeeded(f"the agent asks to call:\n{listed}", {"agents": agents})
 
-    async def once(self, call_id: str, run: Callable[[], Awaitable[Any]]) -> Any:
+    async def once(self, call_id: str, run: Callable[[], Awaitable[Any]], codec: Codec) -> Any:
         """Makes an approved tool call, or says how it ended when it was made.
 
-        A transient failure or a crash sends the agent back to where it was approved, and the
-        watchdog repeats a call that times out, but the approval was for one call.
+        The approval was for one call, so here a failure is recorded too. Otherwise the watchdog,
+        or the next execution, would repeat a call that times out.
         """
         call = sha256(json.dumps([self.attempt.key, self.saved, call_id]).encode()).hexdigest()[:32]
-        earlier = (note for topic, note in self.attempt._notes.earlier if topic == "approved_call")
-        made = {note["call"]: note["result"] for note in earlier} | self._made
-        if call in made:
-            return copy(made[call])
-        try:
-            result = await run()
-        except Exception as error:
-            if not waits(error):
+        for topic, note in self.attempt._notes.earlier:  # as release 0.1 recorded it
+            if topic == "approved_call" and note["call"] == call:
+                return copy(note["result"])
+        if call in self._failed:
+            return self._failed[call]
+        errors: list[Exception] = []
+
+        async def outcome() -> Any:
+            try:
+                return await run()
+            except Exception as error:
+                if waits(error) or (self.calls and self.calls.is_unsettled):
+                    raise
+                errors.append(error)
                 reason = classify(error).reason
-                await self._keep(call, f"The call failed, and may have taken effect: {reason}")
-            raise
-        await self._keep(call, result)
+                self._failed[call] = f"The call failed, and may have taken effect: {reason}"
+                return self._failed[call]
+
+        def keep(result: Any) -> Any:
+            try:
+                return codec.keep(result)
+            except NotData:
+                return codec.keep(str(result))
+
+        once = Codec(keep, codec.restore)
+        result = await (
+            self.calls.astep("approved", call, outcome, once) if self.calls else outcome()
+        )
+        if errors:
+            raise errors[0]
         return result
 
-    async def _keep(self, call: str, result: Any) -> None:
-        try:
-            self._made[call] = to_data(result, "the result", whole=False)
-        except NotData:
-            self._made[call] = str(result)
-        note = {"call": call, "result": self._made[call]}
-        await asyncio.to_thread(self.attempt._notes.commit, "approved_call", note)
+    def entered(self) -> AbstractContextManager[None]:
+        return self.calls.entered() if self.calls else nullcontext()
 
-    def _all_saved(self) -> dict[str, Any]:
-        approved = self.attempt.approved
-        return dict(approved.get("agents", {})) if isinstance(approved, dict) else {}
+
+def _all_saved(attempt: Attempt) -> dict[str, Any]:
+    approved = attempt.approved
+    return dict(approved.get("agents", {})) if isinstance(approved, dict) else {}
 
 
 @frozen
@@ -92,12 +109,28 @@ class Handlers(Generic[_A]):
     ask: Callable[[_A, AgentRun], Awaitable[Any]]
 
     def work(
-        self, agent: _A, prompt: Prompt, *, watchdog: MakeWatchdog | None = Watchdog, **options: Any
+        self,
+        agent: _A,
+        prompt: Prompt,
+        *,
+        watchdog: MakeWatchdog | None = Watchdog,
+        always_run: Iterable[str] = (),
+        prices: Prices | None = None,
+        **options: Any,
     ) -> AgentHandler:
         """A handler that runs the agent on `prompt`, with the attempt's guidance added.
 
-        `watchdog` makes one for each agent run, from the attempt. `options` go to the framework.
+        Each model call and tool call is a step, and what the models use is spent.
+
+        Args:
+            agent: The framework's agent.
+            prompt: Text, or a function of the `Attempt` that gives it.
+            watchdog: Makes one for each agent run, from the attempt. `None` turns it off.
+            always_run: Names of tools that are called again on recovery, and never recorded.
+            prices: By a model's name, the prices of a million input and a million output tokens.
+            options: For the framework's run.
         """
+        options |= {"always_run": always_run, "prices": prices}
         ask = self._asker(agent, prompt, None, watchdog, options)
 
         async def agent_work(attempt: Attempt) -> Any:
@@ -113,7 +146,10 @@ class Handlers(Generic[_A]):
         watchdog: MakeWatchdog | None = Watchdog,
         **options: Any,
     ) -> AgentHandler:
-        """A review or check in which the agent judges the output by the criteria in `prompt`."""
+        """A review or check in which the agent judges the output by the criteria in `prompt`.
+
+        The arguments are those of `work`.
+        """
         ask = self._asker(agent, prompt, Review, watchdog, options)
 
         async def agent_review(attempt: Attempt) -> Verdict:
@@ -130,7 +166,7 @@ class Handlers(Generic[_A]):
         watchdog: MakeWatchdog | None = Watchdog,
         **options: Any,
     ) -> AgentHandler:
-        """A rater in which the agent scores the output on F, C and L."""
+        """A rater in which the agent scores the output on F, C and L, with `work`'s arguments."""
         ask = self._asker(agent, prompt, Scores, watchdog, options)
 
         async def agent_rating(attempt: Attempt) -> Rating:
@@ -151,10 +187,19 @@ class Handlers(Generic[_A]):
             raise DefinitionError(f"the agent must be {self.name}, not {agent!r:.60}")
         write = prompts.writer(prompt, shape)
         make = None if watchdog is None else check_maker(watchdog)
+        prices = checked(options.pop("prices", None) or {})
+        names = check.several(options.pop("always_run", ()))
+        always_run = frozenset(check.name(name, "each of always_run") for name in names)
 
         async def ask(attempt: Attempt) -> Any:
             watching = make(attempt) if make else None
-            run = AgentRun(attempt, _next_place(attempt), write(attempt), shape, watching, options)
+            place, text, calls = _next_place(attempt), write(attempt), None
+            if attempt._ledger:
+                outer, resumed = entered_calls(), _all_saved(attempt).get(place)
+                scope = [outer and outer.scope, sha256(ascii(resumed or text).encode()).hexdigest()]
+                calls = Calls(attempt._ledger, scope, prices, always_run)
+                calls.prompt = None if outer else text
+            run = AgentRun(attempt, place, text, shape, watching, options, calls)
             said = await self.ask(agent, run)
             if shape and not isinstance(said, shape):
                 raise DefinitionError(

@@ -18,6 +18,7 @@ import fsm
 from fsm.host import Halt, running
 
 from .agents import MakeWatchdog, check_maker
+from .recording import one_try
 
 _AGENT_RUNS_KEPT = 1024  # a run that fails never says that it has ended
 
@@ -49,11 +50,15 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         with self._watching(request) as watchdog:
-            return watchdog.call(**_watched_call(request, handler))
+            return watchdog.call(**_watched_call(request, one_try()(handler)))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        async def tried(request: ToolCallRequest) -> Any:
+            with one_try():
+                return await handler(request)
+
         with self._watching(request) as watchdog:
-            return await watchdog.acall(**_watched_call(request, handler))
+            return await watchdog.acall(**_watched_call(request, tried))
 
     @contextmanager
     def _watching(self, request: ToolCallRequest) -> Iterator[fsm.Watchdog]:

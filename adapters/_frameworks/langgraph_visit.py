@@ -11,19 +11,24 @@ All that we use of LangGraph's internals is in this module.
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from hashlib import sha256
 from itertools import count
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD, CONFIG_KEY_SEND, NULL_TASK_ID
+from langgraph._internal._constants import (
+    CONFIG_KEY_RESUMING,
+    CONFIG_KEY_SCRATCHPAD,
+    CONFIG_KEY_SEND,
+    NULL_TASK_ID,
+)
 from langgraph.checkpoint.serde.types import RESUME
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphInterrupt
 
-from fsm import DefinitionError
+from fsm import Attempt, DefinitionError
 
 OUTER = "__fsm_outer_ns"  # in a handler's config: the namespace of the node that runs the stage
 
@@ -37,21 +42,39 @@ class Visit:
             raise DefinitionError("this node runs only in a graph: pass it to add_node")
         self.id = _digest(self._settings.get("thread_id"), self._settings["checkpoint_ns"])[:20]
         self._scratchpads: dict[str, Any] = {}
+        self._actions: dict[str, str] = {}  # by turn, the last action in it
+        self._repeated: set[str] = set()
         self._askers: dict[GraphInterrupt, Any] = {}
         self._shared = self._settings[CONFIG_KEY_SCRATCHPAD]
         self._had_bare_answer = self._shared.get_null_resume(False) is not None
         self._number_tasks_by_turn()
 
+    def turn_of(self, attempt: Attempt) -> AbstractContextManager[None]:
+        """A crash or a transient failure keeps the turn, so that its subgraphs go on.
+
+        Release 0.1 gave each attempt's number a turn, and one of those may be waiting.
+        """
+        numbered = {"fsm_turn": _digest(attempt.key, attempt.number, attempt.approved)}
+        number = attempt.number if numbered in self._shared.resume else 1
+        return self.turn(attempt.key, number, attempt.approved, action=attempt._notes.action)
+
     @contextmanager
-    def turn(self, *about: Any) -> Iterator[None]:
+    def turn(self, *about: Any, action: str = "") -> Iterator[None]:
         key = _digest(*about)
         if key not in self._scratchpads:
             self._scratchpads[key] = self._scratchpad(key)
+        if self._actions.get(key) != action:  # an action's checks share their numbering
+            if key in self._actions:
+                self._repeated.add(key)
+            self._actions[key] = action
+            self._scratchpads[key] = _counting_afresh(self._scratchpads[key], key)
         config = get_config()
         own = {
             CONFIG_KEY_SCRATCHPAD: self._scratchpads[key],
             OUTER: self._settings["checkpoint_ns"],
         }
+        if key in self._repeated:  # as LangGraph does for a node's own retry
+            own[CONFIG_KEY_RESUMING] = True
         token = var_child_runnable_config.set(
             {**config, "configurable": config["configurable"] | own}
         )
@@ -95,17 +118,26 @@ class Visit:
     def _scratchpad(self, key: str) -> Any:
         shared = self._shared
         saved, mark = shared.resume, {"fsm_turn": key}
-        marks = [i for i, item in enumerate(saved) if isinstance(item, dict) and "fsm_turn" in item]
-        asked_last = bool(marks) and saved[marks[-1]] == mark
-        first_number = int(key[:8], 16) + 1
+        asked_last = mark in saved and saved[_last_mark(saved)] == mark
         return dataclasses.replace(
             shared,
             resume=[*saved] if asked_last else [*saved, mark],
-            interrupt_counter=count((marks[-1] if asked_last else len(saved)) + 1).__next__,
             get_null_resume=shared.get_null_resume if asked_last else lambda consume=False: None,
-            subgraph_counter=count(first_number).__next__,
-            call_counter=count(first_number).__next__,
         )
+
+
+def _counting_afresh(scratchpad: Any, key: str) -> Any:
+    first_number = int(key[:8], 16) + 1
+    return dataclasses.replace(
+        scratchpad,
+        interrupt_counter=count(_last_mark(scratchpad.resume) + 1).__next__,
+        subgraph_counter=count(first_number).__next__,
+        call_counter=count(first_number).__next__,
+    )
+
+
+def _last_mark(saved: list[Any]) -> int:
+    return max(i for i, item in enumerate(saved) if isinstance(item, dict) and "fsm_turn" in item)
 
 
 def _digest(*parts: Any) -> str:

@@ -2,10 +2,11 @@
 
 import itertools
 import json
+from contextlib import contextmanager
 
 import fsm
 
-from .http import Reply
+from .http import Reply, serve
 
 _ids = itertools.count()
 
@@ -41,6 +42,41 @@ def calls(*tools, **arguments):
     return _completion({"tool_calls": made}, "tool_calls")
 
 
+def streamed(reply):
+    """A chat completion as server-sent events. Any other reply stays as it is."""
+    if not isinstance(reply, Reply) or "choices" not in reply.body:
+        return reply
+    [choice] = reply.body["choices"]
+    delta = dict(choice["message"])
+    if "tool_calls" in delta:
+        delta["tool_calls"] = [each | {"index": n} for n, each in enumerate(delta["tool_calls"])]
+    head = reply.body | {"object": "chat.completion.chunk", "usage": None}
+    chunks = [
+        head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
+        head | {"choices": [], "usage": reply.body["usage"]},
+    ]
+    text = "".join(f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"])
+    return Reply(body=text, headers={"Content-Type": "text/event-stream"})
+
+
+@contextmanager
+def model_server(*replies, answer=None):
+    """Gives the replies in order, or what `answer` makes of the messages. Streams if asked to."""
+    with serve(*replies) as server:
+        scripted = server.reply_to
+
+        def reply_to(request):
+            body, reply = json.loads(request.body), scripted(request)
+            reply = answer(body["messages"]) if answer else reply
+            if isinstance(reply, Reply) and "choices" in reply.body:
+                reply = Reply(body=reply.body | {"model": body["model"]})
+            return streamed(reply) if body.get("stream") else reply
+
+        server.reply_to = reply_to
+        yield server
+
+
 def sent(server, number=-1):
     """The text of the messages in one request."""
     messages = json.loads(server.requests[number].body)["messages"]
@@ -55,6 +91,7 @@ def _client(url):
 
 class PydanticAI:
     responses_api = False
+    model = "m"
 
     def __init__(self):
         from fsm.adapters import pydantic_ai
@@ -67,7 +104,7 @@ class PydanticAI:
         from pydantic_ai.providers.openai import OpenAIProvider
 
         sort = OpenAIResponsesModel if self.responses_api else OpenAIChatModel
-        model = sort("m", provider=OpenAIProvider(openai_client=_client(url)))
+        model = sort(self.model, provider=OpenAIProvider(openai_client=_client(url)))
         tools = [*tools, *(Tool(tool, requires_approval=True) for tool in guarded)]
         return Agent(model, tools=tools, **{"retries": 5} | options)
 
@@ -103,7 +140,7 @@ class OpenAIAgents(PydanticAI):
         tools = [tool if isinstance(tool, FunctionTool) else function_tool(tool) for tool in tools]
         tools += [function_tool(tool, needs_approval=True) for tool in guarded]
         sort = OpenAIResponsesModel if self.responses_api else OpenAIChatCompletionsModel
-        model = sort("m", _client(url))
+        model = sort(self.model, _client(url))
         return Agent(name, model=model, tools=tools, **options)
 
     def answers(self, **fields):
@@ -117,23 +154,26 @@ class OpenAIAgents(PydanticAI):
 
 
 class LangChain:
+    metadata = None
     responses_api = False
+    model = "m"
 
     def agent(self, url, tools=(), middleware=(), watchdog=fsm.Watchdog, **options):
         from langchain.agents import create_agent
-        from langchain_core.tools import tool
+        from langchain_core.tools import BaseTool, tool
         from langchain_openai import ChatOpenAI
 
         from fsm.adapters.langgraph import WatchdogMiddleware
 
         model = ChatOpenAI(
-            model="m",
+            model=self.model,
             base_url=url,
             api_key="dummy",
             max_retries=0,
             use_responses_api=self.responses_api,
+            metadata=self.metadata,
         )
-        tools = [tool(each, description=each.__name__) for each in tools]
+        tools = [t if isinstance(t, BaseTool) else tool(t, description=t.__name__) for t in tools]
         watching = [WatchdogMiddleware(watchdog=watchdog)] if watchdog else []
         return create_agent(model, tools, middleware=[*watching, *middleware], **options)
 
@@ -155,6 +195,28 @@ class LangChain:
 class AsyncLangChain(LangChain):
     async def ask(self, agent, text):
         return (await agent.ainvoke({"messages": [text]}))["messages"][-1].text
+
+
+class StreamedPydanticAI(PydanticAI):
+    def work(self, url, tools=(), **options):
+        self.events = []
+
+        async def watch(_context, events):
+            self.events += [event async for event in events]
+
+        return super().work(url, tools, event_stream_handler=watch, **options)
+
+
+class StreamedOpenAIAgents(OpenAIAgents):
+    def work(self, url, tools=(), **options):
+        self.events = []
+        return super().work(url, tools, on_stream=self.events.append, **options)
+
+
+class StreamedLangChain(LangChain):
+    def ask(self, agent, text):
+        self.events = list(agent.stream({"messages": [text]}, stream_mode=["messages", "values"]))
+        return self.events[-1][1]["messages"][-1].text
 
 
 def run_stage(store, work, context=None, **options):

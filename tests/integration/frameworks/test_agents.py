@@ -164,7 +164,7 @@ def test_a_tool_may_ask_for_approval_itself(framework, memory):
             raise fsm.ApprovalNeeded("may I pay?")
         return "receipt"
 
-    with serve(calls("pay"), calls("pay"), says("paid")) as server:
+    with serve(calls("pay"), says("paid")) as server:
         assert (
             run_stage(memory, framework.work(server.url, [pay])).escalation.reason == "may I pay?"
         )

@@ -159,15 +159,19 @@ def test_a_turn_limit_is_a_loop(framework, memory):
 
 
 def test_a_pause_in_a_tool_passes_through_and_spends_nothing(framework, memory):
+    pauses = [fsm.Pause]
+
     def wait() -> str:
-        raise fsm.Pause
+        if pauses:
+            raise pauses.pop()
+        return "ready"
 
     with serve(calls("wait"), says("done")) as server:
         work = framework.work(server.url, [wait])
         with pytest.raises(fsm.Pause):
             run_stage(memory, work)
         assert server.count == 1
-        assert run_stage(memory, work).stages["ask"].attempts == 1
+        assert (run_stage(memory, work).stages["ask"].attempts, server.count) == (1, 2)
 
 
 def test_a_tools_own_classification_fails_the_stage(framework, memory):
@@ -189,8 +193,10 @@ def test_cancellation_passes_through_and_spends_nothing(framework, memory):
     started = asyncio.Event()
 
     async def hang() -> str:
-        started.set()
-        await asyncio.Event().wait()
+        if not started.is_set():
+            started.set()
+            await asyncio.Event().wait()
+        return "ready"
 
     async def main(flow):
         running = asyncio.create_task(fsm.arun(flow, memory, run_id="r"))

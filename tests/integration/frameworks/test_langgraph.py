@@ -4,12 +4,16 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Any, TypedDict
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware, PIIMiddleware
 from langchain.tools import ToolRuntime
+from langchain_core.documents import Document
 from langchain_core.messages import ToolMessage
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.func import task
@@ -309,3 +313,95 @@ def test_answers_and_a_crash_in_new_processes(tmp_path):
     assert run("approve") == "b 1\n"
     assert run("go on") == "b 2\n['b']\n"
     assert run("approve") == "{'a': 1, 'b': 2}\n"
+
+
+# --- What a checkpointer gave a graph alone, it still gives inside a stage
+
+
+def test_a_transient_failure_repeats_no_finished_node_task_or_question(thread):
+    done, failures = [], [TimeoutError]
+    mail = task(lambda: done.append("mail"))
+
+    def flaky(state):
+        if failures:
+            raise failures.pop()
+        return {"b": "ok"}
+
+    inner = StateGraph(State).add_sequence([("first", lambda s: done.append("node")), flaky])
+    inner = inner.add_edge(START, "first").compile()
+
+    def work(attempt):
+        answer = interrupt("sure?")
+        mail().result()
+        return [answer, inner.invoke({"topic": 1})["b"]]
+
+    t = thread(fsm.Stage("a", work))
+    assert (t.send({"topic": 1}), t.answer("yes")) == ("sure?", None)
+    assert (t.state["a"], done) == (["yes", "ok"], ["mail", "node"])
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_loop_that_asks_the_same_again_after_an_interrupt_gets_a_new_answer(thread, nested):
+    with serve(says("one"), says("two"), says("three")) as server:
+        model = ChatOpenAI(model="m", base_url=server.url, api_key="dummy", max_retries=0)
+
+        def draft(state):
+            return {"a": model.invoke("A name?").text}
+
+        steps = [
+            ("draft", alone(draft).compile() if nested else draft),
+            ("ask", lambda state: {"b": interrupt(state["a"])}),
+        ]
+        loop = StateGraph(State).add_sequence(steps).add_edge(START, "draft")
+        loop = loop.add_conditional_edges("ask", lambda s: END if s["b"] == "yes" else "draft")
+        t = thread(fsm.Stage("a", lambda a: loop.compile().invoke({"topic": 1})["a"]))
+        assert [t.send({"topic": 1}), t.answer("no"), t.answer("no")] == ["one", "two", "three"]
+
+
+def test_a_graph_of_ones_own_nodes_with_a_command_and_an_artifact(memory):
+    made = []
+
+    @tool(response_format="content_and_artifact")
+    def find() -> tuple:
+        """Finds."""
+        made.append("find")
+        return "one", [Document("tides", metadata={"page": 1})]
+
+    @tool
+    def note(runtime: ToolRuntime) -> Command:
+        """Notes."""
+        made.append("note")
+        return Command(update={"messages": [ToolMessage("ok", tool_call_id=runtime.tool_call_id)]})
+
+    @tool
+    def pay(cents: int) -> dict:
+        """Pays."""
+        made.append("pay")
+        return {"on": date(2026, 1, 2)}
+
+    with serve(calls("find", "note"), Reply(500), says("done")) as server:
+        agent = LangChain().agent(server.url, [find, note], watchdog=None)
+        steps = [
+            ("pay", lambda state: {"a": pay.invoke({"cents": 5})}),
+            ("ask", lambda state: {"b": agent.invoke({"messages": ["Go."]})["messages"]}),
+        ]
+        graph = StateGraph(State).add_sequence(steps).add_edge(START, "pay").compile()
+
+        def work(attempt):
+            state = graph.invoke({"topic": 1})
+            return [state["a"]["on"].year, state["b"][2].artifact[0].page_content]
+
+        assert run_stage(memory, work).outputs == {"ask": [2026, "tides"]}
+    assert (sorted(made), server.count) == (["find", "note", "pay"], 3)
+
+
+def test_an_agent_with_a_thread_of_its_own_goes_on_and_keeps_its_history(memory):
+    def pay() -> str:
+        return "receipt"
+
+    with serve(says("Hello."), calls("pay"), Reply(500), says("paid")) as server:
+        agent = LangChain().agent(server.url, [pay], checkpointer=InMemorySaver())
+        config = {"configurable": {"thread_id": "t"}}
+        agent.invoke({"messages": ["Hi."]}, config)
+        run_stage(memory, lambda a: agent.invoke({"messages": ["Pay."]}, config) and "done")
+    assert sent(server).split() == ["Hi.", "Hello.", "Pay.", "None", "receipt"]

@@ -1,0 +1,72 @@
+"""Where a call is made, among the graphs that a stage's handler runs.
+
+A graph that goes on from a checkpoint skips its finished calls, so a count of equal calls cannot
+tell them apart. Their steps in the graph can. Task ids would too, but differ on a replay.
+"""
+
+import json
+from hashlib import sha256
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import Command
+
+from fsm.host import Ledger
+
+from .langgraph_visit import OUTER
+from .recording import entered_calls, open_ledger
+
+# For each execution, the places of the nodes that have started graphs, by namespace.
+_starters: WeakKeyDictionary[Ledger, dict[str, list[Any]]] = WeakKeyDictionary()
+_invoked: WeakKeyDictionary[Ledger, list[str]] = WeakKeyDictionary()
+
+
+def place(ledger: Ledger) -> list[Any]:
+    """Empty in the handler's own code."""
+    config = var_child_runnable_config.get() or {}
+    settings, about = config.get("configurable", {}), config.get("metadata", {})
+    namespace = settings.get("checkpoint_ns")
+    if not namespace or namespace == settings.get(OUTER):
+        return []
+    node = [about.get(key) for key in ("lc_agent_name", "langgraph_step", "langgraph_path")]
+    if entered_calls():  # the tool call that it is in says the rest
+        return [ascii(node)]
+    starter = namespace.rpartition("|")[0]
+    rest, _, number = starter.rpartition("|")
+    starter, number = (rest, number) if number.isdigit() else (starter, "")
+    return [*_starters.get(ledger, {}).get(starter, ()), number, ascii(node)]
+
+
+def start_graph(method: Any, graph: Any, input: Any, config: Any = None, **options: Any) -> Any:
+    if ledger := open_ledger():
+        settings = (var_child_runnable_config.get() or {}).get("configurable", {})
+        if namespace := settings.get("checkpoint_ns"):
+            _starters.setdefault(ledger, {})[namespace] = place(ledger)
+        if isinstance(graph.checkpointer, BaseCheckpointSaver):
+            config = _reentering(ledger, input, config or {})
+    return method(graph, input, config, **options)
+
+
+def _reentering(ledger: Ledger, given: Any, config: Any) -> Any:
+    """Makes a thread go on when a handler that is run again gives it the same input again.
+
+    LangGraph does that for a call whose `run_id` is that of the thread's last checkpoint.
+    """
+    thread, about = config.get("configurable", {}).get("thread_id"), config.get("metadata") or {}
+    if thread is None or given is None or isinstance(given, Command) or "run_id" in about:
+        return config
+    call = digest([ledger.key, thread, given])
+    earlier = _invoked.setdefault(ledger, [])
+    earlier.append(call)
+    return {**config, "metadata": about | {"run_id": digest([call, earlier.count(call)])[:32]}}
+
+
+def digest(value: Any) -> str:
+    """Of a message, only what it says. Of another object that is not data, only its type."""
+
+    def plain(item: Any) -> Any:
+        return [type(item).__name__, getattr(item, "content", None)]
+
+    return sha256(json.dumps(value, default=plain, skipkeys=True).encode()).hexdigest()

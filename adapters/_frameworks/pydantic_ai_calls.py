@@ -1,0 +1,182 @@
+"""A Pydantic AI agent's model calls and tool calls as steps."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_ai import Agent, ModelRetry, RunContext, ToolFailed, ToolReturn, exceptions
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.messages import (
+    ModelMessagesTypeAdapter,
+    ModelResponse,
+    ToolCallPart,
+    ToolReturnContent,
+    tool_return_content_ta,
+)
+from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters
+from pydantic_ai.models.wrapper import WrapperModel
+
+from .intercepting import intercept
+from .prices import Use
+from .recording import Calls, Codec, Unrecorded, as_data, entered_calls, timeless
+
+_FOR_THE_MODEL = ModelRetry, ToolFailed
+
+
+@cache
+def install() -> None:
+    """A run's capabilities do not reach an agent that one of its tools runs."""
+    intercept(Agent, "iter", _iter)
+
+
+def _iter(method: Any, agent: Any, user_prompt: Any = None, **options: Any) -> Any:
+    given = options.get("capabilities") or ()
+    if (outer := entered_calls()) and not any(isinstance(each, Steps) for each in given):
+        parts = [user_prompt] if isinstance(user_prompt, str) else user_prompt or ()
+        prompt = [getattr(part, "identifier", None) or str(part) for part in parts]
+        options["capabilities"] = [Steps(outer.inner(prompt)), *given]
+    return method(agent, user_prompt, **options)
+
+
+@dataclass
+class Steps(AbstractCapability[Any]):
+    calls: Calls
+    _system_prompts: tuple[str, ...] = ()
+    _has_begun: bool = False
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        self._system_prompts = getattr(ctx.agent, "_system_prompts", ())
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        return _Model(model, self)
+
+    def next_answer(self, parameters: ModelRequestParameters) -> tuple[Any, Codec]:
+        """Agents with one prompt are told apart by their fixed instructions."""
+        if not self._has_begun:
+            fixed = [p.content for p in parameters.instruction_parts or () if not p.dynamic]
+            self.calls.begin(timeless([*self._system_prompts, *fixed]))
+            self._has_begun = True
+        return self.calls.next_answer(_ANSWER)
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        within = self.calls.of_tool(call.tool_call_id, call.tool_name, call.args_as_json_str())
+
+        async def outcome() -> Any:
+            try:
+                return await handler(args)
+            except (exceptions.ToolRetryError, exceptions.ToolFailedError) as error:
+                if not isinstance(error.__cause__, _FOR_THE_MODEL):
+                    raise
+                return within.failure(error)
+            except _FOR_THE_MODEL as error:
+                return within.failure(error)
+
+        with within.entered():
+            # The framework's own tools for finding and loading tools change the run.
+            is_own = tool_def.tool_kind in ("tool-search", "capability-load")
+            is_approved = ctx.tool_call_approved and not self.calls.is_inner  # recorded apart
+            if is_own or is_approved or call.tool_name in within.always_run:
+                return await handler(args)
+            result = await within.astep(call.tool_name, within.scope, outcome, RESULT)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+class _Model(WrapperModel):
+    def __init__(self, model: Model, steps: Steps) -> None:
+        super().__init__(model)
+        self._steps = steps
+
+    async def request(
+        self, messages: Any, model_settings: Any, model_request_parameters: ModelRequestParameters
+    ) -> ModelResponse:
+        calls = self._steps.calls
+
+        async def ask() -> ModelResponse:
+            answer = await self.wrapped.request(messages, model_settings, model_request_parameters)
+            calls.spend(self._use(answer))
+            if answer.finish_reason == "error":
+                raise Unrecorded(answer)
+            return answer
+
+        identity, codec = self._steps.next_answer(model_request_parameters)
+        answer: ModelResponse = await calls.astep("model", identity, ask, codec)
+        return answer
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: Any,
+        model_settings: Any,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncIterator[Any]:
+        calls, parameters = self._steps.calls, model_request_parameters
+        identity, codec = self._steps.next_answer(parameters)
+        if answer := await asyncio.to_thread(calls.recorded, identity, codec):
+            yield CompletedStreamedResponse(
+                answer, model_request_parameters=parameters, replay_events=True
+            )
+            return
+        opening = self.wrapped.request_stream(messages, model_settings, parameters, run_context)
+        async with opening as stream:
+            yield stream
+        answer = stream.get()
+        if answer.state in ("complete", "suspended") and answer.finish_reason != "error":
+            await asyncio.to_thread(calls.record, identity, answer, self._use(answer), codec)
+        else:
+            await asyncio.to_thread(calls.spend, self._use(answer))
+
+    def _use(self, answer: ModelResponse) -> Use:
+        usage, is_own = answer.usage, self.model_name in self._steps.calls.prices
+        return Use(
+            self.model_name if is_own else answer.model_name or self.model_name,
+            answer.provider_name,
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cache_read_tokens,
+            usage.cache_write_tokens,
+        )
+
+
+def _keep_answer(answer: ModelResponse) -> Any:
+    with as_data():
+        return ModelMessagesTypeAdapter.dump_json([answer]).decode()
+
+
+@cache
+def _tool_returns() -> TypeAdapter[Any]:
+    return TypeAdapter(ToolReturn[ToolReturnContent])
+
+
+def _keep_result(result: Any) -> Any:
+    """As JSON text, in the form that the model is sent."""
+    if isinstance(result, Exception):
+        error = result if isinstance(result, _FOR_THE_MODEL) else result.__cause__
+        return {"retry" if isinstance(error, ModelRetry) else "failed": str(error)}
+    with as_data():
+        if isinstance(result, ToolReturn):
+            return {"return": _tool_returns().dump_json(result, by_alias=True).decode()}
+        return {"value": tool_return_content_ta.dump_json(result, by_alias=True).decode()}
+
+
+def _restore_result(data: Any) -> Any:
+    match data:
+        case {"retry": message}:
+            return ModelRetry(message)
+        case {"failed": message}:
+            return ToolFailed(message)
+        case {"return": text}:
+            return _tool_returns().validate_json(text)
+    return tool_return_content_ta.validate_json(data["value"])
+
+
+_ANSWER = Codec(_keep_answer, lambda text: ModelMessagesTypeAdapter.validate_json(text)[0])
+RESULT = Codec(_keep_result, _restore_result)

@@ -1,0 +1,180 @@
+"""An agent's model calls and tool calls as steps of the attempt, whatever the framework."""
+
+import re
+import uuid
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from attrs import Factory, define, evolve
+
+from fsm.host import Halt, Ledger, NotData, current_call, running
+
+from .prices import Prices, Use, cost_of
+
+_CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
+
+
+class Codec(NamedTuple):
+    """How a result is stored as data, and rebuilt."""
+
+    keep: Callable[[Any], Any]
+    restore: Callable[[Any], Any]
+
+
+class Unrecorded(Exception):
+    """Carries a result out of a step that must not record it."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+
+@define
+class Calls:
+    """The calls of one conversation, or of the code in one tool.
+
+    `scope` tells it from others. A conversation's later calls are known by the answer before them,
+    so nothing that grows is hashed, and a changed tool result loses no finished call.
+    """
+
+    ledger: Ledger
+    scope: Any = None
+    prices: Prices = Factory(dict)
+    always_run: frozenset[str] = frozenset()
+    is_inner: bool = False  # its answers go to another agent, and are not the stage's output
+    prompt: str | None = None  # of a conversation that a handler has begun
+    _last_answer: str | None = None
+
+    def begin(self, agent: Any) -> None:
+        """Tells this conversation from those of other agents, and from equal ones before it.
+
+        They are counted here, since one that goes on from an approval skips its first call.
+        """
+        begun = _begun.setdefault(self.ledger, Counter())
+        begun[alike := ascii([self.prompt, agent])] += 1
+        self.scope = [self.scope, agent, self.prompt and begun[alike]]
+
+    def inner(self, *about: Any) -> "Calls":
+        return evolve(
+            self, scope=[self.scope, *about], is_inner=True, prompt=None, last_answer=None
+        )
+
+    def of_tool(self, *about: Any) -> "Calls":
+        """For a call that the last answer asks for."""
+        return self.inner(self._last_answer, *about)
+
+    def next_answer(self, codec: Codec) -> tuple[Any, Codec]:
+        """The identity of the next model call, and a codec that notes which answer it got."""
+
+        def keep(answer: Any) -> Any:
+            self._last_answer = uuid.uuid4().hex
+            return {"id": self._last_answer, "answer": codec.keep(answer)}
+
+        def restore(data: Any) -> Any:
+            self._last_answer = data["id"]
+            return codec.restore(data["answer"])
+
+        return self._last_answer or self.scope, Codec(keep, restore)
+
+    def spend(self, use: Use) -> None:
+        cost = cost_of(use, self.prices)
+        tokens = use.input_tokens + use.output_tokens
+        self.ledger.spend(cost or 0.0, tokens, unpriced=use.model if cost is None else None)
+
+    def step(self, name: str, identity: Any, run: Callable[[], Any], codec: Codec) -> Any:
+        try:
+            return self.ledger.step(name, identity, run, **codec._asdict())
+        except Unrecorded as passing:
+            return passing.result
+
+    async def astep(
+        self, name: str, identity: Any, run: Callable[[], Awaitable[Any]], codec: Codec
+    ) -> Any:
+        try:
+            return await self.ledger.astep(name, identity, run, **codec._asdict())
+        except Unrecorded as passing:
+            return passing.result
+
+    def recorded(self, identity: Any, codec: Codec) -> Any:
+        """The model's recorded answer, or `None`. A stream asks this first, and then `record`s."""
+
+        def nothing() -> Any:
+            raise Unrecorded(None)
+
+        return self.step("model", identity, nothing, codec)
+
+    def record(self, identity: Any, answer: Any, use: Use, codec: Codec) -> None:
+        def spent() -> Any:
+            self.spend(use)
+            return answer
+
+        try:
+            self.step("model", identity, spent, codec)
+        except Halt:  # a limit was reached while it streamed, but it has been paid for
+            self.spend(use)
+            raise
+
+    def failure(self, result: Any) -> Any:
+        """A tool's error that the model is told of is recorded, as part of the conversation."""
+        if self.is_unsettled:
+            raise Unrecorded(result)
+        return result
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether an error may hide a stop or an effect's open outcome, which must be met again."""
+        return bool(self.ledger.unsettled or self.ledger.notes.halt)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        token = _entered.set(self)
+        try:
+            yield
+        finally:
+            _entered.reset(token)
+
+
+_begun: WeakKeyDictionary[Ledger, Counter[str]] = WeakKeyDictionary()
+_entered: ContextVar[Calls | None] = ContextVar("fsm_calls", default=None)
+
+
+def entered_calls() -> Calls | None:
+    """Those of the agent or tool that this is called from."""
+    calls = _entered.get()
+    return calls if calls and calls.ledger is open_ledger() else None
+
+
+def open_ledger() -> Ledger | None:
+    attempt = running.get()
+    ledger = attempt._ledger if attempt else None
+    return None if ledger is None or (ledger.ended and not ledger.abandoned) else ledger
+
+
+@contextmanager
+def one_try() -> Iterator[None]:
+    """The watchdog's second try of a tool must get the steps and effects that its first made."""
+    frame = current_call.get()
+    before = len(frame.inner) if frame else 0
+    try:
+        yield
+    except Exception:
+        for call in frame.inner[before:] if frame else ():
+            frame.ledger.give_back(call)  # type: ignore[union-attr]
+        raise
+
+
+@contextmanager
+def as_data() -> Iterator[None]:
+    """A serialiser's refusal leaves the result unrecorded, and does not fail the call."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise NotData(str(error)) from error
+
+
+def timeless(instructions: Any) -> str:
+    """Instructions often tell the time, which makes the call no other call."""
+    return _CLOCK_TIME.sub("", str(instructions))
