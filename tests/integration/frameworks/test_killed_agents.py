@@ -30,7 +30,7 @@ def test_no_request_and_no_refund_is_made_twice(way, tmp_path):
         subprocess.run(command, check=True, **place)
     made = (tmp_path / "calls.txt").read_text().splitlines()
     with open_store(tmp_path / "runs.db") as store:
-        runs = [fsm.load(store, run_id) for run_id in store.list()]
+        runs = [fsm.load(store, each.run_id) for each in store.list()]
     assert [(run.status, run.tokens) for run in runs] == [("done", 10 * (CALLS + 1))] * AGENTS
     assert server.count == AGENTS * (CALLS + 1) == 320
     assert Counter(line.split()[0] for line in made) == {"refund": 20, "look": 280}
