@@ -45,6 +45,7 @@ _ANSWER_FIELDS = {
     "inputs",
     "output",
     "attempt",
+    "item",
     "escalation",
     "task",
     "assignee",

@@ -1,8 +1,9 @@
 """The stated limits. Past one, the input is refused."""
 
-MAX_STAGES = 10_000  # in a workflow, and tasks in a team
+MAX_STAGES = 10_000  # in a workflow, with its children; tasks in a team; items of an `each`
 MAX_NAME = 200  # characters of a run id or of any name
 MAX_VALUE = 16 * 1024 * 1024  # bytes of an output, or of a run's inputs
 MAX_DEPTH = 100  # nesting of JSON data
 MAX_REASON = 4_000  # characters kept of an error or a verdict's reason
 MAX_STEPS = 10_000  # steps and effects that one piece of work may record
+MAX_NESTING = 10  # workflows within each other, counting the outermost

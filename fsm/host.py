@@ -39,6 +39,7 @@ _HOMES = {
     "_machine.policy": "RECIPES",
     # Showing a run
     "_machine.state": "Run Unit",
+    "_machine.queries": "speaker",
     "_machine.meaning": "Meaning",
     "_machine.table": "meaning_of",
     "_views.state": "as_json escalation_of repeat_warnings state_of undos_owed",
@@ -88,6 +89,7 @@ if TYPE_CHECKING:
     )
     from ._machine.meaning import Meaning as Meaning
     from ._machine.policy import RECIPES as RECIPES
+    from ._machine.queries import speaker as speaker
     from ._machine.state import Run as Run, Unit as Unit
     from ._machine.table import meaning_of as meaning_of
     from ._results import Halt as Halt

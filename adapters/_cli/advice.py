@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fsm import Choice, Escalation
-from fsm.host import Meaning, Run, Unit, meaning_of, redact
+from fsm.host import Meaning, Run, Unit, meaning_of, redact, speaker
 
 from .options import DEFAULT_STORE
 
@@ -78,16 +78,20 @@ def _has_hosts_work(run: Run) -> bool:
 
 
 def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str]:
-    unit = run.unit(escalation.stage, escalation.task)
+    unit = speaker(run.stages[escalation.stage])
     yield "Answer with one of these."
     for choice in escalation.choices:
         purpose, options = _PURPOSES[choice], ["--escalation", escalation.id, *store]
         if escalation.task and choice in (Choice.ACCEPT, Choice.SKIP):
             options += ["--task", escalation.task]
+        if escalation.item is not None and choice in (Choice.ACCEPT, Choice.SKIP):
+            options += ["--item", str(escalation.item)]
         if choice is Choice.ACCEPT and not _has_output(unit):
             purpose = "Give the output yourself, in place of TEXT"
             options += ["--output", "TEXT"]
-        if choice is Choice.RETRY and Meaning.BEFORE_WORK in meaning_of(escalation.rule):
+        if choice is Choice.RETRY and Meaning.BEFORE_WORK in meaning_of(
+            unit.stop.rule if unit.stop else ""
+        ):
             purpose = "Be asked again, after a change with --note TEXT or --input KEY=VALUE"
         if unit.stop and (particular := _BY_CAUSE.get((unit.stop.cause, choice))):
             purpose = particular

@@ -39,6 +39,7 @@ note_option = click.option(
 @click.option("--attempt", type=int, metavar="N", help="With accept: take this attempt's output.")
 @click.option("--escalation", metavar="ID", help="Refuse the answer unless this one is open.")
 @click.option("--task", metavar="NAME", help="Answer for this task of a team, not for its stage.")
+@click.option("--item", type=int, metavar="INDEX", help="Answer for this item of an each, from 0.")
 @click.option("--assignee", metavar="NAME", help="With retry of a task: who does it now.")
 @click.option("--drop-need", metavar="NAME", help="With retry of a task: do without this need.")
 @store_option

@@ -54,13 +54,11 @@ def _place(action: Action) -> dict[str, Any]:
 
 def _assignment(run: Run, action: Action) -> dict[str, Any]:
     attempt = action.attempt
-    told = (
-        "number revision approach tactic feedback timeout assignee inputs needs output previous key"
-    )
+    told = "number revision approach tactic feedback timeout assignee inputs item needs output"
     return {
         "action": action.id,
         **_place(action),
-        **{name: getattr(attempt, name) for name in told.split()},
+        **{name: getattr(attempt, name) for name in (*told.split(), "previous", "key")},
         "guidance": guidance(attempt),
         "returns": attempt._schema and json.loads(attempt._schema),
         "checks": run.open[action.id].plan.checks,

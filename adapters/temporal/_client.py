@@ -123,6 +123,7 @@ class Runs:
         attempt: int | None = None,
         escalation: str | None = None,
         task: str | None = None,
+        item: int | None = None,
         assignee: str | None = None,
         drop_need: str | None = None,
         resume: bool = True,
@@ -136,6 +137,7 @@ class Runs:
             attempt=attempt,
             escalation=escalation,
             task=task,
+            item=item,
             assignee=assignee,
             drop_need=drop_need,
         )

@@ -43,6 +43,7 @@ class Attempt:
         feedback: Why the last try failed, and any note from a person.
         timeout: The seconds that this call has.
         inputs: The run's inputs.
+        item: Under `each`, the item to work on, also in a child workflow.
         outputs: Finished stages' outputs, by name.
         needs: For a task, the outputs of those that it needs.
         output: The output under test, or being revised.
@@ -66,6 +67,7 @@ class Attempt:
     timeout: float | None = None
     assignee: str | None = None
     inputs: dict[str, Any] = Factory(dict)
+    item: Any = None
     _outputs: dict[str, Any] | Published = Factory(dict)
     needs: dict[str, Any] = Factory(dict)
     output: Any = None

@@ -80,7 +80,7 @@ class _Effect:
         if known is _OPEN and not begun.safe:
             raise Halt(Kind.TRANSIENT, f"{begun.summary} may or may not have happened")
         ledger.check_may_begin(call)
-        key = key_of(ledger.run, ledger.unit, call)
+        key = key_of(ledger.unit, call)
         if self.undo:
             _keep_live(key, made)
         with _under(attempt, key):
@@ -137,10 +137,10 @@ def _recorded(ledger: Ledger, call: str) -> tuple[Any, tuple[str, ...]]:
     return ledger.run.value(effect.result), effect.inner
 
 
-def key_of(run: Run, unit: Unit, call: str) -> str:
+def key_of(unit: Unit, call: str) -> str:
     """An effect's idempotency key. Once it has been undone, making it again is another request."""
     times_undone = unit.calls.times_undone.get(call, 0) if unit.has_calls else 0
-    return calls.hashed([run.identity, unit.stage, unit.task, call, times_undone])[:32]
+    return calls.hashed([unit.run.identity, unit.stage, unit.task, call, times_undone])[:32]
 
 
 def _keep_live(key: str, made: _Call) -> None:
@@ -162,7 +162,7 @@ def _under(attempt: Attempt, key: str) -> Iterator[None]:
 
 def undoing(run: Run, owner: Unit, recorded: Effect) -> Handler:
     """The handler of an `undo` action."""
-    begun, key = recorded.begun, key_of(run, owner, recorded.begun.call)
+    begun, key = recorded.begun, key_of(owner, recorded.begun.call)
     named = [effect for (_, name), effect in _defined.items() if name == begun.name]
     effect = _defined.get((begun.module, begun.name)) or (named[0] if len(named) == 1 else None)
     live = _live.get(key)

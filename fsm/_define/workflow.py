@@ -13,7 +13,7 @@ from attrs import Factory, evolve, field, fields, frozen
 from .. import _arguments as check
 from .._classify import ErrorRule
 from .._errors import DefinitionError
-from .._limits import MAX_REASON, MAX_STAGES
+from .._limits import MAX_NESTING, MAX_REASON, MAX_STAGES
 from .._machine.plan import APPROACHES, FallbackPlan, GatePlan, Plan, RollbackPlan, UnitPlan
 from .._machine.policy import Policy
 from .attempt import Attempt
@@ -231,7 +231,9 @@ def _work_plan(unit: "Stage | Task") -> dict[str, Any]:
     _keep(unit, _shape=shape)
     return {
         "name": unit.name,
-        "run": _optional_label(unit.run, "run"),
+        "run": unit.run.name
+        if isinstance(unit.run, Workflow)
+        else _optional_label(unit.run, "run"),
         "output_file": getattr(unit.run, "output_file", None),
         "checks": tuple(_label(handler, "each of verify") for handler in unit.verify),
         "rater": _optional_label(unit.rate, "rate"),
@@ -288,6 +290,7 @@ class Task:
 
     def __attrs_post_init__(self) -> None:
         with _defining(self):
+            _optional_label(self.run, "run")  # only a stage can run a workflow
             plan = UnitPlan(
                 **_work_plan(self),
                 needs=tuple(dict.fromkeys(_names(self.needs, "needs"))),
@@ -305,7 +308,11 @@ class Stage:
 
     Args:
         name: Unique in its workflow. Later stages find its output under this name.
-        run: The handler that does the work. With none, a host that steps the run must do it.
+        run: The handler that does the work. Or a `Workflow`, which runs as a child with the run's
+            inputs, and gives its outputs by name. With none, a host that steps the run does it.
+        when: A handler that says whether the stage is wanted. If not, it is skipped.
+        each: A handler that gives a list. Each item goes through the work and the gates by
+            itself, as `attempt.item`, and the output is the list of their outputs.
         returns: A type or a JSON Schema that the output must fit. The work may give the value,
             or text that holds it as JSON. What does not fit is a failed check.
         verify: Checks: handlers that give a `Verdict` or a bool on `attempt.output`.
@@ -324,7 +331,9 @@ class Stage:
     """
 
     name: str
-    run: Handler | None = None
+    run: "Handler | Workflow | None" = None
+    when: Handler | None = _option()
+    each: Handler | None = _option()
     verify: Sequence[Handler] = _items()
     rate: Handler | None = _option()
     forks: Sequence[Fork] = _items()
@@ -367,7 +376,46 @@ class Stage:
                 tasks=_plans(self.tasks, Task, "tasks"),
             )
             _check_stage(plan)
+            if isinstance(self.run, Workflow):
+                plan = _with_child(plan, self.run)
+            if self.each is not None:
+                plan = _for_each(plan, _label(self.each, "each"))
+            if self.when is not None:
+                plan = evolve(plan, when=_label(self.when, "when"))
             _keep(self, _plan=plan)
+
+
+def _refuse(what: str, **declared: Any) -> None:
+    if names := [name for name, value in declared.items() if value]:
+        raise DefinitionError(f"{what} cannot declare {', '.join(names)}")
+
+
+def _with_child(plan: UnitPlan, child: "Workflow") -> UnitPlan:
+    _refuse(
+        "a stage that runs a workflow",
+        returns=plan.returns,
+        approaches=plan.approaches != APPROACHES,
+    )
+    limits = {name: getattr(child.policy, name) for name in ("max_cost", "max_tokens", "max_time")}
+    _refuse("spending limits are the outermost workflow's, so a child's policy", **limits)
+    if child._depth >= MAX_NESTING:
+        raise DefinitionError(f"workflows are nested deeper than the limit of {MAX_NESTING}")
+    repeatable = all((unit._plan.item or unit._plan).idempotent for unit in child._units.values())
+    plan = evolve(plan, child=child._plan, idempotent=plan.idempotent and repeatable)
+    _check_stage(plan)
+    return plan
+
+
+def _for_each(plan: UnitPlan, label: str) -> UnitPlan:
+    """The work and its gates are each item's. The approval and the alternative stay the stage's."""
+    _refuse("a stage with each", tasks=plan.tasks, rollback=plan.rollback, output=plan.output_file)
+    whole = {
+        "approval": plan.approval,
+        "alternative": plan.alternative,
+        "if_failed": plan.if_failed,
+    }
+    item = evolve(plan, approval=None, alternative=(), if_failed=())
+    return UnitPlan(plan.name, plan.run, timeout=plan.timeout, each=label, item=item, **whole)  # type: ignore[arg-type]
 
 
 def _check_stage(plan: UnitPlan) -> None:
@@ -393,8 +441,7 @@ def _check_team(plan: UnitPlan) -> None:
         "fallbacks": plan.fallbacks,
         "rollback": plan.rollback,
     }
-    if declared := [name for name, value in own_work.items() if value]:
-        raise DefinitionError(f"a stage with tasks cannot declare {', '.join(declared)}")
+    _refuse("a stage with tasks", **own_work)
     names = _distinct((task.name for task in plan.tasks), "tasks")
     for task in plan.tasks:
         for need in task.needs:
@@ -434,6 +481,8 @@ class Workflow:
     _source: str | None = field(default=None, kw_only=True, alias="_source", repr=False)
     _plan: Plan = _derived()
     _units: dict[tuple[str, str | None], Stage | Task] = _derived()
+    _depth: int = _derived()
+    _size: int = _derived()  # its stages, with those of its children
 
     def __attrs_post_init__(self) -> None:
         with _defining(self):
@@ -454,6 +503,13 @@ class Workflow:
                     )
                 units[stage.name, None] = stage
                 units.update({(stage.name, task.name): task for task in stage.tasks})
+            children = [stage.run for stage in stages if isinstance(stage.run, Workflow)]
+            size = len(stages) + sum(child._size for child in children)
+            if size > MAX_STAGES:
+                raise DefinitionError(
+                    f"with its children it has {size:,} stages; the limit is {MAX_STAGES:,}"
+                )
+            _keep(self, _size=size, _depth=1 + max((child._depth for child in children), default=0))
             _keep(self, _plan=Plan(self.name, plans, self.policy, self._source), _units=units)
 
 
@@ -462,7 +518,9 @@ def check_workflow(workflow: Workflow, *, runnable: bool = False) -> Workflow:
     if not isinstance(workflow, Workflow):
         raise DefinitionError(f"the workflow must be an fsm.Workflow, not {workflow!r:.60}")
     for (stage, task), unit in workflow._units.items() if runnable else ():
-        if unit.run is None and not unit._plan.tasks:
+        if isinstance(unit.run, Workflow):
+            check_workflow(unit.run, runnable=True)
+        elif unit.run is None and not unit._plan.tasks:
             where = f"stage {stage!r}" + (f", task {task!r}" if task else "")
             raise DefinitionError(f"{where} has no `run`; only a host that steps the run can do it")
     return workflow

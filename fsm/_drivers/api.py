@@ -103,6 +103,7 @@ def resolve(
     attempt: int | None = None,
     escalation: str | None = None,
     task: str | None = None,
+    item: int | None = None,
     assignee: str | None = None,
     drop_need: str | None = None,
     on_transition: Hook | None = None,
@@ -120,6 +121,7 @@ def resolve(
         attempt: With `accept`: take the output of this attempt instead.
         escalation: The escalation's id. The answer is refused unless that one is open.
         task: Answer for this task of a team, and not for its stage.
+        item: Answer for the item of an `each` with this index, counted from 0.
         assignee: With `retry` of a task: who does it now.
         drop_need: With `retry` of a task: a need to do without.
         on_transition: As for `run`.
@@ -135,6 +137,7 @@ def resolve(
         attempt=attempt,
         escalation=escalation,
         task=task,
+        item=item,
         assignee=assignee,
         drop_need=drop_need,
     )

@@ -20,7 +20,7 @@ from .format import FORMAT, Unknown, converter, fields_of, read_input, require_k
 
 _SEAL_LENGTH = len(',"hash":""}') + 32
 _EVENT_KEYS = frozenset({"format", "rulebook", "seq", "at", "owner", "input", "steps", "hash"})
-_STEP_KEYS = frozenset({"rule", "stage", "task", "to", "set", "failure"})
+_STEP_KEYS = frozenset({"rule", "stage", "task", "to", "set", "failure", "in"})
 _STATES = {state.value: state for state in State}
 
 dump = json.JSONEncoder(
@@ -74,6 +74,8 @@ def _encode_step(step: Step) -> dict[str, Any]:
     data: dict[str, Any] = {"rule": step.rule, "stage": step.stage, "to": step.to}
     if step.task is not None:
         data["task"] = step.task
+    if step.path:
+        data["in"] = step.path
     if step.changes:
         data["set"] = step.changes
     if step.failure:
@@ -118,9 +120,8 @@ def _decode_step(data: dict[str, Any]) -> Step:
         read, kind = _field_reader(name)
         changes[name] = read(value, kind)
     failure = converter.structure(data["failure"], Failure) if "failure" in data else None
-    return Step(
-        intern(data["rule"]), data["stage"], data.get("task"), _STATES[data["to"]], changes, failure
-    )
+    place, path = (data["stage"], data.get("task")), tuple(data.get("in", ()))
+    return Step(intern(data["rule"]), *place, _STATES[data["to"]], changes, failure, path)
 
 
 @cache

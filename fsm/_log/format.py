@@ -65,7 +65,7 @@ _FIELDS: dict[type, str] = {
     plan.Plan: "name stages policy source",
     plan.UnitPlan: "name run output_file checks rater approaches max_attempts timeout idempotent "
     "forks reviews approval fallbacks alternative if_failed rollback tasks needs critical "
-    "assignees | descriptions returns",
+    "assignees | descriptions returns child when each item",
     plan.GatePlan: "name run alternative second_opinion",
     plan.FallbackPlan: "name run impact",
     plan.RollbackPlan: "to score_below failures_above on_timeout",
@@ -73,7 +73,8 @@ _FIELDS: dict[type, str] = {
     "review_budget green_from yellow_from max_parallel recipes | max_cost max_tokens max_time",
     Recipe: "retries next_approach waits tactics signal to",
     state.OpenAction: "id role gate stand_in until",
-    state.Stop: "id rule origin state kind signal to reason cause protected task evidence",
+    state.Stop: "id rule origin state kind signal to reason cause protected task evidence "
+    "| of_child",
     state.Settlement: "| call result",
     # What a step may `set` in its stage or task.
     state.Unit: "outcome action stop round attempt edition gave_up rolled_back aborted may_start "
@@ -81,7 +82,7 @@ _FIELDS: dict[type, str] = {
     "fallbacks_used first_stop reassigned due revision approach_index used_index fallback tactic "
     "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
     "gate_waits gate_feedback | first_output first_feedback fallback_failures edited "
-    "owes aborting undone settled undo_failures",
+    "owes aborting undone settled undo_failures wanted items",
 }
 
 

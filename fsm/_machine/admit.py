@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from attrs import evolve
+
 from .._errors import RefusedError
 from . import messages, queries
 from .assess import assess
@@ -36,7 +38,10 @@ _CALLERS = _HANDLERS - {Role.UNDO}
 
 # Each report's trigger, and the roles of the actions that can end with it.
 REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
-    Produced: (Trigger.PRODUCED, frozenset({Role.WORK, Role.FORK, Role.UNDO})),
+    Produced: (
+        Trigger.PRODUCED,
+        frozenset({Role.WORK, Role.FORK, Role.UNDO, Role.WHEN, Role.EACH}),
+    ),
     Checked: (Trigger.CHECKED, frozenset({Role.CHECK})),
     Rated: (Trigger.RATED, frozenset({Role.RATE})),
     Reviewed: (Trigger.REVIEWED, frozenset({Role.REVIEW})),
@@ -121,16 +126,50 @@ def awaits_approval(unit: Unit) -> bool:
 
 
 def _answer(run: Run, answer: Answered) -> list[Turn]:
-    stage = run.current
-    if stage is None:
+    if run.current is None:
         raise RefusedError(f"run {run.run_id!r} is done, so there is nothing to answer")
-    unit = _addressee(stage, answer)
+    *outer, (stage, unit, answer) = _way_down(run.current, answer)
     if objection := _objection(run, stage, unit, answer):
-        raise RefusedError(f"cannot {answer.choice} {unit.plan.name!r}: {objection}")
-    turn = Turn(run, unit, Trigger(answer.choice), answer)
-    if unit is stage:
-        return [turn]
-    return [turn, *messages.warn_downstream(turn, [unit]), turn.tell(stage, Trigger.TASK_ANSWERED)]
+        raise RefusedError(f"cannot {answer.choice} {_name(unit)}: {objection}")
+    turns = [turn := Turn(run, unit, Trigger(answer.choice), answer)]
+    if unit is not stage:
+        turns += [*messages.warn_downstream(turn, [unit]), turn.tell(stage, Trigger.TASK_ANSWERED)]
+    for stage, unit, answer in reversed(outer):
+        if objection := _stale(stage, unit, answer):
+            raise RefusedError(f"cannot {answer.choice} {_name(unit)}: {objection}")
+        turns.append(turn.tell(unit, Trigger.CHILD_ANSWERED))
+        turns += [turn.tell(stage, Trigger.TASK_ANSWERED)] if unit is not stage else []
+    return turns
+
+
+def addressed(run: Run, answer: Answered) -> Unit | None:
+    """The unit that an answer is for, however deep it lies."""
+    return run.current and _way_down(run.current, answer)[-1][1]
+
+
+def _way_down(stage: Unit, answer: Answered) -> list[tuple[Unit, Unit, Answered]]:
+    """For each workflow that the answer passes into: its stage, its unit, and the answer there."""
+    unit = (
+        stage
+        if stage.plan.child and answer.choice is not Choice.ABORT
+        else _addressee(stage, answer)
+    )
+    half_answered = unit.state is State.PENDING and unit.due is Due.RESUME
+    passes_on = unit.stop.of_child if unit.stop else half_answered
+    if not (passes_on and unit.child and unit.child.current) or answer.choice is Choice.ABORT:
+        return [(stage, _addressee(stage, answer), answer)]
+    inner = evolve(answer, escalation=None, task=answer.task if unit is stage else None)
+    return [(stage, unit, answer), *_way_down(unit.child.current, inner)]
+
+
+def _name(unit: Unit) -> str:
+    return f"item {unit.task} of {unit.stage!r}" if unit.is_item else repr(unit.plan.name)
+
+
+def _stale(stage: Unit, unit: Unit, answer: Answered) -> str | None:
+    open_ids = [None, *(other.stop.id for other in (stage, unit) if other.stop)]
+    is_open = answer.escalation in open_ids
+    return None if is_open else f"escalation {answer.escalation!r} is not the open one"
 
 
 def _addressee(stage: Unit, answer: Answered) -> Unit:
@@ -142,21 +181,18 @@ def _addressee(stage: Unit, answer: Answered) -> Unit:
     if task is None:
         return stage
     if task not in stage.tasks:
-        raise RefusedError(f"stage {stage.stage!r} has no task {task!r}")
+        missing = f"item {task}" if stage.plan.each else f"task {task!r}"
+        raise RefusedError(f"stage {stage.stage!r} has no {missing}")
     return stage.tasks[task]
 
 
 def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | None:
     choice, for_task = answer.choice, unit is not stage
-    open_ids = [other.stop.id for other in (stage, unit) if other.stop]
     # Once one stopped task has been answered, the team is PENDING, and the others still can be.
     answerable = stage.stop or (for_task and unit.stop and stage.state is State.PENDING)
     settles = choice is Choice.RETRY and _cause(unit) is Cause.EFFECT
     objections = {
         "the run is being aborted": stage.aborting and (for_task or not stage.stop),
-        f"escalation {answer.escalation!r} is not the open one": (
-            answer.escalation is not None and answer.escalation not in open_ids
-        ),
         "no escalation is open": choice is not Choice.ABORT and not answerable,
         "only a whole run can be aborted": choice is Choice.ABORT and for_task,
         "its team has not started": for_task
@@ -184,7 +220,8 @@ def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | Non
             answer.drop_need is not None and answer.drop_need not in unit.needs
         ),
     }
-    return next((text for text, holds in objections.items() if holds), None)
+    holding = (text for text, holds in objections.items() if holds)
+    return _stale(stage, unit, answer) or next(holding, None)
 
 
 # --- A changed workflow
@@ -203,13 +240,22 @@ def _difference(run: Run, old: Sequence[UnitPlan], new: Sequence[UnitPlan]) -> s
         stage, after = run.stages[before.name], new[position]
         if after.name != before.name:
             return f"stage {position + 1} started as {before.name!r}, and is now {after.name!r}"
-        if {task.name for task in after.tasks} != stage.tasks.keys():
-            return f"stage {before.name!r} has started, and now has other tasks"
+        if _form(after) != _form(before):
+            what = (
+                "other tasks" if after.tasks or before.tasks else "gained or lost `each` or a child"
+            )
+            return f"stage {before.name!r} has started, and now has {what}"
+        inner = (after.item or after).child
+        for child in (unit.child for unit in (stage, *stage.roster) if unit.child):
+            if inner and (difference := _difference(child, child.plan.stages, inner.stages)):
+                return f"within {before.name!r}, {difference}"
         detouring = stage.due is Due.DETOUR and stage.outcome is None
         if (stage.outcome is Outcome.REPLACED or detouring) and not after.alternative:
             return f"stage {before.name!r} took its alternative path, which is gone"
         if stage is run.current:
-            for unit, now in [(stage, after), *((stage.tasks[t.name], t) for t in after.tasks)]:
+            team = [(stage.tasks[task.name], task) for task in after.tasks]
+            items = [(item, after.item) for item in stage.tasks.values()] if after.item else []
+            for unit, now in [(stage, after), *team, *items]:
                 if unit.state is not State.DONE and (lost := _taken_away(unit, now)):
                     return f"{now.name!r} is open, and has lost {lost}"
         if difference := _difference(run, before.alternative, after.alternative):
@@ -217,11 +263,17 @@ def _difference(run: Run, old: Sequence[UnitPlan], new: Sequence[UnitPlan]) -> s
     return None
 
 
+def _form(plan: UnitPlan) -> object:
+    return {task.name for task in plan.tasks}, plan.item is None, (plan.item or plan).child is None
+
+
 def _taken_away(unit: Unit, new: UnitPlan) -> str | None:
     """A check may be swapped for another, to mend it. The new one is then run on the output."""
     old = unit.plan
     if len(new.checks) < len(old.checks):
         return f"the check {next((c for c in old.checks if c not in new.checks), old.checks[-1])!r}"
+    if old.when and not new.when and unit.action and unit.action.role is Role.WHEN:
+        return "its `when`"
     if old.rater and not new.rater:
         return "its rater"
     if old.approval and new.approval != old.approval:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from heapq import heappop, heappush
 
 from .inputs import EffectBegun, EffectEnded, Progress, Spent, Stepped
+from .queries import family, lineage
 from .state import Changes, Effect, Run, Unit
 from .vocabulary import Role
 
@@ -15,7 +16,7 @@ def hear(run: Run, unit: Unit, progress: Progress) -> None:
     calls = unit.calls
     match progress:
         case Spent(cost=cost, tokens=tokens):
-            payers: set[Run | Unit] = {run, unit, run.stages[unit.stage]}
+            payers: set[Run | Unit] = {run, *lineage(unit), *(u.team for u in lineage(unit))}
             for payer in payers:
                 payer.cost, payer.tokens = round(payer.cost + cost, 10), payer.tokens + tokens
             run.unpriced = progress.unpriced or run.unpriced
@@ -77,7 +78,7 @@ def follow(run: Run, unit: Unit, changes: Changes) -> None:
 
 def _disown(run: Run, stages: Iterable[Unit]) -> None:
     """An effect that is in doubt is owed only once a person has said that it happened."""
-    for unit in (each for stage in stages for each in (stage, *stage.tasks.values())):
+    for unit in family(stages):
         if unit.has_calls:
             for effect in unit.calls.effects.values():
                 effect.unwanted = True

@@ -54,7 +54,7 @@ def _issue(turn: Turn, role: Role, gate: str | None = None, stand_in: str | None
 def _wait(turn: Turn, failures: int) -> Changes:
     run, unit = turn.run, turn.unit
     seconds = max(backoff(turn.policy, failures), turn.fault.retry_after or 0)
-    seed = repr((run.run_id, unit.stage, unit.task, unit.attempt)).encode()
+    seed = repr((run.run_id, unit.place, unit.task, unit.attempt)).encode()
     jitter = int.from_bytes(sha256(seed).digest()[:4]) / 2**32 / 10
     until = run.updated + seconds * (1 + jitter)
     if (left := time_left(run)) is not None and not queries.is_undoing(unit):
@@ -89,6 +89,19 @@ def form_team(turn: Turn) -> Changes:
     if turn.unit.due is Due.REVISION:
         return {"revision": turn.unit.revision + 1}
     return _count_attempt(turn) | {"spent": 1}
+
+
+def ask_when(turn: Turn) -> Changes:
+    return _issue(turn, Role.WHEN)
+
+
+def ask_each(turn: Turn) -> Changes:
+    return _issue(turn, Role.EACH)
+
+
+def start_child(turn: Turn) -> Changes:
+    spending = {"spent": turn.unit.spent + 1} if turn.unit.due is Due.ATTEMPT else {}
+    return form_team(turn) | spending
 
 
 def start_checks(turn: Turn) -> Changes:
@@ -142,7 +155,22 @@ def restore_first_output(turn: Turn) -> Changes:
 
 
 def keep_team_output(turn: Turn) -> Changes:
-    return _UNJUDGED | {"output": {name: task.output for name, task in turn.unit.tasks.items()}}
+    outputs = {name: task.output for name, task in turn.unit.tasks.items()}
+    return _UNJUDGED | {"output": list(outputs.values()) if turn.unit.plan.each else outputs}
+
+
+def keep_child_output(turn: Turn) -> Changes:
+    assert turn.unit.child
+    outputs = {name: output for name, (_, output) in turn.unit.child.outputs.items()}
+    return _UNJUDGED | {"output": outputs}
+
+
+def keep_wanted(turn: Turn) -> Changes:
+    return _GATE_AFRESH | {"wanted": True}
+
+
+def keep_items(turn: Turn) -> Changes:
+    return _GATE_AFRESH | {"items": turn.run.version}
 
 
 def keep_team_rating(turn: Turn) -> Changes:
@@ -297,7 +325,7 @@ def retry_fallback(turn: Turn) -> Changes:
 
 
 def _owe_undos(turn: Turn) -> Changes:
-    team = (unit for unit in (turn.unit, *turn.unit.tasks.values()) if unit.has_calls)
+    team = (unit for unit in queries.family([turn.unit]) if unit.has_calls)
     effects = (effect for unit in team for effect in unit.calls.effects.values())
     return {"owes": turn.run.version} if any(e.begun.undoable for e in effects) else {}
 
@@ -364,6 +392,10 @@ def skip(turn: Turn) -> Changes:
     return _finish_empty(turn, Outcome.SKIPPED)
 
 
+def pass_over(turn: Turn) -> Changes:
+    return skip(turn) | {"wanted": False}
+
+
 def defer(turn: Turn) -> Changes:
     return _finish_empty(turn, Outcome.DEFERRED)
 
@@ -428,6 +460,14 @@ def retry_gate_as_told(turn: Turn) -> Changes:
     return ask_again(turn) | _GATE_AFRESH | {"spent": 1, "reassigned": turn.answer.assignee}
 
 
+def retry_question(turn: Turn) -> Changes:
+    return _GATE_AFRESH | {"stop": None}
+
+
+def resume_child(turn: Turn) -> Changes:
+    return {"stop": None, "due": Due.RESUME, "fallback": None, "first_stop": None}
+
+
 def approve_start(turn: Turn) -> Changes:
     return {"stop": None, "may_start": True}
 
@@ -450,6 +490,7 @@ def hold_detour(turn: Turn) -> Changes:
 
 def _take_back(turn: Turn) -> Changes:
     withdrawn = {"action": None, "output": None, "may_start": False, "named": (), "dropped": ()}
+    withdrawn |= {"wanted": None, "items": None}
     return start_over(turn) | _differently(turn) | _UNJUDGED | withdrawn | _owe_undos(turn)
 
 

@@ -6,10 +6,11 @@ from heapq import heappop
 
 import transitions
 
+from . import queries
 from .admit import admit
 from .apply import receive, take
 from .guards import has_place
-from .inputs import Input
+from .inputs import Input, Report
 from .state import RULEBOOK, Event, Owner, Run, Step, Unit
 from .table import ALWAYS, ROWS, Row
 from .turn import Trigger, Turn
@@ -60,27 +61,41 @@ def decide(
     receive(run, received, at)
     steps: list[Step] = []
     _deliver(turns, steps)
-    if turns and turns[0].unit.task is not None:
-        _advance(run, turns[0].unit, received, steps)
+    for unit in queries.lineage(turns[0].unit) if turns else ():
+        if unit.task is not None:
+            _advance(run, unit, received, steps)
     if turns or not resting:  # a changed workflow alone does not wake a resting run
-        _settle(run, received, steps)
+        _settle(run, run, received, steps)
     return Event(run.version, at, received, tuple(steps), rulebook, owner)
 
 
-def _settle(run: Run, received: Input, steps: list[Step]) -> None:
+def _settle(whole: Run, run: Run, received: Input, steps: list[Step]) -> None:
+    """Moves `run`, which is `whole` or a child within it, on as far as it goes."""
     while stage := run.current:
         if stage.tasks and stage.state is State.RUNNING:
-            room = Turn(run, stage, Trigger.ADVANCE, received)
+            if not isinstance(received, Report):  # a pause may have held up any running child
+                for task in [task for task in run.busy if task.child]:
+                    _advance(whole, task, received, steps)
+            room = Turn(whole, stage, Trigger.ADVANCE, received)
             while run.agenda and has_place(room):
-                task = stage.tasks[stage.plan.tasks[heappop(run.agenda)].name]
-                _advance(run, task, received, steps)
-        if stage.action or not _fire(Turn(run, stage, Trigger.ADVANCE, received), steps):
+                if (index := heappop(run.agenda)) < len(stage.tasks):
+                    _advance(whole, stage.roster[index], received, steps)
+        if stage.action or not _ask_to_advance(whole, stage, received, steps):
             return
 
 
-def _advance(run: Run, task: Unit, received: Input, steps: list[Step]) -> None:
-    while not task.action and _fire(Turn(run, task, Trigger.ADVANCE, received), steps):
+def _advance(whole: Run, task: Unit, received: Input, steps: list[Step]) -> None:
+    while not task.action and _ask_to_advance(whole, task, received, steps):
         pass
+
+
+def _ask_to_advance(whole: Run, unit: Unit, received: Input, steps: list[Step]) -> bool:
+    if unit.child and unit.state is State.RUNNING:
+        _settle(whole, unit.child, received, steps)
+    row = _fire(turn := Turn(whole, unit, Trigger.ADVANCE, received), steps)
+    if row and row.then:
+        _deliver(row.then(turn), steps)
+    return row is not None
 
 
 def _deliver(turns: list[Turn], steps: list[Step]) -> None:
@@ -103,7 +118,9 @@ def _fire(turn: Turn, steps: list[Step]) -> Row | None:
     if changes:  # the log need not say what stays the same
         changes = {name: new for name, new in changes.items() if getattr(unit, name) != new}
     rule = row.logged_as or row.name
-    step = Step(rule, unit.stage, unit.task, row.target or unit.state, changes, turn.failure)
+    step = Step(
+        rule, unit.stage, unit.task, row.target or unit.state, changes, turn.failure, unit.run.path
+    )
     take(turn.run, unit, step)
     steps.append(step)
     return row

@@ -5,9 +5,9 @@ from .calls import undoable
 from .inputs import Failed, Interrupted, Produced, Rated
 from .policy import BLIPS, GATE_BUDGETS, GATE_TRIES, PROTECTED
 from .spending import limit_reached
-from .state import Cause, Due, Stop
+from .state import Cause, Due, Stop, Unit
 from .turn import Turn
-from .vocabulary import Outcome, Role, State
+from .vocabulary import Outcome, Role, State, Status
 
 # --- Starting
 
@@ -18,24 +18,57 @@ def has_room(turn: Turn) -> bool:
 
 
 def has_place(turn: Turn) -> bool:
-    return not turn.run.paused and len(turn.run.open) < turn.policy.max_parallel
+    return not turn.run.paused and len(turn.unit.run.busy) < turn.policy.max_parallel
+
+
+def _may_go_ahead(turn: Turn) -> bool:
+    return has_room(turn) and not owes_undo(turn) and not _may_be_unwanted(turn)
 
 
 def may_begin(turn: Turn) -> bool:
     unit = turn.unit
-    return (
-        has_room(turn)
-        and not owes_undo(turn)
-        and (unit.task is None or queries.needs_met(turn.run, unit))
-    )
+    ready = unit.plan.each is None if unit.task is None else queries.needs_met(unit)
+    return ready and _may_go_ahead(turn)
 
 
 def needs_approval_before(turn: Turn) -> bool:
     return turn.unit.plan.approval == "before" and not turn.unit.may_start
 
 
+def _may_be_unwanted(turn: Turn) -> bool:
+    unit = turn.unit
+    return unit.plan.when is not None and unit.wanted is None and unit.due is not Due.DETOUR
+
+
+def when_due(turn: Turn) -> bool:
+    return _may_be_unwanted(turn) and has_room(turn) and not owes_undo(turn)
+
+
+def says_no(turn: Turn) -> bool:
+    return is_asked_when(turn) and isinstance(turn.input, Produced) and not turn.input.value
+
+
+def is_asked_when(turn: Turn) -> bool:
+    return turn.unit.action is not None and turn.unit.action.role is Role.WHEN
+
+
+def each_due(turn: Turn) -> bool:
+    return turn.unit.plan.each is not None and turn.unit.items is None and _may_go_ahead(turn)
+
+
+def no_items(turn: Turn) -> bool:
+    return turn.unit.items is not None and not turn.unit.tasks and not turn.run.paused
+
+
+def child_due(turn: Turn) -> bool:
+    unit = turn.unit
+    if unit.plan.child is None or unit.fallback:
+        return False
+    return _may_go_ahead(turn) and not (unit.due is Due.ATTEMPT and attempts_spent(turn))
+
+
 def approval_due(turn: Turn) -> bool:
-    return needs_approval_before(turn) and not owes_undo(turn)
+    return needs_approval_before(turn) and not (owes_undo(turn) or _may_be_unwanted(turn))
 
 
 def detour_due(turn: Turn) -> bool:
@@ -47,7 +80,10 @@ def is_team(turn: Turn) -> bool:
 
 
 def team_may_form(turn: Turn) -> bool:
-    return is_team(turn) and not turn.run.paused and not owes_undo(turn)
+    unlisted = turn.unit.plan.each is not None and turn.unit.items is None
+    return is_team(turn) and not (
+        turn.run.paused or unlisted or owes_undo(turn) or _may_be_unwanted(turn)
+    )
 
 
 def attempt_due(turn: Turn) -> bool:
@@ -133,8 +169,13 @@ def passed_in_full(turn: Turn) -> bool:
     return (
         not (unit.fallback or unit.stood_in)
         and not (unit.tasks and len(queries.passed_tasks(unit)) < len(unit.tasks))
+        and not (unit.child and not all(map(_ended_well, unit.child.trail.values())))
         and calibrated(turn)
     )
+
+
+def _ended_well(stage: Unit) -> bool:
+    return stage.outcome is Outcome.PASSED or stage.wanted is False
 
 
 def gate_tries_spent(turn: Turn) -> bool:
@@ -216,8 +257,8 @@ def reviews_contradict(turn: Turn) -> bool:
 def _may_roll_back(turn: Turn) -> bool:
     if turn.unit.rolled_back:
         return False
-    reopened = queries.stages_from(turn.run, queries.rollback_target(turn.run, turn.unit))
-    return all(plan.idempotent for stage in reopened for plan in (stage.plan, *stage.plan.tasks))
+    reopened = queries.stages_from(queries.rollback_target(turn.unit))
+    return all(unit.plan.idempotent for unit in queries.family(reopened))
 
 
 def timeout_rolls_back(turn: Turn) -> bool:
@@ -283,7 +324,7 @@ def fallback_left(turn: Turn) -> bool:
 
 
 def alternative_open(turn: Turn) -> bool:
-    all_failed = all(turn.run.stages[name].gave_up for name in turn.unit.plan.if_failed)
+    all_failed = all(turn.unit.run.stages[name].gave_up for name in turn.unit.plan.if_failed)
     return not _stop(turn).protected and has_alternative(turn) and all_failed
 
 
@@ -323,6 +364,8 @@ def is_undoing(turn: Turn) -> bool:
 
 
 def undo_tries_spent(turn: Turn) -> bool:
+    if not is_undoing(turn):
+        return False
     unit, retries = turn.unit, turn.recipe.retries
     last = queries.max_attempts(unit, turn.policy) - 1
     return unit.undo_failures >= (last if retries is None else min(retries, last))
@@ -330,14 +373,13 @@ def undo_tries_spent(turn: Turn) -> bool:
 
 def stage_has_undos(turn: Turn) -> bool:
     unit = turn.unit
-    own = any(map(undoable, (unit, *unit.tasks.values())))
-    return unit.task is None and (own or bool(turn.run.owed))
+    return unit.task is None and (any(map(undoable, queries.family([unit]))) or owes_undo(turn))
 
 
 def abort_must_wait(turn: Turn) -> bool:
     """A second `abort`, when an undo has given up, leaves the remaining effects as they are."""
     stages = () if turn.unit.aborting else turn.run.stages.values()
-    return any(undoable(unit) for stage in stages for unit in (stage, *stage.tasks.values()))
+    return any(map(undoable, queries.family(stages)))
 
 
 def deferrable_with_undos(turn: Turn) -> bool:
@@ -367,7 +409,7 @@ def cut_by_limit(turn: Turn) -> bool:
 def held_by_limit(turn: Turn) -> bool:
     """No row above could hand out what the stage needs. Its tasks wait for it, as in a pause."""
     run, unit = turn.run, turn.unit
-    if unit.task is not None or run.paused or run.open or limit_reached(run) is None:
+    if unit.task is not None or run.paused or unit.run.busy or limit_reached(run) is None:
         return False
     tasks = unit.tasks.values()
     return unit.state is not State.RUNNING or any(not (t.outcome or t.stop) for t in tasks)
@@ -377,7 +419,7 @@ def held_by_limit(turn: Turn) -> bool:
 
 
 def _team_idle(turn: Turn) -> bool:
-    return is_team(turn) and not turn.run.open and not turn.run.paused
+    return is_team(turn) and not turn.unit.run.busy and not turn.run.paused
 
 
 def _speaker(turn: Turn) -> Stop | None:
@@ -421,6 +463,25 @@ def holds_unrepeatable_work(turn: Turn) -> bool:
     return holds_work(turn) and unrepeatable(turn)
 
 
+# --- Children
+
+
+def child_finished(turn: Turn) -> bool:
+    return turn.unit.child is not None and turn.unit.child.current is None
+
+
+def child_blocked(turn: Turn) -> bool:
+    return turn.unit.child is not None and turn.unit.child.status is Status.BLOCKED
+
+
+def child_escalated(turn: Turn) -> bool:
+    return turn.unit.child is not None and turn.unit.child.status is Status.ESCALATED
+
+
+def stopped_by_child(turn: Turn) -> bool:
+    return _stop(turn).of_child
+
+
 # --- Answers
 
 
@@ -458,6 +519,10 @@ def awaits_finish(turn: Turn) -> bool:
 
 def brings_edit(turn: Turn) -> bool:
     return turn.answer.edited
+
+
+def question_broke(turn: Turn) -> bool:
+    return _stopped_by(turn, Cause.BROKEN_GATE, State.PENDING)
 
 
 def checks_broke(turn: Turn) -> bool:

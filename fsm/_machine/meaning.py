@@ -8,6 +8,8 @@ class Meaning(Flag):
     ROUTINE = auto()  # not worth a line of its own to a person
     WORK_STARTED = auto()  # an attempt, a revision or a fallback
     TEAM_STARTED = auto()
+    CHILD_STARTED = auto()
+    ITEMS_LISTED = auto()
     OUTPUT = auto()  # an output goes to the gates
     GREEN = auto()
     YELLOW = auto()

@@ -1,13 +1,13 @@
 """Whom a row tells. A unit never changes another: it sends a trigger, and the table decides."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from attrs import evolve
 
 from . import queries
 from .assess import weigh
 from .inputs import Judgement, Produced
-from .state import Cause, Unit
+from .state import Cause, Due, Run, Unit
 from .turn import Trigger, Turn
 from .vocabulary import Outcome
 
@@ -15,8 +15,13 @@ Then = Callable[[Turn], list[Turn]]
 
 
 def halt_the_rest(turn: Turn) -> list[Turn]:
-    busy = {turn.run.stages[turn.unit.stage]: None} | dict.fromkeys(turn.run.open.values())
-    return [turn.tell(unit, Trigger.HALT) for unit in busy if unit is not turn.unit]
+    def under_way(run: Run) -> Iterator[Unit]:
+        for unit in dict.fromkeys(filter(None, [run.current, *run.busy])):
+            yield unit
+            if unit.child:
+                yield from under_way(unit.child)
+
+    return [turn.tell(unit, Trigger.HALT) for unit in under_way(turn.run) if unit is not turn.unit]
 
 
 def reject_invalid(turn: Turn) -> list[Turn]:
@@ -27,17 +32,33 @@ def reject_invalid(turn: Turn) -> list[Turn]:
 
 
 def same_to_tasks(turn: Turn) -> list[Turn]:
+    if child := turn.unit.child:
+        trigger = Trigger.WITHDRAW if turn.trigger is Trigger.WITHDRAW else Trigger.REOPEN
+        return reopen_from(turn, next(iter(child.trail.values())), trigger, turn.feedback)
     return [turn.tell(task, turn.trigger, turn.feedback) for task in turn.unit.tasks.values()]
 
 
+def restart_child(turn: Turn) -> list[Turn]:
+    """If its output was rejected or sent back, it starts again from its first stage."""
+    unit, child = turn.unit, turn.unit.child
+    if child is None or child.current or unit.due is Due.RESUME:
+        return []
+    return reopen_from(turn, next(iter(child.trail.values())), Trigger.REOPEN, unit.feedback)
+
+
+def retry_child(turn: Turn) -> list[Turn]:
+    assert turn.unit.child and turn.unit.child.current
+    return [turn.tell(turn.unit.child.current, Trigger.RETRY)]
+
+
 def reopen_from(turn: Turn, target: Unit, trigger: Trigger, feedback: str) -> list[Turn]:
-    later = queries.stages_from(turn.run, target)[1:]
+    later = queries.stages_from(target)[1:]
     return [turn.tell(target, trigger, feedback), *(turn.tell(s, Trigger.WITHDRAW) for s in later)]
 
 
 def roll_back(turn: Turn) -> list[Turn]:
     assert turn.unit.plan.rollback
-    target, reason = queries.rollback_target(turn.run, turn.unit), turn.fault.reason
+    target, reason = queries.rollback_target(turn.unit), turn.fault.reason
     if turn.run.rulebook >= 2 and target is not turn.unit:
         reason = f"The later stage {turn.unit.stage!r} failed: {reason}"
     if turn.unit.plan.rollback.to == "previous":
@@ -47,7 +68,7 @@ def roll_back(turn: Turn) -> list[Turn]:
 
 
 def brief_alternative(turn: Turn) -> list[Turn]:
-    first = turn.run.stages[turn.unit.plan.alternative[0].name]
+    first = turn.unit.run.stages[turn.unit.plan.alternative[0].name]
     return [turn.tell(first, Trigger.REOPEN, turn.feedback)]
 
 

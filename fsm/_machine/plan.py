@@ -49,7 +49,11 @@ class UnitPlan:
     idempotent: bool = True
     descriptions: tuple[str, ...] = ()  # one for each approach, or none
     returns: str | None = None  # a JSON Schema, as JSON text
+    child: "Plan | None" = None  # a workflow, in place of `run`
     # Stages only.
+    when: str | None = None
+    each: str | None = None
+    item: "UnitPlan | None" = None  # with `each`: the work and the gates, which are each item's
     forks: tuple[GatePlan, ...] = ()
     reviews: tuple[GatePlan, ...] = ()
     approval: str | None = None
@@ -83,4 +87,7 @@ def every_stage(stages: Sequence[UnitPlan]) -> Iterator[UnitPlan]:
 def without_paths(unit: UnitPlan) -> UnitPlan:
     """For comparing: two machines may keep the same workflow in different folders."""
     tasks, path = (tuple(map(without_paths, units)) for units in (unit.tasks, unit.alternative))
-    return evolve(unit, output_file=None, tasks=tasks, alternative=path)
+    item, child = unit.item and without_paths(unit.item), unit.child
+    if child:
+        child = evolve(child, source=None, stages=tuple(map(without_paths, child.stages)))
+    return evolve(unit, output_file=None, tasks=tasks, alternative=path, item=item, child=child)

@@ -1,8 +1,9 @@
 """Facts about a run that guards, changes and messages all ask for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from .plan import FallbackPlan, GatePlan
+from .plan import FallbackPlan, GatePlan, UnitPlan
 from .policy import Policy
 from .state import Cause, Effect, Run, Unit
 from .vocabulary import Outcome, Role, State
@@ -15,6 +16,36 @@ def max_attempts(unit: Unit, policy: Policy) -> int:
 def at_work(run: Run) -> list[str]:
     """The open actions that are not waits."""
     return [id for id, u in run.open.items() if u.action and u.action.role is not Role.WAIT]
+
+
+def lineage(unit: Unit) -> Iterator[Unit]:
+    """The unit, and each stage or item that it lies within, from the inside out."""
+    yield unit
+    while parent := unit.run.parent:
+        yield (unit := parent)
+
+
+def family(units: Iterable[Unit]) -> Iterator[Unit]:
+    """These units, with their tasks and the units of their children."""
+    for unit in units:
+        yield unit
+        if unit.roster or unit.child:
+            yield from family(unit.child.stages.values() if unit.child else unit.roster)
+
+
+def item_of(unit: Unit) -> Any:
+    """The item of the nearest `each` that the unit lies within."""
+    for inner in lineage(unit):
+        if inner.task is not None and inner.team.items:
+            return inner.run.values[inner.team.items][inner.index]
+    return None
+
+
+def speaker(stage: Unit) -> Unit:
+    """The unit whose stop a resting stage passes on, however deep it lies."""
+    unit = stage.tasks[stage.stop.task] if stage.stop and stage.stop.task else stage
+    inner = unit.child.current if unit.child and unit.stop and unit.stop.of_child else None
+    return speaker(inner) if inner else unit
 
 
 def is_own_work(unit: Unit) -> bool:
@@ -44,12 +75,13 @@ def is_undoing(unit: Unit) -> bool:
 
 
 def next_undo(run: Run, unit: Unit) -> int | None:
-    """The event of the newest effect that is owed: a task sees to its own, and a stage to all."""
+    """The event of the newest effect that is owed: a task's own, or any in a stage's workflow."""
     if not run.owed:
         return None
-    if unit.task is None:
+    if unit.task is None and unit.run is run:
         return -run.owed[0]
-    return unit.calls.owed[-1] if unit.has_calls and unit.calls.owed else None
+    units = family([unit] if unit.task is not None else unit.run.stages.values())
+    return max((u.calls.owed[-1] for u in units if u.has_calls and u.calls.owed), default=None)
 
 
 def effect_in_doubt(unit: Unit) -> Effect | None:
@@ -127,8 +159,8 @@ def downstream(tasks: Iterable[Unit]) -> list[Unit]:
     return sorted(found, key=lambda task: task.index)
 
 
-def needs_met(run: Run, task: Unit) -> bool:
-    team = run.stages[task.stage].tasks
+def needs_met(task: Unit) -> bool:
+    team = task.team.tasks
     # Backwards, since the need that is declared last tends to finish last.
     return all(
         team[need].state is State.DONE or need in task.dropped for need in reversed(task.plan.needs)
@@ -144,17 +176,21 @@ def stages_in_play(run: Run) -> list[Unit]:
     ]
 
 
-def stages_from(run: Run, first: Unit) -> list[Unit]:
+def stages_from(first: Unit) -> list[Unit]:
     """`first`, and the stages that the run has reached after it."""
-    trail = list(run.trail.values())
+    trail = list(first.run.trail.values())
     return trail[trail.index(first) :]
 
 
-def rollback_target(run: Run, stage: Unit) -> Unit:
+def rollback_target(stage: Unit) -> Unit:
     assert stage.plan.rollback
-    trail = list(run.trail.values())
+    trail = list(stage.run.trail.values())
     earlier = [other for other in trail[:-1] if other.outcome is not Outcome.REPLACED]
     if stage.plan.rollback.to == "previous":
         return earlier[-1] if earlier else stage
-    gated = [s for s in earlier if s.plan.checks or s.plan.rater or s.plan.reviews]
+    gated = [s for s in earlier if _has_gates(s.plan.item or s.plan)]
     return trail[trail.index(gated[-1]) + 1] if gated else trail[0]
+
+
+def _has_gates(plan: UnitPlan) -> bool:
+    return bool(plan.checks or plan.rater or plan.reviews)

@@ -20,7 +20,8 @@ from .vocabulary import Kind, Outcome, Recipient, Role, Signal, State, Status, T
 RULEBOOK = 2
 
 Changes = dict[str, Any]  # new values for fields of a Unit
-Reference = int | dict[str, int | None] | None  # a team's output has one for each task
+# The output of a team or of a child has one for each name, and that of an `each` one for each item.
+Reference = int | dict[str, Any] | list[Any] | None
 
 
 class Due(StrEnum):
@@ -80,6 +81,7 @@ class Stop:
     protected: bool = False
     task: str | None = None
     evidence: Any = None
+    of_child: bool = False  # it only passes on the stop of its child workflow
 
 
 @frozen
@@ -152,6 +154,7 @@ class Step:
     to: State
     changes: Changes
     failure: Failure | None = None
+    path: tuple[str, ...] = ()  # of the child workflow that the stage is in
 
 
 @define  # likewise
@@ -170,6 +173,7 @@ class Event:
 class Unit:
     """A stage or a task. `_log/format.py` lists the fields that a step may change."""
 
+    run: "Run" = field(repr=False)  # its workflow's, which may be a child
     plan: UnitPlan
     stage: str
     task: str | None = None
@@ -188,6 +192,8 @@ class Unit:
     aborted: bool = False
     may_start: bool = False
     dropped: tuple[str, ...] = ()  # needs that an answer took away
+    wanted: bool | None = None  # what `when` said
+    items: int | None = None  # a reference to what `each` gave
     named: tuple[str, ...] = ()  # tasks in the lead's latest rejection
 
     # In this round.
@@ -249,6 +255,8 @@ class Unit:
     path: list[tuple[str, State]] = Factory(list)  # each rule that fired, and where it led
     index: int = 0  # among the tasks of its team
     tasks: "dict[str, Unit]" = Factory(dict)
+    roster: "list[Unit]" = field(factory=list, repr=False)  # its tasks by index
+    child: "Run | None" = field(default=None, repr=False)
     dependents: "tuple[Unit, ...]" = field(default=(), repr=False)
     follower: "Unit | None" = field(default=None, repr=False)  # the next stage on the same path
     replaces: "Unit | None" = field(default=None, repr=False)  # the stage whose path this is
@@ -264,7 +272,22 @@ class Unit:
 
     @property
     def started(self) -> bool:
-        return self.attempt > 0 or self.state is not State.PENDING
+        asked = self.action is not None or self.wanted is not None or self.items is not None
+        return self.attempt > 0 or self.state is not State.PENDING or asked
+
+    @property
+    def team(self) -> "Unit":
+        """The stage that it is a task of, or itself."""
+        return self if self.task is None else self.run.stages[self.stage]
+
+    @property
+    def is_item(self) -> bool:
+        return self.task is not None and self.team.plan.each is not None
+
+    @property
+    def place(self) -> str:
+        """The name of its stage, after those of the stages and items that it lies within."""
+        return "/".join((*self.run.path, self.stage))
 
     @property
     def approach(self) -> str:
@@ -294,6 +317,8 @@ _RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}
 
 @define(eq=False)
 class Run:
+    """A run, or a child workflow within one. A child uses only its plan and its own indexes."""
+
     run_id: str
     plan: Plan
     identity: str  # a digest of how the run began, for idempotency keys
@@ -315,14 +340,23 @@ class Run:
     stages: dict[str, Unit] = Factory(dict)
     observer: "Observer | None" = None
 
+    parent: Unit | None = field(default=None, repr=False)
+    path: tuple[str, ...] = ()  # the stages and items that lead to this child
+    children: "dict[tuple[str, ...], Run]" = field(factory=dict, repr=False)  # at any depth
+
     # Indexes, so that no event costs more in a long run or a large team.
     current: Unit | None = None
     trail: dict[str, Unit] = Factory(dict)  # the finished stages in order, then the current one
     outputs: dict[str, tuple[int, Reference]] = Factory(dict)  # by name: (position, output)
-    open: dict[str, Unit] = Factory(dict)  # by action id
+    open: dict[str, Unit] = Factory(dict)  # by action id, children included
+    busy: dict[Unit, None] = Factory(dict)  # its units that have an action or a running child
     agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
     owed: list[int] = Factory(list)  # a heap of the keys below, negated, so the newest is first
     owed_by_event: dict[int, tuple[Unit, Effect]] = Factory(dict)  # what is to be undone, and whose
+
+    @property
+    def root(self) -> "Run":
+        return self.parent.run.root if self.parent else self
 
     @property
     def status(self) -> Status:
@@ -335,9 +369,14 @@ class Run:
     def unit(self, stage: str, task: str | None) -> Unit:
         return self.stages[stage] if task is None else self.stages[stage].tasks[task]
 
+    def unit_of(self, step: Step) -> Unit:
+        return (self.children[step.path] if step.path else self).unit(step.stage, step.task)
+
     def value(self, reference: Reference) -> Any:
         if isinstance(reference, dict):
             return {task: self.value(output) for task, output in reference.items()}
+        if isinstance(reference, list):
+            return [self.value(output) for output in reference]
         return None if reference is None else self.values[reference]
 
 

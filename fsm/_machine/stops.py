@@ -10,7 +10,7 @@ from .changes import restore_first_output
 from .inputs import Asked, Failed, Produced
 from .policy import PROTECTED
 from .spending import limit_reached
-from .state import Cause, Changes, Due, Stop
+from .state import Cause, Changes, Due, Stop, Unit
 from .turn import Turn
 from .vocabulary import Kind, Recipient, Signal, State
 
@@ -119,9 +119,28 @@ def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Chang
         assert stop
         needed = signal or stop.signal, to or stop.to
         more = {"protected": stop.protected, "task": task.task, "evidence": stop.evidence}
-        return _stop(turn, stop.kind, *needed, stop.reason, **more)
+        reason = _naming_items(turn.unit, stop.reason) if turn.unit.plan.each else stop.reason
+        return _stop(turn, stop.kind, *needed, reason, **more)
 
     return change
+
+
+def _naming_items(stage: Unit, reason: str) -> str:
+    first, *_ = stopped = queries.stopped_tasks(stage)
+    if len(stopped) == 1:
+        return f"item {first.index} of {len(stage.tasks):,}: {reason}"
+    named = ", ".join(map(str, sorted(item.index for item in stopped)[:20]))
+    more = ", ..." if stopped[20:] else ""
+    counted = f"{len(stopped):,} of {len(stage.tasks):,} items stopped ({named}{more})"
+    return f"{counted}; item {first.index}: {reason}"
+
+
+def for_child(turn: Turn) -> Changes:
+    assert turn.unit.child and turn.unit.child.current
+    stop = turn.unit.child.current.stop
+    assert stop
+    more = {"cause": stop.cause, "protected": stop.protected, "evidence": stop.evidence}
+    return _stop(turn, stop.kind, stop.signal, stop.to, stop.reason, of_child=True, **more)
 
 
 def nothing_done(turn: Turn) -> Changes:
@@ -157,4 +176,5 @@ def halt(turn: Turn) -> Changes:
     assert turn.sender
     if turn.sender.stop is None:  # it has effects to undo first
         return finish_abort(turn)
-    return _for_good(turn, turn.sender.stop.signal, turn.sender.stop.reason, turn.sender.task)
+    task = turn.sender.task if turn.sender.run is turn.unit.run else None
+    return _for_good(turn, turn.sender.stop.signal, turn.sender.stop.reason, task)

@@ -5,6 +5,9 @@ DONE. News of an action, an answer or a message from another unit is a trigger. 
 take that trigger in the unit's state, the first whose guard holds fires, so order is priority.
 Then the unit is asked to `advance` until it has an action open or no row takes it.
 
+Each item of an `each` is a task. A child workflow is a run within the run: its stages go through
+these same rows while the unit that it belongs to is RUNNING.
+
 Giving up is a move to BLOCKED or ESCALATED like any other. From there a fallback, an alternative
 path or a deferral may advance in the same decision. If none does, the run rests.
 
@@ -67,9 +70,9 @@ AT_WORK = RUNNING, *GATES
 STOPPED = BLOCKED, ESCALATED
 
 WORK_FAILED = on(Trigger.FAILED, RUNNING)
-GATE_FAILED = on(Trigger.FAILED, *GATES)
+GATE_FAILED = on(Trigger.FAILED, PENDING, *GATES)  # in PENDING, of `when` or `each`
 UNDO_FAILED = on(Trigger.FAILED, PENDING)
-CUT_OFF = WORK_FAILED + GATE_FAILED + on(Trigger.INTERRUPTED, *AT_WORK)
+CUT_OFF = WORK_FAILED + GATE_FAILED + on(Trigger.INTERRUPTED, PENDING, *AT_WORK)
 CHECKED = on(Trigger.CHECKED, VERIFYING)
 RATED = on(Trigger.RATED, PACS)
 REVIEWED = on(Trigger.REVIEWED, CALIBRATING)
@@ -97,11 +100,11 @@ failing = stops.because_of_failure
 # fmt: off
 SECTIONS: dict[str, tuple[Row, ...]] = {
     "Steps, effects and undoing": (
-        Row("step_finished", on(Trigger.STEPPED, *AT_WORK), None, STAY,
+        Row("step_finished", on(Trigger.STEPPED, PENDING, *AT_WORK), None, STAY,
             "A step has finished, and its result is kept.", means=CALL, since=2),
-        Row("effect_begun", on(Trigger.EFFECT_BEGUN, *AT_WORK), None, STAY,
+        Row("effect_begun", on(Trigger.EFFECT_BEGUN, PENDING, *AT_WORK), None, STAY,
             "An effect is about to be made.", means=CALL | Meaning.CALL_BEGUN, since=2),
-        Row("effect_ended", on(Trigger.EFFECT_ENDED, *AT_WORK), None, STAY,
+        Row("effect_ended", on(Trigger.EFFECT_ENDED, PENDING, *AT_WORK), None, STAY,
             "The effect's outcome is known, and is kept.", means=CALL, since=2),
         Row("spent", on(Trigger.SPENT, PENDING, *AT_WORK), None, STAY,
             "What the handler has used is counted.", means=ROUTINE, since=2),
@@ -111,12 +114,12 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
         Row("undo_started", idle(PENDING), guards.undo_due, STAY,
             "The newest effect that is due to be undone is handed out for that.",
             changes.start_undo, means=CALL | Meaning.CALL_BEGUN, since=2),
-        Row("undone", on(Trigger.PRODUCED, PENDING), None, STAY,
+        Row("undone", on(Trigger.PRODUCED, PENDING), guards.is_undoing, STAY,
             "The effect is undone.", changes.finish_undo, means=Meaning.CALL, since=2),
         Row("undo_given_up", UNDO_FAILED, guards.undo_tries_spent, ESCALATED,
             "The undo failed in a way that is not retried, or has had its tries.",
             stops.undo_given_up, means=Meaning.UNDOING, since=2),
-        Row("undo_retried", UNDO_FAILED, None, STAY,
+        Row("undo_retried", UNDO_FAILED, guards.is_undoing, STAY,
             "The undo failed, and is tried again.", changes.retry_undo, means=Meaning.UNDOING,
             since=2),
         Row("undo_interrupted", on(Trigger.INTERRUPTED, PENDING), guards.is_undoing, STAY,
@@ -131,6 +134,12 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
             means=Meaning.DEFERRED, since=2),
     ),
     "Starting": (
+        Row("when_asked", idle(PENDING), guards.when_due, STAY,
+            "The stage's `when` is handed out.", changes.ask_when, means=ROUTINE, since=2),
+        Row("unwanted", on(Trigger.PRODUCED, PENDING), guards.says_no, DONE,
+            "Its `when` says no, so the stage is skipped.", changes.pass_over, since=2),
+        Row("wanted", on(Trigger.PRODUCED, PENDING), guards.is_asked_when, STAY,
+            "Its `when` says yes.", changes.keep_wanted, means=ROUTINE, since=2),
         Row("approval_before", idle(PENDING), guards.approval_due, ESCALATED,
             "The stage needs an approval before any work.",
             stops.approval("the stage waits for approval to start"),
@@ -138,6 +147,16 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
         Row("detour_approved", idle(PENDING), guards.detour_due, DONE,
             "The stage is approved, and takes the alternative path that a rollback chose.",
             changes.replace, means=Meaning.REPLACED),
+        Row("each_asked", idle(PENDING), guards.each_due, STAY,
+            "The stage's `each` is handed out.", changes.ask_each, means=ROUTINE, since=2),
+        Row("items_listed", on(Trigger.PRODUCED, PENDING), None, STAY,
+            "The list is kept, and each item becomes a task.", changes.keep_items,
+            means=ROUTINE | Meaning.ITEMS_LISTED, since=2),
+        Row("no_items", idle(PENDING), guards.no_items, VERIFYING,
+            "The list is empty, and so is the output.", changes.keep_team_output, since=2),
+        Row("child_started", idle(PENDING), guards.child_due, RUNNING,
+            "The child workflow starts, or goes on.", changes.start_child, messages.restart_child,
+            means=Meaning.CHILD_STARTED, since=2),
         Row("team_formed", idle(PENDING), guards.team_may_form, RUNNING,
             "The team forms, and its tasks run as far as their needs allow.", changes.form_team,
             means=Meaning.TEAM_STARTED),
@@ -334,6 +353,21 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
         Row("halted", on(Trigger.HALT, PENDING, RUNNING, *GATES), None, BLOCKED,
             "The run was aborted while this was under way.", stops.halt),
     ),
+    "Child workflows": (
+        Row("child_finished", idle(RUNNING), guards.child_finished, VERIFYING,
+            "The child is done, and its outputs go to the gates.", changes.keep_child_output,
+            means=ROUTINE | Meaning.OUTPUT, since=2),
+        Row("child_blocked", idle(RUNNING), guards.child_blocked, BLOCKED,
+            "The child is blocked, and so this is.", stops.for_child, since=2),
+        Row("child_escalated", idle(RUNNING), guards.child_escalated, ESCALATED,
+            "The child has escalated, and this passes that on.", stops.for_child, since=2),
+        Row("child_answered", on(Trigger.CHILD_ANSWERED, *STOPPED), None, PENDING,
+            "The child has been answered, and is due to go on.", changes.resume_child,
+            means=ROUTINE, since=2),
+        Row("child_retried", on(Trigger.RETRY, *STOPPED), guards.stopped_by_child, PENDING,
+            "Retry, for all the items that stopped: it goes on to this one's child.",
+            changes.resume_child, messages.retry_child, since=2),
+    ),
     "Rolling back": (
         Row("reopened", on(Trigger.REOPEN, *State), None, PENDING,
             "A rollback reopens this, on the approach that it last used.",
@@ -360,7 +394,7 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
         Row("work_interrupted", on(Trigger.INTERRUPTED, RUNNING), None, PENDING,
             "The work was interrupted, which spends nothing.", changes.suspend,
             means=Meaning.INTERRUPTED),
-        Row("gate_interrupted", on(Trigger.INTERRUPTED, *GATES), None, STAY,
+        Row("gate_interrupted", on(Trigger.INTERRUPTED, PENDING, *GATES), None, STAY,
             "The gate was interrupted, which spends nothing.", changes.close_action,
             means=Meaning.INTERRUPTED),
         Row("approval_asked", on(Trigger.ASKED, RUNNING), None, ESCALATED,
@@ -382,6 +416,8 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
             since=2),
         Row("asked_again", on(Trigger.RETRY, ESCALATED), guards.awaits_start, PENDING,
             "Retry, on a stage that waits to start: it asks again.", changes.ask_again),
+        Row("question_retried", on(Trigger.RETRY, ESCALATED), guards.question_broke, PENDING,
+            "Retry: `when` or `each` gets three more tries.", changes.retry_question, since=2),
         Row("checks_retried", on(Trigger.RETRY, ESCALATED), guards.checks_broke, VERIFYING,
             "Retry: the checks get three more tries on the same output.",
             changes.retry_gate_as_told),

@@ -40,6 +40,7 @@ class Trigger(StrEnum):
     SEND_BACK = auto()
     NEED_CHANGED = auto()
     TASK_ANSWERED = auto()
+    CHILD_ANSWERED = auto()
     REOPEN = auto()
     REROUTE = auto()
     DETOUR = auto()
@@ -49,7 +50,7 @@ class Trigger(StrEnum):
 
 @define(eq=False)
 class Turn:
-    run: Run
+    run: Run  # the whole. In a child workflow, `unit.run` is that child.
     unit: Unit
     trigger: Trigger
     input: Input
@@ -65,7 +66,7 @@ class Turn:
 
     @property
     def policy(self) -> Policy:
-        return self.run.plan.policy
+        return self.unit.run.plan.policy
 
     @property
     def fault(self) -> Failure:

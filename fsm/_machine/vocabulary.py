@@ -125,3 +125,5 @@ class Role(StrEnum):
     REVIEW = auto()
     WAIT = auto()
     UNDO = auto()
+    WHEN = auto()
+    EACH = auto()

@@ -11,7 +11,7 @@ from .._define.effects import key_of
 from .._define.ledger import Ledger
 from .._define.notes import Notes, Save
 from .._define.outputs import Published
-from .._machine.queries import deadline, timeout_of
+from .._machine.queries import deadline, item_of, timeout_of
 from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
 from .._values import copy
@@ -57,7 +57,7 @@ def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = Non
     notes = Notes(opened.id, unit.notes, save=save)
     if opened.role is Role.UNDO:
         owner, effect = run.owed_by_event[int(opened.gate or 0)]
-        key = hashed(["undo", key_of(run, owner, effect.begun.call)])[:32]
+        key = hashed(["undo", key_of(owner, effect.begun.call)])[:32]
         attempt = evolve(
             _attempt(run, unit, opened, context, notes),
             stage=owner.stage,
@@ -87,12 +87,12 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
     gate_broke = not is_work and unit.gate_errors > 0
     sees_output = not is_work or unit.revision > 0
     has_steps = is_work and unit.has_calls and unit.calls.edition == unit.edition
-    team, key = run.stages[unit.stage].tasks, _key(run, unit, opened)
+    team, key = unit.team.tasks, _key(unit, opened)
     return Attempt(
         run_id=run.run_id,
         stage=unit.stage,
         task=unit.task,
-        number=unit.attempt,
+        number=unit.attempt or 1,
         revision=unit.revision,
         approach=unit.approach,
         tactic=Tactic.ADJUST_CONTEXT if gate_broke else unit.tactic,
@@ -100,7 +100,8 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
         timeout=timeout_of(unit),
         assignee=unit.assignee,
         inputs=copy(run.inputs),
-        outputs=Published(run),
+        item=copy(item_of(unit)),
+        outputs=Published(unit.run),
         needs={need: copy(run.value(team[need].output)) for need in unit.needs},
         output=copy(run.value(unit.output)) if sees_output else None,
         previous=copy(run.value(unit.previous)),
@@ -129,7 +130,8 @@ def _standing(run: Run, unit: Unit) -> tuple[Happened, ...]:
     )
 
 
-def _key(run: Run, unit: Unit, opened: OpenAction) -> str:
+def _key(unit: Unit, opened: OpenAction) -> str:
+    run = unit.run
     work: tuple[Any, ...] = run.identity, unit.stage, unit.task, unit.edition
     if unit.plan.needs:
         work += tuple(run.unit(unit.stage, need).output for need in unit.needs)

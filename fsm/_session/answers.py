@@ -11,6 +11,7 @@ from .. import _arguments as check
 from .._define.returns import shape_in_plan
 from .._errors import DefinitionError, RefusedError
 from .._machine import queries
+from .._machine.admit import addressed
 from .._machine.inputs import Answered
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Choice
@@ -34,6 +35,7 @@ class Answer:
     attempt: int | None = field(default=None, kw_only=True)
     escalation: str | None = field(default=None, kw_only=True)
     task: str | None = field(default=None, kw_only=True)
+    item: int | None = field(default=None, kw_only=True)
     assignee: str | None = field(default=None, kw_only=True)
     drop_need: str | None = field(default=None, kw_only=True)
 
@@ -46,8 +48,7 @@ def note_text(note: Any) -> str:
 
 def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
     received = checked(answer)
-    stage = run.current
-    unit = stage and (stage.tasks.get(received.task) if received.task else stage)
+    unit = addressed(run, received)
     if unit is None:
         return received  # the machine says why it does not fit
     if answer.attempt is not None:
@@ -55,7 +56,7 @@ def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
     approves_output = received.choice is Choice.APPROVE and queries.passed_every_gate(unit)
     path = None if received.has_value else unit.plan.output_file
     reads = approves_output or received.choice is Choice.ACCEPT
-    if reads and path and read_file and (text := read_file(path, run)) is not None:
+    if reads and path and read_file and (text := read_file(path, unit.run)) is not None:
         if (approves_output or unit.fallback) and _is_as_left(text, unit):
             return received
         received = evolve(received, has_value=True, value=to_data(text, path))
@@ -104,6 +105,10 @@ def checked(answer: Answer) -> Answered:
     named: dict[str, Any] = {
         k: check.name(name, k) for k, name in names.items() if name is not None
     }
+    if answer.item is not None:
+        if answer.task is not None:
+            raise DefinitionError("give either a task or an item")
+        named["task"] = str(check.whole(answer.item, "item", 0))
     return Answered(
         check.member(answer.choice, Choice, "the choice"),
         note_text(answer.note),

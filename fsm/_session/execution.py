@@ -12,7 +12,7 @@ from .._define.attempt import Attempt, running
 from .._define.effects import undoing
 from .._define.notes import Save as Save
 from .._define.returns import Shape
-from .._define.workflow import Handler, Stage, Workflow
+from .._define.workflow import Handler, Stage, Task, Workflow
 from .._machine.inputs import Failed, Interrupted, Report
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Role
@@ -105,9 +105,28 @@ def _with_own_data(attempt: Attempt) -> Attempt:
     return evolve(attempt, **data)
 
 
-def handlers_of(workflow: Workflow, run: Run, unit: Unit) -> Sequence[Handler]:
+def workflows_of(workflow: Workflow, unit: Unit) -> list[Workflow]:
+    """The workflow that the unit is in, then those round it. Empty if `workflow` has none such."""
+    if (parent := unit.run.parent) is None:
+        return [workflow]
+    child = getattr(definition_of(workflow, parent), "run", None)
+    return [child, *workflows_of(workflow, parent)] if isinstance(child, Workflow) else []
+
+
+def definition_of(workflow: Workflow, unit: Unit) -> Stage | Task | None:
+    """An item is defined by its stage."""
+    if unit.run.parent:
+        child = getattr(definition_of(workflow, unit.run.parent), "run", None)
+        if not isinstance(child, Workflow):
+            return None
+        workflow = child
+    return workflow._units.get((unit.stage, None if unit.is_item else unit.task))
+
+
+def handlers_of(defined: Stage | Task, run: Run, unit: Unit) -> Sequence[Handler]:
     """Those that carry out the unit's open action."""
-    defined, action = workflow._units[unit.stage, unit.task], unit.action
+    handler: Any
+    action = unit.action
     assert action
     match action.role:
         case Role.WAIT:
@@ -118,6 +137,8 @@ def handlers_of(workflow: Workflow, run: Run, unit: Unit) -> Sequence[Handler]:
             return defined.verify
         case Role.RATE:
             handler = defined.rate
+        case Role.WHEN | Role.EACH:
+            handler = getattr(defined, action.role)
         case Role.WORK if not unit.fallback:
             handler = defined.run
         case Role.WORK:

@@ -10,7 +10,7 @@ from .. import _arguments as check
 from .._classify import ErrorRule, clean
 from .._define.returns import Shape
 from .._errors import DefinitionError
-from .._limits import MAX_REASON
+from .._limits import MAX_REASON, MAX_STAGES
 from .._machine import inputs
 from .._machine.failure import Failure
 from .._machine.inputs import Judgement, Rating, Report
@@ -139,6 +139,12 @@ def _result(action: Action, results: Sequence[Any], tasks: Mapping[str, Any]) ->
             return inputs.Waited(action.id)
         case Role.UNDO, _:
             return inputs.Produced(action.id)
+        case Role.WHEN, [answer]:
+            if not isinstance(wanted := Verdict(answer).passed, bool):
+                raise DefinitionError(f"`when` must give true or false, not {answer!r:.60}")
+            return inputs.Produced(action.id, wanted)
+        case Role.EACH, [items]:
+            return inputs.Produced(action.id, _items(items))
         case Role.CHECK, _:
             if len(results) != len(action.gates):
                 raise DefinitionError(f"{len(action.gates)} checks gave {len(results)} verdicts")
@@ -151,8 +157,18 @@ def _result(action: Action, results: Sequence[Any], tasks: Mapping[str, Any]) ->
         case Role.RATE, [other]:
             raise DefinitionError(f"the rater answered {other!r:.60}, not a Rating")
         case _, [Output(value=value, stage=stage)]:
-            return inputs.Produced(action.id, to_data(value, "the result"), str(stage)[:MAX_REASON])
-    return inputs.Produced(action.id, to_data(results[0], "the result"))
+            return inputs.Produced(
+                action.id, to_data(value, "the result", untyped=True), str(stage)[:MAX_REASON]
+            )
+    return inputs.Produced(action.id, to_data(results[0], "the result", untyped=True))
+
+
+def _items(items: Any) -> Any:
+    if not isinstance(items, list | tuple | range):
+        raise DefinitionError(f"`each` must give a list, not {type(items).__name__}: {items!r:.60}")
+    if items[MAX_STAGES:]:
+        raise OverLimit(f"`each` gave {len(items):,} items; the limit is {MAX_STAGES:,}")
+    return to_data(list(items), "the list from `each`")
 
 
 def _score(value: Any, what: str) -> int:

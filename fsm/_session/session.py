@@ -11,7 +11,7 @@ from typing import Any
 from .. import _arguments as check
 from .._classify import ErrorRule
 from .._define.returns import Shape, shape_in_plan
-from .._define.workflow import Workflow
+from .._define.workflow import Stage, Task, Workflow
 from .._errors import RefusedError, RunBusyError
 from .._log.chain import Chain
 from .._machine import queries
@@ -33,9 +33,9 @@ from .._machine.vocabulary import Role, Status
 from .._views.transitions import Recorder, Transition
 from . import answers, interpret
 from .actions import Action, action_of, open_actions, resumption
-from .execution import Execution, Save, handlers_of
+from .execution import Execution, Save, definition_of, handlers_of, workflows_of
 
-_GATES = Role.CHECK, Role.RATE, Role.FORK, Role.REVIEW
+_GATES = Role.CHECK, Role.RATE, Role.FORK, Role.REVIEW, Role.WHEN, Role.EACH
 
 
 class Session:
@@ -181,7 +181,7 @@ class Session:
         """Work with no `run` is left to whoever reports it, such as an agent over MCP."""
         if (unit := self.run.open.get(action)) is None or not queries.is_own_work(unit):
             return True
-        defined = self._workflow and self._workflow._units.get((unit.stage, unit.task))
+        defined = self._workflow and definition_of(self._workflow, unit)
         return (defined or unit.plan).run is not None
 
     def unclaimed(self) -> list[str]:
@@ -195,13 +195,11 @@ class Session:
     def execution(self, action: str, save: Save | None = None) -> Execution:
         """Raises `RefusedError` unless the action is open, and this workflow can carry it out."""
         unit = holder(self.run, action)
-        self._check_unchanged(unit)
+        defined = self._check_unchanged(unit)
         if not self.has_handler(action):
             raise RefusedError(f"action {action!r} has no handler: do it yourself, and report it")
         given = action_of(self.run, unit, self.context, save or self.save)
-        return self._execution(
-            given, unit, handlers_of(self.workflow, self.run, unit), self.workflow.rules
-        )
+        return self._execution(given, unit, handlers_of(defined, self.run, unit), self._rules(unit))
 
     def reporting(
         self, action: Action | str, result: Any, now: float, rules: Sequence[ErrorRule] = ()
@@ -213,7 +211,7 @@ class Session:
         unit = holder(self.run, id)
         done = action if isinstance(action, Action) else action_of(self.run, unit)
         if self._workflow:
-            rules = self._workflow.rules
+            rules = self._rules(unit)
             if done.role in _GATES:  # finished work is never turned away
                 self._check_unchanged(unit)
             if self._is_overdue(id, now):
@@ -236,7 +234,7 @@ class Session:
     def _execution(
         self, action: Action, unit: Unit, handlers: Sequence[Any], rules: Sequence[ErrorRule]
     ) -> Execution:
-        tasks = self.run.stages[unit.stage].tasks
+        tasks = {} if unit.is_item else unit.team.tasks
         returns = self._returns(unit) if action.role is Role.WORK else None
         return Execution(action, handlers, rules, tasks, returns, unit.since)
 
@@ -244,8 +242,8 @@ class Session:
         """The type, with its own validators, if we have it. The log has only its schema."""
         if unit.plan.returns is None:
             return None
-        defined = self._workflow and self._workflow._units.get((unit.stage, unit.task))
-        is_current = defined and defined._plan.returns == unit.plan.returns
+        defined = self._workflow and definition_of(self._workflow, unit)
+        is_current = defined and (defined._plan.item or defined._plan).returns == unit.plan.returns
         return defined._shape if defined and is_current else shape_in_plan(unit.plan.returns)
 
     def _is_overdue(self, action: str, now: float) -> bool:
@@ -253,13 +251,17 @@ class Session:
         is_wait = unit.action is not None and unit.action.role is Role.WAIT
         return not is_wait and now > (queries.deadline(unit) or now)
 
-    def _check_unchanged(self, unit: Unit) -> None:
-        defined = self.workflow._units.get((unit.stage, unit.task))
-        if defined is None or not _same(defined._plan, unit.plan):
+    def _rules(self, unit: Unit) -> list[ErrorRule]:
+        return [rule for workflow in workflows_of(self.workflow, unit) for rule in workflow.rules]
+
+    def _check_unchanged(self, unit: Unit) -> Stage | Task:
+        defined = definition_of(self.workflow, unit)
+        if defined is None or not _same(defined._plan, (unit.team if unit.is_item else unit).plan):
             raise RefusedError(
                 f"another host has changed {unit.plan.name!r} of run {self.run_id!r}: "
                 "step it with the changed workflow"
             )
+        return defined
 
 
 def _same(ours: UnitPlan, theirs: UnitPlan) -> bool:

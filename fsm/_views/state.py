@@ -63,6 +63,8 @@ class Escalation:
         choices: The answers that fit.
         evidence: What the watchdog saw, if it stopped the work.
         output: What `approve`, or `accept` by itself, would keep.
+        item, items: Under `each`, the item that this is about, and all that have stopped.
+        within: In a child workflow, the way to the stage that stopped, such as "story/3/review".
     """
 
     id: str
@@ -78,15 +80,19 @@ class Escalation:
     choices: tuple[Choice, ...]
     evidence: Any = None
     output: Any = None
+    item: int | None = None
+    items: tuple[int, ...] = ()
+    within: str | None = None
     _request: str = _private("")
 
     def __str__(self) -> str:
         where = f"stage '{self.stage}'" + (f", task '{self.task}'" if self.task else "")
+        where += f", within '{self.within}'," if self.within else ""
         lines = [
             f"{self.signal} at {where} of run '{self.run_id}' (escalation {self.id})",
             f"What happened: {_hanging(self.reason)} [{self.kind}]",
         ]
-        met = next((s for s in reversed(self.history) if s.reason == self.reason), None)
+        met = next((s for s in reversed(self.history) if self.reason.endswith(s.reason)), None)
         if met and met.traceback:
             lines.append(f"Traceback:\n{indent(met.traceback, '  ')}")
         if met and met.rule == "unrecognised" and (rule := _classify.rule_for(met.reason)):
@@ -123,7 +129,10 @@ def _tried(setback: Setback) -> str:
 
 @frozen
 class StageState:
-    """A stage or task. `score` is the lowest review score, else the self-rating."""
+    """A stage or task. `score` is the lowest review score, else the self-rating.
+
+    `tasks` also has the items of an `each`, by index, and `stages` those of a child workflow.
+    """
 
     state: State
     outcome: Outcome | None
@@ -133,6 +142,7 @@ class StageState:
     tasks: "dict[str, StageState]"
     cost: float = 0.0
     tokens: int = 0
+    stages: "dict[str, StageState]" = field(factory=dict)
     _path: tuple[tuple[str, State], ...] = _private(())
 
 
@@ -184,9 +194,7 @@ def undos_owed(run: Run) -> list[str]:
 
 def repeat_warnings(run: Run) -> list[str]:
     """Names the work that must not be repeated unasked, has run, and is due to run again."""
-    units = (
-        unit for stage in queries.stages_in_play(run) for unit in (stage, *stage.tasks.values())
-    )
+    units = (unit for unit in queries.family(queries.stages_in_play(run)) if not unit.child)
     return [
         f"{unit.plan.name!r} is not idempotent and has already run, and will run again"
         for unit in units
@@ -210,6 +218,9 @@ def _stage_state(run: Run, unit: Unit) -> StageState:
         tasks,
         unit.cost,
         unit.tokens,
+        {s.stage: _stage_state(run, s) for s in queries.stages_in_play(unit.child)}
+        if unit.child
+        else {},
         path=tuple(unit.path),
     )
 
@@ -218,7 +229,10 @@ def escalation_of(run: Run) -> Escalation | None:
     stage = run.current
     if stage is None or (stop := stage.stop) is None:
         return None
-    speaker = stage.tasks[stop.task] if stop.task else stage
+    speaker = queries.speaker(stage)
+    # The outermost team or `each` on the way to it is the one that an answer can name a part of.
+    part = next((u for u in reversed(list(queries.lineage(speaker))) if u.task is not None), None)
+    stopped = queries.stopped_tasks(part.team) if part and part.is_item else []
     possible = {
         Choice.APPROVE: awaits_approval(speaker),
         Choice.RETRY: True,
@@ -230,7 +244,7 @@ def escalation_of(run: Run) -> Escalation | None:
         id=stop.id,
         run_id=run.run_id,
         stage=stage.stage,
-        task=stop.task,
+        task=part.task if part and not part.is_item else None,
         kind=stop.kind,
         signal=stop.signal,
         to=stop.to,
@@ -240,5 +254,8 @@ def escalation_of(run: Run) -> Escalation | None:
         choices=() if stage.aborted else tuple(choice for choice in possible if possible[choice]),
         evidence=copy(stop.evidence),
         output=copy(run.value(speaker.output)),
+        item=part.index if part and part.is_item else None,
+        items=tuple(sorted(item.index for item in stopped)),
+        within=speaker.place if speaker.run.parent else None,
         request=_REQUESTS_BY_CAUSE.get(speaker.stop.cause if speaker.stop else stop.cause, ""),
     )

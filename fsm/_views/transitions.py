@@ -26,6 +26,8 @@ class Transition:
     the run really comes to rest is `status` other than `running`, and `escalation` set. `paused`
     marks the last transition before a running run is left for the next driver. `call` names the
     step or effect that it is about. `cost` and `tokens` are the stage's or task's so far.
+    Under `each`, `items` counts them, and `task` is an item's index. In a child workflow, `stage`
+    is the way to it, such as "story/3/review".
     """
 
     run_id: str
@@ -49,6 +51,7 @@ class Transition:
     call: str | None = None
     cost: float = 0.0
     tokens: int = 0
+    items: int | None = None
     status: Status = Status.RUNNING
     paused: bool = False
     escalation: Escalation | None = None
@@ -75,7 +78,7 @@ class Recorder:
             workflow=run.plan.name,
             event=run.version,
             at=run.updated,
-            stage=unit.stage,
+            stage=unit.place,
             task=unit.task,
             source=source,
             target=step.to,
@@ -92,6 +95,7 @@ class Recorder:
             call=unit.calls.latest if row and Meaning.CALL in row.means else None,
             cost=unit.cost,
             tokens=unit.tokens,
+            items=len(unit.team.tasks) if unit.team.items else None,
         )
         self._transitions.append(transition)
 

@@ -65,7 +65,7 @@ def test_json_is_the_run_state_and_progress_goes_to_stderr(tmp_path):
         "escalation": None,
         "cost": 0,
         "tokens": 0,
-        "stages": {"a": {**stage, "forks": {}, "tasks": {}}},
+        "stages": {"a": {**stage, "forks": {}, "tasks": {}, "stages": {}}},
     }
     assert "noise\n[a] passed" in result.stderr
     assert invoke_json("status", "r") == invoke_json("resume", "r") == json.loads(result.stdout)

@@ -20,7 +20,7 @@ from support import world
 from support.likeness import likeness
 from support.promises import Broken, Witness, require, units
 
-LINKS = "tasks", "dependents", "follower", "replaces"
+LINKS = "tasks", "dependents", "follower", "replaces", "run", "roster", "child"
 _fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
 OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Interrupted, inputs.Progress
 TWINS_EVERY = 10  # states, one is compared with another that was merged into it
@@ -52,6 +52,11 @@ def exact(run):
 
 
 def clone(run):
+    if any(stage.plan.each or stage.plan.child for stage in run.stages.values()):
+        plans = {id(unit.plan): unit.plan for unit in units(run)}
+        return copy.deepcopy(
+            run, plans | {id(r.plan): r.plan for r in (run, *run.children.values())}
+        )
     twins = {unit: copy.copy(unit) for unit in units(run)}
     twins[None] = None
     for unit in units(run):
@@ -62,6 +67,9 @@ def clone(run):
         twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
         twin.dependents = tuple(twins[task] for task in unit.dependents)
     other = copy.copy(run)
+    other.busy = {twins[unit]: None for unit in run.busy}
+    for twin in filter(None, twins.values()):
+        twin.run, twin.roster = other, list(twin.tasks.values())
     other.current, other.agenda = twins[run.current], run.agenda[:]
     other.owed = run.owed[:]
     other.owed_by_event = {

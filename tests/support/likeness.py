@@ -24,14 +24,20 @@ AT_GATES = State.VERIFYING, State.PACS, State.CALIBRATING
 
 def _stop(stop):
     ordinary = stop and stop.cause is Cause.FAILURE and stop.origin is not State.DONE
-    return stop and (stop.state, stop.protected, stop.task, ordinary or (stop.cause, stop.origin))
+    return stop and (
+        stop.state,
+        stop.protected,
+        stop.task,
+        stop.of_child,
+        ordinary or (stop.cause, stop.origin),
+    )
 
 
 def _unit(run, unit, book):
     """Leaves out running numbers and words for handlers, and what is reset before it is read."""
     resumable = unit.stop is not None and unit.stop.cause is not Cause.FAILURE
     held = resumable and unit.stop.cause in (Cause.LIMIT, Cause.EFFECT, Cause.UNDO)
-    team = run.stages[unit.stage]
+    team = unit.team
     if unit.task and team.outcome:
         return unit.dropped
     may_be_sent_back = unit.task and (gates(team.plan) or unit.plan.needs)
@@ -48,7 +54,7 @@ def _unit(run, unit, book):
     return (
         _for_good(unit),
         not unit.outcome and (unit.named, unit.may_start),
-        unit.outcome if unit.task else unit.outcome is Outcome.REPLACED,
+        unit.outcome if unit.task or unit.run.parent else unit.outcome is Outcome.REPLACED,
         unit.gave_up and any(unit.stage in stage.plan.if_failed for stage in run.stages.values()),
         unit.action
         and (
@@ -56,7 +62,10 @@ def _unit(run, unit, book):
             unit.action.role != "undo" and unit.action.gate,
             unit.action.stand_in,
         ),
-        (unit.aborting, unit.undo_failures),
+        (unit.aborting, unit.undo_failures, unit.child is None),
+        not unit.outcome and (unit.wanted, unit.items is not None and len(unit.tasks)),
+        (unit.plan.when or unit.plan.each)
+        and (unit.gate_errors, unit.wanted is False and bool(unit.run.parent)),
         (unit.state is State.PENDING or unit.due is Due.DETOUR or held)
         and not unit.aborting
         and unit.due,

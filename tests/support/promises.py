@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fsm import Kind, Outcome, Role, Signal, State, Status
 from fsm._machine import inputs
+from fsm._machine.queries import family, lineage
 
 PROTECTED_KINDS = {
     "permission",
@@ -45,13 +46,11 @@ class Book(NamedTuple):
 
 
 def units(run):
-    for stage in run.stages.values():
-        yield stage
-        yield from stage.tasks.values()
+    return family(run.stages.values())
 
 
 def name(unit):
-    return unit.stage, unit.task
+    return unit.place, unit.task
 
 
 def gates(plan):
@@ -97,7 +96,7 @@ class Witness:
         self._by_person = isinstance(received, inputs.Answered | inputs.RolledBack)
         self._reporter = reporter = run.open.get(getattr(received, "action", None))
         self._ticket = reporter and reporter.action
-        self._rolling_back = False
+        self._rolling_back, self._begun = False, set()
         if reporter:
             self._before(reporter, received)
         run.observer = self._step
@@ -114,7 +113,7 @@ class Witness:
         match received:
             case inputs.Produced() if is_work:
                 self.note(unit, passed=frozenset())
-            case inputs.Produced():
+            case inputs.Produced() if unit.action.role is Role.FORK:
                 self.note(unit, passed=passed | {unit.action.gate})
             case inputs.Checked(verdicts=verdicts) if all(v.passed for v in verdicts):
                 self.note(unit, passed=passed | {"checks"})
@@ -177,6 +176,8 @@ class Witness:
             require(not any(standing), "10: an aborted run's effects are undone")
 
     def _step(self, run, unit, source, step):
+        if unit.child and step.changes.keys() & {"attempt", "revision"}:
+            self._begun.add(unit)
         self._effects(run, unit, step)
         self._order(run, unit, source, step)
         self._gates(run, unit, step)
@@ -189,7 +190,7 @@ class Witness:
             is_new = unit.output in (run.version, None) or unit.state in STOPPED
             require(not own_work or is_new, "1: the kept output is the new one")
             self.note(unit, passed=frozenset(), edited=getattr(self._received, "edited", False))
-            for other in run.stages[unit.stage].tasks.values():
+            for other in unit.team.tasks.values():
                 if unit.task in other.needs and other.started:
                     self.note(other, stale=True)
         if step.changes.keys() & {"attempt", "revision"}:
@@ -199,14 +200,23 @@ class Witness:
                 gates(unit.plan) <= self.book(unit).passed, "1: every gate passed the kept output"
             )
             finished = all(task.state is State.DONE for task in unit.tasks.values())
-            current = not unit.tasks or unit.output == {n: t.output for n, t in unit.tasks.items()}
+            parts = {name: task.output for name, task in unit.tasks.items()}
+            current = not parts or unit.output == (
+                list(parts.values()) if unit.plan.each else parts
+            )
+            if unit.child and not unit.fallback:
+                kept = {name: stage.output for name, stage in unit.child.trail.items()}
+                require(
+                    unit.output == kept and not unit.child.current,
+                    "1: a child's output is that of its finished stages",
+                )
             require(finished and current, "1: a team's output is that of its finished tasks")
             passed = (task for task in unit.tasks.values() if task.outcome is Outcome.PASSED)
             fresh = not any(self.book(task).stale for task in passed)
             require(fresh, "1: a passed task was built on the outputs that are kept")
 
     def _order(self, run, unit, source, step):
-        stage = run.stages[unit.stage]
+        stage, run = unit.team, unit.run
         if step.changes.get("rolled_back"):
             allowed = unit.plan.rollback and not self.book(unit).rolled_back
             require(allowed, "2: a stage rolls back once, and only if it declares so")
@@ -214,9 +224,14 @@ class Witness:
             self._rolling_back = True
         by_lead = unit.task and self._reporter is stage and self._ticket.role is not Role.WORK
         if source is State.DONE:
-            allowed = self._by_person or self._rolling_back or by_lead
+            allowed = self._by_person or self._rolling_back or by_lead or self._restarted(unit)
             require(allowed, "2: finished work is reopened only by a rollback, a lead or an answer")
         if unit.state is State.RUNNING:
+            require(unit.wanted or not unit.plan.when, "2: a stage runs only if it is wanted")
+            around = (outer for outer in lineage(unit) if outer is not unit)
+            require(
+                all(o.state is State.RUNNING for o in around), "2: a child runs within its parent"
+            )
             earlier = [*run.plan.stages]
             top = stage
             while top.replaces:
@@ -230,9 +245,16 @@ class Witness:
             needs = (stage.tasks[need].state is State.DONE for need in unit.needs)
             require(all(needs), "2: a task runs after those that it needs")
 
+    def _restarted(self, unit):
+        """A child starts again when the unit that it belongs to begins an attempt or a revision."""
+        return unit.run.parent in self._begun
+
     def _budget(self, run, unit, step):
         if "round" in step.changes:
-            require(self._by_person or self._rolling_back, "3: no round starts unasked")
+            require(
+                self._by_person or self._rolling_back or self._restarted(unit),
+                "3: no round starts unasked",
+            )
             self.note(unit, attempts=int(unit.state is not State.PENDING), must_count=False)
         if step.rule == "effect_unknown":
             self.note(unit, must_count=False)  # a person has it go on
@@ -248,7 +270,7 @@ class Witness:
         require(not book.edited, "5: a person's edit is not written over unasked")
         require(unit.plan.idempotent or not book.executed, "5: unrepeatable work runs once")
         attempts = book.attempts + (counted and not unit.fallback)
-        limit = unit.plan.max_attempts or run.plan.policy.max_attempts
+        limit = unit.plan.max_attempts or unit.run.plan.policy.max_attempts
         require(attempts <= limit or attempts == book.attempts, "3: max_attempts is never exceeded")
         self.note(
             unit,
@@ -260,7 +282,7 @@ class Witness:
 
     def _protection(self, run, unit, source):
         if self._by_person or self._rolling_back:
-            for freed in (unit, *(unit.tasks.values() if unit.due == "skip" else ())):
+            for freed in family([unit]) if unit.due == "skip" else [unit]:
                 self.note(freed, held=False)
             return
         require(not self.book(unit).held, "5: nothing routes around a protected stop")

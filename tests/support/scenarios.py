@@ -37,7 +37,8 @@ ROUTINE = {
     *("output_received", "no_checks", "checks_started", "checks_passed", "noted"),
     *("no_rater", "rater_started", "green", "calibration_started", "fork_received"),
     *("review_received", "team_formed", "team_disbanded", "team_rated"),
-    *("effect_begun", "undo_started", "spent"),
+    *("effect_begun", "undo_started", "spent", "when_asked", "wanted", "each_asked"),
+    *("items_listed", "child_started", "child_finished", "child_answered"),
 }
 
 

@@ -72,7 +72,13 @@ class Cast:
             return fsm.Alternative(**spec | {"stages": self._stages(spec["stages"])})
 
         builders = {
-            "run": lambda script: self._script(f"{path} run", script),
+            "run": lambda script: (
+                self.workflow(script)
+                if isinstance(script, dict)
+                else self._script(f"{path} run", script)
+            ),
+            "when": lambda script: self._script(f"{path} when", script),
+            "each": lambda script: self._script(f"{path} each", script),
             "rate": lambda script: self._script(f"{path} rate", script),
             "verify": checks,
             "forks": each(fsm.Fork),

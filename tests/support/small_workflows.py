@@ -90,6 +90,18 @@ WORKFLOWS = {
         Workflow(
             "effects of a task", Stage("a", tasks=Task("t", handler, critical=False)), small()
         ),
+        Workflow("when", [once("a", when=handler, approval="before"), once("b")], small()),
+        Workflow("each", once("a", each=handler), small(max_parallel=1)),
+        Workflow(
+            "child",
+            Stage("a", Workflow("inner", once("x", approval="after"), small()), verify=handler),
+            small(),
+        ),
+        Workflow(
+            "children under each",
+            Stage("a", Workflow("inner", once("x"), small()), each=handler),
+            small(max_attempts=1),
+        ),
         Workflow(
             "rollback",
             [
@@ -174,6 +186,8 @@ OPTIONS = {
 
 _TWO_KINDS = Kind.TRANSIENT, Kind.LOGIC
 OPTIONS |= {
+    "each": {"kinds": _TWO_KINDS},
+    "children under each": {"kinds": _TWO_KINDS},
     "progress and a limit": {"effects": {}, "kinds": _TWO_KINDS},
     "two effects": {"effects": {"safe": True, "unsafe": False}, "kinds": _TWO_KINDS},
     "effects of two stages": {"effects": {"unsafe": False}, "kinds": _TWO_KINDS},

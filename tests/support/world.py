@@ -20,6 +20,10 @@ def _verdicts(gate, kinds, tasks):
 
 def _results(unit, kinds):
     id, role, gate = unit.action.id, unit.action.role, unit.action.gate
+    if role is Role.WHEN:
+        yield from (inputs.Produced(id, wanted) for wanted in (True, False))
+    if role is Role.EACH:
+        yield from (inputs.Produced(id, items) for items in ([], ["one", "two"]))
     if role is Role.UNDO:
         yield inputs.Produced(id)
     if role in (Role.WORK, Role.FORK):

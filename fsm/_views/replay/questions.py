@@ -10,7 +10,7 @@ from hashlib import sha256
 from itertools import islice
 from typing import Any
 
-from ..._machine.queries import timeout_of
+from ..._machine.queries import family, item_of, timeout_of
 from ..._machine.state import Reference, Run, Unit
 from ..._machine.vocabulary import Role
 
@@ -29,23 +29,25 @@ class Questions:
         self._upstream: tuple[object, int, str] = None, 0, ""
 
     def of_action(self, unit: Unit) -> Hashable:
-        action, team = unit.action, self._run.stages[unit.stage].tasks
+        action, team = unit.action, unit.team.tasks
         assert action
         sees_output = action.role is not Role.WORK or unit.revision > 0
         return (
-            (unit.stage, unit.plan, action.role, action.gate, action.stand_in),
+            (unit.place, unit.task, unit.plan, action.role, action.gate, action.stand_in),
             (unit.attempt, unit.revision, unit.approach, unit.tactic, unit.feedback),
             (unit.gate_errors, unit.gate_feedback) if action.role is not Role.WORK else (),
             (unit.assignee, timeout_of(unit), self._value(unit.approved)),
             (self._value(unit.output), self._value({**unit.forks})) if sees_output else (),
             self._value({need: team[need].output for need in unit.needs}),
             self._given(),
+            _digest(item_of(unit)),
+            unit.run.parent and self._value({name: at[1] for name, at in unit.run.outputs.items()}),
         )
 
     def of_person(self) -> Hashable:
         """Where the run stands, as someone who answers it or rolls it back would see it."""
         stage = self._run.current
-        units = (stage, *stage.tasks.values()) if stage else ()
+        units = family([stage] if stage else [])
         return tuple(map(self._standing, units)), self._given()
 
     def _standing(self, unit: Unit) -> Hashable:
@@ -71,6 +73,8 @@ class Questions:
     def _value(self, reference: Reference | dict[str, Any]) -> str | None:
         if reference is None:
             return None
+        if isinstance(reference, list):
+            return _digest([self._value(part) for part in reference])
         if isinstance(reference, dict):
             return _digest({name: self._value(part) for name, part in reference.items()})
         if reference not in self._digests:

@@ -28,6 +28,7 @@ from ..._machine.inputs import (
     Waited,
 )
 from ..._machine.policy import Policy
+from ..._machine.queries import family
 from ..._machine.state import RULEBOOK, Event, Run, Unit
 from ..._machine.vocabulary import Outcome, Role, Status
 from .differences import Divergence, difference, refusal
@@ -59,7 +60,7 @@ class _Track:
 
     def course(self) -> Course:
         stages = self.run.stages.values()
-        workers = [unit for stage in stages for unit in stage.tasks.values() or [stage]]
+        workers = [unit for unit in family(stages) if not (unit.tasks or unit.child)]
         return Course(
             status=self.run.status,
             attempts=sum(unit.attempt for unit in workers),
@@ -195,6 +196,6 @@ def _describe(unit: Unit) -> str:
     action = unit.action
     assert action
     what = f"{action.role} {action.gate!r}" if action.gate else action.role
-    where = f"{unit.stage}/{unit.task}" if unit.task else unit.stage
+    where = f"{unit.place}/{unit.task}" if unit.task else unit.place
     revision = f", revision {unit.revision}" if unit.revision else ""
     return f"{where}: {what}, attempt {unit.attempt}{revision} (approach {unit.approach})"

@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import asdict
 
+from ..._machine import queries
 from ..._machine.inputs import Answered, Changed, Started
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
@@ -131,7 +132,7 @@ class DecisionLog:
                 self.entries.append(Decision("change", *now, None, details))
                 self._plan = received.plan
             case Answered():
-                unit = run.unit(event.steps[0].stage, received.task)
+                unit = run.unit_of(event.steps[0])
                 self.entries.append(Decision("answer", *now, unit, _answer(run, received)))
         self.entries += self._pending
         self._pending, self._failed, self._rollback = [], None, None
@@ -141,7 +142,7 @@ class DecisionLog:
         if stage and stage.stop and stage.stop.id != self._escalation and not aborting:
             self._escalation = stage.stop.id
             record_of(stage).escalations += 1
-            speaker = run.unit(stage.stage, stage.stop.task)
+            speaker = queries.speaker(stage)
             self.entries.append(Decision("escalation", *now, speaker, _escalation(stage)))
 
     def _add(

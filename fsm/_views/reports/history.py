@@ -6,7 +6,7 @@ from ..._log.chain import Chain
 from ..._machine import queries
 from ..._machine.inputs import Changed
 from ..._machine.meaning import Meaning
-from ..._machine.state import Event, Run, Step, Unit
+from ..._machine.state import Due, Event, Run, Step, Unit
 from ..._machine.table import GATES, STOPPED, meaning_of
 from ..._machine.vocabulary import Role, Signal, State
 from .decisions import DecisionLog
@@ -63,8 +63,11 @@ class History:
         now, means = (run.version, run.updated), meaning_of(step.rule)
         move = Move(*now, unit, source, step.to, step.rule, means, unit.attempt, step.failure)
         self.moves.append(move)
-        self.changed.update((unit, run.stages[unit.stage]))
-        handed_out = bool(means & (Meaning.WORK_STARTED | Meaning.TEAM_STARTED))
+        self.changed.update(u for inner in queries.lineage(unit) for u in (inner, inner.team))
+        handed_out = bool(
+            means & (Meaning.WORK_STARTED | Meaning.TEAM_STARTED | Meaning.CHILD_STARTED)
+        )
+        handed_out &= unit.due is not Due.RESUME  # a team or a child that only goes on
         if handed_out:
             _hand_out(run, record)
         if record.attempts and Meaning.CALL in means and Meaning.CALL_BEGUN not in means:
@@ -105,7 +108,7 @@ def _hand_out(run: Run, record: UnitRecord) -> None:
         assignee=unit.assignee,
         timeout=queries.timeout_of(unit) if unit.action else None,
         criteria=unit.plan.checks,
-        budget=f"{unit.spent}/{queries.max_attempts(unit, run.plan.policy)}",
+        budget=f"{unit.spent}/{queries.max_attempts(unit, unit.run.plan.policy)}",
     )
     if record.failures and record.failures[-1].next_work is None:
         record.failures[-1].next_work = work

@@ -43,9 +43,9 @@ def escalation(history: History) -> dict[str, Any] | None:
     stopped, fields = escalation_of(run), state.escalation(run)
     if not stopped or not fields:
         return None
-    record = history.of(run.unit(stopped.stage, stopped.task))
+    record = history.of(queries.speaker(run.stages[stopped.stage]))
     unit = record.unit
-    limit = queries.max_attempts(unit, run.plan.policy)
+    limit = queries.max_attempts(unit, unit.run.plan.policy)
     in_all = f" in this round, {unit.attempt} in all" if unit.attempt != unit.spent else ""
     fields |= {
         "status": run.status,

@@ -48,7 +48,8 @@ def book(order):
 def agent(attempt):
     return [book(ask(attempt.approach + part)) for part in "12"]
 
-flow = fsm.Workflow("trip", [fsm.Stage("plan", agent, verify=[lambda a: a.approach != "A"])], fsm.Policy(wait=0))
+stage = fsm.Stage("plan", agent, verify=[lambda a: a.approach != "A"])
+flow = fsm.Workflow("trip", [stage], fsm.Policy(wait=0))
 with open_store("runs.db") as store:
     append = store.append
     store.append = lambda *a, **k: (append(*a, **k), point())[0]

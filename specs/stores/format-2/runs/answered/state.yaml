@@ -17,6 +17,9 @@ escalation:
   rule: attempts_spent
   choices: []
   evidence: null
+  item: null
+  items: []
+  within: null
   request: "nothing: the run is aborted"
 steps:
   draft:

@@ -22,6 +22,9 @@ escalation:
   - skip
   - abort
   evidence: null
+  item: null
+  items: []
+  within: null
   request: an approval
 steps:
   plan:
