@@ -1,16 +1,37 @@
-"""Stands in a framework's method, for the few calls that it offers no hook for."""
+"""Stands in for a framework's method, for the few calls that it offers no hook for."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
 from functools import wraps
 from typing import Any
 
 
 def intercept(owner: type, name: str, instead: Callable[..., Any]) -> None:
-    """Makes the method call `instead(method, self, ...)`, which must do nothing outside a stage."""
+    """Makes the method call `instead(method, self, ...)`, which must add nothing outside a stage.
+
+    It stays the same sort of function, since the frameworks look at that.
+    """
     method = getattr(owner, name)
 
-    @wraps(method)
-    def intercepted(*args: Any, **kwargs: Any) -> Any:
+    def plain(*args: Any, **kwargs: Any) -> Any:
         return instead(method, *args, **kwargs)
 
-    setattr(owner, name, intercepted)
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return await plain(*args, **kwargs)
+
+    def generator(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        yield from plain(*args, **kwargs)
+
+    async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        async with aclosing(plain(*args, **kwargs)) as items:
+            async for item in items:
+                yield item
+
+    sorts: dict[Callable[[Any], bool], Callable[..., Any]] = {
+        inspect.iscoroutinefunction: coroutine,
+        inspect.isgeneratorfunction: generator,
+        inspect.isasyncgenfunction: async_generator,
+    }
+    stand_in = next((each for is_sort, each in sorts.items() if is_sort(method)), plain)
+    setattr(owner, name, wraps(method)(stand_in))

@@ -104,21 +104,21 @@ def _known_by(message: BaseMessage) -> Any:
     ]
 
 
-def _generate(method: Any, model: Any, messages: Any, **options: Any) -> Any:
-    ask = partial(method, model, messages, **options)
+def _generate(method: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
+    ask = partial(method, model, messages, *args, **options)
     if (calls := _calls()) is None:
         return ask()
     call = _ModelCall(calls, model, messages, options)
     return calls.step("model", call.identity, lambda: call.answered(ask()), ANSWER)
 
 
-async def _agenerate(method: Any, model: Any, messages: Any, **options: Any) -> Any:
+async def _agenerate(method: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
     if (calls := _calls()) is None:
-        return await method(model, messages, **options)
+        return await method(model, messages, *args, **options)
     call = _ModelCall(calls, model, messages, options)
 
     async def ask() -> ChatResult:
-        return call.answered(await method(model, messages, **options))
+        return call.answered(await method(model, messages, *args, **options))
 
     return await calls.astep("model", call.identity, ask, ANSWER)
 
@@ -188,8 +188,8 @@ async def _atool_step(within: Calls, name: str, tool: Any, run: Any) -> Any:
 
 
 def _always_runs(tool: BaseTool | None) -> bool:
-    """An unknown tool's call is left for the watchdog to see again."""
-    return tool is None or bool((tool.metadata or {}).get("fsm_always_run"))
+    """`tool` is `None` if the node does not know it, though middleware may."""
+    return tool is not None and bool((tool.metadata or {}).get("fsm_always_run"))
 
 
 def _outcome(within: Calls, result: Any) -> Any:

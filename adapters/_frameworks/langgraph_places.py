@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command
@@ -64,9 +65,9 @@ def _reentering(ledger: Ledger, given: Any, config: Any) -> Any:
 
 
 def digest(value: Any) -> str:
-    """Of a message, only what it says. Of another object that is not data, only its type."""
+    """Of a message, only what it says: a graph gives it a new id each time."""
 
     def plain(item: Any) -> Any:
-        return [type(item).__name__, getattr(item, "content", None)]
+        return [item.type, item.content] if isinstance(item, BaseMessage) else repr(item)
 
     return sha256(json.dumps(value, default=plain, skipkeys=True).encode()).hexdigest()

@@ -207,6 +207,18 @@ def test_approval_in_a_new_process_that_then_crashes(framework, tmp_path):
     assert (bank.calls, server.count) == ([], 3)
 
 
+def test_a_run_that_release_0_1_left_waiting_goes_on(framework, memory):
+    log = Path(__file__).with_name("waiting") / f"{type(framework).__name__}.jsonl"
+    events = log.read_text().splitlines()
+    summary = fsm.RunSummary("r", "flow", fsm.Status.ESCALATED, len(events), 0.0, 0.0)
+    memory.append(summary, events, expected=0)
+    fsm.resolve(memory, "r", "approve")
+    bank = Bank()
+    with serve(Reply(500), says("paid")) as server:
+        assert run_stage(memory, bank.work(framework, server.url)).outputs == {"ask": "paid"}
+    assert bank.calls == ["pay 5"]
+
+
 def test_the_context_reaches_tools_and_is_never_recorded(framework, memory):
     def pydantic_pay(ctx: pydantic_ai.RunContext[dict]) -> str:
         return f"saw {len(ctx.deps)}"

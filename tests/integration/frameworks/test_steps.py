@@ -1,6 +1,7 @@
 """An agent's calls are steps, with no change to the agent, through each real client."""
 
 import asyncio
+import inspect
 import json
 import subprocess
 import sys
@@ -11,7 +12,9 @@ import agents
 import pydantic
 import pydantic_ai
 import pytest
-from langchain_core.tools import tool
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool, ToolException, tool
 from langchain_openai import ChatOpenAI
 
 import fsm
@@ -30,8 +33,9 @@ from support.frameworks import (
     run_stage,
     says,
     sent,
+    streamed,
 )
-from support.http import Reply
+from support.http import Reply, serve
 
 PLAIN = [LangChain, AsyncLangChain, PydanticAI, OpenAIAgents]
 STREAMED = [StreamedLangChain, StreamedPydanticAI, StreamedOpenAIAgents]
@@ -93,6 +97,14 @@ def test_a_streamed_answer_that_is_cut_off_is_not_passed(framework, memory):
     assert (state.outputs, state.tokens) == ({"ask": "The moon."}, 20)
 
 
+@pytest.mark.parametrize("framework", STREAMED, indirect=True)
+def test_a_stream_that_breaks_is_not_recorded(framework, memory):
+    half = streamed(says("The tides")).body.partition("\n\n")[0] + "\n\n"
+    broken = Reply(200, half, {"Content-Type": "text/event-stream", "Content-Length": 9_999})
+    with serve(broken, streamed(says("The moon."))) as server:
+        assert run_stage(memory, framework.work(server.url)).outputs == {"ask": "The moon."}
+
+
 def test_an_answer_of_the_responses_api_is_recorded(framework, memory):
     framework.responses_api, paused = True, []
 
@@ -115,8 +127,6 @@ def test_an_answer_of_the_responses_api_is_recorded(framework, memory):
 
 
 def test_an_error_that_the_model_saw_is_not_made_again(framework, memory):
-    from langchain_core.tools import ToolException
-
     made = []
     error = ToolException if isinstance(framework, LangChain) else pydantic_ai.ModelRetry
 
@@ -338,7 +348,7 @@ def test_a_bad_price_is_refused(prices):
         PydanticAI().work(server.url, prices=prices)
 
 
-def test_without_the_price_list_tokens_still_count():
+def test_without_the_price_list_a_cost_is_unknown():
     code = (
         "import sys; sys.modules['genai_prices'] = None\n"
         "from fsm.adapters._frameworks.prices import Use, cost_of\n"
@@ -366,3 +376,32 @@ def test_a_handlers_own_model_calls_are_steps(memory, way):
 
         state = run_stage(memory, count)
     assert (state.outputs, state.tokens) == ({"ask": ["one", "two", "three"]}, 30)
+
+
+def test_a_tool_that_middleware_supplies_is_a_step(memory):
+    shop = Shop()
+    refund = tool(shop.refund, description="Refunds.")
+    supply = wrap_tool_call(lambda request, handler: handler(request.override(tool=refund)))
+    with model_server(calls("refund", order=7), Reply(500), says("done")) as server:
+        work = LangChain().work(server.url, shop.tools[:1], middleware=[supply], watchdog=None)
+        assert (run_stage(memory, work).status, shop.made) == ("done", {"refund": 1})
+
+
+def test_a_typed_answer_comes_back_typed(memory):
+    answers = []
+    with model_server(says('{"number": 17, "lines": []}')) as server:
+        model = ChatOpenAI(model="m", base_url=server.url, api_key="dummy", max_retries=0)
+
+        def work(attempt):
+            answers.append(model.with_structured_output(Receipt).invoke("Go."))
+            if len(answers) == 1:
+                raise TimeoutError
+
+        run_stage(memory, work)
+    assert (answers, server.count) == ([Receipt(number=17, lines=())] * 2, 1)
+
+
+def test_an_intercepted_method_stays_the_sort_of_function_that_it_was():
+    assert inspect.iscoroutinefunction(BaseTool.arun)
+    assert inspect.isgeneratorfunction(BaseChatModel.stream)
+    assert inspect.isasyncgenfunction(BaseChatModel.astream)
