@@ -16,7 +16,7 @@ from fsm.host import NotData, as_text, check, copy, is_pause
 from . import prompts
 from .prices import Prices, checked
 from .prompts import Prompt, Review, Scores
-from .recording import Calls, Codec, entered_calls
+from .recording import Calls, Codec, count_recorded, entered_calls
 
 AgentHandler = Callable[[Attempt], Awaitable[Any]]
 MakeWatchdog = Callable[[Attempt | None], Watchdog]
@@ -199,6 +199,8 @@ class Handlers(Generic[_A]):
                 scope = [outer and outer.scope, sha256(ascii(resumed or text).encode()).hexdigest()]
                 calls = Calls(attempt._ledger, scope, prices, always_run)
                 calls.prompt = None if outer else text
+                if resumed:
+                    count_recorded(attempt._ledger)
             run = AgentRun(attempt, place, text, shape, watching, options, calls)
             said = await self.ask(agent, run)
             if shape and not isinstance(said, shape):

@@ -12,12 +12,13 @@ from weakref import WeakKeyDictionary
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.types import Command
 
 from fsm.host import Ledger
 
 from .langgraph_visit import OUTER
-from .recording import entered_calls, open_ledger
+from .recording import count_recorded, entered_calls, open_ledger
 
 # For each execution, the places of the nodes that have started graphs, by namespace.
 _starters: WeakKeyDictionary[Ledger, dict[str, list[Any]]] = WeakKeyDictionary()
@@ -45,8 +46,10 @@ def start_graph(method: Any, graph: Any, input: Any, config: Any = None, **optio
         settings = (var_child_runnable_config.get() or {}).get("configurable", {})
         if namespace := settings.get("checkpoint_ns"):
             _starters.setdefault(ledger, {})[namespace] = place(ledger)
-        if isinstance(graph.checkpointer, BaseCheckpointSaver):
+        if has_own := isinstance(graph.checkpointer, BaseCheckpointSaver):
             config = _reentering(ledger, input, config or {})
+        if has_own or settings.get(CONFIG_KEY_CHECKPOINTER):
+            count_recorded(ledger)
     return method(graph, input, config, **options)
 
 

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from heapq import nlargest
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from attrs import Factory, define, evolve
 
@@ -138,6 +139,7 @@ class Calls:
 
 
 _begun: WeakKeyDictionary[Ledger, Counter[str]] = WeakKeyDictionary()
+_counted: WeakSet[Ledger] = WeakSet()
 _entered: ContextVar[Calls | None] = ContextVar("fsm_calls", default=None)
 
 
@@ -151,6 +153,27 @@ def open_ledger() -> Ledger | None:
     attempt = running.get()
     ledger = attempt._ledger if attempt else None
     return None if ledger is None or (ledger.ended and not ledger.abandoned) else ledger
+
+
+def count_recorded(ledger: Ledger) -> None:
+    """For an agent that goes on from an approval or a checkpoint, and so skips its finished calls.
+
+    They count as made. Otherwise a new effect would pass for an equal one within them, and a new
+    step would not look like progress.
+    """
+    unit = ledger.unit
+    if ledger in _counted or current_call.get() or not unit.has_calls:
+        return
+    _counted.add(ledger)
+    if (calls := unit.calls).edition != unit.edition:
+        return
+    # The log also has the steps of work that was set aside. This work's events are the newest.
+    steps, effects = dict(calls.steps), list(calls.effects.values())
+    events = [event for event, _ in steps.values()] + [each.result or 0 for each in effects]
+    own = set(nlargest(calls.recorded, events))
+    for call, (event, inner) in steps.items():
+        if event in own:
+            ledger.finish(call, inner)
 
 
 @contextmanager

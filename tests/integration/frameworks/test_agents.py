@@ -139,6 +139,17 @@ def test_agents_in_one_handler_each_go_on_from_their_own_approval(framework, mem
     assert [bank.calls for bank in banks] == [["pay 5"], ["pay 6"]]
 
 
+def test_an_equal_effect_that_is_approved_again_happens_again(framework, memory):
+    bank = Bank()
+    with serve(calls("pay", cents=5), calls("pay", cents=5), Reply(500), says("paid")) as server:
+        agent = framework.agent(server.url, guarded=[fsm.effect(bank.pay)])
+        work = framework.adapter.work(agent, "Pay twice.")
+        for _ in range(2):
+            run_stage(memory, work)
+            fsm.resolve(memory, "r", "approve")
+        assert (run_stage(memory, work).outputs, bank.calls) == ({"ask": "paid"}, ["pay 5"] * 2)
+
+
 def test_a_gate_that_waits_for_approval_passes_nothing_and_says_why(framework, memory):
     bank = Bank()
     with serve(calls("pay", cents=5)) as server:

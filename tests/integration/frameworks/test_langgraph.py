@@ -405,3 +405,38 @@ def test_an_agent_with_a_thread_of_its_own_goes_on_and_keeps_its_history(memory)
         agent.invoke({"messages": ["Hi."]}, config)
         run_stage(memory, lambda a: agent.invoke({"messages": ["Pay."]}, config) and "done")
     assert sent(server).split() == ["Hi.", "Hello.", "Pay.", "None", "receipt"]
+
+
+def test_going_on_from_a_checkpoint_is_progress_and_skips_no_equal_effect(thread):
+    paid = []
+
+    @fsm.effect
+    def pay(cents: int) -> str:
+        paid.append(cents)
+        return f"receipt {len(paid)}"
+
+    def look(page: int) -> str:
+        return f"page {page}"
+
+    turns = [calls("pay", cents=5), *(calls("look", page=n) for n in range(3))]
+    turns += [calls("pay", cents=5), says("paid")]
+    with serve(*(reply for turn in turns for reply in (Reply(500), turn))) as server:
+        t = thread(fsm.Stage("a", LangChain().work(server.url, [pay, look])))
+        assert t.send({"topic": 1}) is None
+    assert (t.state["a"], paid, server.count) == ("paid", [5, 5], 12)
+
+
+def test_a_rejected_reply_repeats_no_effect_under_a_checkpointer(thread):
+    paid = []
+
+    @fsm.effect
+    def pay(cents: int) -> str:
+        paid.append(cents)
+        return "receipt"
+
+    script = calls("pay", cents=5), says("rude"), calls("pay", cents=5), Reply(500), says("kind")
+    with serve(*script) as server:
+        work = LangChain().work(server.url, [pay])
+        t = thread(fsm.Stage("a", work, verify=[lambda a: a.output == "kind"]))
+        t.send({"topic": 1})
+    assert (t.state["a"], paid) == ("kind", [5])
