@@ -1,12 +1,13 @@
-"""OpenTelemetry spans for runs, stages, tasks and attempts, through the transition hook."""
+"""OpenTelemetry spans for runs, stages, tasks, items and attempts, through the transition hook."""
 
 import threading
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 from attrs import Factory, define
 
-from fsm import Attempt, State, Status, Transition
-from fsm.host import Meaning, meaning_of
+from fsm import Attempt, Escalation, Failure, State, Status, Transition
+from fsm.host import Level, Meaning, meaning_of
 
 from ._extras import needs_extra
 
@@ -40,7 +41,11 @@ class SpanHook:
                     transition.rule
                 ):  # told of by another task
                     return
-                self._runs[run_id] = self._start("run", transition.workflow, None, transition)
+                self._runs[run_id] = self._start(
+                    f"run {transition.workflow}",
+                    None,
+                    _attributes(run_id=run_id, workflow=transition.workflow),
+                )
             self._follow(self._runs[run_id], transition)
             if transition.paused or transition.status is not Status.RUNNING:
                 _conclude(self._runs.pop(run_id), transition)
@@ -49,7 +54,7 @@ class SpanHook:
         """The attempt's span, to be the parent of a handler's own. If none is open, a no-op."""
         with self._lock:
             node = self._runs.get(attempt.run_id)
-            for name in filter(None, (attempt.stage, attempt.task)):
+            for name in filter(None, (*attempt._path, attempt.stage, attempt.task)):
                 node = node and node.parts.get(name)
             return node.attempt.span if node and node.attempt else trace.INVALID_SPAN
 
@@ -62,41 +67,74 @@ class SpanHook:
                 self._runs.popitem()[1].end()
 
     def _follow(self, run: "_Node", transition: Transition) -> None:
-        stage, task = transition.stage, transition.task
-        if Meaning.WITHDRAWN in meaning_of(transition.rule):
-            _add_event(run.span, transition)
-            if stage in run.parts:
-                run.parts.pop(stage).end()
+        way = list(_way(transition._levels))
+        means, name = meaning_of(transition.rule), way[-1].key
+        if Meaning.WITHDRAWN in means:
+            if len(way) == 1:
+                _add_event(run.span, transition)
+            _end_if_open(run, [stop.key for stop in way])
             return
-        parent = self._part(run, "stage", stage, transition) if task else run
-        unit = self._part(parent, "task" if task else "stage", task or stage, transition)
+        nodes = [run]
+        for key, title, place in way:
+            parent = nodes[-1]
+            if key not in parent.parts:
+                parent.parts[key] = self._start(title, parent, parent.place | place)
+            nodes.append(parent.parts[key])
+        parent, unit = nodes[-2:]
         # In a new process, the first news of an attempt can be from its middle, or its end.
         if not unit.attempt and (transition.source in _AT_WORK or transition.target in _AT_WORK):
-            unit.attempt = self._start("attempt", task or stage, unit, transition)
+            unit.attempt = self._start(
+                f"attempt {way[-1].title.partition(' ')[2]}", unit, unit.place
+            )
         _add_event((unit.attempt or unit).span, transition)
+        _count_spending(nodes, transition)
         _note_on_attempt(unit, transition)
         unit.span.set_attributes(_result(transition) | {"fsm.attempt": transition.attempt})
-        _count_spending(run, parent, unit, transition)
-        unit.error = _error(transition, unit.error) if _gave_up(transition) else None
-        if transition.target is State.DONE:
-            parent.parts.pop(task or stage).end()
-
-    def _part(self, parent: "_Node", sort: str, name: str, transition: Transition) -> "_Node":
-        if name not in parent.parts:
-            parent.parts[name] = self._start(sort, name, parent, transition)
-        return parent.parts[name]
-
-    def _start(
-        self, sort: str, name: str, parent: "_Node | None", transition: Transition
-    ) -> "_Node":
-        place = _attributes(
-            run_id=transition.run_id,
-            workflow=transition.workflow,
-            stage=None if sort == "run" else transition.stage,
-            task=None if sort in ("run", "stage") else transition.task,
+        if Meaning.NOT_TAKEN in means:
+            unit.span.set_attributes(_attributes(taken=False))
+        unit.error = (
+            (transition.failure or unit.error or unit.error_within())
+            if _gave_up(transition)
+            else None
         )
+        if transition.target is State.DONE:
+            parent.parts.pop(name).end()
+
+    def _start(self, title: str, parent: "_Node | None", place: dict[str, Any]) -> "_Node":
         context = trace.set_span_in_context(parent.span) if parent else None
-        return _Node(self._tracer.start_span(f"{sort} {name}", context, attributes=place))
+        inherited = {key: value for key, value in place.items() if key != "fsm.items"}
+        return _Node(self._tracer.start_span(title, context, attributes=place), inherited)
+
+
+class _Stop(NamedTuple):
+    """A span on the way from the run's to a unit's."""
+
+    key: str
+    title: str
+    place: dict[str, Any]
+
+
+def _way(levels: Sequence[Level]) -> Iterator[_Stop]:
+    """Items are named for their stage, since a tracer groups spans by name."""
+    path: list[str] = []
+    for stage, task, items, _ in levels:
+        path.append(stage)
+        yield _Stop(stage, f"stage {stage}", _attributes(stage="/".join(path), items=items))
+        if task is None:
+            continue
+        path.append(task)
+        if items is None:
+            yield _Stop(task, f"task {task}", _attributes(task=task))
+        else:
+            yield _Stop(task, f"item {stage}", _attributes(item=int(task)))
+
+
+def _end_if_open(node: "_Node", keys: list[str]) -> None:
+    key, *deeper = keys
+    if key in node.parts and deeper:
+        _end_if_open(node.parts[key], deeper)
+    elif key in node.parts:
+        node.parts.pop(key).end()
 
 
 @define
@@ -104,30 +142,42 @@ class _Node:
     """An open span, and those under it."""
 
     span: trace.Span
-    parts: "dict[str, _Node]" = Factory(dict)  # a run's stages, or a stage's tasks
+    place: dict[str, Any]  # the attributes that those under it have too
+    parts: "dict[str, _Node]" = Factory(dict)  # stages, tasks or items
     attempt: "_Node | None" = None
-    error: str | None = None  # kept to the end, since a fallback or an answer can still undo it
+    # Kept to the end, since a fallback or an answer can still undo it.
+    error: Failure | Escalation | None = None
     cost: float = 0.0
     tokens: int = 0
     seen: tuple[float, int] | None = None  # the totals in its latest transition
+
+    def error_within(self) -> Failure | Escalation | None:
+        return next((part.error for part in self.parts.values() if part.error), None)
 
     def end(self) -> None:
         for node in filter(None, (*self.parts.values(), self.attempt)):
             node.end()
         if self.error is not None:
-            self.span.set_status(trace.StatusCode.ERROR, self.error)
+            self.span.set_status(trace.StatusCode.ERROR, self.error.reason)
+            self.span.set_attribute("error.type", str(self.error.kind))
         self.span.end()
 
 
-def _count_spending(run: _Node, parent: _Node, unit: _Node, transition: Transition) -> None:
-    """Each span has what was spent while it was open. A transition has its unit's total."""
-    totals = transition.cost, transition.tokens
-    cost, tokens = (now - before for now, before in zip(totals, unit.seen or totals, strict=True))
-    unit.seen = totals
-    for node in {id(n): n for n in (run, parent, unit, unit.attempt) if n}.values():
-        if cost or tokens:
-            node.cost, node.tokens = round(node.cost + cost, 10), node.tokens + int(tokens)
-            node.span.set_attributes(_attributes(cost=node.cost, tokens=node.tokens))
+def _count_spending(nodes: list[_Node], transition: Transition) -> None:
+    """Each span has what was spent while it was open. `nodes` lead from the run to the unit.
+
+    A transition has its unit's total, which includes what its parts have spent.
+    """
+    *outer, unit = nodes
+    before, unit.seen = unit.seen, (transition.cost, transition.tokens)
+    if before is None or before == unit.seen:
+        return
+    cost, tokens = transition.cost - before[0], transition.tokens - before[1]
+    for node in outer:
+        node.seen = node.seen and (round(node.seen[0] + cost, 10), node.seen[1] + tokens)
+    for node in (*nodes, *(node.attempt for node in nodes if node.attempt)):
+        node.cost, node.tokens = round(node.cost + cost, 10), node.tokens + tokens
+        node.span.set_attributes(_attributes(cost=node.cost, tokens=node.tokens))
 
 
 def _note_on_attempt(unit: _Node, transition: Transition) -> None:
@@ -141,7 +191,7 @@ def _note_on_attempt(unit: _Node, transition: Transition) -> None:
             )
         )
     else:
-        attempt.error = _error(transition, None)
+        attempt.error = transition.failure
         attempt.end()
         unit.attempt = None
 
@@ -154,19 +204,15 @@ def _conclude(run: _Node, transition: Transition) -> None:
             _attributes(escalation=escalation.id, signal=escalation.signal, kind=escalation.kind)
         )
         if Meaning.APPROVAL not in meaning_of(transition.rule):
-            run.error = escalation.reason
+            run.error = escalation
             if stage := run.parts.get(escalation.stage):
-                stage.error = escalation.reason
+                stage.error = escalation
     run.end()
 
 
 def _gave_up(transition: Transition) -> bool:
     done_without = transition.source in _STOPPED and meaning_of(transition.rule) & _DONE_WITHOUT
     return transition.target in _STOPPED or bool(done_without)
-
-
-def _error(transition: Transition, otherwise: str | None) -> str | None:
-    return transition.failure.reason if transition.failure else otherwise
 
 
 def _result(transition: Transition) -> dict[str, Any]:
@@ -185,7 +231,7 @@ def _add_event(span: trace.Span, transition: Transition) -> None:
     details = _attributes(
         stage=transition.stage,
         task=transition.task,
-        error=_error(transition, None),
+        error=transition.failure and transition.failure.reason,
         wait_until=transition.wait_until,
         call=transition.call,
     )

@@ -39,11 +39,13 @@ _HOMES = {
     "_machine.policy": "RECIPES",
     # Showing a run
     "_machine.state": "Run Unit",
-    "_machine.queries": "speaker",
+    "_machine.queries": "family speaker",
     "_machine.meaning": "Meaning",
     "_machine.table": "meaning_of",
+    "_views.answers": "addressee answer_options",
+    "_views.batches": "LARGE_BATCH Batch standing",
     "_views.state": "as_json escalation_of repeat_warnings state_of undos_owed",
-    "_views.transitions": "transitions_in",
+    "_views.transitions": "Level transitions_in",
     "_views.text": "counted visible",
     "_views.reports.state_text": "StateText",
     "_views.diagrams.blocks": "refresh",
@@ -89,7 +91,7 @@ if TYPE_CHECKING:
     )
     from ._machine.meaning import Meaning as Meaning
     from ._machine.policy import RECIPES as RECIPES
-    from ._machine.queries import speaker as speaker
+    from ._machine.queries import family as family, speaker as speaker
     from ._machine.state import Run as Run, Unit as Unit
     from ._machine.table import meaning_of as meaning_of
     from ._results import Halt as Halt
@@ -102,6 +104,8 @@ if TYPE_CHECKING:
         copy as copy,
         to_data as to_data,
     )
+    from ._views.answers import addressee as addressee, answer_options as answer_options
+    from ._views.batches import LARGE_BATCH as LARGE_BATCH, Batch as Batch, standing as standing
     from ._views.diagrams.blocks import refresh as refresh
     from ._views.replay.api import replay_recording as replay_recording
     from ._views.replay.keeping import import_run as import_run, prune as prune
@@ -116,7 +120,7 @@ if TYPE_CHECKING:
         undos_owed as undos_owed,
     )
     from ._views.text import counted as counted, visible as visible
-    from ._views.transitions import transitions_in as transitions_in
+    from ._views.transitions import Level as Level, transitions_in as transitions_in
     from ._watchdog.audit import Finding as Finding, findings_in as findings_in
 else:
     __all__, __getattr__ = lazy_names(globals(), _HOMES)

@@ -7,9 +7,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fsm import Choice, Escalation
-from fsm.host import Meaning, Run, Unit, meaning_of, redact, speaker
+from fsm.host import (
+    Meaning,
+    Run,
+    Unit,
+    addressee,
+    answer_options,
+    family,
+    meaning_of,
+    redact,
+    speaker,
+)
 
 from .options import DEFAULT_STORE
+from .progress import place
 
 _PURPOSES = {
     Choice.APPROVE: "Let it go on",
@@ -73,22 +84,20 @@ def next_steps(run: Run, escalation: Escalation | None, location: str) -> Iterat
 
 def _has_hosts_work(run: Run) -> bool:
     """Work with no `run` is done by an MCP agent, or a host that steps the run."""
-    units = (unit for stage in run.stages.values() for unit in stage.tasks.values() or [stage])
+    units = (unit for unit in family(run.stages.values()) if not (unit.tasks or unit.plan.child))
     return any(unit.plan.run is None for unit in units)
 
 
 def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str]:
-    unit = speaker(run.stages[escalation.stage])
+    unit, reached = speaker(run.stages[escalation.stage]), addressee(run, escalation)
     yield "Answer with one of these."
     for choice in escalation.choices:
-        purpose, options = _PURPOSES[choice], ["--escalation", escalation.id, *store]
-        if escalation.task and choice in (Choice.ACCEPT, Choice.SKIP):
-            options += ["--task", escalation.task]
-        if escalation.item is not None and choice in (Choice.ACCEPT, Choice.SKIP):
-            options += ["--item", str(escalation.item)]
-        if choice is Choice.ACCEPT and not _has_output(unit):
+        purpose, options = _PURPOSES[choice], [*answer_options(escalation, choice), *store]
+        if choice is Choice.ACCEPT and not _has_output(reached):
             purpose = "Give the output yourself, in place of TEXT"
             options += ["--output", "TEXT"]
+        if choice in (Choice.ACCEPT, Choice.SKIP) and (reached.is_item or reached.run.parent):
+            purpose += f" ({place(reached.place, reached.task)})"
         if choice is Choice.RETRY and Meaning.BEFORE_WORK in meaning_of(
             unit.stop.rule if unit.stop else ""
         ):
@@ -101,6 +110,11 @@ def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str
                 )
                 yield f"  Say that it did happen, with its RESULT:\n    {happened}"
         yield f"  {purpose}:\n    {command_line('resolve', [run.run_id, choice], options)}"
+    if len(escalation.items) > 1:
+        yield (
+            f"{len(escalation.items):,} items have stopped. To answer another, give --item INDEX "
+            "and leave out --escalation."
+        )
 
 
 def _has_output(unit: Unit) -> bool:

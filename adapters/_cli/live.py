@@ -17,6 +17,7 @@ from fsm.host import Meaning, meaning_of
 from .output import for_terminal
 from .progress import Progress, effort, place
 
+_ROWS = 12  # on the board, which must fit the screen
 _DOING = {
     State.RUNNING: "working",
     State.VERIFYING: "checking",
@@ -46,6 +47,7 @@ def _text(text: str, style: str | None = None) -> Text:
 
 class LiveProgress(Progress):
     def __init__(self) -> None:
+        super().__init__()
         console = Console(stderr=True)
         self._activities: dict[str, Activity] = {}
         self._spinner = Spinner("dots" if console.encoding == "utf-8" else "line", style="cyan")
@@ -88,7 +90,11 @@ class LiveProgress(Progress):
     def _board(self) -> RenderableType:
         board = Table.grid(padding=(0, 1))
         # A copy, since this runs in the display's own thread.
-        for where, activity in self._activities.copy().items():
-            cells = (where, "bold"), (str(activity), "cyan"), (activity.detail, "dim")
+        activities = list(self._activities.copy().items())
+        for where, activity in activities[:_ROWS]:
+            detail = str(self.tallies.get(where, activity.detail))
+            cells = (where, "bold"), (str(activity), "cyan"), (detail, "dim")
             board.add_row(self._spinner, *(_text(*cell) for cell in cells))
+        if more := len(activities[_ROWS:]):
+            board.add_row("", _text(f"and {more:,} more", "dim"))
         return board

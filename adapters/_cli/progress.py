@@ -1,16 +1,20 @@
 """Tells of a run as it goes, on stderr: a line for each transition that a person would care for."""
 
 import logging
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Self
 
+from attrs import Factory, define
+
 from fsm import Outcome, State, Transition
-from fsm.host import Meaning, meaning_of
+from fsm.host import LARGE_BATCH, Batch, Level, Meaning, Run, family, meaning_of, standing
 
 from .output import say
 
 _REASON_WIDTH = 200
+_COUNT_LINES = 20  # about as many tell how far a batch has come
 
 
 def place(stage: str, task: str | None) -> str:
@@ -34,14 +38,19 @@ def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
         elif Meaning.UNDOING in means:
             what = f"an undo failed ({failure.kind})"
         yield f"{what}: {reason[:_REASON_WIDTH]}{cut}", "red"
-    if transition.outcome:
+    if Meaning.NOT_TAKEN in means:
+        yield "not taken", None
+    elif transition.outcome:
         score = "" if transition.score is None else f", score {transition.score}"
         passed = transition.outcome is Outcome.PASSED
         yield f"{transition.outcome}{score}", "green" if passed else "yellow"
     elif transition.wait_until:
         yield f"waiting {transition.wait_until - transition.at:.1f}s to try again", "yellow"
     elif Meaning.TEAM_STARTED in means:
-        yield "the team starts", None
+        if transition.items is None:  # a batch is told of by its counts
+            yield "the team starts", None
+    elif Meaning.CHILD_STARTED in means:
+        yield f"attempt {transition.attempt}, in its child workflow", None
     elif (transition.source, transition.target) == (State.PENDING, State.RUNNING):
         tactic = f", tactic {transition.tactic}" if transition.tactic else ""
         yield effort(transition) + tactic, None
@@ -53,8 +62,38 @@ def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
         yield transition.call or transition.reason, "yellow"
 
 
+def _in_large_batch(levels: Sequence[Level]) -> bool:
+    return any(level.task and (level.items or 0) > LARGE_BATCH for level in levels)
+
+
+def _is_trouble(transition: Transition) -> bool:
+    taken = Meaning.NOT_TAKEN not in meaning_of(transition.rule)
+    return bool(transition.failure) or (taken and transition.outcome not in (None, Outcome.PASSED))
+
+
+@define
+class Tally:
+    """How far a batch has come, at the same cost for each transition however large it is."""
+
+    total: int
+    standings: dict[str, str] = Factory(dict)
+    counts: Counter[str] = Factory(lambda self: Counter(remaining=self.total), takes_self=True)
+
+    def note(self, item: str, now: str) -> None:
+        self.counts[self.standings.get(item, "remaining")] -= 1
+        self.counts[now] += 1
+        self.standings[item] = now
+
+    def __str__(self) -> str:
+        done, failed, waiting = (self.counts[name] for name in ("done", "failed", "waiting"))
+        return str(Batch(self.total, done, failed, waiting, ()))
+
+
 class Progress:
     """Plain lines, for a pipe or a log. An instance is a run's `on_transition` hook."""
+
+    def __init__(self) -> None:
+        self.tallies: dict[str, Tally] = {}  # by the stage's place
 
     def __enter__(self) -> Self:
         return self
@@ -63,8 +102,38 @@ class Progress:
         pass
 
     def __call__(self, transition: Transition) -> None:
-        for text, colour in news(transition):
-            self.tell(place(transition.stage, transition.task), text, colour)
+        if self._count(transition):
+            self.tell(transition.stage, str(self.tallies[transition.stage]), None)
+        if not _in_large_batch(transition._levels) or _is_trouble(transition):
+            for text, colour in news(transition):
+                self.tell(place(transition.stage, transition.task), text, colour)
+
+    def _count(self, transition: Transition) -> bool:
+        """Keeps the tally of the transition's batch, and says whether it is worth a line."""
+        *outer, level = transition._levels
+        if level.items is None or _in_large_batch(outer):
+            return False
+        if Meaning.ITEMS_LISTED in meaning_of(transition.rule):
+            self.tallies[transition.stage] = Tally(level.items)
+        if not (tally := self.tallies.get(transition.stage)):
+            return False
+        if level.task is None:  # as the batch starts, and as it ends
+            return (transition.source is State.RUNNING) != (transition.target is State.RUNNING)
+        tally.note(level.task, level.standing)
+        done, stride = tally.counts["done"], max(tally.total // _COUNT_LINES, 1)
+        is_last = tally.counts["remaining"] == 0
+        return transition.target is State.DONE and done % stride == 0 and not is_last
+
+    def resume(self, run: Run, now: float) -> None:
+        """Takes up what an earlier process left: its batches, and its waits."""
+        for unit in family(run.stages.values()):
+            if unit.items is not None:
+                tally = self.tallies[unit.place] = Tally(len(unit.tasks))
+                for index, item in unit.tasks.items():
+                    tally.note(index, standing(item))
+        waits = ((unit, unit.action.until or 0) for unit in run.open.values() if unit.action)
+        for unit, until in [wait for wait in waits if wait[1] > now][:LARGE_BATCH]:
+            self.resume_wait(place(unit.place, unit.task), until - now)
 
     def tell(self, where: str, text: str, colour: str | None) -> None:
         say(f"[{where}] {text}", err=True, colour=colour)

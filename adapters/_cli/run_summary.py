@@ -1,11 +1,12 @@
 """Shows where a run stands: its stages, its result or its escalation, and what to do next."""
 
 import json
+from collections.abc import Iterator
 from functools import partial
 
 import fsm
 from fsm import Status, host
-from fsm.host import Run, repeat_warnings
+from fsm.host import LARGE_BATCH, Batch, Run, repeat_warnings
 
 from .advice import next_steps
 from .output import print_json, say, say_table
@@ -54,20 +55,34 @@ def show_stages(state: fsm.RunState) -> None:
     def row(name: str, unit: fsm.StageState) -> list[str]:
         score = "" if unit.score is None else str(unit.score)
         return [
-            f"  {name}",
+            name,
             unit.state,
-            unit.outcome or "",
+            "not taken" if unit._not_taken else unit.outcome or "",
             str(unit.attempts),
             score,
             *([_spending(unit.cost, unit.tokens)] if spent else []),
+            _counts(unit._batch),
         ]
 
-    rows = [["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *(["SPENT"] if spent else [])]]
-    for name, stage in state.stages.items():
-        rows.append(row(name, stage))
-        rows += (row(f"  {task}", unit) for task, unit in stage.tasks.items())
+    head = ["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *(["SPENT"] if spent else []), ""]
     say()
-    say_table(rows)
+    say_table([head, *(row(name, unit) for name, unit in _listed(state.stages, "  "))])
+
+
+def _listed(units: dict[str, fsm.StageState], indent: str) -> Iterator[tuple[str, fsm.StageState]]:
+    """Of a large batch, only the first items that met trouble."""
+    for name, unit in units.items():
+        yield indent + name, unit
+        parts, batch = unit.stages or unit.tasks, unit._batch
+        if batch and batch.total > LARGE_BATCH:
+            parts = {index: parts[index] for index in batch.troubled[:LARGE_BATCH]}
+        yield from _listed(parts, indent + "  ")
+
+
+def _counts(batch: Batch | None) -> str:
+    if batch and len(batch.troubled) > LARGE_BATCH:
+        return f"{batch} ({LARGE_BATCH} of {len(batch.troubled):,} with trouble follow)"
+    return str(batch or "")
 
 
 def show_output(stage: str, output: object) -> None:

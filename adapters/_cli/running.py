@@ -20,7 +20,7 @@ from .advice import command_line, store_words
 from .exits import Exit
 from .options import existing_store, input_option, json_option, run_argument, store_option
 from .output import reserve_stdout, say
-from .progress import Progress, place
+from .progress import Progress
 from .run_summary import show
 
 _EXITS = {
@@ -91,9 +91,8 @@ def _drive(
     try:
         say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
         with sigterm_exits(), _hangup_terminates(), _progress() as progress:
-            for unit in earlier.open.values() if earlier else ():
-                if unit.action and (left := (unit.action.until or 0) - now()) > 0:
-                    progress.resume_wait(place(unit.stage, unit.task), left)
+            if earlier:
+                progress.resume(earlier, now())
             with progress.with_warnings():
                 fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
     except (KeyboardInterrupt, SystemExit) as interruption:

@@ -21,11 +21,14 @@ _RUNS_KEPT = 256  # in memory. A host that steps its runs never says that it has
 # Within all of these a run is ordinary, and its file never lags.
 _ORDINARY_STAGES = 100
 _ORDINARY_ENTRIES = 2_000  # stages, tasks, attempts and failures
+_ORDINARY_ITEMS = 100
 _ORDINARY_ATTEMPTS = 50  # of one stage or task, whose text is made anew at each
 
 # Beyond them, the file is written after a step that took real time, or once it is paid for.
 _REAL_TIME = 0.05  # seconds
 _ENTRIES_AN_APPEND = 16
+# Items are many and often slow, so among them real time is counted by the size of the run.
+_SECONDS_AN_ENTRY = 0.002
 
 _logger = logging.getLogger("fsm.store")
 
@@ -37,6 +40,7 @@ class _StateFile:
         self.history.read(lines)
         self._unwritten = 0  # appends
         self._writing = 0.0  # seconds that the last append spent on the file
+        self._written_at = 0.0  # by the log's clock
         self._due = True
 
     def follow(self, events: Sequence[str]) -> None:
@@ -47,16 +51,20 @@ class _StateFile:
         ordinary = (
             len(run.plan.stages) <= _ORDINARY_STAGES
             and text.entries <= _ORDINARY_ENTRIES
+            and text.items <= _ORDINARY_ITEMS
             and text.most_attempts <= _ORDINARY_ATTEMPTS
         )
         # Writing delays the next event, and again when the disk takes it. That is not the step's.
         step = run.updated - before - 2 * self._writing
         self._writing = 0.0
+        took_time = step >= _REAL_TIME
+        if text.items > _ORDINARY_ITEMS:
+            took_time = run.updated - self._written_at >= text.entries * _SECONDS_AN_ENTRY
         self._due = (
             ordinary
             or run.status is not Status.RUNNING
             or run.paused
-            or step >= _REAL_TIME
+            or took_time
             or self._unwritten * _ENTRIES_AN_APPEND >= text.entries
         )
 
@@ -64,6 +72,7 @@ class _StateFile:
         if not self._due:
             return
         self._unwritten, began = 0, time.perf_counter()
+        self._written_at = self.history.run.updated
         draft = folder / f".{_NAME}.new"  # one name will do, under the append lock
         try:
             descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, OWNER_ONLY)

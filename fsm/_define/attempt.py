@@ -79,6 +79,7 @@ class Attempt:
     context: Any = field(default=None, repr=False)
     key: str = ""
     _description: str = field(default="", alias="_description", repr=False, eq=False)
+    _path: tuple[str, ...] = field(default=(), alias="_path", repr=False, eq=False)  # of its child
     _schema: str | None = field(default=None, alias="_schema", repr=False, eq=False)
     # The tactic and feedback that the recorded steps were made with.
     _brief: tuple[Tactic | None, str] | None = field(

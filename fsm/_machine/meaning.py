@@ -10,6 +10,7 @@ class Meaning(Flag):
     TEAM_STARTED = auto()
     CHILD_STARTED = auto()
     ITEMS_LISTED = auto()
+    NOT_TAKEN = auto()  # the stage's `when` said no
     OUTPUT = auto()  # an output goes to the gates
     GREEN = auto()
     YELLOW = auto()
@@ -28,4 +29,5 @@ class Meaning(Flag):
     NOTED = auto()
     CALL = auto()  # it is about one step, effect or undo
     CALL_BEGUN = auto()
+    UNDONE = auto()
     UNDOING = auto()  # its failure is of an undo, and not of an attempt

@@ -112,6 +112,7 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
         context=context,
         key=key,
         _description=unit.description,
+        _path=unit.run.path,
         _schema=unit.plan.returns if is_work else None,
         _brief=unit.calls.brief if has_steps else None,
         _ledger=Ledger(run, unit, key, notes),

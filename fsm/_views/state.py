@@ -14,6 +14,7 @@ from .._machine.plan import Plan
 from .._machine.state import Cause, Due, Run, Setback, Unit
 from .._machine.vocabulary import Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
+from .batches import Batch, batch_of, not_taken
 
 REQUESTS = {
     Signal.GUIDANCE_REQUIRED: "guidance on how to do this stage well",
@@ -144,6 +145,8 @@ class StageState:
     tokens: int = 0
     stages: "dict[str, StageState]" = field(factory=dict)
     _path: tuple[tuple[str, State], ...] = _private(())
+    _batch: Batch | None = _private(None)
+    _not_taken: bool = _private(False)
 
 
 @frozen
@@ -222,6 +225,8 @@ def _stage_state(run: Run, unit: Unit) -> StageState:
         if unit.child
         else {},
         path=tuple(unit.path),
+        batch=batch_of(unit),
+        not_taken=not_taken(unit),
     )
 
 

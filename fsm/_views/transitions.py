@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from .._log.chain import Chain
 from .._machine import queries
@@ -12,10 +13,20 @@ from .._machine.meaning import Meaning
 from .._machine.state import Run, Step, Unit
 from .._machine.table import ROWS
 from .._machine.vocabulary import Outcome, State, Status, Tactic
+from .batches import standing
 from .state import Escalation, escalation_of
 
 logger = logging.getLogger("fsm")
 logger.addHandler(logging.NullHandler())
+
+
+class Level(NamedTuple):
+    """One workflow on the way to a unit. Names may hold a "/", so `stage` cannot be split."""
+
+    stage: str
+    task: str | None
+    items: int | None
+    standing: str  # as an item: done, failed, waiting or remaining
 
 
 @frozen(kw_only=True)
@@ -55,6 +66,7 @@ class Transition:
     status: Status = Status.RUNNING
     paused: bool = False
     escalation: Escalation | None = None
+    _levels: tuple[Level, ...] = field(default=(), repr=False, eq=False)  # the outermost first
 
     def __str__(self) -> str:
         where = f"{self.stage}/{self.task}" if self.task else self.stage
@@ -73,6 +85,7 @@ class Recorder:
 
     def __call__(self, run: Run, unit: Unit, source: State, step: Step) -> None:
         row = ROWS.get(step.rule)
+        levels = tuple(map(_level, queries.lineage(unit)))[::-1]
         transition = Transition(
             run_id=run.run_id,
             workflow=run.plan.name,
@@ -95,7 +108,8 @@ class Recorder:
             call=unit.calls.latest if row and Meaning.CALL in row.means else None,
             cost=unit.cost,
             tokens=unit.tokens,
-            items=len(unit.team.tasks) if unit.team.items else None,
+            items=levels[-1].items,
+            levels=levels,
         )
         self._transitions.append(transition)
 
@@ -109,6 +123,11 @@ class Recorder:
         elif transitions and run.paused and not queries.at_work(run):
             transitions[-1] = evolve(transitions[-1], paused=True)
         return transitions
+
+
+def _level(unit: Unit) -> Level:
+    team = unit.team
+    return Level(unit.stage, unit.task, len(team.tasks) if team.items else None, standing(unit))
 
 
 def transitions_in(lines: Iterable[str], name: str) -> Iterator[Transition]:

@@ -8,6 +8,7 @@ import fsm
 from fsm._machine.table import ROWS
 from support import reference
 from support.recorded import agree, fails, report, single
+from support.shaped import batch, flow as workflow, release
 
 pytestmark = pytest.mark.usefixtures("clock")
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -158,3 +159,69 @@ def test_svg_says_what_is_wrong_with_graphviz(monkeypatch, tmp_path):
 def test_wrong_arguments(options):
     with pytest.raises(fsm.DefinitionError):
         fsm.diagram(**options)
+
+
+def test_a_workflow_shows_branches_items_and_children():
+    branch, item = "review?/when: is_risky", "one item/workflow: story"
+    assert {
+        ("stories/each: stories", "in parallel", item),
+        (item, "", "build"),
+        ("build", "", branch),
+        (branch, "yes", "review"),
+        (branch, "no", "story is done"),
+        ("story is done", "", "all items' outputs"),
+        ("all items' outputs", "", "ship"),
+    } <= edges(fsm.diagram(release()))
+
+
+def test_a_run_shows_counts_and_the_children_in_trouble(memory):
+    shown = set(boxes(fsm.diagram(fsm.run(release(), memory, run_id="r"))).values())
+    assert {
+        "run r/w: escalated/cost 1, 400 tokens",
+        "3 items: 2 done, 1 failed, 0 remaining",
+        "item 2: 1 attempt/PENDING",
+        "build: 2 attempts/PENDING",
+        "review/DONE: passed, 1 attempt",
+    } <= shown
+
+
+def test_a_run_is_no_larger_for_more_items(memory):
+    few, many = (fsm.diagram(fsm.run(batch(n, flaky=range(n)), memory)) for n in (4, 40))
+    assert len(boxes(few)) == len(boxes(many))
+    assert "37 more met trouble" in many
+
+
+def test_not_taken_and_degraded_do_not_look_like_a_pass(memory):
+    spare = fsm.Fallback("spare", fails(0), impact="low")
+    stages = (
+        fsm.Stage("a", fails(0), when=lambda a: False),
+        fsm.Stage("b", fails(9), fallbacks=[spare]),
+    )
+    text = fsm.diagram(fsm.run(workflow(*stages), memory))
+
+    looks = {
+        id: look for ids, look in re.findall(r"class (\S+) (\w+)", text) for id in ids.split(",")
+    }
+    by_label = {label: looks[id] for id, label in boxes(text).items()}
+    assert (by_label["a/not taken"], by_label["DONE/degraded"]) == ("idle", "degraded")
+
+
+def test_a_run_shows_undos_a_fallbacks_retries_and_a_spending_stop(memory):
+    book = fsm.effect(lambda: "seat", undo=lambda seat: None)
+    errors = [ConnectionResetError()]
+
+    def travel(attempt):
+        book()
+        raise fsm.StageError("unrecoverable", "no flight")
+
+    def train(attempt):
+        if errors:
+            raise errors.pop()
+
+    first = fsm.Stage("go", travel, fallbacks=[fsm.Fallback("train", train, impact="low")])
+    stages = first, fsm.Stage("pay", lambda a: a.spend(2), verify=[agree])
+    drawn = edges(fsm.diagram(fsm.run(workflow(*stages, max_cost=1), memory)))
+
+    go = "go: 3 attempts/PENDING"
+    assert {(go, "undone", go), ("RUNNING", "fallback_retried", go)} <= drawn
+    assert ("VERIFYING", "limit_reached", "BLOCKED/the run rests here/BUDGET_EXHAUSTED") in drawn

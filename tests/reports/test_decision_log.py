@@ -45,7 +45,7 @@ def test_a_retry_has_its_classification_approach_result_and_pointer(memory, cloc
     }
     text = report(memory, "r")
     assert "### Retry Decision: research, Attempt 2" in text
-    assert "[state.yaml](state.yaml) → `steps[planning].tasks[1].retry_history[1]`" in text
+    assert "**Reference**: `steps[planning].tasks[1].retry_history[1]`" in text
 
 
 def test_cautions_fallbacks_and_deferred_tasks(memory, clock):

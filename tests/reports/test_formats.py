@@ -186,7 +186,7 @@ def test_users_text_stays_text_in_markdown(memory):
     page = Page(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text))
     assert not {"img", "script", "b", "em", "s"} & set(page.tags)
     assert page.tags.count("h1") == 1
-    assert page.tags.count("a") == text.count("(state.yaml)")
+    assert "a" not in page.tags
     assert page.text.startswith(f"Run {NAME}\n")
     assert f"Diagnosis: {HTML}# head" in page.text
     assert not {"\x1b", "\u202e"} & set(text)

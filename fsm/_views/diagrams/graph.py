@@ -19,6 +19,7 @@ class Look(Enum):
     JUNCTION = "#e4e7eb", "#e4e7eb"
     IDLE = "#ffffff", "#9aa5b1"
     GOOD = "#e1f5e4", "#2f8540"
+    DEGRADED = "#eee5fb", "#7c4dbd"
     CAUTION = "#fff3d1", "#b7791f"
     BAD = "#fde4e2", "#c53030"
 

@@ -18,53 +18,102 @@ class _Behind:
     after_gate: Node | None = None
 
 
+@frozen
+class _End:
+    """A box that the run goes on from, and what the edge from it says."""
+
+    box: Node
+    lines: tuple[str, ...] = ()
+    dashed: bool = False
+
+
 def draw_workflow(plan: Plan) -> Graph:
     graph = Graph()
     start = graph.node([plan.name], Look.IDLE, bold=True)
-    ends = _draw_path(graph, plan.stages, [start], (), _Behind())
-    done = graph.node(["done"], Look.GOOD)
-    for end in ends:
-        graph.edge(end, done)
+    ends = _draw_path(graph, graph.top, plan.stages, [_End(start)], _Behind())
+    _join(graph, ends, graph.node(["done"], Look.GOOD))
     return graph
 
 
+def _join(graph: Graph, ends: list[_End], box: Node) -> None:
+    for end in ends:
+        graph.edge(end.box, box, *end.lines, dashed=end.dashed)
+
+
 def _draw_path(
-    graph: Graph, path: Sequence[UnitPlan], ends: list[Node], why: Sequence[str], behind: _Behind
-) -> list[Node]:
+    graph: Graph, frame: Group, path: Sequence[UnitPlan], ends: list[_End], behind: _Behind
+) -> list[_End]:
     """Draws stages that follow `ends`, and gives the boxes that the run goes on from."""
     for stage in path:
-        first, last = _draw_team(graph, stage) if stage.tasks else (_box(graph, stage),) * 2
-        for end in ends:
-            graph.edge(end, first, *why, dashed=bool(why))
-        ends, why = [last], ()
+        first, last = _draw_stage(graph, frame, stage)
+        bypass = []
+        if stage.when:
+            branch = graph.node(
+                [f"{stage.name}?", *_named("when", stage.when)], Look.JUNCTION, frame
+            )
+            graph.edge(branch, first, "yes")
+            first, bypass = branch, [_End(branch, ("no",))]
+        _join(graph, ends, first)
         behind = evolve(behind, after_gate=behind.after_gate or first)
         if rollback := stage.rollback:
             target = behind.previous if rollback.to == "previous" else behind.after_gate
             graph.edge(last, target or first, *_rollback(rollback), dashed=True, back=True)
-        resort = last
-        for fallback in stage.fallbacks:
-            lines = f"fallback: {fallback.name}", f"impact: {fallback.impact}"
-            box = graph.node(lines, Look.CAUTION)
-            graph.edge(resort, box, "gives up" if resort is last else "fails", dashed=True)
-            ends.append(resort := box)
+        ends = _draw_fallbacks(graph, frame, stage, last)
         if stage.alternative:
-            condition = [f"if {name} gave up too" for name in stage.if_failed]
-            label = "alternative", *condition
-            ends += _draw_path(graph, stage.alternative, [resort], label, behind)
-        gated = stage.checks or stage.rater or stage.reviews
+            label = "alternative", *(f"if {name} gave up too" for name in stage.if_failed)
+            detour = _End(ends[-1].box, label, dashed=True)
+            ends += _draw_path(graph, frame, stage.alternative, [detour], behind)
+        ends += bypass
+        work = stage.item or stage
+        gated = work.checks or work.rater or work.reviews
         behind = _Behind(first, None if gated else behind.after_gate)
     return ends
 
 
-def _box(graph: Graph, unit: UnitPlan, team: Group | None = None) -> Node:
-    before = ["approval before"] if unit.approval == "before" else []
-    return graph.node([unit.name, *before, *_terms(unit), *_gates(unit)], Look.WORK, team)
+def _draw_fallbacks(graph: Graph, frame: Group, unit: UnitPlan, last: Node) -> list[_End]:
+    boxes = [last]
+    for fallback in unit.fallbacks:
+        lines = f"fallback: {fallback.name}", f"impact: {fallback.impact}"
+        boxes.append(graph.node(lines, Look.CAUTION, frame))
+        graph.edge(boxes[-2], boxes[-1], "gives up" if boxes[-2] is last else "fails", dashed=True)
+    return [_End(box) for box in boxes]
 
 
-def _draw_team(graph: Graph, stage: UnitPlan) -> tuple[Node, Node]:
-    team = graph.group()
-    before = ["approval before"] if stage.approval == "before" else []
-    forms = graph.node([stage.name, "the team forms", *before], Look.IDLE, team)
+def _draw_stage(graph: Graph, frame: Group, stage: UnitPlan) -> tuple[Node, Node]:
+    """Gives its first box and its last."""
+    if stage.item:
+        return _draw_batch(graph, graph.group(frame), stage, stage.item)
+    if stage.child:
+        return _draw_child(graph, graph.group(frame), stage, stage.child)
+    if stage.tasks:
+        return _draw_team(graph, graph.group(frame), stage)
+    return (_box(graph, stage, frame),) * 2
+
+
+def _box(graph: Graph, unit: UnitPlan, frame: Group) -> Node:
+    return graph.node([unit.name, *_before(unit), *_terms(unit), *_gates(unit)], Look.WORK, frame)
+
+
+def _draw_batch(graph: Graph, frame: Group, stage: UnitPlan, item: UnitPlan) -> tuple[Node, Node]:
+    lines = [stage.name, *(_named("each", stage.each or "") or ["each"]), *_before(stage)]
+    fans_out = graph.node(lines, Look.IDLE, frame)
+    first, last = _draw_stage(graph, frame, evolve(item, name="one item"))
+    graph.edge(fans_out, first, "in parallel")
+    gathers = graph.node(["all items' outputs", *_gates(stage)], Look.IDLE, frame)
+    _join(graph, _draw_fallbacks(graph, frame, item, last), gathers)
+    return fans_out, gathers
+
+
+def _draw_child(graph: Graph, frame: Group, unit: UnitPlan, child: Plan) -> tuple[Node, Node]:
+    start = graph.node([unit.name, f"workflow: {child.name}", *_before(unit)], Look.IDLE, frame)
+    ends = _draw_path(graph, frame, child.stages, [_End(start)], _Behind())
+    done = graph.node([f"{child.name} is done", *_gates(unit)], Look.IDLE, frame)
+    _join(graph, ends, done)
+    return start, done
+
+
+def _draw_team(graph: Graph, team: Group, stage: UnitPlan) -> tuple[Node, Node]:
+    forms = graph.node([stage.name, "the team forms", *_before(stage)], Look.IDLE, team)
     boxes = {task.name: _box(graph, task, team) for task in stage.tasks}
     lead = graph.node(["team lead", *_gates(stage)], Look.IDLE, team)
     needed = {need for task in stage.tasks for need in task.needs}
@@ -74,6 +123,15 @@ def _draw_team(graph: Graph, stage: UnitPlan) -> tuple[Node, Node]:
         if task.name not in needed:
             graph.edge(boxes[task.name], lead)
     return forms, lead
+
+
+def _named(sort: str, handler: str) -> list[str]:
+    """A lambda has no name worth showing."""
+    return [] if "<lambda>" in handler else [f"{sort}: {_short(handler)}"]
+
+
+def _before(unit: UnitPlan) -> list[str]:
+    return ["approval before"] if unit.approval == "before" else []
 
 
 def _terms(unit: UnitPlan) -> Iterator[str]:

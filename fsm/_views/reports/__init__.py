@@ -24,7 +24,7 @@ def report(store: Repository, run_id: str | None = None, *, format: str = "markd
     if format == "json":
         return json.dumps(data, indent=2) + "\n"
     if format == "markdown":
-        return markdown.of_run(data) if history else markdown.of_store(data)
+        return markdown.of_run(history, data) if history else markdown.of_store(data)
 
     from . import page
 

@@ -106,6 +106,7 @@ class DecisionLog:
         self._pending: list[Decision] = []
         self._failed: Move | None = None
         self._rollback: Details | None = None
+        self._rolled_back: Run | None = None  # the workflow, which may be a child
 
     def follow_step(self, record: UnitRecord, move: Move, step: Step, *, handed_out: bool) -> None:
         unit = record.unit
@@ -165,16 +166,21 @@ class DecisionLog:
     def _follow_rollback(self, record: UnitRecord, move: Move) -> None:
         if Meaning.REOPENED in move.means and self._rollback is None:
             record.rollbacks += 1
+            self._rolled_back = move.unit.run
             failed = self._failed
             self._rollback = {
-                "from": failed and failed.unit.stage,
+                "from": failed and failed.unit.place,
                 "trigger": explain(failed.rule) if failed else "A person asked for it.",
                 "feedback": record.unit.feedback,
                 "withdrawn": [],
             }
             entry = Decision("rollback", move.event, move.at, move.unit, self._rollback)
             self._pending.append(entry)
-        elif Meaning.WITHDRAWN in move.means and self._rollback:
+        elif (
+            Meaning.WITHDRAWN in move.means
+            and self._rollback
+            and move.unit.run is self._rolled_back
+        ):
             self._rollback["withdrawn"].append(move.unit.stage)
 
 
@@ -250,7 +256,7 @@ def as_data(decision: Decision) -> dict[str, Any]:
         "kind": decision.kind,
         "event": decision.event,
         "timestamp": timestamp(decision.at),
-        "stage": unit and unit.stage,
+        "stage": unit and unit.place,
         "task": unit and unit.task,
         "attempt": decision.attempt,
         "reference": reference,

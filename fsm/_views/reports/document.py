@@ -7,8 +7,10 @@ from ..._errors import RunNotFoundError, StoreError
 from ..._log import codec
 from ..._log.repository import Repository
 from ..._machine.state import Unit
+from ..batches import batch_of, not_taken
 from . import decisions, messages, metrics, state
-from .history import History
+from .history import History, parts
+from .wording import where
 
 Data = dict[str, Any]
 
@@ -34,17 +36,42 @@ def of_run(history: History) -> Data:
     }
 
 
-def _step(history: History, stage: Unit) -> Data:
-    own, *tasks = (state.step(history.run, record) for record in history.team(stage))
-    return own | {"tasks": tasks} if tasks else own
+def _step(history: History, unit: Unit) -> Data:
+    own, key = state.step(history.run, history.of(unit)), state.parts_key(unit)
+    inner = {part.task or part.stage: _step(history, part) for part in parts(unit)}
+    return own | {key: list(inner.values()) if key == "tasks" else inner} if inner else own
+
+
+def rows(history: History, report: Data) -> list[Data]:
+    """What a person is shown of the steps. Routine items of a large batch are only counted."""
+    return [
+        {
+            "unit": unit,
+            "name": where(unit.place, unit.task),
+            "step": _step_in(report, unit),
+            "outcome": "not taken" if not_taken(unit) else unit.outcome,
+            "batch": batch_of(unit),
+        }
+        for unit in history.shown()
+    ]
+
+
+def _step_in(report: Data, unit: Unit) -> Data:
+    outer = _step_in(report, unit.run.parent) if unit.run.parent else report
+    step: Data = outer["steps"][unit.stage]
+    if unit.task is not None:
+        step = step["items"][unit.task] if unit.is_item else step["tasks"][unit.index]
+    return step
 
 
 def _counts(history: History) -> Counter[str]:
-    return metrics.total(metrics.tally(history.team(stage)) for stage in history.stages())
+    stages = (record.unit for record in history.records() if record.unit.task is None)
+    return metrics.total(metrics.tally(history.team(stage)) for stage in stages)
 
 
 def _analysis(history: History) -> list[Data]:
-    return [entry for record in history.records() for entry in metrics.failure_analysis(record)]
+    records = history.records()
+    return metrics.merged(entry for record in records for entry in metrics.failure_analysis(record))
 
 
 def of_store(store: Repository) -> Data:

@@ -1,6 +1,6 @@
 """One pass over a log, from which every report is made. An event costs the same at any length."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ..._log.chain import Chain
 from ..._machine import queries
@@ -9,10 +9,12 @@ from ..._machine.meaning import Meaning
 from ..._machine.state import Due, Event, Run, Step, Unit
 from ..._machine.table import GATES, STOPPED, meaning_of
 from ..._machine.vocabulary import Role, Signal, State
+from ..batches import LARGE_BATCH, batch_of
 from .decisions import DecisionLog
 from .records import PASSING, AttemptRecord, FailureRecord, Move, Result, UnitRecord, WorkRecord
 
 _PLACES = {
+    State.PENDING: "`when` or `each`",
     State.VERIFYING: "L1 verification",
     State.PACS: "L1.5 self-rating",
     State.CALIBRATING: "L2 calibration",
@@ -56,7 +58,12 @@ class History:
         return [self.of(unit) for unit in (stage, *stage.tasks.values())]
 
     def records(self) -> list[UnitRecord]:
-        return [record for stage in self.stages() for record in self.team(stage)]
+        """Of every stage, task and item, those of child workflows too."""
+        return [self.of(unit) for unit in _walk(self.stages(), parts)]
+
+    def shown(self) -> list[Unit]:
+        """The same units, less the routine items of large batches."""
+        return list(_walk(self.stages(), parts_shown))
 
     def _observe(self, run: Run, unit: Unit, source: State, step: Step) -> None:
         record = self.of(unit)
@@ -75,13 +82,12 @@ class History:
         if record.attempts and not means & (Meaning.CALL | Meaning.UNDOING):
             _follow_output(record.attempts[-1], move, step)
             _follow_result(record.attempts[-1], move)
-        if step.failure and record.work and Meaning.UNDOING not in means:
+        if step.failure and Meaning.UNDOING not in means:
             place = _place(record, source)
             broke = Meaning.GATE_BROKE in means
+            work = record.work or _work(run, unit)  # `when` and `each` come before any work
             record.failures.append(
-                FailureRecord(
-                    move.event, move.at, step.failure, record.work, place, broke, step.rule
-                )
+                FailureRecord(move.event, move.at, step.failure, work, place, broke, step.rule)
             )
         record.action = unit.action or record.action
         record.finished = (record.finished or move.at) if step.to is State.DONE else None
@@ -95,9 +101,25 @@ class History:
         self.decisions.follow_event(run, event, self.of)
 
 
-def _hand_out(run: Run, record: UnitRecord) -> None:
-    unit = record.unit
-    record.work = work = WorkRecord(
+def parts(unit: Unit) -> list[Unit]:
+    """Its child's stages, or its tasks or items."""
+    return queries.stages_in_play(unit.child) if unit.child else list(unit.tasks.values())
+
+
+def parts_shown(unit: Unit) -> list[Unit]:
+    batch = batch_of(unit) if len(unit.tasks) > LARGE_BATCH else None
+    return [unit.tasks[index] for index in batch.troubled] if batch else parts(unit)
+
+
+def _walk(units: list[Unit], below: Callable[[Unit], list[Unit]]) -> Iterator[Unit]:
+    for unit in units:
+        yield unit
+        if unit.tasks or unit.child:
+            yield from _walk(below(unit), below)
+
+
+def _work(run: Run, unit: Unit) -> WorkRecord:
+    return WorkRecord(
         event=run.version,
         at=run.updated,
         attempt=unit.attempt,
@@ -110,6 +132,11 @@ def _hand_out(run: Run, record: UnitRecord) -> None:
         criteria=unit.plan.checks,
         budget=f"{unit.spent}/{queries.max_attempts(unit, unit.run.plan.policy)}",
     )
+
+
+def _hand_out(run: Run, record: UnitRecord) -> None:
+    unit = record.unit
+    record.work = work = _work(run, unit)
     if record.failures and record.failures[-1].next_work is None:
         record.failures[-1].next_work = work
     if unit.revision:
@@ -155,7 +182,7 @@ def _place(record: UnitRecord, source: State) -> str:
 
 
 def _spends_attempts(move: Move) -> bool:
-    """Once a round: not again for a team that passes it on, nor for each fallback that fails."""
+    """Once a round: not again for a team or parent that passes it on, nor for each fallback."""
     unit, stop = move.unit, move.unit.stop
     own = move.source not in STOPPED and not unit.tasks and not unit.first_stop
-    return bool(own and stop and stop.signal is Signal.ATTEMPTS_EXHAUSTED)
+    return bool(own and stop and not stop.of_child and stop.signal is Signal.ATTEMPTS_EXHAUSTED)

@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator
 
+from ..batches import LARGE_BATCH
 from . import markup
 from .decisions import title
-from .document import Data, analysis_table, figures
+from .document import Data, analysis_table, figures, rows
+from .history import History
 from .wording import where
 
 
-def of_run(report: Data) -> str:
+def of_run(history: History, report: Data) -> str:
+    shown = rows(history, report)
     spent = ("cost", "tokens") if "cost" in report else ()
     facts = {key: report[key] for key in ("workflow", "status", "started", "updated", *spent)}
     blocks = [f"# Run {markup.text(report['run_id'])}", markup.fields(facts)]
     if escalation := report["escalation"]:
         blocks += [escalation["messages"]["long"], markup.block(escalation["messages"]["short"])]
     columns = "stage", "state", "outcome", "attempts", "pacs_score"
-    blocks += ["## Stages", markup.table((*columns, *spent), _stage_rows(report["steps"], spent))]
-    if calls := list(_calls(report["steps"])):
+    blocks += ["## Stages", markup.table((*columns, *spent), _stage_rows(shown, spent))]
+    blocks += _batches(shown)
+    if calls := list(_calls(shown)):
         blocks += ["## Steps and Effects", *calls]
     blocks += ["## Decision Log", *_decisions(report["decisions"])]
     if report["team_messages"]:
@@ -28,8 +32,8 @@ def of_store(report: Data) -> str:
     counts = markup.fields({"runs": report["runs"]} | report["statuses"])
     blocks = ["# All runs", counts, *_figures(report)]
     if report["unreadable"]:
-        rows = (run.values() for run in report["unreadable"])
-        blocks += ["## Runs That Could Not Be Read", markup.table(("run", "error"), rows)]
+        runs = (run.values() for run in report["unreadable"])
+        blocks += ["## Runs That Could Not Be Read", markup.table(("run", "error"), runs)]
     return _joined(blocks)
 
 
@@ -37,27 +41,29 @@ def _joined(blocks: list[str]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _stage_rows(steps: Data, spent: tuple[str, ...]) -> Iterator[list[object]]:
-    for stage, own in steps.items():
-        for step in (own, *own.get("tasks", ())):
-            score = step["pacs_score"]
-            yield [
-                where(stage, step.get("task_id")),
-                step["completion_status"],
-                step["outcome"] or "",
-                step["attempt_count"],
-                "" if score is None else score,
-                *(step.get(key, "") for key in spent),
-            ]
+def _stage_rows(shown: list[Data], spent: tuple[str, ...]) -> Iterator[list[object]]:
+    for row in shown:
+        step, score = row["step"], row["step"]["pacs_score"]
+        yield [
+            row["name"],
+            step["completion_status"],
+            "; ".join(str(part) for part in (row["outcome"], row["batch"]) if part),
+            step["attempt_count"],
+            "" if score is None else score,
+            *(step.get(key, "") for key in spent),
+        ]
 
 
-def _calls(steps: Data) -> Iterator[str]:
-    for stage, own in steps.items():
-        for step in (own, *own.get("tasks", ())):
-            for attempt in (each for each in step["retry_history"] if "calls" in each):
-                place = markup.text(where(stage, step.get("task_id")))
-                yield f"### {place}, Attempt {attempt['attempt']}"
-                yield markup.block("\n".join(attempt["calls"]))
+def _batches(shown: list[Data]) -> Iterator[str]:
+    if any(row["batch"] and row["batch"].total > LARGE_BATCH for row in shown):
+        yield "Of a large batch, only the items that met trouble are listed. The JSON has them all."
+
+
+def _calls(shown: list[Data]) -> Iterator[str]:
+    for row in shown:
+        for attempt in (each for each in row["step"]["retry_history"] if "calls" in each):
+            yield f"### {markup.text(row['name'])}, Attempt {attempt['attempt']}"
+            yield markup.block("\n".join(attempt["calls"]))
 
 
 def _decisions(entries: list[Data]) -> Iterator[str]:
@@ -67,8 +73,7 @@ def _decisions(entries: list[Data]) -> Iterator[str]:
         yield f"### {markup.text(title(entry))}"
         lines = [f"- **When**: {entry['timestamp']}, event {entry['event']}"]
         if entry["reference"]:
-            target = markup.code(entry["reference"])
-            lines.append(f"- **Reference**: [state.yaml](state.yaml) → {target}")
+            lines.append(f"- **Reference**: {markup.code(entry['reference'])}")
         yield "\n".join(filter(None, [*lines, markup.fields(entry["details"])]))
 
 

@@ -5,7 +5,9 @@ import shlex
 from typing import Any
 
 from ..._machine import queries
+from ..._machine.state import Run
 from ..._machine.vocabulary import Choice, Tactic
+from ..answers import addressee, answer_options
 from ..state import Escalation, escalation_of
 from . import markup, state
 from .history import History
@@ -49,10 +51,11 @@ def escalation(history: History) -> dict[str, Any] | None:
     in_all = f" in this round, {unit.attempt} in all" if unit.attempt != unit.spent else ""
     fields |= {
         "status": run.status,
+        "place": where(unit.place, unit.task),
         "attempt_count": f"{unit.spent}/{limit}{in_all}",
         "approaches_tried": [_tried(attempt) for attempt in record.attempts],
         "blocker": explain(unit.stop.rule if unit.stop else stopped.rule),
-        "options": [_option(stopped, choice) for choice in stopped.choices],
+        "options": [_option(run, stopped, choice) for choice in stopped.choices],
         "reference": pointer(unit),
     }
     forms = {"long": _long_form(fields), "short": _short_form(stopped, fields)}
@@ -73,25 +76,28 @@ def _tried(attempt: AttemptRecord) -> dict[str, Any]:
     }
 
 
-def _option(stopped: Escalation, choice: Choice) -> dict[str, str]:
-    words = [stopped.run_id, str(choice)]
-    options = ["--escalation", stopped.id]
-    if stopped.task and choice in (Choice.ACCEPT, Choice.SKIP):
-        options += ["--task", stopped.task]
+def _option(run: Run, stopped: Escalation, choice: Choice) -> dict[str, str]:
+    words, options = [stopped.run_id, str(choice)], answer_options(stopped, choice)
+    meaning, unit = _OPTIONS[choice], addressee(run, stopped)
+    if choice is Choice.ACCEPT and unit.output is None and not unit.plan.output_file:
+        meaning = "Give the output yourself, in place of TEXT"
+        options += ["--output", "TEXT"]
+    if choice in (Choice.ACCEPT, Choice.SKIP) and (unit.is_item or unit.run.parent):
+        meaning += f" ({where(unit.place, unit.task)})"
     call = [*options, "--", *words] if stopped.run_id.startswith("-") else [*words, *options]
     command = shlex.join(["fsm", "resolve", *call])
-    return {"choice": choice, "meaning": _OPTIONS[choice], "command": command}
+    return {"choice": choice, "meaning": meaning, "command": command}
 
 
 def _long_form(fields: dict[str, Any]) -> str:
-    place = markup.text(where(fields["stage"], fields["task"]))
+    place = markup.text(fields["place"])
     tried = [
         f"{tried['attempt']}. {markup.text(tried['description'])} → {tried['result']}"
         + (f" ({markup.text(tried['reason'])})" if tried["reason"] else "")
         for tried in fields["approaches_tried"]
     ]
     options = [
-        f"- Option {number}: {option['meaning']}: {markup.code(option['command'])}"
+        f"- Option {number}: {markup.text(option['meaning'])}: {markup.code(option['command'])}"
         for number, option in enumerate(fields["options"], 1)
     ]
     needed = f", from the {fields['to'].replace('_', ' ')}" if options else ""
@@ -107,7 +113,7 @@ def _long_form(fields: dict[str, Any]) -> str:
             f"- Blocker: {markup.text(fields['blocker'])}",
         ],
         [f"**Request**{needed}: {fields['request']}", *options],
-        [f"**Evidence**: {markup.code(fields['reference'])} in state.yaml, and the decision log"],
+        [f"**Evidence**: {markup.code(fields['reference'])} in the JSON, and the decision log"],
     ]
     if fields["evidence"]:
         readings = json.dumps(fields["evidence"], indent=2, ensure_ascii=False)
@@ -121,7 +127,7 @@ def _short_form(stopped: Escalation, fields: dict[str, Any]) -> str:
         for tried in fields["approaches_tried"]
     ]
     earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
-    place = where(stopped.stage, stopped.task)
+    place = fields["place"]
     lines = [
         "RECOVERY ESCALATION",
         f"Failure class: {stopped.kind}",
@@ -135,8 +141,8 @@ def _short_form(stopped: Escalation, fields: dict[str, Any]) -> str:
 
 def team_messages(record: UnitRecord) -> list[dict[str, Any]]:
     """For each failure of a task's work, its report, and the reply if it was handed out again."""
-    stage, task = record.unit.stage, record.unit.task
-    if task is None:
+    stage, task = record.unit.place, record.unit.task
+    if task is None or record.unit.is_item:
         return []
     return [
         {

@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..._machine.queries import lineage
+from ..._machine.state import Unit
 from ..._machine.vocabulary import Kind, Outcome
+from ..batches import not_taken
 from .records import PASSING, FailureRecord, UnitRecord
 from .wording import duration
 
@@ -101,12 +104,12 @@ def failure_analysis(record: UnitRecord) -> list[dict[str, Any]]:
         by_kind.setdefault(failed.failure.kind, []).append(failed)
     return [
         {
-            "stage": record.unit.stage,
-            "task": record.unit.task,
+            "stage": _for_any_item(record.unit),
+            "task": "*" if record.unit.is_item else record.unit.task,
             "failure_type": kind,
             "failures": len(failures),
             "root_cause": failures[0].failure.reason,
-            "recovered": record.unit.outcome in PASSING,
+            "recovered": record.unit.outcome in PASSING or not_taken(record.unit),
             "approach_success": _what_worked(record, failures[-1]),
             "lesson": "Repair the gate." if _only_gates(failures) else LESSONS[kind],
         }
@@ -114,16 +117,37 @@ def failure_analysis(record: UnitRecord) -> list[dict[str, Any]]:
     ]
 
 
+def _for_any_item(unit: Unit) -> str:
+    """Its place, with a star for each item that it lies within."""
+    outer = (f"{u.stage}/*" if u.is_item else u.stage for u in list(lineage(unit))[:0:-1])
+    return "/".join((*outer, unit.stage))
+
+
+def merged(analysis: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The items of a batch share an entry. One that has not recovered speaks for them."""
+    entries: dict[tuple[str, ...], dict[str, Any]] = {}
+    for entry in analysis:
+        key = entry["stage"], entry["task"], entry["failure_type"]
+        if known := entries.get(key):
+            speaks = entry if known["recovered"] and not entry["recovered"] else known
+            entry = speaks | {"failures": known["failures"] + entry["failures"]}
+        entries[key] = entry
+    return list(entries.values())
+
+
 def _only_gates(failures: Sequence[FailureRecord]) -> bool:
     return all(failed.gate_broke for failed in failures)
 
 
 def _what_worked(record: UnitRecord, failed: FailureRecord) -> str:
-    outcome, last = record.unit.outcome, record.attempts[-1]
+    outcome = record.unit.outcome
     if outcome is None:
         return "nothing has worked yet"
+    if not_taken(record.unit) or (outcome in PASSING and not failed.work.attempt):
+        return "another try of the gate worked"
     if outcome not in PASSING:
         return f"nothing worked, and it was {outcome}"
+    last = record.attempts[-1]
     if last.start.attempt == failed.work.attempt:
         return "another try of the gate worked" if failed.gate_broke else "a revision worked"
     if last.impact:

@@ -12,7 +12,7 @@ from ..._machine.state import Unit
 from ..text import visible
 from . import picture, wording
 from .decisions import title
-from .document import Data, analysis_table, figures
+from .document import Data, analysis_table, figures, rows
 from .history import History
 from .records import AttemptRecord
 
@@ -55,31 +55,27 @@ def of_store(report: Data) -> str:
 
 def of_run(history: History, report: Data) -> str:
     run = history.run
-    units = [record.unit for record in history.records()]
+    shown = rows(history, report)
     troubled = {decision.unit for decision in history.decisions.entries}
-    rows = [_row(history, report, unit, unit in troubled) for unit in units]
     template = _templates().get_template("run.jinja")
     return template.render(
         report=report,
-        rows=rows,
-        replay=_replay(history, units),
+        rows=[row | _details(history, row, row["unit"] in troubled) for row in shown],
+        replay=_replay(history, [row["unit"] for row in shown]),
         policy=run.plan.policy,
         timed=run.updated > run.started,
         took=wording.duration(run.updated - run.started),
     )
 
 
-def _row(history: History, report: Data, unit: Unit, decided: bool) -> Data:
-    record, step = history.of(unit), report["steps"][unit.stage]
-    step = step["tasks"][unit.index] if unit.task else step
+def _details(history: History, row: Data, decided: bool) -> Data:
+    record, step = history.of(row["unit"]), row["step"]
     failures: dict[int, list[Data]] = {}
     for failure in step["failures"]:
         failures.setdefault(failure["attempt"], []).append(failure)
     return {
-        "name": wording.where(unit.stage, unit.task),
-        "step": step,
         "failures": failures,
-        "eventful": decided or bool(record.failures),
+        "eventful": decided or bool(record.failures or record.unit.stop),
         "bars": [_bar(history, attempt) for attempt in record.attempts],
     }
 
@@ -101,7 +97,8 @@ def _bar(history: History, attempt: AttemptRecord) -> str:
 
 def _replay(history: History, units: list[Unit]) -> Data:
     """What the script steps through. Moves are lists, to keep a long run's page small."""
-    run, rows = history.run, {unit: row for row, unit in enumerate(units)}
+    run, row_of = history.run, {unit: row for row, unit in enumerate(units)}
+    only_counted = {record.unit for record in history.records()} - row_of.keys()
     return {
         "started": run.started,
         "seconds": run.updated - run.started,
@@ -111,7 +108,7 @@ def _replay(history: History, units: list[Unit]) -> Data:
             [
                 move.event,
                 round(move.at - run.started, 3),
-                rows.get(move.unit),
+                row_of.get(move.unit),
                 move.source,
                 move.target,
                 move.rule,
@@ -119,5 +116,6 @@ def _replay(history: History, units: list[Unit]) -> Data:
                 move.failure and visible(f"{move.failure.kind}: {move.failure.reason}"),
             ]
             for move in history.moves
+            if move.unit not in only_counted
         ],
     }

@@ -7,9 +7,10 @@ from attrs import asdict
 from ..._machine import queries
 from ..._machine.state import Run, Unit
 from ..._machine.vocabulary import State
+from ..batches import batch_of, not_taken
 from ..state import REQUESTS, as_json, escalation_of
 from .records import AttemptRecord, FailureRecord, Result, UnitRecord
-from .wording import excerpt, timestamp
+from .wording import excerpt, shortened_item, timestamp
 
 Data = dict[str, Any]
 
@@ -45,11 +46,10 @@ def escalation(run: Run) -> Data | None:
 
 
 def step(run: Run, record: UnitRecord) -> Data:
-    """A stage without its tasks, or a task."""
+    """A stage, task or item, without its parts."""
     unit = record.unit
     kept = unit.output if unit.state is State.DONE else None
-    data: Data = {"task_id": unit.task, "teammate": unit.assignee} if unit.task else {}
-    data |= {
+    data: Data = _particulars(unit) | {
         "completion_status": unit.state,
         "outcome": unit.outcome,
         "completion_timestamp": timestamp(record.finished),
@@ -72,6 +72,22 @@ def step(run: Run, record: UnitRecord) -> Data:
     if unit.forks:
         data["forks"] = {name: excerpt(run, result) for name, result in unit.forks.items()}
     return data
+
+
+def _particulars(unit: Unit) -> Data:
+    if unit.is_item:
+        return {"item": shortened_item(queries.item_of(unit))}
+    if unit.task:
+        return {"task_id": unit.task, "teammate": unit.assignee}
+    if batch := batch_of(unit):
+        names = "total", "done", "failed", "waiting", "remaining"
+        return {"item_counts": {name: getattr(batch, name) for name in names}}
+    return {"taken": False} if not_taken(unit) else {}
+
+
+def parts_key(unit: Unit) -> str:
+    """Where a step keeps its parts. Tasks are a list; the others go by name or index."""
+    return "steps" if unit.child else "items" if unit.plan.each else "tasks"
 
 
 def _failure(failed: FailureRecord) -> Data:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import Any
 
@@ -9,7 +10,7 @@ import yaml
 
 from ..._machine.state import Unit
 from . import metrics, state
-from .history import History
+from .history import History, parts_shown
 
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
 # Anything else is quoted, so that no version of YAML takes it for a number, a date or a bool.
@@ -45,47 +46,63 @@ def _dump(data: Any, indent: int = 0) -> bytes:
 
 
 class StateText:
-    """`entries` and `most_attempts` measure the run as it was last rendered."""
+    """`entries`, `items` and `most_attempts` measure the run as it was last rendered."""
 
     def __init__(self, run_id: str) -> None:
-        self.entries = self.most_attempts = 0
+        self.entries = self.items = self.most_attempts = 0
         self.history = History(f"run {run_id!r}")
         self._steps: dict[Unit, bytes] = {}
-        self._analyses: dict[Unit, bytes] = {}
-        self._sizes: dict[Unit, int] = {}
+        self._analyses: dict[Unit, list[dict[str, Any]]] = {}
+        self._lessons: dict[tuple[Any, ...], bytes] = {}  # each entry of the analysis, as text
         self._tallies: dict[Unit, Counter[str]] = {}
 
     def render(self) -> bytes:
         history = self.history
-        stages = history.stages()
-        units = [unit for stage in stages for unit in (stage, *stage.tasks.values())]
+        records = history.records()
+        units = [record.unit for record in records]
         for unit in units:
-            if unit in history.changed or unit not in self._steps:
+            if unit in history.changed or unit not in self._analyses:
                 history.changed.discard(unit)
                 self._refresh(unit)
-        self.entries = sum(self._sizes[unit] for unit in units)
-        counts = metrics.total(self._tallies[stage] for stage in stages)
-        analysis = b"".join(self._analyses[unit] for unit in units)
+        self.entries = sum(1 + len(record.attempts) + len(record.failures) for record in records)
+        self.items = sum(len(unit.tasks) for unit in units if unit.plan.each)
+        counts = metrics.total(self._tallies[unit] for unit in units if unit.task is None)
+        analysis = self._analysis(units)
         parts = [
             _NOTICE,
             _dump(state.heading(history.run)),
             b"steps:\n",
-            *(self._steps[unit] for unit in units),
+            *self._texts(history.stages(), indent=2),
             _dump({"workflow_metrics": metrics.workflow_metrics(counts)}),
             b"failure_analysis:\n" + analysis if analysis else b"failure_analysis: []\n",
         ]
         return b"".join(parts)
 
     def _refresh(self, unit: Unit) -> None:
-        history, record = self.history, self.history.of(unit)
-        step = state.step(history.run, record)
-        if unit.task:
-            self._steps[unit] = _dump([step], indent=4)
-        else:
-            tasks_follow = b"    tasks:\n" if unit.tasks else b""
-            self._steps[unit] = _dump({unit.stage: step}, indent=2) + tasks_follow
-            self._tallies[unit] = metrics.tally(history.team(unit))
-        analysis = metrics.failure_analysis(record)
-        self._analyses[unit] = _dump(analysis) if analysis else b""
-        self._sizes[unit] = 1 + len(record.attempts) + len(record.failures)
+        record = self.history.of(unit)
+        self._steps.pop(unit, None)
+        if unit.task is None:
+            self._tallies[unit] = metrics.tally(self.history.team(unit))
+        self._analyses[unit] = metrics.failure_analysis(record)
         self.most_attempts = max(self.most_attempts, len(record.attempts))
+
+    def _texts(self, units: list[Unit], indent: int) -> Iterator[bytes]:
+        for unit in units:
+            if unit not in self._steps:
+                step = state.step(self.history.run, self.history.of(unit))
+                in_list = unit.task and not unit.is_item
+                self._steps[unit] = _dump(
+                    [step] if in_list else {unit.task or unit.stage: step}, indent
+                )
+            yield self._steps[unit]
+            if inner := parts_shown(unit):
+                key = state.parts_key(unit)
+                yield f"{' ' * (indent + 2)}{key}:\n".encode()
+                yield from self._texts(inner, indent + (2 if key == "tasks" else 4))
+
+    def _analysis(self, units: list[Unit]) -> bytes:
+        known, self._lessons = self._lessons, {}
+        for entry in metrics.merged(entry for unit in units for entry in self._analyses[unit]):
+            key = tuple(entry.values())
+            self._lessons[key] = known.get(key) or _dump([entry])
+        return b"".join(self._lessons.values())

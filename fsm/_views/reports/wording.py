@@ -9,6 +9,7 @@ from ..._machine.table import ROWS
 from ..text import visible
 
 MAX_OUTPUT = 2_000  # characters shown of one output
+_MAX_ITEM = 200
 
 _LABELS = {"pacs_score": "pACS score", "self_rating": "Self-rating", "id": "ID"}
 _UNITS = ("day", 86_400), ("hour", 3_600), ("minute", 60)
@@ -31,12 +32,15 @@ def label(key: str) -> str:
 
 
 def where(stage: str | None, task: str | None) -> str:
-    return " / ".join(filter(None, [stage, task]))
+    """An item is written as in the places within it: "story/3", "story/3/review"."""
+    return ("/" if task and task.isdigit() else " / ").join(filter(None, [stage, task]))
 
 
 def pointer(unit: Unit) -> str:
-    """The path to a stage or task within `state.yaml`."""
-    return f"steps[{unit.stage}]" + (f".tasks[{unit.index}]" if unit.task else "")
+    """The path to a stage, task or item within the JSON report and `state.yaml`."""
+    outer = f"{pointer(unit.run.parent)}." if unit.run.parent else ""
+    part = f".{'items' if unit.is_item else 'tasks'}[{unit.index}]" if unit.task else ""
+    return f"{outer}steps[{unit.stage}]{part}"
 
 
 def explain(rule: str) -> str:
@@ -61,11 +65,16 @@ def one_line(text: str) -> str:
     return " ".join(visible(text).split())
 
 
+def shortened_item(item: Any) -> Any:
+    text = as_text(item)
+    return item if len(text) <= _MAX_ITEM else f"{text[:_MAX_ITEM]}…"
+
+
 def excerpt(run: Run, output: Reference) -> Any:
     """An output, or if it is long its start and where to find the rest."""
     value = run.value(output)
     text = as_text(value)
     if len(text) <= MAX_OUTPUT:
         return value
-    source = "each task's output_event" if isinstance(output, dict) else f"event {output}"
+    source = f"event {output}" if isinstance(output, int) else "each part's output_event"
     return f"{text[:MAX_OUTPUT]}… [cut from {len(text):,} characters: see {source} of the log]"

@@ -15,6 +15,7 @@ import fsm
 from fsm.adapters import open_store
 from fsm.adapters.otel import SpanHook
 from support.pages import blocks
+from support.shaped import flow as workflow, release
 from support.stores import killed_afterwards
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -237,3 +238,46 @@ def test_the_page(spans, tmp_path, monkeypatch):
     names["provider"].add_span_processor(spans)
     exec(second, names)
     assert spans.outline() == ["run report", " stage draft", "  attempt draft", "   ask the model"]
+
+
+def test_items_and_children_nest_and_spending_adds_up_once(spans, memory):
+    fsm.run(release(), memory, on_transition=spans.hook)
+
+    assert spans.outline()[-6:] == [
+        "  item stories!",
+        "   attempt stories",
+        "   stage build",
+        "    attempt build",
+        "   stage review!",
+        "    attempt review!",
+    ]
+    assert spans.values("item stories", "item") == [0, 1, 2]
+    assert spans.values("item stories", "cost") == [0.25, 0.5, 0.25]
+    assert spans.values("attempt build", "tokens") == [100] * 4
+    assert spans.values("stage stories", "cost") == spans.values("run w", "cost") == [1]
+    assert spans.values("run w", "tokens") == [400]
+    reviews = {
+        span.attributes["fsm.stage"]: span.attributes for span in spans.named("stage review")
+    }
+    assert reviews["stories/0/review"]["fsm.taken"] is False
+    assert reviews["stories/2/review"]["error.type"] == "permission"
+
+
+def test_span_of_works_in_a_child_whatever_its_names_hold(spans, memory):
+    def work(attempt):
+        return spans.hook.span_of(attempt).attributes["fsm.stage"]
+
+    child = workflow(fsm.Stage("a/b", work))
+    parent = workflow(fsm.Stage("a/b", child, each=lambda a: [0, 1]))
+
+    outputs = fsm.run(parent, memory, on_transition=spans.hook).outputs
+    assert outputs == {"a/b": [{"a/b": "a/b/0/a/b"}, {"a/b": "a/b/1/a/b"}]}
+
+
+def test_a_resumed_child_nests_and_counts_only_what_it_spends_now(spans, memory):
+    fsm.run(release(), memory, run_id="r")
+    fsm.rollback(memory, "r", "stories")
+    fsm.run(release(), memory, run_id="r", on_transition=spans.hook)
+
+    assert spans.outline().count("   stage build") == 3
+    assert spans.values("run w", "cost") == [0.75]

@@ -1,0 +1,64 @@
+"""The items of an `each`, as every view shows them: counts, and then the ones in trouble."""
+
+from collections import Counter
+
+from attrs import frozen
+
+from .._machine.queries import family
+from .._machine.state import Cause, Unit
+from .._machine.vocabulary import Outcome, State
+from .text import counted
+
+LARGE_BATCH = 20  # with more items than this, the routine ones are only counted
+_URGENCY = {"failed": 0, "waiting": 1, "remaining": 2, "done": 3}
+
+
+@frozen
+class Batch:
+    """`failed` items have stopped, and `waiting` ones need an approval or a higher limit."""
+
+    total: int
+    done: int
+    failed: int
+    waiting: int
+    troubled: tuple[str, ...]  # by index: first those that have stopped, then those with a past
+
+    @property
+    def remaining(self) -> int:
+        return self.total - self.done - self.failed - self.waiting
+
+    def __str__(self) -> str:
+        waiting = f"{self.waiting:,} waiting, " if self.waiting else ""
+        return (
+            f"{counted(self.total, 'item')}: {self.done:,} done, {self.failed:,} failed, "
+            f"{waiting}{self.remaining:,} remaining"
+        )
+
+
+def batch_of(stage: Unit) -> Batch | None:
+    """None until the stage's `each` has given its list."""
+    if stage.items is None:
+        return None
+    items = stage.tasks.values()
+    counts = Counter(map(standing, items))
+    troubled = sorted(filter(_met_trouble, items), key=lambda item: _URGENCY[standing(item)])
+    indexes = tuple(str(item.index) for item in troubled)
+    return Batch(len(items), counts["done"], counts["failed"], counts["waiting"], indexes)
+
+
+def standing(item: Unit) -> str:
+    if item.stop:
+        return "waiting" if item.stop.cause in (Cause.APPROVAL, Cause.LIMIT) else "failed"
+    return "done" if item.state is State.DONE else "remaining"
+
+
+def not_taken(unit: Unit) -> bool:
+    """Whether its `when` said no. That is neither a pass nor trouble."""
+    return unit.wanted is False
+
+
+def _met_trouble(item: Unit) -> bool:
+    return any(
+        unit.history or unit.stop or not (unit.outcome in (None, Outcome.PASSED) or not_taken(unit))
+        for unit in family([item])
+    )
