@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import sysconfig
+import tracemalloc
 from pathlib import Path
 
 import fsm
@@ -69,6 +70,31 @@ def team(folder, *, size):
     with ours.store_in(folder, "default") as store:
         once(5)
         return {"team": probes.typical(lambda: once(size))}
+
+
+def items(folder, *, size):
+    """One stage on SQLite with an `each` over the list that the stage before it gave."""
+
+    def once(size):
+        work = Work(size)
+        plan = fsm.Stage("plan", lambda _: list(range(size)))
+        each = fsm.Stage("all", lambda a: work.do(a.item), each=lambda a: a.outputs["plan"])
+        flow = fsm.Workflow("items", [plan, each])
+        seconds, state = probes.timed(lambda: fsm.run(flow, store))
+        work.check(state.outputs["all"])
+        return seconds, state.run_id
+
+    with ours.store_in(folder, "default") as store:
+        once(5)
+        tracemalloc.start()  # it slows the run, so another one is timed
+        _, run_id = once(size)
+        _, memory = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return {
+            "items": probes.typical(lambda: once(size)[0]),
+            "memory_bytes": memory,
+            "log_bytes": sum(len(line.encode()) for line in store.read(run_id)),
+        }
 
 
 def large_input(folder, *, size):

@@ -18,7 +18,7 @@ FULL |= {"few": 10, "some": 30, "many": 300}
 QUICK = {"gated": 10, "short": 20, "long": 60, "longest": 200}
 QUICK |= {"few": 2, "some": 3, "many": 30}
 # The measures of the page's table of growth. They need no peer.
-GROWTH = "reading", "team", "input", "outputs", "shell", "commands", "answers", "crowd"
+GROWTH = "reading", "team", "items", "input", "outputs", "shell", "commands", "answers", "crowd"
 
 
 class Measure(NamedTuple):
@@ -54,6 +54,7 @@ def measures(sizes):
         "imports": Measure(3, {name: (f"cold:{name}", {}) for name in ("ours", *PEERS)}),
         "reading": Measure(3, at("growth:reading", "long", "longest")),
         "team": Measure(3, at("growth:team", "short", "long")),
+        "items": Measure(1, at("growth:items", "long", "longest")),
         "input": Measure(3, at("growth:large_input", "short", "long")),
         "outputs": Measure(3, at("growth:earlier_outputs", "few", "short")),
         "shell": Measure(3, at("growth:shell_line", "few", "short")),

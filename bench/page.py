@@ -13,11 +13,14 @@ _LINES = {
     "memory": "A line of {short:,} stages in memory",
 }
 _STARTS = {"import": "Import", "first_run": "Import to a first finished run"}
-# What is timed, the measure and figure that have it, and how it should grow.
+# What is measured, the measure and figure that have it, and how it should grow.
 _GROWTH = [
     ("`fsm.load`, by stages", "reading", "load", "linear"),
     ("`fsm.replay`, by stages", "reading", "replay", "linear"),
     ("A team, by tasks", "team", "team", "linear"),
+    ("`each`, by items", "items", "items", "linear"),
+    ("The same: the most memory that Python allocates", "items", "memory_bytes", "linear"),
+    ("The same: the log", "items", "log_bytes", "linear"),
     ("A line over one 100 KB input, by stages", "input", "input", "linear"),
     ("The same line with no input", "input", "no_input", "linear"),
     ("Stages that each read one earlier 100 KB output", "outputs", "outputs", "linear"),
@@ -78,6 +81,10 @@ def _table(head, rows):
 
 def _ms(seconds):
     return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f} ms"
+
+
+def _megabytes(count):
+    return f"{count / 1e6:,.1f} MB"
 
 
 def _targets(r):
@@ -165,10 +172,11 @@ def _growth(r):
     rows = []
     for text, measure, figure, shape in (row for row in _GROWTH if row[1] in r.samples):
         sizes = [r.sizes[case] for case in r.samples[measure]]
-        times = [r.median(measure, case, figure) for case in r.samples[measure]]
-        cells = (f"{_ms(time)} at {size:,}" for time, size in zip(times, sizes, strict=True))
+        costs = [r.median(measure, case, figure) for case in r.samples[measure]]
+        shown = _megabytes if figure.endswith("_bytes") else _ms
+        cells = (f"{shown(cost)} at {size:,}" for cost, size in zip(costs, sizes, strict=True))
         expected = f"linear: {sizes[1] / sizes[0]:.3g}" if shape == "linear" else "flat: 1"
-        rows.append([text, *cells, f"{times[1] / times[0]:.1f}", expected])
+        rows.append([text, *cells, f"{costs[1] / costs[0]:.1f}", expected])
     return _table(["", "Smaller", "Larger", "Ratio", "Should be"], rows)
 
 

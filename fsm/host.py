@@ -31,10 +31,10 @@ _HOMES = {
     "_define.outputs": "Published",
     "_session.interpret": "is_pause",
     "_results": "Halt",
-    "_drivers.output_file": "owner_name read_output_file record_name records_folder",
+    "_drivers.output_file": "owner_name owner_of read_output_file record_name records_folder",
     # Users' data and errors
     "_values": "NotData bytes_as_json copy to_data",
-    "_limits": "MAX_DEPTH MAX_VALUE",
+    "_limits": "MAX_DEPTH MAX_NESTING MAX_STAGES MAX_VALUE",
     "_classify": "CommandError clean redact",
     "_machine.policy": "RECIPES",
     # Showing a run
@@ -75,12 +75,18 @@ if TYPE_CHECKING:
     from ._drivers.journal import Journal as Journal, read_run as read_run
     from ._drivers.output_file import (
         owner_name as owner_name,
+        owner_of as owner_of,
         read_output_file as read_output_file,
         record_name as record_name,
         records_folder as records_folder,
     )
     from ._drivers.termination import sigterm_exits as sigterm_exits
-    from ._limits import MAX_DEPTH as MAX_DEPTH, MAX_VALUE as MAX_VALUE
+    from ._limits import (
+        MAX_DEPTH as MAX_DEPTH,
+        MAX_NESTING as MAX_NESTING,
+        MAX_STAGES as MAX_STAGES,
+        MAX_VALUE as MAX_VALUE,
+    )
     from ._log.format import read_input as read_input, write_input as write_input
     from ._log.repository import check_store as check_store
     from ._machine.inputs import (

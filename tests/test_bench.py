@@ -41,7 +41,7 @@ def test_gates_and_retries_are_counted_as_more_commits(tmp_path):
     assert line["commits"] > 2
 
 
-GROWTH = "reading team large_input earlier_outputs shell_line commands_at_once answers crowd"
+GROWTH = "reading team items large_input earlier_outputs shell_line commands_at_once answers crowd"
 
 
 @pytest.mark.slow

@@ -2,7 +2,8 @@
 
 `syntax` turns YAML or JSON into `nodes` of text that know their lines. `definitions` and `handlers`
 say, in the terms of `shapes` and `scalars`, what that text may be; the same definitions read a
-file and make the JSON Schema.
+file and make the JSON Schema. `branching` reads `when` and `each`, whose `paths` are followed at
+run time and checked beforehand by `fitting`. `loading` reads a file and its children.
 """
 
 from os import PathLike
@@ -11,21 +12,19 @@ from typing import Any
 
 from attrs import evolve
 
-from fsm import DefinitionError, Workflow
+from fsm import Workflow
 from fsm.host import check
 
-from .._text import read_text
 from . import definitions, handlers
 from .definitions import POLICY, WORKFLOW
-from .nodes import Mistake
-from .shapes import Reading, Record
-from .syntax import MAX_SIZE, parse
+from .loading import load
+from .shapes import Record
 
 __all__ = ["load_policy", "load_workflow", "parse_duration", "schema"]
 
 
 def load_workflow(path: str | PathLike[str]) -> Workflow:
-    """Reads a YAML or JSON workflow file, and imports the modules that it calls.
+    """Reads a YAML or JSON workflow file and its children, and imports the modules they call.
 
     Args:
         path: The file. Its commands run in its folder, and its modules are looked for there first.
@@ -33,13 +32,13 @@ def load_workflow(path: str | PathLike[str]) -> Workflow:
     Raises:
         DefinitionError: The file has a mistake. The message gives the line and the cause.
     """
-    workflow: Workflow = _load(Path(path), WORKFLOW)
+    workflow: Workflow = load(Path(path), WORKFLOW)
     return workflow
 
 
 def load_policy(path: str | PathLike[str]) -> dict[str, Any]:
     """Reads a file with keys of a workflow's `policy`, and gives only those that it has."""
-    return dict(_load(Path(path), evolve(POLICY, build=dict)))
+    return dict(load(Path(path), evolve(POLICY, build=dict)))
 
 
 def parse_duration(text: str) -> float:
@@ -57,12 +56,3 @@ def schema() -> dict[str, Any]:
         **WORKFLOW.schema,
         "$defs": defined | {"check": handlers.check_definition()},
     }
-
-
-def _load(path: Path, shape: Record) -> Any:
-    text = read_text(path, limit=MAX_SIZE)
-    try:
-        root = parse(text, is_json=path.suffix.lower() == ".json")
-        return shape.read(root, "the file", Reading(path.parent.resolve() / path.name))
-    except Mistake as mistake:
-        raise DefinitionError(f"{path}, line {mistake.line}: {mistake.cause}") from None

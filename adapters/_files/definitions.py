@@ -29,8 +29,11 @@ from fsm import (
 from fsm.host import check
 
 from .. import _shell as shell
+from .branching import EACH, WHEN
+from .fitting import check_paths
 from .handlers import CHECK, FORK, JUDGE, RATER, RETURNS, WORK
-from .nodes import Mistake, Node
+from .loading import load_child
+from .nodes import Mistake, Node, located
 from .scalars import (
     DURATION,
     FLAG,
@@ -71,6 +74,10 @@ def _task(*, run: Any = None, output: str | None = None, **keys: Any) -> Task:
 
 def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
     work = _work(run, output)
+    if "each" in keys and any(
+        getattr(f.run, "output_file", None) for f in keys.get("fallbacks", ())
+    ):
+        raise DefinitionError("a fallback of a stage with each cannot declare output")
     if output is not None:
         keys["fallbacks"] = [
             fallback
@@ -82,6 +89,7 @@ def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
 
 
 def _workflow(path: Path, *, stages: Any, **keys: Any) -> Workflow:
+    check_paths(stages)
     return Workflow(stages=shell.taking_turns(stages), **keys, _source=str(path))
 
 
@@ -133,7 +141,7 @@ POLICY = Record(
         "review_budget": Key(whole(1), "Rejections in one round, in place of the mode's."),
         "green_from": Key(_SCORE, "The lowest rating that is green."),
         "yellow_from": Key(_SCORE, "The lowest rating that passes."),
-        "max_parallel": Key(whole(1), "Tasks of a team that work at once."),
+        "max_parallel": Key(whole(1), "Tasks of a team, or items, that work at once."),
         "max_cost": Key(NUMBER, "What a run may cost."),
         "max_tokens": Key(whole(1), "The tokens that a run may use."),
         "max_time": Key(DURATION, "How long a run may take, less the time that it rests."),
@@ -233,12 +241,35 @@ TASK = Record(
     },
 )
 
+
+def _read_child(node: Node, what: str, reading: Reading) -> Workflow:
+    with located(node):
+        return load_child(TEXT.read(node, what, reading).strip(), WORKFLOW, reading)
+
+
+_FILE = Key(
+    Shape(_read_child, TEXT.schema), "A workflow file, relative to this one.", required=True
+)
+CHILD = Record("child", lambda workflow: workflow, {"workflow": _FILE})
+
+
+def _read_stage_work(node: Node, what: str, reading: Reading) -> Any:
+    keys = node.value if isinstance(node.value, dict) else ()
+    is_child = any(key.lower().startswith("work") for key in keys)  # a misspelling gets its hint
+    return (CHILD if is_child else WORK).read(node, what, reading)
+
+
+_STAGE_WORK = Shape(_read_stage_work, {"anyOf": [*WORK.schema["anyOf"], CHILD.schema]})
+
 STAGE = Record(
     "stage",
     _stage,
     {
         "name": _name("stage"),
         **_WORK_KEYS,
+        "run": _WORK_KEYS["run"]._replace(shape=_STAGE_WORK),
+        "when": Key(WHEN, "The stage is skipped unless this holds."),
+        "each": Key(EACH, "Gives a list. Each item goes through the work and the gates by itself."),
         "forks": Key(many(FORK_GATE), "What is derived from the output and kept beside it."),
         "reviews": Key(many(REVIEW), "Reviews that the output must pass."),
         "approval": Key(one_of(("before", "after")), "When a person must approve."),
@@ -259,7 +290,7 @@ ALTERNATIVE = Record(
 )
 STAGE.keys["alternative"] = Key(ALTERNATIVE, "Another path, taken when the stage gives up.")
 
-WORKFLOW = Record(
+WORKFLOW: Record = Record(
     "workflow",
     _workflow,
     {

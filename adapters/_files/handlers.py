@@ -48,7 +48,7 @@ def _read_returns(node: Node, what: str, reading: Reading) -> Any:
 RETURNS = Shape(_read_returns, {"anyOf": [{"type": "object"}, _FUNCTION.shape.schema]})
 
 
-def _handler(for_command: Callable[[str, Path], Any]) -> Shape:
+def handler(for_command: Callable[[str, Path], Any]) -> Shape:
     def read(node: Node, what: str, reading: Reading) -> Any:
         if isinstance(node.value, dict):
             return CALL.read(node, what, reading)
@@ -62,8 +62,8 @@ def _handler(for_command: Callable[[str, Path], Any]) -> Shape:
     return Shape(read, {"anyOf": [TEXT.schema, CALL.schema]})
 
 
-WORK, FORK = _handler(shell.Work), _handler(shell.Fork)
-JUDGE, RATER = _handler(shell.Check), _handler(shell.Rater)
+WORK, FORK = handler(shell.Work), handler(shell.Fork)
+JUDGE, RATER = handler(shell.Check), handler(shell.Rater)
 
 
 def _min_score(*, scorer: Any = None, call: Any = None, **options: Any) -> Any:

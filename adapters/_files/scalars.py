@@ -13,10 +13,10 @@ from .nodes import Mistake, Node, located, quoted, suggestion
 from .shapes import Reading, Schema, Shape, many
 
 _DECIMAL = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,3})?"
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def _as_number(text: str) -> Any:
+def as_number(text: str) -> Any:
     """An int where the number is whole, else a float; `None` if it is no number."""
     if not re.fullmatch(f"[-+]?{_DECIMAL}", text := text.strip()):
         return None
@@ -29,13 +29,13 @@ def _as_number(text: str) -> Any:
 
 
 def _number(text: str, what: str) -> Any:
-    if (number := _as_number(text)) is None:
+    if (number := as_number(text)) is None:
         raise DefinitionError(f"{what} must be a number, not {quoted(text)}")
     return number
 
 
 def _flag(text: str, what: str) -> bool:
-    return check.flag(_FLAGS.get(text.strip().lower(), text[:60]), what)
+    return check.flag(FLAGS.get(text.strip().lower(), text[:60]), what)
 
 
 def scalar(convert: Callable[[str, str], Any], schema: Schema) -> Shape:
@@ -65,7 +65,7 @@ TIMEOUT = scalar(partial(check.duration, zero=False), DURATION.schema | {"exclus
 
 def whole(least: int, most: float = math.inf) -> Shape:
     def convert(text: str, what: str) -> int:
-        number = _as_number(text)
+        number = as_number(text)
         return check.whole(text[:60] if number is None else number, what, least, most)
 
     bounds = {"minimum": least} | ({} if most == math.inf else {"maximum": most})
@@ -133,9 +133,9 @@ def _as_data(node: Node) -> Any:
         case str(text) if node.is_null or not node.plain:
             return None if node.is_null else text
         case text if text.lower() in ("true", "false"):
-            return _FLAGS[text.lower()]
+            return FLAGS[text.lower()]
         case text:
-            return text if (number := _as_number(text)) is None else number
+            return text if (number := as_number(text)) is None else number
 
 
 DATA = Shape(lambda node, *_: _as_data(node), {"type": "object"})

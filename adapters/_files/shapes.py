@@ -35,8 +35,16 @@ class Reading:
     """What is known so far of the file that is being read."""
 
     path: Path
+    given: Path  # the same, as messages show it
+    parent: "Reading | None" = None  # of the file that runs this one as a child
+    children: dict[Path, Any] = Factory(dict)  # the workflows read so far, at any depth
+    child_stages: int = 0
     names: dict[str, Names] = Factory(dict)
     functions: dict[str, Any] = Factory(dict)  # by `module:function`
+
+    def chain(self) -> "list[Reading]":
+        """From the outermost file to this one."""
+        return [*(self.parent.chain() if self.parent else ()), self]
 
 
 class Shape(NamedTuple):

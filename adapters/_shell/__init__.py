@@ -7,7 +7,17 @@
 away from that file.
 """
 
-from .handlers import Check, Fork, Rater, Work, after_restoring
+from .handlers import Check, Each, Fork, Rater, When, Work, after_restoring, items_in
 from .sharing import taking_turns
 
-__all__ = ["Check", "Fork", "Rater", "Work", "after_restoring", "taking_turns"]
+__all__ = [
+    "Check",
+    "Each",
+    "Fork",
+    "Rater",
+    "When",
+    "Work",
+    "after_restoring",
+    "items_in",
+    "taking_turns",
+]

@@ -32,6 +32,7 @@ locked: ContextVar[tuple[str, ...]] = ContextVar(LOCKED, default=())
 
 def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
     ours = {name: _variable(getattr(attempt, field)) for name, field in _VARIABLES.items()}
+    ours["FSM_ITEM"] = _variable(_item(attempt).decode(errors="replace"))
     ours["FSM_GUIDANCE"] = _variable(guidance(attempt))
     if locked.get():
         ours[LOCKED] = " ".join(locked.get())
@@ -52,10 +53,19 @@ def as_bytes(value: Any) -> bytes:
     return text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
 
 
-def previous_output(attempt: Attempt) -> bytes:
-    stages = list(attempt._outputs)
-    output = earlier_output(attempt, stages[-1]) if stages else None
+def work_input(attempt: Attempt) -> bytes:
+    """The previous stage's output. An item's work gets the item, as does a child's first stage."""
+    outputs = attempt._outputs
+    if isinstance(outputs, Published) and outputs.run.unit(attempt.stage, attempt.task).is_item:
+        return _item(attempt)
+    if not (stages := list(outputs)):
+        return _item(attempt)
+    output = earlier_output(attempt, stages[-1])
     return b"" if output is None else as_bytes(output)
+
+
+def _item(attempt: Attempt) -> bytes:
+    return b"" if attempt.item is None else as_bytes(attempt.item)
 
 
 def earlier_output(attempt: Attempt, stage: str) -> Any:

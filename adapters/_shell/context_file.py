@@ -1,11 +1,11 @@
 """The JSON file that tells a command of its whole attempt.
 
 It holds every finished stage's output, so writing it afresh for each command would make a run's
-cost quadratic. The outputs therefore come first, and the run's next command takes the file over:
-only new outputs and the rest of the attempt are written.
+cost quadratic. The inputs and outputs therefore come first, and the run's next command takes the
+file over: only new outputs and the rest of the attempt are written.
 
-    {"outputs": {"first": ..., "second": ...}, "run_id": ..., "stage": ...}
-    |------------------ kept ---------------|------- written each time ----|
+    {"inputs": ..., "outputs": {"first": ..., "second": ...}, "run_id": ..., "stage": ...}
+    |------------------------- kept -----------------------|------- written each time ----|
 
 A file serves one command at a time, and is thrown away if that command may have changed it.
 """
@@ -26,10 +26,10 @@ from .context import as_bytes, earlier_output
 from .guard import current_guard
 from .stamps import mark, stamp
 
-_OPENING = b'{"outputs": {'
-
-# The files that no command is using, by run. They go when the run leaves memory.
-_spares: "weakref.WeakKeyDictionary[Any, list[ContextFile]]" = weakref.WeakKeyDictionary()
+# The files that no command is using, by run and depth. They go when the run leaves memory.
+_spares: "weakref.WeakKeyDictionary[Any, dict[int, list[ContextFile]]]" = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class ContextFile:
@@ -37,10 +37,10 @@ class ContextFile:
         # Where it rests between commands.
         self._spare = current_guard().scratch / f"context-{os.urandom(8).hex()}"
         self._spare.touch(mode=0o600)
-        self._spare.write_bytes(_OPENING)
         self._stamp = stamp(self._spare)
+        self._inputs: dict[str, Any] | None = None  # the run's own, which an answer replaces
         self._outputs: list[tuple[str, Any]] = []  # each one's stage, and its place in the log
-        self._ends = [len(_OPENING)]  # the file's length with none of them, with one, and so on
+        self._ends: list[int] = []  # the file's length with none of them, with one, and so on
         weakref.finalize(self, _remove, self._spare, os.getpid())
 
     @classmethod
@@ -58,11 +58,16 @@ class ContextFile:
             with suppress(OSError):
                 path.rename(self._spare)
                 self._stamp = stamp(self._spare)
-                _spares.setdefault(attempt._outputs.run, []).append(self)
+                _spares_for(attempt._outputs).append(self)
 
     def _write(self, attempt: Attempt) -> None:
+        published = attempt._outputs
+        inputs = published.run.root.inputs if isinstance(published, Published) else attempt.inputs
+        if inputs is not self._inputs:
+            opening = b'{"inputs": %b, "outputs": {' % as_bytes(attempt.inputs)
+            self._inputs, self._outputs, self._ends = inputs, [], [self._spare.write_bytes(opening)]
         outputs = _places(attempt)
-        if outputs[: len(self._outputs)] != self._outputs:  # a rollback has withdrawn some
+        if outputs[: len(self._outputs)] != self._outputs:  # after a rollback, or another child
             pairs = zip(outputs, self._outputs, strict=False)
             kept = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
             del self._outputs[kept:], self._ends[kept + 1 :]
@@ -79,13 +84,18 @@ class ContextFile:
 
 
 def _is_data(field: str) -> bool:
-    return field != "context" and not field.startswith("_")
+    return field not in ("context", "inputs") and not field.startswith("_")
+
+
+def _spares_for(outputs: Published) -> list[ContextFile]:
+    """Children share theirs, but leave the parent's alone, which may hold a long list of items."""
+    return _spares.setdefault(outputs.run.root, {}).setdefault(len(outputs.run.path), [])
 
 
 def _take_spare(attempt: Attempt) -> ContextFile | None:
     if isinstance(attempt._outputs, Published):
         with suppress(LookupError):
-            file = _spares[attempt._outputs.run].pop()
+            file = _spares_for(attempt._outputs).pop()
             return file if stamp(file._spare) == file._stamp else None
     return None
 

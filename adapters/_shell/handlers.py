@@ -1,6 +1,7 @@
-"""What a command's exit code and output mean, as work, a fork, a check or review, or a rater."""
+"""What a command's exit code and output mean in each role: work, a fork, a gate, `when`, `each`."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from functools import wraps
 from pathlib import Path
@@ -85,7 +86,7 @@ class Work(Command):
         self.output_file = None if output is None else str(folder / output)
 
     def stdin(self, attempt: Attempt) -> bytes:
-        return context.previous_output(attempt)
+        return context.work_input(attempt)
 
     async def __call__(self, attempt: Attempt) -> str:
         if self.output_file is None:
@@ -112,6 +113,42 @@ def after_restoring(path: str, fallback: Handler) -> Handler:
         return await fallback(attempt)
 
     return wraps(fallback)(awaited if is_async(fallback) else plain)
+
+
+class When(Command):
+    def stdin(self, attempt: Attempt) -> bytes:
+        return context.work_input(attempt)
+
+    async def __call__(self, attempt: Attempt) -> bool:
+        ended = await self.run(attempt, answers=1)
+        return ended.exit_code == 0 and ended.stdout.strip().lower() != "false"
+
+
+class Each(Command):
+    def stdin(self, attempt: Attempt) -> bytes:
+        return context.work_input(attempt)
+
+    async def __call__(self, attempt: Attempt) -> list[Any]:
+        stdout = (await self.run(attempt)).stdout
+        try:
+            return items_in(stdout)
+        except ValueError as error:
+            raise StageError(Kind.INVALID_INPUT, f"{self.__name__} printed {error}") from None
+
+
+def items_in(text: str) -> list[Any]:
+    """A JSON list, or an item on each line. Broken or fenced JSON is never taken for lines."""
+    text = text.lstrip("\ufeff")
+    lines = [line for line in map(str.strip, re.split("[\r\n]", text)) if line]
+    if not any(line.startswith(("[", "{", "```")) for line in lines):
+        return lines
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"text that looks like JSON, and is not one JSON list: {error}") from None
+    if not isinstance(items, list):
+        raise ValueError("a JSON object, and each needs a list")
+    return items
 
 
 class Check(Command):

@@ -8,7 +8,7 @@ import os
 import stat
 import time
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from itertools import islice
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from fsm import Attempt, Kind, Outcome, StageError
-from fsm.host import MAX_VALUE, Published, Run, Unit
+from fsm.host import MAX_VALUE, Published, Run, Unit, owner_of
 
 from .context import as_bytes
 from .stamps import stamp
@@ -82,7 +82,7 @@ def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
 
     `writing` says that `restore` comes next, which may not need that version.
     """
-    unit, digest = _last_seen(path, reversed(run.trail.values()))
+    unit, digest = _last_seen(path, _latest_first(run, path))
     if unit is None or digest is None:
         return
     found = _snapshot(path)
@@ -96,7 +96,7 @@ def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
 
 def put_accepted(path: Path, attempt: Attempt, run: Run) -> None:
     """If an answer took another output than the last attempt's, later work must find that one."""
-    unit, digest = _last_seen(path, islice(reversed(run.trail.values()), 2))  # this and the last
+    unit, digest = _last_seen(path, _latest_first(run, path, recent=True))
     if not unit or unit.outcome is not Outcome.ACCEPTED or unit.plan.output_file != str(path):
         return
     text = run.value(unit.output)
@@ -109,25 +109,51 @@ def put_accepted(path: Path, attempt: Attempt, run: Run) -> None:
         _replace(path, found, like | {"text": text}, attempt)
 
 
+def _latest_first(run: Run, path: Path, *, recent: bool = False) -> Iterator[Unit]:
+    """The stages and tasks that may have had the file for `run`, its children's and parents' too.
+
+    `recent` keeps to the current stage and the last, and leaves out their items, which may be many.
+    """
+
+    def within(run: Run, *, items: bool) -> Iterator[Unit]:
+        for stage in islice(reversed(run.trail.values()), 2 if recent else None):
+            tasks = stage.tasks.values() if items or not stage.plan.each else ()
+            for unit in (stage, *sorted(tasks, key=lambda task: -task.since)):
+                if not unit.child or owner_of(path, unit.child) is not unit.child:
+                    yield unit
+                    yield from within(unit.child, items=items) if unit.child else ()
+
+    if run.parent:
+        yield run.parent  # the gates on a child's output come after the child
+    yield from within(run, items=not recent)
+    while run.parent:
+        yield from within(run := run.parent.run, items=False)
+
+
 def _last_seen(path: Path, latest_first: Iterable[Unit]) -> tuple[Unit | None, str | None]:
     """The stage or task that last saw the file change, and the digest that it noted."""
-    for stage in latest_first:
-        for unit in (stage, *sorted(stage.tasks.values(), key=lambda task: -task.since)):
-            for topic, data in reversed(unit.notes):
-                if topic in (LEFT, CHANGED) and data["path"] == str(path):
-                    return unit, data["digest"]
+    for unit in latest_first:
+        for topic, data in reversed(unit.notes):
+            if topic in (LEFT, CHANGED) and data["path"] == str(path):
+                return unit, data["digest"]
     return None, None
 
 
 def _logged_content(path: Path, digest: str, unit: Unit, run: Run) -> bytes | None:
     """The output or baseline with this digest."""
-    for value in reversed([*run.values.values()]):
+    for value in _texts(unit, run):
         if isinstance(value, str) and _digest(as_bytes(value)) == digest:
             # A person's answer may have replaced the output that the command left in the file.
             is_output = unit.plan.output_file == str(path) and unit.output and not unit.fallback
             return as_bytes(run.value(unit.output) if is_output else value)
     baselines = (_content(data) for topic, data in unit.notes if topic == BASELINE)
     return next((content for content in baselines if _digest(content) == digest), None)
+
+
+def _texts(unit: Unit, run: Run) -> Iterator[Any]:
+    """The likeliest first, since a run with many items has many."""
+    yield run.value(unit.output)
+    yield from reversed([*run.values.values()])
 
 
 def _can_restore(found: Snapshot, attempt: Attempt) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from fsm import Fallback, Stage, Task
+from fsm import Fallback, Stage, Task, Workflow
 from fsm.host import Handler, with_handlers
 
 from .turns import in_turn
@@ -22,7 +22,7 @@ def taking_turns(stages: Sequence[Stage], earlier: Sequence[str] = ()) -> list[S
         if path := stage.alternative:
             changes["alternative"] = attrs.evolve(path, stages=taking_turns(path.stages, earlier))
         earlier = _latest(*earlier, *_all_files(stage))
-        gates = _latest(*own, *_files(stage.tasks))
+        gates = _latest(*own, *_files(stage.tasks), *_child_files(stage))
         result.append(_wrapped(stage, gates, **changes) if earlier else stage)
     return result
 
@@ -38,7 +38,12 @@ def _team(tasks: Sequence[Task], earlier: Sequence[str]) -> list[Task]:
 def _all_files(stage: Stage) -> list[str]:
     others = stage.alternative.stages if stage.alternative else ()
     files = [path for other in others for path in _all_files(other)]
-    return files + _files([*stage.fallbacks, *stage.tasks, stage])
+    return files + _child_files(stage) + _files([*stage.fallbacks, *stage.tasks, stage])
+
+
+def _child_files(stage: Stage) -> list[str]:
+    stages = stage.run.stages if isinstance(stage.run, Workflow) else ()
+    return [path for inner in stages for path in _all_files(inner)]
 
 
 def _files(parts: Iterable[Stage | Task | Fallback]) -> list[str]:

@@ -2,7 +2,8 @@
 
 For its turn, a handler locks the file against other runs. If one of them has used the file since
 this run's last turn, this run's text is put back first. Nothing is locked between turns, so a run
-that rests or has died holds nobody up. The tasks of one run share a lock.
+that rests or has died holds nobody up. The tasks and children of one run share a lock, but
+under `each` a child that writes the file takes its turns as if it were a run of its own.
 """
 
 import asyncio
@@ -18,7 +19,16 @@ from pathlib import Path
 from typing import Any
 
 from fsm import Attempt
-from fsm.host import Handler, Published, Run, is_async, owner_name, record_name, records_folder
+from fsm.host import (
+    Handler,
+    Published,
+    Run,
+    is_async,
+    owner_name,
+    owner_of,
+    record_name,
+    records_folder,
+)
 
 from . import output_file
 from .context import LOCKED, locked
@@ -65,8 +75,8 @@ class _Turn:
     def __init__(self, attempt: Attempt, paths: Sequence[str], written: str | None) -> None:
         outputs = attempt._outputs
         assert isinstance(outputs, Published)
-        self._attempt, self._run, self._written = attempt, outputs.run, written
-        self._unit = self._run.unit(attempt.stage, attempt.task)
+        self._attempt, self._written = attempt, written
+        self._unit = outputs.run.unit(attempt.stage, attempt.task)
         self._action = self._unit.action
         self._held = ExitStack()
         self._claims: list[_Claim] = []
@@ -86,14 +96,19 @@ class _Turn:
         folder = records_folder()
         for name in sorted(self._paths):  # one order for everyone, so there is no deadlock
             if name not in self._inherited:
-                claim = _claimed(Path(self._paths[name]), folder / name, self._run)
+                path = Path(self._paths[name])
+                claim = _claimed(path, folder / name, self._owner(path))
                 self._claims.append(self._held.enter_context(claim))
+
+    def _owner(self, path: Path) -> Run:
+        return owner_of(path, self._unit.child or self._unit.run)
 
     def begin(self) -> None:
         if self._unit.action is not self._action:  # a plain handler's thread cannot be cancelled
             raise asyncio.CancelledError
         for claim in self._claims:
-            claim.take_over(self._attempt, self._run, writing=str(claim.path) == self._written)
+            writing = str(claim.path) == self._written
+            claim.take_over(self._attempt, self._owner(claim.path), writing=writing)
 
     def end(self) -> None:
         for claim in self._claims:
@@ -108,13 +123,14 @@ class _Claim:
         self.record = Private(os.open(record, os.O_RDWR | os.O_CREAT, 0o600))
         self._mutex = threading.Lock()
 
-    def lock(self, run_id: str) -> None:
+    def lock(self, run: Run) -> None:
         import fcntl  # not on Windows, where a file's Python handlers still work
 
         try:
             fcntl.flock(self.record.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            logger.warning("run %r waits: another run is using %s", run_id, self.path)
+            level = logging.DEBUG if run.parent else logging.WARNING  # items wait all the time
+            logger.log(level, "run %r waits: another run is using %s", run.run_id, self.path)
             fcntl.flock(self.record.descriptor, fcntl.LOCK_EX)
 
     def take_over(self, attempt: Attempt, run: Run, *, writing: bool) -> None:
@@ -157,7 +173,7 @@ def _claimed(path: Path, record: Path, run: Run) -> Iterator[_Claim]:
         claim = _claims[key] = _claims.get(key) or _Claim(path, record, owner_name(run))
         claim.users += 1
     try:
-        claim.lock(run.run_id)
+        claim.lock(run)
         yield claim
     finally:
         with no_fork:

@@ -6,11 +6,13 @@ of the user's own. Its first word names the run. The shell adapter locks and wri
 
 import os
 import tempfile
+from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
 from .._errors import RefusedError
 from .._limits import MAX_VALUE
+from .._machine.plan import UnitPlan, every_stage
 from .._machine.state import Run
 from .._views.transitions import logger
 
@@ -35,7 +37,23 @@ def _used_by_another_run(path: Path, run: Run) -> bool:
         owner = (records_folder() / record_name(path)).read_text().partition(" ")[0]
     except FileNotFoundError:
         return False
-    return owner not in ("", owner_name(run))
+    return owner not in ("", owner_name(owner_of(path, run)))
+
+
+def owner_of(path: Path, run: Run) -> Run:
+    """Whose the file is: the nearest child under `each` that writes it, or else the whole run's."""
+    while run.parent and not (run.parent.is_item and _writes(run.plan.stages, path)):
+        run = run.parent.run
+    return run
+
+
+def _writes(units: Sequence[UnitPlan], path: Path) -> bool:
+    for unit in (unit.item or unit for unit in every_stage(units)):
+        if unit.output_file and os.path.normpath(unit.output_file) == os.path.normpath(path):
+            return True
+        if _writes(unit.child.stages if unit.child else unit.tasks, path):
+            return True
+    return False
 
 
 def owner_name(run: Run) -> str:

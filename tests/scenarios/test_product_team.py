@@ -32,6 +32,7 @@ def test_it_recovers_as_its_readme_says(workflow, any_store):
         "pm": "passed",
         "architect": "degraded",
         "developer": "passed",
+        "stories": "passed",
     }
 
 
@@ -43,6 +44,20 @@ def test_what_the_team_builds_works(workflow, memory):
         database.executescript(product["schema"])
         database.execute(queries["REQ-3"], {"name": "drill"})
         assert database.execute(queries["REQ-1"]).fetchall() == [(1, "drill")]
+
+
+def test_every_story_is_merged_and_one_may_wait_for_a_person(workflow, memory):
+    state = fsm.run(workflow, memory, run_id="r", inputs={"sign_off": "add"})
+    waited = []
+    while state.escalation:
+        assert state.escalation.within == f"stories/{state.escalation.item}/sign-off"
+        waited.append(state.escalation.item)
+        fsm.resolve(memory, "r", "approve")
+        state = fsm.run(workflow, memory, run_id="r")
+
+    merged = [story["merge"] for story in state.outputs["stories"]]
+    assert [text.split()[1] for text in merged] == list(state.outputs["developer"]["queries"])
+    assert waited == [index for index, text in enumerate(merged) if "INSERT" in text] != []
 
 
 def test_a_larger_budget_needs_no_fallback(workflow, memory):

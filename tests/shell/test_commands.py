@@ -56,6 +56,7 @@ def test_the_variables(run):
         "FSM_TACTIC": "constrain",
         "FSM_FEEDBACK": "$(touch x); again",
         "FSM_ASSIGNEE": "ann",
+        "FSM_ITEM": "",
     }
 
 

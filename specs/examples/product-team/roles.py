@@ -120,3 +120,40 @@ def queries_run(attempt):
 def write_manual(attempt):
     stories = STORY.findall(attempt.outputs["pm"])
     return bullets(f"A {role} can {verb} {thing}." for _, role, verb, thing in stories)
+
+
+def list_stories(attempt):
+    """A child does not see its parent's outputs, so each item carries what its story needs."""
+    product, guarded = attempt.outputs["developer"], attempt.inputs.get("sign_off")
+    return [
+        {
+            "id": id,
+            "verb": verb,
+            "table": thing,
+            "schema": product["schema"],
+            "query": product["queries"][id],
+            "needs_sign_off": verb == guarded,
+        }
+        for id, _, verb, thing in STORY.findall(attempt.outputs["pm"])
+    ]
+
+
+def build_story(attempt):
+    story = attempt.item
+    return f"-- name: {story['verb']}_{story['table']}\n{story['query']};\n"
+
+
+def meets_its_criterion(attempt):
+    """Acts out "given 3, when I..., then...", on a database of its own."""
+    story, table = attempt.item, attempt.item["table"]
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(story["schema"])
+        database.executemany(f"INSERT INTO {table} (name) VALUES (?)", "abc")
+        shown = database.execute(attempt.output, {"id": 1, "name": "ladder"}).fetchall()
+        count = len(shown or database.execute(f"SELECT * FROM {table}").fetchall())
+    criterion = VERBS[story["verb"]][0]
+    return fsm.Verdict(str(count) in criterion.split(), f"found {count}; wanted: {criterion}")
+
+
+def merge_story(attempt):
+    return f"-- {attempt.item['id']}\n{attempt.outputs['build']}"

@@ -40,3 +40,7 @@ stages:
           - min_length: {length: 20, words: true}
     verify:
       - covers_requirements: analyst
+
+  - name: stories
+    each: {call: "roles:list_stories"}
+    run: {workflow: story.yaml}

@@ -218,3 +218,24 @@ def test_steps_and_effects_survive_the_loss_of_a_worker(name, start_worker):
 
     assert fsm("temporal", "wait", name, "--json")["stages"]["agent"]["attempts"] == 1
     assert Path("calls").read_text().split() == ["ask1", "ask2", "refund", "ask3"]
+
+
+@pytest.mark.anyio
+async def test_items_spread_over_two_workers(name, runs, start_worker):
+    work = {"name": "work", "run": 'echo "$FSM_ITEM $WORKER"'}
+    Path("child.json").write_text(json.dumps({"name": "child", "stages": [work]}))
+    define(
+        name,
+        {"name": "plan", "run": "seq 40"},
+        work | {"each": "plan"},
+        {"name": "children", "each": "plan", "run": {"workflow": "child.json"}},
+    )
+    workers = start_worker(WORKER="a"), start_worker(WORKER="b")
+    await until(lambda: all("Working on" in process.log.read_text() for process in workers))
+
+    state = await runs.wait(await runs.start(load_workflow("flow.yaml"), run_id=name))
+
+    for outputs in state.outputs["work"], [child["work"] for child in state.outputs["children"]]:
+        items, by = zip(*map(str.split, outputs), strict=True)
+        assert list(map(int, items)) == list(range(1, 41))
+        assert set(by) == {"a", "b"}
