@@ -89,7 +89,7 @@ def test_a_child_under_each_is_answered_from_the_command_line_and_kept_with_its_
     assert [story["merge"] for story in outputs] == ["", "login in sub\n"]
     assert sorted(lines_in("sub/built")) == ["login", "search"]
     invoke("replay", "r", *elsewhere)
-    invoke("prune", "--older-than", "0", *elsewhere)
+    invoke("prune", "--older-than", "0", "--yes", *elsewhere)
     assert json.loads(invoke("list", "--json", *elsewhere).stdout) == []
 
 
