@@ -18,7 +18,8 @@ class Call:
     tool: str
     arguments: str  # only their start
     fingerprint: bytes  # of the tool and all of its arguments
-    polling: bool
+    command: str | None  # the start of the shell command among them
+    polling: bool  # as the host declared
     began: float
 
 

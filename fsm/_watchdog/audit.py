@@ -1,11 +1,12 @@
 """Shows a recorded run to the watchdog's detector.
 
-A live host declares which tools poll and which results are errors. A record does not, so this
-module infers both, and reports nothing when in doubt.
+A live host says which results are errors. A record often does not, so this module infers it, and
+reports nothing when in doubt.
 """
 
 import math
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,17 +16,10 @@ from .._machine.vocabulary import Kind
 from .advice import Advice
 from .detector import Detector, malformation
 from .errors import meaning, refusal
+from .loops import REPEATS, WINDOW, Loops
+from .results import SHORT
 from .values import as_text, brief, decoded
 
-_SHORT = 300  # characters; a longer result is output, whatever words it holds
-_WAITING_TOOL = re.compile(r"\b(?:poll|wait|await|sleep|watch|(?:bash|task) output)\b", re.I)
-_STATUS_TOOL = re.compile(r"\b(?:status|progress|job)\b", re.I)
-_WAITING_COMMAND = re.compile(r"(?:^|[;&] ?)(?:sleep|wait)\b|^$")
-_UNFINISHED = re.compile(
-    r"""(?:^|(?:status|state|phase)\W{1,6}|\b(?:still|is)[ ])
-    (?:pending|running|queued|in[-_ ]progress|processing|waiting|not[ ]ready)\b""",
-    re.I | re.X,
-)
 _ERROR = re.compile(
     r"\s*+(?:<tool_use_error>|\w{0,40}(?:error|exception)\b|\{\"error\": [\"{])", re.I
 )
@@ -49,24 +43,30 @@ class _Call(NamedTuple):
     failed: bool | None  # None where the record does not say
 
 
-def findings_in(recorded: Iterable[tuple[str, Any, Any, bool | None]]) -> tuple[Finding, ...]:
-    """Where the watchdog would have stopped these calls, each with the fields of a `_Call`."""
+def findings_in(
+    recorded: Iterable[tuple[str, Any, Any, bool | None]],
+    repeats: int = REPEATS,
+    window: int = WINDOW,
+) -> tuple[Finding, ...]:
+    """Where the watchdog would have stopped one agent's calls, each with a `_Call`'s fields."""
     calls = [_Call(*call) for call in recorded]
+    # No limit for polling: only its host knows how long a job should take.
+    detector = Detector(loops=Loops(repeats, window, polling_limit=sys.maxsize))
     return tuple(
         Finding(kind, stop.call, brief(stop.tool), stop.reason, len(calls) - stop.call)
-        for kind, stop in _without_repeats(_stops(calls))
+        for kind, stop in _without_repeats(_stops(detector, calls))
     )
 
 
-def _stops(calls: list[_Call]) -> Iterator[tuple[Kind, Advice]]:
-    # No limit for polling: only its host knows how long a job should take.
-    detector = Detector(polling_limit=len(calls) + 1)
+def _stops(detector: Detector, calls: list[_Call]) -> Iterator[tuple[Kind, Advice]]:
     for made in calls:
         text = as_text(decoded(made.result))
-        call = detector.begin(made.tool, made.arguments, polling=_is_polling(made, text))
+        call = detector.begin(made.tool, made.arguments, polling=False)
         malformed = malformation(made.tool, made.arguments)
         failure = None if malformed else _failure_kind(made, text)
-        for advice in (*detector.before(call, malformed), *detector.after(call, text, failure)):
+        found = detector.before(call, malformed)
+        found += detector.after(call, text, failure, failed=bool(made.failed or failure))
+        for advice in found:
             if advice.action == "stop" and advice.kind:
                 yield advice.kind, advice
 
@@ -89,28 +89,13 @@ def _without_repeats(stops: Iterable[tuple[Kind, Advice]]) -> Iterator[tuple[Kin
         latest[kind] = stop.call
 
 
-def _is_polling(call: _Call, result: str) -> bool:
-    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", call.tool)
-    arguments = decoded(call.arguments)
-    command = arguments.get("command") if isinstance(arguments, dict) else None
-    if _ERROR.match(result):
-        return False
-    # An empty command asks a shell for more of a running command's output.
-    if _WAITING_TOOL.search(words) or (
-        isinstance(command, str) and _WAITING_COMMAND.search(command)
-    ):
-        return True
-    about_progress = len(result) <= _SHORT or bool(_STATUS_TOOL.search(words))
-    return about_progress and bool(_UNFINISHED.search(result))
-
-
 def _failure_kind(call: _Call, text: str) -> Kind | None:
     if call.failed is False:
         return None
     failed = call.failed or _ERROR.match(text)
-    if (failed or len(text) <= _SHORT) and (refused := refusal(text)):
+    if (failed or len(text) <= SHORT) and (refused := refusal(text)):
         return refused
     # A command that exits with "connection refused" was delivered, and did run.
-    own_words = len(text) <= _SHORT and "\n" not in text.strip() and "exit code" not in text.lower()
+    own_words = len(text) <= SHORT and "\n" not in text.strip() and "exit code" not in text.lower()
     unreachable = failed and own_words and meaning(text)[0] is Kind.TRANSIENT_IPC
     return Kind.TRANSIENT_IPC if unreachable else None

@@ -8,20 +8,18 @@ from attrs import Factory, define, frozen
 
 from .._machine.vocabulary import Kind
 from .advice import Action, Advice, Call
+from .loops import Loops
+from .results import command_in
 from .values import as_text, brief, decoded, fingerprint, start
 
-WINDOW = 10  # calls within which repeats count
-REPEATS = 3  # of one call and result, that make a loop
+CONTEXT = 10  # calls that are remembered, and shown with a confusion
 CONFUSED = 3  # bad calls running
-POLLS_FOLLOWED = 100  # different polling calls whose repeats are counted at once
-POLLING_LIMIT = 30
 
 
 @frozen
 class _Seen:
     call: Call
     result: str  # only its start
-    fingerprint: bytes
     trouble: Kind | None = None
 
 
@@ -33,21 +31,31 @@ class Detector:
     task_tools: frozenset[str] | None = None
     no_retry: frozenset[str] = frozenset()
     may_retry: bool = True  # false puts every tool in `no_retry`
-    polling_limit: int = POLLING_LIMIT
+    loops: Loops = Factory(Loops)
     max_corrections: int = 0
     anchors: dict[str, Any] = Factory(dict)
 
     _calls: int = 0
     _corrections: int = 0
     _drifts: int = 0
-    _recent: deque[_Seen] = Factory(lambda: deque(maxlen=WINDOW))
-    _bad_calls: deque[int] = Factory(lambda: deque(maxlen=WINDOW))
-    _polls: dict[bytes, tuple[bytes, int]] = Factory(dict)
+    _recent: deque[_Seen] = Factory(lambda: deque(maxlen=CONTEXT))
+    _bad_calls: deque[int] = Factory(lambda: deque(maxlen=CONTEXT))
 
     def begin(self, tool: str, arguments: Any, *, polling: bool, now: float = 0.0) -> Call:
         self._calls += 1
         text = as_text(decoded(arguments))
-        return Call(self._calls, tool, start(text), fingerprint(tool, text), polling, now)
+        command = command_in(arguments)
+        call = Call(
+            self._calls,
+            tool,
+            start(text),
+            fingerprint(tool, text),
+            command and start(command),
+            polling,
+            now,
+        )
+        self.loops.asked(call)
+        return call
 
     def before(self, call: Call, malformed: str) -> list[Advice]:
         tool = brief(call.tool)
@@ -72,12 +80,14 @@ class Detector:
         trouble: Kind | None,
         facts: Any = None,
         *,
+        failed: bool = False,
         retried: bool = False,
     ) -> list[Advice]:
-        """`trouble` is what the result means if it is an error; `facts` is what it claims."""
+        """`trouble` is what the result means if the call `failed`; `facts` is what it claims."""
         earlier = [seen for seen in self._recent if seen.call.fingerprint == call.fingerprint]
-        seen = self._remember(call, as_text(decoded(result)), trouble)
-        found = list(self._loop(seen))
+        text = as_text(decoded(result))
+        seen = self._remember(call, text, trouble)
+        found = list(self._loop(seen, text, failed))
         if trouble is Kind.TRANSIENT_IPC:
             # The model may have made the retry itself, as a new call.
             repeated = bool(earlier) and earlier[-1].trouble is trouble
@@ -97,35 +107,19 @@ class Detector:
     def _remember(self, call: Call, result: str, trouble: Kind | None = None) -> _Seen:
         for first_try in [seen for seen in self._recent if seen.call is call]:
             self._recent.remove(first_try)
-        self._recent.append(_Seen(call, start(result), fingerprint(result), trouble))
+        self._recent.append(_Seen(call, start(result), trouble))
         return self._recent[-1]
 
-    def _loop(self, latest: _Seen) -> Iterator[Advice]:
-        call = latest.call
-        numbers = sorted(
-            seen.call.number
-            for seen in self._recent
-            if (seen.call.fingerprint, seen.fingerprint) == (call.fingerprint, latest.fingerprint)
-            and abs(call.number - seen.call.number) < WINDOW
-        )
-        times = self._count_poll(latest) if call.polling else len(numbers)
-        if times >= (self.polling_limit if call.polling else REPEATS):
-            when = "while polling" if call.polling else f"(calls {', '.join(map(str, numbers))})"
+    def _loop(self, seen: _Seen, result: str, failed: bool) -> Iterator[Advice]:
+        call = seen.call
+        if loop := self.loops.answered(call, result, failed=failed):
+            when = "while polling" if loop.polling else f"(calls {', '.join(map(str, loop.calls))})"
             reason = (
-                f"{brief(call.tool)} was called {times} times {when} with the same arguments "
+                f"{brief(call.tool)} was called {loop.times} times {when} with the same arguments "
                 f"and result: {brief(call.arguments)}"
             )
-            pattern = _shown(latest) | {"calls": numbers, "times": times}
+            pattern = _shown(seen) | {"calls": loop.calls, "times": loop.times}
             yield Advice(call, "stop", Kind.LOOP_DETECTED, reason, {"pattern": pattern})
-
-    def _count_poll(self, seen: _Seen) -> int:
-        """How many times running this call has given this result."""
-        result, times = self._polls.pop(seen.call.fingerprint, (b"", 0))
-        times = times + 1 if result == seen.fingerprint else 1
-        self._polls[seen.call.fingerprint] = seen.fingerprint, times
-        if len(self._polls) > POLLS_FOLLOWED:
-            del self._polls[next(iter(self._polls))]
-        return times
 
     def _unreachable(self, seen: _Seen, again: bool) -> Advice:
         call = seen.call
@@ -140,13 +134,15 @@ class Detector:
         return Advice(call, action, Kind.TRANSIENT_IPC, reason)
 
     def _lacking(self, call: Call, fault: str) -> Advice:
+        offered = self.tools if self.task_tools is None else self.task_tools
+        others = start(as_text(sorted(offered - {call.tool}))) if offered else ""
         if self._corrections < self.max_corrections:
             self._corrections += 1
-            offered = self.tools if self.task_tools is None else self.task_tools
-            hint = f"one of {brief(sorted(offered - {call.tool}))}" if offered else "another tool"
+            hint = f"one of {others}" if others else "another tool"
             return Advice(call, "correct", Kind.TOOL_NOT_FOUND, f"{fault}. Use {hint}.")
         capability = brief(call.tool)
         reason = f"{fault}. Request the capability {capability}."
+        reason += f" The agent has {others}." if others else ""
         return Advice(call, "stop", Kind.TOOL_NOT_FOUND, reason, {"capability": capability})
 
     def _confusion(self, call: Call, fault: str) -> Iterator[Advice]:

@@ -4,6 +4,8 @@ import re
 
 from .._classify import classify
 from .._machine.vocabulary import Kind
+from .._results import StageError
+from .results import SHORT
 
 # How agent harnesses say that they did not run a call. These are about the call, so they come at
 # the start of its result; the same words further on are the tool's own output.
@@ -13,16 +15,15 @@ _REFUSALS = (
         r"no such tool|unknown tool|tool not found|\S{1,200} is not a valid tool"
         r"|(?:(?:the )?tool )?(?:\S{1,200} )?(?:is )?not in (?:the |your )?toolset"
         r"|(?:the )?tool \S{1,200} (?:is |was )?not (?:found|registered|available|allowed)"
-        r"|\w{1,20} requested permissions? to|permission to use \S{1,200} .{0,300}denied"
-        r"|(?:this )?(?:\w{1,20} )?command (?:contains multiple .{0,80})?requires? approval"
-        r"|.{1,300} was blocked\. for security|tool execution was not approved"
-        r"|the user doesn't want to proceed with this tool"
-        r"|(?:permission|access) denied(?:\.?$|.{0,80}\btool\b)",
+        r"|\w{1,20} requested permissions? to use \S{1,200}, but"
+        r"|permission to use [\w.-]{1,200} (?:has been |was |is )?(?:auto-)?denied"
+        r"|tool execution (?:for \S{1,200} )?denied by policy"
+        r"|(?:permission|access) denied\.?$",
     ),
     (
         Kind.INVALID_INPUT,
         r"InputValidationError|invalid (?:json input|tool (?:parameters|arguments|input))"
-        r"|error invoking tool|parameter \S{1,80} is (?:required|expected)"
+        r"|error (?:invoking|validating) tool|parameter \S{1,80} is (?:required|expected)"
         r"|missing required (?:argument|parameter)",
     ),
 )
@@ -31,11 +32,20 @@ _PREAMBLE = r"\s*+(?:<tool_use_error>)?(?:error:\s*+)?"
 # What is bad output from a model is, from a tool, its complaint about the call's arguments.
 _BAD_ARGUMENTS = r"(?i)valid(?:ation|ating)|zod|(?<!\.)json"
 
+# Something is missing or denied. That is the tool only if the error says so, and names neither
+# an argument nor a person's answer: the model can try another path, import or edit.
+_LACKS = (Kind.TOOL_NOT_FOUND, Kind.PERMISSION)
+_WRAPPER = r"(?i)(?:executing|running|calling|in) (?:the )?(?:mcp )?tool|tool \S+ failed|tool error"
+_THE_TOOL = r"(?i)\btool(?:s|set)?\b|\bpolicy\b|\b(?:allowed|permitted|authori[sz]ed) to use\b"
+_ONE_CALL = (
+    r"(?i)[/\\]|(?<!tool )(?<!tool ')\b\w+\.[a-z]{1,4}\b"
+    r"|\b(?:path|file|folder|directory|errno|module|import|package|command|table|bucket|url)s?\b"
+    r"|\b(?:(?:the|by) user|user denied|declined|rejected|approv|tool call was)"
+)
+
 _MEANINGS = {
     Kind.TRANSIENT: Kind.TRANSIENT_IPC,
     Kind.TRANSIENT_IPC: Kind.TRANSIENT_IPC,
-    Kind.TOOL_NOT_FOUND: Kind.TOOL_NOT_FOUND,
-    Kind.PERMISSION: Kind.TOOL_NOT_FOUND,
     Kind.INVALID_INPUT: Kind.INVALID_INPUT,
 }
 
@@ -56,4 +66,13 @@ def meaning(error: BaseException | str) -> tuple[Kind | None, str]:
     if failure.kind is Kind.LOGIC and re.search(_BAD_ARGUMENTS, text.partition("\n")[0]):
         return Kind.INVALID_INPUT, text
     words = text.removeprefix(f"{type(error).__name__}: ")
+    if failure.kind in _LACKS and _is_about_the_tool(error, words):
+        return Kind.TOOL_NOT_FOUND, text
     return refusal(words) or _MEANINGS.get(failure.kind), text
+
+
+def _is_about_the_tool(error: BaseException | str, words: str) -> bool:
+    line = re.sub(_WRAPPER, "", words[:SHORT].strip().partition("\n")[0])
+    # A kind that the words do not give by themselves was chosen by the tool's author.
+    declared = isinstance(error, StageError) and classify(words).kind not in _LACKS
+    return bool(declared or re.search(_THE_TOOL, line)) and not re.search(_ONE_CALL, line)

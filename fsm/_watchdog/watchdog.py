@@ -15,8 +15,9 @@ from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
 from . import probes
 from .advice import Advice, Call
-from .detector import POLLING_LIMIT, REPEATS, Detector, malformation
+from .detector import Detector, malformation
 from .errors import meaning
+from .loops import POLLING_LIMIT, REPEATS, WINDOW, Loops
 from .probes import Probe
 from .turn import Passing, Turn
 from .values import brief, recordable
@@ -31,12 +32,24 @@ class Watchdog:
     Wrap each call in `call` or `acall`; or ask `before` and `after` it, and act on the advice
     yourself. Once it has advised a stop, it answers everything with that stop.
 
-    `tools` is the toolset, and `task_tools` those of them that suit the task. The tools in
-    `polling` may give one result up to `polling_limit` times; those in `no_retry` are not safe to
-    call twice. `status`, `health` and `logs` are the host's probes. `facts(tool, result)` says
-    what a result claims, to be held against what was anchored; by default, its top-level keys.
-
     In work declared `idempotent=False`, no tool is safe to call twice.
+
+    Args:
+        attempt: The attempt that logs the advice, and that a stop fails.
+        tools: The names in the toolset.
+        task_tools: Those that suit the task. A call of another is not run.
+        repeats: How many equal calls with equal results make a loop.
+        window: Within how many calls they count.
+        polling: Tools that are meant to repeat, beside those that plainly wait.
+        polling_limit: How many equal results running make polling a loop.
+        no_retry: Tools that are not safe to call twice.
+        max_corrections: How often the model may try another tool after a missing or denied one.
+        approval_timeout: The seconds that a call may wait for an approval.
+        status: Gives the host's state, for the evidence and for anchoring afresh.
+        health: The same, for the host's health.
+        logs: Gives the host's log, whose last lines go into the evidence.
+        facts: `facts(tool, result)` says what a result claims; by default, its top-level keys.
+        clock: Gives the time in seconds.
     """
 
     def __init__(
@@ -45,6 +58,8 @@ class Watchdog:
         *,
         tools: _Names | None = None,
         task_tools: _Names | None = None,
+        repeats: int = REPEATS,
+        window: int = WINDOW,
         polling: _Names = (),
         polling_limit: int = POLLING_LIMIT,
         no_retry: _Names = (),
@@ -63,7 +78,7 @@ class Watchdog:
             tools=None if tools is None else _names(tools, "tools"),
             task_tools=None if task_tools is None else _names(task_tools, "task_tools"),
             no_retry=_names(no_retry, "no_retry"),
-            polling_limit=check.whole(polling_limit, "polling_limit", REPEATS),
+            loops=Loops(repeats, window, polling_limit),
             max_corrections=check.whole(max_corrections, "max_corrections", 0),
         )
         self._attempt = attempt
@@ -120,17 +135,20 @@ class Watchdog:
     ) -> Advice:
         """Advises on the result, or the `error`, of the call that `advice` was last given for.
 
-        Only an error is classified, so no words in an ordinary result can set off an alarm.
+        Only an error is classified: an ordinary result may speak of timeouts and denials.
         """
         call = advice._about
         error = result if isinstance(result, BaseException) else error
         trouble, result = (None, result) if error is None else meaning(error)
         facts = self._facts(call.tool, result) if error is None else None
         with self._lock:
-            retried = advice.action == "retry"
-            return self._stop or self._give(
-                call, self._detector.after(call, result, trouble, facts, retried=retried)
+            if self._stop:
+                return self._stop
+            failed, retried = error is not None, advice.action == "retry"
+            found = self._detector.after(
+                call, result, trouble, facts, failed=failed, retried=retried
             )
+            return self._give(call, found)
 
     def call(
         self,

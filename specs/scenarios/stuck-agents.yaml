@@ -1,10 +1,11 @@
 # The work shows its tool calls to the watchdog. A stop fails the attempt, with no retry left.
 
-- name: The same call with the same result three times is a loop, adjacent or not
+- name: The same call with the same result three times, with nothing new between, is a loop
   stages:
     agent:
       run:
         - tools:
+            - {call: read, with: {page: 1}, gets: a page}
             - {call: search, with: {q: tides}, gets: nothing}
             - {call: read, with: {page: 1}, gets: a page}
             - {call: search, with: {q: tides}, gets: nothing, times: 2}
@@ -18,6 +19,20 @@
     signal: LOOP_DETECTED
     to: user
     evidence: {has: [pattern, turn 4, all up, search was slow]}
+
+- name: Checking again after each new edit is work
+  stages:
+    agent:
+      - tools:
+          - {call: lint, gets: 0 issues}
+          - {call: edit, with: {file: a}}
+          - {call: lint, gets: 0 issues}
+          - {call: edit, with: {file: b}}
+          - {call: lint, gets: 0 issues}
+        gives: tidied
+  advice: []
+  rules: {agent: [passed]}
+  ends: done
 
 - name: A polling tool may repeat itself
   stages:

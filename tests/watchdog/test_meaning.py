@@ -3,12 +3,58 @@ import json
 import pydantic
 import pytest
 
+import fsm
 from fsm._watchdog.errors import meaning
 
 
 @pytest.mark.parametrize("as_raised", [str, RuntimeError])
-def test_a_refusal_means_the_same_as_text_and_as_an_exception(as_raised):
-    assert meaning(as_raised("tool execution was not approved"))[0] == "tool_not_found"
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Permission denied",
+        "Error: No such tool available: Surf",
+        "Tool 'surf' not found. Available: ['terminal', 'file_editor']",
+        "Permission to use WebFetch has been denied.",
+        "Claude requested permissions to use WebSearch, but you haven't granted it yet.",
+        "Tool execution denied by policy.",
+        "Access to tool 'file_write' denied",
+        "permission denied for tool fs.read",
+        "You are not allowed to use deploy",
+    ],
+)
+def test_the_tool_is_missing_or_denied(as_raised, words):
+    assert meaning(as_raised(words))[0] == "tool_not_found"
+
+
+def test_a_tool_may_say_so_itself():
+    assert meaning(fsm.StageError("tool_not_found", "no browser here"))[0] == "tool_not_found"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        PermissionError(13, "Permission denied", "/etc/shadow"),
+        PermissionError(13, "Permission denied", "tool"),
+        PermissionError("secrets.txt is outside the workspace"),
+        PermissionError("policy forbids writing to /etc"),
+        ModuleNotFoundError("No module named 'tool'"),
+        fsm.StageError("tool_not_found", "No module named 'yaml'"),
+        "bash: rg: command not found",
+        "function total(integer) does not exist",
+        "403 Forbidden",
+        "Error executing tool read: Permission denied",
+        "Permission to use Bash with command rm -rf build has been denied.",
+        "Claude requested permissions to write to notes.md, but you haven't granted it yet.",
+        "This command requires approval",
+        "The user doesn't want to proceed with this tool use. The tool use was rejected.",
+        "Tool execution was not approved.",
+        "The tool call was denied.",
+        "User rejected the tool call for `edit` with id 7",
+        "[Operation Cancelled] Reason: User denied execution.",
+    ],
+)
+def test_one_argument_or_one_no_is_left_to_the_model(error):
+    assert meaning(error)[0] is None
 
 
 class Search(pydantic.BaseModel):

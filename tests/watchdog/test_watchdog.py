@@ -45,13 +45,13 @@ def call(request):
 
 
 @pytest.mark.parametrize(("between", "action"), [(0, "stop"), (7, "stop"), (8, "proceed")])
-def test_three_of_a_call_within_ten_are_a_loop(between, action):
+def test_three_of_a_failing_call_within_ten_are_a_loop(between, action):
     dog = Watchdog()
-    show(dog, arguments={"a": 1, "b": 2})
-    show(dog, arguments='{"b":2,  "a":1}')
+    show(dog, arguments={"a": 1, "b": 2}, error="no seats")
+    show(dog, arguments='{"b":2,  "a":1}', error="no seats")
     for page in range(between):
         show(dog, arguments={"page": page})
-    advice = show(dog, arguments={"b": 2, "a": 1})
+    advice = show(dog, arguments={"b": 2, "a": 1}, error="no seats")
     assert advice.action == action
     if action == "stop":
         assert advice.kind == "loop_detected"
@@ -87,8 +87,8 @@ class Array(Plain):
 )
 def test_any_value_is_compared_by_what_it_holds(make):
     dog = Watchdog()
-    actions = [show(dog, result=make(n)).action for n in (1, 2, 3, 1, 1)]
-    assert actions == ["proceed"] * 4 + ["stop"]
+    actions = [show(dog, result=make(n)).action for n in (1, 2, 3, 1, 1, 1)]
+    assert actions == ["proceed"] * 5 + ["stop"]
 
 
 def test_a_value_that_cannot_be_shown_is_borne():
@@ -165,12 +165,26 @@ def test_an_unknown_tool_is_not_run(call):
     with pytest.raises(Halt, match="Request the capability browse") as stop:
         call(dog, "browse", {}, tool())
     assert stop.value.evidence["capability"] == "browse"
+    assert stop.value.reason.endswith('The agent has ["search"].')
 
 
-@pytest.mark.parametrize("error", [PermissionError(13, "no"), "This command requires approval"])
+def test_a_long_toolset_is_listed_whole():
+    dog = Watchdog(tools=[f"tool_{n:03}" for n in range(80)], max_corrections=1)
+    assert all("tool_079" in dog.before("fly").reason for _ in ("correct", "stop"))
+
+
+@pytest.mark.parametrize("error", [PermissionError("Permission denied"), "Unknown tool: search"])
 def test_a_denial_stops(error):
     advice = show(Watchdog(), error=error)
     assert (advice.action, advice.kind) == ("stop", "tool_not_found")
+
+
+def test_a_denied_path_reaches_the_caller_and_the_tool_stays_usable(call):
+    dog = Watchdog()
+    for path in "abcd":
+        with pytest.raises(PermissionError):
+            call(dog, "read", path, tool(PermissionError(13, "Permission denied", path)))
+    assert call(dog, "read", "e", tool("text")) == "text"
 
 
 def test_drift_is_reanchored_once(call):
@@ -291,6 +305,9 @@ def test_memory_does_not_grow_with_calls():
         lambda: Watchdog(["search"]),
         lambda: Watchdog(tools=[len]),
         lambda: Watchdog(polling_limit=2),
+        lambda: Watchdog(repeats=1),
+        lambda: Watchdog(repeats=5, window=4),
+        lambda: Watchdog(window=10**6),
         lambda: Watchdog(max_corrections=-1),
         lambda: Watchdog(approval_timeout="1m"),
         lambda: Watchdog(status="fine"),
