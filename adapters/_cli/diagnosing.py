@@ -47,23 +47,29 @@ def _describe_recipe(recipe: Recipe) -> str:
 
 @click.command()
 @click.argument("transcript", type=click.Path(path_type=Path))
+@click.option("--repeats", default=3, metavar="N", help="Equal calls that make a loop (default 3).")
+@click.option("--window", default=10, metavar="N", help="Calls that they fall within (default 10).")
 @ignored_store_option
 @json_option
-def audit(transcript: Path, as_json: bool) -> None:
+def audit(transcript: Path, repeats: int, window: int, as_json: bool) -> None:
     """Show where the watchdog would have stopped the run that another framework recorded.
 
-    Calls are counted from 1. The exit code is 7 if there is a finding.
+    Each agent's calls are counted from 1. The exit code is 7 if there is a finding.
     """
     from .. import _transcripts
 
-    result = _transcripts.audit(transcript)
+    result = _transcripts.audit(transcript, repeats=repeats, window=window)
     if as_json:
         print_json(host.as_json(result))
     else:
-        totals = f"{counted(result.calls, 'tool call')}, {counted(len(result.findings), 'finding')}"
-        say(f"{transcript} ({result.format}): {totals}.")
+        calls = counted(result.calls, "tool call")
+        if result.sub_agents:
+            calls += f", with those of {counted(result.sub_agents, 'sub-agent')}"
+        say(f"{transcript} ({result.format}): {calls}, {counted(len(result.findings), 'finding')}.")
         for found in result.findings:
-            say(f"\ncall {found.call}, {found.tool}: {found.kind}", colour="red")
+            agent = getattr(found, "agent", None)
+            whose, who = (f"sub-agent {agent}, ", "sub-agent") if agent else ("", "run")
+            say(f"\n{whose}call {found.call}, {found.tool}: {found.kind}", colour="red")
             say(f"  {found.reason}")
-            say(f"  The run made {counted(found.calls_after, 'call')} after this.")
+            say(f"  The {who} made {counted(found.calls_after, 'call')} after this.")
     sys.exit(Exit.FINDING if result.findings else Exit.FINE)

@@ -1,185 +1,77 @@
-"""Recognises each format, and turns its entries into requests for tools and their results."""
+"""Recognises a file's format, and the signs of calls that no reader here takes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
-
-from attrs import frozen
 
 from fsm.host import as_text
 
-Entry = dict[str, Any]
-
-
-class BadEntry(ValueError):
-    """An entry is of a known format, but broken."""
-
-
-@frozen
-class Request:
-    id: str
-    tool: str
-    arguments: Any
-
-
-@frozen
-class Result:
-    """`failed` is None where the format does not mark errors."""
-
-    id: str
-    content: Any
-    failed: bool | None = None
-
-
-Events = Iterator[Request | Result]
-
-
-def _openai(entry: Entry) -> Events:
-    message = _unwrapped(entry)
-    for call in _objects(message, "tool_calls"):
-        yield _request(call.get("id"), call.get("function") or call.get("custom") or call)
-    if old_style := message.get("function_call"):
-        yield _request(None, old_style)
-    if message.get("role") in ("tool", "function"):
-        yield Result(as_text(message.get("tool_call_id")), _text(message.get("content")))
-
-
-def _request(call_id: Any, function: Any) -> Request:
-    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise BadEntry("a tool call has no name")
-    keys = (key for key in ("arguments", "input", "args") if key in function)
-    return Request(as_text(call_id), function["name"], function.get(next(keys, "")))
-
-
-def _responses(entry: Entry) -> Events:
-    item = _unwrapped(entry, "payload")
-    call_id = item.get("call_id")
-    if item.get("type") in _CALLS:
-        yield _request(call_id, item)
-    elif item.get("type") in _OUTPUTS:
-        yield Result(as_text(call_id), _text(item.get("output")))
-
-
-_CALLS = ("function_call", "custom_tool_call")
-_OUTPUTS = ("function_call_output", "custom_tool_call_output")
-
-
-def _anthropic(entry: Entry) -> Events:
-    for block in _blocks(entry):
-        kind = str(block.get("type"))
-        # The suffixes take in `server_tool_use`, `mcp_tool_result` and their like.
-        if kind.endswith("tool_use"):
-            yield _request(block.get("id"), block)
-        elif kind.endswith("tool_result"):
-            call_id = as_text(block.get("tool_use_id"))
-            yield Result(call_id, _text(block.get("content")), block.get("is_error") is True)
-
-
-def _openhands(entry: Entry) -> Events:
-    if "observation" in entry:
-        yield Result(
-            as_text(entry.get("cause")), entry.get("content"), entry["observation"] == "error"
-        )
-    elif entry.get("source") == "agent" and entry.get("action") not in _NOT_TOOLS:
-        arguments = _object(entry, "args")
-        name = _object(entry, "tool_call_metadata").get("function_name") or entry.get("action")
-        # A thought is the model's commentary, unless thinking is all that the tool does.
-        if entry.get("action") != "think":
-            arguments = {key: value for key, value in arguments.items() if key != "thought"}
-        yield _request(entry.get("id", "none"), {"name": name, "arguments": arguments})
-
-
-_NOT_TOOLS = (None, "null", "system", "message", "recall", "change_agent_state", "condensation")
-
-
-def _swe_agent(entry: Entry) -> Events:
-    action = entry.get("action")
-    if not isinstance(action, str):
-        raise BadEntry('"action" must be text')
-    if action.strip() and "observation" in entry:
-        # The whole command, since a shell's arguments are not JSON even if they start like it.
-        yield Request("", action.split(maxsplit=1)[0], {"command": action.strip()})
-        yield Result("", entry["observation"], failed=False)
-
-
-def _unwrapped(entry: Entry, key: str = "message") -> Entry:
-    """Session logs wrap each message or item in an envelope."""
-    inner = entry.get(key)
-    return inner if isinstance(inner, dict) else entry
-
-
-def _blocks(entry: Entry) -> list[Entry]:
-    content = _unwrapped(entry).get("content")
-    return [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
-
-
-def _object(entry: Entry, key: str) -> Entry:
-    value = entry.get(key) or {}
-    if not isinstance(value, dict):
-        raise BadEntry(f'"{key}" must be an object')
-    return value
-
-
-def _objects(entry: Entry, key: str) -> list[Entry]:
-    values = entry.get(key) or []
-    if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
-        raise BadEntry(f'"{key}" must be a list of objects')
-    return values
-
-
-def _text(content: Any) -> Any:
-    """Content may be text, or the same text as a list of blocks."""
-    if not isinstance(content, list):
-        return content
-    texts = (each.get("text", each) if isinstance(each, dict) else each for each in content)
-    return "\n".join(map(as_text, texts))
-
-
-def _is_anthropic(entry: Entry) -> bool:
-    kinds = (str(block.get("type")) for block in _blocks(entry))
-    return any(re.search("tool_(?:use|result)$", kind) for kind in kinds)
-
-
-def _is_openai(entry: Entry) -> bool:
-    message = _unwrapped(entry)
-    calls = message.get("tool_calls") or message.get("function_call")
-    return "role" in message and bool(calls or message["role"] in ("tool", "function"))
-
-
-def _is_responses(entry: Entry) -> bool:
-    return _unwrapped(entry, "payload").get("type") in _CALLS
-
-
-def tool_word(entry: Entry) -> str | None:
-    """The key or type by which an entry, of whatever format, seems to call a tool."""
-    for part in (_unwrapped(entry), *_blocks(entry)):
-        for word in (str(part.get("type")), *filter(part.get, part)):
-            if re.fullmatch(r"(?:tool|function)[-_]?(?:call|use|invocation)s?", word, re.I):
-                return word
-    return None
-
-
-@frozen
-class Format:
-    name: str
-    fits: Callable[[Entry], bool]
-    events: Callable[[Entry], Events]
-
-
-def _is_chat(entry: Entry) -> bool:
-    """Both chat formats look alike until a tool is called."""
-    message = _unwrapped(entry)
-    return "role" in message and "content" in message
-
+from . import agents, claude, messages
+from .entries import Entry, Format, parts, text_of, unwrapped
 
 # The first that fits any entry decides.
 FORMATS = (
-    Format(
-        "openhands", lambda e: "source" in e and ("action" in e or "observation" in e), _openhands
-    ),
-    Format("swe-agent", lambda e: "action" in e and "observation" in e, _swe_agent),
-    Format("anthropic", _is_anthropic, _anthropic),
-    Format("openai", _is_openai, _openai),
-    Format("openai-responses", _is_responses, _responses),
-    Format("chat", _is_chat, _openai),
+    agents.OPENHANDS_V1,
+    agents.OPENHANDS,
+    agents.SWE_AGENT,
+    agents.CODEX_EXEC,
+    agents.GEMINI_CLI,
+    messages.PYDANTIC_AI,
+    messages.OPENTELEMETRY,
+    messages.GEMINI,
+    messages.LANGCHAIN,
+    claude.ANTHROPIC,
+    messages.OPENAI,
+    messages.RESPONSES,
+    agents.MINI_SWE_AGENT,
+    messages.CHAT,
 )
+
+_CALL_KEY = re.compile(r"(?:tool|function)[-_]?(?:call|use|invocation|request)s?", re.I)
+_CALL_TYPE = re.compile(
+    rf".{{0,40}}(?:{_CALL_KEY.pattern}(?:event)?|_call)|(?:dynamic-)?tool(?:-\w+)?", re.I
+)
+# How models call tools, and get answers, in plain text.
+_CALL_TEXT = {
+    "assistant": re.compile(
+        r"<(?:tool_call|tool_use|function_calls|execute_\w{1,20}|use_mcp_tool)>"
+        r"|<function=|<invoke name=|^Action Input:",
+        re.M,
+    ),
+    "user": re.compile(r"\A(?:Observation:|OBSERVATION:|EXECUTION RESULT|<returncode>|<tool_res)"),
+}
+
+
+def format_of(entries: list[Entry]) -> Format | None:
+    return next((form for form in FORMATS if any(map(form.fits, entries))), None)
+
+
+def call_sign(entry: Entry) -> str | None:
+    """The key or type by which an entry, of whatever format, plainly calls a tool."""
+    message = unwrapped(unwrapped(entry, "payload"))
+    holders = (message, unwrapped(entry, "item"), *parts(message, "content"))
+    return next(
+        (sign for each in (*holders, *parts(entry, "parts")) for sign in _signs(each)), None
+    )
+
+
+def call_sign_within(data: Any) -> str | None:
+    """The same at any depth, and in the text of messages too."""
+    if isinstance(data, dict):
+        pattern = _CALL_TEXT.get(str(data.get("role")))
+        if written := pattern and pattern.search(as_text(text_of(data.get("content")))):
+            return written[0]
+        if data.get("role") == "assistant" and data.get("action"):
+            return "action"
+        return next(_signs(data), None) or call_sign_within(list(data.values()))
+    items = data if isinstance(data, list) else ()
+    return next(filter(None, map(call_sign_within, items)), None)
+
+
+def _signs(holder: Entry) -> Iterator[str]:
+    for kind in (holder.get("type"), holder.get("kind")):
+        if isinstance(kind, str) and _CALL_TYPE.fullmatch(kind):
+            yield kind
+    for key, value in holder.items():
+        if value and isinstance(value, dict | list | str) and _CALL_KEY.fullmatch(key):
+            yield key

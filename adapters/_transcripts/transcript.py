@@ -7,43 +7,52 @@ from typing import Any
 
 from fsm import DefinitionError
 
-from .formats import FORMATS, BadEntry, Entry, Format, Request, Result, tool_word
+from .agents import MINI_SWE_AGENT
+from .entries import BadEntry, Entry, Format, Placed, Request, Result
+from .formats import FORMATS, call_sign, call_sign_within, format_of
+from .messages import CHAT
 from .reading import documents
 
 # SWE-agent has both a trajectory and a history, and only the first holds the results.
 _WRAPPERS = ("trajectory", "traj", "history", "messages", "events", "conversation")
-_UNKNOWN = (
-    "not a transcript in a known format: expected OpenAI chat messages or response items, "
-    "Anthropic messages, OpenHands events or a SWE-agent trajectory"
-)
+_KNOWN = ", ".join(sorted(form.name for form in FORMATS))
+_UNKNOWN = f"not a transcript in a known format ({_KNOWN})"
 
-_Placed = list[tuple[str, Entry]]
+Calls = list[tuple[Request, Result]]
 
 
-def read_calls(path: Path) -> tuple[str, list[tuple[Request, Result]]]:
-    """The format's name, and the calls that have a result, in the order that they were made."""
-    runs = [
-        list(_entries(path, line, part))
+def read_calls(path: Path) -> tuple[str, dict[str, Calls]]:
+    """The format's name, and each agent's calls that have a result, in the order of making."""
+    found = [
+        (line, part)
         for line, document in documents(path)
         for part in (document if _is_batch(document) else [document])
     ]
+    runs = [list(_entries(path, line, document)) for line, document in found]
     placed = [each for run in runs for each in run]
-    form = _format_of([entry for _, entry in placed])
+    form = format_of([entry for _, entry in placed])
     if form is None:
         raise DefinitionError(f"{path}: {_UNKNOWN}")
+    if form is CHAT and _says_mini_swe_agent(found[0][1]):
+        form = MINI_SWE_AGENT
     if (several := sum(len(run) > 2 for run in runs)) > 1:
         raise DefinitionError(f"{path}: holds {several:,} runs; audit one at a time")
-    return form.name, _paired(form, placed)
+    agents = {agent: _paired(form, own) for agent, own in form.by_agent(placed).items()}
+    if not any(agents.values()):
+        _refuse_hidden_calls(form, placed, [(f"{path}, line {n}", data) for n, data in found])
+    return form.name, agents
+
+
+def _says_mini_swe_agent(document: Any) -> bool:
+    """Its messages follow templates that a user can change, but the file's label stays."""
+    label = document.get("trajectory_format") if isinstance(document, dict) else None
+    return str(label).startswith("mini-swe-agent")
 
 
 def _is_batch(document: Any) -> bool:
     """Benchmarks save a list of runs, each wrapped in an object."""
     first = document[0] if isinstance(document, list) and document else None
     return isinstance(first, dict) and _listed(first) is not None
-
-
-def _format_of(entries: list[Entry]) -> Format | None:
-    return next((form for form in FORMATS if any(map(form.fits, entries))), None)
 
 
 def _entries(path: Path, line: int, document: Any) -> Iterator[tuple[str, Entry]]:
@@ -65,7 +74,7 @@ def _listed(document: Any) -> list[Any] | None:
     """The entries of a whole run; None for a document that is itself one entry."""
     if isinstance(document, list):
         return document
-    if not isinstance(document, dict) or _format_of([document]):
+    if not isinstance(document, dict) or format_of([document]):
         return None
     for key in (*_WRAPPERS, *document):
         value = document.get(key)
@@ -75,38 +84,55 @@ def _listed(document: Any) -> list[Any] | None:
 
 
 def _is_run(items: list[Any]) -> bool:
-    return all(isinstance(item, dict) for item in items) and _format_of(items) is not None
+    return all(isinstance(item, dict) for item in items) and format_of(items) is not None
 
 
-def _paired(form: Format, placed: _Placed) -> list[tuple[Request, Result]]:
+def _paired(form: Format, placed: Placed) -> Calls:
     """Ids get reused, so a result is for the latest entry that made a request with its id."""
     requests: list[Request] = []
     results: dict[int, Result] = {}
     waiting: dict[str, deque[int]] = {}
-    stray = None  # the place of the first result that follows a request and answers none
     for place, entry in placed:
         asked: defaultdict[str, deque[int]] = defaultdict(deque)
-        for event in _events(form, place, entry):
+        events = _events(form, place, entry)
+        if not events and (sign := call_sign(entry)) and not _is_echo(entry):
+            raise _unreadable(place, sign)
+        for event in events:
             if isinstance(event, Request):
                 asked[event.id].append(len(requests))
                 waiting[event.id] = asked[event.id]
                 requests.append(event)
             elif waiting.get(event.id):
                 results[waiting[event.id].popleft()] = event
-            elif requests:
-                stray = stray or place
-    # A run whose calls could not be read must not pass for one that made none.
-    if not requests:
-        _refuse_foreign_calls(placed)
-    if stray and not results:
-        raise DefinitionError(f"{stray}: this result, like any other here, has no call's id")
     return [(requests[index], results[index]) for index in sorted(results)]
 
 
-def _refuse_foreign_calls(placed: _Placed) -> None:
+def _is_echo(entry: Entry) -> bool:
+    """Codex tells of a call's progress too, beside the entry that records it."""
+    return entry.get("type") in ("item.started", "item.updated", "event_msg")
+
+
+def _refuse_hidden_calls(form: Format, placed: Placed, whole: list[tuple[str, Any]]) -> None:
+    """A run whose calls could not be read must not pass for one that made none."""
+    asked: list[str] = []
     for place, entry in placed:
-        if word := tool_word(entry):
-            raise DefinitionError(f"{place}: has {word!r}, so this is {_UNKNOWN}")
+        for event in _events(form, place, entry):
+            if isinstance(event, Request):
+                asked.append(place)
+            elif asked:
+                raise DefinitionError(
+                    f"{place}: this result, like any other here, has no call's id"
+                )
+    # A run may have been cut short in its first turn.
+    if len(set(asked)) > 1:
+        raise DefinitionError(f"{asked[0]}: this call, like any other here, has no known result")
+    for place, data in () if asked else (*placed, *whole):
+        if sign := call_sign_within(data):
+            raise _unreadable(place, sign)
+
+
+def _unreadable(place: str, sign: str) -> DefinitionError:
+    return DefinitionError(f"{place}: has {sign!r}, so this is {_UNKNOWN}")
 
 
 def _events(form: Format, place: str, entry: Entry) -> list[Request | Result]:

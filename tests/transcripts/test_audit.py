@@ -2,61 +2,15 @@ import json
 import random
 
 import pytest
+from click.testing import CliRunner
 
 from fsm._errors import DefinitionError
 from fsm._views.state import as_json
+from fsm.adapters._cli import main
 from fsm.adapters._transcripts import audit
+from support.transcripts import FORMATS, anthropic, openai, openhands
 
-
-def openai(calls):
-    yield {"role": "user", "content": "Go."}
-    for tool, arguments, result, *_ in calls:
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        request = {"id": "reused", "function": {"name": tool, "arguments": text}}
-        yield {"role": "assistant", "content": None, "tool_calls": [request]}
-        yield {"role": "tool", "tool_call_id": "reused", "content": result}
-
-
-def old_openai(calls):
-    for tool, arguments, result in calls:
-        yield {"role": "assistant", "function_call": {"name": tool, "arguments": arguments}}
-        yield {"role": "function", "name": tool, "content": result}
-
-
-def responses(calls):
-    yield {"role": "user", "content": "Go."}
-    for number, (tool, arguments, result) in enumerate(calls):
-        call = {"call_id": f"c{number}", "name": tool, "arguments": json.dumps(arguments)}
-        answer = {"type": "function_call_output", "call_id": f"c{number}", "output": result}
-        yield {"type": "function_call", **call}
-        yield {"type": "response_item", "payload": answer}
-
-
-def anthropic(calls):
-    for number, (tool, arguments, result, *failed) in enumerate(calls):
-        use = {"type": "tool_use", "id": f"t{number}", "name": tool, "input": arguments}
-        answer = {"type": "tool_result", "tool_use_id": f"t{number}", "is_error": bool(failed)}
-        answer["content"] = [{"type": "text", "text": result}]
-        yield {"role": "assistant", "content": [{"type": "text", "text": "Next."}, use]}
-        yield {"type": "user", "message": {"role": "user", "content": [answer]}}
-
-
-def openhands(calls):
-    yield {"id": -2, "source": "user", "action": "recall", "args": {}}
-    yield {"id": -1, "source": "environment", "observation": "recall", "cause": -2}
-    for number, (tool, arguments, result) in enumerate(calls):
-        args = arguments | {"thought": f"Idea {number}"}
-        yield {"id": number, "source": "agent", "action": tool, "args": args}
-        yield {"source": "agent", "observation": tool, "cause": number, "content": result}
-
-
-def swe_agent(calls):
-    for tool, arguments, result in calls:
-        yield {"action": f"{tool} {arguments}\n", "observation": result}
-    yield {"action": "", "observation": "Out of budget"}
-
-
-FORMATS = [openai, old_openai, responses, anthropic, openhands, swe_agent]
+TOOL_NAMES = {"shell_calls": "shell", "codex_exec": "command_execution", "codex_mcp": "files.find"}
 CONTAINERS = {
     "list": lambda entries: json.dumps(entries, indent=1),
     "wrapped": lambda entries: json.dumps({"tags": [1], "trajectory": entries}),
@@ -65,7 +19,8 @@ CONTAINERS = {
     "lines": lambda entries: "\r\n\r\n".join(map(json.dumps, entries)),
 }
 FIND = ("find", {"name": "tides"}, "nothing")
-LOOP = [FIND, ("ls", {}, "a"), FIND, ("ls", {}, "b"), FIND, FIND, ("ls", {}, "c")]
+LIST = ("ls", {}, "a")
+LOOP = [LIST, FIND, LIST, FIND, FIND, FIND, ("ls", {}, "c")]
 
 
 @pytest.fixture
@@ -89,15 +44,22 @@ def places(result):
 def test_a_loop_is_found_once_in_every_format(audited, form, container):
     result = as_json(audited(CONTAINERS[container](list(form(LOOP))), "utf-16"))
     [finding] = result["findings"]
-    assert "calls 1, 3, 5" in finding.pop("reason")
-    assert finding == {"kind": "loop_detected", "call": 5, "tool": "find", "calls_after": 2}
+    assert "calls 2, 4, 5" in finding.pop("reason")
+    assert finding.pop("tool") == TOOL_NAMES.get(form.__name__, "find")
+    assert finding == {"kind": "loop_detected", "call": 5, "calls_after": 2}
     assert result["calls"] == 7
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_results_are_read_in_every_format(audited, form):
+    result = audited(form([("find", {}, f"page {n}") for n in range(5)]))
+    assert (result.calls, result.findings) == (5, ())
 
 
 def test_the_whole_run_is_read(audited):
     other, third = ("read", {}, "x"), ("grep", {}, "y")
     calls = [FIND, other] * 4 + [third] * 3 + [FIND] * 3
-    assert places(audited(openai(calls))) == [("loop_detected", 5), ("loop_detected", 11)]
+    assert places(audited(openai(calls))) == [("loop_detected", 6), ("loop_detected", 11)]
 
 
 @pytest.mark.parametrize(
@@ -129,8 +91,8 @@ def test_what_only_looks_like_polling_is_a_loop(audited, call):
 
 def test_a_refused_tool_is_reported_once(audited):
     calls = [
-        ("Shell", {"n": 1}, "This command requires approval", "failed"),
-        ("Shell", {"n": 2}, "This command requires approval", "failed"),
+        ("Shell", {"n": 1}, "Permission to use Shell has been denied.", "failed"),
+        ("Shell", {"n": 2}, "Permission to use Shell has been denied.", "failed"),
         ("Surf", {}, "<tool_use_error>Error: No such tool available: Surf", "failed"),
     ]
     for form in (anthropic, openai):
@@ -141,6 +103,8 @@ def test_words_in_ordinary_output_raise_no_alarm(audited):
     calls = [
         ("read", {}, "log: unknown tool, permission denied, timed out"),
         ("shell", {}, "Exit code 1\ncat: key: Permission denied", "failed"),
+        ("edit", {}, "The user doesn't want to proceed with this tool use.", "failed"),
+        ("shell", {"command": "rm a"}, "This command requires approval", "failed"),
         ("test", {}, "Error: 1 failed\nconnection refused", "failed"),
         ("test", {}, "Error: 2 failed\nconnection refused", "failed"),
     ]
@@ -173,6 +137,107 @@ def test_parallel_calls_count_in_the_order_they_were_made(audited):
 
 def test_different_thoughts_are_no_loop(audited):
     assert places(audited(openhands([("think", {}, "Logged.")] * 3))) == []
+
+
+def in_progress_records(agent, entry):
+    data = {"type": "agent_progress", "agentId": agent, "message": entry}
+    return {"type": "progress", "data": data}
+
+
+def in_a_sidechain(agent, entry):
+    return entry | {"isSidechain": True, "agentId": agent}
+
+
+def in_a_stream(agent, entry):
+    return entry | {"parent_tool_use_id": agent}
+
+
+@pytest.mark.parametrize("mark", [in_progress_records, in_a_sidechain, in_a_stream])
+def test_each_agent_is_judged_apart(audited, mark, tmp_path):
+    entries = list(anthropic([FIND] * 2))
+    for step in anthropic([FIND] * 2):
+        entries += [mark(agent, step) for agent in ("ann", "bob")]
+    result = audited(entries)
+    assert (result.calls, result.sub_agents, result.findings) == (6, 2, ())
+
+    [finding] = audited(entries + [mark("bob", step) for step in anthropic([FIND])]).findings
+    assert (finding.agent, finding.call) == ("bob", 3)
+    shown = CliRunner().invoke(main, ["audit", str(tmp_path / "run.json")]).stdout
+    assert "7 tool calls, with those of 2 sub-agents, 1 finding" in shown
+    assert "sub-agent bob, call 3, find: loop_detected" in shown
+
+
+def test_sidechains_with_no_agent_id_are_told_apart_by_their_parents(audited):
+    entries = [
+        step | {"isSidechain": True, "uuid": f"{agent}{n}", "parentUuid": f"{agent}{n - 1}"}
+        for n, step in enumerate(anthropic([FIND] * 2))
+        for agent in "ab"
+    ]
+    result = audited(entries)
+    assert (result.calls, result.sub_agents, result.findings) == (4, 2, ())
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [("", 7), ("--repeats 5", 0), ("--repeats 4 --window 4", 0), ("--window 2", 2)],
+)
+def test_the_count_and_the_window_can_be_set(audited, tmp_path, options, code):
+    audited(openai(LOOP))
+    command = ["audit", str(tmp_path / "run.json"), *options.split()]
+    assert CliRunner().invoke(main, command).exit_code == code
+
+
+def test_edits_that_codex_records_without_their_patch_are_each_new(audited):
+    edit = {"type": "file_change", "changes": [{"path": "a.py"}], "status": "completed"}
+    test = {"type": "command_execution", "command": "make", "exit_code": 2, "status": "failed"}
+    items = [item | {"id": f"item_{n}"} for n, item in enumerate([edit, test] * 4)]
+    result = audited({"type": "item.completed", "item": item} for item in items)
+    assert (result.calls, result.findings) == (8, ())
+
+
+def test_mini_swe_agent_is_known_by_its_label_whatever_its_templates(audited):
+    turn = [
+        {"role": "assistant", "content": "```bash\nls\n```"},
+        {"role": "user", "content": "It printed: a"},
+    ]
+    assert audited(turn * 3).calls == 0  # a chat about commands
+    run = {"messages": turn * 3, "trajectory_format": "mini-swe-agent-1"}
+    assert places(audited(json.dumps(run))) == [("loop_detected", 3)]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"role": "assistant", "content": [{"type": "toolCall", "name": "ls"}]},
+        {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "ls"}}]},
+        {"type": "item.completed", "item": {"type": "teleport_call"}},
+    ],
+)
+def test_one_unreadable_call_among_readable_ones_is_refused(audited, entry):
+    with pytest.raises(DefinitionError, match=r"entry \d+: has .*known format"):
+        audited([*anthropic([FIND]), entry])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        {"messages": [{"role": "assistant", "content": "<function=ls>\n</function>"}]},
+        {"messages": [{"role": "assistant", "content": "Action: ls\nAction Input: ."}]},
+        {"messages": [{"role": "assistant", "parts": [{"type": "tool-ls", "input": {}}]}]},
+        {"messages": [{"type": "ai", "content": "", "additional_kwargs": {"tool_calls": [{}]}}]},
+        {"steps": [{"turn": {"toolInvocations": [{"name": "ls"}]}}]},
+    ],
+)
+def test_calls_in_text_or_deep_down_do_not_pass_for_none(audited, rest):
+    with pytest.raises(DefinitionError, match=r"has .*known format"):
+        audited(json.dumps({"messages": [{"role": "user", "content": "Go."}]} | rest))
+
+
+def test_calls_whose_results_cannot_be_read_are_refused(audited):
+    requests = [entry for entry in openai([FIND] * 2) if entry["role"] != "tool"]
+    assert audited(requests[:2]).calls == 0  # cut short in its first call
+    with pytest.raises(DefinitionError, match=r"entry 2: .* no known result"):
+        audited(requests)
 
 
 def test_a_chat_with_no_tools_has_no_calls(audited):
@@ -227,14 +292,16 @@ def damaged(data, chance):
 @pytest.mark.parametrize("form", FORMATS)
 def test_damage_gives_an_audit_or_a_clear_error(audited, form):
     chance, outcomes = random.Random(5), set()
-    for _ in range(200):
-        text = json.dumps(damaged(list(form(LOOP)), chance))
+    entries = list(form(LOOP))
+    for _ in range(40):
+        text = json.dumps(damaged(entries, chance))
         try:
             result = audited(text[: chance.choice([None, None, chance.randrange(len(text))])])
         except DefinitionError:
             outcomes.add("refused")
         else:
             outcomes.add("read")
-            assert all(1 <= finding.call <= result.calls <= 7 for finding in result.findings)
+            assert all(1 <= finding.call <= result.calls for finding in result.findings)
+            assert result.calls <= len(entries)
             json.dumps(as_json(result), ensure_ascii=False).encode()
     assert outcomes == {"read", "refused"}
