@@ -9,12 +9,18 @@ from fsm import Attempt
 from .. import _shell as shell
 from .handlers import CALL, handler
 from .nodes import Mistake, Node, quoted
-from .paths import Comparison, DataPath, Flag, Items
+from .paths import COMPARE, Comparison, DataPath, Flag, Items
 from .scalars import FLAGS, TEXT
 from .shapes import Key, Reading, Record, Shape
 
 # One word with nothing that means something to a shell, or text that begins as only a path does.
-_PATH = re.compile(r"\w[\w.-]*|(?:outputs|inputs|item)\..*")
+_PATH = re.compile(r"(?![.-])(?:[\w.-]|[^\0-\x7f\s])+|(?:outputs|inputs|item)\..*")
+# What people write from habit, and the shell would take for a command.
+_HABITS = {
+    r"[\w.-]+(?: *[=!]=| = ).*": COMPARE,
+    r"[\w.-]+\[\S*\]\S*": "a path has only dots, as in plan.steps.0",
+    r"\$?\{\{.*|\$\..*": "a path stands by itself, as in plan.steps",
+}
 
 
 def _path(text: str, line: int, reading: Reading) -> DataPath:
@@ -40,7 +46,11 @@ def _path_or_handler(for_path: Callable[[DataPath], Any], command: Shape) -> Sha
             raise Mistake(node.line, f"{what} must be a path or a command, not a list{_QUOTES}")
         if isinstance(node.value, dict):
             return (CALL if "call" in node.value else explicit).read(node, what, reading)
-        if _PATH.fullmatch(text := node.value.strip()):
+        text = node.value.strip()
+        for habit, hint in _HABITS.items():
+            if re.fullmatch(habit, text):
+                raise Mistake(node.line, f"{node} is neither a path nor a command; {hint}")
+        if _PATH.fullmatch(text):
             return for_path(_path(text, node.line, reading))
         _refuse_stage_name(text, node.line, reading)
         return command.read(node, what, reading)

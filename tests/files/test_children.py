@@ -104,6 +104,18 @@ def test_resume_takes_a_changed_child():
     assert "echo changed" in invoke("export", "r").stdout
 
 
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[2] / "docs" / "shapes.md").read_text()
+    Path("flow.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
+    write_workflow({"name": "build", "run": "cat"}, file="story.yaml")
+
+    assert invoke_json("run", "flow.yaml", "--input", "channel=stable")["outputs"] == {
+        "plan": '["search", "login"]\n',
+        "stories": [{"build": "search"}, {"build": "login"}],
+        "announce": "released\n",
+    }
+
+
 def test_items_cannot_share_a_fallbacks_file():
     fallback = {"name": "f", "run": "ls", "output": "a.md"}
     stage = {"name": "a", "run": "ls", "each": "inputs.a", "fallbacks": [fallback]}
