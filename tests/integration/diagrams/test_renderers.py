@@ -13,6 +13,7 @@ import fsm
 from fsm.adapters import open_store
 from fsm.testing import fake_clock
 from support.recorded import named, report
+from support.shaped import release
 
 NAMES = [
     *("step-1", 'say "hi"', "it's", "a[0] (b) {c}", "研究", "مرحلة", "étape 🚀", "end", "node"),
@@ -33,7 +34,8 @@ def subjects():
 @pytest.fixture(scope="module")
 def plain():
     with fake_clock(), open_store("memory:") as store:
-        return [{}, {"full": True}, {"subject": report()}, {"subject": fsm.run(report(), store)}]
+        subjects = report(), fsm.run(report(), store), release(), fsm.run(release(), store)
+        return [{}, {"full": True}, *({"subject": subject} for subject in subjects)]
 
 
 @pytest.fixture(scope="module")
