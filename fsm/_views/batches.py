@@ -36,8 +36,8 @@ class Batch:
 
 
 def batch_of(stage: Unit) -> Batch | None:
-    """None until the stage's `each` has given its list."""
-    if stage.items is None:
+    """None until its `each` has given a list. A rollback keeps the items until the next list."""
+    if not stage.plan.each or (stage.items is None and not stage.tasks):
         return None
     items = stage.tasks.values()
     counts = Counter(map(standing, items))

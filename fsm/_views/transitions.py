@@ -126,8 +126,8 @@ class Recorder:
 
 
 def _level(unit: Unit) -> Level:
-    team = unit.team
-    return Level(unit.stage, unit.task, len(team.tasks) if team.items else None, standing(unit))
+    items = len(unit.team.tasks) if unit.is_item or unit.items else None
+    return Level(unit.stage, unit.task, items, standing(unit))
 
 
 def transitions_in(lines: Iterable[str], name: str) -> Iterator[Transition]:

@@ -126,3 +126,12 @@ def test_the_live_board_has_the_counts_and_fits_a_screen(memory):
     first, *_, last = lines = board.get().splitlines()
     assert ("1 done, 0 failed, 49 remaining" in first, "and 29 more" in last) == (True, True)
     assert len(lines) == 13
+
+
+def test_a_rollback_of_a_large_batch_has_no_line_for_each_item(store):
+    fsm.run(batch(40), store, run_id="r")
+
+    said = invoke("rollback", "r", "read").output + invoke("status", "r").output
+
+    assert "40 items: 0 done, 0 failed, 40 remaining" in said
+    assert not re.search(r"read/\d|\n {4}\d", said)

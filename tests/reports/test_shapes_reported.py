@@ -89,3 +89,16 @@ def test_a_question_that_broke_is_reported(memory, question, answer):
     assert [entry["kind"] for entry in report["decisions"]] == ["broken_gate"]
     assert report["failure_analysis"][0]["approach_success"] == "another try of the gate worked"
     assert "flaky" in fsm.report(memory, "r", format="html")
+
+
+def test_state_yaml_shows_the_new_list_after_a_rollback(tmp_path):
+    work = flow(fsm.Stage("s", script("x"), each=script(["a", "b"], ["c", "d"])), max_parallel=1)
+    with open_store(f"yaml:{tmp_path}") as store:
+        fsm.run(work, store, run_id="r")
+        fsm.rollback(store, "r", "s")
+        host = fsm.Stepper(work, store, run_id="r")
+        host.report(host.actions()[0], None)  # the pause after the rollback
+        host.report(host.actions()[0], ["c", "d"])
+
+    items = yaml.safe_load((tmp_path / "r/state.yaml").read_bytes())["steps"]["s"]["items"]
+    assert [step["item"] for step in items.values()] == ["c", "d"]

@@ -95,7 +95,7 @@ def _box(graph: Graph, unit: UnitPlan, frame: Group) -> Node:
 
 
 def _draw_batch(graph: Graph, frame: Group, stage: UnitPlan, item: UnitPlan) -> tuple[Node, Node]:
-    lines = [stage.name, *(_named("each", stage.each or "") or ["each"]), *_before(stage)]
+    lines = [stage.name, *(_named("each", stage.each or "") or ["for each item"]), *_before(stage)]
     fans_out = graph.node(lines, Look.IDLE, frame)
     first, last = _draw_stage(graph, frame, evolve(item, name="one item"))
     graph.edge(fans_out, first, "in parallel")

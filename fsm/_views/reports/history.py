@@ -71,6 +71,8 @@ class History:
         move = Move(*now, unit, source, step.to, step.rule, means, unit.attempt, step.failure)
         self.moves.append(move)
         self.changed.update(u for inner in queries.lineage(unit) for u in (inner, inner.team))
+        if "items" in step.changes:  # each item shows its part of the list
+            self.changed.update(unit.roster)
         handed_out = bool(
             means & (Meaning.WORK_STARTED | Meaning.TEAM_STARTED | Meaning.CHILD_STARTED)
         )

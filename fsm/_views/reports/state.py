@@ -76,13 +76,15 @@ def step(run: Run, record: UnitRecord) -> Data:
 
 def _particulars(unit: Unit) -> Data:
     if unit.is_item:
-        return {"item": shortened_item(queries.item_of(unit))}
+        return {"item": shortened_item(queries.item_of(unit)) if unit.team.items else None}
     if unit.task:
         return {"task_id": unit.task, "teammate": unit.assignee}
+    if not_taken(unit):
+        return {"taken": False}
     if batch := batch_of(unit):
         names = "total", "done", "failed", "waiting", "remaining"
         return {"item_counts": {name: getattr(batch, name) for name in names}}
-    return {"taken": False} if not_taken(unit) else {}
+    return {}
 
 
 def parts_key(unit: Unit) -> str:
