@@ -82,7 +82,8 @@ def take(run: Run, unit: Unit, step: Step) -> None:
     unit.path.append((step.rule, step.to))
     for name, value in step.changes.items():
         setattr(unit, name, value)
-    calls.follow(run, unit, step.changes)
+    if unit.has_calls or run.owed or unit.owes or unit.aborting:
+        calls.follow(run, unit, step.changes)
 
     if unit.action is not action:
         if action:

@@ -3,6 +3,7 @@
 from collections import deque
 from functools import cache
 from heapq import heappop
+from typing import Any
 
 import transitions
 
@@ -18,24 +19,28 @@ from .vocabulary import State, Status
 
 
 class _Transition(transitions.Transition):
-    """A row with its guard. The library's callback stages are left out: we use none, and even
-    empty they cost time and put INFO lines in users' logs.
-    """
-
     def __init__(self, source: str, dest: str, *unused: object, row: Row) -> None:
         super().__init__(source, dest)
         self.row = row
 
-    def execute(self, event_data: transitions.EventData) -> bool:
-        [turn], row = event_data.args, self.row
-        if row.since > turn.run.rulebook or (row.guard and not row.guard(turn)):
-            return False
-        turn.state, turn.rule = str(self.dest), row.name
-        return True
+
+class _Event(transitions.Event):
+    """Picks the row for a trigger. The library's callback stages are left out: we use none, and
+    even empty they take a quarter of a decision's time and put lines in users' logs.
+    """
+
+    def trigger(self, model: Any, *args: Any, **kwargs: Any) -> bool:
+        turn: Turn = model
+        for transition in self.transitions.get(turn.state, ()):
+            row: Row = transition.row  # type: ignore[attr-defined]
+            if (row.guard is None or row.guard(turn)) and row.since <= turn.run.rulebook:
+                turn.state, turn.rule = str(transition.dest), row.name
+                return True
+        return False
 
 
 class _Machine(transitions.Machine):
-    transition_cls = _Transition
+    transition_cls, event_cls = _Transition, _Event
 
 
 @cache
@@ -111,7 +116,7 @@ def _deliver(turns: list[Turn], steps: list[Step]) -> None:
 def _fire(turn: Turn, steps: list[Step]) -> Row | None:
     unit, event = turn.unit, _machine().events[turn.trigger]
     turn.state = str(unit.state)
-    if turn.state not in event.transitions or not event.trigger(turn, turn):
+    if not event.trigger(turn):
         return None
     row, always = ROWS[turn.rule], ALWAYS.get(turn.trigger)
     changes = always(turn) | row.change(turn) if always else row.change(turn)

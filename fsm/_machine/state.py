@@ -249,7 +249,8 @@ class Unit:
     time_left: float | None = None  # of the run's `max_time`, when the action was handed out
     cost: float = 0.0
     tokens: int = 0
-    _calls: Calls | None = None  # most units have none
+    has_calls: bool = False  # most units have none
+    _calls: Calls | None = None
     history: tuple[Setback, ...] = ()
     notes: tuple[tuple[str, Any], ...] = ()
     path: list[tuple[str, State]] = Factory(list)  # each rule that fired, and where it led
@@ -262,12 +263,8 @@ class Unit:
     replaces: "Unit | None" = field(default=None, repr=False)  # the stage whose path this is
 
     @property
-    def has_calls(self) -> bool:
-        return self._calls is not None
-
-    @property
     def calls(self) -> Calls:
-        self._calls = self._calls or Calls()
+        self._calls, self.has_calls = self._calls or Calls(), True
         return self._calls
 
     @property
