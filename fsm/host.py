@@ -14,7 +14,8 @@ _HOMES = {
     # Driving a run
     "_session.session": "Session",
     "_session.execution": "Finished",
-    "_drivers.journal": "Journal read_run",
+    "_drivers.journal": "Journal",
+    "_log.chain": "read_run",
     "_drivers.concurrent": "perform",
     "_drivers.api": "run_id_or_new",
     "_drivers.termination": "sigterm_exits",
@@ -72,7 +73,7 @@ if TYPE_CHECKING:
     )
     from ._drivers.api import run_id_or_new as run_id_or_new
     from ._drivers.concurrent import perform as perform
-    from ._drivers.journal import Journal as Journal, read_run as read_run
+    from ._drivers.journal import Journal as Journal
     from ._drivers.output_file import (
         owner_name as owner_name,
         owner_of as owner_of,
@@ -87,6 +88,7 @@ if TYPE_CHECKING:
         MAX_STAGES as MAX_STAGES,
         MAX_VALUE as MAX_VALUE,
     )
+    from ._log.chain import read_run as read_run
     from ._log.format import read_input as read_input, write_input as write_input
     from ._log.repository import check_store as check_store
     from ._machine.inputs import (

@@ -4,23 +4,28 @@
 judge what they find, in the vocabulary of `meanings`; `decide` puts these in order.
 """
 
-from .decide import classify, detection
-from .outcome import leaves_open
-from .output import CommandError
-from .redaction import clean, redact
-from .rules import ErrorRule
-from .suggestion import rule_for
-from .telling import summary_line, telling_lines
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "CommandError",
-    "ErrorRule",
-    "classify",
-    "clean",
-    "detection",
-    "leaves_open",
-    "redact",
-    "rule_for",
-    "summary_line",
-    "telling_lines",
-]
+from .._lazy import lazy_names
+
+# A run with no failure never loads the rules.
+_HOMES = {
+    "_classify.decide": "classify detection",
+    "_classify.outcome": "leaves_open",
+    "_classify.output": "CommandError",
+    "_classify.redaction": "clean redact",
+    "_classify.rules": "ErrorRule",
+    "_classify.suggestion": "rule_for",
+    "_classify.telling": "summary_line telling_lines",
+}
+
+if TYPE_CHECKING:
+    from .decide import classify as classify, detection as detection
+    from .outcome import leaves_open as leaves_open
+    from .output import CommandError as CommandError
+    from .redaction import clean as clean, redact as redact
+    from .rules import ErrorRule as ErrorRule
+    from .suggestion import rule_for as rule_for
+    from .telling import summary_line as summary_line, telling_lines as telling_lines
+else:
+    __all__, __getattr__ = lazy_names(globals(), _HOMES)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
 
 from attrs import evolve, frozen
 
-from .. import _arguments as check
-from .._classify import clean, leaves_open
+from .. import _arguments as check, _classify
+from .._classify import clean
 from .._errors import DefinitionError
 from .._machine.inputs import EffectBegun, EffectEnded
 from .._machine.state import Effect, Run, Unit
@@ -18,7 +18,7 @@ from .._results import Halt
 from .._values import NotData, copy, to_data
 from . import calls
 from .attempt import Attempt, running
-from .ledger import Do, Ledger, Procedure, arun_calls, run_calls
+from .ledger import Do, Ledger, Procedure, arun_calls, key_of, run_calls
 from .steps import Durable
 from .workflow import Handler, is_async
 
@@ -92,7 +92,7 @@ class _Effect:
                     result, inner = yield from ledger.within(made.of(durable.function))
                 except Exception as error:
                     # An earlier try may have happened, whatever became of this one.
-                    if known is _OPEN or leaves_open(error, ledger.rules):
+                    if known is _OPEN or _classify.leaves_open(error, ledger.rules):
                         ledger.unsettled[call] = error
                     else:
                         ledger.known[call] = _NEW, ()
@@ -135,12 +135,6 @@ def _recorded(ledger: Ledger, call: str) -> tuple[Any, tuple[str, ...]]:
     if effect is None or effect.result is None:
         return _OPEN if effect else _NEW, ()
     return ledger.run.value(effect.result), effect.inner
-
-
-def key_of(unit: Unit, call: str) -> str:
-    """An effect's idempotency key. Once it has been undone, making it again is another request."""
-    times_undone = unit.calls.times_undone.get(call, 0) if unit.has_calls else 0
-    return calls.hashed([unit.run.identity, unit.stage, unit.task, call, times_undone])[:32]
 
 
 def _keep_live(key: str, made: _Call) -> None:

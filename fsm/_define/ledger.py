@@ -204,6 +204,12 @@ class Ledger:
         return frame if frame and frame.ledger is self else None
 
 
+def key_of(unit: Unit, call: str) -> str:
+    """An effect's idempotency key. Once it has been undone, making it again is another request."""
+    times_undone = unit.calls.times_undone.get(call, 0) if unit.has_calls else 0
+    return hashed([unit.run.identity, unit.stage, unit.task, call, times_undone])[:32]
+
+
 def run_calls(procedure: Procedure) -> Any:
     advance: Callable[[], Any] = partial(procedure.send, None)
     while True:

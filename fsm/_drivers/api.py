@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._define.workflow import Workflow, check_workflow
+from .._log.chain import read_run
 from .._log.repository import Repository
 from .._machine.inputs import Input
 from .._machine.vocabulary import Choice
@@ -15,7 +16,7 @@ from .._views.transitions import Hook, logger
 from . import recent
 from .blocking import BlockingRuntime, run_to_end
 from .driver import Driver
-from .journal import Journal, read_run
+from .journal import Journal
 from .output_file import read_output_file
 from .termination import sigterm_exits
 

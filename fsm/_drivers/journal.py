@@ -11,7 +11,6 @@ from typing import Any, Self
 from .. import _arguments as check, _clock as clock
 from .._define.workflow import Workflow, is_async
 from .._errors import ConflictError, DefinitionError, RefusedError, RunNotFoundError, StoreError
-from .._log import codec
 from .._log.chain import Chain
 from .._log.repository import Repository, check_store
 from .._machine.inputs import Input, Report
@@ -70,15 +69,10 @@ class Journal:
             log = Chain(self.session.log.name) if self._stale else self.session.log
             self._stale = True  # until the reading is through
             try:
-                log.read(self.store.read(self.run_id, after=log.version))
+                log.catch_up(self.store, self.run_id)
             except RunNotFoundError:
                 if log.version or not missing_ok:
                     raise
-            else:
-                if not log.version:
-                    raise codec.damage(log.name, 1, "it is missing")
-                if log.run.run_id != self.run_id:
-                    raise codec.damage(log.name, 1, f"it is of run {log.run.run_id!r}")
             self.session.log, self._stale = log, False
         return self
 
@@ -142,7 +136,3 @@ class Journal:
             return list(self.store.read(self.run_id, after=expected)[: len(lines)]) == lines
         except (StoreError, RunNotFoundError, OSError):
             return False
-
-
-def read_run(store: Repository, run_id: str) -> Run:
-    return Journal(store, run_id).refresh().run

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .. import _arguments as check
 from .._errors import StoreError
 from .._machine.apply import apply, begin
 from .._machine.decide import decide
@@ -13,7 +14,7 @@ from .._machine.state import RULEBOOK, Event, Observer, Owner, Run
 from . import codec
 from .codec import Version
 from .format import FORMAT, Unknown
-from .repository import RunSummary
+from .repository import Repository, RunSummary, check_store
 
 FIRST, CURRENT = Version(1, 1), Version(FORMAT, RULEBOOK)
 
@@ -48,6 +49,13 @@ class Chain:
     def read(self, lines: Iterable[str]) -> None:
         for _ in self.follow(lines):
             pass
+
+    def catch_up(self, store: Repository, run_id: str) -> None:
+        self.read(store.read(run_id, after=self.version))
+        if not self.version:
+            raise codec.damage(self.name, 1, "it is missing")
+        if self.run.run_id != run_id:
+            raise codec.damage(self.name, 1, f"it is of run {self.run.run_id!r}")
 
     def follow(self, lines: Iterable[str]) -> Iterator[Event]:
         """Applies recorded events one by one, yielding each once `run` shows it."""
@@ -120,3 +128,9 @@ class Chain:
         self.version += 1
         self.size += len(line)
         self.head = codec.head_of(line)
+
+
+def read_run(store: Repository, run_id: str) -> Run:
+    chain = Chain(f"run {run_id!r}")
+    chain.catch_up(check_store(store), check.name(run_id, "a run id"))
+    return chain.run

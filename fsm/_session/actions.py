@@ -7,8 +7,7 @@ from attrs import evolve, frozen
 
 from .._define.attempt import Attempt, Happened
 from .._define.calls import hashed
-from .._define.effects import key_of
-from .._define.ledger import Ledger
+from .._define.ledger import Ledger, key_of
 from .._define.notes import Notes, Save
 from .._define.outputs import Published
 from .._machine.queries import deadline, item_of, timeout_of

@@ -8,7 +8,8 @@ from typing import Any
 
 from attrs import evolve
 
-from .._classify import ErrorRule, classify, clean
+from .. import _classify
+from .._classify import ErrorRule, clean
 from .._machine.failure import Failure
 from .._machine.vocabulary import Kind
 from .._values import Misfit
@@ -21,7 +22,7 @@ _LINE = 200  # characters of source
 
 
 def failure_of(error: Any, rules: Sequence[ErrorRule], now: float) -> Failure:
-    failure = classify(error, rules=rules, now=now)
+    failure = _classify.classify(error, rules=rules, now=now)
     if isinstance(error, Misfit) and all(rule.name != failure.rule for rule in rules):
         failure = Failure(Kind.LOGIC, clean(str(error)), BAD_OUTPUT)
     return evolve(failure, traceback=traceback_of(error))

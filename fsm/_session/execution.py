@@ -9,7 +9,6 @@ from attrs import define, evolve
 
 from .._classify import ErrorRule
 from .._define.attempt import Attempt, running
-from .._define.effects import undoing
 from .._define.notes import Save as Save
 from .._define.returns import Shape
 from .._define.workflow import Handler, Stage, Task, Workflow
@@ -132,6 +131,8 @@ def handlers_of(defined: Stage | Task, run: Run, unit: Unit) -> Sequence[Handler
         case Role.WAIT:
             return ()
         case Role.UNDO:
+            from .._define.effects import undoing  # here, as few runs have effects
+
             return (undoing(run, *run.owed_by_event[int(action.gate or 0)]),)
         case Role.CHECK:
             return defined.verify
