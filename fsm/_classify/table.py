@@ -4,6 +4,8 @@ Codes and phrases that are specific enough to overrule a status come first, then
 general words and exception types. A 500 or a "failed to connect" ranks last: anything may be in it.
 """
 
+from itertools import islice
+
 from attrs import evolve
 
 from .._machine.vocabulary import Kind
@@ -105,4 +107,7 @@ def first_fit(causes: list[Evidence]) -> tuple[Rule, int] | None:
     may_retry = not any(_DO_NOT_RETRY(cause) or _HOPELESS(cause) for cause in causes)
     rules = (rule for rule in RULES if may_retry or rule.kind is not Kind.TRANSIENT)
     fits = ((rule, n) for rule in rules for n, cause in enumerate(causes) if rule.fits(cause))
-    return next(fits, None)
+    first = next(fits, None)
+    if first and first[0].name == "short-wait":  # it only overrules those that would not wait
+        return next((fit for fit in islice(fits, 1) if fit[0].kind is Kind.TRANSIENT), first)
+    return first

@@ -85,6 +85,8 @@ class Attempt:
     _brief: tuple[Tactic | None, str] | None = field(
         default=None, alias="_brief", repr=False, eq=False
     )
+    # Inside an effect: the key of the nearest one that has an undo, or else empty.
+    _undone_with: str | None = field(default=None, alias="_undone_with", repr=False, eq=False)
     _ledger: Ledger | None = field(default=None, alias="_ledger", repr=False, eq=False)
     _notes: Notes = field(factory=Notes, alias="_notes", repr=False, eq=False)
     # False for work declared `idempotent=False`: the watchdog then repeats no tool call.

@@ -1,5 +1,7 @@
 """`@fsm.effect`: a call that changes the world, which is recorded before and after it is made."""
 
+import inspect
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -15,7 +17,7 @@ from .._machine.inputs import EffectBegun, EffectEnded
 from .._machine.state import Effect, Run, Unit
 from .._machine.vocabulary import Kind
 from .._results import Halt
-from .._values import NotData, copy, to_data
+from .._values import copy, to_data
 from . import calls
 from .attempt import Attempt, running
 from .ledger import Do, Ledger, Procedure, arun_calls, key_of, run_calls
@@ -29,12 +31,16 @@ _OPEN, _NEW = object(), object()
 _SUMMARY = 200  # characters
 _LIVE = 1_000
 
-_defined: dict[tuple[str, str], "_Effect"] = {}  # those with an undo, by module and name
-_live: dict[str, "_Call"] = {}  # the latest calls by key, whose ignored arguments an undo may need
+_defined: dict[tuple[str, str], "_Effect"] = {}  # by module and name
+# These two go by idempotency key.
+_in_flight: dict[str, Future[None]] = {}  # also those of a handler that has been abandoned
+_live: dict[str, tuple["_Effect", dict[str, Any]]] = {}  # ignored arguments, which an undo may need
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_flight.clear)
 
 
 class _Call(NamedTuple):
-    effect: "_Effect"
     args: Any
     kwargs: Any
 
@@ -51,75 +57,103 @@ class _Effect:
     undo: Callable[..., Any] | None
 
     def begin(self, attempt: Attempt, ledger: Ledger, args: Any, kwargs: Any) -> Procedure:
-        made, arguments = _Call(self, args, kwargs), self.durable.arguments(args, kwargs)
-        if self.key is None:
-            call = ledger.take_turn(self.durable.digest(arguments, ledger)[:24])
-        else:
-            call = self.durable.digest({"key": made.of(self.key)()}, ledger)[:24]
-        # Calls with one key are one effect, so each waits for the one before it.
-        while (other := ledger.under_way.setdefault(call, turn := Future[None]())) is not turn:
-            yield other
+        made, arguments = _Call(args, kwargs), self.durable.arguments(args, kwargs)
+        identity = arguments if self.key is None else {"key": made.of(self.key)()}
+        # Within an effect that has an undo, it is undone with that one, and then made anew.
+        scope = {"within ": attempt._undone_with} if attempt._undone_with else {}
+        call = self.durable.digest(identity | scope, ledger)[:24]
+        call = ledger.take_turn(call) if self.key is None else call
+        key = key_of(ledger.unit, call)
+        if key == attempt.key:
+            raise DefinitionError(f"{self.durable.name} calls itself with its own key")
+        while (other := _in_flight.setdefault(key, turn := Future[None]())) is not turn:
+            yield other  # never beside another try of the same effect
+        ledger.under_way[call] = turn
         try:
             return (yield from self._once(attempt, ledger, call, made, arguments))
-        except BaseException:
+        except BaseException as error:
+            if ledger.known.get(call, (_NEW,))[0] is _OPEN and not isinstance(error, Halt):
+                cut_off = TimeoutError(f"{self.durable.name} was cancelled")
+                ledger.unsettled[call] = error if isinstance(error, Exception) else cut_off
             ledger.give_back(call)
             raise
         finally:
             del ledger.under_way[call]
+            _in_flight.pop(key, None)
             turn.set_result(None)
 
     def _once(
         self, attempt: Attempt, ledger: Ledger, call: str, made: _Call, arguments: dict[str, Any]
     ) -> Procedure:
         durable, action = self.durable, ledger.notes.action
-        known, inner = ledger.known.get(call) or _recorded(ledger, call)
+        known, inner = ledger.known[call] = ledger.known.get(call) or self._recorded(ledger, call)
         if known is not _OPEN and known is not _NEW:
+            try:
+                result = durable.restore(copy(known))
+            except DefinitionError:
+                if ledger.unit.calls.effects[call].told:  # so that the person is asked again
+                    yield ledger.saving(self._announcement(action, call, arguments, attempt))
+                    ledger.known[call] = _OPEN, ()
+                raise
             ledger.finish(call, inner)
-            return durable.restore(copy(known))
-        begun = self._announcement(action, call, arguments)
+            return result
+        begun = self._announcement(action, call, arguments, attempt)
         if known is _OPEN and not begun.safe:
-            raise Halt(Kind.TRANSIENT, f"{begun.summary} may or may not have happened")
+            raise Halt(Kind.TRANSIENT, "an earlier try of it has not ended")
         ledger.check_may_begin(call)
         key = key_of(ledger.unit, call)
-        if self.undo:
-            _keep_live(key, made)
-        with _under(attempt, key):
+        if begun.undoable:
+            given = durable.signature.bind(*made.args, **made.kwargs).arguments
+            _keep_live(key, self, {k: v for k, v in given.items() if k not in arguments})
+        with _under(attempt, key, key if self.undo else attempt._undone_with):
             result = (yield Do(made.of(self.lookup))) if known is _OPEN and self.lookup else None
             if result is None:
-                ledger.known[call] = _OPEN, ()
                 yield ledger.saving(begun)
+                ledger.known[call] = _OPEN, ()
                 try:
                     result, inner = yield from ledger.within(made.of(durable.function))
                 except Exception as error:
-                    # An earlier try may have happened, whatever became of this one.
-                    if known is _OPEN or _classify.leaves_open(error, ledger.rules):
-                        ledger.unsettled[call] = error
-                    else:
+                    # An earlier try may have happened, and a halt comes from a call within it.
+                    midway = known is _OPEN or isinstance(error, Halt)
+                    if not (midway or _classify.leaves_open(error, ledger.rules)):
                         ledger.known[call] = _NEW, ()
                         yield ledger.saving(EffectEnded(action, call, happened=False))
                     raise
-        try:
-            data = to_data(durable.keep(result), f"the result of {durable.name}")
-        except NotData as error:
-            ledger.unsettled[call] = error
-            raise
+        data = to_data(durable.keep(result), f"the result of {durable.name}")
         ledger.known[call] = data, inner
         ledger.unsettled.pop(call, None)
         yield ledger.saving(EffectEnded(action, call, data, ledger.finish(call, inner), inner))
         return durable.restore(copy(data))
 
-    def _announcement(self, action: str, call: str, arguments: dict[str, Any]) -> EffectBegun:
+    def _recorded(self, ledger: Ledger, call: str) -> tuple[Any, tuple[str, ...]]:
+        effect = ledger.unit.calls.effects.get(call) if ledger.unit.has_calls else None
+        if effect is None:
+            return _NEW, ()
+        maker = _defined.get((effect.begun.module, effect.begun.name), self)
+        if _file_of(maker) != _file_of(self):
+            raise self.durable.name_taken()
+        return (
+            (_OPEN, ())
+            if effect.result is None
+            else (ledger.run.value(effect.result), effect.inner)
+        )
+
+    def _announcement(
+        self, action: str, call: str, arguments: dict[str, Any], attempt: Attempt
+    ) -> EffectBegun:
         name, safe = self.durable.name, self.idempotent or self.lookup is not None
         summary = clean(f"{name}({', '.join(f'{k}={v!r:.80}' for k, v in arguments.items())})")
-        begun = EffectBegun(action, call, name, summary[:_SUMMARY], safe)
-        if self.undo is None:
+        module = self.durable.function.__module__
+        begun = EffectBegun(action, call, name, summary[:_SUMMARY], safe, module=module)
+        if self.undo is None or attempt._undone_with is not None:
             return begun
         kept = to_data(arguments, f"the arguments of {name}, which its undo needs,")
-        return evolve(begun, undoable=True, module=self.durable.function.__module__, arguments=kept)
+        return evolve(begun, undoable=True, arguments=kept)
 
-    def rebuilt(self, recorded: dict[str, Any]) -> _Call:
-        """The call again, from the log. An argument that was ignored is its default, or `None`."""
+    def rebuilt(self, recorded: dict[str, Any], ignored: dict[str, Any]) -> _Call:
+        """The call again. An ignored argument that is gone is its default, or `None`."""
         bound = self.durable.signature.bind_partial()
+        bound.arguments.update(ignored)
         bound.apply_defaults()
         for name, parameter in bound.signature.parameters.items():
             is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
@@ -127,27 +161,25 @@ class _Effect:
                 hint = Any if is_starred else self.durable.type_of(parameter.annotation)
                 bound.arguments[name] = calls.typed(recorded[name], hint, f"the argument {name!r}")
             bound.arguments.setdefault(name, None)
-        return _Call(self, bound.args, bound.kwargs)
+        return _Call(bound.args, bound.kwargs)
 
 
-def _recorded(ledger: Ledger, call: str) -> tuple[Any, tuple[str, ...]]:
-    effect = ledger.unit.calls.effects.get(call) if ledger.unit.has_calls else None
-    if effect is None or effect.result is None:
-        return _OPEN if effect else _NEW, ()
-    return ledger.run.value(effect.result), effect.inner
+def _file_of(effect: _Effect) -> object:
+    code = getattr(inspect.unwrap(effect.durable.function), "__code__", None)
+    return code and code.co_filename
 
 
-def _keep_live(key: str, made: _Call) -> None:
+def _keep_live(key: str, effect: _Effect, ignored: dict[str, Any]) -> None:
     _live.pop(key, None)
-    _live[key] = made
+    _live[key] = effect, ignored
     if len(_live) > _LIVE:
         with suppress(RuntimeError, KeyError):  # another thread has made room
             del _live[next(iter(_live))]
 
 
 @contextmanager
-def _under(attempt: Attempt, key: str) -> Iterator[None]:
-    token = running.set(evolve(attempt, key=key))
+def _under(attempt: Attempt, key: str, undone_with: str | None = None) -> Iterator[None]:
+    token = running.set(evolve(attempt, key=key, _undone_with=undone_with or ""))
     try:
         yield
     finally:
@@ -157,10 +189,9 @@ def _under(attempt: Attempt, key: str) -> Iterator[None]:
 def undoing(run: Run, owner: Unit, recorded: Effect) -> Handler:
     """The handler of an `undo` action."""
     begun, key = recorded.begun, key_of(owner, recorded.begun.call)
-    named = [effect for (_, name), effect in _defined.items() if name == begun.name]
+    named = [effect for (_, name), effect in _defined.items() if name == begun.name and effect.undo]
     effect = _defined.get((begun.module, begun.name)) or (named[0] if len(named) == 1 else None)
-    live = _live.get(key)
-    effect = live.effect if live else effect
+    effect, ignored = _live.get(key, (effect, {}))
     is_open, tried = recorded.result is None, recorded.undo_tries > 1
     data = copy(run.value(recorded.result))
 
@@ -170,7 +201,9 @@ def undoing(run: Run, owner: Unit, recorded: Effect) -> Handler:
                 f"cannot undo {begun.summary}: this program has no effect {begun.name} with an "
                 f"undo. Import the module {begun.module} before running it"
             )
-        made = live or effect.rebuilt(copy(begun.arguments or {}))
+        if in_flight := _in_flight.get(key):
+            yield in_flight
+        made = effect.rebuilt(copy(begun.arguments or {}), ignored)
         result = effect.durable.restore(data)
         with _under(attempt, key):
             if effect.lookup and (is_open or tried):
@@ -236,8 +269,7 @@ def effect(
     def decorate(function: Any) -> Any:
         durable = Durable.of(function, "an effect", name, ignore)
         made = _Effect(durable, key, lookup, check.flag(idempotent, "idempotent"), undo)
-        if undo:
-            _defined[function.__module__, durable.name] = made
+        _defined[function.__module__, durable.name] = made
         return durable.wrap(made.begin)
 
     return decorate if function is None else decorate(function)

@@ -60,7 +60,7 @@ current_call: ContextVar[Frame | None] = ContextVar("fsm_call", default=None)
 class Ledger:
     def __init__(self, run: Run, unit: Unit, key: str, notes: Notes) -> None:
         self.run, self.unit, self.key, self.notes = run, unit, key, notes
-        self.ended = self.abandoned = False  # abandoned: its handler may still be at work
+        self.ended = self.abandoned = False  # abandoned: it failed, and parts of it may linger
         self.lock = threading.Lock()
         self.unsettled: dict[str, BaseException] = {}  # effects that failed, and may have happened
         self.known: dict[str, Any] = {}  # what this execution has learnt of effects, by call
@@ -177,7 +177,9 @@ class Ledger:
         return Block(partial(self.notes.record, [report]))
 
     def check_may_begin(self, call: str) -> None:
-        if self.abandoned:
+        if self.abandoned and (
+            self.ended or self._parent() is None
+        ):  # a call that is under way may finish
             raise DefinitionError("the attempt that this call belongs to has ended")
         if trouble := self.notes.trouble or self.notes.halt:
             raise trouble
@@ -207,7 +209,9 @@ class Ledger:
 def key_of(unit: Unit, call: str) -> str:
     """An effect's idempotency key. Once it has been undone, making it again is another request."""
     times_undone = unit.calls.times_undone.get(call, 0) if unit.has_calls else 0
-    return hashed([unit.run.identity, unit.stage, unit.task, call, times_undone])[:32]
+    return hashed([unit.run.identity, unit.stage, unit.serial or unit.task, call, times_undone])[
+        :32
+    ]
 
 
 def run_calls(procedure: Procedure) -> Any:

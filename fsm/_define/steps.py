@@ -88,8 +88,11 @@ class Durable:
             ) from None
         code = getattr(inspect.unwrap(self.function), "__code__", None)
         if ledger.callers.setdefault(digest, code) is not code:
-            raise DefinitionError(f"two functions are named {self.name}: give one of them a name=")
+            raise self.name_taken()
         return digest
+
+    def name_taken(self) -> DefinitionError:
+        return DefinitionError(f"two functions are named {self.name}: give one of them a name=")
 
     def type_of(self, annotation: Any) -> Any:
         return calls.annotated_type(self.function, annotation, self.name)

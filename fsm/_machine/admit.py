@@ -175,7 +175,7 @@ def _stale(stage: Unit, unit: Unit, answer: Answered) -> str | None:
 def _addressee(stage: Unit, answer: Answered) -> Unit:
     task = answer.task
     if task is None and stage.stop and stage.stop.task:
-        cause = _cause(stage.tasks[stage.stop.task])
+        cause = _cause(queries.speaker(stage))
         about_one_call = answer.choice in _ABOUT_ONE_CALL.get(cause, ())
         task = stage.stop.task if answer.choice is Choice.APPROVE or about_one_call else None
     if task is None:
@@ -203,6 +203,12 @@ def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | Non
         "it waits on an undo: retry that, or skip it": (
             choice is Choice.ACCEPT
             and (_cause(unit) is Cause.UNDO or queries.next_undo(run, unit) is not None)
+        ),
+        "name the item whose output is to be kept, or give the whole list as the output": (
+            choice is Choice.ACCEPT
+            and not answer.has_value
+            and bool(unit.plan.each)
+            and bool(unit.stop and unit.stop.task)
         ),
         "it has produced no output, and none was given": (
             choice is Choice.ACCEPT and not answer.has_value and unit.output is None

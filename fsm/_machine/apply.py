@@ -100,7 +100,7 @@ def take(run: Run, unit: Unit, step: Step) -> None:
         unit.drafts[unit.attempt] = unit.output
 
     if step.changes.get("items"):
-        layout.lay_items(unit, len(run.values[step.changes["items"]]))
+        layout.lay_items(unit, run.values[step.changes["items"]])
     _index(unit.run, unit, source)
 
     if run.observer:

@@ -66,6 +66,7 @@ def follow(run: Run, unit: Unit, changes: Changes) -> None:
     elif action and action.role is Role.WORK and unit.has_calls:
         unit.calls.furthest, unit.calls.reached = max(unit.calls.furthest, unit.calls.reached), 0
     if settled := changes.get("settled"):
+        unit.calls.effects[settled.call].told = True
         _settle(unit, settled.call, settled.result)
         _owe(run, unit, [e for e in undoable(unit) if e.unwanted])
     if event := changes.get("undone"):

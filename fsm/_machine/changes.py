@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from .._limits import MAX_REASON
 from . import queries
-from .inputs import Checked, Rated, Rating, Reviewed
+from .inputs import Checked, Failed, Rated, Rating, Reviewed
 from .policy import BLIPS, backoff, recipe_for
 from .spending import time_left
 from .state import Cause, Changes, Due, OpenAction, Settlement
@@ -235,7 +235,8 @@ def keep_feedback(turn: Turn) -> Changes:
 
 def keep_failure(turn: Turn) -> Changes:
     gate_broke = turn.unit.state is not State.RUNNING
-    return {"action": None} if gate_broke else {"action": None} | keep_feedback(turn)
+    at_limit = isinstance(turn.input, Failed) and turn.input.at_limit  # no fault of the work
+    return {"action": None} | ({} if gate_broke or at_limit else keep_feedback(turn))
 
 
 def reopen_task(turn: Turn) -> Changes:

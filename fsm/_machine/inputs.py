@@ -162,8 +162,8 @@ class EffectBegun(Progress):
     summary: str  # the call in words
     safe: bool = False  # if its outcome is open, the next call can settle that without a person
     undoable: bool = False
-    module: str = ""  # these two are for its undo
-    arguments: dict[str, Any] | None = None
+    module: str = ""
+    arguments: dict[str, Any] | None = None  # for its undo
 
 
 @frozen

@@ -1,7 +1,10 @@
 """Laying a plan out as units, and keeping each workflow's place in it. Only `apply` uses this."""
 
+import json
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import count
+from typing import Any
 
 from .plan import Plan, UnitPlan
 from .state import Run, Unit
@@ -59,24 +62,44 @@ def _adopt_tasks(stage: Unit) -> None:
         task.dependents = tuple(dependents[name])
 
 
-def lay_items(stage: Unit, count: int) -> None:
-    """Each item is a task, named by its index. After a rollback it keeps that index's record."""
+def lay_items(stage: Unit, items: list[Any]) -> None:
+    """Each item is a task, named by its index. After a rollback, an equal item has its record."""
     assert stage.plan.item
-    for index in range(len(stage.roster), count):
-        stage.roster.append(Unit(stage.run, stage.plan.item, stage.stage, str(index), index=index))
-    stage.tasks = {str(item.index): item for item in stage.roster[:count]}
+    earlier: dict[str, list[Unit]] = {}
+    for unit in reversed(stage.roster):
+        earlier.setdefault(unit.digest, []).append(unit)
+    serials, stage.tasks = count(len(stage.roster)), {}
+    for index, item in enumerate(items):
+        digest = sha256(json.dumps(item, sort_keys=True).encode()).hexdigest()[:32]
+        if equal := earlier.get(digest):
+            unit = equal.pop()
+        else:
+            unit = Unit(stage.run, stage.plan.item, stage.stage, digest=digest)
+            unit.serial = str(next(serials))
+        unit.task, unit.index = str(index), index
+        stage.tasks[unit.task] = unit
+        _place_children(unit)
+    stage.roster = [*stage.tasks.values(), *(unit for rest in earlier.values() for unit in rest)]
 
 
 def begin_child(unit: Unit) -> None:
     """A child is a run of its own within the log. It shares the values of the whole."""
     outer, plan = unit.run, unit.plan.child
     assert plan
-    path = (*outer.path, unit.stage, *([] if unit.task is None else [unit.task]))
-    identity = sha256(ascii([outer.root.identity, path]).encode()).hexdigest()[:32]
-    child = Run(outer.run_id, plan, identity, {}, {}, outer.started, values=outer.values)
-    child.parent, child.path = unit, path
-    unit.child = outer.root.children[path] = child
-    adopt(child, plan)
+    identity = sha256(ascii([outer.identity, unit.stage, unit.serial]).encode()).hexdigest()[:32]
+    unit.child = Run(outer.run_id, plan, identity, {}, {}, outer.started, values=outer.values)
+    unit.child.parent = unit
+    adopt(unit.child, plan)
+    _place_children(unit)
+
+
+def _place_children(unit: Unit) -> None:
+    if child := unit.child:
+        child.path = (*unit.run.path, unit.stage, *([] if unit.task is None else [unit.task]))
+        unit.run.root.children[child.path] = child
+        for stage in child.stages.values():
+            for inner in (stage, *stage.tasks.values()):
+                _place_children(inner)
 
 
 def move_on(run: Run, stage: Unit) -> None:

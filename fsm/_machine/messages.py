@@ -9,7 +9,7 @@ from .assess import weigh
 from .inputs import Judgement, Produced
 from .state import Cause, Due, Run, Unit
 from .turn import Trigger, Turn
-from .vocabulary import Outcome
+from .vocabulary import Outcome, Signal
 
 Then = Callable[[Turn], list[Turn]]
 
@@ -102,10 +102,18 @@ def release_tasks(turn: Turn) -> list[Turn]:
     return [turn.tell(t, Trigger.RETRY) for t in stopped if t.stop and t.stop.cause is Cause.LIMIT]
 
 
+def _needs_own_answer(task: Unit) -> bool:
+    """A `retry` that was given for another item must not repeat this one's work."""
+    stop = task.stop if task.is_item else None
+    return stop is not None and stop.signal in (Signal.OUTCOME_UNKNOWN, Signal.APPROVAL_REQUIRED)
+
+
 def retry_tasks(turn: Turn) -> list[Turn]:
     stage = turn.unit
     if stopped := queries.stopped_tasks(stage):
-        return [turn.tell(task, Trigger.RETRY) for task in stopped]
+        shown, *others = stopped
+        meant = [shown, *(task for task in others if not _needs_own_answer(task))]
+        return [turn.tell(task, Trigger.RETRY) for task in meant]
     tasks = list(stage.tasks.values())
     if any(task.outcome is not Outcome.DEFERRED for task in tasks):
         tasks = _last_named(stage)

@@ -36,7 +36,7 @@ def family(units: Iterable[Unit]) -> Iterator[Unit]:
 def item_of(unit: Unit) -> Any:
     """The item of the nearest `each` that the unit lies within."""
     for inner in lineage(unit):
-        if inner.task is not None and inner.team.items:
+        if inner.team.items and inner.team.tasks.get(inner.task or "") is inner:
             return inner.run.values[inner.team.items][inner.index]
     return None
 
@@ -88,6 +88,12 @@ def effect_in_doubt(unit: Unit) -> Effect | None:
     if unit.has_calls and unit.calls.in_doubt:
         return unit.calls.effects[next(iter(unit.calls.in_doubt))]
     return None
+
+
+def has_open_effect(unit: Unit) -> bool:
+    """One that may have happened, and that no undo would look into before other work began."""
+    effects = unit.calls.effects.values() if unit.has_calls else ()
+    return any(effect.result is None and not effect.begun.undoable for effect in effects)
 
 
 def deadline(unit: Unit) -> float | None:

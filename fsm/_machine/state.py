@@ -101,6 +101,7 @@ class Effect:
     edition: int
     result: int | None = None  # a reference, once it is known to have happened
     inner: tuple[str, ...] = ()
+    told: bool = False  # a person gave the result
     unwanted: bool = False  # the work that made it has been set aside
     undo_tries: int = 0
 
@@ -254,6 +255,8 @@ class Unit:
     history: tuple[Setback, ...] = ()
     notes: tuple[tuple[str, Any], ...] = ()
     path: list[tuple[str, State]] = Factory(list)  # each rule that fired, and where it led
+    serial: str = ""  # of an item, which keeps it when a later list gives it another index
+    digest: str = ""  # of that item
     index: int = 0  # among the tasks of its team
     tasks: "dict[str, Unit]" = Factory(dict)
     roster: "list[Unit]" = field(factory=list, repr=False)  # its tasks by index

@@ -28,7 +28,8 @@ def _stop(
     stop = Stop(
         _id(turn), turn.rule, unit.state, State(turn.state), kind, signal, to, reason, **more
     )
-    if kind in PROTECTED or stop.cause is not Cause.FAILURE or not unit.plan.idempotent:
+    may_have_acted = not unit.plan.idempotent or queries.has_open_effect(unit)
+    if kind in PROTECTED or stop.cause is not Cause.FAILURE or may_have_acted:
         stop = evolve(stop, protected=True)
     gave_up = unit.gave_up or not stop.protected
     return {"stop": stop, "action": None, "outcome": None, "gave_up": gave_up}

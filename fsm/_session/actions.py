@@ -132,7 +132,7 @@ def _standing(run: Run, unit: Unit) -> tuple[Happened, ...]:
 
 def _key(unit: Unit, opened: OpenAction) -> str:
     run = unit.run
-    work: tuple[Any, ...] = run.identity, unit.stage, unit.task, unit.edition
+    work: tuple[Any, ...] = run.identity, unit.stage, unit.serial or unit.task, unit.edition
     if unit.plan.needs:
         work += tuple(run.unit(unit.stage, need).output for need in unit.needs)
     if opened.role is not Role.WORK:

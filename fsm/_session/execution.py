@@ -51,6 +51,11 @@ class Execution:
                 result = await call(handler, given)
             finally:
                 running.reset(token)
+            if (ledger := attempt._ledger) and ledger.under_way and not _cuts_short(result):
+                # As when one branch of a `gather` has failed. Its siblings' outcomes must be known.
+                ledger.abandoned = isinstance(result, Exception)
+                if isinstance(waited := await call(_effects_ended, attempt), BaseException):
+                    result = waited
             if self.action.role is Role.CHECK and isinstance(result, Exception):
                 result = as_verdict(result, self.action, self.rules, now())
             results.append(result)
@@ -64,13 +69,9 @@ class Execution:
 
     def finish(self, result: Any, now: float) -> Finished:
         action, notes = self.action, self.action.attempt._notes
-        self._close_ledger(abandoned=isinstance(result, Overdue) or passes_through(result))
+        self._close_ledger(abandoned=isinstance(result, BaseException))
         ledger = action.attempt._ledger
-        if (
-            ledger
-            and ledger.unsettled
-            and not (isinstance(result, Overdue) or passes_through(result))
-        ):
+        if ledger and ledger.unsettled and not _cuts_short(result):
             # The effect's own error, even if the handler swallowed it or made another of it.
             result, notes.halt = next(iter(ledger.unsettled.values())), None
         if notes.trouble:  # the store failed, and not the work
@@ -85,6 +86,17 @@ class Execution:
     def _close_ledger(self, *, abandoned: bool) -> None:
         if ledger := self.action.attempt._ledger:
             ledger.ended, ledger.abandoned = True, abandoned
+
+
+def _cuts_short(result: Any) -> bool:
+    return isinstance(result, Overdue) or passes_through(result)
+
+
+async def _effects_ended(attempt: Attempt) -> None:
+    import asyncio
+
+    for ended in list(attempt._ledger.under_way.values()) if attempt._ledger else ():
+        await asyncio.shield(asyncio.wrap_future(ended))
 
 
 def _is_cancellation(result: Any) -> bool:

@@ -181,3 +181,53 @@ def test_a_host_and_the_pure_core_are_asked_when_and_each(memory):
 
     expected = {"s": [{"inner": "a"}, {"inner": "b"}]}
     assert host.state().outputs == decision.snapshot.state().outputs == expected
+
+
+@pytest.mark.parametrize("as_children", [False, True])
+def test_after_a_rollback_an_item_keeps_its_effects_wherever_it_stands(memory, as_children):
+    sent, lists = [], iter([["ann", "bob"], ["zoe", "bob", "ann"]])
+    mail = fsm.effect(lambda: sent.append(item := fsm.current_attempt().item) or item)
+    each = flow(fsm.Stage("send", lambda a: mail())) if as_children else lambda a: mail()
+    batch = flow(fsm.Stage("s", each, each=lambda a: next(lists)), max_parallel=1)
+
+    fsm.run(batch, memory, run_id="r")
+    fsm.rollback(memory, "r", "s")
+    state = fsm.run(batch, memory, run_id="r")
+
+    assert sent == ["ann", "bob", "zoe"]
+    assert state.outputs["s"] == [{"send": n} if as_children else n for n in ("zoe", "bob", "ann")]
+    assert state == fsm.load(memory, "r")
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+def test_an_unknown_effect_is_settled_through_nested_batches(memory, depth):
+    made = []
+
+    @fsm.effect
+    def send():
+        made.append("sent")
+        raise TimeoutError
+
+    nested = lambda a: send()  # noqa: E731
+    for level in range(depth):
+        nested = fsm.Workflow(f"w{level}", [fsm.Stage("s", nested, each=lambda a: [0])])
+    fsm.run(nested, memory, run_id="r")
+    fsm.resolve(memory, "r", "retry", output="ok")
+    assert (fsm.run(nested, memory, run_id="r").status, made) == ("done", ["sent"])
+
+
+def test_a_retry_of_the_batch_leaves_an_unknown_outcome_that_was_not_shown(memory):
+    made = []
+
+    def work(attempt):
+        made.append(attempt.item)
+        if made.count(attempt.item) == 1:
+            raise PermissionError if attempt.item == "a" else TimeoutError
+
+    batch = fsm.Workflow("w", [fsm.Stage("s", work, each=lambda a: ["a", "b"], idempotent=False)])
+    fsm.run(batch, memory, run_id="r")
+    with pytest.raises(fsm.RefusedError, match="name the item"):
+        fsm.resolve(memory, "r", "accept")
+    fsm.resolve(memory, "r", "retry")
+    stop = fsm.run(batch, memory, run_id="r").escalation
+    assert (stop.signal, stop.item, sorted(made)) == ("OUTCOME_UNKNOWN", 1, ["a", "a", "b"])

@@ -1,6 +1,7 @@
 """Steps, effects and spending, as a program uses them."""
 
 import asyncio
+import json
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -434,3 +435,171 @@ def test_calls_and_spending_show_in_the_log_the_status_and_the_reports(tmp_path)
     assert "1200" in markdown
     assert "cost 0.5, 1,200 tokens" in status
     assert "the undo of book(seat='<12A>')" in status
+
+
+@pytest.mark.parametrize("drive", [fsm.run, awaited])
+def test_when_one_branch_fails_its_siblings_effect_is_seen_through_and_no_other_begins(
+    memory, drive
+):
+    made = []
+
+    @fsm.effect
+    async def mail(to, begun):
+        events[begun].set()
+        await events["failed"].wait()
+        for _ in range(5):
+            await asyncio.sleep(0)
+        made.append(to)
+
+    async def sibling():
+        await mail("ann", "first")
+        await mail("bob", "second")
+
+    async def failing(attempt):
+        await events["first"].wait() if not attempt.history else None
+        events["failed"].set()
+        blip_once(attempt)
+
+    async def work(attempt):
+        events.update({name: asyncio.Event() for name in ("first", "second", "failed")})
+        await asyncio.gather(sibling(), failing(attempt))
+
+    events = {}
+    assert (run(memory, work, drive=drive).status, made) == ("done", ["ann", "bob"])
+
+
+def test_a_retry_waits_for_an_effect_that_the_abandoned_handler_is_still_making(memory):
+    refunds, retried = [], threading.Event()
+
+    @fsm.effect(lookup=lambda: refunds or None)
+    def refund():
+        retried.wait(30)
+        refunds.append(7)
+
+    def work(attempt):
+        if attempt.history:
+            threading.Timer(0.05, retried.set).start()
+        refund()
+
+    assert (run(memory, work, timeout=0.5, max_attempts=5).status, refunds) == ("done", [7])
+
+
+@pytest.mark.parametrize("lookup", [None, lambda: 1 / 0], ids=["cancelled", "its lookup fails"])
+def test_no_other_way_is_taken_while_an_effect_may_have_happened(memory, lookup):
+    invoice, invoiced = counted(fsm.effect)
+
+    @fsm.effect(lookup=lookup)
+    async def card():
+        asyncio.current_task().cancel()
+        await asyncio.Event().wait()
+
+    async def work(attempt):
+        await asyncio.gather(asyncio.ensure_future(card()), return_exceptions=True)
+        invoice()
+
+    assert (run(memory, work).status, invoiced) == ("escalated", [])
+
+
+def test_an_undo_gets_the_arguments_as_they_were_and_the_ignored_ones_live(memory):
+    undone, client = [], object()
+    book = fsm.effect(
+        lambda client, seats: 1, ignore="client", undo=lambda _, *given: undone.append(given)
+    )
+
+    def work(attempt):
+        book(client, seats := ["12A"])
+        seats.clear()
+
+    run(memory, work, verify=[lambda a: a.number > 1])
+
+    assert undone == [(client, ["12A"])]
+
+
+@pytest.mark.parametrize(("has_undo", "story"), [(False, "+"), (True, "+-+")])
+def test_an_effect_within_another_is_part_of_it(memory, has_undo, story):
+    told = []
+    seat = fsm.effect(lambda: told.append("+"), name="seat", undo=lambda _: told.append("own"))
+    trip = fsm.effect(
+        lambda: seat(), name="trip", undo=(lambda _: told.append("-")) if has_undo else None
+    )
+
+    run(memory, lambda a: trip(), verify=[lambda a: a.number > 1])
+
+    assert "".join(told) == story
+
+
+def test_two_effects_of_one_name_are_not_taken_for_each_other(memory):
+    modules = {name: {"fsm": fsm, "__name__": name} for name in ("mail", "sms")}
+    for name, module in modules.items():
+        exec(compile("@fsm.effect\ndef send(to): return 1", f"{name}.py", "exec"), module)
+
+    def work(attempt):
+        return modules["mail" if attempt.number == 1 else "sms"]["send"]("bob")
+
+    stop = run(memory, work, verify=[lambda a: False]).escalation
+    assert "two functions are named send" in stop.reason
+
+
+def failing_once(error):
+    """The body of an effect that fails after it has happened, and the calls that were made."""
+    made = []
+
+    def call(number) -> Order:
+        made.append(number)
+        if len(made) == 1:
+            raise error
+        return Order(number)
+
+    return call, made
+
+
+def test_a_result_that_a_person_gave_and_that_does_not_fit_is_asked_for_again(memory):
+    call, made = failing_once(TimeoutError())
+    place = fsm.effect(call)
+    run(memory, lambda a: place(1).number)
+    fsm.resolve(memory, "r", "retry", output="re_123")
+    stop = run(memory, lambda a: place(1).number).escalation
+    assert stop.signal == "OUTCOME_UNKNOWN"
+    assert "does not fit" in stop.reason
+    fsm.resolve(memory, "r", "retry", output={"number": 3})
+    assert (run(memory, lambda a: place(1).number).outputs, made) == ({"s": 3}, [1])
+
+
+def test_a_reply_that_cannot_be_read_leaves_an_effect_open(memory):
+    call, made = failing_once(json.JSONDecodeError("Expecting value", "<html>", 0))
+    place = fsm.effect(call)
+    assert (run(memory, lambda a: place(1)).escalation.signal, made) == ("OUTCOME_UNKNOWN", [1])
+
+
+def test_no_fallback_follows_while_an_effect_is_open(memory):
+    call, made = failing_once(TimeoutError())
+    place = fsm.effect(lookup=lambda number: None)(call)
+    other_way = fsm.Fallback("other", lambda a: made.append("other"))
+    state = run(memory, lambda a: place(1), max_attempts=1, fallbacks=[other_way])
+    assert (state.status, made) == ("blocked", [1])
+
+
+def test_an_effect_that_a_limit_stops_midway_is_not_made_again_unasked(memory):
+    pay, _ = counted(fsm.step, lambda n: fsm.current_attempt().spend(cost=1))
+    outer, made = counted(fsm.effect(name="outer"), lambda: [pay(1), pay(2)])
+    state = run(memory, lambda a: outer(), fsm.Policy(max_cost=1))
+    assert (state.escalation.signal, len(made)) == ("OUTCOME_UNKNOWN", 1)
+
+
+def test_a_limit_does_not_become_feedback(memory):
+    ask, made = counted(fsm.step, lambda *prompt: fsm.current_attempt().spend(cost=1))
+
+    def work(attempt):
+        return [ask(1, attempt.feedback), ask(2, attempt.feedback)]
+
+    run(memory, work, fsm.Policy(max_cost=1))
+    fsm.resolve(memory, "r", "retry")
+    assert (run(memory, work, fsm.Policy(max_cost=5)).status, made) == ("done", [(1, ""), (2, "")])
+
+
+def test_an_effect_that_calls_itself_with_its_own_key_is_refused(memory):
+    @fsm.effect(key=lambda order, tries=0: order)
+    def refund(order, tries=0):
+        return refund(order, tries + 1)
+
+    assert "calls itself" in run(memory, lambda a: refund(7)).escalation.reason
