@@ -51,6 +51,11 @@ class Published:
         return dict, (self.as_dict(),)
 
 
+def lazy_copy(data: dict[str, Any]) -> dict[str, Any]:
+    whole: dict[str, Any] = copy(data) if _is_small(data) else _LazyDict(dict(data))
+    return whole
+
+
 def _is_small(data: Any) -> bool:
     room, unseen = SMALL, [data]
     while unseen:

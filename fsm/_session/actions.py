@@ -9,7 +9,7 @@ from .._define.attempt import Attempt, Happened
 from .._define.calls import hashed
 from .._define.ledger import Ledger, key_of
 from .._define.notes import Notes, Save
-from .._define.outputs import Published
+from .._define.outputs import Published, lazy_copy
 from .._machine.queries import deadline, item_of, timeout_of
 from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
@@ -86,7 +86,7 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
     gate_broke = not is_work and unit.gate_errors > 0
     sees_output = not is_work or unit.revision > 0
     has_steps = is_work and unit.has_calls and unit.calls.edition == unit.edition
-    team, key = unit.team.tasks, _key(unit, opened)
+    team, key, item = unit.team.tasks, _key(unit, opened), item_of(unit)
     return Attempt(
         run_id=run.run_id,
         stage=unit.stage,
@@ -98,8 +98,8 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
         feedback=unit.gate_feedback if gate_broke else unit.feedback,
         timeout=timeout_of(unit),
         assignee=unit.assignee,
-        inputs=copy(run.inputs),
-        item=copy(item_of(unit)),
+        inputs=copy(run.inputs) if item is None else lazy_copy(run.inputs),  # it may hold the list
+        item=copy(item),
         outputs=Published(unit.run),
         needs={need: copy(run.value(team[need].output)) for need in unit.needs},
         output=copy(run.value(unit.output)) if sees_output else None,
