@@ -21,7 +21,8 @@ LAYERS = [
     {"_drivers", "core"},
     {"testing", "host", "__init__"},
 ]
-PURE = {"attrs", "collections", "enum", "fsm", "functools", "hashlib", "heapq", "json", "typing"}
+PURE = {"attrs", "fsm"}  # and, of the standard library:
+PURE |= {"collections", "enum", "functools", "hashlib", "heapq", "itertools", "json", "typing"}
 
 
 def imports(place):

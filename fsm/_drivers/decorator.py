@@ -230,15 +230,14 @@ class _Call:
             return result  # the run holds it to that
         if isinstance(result, Output):
             return evolve(result, value=self._checked(result.value))
-        if calls.is_data(self.returns):
-            with suppress(NotData):  # the run refuses it as it does any handler's
-                return copy(to_data(result, "the result", untyped=True))
         try:
             calls.check_result(result, self.returns)
         except OverLimit:
-            pass  # likewise
+            return result  # the run refuses it as it does any handler's
         except NotData as error:
             raise StageError(Kind.UNKNOWN, str(error)) from None
+        with suppress(NotData):  # likewise
+            return copy(to_data(result, "the result", untyped=calls.is_data(self.returns)))
         return result
 
     def _arguments(self, attempt: Attempt) -> inspect.BoundArguments:

@@ -155,8 +155,10 @@ def test_the_first_function_has_the_released_id_and_each_keeps_its_run(memory):
         return stage(memory, idempotent=False)(for_tenant(tenant))("who")
 
     assert [ask(tenant) for tenant in "abcab"] == list("abcab")
-    first, *others = (run.run_id for run in memory.list())
-    assert first == id_in_0_1("ask", {"question": "who"}, f"{__name__}.for_tenant.<locals>.ask")
+    first = id_in_0_1("ask", {"question": "who"}, f"{__name__}.for_tenant.<locals>.ask")
+    assert len(memory.list()) == 3
+    others = [run.run_id for run in memory.list() if run.run_id != first]
+    assert len(others) == 2
     memory.delete(first)
     assert ask("b") == "b"
     assert [run.run_id for run in memory.list()] == others
