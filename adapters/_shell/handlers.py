@@ -13,6 +13,7 @@ from fsm.host import CommandError, Handler, check, is_async, redact
 
 from . import context, output_file
 from .context_file import ContextFile
+from .folder import folder_for
 from .guard import current_guard
 from .process import END_KEPT, Ended, execute, syntax_error
 from .stamps import mark
@@ -57,9 +58,8 @@ class Command(ABC):
 
             context_file = await uninterrupted(write_files)
             environment = context.environment(attempt, context_path)
-            ended = await execute(
-                self.command, folder=self.folder, environment=environment, stdin=stdin
-            )
+            folder = folder_for(attempt, self.folder)
+            ended = await execute(self.command, folder=folder, environment=environment, stdin=stdin)
             if not ended.left_running:  # which may still have the file open
                 context_file.keep_as_spare(attempt, context_path)
         if not 0 <= ended.exit_code <= answers:
