@@ -5,5 +5,6 @@ MAX_NAME = 200  # characters of a run id or of any name
 MAX_VALUE = 16 * 1024 * 1024  # bytes of an output, or of a run's inputs
 MAX_DEPTH = 100  # nesting of JSON data
 MAX_REASON = 4_000  # characters kept of an error or a verdict's reason
+MAX_INSTRUCTIONS = 16_000  # characters; a command gets them whole, in a variable
 MAX_STEPS = 10_000  # steps and effects that one piece of work may record
 MAX_NESTING = 10  # workflows within each other, counting the outermost

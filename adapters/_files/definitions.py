@@ -219,6 +219,7 @@ _APPROACHES = Shape(_read_approaches, {"anyOf": [WORDS.schema, _DESCRIBED]})
 
 _WORK_KEYS = {
     "run": Key(WORK, "The work. Without it, a host that steps the run must do it."),
+    "instructions": Key(TEXT, "What is to be done, for the command, agent or MCP client."),
     "output": _OUTPUT,
     "returns": Key(RETURNS, "A JSON Schema, or a type as module:Name, that the output must fit."),
     "verify": Key(many(CHECK), "Checks that the output must pass."),

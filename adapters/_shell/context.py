@@ -17,6 +17,7 @@ _VARIABLES = {
     "FSM_STAGE": "stage",
     "FSM_TASK": "task",
     "FSM_ATTEMPT": "number",
+    "FSM_INSTRUCTIONS": "instructions",
     "FSM_APPROACH": "approach",
     "FSM_TACTIC": "tactic",
     "FSM_FEEDBACK": "feedback",

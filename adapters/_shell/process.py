@@ -8,16 +8,18 @@ import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from tempfile import NamedTemporaryFile
+from typing import IO, Any, NamedTuple
 
 from fsm import Kind, StageError
 from fsm.host import MAX_VALUE
 
+from .context import as_bytes
 from .forking import no_fork
-from .guard import SHELL, current_guard
+from .guard import SHELL, Guard, current_guard
 from .threads import in_thread
 
 END_KEPT = 256 * 1024  # of stderr, and of a failed command's stdout
@@ -26,7 +28,11 @@ LINGER = 0.25  # seconds that output is still read after the exit, if a child ho
 
 # Its stdin is the guard's lifeline. It names its session there before it starts the work, so there
 # is no moment at which the work runs unguarded.
-_LAUNCH = 'echo started $$ >&0; exec "$0" -c -- "$1" <"$2"'
+_LAUNCH = 'echo started $$ >&0; exec <"$1"; shift; exec "$@"'
+# It has the file open before it removes it. `-p` finds `rm` whatever the environment's PATH.
+_LAUNCH_AND_REMOVE = _LAUNCH.replace("shift", 'command -p rm -f -- "$1"; shift')
+
+OnLine = Callable[[str], str | None]
 
 
 class Ended(NamedTuple):
@@ -46,30 +52,35 @@ def syntax_error(command: str) -> str:
 
 
 async def execute(
-    command: str, *, folder: Path, environment: Mapping[str, str], stdin: Path
+    command: str | Sequence[str],
+    *,
+    folder: Path,
+    environment: Mapping[str, str],
+    stdin: Path | str,
+    on_line: OnLine | None = None,
 ) -> Ended:
-    """Returns when the command exits. If it fails, or this is cancelled, its session is ended."""
-    with no_fork:
-        guard = current_guard()
-        process = subprocess.Popen(
-            [SHELL, "-c", _LAUNCH, SHELL, command.encode(), stdin],
-            cwd=folder,
-            env=environment,
-            stdin=guard.lifeline.descriptor,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
+    """Returns when the command exits. If it fails, or this is cancelled, its session is ended.
+
+    Args:
+        command: Text for the shell, or a program and its arguments, which no shell interprets.
+            Either way, a program that is missing exits with 127.
+        stdin: A file, or the text itself.
+        on_line: Gets each line of stdout as it comes, and returns what is to be shown and kept in
+            its place, or None. If it raises, the command is ended and the error goes on from here.
+            Only the end of stdout is then returned, and the limit on size is for each line.
+    """
+    process, guard = _start(command, folder, environment, stdin)
     assert process.stdout and process.stderr
-    stdout, stderr = _Output(process.stdout), _Output(process.stderr, keep=END_KEPT)
+    stdout = _Output(process.stdout, keep=END_KEPT if on_line else None, on_line=on_line)
+    stderr = _Output(process.stderr, keep=END_KEPT)
     exited, succeeded = asyncio.wrap_future(in_thread(process.wait)), False
     try:
-        await asyncio.wait([exited, stdout.too_long], return_when=asyncio.FIRST_COMPLETED)
-        if not stdout.too_long.done():
+        await asyncio.wait([exited, stdout.refused], return_when=asyncio.FIRST_COMPLETED)
+        if not stdout.refused.done():
             await asyncio.wait([stdout.closed, stderr.closed], timeout=LINGER)
-        if stdout.too_long.done():
-            reason = f"the command printed more than the limit of {MAX_VALUE >> 20} MB"
-            raise StageError(Kind.RESOURCE, reason)
+            stdout.take(b"")
+        if stdout.refused.done():
+            raise stdout.refused.result()
         succeeded = process.returncode == 0
         left_running = _signal_group(process.pid, 0)
         return Ended(process.returncode, _text(stdout.data), _text(stderr.data), left_running)
@@ -84,24 +95,69 @@ async def execute(
             stderr.close()
 
 
+def _start(
+    command: str | Sequence[str], folder: Path, environment: Mapping[str, str], stdin: Path | str
+) -> tuple["subprocess.Popen[bytes]", Guard]:
+    words = [SHELL, "-c", "--", command] if isinstance(command, str) else command
+    with no_fork:
+        guard = current_guard()
+        launch = _LAUNCH
+        if isinstance(stdin, str):
+            with NamedTemporaryFile(dir=guard.scratch, delete=False) as file:
+                file.write(as_bytes(stdin))
+            launch, stdin = _LAUNCH_AND_REMOVE, Path(file.name)
+        process = subprocess.Popen(
+            [SHELL, "-c", launch, SHELL, stdin, *map(as_bytes, words)],
+            cwd=folder,
+            env=environment,
+            stdin=guard.lifeline.descriptor,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    return process, guard
+
+
 class _Output:
     """Reads a pipe whenever it has data. With `keep`, only that many bytes from the end stay."""
 
-    def __init__(self, pipe: IO[bytes], *, keep: int | None = None) -> None:
-        self._pipe, self._keep, self._loop = pipe, keep, asyncio.get_running_loop()
-        self.data = bytearray()
-        self.closed, self.too_long = self._loop.create_future(), self._loop.create_future()
+    def __init__(self, pipe: IO[bytes], *, keep: int | None, on_line: OnLine | None = None) -> None:
+        self._pipe, self._keep, self._on_line = pipe, keep, on_line
+        self._loop = asyncio.get_running_loop()
+        self.data, self._open_line = bytearray(), bytearray()
+        self.closed: asyncio.Future[Any] = self._loop.create_future()
+        self.refused: asyncio.Future[Any] = self._loop.create_future()  # with the error
         self._loop.add_reader(pipe.fileno(), self._read)
 
     def _read(self) -> None:
         chunk = os.read(self._pipe.fileno(), 1 << 16)
+        self.take(chunk)
+        if not chunk or self.refused.done():
+            self.close()
+
+    def take(self, chunk: bytes) -> None:
+        """An empty chunk is the end."""
         self.data += chunk
         if self._keep:
             del self.data[: -self._keep]
-        if len(self.data) > MAX_VALUE:
-            self.too_long.set_result(None)
-        if not chunk or self.too_long.done():
-            self.close()
+        if self.refused.done():
+            return
+        try:
+            if self._on_line:
+                for line in self._lines(chunk):
+                    self._on_line(_text(line))
+            if max(len(self.data), len(self._open_line)) > MAX_VALUE:
+                reason = f"the command printed more than the limit of {MAX_VALUE >> 20} MB"
+                raise StageError(Kind.RESOURCE, reason)
+        except BaseException as error:
+            self.refused.set_result(error)
+
+    def _lines(self, chunk: bytes) -> list[bytearray]:
+        self._open_line += chunk or (b"\n" if self._open_line else b"")
+        if chunk and b"\n" not in chunk:
+            return []
+        *lines, self._open_line = self._open_line.split(b"\n")
+        return lines
 
     def close(self) -> None:
         if not self._pipe.closed:

@@ -39,6 +39,7 @@ class Attempt:
         run_id, stage, task, assignee: Where it is, and whose turn.
         number: Counts the attempts of this stage or task, from 1.
         revision: Counts the revisions within this attempt.
+        instructions: Those of the stage or task.
         approach, tactic: What to try, and what to do differently from last time.
         feedback: Why the last try failed, and any note from a person.
         timeout: The seconds that this call has.
@@ -61,6 +62,7 @@ class Attempt:
     task: str | None = None
     number: int = 1
     revision: int = 0
+    instructions: str = ""
     approach: str = "A"
     tactic: Tactic | None = None
     feedback: str = ""

@@ -13,7 +13,7 @@ from attrs import Factory, evolve, field, fields, frozen
 from .. import _arguments as check
 from .._classify import ErrorRule
 from .._errors import DefinitionError
-from .._limits import MAX_NESTING, MAX_REASON, MAX_STAGES
+from .._limits import MAX_INSTRUCTIONS, MAX_NESTING, MAX_REASON, MAX_STAGES
 from .._machine.plan import APPROACHES, FallbackPlan, GatePlan, Plan, RollbackPlan, UnitPlan
 from .._machine.policy import Policy
 from .attempt import Attempt
@@ -245,7 +245,16 @@ def _work_plan(unit: "Stage | Task") -> dict[str, Any]:
         "idempotent": check.flag(unit.idempotent, "idempotent"),
         "descriptions": _descriptions(unit.approaches),
         "returns": shape and json.dumps(shape.schema, separators=(",", ":")),
+        "instructions": _instructions(unit.instructions),
     }
+
+
+def _instructions(text: Any) -> str:
+    if not isinstance(text, str) or len(text) > MAX_INSTRUCTIONS:
+        raise DefinitionError(
+            f"instructions must be text of up to {MAX_INSTRUCTIONS:,} characters, not {text!r:.60}"
+        )
+    return text
 
 
 def _descriptions(approaches: Any) -> tuple[str, ...]:
@@ -270,6 +279,7 @@ class Task:
         needs: Tasks that must finish first. Their outputs are in `attempt.needs`.
         critical: If false, the team may finish without it.
         assignees: Who is given it: the first twice, then each of the others.
+        instructions: What is to be done, in words.
         returns, verify, rate, approaches, max_attempts, timeout, idempotent: As for a `Stage`.
     """
 
@@ -285,6 +295,7 @@ class Task:
     timeout: float | None = _option()
     idempotent: bool = _option(True)
     returns: Any = field(default=None, kw_only=True, hash=False)
+    instructions: str = _option("")
     _plan: UnitPlan = _derived()
     _shape: Shape | None = _derived()
 
@@ -310,6 +321,7 @@ class Stage:
         name: Unique in its workflow. Later stages find its output under this name.
         run: The handler that does the work. Or a `Workflow`, which runs as a child with the run's
             inputs, and gives its outputs by name. With none, a host that steps the run does it.
+        instructions: What is to be done, in words. Its handlers get `attempt.instructions`.
         when: A handler that says whether the stage is wanted. If not, it is skipped.
         each: A handler that gives a list. Each item goes through the work and the gates by
             itself, as `attempt.item`, and the output is the list of their outputs.
@@ -348,6 +360,7 @@ class Stage:
     rollback: Rollback | None = _option()
     tasks: Sequence[Task] = _items()
     returns: Any = field(default=None, kw_only=True, hash=False)
+    instructions: str = _option("")
     _plan: UnitPlan = _derived()
     _shape: Shape | None = _derived()
 
@@ -394,6 +407,7 @@ def _with_child(plan: UnitPlan, child: "Workflow") -> UnitPlan:
     _refuse(
         "a stage that runs a workflow",
         returns=plan.returns,
+        instructions=plan.instructions,
         approaches=plan.approaches != APPROACHES,
     )
     limits = {name: getattr(child.policy, name) for name in ("max_cost", "max_tokens", "max_time")}
@@ -434,6 +448,7 @@ def _check_team(plan: UnitPlan) -> None:
     own_work = {
         "run": plan.run,
         "returns": plan.returns,
+        "instructions": plan.instructions,
         "rate": plan.rater,
         "approaches": plan.approaches != APPROACHES,
         "max_attempts": plan.max_attempts,

@@ -65,7 +65,7 @@ _FIELDS: dict[type, str] = {
     plan.Plan: "name stages policy source",
     plan.UnitPlan: "name run output_file checks rater approaches max_attempts timeout idempotent "
     "forks reviews approval fallbacks alternative if_failed rollback tasks needs critical "
-    "assignees | descriptions returns child when each item",
+    "assignees | descriptions returns instructions child when each item",
     plan.GatePlan: "name run alternative second_opinion",
     plan.FallbackPlan: "name run impact",
     plan.RollbackPlan: "to score_below failures_above on_timeout",

@@ -49,6 +49,7 @@ class UnitPlan:
     idempotent: bool = True
     descriptions: tuple[str, ...] = ()  # one for each approach, or none
     returns: str | None = None  # a JSON Schema, as JSON text
+    instructions: str = ""
     child: "Plan | None" = None  # a workflow, in place of `run`
     # Stages only.
     when: str | None = None

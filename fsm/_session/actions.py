@@ -93,6 +93,7 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
         task=unit.task,
         number=unit.attempt or 1,
         revision=unit.revision,
+        instructions=unit.plan.instructions,
         approach=unit.approach,
         tactic=Tactic.ADJUST_CONTEXT if gate_broke else unit.tactic,
         feedback=unit.gate_feedback if gate_broke else unit.feedback,

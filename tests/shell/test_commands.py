@@ -53,6 +53,7 @@ def test_the_variables(run):
         "FSM_TASK": "t",
         "FSM_ATTEMPT": "2",
         "FSM_APPROACH": "B",
+        "FSM_INSTRUCTIONS": "",
         "FSM_TACTIC": "constrain",
         "FSM_FEEDBACK": "$(touch x); again",
         "FSM_ASSIGNEE": "ann",
