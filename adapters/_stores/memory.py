@@ -37,13 +37,17 @@ class MemoryStore(Repository):
 
     def list(self) -> Sequence[RunSummary]:
         with self._mutex:
-            return sorted(self._summaries.values(), key=age)
+            runs = sorted(self._summaries.values(), key=age)
+        return self._with_details(runs)
 
     def delete(self, run_id: str) -> None:
         with self._mutex:
             if run_id not in self._logs:
                 raise not_found(_NAME, run_id)
             del self._logs[run_id], self._summaries[run_id]
+
+    def is_held(self, run_id: str) -> bool:
+        return run_id in self._held
 
     @contextmanager
     def hold(self, run_id: str) -> Iterator[None]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from .. import _arguments as check
 from .._errors import StoreError
+from .._machine.activity import details_of
 from .._machine.apply import apply, begin
 from .._machine.decide import decide
 from .._machine.inputs import Input, Started
@@ -103,7 +104,7 @@ class Chain:
         run = self.run
         return RunSummary(
             run.run_id, run.plan.name, run.status, run.version, run.started, run.updated
-        )
+        )._with(details_of(run))
 
     def _apply(self, record: dict[str, Any]) -> Event:
         if "format" in record:

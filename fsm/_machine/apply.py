@@ -2,7 +2,7 @@
 
 import json
 from hashlib import sha256
-from heapq import heappush
+from heapq import heappop, heappush
 
 from . import calls, layout
 from .inputs import (
@@ -21,8 +21,8 @@ from .inputs import (
 )
 from .queries import is_own_work, is_timed_by_limit
 from .spending import time_left
-from .state import Cause, Event, Owner, Run, Setback, Step, Unit
-from .vocabulary import State, Status
+from .state import Cause, Event, OpenAction, Owner, Run, Setback, Step, Unit
+from .vocabulary import Role, State, Status
 
 
 def begin(start: Started, at: float) -> Run:
@@ -88,12 +88,14 @@ def take(run: Run, unit: Unit, step: Step) -> None:
     if unit.action is not action:
         if action:
             del run.open[action.id]
+            _count(run, action, unit.owner, -1)
         if unit.action:
             run.open[unit.action.id] = unit
             run.issued += 1
             unit.time_left = time_left(run)
             has_no_handler = unit.plan.run is None and is_own_work(unit)
             unit.since, unit.owner = run.updated, Owner.HOST if has_no_handler else run.owner
+            _count(run, unit.action, unit.owner, 1)
     if step.to is State.RUNNING and source is not State.RUNNING:
         unit.previous = unit.output
     elif source is State.RUNNING and step.to is State.VERIFYING:
@@ -105,6 +107,19 @@ def take(run: Run, unit: Unit, step: Step) -> None:
 
     if run.observer:
         run.observer(run, unit, source, step)
+
+
+def _count(run: Run, action: OpenAction, owner: Owner, change: int) -> None:
+    """Tallies an action that has opened (1) or closed (-1)."""
+    if owner is Owner.HOST:
+        run.hosted += change
+    if action.role is not Role.WAIT:
+        run.at_work += change
+    elif change > 0:
+        heappush(run.waits, (action.until or 0.0, action.id))
+    else:
+        while run.waits and run.waits[0][1] not in run.open:
+            heappop(run.waits)
 
 
 def _index(run: Run, unit: Unit, source: State) -> None:

@@ -349,6 +349,9 @@ class Run:
     trail: dict[str, Unit] = Factory(dict)  # the finished stages in order, then the current one
     outputs: dict[str, tuple[int, Reference]] = Factory(dict)  # by name: (position, output)
     open: dict[str, Unit] = Factory(dict)  # by action id, children included
+    at_work: int = 0  # how many of those are not waits
+    hosted: int = 0  # how many of them a host has
+    waits: list[tuple[float, str]] = Factory(list)  # a heap of (until, id), with an open one on top
     busy: dict[Unit, None] = Factory(dict)  # its units that have an action or a running child
     agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
     owed: list[int] = Factory(list)  # a heap of the keys below, negated, so the newest is first

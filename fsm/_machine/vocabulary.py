@@ -26,6 +26,16 @@ class Status(StrEnum):
     ABORTED = auto()
 
 
+class Activity(StrEnum):
+    """What a run whose status is `running` is doing."""
+
+    WORKING = auto()  # a driver has it
+    WAITING = auto()  # until a time
+    READY = auto()  # new, answered or interrupted: a driver can take it up
+    ORPHANED = auto()  # its driver died at work
+    HOSTED = auto()  # a host steps it
+
+
 class Outcome(StrEnum):
     """How a stage or task came to be DONE."""
 

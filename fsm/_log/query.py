@@ -1,0 +1,63 @@
+"""Which summaries `Repository.select` is asked for, and in what order."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+if TYPE_CHECKING:
+    from .repository import RunSummary
+
+Allowed = tuple[str, ...] | None
+
+
+@frozen
+class Query:
+    """The arguments of `Repository.select`."""
+
+    status: Allowed = None
+    activity: Allowed = None
+    kind: Allowed = None
+    signal: Allowed = None
+    workflow: Allowed = None
+    since: float | None = None
+    service: str | None = None
+    due: float | None = None
+    limit: int | None = None
+
+    @property
+    def order(self) -> str:
+        """The field to sort by. The run's id settles a tie."""
+        if self.due is not None:
+            return "wakes_at"
+        return "started" if self.service is None else "updated"
+
+    @property
+    def _needs_a_stage(self) -> bool:
+        return (self.kind, self.signal, self.service, self.due) != (None, None, None, None)
+
+    def may_match(self, run: "RunSummary") -> bool:
+        """Goes only by the fields that every store keeps, so that no log has to be read."""
+        return (
+            (self.status is None or run.status in self.status)
+            and (self.workflow is None or run.workflow in self.workflow)
+            and (self.since is None or run.updated >= self.since)
+            and (self.activity is None or run.status == "running")
+            and (run.status != "done" or not self._needs_a_stage)
+        )
+
+    def matches(self, run: "RunSummary") -> bool:
+        return (
+            self.may_match(run)
+            and (self.activity is None or run.activity in self.activity)
+            and (self.kind is None or run.kind in self.kind)
+            and (self.signal is None or run.signal in self.signal)
+            and (self.service is None or run.service == self.service)
+            and (self.due is None or (run.wakes_at is not None and run.wakes_at <= self.due))
+        )
+
+    def pick(self, runs: Iterable["RunSummary"]) -> list["RunSummary"]:
+        return sorted(filter(self.matches, runs), key=attrgetter(self.order, "run_id"))[
+            : self.limit
+        ]
