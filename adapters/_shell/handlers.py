@@ -3,6 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from . import context, output_file
 from .context_file import ContextFile
 from .folder import folder_for
 from .guard import current_guard
-from .process import END_KEPT, Ended, execute, syntax_error
+from .process import END_KEPT, Ended, OnLine, execute, syntax_error
 from .stamps import mark
 from .threads import uninterrupted
 
@@ -49,22 +50,36 @@ class Command(ABC):
 
     async def run(self, attempt: Attempt, *, answers: int = 0) -> Ended:
         """Exit codes from 0 to `answers` are answers. Any other is the command's own failure."""
-        with TemporaryDirectory(dir=current_guard().scratch, ignore_cleanup_errors=True) as scratch:
-            stdin, context_path = Path(scratch, "stdin"), Path(scratch, "attempt.json")
-
-            def write_files() -> ContextFile:
-                stdin.write_bytes(self.stdin(attempt))
-                return ContextFile.written(attempt, context_path)
-
-            context_file = await uninterrupted(write_files)
-            environment = context.environment(attempt, context_path)
-            folder = folder_for(attempt, self.folder)
-            ended = await execute(self.command, folder=folder, environment=environment, stdin=stdin)
-            if not ended.left_running:  # which may still have the file open
-                context_file.keep_as_spare(attempt, context_path)
+        ended = await run_for(attempt, self.command, self.folder, self.stdin)
         if not 0 <= ended.exit_code <= answers:
             raise CommandError(ended.exit_code, ended.stderr, ended.stdout[-END_KEPT:])
         return ended
+
+
+async def run_for(
+    attempt: Attempt,
+    command: str | Sequence[str],
+    folder: Path,
+    feed: Callable[[Attempt], bytes],
+    on_line: OnLine | None = None,
+) -> Ended:
+    """Runs a command that is told of its attempt. `feed` gives its stdin."""
+    with TemporaryDirectory(dir=current_guard().scratch, ignore_cleanup_errors=True) as scratch:
+        stdin, context_path = Path(scratch, "stdin"), Path(scratch, "attempt.json")
+
+        def write_files() -> ContextFile:
+            stdin.write_bytes(feed(attempt))
+            return ContextFile.written(attempt, context_path)
+
+        context_file = await uninterrupted(write_files)
+        environment = context.environment(attempt, context_path)
+        folder = folder_for(attempt, folder)
+        ended = await execute(
+            command, folder=folder, environment=environment, stdin=stdin, on_line=on_line
+        )
+        if not ended.left_running:  # which may still have the file open
+            context_file.keep_as_spare(attempt, context_path)
+    return ended
 
 
 def _short_name(command: str) -> str:

@@ -185,13 +185,16 @@ class Ledger:
             raise trouble
         if others := [why for other, why in list(self.unsettled.items()) if other != call]:
             raise Halt(Kind.TRANSIENT, "an effect may or may not have happened") from others[0]
-        if reason := self._limit_reached():
-            self.notes.halt = AtLimit(Kind.RESOURCE, reason)
-            raise self.notes.halt
+        self.check_limits()
         self._recorded += 1
         if self._recorded > MAX_STEPS:
             reason = f"the work makes more steps and effects than the limit of {MAX_STEPS:,}"
             self.notes.halt = Halt(Kind.RESOURCE, f"{reason}: split it into stages")
+            raise self.notes.halt
+
+    def check_limits(self) -> None:
+        if reason := self._limit_reached():
+            self.notes.halt = AtLimit(Kind.RESOURCE, reason)
             raise self.notes.halt
 
     def _limit_reached(self) -> str | None:
