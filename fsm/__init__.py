@@ -21,6 +21,7 @@ _HOMES = {
     "_results": "ApprovalNeeded Output Pause StageError Verdict",
     "_session.actions": "Action",
     "_drivers.api": "arun load resolve rollback run",
+    "_drivers.finding": "find",
     "_define.attempt": "Attempt current_attempt",
     "_define.effects": "effect",
     "_define.steps": "step",
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
         EscalationError as EscalationError,
         stage as stage,
     )
+    from ._drivers.finding import find as find
     from ._drivers.stepping import Stepper as Stepper
     from ._errors import (
         ConflictError as ConflictError,

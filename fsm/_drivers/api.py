@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._define.workflow import Workflow, check_workflow
-from .._log.chain import read_run
 from .._log.repository import Repository
 from .._machine.inputs import Input
 from .._machine.vocabulary import Choice
@@ -16,6 +15,7 @@ from .._views.transitions import Hook, logger
 from . import recent
 from .blocking import BlockingRuntime, run_to_end
 from .driver import Driver
+from .finding import observe
 from .journal import Journal
 from .output_file import read_output_file
 from .termination import sigterm_exits
@@ -90,7 +90,7 @@ def _journal(
 
 def load(store: Repository, run_id: str) -> RunState:
     """The run `run_id` as its log in `store` has it. Needs no workflow, and none of your code."""
-    return state_of(read_run(store, run_id))
+    return state_of(*observe(store, run_id))
 
 
 def resolve(

@@ -9,10 +9,11 @@ from attrs import field, frozen
 
 from .. import _classify
 from .._machine import queries
+from .._machine.activity import details_of
 from .._machine.admit import awaits_approval
 from .._machine.plan import Plan
 from .._machine.state import Cause, Due, Run, Setback, Unit
-from .._machine.vocabulary import Choice, Kind, Outcome, Recipient, Signal, State, Status
+from .._machine.vocabulary import Activity, Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
 from .batches import Batch, batch_of, not_taken
 
@@ -151,7 +152,11 @@ class StageState:
 
 @frozen
 class RunState:
-    """A run. `stages` leaves out alternative paths that were never taken."""
+    """A run. `stages` leaves out alternative paths that were never taken.
+
+    `activity` says what a `running` run is doing: `working`, `waiting` (until `wakes_at`, a Unix
+    time), `ready`, `orphaned` or `hosted`.
+    """
 
     run_id: str
     status: Status
@@ -160,6 +165,8 @@ class RunState:
     stages: dict[str, StageState]
     cost: float = 0.0
     tokens: int = 0
+    activity: Activity | None = None
+    wakes_at: float | None = None
     _plan: Plan | None = _private(None)
 
 
@@ -174,7 +181,9 @@ def as_json(record: Any) -> dict[str, Any]:
     )
 
 
-def state_of(run: Run) -> RunState:
+def state_of(run: Run, activity: Activity | None = None) -> RunState:
+    """`activity` is for a caller that knows more than the log: whether anyone holds the run."""
+    details = details_of(run)
     outputs = {name: copy(run.value(output)) for name, (_, output) in run.outputs.items()}
     stages = {stage.stage: _stage_state(run, stage) for stage in queries.stages_in_play(run)}
     return RunState(
@@ -185,6 +194,8 @@ def state_of(run: Run) -> RunState:
         stages,
         run.cost,
         run.tokens,
+        activity or details.activity,
+        details.wakes_at if details.activity is Activity.WAITING else None,
         plan=run.plan,
     )
 

@@ -65,6 +65,8 @@ def test_json_is_the_run_state_and_progress_goes_to_stderr(tmp_path):
         "escalation": None,
         "cost": 0,
         "tokens": 0,
+        "activity": None,
+        "wakes_at": None,
         "stages": {"a": {**stage, "forks": {}, "tasks": {}, "stages": {}}},
     }
     assert "noise\n[a] passed" in result.stderr

@@ -120,5 +120,6 @@ def test_promises_hold_and_a_reload_gives_the_same_state(location, workflow, ran
             if random.random() < 0.3:
                 chain = loaded
 
-        assert fsm.load(store, "run") == state_of(chain.run)
+        with store.hold("run"):  # or a run at work would be orphaned
+            assert fsm.load(store, "run") == state_of(chain.run)
         assert not fsm.replay(store, "run").diverged

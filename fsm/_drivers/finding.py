@@ -1,0 +1,159 @@
+"""Finding runs in a store, and telling a live driver from a dead one, which the log cannot."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from enum import StrEnum
+from itertools import islice
+from typing import TYPE_CHECKING, TypeAlias
+
+from attrs import asdict, evolve
+
+from .. import _arguments as check, _clock as clock
+from .._errors import CorruptRunError, DefinitionError, RunNotFoundError, StoreError
+from .._log.chain import Chain
+from .._log.query import Allowed, Query
+from .._log.repository import Repository, RunSummary, check_store
+from .._machine.activity import Details, details_of
+from .._machine.state import Run
+from .._machine.vocabulary import Activity, Kind, Signal, Status
+
+if TYPE_CHECKING:
+    from .._define.workflow import Workflow
+
+Filter: TypeAlias = str | Iterable[str] | None
+
+# What the store may have for a run that shows each of these.
+_STORED_AS: dict[str, tuple[Activity, ...]] = {
+    Activity.WORKING: (Activity.WORKING, Activity.READY),
+    Activity.ORPHANED: (Activity.WORKING,),
+    Activity.READY: (Activity.READY,),
+}
+_LOOKS = 3  # at a run that keeps changing
+
+
+def find(
+    store: Repository,
+    *,
+    status: Filter = None,
+    activity: Filter = None,
+    kind: Filter = None,
+    signal: Filter = None,
+    workflow: "str | Workflow | Iterable[str | Workflow] | None" = None,
+    since: float | datetime | timedelta | None = None,
+    limit: int | None = None,
+) -> list[RunSummary]:
+    """The summaries of the runs that pass every filter, oldest run first.
+
+    Each of the first five filters takes one value or several.
+
+    Args:
+        store: Where the runs are kept.
+        status: `running`, `done`, `blocked`, `escalated` or `aborted`.
+        activity: Of a running run: `working`, `waiting`, `ready`, `orphaned` or `hosted`.
+        kind: Of the run's escalation, such as `transient`.
+        signal: Of the run's escalation, such as `APPROVAL_REQUIRED`.
+        workflow: A workflow, or its name.
+        since: Only runs with an event since this Unix time or `datetime`, or within this
+            `timedelta` before now.
+        limit: At most this many.
+    """
+    check_store(store)
+    wanted = Query(
+        status=_members(status, Status, "status"),
+        activity=_members(activity, Activity, "activity"),
+        kind=_members(kind, Kind, "kind"),
+        signal=_members(signal, Signal, "signal"),
+        workflow=_names(workflow),
+        since=_time(since),
+        limit=None if limit is None else check.whole(limit, "limit", 0, 10**9),
+    )
+    stored = wanted
+    if wanted.activity and any(shown in _STORED_AS for shown in wanted.activity):
+        forms = (form for shown in wanted.activity for form in _STORED_AS.get(shown, (shown,)))
+        stored = evolve(wanted, activity=tuple(dict.fromkeys(forms)), limit=None)
+    runs = _as_they_are(store, store.select(**asdict(stored, recurse=False)))
+    return list(islice(filter(wanted.matches, runs), wanted.limit))
+
+
+def observe(store: Repository, run_id: str) -> tuple[Run, Activity | None]:
+    """The run, and what it is doing now."""
+    chain = _read(check_store(store), check.name(run_id, "a run id"))
+    activity = _follow(store, chain)
+    return chain.run, activity
+
+
+def _as_they_are(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
+    for run in runs:
+        try:
+            activity = _by_hold(store, run.run_id, run.activity)
+            with suppress(CorruptRunError):  # no driver can be working on it either
+                if activity is Activity.ORPHANED and store.read(run.run_id, after=run.version):
+                    chain = _read(store, run.run_id)
+                    activity = _follow(store, chain)
+                    run = chain.summary()
+        except RunNotFoundError:
+            continue
+        if activity is not run.activity:
+            run = run._having((run._details or Details())._replace(activity=activity))
+        yield run
+
+
+def _read(store: Repository, run_id: str) -> Chain:
+    chain = Chain(f"run {run_id!r}")
+    chain.catch_up(store, run_id)
+    return chain
+
+
+def _follow(store: Repository, chain: Chain) -> Activity | None:
+    """A driver commits before it lets go, so a run is orphaned only if its log has not grown."""
+    run_id = chain.run.run_id
+    for _ in range(_LOOKS):
+        activity, version = _by_hold(store, run_id, details_of(chain.run).activity), chain.version
+        if activity is Activity.ORPHANED:
+            chain.catch_up(store, run_id)
+        if chain.version == version:
+            return activity
+    return details_of(chain.run).activity
+
+
+def _by_hold(store: Repository, run_id: str, stored: Activity | None) -> Activity | None:
+    if stored is not Activity.WORKING and stored is not Activity.READY:
+        return stored
+    try:
+        if store.is_held(run_id):
+            return Activity.WORKING
+    except StoreError:  # as from a read-only store that can only tell by taking the hold
+        return stored
+    return Activity.ORPHANED if stored is Activity.WORKING else stored
+
+
+def _members(given: object, enum: type[StrEnum], what: str) -> Allowed:
+    if given is None:
+        return None
+    return tuple(dict.fromkeys(check.member(value, enum, what) for value in check.several(given)))
+
+
+def _names(given: object) -> Allowed:
+    if given is None:
+        return None
+    names = (w if isinstance(w, str) else getattr(w, "name", w) for w in check.several(given))
+    return tuple(dict.fromkeys(check.name(name, "a workflow's name") for name in names))
+
+
+def _time(since: object) -> float | None:
+    match since:
+        case None:
+            return None
+        case timedelta() if since < timedelta(0):
+            raise DefinitionError("a timedelta for since says how long ago, so it is not negative")
+        case timedelta():
+            return clock.current.now() - since.total_seconds()
+        case datetime():
+            with suppress(ValueError, OverflowError):  # at the ends of the calendar
+                return since.timestamp()
+        case int() | float() if not isinstance(since, bool) and abs(since) < 1e12:
+            return float(since)
+    raise DefinitionError(
+        f"since must be a Unix time in seconds, a datetime or a timedelta, not {since!r:.60}"
+    )
