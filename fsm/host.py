@@ -21,6 +21,10 @@ _HOMES = {
     "_drivers.termination": "sigterm_exits",
     "_log.repository": "check_store",
     "_clock": "now",
+    # Keeping an index
+    "_log.query": "Query",
+    "_machine.activity": "Details",
+    "_machine.vocabulary": "Activity",
     # Sending inputs elsewhere
     "_log.format": "read_input write_input",
     "_machine.inputs": "Failed Input Progress Waited",
@@ -90,7 +94,9 @@ if TYPE_CHECKING:
     )
     from ._log.chain import read_run as read_run
     from ._log.format import read_input as read_input, write_input as write_input
+    from ._log.query import Query as Query
     from ._log.repository import check_store as check_store
+    from ._machine.activity import Details as Details
     from ._machine.inputs import (
         Failed as Failed,
         Input as Input,
@@ -102,6 +108,7 @@ if TYPE_CHECKING:
     from ._machine.queries import family as family, speaker as speaker
     from ._machine.state import Run as Run, Unit as Unit
     from ._machine.table import meaning_of as meaning_of
+    from ._machine.vocabulary import Activity as Activity
     from ._results import Halt as Halt
     from ._session.execution import Finished as Finished
     from ._session.interpret import is_pause as is_pause

@@ -1,6 +1,6 @@
 """The YAML store's log file: JSON Lines, one line for each append.
 
-    {"crc":"1c291ca3","run":[the summary's fields],"sizes":[712,98],"events":[{...},{...}]}
+    {"crc":"1c291ca3","run":[six fields],"details":[...],"sizes":[712,98],"events":[{...},{...}]}
 
 The checksum covers the rest of the line, and `sizes` lets us cut the events out unparsed. A write
 can only be torn before its line break, which gives one rule: whatever follows the last line break
@@ -17,7 +17,7 @@ from attrs import astuple
 
 from fsm import CorruptRunError, RunSummary
 
-from .common import damaged, summary_from
+from .common import damaged, details_from, summary_from
 
 _OPENING = b'{"crc":"'
 _BODY_AT = len(b'{"crc":"1c291ca3",')
@@ -37,7 +37,9 @@ class Batch(NamedTuple):
 
 
 def encode(summary: RunSummary, events: Sequence[str]) -> bytes:
-    head = _to_json({"run": astuple(summary), "sizes": [len(event) for event in events]})
+    head = _to_json(
+        {"run": astuple(summary), "details": summary._details, "sizes": [*map(len, events)]}
+    )
     body = f"{head[1:-1]}{_EVENTS}{','.join(events)}]}}\n".encode("ascii")
     return _checksum(body) + body
 
@@ -54,7 +56,8 @@ def decode(line: bytes) -> Batch | None:
         for size in fields["sizes"]:
             events.append(text[start : start + size])
             start += size + 1
-        return Batch(summary_from("the log", fields["run"]), events)
+        details = details_from(fields.get("details"))  # version 0.1.0 wrote none
+        return Batch(summary_from("the log", fields["run"])._with(details), events)
     except (ValueError, TypeError, KeyError, CorruptRunError):
         return None
 

@@ -7,12 +7,15 @@ from fsm import (
     ConflictError,
     CorruptRunError,
     DefinitionError,
+    Kind,
     RunBusyError,
     RunNotFoundError,
     RunSummary,
+    Signal,
     Status,
     StoreError,
 )
+from fsm.host import Activity, Details
 
 # A full disk refuses a hold, so that no work starts. It lets these be held, for `prune` to delete.
 PRUNABLE = Status.DONE, Status.ABORTED
@@ -57,6 +60,33 @@ def summary_from(store: str, row: Sequence[Any]) -> RunSummary:
         )
     except (TypeError, ValueError, OverflowError) as error:
         raise CorruptRunError(f"the summary of {run_id!r} in {store} is damaged: {error}") from None
+
+
+def details_from(fields: Any) -> Details | None:
+    """From stored fields in the order of `Details`. None if they make no sense: the log will."""
+    try:
+        stage, kind, signal, reason, cost, activity, wakes_at, service = fields
+        return Details(
+            stage,
+            kind and Kind(kind),
+            signal and Signal(signal),
+            reason or "",
+            float(cost or 0),
+            activity and Activity(activity),
+            wakes_at and float(wakes_at),
+            service,
+        )
+    except (TypeError, ValueError):
+        return None
+
+
+def as_bytes(text: str) -> bytes:
+    """Any text at all, as a record's name or content may be."""
+    return text.encode(errors="surrogatepass")
+
+
+def as_text(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
 
 
 def age(summary: RunSummary) -> tuple[float, str]:

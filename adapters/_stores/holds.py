@@ -9,13 +9,13 @@ import fcntl
 import hashlib
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import common, locks
 from .disk import OWNER_ONLY, identity
-from .locks import EXCLUSIVE, SHARED, Lock, find_lock
+from .locks import EXCLUSIVE, SHARED, Lock, find_lock, has_classic_lock
 
 
 class _LockFile:
@@ -41,15 +41,18 @@ class _LockFile:
             return False
         # A second lock, on the folder, keeps the run ours if the file is deleted and made anew.
         # A folder takes only shared locks, so we look for another's after taking our own.
-        Lock(self._folder, SHARED, self._in_folder(byte)).take()
-        if find_lock(self._folder, self._in_folder(byte)) is not None:
+        Lock(self._folder, SHARED, _in_folder(self.path, byte)).take()
+        if find_lock(self._folder, _in_folder(self.path, byte)) is not None:
             self.unlock(byte)
             return False
         return True
 
+    def is_locked(self, byte: int) -> bool:
+        return byte in self.locked or has_classic_lock(self._file, byte)
+
     def unlock(self, byte: int) -> None:
         if locks.AVAILABLE:
-            Lock(self._folder, SHARED, self._in_folder(byte)).release()
+            Lock(self._folder, SHARED, _in_folder(self.path, byte)).release()
             Lock(self._file, EXCLUSIVE, byte).release()
         else:
             fcntl.lockf(self._file, fcntl.LOCK_UN, 1, byte)
@@ -57,10 +60,6 @@ class _LockFile:
     def close(self) -> None:
         os.close(self._folder)
         os.close(self._file)
-
-    def _in_folder(self, byte: int) -> int:
-        """Several stores may share a folder, and each may have a run of the same id."""
-        return byte ^ _byte_for(self.path.name)
 
 
 _mutex = threading.RLock()  # re-entrant, as the garbage collector may end an abandoned hold
@@ -95,6 +94,14 @@ class Holds:
                     file.locked.remove(byte)
                     _close_if_idle(file)
 
+    def is_held(self, run_id: str) -> bool:
+        """Takes no lock, and needs no permission to write."""
+        try:
+            with _mutex:
+                return _is_locked(self._path, _byte_for(run_id))
+        except OSError as error:
+            raise common.trouble(self._store, "read", error) from error
+
     def runs(self) -> list[str]:
         return list(self._held)
 
@@ -116,10 +123,40 @@ def _byte_for(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:7])
 
 
+def _in_folder(path: Path, byte: int) -> int:
+    """Several stores may share a folder, and each may have a run of the same id."""
+    return byte ^ _byte_for(path.name)
+
+
+def _opened(path: Path) -> _LockFile | None:
+    current = identity(path)
+    return next((file for file in list(_open) if file.identity == current), None)
+
+
+def _is_locked(path: Path, byte: int) -> bool:
+    if locks.AVAILABLE:
+        places = (path, byte), (path.parent, _in_folder(path, byte))
+        return any(
+            _look(place, at, lambda *where: find_lock(*where) is not None) for place, at in places
+        )
+    if file := _opened(path):  # to close another descriptor of it would drop our locks
+        return file.is_locked(byte)
+    return _look(path, byte, has_classic_lock)
+
+
+def _look(path: Path, byte: int, is_locked: Callable[[int, int], bool]) -> bool:
+    with suppress(FileNotFoundError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return is_locked(descriptor, byte)
+        finally:
+            os.close(descriptor)
+    return False
+
+
 def _take(path: Path, byte: int) -> _LockFile | None:
     with _mutex:
-        current = identity(path)
-        file = next((file for file in list(_open) if file.identity == current), None)
+        file = _opened(path)
         if file is None or file not in _open:
             _open.add(file := _LockFile(path))
         if byte in file.locked:

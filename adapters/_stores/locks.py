@@ -18,6 +18,7 @@ TO_THE_END = 0  # as a length
 
 _GET, _SET = 36, 37  # F_OFD_GETLK and F_OFD_SETLK, which `fcntl` has only on some systems
 _FLOCK = struct.Struct("hhqqi0q")  # kind, whence, start, length, pid
+_BSD_FLOCK = struct.Struct("qqihh8x")  # start, length, pid, kind, whence
 
 
 class Lock:
@@ -33,6 +34,15 @@ def find_lock(descriptor: int, start: int, length: int = 1) -> int | None:
     answer = fcntl.fcntl(descriptor, _GET, _request(EXCLUSIVE, start, length))
     kind, _, found, _, _ = _FLOCK.unpack(answer)
     return None if kind == _UNLOCKED else int(found)
+
+
+def has_classic_lock(descriptor: int, byte: int) -> bool:
+    """On any system: whether another process has the byte."""
+    if sys.platform == "darwin" or "bsd" in sys.platform:
+        answer = fcntl.fcntl(descriptor, fcntl.F_GETLK, _BSD_FLOCK.pack(byte, 1, 0, EXCLUSIVE, 0))
+        return bool(_BSD_FLOCK.unpack(answer)[3] != _UNLOCKED)
+    answer = fcntl.fcntl(descriptor, fcntl.F_GETLK, _request(EXCLUSIVE, byte, 1))
+    return bool(_FLOCK.unpack(answer)[0] != _UNLOCKED)
 
 
 def _request(kind: int, start: int, length: int) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from fsm import Repository, RunSummary
+from fsm.host import Query
 
 from .common import age, busy, check_batch, conflict, not_found
 
@@ -60,3 +61,8 @@ class MemoryStore(Repository):
         finally:
             with self._mutex:
                 self._held.remove(run_id)
+
+    def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
+        with self._mutex:
+            runs = [*filter(query.may_match, self._summaries.values())]
+        return query.pick(self._with_details(runs))

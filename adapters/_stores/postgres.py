@@ -1,17 +1,17 @@
 """The PostgreSQL store: one statement, and so one round trip and one commit, for each append."""
 
+import json
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from attrs import asdict
+from fsm import Repository, RunSummary, StoreError
+from fsm.host import Query
 
-from fsm import Repository, RunSummary
-
-from . import common
+from . import common, postgres_records, rows
 from .postgres_connection import DURABLE, Connection, Server
 from .postgres_holds import STILL_HELD, Holds
 from .postgres_schema import Schema
@@ -23,24 +23,27 @@ _ADD_EVENTS = """, added AS (
     INSERT INTO {schema}.fsm_log SELECT id, %(expected)s + number, event
     FROM run, unnest(%(events)b::text[]) WITH ORDINALITY AS batch (event, number)
 )"""
+_COLUMNS = *rows.FIELDS, *rows.DETAILS
 _START = f"""run AS (
-    INSERT INTO {{schema}}.fsm_summaries (run_id, workflow, status, version, started, updated)
-    SELECT %(run_id)s, %(workflow)s, %(status)s, %(version)s, %(started)s, %(updated)s FROM allowed
+    INSERT INTO {{schema}}.fsm_summaries ({", ".join(_COLUMNS)})
+    SELECT {", ".join(f"%({name})s" for name in _COLUMNS)} FROM allowed
     ON CONFLICT (run_id) DO NOTHING RETURNING id
 ){_ADD_EVENTS}"""
 _ADVANCE = f"""run AS (
-    UPDATE {{schema}}.fsm_summaries SET workflow = %(workflow)s, status = %(status)s,
-        version = %(version)s, started = %(started)s, updated = %(updated)s
+    UPDATE {{schema}}.fsm_summaries SET {rows.setting(_COLUMNS[1:], "%({})s")}
     WHERE run_id = %(run_id)s AND version = %(expected)s AND EXISTS (TABLE allowed) RETURNING id
 ){_ADD_EVENTS}"""
+_SAVE_DETAILS = f"""UPDATE {{schema}}.fsm_summaries AS old
+    SET {rows.setting(rows.DETAILS, "new.{}")}
+    FROM json_populate_recordset(NULL::{{schema}}.fsm_summaries, %s) AS new
+    WHERE (old.run_id, old.version, old.started) = (new.run_id, new.version, new.started)"""
 _DELETE = """run AS (
     DELETE FROM {schema}.fsm_summaries
     WHERE run_id = %(run_id)s AND EXISTS (TABLE allowed) RETURNING id
 )"""
 _READ = """SELECT version, seq, event FROM {schema}.fsm_summaries
     LEFT JOIN {schema}.fsm_log ON run = id AND seq > %s WHERE run_id = %s ORDER BY seq"""
-_LIST = """SELECT run_id, workflow, status, version, started, updated FROM {schema}.fsm_summaries
-    ORDER BY started, run_id"""
+_LIST = f"SELECT {', '.join(rows.FIELDS)} FROM {{schema}}.fsm_summaries"
 
 
 class PostgresStore(Repository):
@@ -61,29 +64,26 @@ class PostgresStore(Repository):
     def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
         common.check_batch(summary, events, expected)
         run_id, batch = summary.run_id, [*events]
-        values = asdict(summary) | {
-            "status": str(summary.status),
-            "expected": expected,
-            "events": batch,
-        }
+        values = rows.row_of(summary) | {"expected": expected, "events": batch}
+        self._schema.upgrade()
 
         def landed(db: Connection) -> bool:
-            rows = db.execute(self._schema.qualify(_READ), (expected, run_id)).fetchall()
-            return bool(rows) and [event for _, _, event in rows[: len(batch)]] == batch
+            found = db.execute(self._schema.qualify(_READ), (expected, run_id)).fetchall()
+            return bool(found) and [event for _, _, event in found[: len(batch)]] == batch
 
         if not self._write(_ADVANCE if expected else _START, values, landed):
             raise common.conflict(self._name, run_id, expected)
 
     def read(self, run_id: str, *, after: int = 0) -> Sequence[str]:
-        rows = self._select(_READ, after, run_id)
-        if not rows:
+        log = self._select(_READ, after, run_id)
+        if not log:
             raise common.not_found(self._name, run_id)
-        found = {seq: event for _, seq, event in rows if seq is not None}
-        common.check_complete(self._name, run_id, [*found], after, rows[0][0])
+        found = {seq: event for _, seq, event in log if seq is not None}
+        common.check_complete(self._name, run_id, [*found], after, log[0][0])
         return [*found.values()]
 
     def list(self) -> Sequence[RunSummary]:
-        return [common.summary_from(self._name, row) for row in self._select(_LIST)]
+        return self._runs_matching(Query())
 
     def delete(self, run_id: str) -> None:
         if not self._write(_DELETE, {"run_id": run_id}, landed=lambda _: True):
@@ -92,9 +92,31 @@ class PostgresStore(Repository):
     def hold(self, run_id: str) -> AbstractContextManager[Future[None]]:
         return self._holds.hold(run_id)
 
+    def is_held(self, run_id: str) -> bool:
+        return self._holds.is_held(run_id)
+
+    def records(self) -> Mapping[str, str]:
+        return postgres_records.read(self._server, self._schema)
+
+    def update(self, name: str, change: Callable[[str | None], str | None]) -> None:
+        postgres_records.update(self._server, self._schema, name, change)
+
     def close(self) -> None:
         self._holds.close()
         self._server.close()
+
+    def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
+        is_current = self._schema.is_current()
+        statement, values = rows.selecting(query, rows.POSTGRES) if is_current else (_LIST, [])
+        found = self._select(statement, *values)
+        return query.pick(rows.summaries(self._name, found, self._with_details, self._save_details))
+
+    def _save_details(self, derived: Sequence[dict[str, Any]]) -> None:
+        """A role that may only read still gets its listing, by reading those logs each time."""
+        statement, batch = self._schema.qualify(_SAVE_DETAILS), json.dumps(derived)
+        with suppress(StoreError):
+            if self._schema.is_current():
+                self._server.call("write to", lambda db: db.execute(statement, (batch,)))
 
     def _select(self, query: str, *values: object) -> Sequence[tuple[Any, ...]]:
         query = self._schema.qualify(query)

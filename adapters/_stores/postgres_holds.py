@@ -65,7 +65,7 @@ class Hold:
 
     @property
     def lock(self) -> int:
-        return int.from_bytes(hashlib.sha256(self.run_id.encode()).digest()[:8], signed=True)
+        return _lock_for(self.run_id)
 
 
 class Holds:
@@ -101,6 +101,18 @@ class Holds:
         finally:
             self._release(hold)
 
+    def is_held(self, run_id: str) -> bool:
+        """By the rule that `hold` goes by."""
+        if self._schema.format() == 1:
+            return self._server.call(
+                "read", lambda db: self._schema.is_held_in_format_1(db, run_id)
+            )
+        if run_id in self._held:
+            return True
+        query, lock = self._schema.qualify(_HOLDER), _lock_for(run_id)
+        holders = self._server.call("read", lambda db: db.execute(query, (lock,)).fetchall())
+        return any(left > 0 and not _is_gone(*holder) for *holder, left in holders)
+
     def lose(self, hold: Hold, why: object = "another driver took it over") -> StoreError:
         """Tells the driver to stop. Returns an error to raise, with the first reason given."""
         error = StoreError(f"lost the hold on run {hold.run_id!r} in {self._server.name}: {why}")
@@ -135,7 +147,7 @@ class Holds:
             for token, machine, pid, left in db.execute(qualify(_HOLDER), (hold.lock,)).fetchall():
                 if token == hold.token:
                     return
-                gone = token in _abandoned or (bool(here) and machine == here and _has_ended(pid))
+                gone = _is_gone(token, machine, pid)
                 if left > 0 and not gone:
                     host = f" on {machine.split()[0]}" if machine else ""
                     raise RunBusyError(
@@ -205,6 +217,15 @@ def _or_abandon(*tokens: str) -> Iterator[None]:
         yield
     except StoreError:
         _abandoned.update(tokens)
+
+
+def _lock_for(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+
+
+def _is_gone(token: str, machine: str, pid: int) -> bool:
+    """Whether the holder is known to have left or died, so that its lease need not run out."""
+    return token in _abandoned or (bool(machine) and machine == _this_machine() and _has_ended(pid))
 
 
 def _this_machine() -> str:

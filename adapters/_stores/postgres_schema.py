@@ -1,16 +1,17 @@
 """The PostgreSQL store's tables and views, made in the first schema of the search path.
 
-Formats 1 and 2 differ only in `fsm_holds`. A store of format 1 is therefore read as it is, and is
-upgraded when a run is first held.
+Later formats only add to format 1, but for `fsm_holds`. An older store is therefore read as it is,
+and is upgraded when it is first written to or a run is first held.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 
-from . import common
+from . import common, rows
 from .postgres_connection import Connection, Server
 
-_FORMAT = 2
+_FORMAT = 3
 _CHANGING = int.from_bytes(b"rFSM")  # the advisory lock of a transaction that changes the tables
 
 _FORMAT_1 = r"""
@@ -63,10 +64,28 @@ ALTER TABLE fsm_holds ADD machine text, ADD pid integer, ADD expires timestamptz
     SET (fillfactor = 40);  -- room to renew every row within its page
 UPDATE fsm_format SET format = 2;
 """
-_HELD_IN_FORMAT_1 = """SELECT 1 FROM pg_locks
+# `stale` is a column because an index that depended on `version` would be written at each commit.
+_FORMAT_3 = ";\n".join(
+    (
+        *rows.adding_columns("fsm_summaries"),
+        """ALTER TABLE fsm_summaries SET (fillfactor = 70),
+            ADD stale boolean GENERATED ALWAYS AS (detailed IS DISTINCT FROM version) STORED""",
+        *rows.adding_indexes("fsm_summaries", "stale"),
+        """CREATE TABLE fsm_records (
+            name bytea PRIMARY KEY, content bytea NOT NULL, stamp text NOT NULL
+        ) WITH (fillfactor = 40)""",
+        "UPDATE fsm_format SET format = 3",
+    )
+)
+# Whoever could write the runs before an upgrade can write the table that it adds.
+_GRANTS = """SELECT format('GRANT %s ON fsm_records TO %s', privilege_type,
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM pg_class, aclexplode(relacl) WHERE oid = 'fsm_summaries'::regclass"""
+_ADVISORY_LOCKS = """SELECT 1 FROM pg_locks
     WHERE locktype = 'advisory' AND objsubid = 1
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-    AND (classid::bigint << 32 | objid::bigint) IN (SELECT lock FROM fsm_holds)"""
+    AND (classid::bigint << 32 | objid::bigint)"""
+_HELD_IN_FORMAT_1 = f"{_ADVISORY_LOCKS} IN (SELECT lock FROM fsm_holds)"
 
 _WHERE = """SELECT quote_ident(current_schema()), source IN ('client', 'session')
     FROM pg_settings WHERE name = 'search_path'"""
@@ -89,6 +108,21 @@ class Schema:
         """Fills in `{schema}`: behind a pooler, other clients may change the search path."""
         return statement.format(schema=self._name.replace("%", "%%"))
 
+    def format(self) -> int:
+        """Another process may have upgraded the store since we last looked."""
+        if self._format < _FORMAT:
+            self._format = self._server.call("read", self._stored_format)
+        return self._format
+
+    def is_current(self) -> bool:
+        return self.format() == _FORMAT
+
+    def is_held_in_format_1(self, db: Connection, run_id: str) -> bool:
+        """That release made its lock from the run's id and the identity of this table."""
+        [(table,)] = db.execute("SELECT %s::regclass::oid::bigint", (f"{self._name}.fsm_format",))
+        lock = int.from_bytes(sha256(f"{table}:{run_id}".encode()).digest()[:8], signed=True)
+        return bool(db.execute(f"{_ADVISORY_LOCKS} = %s", (lock,)).fetchone())
+
     def upgrade(self) -> None:
         if self._format < _FORMAT:
             self._server.call("upgrade", self._upgrade)
@@ -110,21 +144,27 @@ class Schema:
                 raise common.no_store(self._server.name)
             with self._changing(db):
                 if not db.execute(_FIND, (self._name,)).fetchone():
-                    db.execute(_FORMAT_1 + _FORMAT_2)
+                    db.execute(_FORMAT_1 + _FORMAT_2 + _FORMAT_3)
         return self._stored_format(db)
 
     def _upgrade(self, db: Connection) -> None:
         with self._changing(db):
-            if self._stored_format(db) == _FORMAT:
-                return
-            db.execute("LOCK fsm_holds")  # so that no hold begins after the check
-            if db.execute(_HELD_IN_FORMAT_1).fetchone():
-                cause = (
-                    "a driver of an earlier recovery-fsm is working on it, and the two cannot "
-                    "share a store: let those drivers finish, or stop them"
-                )
-                raise common.trouble(self._server.name, "upgrade", cause)
-            db.execute(_FORMAT_2)
+            if (found := self._stored_format(db)) < 2:
+                self._refuse_if_held_in_format_1(db)
+                db.execute(_FORMAT_2)
+            if found < 3:
+                db.execute(_FORMAT_3)
+                for (grant,) in db.execute(_GRANTS).fetchall():
+                    db.execute(grant)
+
+    def _refuse_if_held_in_format_1(self, db: Connection) -> None:
+        db.execute("LOCK fsm_holds")  # so that no hold begins after the check
+        if db.execute(_HELD_IN_FORMAT_1).fetchone():
+            cause = (
+                "a driver of an earlier recovery-fsm is working on it, and the two cannot "
+                "share a store: let those drivers finish, or stop them"
+            )
+            raise common.trouble(self._server.name, "upgrade", cause)
 
     def _stored_format(self, db: Connection) -> int:
         query = self.qualify("SELECT coalesce(max(format), 1) FROM {schema}.fsm_format")

@@ -85,6 +85,19 @@ class Connection:
                     guard.give_back("write")
                 self._disconnect_if_ended()
 
+    @contextmanager
+    def writing_unsynced(self) -> Iterator[sqlite3.Connection]:
+        """A power cut may undo this commit, until the next one is synced. It harms no other."""
+        with self._mutex:
+            db, _ = self._open or self._connect()
+            db.execute("PRAGMA synchronous = NORMAL")
+            try:
+                with self.writing():
+                    yield db
+            finally:
+                if self._open:
+                    db.execute("PRAGMA synchronous = FULL")
+
     def check(self, *, to_write: bool = False) -> None:
         """Raises `OSError` if the connection is closed, or its files are no longer in place."""
         if to_write and not self.writable:

@@ -9,6 +9,8 @@ import sqlite3
 from sqlite_utils import Database
 from sqlite_utils.migrations import Migrations
 
+from . import rows
+
 _migrations = Migrations("recovery-fsm")
 
 _FIRST_SCHEMA = (
@@ -47,6 +49,16 @@ _FIRST_SCHEMA = (
 @_migrations()
 def create_tables_and_views(db: Database) -> None:
     for statement in _FIRST_SCHEMA:
+        db.execute(statement)
+
+
+@_migrations()
+def add_details_and_records(db: Database) -> None:
+    for statement in (
+        *rows.adding_columns(rows.SQLITE.table),
+        *rows.adding_indexes(rows.SQLITE.table, rows.SQLITE.stale),
+        "CREATE TABLE records (name BLOB PRIMARY KEY, content BLOB NOT NULL) WITHOUT ROWID",
+    ):
         db.execute(statement)
 
 

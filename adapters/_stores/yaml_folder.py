@@ -6,6 +6,7 @@ same lock, so no one sees a batch that may yet be lost.
 
 import fcntl
 import hashlib
+import json
 import logging
 import os
 import re
@@ -13,12 +14,13 @@ import shutil
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from fsm import Repository, RunSummary, StoreError
+from fsm.host import Query
 
 from . import common
 from .batches import LogFile, encode
@@ -28,7 +30,8 @@ from .holds import Holds
 _FORMAT = 1
 _MARKER = ".format"
 _LOG = "log.jsonl"
-_FRAMING = 1024  # bytes allowed for the checksum and the summary on a line of the log
+_RECORDS = ".records"
+_FRAMING = 8192  # bytes allowed for the checksum and the summary on a line of the log
 _PLAIN = re.compile(r"[a-z0-9_]([a-z0-9._-]*[a-z0-9_-])?")
 
 _logger = logging.getLogger("fsm.store")
@@ -63,6 +66,7 @@ class YamlStore(Repository):
         self._holds = Holds(self._name, root / ".holds")
         self._view = view
         self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back
+        self._seen: dict[str, tuple[object, RunSummary]] = {}  # by folder: a log's stamp, its end
         try:
             if not (root / _MARKER).exists():
                 if not create:
@@ -119,7 +123,8 @@ class YamlStore(Repository):
     def list(self) -> Sequence[RunSummary]:
         with self._reporting("read"):
             folders = [path for path in self._root.iterdir() if not path.name.startswith(".")]
-            return sorted(filter(None, map(self._summary, folders)), key=common.age)
+            runs = sorted(filter(None, map(self._summary, folders)), key=common.age)
+        return self._with_details(runs)
 
     def delete(self, run_id: str) -> None:
         folder = self._folder(run_id)
@@ -147,12 +152,49 @@ class YamlStore(Repository):
             finally:
                 self._view.forget(self._folder(run_id))
 
+    def is_held(self, run_id: str) -> bool:
+        return self._holds.is_held(run_id)
+
+    def records(self) -> Mapping[str, str]:
+        with self._reporting("read"):
+            return self._read_records()
+
+    def update(self, name: str, change: Callable[[str | None], str | None]) -> None:
+        turn = self._locked(self._root, os.O_RDWR | os.O_CREAT, f"{_RECORDS}.lock")
+        with self._reporting("write to"), turn:
+            records = self._read_records()
+            if (new := change(records.get(name))) == records.pop(name, None):
+                return
+            draft = self._root / f"{_RECORDS}.new"
+            draft.touch(OWNER_ONLY)
+            draft.write_text(json.dumps(records if new is None else records | {name: new}))
+            draft.replace(self._root / _RECORDS)
+
     def require_room(self, size: int) -> None:
         with self._reporting("write to"):
             # The append is for a run that is held, and the size limit applies to that run's log.
             logs = [self._folder(run_id) / _LOG for run_id in self._holds.runs()]
             longest = max((log.stat().st_size for log in logs if log.exists()), default=0)
             require_space(self._root, size + WORKING_ROOM, largest_file=longest + size + _FRAMING)
+
+    def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
+        """There is no index, but a worker asks often, so only logs that have changed are read."""
+        seen = {}
+        with self._reporting("read"):
+            for name in os.listdir(self._root):  # noqa: PTH208 - a Path costs more than the stat
+                if not name.startswith(".") and (stamp := _stamp(f"{self._root}/{name}/{_LOG}")):
+                    known, run = self._seen.get(name, (None, None))
+                    if run := run if known == stamp else self._summary(self._root / name):
+                        seen[name] = stamp, run
+        self._seen = seen
+        return query.pick(self._with_details(r for _, r in seen.values() if query.may_match(r)))
+
+    def _read_records(self) -> dict[str, str]:
+        """The file is not synced, so a power cut may leave it empty or torn."""
+        try:
+            return dict(json.loads((self._root / _RECORDS).read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return {}
 
     def _folder(self, run_id: str) -> Path:
         return self._root / folder_name(run_id)
@@ -206,9 +248,9 @@ class YamlStore(Repository):
         return None
 
     @contextmanager
-    def _locked(self, folder: Path, flags: int) -> Iterator[int | None]:
+    def _locked(self, folder: Path, flags: int, name: str = _LOG) -> Iterator[int | None]:
         """The run's log, locked for reading or for writing as `flags` say; None if it has none."""
-        path = folder / _LOG
+        path = folder / name
         try:
             with _no_fork:
                 _open_logs.add(descriptor := os.open(path, flags, OWNER_ONLY))
@@ -237,6 +279,14 @@ class YamlStore(Repository):
             yield
         except OSError as error:
             raise common.trouble(self._name, doing, error) from error
+
+
+def _stamp(path: str) -> object:
+    try:
+        found = os.stat(path)  # noqa: PTH116
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns
 
 
 _open_logs: set[int] = set()

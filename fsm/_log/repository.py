@@ -259,6 +259,10 @@ def _from_log(store: Repository, listed: RunSummary) -> RunSummary:
         lines = store.read(listed.run_id)
     except CorruptRunError:
         return listed._having(_UNKNOWN)
+    if listed.status is Status.DONE and not any('"cost":' in line for line in lines):
+        return listed._having(
+            _UNKNOWN
+        )  # most runs: there is nothing more to tell, so skip the work
     try:
         chain.read(lines[: listed.version])
     except StoreError:  # it is damaged, or of a newer release

@@ -15,6 +15,7 @@ import pytest
 
 from fsm._errors import ConflictError, RunBusyError, RunNotFoundError
 from fsm._log.repository import RunSummary
+from fsm._machine.activity import Details
 from fsm._machine.vocabulary import Status
 from fsm.adapters import open_store
 
@@ -23,7 +24,7 @@ PATIENCE = 120  # seconds before a test gives up on a child
 
 
 def summary(run_id, version):
-    return RunSummary(run_id, "flow", Status.RUNNING, version, 1.0, 2.0)
+    return RunSummary(run_id, "flow", Status.RUNNING, version, 1.0, 2.0)._with(Details())
 
 
 def add(store, run_id, expected, count=1, **fields):

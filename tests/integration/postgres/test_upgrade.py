@@ -34,11 +34,11 @@ def states(store):
 def test_the_recorded_store_opens_whole_and_goes_on(location, clock):
     expected = json.loads((RECORDED / "states.json").read_text())
     with open_store(location, create=False) as store:
-        assert states(store) == expected
+        assert recorded.as_far_as(states(store), expected) == expected
         assert sql(location, FORMAT) == [(1,)]  # reading changes nothing
         with store.hold("any"):
-            assert sql(location, FORMAT) == [(2,)]
-        assert states(store) == expected
+            assert sql(location, FORMAT) == [(3,)]
+        assert recorded.as_far_as(states(store), expected) == expected
 
         fsm.resolve(store, "report", "approve")
         assert fsm.run(recorded.report(), store, run_id="report").status == "done"
