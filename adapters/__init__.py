@@ -1,19 +1,20 @@
 """Whatever touches the outside: stores, workflow files, the command line, agent frameworks."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._stores import open_store
 
-__all__ = ["load_workflow", "open_store"]
+__all__ = ["Workspace", "load_workflow", "open_store"]
 
 if TYPE_CHECKING:
     from ._files import load_workflow
+    from ._workspace.wrapping import Workspace
 else:
+    # A program that only opens a store should not pay for the YAML and schema libraries.
+    _HOMES = {"load_workflow": "._files", "Workspace": "._workspace.wrapping"}
 
     def __getattr__(name: str) -> object:
-        # A program that only opens a store should not pay for the YAML and schema libraries.
-        if name != "load_workflow":
+        if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from ._files import load_workflow
-
-        return load_workflow
+        return getattr(import_module(_HOMES[name], __name__), name)

@@ -34,6 +34,7 @@ _HOMES = {
     "_define.ledger": "Ledger current_call",
     "_define.guidance": "as_text judging_prompt",
     "_define.outputs": "Published",
+    "_session.answers": "output_file_of",
     "_session.interpret": "is_pause",
     "_results": "Halt",
     "_drivers.output_file": "owner_name owner_of read_output_file record_name records_folder",
@@ -110,6 +111,7 @@ if TYPE_CHECKING:
     from ._machine.table import meaning_of as meaning_of
     from ._machine.vocabulary import Activity as Activity
     from ._results import Halt as Halt
+    from ._session.answers import output_file_of as output_file_of
     from ._session.execution import Finished as Finished
     from ._session.interpret import is_pause as is_pause
     from ._session.session import Session as Session

@@ -15,6 +15,7 @@ from fsm.host import (
     answer_options,
     family,
     meaning_of,
+    output_file_of,
     redact,
     speaker,
 )
@@ -118,5 +119,5 @@ def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str
 
 
 def _has_output(unit: Unit) -> bool:
-    file = None if unit.fallback else unit.plan.output_file
+    file = None if unit.fallback else output_file_of(unit)
     return unit.output is not None or bool(file and Path(file).is_file())

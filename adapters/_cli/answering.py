@@ -18,6 +18,7 @@ from .options import (
 )
 from .progress import Progress
 from .run_summary import show
+from .workspace import read_settled
 
 note_option = click.option(
     "--note",
@@ -66,7 +67,7 @@ def resolve(
     progress = Progress()
     with existing_store(location) as store, progress.with_warnings():
         fsm.resolve(store, run_id, choice, output=value, on_transition=progress, **details)
-        show(read_run(store, run_id), location, as_json=as_json, stages=False)
+        show(read_settled(store, run_id), location, as_json=as_json, stages=False)
 
 
 @click.command()

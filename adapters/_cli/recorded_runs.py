@@ -9,7 +9,15 @@ from typing import Any
 import click
 
 from fsm import Replay, host
-from fsm.host import Recording, counted, import_run, prune as expired_runs, replay_recording, survey
+from fsm.host import (
+    Recording,
+    counted,
+    import_run,
+    prune as expired_runs,
+    read_run,
+    replay_recording,
+    survey,
+)
 
 from .._stores import open_store
 from .._text import read_bytes
@@ -18,6 +26,7 @@ from .options import existing_store, json_option, run_argument, store_option
 from .output import print_json, say, say_table
 from .progress import place
 from .run_summary import show_stages
+from .workspace import remove_workspace
 
 MAX_EXPORT = 2**30  # bytes
 
@@ -163,15 +172,27 @@ def import_(path: str, location: str, as_json: bool) -> None:
     help="The time since a run's last event, such as 12h or 30d.",
 )
 @click.option("--yes", "-y", is_flag=True, help="Delete them. Without this, they are only listed.")
+@click.option(
+    "--unmerged", is_flag=True, help="Also delete their workspaces' work that is not merged."
+)
 @store_option
 @json_option
-def prune(age: str, yes: bool, location: str, as_json: bool) -> None:
-    """Delete done and aborted runs that are older than an age, and never any other."""
+def prune(age: str, yes: bool, unmerged: bool, location: str, as_json: bool) -> None:
+    """Delete done and aborted runs that are older than an age, and never any other.
+
+    A run's worktree goes with it. Its branch stays unless it is merged.
+    """
     from .._files import parse_duration
 
     seconds, runs, kept = parse_duration(age), [], {}
+    staying: dict[str, str] = {}
+
+    def clear(run_id: str) -> None:
+        if work := remove_workspace(read_run(store, run_id), delete=yes, unmerged=unmerged):
+            staying[run_id] = work
+
     with existing_store(location) as store:
-        for expired in expired_runs(store, seconds, delete=yes):
+        for expired in expired_runs(store, seconds, delete=yes, clear=clear):
             run = expired.summary
             if expired.kept:
                 kept[run.run_id] = expired.kept
@@ -180,6 +201,8 @@ def prune(age: str, yes: bool, location: str, as_json: bool) -> None:
             runs.append(host.as_json(run))
             if not as_json:
                 say(f"{run.run_id} ({run.workflow}, {run.status})")
+            if work := staying.get(run.run_id):
+                say(f"  {work} is not merged, so it stays.", err=as_json)
     if as_json:
         print_json({"deleted": yes, "runs": runs, "kept": kept})
     elif yes or not runs:

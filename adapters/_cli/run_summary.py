@@ -10,6 +10,7 @@ from fsm.host import LARGE_BATCH, Batch, Run, repeat_warnings
 
 from .advice import next_steps
 from .output import print_json, say, say_table
+from .workspace import where_its_work_is
 
 _COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yellow"}
 _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
@@ -37,6 +38,8 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
         )
     for warning in repeat_warnings(run):
         say_to_person(f"\nNote: {warning}.", colour="yellow")
+    for line in where_its_work_is(run):
+        say_to_person(line)
     if state.escalation:
         say_to_person(f"\n{state.escalation}")
     if run.status not in (Status.DONE, Status.ABORTED):

@@ -22,6 +22,7 @@ from .options import existing_store, input_option, json_option, run_argument, st
 from .output import reserve_stdout, say
 from .progress import Progress
 from .run_summary import show
+from .workspace import read_settled
 
 _EXITS = {
     Status.DONE: Exit.FINE,
@@ -51,7 +52,7 @@ def run(
         except RunNotFoundError:
             earlier = None
         interruption = _drive(workflow, store, run_id, inputs, earlier)
-        _show_and_exit(read_run(store, run_id), interruption, location, as_json)
+        _show_and_exit(read_settled(store, run_id), interruption, location, as_json)
 
 
 @click.command()
@@ -66,7 +67,7 @@ def resume(run_id: str, location: str, as_json: bool) -> None:
         earlier = read_run(store, run_id)
         workflow = load_workflow(_workflow_file(earlier, location))
         interruption = _drive(workflow, store, run_id, None, earlier)
-        _show_and_exit(read_run(store, run_id), interruption, location, as_json)
+        _show_and_exit(read_settled(store, run_id), interruption, location, as_json)
 
 
 def _workflow_file(run: Run, location: str) -> Path:

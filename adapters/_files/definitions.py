@@ -88,9 +88,14 @@ def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
     return Stage(run=work, **keys)
 
 
-def _workflow(path: Path, *, stages: Any, **keys: Any) -> Workflow:
+def _workflow(path: Path, *, stages: Any, workspace: str | None = None, **keys: Any) -> Workflow:
     check_paths(stages)
-    return Workflow(stages=shell.taking_turns(stages), **keys, _source=str(path))
+    workflow = Workflow(stages=shell.taking_turns(stages), **keys, _source=str(path))
+    if workspace is None:
+        return workflow
+    from .._workspace.wrapping import Workspace
+
+    return Workspace(path.parent).around(workflow)
 
 
 def _name(sort: str) -> Key:
@@ -291,6 +296,18 @@ ALTERNATIVE = Record(
 )
 STAGE.keys["alternative"] = Key(ALTERNATIVE, "Another path, taken when the stage gives up.")
 
+_GIT = one_of(("git",))
+
+
+def _read_workspace(node: Node, what: str, reading: Reading) -> Any:
+    if reading.parent:
+        cause = "a child works in its parent's workspace: only the outermost file can have one"
+        raise Mistake(node.key_line, cause)
+    return _GIT.read(node, what, reading)
+
+
+_WORKSPACE = Shape(_read_workspace, _GIT.schema)
+
 WORKFLOW: Record = Record(
     "workflow",
     _workflow,
@@ -299,6 +316,7 @@ WORKFLOW: Record = Record(
         "stages": Key(many(STAGE), "The stages, in order.", required=True),
         "policy": Key(POLICY, "Budgets, thresholds and recipes."),
         "rules": Key(many(RULE), "Your own rules for classifying errors, tried first."),
+        "workspace": Key(_WORKSPACE, "Each run has a Git worktree and branch of its own."),
     },
     scope_of=("stage", STAGE_OR_TASK),
     needs_path=True,

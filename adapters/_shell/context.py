@@ -10,6 +10,8 @@ from typing import Any
 from fsm import Attempt, guidance
 from fsm.host import Published, bytes_as_json
 
+from .folder import environment_for
+
 MAX_VARIABLE = 16_000  # characters; Linux refuses a variable past 128 kB
 
 _VARIABLES = {
@@ -37,7 +39,7 @@ def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
     ours["FSM_GUIDANCE"] = _variable(guidance(attempt))
     if locked.get():
         ours[LOCKED] = " ".join(locked.get())
-    return {**os.environ, **ours, "FSM_CONTEXT": str(context_file)}
+    return {**environment_for(attempt), **ours, "FSM_CONTEXT": str(context_file)}
 
 
 def _variable(value: object) -> str:

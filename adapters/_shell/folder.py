@@ -1,10 +1,24 @@
-"""The folder in which an attempt's commands run."""
+"""The folder in which an attempt's commands run, and what a workspace adds to their environment."""
 
+import os
+from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
 from fsm import Attempt
+
+# Git sets these for a hook or an alias. They would lead a command back to the user's checkout.
+_GIT_PATHS = {
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+}
 
 
 class Move(NamedTuple):
@@ -13,14 +27,40 @@ class Move(NamedTuple):
     run_id: str
     origin: Path
     copy: Path
+    base: str  # the commit that the copy was made from
 
 
 moved: ContextVar[Move | None] = ContextVar("fsm_workspace", default=None)
 
 
+def move_of(attempt: Attempt) -> Move | None:
+    """A run that a handler starts is not in that handler's workspace."""
+    move = moved.get()
+    return move if move and move.run_id == attempt.run_id else None
+
+
 def folder_for(attempt: Attempt, path: Path) -> Path:
     """Where `path`, a workflow's folder or a file in it, is for this attempt."""
-    move = moved.get()
-    if move is None or move.run_id != attempt.run_id or not path.is_relative_to(move.origin):
+    move, plain = move_of(attempt), Path(os.path.normpath(path))
+    if move is None or not plain.is_relative_to(move.origin) or plain.is_relative_to(move.copy):
         return path
-    return move.copy / path.relative_to(move.origin)
+    copy = move.copy / plain.relative_to(move.origin)
+    if path.is_dir():  # it may hold nothing that is committed
+        copy.mkdir(parents=True, exist_ok=True)
+    return copy
+
+
+def environment_for(attempt: Attempt) -> Mapping[str, str]:
+    if (move := move_of(attempt)) is None:
+        return os.environ
+    # With the ceiling, a git whose worktree has lost its `.git` does not find the user's.
+    ceilings = filter(None, [str(move.copy.parent), os.environ.get("GIT_CEILING_DIRECTORIES")])
+    return without_git_paths(os.environ) | {
+        "FSM_BASE": move.base,
+        "FSM_CHECKOUT": str(move.origin),
+        "GIT_CEILING_DIRECTORIES": os.pathsep.join(ceilings),
+    }
+
+
+def without_git_paths(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name not in _GIT_PATHS}

@@ -106,7 +106,8 @@ class Work(Command):
     async def __call__(self, attempt: Attempt) -> str:
         if self.output_file is None:
             return (await self.run(attempt)).stdout
-        path = Path(self.output_file)
+        path = folder_for(attempt, Path(self.output_file))
+        await uninterrupted(output_file.note_place, self.output_file, path, attempt)
         await uninterrupted(output_file.restore, path, attempt)
         marked = mark(path)
         try:
@@ -120,11 +121,11 @@ def after_restoring(path: str, fallback: Handler) -> Handler:
     """A fallback is a new attempt, so it does not find what the stage's own work left in `path`."""
 
     def plain(attempt: Attempt) -> Any:
-        output_file.restore(Path(path), attempt)
+        output_file.restore(folder_for(attempt, Path(path)), attempt)
         return fallback(attempt)
 
     async def awaited(attempt: Attempt) -> Any:
-        await uninterrupted(output_file.restore, Path(path), attempt)
+        await uninterrupted(output_file.restore, folder_for(attempt, Path(path)), attempt)
         return await fallback(attempt)
 
     return wraps(fallback)(awaited if is_async(fallback) else plain)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from fsm import Attempt, Kind, Outcome, StageError
-from fsm.host import MAX_VALUE, Published, Run, Unit, owner_of
+from fsm.host import MAX_VALUE, Published, Run, Unit, output_file_of, owner_of
 
 from .context import as_bytes
 from .stamps import stamp
@@ -26,6 +26,7 @@ DRAFT = "output_file.draft"  # what one revision starts from
 DISPLACED = "output_file.displaced"  # what was overwritten to get back to either
 LEFT = "output_file.left"  # a digest of what the command left behind
 CHANGED = "output_file.changed"  # the same, after another of the run's handlers or a person
+PLACE = "output_file.place"  # where the file is, if not where it was declared
 
 # The path, and if the file exists its `text` or `base64`, its `mode` and when it was `modified`.
 Snapshot = dict[str, Any]
@@ -97,7 +98,7 @@ def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
 def put_accepted(path: Path, attempt: Attempt, run: Run) -> None:
     """If an answer took another output than the last attempt's, later work must find that one."""
     unit, digest = _last_seen(path, _latest_first(run, path, recent=True))
-    if not unit or unit.outcome is not Outcome.ACCEPTED or unit.plan.output_file != str(path):
+    if not unit or unit.outcome is not Outcome.ACCEPTED or output_file_of(unit) != str(path):
         return
     text = run.value(unit.output)
     if not isinstance(text, str) or text == run.value(unit.drafts.get(unit.attempt)):
@@ -144,7 +145,7 @@ def _logged_content(path: Path, digest: str, unit: Unit, run: Run) -> bytes | No
     for value in _texts(unit, run):
         if isinstance(value, str) and _digest(as_bytes(value)) == digest:
             # A person's answer may have replaced the output that the command left in the file.
-            is_output = unit.plan.output_file == str(path) and unit.output and not unit.fallback
+            is_output = output_file_of(unit) == str(path) and unit.output and not unit.fallback
             return as_bytes(run.value(unit.output) if is_output else value)
     baselines = (_content(data) for topic, data in unit.notes if topic == BASELINE)
     return next((content for content in baselines if _digest(content) == digest), None)
@@ -161,6 +162,12 @@ def _can_restore(found: Snapshot, attempt: Attempt) -> bool:
         return _latest(BASELINE, found, attempt) is not None
     draft = _latest(DRAFT, found, attempt)
     return draft is not None and draft["key"] == attempt.key
+
+
+def note_place(declared: str, path: Path, attempt: Attempt) -> None:
+    place = {"declared": declared, "path": str(path)}
+    if declared != str(path) and (PLACE, place) not in attempt._notes.earlier:
+        attempt._notes.commit(PLACE, place)
 
 
 def note_content(topic: str, path: Path, attempt: Attempt) -> None:

@@ -54,7 +54,7 @@ def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
     if answer.attempt is not None:
         return evolve(received, has_value=True, value=run.value(_draft(unit, answer.attempt)))
     approves_output = received.choice is Choice.APPROVE and queries.passed_every_gate(unit)
-    path = None if received.has_value else unit.plan.output_file
+    path = None if received.has_value else output_file_of(unit)
     reads = approves_output or received.choice is Choice.ACCEPT
     if reads and path and read_file and (text := read_file(path, unit.run)) is not None:
         if (approves_output or unit.fallback) and _is_as_left(text, unit):
@@ -63,6 +63,13 @@ def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
         if approves_output:
             return _approving(received, run, unit, path)
     return _accepting(received, unit) if received.has_value and reads else received
+
+
+def output_file_of(unit: Unit) -> str | None:
+    """Where its output file is. In a workspace, that is not where the plan has it."""
+    declared = unit.plan.output_file
+    places = (note for topic, note in reversed(unit.notes) if topic == "output_file.place")
+    return next((note["path"] for note in places if note["declared"] == declared), declared)
 
 
 def _is_as_left(text: str, unit: Unit) -> bool:

@@ -1,6 +1,6 @@
 """Putting a recorded run into a store, and taking old ones out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 
 from attrs import frozen
@@ -39,8 +39,14 @@ class Expired:
     kept: str | None = None
 
 
-def prune(store: Repository, older_than: float, *, delete: bool) -> Iterator[Expired]:
-    """The done and aborted runs whose last event is more than `older_than` seconds old."""
+def prune(
+    store: Repository, older_than: float, *, delete: bool, clear: Callable[[str], object] = str
+) -> Iterator[Expired]:
+    """The done and aborted runs whose last event is more than `older_than` seconds old.
+
+    `clear` gets each one's id first, to see to what the run has outside the store. If it raises
+    `RefusedError`, the run is kept.
+    """
     cutoff = clock.current.now() - older_than
 
     def expired(summary: RunSummary) -> bool:
@@ -53,11 +59,12 @@ def prune(store: Repository, older_than: float, *, delete: bool) -> Iterator[Exp
                 # A rollback may have reopened it since the listing, and the log is the truth.
                 if not expired(Recording.stored(store, run_id).summary):
                     continue
+                clear(run_id)
                 if delete:
                     store.delete(run_id)
         except RunNotFoundError:
             continue
-        except (RunBusyError, CorruptRunError) as error:
+        except (RunBusyError, CorruptRunError, RefusedError) as error:
             yield Expired(listed, str(error))
         else:
             yield Expired(listed)

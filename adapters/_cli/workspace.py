@@ -1,0 +1,58 @@
+"""The workspace's part in the commands. Git's modules are imported only for a run that has one."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from fsm import RefusedError, Repository, StageError, Status
+from fsm.host import Run, read_run
+
+from .._workspace.note import place_of
+from .output import say
+from .progress import Progress
+
+
+def read_settled(store: Repository, run_id: str) -> Run:
+    """The run, after a drive or an answer. If that has ended it, its branch is made final."""
+    run = read_run(store, run_id)
+    if place_of(run):
+        from .._workspace.checkpoints import settle
+
+        try:
+            with Progress().with_warnings():
+                settle(store, run_id)
+        except StageError as error:
+            say(f"The branch is not final: {error}", err=True, colour="red")
+    return run
+
+
+def where_its_work_is(run: Run) -> Iterator[str]:
+    if (place := place_of(run)) is None:
+        return
+    from .._workspace.changes import diff
+
+    branch = shlex.quote(place.branch)
+    yield f"\nBranch: {branch}"
+    if Path(place.folder).exists():
+        yield f"Worktree: {place.folder}"
+    with suppress(StageError):  # the rest of the status must still be shown
+        if stat := diff(run, stat=True):
+            yield stat.rstrip()
+            yield f"See the changes with:\n    git diff {place.base[:10]} {branch}"
+            if run.status is Status.DONE:
+                yield f"Take them with:\n    git merge {branch}"
+        elif stat is not None:
+            yield "It has no changes."
+
+
+def remove_workspace(run: Run, *, delete: bool, unmerged: bool) -> str | None:
+    """Gives the name of the unmerged work that stays, if any does."""
+    if place_of(run) is None:
+        return None
+    from .._workspace.pruning import remove
+
+    try:
+        return remove(run, delete=delete, unmerged=unmerged)
+    except StageError as error:
+        raise RefusedError(error.reason) from None

@@ -1,0 +1,41 @@
+"""What a run has changed, for a person who is to approve it."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fsm.host import Run
+
+from .git import Git
+from .note import place_of
+from .record import load, record_path
+from .worktree import git_in, own_folder
+
+MAX_DIFF = 1 << 20  # bytes
+
+
+def diff(run: Run, *, stat: bool = False) -> str | None:
+    """From the run's first commit to its worktree, with a person's edits. Nothing is changed.
+
+    None if the run has no workspace on this machine. It is users' text, so escape it to show it.
+    """
+    if (place := place_of(run)) is None:
+        return None
+    repository = Path(place.repository)
+    if (record := load(record_path(repository, run))) is None:
+        return None
+    shared = Git(repository).having(GIT_DIR=str(repository))
+    end = shared.resolve(f"refs/heads/{record.branch}")
+    if own := own_folder(repository, record.folder):
+        with TemporaryDirectory() as scratch:
+            git = git_in(shared, record.folder, own).having(GIT_INDEX_FILE=f"{scratch}/index")
+            if (own / "index").exists():
+                shutil.copy2(own / "index", scratch)
+                git.ask("add", "--all")
+                end = git.ask("write-tree") or end
+    if end is None:
+        return None
+    form = ["--stat=100", "--stat-count=20"] if stat else ["--patch"]
+    text = shared.raw("diff-tree", "--find-renames", *form, record.base, end)
+    more = f"\n... and {len(text) - MAX_DIFF:,} more bytes\n" if len(text) > MAX_DIFF else ""
+    return text[:MAX_DIFF].decode(errors="replace") + more

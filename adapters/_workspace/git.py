@@ -1,0 +1,102 @@
+"""Runs the `git` program, with none of the user's hooks and nothing that asks or lingers."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from fsm import Kind, StageError
+
+from .._shell.folder import without_git_paths
+from .._shell.forking import Private, no_fork
+
+_SETTINGS = [
+    word
+    for setting in (
+        "core.hooksPath=/dev/null",
+        "core.fsmonitor=false",  # a daemon would keep the lock that it inherits
+        "core.fsync=committed,reference",  # the log will say that the stage is done
+        "core.safecrlf=false",
+        "gc.auto=0",
+        "submodule.recurse=false",
+    )
+    for word in ("-c", setting)
+]
+
+
+class GitError(StageError):
+    pass
+
+
+@frozen
+class Git:
+    folder: Path
+    variables: Mapping[str, str] = {}
+    locks: tuple[int, ...] = ()  # a git that outlives a killed driver keeps these until it ends
+
+    def __call__(self, *words: str | Path, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.raw(*words, stdin=stdin)).removesuffix("\n")
+
+    def ask(self, *words: str | Path, stdin: bytes = b"") -> str | None:
+        """None if it fails."""
+        try:
+            return self(*words, stdin=stdin)
+        except GitError:
+            return None
+
+    def raw(self, *words: str | Path, stdin: bytes = b"") -> bytes:
+        # With no optional locks, `git status` does not write the user's index.
+        environment = without_git_paths(os.environ) | {"GIT_OPTIONAL_LOCKS": "0", **self.variables}
+        try:
+            with no_fork:
+                process = subprocess.Popen(
+                    ["git", "-C", self.folder, *_SETTINGS, *words],
+                    env=environment,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    pass_fds=self.locks,
+                    start_new_session=True,  # so that Ctrl-C does not stop it halfway
+                )
+        except FileNotFoundError:
+            reason = "a Git workspace needs the program git, which is not on the PATH"
+            raise StageError(Kind.RESOURCE, reason) from None
+        with process:
+            stdout, stderr = process.communicate(stdin)
+        if process.returncode:
+            said = stderr.decode(errors="replace").strip()
+            raise GitError(Kind.RESOURCE, f"git {words[0]} failed in {self.folder}: {said}")
+        return stdout
+
+    def having(self, **variables: str) -> "Git":
+        return evolve(self, variables={**self.variables, **variables})
+
+    @contextmanager
+    def locking(self, path: Path) -> Iterator["Git"]:
+        import fcntl  # not on Windows
+
+        path.parent.mkdir(exist_ok=True)
+        with no_fork:
+            lock = Private(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
+        try:
+            fcntl.flock(lock.descriptor, fcntl.LOCK_EX)
+            yield evolve(self, locks=(*self.locks, lock.descriptor))
+        finally:
+            lock.close()
+
+    def commit(self, tree: str, parents: list[str], message: str) -> str:
+        """As the user, if Git knows who that is. Never signed, since signing may ask."""
+        git = self
+        for role in ("AUTHOR", "COMMITTER"):
+            if self.ask("var", f"GIT_{role}_IDENT") is None:
+                git = git.having(
+                    **{f"GIT_{role}_NAME": "fsm", f"GIT_{role}_EMAIL": "fsm@localhost"}
+                )
+        options = [word for parent in parents for word in ("-p", parent)]
+        return git("commit-tree", "--no-gpg-sign", *options, tree, stdin=message.encode())
+
+    def resolve(self, name: str) -> str | None:
+        return self.ask("rev-parse", "--quiet", "--verify", name)

@@ -1,0 +1,21 @@
+"""The note in a run's log that says where its workspace is."""
+
+from typing import NamedTuple
+
+from fsm.host import Run, family
+
+TOPIC = "workspace"
+
+
+class Place(NamedTuple):
+    repository: str  # the `.git` folder that all its worktrees share
+    folder: str
+    branch: str
+    base: str  # the commit that the run began from
+
+
+def place_of(run: Run) -> Place | None:
+    """None if the run has no workspace, or none yet."""
+    units = family(run.stages.values())
+    notes = [data for unit in units for topic, data in unit.notes if topic == TOPIC]
+    return Place(*(notes[-1][name] for name in Place._fields)) if notes else None

@@ -1,0 +1,85 @@
+"""What is known of one run's workspace. It is a file in the repository's `.git/fsm`.
+
+It is not in the log, since it must also change when no action is open to take a note.
+"""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal
+
+from attrs import Factory, asdict, define
+
+from fsm.host import Run, owner_name
+
+from .._stores.disk import sync, sync_folder
+
+
+@define
+class Layer:
+    """What one attempt of a stage, task or item has changed: the commits after `parent`."""
+
+    unit: str
+    start: str | None  # attempts with the same start build on each other
+    attempt: int
+    label: str
+    parent: str
+    head: str  # the last commit that we must leave as it is; only ours may follow it
+    tip: str
+    replaces: int | None = None  # the layer of the attempt that it went on from
+    edited: bool = False  # by a person
+
+
+@define
+class Record:
+    name: str
+    checkout: str
+    base: str
+    floor: str  # what the first layer lies on: `base`, and any edits made before there was one
+    layers: list[Layer] = Factory(list)
+    stack: list[int] = Factory(list)  # the layers on the branch
+    # Whose the changes in the worktree are. Those of "nobody" are a gate's, or half a reset.
+    changer: Literal["work", "person", "nobody"] = "nobody"
+    action: str | None = None  # whose handler has the worktree
+    settled: int = 0  # the event at which the run was last found to be over
+
+    @property
+    def branch(self) -> str:
+        return f"fsm/{self.name}"
+
+    @property
+    def refs(self) -> str:
+        return f"refs/fsm/{self.name}"
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.checkout, ".fsm", "worktrees", self.name)
+
+    @property
+    def top(self) -> Layer | None:
+        return self.layers[self.stack[-1]] if self.stack else None
+
+    @property
+    def tip(self) -> str:
+        return self.top.tip if self.top else self.floor
+
+    def save(self, path: Path) -> None:
+        with (draft := path.with_suffix(".new")).open("w") as file:
+            file.write(json.dumps(asdict(self)))
+            file.flush()
+            sync(file.fileno())
+        draft.replace(path)
+        sync_folder(path.parent)
+
+
+def record_path(repository: Path, run: Run) -> Path:
+    """Not by the run's id, which another store may have too."""
+    return repository / "fsm" / f"{sha256(owner_name(run).encode()).hexdigest()[:32]}.json"
+
+
+def load(path: Path) -> Record | None:
+    try:
+        data = json.loads(path.read_text())
+    except FileNotFoundError:
+        return None
+    return Record(**data | {"layers": [Layer(**layer) for layer in data["layers"]]})

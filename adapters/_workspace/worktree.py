@@ -1,0 +1,134 @@
+"""A run's worktree: making it, mending it, reading it and setting it."""
+
+import logging
+import shutil
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from attrs import evolve
+
+from .._stores.disk import make_folder
+from .git import Git
+from .record import Layer, Record
+
+logger = logging.getLogger("fsm")
+
+
+class Found(NamedTuple):
+    head: str
+    commit: str  # with all that is in the worktree; `head` if that has it all
+
+
+class Worktree:
+    """`shared` is a `Git` in the repository's `.git` folder. Make it only with the run's lock."""
+
+    def __init__(self, shared: Git, record: Record) -> None:
+        self._shared, self._record = shared, record
+        self._ref = f"refs/heads/{record.branch}"
+        self.is_new = False
+        # No git of ours is at work now, and no command of the run.
+        refs = (shared.folder / record.refs).glob("*.lock")
+        for lock in (shared.folder / f"{self._ref}.lock", *refs):
+            lock.unlink(missing_ok=True)
+        self._own = own_folder(shared.folder, record.folder) or self._make()
+        for lock in self._own.glob("*.lock"):
+            lock.unlink(missing_ok=True)
+        self.git = git_in(shared, record.folder, self._own)
+        if shared.resolve(self._ref) is None:
+            shared("update-ref", self._ref, record.tip)
+        if not (self._own / "index").exists():  # it is new, or its checkout was cut short
+            self.git("reset", "--quiet", "--hard")
+            self.is_new = True
+
+    def _make(self) -> Path:
+        record, repository = self._record, self._shared.folder
+        folder = record.folder
+        make_folder(folder.parent)
+        (folder.parent / ".gitignore").write_text("*\n")
+        # Git trips over another worktree that is half made.
+        with self._shared.locking(repository_lock(repository)) as git:
+            if folder.exists():  # it has lost its `.git`, or the repository has moved
+                _mend_links(repository, folder)
+                if own := own_folder(repository, folder):
+                    return own
+                names = (folder.with_name(f"{folder.name}~{number}") for number in count(1))
+                aside = folder.rename(next(name for name in names if not name.exists()))
+                logger.warning("%s is no longer a worktree, and is moved to %s", folder, aside)
+            git.ask("worktree", "remove", "--force", "--force", folder)  # what Git remembers of it
+            if git.resolve(self._ref) is None:
+                git("update-ref", self._ref, record.tip)
+            git("worktree", "add", "--quiet", "--no-checkout", folder, record.branch)
+        own = own_folder(repository, folder)
+        assert own
+        return own
+
+    def find(self, message: str) -> Found:
+        """Makes a commit of all the files that are not ignored. No branch moves."""
+        git = self.git
+        git("add", "--all")
+        tree = git("write-tree")
+        head, head_tree = git("rev-parse", "HEAD", "HEAD^{tree}").split()
+        merging = self._own / "MERGE_HEAD"
+        if merging.exists():  # `head` includes the merge, so that it is never taken back
+            merge = git.commit(tree, [head, *merging.read_text().split()], message)
+            return Found(merge, merge)
+        return Found(head, head if tree == head_tree else git.commit(tree, [head], message))
+
+    def set(self, commit: str, *, afresh: bool) -> None:
+        """Puts the branch and the files at `commit`. Call `find` first, which lists new files."""
+        self.git("symbolic-ref", "HEAD", self._ref)  # a command may have switched branches
+        self.git("reset", "--quiet", "--hard", commit)
+        for unfinished in ("rebase-merge", "rebase-apply", "sequencer"):
+            shutil.rmtree(self._own / unfinished, ignore_errors=True)
+        if afresh:
+            self.git("clean", "--quiet", "-ffd")
+
+    def uncommit(self, head: str, *, listing_new_files: bool) -> None:
+        self.git("reset", "--quiet", *["--intent-to-add"] * listing_new_files, head, "--")
+
+    def replayed(self, layer: Layer, onto: str, message: str) -> str | None:
+        """A commit with the layer's changes on `onto`. None if they do not fit there."""
+        patch = self.git.raw("diff-tree", "--patch", "--binary", layer.parent, layer.tip)
+        if not patch:
+            return onto
+        with TemporaryDirectory() as scratch:
+            git = self.git.having(GIT_INDEX_FILE=f"{scratch}/index")
+            git("read-tree", onto)
+            if git.ask("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=patch) is None:
+                return None
+            return git.commit(git("write-tree"), [onto], message)
+
+
+def repository_lock(repository: Path) -> Path:
+    return repository / "fsm" / "lock"
+
+
+def git_in(shared: Git, folder: Path, own: Path) -> Git:
+    """Told where it is: a git that had to look might find the user's checkout."""
+    return evolve(shared, folder=folder).having(GIT_DIR=str(own), GIT_WORK_TREE=str(folder))
+
+
+def own_folder(repository: Path, folder: Path) -> Path | None:
+    """Git's folder for the worktree, if each of the two points to the other."""
+    with suppress(OSError, ValueError):
+        own = _linked(folder / ".git")
+        is_ours = own.parent == repository / "worktrees" and (own / "commondir").exists()
+        if is_ours and _linked(own / "gitdir") == (folder / ".git").resolve():
+            return own
+    return None
+
+
+def _linked(file: Path) -> Path:
+    return (file.parent / file.read_text().removeprefix("gitdir: ").removesuffix("\n")).resolve()
+
+
+def _mend_links(repository: Path, folder: Path) -> None:
+    """Not by `git worktree repair`, which also rewrites the user's other worktrees."""
+    with suppress(OSError, ValueError):
+        for link in repository.glob("worktrees/*/gitdir"):
+            if _linked(link).parts[-4:-1] == folder.parts[-3:]:
+                (folder / ".git").write_text(f"gitdir: {link.parent}\n")
+                link.write_text(f"{folder / '.git'}\n")

@@ -1,0 +1,160 @@
+"""Gives a workflow a workspace, by wrapping its handlers."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from inspect import isawaitable
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from attrs import evolve
+
+from fsm import Attempt, DefinitionError, Kind, Repository, Role, StageError, Workflow
+from fsm.host import Handler, Ledger, check_workflow, is_async, read_run, with_handlers
+
+from .._shell.folder import Move, folder_for, move_of, moved
+from .._shell.threads import uninterrupted
+from .checkpoints import Checkpoints, locked, opened, settle
+from .note import TOPIC, Place, place_of
+from .opening import find_repository
+
+
+class Workspace:
+    """What `workspace: git` is in a file: each run has a Git worktree and branch of its own.
+
+    Args:
+        folder: Any folder of your checkout.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] = ".") -> None:
+        self._folder = Path(folder).resolve()
+
+    def around(self, workflow: Workflow) -> Workflow:
+        """A copy of `workflow` whose runs have a workspace.
+
+        Raises:
+            DefinitionError: Handlers could work at once, or a stage has no `run`.
+        """
+        _check(check_workflow(workflow))
+
+        def wrap(handler: Handler) -> Handler:
+            return _in_workspace(handler, self._folder, workflow.name)
+
+        return evolve(workflow, stages=with_handlers(workflow.stages, wrap))
+
+    def folder(self, attempt: Attempt) -> Path:
+        """In a handler: the run's own copy of the folder. Read and write files there."""
+        if move_of(attempt) is None:
+            raise DefinitionError("this handler's workflow has no workspace: see Workspace.around")
+        return folder_for(attempt, self._folder)
+
+    def branch(self, store: Repository, run_id: str) -> str | None:
+        """The run's branch, or None if it has none yet. If the run is over, it is made final."""
+        settle(store, run_id)
+        place = place_of(read_run(store, run_id))
+        return place.branch if place else None
+
+
+def _check(workflow: Workflow) -> None:
+    for (stage, _), unit in workflow._units.items():
+        plan = unit._plan
+        if (plan.each or len(plan.tasks) > 1) and workflow.policy.max_parallel > 1:
+            raise DefinitionError(
+                f"the {'items' if plan.each else 'tasks'} of stage {stage!r} would work at once in "
+                f"one worktree: give {workflow.name!r} the policy max_parallel: 1"
+            )
+        if isinstance(unit.run, Workflow):
+            _check(unit.run)
+        elif unit.run is None and not plan.tasks:
+            raise DefinitionError(
+                f"{unit.name!r} has no `run`, and a host that did its work would not be in the "
+                "workspace"
+            )
+
+
+def _in_workspace(handler: Handler, folder: Path, workflow: str) -> Handler:
+    def plain(attempt: Attempt) -> Any:
+        if attempt._ledger is None:  # called by hand, outside any run
+            return handler(attempt)
+        visit = _visit_of(attempt._ledger, folder, workflow)
+        with _moving(visit.begin(attempt)):
+            try:
+                result = handler(attempt)
+            except BaseException:
+                visit.end(failed=True)
+                raise
+        if isawaitable(result):
+            return within(visit, attempt, lambda: result)
+        visit.end()
+        return result
+
+    async def awaited(attempt: Attempt) -> Any:
+        if attempt._ledger is None:
+            return await handler(attempt)
+        visit = _visit_of(attempt._ledger, folder, workflow)
+        return await within(visit, attempt, lambda: handler(attempt))
+
+    async def within(visit: _Visit, attempt: Attempt, call: Callable[[], Awaitable[Any]]) -> Any:
+        failed = True
+        try:
+            with _moving(await uninterrupted(visit.begin, attempt)):
+                result, failed = await call(), False
+        finally:
+            await uninterrupted(visit.end, failed)
+        return result
+
+    return wraps(handler)(awaited if is_async(handler) else plain)
+
+
+@contextmanager
+def _moving(move: Move) -> Iterator[None]:
+    token = moved.set(move)
+    try:
+        yield
+    finally:
+        moved.reset(token)
+
+
+class _Visit:
+    """One execution's use of the worktree. Its checks share it, and what they leave in it."""
+
+    def __init__(self, ledger: Ledger, folder: Path) -> None:
+        self._run, self._unit, self._folder = ledger.run, ledger.unit, folder
+        self._action = ledger.notes.action
+        is_check = self._unit.action is not None and self._unit.action.role is Role.CHECK
+        self._calls_left = len(self._unit.plan.checks) if is_check else 1
+        self._open: tuple[Path, Move] | None = None  # the repository, and the worktree
+
+    def begin(self, attempt: Attempt) -> Move:
+        if self._open is None:
+            checkout, repository = find_repository(self._folder)
+            with opened(checkout, repository, self._run) as checkpoints:
+                if self._unit.action is None or self._unit.action.id != self._action:
+                    raise StageError(Kind.TRANSIENT, "it timed out")  # and its thread went on
+                checkpoints.begin(self._unit)
+            record = checkpoints.record
+            self._open = repository, Move(attempt.run_id, checkout, record.folder, record.base)
+            place = Place(str(repository), str(record.folder), record.branch, record.base)
+            if place_of(self._run) != place:
+                attempt._notes.commit(TOPIC, place._asdict())
+        return self._open[1]
+
+    def end(self, failed: bool = False) -> None:
+        self._calls_left -= 1
+        if self._open and (failed or self._calls_left <= 0):
+            (repository, _), self._open = self._open, None
+            with locked(repository, self._run) as (shared, record):
+                if record and record.action == self._action:  # else it was abandoned
+                    Checkpoints(shared, record, self._run).end()
+
+
+_visits: WeakKeyDictionary[Ledger, _Visit] = WeakKeyDictionary()
+
+
+def _visit_of(ledger: Ledger, folder: Path, workflow: str) -> _Visit:
+    if ledger.run.plan.name != workflow:
+        reason = f"only the outermost workflow can have a workspace, and {workflow!r} is a child"
+        raise StageError(Kind.INVALID_INPUT, reason)
+    return _visits.setdefault(ledger, _Visit(ledger, folder))

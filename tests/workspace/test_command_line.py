@@ -1,0 +1,137 @@
+"""The end of a run, approvals, `prune` and `init --coding`."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fsm.adapters import open_store
+from fsm.adapters._workspace import changes
+from fsm.host import read_run
+from support.command_line import invoke, invoke_json
+from support.repositories import checkout_state, files_on, git
+
+TREE = Path(".fsm/worktrees/r")
+PRUNE = "prune", "--older-than", "0s"
+
+
+@pytest.fixture
+def start(write):
+    def start(*stages, code=0, **policy):
+        return invoke("run", write(*stages, **policy), "--id", "r", code=code)
+
+    return start
+
+
+def paste_git(text, verb):
+    (line,) = (line for line in text.splitlines() if line.strip().startswith(f"git {verb}"))
+    return git(*shlex.split(line)[1:])
+
+
+def our_refs():
+    return [ref for ref in git("for-each-ref", "--format=%(refname)").split() if "/fsm/" in ref]
+
+
+def diff():
+    with open_store(".fsm/runs.db") as store:
+        return changes.diff(read_run(store, "r"))
+
+
+def test_an_approval_shows_the_changes_and_the_end_says_how_to_take_them(start):
+    asked = start({"run": "echo 1 >> a", "approval": "after"}, code=3).stdout
+    assert f"Branch: fsm/r\nWorktree: {TREE.absolute()}\n a | 1 +\n" in asked
+    assert "+1" in paste_git(asked, "diff")
+    assert "git merge" not in asked
+
+    (TREE / "mine").write_text("by hand\n")
+    assert "+1\n" in diff() and "+by hand\n" in diff()
+    assert git("status", "--porcelain", folder=TREE) == "?? mine"
+
+    paste_git(invoke("resolve", "r", "approve").stdout, "merge")
+    assert files_on("main") == {"a": "0\n1", "mine": "by hand"}
+
+
+def test_a_run_that_is_over_is_left_alone(start):
+    start({"run": "touch b"})
+    (TREE / "later").touch()
+    invoke("resume", "r")
+
+    assert set(files_on("fsm/r")) == {"a", "b"}
+
+
+def test_a_skipped_last_stage_leaves_the_branch_even_if_the_worktree_is_gone(start):
+    start({"run": "touch b", "approval": "after"}, code=3)
+    shutil.rmtree(TREE)
+
+    assert "It has no changes." in invoke("resolve", "r", "skip").stdout
+
+
+def test_a_branch_that_cannot_be_made_final_is_told(start):
+    start({"run": "touch b", "approval": "after"}, code=3)
+    git("init", "-q", TREE / "nested")
+
+    assert "The branch is not final: git add failed" in invoke("resolve", "r", "approve").stderr
+
+
+def test_the_diff_is_bounded_and_needs_only_the_branch(start, monkeypatch):
+    start({"run": "seq 1000 > b", "approval": "after"}, code=3)
+    git("worktree", "remove", TREE)
+    invoke("resolve", "r", "approve")
+    monkeypatch.setattr(changes, "MAX_DIFF", 200)
+
+    assert not TREE.exists()
+    assert "+1\n" in diff() and diff().endswith(" more bytes\n") and len(diff()) < 250
+    git("branch", "-D", "fsm/r")
+    assert diff() is None
+
+
+def test_a_run_outlives_its_repository(start):
+    start({"run": "touch b", "approval": "after"}, code=3)
+    shutil.rmtree(".git")
+
+    assert "Branch: fsm/r" in invoke("resolve", "r", "approve").stdout
+    assert "Deleted 1 run" in invoke(*PRUNE, "--yes").stdout
+
+
+def test_prune_removes_the_worktree_and_keeps_an_unmerged_branch_with_edits_by_hand(start):
+    start({"run": "touch b"})
+    (TREE / "mine").touch()
+    assert "fsm/r is not merged, so it stays" in invoke(*PRUNE).stdout
+    assert (TREE / "mine").exists()
+
+    assert "fsm/r is not merged, so it stays" in invoke(*PRUNE, "--yes").stdout
+    assert set(files_on("fsm/r")) == {"a", "b", "mine"}
+    assert not TREE.exists() and len(git("worktree", "list").splitlines()) == 1
+    assert invoke_json("list") == []
+
+
+@pytest.mark.parametrize("how", ["merged", "told", "deleted by hand"])
+def test_prune_leaves_nothing_of_work_that_is(start, how):
+    start({"run": "touch b$FSM_ATTEMPT", "verify": "test -f b2"})
+    if how == "merged":
+        git("merge", "fsm/r")
+    if how == "deleted by hand":
+        git("worktree", "remove", TREE)
+        git("branch", "-D", "fsm/r")
+    before = checkout_state()
+    invoke(*PRUNE, "--yes", *["--unmerged"] * (how == "told"))
+
+    assert (our_refs(), TREE.exists(), checkout_state()) == ([], False, before)
+    assert [path.name for path in Path(".git/fsm").iterdir()] == ["lock"]
+
+
+def test_prune_keeps_the_attempts_of_a_run_that_has_nothing_else(start):
+    start({"run": "touch b", "approval": "after"}, code=3)
+    invoke("resolve", "r", "abort")
+
+    assert "refs/fsm/r/ is not merged" in invoke(*PRUNE, "--yes").stdout
+    assert our_refs() == ["refs/fsm/r/1-s1-attempt-1"]
+
+
+def test_prune_keeps_a_run_whose_worktree_a_person_has_locked(start):
+    start({"run": "touch b"})
+    git("worktree", "lock", TREE)
+
+    assert "locked" in invoke_json(*PRUNE, "--yes")["kept"]["r"]
+    assert (TREE / "b").exists()

@@ -1,0 +1,95 @@
+"""What is refused, and `Workspace` in Python."""
+
+import asyncio
+import threading
+
+import pytest
+
+import fsm
+from fsm.adapters import Workspace, load_workflow
+from support.repositories import files_on
+
+TEAM = {"tasks": [{"name": name, "run": "true"} for name in "pq"]}
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        ({"each": "inputs.items", "run": "true"}, "items of stage 's1' would work at once"),
+        (TEAM, "tasks of stage 's1' would work at once .* give 'flow' the policy max_parallel: 1"),
+        ({"run": {"workflow": "team.json"}}, "give 'team' the policy max_parallel: 1"),
+        ({"run": {"workflow": "own.json"}}, "own.json, line 1: a child works in its parent's"),
+        ({}, "'s1' has no `run`"),
+    ],
+)
+def test_what_has_no_sense_is_refused(write, stage, message):
+    write(TEAM, file="team.json", workspace=None)
+    write({"run": "true"}, file="own.json")
+
+    with pytest.raises(fsm.DefinitionError, match=message):
+        load_workflow(write(stage))
+
+
+def test_only_git_is_a_workspace(write):
+    with pytest.raises(fsm.DefinitionError, match=r"line 1: workspace .*git"):
+        load_workflow(write({"run": "true"}, workspace="svn"))
+
+
+def flow_of(*handlers, **options):
+    stages = [fsm.Stage(f"s{n}", handler, **options) for n, handler in enumerate(handlers)]
+    return Workspace().around(fsm.Workflow("flow", stages, fsm.Policy(wait=0)))
+
+
+def touch(attempt):
+    (Workspace().folder(attempt) / attempt.stage).touch()
+
+
+async def touch_later(attempt):
+    touch(attempt)
+
+
+def test_handlers_of_every_sort_work_in_the_worktree(memory):
+    flow = flow_of(touch, touch_later, lambda attempt: touch_later(attempt))
+    asyncio.run(fsm.arun(flow, memory, run_id="r"))
+
+    assert set(files_on("fsm/r")) == {"a", "s0", "s1", "s2"}
+
+
+def test_a_stepping_host_has_the_workspace_too(memory):
+    stepper = fsm.Stepper(flow_of(touch), memory, run_id="r")
+    while actions := stepper.actions():
+        stepper.perform(actions[0])
+
+    assert set(files_on(Workspace().branch(memory, "r"))) == {"a", "s0"}
+
+
+def test_a_handler_that_timed_out_does_not_end_the_next_ones_turn(memory):
+    threads, release = [], threading.Event()
+
+    def work(attempt):
+        if attempt.number == 1:
+            threads.append(threading.current_thread())
+            release.wait(60)
+            raise ValueError("too late")
+        release.set()
+        for thread in threads:
+            thread.join(60)
+        touch(attempt)
+
+    assert fsm.run(flow_of(work, timeout=1), memory, run_id="r").status == "done"
+    assert set(files_on("fsm/r")) == {"a", "s0"}
+
+
+def test_a_wrapped_handler_can_be_called_by_hand_but_has_no_folder():
+    plain, awaited = (stage.run for stage in flow_of(touch, touch_later).stages)
+
+    for call in plain, lambda attempt: asyncio.run(awaited(attempt)):
+        with pytest.raises(fsm.DefinitionError, match="has no workspace"):
+            call(fsm.Attempt())
+
+
+def test_a_child_cannot_have_a_workspace_of_its_own(memory):
+    state = fsm.run(fsm.Workflow("outer", [fsm.Stage("inner", flow_of(touch))]), memory, run_id="r")
+
+    assert "only the outermost workflow" in state.escalation.reason
+    assert Workspace().branch(memory, "r") is None
