@@ -32,7 +32,7 @@ _HOMES = {
     "_define.workflow": "Handler check_workflow is_async with_handlers",
     "_define.attempt": "running",
     "_define.ledger": "Ledger current_call",
-    "_define.guidance": "as_text judging_prompt",
+    "_define.guidance": "as_text judging_prompt paragraphs quoted",
     "_define.outputs": "Published",
     "_session.answers": "output_file_of",
     "_session.interpret": "is_pause",
@@ -67,7 +67,12 @@ if TYPE_CHECKING:
     from ._classify import CommandError as CommandError, clean as clean, redact as redact
     from ._clock import now as now
     from ._define.attempt import running as running
-    from ._define.guidance import as_text as as_text, judging_prompt as judging_prompt
+    from ._define.guidance import (
+        as_text as as_text,
+        judging_prompt as judging_prompt,
+        paragraphs as paragraphs,
+        quoted as quoted,
+    )
     from ._define.ledger import Ledger as Ledger, current_call as current_call
     from ._define.outputs import Published as Published
     from ._define.workflow import (

@@ -16,6 +16,7 @@ from fsm import Workflow
 from fsm.host import check
 
 from . import definitions, handlers
+from .agents import AGENT
 from .definitions import POLICY, WORKFLOW
 from .loading import load
 from .shapes import Record
@@ -48,7 +49,8 @@ def parse_duration(text: str) -> float:
 
 def schema() -> dict[str, Any]:
     """The JSON Schema of a workflow file, for editors."""
-    records = [handlers.CALL, *(r for r in vars(definitions).values() if isinstance(r, Record))]
+    records = [handlers.CALL, AGENT]
+    records += (r for r in vars(definitions).values() if isinstance(r, Record))
     defined = {record.name: record.definition() for record in records}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

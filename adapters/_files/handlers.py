@@ -1,4 +1,4 @@
-"""Handlers in a file: a shell command, `{call: "module:function"}`, or a built-in check."""
+"""Handlers in a file: a shell command, a Python function, a coding agent or a built-in check."""
 
 import re
 import shutil
@@ -13,6 +13,7 @@ from fsm import DefinitionError, checks
 
 from .. import _shell as shell
 from . import modules
+from .agents import AGENT, is_agent
 from .nodes import Mistake, Node, located, quoted, suggestion
 from .scalars import DATA, FLAG, NUMBER, STAGE_OR_TASK, TEXT, WORDS, name_of, whole
 from .shapes import Key, Reading, Record, Schema, Shape
@@ -51,7 +52,7 @@ RETURNS = Shape(_read_returns, {"anyOf": [{"type": "object"}, _FUNCTION.shape.sc
 def handler(for_command: Callable[[str, Path], Any]) -> Shape:
     def read(node: Node, what: str, reading: Reading) -> Any:
         if isinstance(node.value, dict):
-            return CALL.read(node, what, reading)
+            return (AGENT if is_agent(node) else CALL).read(node, what, reading)
         # YAML reads `[ -f report.md ]` as a list that holds "-f report.md".
         if isinstance(node.value, list) or node.value.startswith("-"):
             cause = f"{what} must be a command or {{call: ...}}, not {node}; {_QUOTE_IT}"
@@ -59,7 +60,7 @@ def handler(for_command: Callable[[str, Path], Any]) -> Shape:
         with located(node):
             return for_command(TEXT.read(node, what, reading), reading.path.parent)
 
-    return Shape(read, {"anyOf": [TEXT.schema, CALL.schema]})
+    return Shape(read, {"anyOf": [TEXT.schema, CALL.schema, AGENT.schema]})
 
 
 WORK, FORK = handler(shell.Work), handler(shell.Fork)
@@ -105,14 +106,14 @@ def _read_check(node: Node, what: str, reading: Reading) -> Any:
         return BUILT_IN[node.value].read(evolve(node, value={}), what, reading)
     if isinstance(node.value, str):
         _refuse_near_miss(node.value, node.line)
-    if not isinstance(node.value, dict):
+    if not isinstance(node.value, dict) or is_agent(node):
         return JUDGE.read(node, what, reading)
     if name := next((key for key in node.value if key in BUILT_IN), None):
         arguments = _arguments(name, dict(node.value))
         return BUILT_IN[name].read(evolve(node, value=arguments), what, reading)
     if node.value and "call" not in node.value:
         name = next(iter(node.value))
-        hint = f"; {_QUOTE_IT}" if " " in name else suggestion(name, [*BUILT_IN, "call"])
+        hint = f"; {_QUOTE_IT}" if " " in name else suggestion(name, [*BUILT_IN, "call", "agent"])
         raise Mistake(node.line, f"there is no built-in check {quoted(name)}{hint}")
     return CALL.read(node, what, reading)
 

@@ -29,7 +29,7 @@ class Scores:
     logical_coherence: int
 
 
-_TASKS: dict[type, str] = {
+TASKS: dict[type, str] = {
     Review: "Review the output below. Answer with `passed`; `reason`, which tells its author what "
     "to change; `marginal`, true if it fails but a small revision would do; and `score`, from 0 to "
     "100, where anything below 50 fails.",
@@ -44,14 +44,19 @@ def writer(prompt: Prompt, shape: type | None) -> Callable[[Attempt], str]:
         raise DefinitionError(f"a prompt must be text or a function of an Attempt, not {prompt!r}")
 
     def write(attempt: Attempt) -> str:
-        text = prompt(attempt) if callable(prompt) else prompt
-        if not isinstance(text, str):
-            raise DefinitionError(f"the prompt function gave {text!r:.60}, not text")
+        text = text_of(prompt, attempt)
         if shape:
-            return judging_prompt(attempt, text, _TASKS[shape])
+            return judging_prompt(attempt, text, TASKS[shape])
         return "\n\n".join(filter(None, [text, guidance(attempt)]))
 
     return write
+
+
+def text_of(prompt: Prompt, attempt: Attempt) -> str:
+    text = prompt(attempt) if callable(prompt) else prompt
+    if not isinstance(text, str):
+        raise DefinitionError(f"the prompt function gave {text!r:.60}, not text")
+    return text
 
 
 def with_schema(text: str, attempt: Attempt) -> str:

@@ -1,0 +1,60 @@
+"""What an agent is told on its stdin."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fsm import Attempt, guidance
+from fsm.host import judging_prompt, paragraphs, quoted
+
+from .._frameworks.prompts import TASKS, with_schema
+from .._shell.context import earlier_output
+
+ROOM = 100_000  # characters, for what the agent may not need
+MOST_OUTPUTS = 100
+
+GO_ON = (
+    "You were interrupted. Go on from where you stopped, and do not repeat what is already done. "
+    "Then end with the whole final message that the task asks for."
+)
+_AS_JSON = "Your final message must be one JSON object with those keys."
+_MORE = "More inputs or earlier outputs are in the JSON file that $FSM_CONTEXT names."
+
+
+def for_work(task: str, attempt: Attempt) -> str:
+    text = paragraphs(task, attempt.instructions, *_background(attempt), guidance(attempt))
+    return with_schema(text, attempt)
+
+
+def for_fork(task: str, attempt: Attempt) -> str:
+    return paragraphs(task, *_background(attempt), quoted("output", attempt.output))
+
+
+def for_judge(criteria: str, attempt: Attempt, shape: type) -> str:
+    asked = attempt.instructions and quoted("what_the_author_was_asked", attempt.instructions)
+    opening = paragraphs(criteria, asked, *_background(attempt))
+    return judging_prompt(attempt, opening, f"{TASKS[shape]} {_AS_JSON}")
+
+
+def _background(attempt: Attempt) -> Iterator[str]:
+    """What the work is about comes whole. Older outputs come while there is room, newest first."""
+    stages, is_item = list(attempt._outputs), attempt.item is not None
+    inputs = quoted("inputs", attempt.inputs) if attempt.inputs else ""
+    left_out = is_item and len(inputs) > ROOM  # they may hold all the other items
+    yield "" if left_out else inputs
+    outputs: list[str] = []
+    room = ROOM
+    for stage in reversed(stages[-MOST_OUTPUTS:]):
+        text = _output("stage", stage, earlier_output(attempt, stage))
+        if outputs or is_item:
+            room -= len(text)
+        if room < 0:
+            break
+        outputs.append(text)
+    yield from reversed(outputs)
+    yield from (_output("task", task, output) for task, output in attempt.needs.items())
+    yield _MORE if left_out or len(outputs) < len(stages) else ""
+    yield quoted("item", attempt.item) if is_item else ""
+
+
+def _output(sort: str, name: str, output: Any) -> str:
+    return "" if output is None else f"From the {sort} {name}:\n{quoted('earlier_output', output)}"

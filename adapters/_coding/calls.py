@@ -1,0 +1,89 @@
+"""An agent's tool calls, watched as they come."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from fsm import Advice, Attempt, Kind, StageError, Watchdog
+from fsm.host import as_text, redact
+
+from .._transcripts.entries import Request, Result
+from .program import Program
+
+MOST_DENIALS = 10  # calls running
+_LONGEST_SHOWN = 300
+_ASKS_FOR_LEAVE = re.compile(
+    r"\b(?:need|requir|grant|await|waiting|without|lack|please|(?:do not|don.t) have)"
+    r"[^.\n]{0,60}?\b(?:permission|approv|write access)"
+    r"|\b(?:cannot|can.t|could not|couldn.t|unable|not able)\b"
+    r"[^.\n]{0,120}?\b(?:permission|approv|denied|read-only|sandbox)",
+    re.I,
+)
+
+
+class Calls:
+    def __init__(self, attempt: Attempt, program: Program) -> None:
+        self._program = program
+        self._watchdogs: defaultdict[str, Watchdog] = defaultdict(lambda: Watchdog(attempt))
+        self._open: dict[str, tuple[Watchdog, Advice]] = {}
+        self._latest: str | None = None  # the id of the call that ended last
+        self._denials = 0
+        self._edited = False
+        self.succeeded = 0
+
+    def asked(self, call: Request, agent: str) -> str:
+        """Gives the line to show, unless the call has been shown already."""
+        if call.id in self._open:
+            return ""
+        watchdog = self._watchdogs[agent]
+        self._open[call.id] = watchdog, watchdog.before(call.tool, call.arguments or {})
+        return _line(f"> {call.tool}: {_subject(call.arguments)}")
+
+    def answered(self, result: Result) -> str:
+        """Gives the line to show. Raises if the agent is stuck."""
+        self._latest, text = result.id, as_text(result.content or "")
+        watchdog, advice = self._open.pop(result.id, (None, None))
+        if result.id in self._program.denied:
+            self._denials += 1
+            if self._denials >= MOST_DENIALS and self._program.answer is None:
+                raise self._denial()
+        elif watchdog and advice:
+            self._denials = 0
+            self.succeeded += not result.failed
+            self._edited |= not result.failed and advice.tool in self._program.editing_tools
+            # Not as `error`: the program has its own retries, and only a loop is ours to end.
+            watchdog.after(advice, f"Error: {text}" if result.failed else text).raise_for_stop()
+        return _line(f"! {text}") if result.failed else ""
+
+    def check_allowed(self, answer: str, *, judging: bool) -> None:
+        """An agent that is denied a tool says so and ends well, as does one that got round it."""
+        denied = self._program.denied
+        if judging:
+            hindered = not self.succeeded
+        else:
+            gave_up = self._latest in denied and not self._edited
+            hindered = gave_up or bool(denied and _ASKS_FOR_LEAVE.search(answer))
+        if denied and hindered:
+            raise self._denial(answer)
+
+    def _denial(self, answer: str = "") -> StageError:
+        calls = "\n".join(map(_line, list(dict.fromkeys(self._program.denied.values()))[-3:]))
+        reason = (
+            "the agent was denied what it needs. Allow it in args, as with "
+            f"{self._program.how_to_allow}. Denied:\n{calls}"
+        )
+        return StageError(Kind.PERMISSION, f"{reason}\nIt said: {answer}" if answer else reason)
+
+
+def _subject(arguments: Any) -> str:
+    """What a person wants to see of a call: its command or file, if it has one."""
+    named = arguments if isinstance(arguments, Mapping) else {}
+    keys = "command", "file_path", "changes", "pattern", "url", "query", "description"
+    return as_text(next((named[key] for key in keys if named.get(key)), arguments))
+
+
+def _line(text: str) -> str:
+    """Redacted before it is cut, since half a secret would not be known for one."""
+    line = redact(" ".join(text[: 20 * _LONGEST_SHOWN].split()))
+    return line if len(line) <= _LONGEST_SHOWN else f"{line[: _LONGEST_SHOWN - 3]}..."

@@ -1,0 +1,117 @@
+"""Codex, as `codex exec --json`.
+
+Its events leave out the model, the tokens of a turn that fails, and the commands that its sandbox
+stops. Those are read from its own log of the session, where that is on this machine.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from glob import escape
+from itertools import pairwise
+from pathlib import Path
+
+from fsm.host import as_text
+
+from .._frameworks.prices import Use
+from .._transcripts.agents import CODEX_EXEC
+from .._transcripts.entries import Entry, Result, text_of
+from .program import AgentError, Happenings, Program, Spent
+
+_COUNTS = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
+_SANDBOX = re.compile(r"Read-only file system|Operation not permitted|^patch rejected", re.M)
+
+
+class Codex(Program):
+    reserved = ("--json",)
+    no_session = "no rollout found"
+    editing_tools = ("file_change",)
+    how_to_allow = "--sandbox workspace-write"
+
+    def __init__(self, args: Sequence[str], session: str | None, spent: Spent) -> None:
+        super().__init__(args, session, Spent())  # its counts are always for the whole session
+        named = [value for option, value in pairwise(args) if option in ("-m", "--model")]
+        self._model = named[-1] if named else "Codex's model"
+        self._counts = [0] * len(_COUNTS)
+        self._message = ""
+        self._log: Path | None = None
+        self._read_up_to = 0
+        self._stopped: Result | None = None  # its latest call, if the sandbox stopped that
+
+    def arguments(self) -> list[str]:
+        resume = ["resume", self.session] if self.session else []
+        return ["exec", *self.args, "--json", *resume, "-"]
+
+    def read(self, event: Entry) -> Happenings:
+        match event:
+            case {"type": "thread.started", "thread_id": str(session)}:
+                self.started, self.session = True, session
+            case {"type": "item.started", "item": {"type": "command_execution"}}:
+                yield next(CODEX_EXEC.events(event | {"type": "item.completed"}))
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                self._message = text
+                yield text
+            case {"type": "item.completed", "item": dict(item)}:
+                self._catch_up()
+                if _was_declined(item):
+                    what = item.get("command") or item.get("changes")
+                    self.denied[as_text(item.get("id"))] = as_text(what)
+                yield from CODEX_EXEC.events(event)
+            case {"type": "turn.completed", "usage": dict(usage)}:
+                self._catch_up()
+                self._count(usage)
+                self.answer, self.error = self._message, None
+            case {"type": "turn.failed", "error": {"message": str(said)}}:
+                self.answer, self.error = None, AgentError(said)
+            case {"type": "error", "message": str(said)}:  # it may yet try again
+                self.error = AgentError(said)
+                yield said
+
+    def after_exit(self) -> Happenings:
+        self._catch_up()
+        if self._stopped:
+            yield self._stopped
+
+    def _count(self, usage: Entry) -> None:
+        """Prices only what is new, since a price may depend on the size of one request."""
+        counts = [usage.get(name) or 0 for name in _COUNTS]
+        more = [max(new - old, 0) for new, old in zip(counts, self._counts, strict=True)]
+        self.spent = self.spent.plus(Use(self._model, "openai", *more))
+        self._counts = list(map(max, counts, self._counts))
+
+    def _catch_up(self) -> None:
+        for record in self._new_records():
+            match record:
+                case {"type": "turn_context", "payload": {"model": str(model)}}:
+                    self._model, self._stopped = model, None
+                case {"payload": {"info": {"total_token_usage": dict(usage)}}}:
+                    self._count(usage)
+                case {"payload": {"call_id": str(call), "output": output}}:
+                    self._note_if_stopped(call, as_text(text_of(output)))
+
+    def _note_if_stopped(self, call: str, output: str) -> None:
+        self._stopped = None
+        if "exited with code 0" not in output[:200] and (sign := _SANDBOX.search(output)):
+            self.denied[call] = output[: sign.end()].rpartition("\n")[2]
+            self._stopped = Result(call, self.denied[call], failed=True)
+
+    def _new_records(self) -> Iterator[Entry]:
+        home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+        if self.session and not self._log:
+            pattern = f"sessions/*/*/*/rollout-*-{escape(self.session)}.jsonl"
+            self._log = next(home.glob(pattern), None)
+        if self._log:
+            with suppress(OSError, ValueError), self._log.open("rb") as log:
+                log.seek(self._read_up_to)
+                while (line := log.readline()).endswith(b"\n"):
+                    self._read_up_to += len(line)
+                    yield json.loads(line)
+
+
+def _was_declined(item: Entry) -> bool:
+    """A refused approval shows as a change that failed, or a command that has no exit code."""
+    is_action = item.get("type") in ("command_execution", "file_change")
+    failed = item.get("status") in ("failed", "declined")
+    return is_action and failed and item.get("exit_code") in (None, -1)

@@ -1,0 +1,65 @@
+"""What must be known of each agent's program: how to start it, and how to read what it prints."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, NamedTuple
+
+from .._frameworks.prices import Use, cost_of
+from .._transcripts.entries import Entry, Request, Result
+
+Happenings = Iterator[str | Request | Result]  # what the agent says, its calls and their results
+
+
+class AgentError(Exception):
+    """A failure in the program's own words, shaped so that `fsm.classify` can judge it."""
+
+    def __init__(self, message: str, status: int | None = None, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.status_code = status
+        self.headers = {} if wait is None else {"retry-after": f"{max(wait, 1):.0f}"}
+
+
+class Spent(NamedTuple):
+    cost: float = 0.0
+    tokens: int = 0
+    unpriced: str | None = None  # a model whose use is missing from the cost
+
+    def plus(self, use: Use) -> "Spent":
+        if not (tokens := use.input_tokens + use.output_tokens):
+            return self
+        cost = cost_of(use, {})
+        unpriced = use.model if cost is None else self.unpriced
+        return Spent(self.cost + (cost or 0), self.tokens + tokens, unpriced)
+
+
+class Program(ABC):
+    """One start of an agent's program. `read` keeps the attributes up to date."""
+
+    reserved: ClassVar[tuple[str, ...]]  # arguments that would undo ours
+    no_session: ClassVar[str]  # is in its error when the session to resume is gone
+    editing_tools: ClassVar[tuple[str, ...]]
+    how_to_allow: ClassVar[str]
+
+    def __init__(self, args: Sequence[str], session: str | None, spent: Spent) -> None:
+        self.args = args
+        self.session = session  # if it is given, it is to be resumed
+        self.spent = spent  # by the whole session, earlier starts included
+        self.started = False  # it has printed an event that we know
+        self.answer: str | None = None  # its final message, once it has finished well
+        self.error: Exception | None = None
+        self.denied: dict[str, str] = {}  # why it was not allowed to make a call, by the call's id
+
+    @abstractmethod
+    def arguments(self) -> list[str]:
+        """Those that have it read its prompt from stdin, and print an event on each line."""
+
+    @abstractmethod
+    def read(self, event: Entry) -> Happenings: ...
+
+    def agent_of(self, event: Entry) -> str:
+        """The sub-agent that an event is about, whose calls are watched apart."""
+        return ""
+
+    def after_exit(self) -> Happenings:
+        """What can be learnt only once it has ended."""
+        yield from ()

@@ -1,0 +1,252 @@
+"""The real Claude Code and Codex, with a scripted model. Needs npm, git and unshare."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import fsm
+from fsm.adapters import load_workflow, open_store
+from support.coding_models import TOKENS, Error, Shell, Tool
+from support.files import workflow_of
+
+ALLOWED = {"claude": ["--allowedTools", "Bash"], "codex": ["--sandbox", "workspace-write"]}
+COST = {"claude": 0.0045, "codex": 0.00225}  # of one answer, at the models' list prices
+OVERLOADED = Error(529, "overloaded_error", "Overloaded")
+
+both = pytest.mark.parametrize("name", ALLOWED)
+
+
+def work(name, *args, prompt="Mend the parser."):
+    return {"agent": name, "prompt": prompt, "args": [*ALLOWED[name], *args]}
+
+
+def failure(state):
+    return state.escalation.kind, state.escalation.reason
+
+
+def assert_paid_for(state, name, answers):
+    assert (state.cost, state.tokens) == (pytest.approx(answers * COST[name]), answers * TOKENS)
+
+
+@both
+def test_it_works_in_the_folder_and_its_final_message_is_the_output(
+    name, model, repository, memory
+):
+    prompt = "--help $(touch spliced) `touch spliced`; é"
+    flow = workflow_of(repository, {"run": "echo the plan"}, {"run": work(name, prompt=prompt)})
+    model.replies += Shell("echo mended > parser"), "It is mended."
+
+    state = fsm.run(flow, memory, inputs={"ticket": "T-7"})
+
+    assert (state.status, state.outputs["s2"]) == ("done", "It is mended.")
+    assert (repository / "parser").read_text() == "mended\n"
+    assert all(told in model.asked(0) for told in (prompt, "T-7", "the plan"))
+    assert not (repository / "spliced").exists()
+    assert_paid_for(state, name, 2)
+
+
+@both
+def test_after_an_overload_the_session_goes_on_and_no_command_repeats(
+    name, model, repository, memory
+):
+    flow = workflow_of(repository, {"run": work(name)})
+    model.replies += Shell("echo one >> log"), OVERLOADED, Shell("echo two >> log"), "Done."
+
+    state = fsm.run(flow, memory)
+
+    assert (state.status, state.outputs["s1"]) == ("done", "Done.")
+    assert (repository / "log").read_text() == "one\ntwo\n"
+    assert "echo one >> log" in model.asked(2)
+    assert model.asked(2).count("Mend the parser.") == 1
+    assert_paid_for(state, name, 3)
+
+
+@both
+def test_a_rejected_attempt_is_followed_by_a_new_session_with_the_feedback(
+    name, model, repository, memory
+):
+    check = "grep -q right || { echo it is not so; exit 1; }"
+    model.replies += Shell("echo first-session"), "wrong", "right"
+
+    state = fsm.run(workflow_of(repository, {"run": work(name), "verify": check}), memory)
+
+    assert state.outputs["s1"] == "right"
+    assert "it is not so" in model.asked()
+    assert "first-session" not in model.asked()
+    assert_paid_for(state, name, 3)
+
+
+@both
+@pytest.mark.parametrize(
+    ("reply", "kind", "said"),
+    [
+        (Error(401, "authentication_error", "Incorrect API key"), "permission", "API key"),
+        (
+            Error(
+                400,
+                "invalid_request_error",
+                "prompt is too long: 250000 tokens > 200000 maximum",
+                {"code": "context_length_exceeded"},
+            ),
+            "invalid_input",
+            "context",
+        ),
+    ],
+    ids=["bad key", "long prompt"],
+)
+def test_what_no_retry_can_mend_stops_at_once(name, reply, kind, said, model, repository, memory):
+    model.replies += [reply]
+
+    state = fsm.run(workflow_of(repository, {"run": work(name)}), memory)
+
+    assert state.escalation.kind == kind
+    assert said in state.escalation.reason
+    assert len(model.requests) == 1
+
+
+def test_the_turn_limit_is_no_pass(model, repository, memory):
+    model.replies += [Shell(f"echo {number}") for number in range(9)]
+
+    state = fsm.run(workflow_of(repository, {"run": work("claude", "--max-turns", "2")}), memory)
+
+    assert state.escalation.kind == "loop_detected"
+    assert "maximum number of turns (2)" in state.escalation.reason
+    assert_paid_for(state, "claude", len(model.requests))
+
+
+PATCH = "apply_patch <<'E'\n*** Begin Patch\n*** Add File: parser\n+mended\n*** End Patch\nE"
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "command"),
+    [
+        ("claude", [], "echo mended > parser"),
+        ("claude", ["--disallowedTools", "Bash"], "echo mended > parser"),
+        ("codex", [], "echo mended > parser"),
+        ("codex", [], PATCH),
+    ],
+    ids=["claude asks", "claude lacks it", "codex's sandbox", "codex asks"],
+)
+def test_denied_tools_that_kept_it_from_finishing(name, args, command, model, repository, memory):
+    model.replies += Shell(command), "That is all."
+    flow = workflow_of(repository, {"run": work(name) | {"args": args}})
+
+    state = fsm.run(flow, memory)
+
+    assert state.escalation.kind == "permission"
+    assert "Allow it in args" in state.escalation.reason
+    assert not (repository / "parser").exists()
+
+
+def test_a_denial_that_it_got_round_is_no_failure(model, repository, memory):
+    write = Tool("Write", {"file_path": str(repository / "parser"), "content": "mended"})
+    model.replies += Shell("python3 mend.py"), write, "It is mended."
+    run = work("claude") | {"args": ["--permission-mode", "acceptEdits"]}
+
+    state = fsm.run(workflow_of(repository, {"run": run}), memory)
+
+    assert "approval" in model.asked(1)
+    assert (state.status, (repository / "parser").read_text()) == ("done", "mended")
+
+
+@both
+def test_we_end_a_loop(name, model, repository, memory):
+    ended = threading.Event()
+    model.replies += *[Shell("cat missing")] * 3, lambda: ended.wait(60) and "Too late."
+
+    state = fsm.run(workflow_of(repository, {"run": work(name)}), memory)
+    ended.set()
+
+    assert state.escalation.kind == "loop_detected"
+    assert "cat missing" in state.escalation.reason
+    assert state.tokens > 2 * TOKENS
+
+
+@both
+def test_a_spending_limit_ends_it_and_once_raised_it_goes_on(name, model, repository, memory):
+    ended = threading.Event()
+    model.replies += Shell("echo one >> log"), Shell("echo two >> log"), Shell("echo three >> log")
+    model.replies += [lambda: ended.wait(60) and "Too late."]
+
+    state = fsm.run(workflow_of(repository, {"run": work(name)}, max_tokens=1500), memory)
+    ended.set()
+    assert state.escalation.signal == "BUDGET_EXHAUSTED"
+
+    model.replies[:] = ["Done."]
+    raised = workflow_of(repository, {"run": work(name)}, max_tokens=99_000)
+    fsm.resolve(memory, state.run_id, "retry")
+    assert fsm.run(raised, memory, run_id=state.run_id).status == "done"
+    assert "echo one >> log" in model.asked()
+
+
+@both
+def test_after_a_kill_of_the_driver_its_command_is_dead_and_the_session_goes_on(
+    name, model, repository
+):
+    workflow_of(repository, {"run": work(name)})
+    os.mkfifo(repository / "pipe")
+    # Claude Code saves its session ten times a second.
+    stuck = Shell("sleep 0.5; exec sleep 60 > pipe")
+    model.replies += Shell("echo one >> log"), stuck
+    store = f"sqlite:{repository}/runs.db"
+    command = [sys.executable, "-m", "fsm", "run", "flow.json", "--id", "r", "--store", store]
+
+    with subprocess.Popen(command, cwd=repository) as driver, (repository / "pipe").open() as pipe:
+        driver.send_signal(signal.SIGKILL)
+        assert select.select([pipe], [], [], 20)[0], "the agent's command outlived the driver"
+    model.replies[:] = ["Done."]
+    with open_store(store) as opened:
+        state = fsm.run(load_workflow(repository / "flow.json"), opened, run_id="r")
+
+    assert (state.status, state.outputs["s1"]) == ("done", "Done.")
+    assert (repository / "log").read_text() == "one\n"
+    assert "echo one >> log" in model.asked()
+    assert 3 * TOKENS - 200 <= state.tokens <= 3 * TOKENS
+
+
+@both
+def test_a_session_that_is_gone_is_begun_again(name, model, repository, memory):
+    def forgetting():
+        (model.bin / name).write_text(
+            (model.bin / name).read_text().replace("exec ", f"rm -rf {sessions}; exec ", 1)
+        )
+        return OVERLOADED
+
+    home = model.bin.parent / "home"
+    sessions = f"{home}/.claude/projects {home}/.codex/sessions"
+    model.replies += forgetting, "Done."
+
+    state = fsm.run(workflow_of(repository, {"run": work(name)}), memory)
+
+    assert (state.status, state.stages["s1"].attempts) == ("done", 2)
+    assert "Mend the parser." in model.asked()
+
+
+@both
+def test_it_reviews_and_is_resumed_as_a_reviewer(name, model, repository, memory):
+    review = {"name": "second", "run": {"agent": name, "prompt": "Is the change right?"}}
+    flow = workflow_of(repository, {"run": 'echo "draft $FSM_FEEDBACK"', "reviews": [review]})
+    rejection = json.dumps({"passed": False, "reason": "name the cause"})
+    model.replies += f"I looked.\n```json\n{rejection}\n```", Shell("ls -a"), OVERLOADED
+    model.replies += ['{"passed": true}']
+
+    state = fsm.run(flow, memory)
+
+    assert state.status == "done"
+    assert "name the cause" in state.outputs["s1"]
+    assert all(told in model.asked() for told in ("Is the change right?", "draft", "ls -a"))
+    assert_paid_for(state, name, 3)
+
+
+@both
+def test_an_argument_that_it_does_not_know_is_named(name, model, repository, memory):
+    state = fsm.run(workflow_of(repository, {"run": work(name, "--nonsense")}), memory)
+
+    assert state.escalation.kind == "invalid_input"
+    assert "--nonsense" in state.escalation.reason
