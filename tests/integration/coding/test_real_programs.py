@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -191,15 +192,27 @@ def test_after_a_kill_of_the_driver_its_command_is_dead_and_the_session_goes_on(
 ):
     workflow_of(repository, {"run": work(name)})
     os.mkfifo(repository / "pipe")
-    # Claude Code saves its session ten times a second.
-    stuck = Shell("sleep 0.5; exec sleep 60 > pipe")
+    # Claude Code saves its session a moment after each event.
+    stuck = Shell("sleep 0.5; { echo; sleep 30; } > pipe")
     model.replies += Shell("echo one >> log"), stuck
     store = f"sqlite:{repository}/runs.db"
-    command = [sys.executable, "-m", "fsm", "run", "flow.json", "--id", "r", "--store", store]
+    command = [
+        Path(sys.executable).with_name("fsm"),
+        "run",
+        "flow.json",
+        "--id",
+        "r",
+        "--store",
+        store,
+    ]
 
-    with subprocess.Popen(command, cwd=repository) as driver, (repository / "pipe").open() as pipe:
+    pipe = os.open(repository / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    with subprocess.Popen(command, cwd=repository) as driver:
+        is_at_work = select.select([pipe], [], [], 30)[0] and os.read(pipe, 9)
         driver.send_signal(signal.SIGKILL)
-        assert select.select([pipe], [], [], 20)[0], "the agent's command outlived the driver"
+    assert is_at_work
+    assert select.select([pipe], [], [], 10)[0], "the agent's command outlived the driver"
+    os.close(pipe)
     model.replies[:] = ["Done."]
     with open_store(store) as opened:
         state = fsm.run(load_workflow(repository / "flow.json"), opened, run_id="r")
