@@ -40,6 +40,17 @@ def whole(value: object, what: str, least: int, most: float = math.inf) -> int:
     return value
 
 
+def score(value: object, what: str) -> int:
+    """A threshold of ratings. A small decimal was most likely meant on another scale."""
+    if isinstance(value, float) and 0 < value <= 10:
+        scale = 1 if value < 1 else 10
+        raise DefinitionError(
+            f"{what} is {value}: is that on a scale of {scale}? Ratings are whole numbers on a "
+            f"scale of 100, where it would be {round(value * 100 / scale)}"
+        )
+    return whole(value, what, 0, 100)
+
+
 def seconds(value: object, what: str, *, zero: bool = True) -> float:
     number = value if isinstance(value, int | float) and not isinstance(value, bool) else -1
     if not 0 <= number <= 1e9 or (number == 0 and not zero):

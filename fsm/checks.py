@@ -5,6 +5,7 @@ is the next attempt's feedback.
 """
 
 import inspect
+import json
 import math
 import re
 from collections.abc import Awaitable, Callable
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 from . import _arguments as check
 from ._checks import backlog, prose, wording
 from ._define.attempt import Attempt
+from ._define.workflow import is_async
 from ._errors import DefinitionError
 from ._machine.vocabulary import Kind
 from ._results import StageError, Verdict
@@ -42,7 +44,8 @@ def sections(names: list[str], *, marginal: bool = False) -> _Check:
         marginal: A failure is revised, and spends no attempt.
     """
     wanted = _texts(names, "sections: names")
-    return _on_output("sections", marginal, prose.missing_sections, wanted)
+    about = f"It has these sections, and none is empty: {', '.join(wanted)}."
+    return _on_output("sections", about, marginal, prose.missing_sections, wanted)
 
 
 def min_length(length: int, *, words: bool = False, marginal: bool = False) -> _Check:
@@ -55,7 +58,8 @@ def min_length(length: int, *, words: bool = False, marginal: bool = False) -> _
     """
     check.whole(length, "min_length: length", 1)
     check.flag(words, "min_length: words")
-    return _on_output("min_length", marginal, prose.too_short, length, words)
+    about = f"It has at least {length:,} {'words' if words else 'characters'}."
+    return _on_output("min_length", about, marginal, prose.too_short, length, words)
 
 
 def no_vague_terms(terms: list[str] | None = None, *, marginal: bool = False) -> _Check:
@@ -66,7 +70,10 @@ def no_vague_terms(terms: list[str] | None = None, *, marginal: bool = False) ->
         marginal: A failure is revised, and spends no attempt.
     """
     banned = wording.VAGUE_TERMS if terms is None else _texts(terms, "no_vague_terms: terms")
-    return _on_output("no_vague_terms", marginal, prose.vague_wording, wording.any_of(banned))
+    about = f"It uses none of these terms: {', '.join(banned)}."
+    return _on_output(
+        "no_vague_terms", about, marginal, prose.vague_wording, wording.any_of(banned)
+    )
 
 
 def cites_evidence(count: int = 1, *, marginal: bool = False) -> _Check:
@@ -77,7 +84,8 @@ def cites_evidence(count: int = 1, *, marginal: bool = False) -> _Check:
         marginal: A failure is revised, and spends no attempt.
     """
     check.whole(count, "cites_evidence: count", 1)
-    return _on_output("cites_evidence", marginal, prose.missing_evidence, count)
+    about = f"It cites different figures or sources: at least {count}."
+    return _on_output("cites_evidence", about, marginal, prose.missing_evidence, count)
 
 
 def user_stories(*, marginal: bool = False) -> _Check:
@@ -86,7 +94,8 @@ def user_stories(*, marginal: bool = False) -> _Check:
     Args:
         marginal: A failure is revised, and spends no attempt.
     """
-    return _on_output("user_stories", marginal, backlog.malformed_stories)
+    about = 'It has user stories, and each reads "As a ..., I want ..., so that ...".'
+    return _on_output("user_stories", about, marginal, backlog.malformed_stories)
 
 
 def acceptance_criteria(*, marginal: bool = False) -> _Check:
@@ -95,7 +104,8 @@ def acceptance_criteria(*, marginal: bool = False) -> _Check:
     Args:
         marginal: A failure is revised, and spends no attempt.
     """
-    return _on_output("acceptance_criteria", marginal, backlog.untestable_stories)
+    about = 'Every user story has acceptance criteria, which give numbers for words such as "fast".'
+    return _on_output("acceptance_criteria", about, marginal, backlog.untestable_stories)
 
 
 def priorities(levels: list[str] | None = None, *, marginal: bool = False) -> _Check:
@@ -108,7 +118,8 @@ def priorities(levels: list[str] | None = None, *, marginal: bool = False) -> _C
     allowed = backlog.LEVELS if levels is None else _texts(levels, "priorities: levels")
     choices = "such as high, medium or low" if levels is None else ", ".join(allowed)
     pattern = wording.any_of(allowed)
-    return _on_output("priorities", marginal, backlog.unranked_stories, pattern, choices)
+    about = f"Every user story has a priority: {choices}."
+    return _on_output("priorities", about, marginal, backlog.unranked_stories, pattern, choices)
 
 
 def covers_requirements(
@@ -138,7 +149,8 @@ def covers_requirements(
         fault = missing and f"Address these requirements from {stage}, by id: {missing}."
         return _verdict(fault, marginal)
 
-    return _named("covers_requirements", judge)
+    about = f"It names every requirement id, like {pattern or 'FR-1'}, in the output of {stage!r}."
+    return _named("covers_requirements", about, judge)
 
 
 def json_schema(schema: dict[str, Any], *, marginal: bool = False) -> _Check:
@@ -150,7 +162,9 @@ def json_schema(schema: dict[str, Any], *, marginal: bool = False) -> _Check:
     """
     from ._checks.schema import validator, violations
 
-    return _on_output("json_schema", marginal, violations, validator(schema))
+    valid = validator(schema)
+    about = f"It is JSON that fits this schema: {json.dumps(schema, default=str)}"
+    return _on_output("json_schema", about, marginal, violations, valid)
 
 
 def min_score(
@@ -190,20 +204,27 @@ def min_score(
     async def judge_async(attempt: Attempt) -> Verdict:
         return compare(await scorer(attempt))  # type: ignore[misc]
 
-    return _named("min_score", judge_async if inspect.iscoroutinefunction(scorer) else judge)
+    about = f"{subject} is at least {threshold}."
+    return _named("min_score", about, judge_async if is_async(scorer) else judge)
 
 
-def _on_output(name: str, marginal: bool, fault: Callable[..., str], *arguments: Any) -> _Check:
+def _on_output(
+    name: str, about: str, marginal: bool, fault: Callable[..., str], *arguments: Any
+) -> _Check:
     check.flag(marginal, f"{name}: marginal")
-    return _named(name, lambda attempt: _verdict(fault(attempt.output, *arguments), marginal))
+    return _named(
+        name, about, lambda attempt: _verdict(fault(attempt.output, *arguments), marginal)
+    )
 
 
 def _verdict(fault: str, marginal: bool) -> Verdict:
     return Verdict(False, fault, marginal=marginal) if fault else Verdict(True)
 
 
-def _named(name: str, handler: _F) -> _F:
+def _named(name: str, about: str, handler: _F) -> _F:
+    """A check's docstring is its criterion, which an agent is told over MCP."""
     handler.__name__ = handler.__qualname__ = name
+    handler.__doc__ = about
     return handler
 
 

@@ -27,7 +27,7 @@ _HOMES = {
     "_machine.vocabulary": "Activity",
     # Sending inputs elsewhere
     "_log.format": "read_input write_input",
-    "_machine.inputs": "Failed Input Progress Waited",
+    "_machine.inputs": "Failed Input PRINTED Progress Waited",
     # Making and wrapping handlers
     "_define.workflow": "Handler check_workflow is_async with_handlers",
     "_define.attempt": "running",
@@ -38,10 +38,11 @@ _HOMES = {
     "_session.interpret": "is_pause",
     "_results": "Halt",
     "_drivers.output_file": "owner_name owner_of read_output_file record_name records_folder",
+    "_machine.output_paths": "output_path",
     # Users' data and errors
     "_values": "NotData bytes_as_json copy to_data",
     "_limits": "MAX_DEPTH MAX_NESTING MAX_STAGES MAX_VALUE",
-    "_classify": "CommandError clean redact",
+    "_classify": "CommandError clean redact signal_name telling_lines",
     "_machine.policy": "RECIPES",
     # Showing a run
     "_machine.state": "Run Unit",
@@ -52,6 +53,7 @@ _HOMES = {
     "_views.batches": "LARGE_BATCH Batch standing",
     "_views.state": "as_json escalation_of repeat_warnings state_of undos_owed",
     "_views.transitions": "Level transitions_in",
+    "_views.printed": "Printed read_printed",
     "_views.text": "counted visible",
     "_views.reports.state_text": "StateText",
     "_views.diagrams.blocks": "refresh",
@@ -64,7 +66,13 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from ._classify import CommandError as CommandError, clean as clean, redact as redact
+    from ._classify import (
+        CommandError as CommandError,
+        clean as clean,
+        redact as redact,
+        signal_name as signal_name,
+        telling_lines as telling_lines,
+    )
     from ._clock import now as now
     from ._define.attempt import running as running
     from ._define.guidance import (
@@ -104,12 +112,14 @@ if TYPE_CHECKING:
     from ._log.repository import check_store as check_store
     from ._machine.activity import Details as Details
     from ._machine.inputs import (
+        PRINTED as PRINTED,
         Failed as Failed,
         Input as Input,
         Progress as Progress,
         Waited as Waited,
     )
     from ._machine.meaning import Meaning as Meaning
+    from ._machine.output_paths import output_path as output_path
     from ._machine.policy import RECIPES as RECIPES
     from ._machine.queries import family as family, speaker as speaker
     from ._machine.state import Run as Run, Unit as Unit
@@ -129,6 +139,7 @@ if TYPE_CHECKING:
     from ._views.answers import addressee as addressee, answer_options as answer_options
     from ._views.batches import LARGE_BATCH as LARGE_BATCH, Batch as Batch, standing as standing
     from ._views.diagrams.blocks import refresh as refresh
+    from ._views.printed import Printed as Printed, read_printed as read_printed
     from ._views.replay.api import replay_recording as replay_recording
     from ._views.replay.keeping import import_run as import_run, prune as prune
     from ._views.replay.recording import Recording as Recording

@@ -16,6 +16,7 @@ COMMANDS = {
     "status": ("reading:status", "Show where a run stands."),
     "list": ("reading:list_", "List the runs in a store."),
     "log": ("reading:log", "Show a run's transitions, and why each was made."),
+    "output": ("printed:output", "Show what a run's commands printed."),
     "resolve": ("answering:resolve", "Answer an escalation."),
     "rollback": ("answering:rollback", "Reopen a stage, and withdraw the later ones."),
     "report": ("report:report", "Write the report of a run."),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fsm import Choice, Escalation
 from fsm.host import (
+    PRINTED,
     Meaning,
     Run,
     Unit,
@@ -69,6 +70,10 @@ def next_steps(run: Run, escalation: Escalation | None, location: str) -> Iterat
         return
     store = store_words(location)
     if escalation:
+        unit = speaker(run.stages[escalation.stage])
+        if unit.history and any(topic == PRINTED for topic, _ in unit.notes):
+            where = place(unit.place, unit.task)
+            yield f"To see what it printed: {command_line('output', [run.run_id, where], store)}"
         yield from _answers(run, escalation, store)
         opening = "Then carry on"
     else:

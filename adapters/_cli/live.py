@@ -2,22 +2,26 @@
 
 import sys
 import time
+from functools import lru_cache
 from typing import Self
 
 from attrs import Factory, frozen
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from fsm import State, Transition
+from fsm import Attempt, State, Transition
 from fsm.host import Meaning, meaning_of
 
+from .._shell.printing import LINE, redacted
 from .output import for_terminal
-from .progress import Progress, effort, place
+from .progress import Progress, effort, place, place_of
 
 _ROWS = 12  # on the board, which must fit the screen
+_LINES = 5  # of what a command prints, below its row
+_RECENT = 2 * LINE  # characters in which to find them
 _DOING = {
     State.RUNNING: "working",
     State.VERIFYING: "checking",
@@ -50,6 +54,7 @@ class LiveProgress(Progress):
         super().__init__()
         console = Console(stderr=True)
         self._activities: dict[str, Activity] = {}
+        self._latest: dict[str, str] = {}  # what each has printed, not yet redacted
         self._spinner = Spinner("dots" if console.encoding == "utf-8" else "line", style="cyan")
         self._live = Live(
             console=console,
@@ -69,6 +74,8 @@ class LiveProgress(Progress):
 
     def __call__(self, transition: Transition) -> None:
         where = place(transition.stage, transition.task)
+        if transition.source is not transition.target or transition.failure:
+            self._latest.pop(where, None)
         if transition.wait_until:
             wait = transition.wait_until - transition.at
             self._activities[where] = Activity("waiting", f"after {effort(transition)}", wait)
@@ -83,18 +90,43 @@ class LiveProgress(Progress):
     def tell(self, where: str, text: str, colour: str | None) -> None:
         self._live.console.print(_text(f"[{where}]", "bold"), _text(text, colour))
 
+    def printing(self, attempt: Attempt, text: str) -> None:
+        where = place_of(attempt)
+        self._latest[where] = (self._latest.get(where, "") + text[-_RECENT:])[-_RECENT:]
+
+    def printed(self, attempt: Attempt, text: str) -> None:
+        """They have been on the board."""
+
     def resume_wait(self, where: str, left: float) -> None:
         self._activities[where] = Activity("waiting", wait=left)
         super().resume_wait(where, left)
 
     def _board(self) -> RenderableType:
-        board = Table.grid(padding=(0, 1))
         # A copy, since this runs in the display's own thread.
         activities = list(self._activities.copy().items())
-        for where, activity in activities[:_ROWS]:
+        shown = activities[:_ROWS]
+        each = min(_LINES, (2 * _ROWS - 4) // max(len(shown), 1) - 1)
+        board: list[RenderableType] = []
+        for where, activity in shown:
             detail = str(self.tallies.get(where, activity.detail))
             cells = (where, "bold"), (str(activity), "cyan"), (detail, "dim")
-            board.add_row(self._spinner, *(_text(*cell) for cell in cells))
+            row = Table.grid(padding=(0, 1))
+            row.add_row(self._spinner, *(_text(*cell) for cell in cells))
+            lines = _last_lines(self._latest.get(where, ""))[-each:] if each else ()
+            board += row, *map(_printed_line, lines)
         if more := len(activities[_ROWS:]):
-            board.add_row("", _text(f"and {more:,} more", "dim"))
-        return board
+            board.append(_text(f"  and {more:,} more", "dim"))
+        return Group(*board)
+
+
+@lru_cache(_ROWS)
+def _last_lines(text: str) -> list[str]:
+    if len(text) == _RECENT:  # its first line is cut, and half a secret cannot be recognised
+        text = text.partition("\n")[2]
+    return [line for line in redacted(text).split("\n") if line.strip()][-_LINES:]
+
+
+def _printed_line(line: str) -> Text:
+    text = _text(f"  | {line}", "dim")
+    text.no_wrap, text.overflow = True, "crop"
+    return text

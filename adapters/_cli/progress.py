@@ -8,7 +8,7 @@ from typing import Self
 
 from attrs import Factory, define
 
-from fsm import Outcome, State, Transition
+from fsm import Attempt, Outcome, State, Transition
 from fsm.host import LARGE_BATCH, Batch, Level, Meaning, Run, family, meaning_of, standing
 
 from .output import say
@@ -19,6 +19,10 @@ _COUNT_LINES = 20  # about as many tell how far a batch has come
 
 def place(stage: str, task: str | None) -> str:
     return f"{stage}/{task}" if task else stage
+
+
+def place_of(attempt: Attempt) -> str:
+    return place("/".join((*attempt._path, attempt.stage)), attempt.task)
 
 
 def effort(transition: Transition) -> str:
@@ -138,18 +142,31 @@ class Progress:
     def tell(self, where: str, text: str, colour: str | None) -> None:
         say(f"[{where}] {text}", err=True, colour=colour)
 
+    def printing(self, attempt: Attempt, text: str) -> None:
+        """Only a terminal can show lines and take them away again."""
+
+    def printed(self, attempt: Attempt, text: str) -> None:
+        where = place_of(attempt)
+        large = (name for name, tally in self.tallies.copy().items() if tally.total > LARGE_BATCH)
+        if not any(where.startswith(f"{name}/") for name in large):
+            say("\n".join(f"[{where}] | {line}" for line in text[:-1].split("\n")), err=True)
+
     def resume_wait(self, where: str, left: float) -> None:
         """A wait that an earlier process began fires no transition until it is over."""
         self.tell(where, f"waiting the remaining {left:.1f}s", "yellow")
 
     @contextmanager
     def with_warnings(self) -> Iterator[None]:
-        """Also tells what the library warns of, such as an output file that another run has."""
+        """Also tells what commands print, and what the library warns of, such as a busy file."""
+        from .._shell.printing import onlooker  # late, so that `fsm status` starts without it
+
         logger, handler = logging.getLogger("fsm"), _Warnings(self)
         logger.addHandler(handler)
+        token = onlooker.set(self)
         try:
             yield
         finally:
+            onlooker.reset(token)
             logger.removeHandler(handler)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fsm import RefusedError
-from fsm.host import counted
+from fsm.host import check_workflow, counted
 
 from .advice import command_line
 from .options import ignored_store_option, json_option
@@ -52,7 +52,7 @@ def check(file: Path | None, schema: bool, as_json: bool) -> None:
         return
     if as_json:
         reserve_stdout()
-    workflow = _files.load_workflow(file)
+    workflow = check_workflow(_files.load_workflow(file))
     stages = [stage for stage, task in workflow._units if task is None]
     if as_json:
         print_json({"valid": True, "name": workflow.name, "stages": stages})

@@ -39,6 +39,7 @@ from .scalars import (
     FLAG,
     NAME,
     NUMBER,
+    SCORE,
     STAGE_OR_TASK,
     TEXT,
     TIMEOUT,
@@ -51,7 +52,6 @@ from .scalars import (
 from .shapes import Key, Reading, Record, Shape, many
 
 _KIND = one_of(Kind)
-_SCORE = whole(0, 100)
 
 
 def _work(run: Any, output: str | None) -> Any:
@@ -74,10 +74,11 @@ def _task(*, run: Any = None, output: str | None = None, **keys: Any) -> Task:
 
 def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
     work = _work(run, output)
-    if "each" in keys and any(
-        getattr(f.run, "output_file", None) for f in keys.get("fallbacks", ())
-    ):
-        raise DefinitionError("a fallback of a stage with each cannot declare output")
+    files = (getattr(fallback.run, "output_file", None) for fallback in keys.get("fallbacks", ()))
+    if "each" in keys and any(file and "{item}" not in file for file in files):
+        raise DefinitionError(
+            "a fallback of a stage with each cannot declare output without {item} in it"
+        )
     if output is not None:
         keys["fallbacks"] = [
             fallback
@@ -144,8 +145,8 @@ POLICY = Record(
         "expert_review_after": Key(whole(1), "Ask a person after this many failed checks."),
         "verify_budget": Key(whole(1), "Failed checks in one round, in place of the mode's."),
         "review_budget": Key(whole(1), "Rejections in one round, in place of the mode's."),
-        "green_from": Key(_SCORE, "The lowest rating that is green."),
-        "yellow_from": Key(_SCORE, "The lowest rating that passes."),
+        "green_from": Key(SCORE, "The lowest rating that is green."),
+        "yellow_from": Key(SCORE, "The lowest rating that passes."),
         "max_parallel": Key(whole(1), "Tasks of a team, or items, that work at once."),
         "max_cost": Key(NUMBER, "What a run may cost."),
         "max_tokens": Key(whole(1), "The tokens that a run may use."),
@@ -203,7 +204,7 @@ ROLLBACK = Record(
     Rollback,
     {
         "to": Key(one_of(("previous", "gate")), "How far the run goes back."),
-        "score_below": Key(_SCORE, "Roll back at a rating below this."),
+        "score_below": Key(SCORE, "Roll back at a rating below this."),
         "failures_above": Key(whole(0), "Roll back after more failed checks than this."),
         "on_timeout": Key(FLAG, "Roll back when the work times out."),
     },

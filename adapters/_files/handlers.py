@@ -67,10 +67,27 @@ WORK, FORK = handler(shell.Work), handler(shell.Fork)
 JUDGE, RATER = handler(shell.Check), handler(shell.Rater)
 
 
-def _min_score(*, scorer: Any = None, call: Any = None, **options: Any) -> Any:
-    if (scorer is None) == (call is None):
-        raise DefinitionError("min_score needs one function, as call: 'module:function'")
-    return checks.min_score(scorer or call, **options)
+def _min_score(*, scorer: Any = None, call: Any = None, run: Any = None, **options: Any) -> Any:
+    if len(given := [each for each in (scorer, call, run) if each is not None]) != 1:
+        raise DefinitionError(
+            "min_score needs one function, as call: 'module:function', or one command, as run:"
+        )
+    return checks.min_score(given[0], **options)
+
+
+def _tests(*, run: shell.Tests, marginal: bool = False) -> shell.Tests:
+    """A command that runs tests. Every failing exit is a rejection."""
+    run.marginal = marginal
+    return run
+
+
+def _command(role: Callable[[str, Path], Any]) -> Shape:
+    def read(node: Node, what: str, reading: Reading) -> Any:
+        if isinstance(node.value, dict):
+            raise Mistake(node.line, f"{what} must be a command, not {node}; {_QUOTE_IT}")
+        return handler(role).read(node, what, reading)
+
+    return Shape(read, TEXT.schema)
 
 
 _MARGINAL = Key(FLAG, "A failure is revised, and spends no attempt.")
@@ -88,12 +105,19 @@ _ARGUMENTS: dict[str, dict[str, Key]] = {
         "pattern": Key(TEXT),
     },
     "json_schema": {"schema": Key(DATA, required=True)},
-    "min_score": {"call": _FUNCTION, "scorer": Key(CALL), "threshold": Key(NUMBER, required=True)},
+    "min_score": {
+        "call": _FUNCTION,
+        "run": Key(_command(shell.Scorer), "A command that prints the score."),
+        "scorer": Key(handler(shell.Scorer)),
+        "threshold": Key(NUMBER, required=True),
+    },
+    "tests": {"run": Key(_command(shell.Tests), required=True)},
 }
+_OUR_OWN: dict[str, Callable[..., Any]] = {"min_score": _min_score, "tests": _tests}
 BUILT_IN = {
     name: Record(
         f"check {name}",
-        _min_score if name == "min_score" else getattr(checks, name),
+        _OUR_OWN.get(name) or getattr(checks, name),
         arguments | {"marginal": _MARGINAL},
     )
     for name, arguments in _ARGUMENTS.items()
@@ -102,7 +126,7 @@ BUILT_IN = {
 
 def _read_check(node: Node, what: str, reading: Reading) -> Any:
     """A handler, or a built-in check with its arguments under its name or beside it."""
-    if isinstance(node.value, str) and node.value in BUILT_IN:
+    if isinstance(node.value, str) and node.value in checks.__all__:
         return BUILT_IN[node.value].read(evolve(node, value={}), what, reading)
     if isinstance(node.value, str):
         _refuse_near_miss(node.value, node.line)
@@ -124,7 +148,7 @@ CHECK = Shape(_read_check, {"$ref": "#/$defs/check"})
 def _refuse_near_miss(command: str, line: int) -> None:
     """The shell would find no `user_story` or `min_length 300`, but only after the work is done."""
     if words := re.fullmatch(r"([\w-]{1,30})(?::\S*)?(?: [^\n(;|&]*)?", command):
-        for name in get_close_matches(words[1].lower(), BUILT_IN, 1, cutoff=0.8):
+        for name in get_close_matches(words[1].lower(), checks.__all__, 1, cutoff=0.8):
             if not shutil.which(words[1]):
                 form = f"{name}: ..." if _ARGUMENTS[name] else name
                 cause = f"there is no command {quoted(words[1])}; did you mean the check {form!r}?"
@@ -135,6 +159,8 @@ def _arguments(name: str, beside: dict[str, Node]) -> dict[str, Node]:
     given, first = beside.pop(name), next(iter(_ARGUMENTS[name]), None)
     if isinstance(given.value, dict) and (name != "json_schema" or "schema" in given.value):
         under = given.value
+    elif name == "tests" and not given.is_empty:  # `true` and `false` are commands too
+        under = {"run": given}
     elif given.is_empty or (given.plain and str(given.value).lower() in ("true", "yes", "on")):
         under = {}
     elif first is None or (given.plain and str(given.value).lower() in ("false", "no", "off")):
@@ -156,6 +182,6 @@ def _built_in_schema(name: str) -> Schema:
     options = BUILT_IN[name].definition()["properties"]
     under = {"type": "object", "properties": options, "additionalProperties": False}
     alone = [options[first] for first in list(_ARGUMENTS[name])[:1]]
-    about = str(getattr(checks, name).__doc__).partition("\n")[0]
+    about = str(getattr(checks, name, _tests).__doc__).partition("\n")[0]
     forms = {"description": about, "anyOf": [under, *alone, {"enum": [None, True]}]}
     return under | {"properties": {name: forms} | options, "required": [name]}

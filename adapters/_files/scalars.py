@@ -72,6 +72,16 @@ def whole(least: int, most: float = math.inf) -> Shape:
     return scalar(convert, {"type": "integer", **bounds})
 
 
+def _score(text: str, what: str) -> int:
+    number = as_number(text)
+    if number is not None and "." in text and 0 < number <= 10:
+        number = float(number)  # so that 6.0 is asked about
+    return check.score(text[:60] if number is None else number, what)
+
+
+SCORE = scalar(_score, whole(0, 100).schema)
+
+
 def one_of(allowed: Iterable[str]) -> Shape:
     """Letter case does not matter, nor whether words are joined by `_`, `-` or a space."""
     spellings = {str(word).lower(): str(word) for word in allowed}

@@ -3,16 +3,17 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fsm import Attempt, DefinitionError, Kind, Rating, StageError, Verdict
+from fsm import Attempt, DefinitionError, Kind, Output, Rating, StageError, Verdict
 from fsm.host import CommandError, Handler, check, is_async, redact
 
-from . import context, output_file
+from . import context, failing_tests, output_file
 from .context_file import ContextFile
 from .folder import folder_for
 from .guard import current_guard
@@ -27,6 +28,8 @@ _VERDICT_OPTIONS = ("marginal", "kind", "score", "tasks")
 
 class Command(ABC):
     """A handler that runs `command` in `folder`. Cancelling it ends the command's process group."""
+
+    needs_whole_stdout = True
 
     def __init__(self, command: str, folder: Path) -> None:
         if "\0" in command:
@@ -48,12 +51,33 @@ class Command(ABC):
     def stdin(self, attempt: Attempt) -> bytes:
         return context.as_bytes(attempt.output)
 
-    async def run(self, attempt: Attempt, *, answers: int = 0) -> Ended:
-        """Exit codes from 0 to `answers` are answers. Any other is the command's own failure."""
-        ended = await run_for(attempt, self.command, self.folder, self.stdin)
-        if not 0 <= ended.exit_code <= answers:
+    def has_answered(self, ended: Ended) -> bool:
+        """If not, the exit is the command's own failure."""
+        return ended.exit_code == 0
+
+    async def run(self, attempt: Attempt, **variables: str) -> Ended:
+        self._require_inputs(attempt)
+        ended = await run_for(
+            attempt,
+            self.command,
+            self.folder,
+            self.stdin,
+            variables=variables,
+            whole_stdout=self.needs_whole_stdout,
+        )
+        if not self.has_answered(ended):
             raise CommandError(ended.exit_code, ended.stderr, ended.stdout[-END_KEPT:])
         return ended
+
+    def _require_inputs(self, attempt: Attempt) -> None:
+        variables = context.input_variables(attempt)
+        for name in re.findall(rf"\b{context.INPUT}\w+", self.command):
+            if variables.get(name, "") is None:
+                raise StageError(
+                    Kind.INVALID_INPUT,
+                    f"{name} cannot be set: the inputs are past {context.MAX_INPUTS:,} bytes, two "
+                    "have that name, or it holds a NUL. Read it from the file $FSM_CONTEXT",
+                )
 
 
 async def run_for(
@@ -62,6 +86,9 @@ async def run_for(
     folder: Path,
     feed: Callable[[Attempt], bytes],
     on_line: OnLine | None = None,
+    *,
+    variables: Mapping[str, str] = {},
+    whole_stdout: bool = True,
 ) -> Ended:
     """Runs a command that is told of its attempt. `feed` gives its stdin."""
     with TemporaryDirectory(dir=current_guard().scratch, ignore_cleanup_errors=True) as scratch:
@@ -72,10 +99,14 @@ async def run_for(
             return ContextFile.written(attempt, context_path)
 
         context_file = await uninterrupted(write_files)
-        environment = context.environment(attempt, context_path)
-        folder = folder_for(attempt, folder)
         ended = await execute(
-            command, folder=folder, environment=environment, stdin=stdin, on_line=on_line
+            command,
+            folder=folder_for(attempt, folder),
+            environment={**context.environment(attempt, context_path), **variables},
+            stdin=stdin,
+            on_line=on_line,
+            name=_short_name(command) if isinstance(command, str) else None,
+            whole_stdout=whole_stdout,
         )
         if not ended.left_running:  # which may still have the file open
             context_file.keep_as_spare(attempt, context_path)
@@ -103,29 +134,41 @@ class Work(Command):
     def stdin(self, attempt: Attempt) -> bytes:
         return context.work_input(attempt)
 
-    async def __call__(self, attempt: Attempt) -> str:
+    async def __call__(self, attempt: Attempt) -> str | Output:
         if self.output_file is None:
-            return (await self.run(attempt)).stdout
-        path = folder_for(attempt, Path(self.output_file))
+            ended = await self.run(attempt)
+            return _for_its_stage(ended.stdout, ended.stderr)
+        path = context.file_for(attempt, self.output_file)
         await uninterrupted(output_file.note_place, self.output_file, path, attempt)
+        if re.search(r"\{(run|item)\}.*/", self.output_file):  # a folder for each run or item
+            path.parent.mkdir(parents=True, exist_ok=True)
         await uninterrupted(output_file.restore, path, attempt)
         marked = mark(path)
         try:
-            await self.run(attempt)
+            ended = await self.run(attempt, **{context.OUTPUT: str(path)})
         finally:
             await uninterrupted(output_file.note_content, output_file.LEFT, path, attempt)
-        return await uninterrupted(output_file.written_since, path, marked)
+        text = await uninterrupted(output_file.written_since, path, marked)
+        return _for_its_stage(text, ended.stderr)
+
+
+def _for_its_stage(text: str, stderr: str) -> str | Output:
+    """By a last line of stderr that is just `{"stage": "plan"}`. A log's record has more keys."""
+    said = _object_in(stderr)
+    if said.keys() == {"stage"} and isinstance(said["stage"], str):
+        return Output(text, stage=said["stage"])
+    return text
 
 
 def after_restoring(path: str, fallback: Handler) -> Handler:
     """A fallback is a new attempt, so it does not find what the stage's own work left in `path`."""
 
     def plain(attempt: Attempt) -> Any:
-        output_file.restore(folder_for(attempt, Path(path)), attempt)
+        output_file.restore(context.file_for(attempt, path), attempt)
         return fallback(attempt)
 
     async def awaited(attempt: Attempt) -> Any:
-        await uninterrupted(output_file.restore, folder_for(attempt, Path(path)), attempt)
+        await uninterrupted(output_file.restore, context.file_for(attempt, path), attempt)
         return await fallback(attempt)
 
     return wraps(fallback)(awaited if is_async(fallback) else plain)
@@ -135,8 +178,11 @@ class When(Command):
     def stdin(self, attempt: Attempt) -> bytes:
         return context.work_input(attempt)
 
+    def has_answered(self, ended: Ended) -> bool:
+        return ended.exit_code in (0, 1)
+
     async def __call__(self, attempt: Attempt) -> bool:
-        ended = await self.run(attempt, answers=1)
+        ended = await self.run(attempt)
         return ended.exit_code == 0 and ended.stdout.strip().lower() != "false"
 
 
@@ -170,8 +216,17 @@ def items_in(text: str) -> list[Any]:
 class Check(Command):
     """A check or a review."""
 
+    def __init__(self, command: str, folder: Path) -> None:
+        super().__init__(command, folder)
+        self.__doc__ = f"This command passes: {self.__name__}"  # what an MCP client is told
+
+    def has_answered(self, ended: Ended) -> bool:
+        return ended.exit_code in (0, 1) or failing_tests.is_plain_report(ended)
+
     async def __call__(self, attempt: Attempt) -> Verdict:
-        exit_code, stdout, stderr, _ = await self.run(attempt, answers=1)
+        exit_code, stdout, stderr, _ = ended = await self.run(attempt)
+        if exit_code > 1:
+            return Verdict(False, failing_tests.feedback(ended))
         said = _object_in(stdout)
         if "passed" in said:
             return self._verdict(said, exit_code)
@@ -191,6 +246,31 @@ class Check(Command):
             options["kind"] = options["kind"].lower()
         reason = said.get("reason") or ("" if passed else self.__name__)
         return Verdict(passed, reason if isinstance(reason, str) else json.dumps(reason), **options)
+
+
+class Tests(Check):
+    """A test runner, whose exit codes and JSON mean nothing to us but pass or fail."""
+
+    needs_whole_stdout = False
+    marginal = False
+
+    def has_answered(self, ended: Ended) -> bool:
+        return failing_tests.could_run(ended.exit_code)
+
+    async def __call__(self, attempt: Attempt) -> Verdict:
+        if (ended := await self.run(attempt)).exit_code == 0:
+            return Verdict(True)
+        reason = failing_tests.feedback(ended) or f"{self.__name__} exited with {ended.exit_code}"
+        return Verdict(False, reason, marginal=self.marginal)
+
+
+class Scorer(Command):
+    async def __call__(self, attempt: Attempt) -> float:
+        last_line = (await self.run(attempt)).stdout.strip().rpartition("\n")[2]
+        for number in int, float:
+            with suppress(ValueError):
+                return number(last_line)
+        raise StageError(Kind.LOGIC, f"the scorer's last line is {last_line!r:.200}, not a number")
 
 
 class Rater(Command):

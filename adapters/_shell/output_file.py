@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from fsm import Attempt, Kind, Outcome, StageError
-from fsm.host import MAX_VALUE, Published, Run, Unit, output_file_of, owner_of
+from fsm.host import MAX_VALUE, Published, Run, Unit, output_file_of, output_path, owner_of
 
-from .context import as_bytes
+from .context import as_bytes, unit_of
 from .stamps import stamp
 
 BASELINE = "output_file.baseline"  # what attempts start from
@@ -83,7 +83,7 @@ def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
 
     `writing` says that `restore` comes next, which may not need that version.
     """
-    unit, digest = _last_seen(path, _latest_first(run, path))
+    unit, digest = _last_seen(path, _latest_first(run, path, attempt))
     if unit is None or digest is None:
         return
     found = _snapshot(path)
@@ -97,7 +97,7 @@ def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
 
 def put_accepted(path: Path, attempt: Attempt, run: Run) -> None:
     """If an answer took another output than the last attempt's, later work must find that one."""
-    unit, digest = _last_seen(path, _latest_first(run, path, recent=True))
+    unit, digest = _last_seen(path, _latest_first(run, path, attempt, recent=True))
     if not unit or unit.outcome is not Outcome.ACCEPTED or output_file_of(unit) != str(path):
         return
     text = run.value(unit.output)
@@ -110,15 +110,24 @@ def put_accepted(path: Path, attempt: Attempt, run: Run) -> None:
         _replace(path, found, like | {"text": text}, attempt)
 
 
-def _latest_first(run: Run, path: Path, *, recent: bool = False) -> Iterator[Unit]:
+def _latest_first(
+    run: Run, path: Path, attempt: Attempt, *, recent: bool = False
+) -> Iterator[Unit]:
     """The stages and tasks that may have had the file for `run`, its children's and parents' too.
 
     `recent` keeps to the current stage and the last, and leaves out their items, which may be many.
     """
+    own = unit_of(attempt)
+
+    def parts(stage: Unit, *, items: bool) -> Iterable[Unit]:
+        twin = stage.tasks.get(own.task or "") if own and stage.plan.each else None
+        if twin and output_file_of(twin) == str(path):
+            return [twin]  # the file is one item's
+        return stage.tasks.values() if items or not stage.plan.each else ()
 
     def within(run: Run, *, items: bool) -> Iterator[Unit]:
         for stage in islice(reversed(run.trail.values()), 2 if recent else None):
-            tasks = stage.tasks.values() if items or not stage.plan.each else ()
+            tasks = parts(stage, items=items)
             for unit in (stage, *sorted(tasks, key=lambda task: -task.since)):
                 if not unit.child or owner_of(path, unit.child) is not unit.child:
                     yield unit
@@ -166,7 +175,9 @@ def _can_restore(found: Snapshot, attempt: Attempt) -> bool:
 
 def note_place(declared: str, path: Path, attempt: Attempt) -> None:
     place = {"declared": declared, "path": str(path)}
-    if declared != str(path) and (PLACE, place) not in attempt._notes.earlier:
+    unit = unit_of(attempt)
+    usual = output_path(declared, unit) if unit else declared
+    if usual != str(path) and (PLACE, place) not in attempt._notes.earlier:
         attempt._notes.commit(PLACE, place)
 
 

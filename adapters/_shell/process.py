@@ -10,16 +10,18 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any, NamedTuple
 
-from fsm import Kind, StageError
-from fsm.host import MAX_VALUE
+from fsm import Attempt, Kind, StageError
+from fsm.host import MAX_VALUE, running
 
 from .context import as_bytes
 from .forking import no_fork
 from .guard import SHELL, Guard, current_guard
+from .printing import Printout
 from .threads import in_thread
 
 END_KEPT = 256 * 1024  # of stderr, and of a failed command's stdout
@@ -58,8 +60,12 @@ async def execute(
     environment: Mapping[str, str],
     stdin: Path | str,
     on_line: OnLine | None = None,
+    name: str | None = None,
+    whole_stdout: bool = True,
 ) -> Ended:
     """Returns when the command exits. If it fails, or this is cancelled, its session is ended.
+
+    What it prints is kept with the attempt whose handler calls this.
 
     Args:
         command: Text for the shell, or a program and its arguments, which no shell interprets.
@@ -68,11 +74,16 @@ async def execute(
         on_line: Gets each line of stdout as it comes, and returns what is to be shown and kept in
             its place, or None. If it raises, the command is ended and the error goes on from here.
             Only the end of stdout is then returned, and the limit on size is for each line.
+        name: What the kept lines are headed with. The default is the program's name.
+        whole_stdout: If false, only its end is returned, and it has no limit.
     """
+    program = SHELL if isinstance(command, str) else command[0]
+    printout = Printout(running.get() or Attempt(), name or Path(program).name)
     process, guard = _start(command, folder, environment, stdin)
     assert process.stdout and process.stderr
-    stdout = _Output(process.stdout, keep=END_KEPT if on_line else None, on_line=on_line)
-    stderr = _Output(process.stderr, keep=END_KEPT)
+    keep = None if whole_stdout and not on_line else END_KEPT
+    stdout = _Output(process.stdout, partial(printout.hear, "stdout"), keep, on_line)
+    stderr = _Output(process.stderr, partial(printout.hear, "stderr"), END_KEPT)
     exited, succeeded = asyncio.wrap_future(in_thread(process.wait)), False
     try:
         await asyncio.wait([exited, stdout.refused], return_when=asyncio.FIRST_COMPLETED)
@@ -89,10 +100,12 @@ async def execute(
             if not succeeded:  # what succeeded may have meant to leave a server behind
                 await _end_session(process.pid)
                 await asyncio.wait([exited])
+                await asyncio.wait([stdout.closed, stderr.closed], timeout=LINGER)  # last words
         finally:
             guard.forget(process.pid)
             stdout.close()
             stderr.close()
+            await printout.close()
 
 
 def _start(
@@ -121,8 +134,14 @@ def _start(
 class _Output:
     """Reads a pipe whenever it has data. With `keep`, only that many bytes from the end stay."""
 
-    def __init__(self, pipe: IO[bytes], *, keep: int | None, on_line: OnLine | None = None) -> None:
-        self._pipe, self._keep, self._on_line = pipe, keep, on_line
+    def __init__(
+        self,
+        pipe: IO[bytes],
+        show: Callable[[bytes], None],
+        keep: int | None,
+        on_line: OnLine | None = None,
+    ) -> None:
+        self._pipe, self._show, self._keep, self._on_line = pipe, show, keep, on_line
         self._loop = asyncio.get_running_loop()
         self.data, self._open_line = bytearray(), bytearray()
         self.closed: asyncio.Future[Any] = self._loop.create_future()
@@ -145,7 +164,10 @@ class _Output:
         try:
             if self._on_line:
                 for line in self._lines(chunk):
-                    self._on_line(_text(line))
+                    if (shown := self._on_line(_text(line))) is not None:
+                        self._show(as_bytes(shown.removesuffix("\n") + "\n"))
+            else:
+                self._show(chunk)
             if max(len(self.data), len(self._open_line)) > MAX_VALUE:
                 reason = f"the command printed more than the limit of {MAX_VALUE >> 20} MB"
                 raise StageError(Kind.RESOURCE, reason)

@@ -58,7 +58,8 @@ def _wrapped(part: Any, paths: Sequence[str], **changes: Any) -> Any:
     """A copy of a part of a workflow, with each handler in it waiting for its turn."""
 
     def wrap(handler: Handler) -> Handler:
-        reads_files = getattr(handler, "__module__", "") != "fsm.checks"
+        built_in = getattr(handler, "__module__", "") == "fsm.checks"
+        reads_files = not built_in or handler.__name__ == "min_score"  # whose scorer may
         return in_turn(handler, paths) if paths and reads_files else handler
 
     return with_handlers(part, wrap, **changes)

@@ -31,8 +31,7 @@ from fsm.host import (
 )
 
 from . import output_file
-from .context import LOCKED, locked
-from .folder import folder_for
+from .context import LOCKED, file_for, locked
 from .forking import Private, no_fork
 from .stamps import stamp
 from .threads import in_thread, uninterrupted
@@ -76,14 +75,15 @@ class _Turn:
     def __init__(self, attempt: Attempt, paths: Sequence[str], written: str | None) -> None:
         outputs = attempt._outputs
         assert isinstance(outputs, Published)
-        self._attempt, self._written = attempt, written and str(folder_for(attempt, Path(written)))
         self._unit = outputs.run.unit(attempt.stage, attempt.task)
+        self._attempt, self._written = attempt, written and str(file_for(attempt, written))
         self._action = self._unit.action
         self._held = ExitStack()
         self._claims: list[_Claim] = []
         self._inherited = (*locked.get(), *os.environ.get(LOCKED, "").split())
-        placed = (folder_for(attempt, Path(path)) for path in paths)
-        self._paths = {record_name(path): path for path in placed}
+        # An earlier stage's files, one for each item, are no one file to a stage with no item.
+        files = (str(file_for(attempt, path)) for path in paths)
+        self._paths = {record_name(file): file for file in files if "{item}" not in file}
 
     def __enter__(self) -> "_Turn":
         self._token = locked.set((*self._inherited, *self._paths))

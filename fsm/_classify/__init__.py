@@ -12,7 +12,7 @@ from .._lazy import lazy_names
 _HOMES = {
     "_classify.decide": "classify detection",
     "_classify.outcome": "leaves_open",
-    "_classify.output": "CommandError",
+    "_classify.output": "CommandError signal_name",
     "_classify.redaction": "clean redact",
     "_classify.rules": "ErrorRule",
     "_classify.suggestion": "rule_for",
@@ -22,7 +22,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from .decide import classify as classify, detection as detection
     from .outcome import leaves_open as leaves_open
-    from .output import CommandError as CommandError
+    from .output import CommandError as CommandError, signal_name as signal_name
     from .redaction import clean as clean, redact as redact
     from .rules import ErrorRule as ErrorRule
     from .suggestion import rule_for as rule_for

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import Factory, define, field
 
-from .._errors import StoreError
+from .._errors import ConflictError, StoreError
 from .._machine.inputs import Noted, Report
 from .._results import Halt
 
@@ -34,6 +34,22 @@ class Notes:
         """Logs JSON `data` now, and blocks until it is durable."""
         self.add(topic, data)
         self.record([])
+
+    def offer(self, topic: str, data: Any) -> None:
+        """As `commit`, but what cannot be saved now goes in with the result, and costs no work."""
+        self.add(topic, data)
+        if not self.save:
+            return
+        with self._lock:
+            notes = self.pending[:]
+            del self.pending[: len(notes)]
+        try:
+            self.save([Noted(self.action, *note) for note in notes])
+        except ConflictError as error:
+            self.trouble = error  # someone else is writing this log
+        except Exception:  # each host has its own errors
+            with self._lock:
+                self.pending[:0] = notes
 
     def record(self, reports: list[Report]) -> None:
         """Saves these with all that is pending, in one commit."""

@@ -14,6 +14,7 @@ from .. import _arguments as check
 from .._classify import ErrorRule
 from .._errors import DefinitionError
 from .._limits import MAX_INSTRUCTIONS, MAX_NESTING, MAX_REASON, MAX_STAGES
+from .._machine.output_paths import ITEM, without_item
 from .._machine.plan import APPROACHES, FallbackPlan, GatePlan, Plan, RollbackPlan, UnitPlan
 from .._machine.policy import Policy
 from .attempt import Attempt
@@ -197,7 +198,7 @@ class Rollback:
         check.one_of(self.to, ("previous", "gate"), "a rollback's to")
         check.flag(self.on_timeout, "on_timeout")
         if self.score_below is not None:
-            check.whole(self.score_below, "score_below", 0, 100)
+            check.score(self.score_below, "score_below")
         if self.failures_above is not None:
             check.whole(self.failures_above, "failures_above", 0)
         plan = RollbackPlan(self.to, self.score_below, self.failures_above, self.on_timeout)
@@ -422,7 +423,9 @@ def _with_child(plan: UnitPlan, child: "Workflow") -> UnitPlan:
 
 def _for_each(plan: UnitPlan, label: str) -> UnitPlan:
     """The work and its gates are each item's. The approval and the alternative stay the stage's."""
-    _refuse("a stage with each", tasks=plan.tasks, rollback=plan.rollback, output=plan.output_file)
+    _refuse("a stage with each", tasks=plan.tasks, rollback=plan.rollback)
+    if plan.output_file and ITEM not in plan.output_file:
+        raise DefinitionError(f"a stage with each cannot declare output without {ITEM} in it")
     whole = {
         "approval": plan.approval,
         "alternative": plan.alternative,
@@ -532,13 +535,20 @@ def check_workflow(workflow: Workflow, *, runnable: bool = False) -> Workflow:
     """With `runnable`, every stage must have work of its own, and not leave it to a host."""
     if not isinstance(workflow, Workflow):
         raise DefinitionError(f"the workflow must be an fsm.Workflow, not {workflow!r:.60}")
-    for (stage, task), unit in workflow._units.items() if runnable else ():
+    for name in without_item(workflow._plan.stages):
+        raise DefinitionError(f"the output of {name!r} has {ITEM}, but it is not under an each")
+    if runnable:
+        _check_runnable(workflow)
+    return workflow
+
+
+def _check_runnable(workflow: Workflow) -> None:
+    for (stage, task), unit in workflow._units.items():
         if isinstance(unit.run, Workflow):
-            check_workflow(unit.run, runnable=True)
+            _check_runnable(unit.run)
         elif unit.run is None and not unit._plan.tasks:
             where = f"stage {stage!r}" + (f", task {task!r}" if task else "")
             raise DefinitionError(f"{where} has no `run`; only a host that steps the run can do it")
-    return workflow
 
 
 def is_async(handler: Callable[..., Any]) -> bool:

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from .._errors import RefusedError
 from .._limits import MAX_VALUE
+from .._machine.output_paths import output_path
 from .._machine.plan import UnitPlan, every_stage
-from .._machine.state import Run
+from .._machine.state import Run, Unit
 from .._views.transitions import logger
 
 
@@ -42,16 +43,17 @@ def _used_by_another_run(path: Path, run: Run) -> bool:
 
 def owner_of(path: Path, run: Run) -> Run:
     """Whose the file is: the nearest child under `each` that writes it, or else the whole run's."""
-    while run.parent and not (run.parent.is_item and _writes(run.plan.stages, path)):
+    while run.parent and not (run.parent.is_item and _writes(run.plan.stages, path, run.parent)):
         run = run.parent.run
     return run
 
 
-def _writes(units: Sequence[UnitPlan], path: Path) -> bool:
+def _writes(units: Sequence[UnitPlan], path: Path, item: Unit) -> bool:
     for unit in (unit.item or unit for unit in every_stage(units)):
-        if unit.output_file and os.path.normpath(unit.output_file) == os.path.normpath(path):
+        written = unit.output_file and output_path(unit.output_file, item)
+        if written and os.path.normpath(written) == os.path.normpath(path):
             return True
-        if _writes(unit.child.stages if unit.child else unit.tasks, path):
+        if _writes(unit.child.stages if unit.child else unit.tasks, path, item):
             return True
     return False
 

@@ -140,6 +140,9 @@ class Progress(Report):
     """News from a handler at work, whose action stays open."""
 
 
+PRINTED = "printed"  # the topic of notes that hold what a command printed
+
+
 @frozen
 class Noted(Progress):
     topic: str

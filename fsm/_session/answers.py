@@ -13,6 +13,7 @@ from .._errors import DefinitionError, RefusedError
 from .._machine import queries
 from .._machine.admit import addressed
 from .._machine.inputs import Answered
+from .._machine.output_paths import output_path
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Choice
 from .._values import Misfit, to_data
@@ -69,7 +70,8 @@ def output_file_of(unit: Unit) -> str | None:
     """Where its output file is. In a workspace, that is not where the plan has it."""
     declared = unit.plan.output_file
     places = (note for topic, note in reversed(unit.notes) if topic == "output_file.place")
-    return next((note["path"] for note in places if note["declared"] == declared), declared)
+    usual = declared and output_path(declared, unit)
+    return next((note["path"] for note in places if note["declared"] == declared), usual)
 
 
 def _is_as_left(text: str, unit: Unit) -> bool:

@@ -1,6 +1,7 @@
 """A run as its users see it: plain records that no longer change."""
 
 import json
+import re
 from textwrap import indent
 from typing import Any
 
@@ -44,6 +45,12 @@ _REQUESTS_BY_CAUSE = {
 }
 _RULE_HINT = (
     "To have it classified next time, add this to the workflow's rules, with the right kind:"
+)
+# A check's exit code that is no verdict, though the command did run.
+_ODD_EXIT = r"CommandError: exit (?!12[67]\b|1[3-9]\d|129)\d"
+_TESTS_HINT = (
+    "A check passes by exit 0, and rejects by exit 1. If this one runs tests, write it as "
+    "`tests: COMMAND`, for which every failing exit is a rejection."
 )
 
 
@@ -99,6 +106,8 @@ class Escalation:
             lines.append(f"Traceback:\n{indent(met.traceback, '  ')}")
         if met and met.rule == "unrecognised" and (rule := _classify.rule_for(met.reason)):
             lines += [_RULE_HINT, indent(rule, "  ")]
+        if met and met.state is State.VERIFYING and re.match(_ODD_EXIT, met.reason):
+            lines.append(_TESTS_HINT)
         if self.history:
             lines += ["What was tried:", *map(_tried, self.history[-10:])]
         if self.evidence:

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from .._log.chain import Chain
 from .._machine import queries
 from .._machine.failure import Failure
+from .._machine.inputs import PRINTED
 from .._machine.meaning import Meaning
 from .._machine.state import Run, Step, Unit
 from .._machine.table import ROWS
@@ -85,6 +86,8 @@ class Recorder:
 
     def __call__(self, run: Run, unit: Unit, source: State, step: Step) -> None:
         row = ROWS.get(step.rule)
+        if row and Meaning.NOTED in row.means and unit.notes[-1][0] == PRINTED:
+            return  # `read_printed` gives these
         levels = tuple(map(_level, queries.lineage(unit)))[::-1]
         transition = Transition(
             run_id=run.run_id,

@@ -70,7 +70,7 @@ def test_a_file_can_say_whatever_python_can(sort):
 
 @pytest.mark.parametrize("name", checks.__all__)
 def test_a_file_can_use_every_built_in_check(name):
-    keys = [key for key in handlers.BUILT_IN[name].keys if key != "call"]
+    keys = [key for key in handlers.BUILT_IN[name].keys if key not in ("call", "run")]
     assert keys == list(inspect.signature(getattr(checks, name)).parameters)
     assert f"`{name}" in MANUAL.read_text()
 

@@ -39,7 +39,8 @@ DEFINITIONS = {
     "never run again unasked": lambda: Stage("a", ok, idempotent=False, rollback=Rollback()),
     "impact must be one of": lambda: Fallback("f", ok, impact="huge"),
     "an alternative needs at least one stage": lambda: Alternative([]),
-    "score_below must be a whole number from 0 to 100": lambda: Rollback(score_below=6.0),
+    "score_below must be a whole number from 0 to 100": lambda: Rollback(score_below=60.5),
+    "score_below is 6.0: is that on a scale of 10?": lambda: Rollback(score_below=6.0),
     "a stage with tasks cannot declare run, rate": lambda: Stage(
         "a", ok, rate=ok, tasks=Task("t", ok)
     ),

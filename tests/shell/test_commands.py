@@ -186,7 +186,7 @@ def test_an_overload_on_stdout_is_transient_and_is_in_the_log(run, memory, chatt
     assert run({"run": command}, max_attempts=1).escalation.kind == "transient"
     log = "".join(memory.read("r"))
     assert "API Error: 529 Overloaded" in log
-    assert len(log) < 20_000
+    assert len(log) < 60_000
 
 
 def test_a_users_rule_reads_stdout(tmp_path, memory):

@@ -1,0 +1,46 @@
+"""`fsm output`."""
+
+import click
+
+from fsm import host
+from fsm.host import Printed, read_printed
+
+from .options import existing_store, json_option, run_argument, store_option
+from .output import print_json, say
+from .progress import place
+
+
+@click.command()
+@run_argument
+@click.argument("stage", required=False)
+@click.option("-f", "--follow", is_flag=True, help="Wait for more, until the run is over or rests.")
+@store_option
+@json_option
+def output(run_id: str, stage: str | None, follow: bool, location: str, as_json: bool) -> None:
+    """Show what each attempt's commands printed, on both streams.
+
+    STAGE keeps to one stage, or to a part of it: team/task, or story/3/review.
+    """
+    with existing_store(location) as store:
+        pieces = read_printed(store, run_id, stage, follow=follow)
+        if as_json:
+            print_json([host.as_json(piece) for piece in pieces])
+            return
+        shown = None
+        for piece in pieces:
+            if (source := (piece.action, piece.command)) != shown:
+                say(("\n" if shown else "") + _heading(piece), colour="cyan")
+                shown = source
+            say(piece.text[:-1], colour="yellow" if piece.stream == "stderr" else None)
+    if shown is None:
+        say("Nothing was printed.", err=True)
+
+
+def _heading(piece: Printed) -> str:
+    parts = [
+        piece.attempt and f"attempt {piece.attempt}",
+        piece.revision and f"revision {piece.revision}",
+        piece.role != "work" and " ".join(filter(None, [piece.role, piece.gate])),
+    ]
+    what = ", ".join(part for part in parts if part)
+    return f"[{place(piece.stage, piece.task)}] {what}: {piece.command}"

@@ -1,0 +1,121 @@
+"""What a run's commands printed, as its log has it."""
+
+import time
+from collections.abc import Iterator
+
+from attrs import frozen
+
+from .. import _arguments as check
+from .._errors import DefinitionError
+from .._log.chain import Chain, read_run
+from .._log.repository import Repository
+from .._machine.activity import details_of
+from .._machine.inputs import PRINTED, Interrupted, Noted
+from .._machine.plan import Plan, UnitPlan, every_stage
+from .._machine.queries import lineage
+from .._machine.state import Unit
+from .._machine.vocabulary import Activity, Role, Status
+
+POLL = 0.2  # seconds between two looks at a run that is followed
+
+
+@frozen(kw_only=True)
+class Printed:
+    """Whole lines from one stream of one command. They are redacted, and may hold any character.
+
+    `stage` and `task` are as in a `Transition`. `action` is the same for all that one try of the
+    work or a gate printed, and `gate` names a fork or review.
+    """
+
+    at: float
+    stage: str
+    task: str | None
+    attempt: int
+    revision: int
+    action: str
+    role: Role
+    gate: str | None
+    command: str
+    stream: str
+    text: str
+
+
+def read_printed(
+    store: Repository, run_id: str, stage: str | None = None, *, follow: bool = False
+) -> Iterator[Printed]:
+    """Oldest first.
+
+    Args:
+        stage: Only this stage, and what lies within it. A task or item is `stage/task`, and a
+            child's stage is the way to it, such as `story/3/review`.
+        follow: Wait for more, until the run is over, rests, or has lost its driver.
+    """
+    if stage is not None:
+        _check_stage(read_run(store, run_id).plan, stage)
+    chain = Chain(f"run {check.name(run_id, 'a run id')!r}")
+    interrupted = False
+    while True:
+        # Asked first, so that what a driver wrote just before it ended is still read.
+        has_driver = follow and store.is_held(run_id)
+        lines = store.read(run_id, after=chain.version)
+        for event in chain.follow(lines):
+            interrupted = isinstance(event.input, Interrupted)
+            if isinstance(note := event.input, Noted) and note.topic == PRINTED:
+                unit = chain.run.open[note.action]
+                if stage is None or stage in _ways_to(unit):
+                    yield from _pieces(note, unit, event.at)
+        if not follow or chain.run.status is not Status.RUNNING:
+            return
+        was_driven = interrupted or details_of(chain.run).activity is Activity.WORKING
+        if was_driven and not (has_driver or lines):
+            return
+        time.sleep(POLL)
+
+
+def _pieces(note: Noted, unit: Unit, at: float) -> Iterator[Printed]:
+    assert unit.action
+    for stream, text in note.data["printed"]:
+        yield Printed(
+            at=at,
+            stage=unit.place,
+            task=unit.task,
+            attempt=unit.attempt,
+            revision=unit.revision,
+            action=note.action,
+            role=unit.action.role,
+            gate=unit.action.gate,
+            command=note.data["command"],
+            stream=stream,
+            text=text,
+        )
+
+
+def _ways_to(unit: Unit) -> Iterator[str]:
+    for outer in lineage(unit):
+        yield outer.place
+        if outer.task is not None:
+            yield f"{outer.place}/{outer.task}"
+
+
+def _check_stage(plan: Plan, way: str) -> None:
+    stages = list(every_stage(plan.stages))
+    if not _leads_somewhere(way, stages):
+        names = ", ".join(stage.name for stage in stages)
+        raise DefinitionError(f"the run has no stage {way!r:.60}; its stages are {names:.300}")
+
+
+def _leads_somewhere(way: str, units: list[UnitPlan]) -> bool:
+    """Names may hold a "/", so `way` cannot be split."""
+    for unit in units:
+        if way == unit.name:
+            return True
+        if way.startswith(f"{unit.name}/"):
+            rest, inner = way[len(unit.name) + 1 :], unit.item or unit
+            if unit.item:
+                index, _, rest = rest.partition("/")
+                if not index.isdigit():
+                    continue
+            within = list(every_stage(inner.child.stages) if inner.child else inner.tasks)
+            if (unit.item and not rest) or _leads_somewhere(rest, within):
+                return True
+    return False
