@@ -7,11 +7,13 @@ import sqlite3
 import subprocess
 import sys
 import sysconfig
+import time
 import tracemalloc
 from pathlib import Path
 
 import fsm
 from fsm.adapters import load_workflow
+from fsm.host import Session
 
 from . import probes
 from .subjects import ours
@@ -230,6 +232,51 @@ def crowd(folder, *, size):
         "fsm_status": _command(work.id, command, "status", work.id, *where),
         "fsm_list": _command(work.id, command, "list", *where),
     }
+
+
+def finding(folder, *, size, setting="default"):
+    """A store in which 50 runs have escalated lately, a fifth wait, and the rest are done."""
+    connections, matching = [], min(50, size)
+    with probes.on_connecting(connections.append), ours.store_in(folder, setting) as store:
+        if connections:
+            connections[-1].execute("PRAGMA synchronous = OFF")  # only to fill it
+        done, waiting, escalated = _one_of_each()
+        for number in range(size):
+            is_recent = number % (size // matching) == 0 and number < size // matching * matching
+            run, log = escalated if is_recent else waiting if number % 5 == 1 else done
+            at = float(size + number if is_recent else number)
+            copy = fsm.RunSummary(f"r{number}", run.workflow, run.status, run.version, number, at)
+            store.append(copy._with(run._details), log, expected=0)
+
+        def found(**filters):
+            return probes.seconds_of(
+                lambda: fsm.find(store, **filters),
+                lambda runs: require(len(runs) == matching, f"{filters} found {len(runs)} runs"),
+            )
+
+        def look_for_work():
+            ready = store.select(activity=("ready", "working"), workflow=("flow",))
+            return [*ready, *store.select(due=time.time(), workflow=("flow",)), *store.records()]
+
+        return {
+            "by_status": found(status="escalated"),
+            "by_time": found(since=size, workflow="flow"),
+            "idle": probes.seconds_of(look_for_work, lambda due: require(not due, "work is due")),
+        }
+
+
+def _one_of_each():
+    """The summary and the log of a run that is done, one that waits, and one that has escalated."""
+    failure = fsm.StageError("transient", "busy", retry_after=86_400)
+    flow = fsm.Workflow("flow", [fsm.Stage("only", str)], fsm.Policy(max_wait=86_400))
+    runs = []
+    for result in "fine", failure, fsm.StageError("permission", "no key"):
+        session = Session("r", flow)
+        lines = session.decide(session.opening(), now := time.time())
+        lines += session.decide(session.reporting(session.actions()[0], result, now), now)
+        runs.append((session.log.summary(), lines))
+    require(runs[1][0].activity == "waiting", "the run does not wait")
+    return runs
 
 
 def _tables_read(function, db):

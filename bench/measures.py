@@ -14,11 +14,12 @@ IN_MEMORY = ["ours/memory", "burr/memory", "burr/unsaved", "langgraph/memory"]
 STORES = {"memory": "Memory", "default": "SQLite", "yaml": "YAML folder", "postgres": "PostgreSQL"}
 
 FULL = {"gated": 50, "short": 100, "long": 1_000, "longest": 10_000}
-FULL |= {"few": 10, "some": 30, "many": 300}
+FULL |= {"few": 10, "some": 30, "many": 300, "store": 5_000, "large_store": 50_000}
 QUICK = {"gated": 10, "short": 20, "long": 60, "longest": 200}
-QUICK |= {"few": 2, "some": 3, "many": 30}
+QUICK |= {"few": 2, "some": 3, "many": 30, "store": 100, "large_store": 1_000}
 # The measures of the page's table of growth. They need no peer.
 GROWTH = "reading", "team", "items", "input", "outputs", "shell", "commands", "answers", "crowd"
+GROWTH += ("finding",)
 
 
 class Measure(NamedTuple):
@@ -64,6 +65,7 @@ def measures(sizes):
         "lengths": Measure(3, lengths | {"raw/longest": line("raw/best", "longest")}),
         "long": Measure(1, {name: line(name, "long") for name in ON_SQLITE}),
         "crowd": Measure(1, at("growth:crowd", "long", "longest")),
+        "finding": Measure(1, at("growth:finding", "store", "large_store")),
         "profile": Measure(1, profile),
     }
 

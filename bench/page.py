@@ -29,6 +29,9 @@ _GROWTH = [
     ("Answers to one run, each with its resumption", "answers", "answers", "linear"),
     ("`store.list()`, by runs in the store", "crowd", "list", "linear"),
     ("`fsm.load` of one run, by runs in the store", "crowd", "status", "flat"),
+    ("`fsm.find` of 50 runs by status, by runs in the store", "finding", "by_status", "flat"),
+    ("The same by workflow and `since`", "finding", "by_time", "flat"),
+    ("An idle worker's look for work, with a fifth of the runs waiting", "finding", "idle", "flat"),
     ("`fsm list`, the whole command", "crowd", "fsm_list", "linear"),
     ("`fsm status`, the whole command", "crowd", "fsm_status", "flat"),
     ("`fsm --help`, the whole command", "crowd", "fsm_help", "flat"),
@@ -80,7 +83,7 @@ def _table(head, rows):
 
 
 def _ms(seconds):
-    return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f} ms"
+    return f"{seconds * 1000:,.{2 if seconds < 0.001 else 1 if seconds < 0.1 else 0}f} ms"
 
 
 def _megabytes(count):

@@ -42,6 +42,7 @@ def test_gates_and_retries_are_counted_as_more_commits(tmp_path):
 
 
 GROWTH = "reading team items large_input earlier_outputs shell_line commands_at_once answers crowd"
+GROWTH += " finding"
 
 
 @pytest.mark.slow

@@ -120,6 +120,8 @@ def _follow(store: Repository, chain: Chain) -> Activity | None:
 def _by_hold(store: Repository, run_id: str, stored: Activity | None) -> Activity | None:
     if stored is not Activity.WORKING and stored is not Activity.READY:
         return stored
+    if stored is Activity.READY and type(store).is_held is Repository.is_held:
+        return stored  # that default takes the hold, and a driver is likely to come for this run
     try:
         if store.is_held(run_id):
             return Activity.WORKING

@@ -158,6 +158,53 @@ class RepositoryContract(ABC):
             logs = [*pool.map(lambda run_id: self._add(run_id, 0, 2), run_ids)]
         _same([self._read(run_id) for run_id in run_ids], logs)
 
+    def test_a_run_is_seen_to_be_held_for_as_long_as_the_block_lasts(self) -> None:
+        for run_id in _AWKWARD_IDS:
+            with self._store.hold(run_id):
+                _same([self._store.is_held(run_id), self._store.is_held("other")], [True, False])
+            _same(self._store.is_held(run_id), False)
+        _same([*self._store.list()], [])
+
+    def test_a_selection_passes_every_filter_and_has_the_oldest_run_first(self) -> None:
+        new, done, old = runs = [
+            RunSummary("a", "flow", Status.RUNNING, 1, 3.0, 3.0),
+            RunSummary("b", "flow", Status.DONE, 1, 2.0, 5.0),
+            RunSummary("c", "%", Status.RUNNING, 1, 1.0, 4.0),
+        ]
+        for run in runs:
+            self._store.append(run, ["{}"], expected=0)
+        select = self._store.select
+        _same([*select()], [old, done, new])
+        _same([*select(status=("running", "blocked"))], [old, new])
+        _same([*select(status=("running",), workflow=("flow",))], [new])
+        _same([*select(workflow=("%",))], [old])
+        _same([*select(since=4.0)], [old, done])
+        _same([*select(workflow=("flow",), limit=1)], [done])
+        _same([*select(status=())], [])
+
+    def test_records_are_made_changed_and_removed(self) -> None:
+        texts = {name: f"{name}\0\ud800\n" for name in _AWKWARD_IDS} | {"empty": ""}
+        for name, text in texts.items():
+            self._store.update(name, partial(_unless_there, text))
+        _same(dict(self._store.records()), texts)
+        self._store.update("r", lambda old: f"{old}!")
+        self._store.update("R", lambda old: old)
+        for name in "empty", "absent":
+            self._store.update(name, lambda _: None)
+        with _raises(ZeroDivisionError):
+            self._store.update("r", lambda _: str(1 / 0))
+        del texts["empty"]
+        _same(dict(self._store.records()), texts | {"r": f"{texts['r']}!"})
+        _same([*self._store.list()], [])
+
+    def test_no_update_of_a_record_is_lost(self) -> None:
+        def count(_: int) -> None:
+            for _ in range(10):
+                self._store.update("count", lambda old: str(int(old or 0) + 1))
+
+        _race(count)
+        _same(dict(self._store.records()), {"count": "80"})
+
     def _add(self, run_id: str, expected: int, count: int) -> list[str]:
         version = expected + count
         events = [json.dumps({"seq": seq + 1, "run": run_id}) for seq in range(expected, version)]
@@ -170,6 +217,10 @@ class RepositoryContract(ABC):
 
 def _summary(run_id: str, version: int) -> RunSummary:
     return RunSummary(run_id, "flow", Status.RUNNING, version, 1.0, 1.0 + version)
+
+
+def _unless_there(text: str, old: str | None) -> str:
+    return text if old is None else old
 
 
 def _race(contender: Callable[[int], str | None]) -> list[str]:

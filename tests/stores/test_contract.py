@@ -5,7 +5,7 @@ import pytest
 from fsm._log.contract import RepositoryContract
 from fsm.adapters import open_store
 from fsm.adapters._stores.memory import MemoryStore
-from support.stores import AcrossProcesses
+from support.stores import AcrossProcesses, Released
 
 
 class TestMemory(RepositoryContract):
@@ -21,6 +21,11 @@ class TestSqlite(RepositoryContract):
 class TestYaml(RepositoryContract):
     def make_store(self, folder):
         return open_store(f"yaml:{folder}")
+
+
+class TestReleased(RepositoryContract):
+    def make_store(self, folder):
+        return Released()
 
 
 class TestOnDisk(AcrossProcesses):

@@ -227,3 +227,19 @@ def test_a_yaml_append_flushes_the_drive_where_the_system_can(tmp_path, monkeypa
         else:
             add(store, "r", 1)
     assert calls == (["full", "plain"] if failure == errno.ENOTSUP else ["full"])
+
+
+@pytest.mark.parametrize("location", ["sqlite:{}/runs.db", "yaml:{}/runs"])
+@pytest.mark.parametrize("fault", [read_only, lambda _: room_for(1)], ids=["read-only", "full"])
+def test_a_released_store_that_cannot_be_written_is_searched_and_loaded(tmp_path, location, fault):
+    released = Path(__file__).parents[2] / "specs" / "stores" / "format-1"
+    with open_store(location.format(shutil.copytree(released, tmp_path / "first"))) as store:
+        expected = repr(fsm.find(store)), fsm.load(store, "crashed")  # and all is imported
+    folder = shutil.copytree(released, tmp_path / "copy")
+
+    with fault(tmp_path), open_store(location.format(folder), create=False) as store:
+        assert (repr(fsm.find(store)), fsm.load(store, "crashed")) == expected
+        assert [run.run_id for run in fsm.find(store, activity="orphaned")] == ["crashed"]
+        assert store.records() == {}
+        with pytest.raises(StoreError, match="cannot write to"):
+            store.update("name", lambda _: "text")

@@ -16,11 +16,13 @@ import fsm
 from fsm import StoreError
 from fsm.adapters import open_store
 from support.stores import (
+    AcrossProcesses,
     add,
     assert_intact,
     forking,
     in_children,
     is_busy,
+    is_held,
     killed_afterwards,
     meanwhile,
     touch_every_file,
@@ -332,3 +334,16 @@ def test_the_file_shrinks_after_runs_are_deleted(path, auto_vacuum):
         assert path.stat().st_size < before / 5
         assert bystander.read("r9") == runs[9]
     assert_intact(path)
+
+
+def test_a_hold_is_seen_without_linux_locks_and_looking_does_not_drop_it(
+    location, without_linux_locks
+):
+    AcrossProcesses().test_a_hold_is_seen_until_its_process_is_killed(location)
+
+
+@linux_only
+def test_a_hold_is_seen_though_the_holds_file_was_deleted(path):
+    with open_store(path) as store, store.hold("r"):
+        path.with_name("runs.db-holds").unlink()
+        assert in_children(1, lambda _: is_held(path, "r")) == [True]

@@ -11,10 +11,11 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
+import attrs
 import pytest
 
 from fsm._errors import ConflictError, RunBusyError, RunNotFoundError
-from fsm._log.repository import RunSummary
+from fsm._log.repository import Repository, RunSummary
 from fsm._machine.activity import Details
 from fsm._machine.vocabulary import Status
 from fsm.adapters import open_store
@@ -70,6 +71,51 @@ def is_busy(location, run_id):
                 return False
         except RunBusyError:
             return True
+
+
+def is_held(location, run_id):
+    with open_store(location) as store:
+        return store.is_held(run_id)
+
+
+class Released(Repository):
+    """A store as one was written for version 0.1.0, which keeps a summary as its six fields."""
+
+    def __init__(self):
+        self.rows, self.logs, self.held, self.reads = {}, {}, set(), 0
+        self.mutex = threading.Lock()
+
+    def append(self, summary, events, *, expected):
+        run_id, _, _, _, _, _ = row = attrs.astuple(summary)
+        assert RunSummary(*row) == RunSummary(**attrs.asdict(summary)) == summary
+        with self.mutex:
+            if len(self.logs.get(run_id, [])) != expected:
+                raise ConflictError(run_id)
+            self.rows[run_id], self.logs[run_id] = row, [*self.logs.get(run_id, []), *events]
+
+    def read(self, run_id, *, after=0):
+        self.reads += 1
+        if run_id not in self.logs:
+            raise RunNotFoundError(run_id)
+        return self.logs[run_id][after:]
+
+    def list(self):
+        return sorted((RunSummary(*row) for row in self.rows.values()), key=lambda run: run.started)
+
+    def delete(self, run_id):
+        self.read(run_id)
+        del self.rows[run_id], self.logs[run_id]
+
+    @contextmanager
+    def hold(self, run_id):
+        with self.mutex:
+            if run_id in self.held:
+                raise RunBusyError(run_id)
+            self.held.add(run_id)
+        try:
+            yield
+        finally:
+            self.held.remove(run_id)
 
 
 @contextmanager
@@ -159,6 +205,39 @@ class AcrossProcesses:
             assert not is_busy(location, "r")
         finally:
             os.kill(orphan, signal.SIGKILL)
+
+    def test_a_hold_is_seen_until_its_process_is_killed(self, location):
+        def drive(pause):
+            with open_store(location) as store, store.hold("r"):
+                pause()
+
+        with killed_afterwards(drive), open_store(location) as store:
+            assert (store.is_held("r"), store.is_held("other")) == (True, False)
+            with store.hold("ours"):
+                assert (store.is_held("r"), store.is_held("other")) == (True, False)
+                assert store.is_held("ours")
+                assert in_children(1, lambda _: is_busy(location, "ours")) == [True]
+        self.settle(location)
+        assert not is_held(location, "r")
+
+    def test_looking_at_a_hold_never_makes_a_driver_fail(self, location):
+        with open_store(location) as store, meanwhile(lambda: store.is_held("r")):
+            for _ in range(100):
+                with store.hold("r"):
+                    pass
+
+    def test_four_processes_lose_no_update_of_a_record(self, location):
+        start = forking.Barrier(4)
+
+        def count(_):
+            with open_store(location) as store:
+                start.wait()
+                for _ in range(50):
+                    store.update("count", lambda old: str(int(old or 0) + 1))
+
+        in_children(4, count)
+        with open_store(location) as store:
+            assert store.records() == {"count": "200"}
 
     def test_a_forked_child_that_leaves_the_block_frees_nothing(self, location):
         with open_store(location) as store:

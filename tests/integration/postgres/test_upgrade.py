@@ -1,6 +1,7 @@
 """A store that the release of format 1 made, and that release's drivers."""
 
 import json
+from hashlib import sha256
 from pathlib import Path
 
 import psycopg
@@ -10,6 +11,7 @@ import fsm
 from fsm._views.state import as_json
 from fsm.adapters import open_store
 from support import recorded
+from support.finding import ids
 from support.postgres import sql
 from support.stores import add, in_children, is_busy
 
@@ -64,6 +66,47 @@ def test_no_run_is_held_while_an_old_driver_holds_one(location, lock):
             add(store, "r", 0)
 
 
+def test_the_runs_are_found_before_the_upgrade_and_get_their_details_after(location, monkeypatch):
+    with open_store(location) as reader, open_store(location) as store:
+        before = repr(fsm.find(reader))
+        assert ids(fsm.find(reader, activity="orphaned")) == ["crashed"]
+        assert reader.records() == {}
+        store.update("name", lambda _: "text")
+        assert reader.records() == {"name": "text"}
+        assert repr(fsm.find(reader)) == before
+        monkeypatch.setattr(store, "read", pytest.fail)
+        assert ids(fsm.find(store, signal="APPROVAL_REQUIRED")) == ["report"]
+
+        # As an old process writes, which can still step a run.
+        sql(location, "UPDATE fsm_summaries SET version = version - 1 WHERE run_id = 'report'")
+        assert sql(location, "SELECT run_id FROM fsm_summaries WHERE stale") == [("report",)]
+
+
+def test_a_role_that_may_only_read_finds_the_runs(location):
+    assert not is_busy(location, "r")
+    sql(location, "CREATE ROLE reader; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader")
+    with open_store(f"{location}?options=-crole%3Dreader") as store:
+        assert ids(fsm.find(store, activity="orphaned")) == ["crashed"]
+
+
+def test_the_run_of_an_old_driver_is_not_orphaned(location):
+    [(table,)] = sql(location, "SELECT 'fsm_format'::regclass::oid::bigint")
+    lock = int.from_bytes(sha256(f"{table}:crashed".encode()).digest()[:8], signed=True)
+    with open_store(location) as store, psycopg.connect(location, autocommit=True) as old:
+        old.execute(OLD_HOLD, {"lock": lock})
+        assert ids(fsm.find(store, activity="working")) == ["crashed"]
+
+
+def test_the_recorded_store_of_format_3_opens_whole_and_goes_on(server, clock):
+    sql(location := server.new_database(), (RECORDED.parent / "postgresql-3.sql").read_text())
+    expected = json.loads((RECORDED / "states.json").read_text())
+    with open_store(location, create=False) as store:
+        assert recorded.as_far_as(states(store), expected) == expected
+        assert ids(fsm.find(store, activity="orphaned")) == ["crashed"]
+        assert store.records() == {"name": "text"}
+        assert fsm.run(recorded.single(0), store, run_id="crashed").status == "done"
+
+
 def test_an_old_process_that_has_the_store_open_can_hold_nothing_after_the_upgrade(location):
     with psycopg.connect(location, autocommit=True) as old:
         old.execute(OLD_HOLD, {"lock": 1}, prepare=True)
@@ -82,3 +125,4 @@ def test_only_the_owner_upgrades_and_other_roles_keep_their_rights(location):
         assert not is_busy(location, "r")
         with store.hold("r"):
             add(store, "r", 0)
+        store.update("name", lambda _: "text")
