@@ -9,17 +9,26 @@ from fsm import RefusedError
 from fsm.host import check_workflow, counted
 
 from .advice import command_line
+from .coding_starter import coding_starter
 from .options import ignored_store_option, json_option
 from .output import print_json, reserve_stdout, say
 
 
 @click.command()
 @click.argument("file", default="workflow.yaml", type=click.Path(path_type=Path))
+@click.option(
+    "--coding",
+    is_flag=True,
+    help="For a coding agent: plan, implement, test, review and approve, on a Git branch.",
+)
 @ignored_store_option
 @json_option
-def init(file: Path, as_json: bool) -> None:
+def init(file: Path, coding: bool, as_json: bool) -> None:
     """Write a starter workflow to FILE (workflow.yaml). Nothing is ever overwritten."""
-    text = Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8")
+    if coding:
+        text, choices = coding_starter(file.parent)
+    else:
+        text = Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8")
     if file.suffix.lower() == ".json":
         import yaml
 
@@ -32,6 +41,10 @@ def init(file: Path, as_json: bool) -> None:
         raise RefusedError(f"{file} already exists: give another name") from None
     if as_json:
         print_json({"file": str(file)})
+    elif coding:
+        line = command_line("run", [str(file)], ["--input", "task=Make the failing test pass."])
+        say(f"Wrote {file}. {choices}")
+        say(f"Read it, commit your own changes, and run it with:\n  {line}")
     else:
         say(f"Wrote {file}. Run it with:\n  {command_line('run', [str(file)])}")
 

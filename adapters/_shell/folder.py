@@ -42,8 +42,11 @@ def move_of(attempt: Attempt) -> Move | None:
 def folder_for(attempt: Attempt, path: Path) -> Path:
     """Where `path`, a workflow's folder or a file in it, is for this attempt."""
     move, plain = move_of(attempt), Path(os.path.normpath(path))
-    if move is None or not plain.is_relative_to(move.origin) or plain.is_relative_to(move.copy):
+    if move is None or plain.is_relative_to(move.copy):
         return path
+    if not plain.is_relative_to(move.origin):
+        # An agent that is defined in Python has only the current folder, wherever that is.
+        return move.copy if plain == Path.cwd() else path
     copy = move.copy / plain.relative_to(move.origin)
     if path.is_dir():  # it may hold nothing that is committed
         copy.mkdir(parents=True, exist_ok=True)

@@ -79,10 +79,14 @@ class Checkpoints:
     def _keep_changes(self) -> None:
         record, top, git = self.record, self.record.top, self._tree.git
         is_work = top is not None and record.changer == "work"
-        author = {"person": "Edits by hand", "nobody": "Set aside"}.get(record.changer)
-        found = self._tree.find(self._message(top.label if top and is_work else str(author)))
+        subject = "Edits by hand" if record.changer == "person" else "Set aside"
+        found = self._tree.find(
+            self._message(top.label if top and is_work else subject), record.tip
+        )
         if record.changer == "nobody":
-            if git("diff-tree", "--name-only", record.tip, found.commit):
+            if found.commit != record.tip and git(
+                "diff-tree", "--name-only", record.tip, found.commit
+            ):
                 git("update-ref", f"{record.refs}/aside-{found.commit[:10]}", found.commit)
         elif top and is_work:
             top.head, top.tip = found

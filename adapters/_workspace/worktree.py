@@ -29,6 +29,7 @@ class Worktree:
         self._shared, self._record = shared, record
         self._ref = f"refs/heads/{record.branch}"
         self.is_new = False
+        self._clean_at: str | None = None  # the commit, if `find` saw nothing uncommitted
         # No git of ours is at work now, and no command of the run.
         refs = (shared.folder / record.refs).glob("*.lock")
         for lock in (shared.folder / f"{self._ref}.lock", *refs):
@@ -37,7 +38,7 @@ class Worktree:
         for lock in self._own.glob("*.lock"):
             lock.unlink(missing_ok=True)
         self.git = git_in(shared, record.folder, self._own)
-        if shared.resolve(self._ref) is None:
+        if not (shared.folder / self._ref).exists() and shared.resolve(self._ref) is None:
             shared("update-ref", self._ref, record.tip)
         if not (self._own / "index").exists():  # it is new, or its checkout was cut short
             self.git("reset", "--quiet", "--hard")
@@ -65,22 +66,32 @@ class Worktree:
         assert own
         return own
 
-    def find(self, message: str) -> Found:
-        """Makes a commit of all the files that are not ignored. No branch moves."""
+    def find(self, message: str, known: str) -> Found:
+        """A commit of all the files that are not ignored. No branch moves.
+
+        It is `known` if that has the same files and was made on the same commit.
+        """
         git = self.git
         git("add", "--all")
         tree = git("write-tree")
-        head, head_tree = git("rev-parse", "HEAD", "HEAD^{tree}").split()
+        names = "HEAD", "HEAD^{tree}", f"{known}^{{tree}}", f"{known}^@"
+        head, head_tree, *of_known = git("rev-parse", *names).split()
         merging = self._own / "MERGE_HEAD"
         if merging.exists():  # `head` includes the merge, so that it is never taken back
             merge = git.commit(tree, [head, *merging.read_text().split()], message)
             return Found(merge, merge)
-        return Found(head, head if tree == head_tree else git.commit(tree, [head], message))
+        if tree == head_tree:
+            self._clean_at = head
+            return Found(head, head)
+        return Found(head, known if of_known == [tree, head] else git.commit(tree, [head], message))
 
     def set(self, commit: str, *, afresh: bool) -> None:
         """Puts the branch and the files at `commit`. Call `find` first, which lists new files."""
-        self.git("symbolic-ref", "HEAD", self._ref)  # a command may have switched branches
-        self.git("reset", "--quiet", "--hard", commit)
+        if (self._own / "HEAD").read_text() != f"ref: {self._ref}\n":  # a command has switched
+            self.git("symbolic-ref", "HEAD", self._ref)
+            self._clean_at = None
+        if commit != self._clean_at:
+            self.git("reset", "--quiet", "--hard", commit, "--")
         for unfinished in ("rebase-merge", "rebase-apply", "sequencer"):
             shutil.rmtree(self._own / unfinished, ignore_errors=True)
         if afresh:

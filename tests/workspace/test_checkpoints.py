@@ -260,6 +260,13 @@ def test_a_task_that_is_sent_back_loses_only_its_own_changes(run):
     assert set(files_on("fsm/r")) == {"a", "p2", "q1"}
 
 
+def test_a_child_from_outside_the_repository_stays_in_its_own_folder(run, write, tmp_path):
+    child = write({"run": "touch made"}, file="../shared/child.json", workspace=None)
+    run({"run": {"workflow": child}})
+
+    assert (tmp_path / "shared/made").exists()
+
+
 def test_a_child_works_in_its_parents_worktree_and_a_fallback_takes_all_of_it_back(run, write):
     stuck = {"run": "ls ..", "verify": "test $FSM_RUN = other", "max_attempts": 1}
     child = write({"run": "touch made"}, stuck, file="sub/child.json", workspace=None)

@@ -1,5 +1,6 @@
 """The end of a run, approvals, `prune` and `init --coding`."""
 
+import json
 import shlex
 import shutil
 from pathlib import Path
@@ -135,3 +136,26 @@ def test_prune_keeps_a_run_whose_worktree_a_person_has_locked(start):
 
     assert "locked" in invoke_json(*PRUNE, "--yes")["kept"]["r"]
     assert (TREE / "b").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "agent", "tests"),
+    [
+        ({}, "claude", "python3 -m pytest"),
+        ({"Makefile": "test: all\n", "go.mod": "", "bin/codex": ""}, "codex", "make test"),
+        ({"Makefile": "all:\n", "package.json": "{}"}, "claude", "npm test"),
+        ({".venv/bin/python": ""}, "claude", '"$FSM_CHECKOUT/.venv/bin/python" -m pytest'),
+    ],
+)
+def test_init_coding_fits_the_project(files, agent, tests, checkout, monkeypatch):
+    monkeypatch.setenv("PATH", str(checkout / "bin"))
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+        Path(name).chmod(0o755)
+    said = invoke("init", "--coding", "flow.json").stdout
+    plan, implement = json.loads(Path("flow.json").read_text())["stages"]
+
+    assert f"tests with: {tests}\n" in said and ("not on the PATH" in said) == (agent == "claude")
+    assert (plan["run"]["agent"], implement["verify"]) == (agent, [{"tests": f"{tests}\n"}])
+    assert invoke_json("check", "flow.json")["valid"]

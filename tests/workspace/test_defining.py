@@ -2,11 +2,13 @@
 
 import asyncio
 import threading
+from pathlib import Path
 
 import pytest
 
 import fsm
 from fsm.adapters import Workspace, load_workflow
+from fsm.adapters.coding import agent
 from support.repositories import files_on
 
 TEAM = {"tasks": [{"name": name, "run": "true"} for name in "pq"]}
@@ -53,6 +55,15 @@ def test_handlers_of_every_sort_work_in_the_worktree(memory):
     asyncio.run(fsm.arun(flow, memory, run_id="r"))
 
     assert set(files_on("fsm/r")) == {"a", "s0", "s1", "s2"}
+
+
+def test_an_agent_works_in_the_worktree_wherever_the_program_is_started(memory, monkeypatch):
+    workspace = Workspace()
+    monkeypatch.chdir("..")
+    work = agent("claude", "Go.", command=["sh", "-c", "touch here"])
+    fsm.run(workspace.around(fsm.Workflow("flow", [fsm.Stage("s", work)])), memory, run_id="r")
+
+    assert [path.parent.name for path in Path().rglob("here")] == ["r"]
 
 
 def test_a_stepping_host_has_the_workspace_too(memory):
