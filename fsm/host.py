@@ -13,7 +13,7 @@ check = _arguments  # strict checks of arguments, with messages in our words
 _HOMES = {
     # Driving a run
     "_session.session": "Session",
-    "_session.execution": "Finished",
+    "_session.execution": "definition_of Finished",
     "_drivers.journal": "Journal",
     "_log.chain": "read_run",
     "_drivers.concurrent": "perform",
@@ -127,7 +127,7 @@ if TYPE_CHECKING:
     from ._machine.vocabulary import Activity as Activity
     from ._results import Halt as Halt
     from ._session.answers import output_file_of as output_file_of
-    from ._session.execution import Finished as Finished
+    from ._session.execution import Finished as Finished, definition_of as definition_of
     from ._session.interpret import is_pause as is_pause
     from ._session.session import Session as Session
     from ._values import (

@@ -90,8 +90,10 @@ def next_steps(run: Run, escalation: Escalation | None, location: str) -> Iterat
 
 def _has_hosts_work(run: Run) -> bool:
     """Work with no `run` is done by an MCP agent, or a host that steps the run."""
-    units = (unit for unit in family(run.stages.values()) if not (unit.tasks or unit.plan.child))
-    return any(unit.plan.run is None for unit in units)
+    units = list(family(run.stages.values()))
+    work = (unit.plan for unit in units if not (unit.tasks or unit.plan.child))
+    reviews = (review for unit in units for review in (unit.plan.item or unit.plan).reviews)
+    return any(part.run is None for part in work) or any(part.run is None for part in reviews)
 
 
 def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str]:

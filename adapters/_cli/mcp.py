@@ -27,8 +27,7 @@ from .output import reserve_stdout
 def mcp(file: Path, patience: float, location: str) -> None:
     """Serve the workflow in FILE to an agent, over MCP on stdio.
 
-    The agent does the stages and tasks that have no `run`. The server does the rest, and runs
-    every gate.
+    The agent does the stages, tasks and reviews that have no `run`. The server does the rest.
     """
     check.seconds(patience, "--patience")
     with needs_extra("mcp", "`fsm mcp`"):

@@ -180,7 +180,8 @@ REVIEW = Record(
     Review,
     {
         "name": _name("fork or review"),
-        "run": Key(JUDGE, "Judges the output.", required=True),
+        "run": Key(JUDGE, "Judges the output. Without it, a host or an MCP client must."),
+        "instructions": Key(TEXT, "What that host or client is to judge by."),
         "alternative": Key(JUDGE, "Stands in if run keeps breaking."),
         "second_opinion": Key(JUDGE, "Takes over after two rejections."),
     },

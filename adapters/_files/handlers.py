@@ -90,6 +90,13 @@ def _command(role: Callable[[str, Path], Any]) -> Shape:
     return Shape(read, TEXT.schema)
 
 
+_SCORER = _command(shell.Scorer)
+
+
+def _read_scorer(node: Node, what: str, reading: Reading) -> Any:
+    return (CALL if isinstance(node.value, dict) else _SCORER).read(node, what, reading)
+
+
 _MARGINAL = Key(FLAG, "A failure is revised, and spends no attempt.")
 # The first argument of each may stand by itself, as in `min_length: 200`.
 _ARGUMENTS: dict[str, dict[str, Key]] = {
@@ -107,8 +114,8 @@ _ARGUMENTS: dict[str, dict[str, Key]] = {
     "json_schema": {"schema": Key(DATA, required=True)},
     "min_score": {
         "call": _FUNCTION,
-        "run": Key(_command(shell.Scorer), "A command that prints the score."),
-        "scorer": Key(handler(shell.Scorer)),
+        "run": Key(_SCORER, "A command that prints the score."),
+        "scorer": Key(Shape(_read_scorer, {"anyOf": [TEXT.schema, CALL.schema]})),
         "threshold": Key(NUMBER, required=True),
     },
     "tests": {"run": Key(_command(shell.Tests), required=True)},

@@ -1,15 +1,26 @@
 """Where a run stands, as the agent is told it."""
 
 import json
+from inspect import cleandoc
 from typing import Any
 
-from fsm import Action, RefusedError, Status, Workflow, guidance
-from fsm.host import Run, Session, as_json, state_of
+from attrs import evolve
+
+from fsm import Action, Attempt, RefusedError, Stage, Status, Tactic, Workflow, guidance
+from fsm.host import Handler, Run, Session, as_json, as_text, definition_of, state_of
+
+from .shortening import ROOM
 
 _ASK_A_PERSON = (
     "Stop, and show a person the escalation's message. Only they can answer it: `fsm status` "
     "shows them how. Call `next` once they have."
 )
+_TO_DO = {
+    "work": "Do what is under `work`, then call `submit` or `fail` with its `action`.",
+    "review": "Where the `role` under `work` is review, judge its `output` by its `instructions` "
+    "and `criteria`, then call `review` with its `action`.",
+}
+_WAIT = "The server has work of its own to finish first. Call `next`."
 _ADVICE = {
     Status.DONE: "The run is done.",
     Status.ABORTED: "The run was aborted, for good. Tell a person.",
@@ -27,40 +38,75 @@ def check_served(run: Run, workflow: Workflow) -> None:
         )
 
 
-def reply(session: Session) -> dict[str, Any]:
+def reply(session: Session, workflow: Workflow) -> dict[str, Any]:
+    """With nothing left out. `shortening` makes of it what is sent."""
     run, actions = session.run, session.actions()
     state = state_of(run)
     servers = [action for action in actions if session.has_handler(action.id)]
-    work = [_assignment(run, action) for action in actions if not session.has_handler(action.id)]
+    work = [_assignment(run, a, workflow) for a in actions if not session.has_handler(a.id)]
     report = as_json(state)
     if state.escalation:
         report["escalation"]["message"] = str(state.escalation)
-    going_on = (
-        "Do what is under `work`, then call `submit` or `fail` with its `action`."
-        if work
-        else "The server has work of its own to finish first. Call `next`."
-    )
+    roles = {item["role"] for item in work}
+    going_on = " ".join(text for role, text in _TO_DO.items() if role in roles) or _WAIT
     return {
         "advice": _ADVICE.get(run.status, going_on),
         "work": work,
-        "server_work": [_place(action) | {"role": action.role} for action in servers],
+        "server_work": [_place(action) for action in servers],
         **report,
     }
 
 
 def _place(action: Action) -> dict[str, Any]:
-    return {"stage": action.attempt.stage, "task": action.attempt.task, "until": action.until}
-
-
-def _assignment(run: Run, action: Action) -> dict[str, Any]:
     attempt = action.attempt
-    told = "number revision approach tactic feedback timeout assignee inputs item needs output"
     return {
+        "role": action.role,
+        "stage": attempt.stage,
+        "task": attempt.task,
+        "until": action.until,
+    }
+
+
+def _assignment(run: Run, action: Action, workflow: Workflow) -> dict[str, Any]:
+    attempt, unit = action.attempt, run.open[action.id]
+    defined = definition_of(workflow, unit)
+    told = "instructions number revision approach tactic feedback timeout assignee inputs item"
+    item = {
         "action": action.id,
         **_place(action),
-        **{name: getattr(attempt, name) for name in (*told.split(), "previous", "key")},
-        "guidance": guidance(attempt),
+        **{name: getattr(attempt, name) for name in f"{told} needs output previous key".split()},
+        "guidance": _guidance(attempt),
         "returns": attempt._schema and json.loads(attempt._schema),
-        "checks": run.open[action.id].plan.checks,
+        "checks": unit.plan.checks,
+        "criteria": [_criterion(check) for check in defined.verify] if defined else [],
         "history": [as_json(setback) for setback in attempt.history],
     }
+    if action.role == "work":
+        return item
+    reviews = defined.reviews if isinstance(defined, Stage) else ()
+    broke = attempt.tactic is Tactic.ADJUST_CONTEXT
+    # The work's own tactic and feedback would read as orders to its reviewer.
+    return item | {
+        "checks": action.gates,
+        "criteria": [r.instructions for r in reviews if r.name in action.gates and r.instructions],
+        "forks": attempt.forks,
+        "guidance": "",
+        "tactic": attempt.tactic if broke else None,
+        "feedback": attempt.feedback if broke else "",
+    }
+
+
+def _guidance(attempt: Attempt) -> str:
+    """A long draft is not quoted, or the advice round it would be left out with it."""
+    is_revised = attempt.revision and attempt.previous is None
+    field = "output" if is_revised else "previous"
+    if len(as_text(getattr(attempt, field))) <= ROOM // 4:
+        return guidance(attempt)
+    return guidance(evolve(attempt, previous=f"(See `{field}`.)"))
+
+
+def _criterion(check: Handler) -> str:
+    """The first paragraph of its docstring, or else its name."""
+    named = getattr(check, "func", check)  # of a partial
+    about = " ".join(cleandoc(named.__doc__ or "").partition("\n\n")[0].split())
+    return about or str(getattr(named, "__name__", type(named).__name__))

@@ -18,11 +18,12 @@ from . import tools
 
 _INSTRUCTIONS = """\
 This server takes you through the workflow {name!r}, and checks your work. Call `start`, or `next` \
-for a run that has begun. Do each item under `work`: its `stage` and `task` name the job, `inputs` \
-and the run's `outputs` are your material, and `checks` is what the result must pass. On a retry, \
-follow its `approach`, `tactic` and `feedback`. Then call `submit`, or `fail` if you could not do \
-it; never retry on your own. Every answer has `advice` on what to do next. When a run is escalated \
-or blocked, stop and tell a person."""
+for a run that has begun. Do each item under `work`: its `stage`, `task` and `instructions` give \
+the job, `inputs` and the run's `outputs` are your material, and `criteria` is what the result \
+must meet. A long value is left out, and `read` gives it. On a retry, follow the `guidance`. Then \
+call `submit`, or `review` if the item's `role` is review, or `fail` if you could not do it; never \
+retry on your own. Every answer has `advice` on what to do next. When a run is escalated or \
+blocked, stop and tell a person."""
 
 
 def server_for(workflow: Workflow, runs: tools.ServedRuns) -> Server[Any]:

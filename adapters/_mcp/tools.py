@@ -1,4 +1,4 @@
-"""All that the agent may ask. There is no tool to judge, skip, roll back or answer."""
+"""All that the agent may ask. There is no tool to skip, roll back or answer."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -15,6 +15,7 @@ from fsm import (
     RefusedError,
     Repository,
     StageError,
+    Verdict,
     Workflow,
     classify,
     host,
@@ -22,6 +23,7 @@ from fsm import (
 
 from .replies import check_served, reply
 from .served_run import News, ServedRun
+from .shortening import page, shortened
 
 Answer = dict[str, Any]
 
@@ -41,20 +43,28 @@ class ServedRuns:
         return await self._call(run_id, lambda session: ())
 
     async def submit(self, run_id: str, action: str, output: Any) -> Answer:
-        return await self._call(run_id, partial(_report, action, output))
+        return await self._call(run_id, partial(_report, action, output, "work"))
+
+    async def review(self, run_id: str, action: str, **verdict: Any) -> Answer:
+        if not (verdict["passed"] or verdict.get("reason", "").strip()):
+            raise DefinitionError("a rejection needs a reason, which is the next try's feedback")
+        return await self._call(run_id, partial(_report, action, Verdict(**verdict), "review"))
 
     async def fail(self, run_id: str, action: str, error: str, kind: str | None = None) -> Answer:
         stated = error if kind is None else StageError(kind, error)
         failure = await asyncio.to_thread(classify, stated, rules=self._workflow.rules)
-        return await self.submit(run_id, action, failure)
+        return await self._call(run_id, partial(_report, action, failure, None))
 
     async def status(self, run_id: str) -> Answer:
-        def read() -> Answer:
-            session = host.Journal(self._store, run_id).refresh().session
-            check_served(session.run, self._workflow)
-            return reply(session)
+        return await asyncio.to_thread(lambda: shortened(self._whole_reply(run_id)))
 
-        return await asyncio.to_thread(read)
+    async def read(self, run_id: str, path: str, offset: int = 0) -> Answer:
+        return await asyncio.to_thread(lambda: page(self._whole_reply(run_id), path, int(offset)))
+
+    def _whole_reply(self, run_id: str) -> Answer:
+        session = host.Journal(self._store, run_id).refresh().session
+        check_served(session.run, self._workflow)
+        return reply(session, self._workflow)
 
     async def close(self) -> None:
         await asyncio.gather(*(run.close() for run in self._runs.values()))
@@ -67,9 +77,13 @@ class ServedRuns:
         return await self.status(run_id) | {"server_trouble": run.trouble}
 
 
-def _report(action: str, result: Any, session: host.Session) -> list[host.Input]:
-    if any(open.id == action and session.has_handler(action) for open in session.actions()):
-        raise RefusedError(f"action {action!r} is the server's own, and not yours to report")
+def _report(action: str, result: Any, role: str | None, session: host.Session) -> list[host.Input]:
+    for opened in (each for each in session.actions() if each.id == action):
+        if session.has_handler(action):
+            raise RefusedError(f"action {action!r} is the server's own, and not yours to report")
+        if role not in (None, opened.role):
+            tool = "submit" if opened.role == "work" else "review"
+            raise RefusedError(f"the role of action {action!r} is {opened.role}: call `{tool}`")
     return session.reporting(action, result, host.now())
 
 
@@ -96,6 +110,12 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "inputs": {"type": "object", "description": "What the run is to work on, by name."},
     "action": {"type": "string", "description": "The `action` of an item under `work`."},
     "output": {"description": "The whole result: text, or any other JSON data."},
+    "passed": {"type": "boolean", "description": "Whether the output is good enough."},
+    "reason": {"type": "string", "description": "What must change. Its author is told this."},
+    "marginal": {"type": "boolean", "description": "A small fault: revise, do not start afresh."},
+    "score": {"type": "integer", "minimum": 0, "maximum": 100, "description": "Of 100."},
+    "path": {"type": "string", "description": "A stub's `read`, such as outputs/draft."},
+    "offset": {"type": "integer", "minimum": 0, "description": "The last page's `next_offset`."},
     "error": {"type": "string", "description": "What went wrong. Quote the error message exactly."},
     "kind": {
         "type": "string",
@@ -130,6 +150,20 @@ TOOLS = {
     ),
     "status": Tool(
         ServedRuns.status, "See where a run stands. Changes nothing.", ("run_id",), read_only=True
+    ),
+    "review": Tool(
+        ServedRuns.review,
+        "Give your verdict on the `output` of an item under `work` whose `role` is review.",
+        ("run_id", "action", "passed"),
+        ("reason", "marginal", "score"),
+    ),
+    "read": Tool(
+        ServedRuns.read,
+        "Read a long value, a page at a time. In other answers a stub stands in its place: "
+        '{"left_out": LENGTH, "read": PATH}. Changes nothing.',
+        ("run_id", "path"),
+        ("offset",),
+        read_only=True,
     ),
 }
 

@@ -134,22 +134,27 @@ class Review:
 
     Args:
         name: What the log and the feedback call it.
-        run: A handler that gives a `Verdict` or a bool on `attempt.output`.
+        run: A handler that gives a `Verdict` or a bool on `attempt.output`. With none, a host
+            that steps the run gives it, or the agent over MCP.
+        instructions: What to judge by, for a review with no `run`.
         alternative: Has the third try, if `run` breaks twice.
         second_opinion: Takes over once `run` has firmly rejected twice in a round.
     """
 
     name: str
-    run: Handler
+    run: Handler | None = None
+    instructions: str = _option("")
     alternative: Handler | None = _option()
     second_opinion: Handler | None = _option()
     _plan: GatePlan = _derived()
 
     def __attrs_post_init__(self) -> None:
         with _defining(self):
+            if _instructions(self.instructions) and self.run is not None:
+                raise DefinitionError("instructions are for a review with no run")
             plan = GatePlan(
                 self.name,
-                _label(self.run, "run"),
+                _optional_label(self.run, "run"),
                 _optional_label(self.alternative, "alternative"),
                 _optional_label(self.second_opinion, "second_opinion"),
             )
@@ -544,6 +549,12 @@ def check_workflow(workflow: Workflow, *, runnable: bool = False) -> Workflow:
 
 def _check_runnable(workflow: Workflow) -> None:
     for (stage, task), unit in workflow._units.items():
+        for review in unit.reviews if isinstance(unit, Stage) else ():
+            if review.run is None:
+                where = f"stage {stage!r}, review {review.name!r}"
+                raise DefinitionError(
+                    f"{where} has no `run`; only a host or an MCP agent can do it"
+                )
         if isinstance(unit.run, Workflow):
             _check_runnable(unit.run)
         elif unit.run is None and not unit._plan.tasks:

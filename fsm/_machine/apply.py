@@ -19,7 +19,7 @@ from .inputs import (
     RolledBack,
     Started,
 )
-from .queries import is_own_work, is_timed_by_limit
+from .queries import is_hosts_review, is_own_work, is_timed_by_limit
 from .spending import time_left
 from .state import Cause, Event, OpenAction, Owner, Run, Setback, Step, Unit
 from .vocabulary import Role, State, Status
@@ -93,7 +93,7 @@ def take(run: Run, unit: Unit, step: Step) -> None:
             run.open[unit.action.id] = unit
             run.issued += 1
             unit.time_left = time_left(run)
-            has_no_handler = unit.plan.run is None and is_own_work(unit)
+            has_no_handler = (unit.plan.run is None and is_own_work(unit)) or is_hosts_review(unit)
             unit.since, unit.owner = run.updated, Owner.HOST if has_no_handler else run.owner
             _count(run, unit.action, unit.owner, 1)
     if step.to is State.RUNNING and source is not State.RUNNING:

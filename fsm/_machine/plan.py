@@ -14,7 +14,7 @@ class GatePlan:
     """A fork or review."""
 
     name: str
-    run: str
+    run: str | None
     alternative: str | None = None
     second_opinion: str | None = None
 

@@ -53,6 +53,14 @@ def is_own_work(unit: Unit) -> bool:
     return unit.action is not None and unit.action.role is Role.WORK and not unit.fallback
 
 
+def is_hosts_review(unit: Unit) -> bool:
+    """Whether the open action is a review that has no `run`, and nobody standing in."""
+    action = unit.action
+    if action is None or action.role is not Role.REVIEW or action.stand_in:
+        return False
+    return any(gate.name == action.gate and gate.run is None for gate in unit.plan.reviews)
+
+
 def _own_timeout(unit: Unit) -> float | None:
     doubled = unit.extended and unit.action is not None and unit.action.role is Role.WORK
     return unit.plan.timeout and unit.plan.timeout * (2 if doubled else 1)

@@ -180,7 +180,7 @@ class Session:
     def has_handler(self, action: str) -> bool:
         """Work with no `run` is left to whoever reports it, such as an agent over MCP."""
         if (unit := self.run.open.get(action)) is None or not queries.is_own_work(unit):
-            return True
+            return unit is None or not queries.is_hosts_review(unit)
         defined = self._workflow and definition_of(self._workflow, unit)
         return (defined or unit.plan).run is not None
 

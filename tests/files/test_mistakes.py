@@ -63,7 +63,7 @@ IN_A_STAGE = [  # these begin on line 4
     ("verify: {min_score: {threshold: 1}}", 4, "min_score needs one function"),
     ("verify: {min_score: {threshold: high}}", 4, "threshold must be a number"),
     ("verify: {json_schema: {type: objet}}", 4, "objet"),
-    ("reviews:\n- name: r\n  run:", 6, "the review needs 'run'"),
+    ("forks:\n- name: r\n  run:", 6, "the fork needs 'run'"),
     ("forks: {name: a, run: x}\nreviews: {name: a}", 5, "on line 4 is named 'a' too"),
     ("tasks:\n- name: text\n- name: b\n  needs: test", 7, "no task is named 'test'; did you"),
     ("tasks:\n- {name: a, needs: b}\n- {name: b, needs: a}", 3, "in a cycle"),

@@ -158,7 +158,7 @@ async def test_failures_are_classified_and_only_a_person_answers_an_escalation()
     write([{"name": "draft"}])
     async with connected() as agent:
         listed = await agent.client.list_tools()
-        assert [tool.name for tool in listed.tools] == ["start", "next", "submit", "fail", "status"]
+        assert " ".join(t.name for t in listed.tools) == "start next submit fail status review read"
         answer = await agent("start", inputs=None)
         for failure in {"error": "503 Service Unavailable"}, {"error": "no luck", "kind": "logic"}:
             answer = await agent("fail", action=answer["work"][0]["action"], **failure)
