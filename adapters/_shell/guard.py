@@ -2,7 +2,7 @@
 
 One guard serves all of a driver's commands. It reads a pipe, the lifeline, on which it is told of
 each command's session that starts or ends. When the driver dies the lifeline closes, and the guard
-kills the sessions that are left and removes the driver's scratch folder.
+kills the sessions that are left, with those that they started, and removes the scratch folder.
 """
 
 import atexit
@@ -19,7 +19,7 @@ SHELL = "/bin/sh"
 
 # A shell script, so that `killall python` spares it. It goes to the background, so that a program
 # that waits for all its children does not wait for it.
-_SCRIPT = """
+_SCRIPT = r"""
 exec 3<&0
 {
     while read -r news session; do  # sh has no sets, so each session is a variable
@@ -28,15 +28,26 @@ exec 3<&0
             ended) unset "session_$session" ;;
         esac
     done
-    members=$(set | while IFS== read -r name _; do
-        case $name in (session_*) session=${name#session_} ;; (*) continue ;; esac
-        kill -s KILL -- "-$session"
-        echo ") . [0-9]* [0-9]* $session "  # as Linux has it: state, parent, group, session
+    sessions=$(set | while IFS== read -r name _; do
+        case $name in (session_*) echo "${name#session_}" ;; esac
     done)
-    # A session's other groups, where there is a /proc to find them in.
-    test "$members" && grep -h -e "$members" /proc/[0-9]*/stat | while read -r line; do
-        set -- ${line##*") "}
-        kill -s KILL -- "-$3"
+    # Stopped first, since a dead process's children can no longer be told by their parent.
+    for session in $sessions; do kill -s STOP -- "-$session"; done
+    # Each process's id, parent, group and session, where there is a /proc to find them in.
+    number='\([0-9]*\)'
+    table=$(test "$sessions" && cat /proc/[0-9]*/stat |
+        sed -n "s/^$number .*) . $number $number $number .*/\1 \2 \3 \4/p")
+    while test "$sessions"; do
+        within=$(printf ' %s$\n' $sessions)
+        members=$(echo "$table" | grep -e "$within")
+        table=$(echo "$table" | grep -v -e "$within")
+        for group in $sessions $(echo "$members" | cut -d ' ' -f 3); do
+            kill -s KILL -- "-$group"
+        done
+        test "$members" || break
+        # Then the sessions that they have started, as a coding agent does for each command.
+        children=$(printf '^[0-9]* %s \n' $(echo "$members" | cut -d ' ' -f 1))
+        sessions=$(echo "$table" | grep -e "$children" | cut -d ' ' -f 4)
     done
     rm -rf -- "$SCRATCH"
 } <&3 &
@@ -52,7 +63,10 @@ class Guard:
             subprocess.run(
                 [SHELL, "-c", _SCRIPT],
                 cwd="/",
-                env={"PATH": os.environ.get("PATH", os.defpath), "SCRATCH": str(self.scratch)},
+                env={
+                    "PATH": f"{os.defpath}:{os.environ.get('PATH', '')}",
+                    "SCRATCH": str(self.scratch),
+                },
                 stdin=news,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

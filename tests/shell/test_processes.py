@@ -177,6 +177,16 @@ def test_a_tool_that_makes_its_own_group_is_ended_too(tmp_path, heard, number):
     assert not heard()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_the_sessions_that_a_command_has_started_die_with_its_driver(tmp_path, heard):
+    inner = "setsid sh -c 'echo on >&9; sleep 600'; true"
+    workflow_of(tmp_path, {"run": f'exec 9>alive; setsid sh -c "{inner}"; true'})
+    with subprocess.Popen([sys.executable, "-c", DRIVER], cwd=tmp_path) as driver:
+        assert heard() == "on"
+        driver.kill()
+    assert not heard()
+
+
 def test_a_server_that_a_finished_command_left_outlives_a_killed_driver(tmp_path, heard):
     os.mkfifo(tmp_path / "ask")
     server = {"run": "(read _ < ask; echo on > answer) >&- 2>&- & mkfifo answer"}
