@@ -32,6 +32,11 @@ class Spent(NamedTuple):
         return Spent(self.cost + (cost or 0), self.tokens + tokens, unpriced)
 
 
+def load_prices() -> None:
+    """The first look-up is slow, and must not hold up the events of an agent that is at work."""
+    cost_of(Use("", None, 1, 0), {})
+
+
 class Program(ABC):
     """One start of an agent's program. `read` keeps the attributes up to date."""
 

@@ -18,7 +18,7 @@ from .._shell.threads import uninterrupted
 from .._transcripts.entries import Request, Result
 from .briefing import GO_ON
 from .calls import Calls
-from .program import Happenings, Program, Spent
+from .program import Happenings, Program, Spent, load_prices
 
 TOPIC = "coding.session"
 _STRAY_KEPT = 2_000  # characters, of what it printed that is no event
@@ -47,6 +47,7 @@ class Session:
     async def answer(self, command: Sequence[str], folder: Path, prompt: str) -> str:
         """The agent's final message. Raises its failure."""
         words, stdin = [*command, *self.program.arguments()], GO_ON if self._resumed else prompt
+        await uninterrupted(load_prices)
         await uninterrupted(self._save)
         try:
             ended = await run_for(

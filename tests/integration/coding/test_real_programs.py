@@ -220,7 +220,7 @@ def test_after_a_kill_of_the_driver_its_command_is_dead_and_the_session_goes_on(
     assert (state.status, state.outputs["s1"]) == ("done", "Done.")
     assert (repository / "log").read_text() == "one\n"
     assert "echo one >> log" in model.asked()
-    assert 3 * TOKENS - 200 <= state.tokens <= 3 * TOKENS
+    assert 2 * TOKENS <= state.tokens <= 3 * TOKENS  # the answer that was cut off may be missing
 
 
 @both
