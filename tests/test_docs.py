@@ -24,9 +24,13 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
-# The pages under integrations/ need extras, and are run by the integration tests.
+def needs_more_than_python(page):
+    """An extra, or git. The integration tests run these."""
+    return page.parent.name == "integrations" or page.name == "workspace.md"
+
+
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if examples(p) and p.parent.name != "integrations"], ids=name
+    "page", [p for p in PAGES if examples(p) and not needs_more_than_python(p)], ids=name
 )
 def test_examples_run(page, tmp_path, monkeypatch, clock, capsys):
     monkeypatch.chdir(tmp_path)

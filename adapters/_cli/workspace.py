@@ -30,12 +30,15 @@ def read_settled(store: Repository, run_id: str) -> Run:
 def where_its_work_is(run: Run) -> Iterator[str]:
     if (place := place_of(run)) is None:
         return
-    from .._workspace.changes import diff
+    from .._workspace.changes import diff, is_settled
 
     branch = shlex.quote(place.branch)
     yield f"\nBranch: {branch}"
     if Path(place.folder).exists():
         yield f"Worktree: {place.folder}"
+    if run.status in (Status.DONE, Status.ABORTED) and not is_settled(run, place):
+        yield "It does not show the last answer yet. fsm resume, or Workspace.branch, sees to that."
+        return
     with suppress(StageError):  # the rest of the status must still be shown
         if stat := diff(run, stat=True):
             yield stat.rstrip()

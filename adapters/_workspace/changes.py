@@ -7,11 +7,18 @@ from tempfile import TemporaryDirectory
 from fsm.host import Run
 
 from .git import Git
-from .note import place_of
+from .note import Place, place_of
 from .record import load, record_path
+from .standing import standing
 from .worktree import git_in, own_folder
 
 MAX_DIFF = 1 << 20  # bytes
+
+
+def is_settled(run: Run, place: Place) -> bool:
+    """For a run that is over: false while `settle` has yet to take work off or put it back."""
+    record = load(record_path(Path(place.repository), run))
+    return record is None or standing(record, run, None) == record.stack
 
 
 def diff(run: Run, *, stat: bool = False) -> str | None:

@@ -12,7 +12,9 @@ from temporalio.converter import DataConverter, PayloadCodec
 
 import fsm
 from fsm import Stage, Task, Workflow
+from fsm.adapters import Workspace
 from fsm.adapters.temporal import Runs, _reading, worker
+from support.repositories import files_on, repository
 from support.temporal import events, finish, inputs_of, replayed, sorts_of
 
 pytestmark = pytest.mark.anyio
@@ -307,3 +309,16 @@ async def test_reading_a_run_that_no_worker_serves_says_so(runs, name, monkeypat
     await runs.start(Workflow(name, [Stage("one", denied)]), run_id=name)
     with pytest.raises(fsm.StoreError, match="a worker for it running"):
         await runs.load(name)
+
+
+async def test_a_workspace_works_as_it_does_locally(client, runs, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(repository(tmp_path, {"a": "0"}))
+    workspace = Workspace()
+
+    def work(attempt):
+        (workspace.folder(attempt) / attempt.approach).touch()
+
+    flow = workspace.around(Workflow(name, [Stage("s", work, verify=lambda a: a.number == 2)]))
+    async with worker(flow, client):
+        assert (await finish(runs, flow)).status == "done"
+    assert set(files_on(f"fsm/{name}")) == {"a", "B"}

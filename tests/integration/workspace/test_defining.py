@@ -1,6 +1,7 @@
 """What is refused, and `Workspace` in Python."""
 
 import asyncio
+import re
 import threading
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import fsm
 from fsm.adapters import Workspace, load_workflow
 from fsm.adapters.coding import agent
-from support.repositories import files_on
+from support.repositories import files_on, git
 
 TEAM = {"tasks": [{"name": name, "run": "true"} for name in "pq"]}
 
@@ -35,6 +36,16 @@ def test_what_has_no_sense_is_refused(write, stage, message):
 def test_only_git_is_a_workspace(write):
     with pytest.raises(fsm.DefinitionError, match=r"line 1: workspace .*git"):
         load_workflow(write({"run": "true"}, workspace="svn"))
+
+
+def test_the_examples_of_the_manual_work():
+    page = (Path(__file__).parents[3] / "docs/workspace.md").read_text()
+    examples = dict(re.findall(r"^```(\w+)\n(.*?)^```$", page, re.M | re.S))
+    Path("tidy.yaml").write_text(examples["yaml"])
+    load_workflow("tidy.yaml")
+    exec(examples["python"], {})
+
+    assert git("show", "fsm/r1:notes.md", folder="demo") == "High tide is at 06:12."
 
 
 def flow_of(*handlers, **options):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import fsm
 from fsm.adapters import open_store
 from fsm.adapters._workspace import changes
 from fsm.host import read_run
@@ -66,6 +67,16 @@ def test_a_skipped_last_stage_leaves_the_branch_even_if_the_worktree_is_gone(sta
     shutil.rmtree(TREE)
 
     assert "It has no changes." in invoke("resolve", "r", "skip").stdout
+
+
+def test_status_does_not_offer_a_branch_that_has_skipped_work(start):
+    start({"run": "touch b", "approval": "after"}, code=3)
+    with open_store(".fsm/runs.db") as store:
+        fsm.resolve(store, "r", "skip")
+    status = invoke("status", "r").stdout
+
+    assert "does not show the last answer yet" in status and "git merge" not in status
+    assert "It has no changes." in invoke("resume", "r").stdout
 
 
 def test_a_branch_that_cannot_be_made_final_is_told(start):

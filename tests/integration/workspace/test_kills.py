@@ -1,15 +1,13 @@
 """A driver that is killed at any call of `git` leaves a workspace that the run can go on in."""
 
-import json
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from support.command_line import execute, invoke
-from support.repositories import NO_CONFIGURATION, checkout_state, files_on, git, repository
+from support.repositories import checkout_state, files_on, git
 
 # Kills the driver at one call, and then still does that call, as a real git would.
 GIT = """#!/bin/sh
@@ -28,23 +26,15 @@ STAGES = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def no_configuration(monkeypatch):
-    for name, value in NO_CONFIGURATION.items():
-        monkeypatch.setenv(name, value)
-
-
 # The run has about 90 calls, and each try takes a second.
 @pytest.mark.parametrize(
     "call", [12, 50, *(pytest.param(call, marks=pytest.mark.slow) for call in range(3, 85, 7))]
 )
-def test_a_kill_at_a_call_of_git(tmp_path, call, monkeypatch):
+def test_a_kill_at_a_call_of_git(tmp_path, call, write):
     (tmp_path / "bin").mkdir(parents=True)
     (tmp_path / "bin/git").write_text(GIT.format(git=shutil.which("git")))
     (tmp_path / "bin/git").chmod(0o755)
-    monkeypatch.chdir(repository(tmp_path / "project", {"a": "0\n", "b": "0\n"}))
-    flow = {"name": "flow", "workspace": "git", "policy": {"wait": 0}, "stages": STAGES}
-    Path("flow.json").write_text(json.dumps(flow))
+    write(*STAGES)
     before = checkout_state()
     killing = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "CALLS": f"{tmp_path}/calls"}
     environment = os.environ | killing | {"KILL_AT": str(call)}
@@ -52,18 +42,16 @@ def test_a_kill_at_a_call_of_git(tmp_path, call, monkeypatch):
 
     (branch,) = (line for line in invoke("resume", "r").stdout.splitlines() if "Branch:" in line)
     branch = branch.removeprefix("Branch: ")
-    assert files_on(branch) == {"B": "", "b": "0"}
-    assert files_on(f"{branch}^") == {"a": "1", "b": "0"}
+    assert files_on(branch) == {"B": ""}
+    assert files_on(f"{branch}^") == {"a": "1"}
     assert git("rev-parse", f"{branch}^^") == git("rev-parse", "main")
     assert checkout_state() == before
 
 
-def test_work_that_was_killed_finds_its_files_again(tmp_path, monkeypatch):
-    monkeypatch.chdir(repository(tmp_path / "project", {"a": "0\n"}))
+def test_work_that_was_killed_finds_its_files_again(write):
     dying = 'touch begun "$(git rev-parse --git-dir)/index.lock"; kill -9 $PPID'
     stage = {"name": "s", "run": f"test -f begun || {{ {dying}; }}; git status --porcelain"}
-    flow = {"name": "flow", "workspace": "git", "policy": {"wait": 0}, "stages": [stage]}
-    Path("flow.json").write_text(json.dumps(flow))
+    write(stage)
     execute("run", "flow.json", "--id", "r", code=-signal.SIGKILL)
 
     assert "?? begun" in invoke("resume", "r").stdout
