@@ -68,10 +68,10 @@ class Calls:
             raise self._denial(answer)
 
     def _denial(self, answer: str = "") -> StageError:
-        calls = "\n".join(map(_line, list(dict.fromkeys(self._program.denied.values()))[-3:]))
+        calls = list(dict.fromkeys(self._program.denied.values()))[-3:]
         reason = (
-            "the agent was denied what it needs. Allow it in args, as with "
-            f"{self._program.how_to_allow}. Denied:\n{calls}"
+            f"the agent was denied {'; '.join(map(_line, calls))}\n"
+            f"Allow it in args, as with {self._program.how_to_allow}."
         )
         return StageError(Kind.PERMISSION, f"{reason}\nIt said: {answer}" if answer else reason)
 

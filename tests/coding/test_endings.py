@@ -126,7 +126,7 @@ def test_denials_that_only_the_result_lists(program, run):
     listed = [{"tool_name": "Bash", "tool_use_id": "1"}]
     program.will(INIT, calls("1", failed=True), result(permission_denials=listed))
 
-    assert "Denied:\nBash" in run({"run": program.as_()}).escalation.reason
+    assert "denied Bash" in run({"run": program.as_()}).escalation.reason
 
 
 def test_an_agent_that_keeps_being_denied_is_ended(program, run):
@@ -145,7 +145,7 @@ def test_a_reviewer_that_could_look_at_nothing_passes_nothing(events, passes, pr
 def test_codex_was_declined(program, run):
     program.will(THREAD, command("1", "git push", exit_code=None), completes())
 
-    assert "Denied:\ngit push" in run({"run": program.as_("codex")}).escalation.reason
+    assert "denied git push" in run({"run": program.as_("codex")}).escalation.reason
 
 
 def test_codex_was_stopped_by_its_sandbox(program, run, tmp_path):
@@ -155,7 +155,7 @@ def test_codex_was_stopped_by_its_sandbox(program, run, tmp_path):
     log.write_text(json.dumps({"payload": {"call_id": "c", "output": output}}) + '\n{"half')
     program.will(THREAD, completes())
 
-    assert "Denied:\nsh: a: Read-only" in run({"run": program.as_("codex")}).escalation.reason
+    assert "denied sh: a: Read-only" in run({"run": program.as_("codex")}).escalation.reason
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])

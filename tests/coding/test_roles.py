@@ -4,14 +4,16 @@ import re
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import fsm
-from fsm.adapters import load_workflow
+from fsm.adapters import load_workflow, open_store
+from fsm.adapters._cli import main
 from fsm.adapters._coding import PROGRAMS, briefing
 from fsm.adapters._files import agents
 from fsm.adapters.coding import agent
-from support.files import written
-from support.stand_in_agent import answers
+from support.files import workflow_of, written
+from support.stand_in_agent import INIT, answers, calls, result, says
 
 PAGE = Path(__file__).parents[2] / "docs/integrations/coding-agents.md"
 
@@ -63,9 +65,25 @@ def test_one_python_handler_serves_in_every_role(program, memory):
 
     stage = state.stages["s"]
     assert (state.outputs, stage.forks) == ({"s": "draft"}, {"french": "brouillon"})
-    assert stage.score == 85  # the mean of the three
+    assert stage.score == 80  # the lowest of the three
     assert all("<output>\ndraft" in program.told(start) for start in range(2, 6))
     assert "brouillon" in program.told(5)
+
+
+def test_what_is_kept_of_its_work_is_words_and_not_events(program, tmp_path):
+    secret = "sk-ant-api03-" + "aB3" * 20
+    retry = {"type": "system", "subtype": "api_retry", "error_status": 529}
+    program.will(INIT, says("Looking."), calls("1", command=f"login {secret}"), retry)
+    program.will(INIT, calls("2", "Read", "no such file", failed=True, file_path="a"), result())
+    store = f"sqlite:{tmp_path}/runs.db"
+    with open_store(store) as opened:
+        fsm.run(workflow_of(tmp_path, {"run": program.as_()}), opened, run_id="r")
+
+    shown = CliRunner().invoke(main, ["output", "r", "--store", store]).output
+
+    assert "Looking.\n> Bash: login [redacted]\n(retrying after 529)\n" in shown
+    assert "> Read: a\n! no such file\n" in shown
+    assert "session_id" not in shown
 
 
 def test_a_marginal_verdict_is_a_revision(program, run):

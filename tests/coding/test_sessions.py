@@ -75,10 +75,12 @@ def test_a_limit_ends_it_between_calls(program, run):
     assert run({"run": program.as_()}, max_tokens=50).escalation.signal == "BUDGET_EXHAUSTED"
 
 
-def test_a_timeout_keeps_the_session(program, run):
-    program.will(INIT, then="sleep 60").will(answers())
+def test_a_timeout_keeps_the_session_and_its_use(program, run):
+    program.will(INIT, says(tokens=70), then="sleep 60").will(answers())
 
-    assert run({"run": program.as_(), "timeout": 1}).status == "done"
+    state = run({"run": program.as_(), "timeout": 1})
+
+    assert (state.status, state.tokens) == ("done", 70)
     assert "--resume" in program.arguments(2)
 
 
