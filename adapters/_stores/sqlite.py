@@ -164,6 +164,7 @@ class SqliteStore(Repository):
     def _save_details(self, derived: Sequence[dict[str, Any]]) -> None:
         """A store that cannot be written is still listed, by reading those logs each time."""
         with suppress(sqlite3.Error, OSError):
+            self._connection.check(to_write=True)
             self._upgrade()
             self._room.require(len(derived) * _ROOM_FOR_A_ROW)
             with self._connection.writing_unsynced() as db:
