@@ -20,8 +20,12 @@ _HOMES = {
     "_machine.vocabulary": "Choice Kind Outcome Recipient Role Signal State Status Tactic",
     "_results": "ApprovalNeeded Output Pause StageError Verdict",
     "_session.actions": "Action",
-    "_drivers.api": "arun load resolve rollback run",
     "_drivers.finding": "find",
+    "_drivers.api": "arun load run start",
+    "_drivers.answering": "resolve rollback",
+    "_drivers.awaitable": "afind aload aresolve arollback astart",
+    "_drivers.worker": "Worker",
+    "_machine.service": "Service",
     "_define.attempt": "Attempt current_attempt",
     "_define.effects": "effect",
     "_define.steps": "step",
@@ -51,12 +55,19 @@ if TYPE_CHECKING:
         Task as Task,
         Workflow as Workflow,
     )
+    from ._drivers.answering import resolve as resolve, rollback as rollback
     from ._drivers.api import (
         arun as arun,
         load as load,
-        resolve as resolve,
-        rollback as rollback,
         run as run,
+        start as start,
+    )
+    from ._drivers.awaitable import (
+        afind as afind,
+        aload as aload,
+        aresolve as aresolve,
+        arollback as arollback,
+        astart as astart,
     )
     from ._drivers.decorator import (
         EscalationError as EscalationError,
@@ -64,6 +75,7 @@ if TYPE_CHECKING:
     )
     from ._drivers.finding import find as find
     from ._drivers.stepping import Stepper as Stepper
+    from ._drivers.worker import Worker as Worker
     from ._errors import (
         ConflictError as ConflictError,
         CorruptRunError as CorruptRunError,
@@ -78,6 +90,7 @@ if TYPE_CHECKING:
     from ._machine.failure import Failure as Failure
     from ._machine.inputs import Rating as Rating
     from ._machine.policy import Policy as Policy, Recipe as Recipe
+    from ._machine.service import Service as Service
     from ._machine.state import Setback as Setback
     from ._machine.vocabulary import (
         Choice as Choice,

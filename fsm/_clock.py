@@ -11,6 +11,10 @@ class Clock:
         """Seconds left of a wait. A clock that was set back never makes it longer than it was."""
         return max(0.0, until - max(time.time(), since))
 
+    def is_near(self, until: float, seconds: float) -> bool:
+        """Whether a wait would be over within so many real seconds."""
+        return until - time.time() <= seconds
+
 
 current = Clock()  # `fsm.testing.fake_clock` swaps this
 

@@ -32,6 +32,9 @@ class FakeClock(clock.Clock):
             self._now = max(self._now, until)
         return 0.0
 
+    def is_near(self, until: float, seconds: float) -> bool:
+        return True
+
 
 @contextmanager
 def fake_clock(*, start: float | None = None) -> Iterator[FakeClock]:

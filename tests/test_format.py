@@ -43,7 +43,14 @@ def test_the_page_has_every_field_with_its_default():
 
 
 def test_every_input_and_every_field_of_a_record_is_declared():
-    of_a_run = inputs.Started, inputs.Changed, inputs.Resumed, inputs.Answered, inputs.RolledBack
+    of_a_run = (
+        inputs.Started,
+        inputs.Changed,
+        inputs.Resumed,
+        inputs.Answered,
+        inputs.RolledBack,
+        inputs.Told,
+    )
     assert set(TAGS) == {*of_a_run, *REPORTS}
     for record in format._FIELDS.keys() - {Unit}:
         assert set(format.fields_of(record)) == set(attrs.fields_dict(record)), record

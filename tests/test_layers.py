@@ -10,10 +10,11 @@ import fsm
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"_errors", "_limits", "_arguments", "_durations", "_clock", "_lazy"},
+    {"_errors", "_limits", "_arguments", "_durations", "_clock", "_lazy", "_procedures"},
     {"_machine"},
     {"_log", "_results", "_values"},
     {"_classify"},
+    {"_services"},
     {"_define", "_checks"},
     {"_watchdog", "checks"},
     {"_views"},
@@ -22,6 +23,7 @@ LAYERS = [
     {"testing", "host", "__init__"},
 ]
 PURE = {"attrs", "fsm"}  # and, of the standard library:
+PURE |= {"datetime"}  # only to write a time that the log holds
 PURE |= {"collections", "enum", "functools", "hashlib", "heapq", "itertools", "json", "typing"}
 
 

@@ -11,7 +11,7 @@ from .._lazy import lazy_names
 # A run with no failure never loads the rules.
 _HOMES = {
     "_classify.decide": "classify detection",
-    "_classify.outcome": "leaves_open",
+    "_classify.outcome": "is_rate_limit is_usage_limit leaves_open",
     "_classify.output": "CommandError signal_name",
     "_classify.redaction": "clean redact",
     "_classify.rules": "ErrorRule",
@@ -21,7 +21,11 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from .decide import classify as classify, detection as detection
-    from .outcome import leaves_open as leaves_open
+    from .outcome import (
+        is_rate_limit as is_rate_limit,
+        is_usage_limit as is_usage_limit,
+        leaves_open as leaves_open,
+    )
     from .output import CommandError as CommandError, signal_name as signal_name
     from .redaction import clean as clean, redact as redact
     from .rules import ErrorRule as ErrorRule

@@ -1,9 +1,11 @@
-"""Whether a request that failed may all the same have taken effect."""
+"""What a failure says beyond its kind: whether it may have taken effect, and if it is a limit."""
 
 from collections.abc import Sequence
 from json import JSONDecodeError
 
+from .._machine.failure import Failure
 from .._machine.policy import BLIPS
+from .._machine.vocabulary import Kind
 from .decide import classify
 from .patterns import compiled
 from .rules import ErrorRule
@@ -16,6 +18,19 @@ _NEVER_SENT = (
     r"|caused by (?:ConnectionRefusedError|gaierror|ConnectTimeout|NewConnectionError)\b"
 )
 _SERVERS_FAULT = r"\b(?:HTTP|[Ss]tatus|[Cc]ode):? 5\d\d\b"
+_SLOW_DOWN = r"(?i)\b(?:HTTP|status|code)\W{1,3}429\b|\(429\)|rate.?limit|too ?many ?requests"
+_NO_CREDIT = r"(?i)insufficient.(?:quota|credit|funds|balance)|credit balance|out of credit"
+
+
+def is_rate_limit(failure: Failure) -> bool:
+    named = failure.rule in RATE_LIMITS or compiled(_SLOW_DOWN).search(failure.reason)
+    return failure.kind in BLIPS and bool(named)
+
+
+def is_usage_limit(failure: Failure) -> bool:
+    """An allowance that comes back at a stated time. Spent credit does not."""
+    resets = failure.kind is Kind.RESOURCE and failure.retry_after is not None
+    return resets and not compiled(_NO_CREDIT).search(failure.reason)
 
 
 def leaves_open(error: BaseException, rules: Sequence[ErrorRule]) -> bool:

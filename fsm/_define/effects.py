@@ -16,11 +16,12 @@ from .._errors import DefinitionError
 from .._machine.inputs import EffectBegun, EffectEnded
 from .._machine.state import Effect, Run, Unit
 from .._machine.vocabulary import Kind
+from .._procedures import Do, Procedure, arun_calls, run_calls
 from .._results import Halt
 from .._values import copy, to_data
 from . import calls
 from .attempt import Attempt, running
-from .ledger import Do, Ledger, Procedure, arun_calls, key_of, run_calls
+from .ledger import Ledger, key_of
 from .steps import Durable
 from .workflow import Handler, is_async
 

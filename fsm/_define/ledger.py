@@ -1,17 +1,12 @@
-"""The steps, effects and spending of one execution, checked against what the log already has.
-
-Each call is a generator that yields what it needs done: a function to call, reports to save, or
-another call to wait for. `run_calls` and `arun_calls` do that, blocking or awaiting.
-"""
+"""The steps, effects and spending of one execution, checked against what the log already has."""
 
 import logging
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
 from functools import partial
-from inspect import isawaitable
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import Factory, define
 
@@ -21,29 +16,17 @@ from .._errors import DefinitionError
 from .._limits import MAX_STEPS
 from .._machine import spending
 from .._machine.inputs import Report, Spent, Stepped
+from .._machine.service import Service
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
+from .._procedures import Block, Do, Procedure, arun_calls, run_calls
 from .._results import AtLimit, Halt
+from .._services.turns import Turns
 from .._values import NotData, copy, to_data
 from .calls import hashed
 from .notes import Notes
 
 logger = logging.getLogger("fsm")
-
-
-class Do(NamedTuple):
-    """Users' code, whose result is awaited if it can be."""
-
-    function: Callable[[], Any]
-
-
-class Block(NamedTuple):
-    """Our own, which waits for the store and must be kept off an event loop."""
-
-    function: Callable[[], Any]
-
-
-Procedure = Generator[Do | Block | Future[Any], Any, Any]
 
 
 @define
@@ -67,6 +50,7 @@ class Ledger:
         self.under_way: dict[str, Future[Any]] = {}
         self.callers: dict[str, Any] = {}  # by digest, the code that was called with it
         self.rules: Sequence[ErrorRule] = ()
+        self.turns: Turns | None = None
         self._used: set[str] = set()
         self._next: dict[str, int] = {}  # by digest: no lower count is free
         self._finished = 0
@@ -102,6 +86,7 @@ class Ledger:
         keep: Callable[[Any], Any] = lambda result: result,
         restore: Callable[[Any], Any] = lambda data: data,
         strict: bool = False,
+        uses: Service | None = None,
     ) -> Procedure:
         """With `strict`, a result must be recorded, and is given back as it would be later."""
         digest = hashed([self.key, name, identity])[:24]
@@ -111,7 +96,10 @@ class Ledger:
             return restore(copy(self.run.value(recorded[0])))
         try:
             self.check_may_begin(call)
-            result, inner = yield from self.within(run)
+            making = self.within(run)
+            if uses and self.turns:
+                making = self.turns.for_step(uses, digest, making)
+            result, inner = yield from making
         except BaseException:
             self.give_back(call)
             raise
@@ -215,63 +203,3 @@ def key_of(unit: Unit, call: str) -> str:
     return hashed([unit.run.identity, unit.stage, unit.serial or unit.task, call, times_undone])[
         :32
     ]
-
-
-def run_calls(procedure: Procedure) -> Any:
-    advance: Callable[[], Any] = partial(procedure.send, None)
-    while True:
-        try:
-            need = advance()
-        except StopIteration as end:
-            return end.value
-        try:
-            result = need.result() if isinstance(need, Future) else need.function()
-            if isinstance(need, Do) and isawaitable(result):
-                result = _to_its_end(result)
-            advance = partial(procedure.send, result)
-        except BaseException as error:
-            advance = partial(procedure.throw, error)
-
-
-def _to_its_end(awaitable: Any) -> Any:
-    """An `async` lookup of a plain effect, say. In a thread, since this one may have a loop."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    async def wait() -> Any:
-        return await awaitable
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, wait()).result()
-
-
-async def arun_calls(procedure: Procedure) -> Any:
-    import asyncio
-
-    advance: Callable[[], Any] = partial(procedure.send, None)
-    while True:
-        try:
-            need = advance()
-        except StopIteration as end:
-            return end.value
-        try:
-            if isinstance(need, Future):
-                result = await asyncio.shield(asyncio.wrap_future(need))
-            elif isinstance(need, Block):
-                result = await _uncancelled(asyncio.ensure_future(asyncio.to_thread(need.function)))
-            elif isawaitable(result := need.function()):
-                result = await result
-            advance = partial(procedure.send, result)
-        except BaseException as error:
-            advance = partial(procedure.throw, error)
-
-
-async def _uncancelled(saving: Any) -> Any:
-    """A finished call is saved even if the handler is cancelled meanwhile."""
-    import asyncio
-
-    try:
-        return await asyncio.shield(saving)
-    except asyncio.CancelledError:
-        await asyncio.wait([saving])
-        raise

@@ -9,11 +9,13 @@ from attrs import frozen
 
 from .. import _arguments as check
 from .._errors import DefinitionError
+from .._machine.service import Service
+from .._procedures import Procedure, arun_calls, run_calls
 from .._values import NotData
 from . import calls, threads
 from .attempt import Attempt, running
-from .ledger import Ledger, Procedure, arun_calls, run_calls
-from .workflow import is_async
+from .ledger import Ledger
+from .workflow import check_service, is_async
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -115,9 +117,16 @@ def _is_context(value: Any) -> bool:
 def step(function: Callable[_P, _R], /) -> Callable[_P, _R]: ...
 @overload
 def step(
-    *, ignore: Iterable[str] = (), name: str | None = None
+    *, ignore: Iterable[str] = (), name: str | None = None, uses: Service | None = None
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]: ...
-def step(function: Any = None, /, *, ignore: Iterable[str] = (), name: str | None = None) -> Any:
+def step(
+    function: Any = None,
+    /,
+    *,
+    ignore: Iterable[str] = (),
+    name: str | None = None,
+    uses: Service | None = None,
+) -> Any:
     """Records each result of a function that is slow or paid for, such as a model call.
 
     Inside a stage, a call that has finished is not made again after a crash, a pause or a
@@ -128,14 +137,18 @@ def step(function: Any = None, /, *, ignore: Iterable[str] = (), name: str | Non
         function: A plain or `async` function.
         ignore: Arguments that do not say which call it is, such as a client.
         name: What its calls are known by. The default is the function's own name.
+        uses: The service that each call needs a turn of.
     """
     if function is None:
-        return partial(step, ignore=ignore, name=name)
+        return partial(step, ignore=ignore, name=name, uses=uses)
+    check_service(uses)
     durable = Durable.of(function, "a step", name, ignore)
 
     def begin(attempt: Attempt, ledger: Ledger, args: Any, kwargs: Any) -> Procedure:
         digest = durable.digest(durable.arguments(args, kwargs), ledger)
         call = partial(function, *args, **kwargs)
-        return ledger.stepping(durable.name, digest, call, durable.keep, durable.restore, True)
+        return ledger.stepping(
+            durable.name, digest, call, durable.keep, durable.restore, True, uses
+        )
 
     return durable.wrap(begin)

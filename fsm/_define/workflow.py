@@ -17,10 +17,12 @@ from .._limits import MAX_INSTRUCTIONS, MAX_NESTING, MAX_REASON, MAX_STAGES
 from .._machine.output_paths import ITEM, without_item
 from .._machine.plan import APPROACHES, FallbackPlan, GatePlan, Plan, RollbackPlan, UnitPlan
 from .._machine.policy import Policy
+from .._machine.service import Service
 from .attempt import Attempt
 from .returns import Shape, shape_of
 
 Handler = Callable[[Attempt], Any]
+Channel = Callable[[Any], object]  # of an `Escalation`
 
 
 def _items(default: tuple[Any, ...] = (), *, kw_only: bool = True) -> Any:
@@ -80,6 +82,12 @@ def _optional_label(handler: Any, what: str) -> str | None:
     return None if handler is None else _label(handler, what)
 
 
+def check_service(uses: Any) -> Service | None:
+    if uses is not None and not isinstance(uses, Service):
+        raise DefinitionError(f"uses must be an fsm.Service, not {uses!r:.60}")
+    return uses
+
+
 def _plans(items: Iterable[Any], sort: type, what: str) -> tuple[Any, ...]:
     for item in items:
         if not isinstance(item, sort):
@@ -115,17 +123,20 @@ class Fork:
         name: What the result is kept under, in `attempt.forks`.
         run: A handler that makes it from `attempt.output`.
         alternative: Has the third try, if `run` breaks twice.
+        uses: The service that `run` depends on.
     """
 
     name: str
     run: Handler
     alternative: Handler | None = _option()
+    uses: Service | None = _option()
     _plan: GatePlan = _derived()
 
     def __attrs_post_init__(self) -> None:
         with _defining(self):
             stand_in = _optional_label(self.alternative, "alternative")
-            _keep(self, _plan=GatePlan(self.name, _label(self.run, "run"), stand_in))
+            run, uses = _label(self.run, "run"), check_service(self.uses)
+            _keep(self, _plan=GatePlan(self.name, run, stand_in, uses=uses))
 
 
 @frozen
@@ -139,6 +150,7 @@ class Review:
         instructions: What to judge by, for a review with no `run`.
         alternative: Has the third try, if `run` breaks twice.
         second_opinion: Takes over once `run` has firmly rejected twice in a round.
+        uses: The service that `run` depends on.
     """
 
     name: str
@@ -146,6 +158,7 @@ class Review:
     instructions: str = _option("")
     alternative: Handler | None = _option()
     second_opinion: Handler | None = _option()
+    uses: Service | None = _option()
     _plan: GatePlan = _derived()
 
     def __attrs_post_init__(self) -> None:
@@ -157,6 +170,7 @@ class Review:
                 _optional_label(self.run, "run"),
                 _optional_label(self.alternative, "alternative"),
                 _optional_label(self.second_opinion, "second_opinion"),
+                check_service(self.uses),
             )
             _keep(self, _plan=plan)
 
@@ -169,17 +183,20 @@ class Fallback:
         name: What it gets as `attempt.approach`.
         run: The handler. Only transient failures of it are retried.
         impact: How much is lost by it, for reports: "low", "medium" or "high".
+        uses: The service that it depends on.
     """
 
     name: str
     run: Handler
     impact: str = _option("medium")
+    uses: Service | None = _option()
     _plan: FallbackPlan = _derived()
 
     def __attrs_post_init__(self) -> None:
         with _defining(self):
             impact = check.one_of(self.impact, ("low", "medium", "high"), "impact")
-            _keep(self, _plan=FallbackPlan(self.name, _label(self.run, "run"), impact))
+            run, uses = _label(self.run, "run"), check_service(self.uses)
+            _keep(self, _plan=FallbackPlan(self.name, run, impact, uses))
 
 
 @frozen
@@ -249,6 +266,7 @@ def _work_plan(unit: "Stage | Task") -> dict[str, Any]:
         "max_attempts": None if attempts is None else check.whole(attempts, "max_attempts", 1),
         "timeout": None if timeout is None else check.seconds(timeout, "timeout", zero=False),
         "idempotent": check.flag(unit.idempotent, "idempotent"),
+        "uses": check_service(unit.uses),
         "descriptions": _descriptions(unit.approaches),
         "returns": shape and json.dumps(shape.schema, separators=(",", ":")),
         "instructions": _instructions(unit.instructions),
@@ -286,7 +304,8 @@ class Task:
         critical: If false, the team may finish without it.
         assignees: Who is given it: the first twice, then each of the others.
         instructions: What is to be done, in words.
-        returns, verify, rate, approaches, max_attempts, timeout, idempotent: As for a `Stage`.
+        uses, returns, verify, rate, approaches, max_attempts, timeout, idempotent: As for a
+            `Stage`.
     """
 
     name: str
@@ -294,6 +313,7 @@ class Task:
     needs: Sequence[str] = _items()
     critical: bool = _option(True)
     assignees: Sequence[str] = _items()
+    uses: Service | None = _option()
     verify: Sequence[Handler] = _items()
     rate: Handler | None = _option()
     approaches: Sequence[str] | Mapping[str, str] = _approaches()
@@ -333,6 +353,7 @@ class Stage:
             itself, as `attempt.item`, and the output is the list of their outputs.
         returns: A type or a JSON Schema that the output must fit. The work may give the value,
             or text that holds it as JSON. What does not fit is a failed check.
+        uses: The `Service` that the work depends on. Its outages and rate limits are waited out.
         verify: Checks: handlers that give a `Verdict` or a bool on `attempt.output`.
         rate: A handler that gives a `Rating` of the output.
         forks: What is derived from the output, and kept beside it.
@@ -352,6 +373,7 @@ class Stage:
     run: "Handler | Workflow | None" = None
     when: Handler | None = _option()
     each: Handler | None = _option()
+    uses: Service | None = _option()
     verify: Sequence[Handler] = _items()
     rate: Handler | None = _option()
     forks: Sequence[Fork] = _items()
@@ -413,6 +435,7 @@ def _with_child(plan: UnitPlan, child: "Workflow") -> UnitPlan:
     _refuse(
         "a stage that runs a workflow",
         returns=plan.returns,
+        uses=plan.uses,
         instructions=plan.instructions,
         approaches=plan.approaches != APPROACHES,
     )
@@ -457,6 +480,7 @@ def _check_team(plan: UnitPlan) -> None:
         "run": plan.run,
         "returns": plan.returns,
         "instructions": plan.instructions,
+        "uses": plan.uses,
         "rate": plan.rater,
         "approaches": plan.approaches != APPROACHES,
         "max_attempts": plan.max_attempts,
@@ -495,12 +519,17 @@ class Workflow:
         stages: At least one.
         policy: Budgets, thresholds, and what follows each kind of failure.
         rules: Your own rules for classifying errors, which are tried first.
+        notify: Plain or `async` functions, which are told of each `Escalation` at least once.
+            In a child workflow they are not called: the outermost workflow's are.
+        remind_after: Seconds after which they are told again of an approval that is unanswered.
     """
 
     name: str
     stages: Sequence[Stage] = field(converter=check.several)
     policy: Policy = Factory(Policy)
     rules: Sequence[ErrorRule] = _items()
+    notify: Sequence[Channel] = _items()
+    remind_after: float | None = _option()
     _source: str | None = field(default=None, kw_only=True, alias="_source", repr=False)
     _plan: Plan = _derived()
     _units: dict[tuple[str, str | None], Stage | Task] = _derived()
@@ -533,7 +562,24 @@ class Workflow:
                     f"with its children it has {size:,} stages; the limit is {MAX_STAGES:,}"
                 )
             _keep(self, _size=size, _depth=1 + max((child._depth for child in children), default=0))
-            _keep(self, _plan=Plan(self.name, plans, self.policy, self._source), _units=units)
+            plan = Plan(self.name, plans, self.policy, self._source, **_notices(self))
+            _keep(self, _plan=plan, _units=units)
+
+
+def _notices(workflow: Workflow) -> dict[str, Any]:
+    """The log names no channel, since its address may be a secret."""
+    for channel in workflow.notify:
+        if not callable(channel) or (
+            isinstance(channel, FunctionType) and not _takes_one_argument(channel)
+        ):
+            raise DefinitionError(
+                f"notify must hold functions of an Escalation, not {type(channel).__name__}"
+            )
+    if (seconds := workflow.remind_after) is not None:
+        seconds = check.seconds(seconds, "remind_after", zero=False)
+        if not workflow.notify:
+            raise DefinitionError("remind_after needs notify")
+    return {"channels": len(workflow.notify), "remind_after": seconds}
 
 
 def check_workflow(workflow: Workflow, *, runnable: bool = False) -> Workflow:
@@ -574,7 +620,7 @@ _PARTS = Workflow, Stage, Task, Fork, Review, Fallback, Alternative
 def with_handlers(part: Any, wrap: Callable[[Handler], Handler], **changes: Any) -> Any:
     """A copy of a workflow, or of a part of one, with `wrap` round each handler in it."""
     if isinstance(part, _PARTS):
-        given = {f.alias for f in fields(type(part)) if f.init} - {"returns", *changes}
+        given = {f.alias for f in fields(type(part)) if f.init} - {"returns", "notify", *changes}
         return evolve(part, **{n: with_handlers(getattr(part, n), wrap) for n in given} | changes)
     if isinstance(part, tuple):
         return tuple(with_handlers(item, wrap) for item in part)

@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Callable, Coroutine, Sequence
-from concurrent.futures import Future
 from contextvars import copy_context
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _clock as clock
 from .._define.attempt import Attempt
-from .._define.workflow import Handler, is_async
+from .._define.workflow import Handler, Workflow, is_async
+from .._log.repository import Repository
 from .._machine.vocabulary import Role
+from .._procedures import Procedure, run_calls
 from .._session.execution import Execution, Finished
+from .aborts import EVERY, Watch
 
 if TYPE_CHECKING:
     from .concurrent import BackgroundLoop
@@ -42,12 +44,17 @@ class BlockingRuntime:
     async def offload(self, blocking: Callable[[], object]) -> None:
         blocking()
 
-    async def work(self, executions: Sequence[Execution], stop: Future[None] | None = None) -> None:
+    async def work(self, executions: Sequence[Execution], watch: Watch | None = None) -> None:
         alone = len(executions) == 1 and not (self._background and self._background.runtime.busy)
         if alone and not self.finished and _runs_in_place(executions[0]):
             self.finished.append(await self._perform(executions[0]))
+            if watch:
+                watch.look_if_due()
         else:
-            self._beside().block_on(self._beside().runtime.work(executions, stop))
+            self._beside().block_on(self._beside().runtime.work(executions, watch))
+
+    async def tell(self, workflow: Workflow, store: Repository, run_id: str) -> None:
+        self._beside().block_on(self._beside().runtime.tell(workflow, store, run_id))
 
     async def dismiss(self) -> None:
         background, self._background = self._background, None
@@ -63,7 +70,7 @@ class BlockingRuntime:
 
     async def _perform(self, execution: Execution) -> Finished:
         if execution.action.role is not Role.WAIT:
-            return await execution.perform(self._call, clock.current.now)
+            return await execution.perform(self._call, _follow, clock.current.now)
         try:
             time.sleep(wait_left(execution))
         except BaseException as interruption:
@@ -78,8 +85,12 @@ class BlockingRuntime:
             return error
 
 
+async def _follow(procedure: Procedure) -> Any:
+    return run_calls(procedure)
+
+
 def _runs_in_place(execution: Execution) -> bool:
     """A call in the caller's thread cannot be abandoned, so it must have no timeout."""
     if execution.action.role is Role.WAIT:
-        return True
+        return execution.place is None and clock.current.is_near(execution.action.until or 0, EVERY)
     return execution.action.attempt.timeout is None and not any(map(is_async, execution.handlers))

@@ -13,10 +13,13 @@ from typing import Any, TypeVar
 
 from .. import _clock as clock
 from .._define.attempt import Attempt
-from .._define.workflow import Handler, is_async
+from .._define.workflow import Handler, Workflow, is_async
+from .._log.repository import Repository
 from .._machine.vocabulary import Role
+from .._procedures import arun_calls
 from .._session.execution import Execution, Finished
 from .._session.interpret import Overdue
+from .aborts import Watch
 from .blocking import wait_left
 
 _T = TypeVar("_T")
@@ -76,7 +79,7 @@ async def _outcome(handler: Handler, attempt: Attempt) -> Any:
         return error
 
 
-async def _call(handler: Handler, attempt: Attempt) -> Any:
+async def call(handler: Handler, attempt: Attempt) -> Any:
     """What the handler returns or raises, or `Overdue`."""
     task = asyncio.ensure_future(_outcome(handler, attempt))
     try:
@@ -96,7 +99,9 @@ async def perform(execution: Execution) -> Finished:
     """Carries an execution out on the running loop. If cancelled, it ends as interrupted."""
     try:
         if execution.action.role is not Role.WAIT:
-            return await execution.perform(_call, clock.current.now)
+            return await execution.perform(call, arun_calls, clock.current.now)
+        if execution.place:
+            return await execution.stand_in_line(arun_calls)
         await asyncio.sleep(wait_left(execution))
     except asyncio.CancelledError as cancelled:
         return execution.finish(cancelled, clock.current.now())
@@ -109,7 +114,7 @@ class AsyncRuntime:
     def __init__(self, finished: list[Finished], store: object = None) -> None:
         self.finished, self._store = finished, store
         self.busy: set[asyncio.Task[None]] = set()
-        self._stopped: asyncio.Future[None] | None = None
+        self._alarm: tuple[Future[None], asyncio.Future[None]] | None = None
 
     async def offload(self, blocking: Callable[[], object]) -> None:
         loop = asyncio.get_running_loop()
@@ -117,19 +122,24 @@ class AsyncRuntime:
         await _see_through(future)
         future.result()
 
-    async def work(self, executions: Sequence[Execution], stop: Future[None] | None = None) -> None:
+    async def work(self, executions: Sequence[Execution], watch: Watch | None = None) -> None:
         for execution in executions:
             task = asyncio.ensure_future(self._perform(execution))
             self.busy.add(task)
             task.add_done_callback(self.busy.discard)
-        if stop and not self._stopped:
-            self._stopped = asyncio.wrap_future(stop)
-            self._stopped.add_done_callback(lambda done: done.cancelled() or done.exception())
-        while not self.finished and not (stop and stop.done()):
-            news = [*self.busy, self._stopped] if self._stopped else self.busy
+        if watch and not (self._alarm and self._alarm[0] is watch.alarm):
+            watch.keep_looking()
+            self._alarm = watch.alarm, asyncio.wrap_future(watch.alarm)
+        while not self.finished and not (watch and watch.alarm.done()):
+            news = [*self.busy, self._alarm[1]] if self._alarm else self.busy
             done, _ = await asyncio.wait(news, return_when=asyncio.FIRST_COMPLETED)
-            for ended in done - {self._stopped}:
+            for ended in done:
                 ended.result()
+
+    async def tell(self, workflow: Workflow, store: Repository, run_id: str) -> None:
+        from .telling import tell
+
+        await tell(workflow, store, run_id)
 
     async def dismiss(self) -> None:
         for task in self.busy:

@@ -13,11 +13,12 @@ from .. import _arguments as check
 from .._classify import ErrorRule
 from .._define import calls
 from .._define.attempt import Attempt
-from .._define.workflow import Fallback, Fork, Handler, Review, Stage, Workflow, is_async
+from .._define.workflow import Channel, Fallback, Fork, Handler, Review, Stage, Workflow, is_async
 from .._errors import DefinitionError, Error, RunBusyError
 from .._log.repository import Repository, check_store
 from .._machine.plan import APPROACHES
 from .._machine.policy import Policy
+from .._machine.service import Service
 from .._machine.vocabulary import Kind
 from .._results import Output, StageError
 from .._values import NotData, OverLimit, copy, to_data
@@ -49,6 +50,7 @@ def stage(
     run_id: str | Callable[..., str | None] | None = None,
     ignore: Iterable[str] = (),
     returns: Any = None,
+    uses: Service | None = None,
     verify: Sequence[Handler] = (),
     rate: Handler | None = None,
     forks: Sequence[Fork] = (),
@@ -61,6 +63,7 @@ def stage(
     fallbacks: Sequence[Fallback] = (),
     policy: Policy | None = None,
     rules: Sequence[ErrorRule] = (),
+    notify: Channel | Sequence[Channel] = (),
     on_transition: Hook | None = None,
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Makes each call of a function a run. It returns the output or raises `EscalationError`.
@@ -69,8 +72,8 @@ def stage(
     What a closure's factory was given counts too, unless `name` says which function it is.
     `ignore` names arguments, or a closure's variables, that neither count nor are recorded.
     `run_id` names the run instead; as a function it takes the call's arguments, and gives an id,
-    or `None` for a new run. `policy` and `rules` are a `Workflow`'s, `on_transition` is `run`'s,
-    and the other options are a `Stage`'s. With a type as `returns`, the caller gets that type.
+    or `None` for a new run. `policy`, `rules` and `notify` are a `Workflow`'s, `on_transition` is
+    `run`'s, and the rest are a `Stage`'s. With a type as `returns`, the caller gets that type.
     """
     if inspect.isfunction(store):
         raise DefinitionError("fsm.stage needs a store: write @fsm.stage(store)")
@@ -81,6 +84,7 @@ def stage(
             getattr(function, "__name__", type(function).__name__) if name is None else name,
             None,  # each call puts its own handler here
             returns=returns,
+            uses=uses,
             verify=verify,
             rate=rate,
             forks=forks,
@@ -94,7 +98,11 @@ def stage(
         )
         check_store(store)
         flow = Workflow(
-            declared.name, [declared], Policy() if policy is None else policy, rules=rules
+            declared.name,
+            [declared],
+            Policy() if policy is None else policy,
+            rules=rules,
+            notify=check.several(notify),
         )
         naming = Naming.of(function, declared, name, run_id, check.several(ignore))
         staged = _Staged(function, inspect.signature(function), flow, naming, store, on_transition)

@@ -1,9 +1,10 @@
 """Finding runs in a store, and telling a live driver from a dead one, which the log cannot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -15,8 +16,10 @@ from .._log.chain import Chain
 from .._log.query import Allowed, Query
 from .._log.repository import Repository, RunSummary, check_store
 from .._machine.activity import Details, details_of
-from .._machine.state import Run
 from .._machine.vocabulary import Activity, Kind, Signal, Status
+from .._services.health import Health
+from .._services.line import RECORD
+from .._views.state import RunState, state_of
 
 if TYPE_CHECKING:
     from .._define.workflow import Workflow
@@ -76,14 +79,24 @@ def find(
     return list(islice(filter(wanted.matches, runs), wanted.limit))
 
 
-def observe(store: Repository, run_id: str) -> tuple[Run, Activity | None]:
+def observe(store: Repository, run_id: str) -> RunState:
     """The run, and what it is doing now."""
     chain = _read(check_store(store), check.name(run_id, "a run id"))
     activity = _follow(store, chain)
-    return chain.run, activity
+    state, details = state_of(chain.run, activity), details_of(chain.run)
+    if details.service:
+        return evolve(state, wakes_at=_next_turn(details, store.records()))
+    return state
+
+
+def _next_turn(details: Details, records: Mapping[str, str]) -> float:
+    """What is stored is the latest that a run waits for a service. It may be called sooner."""
+    opens_at = Health.read(records.get(f"{RECORD}{details.service}")).opens_at()
+    return min(details.wakes_at or 0.0, max(opens_at, clock.now()))
 
 
 def _as_they_are(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
+    records = cache(lambda: store.records())
     for run in runs:
         try:
             activity = _by_hold(store, run.run_id, run.activity)
@@ -96,6 +109,9 @@ def _as_they_are(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunS
             continue
         if activity is not run.activity:
             run = run._having((run._details or Details())._replace(activity=activity))
+        if run.service and run._details:
+            wakes_at = _next_turn(run._details, records())
+            run = run._having(run._details._replace(wakes_at=wakes_at))
         yield run
 
 

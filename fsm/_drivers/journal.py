@@ -15,6 +15,7 @@ from .._log.chain import Chain
 from .._log.repository import Repository, check_store
 from .._machine.inputs import Input, Report
 from .._machine.state import Owner, Run
+from .._services.access import Services
 from .._session.session import Session
 from .._views.transitions import Hook, Transition, announce, logger
 from . import recent
@@ -22,6 +23,12 @@ from . import recent
 Inputs = Callable[[], Iterable[Input]]
 
 _RACES = 50  # lost to other writers in a row, before a host hears of the conflict
+
+
+def check_hook(hook: Hook | None) -> Hook | None:
+    if hook is not None and (not callable(hook) or is_async(hook)):
+        raise DefinitionError(f"on_transition must be a plain function, not {hook!r:.60}")
+    return hook
 
 
 class Journal:
@@ -35,13 +42,15 @@ class Journal:
         hook: Hook | None = None,
         owner: Owner = Owner.DRIVER,
     ) -> None:
-        if hook is not None and (not callable(hook) or is_async(hook)):
-            raise DefinitionError(f"on_transition must be a plain function, not {hook!r:.60}")
         self.store, self.run_id = check_store(store), check.name(run_id, "a run id")
-        self.session = Session(run_id, workflow, context=context, owner=owner, save=self._save)
+        self.services = Services(store)
+        self.session = Session(
+            run_id, workflow, context=context, owner=owner, save=self._save, services=self.services
+        )
         self.lost_hold: Future[None] | None = None  # fails if the store takes the hold away
         self.unwritten = 0  # the bytes of the latest append, if the store refused it
-        self._hook = hook
+        self.committed = 0  # the version that the latest append made
+        self._hook = check_hook(hook)
         self._stale = False  # the session may have decided what the store does not have
         self._unannounced: deque[Transition] = deque()
         self._lock = threading.RLock()  # handlers commit notes from their own threads
@@ -114,6 +123,7 @@ class Journal:
                 raise
             if lines:
                 self._append(lines, expected)
+                self.committed = log.version
             self._stale, self.unwritten = False, 0
             self._unannounced += transitions or ()
 

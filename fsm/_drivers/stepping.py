@@ -9,6 +9,7 @@ from .. import _arguments as check, _clock as clock
 from .._define.workflow import Workflow, check_workflow
 from .._errors import RefusedError
 from .._log.repository import Repository
+from .._machine.activity import notice_due
 from .._machine.inputs import Input
 from .._machine.state import Owner
 from .._session.actions import Action, resumption
@@ -135,3 +136,6 @@ class Stepper:
     def _commit(self, inputs: Inputs) -> None:
         self._journal.commit(inputs)
         self._journal.announce()
+        if self._session.exists and notice_due(self._session.run) is not None:
+            session, store = self._session, self._journal.store
+            run_to_end(BlockingRuntime().tell(session.workflow, store, self.run_id))

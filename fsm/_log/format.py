@@ -11,7 +11,7 @@ import attrs
 from cattrs import Converter, ForbiddenExtraKeysError, override
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
 
-from .._machine import inputs, plan, state
+from .._machine import inputs, plan, service, state
 from .._machine.failure import Failure
 from .._machine.policy import Policy, Recipe
 
@@ -23,12 +23,14 @@ INPUTS: dict[str, type] = {
     "resumed": inputs.Resumed,
     "answered": inputs.Answered,
     "rolledback": inputs.RolledBack,
+    "told": inputs.Told,
     "produced": inputs.Produced,
     "checked": inputs.Checked,
     "rated": inputs.Rated,
     "reviewed": inputs.Reviewed,
     "asked": inputs.Asked,
     "failed": inputs.Failed,
+    "queued": inputs.Queued,
     "noted": inputs.Noted,
     "stepped": inputs.Stepped,
     "effect_begun": inputs.EffectBegun,
@@ -40,18 +42,20 @@ INPUTS: dict[str, type] = {
 
 # Each record's fields. Those after the bar came with format 2.
 _FIELDS: dict[type, str] = {
-    inputs.Started: "run_id plan inputs",
+    inputs.Started: "run_id plan inputs | paused",
     inputs.Changed: "plan",
     inputs.Resumed: "",
     inputs.Answered: "choice note inputs has_value value escalation task assignee drop_need "
-    "| edited",
-    inputs.RolledBack: "stage note",
+    "| edited by",
+    inputs.RolledBack: "stage note | by",
+    inputs.Told: "| escalation failed",
     inputs.Produced: "action value stage | invalid",
     inputs.Checked: "action verdicts",
     inputs.Rated: "action rating",
     inputs.Reviewed: "action verdict",
     inputs.Asked: "action reason value",
-    inputs.Failed: "action failure cut_short timed_out halted evidence | at_limit",
+    inputs.Failed: "action failure cut_short timed_out halted evidence | at_limit holdup",
+    inputs.Queued: "| action holdup",
     inputs.Noted: "action topic data",
     inputs.Stepped: "| action call name value position inner",
     inputs.EffectBegun: "| action call name summary safe undoable module arguments",
@@ -62,16 +66,19 @@ _FIELDS: dict[type, str] = {
     inputs.Judgement: "gate passed reason marginal kind score tasks",
     inputs.Rating: "f c l",
     Failure: "kind reason rule retry_after | traceback",
-    plan.Plan: "name stages policy source",
+    plan.Plan: "name stages policy source | channels remind_after",
     plan.UnitPlan: "name run output_file checks rater approaches max_attempts timeout idempotent "
     "forks reviews approval fallbacks alternative if_failed rollback tasks needs critical "
-    "assignees | descriptions returns instructions child when each item",
-    plan.GatePlan: "name run alternative second_opinion",
-    plan.FallbackPlan: "name run impact",
+    "assignees | descriptions returns instructions child when each item uses",
+    plan.GatePlan: "name run alternative second_opinion | uses",
+    plan.FallbackPlan: "name run impact | uses",
     plan.RollbackPlan: "to score_below failures_above on_timeout",
     Policy: "mode max_attempts wait max_wait revise_yellow expert_review_after verify_budget "
     "review_budget green_from yellow_from max_parallel recipes | max_cost max_tokens max_time",
     Recipe: "retries next_approach waits tactics signal to",
+    service.Service: "| name per_minute max_parallel patience",
+    service.Holdup: "| service until since forgiven alone",
+    service.Held: "| service since latest",
     state.OpenAction: "id role gate stand_in until",
     state.Stop: "id rule origin state kind signal to reason cause protected task evidence "
     "| of_child",
@@ -82,7 +89,7 @@ _FIELDS: dict[type, str] = {
     "fallbacks_used first_stop reassigned due revision approach_index used_index fallback tactic "
     "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
     "gate_waits gate_feedback | first_output first_feedback fallback_failures edited "
-    "owes aborting undone settled undo_failures wanted items",
+    "owes aborting undone settled undo_failures wanted items held",
 }
 
 

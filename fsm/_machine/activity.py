@@ -1,4 +1,4 @@
-"""What a run is doing, for its summary. Each commit asks, so nothing here grows with the run."""
+"""What a run is doing, for its summary. Each commit asks, so it looks only at what is open."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ from .state import Run
 from .vocabulary import Activity, Kind, Signal, Status
 
 MAX_REASON = 200  # characters
+MAX_NOTICE_GAP = 3600.0  # seconds between tries of a channel that fails
 
 
 class Details(NamedTuple):
@@ -26,10 +27,35 @@ def details_of(run: Run) -> Details:
     if (stage := run.current) is None:
         return Details(cost=run.cost)
     if run.status is not Status.RUNNING and (stop := stage.stop):
-        return Details(stage.stage, stop.kind, stop.signal, stop.reason[:MAX_REASON], run.cost)
+        why = stop.kind, stop.signal, stop.reason[:MAX_REASON]
+        return Details(stage.stage, *why, run.cost, None, notice_due(run))
     activity = _activity(run) if run.status is Status.RUNNING else None
-    wakes_at = run.waits[0][0] if activity is Activity.WAITING else None
-    return Details(stage.stage, None, None, "", run.cost, activity, wakes_at)
+    waking = _waking(run) if activity is Activity.WAITING else (None, None)
+    return Details(stage.stage, None, None, "", run.cost, activity, *waking)
+
+
+def notice_due(run: Run) -> float | None:
+    """When the workflow's channels are next to be told of the open escalation."""
+    stage, told = run.current, run.telling
+    if not (run.plan.channels and stage and stage.stop) or stage.aborted:
+        return None
+    if told is None or told.escalation != stage.stop.id:
+        return run.updated
+    if told.failed:
+        return told.at + min(10 * 2.0 ** min(told.failures, 20), MAX_NOTICE_GAP)
+    reminds = run.plan.remind_after and stage.stop.signal is Signal.APPROVAL_REQUIRED
+    return told.at + (run.plan.remind_after or 0) if reminds else None
+
+
+def _waking(run: Run) -> tuple[float, str | None]:
+    """The latest time to look at the run again, and the service that may call it sooner."""
+    waits = [(unit.action, unit.held) for unit in run.open.values() if unit.action]
+    service = next((wait.gate for wait, _ in waits if wait.gate), None)
+    ends = (
+        held.latest if held and service and wait.gate == service else wait.until
+        for wait, held in waits
+    )
+    return min(end or 0.0 for end in ends), service
 
 
 def _activity(run: Run) -> Activity:

@@ -19,6 +19,7 @@ from .inputs import (
     Interrupted,
     Noted,
     Produced,
+    Queued,
     Rated,
     Report,
     Resumed,
@@ -26,6 +27,7 @@ from .inputs import (
     RolledBack,
     Spent,
     Stepped,
+    Told,
     Waited,
 )
 from .plan import Plan, UnitPlan
@@ -47,6 +49,7 @@ REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
     Reviewed: (Trigger.REVIEWED, frozenset({Role.REVIEW})),
     Asked: (Trigger.ASKED, frozenset({Role.WORK})),
     Failed: (Trigger.FAILED, _HANDLERS),
+    Queued: (Trigger.QUEUED, frozenset({Role.WORK, Role.FORK, Role.REVIEW})),
     Noted: (Trigger.NOTED, _HANDLERS),
     Stepped: (Trigger.STEPPED, _CALLERS),
     EffectBegun: (Trigger.EFFECT_BEGUN, _CALLERS),
@@ -73,6 +76,11 @@ def admit(run: Run, received: Input) -> list[Turn]:
         case Resumed():
             if not run.paused or run.status is not Status.RUNNING:
                 raise RefusedError(f"run {run.run_id!r} is not paused")
+        case Told():
+            if not (
+                run.current and run.current.stop and run.current.stop.id == received.escalation
+            ):
+                raise RefusedError(f"escalation {received.escalation!r} is not the open one")
         case _ if run.version:
             raise RefusedError(f"run {run.run_id!r} has already started")
     return []

@@ -2,7 +2,7 @@
 
 import json
 from hashlib import sha256
-from heapq import heappop, heappush
+from heapq import heappush
 
 from . import calls, layout
 from .inputs import (
@@ -18,10 +18,11 @@ from .inputs import (
     Resumed,
     RolledBack,
     Started,
+    Told,
 )
 from .queries import is_hosts_review, is_own_work, is_timed_by_limit
 from .spending import time_left
-from .state import Cause, Event, OpenAction, Owner, Run, Setback, Step, Unit
+from .state import Cause, Event, OpenAction, Owner, Run, Setback, Step, Telling, Unit
 from .vocabulary import Role, State, Status
 
 
@@ -48,7 +49,10 @@ def receive(run: Run, received: Input, at: float) -> None:
     match received:
         case Produced() | Asked():
             run.values[run.version] = received.value
-        case Started() | Changed():
+        case Started():
+            run.paused = received.paused
+            layout.adopt(run, received.plan)
+        case Changed():
             layout.adopt(run, received.plan)
         case Answered():
             run.paused = True
@@ -64,6 +68,11 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.unwritten += received.unwritten
         case Resumed():
             run.paused, run.unwritten = False, 0
+        case Told(escalation, failed):
+            earlier = (
+                run.telling.failures if run.telling and run.telling.escalation == escalation else 0
+            )
+            run.telling = Telling(escalation, at, failed, earlier + 1 if failed else 0)
         case Noted():
             run.open[received.action].notes += ((received.topic, received.data),)
         case Progress():
@@ -115,11 +124,6 @@ def _count(run: Run, action: OpenAction, owner: Owner, change: int) -> None:
         run.hosted += change
     if action.role is not Role.WAIT:
         run.at_work += change
-    elif change > 0:
-        heappush(run.waits, (action.until or 0.0, action.id))
-    else:
-        while run.waits and run.waits[0][1] not in run.open:
-            heappop(run.waits)
 
 
 def _index(run: Run, unit: Unit, source: State) -> None:

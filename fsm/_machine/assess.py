@@ -13,8 +13,8 @@ from .vocabulary import Kind
 
 def assess(turn: Turn) -> Turn:
     match turn.input:
-        case Failed(failure=failure):
-            turn.failure = _within_patience(failure, turn.policy)
+        case Failed(failure=failure, holdup=holdup):
+            turn.failure = failure if holdup else _within_max_wait(failure, turn.policy)
         case Checked(verdicts=verdicts):
             weigh(turn, [verdict for verdict in verdicts if not verdict.passed], "check")
         case Rated(rating=rating):
@@ -27,7 +27,7 @@ def assess(turn: Turn) -> Turn:
     return turn
 
 
-def _within_patience(failure: Failure, policy: Policy) -> Failure:
+def _within_max_wait(failure: Failure, policy: Policy) -> Failure:
     if failure.kind in BLIPS and (failure.retry_after or 0) > policy.max_wait:
         return evolve(failure, kind=Kind.RESOURCE, rule="wait_too_long")
     return failure

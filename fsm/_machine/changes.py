@@ -11,7 +11,7 @@ from .state import Cause, Changes, Due, OpenAction, Settlement
 from .turn import Turn
 from .vocabulary import Outcome, Role, Signal, State, Tactic
 
-_GATE_AFRESH: Changes = {"gate_errors": 0, "gate_waits": 0, "gate_feedback": ""}
+_GATE_AFRESH: Changes = {"gate_errors": 0, "gate_waits": 0, "gate_feedback": "", "held": None}
 _UNJUDGED: Changes = _GATE_AFRESH | {
     "checked": (),
     "rating": None,
@@ -37,6 +37,7 @@ _NEW_BUDGETS: Changes = {
     "fallback_failures": 0,
     "reassigned": None,
     "undo_failures": 0,
+    "held": None,
 }
 
 
@@ -63,7 +64,7 @@ def _wait(turn: Turn, failures: int) -> Changes:
 
 
 def _count_attempt(turn: Turn) -> Changes:
-    return {"attempt": turn.unit.attempt + 1, "revision": 0}
+    return {"attempt": turn.unit.attempt + 1, "revision": 0, "held": None}
 
 
 def start_attempt(turn: Turn) -> Changes:
@@ -236,7 +237,7 @@ def keep_feedback(turn: Turn) -> Changes:
 def keep_failure(turn: Turn) -> Changes:
     gate_broke = turn.unit.state is not State.RUNNING
     at_limit = isinstance(turn.input, Failed) and turn.input.at_limit  # no fault of the work
-    return {"action": None} | ({} if gate_broke or at_limit else keep_feedback(turn))
+    return {"action": None} | ({} if gate_broke or at_limit or turn.holdup else keep_feedback(turn))
 
 
 def reopen_task(turn: Turn) -> Changes:

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from .failure import Failure
 from .plan import Plan
+from .service import Holdup
 from .vocabulary import Choice, Kind
 
 
@@ -45,6 +46,7 @@ class Started:
     run_id: str
     plan: Plan
     inputs: dict[str, Any]
+    paused: bool = False  # it is left to a worker
 
 
 @frozen
@@ -69,12 +71,22 @@ class Answered:
     assignee: str | None = None
     drop_need: str | None = None
     edited: bool = False  # with an approval: `value` is the output as a person has changed it
+    by: str = ""
 
 
 @frozen
 class RolledBack:
     stage: str
     note: str = ""
+    by: str = ""
+
+
+@frozen
+class Told:
+    """The workflow's channels have been told of an escalation, but for those that `failed`."""
+
+    escalation: str
+    failed: tuple[int, ...] = ()
 
 
 @frozen
@@ -114,6 +126,14 @@ class Failed(Report):
     halted: bool = False  # the watchdog has already spent this kind's retries
     evidence: Any = None
     at_limit: bool = False  # a spending limit kept a step from beginning
+    holdup: Holdup | None = None
+
+
+@frozen
+class Queued(Report):
+    """The handler was not called, because its service gave it no turn."""
+
+    holdup: Holdup
 
 
 @frozen
@@ -185,4 +205,4 @@ class Spent(Progress):
     unpriced: str | None = None  # a model whose price is not known
 
 
-Input = Started | Changed | Resumed | Answered | RolledBack | Report
+Input = Started | Changed | Resumed | Answered | RolledBack | Told | Report

@@ -26,6 +26,7 @@ class Meaning(Flag):
     WITHDRAWN = auto()
     INTERRUPTED = auto()
     WAIT_INTERRUPTED = auto()
+    HELD_UP = auto()  # by a service
     NOTED = auto()
     CALL = auto()  # it is about one step, effect or undo
     CALL_BEGUN = auto()

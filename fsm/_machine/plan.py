@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from attrs import evolve, frozen
 
 from .policy import Policy
+from .service import Service
 
 APPROACHES = ("A", "B", "C")
 
@@ -17,6 +18,7 @@ class GatePlan:
     run: str | None
     alternative: str | None = None
     second_opinion: str | None = None
+    uses: Service | None = None
 
 
 @frozen
@@ -24,6 +26,7 @@ class FallbackPlan:
     name: str
     run: str
     impact: str
+    uses: Service | None = None
 
 
 @frozen
@@ -51,6 +54,7 @@ class UnitPlan:
     returns: str | None = None  # a JSON Schema, as JSON text
     instructions: str = ""
     child: "Plan | None" = None  # a workflow, in place of `run`
+    uses: Service | None = None
     # Stages only.
     when: str | None = None
     each: str | None = None
@@ -75,6 +79,8 @@ class Plan:
     stages: tuple[UnitPlan, ...]
     policy: Policy
     source: str | None = None  # the workflow file, if there is one
+    channels: int = 0  # that are told of an escalation
+    remind_after: float | None = None
 
 
 def every_stage(stages: Sequence[UnitPlan]) -> Iterator[UnitPlan]:

@@ -33,7 +33,7 @@ def setting(
     def convert(value: Any, attribute: "Attribute[Any]") -> Any:
         return None if optional and value is None else rule(value, what=attribute.name, **bounds)
 
-    return field(default=default, converter=Converter(convert, takes_field=True))
+    return field(default=default, converter=Converter(convert, takes_field=True), kw_only=True)
 
 
 def _tactics(value: Any, what: str) -> tuple[Tactic, ...]:

@@ -13,6 +13,7 @@ from attrs import Factory, define, field, frozen
 from .failure import Failure
 from .inputs import EffectBegun, Input, Judgement, Rating
 from .plan import Plan, UnitPlan
+from .service import Held
 from .vocabulary import Kind, Outcome, Recipient, Role, Signal, State, Status, Tactic
 
 # The version of the rules. Correcting a rule raises it, and keeps the old rule for older events,
@@ -60,7 +61,7 @@ class OpenAction:
 
     id: str
     role: Role
-    gate: str | None = None  # which fork or review; for an undo, the event that began its effect
+    gate: str | None = None  # the fork or review, the event that began an effect, or the service
     stand_in: str | None = None  # "alternative" or "second_opinion"
     until: float | None = None  # the end of a wait
 
@@ -211,6 +212,7 @@ class Unit:
     first_feedback: str = ""
     fallback_failures: int = 0  # of the fallback in use, that a wait might cure
     reassigned: str | None = None
+    held: Held | None = None
 
     # The attempt under way, or the one that is due.
     due: Due = Due.ATTEMPT
@@ -312,6 +314,16 @@ class Unit:
         return [need for need in self.plan.needs if need not in self.dropped]
 
 
+@frozen
+class Telling:
+    """How far an escalation has been told."""
+
+    escalation: str
+    at: float
+    failed: tuple[int, ...]  # channels
+    failures: int  # in a row
+
+
 _RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}
 
 
@@ -338,6 +350,7 @@ class Run:
     active: float = 0.0  # seconds, less those that it rested or was paused
     values: dict[int, Any] = Factory(dict)
     stages: dict[str, Unit] = Factory(dict)
+    telling: Telling | None = None
     observer: "Observer | None" = None
 
     parent: Unit | None = field(default=None, repr=False)
@@ -351,7 +364,6 @@ class Run:
     open: dict[str, Unit] = Factory(dict)  # by action id, children included
     at_work: int = 0  # how many of those are not waits
     hosted: int = 0  # how many of them a host has
-    waits: list[tuple[float, str]] = Factory(list)  # a heap of (until, id), with an open one on top
     busy: dict[Unit, None] = Factory(dict)  # its units that have an action or a running child
     agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
     owed: list[int] = Factory(list)  # a heap of the keys below, negated, so the newest is first

@@ -21,7 +21,7 @@ def _id(turn: Turn) -> str:
     return f"e{turn.run.version}"
 
 
-def _stop(
+def new_stop(
     turn: Turn, kind: Kind, signal: Signal, to: Recipient, reason: str, **more: Any
 ) -> Changes:
     unit = turn.unit
@@ -44,7 +44,7 @@ def because_of_failure(
         failure, recipe = turn.fault, turn.recipe
         evidence = turn.input.evidence if isinstance(turn.input, Failed) else None
         needed = signal or recipe.signal, to or recipe.to
-        return _stop(turn, failure.kind, *needed, failure.reason, evidence=evidence, **more)
+        return new_stop(turn, failure.kind, *needed, failure.reason, evidence=evidence, **more)
 
     return change
 
@@ -56,12 +56,12 @@ def review_budget(turn: Turn) -> Changes:
 
 def no_attempt(turn: Turn) -> Changes:
     last = turn.unit.history[-1]
-    return _stop(turn, last.kind, Signal.ATTEMPTS_EXHAUSTED, Recipient.TEAM_LEAD, last.reason)
+    return new_stop(turn, last.kind, Signal.ATTEMPTS_EXHAUSTED, Recipient.TEAM_LEAD, last.reason)
 
 
 def approval(reason: str) -> Change:
     needed = Signal.APPROVAL_REQUIRED, Recipient.USER
-    return lambda turn: _stop(turn, Kind.APPROVAL_BLOCKED, *needed, reason, cause=Cause.APPROVAL)
+    return lambda turn: new_stop(turn, Kind.APPROVAL_BLOCKED, *needed, reason, cause=Cause.APPROVAL)
 
 
 def work_asked(turn: Turn) -> Changes:
@@ -71,7 +71,7 @@ def work_asked(turn: Turn) -> Changes:
 
 def cut_short(turn: Turn) -> Changes:
     reason = "the work was interrupted, and may or may not have taken effect"
-    return _stop(turn, Kind.TRANSIENT, Signal.OUTCOME_UNKNOWN, Recipient.USER, reason)
+    return new_stop(turn, Kind.TRANSIENT, Signal.OUTCOME_UNKNOWN, Recipient.USER, reason)
 
 
 def _where_it_was(turn: Turn) -> Changes:
@@ -84,7 +84,7 @@ def effect_unknown(turn: Turn) -> Changes:
     why = f": {turn.failure.reason}" if turn.failure else ""
     reason = f"{effect.begun.summary} may or may not have happened{why}"
     needed = Signal.OUTCOME_UNKNOWN, Recipient.USER
-    stop = _stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT)
+    stop = new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT)
     return stop | _where_it_was(turn) | {"settled": None}
 
 
@@ -92,18 +92,18 @@ def undo_given_up(turn: Turn) -> Changes:
     _, effect = turn.run.owed_by_event[queries.next_undo(turn.run, turn.unit) or 0]
     reason = f"{effect.begun.summary} could not be undone: {turn.fault.reason}"
     needed = turn.recipe.signal, Recipient.USER
-    return _stop(turn, turn.fault.kind, *needed, reason, cause=Cause.UNDO)
+    return new_stop(turn, turn.fault.kind, *needed, reason, cause=Cause.UNDO)
 
 
 def at_limit(turn: Turn) -> Changes:
     reason = limit_reached(turn.run) or (turn.failure.reason if turn.failure else "")
     reason = reason or queries.stopped_tasks(turn.unit)[0].stop.reason  # type: ignore[union-attr]
     needed = Signal.BUDGET_EXHAUSTED, Recipient.USER
-    return _stop(turn, Kind.RESOURCE, *needed, reason, cause=Cause.LIMIT) | _where_it_was(turn)
+    return new_stop(turn, Kind.RESOURCE, *needed, reason, cause=Cause.LIMIT) | _where_it_was(turn)
 
 
 def stale_need(turn: Turn) -> Changes:
-    return _stop(turn, Kind.LOGIC, Signal.DECISION_REQUIRED, Recipient.USER, turn.feedback)
+    return new_stop(turn, Kind.LOGIC, Signal.DECISION_REQUIRED, Recipient.USER, turn.feedback)
 
 
 def as_first_stop(turn: Turn) -> Changes:
@@ -121,7 +121,7 @@ def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Chang
         needed = signal or stop.signal, to or stop.to
         more = {"protected": stop.protected, "task": task.task, "evidence": stop.evidence}
         reason = _naming_items(turn.unit, stop.reason) if turn.unit.plan.each else stop.reason
-        return _stop(turn, stop.kind, *needed, reason, **more)
+        return new_stop(turn, stop.kind, *needed, reason, **more)
 
     return change
 
@@ -141,17 +141,17 @@ def for_child(turn: Turn) -> Changes:
     stop = turn.unit.child.current.stop
     assert stop
     more = {"cause": stop.cause, "protected": stop.protected, "evidence": stop.evidence}
-    return _stop(turn, stop.kind, stop.signal, stop.to, stop.reason, of_child=True, **more)
+    return new_stop(turn, stop.kind, stop.signal, stop.to, stop.reason, of_child=True, **more)
 
 
 def nothing_done(turn: Turn) -> Changes:
     last = next(iter(turn.unit.tasks.values())).history[-1]
     reason = f"every task was deferred, the first for this: {last.reason}"
-    return _stop(turn, last.kind, Signal.TASK_FAILED, Recipient.ORCHESTRATOR, reason)
+    return new_stop(turn, last.kind, Signal.TASK_FAILED, Recipient.ORCHESTRATOR, reason)
 
 
 def _for_good(turn: Turn, signal: Signal, reason: str, task: str | None = None) -> Changes:
-    stop = _stop(
+    stop = new_stop(
         turn, Kind.UNRECOVERABLE, signal, Recipient.USER, reason, protected=True, task=task
     )
     return stop | {"aborted": True}

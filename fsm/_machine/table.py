@@ -18,8 +18,9 @@ No state changes but by a row. These things are decided elsewhere, and the rows 
   YELLOW, several verdicts become one failure, and too long a wait becomes a lack of resources.
 - What a kind of failure gets (retries, a wait, the next approach, tactics): `RECIPES` in
   `policy.py`. The tactic `extend_timeout` is what doubles a timeout.
-- Which stops are protected from fallbacks, alternative paths and deferral: `_stop` in `stops.py`.
+- Which stops are protected from fallbacks, alternative paths and deferral: `stops.new_stop`.
 - Which effects stand, are in doubt or are owed an undo: `calls.py` keeps the books that rows read.
+- Whether a failure is a service's: `_services/health.py`, from all who use it. The report says.
 - Which task is asked to advance next: `decide.py` asks them in the order of their declaration.
 
 Each event is decided by a numbered rulebook. A row that came later says `since` which, and the
@@ -30,7 +31,7 @@ from collections.abc import Callable
 
 from attrs import frozen
 
-from . import changes, guards, messages, stops
+from . import changes, guards, messages, services, stops
 from .meaning import Meaning
 from .state import Cause
 from .turn import Trigger, Turn
@@ -73,6 +74,8 @@ WORK_FAILED = on(Trigger.FAILED, RUNNING)
 GATE_FAILED = on(Trigger.FAILED, PENDING, *GATES)  # in PENDING, of `when` or `each`
 UNDO_FAILED = on(Trigger.FAILED, PENDING)
 CUT_OFF = WORK_FAILED + GATE_FAILED + on(Trigger.INTERRUPTED, PENDING, *AT_WORK)
+WORK_HELD = WORK_FAILED + on(Trigger.QUEUED, RUNNING)
+GATE_HELD = GATE_FAILED + on(Trigger.QUEUED, CALIBRATING)
 CHECKED = on(Trigger.CHECKED, VERIFYING)
 RATED = on(Trigger.RATED, PACS)
 REVIEWED = on(Trigger.REVIEWED, CALIBRATING)
@@ -228,11 +231,19 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
             "The verdict is kept. Rejections are weighed once every review has spoken.",
             means=ROUTINE | Meaning.REVIEWED),
     ),
-    "Limits and progress": (
+    "Limits, services and progress": (
         Row("limit_reached", idle(PENDING, *AT_WORK), guards.held_by_limit, BLOCKED,
             "A spending limit is reached, so nothing more is handed out.", stops.at_limit, since=2),
         Row("cut_by_limit", WORK_FAILED + GATE_FAILED, guards.cut_by_limit, BLOCKED,
             "A spending limit was reached during the action.", stops.at_limit, since=2),
+        Row("out_of_patience", WORK_HELD + GATE_HELD, services.out_of_patience, ESCALATED,
+            "The service has been down for longer than its patience.", services.give_up, since=2),
+        Row("service_awaited", WORK_HELD, services.held_up, PENDING,
+            "The work waits for its service, at no cost.", services.resume_after_wait,
+            means=Meaning.HELD_UP, since=2),
+        Row("gate_awaits_service", GATE_HELD, services.held_up, STAY,
+            "The gate waits for its service, at no cost.", services.wait, means=Meaning.HELD_UP,
+            since=2),
         Row("progress_kept", WORK_FAILED, guards.got_further, PENDING,
             "The work got further than ever, so it goes on after a wait, at no cost.",
             changes.keep_progress, since=2),

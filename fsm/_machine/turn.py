@@ -5,8 +5,9 @@ from enum import StrEnum, auto
 from attrs import define
 
 from .failure import Failure
-from .inputs import Answered, Input, Judgement
+from .inputs import Answered, Failed, Input, Judgement, Queued
 from .policy import Policy, Recipe, recipe_for
+from .service import Holdup
 from .state import Run, Unit
 from .vocabulary import State
 
@@ -20,6 +21,7 @@ class Trigger(StrEnum):
     RATED = auto()
     REVIEWED = auto()
     FAILED = auto()
+    QUEUED = auto()
     ASKED = auto()
     INTERRUPTED = auto()
     WAITED = auto()
@@ -77,6 +79,10 @@ class Turn:
     @property
     def recipe(self) -> Recipe:
         return recipe_for(self.policy, self.fault.kind)
+
+    @property
+    def holdup(self) -> Holdup | None:
+        return self.input.holdup if isinstance(self.input, Failed | Queued) else None
 
     @property
     def answer(self) -> Answered:

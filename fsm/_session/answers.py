@@ -39,6 +39,11 @@ class Answer:
     item: int | None = field(default=None, kw_only=True)
     assignee: str | None = field(default=None, kw_only=True)
     drop_need: str | None = field(default=None, kw_only=True)
+    by: str | None = field(default=None, kw_only=True)
+
+
+def who(by: str | None) -> str:
+    return "" if by is None else check.name(by, "by")
 
 
 def note_text(note: Any) -> str:
@@ -124,6 +129,7 @@ def checked(answer: Answer) -> Answered:
         run_inputs(answer.inputs),
         has_output,
         to_data(answer.output, "the output") if has_output else None,
+        by=who(answer.by),
         **named,
     )
 

@@ -12,14 +12,20 @@ from .._define.attempt import Attempt, running
 from .._define.notes import Save as Save
 from .._define.returns import Shape
 from .._define.workflow import Handler, Stage, Task, Workflow
-from .._machine.inputs import Failed, Interrupted, Report
+from .._errors import StoreError
+from .._machine.inputs import Failed, Interrupted, Queued, Report, Waited
+from .._machine.service import Service
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Role
+from .._procedures import Block, Procedure
+from .._services.line import Place
+from .._services.turns import Turns
 from .actions import Action
 from .interpret import CANCELLED, Overdue, as_verdict, interpret, passes_through
 
 # Gives what the handler returned, or the exception that it raised. Raises only if it is cancelled.
 Call = Callable[[Handler, Attempt], Awaitable[Any]]
+Follow = Callable[[Procedure], Awaitable[Any]]  # runs one to its end
 
 
 @define
@@ -39,11 +45,58 @@ class Execution:
     tasks: Mapping[str, Unit]
     returns: Shape | None
     since: float  # when the action was handed out
+    service: Service | None = None  # that the handler needs a turn of
+    turns: Turns | None = None
+    place: Place | None = None  # of a wait that is spent standing in line for a service
+    latest: float | None = None  # its end; with none, it is only a brief look
 
-    async def perform(self, call: Call, now: Callable[[], float]) -> Finished:
+    async def perform(self, call: Call, follow: Follow, now: Callable[[], float]) -> Finished:
+        """Calls the handlers, once their service gives them a turn, and tells it how that went."""
+        turns, finished = self.turns, None
+        try:
+            if turns and self.service:
+                finished = await self._queue(follow(turns.begin(self.service)))
+            finished = finished or await self._call_handlers(call, now)
+            return finished
+        finally:
+            if turns and turns.has_news:
+                try:
+                    await follow(self._ending(turns, finished))
+                except BaseException as interruption:
+                    if finished is None:
+                        raise
+                    finished.interruption = interruption  # finished work is kept, even now
+
+    async def stand_in_line(self, follow: Follow) -> Finished:
+        """A brief look that finds no turn reports nothing, and the wait stays open."""
+        assert self.place
+        id = self.action.id
+        try:
+            is_over = await follow(self.place.wait(self.latest)) or self.latest is not None
+        except StoreError as trouble:
+            return Finished(id, [], trouble)
+        return Finished(id, [Waited(id)] if is_over else [])
+
+    async def _queue(self, beginning: Awaitable[Any]) -> Finished | None:
+        id = self.action.id
+        try:
+            holdup = await beginning
+        except BaseException as interruption:  # no handler was called, so nothing is cut short
+            return Finished(id, [Interrupted(id)], interruption)
+        return Finished(id, [Queued(id, holdup)]) if holdup else None
+
+    def _ending(self, turns: Turns, finished: Finished | None) -> Procedure:
+        def end() -> None:
+            if report := turns.end(self.service, finished.reports[-1] if finished else None):
+                assert finished
+                finished.reports[-1] = report
+
+        yield Block(end)
+
+    async def _call_handlers(self, call: Call, now: Callable[[], float]) -> Finished:
         attempt, results = self.action.attempt, []
         if attempt._ledger:
-            attempt._ledger.rules = self.rules
+            attempt._ledger.rules, attempt._ledger.turns = self.rules, self.turns
         for handler in self.handlers:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)

@@ -28,8 +28,10 @@ from .._machine.inputs import (
     Started,
 )
 from .._machine.plan import UnitPlan, without_paths
+from .._machine.services import service_of
 from .._machine.state import Owner, Run, Unit
 from .._machine.vocabulary import Role, Status
+from .._services.access import Services, judge_alone
 from .._views.transitions import Recorder, Transition
 from . import answers, interpret
 from .actions import Action, action_of, open_actions, resumption
@@ -42,7 +44,7 @@ class Session:
     """`workflow` is needed only to open the run or to do its work.
 
     `owner` is recorded with the actions that this session's decisions hand out. `save` makes the
-    notes of a handler durable while it works.
+    notes of a handler durable while it works. With `services`, executions take turns there.
     """
 
     def __init__(
@@ -53,9 +55,10 @@ class Session:
         context: Any = None,
         owner: Owner = Owner.DRIVER,
         save: Save | None = None,
+        services: Services | None = None,
     ) -> None:
         self.run_id, self.context, self.owner, self.save = run_id, context, owner, save
-        self._workflow = workflow
+        self._workflow, self.services = workflow, services
         self.log = Chain(f"run {run_id!r}")
         self.claimed: set[str] = set()  # the open actions that this session is carrying out
 
@@ -96,11 +99,11 @@ class Session:
 
     # --- Opening and recovering
 
-    def opening(self, inputs: Any = None) -> list[Input]:
+    def opening(self, inputs: Any = None, *, paused: bool = False) -> list[Input]:
         """What starts the run, or records that its workflow has changed. Raises `RefusedError`."""
         plan, given = self.workflow._plan, interpret.run_inputs(inputs)
         if not self.exists:
-            return [Started(self.run_id, plan, given or {})]
+            return [Started(self.run_id, plan, given or {}, paused)]
         run = self.run
         differing = [] if given is None else _differing(given, run.inputs)
         if differing and _differing(given or {}, run.first_inputs):
@@ -199,7 +202,12 @@ class Session:
         if not self.has_handler(action):
             raise RefusedError(f"action {action!r} has no handler: do it yourself, and report it")
         given = action_of(self.run, unit, self.context, save or self.save)
-        return self._execution(given, unit, handlers_of(defined, self.run, unit), self._rules(unit))
+        handlers = handlers_of(defined, self.run, unit)
+        execution = self._execution(given, unit, handlers, self._rules(unit))
+        if self.services and given.role is not Role.WAIT:
+            execution.service = service_of(unit)
+            execution.turns = self.services.turns(unit, given.attempt.key, execution.rules)
+        return execution
 
     def reporting(
         self, action: Action | str, result: Any, now: float, rules: Sequence[ErrorRule] = ()
@@ -216,7 +224,9 @@ class Session:
                 self._check_unchanged(unit)
             if self._is_overdue(id, now):
                 result = interpret.Overdue()
-        return [*self._execution(done, unit, (), rules).finish(result, now).reports]
+        *notes, report = self._execution(done, unit, (), rules).finish(result, now).reports
+        judge = self.services.judge if self.services else judge_alone
+        return [*notes, judge(unit, done.attempt.key, report, now)]
 
     def hearing(self, reports: Iterable[Report]) -> Iterator[Report]:
         """Leaves out the reports on actions that have been closed meanwhile, as by an abort."""
@@ -228,8 +238,8 @@ class Session:
         """`read_file` gives a command's output file, which a person may have edited."""
         return answers.as_input(self.run, answer, read_file)
 
-    def rolling_back(self, stage: str, note: str) -> Input:
-        return RolledBack(check.name(stage, "the stage"), answers.note_text(note))
+    def rolling_back(self, stage: str, note: str, by: str | None = None) -> Input:
+        return RolledBack(check.name(stage, "the stage"), answers.note_text(note), answers.who(by))
 
     def _execution(
         self, action: Action, unit: Unit, handlers: Sequence[Any], rules: Sequence[ErrorRule]

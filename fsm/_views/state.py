@@ -43,6 +43,10 @@ _REQUESTS_BY_CAUSE = {
     "result as the output",
     Cause.UNDO: "a fix, and then retry; or undo it by hand, and then skip",
 }
+_USES_HINT = (
+    "To wait out outages and rate limits, say what the work depends on: "
+    'uses=fsm.Service("NAME"), or `uses: NAME` in a file.'
+)
 _RULE_HINT = (
     "To have it classified next time, add this to the workflow's rules, with the right kind:"
 )
@@ -93,6 +97,7 @@ class Escalation:
     items: tuple[int, ...] = ()
     within: str | None = None
     _request: str = _private("")
+    _advice: str = _private("")
 
     def __str__(self) -> str:
         where = f"stage '{self.stage}'" + (f", task '{self.task}'" if self.task else "")
@@ -108,6 +113,8 @@ class Escalation:
             lines += [_RULE_HINT, indent(rule, "  ")]
         if met and met.state is State.VERIFYING and re.match(_ODD_EXIT, met.reason):
             lines.append(_TESTS_HINT)
+        if self._advice:
+            lines.append(self._advice)
         if self.history:
             lines += ["What was tried:", *map(_tried, self.history[-10:])]
         if self.evidence:
@@ -250,6 +257,13 @@ def _stage_state(run: Run, unit: Unit) -> StageState:
     )
 
 
+def _ran_out_in_a_blip(unit: Unit) -> bool:
+    """Of the work's own, which no service was declared for."""
+    is_spent = unit.stop is not None and unit.stop.signal is Signal.ATTEMPTS_EXHAUSTED
+    last = unit.history[-1] if is_spent and unit.history and not unit.plan.uses else None
+    return bool(last and last.kind is Kind.TRANSIENT and last.rule not in ("crash", "timeout"))
+
+
 def escalation_of(run: Run) -> Escalation | None:
     stage = run.current
     if stage is None or (stop := stage.stop) is None:
@@ -282,5 +296,6 @@ def escalation_of(run: Run) -> Escalation | None:
         item=part.index if part and part.is_item else None,
         items=tuple(sorted(item.index for item in stopped)),
         within=speaker.place if speaker.run.parent else None,
+        advice=_USES_HINT if _ran_out_in_a_blip(speaker) else "",
         request=_REQUESTS_BY_CAUSE.get(speaker.stop.cause if speaker.stop else stop.cause, ""),
     )

@@ -15,7 +15,9 @@ from fsm._log import codec
 from fsm._machine import inputs
 from fsm._machine.apply import apply, begin
 from fsm._machine.decide import decide
+from fsm._machine.meaning import Meaning
 from fsm._machine.state import Unit
+from fsm._machine.table import meaning_of
 from support import world
 from support.likeness import likeness
 from support.promises import Broken, Witness, require, units
@@ -38,6 +40,11 @@ class Explored(NamedTuple):
     decisions: int
     longest: int  # the most inputs that a run takes to come to rest by itself
     rules: set
+
+
+def _is_patient(event):
+    """A wait for a service is ended by time, which does not pass here."""
+    return any(Meaning.HELD_UP in meaning_of(step.rule) for step in event.steps)
 
 
 def exact(run):
@@ -115,7 +122,7 @@ class Explorer:
                     self._check_reload(reached, before, event, run)
                 if reached and reached % TWINS_EVERY == 0:
                     (firsts if is_new else twins)[reached] = run, witness
-                if not isinstance(event.input, OUTSIDE):
+                if not isinstance(event.input, OUTSIDE) and not _is_patient(event):
                     self.own_moves[number].setdefault(reached, event.input)
                 rules.update(step.rule for step in event.steps)
                 decisions += 1

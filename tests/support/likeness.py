@@ -59,7 +59,7 @@ def _unit(run, unit, book):
         unit.action
         and (
             unit.action.role,
-            unit.action.role != "undo" and unit.action.gate,
+            unit.action.role not in ("undo", "wait") and unit.action.gate,
             unit.action.stand_in,
         ),
         (unit.aborting, unit.undo_failures, unit.child is None),
@@ -78,8 +78,14 @@ def _unit(run, unit, book):
             _stop(unit.first_stop),
             frozenset(unit.kinds.items()),
             frozenset(unit.rejections.items()),
-            (book.attempts, book.must_count, book.stepped and unit.state is State.RUNNING),
+            (
+                book.attempts,
+                book.blips,
+                book.must_count,
+                book.stepped and unit.state is State.RUNNING,
+            ),
         ),
+        gates_matter and any(gate.uses for gate in unit.plan.reviews) and unit.gate_waits,
         gates_matter and (_gates(unit), unit.rating is None, frozenset(unit.forks), book.passed),
     )
 

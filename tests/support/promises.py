@@ -35,6 +35,7 @@ class Book(NamedTuple):
 
     passed: frozenset = frozenset()  # the gates that have passed the latest output
     attempts: int = 0  # of its own work, in this round
+    blips: int = 0  # of those, how many an outage could give back
     must_count: bool = False  # its work failed, so running it again is a new attempt
     executed: bool = False  # since a person last spoke
     held: bool = False  # at a protected stop
@@ -121,7 +122,15 @@ class Witness:
                 self.note(unit, passed=passed | {"rater"})
             case inputs.Reviewed(verdict=verdict) if _approves(verdict):
                 self.note(unit, passed=passed | {verdict.gate})
+            case inputs.Failed(holdup=holdup) | inputs.Queued(holdup=holdup) if holdup and is_work:
+                book = self.book(unit)
+                given = min(holdup.forgiven, book.blips)
+                executed = book.executed and isinstance(received, inputs.Failed)
+                left = {"attempts": book.attempts - given, "blips": book.blips - given}
+                self.note(unit, executed=executed, **({} if unit.fallback else left))
             case inputs.Failed(at_limit=False) if is_work:
+                if unit.plan.uses and received.failure.kind in BLIPS and not unit.fallback:
+                    self.note(unit, blips=self.book(unit).blips + 1)
                 free = self.book(unit).stepped and received.failure.kind in BLIPS
                 self.note(unit, must_count=not free, stepped=False)
             case inputs.Stepped() | inputs.EffectEnded(happened=True) if is_work:
@@ -255,13 +264,17 @@ class Witness:
                 self._by_person or self._rolling_back or self._restarted(unit),
                 "3: no round starts unasked",
             )
-            self.note(unit, attempts=int(unit.state is not State.PENDING), must_count=False)
+            self.note(
+                unit, attempts=int(unit.state is not State.PENDING), must_count=False, blips=0
+            )
         if step.rule == "effect_unknown":
             self.note(unit, must_count=False)  # a person has it go on
         if self._by_person:
             self.note(unit, executed=False, edited=getattr(self._received, "edited", False))
         if self.book(unit).must_count and unit.outcome:
             self.note(unit, must_count=False)  # a changed need has it revised, at no cost
+        if getattr(self._received, "holdup", None):
+            require("attempt" not in step.changes or unit.fallback, "3: waiting spends no attempt")
         ticket = step.changes.get("action")
         if not ticket or ticket.role is not Role.WORK:
             return

@@ -87,6 +87,7 @@ class Cast:
             "tasks": tasks,
             "alternative": alternative,
             "rollback": lambda spec: fsm.Rollback(**spec),
+            "uses": lambda spec: fsm.Service(**spec),
         }
         spec = dict(_with_run(spec))
         for sort, decorator in ("steps", fsm.step), ("effects", fsm.effect):
@@ -111,12 +112,14 @@ class Cast:
         return decorator(name=name, **options)(lambda: run())
 
     def _options(self, path, spec):
+        spec = _with_run(spec)
+        uses = {"uses": fsm.Service(**spec["uses"])} if "uses" in spec else {}
         return {
             key: self._script(f"{path} {key}" if key != "run" else path, value)
             if isinstance(value, list)
             else value
-            for key, value in _with_run(spec).items()
-        }
+            for key, value in spec.items()
+        } | uses
 
     def _script(self, path, answers):
         self.scripts.append(script := Script(path, answers, self))

@@ -1,6 +1,18 @@
 """Workflows that are small enough to explore in full, and between them use every feature."""
 
-from fsm import Alternative, Fallback, Fork, Kind, Policy, Review, Rollback, Stage, Task, Workflow
+from fsm import (
+    Alternative,
+    Fallback,
+    Fork,
+    Kind,
+    Policy,
+    Review,
+    Rollback,
+    Service,
+    Stage,
+    Task,
+    Workflow,
+)
 
 
 def handler(attempt):
@@ -14,6 +26,8 @@ def small(**changes):
 def once(name, **more):
     return Stage(name, handler, max_attempts=1, **more)
 
+
+LLM = Service("llm")
 
 WORKFLOWS = {
     flow.name: flow
@@ -89,6 +103,19 @@ WORKFLOWS = {
         ),
         Workflow(
             "effects of a task", Stage("a", tasks=Task("t", handler, critical=False)), small()
+        ),
+        Workflow(
+            "service",
+            Stage("a", handler, uses=LLM, reviews=Review("r", handler, uses=LLM)),
+            small(review_budget=1),
+        ),
+        Workflow(
+            "service and fallback",
+            [
+                Stage("a", handler, fallbacks=Fallback("f", handler, uses=LLM)),
+                once("b", uses=LLM, idempotent=False),
+            ],
+            small(),
         ),
         Workflow("when", [once("a", when=handler, approval="before"), once("b")], small()),
         Workflow("each", once("a", each=handler), small(max_parallel=1)),
@@ -186,6 +213,8 @@ OPTIONS = {
 
 _TWO_KINDS = Kind.TRANSIENT, Kind.LOGIC
 OPTIONS |= {
+    "service": {"kinds": _TWO_KINDS},
+    "service and fallback": {"kinds": _TWO_KINDS},
     "each": {"kinds": _TWO_KINDS},
     "children under each": {"kinds": _TWO_KINDS},
     "progress and a limit": {"effects": {}, "kinds": _TWO_KINDS},

@@ -1,8 +1,12 @@
 """Everything that the world can do to a run, as inputs to the machine."""
 
+from attrs import evolve
+
 from fsm import Choice, Failure, Kind, Rating, Role
 from fsm._machine import inputs
 from fsm._machine.inputs import Judgement
+from fsm._machine.service import Holdup
+from fsm._machine.services import service_of
 from fsm._session.interpret import CRASH, overdue
 
 # One kind of each sort that the default recipes tell apart: waits, moves on, never retried, and
@@ -60,6 +64,21 @@ def reports(run, kinds=TYPICAL_KINDS):
         yield overdue(id, 1)
         yield inputs.Interrupted(id, cut_short=True)
         yield inputs.Noted(id, "topic", None)
+        if service := service_of(unit):
+            yield from _holdups(id, service)
+
+
+def _holdups(id, service):
+    """Every moment is 0 here, so a service whose patience is 0 has just run out of it."""
+    down = Failure(Kind.TRANSIENT, "down", "test")
+    yield inputs.Queued(id, Holdup(service, 0))
+    for holdup in (
+        Holdup(service, 0, 0),
+        Holdup(service, 0, 0, 1),
+        Holdup(evolve(service, patience=0), 0, 0),
+    ):
+        yield inputs.Queued(id, holdup)
+        yield inputs.Failed(id, down, holdup=holdup)
 
 
 def calls(run, effects):

@@ -1,0 +1,103 @@
+"""Which runs a worker should take now, from the store's index. It reads no log."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence, Set
+from itertools import islice
+from typing import NamedTuple
+
+from attrs import Factory, define
+
+from .. import _clock as clock
+from .._log.repository import Repository, RunSummary
+from .._machine.vocabulary import Activity
+from .._services.health import Health
+from .._services.line import BRIEFLY, RECORD, end_dead_turns
+
+_SWEEP = 1.0  # seconds between looks for what dead processes have left
+_SURVEY = 60.0  # and for services that runs wait for, but that have no record
+_EVER = 1e18
+
+
+class Found(NamedTuple):
+    runs: list[RunSummary]
+    next_at: float = math.inf  # when more falls due
+    is_at_work: bool = False  # some driver is
+    is_waiting: bool = False
+
+
+class Pause(NamedTuple):
+    """A run is left alone until then, or until somebody else writes to it."""
+
+    version: int
+    until: float
+    errors: int = 0  # in a row
+
+
+@define
+class Agenda:
+    store: Repository
+    workflows: tuple[str, ...]
+    pauses: dict[str, Pause] = Factory(dict)
+    _services: set[str] = Factory(set)
+    _swept: float = -math.inf
+    _surveyed: float = -math.inf
+
+    def look(self, slots: int, ours: Set[str]) -> Found:
+        """Up to `slots` runs that are not `ours` already. Those begun go before new ones."""
+        now, sweeps = clock.now(), time.monotonic() > self._swept + _SWEEP
+        limit = slots + len(ours) + len(self.pauses) + 1
+
+        def select(**filters: object) -> list[RunSummary]:
+            runs = self.store.select(workflow=self.workflows, **filters)  # type: ignore[arg-type]
+            return [r for r in runs if r.run_id not in ours and self._paused(r) < math.inf]
+
+        working = select(activity=(Activity.WORKING,))
+        timed, ready = (
+            select(due=_EVER, limit=limit),
+            select(activity=(Activity.READY,), limit=limit),
+        )
+        due = [run for run in timed if (run.wakes_at or 0) <= now]
+        times = [run.wakes_at or 0 for run in timed]
+        called: list[RunSummary] = []
+        for service, health in self._healths(sweeps):
+            if waiting := select(service=service, limit=limit):
+                called += self._free(waiting, now, _turns_soon(health, now))
+                times += [] if health.is_probed(now) else [health.opens_at()]
+        candidates = [*(working if sweeps else ()), *due, *called, *ready]
+        self._swept = time.monotonic() if sweeps else self._swept
+        times += (self._paused(run) for run in (*timed, *ready, *working))
+        return Found(
+            self._free(candidates, now, slots),
+            min((at for at in times if at > now), default=math.inf),
+            bool(working),
+            bool(ready or due or (timed and select(activity=(Activity.WAITING,), limit=limit))),
+        )
+
+    def _free(self, runs: Sequence[RunSummary], now: float, count: int) -> list[RunSummary]:
+        distinct = {run.run_id: run for run in runs if self._paused(run) <= now}.values()
+        return list(islice((run for run in distinct if not self.store.is_held(run.run_id)), count))
+
+    def _paused(self, run: RunSummary) -> float:
+        pause = self.pauses.get(run.run_id)
+        return pause.until if pause and pause.version == run.version else 0.0
+
+    def _healths(self, sweeps: bool) -> Iterator[tuple[str, Health]]:
+        if time.monotonic() > self._surveyed + _SURVEY:
+            waiting = self.store.select(activity=(Activity.WAITING,), workflow=self.workflows)
+            self._services = {run.service for run in waiting if run.service}
+            self._surveyed = time.monotonic()
+        records = self.store.records()
+        recorded = {name.removeprefix(RECORD) for name in records if name.startswith(RECORD)}
+        for service in recorded | self._services:
+            health = Health.read(records.get(RECORD + service))
+            if sweeps and health.max_parallel:
+                end_dead_turns(self.store, service, health)
+            yield service, health
+
+
+def _turns_soon(health: Health, now: float) -> int:
+    if health.down:
+        return health.room(now) if health.opens_at() <= now else 0
+    spare = now + BRIEFLY / 2 - max(health.next_at, now)
+    return min(health.room(now), 0 if spare < 0 else 1 + int(spare / max(health.gap, 0.001)))

@@ -1,0 +1,87 @@
+"""Telling a workflow's channels of an escalation, at least once.
+
+The log says who has been told. The run is not held meanwhile, so it can be answered at once.
+"""
+
+import asyncio
+from contextlib import ExitStack, suppress
+from functools import partial
+from hashlib import sha256
+
+from .. import _classify, _clock as clock
+from .._define.attempt import Attempt
+from .._define.workflow import Channel, Workflow, is_async
+from .._errors import Error, RefusedError, RunBusyError
+from .._log.chain import read_run
+from .._log.repository import Repository
+from .._machine.activity import notice_due
+from .._machine.inputs import Told
+from .._machine.state import Run
+from .._session.interpret import Overdue
+from .._views.state import Escalation, escalation_of
+from .._views.transitions import logger
+from .concurrent import AsyncRuntime, call
+from .journal import Journal
+
+TIMEOUT = 30.0  # seconds for one call of a channel
+_PAUSES = 0.0, 0.5, 2.0  # before each try
+
+
+async def tell(workflow: Workflow, store: Repository, run_id: str) -> None:
+    """Does what is due, and raises nothing: what fails stays due."""
+    offload, held, runs = AsyncRuntime([], store).offload, ExitStack(), []
+
+    def begin() -> None:
+        held.enter_context(store.hold(f"telling {sha256(run_id.encode()).hexdigest()}"))
+        runs.append(read_run(store, run_id))
+
+    try:
+        await offload(begin)
+        if told := await notify(workflow, runs[0]):
+            await offload(partial(_record, store, run_id, told))
+    except RunBusyError:
+        pass  # another process is telling, or the run has been answered
+    except Error as error:
+        logger.warning("could not record who was told of run %r: %s", run_id, error)
+    finally:
+        await offload(held.close)
+
+
+def is_owed(run: Run) -> bool:
+    """A channel that failed is tried again by any driver, even before a worker would."""
+    due = notice_due(run)
+    return due is not None and (due <= clock.now() or bool(run.telling and run.telling.failed))
+
+
+async def notify(workflow: Workflow, run: Run) -> Told | None:
+    """Calls the channels that are owed it, and says which failed."""
+    if not (is_owed(run) and (escalation := escalation_of(run))):
+        return None
+    earlier = run.telling.failed if run.telling and run.telling.escalation == escalation.id else ()
+    owed = [n for n in range(len(workflow.notify)) if n in earlier or not earlier]
+    sent = await asyncio.gather(*(_send(workflow.notify[n], n, escalation) for n in owed))
+    return Told(escalation.id, tuple(n for n, ok in zip(owed, sent, strict=True) if not ok))
+
+
+async def _send(channel: Channel, number: int, escalation: Escalation) -> bool:
+    async def awaited(_: Attempt) -> object:
+        return await channel(escalation)  # type: ignore[misc]
+
+    handler = awaited if is_async(channel) else lambda _: channel(escalation)
+    for pause in _PAUSES:
+        if pause:
+            await asyncio.sleep(clock.current.time_to((now := clock.now()) + pause, now))
+        result = await call(handler, Attempt(stage="notify", timeout=TIMEOUT))
+        if not isinstance(result, BaseException):
+            return True
+        if isinstance(result, Overdue):
+            result = TimeoutError(f"no answer within {TIMEOUT:g} s")
+            break
+    why = _classify.clean(f"{type(result).__name__}: {result}")
+    logger.warning("channel %d was not told of run %r: %s", number + 1, escalation.run_id, why)
+    return False
+
+
+def _record(store: Repository, run_id: str, told: Told) -> None:
+    with Journal(store, run_id).hold() as journal, suppress(RefusedError):  # answered meanwhile
+        journal.commit(lambda: [told] if journal.session.exists else [])

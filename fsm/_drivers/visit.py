@@ -1,0 +1,65 @@
+"""A worker's driver: it takes only a run that is nobody's, and leaves once that has to wait."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .. import _clock as clock
+from .._errors import RunBusyError, RunNotFoundError
+from .._machine.activity import details_of
+from .._machine.inputs import Input, Report
+from .._machine.service import Held
+from .._machine.vocabulary import Status
+from .._session.execution import Execution
+from .driver import Driver, Runtime
+from .journal import Journal
+
+
+class Visit(Driver):
+    def __init__(self, journal: Journal, runtime: Runtime) -> None:
+        super().__init__(journal, runtime)
+        self._is_ending = False
+        self._may_have_a_turn = False  # it was waiting for a service when we came
+        self._looking: set[str] = set()  # the waits that are finding that out
+
+    def end(self) -> None:
+        """Begins nothing more, and leaves once what is under way has finished."""
+        self._is_ending = True
+        self._watch.ring()
+
+    def _opening(self, inputs: Any) -> tuple[Iterable[Input], Sequence[Report]]:
+        if not self._session.exists:
+            raise RunNotFoundError(f"run {self._session.run_id!r} has been deleted")
+        if (run := self._session.run).hosted:
+            raise RunBusyError(f"run {run.run_id!r} is busy: a host steps it")
+        self._may_have_a_turn = details_of(run).service is not None
+        return super()._opening(inputs) if run.status is Status.RUNNING else ((), ())
+
+    async def _due(self) -> Sequence[Execution] | None:
+        session = self._session
+        if self._runtime.finished:
+            return ()
+        if self._is_ending:
+            if session.claimed.intersection(session.at_work()):
+                return ()
+            await self._commit(last=lambda: session.interrupting(session.at_work()))
+            return None
+        self._looking &= session.claimed
+        if session.run.at_work or self._may_have_a_turn or self._looking or self._has_a_wait_over():
+            self._may_have_a_turn = False
+            return await super()._due()
+        return None
+
+    def _looks_briefly(self, wait: Execution, held: Held) -> bool:
+        """While other work keeps us here anyway, a wait may as well stand in line."""
+        if self._session.run.at_work or held.latest <= clock.now():
+            return False
+        self._looking.add(wait.action.id)
+        return True
+
+    def _has_a_wait_over(self) -> bool:
+        for unit in self._session.run.open.values():
+            assert unit.action
+            end = unit.held.latest if unit.held and unit.action.gate else unit.action.until
+            if (end or 0) <= clock.now():
+                return True
+        return False

@@ -1,0 +1,224 @@
+"""The worker: it drives the runs of a store that are new, answered, due or orphaned."""
+
+import asyncio
+import math
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+from .. import _arguments as check, _classify, _clock as clock
+from .._define.workflow import Workflow, check_workflow
+from .._errors import (
+    CorruptRunError,
+    DefinitionError,
+    RefusedError,
+    RunBusyError,
+    RunNotFoundError,
+    StoreError,
+)
+from .._log.repository import Repository, RunSummary, check_store
+from .._session.interpret import is_pause
+from .._views.transitions import Hook, logger
+from .agenda import Agenda, Found, Pause
+from .concurrent import AsyncRuntime
+from .journal import Journal, check_hook
+from .termination import sigterm_exits
+from .visit import Visit
+
+POLL = 0.5  # seconds between looks at the store
+_MAX_PAUSE = 60.0
+
+
+class Worker:
+    """Drives the runs of some workflows that are new, answered, due or orphaned.
+
+    A run that waits holds no slot, thread or lock. Several workers may share a store. With
+    `async with`, it works in the background until the block ends.
+
+    Args:
+        store: Where the runs are.
+        workflows: Those whose runs it takes, which it knows by their names.
+        slots: How many runs it drives at once.
+        context: Any object, which handlers get as `attempt.context`.
+        grace: The seconds that work under way has to finish, once the worker is to stop.
+        on_transition: As for `fsm.run`.
+    """
+
+    def __init__(
+        self,
+        store: Repository,
+        workflows: Workflow | Iterable[Workflow],
+        *,
+        slots: int = 16,
+        context: Any = None,
+        grace: float = 25.0,
+        on_transition: Hook | None = None,
+    ) -> None:
+        self._store, self._context, self._hook = (
+            check_store(store),
+            context,
+            check_hook(on_transition),
+        )
+        self._slots, self._grace = check.whole(slots, "slots", 1), check.seconds(grace, "grace")
+        self._workflows = _by_name(check.several(workflows))
+        self._agenda = Agenda(store, tuple(self._workflows))
+        self._visits: dict[str, tuple[Visit, asyncio.Task[None]]] = {}
+        self._news: asyncio.Event | None = None  # while it runs
+        self._stops = 0  # how often it has been asked to
+        self._trouble = False  # with the store, which has been reported
+
+    def run(self, until_idle: bool = False) -> None:
+        """Works until SIGTERM or Ctrl-C, and then for the grace period. A second one ends that.
+
+        With `until_idle` it returns once none of its runs is at work or waiting.
+        """
+        asyncio.run(self._run(until_idle, signal.SIGTERM, signal.SIGINT))
+
+    async def arun(self, until_idle: bool = False) -> None:
+        """`run`, awaited. If it is cancelled, the work under way is interrupted at once."""
+        await self._run(until_idle, signal.SIGTERM)
+
+    async def __aenter__(self) -> Self:
+        self._background = asyncio.ensure_future(self._work(self._begin(), until_idle=False))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._stop()
+        await self._background
+
+    async def _run(self, until_idle: bool, *signals: signal.Signals) -> None:
+        with self._stopping_on(signals):
+            await self._work(self._begin(), until_idle)
+
+    def _begin(self) -> asyncio.Event:
+        if self._news:
+            raise DefinitionError("this worker is already running")
+        self._news, self._stops = asyncio.Event(), 0
+        return self._news
+
+    def _stop(self) -> None:
+        self._stops += 1
+        if self._news:
+            self._news.set()
+
+    @contextmanager
+    def _stopping_on(self, signals: Iterable[signal.Signals]) -> Iterator[None]:
+        """Leaves a program's own handler of SIGTERM alone."""
+        loop, is_main = (
+            asyncio.get_running_loop(),
+            threading.current_thread() is threading.main_thread(),
+        )
+        before = {number: signal.getsignal(number) for number in signals if is_main}
+        taken = [n for n, was in before.items() if n is signal.SIGINT or was is signal.SIG_DFL]
+        for number in taken:
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._stop))
+        try:
+            yield
+        finally:
+            for number in taken:
+                signal.signal(number, before[number])
+
+    async def _work(self, news: asyncio.Event, until_idle: bool) -> None:
+        try:
+            with sigterm_exits(asyncio.get_running_loop().call_soon_threadsafe):
+                while not self._stops:
+                    news.clear()
+                    was_idle = not self._visits
+                    found = await self._look()
+                    for run in found.runs if not self._stops else ():
+                        self._take(run)
+                    is_quiet = was_idle and not (self._visits or found.is_at_work)
+                    if until_idle and is_quiet and not found.is_waiting:
+                        return
+                    await _wait(news, _time_to(found.next_at, may_jump=is_quiet))
+                await self._wind_down(news)
+        finally:
+            tasks = [task for _, task in self._visits.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            self._visits.clear()
+            self._news = None
+
+    async def _wind_down(self, news: asyncio.Event) -> None:
+        for visit, _ in self._visits.values():
+            visit.end()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._grace):
+                while self._visits and self._stops < 2:
+                    news.clear()
+                    await news.wait()
+
+    async def _look(self) -> Found:
+        found, ours = [Found([], is_at_work=True)], set(self._visits)
+        try:
+            if slots := self._slots - len(ours):
+                offload = AsyncRuntime([], self._store).offload
+                await offload(lambda: found.append(self._agenda.look(slots, ours)))
+                self._trouble = False
+        except (StoreError, OSError) as error:
+            if not self._trouble:
+                logger.warning("the worker cannot read the store, and keeps trying: %s", error)
+            self._trouble = True
+        return found[-1]
+
+    def _take(self, run: RunSummary) -> None:
+        workflow = self._workflows[run.workflow]
+        journal = Journal(self._store, run.run_id, workflow, context=self._context, hook=self._hook)
+        visit = Visit(journal, AsyncRuntime([], self._store))
+        self._visits[run.run_id] = visit, asyncio.ensure_future(self._visit(run, visit, journal))
+
+    async def _visit(self, run: RunSummary, visit: Visit, journal: Journal) -> None:
+        errors = self._agenda.pauses.get(run.run_id, Pause(0, 0)).errors
+        try:
+            await visit.drive(None)
+            self._agenda.pauses.pop(run.run_id, None)
+            if not journal.committed:  # there was nothing to do after all
+                self._pause(run, run.version, POLL)
+        except (RunBusyError, RunNotFoundError):
+            self._pause(run, run.version, POLL)
+        except (RefusedError, CorruptRunError) as error:
+            logger.warning("the worker leaves run %r alone: %s", run.run_id, error)
+            self._pause(run, run.version, math.inf)
+        except BaseException as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            if not (errors or is_pause(error)):
+                why = _classify.clean(f"{type(error).__name__}: {error}")
+                logger.warning("the worker will try run %r again: %s", run.run_id, why)
+            version = max(journal.committed, run.version)
+            self._pause(run, version, min(2.0 ** min(errors, 10), _MAX_PAUSE), errors + 1)
+        finally:
+            del self._visits[run.run_id]
+            if self._news:
+                self._news.set()
+
+    def _pause(self, run: RunSummary, version: int, seconds: float, errors: int = 0) -> None:
+        now = clock.now()
+        pauses = {id: p for id, p in self._agenda.pauses.items() if p.until > now - p.errors * 600}
+        self._agenda.pauses = pauses | {run.run_id: Pause(version, now + seconds, errors)}
+
+
+def _by_name(workflows: Iterable[Workflow]) -> dict[str, Workflow]:
+    named: dict[str, Workflow] = {}
+    for workflow in workflows:
+        if named.setdefault(check_workflow(workflow, runnable=True).name, workflow) is not workflow:
+            raise DefinitionError(f"two of the worker's workflows are named {workflow.name!r}")
+    if not named:
+        raise DefinitionError("a worker needs at least one workflow")
+    return named
+
+
+def _time_to(moment: float, *, may_jump: bool) -> float:
+    """A fake clock jumps when it is asked, which must not happen under work."""
+    now = clock.now()
+    left = clock.current.time_to(moment, now) if may_jump and moment < math.inf else moment - now
+    return min(left, POLL)
+
+
+async def _wait(news: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await news.wait()

@@ -1,0 +1,69 @@
+"""One session's way to the services of a store."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from attrs import Factory, define, evolve
+
+from .._classify import ErrorRule
+from .._errors import StoreError
+from .._log.repository import Repository
+from .._machine.inputs import Failed, Report
+from .._machine.service import Holdup, Service
+from .._machine.services import has_way_round, service_of
+from .._machine.state import Unit
+from .health import Health, Turn
+from .line import Place, amend
+from .turns import Turns, is_evidence, judge
+
+_Hear = Callable[[Health], Holdup | None]
+
+
+@define
+class Services:
+    store: Repository
+    places: dict[tuple[str, str | None], Place] = Factory(dict)  # from a wait, for what follows it
+
+    def turns(self, unit: Unit, request: str, rules: Sequence[ErrorRule]) -> Turns:
+        turns = Turns(self.store, unit, request, rules)
+        if self.places and (place := self.places.pop((unit.place, unit.task), None)):
+            turns.spare[place.service.name] = place
+        return turns
+
+    def line_up(self, unit: Unit, service: Service) -> Place:
+        place = Place(self.store, service, has_way_round(unit, service))
+        return self.places.setdefault((unit.place, unit.task), place)
+
+    def give_back(self, *, but_for: Iterable[Unit] = ()) -> None:
+        """Frees the turns that were waited for, and that no execution has taken."""
+        kept = {(unit.place, unit.task) for unit in but_for}
+        for key in self.places.keys() - kept:
+            self.places.pop(key).give_back()
+
+    def judge(self, unit: Unit, request: str, report: Report, now: float) -> Report:
+        """For work that a host did by itself, without a turn."""
+        try:
+            return _judged(unit, request, report, now, partial(amend, self.store))
+        except StoreError:
+            return report
+
+
+def judge_alone(unit: Unit, request: str, report: Report, now: float) -> Report:
+    """With no store, the run is the only witness."""
+    health = Health(since=unit.held.since if unit.held else None)
+    return _judged(unit, request, report, now, lambda _, hear: hear(health))
+
+
+def _judged(
+    unit: Unit, request: str, report: Report, now: float, ask: Callable[[str, _Hear], Holdup | None]
+) -> Report:
+    if (service := service_of(unit)) is None or not is_evidence(report):
+        return report
+    failure = report.failure if isinstance(report, Failed) else None
+
+    def hear(health: Health) -> Holdup | None:
+        health.issued += 1
+        return judge(unit, service, request, failure, now, health, Turn(health.issued, ""))
+
+    holdup = ask(service.name, hear)
+    return evolve(report, holdup=holdup) if isinstance(report, Failed) else report

@@ -1,0 +1,209 @@
+"""What is known of one service, from all who use it. No I/O or clock: `turns.py` stores it.
+
+Work takes a turn before it calls the service, and says afterwards how the turn ended.
+
+- Turns are spaced by the declared limit, or by a pace that rate-limit replies have taught us. Each
+  such reply cuts the pace, and each success raises it a little.
+- Only so many turns may be both unanswered and young. That window grows with each success, so a
+  crowd finds an outage with a few requests, and comes back gradually after it.
+- The service is down once three requests have failed with none served since. Then one probe goes at
+  a time. A request that would give up while nobody has been served goes on trying by itself.
+- A request is singled out once a later one has been served. Its failures are then its own, and say
+  nothing of the service.
+"""
+
+import json
+import math
+from typing import NamedTuple
+
+from attrs import Factory, asdict, define
+
+from .._machine.service import MAX_GAP, Holdup, Service, gap_after
+
+WITNESSES = 3
+WINDOW = 16
+YOUNG = 1.0  # seconds
+STALE = 600.0  # seconds after which a learnt pace, or an outage that nobody probes, is forgotten
+_STREAKS = 100  # failing requests that are remembered
+
+
+class Turn(NamedTuple):
+    number: int
+    token: str  # of its hold, under `max_parallel`
+
+
+class Streak(NamedTuple):
+    """The failures in a row of one request."""
+
+    first: int  # turn
+    since: float
+    charged: int = 0  # how many spent an attempt
+    limited: int = 0  # how many were rate limits
+
+
+@define
+class Health:
+    issued: int = 0
+    served: int = 0  # the latest turn that was
+    under_way: dict[str, tuple[float, str]] = Factory(dict)  # by turn: its start and token
+    max_parallel: int | None = None
+    window: int = WINDOW
+    last_at: float = 0.0
+    next_at: float = 0.0
+    gap: float = 0.0  # seconds between turns
+    load: float = 0.0  # turns in about the last second
+    pace: float | None = None  # turns a second
+    slowed: int = 0  # the latest turn at the latest cut
+    slowed_at: float = 0.0
+    since: float | None = None  # of the first failure with none served after it
+    since_turn: int = 0
+    witnesses: list[str] = Factory(list)
+    streaks: dict[str, Streak] = Factory(dict)
+    down: bool = False
+    probe: int | None = None
+    probe_at: float = 0.0
+
+    @classmethod
+    def read(cls, text: str | None) -> "Health":
+        health = cls(**json.loads(text or "{}"))
+        health.streaks = {key: Streak(*streak) for key, streak in health.streaks.items()}
+        return health
+
+    def write(self) -> str:
+        return json.dumps(asdict(self, recurse=False), separators=(",", ":"))
+
+    # --- Turns
+
+    def opens_at(self) -> float:
+        return max(self.next_at, self.probe_at) if self.down else self.next_at
+
+    def room(self, now: float) -> int:
+        """How many turns could begin, as far as those under way are concerned."""
+        young = sum(now - start < YOUNG for start, _ in self.under_way.values())
+        free = (self.max_parallel or math.inf) - len(self.under_way)
+        return int(max(min(1 if self.down else self.window - young, free), 0))
+
+    def is_probed(self, now: float) -> bool:
+        return self.down and self.probe is not None and now < self.probe_at
+
+    def begin(self, service: Service, now: float, token: str, impatient: bool) -> Turn | None:
+        """A turn, if one can begin now. Work that is `impatient` does not wait out an outage."""
+        self._catch_up(service, now)
+        if not self.room(now) or now < (self.next_at if impatient else self.opens_at()):
+            return None
+        self.issued += 1
+        self.under_way[str(self.issued)] = now, token
+        self.load = self.load * math.exp(min(self.last_at - now, 0)) + 1
+        self.gap = max(60 / (service.per_minute or math.inf), 1 / (self.pace or math.inf))
+        self.last_at, self.next_at = now, now + self.gap
+        if self.down and not impatient:
+            self.probe, self.probe_at = self.issued, now + MAX_GAP
+        return Turn(self.issued, token)
+
+    def _catch_up(self, service: Service, now: float) -> None:
+        self.max_parallel = service.max_parallel
+        if now < self.last_at - MAX_GAP:  # a clock was set back
+            back, self.last_at = self.last_at - now, now
+            self.next_at, self.probe_at = self.next_at - back, self.probe_at - back
+        self.under_way = {
+            turn: (start, token)
+            for turn, (start, token) in self.under_way.items()
+            if token or 0 <= now - start < YOUNG
+        }
+        if now - self.slowed_at > STALE:
+            self.pace = None
+        if now - max(self.last_at, self.opens_at()) > STALE:
+            self.since, self.witnesses, self.streaks, self.down = None, [], {}, False
+
+    def end(self, turn: Turn, now: float) -> None:
+        """By itself, this says nothing of the service."""
+        self.under_way.pop(str(turn.number), None)
+        if self.probe == turn.number:
+            self.probe, self.probe_at = None, now
+
+    def forget(self, tokens: list[str]) -> None:
+        """Ends the turns of processes that have died."""
+        self.under_way = {n: turn for n, turn in self.under_way.items() if turn[1] not in tokens}
+
+    # --- How they end
+
+    def succeed(self, turn: Turn, request: str) -> None:
+        self.served = max(self.served, turn.number)
+        self.streaks.pop(request, None)
+        if turn.number > self.since_turn:  # one that began before the trouble proves nothing
+            if self.down:
+                self.streaks.clear()
+            self.since, self.witnesses, self.down, self.probe = None, [], False, None
+        if not self.down:
+            self.window = min(self.window + 1, WINDOW + 2 * len(self.under_way))
+        if self.pace:
+            self.pace += min(self.pace / 20, 0.2)
+
+    def limit(self, service: Service, turn: Turn, request: str, now: float, asked: float) -> Holdup:
+        """After a rate-limit reply, which `asked` for a wait of so many seconds."""
+        streak = self._streak(turn, request, now)
+        self.streaks[request] = streak._replace(limited=streak.limited + 1)
+        if streak.limited >= 2 and self.served > streak.first:  # too large for the limit, perhaps
+            return Holdup(service, now + asked, streak.since, alone=True)
+        since = self._failing(turn, now)
+        if turn.number > self.slowed:  # those that were already under way bring no news
+            if self.served > self.slowed or self.pace is None:
+                self.pace = max(0.7 * min(self.pace or math.inf, max(self.load, 3)), 1 / MAX_GAP)
+            else:
+                self.window = 1
+            asked = asked or min(max((now - since) / 2, 0.25), MAX_GAP)
+            self.slowed, self.slowed_at = self.issued, now
+        self.next_at = max(self.next_at, now + asked)
+        return Holdup(service, self.next_at, since)
+
+    def close(self, service: Service, turn: Turn, request: str, now: float, asked: float) -> Holdup:
+        """After a reply that names a distant time at which the service is back."""
+        self._failing(turn, now)
+        self.probe = None  # the time that is named goes before what a probe may find
+        self._go_down(now + asked)
+        return self.holdup(service, request, now)
+
+    def fail(
+        self, service: Service, turn: Turn, request: str, now: float, asked: float, last_try: bool
+    ) -> Holdup | None:
+        """After any other transient failure. `None` means that it spends an attempt."""
+        streak = self._streak(turn, request, now)
+        if self.down or self.served <= streak.first:
+            since = self._failing(turn, now)
+            self.witnesses = [*dict.fromkeys([*self.witnesses, request])][:WITNESSES]
+            until = now + max(asked, gap_after(now - since))
+            was_forgiven = streak.first < turn.number and not (streak.charged or streak.limited)
+            lasting = last_try or was_forgiven
+            if self.down or len(self.witnesses) >= WITNESSES - lasting:
+                self._go_down(until)
+                return self.holdup(service, request, now)
+            if lasting:
+                return Holdup(service, until, since, self._forgive(request), alone=True)
+        self.streaks[request] = streak._replace(charged=streak.charged + 1)
+        return None
+
+    def holdup(self, service: Service, request: str, now: float) -> Holdup:
+        forgiven = self._forgive(request) if self.down else 0
+        return Holdup(service, max(self.opens_at(), now), self.since, forgiven)
+
+    def _go_down(self, until: float) -> None:
+        if self.probe is None:
+            self.probe_at = max(self.probe_at, until) if self.down else until
+        self.down, self.window = True, 1
+
+    def _failing(self, turn: Turn, now: float) -> float:
+        if self.since is None:
+            self.since, self.since_turn = now, turn.number
+        return self.since
+
+    def _streak(self, turn: Turn, request: str, now: float) -> Streak:
+        streak = self.streaks[request] = self.streaks.pop(request, Streak(turn.number, now))
+        if len(self.streaks) > _STREAKS:
+            del self.streaks[next(iter(self.streaks))]
+        return streak
+
+    def _forgive(self, request: str) -> int:
+        if (streak := self.streaks.get(request)) is None:
+            return 0
+        self.streaks[request] = streak._replace(charged=0)
+        return streak.charged

@@ -1,0 +1,159 @@
+"""Waiting for a turn. Within a process only the first in line asks the store, however many wait."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import TypeVar
+
+from attrs import define
+
+from .. import _clock as clock
+from .._errors import StoreError
+from .._log.repository import Repository
+from .._machine.service import Service
+from .._procedures import Block, Nap, Procedure
+from .health import Health, Turn
+
+_T = TypeVar("_T")
+
+RECORD = "service "  # and its name
+BRIEFLY = 1.0  # seconds that an open action waits for a turn, before the wait is recorded
+_BUSY_POLL, _DOWN_POLL = 0.1, 1.0  # seconds between looks at what other processes have done
+
+_lock = threading.Lock()
+_lines: dict[tuple[int, str], dict["Place", None]] = {}  # by the store's id and the service
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_lines.clear)
+
+
+def health_of(store: Repository, service: str) -> Health:
+    return Health.read(store.records().get(RECORD + service))
+
+
+def amend(store: Repository, service: str, change: Callable[[Health], _T]) -> _T:
+    results = []
+
+    def amended(text: str | None) -> str:
+        results.append(change(health := Health.read(text)))
+        return health.write()
+
+    store.update(RECORD + service, amended)
+    return results[-1]
+
+
+def end_dead_turns(store: Repository, service: str, health: Health) -> None:
+    """A turn under `max_parallel` has a hold, which dies with its process."""
+    tokens = (token for _, token in health.under_way.values() if token)
+    if dead := [token for token in tokens if not store.is_held(token)]:
+        amend(store, service, lambda health: health.forget(dead))
+
+
+@define(eq=False)
+class Place:
+    """One request's place in the line for a service, and then its turn."""
+
+    store: Repository
+    service: Service
+    impatient: bool
+    turn: Turn | None = None
+    _nudge: Future[None] | None = None
+    _hold: ExitStack | None = None
+    _token: str = ""
+    _swept: float = 0.0
+
+    def wait(self, until: float | None = None, *, unless_down: bool = False) -> Procedure:
+        """Gives whether it has a turn by then. With no time, it waits briefly, and only in hope."""
+        briefly, until = until is None, clock.now() + BRIEFLY if until is None else until
+        # A fake clock moves only when it is waited on, and a place behind others never does that.
+        deadline = time.monotonic() + until - clock.now()
+        with _lock:
+            line = _lines.setdefault(self._line, {})
+            line[self] = None
+        try:
+            peeked = False
+            while True:
+                self._nudge = nudge = Future[None]()
+                is_first, left = self._is_first(line), deadline - time.monotonic()
+                if not is_first and peeked and left > 0:
+                    yield Nap(left, nudge)
+                    continue
+                peeked, health = True, (yield Block(partial(self._ask, is_first)))
+                if self.turn:
+                    return True
+                now = clock.now()
+                opens = health.next_at if self.impatient else health.opens_at()
+                hopeless = briefly and (
+                    opens > until or (health.is_probed(now) and not self.impatient)
+                )
+                if hopeless or left <= 0 or now >= until or (unless_down and health.down):
+                    return False
+                if is_first and opens > now and not health.is_probed(now):
+                    yield Nap(min(clock.current.time_to(min(opens, until), now), _DOWN_POLL), nudge)
+                elif is_first:
+                    yield Nap(_BUSY_POLL, nudge)
+        finally:
+            with _lock:
+                del line[self]
+                if not line:
+                    _lines.pop(self._line, None)
+            self._nudge_first()
+
+    def leave(self, then: Callable[[Health, Turn], _T]) -> _T | None:
+        """Ends the turn, and has `then` say how. Trouble with the store must not lose a result."""
+        turn, self.turn = self.turn, None
+
+        def end(health: Health) -> _T:
+            assert turn
+            health.end(turn, clock.now())
+            return then(health, turn)
+
+        with suppress(StoreError), self._hold or ExitStack():
+            self._hold = None
+            try:
+                return amend(self.store, self.service.name, end) if turn else None
+            finally:
+                self._nudge_first()
+        return None
+
+    def give_back(self) -> None:
+        self.leave(lambda health, turn: None)
+
+    @property
+    def is_taken(self) -> bool:
+        return bool(self.turn or self._hold)
+
+    @property
+    def _line(self) -> tuple[int, str]:
+        return id(self.store), self.service.name
+
+    def _is_first(self, line: dict["Place", None]) -> bool:
+        with _lock:
+            return next(iter(line)) is self
+
+    def _nudge_first(self) -> None:
+        with _lock:
+            first = next(iter(_lines.get(self._line, ())), None)
+            if first and (nudge := first._nudge) and not nudge.done():
+                nudge.set_result(None)
+
+    def _ask(self, is_first: bool) -> Health:
+        store, name = self.store, self.service.name
+        if not is_first and not ((health := health_of(store, name)).down and self.impatient):
+            return health
+        if self.service.max_parallel and not self._hold:
+            self._hold, self._token = ExitStack(), f"turn {os.urandom(8).hex()}"
+            self._hold.enter_context(store.hold(self._token))
+
+        def begin(health: Health) -> tuple[Turn | None, Health]:
+            return health.begin(self.service, clock.now(), self._token, self.impatient), health
+
+        self.turn, health = amend(store, name, begin)
+        if not self.turn and health.max_parallel and time.monotonic() > self._swept + 1:
+            self._swept = time.monotonic()
+            end_dead_turns(store, name, health)
+        return health
