@@ -20,10 +20,13 @@ _HOMES = {
     "_drivers.api": "run_id_or_new",
     "_drivers.termination": "sigterm_exits",
     "_log.repository": "check_store",
+    "_drivers.presence": "workers_of",
+    "_drivers.telling": "notify tell",
+    "_services.access": "Services",
     "_clock": "now",
     # Keeping an index
     "_log.query": "Query",
-    "_machine.activity": "Details",
+    "_machine.activity": "Details notice_due",
     "_machine.vocabulary": "Activity",
     # Sending inputs elsewhere
     "_log.format": "read_input write_input",
@@ -99,6 +102,8 @@ if TYPE_CHECKING:
         record_name as record_name,
         records_folder as records_folder,
     )
+    from ._drivers.presence import workers_of as workers_of
+    from ._drivers.telling import notify as notify, tell as tell
     from ._drivers.termination import sigterm_exits as sigterm_exits
     from ._limits import (
         MAX_DEPTH as MAX_DEPTH,
@@ -110,7 +115,7 @@ if TYPE_CHECKING:
     from ._log.format import read_input as read_input, write_input as write_input
     from ._log.query import Query as Query
     from ._log.repository import check_store as check_store
-    from ._machine.activity import Details as Details
+    from ._machine.activity import Details as Details, notice_due as notice_due
     from ._machine.inputs import (
         PRINTED as PRINTED,
         Failed as Failed,
@@ -126,6 +131,7 @@ if TYPE_CHECKING:
     from ._machine.table import meaning_of as meaning_of
     from ._machine.vocabulary import Activity as Activity
     from ._results import Halt as Halt
+    from ._services.access import Services as Services
     from ._session.answers import output_file_of as output_file_of
     from ._session.execution import Finished as Finished, definition_of as definition_of
     from ._session.interpret import is_pause as is_pause

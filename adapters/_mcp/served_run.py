@@ -117,8 +117,11 @@ class ServedRun:
         else:
             self._agents_turn.set()
         if not self._under_way:
+            owes_notice = session.exists and host.notice_due(session.run) is not None
             self._journal = None
             await asyncio.to_thread(self._hold.close)
+            if owes_notice:
+                self._spawn(host.tell(self._workflow, self._store, self._run_id))
 
     async def _follow(
         self, session: host.Session, action: str, work: asyncio.Task[host.Finished]

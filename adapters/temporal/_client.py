@@ -126,6 +126,7 @@ class Runs:
         item: int | None = None,
         assignee: str | None = None,
         drop_need: str | None = None,
+        by: str | None = None,
         resume: bool = True,
     ) -> RunState:
         """Answers the escalation. The run goes on, or with `resume=False` waits for `start`."""
@@ -140,16 +141,17 @@ class Runs:
             item=item,
             assignee=assignee,
             drop_need=drop_need,
+            by=by,
         )
         log = await self._log(run_id)
         return await self._record(log, log.session.answering(answer, host.read_output_file), resume)
 
     async def rollback(
-        self, run_id: str, stage: str, *, note: str = "", resume: bool = True
+        self, run_id: str, stage: str, *, note: str = "", by: str | None = None, resume: bool = True
     ) -> RunState:
         """Reopens `stage`, even in a run that is done. `resume` is as for `resolve`."""
         log = await self._log(run_id)
-        return await self._record(log, log.session.rolling_back(stage, note), resume)
+        return await self._record(log, log.session.rolling_back(stage, note, by), resume)
 
     async def save(self, run_id: str, store: Repository) -> RunState:
         """Puts the run's log into a store, or brings an earlier copy up to date."""

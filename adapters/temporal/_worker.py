@@ -18,9 +18,10 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from fsm import Failure, Kind, RefusedError, StageError, Workflow, host
+from fsm import Failure, Kind, RefusedError, Repository, StageError, Workflow, host
 from fsm.host import Input
 
+from .._stores import open_store
 from . import _protocol as protocol
 from ._decisions import record
 from ._log import Log
@@ -40,6 +41,7 @@ def worker(
     *,
     task_queue: str | None = None,
     context: Any = None,
+    store: Repository | None = None,
     **options: Any,
 ) -> Worker:
     """A Temporal worker for the runs of a workflow.
@@ -49,10 +51,13 @@ def worker(
         client: A connected Temporal client.
         task_queue: The default is `fsm:` and the workflow's name.
         context: Any object, which handlers get as `attempt.context`.
+        store: Where services' state is kept, for workers to share. By default each has its own.
         options: Passed on to Temporal's `Worker`.
     """
     host.check_workflow(workflow, runnable=True)
-    activities = Activities(workflow, client, context)
+    activities = Activities(
+        workflow, client, context, host.check_store(store or open_store("memory:"))
+    )
     # The SDK would hold heartbeats back for most of their timeout.
     options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=1))
     return Worker(
@@ -70,11 +75,13 @@ class Copy(Log):
 
 
 class Activities:
-    def __init__(self, workflow: Workflow, client: Client, context: Any) -> None:
-        self._client = client
-        self._copy = lru_cache(COPIES)(
-            lambda workflow_id, execution: Copy(protocol.run_id_in(workflow_id), workflow, context)
-        )
+    def __init__(self, workflow: Workflow, client: Client, context: Any, store: Repository) -> None:
+        def copy(workflow_id: str, execution: str) -> Copy:
+            log = Copy(protocol.run_id_in(workflow_id), workflow, context)
+            log.session.services = host.Services(store)
+            return log
+
+        self._client, self._copy = client, lru_cache(COPIES)(copy)
 
     @activity.defn(name=protocol.RECALL)
     async def recall(self, packed: RawValue) -> bytes:
@@ -93,6 +100,9 @@ class Activities:
         async with _heartbeats():
             try:
                 log = await self._log_for(request)
+                if request.action == protocol.TELL:
+                    told = await host.notify(log.session.workflow, log.run)
+                    return pack(News([told] if told else []))
                 changes = self._changes(log)
             except asyncio.CancelledError:
                 return pack(News())  # no handler was called, so nothing is spent

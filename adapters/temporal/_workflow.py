@@ -50,6 +50,7 @@ class RunWorkflow:
         self._complete = False  # the log is all here
         self._mismatch: str | None = None
         self._tasks: dict[str | None, asyncio.Task[News]] = {}  # by action
+        self._telling: tuple[float, asyncio.Task[None]] | None = None  # and when that is due
         self._notes: deque[Input] = deque()
         self._requests: deque[tuple[Request, asyncio.Future[None]]] = deque()
 
@@ -139,6 +140,7 @@ class RunWorkflow:
                 self._continue_as_new()
             if not _is_long(taken_over):  # else the actions under way are left to end
                 self._hand_out()
+            self._arrange_telling()
             idle = self._mode is Mode.HELD and not self._tasks
             if (memo := Memo(self._start.lost_after, idle, self._mismatch)) != shown:
                 workflow.upsert_memo({protocol.MEMO: pack(shown := memo)})
@@ -214,6 +216,21 @@ class RunWorkflow:
             if action not in self._tasks and len(self._tasks) < MAX_ACTIONS:
                 self._tasks[action] = asyncio.create_task(self._carry_out(action))
 
+    def _arrange_telling(self) -> None:
+        """It is no action, so the run counts as idle, and can be answered, meanwhile."""
+        due = host.notice_due(self._log.run)
+        if self._telling and self._telling[0] != due:
+            self._telling[1].cancel()
+            self._telling = None
+        if due is not None and not self._telling:
+            self._telling = due, asyncio.create_task(self._tell(due))
+
+    async def _tell(self, due: float) -> None:
+        await _sleep_until(due)
+        with suppress(ActivityError):  # it was cancelled, since the run has been answered
+            news = await self._perform(protocol.TELL, None)
+            self._notes += news.inputs
+
     async def _carry_out(self, action: str | None) -> News:
         unit = self._log.run.open.get(action or "")
         if unit and (opened := unit.action) and opened.role is Role.WAIT:
@@ -224,17 +241,20 @@ class RunWorkflow:
             with suppress(asyncio.TimeoutError):
                 await workflow.wait_condition(lambda: not self._mismatch, timeout=MISMATCH_PAUSE)
         try:
-            news = await workflow.execute_activity(
-                protocol.PERFORM,
-                pack(ActionRequest(action, len(self._log.text), self._log.text[-TAIL:].decode())),
-                result_type=RawValue,
-                retry_policy=_NO_RETRIES if action else None,
-                start_to_close_timeout=FOREVER,
-                heartbeat_timeout=timedelta(seconds=self._start.lost_after),
-                summary=self._label(action),
-            )
+            return await self._perform(action, _NO_RETRIES if action else None)
         except ActivityError as error:
             return News([self._activity_failed(action, error)] if action else [])
+
+    async def _perform(self, action: str | None, retries: RetryPolicy | None) -> News:
+        news = await workflow.execute_activity(
+            protocol.PERFORM,
+            pack(ActionRequest(action, len(self._log.text), self._log.text[-TAIL:].decode())),
+            result_type=RawValue,
+            retry_policy=retries,
+            start_to_close_timeout=FOREVER,
+            heartbeat_timeout=timedelta(seconds=self._start.lost_after),
+            summary=self._label(action),
+        )
         return unpack(news, News)
 
     def _activity_failed(self, action: str, error: ActivityError) -> Input:
@@ -247,7 +267,7 @@ class RunWorkflow:
     def _label(self, action: str | None) -> str:
         """What Temporal's own pages call the activity."""
         if not (unit := self._log.run.open.get(action or "")) or not unit.action:
-            return "compare the workflow"
+            return "notify" if action == protocol.TELL else "compare the workflow"
         return f"{unit.action.role} {unit.plan.name:.40}"
 
 

@@ -37,7 +37,7 @@ async def tell(workflow: Workflow, store: Repository, run_id: str) -> None:
 
     try:
         await offload(begin)
-        if told := await notify(workflow, runs[0]):
+        if _is_owed(runs[0]) and (told := await notify(workflow, runs[0])):
             await offload(partial(_record, store, run_id, told))
     except RunBusyError:
         pass  # another process is telling, or the run has been answered
@@ -47,7 +47,7 @@ async def tell(workflow: Workflow, store: Repository, run_id: str) -> None:
         await offload(held.close)
 
 
-def is_owed(run: Run) -> bool:
+def _is_owed(run: Run) -> bool:
     """A channel that failed is tried again by any driver, even before a worker would."""
     due = notice_due(run)
     return due is not None and (due <= clock.now() or bool(run.telling and run.telling.failed))
@@ -55,7 +55,7 @@ def is_owed(run: Run) -> bool:
 
 async def notify(workflow: Workflow, run: Run) -> Told | None:
     """Calls the channels that are owed it, and says which failed."""
-    if not (is_owed(run) and (escalation := escalation_of(run))):
+    if not (escalation := escalation_of(run)):
         return None
     earlier = run.telling.failed if run.telling and run.telling.escalation == escalation.id else ()
     owed = [n for n in range(len(workflow.notify)) if n in earlier or not earlier]

@@ -24,6 +24,7 @@ from .._views.transitions import Hook, logger
 from .agenda import Agenda, Found, Pause
 from .concurrent import AsyncRuntime
 from .journal import Journal, check_hook
+from .presence import Presence
 from .termination import sigterm_exits
 from .visit import Visit
 
@@ -64,6 +65,8 @@ class Worker:
         self._slots, self._grace = check.whole(slots, "slots", 1), check.seconds(grace, "grace")
         self._workflows = _by_name(check.several(workflows))
         self._agenda = Agenda(store, tuple(self._workflows))
+        self._presence = Presence(store, tuple(self._workflows))
+        self._offload = AsyncRuntime([], store).offload
         self._visits: dict[str, tuple[Visit, asyncio.Task[None]]] = {}
         self._news: asyncio.Event | None = None  # while it runs
         self._stops = 0  # how often it has been asked to
@@ -141,6 +144,7 @@ class Worker:
             await asyncio.gather(*tasks, return_exceptions=True)
             self._visits.clear()
             self._news = None
+            await self._offload(self._presence.end)
 
     async def _wind_down(self, news: asyncio.Event) -> None:
         for visit, _ in self._visits.values():
@@ -153,10 +157,14 @@ class Worker:
 
     async def _look(self) -> Found:
         found, ours = [Found([], is_at_work=True)], set(self._visits)
+
+        def look() -> None:
+            self._presence.keep()
+            found.append(self._agenda.look(slots, ours))
+
         try:
             if slots := self._slots - len(ours):
-                offload = AsyncRuntime([], self._store).offload
-                await offload(lambda: found.append(self._agenda.look(slots, ours)))
+                await self._offload(look)
                 self._trouble = False
         except (StoreError, OSError) as error:
             if not self._trouble:

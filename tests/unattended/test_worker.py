@@ -44,6 +44,8 @@ def test_an_answer_is_all_that_it_takes(any_store):
             escalation = await told.get()
             await fsm.aresolve(any_store, id, "approve", escalation=escalation.id, by="ann")
             await done.wait()
+            assert fsm.host.workers_of(any_store) == {"flow"}
+        assert fsm.host.workers_of(any_store) == set()
         return await fsm.aload(any_store, id), await fsm.afind(any_store, status="done")
 
     state, [listed] = asyncio.run(main())

@@ -112,3 +112,14 @@ async def test_a_result_for_another_stage_aborts_the_run_under_other_tasks(memor
     tasks = [fsm.Task("slow", slow), fsm.Task("wrong", lambda _: fsm.Output(1, stage="other"))]
     answer = await desk_for(memory, fsm.Stage("team", tasks=tasks)).start("r")
     assert (answer["status"], answer["server_trouble"]) == ("aborted", None)
+
+
+async def test_the_server_tells_of_an_escalation(memory):
+    told = asyncio.Queue()
+    flow = fsm.Workflow("flow", fsm.Stage("draft", approval="before"), notify=told.put)
+    desk = ServedRuns(flow, memory, 60)
+
+    await desk.start("r")
+
+    assert await told.get() == fsm.load(memory, "r").escalation
+    await desk.close()

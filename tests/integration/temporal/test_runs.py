@@ -322,3 +322,36 @@ async def test_a_workspace_works_as_it_does_locally(client, runs, name, tmp_path
     async with worker(flow, client):
         assert (await finish(runs, flow)).status == "done"
     assert set(files_on(f"fsm/{name}")) == {"a", "B"}
+
+
+async def test_an_outage_is_waited_out_on_timers_and_shared_through_the_store(
+    client, runs, name, memory
+):
+    failures = iter(range(2))
+
+    def work(attempt):
+        if next(failures, None) is not None:
+            raise ConnectionResetError
+
+    flow = Workflow(name, Stage("a", work, uses=fsm.Service("llm"), max_attempts=1))
+    async with worker(flow, client, store=memory):
+        assert (await finish(runs, flow)).status == "done"
+
+    [history] = await replayed(client, name)
+    assert len(events(history, "timer_fired")) == 2
+    assert list(memory.records()) == ["service llm"]
+
+
+async def test_an_escalation_is_told_and_reminded_of_until_it_is_answered(client, runs, name):
+    told = asyncio.Queue()
+    stage = Stage("a", lambda _: 1, approval="after")
+    flow = Workflow(name, stage, notify=told.put, remind_after=0.2)
+    async with worker(flow, client):
+        state = await finish(runs, flow)
+        assert [await told.get(), await told.get()] == [state.escalation] * 2
+        await runs.resolve(name, "approve", by="ann")
+        assert (await runs.wait(name)).status == "done"
+
+        received = await inputs_of(runs, name)
+        assert ("Told" in await sorts_of(runs, name), received[-1].by) == (True, "ann")
+    await replayed(client, name)
