@@ -7,7 +7,9 @@ policy:
 
 stages:
   # The 503 is classified as transient, so the same approach is tried again after a wait.
+  # `uses` names the service that it depends on: an outage is then waited out, for up to a day.
   - name: fetch
+    uses: tide-api
     timeout: 30s
     run: |
       if [ "$FSM_ATTEMPT" = 1 ]; then

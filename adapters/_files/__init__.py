@@ -19,6 +19,7 @@ from . import definitions, handlers
 from .agents import AGENT
 from .definitions import POLICY, WORKFLOW
 from .loading import load
+from .services import SERVICE
 from .shapes import Record
 
 __all__ = ["load_policy", "load_workflow", "parse_duration", "schema"]
@@ -49,7 +50,7 @@ def parse_duration(text: str) -> float:
 
 def schema() -> dict[str, Any]:
     """The JSON Schema of a workflow file, for editors."""
-    records = [handlers.CALL, AGENT]
+    records = [handlers.CALL, AGENT, SERVICE]
     records += (r for r in vars(definitions).values() if isinstance(r, Record))
     defined = {record.name: record.definition() for record in records}
     return {

@@ -49,9 +49,11 @@ from .scalars import (
     one_of,
     whole,
 )
+from .services import USES
 from .shapes import Key, Reading, Record, Shape, many
 
 _KIND = one_of(Kind)
+_USES = Key(USES, "The service that run depends on.")
 
 
 def _work(run: Any, output: str | None) -> Any:
@@ -171,6 +173,7 @@ FORK_GATE = Record(
     {
         "name": _name("fork or review"),
         "run": Key(FORK, "Derives something from the output.", required=True),
+        "uses": _USES,
         "alternative": Key(FORK, "Stands in if run keeps breaking."),
     },
 )
@@ -181,6 +184,7 @@ REVIEW = Record(
     {
         "name": _name("fork or review"),
         "run": Key(JUDGE, "Judges the output. Without it, a host or an MCP client must."),
+        "uses": _USES,
         "instructions": Key(TEXT, "What that host or client is to judge by."),
         "alternative": Key(JUDGE, "Stands in if run keeps breaking."),
         "second_opinion": Key(JUDGE, "Takes over after two rejections."),
@@ -196,6 +200,7 @@ FALLBACK = Record(
         "name": _name("fallback"),
         "run": Key(WORK, "Lesser work, tried when the stage gives up.", required=True),
         "output": _OUTPUT,
+        "uses": _USES,
         "impact": Key(one_of(("low", "medium", "high")), "How much is lost by it."),
     },
 )
@@ -228,6 +233,7 @@ _WORK_KEYS = {
     "run": Key(WORK, "The work. Without it, a host that steps the run must do it."),
     "instructions": Key(TEXT, "What is to be done, for the command, agent or MCP client."),
     "output": _OUTPUT,
+    "uses": _USES,
     "returns": Key(RETURNS, "A JSON Schema, or a type as module:Name, that the output must fit."),
     "verify": Key(many(CHECK), "Checks that the output must pass."),
     "rate": Key(RATER, "Rates the output."),

@@ -17,9 +17,15 @@ def load(path: Path, shape: Record, parent: Reading | None = None) -> Any:
     text = read_text(path, limit=MAX_SIZE)
     reading = Reading(_located(path), given=path, parent=parent)
     if parent:
-        reading.children = parent.children
+        reading.children, reading.services = parent.children, parent.services
     try:
-        return shape.read(parse(text, is_json=path.suffix.lower() == ".json"), "the file", reading)
+        root = parse(text, is_json=path.suffix.lower() == ".json")
+        value = shape.read(root, "the file", reading)
+        if parent is None and reading.services.assumed & reading.services.declared.keys():
+            # A service was named above its declaration, which is known now.
+            again = Reading(reading.path, given=path, services=reading.services)
+            value = shape.read(root, "the file", again)
+        return value
     except Mistake as mistake:
         raise DefinitionError(f"{path}, line {mistake.line}: {mistake.cause}") from None
 

@@ -31,6 +31,14 @@ class Names:
 
 
 @define
+class Services:
+    """Those of a file and its children, by name."""
+
+    declared: dict[str, tuple[Any, str]] = Factory(dict)  # each with its place
+    assumed: set[str] = Factory(set)  # named before any declaration, and given the defaults
+
+
+@define
 class Reading:
     """What is known so far of the file that is being read."""
 
@@ -41,6 +49,7 @@ class Reading:
     child_stages: int = 0
     names: dict[str, Names] = Factory(dict)
     functions: dict[str, Any] = Factory(dict)  # by `module:function`
+    services: Services = Factory(Services)
 
     def chain(self) -> "list[Reading]":
         """From the outermost file to this one."""

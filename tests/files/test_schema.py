@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 
 import fsm
 from fsm import checks
-from fsm.adapters._files import definitions, handlers, schema
+from fsm.adapters._files import definitions, handlers, schema, services
 from support.files import EVERYTHING
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +29,7 @@ RECORDS = {
     fsm.Fallback: definitions.FALLBACK,
     fsm.Rollback: definitions.ROLLBACK,
     fsm.Alternative: definitions.ALTERNATIVE,
+    fsm.Service: services.SERVICE,
 }
 
 
