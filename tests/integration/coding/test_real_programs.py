@@ -7,12 +7,15 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
 import fsm
 from fsm.adapters import load_workflow, open_store
+from fsm.adapters.coding import agent
+from fsm.testing import fake_clock
 from support.coding_models import TOKENS, Error, Shell, Tool
 from support.files import workflow_of
 
@@ -25,10 +28,6 @@ both = pytest.mark.parametrize("name", ALLOWED)
 
 def work(name, *args, prompt="Mend the parser."):
     return {"agent": name, "prompt": prompt, "args": [*ALLOWED[name], *args]}
-
-
-def failure(state):
-    return state.escalation.kind, state.escalation.reason
 
 
 def assert_paid_for(state, name, answers):
@@ -109,6 +108,32 @@ def test_what_no_retry_can_mend_stops_at_once(name, reply, kind, said, model, re
     assert state.escalation.kind == kind
     assert said in state.escalation.reason
     assert len(model.requests) == 1
+
+
+def usage_limit(resets):
+    """As each provider says it to a subscriber."""
+    headers = {"status": "rejected", "reset": resets, "representative-claim": "five_hour"}
+    headers = {f"anthropic-ratelimit-unified-{key}": value for key, value in headers.items()}
+    return Error(429, "usage_limit_reached", "Limit reached", {"resets_at": resets}, headers)
+
+
+@both
+def test_a_usage_limit_is_waited_out_under_uses(name, model, repository, memory, monkeypatch):
+    monkeypatch.chdir(repository)
+    mend = agent(name, "Mend the parser.", args=ALLOWED[name])
+    flow = fsm.Workflow("w", [fsm.Stage("mend", mend, uses=fsm.Service(name), max_attempts=1)])
+    resets = (int(time.time()) // 60 + 120) * 60  # Codex gives it to the minute
+    model.subscribe()
+    model.replies += Shell("echo one >> log"), usage_limit(resets)
+
+    with fake_clock(start=time.time()) as clock:
+        model.replies += [lambda: f"{clock.now() - resets:.0f}"]
+        state = fsm.run(flow, memory)
+
+    assert state.status == "done"
+    assert -1 <= int(state.outputs["mend"]) < 120  # seconds from the reset to the next request
+    assert (repository / "log").read_text() == "one\n"
+    assert "echo one >> log" in model.asked()
 
 
 def test_the_turn_limit_is_no_pass(model, repository, memory):
