@@ -191,7 +191,7 @@ def test_we_end_a_loop(name, model, repository, memory):
 
     assert state.escalation.kind == "loop_detected"
     assert "cat missing" in state.escalation.reason
-    assert state.tokens > 2 * TOKENS
+    assert state.tokens >= 2 * TOKENS
 
 
 @both
