@@ -14,12 +14,13 @@ def report(store: Repository, run_id: str | None = None, *, format: str = "markd
     `format` is `markdown`, `json`, or `html` for one page that needs no other file.
     """
     from . import document, markdown  # here, so that `import fsm` stays quick
+    from .history import history_of
 
     check.one_of(format, FORMATS, "format")
     check_store(store)
     if run_id is not None:
         check.name(run_id, "a run id")
-    history = None if run_id is None else document.history_of(store, run_id)
+    history = None if run_id is None else history_of(store, run_id)
     data = document.of_run(history) if history else document.of_store(store)
     if format == "json":
         return json.dumps(data, indent=2) + "\n"

@@ -4,30 +4,22 @@ from collections import Counter
 from typing import Any
 
 from ..._errors import RunNotFoundError, StoreError
-from ..._log import codec
 from ..._log.repository import Repository
 from ..._machine.state import Unit
 from ..batches import batch_of, not_taken
 from . import decisions, messages, metrics, state
-from .history import History, parts
+from .headline import Headline, headline_of
+from .history import History, history_of, parts
 from .wording import where
 
 Data = dict[str, Any]
-
-
-def history_of(store: Repository, run_id: str) -> History:
-    name = f"run {run_id!r}"
-    history = History(name)
-    history.read(store.read(run_id))
-    if not history.version:
-        raise codec.damage(name, 1, "it is missing")
-    return history
 
 
 def of_run(history: History) -> Data:
     records = history.records()
     return state.heading(history.run) | {
         "escalation": messages.escalation(history),
+        "headline": headline_of(history).as_data(),
         "steps": {stage.stage: _step(history, stage) for stage in history.stages()},
         "workflow_metrics": metrics.workflow_metrics(_counts(history)),
         "failure_analysis": _analysis(history),
@@ -79,7 +71,7 @@ def of_store(store: Repository) -> Data:
     counts: Counter[str] = Counter()
     statuses: Counter[str] = Counter()
     patterns: dict[tuple[str, ...], Data] = {}
-    unreadable = []
+    unreadable, headline = [], Headline()
     for summary in store.list():
         try:
             history = history_of(store, summary.run_id)
@@ -89,12 +81,14 @@ def of_store(store: Repository) -> Data:
             unreadable.append({"run_id": summary.run_id, "error": str(error)})
             continue
         counts.update(_counts(history))
+        headline += headline_of(history)
         statuses[history.run.status] += 1
         for entry in _analysis(history):
             _add_to_pattern(patterns, history, entry)
     return {
         "runs": statuses.total(),
         "statuses": dict(statuses),
+        "headline": headline.as_data(),
         "workflow_metrics": metrics.workflow_metrics(counts),
         "failure_analysis": sorted(patterns.values(), key=lambda pattern: -pattern["failures"]),
         "unreadable": unreadable,

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from ..._log import codec
 from ..._log.chain import Chain
+from ..._log.repository import Repository
 from ..._machine import queries
-from ..._machine.inputs import Changed
+from ..._machine.inputs import Answered, Changed, RolledBack
 from ..._machine.meaning import Meaning
-from ..._machine.state import Due, Event, Run, Step, Unit
+from ..._machine.state import Cause, Due, Event, Run, Step, Unit
 from ..._machine.table import GATES, STOPPED, meaning_of
-from ..._machine.vocabulary import Role, Signal, State
+from ..._machine.vocabulary import Choice, Role, Signal, State
 from ..batches import LARGE_BATCH, batch_of
 from .decisions import DecisionLog
 from .records import PASSING, AttemptRecord, FailureRecord, Move, Result, UnitRecord, WorkRecord
@@ -29,6 +31,9 @@ class History:
         self.moves: list[Move] = []
         self.decisions = DecisionLog()
         self.changed: set[Unit] = set()  # for whoever caches what it makes of a unit to empty
+        self.rested_in_trouble = False  # for anything but an approval
+        self.overruled = False  # a person has rolled it back or aborted it
+        self._aborting = False
         self._records: dict[Unit, UnitRecord] = {}
         self._chain = Chain(name, self._observe)
 
@@ -100,7 +105,22 @@ class History:
         run = self.run
         if isinstance(event.input, Changed):
             self.changed.update(record.unit for record in self.records())
+        aborts = isinstance(event.input, Answered) and event.input.choice is Choice.ABORT
+        self._aborting |= aborts
+        self.overruled |= aborts or isinstance(event.input, RolledBack)
+        if run.current and run.current.stop and not (self.rested_in_trouble or self._aborting):
+            stop = queries.speaker(run.current).stop or run.current.stop
+            self.rested_in_trouble = stop.cause is not Cause.APPROVAL
         self.decisions.follow_event(run, event, self.of)
+
+
+def history_of(store: Repository, run_id: str) -> History:
+    name = f"run {run_id!r}"
+    history = History(name)
+    history.read(store.read(run_id))
+    if not history.version:
+        raise codec.damage(name, 1, "it is missing")
+    return history
 
 
 def parts(unit: Unit) -> list[Unit]:

@@ -29,8 +29,10 @@ def of_run(history: History, report: Data) -> str:
 
 
 def of_store(report: Data) -> str:
-    counts = markup.fields({"runs": report["runs"]} | report["statuses"])
-    blocks = ["# All runs", counts, *_figures(report)]
+    headline = report["headline"]
+    spent = {key: headline[key] for key in ("cost", "tokens") if headline[key]}
+    counts = markup.fields({"runs": report["runs"]} | report["statuses"] | spent)
+    blocks = ["# All runs", headline["summary"], counts, *_figures(report)]
     if report["unreadable"]:
         runs = (run.values() for run in report["unreadable"])
         blocks += ["## Runs That Could Not Be Read", markup.table(("run", "error"), runs)]

@@ -9,7 +9,7 @@ from ..._machine.state import Unit
 from ..._machine.vocabulary import Kind, Outcome
 from ..batches import not_taken
 from .records import PASSING, FailureRecord, UnitRecord
-from .wording import duration
+from .wording import duration, rate
 
 _COUNTS = (
     "total_stages",
@@ -81,20 +81,12 @@ def workflow_metrics(counts: Counter[str]) -> dict[str, Any]:
     recovered, timed = counts["successful_recoveries"], counts["timed_retries"]
     average = round(counts["retry_milliseconds"] / timed / 1000, 3) if timed else None
     derived = {
-        "recovery_rate": _rate(recovered, counts["stages_with_retries"]),
-        "retry_success_rate": _rate(recovered, counts["total_retry_attempts"]),
+        "recovery_rate": rate(recovered, counts["stages_with_retries"]),
+        "retry_success_rate": rate(recovered, counts["total_retry_attempts"]),
         "average_retry_time": None if average is None else duration(average),
         "average_retry_seconds": average,
     }
     return {"failure_recovery": {name: counts[name] for name in _COUNTS} | derived}
-
-
-def _rate(part: int, whole: int) -> str | None:
-    if not whole:
-        return None
-    percent = round(100 * part / whole)
-    # Rounding must not claim that all, or none, recovered.
-    return f"{percent if part in (0, whole) else min(max(percent, 1), 99)}%"
 
 
 def failure_analysis(record: UnitRecord) -> list[dict[str, Any]]:

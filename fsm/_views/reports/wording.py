@@ -27,6 +27,14 @@ def duration(seconds: float) -> str:
     return f"{amount:g} {name}{'' if amount == 1 else 's'}"
 
 
+def rate(part: int, whole: int) -> str | None:
+    if not whole:
+        return None
+    percent = round(100 * part / whole)
+    # Rounding must not claim that all, or none, recovered.
+    return f"{percent if part in (0, whole) else min(max(percent, 1), 99)}%"
+
+
 def label(key: str) -> str:
     return _LABELS.get(key) or key.replace("_", " ").capitalize()
 

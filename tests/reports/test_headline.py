@@ -1,0 +1,64 @@
+"""The headline counts whole runs, and credits the machine only with what it did alone."""
+
+import pytest
+
+import fsm
+from fsm import Fallback, Stage
+from fsm._views.reports.headline import Headline, headline
+from support.reported import data, run, script, wrong
+
+pytestmark = pytest.mark.usefixtures("clock")
+fine = script("fine")
+
+
+def standing(store, run_id="r"):
+    figures = headline(store, run_id).as_data()
+    return {key for key, value in figures.items() if type(value) is int and value} - {"runs"}
+
+
+def test_failures_that_are_never_retried_and_retries_by_hand_are_not_recoveries(memory):
+    run(memory, Stage("s", fine), run_id="clean")
+    run(memory, Stage("s", script(wrong(), "fine")), run_id="alone")
+    run(memory, Stage("s", script(wrong("no key", "permission"))), run_id="resting")
+    helped = Stage("s", script(*[wrong()] * 3, "fine"))
+    run(memory, helped, run_id="helped")
+    fsm.resolve(memory, "helped", "retry")
+    run(memory, helped, run_id="helped")
+
+    report = data(memory, None)
+    summary = (
+        "3 of 4 runs met a failure: 1 recovered without a person (33%), "
+        "2 needed a person (1 since done)."
+    )
+    assert report["headline"]["summary"] == summary
+    assert report["headline"]["failures"] == {"logic": 4, "permission": 1}
+    assert report["workflow_metrics"]["failure_recovery"]["recovery_rate"] == "100%"
+    assert summary in fsm.report(memory)
+    assert str(sum((headline(memory, s.run_id) for s in memory.list()), Headline())) == summary
+
+
+def test_an_approval_is_no_failure_even_if_the_answer_is_abort(memory):
+    run(memory, Stage("s", tasks=fsm.Task("t", fine), approval="after"))
+    fsm.resolve(memory, "r", "abort")
+    assert str(headline(memory, "r")) == "1 run, with no failure."
+
+
+def test_a_run_that_is_past_its_failure_but_not_done_is_under_way_until_it_is_aborted(memory):
+    run(memory, Stage("s", script(wrong(), "fine"), approval="after"))
+    assert standing(memory) == {"with_failure", "under_way"}
+    assert str(headline(memory, "r")).endswith("0 needed a person, 1 still under way.")
+    fsm.resolve(memory, "r", "abort")
+    assert standing(memory) == {"with_failure", "needed_person"}
+
+
+def test_a_fallback_is_a_lesser_recovery(memory):
+    run(memory, Stage("s", script(wrong()), fallbacks=Fallback("less", fine)))
+    assert standing(memory) == {"with_failure", "recovered", "degraded"}
+
+
+def test_a_spending_limit_needs_a_person_and_costs_add_up(memory):
+    spend = Stage("s", lambda attempt: attempt.spend(cost=0.1, tokens=7))
+    for run_id in "abc":
+        run(memory, spend, Stage("t", fine), run_id=run_id, max_cost=0.05)
+    expected = {"with_failure": 3, "needed_person": 3, "cost": 0.3, "tokens": 21}
+    assert data(memory, None)["headline"].items() >= expected.items()
