@@ -6,6 +6,8 @@ workspace: git
 stages:
   - name: plan
     timeout: 15m
+    # An outage or a usage limit of this service is waited out, for up to a day.
+    uses: @AGENT@
     run:
       agent: @AGENT@
       prompt: |
@@ -14,6 +16,7 @@ stages:
 
   - name: implement
     timeout: 45m
+    uses: @AGENT@
     run:
       agent: @AGENT@
       # It may edit files and run commands without asking. A worktree is no sandbox.
@@ -36,6 +39,7 @@ stages:
         run: git diff --no-ext-diff --no-color "$FSM_BASE"
     reviews:
       - name: review
+        uses: @AGENT@
         run:
           agent: @AGENT@
           prompt: |
