@@ -132,6 +132,7 @@ class LinuxGuard(Guard):
 
     def allow_cleanup(self) -> None:
         self._in_use.release()
+        Lock(self._index, SHARED, _INDEX_IN_USE).release()  # SQLite 3.54 looks at this one too
         Lock(self._database, SHARED, _PAIRINGS, TO_THE_END).release()
 
     def wal_state(self) -> bytes | None:
