@@ -52,7 +52,9 @@ def is_about_settings(error: BaseException) -> bool:
         text_of(frame.f_globals.get("__name__")).startswith("pydantic_settings")
         or (
             frame.f_globals.get("__name__") == "json"
-            and compiled(_SETTINGS_FILE).search(text_of(attribute(frame.f_locals, "fp", "name")))
+            and compiled(_SETTINGS_FILE).search(
+                text_of(attribute(frame.f_locals.get("fp"), "name"))  # not a dict since 3.13
+            )
         )
         for frame in frames(error)
     )
