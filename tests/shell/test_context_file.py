@@ -36,7 +36,7 @@ def test_each_command_has_every_earlier_output_and_each_is_written_once(run, see
         "echo {} > $f",
         "echo {} > new; mv new $f",
         "rm $f",
-        'rm -r "${f%/*/*}"',
+        'rm -rf "${f%/*/*}"',  # -f, as the garbage collector may be removing an old run's file
         "chmod 644 $f",
     ],
 )
