@@ -149,6 +149,8 @@ class Worker:
     async def _wind_down(self, news: asyncio.Event) -> None:
         for visit, _ in self._visits.values():
             visit.end()
+        if self._visits:
+            logger.warning("the worker is stopping: work under way has %g s to finish", self._grace)
         with suppress(TimeoutError):
             async with asyncio.timeout(self._grace):
                 while self._visits and self._stops < 2:
