@@ -156,17 +156,24 @@ class Progress:
         self.tell(where, f"waiting the remaining {left:.1f}s", "yellow")
 
     @contextmanager
-    def with_warnings(self) -> Iterator[None]:
-        """Also tells what commands print, and what the library warns of, such as a busy file."""
+    def with_printing(self) -> Iterator[None]:
+        """Also shows what commands print."""
         from .._shell.printing import onlooker  # late, so that `fsm status` starts without it
 
-        logger, handler = logging.getLogger("fsm"), _Warnings(self)
-        logger.addHandler(handler)
         token = onlooker.set(self)
         try:
             yield
         finally:
             onlooker.reset(token)
+
+    @contextmanager
+    def with_warnings(self) -> Iterator[None]:
+        """Also tells what the library warns of, such as an output file that another run has."""
+        logger, handler = logging.getLogger("fsm"), _Warnings(self)
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
             logger.removeHandler(handler)
 
 

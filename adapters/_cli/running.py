@@ -94,7 +94,7 @@ def _drive(
         with sigterm_exits(), _hangup_terminates(), _progress() as progress:
             if earlier:
                 progress.resume(earlier, now())
-            with progress.with_warnings():
+            with progress.with_warnings(), progress.with_printing():
                 fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
     except (KeyboardInterrupt, SystemExit) as interruption:
         return interruption

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 from fsm import Attempt
 from fsm.host import PRINTED, counted, redact
 
-from .threads import in_thread
+from .threads import in_thread, uninterrupted
 
 LINE = 4_000  # characters kept of one line
 HEAD, TAIL = 8_000, 24_000  # characters of each stream in one batch: the first, and the last
@@ -135,7 +135,8 @@ class Printout:
                 await asyncio.wait([self._saving])
         finally:
             if pieces := self._take():
-                self._attempt._notes.add(PRINTED, self._note(pieces))
+                # In a thread, since redacting a full batch can take a tenth of a second.
+                await uninterrupted(lambda: self._attempt._notes.add(PRINTED, self._note(pieces)))
 
     async def _save_as_it_comes(self) -> None:
         while True:

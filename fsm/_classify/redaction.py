@@ -57,8 +57,8 @@ _PREFIX = (
 
 # Most text has none of these words, and is spared compiling and searching for `_NAMED`.
 _CLUE = (
-    r"pass|pw|key|secret|token|credential|sig|auth|cookie|bearer|_pat|identified|://|@tcp|hook|"
-    r"telegram|mysql|mariadb|login|mongo|redis|-u"
+    r"pass(?!ed)|pw|key|secret|token|credential|sig|auth|cookie|bearer|_pat|identified|://|@tcp|"
+    r"hook|telegram|mysql|mariadb|login|mongo|redis|-u"
 )
 
 # Each pattern's first group is kept, and the rest of its match is masked.

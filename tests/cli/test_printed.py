@@ -3,7 +3,7 @@
 import os
 import pty
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -67,10 +67,14 @@ def test_a_terminal_shows_the_latest_lines_as_text():
     file = write_workflow({"name": "a", "run": f"{prints}; {turnstile.command}"})
     ours, theirs = pty.openpty()
     terminal = {"stderr": theirs, "env": os.environ | {"TERM": "xterm"}}
-    with started("run", file, **terminal), turnstile.reached(), os.fdopen(ours, "rb", 0) as screen:
+    with started("run", file, **terminal) as driver, os.fdopen(ours, "rb", 0) as screen:
         os.close(theirs)
         seen = b""
-        while b"| API_KEY=[redacted]" not in seen:
-            seen += screen.read(4096)
+        with turnstile.reached():
+            while b"| API_KEY=[redacted]" not in seen:
+                seen += screen.read(4096)
+        with suppress(OSError):  # how Linux ends a terminal
+            screen.readall()
+        finished(driver, 0)
     assert b"| 5000" in seen and b"[bold]" in seen
     assert b"abc123" not in seen and b"\x1b[2J" not in seen

@@ -6,6 +6,7 @@ import zlib
 from datetime import timedelta
 
 import pytest
+from attrs import evolve
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client, WorkflowUpdateFailedError
 from temporalio.converter import DataConverter, PayloadCodec
@@ -14,6 +15,8 @@ import fsm
 from fsm import Stage, Task, Workflow
 from fsm.adapters import Workspace
 from fsm.adapters.temporal import Runs, _reading, worker
+from fsm.host import read_printed
+from support.files import workflow_of
 from support.repositories import files_on, repository
 from support.temporal import events, finish, inputs_of, replayed, sorts_of
 
@@ -309,6 +312,21 @@ async def test_reading_a_run_that_no_worker_serves_says_so(runs, name, monkeypat
     await runs.start(Workflow(name, [Stage("one", denied)]), run_id=name)
     with pytest.raises(fsm.StoreError, match="a worker for it running"):
         await runs.load(name)
+
+
+async def test_what_a_command_prints_is_in_the_log_while_it_runs(
+    client, runs, name, tmp_path, memory
+):
+    command = "echo one; until test -f go; do sleep 0.05; done; echo two"
+    flow = evolve(workflow_of(tmp_path, {"run": command}), name=name)
+    async with worker(flow, client), asyncio.timeout(60):
+        await runs.start(flow, run_id=name)
+        while "Noted" not in await sorts_of(runs, name):
+            await asyncio.sleep(0.05)
+        (tmp_path / "go").touch()
+        await runs.wait(name)
+    await runs.save(name, memory)
+    assert [piece.text for piece in read_printed(memory, name)] == ["one\n", "two\n"]
 
 
 async def test_a_workspace_works_as_it_does_locally(client, runs, name, tmp_path, monkeypatch):
