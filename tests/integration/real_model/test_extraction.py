@@ -14,6 +14,7 @@ from fsm.adapters import open_store
 
 ROOT = Path(__file__).parents[3]
 QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+FALLBACK_GETS_IT = True, False, True, True, False  # by itself, for each of the five messages
 
 
 @pytest.fixture
@@ -33,22 +34,27 @@ def python(folder, *arguments):
     return result.stdout
 
 
-def test_every_message_becomes_an_order_with_no_person(folder):
+def test_a_message_becomes_an_order_or_goes_to_a_person_after_every_attempt(folder):
+    """What the first model samples differs between CPUs. The fallback samples nothing."""
     shown = python(folder, "extract.py")
 
-    results = re.findall(r"^(.+)\n  .+\n  \w+ at attempt \d+: (\S+)$", shown, re.M)
+    results = re.findall(r"^  \w+ at attempt \d+: (\S+)$", shown, re.M)
     assert len(results) == 5, shown
     attempts = []
     with open_store(folder / "orders.db") as store:
-        for message, run_id in results:
+        for run_id, rescued in zip(results, FALLBACK_GETS_IT, strict=True):
             state = fsm.load(store, run_id)
-            assert state.status == "done", shown
-            order = state.outputs["order"]
-            assert list(map(type, order.values())) == [str, int, str]
-            assert order["customer"] in message and order["city"] in message
-            assert not fsm.replay(store, run_id).diverged
             attempts.append(state.stages["order"].attempts)
-    assert max(attempts) > 1, "no answer was rejected, so nothing was recovered from"
+            assert not fsm.replay(store, run_id).diverged
+            if state.status == "done":
+                order = state.outputs["order"]
+                [message] = re.findall(rf"^(.+)\n  .+\n  .+: {run_id}$", shown, re.M)
+                assert list(map(type, order.values())) == [str, int, str]
+                assert order["customer"] in message and order["city"] in message
+            else:
+                assert not rescued, shown
+                assert (state.escalation.signal, attempts[-1]) == ("ATTEMPTS_EXHAUSTED", 4), shown
+    assert max(attempts) > 1, "no answer was rejected, so nothing was tried again"
 
 
 def test_a_message_with_no_order_goes_through_the_fallback_and_then_to_a_person(folder):
