@@ -57,6 +57,7 @@ _HOMES = {
     "_views.state": "as_json escalation_of repeat_warnings state_of undos_owed",
     "_views.transitions": "Level transitions_in",
     "_views.printed": "Printed read_printed",
+    "_views.recovery": "stuck_agent_message",
     "_views.text": "counted visible",
     "_views.reports.state_text": "StateText",
     "_views.diagrams.blocks": "refresh",
@@ -146,6 +147,7 @@ if TYPE_CHECKING:
     from ._views.batches import LARGE_BATCH as LARGE_BATCH, Batch as Batch, standing as standing
     from ._views.diagrams.blocks import refresh as refresh
     from ._views.printed import Printed as Printed, read_printed as read_printed
+    from ._views.recovery import stuck_agent_message as stuck_agent_message
     from ._views.replay.api import replay_recording as replay_recording
     from ._views.replay.keeping import import_run as import_run, prune as prune
     from ._views.replay.recording import Recording as Recording

@@ -40,6 +40,8 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
         say_to_person(f"\nNote: {warning}.", colour="yellow")
     for line in where_its_work_is(run):
         say_to_person(line)
+    if stuck := host.stuck_agent_message(run):
+        say_to_person(f"\n{stuck}")
     if state.escalation:
         say_to_person(f"\n{state.escalation}")
     if run.status not in (Status.DONE, Status.ABORTED):

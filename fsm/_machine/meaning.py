@@ -27,6 +27,7 @@ class Meaning(Flag):
     INTERRUPTED = auto()
     WAIT_INTERRUPTED = auto()
     HELD_UP = auto()  # by a service
+    OUT_OF_PATIENCE = auto()
     NOTED = auto()
     CALL = auto()  # it is about one step, effect or undo
     CALL_BEGUN = auto()

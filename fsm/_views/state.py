@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import groupby
 from textwrap import indent
 from typing import Any
 
@@ -17,6 +18,7 @@ from .._machine.state import Cause, Due, Run, Setback, Unit
 from .._machine.vocabulary import Activity, Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
 from .batches import Batch, batch_of, not_taken
+from .text import gist
 
 REQUESTS = {
     Signal.GUIDANCE_REQUIRED: "guidance on how to do this stage well",
@@ -116,7 +118,7 @@ class Escalation:
         if self._advice:
             lines.append(self._advice)
         if self.history:
-            lines += ["What was tried:", *map(_tried, self.history[-10:])]
+            lines += ["What was tried:", *_tried(self.history)[-10:]]
         if self.evidence:
             lines.append(f"Evidence: {_excerpt(self.evidence)}")
         if self.output is not None and self.choices:
@@ -139,10 +141,16 @@ def _hanging(text: str) -> str:
     return text.strip().replace("\n", "\n    ")
 
 
-def _tried(setback: Setback) -> str:
-    revision = f", revision {setback.revision}" if setback.revision else ""
-    attempt = f"attempt {setback.attempt}{revision} ({setback.approach})"
-    return f"  {attempt}: {setback.kind}: {_classify.summary_line(setback.reason)}"
+def _tried(history: tuple[Setback, ...]) -> list[str]:
+    """The probes of an outage share a line."""
+    lines = []
+    for _, alike in groupby(history, lambda s: (s.attempt, s.revision, s.state, gist(s.reason))):
+        *earlier, last = alike
+        revision = f", revision {last.revision}" if last.revision else ""
+        times = f", {len(earlier) + 1:,} times" if earlier else ""
+        attempt = f"attempt {last.attempt}{revision} ({last.approach}){times}"
+        lines.append(f"  {attempt}: {last.kind}: {_classify.summary_line(last.reason)}")
+    return lines
 
 
 @frozen

@@ -13,3 +13,17 @@ def counted(number: int, noun: str) -> str:
 def visible(text: str) -> str:
     """Spells out the characters that would command a terminal or hide other text."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(visible(text).split())
+
+
+def where(stage: str | None, task: str | None) -> str:
+    """An item is written as in the places within it: "story/3", "story/3/review"."""
+    return ("/" if task and task.isdigit() else " / ").join(filter(None, [stage, task]))
+
+
+def gist(reason: str) -> list[str]:
+    """The same for errors that differ only in numbers and request ids."""
+    return [word for word in reason.split() if not any(map(str.isdigit, word))]

@@ -6,14 +6,15 @@ from typing import Any
 from attrs import asdict
 
 from ..._machine import queries
-from ..._machine.inputs import Answered, Changed, Started
+from ..._machine.inputs import Answered, Changed, RolledBack, Started, Told
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
 from ..._machine.state import Event, Run, Step, Unit
 from ..._machine.vocabulary import Choice, Role
-from .records import AttemptRecord, Decision, Move, UnitRecord
-from .wording import duration, excerpt, explain, pointer, timestamp, where
+from ..text import where
+from .records import AttemptRecord, Decision, FailureRecord, Move, UnitRecord, WaitRecord
+from .wording import duration, excerpt, explain, pointer, timestamp
 
 Details = dict[str, Any]
 
@@ -29,9 +30,11 @@ TITLES = {
     "alternative": "Alternative Path",
     "deferred": "Deferred Task",
     "rollback": "Rollback",
+    "service_wait": "Wait for a Service",
     "interruption": "Interruption",
     "watchdog": "Watchdog Finding",
     "escalation": "Escalation",
+    "notification": "Notification",
     "answer": "Answer",
     "change": "Workflow Change",
 }
@@ -99,7 +102,8 @@ class DecisionLog:
     """Hears of each step, and then of the event that the steps were part of."""
 
     def __init__(self) -> None:
-        self.entries: list[Decision] = []
+        self._entries: list[Decision] = []
+        self._told: Details = {}  # of the latest notification
         self._plan: Plan
         self._escalation: str | None = None
         # Of the event under way.
@@ -107,6 +111,22 @@ class DecisionLog:
         self._failed: Move | None = None
         self._rollback: Details | None = None
         self._rolled_back: Run | None = None  # the workflow, which may be a child
+
+    @property
+    def entries(self) -> list[Decision]:
+        """Less those about failures that turned out to be the start of an outage."""
+        return [
+            entry
+            for entry in self._entries
+            if not (entry.story and entry.story.excused)
+            and not (entry.failed and entry.failed.wait)
+        ]
+
+    def add_wait(self, move: Move, wait: WaitRecord | None) -> None:
+        if wait:
+            *_, outermost = queries.lineage(move.unit)
+            entry = Decision("service_wait", move.event, move.at, outermost.team, {}, wait=wait)
+            self._entries.append(entry)
 
     def follow_step(self, record: UnitRecord, move: Move, step: Step, *, handed_out: bool) -> None:
         unit = record.unit
@@ -116,7 +136,10 @@ class DecisionLog:
             self._add("score_gap", move, _score_gap(unit))
         if move.failure:
             self._failed = move
-            self._add("broken_gate", move, _broken_gate(record))
+        if move.failure and Meaning.GATE_BROKE in move.means:
+            failed = record.failures[-1]
+            about = move.event, move.at, unit, _broken_gate(failed), move.attempt
+            self._pending.append(Decision("broken_gate", *about, failed=failed))
         for meaning in BY_MEANING.keys() & move.means:
             kind, describe = BY_MEANING[meaning]
             self._add(kind, move, describe(record))
@@ -130,12 +153,16 @@ class DecisionLog:
                 self._plan = received.plan
             case Changed():
                 details = _differences(self._plan, received.plan)
-                self.entries.append(Decision("change", *now, None, details))
+                self._entries.append(Decision("change", *now, None, details))
                 self._plan = received.plan
             case Answered():
                 unit = run.unit_of(event.steps[0])
-                self.entries.append(Decision("answer", *now, unit, _answer(run, received)))
-        self.entries += self._pending
+                self._entries.append(Decision("answer", *now, unit, _answer(run, received)))
+            case RolledBack() if self._rollback:
+                self._rollback["by"] = received.by
+            case Told():
+                self._follow_telling(run, event, received)
+        self._entries += self._pending
         self._pending, self._failed, self._rollback = [], None, None
 
         aborting = isinstance(received, Answered) and received.choice is Choice.ABORT
@@ -144,7 +171,17 @@ class DecisionLog:
             self._escalation = stage.stop.id
             record_of(stage).escalations += 1
             speaker = queries.speaker(stage)
-            self.entries.append(Decision("escalation", *now, speaker, _escalation(stage)))
+            self._entries.append(Decision("escalation", *now, speaker, _escalation(stage)))
+
+    def _follow_telling(self, run: Run, event: Event, told: Told) -> None:
+        """One entry for each escalation, however often it is sent again."""
+        if self._told.get("escalation") != told.escalation:
+            self._told = {"escalation": told.escalation, "channels": run.plan.channels, "rounds": 0}
+            self._entries.append(Decision("notification", event.seq, event.at, None, self._told))
+        failed = ", ".join(str(channel + 1) for channel in told.failed)
+        self._told["rounds"] += 1
+        self._told["latest"] = timestamp(event.at)
+        self._told["result"] = f"not yet told: channel {failed}" if failed else "all were told"
 
     def _add(
         self, kind: str, move: Move, details: Details | None, attempt: AttemptRecord | None = None
@@ -193,10 +230,7 @@ def _score_gap(unit: Unit) -> Details | None:
     return {"review": verdict.gate} | scores if gap >= SCORE_GAP else None
 
 
-def _broken_gate(record: UnitRecord) -> Details | None:
-    failed = record.failures[-1] if record.failures else None
-    if not failed or not failed.gate_broke:
-        return None
+def _broken_gate(failed: FailureRecord) -> Details:
     return {
         "gate": failed.place,
         "classification": failed.failure.kind,
@@ -208,6 +242,7 @@ def _broken_gate(record: UnitRecord) -> Details | None:
 def _answer(run: Run, answer: Answered) -> Details:
     return {
         "choice": answer.choice,
+        "by": answer.by,
         "note": answer.note,
         "inputs_given": list(answer.inputs or ()),
         "output": excerpt(run, run.version) if answer.has_value else None,
@@ -252,6 +287,8 @@ def as_data(decision: Decision) -> dict[str, Any]:
     if attempt := decision.story:
         reference = f"{reference}.retry_history[{attempt.start.attempt - 1}]"
         details = _story(attempt, details)
+    if decision.wait:
+        details = _wait(decision.wait)
     return {
         "kind": decision.kind,
         "event": decision.event,
@@ -261,6 +298,21 @@ def as_data(decision: Decision) -> dict[str, Any]:
         "attempt": decision.attempt,
         "reference": reference,
         "details": {key: value for key, value in details.items() if value or value == 0},
+    }
+
+
+def _wait(wait: WaitRecord) -> Details:
+    ending = "its patience ran out" if wait.ran_out else "the wait is over"
+    return {
+        "service": wait.service,
+        "cause": "it was failing" if wait.failing else "its limits",
+        "reason": wait.reason,
+        "since": timestamp(wait.since),
+        "waited": duration(wait.until - wait.since),
+        "failed_tries": wait.tries or None,
+        "parts_held_up": len(wait.held) if len(wait.held) > 1 else None,
+        "attempts_given_back": wait.given_back or None,
+        "result": "still waiting" if wait.waiting else ending,
     }
 
 

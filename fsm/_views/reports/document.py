@@ -7,12 +7,17 @@ from ..._errors import RunNotFoundError, StoreError
 from ..._log.repository import Repository
 from ..._machine.state import Unit
 from ..batches import batch_of, not_taken
+from ..text import where
 from . import decisions, messages, metrics, state
 from .headline import Headline, headline_of
 from .history import History, history_of, parts
-from .wording import where
 
 Data = dict[str, Any]
+
+METRICS_NOTE = (
+    "These count stages. They leave out failures that were never retried, "
+    "and include retries that a person asked for."
+)
 
 
 def of_run(history: History) -> Data:
@@ -99,11 +104,13 @@ def _add_to_pattern(patterns: dict[tuple[str, ...], Data], history: History, ent
     place = {"workflow": history.run.plan.name}
     place |= {key: entry[key] for key in ("stage", "task", "failure_type")}
     pattern = patterns.setdefault(
-        tuple(place.values()), place | {"failures": 0, "runs": 0, "recovered_runs": 0}
+        tuple(place.values()),
+        place | {"failures": 0, "runs": 0, "recovered_runs": 0, "answered_runs": 0},
     )
     pattern["failures"] += entry["failures"]
     pattern["runs"] += 1
     pattern["recovered_runs"] += entry["recovered"]
+    pattern["answered_runs"] += entry["person_answered"]
     pattern["latest_run"] = history.run.run_id
     pattern["root_cause"], pattern["lesson"] = entry["root_cause"], entry["lesson"]
 
@@ -112,6 +119,38 @@ def figures(report: Data) -> Data:
     """The metrics for a person, who needs the average only once."""
     recovery = report["workflow_metrics"]["failure_recovery"]
     return {key: value for key, value in recovery.items() if key != "average_retry_seconds"}
+
+
+def tiles(report: Data) -> list[tuple[Any, str]]:
+    """The figures at the top of a page, each with its caption."""
+    headline, counts = report["headline"], figures(report)
+    if "run_id" in report:
+        numbers = {
+            ("stage", "stages"): counts["total_stages"],
+            ("failure", "failures"): sum(headline["failures"].values()),
+            ("retry", "retries"): counts["total_retry_attempts"],
+            ("escalation", "escalations"): counts["escalations"],
+        }
+        shown = [(f"{number:,}", nouns[number != 1]) for nouns, number in numbers.items()]
+        return [*shown, (recovery(report), "recovery")]
+    captions = {
+        "with_failure": "met a failure",
+        "recovered": "recovered without a person",
+        "needed_person": "needed a person",
+        "under_way": "of them still under way",
+    }
+    spent = [(f"{round(headline['cost'], 4):,}", "cost")] if headline["cost"] else []
+    return [(f"{headline[key]:,}", caption) for key, caption in captions.items()] + spent
+
+
+def recovery(report: Data) -> str:
+    """The headline of one run."""
+    words = {
+        "needed_person": "needed a person",
+        "recovered": "without a person",
+        "under_way": "under way",
+    }
+    return next((words[key] for key in words if report["headline"][key]), "none needed")
 
 
 def analysis_table(analysis: list[Data]) -> tuple[list[str], list[list[Any]]]:

@@ -6,7 +6,7 @@ from ..._log import codec
 from ..._log.chain import Chain
 from ..._log.repository import Repository
 from ..._machine import queries
-from ..._machine.inputs import Answered, Changed, RolledBack
+from ..._machine.inputs import Answered, Changed, Failed, Queued, RolledBack
 from ..._machine.meaning import Meaning
 from ..._machine.state import Cause, Due, Event, Run, Step, Unit
 from ..._machine.table import GATES, STOPPED, meaning_of
@@ -14,6 +14,7 @@ from ..._machine.vocabulary import Choice, Role, Signal, State
 from ..batches import LARGE_BATCH, batch_of
 from .decisions import DecisionLog
 from .records import PASSING, AttemptRecord, FailureRecord, Move, Result, UnitRecord, WorkRecord
+from .waits import BY_A_SERVICE, Waits, follow_wait
 
 _PLACES = {
     State.PENDING: "`when` or `each`",
@@ -34,6 +35,8 @@ class History:
         self.rested_in_trouble = False  # for anything but an approval
         self.overruled = False  # a person has rolled it back or aborted it
         self._aborting = False
+        self._waits = Waits()
+        self._held_up: Move | None = None  # in the event under way
         self._records: dict[Unit, UnitRecord] = {}
         self._chain = Chain(name, self._observe)
 
@@ -96,6 +99,9 @@ class History:
             record.failures.append(
                 FailureRecord(move.event, move.at, step.failure, work, place, broke, step.rule)
             )
+        follow_wait(record, move)
+        if means & BY_A_SERVICE:
+            self._held_up = move
         record.action = unit.action or record.action
         record.finished = (record.finished or move.at) if step.to is State.DONE else None
         record.exhaustions += _spends_attempts(move)
@@ -105,13 +111,25 @@ class History:
         run = self.run
         if isinstance(event.input, Changed):
             self.changed.update(record.unit for record in self.records())
-        aborts = isinstance(event.input, Answered) and event.input.choice is Choice.ABORT
+        move, self._held_up = self._held_up, None
+        if move and isinstance(event.input, Failed | Queued) and event.input.holdup:
+            wait = self._waits.join(self.of(move.unit), move, event.input.holdup)
+            self.decisions.add_wait(move, wait)
+        self._follow_people(event)
+        self.decisions.follow_event(run, event, self.of)
+
+    def _follow_people(self, event: Event) -> None:
+        run = self.run
+        choice = event.input.choice if isinstance(event.input, Answered) else None
+        if choice not in (None, Choice.APPROVE):
+            for step in event.steps:
+                self.of(run.unit_of(step)).answered = True
+        aborts = choice is Choice.ABORT
         self._aborting |= aborts
         self.overruled |= aborts or isinstance(event.input, RolledBack)
         if run.current and run.current.stop and not (self.rested_in_trouble or self._aborting):
             stop = queries.speaker(run.current).stop or run.current.stop
             self.rested_in_trouble = stop.cause is not Cause.APPROVAL
-        self.decisions.follow_event(run, event, self.of)
 
 
 def history_of(store: Repository, run_id: str) -> History:
@@ -181,12 +199,17 @@ def _follow_output(attempt: AttemptRecord, move: Move, step: Step) -> None:
 
 
 def _follow_result(attempt: AttemptRecord, move: Move) -> None:
-    if move.failure and Meaning.GATE_BROKE not in move.means:
+    unit = move.unit
+    if Meaning.HELD_UP in move.means:
+        attempt.result = Result.WAITING
+    elif attempt.result is Result.WAITING and unit.held and not unit.stop and not move.failure:
+        attempt.result = Result.RUNNING if unit.action else Result.WAITING
+    elif move.failure and not move.means & (Meaning.GATE_BROKE | Meaning.OUT_OF_PATIENCE):
         attempt.end(Result.FAIL, move, move.failure)
         attempt.verified = None if move.source is State.RUNNING else False
     elif move.target in (State.RUNNING, *GATES):
         attempt.go_on()
-    elif attempt.result is Result.RUNNING:
+    elif attempt.result in (Result.RUNNING, Result.WAITING):
         if move.unit.outcome in PASSING:
             attempt.end(Result.PASS, move)
             attempt.verified = True

@@ -3,22 +3,24 @@
 from collections.abc import Iterator
 
 from ..batches import LARGE_BATCH
+from ..text import where
 from . import markup
 from .decisions import title
-from .document import Data, analysis_table, figures, rows
+from .document import METRICS_NOTE, Data, analysis_table, figures, recovery, rows
 from .history import History
-from .wording import where
 
 
 def of_run(history: History, report: Data) -> str:
     shown = rows(history, report)
     spent = ("cost", "tokens") if "cost" in report else ()
-    facts = {key: report[key] for key in ("workflow", "status", "started", "updated", *spent)}
+    keys = "workflow", "status", "activity", "waits_for", "wakes_at", "started", "updated", *spent
+    facts = {key: report[key] for key in keys if key in report} | {"recovery": recovery(report)}
+    extra = (*spent, "uses") if any("uses" in row["step"] for row in shown) else spent
     blocks = [f"# Run {markup.text(report['run_id'])}", markup.fields(facts)]
     if escalation := report["escalation"]:
         blocks += [escalation["messages"]["long"], markup.block(escalation["messages"]["short"])]
     columns = "stage", "state", "outcome", "attempts", "pacs_score"
-    blocks += ["## Stages", markup.table((*columns, *spent), _stage_rows(shown, spent))]
+    blocks += ["## Stages", markup.table((*columns, *extra), _stage_rows(shown, extra))]
     blocks += _batches(shown)
     if calls := list(_calls(shown)):
         blocks += ["## Steps and Effects", *calls]
@@ -43,7 +45,7 @@ def _joined(blocks: list[str]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _stage_rows(shown: list[Data], spent: tuple[str, ...]) -> Iterator[list[object]]:
+def _stage_rows(shown: list[Data], extra: tuple[str, ...]) -> Iterator[list[object]]:
     for row in shown:
         step, score = row["step"], row["step"]["pacs_score"]
         yield [
@@ -52,7 +54,7 @@ def _stage_rows(shown: list[Data], spent: tuple[str, ...]) -> Iterator[list[obje
             "; ".join(str(part) for part in (row["outcome"], row["batch"]) if part),
             step["attempt_count"],
             "" if score is None else score,
-            *(step.get(key, "") for key in spent),
+            *(step.get(key, "") for key in extra),
         ]
 
 
@@ -91,6 +93,7 @@ def _team_messages(exchanges: list[Data]) -> Iterator[str]:
 
 def _figures(report: Data) -> Iterator[str]:
     yield "## Recovery Metrics"
+    yield METRICS_NOTE
     yield markup.fields(figures(report))
     yield "## Failure Analysis"
     analysis = report["failure_analysis"]

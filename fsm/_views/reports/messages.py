@@ -8,13 +8,14 @@ from ..._machine import queries
 from ..._machine.state import Run
 from ..._machine.vocabulary import Choice, Tactic
 from ..answers import addressee, answer_options
+from ..recovery import five_lines
 from ..state import Escalation, escalation_of
+from ..text import one_line, where
 from . import markup, state
 from .history import History
 from .records import AttemptRecord, FailureRecord, UnitRecord, WorkRecord
-from .wording import duration, explain, one_line, pointer, where
+from .wording import duration, explain, pointer
 
-_RECENT = 10  # attempts that the five-line form names
 _OPTIONS = {
     Choice.APPROVE: "Approve, and let the run go on",
     Choice.RETRY: "Fix the cause or add a --note, and try again with new budgets",
@@ -58,7 +59,8 @@ def escalation(history: History) -> dict[str, Any] | None:
         "options": [_option(run, stopped, choice) for choice in stopped.choices],
         "reference": pointer(unit),
     }
-    forms = {"long": _long_form(fields), "short": _short_form(stopped, fields)}
+    attempts = ((a.start.attempt, a.start.approach, a.result) for a in record.attempts)
+    forms = {"long": _long_form(fields), "short": five_lines(run, attempts)}
     return fields | {"messages": forms}
 
 
@@ -121,24 +123,6 @@ def _long_form(fields: dict[str, Any]) -> str:
     return "\n\n".join(map("\n".join, paragraphs))
 
 
-def _short_form(stopped: Escalation, fields: dict[str, Any]) -> str:
-    tried = [
-        f"attempt {tried['attempt']} (approach {tried['approach']}): {tried['result']}"
-        for tried in fields["approaches_tried"]
-    ]
-    earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
-    place = fields["place"]
-    lines = [
-        "RECOVERY ESCALATION",
-        f"Failure class: {stopped.kind}",
-        f"Observed: {stopped.reason}",
-        f"Attempted: {'; '.join(earlier + tried[-_RECENT:]) or 'nothing yet'}",
-        f"Status: run {stopped.run_id} is {fields['status']} at {place} (escalation {stopped.id})",
-        f"Request: {stopped.signal}, to {stopped.to}: {fields['request']}",
-    ]
-    return "\n".join(map(one_line, lines))
-
-
 def team_messages(record: UnitRecord) -> list[dict[str, Any]]:
     """For each failure of a task's work, its report, and the reply if it was handed out again."""
     stage, task = record.unit.place, record.unit.task
@@ -154,7 +138,7 @@ def team_messages(record: UnitRecord) -> list[dict[str, Any]]:
             "reply": failed.next_work and _reply(task, failed, failed.next_work),
         }
         for failed in record.failures
-        if not failed.gate_broke
+        if not (failed.gate_broke or failed.wait)
     ]
 
 

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..._machine.meaning import Meaning
 from ..._machine.queries import lineage
 from ..._machine.state import Unit
+from ..._machine.table import meaning_of
 from ..._machine.vocabulary import Kind, Outcome
 from ..batches import not_taken
 from .records import PASSING, FailureRecord, UnitRecord
@@ -26,7 +28,7 @@ _COUNTS = (
 )
 
 LESSONS = {
-    Kind.TRANSIENT: "If this recurs, allow a longer timeout or wait.",
+    Kind.TRANSIENT: "If this recurs, declare what the work uses, so that outages are waited out.",
     Kind.LOGIC: "State what the feedback asked for in the first approach's instructions.",
     Kind.LOW_CONFIDENCE: "Give the work more to go on in its weak dimension.",
     Kind.CONTRADICTION: "Reconcile what the reviews require.",
@@ -41,6 +43,16 @@ LESSONS = {
     Kind.LOOP_DETECTED: "Tell the agent what to do when a call brings nothing new.",
     Kind.APPROVAL_BLOCKED: "Arrange the approval ahead of the run.",
     Kind.MODEL_CONFUSION: "Narrow the task or its tools.",
+}
+# Where the kind's lesson does not fit, by the rule that classified the failure.
+_LESSONS_BY_RULE = {
+    "timeout": "If this recurs, allow a longer timeout.",
+    "crash": "Find out what ended the process, such as a restart or a lack of memory.",
+    "signal": "Find out what sent the command that signal.",
+    "cancelled": "Find out what cancelled the call, such as a connection that died.",
+    "spending_limit": "Raise the limit, or make the work spend less.",
+    "over_limit": "Return less, such as a file's path in place of its content.",
+    "not_json": "Return a value that can be stored.",
 }
 
 
@@ -103,7 +115,8 @@ def failure_analysis(record: UnitRecord) -> list[dict[str, Any]]:
             "root_cause": failures[0].failure.reason,
             "recovered": record.unit.outcome in PASSING or not_taken(record.unit),
             "approach_success": _what_worked(record, failures[-1]),
-            "lesson": "Repair the gate." if _only_gates(failures) else LESSONS[kind],
+            "lesson": " ".join(dict.fromkeys(_lesson(record, failed) for failed in failures)),
+            "person_answered": record.answered,
         }
         for kind, failures in by_kind.items()
     ]
@@ -122,24 +135,40 @@ def merged(analysis: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         key = entry["stage"], entry["task"], entry["failure_type"]
         if known := entries.get(key):
             speaks = entry if known["recovered"] and not entry["recovered"] else known
-            entry = speaks | {"failures": known["failures"] + entry["failures"]}
+            entry = speaks | {
+                "failures": known["failures"] + entry["failures"],
+                "person_answered": known["person_answered"] or entry["person_answered"],
+            }
         entries[key] = entry
     return list(entries.values())
 
 
-def _only_gates(failures: Sequence[FailureRecord]) -> bool:
-    return all(failed.gate_broke for failed in failures)
+def _lesson(record: UnitRecord, failed: FailureRecord) -> str:
+    failure = failed.failure
+    if failed.wait:
+        ran_out = Meaning.OUT_OF_PATIENCE in meaning_of(failed.rule)
+        advice = "more patience, or a fallback" if ran_out else "a fallback, if waiting is too slow"
+        return f"The service held the work up. Give it {advice}."
+    if failure.rule in _LESSONS_BY_RULE:
+        return _LESSONS_BY_RULE[failure.rule]
+    if failed.gate_broke:
+        return "Repair the gate."
+    if failure.kind is Kind.TRANSIENT and record.unit.plan.uses:
+        return "If this recurs while the service serves others, look at the request."
+    return LESSONS[failure.kind]
 
 
 def _what_worked(record: UnitRecord, failed: FailureRecord) -> str:
     outcome = record.unit.outcome
     if outcome is None:
-        return "nothing has worked yet"
+        return f"it waits for {record.wait.service}" if record.wait else "nothing has worked yet"
     if not_taken(record.unit) or (outcome in PASSING and not failed.work.attempt):
         return "another try of the gate worked"
     if outcome not in PASSING:
         return f"nothing worked, and it was {outcome}"
     last = record.attempts[-1]
+    if failed.wait and last.start.attempt == failed.work.attempt:
+        return f"waiting for {failed.wait.service} worked"
     if last.start.attempt == failed.work.attempt:
         return "another try of the gate worked" if failed.gate_broke else "a revision worked"
     if last.impact:

@@ -12,7 +12,7 @@ from ..._machine.state import Unit
 from ..text import visible
 from . import picture, wording
 from .decisions import title
-from .document import Data, analysis_table, figures, rows
+from .document import METRICS_NOTE, Data, analysis_table, figures, rows, tiles
 from .history import History
 from .records import AttemptRecord
 
@@ -40,6 +40,8 @@ def _templates() -> jinja2.Environment:
         decision_title=title,
         analysis_table=analysis_table,
         figures_of=figures,
+        tiles=tiles,
+        metrics_note=METRICS_NOTE,
     )
     return templates
 
@@ -75,7 +77,7 @@ def _details(history: History, row: Data, decided: bool) -> Data:
         failures.setdefault(failure["attempt"], []).append(failure)
     return {
         "failures": failures,
-        "eventful": decided or bool(record.failures or record.unit.stop),
+        "eventful": decided or bool(record.failures or record.unit.stop or record.wait),
         "bars": [_bar(history, attempt) for attempt in record.attempts],
     }
 
@@ -116,6 +118,6 @@ def _replay(history: History, units: list[Unit]) -> Data:
                 move.failure and visible(f"{move.failure.kind}: {move.failure.reason}"),
             ]
             for move in history.moves
-            if move.unit not in only_counted
+            if move.unit not in only_counted and not move.probes_again
         ],
     }

@@ -1,7 +1,7 @@
 """What a report keeps of a run's past, beyond where the machine stands now."""
 
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import Factory, define, frozen
 
@@ -18,6 +18,7 @@ class Result(StrEnum):
     """How an attempt stands. STOPPED is no verdict: an approval, a broken gate, an interruption."""
 
     RUNNING = "RUNNING"
+    WAITING = "WAITING"  # for a service
     PASS = "PASS"
     FAIL = "FAIL"
     STOPPED = "STOPPED"
@@ -40,6 +41,26 @@ class WorkRecord:
     budget: str  # "2/3": the round's attempts so far, and their limit
 
 
+@define(eq=False)
+class WaitRecord:
+    """One wait for a service, by a stage and all that lies within it."""
+
+    service: str
+    since: float
+    until: float  # so far
+    failing: bool = False  # otherwise the work only waited its turn
+    reason: str = ""
+    tries: int = 0  # that failed
+    given_back: int = 0  # attempts that the start of the outage had spent
+    ran_out: bool = False  # somebody's patience
+    held: set[Unit] = Factory(set)
+    waiting: set[Unit] = Factory(set)  # those of them that still do
+
+    @property
+    def gave_up(self) -> bool:
+        return self.ran_out and not self.waiting
+
+
 @define
 class FailureRecord:
     event: int
@@ -50,6 +71,8 @@ class FailureRecord:
     gate_broke: bool
     rule: str  # the row that decided what follows
     next_work: WorkRecord | None = None
+    wait: WaitRecord | None = None  # if a service is to blame
+    tries: int = 1
 
 
 @define
@@ -63,6 +86,7 @@ class AttemptRecord:
     last_event: int | None = None
     ending: Failure | Stop | None = None
     revisions: int = 0
+    excused: bool = False  # it followed a failure that turned out to be the start of an outage
     calls: list[str] = Factory(list)  # its steps, effects and undos, in words
     # Its latest output, and what the gates said of it.
     output: Reference = None
@@ -87,6 +111,8 @@ class UnitRecord:
     failures: list[FailureRecord] = Factory(list)
     work: WorkRecord | None = None  # the latest
     action: OpenAction | None = None  # the latest
+    wait: WaitRecord | None = None  # under way
+    answered: bool = False  # by a person, other than with an approval
     finished: float | None = None
     escalations: int = 0
     exhaustions: int = 0
@@ -104,9 +130,12 @@ class Decision:
     details: dict[str, Any]
     attempt: int | None = None
     story: AttemptRecord | None = None  # of a retry, whose result comes after the decision
+    wait: WaitRecord | None = None
+    failed: FailureRecord | None = None  # of a broken gate
 
 
-class Move(NamedTuple):
+@define
+class Move:
     """One fired row."""
 
     event: int
@@ -118,3 +147,4 @@ class Move(NamedTuple):
     means: Meaning
     attempt: int
     failure: Failure | None
+    probes_again: bool = False  # it only repeats a wait for a service

@@ -5,10 +5,12 @@ from typing import Any
 from attrs import asdict
 
 from ..._machine import queries
+from ..._machine.activity import details_of
 from ..._machine.state import Run, Unit
-from ..._machine.vocabulary import State
+from ..._machine.vocabulary import Activity, State
 from ..batches import batch_of, not_taken
-from ..state import REQUESTS, as_json, escalation_of
+from ..recovery import request_of
+from ..state import as_json, escalation_of
 from .records import AttemptRecord, FailureRecord, Result, UnitRecord
 from .wording import excerpt, shortened_item, timestamp
 
@@ -19,16 +21,29 @@ _VERIFICATION = {True: "PASS", False: "FAIL", None: None}
 
 
 def heading(run: Run) -> Data:
-    return {
-        "run_id": run.run_id,
-        "workflow": run.plan.name,
-        "status": run.status,
-        "current_step": run.current and run.current.stage,
-        "started": timestamp(run.started),
-        "updated": timestamp(run.updated),
-        "event": run.version,
-        "escalation": escalation(run),
-    } | _spending(run)
+    return (
+        {
+            "run_id": run.run_id,
+            "workflow": run.plan.name,
+            "status": run.status,
+            "current_step": run.current and run.current.stage,
+            "started": timestamp(run.started),
+            "updated": timestamp(run.updated),
+            "event": run.version,
+            "escalation": escalation(run),
+        }
+        | _activity(run)
+        | _spending(run)
+    )
+
+
+def _activity(run: Run) -> Data:
+    """Never `working`, since the log cannot tell that from `orphaned`."""
+    details = details_of(run)
+    if details.activity in (None, Activity.WORKING):
+        return {}
+    more = {"waits_for": details.service, "wakes_at": timestamp(details.wakes_at)}
+    return {"activity": details.activity} | {key: value for key, value in more.items() if value}
 
 
 def _spending(payer: Run | Unit) -> Data:
@@ -40,9 +55,7 @@ def escalation(run: Run) -> Data | None:
         return None
     fields = as_json(escalation)
     del fields["run_id"], fields["history"], fields["output"]  # these stand elsewhere in the file
-    request = escalation._request or REQUESTS[escalation.signal]
-    request = request if escalation.choices else "nothing: the run is aborted"
-    return fields | {"choices": list(escalation.choices), "request": request}
+    return fields | {"choices": list(escalation.choices), "request": request_of(escalation)}
 
 
 def step(run: Run, record: UnitRecord) -> Data:
@@ -66,6 +79,8 @@ def step(run: Run, record: UnitRecord) -> Data:
         "outputs": {},
     }
     data |= _spending(unit)
+    if unit.plan.uses:
+        data["uses"] = unit.plan.uses.name
     if kept is not None:
         own = record.attempts and record.attempts[-1].output == kept
         data["outputs"] = {f"attempt-{unit.attempt}" if own else "accepted": excerpt(run, kept)}
@@ -93,7 +108,7 @@ def parts_key(unit: Unit) -> str:
 
 
 def _failure(failed: FailureRecord) -> Data:
-    return {
+    data: Data = {
         "attempt": failed.work.attempt,
         "revision": failed.work.revision,
         "timestamp": timestamp(failed.at),
@@ -105,7 +120,10 @@ def _failure(failed: FailureRecord) -> Data:
         "gate_broke": failed.gate_broke,
         "classified_by": failed.failure.rule,
         "decided_by": failed.rule,
-    } | ({"traceback": failed.failure.traceback} if failed.failure.traceback else {})
+    }
+    if failed.wait:
+        data |= {"service": failed.wait.service, "tries": failed.tries}
+    return data | ({"traceback": failed.failure.traceback} if failed.failure.traceback else {})
 
 
 def _shortened(calls: list[str]) -> list[str]:

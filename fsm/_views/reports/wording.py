@@ -6,7 +6,6 @@ from typing import Any
 
 from ..._machine.state import Reference, Run, Unit
 from ..._machine.table import ROWS
-from ..text import visible
 
 MAX_OUTPUT = 2_000  # characters shown of one output
 _MAX_ITEM = 200
@@ -39,11 +38,6 @@ def label(key: str) -> str:
     return _LABELS.get(key) or key.replace("_", " ").capitalize()
 
 
-def where(stage: str | None, task: str | None) -> str:
-    """An item is written as in the places within it: "story/3", "story/3/review"."""
-    return ("/" if task and task.isdigit() else " / ").join(filter(None, [stage, task]))
-
-
 def pointer(unit: Unit) -> str:
     """The path to a stage, task or item within the JSON report and `state.yaml`."""
     outer = f"{pointer(unit.run.parent)}." if unit.run.parent else ""
@@ -67,10 +61,6 @@ def in_words(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-
-
-def one_line(text: str) -> str:
-    return " ".join(visible(text).split())
 
 
 def shortened_item(item: Any) -> Any:
