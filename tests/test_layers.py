@@ -1,6 +1,7 @@
 """Imports point one way, adapters keep to their boundary, and the machine stays pure."""
 
 import ast
+import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -86,3 +87,12 @@ def test_a_session_has_no_store_and_no_clock():
     assert not [
         name for name in used if name.startswith(("fsm._clock", "fsm._log.repository", "time"))
     ]
+
+
+def test_every_folder_is_installed():
+    """An editable install finds a folder that is not listed, and a user's install does not."""
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    files = [*ROOT.glob("fsm/**/*.py"), *ROOT.glob("adapters/**/*.py")]
+    folders = {".".join(file.parent.relative_to(ROOT).parts) for file in files}
+
+    assert {name.replace("fsm.adapters", "adapters") for name in listed} == folders
