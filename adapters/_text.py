@@ -24,7 +24,10 @@ def read_bytes(path: Path | str, *, limit: int) -> bytes:
 
 def read_text(path: Path | str, *, limit: int) -> str:
     """The text of a UTF-8, UTF-16 or UTF-32 file of at most `limit` bytes, with Unix line ends."""
-    data = read_bytes(path, limit=limit)
+    return decode(read_bytes(path, limit=limit), path)
+
+
+def decode(data: bytes, path: Path | str) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:

@@ -56,6 +56,9 @@ _HOMES = {
     "_views.batches": "LARGE_BATCH Batch standing",
     "_views.state": "as_json escalation_of repeat_warnings state_of undos_owed",
     "_views.transitions": "Level transitions_in",
+    "_drivers.finding": "observe",
+    "_services.line": "health_of",
+    "_views.notice": "Via",
     "_views.printed": "Printed read_printed",
     "_views.recovery": "stuck_agent_message",
     "_views.text": "counted visible",
@@ -95,6 +98,7 @@ if TYPE_CHECKING:
     )
     from ._drivers.api import run_id_or_new as run_id_or_new
     from ._drivers.concurrent import perform as perform
+    from ._drivers.finding import observe as observe
     from ._drivers.journal import Journal as Journal
     from ._drivers.output_file import (
         owner_name as owner_name,
@@ -133,6 +137,7 @@ if TYPE_CHECKING:
     from ._machine.vocabulary import Activity as Activity
     from ._results import Halt as Halt
     from ._services.access import Services as Services
+    from ._services.line import health_of as health_of
     from ._session.answers import output_file_of as output_file_of
     from ._session.execution import Finished as Finished, definition_of as definition_of
     from ._session.interpret import is_pause as is_pause
@@ -146,6 +151,7 @@ if TYPE_CHECKING:
     from ._views.answers import addressee as addressee, answer_options as answer_options
     from ._views.batches import LARGE_BATCH as LARGE_BATCH, Batch as Batch, standing as standing
     from ._views.diagrams.blocks import refresh as refresh
+    from ._views.notice import Via as Via
     from ._views.printed import Printed as Printed, read_printed as read_printed
     from ._views.recovery import stuck_agent_message as stuck_agent_message
     from ._views.replay.api import replay_recording as replay_recording

@@ -1,12 +1,12 @@
 """What to do next with a run, as commands that work when pasted into the same shell."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from fsm import Choice, Escalation
+from fsm import Choice, Escalation, Repository, StoreError
 from fsm.host import (
     PRINTED,
     Meaning,
@@ -17,10 +17,11 @@ from fsm.host import (
     family,
     meaning_of,
     output_file_of,
-    redact,
     speaker,
+    workers_of,
 )
 
+from .._stores.locations import without_password
 from .options import DEFAULT_STORE
 from .progress import place
 
@@ -37,8 +38,6 @@ _BY_CAUSE: dict[tuple[str, Choice], str] = {
     ("undo", Choice.RETRY): "Try the undo again",
     ("undo", Choice.SKIP): "Go on without this undo",
 }
-_URL_PASSWORD = re.compile(r"(://[^:/@]*):[^/]*(?=@)")
-_QUERY_PASSWORD = re.compile(r"(?<=[?&])(?:ssl)?password=[^&]*&?", re.IGNORECASE)
 
 
 def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = ()) -> str:
@@ -52,18 +51,29 @@ def store_words(location: str) -> list[str]:
     from_environment = os.environ.get("FSM_STORE")
     if location == DEFAULT_STORE and not from_environment:
         return []
-    public = _without_password(location)
+    public = without_password(location)
     return [] if public != location == from_environment else ["--store", public]
 
 
-def _without_password(location: str) -> str:
-    if "://" not in location:
-        return location
-    public = _QUERY_PASSWORD.sub("", _URL_PASSWORD.sub(r"\1", location))
-    return redact(public.rstrip("?&"))
+def has_worker(store: Repository, workflow: str) -> bool:
+    with suppress(StoreError):  # a read-only store may be unable to tell
+        return workflow in workers_of(store)
+    return False
 
 
-def next_steps(run: Run, escalation: Escalation | None, location: str) -> Iterator[str]:
+def _is_driven(store: Repository, run: Run) -> bool:
+    with suppress(StoreError):
+        return bool(run.open) and store.is_held(run.run_id)
+    return False
+
+
+def worker_command(run: Run, location: str) -> str:
+    return command_line("worker", [run.plan.source or "MODULE:NAME"], store_words(location))
+
+
+def next_steps(
+    runs: Repository, run: Run, escalation: Escalation | None, location: str
+) -> Iterator[str]:
     """For a run that is not over: how to answer it if it rests, and how to carry on."""
     if location.lower() == "memory:":
         yield "The store was in memory, so the run ends here. To resume runs, keep them in a file."
@@ -80,10 +90,16 @@ def next_steps(run: Run, escalation: Escalation | None, location: str) -> Iterat
         opening = "Carry on" if run.paused else "If nothing is working on it, carry on"
     if _has_hosts_work(run):
         yield f"{opening} from the agent or program that does its work, as run {run.run_id!r}."
-    elif run.plan.source:
-        yield f"{opening} with:\n    {command_line('resume', [run.run_id], store)}"
+    elif not escalation and _is_driven(runs, run):
+        yield "Its driver is alive, and goes on by itself."
+    elif has_worker(runs, run.plan.name):
+        yield f"A worker is running, and goes on from {'your answer' if escalation else 'here'}."
     else:
-        yield f"{opening} by running its program again, with the run id {run.run_id!r}."
+        if run.plan.source:
+            yield f"{opening} with:\n    {command_line('resume', [run.run_id], store)}"
+        else:
+            yield f"{opening} by running its program again, with the run id {run.run_id!r}."
+        yield f"Or leave that to a worker: {worker_command(run, location)}"
     if store and store[-1] != location:
         yield "The store's password is left out: set PGPASSWORD, or put the whole URL in FSM_STORE."
 

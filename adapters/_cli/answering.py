@@ -1,13 +1,19 @@
-"""`fsm resolve` and `fsm rollback`. Both only record; `fsm resume` carries on."""
+"""`fsm resolve` and `fsm rollback`. Both only record; a worker or `fsm resume` carries on."""
 
+import getpass
+import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 
 import fsm
-from fsm import Choice
-from fsm.host import read_run
+from fsm import Choice, CorruptRunError, Repository, RunBusyError, Status, StoreError
+from fsm.host import Run, counted, read_run
 
+from .._text import decode
+from .advice import has_worker
+from .exits import Exit
 from .options import (
     existing_store,
     input_option,
@@ -16,10 +22,26 @@ from .options import (
     run_argument,
     store_option,
 )
+from .output import print_json, say
 from .progress import Progress
 from .run_summary import show
 from .workspace import read_settled
 
+_NOT_STOPPED = (
+    "Its driver has been asked to abort it, but has not stopped yet. It will once the handler at "
+    "work returns."
+)
+
+
+def _login() -> str | None:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return None
+
+
+by_option = click.option(
+    "--by", default=_login, metavar="NAME", help="Who answers. The default is your login name."
+)
 note_option = click.option(
     "--note",
     default="",
@@ -32,6 +54,7 @@ note_option = click.option(
 @run_argument
 @click.argument("choice", type=click.Choice([choice.value for choice in Choice]))
 @note_option
+@by_option
 @input_option
 @click.option(
     "--output", metavar="TEXT", help="With accept: the output. With retry: an effect's result."
@@ -54,30 +77,79 @@ def resolve(
     as_json: bool,
     **details: Any,
 ) -> None:
-    """Answer the escalation that a run rests on. Nothing executes until the run is resumed.
+    """Answer the escalation that a run rests on. A worker or `fsm resume` goes on from there.
 
     retry starts a new round of attempts. approve lets a stage that waits for approval go on.
-    accept takes an output over the gates. skip goes on without one. abort ends the run for good.
+    accept takes an output over the gates. skip goes on without one. abort ends the run for good,
+    even one that is at work.
+
+    If ID is -, each run whose id is on a line of stdin is answered.
     """
     value = ... if output is None else output
     if output_json is not None:
         if output is not None:
             raise click.UsageError("give either --output or --output-json")
         value = parse_json(output_json)
-    progress = Progress()
+    progress, details["output"] = Progress(), value
     with existing_store(location) as store, progress.with_warnings():
-        fsm.resolve(store, run_id, choice, output=value, on_transition=progress, **details)
-        show(read_settled(store, run_id), location, as_json=as_json, stages=False)
+        if run_id == "-":
+            sys.exit(_resolve_each(store, choice, details, as_json))
+        fsm.resolve(store, run_id, choice, on_transition=progress, **details)
+        run = read_settled(store, run_id)
+        show(store, run, location, as_json=as_json, stages=False)
+        if _is_unstopped(run, choice):
+            say(_NOT_STOPPED, err=as_json, colour="yellow")
+
+
+def _is_unstopped(run: Run, choice: str) -> bool:
+    stage = run.current
+    return choice == Choice.ABORT and stage is not None and not (stage.aborted or stage.aborting)
+
+
+def _resolve_each(store: Repository, choice: str, details: dict[str, Any], as_json: bool) -> Exit:
+    lines = decode(sys.stdin.buffer.read(), "standard input").splitlines()
+    answered: list[str] = []
+    refused: dict[str, fsm.Error] = {}
+    to_drive = set()
+    for run_id in dict.fromkeys(line for line in lines if line.strip()):
+        try:
+            fsm.resolve(store, run_id, choice, **details)
+            run = read_settled(store, run_id)
+        except fsm.Error as error:
+            if isinstance(error, StoreError) and not isinstance(error, CorruptRunError):
+                raise  # the rest would fare no better
+            refused[run_id] = error
+            say(f"Refused {run_id:.200}: {error}", err=True, colour="red")
+            continue
+        answered.append(run_id)
+        unstopped = f" {_NOT_STOPPED}" if _is_unstopped(run, choice) else ""
+        say(f"Answered {run_id}, which is {run.status}.{unstopped}", err=as_json)
+        if run.status is Status.RUNNING and not unstopped:
+            to_drive.add(run.plan.name)
+    say(f"{counted(len(answered), 'run')} answered, {len(refused):,} refused.", err=as_json)
+    if idle := sorted(name for name in to_drive if not has_worker(store, name)):
+        how = "`fsm worker` goes on with them all, or `fsm resume ID` with one"
+        say(f"No worker is running for {', '.join(idle)}: {how}.", err=as_json)
+    elif to_drive:
+        say("A worker is running, and goes on with them.", err=as_json)
+    if as_json:
+        print_json({"answered": answered, "refused": {id: str(e) for id, e in refused.items()}})
+    if all(isinstance(error, RunBusyError) for error in refused.values()):
+        return Exit.BUSY if refused else Exit.FINE
+    return Exit.ERROR
 
 
 @click.command()
 @run_argument
 @click.argument("stage")
 @note_option
+@by_option
 @store_option
 @json_option
-def rollback(run_id: str, stage: str, note: str, location: str, as_json: bool) -> None:
-    """Reopen STAGE, and withdraw all later ones. Nothing executes until the run is resumed."""
+def rollback(
+    run_id: str, stage: str, note: str, by: str | None, location: str, as_json: bool
+) -> None:
+    """Reopen STAGE, and withdraw all later ones. A worker or `fsm resume` goes on from there."""
     with existing_store(location) as store:
-        fsm.rollback(store, run_id, stage, note=note, on_transition=Progress())
-        show(read_run(store, run_id), location, as_json=as_json, stages=False)
+        fsm.rollback(store, run_id, stage, note=note, by=by, on_transition=Progress())
+        show(store, read_run(store, run_id), location, as_json=as_json, stages=False)

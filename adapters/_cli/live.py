@@ -76,7 +76,9 @@ class LiveProgress(Progress):
         where = place(transition.stage, transition.task)
         if transition.source is not transition.target or transition.failure:
             self._latest.pop(where, None)
-        if transition.wait_until:
+        if Meaning.HELD_UP in meaning_of(transition.rule):
+            self._activities[where] = Activity("waiting", f"service {transition._service}")
+        elif transition.wait_until:
             wait = transition.wait_until - transition.at
             self._activities[where] = Activity("waiting", f"after {effort(transition)}", wait)
         elif transition.target in _DOING:

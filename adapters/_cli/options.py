@@ -36,6 +36,13 @@ def existing_store(location: str) -> Repository:
     return open_store(location, create=False)
 
 
+def lasting_store(location: str) -> Repository:
+    """For subcommands that leave their runs to another process, or take them from one."""
+    if location.lower() == "memory:":
+        raise click.UsageError("a worker cannot share a store in memory: keep the runs in a file")
+    return open_store(location)
+
+
 def format_for(path: Path, by_suffix: Mapping[str, str], default: str) -> str:
     """The format that a file's ending asks for. Text under a picture's name would not open."""
     suffix = path.suffix.lower()

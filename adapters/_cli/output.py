@@ -3,11 +3,12 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 
 import click
 
-from fsm.host import visible
+from fsm.host import now, visible
 
 
 def for_terminal(text: str, *, err: bool = False) -> str:
@@ -43,12 +44,32 @@ def reserve_stdout() -> None:
     sys.stdout = sys.stderr
 
 
+def when(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def briefly_when(moment: float) -> str:
+    """Today needs no date, and another day no seconds."""
+    day, _, hour = when(moment).partition(" ")
+    return hour if when(now()).startswith(day) else f"{day} {hour[:-3]}"
+
+
+def shortened(text: str, width: int) -> str:
+    line = visible(" ".join(text.split()))
+    return line if len(line) <= width else line[: width - 3] + "..."
+
+
 def say_table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
+    for line in aligned(rows):
+        say(line, err=err)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """Aligns columns. Not with `rich.table`, which is slow to import and slow on a long list."""
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (cell + " " * (to - _width(cell)) for cell, to in zip(row, widths, strict=True))
-        say("  ".join(cells).rstrip(), err=err)
+        yield "  ".join(cells).rstrip()
 
 
 def _width(text: str) -> int:

@@ -11,9 +11,10 @@ from attrs import Factory, define
 from fsm import Attempt, Outcome, State, Transition
 from fsm.host import LARGE_BATCH, Batch, Level, Meaning, Run, family, meaning_of, standing
 
-from .output import say
+from .output import say, shortened
 
 _REASON_WIDTH = 200
+_STILL = 600.0  # seconds between lines about a wait for a service
 _COUNT_LINES = 20  # about as many tell how far a batch has come
 
 
@@ -98,6 +99,9 @@ class Progress:
 
     def __init__(self) -> None:
         self.tallies: dict[str, Tally] = {}  # by the stage's place
+        # The places that wait for a service, each with what its present try has printed.
+        self._held: dict[str, list[str]] = {}
+        self._told: dict[tuple[str, str | None, bool], float] = {}  # when, by stage and service
 
     def __enter__(self) -> Self:
         return self
@@ -108,9 +112,33 @@ class Progress:
     def __call__(self, transition: Transition) -> None:
         if self._count(transition):
             self.tell(transition.stage, str(self.tallies[transition.stage]), None)
+        if self._is_about_a_service(transition):
+            return
         if not _in_large_batch(transition._levels) or _is_trouble(transition):
             for text, colour in news(transition):
                 self.tell(place(transition.stage, transition.task), text, colour)
+
+    def _is_about_a_service(self, transition: Transition) -> bool:
+        """Tells of a wait for one as it begins and now and then, and not of each try."""
+        where, means = place(transition.stage, transition.task), meaning_of(transition.rule)
+        if Meaning.HELD_UP not in means:
+            is_a_try = (transition.source, transition.target) == (State.PENDING, State.RUNNING)
+            if where in self._held and transition._service and not _is_trouble(transition):
+                return is_a_try
+            if len(printed := self._held.pop(where, [])) == 1:
+                say(printed[0], err=True)
+            return False
+        outermost, failure = transition._levels[0].stage, transition.failure
+        key, is_new = (outermost, transition._service, bool(failure)), not self._held
+        self._held[where] = []
+        if is_new or transition.at >= self._told.get(key, 0) + _STILL:
+            self._told[key] = transition.at
+            cause = f": {shortened(failure.reason, _REASON_WIDTH)}" if failure else ""
+            text = (
+                f"waiting {'for' if failure else 'its turn at'} the service {transition._service!r}"
+            )
+            self.tell(where, f"{text}, which spends no attempt{cause}", "yellow")
+        return True
 
     def _count(self, transition: Transition) -> bool:
         """Keeps the tally of the transition's batch, and says whether it is worth a line."""
@@ -137,7 +165,12 @@ class Progress:
                     tally.note(index, standing(item))
         waits = ((unit, unit.action.until or 0) for unit in run.open.values() if unit.action)
         for unit, until in [wait for wait in waits if wait[1] > now][:LARGE_BATCH]:
-            self.resume_wait(place(unit.place, unit.task), until - now)
+            if not unit.held:
+                self.resume_wait(place(unit.place, unit.task), until - now)
+        if held := next((unit for unit in run.open.values() if unit.held), None):
+            assert held.held
+            text = f"waiting for the service {held.held.service.name!r}"
+            self.tell(place(held.place, held.task), text, "yellow")
 
     def tell(self, where: str, text: str, colour: str | None) -> None:
         say(f"[{where}] {text}", err=True, colour=colour)
@@ -149,7 +182,19 @@ class Progress:
         where = place_of(attempt)
         large = (name for name, tally in self.tallies.copy().items() if tally.total > LARGE_BATCH)
         if not any(where.startswith(f"{name}/") for name in large):
-            say("\n".join(f"[{where}] | {line}" for line in text[:-1].split("\n")), err=True)
+            self._show_printed(
+                where, "\n".join(f"[{where}] | {line}" for line in text[:-1].split("\n"))
+            )
+
+    def _show_printed(self, where: str, lines: str) -> None:
+        """A try of a service that is down prints once and fails, so its first lines are held."""
+        earlier = self._held.get(where)
+        if earlier is None or len(earlier) > 1:
+            say(lines, err=True)
+            return
+        earlier.append(lines)
+        if len(earlier) > 1:
+            say("\n".join(earlier), err=True)
 
     def resume_wait(self, where: str, left: float) -> None:
         """A wait that an earlier process began fires no transition until it is over."""

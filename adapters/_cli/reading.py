@@ -1,15 +1,15 @@
-"""`fsm status`, `fsm list` and `fsm log`. They change nothing, and import none of users' code."""
+"""`fsm status` and `fsm log`. They change nothing, and import none of users' code."""
 
-import time
-from pathlib import Path
+import json
+from itertools import groupby
 
 import click
 
-from fsm import Status, Transition, host
+from fsm import Transition, host
 from fsm.host import Meaning, check, meaning_of, read_run, transitions_in
 
-from .options import DEFAULT_STORE, existing_store, json_option, run_argument, store_option
-from .output import print_json, say, say_table
+from .options import existing_store, json_option, run_argument, store_option
+from .output import print_json, say, when
 from .progress import effort, place
 from .run_summary import show
 
@@ -21,36 +21,10 @@ from .run_summary import show
 def status(run_id: str, location: str, as_json: bool) -> None:
     """Show where a run stands and, if it rests, how to answer it."""
     with existing_store(location) as store:
-        run = read_run(store, run_id)
-    if as_json:
-        print_json(host.as_json(host.state_of(run)))
-    else:
-        show(run, location, as_json=False)
-
-
-@click.command("list")
-@click.option(
-    "--status",
-    "statuses",
-    type=click.Choice([status.value for status in Status]),
-    multiple=True,
-    help="Only runs with this status. Repeat it for more.",
-)
-@store_option
-@json_option
-def list_(statuses: tuple[str, ...], location: str, as_json: bool) -> None:
-    """List the runs in a store, oldest first."""
-    runs = []
-    if location != DEFAULT_STORE or Path(location).exists():
-        with existing_store(location) as store:
-            runs = [run for run in store.list() if run.status in (statuses or Status)]
-    if as_json:
-        print_json([host.as_json(run) for run in runs])
-    elif runs:
-        rows = [[r.run_id, r.workflow, r.status, _when(r.started), _when(r.updated)] for r in runs]
-        say_table([["ID", "WORKFLOW", "STATUS", "STARTED", "UPDATED"], *rows])
-    else:
-        say("No runs.")
+        if as_json:
+            print_json(host.as_json(host.observe(store, run_id)))
+        else:
+            show(store, read_run(store, run_id), location, as_json=False)
 
 
 @click.command()
@@ -65,14 +39,17 @@ def log(run_id: str, location: str, as_json: bool) -> None:
     if as_json:
         print_json([host.as_json(transition) for transition in transitions])
         return
-    for transition in transitions:
-        say(_entry(transition), colour="red" if transition.failure else None)
+    for event, together in groupby(transitions, lambda transition: transition.event):
+        for transition in together:
+            say(_entry(transition), colour="red" if transition.failure else None)
+        if '"by":' in (line := lines[event - 1]) and (by := json.loads(line)["input"].get("by")):
+            say(f"    answered by {by}")
 
 
 def _entry(step: Transition) -> str:
     move = step.target if step.source is step.target else f"{step.source} -> {step.target}"
     where = place(step.stage, step.task)
-    lines = [f"{_when(step.at)}  [{where}] {move} by {step.rule}: {step.reason}"]
+    lines = [f"{when(step.at)}  [{where}] {move} by {step.rule}: {step.reason}"]
     means = meaning_of(step.rule)
     if Meaning.WORK_STARTED in means:
         lines.append(effort(step) + (f", tactic {step.tactic}" if step.tactic else ""))
@@ -88,7 +65,3 @@ def _entry(step: Transition) -> str:
     if step.escalation:
         lines.append(f"{step.escalation.signal}, escalation {step.escalation.id}")
     return "\n    ".join(lines)
-
-
-def _when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))

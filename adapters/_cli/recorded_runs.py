@@ -22,6 +22,7 @@ from fsm.host import (
 from .._stores import open_store
 from .._text import read_bytes
 from .exits import Exit
+from .filters import filter_options, passing
 from .options import existing_store, json_option, run_argument, store_option
 from .output import print_json, say, say_table
 from .progress import place
@@ -48,6 +49,7 @@ def read_export(path: str) -> Recording:
 )
 @click.option("--at", type=int, metavar="EVENT", help="Show the run as of this event, from 1.")
 @click.option("--steps", is_flag=True, help="Show each recorded event and the rules that fired.")
+@filter_options
 @store_option
 @json_option
 def replay(
@@ -56,23 +58,25 @@ def replay(
     policy_file: str | None,
     at: int | None,
     steps: bool,
+    filters: dict[str, Any],
     location: str,
     as_json: bool,
 ) -> None:
     """Decide a recorded run again, and compare. Nothing is executed.
 
     FILE is what `fsm export` wrote, or - for stdin. Exits 7 if a decision differs, and 1 if a
-    log is damaged.
+    log is damaged. A filter is like --all, for the runs that pass it.
     """
+    every_run = every_run or bool(filters)
     if every_run == (source is not None):
-        raise click.UsageError("give a run's id, an exported file, or --all")
+        raise click.UsageError("give a run's id, an exported file, or --all or filters")
     if every_run and (steps or at is not None):
         raise click.UsageError("--at and --steps need one run, not --all")
     from .._files import load_policy
 
     policy = None if policy_file is None else load_policy(policy_file)
     if source is None:
-        sys.exit(_replay_store(location, policy, as_json))
+        sys.exit(_replay_store(location, filters, policy, as_json))
     result = replay_recording(_find_recording(source, location), policy)
     (_print_replay_json if as_json else _show_replay)(result, at, steps)
     sys.exit(Exit.FINDING if result.diverged else Exit.FINE)
@@ -87,9 +91,11 @@ def _find_recording(source: str, location: str) -> Recording:
         return Recording.stored(store, source)
 
 
-def _replay_store(location: str, policy: dict[str, Any] | None, as_json: bool) -> Exit:
+def _replay_store(
+    location: str, filters: dict[str, Any], policy: dict[str, Any] | None, as_json: bool
+) -> Exit:
     with existing_store(location) as store:
-        found = survey(store, policy)
+        found = survey(store, policy, passing(store, filters))
     if as_json:
         print_json(host.as_json(found))
     else:

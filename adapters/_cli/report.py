@@ -2,12 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 import fsm
 
 from .._stores.disk import OWNER_ONLY
+from .filters import filter_options, passing
 from .options import existing_store, format_for, json_option, store_option
 from .output import print_json, say
 
@@ -29,22 +31,31 @@ _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json
     metavar="PATH",
     help="Write to this file in place of stdout.",
 )
+@filter_options
 @store_option
 @json_option
 def report(
-    run_id: str | None, format: str | None, path: Path | None, location: str, as_json: bool
+    run_id: str | None,
+    format: str | None,
+    path: Path | None,
+    filters: dict[str, Any],
+    location: str,
+    as_json: bool,
 ) -> None:
     """Write a run's decision log, escalation and metrics.
 
-    With no ID, write the metrics and failure analysis of all runs in the store.
+    With no ID, write the metrics and failure analysis of all runs in the store, or of those that
+    pass the filters.
     """
+    if filters and run_id is not None:
+        raise click.UsageError("give a run's id or filters, not both")
     if as_json and not path and format not in (None, "json"):
         raise click.UsageError(f"--json prints JSON: write the {format} to a file with -o PATH")
     if path and not format:
         format = format_for(path, _BY_SUFFIX, "markdown")
     format = format or ("json" if as_json else "markdown")
     with existing_store(location) as store:
-        text = fsm.report(store, run_id, format=format)
+        text = fsm.report(store, run_id, format=format, runs=passing(store, filters))
     if path is None:
         click.echo(text.encode(), nl=False)  # UTF-8 whatever the locale, as the page declares
     else:

@@ -4,10 +4,13 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
+from attrs import evolve
+
 import fsm
-from fsm import Status, host
+from fsm import Repository, Status, host
 from fsm.host import LARGE_BATCH, Batch, Run, repeat_warnings
 
+from .activity import doing, untold
 from .advice import next_steps
 from .output import print_json, say, say_table
 from .workspace import where_its_work_is
@@ -16,9 +19,12 @@ _COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yel
 _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
 
 
-def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None:
+def show(store: Repository, run: Run, location: str, *, as_json: bool, stages: bool = True) -> None:
     """Under `--json`, the state is the document, and what a person must know goes to stderr."""
     state = host.state_of(run)
+    if run.status is Status.RUNNING:  # only the store can tell whether its driver lives
+        seen = host.observe(store, run.run_id)
+        state = evolve(state, activity=seen.activity, wakes_at=seen.wakes_at)
     say_to_person = partial(say, err=as_json)
     status = "paused" if run.paused and run.status is Status.RUNNING else run.status
     headline = f"Run {run.run_id} of {run.plan.name} is {status}."
@@ -42,10 +48,15 @@ def show(run: Run, location: str, *, as_json: bool, stages: bool = True) -> None
         say_to_person(line)
     if stuck := host.stuck_agent_message(run):
         say_to_person(f"\n{stuck}")
+    for line in doing(run, state, store):
+        say_to_person(line)
     if state.escalation:
         say_to_person(f"\n{state.escalation}")
+        for line in untold(run, state.escalation):
+            say_to_person(line, colour="red")
     if run.status not in (Status.DONE, Status.ABORTED):
-        say_to_person("\n".join(["", *next_steps(run, state.escalation, location)]))
+        if state.activity is not host.Activity.WORKING:
+            say_to_person("\n".join(["", *next_steps(store, run, state.escalation, location)]))
     elif run.status is Status.DONE and not as_json:
         show_output(*list(state.outputs.items())[-1])
 

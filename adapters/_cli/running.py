@@ -11,15 +11,22 @@ from typing import Any, NoReturn
 import click
 
 import fsm
-from fsm import DefinitionError, RefusedError, Repository, RunNotFoundError, Status, Workflow
-from fsm.host import Run, check, now, read_run, run_id_or_new, sigterm_exits
+from fsm import DefinitionError, RefusedError, Repository, RunNotFoundError, Status, Workflow, host
+from fsm.host import Run, check, check_workflow, now, read_run, run_id_or_new, sigterm_exits
 
 from .._files import load_workflow
 from .._stores import open_store
-from .advice import command_line, store_words
+from .advice import command_line, has_worker, store_words, worker_command
 from .exits import Exit
-from .options import existing_store, input_option, json_option, run_argument, store_option
-from .output import reserve_stdout, say
+from .options import (
+    existing_store,
+    input_option,
+    json_option,
+    lasting_store,
+    run_argument,
+    store_option,
+)
+from .output import print_json, reserve_stdout, say
 from .progress import Progress
 from .run_summary import show
 from .workspace import read_settled
@@ -36,23 +43,32 @@ _EXITS = {
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--id", "run_id", metavar="ID", help="The run's id. The default is a new one.")
 @input_option
+@click.option("--detach", is_flag=True, help="Only record it, for a worker, and print its id.")
 @store_option
 @json_option
 def run(
-    file: Path, run_id: str | None, inputs: dict[str, Any] | None, location: str, as_json: bool
+    file: Path,
+    run_id: str | None,
+    inputs: dict[str, Any] | None,
+    detach: bool,
+    location: str,
+    as_json: bool,
 ) -> None:
     """Run the workflow in FILE until it is done or rests. If the id exists, resume that run."""
     if as_json:
         reserve_stdout()
     run_id = check.name(run_id_or_new(run_id), "--id")
     workflow = load_workflow(file)
+    if detach:
+        _detach(workflow, run_id, inputs, location, as_json)
+        return
     with open_store(location) as store:
         try:
             earlier = read_run(store, run_id)
         except RunNotFoundError:
             earlier = None
         interruption = _drive(workflow, store, run_id, inputs, earlier)
-        _show_and_exit(read_settled(store, run_id), interruption, location, as_json)
+        _show_and_exit(store, run_id, interruption, location, as_json)
 
 
 @click.command()
@@ -67,13 +83,34 @@ def resume(run_id: str, location: str, as_json: bool) -> None:
         earlier = read_run(store, run_id)
         workflow = load_workflow(_workflow_file(earlier, location))
         interruption = _drive(workflow, store, run_id, None, earlier)
-        _show_and_exit(read_settled(store, run_id), interruption, location, as_json)
+        _show_and_exit(store, run_id, interruption, location, as_json)
+
+
+def _detach(
+    workflow: Workflow, run_id: str, inputs: dict[str, Any] | None, location: str, as_json: bool
+) -> None:
+    check_workflow(workflow, runnable=True)  # or no worker could take it
+    with lasting_store(location) as store:
+        fsm.start(workflow, store, run_id=run_id, inputs=inputs)
+        run = read_run(store, run_id)
+        if run.status is not Status.RUNNING:
+            see = command_line("status", [run_id], store_words(location))
+            say(f"Run {run_id} is {run.status} already: {see}", err=True)
+        if run.status not in (Status.DONE, Status.ABORTED) and not has_worker(store, workflow.name):
+            say(f"No worker is running. Start one: {worker_command(run, location)}", err=True)
+    if as_json:
+        print_json(host.as_json(host.state_of(run)))
+    else:
+        say(run_id)
 
 
 def _workflow_file(run: Run, location: str) -> Path:
     if run.plan.source is None:
         raise RefusedError(
-            f"run {run.run_id!r} began in a program, not from a file: run that program again"
+            f"run {run.run_id!r} began in a program, not from a file: run that program again, "
+            f"with fsm.run(workflow, store, run_id={run.run_id!r}). Or name the module and the "
+            f"variable that hold {run.plan.name!r} to a worker, which goes on with all its runs:\n"
+            f"    {worker_command(run, location)} --until-idle"
         )
     if not Path(run.plan.source).exists():
         elsewhere = command_line("run", ["FILE"], ["--id", run.run_id, *store_words(location)])
@@ -91,7 +128,7 @@ def _drive(
     """Returns what interrupted the run, if anything did."""
     try:
         say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
-        with sigterm_exits(), _hangup_terminates(), _progress() as progress:
+        with sigterm_exits(), hangup_terminates(), _progress() as progress:
             if earlier:
                 progress.resume(earlier, now())
             with progress.with_warnings(), progress.with_printing():
@@ -102,7 +139,7 @@ def _drive(
 
 
 @contextmanager
-def _hangup_terminates() -> Iterator[None]:
+def hangup_terminates() -> Iterator[None]:
     """Commands have their own process group, so they would outlive a closed terminal."""
     if not hasattr(signal, "SIGHUP") or signal.getsignal(signal.SIGHUP) is not signal.SIG_DFL:
         yield  # Windows, or nohup
@@ -127,8 +164,13 @@ def _progress() -> Progress:
 
 
 def _show_and_exit(
-    run: Run, interruption: KeyboardInterrupt | SystemExit | None, location: str, as_json: bool
+    store: Repository,
+    run_id: str,
+    interruption: KeyboardInterrupt | SystemExit | None,
+    location: str,
+    as_json: bool,
 ) -> NoReturn:
+    run = read_settled(store, run_id)
     match interruption:
         case None:
             code, why = _EXITS[run.status], ""
@@ -142,5 +184,5 @@ def _show_and_exit(
                 f"Interrupted: a handler called sys.exit({interruption.code!r}).",
             )
     say(why and f"\n{why}", err=True)
-    show(run, location, as_json=as_json, stages=not interruption)
+    show(store, run, location, as_json=as_json, stages=not interruption)
     sys.exit(code)

@@ -30,6 +30,7 @@ from fsm.host import check
 
 from .. import _shell as shell
 from .branching import EACH, WHEN
+from .channels import CHANNEL
 from .fitting import check_paths
 from .handlers import CHECK, FORK, JUDGE, RATER, RETURNS, WORK
 from .loading import load_child
@@ -324,6 +325,8 @@ WORKFLOW: Record = Record(
         "stages": Key(many(STAGE), "The stages, in order.", required=True),
         "policy": Key(POLICY, "Budgets, thresholds and recipes."),
         "rules": Key(many(RULE), "Your own rules for classifying errors, tried first."),
+        "notify": Key(many(CHANNEL), "Who is told when a run needs a person."),
+        "remind_after": Key(TIMEOUT, "An approval that is unanswered this long is told again."),
         "workspace": Key(_WORKSPACE, "Each run has a Git worktree and branch of its own."),
     },
     scope_of=("stage", STAGE_OR_TASK),

@@ -30,6 +30,12 @@ _displaced: dict[str, dict[str, ModuleType]] = {}  # by folder: modules whose na
 
 
 def find(reference: str, folder: Path) -> Any:
+    if not callable(found := look_up(reference, folder)):
+        raise DefinitionError(f"{reference} is of type {type(found).__name__}, not a function")
+    return found
+
+
+def look_up(reference: str, folder: Path) -> Any:
     if not re.match(REFERENCE, reference) or reference.startswith("."):
         raise DefinitionError(f"call must be 'module:function', not {quoted(reference)}")
     module, attributes = reference.split(":")
@@ -39,8 +45,6 @@ def find(reference: str, folder: Path) -> Any:
             public = (name for name in dir(found) if not name.startswith("_"))
             raise DefinitionError(f"{module} has no {quoted(name)}{suggestion(name, public)}")
         found = getattr(found, name)
-    if not callable(found):
-        raise DefinitionError(f"{reference} is of type {type(found).__name__}, not a function")
     return found
 
 

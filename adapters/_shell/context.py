@@ -42,9 +42,9 @@ locked: ContextVar[tuple[str, ...]] = ContextVar(LOCKED, default=())
 
 
 def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
-    ours = {name: _variable(getattr(attempt, field)) for name, field in _VARIABLES.items()}
-    ours["FSM_ITEM"] = _variable(_item(attempt).decode(errors="replace"))
-    ours["FSM_GUIDANCE"] = _variable(guidance(attempt))
+    ours = {name: as_variable(getattr(attempt, field)) for name, field in _VARIABLES.items()}
+    ours["FSM_ITEM"] = as_variable(_item(attempt).decode(errors="replace"))
+    ours["FSM_GUIDANCE"] = as_variable(guidance(attempt))
     if locked.get():
         ours[LOCKED] = " ".join(locked.get())
     ours |= {name: text for name, text in input_variables(attempt).items() if text is not None}
@@ -90,7 +90,7 @@ def file_for(attempt: Attempt, written: str) -> Path:
     return folder_for(attempt, Path(output_path(written, unit) if unit else written))
 
 
-def _variable(value: object) -> str:
+def as_variable(value: object) -> str:
     text = "" if value is None else str(value)[:MAX_VARIABLE]
     return os.fsdecode(as_bytes(text.replace("\0", "\ufffd")))
 

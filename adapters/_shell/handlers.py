@@ -26,19 +26,23 @@ _NAME_LENGTH = 120
 _VERDICT_OPTIONS = ("marginal", "kind", "score", "tasks")
 
 
+def check_command(command: str) -> None:
+    if "\0" in command:
+        raise DefinitionError("a command cannot hold a NUL character")
+    if len(command.encode()) > MAX_COMMAND:
+        raise DefinitionError(f"the command is longer than the limit of {MAX_COMMAND:,} bytes")
+    # An odd quote is what is left when YAML takes the rest of a line for a comment.
+    if any(command.count(quote) % 2 for quote in "'\"") and (error := syntax_error(command)):
+        raise DefinitionError(f"the shell cannot read {_short_name(command)!r}: {error}")
+
+
 class Command(ABC):
     """A handler that runs `command` in `folder`. Cancelling it ends the command's process group."""
 
     needs_whole_stdout = True
 
     def __init__(self, command: str, folder: Path) -> None:
-        if "\0" in command:
-            raise DefinitionError("a command cannot hold a NUL character")
-        if len(command.encode()) > MAX_COMMAND:
-            raise DefinitionError(f"the command is longer than the limit of {MAX_COMMAND:,} bytes")
-        # An odd quote is what is left when YAML takes the rest of a line for a comment.
-        if any(command.count(quote) % 2 for quote in "'\"") and (error := syntax_error(command)):
-            raise DefinitionError(f"the shell cannot read {_short_name(command)!r}: {error}")
+        check_command(command)
         self.command, self.folder = command, folder
         self.__name__ = _short_name(command)
 

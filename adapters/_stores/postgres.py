@@ -12,6 +12,7 @@ from fsm import Repository, RunSummary, StoreError
 from fsm.host import Query
 
 from . import common, postgres_records, rows
+from .locations import without_password
 from .postgres_connection import DURABLE, Connection, Server
 from .postgres_holds import STILL_HELD, Holds
 from .postgres_schema import Schema
@@ -49,7 +50,7 @@ _LIST = f"SELECT {', '.join(rows.FIELDS)} FROM {{schema}}.fsm_summaries"
 class PostgresStore(Repository):
     def __init__(self, url: str, *, create: bool) -> None:
         self._server = Server(url)
-        self._name = self._server.name
+        self._name, self._location = self._server.name, without_password(url)
         try:
             self._schema = Schema(self._server, create=create)
         except BaseException:

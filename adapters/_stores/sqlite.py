@@ -50,6 +50,7 @@ _RECORD = "SELECT content FROM records WHERE name = ?"
 class SqliteStore(Repository):
     def __init__(self, path: Path, *, create: bool) -> None:
         self._path, self._name = path, str(path)
+        self._location = f"sqlite:{path}"
         self._holds = Holds(self._name, Path(f"{path}-holds"))
         self._has_deleted = False
         self._upgraded = False  # it has the details, their indexes and the records

@@ -62,7 +62,7 @@ class View(Protocol):
 class YamlStore(Repository):
     def __init__(self, root: Path, view: View, *, create: bool) -> None:
         self._root = root
-        self._name = f"yaml:{root}"
+        self._name = self._location = f"yaml:{root}"
         self._holds = Holds(self._name, root / ".holds")
         self._view = view
         self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back

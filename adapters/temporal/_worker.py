@@ -101,7 +101,11 @@ class Activities:
             try:
                 log = await self._log_for(request)
                 if request.action == protocol.TELL:
-                    told = await host.notify(log.session.workflow, log.run)
+                    address = "--address", self._client.service_client.config.target_host
+                    via = host.Via(
+                        "fsm temporal", (*address, "--namespace", self._client.namespace)
+                    )
+                    told = await host.notify(log.session.workflow, log.run, via)
                     return pack(News([told] if told else []))
                 changes = self._changes(log)
             except asyncio.CancelledError:

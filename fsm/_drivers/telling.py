@@ -8,6 +8,8 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from hashlib import sha256
 
+from attrs import evolve
+
 from .. import _classify, _clock as clock
 from .._define.attempt import Attempt
 from .._define.workflow import Channel, Workflow, is_async
@@ -18,6 +20,7 @@ from .._machine.activity import notice_due
 from .._machine.inputs import Told
 from .._machine.state import Run
 from .._session.interpret import Overdue
+from .._views.notice import Via
 from .._views.state import Escalation, escalation_of
 from .._views.transitions import logger
 from .concurrent import AsyncRuntime, call
@@ -37,7 +40,8 @@ async def tell(workflow: Workflow, store: Repository, run_id: str) -> None:
 
     try:
         await offload(begin)
-        if _is_owed(runs[0]) and (told := await notify(workflow, runs[0])):
+        via = Via(options=("--store", store._location)) if store._location else None
+        if _is_owed(runs[0]) and (told := await notify(workflow, runs[0], via)):
             await offload(partial(_record, store, run_id, told))
     except RunBusyError:
         pass  # another process is telling, or the run has been answered
@@ -53,10 +57,11 @@ def _is_owed(run: Run) -> bool:
     return due is not None and (due <= clock.now() or bool(run.telling and run.telling.failed))
 
 
-async def notify(workflow: Workflow, run: Run) -> Told | None:
+async def notify(workflow: Workflow, run: Run, via: Via | None) -> Told | None:
     """Calls the channels that are owed it, and says which failed."""
     if not (escalation := escalation_of(run)):
         return None
+    escalation = evolve(escalation, via=via)
     earlier = run.telling.failed if run.telling and run.telling.escalation == escalation.id else ()
     owed = [n for n in range(len(workflow.notify)) if n in earlier or not earlier]
     sent = await asyncio.gather(*(_send(workflow.notify[n], n, escalation) for n in owed))
@@ -78,7 +83,9 @@ async def _send(channel: Channel, number: int, escalation: Escalation) -> bool:
             result = TimeoutError(f"no answer within {TIMEOUT:g} s")
             break
     why = _classify.clean(f"{type(result).__name__}: {result}")
-    logger.warning("channel %d was not told of run %r: %s", number + 1, escalation.run_id, why)
+    logger.warning(
+        "notify channel %d was not told of run %r: %s", number + 1, escalation.run_id, why
+    )
     return False
 
 

@@ -116,6 +116,8 @@ class Repository(ABC):
     Trouble with the medium is raised as `StoreError`.
     """
 
+    _location: str | None = None  # what `--store` opens it by from any folder, with no password
+
     @abstractmethod
     def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
         """Adds all of `events` and the new `summary`, or nothing, and returns once that is durable.

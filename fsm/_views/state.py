@@ -18,6 +18,7 @@ from .._machine.state import Cause, Due, Run, Setback, Unit
 from .._machine.vocabulary import Activity, Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
 from .batches import Batch, batch_of, not_taken
+from .notice import Via, notice_of
 from .text import gist
 
 REQUESTS = {
@@ -100,6 +101,16 @@ class Escalation:
     within: str | None = None
     _request: str = _private("")
     _advice: str = _private("")
+    _workflow: str = _private("")
+    _via: Via | None = _private(Via())
+
+    @property
+    def notice(self) -> str:
+        """A few lines that are safe to send anywhere: the reason, and the command that answers.
+
+        The command names the store only in an escalation that a channel of `notify` is given.
+        """
+        return notice_of(self, self._request or REQUESTS[self.signal])
 
     def __str__(self) -> str:
         where = f"stage '{self.stage}'" + (f", task '{self.task}'" if self.task else "")
@@ -304,6 +315,7 @@ def escalation_of(run: Run) -> Escalation | None:
         item=part.index if part and part.is_item else None,
         items=tuple(sorted(item.index for item in stopped)),
         within=speaker.place if speaker.run.parent else None,
+        workflow=run.plan.name,
         advice=_USES_HINT if _ran_out_in_a_blip(speaker) else "",
         request=_REQUESTS_BY_CAUSE.get(speaker.stop.cause if speaker.stop else stop.cause, ""),
     )

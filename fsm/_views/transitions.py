@@ -68,6 +68,7 @@ class Transition:
     paused: bool = False
     escalation: Escalation | None = None
     _levels: tuple[Level, ...] = field(default=(), repr=False, eq=False)  # the outermost first
+    _service: str | None = field(default=None, repr=False, eq=False)  # that it waits for
 
     def __str__(self) -> str:
         where = f"{self.stage}/{self.task}" if self.task else self.stage
@@ -113,6 +114,7 @@ class Recorder:
             tokens=unit.tokens,
             items=levels[-1].items,
             levels=levels,
+            service=unit.held.service.name if unit.held else None,
         )
         self._transitions.append(transition)
 

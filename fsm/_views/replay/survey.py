@@ -1,9 +1,11 @@
 """Replaying every run of a store, and adding up what a policy would change."""
 
+from collections.abc import Iterable
+
 from attrs import define, field
 
 from ..._errors import CorruptRunError, RunNotFoundError
-from ..._log.repository import Repository
+from ..._log.repository import Repository, RunSummary
 from ..._machine.vocabulary import Status
 from ..text import counted
 from .api import WhatIf, replay
@@ -61,10 +63,10 @@ def _listed(title: str, run_ids: list[str]) -> str:
     return f"{title}: {len(run_ids):,}" + (f" ({', '.join(run_ids)})" if run_ids else "")
 
 
-def survey(store: Repository, policy: WhatIf) -> Survey:
+def survey(store: Repository, policy: WhatIf, runs: Iterable[RunSummary] | None = None) -> Survey:
     """One damaged run does not hide the others: it is listed, and left out of the sums."""
     found = Survey()
-    for summary in store.list():
+    for summary in store.list() if runs is None else runs:
         try:
             found.add(replay(store, summary.run_id, policy=policy))
             found.runs += 1

@@ -1,17 +1,26 @@
 """Explains a run, or a store of runs, to a person. All of it comes from the log."""
 
 import json
+from collections.abc import Iterable
 
 from ... import _arguments as check
-from ..._log.repository import Repository, check_store
+from ..._errors import DefinitionError
+from ..._log.repository import Repository, RunSummary, check_store
 
 FORMATS = "markdown", "html", "json"
 
 
-def report(store: Repository, run_id: str | None = None, *, format: str = "markdown") -> str:
+def report(
+    store: Repository,
+    run_id: str | None = None,
+    *,
+    format: str = "markdown",
+    runs: Iterable[RunSummary] | None = None,
+) -> str:
     """A run's decision log, escalation and metrics; with no `run_id`, metrics across the store.
 
     `format` is `markdown`, `json`, or `html` for one page that needs no other file.
+    With `runs`, as `find` gives them, the metrics are of those alone.
     """
     from . import document, markdown  # here, so that `import fsm` stays quick
     from .history import history_of
@@ -20,8 +29,12 @@ def report(store: Repository, run_id: str | None = None, *, format: str = "markd
     check_store(store)
     if run_id is not None:
         check.name(run_id, "a run id")
+    if runs is not None:
+        runs = list(runs)
+        if run_id is not None or not all(isinstance(run, RunSummary) for run in runs):
+            raise DefinitionError("runs must be what fsm.find gives, and goes with no run_id")
     history = None if run_id is None else history_of(store, run_id)
-    data = document.of_run(history) if history else document.of_store(store)
+    data = document.of_run(history) if history else document.of_store(store, runs)
     if format == "json":
         return json.dumps(data, indent=2) + "\n"
     if format == "markdown":

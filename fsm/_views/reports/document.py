@@ -1,10 +1,11 @@
 """A report as JSON data, of a run or of a store. Markdown and HTML are made from this."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from ..._errors import RunNotFoundError, StoreError
-from ..._log.repository import Repository
+from ..._log.repository import Repository, RunSummary
 from ..._machine.state import Unit
 from ..batches import batch_of, not_taken
 from ..text import where
@@ -71,13 +72,13 @@ def _analysis(history: History) -> list[Data]:
     return metrics.merged(entry for record in records for entry in metrics.failure_analysis(record))
 
 
-def of_store(store: Repository) -> Data:
+def of_store(store: Repository, runs: Iterable[RunSummary] | None = None) -> Data:
     """Reads one run at a time. A damaged run is named, and does not hide the others."""
     counts: Counter[str] = Counter()
     statuses: Counter[str] = Counter()
     patterns: dict[tuple[str, ...], Data] = {}
     unreadable, headline = [], Headline()
-    for summary in store.list():
+    for summary in store.list() if runs is None else runs:
         try:
             history = history_of(store, summary.run_id)
         except RunNotFoundError:

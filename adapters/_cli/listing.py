@@ -1,0 +1,86 @@
+"""`fsm list`."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+import fsm
+from fsm import RunSummary
+
+from .filters import filter_options
+from .options import DEFAULT_STORE, existing_store, json_option, store_option
+from .output import aligned, briefly_when, print_json, say, say_table, shortened, when
+
+_REASON = 100  # characters, in a pipe
+
+
+@click.command("list")
+@filter_options
+@click.option("--ids", is_flag=True, help="Print only the ids, one on a line.")
+@store_option
+@json_option
+def list_(filters: dict[str, Any], ids: bool, location: str, as_json: bool) -> None:
+    """List the runs in a store that pass every filter, oldest first."""
+    runs = []
+    if location != DEFAULT_STORE or Path(location).exists():
+        with existing_store(location) as store:
+            runs = fsm.find(store, **filters)
+    if as_json:
+        print_json([run.run_id if ids else run._as_dict() for run in runs])
+    elif ids:
+        click.echo("".join(f"{run.run_id}\n" for run in runs).encode(), nl=False)  # exactly
+    elif not runs:
+        say("No runs pass the filters." if filters else "No runs.")
+    elif sys.stdout.isatty() or "COLUMNS" in os.environ:
+        _for_a_screen(runs, shutil.get_terminal_size().columns)
+    else:
+        _for_a_pipe(runs)
+
+
+def _cost(run: RunSummary) -> str:
+    return f"{run.cost:.4g}" if run.cost else ""
+
+
+def _main_columns(run: RunSummary, written: Callable[[float], str]) -> list[str]:
+    return [run.run_id, run.workflow, run.status, written(run.started), written(run.updated)]
+
+
+_HEADS = "ID", "WORKFLOW", "STATUS", "STARTED", "UPDATED"
+
+
+def _for_a_pipe(runs: Sequence[RunSummary]) -> None:
+    """A line for each run, with a word in every column."""
+
+    def row(run: RunSummary) -> list[str]:
+        wakes = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(run.wakes_at or 0))
+        more = [_cost(run), run.activity, run.wakes_at and wakes, run.stage, run.signal]
+        more.append(shortened(run.reason, _REASON))
+        return [*_main_columns(run, when), *(str(cell or "-") for cell in more)]
+
+    heads = [*_HEADS, "COST", "ACTIVITY", "WAKES", "STAGE", "SIGNAL", "REASON"]
+    say_table([heads, *map(row, runs)])
+
+
+def _for_a_screen(runs: Sequence[RunSummary], width: int) -> None:
+    """A run that is not done has a second line, which says where it stands."""
+    heads = [*_HEADS, "COST" if any(run.cost for run in runs) else ""]
+    head, *lines = aligned([heads, *([*_main_columns(r, briefly_when), _cost(r)] for r in runs)])
+    say(head)
+    for run, line in zip(runs, lines, strict=True):
+        say(line)
+        if run.stage:
+            say("  " + shortened(f"at {run.stage}: {_standing(run)}", max(width - 2, 20)))
+
+
+def _standing(run: RunSummary) -> str:
+    if run.signal:
+        return f"{run.signal}: {run.reason}"
+    service = f" for {run.service}" if run.service else ""
+    wakes = f", wakes {briefly_when(run.wakes_at)}" if run.wakes_at else ""
+    return f"{run.activity}{service}{wakes}"
