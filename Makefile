@@ -1,7 +1,7 @@
 # Each target sets up the environment that it needs, from Python and make alone.
 PYTHON ?= python3
 NEWEST_PYTHON ?= python3.15
-EXTRAS = langgraph,pydantic-ai,openai-agents,mcp,notify,otel,postgres,temporal
+EXTRAS = console,langgraph,pydantic-ai,openai-agents,mcp,notify,otel,postgres,temporal
 
 install_demo = -e .
 install_test = -e . --group test
@@ -14,7 +14,7 @@ install_uv = uv
 QUICK = -q -n auto -m 'not slow'
 INTEGRATION = -q -n 2 --dist loadfile -m 'not slow' tests/integration
 EACH_EXTRA = -q -n 2 --dist loadfile $(addprefix tests/integration/, \
-	frameworks mcp notify otel postgres/test_runs.py temporal/test_runs.py)
+	console/test_http.py frameworks mcp notify otel postgres/test_runs.py temporal/test_runs.py)
 
 .PHONY: demo test test-slow test-integration coverage test-lowest test-newest lint soak trials bench
 .PHONY: test-model

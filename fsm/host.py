@@ -49,14 +49,17 @@ _HOMES = {
     "_machine.policy": "RECIPES",
     # Showing a run
     "_machine.state": "Run Unit",
-    "_machine.queries": "family speaker",
+    "_machine.queries": "family item_of speaker",
     "_machine.meaning": "Meaning",
     "_machine.table": "meaning_of",
-    "_views.answers": "addressee answer_options",
+    "_views.answers": "addressee answer_options answers_in request_of stopped_parts",
+    "_views.outages": "outages",
+    "_views.reports.headline": "Headline headline",
+    "_views.reports.page": "page_templates",
     "_views.batches": "LARGE_BATCH Batch standing",
     "_views.state": "as_json escalation_of repeat_warnings state_of undos_owed",
     "_views.transitions": "Level transitions_in",
-    "_drivers.finding": "observe",
+    "_drivers.finding": "observe observed runs_matching",
     "_services.line": "health_of",
     "_views.notice": "Via",
     "_views.printed": "Printed read_printed",
@@ -98,7 +101,11 @@ if TYPE_CHECKING:
     )
     from ._drivers.api import run_id_or_new as run_id_or_new
     from ._drivers.concurrent import perform as perform
-    from ._drivers.finding import observe as observe
+    from ._drivers.finding import (
+        observe as observe,
+        observed as observed,
+        runs_matching as runs_matching,
+    )
     from ._drivers.journal import Journal as Journal
     from ._drivers.output_file import (
         owner_name as owner_name,
@@ -131,7 +138,7 @@ if TYPE_CHECKING:
     from ._machine.meaning import Meaning as Meaning
     from ._machine.output_paths import output_path as output_path
     from ._machine.policy import RECIPES as RECIPES
-    from ._machine.queries import family as family, speaker as speaker
+    from ._machine.queries import family as family, item_of as item_of, speaker as speaker
     from ._machine.state import Run as Run, Unit as Unit
     from ._machine.table import meaning_of as meaning_of
     from ._machine.vocabulary import Activity as Activity
@@ -148,16 +155,25 @@ if TYPE_CHECKING:
         copy as copy,
         to_data as to_data,
     )
-    from ._views.answers import addressee as addressee, answer_options as answer_options
+    from ._views.answers import (
+        addressee as addressee,
+        answer_options as answer_options,
+        answers_in as answers_in,
+        request_of as request_of,
+        stopped_parts as stopped_parts,
+    )
     from ._views.batches import LARGE_BATCH as LARGE_BATCH, Batch as Batch, standing as standing
     from ._views.diagrams.blocks import refresh as refresh
     from ._views.notice import Via as Via
+    from ._views.outages import outages as outages
     from ._views.printed import Printed as Printed, read_printed as read_printed
     from ._views.recovery import stuck_agent_message as stuck_agent_message
     from ._views.replay.api import replay_recording as replay_recording
     from ._views.replay.keeping import import_run as import_run, prune as prune
     from ._views.replay.recording import Recording as Recording
     from ._views.replay.survey import survey as survey
+    from ._views.reports.headline import Headline as Headline, headline as headline
+    from ._views.reports.page import page_templates as page_templates
     from ._views.reports.state_text import StateText as StateText
     from ._views.state import (
         as_json as as_json,

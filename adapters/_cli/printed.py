@@ -29,14 +29,14 @@ def output(run_id: str, stage: str | None, follow: bool, location: str, as_json:
         shown = None
         for piece in pieces:
             if (source := (piece.action, piece.command)) != shown:
-                say(("\n" if shown else "") + _heading(piece), colour="cyan")
+                say(("\n" if shown else "") + heading(piece), colour="cyan")
                 shown = source
             say(piece.text[:-1], colour="yellow" if piece.stream == "stderr" else None)
     if shown is None:
         say("Nothing was printed.", err=True)
 
 
-def _heading(piece: Printed) -> str:
+def heading(piece: Printed) -> str:
     parts = [
         piece.attempt and f"attempt {piece.attempt}",
         piece.revision and f"revision {piece.revision}",

@@ -100,7 +100,8 @@ def selecting(query: Query, dialect: Dialect) -> tuple[str, list[object]]:
     matching = f"SELECT * FROM {table} WHERE {' AND '.join(conditions)}"
     if query.limit is not None:
         order = "settled" if query.order == "updated" else query.order
-        matching += f" ORDER BY {order}, run_id LIMIT {query.limit:d}"
+        way = "ASC" if query.before is None else "DESC"
+        matching += f" ORDER BY {order} {way}, run_id {way} LIMIT {query.limit:d}"
     columns = ", ".join((*FIELDS, *Details._fields, "detailed"))
     return (
         f"SELECT {columns} FROM ({matching}) AS matching "
@@ -141,6 +142,8 @@ def _conditions(query: Query, mark: str) -> Iterator[tuple[str, str, Sequence[ob
         yield "service", f"service = {mark}", [query.service]
     if query.due is not None:
         yield "due", f"wakes_at <= {mark}", [query.due]
+    if query.before is not None:
+        yield "before", f"(started, run_id) < ({mark}, {mark})", query.before
 
 
 def _index_for(query: Query) -> str | None:

@@ -21,28 +21,49 @@ def is_settled(run: Run, place: Place) -> bool:
     return record is None or standing(record, run, None) == record.stack
 
 
-def diff(run: Run, *, stat: bool = False) -> str | None:
+def diff(run: Run, *, stat: bool = False, filters: bool = True) -> str | None:
     """From the run's first commit to its worktree, with a person's edits. Nothing is changed.
 
     None if the run has no workspace on this machine. It is users' text, so escape it to show it.
+    Without `filters`, Git runs no program that its configuration names.
     """
     if (place := place_of(run)) is None:
         return None
     repository = Path(place.repository)
     if (record := load(record_path(repository, run))) is None:
         return None
-    shared = Git(repository).having(GIT_DIR=str(repository))
+    shared = Git(repository).having(GIT_DIR=str(repository), GIT_NO_LAZY_FETCH="1")
     end = shared.resolve(f"refs/heads/{record.branch}")
     if own := own_folder(repository, record.folder):
         with TemporaryDirectory() as scratch:
             git = git_in(shared, record.folder, own).having(GIT_INDEX_FILE=f"{scratch}/index")
             if (own / "index").exists():
                 shutil.copy2(own / "index", scratch)
-                git.ask("add", "--all")
+                if filters:
+                    git.ask("add", "--all")
+                else:
+                    _add_shallowly(git := _without_filters(git))
                 end = git.ask("write-tree") or end
     if end is None:
         return None
     form = ["--stat=100", "--stat-count=20"] if stat else ["--patch"]
-    text = shared.raw("diff-tree", "--find-renames", *form, record.base, end)
+    text = shared.raw(
+        "diff-tree", "--find-renames", "--no-ext-diff", "--no-textconv", *form, record.base, end
+    )
     more = f"\n... and {len(text) - MAX_DIFF:,} more bytes\n" if len(text) > MAX_DIFF else ""
     return text[:MAX_DIFF].decode(errors="replace") + more
+
+
+def _without_filters(git: Git) -> Git:
+    names = git.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or ""
+    keys = list(filter(None, names.split("\0")))
+    blanks = {"GIT_CONFIG_COUNT": str(len(keys))}
+    for number, key in enumerate(keys):
+        blanks |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+    return git.having(**blanks)
+
+
+def _add_shallowly(git: Git) -> None:
+    """Not by `git add`, which has each nested repository run its own filters."""
+    paths = git.raw("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    git.ask("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths)

@@ -16,6 +16,7 @@ from .._log.chain import Chain
 from .._log.query import Allowed, Query
 from .._log.repository import Repository, RunSummary, check_store
 from .._machine.activity import Details, details_of
+from .._machine.state import Run
 from .._machine.vocabulary import Activity, Kind, Signal, Status
 from .._services.health import Health
 from .._services.line import RECORD
@@ -71,6 +72,11 @@ def find(
         since=_time(since),
         limit=None if limit is None else check.whole(limit, "limit", 0, 10**9),
     )
+    return runs_matching(store, wanted)
+
+
+def runs_matching(store: Repository, wanted: Query) -> list[RunSummary]:
+    """As `select`, but by the activity that each run really has."""
     stored = wanted
     if wanted.activity and any(shown in _STORED_AS for shown in wanted.activity):
         forms = (form for shown in wanted.activity for form in _STORED_AS.get(shown, (shown,)))
@@ -81,12 +87,16 @@ def find(
 
 def observe(store: Repository, run_id: str) -> RunState:
     """The run, and what it is doing now."""
+    return observed(store, run_id)[1]
+
+
+def observed(store: Repository, run_id: str) -> tuple[Run, RunState]:
     chain = _read(check_store(store), check.name(run_id, "a run id"))
     activity = _follow(store, chain)
     state, details = state_of(chain.run, activity), details_of(chain.run)
     if details.service:
-        return evolve(state, wakes_at=_next_turn(details, store.records()))
-    return state
+        state = evolve(state, wakes_at=_next_turn(details, store.records()))
+    return chain.run, state
 
 
 def _next_turn(details: Details, records: Mapping[str, str]) -> float:

@@ -181,6 +181,9 @@ class RepositoryContract(ABC):
         _same([*select(since=4.0)], [old, done])
         _same([*select(workflow=("flow",), limit=1)], [done])
         _same([*select(status=())], [])
+        _same([*select(before=(9.0, ""), limit=2)], [new, done])
+        _same([*select(before=(2.0, "b"), limit=2)], [old])
+        _same([*select(before=(2.0, "c"), workflow=("flow",), limit=2)], [done])
 
     def test_records_are_made_changed_and_removed(self) -> None:
         texts = {name: f"{name}\0\ud800\n" for name in _AWKWARD_IDS} | {"empty": ""}

@@ -25,6 +25,7 @@ class Query:
     service: str | None = None
     due: float | None = None
     limit: int | None = None
+    before: tuple[float, str] | None = None
 
     @property
     def order(self) -> str:
@@ -43,6 +44,7 @@ class Query:
             (self.status is None or run.status in self.status)
             and (self.workflow is None or run.workflow in self.workflow)
             and (self.since is None or run.updated >= self.since)
+            and (self.before is None or (run.started, run.run_id) < self.before)
             and (self.activity is None or run.status == "running")
             and (run.status != "done" or not self._needs_a_stage)
         )
@@ -58,6 +60,5 @@ class Query:
         )
 
     def pick(self, runs: Iterable["RunSummary"]) -> list["RunSummary"]:
-        return sorted(filter(self.matches, runs), key=attrgetter(self.order, "run_id"))[
-            : self.limit
-        ]
+        key, backwards = attrgetter(self.order, "run_id"), self.before is not None
+        return sorted(filter(self.matches, runs), key=key, reverse=backwards)[: self.limit]

@@ -171,16 +171,18 @@ class Repository(ABC):
         service: str | None = None,
         due: float | None = None,
         limit: int | None = None,
+        before: tuple[float, str] | None = None,
     ) -> Sequence[RunSummary]:
         """The summaries, with their details, that pass every filter. `fsm.find` is built on this.
 
         The first five are tuples of allowed values. The activity is the stored one, which is
         never `orphaned`. `since` is the earliest `updated`, and `due` the latest `wakes_at`.
         With `due` the order is by `wakes_at`; else with `service` by `updated`; else by `started`.
+        `before` is for paging: it keeps runs whose `(started, run_id)` is less, in reverse order.
 
         This default lists every run, and reads the log of each that may match and has changed.
         """
-        query = Query(status, activity, kind, signal, workflow, since, service, due, limit)
+        query = Query(status, activity, kind, signal, workflow, since, service, due, limit, before)
         return self._runs_matching(query)
 
     def records(self) -> Mapping[str, str]:

@@ -283,8 +283,9 @@ def _ran_out_in_a_blip(unit: Unit) -> bool:
     return bool(last and last.kind is Kind.TRANSIENT and last.rule not in ("crash", "timeout"))
 
 
-def escalation_of(run: Run) -> Escalation | None:
-    stage = run.current
+def escalation_of(run: Run, of: Unit | None = None) -> Escalation | None:
+    """The run's, or else that `of` one of its stopped items or tasks."""
+    stage = of or run.current
     if stage is None or (stop := stage.stop) is None:
         return None
     speaker = queries.speaker(stage)

@@ -18,7 +18,7 @@ from .records import AttemptRecord
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def page_templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -52,14 +52,14 @@ def _visible(value: Any) -> Any:
 
 
 def of_store(report: Data) -> str:
-    return _templates().get_template("store.jinja").render(report=report)
+    return page_templates().get_template("store.jinja").render(report=report)
 
 
 def of_run(history: History, report: Data) -> str:
     run = history.run
     shown = rows(history, report)
     troubled = {decision.unit for decision in history.decisions.entries}
-    template = _templates().get_template("run.jinja")
+    template = page_templates().get_template("run.jinja")
     return template.render(
         report=report,
         rows=[row | _details(history, row, row["unit"] in troubled) for row in shown],

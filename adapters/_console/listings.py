@@ -1,0 +1,114 @@
+"""The pages that list runs. They read summaries from the index, and no logs but a group's first."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from starlette.datastructures import QueryParams
+from starlette.responses import Response
+
+import fsm
+from fsm import DefinitionError, Kind, RunSummary, Signal, Status, host
+from fsm.host import Activity, Query
+
+from .offers import question_in
+from .run_pages import mark_of
+from .site import Site, link, start_of
+
+PAGE = 50
+MAX_GROUP = 1_000  # runs that one answer reaches
+NEWEST = math.inf, ""  # as `before`
+_RESTING = Status.BLOCKED, Status.ESCALATED
+_LATE = 60.0  # seconds after which a run that is due has plainly been left
+_FILTERS = {"status": Status, "activity": Activity, "kind": Kind, "signal": Signal}
+
+
+class Cause(NamedTuple):
+    signal: str
+    kind: str
+    workflow: str
+    stage: str
+
+
+def _groups(runs: Iterable[RunSummary]) -> dict[Cause, list[RunSummary]]:
+    """The runs that have waited longest come first, and so do their groups."""
+    groups: dict[Cause, list[RunSummary]] = {}
+    for run in sorted(runs, key=attrgetter("updated")):
+        cause = Cause(run.signal or "", run.kind or "", run.workflow, run.stage or "")
+        groups.setdefault(cause, []).append(run)
+    return groups
+
+
+def inbox(site: Site, query: QueryParams) -> Response:
+    store = site.store
+    groups = _groups(fsm.find(store, status=_RESTING))
+    workers = host.workers_of(store)
+    running = fsm.find(store, activity=(Activity.ORPHANED, Activity.READY))
+    running += store.select(activity=(Activity.WAITING,), due=host.now() - _LATE)
+    orphans = [run for run in running if run.activity is Activity.ORPHANED]
+    left = Counter(run.workflow for run in running if run.activity is not Activity.ORPHANED)
+    return site.page(
+        "inbox",
+        groups=groups,
+        total=sum(map(len, groups.values())),
+        orphans=sorted(orphans, key=attrgetter("updated")),
+        left={name: count for name, count in left.items() if name not in workers},
+        workers=workers,
+        outages=host.outages(store),
+        is_empty=not (groups or running or store.select(limit=1)),
+    )
+
+
+def group(site: Site, query: QueryParams) -> Response:
+    cause = Cause(*(query.get(name, "") for name in Cause._fields))
+    found = fsm.find(site.store, status=_RESTING, workflow=cause.workflow)
+    runs = _groups(found).get(cause, [])
+    question = question_in(host.read_run(site.store, runs[0].run_id)) if runs else None
+    offers = question.offers() if question else {}
+    return site.page(
+        "group",
+        cause=cause,
+        runs=runs[:MAX_GROUP],
+        total=len(runs),
+        mark_of=mark_of,
+        request=question and host.request_of(question.escalation),
+        offers={name: offer for name, offer in offers.items() if offer.takes != "output"},
+        has_worker=cause.workflow in host.workers_of(site.store),
+    )
+
+
+def runs(site: Site, query: QueryParams) -> Response:
+    chosen = {name: query[name] for name in (*_FILTERS, "workflow", "period") if query.get(name)}
+    allowed: dict[str, Any] = {
+        name: (host.check.member(chosen[name], members, name),)
+        for name, members in _FILTERS.items()
+        if name in chosen
+    }
+    if "workflow" in chosen:
+        allowed["workflow"] = (host.check.name(chosen["workflow"], "a workflow's name"),)
+    wanted = Query(
+        **allowed,
+        since=start_of(chosen.get("period", "all")),
+        limit=PAGE + 1,
+        before=_cursor(query["before"]) if "before" in query else NEWEST,
+    )
+    found = host.runs_matching(site.store, wanted)
+    last = found[PAGE - 1] if found[PAGE:] else None
+    return site.page(
+        "runs",
+        runs=found[:PAGE],
+        filters=_FILTERS,
+        chosen=chosen,
+        newest="before" in query and link("runs", **chosen),
+        older=last and link("runs", **chosen, before=f"{last.started!r} {last.run_id}"),
+    )
+
+
+def _cursor(text: str) -> tuple[float, str]:
+    started, _, run_id = text.partition(" ")
+    try:
+        return float(started), host.check.name(run_id, "a run id")
+    except ValueError:
+        raise DefinitionError(f"{text!r:.60} is not a place in the list") from None

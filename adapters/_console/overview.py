@@ -1,0 +1,43 @@
+"""Failures, recovery and cost over a time. These need the logs, so only so many runs are read."""
+
+import time
+from collections import defaultdict
+
+from starlette.datastructures import QueryParams
+from starlette.responses import Response
+
+from fsm.host import Headline
+
+from .listings import NEWEST
+from .site import Site, start_of
+
+MAX_RUNS = 5_000
+_PATIENCE = 1.0  # seconds of reading for one request. The page asks again, and more is then known.
+
+
+def overview(site: Site, query: QueryParams) -> Response:
+    period = query.get("period", "week")
+    runs = site.store.select(since=start_of(period), before=NEWEST)
+    by_workflow, unreadable = defaultdict[str, Headline](Headline), []
+    unread, spent = min(len(runs), MAX_RUNS), 0.0
+    for run in runs[:MAX_RUNS]:
+        if spent > _PATIENCE:
+            break
+        began = time.monotonic()
+        figures = site.headline(run)
+        spent, unread = spent + time.monotonic() - began, unread - 1
+        if figures is None:
+            unreadable.append(run.run_id)
+        else:
+            by_workflow[run.workflow] += figures
+    return site.page(
+        "overview",
+        period=period,
+        total=sum(by_workflow.values(), Headline()),
+        by_workflow=by_workflow,
+        unreadable=unreadable,
+        unread=unread,
+        cut_at=len(runs) > MAX_RUNS and MAX_RUNS,
+        count=len(runs),
+        cost=sum(run.cost for run in runs),
+    )

@@ -1,0 +1,120 @@
+"""What every page shares: the store, the templates, and the words that they use."""
+
+import getpass
+import json
+from base64 import b64encode
+from contextlib import suppress
+from datetime import datetime
+from functools import cache, lru_cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from markupsafe import escape
+from starlette.responses import HTMLResponse
+
+from fsm import (
+    CorruptRunError,
+    DefinitionError,
+    Error,
+    Repository,
+    RunNotFoundError,
+    RunSummary,
+    StoreError,
+    host,
+)
+from fsm.host import Headline
+
+from .._cli.advice import command_line, store_words
+
+MAX_SHOWN = 200_000  # characters of one value
+PERIODS = {"hour": 3_600, "day": 86_400, "week": 604_800, "month": 2_592_000}
+_STATUSES = {DefinitionError: 400, RunNotFoundError: 404, StoreError: 500}
+_UNITS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
+
+_SCRIPT = files(__package__).joinpath("console.js").read_text("utf-8")
+_POLICY = (
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; connect-src 'self'; "
+    "frame-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'; "
+    f"script-src 'sha256-{b64encode(sha256(_SCRIPT.encode()).digest()).decode()}'"
+)
+
+
+class Site:
+    def __init__(self, store: Repository, location: str) -> None:
+        self.store, self.location = store, location
+        # By summary, which changes with the run, so that each log is read once.
+        self.headline = lru_cache(10_000)(self._headline)
+
+    def page(self, name: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+        text = _templates().get_template(f"{name}.jinja").render(values, command=self._command)
+        return HTMLResponse(text, status, {"Content-Security-Policy": _POLICY})
+
+    def _headline(self, run: RunSummary) -> Headline | None:
+        """None if the run is damaged or gone. One such run must not hide the others."""
+        with suppress(RunNotFoundError, CorruptRunError):
+            return host.headline(self.store, run.run_id)
+        return None
+
+    def _command(self, name: str, *arguments: str) -> str:
+        return command_line(name, arguments, store_words(self.location))
+
+
+def status_for(error: Error) -> int:
+    return next((status for sort, status in _STATUSES.items() if isinstance(error, sort)), 409)
+
+
+def link(page: str, **fields: object) -> str:
+    """Relative, as every link is, so that it keeps the token."""
+    given = {name: value for name, value in fields.items() if value not in (None, "")}
+    return f"{page}?{urlencode(given)}"
+
+
+def start_of(period: str) -> float | None:
+    if period == "all":
+        return None
+    return host.now() - PERIODS[host.check.one_of(period, tuple(PERIODS), "the period")]
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, str):
+        value = json.dumps(value, indent=2, ensure_ascii=False, default=host.bytes_as_json)
+    more = len(value) - MAX_SHOWN
+    return f"{value[:MAX_SHOWN]}\n… and {more:,} more characters" if more > 0 else value
+
+
+def _ago(at: float) -> str:
+    seconds = host.now() - at
+    for unit, length in _UNITS.items():
+        if amount := int(abs(seconds) // length):
+            if seconds < 0:
+                return f"in {amount} {unit}"
+            return "just now" if unit == "s" else f"{amount} {unit} ago"
+    return "just now"
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return ""
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    """The report's, which escape all text and spell out control characters."""
+    templates = host.page_templates().overlay(loader=jinja2.PackageLoader(__package__, "."))
+    templates.filters = templates.filters | {
+        "ago": _ago,
+        "counted": host.counted,
+        "date": lambda at: f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M:%S %Z}",
+        "money": lambda cost: f"{cost:,.2f}" if cost >= 1 else f"{cost:.3g}",
+        "number": "{:,}".format,
+        "redact": host.redact,
+        "shown": _shown,
+        "verbatim": escape,  # what is sent back must not have its control characters spelt out
+    }
+    templates.globals = {**templates.globals, "link": link, "periods": PERIODS, "user": _user()}
+    templates.globals.update(own_script=_SCRIPT, now=host.now)
+    return templates
