@@ -4,9 +4,11 @@ A procedure is a generator that yields what it needs done: a function to call, o
 for. `run_calls` and `arun_calls` do that.
 """
 
+import os
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, wait
-from functools import partial
+from concurrent.futures import Executor, Future, wait
+from contextvars import copy_context
+from functools import cache, partial
 from inspect import isawaitable
 from typing import Any, NamedTuple
 
@@ -79,7 +81,7 @@ async def arun_calls(procedure: Procedure) -> Any:
             elif isinstance(need, Nap):
                 result = await asyncio.wait([asyncio.wrap_future(need.nudge)], timeout=need.seconds)
             elif isinstance(need, Block):
-                result = await _uncancelled(asyncio.ensure_future(asyncio.to_thread(need.function)))
+                result = await _uncancelled(need.function)
             elif isawaitable(result := need.function()):
                 result = await result
             advance = partial(procedure.send, result)
@@ -87,10 +89,23 @@ async def arun_calls(procedure: Procedure) -> Any:
             advance = partial(procedure.throw, error)
 
 
-async def _uncancelled(saving: Any) -> Any:
+@cache
+def _threads() -> Executor:
+    """Not the loop's own, which users' steps can fill while they wait for what we do here."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(32, "fsm-calls")
+
+
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
+async def _uncancelled(blocking: Callable[[], Any]) -> Any:
     """A finished call is saved even if the handler is cancelled meanwhile."""
     import asyncio
 
+    saving = asyncio.get_running_loop().run_in_executor(_threads(), copy_context().run, blocking)
     try:
         return await asyncio.shield(saving)
     except asyncio.CancelledError:

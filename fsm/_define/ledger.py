@@ -94,11 +94,34 @@ class Ledger:
         if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
             self.finish(call, recorded[1])
             return restore(copy(self.run.value(recorded[0])))
+        making = self.within(run)
+        if not (uses and self.turns):
+            return (yield from self._recording(name, call, making, keep, restore, strict))
+        ended = Future[None]()
+
+        def awaited() -> Procedure:
+            """If a sibling fails, a request that has had its turn is seen through, and kept."""
+            self.under_way[call] = ended
+            return (yield from making)
+
+        in_turn = self.turns.for_step(uses, digest, awaited(), partial(self._check_wanted, call))
+        try:
+            return (yield from self._recording(name, call, in_turn, keep, restore, strict))
+        finally:
+            self.under_way.pop(call, None)
+            ended.set_result(None)
+
+    def _recording(
+        self,
+        name: str,
+        call: str,
+        making: Procedure,
+        keep: Callable[[Any], Any],
+        restore: Callable[[Any], Any],
+        strict: bool,
+    ) -> Procedure:
         try:
             self.check_may_begin(call)
-            making = self.within(run)
-            if uses and self.turns:
-                making = self.turns.for_step(uses, digest, making)
             result, inner = yield from making
         except BaseException:
             self.give_back(call)
@@ -165,6 +188,14 @@ class Ledger:
         return Block(partial(self.notes.record, [report]))
 
     def check_may_begin(self, call: str) -> None:
+        self._check_wanted(call)
+        self._recorded += 1
+        if self._recorded > MAX_STEPS:
+            reason = f"the work makes more steps and effects than the limit of {MAX_STEPS:,}"
+            self.notes.halt = Halt(Kind.RESOURCE, f"{reason}: split it into stages")
+            raise self.notes.halt
+
+    def _check_wanted(self, call: str) -> None:
         if self.abandoned and (
             self.ended or self._parent() is None
         ):  # a call that is under way may finish
@@ -174,11 +205,6 @@ class Ledger:
         if others := [why for other, why in list(self.unsettled.items()) if other != call]:
             raise Halt(Kind.TRANSIENT, "an effect may or may not have happened") from others[0]
         self.check_limits()
-        self._recorded += 1
-        if self._recorded > MAX_STEPS:
-            reason = f"the work makes more steps and effects than the limit of {MAX_STEPS:,}"
-            self.notes.halt = Halt(Kind.RESOURCE, f"{reason}: split it into stages")
-            raise self.notes.halt
 
     def check_limits(self) -> None:
         if reason := self._limit_reached():

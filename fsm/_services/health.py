@@ -9,14 +9,15 @@ Work takes a turn before it calls the service, and says afterwards how the turn 
 - The service is down once three requests have failed with none served since. Then one probe goes at
   a time. A request that would give up while nobody has been served goes on trying by itself.
 - A request is singled out once a later one has been served. Its failures are then its own, and say
-  nothing of the service.
+  nothing of the service, unless others have lately failed and then been served. In such a partial
+  outage it has as many free tries as make it unlikely that they all fail by chance.
 """
 
 import json
 import math
 from typing import NamedTuple
 
-from attrs import Factory, asdict, define
+from attrs import Factory, asdict, define, fields_dict
 
 from .._machine.service import MAX_GAP, Holdup, Service, gap_after
 
@@ -25,6 +26,8 @@ WINDOW = 16
 YOUNG = 1.0  # seconds
 STALE = 600.0  # seconds after which a learnt pace, or an outage that nobody probes, is forgotten
 _STREAKS = 100  # failing requests that are remembered
+_SHAKY = 0.1  # flukes for each request served, above which there is a partial outage
+_BAD_LUCK = 1e-4  # the share of sound requests that may run out of free tries
 
 
 class Turn(NamedTuple):
@@ -35,10 +38,11 @@ class Turn(NamedTuple):
 class Streak(NamedTuple):
     """The failures in a row of one request."""
 
-    first: int  # turn
+    first: int  # turn; 0 once its failures so far have been put down to an outage
     since: float
     charged: int = 0  # how many spent an attempt
     limited: int = 0  # how many were rate limits
+    flukes: int = 0  # how many were neither those, nor came while the service was down
 
 
 @define
@@ -62,11 +66,16 @@ class Health:
     down: bool = False
     probe: int | None = None
     probe_at: float = 0.0
+    back: int = 0  # the latest turn at the end of the latest outage
+    flukes: float = 0.0  # the mean of those that the latest requests had, before they were served
 
     @classmethod
     def read(cls, text: str | None) -> "Health":
-        health = cls(**json.loads(text or "{}"))
-        health.streaks = {key: Streak(*streak) for key, streak in health.streaks.items()}
+        """Leaves out what a newer release, which may share the store, has added."""
+        stored = json.loads(text or "{}")
+        health = cls(**{name: stored[name] for name in fields_dict(cls) if name in stored})
+        known = len(Streak._fields)
+        health.streaks = {key: Streak(*streak[:known]) for key, streak in health.streaks.items()}
         return health
 
     def write(self) -> str:
@@ -114,6 +123,7 @@ class Health:
             self.pace = None
         if now - max(self.last_at, self.opens_at()) > STALE:
             self.since, self.witnesses, self.streaks, self.down = None, [], {}, False
+            self.flukes = 0.0
 
     def end(self, turn: Turn, now: float) -> None:
         """By itself, this says nothing of the service."""
@@ -129,11 +139,15 @@ class Health:
 
     def succeed(self, turn: Turn, request: str) -> None:
         self.served = max(self.served, turn.number)
-        self.streaks.pop(request, None)
+        streak = self.streaks.pop(request, None)
+        self.flukes += (min(streak.flukes if streak else 0, 3) - self.flukes) / 32
         if turn.number > self.since_turn:  # one that began before the trouble proves nothing
-            if self.down:
-                self.streaks.clear()
+            self.back = self.issued if self.down else self.back
             self.since, self.witnesses, self.down, self.probe = None, [], False, None
+        if streak and 0 < streak.first <= self.back:  # so it was an outage, and not bad requests
+            for other, failed in self.streaks.items():
+                if failed.first <= self.back:
+                    self.streaks[other] = failed._replace(first=0, limited=0)
         if not self.down:
             self.window = min(self.window + 1, WINDOW + 2 * len(self.under_way))
         if self.pace:
@@ -168,6 +182,7 @@ class Health:
     ) -> Holdup | None:
         """After any other transient failure. `None` means that it spends an attempt."""
         streak = self._streak(turn, request, now)
+        streak = self.streaks[request] = streak._replace(flukes=streak.flukes + (not self.down))
         if self.down or self.served <= streak.first:
             since = self._failing(turn, now)
             self.witnesses = [*dict.fromkeys([*self.witnesses, request])][:WITNESSES]
@@ -179,8 +194,15 @@ class Health:
                 return self.holdup(service, request, now)
             if lasting:
                 return Holdup(service, until, since, self._forgive(request), alone=True)
+        if self._may_be_chance(streak):
+            until = now + max(asked, gap_after(now - streak.since))
+            return Holdup(service, until, streak.since, self._forgive(request), alone=True)
         self.streaks[request] = streak._replace(charged=streak.charged + 1)
         return None
+
+    def _may_be_chance(self, streak: Streak) -> bool:
+        failing = self.flukes / (1 + self.flukes)  # the share of sound requests
+        return self.flukes > _SHAKY and failing**streak.flukes > _BAD_LUCK
 
     def holdup(self, service: Service, request: str, now: float) -> Holdup:
         forgiven = self._forgive(request) if self.down else 0
@@ -197,7 +219,10 @@ class Health:
         return self.since
 
     def _streak(self, turn: Turn, request: str, now: float) -> Streak:
-        streak = self.streaks[request] = self.streaks.pop(request, Streak(turn.number, now))
+        streak = self.streaks.pop(request, Streak(0, now))
+        if not streak.first:
+            streak = streak._replace(first=turn.number, since=now)
+        self.streaks[request] = streak
         if len(self.streaks) > _STREAKS:
             del self.streaks[next(iter(self.streaks))]
         return streak

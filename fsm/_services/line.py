@@ -1,6 +1,7 @@
 """Waiting for a turn. Within a process only the first in line asks the store, however many wait."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -53,6 +54,12 @@ def end_dead_turns(store: Repository, service: str, health: Health) -> None:
         amend(store, service, lambda health: health.forget(dead))
 
 
+def _is_on_a_loop() -> bool:
+    with suppress(KeyError, AttributeError, RuntimeError):  # asyncio may not be imported yet
+        return bool(sys.modules["asyncio"].get_running_loop())
+    return False
+
+
 @define(eq=False)
 class Place:
     """One request's place in the line for a service, and then its turn."""
@@ -65,9 +72,19 @@ class Place:
     _hold: ExitStack | None = None
     _token: str = ""
     _swept: float = 0.0
+    _stops_a_loop: bool = False  # as a plain step does in an `async` handler
 
-    def wait(self, until: float | None = None, *, unless_down: bool = False) -> Procedure:
-        """Gives whether it has a turn by then. With no time, it waits briefly, and only in hope."""
+    def wait(
+        self,
+        until: float | None = None,
+        *,
+        unless_down: bool = False,
+        check: Callable[[], None] = lambda: None,
+    ) -> Procedure:
+        """Gives whether it has a turn by then. With no time, it waits briefly, and only in hope.
+
+        `check` raises once the turn is no longer wanted.
+        """
         briefly, until = until is None, clock.now() + BRIEFLY if until is None else until
         # A fake clock moves only when it is waited on, and a place behind others never does that.
         deadline = time.monotonic() + until - clock.now()
@@ -82,6 +99,7 @@ class Place:
                 if not is_first and peeked and left > 0:
                     yield Nap(left, nudge)
                     continue
+                check()
                 peeked, health = True, (yield Block(partial(self._ask, is_first)))
                 if self.turn:
                     return True
@@ -132,8 +150,9 @@ class Place:
         return id(self.store), self.service.name
 
     def _is_first(self, line: dict["Place", None]) -> bool:
+        """Those ahead may be tasks of the loop that this wait stops, and would never move."""
         with _lock:
-            return next(iter(line)) is self
+            return self._stops_a_loop or next(iter(line)) is self
 
     def _nudge_first(self) -> None:
         with _lock:
@@ -143,6 +162,7 @@ class Place:
 
     def _ask(self, is_first: bool) -> Health:
         store, name = self.store, self.service.name
+        self._stops_a_loop = _is_on_a_loop()
         if not is_first and not ((health := health_of(store, name)).down and self.impatient):
             return health
         if self.service.max_parallel and not self._hold:

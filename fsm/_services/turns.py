@@ -1,6 +1,8 @@
 """The turns of one execution: its handler's own, and those of the steps within it."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
 
@@ -8,8 +10,9 @@ from attrs import Factory, define, evolve
 
 from .. import _classify, _clock as clock
 from .._classify import ErrorRule
+from .._errors import StoreError
 from .._log.repository import Repository
-from .._machine import services
+from .._machine import queries, services
 from .._machine.failure import Failure
 from .._machine.inputs import Asked, Failed, Interrupted, Queued, Report
 from .._machine.policy import BLIPS
@@ -32,6 +35,8 @@ class Turns:
     rules: Sequence[ErrorRule]
     spare: dict[str, Place] = Factory(dict)  # turns that no step has taken over, by service
     _blamed: list[tuple[Failure, Holdup]] = Factory(list)  # failures of steps
+    _began: float = Factory(lambda: time.monotonic())
+    trouble: StoreError | None = None  # that a step met in line, which is no failure of the work
 
     def place(self, service: Service) -> Place:
         return Place(self.store, service, services.has_way_round(self.unit, service))
@@ -43,7 +48,9 @@ class Turns:
             return None
         return (yield self._asking_why(service, self.request))
 
-    def for_step(self, service: Service, request: str, making: Procedure) -> Procedure:
+    def for_step(
+        self, service: Service, request: str, making: Procedure, check: Callable[[], None]
+    ) -> Procedure:
         """The first step takes over its handler's turn. One within another shares that one's."""
         if service.name in _within.get():
             return (yield from making)
@@ -51,7 +58,11 @@ class Turns:
         token = _within.set(_within.get() | {service.name})
         try:
             if not place.turn:
-                yield from self._wait_in_step(place, request)
+                try:
+                    yield from self._wait_in_step(place, request, check)
+                except StoreError as error:
+                    self.trouble = error
+                    raise
             result = yield from making
         except Exception as error:
             failure = _classify.classify(error, rules=self.rules, now=clock.now())
@@ -83,17 +94,18 @@ class Turns:
         causes = (why for cause, why in self._blamed if _led_to(cause, failure))
         return evolve(report, holdup=holdup or next(causes, None))
 
-    def _wait_in_step(self, place: Place, request: str) -> Procedure:
-        """An outage is waited out in the log, unless the work cannot be begun again."""
-        service, may_leave = place.service, self.unit.plan.idempotent and not place.impatient
-        while not (
-            yield from place.wait(
-                clock.now() + max(service.patience, BRIEFLY), unless_down=may_leave
-            )
-        ):
+    def _wait_in_step(self, place: Place, request: str, check: Callable[[], None]) -> Procedure:
+        """Work that can be begun again waits in the log if the service is down or time is short."""
+        service, may_leave = place.service, self.unit.plan.idempotent
+        timeout = queries.timeout_of(self.unit) if may_leave else None
+        left = self._began + (timeout or math.inf) - time.monotonic()
+        seconds = min(max(service.patience, BRIEFLY), left / 2)
+        wait = partial(place.wait, unless_down=may_leave and not place.impatient, check=check)
+        while not (yield from wait(clock.now() + seconds)):
             holdup = yield self._asking_why(service, request)
-            if holdup.since is not None:
-                failure = Failure(Kind.TRANSIENT, f"the service {service.name!r} is down", "")
+            if timeout or holdup.since is not None:
+                state = "busy" if holdup.since is None else "down"
+                failure = Failure(Kind.TRANSIENT, f"the service {service.name!r} is {state}", "")
                 self._blamed.append((failure, holdup))
                 raise StageError(failure.kind, failure.reason)
 

@@ -127,9 +127,10 @@ class Execution:
         if ledger and ledger.unsettled and not _cuts_short(result):
             # The effect's own error, even if the handler swallowed it or made another of it.
             result, notes.halt = next(iter(ledger.unsettled.values())), None
-        if notes.trouble:  # the store failed, and not the work
+        if trouble := notes.trouble or (self.turns and self.turns.trouble):
+            # The store failed, and not the work.
             reports = [*notes.take(), Interrupted(action.id, cut_short=True)]
-            return Finished(action.id, reports, notes.trouble)
+            return Finished(action.id, reports, trouble)
         report = interpret(
             action, result, tasks=self.tasks, rules=self.rules, returns=self.returns, now=now
         )

@@ -1,4 +1,5 @@
 import asyncio
+import random
 import threading
 from collections import Counter
 from itertools import pairwise
@@ -91,6 +92,43 @@ def test_a_request_that_always_fails_stops_in_its_own_budget(memory, clock):
 
     assert Counter(who for who, _ in provider.calls).most_common(1) == [("r3", 3)]
     assert max(at for who, at in provider.calls if who != "r3") == 0
+
+
+def test_bad_requests_that_look_like_an_outage_at_first_stop_in_their_own_budget(memory, clock):
+    calls, all_began, probed = [], asyncio.Event(), asyncio.Event()
+
+    async def work(attempt):  # errors come back sooner than answers
+        calls.append(attempt.item)
+        if len(calls) >= 8:
+            (all_began if len(calls) == 8 else probed).set()
+        await (all_began if attempt.item < 4 else probed).wait()
+        if attempt.item < 4:
+            raise RuntimeError("HTTP 500 Internal Server Error")
+
+    stage = Stage("a", work, each=lambda _: range(8), uses=Service("llm", patience=3600))
+
+    state = run(memory, stage, policy=Policy(max_parallel=8))
+
+    assert "4 of 8 items stopped" in state.escalation.reason
+    assert "has been down" not in state.escalation.reason
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6])
+def test_a_partial_outage_stops_only_the_request_that_always_fails(memory, clock, share):
+    calls = Counter()
+
+    def work(attempt):
+        calls[id := attempt.run_id] += 1
+        if id == "r30" or random.Random(f"{id} {calls[id]}").random() < share:
+            raise RuntimeError("HTTP 503 Service Unavailable")
+
+    flow = Workflow("flow", Stage("a", work, uses=Service("llm", patience=1800)))
+    for number in range(60):
+        fsm.start(flow, memory, run_id=f"r{number}")
+    fsm.Worker(memory, flow, slots=1).run(until_idle=True)
+
+    assert [run.run_id for run in fsm.find(memory) if run.status != "done"] == ["r30"]
+    assert calls["r30"] < 60
 
 
 def test_a_request_that_fails_alone_holds_up_no_newcomer_and_is_then_found_out(memory, clock):
@@ -285,6 +323,12 @@ def test_an_error_of_the_work_itself_is_not_put_down_to_a_step_that_it_caught(me
         raise ConnectionResetError
 
     assert run(memory, Stage("a", work)).escalation.signal == "ATTEMPTS_EXHAUSTED"
+
+
+def test_a_newer_release_may_add_to_what_is_known_of_a_service(memory, clock):
+    memory.update("service llm", lambda _: '{"more":1,"streaks":{"x":[1,0,0,0,0,"more"]}}')
+
+    assert work_off(memory, Stage("a", Provider(clock), uses=LLM), 1) == {"done": 1}
 
 
 def test_a_decorated_function_outlasts_an_outage(memory, clock):

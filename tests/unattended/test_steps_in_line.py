@@ -1,0 +1,157 @@
+"""Steps that wait for a turn while their handler is at work."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import fsm
+from fsm import Policy, Service, Stage, Workflow
+
+ONE_AT_A_TIME = Service("llm", max_parallel=1)
+
+
+def flow_of(work, policy=Policy(), **options):  # noqa: B008
+    return Workflow("flow", Stage("a", work, **options), policy)
+
+
+def test_steps_that_fill_the_loops_threads_do_not_stop_the_turn_that_they_wait_for(memory):
+    entered = threading.Event()
+
+    @fsm.step(uses=ONE_AT_A_TIME)
+    def plain() -> int:
+        return 2
+
+    @fsm.step(uses=ONE_AT_A_TIME)
+    async def first() -> int:
+        started.set()
+        while not entered.is_set():
+            await asyncio.sleep(0)
+        return 1
+
+    async def second():
+        await started.wait()
+        return await asyncio.to_thread(lambda: entered.set() or plain())
+
+    async def work(_):
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        return await asyncio.gather(first(), second())
+
+    started = asyncio.Event()
+    assert asyncio.run(fsm.arun(flow_of(work), memory)).outputs == {"a": [1, 2]}
+
+
+def test_a_plain_step_in_an_async_handler_does_not_wait_behind_the_loop_that_it_stops(memory):
+    llm = Service("llm", per_minute=6000)
+
+    @fsm.step(uses=llm)
+    def ask(number: int) -> int:
+        return number
+
+    async def work(_):
+        return [ask(n) for n in range(3)]
+
+    flow = flow_of(work, each=lambda _: range(6), uses=llm)
+
+    assert asyncio.run(fsm.arun(flow, memory)).outputs == {"a": [[0, 1, 2]] * 6}
+
+
+def test_steps_in_line_do_not_begin_once_a_limit_is_reached(memory):
+    @fsm.step(uses=ONE_AT_A_TIME)
+    async def ask(number: int) -> None:
+        fsm.current_attempt().spend(cost=1)
+
+    async def work(_):
+        await asyncio.gather(*map(ask, range(12)))
+
+    state = fsm.run(flow_of(work, Policy(max_cost=3)), memory)
+
+    assert (state.status, state.cost) == ("blocked", 3)
+
+
+def test_a_step_in_line_does_not_begin_after_an_abort(memory):
+    calls, entered, release, left = [], *(threading.Event() for _ in range(3))
+
+    @fsm.step(uses=ONE_AT_A_TIME)
+    def ask() -> None:
+        calls.append("asked")
+
+    def work(_):
+        try:
+            queued.set()
+            ask()
+        finally:
+            left.set()
+
+    async def main():
+        blocker = flow_of(lambda _: entered.set() or release.wait(30), uses=ONE_AT_A_TIME)
+        runs = [asyncio.ensure_future(fsm.arun(blocker, memory))]
+        await asyncio.to_thread(entered.wait, 30)
+        runs.append(asyncio.ensure_future(fsm.arun(flow_of(work), memory, run_id="r")))
+        await asyncio.to_thread(queued.wait, 30)
+        await fsm.aresolve(memory, "r", "abort")
+        release.set()
+        return [state.status for state in await asyncio.gather(*runs)]
+
+    queued = threading.Event()
+    assert asyncio.run(main()) == ["done", "aborted"]
+    assert left.wait(30)
+    assert calls == []
+
+
+def test_a_request_under_way_is_kept_when_its_sibling_fails(memory, clock):
+    calls, began, failed = [], asyncio.Event(), asyncio.Event()
+
+    @fsm.step(uses=Service("llm"))
+    async def ask(name: str) -> str:
+        calls.append(name)
+        if name == "slow":
+            began.set()
+            await failed.wait()
+        elif not failed.is_set():
+            await began.wait()
+            raise ConnectionResetError
+        return name
+
+    async def work(_):
+        try:
+            return await asyncio.gather(ask("slow"), ask("flaky"))
+        finally:
+            asyncio.get_running_loop().call_later(0.05, failed.set)
+
+    assert fsm.run(flow_of(work), memory).outputs == {"a": ["slow", "flaky"]}
+    assert sorted(calls) == ["flaky", "flaky", "slow"]
+
+
+def test_a_turn_that_is_too_far_off_for_the_timeout_is_waited_for_in_the_log(memory, clock):
+    executions = []
+
+    @fsm.step(uses=Service("llm", per_minute=1))
+    def ask(number: int) -> float:
+        return clock.now() - began
+
+    def work(attempt):
+        executions.append(attempt.number)
+        return [ask(1), ask(2)]
+
+    began = clock.now()
+    state = fsm.run(flow_of(work, Policy(max_attempts=1), timeout=30), memory)
+
+    assert (state.outputs, executions) == ({"a": [0, 60]}, [1, 1])
+
+
+def test_an_outage_of_the_store_in_line_is_no_failure_of_the_work(memory, monkeypatch):
+    @fsm.step(uses=ONE_AT_A_TIME)
+    def ask() -> int:
+        return 1
+
+    def down(*_):
+        raise fsm.StoreError("it is down")
+
+    flow = flow_of(lambda _: ask())
+    with monkeypatch.context() as patch, pytest.raises(fsm.StoreError, match="it is down"):
+        patch.setattr(memory, "update", down)
+        fsm.run(flow, memory, run_id="r")
+
+    assert fsm.run(flow, memory, run_id="r").stages["a"].attempts == 1
