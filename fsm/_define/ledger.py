@@ -48,6 +48,8 @@ class Ledger:
         self.unsettled: dict[str, BaseException] = {}  # effects that failed, and may have happened
         self.known: dict[str, Any] = {}  # what this execution has learnt of effects, by call
         self.under_way: dict[str, Future[Any]] = {}
+        self._in_turn: dict[str, Future[Any]] = {}  # steps that a service has let begin
+        self._step_errors: list[Exception] = []
         self.callers: dict[str, Any] = {}  # by digest, the code that was called with it
         self.rules: Sequence[ErrorRule] = ()
         self.turns: Turns | None = None
@@ -99,17 +101,27 @@ class Ledger:
             return (yield from self._recording(name, call, making, keep, restore, strict))
         ended = Future[None]()
 
-        def awaited() -> Procedure:
-            """If a sibling fails, a request that has had its turn is seen through, and kept."""
-            self.under_way[call] = ended
+        def begun() -> Procedure:
+            self._in_turn[call] = ended
             return (yield from making)
 
-        in_turn = self.turns.for_step(uses, digest, awaited(), partial(self._check_wanted, call))
+        in_turn = self.turns.for_step(uses, digest, begun(), partial(self._check_wanted, call))
         try:
             return (yield from self._recording(name, call, in_turn, keep, restore, strict))
+        except Exception as error:
+            self._step_errors.append(error)
+            raise
         finally:
-            self.under_way.pop(call, None)
+            self._in_turn.pop(call, None)
             ended.set_result(None)
+
+    def outlasting(self, result: Any) -> list[Future[Any]]:
+        """The ends of the calls that must be seen through, now that the handler has given `result`.
+
+        Steps count only if a sibling's error ended it: otherwise it gave them up on purpose.
+        """
+        by_a_step = any(result is error for error in self._step_errors)
+        return [*self.under_way.values(), *(self._in_turn.values() if by_a_step else ())]
 
     def _recording(
         self,

@@ -40,6 +40,7 @@ class Streak(NamedTuple):
 
     first: int  # turn; 0 once its failures so far have been put down to an outage
     since: float
+    last: int = 0  # turn
     charged: int = 0  # how many spent an attempt
     limited: int = 0  # how many were rate limits
     flukes: int = 0  # how many were neither those, nor came while the service was down
@@ -75,7 +76,7 @@ class Health:
         stored = json.loads(text or "{}")
         health = cls(**{name: stored[name] for name in fields_dict(cls) if name in stored})
         known = len(Streak._fields)
-        health.streaks = {key: Streak(*streak[:known]) for key, streak in health.streaks.items()}
+        health.streaks = {key: Streak._make(its[:known]) for key, its in health.streaks.items()}
         return health
 
     def write(self) -> str:
@@ -147,7 +148,8 @@ class Health:
         if streak and 0 < streak.first <= self.back:  # so it was an outage, and not bad requests
             for other, failed in self.streaks.items():
                 if failed.first <= self.back:
-                    self.streaks[other] = failed._replace(first=0, limited=0)
+                    first = failed.last if failed.last > self.back else 0
+                    self.streaks[other] = failed._replace(first=first, limited=0)
         if not self.down:
             self.window = min(self.window + 1, WINDOW + 2 * len(self.under_way))
         if self.pace:
@@ -222,7 +224,7 @@ class Health:
         streak = self.streaks.pop(request, Streak(0, now))
         if not streak.first:
             streak = streak._replace(first=turn.number, since=now)
-        self.streaks[request] = streak
+        streak = self.streaks[request] = streak._replace(last=turn.number)
         if len(self.streaks) > _STREAKS:
             del self.streaks[next(iter(self.streaks))]
         return streak

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from attrs import define, evolve
@@ -104,10 +105,15 @@ class Execution:
                 result = await call(handler, given)
             finally:
                 running.reset(token)
-            if (ledger := attempt._ledger) and ledger.under_way and not _cuts_short(result):
+            if (
+                (ledger := attempt._ledger)
+                and ledger.outlasting(result)
+                and not _cuts_short(result)
+            ):
                 # As when one branch of a `gather` has failed. Its siblings' outcomes must be known.
                 ledger.abandoned = isinstance(result, Exception)
-                if isinstance(waited := await call(_effects_ended, attempt), BaseException):
+                ending = partial(_calls_ended, result)
+                if isinstance(waited := await call(ending, attempt), BaseException):
                     result = waited
             if self.action.role is Role.CHECK and isinstance(result, Exception):
                 result = as_verdict(result, self.action, self.rules, now())
@@ -146,10 +152,10 @@ def _cuts_short(result: Any) -> bool:
     return isinstance(result, Overdue) or passes_through(result)
 
 
-async def _effects_ended(attempt: Attempt) -> None:
+async def _calls_ended(result: Any, attempt: Attempt) -> None:
     import asyncio
 
-    for ended in list(attempt._ledger.under_way.values()) if attempt._ledger else ():
+    for ended in attempt._ledger.outlasting(result) if attempt._ledger else ():
         await asyncio.shield(asyncio.wrap_future(ended))
 
 

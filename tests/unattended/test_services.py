@@ -94,6 +94,18 @@ def test_a_request_that_always_fails_stops_in_its_own_budget(memory, clock):
     assert max(at for who, at in provider.calls if who != "r3") == 0
 
 
+def test_a_second_outage_is_not_put_down_to_those_who_failed_in_the_first(memory, clock):
+    provider, served = Provider(clock, down=(0, 600)), []
+
+    def work(attempt):
+        provider(attempt)
+        served.append(at := clock.now() - provider.began)
+        provider.down = (0, at + 600)  # it serves one request, and is down again
+
+    assert work_off(memory, Stage("a", work, uses=Service("llm", max_parallel=1)), 4) == {"done": 4}
+    assert served[-1] > 4 * 600
+
+
 def test_bad_requests_that_look_like_an_outage_at_first_stop_in_their_own_budget(memory, clock):
     calls, all_began, probed = [], asyncio.Event(), asyncio.Event()
 
@@ -326,7 +338,7 @@ def test_an_error_of_the_work_itself_is_not_put_down_to_a_step_that_it_caught(me
 
 
 def test_a_newer_release_may_add_to_what_is_known_of_a_service(memory, clock):
-    memory.update("service llm", lambda _: '{"more":1,"streaks":{"x":[1,0,0,0,0,"more"]}}')
+    memory.update("service llm", lambda _: '{"more":1,"streaks":{"x":[1,0,1,0,0,0,"more"]}}')
 
     assert work_off(memory, Stage("a", Provider(clock), uses=LLM), 1) == {"done": 1}
 

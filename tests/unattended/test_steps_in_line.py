@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
 
@@ -122,6 +123,25 @@ def test_a_request_under_way_is_kept_when_its_sibling_fails(memory, clock):
 
     assert fsm.run(flow_of(work), memory).outputs == {"a": ["slow", "flaky"]}
     assert sorted(calls) == ["flaky", "flaky", "slow"]
+
+
+def test_a_request_that_the_handler_gave_up_is_not_waited_for(memory):
+    began, release, ended = (threading.Event() for _ in range(3))
+
+    @fsm.step(uses=Service("llm"))
+    def hang() -> None:
+        began.set()
+        release.wait(30)
+        ended.set()
+
+    def work(_):
+        threads.submit(copy_context().run, hang)
+        return began.wait(30)
+
+    with ThreadPoolExecutor(1) as threads:
+        assert fsm.run(flow_of(work), memory).outputs == {"a": True}
+        assert not ended.is_set()
+        release.set()
 
 
 def test_a_turn_that_is_too_far_off_for_the_timeout_is_waited_for_in_the_log(memory, clock):
