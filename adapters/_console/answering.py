@@ -68,7 +68,7 @@ def resolve_group(site: Site, form: QueryParams) -> Response:
             answered.append(run.plan.name)
         except Error as error:
             refusals[run_id, seen] = error
-    idle = sorted(set(answered) - host.workers_of(site.store))
+    idle = sorted(set(answered) - site.workers())
     return site.page("answered", offer=offer, count=len(answered), refusals=refusals, idle=idle)
 
 

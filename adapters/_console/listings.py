@@ -21,6 +21,7 @@ PAGE = 50
 MAX_GROUP = 1_000  # runs that one answer reaches
 NEWEST = math.inf, ""  # as `before`
 _RESTING = Status.BLOCKED, Status.ESCALATED
+_MAX_COUNTED = 5_000  # runs that no worker takes
 _LATE = 60.0  # seconds after which a run that is due has plainly been left
 _FILTERS = {"status": Status, "activity": Activity, "kind": Kind, "signal": Signal}
 
@@ -44,11 +45,10 @@ def _groups(runs: Iterable[RunSummary]) -> dict[Cause, list[RunSummary]]:
 def inbox(site: Site, query: QueryParams) -> Response:
     store = site.store
     groups = _groups(fsm.find(store, status=_RESTING))
-    workers = host.workers_of(store)
-    running = fsm.find(store, activity=(Activity.ORPHANED, Activity.READY))
-    running += store.select(activity=(Activity.WAITING,), due=host.now() - _LATE)
-    orphans = [run for run in running if run.activity is Activity.ORPHANED]
-    left = Counter(run.workflow for run in running if run.activity is not Activity.ORPHANED)
+    workers, orphans = site.workers(), fsm.find(store, activity=Activity.ORPHANED)
+    due = store.select(activity=(Activity.WAITING,), due=host.now() - _LATE, limit=_MAX_COUNTED)
+    ready = store.select(activity=(Activity.READY,), limit=_MAX_COUNTED)
+    left = Counter(run.workflow for run in (*ready, *due))
     return site.page(
         "inbox",
         groups=groups,
@@ -57,7 +57,8 @@ def inbox(site: Site, query: QueryParams) -> Response:
         left={name: count for name, count in left.items() if name not in workers},
         workers=workers,
         outages=host.outages(store),
-        is_empty=not (groups or running or store.select(limit=1)),
+        is_empty=not (groups or store.select(limit=1)),
+        is_cut=_MAX_COUNTED in (len(ready), len(due)),
     )
 
 
@@ -75,7 +76,7 @@ def group(site: Site, query: QueryParams) -> Response:
         mark_of=mark_of,
         request=question and host.request_of(question.escalation),
         offers={name: offer for name, offer in offers.items() if offer.takes != "output"},
-        has_worker=cause.workflow in host.workers_of(site.store),
+        has_worker=cause.workflow in site.workers(),
     )
 
 

@@ -13,7 +13,7 @@ from fsm import Error, RunSummary, StageError, Status, Transition, host
 from fsm.host import Activity, Printed, Run, Unit
 
 from .._cli.activity import doing
-from .._cli.advice import has_worker, next_steps
+from .._cli.advice import next_steps
 from .._cli.printed import heading
 from .._cli.progress import place
 from .._workspace import changes as workspace
@@ -135,7 +135,7 @@ def _form(site: Site, query: QueryParams) -> dict[str, Any]:
         **values,
         **_since(site, run, query.get("seen")),
         **_workspace(run),
-        "has_worker": has_worker(site.store, run.plan.name),
+        "has_worker": run.plan.name in site.workers(),
         "question": question,
         "place": question and place_of(question.unit),
         "request": question and host.request_of(question.escalation),

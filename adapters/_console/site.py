@@ -52,6 +52,11 @@ class Site:
         text = _templates().get_template(f"{name}.jinja").render(values, command=self._command)
         return HTMLResponse(text, status, {"Content-Security-Policy": _POLICY})
 
+    def workers(self) -> set[str]:
+        with suppress(StoreError):  # a read-only store may be unable to tell
+            return host.workers_of(self.store)
+        return set()
+
     def _headline(self, run: RunSummary) -> Headline | None:
         """None if the run is damaged or gone. One such run must not hide the others."""
         with suppress(RunNotFoundError, CorruptRunError):

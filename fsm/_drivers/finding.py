@@ -33,6 +33,7 @@ _STORED_AS: dict[str, tuple[Activity, ...]] = {
     Activity.ORPHANED: (Activity.WORKING,),
     Activity.READY: (Activity.READY,),
 }
+_BATCH = 500  # summaries
 _LOOKS = 3  # at a run that keeps changing
 
 
@@ -81,8 +82,19 @@ def runs_matching(store: Repository, wanted: Query) -> list[RunSummary]:
     if wanted.activity and any(shown in _STORED_AS for shown in wanted.activity):
         forms = (form for shown in wanted.activity for form in _STORED_AS.get(shown, (shown,)))
         stored = evolve(wanted, activity=tuple(dict.fromkeys(forms)), limit=None)
-    runs = _as_they_are(store, store.select(**asdict(stored, recurse=False)))
+    runs = _as_they_are(store, _selected(store, stored))
     return list(islice(filter(wanted.matches, runs), wanted.limit))
+
+
+def _selected(store: Repository, query: Query) -> Iterator[RunSummary]:
+    """With a cursor, only as many are fetched as turn out to be needed."""
+    if query.before is None or query.limit is not None:
+        yield from store.select(**asdict(query, recurse=False))
+        return
+    query = evolve(query, limit=_BATCH)
+    while batch := store.select(**asdict(query, recurse=False)):
+        yield from batch
+        query = evolve(query, before=(batch[-1].started, batch[-1].run_id))
 
 
 def observe(store: Repository, run_id: str) -> RunState:

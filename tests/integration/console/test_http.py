@@ -157,6 +157,42 @@ def test_an_answer_that_is_a_commit_for_each_item_has_a_limit(client, memory, mo
     assert client.post("resolve", data=form).status_code == 303
 
 
+def test_the_answers_are_worded_for_the_cause(client, memory):
+    def offered(stage, run_id, **policy):
+        fsm.run(fsm.Workflow("flow", [stage], fsm.Policy(**policy)), memory, run_id=run_id)
+        page = client.get("answer", params={"id": run_id}).text
+        return re.findall(r"<span><b>(.*?)</b>", page)
+
+    def refuse(result):
+        raise PermissionError("no key")
+
+    @fsm.effect(undo=refuse)
+    def post() -> int:
+        return 1
+
+    costly = fsm.Stage("s", lambda attempt: attempt.spend(cost=2), verify=[bool])
+    posting = fsm.Stage("s", lambda _: post(), approval="after")
+
+    assert offered(fsm.Stage("s", str, approval="before"), "a")[:2] == ["Approve", "Ask again"]
+    assert offered(costly, "b", max_cost=1)[0] == "Go on"
+    offered(posting, "c")
+    fsm.resolve(memory, "c", "skip")
+    assert offered(posting, "c") == ["Retry the undo", "Skip the undo", "Abort"]
+    assert client.post("resolve", data=form_of(client, "c", answer="leave", sure=1)).is_redirect
+    assert fsm.run(fsm.Workflow("flow", [posting]), memory, run_id="c").status == "done"
+
+
+def test_approving_a_group_approves_each_of_its_items(client, memory):
+    flow = fsm.Workflow(
+        "f", [fsm.Stage("s", lambda a: a.item, each=lambda _: [1, 2], approval="after")]
+    )
+    fsm.run(flow, memory, run_id="a")
+    form = {"run": f"{form_of(client, 'a')['seen']} a", "answer": "approve", "by": "Ada", "sure": 1}
+
+    assert "recorded for 1 run" in words(client.post("resolve-group", data=form))
+    assert fsm.run(flow, memory, run_id="a").outputs == {"s": [1, 2]}
+
+
 def test_one_run_shows_that_a_service_is_down_until_nobody_tries_it(address, memory, clock):
     outage(memory, clock, "patient", alone=True)
 
@@ -168,7 +204,8 @@ def test_one_run_shows_that_a_service_is_down_until_nobody_tries_it(address, mem
     assert ("is down" in page, "No worker is running for flow" in page) == (False, True)
 
 
-def test_pages_hold_every_run_once_and_newest_first(any_store, clock):
+def test_pages_hold_every_run_once_and_newest_first(any_store, clock, monkeypatch):
+    monkeypatch.setattr("fsm._drivers.finding._BATCH", 30)
     for number in range(104):
         fsm.start(FLOW, any_store, run_id=f"run {number:03}")
         clock.advance(number % 4 == 0)  # so that a page ends among runs that began together
