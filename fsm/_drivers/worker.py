@@ -147,8 +147,6 @@ class Worker:
             await self._offload(self._presence.end)
 
     async def _wind_down(self, news: asyncio.Event) -> None:
-        if self._visits:
-            logger.warning("the worker is stopping; work under way has %g s to finish", self._grace)
         for visit, _ in self._visits.values():
             visit.end()
         if self._visits:
