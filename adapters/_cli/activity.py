@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from fsm import Escalation, Repository, RunState
-from fsm.host import Activity, Run, Unit, counted, health_of, notice_due, now
+from fsm import Escalation, Repository, RunState, host
+from fsm.host import Activity, Run, Unit, counted, notice_due, now
 
 from .output import briefly_when
 from .progress import place
@@ -25,11 +25,16 @@ def doing(run: Run, state: RunState, store: Repository) -> Iterator[str]:
     yield f"\n{_DOING[state.activity]}"
     if state.activity is Activity.READY:
         return
-    waits = [unit for unit in run.open.values() if unit.action and unit.action.until]
-    for unit in islice(waits, _WAITS):
-        yield f"  {place(unit.place, unit.task)} waits {_what_for(unit, store)}."
-    if waits[_WAITS:]:
-        yield f"  So do {len(waits) - _WAITS:,} more."
+    together: dict[str | float, list[Unit]] = {}  # by their service, or else their time
+    for unit in run.open.values():
+        if unit.action and unit.action.until:
+            key = unit.held.service.name if unit.held else unit.action.until
+            together.setdefault(key, []).append(unit)
+    for first, *others in islice(together.values(), _WAITS):
+        verb = f"and {len(others):,} more wait" if others else "waits"
+        yield f"  {place(first.place, first.task)} {verb} {_what_for(first, store)}."
+    if len(together) > _WAITS:
+        yield "  Others wait too."
 
 
 def _what_for(unit: Unit, store: Repository) -> str:
@@ -37,10 +42,10 @@ def _what_for(unit: Unit, store: Repository) -> str:
     if not unit.held:
         return f"to try again at {briefly_when(unit.action.until)}"
     name = unit.held.service.name
-    health = health_of(store, name)
+    health = host.health_of(store, name)
     opens = max(health.opens_at() if unit.action.gate else unit.action.until, now())
     if health.since is None:
-        return f"its turn at the service {name!r}"
+        return f"for a turn at the service {name!r}"
     trouble = "down" if health.down else "failing"
     return (
         f"for the service {name!r}, which has been {trouble} since {briefly_when(health.since)}.\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fsm import Choice, Escalation, Repository, StoreError
+from fsm import Choice, Escalation, Repository, StoreError, host
 from fsm.host import (
     PRINTED,
     Meaning,
@@ -18,7 +18,6 @@ from fsm.host import (
     meaning_of,
     output_file_of,
     speaker,
-    workers_of,
 )
 
 from .._stores.locations import without_password
@@ -57,7 +56,7 @@ def store_words(location: str) -> list[str]:
 
 def has_worker(store: Repository, workflow: str) -> bool:
     with suppress(StoreError):  # a read-only store may be unable to tell
-        return workflow in workers_of(store)
+        return workflow in host.workers_of(store)
     return False
 
 

@@ -77,7 +77,7 @@ class LiveProgress(Progress):
         if transition.source is not transition.target or transition.failure:
             self._latest.pop(where, None)
         if Meaning.HELD_UP in meaning_of(transition.rule):
-            self._activities[where] = Activity("waiting", f"service {transition._service}")
+            self._activities[where] = Activity(f"held up by {transition._service}")
         elif transition.wait_until:
             wait = transition.wait_until - transition.at
             self._activities[where] = Activity("waiting", f"after {effort(transition)}", wait)

@@ -237,6 +237,16 @@ def test_status_says_what_a_run_waits_for(clock, monkeypatch):
     assert "[ask] waiting for the service 'llm'" in invoke("run", file, "--id", "c").stderr
 
 
+def test_a_batch_waits_its_turn_in_one_line(clock):
+    uses = {"name": "llm", "per_minute": 1}
+    file = write_workflow({"name": "ask", "each": "inputs.items", "run": "cat", "uses": uses})
+
+    stderr = invoke("run", file, "--input", "items:=[1, 2, 3, 4]").stderr
+
+    assert stderr.count("waiting its turn at the service 'llm'") == 1
+    assert "4 done" in stderr and "to try again" not in stderr
+
+
 def test_status_knows_an_orphan():
     turnstile = Turnstile()
     file = write_workflow({"name": "a", "run": turnstile.command})

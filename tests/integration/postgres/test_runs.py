@@ -6,6 +6,8 @@ import pytest
 
 import fsm
 from fsm.adapters import open_store
+from support.command_line import offered, paste
+from support.postgres import PASSWORD
 from support.stores import killed_afterwards
 
 STAGES = ["one", "two", "three"]
@@ -70,3 +72,14 @@ def test_a_killed_driver_frees_its_run_for_another(location):
     with open_store(location) as store:
         assert fsm.run(workflow(executed), store, run_id="r").status == "done"
     assert executed == ["two", "three"]
+
+
+def test_a_notice_names_the_store_without_its_password(location, monkeypatch):
+    told = []
+    flow = fsm.Workflow("flow", fsm.Stage("a", print, approval="before"), notify=told.append)
+    with open_store(location) as store:
+        fsm.run(flow, store, run_id="r")
+        assert PASSWORD in location and PASSWORD not in told[0].notice
+        monkeypatch.setenv("PGPASSWORD", PASSWORD)
+        paste(offered(told[0].notice)["approve"])
+        assert fsm.load(store, "r").activity == "ready"

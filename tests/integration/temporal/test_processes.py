@@ -92,6 +92,23 @@ def test_an_escalation_is_answered_after_every_worker_was_restarted(name, server
     assert "publish" in fsm("report", name)
 
 
+@pytest.mark.anyio
+async def test_a_notice_holds_the_command_that_answers(name, server, start_worker):
+    stage = {"name": "publish", "run": "true", "approval": "before"}
+    flow = {"name": name, "stages": [stage], "notify": "cat > notice.new; mv notice.new notice"}
+    Path("flow.yaml").write_text(json.dumps(flow))
+    start_worker()
+    fsm("temporal", "run", "flow.yaml", "--id", name, code=3)
+    await until(Path("notice").exists)
+
+    command = next(line for line in Path("notice").read_text().splitlines() if "resolve" in line)
+    assert f"--address {server.address} --namespace default" in command
+    fsm(*shlex.split(command)[1:], "--by", "Ada")
+    fsm("temporal", "wait", name)
+    fsm("temporal", "save", name)
+    assert "answered by Ada" in fsm("log", name)
+
+
 def test_a_held_rollback_waits_and_a_displaced_file_is_logged(name, start_worker):
     page = {"name": "page", "run": "echo $FSM_ATTEMPT > page.md", "output": "page.md"}
     define(name, page | {"approval": "after"})
