@@ -57,7 +57,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     close = get_close_matches(word[:100].lower(), spellings, n=1)
     if close:
         return f"; did you mean {spellings[close[0]]!r}?"
-    return f"; there are: {', '.join(spellings.values())}" if 0 < len(spellings) <= 20 else ""
+    return f"; there are: {', '.join(spellings.values())}" if 0 < len(spellings) <= 25 else ""
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import Factory, define
 
@@ -21,10 +21,12 @@ from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
 from .._procedures import Block, Do, Procedure, arun_calls, run_calls
 from .._results import AtLimit, Halt
-from .._services.turns import Turns
 from .._values import NotData, copy, to_data
 from .calls import hashed
 from .notes import Notes
+
+if TYPE_CHECKING:
+    from .._services.turns import Turns
 
 logger = logging.getLogger("fsm")
 

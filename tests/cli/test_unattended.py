@@ -11,6 +11,7 @@ import pytest
 
 import fsm
 from fsm.adapters import open_store
+from fsm.adapters._cli.progress import Progress
 from support.command_line import (
     PATIENCE,
     Turnstile,
@@ -207,6 +208,23 @@ def test_an_outage_is_told_once_and_not_for_each_try(clock):
 
     _, after = stderr.split("[ask] waiting for the service 'llm', which spends no attempt: ")
     assert after.splitlines()[1:] == ["[ask] | back", "[ask] passed", ""]
+
+
+def test_work_that_goes_on_after_an_outage_is_heard_before_it_ends(capsys, memory, clock):
+    progress, heard, failures = Progress(), [], iter(range(5))
+
+    def work(attempt):
+        if next(failures, None) is not None:
+            raise ConnectionError("refused")
+        for line in "one\n", "two\n", "three\n":
+            progress.printed(attempt, line)
+        heard.append(capsys.readouterr().err)
+
+    flow = fsm.Workflow("flow", fsm.Stage("ask", work, uses=fsm.Service("llm")))
+    fsm.run(flow, memory, on_transition=progress)
+
+    assert heard[0].endswith("[ask] | one\n[ask] | two\n[ask] | three\n")
+    assert "|" not in capsys.readouterr().err
 
 
 def leave_waiting(run_id, store, **options):
