@@ -256,7 +256,7 @@ def test_nobody_else_may_drive_answer_or_roll_back_a_live_run(drive, memory):
     def work(attempt):
         for intrude in (
             lambda: fsm.run(Workflow("flow", Stage("a", work)), memory, run_id="r"),
-            lambda: fsm.resolve(memory, "r", "abort"),
+            lambda: fsm.resolve(memory, "r", "retry"),
             lambda: fsm.rollback(memory, "r", "a"),
         ):
             with pytest.raises(fsm.RunBusyError):
