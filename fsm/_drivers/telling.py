@@ -16,7 +16,7 @@ from .._define.workflow import Channel, Workflow, is_async
 from .._errors import Error, RefusedError, RunBusyError
 from .._log.chain import read_run
 from .._log.repository import Repository
-from .._machine.activity import notice_due
+from .._machine.activity import notice_due, round_due
 from .._machine.inputs import Told
 from .._machine.state import Run
 from .._session.interpret import Overdue
@@ -62,10 +62,13 @@ async def notify(workflow: Workflow, run: Run, via: Via | None) -> Told | None:
     if not (escalation := escalation_of(run)):
         return None
     escalation = evolve(escalation, via=via)
-    earlier = run.telling.failed if run.telling and run.telling.escalation == escalation.id else ()
+    for_all = (due := round_due(run)) is not None and due <= max(clock.now(), run.updated)
+    earlier = run.telling.failed if run.telling and not for_all else ()
     owed = [n for n in range(len(workflow.notify)) if n in earlier or not earlier]
     sent = await asyncio.gather(*(_send(workflow.notify[n], n, escalation) for n in owed))
-    return Told(escalation.id, tuple(n for n, ok in zip(owed, sent, strict=True) if not ok))
+    return Told(
+        escalation.id, tuple(n for n, ok in zip(owed, sent, strict=True) if not ok), bool(earlier)
+    )
 
 
 async def _send(channel: Channel, number: int, escalation: Escalation) -> bool:

@@ -48,7 +48,7 @@ _FIELDS: dict[type, str] = {
     inputs.Answered: "choice note inputs has_value value escalation task assignee drop_need "
     "| edited by",
     inputs.RolledBack: "stage note | by",
-    inputs.Told: "| escalation failed",
+    inputs.Told: "| escalation failed retried",
     inputs.Produced: "action value stage | invalid",
     inputs.Checked: "action verdicts",
     inputs.Rated: "action rating",

@@ -35,16 +35,24 @@ def details_of(run: Run) -> Details:
 
 
 def notice_due(run: Run) -> float | None:
-    """When the workflow's channels are next to be told of the open escalation."""
+    """When any of the workflow's channels is next to be told of the open escalation."""
     stage, told = run.current, run.telling
     if not (run.plan.channels and stage and stage.stop) or stage.aborted:
         return None
-    if told is None or told.escalation != stage.stop.id:
+    if not (told and told.failed and told.escalation == stage.stop.id):
+        return round_due(run)
+    retry = told.at + min(10 * 2.0 ** min(told.tries, 20), MAX_NOTICE_GAP)
+    return min(retry, round_due(run) or retry)
+
+
+def round_due(run: Run) -> float | None:
+    """When all of them are: at first, and for each reminder of an approval."""
+    stop, told = run.current.stop if run.current else None, run.telling
+    if not (stop and told and told.escalation == stop.id):
         return run.updated
-    if told.failed:
-        return told.at + min(10 * 2.0 ** min(told.failures, 20), MAX_NOTICE_GAP)
-    reminds = run.plan.remind_after and stage.stop.signal is Signal.APPROVAL_REQUIRED
-    return told.at + (run.plan.remind_after or 0) if reminds else None
+    if run.plan.remind_after and stop.signal is Signal.APPROVAL_REQUIRED:
+        return told.all_at + run.plan.remind_after
+    return None
 
 
 def _waking(run: Run) -> tuple[float, str | None]:

@@ -68,11 +68,9 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.unwritten += received.unwritten
         case Resumed():
             run.paused, run.unwritten = False, 0
-        case Told(escalation, failed):
-            earlier = (
-                run.telling.failures if run.telling and run.telling.escalation == escalation else 0
-            )
-            run.telling = Telling(escalation, at, failed, earlier + 1 if failed else 0)
+        case Told(escalation, failed, retried):
+            last = run.telling if retried and run.telling else Telling(escalation, at, (), 0, at)
+            run.telling = Telling(escalation, at, failed, last.tries + 1, last.all_at)
         case Noted():
             run.open[received.action].notes += ((received.topic, received.data),)
         case Progress():

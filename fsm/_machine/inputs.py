@@ -87,6 +87,7 @@ class Told:
 
     escalation: str
     failed: tuple[int, ...] = ()
+    retried: bool = False  # only those that had failed were called
 
 
 @frozen

@@ -321,7 +321,8 @@ class Telling:
     escalation: str
     at: float
     failed: tuple[int, ...]  # channels
-    failures: int  # in a row
+    tries: int  # since every channel was last called
+    all_at: float  # when every channel was last called
 
 
 _RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}

@@ -147,6 +147,8 @@ def test_a_fork_in_the_middle_of_another_threads_commits(location, monkeypatch):
     monkeypatch.setattr("support.stores.PATIENCE", 20)
     events = []
     with open_store(location) as store:
+        for _ in range(2):  # the first commits import modules, and a fork during an import may hang
+            events += add(store, "r", len(events))
         with meanwhile(lambda: events.extend(add(store, "r", len(events)))):
             children = in_children(6, lambda number: add(store, f"child-{number}", 0))
         assert store.read("r") == events

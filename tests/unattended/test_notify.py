@@ -109,3 +109,13 @@ def test_mistakes_are_refused_and_an_address_is_not_quoted():
         approval("slack://secret")
     with pytest.raises(fsm.DefinitionError, match="remind_after needs notify"):
         approval(remind_after=60)
+
+
+def test_a_dead_channel_does_not_keep_the_others_from_being_reminded(memory, clock):
+    good = []
+    fsm.run(flow := approval(failing(0, good), failing(99, []), remind_after=600), memory)
+
+    for times in 1, 2, 2, 3:
+        clock.advance(300)
+        Worker(memory, flow).run(until_idle=True)
+        assert len(good) == times
