@@ -1,6 +1,7 @@
 """OpenTelemetry spans for runs, stages, tasks, items and attempts, through the transition hook."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,7 @@ __all__ = ["SpanHook"]
 
 _AT_WORK = State.RUNNING, State.VERIFYING, State.PACS, State.CALIBRATING
 _STOPPED = State.BLOCKED, State.ESCALATED
+_PROBING = Meaning.ROUTINE | Meaning.CALIBRATION_STARTED
 _DONE_WITHOUT = Meaning.DEFERRED | Meaning.REPLACED
 
 
@@ -45,6 +47,7 @@ class SpanHook:
                     f"run {transition.workflow}",
                     None,
                     _attributes(run_id=run_id, workflow=transition.workflow),
+                    _as_workflow(transition.workflow),
                 )
             self._follow(self._runs[run_id], transition)
             if transition.paused or transition.status is not Status.RUNNING:
@@ -81,6 +84,9 @@ class SpanHook:
                 parent.parts[key] = self._start(title, parent, parent.place | place)
             nodes.append(parent.parts[key])
         parent, unit = nodes[-2:]
+        if self._follow_wait(unit, transition):
+            _count_spending(nodes, transition)
+            return
         # In a new process, the first news of an attempt can be from its middle, or its end.
         if not unit.attempt and (transition.source in _AT_WORK or transition.target in _AT_WORK):
             unit.attempt = self._start(
@@ -100,10 +106,43 @@ class SpanHook:
         if transition.target is State.DONE:
             parent.parts.pop(name).end()
 
-    def _start(self, title: str, parent: "_Node | None", place: dict[str, Any]) -> "_Node":
+    def _follow_wait(self, unit: "_Node", transition: Transition) -> bool:
+        """One span stands for a wait and all its probes. Says whether the transition is of it."""
+        means = meaning_of(transition.rule)
+        if Meaning.HELD_UP in means:
+            if not unit.wait:
+                own = _attributes(service=transition._service)
+                title = f"wait {transition._service}"
+                unit.wait = self._start(title, unit.attempt or unit, unit.place, own)
+                _add_event(unit.wait.span, transition)
+            unit.wait.tries += transition.failure is not None
+            unit.wait.span.set_attributes(_attributes(failed_tries=unit.wait.tries))
+            unit.wait.until = None
+            return True
+        if not unit.wait:
+            return False
+        probes = not means & ~_PROBING and transition.target in (State.PENDING, *_AT_WORK)
+        if probes and transition._service and not transition.failure:
+            unit.wait.until = unit.wait.until or time.time_ns()
+            return True
+        if Meaning.OUT_OF_PATIENCE in means:
+            unit.wait.error = transition.failure
+        unit.wait.end()
+        unit.wait = None
+        return False
+
+    def _start(
+        self,
+        title: str,
+        parent: "_Node | None",
+        place: dict[str, Any],
+        own: dict[str, Any] | None = None,
+    ) -> "_Node":
         context = trace.set_span_in_context(parent.span) if parent else None
         inherited = {key: value for key, value in place.items() if key != "fsm.items"}
-        return _Node(self._tracer.start_span(title, context, attributes=place), inherited)
+        return _Node(
+            self._tracer.start_span(title, context, attributes=place | (own or {})), inherited
+        )
 
 
 class _Stop(NamedTuple):
@@ -145,6 +184,9 @@ class _Node:
     place: dict[str, Any]  # the attributes that those under it have too
     parts: "dict[str, _Node]" = Factory(dict)  # stages, tasks or items
     attempt: "_Node | None" = None
+    wait: "_Node | None" = None  # for a service, over all its probes
+    tries: int = 0  # of a wait, that failed
+    until: int | None = None  # when the try under way began, which may turn out to end the wait
     # Kept to the end, since a fallback or an answer can still undo it.
     error: Failure | Escalation | None = None
     cost: float = 0.0
@@ -155,12 +197,21 @@ class _Node:
         return next((part.error for part in self.parts.values() if part.error), None)
 
     def end(self) -> None:
-        for node in filter(None, (*self.parts.values(), self.attempt)):
+        for node in filter(None, (*self.parts.values(), self.wait, self.attempt)):
             node.end()
         if self.error is not None:
             self.span.set_status(trace.StatusCode.ERROR, self.error.reason)
             self.span.set_attribute("error.type", str(self.error.kind))
-        self.span.end()
+        self.span.end(self.until)
+
+
+def _as_workflow(name: str) -> dict[str, Any]:
+    """The GenAI conventions. Their later releases have the agent's name in place of the other."""
+    return {
+        "gen_ai.operation.name": "invoke_workflow",
+        "gen_ai.workflow.name": name,
+        "gen_ai.agent.name": name,
+    }
 
 
 def _count_spending(nodes: list[_Node], transition: Transition) -> None:
@@ -223,6 +274,7 @@ def _result(transition: Transition) -> dict[str, Any]:
         outcome=transition.outcome,
         score=transition.score,
         kind=failure and failure.kind,
+        service=transition._service,
         classified_by=failure and failure.rule,
     )
 
@@ -234,6 +286,7 @@ def _add_event(span: trace.Span, transition: Transition) -> None:
         error=transition.failure and transition.failure.reason,
         wait_until=transition.wait_until,
         call=transition.call,
+        by=transition.by,
     )
     span.add_event(transition.rule, _result(transition) | details)
 

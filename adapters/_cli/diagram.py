@@ -30,6 +30,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     type=click.Choice(["mermaid", "dot", "svg"]),
     help="The default follows the ending of -o, else mermaid. SVG needs Graphviz.",
 )
+@click.option(
+    "--direction",
+    type=click.Choice(["TB", "LR"], case_sensitive=False),
+    metavar="TB|LR",
+    help="Top to bottom, or left to right.",
+)
 @click.option("-o", "--output", type=_FILE, metavar="PATH", help="Write here, not to stdout.")
 @click.option(
     "--update",
@@ -47,6 +53,7 @@ def diagram(
     run_id: str | None,
     full: bool,
     format: str | None,
+    direction: str | None,
     output: Path | None,
     pages: tuple[Path, ...],
     check: bool,
@@ -56,7 +63,7 @@ def diagram(
     """Draw the machine, a workflow FILE, an exported run (FILE.jsonl) or a stored run."""
     subjects = sum([file is not None, run_id is not None, full])
     if pages:
-        if subjects or format or output:
+        if subjects or format or direction or output:
             raise click.UsageError("with --update, each block's marker says what to draw")
         _update_pages(pages, check, as_json)
         return
@@ -70,7 +77,7 @@ def diagram(
         with existing_store(location) as store:
             subject = load(store, run_id)
     format = format or (format_for(output, _FORMATS, "mermaid") if output else "mermaid")
-    text = fsm.diagram(subject, format=format, full=full)
+    text = fsm.diagram(subject, format=format, full=full, direction=direction)
     if output:
         output.write_bytes(text.encode())
     if as_json:
@@ -107,9 +114,12 @@ def _refreshed(page: Path) -> bytes | None:
     """The page's new content, if it differs, in the same encoding and with the same line ends."""
 
     def draw(subject: str) -> str:
+        direction = None
+        if (words := subject.rsplit(maxsplit=1)) and words[-1] in ("TB", "LR"):
+            subject, direction = "".join(words[:-1]), words[-1]
         if subject in ("", "full"):
-            return fsm.diagram(full=bool(subject))
-        return fsm.diagram(_load_subject(page.parent / subject))
+            return fsm.diagram(full=bool(subject), direction=direction)
+        return fsm.diagram(_load_subject(page.parent / subject), direction=direction)
 
     content = page.read_bytes()
     encoding = json.detect_encoding(content)

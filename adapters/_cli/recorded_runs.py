@@ -45,7 +45,7 @@ def read_export(path: str) -> Recording:
     "--policy",
     "policy_file",
     metavar="FILE",
-    help="What if: a file with the keys of a workflow's policy. The others stay as recorded.",
+    help="What if: a file with keys of a workflow's policy, or rules. The rest is as recorded.",
 )
 @click.option("--at", type=int, metavar="EVENT", help="Show the run as of this event, from 1.")
 @click.option("--steps", is_flag=True, help="Show each recorded event and the rules that fired.")
@@ -130,7 +130,8 @@ def _step_rows(moment: Any) -> list[list[str]]:
         for step in moment.transitions
     ]
     first, *more = fired or [["", "", ""]]
-    return [[str(moment.event), moment.input, *first], *(["", "", *row] for row in more)]
+    by = next((f" by {step.by}" for step in moment.transitions if step.by), "")
+    return [[str(moment.event), moment.input + by, *first], *(["", "", *row] for row in more)]
 
 
 @click.command()

@@ -39,8 +39,9 @@ def load_workflow(path: str | PathLike[str]) -> Workflow:
 
 
 def load_policy(path: str | PathLike[str]) -> dict[str, Any]:
-    """Reads a file with keys of a workflow's `policy`, and gives only those that it has."""
-    return dict(load(Path(path), evolve(POLICY, build=dict)))
+    """Reads a file with keys of a workflow's `policy`, or `rules`, and gives those that it has."""
+    keys = POLICY.keys | {"rules": WORKFLOW.keys["rules"]}
+    return dict(load(Path(path), evolve(POLICY, build=dict, keys=keys)))
 
 
 def parse_duration(text: str) -> float:

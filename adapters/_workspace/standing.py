@@ -17,7 +17,7 @@ def key_of(unit: Unit) -> str:
 def start_of(unit: Unit) -> str:
     """Changes with a rollback, a new approach or a fallback, and with nothing else."""
     taken_back = Meaning.REOPENED | Meaning.WITHDRAWN
-    rollbacks = sum(bool(meaning_of(rule) & taken_back) for rule, _ in unit.path)
+    rollbacks = sum(bool(meaning_of(rule) & taken_back) for rule, *_ in unit.path)
     way = f"{unit.round} {unit.fallback}" if unit.fallback else unit.approach_index
     return f"{rollbacks} {way}"
 

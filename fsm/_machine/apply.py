@@ -22,7 +22,7 @@ from .inputs import (
 )
 from .queries import is_hosts_review, is_own_work, is_timed_by_limit
 from .spending import time_left
-from .state import Cause, Event, OpenAction, Owner, Run, Setback, Step, Telling, Unit
+from .state import Cause, Event, Intervention, OpenAction, Owner, Run, Setback, Step, Telling, Unit
 from .vocabulary import Role, State, Status
 
 
@@ -56,6 +56,7 @@ def receive(run: Run, received: Input, at: float) -> None:
             layout.adopt(run, received.plan)
         case Answered():
             run.paused = True
+            run.people[run.version] = Intervention(received.choice, received.by)
             if run.current and run.current.stop and run.current.stop.cause is Cause.LIMIT:
                 run.unpriced = None  # the person has been told
             run.inputs = run.inputs | (received.inputs or {})
@@ -63,6 +64,7 @@ def receive(run: Run, received: Input, at: float) -> None:
                 run.values[run.version] = received.value
         case RolledBack():
             run.paused = True
+            run.people[run.version] = Intervention(None, received.by)
         case Interrupted():
             run.paused = True
             run.unwritten += received.unwritten
@@ -86,7 +88,8 @@ def take(run: Run, unit: Unit, step: Step) -> None:
         cause = failure.kind, failure.reason, failure.rule, failure.traceback
         unit.history += (Setback(*place, *cause),)
     unit.state = step.to
-    unit.path.append((step.rule, step.to))
+    held = step.changes.get("held", unit.held)
+    unit.path.append((step.rule, step.to, run.version, unit.attempt, unit.fallback, failure, held))
     for name, value in step.changes.items():
         setattr(unit, name, value)
     if unit.has_calls or run.owed or unit.owes or unit.aborting:

@@ -14,7 +14,7 @@ from .failure import Failure
 from .inputs import EffectBegun, Input, Judgement, Rating
 from .plan import Plan, UnitPlan
 from .service import Held
-from .vocabulary import Kind, Outcome, Recipient, Role, Signal, State, Status, Tactic
+from .vocabulary import Choice, Kind, Outcome, Recipient, Role, Signal, State, Status, Tactic
 
 # The version of the rules. Correcting a rule raises it, and keeps the old rule for older events,
 # so that a recorded run still replays as it was decided.
@@ -23,6 +23,8 @@ RULEBOOK = 2
 Changes = dict[str, Any]  # new values for fields of a Unit
 # The output of a team or of a child has one for each name, and that of an `each` one for each item.
 Reference = int | dict[str, Any] | list[Any] | None
+# A rule, where it led, its event, the attempt and the fallback that it met, its failure, its wait.
+Fired = tuple[str, State, int, int, str | None, Failure | None, Held | None]
 
 
 class Due(StrEnum):
@@ -256,7 +258,7 @@ class Unit:
     _calls: Calls | None = None
     history: tuple[Setback, ...] = ()
     notes: tuple[tuple[str, Any], ...] = ()
-    path: list[tuple[str, State]] = Factory(list)  # each rule that fired, and where it led
+    path: list[Fired] = Factory(list)
     serial: str = ""  # of an item, which keeps it when a later list gives it another index
     digest: str = ""  # of that item
     index: int = 0  # among the tasks of its team
@@ -325,6 +327,14 @@ class Telling:
     all_at: float  # when every channel was last called
 
 
+@frozen
+class Intervention:
+    """A person's answer, or with no `choice` their rollback."""
+
+    choice: Choice | None
+    by: str
+
+
 _RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}
 
 
@@ -351,6 +361,7 @@ class Run:
     active: float = 0.0  # seconds, less those that it rested or was paused
     values: dict[int, Any] = Factory(dict)
     stages: dict[str, Unit] = Factory(dict)
+    people: dict[int, Intervention] = Factory(dict)  # by event
     telling: Telling | None = None
     observer: "Observer | None" = None
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from itertools import groupby
 from textwrap import indent
 from typing import Any
@@ -14,7 +15,7 @@ from .._machine import queries
 from .._machine.activity import details_of
 from .._machine.admit import awaits_approval
 from .._machine.plan import Plan
-from .._machine.state import Cause, Due, Run, Setback, Unit
+from .._machine.state import Cause, Due, Fired, Intervention, Run, Setback, Unit
 from .._machine.vocabulary import Activity, Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
 from .batches import Batch, batch_of, not_taken
@@ -180,7 +181,7 @@ class StageState:
     cost: float = 0.0
     tokens: int = 0
     stages: "dict[str, StageState]" = field(factory=dict)
-    _path: tuple[tuple[str, State], ...] = _private(())
+    _path: tuple[Fired, ...] = _private(())
     _batch: Batch | None = _private(None)
     _not_taken: bool = _private(False)
 
@@ -203,6 +204,7 @@ class RunState:
     activity: Activity | None = None
     wakes_at: float | None = None
     _plan: Plan | None = _private(None)
+    _people: Mapping[int, Intervention] = field(factory=dict, repr=False, eq=False, kw_only=True)
 
 
 def as_json(record: Any) -> dict[str, Any]:
@@ -232,6 +234,7 @@ def state_of(run: Run, activity: Activity | None = None) -> RunState:
         activity or details.activity,
         details.wakes_at if details.activity is Activity.WAITING else None,
         plan=run.plan,
+        people=dict(run.people),
     )
 
 

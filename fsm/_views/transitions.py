@@ -64,6 +64,7 @@ class Transition:
     cost: float = 0.0
     tokens: int = 0
     items: int | None = None
+    by: str | None = None  # who gave the answer or the rollback that caused it
     status: Status = Status.RUNNING
     paused: bool = False
     escalation: Escalation | None = None
@@ -113,6 +114,7 @@ class Recorder:
             cost=unit.cost,
             tokens=unit.tokens,
             items=levels[-1].items,
+            by=(person.by or None) if (person := run.people.get(run.version)) else None,
             levels=levels,
             service=unit.held.service.name if unit.held else None,
         )

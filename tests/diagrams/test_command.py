@@ -105,3 +105,12 @@ def test_a_mistaken_page_is_left_alone(text, message):
 def test_the_manual_shows_the_current_overview():
     page = Path(__file__).parents[2] / "docs" / "diagrams.md"
     assert "up to date" in invoke("diagram", "--update", str(page), "--check").stdout
+
+
+def test_a_direction_on_the_command_line_and_in_a_marker(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("<!-- fsm diagram: LR -->\n<!-- /fsm diagram -->\n")
+    command(f"diagram --update {page}")
+    drawn = command("diagram --direction lr").stdout
+    assert drawn.startswith("flowchart LR")
+    assert drawn in page.read_text()

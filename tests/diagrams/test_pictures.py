@@ -7,16 +7,16 @@ import pytest
 import fsm
 from fsm._machine.table import ROWS
 from support import reference
+from support.outages import LLM, down_for
 from support.recorded import agree, fails, report, single
 from support.shaped import batch, flow as workflow, release
 
 pytestmark = pytest.mark.usefixtures("clock")
-TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 def boxes(text):
     found = re.findall(r'^ +(\w+)\("(.*)"\)$', text, re.MULTILINE)
-    return {id: label.replace("<br>", "/") for id, label in found}
+    return {id: re.sub("</?b>", "", label).replace("<br>", "/") for id, label in found}
 
 
 def edges(text):
@@ -32,8 +32,9 @@ def table_moves():
 def test_the_full_machine_is_exactly_the_table():
     drawn = set()
     for source, _, box in edges(fsm.diagram(full=True)):
-        target, *rules = re.split(r"[/, ]+", box)
-        drawn |= {(source, rule, target) for rule in rules}
+        target, *rules = re.split(r"[/, ]+", box.removeprefix("to "))
+        for state in source.split("/")[1:] or [source]:
+            drawn |= {(state, rule, state if target == "stays" else target) for rule in rules}
     assert drawn == table_moves()
 
 
@@ -67,13 +68,41 @@ def test_a_workflow_shows_gates_needs_fallbacks_and_rollbacks():
     assert "polish/rate: self_rate/fork: french" in boxes(text).values()
 
 
-def test_a_long_command_is_shortened_to_one_line():
+@pytest.mark.parametrize(
+    ("handler", "shown"),
+    [
+        ("make test", "check: make test"),
+        ("cd app && CI=1 python -m pytest -q", "check: python -m pytest …"),
+        ('! grep -q TODO "$FSM_OUTPUT" || exit 1', "check: grep …"),
+        ("./scripts/lint.sh --strict", "check: lint.sh …"),
+        ('[ -s "$FSM_OUTPUT" ]', "check: a command …"),
+        ("grep\n  " + "x" * 99, f"check: grep {'x' * 34}…"),
+        ("<lambda>", "check"),
+    ],
+)
+def test_a_stage_stands_out_and_its_commands_are_shown_without_their_shell(handler, shown):
     def check(attempt):
         return True
 
-    check.__name__ = "grep\n  " + "x" * 99
+    check.__name__ = handler
     text = fsm.diagram(single(0, verify=[check], approval="after"))
-    assert f"draft/check: grep {'x' * 42}…/approval after" in boxes(text).values()
+    assert f'("<b>draft</b><br>{shown}<br>approval after")' in text
+
+
+def test_left_to_right():
+    assert fsm.diagram(report(), direction="LR").startswith("flowchart LR\n")
+    assert "rankdir=LR" in fsm.diagram(report(), direction="LR", format="dot")
+
+
+def test_a_workflow_shows_its_services_and_channels():
+    review = fsm.Review("judge", agree, uses=fsm.Service("other"))
+    spare = fsm.Fallback("spare", agree, impact="low", uses=LLM)
+    stage = fsm.Stage("a", agree, uses=LLM, reviews=review, fallbacks=spare)
+    assert {
+        "w/escalations go to 1 channel",
+        "a/uses llm/review: judge, uses other",
+        "fallback: spare/impact: low/uses llm",
+    } <= set(boxes(fsm.diagram(fsm.Workflow("w", stage, notify=print))).values())
 
 
 @pytest.mark.parametrize("to", ["previous", "gate"])
@@ -93,25 +122,51 @@ def test_a_rollback_points_where_the_run_really_goes(memory, to, gated, on_alter
     assert drawn == [reopened]
 
 
-def test_a_run_shows_its_path_with_counts_and_where_it_rests(memory):
+def test_a_run_shows_its_attempts_in_words_its_rollback_and_where_it_rests(memory):
     text = fsm.diagram(fsm.run(report(), memory, run_id="r"))
-    research = "research: 4 attempts/PENDING"
-    rest = "ESCALATED/the run rests here/APPROVAL_REQUIRED"
+    summarise = "summarise/attempt 1 passed/reopened/attempt 2 passed"
+    outline = "outline/attempt 1 failed a check: name your sources/attempt 2 passed"
     assert {
-        ("run r/report: escalated", "", "plan/DONE: passed, 1 attempt"),
-        (research, f"attempt_started {TIMES}3/fallback_started", "RUNNING"),
-        ("RUNNING", f"retry {TIMES}2", research),
-        ("DONE/replaced", "", "summarise: 2 attempts/PENDING"),
-        ("BLOCKED", "deferred", "DONE/deferred"),
-        ("publish: 0 attempts/PENDING", "approval_before", rest),
+        ("report/run r: escalated", "", "plan/passed at the first attempt"),
+        (summarise, "", outline),
+        (outline, "rolled back", summarise),
     } <= edges(text)
+    assert {
+        "research/attempts 1 to 3 failed: attempt 3 failed/fallback cache passed/degraded",
+        "index/attempts 1 to 3 failed: attempt 3 failed/deferred",
+        "publish/the stage waits for approval to start/escalated here: approval required",
+    } <= set(boxes(text).values())
     assert text == fsm.diagram(fsm.load(memory, "r"))
+
+
+def test_an_outage_is_one_line_and_people_are_named(memory, clock):
+    patient = fsm.Stage("a", down_for(clock, 900), uses=fsm.Service("llm", patience=600))
+    flow = workflow(patient, fsm.Stage("b", fails(0)))
+    fsm.run(flow, memory, run_id="r")
+    fsm.resolve(memory, "r", "retry", by="ana")
+    fsm.run(flow, memory, run_id="r")
+
+    [(source, _, target)] = [
+        edge for edge in edges(fsm.diagram(fsm.rollback(memory, "r", "a", by="bo"))) if edge[1]
+    ]
+    waited = "waited for llm: RuntimeError: HTTP 503 Service Unavailable…"
+    story = f"a/{waited}/gave up waiting/ana answered retry/{waited}/passed/reopened by bo"
+    assert target == f"{story}/the run is here: ready"
+    assert source == "b/attempt 1 passed/to be done"
+
+
+def test_a_long_story_keeps_its_start_and_its_end(memory):
+    def work(attempt):
+        raise fsm.StageError("logic", "odd" if attempt.number % 2 else "even")
+
+    text = fsm.diagram(fsm.run(workflow(fsm.Stage("a", work, max_attempts=30)), memory))
+    assert "attempt 3 failed: odd<br>… and 22 more<br>attempt 26 failed: even" in text
 
 
 def test_a_run_under_way_and_an_aborted_one(memory):
     stepper = fsm.Stepper(report(), memory, run_id="r")
     shown = boxes(fsm.diagram(stepper.state())).values()
-    assert {"RUNNING/the run is here", "write/not reached"} <= set(shown)
+    assert {"plan/the run is here: hosted", "write/not reached"} <= set(shown)
     assert "aborted here" in fsm.diagram(fsm.resolve(memory, "r", "abort"))
 
 
@@ -122,13 +177,13 @@ def test_a_gate_that_broke_is_not_hidden(memory):
         return True
 
     drawn = edges(fsm.diagram(fsm.run(single(0, verify=[check]), memory)))
-    assert ("VERIFYING", "gate_retry_after_wait", "VERIFYING") in drawn
+    assert "draft/a gate broke: ConnectionResetError/attempt 1 passed" in {b for *_, b in drawn}
 
 
 def test_uneventful_stretches_of_a_long_run_share_a_box(memory):
     stages = [fsm.Stage(f"s{n}", fails(9 if n == 20 else 0)) for n in range(50)]
     shown = set(boxes(fsm.diagram(fsm.run(fsm.Workflow("w", stages), memory))).values())
-    assert len(shown) == 6
+    assert len(shown) == 4
     assert "s0 … s19/20 stages passed at the first attempt" in shown
     assert "s21 … s49/29 stages not reached" in shown
 
@@ -140,7 +195,7 @@ def test_dot_has_the_same_edges_as_mermaid(options):
         (b, a) if "dir=back" in rest else (a, b)
         for a, b, rest in re.findall(r"(\w+) -> (\w+)(.*)", dot)
     }
-    assert drawn == set(re.findall(r'(\w+) -\.?->(?:\|".*"\|)? (\w+)', mermaid))
+    assert drawn == set(re.findall(r'(\w+) (?:-\.?->|~~~)(?:\|".*"\|)? (\w+)', mermaid))
 
 
 def test_svg_says_what_is_wrong_with_graphviz(monkeypatch, tmp_path):
@@ -154,7 +209,13 @@ def test_svg_says_what_is_wrong_with_graphviz(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"format": "png"}, {"subject": "flow.yaml"}, {"subject": single(0), "full": True}]
+    "options",
+    [
+        {"format": "png"},
+        {"direction": "up"},
+        {"subject": "flow.yaml"},
+        {"subject": single(0), "full": True},
+    ],
 )
 def test_wrong_arguments(options):
     with pytest.raises(fsm.DefinitionError):
@@ -177,11 +238,12 @@ def test_a_workflow_shows_branches_items_and_children():
 def test_a_run_shows_counts_and_the_children_in_trouble(memory):
     shown = set(boxes(fsm.diagram(fsm.run(release(), memory, run_id="r"))).values())
     assert {
-        "run r/w: escalated/cost 1, 400 tokens",
-        "3 items: 2 done, 1 failed, 0 remaining",
-        "item 2: 1 attempt/PENDING",
-        "build: 2 attempts/PENDING",
-        "review/DONE: passed, 1 attempt",
+        "w/run r: escalated/cost 1, 400 tokens",
+        "stories/3 items: 2 done, 1 failed, 0 remaining",
+        "item 2/workflow: story",
+        "build/attempt 1 failed: it does not compile/attempt 2 passed",
+        "review/attempt 1 failed: no reviewer/escalated",
+        "stories: result/escalated here: permission required",
     } <= shown
 
 
@@ -202,8 +264,8 @@ def test_not_taken_and_degraded_do_not_look_like_a_pass(memory):
     looks = {
         id: look for ids, look in re.findall(r"class (\S+) (\w+)", text) for id in ids.split(",")
     }
-    by_label = {label: looks[id] for id, label in boxes(text).items()}
-    assert (by_label["a/not taken"], by_label["DONE/degraded"]) == ("idle", "degraded")
+    endings = {label.split("/")[-1]: looks[id] for id, label in boxes(text).items()}
+    assert (endings["not taken"], endings["degraded"]) == ("idle", "degraded")
 
 
 def test_a_run_shows_undos_a_fallbacks_retries_and_a_spending_stop(memory):
@@ -220,8 +282,10 @@ def test_a_run_shows_undos_a_fallbacks_retries_and_a_spending_stop(memory):
 
     first = fsm.Stage("go", travel, fallbacks=[fsm.Fallback("train", train, impact="low")])
     stages = first, fsm.Stage("pay", lambda a: a.spend(2), verify=[agree])
-    drawn = edges(fsm.diagram(fsm.run(workflow(*stages, max_cost=1), memory)))
+    _, go, pay = boxes(fsm.diagram(fsm.run(workflow(*stages, max_cost=1), memory))).values()
 
-    go = "go: 3 attempts/PENDING"
-    assert {(go, "undone", go), ("RUNNING", "fallback_retried", go)} <= drawn
-    assert ("VERIFYING", "limit_reached", "BLOCKED/the run rests here/BUDGET_EXHAUSTED") in drawn
+    assert go == (
+        "go/attempt 1 failed: no flight/an effect was undone/"
+        "fallback train failed: ConnectionResetError/fallback train passed/degraded"
+    )
+    assert pay.endswith("blocked here: budget exhausted")

@@ -22,7 +22,8 @@ tables below is their priority. Logs, reports and replays name the rule that fir
 
 ## The whole machine
 
-Each state is drawn with the states that it leads to, and the rules that lead there.
+Each state is drawn with the states that it leads to, and the rules that lead there. A rule that
+leaves all three gates, or both stops, is drawn once, from a grey box.
 
 <!-- fsm diagram: full -->
 <!-- /fsm diagram -->

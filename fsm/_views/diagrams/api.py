@@ -9,18 +9,27 @@ from .graph import Graph
 from .run import draw_run
 from .workflow import draw_workflow
 
+DIRECTIONS = "TB", "LR"
 WRITERS = {"mermaid": mermaid.write, "dot": dot.write, "svg": dot.render}
 
 
 def diagram(
-    subject: Workflow | RunState | None = None, *, format: str = "mermaid", full: bool = False
+    subject: Workflow | RunState | None = None,
+    *,
+    format: str = "mermaid",
+    full: bool = False,
+    direction: str | None = None,
 ) -> str:
     """The machine, a workflow or a run's path, as `mermaid`, `dot` or (with Graphviz) `svg`.
 
-    The machine is drawn as an overview, or with `full` as every rule by name.
+    The machine is drawn as an overview, or with `full` as every rule by name. `direction` is
+    `TB` for top to bottom, which is usual, or `LR` for left to right.
     """
     write = WRITERS[check.one_of(format, WRITERS, "format")]
-    return write(_draw(subject, check.flag(full, "full")))
+    graph = _draw(subject, check.flag(full, "full"))
+    if direction is not None:
+        graph.sideways = check.one_of(direction, DIRECTIONS, "direction") == "LR"
+    return write(graph)
 
 
 def _draw(subject: object, full: bool) -> Graph:

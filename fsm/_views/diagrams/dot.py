@@ -1,6 +1,7 @@
 """A graph as DOT, and as the SVG that Graphviz makes of that."""
 
 from collections.abc import Iterable
+from html import escape
 from typing import Any
 
 from attrs import evolve
@@ -20,17 +21,21 @@ def _graphviz() -> Any:
 def write(graph: Graph) -> str:
     picture = _graphviz().Digraph(
         graph_attr=_FONT | {"ranksep": "0.35"},
-        node_attr=_FONT | {"shape": "box", "style": "rounded,filled", "margin": "0.15,0.07"},
+        node_attr=_FONT | {"shape": "box", "style": "rounded,filled", "margin": "0.15,0.08"},
         edge_attr=_FONT | {"color": LINE, "fontsize": "10", "arrowsize": "0.8"},
     )
-    top = graph.top
     if graph.sideways:
-        picture.attr(rankdir="LR", ranksep="1", nodesep="0.12", ordering="out")
+        picture.attr(rankdir="LR", nodesep="0.15")
+    top = graph.top
+    if graph.spacers and graph.sideways:
+        picture.attr(ordering="out", ranksep="0.7")
         picture.attr("edge", tailport="e", headport="w")
         top = evolve(top, nodes=top.nodes[::-1])  # unconnected parts are stacked from the bottom
     _add_contents(picture, top)
     for edge in graph.edges:
         _add_edge(picture, edge)
+    for before, after in graph.spacers:
+        picture.edge(before.id, after.id, style="invis")
     return str(picture.source)
 
 
@@ -52,11 +57,19 @@ def _label(lines: Iterable[str], padding: str = "") -> Any:
     return _graphviz().nohtml("\\n".join(padding + line + padding for line in escaped))
 
 
+def _titled(lines: Iterable[str]) -> str:
+    """An HTML-like label, since only that can set one line in bold."""
+    title, *rest = (escape(line, quote=False).replace("\\", "\\\\") or " " for line in lines)
+    cells = f'<font point-size="13"><b>{title}</b></font>', *rest
+    rows = "".join(f"<tr><td>{cell}</td></tr>" for cell in cells)
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
+
+
 def _add_contents(picture: Any, group: Group) -> None:
     for node in group.nodes:
         fill, border = node.look.value
         width = "3" if node.bold else None
-        picture.node(node.id, _label(node.lines), fillcolor=fill, color=border, penwidth=width)
+        picture.node(node.id, _titled(node.lines), fillcolor=fill, color=border, penwidth=width)
     for inner in group.groups:
         with picture.subgraph(name=f"cluster_{inner.id}") as cluster:
             cluster.attr(style="rounded,filled", fillcolor=GROUP_FILL, color=GROUP_LINE)

@@ -34,6 +34,8 @@ STATE_LOOKS = dict.fromkeys(State, Look.WORK) | {
 
 @frozen
 class Node:
+    """The first line is its title. `bold` is of its border."""
+
     id: str
     lines: tuple[str, ...]
     look: Look
@@ -66,8 +68,11 @@ class Edge:
 
 
 class Graph:
+    """`spacers` are unseen edges, which only put one box after another."""
+
     def __init__(self, *, sideways: bool = False) -> None:
         self.sideways = sideways
+        self.spacers: list[tuple[Node, Node]] = []
         self.top = Group("")
         self.edges: list[Edge] = []
         self._numbers = count(1)
@@ -99,6 +104,11 @@ class Graph:
         back: bool = False,
     ) -> None:
         self.edges.append(Edge(source, target, tuple(map(_printable, lines)), dashed, back))
+
+
+def shortened(text: str, length: int) -> str:
+    text = " ".join(text[: 20 * length].split())
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
 
 
 def _printable(text: str) -> str:

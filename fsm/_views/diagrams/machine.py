@@ -23,6 +23,14 @@ CAPTIONS = {
 }
 _JUNCTIONS = {(State.RUNNING, *GATES): "a failure", STOPPED: "a way on"}
 
+# Where the full picture's fans begin. A rule that leaves all the states of one is drawn once.
+HUBS: dict[str, tuple[State, ...]] = {
+    "any gate": GATES,
+    "either stop": STOPPED,
+    **{str(state): (state,) for state in State},
+}
+_ACROSS = 3  # fans side by side
+
 
 def overview() -> Graph:
     """The life of one stage. Rows that leave the same several states share a junction."""
@@ -45,15 +53,32 @@ def overview() -> Graph:
 
 def in_full() -> Graph:
     """A fan for each state, of every rule that leaves it. One web of them all is unreadable."""
-    rules: dict[tuple[State, State], dict[str, None]] = defaultdict(dict)
+    fans: dict[str, dict[State | None, list[str]]] = defaultdict(lambda: defaultdict(list))
     for row in ROWS.values():
-        for source, _ in row.on:
-            rules[source, row.target or source][row.name] = None
+        sources = {source for source, _ in row.on}
+        for hub, states in HUBS.items():
+            if sources >= set(states):
+                sources -= set(states)
+                fans[hub][row.target].append(row.name)
     graph = Graph(sideways=True)
-    for source in State:
-        hub = graph.node([source], STATE_LOOKS[source], id=source.value, bold=True)
-        for target in State:
-            if names := rules.get((source, target)):
-                lines = target, *wrap(", ".join(names), 64)
-                graph.edge(hub, graph.node(lines, STATE_LOOKS[target], id=f"{source}_{target}"))
+    boxes: list[Node] = []
+    for place, hub in enumerate(
+        sorted(fans, key=lambda hub: (list(State).index(HUBS[hub][0]), -len(HUBS[hub])))
+    ):
+        boxes = _draw_fan(graph, hub, fans[hub], boxes if place % _ACROSS else [])
     return graph
+
+
+def _draw_fan(
+    graph: Graph, name: str, rules: dict[State | None, list[str]], after: list[Node]
+) -> list[Node]:
+    states = HUBS[name]
+    look = Look.JUNCTION if states[1:] else STATE_LOOKS[states[0]]
+    hub = graph.node([name, *(states if states[1:] else ())], look, bold=True)
+    graph.spacers += [(box, hub) for box in after]
+    boxes = []
+    for target in (target for target in (None, *State) if target in rules):
+        lines = f"to {target}" if target else "stays", *wrap(", ".join(rules[target]), 40)
+        boxes.append(graph.node(lines, STATE_LOOKS[target] if target else Look.JUNCTION))
+        graph.edge(hub, boxes[-1])
+    return boxes

@@ -25,13 +25,16 @@ _LAYOUT = '%%{init: {"flowchart": {"wrappingWidth": 600, "nodeSpacing": 25, "ran
 
 
 def write(graph: Graph) -> str:
-    lines = [_LAYOUT, *_contents(graph.top), *map(_edge, graph.edges), *_styles(graph)]
+    spacers = (f"{before.id} ~~~ {after.id}" for before, after in graph.spacers)
+    lines = [_LAYOUT, *_contents(graph.top), *map(_edge, graph.edges), *spacers, *_styles(graph)]
     head = f"flowchart {'LR' if graph.sideways else 'TB'}\n"
     return head + "".join(f"    {line}\n" for line in lines)
 
 
-def _label(lines: Iterable[str]) -> str:
-    escaped = ("<wbr>".join(map(_escape, _SEAMS.split(line))) for line in lines)
+def _label(lines: Iterable[str], *, titled: bool = False) -> str:
+    escaped = ["<wbr>".join(map(_escape, _SEAMS.split(line))) for line in lines]
+    if titled:
+        escaped[0] = f"<b>{escaped[0]}</b>"
     return '"' + "<br>".join(escaped) + '"'
 
 
@@ -41,7 +44,7 @@ def _escape(text: str) -> str:
 
 def _contents(group: Group) -> Iterator[str]:
     for node in group.nodes:
-        yield f"{node.id}({_label(node.lines)})"
+        yield f"{node.id}({_label(node.lines, titled=True)})"
     for inner in group.groups:
         yield f'subgraph {inner.id} [" "]'
         yield from (f"    {line}" for line in _contents(inner))

@@ -1,13 +1,21 @@
 """A workflow: a box for each stage and task, with its gates inside and its ways out beside it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from attrs import evolve, frozen
 
 from ..._machine.plan import GatePlan, Plan, RollbackPlan, UnitPlan
-from .graph import Graph, Group, Look, Node
+from ..._machine.service import Service
+from ..text import counted
+from .graph import Graph, Group, Look, Node, shortened
 
-_LONGEST_HANDLER = 48  # characters shown: a shell command can be a page long
+_LONGEST_HANDLER = 40  # characters shown
+_SHELL = re.compile(r"""[$`|&;<>(){}\[\]*\\"']|\s-|^\w+=""")
+_PROGRAM = re.compile(
+    r"\s*(?:(?:!|if|exec|\w+=\S*)\s+)*+(?!(?:cd|set|export)\s)"
+    r"(?P<words>[\w./][\w./-]*(?:\s+(?:-m\s+)?[\w./][\w./-]*){0,2})(?=\s|$)"
+)
 
 
 @frozen
@@ -29,7 +37,8 @@ class _End:
 
 def draw_workflow(plan: Plan) -> Graph:
     graph = Graph()
-    start = graph.node([plan.name], Look.IDLE, bold=True)
+    told = [f"escalations go to {counted(plan.channels, 'channel')}"] if plan.channels else []
+    start = graph.node([plan.name, *told], Look.IDLE, bold=True)
     ends = _draw_path(graph, graph.top, plan.stages, [_End(start)], _Behind())
     _join(graph, ends, graph.node(["done"], Look.GOOD))
     return graph
@@ -73,7 +82,7 @@ def _draw_path(
 def _draw_fallbacks(graph: Graph, frame: Group, unit: UnitPlan, last: Node) -> list[_End]:
     boxes = [last]
     for fallback in unit.fallbacks:
-        lines = f"fallback: {fallback.name}", f"impact: {fallback.impact}"
+        lines = f"fallback: {fallback.name}", f"impact: {fallback.impact}", *_uses(fallback.uses)
         boxes.append(graph.node(lines, Look.CAUTION, frame))
         graph.edge(boxes[-2], boxes[-1], "gives up" if boxes[-2] is last else "fails", dashed=True)
     return [_End(box) for box in boxes]
@@ -134,7 +143,12 @@ def _before(unit: UnitPlan) -> list[str]:
     return ["approval before"] if unit.approval == "before" else []
 
 
+def _uses(service: Service | None) -> list[str]:
+    return [f"uses {service.name}"] if service else []
+
+
 def _terms(unit: UnitPlan) -> Iterator[str]:
+    yield from _uses(unit.uses)
     if unit.assignees:
         yield f"by {', then '.join(unit.assignees)}"
     if not unit.critical:
@@ -144,24 +158,36 @@ def _terms(unit: UnitPlan) -> Iterator[str]:
 
 
 def _gates(unit: UnitPlan) -> Iterator[str]:
-    yield from (f"check: {_short(check)}" for check in unit.checks)
+    yield from (_gate_named("check", check) for check in unit.checks)
     if unit.rater:
-        yield f"rate: {_short(unit.rater)}"
+        yield _gate_named("rate", unit.rater)
     yield from (_gate("fork", fork) for fork in unit.forks)
     yield from (_gate("review", review) for review in unit.reviews)
     if unit.approval == "after":
         yield "approval after"
 
 
+def _gate_named(sort: str, handler: str) -> str:
+    return next(iter(_named(sort, handler)), sort)
+
+
 def _gate(sort: str, gate: GatePlan) -> str:
     stand_ins = {"else": gate.alternative, "second opinion": gate.second_opinion}
-    more = "".join(f", {when} {_short(handler)}" for when, handler in stand_ins.items() if handler)
-    return f"{sort}: {gate.name}{more}"
+    more = "".join(
+        f", {when} {_short(handler.replace('<lambda>', 'a stand-in'))}"
+        for when, handler in stand_ins.items()
+        if handler
+    )
+    return ", ".join([f"{sort}: {gate.name}", *_uses(gate.uses)]) + more
 
 
 def _short(handler: str) -> str:
-    text = " ".join(handler.split())
-    return text if len(text) <= _LONGEST_HANDLER else text[: _LONGEST_HANDLER - 1] + "…"
+    """A command goes by its program and the plain words after it, without its shell."""
+    if not _SHELL.search(handler) or re.match(r"\S+ is ", handler):  # a file's `when` compares
+        return shortened(handler, _LONGEST_HANDLER)
+    commands = (_PROGRAM.match(part) for part in re.split(r"&&|\|\|?|;", handler))
+    words = next((found["words"].split() for found in commands if found), ["a command"])
+    return shortened(" ".join(word.rsplit("/", 1)[-1] for word in words), _LONGEST_HANDLER) + " …"
 
 
 def _rollback(rollback: RollbackPlan) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Replaying one run, from a store or from an export."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -9,9 +9,11 @@ from typing import Any
 from attrs import evolve, fields_dict
 
 from ... import _arguments as check
+from ..._classify import ErrorRule
 from ..._errors import DefinitionError
 from ..._log.repository import Repository
 from ..._machine.policy import Policy, recipe_for
+from .hindsight import checked
 from .recording import Recording
 from .rerun import Rerun
 from .results import Replay
@@ -19,29 +21,38 @@ from .results import Replay
 WhatIf = Policy | Mapping[str, Any] | None
 
 
-def replay(store: Repository, run_id: str, *, policy: WhatIf = None) -> Replay:
+def replay(
+    store: Repository, run_id: str, *, policy: WhatIf = None, rules: Sequence[ErrorRule] = ()
+) -> Replay:
     """Decides again from the recorded inputs, and compares. Executes and writes nothing.
 
-    A `Policy` replaces the recorded one; a mapping changes only the keys that it names. A damaged
-    log raises `CorruptRunError`.
+    A `Policy` replaces the recorded one; a mapping changes only the keys that it names. `rules`
+    are tried on the text of each recorded error. A damaged log raises `CorruptRunError`.
     """
-    return replay_recording(Recording.stored(store, run_id), policy)
+    return replay_recording(Recording.stored(store, run_id), policy, rules)
 
 
-def assert_replays(path: str | PathLike[str], *, policy: WhatIf = None) -> None:
+def assert_replays(
+    path: str | PathLike[str], *, policy: WhatIf = None, rules: Sequence[ErrorRule] = ()
+) -> None:
     """Fails a test unless the run that `fsm export` wrote to `path` is decided as it was."""
     __tracebackhide__ = True  # pytest then points at the caller
     try:
         data = Path(path).read_bytes()
     except OSError as error:
         raise DefinitionError(f"{path}: cannot be read: {error.strerror}") from None
-    result = replay_recording(Recording.exported(data, str(path)), policy)
+    result = replay_recording(Recording.exported(data, str(path)), policy, rules)
     if result.diverged:
         raise AssertionError(str(result))
 
 
-def replay_recording(recording: Recording, policy: WhatIf) -> Replay:
-    return Rerun(recording, partial(_in_place_of, policy)).result()
+def replay_recording(
+    recording: Recording, policy: WhatIf, rules: Sequence[ErrorRule] = ()
+) -> Replay:
+    if isinstance(policy, Mapping) and "rules" in policy:  # as a file of `--policy` has them
+        policy = dict(policy)
+        rules = (*checked(rules), *checked(policy.pop("rules")))
+    return Rerun(recording, partial(_in_place_of, policy), checked(rules)).result()
 
 
 def _in_place_of(given: WhatIf, recorded: Policy) -> Policy:

@@ -1,22 +1,30 @@
 """What an action or an escalation asks, in a form that compares across two courses of a run.
 
 Action ids and event numbers mean nothing once two courses differ, so outputs go by a digest of
-their value. A recorded result is evidence only for the very question that it answered.
+their value. A recorded result is sure only for the very question that it answered.
 """
 
 import json
 from collections.abc import Hashable
 from hashlib import sha256
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..._machine.queries import family, item_of, timeout_of
+from ..._machine.admit import awaits_approval
+from ..._machine.queries import family, item_of, speaker, timeout_of
 from ..._machine.state import Reference, Run, Unit
 from ..._machine.vocabulary import Role
 
 
 def _digest(value: Any) -> str:
     return sha256(json.dumps(value).encode()).hexdigest()
+
+
+class Question(NamedTuple):
+    """Another try of the same `job` has other `circumstances`."""
+
+    job: Hashable
+    circumstances: Hashable
 
 
 class Questions:
@@ -28,32 +36,38 @@ class Questions:
         self._inputs: tuple[object, str] = None, ""
         self._upstream: tuple[object, int, str] = None, 0, ""
 
-    def of_action(self, unit: Unit) -> Hashable:
+    def of_action(self, unit: Unit) -> Question:
         action, team = unit.action, unit.team.tasks
         assert action
         sees_output = action.role is not Role.WORK or unit.revision > 0
-        return (
+        job = (
             (unit.place, unit.task, unit.plan, action.role, action.gate, action.stand_in),
-            (unit.attempt, unit.revision, unit.approach, unit.tactic, unit.feedback),
-            (unit.gate_errors, unit.gate_feedback) if action.role is not Role.WORK else (),
-            (unit.assignee, timeout_of(unit), self._value(unit.approved)),
+            (unit.revision, unit.approach, self._value(unit.approved)),
             (self._value(unit.output), self._value({**unit.forks})) if sees_output else (),
             self._value({need: team[need].output for need in unit.needs}),
             self._given(),
             _digest(item_of(unit)),
             unit.run.parent and self._value({name: at[1] for name, at in unit.run.outputs.items()}),
         )
+        circumstances = (
+            (unit.attempt, unit.tactic, unit.feedback, unit.assignee, timeout_of(unit)),
+            (unit.gate_errors, unit.gate_feedback) if action.role is not Role.WORK else (),
+        )
+        return Question(job, circumstances)
 
     def of_person(self) -> Hashable:
         """Where the run stands, as someone who answers it or rolls it back would see it."""
         stage = self._run.current
         units = family([stage] if stage else [])
-        return tuple(map(self._standing, units)), self._given()
+        # An approval is of the output, however many attempts it took.
+        approves = bool(stage and stage.stop and awaits_approval(speaker(stage)))
+        return tuple(self._standing(unit, approves) for unit in units), self._given()
 
-    def _standing(self, unit: Unit) -> Hashable:
+    def _standing(self, unit: Unit, approves: bool) -> Hashable:
         stop = unit.stop
         return (
-            (unit.stage, unit.task, unit.state, unit.attempt, unit.revision, unit.approach),
+            (unit.stage, unit.task, unit.state),
+            () if approves else (unit.attempt, unit.revision, unit.approach),
             stop and (stop.rule, stop.kind, stop.signal, stop.to, stop.reason, stop.task),
             self._value(unit.output),
         )

@@ -3,14 +3,16 @@
 While the two courses agree, each recorded input is decided as it came. From the first difference
 on, recorded results and answers wait under the question that they answered, and the new course
 takes one only when it asks that question. Nothing is made up but the end of a wait and a resume.
+With no such result, a later try of the same job may stand in, and is named as evidence.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 
 from attrs import evolve
 
+from ..._classify import ErrorRule
 from ..._errors import RefusedError
 from ..._log.codec import newer
 from ..._machine.apply import apply
@@ -18,9 +20,11 @@ from ..._machine.decide import decide
 from ..._machine.inputs import (
     Answered,
     Changed,
+    Failed,
     Input,
     Noted,
     Progress,
+    Queued,
     Report,
     Resumed,
     RolledBack,
@@ -30,9 +34,10 @@ from ..._machine.inputs import (
 from ..._machine.policy import Policy
 from ..._machine.queries import family
 from ..._machine.state import RULEBOOK, Event, Run, Unit
-from ..._machine.vocabulary import Outcome, Role, Status
+from ..._machine.vocabulary import Choice, Outcome, Role, Status
 from .differences import Divergence, difference, refusal
-from .questions import Questions
+from .hindsight import Hindsight, reclassified
+from .questions import Question, Questions
 from .recording import Recording, must_fit
 from .results import Course, Replay
 
@@ -42,7 +47,7 @@ class _Track:
 
     def __init__(self, run: Run) -> None:
         self.run, self.questions = run, Questions(run)
-        self.asked: dict[str, Hashable] = {}  # by action id; waits ask nothing
+        self.asked: dict[str, Question] = {}  # by action id; waits ask nothing
         self.waiting = 0.0
 
     def note(self, event: Event) -> list[str]:
@@ -65,6 +70,7 @@ class _Track:
             status=self.run.status,
             attempts=sum(unit.attempt for unit in workers),
             waiting=round(self.waiting, 3),
+            answers=sum(p.choice is not Choice.APPROVE for p in self.run.people.values()),
             not_passed=tuple(s.stage for s in stages if s.outcome not in (None, Outcome.PASSED)),
         )
 
@@ -72,14 +78,21 @@ class _Track:
 class Rerun:
     """`policy` gives the policy to decide by, in place of each one that the log holds."""
 
-    def __init__(self, recording: Recording, policy: Callable[[Policy], Policy]) -> None:
-        self._recording, self._policy = recording, policy
+    def __init__(
+        self, recording: Recording, policy: Callable[[Policy], Policy], rules: Sequence[ErrorRule]
+    ) -> None:
+        self._recording, self._policy, self._rules = recording, policy, rules
+        self._hindsight = Hindsight(recording.events)
         self._then, self._now = _Track(recording.unbegun()), _Track(recording.unbegun())
         self._divergence: Divergence | None = None
         self._followed = 0
         self._at, self._rulebook = 0.0, RULEBOOK  # of the recorded event in hand
         self._unused: defaultdict[Hashable, deque[Event]] = defaultdict(deque)  # by question
-        self._askers: dict[Hashable, str] = {}  # the new course's latest action for a question
+        self._later: defaultdict[Hashable, deque[tuple[Event, str]]] = defaultdict(deque)  # by job
+        self._used: set[int] = set()  # events, which may stand in both of those
+        self._evidence: list[str] = []
+        self._rested = 0.0  # seconds that the recorded run waited for a person, and this did not
+        self._askers: dict[Hashable, str] = {}  # the new course's latest action for a job
         self._to_try: deque[str] = deque()
         self._no_answer_at = 0  # the version of the new course for which none was found
 
@@ -97,29 +110,49 @@ class Rerun:
                 recorded=self._then.course(),
                 replayed=self._now.course(),
                 unanswered=tuple(map(_describe, self._now.run.open.values())),
+                evidence=tuple(self._evidence),
                 recording=recording,
             )
 
     def _read(self, event: Event) -> None:
         if event.rulebook > RULEBOOK:
             raise newer(self._recording.name, f"event {event.seq} was decided by later rules")
-        self._at, self._rulebook = event.at, event.rulebook
+        then = self._then.run
+        if (
+            self._now.run.open
+            and then.version
+            and (then.paused or then.status is not Status.RUNNING)
+            and self._divergence
+        ):
+            self._rested += max(event.at - then.updated, 0)
+        self._at, self._rulebook = event.at - self._rested, event.rulebook
         if self._divergence:
             self._offer(event)
         else:
             self._divergence = self._compare(event)
-        apply(self._then.run, event)
+        self._hindsight.follow(then, event)
+        apply(then, event)
         self._then.note(event)
         while self._divergence and (self._take_result() or self._take_answer() or self._resume()):
             pass
 
     def _compare(self, event: Event) -> Divergence | None:
         try:
-            again = self._decide(event.input)
+            again = self._decide(self._as_now(event, event.input))
         except RefusedError as error:
             return refusal(event, error)
         self._followed = event.seq
         return difference(event, again)
+
+    def _as_now(self, event: Event, received: Input) -> Input:
+        """What the new course would have been told of the same happening."""
+        if isinstance(received, Failed) and (unit := self._now.run.open.get(received.action)):
+            received = reclassified(self._hindsight.blamed(event, received, unit), self._rules)
+        if isinstance(received, Failed | Queued) and (holdup := received.holdup) and self._rested:
+            since = holdup.since and holdup.since - self._rested
+            holdup = evolve(holdup, since=since, until=holdup.until - self._rested)
+            received = evolve(received, holdup=holdup)
+        return received
 
     def _decide(self, received: Input) -> Event:
         if isinstance(received, Started | Changed):
@@ -129,7 +162,7 @@ class Rerun:
         for action in self._now.note(event):
             self._to_try.append(action)
             if action in self._now.asked:
-                self._askers[self._now.asked[action]] = action
+                self._askers[self._now.asked[action].job] = action
         return event
 
     def _offer(self, event: Event) -> None:
@@ -139,8 +172,10 @@ class Rerun:
             case Report(action) if action in self._then.asked:
                 question = self._then.asked[action]
                 self._unused[question].append(event)
-                if question in self._askers:
-                    self._to_try.append(self._askers[question])
+                if why := self._hindsight.why_later(self._then.run.open.get(action)):
+                    self._later[question.job].append((event, why))
+                if question.job in self._askers:
+                    self._to_try.append(self._askers[question.job])
             case Answered() | RolledBack():
                 self._unused[self._then.questions.of_person()].append(event)
                 self._take_answer(just_offered=True)
@@ -149,7 +184,7 @@ class Rerun:
 
     def _use(self, event: Event, received: Input) -> None:
         with suppress(RefusedError):  # it would have been refused then, and changed nothing
-            self._decide(received)
+            self._decide(self._as_now(event, received))
             self._followed = max(self._followed, event.seq)
 
     def _take_result(self) -> bool:
@@ -160,13 +195,28 @@ class Rerun:
             return True
         if action not in self._now.asked:
             self._decide(Waited(action))
-        elif results := self._unused.get(self._now.asked[action]):
-            event = results.popleft()
+        elif event := self._result_for(action):
             assert isinstance(event.input, Report)
             self._use(event, evolve(event.input, action=action))
             if isinstance(event.input, Progress):  # the action is still open
                 self._to_try.append(action)
         return True
+
+    def _result_for(self, action: str) -> Event | None:
+        question = self._now.asked[action]
+        sure, later = self._unused.get(question), self._later.get(question.job)
+        while sure or later:
+            event, why = (sure.popleft(), "") if sure else self._later[question.job].popleft()
+            if event.seq in self._used:
+                continue
+            self._used.add(event.seq)
+            if why and not (
+                self._hindsight.is_of_outage(event) or isinstance(event.input, Progress)
+            ):
+                asker = _describe(self._now.run.open[action])
+                self._evidence.append(f"{asker}: from event {event.seq}, {why}")
+            return event
+        return None
 
     def _take_answer(self, *, just_offered: bool = False) -> bool:
         """An abort or a rollback may come at any moment; other answers find the run idle."""

@@ -12,6 +12,8 @@ from ..transitions import Recorder, Transition
 from .differences import Divergence
 from .recording import Recording, must_fit
 
+_MOST_EVIDENCE = 10  # lines of it in the text
+
 
 @frozen(kw_only=True)
 class Course:
@@ -21,11 +23,13 @@ class Course:
     attempts: int
     waiting: float
     not_passed: tuple[str, ...]  # stages that finished degraded, accepted, skipped or replaced
+    answers: int = 0  # and rollbacks, that a person gave; approvals do not count
 
     def __str__(self) -> str:
         cost = f"{counted(self.attempts, 'attempt')} and {self.waiting:,.1f} s of waiting"
         short = f"; not passed in full: {', '.join(self.not_passed)}" if self.not_passed else ""
-        return f"{self.status} after {cost}{short}"
+        helped = f", with {counted(self.answers, 'answer')} from a person" if self.answers else ""
+        return f"{self.status} after {cost}{helped}{short}"
 
 
 @frozen(kw_only=True)
@@ -48,7 +52,8 @@ class Replay:
     """A recorded run, decided again.
 
     `followed` is the last of its `events` that the new course could use. `unanswered` says what
-    that course asks for where the record has no result.
+    that course asks for where the record has no result. `evidence` names the later tries that
+    stood in for a result.
     """
 
     run_id: str
@@ -58,6 +63,7 @@ class Replay:
     recorded: Course
     replayed: Course
     unanswered: tuple[str, ...]
+    evidence: tuple[str, ...] = ()
     _recording: Recording = field(repr=False, eq=False)
 
     @property
@@ -99,6 +105,11 @@ class Replay:
             f"Replayed: {self.replayed}",
             f"The record was followed to event {self.followed:,} of {self.events:,}.",
         ]
+        if self.evidence:
+            lines.append("This rests on evidence from later tries, which may have had more luck:")
+            lines += (f"  {used}" for used in self.evidence[:_MOST_EVIDENCE])
+            if more := len(self.evidence[_MOST_EVIDENCE:]):
+                lines.append(f"  and {more:,} more")
         if self.unanswered:
             lines.append("How it would end is unknown, since no result is recorded for:")
         return "\n".join([*lines, *(f"  {question}" for question in self.unanswered)])

@@ -21,6 +21,9 @@ class Survey:
     successes_lost: list[str] = field(factory=list)
     successes_gained: list[str] = field(factory=list)
     successes_degraded: list[str] = field(factory=list)
+    no_longer_need_a_person: list[str] = field(factory=list)
+    still_need_a_person: list[str] = field(factory=list)  # done in the record, after an answer
+    by_evidence: list[str] = field(factory=list)
     unknown: list[str] = field(factory=list)
     attempts_saved: int = 0
     waiting_saved: float = 0.0
@@ -34,6 +37,13 @@ class Survey:
         if Status.RUNNING in (then.status, now.status):
             self.unknown.append(run_id)
             return
+        if result.evidence:
+            self.by_evidence.append(run_id)
+        if then.status is Status.DONE and then.answers and now.status is not Status.DONE:
+            self.still_need_a_person.append(run_id)  # whose answer the record cannot foretell
+            return
+        if now.status is Status.DONE and then.answers and not now.answers:
+            self.no_longer_need_a_person.append(run_id)
         self.attempts_saved += then.attempts - now.attempts
         self.waiting_saved = round(self.waiting_saved + then.waiting - now.waiting, 3)
         match then.status is Status.DONE, now.status is Status.DONE:
@@ -47,11 +57,17 @@ class Survey:
     def __str__(self) -> str:
         lines = [f"{len(self.changed):,} of {counted(self.runs, 'run')} would change."]
         lines += (f"  {run_id}: {how}" for run_id, how in self.changed.items())
+        if_any = {
+            "No longer need a person": self.no_longer_need_a_person,
+            "Still need a person": self.still_need_a_person,
+            "Ending told from the evidence of later tries": self.by_evidence,
+        }
         if self.changed:
             lines += [
                 _listed("Successes lost", self.successes_lost),
                 _listed("Successes gained", self.successes_gained),
                 _listed("Successes degraded", self.successes_degraded),
+                *(_listed(title, ids) for title, ids in if_any.items() if ids),
                 _listed("Ending unknown", self.unknown),
                 f"Attempts saved: {self.attempts_saved:,}",
                 f"Waiting saved: {self.waiting_saved:,.1f} s",

@@ -138,7 +138,7 @@ def tiles(report: Data) -> list[tuple[Any, str]]:
         "with_failure": "met a failure",
         "recovered": "recovered without a person",
         "needed_person": "needed a person",
-        "under_way": "of them still under way",
+        "under_way": "still under way",
     }
     spent = [(f"{round(headline['cost'], 4):,}", "cost")] if headline["cost"] else []
     return [(f"{headline[key]:,}", caption) for key, caption in captions.items()] + spent

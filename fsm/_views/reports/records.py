@@ -19,6 +19,7 @@ class Result(StrEnum):
 
     RUNNING = "RUNNING"
     WAITING = "WAITING"  # for a service
+    GIVEN_BACK = "GIVEN_BACK"  # it failed at the start of an outage, and so is not spent
     PASS = "PASS"
     FAIL = "FAIL"
     STOPPED = "STOPPED"

@@ -6,7 +6,7 @@ from ..._machine.queries import lineage
 from ..._machine.service import MAX_GAP, Holdup
 from ..._machine.state import Unit
 from ..._machine.vocabulary import Role, State
-from .records import FailureRecord, Move, UnitRecord, WaitRecord
+from .records import FailureRecord, Move, Result, UnitRecord, WaitRecord
 
 BY_A_SERVICE = Meaning.HELD_UP | Meaning.OUT_OF_PATIENCE
 
@@ -67,6 +67,8 @@ def _fold(record: UnitRecord, wait: WaitRecord, forgiven: int) -> None:
         attempts = latest.work.attempt - folded[-1].work.attempt
         for attempt in record.attempts[len(record.attempts) - attempts :]:
             attempt.cause, attempt.excused = None, True
+        for attempt in record.attempts[-attempts - 1 : -1]:
+            attempt.result = Result.GIVEN_BACK
         wait.since = min(wait.since, folded[-1].at)
         wait.given_back += attempts
     if not failures or failures[-1].wait is not wait:

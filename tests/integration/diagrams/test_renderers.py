@@ -35,7 +35,12 @@ def subjects():
 def plain():
     with fake_clock(), open_store("memory:") as store:
         subjects = report(), fsm.run(report(), store), release(), fsm.run(release(), store)
-        return [{}, {"full": True}, *({"subject": subject} for subject in subjects)]
+        return [
+            {},
+            {"full": True},
+            {"subject": release(), "direction": "LR"},
+            *({"subject": subject} for subject in subjects),
+        ]
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +64,14 @@ def page(node_folder):
 
 
 def expected_lines(name):
-    workflow = {name, f"by {name}", f"check: {name}", f"fallback: {name}", f"if {name} gave up too"}
-    return workflow, {f"run {name}", f"{name}: blocked", f"{name}: 2 attempts"}
+    workflow = {
+        name,
+        f"by {name}",
+        f"review: {name}",
+        f"fallback: {name}",
+        f"if {name} gave up too",
+    }
+    return workflow, {name, f"run {name}: blocked", f"{name}: result"}
 
 
 def test_the_mermaid_parser_takes_every_diagram(node_folder, subjects, plain):

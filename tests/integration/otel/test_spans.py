@@ -10,10 +10,12 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as gen_ai
 
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters.otel import SpanHook
+from support.outages import LLM, down_for
 from support.pages import blocks
 from support.shaped import flow as workflow, release
 from support.stores import killed_afterwards
@@ -281,3 +283,30 @@ def test_a_resumed_child_nests_and_counts_only_what_it_spends_now(spans, memory)
 
     assert spans.outline().count("   stage build") == 3
     assert spans.values("run w", "cost") == [0.75]
+
+
+@pytest.mark.parametrize("part", ["work", "review"])
+def test_an_outage_is_one_span(memory, spans, clock, part):
+    call = down_for(clock, 3600)
+    stages = {
+        "work": fsm.Stage("a", call, uses=LLM),
+        "review": fsm.Stage("a", fine, reviews=fsm.Review("judge", call, uses=LLM)),
+    }
+    fsm.run(workflow(stages[part]), memory, on_transition=spans.hook)
+
+    assert spans.outline()[-2:] == ["  attempt a", "   wait llm"]
+    assert spans.values("wait llm", "failed_tries") == [call.failures - 2]
+    assert sum(len(span.events) for span in spans.started) < 20
+
+
+def test_patience_who_answered_and_the_genai_conventions(memory, spans, clock):
+    stage = fsm.Stage("a", down_for(clock, 3600), uses=fsm.Service("llm", patience=600))
+    fsm.run(workflow(stage), memory, run_id="r", on_transition=spans.hook)
+    fsm.resolve(memory, "r", "skip", by="ana", on_transition=spans.hook)
+
+    assert "   wait llm!" in spans.outline()
+    assert spans.named("stage a")[-1].events[0].attributes["fsm.by"] == "ana"
+    attributes = spans.named("run w")[0].attributes
+    assert attributes["error.type"] == "transient"
+    assert attributes[gen_ai.GEN_AI_OPERATION_NAME] == "invoke_workflow"
+    assert attributes[gen_ai.GEN_AI_AGENT_NAME] == attributes["gen_ai.workflow.name"] == "w"
