@@ -63,6 +63,6 @@ def untold(run: Run, escalation: Escalation) -> Iterator[str]:
         numbers = ", ".join(str(number + 1) for number in told.failed)
         yield (
             f"\nNot notified: channel {numbers} of notify has failed "
-            f"{counted(told.failures, 'time')}, last at {briefly_when(told.at)}. "
+            f"{counted(told.tries, 'time')}, last at {briefly_when(told.at)}. "
             "A worker, or resuming the run, tries again."
         )
