@@ -55,18 +55,12 @@ _PREFIX = (
     r"GOCSPX-|dckr_pat_|shpat_|hvs\.|pcsk_)"
 )
 
-# Most text has none of these words, and is spared compiling and searching for `_NAMED`.
-_CLUE = (
-    r"pass(?!ed)|pw|key|secret|token|credential|sig|auth|cookie|bearer|_pat|identified|://|@tcp|"
-    r"hook|telegram|mysql|mariadb|login|mongo|redis|-u"
-)
-
 # Each pattern's first group is kept, and the rest of its match is masked.
-_NAMED = (
-    # Private keys, also with their first lines cut off.
+_PRIVATE_KEYS = (  # also with their first lines cut off
     r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----)(?:[\w+/=\s\\:,]|-(?!-))+",
     r"()(?<![\w+/=])(?:[\w+/=]{1,76}+(?:\r?\n|\\n)){1,100}+(?=-----END [A-Z ]{0,20}PRIVATE KEY)",
-    # Addresses.
+)
+_ADDRESSES = (
     rf"(://{_USER}){_NOT_A_PORT}{_UP_TO_HOST}",
     rf"((?<!http)(?<!https)(?<!ws)(?<!wss)://{_USER})[^\s\"'?=]{{1,256}}(?=@(?!sha256:))",
     rf"(://{_USER}){_NOT_A_PORT}[^\s\"'@]{{1,256}}(?={_ELLIPSIS})",
@@ -76,15 +70,18 @@ _NAMED = (
     r"(\w:)[^\s:]{1,128}(?=@tcp\()",
     r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+",
     rf"([?&](?:key|sig|auth|pass|pwd)=){_PLAIN}+",
-    # Headers.
+)
+_HEADERS = (
     rf"({_HEADER}{_QUOTE}\s?(?:[:,]|=>)\s?\[?b?{_QUOTE}){_QUOTED}",
     rf"({_HEADER}[:=] ?\[?(?i:bearer|basic|token|bot|key|api-?key|negotiate) ){_PLAIN}+",
     rf"({_HEADER}[:=] ?)(?:Digest |AWS4-|[\w.-]{{1,64}}=)[^\n]+",
     rf"({_HEADER}[:=] ?(?:[A-Z][\w-]{{1,20}} )??|\b[Bb]earer(?: |%20)){_RANDOM}{_PLAIN}{{8,}}",
-    # Arguments of a command.
+)
+_ARGUMENTS = (
     rf"((?:{_FLAG}{_BREAK}|{_SHORT_FLAG})(?:{_QUOTE})?+)(?:(?!-){_QUOTED}|{_NOT_PROSE}{_WORD})",
     rf"""([\s"'](?:-u|--(?:proxy-)?user)(?:=|{_BREAK})["']?[\w.@-]{{1,64}}:)(?!\d+\b){_WORD}""",
-    # Named values: assignments, JSON, reprs, XML and SQL.
+)
+_NAMED = (  # assignments, JSON, reprs, XML and SQL
     rf"((?:{_NAME}|{_VARIABLE}|[\"'](?:pass|pwd))(?:{_QUOTE} ?(?::|=>?)| ?=>?|"
     rf"{_QUOTE}, ?{_QUOTE}[Vv]alue{_QUOTE}:)\s{{0,8}}b?{_QUOTE}){_QUOTED}",
     rf"((?:{_PASSWORD}: ?|PASSWORD |IDENTIFIED BY |auth=\({_QUOTE}[^\"'\\]{{1,64}}{_QUOTE}, ?)"
@@ -108,11 +105,25 @@ _PREFIXED = (  # keys that their issuers mark, whole or with their middle left o
     r"|eyJ[\w-]{8,}+\.[\w-]++(?:\.[\w-]*)?)",
 )
 
+# The patterns are slow to compile and to search for. Each group has a quick clue in lower case,
+# which any text that it matches must have.
+_STEM = r"(?:key|secret|token|credentials?|signature|pass(?:word|wd|phrase)?|pwd?|_pat|auth)"
+_BY_CLUE = {
+    r"private key": _PRIVATE_KEYS,
+    r"://[^\s/]{0,256}[:@]|@tcp|hook|telegram|[?&](?:key|sig|auth|pass|pwd)=": _ADDRESSES,
+    rf"authorization|cookie|bearer|x-[\w-]{{0,63}}?{_STEM}": _HEADERS,
+    rf"-\w{{0,12}}?[-_ .]?(?:{_STEM}|bearer)|-u(?:ser)?\b|mysql|mariadb|sshpass|login|mongo|"
+    r"redis-cli": _ARGUMENTS,
+    rf"(?:{_STEM}|authorization|cookie)(?:_[a-z\d]{{1,16}}){{0,3}}(?: provided)? ?[\\\"'=:>\n]|"
+    r"identified by": _NAMED,
+}
+
 
 def redact(text: str) -> str:
     """Masks keys, tokens, passwords and authorization headers, and leaves prose alone."""
     masked = plain = uncoloured(text)  # a colour can part a name from its value
-    named = _NAMED if compiled(_CLUE).search(plain.lower()) else ()
+    lower = plain.lower()
+    named = [p for clue, group in _BY_CLUE.items() if compiled(clue).search(lower) for p in group]
     for pattern in (*named, *_PREFIXED):
         masked = compiled(pattern).sub(rf"\1{_MASK}", masked)
     return text if masked == plain else masked
