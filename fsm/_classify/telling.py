@@ -67,8 +67,9 @@ def key_line(reason: str) -> str:
     found = [line for pattern in wanted for line in lines if compiled(pattern).match(line)]
     failures = [line for line in lines if _names_a_failure(line)]
     found += [line for line in failures if not compiled(_ONLY_A_SUMMARY).match(line)]
-    if text != whole:  # a command says last what ended it
-        found += [line for line in reversed(lines) if line not in failures]
+    if text != whole:  # a command says last what ended it, and on stderr if it uses that
+        stderr = without_ending(whole.partition("\nafter printing: ")[0]).split("\n")
+        found += [line for line in reversed(lines + stderr) if line not in failures]
     return (found or lines)[0]
 
 

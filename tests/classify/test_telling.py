@@ -60,6 +60,7 @@ def test_long_output_that_names_no_failure_keeps_its_ends():
         ("", ""),
         ("CommandError: exit 3: no seats", "CommandError: exit 3: no seats"),
         ("CommandError: exit 3: starting\nno seats", "no seats"),
+        ("CommandError: exit 2: no seats\nafter printing: ./book.sh", "no seats"),
         ("Too long.\nCut the second part.", "Too long."),
         ("Traceback (most recent call last):\n  File 'a'\n    f()\nKeyError: 'n'", "KeyError: 'n'"),
         ("x" * 300, "x" * 197 + "..."),
