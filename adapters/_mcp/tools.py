@@ -31,7 +31,10 @@ Answer = dict[str, Any]
 class ServedRuns:
     """The runs of one workflow in one store."""
 
-    def __init__(self, workflow: Workflow, store: Repository, patience: float) -> None:
+    def __init__(
+        self, workflow: Workflow, store: Repository, patience: float, whole: bool = False
+    ) -> None:
+        self._whole = whole
         self._workflow, self._store, self._patience = workflow, store, patience
         self._runs: dict[str, ServedRun] = {}
 
@@ -56,7 +59,10 @@ class ServedRuns:
         return await self._call(run_id, partial(_report, action, failure, None))
 
     async def status(self, run_id: str) -> Answer:
-        return await asyncio.to_thread(lambda: shortened(self._whole_reply(run_id)))
+        answer = await asyncio.to_thread(self._whole_reply, run_id)
+        if self._whole:
+            return answer | {"more_work": 0}
+        return await asyncio.to_thread(shortened, answer)
 
     async def read(self, run_id: str, path: str, offset: int = 0) -> Answer:
         return await asyncio.to_thread(lambda: page(self._whole_reply(run_id), path, int(offset)))
