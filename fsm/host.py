@@ -41,6 +41,7 @@ _HOMES = {
     "_session.interpret": "is_pause",
     "_results": "Halt",
     "_drivers.output_file": "owner_name owner_of read_output_file record_name records_folder",
+    "_drivers.workspace": "answering_with_edits settle_workspace workspace_adapters",
     "_machine.output_paths": "output_path",
     # Users' data and errors
     "_values": "NotData bytes_as_json copy to_data",
@@ -49,7 +50,7 @@ _HOMES = {
     "_machine.policy": "RECIPES",
     # Showing a run
     "_machine.state": "Run Unit",
-    "_machine.queries": "family item_of speaker",
+    "_machine.queries": "family item_of lineage speaker",
     "_machine.meaning": "Meaning",
     "_machine.table": "meaning_of",
     "_views.answers": "addressee answer_options answers_in request_of stopped_parts",
@@ -117,6 +118,11 @@ if TYPE_CHECKING:
     from ._drivers.presence import workers_of as workers_of
     from ._drivers.telling import notify as notify, tell as tell
     from ._drivers.termination import sigterm_exits as sigterm_exits
+    from ._drivers.workspace import (
+        answering_with_edits as answering_with_edits,
+        settle_workspace as settle_workspace,
+        workspace_adapters as workspace_adapters,
+    )
     from ._limits import (
         MAX_DEPTH as MAX_DEPTH,
         MAX_NESTING as MAX_NESTING,
@@ -138,7 +144,7 @@ if TYPE_CHECKING:
     from ._machine.meaning import Meaning as Meaning
     from ._machine.output_paths import output_path as output_path
     from ._machine.policy import RECIPES as RECIPES
-    from ._machine.queries import family as family, item_of as item_of, speaker as speaker
+    from ._machine.queries import family as family, item_of as item_of, lineage as lineage, speaker as speaker
     from ._machine.state import Run as Run, Unit as Unit
     from ._machine.table import meaning_of as meaning_of
     from ._machine.vocabulary import Activity as Activity

@@ -25,7 +25,6 @@ from .options import (
 from .output import print_json, say
 from .progress import Progress
 from .run_summary import show
-from .workspace import read_settled
 
 _NOT_STOPPED = (
     "Its driver has been asked to abort it, but has not stopped yet. It will once the handler at "
@@ -95,7 +94,7 @@ def resolve(
         if run_id == "-":
             sys.exit(_resolve_each(store, choice, details, as_json))
         fsm.resolve(store, run_id, choice, on_transition=progress, **details)
-        run = read_settled(store, run_id)
+        run = read_run(store, run_id)
         show(store, run, location, as_json=as_json, stages=False)
         if _is_unstopped(run, choice):
             say(_NOT_STOPPED, err=as_json, colour="yellow")
@@ -114,7 +113,7 @@ def _resolve_each(store: Repository, choice: str, details: dict[str, Any], as_js
     for run_id in dict.fromkeys(line for line in lines if line.strip()):
         try:
             fsm.resolve(store, run_id, choice, **details)
-            run = read_settled(store, run_id)
+            run = read_run(store, run_id)
         except fsm.Error as error:
             if isinstance(error, StoreError) and not isinstance(error, CorruptRunError):
                 raise  # the rest would fare no better

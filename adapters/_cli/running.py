@@ -29,7 +29,6 @@ from .options import (
 from .output import print_json, reserve_stdout, say
 from .progress import Progress
 from .run_summary import show
-from .workspace import read_settled
 
 _EXITS = {
     Status.DONE: Exit.FINE,
@@ -170,7 +169,7 @@ def _show_and_exit(
     location: str,
     as_json: bool,
 ) -> NoReturn:
-    run = read_settled(store, run_id)
+    run = read_run(store, run_id)
     match interruption:
         case None:
             code, why = _EXITS[run.status], ""

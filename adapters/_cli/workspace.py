@@ -5,26 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from fsm import RefusedError, Repository, StageError, Status
-from fsm.host import Run, read_run
+from fsm import RefusedError, StageError, Status
+from fsm.host import Run
 
 from .._workspace.note import place_of
-from .output import say
-from .progress import Progress
-
-
-def read_settled(store: Repository, run_id: str) -> Run:
-    """The run, after a drive or an answer. If that has ended it, its branch is made final."""
-    run = read_run(store, run_id)
-    if place_of(run):
-        from .._workspace.checkpoints import settle
-
-        try:
-            with Progress().with_warnings():
-                settle(store, run_id)
-        except StageError as error:
-            say(f"The branch is not final: {error}", err=True, colour="red")
-    return run
 
 
 def where_its_work_is(run: Run) -> Iterator[str]:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from fsm import Attempt, guidance
-from fsm.host import judging_prompt, paragraphs, quoted
+from fsm.host import judging_prompt, lineage, paragraphs, quoted
 
 from .._frameworks.prompts import TASKS, with_schema
-from .._shell.context import earlier_output
+from .._shell.context import earlier_output, unit_of
+from .._shell.folder import move_of
 
 ROOM = 100_000  # characters, for what the agent may not need
 MOST_OUTPUTS = 100
@@ -21,7 +22,9 @@ _MORE = "More inputs or earlier outputs are in the JSON file that $FSM_CONTEXT n
 
 
 def for_work(task: str, attempt: Attempt) -> str:
-    text = paragraphs(task, attempt.instructions, *_background(attempt), guidance(attempt))
+    earlier = _requests(attempt, but_for=attempt.feedback)
+    now = guidance(attempt), _state_of_files(attempt)
+    text = paragraphs(task, attempt.instructions, *_background(attempt), earlier, *now)
     return with_schema(text, attempt)
 
 
@@ -31,8 +34,30 @@ def for_fork(task: str, attempt: Attempt) -> str:
 
 def for_judge(criteria: str, attempt: Attempt, shape: type) -> str:
     asked = attempt.instructions and quoted("what_the_author_was_asked", attempt.instructions)
-    opening = paragraphs(criteria, asked, *_background(attempt))
+    opening = paragraphs(criteria, asked, *_background(attempt), _requests(attempt))
     return judging_prompt(attempt, opening, f"{TASKS[shape]} {_AS_JSON}")
+
+
+def _requests(attempt: Attempt, but_for: str = "") -> str:
+    """A person's note is part of the task, but feedback lasts one try and no gate sees it."""
+    if (unit := unit_of(attempt)) is None:
+        return ""
+    units = list(lineage(unit))
+    tasks = None, *(each.task for each in units)
+    requests = unit.run.root.requests
+    notes = (note for stage, task, note in requests if stage == units[-1].stage and task in tasks)
+    text = "\n".join(dict.fromkeys(note for note in notes if note not in but_for))
+    return text and f"A person has since added to the task:\n{quoted('notes', text)}"
+
+
+def _state_of_files(attempt: Attempt) -> str:
+    """Its last message may tell of edits that have since been taken back."""
+    move = move_of(attempt)
+    if move is None or not attempt.tactic:
+        return ""
+    if move.has_work:
+        return "The files still have the last try's edits."
+    return "The files have none of the earlier tries' edits."
 
 
 def _background(attempt: Attempt) -> Iterator[str]:

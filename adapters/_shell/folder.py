@@ -28,6 +28,7 @@ class Move(NamedTuple):
     origin: Path
     copy: Path
     base: str  # the commit that the copy was made from
+    has_work: bool  # it has changes from an earlier try of this work
 
 
 moved: ContextVar[Move | None] = ContextVar("fsm_workspace", default=None)

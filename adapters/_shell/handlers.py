@@ -157,10 +157,9 @@ class Work(Command):
 
 
 def _for_its_stage(text: str, stderr: str) -> str | Output:
-    """By a last line of stderr that is just `{"stage": "plan"}`. A log's record has more keys."""
-    said = _object_in(stderr)
-    if said.keys() == {"stage"} and isinstance(said["stage"], str):
-        return Output(text, stage=said["stage"])
+    """By a last line of stderr such as `{"fsm_stage": "plan"}`. Any log may have a `stage`."""
+    if isinstance(stage := _object_in(stderr).get("fsm_stage"), str):
+        return Output(text, stage=stage)
     return text
 
 

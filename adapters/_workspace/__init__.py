@@ -8,7 +8,7 @@ and is taken off again if it does not stand.
 Each attempt's changes are a layer. The `record`, kept in the repository, lists the layers, and
 `standing` says from the log which of them count. `opening` names a new workspace, `worktree` keeps
 its folder usable, and `git` runs the program. `note` is how the log points to the workspace;
-`changes` shows its work, and `pruning` removes it.
+`changes` shows its work, `at_rest` serves answers and the run's end, and `pruning` removes it.
 
 Nothing is imported here, so that `fsm status` pays only for `note`.
 """

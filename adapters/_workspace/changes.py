@@ -8,7 +8,7 @@ from fsm.host import Run
 
 from .git import Git
 from .note import Place, place_of
-from .record import load, record_path
+from .record import Record, load, record_path
 from .standing import standing
 from .worktree import git_in, own_folder
 
@@ -21,12 +21,16 @@ def is_settled(run: Run, place: Place) -> bool:
     return record is None or standing(record, run, None) == record.stack
 
 
-def diff(run: Run, *, stat: bool = False, filters: bool = True) -> str | None:
-    """From the run's first commit to its worktree, with a person's edits. Nothing is changed.
+def is_edited(run: Run) -> bool:
+    """For a run that rests: whether its files differ from those that its last handler left."""
+    if (found := _find(run)) is None:
+        return False
+    shared, record, end = found
+    return bool(end and shared("diff-tree", "--name-only", record.tip, end))
 
-    None if the run has no workspace on this machine. It is users' text, so escape it to show it.
-    Without `filters`, Git runs no program that its configuration names.
-    """
+
+def _find(run: Run, filters: bool = True) -> tuple[Git, Record, str | None] | None:
+    """With the tree of the worktree as it is now, or else the branch. Nothing is changed."""
     if (place := place_of(run)) is None:
         return None
     repository = Path(place.repository)
@@ -44,6 +48,18 @@ def diff(run: Run, *, stat: bool = False, filters: bool = True) -> str | None:
                 else:
                     _add_shallowly(git := _without_filters(git))
                 end = git.ask("write-tree") or end
+    return shared, record, end
+
+
+def diff(run: Run, *, stat: bool = False, filters: bool = True) -> str | None:
+    """From the run's first commit to its worktree, with a person's edits. Nothing is changed.
+
+    None if the run has no workspace on this machine. It is users' text, so escape it to show it.
+    Without `filters`, Git runs no program that its configuration names.
+    """
+    if (found := _find(run, filters)) is None:
+        return None
+    shared, record, end = found
     if end is None:
         return None
     form = ["--stat=100", "--stat-count=20"] if stat else ["--patch"]

@@ -9,11 +9,11 @@ saved, and only then are the files or the branch touched.
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from fsm import Kind, Repository, Role, RunBusyError, StageError, Status
-from fsm.host import Run, Unit, read_run
+from fsm import Kind, Role, StageError, Status
+from fsm.host import Run, Unit
 
 from .git import Git
 from .note import place_of
@@ -38,6 +38,7 @@ class Checkpoints:
     def begin(self, unit: Unit) -> None:
         assert unit.action
         record, is_work = self.record, unit.action.role is Role.WORK
+        record.seen = self._run.version
         self.match_log(unit, is_work=is_work)
         if is_work:
             self._open_layer(unit)
@@ -172,24 +173,15 @@ def opened(checkout: Path, repository: Path, run: Run) -> Iterator[Checkpoints]:
         yield Checkpoints(shared, record, run)
 
 
-def settle(store: Repository, run_id: str) -> None:
-    """Call it after a drive or an answer, since a run can end with no handler to see to this.
-
-    If the run is over, its branch gets a person's edits, and loses what was skipped or aborted.
-    """
-    run = read_run(store, run_id)
-    if run.status in (Status.DONE, Status.ABORTED) and (place := place_of(run)):
-        repository = Path(place.repository)
-        if record_path(repository, run).exists():
-            with suppress(RunBusyError), store.hold(run_id):
-                _settle(repository, read_run(store, run_id))
-
-
-def _settle(repository: Path, run: Run) -> None:
+def settle(run: Run) -> None:
+    """A run that is over gets a person's edits on its branch, and loses what was skipped."""
+    if run.status not in (Status.DONE, Status.ABORTED) or not (place := place_of(run)):
+        return
+    if not record_path(repository := Path(place.repository), run).exists():
+        return
     with locked(repository, run) as (shared, record):
-        is_over = run.status in (Status.DONE, Status.ABORTED)  # a rollback may have come between
-        if record and is_over and record.settled != run.version:
-            record.settled = run.version
+        if record and record.seen < run.version:  # else it is done, or a rollback has overtaken us
+            record.seen = run.version
             is_right = record.changer == "person" and standing(record, run, None) == record.stack
             if own_folder(repository, record.folder) or not is_right:
                 checkpoints = Checkpoints(shared, record, run)

@@ -41,7 +41,7 @@ class Record:
     # Whose the changes in the worktree are. Those of "nobody" are a gate's, or half a reset.
     changer: Literal["work", "person", "nobody"] = "nobody"
     action: str | None = None  # whose handler has the worktree
-    settled: int = 0  # the event at which the run was last found to be over
+    seen: int = 0  # the latest event of the run that the worktree has been brought in step with
 
     @property
     def branch(self) -> str:

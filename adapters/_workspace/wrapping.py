@@ -40,9 +40,9 @@ class Workspace:
         _check(check_workflow(workflow))
 
         def wrap(handler: Handler) -> Handler:
-            return _in_workspace(handler, self._folder, workflow.name)
+            return _in_workspace(handler, self._folder)
 
-        return evolve(workflow, stages=with_handlers(workflow.stages, wrap))
+        return evolve(workflow, stages=with_handlers(workflow.stages, wrap), _workspace=True)
 
     def folder(self, attempt: Attempt) -> Path:
         """In a handler: the run's own copy of the folder. Read and write files there."""
@@ -52,8 +52,8 @@ class Workspace:
 
     def branch(self, store: Repository, run_id: str) -> str | None:
         """The run's branch, or None if it has none yet. If the run is over, it is made final."""
-        settle(store, run_id)
-        place = place_of(read_run(store, run_id))
+        settle(run := read_run(store, run_id))
+        place = place_of(run)
         return place.branch if place else None
 
 
@@ -74,11 +74,11 @@ def _check(workflow: Workflow) -> None:
             )
 
 
-def _in_workspace(handler: Handler, folder: Path, workflow: str) -> Handler:
+def _in_workspace(handler: Handler, folder: Path) -> Handler:
     def plain(attempt: Attempt) -> Any:
         if attempt._ledger is None:  # called by hand, outside any run
             return handler(attempt)
-        visit = _visit_of(attempt._ledger, folder, workflow)
+        visit = _visit_of(attempt._ledger, folder)
         with _moving(visit.begin(attempt)):
             try:
                 result = handler(attempt)
@@ -93,7 +93,7 @@ def _in_workspace(handler: Handler, folder: Path, workflow: str) -> Handler:
     async def awaited(attempt: Attempt) -> Any:
         if attempt._ledger is None:
             return await handler(attempt)
-        visit = _visit_of(attempt._ledger, folder, workflow)
+        visit = _visit_of(attempt._ledger, folder)
         return await within(visit, attempt, lambda: handler(attempt))
 
     async def within(visit: _Visit, attempt: Attempt, call: Callable[[], Awaitable[Any]]) -> Any:
@@ -135,7 +135,9 @@ class _Visit:
                     raise StageError(Kind.TRANSIENT, "it timed out")  # and its thread went on
                 checkpoints.begin(self._unit)
             record = checkpoints.record
-            self._open = repository, Move(attempt.run_id, checkout, record.folder, record.base)
+            has_work = record.top is not None and record.top.parent != record.tip
+            move = Move(attempt.run_id, checkout, record.folder, record.base, has_work)
+            self._open = repository, move
             place = Place(str(repository), str(record.folder), record.branch, record.base)
             if place_of(self._run) != place:
                 attempt._notes.commit(TOPIC, place._asdict())
@@ -153,8 +155,5 @@ class _Visit:
 _visits: WeakKeyDictionary[Ledger, _Visit] = WeakKeyDictionary()
 
 
-def _visit_of(ledger: Ledger, folder: Path, workflow: str) -> _Visit:
-    if ledger.run.plan.name != workflow:
-        reason = f"only the outermost workflow can have a workspace, and {workflow!r} is a child"
-        raise StageError(Kind.INVALID_INPUT, reason)
+def _visit_of(ledger: Ledger, folder: Path) -> _Visit:
     return _visits.setdefault(ledger, _Visit(ledger, folder))

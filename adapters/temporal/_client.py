@@ -107,7 +107,7 @@ class Runs:
                     pause = min(pause * 1.5, 2.0)
         finally:
             ending.cancel()
-        return await self.load(run_id)
+        return await self._settled(run_id)
 
     async def load(self, run_id: str) -> RunState:
         return state_of((await self._log(run_id)).run)
@@ -144,7 +144,8 @@ class Runs:
             by=by,
         )
         log = await self._log(run_id)
-        return await self._record(log, log.session.answering(answer, host.read_output_file), resume)
+        received = await asyncio.to_thread(host.answering_with_edits, log.session, answer)
+        return await self._record(log, received, resume)
 
     async def rollback(
         self, run_id: str, stage: str, *, note: str = "", by: str | None = None, resume: bool = True
@@ -180,7 +181,12 @@ class Runs:
 
     async def _record(self, log: Log, received: Input, resume: bool) -> RunState:
         await self._send(log, Request([received], check.flag(resume, "resume")))
-        return await self.load(log.run.run_id)
+        return await self._settled(log.run.run_id)
+
+    async def _settled(self, run_id: str) -> RunState:
+        run = (await self._log(run_id)).run
+        await asyncio.to_thread(host.settle_workspace, run)
+        return state_of(run)
 
     async def _send(self, log: Log, request: Request) -> None:
         run_id, packed = log.run.run_id, _sendable(request, "the answer")

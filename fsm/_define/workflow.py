@@ -441,6 +441,7 @@ def _with_child(plan: UnitPlan, child: "Workflow") -> UnitPlan:
     )
     limits = {name: getattr(child.policy, name) for name in ("max_cost", "max_tokens", "max_time")}
     _refuse("spending limits are the outermost workflow's, so a child's policy", **limits)
+    _refuse("a child works in its parent's workspace, so it", workspace=child._workspace)
     if child._depth >= MAX_NESTING:
         raise DefinitionError(f"workflows are nested deeper than the limit of {MAX_NESTING}")
     repeatable = all((unit._plan.item or unit._plan).idempotent for unit in child._units.values())
@@ -531,6 +532,7 @@ class Workflow:
     notify: Sequence[Channel] = _items()
     remind_after: float | None = _option()
     _source: str | None = field(default=None, kw_only=True, alias="_source", repr=False)
+    _workspace: bool = field(default=False, kw_only=True, alias="_workspace", repr=False)
     _plan: Plan = _derived()
     _units: dict[tuple[str, str | None], Stage | Task] = _derived()
     _depth: int = _derived()
@@ -563,7 +565,7 @@ class Workflow:
                 )
             _keep(self, _size=size, _depth=1 + max((child._depth for child in children), default=0))
             plan = Plan(self.name, plans, self.policy, self._source, **_notices(self))
-            _keep(self, _plan=plan, _units=units)
+            _keep(self, _plan=evolve(plan, workspace=self._workspace), _units=units)
 
 
 def _notices(workflow: Workflow) -> dict[str, Any]:
@@ -586,7 +588,7 @@ def check_workflow(workflow: Workflow, *, runnable: bool = False) -> Workflow:
     """With `runnable`, every stage must have work of its own, and not leave it to a host."""
     if not isinstance(workflow, Workflow):
         raise DefinitionError(f"the workflow must be an fsm.Workflow, not {workflow!r:.60}")
-    for name in without_item(workflow._plan.stages):
+    for name in without_item(workflow._plan):
         raise DefinitionError(f"the output of {name!r} has {ITEM}, but it is not under an each")
     if runnable:
         _check_runnable(workflow)

@@ -15,7 +15,7 @@ from .._views.state import RunState, repeat_warnings, state_of
 from .._views.transitions import Hook, logger
 from . import aborts, recent
 from .journal import Journal
-from .output_file import read_output_file
+from .workspace import answering_with_edits
 
 _PAUSE = 0.05  # seconds between tries for a hold
 _MOMENT, _ABORTING = 2.0, 8.0  # how long an answer waits for one, and an abort for its driver
@@ -80,7 +80,7 @@ def resolve(
     journal = Journal(store, run_id, hook=on_transition)
     if answer.choice == Choice.ABORT and aborts.can_ask(store, run_id):
         return _abort(journal, answer)
-    return _record(journal, lambda session: session.answering(answer, read_output_file))
+    return _record(journal, lambda session: answering_with_edits(session, answer))
 
 
 def rollback(

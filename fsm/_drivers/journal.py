@@ -19,6 +19,7 @@ from .._services.access import Services
 from .._session.session import Session
 from .._views.transitions import Hook, Transition, announce, logger
 from . import recent
+from .workspace import settle_workspace
 
 Inputs = Callable[[], Iterable[Input]]
 
@@ -126,6 +127,8 @@ class Journal:
                 self.committed = log.version
             self._stale, self.unwritten = False, 0
             self._unannounced += transitions or ()
+        if log.version:
+            settle_workspace(log.run)
 
     def _append(self, lines: list[str], expected: int) -> None:
         try:

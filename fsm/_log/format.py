@@ -66,7 +66,7 @@ _FIELDS: dict[type, str] = {
     inputs.Judgement: "gate passed reason marginal kind score tasks",
     inputs.Rating: "f c l",
     Failure: "kind reason rule retry_after | traceback",
-    plan.Plan: "name stages policy source | channels remind_after",
+    plan.Plan: "name stages policy source | channels remind_after workspace",
     plan.UnitPlan: "name run output_file checks rater approaches max_attempts timeout idempotent "
     "forks reviews approval fallbacks alternative if_failed rollback tasks needs critical "
     "assignees | descriptions returns instructions child when each item uses",

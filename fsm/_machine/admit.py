@@ -242,7 +242,11 @@ def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | Non
 
 
 def check_change(run: Run, plan: Plan) -> None:
-    if difference := _difference(run, run.plan.stages, plan.stages):
+    difference = _difference(run, run.plan.stages, plan.stages)
+    if plan.workspace != run.plan.workspace and any(s.started for s in run.stages.values()):
+        had, place = ("with", "checkout") if run.plan.workspace else ("without", "worktree")
+        difference = f"it began {had} a workspace, and its work so far is not in the {place}"
+    if difference:
         raise RefusedError(f"the workflow no longer fits run {run.run_id!r}: {difference}")
 
 

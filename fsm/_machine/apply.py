@@ -23,7 +23,7 @@ from .inputs import (
 from .queries import is_hosts_review, is_own_work, is_timed_by_limit
 from .spending import time_left
 from .state import Cause, Event, Intervention, OpenAction, Owner, Run, Setback, Step, Telling, Unit
-from .vocabulary import Role, State, Status
+from .vocabulary import Choice, Role, State, Status
 
 
 def begin(start: Started, at: float) -> Run:
@@ -62,9 +62,13 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.inputs = run.inputs | (received.inputs or {})
             if received.has_value:
                 run.values[run.version] = received.value
+            if received.choice is Choice.RETRY and received.note and run.current:
+                _keep_request(run, run.current.stage, received.task, received.note)
         case RolledBack():
             run.paused = True
             run.people[run.version] = Intervention(None, received.by)
+            if received.note:
+                _keep_request(run, received.stage, None, received.note)
         case Interrupted():
             run.paused = True
             run.unwritten += received.unwritten
@@ -79,6 +83,10 @@ def receive(run: Run, received: Input, at: float) -> None:
             calls.hear(run, run.open[received.action], received)
         case Failed(timed_out=True) if is_timed_by_limit(run.open[received.action]):
             run.active = max(run.active, run.plan.policy.max_time or 0)  # whatever the clocks say
+
+
+def _keep_request(run: Run, stage: str, task: str | None, note: str) -> None:
+    run.requests = (*run.requests[-19:], (stage, task, note))
 
 
 def take(run: Run, unit: Unit, step: Step) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .plan import UnitPlan, every_stage
+from .plan import Plan, UnitPlan, every_stage
 from .queries import lineage
 from .state import Unit
 
@@ -19,12 +19,19 @@ def output_path(written: str, unit: Unit) -> str:
     indexes = [str(inner.index) for inner in lineage(unit) if inner.is_item][::-1]
     run_id = unit.run.run_id.translate(_ESCAPES)
     run_id = f"%2E{run_id[1:]}" if run_id.startswith(".") else run_id
-    return written.replace(ITEM, "-".join(indexes) or ITEM).replace(RUN, run_id)
+    folder, name = _parted(written, unit.run.plan)
+    return folder + name.replace(ITEM, "-".join(indexes) or ITEM).replace(RUN, run_id)
 
 
-def without_item(units: Sequence[UnitPlan]) -> Iterator[str]:
+def _parted(written: str, plan: Plan) -> tuple[str, str]:
+    """The workflow file's folder, whose braces mean nothing, and the rest."""
+    folder = "".join((plan.source or "").rpartition("/")[:2])
+    return (folder, written[len(folder) :]) if written.startswith(folder) else ("", written)
+
+
+def without_item(plan: Plan, units: Sequence[UnitPlan] | None = None) -> Iterator[str]:
     """The stages and tasks that name their file by an item, and lie within no `each`."""
-    for unit in every_stage(units):
-        if ITEM in (unit.output_file or ""):
+    for unit in every_stage(plan.stages if units is None else units):
+        if ITEM in _parted(unit.output_file or "", plan)[1]:
             yield unit.name
-        yield from without_item(unit.child.stages if unit.child else unit.tasks)
+        yield from without_item(unit.child) if unit.child else without_item(plan, unit.tasks)

@@ -81,6 +81,7 @@ class Plan:
     source: str | None = None  # the workflow file, if there is one
     channels: int = 0  # that are told of an escalation
     remind_after: float | None = None
+    workspace: bool = False  # its handlers work in a copy of the user's files
 
 
 def every_stage(stages: Sequence[UnitPlan]) -> Iterator[UnitPlan]:

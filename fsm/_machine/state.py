@@ -363,6 +363,8 @@ class Run:
     stages: dict[str, Unit] = Factory(dict)
     people: dict[int, Intervention] = Factory(dict)  # by event
     telling: Telling | None = None
+    # The latest notes of retries and rollbacks: (stage, task or item if one was named, note).
+    requests: tuple[tuple[str, str | None, str], ...] = ()
     observer: "Observer | None" = None
 
     parent: Unit | None = field(default=None, repr=False)

@@ -121,7 +121,7 @@ class Session:
     def matches_elsewhere(self) -> bool:
         """Whether the run has this workflow, if perhaps from another folder."""
         ours, theirs = self.workflow._plan, self.run.plan
-        outline = [(plan.name, plan.policy, len(plan.stages)) for plan in (ours, theirs)]
+        outline = [(p.name, p.policy, p.workspace, len(p.stages)) for p in (ours, theirs)]
         return outline[0] == outline[1] and all(map(_same, ours.stages, theirs.stages))
 
     def taking_over(self, now: float) -> list[Report]:

@@ -33,6 +33,21 @@ def test_work_is_told_everything_on_stdin_and_its_words_stay_whole(program, run,
     assert re.match(order, program.told(2), re.S)
 
 
+def test_a_persons_note_reaches_the_reviewer_and_later_approaches(program, run, memory):
+    for answer in "one", {"passed": True}, "two", {"passed": False, "reason": "no"}, "three":
+        program.will(answers(answer))
+    program.will(answers({"passed": True})).will(answers())
+    reviews = [{"name": "r", "run": program.as_()}]
+    stages = {"run": program.as_(), "reviews": reviews, "approval": "after"}, {"run": program.as_()}
+    run(*stages)
+    fsm.resolve(memory, "r", "retry", note="Also do X.")
+    run(*stages)
+    fsm.resolve(memory, "r", "approve")
+    run(*stages)
+
+    assert [program.told(n).count("Also do X.") for n in range(1, 8)] == [0, 0, 1, 1, 1, 1, 0]
+
+
 def test_old_outputs_that_do_not_fit_are_pointed_to(program, run, monkeypatch):
     monkeypatch.setattr(briefing, "ROOM", 200)
     program.will(answers(), then='cp "$FSM_CONTEXT" context')

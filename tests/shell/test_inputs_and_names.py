@@ -42,9 +42,9 @@ def test_an_answers_input_reaches_the_next_try(run, memory):
 @pytest.mark.parametrize(
     ("said", "status"),
     [
-        ({"stage": "s1"}, "done"),
-        ({"stage": "other"}, "aborted"),
-        ({"stage": "other", "level": "info"}, "done"),
+        ({"fsm_stage": "s1"}, "done"),
+        ({"fsm_stage": "other"}, "aborted"),
+        ({"stage": "download"}, "done"),
     ],
 )
 def test_a_command_says_which_stage_its_result_is_for(run, output, said, status):
@@ -63,6 +63,13 @@ def test_each_run_has_its_own_file_inside_the_folder(tmp_path, memory, run_id, n
     (tmp_path / "out" / name / "a.txt").write_text("edited")
     fsm.resolve(memory, run_id, "approve")
     assert fsm.run(flow, memory, run_id=run_id).outputs == {"s1": "edited"}
+
+
+def test_braces_in_the_workflows_own_folder_mean_nothing(tmp_path, memory):
+    (folder := tmp_path / "{run}{item}").mkdir()
+    fsm.run(workflow_of(folder, {"run": WRITE, "output": "{run}.txt"}), memory, run_id="r")
+
+    assert (folder / "r.txt").read_text() == "r:\n"
 
 
 def test_each_item_has_its_own_file_and_baseline(run, tmp_path):

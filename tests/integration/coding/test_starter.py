@@ -47,6 +47,7 @@ def test_a_failing_test_becomes_a_reviewed_branch(agent, model, tmp_path, monkey
     assert model.replies == []
     assert "Mend total in prices.py." in model.asked(1)
     assert "assert 2 == 5" in model.asked(4)
+    assert "none of the earlier tries' edits" in model.asked(4)
     assert "+    return sum(prices)" in model.asked(6)
     assert files_on("refs/fsm/t1/" + wrong_attempt())["scratch.txt"] == "once"
     assert git("diff", "--name-only", "main", "fsm/t1") == "prices.py"

@@ -336,10 +336,15 @@ async def test_a_workspace_works_as_it_does_locally(client, runs, name, tmp_path
     def work(attempt):
         (workspace.folder(attempt) / attempt.approach).touch()
 
-    flow = workspace.around(Workflow(name, [Stage("s", work, verify=lambda a: a.number == 2)]))
+    stage = Stage("s", work, verify=lambda a: a.number == 2, approval="after")
+    flow = workspace.around(Workflow(name, [stage]))
     async with worker(flow, client):
-        assert (await finish(runs, flow)).status == "done"
-    assert set(files_on(f"fsm/{name}")) == {"a", "B"}
+        assert (await finish(runs, flow)).status == "escalated"
+        assert set(files_on(f"fsm/{name}")) == {"a", "B"}
+
+        await runs.resolve(name, "skip")
+        assert (await runs.wait(name)).status == "done"
+    assert set(files_on(f"fsm/{name}")) == {"a"}
 
 
 async def test_an_outage_is_waited_out_on_timers_and_shared_through_the_store(

@@ -69,9 +69,10 @@ def test_a_skipped_last_stage_leaves_the_branch_even_if_the_worktree_is_gone(sta
     assert "It has no changes." in invoke("resolve", "r", "skip").stdout
 
 
-def test_status_does_not_offer_a_branch_that_has_skipped_work(start):
+def test_status_does_not_offer_a_branch_that_has_skipped_work(start, monkeypatch):
     start({"run": "touch b", "approval": "after"}, code=3)
-    with open_store(".fsm/runs.db") as store:
+    with open_store(".fsm/runs.db") as store, monkeypatch.context() as elsewhere:
+        elsewhere.setattr("fsm._drivers.workspace.workspace_adapters", [])
         fsm.resolve(store, "r", "skip")
     status = invoke("status", "r").stdout
 
@@ -83,7 +84,7 @@ def test_a_branch_that_cannot_be_made_final_is_told(start):
     start({"run": "touch b", "approval": "after"}, code=3)
     git("init", "-q", TREE / "nested")
 
-    assert "The branch is not final: git add failed" in invoke("resolve", "r", "approve").stderr
+    assert invoke("resolve", "r", "approve").stderr.count("is not final: git add failed") == 1
 
 
 def test_the_diff_is_bounded_and_needs_only_the_branch(start, monkeypatch):

@@ -110,8 +110,12 @@ def test_a_wrapped_handler_can_be_called_by_hand_but_has_no_folder():
             call(fsm.Attempt())
 
 
-def test_a_child_cannot_have_a_workspace_of_its_own(memory):
-    state = fsm.run(fsm.Workflow("outer", [fsm.Stage("inner", flow_of(touch))]), memory, run_id="r")
+def test_a_child_cannot_have_a_workspace_of_its_own():
+    with pytest.raises(fsm.DefinitionError, match="a child works in its parent's workspace"):
+        fsm.Stage("inner", flow_of(touch))
 
-    assert "only the outermost workflow" in state.escalation.reason
+
+def test_a_run_that_has_not_begun_has_no_branch(memory):
+    fsm.start(flow_of(touch), memory, run_id="r")
+
     assert Workspace().branch(memory, "r") is None
