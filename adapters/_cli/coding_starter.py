@@ -8,6 +8,8 @@ _EDITING_ARGS = {
     "claude": "[--permission-mode, acceptEdits, --allowedTools, Bash]",
     "codex": "[--sandbox, workspace-write]",
 }
+# A planner or a reviewer tries the tests unasked, and the run would stop if that were denied.
+_RUNNING_ARGS = {"claude": "[--allowedTools, Bash]", "codex": _EDITING_ARGS["codex"]}
 _TESTS_BY_FILE = {
     "package.json": "npm test",
     "Cargo.toml": "cargo test",
@@ -20,7 +22,8 @@ def coding_starter(folder: Path) -> tuple[str, str]:
     agent = next(filter(shutil.which, _EDITING_ARGS), "claude")
     tests = _test_command(folder.resolve())
     text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
-    for mark, value in ("AGENT", agent), ("ARGS", _EDITING_ARGS[agent]), ("TESTS", tests):
+    args = {"ARGS": _EDITING_ARGS[agent], "RUNNING": _RUNNING_ARGS[agent]}
+    for mark, value in ({"AGENT": agent, "TESTS": tests} | args).items():
         text = text.replace(f"@{mark}@", value)
     missing = "" if shutil.which(agent) else " (which is not on the PATH)"
     return text, f"It lets {agent}{missing} edit files and run commands, and tests with: {tests}"

@@ -10,6 +10,8 @@ stages:
     uses: @AGENT@
     run:
       agent: @AGENT@
+      # It may run commands, such as the tests, without asking.
+      args: @RUNNING@
       prompt: |
         Write a short plan for the task in the inputs. If there is none, the task is to make the
         failing tests pass. Read what you need, and change no file.
@@ -42,6 +44,7 @@ stages:
         uses: @AGENT@
         run:
           agent: @AGENT@
+          args: @RUNNING@
           prompt: |
             Does the diff do the task, with no unrelated change and no weakened test?
             The tests have passed. Change no file.

@@ -26,6 +26,7 @@ def test_a_failing_test_becomes_a_reviewed_branch(agent, model, tmp_path, monkey
     monkeypatch.chdir(repository(tmp_path / "shop", PROJECT))
     Path("notes.txt").write_text("not committed")
     model.replies += [
+        Shell("touch scratch && rm scratch"),  # as the tests might; it takes a permission
         "Mend total in prices.py.",
         Shell("sed -i 's/max(prices)/prices[0]/' prices.py; echo once >> scratch.txt"),
         Error(529, "overloaded_error", "Overloaded"),
@@ -45,10 +46,10 @@ def test_a_failing_test_becomes_a_reviewed_branch(agent, model, tmp_path, monkey
     assert "without your uncommitted changes to notes.txt" in asked.stderr
     assert "prices.py | 2 +-" in asked.stdout and "It now adds the prices up." in asked.stdout
     assert model.replies == []
-    assert "Mend total in prices.py." in model.asked(1)
-    assert "assert 2 == 5" in model.asked(4)
-    assert "none of the earlier tries' edits" in model.asked(4)
-    assert "+    return sum(prices)" in model.asked(6)
+    assert "Mend total in prices.py." in model.asked(2)
+    assert "assert 2 == 5" in model.asked(5)
+    assert "none of the earlier tries' edits" in model.asked(5)
+    assert "+    return sum(prices)" in model.asked(7)
     assert files_on("refs/fsm/t1/" + wrong_attempt())["scratch.txt"] == "once"
     assert git("diff", "--name-only", "main", "fsm/t1") == "prices.py"
     assert git("log", "--format=%s", "main..fsm/t1") == "implement (run t1 of ticket)"
