@@ -144,7 +144,12 @@ if TYPE_CHECKING:
     from ._machine.meaning import Meaning as Meaning
     from ._machine.output_paths import output_path as output_path
     from ._machine.policy import RECIPES as RECIPES
-    from ._machine.queries import family as family, item_of as item_of, lineage as lineage, speaker as speaker
+    from ._machine.queries import (
+        family as family,
+        item_of as item_of,
+        lineage as lineage,
+        speaker as speaker,
+    )
     from ._machine.state import Run as Run, Unit as Unit
     from ._machine.table import meaning_of as meaning_of
     from ._machine.vocabulary import Activity as Activity

@@ -10,6 +10,7 @@ import fsm
 from fsm import Choice, DefinitionError, Error, RefusedError, host
 from fsm.host import Run, Unit
 
+from .._workspace.at_rest import without_filters
 from . import run_pages
 from .offers import OFFERS, Offer, Question, question_in
 from .site import Site, link, status_for
@@ -81,7 +82,8 @@ def _record(
     given: dict[str, Any],
 ) -> None:
     def send(**address: Any) -> None:
-        fsm.resolve(site.store, run.run_id, offer.choice, **given, **address)
+        with without_filters():
+            fsm.resolve(site.store, run.run_id, offer.choice, **given, **address)
 
     stop = run.current and run.current.stop
     retries_all = offer is OFFERS["retry"] and len(parts) == len(host.stopped_parts(run))

@@ -1,6 +1,9 @@
 """What `fsm` asks of a run's workspace when no handler is at work."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from fsm import StageError
 from fsm.host import Run
@@ -9,11 +12,22 @@ from . import checkpoints
 from .changes import is_edited
 
 logger = logging.getLogger("fsm")
+_filters = ContextVar("fsm_filters", default=True)
+
+
+@contextmanager
+def without_filters() -> Iterator[None]:
+    """Within this, Git runs no program that a repository names. So no branch is made final."""
+    token = _filters.set(False)
+    try:
+        yield
+    finally:
+        _filters.reset(token)
 
 
 def has_edits(run: Run) -> bool:
     try:
-        return is_edited(run)
+        return is_edited(run, _filters.get())
     except (StageError, OSError):
         return True  # the gates will see, or say what is wrong
 
@@ -21,6 +35,7 @@ def has_edits(run: Run) -> bool:
 def settle(run: Run) -> None:
     """The run's end is already in its log, so a failure here is only told."""
     try:
-        checkpoints.settle(run)
+        if _filters.get():
+            checkpoints.settle(run)
     except (StageError, OSError) as error:
         logger.warning("the branch of run %r is not final: %s", run.run_id, error)

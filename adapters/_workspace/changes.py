@@ -21,15 +21,15 @@ def is_settled(run: Run, place: Place) -> bool:
     return record is None or standing(record, run, None) == record.stack
 
 
-def is_edited(run: Run) -> bool:
+def is_edited(run: Run, filters: bool) -> bool:
     """For a run that rests: whether its files differ from those that its last handler left."""
-    if (found := _find(run)) is None:
+    if (found := _find(run, filters)) is None:
         return False
     shared, record, end = found
     return bool(end and shared("diff-tree", "--name-only", record.tip, end))
 
 
-def _find(run: Run, filters: bool = True) -> tuple[Git, Record, str | None] | None:
+def _find(run: Run, filters: bool) -> tuple[Git, Record, str | None] | None:
     """With the tree of the worktree as it is now, or else the branch. Nothing is changed."""
     if (place := place_of(run)) is None:
         return None

@@ -6,6 +6,7 @@ import pytest
 
 import fsm
 from fsm.adapters import load_workflow
+from fsm.adapters._workspace.at_rest import without_filters
 from support.repositories import files_on, git
 
 TREE = Path(".fsm/worktrees/r")
@@ -48,6 +49,18 @@ def test_a_commit_by_hand_is_an_edit_and_can_be_accepted_over_the_gates(run, mem
 
     assert fsm.resolve(memory, "r", "accept").status == "done"
     assert files_on("fsm/r")["b"] == "bad"
+
+
+def test_the_console_finds_edits_and_runs_no_filter(run, memory):
+    run({"run": WORK} | GATED)
+    (TREE / "b").write_text("bad")
+    Path(".git/info/attributes").write_text("* filter=f\n")
+    git("config", "filter.f.clean", "touch $OUTSIDE/ran; cat")
+    with without_filters():
+        assert fsm.resolve(memory, "r", "approve").status != "done"
+        assert fsm.resolve(memory, "r", "abort").status == "aborted"
+
+    assert not Path("../ran").exists()
 
 
 def test_what_a_gate_left_is_no_edit(run, memory):
