@@ -41,7 +41,8 @@ _HOMES = {
     "_session.interpret": "is_pause",
     "_results": "Halt",
     "_drivers.output_file": "owner_name owner_of read_output_file record_name records_folder",
-    "_drivers.workspace": "answering_with_edits settle_workspace workspace_adapters",
+    "_drivers.workspace": "answering_with_edits settle_workspace",
+    "_drivers.plugs": "workspace_adapters",
     "_machine.output_paths": "output_path",
     # Users' data and errors
     "_values": "NotData bytes_as_json copy to_data",
@@ -115,13 +116,13 @@ if TYPE_CHECKING:
         record_name as record_name,
         records_folder as records_folder,
     )
+    from ._drivers.plugs import workspace_adapters as workspace_adapters
     from ._drivers.presence import workers_of as workers_of
     from ._drivers.telling import notify as notify, tell as tell
     from ._drivers.termination import sigterm_exits as sigterm_exits
     from ._drivers.workspace import (
         answering_with_edits as answering_with_edits,
         settle_workspace as settle_workspace,
-        workspace_adapters as workspace_adapters,
     )
     from ._limits import (
         MAX_DEPTH as MAX_DEPTH,

@@ -1,11 +1,4 @@
-"""What a run's workspace must be asked or told when no handler is at work.
-
-An answer comes without the workflow, so it cannot bring these along as it does its handlers.
-`fsm.adapters` plugs them in when it is imported.
-"""
-
-from collections.abc import Callable
-from typing import Protocol
+"""What a run's workspace must be asked or told when no handler is at work."""
 
 from attrs import evolve
 
@@ -18,15 +11,7 @@ from .._session.answers import Answer
 from .._session.session import Session
 from .._views.transitions import logger
 from .output_file import read_output_file
-
-
-class Workspaces(Protocol):
-    def has_edits(self, run: Run) -> bool: ...
-
-    def settle(self, run: Run) -> None: ...
-
-
-workspace_adapters: list[Callable[[], Workspaces]] = []  # each is loaded only when it is needed
+from .plugs import workspace_adapters
 
 
 def answering_with_edits(session: Session, answer: Answer) -> Input:
