@@ -143,12 +143,12 @@ def test_a_child_that_closes_an_inherited_store_does_its_parent_no_harm(location
         assert seen == [(events, True)]
 
 
-def test_a_fork_in_the_middle_of_another_threads_commits(location, monkeypatch):
+def test_a_fork_in_the_middle_of_another_threads_commits(location, monkeypatch, caplog):
+    # The made-up events bring warnings, and a child could inherit the lock of pytest's log file.
+    caplog.set_level("ERROR", "fsm.store")
     monkeypatch.setattr("support.stores.PATIENCE", 20)
     events = []
     with open_store(location) as store:
-        for _ in range(2):  # the first commits import modules, and a fork during an import may hang
-            events += add(store, "r", len(events))
         with meanwhile(lambda: events.extend(add(store, "r", len(events)))):
             children = in_children(6, lambda number: add(store, f"child-{number}", 0))
         assert store.read("r") == events
