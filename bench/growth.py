@@ -255,8 +255,12 @@ def finding(folder, *, size, setting="default"):
             )
 
         def look_for_work():
-            ready = store.select(activity=("ready", "working"), workflow=("flow",))
-            return [*ready, *store.select(due=time.time(), workflow=("flow",)), *store.records()]
+            ready = store.select_runs(activity=("ready", "working"), workflow=("flow",))
+            return [
+                *ready,
+                *store.select_runs(due=time.time(), workflow=("flow",)),
+                *store.shared_records(),
+            ]
 
         return {
             "by_status": found(status="escalated"),

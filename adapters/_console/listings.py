@@ -46,8 +46,10 @@ def inbox(site: Site, query: QueryParams) -> Response:
     store = site.store
     groups = _groups(fsm.find(store, status=_RESTING))
     workers, orphans = site.workers(), fsm.find(store, activity=Activity.ORPHANED)
-    due = store.select(activity=(Activity.WAITING,), due=host.now() - _LATE, limit=_MAX_COUNTED)
-    ready = store.select(activity=(Activity.READY,), limit=_MAX_COUNTED)
+    due = store.select_runs(
+        activity=(Activity.WAITING,), due=host.now() - _LATE, limit=_MAX_COUNTED
+    )
+    ready = store.select_runs(activity=(Activity.READY,), limit=_MAX_COUNTED)
     left = Counter(run.workflow for run in (*ready, *due))
     return site.page(
         "inbox",
@@ -57,7 +59,7 @@ def inbox(site: Site, query: QueryParams) -> Response:
         left={name: count for name, count in left.items() if name not in workers},
         workers=workers,
         outages=host.outages(store),
-        is_empty=not (groups or store.select(limit=1)),
+        is_empty=not (groups or store.select_runs(limit=1)),
         is_cut=_MAX_COUNTED in (len(ready), len(due)),
     )
 

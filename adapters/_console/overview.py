@@ -17,7 +17,7 @@ _PATIENCE = 1.0  # seconds of reading for one request. The page asks again, and 
 
 def overview(site: Site, query: QueryParams) -> Response:
     period = query.get("period", "week")
-    runs = site.store.select(since=start_of(period), before=NEWEST)
+    runs = site.store.select_runs(since=start_of(period), before=NEWEST)
     by_workflow, unreadable = defaultdict[str, Headline](Headline), []
     unread, spent = min(len(runs), MAX_RUNS), 0.0
     for run in runs[:MAX_RUNS]:

@@ -96,10 +96,10 @@ class PostgresStore(Repository):
     def is_held(self, run_id: str) -> bool:
         return self._holds.is_held(run_id)
 
-    def records(self) -> Mapping[str, str]:
+    def shared_records(self) -> Mapping[str, str]:
         return postgres_records.read(self._server, self._schema)
 
-    def update(self, name: str, change: Callable[[str | None], str | None]) -> None:
+    def update_record(self, name: str, change: Callable[[str | None], str | None]) -> None:
         postgres_records.update(self._server, self._schema, name, change)
 
     def close(self) -> None:

@@ -126,12 +126,12 @@ class SqliteStore(Repository):
     def is_held(self, run_id: str) -> bool:
         return self._holds.is_held(run_id)
 
-    def records(self) -> Mapping[str, str]:
+    def shared_records(self) -> Mapping[str, str]:
         with self._reporting("read"), self._connection.reading() as db:
             found = db.execute("SELECT * FROM records").fetchall() if self._is_upgraded(db) else []
         return {common.as_text(name): common.as_text(content) for name, content in found}
 
-    def update(self, name: str, change: Callable[[str | None], str | None]) -> None:
+    def update_record(self, name: str, change: Callable[[str | None], str | None]) -> None:
         key = common.as_bytes(name)
         with self._reporting("write to"):
             self._upgrade()

@@ -155,11 +155,11 @@ class YamlStore(Repository):
     def is_held(self, run_id: str) -> bool:
         return self._holds.is_held(run_id)
 
-    def records(self) -> Mapping[str, str]:
+    def shared_records(self) -> Mapping[str, str]:
         with self._reporting("read"):
             return self._read_records()
 
-    def update(self, name: str, change: Callable[[str | None], str | None]) -> None:
+    def update_record(self, name: str, change: Callable[[str | None], str | None]) -> None:
         turn = self._locked(self._root, os.O_RDWR | os.O_CREAT, f"{_RECORDS}.lock")
         with self._reporting("write to"), turn:
             records = self._read_records()

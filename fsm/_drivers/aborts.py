@@ -33,18 +33,18 @@ if hasattr(os, "register_at_fork"):
 def can_ask(store: Repository, run_id: str) -> bool:
     """A store that keeps its records in memory has no way to reach another process."""
     is_ours = (lookout := _lookouts.get(id(store))) is not None and run_id in lookout.watches
-    return is_ours or type(store).update is not Repository.update
+    return is_ours or type(store).update_record is not Repository.update_record
 
 
 def ask(store: Repository, run: Run, answer: Input) -> None:
     text = json.dumps({"started": run.started, "answer": write_input(answer)})
-    store.update(RECORD + run.run_id, lambda _: text)
+    store.update_record(RECORD + run.run_id, lambda _: text)
     if lookout := _lookouts.get(id(store)):
         lookout.look()
 
 
 def withdraw(store: Repository, run_id: str) -> None:
-    store.update(RECORD + run_id, lambda _: None)
+    store.update_record(RECORD + run_id, lambda _: None)
 
 
 @define(eq=False)
@@ -75,7 +75,7 @@ class Watch:
             self.alarm.set_result(None)
 
     def look(self) -> None:
-        self.request = self.store.records().get(RECORD + self.run_id)
+        self.request = self.store.shared_records().get(RECORD + self.run_id)
 
     def look_if_due(self) -> None:
         """For a driver that blocks, between one handler and the next."""
@@ -106,7 +106,7 @@ class _Lookout:
     def look(self) -> None:
         self.looked = time.monotonic()
         with suppress(StoreError):  # the drivers hear of that at their next commit
-            for name, request in self.store.records().items():
+            for name, request in self.store.shared_records().items():
                 if name.startswith(RECORD) and (watch := self.watches.get(name[len(RECORD) :])):
                     watch.request = request
                     watch.ring()

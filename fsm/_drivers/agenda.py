@@ -49,7 +49,7 @@ class Agenda:
         limit = slots + len(ours) + len(self.pauses) + 1
 
         def select(**filters: object) -> list[RunSummary]:
-            runs = self.store.select(workflow=self.workflows, **filters)  # type: ignore[arg-type]
+            runs = self.store.select_runs(workflow=self.workflows, **filters)  # type: ignore[arg-type]
             return [r for r in runs if r.run_id not in ours and self._paused(r) < math.inf]
 
         working = select(activity=(Activity.WORKING,))
@@ -84,10 +84,10 @@ class Agenda:
 
     def _healths(self, sweeps: bool) -> Iterator[tuple[str, Health]]:
         if time.monotonic() > self._surveyed + _SURVEY:
-            waiting = self.store.select(activity=(Activity.WAITING,), workflow=self.workflows)
+            waiting = self.store.select_runs(activity=(Activity.WAITING,), workflow=self.workflows)
             self._services = {run.service for run in waiting if run.service}
             self._surveyed = time.monotonic()
-        records = self.store.records()
+        records = self.store.shared_records()
         recorded = {name.removeprefix(RECORD) for name in records if name.startswith(RECORD)}
         for service in recorded | self._services:
             health = Health.read(records.get(RECORD + service))

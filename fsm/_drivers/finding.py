@@ -89,10 +89,10 @@ def runs_matching(store: Repository, wanted: Query) -> list[RunSummary]:
 def _selected(store: Repository, query: Query) -> Iterator[RunSummary]:
     """With a cursor, only as many are fetched as turn out to be needed."""
     if query.before is None or query.limit is not None:
-        yield from store.select(**asdict(query, recurse=False))
+        yield from store.select_runs(**asdict(query, recurse=False))
         return
     query = evolve(query, limit=_BATCH)
-    while batch := store.select(**asdict(query, recurse=False)):
+    while batch := store.select_runs(**asdict(query, recurse=False)):
         yield from batch
         query = evolve(query, before=(batch[-1].started, batch[-1].run_id))
 
@@ -107,7 +107,7 @@ def observed(store: Repository, run_id: str) -> tuple[Run, RunState]:
     activity = _follow(store, chain)
     state, details = state_of(chain.run, activity), details_of(chain.run)
     if details.service:
-        state = evolve(state, wakes_at=_next_turn(details, store.records()))
+        state = evolve(state, wakes_at=_next_turn(details, store.shared_records()))
     return chain.run, state
 
 
@@ -118,7 +118,7 @@ def _next_turn(details: Details, records: Mapping[str, str]) -> float:
 
 
 def _as_they_are(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
-    records = cache(lambda: store.records())
+    records = cache(lambda: store.shared_records())
     for run in runs:
         try:
             activity = _by_hold(store, run.run_id, run.activity)

@@ -19,7 +19,7 @@ def workers_of(store: Repository) -> set[str]:
 
 
 def _records(store: Repository) -> Iterator[tuple[str, str]]:
-    return (item for item in store.records().items() if item[0].startswith(RECORD))
+    return (item for item in store.shared_records().items() if item[0].startswith(RECORD))
 
 
 class Presence:
@@ -38,9 +38,9 @@ class Presence:
             self._lost = held.enter_context(store.hold(ours))
             for record, _ in _records(store):
                 if not store.is_held(record):
-                    store.update(record, lambda _: None)
-            store.update(ours, lambda _: self._names)
-            held.callback(store.update, ours, lambda _: None)
+                    store.update_record(record, lambda _: None)
+            store.update_record(ours, lambda _: self._names)
+            held.callback(store.update_record, ours, lambda _: None)
             self._held = held.pop_all()
 
     def end(self) -> None:

@@ -173,7 +173,7 @@ class RepositoryContract(ABC):
         ]
         for run in runs:
             self._store.append(run, ["{}"], expected=0)
-        select = self._store.select
+        select = self._store.select_runs
         _same([*select()], [old, done, new])
         _same([*select(status=("running", "blocked"))], [old, new])
         _same([*select(status=("running",), workflow=("flow",))], [new])
@@ -188,25 +188,25 @@ class RepositoryContract(ABC):
     def test_records_are_made_changed_and_removed(self) -> None:
         texts = {name: f"{name}\0\ud800\n" for name in _AWKWARD_IDS} | {"empty": ""}
         for name, text in texts.items():
-            self._store.update(name, partial(_unless_there, text))
-        _same(dict(self._store.records()), texts)
-        self._store.update("r", lambda old: f"{old}!")
-        self._store.update("R", lambda old: old)
+            self._store.update_record(name, partial(_unless_there, text))
+        _same(dict(self._store.shared_records()), texts)
+        self._store.update_record("r", lambda old: f"{old}!")
+        self._store.update_record("R", lambda old: old)
         for name in "empty", "absent":
-            self._store.update(name, lambda _: None)
+            self._store.update_record(name, lambda _: None)
         with _raises(ZeroDivisionError):
-            self._store.update("r", lambda _: str(1 / 0))
+            self._store.update_record("r", lambda _: str(1 / 0))
         del texts["empty"]
-        _same(dict(self._store.records()), texts | {"r": f"{texts['r']}!"})
+        _same(dict(self._store.shared_records()), texts | {"r": f"{texts['r']}!"})
         _same([*self._store.list()], [])
 
     def test_no_update_of_a_record_is_lost(self) -> None:
         def count(_: int) -> None:
             for _ in range(10):
-                self._store.update("count", lambda old: str(int(old or 0) + 1))
+                self._store.update_record("count", lambda old: str(int(old or 0) + 1))
 
         _race(count)
-        _same(dict(self._store.records()), {"count": "80"})
+        _same(dict(self._store.shared_records()), {"count": "80"})
 
     def _add(self, run_id: str, expected: int, count: int) -> list[str]:
         version = expected + count

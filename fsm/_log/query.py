@@ -1,4 +1,4 @@
-"""Which summaries `Repository.select` is asked for, and in what order."""
+"""Which summaries `Repository.select_runs` is asked for, and in what order."""
 
 from collections.abc import Iterable
 from operator import attrgetter
@@ -14,7 +14,7 @@ Allowed = tuple[str, ...] | None
 
 @frozen
 class Query:
-    """The arguments of `Repository.select`."""
+    """The arguments of `Repository.select_runs`."""
 
     status: Allowed = None
     activity: Allowed = None

@@ -159,7 +159,7 @@ class Repository(ABC):
         except RunBusyError:
             return True
 
-    def select(
+    def select_runs(
         self,
         *,
         status: Allowed = None,
@@ -185,14 +185,14 @@ class Repository(ABC):
         query = Query(status, activity, kind, signal, workflow, since, service, due, limit, before)
         return self._runs_matching(query)
 
-    def records(self) -> Mapping[str, str]:
+    def shared_records(self) -> Mapping[str, str]:
         """The few small texts that users of the store share, such as each service's state.
 
         This default keeps them in the store object, so other processes do not share them.
         """
         return dict(_memory_of(self).records)
 
-    def update(self, name: str, change: Callable[[str | None], str | None]) -> None:
+    def update_record(self, name: str, change: Callable[[str | None], str | None]) -> None:
         """Replaces a record with `change(record)`, atomically. None stands for no record.
 
         `change` must be quick and must not use the store. It may be called again after a lost
@@ -200,10 +200,10 @@ class Repository(ABC):
         """
         memory = _memory_of(self)
         with memory.updating:
-            if (text := change(memory.records.get(name))) is None:
-                memory.records.pop(name, None)
+            if (text := change(memory.shared_records.get(name))) is None:
+                memory.shared_records.pop(name, None)
             else:
-                memory.records[name] = text
+                memory.shared_records[name] = text
 
     def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
         return query.pick(self._with_details(filter(query.may_match, self.list())))

@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def health_of(store: Repository, service: str) -> Health:
-    return Health.read(store.records().get(RECORD + service))
+    return Health.read(store.shared_records().get(RECORD + service))
 
 
 def amend(store: Repository, service: str, change: Callable[[Health], _T]) -> _T:
@@ -43,7 +43,7 @@ def amend(store: Repository, service: str, change: Callable[[Health], _T]) -> _T
         results.append(change(health := Health.read(text)))
         return health.write()
 
-    store.update(RECORD + service, amended)
+    store.update_record(RECORD + service, amended)
     return results[-1]
 
 

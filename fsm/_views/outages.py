@@ -21,10 +21,10 @@ class Outage(NamedTuple):
 def outages(store: Repository) -> list[Outage]:
     """Oldest first. One that nobody waits for or has tried lately may be long over."""
     found = []
-    for record, text in store.records().items():
+    for record, text in store.shared_records().items():
         if record.startswith(RECORD) and (health := Health.read(text)).since is not None:
             name, next_try = record.removeprefix(RECORD), health.opens_at()
-            waiting = len(store.select(service=name))
+            waiting = len(store.select_runs(service=name))
             is_fresh = clock.now() - max(health.last_at, next_try) <= STALE
             is_lasting = health.witnesses and health.last_at - health.since > _LASTING
             if (health.down or is_lasting) and (waiting or is_fresh):

@@ -240,6 +240,6 @@ def test_a_released_store_that_cannot_be_written_is_searched_and_loaded(tmp_path
     with fault(tmp_path), open_store(location.format(folder), create=False) as store:
         assert (repr(fsm.find(store)), fsm.load(store, "crashed")) == expected
         assert [run.run_id for run in fsm.find(store, activity="orphaned")] == ["crashed"]
-        assert store.records() == {}
+        assert store.shared_records() == {}
         with pytest.raises(StoreError, match="cannot write to"):
-            store.update("name", lambda _: "text")
+            store.update_record("name", lambda _: "text")

@@ -36,11 +36,11 @@ class TestAStoreWrittenForTheRelease(Finding):
 
     def test_a_log_is_read_again_only_once_it_has_changed(self, store, clock):
         fill(store, clock)
-        store.select()
+        store.select_runs()
         fsm.resolve(store, "asking", "approve")
         store.reads = 0
 
-        assert ids(store.select(activity=("ready",))) == ["asking", "ready"]
+        assert ids(store.select_runs(activity=("ready",))) == ["asking", "ready"]
         assert store.reads == 1
 
     def test_a_run_that_is_deleted_meanwhile_is_left_out(self, store):
@@ -138,7 +138,7 @@ def test_the_runs_of_a_released_store_get_their_details(location, tmp_path):
             assert ids(fsm.find(store, activity="orphaned")) == ["crashed"]
             (asking,) = fsm.find(store, signal="APPROVAL_REQUIRED")
             assert (asking.run_id, asking.stage) == ("report", "publish")
-        assert store.records() == {}
+        assert store.shared_records() == {}
 
 
 class TestSqlite:
@@ -217,20 +217,20 @@ class TestSqlite:
         with open_store(path) as store:
             add(store, "r", 0)
             db = store._connection._open[0]
-            store.update("level", lambda _: str(db.execute("PRAGMA synchronous").fetchone()))
+            store.update_record("level", lambda _: str(db.execute("PRAGMA synchronous").fetchone()))
             with pytest.raises(ZeroDivisionError):
-                store.update("level", lambda _: 1 / 0)
+                store.update_record("level", lambda _: 1 / 0)
             written = db.total_changes
-            store.update("level", lambda old: old)
+            store.update_record("level", lambda old: old)
 
-            assert (store.records(), db.total_changes) == ({"level": "(1,)"}, written)
+            assert (store.shared_records(), db.total_changes) == ({"level": "(1,)"}, written)
             assert db.execute("PRAGMA synchronous").fetchone() == (2,)
 
 
 def test_yaml_records_that_a_power_cut_tore_count_as_none(tmp_path):
     with open_store(f"yaml:{tmp_path}") as store:
-        store.update("a", lambda _: "1")
+        store.update_record("a", lambda _: "1")
         (tmp_path / ".records").write_text('{"a": "')
-        store.update("b", lambda _: "2")
+        store.update_record("b", lambda _: "2")
 
-        assert store.records() == {"b": "2"}
+        assert store.shared_records() == {"b": "2"}

@@ -96,8 +96,8 @@ class Finding:
         assert type(denied.kind) is fsm.Kind
         assert denied.reason == fsm.load(store, "denied").escalation.reason
         assert waiting.updated + 100 <= waiting.wakes_at < waiting.updated + 200
-        assert ids(store.select(due=waiting.wakes_at)) == ["waiting"]
-        assert ids(store.select(due=waiting.wakes_at - 0.01)) == []
+        assert ids(store.select_runs(due=waiting.wakes_at)) == ["waiting"]
+        assert ids(store.select_runs(due=waiting.wakes_at - 0.01)) == []
         assert (runs["done"].stage, runs["done"].reason) == (None, "")
 
     def test_a_run_is_working_while_its_driver_is_at_it(self, store):
@@ -142,7 +142,7 @@ class Indexing(Finding):
 
         stored = [None, None, None, "waiting", "working", "hosted", "ready"]
         assert [run.activity for run in store.list()] == stored
-        assert ids(store.select(activity=("ready", "working"))) == ["orphaned", "ready"]
+        assert ids(store.select_runs(activity=("ready", "working"))) == ["orphaned", "ready"]
 
     def test_those_due_come_by_time_and_those_of_a_service_longest_waiting_first(self, store):
         waiting = fsm.host.Activity.WAITING
@@ -150,22 +150,22 @@ class Indexing(Finding):
             put(store, run_id, 1, updated, activity=waiting, wakes_at=wakes_at, service="llm")
         put(store, "d", 1, 2.0, activity=waiting, wakes_at=40.0, service="mail")
 
-        assert ids(store.select(due=30)) == ["b", "c", "a"]
-        assert ids(store.select(due=50, limit=1)) == ["b"]
-        assert ids(store.select(service="llm")) == ["c", "a", "b"]
+        assert ids(store.select_runs(due=30)) == ["b", "c", "a"]
+        assert ids(store.select_runs(due=50, limit=1)) == ["b"]
+        assert ids(store.select_runs(service="llm")) == ["c", "a", "b"]
         put(store, "c", 2, 7.0, activity=fsm.host.Activity.WORKING, service="llm")
-        assert ids(store.select(service="llm", limit=2)) == ["a", "b"]
+        assert ids(store.select_runs(service="llm", limit=2)) == ["a", "b"]
         put(store, "c", 3, 8.0, activity=fsm.host.Activity.WORKING)
-        assert ids(store.select(service="llm")) == ["a", "b"]
-        assert ids(store.select(due=30)) == ["b", "a"]
+        assert ids(store.select_runs(service="llm")) == ["a", "b"]
+        assert ids(store.select_runs(due=30)) == ["b", "a"]
 
     def test_a_writer_that_gives_no_details_leaves_none_out_of_date(self, store, monkeypatch):
         leave(store, "r")
-        assert ids(store.select(activity=("working",))) == ["r"]
+        assert ids(store.select_runs(activity=("working",))) == ["r"]
         append = store.append
         with monkeypatch.context() as patch:
             patch.setattr(store, "append", lambda run, *a, **k: append(run._having(None), *a, **k))
             leave(store, "r", fsm.StageError("permission", "no key"))
 
-        assert ids(store.select(activity=("working",))) == []
-        assert ids(store.select(kind=("permission",))) == ["r"]
+        assert ids(store.select_runs(activity=("working",))) == []
+        assert ids(store.select_runs(kind=("permission",))) == ["r"]

@@ -83,6 +83,7 @@ class Released(Repository):
 
     def __init__(self):
         self.rows, self.logs, self.held, self.reads = {}, {}, set(), 0
+        self.records = self.update = self.select = None  # such names were free for its own use
         self.mutex = threading.Lock()
 
     def append(self, summary, events, *, expected):
@@ -233,11 +234,11 @@ class AcrossProcesses:
             with open_store(location) as store:
                 start.wait()
                 for _ in range(50):
-                    store.update("count", lambda old: str(int(old or 0) + 1))
+                    store.update_record("count", lambda old: str(int(old or 0) + 1))
 
         in_children(4, count)
         with open_store(location) as store:
-            assert store.records() == {"count": "200"}
+            assert store.shared_records() == {"count": "200"}
 
     def test_a_forked_child_that_leaves_the_block_frees_nothing(self, location):
         with open_store(location) as store:

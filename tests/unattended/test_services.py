@@ -338,7 +338,7 @@ def test_an_error_of_the_work_itself_is_not_put_down_to_a_step_that_it_caught(me
 
 
 def test_a_newer_release_may_add_to_what_is_known_of_a_service(memory, clock):
-    memory.update("service llm", lambda _: '{"more":1,"streaks":{"x":[1,0,1,0,0,0,"more"]}}')
+    memory.update_record("service llm", lambda _: '{"more":1,"streaks":{"x":[1,0,1,0,0,0,"more"]}}')
 
     assert work_off(memory, Stage("a", Provider(clock), uses=LLM), 1) == {"done": 1}
 
@@ -382,7 +382,7 @@ def test_a_run_that_is_cancelled_in_line_has_not_been_cut_short(memory):
 
     async def both():
         first = asyncio.ensure_future(fsm.arun(flow, memory, run_id="first"))
-        while not memory.records():
+        while not memory.shared_records():
             await asyncio.sleep(0)
         second = fsm.arun(flow, memory, run_id="r", on_transition=lambda _: queued.set())
         second = asyncio.ensure_future(second)

@@ -156,7 +156,7 @@ def test_what_passes_out_of_a_run_does_not_end_the_worker(memory, clock, error):
 def test_neither_a_damaged_run_nor_an_outage_of_the_store_ends_it(
     memory, clock, monkeypatch, caplog
 ):
-    flow, outage, select = flow_of(lambda _: 1), iter([True, True]), memory.select
+    flow, outage, select = flow_of(lambda _: 1), iter([True, True]), memory.select_runs
     for id in "bad", "good":
         fsm.start(flow, memory, run_id=id)
     memory._logs["bad"][0] = memory._logs["bad"][0].replace("flow", "flaw")
@@ -166,7 +166,7 @@ def test_neither_a_damaged_run_nor_an_outage_of_the_store_ends_it(
             raise fsm.StoreError("it is down")
         return select(**filters)
 
-    monkeypatch.setattr(memory, "select", unreliable)
+    monkeypatch.setattr(memory, "select_runs", unreliable)
     monkeypatch.setattr("fsm._drivers.worker.POLL", 0.001)
     Worker(memory, flow).run(until_idle=True)
 
@@ -225,7 +225,7 @@ def test_a_live_run_is_aborted_by_its_driver_which_stops_the_work_and_undoes(any
 
     driver.join()
     assert story == ["published", "stopped", "undone", "aborted"]
-    assert any_store.records() == {}
+    assert any_store.shared_records() == {}
 
 
 def test_a_request_to_abort_outlasts_a_driver_that_never_saw_it(tmp_path, monkeypatch):

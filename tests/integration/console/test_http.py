@@ -91,11 +91,14 @@ def test_an_answer_must_come_from_a_page_of_the_console(client, memory):
 
 
 def test_no_get_changes_anything(client, memory):
-    before, form = (memory.read("r"), memory.records()), form_of(client, sure=1, workflow="flow")
+    before, form = (
+        (memory.read("r"), memory.shared_records()),
+        form_of(client, sure=1, workflow="flow"),
+    )
 
     assert {client.get(path, params=form).status_code for path in app._READING} == {200}
     assert {client.get(path, params=form).status_code for path in app._WRITING} == {405}
-    assert (memory.read("r"), memory.records()) == before
+    assert (memory.read("r"), memory.shared_records()) == before
 
 
 @pytest.mark.parametrize(

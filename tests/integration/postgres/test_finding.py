@@ -38,12 +38,12 @@ def test_a_dead_driver_elsewhere_is_seen_to_be_gone_just_when_its_run_can_be_tak
 @pytest.mark.parametrize("delivered", [True, False])
 def test_an_update_whose_connection_breaks_is_made_once(network, delivered):
     with open_store(network.url) as store:
-        store.update("count", lambda _: "1")
+        store.update_record("count", lambda _: "1")
         network.cut_at(b"SET content", delivered=delivered)
-        store.update("count", lambda old: str(int(old) + 1))
+        store.update_record("count", lambda old: str(int(old) + 1))
 
         assert network.struck.is_set()
-        assert store.records() == {"count": "2"}
+        assert store.shared_records() == {"count": "2"}
 
 
 def test_an_idle_worker_reads_only_indexes(location):

@@ -70,9 +70,9 @@ def test_the_runs_are_found_before_the_upgrade_and_get_their_details_after(locat
     with open_store(location) as reader, open_store(location) as store:
         before = repr(fsm.find(reader))
         assert ids(fsm.find(reader, activity="orphaned")) == ["crashed"]
-        assert reader.records() == {}
-        store.update("name", lambda _: "text")
-        assert reader.records() == {"name": "text"}
+        assert reader.shared_records() == {}
+        store.update_record("name", lambda _: "text")
+        assert reader.shared_records() == {"name": "text"}
         assert repr(fsm.find(reader)) == before
         monkeypatch.setattr(store, "read", pytest.fail)
         assert ids(fsm.find(store, signal="APPROVAL_REQUIRED")) == ["report"]
@@ -103,7 +103,7 @@ def test_the_recorded_store_of_format_3_opens_whole_and_goes_on(server, clock):
     with open_store(location, create=False) as store:
         assert recorded.as_far_as(states(store), expected) == expected
         assert ids(fsm.find(store, activity="orphaned")) == ["crashed"]
-        assert store.records() == {"name": "text"}
+        assert store.shared_records() == {"name": "text"}
         assert fsm.run(recorded.single(0), store, run_id="crashed").status == "done"
 
 
@@ -125,4 +125,4 @@ def test_only_the_owner_upgrades_and_other_roles_keep_their_rights(location):
         assert not is_busy(location, "r")
         with store.hold("r"):
             add(store, "r", 0)
-        store.update("name", lambda _: "text")
+        store.update_record("name", lambda _: "text")

@@ -362,7 +362,7 @@ async def test_an_outage_is_waited_out_on_timers_and_shared_through_the_store(
 
     [history] = await replayed(client, name)
     assert len(events(history, "timer_fired")) == 2
-    assert list(memory.records()) == ["service llm"]
+    assert list(memory.shared_records()) == ["service llm"]
 
 
 async def test_an_escalation_is_told_and_reminded_of_until_it_is_answered(client, runs, name):
