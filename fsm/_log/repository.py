@@ -200,10 +200,10 @@ class Repository(ABC):
         """
         memory = _memory_of(self)
         with memory.updating:
-            if (text := change(memory.shared_records.get(name))) is None:
-                memory.shared_records.pop(name, None)
+            if (text := change(memory.records.get(name))) is None:
+                memory.records.pop(name, None)
             else:
-                memory.shared_records[name] = text
+                memory.records[name] = text
 
     def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
         return query.pick(self._with_details(filter(query.may_match, self.list())))

@@ -63,10 +63,10 @@ def fails(reason, kind="permission"):
 
 def _copy(source, target):
     """The one run as it is just now, with nobody holding it."""
-    (run,) = source.select()
+    (run,) = source.select_runs()
     target.append(run, source.read(run.run_id), expected=0)
-    for name, text in source.records().items():
-        target.update(name, lambda _, text=text: text)
+    for name, text in source.shared_records().items():
+        target.update_record(name, lambda _, text=text: text)
 
 
 def orphan(store, run_id, workflow="flow", stage="work"):

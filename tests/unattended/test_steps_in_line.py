@@ -171,7 +171,7 @@ def test_an_outage_of_the_store_in_line_is_no_failure_of_the_work(memory, monkey
 
     flow = flow_of(lambda _: ask())
     with monkeypatch.context() as patch, pytest.raises(fsm.StoreError, match="it is down"):
-        patch.setattr(memory, "update", down)
+        patch.setattr(memory, "update_record", down)
         fsm.run(flow, memory, run_id="r")
 
     assert fsm.run(flow, memory, run_id="r").stages["a"].attempts == 1
