@@ -1,6 +1,5 @@
 """`fsm list`."""
 
-import os
 import shutil
 import sys
 import time
@@ -37,10 +36,14 @@ def list_(filters: dict[str, Any], ids: bool, location: str, as_json: bool) -> N
         click.echo("".join(f"{run.run_id}\n" for run in runs).encode(), nl=False)  # exactly
     elif not runs:
         say("No runs pass the filters." if filters else "No runs.")
-    elif sys.stdout.isatty() or "COLUMNS" in os.environ:
-        _for_a_screen(runs, shutil.get_terminal_size().columns)
+    elif width := _screen_width():
+        _for_a_screen(runs, width)
     else:
         _for_a_pipe(runs)
+
+
+def _screen_width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 0
 
 
 def _cost(run: RunSummary) -> str:

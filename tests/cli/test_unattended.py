@@ -144,14 +144,13 @@ def test_wrong_filters_are_refused(mixed, memory):
 
 
 def test_the_list_says_where_each_run_stands(mixed, monkeypatch):
-    monkeypatch.delenv("COLUMNS", raising=False)
     head, _, denied, new = invoke("list").stdout.splitlines()
     assert head.split()[:6] == ["ID", "WORKFLOW", "STATUS", "STARTED", "UPDATED", "COST"]
     assert denied.split()[7:12] == ["0.25", "-", "-", "read", "PERMISSION_REQUIRED"]
     assert new.split()[7:] == ["-", "ready", "-", "read", "-", "-"]
     assert invoke_json("list")[1]["kind"] == "permission"
 
-    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr("fsm.adapters._cli.listing._screen_width", lambda: 80)
     lines = invoke("list").stdout.splitlines()
     assert lines[3].startswith("  at read: PERMISSION_REQUIRED: ") and r"access \x1b" in lines[3]
     assert lines[5] == "  at read: ready"
@@ -249,7 +248,7 @@ def test_status_says_what_a_run_waits_for(clock, monkeypatch):
     assert "ask waits to try again at " in invoke("status", "plain").stdout
     status = invoke("status", "c").stdout
     assert "ask waits for the service 'llm', which has been down since " in status
-    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr("fsm.adapters._cli.listing._screen_width", lambda: 80)
     assert "at ask: waiting for llm, wakes " in invoke("list").stdout
     file = write_workflow({"name": "ask", "run": "true", "uses": "llm"})
     assert "[ask] waiting for the service 'llm'" in invoke("run", file, "--id", "c").stderr
