@@ -34,7 +34,8 @@ _HOMES = {
     "_views.transitions": "Transition",
     "_drivers.stepping": "Stepper",
     "_views.state": "Escalation RunState StageState",
-    "_define.workflow": "Alternative Fallback Fork Review Rollback Stage Task Workflow",
+    "_define.workflow": "Alternative Stage Task Workflow",
+    "_define.parts": "Fallback Fork Review Rollback",
     "_watchdog": "Advice Watchdog",
 }
 
@@ -44,13 +45,15 @@ if TYPE_CHECKING:
     from ._define.attempt import Attempt as Attempt, current_attempt as current_attempt
     from ._define.effects import effect as effect
     from ._define.guidance import guidance as guidance
-    from ._define.steps import step as step
-    from ._define.workflow import (
-        Alternative as Alternative,
+    from ._define.parts import (
         Fallback as Fallback,
         Fork as Fork,
         Review as Review,
         Rollback as Rollback,
+    )
+    from ._define.steps import step as step
+    from ._define.workflow import (
+        Alternative as Alternative,
         Stage as Stage,
         Task as Task,
         Workflow as Workflow,

@@ -32,7 +32,8 @@ _HOMES = {
     "_log.format": "read_input write_input",
     "_machine.inputs": "Failed Input PRINTED Progress Waited",
     # Making and wrapping handlers
-    "_define.workflow": "Handler check_workflow is_async with_handlers",
+    "_define.declaring": "Handler",
+    "_define.workflow": "check_workflow is_async with_handlers",
     "_define.attempt": "running",
     "_define.ledger": "Ledger current_call",
     "_define.guidance": "as_text judging_prompt paragraphs quoted",
@@ -87,6 +88,7 @@ if TYPE_CHECKING:
     )
     from ._clock import now as now
     from ._define.attempt import running as running
+    from ._define.declaring import Handler as Handler
     from ._define.guidance import (
         as_text as as_text,
         judging_prompt as judging_prompt,
@@ -96,7 +98,6 @@ if TYPE_CHECKING:
     from ._define.ledger import Ledger as Ledger, current_call as current_call
     from ._define.outputs import Published as Published
     from ._define.workflow import (
-        Handler as Handler,
         check_workflow as check_workflow,
         is_async as is_async,
         with_handlers as with_handlers,

@@ -21,9 +21,10 @@ from .._results import Halt
 from .._values import copy, to_data
 from . import calls
 from .attempt import Attempt, running
+from .declaring import Handler
 from .ledger import Ledger, key_of
 from .steps import Durable
-from .workflow import Handler, is_async
+from .workflow import is_async
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -14,8 +14,9 @@ from .._procedures import Procedure, arun_calls, run_calls
 from .._values import NotData
 from . import calls, threads
 from .attempt import Attempt, running
+from .declaring import check_service
 from .ledger import Ledger
-from .workflow import check_service, is_async
+from .workflow import is_async
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
-from inspect import CO_VARARGS, iscoroutinefunction, isfunction
+from inspect import iscoroutinefunction, isfunction
 from types import FunctionType
 from typing import Any
 
@@ -13,218 +12,31 @@ from attrs import Factory, evolve, field, fields, frozen
 from .. import _arguments as check
 from .._classify import ErrorRule
 from .._errors import DefinitionError
-from .._limits import MAX_INSTRUCTIONS, MAX_NESTING, MAX_REASON, MAX_STAGES
+from .._limits import MAX_NESTING, MAX_REASON, MAX_STAGES
 from .._machine.output_paths import ITEM, without_item
-from .._machine.plan import APPROACHES, FallbackPlan, GatePlan, Plan, RollbackPlan, UnitPlan
+from .._machine.plan import APPROACHES, Plan, UnitPlan
 from .._machine.policy import Policy
 from .._machine.service import Service
-from .attempt import Attempt
+from .declaring import (
+    Channel,
+    Handler,
+    approaches_field,
+    check_instructions,
+    check_service,
+    defining,
+    derived,
+    distinct,
+    keep,
+    label_of,
+    list_field,
+    names_of,
+    option,
+    optional_label,
+    plans_of,
+    takes_one_argument,
+)
+from .parts import Fallback, Fork, Review, Rollback
 from .returns import Shape, shape_of
-
-Handler = Callable[[Attempt], Any]
-Channel = Callable[[Any], object]  # of an `Escalation`
-
-
-def _items(default: tuple[Any, ...] = (), *, kw_only: bool = True) -> Any:
-    return field(default=default, converter=check.several, kw_only=kw_only)
-
-
-def _approaches() -> Any:
-    """Names, or a mapping from names to descriptions."""
-
-    def convert(given: Any) -> Any:
-        return dict(given) if isinstance(given, Mapping) else check.several(given)
-
-    return field(default=APPROACHES, converter=convert, kw_only=True, hash=False)
-
-
-def _option(default: Any = None) -> Any:
-    return field(default=default, kw_only=True)
-
-
-def _derived() -> Any:
-    return field(init=False, repr=False, eq=False)
-
-
-@contextmanager
-def _defining(record: Any) -> Iterator[None]:
-    """Checks the record's name, and puts it in front of any other mistake."""
-    sort = type(record).__name__.lower()
-    check.name(record.name, f"a {sort}'s name")
-    try:
-        yield
-    except DefinitionError as error:
-        raise DefinitionError(f"{sort} {record.name!r}: {error}") from None
-
-
-def _label(handler: Any, what: str) -> str:
-    """What the log calls a handler."""
-    if not callable(handler):
-        raise DefinitionError(f"{what} must be a function of an Attempt, not {handler!r:.60}")
-    if isinstance(handler, FunctionType) and not _takes_one_argument(handler):
-        raise DefinitionError(
-            f"{what} must take one argument, the Attempt, and {handler.__name__} does not"
-        )
-    named = getattr(handler, "func", handler)
-    return str(getattr(named, "__name__", type(named).__name__))
-
-
-def _takes_one_argument(function: FunctionType) -> bool:
-    """Read from its code, since `inspect.signature` would double the cost of a definition."""
-    code = function.__code__
-    required = code.co_argcount - len(function.__defaults__ or ())
-    keywords_optional = code.co_kwonlyargcount == len(function.__kwdefaults__ or ())
-    takes_any = code.co_argcount > 0 or bool(code.co_flags & CO_VARARGS)
-    return takes_any and required <= 1 and keywords_optional
-
-
-def _optional_label(handler: Any, what: str) -> str | None:
-    return None if handler is None else _label(handler, what)
-
-
-def check_service(uses: Any) -> Service | None:
-    if uses is not None and not isinstance(uses, Service):
-        raise DefinitionError(f"uses must be an fsm.Service, not {uses!r:.60}")
-    return uses
-
-
-def _plans(items: Iterable[Any], sort: type, what: str) -> tuple[Any, ...]:
-    for item in items:
-        if not isinstance(item, sort):
-            raise DefinitionError(f"{what} must hold {sort.__name__}s, not {item!r:.60}")
-    return tuple(item._plan for item in items)
-
-
-def _names(items: Iterable[Any], what: str) -> tuple[str, ...]:
-    return tuple(check.name(item, f"each of {what}") for item in items)
-
-
-def _distinct(names: Iterable[str], what: str) -> set[str]:
-    seen = set()
-    for name in names:
-        if name in seen:
-            raise DefinitionError(f"two {what} are named {name!r}")
-        seen.add(name)
-    if len(seen) > MAX_STAGES:
-        raise DefinitionError(f"there are {len(seen):,} {what}; the limit is {MAX_STAGES:,}")
-    return seen
-
-
-def _keep(record: Any, **derived: Any) -> None:
-    for name, value in derived.items():
-        object.__setattr__(record, name, value)
-
-
-@frozen
-class Fork:
-    """Derives something from the output, such as a translation, to be kept beside it.
-
-    Args:
-        name: What the result is kept under, in `attempt.forks`.
-        run: A handler that makes it from `attempt.output`.
-        alternative: Has the third try, if `run` breaks twice.
-        uses: The service that `run` depends on.
-    """
-
-    name: str
-    run: Handler
-    alternative: Handler | None = _option()
-    uses: Service | None = _option()
-    _plan: GatePlan = _derived()
-
-    def __attrs_post_init__(self) -> None:
-        with _defining(self):
-            stand_in = _optional_label(self.alternative, "alternative")
-            run, uses = _label(self.run, "run"), check_service(self.uses)
-            _keep(self, _plan=GatePlan(self.name, run, stand_in, uses=uses))
-
-
-@frozen
-class Review:
-    """Judges the output, after the checks and the rater.
-
-    Args:
-        name: What the log and the feedback call it.
-        run: A handler that gives a `Verdict` or a bool on `attempt.output`. With none, a host
-            that steps the run gives it, or the agent over MCP.
-        instructions: What to judge by, for a review with no `run`.
-        alternative: Has the third try, if `run` breaks twice.
-        second_opinion: Takes over once `run` has firmly rejected twice in a round.
-        uses: The service that `run` depends on.
-    """
-
-    name: str
-    run: Handler | None = None
-    instructions: str = _option("")
-    alternative: Handler | None = _option()
-    second_opinion: Handler | None = _option()
-    uses: Service | None = _option()
-    _plan: GatePlan = _derived()
-
-    def __attrs_post_init__(self) -> None:
-        with _defining(self):
-            if _instructions(self.instructions) and self.run is not None:
-                raise DefinitionError("instructions are for a review with no run")
-            plan = GatePlan(
-                self.name,
-                _optional_label(self.run, "run"),
-                _optional_label(self.alternative, "alternative"),
-                _optional_label(self.second_opinion, "second_opinion"),
-                check_service(self.uses),
-            )
-            _keep(self, _plan=plan)
-
-
-@frozen
-class Fallback:
-    """Lesser work that is tried when the stage gives up. If it passes, the stage is `degraded`.
-
-    Args:
-        name: What it gets as `attempt.approach`.
-        run: The handler. Only transient failures of it are retried.
-        impact: How much is lost by it, for reports: "low", "medium" or "high".
-        uses: The service that it depends on.
-    """
-
-    name: str
-    run: Handler
-    impact: str = _option("medium")
-    uses: Service | None = _option()
-    _plan: FallbackPlan = _derived()
-
-    def __attrs_post_init__(self) -> None:
-        with _defining(self):
-            impact = check.one_of(self.impact, ("low", "medium", "high"), "impact")
-            run, uses = _label(self.run, "run"), check_service(self.uses)
-            _keep(self, _plan=FallbackPlan(self.name, run, impact, uses))
-
-
-@frozen
-class Rollback:
-    """When a stage sends the run back, which it does at most once.
-
-    Args:
-        to: "previous" for the stage before, or "gate" for the one after the last with a gate.
-        score_below: Roll back at a self-rating below this, of 100.
-        failures_above: Roll back once the checks have failed more often than this.
-        on_timeout: Roll back when the work runs past its timeout.
-    """
-
-    to: str = "previous"
-    score_below: int | None = _option()
-    failures_above: int | None = _option()
-    on_timeout: bool = _option(False)
-    _plan: RollbackPlan = _derived()
-
-    def __attrs_post_init__(self) -> None:
-        check.one_of(self.to, ("previous", "gate"), "a rollback's to")
-        check.flag(self.on_timeout, "on_timeout")
-        if self.score_below is not None:
-            check.score(self.score_below, "score_below")
-        if self.failures_above is not None:
-            check.whole(self.failures_above, "failures_above", 0)
-        plan = RollbackPlan(self.to, self.score_below, self.failures_above, self.on_timeout)
-        _keep(self, _plan=plan)
 
 
 @frozen
@@ -237,11 +49,11 @@ class Alternative:
     """
 
     stages: "Sequence[Stage]" = field(converter=check.several)
-    if_failed: Sequence[str] = _items()
+    if_failed: Sequence[str] = list_field()
 
     def __attrs_post_init__(self) -> None:
-        _names(self.if_failed, "if_failed")
-        if not _plans(self.stages, Stage, "an alternative"):
+        names_of(self.if_failed, "if_failed")
+        if not plans_of(self.stages, Stage, "an alternative"):
             raise DefinitionError("an alternative needs at least one stage")
 
 
@@ -251,34 +63,24 @@ def _work_plan(unit: "Stage | Task") -> dict[str, Any]:
         raise DefinitionError("approaches must not be empty")
     attempts, timeout = unit.max_attempts, unit.timeout
     shape = None if unit.returns is None else shape_of(unit.returns)
-    _keep(unit, _shape=shape)
+    keep(unit, _shape=shape)
     return {
         "name": unit.name,
-        "run": unit.run.name
-        if isinstance(unit.run, Workflow)
-        else _optional_label(unit.run, "run"),
+        "run": unit.run.name if isinstance(unit.run, Workflow) else optional_label(unit.run, "run"),
         "output_file": getattr(unit.run, "output_file", None),
-        "checks": tuple(_label(handler, "each of verify") for handler in unit.verify),
-        "rater": _optional_label(unit.rate, "rate"),
+        "checks": tuple(label_of(handler, "each of verify") for handler in unit.verify),
+        "rater": optional_label(unit.rate, "rate"),
         "approaches": APPROACHES
         if unit.approaches == APPROACHES
-        else _names(unit.approaches, "approaches"),
+        else names_of(unit.approaches, "approaches"),
         "max_attempts": None if attempts is None else check.whole(attempts, "max_attempts", 1),
         "timeout": None if timeout is None else check.seconds(timeout, "timeout", zero=False),
         "idempotent": check.flag(unit.idempotent, "idempotent"),
         "uses": check_service(unit.uses),
         "descriptions": _descriptions(unit.approaches),
         "returns": shape and json.dumps(shape.schema, separators=(",", ":")),
-        "instructions": _instructions(unit.instructions),
+        "instructions": check_instructions(unit.instructions),
     }
-
-
-def _instructions(text: Any) -> str:
-    if not isinstance(text, str) or len(text) > MAX_INSTRUCTIONS:
-        raise DefinitionError(
-            f"instructions must be text of up to {MAX_INSTRUCTIONS:,} characters, not {text!r:.60}"
-        )
-    return text
 
 
 def _descriptions(approaches: Any) -> tuple[str, ...]:
@@ -310,31 +112,31 @@ class Task:
 
     name: str
     run: Handler | None
-    needs: Sequence[str] = _items()
-    critical: bool = _option(True)
-    assignees: Sequence[str] = _items()
-    uses: Service | None = _option()
-    verify: Sequence[Handler] = _items()
-    rate: Handler | None = _option()
-    approaches: Sequence[str] | Mapping[str, str] = _approaches()
-    max_attempts: int | None = _option()
-    timeout: float | None = _option()
-    idempotent: bool = _option(True)
+    needs: Sequence[str] = list_field()
+    critical: bool = option(True)
+    assignees: Sequence[str] = list_field()
+    uses: Service | None = option()
+    verify: Sequence[Handler] = list_field()
+    rate: Handler | None = option()
+    approaches: Sequence[str] | Mapping[str, str] = approaches_field()
+    max_attempts: int | None = option()
+    timeout: float | None = option()
+    idempotent: bool = option(True)
     returns: Any = field(default=None, kw_only=True, hash=False)
-    instructions: str = _option("")
-    _plan: UnitPlan = _derived()
-    _shape: Shape | None = _derived()
+    instructions: str = option("")
+    _plan: UnitPlan = derived()
+    _shape: Shape | None = derived()
 
     def __attrs_post_init__(self) -> None:
-        with _defining(self):
-            _optional_label(self.run, "run")  # only a stage can run a workflow
+        with defining(self):
+            optional_label(self.run, "run")  # only a stage can run a workflow
             plan = UnitPlan(
                 **_work_plan(self),
-                needs=tuple(dict.fromkeys(_names(self.needs, "needs"))),
+                needs=tuple(dict.fromkeys(names_of(self.needs, "needs"))),
                 critical=check.flag(self.critical, "critical"),
-                assignees=_names(self.assignees, "assignees"),
+                assignees=names_of(self.assignees, "assignees"),
             )
-            _keep(self, _plan=plan)
+            keep(self, _plan=plan)
 
 
 @frozen
@@ -371,29 +173,29 @@ class Stage:
 
     name: str
     run: "Handler | Workflow | None" = None
-    when: Handler | None = _option()
-    each: Handler | None = _option()
-    uses: Service | None = _option()
-    verify: Sequence[Handler] = _items()
-    rate: Handler | None = _option()
-    forks: Sequence[Fork] = _items()
-    reviews: Sequence[Review] = _items()
-    approaches: Sequence[str] | Mapping[str, str] = _approaches()
-    max_attempts: int | None = _option()
-    timeout: float | None = _option()
-    idempotent: bool = _option(True)
-    approval: str | None = _option()
-    fallbacks: Sequence[Fallback] = _items()
-    alternative: Alternative | None = _option()
-    rollback: Rollback | None = _option()
-    tasks: Sequence[Task] = _items()
+    when: Handler | None = option()
+    each: Handler | None = option()
+    uses: Service | None = option()
+    verify: Sequence[Handler] = list_field()
+    rate: Handler | None = option()
+    forks: Sequence[Fork] = list_field()
+    reviews: Sequence[Review] = list_field()
+    approaches: Sequence[str] | Mapping[str, str] = approaches_field()
+    max_attempts: int | None = option()
+    timeout: float | None = option()
+    idempotent: bool = option(True)
+    approval: str | None = option()
+    fallbacks: Sequence[Fallback] = list_field()
+    alternative: Alternative | None = option()
+    rollback: Rollback | None = option()
+    tasks: Sequence[Task] = list_field()
     returns: Any = field(default=None, kw_only=True, hash=False)
-    instructions: str = _option("")
-    _plan: UnitPlan = _derived()
-    _shape: Shape | None = _derived()
+    instructions: str = option("")
+    _plan: UnitPlan = derived()
+    _shape: Shape | None = derived()
 
     def __attrs_post_init__(self) -> None:
-        with _defining(self):
+        with defining(self):
             if self.approval is not None:
                 check.one_of(self.approval, ("before", "after"), "approval")
             path, rollback = self.alternative, self.rollback
@@ -407,23 +209,23 @@ class Stage:
                     )
             plan = UnitPlan(
                 **_work_plan(self),
-                forks=_plans(self.forks, Fork, "forks"),
-                reviews=_plans(self.reviews, Review, "reviews"),
+                forks=plans_of(self.forks, Fork, "forks"),
+                reviews=plans_of(self.reviews, Review, "reviews"),
                 approval=self.approval,
-                fallbacks=_plans(self.fallbacks, Fallback, "fallbacks"),
+                fallbacks=plans_of(self.fallbacks, Fallback, "fallbacks"),
                 alternative=tuple(stage._plan for stage in path.stages) if path else (),
                 if_failed=tuple(path.if_failed) if path else (),
                 rollback=rollback._plan if rollback else None,
-                tasks=_plans(self.tasks, Task, "tasks"),
+                tasks=plans_of(self.tasks, Task, "tasks"),
             )
             _check_stage(plan)
             if isinstance(self.run, Workflow):
                 plan = _with_child(plan, self.run)
             if self.each is not None:
-                plan = _for_each(plan, _label(self.each, "each"))
+                plan = _for_each(plan, label_of(self.each, "each"))
             if self.when is not None:
-                plan = evolve(plan, when=_label(self.when, "when"))
-            _keep(self, _plan=plan)
+                plan = evolve(plan, when=label_of(self.when, "when"))
+            keep(self, _plan=plan)
 
 
 def _refuse(what: str, **declared: Any) -> None:
@@ -465,8 +267,8 @@ def _for_each(plan: UnitPlan, label: str) -> UnitPlan:
 
 
 def _check_stage(plan: UnitPlan) -> None:
-    _distinct((gate.name for gate in plan.forks + plan.reviews), "forks or reviews")
-    _distinct((fallback.name for fallback in plan.fallbacks), "fallbacks")
+    distinct((gate.name for gate in plan.forks + plan.reviews), "forks or reviews")
+    distinct((fallback.name for fallback in plan.fallbacks), "fallbacks")
     if not plan.idempotent and (plan.fallbacks or plan.alternative or plan.rollback):
         raise DefinitionError(
             "work that is not idempotent is never run again unasked, so it cannot have "
@@ -490,7 +292,7 @@ def _check_team(plan: UnitPlan) -> None:
         "rollback": plan.rollback,
     }
     _refuse("a stage with tasks", **own_work)
-    names = _distinct((task.name for task in plan.tasks), "tasks")
+    names = distinct((task.name for task in plan.tasks), "tasks")
     for task in plan.tasks:
         for need in task.needs:
             if need not in names:
@@ -528,19 +330,19 @@ class Workflow:
     name: str
     stages: Sequence[Stage] = field(converter=check.several)
     policy: Policy = Factory(Policy)
-    rules: Sequence[ErrorRule] = _items()
-    notify: Sequence[Channel] = _items()
-    remind_after: float | None = _option()
+    rules: Sequence[ErrorRule] = list_field()
+    notify: Sequence[Channel] = list_field()
+    remind_after: float | None = option()
     _source: str | None = field(default=None, kw_only=True, alias="_source", repr=False)
     _workspace: bool = field(default=False, kw_only=True, alias="_workspace", repr=False)
-    _plan: Plan = _derived()
-    _units: dict[tuple[str, str | None], Stage | Task] = _derived()
-    _depth: int = _derived()
-    _size: int = _derived()  # its stages, with those of its children
+    _plan: Plan = derived()
+    _units: dict[tuple[str, str | None], Stage | Task] = derived()
+    _depth: int = derived()
+    _size: int = derived()  # its stages, with those of its children
 
     def __attrs_post_init__(self) -> None:
-        with _defining(self):
-            plans = _plans(self.stages, Stage, "stages")
+        with defining(self):
+            plans = plans_of(self.stages, Stage, "stages")
             if not plans:
                 raise DefinitionError("it needs at least one stage")
             if not isinstance(self.policy, Policy):
@@ -548,7 +350,7 @@ class Workflow:
             if not all(isinstance(rule, ErrorRule) for rule in self.rules):
                 raise DefinitionError("rules must hold ErrorRules")
             stages = list(_every_stage(self.stages))
-            names = _distinct((stage.name for stage in stages), "stages")
+            names = distinct((stage.name for stage in stages), "stages")
             units: dict[tuple[str, str | None], Stage | Task] = {}
             for stage in stages:
                 if unknown := [name for name in stage._plan.if_failed if name not in names]:
@@ -563,16 +365,16 @@ class Workflow:
                 raise DefinitionError(
                     f"with its children it has {size:,} stages; the limit is {MAX_STAGES:,}"
                 )
-            _keep(self, _size=size, _depth=1 + max((child._depth for child in children), default=0))
+            keep(self, _size=size, _depth=1 + max((child._depth for child in children), default=0))
             plan = Plan(self.name, plans, self.policy, self._source, **_notices(self))
-            _keep(self, _plan=evolve(plan, workspace=self._workspace), _units=units)
+            keep(self, _plan=evolve(plan, workspace=self._workspace), _units=units)
 
 
 def _notices(workflow: Workflow) -> dict[str, Any]:
     """The log names no channel, since its address may be a secret."""
     for channel in workflow.notify:
         if not callable(channel) or (
-            isinstance(channel, FunctionType) and not _takes_one_argument(channel)
+            isinstance(channel, FunctionType) and not takes_one_argument(channel)
         ):
             raise DefinitionError(
                 f"notify must hold functions of an Escalation, not {type(channel).__name__}"
@@ -629,6 +431,6 @@ def with_handlers(part: Any, wrap: Callable[[Handler], Handler], **changes: Any)
     if not callable(part) or (wrapper := wrap(part)) is part:
         return part
     # The two things that a plan records of a handler.
-    wrapper.__name__ = _label(part, "a handler")
+    wrapper.__name__ = label_of(part, "a handler")
     wrapper.output_file = getattr(part, "output_file", None)  # type: ignore[attr-defined]
     return wrapper

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _clock as clock
 from .._define.attempt import Attempt
-from .._define.workflow import Handler, Workflow, is_async
+from .._define.declaring import Handler
+from .._define.workflow import Workflow, is_async
 from .._log.repository import Repository
 from .._machine.vocabulary import Role
 from .._procedures import Procedure, run_calls

@@ -13,7 +13,9 @@ from .. import _arguments as check
 from .._classify import ErrorRule
 from .._define import calls
 from .._define.attempt import Attempt
-from .._define.workflow import Channel, Fallback, Fork, Handler, Review, Stage, Workflow, is_async
+from .._define.declaring import Channel, Handler
+from .._define.parts import Fallback, Fork, Review
+from .._define.workflow import Stage, Workflow, is_async
 from .._errors import DefinitionError, Error, RunBusyError
 from .._log.repository import Repository, check_store
 from .._machine.plan import APPROACHES

@@ -12,7 +12,8 @@ from attrs import evolve
 
 from .. import _classify, _clock as clock
 from .._define.attempt import Attempt
-from .._define.workflow import Channel, Workflow, is_async
+from .._define.declaring import Channel
+from .._define.workflow import Workflow, is_async
 from .._errors import Error, RefusedError, RunBusyError
 from .._log.chain import read_run
 from .._log.repository import Repository

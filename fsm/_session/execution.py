@@ -10,9 +10,10 @@ from attrs import define, evolve
 
 from .._classify import ErrorRule
 from .._define.attempt import Attempt, running
+from .._define.declaring import Handler
 from .._define.notes import Save as Save
 from .._define.returns import Shape
-from .._define.workflow import Handler, Stage, Task, Workflow
+from .._define.workflow import Stage, Task, Workflow
 from .._errors import StoreError
 from .._machine.inputs import Failed, Interrupted, Queued, Report, Waited
 from .._machine.service import Service

@@ -157,3 +157,4 @@ failure_analysis:
   recovered: false
   approach_success: nothing has worked yet
   lesson: "State what the feedback asked for in the first approach's instructions."
+  person_answered: true

@@ -7,6 +7,7 @@ started: "2025-12-25T00:00:02.068Z"
 updated: "2025-12-25T00:00:02.068Z"
 event: 1
 escalation: null
+activity: hosted
 steps:
   draft:
     completion_status: RUNNING

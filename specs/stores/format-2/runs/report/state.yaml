@@ -543,6 +543,7 @@ failure_analysis:
   recovered: true
   approach_success: the fallback cache worked
   lesson: "State what the feedback asked for in the first approach's instructions."
+  person_answered: false
 - stage: model
   task: null
   failure_type: invalid_input
@@ -551,6 +552,7 @@ failure_analysis:
   recovered: false
   approach_success: "nothing worked, and it was replaced"
   lesson: "Validate the inputs before the run starts."
+  person_answered: false
 - stage: outline
   task: null
   failure_type: logic
@@ -559,6 +561,7 @@ failure_analysis:
   recovered: true
   approach_success: a retry of approach A worked
   lesson: "State what the feedback asked for in the first approach's instructions."
+  person_answered: false
 - stage: write
   task: figures
   failure_type: transient
@@ -566,7 +569,8 @@ failure_analysis:
   root_cause: attempt 1 failed
   recovered: true
   approach_success: a retry of approach A worked
-  lesson: "If this recurs, allow a longer timeout or wait."
+  lesson: "If this recurs, declare what the work uses, so that outages are waited out."
+  person_answered: false
 - stage: write
   task: index
   failure_type: logic
@@ -575,3 +579,4 @@ failure_analysis:
   recovered: false
   approach_success: "nothing worked, and it was deferred"
   lesson: "State what the feedback asked for in the first approach's instructions."
+  person_answered: false
