@@ -170,7 +170,7 @@ class Connection:
             guard = on_failure.enter_context(closing(guard_for(self._path)))
             with _turn(guard, "open or close", _PATIENCE):
                 guard.check_pairing()
-                if not identity(self._files.shm):
+                if not identity(self._files.shm) or guard.index_is_abandoned():
                     require_space(self._path.parent, INDEX_SIZE)
                 self._vet_and_enable_wal()
                 guard.protect_wal(_PATIENCE)

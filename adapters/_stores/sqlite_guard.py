@@ -59,6 +59,10 @@ class Guard:
     def check_pairing(self) -> None:
         """Before SQLite opens the files: makes sure that they belong together."""
 
+    def index_is_abandoned(self) -> bool:
+        """Whether there is a `-shm` file that nobody uses. SQLite then empties and refills it."""
+        return False
+
     def protect_wal(self, patience: float) -> None:
         """Before SQLite opens the WAL: keeps everyone from deleting it."""
 
@@ -116,6 +120,15 @@ class LinuxGuard(Guard):
                     self._shm.unlink()
             finally:
                 _put_back(index, self._wal)
+
+    def index_is_abandoned(self) -> bool:
+        with suppress(FileNotFoundError):
+            index = _borrow(self._shm)
+            try:
+                return find_lock(index, _INDEX_IN_USE) is None
+            finally:
+                _put_back(index, self._wal)
+        return False
 
     def protect_wal(self, patience: float) -> None:
         _wait(patience, self._in_use.take)

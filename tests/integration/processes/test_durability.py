@@ -57,7 +57,7 @@ def test_a_second_process_on_the_same_run_executes_nothing_and_exits_6():
     with started(*RUN) as first:
         with turnstile.reached():
             assert json.loads(execute(*RUN, code=6).stdout)["error"]["type"] == "RunBusyError"
-            assert "is busy" in execute("resolve", "r", "abort", code=6).stderr
+            assert "is busy" in execute("resolve", "r", "retry", code=6).stderr
             assert json.loads(execute("status", "r", "--json").stdout)["status"] == "running"
         finished(first, 0)
     assert lines_in("ran") == ["work"]
