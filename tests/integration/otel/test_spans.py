@@ -309,4 +309,4 @@ def test_patience_who_answered_and_the_genai_conventions(memory, spans, clock):
     attributes = spans.named("run w")[0].attributes
     assert attributes["error.type"] == "transient"
     assert attributes[gen_ai.GEN_AI_OPERATION_NAME] == "invoke_workflow"
-    assert attributes[gen_ai.GEN_AI_AGENT_NAME] == attributes["gen_ai.workflow.name"] == "w"
+    assert attributes["gen_ai.agent.name"] == attributes["gen_ai.workflow.name"] == "w"
