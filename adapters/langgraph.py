@@ -1,4 +1,16 @@
-"""A stage or workflow as a LangGraph node, and the watchdog as LangChain middleware."""
+"""A stage or workflow as a LangGraph node, and the watchdog as LangChain middleware.
+
+Importing this module wraps methods of `BaseChatModel`, `BaseTool`, `ToolNode` and `Pregel`, so that
+calls inside a stage are steps. Outside a stage they are unchanged.
+
+* A graph or `@task` with a checkpointer that runs under `node` goes on from its checkpoint, so its
+  finished nodes are not run again.
+* If the same work gives the same input again to a graph with a checkpointer and a `thread_id` of
+  its own, that graph's last call goes on from its checkpoint.
+* A system prompt that changes in more than the time of day makes another call, with no record.
+* An agent's answer that is cut off at the token limit is a `logic` failure. A handler's own call of
+  a model just gets the message.
+"""
 
 import asyncio
 import inspect
@@ -79,6 +91,15 @@ def node(
 
     `inputs` takes the run's inputs from the graph's state; by default, all that is JSON data.
     `update` makes the node's result from the finished run; by default, its outputs by stage.
+
+    That result may be a `Command`. Handlers have the graph's live state as `attempt.context`.
+
+    A loop that comes back, a parallel `Send`, another thread and a fork of the history are each a
+    new visit, and do the work again. A visit is known by the checkpoint before it.
+
+    Handlers may call `interrupt()`, subgraphs and `@task` functions. If a team's parallel tasks
+    interrupt, they ask one at a time, and one may have to ask again; `fsm.ApprovalNeeded` suits
+    them better.
     """
     flow = fsm.Workflow(work.name, [work]) if isinstance(work, fsm.Stage) else work
     check_workflow(flow, runnable=True)

@@ -1,4 +1,20 @@
-"""An agent of the OpenAI Agents SDK as a stage's work, reviewer or rater."""
+"""An agent of the OpenAI Agents SDK as a stage's work, reviewer or rater.
+
+* `work(..., on_stream=f)` uses `Runner.run_streamed`, and gives `f` each event. A recorded answer
+  has no deltas.
+* The calls after a handoff are steps too, and so are those of an agent that is a tool, or that a
+  tool or a guardrail runs. For that, importing this module wraps the SDK's runner, which is
+  unchanged outside a stage.
+* The run uses copies of your agents and tools, and hooks receive those copies.
+* A `session=` gets each item once. The `context` is never recorded.
+* Hosted tools are part of the model's call.
+* A reviewer or rater must give the answer itself, without a handoff.
+* A tool's `fsm.StageError` fails the attempt with its own kind, and its other errors go to the
+  model as usual. Cancellation and `fsm.Pause` pass through, and spend no attempt.
+* The watchdog sees function tools and local MCP servers' tools, also after a handoff. It does not
+  see hosted, shell, computer and patch tools, the calls inside an agent that is used as a tool, or
+  a call that the SDK's own `timeout` cuts off.
+"""
 
 from typing import Any
 

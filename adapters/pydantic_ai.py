@@ -1,4 +1,16 @@
-"""A Pydantic AI agent as a stage's work, reviewer or rater."""
+"""A Pydantic AI agent as a stage's work, reviewer or rater.
+
+* With `event_stream_handler=`, events come live, and those of a recorded answer come all at once.
+* The calls of an agent that a tool runs are steps too. For that, importing this module wraps
+  `Agent.iter`, which is unchanged outside a stage.
+* Hooks and `ctx.messages` have a recorded result as JSON data, and not in its own type.
+* A reviewer's or rater's output type is replaced, so that agent can have no output validators.
+* To ask for approval, an agent with output validators must list `DeferredToolRequests` among its
+  output types. For other agents it is added.
+* `ModelRetry` goes to the model as usual. `CallDeferred` is `tool_not_found`, since a stage cannot
+  carry out the call. The run's own `timeout` is `transient`.
+* Cancelling the run spends no attempt, but `ctx.cancel()` counts as a crash.
+"""
 
 import asyncio
 from dataclasses import dataclass

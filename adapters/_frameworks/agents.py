@@ -122,6 +122,10 @@ class Handlers(Generic[_A]):
 
         Each model call and tool call is a step, and what the models use is spent.
 
+        A tool's error that the model was told of is recorded, as part of the conversation. An agent
+        that answers in text is also given the schema of the stage's `returns`. Tools can call
+        `fsm.current_attempt()`.
+
         Args:
             agent: The framework's agent.
             prompt: Text, or a function of the `Attempt` that gives it.
@@ -149,6 +153,9 @@ class Handlers(Generic[_A]):
         """A review or check in which the agent judges the output by the criteria in `prompt`.
 
         The arguments are those of `work`.
+
+        The agent is also given the output's forks. An answer that is cut off or does not fit is a
+        broken gate, and no failure of the work.
         """
         ask = self._asker(agent, prompt, Review, watchdog, options)
 

@@ -224,7 +224,7 @@ def test_a_missing_extra_is_named(extra, package):
     assert f"pip install 'recovery-fsm[{extra}]'" in ended.stderr
 
 
-@pytest.mark.parametrize("page", ["langgraph", "pydantic-ai", "openai-agents"])
+@pytest.mark.parametrize("page", ["langgraph", "agent-sdks"])
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     path = Path(__file__).parents[3] / "docs" / "integrations" / f"{page}.md"
     blocks = findall(r"```python\n(.*?)```", path.read_text(), DOTALL)
