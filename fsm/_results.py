@@ -17,7 +17,12 @@ def _truth(passed: Any) -> Any:
 
 @frozen
 class Verdict:
-    """A check's or review's judgement. A `marginal` failure is revised and spends no attempt."""
+    """A check's or review's judgement. A `marginal` failure is revised and spends no attempt.
+
+    `passed` may be anything with a truth value, such as a match. A non-empty string is refused,
+    so "false" cannot pass by accident. `kind` picks the recipe for a failure, `score` is from 0 to
+    100, and `tasks` names those of a team that are sent back.
+    """
 
     passed: bool = field(converter=_truth)
     reason: str = ""

@@ -1,7 +1,9 @@
 """Ready-made checks for a stage's `verify`.
 
 Each reads Markdown and structured outputs alike, and its failure says what is missing, since that
-is the next attempt's feedback.
+is the next attempt's feedback. A code fence round the whole answer does not matter. Fences,
+headings and tables follow GitHub's Markdown at any indent, so a table's `|---|` row needs a cell
+for each column. A bad argument raises `DefinitionError` when the check is made.
 """
 
 import inspect
@@ -39,6 +41,10 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 def sections(names: list[str], *, marginal: bool = False) -> _Check:
     """Each of these sections is present and not empty.
 
+    A section is a heading, a line in bold or capitals, a `Label:` or a key. "Risks and mitigations"
+    and "Risks (3)" both give Risks; "Non-goals" does not give Goals, nor "Executive summary"
+    Summary.
+
     Args:
         names: Their titles. Case, numbering and emoji do not count.
         marginal: A failure is revised, and spends no attempt.
@@ -52,7 +58,7 @@ def min_length(length: int, *, words: bool = False, marginal: bool = False) -> _
     """The output has at least this many characters, or words.
 
     Args:
-        length: The least that passes. A run of white space counts once.
+        length: The least that passes. A run of white space counts once, and keys do not count.
         words: Count words, not characters.
         marginal: A failure is revised, and spends no attempt.
     """
@@ -64,6 +70,8 @@ def min_length(length: int, *, words: bool = False, marginal: bool = False) -> _
 
 def no_vague_terms(terms: list[str] | None = None, *, marginal: bool = False) -> _Check:
     """The output avoids vague terms: these, or a built-in list with "modern" and "scalable".
+
+    Code blocks and links are not searched. An output with no text fails.
 
     Args:
         terms: Words and phrases that replace the built-in list.
@@ -79,6 +87,9 @@ def no_vague_terms(terms: list[str] | None = None, *, marginal: bool = False) ->
 def cites_evidence(count: int = 1, *, marginal: bool = False) -> _Check:
     """The output cites at least this many different figures or sources.
 
+    A figure is such as 12%, $4M, 300 users or `market_size: 4200`. A source is a link, a citation
+    or an entry under Sources.
+
     Args:
         count: The least that passes.
         marginal: A failure is revised, and spends no attempt.
@@ -91,6 +102,10 @@ def cites_evidence(count: int = 1, *, marginal: bool = False) -> _Check:
 def user_stories(*, marginal: bool = False) -> _Check:
     """There are user stories, and each reads "As a ..., I want ..., so that ...".
 
+    A story is a sentence with "As a" and "I want", whatever is titled `US-1` or `Story 1`, or any
+    item, row or record under "User stories". The keys `role`, `goal` and `benefit` stand for the
+    three clauses.
+
     Args:
         marginal: A failure is revised, and spends no attempt.
     """
@@ -101,6 +116,9 @@ def user_stories(*, marginal: bool = False) -> _Check:
 def acceptance_criteria(*, marginal: bool = False) -> _Check:
     """Every user story has acceptance criteria, and none of them is vague.
 
+    Criteria stand under a label or as Given/When/Then, with the story or in a section that names
+    its id. An output with no stories fails.
+
     Args:
         marginal: A failure is revised, and spends no attempt.
     """
@@ -110,6 +128,9 @@ def acceptance_criteria(*, marginal: bool = False) -> _Check:
 
 def priorities(levels: list[str] | None = None, *, marginal: bool = False) -> _Check:
     """Every user story has a priority: one of these levels, or of the usual scales.
+
+    It may be a label, a column, a tag such as "(P1)", the heading above the story, or in a section
+    that names the story's id. An output with no stories fails.
 
     Args:
         levels: They replace critical to low, MoSCoW, P0 to P4, and 0 to 5.
@@ -126,6 +147,9 @@ def covers_requirements(
     stage: str, *, pattern: str | None = None, marginal: bool = False
 ) -> _Check:
     """The output names every requirement id, such as FR-1, in this earlier stage's output.
+
+    An id is REQ, FR, NFR, BR, SR, UR or R and a number; FR-01 is FR1. If the earlier stage has no
+    ids, the failure is `invalid_input`, which escalates.
 
     Args:
         stage: The earlier stage, or a task that this one needs.
@@ -156,6 +180,9 @@ def covers_requirements(
 def json_schema(schema: dict[str, Any], *, marginal: bool = False) -> _Check:
     """The output, or the JSON that its text spells out, fits this JSON Schema.
 
+    Text is parsed first, unless the schema's type is `string`. `format` is checked where the
+    `jsonschema` library can. A `$ref` that points outside the schema is refused.
+
     Args:
         schema: Draft 2020-12, unless its `$schema` names another. Nothing is fetched.
         marginal: A failure is revised, and spends no attempt.
@@ -174,6 +201,8 @@ def min_score(
     marginal: bool = False,
 ) -> Callable[[Attempt], Verdict | Awaitable[Verdict]]:
     """Your own scoring function gives the attempt at least the threshold.
+
+    If it raises, or gives anything but a finite number, the gate is broken and the work is kept.
 
     Args:
         scorer: A plain or async function from the attempt to a number, on any scale.

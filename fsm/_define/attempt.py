@@ -37,15 +37,16 @@ class Attempt:
 
     Attributes:
         run_id, stage, task, assignee: Where it is, and whose turn.
-        number: Counts the attempts of this stage or task, from 1.
+        number: Counts the attempts of this stage or task, from 1 and on across rounds.
         revision: Counts the revisions within this attempt.
         instructions: Those of the stage or task.
         approach, tactic: What to try, and what to do differently from last time.
-        feedback: Why the last try failed, and any note from a person.
+        feedback: Why the last try failed, and any note from a person. A transient failure leaves
+            the earlier feedback in place.
         timeout: The seconds that this call has.
         inputs: The run's inputs.
         item: Under `each`, the item to work on, also in a child workflow.
-        outputs: Finished stages' outputs, by name.
+        outputs: Finished stages' outputs, by name: a `dict`, or past 100 stages a mapping.
         needs: For a task, the outputs of those that it needs.
         output: The output under test, or being revised.
         previous: The last output that was rejected or sent back, if any.
@@ -54,7 +55,8 @@ class Attempt:
         history: Earlier failures.
         approved: The data of the `ApprovalNeeded` that a person has approved.
         context: The object that was given to `run`.
-        key: An idempotency key. It changes only when the work is to be done differently.
+        key: An idempotency key. It changes only when the work is to be done differently. A run
+            with the same workflow name, id and inputs has the same keys in any store.
     """
 
     run_id: str = ""

@@ -47,6 +47,9 @@ class Fork:
 class Review:
     """Judges the output, after the checks and the rater.
 
+    A score that is 15 or more from the self-rating is flagged in the report. An output that the
+    `alternative` or the `second_opinion` judged is `degraded`.
+
     Args:
         name: What the log and the feedback call it.
         run: A handler that gives a `Verdict` or a bool on `attempt.output`. With none, a host
@@ -106,6 +109,9 @@ class Fallback:
 @frozen
 class Rollback:
     """When a stage sends the run back, which it does at most once.
+
+    The reopened stage gets the tactic `enhance`, and as feedback which stage failed and why. A
+    task gets back a need that an answer had dropped.
 
     Args:
         to: "previous" for the stage before, or "gate" for the one after the last with a gate.

@@ -99,6 +99,9 @@ def _descriptions(approaches: Any) -> tuple[str, ...]:
 class Task:
     """One member's part of a team stage, with its own budgets, checks and rater.
 
+    While it waits for a retry it keeps its place among the `max_parallel`, so a rate limit slows
+    the team down and does not fail more tasks.
+
     Args:
         name: Unique in its team.
         run: The handler that does the work.

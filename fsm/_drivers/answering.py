@@ -47,7 +47,8 @@ def resolve(
         store: Where the run is kept.
         run_id: The run to answer.
         choice: `retry`, `approve`, `accept`, `skip` or `abort`.
-        note: Recorded, and given to the next attempt as feedback.
+        note: Recorded, and added to the next attempt's feedback. It replaces the feedback if the
+            output has since passed every gate.
         inputs: Merged into the run's inputs.
         output: With `accept`: the output that is to stand. The default is the escalation's.
             With `retry`: the result of an effect of unknown outcome, which did happen.

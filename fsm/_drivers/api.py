@@ -32,7 +32,9 @@ def run(
 ) -> RunState:
     """Starts or resumes a run, and returns when it is done or rests for a person.
 
-    A failing stage raises nothing: the returned state says what happened.
+    A failing stage raises nothing: the returned state says what happened. In the main thread,
+    SIGTERM becomes `SystemExit(143)`, unless the program has its own handler. A `CancelledError`
+    from a handler that nobody cancelled is raised from here, and counts as a crash.
 
     Args:
         workflow: What to run. On resuming, a change to it is recorded or refused.

@@ -9,45 +9,56 @@ from fsm._machine.policy import PROTECTED, RECIPES, backoff
 
 PAGE = Path(__file__).parents[2] / "docs" / "failure_scenarios.md"
 
-# What the machine and the watchdog find, beside the classifier.
-FOUND_ELSEWHERE = {
-    "transient": "a crash, or the stage's own timeout",
-    "logic": "a failed check, a rejecting review, or nonsense from a gate",
-    "low_confidence": "a RED self-rating",
-    "contradiction": "two firm rejections of one output, which escalate at once",
-    "transient_ipc": "watchdog: a tool call's timeout or transport error",
-    "context_drift": "watchdog: a result that contradicts anchored facts",
-    "unknown": "a result that is not JSON data",
-    "tool_not_found": "watchdog: an unknown or denied tool",
-    "loop_detected": "watchdog: the same call and result three times in ten",
-    "approval_blocked": "a waiting approval; watchdog: one unanswered past its deadline",
-    "model_confusion": "watchdog: three malformed or off-task calls running",
+# The usual causes in words. Statuses and exit codes come from the classifier's own rules.
+CAUSES = {
+    "transient": "A timeout, crash, lost connection, overload or rate limit",
+    "logic": "A failed check or review; a malformed or cut answer",
+    "low_confidence": "A RED self-rating",
+    "contradiction": "Two firm rejections of one output, which escalate at once",
+    "transient_ipc": "Watchdog: a tool call's timeout or transport error",
+    "context_drift": "Watchdog: a result that contradicts anchored facts",
+    "resource": "No memory, disk space, credit or quota",
+    "permission": "A bad key; denied access",
+    "invalid_input": "A request that can never be accepted",
+    "unrecoverable": "A missing file or model; a bad certificate",
+    "unknown": "A programming error; whatever no rule recognises",
+    "tool_not_found": "A missing tool, command or module",
+    "loop_detected": "An agent's turn limit; repeated calls",
+    "approval_blocked": "An unanswered approval",
+    "model_confusion": "Malformed or off-task tool calls",
 }
+
+
+def codes(kind):
+    """Leaves out the statuses that mean this kind only from some clients or with some header."""
+    ways = detection()[kind]
+    statuses = [way for way in ways if re.match(r"HTTP (?!\d+ (?:from|with) )", way)]
+    exits = [way.removeprefix("exit code ") for way in ways if way.startswith("exit code ")]
+    return statuses + ([f"exit {' or '.join(exits)}"] if exits else [])
 
 
 def row(kind, recipe, policy):
     retries = policy.max_attempts - 1 if recipe.retries is None else recipe.retries
-    found = [*detection()[kind], *filter(None, [FOUND_ELSEWHERE.get(kind)])]
+    found = [CAUSES[kind], *codes(kind)]
     give_up = f"escalate {recipe.signal} to `{recipe.to}`"
     if recipe.retries is None:
         give_up = "block"
     if retries:
         approach = "next" if recipe.next_approach else "same"
         tactics = ", then ".join(f"`{tactic}`" for tactic in recipe.tactics)
-        give_up = f"retry on the {approach} approach with {tactics}; then {give_up}"
+        give_up = f"retry the {approach} approach with {tactics}; then {give_up}"
     waits = [f"{backoff(policy, k + 1):g} s" for k in range(retries) if recipe.waits]
     return [
         f"`{kind}`",
         "; ".join(found),
         give_up + (" (protected)" if kind in PROTECTED else ""),
-        f"{retries}" + (" (`max_attempts` - 1)" if recipe.retries is None else ""),
-        ", ".join(waits) or "none",
+        f"{retries}" + (f", after {' and '.join(waits)}" if waits else ""),
     ]
 
 
 def refreshed():
-    header = ["Kind", "Detected by", "Recovery", "Retry limit", "Wait"]
-    rows = [header, ["---"] * 5, *(row(kind, recipe, Policy()) for kind, recipe in RECIPES.items())]
+    header = ["Kind", "Detected by", "Recovery", "Retries"]
+    rows = [header, ["---"] * 4, *(row(kind, recipe, Policy()) for kind, recipe in RECIPES.items())]
     table = "".join(f"| {' | '.join(cells)} |\n" for cells in rows)
     return re.sub(r"(?s)(?<=<!-- kinds -->\n).*(?=<!-- /kinds)", lambda _: table, PAGE.read_text())
 
