@@ -53,7 +53,13 @@ def run(
     location: str,
     as_json: bool,
 ) -> None:
-    """Run the workflow in FILE until it is done or rests. If the id exists, resume that run."""
+    """Run the workflow in FILE until it is done or rests. If the id exists, resume that run.
+
+    Ctrl-C, SIGTERM or a closed terminal ends the command at work, and spends no attempt.
+
+    What commands print is shown too: on a terminal the latest five lines of each stage, and
+    otherwise as `[stage] | line`, except for a stage of more than 20 items.
+    """
     if as_json:
         reserve_stdout()
     run_id = check.name(run_id_or_new(run_id), "--id")

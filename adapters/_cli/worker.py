@@ -38,6 +38,9 @@ def worker(
     """Drive the runs of these workflows that are new, answered, due or orphaned.
 
     MODULE:NAME is a workflow, or a list of them, in a module of this folder or an installed one.
+
+    The workflows are read once, so restart the worker after an edit. It logs to stderr, and leaves
+    what commands print to `fsm output`.
     """
     seconds = check.duration(grace, "--grace")
     workflows = [workflow for source in dict.fromkeys(sources) for workflow in _workflows(source)]

@@ -1,9 +1,28 @@
-import re
+"""Searches every state of the small workflows. Run this file to bring their figures up to date.
+
+A witness that keeps its own books checks the promises at every step. If one breaks, the test
+prints the shortest sequence of inputs that breaks it. The bounds of the search are these:
+
+- Attempts and gate budgets are small. Answers, rollbacks and interruptions are not bounded.
+- In each state the inputs are: every result and verdict, scores on each side of each threshold, a
+  result for the wrong stage, a crash, a timeout, a watchdog's stop, a request for approval, both
+  sorts of interruption, every answer and rollback, and stale or misplaced reports. Outside "every
+  kind", failures are of at most four kinds, one for each sort of recipe.
+- States that differ only in running numbers, in text for handlers, or in fields that are reset
+  before they are read count as one. For every tenth state, the search checks that a state merged
+  into it fires the same rows and reaches the same states.
+- Time does not pass, so `tests/unattended` shows that a wait for a service ends with its patience.
+
+Promise 6 holds because the graph has no cycle without an answer, a person's rollback, an
+interruption or a wait for a service.
+"""
+
 from functools import cache
 from pathlib import Path
 
 import attrs
 import pytest
+import yaml
 
 from fsm._machine import changes, decide, guards
 from fsm._machine.inputs import Checked, Failed, Produced
@@ -11,7 +30,8 @@ from fsm._machine.table import ROWS, RULES
 from support.explorer import CounterExample, Explorer
 from support.small_workflows import OPTIONS, WORKFLOWS
 
-PAGE = Path(__file__).parents[2] / "docs" / "proof.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guarantees.md"
+SIZES = Path(__file__).with_name("sizes.yaml")
 
 
 def explore(name):
@@ -21,30 +41,36 @@ def explore(name):
 explored = cache(explore)  # only for the table as it is shipped
 
 
-def documented():
-    """For each workflow, and for "all": its states, its decisions and its longest way to rest."""
-    row = r"^\| ([a-z ]+) \|.*\| ([\d,]+) \| ([\d,]+) \| (\d+) \|$"
-    rows = re.findall(row, PAGE.read_text(), re.M)
-    return {name: tuple(int(n.replace(",", "")) for n in numbers) for name, *numbers in rows}
+def recorded():
+    return {name: tuple(sizes) for name, sizes in yaml.safe_load(SIZES.read_text()).items()}
 
 
-SMALLEST = sorted(WORKFLOWS, key=lambda name: documented().get(name, ()))[:8]
+def totals():
+    states, decisions, longest = zip(*recorded().values(), strict=True)
+    return (
+        f"{len(states)} small workflows: {sum(states):,} states and {sum(decisions):,} decisions, "
+        f"with at most {max(longest)} inputs before a run rests"
+    )
+
+
+SMALLEST = sorted(WORKFLOWS, key=lambda name: recorded().get(name, ()))[:8]
 
 
 @pytest.mark.parametrize(
     "name", [n if n in SMALLEST else pytest.param(n, marks=pytest.mark.slow) for n in WORKFLOWS]
 )
 def test_every_reachable_state_keeps_every_promise(name):
-    assert explored(name)[:3] == documented().get(name)
+    assert explored(name)[:3] == recorded().get(name)
 
 
 @pytest.mark.slow
 def test_between_them_the_workflows_fire_every_row():
-    states, decisions, longest, rules = zip(*map(explored, WORKFLOWS), strict=True)
+    assert set().union(*(explored(name)[3] for name in WORKFLOWS)) == RULES
 
-    assert set().union(*rules) == RULES
-    assert documented().keys() == {*WORKFLOWS, "all"}
-    assert documented()["all"] == (sum(states), sum(decisions), max(longest))
+
+def test_the_page_has_the_totals():
+    assert recorded().keys() == WORKFLOWS.keys()
+    assert totals() in PAGE.read_text()
 
 
 @pytest.fixture
@@ -106,11 +132,8 @@ def test_a_gate_that_is_retried_for_ever_is_caught(sabotage):
     assert [type(received) for received in found.trace] == [Produced, Failed]
 
 
-if __name__ == "__main__":  # brings the page's figures up to date
-    figures = {name: explored(name)[:3] for name in WORKFLOWS}
-    states, decisions, longest = zip(*figures.values(), strict=True)
-    page = PAGE.read_text()
-    for name, row in (figures | {"all": (sum(states), sum(decisions), max(longest))}).items():
-        cells = " | ".join(f"{number:,}" for number in row)
-        page = re.sub(rf"(?m)^(\| {name} \|[^|]*\|).*$", rf"\1 {cells} |", page)
-    PAGE.write_text(page)
+if __name__ == "__main__":
+    before, heading = totals(), SIZES.read_text().splitlines(keepends=True)[0]
+    lines = [f"{name}: {list(explored(name)[:3])}\n" for name in WORKFLOWS]
+    SIZES.write_text("".join([heading, *lines]))
+    PAGE.write_text(PAGE.read_text().replace(before, totals()))
