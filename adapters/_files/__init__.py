@@ -28,6 +28,9 @@ __all__ = ["load_policy", "load_workflow", "parse_duration", "schema"]
 def load_workflow(path: str | PathLike[str]) -> Workflow:
     """Reads a YAML or JSON workflow file and its children, and imports the modules they call.
 
+    Two files may have modules of the same name, and each gets its own. That holds for what those
+    import at their top; an `import` inside a function gets whichever module took the name first.
+
     Args:
         path: The file. Its commands run in its folder, and its modules are looked for there first.
 

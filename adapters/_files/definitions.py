@@ -1,7 +1,8 @@
-"""Every key of a workflow file. The reader, the JSON Schema and the manual's tables follow this.
+"""Every key of a workflow file. The reader, the JSON Schema and the manual's table follow this.
 
 To add a key, add a `Key` to its record: its value is passed to the record's class by that name.
-Then write the schema again with `fsm check --schema > specs/workflow.schema.json`.
+Then write the schema again with `fsm check --schema > specs/workflow.schema.json`, and the
+table with `PYTHONPATH=tests python tests/files/test_schema.py`.
 """
 
 from pathlib import Path
@@ -192,7 +193,12 @@ REVIEW = Record(
     },
 )
 
-_OUTPUT = Key(TEXT, "A file that the command writes. Its text is the output, in place of stdout.")
+_OUTPUT = Key(
+    TEXT,
+    "A file that the command writes. Its text is the output, in place of stdout. {run} stands for "
+    "the run's id, and {item} for the index under each (2-0 within a further each). A folder with "
+    "either in its name is made for you.",
+)
 
 FALLBACK = Record(
     "fallback",
@@ -283,8 +289,18 @@ STAGE = Record(
         "name": _name("stage"),
         **_WORK_KEYS,
         "run": _WORK_KEYS["run"]._replace(shape=_STAGE_WORK),
-        "when": Key(WHEN, "The stage is skipped unless this holds."),
-        "each": Key(EACH, "Gives a list. Each item goes through the work and the gates by itself."),
+        "when": Key(
+            WHEN,
+            "The stage is skipped unless this holds: a path, a mapping of paths to values, a "
+            "command or a function. Text is compared trimmed; letter case counts, except in a "
+            "flag (true, false, yes, no, on, off).",
+        ),
+        "each": Key(
+            EACH,
+            "Gives a list. Each item goes through the work and the gates by itself. Text has an "
+            "item on each line that is not blank; if a line begins with [, { or a Markdown fence, "
+            "all of it must be one JSON list.",
+        ),
         "forks": Key(many(FORK_GATE), "What is derived from the output and kept beside it."),
         "reviews": Key(many(REVIEW), "Reviews that the output must pass."),
         "approval": Key(one_of(("before", "after")), "When a person must approve."),

@@ -3,6 +3,7 @@
 One guard serves all of a driver's commands. It reads a pipe, the lifeline, on which it is told of
 each command's session that starts or ends. When the driver dies the lifeline closes, and the guard
 kills the sessions that are left, with those that they started, and removes the scratch folder.
+If C code forks the driver without telling Python, the guard waits for that fork too.
 """
 
 import atexit

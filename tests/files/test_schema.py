@@ -1,4 +1,7 @@
-"""The schema and the manual follow the definitions, and those follow the library."""
+"""The schema and the manual follow the definitions, and those follow the library.
+
+Run this file with Python to write the manual's table of keys anew.
+"""
 
 import inspect
 import json
@@ -39,7 +42,7 @@ def test_the_shipped_schema_is_current():
 
 
 def test_the_schema_and_the_reader_take_the_manuals_examples(load, tmp_path):
-    (tmp_path / "judges.py").write_text("self_rate = clarity = print")
+    (tmp_path / "judges.py").write_text("self_rate = print")
     examples = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     assert examples
     for text in EVERYTHING, *examples:
@@ -73,11 +76,30 @@ def test_a_file_can_say_whatever_python_can(sort):
 def test_a_file_can_use_every_built_in_check(name):
     keys = [key for key in handlers.BUILT_IN[name].keys if key not in ("call", "run")]
     assert keys == list(inspect.signature(getattr(checks, name)).parameters)
-    assert f"`{name}" in MANUAL.read_text()
+    assert f"| `{name}(" in MANUAL.with_name("checks.md").read_text()
+
+
+def table_of_keys():
+    def cell(name, key):
+        return f"`{name}`" + r"\*" * key.required
+
+    rows = [
+        f"| {record.name} | {', '.join(cell(*item) for item in record.keys.items())} |\n"
+        for record in RECORDS.values()
+    ]
+    return "".join(["<!-- keys -->\n| In the | Keys |\n|---|---|\n", *rows, "<!-- /keys -->"])
+
+
+def test_the_manual_has_every_key():
+    assert table_of_keys() in MANUAL.read_text()
 
 
 @pytest.mark.parametrize("sort", RECORDS)
-def test_the_manual_has_every_key(sort):
-    manual = MANUAL.read_text()
-    for name, key in RECORDS[sort].keys.items():
-        assert re.search(rf"\| `{name}`.*\| {re.escape(key.about)} \|", manual), name
+def test_the_schema_describes_every_key(sort):
+    keys = schema()["$defs"][RECORDS[sort].name]["properties"]
+    assert [name for name, key in keys.items() if not key.get("description")] == []
+
+
+if __name__ == "__main__":
+    block = r"(?s)<!-- keys -->.*<!-- /keys -->"
+    MANUAL.write_text(re.sub(block, lambda _: table_of_keys(), MANUAL.read_text()))
