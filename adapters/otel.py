@@ -1,4 +1,27 @@
-"""OpenTelemetry spans for runs, stages, tasks, items and attempts, through the transition hook."""
+"""OpenTelemetry spans for runs, stages, tasks, items and attempts, through the transition hook.
+
+A run's span is under the span that was current when the run was driven. An attempt's span covers
+its work and its gates, and a revision or a fallback gets its own. A wait for a service is one span
+under its attempt, however many probes it takes, and is an error only if the patience runs out.
+Notifications have no span.
+
+The attributes, by the spans that have them:
+
+* All: `fsm.run_id`, `fsm.workflow`, `fsm.rule` and `fsm.kind`; `fsm.cost` and `fsm.tokens` if
+  anything was spent; `error.type`, the kind, if the status is `ERROR`.
+* A run: `fsm.status` (`done`, `blocked`, `escalated`, `aborted`, or `paused` after an interruption,
+  answer or rollback); `fsm.escalation` and `fsm.signal` if it rests; and the GenAI conventions'
+  `gen_ai.operation.name`, `gen_ai.workflow.name` and `gen_ai.agent.name`.
+* A stage, task or attempt: `fsm.stage`, `fsm.task`, `fsm.attempt`, `fsm.state`, `fsm.outcome`,
+  `fsm.classified_by`, and `fsm.score`, which is the lowest review score or else the self-rating.
+* A stage: `fsm.items`, how many it has, and `fsm.taken`, which is false if its `when` said no.
+* An item and all under it: `fsm.item`, its index.
+* An attempt: `fsm.revision`, `fsm.approach` and `fsm.tactic`.
+* A wait: `fsm.service` and `fsm.failed_tries`.
+
+Each transition but a wait's later probes is a span event, named after its rule. That of an answer
+or a rollback has `fsm.by`.
+"""
 
 import threading
 import time

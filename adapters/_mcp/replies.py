@@ -1,4 +1,17 @@
-"""Where a run stands, as the agent is told it."""
+"""Where a run stands, as the agent is told it.
+
+Beside the fields of `fsm status --json`, a reply has:
+
+* `advice`: what to do next, in a sentence.
+* `work`: the agent's open work, with the fields that `_assignment` gives. Its `criteria` have a
+  sentence for each check: what a built-in check asks for, a command's text, or the first paragraph
+  of a function's docstring. For a review they are the review's `instructions`.
+* `more_work`: how many further items are open. They are shown as the first are done.
+* `server_work`: the server's own open actions.
+* `server_trouble`: why the server's work stopped, if the store failed or a handler paused. `next`
+  takes it up again. `status` leaves this field out.
+* `escalation.message`: the text for a person.
+"""
 
 import json
 from inspect import cleandoc

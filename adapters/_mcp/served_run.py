@@ -2,6 +2,11 @@
 
 That work goes on in the background, so a slow gate outlasts a client's timeout for one call. The
 server holds the run only while it has such work. The agent's actions stay open in between.
+
+If the server is killed during a gate, the agent's output is kept for the gate's next try. If stdin
+closes, or SIGTERM or SIGINT arrives, its work is interrupted and spends nothing, but work with
+`idempotent: false` is `OUTCOME_UNKNOWN`. The agent's work that passes its `timeout` has timed out
+as of the next call other than `status`, and a late result is dropped.
 """
 
 import asyncio

@@ -1,4 +1,10 @@
-"""Keeps a reply small: what is too long gives way to a stub, which says how to read it."""
+"""Keeps a reply small: what is too long gives way to a stub, which says how to read it.
+
+A stub looks like `{"left_out": 20000, "read": "outputs/draft"}`. The parts of a mapping or list
+share one field's room. Instructions, feedback, guidance and an escalation's message are always
+whole. `read` takes a stub's path, or any other into the reply, written as a JSON Pointer. It gives
+`text`, `is_json`, the whole `length`, and `next_offset`, which is null on the last page.
+"""
 
 import json
 from typing import Any

@@ -1,4 +1,9 @@
-"""The PostgreSQL store: one statement, and so one round trip and one commit, for each append."""
+"""The PostgreSQL store: one statement, and so one round trip and one commit, for each append.
+
+An append waits for the disk even if `synchronous_commit` is off. Behind a pooler no statement is
+prepared, so the server plans each append afresh. A forked child makes its own connection, and has
+none of its parent's holds.
+"""
 
 import json
 import os

@@ -6,6 +6,9 @@ renews all of a store's holds. Three rules keep a run to one driver:
 1. Others take a run only once its lease has expired, or its holder is known to be gone.
 2. A holder that cannot renew gives up, by its own clock, well before the lease expires.
 3. Each write checks the token, so a holder that was frozen past its lease can record nothing.
+
+A closed connection does not shorten a lease, since its driver may only be cut off and still at
+work. `fsm.find` calls a run `orphaned` just when another driver can take it.
 """
 
 import hashlib

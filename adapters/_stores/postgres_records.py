@@ -1,6 +1,8 @@
 """The shared records on PostgreSQL. No lock is kept between statements, so none can be left behind.
 
 Each write gives the record a new random stamp, and lands only if the stamp is the one that it read.
+
+Updates do not wait for the disk, so a crash of the server may undo the latest of them.
 """
 
 import uuid

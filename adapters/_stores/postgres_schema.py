@@ -2,6 +2,10 @@
 
 Later formats only add to format 1, but for `fsm_holds`. An older store is therefore read as it is,
 and is upgraded when it is first written to or a run is first held.
+
+The upgrade gives other roles the same rights on the new table as on `fsm_summaries`. It cannot see
+a driver of format 1 that has lost its connection and is still at work, so it goes ahead, and that
+driver can record nothing more. An old process that has the store open can still step a run.
 """
 
 from collections.abc import Iterator

@@ -335,13 +335,28 @@ def test_a_missing_extra_is_named():
     assert "recovery-fsm[mcp]" in ended.stderr
 
 
-def test_the_page(monkeypatch):
+@pytest.mark.anyio
+async def test_the_page(monkeypatch):
     page = "integrations/mcp.md"
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     Path("report.yaml").write_text(*blocks(page, "yaml"))
-    subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], check=True)
+    [configuration] = blocks(page, "json")
+    servers = json.loads(configuration.replace("/project", str(Path.cwd())))["mcpServers"]
+    drafts = ["Tides are long waves.", "# Summary\nTides are long waves.\n# Sources\nNOAA"]
+
+    async with Client(StdioServerParameters(**servers["report"])) as client:
+        reply = await client.call_tool("start", {"run_id": "r1"})
+        while work := reply.structured_content["work"]:
+            action = {"run_id": "r1", "action": work[0]["action"]}
+            if work[0]["role"] == "review":
+                reply = await client.call_tool("review", action | {"passed": True})
+            else:
+                reply = await client.call_tool("submit", action | {"output": drafts.pop(0)})
+        subprocess.run(["fsm", "resolve", "r1", "approve", "--store", "runs.db"], check=True)
+        reply = await client.call_tool("next", {"run_id": "r1"})
+
+    assert reply.structured_content["status"] == "done"
     assert Path("report.md").read_text().startswith("# Summary")
-    assert json.loads(*blocks(page, "json"))["mcpServers"]["report"]["args"][0] == "mcp"
 
 
 @pytest.mark.anyio

@@ -234,12 +234,10 @@ def test_a_missing_extra_is_named():
 
 def test_the_page(spans, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    first, second = blocks("integrations/opentelemetry.md", "python")
-    names = {}
-    exec(first, names)
-    names["provider"].add_span_processor(spans)
-    exec(second, names)
-    assert spans.outline() == ["run report", " stage draft", "  attempt draft", "   ask the model"]
+    page = "integrations/opentelemetry.md"
+    [example], [outline] = blocks(page, "python"), blocks(page, "text")
+    exec(example.replace("SimpleSpanProcessor(ConsoleSpanExporter())", "seen"), {"seen": spans})
+    assert spans.outline() == outline.splitlines()
 
 
 def test_items_and_children_nest_and_spending_adds_up_once(spans, memory):
