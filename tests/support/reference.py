@@ -10,16 +10,22 @@ PAGE = Path(__file__).parents[2] / "docs" / "transitions.md"
 OPENING = """\
 # Transitions
 
-These are all the rules by which a stage or task changes state. Logs, reports and replays name the
-rule that fired. The page is generated from the table that executes, `fsm/_machine/table.py`, which
-also has each rule's exact condition. `fsm diagram --full` draws it.
+A stage or task changes state only by these rules, which `fsm log` names. The page is generated from
+`fsm/_machine/table.py`, which has each exact condition.
 
-A trigger is the result of an action, an answer, a message from another stage or task, or `advance`,
-which asks an idle stage to move on. Of the rules for a trigger and a state, the first that applies
-fires, so the order below is their priority. "Gates" stands for VERIFYING, PACS and CALIBRATING, and
-"stops" for BLOCKED and ESCALATED.
+"When" gives a rule's triggers and states. With no trigger, it applies to a stage that is idle. The
+first rule that applies fires, and an empty "To" keeps the state.
+
+"Gates" are VERIFYING, PACS and CALIBRATING, whose results are `checked`, `rated` and `reviewed`.
+"Active" adds PENDING and RUNNING to those, and "stops" are BLOCKED and ESCALATED.
 """
-GROUPS = {"any state": tuple(State), "gates": GATES, "stops": (State.BLOCKED, State.ESCALATED)}
+GROUPS = {
+    "any state": tuple(State),
+    "active": (State.PENDING, State.RUNNING, *GATES),
+    "gates": GATES,
+    "stops": (State.BLOCKED, State.ESCALATED),
+}
+AT_ITS_GATE = dict(zip(("checked", "rated", "reviewed"), GATES, strict=True))
 
 
 def _grouped(states):
@@ -31,20 +37,30 @@ def _grouped(states):
     return ", ".join([*states, *names])
 
 
+def _occasion(trigger, states):
+    if trigger == "advance":
+        return f"idle: {_grouped(states)}"
+    if states == [AT_ITS_GATE.get(trigger)]:
+        return f"`{trigger}`"
+    return f"`{trigger}`: {_grouped(states)}"
+
+
 def _when(row):
     sources = defaultdict(list)
     for source, trigger in row.on:
         sources[trigger].append(source)
-    return "<br>".join(f"`{trigger}`: {_grouped(states)}" for trigger, states in sources.items())
+    if list(sources) == ["advance"]:
+        return _grouped(sources["advance"])
+    return "<br>".join(_occasion(trigger, states) for trigger, states in sources.items())
 
 
 def page():
     lines = [OPENING]
     for title, rows in SECTIONS.items():
-        lines += [f"## {title}", "", "| Rule | Trigger: states | To | Why |", "|---|---|---|---|"]
+        lines += [f"## {title}", "", "| Rule | When | To | Why |", "|---|---|---|---|"]
         for row in rows:
             name = f"`{row.name}`" + (f", logged as `{row.logged_as}`" if row.logged_as else "")
-            cells = name, _when(row), row.target or "stays", row.reason
+            cells = name, _when(row), row.target or "", row.reason
             lines.append(f"| {' | '.join(cells)} |")
         lines.append("")
     return "\n".join(lines)
