@@ -60,6 +60,8 @@ def schema() -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A recovery-fsm workflow",
+        "$comment": "This has the clean spellings only. fsm also reads numbers and flags in "
+        "quotes, and fixed words in any letter case.",
         **WORKFLOW.schema,
         "$defs": defined | {"check": handlers.check_definition()},
     }

@@ -141,9 +141,9 @@ POLICY = Record(
     "policy",
     Policy,
     {
-        "mode": Key(one_of(("standard", "ulw")), "Sets the gate budgets."),
+        "mode": Key(one_of(("standard", "ulw")), "Each gate budget is 10, or 15 with ulw."),
         "max_attempts": Key(whole(1), "Attempts of a stage's work in one round."),
-        "wait": Key(DURATION, "The first wait before a retry."),
+        "wait": Key(DURATION, "The first wait before a retry. Each later one is fourfold."),
         "max_wait": Key(DURATION, "The longest wait."),
         "revise_yellow": Key(FLAG, "The first yellow rating of a round gets a revision."),
         "expert_review_after": Key(whole(1), "Ask a person after this many failed checks."),
@@ -216,7 +216,10 @@ ROLLBACK = Record(
     "rollback",
     Rollback,
     {
-        "to": Key(one_of(("previous", "gate")), "How far the run goes back."),
+        "to": Key(
+            one_of(("previous", "gate")),
+            "Back to the stage before, or to the one after the last with a gate.",
+        ),
         "score_below": Key(SCORE, "Roll back at a rating below this."),
         "failures_above": Key(whole(0), "Roll back after more failed checks than this."),
         "on_timeout": Key(FLAG, "Roll back when the work times out."),

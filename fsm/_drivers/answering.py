@@ -46,7 +46,9 @@ def resolve(
     Args:
         store: Where the run is kept.
         run_id: The run to answer.
-        choice: `retry`, `approve`, `accept`, `skip` or `abort`.
+        choice: `retry`, `approve`, `accept`, `skip` or `abort`. A `retry` starts a new round with
+            the tactic `guided`. After a broken gate it runs only that gate again, and a team's
+            tasks keep what they have spent.
         note: Recorded, and added to the next attempt's feedback. It replaces the feedback if the
             output has since passed every gate.
         inputs: Merged into the run's inputs.

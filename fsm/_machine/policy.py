@@ -135,7 +135,7 @@ class Policy:
         review_budget: Rejected rounds of reviews in one round, in place of the mode's.
         green_from: The lowest rating that is GREEN.
         yellow_from: The lowest rating that passes.
-        max_parallel: Tasks of a team that work at once.
+        max_parallel: Tasks of a team, or items of an `each`, that work at once.
         max_cost: What a run may cost, in the unit of `attempt.spend`. Adapters count US dollars.
         max_tokens: The tokens that a run may use.
         max_time: The seconds that a run may take, less those that it waits for a person.
