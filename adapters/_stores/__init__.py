@@ -18,6 +18,10 @@ def open_store(location: str | os.PathLike[str], *, create: bool = True) -> Repo
     A location is `memory:`, `sqlite:PATH`, a path ending in `.db` or `.sqlite`, `yaml:FOLDER`,
     `postgresql://...`, or a scheme that another package offers in the `fsm.stores` entry-point
     group. A missing store is made, unless `create` is false: then it is a `StoreError`.
+
+    Missing parent folders are made too, and one named `.fsm` gets a `.gitignore`. Threads may share
+    a store. A forked child may open its own, or use one that it inherited, but has none of its
+    parent's holds. Another package's store is not told of `create`.
     """
     text = os.fspath(location) if isinstance(location, os.PathLike) else location
     if not isinstance(text, str):

@@ -1,4 +1,8 @@
-"""Tells whether an open database's files are still the ones that its name leads to."""
+"""Tells whether an open database's files are still the ones that its name leads to.
+
+Writing over the open database counts as replacing it. That is noticed only on Linux, and can be
+missed while several processes write.
+"""
 
 import os
 import time

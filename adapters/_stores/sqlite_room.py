@@ -2,6 +2,10 @@
 
 SQLite must write in order to delete, so on a disk with no byte free nothing could be pruned. The
 file `NAME-spare` keeps room back for that, and for the small append that records a failure.
+
+The spare file is made when the store is opened with over 2 MB free. Without it, pruning needs about
+128 kB free. The database shrinks at the end of `fsm prune`, or when a store that deleted runs is
+closed.
 """
 
 import logging

@@ -2,6 +2,10 @@
 
 A writer locks the log exclusively until its batch is synced or taken back, and readers share the
 same lock, so no one sees a batch that may yet be lost.
+
+Beside the runs' folders are `.format`, the store's format number; `.holds`, whose locks are the
+holds; and `.records`, the shared records. A listing reads only the last line of each log. If that
+line is damaged, it shows the last intact one and logs a warning to `fsm.store`.
 """
 
 import fcntl

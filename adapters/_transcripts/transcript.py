@@ -1,4 +1,8 @@
-"""Finds the tool calls in a recorded run, each with its result."""
+"""Finds the tool calls in a recorded run, each with its result.
+
+The file holds a list of entries, a list inside an object, or an entry a line. Where ids are reused,
+a result belongs to the latest call with its id. Each of Claude Code's sub-agents is counted apart.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""Errors of parsers and validators: whose data they refused, and what a model should be told."""
+"""Errors of parsers and validators: whose data they refused, and what a model should be told.
+
+Not every such error is a model's bad answer. A response's `json()` that fails goes by the
+response's status, or else is `unknown` for a web page and `transient` for a broken body. Settings
+and a function's arguments are `invalid_input`, but a missing key is `permission`.
+"""
 
 from contextlib import suppress
 from traceback import extract_tb

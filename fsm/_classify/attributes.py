@@ -1,4 +1,8 @@
-"""Reads the attributes in which client libraries keep what a server said."""
+"""Reads the attributes in which client libraries keep what a server said.
+
+These are `requests`, `httpx`, `urllib`, `aiohttp`, `botocore`, `openai`, `anthropic`, LiteLLM and
+`google-api-core`. `urllib` and `aiohttp` have not read the body yet, so theirs does not count.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress

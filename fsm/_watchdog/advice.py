@@ -25,7 +25,17 @@ class Call:
 
 @frozen
 class Advice:
-    """What to do about one tool call. Hand it back to `Watchdog.after` with the call's result."""
+    """What to do about one tool call. Hand it back to `Watchdog.after` with the call's result.
+
+    By its `action`:
+
+    * `proceed`: run the call, or use its result.
+    * `wait`: keep waiting for the approval.
+    * `retry`: run the same call again.
+    * `correct`: give the model the `reason` in place of a result.
+    * `reanchor`: give the model the `reason` with the result.
+    * `stop`: end the run. `Watchdog.stopped` keeps this advice.
+    """
 
     _about: Call = field(alias="_about", repr=False)
     action: Action = "proceed"

@@ -1,4 +1,8 @@
-"""Tells what a tool's error means to the watchdog."""
+"""Tells what a tool's error means to the watchdog.
+
+It leaves to the host an error about one argument, such as a denied path, and a person's "no" to one
+call. It also leaves an error that names a wait, since calling again at once would not cure it.
+"""
 
 import re
 

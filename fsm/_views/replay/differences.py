@@ -1,4 +1,8 @@
-"""The first place where two decisions on one input part, and how to say it."""
+"""The first place where two decisions on one input part, and how to say it.
+
+Two decisions agree when the same rules fire in the same order, for the same stage or task, to the
+same state and with the same changes.
+"""
 
 import json
 from itertools import zip_longest

@@ -14,7 +14,12 @@ from .results import Replay
 
 @define
 class Survey:
-    """Savings count only the runs whose ending is known, in the record and in the replay."""
+    """Savings count only the runs whose ending is known, in the record and in the replay.
+
+    They are negative where the policy costs more. A success is degraded if the run is still done,
+    but with a stage that no longer passes in full. A run that still needs a person is neither lost
+    nor in the savings.
+    """
 
     runs: int = 0
     changed: dict[str, str] = field(factory=dict)  # by run id: where and how

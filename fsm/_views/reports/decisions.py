@@ -1,4 +1,8 @@
-"""The decision log: whatever happened in a run that a person would want explained."""
+"""The decision log: whatever happened in a run that a person would want explained.
+
+Each entry has its event, its time, and a `reference` into the JSON report, which also fits
+`state.yaml`. `TITLES` lists the kinds of entry.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,17 @@
-"""Recovery metrics and failure analysis. Counts add up over stages, and over runs."""
+"""Recovery metrics and failure analysis. Counts add up over stages, and over runs.
+
+* `total_stages` includes the stages of children, but not alternative paths that were never taken.
+* `total_retry_attempts` are those that follow a failed or escalated one, fallbacks among them. For
+  a team they are those of its tasks or items. Revisions, another try of a broken gate, and attempts
+  that an outage gave back do not count.
+* `successful_recoveries` are the stages with a retry that ended `passed` or `degraded`, as did each
+  task that was retried.
+* `average_retry_seconds` runs from a retry's start to its end, without the wait before it.
+* `escalations` are the times that the run came to rest, approvals among them.
+* `sisyphus_budget_exhaustion` is how often a stage or task spent all of a round's attempts.
+
+A rate or average of nothing is None.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,10 @@
-"""The parts of `state.yaml` as JSON data. The other reports are built from the same parts."""
+"""The parts of `state.yaml` as JSON data. The other reports are built from the same parts.
+
+In a step, `retry_history` has every attempt, the first too. Its `status` is `RUNNING`, `WAITING`
+for a service, `PASS`, `FAIL`, `GIVEN_BACK` at the start of an outage, or `STOPPED` with no verdict.
+`state_snapshots` names the event at which each attempt began: the log up to there is the snapshot.
+`outputs` has the output that was kept, under its attempt or `accepted`.
+"""
 
 from typing import Any
 
