@@ -1,4 +1,4 @@
-"""Runs the demo's workflow and the README's example to their end, under every disturbance.
+"""Runs a workflow file and the README's example to their end, under every disturbance.
 
 In each trial a thread of the driver keeps copying the folder, two other processes use the store,
 and the driver is killed at random and started again. No finished work may be lost or redone.
@@ -23,8 +23,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-DEMO = ROOT / "specs" / "examples" / "demo"
-sys.path[:0] = str(ROOT / "tests"), str(DEMO)
+SALES_REPORT = Path(__file__).resolve().with_name("sales_report")
+sys.path[:0] = str(ROOT / "tests"), str(SALES_REPORT)
 
 from shop import Shop  # noqa: E402
 
@@ -127,9 +127,9 @@ def readme(folder, chance):
     return trial.counts
 
 
-def demo(folder, chance):
-    shutil.copy(DEMO / "workflow.yaml", folder)
-    (folder / "steps.py").write_text(with_handlers_noted((DEMO / "steps.py").read_text()))
+def sales_report(folder, chance):
+    shutil.copy(SALES_REPORT / "workflow.yaml", folder)
+    (folder / "steps.py").write_text(with_handlers_noted((SALES_REPORT / "steps.py").read_text()))
     trial = Trial(folder, ".fsm/runs.db", 14, chance)
 
     # The last stage is the command `tee`. This one, first on the path, also notes that it ran.
@@ -141,7 +141,7 @@ def demo(folder, chance):
     with trial.neighbours.at_work(), Shop() as shop:
         threading.Thread(target=shop.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            words = "run", "workflow.yaml", "--id", "demo", "--input", f"shop={shop.url}"
+            words = "run", "workflow.yaml", "--id", "sales", "--input", f"shop={shop.url}"
             trial.see_through("fsm.adapters._cli", *words)
         finally:
             shop.shutdown()
@@ -154,7 +154,7 @@ def demo(folder, chance):
 def one_trial(seed):
     """The counts, and what went wrong. The folder of a run that went wrong is kept."""
     counts, failures = Counter(), []
-    for program in readme, demo:
+    for program in readme, sales_report:
         folder = Path(tempfile.mkdtemp(prefix="fsm-trial-"))
         try:
             counts += program(folder, random.Random(f"{program.__name__} {seed}"))

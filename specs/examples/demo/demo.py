@@ -1,62 +1,77 @@
-"""Runs workflow.yaml through the real command line, on SQLite, in a temporary folder.
-
-On the way it meets a rate limit, a draft that fails its check, a kill, and an approval.
-"""
+"""Runs agent.py against shop.py in a temporary folder, kills it once, and tells the story."""
 
 import os
-import shlex
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import click
-from shop import LIMIT, PAGES, WINDOW, Shop
+from shop import Shop
 
-ESCALATED = 3
+AGENT = Path(__file__).resolve().with_name("agent.py")
+OPENING = """\
+A customer's teapot arrived broken, and a support agent is to refund it.
+The agent is a real process. It calls a scripted model and a shop over HTTP, on this machine.
+Three things will go wrong."""
+TROUBLES = {
+    "outage": "1. An outage. The model goes down, so the agent waits and tries again.",
+    "kill": "2. kill -9, at the worst moment: the shop has paid, and the agent has not heard back.",
+    "bad answer": "3. A bad answer. A check rejects it, and the agent begins a new attempt.",
+}
+RESTART = "   The same program is started again. It has the earlier answers in its log."
 
 
 class Demo:
     def __init__(self, folder):
-        self.folder = folder
-        self.process = None
+        self.folder, self.began, self.process = folder, time.monotonic(), None
 
-    def fsm(self, *words, expect=0):
-        click.secho(f"$ fsm {shlex.join(words)}", bold=True)
-        environment = {name: value for name, value in os.environ.items() if name != "FSM_STORE"}
-        command = [sys.executable, "-m", "fsm.adapters._cli", *words]
-        with subprocess.Popen(command, cwd=self.folder, env=environment) as self.process:
-            code = self.process.wait()
-        if code != expect:
-            sys.exit(f"The demo expected exit code {expect}, and got {code}.")
+    def see(self, who, what):
+        click.echo(f"{time.monotonic() - self.began:7.1f}s  {who:<6} {what}")
+
+    def trouble(self, name):
+        narrate(TROUBLES[name])
+        if name == "kill":
+            self.process.kill()
+            self.process.wait()
+
+    def run_agent(self, shop, expect):
+        self.process = subprocess.Popen(
+            [sys.executable, AGENT, shop.url],
+            cwd=self.folder,
+            env=os.environ | {"no_proxy": "127.0.0.1"},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        printed, _ = self.process.communicate()
+        if self.process.returncode != expect:
+            sys.exit(f"The agent exited with {self.process.returncode}, not {expect}.\n{printed}")
+        return printed.strip()
 
     def play(self, shop):
-        narrate(
-            f"A shop's API allows {LIMIT} requests in {WINDOW:g} seconds, and its {PAGES} pages "
-            "overlap.\nWe make a sales report from it, and kill -9 the run during the review."
-        )
-        shop.on_ledger = lambda: self.process.kill()
-        start = "run", "workflow.yaml", "--id", "demo", "--input", f"shop={shop.url}"
-        self.fsm(*start, expect=-signal.SIGKILL)
-        shop.on_ledger = lambda: None
-        if sys.stderr.isatty():  # the killed process left its live row, and the cursor hidden
-            click.echo("\r\x1b[2K\x1b[?25h", err=True, nl=False)
+        click.secho(f"{OPENING}\n", fg="cyan")
+        self.run_agent(shop, expect=-signal.SIGKILL)
+        self.see("agent", f"process {self.process.pid} is killed")
+        narrate(RESTART)
+        reply = self.run_agent(shop, expect=0)
+        self.see("agent", f'ends with "{reply}"')
+        narrate(f"Read the agent in {os.path.relpath(AGENT)}, or write one with docs/tutorial.md.")
+        click.secho("Counted by the server:", bold=True)
+        for what, count in counts(shop).items():
+            click.echo(f"  {what:<36}{count}")
 
-        narrate("Killed. A new process repeats only the review, then rests before publishing.")
-        self.fsm("resume", "demo", expect=ESCALATED)
 
-        narrate("Publishing cannot be undone, so it waits for a person. We approve.")
-        self.fsm("resolve", "demo", "approve")
-        click.echo()
-        self.fsm("resume", "demo")
-
-        narrate(
-            f"Through all that, the shop served {len(shop.served)} pages of {PAGES}.\n"
-            "The workflow is in specs/examples/demo/. Start your own with `fsm init`."
-        )
+def counts(shop):
+    return {
+        "Model requests that failed": shop.failed,
+        "Model answers paid for twice": shop.answered.total() - len(shop.answered),
+        "Refunds that the model asked for": shop.refunds_asked_for,
+        "Refunds paid": len(shop.refunds),
+        "People called": shop.people_called,
+    }
 
 
 def narrate(text):
@@ -64,14 +79,14 @@ def narrate(text):
 
 
 def main():
-    with tempfile.TemporaryDirectory(prefix="fsm-demo-") as folder, Shop() as shop:
-        for name in "workflow.yaml", "steps.py":
-            shutil.copy(Path(__file__).with_name(name), folder)
-        threading.Thread(target=shop.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            Demo(folder).play(shop)
-        finally:
-            shop.shutdown()
+    with tempfile.TemporaryDirectory(prefix="fsm-demo-") as folder:
+        demo = Demo(folder)
+        with Shop(demo.see, demo.trouble) as shop:
+            threading.Thread(target=shop.serve_forever, args=(0.05,), daemon=True).start()
+            try:
+                demo.play(shop)
+            finally:
+                shop.shutdown()
 
 
 if __name__ == "__main__":

@@ -1,67 +1,101 @@
-"""A shop's API on loopback, with two faults that real ones have.
+"""A shop and a scripted model on loopback. They make the trouble, and count what reaches them.
 
-It limits the rate of requests for orders, and each page repeats the last order of the page before.
+The shop has no defence against a second refund: it pays whenever it is asked.
 """
 
 import json
-import math
-import random
-import time
 from collections import Counter
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-PAGE, PAGES = 12, 5
-LIMIT, WINDOW = 3, 2.0  # requests, in so many seconds
+ORDERS = {1042: {"item": "teapot", "euros": 40}}
+OUTAGE = 4  # requests in a row; a stage has only three attempts
 
-_dice = random.Random(7)
-ORDERS = [
-    {
-        "id": 1000 + number,
-        "region": _dice.choices(["North", "South", "West", "Unassigned"], [5, 4, 3, 2])[0],
-        "amount": _dice.randrange(20, 400),
-    }
-    for number in range(PAGE * PAGES)
-]
+
+class Down(Exception):
+    pass
 
 
 class Shop(HTTPServer):
-    def __init__(self):
+    """`see(who, what)` hears of each request. `trouble(name)` is called as each trouble begins."""
+
+    def __init__(self, see, trouble):
         super().__init__(("127.0.0.1", 0), Api)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.served = []  # when each page went out
-        self.on_ledger = lambda: None
+        self.see, self.trouble = see, trouble
+        self.answered = Counter()  # how often the model answered each conversation
+        self.failed = self.refunds_asked_for = self.people_called = 0
+        self.refunds = []
 
-    def handle_error(self, request, client_address):
-        """A client that was killed is no news here."""
+    def model(self, messages):
+        _ticket, guidance, *turns = messages
+        if turns and self.failed < OUTAGE:
+            if not self.failed:
+                self.trouble("outage")
+            self.failed += 1
+            self.see("model", "503 Service Unavailable")
+            raise Down
+        self.answered[json.dumps(messages)] += 1
+        feedback = next((line for line in guidance.splitlines() if "Feedback" in line), None)
+        if not turns:
+            if feedback:
+                self.see("model", f'is told "{feedback}"')
+            return self._call("find_order", order=1042)
+        if turns[-2]["tool"] == "find_order":
+            self.refunds_asked_for += 1
+            return self._call("refund", order=1042, why="damaged" if feedback else "broken")
+        return self._reply(turns[-1]["euros"], is_careful=bool(feedback))
 
-    def seconds_to_wait(self):
-        if len(self.served) < LIMIT:
-            return 0
-        return self.served[-LIMIT] + WINDOW - time.monotonic()
+    def _call(self, tool, **arguments):
+        self.see("model", f"asks for {tool}({', '.join(map(repr, arguments.values()))})")
+        return {"tool": tool, "arguments": arguments}
+
+    def _reply(self, euros, is_careful):
+        if not is_careful:
+            self.trouble("bad answer")
+            euros *= 10
+        text = f"Sorry about your teapot. We have refunded {euros} euros."
+        self.see("model", f'answers "{text}"')
+        return {"text": json.dumps({"to_customer": text, "euros_refunded": euros})}
+
+    def find_order(self, order):
+        self.see("shop", "order {} is a {item}, for {euros} euros".format(order, **ORDERS[order]))
+        return ORDERS[order]
+
+    def refund(self, order, why):
+        self.refunds.append(refund := {"order": order, "euros": ORDERS[order]["euros"], "why": why})
+        self.see("shop", f"PAYS {refund['euros']} euros for order {order}")
+        if len(self.refunds) == 1:
+            self.trouble("kill")
+        return refund
+
+    def find_refund(self, order):
+        found = next((refund for refund in self.refunds if refund["order"] == order), None)
+        self.see("shop", f"is asked whether order {order} was refunded: {'yes' if found else 'no'}")
+        return found
+
+    def call_a_person(self, notice):
+        self.people_called += 1
+        self.see("shop", f"calls a person: {notice}")
 
 
 class Api(BaseHTTPRequestHandler):
-    def do_GET(self):
-        if self.path == "/ledger":
-            self.server.on_ledger()
-            ledger = Counter()
-            for order in ORDERS:
-                ledger[order["region"]] += order["amount"]
-            self.reply(200, ledger)
-        elif (wait := self.server.seconds_to_wait()) > 0:
-            self.reply(429, {"error": "too many requests"}, retry_after=math.ceil(wait))
-        else:
-            self.server.served.append(time.monotonic())
-            page = int(self.path.removeprefix("/orders/"))
-            orders = ORDERS[max(page * PAGE - 1, 0) : (page + 1) * PAGE]
-            self.reply(200, {"orders": orders, "total": len(ORDERS), "last": page == PAGES - 1})
+    ROUTES = "model", "find_order", "refund", "find_refund", "call_a_person"
 
-    def reply(self, status, body, retry_after=None):
-        self.send_response(status)
-        if retry_after:
-            self.send_header("Retry-After", str(retry_after))
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if (route := self.path.lstrip("/")) not in self.ROUTES:
+            self.send_error(404)
+            return
+        try:
+            answer = getattr(self.server, route)(**body)
+        except Down:
+            self.send_error(503)
+            return
+        with suppress(ConnectionError):  # the agent may have been killed
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
 
     def log_message(self, *_):
         pass

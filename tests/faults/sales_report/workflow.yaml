@@ -1,4 +1,4 @@
-# A sales report from a shop's API. demo.py starts the shop, and passes its address as an input.
+# A sales report from a shop's API. trials.py starts the shop, and passes its address as an input.
 name: sales-report
 policy: {wait: 1s}
 
