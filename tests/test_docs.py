@@ -25,8 +25,8 @@ def name(page):
 
 
 def needs_more_than_python(page):
-    """An extra, or git. The integration tests run these."""
-    return page.parent.name == "integrations" or page.name == "workspace.md"
+    """An extra, git, or processes to kill. The integration tests run these."""
+    return page.parent.name == "integrations" or page.name in ("tutorial.md", "workspace.md")
 
 
 @pytest.mark.parametrize(

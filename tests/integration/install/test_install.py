@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from support import tutorial
+
 ROOT = Path(__file__).parents[3]
 PACKAGES = {"fsm": "fsm", "adapters": "fsm/adapters"}  # folder: where it installs
 ENVIRONMENT = {
@@ -76,6 +78,10 @@ def test_init_then_run(installed, tmp_path):
     state = json.loads(call(installed / "fsm", "run", "workflow.yaml", "--json", cwd=tmp_path))
     assert state["status"] == "done"
     assert state["stages"]["fetch"]["attempts"] == 2
+
+
+def test_the_tutorial_needs_nothing_else(installed, tmp_path):
+    assert dict(tutorial.follow(installed, tmp_path))["python refund.py 4"] == 0
 
 
 def test_every_subcommand_has_help_without_the_extras(installed, tmp_path):
