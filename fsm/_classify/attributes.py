@@ -41,7 +41,9 @@ def attribute(value: Any, *path: str) -> Any:
     """Follows attributes or keys, giving `None` where one is missing or raises."""
     try:
         for name in path:
-            value = value[name] if isinstance(value, dict) else getattr(value, name)
+            value = value[name] if isinstance(value, dict) else getattr(value, name, None)
+            if value is None:
+                break
     except (Exception, SystemExit):
         return None
     return value
@@ -79,8 +81,10 @@ def headers(source: object) -> dict[str, str]:
     """By lower-case name. A wait that came by another way is given as `retry-after`."""
     found: dict[str, str] = {}
     for path in _HEADER_PATHS:
+        if (given := attribute(source, *path.split("."))) is None:
+            continue
         with suppress(Exception):
-            pairs = islice(attribute(source, *path.split(".")).items(), _MOST_HEADERS)
+            pairs = islice(given.items(), _MOST_HEADERS)
             found |= {text_of(name).lower(): text_of(value).strip() for name, value in pairs}
     wait: Any = attribute(source, "retry_after") or _retry_info(source)
     if type(wait) in (int, float) and wait < 1e9:

@@ -75,6 +75,8 @@ def _header_name(name: str) -> str:
 def _seconds(value: str, now: float) -> float | None:
     """Reads seconds, a duration with units, a Unix time or a date, as a wait from `now`."""
     value = value.strip().lower()
+    if not value:
+        return None
     if compiled(_NUMBER).fullmatch(value):
         wait = float(value)
         if wait > _LONGEST:

@@ -1,5 +1,7 @@
 """Makes error text fit to store and show."""
 
+import re
+
 from .._limits import MAX_REASON
 from .patterns import compiled
 
@@ -125,8 +127,12 @@ def redact(text: str) -> str:
     lower = plain.lower()
     named = [p for clue, group in _BY_CLUE.items() if compiled(clue).search(lower) for p in group]
     for pattern in (*named, *_PREFIXED):
-        masked = compiled(pattern).sub(rf"\1{_MASK}", masked)
+        masked = compiled(pattern).sub(_masked, masked)
     return text if masked == plain else masked
+
+
+def _masked(found: re.Match[str]) -> str:
+    return (found[1] or "") + _MASK
 
 
 def uncoloured(text: str) -> str:

@@ -1,6 +1,8 @@
 """What the table's rules are made of."""
 
+import re
 from collections.abc import Callable
+from functools import cached_property
 
 from .._machine.vocabulary import Kind
 from .evidence import Evidence
@@ -23,9 +25,14 @@ class Terms:
         self._first, *self._others = (f" (?:{group})(?= )" for group in (first, *others))
         self._unless = unless and f" (?:{unless}) "
 
+    @cached_property
+    def _opening(self) -> re.Pattern[str]:
+        return compiled(self._first)
+
     def __call__(self, evidence: Evidence) -> bool:
-        words = evidence.words
-        for found in compiled(self._first).finditer(words):
+        if not self._opening.search(words := evidence.words):  # the usual case
+            return False
+        for found in self._opening.finditer(words):
             start, end = found.span()
             before = words[max(start - _REACH, 0) : start].rpartition(".")[2]
             nearby = before + found[0] + words[end : end + _REACH].partition(".")[0]
@@ -89,6 +96,7 @@ class Rule:
         self._unless = unless
 
     def fits(self, evidence: Evidence) -> bool:
-        if self._unless and self._unless(evidence):
-            return False
-        return any(sign(evidence) for sign in self.signs)
+        for sign in self.signs:
+            if sign(evidence):
+                return not (self._unless and self._unless(evidence))
+        return False

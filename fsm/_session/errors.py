@@ -4,6 +4,7 @@ import json
 import re
 import traceback
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from attrs import evolve
@@ -58,10 +59,15 @@ def _frames(error: BaseException) -> list[str]:
     middle = [(f, line) for f, line in theirs[1:-1] if "-packages" not in f.f_code.co_filename]
     kept = theirs[:1] + middle[2 - _FRAMES :] + theirs[1:][-1:]
     return [
-        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}'
-        + (f"\n    {clean(frame.line):.{_LINE}}" if frame.line else "")
+        _frame(frame.filename, frame.lineno, frame.name, frame.line)
         for frame in traceback.StackSummary.extract(iter(kept))
     ]
+
+
+@lru_cache(maxsize=256)  # redacting is slow, and failures come back to the same lines
+def _frame(file: str, number: int | None, function: str, source: str | None) -> str:
+    place = f'  File "{file}", line {number}, in {function}'
+    return f"{place}\n    {clean(source):.{_LINE}}" if source else place
 
 
 def is_about(error: BaseException, output: Any) -> bool:
