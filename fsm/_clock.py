@@ -5,7 +5,7 @@ import time
 
 class Clock:
     def now(self) -> float:
-        return round(time.time(), 3)
+        return round(time.time() * 1000) / 1000
 
     def time_to(self, until: float, since: float) -> float:
         """Seconds left of a wait. A clock that was set back never makes it longer than it was."""

@@ -35,10 +35,10 @@ def test_a_stage_without_gates_is_one_commit(subject, tmp_path):
     assert line["commits"] == 1
 
 
-def test_gates_and_retries_are_counted_as_more_commits(tmp_path):
+def test_a_gate_is_one_commit_and_a_wait_that_is_already_over_is_none(tmp_path):
     line = figures("line:run", tmp_path, subject="ours", setting="default", stages=5, gated=True)
 
-    assert line["commits"] > 2
+    assert line["commits"] == (7 + 6) / 5  # five stages take seven attempts and six checks
 
 
 GROWTH = "reading team items large_input earlier_outputs shell_line commands_at_once answers crowd"

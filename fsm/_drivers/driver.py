@@ -95,7 +95,7 @@ class Driver:
                 for finished in runtime.finished:
                     if finished.interruption:
                         raise finished.interruption
-                await self._commit()
+                await self._commit(last=self._waking)
             if self._watch.request:
                 await self._abort()
         except ConflictError:
@@ -108,11 +108,15 @@ class Driver:
         finally:
             await runtime.dismiss()
 
+    def _waking(self) -> Iterator[Report]:
+        return self._session.hearing(self._session.waking(clock.current.now()))
+
     async def _due(self) -> Sequence[Execution] | None:
         """What to begin now, or `None` to leave the run."""
         executions, run, services = self._session.claim(), self._session.run, self._journal.services
-        for wait in (e for e in executions if e.action.role is Role.WAIT):
-            if wait.action.gates and (held := (unit := run.open[wait.action.id]).held):
+        for wait in executions:
+            unit = run.open[wait.action.id]
+            if (held := unit.held) and wait.action.role is Role.WAIT and wait.action.gates:
                 wait.place = services.line_up(unit, held.service)
                 wait.latest = None if self._looks_briefly(wait, held) else held.latest
         if len(services.places) > len(run.open) - run.at_work:

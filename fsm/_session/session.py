@@ -26,6 +26,7 @@ from .._machine.inputs import (
     Resumed,
     RolledBack,
     Started,
+    Waited,
 )
 from .._machine.plan import UnitPlan, without_paths
 from .._machine.services import service_of
@@ -82,13 +83,14 @@ class Session:
 
         `inputs` is read one at a time, so a generator sees what its earlier ones led to.
         """
+        if transitions is None:
+            return [self.log.write(received, now, self.owner)[1] for received in inputs]
         lines, recorder = [], Recorder()
-        self.log.observe(None if transitions is None else recorder)
+        self.log.observe(recorder)
         try:
             for received in inputs:
                 lines.append(self.log.write(received, now, self.owner)[1])
-                if transitions is not None:
-                    transitions += recorder.drain(self.run)
+                transitions += recorder.drain(self.run)
         finally:
             self.log.observe(None)
         return lines
@@ -151,6 +153,15 @@ class Session:
         if resumption(self.run):
             yield Resumed()
 
+    def waking(self, now: float) -> list[Report]:
+        """Ends the waits that were over as they began, which saves each a commit of its own."""
+        run = self.log.run
+        if len(run.open) == run.at_work:
+            return []
+        unclaimed = (unit.action for id, unit in run.open.items() if id not in self.claimed)
+        waits = (a for a in unclaimed if a and a.role is Role.WAIT and not a.gate)
+        return [Waited(wait.id) for wait in waits if (wait.until or 0) <= now]
+
     def expiring(self, now: float) -> Iterator[Report]:
         """Times out the overdue actions that others have."""
         for id in self.at_work():
@@ -193,21 +204,15 @@ class Session:
 
     def claim(self) -> list[Execution]:
         self.claimed.update(due := self.unclaimed())
-        return [self.execution(id) for id in due]
+        return [self._carrying_out(self.run.open[id], self.save) for id in due]
 
     def execution(self, action: str, save: Save | None = None) -> Execution:
         """Raises `RefusedError` unless the action is open, and this workflow can carry it out."""
         unit = holder(self.run, action)
-        defined = self._check_unchanged(unit)
         if not self.has_handler(action):
+            self._check_unchanged(unit)
             raise RefusedError(f"action {action!r} has no handler: do it yourself, and report it")
-        given = action_of(self.run, unit, self.context, save or self.save)
-        handlers = handlers_of(defined, self.run, unit)
-        execution = self._execution(given, unit, handlers, self._rules(unit))
-        if self.services and given.role is not Role.WAIT:
-            execution.service = service_of(unit)
-            execution.turns = self.services.turns(unit, given.attempt.key, execution.rules)
-        return execution
+        return self._carrying_out(unit, save or self.save)
 
     def reporting(
         self, action: Action | str, result: Any, now: float, rules: Sequence[ErrorRule] = ()
@@ -241,6 +246,15 @@ class Session:
     def rolling_back(self, stage: str, note: str, by: str | None = None) -> Input:
         return RolledBack(check.name(stage, "the stage"), answers.note_text(note), answers.who(by))
 
+    def _carrying_out(self, unit: Unit, save: Save | None) -> Execution:
+        run, defined = self.log.run, self._check_unchanged(unit)
+        given = action_of(run, unit, self.context, save)
+        execution = self._execution(given, unit, handlers_of(defined, run, unit), self._rules(unit))
+        if self.services and given.role is not Role.WAIT:
+            execution.service = service_of(unit)
+            execution.turns = self.services.turns(unit, given.attempt.key, execution.rules)
+        return execution
+
     def _execution(
         self, action: Action, unit: Unit, handlers: Sequence[Any], rules: Sequence[ErrorRule]
     ) -> Execution:
@@ -262,6 +276,8 @@ class Session:
         return not is_wait and now > (queries.deadline(unit) or now)
 
     def _rules(self, unit: Unit) -> list[ErrorRule]:
+        if unit.run.parent is None:
+            return [*self.workflow.rules]
         return [rule for workflow in workflows_of(self.workflow, unit) for rule in workflow.rules]
 
     def _check_unchanged(self, unit: Unit) -> Stage | Task:
