@@ -25,8 +25,8 @@ def name(page):
 
 
 def needs_more_than_python(page):
-    """An extra, git, or processes to kill. The integration tests run these."""
-    return page.parent.name == "integrations" or page.name in ("tutorial.md", "workspace.md")
+    """An extra, or processes to kill. The integration tests run these."""
+    return page.parent.name == "integrations" or page.name == "tutorial.md"
 
 
 @pytest.mark.parametrize(

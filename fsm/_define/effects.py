@@ -253,6 +253,12 @@ def effect(
     its outcome open, it is called again only as `lookup` or `idempotent` allow. With neither, a
     person is asked. Inside it, `fsm.current_attempt().key` is the call's own idempotency key.
 
+    The log gets a short, redacted line that names the call, and with `undo` all its arguments.
+    An undo in a new process needs the effect's module to be imported, and gets an ignored argument
+    as its default or `None`. One that a crash cuts short is called again, unless `lookup` now gives
+    `None`. An effect inside another is part of that one, and has no undo of its own. `skip` and
+    `abort` do not undo an effect whose outcome nobody has settled.
+
     Args:
         function: A plain or `async` function.
         key: `key(*args, **kwargs)` says which effect it is, in place of the arguments. Calls with

@@ -132,7 +132,12 @@ def step(
 
     Inside a stage, a call that has finished is not made again after a crash, a pause or a
     transient failure. Outside one, it is an ordinary call. The result must be JSON data, or be
-    rebuilt from that by the function's return annotation.
+    rebuilt from that by the function's return annotation. An exception is not recorded, and the
+    arguments are stored only as a hash.
+
+    With `uses`, a call waits for its turn inside the handler. If the service is down, or the wait
+    would take half of the time that is left, it raises, and the handler is called again later at
+    no cost.
 
     Args:
         function: A plain or `async` function.

@@ -76,6 +76,22 @@ def stage(
     `run_id` names the run instead; as a function it takes the call's arguments, and gives an id,
     or `None` for a new run. `policy`, `rules` and `notify` are a `Workflow`'s, `on_transition` is
     `run`'s, and the rest are a `Stage`'s. With a type as `returns`, the caller gets that type.
+
+    A gate's `attempt.inputs` has the arguments as JSON data, and its `attempt.context` has the
+    caller's own objects. The function always gets those, so one attempt sees what another changed.
+    `inputs` given with a `retry` answer replace the arguments of those names.
+
+    Calls may differ only in hidden parts: a record's secrets, excluded fields or private
+    attributes, the attributes of what a factory was given, or another decorator's settings. These
+    are stored only as a hash, and such calls get separate runs. But the difference may be just a
+    fresh token, so with `idempotent=False` the second call raises `RefusedError`: give `run_id`.
+
+    A run that release 0.1 stored belongs to every call with the same JSON arguments, whichever
+    closure makes it. A call whose arguments hold hidden data begins a new run instead, or with
+    `idempotent=False` raises `RefusedError`, which names the earlier run.
+
+    The output is rebuilt once before it is stored, to find what it would lose, so its validators
+    run once more. One that cannot be made into the annotated type raises `DefinitionError`.
     """
     if inspect.isfunction(store):
         raise DefinitionError("fsm.stage needs a store: write @fsm.stage(store)")

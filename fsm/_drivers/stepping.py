@@ -27,6 +27,9 @@ class Stepper:
     """Starts a run, or joins it. It holds no lock, so any process may report any action.
 
     The arguments are those of `fsm.run`. A stage that only your host does needs no `run`.
+
+    A new `Stepper` with a changed workflow changes the run. Older ones may still report work, but
+    no longer perform or judge a changed stage.
     """
 
     def __init__(
@@ -64,7 +67,8 @@ class Stepper:
 
         Args:
             action: The action, or its id.
-            result: What its handler returned or raised. For checks, a list of those.
+            result: What its handler returned or raised. For checks, a list of those, one for each
+                name in `action.gates`. For a wait, or an undo that is done, nothing.
 
         Raises:
             RefusedError: It is already settled.

@@ -23,7 +23,7 @@ class Action:
     Attributes:
         id: What to report it under.
         role: Which sort of thing to do: the work, a gate, a wait, or the undo of an effect.
-        attempt: What its handler is to be given.
+        attempt: What its handler is to be given. For an undo, its `output` is the effect's result.
         gates: The names of the checks, or of the one fork, review or effect.
         stand_in: "alternative" or "second_opinion", if that handler is due in the gate's place.
         until: The Unix time at which a wait is over, or any other action is overdue.

@@ -15,7 +15,7 @@ from fsm.adapters.coding import agent
 from support.files import workflow_of, written
 from support.stand_in_agent import INIT, answers, calls, result, says
 
-PAGE = Path(__file__).parents[2] / "docs/integrations/coding-agents.md"
+PAGE = Path(__file__).parents[2] / "docs/coding-agents.md"
 
 
 def test_work_is_told_everything_on_stdin_and_its_words_stay_whole(program, run, tmp_path):
@@ -173,7 +173,7 @@ def test_the_pages_examples_define_workflows(tmp_path):
 
     exec(examples["python"], names := {})
 
-    assert repr(names["flow"].stages[0].run) == "<agent codex>"
+    assert repr(names["implement"].run) == "<agent codex>"
     assert (
         repr(load_workflow(written(tmp_path, examples["yaml"])).stages[0].run) == "<agent claude>"
     )

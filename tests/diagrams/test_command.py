@@ -7,7 +7,6 @@ import pytest
 
 import fsm
 from fsm.adapters import load_workflow, open_store
-from support.command_line import invoke
 from support.recorded import command, single
 
 FLOW = "name: flow\nstages:\n  - {name: über, run: echo}\n"
@@ -100,11 +99,6 @@ def test_a_mistaken_page_is_left_alone(text, message):
     PAGE.write_text(text, encoding="latin-1")
     assert message in command("diagram --update page.md", exits=2).stderr
     assert PAGE.read_text(encoding="latin-1") == text
-
-
-def test_the_manual_shows_the_current_overview():
-    page = Path(__file__).parents[2] / "docs" / "diagrams.md"
-    assert "up to date" in invoke("diagram", "--update", str(page), "--check").stdout
 
 
 def test_a_direction_on_the_command_line_and_in_a_marker(tmp_path):

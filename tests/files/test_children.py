@@ -104,9 +104,13 @@ def test_resume_takes_a_changed_child():
     assert "echo changed" in invoke("export", "r").stdout
 
 
-def test_the_manuals_example_runs():
-    page = (Path(__file__).parents[2] / "docs" / "shapes.md").read_text()
-    Path("flow.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
+def test_a_file_with_a_branch_a_batch_and_a_child_runs():
+    write_workflow(
+        {"name": "plan", "run": """echo '["search", "login"]'"""},
+        {"name": "stories", "each": "plan", "run": {"workflow": "story.yaml"}},
+        {"name": "announce", "when": {"inputs.channel": "stable"}, "run": "echo released"},
+        file="flow.yaml",
+    )
     write_workflow({"name": "build", "run": "cat"}, file="story.yaml")
 
     assert invoke_json("run", "flow.yaml", "--input", "channel=stable")["outputs"] == {

@@ -38,14 +38,16 @@ def test_only_git_is_a_workspace(write):
         load_workflow(write({"run": "true"}, workspace="svn"))
 
 
-def test_the_examples_of_the_manual_work():
-    page = (Path(__file__).parents[3] / "docs/workspace.md").read_text()
+def test_the_example_of_the_manual_works(memory):
+    page = (Path(__file__).parents[3] / "docs/coding-agents.md").read_text()
     examples = dict(re.findall(r"^```(\w+)\n(.*?)^```$", page, re.M | re.S))
-    Path("tidy.yaml").write_text(examples["yaml"])
-    load_workflow("tidy.yaml")
-    exec(examples["python"], {})
+    exec(examples["python"], names := {})
+    workspace = names["workspace"]
 
-    assert git("show", "fsm/r1:notes.md", folder="demo") == "High tide is at 06:12."
+    fsm.run(workspace.around(fsm.Workflow("tides", [names["notes"]])), memory, run_id="r1")
+
+    assert workspace.branch(memory, "r1") == "fsm/r1"
+    assert git("show", "fsm/r1:notes.md") == "High tide is at 06:12."
 
 
 def flow_of(*handlers, **options):
