@@ -1,5 +1,6 @@
 """The `fsm` command. A subcommand's module is imported only when that subcommand is used."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -14,9 +15,9 @@ COMMANDS = {
     "run": ("running:run", "Start a run, or resume it if its id exists."),
     "resume": ("running:resume", "Carry on with a run."),
     "worker": ("worker:worker", "Drive every run that is new, answered, due or orphaned."),
-    "status": ("reading:status", "Show where a run stands."),
+    "status": ("status:status", "Show where a run stands."),
     "list": ("listing:list_", "List the runs in a store."),
-    "log": ("reading:log", "Show a run's transitions, and why each was made."),
+    "log": ("log:log", "Show a run's transitions, and why each was made."),
     "output": ("printed:output", "Show what a run's commands printed."),
     "resolve": ("answering:resolve", "Answer an escalation."),
     "rollback": ("answering:rollback", "Reopen a stage, and withdraw the later ones."),
@@ -33,6 +34,8 @@ COMMANDS = {
     "temporal": ("temporal:temporal", "Run workflows on Temporal."),
 }
 
+_STARTING = object()
+
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -43,6 +46,9 @@ class LazyGroup(click.Group):
             return None
         module, _, function = COMMANDS[cmd_name][0].partition(":")
         command: click.Command = getattr(import_module(f".{module}", __name__), function)
+        if ctx.obj is _STARTING:
+            gc.freeze()
+            gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -74,3 +80,9 @@ def main() -> None:
 
     New here? Try `fsm init`, then `fsm run workflow.yaml`.
     """
+
+
+def start() -> None:
+    """The program. Its modules live until it ends, so the garbage collector is kept off them."""
+    gc.disable()  # until the subcommand is imported
+    main(obj=_STARTING)

@@ -6,8 +6,7 @@ from itertools import islice
 from fsm import Escalation, Repository, RunState, host
 from fsm.host import Activity, Run, Unit, counted, notice_due, now
 
-from .output import briefly_when
-from .progress import place
+from .output import briefly_when, place
 
 _WAITS = 5  # that are shown
 _DOING = {

@@ -16,13 +16,12 @@ from fsm.host import (
     answer_options,
     family,
     meaning_of,
-    output_file_of,
     speaker,
 )
 
 from .._stores.locations import without_password
 from .options import DEFAULT_STORE
-from .progress import place
+from .output import place
 
 _PURPOSES = {
     Choice.APPROVE: "Let it go on",
@@ -141,5 +140,5 @@ def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str
 
 
 def _has_output(unit: Unit) -> bool:
-    file = None if unit.fallback else output_file_of(unit)
+    file = None if unit.fallback else host.output_file_of(unit)
     return unit.output is not None or bool(file and Path(file).is_file())

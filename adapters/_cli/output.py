@@ -5,10 +5,14 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from fsm.host import now, visible
+
+if TYPE_CHECKING:
+    from fsm import Transition
 
 
 def for_terminal(text: str, *, err: bool = False) -> str:
@@ -78,3 +82,12 @@ def _width(text: str) -> int:
     from rich.cells import cell_len  # late, so that `fsm status` starts without rich
 
     return cell_len(text)
+
+
+def place(stage: str, task: str | None) -> str:
+    return f"{stage}/{task}" if task else stage
+
+
+def effort(transition: "Transition") -> str:
+    revision = f", revision {transition.revision}" if transition.revision else ""
+    return f"attempt {transition.attempt}{revision}, approach {transition.approach}"

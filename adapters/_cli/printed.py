@@ -6,8 +6,7 @@ from fsm import host
 from fsm.host import Printed, read_printed
 
 from .options import existing_store, json_option, run_argument, store_option
-from .output import print_json, say
-from .progress import place
+from .output import place, print_json, say
 
 
 @click.command()

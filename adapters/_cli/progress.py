@@ -11,24 +11,15 @@ from attrs import Factory, define
 from fsm import Attempt, Outcome, State, Transition
 from fsm.host import LARGE_BATCH, Batch, Level, Meaning, Run, family, meaning_of, standing
 
-from .output import say, shortened
+from .output import effort, place, say, shortened
 
 _REASON_WIDTH = 200
 _STILL = 600.0  # seconds between lines about a wait for a service
 _COUNT_LINES = 20  # about as many tell how far a batch has come
 
 
-def place(stage: str, task: str | None) -> str:
-    return f"{stage}/{task}" if task else stage
-
-
 def place_of(attempt: Attempt) -> str:
     return place("/".join((*attempt._path, attempt.stage)), attempt.task)
-
-
-def effort(transition: Transition) -> str:
-    revision = f", revision {transition.revision}" if transition.revision else ""
-    return f"attempt {transition.attempt}{revision}, approach {transition.approach}"
 
 
 def news(transition: Transition) -> Iterator[tuple[str, str | None]]:

@@ -24,8 +24,7 @@ from .._text import read_bytes
 from .exits import Exit
 from .filters import filter_options, passing
 from .options import existing_store, json_option, run_argument, store_option
-from .output import print_json, say, say_table
-from .progress import place
+from .output import place, print_json, say, say_table
 from .run_summary import show_stages
 from .workspace import remove_workspace
 

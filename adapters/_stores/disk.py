@@ -6,7 +6,6 @@ import os
 import resource
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 OWNER_ONLY = 0o600
@@ -78,6 +77,8 @@ def require_space(folder: Path, size: int, *, largest_file: int = 0) -> None:
 
 def _fits_all_the_same(folder: Path, size: int) -> bool:
     """Root may use some of the room that is not listed as free, and some disks list nothing."""
+    import tempfile  # slow to import, and seldom needed
+
     usage = shutil.disk_usage(folder)
     if not hasattr(os, "posix_fallocate") or (usage.total and usage.total - usage.used < size):
         return not usage.total

@@ -3,9 +3,8 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from attrs import Factory, asdict, astuple, define, frozen
 
@@ -13,6 +12,9 @@ from .._errors import CorruptRunError, DefinitionError, RunBusyError, RunNotFoun
 from .._machine.activity import Details
 from .._machine.vocabulary import Activity, Kind, Signal, Status
 from .query import Allowed, Query
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _UNKNOWN = Details()
 _MAX_DERIVED = 200_000  # summaries that a store object remembers having read from logs
@@ -138,7 +140,7 @@ class Repository(ABC):
         """Removes the run. Raises `RunNotFoundError`."""
 
     @abstractmethod
-    def hold(self, run_id: str) -> AbstractContextManager[Future[None] | None]:
+    def hold(self, run_id: str) -> AbstractContextManager["Future[None] | None"]:
         """Reserves the run, which need not exist yet, until the block or the process ends.
 
         Entering raises `RunBusyError` at once if anyone holds it, even this thread. The block

@@ -32,7 +32,7 @@ def options(context):
 def row(name, purpose):
     if name == "temporal":
         return "| `fsm temporal` | Run workflows on [Temporal](integrations/temporal.md). |"
-    context = click.Context(main.get_command(None, name))
+    context = click.Context(main.get_command(click.Context(main), name))
     arguments = context.command.collect_usage_pieces(context)[1:]
     usage = " ".join(["fsm", name, *arguments]).replace("|", r"\|")
     return f"| `{usage}` | {purpose} |"

@@ -1,4 +1,4 @@
-"""`fsm status` and `fsm log`. They change nothing, and import none of users' code."""
+"""`fsm log`: the transitions of a run."""
 
 import json
 from itertools import groupby
@@ -6,25 +6,10 @@ from itertools import groupby
 import click
 
 from fsm import Transition, host
-from fsm.host import Meaning, check, meaning_of, read_run, transitions_in
+from fsm.host import Meaning, check, meaning_of, transitions_in
 
 from .options import existing_store, json_option, run_argument, store_option
-from .output import print_json, say, when
-from .progress import effort, place
-from .run_summary import show
-
-
-@click.command()
-@run_argument
-@store_option
-@json_option
-def status(run_id: str, location: str, as_json: bool) -> None:
-    """Show where a run stands and, if it rests, how to answer it."""
-    with existing_store(location) as store:
-        if as_json:
-            print_json(host.as_json(host.observe(store, run_id)))
-        else:
-            show(store, read_run(store, run_id), location, as_json=False)
+from .output import effort, place, print_json, say, when
 
 
 @click.command()
