@@ -126,6 +126,9 @@ class _Misfits(AbstractCapability[Any]):
     async def on_run_error(self, ctx: RunContext[Any], *, error: BaseException) -> Any:
         last = self.last
         if last is None or not isinstance(error, exceptions.OutputRetriesExceeded):
+            is_the_models = isinstance(error, exceptions.UnexpectedModelBehavior)
+            if is_the_models and isinstance(flaw := error.__cause__, ValidationError):
+                raise answers.bad_arguments(flaw) from error
             raise error
         if last.finish_reason == "length":
             raise answers.cut_off() from error
@@ -135,8 +138,8 @@ class _Misfits(AbstractCapability[Any]):
         cause: BaseException = error
         while cause.__cause__ and not isinstance(cause, ValidationError | exceptions.ModelRetry):
             cause = cause.__cause__
-        flaw = cause if isinstance(cause, ValidationError) else str(cause)
-        raise answers.misfit(flaw, answer) from error
+        why = cause if isinstance(cause, ValidationError) else str(cause)
+        raise answers.misfit(why, answer) from error
 
 
 @dataclass

@@ -3,11 +3,15 @@
 from fsm import Kind, StageError, classify
 
 _QUOTED = 1_500  # characters of the answer; a reason has room for 4,000
+_CUT_OFF = "the answer was cut off at the token limit, so give a shorter one"
 
 
 def cut_off() -> StageError:
-    reason = "the answer was cut off at the token limit, so give a shorter one"
-    return StageError(Kind.LOGIC, reason)
+    return StageError(Kind.LOGIC, _CUT_OFF)
+
+
+def is_cut_off(error: StageError) -> bool:
+    return error.reason == _CUT_OFF
 
 
 def misfit(error: BaseException | str, answer: str) -> StageError:
@@ -15,4 +19,9 @@ def misfit(error: BaseException | str, answer: str) -> StageError:
     flaw = error if isinstance(error, str) else classify(error).reason
     quoted = answer if len(answer) <= _QUOTED else f"{answer[:_QUOTED]}..."
     reason = f"the answer does not fit the output type: {flaw}\nThe answer was: {quoted}"
+    return StageError(Kind.LOGIC, reason)
+
+
+def bad_arguments(error: BaseException) -> StageError:
+    reason = f"a tool was called with arguments that do not fit: {classify(error).reason}"
     return StageError(Kind.LOGIC, reason)

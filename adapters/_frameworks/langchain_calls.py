@@ -109,7 +109,8 @@ def _generate(method: Any, model: Any, messages: Any, *args: Any, **options: Any
     if (calls := _calls()) is None:
         return ask()
     call = _ModelCall(calls, model, messages, options)
-    return calls.step("model", call.identity, lambda: call.answered(ask()), ANSWER)
+    whole = partial(calls.whole, lambda: call.answered(ask()))
+    return calls.step("model", call.identity, whole, ANSWER)
 
 
 async def _agenerate(method: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
@@ -120,7 +121,7 @@ async def _agenerate(method: Any, model: Any, messages: Any, *args: Any, **optio
     async def ask() -> ChatResult:
         return call.answered(await method(model, messages, *args, **options))
 
-    return await calls.astep("model", call.identity, ask, ANSWER)
+    return await calls.astep("model", call.identity, partial(calls.awhole, ask), ANSWER)
 
 
 def _streamed_call(model: Any, given: Any, options: Any, *, is_async: bool) -> _ModelCall | None:

@@ -94,7 +94,7 @@ class _Model(Model):
         if calls:
             identity, codec = calls.next_answer(Codec(_keep, _restore))
         answer: ModelResponse = await (
-            calls.astep("model", identity, ask, codec) if calls else ask()
+            calls.astep("model", identity, lambda: calls.awhole(ask), codec) if calls else ask()
         )
         self._models.last = answer.output, _schema_in(args, kwargs)
         return answer

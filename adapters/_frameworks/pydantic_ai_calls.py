@@ -99,9 +99,15 @@ class _Model(WrapperModel):
     ) -> ModelResponse:
         calls = self._steps.calls
 
-        async def ask() -> ModelResponse:
+        async def paid() -> ModelResponse:
             answer = await self.wrapped.request(messages, model_settings, model_request_parameters)
             calls.spend(self._use(answer))
+            return answer
+
+        async def ask() -> ModelResponse:
+            answer = await paid()
+            if answer.finish_reason == "length" and calls.may_ask_again():
+                answer = await paid()
             if answer.finish_reason == "error":
                 raise Unrecorded(answer)
             return answer

@@ -7,15 +7,18 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from heapq import nlargest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 from attrs import Factory, define, evolve
 
+from fsm import StageError
 from fsm.host import Halt, Ledger, NotData, current_call, running
 
+from . import answers
 from .prices import Prices, Use, cost_of
 
+_T = TypeVar("_T")
 _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
 
 
@@ -98,6 +101,34 @@ class Calls:
             return await self.ledger.astep(name, identity, run, **codec._asdict())
         except Unrecorded as passing:
             return passing.result
+
+    def may_ask_again(self) -> bool:
+        """Whether an answer that was cut off is asked for once more, in the same conversation.
+
+        Failing the attempt would throw its finished calls away. If there are none, that costs no
+        more, and lets the model be told why.
+        """
+        if self.is_inner or not self.ledger._finished:
+            return False
+        self.ledger.check_limits()
+        return True
+
+    def whole(self, ask: Callable[[], _T]) -> _T:
+        """For a model call that raises `answers.cut_off()`."""
+        try:
+            return ask()
+        except StageError as error:
+            if not (answers.is_cut_off(error) and self.may_ask_again()):
+                raise
+        return ask()
+
+    async def awhole(self, ask: Callable[[], Awaitable[_T]]) -> _T:
+        try:
+            return await ask()
+        except StageError as error:
+            if not (answers.is_cut_off(error) and self.may_ask_again()):
+                raise
+        return await ask()
 
     def recorded(self, identity: Any, codec: Codec) -> Any:
         """The model's recorded answer, or `None`. A stream asks this first, and then `record`s."""

@@ -59,6 +59,45 @@ def test_an_answer_that_is_cut_off_is_asked_for_again(framework, memory, start):
     assert "cut off at the token limit" in sent(server)
 
 
+def looking(framework, memory, *script):
+    """Runs an agent that first calls a tool. Gives the state, the tool's calls and the server."""
+    looked = []
+
+    def look(order: int) -> str:
+        """Looks an order up."""
+        looked.append(order)
+        return "late"
+
+    with serve(calls("look", order=7), *script) as server:
+        return run_stage(memory, framework.work(server.url, [look])), looked, server
+
+
+def test_an_answer_that_is_cut_off_late_costs_one_call_and_no_attempt(framework, memory):
+    state, looked, server = looking(framework, memory, says("It is", "length"), says("Late."))
+    assert (state.outputs, looked, state.stages["ask"].attempts) == ({"ask": "Late."}, [7], 1)
+    assert server.requests[1].body == server.requests[2].body
+    assert state.tokens == 30
+
+
+def test_an_answer_that_is_cut_off_twice_fails_the_attempt(framework, memory):
+    cut = says("It is", "length")
+    state, _, server = looking(framework, memory, cut, cut, says("Late."))
+    assert (state.outputs, state.stages["ask"].attempts, server.count) == ({"ask": "Late."}, 2, 4)
+    assert "cut off at the token limit" in sent(server)
+
+
+def test_tool_arguments_that_keep_failing_validation_are_fed_back(memory):
+    def look(order: int) -> str:
+        return "late"
+
+    framework, misfit = PydanticAI(), calls("look", order="seven")
+    with serve(misfit, calls("look", order="the last"), says("Late.")) as server:
+        agent = framework.agent(server.url, [look], retries=1)
+        state = run_stage(memory, framework.adapter.work(agent, "Go."))
+    assert state.outputs == {"ask": "Late."}
+    assert all(part in sent(server) for part in ["do not fit", "order", "valid integer"])
+
+
 def test_an_incomplete_response_is_asked_for_again(framework, memory):
     framework.responses_api = True
     with serve(responds("The tides are", "incomplete"), responds("The moon.")) as server:

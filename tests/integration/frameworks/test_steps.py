@@ -187,7 +187,7 @@ def test_the_watchdogs_second_try_of_a_tool_repeats_no_effect_in_it(framework, m
 @pytest.mark.parametrize("failure", [Reply(500), says("Refunded, and", "length")])
 def test_work_that_is_not_idempotent_repeats_no_tool_call_unasked(framework, memory, failure):
     shop = Shop()
-    script = calls("refund", order=7), failure, calls("refund", order=7), says("done")
+    script = calls("refund", order=7), failure, failure, calls("refund", order=7), says("done")
     with model_server(*script) as server:
         state = run_stage(memory, framework.work(server.url, shop.tools), idempotent=False)
     assert (state.escalation.signal, shop.made) == ("OUTCOME_UNKNOWN", {"refund": 1})
