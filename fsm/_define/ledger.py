@@ -100,6 +100,8 @@ class Ledger:
             return restore(copy(self.run.value(recorded[0])))
         making = self.within(run)
         if not (uses and self.turns):
+            if self.turns and self.turns.spare:
+                making = self.turns.in_handlers_turn(name, making)
             return (yield from self._recording(name, call, making, keep, restore, strict))
         ended = Future[None]()
 

@@ -333,7 +333,8 @@ def _owe_undos(turn: Turn) -> Changes:
 
 
 def keep_progress(turn: Turn) -> Changes:
-    return {"due": Due.RESUME} | _wait(turn, 1)
+    """Any wait for a service is over, so the next one begins with short gaps again."""
+    return {"due": Due.RESUME} | ({"held": None} if turn.unit.held else {}) | _wait(turn, 1)
 
 
 def start_undo(turn: Turn) -> Changes:

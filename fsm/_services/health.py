@@ -155,6 +155,15 @@ class Health:
         if self.pace:
             self.pace += min(self.pace / 20, 0.2)
 
+    def progress(self, service: Service, turn: Turn, request: str, now: float) -> Holdup | None:
+        """After work that was served, and then failed at a later call.
+
+        It gets back the attempts that it spent on the call which has now gone through.
+        """
+        forgiven = self._forgive(request)
+        self.succeed(turn, request)
+        return Holdup(service, now, now, forgiven, alone=True) if forgiven else None
+
     def limit(self, service: Service, turn: Turn, request: str, now: float, asked: float) -> Holdup:
         """After a rate-limit reply, which `asked` for a wait of so many seconds."""
         streak = self._streak(turn, request, now)

@@ -35,6 +35,8 @@ class Turns:
     rules: Sequence[ErrorRule]
     spare: dict[str, Place] = Factory(dict)  # turns that no step has taken over, by service
     _blamed: list[tuple[Failure, Holdup]] = Factory(list)  # failures of steps
+    _made: set[str] = Factory(set)  # the names of steps that finished in the handler's turn
+    _was_served: bool = False
     _began: float = Factory(lambda: time.monotonic())
     trouble: StoreError | None = None  # that a step met in line, which is no failure of the work
 
@@ -77,6 +79,20 @@ class Turns:
             if place.is_taken:
                 yield Block(place.give_back)
 
+    def in_handlers_turn(self, name: str, making: Procedure) -> Procedure:
+        """For a step that names no service, such as an agent's model call.
+
+        If its failure is put down to the handler's service, so are its earlier successes. Other
+        steps may not need that service, and prove nothing.
+        """
+        try:
+            result = yield from making
+        except Exception:
+            self._was_served |= name in self._made
+            raise
+        self._made.add(name)
+        return result
+
     @property
     def has_news(self) -> bool:
         return bool(self.spare or self._blamed)
@@ -86,7 +102,10 @@ class Turns:
         failure = report.failure if isinstance(report, Failed) else None
         holdup = None
         if report and service and (place := self.spare.get(service.name)) and is_evidence(report):
-            holdup = self._judge(place, self.request, failure)
+            if self._was_served and failure and _is_plain_blip(failure):
+                holdup = place.leave(partial(self._judge_served, service))
+            else:
+                holdup = self._judge(place, self.request, failure)
         while self.spare:
             self.spare.popitem()[1].give_back()
         if not (isinstance(report, Failed) and failure and is_evidence(report)):
@@ -117,6 +136,10 @@ class Turns:
 
     def _judge(self, place: Place, request: str, failure: Failure | None) -> Holdup | None:
         return place.leave(partial(judge, self.unit, place.service, request, failure, clock.now()))
+
+    def _judge_served(self, service: Service, health: Health, turn: Turn) -> Holdup | None:
+        holdup = health.progress(service, turn, self.request, clock.now())
+        return None if services.has_way_round(self.unit, service) else holdup
 
 
 def judge(
@@ -150,6 +173,11 @@ def is_evidence(report: Report) -> bool:
     if isinstance(report, Failed):
         return not (report.cut_short or report.halted or report.at_limit)
     return not isinstance(report, Interrupted | Asked | Queued)
+
+
+def _is_plain_blip(failure: Failure) -> bool:
+    is_limit = _classify.is_rate_limit(failure) or _classify.is_usage_limit(failure)
+    return failure.kind in BLIPS and not (is_limit or failure.retry_after)
 
 
 def _led_to(cause: Failure, failure: Failure) -> bool:

@@ -175,3 +175,58 @@ def test_an_outage_of_the_store_in_line_is_no_failure_of_the_work(memory, monkey
         fsm.run(flow, memory, run_id="r")
 
     assert fsm.run(flow, memory, run_id="r").stages["a"].attempts == 1
+
+
+def conversation(failures):
+    """Work of several calls, each of which first fails as often as `failures` says."""
+    left = list(failures)
+
+    @fsm.step
+    def ask(number: int) -> int:
+        if left[number]:
+            left[number] -= 1
+            raise RuntimeError("HTTP 500 Internal Server Error")
+        return number
+
+    return lambda _: [ask(number) for number in range(len(left))]
+
+
+def test_work_that_keeps_getting_further_is_not_slowed_as_in_an_outage(memory, clock):
+    began = clock.now()
+
+    state = fsm.run(flow_of(conversation([1, 2, 3] * 10), uses=Service("llm")), memory)
+
+    assert state.outputs == {"a": list(range(30))}
+    assert clock.now() - began < 60 * 8  # eight seconds for each failure
+
+
+def test_attempts_spent_on_a_call_are_given_back_once_it_is_served(memory, clock):
+    llm = Service("llm")
+    work = conversation([0, 2, 2, 2])
+
+    def beside_others(attempt):  # whose success shows that the service is not down
+        fsm.run(flow_of(lambda _: True, uses=llm), memory)
+        return work(attempt)
+
+    state = fsm.run(flow_of(beside_others, uses=llm), memory, run_id="r")
+
+    assert state.outputs == {"a": [0, 1, 2, 3]}
+    assert fsm.replay(memory, "r").divergence is None
+
+
+def test_a_step_that_needs_no_service_does_not_hide_an_outage(memory, clock):
+    back = clock.now() + 600
+
+    @fsm.step
+    def read(time: float) -> float:
+        return time
+
+    @fsm.step
+    def ask() -> str:
+        if clock.now() < back:
+            raise RuntimeError("HTTP 503 Service Unavailable")
+        return "served"
+
+    flow = flow_of(lambda _: [read(clock.now()), ask()][1], uses=Service("llm"))
+
+    assert fsm.run(flow, memory).outputs == {"a": "served"}
