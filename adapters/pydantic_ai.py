@@ -23,7 +23,7 @@ from ._extras import needs_extra
 from ._frameworks import answers
 from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool
 from ._frameworks.prompts import with_schema
-from ._frameworks.recording import one_try
+from ._frameworks.recording import Calls, one_try
 
 with needs_extra("pydantic-ai"):
     from pydantic import ValidationError
@@ -75,7 +75,8 @@ async def _result(agent: _Agent, run: AgentRun) -> Any:
     text = with_schema(run.text, run.attempt) if in_text else run.text
     options = {"deps": run.attempt.context, "user_prompt": text} | run.options
     options |= _resumption(run.saved)
-    watch, approvals = [_Watch(run.watchdog)] if run.watchdog else [], _ApprovedOnce(run)
+    watch = [_Watch(run.watchdog, run.calls)] if run.watchdog else []
+    approvals = _ApprovedOnce(run)
     steps = [pydantic_ai_calls.Steps(run.calls)] if run.calls else []
     theirs = options.get("capabilities") or ()
     options["capabilities"] = [*steps, *watch, approvals, _Misfits(), *theirs]
@@ -165,6 +166,7 @@ class _Watch(AbstractCapability[Any]):
     """Shows one agent run's tool calls to the watchdog."""
 
     watchdog: Watchdog
+    calls: Calls | None
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -181,7 +183,9 @@ class _Watch(AbstractCapability[Any]):
     async def on_tool_validate_error(
         self, ctx: RunContext[Any], *, call: ToolCallPart, error: Exception, **_: Any
     ) -> Any:
-        self.watchdog.before(call.tool_name, call.args, malformed=str(error)).raise_for_stop()
+        # The recorded calls between them are not shown, so old faults would seem to come in a row.
+        if not (self.calls and self.calls.is_replaying):
+            self.watchdog.before(call.tool_name, call.args, malformed=str(error)).raise_for_stop()
         raise error
 
     async def wrap_tool_execute(

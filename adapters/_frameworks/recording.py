@@ -50,6 +50,7 @@ class Calls:
     always_run: frozenset[str] = frozenset()
     is_inner: bool = False  # its answers go to another agent, and are not the stage's output
     prompt: str | None = None  # of a conversation that a handler has begun
+    is_replaying: bool = False  # the last answer is a recorded one
     _last_answer: str | None = None
 
     def begin(self, agent: Any) -> None:
@@ -78,9 +79,10 @@ class Calls:
             return {"id": self._last_answer, "answer": codec.keep(answer)}
 
         def restore(data: Any) -> Any:
-            self._last_answer = data["id"]
+            self._last_answer, self.is_replaying = data["id"], True
             return codec.restore(data["answer"])
 
+        self.is_replaying = False
         return self._last_answer or self.scope, Codec(keep, restore)
 
     def spend(self, use: Use) -> None:

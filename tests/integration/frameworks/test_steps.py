@@ -90,6 +90,14 @@ def test_a_500_at_every_turn_repeats_no_call_and_changes_no_conversation(framewo
     assert getattr(framework, "events", True)
 
 
+@every_way
+def test_malformed_calls_far_apart_are_no_confusion_on_recovery(framework, memory):
+    turns = [turn for n in range(3) for turn in (calls("look", wrong=n), calls("look", order=n))]
+    with model_server(*turns, Reply(500), says("done")) as server:
+        state = run_stage(memory, framework.work(server.url, Shop().tools))
+    assert (state.outputs, server.count) == ({"ask": "done"}, 8)
+
+
 @pytest.mark.parametrize("framework", STREAMED, indirect=True)
 def test_a_streamed_answer_that_is_cut_off_is_not_passed(framework, memory):
     with model_server(says("The tides are", "length"), says("The moon.")) as server:
