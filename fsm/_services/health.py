@@ -155,15 +155,6 @@ class Health:
         if self.pace:
             self.pace += min(self.pace / 20, 0.2)
 
-    def progress(self, service: Service, turn: Turn, request: str, now: float) -> Holdup | None:
-        """After work that was served, and then failed at a later call.
-
-        It gets back the attempts that it spent on the call which has now gone through.
-        """
-        forgiven = self._forgive(request)
-        self.succeed(turn, request)
-        return Holdup(service, now, now, forgiven, alone=True) if forgiven else None
-
     def limit(self, service: Service, turn: Turn, request: str, now: float, asked: float) -> Holdup:
         """After a rate-limit reply, which `asked` for a wait of so many seconds."""
         streak = self._streak(turn, request, now)
@@ -204,10 +195,10 @@ class Health:
                 self._go_down(until)
                 return self.holdup(service, request, now)
             if lasting:
-                return Holdup(service, until, since, self._forgive(request), alone=True)
+                return Holdup(service, until, since, self.forgive(request), alone=True)
         if self._may_be_chance(streak):
             until = now + max(asked, gap_after(now - streak.since))
-            return Holdup(service, until, streak.since, self._forgive(request), alone=True)
+            return Holdup(service, until, streak.since, self.forgive(request), alone=True)
         self.streaks[request] = streak._replace(charged=streak.charged + 1)
         return None
 
@@ -216,7 +207,7 @@ class Health:
         return self.flukes > _SHAKY and failing**streak.flukes > _BAD_LUCK
 
     def holdup(self, service: Service, request: str, now: float) -> Holdup:
-        forgiven = self._forgive(request) if self.down else 0
+        forgiven = self.forgive(request) if self.down else 0
         return Holdup(service, max(self.opens_at(), now), self.since, forgiven)
 
     def _go_down(self, until: float) -> None:
@@ -238,7 +229,7 @@ class Health:
             del self.streaks[next(iter(self.streaks))]
         return streak
 
-    def _forgive(self, request: str) -> int:
+    def forgive(self, request: str) -> int:
         if (streak := self.streaks.get(request)) is None:
             return 0
         self.streaks[request] = streak._replace(charged=0)

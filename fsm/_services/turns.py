@@ -102,8 +102,8 @@ class Turns:
         failure = report.failure if isinstance(report, Failed) else None
         holdup = None
         if report and service and (place := self.spare.get(service.name)) and is_evidence(report):
-            if self._was_served and failure and _is_plain_blip(failure):
-                holdup = place.leave(partial(self._judge_served, service))
+            if self._was_served and failure and failure.kind in BLIPS:
+                holdup = place.leave(partial(self._judge_served, service, failure))
             else:
                 holdup = self._judge(place, self.request, failure)
         while self.spare:
@@ -137,9 +137,23 @@ class Turns:
     def _judge(self, place: Place, request: str, failure: Failure | None) -> Holdup | None:
         return place.leave(partial(judge, self.unit, place.service, request, failure, clock.now()))
 
-    def _judge_served(self, service: Service, health: Health, turn: Turn) -> Holdup | None:
-        holdup = health.progress(service, turn, self.request, clock.now())
-        return None if services.has_way_round(self.unit, service) else holdup
+    def _judge_served(
+        self, service: Service, failure: Failure, health: Health, turn: Turn
+    ) -> Holdup | None:
+        """For work that was served, and then failed at a later call.
+
+        It gets back the attempts that it spent on the call which has now gone through.
+        """
+        now, request = clock.now(), self.request
+        forgiven = health.forgive(request)
+        if _asks_to_wait(failure):
+            health.streaks.pop(request, None)
+            holdup = judge(self.unit, service, request, failure, now, health, turn)
+            return holdup and evolve(holdup, forgiven=forgiven)
+        health.succeed(turn, request)
+        if not forgiven or services.has_way_round(self.unit, service):
+            return None
+        return Holdup(service, now, now, forgiven, alone=True)
 
 
 def judge(
@@ -175,9 +189,9 @@ def is_evidence(report: Report) -> bool:
     return not isinstance(report, Interrupted | Asked | Queued)
 
 
-def _is_plain_blip(failure: Failure) -> bool:
+def _asks_to_wait(failure: Failure) -> bool:
     is_limit = _classify.is_rate_limit(failure) or _classify.is_usage_limit(failure)
-    return failure.kind in BLIPS and not (is_limit or failure.retry_after)
+    return is_limit or bool(failure.retry_after)
 
 
 def _led_to(cause: Failure, failure: Failure) -> bool:

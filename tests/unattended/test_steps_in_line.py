@@ -177,15 +177,14 @@ def test_an_outage_of_the_store_in_line_is_no_failure_of_the_work(memory, monkey
     assert fsm.run(flow, memory, run_id="r").stages["a"].attempts == 1
 
 
-def conversation(failures):
-    """Work of several calls, each of which first fails as often as `failures` says."""
-    left = list(failures)
+def conversation(statuses):
+    """Work of several calls, each of which first fails with each status in its list."""
+    left = [list(each) for each in statuses]
 
     @fsm.step
     def ask(number: int) -> int:
         if left[number]:
-            left[number] -= 1
-            raise RuntimeError("HTTP 500 Internal Server Error")
+            raise RuntimeError(f"HTTP {left[number].pop(0)}")
         return number
 
     return lambda _: [ask(number) for number in range(len(left))]
@@ -193,16 +192,18 @@ def conversation(failures):
 
 def test_work_that_keeps_getting_further_is_not_slowed_as_in_an_outage(memory, clock):
     began = clock.now()
+    work = conversation([[500], [500] * 2, [500] * 3] * 10)
 
-    state = fsm.run(flow_of(conversation([1, 2, 3] * 10), uses=Service("llm")), memory)
+    state = fsm.run(flow_of(work, uses=Service("llm")), memory)
 
     assert state.outputs == {"a": list(range(30))}
     assert clock.now() - began < 60 * 8  # eight seconds for each failure
 
 
-def test_attempts_spent_on_a_call_are_given_back_once_it_is_served(memory, clock):
+@pytest.mark.parametrize("first", [500, 429])
+def test_attempts_spent_on_a_call_are_given_back_once_it_is_served(memory, clock, first):
     llm = Service("llm")
-    work = conversation([0, 2, 2, 2])
+    work = conversation([[], *[[first, 500]] * 3])
 
     def beside_others(attempt):  # whose success shows that the service is not down
         fsm.run(flow_of(lambda _: True, uses=llm), memory)
