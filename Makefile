@@ -6,7 +6,7 @@ EXTRAS = console,langgraph,pydantic-ai,openai-agents,mcp,notify,otel,postgres,te
 install_demo = -e .
 install_test = -e . --group test
 install_full = -e '.[$(EXTRAS)]' --group integration --group lint
-install_bench = -e '.[postgres]' --group bench
+install_bench = -e '.[postgres,pydantic-ai]' --group bench
 install_model = --group model
 install_uv = uv
 
@@ -81,6 +81,7 @@ trials: .venv-uv/ready
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m bench
+	.venv-bench/bin/python -m bench.recovery
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
