@@ -11,6 +11,8 @@ Work takes a turn before it calls the service, and says afterwards how the turn 
 - A request is singled out once a later one has been served. Its failures are then its own, and say
   nothing of the service, unless others have lately failed and then been served. In such a partial
   outage it has as many free tries as make it unlikely that they all fail by chance.
+- A later request may have slipped through just as an outage began. So one that was singled out does
+  not give up while others are failing and nobody is served.
 """
 
 import json
@@ -199,6 +201,9 @@ class Health:
         if self._may_be_chance(streak):
             until = now + max(asked, gap_after(now - streak.since))
             return Holdup(service, until, streak.since, self.forgive(request), alone=True)
+        if last_try and self.since is not None and set(self.witnesses) - {request}:
+            until = now + max(asked, gap_after(now - self.since))
+            return Holdup(service, until, self.since, alone=True)
         self.streaks[request] = streak._replace(charged=streak.charged + 1)
         return None
 

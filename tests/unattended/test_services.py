@@ -416,3 +416,16 @@ def test_without_a_service_the_escalation_points_to_one(memory, clock):
     state = run(memory, Stage("a", Provider(clock, down=(0, 3600))))
 
     assert "uses=fsm.Service(" in str(state.escalation)
+
+
+def test_a_request_that_was_overtaken_as_an_outage_began_outlasts_it(memory, clock):
+    provider = Provider(clock, down=(0, 5 * MINUTE))
+
+    def overtaken(attempt):
+        if not provider.calls:  # of two later requests, one is the last served and one fails
+            run(memory, Stage("a", lambda _: True, uses=LLM), run_id="served")
+            spare = Fallback("spare", lambda _: True)
+            run(memory, Stage("a", provider, uses=LLM, fallbacks=[spare]), run_id="failed")
+        return provider(attempt)
+
+    assert run(memory, Stage("a", overtaken, uses=LLM)).status == "done"
