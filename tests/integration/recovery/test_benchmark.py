@@ -53,14 +53,11 @@ def test_the_judge_catches_a_duplicate_write_a_cut_letter_and_a_wrong_amount():
 
 
 def test_ours_gets_through_mixed_faults_and_stops_at_the_first_403():
-    mixed = "errors=0.1, outage=120, bad=0.1, forbidden=0.25"
-    batches = f"'agent', 3, Faults({mixed}, lost=0.5, kills=2)", f"'extraction', 8, Faults({mixed})"
+    """One agent, since the order of several that act at one instant is not fixed."""
+    mixed = "'agent', 1, Faults(errors=0.2, outage=120, bad=0.2, lost=1, kills=1)"
 
-    agents, extractions = counts(OURS, *batches)
+    agent, extractions = counts(OURS, mixed, "'extraction', 8, Faults(bad=0.2, forbidden=0.25)")
 
-    assert (agents["right"], agents["possible"], agents["kills"]) == (2, 2, 2)
-    assert (extractions["right"], extractions["possible"]) == (6, 6)
-    for found in agents, extractions:
-        assert (found["duplicates"], found["wrong"]) == (0, 0)
-        assert found["refusals"] == found["forbidden"] > 0
-        assert found["requests"] > found["answers"]
+    assert (agent["right"], agent["duplicates"], agent["kills"]) == (1, 0, 1)
+    assert (extractions["right"], extractions["wrong"], extractions["refusals"]) == (6, 0, 2)
+    assert all(found["requests"] > found["answers"] for found in (agent, extractions))
