@@ -4,14 +4,13 @@ import argparse
 import json
 import time
 
-from . import chart, page
+from . import chart, page, printout
 from .measures import FULL, GROWTH, QUICK, measures
 from .results import Results, with_growth
 from .runner import ROOT, circumstances, gather
 
 RESULTS = ROOT / "bench" / "results.json"
 PAGE = ROOT / "docs" / "performance.md"
-README = ROOT / "README.md"
 CHART = PAGE.with_suffix(".svg")
 
 
@@ -51,8 +50,7 @@ def measure(given):
 def documents():
     results = Results(json.loads(RESULTS.read_text()))
     return {
-        PAGE: page.refreshed(PAGE.read_text(), page.in_full(results)),
-        README: page.refreshed(README.read_text(), page.headline(results)),
+        PAGE: page.refreshed(PAGE.read_text(), results),
         CHART: chart.render(results),
     }
 
@@ -69,7 +67,7 @@ def main():
         if not partial:
             whole = with_growth(json.loads(RESULTS.read_text()), record) if given.growth else record
             RESULTS.write_text(json.dumps(whole, indent=1) + "\n")
-        print(page.render(Results(record)))
+        print(printout.render(Results(record)))
         if partial:
             return
     for path, text in documents().items():

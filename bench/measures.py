@@ -10,6 +10,7 @@ ON_SQLITE = [
     "ours/default",
     *(f"{subject}/{setting}" for subject in (*PEERS, "raw") for setting in ("default", "best")),
 ]
+STEPS = ["ours/steps", "dbos/default", "dbos/best"]
 IN_MEMORY = ["ours/memory", "burr/memory", "burr/unsaved", "langgraph/memory"]
 STORES = {"memory": "Memory", "default": "SQLite", "yaml": "YAML folder", "postgres": "PostgreSQL"}
 
@@ -51,6 +52,8 @@ def measures(sizes):
     }
     return {
         "short": Measure(3, {name: line(name, "short") for name in ON_SQLITE}),
+        "gated": Measure(3, gated),
+        "steps": Measure(3, {name: line(name, "short") for name in STEPS}),
         "memory": Measure(3, {name: line(name, "short") for name in IN_MEMORY}),
         "imports": Measure(3, {name: (f"cold:{name}", {}) for name in ("ours", *PEERS)}),
         "reading": Measure(3, at("growth:reading", "long", "longest")),
@@ -61,7 +64,6 @@ def measures(sizes):
         "shell": Measure(3, at("growth:shell_line", "few", "short")),
         "commands": Measure(3, at("growth:commands_at_once", "some", "many")),
         "answers": Measure(3, at("growth:answers", "some", "many")),
-        "gated": Measure(3, gated),
         "lengths": Measure(3, lengths | {"raw/longest": line("raw/best", "longest")}),
         "long": Measure(1, {name: line(name, "long") for name in ON_SQLITE}),
         "crowd": Measure(1, at("growth:crowd", "long", "longest")),

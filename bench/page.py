@@ -1,227 +1,82 @@
-"""The generated parts of the docs. A section is left out if its measure was not run."""
+"""The generated part of docs/performance.md."""
 
-from .measures import PEERS, STORES
+from . import printout
+from .measures import ON_SQLITE, PEERS, STORES
+from .printout import ms, table
 from .results import NAMES, label
-from .targets import TARGETS
 
 BEGIN, END = "<!-- python -m bench -->\n", "<!-- /python -m bench -->\n"
 
-_LINES = {
-    "short": "A line of {short:,} stages on SQLite",
-    "long": "A line of {long:,} stages on SQLite",
-    "gated": "{gated:,} stages with gates and retries, on SQLite",
-    "memory": "A line of {short:,} stages in memory",
+_COMPARED = {
+    "short": "A line of {short:,} stages",
+    "long": "A line of {long:,} stages",
+    "gated": "{gated:,} stages with gates",
+    "steps": "{short:,} durable steps",
 }
-_STARTS = {"import": "Import", "first_run": "Import to a first finished run"}
-# What is measured, the measure and figure that have it, and how it should grow.
-_GROWTH = [
-    ("`fsm.load`, by stages", "reading", "load", "linear"),
-    ("`fsm.replay`, by stages", "reading", "replay", "linear"),
-    ("A team, by tasks", "team", "team", "linear"),
-    ("`each`, by items", "items", "items", "linear"),
-    ("The same: the most memory that Python allocates", "items", "memory_bytes", "linear"),
-    ("The same: the log", "items", "log_bytes", "linear"),
-    ("A line over one 100 KB input, by stages", "input", "input", "linear"),
-    ("The same line with no input", "input", "no_input", "linear"),
-    ("Stages that each read one earlier 100 KB output", "outputs", "outputs", "linear"),
-    ("Shell stages that each print 1 MB", "shell", "shell", "linear"),
-    ("Commands at once, within 1,024 descriptors", "commands", "commands", "linear"),
-    ("Answers to one run, each with its resumption", "answers", "answers", "linear"),
-    ("`store.list()`, by runs in the store", "crowd", "list", "linear"),
-    ("`fsm.load` of one run, by runs in the store", "crowd", "status", "flat"),
-    ("`fsm.find` of 50 runs by status, by runs in the store", "finding", "by_status", "flat"),
-    ("The same by workflow and `since`", "finding", "by_time", "flat"),
-    ("An idle worker's look for work, with a fifth of the runs waiting", "finding", "idle", "flat"),
-    ("`fsm list`, the whole command", "crowd", "fsm_list", "linear"),
-    ("`fsm status`, the whole command", "crowd", "fsm_status", "flat"),
-    ("`fsm --help`, the whole command", "crowd", "fsm_help", "flat"),
-    ("Starting Python, for comparison", "crowd", "python", "flat"),
-]
 
 
-def refreshed(page, generated):
+def refreshed(page, r):
+    sections = {
+        "Beside the peers": "\n".join([_leads(r), _remarks(r), _CHART, _costs(r)]),
+        "Long runs": _lengths(r),
+        "Growth": printout.growth(r),
+        "Machine and versions": printout.circumstances(r),
+    }
+    text = "".join(f"## {title}\n\n{body}\n" for title, body in sections.items())
     before, _, rest = page.partition(BEGIN)
-    return before + BEGIN + generated + END + rest.partition(END)[2]
+    return before + BEGIN + printout.warning(r) + text + END + rest.partition(END)[2]
 
 
-def in_full(r):
-    return "![Stages a second, beside the peers](performance.svg)\n\n" + render(r)
+_CHART = "![Stages a second, beside the peers](performance.svg)\n"
 
 
-def headline(r):
-    """For the README."""
-    rows = []
-    for measure in "short", "long":
-        for setting, words in ("default", "by default"), ("best", "at their best"):
-            rates = (r.rate(measure, f"{peer}/{setting}") for peer in PEERS)
-            cells = (f"{rate:,.0f}" for rate in (r.rate(measure, "ours/default"), *rates))
-            rows.append([f"{r.sizes[measure]:,} stages, peers {words}", *cells])
-    return _table(["Stages a second", *(NAMES[name] for name in ("ours", *PEERS))], rows)
-
-
-def render(r):
-    sections = [
-        ("Targets", _targets(r)),
-        ("Where a peer wins", _losses(r)),
-        *((title.format(**r.sizes), _line(r, measure)) for measure, title in _LINES.items()),
-        ("Long runs, on each store", _lengths(r)),
-        ("Starting up", _starts(r)),
-        ("Growth", _growth(r)),
-        ("Where the time and the bytes go", _profile(r)),
-        ("Machine and versions", _circumstances(r)),
-    ]
-    text = "".join(f"## {title}\n\n{body}\n" for title, body in sections if body)
-    warning = "**These figures are from `--quick`: small sizes, one round. Do not quote them.**\n\n"
-    return warning + text if r.record["quick"] else text
-
-
-def _table(head, rows):
-    if not rows:
-        return ""
-    rule = ["---", *["--:"] * (len(head) - 1)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *rows))
-
-
-def _ms(seconds):
-    return f"{seconds * 1000:,.{2 if seconds < 0.001 else 1 if seconds < 0.1 else 0}f} ms"
-
-
-def _megabytes(count):
-    return f"{count / 1e6:,.1f} MB"
-
-
-def _targets(r):
-    rows = []
-    for target in TARGETS:
-        if target.measure in r.samples:
-            value = target.value(r)
-            figures = map(target.form.format, (value, target.floor, target.goal))
-            rows.append([target.text.format(**r.sizes), *figures, target.verdict(value)])
-    return _table(["Measure", "Measured", "Floor", "Goal", ""], rows)
-
-
-def _losses(r):
-    """Every compared figure in which any peer, at any setting, does better than we do."""
-    costs = {"disk": "bytes on disk", "commits": "commits", "peak": "peak memory"}
-    contests = [
-        (m, title.format(**r.sizes), {"rate": "time", **costs}) for m, title in _LINES.items()
-    ]
-    contests.append(("imports", "Starting up", {k: text.lower() for k, text in _STARTS.items()}))
-    rows = []
-    for measure, title, figures in (c for c in contests if c[0] in r.samples):
+def _leads(r):
+    def lead(measure, setting):
         ours, *others = r.samples[measure]
-        for peer in (case for case in others if case.startswith(PEERS)):
-            for figure, name in figures.items():
-                mine, theirs = (r.median(measure, case, figure) for case in (ours, peer))
-                if figure == "rate":
-                    mine, theirs = 1 / mine, 1 / theirs
-                if theirs < mine:
-                    rows.append([f"{title}: {name}", label(peer), f"{theirs / mine:.0%}"])
-    if rows or not any(measure in r.samples for measure, *_ in contests):
-        return _table(["Case", "Peer", "Its cost, as a share of ours"], rows)
-    return "In none of the figures below.\n"
+        peers = (case for case in others if case.startswith(PEERS) and case.endswith(setting))
+        fastest = max(peers, key=lambda case: r.rate(measure, case))
+        times = r.rate(measure, ours) / r.rate(measure, fastest)
+        return f"{times:.2f} times {NAMES[fastest.partition('/')[0]]}'s"
+
+    rows = [
+        [title.format(**r.sizes), lead(measure, "default"), lead(measure, "best")]
+        for measure, title in _COMPARED.items()
+    ]
+    return table(["Our rate on SQLite", "Fastest peer by default", "Fastest at its best"], rows)
 
 
-def _line(r, measure):
-    head = ["", "Stages a second", "Range", "Ours over it", "Peak memory"]
-    on_disk = measure != "memory"
+def _remarks(r):
+    by_default, at_best = (
+        r.rate("short", "ours/default") / r.rate("short", f"raw/{setting}")
+        for setting in ("default", "best")
+    )
+    in_memory = r.rate("memory", "ours/memory") / r.rate("memory", "burr/memory")
+    return (
+        f"Below 1, the peer is faster. Durable steps are compared with DBOS alone. In memory, our "
+        f"rate is {in_memory:.2f} times Burr's.\nOn the short line we reach {by_default:.0%} of "
+        f"the rate of raw commits with SQLite's own checkpoints, and {at_best:.0%} with ours.\n"
+    )
+
+
+def _costs(r):
     rows = []
-    for case, samples in r.samples.get(measure, {}).items():
-        ours, this = r.rate(measure, next(iter(r.samples[measure]))), r.figures(measure, case)
-        low, high = min(samples["rate"]), max(samples["rate"])
-        row = [
-            label(case),
-            f"{this['rate']:,.0f}",
-            f"{low:,.0f} to {high:,.0f}" if low < high else "",
-        ]
-        row += [f"{ours / this['rate']:.2f}", f"{this['peak'] / 1e6:,.0f} MB"]
-        rows.append([*row, f"{this['commits']:g}", f"{this['disk']:,.0f}"] if on_disk else row)
-    return _table([*head, "Commits a stage", "Bytes a stage"] if on_disk else head, rows)
+    for case in (case for case in ON_SQLITE if not case.startswith("raw")):
+        line, (subject, setting) = r.figures("long", case), case.split("/")
+        start = r.figures("imports", subject)
+        starting = (
+            [ms(start["import"]), ms(start["first_run"])] if setting == "default" else ["", ""]
+        )
+        rows.append(
+            [label(case), f"{line['disk']:,.0f}", f"{line['peak'] / 1e6:.0f} MB", *starting]
+        )
+    head = f"Bytes a stage, of {r.sizes['long']:,}", "Memory", "Import", "Import and a first run"
+    return table(["", *head], rows)
 
 
 def _lengths(r):
-    if "lengths" not in r.samples:
-        return ""
-    sizes = {name: r.sizes[name] for name in ("short", "long", "longest")}
-    rates, memory = [], []
-    for store in r.stores():
-        runs = [r.figures("lengths", f"{store}/{size}") for size in sizes]
-        ratio = runs[-1]["rate"] / runs[0]["rate"]
-        rates.append([STORES[store], *(f"{run['rate']:,.0f}" for run in runs), f"{ratio:.2f}"])
-        peaks = (f"{run['peak'] / 1e6:,.0f} MB" for run in runs)
-        memory.append([STORES[store], *peaks, f"{runs[-1]['grown'] / sizes['longest']:,.0f}"])
-    rates.append([label("raw/best"), "", "", f"{r.rate('lengths', 'raw/longest'):,.0f}", ""])
-    head = [f"{stages:,} stages" for stages in sizes.values()]
-    missing = [name for store, name in STORES.items() if store not in r.stores()]
-    return "\n".join(
-        [
-            _table(["Stages a second", *head, "Last over first"], rates),
-            _table(["Peak memory", *head, "Bytes that a stage adds"], memory),
-            *(f"{name} was not installed, so it was not measured.\n" for name in missing),
-        ]
-    )
-
-
-def _starts(r):
-    rows = []
-    for subject in r.samples.get("imports", ()):
-        ours, this = r.figures("imports", "ours"), r.figures("imports", subject)
-        cells = ((_ms(this[name]), f"{ours[name] / this[name]:.3f}") for name in _STARTS)
-        rows.append([NAMES[subject], *(cell for pair in cells for cell in pair)])
-    return _table(["", *(h for text in _STARTS.values() for h in (text, "Ours over it"))], rows)
-
-
-def _growth(r):
-    rows = []
-    for text, measure, figure, shape in (row for row in _GROWTH if row[1] in r.samples):
-        sizes = [r.sizes[case] for case in r.samples[measure]]
-        costs = [r.median(measure, case, figure) for case in r.samples[measure]]
-        shown = _megabytes if figure.endswith("_bytes") else _ms
-        cells = (f"{shown(cost)} at {size:,}" for cost, size in zip(costs, sizes, strict=True))
-        expected = f"linear: {sizes[1] / sizes[0]:.3g}" if shape == "linear" else "flat: 1"
-        rows.append([text, *cells, f"{costs[1] / costs[0]:.1f}", expected])
-    return _table(["", "Smaller", "Larger", "Ratio", "Should be"], rows)
-
-
-def _profile(r):
-    if "profile" not in r.samples:
-        return ""
-    return "\n".join(
-        [
-            _shares("Microseconds a stage", r.figures("profile", "time"), 1e6),
-            _shares("Bytes a stage", r.figures("profile", "bytes"), 1),
-            _shares("Milliseconds of importing", r.figures("profile", "import"), 1e3),
-        ]
-    )
-
-
-def _shares(title, figures, scale):
-    """`figures` are named `column/row`."""
-    columns = {}
-    for name, value in figures.items():
-        column, _, row = name.partition("/")
-        columns.setdefault(column, {})[row] = value * scale
-    parts = list(columns.values())
+    sizes = "short", "long", "longest"
     rows = [
-        [name, *(f"{part[name]:,.0f} ({part[name] / sum(part.values()):.0%})" for part in parts)]
-        for name in parts[0]
+        [STORES[store], *(f"{r.rate('lengths', f'{store}/{size}'):,.0f}" for size in sizes)]
+        for store in r.stores()
     ]
-    total = ["**All**", *(f"**{sum(part.values()):,.0f}**" for part in parts)]
-    return _table([title, *columns], [*rows, total])
-
-
-def _circumstances(r):
-    rounds = ", ".join(f"`{measure}` {r.rounds(measure)}" for measure in r.samples)
-    text = _sitting("Measured", r.record)
-    if growth := r.record.get("growth"):
-        text += _sitting("Growth was measured by itself", growth)
-    return f"{text}- Rounds: {rounds}.\n"
-
-
-def _sitting(what, record):
-    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
-    return (
-        f"- {what} on {record['date']}, in {record['seconds']} s, on {record['hardware']}. "
-        f"The load average was {record['load']} at the start.\n"
-        f"- Versions: {versions}.\n"
-    )
+    return table(["Stages a second", *(f"{r.sizes[size]:,} stages" for size in sizes)], rows)

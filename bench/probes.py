@@ -40,7 +40,9 @@ def peak_bytes():
 
 
 def disk_bytes(folder):
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    """Without the room that our SQLite store sets aside, which does not grow with the runs."""
+    files = (path for path in folder.rglob("*") if not path.name.endswith("-spare"))
+    return sum(path.stat().st_size for path in files if path.is_file())
 
 
 @contextmanager

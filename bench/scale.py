@@ -1,4 +1,4 @@
-"""Stages a second on SQLite, PostgreSQL and Temporal, as the table in docs/scaling.md.
+"""Stages a second on SQLite, PostgreSQL and Temporal, as the table in docs/performance.md.
 
     python bench/scale.py
 

@@ -28,9 +28,11 @@ def test_the_page_and_the_chart_match_the_results():
     assert printed("-m", "bench", "--check") == ""
 
 
-@pytest.mark.parametrize("subject", ["ours", "raw"])
-def test_a_stage_without_gates_is_one_commit(subject, tmp_path):
-    line = figures("line:run", tmp_path, subject=subject, setting="default", stages=3)
+@pytest.mark.parametrize("case", ["ours/default", "ours/steps", "raw/default"])
+def test_a_step_or_a_stage_without_gates_is_one_commit(case, tmp_path):
+    subject, setting = case.split("/")
+
+    line = figures("line:run", tmp_path, subject=subject, setting=setting, stages=3)
 
     assert line["commits"] == 1
 
@@ -65,7 +67,7 @@ def test_a_run_that_skips_work_ends_the_benchmark(outputs, fault):
 MERGE = """
 import json, pathlib, sys
 from bench import __main__ as bench
-for name in "RESULTS", "PAGE", "README", "CHART":
+for name in "RESULTS", "PAGE", "CHART":
     original = getattr(bench, name)
     setattr(bench, name, copy := pathlib.Path(sys.argv[1], original.name))
     copy.write_text(original.read_text())

@@ -26,20 +26,18 @@ def name(page):
 
 def needs_more_than_python(page):
     """An extra, or processes to kill. The integration tests run these."""
-    return page.parent.name == "integrations" or page.name == "tutorial.md"
+    return page.parent.name == "integrations" or page.name in ("README.md", "tutorial.md")
 
 
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if examples(p) and not needs_more_than_python(p)], ids=name
 )
-def test_examples_run(page, tmp_path, monkeypatch, clock, capsys):
+def test_examples_run(page, tmp_path, monkeypatch, clock):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
 
     for example in examples(page):
         exec(compile(example, str(page), "exec"), vars(module))
-
-    assert page != README or "list your Sources" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -1,4 +1,4 @@
-"""recovery-fsm, as it comes. A setting only chooses the store."""
+"""recovery-fsm, as it comes. A setting chooses the store, or steps in the place of stages."""
 
 from contextlib import contextmanager
 from functools import partial
@@ -23,8 +23,8 @@ def store_in(folder, setting):
 
 @contextmanager
 def opened(folder, setting):
-    with store_in(folder, setting) as store:
-        yield partial(prepare, store)
+    with store_in(folder, "default" if setting == "steps" else setting) as store:
+        yield partial(prepare_steps if setting == "steps" else prepare, store)
 
 
 def handler(work, number):
@@ -40,6 +40,13 @@ def workflow(work):
 def prepare(store, work, inputs=None):
     flow = workflow(work)
     return lambda: outputs(fsm.run(flow, store, run_id=work.id, inputs=inputs))
+
+
+def prepare_steps(store, work):
+    step = fsm.step(lambda number: work.do(number), name="do")
+    stage = fsm.Stage("all", lambda attempt: [step(number) for number in range(work.stages)])
+    flow = fsm.Workflow("steps", [stage])
+    return lambda: fsm.run(flow, store, run_id=work.id).outputs.get("all")
 
 
 def outputs(state):

@@ -1,4 +1,4 @@
-"""Runs a workflow file and the README's example to their end, under every disturbance.
+"""Runs a workflow file and a Python program to their end, under every disturbance.
 
 In each trial a thread of the driver keeps copying the folder, two other processes use the store,
 and the driver is killed at random and started again. No finished work may be lost or redone.
@@ -8,7 +8,6 @@ It tests the package that this Python has installed, in a temporary folder, and 
 import argparse
 import os
 import random
-import re
 import shlex
 import shutil
 import signal
@@ -116,11 +115,10 @@ class Trial:
         note_log(self.ledger, 0, store.read(state.run_id))
 
 
-def readme(folder, chance):
-    page = (ROOT / "README.md").read_text(encoding="utf-8")
-    example = re.search(r"^```python\n(.*?)^```", page, re.M | re.S)[1]
+def checked_draft(folder, chance):
+    example = Path(__file__).with_name("checked_draft.py").read_text()
     (folder / "example.py").write_text(with_handlers_noted(example))
-    trial = Trial(folder, re.search(r'open_store\("(.*?)"\)', example)[1], 9, chance)
+    trial = Trial(folder, "runs.db", 9, chance)
     with trial.neighbours.at_work():
         trial.see_through("example")
     trial.check()
@@ -154,7 +152,7 @@ def sales_report(folder, chance):
 def one_trial(seed):
     """The counts, and what went wrong. The folder of a run that went wrong is kept."""
     counts, failures = Counter(), []
-    for program in readme, sales_report:
+    for program in checked_draft, sales_report:
         folder = Path(tempfile.mkdtemp(prefix="fsm-trial-"))
         try:
             counts += program(folder, random.Random(f"{program.__name__} {seed}"))

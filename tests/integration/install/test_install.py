@@ -102,7 +102,7 @@ def test_beside_a_users_own_adapters_package(installed, tmp_path):
         assert state["outputs"]["own"] == "mine"
 
 
-def test_a_workflow_file_and_the_readme_lose_nothing_to_disturbances(installed, tmp_path):
+def test_a_workflow_file_and_a_program_lose_nothing_to_disturbances(installed, tmp_path):
     trials = ROOT / "tests" / "faults" / "trials.py"
     shown = call(installed / "python", trials, "--trials", "2", cwd=tmp_path)
     assert f"Testing {installed.parent}" in shown
