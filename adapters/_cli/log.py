@@ -27,8 +27,10 @@ def log(run_id: str, location: str, as_json: bool) -> None:
     for event, together in groupby(transitions, lambda transition: transition.event):
         for transition in together:
             say(_entry(transition), colour="red" if transition.failure else None)
-        if '"by":' in (line := lines[event - 1]) and (by := json.loads(line)["input"].get("by")):
-            say(f"    answered by {by}")
+        received = json.loads(lines[event - 1])["input"]
+        for field, words in ("by", "answered by"), ("note", "with the note:"):
+            if text := received.get(field):
+                say(f"    {words} {text}".replace("\n", "\n    "))
 
 
 def _entry(step: Transition) -> str:

@@ -171,8 +171,10 @@ def test_many_runs_are_answered_and_the_refusals_told():
     assert "answered by Ada" in invoke("log", "a").stdout
     assert f"answered by {getpass.getuser()}" in invoke("log", "c").stdout
     invoke("resume", "a")
-    invoke("rollback", "a", "post", "--by", "Bo")
-    assert "answered by Bo" in invoke("log", "a").stdout
+    invoke("rollback", "a", "post", "--by", "Bo", "--note", "Too long.\nHalve it.")
+    assert (
+        "answered by Bo\n    with the note: Too long.\n    Halve it.\n" in invoke("log", "a").stdout
+    )
 
 
 def test_a_live_run_is_aborted():
