@@ -23,7 +23,6 @@ Each transition but a wait's later probes is a span event, named after its rule.
 or a rollback has `fsm.by`.
 """
 
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
@@ -31,7 +30,7 @@ from typing import Any, NamedTuple, Self
 from attrs import Factory, define
 
 from fsm import Attempt, Escalation, Failure, State, Status, Transition
-from fsm.host import Level, Meaning, meaning_of
+from fsm.host import ForkSafeLock, Level, Meaning, meaning_of
 
 from ._extras import needs_extra
 
@@ -56,7 +55,7 @@ class SpanHook:
     def __init__(self, *, tracer_provider: trace.TracerProvider | None = None) -> None:
         self._tracer = trace.get_tracer("recovery-fsm", tracer_provider=tracer_provider)
         self._runs: dict[str, _Node] = {}
-        self._lock = threading.RLock()
+        self._lock = ForkSafeLock()
 
     def __call__(self, transition: Transition) -> None:
         with self._lock:

@@ -24,6 +24,7 @@ _HOMES = {
     "_drivers.telling": "notify tell",
     "_services.access": "Services",
     "_clock": "now",
+    "_locks": "ForkSafeLock",
     # Keeping an index
     "_log.query": "Query",
     "_machine.activity": "Details notice_due",
@@ -131,6 +132,7 @@ if TYPE_CHECKING:
         MAX_STAGES as MAX_STAGES,
         MAX_VALUE as MAX_VALUE,
     )
+    from ._locks import ForkSafeLock as ForkSafeLock
     from ._log.chain import read_run as read_run
     from ._log.format import read_input as read_input, write_input as write_input
     from ._log.query import Query as Query

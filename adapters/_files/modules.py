@@ -8,7 +8,6 @@ the name afterwards.
 import importlib
 import re
 import sys
-import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,13 +17,13 @@ from types import ModuleType
 from typing import Any
 
 from fsm import DefinitionError
-from fsm.host import clean
+from fsm.host import ForkSafeLock, clean
 
 from .nodes import quoted, suggestion
 
 REFERENCE = r"^[^:\s/]+:[^:\s]+$"
 
-_lock = threading.RLock()
+_lock = ForkSafeLock()
 _appended: set[str] = set()  # folders on `sys.path` for imports that their functions make later
 _displaced: dict[str, dict[str, ModuleType]] = {}  # by folder: modules whose names were taken
 

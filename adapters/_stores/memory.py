@@ -1,11 +1,10 @@
 """A store that lasts as long as its object: for tests, and runs that need not outlive a crash."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from fsm import Repository, RunSummary
-from fsm.host import Query
+from fsm.host import ForkSafeLock, Query
 
 from .common import age, busy, check_batch, conflict, not_found
 
@@ -14,7 +13,7 @@ _NAME = "memory:"
 
 class MemoryStore(Repository):
     def __init__(self) -> None:
-        self._mutex = threading.Lock()
+        self._mutex = ForkSafeLock()
         self._logs: dict[str, list[str]] = {}
         self._summaries: dict[str, RunSummary] = {}
         self._held: set[str] = set()

@@ -1,8 +1,6 @@
 """What the table's rules are made of."""
 
-import re
 from collections.abc import Callable
-from functools import cached_property
 
 from .._machine.vocabulary import Kind
 from .evidence import Evidence
@@ -25,14 +23,11 @@ class Terms:
         self._first, *self._others = (f" (?:{group})(?= )" for group in (first, *others))
         self._unless = unless and f" (?:{unless}) "
 
-    @cached_property
-    def _opening(self) -> re.Pattern[str]:
-        return compiled(self._first)
-
     def __call__(self, evidence: Evidence) -> bool:
-        if not self._opening.search(words := evidence.words):  # the usual case
+        opening, words = compiled(self._first), evidence.words
+        if not opening.search(words):  # the usual case
             return False
-        for found in self._opening.finditer(words):
+        for found in opening.finditer(words):
             start, end = found.span()
             before = words[max(start - _REACH, 0) : start].rpartition(".")[2]
             nearby = before + found[0] + words[end : end + _REACH].partition(".")[0]

@@ -15,6 +15,7 @@ from typing import Self
 from attrs import Factory, define
 
 from .._errors import StoreError
+from .._locks import ForkSafeLock
 from .._log.format import read_input, write_input
 from .._log.repository import Repository
 from .._machine.inputs import Input
@@ -23,7 +24,7 @@ from .._machine.state import Run
 RECORD = "abort "  # and the run's id
 EVERY = 1.0  # seconds
 
-_lock = threading.Lock()
+_lock = ForkSafeLock()
 _lookouts: dict[int, "_Lookout"] = {}  # by the store's id, while it has drivers or a thread
 
 if hasattr(os, "register_at_fork"):

@@ -1,6 +1,5 @@
 """For a host that owns the loop: ask for the open actions, and report each result."""
 
-import threading
 from collections.abc import Iterable, Mapping
 from functools import cache, partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from .. import _arguments as check, _clock as clock
 from .._define.workflow import Workflow, check_workflow
 from .._errors import RefusedError
+from .._locks import ForkSafeLock
 from .._log.repository import Repository
 from .._machine.activity import notice_due
 from .._machine.inputs import Input
@@ -20,7 +20,7 @@ from .blocking import BlockingRuntime, run_to_end
 from .driver import Runtime
 from .journal import Inputs, Journal
 
-_one_probe = threading.Lock()  # or two of our own threads would take each other for the driver
+_one_probe = ForkSafeLock()  # or two of our own threads would take each other for the driver
 
 
 class Stepper:

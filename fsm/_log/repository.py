@@ -1,6 +1,5 @@
 """What the machine needs from a store. A store keeps lines of text and knows no rules."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from attrs import Factory, asdict, astuple, define, frozen
 
 from .._errors import CorruptRunError, DefinitionError, RunBusyError, RunNotFoundError, StoreError
+from .._locks import ForkSafeLock
 from .._machine.activity import Details
 from .._machine.vocabulary import Activity, Kind, Signal, Status
 from .query import Allowed, Query
@@ -246,7 +246,7 @@ class _Memory:
     """What the defaults keep for one store."""
 
     records: dict[str, str] = Factory(dict)
-    updating: AbstractContextManager[object] = Factory(threading.Lock)
+    updating: AbstractContextManager[object] = Factory(ForkSafeLock)
     derived: dict[str, tuple[RunSummary, RunSummary]] = Factory(dict)  # as listed; with details
 
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,6 +13,7 @@ from attrs import define
 
 from .. import _clock as clock
 from .._errors import StoreError
+from .._locks import ForkSafeLock
 from .._log.repository import Repository
 from .._machine.service import Service
 from .._procedures import Block, Nap, Procedure
@@ -25,7 +25,7 @@ RECORD = "service "  # and its name
 BRIEFLY = 1.0  # seconds that an open action waits for a turn, before the wait is recorded
 _BUSY_POLL, _DOWN_POLL = 0.1, 1.0  # seconds between looks at what other processes have done
 
-_lock = threading.Lock()
+_lock = ForkSafeLock()
 _lines: dict[tuple[int, str], dict["Place", None]] = {}  # by the store's id and the service
 
 if hasattr(os, "register_at_fork"):
