@@ -205,6 +205,10 @@ async def test_a_committed_note_is_logged_while_its_handler_works(client, runs, 
     async with worker(flow, client):
         await runs.start(flow, run_id=name)
         await work.began.wait()
+        # The server has the signal by now. The log has it once its decision is recorded.
+        async with asyncio.timeout(60):
+            while "Noted" not in await sorts_of(runs, name):
+                await asyncio.sleep(0.05)
         assert (await inputs_of(runs, name))[-1].data == "a person's edit"
     await replayed(client, name)
 
