@@ -261,10 +261,10 @@ def test_a_task_that_is_sent_back_loses_only_its_own_changes(run):
 
 
 def test_a_child_from_outside_the_repository_stays_in_its_own_folder(run, write, tmp_path):
-    child = write({"run": "touch made"}, file="../shared/child.json", workspace=None)
+    child = write({"run": "touch made"}, file="../elsewhere/child.json", workspace=None)
     run({"run": {"workflow": child}})
 
-    assert (tmp_path / "shared/made").exists()
+    assert (tmp_path / "elsewhere/made").exists()
 
 
 def test_a_child_works_in_its_parents_worktree_and_a_fallback_takes_all_of_it_back(run, write):
