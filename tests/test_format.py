@@ -27,12 +27,15 @@ def cell(record, name):
 
 
 def page():
-    lines = ["", "| Record | Since format 1 | Since format 2 |", "|---|---|---|"]
+    formats = range(1, format.FORMAT + 1)
+    heads = " | ".join(f"Since format {number}" for number in formats)
+    lines = ["", f"| Record | {heads} |", "|---" * (format.FORMAT + 1) + "|"]
     for record in format._FIELDS:
-        old = format.fields_of(record, 1)
-        new = format.fields_of(record)[len(old) :]
+        added = [
+            format.fields_of(record, n)[len(format.fields_of(record, n - 1)) :] for n in formats
+        ]
         name = f"input `{TAGS[record]}`" if record in TAGS else record.__name__
-        cells = (" ".join(cell(record, name) for name in names) for names in (old, new))
+        cells = (" ".join(cell(record, name) for name in names) for names in added)
         lines.append(f"| {'`set`' if record is Unit else name} | {' | '.join(cells)} |")
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 

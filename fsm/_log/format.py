@@ -15,7 +15,7 @@ from .._machine import inputs, plan, service, state
 from .._machine.failure import Failure
 from .._machine.policy import Policy, Recipe
 
-FORMAT = 2
+FORMAT = 3
 
 INPUTS: dict[str, type] = {
     "started": inputs.Started,
@@ -40,7 +40,7 @@ INPUTS: dict[str, type] = {
     "interrupted": inputs.Interrupted,
 }
 
-# Each record's fields. Those after the bar came with format 2.
+# Each record's fields. Each bar begins those of the next format.
 _FIELDS: dict[type, str] = {
     inputs.Started: "run_id plan inputs | paused",
     inputs.Changed: "plan",
@@ -77,7 +77,7 @@ _FIELDS: dict[type, str] = {
     "review_budget green_from yellow_from max_parallel recipes | max_cost max_tokens max_time",
     Recipe: "retries next_approach waits tactics signal to",
     service.Service: "| name per_minute max_parallel patience",
-    service.Holdup: "| service until since forgiven alone",
+    service.Holdup: "| service until since forgiven alone | down",
     service.Held: "| service since latest",
     state.OpenAction: "id role gate stand_in until",
     state.Stop: "id rule origin state kind signal to reason cause protected task evidence "
@@ -89,7 +89,8 @@ _FIELDS: dict[type, str] = {
     "fallbacks_used first_stop reassigned due revision approach_index used_index fallback tactic "
     "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
     "gate_waits gate_feedback | first_output first_feedback fallback_failures edited "
-    "owes aborting undone settled undo_failures wanted items held",
+    "owes aborting undone settled undo_failures wanted items held "
+    "| fallback_retries",
 }
 
 

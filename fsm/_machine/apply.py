@@ -4,7 +4,7 @@ import json
 from hashlib import sha256
 from heapq import heappush
 
-from . import calls, layout
+from . import calls, layout, places
 from .inputs import (
     Answered,
     Asked,
@@ -15,6 +15,7 @@ from .inputs import (
     Noted,
     Produced,
     Progress,
+    Queued,
     Resumed,
     RolledBack,
     Started,
@@ -81,6 +82,8 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.open[received.action].notes += ((received.topic, received.data),)
         case Progress():
             calls.hear(run, run.open[received.action], received)
+        case Failed(holdup=holdup) | Queued(holdup=holdup) if holdup:
+            run.open[received.action].service_fails = holdup.since is not None
         case Failed(timed_out=True) if is_timed_by_limit(run.open[received.action]):
             run.active = max(run.active, run.plan.policy.max_time or 0)  # whatever the clocks say
 
@@ -144,6 +147,8 @@ def _index(run: Run, unit: Unit, source: State) -> None:
         run.busy[unit] = None
     else:
         run.busy.pop(unit, None)
+    if unit.held or run.parked or run.parent:
+        places.keep(unit)
 
     if unit.task is not None:
         if unit.state is State.DONE:

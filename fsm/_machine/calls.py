@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 
 from .inputs import EffectBegun, EffectEnded, Progress, Spent, Stepped
 from .queries import family, lineage
+from .spending import expect
 from .state import Changes, Effect, Run, Unit
 from .vocabulary import Role
 
@@ -19,6 +20,7 @@ def hear(run: Run, unit: Unit, progress: Progress) -> None:
             payers: set[Run | Unit] = {run, *lineage(unit), *(u.team for u in lineage(unit))}
             for payer in payers:
                 payer.cost, payer.tokens = round(payer.cost + cost, 10), payer.tokens + tokens
+            expect(run, cost, tokens)
             run.unpriced = progress.unpriced or run.unpriced
         case Stepped(call=call):
             calls.steps[call] = run.version, progress.inner

@@ -35,6 +35,7 @@ _NEW_BUDGETS: Changes = {
     "first_output": None,
     "first_feedback": "",
     "fallback_failures": 0,
+    "fallback_retries": 0,
     "reassigned": None,
     "undo_failures": 0,
     "held": None,
@@ -321,6 +322,12 @@ def fall_back(turn: Turn) -> Changes:
 def retry_fallback(turn: Turn) -> Changes:
     failures = turn.unit.fallback_failures + 1
     return {"due": Due.FALLBACK, "fallback_failures": failures} | _wait(turn, failures)
+
+
+def redo_fallback(turn: Turn) -> Changes:
+    afresh = _owe_undos(turn) if turn.recipe.next_approach else {}
+    counted = {"due": Due.FALLBACK, "fallback_retries": turn.unit.fallback_retries + 1}
+    return _differently(turn) | afresh | counted
 
 
 # --- Steps, effects and spending

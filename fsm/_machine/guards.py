@@ -1,6 +1,6 @@
 """The questions that the table asks. They read the run and the input, and nothing else."""
 
-from . import queries
+from . import places, queries
 from .calls import undoable
 from .inputs import Failed, Interrupted, Produced, Rated
 from .policy import BLIPS, GATE_BUDGETS, GATE_TRIES, PROTECTED
@@ -18,7 +18,7 @@ def has_room(turn: Turn) -> bool:
 
 
 def has_place(turn: Turn) -> bool:
-    return not turn.run.paused and len(turn.unit.run.busy) < turn.policy.max_parallel
+    return not turn.run.paused and places.is_free(turn.unit)
 
 
 def _may_go_ahead(turn: Turn) -> bool:
@@ -309,6 +309,19 @@ def fallback_may_wait(turn: Turn) -> bool:
     left = unit.fallback_failures < (tries - 1 if retries is None else min(retries, tries - 1))
     halted = isinstance(turn.input, Failed) and turn.input.halted
     return unit.first_stop is not None and waits(turn) and left and not halted
+
+
+def fallback_has_attempts(turn: Turn) -> bool:
+    """Where the stage gave up for an outage, its fallbacks get the attempts that it did not use."""
+    unit, retries = turn.unit, turn.recipe.retries
+    if unit.first_stop is None or unit.first_stop.kind not in BLIPS or waits(turn):
+        return False
+    used = unit.spent - 1 - sum(unit.kinds.get(kind, 0) for kind in BLIPS)
+    spare = queries.max_attempts(unit, turn.policy) - used - 1
+    halted = isinstance(turn.input, Failed) and turn.input.halted
+    return unit.fallback_retries < (spare if retries is None else min(retries, spare)) and not (
+        halted or verify_budget_reached(turn) or review_budget_reached(turn)
+    )
 
 
 def fallback_after_block(turn: Turn) -> bool:

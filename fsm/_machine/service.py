@@ -40,6 +40,7 @@ class Holdup:
     since: float | None = None  # when it began to fail; `None` if the work only waits its turn
     forgiven: int = 0  # earlier failures that turned out to be the start of this
     alone: bool = False  # nobody else is known to be affected, so there is no line to join
+    down: bool = False  # it is known to be, so work that has a fallback does not wait
 
 
 @frozen

@@ -57,6 +57,11 @@ def out_of_patience(turn: Turn) -> bool:
     return failing and held_up(turn) and turn.run.updated >= _end_of_patience(turn)
 
 
+def is_bypassed(turn: Turn) -> bool:
+    holdup = turn.holdup
+    return holdup is not None and holdup.down and has_way_round(turn.unit, holdup.service)
+
+
 def _waiting_since(turn: Turn) -> float:
     return turn.unit.held.since if turn.unit.held else turn.run.updated
 
@@ -100,6 +105,11 @@ def _forgive(unit: Unit, failures: int) -> Changes:
         given = min(failures, kinds[kind], spent - 1)
         kinds[kind], spent, failures = kinds[kind] - given, spent - given, failures - given
     return {"kinds": {kind: n for kind, n in kinds.items() if n}, "spent": spent}
+
+
+def bypass(turn: Turn) -> Changes:
+    assert turn.holdup
+    return _forgive(turn.unit, turn.holdup.forgiven) | give_up(turn)
 
 
 def give_up(turn: Turn) -> Changes:

@@ -26,6 +26,19 @@ def reached(
     return None
 
 
+def affordable(run: Run) -> float:
+    """How many more calls the limits leave room for, going by what calls have used so far."""
+    policy, (cost, tokens) = run.plan.policy, run.typical
+    left = (policy.max_cost, run.cost, cost), (policy.max_tokens, run.tokens, tokens)
+    counts = ((limit - used) / each for limit, used, each in left if limit and each)
+    return min(counts, default=float("inf"))
+
+
+def expect(run: Run, cost: float, tokens: int) -> None:
+    """An expensive call raises the estimate at once, and cheap ones lower it gradually."""
+    run.typical = max(cost, run.typical[0] * 0.9), max(tokens, run.typical[1] * 0.9)
+
+
 def time_left(run: Run) -> float | None:
     limit = run.plan.policy.max_time
     return None if limit is None else max(round(limit - run.active, 3), 0.001)

@@ -18,7 +18,7 @@ from .vocabulary import Choice, Kind, Outcome, Recipient, Role, Signal, State, S
 
 # The version of the rules. Correcting a rule raises it, and keeps the old rule for older events,
 # so that a recorded run still replays as it was decided.
-RULEBOOK = 2
+RULEBOOK = 3
 
 Changes = dict[str, Any]  # new values for fields of a Unit
 # The output of a team or of a child has one for each name, and that of an `each` one for each item.
@@ -213,6 +213,7 @@ class Unit:
     first_output: Reference = None  # the output and the feedback at that moment
     first_feedback: str = ""
     fallback_failures: int = 0  # of the fallback in use, that a wait might cure
+    fallback_retries: int = 0  # of all its fallbacks, after other failures
     reassigned: str | None = None
     held: Held | None = None
 
@@ -252,6 +253,7 @@ class Unit:
     previous: Reference = None  # the output that stood when the latest work was handed out
     drafts: dict[int, Reference] = Factory(dict)  # each attempt's last output, by its number
     time_left: float | None = None  # of the run's `max_time`, when the action was handed out
+    service_fails: bool = False  # the one that it last waited for did, and was not just busy
     cost: float = 0.0
     tokens: int = 0
     has_calls: bool = False  # most units have none
@@ -357,6 +359,7 @@ class Run:
     issued: int = 0  # actions so far
     cost: float = 0.0
     tokens: int = 0
+    typical: tuple[float, float] = (0.0, 0.0)  # the cost and the tokens to expect of a call
     unpriced: str | None = None  # a model that was used, and whose price is not known
     active: float = 0.0  # seconds, less those that it rested or was paused
     values: dict[int, Any] = Factory(dict)
@@ -379,6 +382,7 @@ class Run:
     at_work: int = 0  # how many of those are not waits
     hosted: int = 0  # how many of them a host has
     busy: dict[Unit, None] = Factory(dict)  # its units that have an action or a running child
+    parked: set[Unit] = Factory(set)  # those of them that wait for a service, and hold no place
     agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
     owed: list[int] = Factory(list)  # a heap of the keys below, negated, so the newest is first
     owed_by_event: dict[int, tuple[Unit, Effect]] = Factory(dict)  # what is to be undone, and whose

@@ -1,0 +1,45 @@
+"""The places among `max_parallel`. Work that waits for a service gives its own up."""
+
+from heapq import heappush
+
+from .queries import lineage
+from .spending import affordable
+from .state import Run, Unit
+from .vocabulary import Role
+
+MAX_PARKED = 256  # in one team, so that a long outage does not hand out a whole batch to wait
+
+
+def is_free(unit: Unit) -> bool:
+    """Whether there is a place for it, and for each item round it that has given its own up."""
+    run = unit.run
+    if run.parent is None:
+        return _has_one(run)
+    return all(_has_one(u.run) for u in lineage(unit) if u is unit or u in u.run.parked)
+
+
+def _has_one(run: Run) -> bool:
+    taken = len(run.busy) - len(run.parked)
+    return not taken or taken < min(run.plan.policy.max_parallel, affordable(run.root))
+
+
+def keep(unit: Unit) -> None:
+    """Follows a step of this unit. Only `apply` calls it."""
+    for inner in lineage(unit):
+        run = inner.run
+        if not (inner in run.busy and _only_waits(inner)):
+            run.parked.discard(inner)
+        elif len(run.parked) < MAX_PARKED:
+            run.parked.add(inner)
+        if inner is not unit and inner.task is not None and inner in run.parked:
+            heappush(run.agenda, inner.index)  # its child may need a place again
+
+
+def _only_waits(unit: Unit) -> bool:
+    if action := unit.action:
+        # Items all need the same service, so one that is only paced gains nothing by making way.
+        makes_way = unit.service_fails or not any(outer.is_item for outer in lineage(unit))
+        return action.role is Role.WAIT and unit.held is not None and makes_way
+    assert unit.child
+    busy, parked = unit.child.busy, unit.child.parked
+    return len(busy) == len(parked) and (bool(parked) or unit in unit.run.parked)
