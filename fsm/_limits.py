@@ -7,4 +7,6 @@ MAX_DEPTH = 100  # nesting of JSON data
 MAX_REASON = 4_000  # characters kept of an error or a verdict's reason
 MAX_INSTRUCTIONS = 16_000  # characters; a command gets them whole, in a variable
 MAX_STEPS = 10_000  # steps and effects that one piece of work may record
+LATE_EFFECT = 60.0  # seconds that an effect has to end once its handler is given up
+LATE_STEP = 2.0  # and a step, before the retry goes on beside it
 MAX_NESTING = 10  # workflows within each other, counting the outermost

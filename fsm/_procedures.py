@@ -5,8 +5,10 @@ for. `run_calls` and `arun_calls` do that.
 """
 
 import os
+import sys
 from collections.abc import Callable, Generator
 from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
 from contextvars import copy_context
 from functools import cache, partial
 from inspect import isawaitable
@@ -36,6 +38,13 @@ class Nap(NamedTuple):
 
 
 Procedure = Generator[Do | Block | Nap | Future[Any], Any, Any]
+
+
+def is_on_a_loop() -> bool:
+    """In a `Block`, this says whether the procedure's waits would hold up an event loop."""
+    with suppress(KeyError, AttributeError, RuntimeError):  # asyncio may not be imported yet
+        return bool(sys.modules["asyncio"].get_running_loop())
+    return False
 
 
 def run_calls(procedure: Procedure) -> Any:

@@ -1,12 +1,19 @@
 """What a handler may return or raise."""
 
+from contextvars import ContextVar
 from inspect import isawaitable
 from typing import Any
 
 from attrs import field, frozen
 
 from . import _arguments as check
+from ._libraries import classes
 from ._machine.vocabulary import Kind
+
+# The `Attempt` of the handler that this code is called from.
+running: ContextVar[Any] = ContextVar("fsm_attempt", default=None)
+
+_HOST_PAUSES = {"langgraph.errors": "GraphBubbleUp"}
 
 
 def _truth(passed: Any) -> Any:
@@ -70,17 +77,34 @@ class AtLimit(Halt):
     """A spending limit keeps a step from beginning."""
 
 
+class Stuck(Halt):
+    """An open effect cannot be settled without a person."""
+
+
 class ApprovalNeeded(Exception):
     """Raise it from work that must ask a person before it goes on.
 
     The run escalates. After `approve`, the same attempt is handed out again, with `data` (JSON
-    data that says where the work stood) as `attempt.approved`.
+    data that says where the work stood) as `attempt.approved`. If a step or an effect raises it,
+    only that call is approved. Catching it does not keep the run from asking.
     """
 
     def __init__(self, reason: str, data: Any = True) -> None:
         super().__init__(reason)
-        self.data = data
+        self.data, self.call = data, ""
+        if (attempt := running.get()) and attempt._ledger:
+            attempt._ledger.ask(self)
 
 
 class Pause(Exception):
     """Raise it to leave `run` at no cost. The next `run` hands out the same attempt again."""
+
+
+class OuterLimit(Pause):
+    """The run whose handler drives this one has reached a spending limit."""
+
+
+def is_pause(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_pause, error.exceptions))
+    return isinstance(error, (Pause, *classes(_HOST_PAUSES)))

@@ -40,8 +40,7 @@ _HOMES = {
     "_define.guidance": "as_text judging_prompt paragraphs quoted",
     "_define.outputs": "Published",
     "_session.answers": "output_file_of",
-    "_session.interpret": "is_pause",
-    "_results": "Halt",
+    "_results": "Halt is_pause",
     "_drivers.output_file": "owner_name owner_of read_output_file record_name records_folder",
     "_drivers.workspace": "answering_with_edits settle_workspace",
     "_drivers.plugs": "workspace_adapters",
@@ -57,6 +56,7 @@ _HOMES = {
     "_machine.meaning": "Meaning",
     "_machine.table": "meaning_of",
     "_views.answers": "addressee answer_options answers_in request_of stopped_parts",
+    "_views.doubts": "effects_left",
     "_views.outages": "outages",
     "_views.reports.headline": "Headline headline",
     "_views.reports.page": "page_templates",
@@ -157,12 +157,11 @@ if TYPE_CHECKING:
     from ._machine.state import Run as Run, Unit as Unit
     from ._machine.table import meaning_of as meaning_of
     from ._machine.vocabulary import Activity as Activity
-    from ._results import Halt as Halt
+    from ._results import Halt as Halt, is_pause as is_pause
     from ._services.access import Services as Services
     from ._services.line import health_of as health_of
     from ._session.answers import output_file_of as output_file_of
     from ._session.execution import Finished as Finished, definition_of as definition_of
-    from ._session.interpret import is_pause as is_pause
     from ._session.session import Session as Session
     from ._values import (
         NotData as NotData,
@@ -179,6 +178,7 @@ if TYPE_CHECKING:
     )
     from ._views.batches import LARGE_BATCH as LARGE_BATCH, Batch as Batch, standing as standing
     from ._views.diagrams.blocks import refresh as refresh
+    from ._views.doubts import effects_left as effects_left
     from ._views.notice import Via as Via
     from ._views.outages import outages as outages
     from ._views.printed import Printed as Printed, read_printed as read_printed

@@ -11,7 +11,8 @@ import fsm
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"_errors", "_limits", "_arguments", "_durations", "_clock", "_locks", "_lazy", "_procedures"},
+    {"_errors", "_limits", "_arguments", "_durations", "_clock", "_locks", "_lazy", "_procedures"}
+    | {"_libraries"},
     {"_machine"},
     {"_log", "_results", "_values"},
     {"_classify"},

@@ -31,8 +31,8 @@ def news(transition: Transition) -> Iterator[tuple[str, str | None]]:
         what = f"{failure.kind} failure"
         if Meaning.GATE_BROKE in means:
             what = f"a gate broke ({failure.kind}), and the work is kept"
-        elif Meaning.UNDOING in means:
-            what = f"an undo failed ({failure.kind})"
+        elif Meaning.TIDYING in means:
+            what = f"an undo or a lookup failed ({failure.kind})"
         yield f"{what}: {reason[:_REASON_WIDTH]}{cut}", "red"
     if Meaning.NOT_TAKEN in means:
         yield "not taken", None

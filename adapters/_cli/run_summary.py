@@ -42,6 +42,8 @@ def show(store: Repository, run: Run, location: str, *, as_json: bool, stages: b
             f"\nOwed, when it is next driven: the undo of {', '.join(owed[:5])}{more}.",
             colour="yellow",
         )
+    if left := host.effects_left(run):
+        say_to_person(f"\n{left}", colour="yellow")
     for warning in repeat_warnings(run):
         say_to_person(f"\nNote: {warning}.", colour="yellow")
     for line in where_its_work_is(run):

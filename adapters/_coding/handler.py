@@ -79,7 +79,7 @@ class Agent:
     async def _ask(self, attempt: Attempt, task: str, prompt: str, judging: bool = False) -> str:
         # Checks share a key, and one handler may ask several agents.
         place = sha256(ascii([attempt.key, self.__name__, task]).encode()).hexdigest()[:24]
-        place = attempt._ledger.take_turn(place) if attempt._ledger else place
+        place = attempt._ledger.number(place) if attempt._ledger else place
 
         async def start(*, fresh: bool) -> str:
             session = Session(attempt, place, self._sort, self._args, fresh=fresh)

@@ -96,7 +96,7 @@ class AgentRun:
 
 
 def _all_saved(attempt: Attempt) -> dict[str, Any]:
-    approved = attempt.approved
+    approved = attempt._approved
     return dict(approved.get("agents", {})) if isinstance(approved, dict) else {}
 
 

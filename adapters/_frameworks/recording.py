@@ -160,7 +160,7 @@ class Calls:
     @property
     def is_unsettled(self) -> bool:
         """Whether an error may hide a stop or an effect's open outcome, which must be met again."""
-        return bool(self.ledger.unsettled or self.ledger.notes.halt)
+        return self.ledger.is_stopped
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -185,7 +185,7 @@ def entered_calls() -> Calls | None:
 def open_ledger() -> Ledger | None:
     attempt = running.get()
     ledger = attempt._ledger if attempt else None
-    return None if ledger is None or (ledger.ended and not ledger.abandoned) else ledger
+    return None if ledger is None or (ledger.frame and not ledger.frame.records) else ledger
 
 
 def count_recorded(ledger: Ledger) -> None:
@@ -198,6 +198,7 @@ def count_recorded(ledger: Ledger) -> None:
     if ledger in _counted or current_call.get() or not unit.has_calls:
         return
     _counted.add(ledger)
+    ledger.record.skips_ahead = True
     if (calls := unit.calls).edition != unit.edition:
         return
     # The log also has the steps of work that was set aside. This work's events are the newest.

@@ -11,7 +11,8 @@ from .._lazy import lazy_names
 # A run with no failure never loads the rules.
 _HOMES = {
     "_classify.decide": "classify detection",
-    "_classify.outcome": "is_rate_limit is_usage_limit leaves_open",
+    "_classify.outcome": "is_rate_limit is_usage_limit",
+    "_classify.proof": "did_nothing only_read was_cut_off",
     "_classify.output": "CommandError signal_name",
     "_classify.redaction": "clean redact",
     "_classify.rules": "ErrorRule",
@@ -24,9 +25,13 @@ if TYPE_CHECKING:
     from .outcome import (
         is_rate_limit as is_rate_limit,
         is_usage_limit as is_usage_limit,
-        leaves_open as leaves_open,
     )
     from .output import CommandError as CommandError, signal_name as signal_name
+    from .proof import (
+        did_nothing as did_nothing,
+        only_read as only_read,
+        was_cut_off as was_cut_off,
+    )
     from .redaction import clean as clean, redact as redact
     from .rules import ErrorRule as ErrorRule
     from .suggestion import rule_for as rule_for

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from attrs import Factory, define, field, frozen
 
-from .. import _arguments as check
+from .. import _arguments as check, _results
 from .._errors import DefinitionError
 from .._machine.state import Setback
 from .._machine.vocabulary import Tactic
@@ -53,7 +53,8 @@ class Attempt:
         forks: The forks' results on `output`.
         effects: Those of this stage or task that stand, oldest first.
         history: Earlier failures.
-        approved: The data of the `ApprovalNeeded` that a person has approved.
+        approved: The data of the `ApprovalNeeded` that a person has approved. Inside a step or an
+            effect, it is that of the call's own request.
         context: The object that was given to `run`.
         key: An idempotency key. It changes only when the work is to be done differently. A run
             with the same workflow name, id and inputs has the same keys in any store.
@@ -79,7 +80,7 @@ class Attempt:
     forks: dict[str, Any] = Factory(dict)
     effects: tuple[Happened, ...] = ()
     history: tuple[Setback, ...] = ()
-    approved: Any = None
+    _approved: Any = None
     context: Any = field(default=None, repr=False)
     key: str = ""
     _description: str = field(default="", alias="_description", repr=False, eq=False)
@@ -89,8 +90,6 @@ class Attempt:
     _brief: tuple[Tactic | None, str] | None = field(
         default=None, alias="_brief", repr=False, eq=False
     )
-    # Inside an effect: the key of the nearest one that has an undo, or else empty.
-    _undone_with: str | None = field(default=None, alias="_undone_with", repr=False, eq=False)
     _ledger: Ledger | None = field(default=None, alias="_ledger", repr=False, eq=False)
     _notes: Notes = field(factory=Notes, alias="_notes", repr=False, eq=False)
     # False for work declared `idempotent=False`: the watchdog then repeats no tool call.
@@ -100,6 +99,11 @@ class Attempt:
     def outputs(self) -> MutableMapping[str, Any]:
         """Finished stages' outputs by name. A handler that never looks pays for no copy."""
         return self._outputs.copy()
+
+    @property
+    def approved(self) -> Any:
+        frame = self._ledger and self._ledger.frame
+        return frame.ledger.approval_of(frame) if frame else self._approved
 
     def spend(self, cost: float = 0.0, tokens: int = 0) -> None:
         """Counts use against the run's limits. Call it inside the step that paid, if there is one.
@@ -115,6 +119,8 @@ class Attempt:
     def __enter__(self) -> "Attempt":
         """For a host that calls a handler itself: steps and effects then belong to this attempt."""
         _outer.set((*_outer.get(), running.get()))
+        if self._ledger and running.get() is None and self._ledger.turns:
+            self._ledger.is_concurrent = True  # the handler has another thread work for it
         running.set(self)
         return self
 
@@ -133,7 +139,7 @@ class Attempt:
         return value
 
 
-running: ContextVar[Attempt | None] = ContextVar("fsm_attempt", default=None)
+running: ContextVar[Attempt | None] = _results.running
 _outer: ContextVar[tuple[Attempt | None, ...]] = ContextVar("fsm_outer", default=())
 
 

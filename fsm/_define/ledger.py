@@ -1,71 +1,132 @@
-"""The steps, effects and spending of one execution, checked against what the log already has."""
+"""The calls of one execution: which may begin, which are under way, and what has stopped it."""
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from attrs import Factory, define
 
-from .. import _clock as clock
 from .._classify import ErrorRule
 from .._errors import DefinitionError
 from .._limits import MAX_STEPS
-from .._machine import spending
+from .._log.repository import Repository
 from .._machine.inputs import Report, Spent, Stepped
 from .._machine.service import Service
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
-from .._procedures import Block, Do, Procedure, arun_calls, run_calls
-from .._results import AtLimit, Halt
+from .._procedures import Block, Do, Nap, Procedure, arun_calls, is_on_a_loop, run_calls
+from .._results import ApprovalNeeded, AtLimit, Halt, OuterLimit
 from .._values import NotData, copy, to_data
 from .calls import hashed
+from .meter import Meter, Paying
 from .notes import Notes
+from .record import Record
 
 if TYPE_CHECKING:
     from .._services.turns import Turns
 
 logger = logging.getLogger("fsm")
 
+POLL = 0.05  # seconds between looks at what other calls are doing
 
-@define
+
+@define(eq=False)
 class Frame:
-    """A step or an effect under way. `inner` has the calls that finished within it."""
+    """A call under way."""
 
     ledger: "Ledger"
-    inner: list[str] = Factory(list)
+    call: str = ""
+    approval: str = ""  # the id under which it asks for one
+    has_parts: bool = False  # it is an effect, and those within it are parts of it
+    records: bool = True  # false in a lookup or an undo, whose inner calls are ordinary ones
+    parent: "Frame | None" = Factory(lambda: current_call.get())
+
+    undone_with: str = ""  # its idempotency key, if it has an undo
+    may_act: bool = False  # no retry may begin beside it
+    is_waiting: bool = False  # for other branches, and so is not making progress itself
+    has_inner: bool = False  # a call within it has begun
+    has_returned: bool = False
+    inner: list[str] = Factory(list)  # the calls that finished within it
+    stop: BaseException | None = None  # that was raised within it, and perhaps swallowed
+    ended: Future[Any] = Factory(Future)
+
+    def outwards(self) -> Iterator["Frame"]:
+        frame: Frame | None = self
+        while frame and frame.ledger is self.ledger:
+            yield frame
+            frame = frame.parent
 
 
 current_call: ContextVar[Frame | None] = ContextVar("fsm_call", default=None)
 
 
+@contextmanager
+def within(frame: Frame) -> Iterator[None]:
+    token = current_call.set(frame)
+    try:
+        yield
+    finally:
+        current_call.reset(token)
+
+
 class Ledger:
     def __init__(self, run: Run, unit: Unit, key: str, notes: Notes) -> None:
+        assert unit.action
         self.run, self.unit, self.key, self.notes = run, unit, key, notes
-        self.ended = self.abandoned = False  # abandoned: it failed, and parts of it may linger
         self.lock = threading.Lock()
-        self.unsettled: dict[str, BaseException] = {}  # effects that failed, and may have happened
-        self.known: dict[str, Any] = {}  # what this execution has learnt of effects, by call
-        self.under_way: dict[str, Future[Any]] = {}
-        self._in_turn: dict[str, Future[Any]] = {}  # steps that a service has let begin
-        self._step_errors: list[Exception] = []
-        self.callers: dict[str, Any] = {}  # by digest, the code that was called with it
+
+        # From the session.
+        self.store: Repository | None = None
         self.rules: Sequence[ErrorRule] = ()
         self.turns: Turns | None = None
+        self.outer: Ledger | None = None  # of the handler that drives this run, if one does
+        self.paying = Paying()
+
+        self.closed = False  # the handler has ended or been given up, so no new call begins
+        self.is_concurrent = False  # it has given work to a thread
+        self.under_way: dict[Frame, None] = {}
+        self.raised: list[BaseException] = []  # the latest errors of its calls
+        self.callers: dict[str, Any] = {}  # by digest, the function that was called with it
+        self.reached: set[str] = set()  # the calls that it has made or reused
+
+        # What ends the execution, whatever the handler does about it. So does `notes.halt`.
+        self.doubts: dict[str, BaseException] = {}  # effects that failed, and may have happened
+        self.asked: ApprovalNeeded | None = None
+        self.paused: OuterLimit | None = None
+
+        self._action, self._version = unit.action, run.version
         self._used: set[str] = set()
         self._next: dict[str, int] = {}  # by digest: no lower count is free
         self._finished = 0
-        self._is_work = unit.action is not None and unit.action.role is Role.WORK
-        same_work = self._is_work and unit.has_calls and unit.calls.edition == unit.edition
+        is_work = unit.action.role is Role.WORK
+        same_work = is_work and unit.has_calls and unit.calls.edition == unit.edition
         self._recorded = unit.calls.recorded if same_work else 0
-        self._spent = run.cost, run.tokens, run.unpriced
 
     def __reduce__(self) -> tuple[Any, ...]:
         """In another process there is no log, and steps are ordinary calls."""
         return type(None), ()
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self.run, self.paying)
+
+    @cached_property
+    def record(self) -> Record:
+        return Record(self.run, self.unit, self._action, self._version, self.reached)
+
+    @property
+    def frame(self) -> Frame | None:
+        """The call that this code is within."""
+        frame = current_call.get()
+        return frame if frame and frame.ledger is self else None
+
+    # --- Steps
 
     def step(self, name: str, identity: Any, run: Callable[[], Any], **codec: Any) -> Any:
         """Gives the recorded result of this call, or makes the call and records its result.
@@ -94,79 +155,39 @@ class Ledger:
     ) -> Procedure:
         """With `strict`, a result must be recorded, and is given back as it would be later."""
         digest = hashed([self.key, name, identity])[:24]
-        call = self.take_turn(digest)
+        call = self.number(digest)
         if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
             self.finish(call, recorded[1])
             return restore(copy(self.run.value(recorded[0])))
-        making = self.within(run)
-        if not (uses and self.turns):
-            if self.turns and self.turns.spare:
-                making = self.turns.in_handlers_turn(name, making)
-            return (yield from self._recording(name, call, making, keep, restore, strict))
-        ended = Future[None]()
+        frame = Frame(self, call, call)
 
-        def begun() -> Procedure:
-            self._in_turn[call] = ended
-            return (yield from making)
+        def admitted() -> Procedure:
+            yield from self.admit(frame)
+            return (yield from self.make(frame, run))
 
-        in_turn = self.turns.for_step(uses, digest, begun(), partial(self._check_wanted, call))
-        try:
-            return (yield from self._recording(name, call, in_turn, keep, restore, strict))
-        except Exception as error:
-            self._step_errors.append(error)
-            raise
-        finally:
-            self._in_turn.pop(call, None)
-            ended.set_result(None)
-
-    def outlasting(self, result: Any) -> list[Future[Any]]:
-        """The ends of the calls that must be seen through, now that the handler has given `result`.
-
-        Steps count only if a sibling's error ended it: otherwise it gave them up on purpose.
-        """
-        by_a_step = any(result is error for error in self._step_errors)
-        return [*self.under_way.values(), *(self._in_turn.values() if by_a_step else ())]
-
-    def _recording(
-        self,
-        name: str,
-        call: str,
-        making: Procedure,
-        keep: Callable[[Any], Any],
-        restore: Callable[[Any], Any],
-        strict: bool,
-    ) -> Procedure:
-        try:
-            self.check_may_begin(call)
-            result, inner = yield from making
-        except BaseException:
-            self.give_back(call)
-            raise
-        try:
-            data = to_data(keep(result), f"the result of {name}")
-        except NotData as error:
-            if strict:
-                self.give_back(call)
-                raise
-            logger.warning("%s is not recorded, and may run again: %s", name, error)
-            yield Block(partial(self.notes.record, []))
-            return result
-        position = self.finish(call, inner)
-        yield self.saving(Stepped(self.notes.action, call, name, data, position, inner))
+        making = admitted()
+        if self.turns and uses:
+            making = self.turns.for_step(uses, digest, making, partial(self.check_wanted, call))
+        elif self.turns and self.turns.spare:
+            making = self.turns.in_handlers_turn(name, making)
+        with self.beginning(frame, call):
+            result = yield from making
+            try:
+                data = to_data(keep(result), f"the result of {name}")
+            except NotData as error:
+                if strict:
+                    raise
+                logger.warning("%s is not recorded, and may run again: %s", name, error)
+                yield self.saving()
+                return result
+            inner = tuple(frame.inner)
+            position = self.finish(call, inner)
+            yield self.saving(Stepped(self.notes.action, call, name, data, position, inner))
         return restore(copy(data)) if strict else result
-
-    def spend(self, cost: float, tokens: int, unpriced: str | None = None) -> None:
-        """Inside a step or an effect it is committed with that, and otherwise at once."""
-        with self.lock:
-            before = self._spent
-            self._spent = round(before[0] + cost, 10), before[1] + tokens, unpriced or before[2]
-        self.notes.unsaved.append(Spent(self.notes.action, cost, tokens, unpriced))
-        if self._parent() is None:
-            self.notes.record([])
 
     # --- What steps and effects share
 
-    def take_turn(self, digest: str) -> str:
+    def number(self, digest: str) -> str:
         """The id of a call: its digest, and how many equal calls came before it."""
         with self.lock:
             count = self._next.get(digest, 0)
@@ -185,63 +206,148 @@ class Ledger:
 
     def finish(self, call: str, inner: tuple[str, ...]) -> int:
         """Counts a call, and those within it, which a recorded result skips. Gives its position."""
-        if parent := self._parent():
+        if parent := self.frame:
             parent.inner += (call, *inner)
         with self.lock:
             skipped = set(inner) - self._used
             self._used.update(skipped)
+            self.reached.update(inner, [call])
             self._finished += 1 + len(skipped)
             return self._finished
 
-    def within(self, run: Callable[[], Any]) -> Procedure:
-        token = current_call.set(frame := Frame(self))
+    @contextmanager
+    def beginning(self, frame: Frame, call: str) -> Iterator[None]:
+        """Round a call that has no result in the log, until its outcome is saved."""
+        self.under_way[frame] = None  # before the check, or closing could miss it
+        if parent := self.frame:
+            parent.has_inner = True
         try:
-            return (yield Do(run)), tuple(frame.inner)
+            self.check_wanted(call)
+            self._count_call()
+            yield
+        except BaseException as error:
+            self.raised = [*self.raised[-99:], error]
+            self.give_back(call)
+            raise
         finally:
-            current_call.reset(token)
+            self.release(frame)
+            del self.under_way[frame]
+            frame.ended.set_result(None)
 
-    def saving(self, report: Report) -> Block:
-        return Block(partial(self.notes.record, [report]))
+    def make(self, frame: Frame, run: Callable[[], Any]) -> Procedure:
+        """Runs the call's own code. A stop that this code has swallowed is raised again."""
+        with within(frame):
+            result = yield Do(run)
+        frame.has_returned = True
+        if frame.stop and self.is_stopped:
+            raise frame.stop
+        return result
 
-    def check_may_begin(self, call: str) -> None:
-        self._check_wanted(call)
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """Round code that is no call of its own, and beside which no retry may begin."""
+        self.under_way[frame := Frame(self, may_act=True)] = None
+        try:
+            yield
+        finally:
+            del self.under_way[frame]
+            frame.ended.set_result(None)
+
+    def saving(self, *reports: Report) -> Block:
+        return Block(partial(self.notes.record, list(reports)))
+
+    def outlast(self, acting: float, others: float) -> Procedure:
+        """Waits so many seconds for the calls under way. Gives whether one may still act."""
+        began = time.monotonic()
+        for frame in list(self.under_way):
+            left = began + (acting if frame.may_act else others) - time.monotonic()
+            if left > 0 and not frame.ended.done():
+                yield Nap(left, frame.ended)
+        return any(frame.may_act and not frame.ended.done() for frame in list(self.under_way))
+
+    # --- Stops
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self.doubts or self.asked or self.paused or self.notes.halt)
+
+    def stop(self, error: BaseException) -> BaseException:
+        """Keeps the calls round this code from being recorded, should they swallow the error."""
+        for frame in self.frame.outwards() if self.frame else ():
+            frame.stop = error
+        return error
+
+    def ask(self, request: ApprovalNeeded) -> None:
+        """The first request stands, unless the handler puts one of its own in other words."""
+        frame = self.frame
+        request.call = frame.approval if frame else ""
+        if self.asked is None or self.asked.call == request.call:
+            self.asked = request
+        self.stop(request)
+
+    def approval_of(self, frame: Frame) -> Any:
+        return copy(self.run.value(self.unit.approved_calls.get(frame.approval)))
+
+    def check_wanted(self, call: str) -> None:
+        frame = self.frame
+        if self.closed and not (frame and frame in self.under_way):  # such a one may finish
+            raise DefinitionError("the attempt that this call belongs to has ended")
+        if stop := self.notes.trouble or self.notes.halt or self.paused or self.asked:
+            raise self.stop(stop)
+        if others := [why for other, why in list(self.doubts.items()) if other != call]:
+            halt = Halt(Kind.TRANSIENT, "an effect may or may not have happened")
+            raise self.stop(halt) from others[0]
+        self.check_limits()
+
+    def _count_call(self) -> None:
         self._recorded += 1
         if self._recorded > MAX_STEPS:
             reason = f"the work makes more steps and effects than the limit of {MAX_STEPS:,}"
             self.notes.halt = Halt(Kind.RESOURCE, f"{reason}: split it into stages")
-            raise self.notes.halt
+            raise self.stop(self.notes.halt)
 
-    def _check_wanted(self, call: str) -> None:
-        if self.abandoned and (
-            self.ended or self._parent() is None
-        ):  # a call that is under way may finish
-            raise DefinitionError("the attempt that this call belongs to has ended")
-        if trouble := self.notes.trouble or self.notes.halt:
-            raise trouble
-        if others := [why for other, why in list(self.unsettled.items()) if other != call]:
-            raise Halt(Kind.TRANSIENT, "an effect may or may not have happened") from others[0]
-        self.check_limits()
+    # --- Spending
+
+    def spend(self, cost: float, tokens: int, unpriced: str | None = None) -> None:
+        """Inside a step or an effect it is committed with that, and otherwise at once."""
+        for ledger in self._and_outer():
+            ledger.meter.add(cost, tokens, unpriced)
+            ledger.notes.unsaved.append(Spent(ledger.notes.action, cost, tokens, unpriced))
+            if ledger is not self or self.closed or self.frame is None:
+                ledger.notes.record([])
 
     def check_limits(self) -> None:
-        if reason := self._limit_reached():
+        if reason := self.meter.limit_reached():
             self.notes.halt = AtLimit(Kind.RESOURCE, reason)
-            raise self.notes.halt
+            raise self.stop(self.notes.halt)
+        self.check_outer_limits()
 
-    def _limit_reached(self) -> str | None:
-        """The run's figures have what other tasks spent, and ours what has not reached it yet."""
-        run, (cost, tokens, unpriced) = self.run, self._spent
-        seconds = run.active + max(clock.now() - run.updated, 0)
-        totals = max(cost, run.cost), max(tokens, run.tokens), seconds, unpriced or run.unpriced
-        return spending.reached(run.plan.policy, *totals)
+    def check_outer_limits(self) -> None:
+        """The run whose limit it is stops. This one only pauses, so that one answer does."""
+        if self.outer and not self.outer.closed:
+            try:
+                self.outer.check_limits()
+            except (AtLimit, OuterLimit) as stop:
+                self.paused = OuterLimit(str(stop))
+                raise self.stop(self.paused) from None
 
-    def _parent(self) -> Frame | None:
-        frame = current_call.get()
-        return frame if frame and frame.ledger is self else None
+    def admit(self, frame: Frame) -> Procedure:
+        """Near a limit, waits until the calls under way leave room for one more."""
+        meters = [ledger.meter for ledger in self._and_outer() if ledger.meter.has_limit]
+        for meter in meters:
+            # The calls that a plain one would wait for may need the loop that it is blocking.
+            while not meter.admit(frame, frame.parent) and not (yield Block(is_on_a_loop)):
+                yield Nap(POLL, Future())
+                self.check_wanted(frame.call)
+        if meters:
+            self.check_limits()
 
+    def release(self, frame: Frame) -> None:
+        for ledger in self._and_outer():
+            ledger.meter.release(frame)
 
-def key_of(unit: Unit, call: str) -> str:
-    """An effect's idempotency key. Once it has been undone, making it again is another request."""
-    times_undone = unit.calls.times_undone.get(call, 0) if unit.has_calls else 0
-    return hashed([unit.run.identity, unit.stage, unit.serial or unit.task, call, times_undone])[
-        :32
-    ]
+    def _and_outer(self) -> Iterator["Ledger"]:
+        ledger: Ledger | None = self
+        while ledger:
+            yield ledger
+            ledger = ledger.outer

@@ -2,18 +2,20 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, get_args, overload
 
 from attrs import frozen
 
 from .. import _arguments as check
 from .._errors import DefinitionError
+from .._libraries import classes
 from .._machine.service import Service
 from .._procedures import Procedure, arun_calls, run_calls
 from .._values import NotData
 from . import calls, threads
-from .attempt import Attempt, running
+from .attempt import Attempt
 from .declaring import check_service
 from .ledger import Ledger
 from .workflow import is_async
@@ -21,9 +23,20 @@ from .workflow import is_async
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-# What frameworks pass to a tool beside its arguments. By name, so that none has to be imported.
-_CONTEXTS = {"RunContext", "RunContextWrapper", "ToolRuntime", "Runtime", "BaseCallbackManager"}
-_CONTEXT_HINTS = "RunnableConfig", "InjectedToolCallId", "InjectedState", "InjectedStore"
+# What frameworks pass to a tool beside its arguments: values of these classes, and the parameters
+# that are annotated with those.
+_CONTEXTS = {
+    "pydantic_ai": "RunContext",
+    "agents.run_context": "RunContextWrapper",
+    "langgraph.runtime": "Runtime",
+    "langgraph.prebuilt.tool_node": "ToolRuntime",
+    "langchain_core.callbacks.base": "BaseCallbackManager",
+}
+_INJECTED = {
+    "langchain_core.runnables.config": "RunnableConfig",
+    "langchain_core.tools.base": "InjectedToolCallId",
+    "langgraph.prebuilt.tool_node": "InjectedState InjectedStore",
+}
 
 
 @frozen
@@ -45,24 +58,19 @@ class Durable:
         signature, ignored = inspect.signature(function), set(check.several(ignore))
         for argument in sorted(ignored - signature.parameters.keys()):
             raise DefinitionError(f"{name} has no argument {argument!r} to ignore")
-        for argument, parameter in signature.parameters.items():
-            if any(hint in str(parameter.annotation) for hint in _CONTEXT_HINTS):
-                ignored.add(argument)
-        return cls(function, name, signature, frozenset(ignored))
+        injected = {n for n, p in signature.parameters.items() if _is_injected(function, p)}
+        return cls(function, name, signature, frozenset(ignored | injected))
 
     def wrap(self, begin: Callable[[Attempt, Ledger, Any, Any], Procedure]) -> Any:
         """The function, which goes through `begin` when it is called inside a stage."""
         threads.inherit_attempts()
 
         def procedure(args: Any, kwargs: Any) -> Procedure | None:
-            attempt = running.get()
-            if attempt is None or (ledger := attempt._ledger) is None:
+            attempt = threads.attempt_for(self.name)
+            ledger = attempt and attempt._ledger
+            if not (attempt and ledger) or (ledger.frame and not ledger.frame.records):
                 return None
-            return (
-                None
-                if ledger.ended and not ledger.abandoned
-                else begin(attempt, ledger, args, kwargs)
-            )
+            return begin(attempt, ledger, args, kwargs)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             durable = procedure(args, kwargs)
@@ -72,14 +80,19 @@ class Durable:
             durable = procedure(args, kwargs)
             return await (arun_calls(durable) if durable else self.function(*args, **kwargs))
 
-        return wraps(self.function)(acall if is_async(self.function) else call)
+        marked = wraps(self.function)(acall if is_async(self.function) else call)
+        marked._fsm_marked = True  # type: ignore[attr-defined]
+        return marked
+
+    def bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.arguments
 
     def arguments(self, args: Any, kwargs: Any) -> dict[str, Any]:
         """Those that say which call it is."""
-        bound = self.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        given = bound.arguments.items()
-        return {k: v for k, v in given if k not in self.ignore and not _is_context(v)}
+        given, contexts = self.bind(args, kwargs).items(), (Attempt, *classes(_CONTEXTS))
+        return {k: v for k, v in given if k not in self.ignore and not isinstance(v, contexts)}
 
     def digest(self, arguments: dict[str, Any], ledger: Ledger) -> str:
         try:
@@ -89,13 +102,15 @@ class Durable:
                 f"{self.name}: {error}. Arguments say which call it is: "
                 "name this one in ignore= if it does not matter"
             ) from None
-        code = getattr(inspect.unwrap(self.function), "__code__", None)
-        if ledger.callers.setdefault(digest, code) is not code:
+        if not is_same_function(ledger.callers.setdefault(digest, self.function), self.function):
             raise self.name_taken()
         return digest
 
     def name_taken(self) -> DefinitionError:
-        return DefinitionError(f"two functions are named {self.name}: give one of them a name=")
+        return DefinitionError(
+            f"two functions, closures or objects are called as {self.name} with equal arguments: "
+            "give each a name="
+        )
 
     def type_of(self, annotation: Any) -> Any:
         return calls.annotated_type(self.function, annotation, self.name)
@@ -109,9 +124,36 @@ class Durable:
         return calls.typed(data, hint, f"the result of {self.name}")
 
 
-def _is_context(value: Any) -> bool:
-    kinds = type(value).__mro__
-    return isinstance(value, Attempt) or any(kind.__name__ in _CONTEXTS for kind in kinds)
+def _is_injected(function: Any, parameter: inspect.Parameter) -> bool:
+    if not (sorts := classes(_INJECTED)):
+        return False
+    hint = parameter.annotation
+    if isinstance(hint, str):
+        with suppress(Exception):  # it may name what only a type checker sees
+            hint = eval(hint, getattr(inspect.unwrap(function), "__globals__", {}))
+    marks = (mark if isinstance(mark, type) else type(mark) for mark in (hint, *get_args(hint)))
+    return any(mark in sorts for mark in marks)
+
+
+def is_same_function(one: Any, other: Any) -> bool:
+    """Also of one that is made anew for each call, if it is bound to the same objects."""
+    if one is other:
+        return True
+    ours, theirs = _makings(one), _makings(other)
+    return len(ours) == len(theirs) and all(
+        a is b or (type(a) in (str, int, float) and a == b)
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _makings(function: Any) -> list[Any]:
+    if isinstance(function, partial):
+        return [*_makings(function.func), *function.args]  # its keywords count as arguments
+    if inspect.ismethod(function):
+        return [function.__self__, function.__func__]
+    if not inspect.isfunction(function := inspect.unwrap(function)):
+        return [function]
+    return [function.__code__, *inspect.getclosurevars(function).nonlocals.values()]
 
 
 @overload

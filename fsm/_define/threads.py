@@ -3,28 +3,50 @@
 Python gives a new thread none of its starter's context variables, so a step in a thread pool
 would silently go unrecorded. No hook exists for this: as tracing libraries do, we wrap the two
 methods that hand work to a thread. Only our own variables are passed on.
+
+A daemon thread, such as one of a pool, may outlive its starter and serve other runs. Nothing says
+whose call it is making, so there a call is refused.
 """
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any
 
-from .attempt import running
+from .._errors import DefinitionError
+from .attempt import Attempt, running
 from .ledger import current_call
 
+_may_serve_any: ContextVar[bool] = ContextVar("fsm_daemon", default=False)
 
-def _carrying(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def attempt_for(name: str) -> Attempt | None:
+    """The attempt that a call of this name belongs to, or `None` outside any."""
+    if (attempt := running.get()) is None and _may_serve_any.get():
+        raise DefinitionError(
+            f"{name} is called in a daemon thread that a stage started, which may work for any "
+            "run. Put `with attempt:` round the call, or use a ThreadPoolExecutor"
+        )
+    return attempt
+
+
+def _carrying(function: Callable[..., Any], is_daemon: bool = False) -> Callable[..., Any]:
     attempt, call = running.get(), current_call.get()
+    if attempt and attempt._ledger:
+        attempt._ledger.is_concurrent = True
+    is_unknown = is_daemon or (attempt is None and _may_serve_any.get())
 
     def carried(*args: Any, **kwargs: Any) -> Any:
-        tokens = running.set(attempt), current_call.set(call)
+        own = running.set(None if is_unknown else attempt)
+        within, unknown = current_call.set(call), _may_serve_any.set(is_unknown)
         try:
             return function(*args, **kwargs)
         finally:
-            running.reset(tokens[0])
-            current_call.reset(tokens[1])
+            running.reset(own)
+            current_call.reset(within)
+            _may_serve_any.reset(unknown)
 
     return carried
 
@@ -37,7 +59,7 @@ def inherit_attempts() -> None:
     @wraps(start)
     def start_with_attempt(thread: threading.Thread) -> None:
         if running.get() is not None:
-            thread.run = _carrying(thread.run)  # type: ignore[method-assign]
+            thread.run = _carrying(thread.run, thread.daemon)  # type: ignore[method-assign]
         start(thread)
 
     def submit_with_attempt(

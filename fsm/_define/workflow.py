@@ -243,6 +243,7 @@ def _with_child(plan: UnitPlan, child: "Workflow") -> UnitPlan:
         uses=plan.uses,
         instructions=plan.instructions,
         approaches=plan.approaches != APPROACHES,
+        timeout=plan.timeout,
     )
     limits = {name: getattr(child.policy, name) for name in ("max_cost", "max_tokens", "max_time")}
     _refuse("spending limits are the outermost workflow's, so a child's policy", **limits)

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from inspect import isawaitable
 from typing import Any, TypeVar
@@ -60,12 +60,15 @@ def _in_thread(handler: Handler, attempt: Attempt) -> "asyncio.Future[Any]":
     """A daemon thread, since one that is abandoned must not keep the process alive."""
     outcome: Future[Any] = Future()
     outcome.set_running_or_notify_cancel()
+    ledger = attempt._ledger
 
     def work() -> None:
         try:
-            outcome.set_result(handler(attempt))
+            with ledger.acting() if ledger and ledger.run.plan.workspace else nullcontext():
+                result = handler(attempt)  # in a workspace, it may write to the run's files
         except BaseException as error:
-            outcome.set_result(error)
+            result = error
+        outcome.set_result(result)
 
     name = f"fsm-{attempt.stage}"
     threading.Thread(target=copy_context().run, args=[work], name=name, daemon=True).start()
@@ -105,6 +108,8 @@ async def perform(execution: Execution) -> Finished:
             return await execution.stand_in_line(arun_calls)
         await asyncio.sleep(wait_left(execution))
     except asyncio.CancelledError as cancelled:
+        with suppress(asyncio.CancelledError):
+            await arun_calls(execution.outlast(cancelled))
         return execution.finish(cancelled, clock.current.now())
     return execution.finish(None, clock.current.now())
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
-from .. import _clock as clock
+from .. import _clock as clock, _limits as limits
 from .._define.workflow import Workflow
 from .._errors import ConflictError, RefusedError, StoreError
 from .._log.repository import Repository
@@ -47,17 +47,26 @@ class Driver:
         self._journal, self._session, self._runtime = journal, journal.session, runtime
         self._watch = Watch(journal.store, journal.run_id)
         self._was_short_of_room = False
+        self._executions: dict[str, Execution] = {}  # those under way, by action
 
     async def drive(self, inputs: Any) -> RunState:
-        session, held = self._session, ExitStack()
+        session, held, refusal = self._session, ExitStack(), None
         try:
             await self._runtime.offload(lambda: self._take_hold(held))
-            await self._work(*self._opening(inputs))
+            try:
+                opening = self._opening(inputs)
+            except RefusedError as error:
+                refusal = error
+                await self._commit(last=lambda: session.mismatching(clock.current.now()))
+            else:
+                await self._work(*opening)
             state, owes_notice = state_of(session.run), notice_due(session.run) is not None
         finally:
             await self._runtime.offload(held.close)
         if owes_notice:
             await self._runtime.tell(session.workflow, self._journal.store, session.run_id)
+        if refusal:
+            raise refusal
         return state
 
     def _take_hold(self, held: ExitStack) -> None:
@@ -91,6 +100,7 @@ class Driver:
                     continue
                 if (executions := await self._due()) is None:
                     break
+                self._executions |= {each.action.id: each for each in executions}
                 await runtime.work(executions, self._watch)
                 for finished in runtime.finished:
                     if finished.interruption:
@@ -141,6 +151,8 @@ class Driver:
 
         stage = session.run.current
         if (answer := watch.answer_for(session.run)) and stage and not stage.aborting:
+            for execution in self._executions.values():  # what ends in time can be undone
+                execution.patience = limits.LATE_EFFECT
             await self._runtime.dismiss()
             await self._commit(last=aborting)
             session.claimed.clear()
@@ -162,7 +174,9 @@ class Driver:
         finally:
             self._journal.announce()
         del self._runtime.finished[: len(batch)]
-        self._session.claimed.difference_update(finished.action for finished in batch)
+        for finished in batch:
+            self._session.claimed.discard(finished.action)
+            self._executions.pop(finished.action, None)
 
     async def _record_interruption(self) -> None:
         session, journal = self._session, self._journal

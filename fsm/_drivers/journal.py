@@ -2,18 +2,27 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, Self
 
 from .. import _arguments as check, _clock as clock
 from .._define.workflow import Workflow, is_async
-from .._errors import ConflictError, DefinitionError, RefusedError, RunNotFoundError, StoreError
+from .._errors import (
+    ConflictError,
+    DefinitionError,
+    RefusedError,
+    RunBusyError,
+    RunNotFoundError,
+    StoreError,
+)
 from .._log.chain import Chain
 from .._log.repository import Repository, check_store
-from .._machine.inputs import Input, Report
+from .._machine.inputs import EffectBegun, Input, Report
 from .._machine.state import Owner, Run
 from .._services.access import Services
 from .._session.session import Session
@@ -24,6 +33,7 @@ from .workspace import settle_workspace
 Inputs = Callable[[], Iterable[Input]]
 
 _RACES = 50  # lost to other writers in a row, before a host hears of the conflict
+_LATE_PAUSE = 0.2  # seconds between tries to save late news of a run that another driver has
 
 
 def check_hook(hook: Hook | None) -> Hook | None:
@@ -53,6 +63,7 @@ class Journal:
         self.committed = 0  # the version that the latest append made
         self._hook = check_hook(hook)
         self._stale = False  # the session may have decided what the store does not have
+        self._has_left = False  # it held the run, and no longer does
         self._unannounced: deque[Transition] = deque()
         self._lock = threading.RLock()  # handlers commit notes from their own threads
 
@@ -67,9 +78,11 @@ class Journal:
             self.lost_hold = lost if isinstance(lost, Future) else None
             self.session.log = recent.take(self.store, self.run_id) or self.session.log
             try:
+                self._has_left = False
                 yield self.refresh(missing_ok=True)
             finally:
                 with self._lock:
+                    self._has_left = True
                     if not self._stale and recent.keep(self.store, self.session.log):
                         self.session.log, self._stale = Chain(self.session.log.name), True
 
@@ -107,8 +120,20 @@ class Journal:
             announce(self._unannounced.popleft(), self._hook)
 
     def _save(self, notes: list[Report]) -> None:
-        """Raises `RefusedError` once the action is closed, which stops a handler that lingers."""
-        self.commit(notes.copy)
+        """Once the action is closed, only what its handler finishes or spends is taken."""
+        with self._lock:
+            if not self._has_left:
+                return self.commit(partial(self._with_late_news, notes))
+        late = Journal(self.store, self.run_id)
+        while True:  # in the thread of a handler that was given up, which has time
+            with suppress(RunBusyError), late.hold():
+                return late.refresh().commit(partial(late._with_late_news, notes))
+            time.sleep(_LATE_PAUSE)
+
+    def _with_late_news(self, notes: list[Report]) -> Iterable[Report]:
+        """Raises `RefusedError` for an effect that is to begin, which stops such a handler."""
+        is_kept = not any(isinstance(note, EffectBegun) for note in notes)
+        return self.session.hearing(notes) if is_kept else notes
 
     def _commit(self, inputs: Inputs) -> None:
         with self._lock:

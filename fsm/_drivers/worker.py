@@ -19,7 +19,7 @@ from .._errors import (
     StoreError,
 )
 from .._log.repository import Repository, RunSummary, check_store
-from .._session.interpret import is_pause
+from .._results import is_pause
 from .._views.transitions import Hook, logger
 from .agenda import Agenda, Found, Pause
 from .concurrent import AsyncRuntime

@@ -20,6 +20,7 @@ FORMAT = 3
 INPUTS: dict[str, type] = {
     "started": inputs.Started,
     "changed": inputs.Changed,
+    "mismatched": inputs.Mismatched,
     "resumed": inputs.Resumed,
     "answered": inputs.Answered,
     "rolledback": inputs.RolledBack,
@@ -44,6 +45,7 @@ INPUTS: dict[str, type] = {
 _FIELDS: dict[type, str] = {
     inputs.Started: "run_id plan inputs | paused",
     inputs.Changed: "plan",
+    inputs.Mismatched: "| | reason",
     inputs.Resumed: "",
     inputs.Answered: "choice note inputs has_value value escalation task assignee drop_need "
     "| edited by",
@@ -53,13 +55,14 @@ _FIELDS: dict[type, str] = {
     inputs.Checked: "action verdicts",
     inputs.Rated: "action rating",
     inputs.Reviewed: "action verdict",
-    inputs.Asked: "action reason value",
-    inputs.Failed: "action failure cut_short timed_out halted evidence | at_limit holdup",
+    inputs.Asked: "action reason value | | call",
+    inputs.Failed: "action failure cut_short timed_out halted evidence | at_limit holdup | stuck",
     inputs.Queued: "| action holdup",
     inputs.Noted: "action topic data",
     inputs.Stepped: "| action call name value position inner",
-    inputs.EffectBegun: "| action call name summary safe undoable module arguments",
-    inputs.EffectEnded: "| action call value position inner happened",
+    inputs.EffectBegun: "| action call name summary safe undoable module arguments "
+    "| within repeats unmarked",
+    inputs.EffectEnded: "| action call value position inner happened | how effect",
     inputs.Spent: "| action cost tokens unpriced",
     inputs.Waited: "action",
     inputs.Interrupted: "action cut_short | unwritten",
@@ -81,8 +84,8 @@ _FIELDS: dict[type, str] = {
     service.Held: "| service since latest",
     state.OpenAction: "id role gate stand_in until",
     state.Stop: "id rule origin state kind signal to reason cause protected task evidence "
-    "| of_child",
-    state.Settlement: "| call result",
+    "| of_child | effect",
+    state.Settlement: "| call result | effect left",
     # What a step may `set` in its stage or task.
     state.Unit: "outcome action stop round attempt edition gave_up rolled_back aborted may_start "
     "dropped named spent kinds verify_failures review_failures rejections yellow_revised extended "
@@ -90,7 +93,7 @@ _FIELDS: dict[type, str] = {
     "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
     "gate_waits gate_feedback | first_output first_feedback fallback_failures edited "
     "owes aborting undone settled undo_failures wanted items held "
-    "| fallback_retries",
+    "| fallback_retries approved_calls stuck covers",
 }
 
 

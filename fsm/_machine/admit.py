@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from .._errors import RefusedError
-from . import messages, queries
+from . import effects, messages, queries
 from .assess import assess
 from .inputs import (
     Answered,
@@ -17,6 +17,7 @@ from .inputs import (
     Failed,
     Input,
     Interrupted,
+    Mismatched,
     Noted,
     Produced,
     Queued,
@@ -36,13 +37,14 @@ from .turn import Trigger, Turn
 from .vocabulary import Choice, Outcome, Role, State, Status
 
 _HANDLERS = frozenset(Role) - {Role.WAIT}
-_CALLERS = _HANDLERS - {Role.UNDO}
+_CALLERS = _HANDLERS - {Role.UNDO, Role.LOOKUP}
+_MAY_BE_LATE = Stepped, EffectEnded, Spent
 
 # Each report's trigger, and the roles of the actions that can end with it.
 REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
     Produced: (
         Trigger.PRODUCED,
-        frozenset({Role.WORK, Role.FORK, Role.UNDO, Role.WHEN, Role.EACH}),
+        frozenset({Role.WORK, Role.FORK, Role.UNDO, Role.LOOKUP, Role.WHEN, Role.EACH}),
     ),
     Checked: (Trigger.CHECKED, frozenset({Role.CHECK})),
     Rated: (Trigger.RATED, frozenset({Role.RATE})),
@@ -53,7 +55,7 @@ REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
     Noted: (Trigger.NOTED, _HANDLERS),
     Stepped: (Trigger.STEPPED, _CALLERS),
     EffectBegun: (Trigger.EFFECT_BEGUN, _CALLERS),
-    EffectEnded: (Trigger.EFFECT_ENDED, _CALLERS),
+    EffectEnded: (Trigger.EFFECT_ENDED, _CALLERS | {Role.LOOKUP}),
     Spent: (Trigger.SPENT, _HANDLERS),
     Waited: (Trigger.WAITED, frozenset({Role.WAIT})),
     Interrupted: (Trigger.INTERRUPTED, frozenset(Role)),
@@ -63,6 +65,8 @@ REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
 def admit(run: Run, received: Input) -> list[Turn]:
     """The turns that an input sets off. Raises `RefusedError`."""
     match received:
+        case Report() if is_late(run, received):
+            return [Turn(run, run.actors[received.action], Trigger.LATE, received)]
         case Report():
             return [_report(run, received)]
         case _ if run.status is Status.ABORTED:
@@ -73,6 +77,13 @@ def admit(run: Run, received: Input) -> list[Turn]:
             return _rollback(run, received)
         case Changed():
             check_change(run, received.plan)
+            if run.current and _cause(run.current) is Cause.MISMATCH:
+                return [Turn(run, run.current, Trigger.RETRY, received)]
+        case Mismatched():
+            if run.at_work or not run.current or run.status is not Status.RUNNING:
+                raise RefusedError(f"run {run.run_id!r} is not waiting for a driver")
+            units = dict.fromkeys([run.current, *run.open.values()])
+            return [Turn(run, unit, Trigger.MISMATCHED, received) for unit in units]
         case Resumed():
             if not run.paused or run.status is not Status.RUNNING:
                 raise RefusedError(f"run {run.run_id!r} is not paused")
@@ -84,6 +95,13 @@ def admit(run: Run, received: Input) -> list[Turn]:
         case _ if run.version:
             raise RefusedError(f"run {run.run_id!r} has already started")
     return []
+
+
+def is_late(run: Run, received: Input) -> bool:
+    """Whether it is news that a handler may still bring after its action has closed."""
+    if not isinstance(received, _MAY_BE_LATE):
+        return False
+    return received.action not in run.open and received.action in run.actors
 
 
 def holder(run: Run, action: str) -> Unit:
@@ -210,7 +228,7 @@ def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | Non
         "it is not waiting for an approval": choice is Choice.APPROVE and not awaits_approval(unit),
         "it waits on an undo: retry that, or skip it": (
             choice is Choice.ACCEPT
-            and (_cause(unit) is Cause.UNDO or queries.next_undo(run, unit) is not None)
+            and (_cause(unit) is Cause.UNDO or effects.next_undo(run, unit) is not None)
         ),
         "name the item whose output is to be kept, or give the whole list as the output": (
             choice is Choice.ACCEPT
@@ -220,6 +238,9 @@ def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | Non
         ),
         "it has produced no output, and none was given": (
             choice is Choice.ACCEPT and not answer.has_value and unit.output is None
+        ),
+        "effects that its output rests on have been undone, so give the output yourself": (
+            choice is Choice.ACCEPT and not answer.has_value and effects.is_void(unit, unit.output)
         ),
         "an output goes only with accept": (
             answer.has_value and choice is not Choice.ACCEPT and not (answer.edited or settles)

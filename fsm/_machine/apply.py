@@ -5,23 +5,29 @@ from hashlib import sha256
 from heapq import heappush
 
 from . import calls, layout, places
+from .failure import Failure
 from .inputs import (
     Answered,
     Asked,
     Changed,
+    Checked,
     Failed,
     Input,
     Interrupted,
+    Mismatched,
     Noted,
     Produced,
     Progress,
     Queued,
+    Rated,
     Resumed,
+    Reviewed,
     RolledBack,
     Started,
     Told,
+    Waited,
 )
-from .queries import is_hosts_review, is_own_work, is_timed_by_limit
+from .queries import is_hosts_review, is_own_work, is_tidying, is_timed_by_limit
 from .spending import time_left
 from .state import Cause, Event, Intervention, OpenAction, Owner, Run, Setback, Step, Telling, Unit
 from .vocabulary import Choice, Role, State, Status
@@ -44,9 +50,11 @@ def apply(run: Run, event: Event) -> None:
 def receive(run: Run, received: Input, at: float) -> None:
     """Keeps the facts that an input brings, whatever is decided about them."""
     if run.version and not run.paused and run.status is Status.RUNNING:
-        run.active += max(at - run.updated, 0)
+        run.active += max(_alive_until(run, received, at) - run.updated, 0)
     run.version += 1
     run.updated = at
+    if run.effects and isinstance(received, Produced | Checked | Rated | Reviewed | Failed):
+        _hear_end(run, run.open[received.action], received)
     match received:
         case Produced() | Asked():
             run.values[run.version] = received.value
@@ -55,6 +63,8 @@ def receive(run: Run, received: Input, at: float) -> None:
             layout.adopt(run, received.plan)
         case Changed():
             layout.adopt(run, received.plan)
+        case Mismatched():
+            run.paused = True
         case Answered():
             run.paused = True
             run.people[run.version] = Intervention(received.choice, received.by)
@@ -81,11 +91,30 @@ def receive(run: Run, received: Input, at: float) -> None:
         case Noted():
             run.open[received.action].notes += ((received.topic, received.data),)
         case Progress():
-            calls.hear(run, run.open[received.action], received)
+            calls.hear(run, received)
         case Failed(holdup=holdup) | Queued(holdup=holdup) if holdup:
             run.open[received.action].service_fails = holdup.since is not None
         case Failed(timed_out=True) if is_timed_by_limit(run.open[received.action]):
             run.active = max(run.active, run.plan.policy.max_time or 0)  # whatever the clocks say
+
+
+def _alive_until(run: Run, received: Input, at: float) -> float:
+    """Time for which no process had the run does not count against `max_time`."""
+    match received:
+        case Changed() | Failed(failure=Failure(rule="crash")):
+            return run.updated
+        case Waited(action) if not run.at_work:
+            wait, held = run.open[action].action, run.open[action].held
+            return min(at, max((wait and wait.until) or at, held.latest if held else 0))
+    return at
+
+
+def _hear_end(run: Run, unit: Unit, report: Input) -> None:
+    if unit.has_calls and not is_tidying(unit):
+        if not isinstance(report, Failed):
+            calls.finish(run, unit)
+        elif report.stuck:
+            calls.give_up(unit)
 
 
 def _keep_request(run: Run, stage: str, task: str | None, note: str) -> None:
@@ -103,7 +132,7 @@ def take(run: Run, unit: Unit, step: Step) -> None:
     unit.path.append((step.rule, step.to, run.version, unit.attempt, unit.fallback, failure, held))
     for name, value in step.changes.items():
         setattr(unit, name, value)
-    if unit.has_calls or run.owed or unit.owes or unit.aborting:
+    if unit.has_calls or run.effects:
         calls.follow(run, unit, step.changes)
 
     if unit.action is not action:
@@ -111,7 +140,7 @@ def take(run: Run, unit: Unit, step: Step) -> None:
             del run.open[action.id]
             _count(run, action, unit.owner, -1)
         if unit.action:
-            run.open[unit.action.id] = unit
+            run.open[unit.action.id] = run.actors[unit.action.id] = unit
             run.issued += 1
             unit.time_left = time_left(run)
             has_no_handler = (unit.plan.run is None and is_own_work(unit)) or is_hosts_review(unit)

@@ -1,47 +1,66 @@
 """What a run keeps of its handlers' steps, effects and spending. Only `apply` uses this.
 
 A call is known by an id that its handler computes. The machine never looks inside one.
+
+An effect is *open* from its beginning until its outcome is known. Work that is handed out again
+settles its own open effects. Those that no work will come back to are the run's `doubts`, and those
+that were set aside and have an undo are `owed`. The rows deal with both before anything else.
 """
 
 from collections.abc import Iterable
 from heapq import heappop, heappush
 
+from attrs import evolve
+
+from .effects import is_keyed, is_undoable, key_of, open_in
 from .inputs import EffectBegun, EffectEnded, Progress, Spent, Stepped
 from .queries import family, lineage
 from .spending import expect
-from .state import Changes, Effect, Run, Unit
-from .vocabulary import Role
+from .state import Changes, Effect, Run, Settlement, Unit
+from .vocabulary import Role, Settled
+
+_ENDINGS = {
+    (Settled.BY_ITSELF, True): "",
+    (Settled.BY_ITSELF, False): ", which failed",
+    (Settled.LOOKUP, True): ", which its lookup found",
+    (Settled.LOOKUP, False): ", which its lookup did not find",
+    (Settled.REPEAT, True): ", made again to learn its result",
+    (Settled.FOUND, True): ", which had been made already",
+    (Settled.PERSON, True): ", which a person says happened",
+    (Settled.PERSON, False): ", which a person says did not happen",
+}
 
 
-def hear(run: Run, unit: Unit, progress: Progress) -> None:
+def hear(run: Run, progress: Progress) -> None:
+    unit, is_late = run.actors[progress.action], progress.action not in run.open
     calls = unit.calls
     match progress:
         case Spent(cost=cost, tokens=tokens):
             payers: set[Run | Unit] = {run, *lineage(unit), *(u.team for u in lineage(unit))}
             for payer in payers:
                 payer.cost, payer.tokens = round(payer.cost + cost, 10), payer.tokens + tokens
-            expect(run, cost, tokens)
+            run.typical = expect(run.typical, cost, tokens)
             run.unpriced = progress.unpriced or run.unpriced
         case Stepped(call=call):
-            calls.steps[call] = run.version, progress.inner
-            calls.latest = f"step {progress.name}"
-            _got_to(run, unit, progress.value, progress.position)
-        case EffectBegun(call=call):
-            calls.effects.pop(call, None)  # so that the newest is last
-            calls.effects[call] = Effect(progress, run.version, unit.edition)
-            calls.latest = f"effect {progress.summary}"
-            if not progress.safe:
-                calls.in_doubt[call] = None
-        case EffectEnded(call=call) if effect := calls.effects.get(call):
-            outcome = "" if progress.happened else ", which failed"
-            calls.latest, effect.inner = f"effect {effect.begun.summary}{outcome}", progress.inner
-            _settle(unit, call, run.version if progress.happened else None)
-            if progress.happened:
-                _got_to(run, unit, progress.value, progress.position)
+            calls.latest, run.values[run.version] = f"step {progress.name}", progress.value
+            if not (is_late and call in calls.steps):  # later calls build on the one in the log
+                calls.steps[call] = run.version, progress.inner
+            if not is_late:
+                _got_to(unit, progress.position)
+        case EffectBegun():
+            _begin(run, unit, progress)
+        case EffectEnded(call=call, happened=happened):
+            effect = run.effects.get(progress.effect) or calls.effects.get(call)
+            if effect is None and is_late and (effect := calls.cleared.pop(call, None)):
+                _enter(run, effect)  # a person said that it had not happened, and now it has
+            if effect and effect.result is None:
+                run.values[run.version], effect.inner = progress.value, progress.inner
+                _settle(run, unit, effect, run.version if happened else None, progress.how)
+            if happened and not is_late:
+                _got_to(unit, progress.position)
 
 
-def _got_to(run: Run, unit: Unit, value: object, position: int) -> None:
-    run.values[run.version] = value
+def _got_to(unit: Unit, position: int) -> None:
     if unit.action and unit.action.role is Role.WORK:
         calls = unit.calls
         if calls.edition != unit.edition:
@@ -51,65 +70,178 @@ def _got_to(run: Run, unit: Unit, value: object, position: int) -> None:
         calls.reached = max(calls.reached, position)
 
 
-def _settle(unit: Unit, call: str, result: int | None) -> None:
-    unit.calls.in_doubt.pop(call, None)
-    if result is None:
-        del unit.calls.effects[call]
+def _begin(run: Run, unit: Unit, begun: EffectBegun) -> None:
+    assert unit.action
+    if earlier := unit.calls.effects.get(begun.call):
+        _remove(run, earlier)
+    maker = unit.action.role, unit.action.gate
+    effect = Effect(begun, run.version, unit, unit.edition, maker, key_of(unit, begun.call))
+    effect.source, effect.is_stuck = run.effects.get(begun.repeats), not begun.safe
+    if effect.source:
+        effect.source.sharers.append(effect)
+    _enter(run, effect)
+    unit.calls.cleared.pop(begun.call, None)
+    unit.calls.latest = f"effect {begun.summary}"
+
+
+def _enter(run: Run, effect: Effect) -> None:
+    begun, calls = effect.begun, effect.unit.calls
+    run.effects[effect.event] = calls.effects[begun.call] = calls.open[begun.call] = effect
+    if is_keyed(begun.call):
+        run.keyed.setdefault(begun.call, {})[effect] = None
+    if begun.within:
+        calls.parts.setdefault(begun.within, set()).add(begun.call)
+
+
+def _remove(run: Run, effect: Effect) -> None:
+    call, calls = effect.begun.call, effect.unit.calls
+    if run.effects.pop(effect.event, None):
+        del calls.effects[call]
+        run.keyed.get(call, {}).pop(effect, None)
+        _close(run, effect)
+        _forgive(run, effect)
+
+
+def _close(run: Run, effect: Effect) -> None:
+    effect.unit.calls.open.pop(effect.begun.call, None)
+    run.doubts.pop(effect.event, None)
+
+
+def _settle(run: Run, by: Unit, effect: Effect, result: int | None, how: Settled) -> None:
+    begun, calls = effect.begun, effect.unit.calls
+    by.calls.latest = f"effect {begun.summary}{_ENDINGS[how, result is not None]}"
+    effect.result, effect.how, effect.is_left = result, how, False
+    if effect.source and how is Settled.PERSON and result is None:
+        effect.source.edition = -1  # the person has seen that the work does not come back to it
+    if result is None or (begun.repeats and begun.repeats not in run.effects):
+        _remove(run, effect)
+        calls.cleared[begun.call] = effect
     else:
-        unit.calls.effects[call].result = result
+        _close(run, effect)
+        for call in effect.inner if begun.unmarked else ():
+            calls.around.setdefault(call, []).append(effect)
+    if effect.unwanted:
+        _owe(run, [effect] if result else _parts_of(effect))
+
+
+def _parts_of(effect: Effect) -> list[Effect]:
+    calls = effect.unit.calls
+    inner = {*calls.parts.get(effect.begun.call, ()), *effect.inner}
+    return [calls.effects[call] for call in sorted(inner) if call in calls.effects]
+
+
+def finish(run: Run, unit: Unit) -> None:
+    """The unit's handler has given its result, and so will not come back to what is open."""
+    for effect in unit.calls.open.values():
+        run.doubts[effect.event] = effect
+
+
+def give_up(unit: Unit) -> None:
+    for effect in unit.calls.open.values():
+        effect.is_stuck = True
 
 
 def follow(run: Run, unit: Unit, changes: Changes) -> None:
     """Keeps up with the changes that a row has just made to the unit."""
-    if (action := changes.get("action")) and action.role is Role.UNDO:
-        effect = run.owed_by_event[int(action.gate)][1]
-        effect.undo_tries += 1
-        unit.calls.latest = f"undo of {effect.begun.summary}"
+    if (action := changes.get("action")) and action.role in (Role.UNDO, Role.LOOKUP):
+        effect = unit.calls.in_hand = run.effects[int(action.gate)]
+        effect.undo_tries += action.role is Role.UNDO
+        unit.calls.latest = f"{action.role} of {effect.begun.summary}"
     elif action and action.role is Role.WORK and unit.has_calls:
         unit.calls.furthest, unit.calls.reached = max(unit.calls.furthest, unit.calls.reached), 0
     if settled := changes.get("settled"):
-        unit.calls.effects[settled.call].told = True
-        _settle(unit, settled.call, settled.result)
-        _owe(run, unit, [e for e in undoable(unit) if e.unwanted])
+        _follow_person(run, unit, settled)
+    if event := changes.get("stuck"):
+        run.effects[event].is_stuck = True
     if event := changes.get("undone"):
-        _strike_off(run, event)
+        _strike_off(run, run.effects[event])
+    if changes.get("covers"):
+        for effect in list(open_in(run.stages.values() if unit.aborting else [unit])):
+            effect.is_covered, run.doubts[effect.event] = True, effect
+        if asked_about := run.effects.get(changes["covers"][1]):
+            asked_about.is_covered = True
     if changes.get("owes"):
-        _disown(run, [unit])
+        _disown(run, unit, [unit])
     if changes.get("aborting"):
-        _disown(run, run.stages.values())
+        _disown(run, unit, run.stages.values())
 
 
-def _disown(run: Run, stages: Iterable[Unit]) -> None:
-    """An effect that is in doubt is owed only once a person has said that it happened."""
-    for unit in family(stages):
-        if unit.has_calls:
-            for effect in unit.calls.effects.values():
-                effect.unwanted = True
-            _owe(run, unit, undoable(unit))
+def _follow_person(run: Run, unit: Unit, settled: Settlement) -> None:
+    effect = run.effects.get(settled.effect) or unit.calls.effects[settled.call]
+    if not settled.left:
+        _settle(run, unit, effect, settled.result, Settled.PERSON)
+    elif effect.source:  # it was only proposed
+        unit.calls.latest = f"effect {effect.begun.summary}, which was not made"
+        _remove(run, effect)
+    else:
+        unit.calls.latest = f"effect {effect.begun.summary}, whose outcome is left to a person"
+        effect.is_left = True
+        _close(run, effect)
+        _forgive(run, effect)
 
 
-def _owe(run: Run, unit: Unit, effects: list[Effect]) -> None:
+def _disown(run: Run, by: Unit, stages: Iterable[Unit]) -> None:
+    """Sets work aside. An effect that other work still uses passes to that work."""
+    effects = [e for u in family(stages) if u.has_calls for e in u.calls.effects.values()]
     for effect in effects:
-        if effect.event not in run.owed_by_event:
-            run.owed_by_event[effect.event] = unit, effect
-            unit.calls.owed.append(effect.event)
-            heappush(run.owed, -effect.event)
-    unit.calls.owed.sort()
+        effect.unwanted = True
+    for effect in effects:
+        if effect.unit is not by and (effect.begun.undoable or effect.source):
+            effect.unit.calls.set_aside = effect.unit.edition
+        if effect.result is None and effect.source:  # it was only proposed
+            _remove(run, effect)
+        elif effect.result is None and not effect.is_left:
+            run.doubts[effect.event] = effect
+        elif effect.how is Settled.FOUND:  # it is looked for again when it is next wanted
+            _remove(run, effect)
+        elif is_undoable(effect) and effect.event not in run.owed:
+            _pass_on(run, effect)
+    _owe(run, effects)
 
 
-def _strike_off(run: Run, event: int) -> None:
-    owner, effect = run.owed_by_event.pop(event)
-    call, calls = effect.begun.call, owner.calls
-    calls.owed.pop()  # the newest is always first to go
-    del calls.effects[call]
-    calls.times_undone[call] = calls.times_undone.get(call, 0) + 1
-    while run.owed and -run.owed[0] not in run.owed_by_event:
-        heappop(run.owed)
+def _pass_on(run: Run, effect: Effect) -> None:
+    users = [e for e in effect.sharers if e.event in run.effects and e.result]
+    if heir := next((e for e in users if not e.unwanted), None):
+        heir.begun = evolve(effect.begun, call=heir.begun.call, within=heir.begun.within)
+        heir.key, heir.result = effect.key, effect.result
+        heir.source, heir.how, heir.sharers = None, effect.how, [e for e in users if e is not heir]
+        for sharer in heir.sharers:
+            sharer.source = heir
+        _forget(run, effect)
 
 
-def undoable(unit: Unit) -> list[Effect]:
-    """Those that stand or may stand. One that only a person could settle is left to them."""
-    if not unit.has_calls:
-        return []
-    effects = unit.calls.effects.items()
-    return [e for call, e in effects if e.begun.undoable and call not in unit.calls.in_doubt]
+def _owe(run: Run, effects: Iterable[Effect]) -> None:
+    for effect in effects:
+        if effect.event in run.effects and effect.event not in run.owed and is_undoable(effect):
+            run.owed[effect.event] = effect
+            for scope in _scopes(effect.unit):
+                heappush(scope.owed_order, -effect.event)
+
+
+def _forgive(run: Run, effect: Effect) -> None:
+    if run.owed.pop(effect.event, None):
+        for scope in _scopes(effect.unit):
+            while scope.owed_order and -scope.owed_order[0] not in run.owed:
+                heappop(scope.owed_order)
+
+
+def _scopes(unit: Unit) -> list[Run | Unit]:
+    """Whoever may make its undos: each task and each workflow that it lies within."""
+    return [*(u for u in lineage(unit) if u.task is not None), *(u.run for u in lineage(unit))]
+
+
+def _strike_off(run: Run, effect: Effect) -> None:
+    """Its parts are undone with it, and whatever stood for it or round it no longer stands."""
+    around = effect.unit.calls.around.pop(effect.begun.call, ())
+    for gone in effect, *_parts_of(effect), *effect.sharers, *around:
+        if gone.event in run.effects:
+            for unit in {*lineage(gone.unit), *(u.team for u in lineage(gone.unit))}:
+                unit.calls.undone.append((gone.event, run.version))
+            _forget(run, gone)
+
+
+def _forget(run: Run, effect: Effect) -> None:
+    """Making it again is another request, with another idempotency key."""
+    _remove(run, effect)
+    times = effect.unit.calls.times_undone
+    times[effect.begun.call] = times.get(effect.begun.call, 0) + 1

@@ -3,13 +3,13 @@
 from hashlib import sha256
 
 from .._limits import MAX_REASON
-from . import queries
+from . import effects, queries
 from .inputs import Checked, Failed, Rated, Rating, Reviewed
 from .policy import BLIPS, backoff, recipe_for
 from .spending import time_left
-from .state import Cause, Changes, Due, OpenAction, Settlement
+from .state import Changes, Due, Effect, OpenAction, Settlement
 from .turn import Turn
-from .vocabulary import Outcome, Role, Signal, State, Tactic
+from .vocabulary import Outcome, Role, Settled, Signal, State, Tactic
 
 _GATE_AFRESH: Changes = {"gate_errors": 0, "gate_waits": 0, "gate_feedback": "", "held": None}
 _UNJUDGED: Changes = _GATE_AFRESH | {
@@ -59,7 +59,7 @@ def _wait(turn: Turn, failures: int) -> Changes:
     seed = repr((run.run_id, unit.place, unit.task, unit.attempt)).encode()
     jitter = int.from_bytes(sha256(seed).digest()[:4]) / 2**32 / 10
     until = run.updated + seconds * (1 + jitter)
-    if (left := time_left(run)) is not None and not queries.is_undoing(unit):
+    if (left := time_left(run)) is not None and not queries.is_tidying(unit):
         until = min(until, run.updated + left + 0.001)
     return {"action": OpenAction(f"a{run.issued + 1}", Role.WAIT, until=until)}
 
@@ -250,7 +250,7 @@ def reopen_task(turn: Turn) -> Changes:
 
 def _differently(turn: Turn) -> Changes:
     """The next execution is other work than the last: new idempotency key, no old approval."""
-    return {"edition": turn.unit.edition + 1, "approved": None}
+    return {"edition": turn.unit.edition + 1, "approved": None, "approved_calls": {}}
 
 
 def retry(turn: Turn) -> Changes:
@@ -334,9 +334,18 @@ def redo_fallback(turn: Turn) -> Changes:
 
 
 def _owe_undos(turn: Turn) -> Changes:
-    team = (unit for unit in queries.family([turn.unit]) if unit.has_calls)
-    effects = (effect for unit in team for effect in unit.calls.effects.values())
-    return {"owes": turn.run.version} if any(e.begun.undoable for e in effects) else {}
+    made = effects.effects_in([turn.unit]) if turn.run.effects else ()
+    matters = (e.begun.undoable or e.result is None or e.how is Settled.FOUND for e in made)
+    return {"owes": turn.run.version} if any(matters) else {}
+
+
+def _cover_doubts(turn: Turn) -> Changes:
+    """An escalation shows every open effect, so an answer to one covers those of its work."""
+    stop = turn.unit.stop or turn.unit.team.stop
+    is_shown = stop is not None or turn.unit.task is not None
+    if not (is_shown and any(e.result is None for e in turn.run.effects.values())):
+        return {}
+    return {"covers": (turn.run.version, stop.effect if stop else 0)}
 
 
 def keep_progress(turn: Turn) -> Changes:
@@ -344,12 +353,38 @@ def keep_progress(turn: Turn) -> Changes:
     return {"due": Due.RESUME} | ({"held": None} if turn.unit.held else {}) | _wait(turn, 1)
 
 
+def doubt_in_hand(turn: Turn) -> Effect:
+    effect = effects.next_doubt(turn.run, turn.unit)
+    assert effect
+    return effect
+
+
+def start_lookup(turn: Turn) -> Changes:
+    return _issue(turn, Role.LOOKUP, str(doubt_in_hand(turn).event))
+
+
+def finish_lookup(turn: Turn) -> Changes:
+    return {"undo_failures": 0}
+
+
+def give_up_lookup(turn: Turn) -> Changes:
+    effect = effects.looked_for(turn.run, turn.unit)
+    return finish_lookup(turn) | ({"stuck": effect.event} if effect else {})
+
+
+def leave_doubt(turn: Turn) -> Changes:
+    effect = doubt_in_hand(turn)
+    return {"settled": Settlement(effect.begun.call, None, effect.event, left=True)}
+
+
 def start_undo(turn: Turn) -> Changes:
-    return _issue(turn, Role.UNDO, str(queries.next_undo(turn.run, turn.unit)))
+    return _issue(turn, Role.UNDO, str(effects.next_undo(turn.run, turn.unit)))
 
 
 def finish_undo(turn: Turn) -> Changes:
-    return {"undone": queries.next_undo(turn.run, turn.unit), "undo_failures": 0, "stop": None}
+    effect = turn.unit.calls.in_hand
+    event = effect.event if effect and effect.event in turn.run.owed else 0
+    return {"undone": event, "undo_failures": 0, "stop": None}
 
 
 def retry_undo(turn: Turn) -> Changes:
@@ -362,24 +397,27 @@ def retry_undo_as_told(turn: Turn) -> Changes:
 
 
 def hold_skip(turn: Turn) -> Changes:
-    return _OPEN | _owe_undos(turn) | {"due": Due.SKIP, "undo_failures": 0}
+    return _OPEN | _owe_undos(turn) | _cover_doubts(turn) | {"due": Due.SKIP, "undo_failures": 0}
 
 
 def hold_deferral(turn: Turn) -> Changes:
-    return hold_skip(turn) | {"due": Due.DEFERRAL}
+    return _OPEN | _owe_undos(turn) | {"due": Due.DEFERRAL, "undo_failures": 0}
+
+
+def hold_acceptance(turn: Turn) -> Changes:
+    return accept(turn) | _OPEN | {"due": Due.ACCEPTANCE, "undo_failures": 0}
 
 
 def hold_abort(turn: Turn) -> Changes:
-    return _OPEN | {"aborting": True, "action": None, "undo_failures": 0}
+    return _OPEN | _cover_doubts(turn) | {"aborting": True, "action": None, "undo_failures": 0}
 
 
 def go_on(turn: Turn) -> Changes:
     """Only a `retry` that was meant for this very unit says anything of its effect."""
-    unit, stop = turn.unit, turn.unit.stop
-    effect = queries.effect_in_doubt(unit)
-    if stop and stop.cause is Cause.EFFECT and effect and turn.sender is None:
+    effect = effects.asked_about(turn.run, turn.unit)
+    if effect and turn.sender is None:
         result = turn.run.version if turn.answer.has_value else None
-        return {"stop": None, "settled": Settlement(effect.begun.call, result)}
+        return {"stop": None, "settled": Settlement(effect.begun.call, result, effect.event)}
     return {"stop": None}
 
 
@@ -402,6 +440,10 @@ def skip(turn: Turn) -> Changes:
     return _finish_empty(turn, Outcome.SKIPPED)
 
 
+def skip_as_told(turn: Turn) -> Changes:
+    return skip(turn) | _cover_doubts(turn)
+
+
 def pass_over(turn: Turn) -> Changes:
     return skip(turn) | {"wanted": False}
 
@@ -416,7 +458,11 @@ def replace(turn: Turn) -> Changes:
 
 def accept(turn: Turn) -> Changes:
     given = keep_output(turn) if turn.answer.has_value else {}
-    return given | {"outcome": Outcome.ACCEPTED, "stop": None}
+    return given | _cover_doubts(turn) | finish_acceptance(turn)
+
+
+def finish_acceptance(turn: Turn) -> Changes:
+    return {"outcome": Outcome.ACCEPTED, "stop": None}
 
 
 # --- New rounds
@@ -475,7 +521,8 @@ def retry_question(turn: Turn) -> Changes:
 
 
 def resume_child(turn: Turn) -> Changes:
-    return {"stop": None, "due": Due.RESUME, "fallback": None, "first_stop": None}
+    afresh = _differently(turn) | _owe_undos(turn) if turn.unit.fallback else {}
+    return afresh | {"stop": None, "due": Due.RESUME, "fallback": None, "first_stop": None}
 
 
 def approve_start(turn: Turn) -> Changes:

@@ -66,6 +66,8 @@ def decide(
     receive(run, received, at)
     steps: list[Step] = []
     _deliver(turns, steps)
+    if turns and turns[0].trigger is Trigger.LATE:  # no driver may be there to take an action
+        return Event(run.version, at, received, tuple(steps), rulebook, owner)
     for unit in queries.lineage(turns[0].unit) if turns else ():
         if unit.task is not None:
             _advance(run, unit, received, steps)

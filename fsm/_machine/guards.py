@@ -1,11 +1,12 @@
 """The questions that the table asks. They read the run and the input, and nothing else."""
 
-from . import places, queries
-from .calls import undoable
+from collections.abc import Iterable
+
+from . import effects, places, queries
 from .inputs import Failed, Interrupted, Produced, Rated
 from .policy import BLIPS, GATE_BUDGETS, GATE_TRIES, PROTECTED
 from .spending import limit_reached
-from .state import Cause, Due, Stop, Unit
+from .state import Cause, Due, Effect, Stop, Unit
 from .turn import Turn
 from .vocabulary import Outcome, Role, State, Status
 
@@ -22,7 +23,7 @@ def has_place(turn: Turn) -> bool:
 
 
 def _may_go_ahead(turn: Turn) -> bool:
-    return has_room(turn) and not owes_undo(turn) and not _may_be_unwanted(turn)
+    return has_room(turn) and not must_tidy(turn) and not _may_be_unwanted(turn)
 
 
 def may_begin(turn: Turn) -> bool:
@@ -41,7 +42,7 @@ def _may_be_unwanted(turn: Turn) -> bool:
 
 
 def when_due(turn: Turn) -> bool:
-    return _may_be_unwanted(turn) and has_room(turn) and not owes_undo(turn)
+    return _may_be_unwanted(turn) and has_room(turn) and not must_tidy(turn)
 
 
 def says_no(turn: Turn) -> bool:
@@ -49,7 +50,7 @@ def says_no(turn: Turn) -> bool:
 
 
 def is_asked_when(turn: Turn) -> bool:
-    return turn.unit.action is not None and turn.unit.action.role is Role.WHEN
+    return queries.has_role(turn.unit, Role.WHEN)
 
 
 def each_due(turn: Turn) -> bool:
@@ -57,7 +58,9 @@ def each_due(turn: Turn) -> bool:
 
 
 def no_items(turn: Turn) -> bool:
-    return turn.unit.items is not None and not turn.unit.tasks and not turn.run.paused
+    return turn.unit.items is not None and not (
+        turn.unit.tasks or turn.run.paused or must_tidy(turn)
+    )
 
 
 def child_due(turn: Turn) -> bool:
@@ -68,11 +71,11 @@ def child_due(turn: Turn) -> bool:
 
 
 def approval_due(turn: Turn) -> bool:
-    return needs_approval_before(turn) and not (owes_undo(turn) or _may_be_unwanted(turn))
+    return needs_approval_before(turn) and not (must_tidy(turn) or _may_be_unwanted(turn))
 
 
 def detour_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.DETOUR and not owes_undo(turn)
+    return turn.unit.due is Due.DETOUR and not must_tidy(turn)
 
 
 def is_team(turn: Turn) -> bool:
@@ -82,7 +85,7 @@ def is_team(turn: Turn) -> bool:
 def team_may_form(turn: Turn) -> bool:
     unlisted = turn.unit.plan.each is not None and turn.unit.items is None
     return is_team(turn) and not (
-        turn.run.paused or unlisted or owes_undo(turn) or _may_be_unwanted(turn)
+        turn.run.paused or unlisted or must_tidy(turn) or _may_be_unwanted(turn)
     )
 
 
@@ -92,7 +95,7 @@ def attempt_due(turn: Turn) -> bool:
 
 
 def attempt_withheld(turn: Turn) -> bool:
-    return turn.unit.due is Due.ATTEMPT and attempts_spent(turn) and not owes_undo(turn)
+    return turn.unit.due is Due.ATTEMPT and attempts_spent(turn) and not must_tidy(turn)
 
 
 def revision_due(turn: Turn) -> bool:
@@ -157,7 +160,7 @@ def second_opinion_due(turn: Turn) -> bool:
 
 
 def calibrated(turn: Turn) -> bool:
-    return queries.next_gate(turn.unit) is None
+    return queries.next_gate(turn.unit) is None and not has_doubt(turn)
 
 
 def needs_approval_after(turn: Turn) -> bool:
@@ -230,7 +233,7 @@ def outcome_unknown(turn: Turn) -> bool:
 
 
 def is_waiting(turn: Turn) -> bool:
-    return turn.unit.action is not None and turn.unit.action.role is Role.WAIT
+    return queries.has_role(turn.unit, Role.WAIT)
 
 
 def expert_review_due(turn: Turn) -> bool:
@@ -357,15 +360,52 @@ def got_further(turn: Turn) -> bool:
     return further and retried and not unrepeatable(turn) and not timeout_rolls_back(turn)
 
 
-def effect_in_doubt(turn: Turn) -> bool:
-    unit = turn.unit
-    if not (unit.has_calls and unit.calls.in_doubt) or is_waiting(turn) or queries.is_undoing(unit):
-        return False
-    return not (unit.aborting or unit.due in (Due.SKIP, Due.DEFERRAL))
+def has_doubt(turn: Turn) -> bool:
+    return bool(turn.run.effects) and effects.next_doubt(turn.run, turn.unit) is not None
+
+
+def _stuck_doubt(turn: Turn) -> Effect | None:
+    if not turn.run.effects or is_waiting(turn) or queries.is_tidying(turn.unit):
+        return None
+    effect = effects.next_doubt(turn.run, turn.unit)
+    return effect if effect and effect.is_stuck else None
+
+
+def doubt_needs_a_person(turn: Turn) -> bool:
+    return _stuck_doubt(turn) is not None
+
+
+def doubt_is_covered(turn: Turn) -> bool:
+    effect = _stuck_doubt(turn)
+    return effect is not None and effect.is_covered
+
+
+def still_at_work(turn: Turn) -> bool:
+    return isinstance(turn.input, Failed) and turn.input.stuck
+
+
+def lookup_due(turn: Turn) -> bool:
+    return has_doubt(turn) and has_place(turn)
+
+
+def is_looking_up(turn: Turn) -> bool:
+    return queries.has_role(turn.unit, Role.LOOKUP)
+
+
+def lookup_settled(turn: Turn) -> bool:
+    return is_looking_up(turn) and effects.looked_for(turn.run, turn.unit) is None
+
+
+def lookup_has_tries(turn: Turn) -> bool:
+    return is_looking_up(turn) and not _tries_spent(turn)
 
 
 def owes_undo(turn: Turn) -> bool:
-    return queries.next_undo(turn.run, turn.unit) is not None
+    return effects.next_undo(turn.run, turn.unit) is not None
+
+
+def must_tidy(turn: Turn) -> bool:
+    return bool(turn.run.effects) and (has_doubt(turn) or owes_undo(turn))
 
 
 def undo_due(turn: Turn) -> bool:
@@ -373,42 +413,58 @@ def undo_due(turn: Turn) -> bool:
 
 
 def is_undoing(turn: Turn) -> bool:
-    return queries.is_undoing(turn.unit)
+    return queries.has_role(turn.unit, Role.UNDO)
 
 
 def undo_tries_spent(turn: Turn) -> bool:
-    if not is_undoing(turn):
-        return False
+    return is_undoing(turn) and _tries_spent(turn)
+
+
+def _tries_spent(turn: Turn) -> bool:
     unit, retries = turn.unit, turn.recipe.retries
     last = queries.max_attempts(unit, turn.policy) - 1
     return unit.undo_failures >= (last if retries is None else min(retries, last))
 
 
-def stage_has_undos(turn: Turn) -> bool:
-    unit = turn.unit
-    return unit.task is None and (any(map(undoable, queries.family([unit]))) or owes_undo(turn))
+def _leaves_work(made: Iterable[Effect]) -> bool:
+    """Whether setting these aside calls for a lookup, a question or an undo."""
+    return any(effects.is_undoable(e) or (e.result is None and not e.is_left) for e in made)
+
+
+def skip_must_wait(turn: Turn) -> bool:
+    made = effects.effects_in([turn.unit])
+    return turn.unit.task is None and (_leaves_work(made) or must_tidy(turn))
+
+
+def acceptance_must_wait(turn: Turn) -> bool:
+    return turn.unit.task is None and (any(effects.open_in([turn.unit])) or has_doubt(turn))
 
 
 def abort_must_wait(turn: Turn) -> bool:
     """A second `abort`, when an undo has given up, leaves the remaining effects as they are."""
-    stages = () if turn.unit.aborting else turn.run.stages.values()
-    return any(map(undoable, queries.family(stages)))
+    stop = turn.unit.stop
+    is_final = turn.unit.aborting and not (stop and stop.cause is Cause.EFFECT)
+    return not is_final and _leaves_work(turn.run.effects.values())
 
 
-def deferrable_with_undos(turn: Turn) -> bool:
-    return deferrable(turn) and bool(undoable(turn.unit))
+def deferral_must_wait(turn: Turn) -> bool:
+    return deferrable(turn) and _leaves_work(effects.effects_in([turn.unit]))
 
 
 def abort_due(turn: Turn) -> bool:
-    return turn.unit.aborting and not owes_undo(turn)
+    return turn.unit.aborting and not must_tidy(turn)
 
 
 def skip_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.SKIP and not owes_undo(turn)
+    return turn.unit.due is Due.SKIP and not must_tidy(turn)
 
 
 def deferral_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.DEFERRAL and not owes_undo(turn)
+    return turn.unit.due is Due.DEFERRAL and not must_tidy(turn)
+
+
+def acceptance_due(turn: Turn) -> bool:
+    return turn.unit.due is Due.ACCEPTANCE and not must_tidy(turn)
 
 
 def cut_by_limit(turn: Turn) -> bool:
@@ -498,12 +554,16 @@ def stopped_by_child(turn: Turn) -> bool:
 # --- Answers
 
 
+def is_current(turn: Turn) -> bool:
+    return turn.unit is turn.run.current
+
+
 def _stopped_by(turn: Turn, cause: Cause, origin: State) -> bool:
     return _stop(turn).cause is cause and _stop(turn).origin is origin
 
 
 def _held(turn: Turn) -> bool:
-    return _stop(turn).cause in (Cause.LIMIT, Cause.EFFECT)
+    return _stop(turn).cause in (Cause.LIMIT, Cause.EFFECT, Cause.MISMATCH)
 
 
 def held_at_work(turn: Turn) -> bool:

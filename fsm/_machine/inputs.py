@@ -7,7 +7,7 @@ from attrs import frozen
 from .failure import Failure
 from .plan import Plan
 from .service import Holdup
-from .vocabulary import Choice, Kind
+from .vocabulary import Choice, Kind, Settled
 
 
 @frozen
@@ -52,6 +52,13 @@ class Started:
 @frozen
 class Changed:
     plan: Plan
+
+
+@frozen
+class Mismatched:
+    """The workflow that a driver has no longer fits the run."""
+
+    reason: str
 
 
 @frozen
@@ -128,6 +135,7 @@ class Failed(Report):
     evidence: Any = None
     at_limit: bool = False  # a spending limit kept a step from beginning
     holdup: Holdup | None = None
+    stuck: bool = False  # it is still at work, or has no way to settle an open effect
 
 
 @frozen
@@ -143,6 +151,7 @@ class Asked(Report):
 
     reason: str
     value: Any = None
+    call: str = ""  # the step or effect that asks, if it is not the handler
 
 
 @frozen
@@ -158,7 +167,7 @@ class Waited(Report):
 
 @frozen
 class Progress(Report):
-    """News from a handler at work, whose action stays open."""
+    """News from a handler at work, whose action stays open. Some may also come after it."""
 
 
 PRINTED = "printed"  # the topic of notes that hold what a command printed
@@ -186,8 +195,11 @@ class EffectBegun(Progress):
     summary: str  # the call in words
     safe: bool = False  # if its outcome is open, the next call can settle that without a person
     undoable: bool = False
-    module: str = ""
-    arguments: dict[str, Any] | None = None  # for its undo
+    module: str = ""  # at whose top level it is defined, if any
+    arguments: dict[str, Any] | None = None  # for its lookup and undo, if they can be stored
+    within: str = ""  # the effect that it is a part of
+    repeats: int = 0  # the event of an earlier effect that it is, or may be. It is not made.
+    unmarked: bool = False  # it is an agent's tool, which may or may not change anything
 
 
 @frozen
@@ -197,6 +209,8 @@ class EffectEnded(Progress):
     position: int = 0
     inner: tuple[str, ...] = ()
     happened: bool = True
+    how: Settled = Settled.BY_ITSELF
+    effect: int = 0  # the event that began it, if it may be another unit's
 
 
 @frozen
@@ -206,4 +220,4 @@ class Spent(Progress):
     unpriced: str | None = None  # a model whose price is not known
 
 
-Input = Started | Changed | Resumed | Answered | RolledBack | Told | Report
+Input = Started | Changed | Mismatched | Resumed | Answered | RolledBack | Told | Report

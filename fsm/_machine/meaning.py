@@ -32,4 +32,4 @@ class Meaning(Flag):
     CALL = auto()  # it is about one step, effect or undo
     CALL_BEGUN = auto()
     UNDONE = auto()
-    UNDOING = auto()  # its failure is of an undo, and not of an attempt
+    TIDYING = auto()  # its failure is of an undo or a lookup, and not of an attempt

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from attrs import evolve
 
-from . import queries
+from . import effects, queries
 from .assess import weigh
 from .inputs import Judgement, Produced
 from .state import Cause, Due, Run, Unit
@@ -39,11 +39,14 @@ def same_to_tasks(turn: Turn) -> list[Turn]:
 
 
 def restart_child(turn: Turn) -> list[Turn]:
-    """If its output was rejected or sent back, it starts again from its first stage."""
+    """It starts again if its output was rejected, and else goes back to work that was undone."""
     unit, child = turn.unit, turn.unit.child
-    if child is None or child.current or unit.due is Due.RESUME:
+    if child is None:
         return []
-    return reopen_from(turn, next(iter(child.trail.values())), Trigger.REOPEN, unit.feedback)
+    goes_on = child.current or unit.due is Due.RESUME
+    stages = (s for s in child.trail.values() if not goes_on or effects.was_set_aside(s))
+    first = next(stages, None)
+    return reopen_from(turn, first, Trigger.REOPEN, unit.feedback) if first else []
 
 
 def retry_child(turn: Turn) -> list[Turn]:

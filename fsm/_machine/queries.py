@@ -5,7 +5,7 @@ from typing import Any
 
 from .plan import FallbackPlan, GatePlan, UnitPlan
 from .policy import Policy
-from .state import Cause, Effect, Run, Unit
+from .state import Cause, Run, Unit
 from .vocabulary import Outcome, Role, State
 
 
@@ -67,8 +67,8 @@ def _own_timeout(unit: Unit) -> float | None:
 
 
 def is_timed_by_limit(unit: Unit) -> bool:
-    """Whether the run's `max_time` ends before the open action's own timeout. Undos are exempt."""
-    if unit.time_left is None or is_undoing(unit):
+    """Whether the run's `max_time` ends before the open action's own timeout."""
+    if unit.time_left is None or is_tidying(unit):
         return False
     return unit.time_left <= (_own_timeout(unit) or unit.time_left)
 
@@ -78,30 +78,13 @@ def timeout_of(unit: Unit) -> float | None:
     return unit.time_left if is_timed_by_limit(unit) else _own_timeout(unit)
 
 
-def is_undoing(unit: Unit) -> bool:
-    return unit.action is not None and unit.action.role is Role.UNDO
+def has_role(unit: Unit, *roles: Role) -> bool:
+    return unit.action is not None and unit.action.role in roles
 
 
-def next_undo(run: Run, unit: Unit) -> int | None:
-    """The event of the newest effect that is owed: a task's own, or any in a stage's workflow."""
-    if not run.owed:
-        return None
-    if unit.task is None and unit.run is run:
-        return -run.owed[0]
-    units = family([unit] if unit.task is not None else unit.run.stages.values())
-    return max((u.calls.owed[-1] for u in units if u.has_calls and u.calls.owed), default=None)
-
-
-def effect_in_doubt(unit: Unit) -> Effect | None:
-    if unit.has_calls and unit.calls.in_doubt:
-        return unit.calls.effects[next(iter(unit.calls.in_doubt))]
-    return None
-
-
-def has_open_effect(unit: Unit) -> bool:
-    """One that may have happened, and that no undo would look into before other work began."""
-    effects = unit.calls.effects.values() if unit.has_calls else ()
-    return any(effect.result is None and not effect.begun.undoable for effect in effects)
+def is_tidying(unit: Unit) -> bool:
+    """Whether the open action is about an earlier effect. No limit keeps such a one back."""
+    return has_role(unit, Role.UNDO, Role.LOOKUP)
 
 
 def deadline(unit: Unit) -> float | None:

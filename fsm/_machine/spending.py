@@ -27,16 +27,19 @@ def reached(
 
 
 def affordable(run: Run) -> float:
+    return calls_left(run.plan.policy, run.cost, run.tokens, run.typical)
+
+
+def calls_left(policy: Policy, cost: float, tokens: int, typical: tuple[float, float]) -> float:
     """How many more calls the limits leave room for, going by what calls have used so far."""
-    policy, (cost, tokens) = run.plan.policy, run.typical
-    left = (policy.max_cost, run.cost, cost), (policy.max_tokens, run.tokens, tokens)
+    left = (policy.max_cost, cost, typical[0]), (policy.max_tokens, tokens, typical[1])
     counts = ((limit - used) / each for limit, used, each in left if limit and each)
     return min(counts, default=float("inf"))
 
 
-def expect(run: Run, cost: float, tokens: int) -> None:
+def expect(typical: tuple[float, float], cost: float, tokens: int) -> tuple[float, float]:
     """An expensive call raises the estimate at once, and cheap ones lower it gradually."""
-    run.typical = max(cost, run.typical[0] * 0.9), max(tokens, run.typical[1] * 0.9)
+    return max(cost, typical[0] * 0.9), max(tokens, typical[1] * 0.9)
 
 
 def time_left(run: Run) -> float | None:

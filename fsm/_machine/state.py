@@ -14,7 +14,18 @@ from .failure import Failure
 from .inputs import EffectBegun, Input, Judgement, Rating
 from .plan import Plan, UnitPlan
 from .service import Held
-from .vocabulary import Choice, Kind, Outcome, Recipient, Role, Signal, State, Status, Tactic
+from .vocabulary import (
+    Choice,
+    Kind,
+    Outcome,
+    Recipient,
+    Role,
+    Settled,
+    Signal,
+    State,
+    Status,
+    Tactic,
+)
 
 # The version of the rules. Correcting a rule raises it, and keeps the old rule for older events,
 # so that a recorded run still replays as it was decided.
@@ -35,8 +46,9 @@ class Due(StrEnum):
     FALLBACK = auto()
     RESUME = auto()
     DETOUR = auto()  # its alternative path, once it is approved
-    SKIP = auto()  # these two once its effects are undone
+    SKIP = auto()  # these three once its effects are settled or undone
     DEFERRAL = auto()
+    ACCEPTANCE = auto()
 
 
 class Cause(StrEnum):
@@ -48,6 +60,7 @@ class Cause(StrEnum):
     LIMIT = auto()  # of spending
     EFFECT = auto()  # whose outcome is unknown
     UNDO = auto()  # that gave up
+    MISMATCH = auto()  # of the workflow and the run
 
 
 class Owner(StrEnum):
@@ -85,6 +98,7 @@ class Stop:
     task: str | None = None
     evidence: Any = None
     of_child: bool = False  # it only passes on the stop of its child workflow
+    effect: int = 0  # the event of the effect that it asks about
 
 
 @frozen
@@ -93,31 +107,48 @@ class Settlement:
 
     call: str
     result: int | None = None
+    effect: int = 0  # the event that began it
+    left: bool = False  # they have said neither, and have had the run go on without it
 
 
-@define
+@define(eq=False)
 class Effect:
     """An effect that has happened, or may have."""
 
     begun: EffectBegun
     event: int
+    unit: "Unit" = field(repr=False)
     edition: int
+    maker: tuple[Role, str | None]  # the role and the gate of its action
+    key: str  # for idempotency
     result: int | None = None  # a reference, once it is known to have happened
+    how: Settled = Settled.BY_ITSELF
     inner: tuple[str, ...] = ()
-    told: bool = False  # a person gave the result
+    source: "Effect | None" = field(default=None, repr=False)  # the one that it is, or may be
+    sharers: "list[Effect]" = field(factory=list, repr=False)  # those that it is the source of
     unwanted: bool = False  # the work that made it has been set aside
     undo_tries: int = 0
+
+    # While it has no result.
+    is_stuck: bool = False  # only its own end or a person can settle it
+    is_covered: bool = False  # a person who was shown it has ended its work
+    is_left: bool = False  # to that person
 
 
 @define
 class Calls:
-    """The steps and effects of one unit. `calls.py` keeps this."""
+    """The steps and effects of one unit, by call. `calls.py` keeps this."""
 
     steps: dict[str, tuple[int, tuple[str, ...]]] = Factory(dict)  # the result, and inner calls
     effects: dict[str, Effect] = Factory(dict)  # oldest first
-    in_doubt: dict[str, None] = Factory(dict)  # effects that only their end or a person can settle
+    open: dict[str, Effect] = Factory(dict)  # those whose outcome is not known
+    cleared: dict[str, Effect] = Factory(dict)  # those that turned out not to have happened
+    parts: dict[str, set[str]] = Factory(dict)  # the effects within an effect
+    around: dict[str, list[Effect]] = Factory(dict)  # the unmarked tools round an effect
     times_undone: dict[str, int] = Factory(dict)
-    owed: list[int] = Factory(list)  # the events of the effects that are to be undone, in order
+    undone: list[tuple[int, int]] = Factory(list)  # the events between which an effect stood
+    set_aside: int = -1  # the edition whose effects were undone by work round it
+    in_hand: Effect | None = None  # of its latest undo or lookup, which may be another unit's
     latest: str = ""  # the latest call, in words
 
     # Of the latest edition of the work that finished a call.
@@ -226,6 +257,7 @@ class Unit:
     tactic: Tactic | None = None
     feedback: str = ""
     approved: int | None = None
+    approved_calls: dict[str, int] = Factory(dict)  # those that asked for themselves
 
     # The latest output, and what the gates have said of it.
     output: Reference = None
@@ -240,12 +272,14 @@ class Unit:
     gate_waits: int = 0
     gate_feedback: str = ""
 
-    # Effects. Setting one of the first four tells `calls.py` to act.
+    # Effects. Setting any but the last tells `calls.py` to act.
     owes: int = 0  # the latest event at which its effects became due to be undone
     aborting: bool = False  # all the run's effects are due to be undone, and then it ends
     undone: int = 0  # the event of the effect that it has just undone
     settled: Settlement | None = None
-    undo_failures: int = 0
+    stuck: int = 0  # the event of the effect that its lookup could not settle
+    covers: tuple[int, int] | None = None  # an answer that ends it, and the effect asked about
+    undo_failures: int = 0  # of the undo or the lookup in hand
 
     # Kept by `apply`, never named by a step.
     since: float = 0.0  # when the open action was handed out
@@ -256,6 +290,7 @@ class Unit:
     service_fails: bool = False  # the one that it last waited for did, and was not just busy
     cost: float = 0.0
     tokens: int = 0
+    owed_order: list[int] = Factory(list)  # of a task: as in `Run`
     has_calls: bool = False  # most units have none
     _calls: Calls | None = None
     history: tuple[Setback, ...] = ()
@@ -384,8 +419,12 @@ class Run:
     busy: dict[Unit, None] = Factory(dict)  # its units that have an action or a running child
     parked: set[Unit] = Factory(set)  # those of them that wait for a service, and hold no place
     agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
-    owed: list[int] = Factory(list)  # a heap of the keys below, negated, so the newest is first
-    owed_by_event: dict[int, tuple[Unit, Effect]] = Factory(dict)  # what is to be undone, and whose
+    actors: dict[str, Unit] = Factory(dict)  # by action id, also once it has closed
+    effects: dict[int, Effect] = Factory(dict)  # by event, as the next two: all that stand or may
+    doubts: dict[int, Effect] = Factory(dict)  # open ones that no work will come back to
+    owed: dict[int, Effect] = Factory(dict)  # those that are to be undone
+    owed_order: list[int] = Factory(list)  # a heap of this workflow's, negated: the newest is first
+    keyed: dict[str, dict[Effect, None]] = Factory(dict)  # by call
 
     @property
     def root(self) -> "Run":

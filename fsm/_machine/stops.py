@@ -6,8 +6,8 @@ from typing import Any
 from attrs import evolve
 
 from . import queries
-from .changes import restore_first_output
-from .inputs import Asked, Failed, Produced
+from .changes import doubt_in_hand, restore_first_output
+from .inputs import Asked, Failed, Mismatched, Produced
 from .policy import PROTECTED
 from .spending import limit_reached
 from .state import Cause, Changes, Due, Stop, Unit
@@ -28,8 +28,7 @@ def new_stop(
     stop = Stop(
         _id(turn), turn.rule, unit.state, State(turn.state), kind, signal, to, reason, **more
     )
-    may_have_acted = not unit.plan.idempotent or queries.has_open_effect(unit)
-    if kind in PROTECTED or stop.cause is not Cause.FAILURE or may_have_acted:
+    if kind in PROTECTED or stop.cause is not Cause.FAILURE or not unit.plan.idempotent:
         stop = evolve(stop, protected=True)
     gave_up = unit.gave_up or not stop.protected
     return {"stop": stop, "action": None, "outcome": None, "gave_up": gave_up}
@@ -66,7 +65,10 @@ def approval(reason: str) -> Change:
 
 def work_asked(turn: Turn) -> Changes:
     assert isinstance(turn.input, Asked)
-    return approval(turn.input.reason)(turn) | {"approved": turn.run.version}
+    stop, call, data = approval(turn.input.reason)(turn), turn.input.call, turn.run.version
+    if call:
+        return stop | {"approved_calls": turn.unit.approved_calls | {call: data}}
+    return stop | {"approved": data}
 
 
 def cut_short(turn: Turn) -> Changes:
@@ -79,20 +81,38 @@ def _where_it_was(turn: Turn) -> Changes:
 
 
 def effect_unknown(turn: Turn) -> Changes:
-    effect = queries.effect_in_doubt(turn.unit)
-    assert effect
-    why = f": {turn.failure.reason}" if turn.failure else ""
-    reason = f"{effect.begun.summary} may or may not have happened{why}"
+    effect, history = doubt_in_hand(turn), turn.unit.history
+    if effect.source:
+        reason = f"{effect.begun.summary} may repeat {effect.source.begun.summary}"
+    else:
+        failed = turn.failure or (history[-1] if history and effect.begun.safe else None)
+        why = f": {failed.reason}" if failed else ""
+        reason = f"{effect.begun.summary} may or may not have happened{why}"
     needed = Signal.OUTCOME_UNKNOWN, Recipient.USER
-    stop = new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT)
-    return stop | _where_it_was(turn) | {"settled": None}
+    stop = new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT, effect=effect.event)
+    return stop | _where_it_was(turn)
+
+
+def still_at_work(turn: Turn) -> Changes:
+    reason = turn.fault.reason
+    needed = Signal.OUTCOME_UNKNOWN, Recipient.USER
+    cause = Cause.FAILURE if turn.unit.state is State.RUNNING else Cause.BROKEN_GATE
+    return new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=cause, protected=True)
 
 
 def undo_given_up(turn: Turn) -> Changes:
-    _, effect = turn.run.owed_by_event[queries.next_undo(turn.run, turn.unit) or 0]
+    effect = turn.unit.calls.in_hand
+    assert effect
     reason = f"{effect.begun.summary} could not be undone: {turn.fault.reason}"
     needed = turn.recipe.signal, Recipient.USER
     return new_stop(turn, turn.fault.kind, *needed, reason, cause=Cause.UNDO)
+
+
+def mismatch(turn: Turn) -> Changes:
+    assert isinstance(turn.input, Mismatched)
+    needed = Signal.DECISION_REQUIRED, Recipient.USER
+    stop = new_stop(turn, Kind.UNRECOVERABLE, *needed, turn.input.reason, cause=Cause.MISMATCH)
+    return stop | _where_it_was(turn)
 
 
 def at_limit(turn: Turn) -> Changes:

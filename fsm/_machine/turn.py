@@ -30,6 +30,9 @@ class Trigger(StrEnum):
     EFFECT_BEGUN = auto()
     EFFECT_ENDED = auto()
     SPENT = auto()
+    LATE = auto()  # a step, an effect's end or spending, after its action has closed
+
+    MISMATCHED = auto()
 
     # Answers.
     RETRY = auto()

@@ -125,6 +125,16 @@ class Choice(StrEnum):
     ABORT = auto()
 
 
+class Settled(StrEnum):
+    """How an effect's outcome came to be known."""
+
+    BY_ITSELF = auto()  # it returned, or its error proves that nothing was done
+    LOOKUP = auto()
+    REPEAT = auto()  # it is idempotent, and was called again
+    FOUND = auto()  # it was never called, because it had been made elsewhere
+    PERSON = auto()
+
+
 class Role(StrEnum):
     """What an action asks of whoever drives the run."""
 
@@ -135,5 +145,6 @@ class Role(StrEnum):
     REVIEW = auto()
     WAIT = auto()
     UNDO = auto()
+    LOOKUP = auto()
     WHEN = auto()
     EACH = auto()

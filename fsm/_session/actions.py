@@ -7,10 +7,10 @@ from attrs import evolve, frozen
 
 from .._define.attempt import Attempt, Happened
 from .._define.calls import hashed
-from .._define.ledger import Ledger, key_of
+from .._define.ledger import Ledger
 from .._define.notes import Notes, Save
 from .._define.outputs import Published, lazy_copy
-from .._machine.queries import deadline, item_of, timeout_of
+from .._machine.queries import deadline, is_tidying, item_of, timeout_of
 from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
 from .._values import copy
@@ -22,7 +22,7 @@ class Action:
 
     Attributes:
         id: What to report it under.
-        role: Which sort of thing to do: the work, a gate, a wait, or the undo of an effect.
+        role: Which sort of thing to do: the work, a gate, a wait, or an effect's undo or lookup.
         attempt: What its handler is to be given. For an undo, its `output` is the effect's result.
         gates: The names of the checks, or of the one fork, review or effect.
         stand_in: "alternative" or "second_opinion", if that handler is due in the gate's place.
@@ -54,16 +54,15 @@ def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = Non
     opened = unit.action
     assert opened
     notes = Notes(opened.id, unit.notes, save=save)
-    if opened.role is Role.UNDO:
-        owner, effect = run.owed_by_event[int(opened.gate or 0)]
-        key = hashed(["undo", key_of(owner, effect.begun.call)])[:32]
+    if is_tidying(unit):
+        effect = unit.calls.in_hand
+        assert effect
         attempt = evolve(
             _attempt(run, unit, opened, context, notes),
-            stage=owner.stage,
-            task=owner.task,
+            stage=effect.unit.stage,
+            task=effect.unit.task,
             output=copy(run.value(effect.result)),
-            key=key,
-            _ledger=None,
+            key=hashed(["undo", effect.key])[:32] if opened.role is Role.UNDO else effect.key,
         )
         gates: tuple[str, ...] = (effect.begun.name,)
     else:
@@ -106,7 +105,7 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
         output=copy(run.value(unit.output)) if sees_output else None,
         previous=copy(run.value(unit.previous)),
         forks={name: copy(run.value(fork)) for name, fork in unit.forks.items() if sees_output},
-        effects=_standing(run, unit) if unit.has_calls and opened.role is not Role.UNDO else (),
+        effects=_standing(run, unit) if unit.has_calls and not is_tidying(unit) else (),
         history=unit.history,
         approved=copy(run.value(unit.approved)) if is_work else None,
         context=context,
@@ -127,7 +126,7 @@ def _standing(run: Run, unit: Unit) -> tuple[Happened, ...]:
             e.begun.name, e.begun.summary, copy(run.value(e.result)), e.edition == unit.edition
         )
         for e in unit.calls.effects.values()
-        if e.result is not None
+        if e.result is not None and not e.begun.unmarked
     )
 
 

@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from .. import _arguments as check
 from .._define.returns import shape_in_plan
 from .._errors import DefinitionError, RefusedError
-from .._machine import queries
+from .._machine import effects, queries
 from .._machine.admit import addressed
 from .._machine.inputs import Answered
 from .._machine.output_paths import output_path
@@ -139,5 +139,10 @@ def _draft(unit: Unit, attempt: int) -> Any:
         others = ", ".join(map(str, list(unit.drafts)[-10:])) or "none"
         raise RefusedError(
             f"attempt {attempt} of {unit.plan.name!r} gave no output; those that did: {others}"
+        )
+    if effects.is_void(unit, unit.drafts[attempt]):
+        raise RefusedError(
+            f"effects that attempt {attempt} of {unit.plan.name!r} rests on have been undone, so "
+            "give the output yourself"
         )
     return unit.drafts[attempt]

@@ -3,23 +3,25 @@
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 from attrs import define, evolve
 
+from .. import _limits as limits
 from .._classify import ErrorRule
 from .._define.attempt import Attempt, running
 from .._define.declaring import Handler
+from .._define.ledger import Frame, Ledger, within
 from .._define.notes import Save as Save
 from .._define.returns import Shape
 from .._define.workflow import Stage, Task, Workflow
 from .._errors import StoreError
 from .._machine.inputs import Failed, Interrupted, Queued, Report, Waited
 from .._machine.service import Service
-from .._machine.state import Run, Unit
+from .._machine.state import Unit
 from .._machine.vocabulary import Role
 from .._procedures import Block, Procedure
+from .._results import AtLimit, OuterLimit
 from .._services.line import Place
 from .._services.turns import Turns
 from .actions import Action
@@ -51,6 +53,13 @@ class Execution:
     turns: Turns | None = None
     place: Place | None = None  # of a wait that is spent standing in line for a service
     latest: float | None = None  # its end; with none, it is only a brief look
+    patience: float = 5.0  # seconds that its effects have to end, if it is interrupted
+    _is_stuck: bool = False  # it has been given up, and may still act
+
+    @property
+    def ledger(self) -> Ledger:
+        assert self.action.attempt._ledger
+        return self.action.attempt._ledger
 
     async def perform(self, call: Call, follow: Follow, now: Callable[[], float]) -> Finished:
         """Calls the handlers, once their service gives them a turn, and tells it how that went."""
@@ -58,7 +67,7 @@ class Execution:
         try:
             if turns and self.service:
                 finished = await self._queue(follow(turns.begin(self.service)))
-            finished = finished or await self._call_handlers(call, now)
+            finished = finished or await self._call_handlers(call, follow, now)
             return finished
         finally:
             if turns and turns.has_news:
@@ -95,69 +104,96 @@ class Execution:
 
         yield Block(end)
 
-    async def _call_handlers(self, call: Call, now: Callable[[], float]) -> Finished:
-        attempt, results = self.action.attempt, []
-        if attempt._ledger:
-            attempt._ledger.rules, attempt._ledger.turns = self.rules, self.turns
+    async def _call_handlers(
+        self, call: Call, follow: Follow, now: Callable[[], float]
+    ) -> Finished:
+        attempt, ledger, results = self.action.attempt, self.ledger, []
+        ledger.rules, ledger.turns = self.rules, self.turns
         for handler in self.handlers:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)
             try:
-                result = await call(handler, given)
+                result = await (self._nested(call, follow) if ledger.outer else call)(
+                    handler, given
+                )
             finally:
                 running.reset(token)
-            if (
-                (ledger := attempt._ledger)
-                and ledger.outlasting(result)
-                and not _cuts_short(result)
-            ):
-                # As when one branch of a `gather` has failed. Its siblings' outcomes must be known.
-                ledger.abandoned = isinstance(result, Exception)
-                ending = partial(_calls_ended, result)
-                if isinstance(waited := await call(ending, attempt), BaseException):
-                    result = waited
+            if ledger.under_way:
+                result = await follow(self.outlast(result))
             if self.action.role is Role.CHECK and isinstance(result, Exception):
                 result = as_verdict(result, self.action, self.rules, now())
             results.append(result)
             if _is_cancellation(result):  # `call` would have raised one that the driver asked for
-                self._close_ledger(abandoned=True)
+                ledger.closed = True
                 failed = Failed(self.action.id, CANCELLED, cut_short=True)
                 return Finished(self.action.id, [*attempt._notes.take(), failed], result)
             if isinstance(result, BaseException):
                 return self.finish(result, now())
         return self.finish(results if self.action.role is Role.CHECK else results[0], now())
 
+    def _nested(self, call: Call, follow: Follow) -> Call:
+        """To the run whose handler drives this one, each of its handlers is a call."""
+
+        async def as_a_call(handler: Handler, attempt: Attempt) -> Any:
+            outer = self.ledger.outer
+            assert outer
+            frame = Frame(outer)
+            try:
+                await follow(self.ledger.admit(frame))
+                self.ledger.check_outer_limits()
+                with within(frame):
+                    return await call(handler, attempt)
+            except (AtLimit, OuterLimit) as stop:
+                return stop
+            finally:
+                self.ledger.release(frame)
+
+        return call if self.action.role in (Role.UNDO, Role.LOOKUP) else as_a_call
+
+    def outlast(self, result: Any) -> Procedure:
+        """Waits for the calls that the handler has left under way, and gives what it amounts to."""
+        ledger, for_effects, for_steps = self.ledger, limits.LATE_EFFECT, 0.0
+        ledger.closed |= isinstance(result, BaseException)
+        if passes_through(result):
+            for_effects = min(for_effects, self.patience)
+        elif isinstance(result, Exception):
+            # If a call has raised, they are its siblings in a `gather`, and were not given up.
+            are_siblings = ledger.raised and not isinstance(result, Overdue)
+            limit = min(for_effects, self.action.attempt.timeout or for_effects)
+            for_steps = limit if are_siblings else limits.LATE_STEP
+        self._is_stuck = yield from ledger.outlast(for_effects, for_steps)
+        return Overdue() if self._is_stuck and not isinstance(result, BaseException) else result
+
     def finish(self, result: Any, now: float) -> Finished:
-        action, notes = self.action, self.action.attempt._notes
-        self._close_ledger(abandoned=isinstance(result, BaseException))
-        ledger = action.attempt._ledger
-        if ledger and ledger.unsettled and not _cuts_short(result):
-            # The effect's own error, even if the handler swallowed it or made another of it.
-            result, notes.halt = next(iter(ledger.unsettled.values())), None
+        action, ledger, notes = self.action, self.ledger, self.action.attempt._notes
+        ledger.closed = True
         if trouble := notes.trouble or (self.turns and self.turns.trouble):
             # The store failed, and not the work.
             reports = [*notes.take(), Interrupted(action.id, cut_short=True)]
             return Finished(action.id, reports, trouble)
+        result = self._unswallowed(result)
         report = interpret(
             action, result, tasks=self.tasks, rules=self.rules, returns=self.returns, now=now
         )
+        if self._is_stuck and isinstance(report, Failed):
+            reason = (
+                f"{report.failure.reason}, and it was still at work {limits.LATE_EFFECT:g} s later"
+            )
+            report = evolve(report, failure=evolve(report.failure, reason=reason), stuck=True)
         interruption = result if passes_through(result) else None
         return Finished(action.id, [*notes.take(), report], interruption)
 
-    def _close_ledger(self, *, abandoned: bool) -> None:
-        if ledger := self.action.attempt._ledger:
-            ledger.ended, ledger.abandoned = True, abandoned
-
-
-def _cuts_short(result: Any) -> bool:
-    return isinstance(result, Overdue) or passes_through(result)
-
-
-async def _calls_ended(result: Any, attempt: Attempt) -> None:
-    import asyncio
-
-    for ended in attempt._ledger.outlasting(result) if attempt._ledger else ():
-        await asyncio.shield(asyncio.wrap_future(ended))
+    def _unswallowed(self, result: Any) -> Any:
+        """A doubt, a limit or a request for approval, whatever the handler made of it."""
+        ledger, notes = self.ledger, self.action.attempt._notes
+        if isinstance(result, OuterLimit) and notes.halt:
+            return notes.halt  # the limit is this run's own
+        if isinstance(result, Overdue) or passes_through(result):
+            return result
+        if ledger.doubts:
+            notes.halt = None
+            return next(iter(ledger.doubts.values()))
+        return ledger.paused or ledger.asked or result
 
 
 def _is_cancellation(result: Any) -> bool:
@@ -195,7 +231,7 @@ def definition_of(workflow: Workflow, unit: Unit) -> Stage | Task | None:
     return workflow._units.get((unit.stage, None if unit.is_item else unit.task))
 
 
-def handlers_of(defined: Stage | Task, run: Run, unit: Unit) -> Sequence[Handler]:
+def handlers_of(defined: Stage | Task, unit: Unit) -> Sequence[Handler]:
     """Those that carry out the unit's open action."""
     handler: Any
     action = unit.action
@@ -203,10 +239,6 @@ def handlers_of(defined: Stage | Task, run: Run, unit: Unit) -> Sequence[Handler
     match action.role:
         case Role.WAIT:
             return ()
-        case Role.UNDO:
-            from .._define.effects import undoing  # here, as few runs have effects
-
-            return (undoing(run, *run.owed_by_event[int(action.gate or 0)]),)
         case Role.CHECK:
             return defined.verify
         case Role.RATE:

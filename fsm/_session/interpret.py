@@ -1,6 +1,5 @@
 """From what a handler returned or raised, to an input for the machine."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from .._machine import inputs
 from .._machine.failure import Failure
 from .._machine.inputs import Judgement, Rating, Report
 from .._machine.vocabulary import Kind, Role
-from .._results import ApprovalNeeded, AtLimit, Halt, Output, Pause, Verdict
+from .._results import ApprovalNeeded, AtLimit, Halt, Output, Stuck, Verdict, is_pause
 from .._values import Misfit, NotData, OverLimit, to_data
 from .actions import Action
 from .errors import BAD_OUTPUT, failure_of, is_about
@@ -25,19 +24,9 @@ CANCELLED = Failure(Kind.TRANSIENT, "something that it awaited was cancelled", "
 
 _ERRORS = BaseException, Failure
 
-# A host framework's pauses, by module and class, so that none has to be imported.
-_HOST_PAUSES = (("langgraph.errors", "GraphBubbleUp"),)
-
 
 class Overdue(Exception):
     """Stands for the result of a call that ran past its timeout."""
-
-
-def is_pause(error: BaseException) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return all(map(is_pause, error.exceptions))
-    hosts = (getattr(sys.modules.get(module), name, Pause) for module, name in _HOST_PAUSES)
-    return isinstance(error, (Pause, *hosts))
 
 
 def passes_through(result: Any) -> bool:
@@ -117,13 +106,16 @@ def _error(action: Action, error: Any, rules: Sequence[ErrorRule], now: float) -
                 return overdue(action.id, action.attempt.timeout)
             case ApprovalNeeded() if action.role is Role.WORK:
                 data = to_data(error.data, "the data of ApprovalNeeded")
-                return inputs.Asked(action.id, clean(str(error)), data)
+                return inputs.Asked(action.id, clean(str(error)), data, error.call)
             case ApprovalNeeded():
                 failure = Failure(Kind.APPROVAL_BLOCKED, clean(str(error)), "approval_needed")
                 return inputs.Failed(action.id, failure)
             case AtLimit():
                 failure = Failure(error.kind, error.reason, "spending_limit")
                 return inputs.Failed(action.id, failure, at_limit=True)
+            case Stuck():
+                failure = Failure(error.kind, clean(error.reason), "in_doubt")
+                return inputs.Failed(action.id, failure, halted=True, stuck=True)
             case Halt():
                 failure = Failure(error.kind, clean(error.reason), "watchdog")
                 evidence = to_data(error.evidence, "the evidence")
@@ -137,7 +129,7 @@ def _result(action: Action, results: Sequence[Any], tasks: Mapping[str, Any]) ->
     match action.role, results:
         case Role.WAIT, _:
             return inputs.Waited(action.id)
-        case Role.UNDO, _:
+        case Role.UNDO | Role.LOOKUP, _:
             return inputs.Produced(action.id)
         case Role.WHEN, [answer]:
             if not isinstance(wanted := Verdict(answer).passed, bool):

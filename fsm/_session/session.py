@@ -10,18 +10,21 @@ from typing import Any
 
 from .. import _arguments as check
 from .._classify import ErrorRule
+from .._define.attempt import running
+from .._define.meter import Paying
 from .._define.returns import Shape, shape_in_plan
 from .._define.workflow import Stage, Task, Workflow
 from .._errors import RefusedError, RunBusyError
 from .._log.chain import Chain
 from .._machine import queries
-from .._machine.admit import admit, check_change, holder
+from .._machine.admit import admit, check_change, holder, is_late
 from .._machine.failure import Failure
 from .._machine.inputs import (
     Changed,
     Failed,
     Input,
     Interrupted,
+    Mismatched,
     Report,
     Resumed,
     RolledBack,
@@ -30,7 +33,7 @@ from .._machine.inputs import (
 )
 from .._machine.plan import UnitPlan, without_paths
 from .._machine.services import service_of
-from .._machine.state import Owner, Run, Unit
+from .._machine.state import Cause, Owner, Run, Unit
 from .._machine.vocabulary import Role, Status
 from .._services.access import Services, judge_alone
 from .._views.transitions import Recorder, Transition
@@ -62,6 +65,7 @@ class Session:
         self._workflow, self.services = workflow, services
         self.log = Chain(f"run {run_id!r}")
         self.claimed: set[str] = set()  # the open actions that this session is carrying out
+        self._paying = Paying()
 
     @property
     def exists(self) -> bool:
@@ -113,12 +117,28 @@ class Session:
                 f"run {run.run_id!r} has other inputs ({', '.join(map(repr, differing))}): leave "
                 "them out, change them with an answer, or use a new run id"
             )
-        if plan == run.plan or run.status is Status.ABORTED:
+        stage = run.current
+        is_waiting_for_it = stage and stage.stop and stage.stop.cause is Cause.MISMATCH
+        is_ending = stage and (stage.aborted or stage.aborting)  # which needs no handler of ours
+        if is_ending or (plan == run.plan and not is_waiting_for_it):
             return []
         check_change(run, plan)
         if run.status is Status.DONE and len(plan.stages) == len(run.plan.stages):
             return []
         return [Changed(plan)]
+
+    def mismatching(self, now: float) -> Iterator[Input]:
+        """Has a run that this workflow no longer fits escalate, so that it is not left `ready`."""
+        run, plan = self.run, self.workflow._plan
+        if run.status is not Status.RUNNING or plan.name != run.plan.name or run.hosted:
+            return
+        try:
+            check_change(run, plan)
+        except RefusedError as refusal:
+            yield from self.hearing(self.taking_over(now))
+            yield from self.interrupting(self.at_work())
+            if self.run.status is Status.RUNNING:
+                yield Mismatched(str(refusal))
 
     def matches_elsewhere(self) -> bool:
         """Whether the run has this workflow, if perhaps from another folder."""
@@ -189,7 +209,7 @@ class Session:
         return queries.at_work(self.run) if self.exists else []
 
     def actions(self) -> list[Action]:
-        return open_actions(self.run, self.context, self.save)
+        return [self._equipped(a) for a in open_actions(self.run, self.context, self.save)]
 
     def has_handler(self, action: str) -> bool:
         """Work with no `run` is left to whoever reports it, such as an agent over MCP."""
@@ -234,8 +254,8 @@ class Session:
         return [*notes, judge(unit, done.attempt.key, report, now)]
 
     def hearing(self, reports: Iterable[Report]) -> Iterator[Report]:
-        """Leaves out the reports on actions that have been closed meanwhile, as by an abort."""
-        return (report for report in reports if report.action in self.run.open)
+        """Leaves out the results of actions that have been closed meanwhile, as by an abort."""
+        return (r for r in reports if r.action in self.run.open or is_late(self.run, r))
 
     # --- Answering
 
@@ -247,13 +267,26 @@ class Session:
         return RolledBack(check.name(stage, "the stage"), answers.note_text(note), answers.who(by))
 
     def _carrying_out(self, unit: Unit, save: Save | None) -> Execution:
-        run, defined = self.log.run, self._check_unchanged(unit)
-        given = action_of(run, unit, self.context, save)
-        execution = self._execution(given, unit, handlers_of(defined, run, unit), self._rules(unit))
+        given = self._equipped(action_of(self.log.run, unit, self.context, save))
+        execution = self._execution(given, unit, (), self._rules(unit))
+        if queries.is_tidying(unit):
+            from .._define.settling import handler_for  # here, as few runs have effects
+
+            execution.handlers = (handler_for(given.role, execution.ledger),)
+        else:
+            execution.handlers = handlers_of(self._check_unchanged(unit), unit)
         if self.services and given.role is not Role.WAIT:
             execution.service = service_of(unit)
             execution.turns = self.services.turns(unit, given.attempt.key, execution.rules)
         return execution
+
+    def _equipped(self, action: Action) -> Action:
+        if ledger := action.attempt._ledger:
+            ledger.store = self.services.store if self.services else None
+            ledger.paying = self._paying
+            outer = (driving := running.get()) and driving._ledger
+            ledger.outer = outer if outer and outer.run.identity != self.run.identity else None
+        return action
 
     def _execution(
         self, action: Action, unit: Unit, handlers: Sequence[Any], rules: Sequence[ErrorRule]

@@ -38,6 +38,7 @@ def notice_of(escalation: "Escalation", needed: str) -> str:
         f"{escalation.signal} in run {_quoted(run_id)} of {_quoted(escalation._workflow)}",
         f"Stage {_quoted(where)}: {_quoted(reason[:MAX_REASON] + cut)}",
     ]
+    lines += map(_inert, filter(None, [escalation._doubts]))
     if not escalation.choices:
         return "\n".join([*lines, "The run is aborted, and takes no answer."])
     first, *others = escalation.choices

@@ -11,13 +11,14 @@ import attrs
 from attrs import field, frozen
 
 from .. import _classify
-from .._machine import queries
+from .._machine import effects, queries
 from .._machine.activity import details_of
 from .._machine.admit import awaits_approval
 from .._machine.plan import Plan
 from .._machine.state import Cause, Due, Fired, Intervention, Run, Setback, Unit
 from .._machine.vocabulary import Activity, Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
+from . import doubts
 from .batches import Batch, batch_of, not_taken
 from .notice import Via, notice_of
 from .text import gist
@@ -46,6 +47,7 @@ _REQUESTS_BY_CAUSE = {
     Cause.EFFECT: "a look at that call. If it did not happen, retry. If it did, retry with its "
     "result as the output",
     Cause.UNDO: "a fix, and then retry; or undo it by hand, and then skip",
+    Cause.MISMATCH: "a workflow that fits the run, and then retry; or abort, and start a new run",
 }
 _USES_HINT = (
     "To wait out outages and rate limits, say what the work depends on: "
@@ -102,6 +104,7 @@ class Escalation:
     within: str | None = None
     _request: str = _private("")
     _advice: str = _private("")
+    _doubts: str = _private("")  # the other open effects, which an answer may cover
     _workflow: str = _private("")
     _via: Via | None = _private(Via())
 
@@ -127,8 +130,7 @@ class Escalation:
             lines += [_RULE_HINT, indent(rule, "  ")]
         if met and met.state is State.VERIFYING and re.match(_ODD_EXIT, met.reason):
             lines.append(_TESTS_HINT)
-        if self._advice:
-            lines.append(self._advice)
+        lines += filter(None, (self._doubts, self._advice))
         if self.history:
             lines += ["What was tried:", *_tried(self.history)[-10:]]
         if self.evidence:
@@ -240,8 +242,7 @@ def state_of(run: Run, activity: Activity | None = None) -> RunState:
 
 def undos_owed(run: Run) -> list[str]:
     """The effects that are due to be undone, in words, newest first."""
-    owed = sorted(run.owed_by_event.items(), reverse=True)
-    return [effect.begun.summary for _, (_, effect) in owed]
+    return [run.owed[event].begun.summary for event in sorted(run.owed, reverse=True)]
 
 
 def repeat_warnings(run: Run) -> list[str]:
@@ -298,7 +299,7 @@ def escalation_of(run: Run, of: Unit | None = None) -> Escalation | None:
     possible = {
         Choice.APPROVE: awaits_approval(speaker),
         Choice.RETRY: True,
-        Choice.ACCEPT: queries.next_undo(run, speaker) is None,
+        Choice.ACCEPT: effects.next_undo(run, speaker) is None,
         Choice.SKIP: True,
         Choice.ABORT: True,
     }
@@ -320,6 +321,7 @@ def escalation_of(run: Run, of: Unit | None = None) -> Escalation | None:
         items=tuple(sorted(item.index for item in stopped)),
         within=speaker.place if speaker.run.parent else None,
         workflow=run.plan.name,
-        advice=_USES_HINT if _ran_out_in_a_blip(speaker) else "",
+        advice=_USES_HINT if _ran_out_in_a_blip(speaker) else doubts.advice(run, speaker),
+        doubts=doubts.beside(run, speaker),
         request=_REQUESTS_BY_CAUSE.get(speaker.stop.cause if speaker.stop else stop.cause, ""),
     )

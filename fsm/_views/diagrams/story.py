@@ -76,8 +76,8 @@ def _lines(unit: StageState, people: Mapping[int, Intervention]) -> Iterator[_Li
             yield _Line(f"waited for {step.held.service.name}", reason)
         elif Meaning.OUT_OF_PATIENCE in means:
             yield _Line("gave up waiting")
-        elif step.failure and Meaning.UNDOING in means:
-            yield _Line("an undo failed", reason)
+        elif step.failure and Meaning.TIDYING in means:
+            yield _Line("an undo or a lookup failed", reason)
         elif step.failure and (Meaning.GATE_BROKE in means or source not in _FAILED_IN):
             yield _Line("a gate broke", reason)
         elif step.failure:

@@ -89,10 +89,10 @@ class History:
             _hand_out(run, record)
         if record.attempts and Meaning.CALL in means and Meaning.CALL_BEGUN not in means:
             record.attempts[-1].calls.append(unit.calls.latest)
-        if record.attempts and not means & (Meaning.CALL | Meaning.UNDOING):
+        if record.attempts and not means & (Meaning.CALL | Meaning.TIDYING):
             _follow_output(record.attempts[-1], move, step)
             _follow_result(record.attempts[-1], move)
-        if step.failure and Meaning.UNDOING not in means:
+        if step.failure and Meaning.TIDYING not in means:
             place = _place(record, source)
             broke = Meaning.GATE_BROKE in means
             work = record.work or _work(run, unit)  # `when` and `each` come before any work

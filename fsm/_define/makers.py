@@ -1,0 +1,166 @@
+"""Finding the very function and arguments that made an effect, for its lookup or its undo.
+
+The process that made it has them. Another has them only if the effect is defined at the top level
+of a module, and its arguments are in the log. Nothing is matched by name alone: two closures of one
+factory have the same name, and may belong to two tenants.
+"""
+
+import inspect
+import sys
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple
+
+from attrs import evolve, frozen
+
+from .._classify import redact
+from .._errors import DefinitionError
+from .._locks import ForkSafeLock
+from .._machine.state import Effect
+from .._values import NotData, copy, to_data
+from . import calls
+from .guidance import as_text
+from .ledger import Ledger
+from .steps import Durable
+
+MAX_LIVE = 20_000  # the latest effects whose functions and arguments a process keeps
+MAX_ARGUMENTS = 100_000  # characters that are stored for a lookup
+_DEFINED = "__fsm_effects__"  # in a module: the effects of its top level, by name
+
+_lock = ForkSafeLock()
+_live: OrderedDict[tuple[object, ...], "Made"] = OrderedDict()
+
+
+@frozen(eq=False)
+class Definition:
+    """What `@fsm.effect` was given. `module` is empty unless another process can find it there."""
+
+    durable: Durable
+    key: Callable[..., Any] | None = None
+    lookup: Callable[..., Any] | None = None
+    idempotent: bool = False
+    undo: Callable[..., Any] | None = None
+    module: str = ""
+
+
+class Made(NamedTuple):
+    """One call of an effect."""
+
+    definition: Definition
+    args: Any
+    kwargs: Any
+
+    def of(self, function: Callable[..., Any], *first: Any) -> Callable[[], Any]:
+        return partial(function, *first, *self.args, **self.kwargs)
+
+
+def define(where: FrameType, definition: Definition) -> Definition:
+    """`where` applies the decorator. Of two with one name, only the first can be found again."""
+    code, names, name = where.f_code, where.f_globals, definition.durable.name
+    in_a_function = code.co_flags & inspect.CO_OPTIMIZED or "<locals>" in code.co_qualname
+    if in_a_function or name in names.setdefault(_DEFINED, {}):
+        return definition
+    definition = names[_DEFINED][name] = evolve(definition, module=_importable(names))
+    return definition
+
+
+def _importable(names: dict[str, Any]) -> str:
+    """A script is known by the name that a worker would import it under."""
+    name, spec = names.get("__name__", ""), names.get("__spec__")
+    if name in ("__main__", "__mp_main__"):
+        return str(spec.name if spec else Path(names.get("__file__") or name).stem)
+    return str(name)
+
+
+def at_top_level(module: str, name: str) -> Definition | None:
+    script = vars(sys.modules["__main__"])
+    names = (
+        script
+        if module == _importable(script)
+        else getattr(sys.modules.get(module), "__dict__", {})
+    )
+    definition: Definition | None = names.get(_DEFINED, {}).get(name)
+    return definition
+
+
+def remember(ledger: Ledger, key: str, made: Made | None) -> None:
+    with _lock:
+        _live.pop(place := _place(ledger, key), None)
+        if made:
+            _live[place] = made
+        if len(_live) > MAX_LIVE:
+            _live.popitem(last=False)
+
+
+def _place(ledger: Ledger, key: str) -> tuple[object, ...]:
+    """Runs of two stores may have the same keys."""
+    store = ledger.store
+    return store and (store._location or id(store)), ledger.run.started, key
+
+
+def find(ledger: Ledger, effect: Effect, called: Definition | None = None) -> Made | None:
+    """`called` is being called by the same work, and so stands for that work's earlier calls."""
+    if made := _live.get(_place(ledger, effect.key)):
+        return made
+    begun = effect.begun
+    is_same = called and effect.unit is ledger.unit and called.durable.name == begun.name
+    definition = called if is_same else at_top_level(begun.module, begun.name)
+    if definition is None or begun.arguments is None:
+        return None
+    return _rebuilt(definition, copy(begun.arguments))
+
+
+def stored_arguments(made: Made, arguments: dict[str, Any]) -> dict[str, Any] | None:
+    """Those that say which call it is, if they hold no secret and give the whole call again."""
+    durable = made.definition.durable
+    with suppress(NotData):
+        data: dict[str, Any] = to_data(arguments, "the arguments")
+        text = as_text(data)
+        if (len(text) > MAX_ARGUMENTS and not made.definition.undo) or redact(text) != text:
+            return None
+        again = _rebuilt(made.definition, copy(data))
+        ours, theirs = (durable.bind(m.args, m.kwargs) for m in (made, again or made))
+        if again and all(ours[name] is theirs[name] for name in ours.keys() - arguments.keys()):
+            digests = {calls.digest("", {n: each[n] for n in arguments}) for each in (ours, theirs)}
+            return data if len(digests) == 1 else None
+    return None
+
+
+def _rebuilt(definition: Definition, recorded: dict[str, Any]) -> Made | None:
+    """`None` if the function now needs an argument that was not recorded, or lacks one that was."""
+    durable = definition.durable
+    parameters, bound = durable.signature.parameters, durable.signature.bind_partial()
+    bound.apply_defaults()
+    if recorded.keys() - parameters.keys() or parameters.keys() - {*recorded, *bound.arguments}:
+        return None
+    try:
+        for name, data in recorded.items():
+            parameter = parameters[name]
+            is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            hint = Any if is_starred else durable.type_of(parameter.annotation)
+            value = calls.typed(data, hint, f"the argument {name!r}")
+            bound.arguments[name] = (
+                tuple(value) if parameter.kind is parameter.VAR_POSITIONAL else value
+            )
+    except DefinitionError:
+        return None
+    return Made(definition, bound.args, bound.kwargs)
+
+
+def out_of_reach(effect: Effect) -> DefinitionError:
+    """Says why `find` gave nothing, and how to avoid that."""
+    begun = effect.begun
+    if not begun.module:
+        why = "was made by another process, and is not defined at the top level of a module"
+    elif at_top_level(begun.module, begun.name) is None:
+        why = f"is not at the top level of {begun.module}: import the module before running"
+    else:
+        why = (
+            "was made by another process, and the log does not have all its arguments. At the top "
+            "level, give it only data that holds no secret, or defaults"
+        )
+    return DefinitionError(f"the effect {begun.name} {why}")

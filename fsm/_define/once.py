@@ -1,0 +1,286 @@
+"""Making one call of an effect, so that it happens once.
+
+A call with a result in the log gives that. Any other goes through these, under the effect's lock:
+
+1. Whatever is in doubt is settled: an earlier try of this call, and the stage's other effects.
+2. If other work has made it, its result is shared. If it has a key and a lookup, it is looked up.
+3. If the work has left an effect of its record behind, this may be that one in other words. Its
+   lookup decides, or else a person.
+4. It is recorded as begun, made, and recorded as ended. An error leaves it in doubt, unless it
+   proves that nothing was done.
+"""
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future
+from time import monotonic
+from typing import Any
+
+from attrs import define, evolve
+
+from .. import _classify
+from .._errors import DefinitionError, StoreError
+from .._machine import effects
+from .._machine.inputs import EffectBegun, EffectEnded
+from .._machine.state import Effect
+from .._machine.vocabulary import Kind, Settled
+from .._procedures import Nap, Procedure, is_on_a_loop
+from .._results import ApprovalNeeded, Halt, StageError, Stuck, is_pause
+from .._values import copy
+from . import makers
+from .attempt import Attempt
+from .ledger import POLL, Frame, Ledger
+from .makers import Made
+from .record import Known
+from .settling import as_data, holding, look_up, settle, with_key
+
+QUIET = 1.0  # seconds for which a new effect lets other branches reach the recorded ones
+
+
+@define
+class Call:
+    attempt: Attempt
+    ledger: Ledger
+    made: Made
+    id: str
+    frame: Frame
+    announce: Callable[[], EffectBegun]  # made only when needed, since it redacts
+    key: str = ""  # for idempotency
+
+    def once(self) -> Procedure:
+        ledger, record = self.ledger, self.ledger.record
+        while other := next((f for f in list(ledger.under_way) if f.call == self.id), None):
+            yield other.ended  # it has the same key
+        if (known := record.get(self.id)) and not known.is_open:
+            return (yield from self._reuse(known))
+        self.key = effects.key_of(ledger.unit, self.id)
+        with ledger.beginning(self.frame, self.id):
+            if known is None:
+                yield from self._settle_others()
+            return (yield from holding(ledger, self.id, self.key, self._under_lock()))
+
+    def _under_lock(self) -> Procedure:
+        ledger, definition = self.ledger, self.made.definition
+        known, entry = ledger.record.get(self.id), ledger.record.entry(self.id)
+        ledger.check_wanted(self.id)
+        if known and not known.is_open:  # its earlier try has ended meanwhile
+            return (yield from self._reuse(known))
+        if known is None:
+            return (yield from self._begin())
+        if isinstance(question := ledger.doubts.get(self.id), Halt):
+            raise ledger.stop(question)
+        if definition.lookup:
+            if (found := (yield from self._look())) is not None:
+                return (yield from self._end(found, Settled.LOOKUP))
+            yield from self._clear(Settled.LOOKUP)
+            return (yield from self._make())
+        if definition.idempotent:
+            return (yield from self._make(may_have_happened=True))
+        if entry and entry.is_left:  # a person let the run go on without it, and now it is wanted
+            yield ledger.saving(self.announce())
+        raise self._doubt(Stuck(Kind.TRANSIENT, "an earlier try of it has not ended"))
+
+    def _reuse(self, known: Known) -> Procedure:
+        ledger, entry = self.ledger, self.ledger.record.entry(self.id)
+        try:
+            self._check_not_owed(entry and entry.source)
+            result = self.made.definition.durable.restore(copy(known.data))
+        except Exception as error:
+            ledger.give_back(self.id)
+            if isinstance(error, DefinitionError) and entry and entry.how is Settled.PERSON:
+                yield ledger.saving(evolve(self.announce(), safe=False))  # so they are asked again
+                ledger.record.learnt[self.id] = Known(is_open=True)
+                self._doubt(error)
+            raise
+        ledger.finish(self.id, known.inner)
+        return result
+
+    # --- Before a call that has no record
+
+    def _settle_others(self) -> Procedure:
+        ledger, record, definition = self.ledger, self.ledger.record, self.made.definition
+        if not definition.lookup:
+            yield from self._let_others_catch_up(self._left_behind)
+        yield from self._let_others_catch_up(
+            lambda: not all(makers.find(ledger, e, definition) for e in record.doubts())
+        )
+        for effect in record.doubts():
+            if not self._is_under_way(effect):
+                made = makers.find(ledger, effect, definition)
+                yield from holding(
+                    ledger, effect.begun.call, effect.key, self._settle(effect, made)
+                )
+
+    def _settle(self, effect: Effect, made: Made | None) -> Procedure:
+        if effect.result or effect.event not in self.ledger.run.effects:
+            return  # another branch has settled it meanwhile
+        if made is None or not (yield from settle(self.attempt, self.ledger, effect, made)):
+            why = makers.out_of_reach(effect) if made is None else "it has no lookup"
+            raise self._doubt(Stuck(Kind.TRANSIENT, f"{effect.begun.summary} is in doubt: {why}"))
+
+    def _is_under_way(self, effect: Effect) -> bool:
+        return any(frame.call == effect.begun.call for frame in list(self.ledger.under_way))
+
+    def _let_others_catch_up(self, is_behind: Callable[[], object]) -> Procedure:
+        """Branches that run side by side may come to their calls in another order than before."""
+        ledger, frame, progress, since = self.ledger, self.frame, -1, monotonic()
+        ours = set(frame.outwards())
+        frame.is_waiting = True
+        while (ledger.is_concurrent or is_on_a_loop()) and is_behind():
+            others = (f for f in list(ledger.under_way) if f not in ours and not f.is_waiting)
+            if progress != len(ledger.reached) or any(not f.has_inner for f in others):
+                progress, since = len(ledger.reached), monotonic()
+            elif monotonic() > since + QUIET:
+                break
+            yield Nap(POLL, Future())
+            ledger.check_wanted(self.id)
+        frame.is_waiting = False
+
+    def _left_behind(self) -> Effect | None:
+        name = self.made.definition.durable.name
+        return self.ledger.record.left_behind(self.id, name, self._enclosing)
+
+    @property
+    def _enclosing(self) -> str:
+        outer = list(self.frame.outwards())[1:]
+        return next((frame.call for frame in outer if frame.has_parts), "")
+
+    def _begin(self) -> Procedure:
+        ledger, definition = self.ledger, self.made.definition
+        for effect in ledger.record.elsewhere(self.id):
+            self._check_not_owed(effect)
+            if effect.result is None and self._is_shared(effect):
+                yield from self._settle(effect, self.made)
+        standing = [e for e in ledger.record.elsewhere(self.id) if e.result]
+        if shared := next(filter(self._is_shared, standing), None):
+            return (yield from self._share(ledger.run.value(shared.result), shared))
+        suspect, tried = self._left_behind(), ledger.unit.calls.cleared.get(self.id)
+        may_land_late = tried is not None and tried.how is Settled.LOOKUP
+        if definition.lookup and (definition.key or suspect or may_land_late):
+            if (found := (yield from self._look())) is not None:
+                if may_land_late and not standing:
+                    return (yield from self._end(found, Settled.LOOKUP, self._announcement()))
+                same = (
+                    suspect if suspect and suspect.begun.name == definition.durable.name else None
+                )
+                source = standing[0] if standing else None if definition.key else same
+                return (yield from self._share(as_data(self.made, found), source))
+        elif suspect:
+            yield ledger.saving(evolve(self._stand_in(suspect), safe=False))
+            ledger.record.learnt[self.id] = Known(is_open=True)
+            raise self._doubt(Halt(Kind.TRANSIENT, f"it may repeat {suspect.begun.summary}"))
+        return (yield from self._make())
+
+    def _is_shared(self, effect: Effect) -> bool:
+        """Tasks and items may each have a closure of their own, so a name is not enough there."""
+        unit, begun = self.ledger.unit, effect.begun
+        if not effects.side_by_side(unit, effect.unit):
+            return effects.in_one_stage(unit, effect.unit)
+        theirs = makers.find(self.ledger, effect)
+        other = theirs.definition if theirs else makers.at_top_level(begun.module, begun.name)
+        return other is self.made.definition and effects.in_one_stage(unit, effect.unit)
+
+    def _share(self, data: Any, source: Effect | None) -> Procedure:
+        ledger, run = self.ledger, self.ledger.run
+        if source := source and (source.source or source):
+            ledger.reached.add(source.begun.call)
+        yield from self._record(data, Settled.FOUND, self._stand_in(source))
+        if source and (source.event not in run.effects or source.event in run.owed):
+            del ledger.record.learnt[self.id]  # its work was set aside just now
+            raise _being_undone(source)
+        return self.made.definition.durable.restore(copy(data))
+
+    def _stand_in(self, source: Effect | None) -> EffectBegun:
+        """For a call that is not made, and so is not ours to undo."""
+        begun = evolve(self.announce(), within=self._enclosing, undoable=False, arguments=None)
+        return evolve(begun, repeats=source.event if source else 0)
+
+    def _check_not_owed(self, effect: Effect | None) -> None:
+        if effect and effect.event in self.ledger.run.owed:
+            raise _being_undone(effect)
+
+    # --- Making it
+
+    def _announcement(self) -> EffectBegun:
+        definition = self.made.definition
+        if definition.undo or definition.lookup or definition.idempotent or definition.key:
+            makers.remember(self.ledger, self.key, self.made)
+        return evolve(self.announce(), within=self._enclosing)
+
+    def _make(self, may_have_happened: bool = False) -> Procedure:
+        ledger, definition, frame = self.ledger, self.made.definition, self.frame
+        yield from ledger.admit(frame)
+        frame.may_act, frame.undone_with = True, self.key if definition.undo else ""
+        ledger.check_wanted(self.id)  # again, now that whoever closes the ledger will wait for it
+        ledger.record.learnt[self.id], outer = Known(is_open=True), sys.exception()
+        try:
+            yield ledger.saving(self._announcement())
+            with with_key(self.attempt, self.key):
+                result = yield from ledger.make(frame, self.made.of(definition.durable.function))
+        except Exception as error:
+            if not (may_have_happened or self._leaves_in_doubt(error, outer)):
+                yield from self._clear(Settled.BY_ITSELF)
+                raise
+            if not definition.lookup or frame.stop or isinstance(error, StoreError):
+                raise self._doubt(error) from error.__cause__
+            if (result := (yield from self._look())) is None:
+                yield from self._clear(Settled.LOOKUP)
+                raise
+            return (yield from self._end(result, Settled.LOOKUP))
+        except BaseException:
+            self._doubt(TimeoutError(f"{definition.durable.name} was cancelled"))
+            raise
+        return (yield from self._end(result, Settled.BY_ITSELF))
+
+    def _leaves_in_doubt(self, error: Exception, outer: BaseException | None) -> bool:
+        frame, is_control = self.frame, is_pause(error) or isinstance(error, ApprovalNeeded)
+        if frame.has_parts:
+            ran_on = frame.has_returned or isinstance(error, Halt)
+            return ran_on or not (is_control or _classify.did_nothing(error, outer))
+        # An unmarked tool's ordinary error is its answer, and a marked call judges its own.
+        if is_control or frame.stop or any(error is inner for inner in self.ledger.raised):
+            return False
+        is_safe = _classify.did_nothing(error, outer) or _classify.only_read(error)
+        return not is_safe and _classify.was_cut_off(error)
+
+    def _look(self) -> Procedure:
+        try:
+            return (yield from look_up(self.attempt, self.ledger, self.made, self.key))
+        except BaseException as error:
+            if self.ledger.record.get(self.id):
+                self._doubt(error if isinstance(error, Exception) else TimeoutError("cancelled"))
+            raise
+
+    def _end(self, result: Any, how: Settled, *first: EffectBegun) -> Procedure:
+        try:
+            data = as_data(self.made, result)
+        except Exception as error:
+            raise self._doubt(error) from error.__cause__
+        yield from self._record(data, how, *first)
+        return self.made.definition.durable.restore(copy(data))
+
+    def _record(self, data: Any, how: Settled, *first: EffectBegun) -> Procedure:
+        ledger, inner = self.ledger, tuple(self.frame.inner)
+        ledger.record.learnt[self.id] = Known(data, inner)
+        ledger.doubts.pop(self.id, None)
+        position = ledger.finish(self.id, inner)
+        ended = EffectEnded(ledger.notes.action, self.id, data, position, inner, how=how)
+        yield ledger.saving(*first, ended)
+        definition = self.made.definition
+        if not (definition.undo or (definition.key and not definition.module)):
+            makers.remember(ledger, self.key, None)
+
+    def _clear(self, how: Settled) -> Procedure:
+        ledger = self.ledger
+        ledger.record.learnt[self.id] = None
+        ledger.doubts.pop(self.id, None)
+        yield ledger.saving(EffectEnded(ledger.notes.action, self.id, happened=False, how=how))
+
+    def _doubt(self, error: BaseException) -> BaseException:
+        """The execution now ends with this error, unless the same call comes again and settles."""
+        self.ledger.doubts.setdefault(self.id, error)
+        return self.ledger.stop(error)
+
+
+def _being_undone(effect: Effect) -> StageError:
+    return StageError(Kind.TRANSIENT, f"{effect.begun.summary} is being undone by other work")

@@ -1,0 +1,94 @@
+"""What an execution knows of effects: those in the log as it began, and what it has learnt."""
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+from .._machine import effects
+from .._machine.state import Effect, OpenAction, Run, Unit
+
+
+class Known(NamedTuple):
+    """An effect that stands, or with `is_open` may."""
+
+    data: Any = None
+    inner: tuple[str, ...] = ()
+    is_open: bool = False
+
+
+class Record:
+    def __init__(
+        self, run: Run, unit: Unit, action: OpenAction, version: int, reached: set[str]
+    ) -> None:
+        self._run, self._unit, self._reached = run, unit, reached
+        self._maker = action.role, action.gate
+        # On Temporal, `run` does not show what this execution saves.
+        self.learnt: dict[str, Known | None] = {}
+        self.skips_ahead = False  # the handler goes on from a state of its own, past its effects
+        earlier = [e for e in list(unit.calls.effects.values()) if e.event <= version]
+        self._open = [e for e in earlier if e.result is None and not e.is_left]
+        self._own = [e for e in earlier if e.maker == self._maker]
+        self._to_reach = [e for e in self._own if e.edition == unit.edition and not e.is_left]
+
+    def entry(self, call: str) -> Effect | None:
+        return self._unit.calls.effects.get(call)
+
+    def get(self, call: str) -> Known | None:
+        if call in self.learnt:
+            return self.learnt[call]
+        if (effect := self.entry(call)) is None:
+            return None
+        return Known(self._run.value(effect.result), effect.inner, not effect.result)
+
+    def doubts(self) -> list[Effect]:
+        """Those that earlier executions left open, and this one has not come to."""
+        return [e for e in self._open if e.result is None and e.begun.call not in self.learnt]
+
+    def elsewhere(self, call: str) -> list[Effect]:
+        """The same call in other work: by its key in any, and otherwise in a predecessor."""
+        if effects.is_keyed(call):
+            found = list(self._run.keyed.get(call, ()))
+        else:
+            found = [e for e in self._inherited if e.begun.call == call]
+        return [e for e in found if e.unit is not self._unit and (e.result or not e.source)]
+
+    def left_behind(self, call: str, name: str, within: str) -> Effect | None:
+        """An effect that this execution has not reached, and that a new call may repeat."""
+        # Two keys tell two calls apart, so only a call without one can be a rewording.
+        keyed = [] if effects.is_keyed(call) else self._by_name[name, True]
+        groups = self._by_name[name, False], keyed, self._to_reach
+        for group in groups:  # so that the next call need not look at them again
+            while group and self._is_reached(group[-1]):
+                group.pop()
+        # A call that failed in this same work is in the record too, up to where it was tried.
+        tried = self._unit.calls.cleared.get(call)
+        since = tried.event if tried and tried.edition == self._unit.edition else 0
+        suspects = (e for e in chain(*groups) if e.event > since and e.begun.within == within)
+        return next((e for e in suspects if self._stands(e) and not self._is_reached(e)), None)
+
+    def _stands(self, effect: Effect) -> bool:
+        is_cleared = effect.unit is self._unit and self.learnt.get(effect.begun.call, 0) is None
+        return effect.event in self._run.effects and not is_cleared
+
+    def _is_reached(self, effect: Effect) -> bool:
+        if self.skips_ahead and effect.unit is self._unit and effect.edition == self._unit.edition:
+            return True
+        first = effect.source or effect
+        ours = (e for e in (first, *first.sharers) if e is effect or e.unit is self._unit)
+        return any(e.begun.call in self._reached for e in ours)
+
+    @cached_property
+    def _inherited(self) -> list[Effect]:
+        others = (
+            u for u in effects.predecessors(self._unit) if u.has_calls and u is not self._unit
+        )
+        return [e for u in others for e in list(u.calls.effects.values()) if e.maker == self._maker]
+
+    @cached_property
+    def _by_name(self) -> defaultdict[tuple[str, bool], list[Effect]]:
+        """By the function's name, and whether it has a key."""
+        named: defaultdict[tuple[str, bool], list[Effect]] = defaultdict(list)
+        for effect in *self._own, *self._inherited:
+            named[effect.begun.name, effects.is_keyed(effect.begun.call)].append(effect)
+        return named

@@ -1,0 +1,51 @@
+"""Effects whose outcome is open, in words for a person."""
+
+from collections.abc import Sequence
+
+from .._machine import effects
+from .._machine.state import Cause, Effect, Run, Unit
+from .._machine.vocabulary import Status
+
+_SHOWN = 50
+
+
+def advice(run: Run, unit: Unit) -> str:
+    """For a question about an effect: the line that avoids it next time."""
+    if unit.stop is None or unit.stop.cause is not Cause.EFFECT or run.status is Status.ABORTED:
+        return ""
+    if (effect := effects.asked_about(run, unit)) is None:
+        return "That call has ended since, and its outcome is recorded: answer retry."
+    begun, source = effect.begun, effect.source
+    earlier = f"The earlier call gave {run.value(source.result)!r:.200}. " if source else ""
+    if begun.unmarked:
+        line = "@fsm.step if it is safe to repeat, or else @fsm.effect(key=..., lookup=...)"
+    elif begun.safe and not (begun.module and begun.arguments is not None):
+        line = "@fsm.effect(key=..., lookup=...) at the top level of a module, with plain arguments"
+    else:
+        line = "@fsm.effect(key=..., lookup=...)"
+    return f"{earlier}To avoid this question, mark {begun.name} with {line}."
+
+
+def beside(run: Run, unit: Unit) -> str:
+    """The open effects that the unit's question is not about. `skip` or `abort` may cover them."""
+    asked = None if run.status is Status.ABORTED else effects.asked_about(run, unit)
+    others = [e for e in _open(run) if e is not asked]
+    return f"In doubt{' too' if asked else ''}: {_listed(others)}." if others else ""
+
+
+def effects_left(run: Run) -> str:
+    """What a person has to deal with by hand, now that the run has ended."""
+    if run.status is Status.DONE and (left := _open(run)):
+        return f"Left in doubt: {_listed(left)}."
+    made = (e for e in run.effects.values() if e.result and not (e.source or e.begun.unmarked))
+    standing = list(made) if run.status is Status.ABORTED else []
+    return f"Not undone: {_listed(standing)}." if standing else ""
+
+
+def _open(run: Run) -> list[Effect]:
+    return [e for e in run.effects.values() if e.result is None and not e.source]
+
+
+def _listed(listed: Sequence[Effect]) -> str:
+    more = f", and {len(listed) - _SHOWN:,} more in the log" if listed[_SHOWN:] else ""
+    return ", ".join(effect.begun.summary for effect in listed[:_SHOWN]) + more
