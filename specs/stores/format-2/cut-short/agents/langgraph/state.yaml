@@ -1,0 +1,58 @@
+# Made from log.jsonl, and never read back: an edit here changes nothing.
+run_id: langgraph
+workflow: support
+status: running
+current_step: reply
+started: "2025-12-25T00:00:00.000Z"
+updated: "2025-12-25T00:00:00.000Z"
+event: 9
+escalation: null
+cost: 0.0
+tokens: 20
+steps:
+  reply:
+    completion_status: RUNNING
+    outcome: null
+    completion_timestamp: null
+    attempt_count: 1
+    pacs_score: null
+    failures: []
+    retry_history:
+    - attempt: 1
+      approach: A
+      status: RUNNING
+      timestamp_start: "2025-12-25T00:00:00.000Z"
+      timestamp_end: null
+      verification_status: null
+      pacs_score: null
+      calls:
+      - step model
+      - step look
+      - step model
+      - "effect refund(order=7)"
+      - step refund
+    state_snapshots:
+    - attempt: 1
+      event: 1
+      timestamp: "2025-12-25T00:00:00.000Z"
+    outputs: {}
+    cost: 0.0
+    tokens: 20
+workflow_metrics:
+  failure_recovery:
+    total_stages: 1
+    stages_with_retries: 0
+    total_retry_attempts: 0
+    successful_recoveries: 0
+    escalations: 0
+    sisyphus_budget_exhaustion: 0
+    revisions: 0
+    fallbacks: 0
+    rollbacks: 0
+    degraded_stages: 0
+    deferred_tasks: 0
+    recovery_rate: null
+    retry_success_rate: null
+    average_retry_time: null
+    average_retry_seconds: null
+failure_analysis: []

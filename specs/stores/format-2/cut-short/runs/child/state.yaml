@@ -1,0 +1,100 @@
+# Made from log.jsonl, and never read back: an edit here changes nothing.
+run_id: child
+workflow: shop
+status: running
+current_step: work
+started: "2025-12-25T00:00:00.000Z"
+updated: "2025-12-25T00:00:00.000Z"
+event: 10
+escalation: null
+steps:
+  work:
+    completion_status: RUNNING
+    outcome: null
+    completion_timestamp: null
+    attempt_count: 1
+    pacs_score: null
+    failures: []
+    retry_history:
+    - attempt: 1
+      approach: A
+      status: RUNNING
+      timestamp_start: "2025-12-25T00:00:00.000Z"
+      timestamp_end: null
+      verification_status: null
+      pacs_score: null
+    state_snapshots:
+    - attempt: 1
+      event: 1
+      timestamp: "2025-12-25T00:00:00.000Z"
+    outputs: {}
+    steps:
+      trip:
+        completion_status: DONE
+        outcome: passed
+        completion_timestamp: "2025-12-25T00:00:00.000Z"
+        attempt_count: 1
+        pacs_score: null
+        failures: []
+        retry_history:
+        - attempt: 1
+          approach: A
+          status: PASS
+          timestamp_start: "2025-12-25T00:00:00.000Z"
+          timestamp_end: "2025-12-25T00:00:00.000Z"
+          verification_status: PASS
+          pacs_score: null
+          calls:
+          - "effect reserve(room=Room(hotel='ritz', nights=2))"
+          - "effect book(flight='rome')"
+          completion_timestamp: "2025-12-25T00:00:00.000Z"
+          output_event: 6
+        state_snapshots:
+        - attempt: 1
+          event: 1
+          timestamp: "2025-12-25T00:00:00.000Z"
+        outputs:
+          attempt-1:
+          - reserve ritz
+          - book rome
+      ship:
+        completion_status: RUNNING
+        outcome: null
+        completion_timestamp: null
+        attempt_count: 1
+        pacs_score: null
+        failures: []
+        retry_history:
+        - attempt: 1
+          approach: A
+          status: RUNNING
+          timestamp_start: "2025-12-25T00:00:00.000Z"
+          timestamp_end: null
+          verification_status: null
+          pacs_score: null
+          calls:
+          - step ask
+          - "effect email(to='ann')"
+        state_snapshots:
+        - attempt: 1
+          event: 6
+          timestamp: "2025-12-25T00:00:00.000Z"
+        outputs: {}
+workflow_metrics:
+  failure_recovery:
+    total_stages: 3
+    stages_with_retries: 0
+    total_retry_attempts: 0
+    successful_recoveries: 0
+    escalations: 0
+    sisyphus_budget_exhaustion: 0
+    revisions: 0
+    fallbacks: 0
+    rollbacks: 0
+    degraded_stages: 0
+    deferred_tasks: 0
+    recovery_rate: null
+    retry_success_rate: null
+    average_retry_time: null
+    average_retry_seconds: null
+failure_analysis: []
