@@ -1,4 +1,4 @@
-"""Runs that release 0.1.0 left in the middle of their effects, and what must become of them.
+"""Runs that release b23ff89 left in the middle of their effects, and what must become of them.
 
 The stores in specs/stores/format-2/cut-short name this module and its effects, so rename nothing.
 Only that release can record them, with `record_cut_short`.

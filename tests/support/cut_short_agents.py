@@ -1,4 +1,4 @@
-"""An agent of each framework that release 0.1.0 left after two tool calls. See `cut_short`."""
+"""An agent of each framework that release b23ff89 left after two tool calls. See `cut_short`."""
 
 from agents import RunContextWrapper
 from langchain.tools import ToolRuntime

@@ -1,6 +1,6 @@
 """Records the runs of `cut_short` and `cut_short_agents`, each in a process that ends by SIGKILL.
 
-It needs release 0.1.0 with its extras, PostgreSQL and Temporal's CLI:
+It needs release b23ff89 with its extras, PostgreSQL and Temporal's CLI:
 
     PYTHONPATH=tests python -m support.record_cut_short
 """
@@ -33,7 +33,7 @@ from .postgres import PostgresServer, _binaries, sql
 from .temporal import TemporalServer, lines_of
 
 HEAD = """\
--- The runs of tests/support/cut_short.py, as release 0.1.0 stored them in PostgreSQL 15.
+-- The runs of tests/support/cut_short.py, as release b23ff89 stored them in PostgreSQL 15.
 -- Made by pg_dump --no-owner --no-privileges --inserts, less its comments and psql commands.
 """
 

@@ -1,4 +1,4 @@
-"""Agents that release 0.1.0 left after an unmarked tool and an effect, in their third request."""
+"""Agents that release b23ff89 left after an unmarked tool and an effect, in their third request."""
 
 import shutil
 

@@ -1,4 +1,4 @@
-"""A run that release 0.1.0 left in the middle of its effects finishes with none repeated."""
+"""A run that release b23ff89 left in the middle of its effects finishes with none repeated."""
 
 import pytest
 

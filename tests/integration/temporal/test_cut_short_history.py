@@ -1,4 +1,4 @@
-"""A history of release 0.1.0 in format 2, with a step, effects, a killed worker and undos."""
+"""A history of release b23ff89 in format 2, with a step, effects, a killed worker and undos."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
--- The runs of tests/support/cut_short.py, as release 0.1.0 stored them in PostgreSQL 15.
+-- The runs of tests/support/cut_short.py, as release b23ff89 stored them in PostgreSQL 15.
 -- Made by pg_dump --no-owner --no-privileges --inserts, less its comments and psql commands.
 SET statement_timeout = 0;
 SET lock_timeout = 0;
