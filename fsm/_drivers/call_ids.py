@@ -1,32 +1,41 @@
 """Which run a call of an `@fsm.stage` function belongs to.
 
-A call with plain JSON arguments is known by a hash of them, as every call was in release 0.1.
-Other arguments add their classes to the hash.
+A call with plain JSON arguments is known by a hash of them and of the function's name. Other
+arguments add their classes to the hash.
 
-Calls can still differ in what the function's factory was given, or in hidden parts such as a
-secret. The first such call takes the id, and the others get ids of their own. The log says whose
-a run is, in its handler's label: `name(given, hidden)`, with a hash of each. The label is
-`name()` where calls cannot differ, and the bare name in a run of 0.1.
+Calls can still differ in hidden parts, such as a secret. The first such call takes the id, and the
+others get ids of their own. The log says whose a run is, in its handler's label: `name(hidden)`,
+with a hash of those parts, or `name()` where calls cannot differ. Every script is the module
+`__main__`, so its functions' labels end with ` in script.py`.
+
+Stored runs also have the labels `name(captured, hidden)`, whose hashes cover what the function
+captured too, and the bare name, under an id that leaves classes out.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any, NamedTuple, Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from .._define import calls, captures
+from .._define import calls
 from .._define.calls import Detail
 from .._define.workflow import Stage
 from .._errors import DefinitionError, RefusedError, RunBusyError
 from .._log.repository import Repository
 from .._values import NotData, copy, to_data
 from .._values.records import leaves
+from .function_names import Name, as_stated, check_own_name, name_of
 from .journal import Journal
 
 _RunId = str | Callable[..., str | None] | None
 _STAR_ARGS = inspect.Parameter.VAR_POSITIONAL
+_NO_CAPTURES = calls.hashed([])[:20]
+_SCRIPTS = "__main__", "__mp_main__"  # the second is the same script, in a spawned process
+_IN_SCRIPT = ") in "
+_TWO_HASHES = re.compile(r"\(\w{20}, \w{20}\)$")
 
 
 class Found(NamedTuple):
@@ -35,56 +44,78 @@ class Found(NamedTuple):
     is_unclaimed: bool = False  # there is no such run yet, and a different call may get there first
 
 
-class NewRunJournal(Journal):
-    """For a run that was unclaimed. Only under the hold is it certain that it still is."""
+class CallJournal(Journal):
+    """Checks, whenever it reads the run, that it is not another call's."""
 
-    @contextmanager
-    def hold(self) -> Iterator[Self]:
-        with super().hold():
-            if self.session.exists:
+    found: Found
+
+    def refresh(self, *, missing_ok: bool = False) -> Self:
+        super().refresh(missing_ok=missing_ok)
+        if self.session.exists and not self.committed:
+            if self.found.is_unclaimed:
                 raise RunBusyError(f"another call has just begun run {self.run_id!r}")
-            yield self
+            name = self.run.plan.name
+            labels = _label_of(self), self.found.label
+            theirs, ours = (label.removeprefix(name).partition(_IN_SCRIPT)[2] for label in labels)
+            if theirs and ours and theirs != ours:
+                raise RefusedError(
+                    f"run {self.run_id!r} belongs to the {name} of {theirs}, and this is {ours}. "
+                    "Give this function a name= of its own, or if it is the same function, "
+                    + as_stated(Name(name, f"__main__.{name}"))
+                )
+        return self
 
 
 @frozen
 class Identity:
     """What one call's run is known by, and the inputs that are recorded with it."""
 
-    stage: Stage
+    naming: "Naming"
     inputs: dict[str, Any]
     run_id: str | None
-    marks: tuple[str, str] | None = None  # given and hidden, if other calls may have this id
-    released_id: str = ""  # what 0.1 called this call's run
+    hidden: str = ""  # a hash of all the arguments' parts, if other calls may have this id
+    id_without_classes: str = ""
     inputs_are_whole: Callable[[], bool] = lambda: True
+    as_spawned: "Identity | None" = None  # a spawned process may have stored it under its own name
+
+    @property
+    def needs_reading(self) -> bool:
+        return bool(self.hidden or self.as_spawned)
 
     def run_in(self, store: Repository) -> Found:
-        name = self.stage.name
-        if not (self.marks and self.run_id):
-            return Found(self.run_id, f"{name}()")
-        given, hidden = self.marks
-        ours, same_function = f"{name}({given}, {hidden})", f"{name}({given}, "
-        ids = [self.run_id, _id(name, self.run_id, given), _id(name, self.run_id, given, hidden)]
-        labels = {id: _label_in(store, id) for id in dict.fromkeys([*ids, self.released_id])}
-        for id in ids:
-            if labels[id] in (ours, f"{name}()"):
+        if (spawned := self.as_spawned) and _label_in(store, str(spawned.run_id)):
+            return spawned.run_in(store)
+        naming, name = self.naming, self.naming.stage.name
+        ours = f"{name}({self.hidden}{_IN_SCRIPT + naming.script if naming.script else ')'}"
+        if not (self.hidden and (first := self.run_id)):
+            return Found(self.run_id, ours)
+        labels = {}
+        for id in first, *(_id(name, first, _NO_CAPTURES, *more) for more in ([], [self.hidden])):
+            labels[id] = label = _label_in(store, id)
+            if f"{self.hidden})" in label or label.startswith(f"{name}()"):
                 return Found(id, ours)
-        if labels[self.released_id] == name and self.inputs_are_whole():
-            return Found(self.released_id, name)
+        unclaimed = next(id for id, label in labels.items() if not label)
+        if _label_in(store, self.id_without_classes) == name:
+            labels[self.id_without_classes] = name
         for id, label in labels.items():
-            may_be_ours = label == name or (id in ids and label.startswith(same_function))
-            if may_be_ours and not self.stage.idempotent:
+            has_captures = naming.may_capture and _TWO_HASHES.search(label)
+            if (has_captures or label == name) and self.inputs_are_whole():
+                return Found(id, label)  # its label cannot say whose it is, and its inputs do
+            if has_captures or (label and not naming.stage.idempotent):
                 raise RefusedError(
-                    f"run {id!r} may be this very call of {name}, which is not idempotent: they "
-                    "differ at most in hidden parts, such as a secret or a private attribute. Give "
-                    "run_id= to go on with that run or with a new one, or leave out with ignore= "
-                    "what does not matter"
+                    f"run {id!r} may be this very call of {name}: they differ at most in hidden "
+                    "parts, such as a secret or a private attribute. Give run_id= to go on with "
+                    "that run or with a new one, or leave out with ignore= what does not matter"
                 )
-        return Found(next(id for id in ids if not labels[id]), ours, is_unclaimed=True)
+        return Found(unclaimed, ours, is_unclaimed=True)
 
 
 def _label_in(store: Repository, run_id: str) -> str:
     """Empty if there is no such run."""
-    journal = Journal(store, run_id).refresh(missing_ok=True)
+    return _label_of(Journal(store, run_id).refresh(missing_ok=True))
+
+
+def _label_of(journal: Journal) -> str:
     return str(journal.run.plan.stages[0].run) if journal.session.exists else ""
 
 
@@ -97,9 +128,9 @@ class Naming:
     """Gives each call of one function its `Identity`."""
 
     stage: Stage
-    qualified_name: str  # keeps functions of one name apart in a store
-    given: list[Any]  # what its factory was given
-    given_in_full: list[Any]
+    full_name: str
+    script: str  # the file's name, if the function is known only as a part of `__main__`
+    may_capture: bool  # so a stored label may have hashes of what it captured
     run_id: _RunId
     ignore: tuple[str, ...]
 
@@ -112,40 +143,50 @@ class Naming:
         run_id: _RunId,
         ignore: tuple[str, ...],
     ) -> "Naming":
-        known = {*inspect.signature(function).parameters, *captures.variables(function)}
-        if unknown := [each for each in ignore if each not in known]:
+        script, full_name = "", name_of(function, name).in_full
+        if name is None and run_id is None:
+            check_own_name(function, ignore)
+            if function.__module__ in _SCRIPTS:
+                script = PurePath(inspect.unwrap(function).__globals__.get("__file__", "")).name
+        if unknown := [
+            each for each in ignore if each not in inspect.signature(function).parameters
+        ]:
             raise DefinitionError(f"{stage.name} has no argument {unknown[0]!r} to ignore")
-        own_name = f"{function.__module__}.{getattr(function, '__qualname__', stage.name)}"
-        given, in_full = (
-            captures.captured(function, ignore, detail) if name is None and run_id is None else []
-            for detail in (Detail.SHOWN, Detail.ALL)
-        )
-        return cls(stage, name or own_name, given, in_full, run_id, ignore)
+        may_capture = hasattr(function, "__wrapped__") if name is None else name != full_name
+        return cls(stage, full_name, script, may_capture, run_id, ignore)
 
     def of_call(self, bound: inspect.BoundArguments, args: Any, kwargs: Any) -> Identity:
         inputs = self._inputs(bound)
         if self.run_id is not None:
             named = self.run_id(*args, **kwargs) if callable(self.run_id) else self.run_id
-            return Identity(self.stage, inputs, named)
-        released_id = _id(self.stage.name, self.qualified_name, inputs)
-        parameters = bound.signature.parameters
+            return Identity(self, inputs, named)
+        identity = self._identity(self.full_name, bound, inputs)
+        if self.full_name.startswith("__mp_main__."):
+            in_parent = self._identity(self.full_name.replace("mp_", "", 1), bound, inputs)
+            return evolve(in_parent, as_spawned=identity)
+        return identity
+
+    def _identity(
+        self, full_name: str, bound: inspect.BoundArguments, inputs: dict[str, Any]
+    ) -> Identity:
+        id, parameters = _id(self.stage.name, full_name, inputs), bound.signature.parameters
         rich = {  # the arguments that are more than their data
             name: value
             for name, value in bound.arguments.items()
             if name in inputs and not _is_told_by_its_data(value, parameters[name])
         }
-        if not rich and not self.given_in_full:
-            return Identity(self.stage, inputs, released_id)
+        if not rich:
+            return Identity(self, inputs, id)
         try:
             shown, in_full = (calls.digest("", rich, each) for each in (Detail.SHOWN, Detail.ALL))
         except NotData as error:
             raise _cannot_tell(error, "...") from None
         return Identity(
-            self.stage,
+            self,
             inputs,
-            _id(self.stage.name, released_id, shown) if rich else released_id,
-            (calls.hashed(self.given)[:20], calls.hashed([self.given_in_full, in_full])[:20]),
-            released_id,
+            _id(self.stage.name, id, shown),
+            calls.hashed([[], in_full])[:20],
+            id,
             lambda: shown == in_full or _is_kept_whole(rich),
         )
 

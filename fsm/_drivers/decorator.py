@@ -11,30 +11,30 @@ from attrs import define, evolve, frozen
 
 from .. import _arguments as check
 from .._classify import ErrorRule
-from .._define import calls
+from .._define import calls, threads
 from .._define.attempt import Attempt
 from .._define.declaring import Channel, Handler
 from .._define.parts import Fallback, Fork, Review
 from .._define.workflow import Stage, Workflow, is_async
-from .._errors import DefinitionError, Error, RunBusyError
+from .._errors import DefinitionError, Error, RunBusyError, RunNotFoundError
 from .._log.repository import Repository, check_store
 from .._machine.plan import APPROACHES
 from .._machine.policy import Policy
 from .._machine.service import Service
-from .._machine.vocabulary import Kind
+from .._machine.vocabulary import Kind, Status
 from .._results import Output, StageError
 from .._values import NotData, OverLimit, copy, to_data
-from .._views.state import Escalation, RunState
+from .._views.state import Escalation, RunState, state_of
 from .._views.transitions import Hook
 from .api import adrive, drive, run_id_or_new
-from .call_ids import Found, Identity, Naming, NewRunJournal
-from .journal import Journal
+from .call_cycles import calling, waits_for
+from .call_ids import CallJournal, Identity, Naming
+from .function_names import name_of
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-# Of two calls that race for one id, the loser waits until the log says whose run it is.
-_LOOKS, _PAUSE = 1_000, 0.01
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25  # seconds between looks at a run that another call has
 
 
 class EscalationError(Error):
@@ -70,9 +70,13 @@ def stage(
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Makes each call of a function a run. It returns the output or raises `EscalationError`.
 
-    Equal arguments mean the same run: it resumes, or gives the output that it already has.
-    What a closure's factory was given counts too, unless `name` says which function it is.
-    `ignore` names arguments, or a closure's variables, that neither count nor are recorded.
+    Equal arguments mean the same run: it resumes, or gives the output that it already has. A call
+    that finds an equal one under way, in any process, waits for its output, and takes over if that
+    one dies. `ignore` names arguments that neither count nor are recorded.
+
+    A function is known by its module and its name. Where others may share those, as with a bound
+    method, a closure, a lambda or a `partial`, it needs a `name` that no other function has.
+    `name="refund (was shop.refund)"` keeps the runs that `shop.refund` made with no `name`.
     `run_id` names the run instead; as a function it takes the call's arguments, and gives an id,
     or `None` for a new run. `policy`, `rules` and `notify` are a `Workflow`'s, `on_transition` is
     `run`'s, and the rest are a `Stage`'s. With a type as `returns`, the caller gets that type.
@@ -81,14 +85,10 @@ def stage(
     caller's own objects. The function always gets those, so one attempt sees what another changed.
     `inputs` given with a `retry` answer replace the arguments of those names.
 
-    Calls may differ only in hidden parts: a record's secrets, excluded fields or private
-    attributes, the attributes of what a factory was given, or another decorator's settings. These
-    are stored only as a hash, and such calls get separate runs. But the difference may be just a
-    fresh token, so with `idempotent=False` the second call raises `RefusedError`: give `run_id`.
-
-    A run that release 0.1 stored belongs to every call with the same JSON arguments, whichever
-    closure makes it. A call whose arguments hold hidden data begins a new run instead, or with
-    `idempotent=False` raises `RefusedError`, which names the earlier run.
+    Arguments may differ only in hidden parts: a record's secrets, excluded fields or private
+    attributes. These are stored only as a hash, and such calls get separate runs. But the
+    difference may be just a fresh token, so with `idempotent=False` the second call raises
+    `RefusedError`: give `run_id`.
 
     The output is rebuilt once before it is stored, to find what it would lose, so its validators
     run once more. One that cannot be made into the annotated type raises `DefinitionError`.
@@ -99,7 +99,7 @@ def stage(
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         _check_function(function)
         declared = Stage(
-            getattr(function, "__name__", type(function).__name__) if name is None else name,
+            name_of(function, name).stage,
             None,  # each call puts its own handler here
             returns=returns,
             uses=uses,
@@ -124,6 +124,7 @@ def stage(
         )
         naming = Naming.of(function, declared, name, run_id, check.several(ignore))
         staged = _Staged(function, inspect.signature(function), flow, naming, store, on_transition)
+        threads.inherit_attempts()  # so that a function's own threads do not wait for it
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return staged.call(args, kwargs)
@@ -156,21 +157,27 @@ class _Staged:
     def call(self, args: Any, kwargs: Any) -> Any:
         call = self._begin(args, kwargs)
         while True:
-            found = call.identity.run_in(self.store)
-            with call.unless_beaten_to(found):
-                return call.output(drive(call.journal(found), call.identity.inputs))
-            time.sleep(_PAUSE)
+            journal = call.find()
+            with calling(journal.run_id) as callers:
+                with suppress(RunBusyError):
+                    return call.output(drive(journal, call.identity.inputs))
+                if state := call.shared_end(callers):
+                    return call.output(state)
+                time.sleep(call.pause)
 
     async def acall(self, args: Any, kwargs: Any) -> Any:
         import asyncio  # here, so that `import fsm` stays quick
 
         call = self._begin(args, kwargs)
-        find, reads = call.identity.run_in, call.identity.marks
+        reads = call.identity.needs_reading
         while True:
-            found = await asyncio.to_thread(find, self.store) if reads else find(self.store)
-            with call.unless_beaten_to(found):
-                return call.output(await adrive(call.journal(found), call.identity.inputs))
-            await asyncio.sleep(_PAUSE)
+            journal = await asyncio.to_thread(call.find) if reads else call.find()
+            with calling(journal.run_id) as callers:
+                with suppress(RunBusyError):
+                    return call.output(await adrive(journal, call.identity.inputs))
+                if state := await asyncio.to_thread(call.shared_end, callers):
+                    return call.output(state)
+                await asyncio.sleep(call.pause)
 
     def type_of(self, annotation: Any) -> Any:
         return calls.annotated_type(self.function, annotation, self.workflow.name)
@@ -194,28 +201,41 @@ class _Call:
     identity: Identity
     returns: Any
     raised: Exception | None = None
-    looks: int = 0
+    journal: CallJournal | None = None
+    pause: float = _FIRST_PAUSE
 
-    def journal(self, found: Found) -> Journal:
-        staged = self.staged
-        work = evolve(staged.workflow.stages[0], run=self._handler(found.label))
-        return (NewRunJournal if found.is_unclaimed else Journal)(
-            staged.store,
-            run_id_or_new(found.run_id),
-            evolve(staged.workflow, stages=[work]),
-            context=dict(self.bound.arguments),
-            hook=staged.on_transition,
-        )
+    def find(self) -> CallJournal:
+        """The journal is kept between looks, so that each reads only what is new."""
+        if self.journal is None or self.journal.found.is_unclaimed:
+            staged, found = self.staged, self.identity.run_in(self.staged.store)
+            work = evolve(staged.workflow.stages[0], run=self._handler(found.label))
+            self.journal = CallJournal(
+                staged.store,
+                run_id_or_new(found.run_id),
+                evolve(staged.workflow, stages=[work]),
+                context=dict(self.bound.arguments),
+                hook=staged.on_transition,
+            )
+            self.journal.found = found
+        return self.journal
 
-    @contextmanager
-    def unless_beaten_to(self, found: Found) -> Iterator[None]:
-        """Leaves the block quietly if another call took the unclaimed run first."""
-        try:
-            yield
-        except RunBusyError:
-            self.looks += 1
-            if not found.is_unclaimed or self.looks >= _LOOKS:
-                raise
+    def shared_end(self, callers: set[str]) -> RunState | None:
+        """The state of a busy run, if it has ended or rests. Many calls can read that at once."""
+        journal = self.journal
+        assert journal
+        self.pause = min(self.pause * 1.5, _LONGEST_PAUSE)
+        if journal.found.is_unclaimed:
+            return None  # it may be another call's
+        with suppress(RunNotFoundError):
+            run, session = journal.refresh().run, journal.session
+            if run.status is not Status.RUNNING and not session.opening(self.identity.inputs):
+                return state_of(run)
+        if waits_for(journal.run_id, callers):
+            raise DefinitionError(
+                f"{self.staged.workflow.name} calls itself with equal arguments, so run "
+                f"{journal.run_id!r} would wait for itself"
+            )
+        return None
 
     def output(self, state: RunState) -> Any:
         if state.escalation:

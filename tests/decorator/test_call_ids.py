@@ -1,15 +1,13 @@
-"""Two different calls never share a run, and runs of release 0.1 are found again."""
+"""Two different calls never share a run, and stored runs are found again."""
 
 import asyncio
 import json
 import logging
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, make_dataclass
 from datetime import date
 from decimal import Decimal
-from functools import partial, wraps
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -69,7 +67,7 @@ def different_values():
 def test_each_different_argument_has_its_own_run(memory, annotation):
     numbers = iter(range(999))
 
-    @stage(memory)
+    @stage(memory, name="ask")
     def ask(it: annotation):
         return next(numbers)
 
@@ -88,148 +86,44 @@ def test_a_default_is_not_the_data_that_spells_it(memory):
     assert len(memory.list()) == 2
 
 
-class Tenant:
-    def __init__(self, name):
-        self._name, self.lock = name, threading.Lock()
-
-    def __call__(self, question):
-        return self._name
-
-
-def for_tenant(tenant):
-    started = uuid4()
-
-    def ask(question):
-        return started and tenant
-
-    return ask
-
-
-class Desk:
-    @staticmethod
-    def for_tenant(*, tenant="", **_):
-        def middle():
-            return lambda question: tenant
-
-        return middle()
-
-
-def closure(held):
-    def ask(question):
-        return held(question)
-
-    return ask
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        for_tenant,
-        lambda name: Desk.for_tenant(tenant=name),
-        lambda name: closure(Tenant(name)),
-        lambda name: closure(lambda question: name),
-        lambda name: partial(lambda who, question: who["name"], {"name": name}),
-        lambda name: {"a": lambda question: "a", "b": lambda question: "b"}[name],
-    ],
-)
-def test_what_a_factory_was_given_tells_it_apart(memory, make):
-    assert [stage(memory)(make(name))("who") for name in "aba"] == ["a", "b", "a"]
-    assert len(memory.list()) == 2
-
-
-def test_ignored_and_growing_parameters_do_not_count(memory):
-    def make(started, made):
-        def ask():
-            made.append(started)
-
-        return stage(memory, ignore="started", idempotent=False)(ask)
-
-    made = []
-    make(1, made)()
-    make(2, made)()
-    assert made == [1]
-
-
-def test_the_first_function_has_the_released_id_and_each_keeps_its_run(memory):
-    def ask(tenant):
-        return stage(memory, idempotent=False)(for_tenant(tenant))("who")
-
-    assert [ask(tenant) for tenant in "abcab"] == list("abcab")
-    first = id_in_0_1("ask", {"question": "who"}, f"{__name__}.for_tenant.<locals>.ask")
-    assert len(memory.list()) == 3
-    others = [run.run_id for run in memory.list() if run.run_id != first]
-    assert len(others) == 2
-    memory.delete(first)
-    assert ask("b") == "b"
-    assert [run.run_id for run in memory.list()] == others
-
-
-def test_a_closure_takes_up_its_run_of_the_release(memory):
-    identity = f"{__name__}.for_tenant.<locals>.ask"
-    as_release_0_1(memory, "ask", {"question": "who"}, lambda a: "then", identity)
-    assert stage(memory, idempotent=False)(for_tenant("a"))("who") == "then"
+def region_of(login):
+    return login._region
 
 
 @pytest.mark.parametrize("awaited", [False, True])
-def test_functions_that_race_for_an_id_each_get_their_own_answer(memory, awaited):
-    tenants = list("abcdefgh")
-    staged = [stage(memory)(for_tenant(tenant)) for tenant in tenants]
+def test_calls_that_race_for_an_id_each_get_their_own_answer(memory, awaited):
+    regions = list("abcdefgh") * 2
 
-    def later(tenant):
-        async def ask():
-            return tenant
-
-        return stage(memory)(ask)()
+    @stage(memory)
+    async def later(login):
+        return login._region
 
     async def together():
-        return await asyncio.gather(*map(later, tenants))
+        return await asyncio.gather(*map(later, logins))
 
-    with ThreadPoolExecutor(len(tenants)) as pool:
-        answers = asyncio.run(together()) if awaited else pool.map(lambda ask: ask(1), staged)
-    assert list(answers) == tenants
+    logins = map(in_region, regions)
+    with ThreadPoolExecutor(len(regions)) as pool:
+        answers = asyncio.run(together()) if awaited else pool.map(stage(memory)(region_of), logins)
+    assert (list(answers), len(memory.list())) == (regions, 8)
 
 
 def test_a_run_that_appears_after_the_look_is_not_taken(memory, monkeypatch):
     def overtaken(run_id):
         monkeypatch.undo()
-        assert stage(memory)(for_tenant("a"))("who") == "a"
+        assert stage(memory)(region_of)(in_region("a")) == "a"
         return memory.hold(run_id)
 
     monkeypatch.setattr(memory, "hold", overtaken)
-    assert stage(memory)(for_tenant("b"))("who") == "b"
+    assert stage(memory)(region_of)(in_region("b")) == "b"
 
 
-class Till:
-    def __init__(self, charges):
-        self.opened, self.charges = uuid4(), charges
-
-    def charge(self, order):
-        self.charges.append(order)
-
-    __call__ = charge
-
-    def closure(self):
-        return lambda order: self.charge(order)
-
-
-def with_locals(till):
-    charge, started, made = till.charge, time.time_ns(), Till([])
-    return lambda order: started and made and charge(order)
-
-
-@pytest.mark.parametrize("make", [with_locals, Till.closure, lambda t: t.charge, lambda t: t])
-def test_what_differs_at_each_start_repeats_nothing(memory, make):
-    charges = []
-    for _ in range(2):
-        stage(memory, idempotent=False)(make(Till(charges)))(1)
-    assert charges == [1]
-
-
-def retrying(times):
-    def decorate(function):
-        return wraps(function)(lambda *args: times and function(*args))
-
-    return decorate
+def test_a_call_keeps_its_run_when_the_one_that_took_the_id_is_deleted(memory):
+    ask = stage(memory)(region_of)
+    assert [ask(in_region(region)) for region in "abc"] == list("abc")
+    first, *others = memory.list()
+    memory.delete(first.run_id)
+    assert [ask(in_region(region)) for region in "bc"] == list("bc")
+    assert memory.list() == others
 
 
 class Stamped(pydantic.BaseModel):
@@ -237,20 +131,15 @@ class Stamped(pydantic.BaseModel):
 
 
 @pytest.mark.parametrize(
-    "call",
-    [
-        lambda staged, n: staged(for_tenant("a"))(Stamped()),
-        lambda staged, n: staged(for_tenant("a"))([Login(key=f"token {n}")]),
-        lambda staged, n: staged(for_tenant("a"))(Login(tenant=str(n))),
-        lambda staged, n: staged(closure(Till([])))(1),
-        lambda staged, n: staged(retrying(n)(for_tenant("a")))(1),
-    ],
+    "make",
+    [lambda n: Stamped(), lambda n: [Login(key=f"token {n}")], lambda n: Login(tenant=str(n))],
 )
-def test_a_call_that_differs_only_in_hidden_parts_is_not_repeated_unasked(memory, call):
-    call(stage(memory, idempotent=False), 1)
+def test_a_call_that_differs_only_in_hidden_parts_is_not_repeated_unasked(memory, make):
+    send = stage(memory, name="send", idempotent=False)(lambda it: "sent")
+    send(make(1))
     (first,) = memory.list()
     with pytest.raises(fsm.RefusedError, match=f"{first.run_id}.*run_id="):
-        call(stage(memory, idempotent=False), 2)
+        send(make(2))
     assert memory.list() == [first]
 
 
@@ -279,7 +168,7 @@ def connected(number):
 @pytest.mark.parametrize("make", [Job, connected])
 def test_hidden_parts_that_are_not_data_do_not_count(memory, make):
     numbers = iter(range(9))
-    ask = stage(memory, idempotent=False)(lambda job: next(numbers))
+    ask = stage(memory, name="ask", idempotent=False)(lambda job: next(numbers))
     assert [ask(make(number)) for number in (5, 6, 5)] == [0, 1, 0]
 
 
@@ -292,16 +181,12 @@ def test_the_digest_of_a_step_is_the_same_after_a_restart():
     assert len(set(digests())) == 6
 
 
-def id_in_0_1(name, inputs, identity=None):
-    text = json.dumps([identity or name, inputs], sort_keys=True)
-    return f"{name}-{sha256(text.encode()).hexdigest()[:20]}"
-
-
-def as_release_0_1(store, name, inputs, work, identity=None, **options):
-    """Writes a run as 0.1 did. Without `identity`, for a function decorated with `name=`."""
+def as_release_0_1(store, name, inputs, work, **options):
+    """Writes a run as the release of format 1 did, for a function decorated with `name=`."""
     work.__name__ = name
+    digest = sha256(json.dumps([name, inputs], sort_keys=True).encode()).hexdigest()
     flow = fsm.Workflow(name, [fsm.Stage(name, work, **options)])
-    return fsm.run(flow, store, run_id=id_in_0_1(name, inputs, identity), inputs=inputs).run_id
+    return fsm.run(flow, store, run_id=f"{name}-{digest[:20]}", inputs=inputs).run_id
 
 
 def test_plain_arguments_keep_their_id(memory):
@@ -354,7 +239,7 @@ def test_bytes_go_in_and_come_out(memory):
     class Picture:
         data: bytes
 
-    @stage(memory)
+    @stage(memory, name="flip")
     def flip(data: bytes) -> list[Picture]:
         return [Picture(data[::-1])]
 

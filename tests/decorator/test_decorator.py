@@ -50,7 +50,7 @@ def test_a_rejected_output_is_redone_with_feedback(memory):
 
 
 def test_async_calls_run_side_by_side_each_with_its_attempt(memory):
-    @stage(memory)
+    @stage(memory, name="fetch")
     async def fetch(page):
         if current_attempt().number == 1:
             raise TimeoutError
@@ -68,7 +68,7 @@ def test_async_calls_run_side_by_side_each_with_its_attempt(memory):
 def test_equal_arguments_are_one_run(memory):
     calls = []
 
-    @stage(memory)
+    @stage(memory, name="add")
     def add(a, b=2, **more):
         calls.append(a)
         return a + b
@@ -115,13 +115,14 @@ def test_what_is_not_data_must_be_ignored_in_so_many_words(memory):
 
     lock = threading.Lock()
     with pytest.raises(fsm.DefinitionError, match=r"'client' of ask.*ignore=\['client'\]"):
-        stage(memory)(ask)(lock, "why")
+        stage(memory, name="ask")(ask)(lock, "why")
     assert not memory.list()
 
     def sees_the_client(attempt):
         return attempt.context["client"] is lock and attempt.inputs == {"question": "why"}
 
-    assert stage(memory, ignore="client", verify=[sees_the_client])(ask)(lock, "why") is True
+    staged = stage(memory, name="ask", ignore="client", verify=[sees_the_client])(ask)
+    assert staged(lock, "why") is True
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def test_the_return_type_is_the_same_live_and_from_the_log(memory, shape, value)
         return value
 
     get.__annotations__["return"] = shape
-    staged = stage(memory)(get)
+    staged = stage(memory, name="get")(get)
     assert [staged(), staged()] == [value, value]
 
 
@@ -197,7 +198,7 @@ def test_the_functions_last_exception_is_the_errors_cause(memory, awaited):
     async def later(by):
         return divide(by)
 
-    staged = stage(memory, verify=[lambda a: False])(later if awaited else divide)
+    staged = stage(memory, name="divide", verify=[lambda a: False])(later if awaited else divide)
 
     def cause(by):
         with pytest.raises(EscalationError) as raised:
@@ -227,7 +228,7 @@ def test_methods_partials_and_plain_functions_that_give_awaitables(memory):
 
     assert Desk().double(2) == 4
     assert stage(memory, name="cube")(partial(pow, exp=3))(2) == 8
-    assert stage(memory)(lambda: number())() == 1
+    assert stage(memory, name="number")(lambda: number())() == 1
 
 
 def yields():
@@ -240,7 +241,7 @@ def yields():
         (lambda store: stage(yields), r"@fsm.stage\(store\)"),
         (lambda store: stage("runs.db")(lambda: 1), "open_store"),
         (lambda store: stage(store)(yields), "function that returns"),
-        (lambda store: stage(store, ignore=["b"])(lambda a: 1), "no argument 'b'"),
+        (lambda store: stage(store, name="f", ignore=["b"])(lambda a: 1), "no argument 'b'"),
         (lambda store: stage(store, max_attempts=0)(lambda: 1), "max_attempts"),
     ],
 )

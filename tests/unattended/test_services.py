@@ -346,7 +346,7 @@ def test_a_newer_release_may_add_to_what_is_known_of_a_service(memory, clock):
 def test_a_decorated_function_outlasts_an_outage(memory, clock):
     provider = Provider(clock, down=(0, 600))
 
-    @fsm.stage(memory, uses=LLM)
+    @fsm.stage(memory, name="ask", uses=LLM)
     async def ask(number):
         return provider(fsm.current_attempt())
 

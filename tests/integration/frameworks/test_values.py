@@ -16,7 +16,7 @@ REPLY = AIMessage("", tool_calls=[{"name": "search", "args": {"query": "tides"},
 def chat_of(memory, message):
     chat = pydantic.create_model("Chat", messages=(list[message], ...))
 
-    @fsm.stage(memory)
+    @fsm.stage(memory, name="ask")
     def ask() -> chat:
         return chat(messages=[REPLY])
 
