@@ -22,7 +22,9 @@ _VARIABLE = (  # SECRET_KEY_BASE and API_KEY_2, but not PASSWORD_FILE
 )
 _HEADER = r"(?i:authorization|cookie|x-(?:\w{1,20}-){0,3}(?:key|token|secret|auth))"
 _FLAG = rf"(?<![\w-])--?(?:(?!no-|ask-|max-)\w{{1,20}}-){{0,3}}(?:{_NAME}|pass|pwd?|auth|bearer)"
-_BREAK = r"""(?: {1,8}|\\{0,3}["'], ?b?\\{0,3}["'])"""  # between arguments, in a line or a list
+_GAP = r"(?:\s|\\[nrt])*+"  # round a `:` or `=`, as it is printed or as a repr spells it
+_SPACE = r"(?:[^\S\r\n]|\\t)"  # within a line
+_BREAK = rf"""(?:{_SPACE}++|\\{{0,3}}["'],{_GAP}b?\\{{0,3}}["'])"""  # between arguments
 _SHORT_FLAG = (  # these letters mean a password only to these programs
     rf"\b(?:(?:mysql\w{{0,8}}|mariadb)\b[^\n|;&]{{0,200}}?[ \"']-p|sshpass{_BREAK}-p{_BREAK}?+|"
     rf"(?:(?:docker|podman|az|registry){_BREAK}login|mongo\w{{0,8}})\b[^\n|;&]{{0,200}}?[ \"']-p"
@@ -35,9 +37,10 @@ _QUOTED = (  # from just after a quote to its partner, or to the end of a line t
     r"""(?:(?<=\\["'])(?:[^"'\\\n]|\\{2,3}[^\n])++"""
     r"""|(?<=")(?:[^"\\\n]|\\.)++|(?<=')(?:[^'\\\n]|\\.)++)"""
 )
+_OPENING = rf"(?:bytearray\()?b?{_QUOTE}"
 _PLAIN = r"""[^\s"'\\&,;<>(){}\[\]]"""
 _WORD = (  # with any punctuation inside it, up to the next `&name=` or a closing bracket
-    r"""(?![<\[]|(?:None|null|True|False)\b)"""
+    rf"""(?![<\[]|(?:None|null|True|False)\b|{_OPENING}|[({{]\[redacted)"""
     r"""(?:(?![&;,][\w ]{1,32}=|[,;)\]}>]{1,8}(?![^\s"'\\])|\\[nr"'\\])[^\s"'])++"""
 )
 # Prose has words where a secret has a digit or is very long. A short number is a count.
@@ -46,6 +49,12 @@ _NOT_PROSE = (  # "--password is required", "[--token TOKEN]", "--token $TOKEN"
     r"(?![-$]|[A-Z_]{1,32}\b(?![^\s\]])|(?i:is|was|and|or|to|for|with|when|if|in|on|not|must|can|"
     r"cannot|flag|option|argument|instead|requires?|required|missing|invalid|unset|string|"
     r"you|the|that|has|does|needs|should|given|provided|expects|value)\b)"
+)
+# A mere `key` is as often a record's, so its value must look random, and be no UUID or commit.
+_ANY_KEY = r"(?<!idempotency_)(?<!cache_)(?<![^\W_])key"
+_KEY_SHAPED = (
+    r"(?![\da-f]{12}4[\da-f]{3}[89ab][\da-f]{15}\b|[\da-f]{40}\b)"
+    r"(?=[\w+/-]{0,24}?(?=[A-Za-z]{0,19}\d)(?=\d{0,19}[A-Za-z])[A-Za-z\d]{20}[\w+/=-]*+(?!\.\w))"
 )
 _NOT_A_PORT = r"(?!\d{1,5}(?![^\s/?#\"',)]))"
 _USER = r"""[^\s/:"'\[]{0,256}+:"""
@@ -73,29 +82,38 @@ _ADDRESSES = (
     r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+",
     rf"([?&](?:key|sig|auth|pass|pwd)=){_PLAIN}+",
 )
+_HEADER_IS = rf"{_HEADER}{_SPACE}*+[:=]{_SPACE}*+"
 _HEADERS = (
-    rf"({_HEADER}{_QUOTE}\s?(?:[:,]|=>)\s?\[?b?{_QUOTE}){_QUOTED}",
-    rf"({_HEADER}[:=] ?\[?(?i:bearer|basic|token|bot|key|api-?key|negotiate) ){_PLAIN}+",
-    rf"({_HEADER}[:=] ?)(?:Digest |AWS4-|[\w.-]{{1,64}}=)[^\n]+",
-    rf"({_HEADER}[:=] ?(?:[A-Z][\w-]{{1,20}} )??|\b[Bb]earer(?: |%20)){_RANDOM}{_PLAIN}{{8,}}",
+    rf"({_HEADER}(?:{_QUOTE}{_GAP}(?:[:,]|=>)|{_GAP}=){_GAP}\[?b?{_QUOTE}){_QUOTED}",
+    rf"({_HEADER_IS}\[?(?:{_QUOTE})?(?i:bearer|basic|token|bot|key|api-?key|negotiate){_SPACE}++)"
+    rf"{_PLAIN}+",
+    rf"({_HEADER_IS})(?:Digest |AWS4-|[\w.-]{{1,64}}=)[^\n]+",
+    rf"({_HEADER_IS}(?:{_QUOTE})?(?:[A-Z][\w-]{{1,20}}{_SPACE}++)??|\b[Bb]earer(?:{_SPACE}++|%20))"
+    rf"{_RANDOM}{_PLAIN}{{8,}}",
 )
 _ARGUMENTS = (
     rf"((?:{_FLAG}{_BREAK}|{_SHORT_FLAG})(?:{_QUOTE})?+)(?:(?!-){_QUOTED}|{_NOT_PROSE}{_WORD})",
     rf"""([\s"'](?:-u|--(?:proxy-)?user)(?:=|{_BREAK})["']?[\w.@-]{{1,64}}:)(?!\d+\b){_WORD}""",
 )
 _NAMED = (  # assignments, JSON, reprs, XML and SQL
-    rf"((?:{_NAME}|{_VARIABLE}|[\"'](?:pass|pwd))(?:{_QUOTE} ?(?::|=>?)| ?=>?|"
-    rf"{_QUOTE}, ?{_QUOTE}[Vv]alue{_QUOTE}:)\s{{0,8}}b?{_QUOTE}){_QUOTED}",
-    rf"((?:{_PASSWORD}: ?|PASSWORD |IDENTIFIED BY |auth=\({_QUOTE}[^\"'\\]{{1,64}}{_QUOTE}, ?)"
-    rf"{_QUOTE}){_QUOTED}",
+    rf"((?:{_NAME}|{_VARIABLE}|\b(?:pass|pwd|passcode|auth|bearer|jwt))"
+    rf"(?:{_QUOTE}{_GAP}(?::|=>?)|{_GAP}=>?|{_QUOTE},{_GAP}{_QUOTE}[Vv]alue{_QUOTE}:)"
+    rf"{_GAP}{_OPENING}){_QUOTED}",
+    # A list or a mapping of secrets.
+    rf"((?:(?i:(?:api|access|secret)[-_]?keys|secrets|passwords|cookies)|{_NAME})"
+    rf"(?:{_QUOTE}{_GAP}:|{_GAP}=){_GAP}[\[{{(])(?=b?{_QUOTE})[^\]}})\n]++",
+    rf"((?:{_PASSWORD}{_GAP}:{_GAP}|(?:PASSWORD|IDENTIFIED BY){_SPACE}++|"
+    rf"auth=[(\[]b?{_QUOTE}[^\"'\\]{{1,64}}{_QUOTE},{_GAP}b?){_QUOTE}){_QUOTED}",
     rf"""(["'][\w-]{{0,40}}?{_NAME}=)(?:[^"'\\\n=]|=(?!\w))++(?=\\{{0,3}}["'][,\]])""",
     rf"((?:{_NAME}|{_VARIABLE}|\b[Pp]wd|;PWD|--pass|_PW|_AUTH)=)(?:\{{[^}}\n]{{1,256}}\}}|{_WORD})",
     rf"(\b(?:PASS|pass)=)(?!\d{{1,5}}\b){_WORD}",  # a short number counts the tests that pass
-    rf"((?:{_NAME}(?: provided)? ?[:=] ?|\bkey ?= ?|\({_QUOTE}\w{{0,20}}?{_NAME}{_QUOTE}, ?|"
-    rf"[\"']auth{_QUOTE}: ?)(?:{_QUOTE})?){_RANDOM}(?={_PLAIN}{{6}}){_WORD}",
-    rf"((?:(?m:^)[ \t-]{{0,16}}[\w.]{{0,40}}?{_PASSWORD}|_PASS|{_HEADER}) ?[:=] )"
+    rf"((?:(?:{_NAME}|{_VARIABLE})(?: provided)?{_GAP}[:=]|\({_QUOTE}\w{{0,20}}?{_NAME}{_QUOTE},)"
+    rf"{_GAP}(?:b?{_QUOTE})?){_RANDOM}(?={_PLAIN}{{6}}){_WORD}",
+    rf"({_ANY_KEY}(?:{_QUOTE}{_GAP}:|{_GAP}=){_GAP}(?:b?{_QUOTE})?){_KEY_SHAPED}{_WORD}",
+    rf"((?:(?m:^)[ \t-]{{0,16}}[\w.]{{0,40}}?{_PASSWORD}|_PASS|{_HEADER})"
+    rf"{_SPACE}*+[:=]{_SPACE}++)"
     rf"{_NOT_PROSE}{_WORD}(?=[\r\n\"']|$)",
-    rf"({_PASSWORD}{_QUOTE}: ?)\d+",
+    rf"({_PASSWORD}{_QUOTE}{_GAP}:{_GAP})\d+",
     rf"(<\w{{0,20}}?{_NAME}>)[^<\n]{{1,2048}}(?=</)",
     rf"({_NAME}\n  [^\n]{{0,300}}? input_value={_QUOTE}){_QUOTED}",  # a field that Pydantic refused
 )
@@ -116,8 +134,8 @@ _BY_CLUE = {
     rf"authorization|cookie|bearer|x-[\w-]{{0,63}}?{_STEM}": _HEADERS,
     rf"-\w{{0,12}}?[-_ .]?(?:{_STEM}|bearer)|-u(?:ser)?\b|mysql|mariadb|sshpass|login|mongo|"
     r"redis-cli": _ARGUMENTS,
-    rf"(?:{_STEM}|authorization|cookie)(?:_[a-z\d]{{1,16}}){{0,3}}(?: provided)? ?[\\\"'=:>\n]|"
-    r"identified by": _NAMED,
+    rf"(?:{_STEM}|authorization|cookie|passcode|bearer|jwt)s?(?:_[a-z\d]{{1,16}}){{0,3}}"
+    r"(?: provided)?[^\S\n]*+[\\\"'=:>\n]|identified by": _NAMED,
 }
 
 
@@ -141,7 +159,7 @@ def uncoloured(text: str) -> str:
 
 def clean(text: str) -> str:
     """Redacts, makes the text encodable, and cuts out its middle if it is past `MAX_REASON`."""
-    text = redact(clip(text, 8 * MAX_REASON))
+    text = redact(text)
     if len(text) > MAX_REASON:
         half = (MAX_REASON - len(_CUT)) // 2
         text = text[:half] + _CUT + text[-half:]

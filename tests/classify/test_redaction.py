@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from fsm._classify import clean, redact
+from fsm._classify import classify, clean, redact
 from fsm._limits import MAX_REASON
 
 SECRET = "Zq7" * 12
@@ -149,6 +151,91 @@ def test_prose_is_left_alone(prose):
     assert clean(prose) == prose
 
 
+@pytest.mark.parametrize("gap", ["", " ", "  ", "\t", " " * 40, "\u00a0", r"\t"])
+@pytest.mark.parametrize(
+    "template",
+    [
+        "api_key:{gap}{}",
+        "api_key{gap}:{gap}'{}'",
+        "API_KEY_2{gap}={gap}{}",
+        "password{gap}={gap}{}",
+        "client_secret:{gap}\n{gap}{}",
+        '{{"token"{gap}:{gap}"{}"}}',
+        "x-api-key{gap}:{gap}{}",
+        "Authorization:{gap}Basic {gap}{}",
+        "sent Bearer {gap}{}",
+        "Cookie:{gap}session={}",
+        "deploy --token {gap}{}",
+        "[('password',{gap}'{}')]",
+    ],
+)
+def test_no_white_space_hides_a_secret(template, gap):
+    masked = redact(template.format(SECRET, gap=gap))
+    assert "Zq7" not in masked
+    assert redact(masked) == masked
+
+
+def written(arguments):
+    """A call's arguments in each way that they may be written down."""
+    call = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+    return [call, f"pay({call})", repr(arguments), json.dumps(arguments, default=bytes.decode)]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *({name: "swordfish"} for name in ("api_key", "apiKey", "token", "secret", "pwd", "auth")),
+        {"token": "it's swordfish"},
+        {"password": b"swordfish"},
+        {"authorization": "swordfish"},
+        {"headers": {"Authorization": "Bearer swordfish"}},
+        {"headers": {"X-Api-Key": "swordfish"}},
+        {"cookies": {"session": "swordfish"}},
+        {"api_keys": ["other", "swordfish"]},
+        {"credentials": ("ann", "swordfish")},
+        {"settings": {"db": {"password": "swordfish"}}},
+        {"body": '{"api_key": "swordfish"}'},
+        {"url": "postgresql://ann:swordfish@db.test/app"},
+        {"key": f"swordfish{SECRET}"},
+        {"maps_key": f"swordfish{SECRET}"},
+    ],
+    ids=str,
+)
+def test_a_secret_among_a_calls_arguments_is_masked(arguments):
+    for text in written({"order": 7, **arguments, "euros": 5}):
+        masked = redact(text)
+        assert "swordfish" not in masked
+        assert "euros" in masked
+        assert redact(masked) == masked
+
+
+@pytest.mark.parametrize("name", ["order", "key", "idempotency_key", "max_tokens", "author", "ref"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        7,
+        12345678901234567890123,
+        "order-7",
+        "refund:order-20310504-0007",
+        "reports/2031/q1-summary.pdf",
+        "6f1c2a9e-3b7d-4c58-9a10-e2d4b6f80c13",
+        "6f1c2a9e3b7d4c589a10e2d4b6f80c13",
+        "3f2a9c1",
+        "3f2a9c1d5e7b4a603f2a9c1d5e7b4a603f2a9c1d",
+        "ann@x.test",
+        ["a", "b"],
+    ],
+    ids=str,
+)
+def test_ordinary_arguments_are_left_alone(name, value):
+    texts = written({name: value, "token": None, "password": ""})
+    assert list(map(redact, texts)) == texts
+
+
+def test_a_secret_is_masked_however_far_its_name_is_from_what_is_kept():
+    assert "Zq7" not in clean("x " * 20_000 + f'password="{"Zq7 " * 20_000}"')
+
+
 def test_clean_keeps_the_head_and_tail_and_can_be_encoded():
     text = clean("head \ud800" + "x" * 10_000 + " tail")
     assert len(text) <= MAX_REASON
@@ -162,6 +249,7 @@ def test_a_secret_across_the_cut_is_masked_first():
 
 @pytest.mark.parametrize("shift", range(0, 60, 7))
 def test_no_cut_leaves_half_a_secret(shift):
-    """So much is masked here that the first, rough cut comes into view."""
+    """So much is masked here that the cut of what is too long to read comes into view."""
     line = f"token={SECRET * 40} "
-    assert "Zq7" not in clean("x" * shift + " " + line * 200 + "y" * shift)
+    error = RuntimeError("x" * shift + " " + line * 200 + "y" * shift)
+    assert "Zq7" not in classify(error).reason
