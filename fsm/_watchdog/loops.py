@@ -49,7 +49,7 @@ class Loops:
 
     def answered(self, call: Call, result: str, *, failed: bool) -> Loop | None:
         """The loop that this result completes, if any."""
-        answer = call.fingerprint + fingerprint(without_noise(result))
+        answer = call.fingerprint + fingerprint(without_noise(result, failed))
         for first_try in [each for each in self._answered if each[0] == call.number]:
             self._answered.remove(first_try)
         self._answered.append((call.number, answer))

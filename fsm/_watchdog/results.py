@@ -25,6 +25,31 @@ _LABELLED = re.compile(
     | datetime\.\w{1,9}\([^()]{0,200}""",
     re.I | re.X,
 )
+# A UUID, or any long run of digits and letters. In a success, it may name what the call made.
+_IDS = re.compile(
+    r"""(?<![a-z\d])(?<!\d\.)(?:
+      [\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}
+    | [\da-f]{4,8}(?::[\da-f]{4,8}){3,}
+    | [\da-f]{8,}
+    | (?=[a-z]*+\d)[a-z\d]{12,}
+    )(?![a-z\d])""",
+    re.I | re.X,
+)
+# A failure that the tool returned as an ordinary result.
+_FAILURE = re.compile(
+    r"""(?<!\b0[ ])(?<!\bno[ ])(?:error|exception|\bfail(?:ed|ure)|\bfatal)\b
+      (?!["']?[:=][ ]?(?:null|none|false|0\b|""|\[\]|\{\}))
+    | \b(?:denied|refused|rejected|unavailable|timed[ ]out|not[ ]found|could[ ]not|unable[ ]to)\b
+    | \b(?:ok|success)["']?[:=][ ]?false
+    | (?:\bhttp|status|code)\W{1,4}[45]\d\d\b
+    | \bexit(?:ed[ ]with)?[ _](?:code|status)\W{1,4}[1-9]""",
+    re.I | re.X,
+)
+_SUCCESS = re.compile(
+    r"""\s*(?:created|added|saved|sent|queued|logged|ok|done)\b
+    | .*\b(?:ok|success)["']?[:=][ ]?true""",
+    re.I | re.X,
+)
 
 _ERROR = re.compile(r"""\s*+(?:<tool_use_error>|(?:Error|ERROR)\b|\{"error": ["{])""")
 # A shell gives 126 and 127 for a command that it could not start.
@@ -46,8 +71,14 @@ _MOVING_COMMAND = re.compile(
 )
 
 
-def without_noise(result: str) -> str:
-    """The result less its durations, timestamps and request ids, unless they are all it has."""
+def without_noise(result: str, failed: bool) -> str:
+    """The result less its durations, timestamps and request ids, unless they are all it has.
+
+    A failure loses every id, whether or not it is labelled as a request's.
+    """
+    opening = result[:SHORT]
+    if failed or (_FAILURE.search(opening) and not _SUCCESS.match(opening)):
+        result = _IDS.sub("id", result)
     return _LABELLED.sub("", _TIMES.sub("", result)).strip() or result
 
 

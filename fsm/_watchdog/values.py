@@ -11,6 +11,7 @@ from .._classify import clean, redact
 from .._limits import MAX_DEPTH, MAX_REASON
 
 _BRIEF = 300  # characters shown of an argument, a result or a line of a log
+_UNSURE = 2_100  # characters before a cut, in which `redact` may miss a secret that goes past it
 
 
 def decoded(value: Any) -> Any:
@@ -49,8 +50,11 @@ def fingerprint(*texts: str) -> bytes:
 
 
 def start(text: str) -> str:
-    """Far more than `brief` shows, so that a secret across its cut is still recognised."""
-    return text[:MAX_REASON]
+    """At most `MAX_REASON` characters, with no part of a secret that the cut would hide."""
+    if len(text) <= MAX_REASON:
+        return text
+    masked = redact(text[: 2 * MAX_REASON])
+    return (masked[:-_UNSURE] if len(text) > 2 * MAX_REASON else masked)[:MAX_REASON]
 
 
 def brief(value: Any) -> str:

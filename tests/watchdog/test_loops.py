@@ -1,4 +1,7 @@
+from base64 import b32encode
 from datetime import datetime, timedelta
+from hashlib import sha256
+from uuid import NAMESPACE_OID, uuid5
 
 import pytest
 
@@ -87,6 +90,63 @@ def test_durations_timestamps_and_request_ids_do_not_hide_a_loop(result):
 )
 def test_other_differences_count(result):
     assert stops_at(("look", {}, result(n)) for n in range(9)) is None
+
+
+every_kind_of_id = pytest.mark.parametrize(
+    "new_id",
+    [
+        lambda n: str(uuid5(NAMESPACE_OID, str(n))),
+        lambda n: str(uuid5(NAMESPACE_OID, str(n))).upper(),
+        lambda n: uuid5(NAMESPACE_OID, str(n)).hex,
+        lambda n: uuid5(NAMESPACE_OID, str(n)).hex[:8],
+        lambda n: "call_01" + b32encode(sha256(bytes([n])).digest()).decode()[:24],
+        lambda n: str(1_900_000_000_000_000 + n),
+    ],
+)
+
+
+@every_kind_of_id
+@pytest.mark.parametrize(
+    "result",
+    [
+        RuntimeError,
+        lambda id: RuntimeError(f"no seats ({id})"),
+        lambda id: f"Error: no seats [{id}]",
+        lambda id: f"Request {id} failed",
+        lambda id: f"Exit code 1\n{id}",
+        lambda id: {"error": "no seats", "at": id},
+        lambda id: {"ok": False, "ref": id},
+        lambda id: {"status": 503, "ref": id},
+    ],
+)
+def test_a_bare_id_in_a_failure_does_not_hide_a_loop(result, new_id):
+    assert stops_at(("book", {}, result(new_id(n))) for n in range(200)) == 3
+
+
+@every_kind_of_id
+@pytest.mark.parametrize(
+    "result",
+    [
+        str,
+        lambda id: f"Created ticket {id}: the login failed",
+        lambda id: f"job {id}: 0 failed, no error",
+        lambda id: {"error": None, "id": id},
+        lambda id: {"ok": True, "id": id, "title": "an error page"},
+    ],
+)
+def test_successes_that_each_give_a_new_id_are_work(result, new_id):
+    assert stops_at(("create", {}, result(new_id(n))) for n in range(30)) is None
+
+
+@pytest.mark.parametrize("length", [3_970, 7_970])
+def test_a_stops_evidence_holds_no_part_of_a_secret_that_was_cut(length):
+    padding = f"token={'a1' * (length // 2 - 3)}" if length > 4_000 else "x" * length
+    result = f"{padding} postgresql://ann:{'Zq7' * 12}@db.test/app"
+    dog = Watchdog()
+    for _ in range(3):
+        dog.after(dog.before("look", {}), result)
+    assert dog.stopped.kind == "loop_detected"
+    assert "Zq7" not in repr(dog.stopped)
 
 
 @pytest.mark.parametrize(
