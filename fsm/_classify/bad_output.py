@@ -3,7 +3,7 @@
 from functools import partial
 
 from .._machine.vocabulary import Kind
-from .meanings import FAILED, INVALID, MISMATCHED, MISSING
+from .meanings import ABSENT, FAILED, INVALID, MISMATCHED, MISSING
 from .signs import Rule, Terms, is_no_answer, status
 
 BAD_OUTPUT = "bad_output"
@@ -19,6 +19,15 @@ _SEARCH_TEXT = (
     "(?:search|search replace|target|exact|original|specified) "
     "(?:text|string|blocks?|content|snippet|patterns?)|match for edits?|similar match"
 )
+
+_CALL = r"(?:tool|function)(?: s)? (?:calls?|use|inputs?|arg(?:ument)?s|param(?:eter)?s|action)"
+_GIVEN = r"inputs?|arg(?:ument)?s?|param(?:eter)?s?"
+_UNUSABLE = (
+    rf"{INVALID}|{MISMATCHED}|unparse?able|not (?:pars|decod|validat)\w+|parsing|"
+    f"validation (?:{FAILED})"
+)
+# The conversation or a tool's definition that the program sent, or a server's check of a request.
+_NOT_THE_MODELS = r"messages?|history|ids?|results?|definition|choice|support\w*|32602|request"
 
 FAILED_EDIT = _bad_output(
     "an edit or patch that does not apply",
@@ -42,13 +51,18 @@ FAILED_EDIT = _bad_output(
     unless=status(*range(400, 600)),
 )
 
+# Ranks low, as its cause may be a tool that does not exist or a service that is down.
+SPENT_TOOL_RETRIES = _bad_output(
+    "a tool that the model kept calling wrongly", Terms(r"tool (?:\w+ ){1,6}exceeded max retries")
+)
+
 BAD_ANSWERS = (
     _bad_output(
         "a provider's report that it could not use what its model wrote, whatever the status",
         Terms(
             "failed generation|tool use failed|json validate failed|malformed function call|"
             r"(?:not|error(?: while)?) (?:pars|extract)\w* tool (?:call|use)|tool call validation|"
-            "invalid sequence as part"
+            "invalid sequence as part|generated too many tool calls"
         ),
         Terms("not finish message", "max tokens"),
     ),
@@ -57,7 +71,7 @@ BAD_ANSWERS = (
         Terms(
             "validation errors? for|failed validating|(?:schema|type) validation failed|"
             r"line \d+ column \d+ char|in json at position|end of json input|zod error|"
-            "output (?:parser|retries|validation)|no object generated|for result validation|"
+            "output (?:parser?|retries|validation)|no object generated|for result validation|"
             "(?:structured outputs?|response parsing) (?:validation )?error|"
             "not parse output|into pydantic model|model not (?:provide|give|return) valid|"
             "(?:you|model) not (?:use|call) tool|expected at least one tool call|"
@@ -75,6 +89,22 @@ BAD_ANSWERS = (
         ),
         Terms("output|answer|reply|llm", "schema", f"{MISMATCHED}|instead", unless="support"),
         Terms("invalid format", "action|thought"),
+        unless=is_no_answer,
+    ),
+    _bad_output(
+        "a tool call whose arguments do not parse or do not fit the tool",
+        Terms(
+            f"{_CALL}|action input",
+            f"{_UNUSABLE}|incomplete|cut off|truncated|error (?:in )?generating",
+            unless=_NOT_THE_MODELS,
+        ),
+        Terms(
+            rf"(?:{_GIVEN}|failed) (?:provided )?(?:for|of|to|in) tool|invoking tool|"
+            r"(?:tool|function) (?:\w+ ){0,4}called with",
+            f"{_UNUSABLE}|(?:{_GIVEN}|field|property) (?:{ABSENT})|(?:{ABSENT}) (?:{_GIVEN})",
+            unless=_NOT_THE_MODELS,
+        ),
+        Terms("(?:tried|attempted) to (?:use|call)", _GIVEN, f"{INVALID}|{ABSENT}"),
         unless=is_no_answer,
     ),
     _bad_output(

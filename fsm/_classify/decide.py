@@ -172,11 +172,13 @@ class Judge:
         return _unknown(reason, wait)
 
     def _pooled(self, found: list[Evidence]) -> tuple[list[Evidence], float | None]:
-        """Gives every part of one failure the wait that any of them states. A header goes first."""
+        """Gives every part of one failure the wait that any of them states."""
         limited = any(said.statuses & {403, 429} for said in found)
+        # A reset header says when the whole allowance is back. One request may fit far sooner.
         waits = chain(
-            (hints.from_headers(said.headers, self.now, limited=limited) for said in found),
+            (hints.retry_after(said.headers, self.now) for said in found),
             (hints.from_text(said.text, self.now, limited=limited) for said in found),
+            (hints.until_reset(said.headers, self.now, limited=limited) for said in found),
         )
         wait = next((wait for wait in waits if wait is not None), None)
         return [evolve(said, wait=wait) for said in found], wait

@@ -11,7 +11,7 @@ from .redaction import clip, uncoloured
 
 LONGEST_CHAIN = 32
 # A mistake in the program. Its message quotes names and values, which prove nothing.
-_BUG = (
+BUG = (
     r"(?:Key|Index|Attribute|Name|UnboundLocal|Assertion|ZeroDivision|Recursion|Reference)Error\b"
     r"|SyntaxError\b(?!.{0,200}JSON)|TypeError: .{0,200}"
     r"(?:argument|object|operand|propert|not a function|(?:must|should) be|(?i:unsupported))"
@@ -82,18 +82,21 @@ class Evidence:
     headers: Mapping[str, str] = field(factory=dict)
     sqlstate: str = ""
     wait: float | None = None
+    first_status: int | None = None  # the reply's own, where it also quotes another
     no_answer: bool = False  # whatever failed to parse or validate, it was not a model's answer
 
 
 def of_text(text: str) -> Evidence:
     plain = uncoloured(text)
-    if compiled(_BUG).match(plain):
+    if compiled(BUG).match(plain):
         return Evidence(text)
     sqlstate = compiled(_SQLSTATE).search(plain)
+    statuses = _statuses(compiled(_BEFORE_AN_ANSWER).split(plain)[0])
     return Evidence(
         text,
         _words(plain),
-        _statuses(compiled(_BEFORE_AN_ANSWER).split(plain)[0]),
+        frozenset(statuses),
+        first_status=next(iter(statuses), None),
         sqlstate=sqlstate[1] if sqlstate else "",
         no_answer=_is_no_answer(plain),
     )
@@ -111,6 +114,7 @@ def of_exception(error: BaseException, length: int) -> Evidence:
         said,
         words=said.words + _words(". ".join(attributes.labels(error))),
         statuses=said.statuses | {status} if status else said.statuses,
+        first_status=status or said.first_status,
         headers={**said.headers, **attributes.headers(error)},
         sqlstate=attributes.sqlstate(error) or said.sqlstate,
     )
@@ -126,7 +130,7 @@ def _of_parser(error: BaseException, text: str) -> Evidence:
             return Evidence(text, _words(text), no_answer=True)
         return Evidence(text, _words("output parser"))
     status = attributes.status(response)
-    statuses = frozenset([status]) if status and status >= 400 else _statuses(document)
+    statuses = frozenset([status] if status and status >= 400 else _statuses(document))
     # A whole page in place of JSON may be the wrong address, which waiting does not mend.
     words = "web page" if attributes.is_page(document) or statuses else "response ended early"
     return Evidence(text, _words(words), statuses, attributes.headers(response), no_answer=True)
@@ -162,7 +166,7 @@ def handled(error: BaseException) -> BaseException | None:
         return None
     if type(error) is ValueError and answers.flaws(context):  # the usual way to reword a parser
         return None if _is_no_answer(text_of(error)) else context
-    faulty = type(error) in (ValueError, TypeError) or compiled(_BUG).match(type(error).__name__)
+    faulty = type(error) in (ValueError, TypeError) or compiled(BUG).match(type(error).__name__)
     return None if faulty else context
 
 
@@ -197,5 +201,7 @@ def _is_no_answer(text: str) -> bool:
     return any(compiled(pattern).search(text) for pattern in (_NO_ANSWER, _OWN_DATA))
 
 
-def _statuses(text: str) -> frozenset[int]:
-    return frozenset(int(n) for place in _STATUS_PLACES for n in compiled(place).findall(text))
+def _statuses(text: str) -> list[int]:
+    """In the order in which the text gives them."""
+    found = (each for place in _STATUS_PLACES for each in compiled(place).finditer(text))
+    return [int(each[1]) for each in sorted(found, key=lambda each: each.start(1))]

@@ -11,11 +11,9 @@ _LONGEST = 1e9  # seconds. A number past it is a Unix time, and past 1,000 times
 _NUMBER = r"\d{1,13}(?:\.\d{1,12})?"
 _UNIT = r"(?:milliseconds?|ms|sec(?:ond)?s?|s|min(?:ute)?s?|m|hours?|hrs?|h|days?|d)(?![a-z])"
 _DURATION = rf"(?:{_NUMBER} ?{_UNIT},? ?(?:and )?){{1,4}}"
-_ASKED = (
-    r"(?:(?:again|retry|resets?|available|back|refresh(?:es)?) (?:in|after)|retry.?delay|"
-    r"(?<!lock )wait(?: for| of)?)"
-    rf"\W{{1,6}}(?:about |at least |approximately )?({_DURATION})"
-)
+_HOW_LONG = rf"\W{{1,6}}(?:about |at least |approximately )?({_DURATION})"
+_ASKED = rf"(?:(?:again|retry) (?:in|after)|retry.?delay|(?<!lock )wait(?: for| of)?){_HOW_LONG}"
+_REFILLED = rf"(?:resets?|available|back|refresh(?:es)?) (?:in|after){_HOW_LONG}"
 _PROTOBUF = r"retry_delay \{\s{0,16}(?:seconds: (\d{1,9}))?\s{0,16}(?:nanos: (\d{1,9}))?"
 _ISO_DATE = r"\d{4}-[\d-]{5}t[\d:.+-]{7,24}\dz?"
 _RESET = (
@@ -28,13 +26,16 @@ _QUOTED_HEADER = (
 )
 
 
-def from_headers(headers: Mapping[str, str], now: float, *, limited: bool) -> float | None:
-    """`headers` have lower-case names. `limited` is whether the status is one of a rate limit."""
+def retry_after(headers: Mapping[str, str], now: float) -> float | None:
+    """`headers` have lower-case names."""
     for name in ("retry-after-ms", "x-ms-retry-after-ms"):
         if compiled(_NUMBER).fullmatch(headers.get(name, "")):
             return min(float(headers[name]) / 1000, _LONGEST)
-    if (wait := _seconds(headers.get("retry-after", ""), now)) is not None:
-        return wait
+    return _seconds(headers.get("retry-after", ""), now)
+
+
+def until_reset(headers: Mapping[str, str], now: float, *, limited: bool) -> float | None:
+    """`limited` is whether the status is one of a rate limit."""
     resets = [
         _seconds(value, now)
         for name, value in headers.items()
@@ -56,7 +57,7 @@ def _is_used_up(reset: str, headers: Mapping[str, str], limited: bool) -> bool:
 
 def from_text(text: str, now: float, *, limited: bool) -> float | None:
     lower = text.lower()
-    if asked := compiled(_ASKED).findall(lower):
+    if asked := compiled(_ASKED).findall(lower) or compiled(_REFILLED).findall(lower):
         return _seconds(asked[-1], now)
     if (delay := compiled(_PROTOBUF).search(lower)) and any(delay.groups()):
         return int(delay[1] or 0) + int(delay[2] or 0) / 1e9
@@ -64,8 +65,9 @@ def from_text(text: str, now: float, *, limited: bool) -> float | None:
         return _seconds(reset[1] or reset[2], now)
     if (moment := stated_moment(text, now)) is not None:
         return min(max(moment - now, 0.0), _LONGEST)
-    quoted = compiled(_QUOTED_HEADER).findall(lower)
-    return from_headers({_header_name(name): value for name, value in quoted}, now, limited=limited)
+    quoted = {_header_name(name): value for name, value in compiled(_QUOTED_HEADER).findall(lower)}
+    wait = retry_after(quoted, now)
+    return until_reset(quoted, now, limited=limited) if wait is None else wait
 
 
 def _header_name(name: str) -> str:

@@ -45,7 +45,7 @@ TOO_BIG = (
 )
 BROKEN = (
     r"reset|refused|abort\w*|clos(?:ed|ing)|lost|broken?|terminat\w+|dropped|interrupted|ended|"
-    r"cut|shut|severed|stalled|incomplete|premature\w*|unexpected(?:ly| end)|syscall|"
+    r"cut|shut|died|severed|stalled|incomplete|premature\w*|unexpected(?:ly| end)|syscall|"
     r"not (?:made|establish\w*|completed?)"
 )
 BUSY = (

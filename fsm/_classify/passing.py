@@ -14,9 +14,15 @@ from .meanings import (
     SPENT,
     UNAVAILABLE,
 )
-from .signs import Rule, Sign, Terms, alone, ends_soon, status, together
+from .signs import Rule, Sign, Terms, alone, ends_soon, opening, status, together
 
-_AGAIN = r"(?:retry|try (?:\w+ ){0,2}again)"
+_AGAIN = r"(?:retry|resend|resubmit|(?:try|send|submit) (?:\w+ ){0,2}again)"
+_REMOTE = "api|provider|upstream|gateway|server|service|llm|model|stream(?:ing)?"
+_ENGINE = "runner|engine|llama|vllm"
+_ENDED = "exited|terminated"
+_BY_CHOICE = "users?|operator|caller|manually|keyboard|sigint"
+# All that is left of an API's error that has no message: names of types and of empty fields.
+_BLANK = r"(?:\w+ ){0,2}(?:errors?|exceptions?)|type|code|param|null|none|undefined|object|unknown"
 
 
 def _transient(name: str, description: str, *signs: Sign, unless: Sign | None = None) -> Rule:
@@ -37,6 +43,7 @@ DISGUISED = (
         ),
         Terms("model", "produced|generated", "invalid content"),
         Terms("retry(?:ing)?", "(?:may|might|should) (?:solve|help|succeed|fix)"),
+        together(status(503), Terms("no (?:available )?channels?", "available")),
         Terms("run", "already (?:have )?active|while run"),
     ),
     _transient(
@@ -126,8 +133,10 @@ PASSING = (
         "a connection that was refused, reset or cut short, or a failed name lookup",
         Terms(LINK, BROKEN, unless=f"{A_SETTING}|(?:on|to|already) closed|by user"),
         Terms(
-            r"response ended|(?:closed|broken) resource error|(?:type|api) error terminated|"
-            r"disconnect(?:ed)?|broken pipe|h[au]ng up|gone away|no route to|unreachable|"
+            r"connection (?:reset|refused|broken)|"
+            r"response (?:ended|interrupted)|(?:closed|broken) resource error|"
+            r"(?:type|api) error terminated|disconnect(?:ed)?(?! before completion \w)|"
+            r"broken pipe|h[au]ng up|gone away|no route to|unreachable|"
             r"not reachable|(?:bad|no internet) connection|network (?:down|changed|offline)"
         ),
         alone("terminated"),  # all that Node's `fetch` says of a body that was cut
@@ -162,7 +171,7 @@ PASSING = (
         Terms("capacity|system resource", f"{SPENT}|{SCARCE}|(?:at|over|no) capacity"),
         Terms(
             UNAVAILABLE,
-            rf"{FOR_NOW}|servers?|service|upstream|leader|(?:model|code|\d+) unavailable",
+            rf"{FOR_NOW}|servers?|service|upstream|leader|(?:provider|model|code|\d+) unavailable",
         ),
         Terms(f"{SERVICE}|node|pod", f"{BUSY}|having (?:problems|trouble|issues)", unless="died"),
         Terms(f"{RATE_LIMIT}|resource exhausted", unless=A_SETTING),
@@ -180,7 +189,7 @@ PASSING = (
         Terms(
             r"deadlock\w*|serialization failure|serialize access|(?:write|transaction) conflict|"
             "(?:resource|file|sqlite) busy|ebusy|etxtbsy|code aborted|aborted 409|"
-            "(?:already|update|operation) in progress|"
+            "(?:already|update|operation) in progress|stale file handle|"
             "conflict with recovery|not (?:master|primary)|no primary|leader (?:changed|election)"
         ),
         Terms(
@@ -218,6 +227,33 @@ WRAPPERS = (
         ),
     ),
     _transient(
+        "server-died",
+        "a model server's process that died, unless it could not load the model",
+        Terms(
+            rf"(?:{_ENGINE}|model|worker|actor|server|backend|background loop) (?:\w+ ){{0,2}}"
+            "(?:crash(?:ed)?|died|dead|errored|unloaded|shut down|no longer running|"
+            f"unexpectedly (?:stopped|{_ENDED})|(?:stopped|{_ENDED}) unexpectedly)|"
+            rf"(?:{_ENGINE}) (?:\w+ ){{0,2}}(?:{_ENDED}|background task failed)"
+        ),
+        unless=Terms(r"(?:not|error) (?:load|start|initiali[sz])\w*|startup|illegal instruction"),
+    ),
+    _transient(
+        "no-cause",
+        "a request that was aborted, or an API's error that says nothing",
+        Terms(
+            r"abort error|err aborted|(?:request|operation|fetch|response) aborted|"
+            "context canceled|cancell?ed by (?:server|upstream|peer)",
+            unless=_BY_CHOICE,
+        ),
+        opening(rf"(?:\w+ ){{0,3}}(?:api|sse) (?:\w+ )?error(?: (?:{_BLANK})){{0,12}}"),
+        alone("(?:error )?(?:api|llm|model) (?:request|call) failed"),
+        Terms("(?:invalid|incomplete|malformed) response", "api|server|upstream|provider|gateway"),
+        Terms("(?:unknown|unexpected|unspecified) error", _REMOTE, unless="mcp|tool"),
+        Terms(rf"stream(?:ing)? (?:\w+ ){{0,2}}(?:{FAILED})|disconnected|something went wrong"),
+        Terms("response", "not (?:get|receive|provided?|returned) (?:response|by|from)"),
+        unless=status(*range(400, 500)),
+    ),
+    _transient(
         "conflict",
         "HTTP 409 from OpenAI's, Anthropic's or LiteLLM's client, which take it for a held lock",
         together(status(409), Terms("open ai error|anthropic error|error code 409|litellm")),
@@ -226,9 +262,10 @@ WRAPPERS = (
         "no-contact",
         "a failure to connect, with no cause named",
         Terms(
-            rf"(?!ssl|tls)(?:{LINK}|link|connector|network|proxy|remote protocol) (?:{FAILED})|"
+            rf"(?!ssl|tls)(?:{LINK}|link|connector|network|proxy|remote protocol) "
+            rf"(?:{FAILED}|issues?|refused)|"
             rf"(?:{FAILED}) (?:while |on |in )?(?:connecti(?:ng|on)|communicating|sending)|"
-            r"connect(?:ion)? (?:\w+ ){1,6}failed|(?:error|server|client|tool) not connected|"
+            r"connect(?:ion)? (?:\w+ ){1,6}failed|(?:error|server|client|tool|model) not connected|"
             rf"not (?:connect|reach|establish|fetch)|(?:{SERVICE}|host|site) not reached|"
             "fetch failed|request to failed"
         ),
@@ -243,6 +280,9 @@ WRAPPERS = (
             rf"(?:temporary|transient) (?!file|dir)\w+ (?:{FAILED}|issue)|\w*稍后[再重]试\w*"
         ),
         # A bare "try again" counts only where the sender admits that it knows no cause.
-        together(Terms("went wrong|unexpected error"), Terms(rf"(?:\.|please) {_AGAIN}(?= \.)")),
+        together(
+            Terms(rf"(?:unexpected|unknown) error|(?:request|response) (?:{FAILED})|not handled"),
+            Terms(rf"(?:\.|please) {_AGAIN}(?= (?:\.|or|and) )"),
+        ),
     ),
 )

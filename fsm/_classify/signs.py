@@ -43,6 +43,11 @@ def alone(words: str) -> Sign:
     return lambda evidence: bool(compiled(rf" (?:{words}) \. ").fullmatch(evidence.words))
 
 
+def opening(words: str) -> Sign:
+    """Words that mean something only when they are the whole first sentence."""
+    return lambda evidence: bool(compiled(rf" (?:{words}) \. ").match(evidence.words))
+
+
 def header(name: str, value: str) -> Sign:
     return lambda evidence: evidence.headers.get(name) == value
 

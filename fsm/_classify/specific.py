@@ -165,7 +165,7 @@ SPECIFIC = (
             CREDENTIAL,
             f"{INVALID}|{MISSING}|{ABSENT}|{SWITCHED_OFF}|wrong|bad|empty|expired|revoked|leaked|"
             "rejected|must set|not (?:load|verify|configured|accepted)",
-            unless=f"timed out|timeout|bad gateway|unavailable|{RATE_LIMIT}",
+            unless=f"timeout|bad gateway|{RATE_LIMIT}",
         ),
         Terms(
             rf"no (?:\w+ )?(?:{CREDENTIAL}|auth)|expired (?:key|token)|re ?authenticat\w+|"
@@ -186,7 +186,10 @@ SPECIFIC = (
         Kind.UNRECOVERABLE,
         "a TLS certificate that cannot be verified, or a peer that does not speak TLS",
         Terms("cert|certificate", r"verif\w+|self signed|expired|authority|issuer"),
-        Terms("ssl|tls", "wrong version number|not (?:enabled|supported)"),
+        Terms(
+            "ssl|tls",
+            "wrong version number|not (?:enabled|supported)|unsupported protocol|cipher mismatch",
+        ),
     ),
     Rule(
         "content-policy",

@@ -1,10 +1,18 @@
 """Writes a rule for an error that no rule knew."""
 
+from .evidence import BUG
 from .patterns import compiled
 from .telling import key_line, without_ending
 
 _MOST_WORDS = 8
 _MOST_PHRASES = 3
+
+# Wider than `BUG`, since `TypeError: fetch failed` and its like are known before they get here.
+_MISTAKE = (
+    rf"\b(?:{BUG}|(?:Type|Lookup|Arithmetic|Overflow|Indentation|Unicode\w*|FrozenInstance|Pattern)"
+    r"Error\b|Stop(?:Async)?Iteration\b|InvalidOperation\b|ValueError: .{0,80}"
+    r"(?:not in list|math domain|empty (?:sequence|separator)|is empty|does not match format))"
+)
 
 # What differs from one occurrence to the next: addresses, paths, quoted names, dates, ids.
 _VARYING = (
@@ -21,10 +29,12 @@ _ERROR_CODE = r"""["'](?:code|type|reason)["']: ?["'](?!error["'])([A-Za-z_]{4,6
 def rule_for(reason: str) -> str:
     """A rule that matches the error behind `reason`: a line of Python, and one for a workflow file.
 
-    Its kind is `transient`, for the user to change. Empty if the reason has no words to go by.
+    Its kind is `transient`, for the user to change. Empty if the reason has no words to go by, or
+    is a mistake in the program, which no retry mends.
     """
-    phrases = _phrases(without_ending(key_line(reason.rpartition("\ncaused by ")[2])))
-    if not phrases:
+    line = without_ending(key_line(reason.rpartition("\ncaused by ")[2]))
+    phrases = _phrases(line)
+    if not phrases or compiled(_MISTAKE).search(line[:1_000]):
         return ""
     # A phrase holds only words, so nothing in it means anything to Python, YAML or `re`.
     match = ".*".join(phrases).replace("'", ".") + (r"\b" if phrases[-1][-1].isdigit() else "")

@@ -2,6 +2,7 @@
 
 Codes and phrases that are specific enough to overrule a status come first, then statuses, then
 general words and exception types. A 500 or a "failed to connect" ranks last: anything may be in it.
+An error that looks lasting is read again without what wraps it (see `unwrapping`).
 """
 
 from itertools import islice
@@ -9,15 +10,17 @@ from itertools import islice
 from attrs import evolve
 
 from .._machine.vocabulary import Kind
-from .bad_output import BAD_ANSWERS
+from .bad_output import BAD_ANSWERS, SPENT_TOOL_RETRIES
 from .evidence import Evidence
 from .general import LASTING, VAGUE
 from .meanings import ABSENT, NO_RIGHT
 from .passing import DISGUISED, FOR_A_WHILE, PASSING, WRAPPERS
 from .signs import Rule, Terms, header, is_no_answer, sqlstate, status, together
 from .specific import GUARDRAIL, RETIRED, SPECIFIC
+from .unwrapping import unwrapped
 
 _DO_NOT_RETRY = header("x-should-retry", "false")  # OpenAI's and Anthropic's clients obey it
+_GATEWAY = status(503)  # which may give its provider's refusal by name only
 _HOPELESS = Terms("(?:non|not) retry?i?able")
 
 # A database's message quotes the user's data, and may be in any language, so its code goes first.
@@ -43,6 +46,7 @@ _STATUSES = (
         "HTTP 401, 403, 407, 451 or 511, or a 400 that speaks of access",
         status(401, 403, 407, 451, 511),
         together(status(400), Terms(NO_RIGHT)),
+        together(_GATEWAY, Terms("(?:authentication|permission denied) error")),
     ),
     RETIRED,  # below a denial, as services will not tell a stranger what exists
     Rule("http-gone", Kind.UNRECOVERABLE, "HTTP 404, 410 or 501", status(404, 410, 501)),
@@ -51,6 +55,7 @@ _STATUSES = (
         Kind.INVALID_INPUT,
         "HTTP 400, 405, 406, 411, 413 to 416, 422 or 431",
         status(400, 405, 406, 411, 413, 414, 415, 416, 422, 431),
+        together(_GATEWAY, Terms("bad request error|invalid argument|validation exception")),
     ),
     Rule(
         "unconfigured",
@@ -94,14 +99,31 @@ RULES = (
     FOR_A_WHILE,
     *LASTING,
     *PASSING,
+    SPENT_TOOL_RETRIES,
     *VAGUE,
     *WRAPPERS,
     *_FORBIDDEN_RETRIES,
 )
 
 
+# Lasting rules that a wrapper's status or a stray word can set off.
+_EASILY_MISLED = frozenset(
+    {"credentials", "certificate", "retired", "http-gone", "http-bad-request", "unconfigured"}
+    | {rule.name for rule in (*LASTING, *VAGUE)} - {"bug", "exhausted"}
+)
+
+
 def first_fit(causes: list[Evidence]) -> tuple[Rule, int] | None:
-    """The highest rule that fits an error or one of its causes, and the index of that cause."""
+    """The rule that decides an error and its causes, and the index of the cause that it fits."""
+    whole = _highest(causes)
+    if whole and whole[0].name in _EASILY_MISLED and not any(map(_HOPELESS, causes)):
+        inner = _highest(unwrapped(causes))
+        if inner and inner[0].kind is Kind.TRANSIENT:
+            return inner
+    return whole
+
+
+def _highest(causes: list[Evidence]) -> tuple[Rule, int] | None:
     if any(map(is_no_answer, causes)):  # a 502 that was raised from a parser's error, say
         causes = [evolve(cause, no_answer=True) for cause in causes]
     may_retry = not any(_DO_NOT_RETRY(cause) or _HOPELESS(cause) for cause in causes)

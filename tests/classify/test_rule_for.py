@@ -1,6 +1,7 @@
 """The rule that an escalation offers must work when it is pasted."""
 
 import subprocess
+import traceback
 
 import pytest
 import yaml
@@ -69,6 +70,33 @@ def test_a_silent_command_is_known_by_its_exit_code():
     rules = [pasted(CommandError(3, ""))]
     kinds = [classify(CommandError(code, ""), rules=rules).kind for code in (3, 30)]
     assert kinds == ["transient", "unknown"]
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "{}['city']",
+        "[][0]",
+        "None.city",
+        "city",
+        "1 / 0",
+        "'a' + 1",
+        "len(1, 2)",
+        "int('many')",
+        "[].index(1)",
+        "max([])",
+        "next(iter([]))",
+        "2.0 ** 9999",
+        "assert False, 'the kiln is cold'",
+    ],
+)
+def test_a_mistake_in_the_program_gets_no_rule(mistake):
+    with pytest.raises(Exception) as raised:
+        exec(mistake, {})
+    error = raised.value
+    printed = CommandError(1, "".join(traceback.format_exception(error)))
+    for form in (error, wrapped(error), ExceptionGroup("all", [error]), printed):
+        assert rule_for(classify(form).reason) == ""
 
 
 def test_no_words_give_no_rule():

@@ -123,6 +123,8 @@ EXAMPLES = {
     "missing": ["Not Found", "Workbook Q3 was not found", "the index has been deleted"],
     "limit": ["the limit on watchers was reached"],
     "server-error": ["Request failed with status code 500", "HTTP 502", "an internal error"],
+    "server-died": ["engine 2: a worker died", "HTTP 400: the model has crashed"],
+    "no-cause": ["The request was aborted.", "APIError: ", "Something went wrong"],
     "no-contact": ["TypeError: fetch failed", "Connection error."],
     "stated-wait": ["Not now. Try again in 20 seconds.", "a temporary routing problem"],
     "unrecognised": [
@@ -153,7 +155,8 @@ EXAMPLES = {
         "ValueError: I/O operation on closed socket",
         "KeyError: 'SQLSTATE 40001'",
         "job 40001 ended",
-        "engine 2: a worker died, so we are shutting down",
+        "the runner process terminated: it could not start",
+        "AbortError: the user aborted it",
         "The tool returned no rows.",
         "We hit the sales target this month.",
         "The deadline for the essay is Friday",
@@ -282,6 +285,28 @@ def test_a_cause_outranks_what_wraps_it(wrapper, cause, kind):
     assert classify(f"{wrapper}: {cause}").kind == kind
 
 
+@pytest.mark.parametrize("outer", [400, 404, 422, 424, 500, 502, 503])
+@pytest.mark.parametrize(
+    ("inner", "kind"),
+    [(429, "transient"), (502, "transient"), (529, "transient"), (401, "permission")],
+)
+def test_the_status_inside_a_gateways_decides(outer, inner, kind):
+    assert classify(f"Error code: {outer} - {{'raw': {{'code': {inner}}}}}").kind == kind
+    error = answered(outer, {})
+    error.__cause__ = answered(inner, {})
+    assert classify(error).kind == kind
+
+
+@pytest.mark.parametrize(
+    "lasting", ["the API key is invalid", "the model was not found", "validation failed"]
+)
+@pytest.mark.parametrize("passing", ["connection reset", "read timed out", "service unavailable"])
+def test_what_was_being_done_and_guesses_at_a_cause_do_not_count(lasting, passing):
+    assert classify(f"{lasting}: {passing}").kind == "transient"
+    assert classify(f"{passing}. Check whether {lasting}.").kind == "transient"
+    assert classify(f"{passing}: {lasting}").kind == classify(lasting).kind != "transient"
+
+
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
@@ -317,7 +342,7 @@ def test_detection_describes_every_rule_and_exit_code():
 def test_the_errors_that_the_rules_were_written_against():
     lines = (ROOT / "specs/errors/tuning.txt").read_text("utf-8").splitlines()
     missed = [text for kind, text in TUNING if classify(text, now=SCORE["NOW"]).kind != kind]
-    assert missed == [line.removeprefix("! ") for line in lines if line.startswith("! ")]
+    assert missed == [line[2:].replace("\\n", "\n") for line in lines if line.startswith("! ")]
 
 
 def answered(status, headers):

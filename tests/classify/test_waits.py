@@ -99,8 +99,21 @@ def test_text(text, wait):
     assert classify(f"HTTP 429: {text}", now=NOW).retry_after == wait
 
 
-def test_a_header_outranks_the_text():
+def test_retry_after_outranks_the_text():
     assert classify(Busy({"Retry-After": "3"}, "try again in 9s")).retry_after == 3
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Rate limit reached on requests per day (RPD): Limit 10000. Please try again in 8.64s.",
+        "Try again in 8.64s. The limit resets in 23h59m.",
+    ],
+)
+def test_a_stated_wait_outranks_the_time_until_the_whole_allowance_is_back(message):
+    headers = {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "23h59m56s"}
+    failure = classify(Busy(headers, message))
+    assert (failure.kind, failure.retry_after) == ("transient", 8.64)
 
 
 def test_a_wait_that_the_client_has_parsed():
