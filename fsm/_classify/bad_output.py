@@ -104,6 +104,7 @@ BAD_ANSWERS = (
             f"{_UNUSABLE}|(?:{_GIVEN}|field|property) (?:{ABSENT})|(?:{ABSENT}) (?:{_GIVEN})",
             unless=_NOT_THE_MODELS,
         ),
+        Terms(f"(?:error validating|not validate) (?:tool|{_GIVEN})", "tool"),
         Terms("(?:tried|attempted) to (?:use|call)", _GIVEN, f"{INVALID}|{ABSENT}"),
         unless=is_no_answer,
     ),

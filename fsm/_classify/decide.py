@@ -16,8 +16,10 @@ from .attributes import attribute, text_of
 from .bad_output import BAD_OUTPUT, FAILED_EDIT
 from .evidence import Evidence, describe, reason_for
 from .output import CommandError
+from .passing import NO_CAUSE
 from .redaction import clean
 from .rules import ErrorRule, matches
+from .signs import Rule
 from .table import RULES, first_fit
 
 # Limits on one tree of causes and groups. Whatever lies beyond them is unknown.
@@ -164,11 +166,9 @@ class Judge:
             return Failure(kind, reason, f"exit-{command.exit_code}", wait)
         if name := output.signal_name(command.exit_code):
             return Failure(output.SIGNALS.get(name, Kind.UNKNOWN), reason, "signal")
-        for passage in passages:
-            if fit := first_fit([passage]):
-                row = fit[0]
-                reason = answers.without_noise(reason) if row.name == BAD_OUTPUT else reason
-                return Failure(row.kind, reason, row.name, wait)
+        if row := _deciding(passages):
+            reason = answers.without_noise(reason) if row.name == BAD_OUTPUT else reason
+            return Failure(row.kind, reason, row.name, wait)
         return _unknown(reason, wait)
 
     def _pooled(self, found: list[Evidence]) -> tuple[list[Evidence], float | None]:
@@ -182,6 +182,16 @@ class Judge:
         )
         wait = next((wait for wait in waits if wait is not None), None)
         return [evolve(said, wait=wait) for said in found], wait
+
+
+def _deciding(passages: list[Evidence]) -> Rule | None:
+    """A last line that says only "the request failed" gives way to a cause above it."""
+    row = None
+    for fit in filter(None, (first_fit([passage]) for passage in passages)):
+        row = fit[0]
+        if row.name != NO_CAUSE:
+            break
+    return row
 
 
 def _unknown(reason: str, wait: float | None = None) -> Failure:

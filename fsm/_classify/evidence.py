@@ -44,6 +44,7 @@ _NO_ANSWER = (
     r"Chain|Executor|Crew|Agent|Usage|Chunk|Delta|JSONRPC\w*|"
     r"Chat(?:[A-Z]\w*(?:AI|ic|ma)|Completion\w*))\b)"
     r"|in metaschema|requests\.exceptions\.|APIResponseValidation|chat\.completion|npm ERR"
+    r"|json response body|\[DONE\]"
     r"|(?i:<!doctype|token '?<|MCP server|to connect|(?:read|load)ing \S{1,200}\.json)"
 )
 # The program's own data, if it is named before the parser's complaint, which may quote anything.

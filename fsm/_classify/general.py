@@ -135,7 +135,7 @@ LASTING = (
         "a file, model, table or other named thing that is missing, damaged or withdrawn",
         Terms(
             f"{WITHDRAWN}|not found (?:error|exception)|enoent|enotdir|not directory|data loss|"
-            "corrupt(?:ed)?|disk image malformed|not (?:git repository|database)|"
+            "corrupt(?:ed)?|disk image malformed|not (?:(?:appear to )?git repository|database)|"
             "not (?:yet )?implemented|unimplemented|too many redirects"
         ),
         Terms(

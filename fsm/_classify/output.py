@@ -24,6 +24,8 @@ SIGNALS = {"SIGKILL": Kind.RESOURCE, "SIGXCPU": Kind.RESOURCE, "SIGXFSZ": Kind.R
 
 _LOOK_BACK = 6  # entries above the final error that may explain it
 _LONGEST_NOTICE = 200  # characters of a stdout that may be nothing but a complaint
+# What git and ssh say after any refusal, so the line above it knows better.
+_CONSEQUENCE = r"(?i)fatal: the remote end hung up \w+|connection (?:closed|reset) by \S+ port \d+"
 _TRACEBACK = "Traceback (most recent call last):"
 _CAUSED = "The above exception was the direct cause"
 _FRAME = r"\s+at \S"
@@ -89,6 +91,7 @@ def final_errors(stderr: str, stdout: str = "") -> list[str]:
     passages = _last_entries(stderr.splitlines()) + _errors_in_stdout(stdout)
     if stdout.strip():  # stderr may be mere chatter, so what is marked as an error comes first
         passages.sort(key=lambda passage: not compiled(_HEADLINE).match(passage))
+    passages.sort(key=lambda passage: bool(compiled(_CONSEQUENCE).fullmatch(passage)))
     return passages
 
 

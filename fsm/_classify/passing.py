@@ -16,6 +16,8 @@ from .meanings import (
 )
 from .signs import Rule, Sign, Terms, alone, ends_soon, opening, status, together
 
+NO_CAUSE = "no-cause"
+
 _AGAIN = r"(?:retry|resend|resubmit|(?:try|send|submit) (?:\w+ ){0,2}again)"
 _REMOTE = "api|provider|upstream|gateway|server|service|llm|model|stream(?:ing)?"
 _ENGINE = "runner|engine|llama|vllm"
@@ -74,7 +76,7 @@ DISGUISED = (
             "messages?|output|text|finish reason)",
             r"model|llm|stream\w*|provider|api|ended|(?<!tool )returned|received|generated|"
             r"(?:in|from) response|response (?:not?|contain\w+)",
-            unless="prompt|input|must|request no|support|provided|text found|not stream",
+            unless="prompt|input|must|request no|support|provided(?! by)|text found|not stream",
         ),
         Terms(r"stream\w*", "(?:finished|stopped) (?:without|before)|truncated|idle|finish reason"),
         unless=status(*range(400, 500)),
@@ -108,6 +110,7 @@ PASSING = (
         "a timeout",
         Terms(
             r"e?timed ?out|(?:took|taking) (?:too long|longer)|too slow|(?:error|code) 32001|"
+            r"ttl exhausted|time allotted|allotted time|"
             r"out of time|time (?:limit (?:\w+ ){0,3})?(?:exceeded|reached)|"
             r"exceeded (?:\w+ ){0,2}time|waited \d+ \w+ for|\w*超时\w*"
         ),
@@ -133,7 +136,7 @@ PASSING = (
         "a connection that was refused, reset or cut short, or a failed name lookup",
         Terms(LINK, BROKEN, unless=f"{A_SETTING}|(?:on|to|already) closed|by user"),
         Terms(
-            r"connection (?:reset|refused|broken)|"
+            r"connection (?:reset|refused|broken)|invalid json response body|"
             r"response (?:ended|interrupted)|(?:closed|broken) resource error|"
             r"(?:type|api) error terminated|disconnect(?:ed)?(?! before completion \w)|"
             r"broken pipe|h[au]ng up|gone away|no route to|unreachable|"
@@ -238,7 +241,7 @@ WRAPPERS = (
         unless=Terms(r"(?:not|error) (?:load|start|initiali[sz])\w*|startup|illegal instruction"),
     ),
     _transient(
-        "no-cause",
+        NO_CAUSE,
         "a request that was aborted, or an API's error that says nothing",
         Terms(
             r"abort error|err aborted|(?:request|operation|fetch|response) aborted|"
@@ -246,11 +249,15 @@ WRAPPERS = (
             unless=_BY_CHOICE,
         ),
         opening(rf"(?:\w+ ){{0,3}}(?:api|sse) (?:\w+ )?error(?: (?:{_BLANK})){{0,12}}"),
-        alone("(?:error )?(?:api|llm|model) (?:request|call) failed"),
-        Terms("(?:invalid|incomplete|malformed) response", "api|server|upstream|provider|gateway"),
+        Terms(r"(?:request|(?:api|llm|model) call) failed(?= \.| request id)"),
+        Terms(
+            r"(?:invalid|incomplete|malformed) (?:json )?response|response (?:\w+ ){0,2}"
+            "(?:invalid|incomplete)|unexpected (?:api response|line)",
+            "api|server|upstream|provider|gateway|body",
+        ),
         Terms("(?:unknown|unexpected|unspecified) error", _REMOTE, unless="mcp|tool"),
         Terms(rf"stream(?:ing)? (?:\w+ ){{0,2}}(?:{FAILED})|disconnected|something went wrong"),
-        Terms("response", "not (?:get|receive|provided?|returned) (?:response|by|from)"),
+        Terms("response", "not (?:get|receive|provided?|returned?) (?:response|by|from)"),
         unless=status(*range(400, 500)),
     ),
     _transient(
@@ -277,7 +284,8 @@ WRAPPERS = (
         Terms(
             rf"{_AGAIN} (?:(?:after|in) (?:\d\w*|few|moment)|later|shortly)|you retry your|"
             rf"(?:wait|pause) (?:\w+ ){{0,6}}(?:before|then|and) (?:retry\w*|try\w* again)|"
-            rf"(?:temporary|transient) (?!file|dir)\w+ (?:{FAILED}|issue)|\w*稍后[再重]试\w*"
+            rf"(?:temporary|transient) (?!file|dir)\w+ (?:{FAILED}|issue)|"
+            r"\w*(?:稍后再|稍后重|请重|然后重)试\w*"
         ),
         # A bare "try again" counts only where the sender admits that it knows no cause.
         together(

@@ -327,6 +327,14 @@ def test_the_middle_of_a_long_error_is_read_before_it_is_cut():
     assert "insufficient_quota" not in failure.reason
 
 
+@pytest.mark.parametrize(
+    "last", ["Error: the request failed", "fatal: The remote end hung up unexpectedly"]
+)
+def test_a_last_line_with_no_cause_gives_way_to_the_line_above(last):
+    assert classify(last).kind == "transient"
+    assert classify(f"Error: permission denied\n{last}").kind == "permission"
+
+
 def test_a_lone_warning_is_classified_when_asked_about():
     assert classify("WARNING: read timed out").kind == "transient"
 
