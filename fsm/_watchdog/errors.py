@@ -34,7 +34,10 @@ _REFUSALS = (
 _PREAMBLE = r"\s*+(?:<tool_use_error>)?(?:error:\s*+)?"
 
 # What is bad output from a model is, from a tool, its complaint about the call's arguments.
-_BAD_ARGUMENTS = r"(?i)valid(?:ation|ating)|zod|(?<!\.)json"
+_BAD_ARGUMENTS = (
+    r"(?i)valid(?:ation|ating)|zod|(?<!\.)json|\btool.s action|\b(?:tool|function) (?:call|input)"
+    r"|action input|argument|parameter|invalid.?tool"
+)
 
 # Something is missing or denied. That is the tool only if the error says so, and names neither
 # an argument nor a person's answer: the model can try another path, import or edit.
