@@ -49,6 +49,7 @@ def test_every_input_and_every_field_of_a_record_is_declared():
     of_a_run = (
         inputs.Started,
         inputs.Changed,
+        inputs.Mismatched,
         inputs.Resumed,
         inputs.Answered,
         inputs.RolledBack,

@@ -159,7 +159,7 @@ def uncoloured(text: str) -> str:
 
 def clean(text: str) -> str:
     """Redacts, makes the text encodable, and cuts out its middle if it is past `MAX_REASON`."""
-    text = redact(text)
+    text = redact(clip(text, 64 * MAX_REASON))
     if len(text) > MAX_REASON:
         half = (MAX_REASON - len(_CUT)) // 2
         text = text[:half] + _CUT + text[-half:]

@@ -87,7 +87,7 @@ def _fingerprint(arguments: dict[str, Any]) -> str:
 
 def _summary(name: str, arguments: dict[str, Any]) -> str:
     """Each argument is redacted before it is cut, since half a secret cannot be recognised."""
-    shown = (clean(f"{k}={v!r}")[: len(k) + 1 + _ARGUMENT] for k, v in arguments.items())
+    shown = (clean(f"{k}={v!r:.8000}")[: len(k) + 1 + _ARGUMENT] for k, v in arguments.items())
     return f"{name}({', '.join(shown)})"[:_SUMMARY]
 
 

@@ -10,6 +10,7 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -56,6 +57,15 @@ class Made(NamedTuple):
 
     def of(self, function: Callable[..., Any], *first: Any) -> Callable[[], Any]:
         return partial(function, *first, *self.args, **self.kwargs)
+
+    def as_it_is_now(self) -> "Made":
+        """With copies of its plain data, which the caller may go on to change."""
+
+        def kept(value: Any) -> Any:
+            return deepcopy(value) if calls.is_plain(value) else value
+
+        named = {name: kept(value) for name, value in self.kwargs.items()}
+        return Made(self.definition, tuple(map(kept, self.args)), named)
 
 
 def define(where: FrameType, definition: Definition) -> Definition:

@@ -204,7 +204,7 @@ class Call:
     def _announcement(self) -> EffectBegun:
         definition = self.made.definition
         if definition.undo or definition.lookup or definition.idempotent or definition.key:
-            makers.remember(self.ledger, self.key, self.made)
+            makers.remember(self.ledger, self.key, self.made.as_it_is_now())
         return evolve(self.announce(), within=self._enclosing)
 
     def _make(self, may_have_happened: bool = False) -> Procedure:
@@ -260,7 +260,9 @@ class Call:
         return self.made.definition.durable.restore(copy(data))
 
     def _record(self, data: Any, how: Settled, *first: EffectBegun) -> Procedure:
-        ledger, inner = self.ledger, tuple(self.frame.inner)
+        ledger = self.ledger
+        parts = sorted(ledger.unit.calls.parts.get(self.id, ()))  # which a lookup skips
+        inner = tuple(dict.fromkeys([*self.frame.inner, *parts]))
         ledger.record.learnt[self.id] = Known(data, inner)
         ledger.doubts.pop(self.id, None)
         position = ledger.finish(self.id, inner)

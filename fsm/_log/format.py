@@ -84,8 +84,8 @@ _FIELDS: dict[type, str] = {
     service.Held: "| service since latest",
     state.OpenAction: "id role gate stand_in until",
     state.Stop: "id rule origin state kind signal to reason cause protected task evidence "
-    "| of_child | effect",
-    state.Settlement: "| call result | effect left",
+    "| of_child",
+    state.Settlement: "| call result",
     # What a step may `set` in its stage or task.
     state.Unit: "outcome action stop round attempt edition gave_up rolled_back aborted may_start "
     "dropped named spent kinds verify_failures review_failures rejections yellow_revised extended "
@@ -93,7 +93,7 @@ _FIELDS: dict[type, str] = {
     "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
     "gate_waits gate_feedback | first_output first_feedback fallback_failures edited "
     "owes aborting undone settled undo_failures wanted items held "
-    "| fallback_retries approved_calls stuck covers",
+    "| fallback_retries approved_calls stuck covers left",
 }
 
 

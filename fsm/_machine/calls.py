@@ -12,11 +12,11 @@ from heapq import heappop, heappush
 
 from attrs import evolve
 
-from .effects import is_keyed, is_undoable, key_of, open_in
+from .effects import is_keyed, is_open, is_undoable, key_of, next_doubt, open_in
 from .inputs import EffectBegun, EffectEnded, Progress, Spent, Stepped
 from .queries import family, lineage
 from .spending import expect
-from .state import Changes, Effect, Run, Settlement, Unit
+from .state import Cause, Changes, Effect, Run, Unit
 from .vocabulary import Role, Settled
 
 _ENDINGS = {
@@ -118,6 +118,9 @@ def _settle(run: Run, by: Unit, effect: Effect, result: int | None, how: Settled
         calls.cleared[begun.call] = effect
     else:
         _close(run, effect)
+        effect.inner = tuple(
+            dict.fromkeys([*effect.inner, *sorted(calls.parts.get(begun.call, ()))])
+        )
         for call in effect.inner if begun.unmarked else ():
             calls.around.setdefault(call, []).append(effect)
     if effect.unwanted:
@@ -149,28 +152,29 @@ def follow(run: Run, unit: Unit, changes: Changes) -> None:
         unit.calls.latest = f"{action.role} of {effect.begun.summary}"
     elif action and action.role is Role.WORK and unit.has_calls:
         unit.calls.furthest, unit.calls.reached = max(unit.calls.furthest, unit.calls.reached), 0
-    if settled := changes.get("settled"):
-        _follow_person(run, unit, settled)
+    if (stop := changes.get("stop")) and stop.cause is Cause.EFFECT and not stop.of_child:
+        unit.calls.in_hand = next_doubt(run, unit) or unit.calls.in_hand
+    if (settled := changes.get("settled")) and unit.calls.in_hand:
+        _settle(run, unit, unit.calls.in_hand, settled.result, Settled.PERSON)
     if event := changes.get("stuck"):
         run.effects[event].is_stuck = True
+    if event := changes.get("left"):
+        _leave(run, unit, run.effects[event])
     if event := changes.get("undone"):
         _strike_off(run, run.effects[event])
     if changes.get("covers"):
-        for effect in list(open_in(run.stages.values() if unit.aborting else [unit])):
-            effect.is_covered, run.doubts[effect.event] = True, effect
-        if asked_about := run.effects.get(changes["covers"][1]):
-            asked_about.is_covered = True
+        shown = *open_in(run.stages.values() if unit.aborting else [unit]), unit.calls.in_hand
+        for doubt in shown:
+            if doubt and is_open(doubt):
+                doubt.is_covered, run.doubts[doubt.event] = True, doubt
     if changes.get("owes"):
         _disown(run, unit, [unit])
     if changes.get("aborting"):
         _disown(run, unit, run.stages.values())
 
 
-def _follow_person(run: Run, unit: Unit, settled: Settlement) -> None:
-    effect = run.effects.get(settled.effect) or unit.calls.effects[settled.call]
-    if not settled.left:
-        _settle(run, unit, effect, settled.result, Settled.PERSON)
-    elif effect.source:  # it was only proposed
+def _leave(run: Run, unit: Unit, effect: Effect) -> None:
+    if effect.source:  # it was only proposed
         unit.calls.latest = f"effect {effect.begun.summary}, which was not made"
         _remove(run, effect)
     else:

@@ -9,7 +9,7 @@ from .policy import BLIPS, backoff, recipe_for
 from .spending import time_left
 from .state import Changes, Due, Effect, OpenAction, Settlement
 from .turn import Turn
-from .vocabulary import Outcome, Role, Settled, Signal, State, Tactic
+from .vocabulary import Choice, Outcome, Role, Settled, Signal, State, Tactic
 
 _GATE_AFRESH: Changes = {"gate_errors": 0, "gate_waits": 0, "gate_feedback": "", "held": None}
 _UNJUDGED: Changes = _GATE_AFRESH | {
@@ -341,11 +341,11 @@ def _owe_undos(turn: Turn) -> Changes:
 
 def _cover_doubts(turn: Turn) -> Changes:
     """An escalation shows every open effect, so an answer to one covers those of its work."""
-    stop = turn.unit.stop or turn.unit.team.stop
-    is_shown = stop is not None or turn.unit.task is not None
-    if not (is_shown and any(e.result is None for e in turn.run.effects.values())):
-        return {}
-    return {"covers": (turn.run.version, stop.effect if stop else 0)}
+    unit = turn.unit
+    is_shown = unit.stop is not None or unit.task is not None
+    stages = turn.run.stages.values() if turn.answer.choice is Choice.ABORT else [unit]
+    has_any = turn.run.effects and (effects.asked_about(unit) or any(effects.open_in(stages)))
+    return {"covers": turn.run.version} if is_shown and has_any else {}
 
 
 def keep_progress(turn: Turn) -> Changes:
@@ -368,13 +368,13 @@ def finish_lookup(turn: Turn) -> Changes:
 
 
 def give_up_lookup(turn: Turn) -> Changes:
-    effect = effects.looked_for(turn.run, turn.unit)
-    return finish_lookup(turn) | ({"stuck": effect.event} if effect else {})
+    effect = turn.unit.calls.in_hand
+    assert effect
+    return finish_lookup(turn) | ({"stuck": effect.event} if effects.is_open(effect) else {})
 
 
 def leave_doubt(turn: Turn) -> Changes:
-    effect = doubt_in_hand(turn)
-    return {"settled": Settlement(effect.begun.call, None, effect.event, left=True)}
+    return {"left": doubt_in_hand(turn).event}
 
 
 def start_undo(turn: Turn) -> Changes:
@@ -414,10 +414,10 @@ def hold_abort(turn: Turn) -> Changes:
 
 def go_on(turn: Turn) -> Changes:
     """Only a `retry` that was meant for this very unit says anything of its effect."""
-    effect = effects.asked_about(turn.run, turn.unit)
+    effect = effects.asked_about(turn.unit)
     if effect and turn.sender is None:
         result = turn.run.version if turn.answer.has_value else None
-        return {"stop": None, "settled": Settlement(effect.begun.call, result, effect.event)}
+        return {"stop": None, "settled": Settlement(effect.begun.call, result)}
     return {"stop": None}
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from itertools import chain
 
 from .queries import family, lineage
 from .state import Cause, Effect, Reference, Run, Unit
@@ -46,24 +47,20 @@ def next_undo(run: Run, unit: Unit) -> int | None:
 
 def next_doubt(run: Run, unit: Unit) -> Effect | None:
     """The open effect that the unit must have settled now. Its own work may settle others."""
-    for effect in unit.calls.open.values() if unit.has_calls else ():
-        if effect.is_stuck or effect.event in run.doubts:
-            return effect
-    return next((e for e in run.doubts.values() if _is_in_charge(unit, e)), None)
+    stuck = (e for e in unit.calls.open.values() if e.is_stuck) if unit.has_calls else ()
+    others = (e for e in run.doubts.values() if e.unit is unit or _is_in_charge(unit, e))
+    return next(chain(stuck, others), None)
 
 
-def looked_for(run: Run, unit: Unit) -> Effect | None:
-    """The effect of the unit's `lookup` action, if it is still open."""
-    effect = unit.calls.in_hand
-    return effect if effect and effect.event in run.doubts else None
-
-
-def asked_about(run: Run, unit: Unit) -> Effect | None:
+def asked_about(unit: Unit) -> Effect | None:
     """The effect of the unit's question, unless its own late end has answered that."""
-    if unit.stop is None or unit.stop.cause is not Cause.EFFECT:
+    if unit.stop is None or unit.stop.cause is not Cause.EFFECT or unit.stop.of_child:
         return None
-    effect = run.effects.get(unit.stop.effect) if unit.stop.effect else next_doubt(run, unit)
-    return effect if effect and effect.result is None else None
+    return unit.calls.in_hand if is_open(unit.calls.in_hand) else None
+
+
+def is_open(effect: Effect | None) -> bool:
+    return effect is not None and effect.unit.calls.open.get(effect.begun.call) is effect
 
 
 def _is_in_charge(unit: Unit, effect: Effect) -> bool:

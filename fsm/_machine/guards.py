@@ -393,7 +393,7 @@ def is_looking_up(turn: Turn) -> bool:
 
 
 def lookup_settled(turn: Turn) -> bool:
-    return is_looking_up(turn) and effects.looked_for(turn.run, turn.unit) is None
+    return is_looking_up(turn) and not effects.is_open(turn.unit.calls.in_hand)
 
 
 def lookup_has_tries(turn: Turn) -> bool:

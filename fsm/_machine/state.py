@@ -98,7 +98,6 @@ class Stop:
     task: str | None = None
     evidence: Any = None
     of_child: bool = False  # it only passes on the stop of its child workflow
-    effect: int = 0  # the event of the effect that it asks about
 
 
 @frozen
@@ -107,8 +106,6 @@ class Settlement:
 
     call: str
     result: int | None = None
-    effect: int = 0  # the event that began it
-    left: bool = False  # they have said neither, and have had the run go on without it
 
 
 @define(eq=False)
@@ -148,7 +145,7 @@ class Calls:
     times_undone: dict[str, int] = Factory(dict)
     undone: list[tuple[int, int]] = Factory(list)  # the events between which an effect stood
     set_aside: int = -1  # the edition whose effects were undone by work round it
-    in_hand: Effect | None = None  # of its latest undo or lookup, which may be another unit's
+    in_hand: Effect | None = None  # of its latest undo, lookup or question; maybe another unit's
     latest: str = ""  # the latest call, in words
 
     # Of the latest edition of the work that finished a call.
@@ -278,7 +275,8 @@ class Unit:
     undone: int = 0  # the event of the effect that it has just undone
     settled: Settlement | None = None
     stuck: int = 0  # the event of the effect that its lookup could not settle
-    covers: tuple[int, int] | None = None  # an answer that ends it, and the effect asked about
+    covers: int = 0  # the latest answer that ended it while an effect was open
+    left: int = 0  # the event of the open effect that it has just left to that person
     undo_failures: int = 0  # of the undo or the lookup in hand
 
     # Kept by `apply`, never named by a step.

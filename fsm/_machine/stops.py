@@ -89,8 +89,8 @@ def effect_unknown(turn: Turn) -> Changes:
         why = f": {failed.reason}" if failed else ""
         reason = f"{effect.begun.summary} may or may not have happened{why}"
     needed = Signal.OUTCOME_UNKNOWN, Recipient.USER
-    stop = new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT, effect=effect.event)
-    return stop | _where_it_was(turn)
+    stop = new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT)
+    return stop | _where_it_was(turn) | {"settled": None}
 
 
 def still_at_work(turn: Turn) -> Changes:

@@ -13,7 +13,7 @@ def advice(run: Run, unit: Unit) -> str:
     """For a question about an effect: the line that avoids it next time."""
     if unit.stop is None or unit.stop.cause is not Cause.EFFECT or run.status is Status.ABORTED:
         return ""
-    if (effect := effects.asked_about(run, unit)) is None:
+    if (effect := effects.asked_about(unit)) is None:
         return "That call has ended since, and its outcome is recorded: answer retry."
     begun, source = effect.begun, effect.source
     earlier = f"The earlier call gave {run.value(source.result)!r:.200}. " if source else ""
@@ -28,7 +28,7 @@ def advice(run: Run, unit: Unit) -> str:
 
 def beside(run: Run, unit: Unit) -> str:
     """The open effects that the unit's question is not about. `skip` or `abort` may cover them."""
-    asked = None if run.status is Status.ABORTED else effects.asked_about(run, unit)
+    asked = None if run.status is Status.ABORTED else effects.asked_about(unit)
     others = [e for e in _open(run) if e is not asked]
     return f"In doubt{' too' if asked else ''}: {_listed(others)}." if others else ""
 

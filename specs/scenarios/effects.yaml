@@ -57,12 +57,12 @@
   then:
     - {answer: {choice: retry, output: 7}, rules: {agent: [gates_go_on, passed]}, ends: done}
 
-- name: An effect that was refused did not happen, and needs nobody
+- name: An effect that itself refuses did not happen, and needs nobody
   stages:
     agent:
-      effects: {refund: [{error: HTTP 429 Too Many Requests}, refunded]}
+      effects: {refund: [{raises: logic}, refunded]}
       run: [{calls: [refund], gives: sent, times: 2}]
-  rules: {agent: [effect_ended, retry_after_wait, effect_ended, passed]}
+  rules: {agent: [effect_ended, retry, effect_ended, passed]}
   ends: done
 
 - name: A lookup settles an effect that was cut short
@@ -72,8 +72,84 @@
         refund: {run: [crash], lookup: [refunded]}
         mail: {run: [crash, sent], lookup: [{gives: null}]}
       run: [{calls: [refund, mail], gives: done, times: 3}]
-  rules: {agent: [retry_after_wait, effect_ended, progress_kept, effect_ended, passed]}
+  rules: {agent: [retry_after_wait, effect_ended, progress_kept, effect_ended, effect_ended, passed]}
   ends: done
+
+- name: Words in an error prove nothing
+  stages:
+    agent:
+      effects: {refund: [{error: HTTP 429 Too Many Requests}]}
+      run: [{calls: [refund], gives: lost}]
+  rules: {agent: [effect_unknown]}
+  ends: escalated
+  then:
+    - answer: skip
+      rules: {agent: [skip_held, doubt_left, skip_finished]}
+      ends: done
+
+- name: A doubt is looked up before a fallback, and a lookup that fails is tried again
+  stages:
+    agent:
+      max_attempts: 2
+      effects:
+        book: {run: [crash], lookup: [{raises: transient}, flight 1], undo: [cancelled]}
+      run: [{raises: logic}, {calls: [book], gives: lost}]
+      fallbacks: {stay: [{gives: at home, given: {effects: []}}]}
+  rules:
+    agent:
+      [retry, attempts_spent, fall_back, lookup_started, lookup_retried, lookup_started,
+       effect_ended, looked_up, undone, degraded]
+  ends: done
+
+- name: A doubt that the work does not come back to is looked up before its output passes
+  stages:
+    agent:
+      effects: {refund: {run: [crash], lookup: [{raises: permission}]}}
+      run: [{calls: [refund], gives: lost}, something else]
+  rules: {agent: [retry_after_wait, lookup_started, lookup_given_up, effect_unknown]}
+  ends: escalated
+  escalation: {signal: OUTCOME_UNKNOWN, reason: {has: a permission failure}}
+  then:
+    - {answer: retry, rules: {agent: [gates_go_on, passed]}, ends: done}
+
+- name: A doubt is looked up before an output is accepted
+  stages:
+    agent:
+      max_attempts: 1
+      effects: {refund: {run: [crash], lookup: [refunded]}}
+      run: [{calls: [refund], gives: lost}]
+  rules: {agent: [attempts_spent]}
+  ends: blocked
+  then:
+    - answer: {choice: accept, output: refunded}
+      rules: {agent: [acceptance_held, lookup_started, effect_ended, looked_up, acceptance_finished]}
+      ends: done
+
+- name: Work that is recovering begins no new effect while it has not reached the old ones
+  stages:
+    agent:
+      effects: {refund: [refunded], pay_back: []}
+      run: [{calls: [refund], does: pause}, {calls: [pay_back], gives: lost}, {calls: [pay_back], gives: sent}]
+  rules: {agent: [effect_ended, work_interrupted]}
+  ends: running
+  then:
+    - rules: {agent: [effect_unknown]}
+      ends: escalated
+      escalation: {reason: pay_back() may repeat refund()}
+    - {answer: {choice: retry, output: refunded}, rules: {agent: [work_goes_on, passed]}, ends: done}
+
+- name: An output whose effects were undone cannot be accepted as it is
+  stages:
+    agent:
+      max_attempts: 1
+      effects: {book: {run: [flight 1], undo: [cancelled]}}
+      run: [{calls: [book], gives: flight 1}]
+      verify: {cheap: [{fail: too dear}]}
+      fallbacks: {stay: [{raises: logic}]}
+  rules: {agent: [effect_ended, attempts_spent, fall_back, undone, fallback_blocked]}
+  ends: blocked
+  then:
+    - {answer: accept, refused: have been undone}
 
 - name: Effects are undone before another approach and before a fallback, but not for a revision
   stages:

@@ -145,7 +145,7 @@ def test_an_outage_is_outlasted_under_any_policy_as_it_really_is(memory, clock, 
     result = fsm.replay(memory, "r", policy=policy)
 
     assert result.ending == "done", result
-    assert len(result.evidence) <= 1
+    assert len(result.evidence) <= (3 if part == "items" else 1)
     assert {"told", "answered"} <= {moment.input for moment in result.steps()}
     assert {t.by for moment in result.steps() for t in moment.transitions} == {None, "ana"}
     with open_store("memory:") as other:

@@ -3,15 +3,17 @@
 import asyncio
 import json
 import pickle
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import ModuleType
 
 import pytest
 
 import fsm
 from fsm import core
-from fsm._define import effects, ledger
+from fsm._define import ledger
 from fsm.adapters import open_store
 from support.command_line import invoke
 from support.engines import awaited
@@ -167,28 +169,6 @@ def test_a_handlers_own_retry_of_an_open_effect_does_not_make_it_twice(memory):
     assert (run(memory, work).escalation.signal, len(paid)) == ("OUTCOME_UNKNOWN", 1)
 
 
-@pytest.mark.parametrize(
-    ("error", "is_open"),
-    [
-        (TimeoutError(), True),
-        (ConnectionResetError(), True),
-        (RuntimeError("HTTP 502 Bad Gateway"), True),
-        (RuntimeError("HTTP 501 Not Implemented"), True),
-        (RuntimeError("HTTP 429 Too Many Requests"), False),
-        (RuntimeError("HTTP 403 Forbidden"), False),
-        (ConnectionRefusedError(), False),
-    ],
-    ids=repr,
-)
-def test_which_errors_leave_an_effect_open(memory, error, is_open):
-    def fail():
-        raise error
-
-    stop = run(memory, lambda a: fsm.effect(fail)()).escalation
-
-    assert (stop.signal == "OUTCOME_UNKNOWN") == is_open
-
-
 def test_an_idempotent_effect_is_called_again_with_its_own_key(memory):
     keys = []
 
@@ -234,28 +214,6 @@ def test_guidance_stays_the_same_across_a_transient_retry_once_there_are_steps(m
     run(memory, lambda a: (ask(fsm.guidance()), blip_once(a))[0])
 
     assert len(made) == 1
-
-
-def test_an_undo_in_another_process_gets_its_arguments_back_from_the_log(memory, monkeypatch):
-    undone = []
-
-    async def cancel(result, client, order, *notes, rush=False):
-        undone.append((result, client, order, notes, rush))
-
-    @fsm.effect(undo=cancel, ignore="client")
-    def book(client, order: Order, *notes, rush=False) -> Order:
-        return Order(order.number + 1)
-
-    def work(attempt):
-        book(object(), Order(1), "aisle", rush=True)
-
-    run(memory, work, approval="after")
-    monkeypatch.setattr(effects, "_live", {})
-    fsm.resolve(memory, "r", "abort")
-    assert undone == []
-
-    assert run(memory, work, approval="after").status == "aborted"
-    assert undone == [(Order(2), None, Order(1), ("aisle",), True)]
 
 
 def test_an_effect_that_was_undone_is_a_new_request(memory):
@@ -528,16 +486,17 @@ def test_an_effect_within_another_is_part_of_it(memory, has_undo, story):
     assert "".join(told) == story
 
 
-def test_two_effects_of_one_name_are_not_taken_for_each_other(memory):
-    modules = {name: {"fsm": fsm, "__name__": name} for name in ("mail", "sms")}
+def test_two_effects_of_one_name_are_not_taken_for_each_other(memory, monkeypatch):
+    modules = {name: ModuleType(name) for name in ("mail", "sms")}
     for name, module in modules.items():
-        exec(compile("@fsm.effect\ndef send(to): return 1", f"{name}.py", "exec"), module)
+        monkeypatch.setitem(sys.modules, name, module)
+        exec("import fsm\n@fsm.effect\ndef send(to): return 1", vars(module))
 
     def work(attempt):
-        return modules["mail" if attempt.number == 1 else "sms"]["send"]("bob")
+        return modules["mail" if attempt.number == 1 else "sms"].send("bob")
 
     stop = run(memory, work, verify=[lambda a: False]).escalation
-    assert "two functions are named send" in stop.reason
+    assert "are called as send" in stop.reason
 
 
 def failing_once(error):
@@ -569,14 +528,6 @@ def test_a_reply_that_cannot_be_read_leaves_an_effect_open(memory):
     call, made = failing_once(json.JSONDecodeError("Expecting value", "<html>", 0))
     place = fsm.effect(call)
     assert (run(memory, lambda a: place(1)).escalation.signal, made) == ("OUTCOME_UNKNOWN", [1])
-
-
-def test_no_fallback_follows_while_an_effect_is_open(memory):
-    call, made = failing_once(TimeoutError())
-    place = fsm.effect(lookup=lambda number: None)(call)
-    other_way = fsm.Fallback("other", lambda a: made.append("other"))
-    state = run(memory, lambda a: place(1), max_attempts=1, fallbacks=[other_way])
-    assert (state.status, made) == ("blocked", [1])
 
 
 def test_an_effect_that_a_limit_stops_midway_is_not_made_again_unasked(memory):

@@ -11,6 +11,8 @@ from support.scenarios import load_scenarios, play
 SCENARIOS = load_scenarios()
 STORES = {"memory": "memory:", "sqlite": "sqlite:{}/runs.db", "yaml": "yaml:{}/runs"}
 DRIVERS = {"run": fsm.run, "arun": awaited}
+# These take a thread that outlives its timeout, or a refusal that is recorded. See tests/calls.
+UNSCRIPTED = {"late_news", "still_at_work", "mismatched", "wait_dropped"}
 
 
 def cases():
@@ -38,7 +40,7 @@ def test_scenario(scenario, drive, any_store, clock):
 
 def test_every_row_of_the_table_is_fired_by_a_scenario():
     """A scenario passes only if the rules that it names do fire, so the names are enough."""
-    assert {rule for scenario in SCENARIOS for rule in scenario.rules} == RULES
+    assert {rule for scenario in SCENARIOS for rule in scenario.rules} == RULES - UNSCRIPTED
 
 
 def test_no_two_scenarios_share_a_name():

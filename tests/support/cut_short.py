@@ -336,6 +336,10 @@ def assert_finishes(store, run_id):
         assert (state.escalation.signal, world.lines()) == ("OUTCOME_UNKNOWN", before)
         fsm.resolve(store, run_id, "retry", **case.doubt)
         state = fsm.run(case.workflow(), store, run_id=run_id)
+    if run_id == "outer-effect":  # the log does not say that the first mail was a part of it
+        assert "email(to='cy') may repeat email(to='bo')" in state.escalation.reason
+        fsm.resolve(store, run_id, "retry")
+        state = fsm.run(case.workflow(), store, run_id=run_id)
     assert_done(case, state)
 
 

@@ -20,11 +20,13 @@ from fsm._machine.state import Unit
 from fsm._machine.table import meaning_of
 from support import world
 from support.likeness import likeness
-from support.promises import Broken, Witness, require, units
+from support.outside import Broken, require
+from support.promises import Witness, units
 
-LINKS = "tasks", "dependents", "follower", "replaces", "run", "roster", "child"
+LINKS = "tasks", "dependents", "follower", "replaces", "run", "roster", "child", "_calls"
 _fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
-OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Interrupted, inputs.Progress
+OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Mismatched
+OUTSIDE += inputs.Interrupted, inputs.Progress
 TWINS_EVERY = 10  # states, one is compared with another that was merged into it
 
 
@@ -55,11 +57,13 @@ def exact(run):
         list(run.open),
         run.cost,
         [*map(_fields, units(run))],
+        [(e.event, e.result, e.unwanted, e.is_stuck, e.is_left) for e in run.effects.values()],
+        (list(run.doubts), list(run.owed)),
     )
 
 
 def clone(run):
-    if any(stage.plan.each or stage.plan.child for stage in run.stages.values()):
+    if any(u.plan.each or u.plan.child or u.has_calls for u in units(run)):
         plans = {id(unit.plan): unit.plan for unit in units(run)}
         return copy.deepcopy(
             run, plans | {id(r.plan): r.plan for r in (run, *run.children.values())}
@@ -69,22 +73,18 @@ def clone(run):
     for unit in units(run):
         twin = twins[unit]
         twin.path, twin.drafts = [], dict(unit.drafts)
-        twin._calls = copy.deepcopy(unit._calls)
         twin.follower, twin.replaces = twins[unit.follower], twins[unit.replaces]
         twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
         twin.dependents = tuple(twins[task] for task in unit.dependents)
     other = copy.copy(run)
     other.busy = {twins[unit]: None for unit in run.busy}
     for twin in filter(None, twins.values()):
-        twin.run, twin.roster = other, list(twin.tasks.values())
+        twin.run, twin.roster, twin.owed_order = other, list(twin.tasks.values()), []
     other.current, other.agenda = twins[run.current], run.agenda[:]
-    other.owed = run.owed[:]
-    other.owed_by_event = {
-        event: (twins[unit], twins[unit].calls.effects[effect.begun.call])
-        for event, (unit, effect) in run.owed_by_event.items()
-    }
+    other.parked = {twins[unit] for unit in run.parked}
+    other.effects, other.doubts, other.owed, other.owed_order, other.keyed = {}, {}, {}, [], {}
     other.values, other.outputs = dict(run.values), dict(run.outputs)
-    for index in "stages", "trail", "open":
+    for index in "stages", "trail", "open", "actors":
         setattr(other, index, {name: twins[unit] for name, unit in getattr(run, index).items()})
     return other
 
@@ -92,13 +92,21 @@ def clone(run):
 class Explorer:
     """`changed` is a workflow that the run may be switched to at any moment.
 
-    With `effects`, handlers also record those, or else steps, and spend.
+    With `effects`, handlers also make those (`only` in some stages), or else steps, and spend.
     """
 
     def __init__(
-        self, workflow, kinds=world.TYPICAL_KINDS, changed=None, task_answers=True, effects=None
+        self,
+        workflow,
+        kinds=world.TYPICAL_KINDS,
+        changed=None,
+        task_answers=True,
+        effects=None,
+        mismatches=False,
+        only=None,
     ):
-        self.task_answers, self.effects = task_answers, effects
+        self.task_answers, self.effects, self.mismatches = task_answers, effects, mismatches
+        self.only = only
         self.plan, self.kinds, self.changed = workflow._plan, kinds, changed
         self.ways = [None]  # for each state: the state before it, and the input from there
         self.own_moves = [{}]  # for each state: where it can go with no word from outside
@@ -134,23 +142,30 @@ class Explorer:
             )
         return Explored(len(self.ways), decisions, self._longest_way_to_rest(), rules)
 
-    def _moves(self, run):
+    def _moves(self, run, outside):
         """Each input, and whether it must be taken (True) or refused (False), or may be either."""
         yield from ((received, False) for received in world.misfits(run))
-        yield from ((received, None) for received in world.requests(run, self.task_answers))
+        yield from (
+            (received, None) for received in world.requests(run, self.task_answers, outside)
+        )
         yield from ((received, True) for received in world.reports(run, self.kinds))
         if self.effects is not None:
-            yield from ((received, True) for received in world.calls(run, self.effects))
+            for received in world.calls(run, self.effects, outside):
+                begins = isinstance(received, inputs.EffectBegun)
+                if not (begins and self.only and run.open[received.action].stage not in self.only):
+                    yield received, True
         if self.changed and run.plan is self.plan:
             yield inputs.Changed(self.changed._plan), None
+        if self.mismatches:
+            yield inputs.Mismatched("it has changed"), None
 
     def _successors(self, number, before, books):
         run = None
-        for received, must_take in self._moves(before):
+        for received, must_take in self._moves(before, books.world):
             if run is None:
                 run = clone(before)
                 untouched = exact(run)
-            witness = Witness(books.books)
+            witness = Witness(books.books, books.world)
             try:
                 try:
                     event = witness.watch(run, received, decide)

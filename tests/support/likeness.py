@@ -4,7 +4,8 @@ the number of answers; the explorer checks that states merged here do behave ali
 
 from operator import attrgetter
 
-from fsm import Outcome, State, Status
+from fsm import Kind, Outcome, State, Status
+from fsm._machine.effects import is_open
 from fsm._machine.state import Cause, Due
 from support.promises import gates, units
 
@@ -17,6 +18,7 @@ _budgets = attrgetter(
     "fallbacks_used",
     "fallback",
     "fallback_failures",
+    "fallback_retries",
 )
 _gates = attrgetter("checked", "verdicts", "stood_in", "may_finish", "gate_errors", "edited")
 AT_GATES = State.VERIFYING, State.PACS, State.CALIBRATING
@@ -36,14 +38,14 @@ def _stop(stop):
 def _unit(run, unit, book):
     """Leaves out running numbers and words for handlers, and what is reset before it is read."""
     resumable = unit.stop is not None and unit.stop.cause is not Cause.FAILURE
-    held = resumable and unit.stop.cause in (Cause.LIMIT, Cause.EFFECT, Cause.UNDO)
+    held = resumable and unit.stop.cause in (Cause.LIMIT, Cause.EFFECT, Cause.UNDO, Cause.MISMATCH)
     team = unit.team
     if unit.task and team.outcome:
         return unit.dropped
     may_be_sent_back = unit.task and (gates(team.plan) or unit.plan.needs)
     budgets_matter = bool(resumable or may_be_sent_back or not (unit.stop or unit.outcome))
     budgets_matter &= not (
-        unit.aborting or (unit.due in (Due.SKIP, Due.DEFERRAL) and not unit.task)
+        unit.aborting or (unit.due in (Due.SKIP, Due.DEFERRAL, Due.ACCEPTANCE) and not unit.task)
     )
     gates_matter = (unit.stop.origin if resumable else unit.state) in AT_GATES
     starts_afresh = (
@@ -59,7 +61,7 @@ def _unit(run, unit, book):
         unit.action
         and (
             unit.action.role,
-            unit.action.role not in ("undo", "wait") and unit.action.gate,
+            unit.action.role not in ("undo", "lookup", "wait") and unit.action.gate,
             unit.action.stand_in,
         ),
         (unit.aborting, unit.undo_failures, unit.child is None),
@@ -71,6 +73,7 @@ def _unit(run, unit, book):
         and unit.due,
         unit.output is None,
         _stop(unit.stop),
+        bool(unit.plan.fallbacks and unit.first_stop) and unit.first_stop.kind is Kind.TRANSIENT,
         (book.held, book.rolled_back, book.executed, book.stale and not starts_afresh),
         budgets_matter
         and (
@@ -94,7 +97,8 @@ def _calls(run):
     """Effects in their order, and whether the work has got further than before."""
     used = [unit for unit in units(run) if unit.has_calls]
     effects = sorted(
-        (e.event, unit.stage, unit.task, call, e.result is None, e.unwanted)
+        (e.event, unit.place, unit.task, call, e.result is None, e.unwanted)
+        + (e.is_stuck, e.is_covered, e.is_left, e.event in run.doubts) * (e.result is None)
         for unit in used
         for call, e in unit.calls.effects.items()
     )
@@ -103,9 +107,16 @@ def _calls(run):
         for u in used
         if u.calls.edition == u.edition and (u.calls.furthest or u.calls.reached)
     }
-    return tuple((*rest, event in run.owed_by_event) for event, *rest in effects), frozenset(
-        progress
+    marks = tuple(
+        (
+            u.calls.set_aside == u.edition,
+            bool(u.action or u.stop) and is_open(u.calls.in_hand),
+        )
+        for u in units(run)
+        if effects or any(u.calls.set_aside >= 0 for u in used)
     )
+    ordered = tuple((*rest, event in run.owed) for event, *rest in effects)
+    return ordered, frozenset(progress), marks if any(map(any, marks)) else ()
 
 
 def likeness(run, witness):
@@ -116,5 +127,9 @@ def likeness(run, witness):
         run.paused,
         run.cost,
         _calls(run),
+        witness.world.likeness(list(units(run))),
+        frozenset(
+            (u.place, u.task) for r in (run, *run.children.values()) for u in r.parked if u.task
+        ),
         *(_unit(run, unit, witness.book(unit)) for unit in units(run)),
     )

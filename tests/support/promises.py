@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fsm import Kind, Outcome, Role, Signal, State, Status
 from fsm._machine import inputs
 from fsm._machine.queries import family, lineage
+from support.outside import Outside, name, require
 
 PROTECTED_KINDS = {
     "permission",
@@ -18,16 +19,8 @@ PROTECTED_KINDS = {
 }
 PROTECTED_SIGNALS = {Signal.REVIEW_REQUIRED, Signal.STEP_MISMATCH, Signal.OUTCOME_UNKNOWN}
 BLIPS = Kind.TRANSIENT, Kind.TRANSIENT_IPC
+UNPAID = Role.WAIT, Role.UNDO, Role.LOOKUP
 STOPPED = State.BLOCKED, State.ESCALATED
-
-
-class Broken(AssertionError):
-    pass
-
-
-def require(holds, promise):
-    if not holds:
-        raise Broken(promise)
 
 
 class Book(NamedTuple):
@@ -41,17 +34,12 @@ class Book(NamedTuple):
     held: bool = False  # at a protected stop
     rolled_back: bool = False
     edited: bool = False  # the latest output is a person's edit
-    effects: tuple = ()  # (event, call, approach, in doubt) of those that stand or may
     stepped: bool = False  # in the execution under way
     stale: bool = False  # a task that it needs has another output than when its work began
 
 
 def units(run):
     return family(run.stages.values())
-
-
-def name(unit):
-    return unit.place, unit.task
 
 
 def gates(plan):
@@ -77,8 +65,8 @@ def _rejects(received):
 
 
 class Witness:
-    def __init__(self, books=None):
-        self.books = dict(books or {})
+    def __init__(self, books=None, world=Outside()):  # noqa: B008 - it never changes
+        self.books, self.world = dict(books or {}), world
 
     def book(self, unit):
         return self.books.get(name(unit), Book())
@@ -98,6 +86,12 @@ class Witness:
         self._reporter = reporter = run.open.get(getattr(received, "action", None))
         self._ticket = reporter and reporter.action
         self._rolling_back, self._begun = False, set()
+        if actor := run.actors.get(getattr(received, "action", None)):
+            self.world = (
+                self.world.hearing(run, actor, received)
+                if reporter or isinstance(received, inputs.EffectEnded)
+                else self.world
+            )
         if reporter:
             self._before(reporter, received)
         run.observer = self._step
@@ -109,7 +103,6 @@ class Witness:
         return event
 
     def _before(self, unit, received):
-        self._keep_effects(unit, received)
         passed, is_work = self.book(unit).passed, unit.action.role is Role.WORK
         match received:
             case inputs.Produced() if is_work:
@@ -138,56 +131,16 @@ class Witness:
             case inputs.Asked() | inputs.Interrupted(cut_short=False) if is_work:
                 self.note(unit, executed=False)
 
-    def _keep_effects(self, unit, received):
-        call, effects = getattr(received, "call", None), self.book(unit).effects
-        if isinstance(received, inputs.EffectBegun):
-            begun = self._version + 1, call, (unit.approach_index, unit.fallback), not received.safe
-            self.note(unit, effects=(*(e for e in effects if e[1] != call), begun))
-        elif isinstance(received, inputs.EffectEnded):
-            self._settle(unit, call, received.happened)
-
-    def _settle(self, unit, call, happened):
-        kept = (e for e in self.book(unit).effects if happened or e[1] != call)
-        self.note(unit, effects=tuple((*e[:3], e[3] and e[1] != call) for e in kept))
-
-    def _effects(self, run, unit, step):
-        if settled := step.changes.get("settled"):
-            require(self._by_person, "9: only a person settles an unknown outcome")
-            self._settle(unit, settled.call, self._received.has_value)
-        if event := step.changes.get("undone"):
-            [owner] = [u for u in units(run) if any(e[0] == event for e in self.book(u).effects)]
-            peers = (
-                [owner]
-                if unit.task
-                else run.owed_by_event and [u for u, _ in run.owed_by_event.values()]
-            )
-            later = [
-                e
-                for u in {owner, *peers}
-                for e in self.book(u).effects
-                if e[0] > event and not e[3]
-            ]
-            require(not later, "10: effects are undone newest first")
-            self.note(owner, effects=tuple(e for e in self.book(owner).effects if e[0] != event))
-        effects, action = self.book(unit).effects, step.changes.get("action")
-        recorded = set(unit.calls.effects) if unit.has_calls else set()
-        require(recorded == {e[1] for e in effects}, "9: an effect is known until it is undone")
-        if action and action.role not in (Role.WAIT, Role.UNDO):
-            require(not any(e[3] for e in effects), "9: nothing runs while an outcome is unknown")
-            same = all(e[2] == (unit.approach_index, unit.fallback) for e in effects)
-            require(same, "10: another approach starts with the last one's effects undone")
+    def _step(self, run, unit, source, step):
+        redone = step.rule == "child_started" and self.world.void
+        if unit.child and (redone or step.changes.keys() & {"attempt", "revision"}):
+            self._begun.add(unit)
+        self.world = self.world.after(run, unit, step, self._by_person)
+        if (action := step.changes.get("action")) and action.role not in UNPAID:
             limit = run.plan.policy.max_cost
             require(not limit or run.cost < limit, "11: no action is handed out past a limit")
-        if unit.outcome in (Outcome.SKIPPED, Outcome.DEFERRED) and unit.task is None:
-            require(all(e[3] for e in effects), "10: a skipped stage's effects are undone")
-        if step.rule == "abort_finished":
-            standing = (e for u in units(run) for e in self.book(u).effects if not e[3])
-            require(not any(standing), "10: an aborted run's effects are undone")
-
-    def _step(self, run, unit, source, step):
-        if unit.child and step.changes.keys() & {"attempt", "revision"}:
-            self._begun.add(unit)
-        self._effects(run, unit, step)
+        if step.rule in ("late_news", "doubt_left"):
+            return
         self._order(run, unit, source, step)
         self._gates(run, unit, step)
         self._protection(run, unit, source)
@@ -255,7 +208,7 @@ class Witness:
             require(all(needs), "2: a task runs after those that it needs")
 
     def _restarted(self, unit):
-        """A child starts again when the unit that it belongs to begins an attempt or a revision."""
+        """A child starts again with its unit's attempt or revision, or once it has been undone."""
         return unit.run.parent in self._begun
 
     def _budget(self, run, unit, step):
@@ -294,8 +247,8 @@ class Witness:
         )
 
     def _protection(self, run, unit, source):
-        if self._by_person or self._rolling_back:
-            for freed in family([unit]) if unit.due == "skip" else [unit]:
+        if self._by_person or self._rolling_back or isinstance(self._received, inputs.Changed):
+            for freed in family([unit]) if unit.due in ("skip", "acceptance") else [unit]:
                 self.note(freed, held=False)
             return
         require(not self.book(unit).held, "5: nothing routes around a protected stop")
@@ -304,7 +257,7 @@ class Witness:
         if unit.state in STOPPED:
             gate_broke = isinstance(self._received, inputs.Failed) and source is not State.RUNNING
             protected = unit.stop.kind in PROTECTED_KINDS or unit.stop.signal in PROTECTED_SIGNALS
-            protected = protected or unit.stop.cause in ("limit", "undo")
+            protected = protected or unit.stop.cause in ("limit", "undo", "mismatch")
             self.note(unit, held=bool(protected or gate_broke or not unit.plan.idempotent))
 
     def _after(self, run, event):
@@ -318,6 +271,7 @@ class Witness:
                 require(reporter.state is State.ESCALATED, "5: a protected kind stops the work")
         if not isinstance(received, inputs.Resumed | inputs.Changed):
             require(event.steps, "7: an input that is taken matches a row")
+        self.world.check_end(run)
         if run.status is Status.RUNNING:
             require(run.open or run.paused, "6: a running run has something to wait for")
         else:

@@ -97,6 +97,21 @@ WORKFLOWS = {
             small(max_attempts=1),
         ),
         Workflow(
+            "effects of a child",
+            Stage(
+                "a",
+                Workflow("inner", [once("x"), once("y")], small(max_attempts=1)),
+                fallbacks=Fallback("f", handler),
+            ),
+            small(max_attempts=1),
+        ),
+        Workflow(
+            "mismatch in a workspace",
+            Stage("t", tasks=Task("p", handler), verify=handler),
+            small(),
+            _workspace=True,
+        ),
+        Workflow(
             "a team at its limit",
             Stage("a", tasks=[Task("t", handler), Task("u", handler)]),
             small(max_attempts=1, max_cost=1, max_parallel=1),
@@ -220,6 +235,8 @@ OPTIONS |= {
     "progress and a limit": {"effects": {}, "kinds": _TWO_KINDS},
     "two effects": {"effects": {"safe": True, "unsafe": False}, "kinds": _TWO_KINDS},
     "effects of two stages": {"effects": {"unsafe": False}, "kinds": _TWO_KINDS},
+    "effects of a child": {"effects": {"safe": True}, "kinds": [Kind.LOGIC], "only": {"x"}},
+    "mismatch in a workspace": {"kinds": _TWO_KINDS, "mismatches": True},
     "a team at its limit": {"effects": {}, "kinds": _TWO_KINDS, "task_answers": False},
     "effects of a task": {"effects": {"unsafe": False}, "kinds": _TWO_KINDS},
 }

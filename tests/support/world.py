@@ -4,10 +4,13 @@ from attrs import evolve
 
 from fsm import Choice, Failure, Kind, Rating, Role
 from fsm._machine import inputs
+from fsm._machine.effects import asked_about, is_open
 from fsm._machine.inputs import Judgement
+from fsm._machine.queries import speaker
 from fsm._machine.service import Holdup
 from fsm._machine.services import service_of
 from fsm._session.interpret import CRASH, overdue
+from support.outside import LOST, Outside
 
 # One kind of each sort that the default recipes tell apart: waits, moves on, never retried, and
 # protected.
@@ -28,7 +31,7 @@ def _results(unit, kinds):
         yield from (inputs.Produced(id, wanted) for wanted in (True, False))
     if role is Role.EACH:
         yield from (inputs.Produced(id, items) for items in ([], ["one", "two"]))
-    if role is Role.UNDO:
+    if role in (Role.UNDO, Role.LOOKUP):
         yield inputs.Produced(id)
     if role in (Role.WORK, Role.FORK):
         yield inputs.Produced(id, "output")
@@ -37,6 +40,8 @@ def _results(unit, kinds):
         if unit.plan.returns:
             yield inputs.Produced(id, "junk", invalid="it is not JSON")
         yield inputs.Asked(id, "may I?")
+        if unit.run.root.plan.workspace:
+            yield evolve(overdue(id, 1), stuck=True)
         yield inputs.Failed(id, Failure(Kind.CONTEXT_DRIFT, "drift", "watchdog"), halted=True)
     if role is Role.CHECK:
         others = tuple(Judgement(name, True) for name in unit.plan.checks[1:])
@@ -75,25 +80,29 @@ def _holdups(id, service):
     for holdup in (
         Holdup(service, 0, 0),
         Holdup(service, 0, 0, 1),
+        Holdup(service, 0, 0, down=True),
         Holdup(evolve(service, patience=0), 0, 0),
     ):
         yield inputs.Queued(id, holdup)
         yield inputs.Failed(id, down, holdup=holdup)
 
 
-def calls(run, effects):
+def calls(run, effects, outside):
     """What handlers can record, as the ledger would let them. `effects` maps names to `safe`."""
+    yield from _late_ends(run, outside)
     for id, unit in run.open.items():
-        if unit.action.role in (Role.WAIT, Role.UNDO):
+        if unit.action.role is Role.LOOKUP and is_open(effect := unit.calls.in_hand):
+            yield _end(id, effect, outside)
+        if unit.action.role in (Role.WAIT, Role.UNDO, Role.LOOKUP):
             continue
         known, policy = unit.calls.effects, run.plan.policy
         for name, safe in effects.items():
-            is_open = name in known and known[name].result is None
-            if is_open:
-                yield inputs.EffectEnded(id, name, "result")
-                yield inputs.EffectEnded(id, name, happened=False)
-            if name not in known or (is_open and safe):
-                yield inputs.EffectBegun(id, name, name, f"{name}()", safe, undoable=True)
+            if name not in known:
+                for summary in name, f"{name}, {LOST}":
+                    yield inputs.EffectBegun(id, name, name, summary, safe, undoable=True)
+            elif is_open(known[name]):
+                yield _end(id, known[name], outside)
+                yield inputs.Failed(id, CRASH, cut_short=True, stuck=True)
         if policy.max_cost and run.cost < policy.max_cost:
             yield inputs.Spent(id, policy.max_cost)
         elif policy.max_cost:
@@ -102,15 +111,29 @@ def calls(run, effects):
             yield inputs.Stepped(id, "step", "step", position=1)
 
 
-def requests(run, task_answers=True):
+def _end(action, effect, outside):
+    call, acted = effect.begun.call, outside.acted(effect)
+    return inputs.EffectEnded(action, call, "result", happened=acted, effect=effect.event)
+
+
+def _late_ends(run, outside):
+    """Of effects whose handler was given up while they were under way."""
+    for effect in run.effects.values():
+        if effect.is_stuck and is_open(effect) and effect.begun.action not in run.open:
+            yield _end(effect.begun.action, effect, outside)
+
+
+def requests(run, task_answers=True, outside=Outside()):  # noqa: B008 - it never changes
     """Everything that a person or a driver can ask for. The machine may refuse."""
     yield inputs.Resumed()
     for task in [None, *(run.current.tasks if run.current and task_answers else ())]:
-        yield from (inputs.Answered(choice, task=task) for choice in Choice)
-        yield inputs.Answered(Choice.RETRY, note="try this", task=task)
-        stop = run.current and run.unit(run.current.stage, task).stop
-        if stop and stop.cause == "effect":
+        asked = run.current and asked_about(speaker(run.unit(run.current.stage, task)))
+        if asked and outside.acted(asked):  # a person tells the truth
             yield inputs.Answered(Choice.RETRY, has_value=True, value="result", task=task)
+        else:
+            yield inputs.Answered(Choice.RETRY, task=task)
+            yield inputs.Answered(Choice.RETRY, note="try this", task=task)
+        yield from (inputs.Answered(c, task=task) for c in Choice if c is not Choice.RETRY)
         yield inputs.Answered(Choice.ACCEPT, has_value=True, value="mine", task=task)
         for need in run.current.tasks[task].needs if task else ():
             yield inputs.Answered(Choice.RETRY, task=task, drop_need=need, assignee="another")
