@@ -36,14 +36,19 @@ _FOR_THE_MODEL = {
 }
 
 # Where clients keep their earlier requests: in the error, or in a variable of a frame of theirs.
-_CLIENTS = {*_HTTPX, "aiohttp", "anthropic", "botocore", "openai", "requests", "urllib", "urllib3"}
 _EARLIER_IN_ERROR = (
     "history",
     "response.history",
     "response.raw.retries.history",
     "response.ResponseMetadata.RetryAttempts",
 )
-_EARLIER_IN_FRAME = "history", "hist", "retries.history", "retries_taken", "new.redirect_dict"
+_EARLIER_IN_FRAME = {
+    **dict.fromkeys(("httpx", "httpx2", "aiohttp"), "history"),
+    **dict.fromkeys(("openai", "anthropic"), "retries_taken"),
+    "requests": "hist",
+    "urllib": "new.redirect_dict",
+    "urllib3": "retries.history",
+}
 
 
 def did_nothing(error: BaseException, outer: BaseException | None = None) -> bool:
@@ -70,11 +75,11 @@ def _caused_by_one_timeout(links: list[BaseException]) -> bool:
 
 
 def only_read(error: BaseException) -> bool:
-    """Whether the request that failed was a GET."""
+    """Whether the request that failed was a GET, and not one that a write was redirected to."""
     links = list(_unwrapped(error))
     methods = (attribute(e, sent, "method") for e in links for sent in ("request", "request_info"))
     is_get = any(method in ("GET", "HEAD") for method in methods)
-    return is_get and not any(map(_was_redirected, links))
+    return is_get and not any(map(_is_a_later_request, links))
 
 
 def was_cut_off(error: BaseException) -> bool:
@@ -107,20 +112,12 @@ def _may_have_got_through(link: BaseException) -> bool:
 
 
 def _is_a_later_request(link: BaseException) -> bool:
-    tries = (variables.get("attempts", 1) for variables in _clients_variables(link))  # botocore's
-    return _has_any(link, _EARLIER_IN_ERROR, _EARLIER_IN_FRAME) or any(n != 1 for n in tries)
-
-
-def _was_redirected(link: BaseException) -> bool:
-    return _has_any(link, ("history", "response.history"), ("history", "hist"))
-
-
-def _has_any(link: BaseException, in_error: tuple[str, ...], in_frame: tuple[str, ...]) -> bool:
-    places = [(link, in_error), *((variables, in_frame) for variables in _clients_variables(link))]
-    return any(attribute(holder, *path.split(".")) for holder, paths in places for path in paths)
-
-
-def _clients_variables(link: BaseException) -> Iterator[dict[str, object]]:
     for frame, _ in walk_tb(link.__traceback__):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] in _CLIENTS:
-            yield dict(frame.f_locals)
+        client = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if client == "botocore" and frame.f_locals.get("attempts", 1) != 1:
+            return True
+        if (path := _EARLIER_IN_FRAME.get(client)) and attribute(
+            dict(frame.f_locals), *path.split(".")
+        ):
+            return True
+    return any(attribute(link, *path.split(".")) for path in _EARLIER_IN_ERROR)

@@ -23,7 +23,17 @@ from support.likeness import likeness
 from support.outside import Broken, require
 from support.promises import Witness, units
 
-LINKS = "tasks", "dependents", "follower", "replaces", "run", "roster", "child", "_calls"
+LINKS = (
+    "tasks",
+    "dependents",
+    "follower",
+    "replaces",
+    "run",
+    "roster",
+    "child",
+    "_calls",
+    "has_calls",
+)
 _fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
 OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Mismatched
 OUTSIDE += inputs.Interrupted, inputs.Progress
@@ -65,9 +75,11 @@ def exact(run):
 def clone(run):
     if any(u.plan.each or u.plan.child or u.has_calls for u in units(run)):
         plans = {id(unit.plan): unit.plan for unit in units(run)}
-        return copy.deepcopy(
-            run, plans | {id(r.plan): r.plan for r in (run, *run.children.values())}
-        )
+        plans |= {id(r.plan): r.plan for r in (run, *run.children.values())}
+        unchanging = [*run.values.values(), *(effect.begun for effect in run.effects.values())]
+        unchanging += (unit.history for unit in units(run))
+        paths = {id(unit.path): [] for unit in units(run)}
+        return copy.deepcopy(run, plans | paths | {id(each): each for each in unchanging})
     twins = {unit: copy.copy(unit) for unit in units(run)}
     twins[None] = None
     for unit in units(run):
