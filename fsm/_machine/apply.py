@@ -27,7 +27,7 @@ from .inputs import (
     Told,
     Waited,
 )
-from .queries import is_hosts_review, is_own_work, is_tidying, is_timed_by_limit
+from .queries import is_hosts_review, is_own_work, is_tidying, is_timed_by_limit, lineage
 from .spending import time_left
 from .state import Cause, Event, Intervention, OpenAction, Owner, Run, Setback, Step, Telling, Unit
 from .vocabulary import Choice, Role, State, Status
@@ -128,6 +128,9 @@ def take(run: Run, unit: Unit, step: Step) -> None:
         cause = failure.kind, failure.reason, failure.rule, failure.traceback
         unit.history += (Setback(*place, *cause),)
     unit.state = step.to
+    if unit.task is not None or unit.run.parent:
+        for inner in lineage(unit):
+            inner.team.moved.append(inner)
     held = step.changes.get("held", unit.held)
     unit.path.append((step.rule, step.to, run.version, unit.attempt, unit.fallback, failure, held))
     for name, value in step.changes.items():
@@ -191,4 +194,4 @@ def _index(run: Run, unit: Unit, source: State) -> None:
     elif unit.state is State.DONE:
         layout.move_on(run, unit)
     elif unit.tasks and unit.state is State.RUNNING:
-        run.agenda = list(range(len(unit.tasks)))
+        run.agenda = [t.index for t in unit.tasks.values() if not (t.stop and t.stop.protected)]

@@ -432,12 +432,13 @@ def _leaves_work(made: Iterable[Effect]) -> bool:
 
 
 def skip_must_wait(turn: Turn) -> bool:
-    made = effects.effects_in([turn.unit])
-    return turn.unit.task is None and (_leaves_work(made) or must_tidy(turn))
+    unit, made = turn.unit, effects.effects_in([turn.unit])
+    return unit.task is None and (unit.aborting or _leaves_work(made) or must_tidy(turn))
 
 
 def acceptance_must_wait(turn: Turn) -> bool:
-    return turn.unit.task is None and (any(effects.open_in([turn.unit])) or has_doubt(turn))
+    unit = turn.unit
+    return unit.task is None and (unit.aborting or any(effects.open_in([unit])) or has_doubt(turn))
 
 
 def abort_must_wait(turn: Turn) -> bool:
@@ -492,8 +493,8 @@ def _team_idle(turn: Turn) -> bool:
 
 
 def _speaker(turn: Turn) -> Stop | None:
-    stopped = queries.stopped_tasks(turn.unit) if _team_idle(turn) else []
-    return stopped[0].stop if stopped else None
+    task = queries.first_stopped(turn.unit) if _team_idle(turn) else None
+    return task.stop if task else None
 
 
 def task_escalated(turn: Turn) -> bool:

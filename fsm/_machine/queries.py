@@ -134,6 +134,13 @@ def stopped_tasks(stage: Unit) -> list[Unit]:
     return [task for *_, task in sorted(stopped)]
 
 
+def first_stopped(stage: Unit) -> Unit | None:
+    """The first of `stopped_tasks`, without going through them all."""
+    stopped = (task for task in stage.tasks.values() if task.stop)
+    protected = (task for task in stage.tasks.values() if task.stop and task.stop.protected)
+    return next(protected, None) or next(stopped, None)
+
+
 def dependents(task: Unit) -> list[Unit]:
     return [other for other in task.dependents if task.task not in other.dropped]
 

@@ -299,6 +299,7 @@ class Unit:
     index: int = 0  # among the tasks of its team
     tasks: "dict[str, Unit]" = Factory(dict)
     roster: "list[Unit]" = field(factory=list, repr=False)  # its tasks by index
+    moved: "list[Unit]" = field(factory=list, repr=False)  # a task for each step within it
     child: "Run | None" = field(default=None, repr=False)
     dependents: "tuple[Unit, ...]" = field(default=(), repr=False)
     follower: "Unit | None" = field(default=None, repr=False)  # the next stage on the same path

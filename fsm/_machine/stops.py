@@ -135,22 +135,23 @@ def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Chang
     """Stops a team in the words of the task that speaks for it."""
 
     def change(turn: Turn) -> Changes:
-        task = queries.stopped_tasks(turn.unit)[0]
-        stop = task.stop
-        assert stop
+        task = queries.first_stopped(turn.unit)
+        stop = task.stop if task else None
+        assert task and stop
         needed = signal or stop.signal, to or stop.to
         more = {"protected": stop.protected, "task": task.task, "evidence": stop.evidence}
-        reason = _naming_items(turn.unit, stop.reason) if turn.unit.plan.each else stop.reason
+        reason = _naming_items(task, stop.reason) if turn.unit.plan.each else stop.reason
         return new_stop(turn, stop.kind, *needed, reason, **more)
 
     return change
 
 
-def _naming_items(stage: Unit, reason: str) -> str:
-    first, *_ = stopped = queries.stopped_tasks(stage)
+def _naming_items(first: Unit, reason: str) -> str:
+    stage = first.team
+    stopped = [item for item in stage.tasks.values() if item.stop]
     if len(stopped) == 1:
         return f"item {first.index} of {len(stage.tasks):,}: {reason}"
-    named = ", ".join(map(str, sorted(item.index for item in stopped)[:20]))
+    named = ", ".join(str(item.index) for item in stopped[:20])
     more = ", ..." if stopped[20:] else ""
     counted = f"{len(stopped):,} of {len(stage.tasks):,} items stopped ({named}{more})"
     return f"{counted}; item {first.index}: {reason}"

@@ -3,7 +3,7 @@
 from hashlib import sha256
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from .._define.attempt import Attempt, Happened
 from .._define.calls import hashed
@@ -57,12 +57,22 @@ def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = Non
     if is_tidying(unit):
         effect = unit.calls.in_hand
         assert effect
-        attempt = evolve(
-            _attempt(run, unit, opened, context, notes),
+        key = hashed(["undo", effect.key])[:32] if opened.role is Role.UNDO else effect.key
+        attempt = Attempt(  # with none of the stage's own data, which may be large
+            run_id=run.run_id,
             stage=effect.unit.stage,
             task=effect.unit.task,
+            number=unit.attempt or 1,
+            timeout=timeout_of(unit),
+            inputs=lazy_copy(run.inputs),
+            item=copy(item_of(effect.unit)),
+            outputs=Published(unit.run),
             output=copy(run.value(effect.result)),
-            key=hashed(["undo", effect.key])[:32] if opened.role is Role.UNDO else effect.key,
+            context=context,
+            key=key,
+            _path=effect.unit.run.path,
+            _ledger=Ledger(run, unit, key, notes),
+            _notes=notes,
         )
         gates: tuple[str, ...] = (effect.begun.name,)
     else:
@@ -105,7 +115,7 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
         output=copy(run.value(unit.output)) if sees_output else None,
         previous=copy(run.value(unit.previous)),
         forks={name: copy(run.value(fork)) for name, fork in unit.forks.items() if sees_output},
-        effects=_standing(run, unit) if unit.has_calls and not is_tidying(unit) else (),
+        effects=_standing(run, unit) if unit.has_calls else (),
         history=unit.history,
         approved=copy(run.value(unit.approved)) if is_work else None,
         context=context,

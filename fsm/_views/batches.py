@@ -1,6 +1,7 @@
 """The items of an `each`, as every view shows them: counts, and then the ones in trouble."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from attrs import frozen
 
@@ -11,6 +12,8 @@ from .text import counted
 
 LARGE_BATCH = 20  # with more items than this, the routine ones are only counted
 _URGENCY = {"failed": 0, "waiting": 1, "remaining": 2, "done": 3}
+
+Mark = tuple[str, bool]  # an item's standing, and whether it has met trouble
 
 
 @frozen
@@ -36,13 +39,24 @@ class Batch:
 
 
 def batch_of(stage: Unit) -> Batch | None:
-    """None until its `each` has given a list. A rollback keeps the items until the next list."""
-    if not stage.plan.each or (stage.items is None and not stage.tasks):
+    if not is_listed(stage):
         return None
-    items = stage.tasks.values()
-    counts = Counter(map(standing, items))
-    troubled = sorted(filter(_met_trouble, items), key=lambda item: _URGENCY[standing(item)])
-    indexes = tuple(str(item.index) for item in troubled)
+    return counting({name: mark_of(item) for name, item in stage.tasks.items()})
+
+
+def is_listed(stage: Unit) -> bool:
+    """Whether its `each` has given a list. A rollback keeps the items until the next list."""
+    return bool(stage.plan.each) and (stage.items is not None or bool(stage.tasks))
+
+
+def mark_of(item: Unit) -> Mark:
+    return standing(item), _met_trouble(item)
+
+
+def counting(items: Mapping[str, Mark]) -> Batch:
+    counts = Counter(standing for standing, _ in items.values())
+    troubled = (name for name, (_, is_troubled) in items.items() if is_troubled)
+    indexes = tuple(sorted(troubled, key=lambda name: _URGENCY[items[name][0]]))
     return Batch(len(items), counts["done"], counts["failed"], counts["waiting"], indexes)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from itertools import groupby
 from textwrap import indent
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import attrs
 from attrs import field, frozen
@@ -19,7 +20,7 @@ from .._machine.state import Cause, Due, Fired, Intervention, Run, Setback, Unit
 from .._machine.vocabulary import Activity, Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
 from . import doubts
-from .batches import Batch, batch_of, not_taken
+from .batches import Batch, Mark, counting, is_listed, mark_of, not_taken
 from .notice import Via, notice_of
 from .text import gist
 
@@ -184,8 +185,14 @@ class StageState:
     tokens: int = 0
     stages: "dict[str, StageState]" = field(factory=dict)
     _path: tuple[Fired, ...] = _private(())
-    _batch: Batch | None = _private(None)
+    _is_listed: bool = _private(False)
+    _mark: Mark = _private(("", False))  # of an item
     _not_taken: bool = _private(False)
+
+    @property
+    def _batch(self) -> Batch | None:
+        marks = {name: item._mark for name, item in self.tasks.items()}
+        return counting(marks) if self._is_listed else None
 
 
 @frozen
@@ -258,9 +265,26 @@ def repeat_warnings(run: Run) -> list[str]:
     ]
 
 
+# By stage: the list and the plan that they were made for, how many moves they show, and the states.
+_made: WeakKeyDictionary[Unit, tuple[object, int, dict[str, StageState]]] = WeakKeyDictionary()
+
+
+def _task_states(run: Run, stage: Unit) -> dict[str, StageState]:
+    """Only those that have moved are made anew, or answering n items would cost n²."""
+    now, moves = (stage.items, stage.plan), len(stage.moved)
+    then, shown, states = _made.get(stage, (None, 0, {}))
+    stale = stage.moved[shown:] if then == now else stage.tasks.values()
+    states = dict(states) if then == now else {}
+    for task in dict.fromkeys(stale):
+        if task.task is not None and stage.tasks.get(task.task) is task:
+            states[task.task] = _stage_state(run, task)
+    _made[stage] = now, moves, states
+    return dict(states)
+
+
 def _stage_state(run: Run, unit: Unit) -> StageState:
     forks = {name: copy(run.value(result)) for name, result in unit.forks.items()}
-    tasks = {name: _stage_state(run, task) for name, task in unit.tasks.items()}
+    tasks = _task_states(run, unit) if unit.tasks else {}
     score = queries.pacs_score(unit)
     return StageState(
         unit.state,
@@ -275,7 +299,8 @@ def _stage_state(run: Run, unit: Unit) -> StageState:
         if unit.child
         else {},
         path=tuple(unit.path),
-        batch=batch_of(unit),
+        is_listed=is_listed(unit),
+        mark=mark_of(unit) if unit.is_item else ("", False),
         not_taken=not_taken(unit),
     )
 
@@ -295,7 +320,7 @@ def escalation_of(run: Run, of: Unit | None = None) -> Escalation | None:
     speaker = queries.speaker(stage)
     # The outermost team or `each` on the way to it is the one that an answer can name a part of.
     part = next((u for u in reversed(list(queries.lineage(speaker))) if u.task is not None), None)
-    stopped = queries.stopped_tasks(part.team) if part and part.is_item else []
+    items = part.team.tasks.values() if part and part.is_item else ()
     possible = {
         Choice.APPROVE: awaits_approval(speaker),
         Choice.RETRY: True,
@@ -318,7 +343,7 @@ def escalation_of(run: Run, of: Unit | None = None) -> Escalation | None:
         evidence=copy(stop.evidence),
         output=copy(run.value(speaker.output)),
         item=part.index if part and part.is_item else None,
-        items=tuple(sorted(item.index for item in stopped)),
+        items=tuple([item.index for item in items if item.stop]),
         within=speaker.place if speaker.run.parent else None,
         workflow=run.plan.name,
         advice=_USES_HINT if _ran_out_in_a_blip(speaker) else doubts.advice(run, speaker),

@@ -331,7 +331,7 @@ def test_a_worker_escalates_a_run_that_no_longer_fits_and_says_what_changed(memo
     fsm.Worker(memory, new).run(until_idle=True)
 
     assert fsm.load(memory, "r").status == "escalated"
-    assert "started as 'pay', and is now 'new'" in told[-1].notice
+    assert "started as 'pay', and is now 'new'" in told[-1].reason
     assert fsm.run(old, memory, run_id="r").outputs == {"pay": "paid", "tell": "told"}
     assert not fsm.replay(memory, "r").diverged
 

@@ -20,7 +20,7 @@ from fsm._machine.state import Unit
 from fsm._machine.table import meaning_of
 from support import world
 from support.likeness import likeness
-from support.outside import Broken, require
+from support.outside import require
 from support.promises import Witness, units
 
 LINKS = (
@@ -33,6 +33,7 @@ LINKS = (
     "child",
     "_calls",
     "has_calls",
+    "moved",
 )
 _fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
 OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Mismatched
@@ -78,13 +79,13 @@ def clone(run):
         plans |= {id(r.plan): r.plan for r in (run, *run.children.values())}
         unchanging = [*run.values.values(), *(effect.begun for effect in run.effects.values())]
         unchanging += (unit.history for unit in units(run))
-        paths = {id(unit.path): [] for unit in units(run)}
+        paths = {id(past): [] for unit in units(run) for past in (unit.path, unit.moved)}
         return copy.deepcopy(run, plans | paths | {id(each): each for each in unchanging})
     twins = {unit: copy.copy(unit) for unit in units(run)}
     twins[None] = None
     for unit in units(run):
         twin = twins[unit]
-        twin.path, twin.drafts = [], dict(unit.drafts)
+        twin.path, twin.moved, twin.drafts = [], [], dict(unit.drafts)
         twin.follower, twin.replaces = twins[unit.follower], twins[unit.replaces]
         twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
         twin.dependents = tuple(twins[task] for task in unit.dependents)
@@ -186,8 +187,8 @@ class Explorer:
                     require(exact(run) == untouched, "7: a refused event changes nothing")
                     continue
                 require(must_take is not False, "7: any other event is refused")
-            except Broken as broken:
-                raise CounterExample(str(broken), [*self._way_to(number), received]) from None
+            except AssertionError as broken:  # a promise, or one of the machine's own assertions
+                raise CounterExample(str(broken), [*self._way_to(number), received]) from broken
             yield event, run, witness
             run = None
 
