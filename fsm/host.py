@@ -31,7 +31,7 @@ _HOMES = {
     "_machine.vocabulary": "Activity",
     # Sending inputs elsewhere
     "_log.format": "read_input write_input",
-    "_machine.inputs": "Failed Input PRINTED Progress Waited",
+    "_machine.inputs": "Failed Input Mismatched PRINTED Progress Waited",
     # Making and wrapping handlers
     "_define.declaring": "Handler",
     "_define.workflow": "check_workflow is_async with_handlers",
@@ -142,6 +142,7 @@ if TYPE_CHECKING:
         PRINTED as PRINTED,
         Failed as Failed,
         Input as Input,
+        Mismatched as Mismatched,
         Progress as Progress,
         Waited as Waited,
     )

@@ -97,7 +97,7 @@ class Runs:
                 while (execution := await self._latest(run_id)).status in _OPEN:
                     memo = await _memo(execution)
                     if memo.misfit:
-                        raise RefusedError(f"{memo.misfit}; it waits for a worker that fits")
+                        raise RefusedError(f"{memo.misfit}; start it again once the workers fit")
                     if memo.idle:
                         break
                     if ending.done():  # and the run has since been taken up again

@@ -18,7 +18,7 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from fsm import Failure, Kind, RefusedError, Repository, StageError, Workflow, host
+from fsm import Failure, Kind, RefusedError, Repository, StageError, Status, Workflow, host
 from fsm.host import Input
 
 from .._stores import open_store
@@ -112,7 +112,9 @@ class Activities:
                 return pack(News())  # no handler was called, so nothing is spent
             except RefusedError as refusal:
                 logger.warning("%s", refusal)
-                return pack(News(misfit=str(refusal)))
+                handed_back = log.session.interrupting(filter(None, [request.action]))
+                escalating: list[Input] = [*handed_back, host.Mismatched(str(refusal))]
+                return pack(News(escalating, leaving=True, misfit=str(refusal)))
             if changes or request.action not in log.run.open:
                 packed = pack(News(changes))
                 too_large = excess(packed, "the changed workflow")
@@ -131,7 +133,8 @@ class Activities:
         return log
 
     def _changes(self, log: Copy) -> list[Input]:
-        if log.run.plan is log.agreed or log.session.matches_elsewhere():
+        is_running = log.run.status is Status.RUNNING  # else it may have waited for this workflow
+        if is_running and (log.run.plan is log.agreed or log.session.matches_elsewhere()):
             log.agreed = log.run.plan
             return []
         return log.session.opening()

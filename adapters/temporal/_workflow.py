@@ -179,6 +179,9 @@ class RunWorkflow:
             self._mode = Mode.DRIVING
         if self._mode is Mode.DRIVING and self._log.run.paused:
             self._mode = Mode.RESUMING if news.leaving else Mode.HELD
+        is_mismatched = any(isinstance(each, host.Mismatched) for each in news.inputs)
+        if is_mismatched and self._log.run.status is not Status.RUNNING:
+            self._mode = Mode.HELD
 
     def _refusal(self, request: Request) -> ApplicationError | None:
         run = self._log.run

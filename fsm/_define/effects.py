@@ -13,7 +13,7 @@ from .._errors import DefinitionError
 from .._machine.inputs import EffectBegun
 from .._procedures import Procedure
 from .._values import NotData
-from . import calls, makers
+from . import calls, makers, top_level
 from .attempt import Attempt
 from .ledger import Frame, Ledger
 from .makers import Definition, Made
@@ -40,7 +40,7 @@ def _call(
     if any(frame.call == call for frame in outer):
         raise DefinitionError(f"{durable.name} calls itself with its own key")
     entry = ledger.record.entry(call)
-    other = entry and makers.at_top_level(entry.begun.module, entry.begun.name)
+    other = entry and top_level.find(entry.begun.module, entry.begun.name)
     if other and definition.module not in ("", other.module):
         raise durable.name_taken()
 
@@ -146,7 +146,10 @@ def effect(
 
     def decorate(function: Any, where: FrameType | None = None) -> Any:
         durable = Durable.of(function, "an effect", name, ignore)
-        definition = makers.define(where or sys._getframe(1), Definition(durable, *options))
+        where = where or sys._getframe(1)
+        definition = Definition(durable, *options, top_level.home_for(where, durable.name))
+        if definition.module:
+            top_level.add(where, durable.name, definition)
         return durable.wrap(partial(_call, definition))
 
     return decorate if function is None else decorate(function, sys._getframe(1))

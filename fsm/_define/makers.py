@@ -5,32 +5,27 @@ of a module, and its arguments are in the log. Nothing is matched by name alone:
 factory have the same name, and may belong to two tenants.
 """
 
-import inspect
-import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
-from pathlib import Path
-from types import FrameType
 from typing import Any, NamedTuple
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from .._classify import redact
 from .._errors import DefinitionError
 from .._locks import ForkSafeLock
 from .._machine.state import Effect
 from .._values import NotData, copy, to_data
-from . import calls
+from . import calls, top_level
 from .guidance import as_text
 from .ledger import Ledger
 from .steps import Durable
 
 MAX_LIVE = 20_000  # the latest effects whose functions and arguments a process keeps
 MAX_ARGUMENTS = 100_000  # characters that are stored for a lookup
-_DEFINED = "__fsm_effects__"  # in a module: the effects of its top level, by name
 
 _lock = ForkSafeLock()
 _live: OrderedDict[tuple[object, ...], "Made"] = OrderedDict()
@@ -68,35 +63,6 @@ class Made(NamedTuple):
         return Made(self.definition, tuple(map(kept, self.args)), named)
 
 
-def define(where: FrameType, definition: Definition) -> Definition:
-    """`where` applies the decorator. Of two with one name, only the first can be found again."""
-    code, names, name = where.f_code, where.f_globals, definition.durable.name
-    in_a_function = code.co_flags & inspect.CO_OPTIMIZED or "<locals>" in code.co_qualname
-    if in_a_function or name in names.setdefault(_DEFINED, {}):
-        return definition
-    definition = names[_DEFINED][name] = evolve(definition, module=_importable(names))
-    return definition
-
-
-def _importable(names: dict[str, Any]) -> str:
-    """A script is known by the name that a worker would import it under."""
-    name, spec = names.get("__name__", ""), names.get("__spec__")
-    if name in ("__main__", "__mp_main__"):
-        return str(spec.name if spec else Path(names.get("__file__") or name).stem)
-    return str(name)
-
-
-def at_top_level(module: str, name: str) -> Definition | None:
-    script = vars(sys.modules["__main__"])
-    names = (
-        script
-        if module == _importable(script)
-        else getattr(sys.modules.get(module), "__dict__", {})
-    )
-    definition: Definition | None = names.get(_DEFINED, {}).get(name)
-    return definition
-
-
 def remember(ledger: Ledger, key: str, made: Made | None) -> None:
     with _lock:
         _live.pop(place := _place(ledger, key), None)
@@ -118,7 +84,7 @@ def find(ledger: Ledger, effect: Effect, called: Definition | None = None) -> Ma
         return made
     begun = effect.begun
     is_same = called and effect.unit is ledger.unit and called.durable.name == begun.name
-    definition = called if is_same else at_top_level(begun.module, begun.name)
+    definition = called if is_same else top_level.find(begun.module, begun.name)
     if definition is None or begun.arguments is None:
         return None
     return _rebuilt(definition, copy(begun.arguments))
@@ -166,7 +132,7 @@ def out_of_reach(effect: Effect) -> DefinitionError:
     begun = effect.begun
     if not begun.module:
         why = "was made by another process, and is not defined at the top level of a module"
-    elif at_top_level(begun.module, begun.name) is None:
+    elif top_level.find(begun.module, begun.name) is None:
         why = f"is not at the top level of {begun.module}: import the module before running"
     else:
         why = (

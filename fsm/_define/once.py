@@ -27,7 +27,7 @@ from .._machine.vocabulary import Kind, Settled
 from .._procedures import Nap, Procedure, is_on_a_loop
 from .._results import ApprovalNeeded, Halt, StageError, Stuck, is_pause
 from .._values import copy
-from . import makers
+from . import makers, top_level
 from .attempt import Attempt
 from .ledger import POLL, Frame, Ledger
 from .makers import Made
@@ -177,7 +177,7 @@ class Call:
         if not effects.side_by_side(unit, effect.unit):
             return effects.in_one_stage(unit, effect.unit)
         theirs = makers.find(self.ledger, effect)
-        other = theirs.definition if theirs else makers.at_top_level(begun.module, begun.name)
+        other = theirs.definition if theirs else top_level.find(begun.module, begun.name)
         return other is self.made.definition and effects.in_one_stage(unit, effect.unit)
 
     def _share(self, data: Any, source: Effect | None) -> Procedure:

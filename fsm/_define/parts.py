@@ -88,7 +88,8 @@ class Fallback:
 
     Args:
         name: What it gets as `attempt.approach`.
-        run: The handler. Only transient failures of it are retried.
+        run: The handler. Its transient failures are retried. Others are only if the stage gave
+            up for an outage, on the attempts that this left unused.
         impact: How much is lost by it, for reports: "low", "medium" or "high".
         uses: The service that it depends on.
     """

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._machine import effects
 from .._machine.state import Effect, OpenAction, Run, Unit
+from . import top_level
 
 
 class Known(NamedTuple):
@@ -15,6 +16,13 @@ class Known(NamedTuple):
     data: Any = None
     inner: tuple[str, ...] = ()
     is_open: bool = False
+
+
+def _must_be_reached(effect: Effect, unit: Unit) -> bool:
+    """By the same work, or by any if its function has gone, since it may have a new name."""
+    begun = effect.begun
+    may_be_renamed = effect.edition >= 0 and top_level.is_gone(begun.module, begun.name)
+    return (effect.edition == unit.edition or may_be_renamed) and not effect.is_left
 
 
 class Record:
@@ -29,7 +37,7 @@ class Record:
         earlier = [e for e in list(unit.calls.effects.values()) if e.event <= version]
         self._open = [e for e in earlier if e.result is None and not e.is_left]
         self._own = [e for e in earlier if e.maker == self._maker]
-        self._to_reach = [e for e in self._own if e.edition == unit.edition and not e.is_left]
+        self._to_reach = [e for e in self._own if _must_be_reached(e, unit)]
 
     def entry(self, call: str) -> Effect | None:
         return self._unit.calls.effects.get(call)

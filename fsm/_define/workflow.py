@@ -165,7 +165,7 @@ class Stage:
         reviews: Those who judge the output last.
         approaches: Names of the ways to try in turn, or a mapping from names to descriptions.
         max_attempts: In place of the policy's.
-        timeout: Seconds for the work, and for each call of a gate.
+        timeout: Seconds for the work, and for each call of a gate. Not for a child workflow.
         idempotent: If false, the work never runs again unless a person says so.
         approval: "before" or "after": when a person must approve.
         fallbacks: Lesser work, tried in order when the stage gives up.

@@ -190,13 +190,14 @@ def _disown(run: Run, by: Unit, stages: Iterable[Unit]) -> None:
     for effect in effects:
         effect.unwanted = True
     for effect in effects:
-        if effect.unit is not by and (effect.begun.undoable or effect.source):
-            effect.unit.calls.set_aside = effect.unit.edition
+        effect.lost_to = -1 if effect.unit is by else effect.unit.edition
         if effect.result is None and effect.source:  # it was only proposed
             _remove(run, effect)
         elif effect.result is None and not effect.is_left:
             run.doubts[effect.event] = effect
         elif effect.how is Settled.FOUND:  # it is looked for again when it is next wanted
+            if effect.source:  # whose maker may now undo it
+                effect.unit.calls.set_aside = effect.lost_to
             _remove(run, effect)
         elif is_undoable(effect) and effect.event not in run.owed:
             _pass_on(run, effect)
@@ -247,5 +248,6 @@ def _strike_off(run: Run, effect: Effect) -> None:
 def _forget(run: Run, effect: Effect) -> None:
     """Making it again is another request, with another idempotency key."""
     _remove(run, effect)
-    times = effect.unit.calls.times_undone
-    times[effect.begun.call] = times.get(effect.begun.call, 0) + 1
+    call, calls = effect.begun.call, effect.unit.calls
+    calls.times_undone[call] = calls.times_undone.get(call, 0) + 1
+    calls.set_aside = effect.lost_to

@@ -7,6 +7,7 @@ from itertools import chain
 
 from .queries import family, lineage
 from .state import Cause, Effect, Reference, Run, Unit
+from .vocabulary import Outcome
 
 
 def key_of(unit: Unit, call: str) -> str:
@@ -77,7 +78,13 @@ def _is_in_charge(unit: Unit, effect: Effect) -> bool:
 
 def was_set_aside(stage: Unit) -> bool:
     """Whether work round this stage of a child has had its effects undone, and not reopened it."""
-    return any(u.has_calls and u.calls.set_aside == u.edition for u in family([stage]))
+    if stage.outcome is Outcome.ACCEPTED:
+        return is_void(stage, stage.output)
+    if stage.outcome in (Outcome.SKIPPED, Outcome.DEFERRED, Outcome.REPLACED):
+        return False
+    parts = stage.child.trail if stage.child else stage.tasks
+    is_own = stage.has_calls and stage.calls.set_aside == stage.edition
+    return is_own or any(map(was_set_aside, parts.values()))
 
 
 def is_void(unit: Unit, output: Reference) -> bool:

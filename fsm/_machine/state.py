@@ -27,8 +27,7 @@ from .vocabulary import (
     Tactic,
 )
 
-# The version of the rules. Correcting a rule raises it, and keeps the old rule for older events,
-# so that a recorded run still replays as it was decided.
+# The version of the rules. Correcting a rule raises it. Only the first version's rules are kept.
 RULEBOOK = 3
 
 Changes = dict[str, Any]  # new values for fields of a Unit
@@ -124,6 +123,7 @@ class Effect:
     source: "Effect | None" = field(default=None, repr=False)  # the one that it is, or may be
     sharers: "list[Effect]" = field(factory=list, repr=False)  # those that it is the source of
     unwanted: bool = False  # the work that made it has been set aside
+    lost_to: int = -1  # its unit's edition, if it was work round that unit that set it aside
     undo_tries: int = 0
 
     # While it has no result.

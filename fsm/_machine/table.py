@@ -19,7 +19,9 @@ No state changes but by a row. These things are decided elsewhere, and the rows 
 - What a kind of failure gets (retries, a wait, the next approach, tactics): `RECIPES` in
   `policy.py`. The tactic `extend_timeout` is what doubles a timeout.
 - Which stops are protected from fallbacks, alternative paths and deferral: `stops.new_stop`.
-- Which effects stand, are in doubt or are owed an undo: `calls.py` keeps the books that rows read.
+- Which effects stand, are in doubt or are owed an undo: `calls.py` keeps the books, which
+  `effects.py` reads.
+- Who has a place among `max_parallel`: `places.py`.
 - Whether a failure is a service's: `_services/health.py`, from all who use it. The report says.
 - Which task is asked to advance next: `decide.py` asks them in the order of their declaration.
 

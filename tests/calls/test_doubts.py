@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from types import ModuleType
 
 import pytest
 
@@ -340,6 +341,22 @@ def test_a_fresh_attempt_may_be_rewording_a_call(go):
     stop = go(lambda a: refund(7, f"wording {a.number}"), verify=[never]).escalation
 
     assert (stop.signal, bank.paid) == ("OUTCOME_UNKNOWN", [7])
+
+
+def test_and_so_may_one_whose_earlier_function_has_gone(go, memory, monkeypatch):
+    bank = Bank()
+
+    def deploy(name):
+        monkeypatch.setitem(sys.modules, "shop", shop := ModuleType("shop"))
+        shop.pay = bank.pay
+        exec(f"import fsm\n@fsm.effect\ndef {name}(order): return pay(order)", vars(shop))
+        return lambda attempt: getattr(shop, name)(7)
+
+    go(deploy("refund"), approval="after")
+    fsm.resolve(memory, "r", "retry", note="be kinder")
+    stop = go(deploy("pay_back"), approval="after").escalation
+
+    assert (stop.reason, bank.paid) == ("pay_back(order=7) may repeat refund(order=7)", [7])
 
 
 def test_a_call_that_was_refused_is_not_made_after_its_rewording_was(go):

@@ -99,6 +99,7 @@ def _calls(run):
     used = [unit for unit in units(run) if unit.has_calls]
     effects = sorted(
         (e.event, unit.place, unit.task, call, e.result is None, e.unwanted)
+        + (e.lost_to == unit.edition,)
         + (e.is_stuck, e.is_covered, e.is_left, e.event in run.doubts) * (e.result is None)
         for unit in used
         for call, e in unit.calls.effects.items()

@@ -132,7 +132,7 @@ class Witness:
                 self.note(unit, executed=False)
 
     def _step(self, run, unit, source, step):
-        redone = step.rule == "child_started" and self.world.void
+        redone = step.rule == "child_started" and any(u.calls.undone for u in family([unit]))
         if unit.child and (redone or step.changes.keys() & {"attempt", "revision"}):
             self._begun.add(unit)
         self.world = self.world.after(run, unit, step, self._by_person)
