@@ -11,12 +11,13 @@ from attrs import Factory, define
 from .. import _clock as clock
 from .._log.repository import Repository, RunSummary
 from .._machine.vocabulary import Activity
-from .._services.health import Health
+from .._services.health import Caller, Health
 from .._services.line import BRIEFLY, RECORD, end_dead_turns
 
 _SWEEP = 1.0  # seconds between looks for what dead processes have left
 _SURVEY = 60.0  # and for services that runs wait for, but that have no record
 _EVER = 1e18
+_UNTRIED = Caller(untried=True)
 
 
 class Found(NamedTuple):
@@ -35,11 +36,33 @@ class Pause(NamedTuple):
 
 
 @define
+class Offers:
+    """How far the runs that wait for a service have been offered the probes of untried work.
+
+    The index does not say whether a run has any, so each gets one offer after each write to it.
+    """
+
+    updated: float = 0.0
+    made: set[tuple[str, int]] = Factory(set)  # the runs updated at just that time, and versions
+    latest: tuple[str, int] = ("", 0)  # the run, and how many turns had been issued
+
+    def add(self, run: RunSummary, health: Health) -> None:
+        self.made = self.made if run.updated == self.updated else set()
+        self.made.add((run.run_id, run.version))
+        self.updated, self.latest = run.updated, (run.run_id, health.issued)
+
+    def is_open(self, health: Health, ours: Set[str]) -> bool:
+        """Whether the latest is still to be taken up."""
+        return self.latest[0] in ours and self.latest[1] == health.issued
+
+
+@define
 class Agenda:
     store: Repository
     workflows: tuple[str, ...]
     pauses: dict[str, Pause] = Factory(dict)
     _services: set[str] = Factory(set)
+    _offers: dict[str, Offers] = Factory(dict)  # by service
     _swept: float = -math.inf
     _surveyed: float = -math.inf
 
@@ -59,12 +82,28 @@ class Agenda:
         )
         due = [run for run in timed if (run.wakes_at or 0) <= now]
         times = [run.wakes_at or 0 for run in timed]
+        probes: list[RunSummary] = []
         called: list[RunSummary] = []
         for service, health in self._healths(sweeps):
-            if waiting := select(service=service, limit=limit):
-                called += self._free(waiting, now, _turns_soon(health, now))
-                times += [] if health.is_probed(now) else [health.opens_at()]
-        candidates = [*(working if sweeps else ()), *due, *called, *ready]
+            if not (waiting := select(service=service, limit=limit)):
+                continue
+            times += [] if health.is_probed(now) else [health.opens_at()]
+            offers = self._offers.setdefault(service, Offers())
+            if health.down and not (
+                health.is_probed(now, _UNTRIED) or offers.is_open(health, ours)
+            ):
+                later = select(
+                    service=service, since=offers.updated, limit=limit + len(offers.made)
+                )
+                later = [run for run in later if (run.run_id, run.version) not in offers.made]
+                times += [health.opens_at(_UNTRIED)] if later else []
+                is_due = len(probes) < slots and health.opens_at(_UNTRIED) <= now
+                if is_due and (first := self._free(later, now, health.room(now))):
+                    offers.add(first[0], health)
+                    probes += first
+                    continue
+            called += self._free(waiting, now, _turns_soon(health, now))
+        candidates = [*probes, *(working if sweeps else ()), *due, *called, *ready]
         self._swept = time.monotonic() if sweeps else self._swept
         times += (self._paused(run) for run in (*timed, *ready, *working))
         return Found(

@@ -3,11 +3,14 @@
 from heapq import heappush
 
 from .queries import lineage
+from .services import has_failed
 from .spending import affordable
 from .state import Run, Unit
 from .vocabulary import Role
 
-MAX_PARKED = 256  # in one team, so that a long outage does not hand out a whole batch to wait
+# In one team, so that a long outage does not hand out a whole batch to wait. Beyond it only work
+# that has failed makes way, so that there is always untried work to probe with.
+MAX_PARKED = 256
 
 
 def is_free(unit: Unit) -> bool:
@@ -29,7 +32,7 @@ def keep(unit: Unit) -> None:
         run = inner.run
         if not (inner in run.busy and _only_waits(inner)):
             run.parked.discard(inner)
-        elif len(run.parked) < MAX_PARKED:
+        elif len(run.parked) < MAX_PARKED or has_failed(unit):
             run.parked.add(inner)
         if inner is not unit and inner.task is not None and inner in run.parked:
             heappush(run.agenda, inner.index)  # its child may need a place again

@@ -1,5 +1,7 @@
 """A service that work depends on, and the news that it holds work up."""
 
+import re
+
 from attrs import field, frozen
 
 from .. import _arguments as check
@@ -50,6 +52,15 @@ class Held:
     service: Service
     since: float
     latest: float  # when it looks again, whatever the service says
+
+
+def no_turn(service: Service, *, is_down: bool) -> str:
+    """The reason of the error that a step raises when it was not made, for want of a turn."""
+    return f"the service {service.name!r} is {'down' if is_down else 'busy'}"
+
+
+def is_no_turn(reason: str) -> bool:
+    return re.search(r"the service ['\"].+['\"] is (?:down|busy)", reason) is not None
 
 
 def gap_after(seconds: float) -> float:

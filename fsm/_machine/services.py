@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from . import queries, stops
 from .policy import BLIPS, GATE_TRIES, recipe_for
-from .service import MAX_GAP, Held, Service, gap_after
+from .service import MAX_GAP, Held, Service, gap_after, is_no_turn
 from .spending import time_left
 from .state import Cause, Changes, Due, OpenAction, Unit
 from .turn import Turn
@@ -35,6 +35,22 @@ def has_way_round(unit: Unit, service: Service) -> bool:
     return is_work and any(f.uses is None or f.uses.name != service.name for f in left)
 
 
+def may_bypass(unit: Unit, service: Service) -> bool:
+    """Whether the work, if it gave up now, would go to a fallback that does without the service."""
+    role = unit.action.role if unit.action else Role.WORK
+    is_work = role is Role.WORK or (role is Role.WAIT and unit.due is Due.RESUME)
+    at_work = unit.state in (State.PENDING, State.RUNNING)
+    return (
+        is_work and at_work and has_way_round(unit, service) and not queries.has_open_effect(unit)
+    )
+
+
+def has_failed(unit: Unit) -> bool:
+    """Whether its latest setback was a transient failure. Getting no turn does not count."""
+    setbacks = (setback for setback in reversed(unit.history) if not is_no_turn(setback.reason))
+    return next((setback.kind in BLIPS for setback in setbacks), False)
+
+
 def is_last_try(unit: Unit, kind: Kind) -> bool:
     """Whether one more failure of this kind would make the unit give up."""
     policy = unit.run.plan.policy
@@ -59,7 +75,7 @@ def out_of_patience(turn: Turn) -> bool:
 
 def is_bypassed(turn: Turn) -> bool:
     holdup = turn.holdup
-    return holdup is not None and holdup.down and has_way_round(turn.unit, holdup.service)
+    return holdup is not None and holdup.down and may_bypass(turn.unit, holdup.service)
 
 
 def _waiting_since(turn: Turn) -> float:

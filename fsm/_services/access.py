@@ -10,11 +10,11 @@ from .._errors import StoreError
 from .._log.repository import Repository
 from .._machine.inputs import Failed, Report
 from .._machine.service import Holdup, Service
-from .._machine.services import has_way_round, service_of
+from .._machine.services import service_of
 from .._machine.state import Unit
-from .health import Health, Turn
+from .health import Health, Streak, Turn
 from .line import Place, amend
-from .turns import Turns, is_evidence, judge
+from .turns import Turns, caller_of, is_500, is_evidence, judge
 
 _Hear = Callable[[Health], Holdup | None]
 
@@ -31,7 +31,7 @@ class Services:
         return turns
 
     def line_up(self, unit: Unit, service: Service) -> Place:
-        place = Place(self.store, service, has_way_round(unit, service))
+        place = Place(self.store, service, caller_of(unit, service))
         return self.places.setdefault((unit.place, unit.task), place)
 
     def give_back(self, *, but_for: Iterable[Unit] = ()) -> None:
@@ -51,6 +51,9 @@ class Services:
 def judge_alone(unit: Unit, request: str, report: Report, now: float) -> Report:
     """With no store, the run is the only witness."""
     health = Health(since=unit.held.since if unit.held else None)
+    if unit.held and unit.history and all(is_500(s.reason, s.rule) for s in unit.history):
+        health.issued, health.confirmed_at = 1, unit.held.since
+        health.streaks[request] = Streak(1, unit.held.since)
     return _judged(unit, request, report, now, lambda _, hear: hear(health))
 
 

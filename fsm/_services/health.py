@@ -7,12 +7,16 @@ Work takes a turn before it calls the service, and says afterwards how the turn 
 - Only so many turns may be both unanswered and young. That window grows with each success, so a
   crowd finds an outage with a few requests, and comes back gradually after it.
 - The service is down once three requests have failed with none served since. Then one probe goes at
-  a time. A request that would give up while nobody has been served goes on trying by itself.
+  a time, and work that has not failed has a head start. A request that would give up while nobody
+  has been served goes on trying by itself.
 - A request is singled out once a later one has been served. Its failures are then its own, and say
   nothing of the service, unless others have lately failed and then been served. In such a partial
   outage it has as many free tries as make it unlikely that they all fail by chance.
 - A later request may have slipped through just as an outage began. So one that was singled out does
   not give up while others are failing and nobody is served.
+- A 500 may be the request's own fault, so an outage that shows only in 500s is in doubt. Work that
+  has not failed hardly waits for it, and the failures spend attempts once no other request has
+  joined them for a while.
 """
 
 import json
@@ -27,6 +31,7 @@ WITNESSES = 3
 WINDOW = 16
 YOUNG = 1.0  # seconds
 STALE = 600.0  # seconds after which a learnt pace, or an outage that nobody probes, is forgotten
+ALONE, SHARED = 1800.0, 4 * 3600.0  # seconds that a 500 is waited for
 _STREAKS = 100  # failing requests that are remembered
 _SHAKY = 0.1  # flukes for each request served, above which there is a partial outage
 _BAD_LUCK = 1e-4  # the share of sound requests that may run out of free tries
@@ -35,6 +40,21 @@ _BAD_LUCK = 1e-4  # the share of sound requests that may run out of free tries
 class Turn(NamedTuple):
     number: int
     token: str  # of its hold, under `max_parallel`
+
+
+class Caller(NamedTuple):
+    """What matters of the work that asks for a turn, while the service is down."""
+
+    untried: bool = False  # it has not failed, so it is the best probe
+    has_fallback: bool = False  # which it takes at once, unless a probe is due
+    has_alternative: bool = False  # a gate, which must break to get that, and so does not wait
+
+    @property
+    def has_way_round(self) -> bool:
+        return self.has_fallback or self.has_alternative
+
+
+_FAILED = Caller()
 
 
 class Streak(NamedTuple):
@@ -66,9 +86,17 @@ class Health:
     since_turn: int = 0
     witnesses: list[str] = Factory(list)
     streaks: dict[str, Streak] = Factory(dict)
+    forgotten: int = 0  # the latest first turn of the streaks that there was no room for
+    forgotten_at: float = 0.0
     down: bool = False
     probe: int | None = None
     probe_at: float = 0.0
+    head_start: float = 0.0  # seconds before that, from which untried work may probe
+    in_doubt: bool = False  # the latest failure was a 500
+    untried_at: float = 0.0  # when untried work may next probe an outage that is in doubt
+    untried: int = 0  # how many of them have
+    confirmed_at: float = 0.0  # the latest failure that was not just the same 500 again
+    blamed: int = 0  # 500s that began by this turn have been waited for long enough
     back: int = 0  # the latest turn at the end of the latest outage
     flukes: float = 0.0  # the mean of those that the latest requests had, before they were served
 
@@ -86,8 +114,18 @@ class Health:
 
     # --- Turns
 
-    def opens_at(self) -> float:
-        return max(self.next_at, self.probe_at) if self.down else self.next_at
+    def opens_at(self, caller: Caller = _FAILED) -> float:
+        if not self.stops(caller):
+            return self.next_at
+        if caller.untried and self.in_doubt:
+            return max(self.next_at, self.untried_at)
+        early = self.head_start if caller.untried and self.probe is None else 0.0
+        return max(self.next_at, self.probe_at - early)
+
+    def stops(self, caller: Caller) -> bool:
+        """Whether the caller may only probe. Others' 500s send nobody to a fallback untried."""
+        tries_first = caller.has_fallback and caller.untried and self.in_doubt
+        return self.down and not (caller.has_alternative or tries_first)
 
     def room(self, now: float) -> int:
         """How many turns could begin, as far as those under way are concerned."""
@@ -95,21 +133,26 @@ class Health:
         free = (self.max_parallel or math.inf) - len(self.under_way)
         return int(max(min(1 if self.down else self.window - young, free), 0))
 
-    def is_probed(self, now: float) -> bool:
-        return self.down and self.probe is not None and now < self.probe_at
+    def is_probed(self, now: float, caller: Caller = _FAILED) -> bool:
+        """Whether the caller has to wait for the answer to a probe."""
+        waits = self.stops(caller) and not (caller.untried and self.in_doubt)
+        return waits and self.probe is not None and now < self.probe_at
 
-    def begin(self, service: Service, now: float, token: str, impatient: bool) -> Turn | None:
-        """A turn, if one can begin now. Work that is `impatient` does not wait out an outage."""
+    def begin(self, service: Service, now: float, token: str, caller: Caller) -> Turn | None:
+        """A turn, if one can begin now."""
         self._catch_up(service, now)
-        if not self.room(now) or now < (self.next_at if impatient else self.opens_at()):
+        if not self.room(now) or now < self.opens_at(caller):
             return None
         self.issued += 1
         self.under_way[str(self.issued)] = now, token
         self.load = self.load * math.exp(min(self.last_at - now, 0)) + 1
         self.gap = max(60 / (service.per_minute or math.inf), 1 / (self.pace or math.inf))
         self.last_at, self.next_at = now, now + self.gap
-        if self.down and not impatient:
+        if self.stops(caller):
             self.probe, self.probe_at = self.issued, now + MAX_GAP
+            if caller.untried:  # a second apart for the first hundred, and then ever more slowly
+                self.untried += 1
+                self.untried_at = now + min(max(self.untried / 100, 1.0), MAX_GAP)
         return Turn(self.issued, token)
 
     def _catch_up(self, service: Service, now: float) -> None:
@@ -117,6 +160,7 @@ class Health:
         if now < self.last_at - MAX_GAP:  # a clock was set back
             back, self.last_at = self.last_at - now, now
             self.next_at, self.probe_at = self.next_at - back, self.probe_at - back
+            self.untried_at, self.confirmed_at = self.untried_at - back, self.confirmed_at - back
         self.under_way = {
             turn: (start, token)
             for turn, (start, token) in self.under_way.items()
@@ -125,8 +169,8 @@ class Health:
         if now - self.slowed_at > STALE:
             self.pace = None
         if now - max(self.last_at, self.opens_at()) > STALE:
-            self.since, self.witnesses, self.streaks, self.down = None, [], {}, False
-            self.flukes = 0.0
+            self._end_outage()
+            self.streaks, self.flukes = {}, 0.0
 
     def end(self, turn: Turn, now: float) -> None:
         """By itself, this says nothing of the service."""
@@ -146,8 +190,9 @@ class Health:
         self.flukes += (min(streak.flukes if streak else 0, 3) - self.flukes) / 32
         if turn.number > self.since_turn:  # one that began before the trouble proves nothing
             self.back = self.issued if self.down else self.back
-            self.since, self.witnesses, self.down, self.probe = None, [], False, None
+            self._end_outage()
         if streak and 0 < streak.first <= self.back:  # so it was an outage, and not bad requests
+            self.forgotten = self.forgotten if self.forgotten > self.back else 0
             for other, failed in self.streaks.items():
                 if failed.first <= self.back:
                     first = failed.last if failed.last > self.back else 0
@@ -157,13 +202,18 @@ class Health:
         if self.pace:
             self.pace += min(self.pace / 20, 0.2)
 
-    def limit(self, service: Service, turn: Turn, request: str, now: float, asked: float) -> Holdup:
+    def limit(
+        self, service: Service, turn: Turn, request: str, now: float, asked: float
+    ) -> Holdup | None:
         """After a rate-limit reply, which `asked` for a wait of so many seconds."""
         streak = self._streak(turn, request, now)
         self.streaks[request] = streak._replace(limited=streak.limited + 1)
         if streak.limited >= 2 and self.served > streak.first:  # too large for the limit, perhaps
+            shared_at = 0.0 if self.since is None else self.confirmed_at
+            if _is_over(ALONE, max(streak.since, shared_at), now):
+                return None
             return Holdup(service, now + asked, streak.since, alone=True)
-        since = self._failing(turn, now)
+        since, self.confirmed_at = self._failing(turn, now), now
         if turn.number > self.slowed:  # those that were already under way bring no news
             if self.served > self.slowed or self.pace is None:
                 self.pace = max(0.7 * min(self.pace or math.inf, max(self.load, 3)), 1 / MAX_GAP)
@@ -178,23 +228,38 @@ class Health:
         """After a reply that names a distant time at which the service is back."""
         self._failing(turn, now)
         self.probe = None  # the time that is named goes before what a probe may find
-        self._go_down(now + asked)
+        self.in_doubt, self.confirmed_at = False, now
+        self._go_down(now + asked, head_start=0.0)
         return self.holdup(service, request, now)
 
     def fail(
-        self, service: Service, turn: Turn, request: str, now: float, asked: float, last_try: bool
+        self,
+        service: Service,
+        turn: Turn,
+        request: str,
+        now: float,
+        asked: float,
+        last_try: bool,
+        is_500: bool,
     ) -> Holdup | None:
         """After any other transient failure. `None` means that it spends an attempt."""
         streak = self._streak(turn, request, now)
         streak = self.streaks[request] = streak._replace(flukes=streak.flukes + (not self.down))
+        if is_500 and streak.first < turn.number and self._has_waited_enough(now):
+            self._end_outage()
+            self.blamed = self.issued
+        if is_500 and streak.first <= self.blamed:
+            return None
         if self.down or self.served <= streak.first:
-            since = self._failing(turn, now)
+            since, self.in_doubt = self._failing(turn, now), is_500 and not asked
+            if streak.first == turn.number or not is_500:
+                self.confirmed_at = now
             self.witnesses = [*dict.fromkeys([*self.witnesses, request])][:WITNESSES]
             until = now + max(asked, gap_after(now - since))
             was_forgiven = streak.first < turn.number and not (streak.charged or streak.limited)
             lasting = last_try or was_forgiven
             if self.down or len(self.witnesses) >= WITNESSES - lasting:
-                self._go_down(until)
+                self._go_down(until, head_start=(until - now - asked) / 10)
                 return self.holdup(service, request, now)
             if lasting:
                 return Holdup(service, until, since, self.forgive(request), alone=True)
@@ -207,18 +272,30 @@ class Health:
         self.streaks[request] = streak._replace(charged=streak.charged + 1)
         return None
 
+    def _has_waited_enough(self, now: float) -> bool:
+        unexplained = sum(s.first > max(self.served, self.blamed) for s in self.streaks.values())
+        wait = SHARED if unexplained > 1 else ALONE
+        return self.since is not None and _is_over(wait, self.confirmed_at, now)
+
     def _may_be_chance(self, streak: Streak) -> bool:
         failing = self.flukes / (1 + self.flukes)  # the share of sound requests
         return self.flukes > _SHAKY and failing**streak.flukes > _BAD_LUCK
 
-    def holdup(self, service: Service, request: str, now: float) -> Holdup:
+    def holdup(
+        self, service: Service, request: str, now: float, caller: Caller = _FAILED
+    ) -> Holdup:
         forgiven = self.forgive(request) if self.down else 0
-        return Holdup(service, max(self.opens_at(), now), self.since, forgiven)
+        until = max(self.opens_at(caller), now)
+        return Holdup(service, until, self.since, forgiven, down=self.stops(caller))
 
-    def _go_down(self, until: float) -> None:
-        if self.probe is None:
-            self.probe_at = max(self.probe_at, until) if self.down else until
+    def _go_down(self, until: float, head_start: float) -> None:
+        if self.probe is None and not (self.down and until < self.probe_at):
+            self.probe_at, self.head_start = until, head_start
         self.down, self.window = True, 1
+
+    def _end_outage(self) -> None:
+        self.since, self.witnesses, self.down, self.probe = None, [], False, None
+        self.untried, self.untried_at = 0, 0.0
 
     def _failing(self, turn: Turn, now: float) -> float:
         if self.since is None:
@@ -231,11 +308,22 @@ class Health:
             streak = streak._replace(first=turn.number, since=now)
         streak = self.streaks[request] = streak._replace(last=turn.number)
         if len(self.streaks) > _STREAKS:
-            del self.streaks[next(iter(self.streaks))]
+            oldest = self.streaks.pop(next(iter(self.streaks)))
+            self.forgotten, self.forgotten_at = max(self.forgotten, oldest.first), now
         return streak
+
+    def recall(self, request: str, since: float, now: float, limited: bool) -> None:
+        """For work that has failed before. In a crowd, its streak may have been dropped."""
+        if self.forgotten and now - self.forgotten_at < STALE:
+            self.streaks.setdefault(request, Streak(self.forgotten, since, limited=2 * limited))
 
     def forgive(self, request: str) -> int:
         if (streak := self.streaks.get(request)) is None:
             return 0
         self.streaks[request] = streak._replace(charged=0)
         return streak.charged
+
+
+def _is_over(wait: float, since: float, now: float) -> bool:
+    """Whether one more gap could go past the end of the wait."""
+    return now + MAX_GAP > since + wait

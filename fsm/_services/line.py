@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
-from attrs import define
+from attrs import Factory, define
 
 from .. import _clock as clock
 from .._errors import StoreError
@@ -17,7 +17,7 @@ from .._locks import ForkSafeLock
 from .._log.repository import Repository
 from .._machine.service import Service
 from .._procedures import Block, Nap, Procedure
-from .health import Health, Turn
+from .health import Caller, Health, Turn
 
 _T = TypeVar("_T")
 
@@ -26,7 +26,7 @@ BRIEFLY = 1.0  # seconds that an open action waits for a turn, before the wait i
 _BUSY_POLL, _DOWN_POLL = 0.1, 1.0  # seconds between looks at what other processes have done
 
 _lock = ForkSafeLock()
-_lines: dict[tuple[int, str], dict["Place", None]] = {}  # by the store's id and the service
+_lines: dict[tuple[int, str], "_Line"] = {}  # by the store's id and the service
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_lines.clear)
@@ -54,10 +54,21 @@ def end_dead_turns(store: Repository, service: str, health: Health) -> None:
         amend(store, service, lambda health: health.forget(dead))
 
 
-def _is_on_a_loop() -> bool:
+def is_on_a_loop() -> bool:
     with suppress(KeyError, AttributeError, RuntimeError):  # asyncio may not be imported yet
         return bool(sys.modules["asyncio"].get_running_loop())
     return False
+
+
+@define
+class _Line:
+    places: dict["Place", None] = Factory(dict)
+    is_failing: bool = False  # the service, when it was last looked at
+
+    def first(self) -> "Place | None":
+        """In the order of arrival, except that untried work goes first to a failing service."""
+        untried = (place for place in self.places if place.caller.untried)
+        return (next(untried, None) if self.is_failing else None) or next(iter(self.places), None)
 
 
 @define(eq=False)
@@ -66,7 +77,7 @@ class Place:
 
     store: Repository
     service: Service
-    impatient: bool
+    caller: Caller
     turn: Turn | None = None
     _nudge: Future[None] | None = None
     _hold: ExitStack | None = None
@@ -78,19 +89,20 @@ class Place:
         self,
         until: float | None = None,
         *,
-        unless_down: bool = False,
+        unless: Callable[[Health], bool] = lambda health: False,
         check: Callable[[], None] = lambda: None,
     ) -> Procedure:
-        """Gives whether it has a turn by then. With no time, it waits briefly, and only in hope.
+        """Gives whether it has a turn by then. With no time, it waits up to a second.
 
+        It gives up at once if `unless` says so, or if the service is down and there is a fallback.
         `check` raises once the turn is no longer wanted.
         """
         briefly, until = until is None, clock.now() + BRIEFLY if until is None else until
         # A fake clock moves only when it is waited on, and a place behind others never does that.
         deadline = time.monotonic() + until - clock.now()
         with _lock:
-            line = _lines.setdefault(self._line, {})
-            line[self] = None
+            line = _lines.setdefault(self._line, _Line())
+            line.places[self] = None
         try:
             peeked = False
             while True:
@@ -103,21 +115,23 @@ class Place:
                 peeked, health = True, (yield Block(partial(self._ask, is_first)))
                 if self.turn:
                     return True
-                now = clock.now()
-                opens = health.next_at if self.impatient else health.opens_at()
-                hopeless = briefly and (
-                    opens > until or (health.is_probed(now) and not self.impatient)
-                )
-                if hopeless or left <= 0 or now >= until or (unless_down and health.down):
+                now, caller = clock.now(), self.caller
+                opens, is_probed = health.opens_at(caller), health.is_probed(now, caller)
+                hopeless = briefly and (opens > until or is_probed)
+                goes_round = caller.has_fallback and health.stops(caller)
+                if hopeless or goes_round or left <= 0 or now >= until or unless(health):
                     return False
-                if is_first and opens > now and not health.is_probed(now):
+                if line.is_failing != (health.since is not None):
+                    line.is_failing = health.since is not None
+                    self._nudge_first()
+                elif is_first and opens > now and not is_probed:
                     yield Nap(min(clock.current.time_to(min(opens, until), now), _DOWN_POLL), nudge)
                 elif is_first:
                     yield Nap(_BUSY_POLL, nudge)
         finally:
             with _lock:
-                del line[self]
-                if not line:
+                del line.places[self]
+                if not line.places:
                     _lines.pop(self._line, None)
             self._nudge_first()
 
@@ -149,28 +163,29 @@ class Place:
     def _line(self) -> tuple[int, str]:
         return id(self.store), self.service.name
 
-    def _is_first(self, line: dict["Place", None]) -> bool:
+    def _is_first(self, line: _Line) -> bool:
         """Those ahead may be tasks of the loop that this wait stops, and would never move."""
         with _lock:
-            return self._stops_a_loop or next(iter(line)) is self
+            return self._stops_a_loop or line.first() is self
 
     def _nudge_first(self) -> None:
         with _lock:
-            first = next(iter(_lines.get(self._line, ())), None)
+            first = line.first() if (line := _lines.get(self._line)) else None
             if first and (nudge := first._nudge) and not nudge.done():
                 nudge.set_result(None)
 
     def _ask(self, is_first: bool) -> Health:
         store, name = self.store, self.service.name
-        self._stops_a_loop = _is_on_a_loop()
-        if not is_first and not ((health := health_of(store, name)).down and self.impatient):
+        self._stops_a_loop = is_on_a_loop()
+        has_way_round = self.caller.has_way_round
+        if not is_first and not ((health := health_of(store, name)).down and has_way_round):
             return health
         if self.service.max_parallel and not self._hold:
             self._hold, self._token = ExitStack(), f"turn {os.urandom(8).hex()}"
             self._hold.enter_context(store.hold(self._token))
 
         def begin(health: Health) -> tuple[Turn | None, Health]:
-            return health.begin(self.service, clock.now(), self._token, self.impatient), health
+            return health.begin(self.service, clock.now(), self._token, self.caller), health
 
         self.turn, health = amend(store, name, begin)
         if not self.turn and health.max_parallel and time.monotonic() > self._swept + 1:

@@ -1,6 +1,7 @@
 """The turns of one execution: its handler's own, and those of the steps within it."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -10,19 +11,23 @@ from attrs import Factory, define, evolve
 
 from .. import _classify, _clock as clock
 from .._classify import ErrorRule
-from .._errors import StoreError
+from .._errors import DefinitionError, StoreError
 from .._log.repository import Repository
 from .._machine import queries, services
 from .._machine.failure import Failure
 from .._machine.inputs import Asked, Failed, Interrupted, Queued, Report
 from .._machine.policy import BLIPS
-from .._machine.service import Holdup, Service
+from .._machine.service import Holdup, Service, is_no_turn, no_turn
 from .._machine.state import Unit
-from .._machine.vocabulary import Kind
+from .._machine.vocabulary import Kind, State
 from .._procedures import Block, Procedure
 from .._results import StageError
-from .health import Health, Turn
-from .line import BRIEFLY, Place, amend
+from .health import Caller, Health, Turn
+from .line import BRIEFLY, Place, amend, is_on_a_loop
+
+_MAX_BLOCK = 5.0  # seconds that a step which cannot wait in the log may block an event loop
+_MAX_WAITS = 100  # in the log, for the plain steps of a gate
+_STATUS = r"(?i)\b(?:HTTP|HTTP Error|status|code)\W{1,3}(5\d\d)\b"
 
 _within: ContextVar[frozenset[str]] = ContextVar("fsm_services", default=frozenset())
 
@@ -37,18 +42,24 @@ class Turns:
     _blamed: list[tuple[Failure, Holdup]] = Factory(list)  # failures of steps
     _made: set[str] = Factory(set)  # the names of steps that finished in the handler's turn
     _was_served: bool = False
+    _has_made_one: bool = False  # of the steps that name a service
+    _has_failed: bool = False  # likewise
+    _blocked: float = 0.0  # seconds for which plain steps have kept an event loop waiting
+    _put_off: tuple[Failure, Holdup] | None = None  # a step, so as not to block the loop
     _began: float = Factory(lambda: time.monotonic())
     trouble: StoreError | None = None  # that a step met in line, which is no failure of the work
 
     def place(self, service: Service) -> Place:
-        return Place(self.store, service, services.has_way_round(self.unit, service))
+        caller = caller_of(self.unit, service)
+        untried = caller.untried and not self._has_failed
+        return Place(self.store, service, caller._replace(untried=untried))
 
     def begin(self, service: Service) -> Procedure:
         """Gives `None` once the handler has a turn, or else what holds it up."""
         place = self.spare.setdefault(service.name, self.place(service))
         if place.turn or (yield from place.wait()):
             return None
-        return (yield self._asking_why(service, self.request))
+        return (yield self._asking_why(place, self.request))
 
     def for_step(
         self, service: Service, request: str, making: Procedure, check: Callable[[], None]
@@ -68,10 +79,12 @@ class Turns:
             result = yield from making
         except Exception as error:
             failure = _classify.classify(error, rules=self.rules, now=clock.now())
+            self._has_failed |= place.turn is not None and failure.kind in BLIPS
             if holdup := (yield Block(partial(self._judge, place, request, failure))):
                 self._blamed.append((failure, holdup))
             raise
         else:
+            self._has_made_one = True
             yield Block(partial(self._judge, place, request, None))
             return result
         finally:
@@ -108,6 +121,9 @@ class Turns:
                 holdup = self._judge(place, self.request, failure)
         while self.spare:
             self.spare.popitem()[1].give_back()
+        if self._put_off and report and is_evidence(report) and not holdup:
+            # Even if the handler caught the error, since its result then lacks that step.
+            return Failed(report.action, self._put_off[0], holdup=self._put_off[1])
         if not (isinstance(report, Failed) and failure and is_evidence(report)):
             return report
         causes = (why for cause, why in self._blamed if _led_to(cause, failure))
@@ -115,24 +131,65 @@ class Turns:
 
     def _wait_in_step(self, place: Place, request: str, check: Callable[[], None]) -> Procedure:
         """Work that can be begun again waits in the log if the service is down or time is short."""
+        if is_on_a_loop() and (yield Block(is_on_a_loop)):  # an `async` step asks from a thread
+            return (yield from self._wait_on_a_loop(place, request, check))
         service, may_leave = place.service, self.unit.plan.idempotent
         timeout = queries.timeout_of(self.unit) if may_leave else None
         left = self._began + (timeout or math.inf) - time.monotonic()
         seconds = min(max(service.patience, BRIEFLY), left / 2)
-        wait = partial(place.wait, unless_down=may_leave and not place.impatient, check=check)
-        while not (yield from wait(clock.now() + seconds)):
-            holdup = yield self._asking_why(service, request)
+
+        def is_down(health: Health) -> bool:
+            return may_leave and health.stops(place.caller)
+
+        while not (yield from place.wait(clock.now() + seconds, unless=is_down, check=check)):
+            holdup = yield self._asking_why(place, request)
             if timeout or holdup.since is not None:
-                state = "busy" if holdup.since is None else "down"
-                failure = Failure(Kind.TRANSIENT, f"the service {service.name!r} is {state}", "")
-                self._blamed.append((failure, holdup))
-                raise StageError(failure.kind, failure.reason)
+                raise self._leaving(holdup)
 
-    def _asking_why(self, service: Service, request: str) -> Block:
+    def _wait_on_a_loop(self, place: Place, request: str, check: Callable[[], None]) -> Procedure:
+        """A plain step in an `async` handler blocks the loop, which may hold the turn it needs.
+
+        So it waits in the log, and blocks only for a turn that is about to open anyway.
+        """
+        began, may_leave = clock.now(), self._gains_by_leaving()
+        until = began + (max(BRIEFLY - self._blocked, 0.0) if may_leave else _MAX_BLOCK)
+
+        def is_far(health: Health) -> bool:
+            is_full = may_leave and not health.room(clock.now())
+            return is_full or health.opens_at(place.caller) > until
+
+        has_turn = yield from place.wait(until, unless=is_far, check=check)
+        self._blocked += clock.now() - began
+        if has_turn:
+            return
+        holdup = yield self._asking_why(place, request)
+        if not (may_leave or holdup.down):
+            raise DefinitionError(
+                f"a plain step would block the event loop while it waits for {place.service.name!r}"
+                ": make the step async, or call it through asyncio.to_thread"
+            )
+        error = self._leaving(holdup)
+        self._put_off = self._put_off if holdup.down else self._blamed[-1]
+        raise error
+
+    def _gains_by_leaving(self) -> bool:
+        """Not if its steps differ each time, since it would pay for the first again and again."""
+        unit, was_resumed = self.unit, self._has_made_one and self.unit.held is not None
+        if unit.state is not State.RUNNING:  # the log does not say how far a gate has got
+            return not was_resumed or sum(is_no_turn(s.reason) for s in unit.history) < _MAX_WAITS
+        repeats = was_resumed and unit.calls.reached <= unit.calls.furthest
+        return unit.plan.idempotent and not repeats
+
+    def _leaving(self, holdup: Holdup) -> StageError:
+        reason = no_turn(holdup.service, is_down=holdup.since is not None)
+        self._blamed.append((Failure(Kind.TRANSIENT, reason, ""), holdup))
+        return StageError(Kind.TRANSIENT, reason)
+
+    def _asking_why(self, place: Place, request: str) -> Block:
         def why(health: Health) -> Holdup:
-            return health.holdup(service, request, clock.now())
+            return health.holdup(place.service, request, clock.now(), place.caller)
 
-        return Block(partial(amend, self.store, service.name, why))
+        return Block(partial(amend, self.store, place.service.name, why))
 
     def _judge(self, place: Place, request: str, failure: Failure | None) -> Holdup | None:
         return place.leave(partial(judge, self.unit, place.service, request, failure, clock.now()))
@@ -151,9 +208,16 @@ class Turns:
             holdup = judge(self.unit, service, request, failure, now, health, turn)
             return holdup and evolve(holdup, forgiven=forgiven)
         health.succeed(turn, request)
-        if not forgiven or services.has_way_round(self.unit, service):
+        if not forgiven or caller_of(self.unit, service).has_way_round:
             return None
         return Holdup(service, now, now, forgiven, alone=True)
+
+
+def caller_of(unit: Unit, service: Service) -> Caller:
+    has_alternative = unit.state is State.CALIBRATING and services.has_way_round(unit, service)
+    return Caller(
+        not services.has_failed(unit), services.may_bypass(unit, service), has_alternative
+    )
 
 
 def judge(
@@ -166,6 +230,10 @@ def judge(
     turn: Turn,
 ) -> Holdup | None:
     """Tells `health` how a turn ended. Gives a holdup if the failure is to spend no attempt."""
+    caller = caller_of(unit, service)
+    if not caller.untried:
+        limited = failure is not None and _classify.is_rate_limit(failure)
+        health.recall(request, unit.held.since if unit.held else now, now, limited)
     if failure is None or failure.kind is Kind.LOGIC:  # a bad answer is an answer
         health.succeed(turn, request)
         return None
@@ -176,10 +244,18 @@ def judge(
     elif _classify.is_rate_limit(failure):
         return health.limit(*told)
     elif failure.kind in BLIPS:
-        holdup = health.fail(*told, services.is_last_try(unit, failure.kind))
+        last_try = services.is_last_try(unit, failure.kind)
+        holdup = health.fail(*told, last_try, is_500(failure.reason, failure.rule))
     else:
         holdup = None
-    return None if services.has_way_round(unit, service) else holdup
+    is_bypassed = holdup is not None and holdup.down and caller.has_fallback
+    return holdup if is_bypassed or not caller.has_way_round else None
+
+
+def is_500(reason: str, rule: str) -> bool:
+    """Or a server's own error with no status. Unlike a 502 or 503, the request may be its cause."""
+    status = re.search(_STATUS, reason)
+    return status[1] == "500" if status else rule == "server-error"
 
 
 def is_evidence(report: Report) -> bool:

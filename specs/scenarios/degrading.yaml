@@ -272,3 +272,27 @@
   rules: {write: [past_limit, fall_back, fallback_escalated]}
   ends: escalated
   escalation: {kind: invalid_input, signal: INPUT_REQUIRED, to: user}
+
+- name: The first provider is down, and the second is asked again after a bad answer
+  stages:
+    write:
+      run: [{error: HTTP 503 Service Unavailable, times: 3}]
+      verify:
+        title: [{fail: add a title}, pass]
+      fallbacks:
+        second_provider: [a draft, {gives: a titled draft, given: {feedback: add a title}}]
+  rules:
+    write: [retry_after_wait, retry_after_wait, attempts_spent, fall_back, fallback_redone, degraded]
+  ends: done
+  outputs: {write: a titled draft}
+
+- name: A fallback gets only the attempts that bad answers have not used
+  stages:
+    write:
+      run: [{raises: logic}, {error: HTTP 503 Service Unavailable, times: 2}]
+      fallbacks:
+        second_provider: [{raises: logic}, {raises: logic}]
+  rules:
+    write: [retry, retry_after_wait, attempts_spent, fall_back, fallback_redone, fallback_blocked]
+  ends: blocked
+  escalation: {signal: ATTEMPTS_EXHAUSTED, to: team_lead}

@@ -37,7 +37,7 @@
       rules: {write: [retried, passed]}
       ends: done
 
-- name: A fallback that needs no service is taken after the usual tries
+- name: While nobody else has found the service down, a fallback is taken after the usual tries
   stages:
     write:
       uses: {name: optional}
@@ -45,4 +45,23 @@
       fallbacks:
         template: [a form letter]
   rules: {write: [retry_after_wait, retry_after_wait, attempts_spent, fall_back, degraded]}
+  ends: done
+
+- name: Once the service is known to be down, a fallback is taken at once
+  stages:
+    outline:
+      uses: {name: known}
+      max_attempts: 1
+      run: [{error: HTTP 503 Service Unavailable}]
+      fallbacks:
+        template: [the usual headings]
+    write:
+      uses: {name: known}
+      max_attempts: 1
+      run: [{error: HTTP 503 Service Unavailable}]
+      fallbacks:
+        template: [a form letter]
+  rules:
+    outline: [attempts_spent, fall_back, degraded]
+    write: [service_bypassed, fall_back, degraded]
   ends: done

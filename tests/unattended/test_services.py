@@ -172,14 +172,55 @@ def test_past_its_patience_a_person_hears_since_when_and_retry_waits_again(memor
     assert run(memory, stage, run_id="r0").status == "done"
 
 
-def test_a_stage_takes_a_fallback_that_needs_no_service_after_three_tries(memory, clock):
-    provider = Provider(clock, down=(0, 3600))
-    stage = Stage("a", provider, uses=LLM, fallbacks=Fallback("local", lambda _: "less"))
+@pytest.mark.parametrize("on_step", [False, True])
+def test_a_fallback_is_taken_at_once_while_one_probe_looks_for_the_end(memory, clock, on_step):
+    provider, outcomes = Provider(clock, down=(0, 3600)), {}
+    ask = fsm.step(lambda: provider(fsm.current_attempt()), name="ask", uses=LLM)
+    work, uses = (lambda _: ask(), None) if on_step else (provider, LLM)
+    stage = Stage("a", work, uses=uses, fallbacks=Fallback("local", lambda _: "less"))
 
-    assert work_off(memory, stage, 6) == {"done": 6}
+    while (at := clock.now() - provider.began) < 3700:
+        outcomes[at] = run(memory, stage, run_id=f"r{at}").stages["a"].outcome
+        assert at < 60 or clock.now() - provider.began == at
+        clock.advance(20)
 
-    assert set(Counter(who for who, _ in provider.calls).values()) == {3}
-    assert clock.now() - provider.began < 15
+    assert {outcome for at, outcome in outcomes.items() if at < 3600} == {"degraded"}
+    assert {outcome for at, outcome in outcomes.items() if at > 3660} == {"passed"}
+    assert 55 < sum(at < 3600 for at in provider.times) < 75
+
+
+def test_the_500s_of_others_send_no_request_to_its_fallback_untried(memory, clock):
+    provider = Provider(clock, poisoned=range(8), error="HTTP 500 Internal Server Error")
+    spare = Fallback("spare", lambda _: False)
+    child = Workflow("child", Stage("ask", provider, uses=LLM, fallbacks=spare))
+
+    state = run(memory, Stage("a", child, each=lambda _: range(20)))
+
+    assert [output["ask"] for output in state.outputs["a"]] == [False] * 8 + [True] * 12
+
+
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.parametrize(("bad", "status"), [(1, "done"), (2, "done"), (3, "stopped")])
+def test_a_second_provider_gets_the_attempts_that_the_first_did_not_use(
+    memory, clock, known, bad, status
+):
+    first, feedback = Provider(clock, down=(0, 3600)), []
+    if known:
+        work_off(memory, Stage("a", first, uses=LLM, fallbacks=Fallback("x", lambda _: 1)), 3)
+
+    def second(attempt):
+        feedback.append(attempt.feedback)
+        return len(feedback) > bad
+
+    def check(attempt):
+        return fsm.Verdict(attempt.output, "it is wrong")
+
+    fallback = Fallback("second", second, uses=Service("second"))
+    state = run(memory, Stage("a", first, uses=LLM, fallbacks=fallback, verify=check))
+
+    assert ("stopped" if state.escalation else state.status) == status
+    assert feedback == ["", *["it is wrong"] * min(bad, 2)]
+    assert fsm.replay(memory, "r").divergence is None
 
 
 def test_a_fallback_on_the_same_service_is_no_way_round(memory, clock):
@@ -247,10 +288,17 @@ def test_rate_limits_spend_no_attempt_and_slow_the_next_run_down(memory, clock):
 
 def test_a_request_that_is_always_rate_limited_stops_slowing_the_others(memory, clock):
     provider = Provider(clock, poisoned={"r0"}, error="HTTP 429 Too Many Requests")
-    stage = Stage("a", provider, uses=Service("llm", patience=900))
 
-    assert work_off(memory, stage, 60) == {"done": 59, "escalated": 1}
+    assert work_off(memory, Stage("a", provider, uses=LLM), 60) == {"done": 59, "blocked": 1}
     assert max(at for who, at in provider.calls if who != "r0") < MINUTE
+    assert 25 * MINUTE < max(provider.times) < 32 * MINUTE
+
+
+@pytest.mark.parametrize("runs", [1, 20])
+def test_a_rate_limit_that_serves_nobody_is_waited_out(memory, clock, runs):
+    provider = Provider(clock, down=(0, 71 * MINUTE), error="HTTP 429 Too Many Requests")
+
+    assert work_off(memory, Stage("a", provider, uses=LLM), runs) == {"done": runs}
 
 
 @pytest.mark.parametrize(

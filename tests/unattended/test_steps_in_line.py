@@ -231,3 +231,102 @@ def test_a_step_that_needs_no_service_does_not_hide_an_outage(memory, clock):
     flow = flow_of(lambda _: [read(clock.now()), ask()][1], uses=Service("llm"))
 
     assert fsm.run(flow, memory).outputs == {"a": "served"}
+
+
+def test_a_plain_step_leaves_the_loop_to_the_async_step_that_has_the_turn(memory):
+    began, release, calls = asyncio.Event(), asyncio.Event(), []
+
+    @fsm.step(uses=ONE_AT_A_TIME)
+    async def hold() -> str:
+        began.set()
+        await release.wait()
+        calls.append("hold")
+        return "held"
+
+    @fsm.step(uses=ONE_AT_A_TIME)
+    def plain() -> str:
+        calls.append("plain")
+        return "asked"
+
+    async def work(attempt):
+        if attempt.item == 0:
+            return await hold()
+        await began.wait()
+        release.set()
+        try:
+            return plain()
+        except Exception:  # which must not make a result of a mere wait
+            return "gave up"
+
+    flow = flow_of(work, Policy(max_attempts=1), each=lambda _: range(2))
+
+    assert asyncio.run(fsm.arun(flow, memory)).outputs == {"a": ["held", "asked"]}
+    assert calls == ["hold", "plain"]
+
+
+@pytest.mark.parametrize("stage_uses", [False, True])
+@pytest.mark.parametrize("driver", ["run", "arun", "worker"])
+@pytest.mark.parametrize("limit", [{"max_parallel": 1}, {"per_minute": 6}], ids=str)
+def test_plain_and_async_steps_share_a_loop_within_the_limit(
+    memory, clock, limit, driver, stage_uses
+):
+    llm, under_way, made = Service("llm", **limit), [], []
+
+    @fsm.step(uses=llm)
+    def plain(item: int, number: int) -> None:
+        assert not under_way
+        made.append(clock.now())
+
+    @fsm.step(uses=llm)
+    async def awaited(item: int) -> None:
+        made.append(clock.now())
+        under_way.extend([item] if llm.max_parallel else [])
+        await asyncio.sleep(0)
+        under_way.clear()
+
+    async def work(attempt):
+        plain(attempt.item, 1)
+        await awaited(attempt.item)
+        plain(attempt.item, 2)
+
+    uses = llm if stage_uses else None
+    flow = flow_of(work, Policy(max_attempts=1), each=lambda _: range(4), uses=uses)
+    fsm.start(flow, memory, run_id="r")
+    if driver == "worker":
+        fsm.Worker(memory, flow).run(until_idle=True)
+    elif driver == "arun":
+        asyncio.run(fsm.arun(flow, memory, run_id="r"))
+
+    assert fsm.run(flow, memory, run_id="r").status == "done"
+    assert len(made) == 12
+    assert made[-1] - made[0] >= (110 if llm.per_minute else 0)
+
+
+def test_the_plain_steps_of_an_async_check_wait_in_the_log(memory, clock):
+    @fsm.step(uses=Service("llm", per_minute=1))
+    def ask(number: int) -> float:
+        return clock.now() - began
+
+    async def check(_):
+        return [ask(number) for number in range(4)] == [0, 60, 120, 180]
+
+    began = clock.now()
+
+    assert fsm.run(flow_of(lambda _: 1, verify=check), memory).status == "done"
+
+
+@pytest.mark.parametrize(("idempotent", "paid"), [(False, 1), (True, 2)])
+def test_a_handler_that_cannot_be_begun_again_is_told_not_to_block(memory, clock, idempotent, paid):
+    calls = []
+
+    @fsm.step(uses=Service("llm", per_minute=1))
+    def ask(at: float) -> None:
+        calls.append(at)
+
+    async def work(_):  # its steps differ each time
+        return [ask(clock.now()), ask(clock.now())]
+
+    state = fsm.run(flow_of(work, idempotent=idempotent), memory)
+
+    assert "asyncio.to_thread" in state.escalation.reason
+    assert len(calls) == paid

@@ -118,3 +118,54 @@ def test_a_batch_ends_with_no_person_through_a_real_client(
 
     assert figures["done"] == 80
     assert figures["requests"] <= requests
+
+
+# The plain step of item 1 finds no turn: item 0 has the only place, or has had this minute's.
+BLOCKING = """
+import asyncio, sys, fsm
+from fsm.adapters import open_store
+
+llm, began = fsm.Service("llm", **{sys.argv[2]: 1}), asyncio.Event()
+
+@fsm.step(uses=llm)
+async def hold() -> None:
+    began.set()
+    await asyncio.Event().wait()
+
+@fsm.step(uses=llm)
+def plain() -> None:
+    print("made", flush=True)
+
+async def work(attempt):
+    if attempt.item == 0:
+        return await hold()
+    await began.wait()
+    print("asking", flush=True)
+    return plain()
+
+stage = fsm.Stage("a", work, each=lambda _: range(2), idempotent=sys.argv[3] == "True")
+flow = fsm.Workflow("flow", stage)
+with open_store("runs.db") as store:
+    fsm.start(flow, store, run_id="r")
+    if sys.argv[1] == "worker":
+        fsm.Worker(store, flow, grace=0).run()
+    else:
+        fsm.run(flow, store, run_id="r")
+"""
+
+
+@pytest.mark.parametrize("idempotent", [True, False])
+@pytest.mark.parametrize("limit", ["max_parallel", "per_minute"])
+@pytest.mark.parametrize(("driver", "code"), [("worker", 0), ("run", 128 + signal.SIGTERM)])
+def test_a_plain_step_that_waits_on_the_loop_does_not_outlive_sigterm(
+    tmp_path, driver, code, limit, idempotent
+):
+    command = [sys.executable, "-c", BLOCKING, driver, limit, str(idempotent)]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "asking\n"
+            process.terminate()
+            assert process.communicate(timeout=30)[0] == ""
+            assert process.returncode == code
+        finally:
+            process.kill()

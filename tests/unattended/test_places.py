@@ -1,0 +1,75 @@
+"""Work that waits for a service holds no place, and takes one again when it wakes."""
+
+import random
+
+import pytest
+
+import fsm
+from fsm import Policy, Service, Stage, Task, Workflow, core
+
+LLM = Service("llm")
+TWO = Policy(max_parallel=2)
+
+
+def test_tasks_that_wait_for_a_service_let_the_others_work(memory, clock):
+    began = clock.now()
+
+    def ask(_):
+        if clock.now() < began + 3600:
+            raise RuntimeError("HTTP 503 Service Unavailable")
+
+    asking = [Task(name, ask, uses=LLM) for name in "abc"]
+    team = Stage("team", tasks=[*asking, Task("local", lambda _: clock.now() - began)])
+
+    state = fsm.run(Workflow("flow", team, Policy(max_parallel=1)), memory)
+
+    assert state.outputs["team"]["local"] < 600
+
+
+def batch(name, work, **options):
+    return Stage(name, work, each=lambda _: range(4), **options)
+
+
+def child(*stages):
+    return Workflow("child", stages, TWO)
+
+
+SHAPES = {
+    "items": (batch("ask", print, uses=LLM), 4),
+    "children": (batch("outer", child(Stage("ask", print, uses=LLM), Stage("then", print))), 4),
+    "grandchildren": (batch("outer", child(Stage("mid", child(Stage("ask", print, uses=LLM))))), 4),
+    "nested": (batch("outer", child(batch("ask", print, uses=LLM), Stage("then", print))), 16),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.slow) for n in range(5, 100))]
+)
+def test_max_parallel_holds_and_nothing_is_lost_in_whatever_order_they_wake(shape, seed):
+    (stage, requests), chance = SHAPES[shape], random.Random(seed)
+    decision = core.start(Workflow("flow", stage, TWO), run_id="r", now=0)
+    served, most_waiting = [], 0
+
+    def outer(action):
+        return (*action.attempt._path, action.attempt.stage, action.attempt.task)[1]
+
+    for now in range(2000):
+        if not (actions := decision.actions):
+            break
+        working = [action for action in actions if action.role == "work"]
+        assert len({outer(action) for action in working}) <= 2
+        assert all([*map(outer, working)].count(outer(action)) <= 2 for action in working)
+        most_waiting = max(most_waiting, len({outer(action) for action in actions}))
+        action = chance.choice(working if working and now < 40 else actions)
+        result = range(4) if action.role == "each" else None
+        if action.role == "work" and action.attempt.stage == "ask":
+            if now < 40 or chance.random() < 0.4:
+                result = RuntimeError("HTTP 429 Too Many Requests")
+            else:
+                served.append(action.attempt.key)
+        decision = core.decide(decision.snapshot, core.Result(action, result), now=now * 60)
+
+    assert decision.snapshot.state().status == "done"
+    assert len(set(served)) == len(served) == requests
+    assert most_waiting == 4
