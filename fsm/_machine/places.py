@@ -8,14 +8,16 @@ from .spending import affordable
 from .state import Run, Unit
 from .vocabulary import Role
 
-# In one team, so that a long outage does not hand out a whole batch to wait. Beyond it only work
-# that has failed makes way, so that there is always untried work to probe with.
+# In one team, so that a long outage does not hand out a whole batch to wait. More is handed out
+# once all of those have failed, so that there is always untried work to probe with.
 MAX_PARKED = 256
 
 
 def is_free(unit: Unit) -> bool:
     """Whether there is a place for it, and for each item round it that has given its own up."""
     run = unit.run
+    if unit.tasks and len(run.parked) >= MAX_PARKED and _has_untried(run):
+        return False
     if run.parent is None:
         return _has_one(run)
     return all(_has_one(u.run) for u in lineage(unit) if u is unit or u in u.run.parked)
@@ -26,14 +28,21 @@ def _has_one(run: Run) -> bool:
     return not taken or taken < min(run.plan.policy.max_parallel, affordable(run.root))
 
 
+def _has_untried(run: Run) -> bool:
+    return any(
+        _has_untried(unit.child) if unit.child and not unit.action else not has_failed(unit)
+        for unit in run.parked
+    )
+
+
 def keep(unit: Unit) -> None:
     """Follows a step of this unit. Only `apply` calls it."""
     for inner in lineage(unit):
         run = inner.run
-        if not (inner in run.busy and _only_waits(inner)):
-            run.parked.discard(inner)
-        elif len(run.parked) < MAX_PARKED or has_failed(unit):
+        if inner in run.busy and _only_waits(inner):
             run.parked.add(inner)
+        else:
+            run.parked.discard(inner)
         if inner is not unit and inner.task is not None and inner in run.parked:
             heappush(run.agenda, inner.index)  # its child may need a place again
 

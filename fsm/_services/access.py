@@ -31,14 +31,14 @@ class Services:
         return turns
 
     def line_up(self, unit: Unit, service: Service) -> Place:
-        place = Place(self.store, service, caller_of(unit, service))
+        place = Place(self.store, service, caller_of(unit, service), is_parked=True)
         return self.places.setdefault((unit.place, unit.task), place)
 
     def give_back(self, *, but_for: Iterable[Unit] = ()) -> None:
         """Frees the turns that were waited for, and that no execution has taken."""
         kept = {(unit.place, unit.task) for unit in but_for}
         for key in self.places.keys() - kept:
-            self.places.pop(key).give_back()
+            self.places.pop(key).leave(Health.take_back)
 
     def judge(self, unit: Unit, request: str, report: Report, now: float) -> Report:
         """For work that a host did by itself, without a turn."""

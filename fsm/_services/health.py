@@ -94,7 +94,7 @@ class Health:
     head_start: float = 0.0  # seconds before that, from which untried work may probe
     in_doubt: bool = False  # the latest failure was a 500
     untried_at: float = 0.0  # when untried work may next probe an outage that is in doubt
-    untried: int = 0  # how many of them have
+    untried: int = 0  # how many requests have joined it
     confirmed_at: float = 0.0  # the latest failure that was not just the same 500 again
     blamed: int = 0  # 500s that began by this turn have been waited for long enough
     back: int = 0  # the latest turn at the end of the latest outage
@@ -151,7 +151,6 @@ class Health:
         if self.stops(caller):
             self.probe, self.probe_at = self.issued, now + MAX_GAP
             if caller.untried:  # a second apart for the first hundred, and then ever more slowly
-                self.untried += 1
                 self.untried_at = now + min(max(self.untried / 100, 1.0), MAX_GAP)
         return Turn(self.issued, token)
 
@@ -177,6 +176,12 @@ class Health:
         self.under_way.pop(str(turn.number), None)
         if self.probe == turn.number:
             self.probe, self.probe_at = None, now
+
+    def take_back(self, turn: Turn) -> None:
+        """For a turn that was never used, so that the next need not wait for it."""
+        if turn.number == self.issued and self.next_at == self.last_at + self.gap:
+            self.next_at = self.last_at
+            self.untried_at = min(self.untried_at, self.last_at)
 
     def forget(self, tokens: list[str]) -> None:
         """Ends the turns of processes that have died."""
@@ -252,6 +257,7 @@ class Health:
             return None
         if self.down or self.served <= streak.first:
             since, self.in_doubt = self._failing(turn, now), is_500 and not asked
+            self.untried += streak.first == turn.number
             if streak.first == turn.number or not is_500:
                 self.confirmed_at = now
             self.witnesses = [*dict.fromkeys([*self.witnesses, request])][:WITNESSES]
@@ -268,6 +274,9 @@ class Health:
             return Holdup(service, until, streak.since, self.forgive(request), alone=True)
         if last_try and self.since is not None and set(self.witnesses) - {request}:
             until = now + max(asked, gap_after(now - self.since))
+            if is_500 and self.in_doubt:  # in line, a crowd of them leaves room for untried work
+                self._go_down(until, head_start=0.0)
+                return self.holdup(service, request, now)
             return Holdup(service, until, self.since, alone=True)
         self.streaks[request] = streak._replace(charged=streak.charged + 1)
         return None

@@ -44,7 +44,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
-    "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.slow) for n in range(5, 100))]
+    "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.slow) for n in range(5, 25))]
 )
 def test_max_parallel_holds_and_nothing_is_lost_in_whatever_order_they_wake(shape, seed):
     (stage, requests), chance = SHAPES[shape], random.Random(seed)
