@@ -40,9 +40,7 @@ def may_bypass(unit: Unit, service: Service) -> bool:
     role = unit.action.role if unit.action else Role.WORK
     is_work = role is Role.WORK or (role is Role.WAIT and unit.due is Due.RESUME)
     at_work = unit.state in (State.PENDING, State.RUNNING)
-    return (
-        is_work and at_work and has_way_round(unit, service) and not queries.has_open_effect(unit)
-    )
+    return is_work and at_work and has_way_round(unit, service)
 
 
 def has_failed(unit: Unit) -> bool:
