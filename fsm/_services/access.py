@@ -31,7 +31,7 @@ class Services:
         return turns
 
     def line_up(self, unit: Unit, service: Service) -> Place:
-        place = Place(self.store, service, caller_of(unit, service), is_parked=True)
+        place = Place(self.store, service, caller_of(unit, service))
         return self.places.setdefault((unit.place, unit.task), place)
 
     def give_back(self, *, but_for: Iterable[Unit] = ()) -> None:

@@ -66,13 +66,9 @@ class _Line:
     is_failing: bool = False  # the service, when it was last looked at
 
     def first(self) -> "Place | None":
-        """In the order of arrival, except that untried work goes first to a failing service.
-
-        Of that, work under way goes first, since a recorded wait may find no room when it wakes.
-        """
-        if self.is_failing:
-            return min(self.places, key=lambda p: (not p.caller.untried, p.is_parked), default=None)
-        return next(iter(self.places), None)
+        """In the order of arrival, except that untried work goes first to a failing service."""
+        untried = (place for place in self.places if place.caller.untried)
+        return (next(untried, None) if self.is_failing else None) or next(iter(self.places), None)
 
 
 @define(eq=False)
@@ -82,7 +78,6 @@ class Place:
     store: Repository
     service: Service
     caller: Caller
-    is_parked: bool = False  # its wait is in the log
     turn: Turn | None = None
     _nudge: Future[None] | None = None
     _hold: ExitStack | None = None

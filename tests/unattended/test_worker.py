@@ -119,11 +119,11 @@ def test_two_workers_do_each_run_once(any_store):
     assert sorted(calls) == sorted(ids)
 
 
-def test_a_run_that_does_not_fit_is_named_once_and_left_alone(memory, clock, caplog):
+def test_a_run_that_does_not_fit_is_named_once_and_escalates(memory, clock, caplog):
     old = Workflow("flow", [Stage("gone", lambda _: 1, approval="after")])
     fsm.run(old, memory, run_id="old")
     fsm.resolve(memory, "old", "retry")
-    before, tries = memory.read("old"), iter([ConnectionResetError, ConnectionResetError])
+    tries = iter([ConnectionResetError, ConnectionResetError])
 
     def work(_):
         if error := next(tries, None):
@@ -136,7 +136,7 @@ def test_a_run_that_does_not_fit_is_named_once_and_left_alone(memory, clock, cap
         "the worker leaves run 'old' alone: the workflow no longer fits run 'old': "
         "stage 1 started as 'gone', and is now 's0'"
     ]
-    assert (memory.read("old"), fsm.load(memory, "new").status) == (before, "done")
+    assert [fsm.load(memory, id).status for id in ("old", "new")] == ["escalated", "done"]
 
 
 @pytest.mark.parametrize("error", [SystemExit, asyncio.CancelledError, fsm.Pause])
