@@ -1,7 +1,5 @@
 """A service that work depends on, and the news that it holds work up."""
 
-import re
-
 from attrs import field, frozen
 
 from .. import _arguments as check
@@ -56,11 +54,12 @@ class Held:
 
 def no_turn(service: Service, *, is_down: bool) -> str:
     """The reason of the error that a step raises when it was not made, for want of a turn."""
-    return f"the service {service.name!r} is {'down' if is_down else 'busy'}"
+    return f"the service '{service.name}' is {'down' if is_down else 'busy'}"
 
 
 def is_no_turn(reason: str) -> bool:
-    return re.search(r"the service ['\"].+['\"] is (?:down|busy)", reason) is not None
+    state = reason.partition("the service ")[2]
+    return "' is down" in state or "' is busy" in state
 
 
 def gap_after(seconds: float) -> float:
