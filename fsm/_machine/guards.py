@@ -489,7 +489,7 @@ def held_by_limit(turn: Turn) -> bool:
 
 
 def _team_idle(turn: Turn) -> bool:
-    return is_team(turn) and not turn.unit.run.busy and not turn.run.paused
+    return is_team(turn) and not turn.unit.run.busy and has_place(turn)
 
 
 def _speaker(turn: Turn) -> Stop | None:

@@ -27,7 +27,7 @@ from .vocabulary import (
     Tactic,
 )
 
-# The version of the rules. Correcting a rule raises it. Only the first version's rules are kept.
+# The version of the rules. Correcting a rule raises it. A row says `since` which it is there.
 RULEBOOK = 3
 
 Changes = dict[str, Any]  # new values for fields of a Unit

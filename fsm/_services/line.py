@@ -1,7 +1,6 @@
 """Waiting for a turn. Within a process only the first in line asks the store, however many wait."""
 
 import os
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -16,7 +15,7 @@ from .._errors import StoreError
 from .._locks import ForkSafeLock
 from .._log.repository import Repository
 from .._machine.service import Service
-from .._procedures import Block, Nap, Procedure
+from .._procedures import Block, Nap, Procedure, is_on_a_loop
 from .health import Caller, Health, Turn
 
 _T = TypeVar("_T")
@@ -52,12 +51,6 @@ def end_dead_turns(store: Repository, service: str, health: Health) -> None:
     tokens = (token for _, token in health.under_way.values() if token)
     if dead := [token for token in tokens if not store.is_held(token)]:
         amend(store, service, lambda health: health.forget(dead))
-
-
-def is_on_a_loop() -> bool:
-    with suppress(KeyError, AttributeError, RuntimeError):  # asyncio may not be imported yet
-        return bool(sys.modules["asyncio"].get_running_loop())
-    return False
 
 
 @define

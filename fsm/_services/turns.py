@@ -20,10 +20,10 @@ from .._machine.policy import BLIPS
 from .._machine.service import Holdup, Service, is_no_turn, no_turn
 from .._machine.state import Unit
 from .._machine.vocabulary import Kind, State
-from .._procedures import Block, Procedure
+from .._procedures import Block, Procedure, is_on_a_loop
 from .._results import StageError
 from .health import Caller, Health, Turn
-from .line import BRIEFLY, Place, amend, is_on_a_loop
+from .line import BRIEFLY, Place, amend
 
 _MAX_BLOCK = 5.0  # seconds that a step which cannot wait in the log may block an event loop
 _MAX_WAITS = 100  # in the log, for the plain steps of a gate

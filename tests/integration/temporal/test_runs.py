@@ -260,12 +260,12 @@ async def test_the_workers_workflow_counts_but_not_its_folder(client, runs, name
     assert (await sorts_of(runs, name)).count("Changed") == changes
 
 
-async def test_a_run_waits_for_a_worker_that_fits(client, runs, name):
+async def test_a_run_escalates_until_a_worker_fits(client, runs, name):
     flow = Workflow(name, [Stage("one", lambda _: 1)])
     async with worker(Workflow(name, [Stage("other", denied)]), client):
         with pytest.raises(fsm.RefusedError, match="started as 'one', and is now 'other'"):
             await finish(runs, flow)
-        assert await sorts_of(runs, name) == ["Started"]
+        assert "is now 'other'" in (await runs.load(name)).escalation.reason
     async with worker(flow, client):
         assert (await finish(runs, flow)).stages["one"].attempts == 1
     await replayed(client, name)
