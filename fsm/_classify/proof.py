@@ -51,17 +51,19 @@ _EARLIER_IN_FRAME = {
 }
 
 
-def did_nothing(error: BaseException, outer: BaseException | None = None) -> bool:
-    """`outer` is the exception that was being handled when the call began."""
-    links = list(_chain(error, outer))
+def did_nothing(
+    error: BaseException, outer: BaseException | None = None, *, is_first: bool = True
+) -> bool:
+    """`outer` was being handled when the call began. `is_first` says that no request went before."""
+    links, passed_on = list(_chain(error, outer)), list(_unwrapped(error))
     if any(map(_may_have_got_through, links)):
         return False
-    if any(is_instance(link, _NEVER_SENT) for link in _unwrapped(error)):
+    if is_first and any(is_instance(link, _NEVER_SENT) for link in passed_on):
         return _caused_by_one_timeout(links)
     is_refusal = (
         (isinstance(error, StageError) and error.kind not in BLIPS)
         or is_instance(error, _FOR_THE_MODEL)
-        or any(400 <= (status(link) or 0) < 500 for link in _unwrapped(error))
+        or (is_first and any(400 <= (status(link) or 0) < 500 for link in passed_on))
     )
     return is_refusal and not any(isinstance(link, TimeoutError) for link in links)
 

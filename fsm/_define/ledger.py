@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import Factory, define
 
-from .._classify import ErrorRule
 from .._errors import DefinitionError
 from .._limits import MAX_STEPS
 from .._log.repository import Repository
@@ -83,7 +82,6 @@ class Ledger:
 
         # From the session.
         self.store: Repository | None = None
-        self.rules: Sequence[ErrorRule] = ()
         self.turns: Turns | None = None
         self.outer: Ledger | None = None  # of the handler that drives this run, if one does
         self.paying = Paying()

@@ -149,27 +149,31 @@ class Call:
         ledger, definition = self.ledger, self.made.definition
         for effect in ledger.record.elsewhere(self.id):
             self._check_not_owed(effect)
-            if effect.result is None and self._is_shared(effect):
-                yield from self._settle(effect, self.made)
+            is_in_doubt = effect.result is None and self._is_shared(effect)
+            if is_in_doubt and not (yield from settle(self.attempt, ledger, effect, self.made)):
+                yield from self._ask_about(effect)
         standing = [e for e in ledger.record.elsewhere(self.id) if e.result]
         if shared := next(filter(self._is_shared, standing), None):
             return (yield from self._share(ledger.run.value(shared.result), shared))
+
         suspect, tried = self._left_behind(), ledger.unit.calls.cleared.get(self.id)
         may_land_late = tried is not None and tried.how is Settled.LOOKUP
-        if definition.lookup and (definition.key or suspect or may_land_late):
-            if (found := (yield from self._look())) is not None:
-                if may_land_late and not standing:
-                    return (yield from self._end(found, Settled.LOOKUP, self._announcement()))
-                same = (
-                    suspect if suspect and suspect.begun.name == definition.durable.name else None
-                )
-                source = standing[0] if standing else None if definition.key else same
-                return (yield from self._share(as_data(self.made, found), source))
-        elif suspect:
-            yield ledger.saving(evolve(self._stand_in(suspect), safe=False))
-            ledger.record.learnt[self.id] = Known(is_open=True)
-            raise self._doubt(Halt(Kind.TRANSIENT, f"it may repeat {suspect.begun.summary}"))
-        return (yield from self._make())
+        if suspect and not definition.lookup:
+            yield from self._ask_about(suspect)
+        looks = definition.lookup and (definition.key or suspect or may_land_late)
+        if not looks or (found := (yield from self._look())) is None:
+            return (yield from self._make())
+        if may_land_late and not standing:
+            return (yield from self._end(found, Settled.LOOKUP, self._announcement()))
+        if suspect and not definition.key and suspect.begun.name == definition.durable.name:
+            standing.append(suspect)
+        return (yield from self._share(as_data(self.made, found), next(iter(standing), None)))
+
+    def _ask_about(self, earlier: Effect) -> Procedure:
+        """Records the call as one that may have happened, without making it, and stops the work."""
+        yield self.ledger.saving(evolve(self._stand_in(earlier), safe=False))
+        self.ledger.record.learnt[self.id] = Known(is_open=True)
+        raise self._doubt(Halt(Kind.TRANSIENT, f"it may repeat {earlier.begun.summary}"))
 
     def _is_shared(self, effect: Effect) -> bool:
         """Tasks and items may each have a closure of their own, so a name is not enough there."""
@@ -234,11 +238,14 @@ class Call:
 
     def _leaves_in_doubt(self, error: Exception, outer: BaseException | None) -> bool:
         frame, is_control = self.frame, is_pause(error) or isinstance(error, ApprovalNeeded)
+        is_from_a_part = any(error is inner for inner in self.ledger.raised)
         if frame.has_parts:
-            ran_on = frame.has_returned or isinstance(error, Halt)
-            return ran_on or not (is_control or _classify.did_nothing(error, outer))
+            # What a call within it raises says nothing of what it did before that call.
+            if frame.has_returned or is_from_a_part or isinstance(error, Halt):
+                return True
+            return not (is_control or _classify.did_nothing(error, outer, is_first=not frame.inner))
         # An unmarked tool's ordinary error is its answer, and a marked call judges its own.
-        if is_control or frame.stop or any(error is inner for inner in self.ledger.raised):
+        if is_control or frame.stop or is_from_a_part:
             return False
         is_safe = _classify.did_nothing(error, outer) or _classify.only_read(error)
         return not is_safe and _classify.was_cut_off(error)

@@ -88,10 +88,11 @@ def settle(attempt: Attempt, ledger: Ledger, effect: Effect, made: Made) -> Proc
     """Records the outcome of an open effect, if that can be learnt. Gives whether it could."""
     definition, call = made.definition, effect.begun.call
     # To repeat an effect is to make it, so that is done only if it is wanted or will be undone.
+    # Its parts would be made anew with it, since nothing is recorded here.
     may_repeat = is_undoable(effect) if effect.unwanted else not effect.is_covered
     if definition.lookup:
         result, how = (yield from look_up(attempt, ledger, made, effect.key)), Settled.LOOKUP
-    elif definition.idempotent and may_repeat:
+    elif definition.idempotent and may_repeat and call not in effect.unit.calls.parts:
         with with_key(attempt, effect.key):
             result = yield from unrecorded(ledger, made.of(definition.durable.function))
         how = Settled.REPEAT

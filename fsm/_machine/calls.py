@@ -78,7 +78,7 @@ def _begin(run: Run, unit: Unit, begun: EffectBegun) -> None:
     effect = Effect(begun, run.version, unit, unit.edition, maker, key_of(unit, begun.call))
     effect.source, effect.is_stuck = run.effects.get(begun.repeats), not begun.safe
     if effect.source:
-        effect.source.sharers.append(effect)
+        effect.source.sharers[effect] = None
     _enter(run, effect)
     unit.calls.cleared.pop(begun.call, None)
     unit.calls.latest = f"effect {begun.summary}"
@@ -98,6 +98,8 @@ def _remove(run: Run, effect: Effect) -> None:
     if run.effects.pop(effect.event, None):
         del calls.effects[call]
         run.keyed.get(call, {}).pop(effect, None)
+        if effect.source:
+            effect.source.sharers.pop(effect, None)
         _close(run, effect)
         _forgive(run, effect)
 
@@ -113,7 +115,8 @@ def _settle(run: Run, by: Unit, effect: Effect, result: int | None, how: Settled
     effect.result, effect.how, effect.is_left = result, how, False
     if effect.source and how is Settled.PERSON and result is None:
         effect.source.edition = -1  # the person has seen that the work does not come back to it
-    if result is None or (begun.repeats and begun.repeats not in run.effects):
+    is_source_gone = begun.repeats and not (effect.source and effect.source.event in run.effects)
+    if result is None or is_source_gone:
         _remove(run, effect)
         calls.cleared[begun.call] = effect
     else:
@@ -205,11 +208,10 @@ def _disown(run: Run, by: Unit, stages: Iterable[Unit]) -> None:
 
 
 def _pass_on(run: Run, effect: Effect) -> None:
-    users = [e for e in effect.sharers if e.event in run.effects and e.result]
-    if heir := next((e for e in users if not e.unwanted), None):
+    if heir := next((e for e in effect.sharers if e.result and not e.unwanted), None):
         heir.begun = evolve(effect.begun, call=heir.begun.call, within=heir.begun.within)
-        heir.key, heir.result = effect.key, effect.result
-        heir.source, heir.how, heir.sharers = None, effect.how, [e for e in users if e is not heir]
+        heir.key, heir.result, heir.how = effect.key, effect.result, effect.how
+        heir.source, heir.sharers = None, {e: None for e in effect.sharers if e is not heir}
         for sharer in heir.sharers:
             sharer.source = heir
         _forget(run, effect)

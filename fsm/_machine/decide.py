@@ -78,9 +78,10 @@ def decide(
 
 def _settle(whole: Run, run: Run, received: Input, steps: list[Step]) -> None:
     """Moves `run`, which is `whole` or a child within it, on as far as it goes."""
+    may_be_held_up = not isinstance(received, Report)  # running children, by a pause or a rest
     while stage := run.current:
         if stage.tasks and stage.state is State.RUNNING:
-            if not isinstance(received, Report):  # a pause may have held up any running child
+            if may_be_held_up:
                 for task in [task for task in run.busy if task.child]:
                     _advance(whole, task, received, steps)
             room = Turn(whole, stage, Trigger.ADVANCE, received)
@@ -89,6 +90,7 @@ def _settle(whole: Run, run: Run, received: Input, steps: list[Step]) -> None:
                     _advance(whole, stage.roster[index], received, steps)
         if stage.action or not _ask_to_advance(whole, stage, received, steps):
             return
+        may_be_held_up = True
 
 
 def _advance(whole: Run, task: Unit, received: Input, steps: list[Step]) -> None:

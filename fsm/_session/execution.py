@@ -108,14 +108,12 @@ class Execution:
         self, call: Call, follow: Follow, now: Callable[[], float]
     ) -> Finished:
         attempt, ledger, results = self.action.attempt, self.ledger, []
-        ledger.rules, ledger.turns = self.rules, self.turns
+        ledger.turns, call = self.turns, self._nested(call, follow) if ledger.outer else call
         for handler in self.handlers:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)
             try:
-                result = await (self._nested(call, follow) if ledger.outer else call)(
-                    handler, given
-                )
+                result = await call(handler, given)
             finally:
                 running.reset(token)
             if ledger.under_way:
@@ -237,8 +235,6 @@ def handlers_of(defined: Stage | Task, unit: Unit) -> Sequence[Handler]:
     action = unit.action
     assert action
     match action.role:
-        case Role.WAIT:
-            return ()
         case Role.CHECK:
             return defined.verify
         case Role.RATE:

@@ -273,7 +273,7 @@ class Session:
             from .._define.settling import handler_for  # here, as few runs have effects
 
             execution.handlers = (handler_for(given.role, execution.ledger),)
-        else:
+        elif given.role is not Role.WAIT:
             execution.handlers = handlers_of(self._check_unchanged(unit), unit)
         if self.services and given.role is not Role.WAIT:
             execution.service = service_of(unit)

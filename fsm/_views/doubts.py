@@ -16,7 +16,8 @@ def advice(run: Run, unit: Unit) -> str:
     if (effect := effects.asked_about(unit)) is None:
         return "That call has ended since, and its outcome is recorded: answer retry."
     begun, source = effect.begun, effect.source
-    earlier = f"The earlier call gave {run.value(source.result)!r:.200}. " if source else ""
+    gave = source and source.result
+    earlier = f"The earlier call gave {run.value(gave)!r:.200}. " if gave else ""
     if begun.unmarked:
         line = "@fsm.step if it is safe to repeat, or else @fsm.effect(key=..., lookup=...)"
     elif begun.safe and not (begun.module and begun.arguments is not None):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from textwrap import indent
 from typing import Any
@@ -16,7 +16,7 @@ from .._machine import effects, queries
 from .._machine.activity import details_of
 from .._machine.admit import awaits_approval
 from .._machine.plan import Plan
-from .._machine.state import Cause, Due, Fired, Intervention, Run, Setback, Unit
+from .._machine.state import Cause, Due, Fired, Intervention, Reference, Run, Setback, Unit
 from .._machine.vocabulary import Activity, Choice, Kind, Outcome, Recipient, Signal, State, Status
 from .._values import bytes_as_json, copy
 from . import doubts
@@ -230,7 +230,7 @@ def as_json(record: Any) -> dict[str, Any]:
 def state_of(run: Run, activity: Activity | None = None) -> RunState:
     """`activity` is for a caller that knows more than the log: whether anyone holds the run."""
     details = details_of(run)
-    outputs = {name: copy(run.value(output)) for name, (_, output) in run.outputs.items()}
+    outputs = {name: copy(run.value(output)) for name, output in _outputs(run)}
     stages = {stage.stage: _stage_state(run, stage) for stage in queries.stages_in_play(run)}
     return RunState(
         run.run_id,
@@ -245,6 +245,15 @@ def state_of(run: Run, activity: Activity | None = None) -> RunState:
         plan=run.plan,
         people=dict(run.people),
     )
+
+
+def _outputs(run: Run) -> Iterator[tuple[str, Reference]]:
+    """An abort undoes effects, and so voids the output that made them and all that follow."""
+    is_aborted = run.current is not None and run.current.aborting
+    for name, (_, output) in run.outputs.items():
+        if is_aborted and effects.is_void(run.stages[name], output):
+            return
+        yield name, output
 
 
 def undos_owed(run: Run) -> list[str]:

@@ -74,6 +74,14 @@ def test_only_an_error_that_proves_it_clears_an_effect(go, error, is_in_doubt):
     assert (go(lambda a: refund(7)).escalation.signal == "OUTCOME_UNKNOWN") == is_in_doubt
 
 
+@pytest.mark.parametrize("error", [ConnectionRefusedError(), fsm.StageError("permission", "no")])
+def test_what_a_call_within_an_effect_raises_does_not_clear_that_effect(go, error):
+    bank, tell = Bank(), Bank(error).effect(name="tell")
+    close = fsm.effect(lambda: (bank.pay(7), tell(7)))
+
+    assert (go(lambda a: close()).escalation.signal, bank.paid) == ("OUTCOME_UNKNOWN", [7])
+
+
 def test_a_question_names_the_call_and_the_line_that_avoids_it(go):
     refund = Bank(TimeoutError()).effect()
 
@@ -343,6 +351,20 @@ def test_a_fresh_attempt_may_be_rewording_a_call(go):
     assert (stop.signal, bank.paid) == ("OUTCOME_UNKNOWN", [7])
 
 
+def test_saying_that_one_call_is_new_says_nothing_of_the_next(go, memory):
+    bank = Bank()
+    refund = bank.effect()
+
+    def work(attempt):
+        return [refund(order, f"wording {attempt.number}") for order in [8, 7][-attempt.number :]]
+
+    go(work, verify=[never])
+    fsm.resolve(memory, "r", "retry")
+
+    assert go(work, verify=[never]).escalation.reason.startswith("refund(order=7, why='wording 2')")
+    assert bank.paid == [7, 8]
+
+
 def test_and_so_may_one_whose_earlier_function_has_gone(go, memory, monkeypatch):
     bank = Bank()
 
@@ -457,6 +479,16 @@ def test_an_earlier_attempt_cannot_be_accepted_once_its_effects_are_undone(go, m
     with pytest.raises(fsm.RefusedError, match="have been undone"):
         fsm.resolve(memory, "r", "accept", attempt=1)
     assert fsm.resolve(memory, "r", "accept", attempt=3).status == "done"
+
+
+def test_an_aborted_run_gives_no_output_that_rests_on_what_was_undone(go, memory):
+    book = Bank().effect("undo")
+    works = {"plan": lambda a: "a plan", "book": lambda a: book(1), "tell": lambda a: "booked"}
+    stages = [*itertools.starmap(Stage, works.items()), Stage("last", never, approval="before")]
+    go(*stages)
+    fsm.resolve(memory, "r", "abort")
+
+    assert go(*stages).outputs == {"plan": "a plan"}
 
 
 def test_the_part_of_an_effect_that_did_not_happen_is_undone_by_itself(go, memory):

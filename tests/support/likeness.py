@@ -39,7 +39,7 @@ def _unit(run, unit, book):
     """Leaves out running numbers and words for handlers, and what is reset before it is read."""
     resumable = unit.stop is not None and unit.stop.cause is not Cause.FAILURE
     held = resumable and unit.stop.cause in (Cause.LIMIT, Cause.EFFECT, Cause.UNDO, Cause.MISMATCH)
-    held = held and unit.stop.origin not in AT_GATES
+    held = held and unit.stop.origin not in AT_GATES and not unit.stop.of_child
     team = unit.team
     if unit.task and team.outcome:
         return unit.dropped
