@@ -54,7 +54,7 @@ _EARLIER_IN_FRAME = {
 def did_nothing(
     error: BaseException, outer: BaseException | None = None, *, is_first: bool = True
 ) -> bool:
-    """`outer` was being handled when the call began. `is_first` says that no request went before."""
+    """`outer` was being handled when the call began. `is_first`: no request went before."""
     links, passed_on = list(_chain(error, outer)), list(_unwrapped(error))
     if any(map(_may_have_got_through, links)):
         return False

@@ -82,8 +82,7 @@ def admit(run: Run, received: Input) -> list[Turn]:
         case Mismatched():
             if run.at_work or not run.current or run.status is not Status.RUNNING:
                 raise RefusedError(f"run {run.run_id!r} is not waiting for a driver")
-            units = dict.fromkeys([run.current, *run.open.values()])
-            return [Turn(run, unit, Trigger.MISMATCHED, received) for unit in units]
+            return [Turn(run, u, Trigger.MISMATCHED, received) for u in queries.under_way(run)]
         case Resumed():
             if not run.paused or run.status is not Status.RUNNING:
                 raise RefusedError(f"run {run.run_id!r} is not paused")

@@ -113,6 +113,8 @@ def _settle(run: Run, by: Unit, effect: Effect, result: int | None, how: Settled
     begun, calls = effect.begun, effect.unit.calls
     by.calls.latest = f"effect {begun.summary}{_ENDINGS[how, result is not None]}"
     effect.result, effect.how, effect.is_left = result, how, False
+    for waiting in [sharer for sharer in effect.sharers if sharer.begun.call == begun.call]:
+        _remove(run, waiting)  # other work has come to the same call, and can now try it again
     if effect.source and how is Settled.PERSON and result is None:
         effect.source.edition = -1  # the person has seen that the work does not come back to it
     is_source_gone = begun.repeats and not (effect.source and effect.source.event in run.effects)

@@ -1,13 +1,13 @@
 """Whom a row tells. A unit never changes another: it sends a trigger, and the table decides."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from attrs import evolve
 
 from . import effects, queries
 from .assess import weigh
 from .inputs import Judgement, Produced
-from .state import Cause, Due, Run, Unit
+from .state import Cause, Due, Unit
 from .turn import Trigger, Turn
 from .vocabulary import Outcome, Signal
 
@@ -15,13 +15,8 @@ Then = Callable[[Turn], list[Turn]]
 
 
 def halt_the_rest(turn: Turn) -> list[Turn]:
-    def under_way(run: Run) -> Iterator[Unit]:
-        for unit in dict.fromkeys(filter(None, [run.current, *run.busy])):
-            yield unit
-            if unit.child:
-                yield from under_way(unit.child)
-
-    return [turn.tell(unit, Trigger.HALT) for unit in under_way(turn.run) if unit is not turn.unit]
+    others = (unit for unit in queries.under_way(turn.run) if unit is not turn.unit)
+    return [turn.tell(unit, Trigger.HALT) for unit in others]
 
 
 def reject_invalid(turn: Turn) -> list[Turn]:
@@ -101,8 +96,17 @@ def send_back(turn: Turn) -> list[Turn]:
 
 
 def release_tasks(turn: Turn) -> list[Turn]:
-    stopped = queries.stopped_tasks(turn.unit)
-    return [turn.tell(t, Trigger.RETRY) for t in stopped if t.stop and t.stop.cause is Cause.LIMIT]
+    """Those that a limit stopped, or a doubt that the answer to a teammate has just settled."""
+    unit = turn.unit
+
+    def is_free(task: Unit) -> bool:
+        if task.stop is None or unit.task is None:
+            return task.stop is not None and task.stop.cause is Cause.LIMIT
+        is_asking = task.stop.cause is Cause.EFFECT and not task.stop.of_child
+        return is_asking and effects.asked_about(task) is None
+
+    tasks = () if unit.task is not None and turn.sender else unit.team.tasks.values()
+    return [turn.tell(task, Trigger.RETRY) for task in tasks if is_free(task)]
 
 
 def _needs_own_answer(task: Unit) -> bool:

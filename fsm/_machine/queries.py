@@ -33,6 +33,14 @@ def family(units: Iterable[Unit]) -> Iterator[Unit]:
             yield from family(unit.child.stages.values() if unit.child else unit.roster)
 
 
+def under_way(run: Run) -> Iterator[Unit]:
+    """The current stage and its busy tasks, and the same in each of their children."""
+    for unit in dict.fromkeys(filter(None, [run.current, *run.busy])):
+        yield unit
+        if unit.child:
+            yield from under_way(unit.child)
+
+
 def item_of(unit: Unit) -> Any:
     """The item of the nearest `each` that the unit lies within."""
     for inner in lineage(unit):

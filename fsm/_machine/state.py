@@ -121,9 +121,7 @@ class Effect:
     how: Settled = Settled.BY_ITSELF
     inner: tuple[str, ...] = ()
     source: "Effect | None" = field(default=None, repr=False)  # the one that it is, or may be
-    sharers: "dict[Effect, None]" = field(
-        factory=dict, repr=False
-    )  # those that it is the source of
+    sharers: "dict[Effect, None]" = field(factory=dict, repr=False)  # whose source it is
     unwanted: bool = False  # the work that made it has been set aside
     lost_to: int = -1  # its unit's edition, if it was work round that unit that set it aside
     undo_tries: int = 0

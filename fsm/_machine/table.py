@@ -79,6 +79,7 @@ LOOKUP_ENDED = on(Trigger.PRODUCED, PENDING, *GATES)
 CUT_OFF = WORK_FAILED + GATE_FAILED + on(Trigger.INTERRUPTED, PENDING, *AT_WORK)
 WORK_HELD = WORK_FAILED + on(Trigger.QUEUED, RUNNING)
 GATE_HELD = GATE_FAILED + on(Trigger.QUEUED, CALIBRATING)
+SUSPENDED = on(Trigger.INTERRUPTED, RUNNING) + on(Trigger.MISMATCHED, RUNNING)
 CHECKED = on(Trigger.CHECKED, VERIFYING)
 RATED = on(Trigger.RATED, PACS)
 REVIEWED = on(Trigger.REVIEWED, CALIBRATING)
@@ -432,12 +433,17 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
             changes.withdraw, messages.same_to_tasks, means=Meaning.WITHDRAWN),
     ),
     "Interruptions": (
+        Row("mismatched", on(Trigger.MISMATCHED, PENDING, *AT_WORK), guards.is_current, ESCALATED,
+            "The workflow has changed, and no longer fits the run.", stops.mismatch, since=3),
+        Row("wait_dropped", on(Trigger.MISMATCHED, PENDING, *GATES), guards.is_waiting, STAY,
+            "The run is to rest, so this wait ends.", changes.close_action, means=ROUTINE,
+            since=3),
         Row("wait_interrupted", on(Trigger.INTERRUPTED, PENDING, *GATES), guards.is_waiting, STAY,
             "The wait was interrupted. What is left of it still stands.",
             means=Meaning.WAIT_INTERRUPTED),
         Row("cut_short", on(Trigger.INTERRUPTED, RUNNING), guards.outcome_unknown, ESCALATED,
             "Work that must not be repeated was interrupted.", stops.cut_short),
-        Row("work_interrupted", on(Trigger.INTERRUPTED, RUNNING), None, PENDING,
+        Row("work_interrupted", SUSPENDED, None, PENDING,
             "The work was interrupted, which spends nothing.", changes.suspend,
             means=Meaning.INTERRUPTED),
         Row("gate_interrupted", on(Trigger.INTERRUPTED, PENDING, *GATES), None, STAY,
@@ -445,11 +451,6 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
             means=Meaning.INTERRUPTED),
         Row("approval_asked", on(Trigger.ASKED, RUNNING), None, ESCALATED,
             "The work needs an approval to go on.", stops.work_asked, means=Meaning.APPROVAL),
-        Row("mismatched", on(Trigger.MISMATCHED, PENDING, *AT_WORK), guards.is_current, ESCALATED,
-            "The workflow has changed, and no longer fits the run.", stops.mismatch, since=2),
-        Row("wait_dropped", on(Trigger.MISMATCHED, PENDING, *GATES), None, STAY,
-            "The run is to rest, so this wait ends.", changes.close_action, means=ROUTINE,
-            since=2),
         Row("noted", on(Trigger.NOTED, PENDING, *AT_WORK), None, STAY,
             "A note from the handler is logged.", means=ROUTINE | Meaning.NOTED),
     ),

@@ -241,6 +241,16 @@ def test_a_key_holds_when_items_are_listed_anew(go, memory):
     assert (go(stage).status, bank.paid) == ("done", [7, 8])
 
 
+def test_items_that_share_a_doubt_need_one_answer(go, memory):
+    bank = Bank(TimeoutError())
+    refund = bank.effect("key")
+    stage = Stage("s", lambda a: refund(7), each=lambda a: range(3))
+    go(stage, policy={"max_parallel": 1})
+    fsm.resolve(memory, "r", "retry", output="receipt 7")
+
+    assert (go(stage).outputs, bank.paid) == ({"s": ["receipt 7"] * 3}, [7])
+
+
 def test_items_with_closures_of_their_own_do_not_share_a_key(go):
     banks = [Bank(), Bank()]
 

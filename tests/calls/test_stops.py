@@ -316,6 +316,11 @@ def test_a_call_after_its_attempt_has_ended_is_refused(go):
 # --- A workflow that no longer fits
 
 
+def leave_at_the_wait(transition):
+    if transition.wait_until:
+        raise KeyboardInterrupt
+
+
 def before_and_after(**options):
     stages = [Stage("pay", lambda a: "paid", approval="after"), Stage("tell", lambda a: "told")]
     added = Stage("new", lambda a: None)
@@ -336,6 +341,26 @@ def test_a_worker_escalates_a_run_that_no_longer_fits_and_says_what_changed(memo
     assert not fsm.replay(memory, "r").diverged
 
 
+@pytest.mark.parametrize("answer", [None, "skip"])
+def test_a_batch_of_children_rests_whole_and_goes_on(memory, clock, answer):
+    errors = [ConnectionResetError()]
+
+    def work(attempt):
+        if errors:
+            raise errors.pop()
+
+    batch = Stage("s", Workflow("c", [Stage("t", work)]), each=lambda a: [1, 2])
+    old = Workflow("w", [batch, Stage("last", lambda a: 1)], fsm.Policy(max_parallel=1))
+    with pytest.raises(KeyboardInterrupt):
+        fsm.run(old, memory, run_id="r", on_transition=leave_at_the_wait)
+    with pytest.raises(fsm.RefusedError, match="no longer fits"):
+        fsm.run(before_and_after()[1], memory, run_id="r")
+    if answer:
+        fsm.resolve(memory, "r", answer)
+
+    assert fsm.run(old, memory, run_id="r").outputs["last"] == 1
+
+
 def test_such_a_run_can_be_aborted_and_undone_under_the_new_workflow(memory, clock):
     booked = []
     book = fsm.effect(undo=lambda result: booked.pop())(lambda: booked.append(1))
@@ -343,10 +368,6 @@ def test_such_a_run_can_be_aborted_and_undone_under_the_new_workflow(memory, clo
     def work(attempt):
         book()
         raise ConnectionResetError
-
-    def leave_at_the_wait(transition):
-        if transition.wait_until:
-            raise KeyboardInterrupt
 
     old = Workflow("w", [Stage("s", tasks=[fsm.Task("t", work)])])
     with pytest.raises(KeyboardInterrupt):

@@ -85,7 +85,7 @@ def _unit(run, unit, book):
             (
                 book.attempts,
                 book.blips,
-                book.must_count,
+                book.must_count and not unit.child,
                 book.stepped and unit.state is State.RUNNING,
             ),
         ),
