@@ -180,7 +180,7 @@ def _way_down(stage: Unit, answer: Answered) -> list[tuple[Unit, Unit, Answered]
         else _addressee(stage, answer)
     )
     half_answered = unit.state is State.PENDING and unit.due is Due.RESUME and not unit.fallback
-    passes_on = unit.stop.of_child if unit.stop else half_answered
+    passes_on = unit.stop.of_child if unit.stop else half_answered and not stage.aborting
     if not (passes_on and unit.child and unit.child.current) or answer.choice is Choice.ABORT:
         return [(stage, _addressee(stage, answer), answer)]
     inner = evolve(answer, escalation=None, task=answer.task if unit is stage else None)
