@@ -83,7 +83,7 @@ def _work(part, calls, *, is_fallback=False):
             with attempt.context.reaching() as world:
                 may_fail(world, "handler error", place, PASSING, WRONG, LASTING, BUG, fsm.Pause)
         with attempt.context.reaching() as world:
-            if part.weak and not is_fallback:
+            if part.weak_fallback if is_fallback else part.weak:
                 may_fail(world, "weakness", place, WRONG, WRONG, PASSING, BUG)
         return report
 

@@ -47,6 +47,7 @@ class Part:
     approval: str = ""  # "before", "after", or asked by the "handler"
     service: bool = False
     fallback: tuple[Call, ...] = ()
+    weak_fallback: bool = False
     alternative: "tuple[Part, ...]" = ()
     rollback: str = ""
 
@@ -125,18 +126,19 @@ class Drawing:
         part = Part(name, each=each, gate=self.maybe(0.5, "check", "check", "review") or "")
         if depth < 2 and self.maybe(0.25 / (1 + depth)):
             where = {"depth": depth + 1, "in_item": in_item or each, "shared": shared}
-            part = replace(part, child=self.path(self.dice.randint(1, 2), **where))
+            part = replace(part, child=self.path(self.dice.choice([1, 2, 2]), **where))
         elif not each and self.maybe(0.2):
             part = replace(part, tasks=self.team(shared))
         else:
             part = replace(part, calls=self.work(shared), service=self.maybe(0.2))
-            part = replace(part, weak=self.maybe(0.2))
+            part = replace(part, weak=self.maybe(0.35 if depth else 0.2))
         asks_itself = part.calls and not any(c.approval or c.inner for c in part.calls)
         approval = self.maybe(0.12, "before", "after", "handler" if asks_itself else "after")
         part = replace(part, approval=approval or "")
-        if not part.tasks and self.maybe(0.25):
+        if not part.tasks and self.maybe(0.5 if part.child else 0.22):
             again = part.calls[:1] if self.maybe(0.5) else ()
             part = replace(part, fallback=tuple(dict.fromkeys(again + self.work(shared))))
+            part = replace(part, weak_fallback=self.maybe(0.5))
         if not detour and self.maybe(0.15):
             part = replace(part, alternative=(self.stage(depth + 1, in_item, shared, True),))
         return part
