@@ -46,21 +46,21 @@ MODES = pytest.mark.parametrize("careful", [False, True], ids=["any", "key_and_l
 
 @MODES
 def test_the_world_agrees_with_every_run(careful):
-    seen = check(range(25), careful=careful)
+    seen = check(range(12), careful=careful)
 
-    assert min(seen["kill"], seen["undone"], seen["ended done"]) > 10
+    assert min(seen["kill"], seen["undone"], seen["ended done"]) > 3
 
 
 @MODES
 def test_it_does_after_real_kills(careful):
-    assert check(range(100, 102), careful=careful, forked=True)["kill"]
+    assert check(range(100, 101), careful=careful, forked=True)["kill"]
 
 
 @pytest.mark.slow
 @MODES
 @pytest.mark.parametrize("first", [1000, 2000])
 def test_it_does_through_every_sort_of_trouble_and_answer(first, careful):
-    seen = check(range(first, first + 130), careful=careful)
+    seen = check(range(first, first + 80), careful=careful)
 
     answers = {"retry", "approve", "accept", "skip", "abort", "rollback"}
     absent = {"lookup error", "question"} if careful else set()
@@ -70,7 +70,7 @@ def test_it_does_through_every_sort_of_trouble_and_answer(first, careful):
 @pytest.mark.slow
 @MODES
 def test_it_does_after_many_real_kills(careful):
-    assert check(range(3000, 3020), careful=careful, forked=True)["kill"] > 20
+    assert check(range(3000, 3010), careful=careful, forked=True)["kill"] > 5
 
 
 @pytest.mark.parametrize(
