@@ -105,8 +105,11 @@ class Drawing:
         self.dice.shuffle(calls)
         return tuple(calls)
 
-    def path(self, length, **where):
-        stages = [self.stage(**where) for _ in range(length)]
+    def path(self, length, shared, **where):
+        sharer = self.dice.randrange(length)
+        in_all = shared and shared.tool.lookup
+        shares = [shared if in_all or index == sharer else None for index in range(length)]
+        stages = [self.stage(shared=share, **where) for share in shares]
         for index, stage in enumerate(stages):
             if (
                 index

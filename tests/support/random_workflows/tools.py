@@ -141,15 +141,15 @@ def undo(result, what, why, urgent=False):
         may_fail(world, "undo error", what, PASSING)
 
 
-def _define(tool, name):
-    """As `def NAME` at the top level would, which lets another process find the effect."""
+def _copy_of_act(name):
     code = _act.__code__.replace(co_name=name, co_qualname=name)
     function = FunctionType(code, globals(), name, _act.__defaults__)
     function.__annotations__ = _act.__annotations__
-    options = {"key": key, "lookup": lookup, "idempotent": True, "undo": undo}
-    chosen = {option: value for option, value in options.items() if getattr(tool, option)}
-    globals()[name] = fsm.effect(**chosen)(function)
+    return function
 
 
+# Marked at the top level, so that another process can find them.
+_OPTIONS = {"key": key, "lookup": lookup, "idempotent": True, "undo": undo}
 for _tool, _spelling in product(map(Tool._make, product([False, True], repeat=4)), SPELLINGS):
-    _define(_tool, f"{_tool}{_spelling}")
+    _chosen = {option: value for option, value in _OPTIONS.items() if getattr(_tool, option)}
+    globals()[f"{_tool}{_spelling}"] = fsm.effect(**_chosen)(_copy_of_act(f"{_tool}{_spelling}"))

@@ -30,7 +30,7 @@ ODDS = {
     "change of mind": 0.15,
 }
 EDITS = "prompt", "rename", "parameter", "order", "policy"
-TROUBLED_LIVES, MOST_LIVES = 12, 150
+TROUBLED_LIVES, MOST_LIVES = 12, 100
 DAY = 86_400
 FATAL = {"hang", "raised", "answer refused"}
 
@@ -80,7 +80,7 @@ class Trial:
             things |= {world.inner_of(fault.what)}
         lines = [t for what, t in world.story[: fault.line] if not fault.what or what in things]
         lines = [line for line, _ in groupby(lines)]
-        lines = lines if len(lines) <= most else ["...", *lines[-most:]]
+        lines = lines if len(lines) <= most else [*lines[: most // 2], "...", *lines[-most // 2 :]]
         head = f"{self.name}: {fault.kind}; {self.policy}" + ", under arun" * self.awaited
         return "\n".join([head, *described(self.stages, "  | "), *(f"  {t}" for t in lines)])
 
