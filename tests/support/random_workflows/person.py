@@ -85,6 +85,7 @@ class Person:
     def _about_an_undo(self, store, stop, what, dice):
         world, luck = self.world, 1 if self.patient else dice.random()
         if luck < 0.1 and self._give(store, stop, "abort"):
+            self._take_over(stop, "abort", but=what)
             if world.seen["abort"] > 1:  # a second abort leaves all the rest
                 for deed in world.standing.values():
                     deed.left = True
@@ -95,9 +96,12 @@ class Person:
         else:
             self._insist(store, stop, "retry")
 
-    def _take_over(self, stop, choice):
-        world = self.world
-        for what in things_in(str(stop)) if stop.signal != "APPROVAL_REQUIRED" else ():
+    def _take_over(self, stop, choice, but=None):
+        """Of the calls that the message shows, those that no lookup can settle."""
+        world, shown = self.world, str(stop)
+        if stop.signal == "APPROVAL_REQUIRED":
+            shown = shown.replace(stop.reason, "")
+        for what in set(things_in(shown)) - {but}:
             if not world.call_of(what).tool.lookup or what in world.unfindable:
                 for deed in filter(None, [world.find(what), world.find(world.inner_of(what))]):
                     deed.left = True

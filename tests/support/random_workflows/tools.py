@@ -83,7 +83,7 @@ def call_tool(what, why, attempt_key):
     with current_life().reaching() as world:
         call, stands = world.call_of(what), world.find(what)
         spelling = SPELLINGS["rename" in world.edits]
-        if not call.tool.lookup:
+        if not (call.tool.key and call.tool.lookup):
             # Only a recovery can tell a renamed tool from a new one, so other work keeps the name.
             if call.shared:
                 spelling = SPELLINGS[0]
