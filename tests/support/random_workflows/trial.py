@@ -119,7 +119,7 @@ class Trial:
             self.person.answer(store, state)
         elif whim == "abort":
             self.person.abort_unasked(store)
-        if world.trouble("misfit", ""):
+        if not world.seen["abort"] and world.trouble("misfit", ""):
             self._deploy_a_misfit(store)
         return not self._is_over()
 
