@@ -14,7 +14,7 @@ import fsm
 from fsm.adapters import open_store
 
 MOST_MOMENTS = 20_000
-PATIENCE = int(os.environ.get("TRIAL_PATIENCE", 60))  # real seconds
+PATIENCE = 60  # real seconds
 
 
 class Killed(BaseException):

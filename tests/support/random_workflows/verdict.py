@@ -11,6 +11,7 @@ def judge(world, stages, store, state):
         _check_report(world, report)
     if state.status == "done":
         _check_whole(world, stages, state.stages, state.outputs)
+        _check_finished(world, state.stages)
     named = {receipt for report in reports for receipt in receipts_in(report.get("got"))}
     for receipt, deed in world.standing.items():
         excused = deed.left or (deed.accepted and state.status == "done")
@@ -49,6 +50,15 @@ def _check_report(world, report):
         pass  # others may have made a shared one since, and a lookup that fails says nothing of it
     elif (deed := world.find(what)) and not (deed.left or deed.accepted):
         world.fault("denied", f"the output says that {what} failed, but it stands", what)
+
+
+def _check_finished(world, states):
+    """Only a person, a fallback or another path may end a stage whose parts have not ended."""
+    for name, state in states.items():
+        if state.outcome is None:
+            world.fault("lost", f"the run is done, and {name} is {state.state}")
+        elif state.outcome == "passed" or (state.outcome == "degraded" and state.tasks):
+            _check_finished(world, state.tasks | state.stages)
 
 
 def _check_whole(world, parts, states, outputs):
