@@ -53,7 +53,7 @@ def test_the_world_agrees_with_every_run(careful):
 
 @MODES
 def test_it_does_after_real_kills(careful):
-    assert check(range(100, 101), careful=careful, forked=True)["kill"]
+    assert check([110], careful=careful, forked=True)["kill"]
 
 
 @pytest.mark.slow
