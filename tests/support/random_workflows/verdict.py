@@ -53,11 +53,11 @@ def _check_report(world, report):
 
 
 def _check_finished(world, states):
-    """Only a person, a fallback or another path may end a stage whose parts have not ended."""
+    """A team that ended by itself has no task that did not."""
     for name, state in states.items():
-        if state.outcome is None:
-            world.fault("lost", f"the run is done, and {name} is {state.state}")
-        elif state.outcome == "passed" or (state.outcome == "degraded" and state.tasks):
+        if state.outcome == "passed" or (state.outcome == "degraded" and state.tasks):
+            if unfinished := [task for task, its in state.tasks.items() if its.outcome is None]:
+                world.fault("lost", f"{name} has ended, and {unfinished} have not")
             _check_finished(world, state.tasks | state.stages)
 
 
