@@ -25,6 +25,11 @@ def _must_be_reached(effect: Effect, unit: Unit) -> bool:
     return (effect.edition == unit.edition or may_be_renamed) and not effect.is_left
 
 
+def _is_a_stray_part(effect: Effect) -> bool:
+    """It was made within an effect that then turned out not to have happened."""
+    return bool(effect.begun.within) and effect.begun.within not in effect.unit.calls.effects
+
+
 class Record:
     def __init__(
         self, run: Run, unit: Unit, action: OpenAction, version: int, reached: set[str]
@@ -63,17 +68,24 @@ class Record:
 
     def left_behind(self, call: str, name: str, within: str) -> Effect | None:
         """An effect that this execution has not reached, and that a new call may repeat."""
-        # Two keys tell two calls apart, so only a call without one can be a rewording.
-        keyed = [] if effects.is_keyed(call) else self._by_name[name, True]
-        groups = self._by_name[name, False], keyed, self._to_reach
-        for group in groups:  # so that the next call need not look at them again
+        keyless, keyed = self._by_name[name, False], self._by_name[name, True]
+        for group in keyless, keyed, self._to_reach:  # so that the next call need not look at them
             while group and self._is_reached(group[-1]):
                 group.pop()
+        # Two keys tell two calls apart, unless each is known only within the effect round it.
+        if effects.is_keyed(call):
+            keyed = (
+                list(filter(_is_a_stray_part, keyed)) if within or self._unit.calls.parts else []
+            )
+        namesakes = (
+            e for e in chain(keyless, keyed) if e.begun.within == within or _is_a_stray_part(e)
+        )
+        suspects = chain(namesakes, (e for e in self._to_reach if e.begun.within == within))
         # A call that failed in this same work is in the record too, up to where it was tried.
         tried = self._unit.calls.cleared.get(call)
         since = tried.event if tried and tried.edition == self._unit.edition else 0
-        suspects = (e for e in chain(*groups) if e.event > since and e.begun.within == within)
-        return next((e for e in suspects if self._stands(e) and not self._is_reached(e)), None)
+        standing = (e for e in suspects if e.event > since and self._stands(e))
+        return next((effect for effect in standing if not self._is_reached(effect)), None)
 
     def _stands(self, effect: Effect) -> bool:
         is_cleared = effect.unit is self._unit and self.learnt.get(effect.begun.call, 0) is None

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext, suppress
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from inspect import isawaitable
 from typing import Any, TypeVar
 
@@ -71,7 +71,8 @@ def _in_thread(handler: Handler, attempt: Attempt) -> "asyncio.Future[Any]":
         outcome.set_result(result)
 
     name = f"fsm-{attempt.stage}"
-    threading.Thread(target=copy_context().run, args=[work], name=name, daemon=True).start()
+    thread = threading.Thread(target=copy_context().run, args=[work], name=name, daemon=True)
+    Context().run(thread.start)  # so that it is not taken for one that the handler starts
     return asyncio.wrap_future(outcome)
 
 

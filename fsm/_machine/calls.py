@@ -159,8 +159,10 @@ def follow(run: Run, unit: Unit, changes: Changes) -> None:
         unit.calls.furthest, unit.calls.reached = max(unit.calls.furthest, unit.calls.reached), 0
     if (stop := changes.get("stop")) and stop.cause is Cause.EFFECT and not stop.of_child:
         unit.calls.in_hand = next_doubt(run, unit) or unit.calls.in_hand
-    if (settled := changes.get("settled")) and unit.calls.in_hand:
-        _settle(run, unit, unit.calls.in_hand, settled.result, Settled.PERSON)
+    if (settled := changes.get("settled")) and (told := unit.calls.in_hand):
+        source = told.source  # if that is the very same call, the answer is about it
+        is_same = source and source.result is None and source.begun.call == told.begun.call
+        _settle(run, unit, source if source and is_same else told, settled.result, Settled.PERSON)
     if event := changes.get("stuck"):
         run.effects[event].is_stuck = True
     if event := changes.get("left"):
