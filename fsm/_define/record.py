@@ -69,7 +69,7 @@ class Record:
     def left_behind(self, call: str, name: str, within: str) -> Effect | None:
         """An effect that this execution has not reached, and that a new call may repeat."""
         keyless, keyed = self._by_name[name, False], self._by_name[name, True]
-        for group in keyless, keyed, self._to_reach:  # so that the next call need not look at them
+        for group in keyless, keyed, self._to_reach:  # so that the next call skips them
             while group and self._is_reached(group[-1]):
                 group.pop()
         # Two keys tell two calls apart, unless each is known only within the effect round it.

@@ -55,9 +55,15 @@ def next_doubt(run: Run, unit: Unit) -> Effect | None:
 
 def asked_about(unit: Unit) -> Effect | None:
     """The effect of the unit's question, unless its own late end has answered that."""
-    if unit.stop is None or unit.stop.cause is not Cause.EFFECT or unit.stop.of_child:
-        return None
-    return unit.calls.in_hand if is_open(unit.calls.in_hand) else None
+    return unit.calls.in_hand if _asks(unit) and is_open(unit.calls.in_hand) else None
+
+
+def has_its_answer(unit: Unit) -> bool:
+    return _asks(unit) and not is_open(unit.calls.in_hand)
+
+
+def _asks(unit: Unit) -> bool:
+    return unit.stop is not None and unit.stop.cause is Cause.EFFECT and not unit.stop.of_child
 
 
 def is_open(effect: Effect | None) -> bool:

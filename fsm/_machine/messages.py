@@ -95,18 +95,21 @@ def send_back(turn: Turn) -> list[Turn]:
     return [*map(verdict_on, named), *warn_downstream(turn, named)]
 
 
-def release_tasks(turn: Turn) -> list[Turn]:
-    """Those that a limit stopped, or a doubt that the answer to a teammate has just settled."""
-    unit = turn.unit
-
-    def is_free(task: Unit) -> bool:
-        if task.stop is None or unit.task is None:
-            return task.stop is not None and task.stop.cause is Cause.LIMIT
-        is_asking = task.stop.cause is Cause.EFFECT and not task.stop.of_child
-        return is_asking and effects.asked_about(task) is None
-
-    tasks = () if unit.task is not None and turn.sender else unit.team.tasks.values()
-    return [turn.tell(task, Trigger.RETRY) for task in tasks if is_free(task)]
+def release(turn: Turn) -> list[Turn]:
+    """The tasks that a limit stopped, or the work that waited for the answer to this same doubt."""
+    settled = turn.unit.calls.in_hand if turn.unit.settled and turn.sender is None else None
+    if not (settled and effects.is_keyed(settled.begun.call)):
+        stopped = (task for task in turn.unit.tasks.values() if task.stop)
+        return [
+            turn.tell(t, Trigger.RETRY) for t in stopped if t.stop and t.stop.cause is Cause.LIMIT
+        ]
+    turns = []
+    for unit in filter(effects.has_its_answer, queries.family(turn.run.stages.values())):
+        turns.append(turn.tell(unit, Trigger.RETRY))
+        for outer in queries.lineage(unit):
+            turns += [turn.tell(outer, Trigger.CHILD_ANSWERED)] * (outer is not unit)
+            turns += [turn.tell(outer.team, Trigger.TASK_ANSWERED)] * (outer.task is not None)
+    return turns
 
 
 def _needs_own_answer(task: Unit) -> bool:

@@ -457,10 +457,10 @@ SECTIONS: dict[str, tuple[Row, ...]] = {
     "Answers": (
         Row("work_goes_on", on(Trigger.RETRY, *STOPPED), guards.held_at_work, PENDING,
             "Retry, after a limit, a doubt or a mismatch: the work goes on where it was.",
-            changes.go_on, messages.release_tasks, since=2),
+            changes.go_on, messages.release, since=2),
         Row("gates_go_on", on(Trigger.RETRY, *STOPPED), guards.held_at_gate, VERIFYING,
             "Retry, after a limit, a doubt or a mismatch: the gates go on where they were.",
-            changes.go_on, since=2),
+            changes.go_on, messages.release, since=2),
         Row("undo_asked_again", on(Trigger.RETRY, ESCALATED), guards.undo_gave_up, PENDING,
             "Retry: the undo gets new tries.", changes.retry_undo_as_told, since=2),
         Row("undo_waived", on(Trigger.SKIP, ESCALATED), guards.undo_gave_up, PENDING,

@@ -241,14 +241,18 @@ def test_a_key_holds_when_items_are_listed_anew(go, memory):
     assert (go(stage).status, bank.paid) == ("done", [7, 8])
 
 
-def test_items_that_share_a_doubt_need_one_answer(go, memory):
+@pytest.mark.parametrize("in_children", [False, True])
+def test_items_that_share_a_doubt_need_one_answer(go, memory, in_children):
     bank = Bank(TimeoutError())
     refund = bank.effect("key")
-    stage = Stage("s", lambda a: refund(7), each=lambda a: range(3))
+    inner = Stage("t", lambda a: refund(7))
+    stage = Stage(
+        "s", Workflow("c", [inner]) if in_children else inner.run, each=lambda a: range(3)
+    )
     go(stage, policy={"max_parallel": 1})
     fsm.resolve(memory, "r", "retry", output="receipt 7")
 
-    assert (go(stage).outputs, bank.paid) == ({"s": ["receipt 7"] * 3}, [7])
+    assert (str(go(stage).outputs).count("receipt 7"), bank.paid) == (3, [7])
 
 
 def test_items_with_closures_of_their_own_do_not_share_a_key(go):

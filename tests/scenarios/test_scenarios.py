@@ -11,7 +11,7 @@ from support.scenarios import load_scenarios, play
 SCENARIOS = load_scenarios()
 STORES = {"memory": "memory:", "sqlite": "sqlite:{}/runs.db", "yaml": "yaml:{}/runs"}
 DRIVERS = {"run": fsm.run, "arun": awaited}
-# These take a thread that outlives its timeout, or a refusal that is recorded. Other tests fire them.
+# These take a thread that outlives its timeout, or a recorded refusal. Other tests fire them.
 UNSCRIPTED = {"late_news", "still_at_work", "mismatched", "wait_dropped"}
 
 
