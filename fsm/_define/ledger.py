@@ -141,6 +141,9 @@ class Ledger:
     async def astep(self, name: str, identity: Any, run: Callable[[], Any], **codec: Any) -> Any:
         return await arun_calls(self.stepping(name, identity, run, **codec))
 
+    def digest(self, name: str, identity: Any) -> str:
+        return hashed([self.key, name, identity])[:24]
+
     def stepping(
         self,
         name: str,
@@ -152,7 +155,7 @@ class Ledger:
         uses: Service | None = None,
     ) -> Procedure:
         """With `strict`, a result must be recorded, and is given back as it would be later."""
-        digest = hashed([self.key, name, identity])[:24]
+        digest = self.digest(name, identity)
         call = self.number(digest)
         if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
             self.finish(call, recorded[1])

@@ -47,6 +47,7 @@ class Durable:
     name: str
     signature: inspect.Signature
     ignore: frozenset[str]
+    sort: str  # "a step", for instance
 
     @classmethod
     def of(cls, function: Any, sort: str, name: str | None, ignore: Iterable[str]) -> "Durable":
@@ -59,7 +60,7 @@ class Durable:
         for argument in sorted(ignored - signature.parameters.keys()):
             raise DefinitionError(f"{name} has no argument {argument!r} to ignore")
         injected = {n for n, p in signature.parameters.items() if _is_injected(function, p)}
-        return cls(function, name, signature, frozenset(ignored | injected))
+        return cls(function, name, signature, frozenset(ignored | injected), sort)
 
     def wrap(self, begin: Callable[[Attempt, Ledger, Any, Any], Procedure]) -> Any:
         """The function, which goes through `begin` when it is called inside a stage."""
