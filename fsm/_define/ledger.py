@@ -52,6 +52,7 @@ class Frame:
     has_inner: bool = False  # a call within it has begun
     has_returned: bool = False
     inner: list[str] = Factory(list)  # the calls that finished within it
+    given_back: list[str] = Factory(list)  # and those within its inner calls that raised
     stop: BaseException | None = None  # that was raised within it, and perhaps swallowed
     ended: Future[Any] = Factory(Future)
 
@@ -228,7 +229,10 @@ class Ledger:
             yield
         except BaseException as error:
             self.raised = [*self.raised[-99:], error]
-            self.give_back(call)
+            for each in call, *frame.inner:  # its next try must get what this one has made
+                self.give_back(each)
+            if parent:
+                parent.given_back += (*frame.inner, *frame.given_back)
             raise
         finally:
             self.release(frame)

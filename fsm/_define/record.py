@@ -84,6 +84,8 @@ class Record:
         # A call that failed in this same work is in the record too, up to where it was tried.
         tried = self._unit.calls.cleared.get(call)
         since = tried.event if tried and tried.edition == self._unit.edition else 0
+        if since and tried and tried.begun.unmarked:
+            return None  # its failure ended that execution, so later effects lie within it
         standing = (e for e in suspects if e.event > since and self._stands(e))
         return next((effect for effect in standing if not self._is_reached(effect)), None)
 
