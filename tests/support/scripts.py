@@ -230,7 +230,9 @@ def _use_tool(dog, call):
 
     def tool():
         if errors:
-            raise RuntimeError(errors.pop(0))
+            error = RuntimeError(errors.pop(0))
+            error.request = {"method": "GET"}  # so that it is safe to make again
+            raise error
         return call.get("gets")
 
     if call.get("unapproved"):
