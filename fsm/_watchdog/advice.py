@@ -21,6 +21,7 @@ class Call:
     command: str | None  # the start of the shell command among them
     polling: bool  # as the host declared
     began: float
+    id: str = ""  # in the stage's log, should it be left in doubt
 
 
 @frozen

@@ -1,7 +1,7 @@
 """The signs of a stuck agent. No I/O, clock or lock, and memory that does not grow with calls."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from attrs import Factory, define, frozen
@@ -41,18 +41,27 @@ class Detector:
     _recent: deque[_Seen] = Factory(lambda: deque(maxlen=CONTEXT))
     _bad_calls: deque[int] = Factory(lambda: deque(maxlen=CONTEXT))
 
-    def begin(self, tool: str, arguments: Any, *, polling: bool, now: float = 0.0) -> Call:
+    def begin(
+        self,
+        tool: str,
+        arguments: Any,
+        *,
+        polling: bool,
+        now: float = 0.0,
+        number: Callable[[str], str] = str,
+    ) -> Call:
         self._calls += 1
         text = as_text(decoded(arguments))
-        command = command_in(arguments)
+        command, known_by = command_in(arguments), fingerprint(tool, text)
         call = Call(
             self._calls,
             tool,
             start(text),
-            fingerprint(tool, text),
+            known_by,
             command and start(command),
             polling,
             now,
+            number(known_by.hex()),
         )
         self.loops.asked(call)
         return call
@@ -82,6 +91,7 @@ class Detector:
         *,
         failed: bool = False,
         retried: bool = False,
+        safe: bool = True,
     ) -> list[Advice]:
         """`trouble` is what the result means if the call `failed`; `facts` is what it claims."""
         earlier = [seen for seen in self._recent if seen.call.fingerprint == call.fingerprint]
@@ -91,13 +101,16 @@ class Detector:
         if trouble is Kind.TRANSIENT_IPC:
             # The model may have made the retry itself, as a new call.
             repeated = bool(earlier) and earlier[-1].trouble is trouble
-            found.append(self._unreachable(seen, retried or repeated))
+            found.append(self._unreachable(seen, retried or repeated, safe))
         elif trouble is Kind.TOOL_NOT_FOUND:
             fault = f"{brief(call.tool)} is missing or denied ({brief(seen.result)})"
             found.append(self._lacking(call, fault))
         elif trouble is Kind.INVALID_INPUT:
             found += self._confusion(call, brief(seen.result))
         return [*found, *self._drift(call, facts)]
+
+    def may_repeat(self, tool: str) -> bool:
+        return self.may_retry and tool not in self.no_retry
 
     def reanchor(self, *readings: Any) -> None:
         for reading in map(decoded, readings):
@@ -121,12 +134,12 @@ class Detector:
             pattern = _shown(seen) | {"calls": loop.calls, "times": loop.times}
             yield Advice(call, "stop", Kind.LOOP_DETECTED, reason, {"pattern": pattern})
 
-    def _unreachable(self, seen: _Seen, again: bool) -> Advice:
+    def _unreachable(self, seen: _Seen, again: bool, safe: bool) -> Advice:
         call = seen.call
         action: Action = "stop"
-        if again:
+        if again and safe:
             what = "failed again when it was retried"
-        elif call.tool in self.no_retry or not self.may_retry:
+        elif not (safe and self.may_repeat(call.tool)):
             what = "failed, may have taken effect, and must not be retried"
         else:
             action, what = "retry", "failed, and is worth one retry"

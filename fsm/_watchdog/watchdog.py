@@ -11,16 +11,17 @@ from attrs import evolve
 
 from .. import _arguments as check
 from .._define.attempt import Attempt, running
+from .._define.ledger import Ledger
 from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
-from . import probes
+from . import probes, safety
 from .advice import Advice, Call
 from .detector import Detector, malformation
 from .errors import meaning
 from .loops import POLLING_LIMIT, REPEATS, WINDOW, Loops
 from .probes import Probe
 from .turn import Passing, Turn
-from .values import brief, recordable
+from .values import as_text, brief, recordable
 
 _T = TypeVar("_T")
 _Names = Iterable[str]
@@ -32,6 +33,8 @@ class Watchdog:
     Wrap each call in `call` or `acall`; or ask `before` and `after` it, and act on the advice
     yourself. Once it has advised a stop, it answers everything with that stop.
 
+    A call that is cut off is made once more only if its error shows a step, a GET or a request
+    that was never sent. In a stage, a person is asked about any other.
     In work declared `idempotent=False`, no tool is safe to call twice.
 
     Args:
@@ -42,7 +45,7 @@ class Watchdog:
         window: Within how many calls they count.
         polling: Tools that are meant to repeat, beside those that plainly wait.
         polling_limit: How many equal results running make polling a loop.
-        no_retry: Tools that are not safe to call twice.
+        no_retry: Tools that get no second try, whatever their error shows.
         max_corrections: How often the model may try another tool after a missing or denied one.
         approval_timeout: The seconds that a call may wait for an approval.
         status: Gives the host's state, for the evidence and for anchoring afresh.
@@ -92,6 +95,8 @@ class Watchdog:
         self._clock = clock
         self._lock = threading.RLock()
         self._stop: Advice | None = None
+        # An adapter sets this in a stage, where it keeps each tool from being run twice itself.
+        self._is_guarded = False
 
     @property
     def stopped(self) -> Advice | None:
@@ -113,11 +118,19 @@ class Watchdog:
         tool = tool if isinstance(tool, str) else ""
         malformed = malformed or malformation(tool, arguments)
         with self._lock:
-            polling = tool in self._polling
-            call = self._detector.begin(tool, arguments, polling=polling, now=self._clock())
+            polling, ledger = tool in self._polling, None if self._is_guarded else self._ledger
+            number = ledger.number if ledger else str
+            call = self._detector.begin(
+                tool, arguments, polling=polling, now=self._clock(), number=number
+            )
             self._heed_idempotence()
             self._adopt_halt(call)
-            return self._stop or self._give(call, self._detector.before(call, malformed))
+            if self._stop:
+                return self._stop
+            if ledger and (known := ledger.record.get(call.id)) and not known.is_open:
+                ledger.finish(call.id, ())  # a person has said what it gave
+                return Advice(call, "correct", reason=as_text(known.data))
+            return self._give(call, self._detector.before(call, malformed))
 
     def waiting(self, advice: Advice) -> Advice:
         """Advises on a call whose approval has not come: `wait`, and past the deadline `stop`."""
@@ -141,14 +154,17 @@ class Watchdog:
         error = result if isinstance(result, BaseException) else error
         trouble, result = (None, result) if error is None else meaning(error)
         facts = self._facts(call.tool, result) if error is None else None
+        is_cut_off = trouble is Kind.TRANSIENT_IPC or safety.was_cut_off(error)
+        safe = not is_cut_off or self._is_safe(error)
+        trouble = trouble if safe else Kind.TRANSIENT_IPC
         with self._lock:
             if self._stop:
                 return self._stop
             failed, retried = error is not None, advice.action == "retry"
             found = self._detector.after(
-                call, result, trouble, facts, failed=failed, retried=retried
+                call, result, trouble, facts, failed=failed, retried=retried, safe=safe
             )
-            return self._give(call, found)
+            return self._give(call, found, in_doubt=not safe)
 
     def call(
         self,
@@ -193,12 +209,22 @@ class Watchdog:
                 result = await run()
             except Exception as error:
                 turn.failed(error)
-            except BaseException:  # a cancellation, which is how frameworks time a tool out
-                turn.cut_short()
+            except BaseException as error:  # a cancellation is how frameworks time a tool out
+                turn.cut_short(error)
                 raise
             else:
                 turn.returned(result)
         return turn.outcome()
+
+    @property
+    def _ledger(self) -> Ledger | None:
+        """None in a lookup or an undo, whose calls are ordinary ones."""
+        attempt = self._attempt or running.get()
+        ledger = attempt._ledger if attempt else None
+        return None if ledger and ledger.frame and not ledger.frame.records else ledger
+
+    def _is_safe(self, error: object) -> bool:
+        return self._is_guarded or safety.is_safe(error, self._ledger)
 
     def _heed_idempotence(self) -> None:
         """Work that is not idempotent binds even a watchdog that was not given its attempt."""
@@ -208,11 +234,12 @@ class Watchdog:
 
     def _adopt_halt(self, call: Call) -> None:
         """Code that retries a stopped call with a new watchdog must not get it through."""
-        halt = self._attempt and self._attempt._notes.halt
-        if halt and not self._stop and not self._detector.may_retry:
+        attempt, ledger = self._attempt or running.get(), self._ledger
+        halt = attempt and attempt._notes.halt
+        if halt and not self._stop and (not self._detector.may_retry or (ledger and ledger.doubts)):
             self._stop = Advice(call, "stop", halt.kind, halt.reason, halt.evidence or {})
 
-    def _give(self, call: Call, found: list[Advice]) -> Advice:
+    def _give(self, call: Call, found: list[Advice], in_doubt: bool = False) -> Advice:
         if not found:
             return Advice(call)
         advice = next((each for each in found if each.action == "stop"), found[0])
@@ -222,6 +249,9 @@ class Watchdog:
             advice = self._reanchored(advice)
         if self._attempt is not None:
             self._record(advice, self._attempt)
+        if in_doubt and (ledger := self._ledger):
+            ledger.notes.halt = advice._halt()
+            safety.leave_in_doubt(ledger, call, ledger.notes.halt)
         return advice
 
     def _with_readings(self, advice: Advice) -> Advice:

@@ -9,10 +9,13 @@ from types import MappingProxyType
 import pytest
 
 from fsm._define.attempt import Attempt
+from fsm._define.effects import effect
+from fsm._define.steps import step
 from fsm._errors import DefinitionError
 from fsm._results import Halt, Pause, StageError
 from fsm._watchdog import Watchdog, probes
 
+REFUSED = ConnectionRefusedError(111, "Connection refused")
 SECRET = "sk-proj-abcdefghijklmnop1234"
 
 
@@ -105,12 +108,12 @@ def test_polling_has_its_own_limit_which_progress_resets():
     assert [show(dog, "job", result=each).action for each in results] == ["proceed"] * 22 + ["stop"]
 
 
-def test_a_transport_error_is_retried_once(call):
+def test_a_steps_transport_error_is_retried_once(call):
     dog = Watchdog()
-    assert call(dog, "get", {}, tool(TimeoutError(), "page")) == "page"
+    assert call(dog, "get", {}, step(tool(TimeoutError(), "page"))) == "page"
     run = tool(ConnectionResetError(), TimeoutError(), "never")
     with pytest.raises(Halt, match="failed again") as stop:
-        call(dog, "get", {}, run)
+        call(dog, "get", {}, step(run))
     assert (stop.value.kind, stop.value.evidence["call"]) == ("transient_ipc", 2)
     assert isinstance(stop.value.__cause__, TimeoutError)
     assert run.left == ["never"]
@@ -118,17 +121,22 @@ def test_a_transport_error_is_retried_once(call):
 
 def test_the_retry_may_come_as_a_new_call_or_long_after():
     dog = Watchdog()
-    assert [show(dog, error="timed out").action for _ in range(2)] == ["retry", "stop"]
+    assert [show(dog, error=REFUSED).action for _ in range(2)] == ["retry", "stop"]
     dog = Watchdog()
-    retry = show(dog, error="timed out")
+    retry = show(dog, error=REFUSED)
     for page in range(20):
         show(dog, arguments=page)
-    assert dog.after(retry, error="timed out").action == "stop"
+    assert dog.after(retry, error=REFUSED).action == "stop"
 
 
-def test_an_unsafe_tool_is_never_called_twice(call):
+@pytest.mark.parametrize(("mark", "no_retry"), [(lambda run: run, ()), (effect, ()), (step, "pay")])
+def test_an_unsafe_tool_is_never_called_twice(call, mark, no_retry):
     with pytest.raises(Halt, match="must not be retried"):
-        call(Watchdog(no_retry="pay"), "pay", {}, tool(TimeoutError(), "paid twice"))
+        call(Watchdog(no_retry=no_retry), "pay", {}, mark(tool(TimeoutError(), "paid twice")))
+
+
+def test_words_do_not_show_that_a_call_is_safe():
+    assert show(Watchdog(), error="GET /page: connection refused").action == "stop"
 
 
 @pytest.mark.parametrize(
@@ -152,9 +160,9 @@ def test_words_in_a_result_are_not_an_error(call):
 
 def test_read_finds_the_error_in_a_framework_message(call):
     def read(message):
-        return RuntimeError(message["text"]) if message["failed"] else message["text"]
+        return REFUSED if message["failed"] else message["text"]
 
-    messages = [{"failed": True, "text": "timed out"}, {"failed": False, "text": "page"}]
+    messages = [{"failed": True, "text": "refused"}, {"failed": False, "text": "page"}]
     assert call(Watchdog(), "get", {}, tool(*messages), read=read) is messages[1]
 
 
@@ -265,7 +273,7 @@ def test_advice_is_noted_on_the_attempt():
     dog = Watchdog(attempt)
     show(dog)
     for _ in range(3):
-        show(dog, "get", error=f"timed out with {SECRET}")
+        show(dog, "get", error=ConnectionRefusedError(f"with {SECRET}"))
     notes = [(topic, note["advice"], note["call"]) for topic, note in attempt._notes.pending]
     assert notes == [("watchdog", "retry", 2), ("watchdog", "stop", 3)]
     assert SECRET not in json.dumps(attempt._notes.pending)
