@@ -1,8 +1,8 @@
 """recovery-fsm, round a Pydantic AI agent and round a plain call of OpenAI's client.
 
 `default` follows docs/integrations/agent-sdks.md and docs/typed-output.md. `advised` adds what
-docs/services.md and docs/steps-and-effects.md advise: `uses=`, no retries in the client, and an
-effect with a key and a lookup. It leaves every number at its default.
+docs/services.md and docs/steps-and-effects.md advise: `uses=`, no retries in the client, a step
+for the tool that reads, and an effect with a key and a lookup. Every number is the default.
 """
 
 from contextlib import asynccontextmanager, contextmanager
@@ -21,7 +21,7 @@ from ..world import MODEL, Invoice, document, ticket
 
 @asynccontextmanager
 async def default(world):
-    with _stages(world, world.openai(), world.pay) as jobs:
+    with _stages(world, world.openai(), [world.read_history, world.pay]) as jobs:
         yield jobs
 
 
@@ -37,7 +37,8 @@ async def advised(world, **limits):
         """Pays the customer, and gives the receipt."""
         return await world.pay(order, kind, cents, note)
 
-    with _stages(world, client, pay, uses=fsm.Service("openai"), **limits) as jobs:  # recovery
+    tools = [fsm.step(world.read_history), pay]  # recovery
+    with _stages(world, client, tools, uses=fsm.Service("openai"), **limits) as jobs:  # recovery
         yield jobs
 
 
@@ -45,9 +46,9 @@ raised = partial(advised, max_attempts=100)
 
 
 @contextmanager
-def _stages(world, client, pay, **options):
+def _stages(world, client, tools, **options):
     model = OpenAIChatModel(MODEL, provider=OpenAIProvider(openai_client=client))
-    agent = Agent(model, tools=[world.read_history, pay])
+    agent = Agent(model, tools=tools)
     with open_store(f"{world.folder}/runs.db") as store:  # recovery
 
         async def support(order):
