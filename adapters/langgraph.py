@@ -8,6 +8,8 @@ calls inside a stage are steps. Outside a stage they are unchanged.
 * If the same work gives the same input again to a graph with a checkpointer and a `thread_id` of
   its own, that graph's last call goes on from its checkpoint.
 * A system prompt that changes in more than the time of day makes another call, with no record.
+* After a rejected answer, only the model is sent the earlier tool calls: the state lacks them. A
+  call that gave a `Command` is left out, and gives that again if the model asks again.
 * An agent's answer that is cut off at the token limit is a `logic` failure. After other calls
   have finished, one that is not streamed is first asked for once more. A handler's own call of a
   model just gets the message.

@@ -7,13 +7,13 @@
   unchanged outside a stage.
 * The run uses copies of your agents and tools, and hooks receive those copies.
 * A `session=` gets each item once. The `context` is never recorded.
-* Hosted tools are part of the model's call.
+* Hosted tools are part of the model's call. Local shell, computer, patch and custom tools are not
+  recorded, so they are refused unless they are in `always_run` or the stage is not idempotent.
 * A reviewer or rater must give the answer itself, without a handoff.
 * A tool's `fsm.StageError` fails the attempt with its own kind, and its other errors go to the
   model as usual. Cancellation and `fsm.Pause` pass through, and spend no attempt.
 * The watchdog sees function tools and local MCP servers' tools, also after a handoff. It does not
-  see hosted, shell, computer and patch tools, the calls inside an agent that is used as a tool, or
-  a call that the SDK's own `timeout` cuts off.
+  see hosted, shell, computer and patch tools, or the calls inside an agent that is used as a tool.
 """
 
 from typing import Any
@@ -36,13 +36,14 @@ _Agent = Agent[Any]
 
 
 async def _ask(agent: _Agent, run: AgentRun) -> Any:
-    copies = Copies(agent.clone(output_type=run.shape) if run.shape else agent, run)
+    agent = agent.clone(output_type=run.shape) if run.shape else agent
+    text = with_schema(run.text, run.attempt) if agent.output_type in (None, str) else run.text
+    copies = Copies(agent, run, text)
     first, saved = copies.first, run.saved
     options = {"context": run.attempt.context} | run.options
     options["run_config"] = copies.config(options.get("run_config"))
     if run.calls and options.get("session") is not None:
         options["session"] = await as_it_was(options["session"], run.calls)
-    text = with_schema(run.text, run.attempt) if first.output_type in (None, str) else run.text
     start = await _approved(first, saved["state"], options.pop("context")) if saved else text
     try:
         with copies.entered():

@@ -4,6 +4,7 @@
 * The calls of an agent that a tool runs are steps too. For that, importing this module wraps
   `Agent.iter`, which is unchanged outside a stage.
 * Hooks and `ctx.messages` have a recorded result as JSON data, and not in its own type.
+* After a rejected answer, only the model is sent the earlier tool calls: `ctx.messages` lacks them.
 * A reviewer's or rater's output type is replaced, so that agent can have no output validators.
 * To ask for approval, an agent with output validators must list `DeferredToolRequests` among its
   output types. For other agents it is added.
@@ -14,7 +15,6 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from fsm import Kind, StageError, Watchdog
@@ -76,17 +76,17 @@ async def _result(agent: _Agent, run: AgentRun) -> Any:
     options = {"deps": run.attempt.context, "user_prompt": text} | run.options
     options |= _resumption(run.saved)
     watch = [_Watch(run.watchdog, run.calls)] if run.watchdog else []
-    approvals = _ApprovedOnce(run)
-    steps = [pydantic_ai_calls.Steps(run.calls)] if run.calls else []
+    misfits = _Misfits()
+    steps = [pydantic_ai_calls.Steps(run.calls, run, text)] if run.calls else []
     theirs = options.get("capabilities") or ()
-    options["capabilities"] = [*steps, *watch, approvals, _Misfits(), *theirs]
+    options["capabilities"] = [*steps, *watch, misfits, *theirs]
     given = options.pop("output_type", None)
     chosen = run.shape or given
     may_ask = [chosen or agent.output_type, DeferredToolRequests]
     try:
         return await agent.run(output_type=may_ask, **options)
     except exceptions.UserError:  # as it is for an agent with output validators
-        if approvals.run_began:
+        if misfits.run_began:
             raise
     return await agent.run(output_type=chosen, **options)
 
@@ -117,6 +117,10 @@ class _Misfits(AbstractCapability[Any]):
     """Says what was wrong with the last answer, once Pydantic AI's own retries are spent."""
 
     last: ModelResponse | None = None
+    run_began: bool = False
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        self.run_began = True
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, response: ModelResponse, **_: Any
@@ -141,24 +145,6 @@ class _Misfits(AbstractCapability[Any]):
             cause = cause.__cause__
         why = cause if isinstance(cause, ValidationError) else str(cause)
         raise answers.misfit(why, answer) from error
-
-
-@dataclass
-class _ApprovedOnce(AbstractCapability[Any]):
-    run: AgentRun
-    run_began: bool = False
-
-    async def before_run(self, ctx: RunContext[Any]) -> None:
-        self.run_began = True
-
-    async def wrap_tool_execute(
-        self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
-    ) -> Any:
-        if not ctx.tool_call_approved:
-            return await handler(args)
-        return await self.run.once(
-            call.tool_call_id, partial(handler, args), pydantic_ai_calls.RESULT
-        )
 
 
 @dataclass

@@ -37,6 +37,8 @@ _HOMES = {
     "_define.workflow": "check_workflow is_async with_handlers",
     "_define.attempt": "running",
     "_define.ledger": "Ledger current_call",
+    "_define.effects": "judged_output unmarked_call",
+    "_procedures": "Nap Procedure arun_calls run_calls",
     "_define.guidance": "as_text judging_prompt paragraphs quoted",
     "_define.outputs": "Published",
     "_session.answers": "output_file_of",
@@ -47,7 +49,7 @@ _HOMES = {
     "_machine.output_paths": "output_path",
     # Users' data and errors
     "_values": "NotData bytes_as_json copy to_data",
-    "_limits": "MAX_DEPTH MAX_NESTING MAX_STAGES MAX_VALUE",
+    "_limits": "LATE_EFFECT MAX_DEPTH MAX_NESTING MAX_STAGES MAX_VALUE",
     "_classify": "CommandError clean redact signal_name telling_lines",
     "_machine.policy": "RECIPES",
     # Showing a run
@@ -90,6 +92,7 @@ if TYPE_CHECKING:
     from ._clock import now as now
     from ._define.attempt import running as running
     from ._define.declaring import Handler as Handler
+    from ._define.effects import judged_output as judged_output, unmarked_call as unmarked_call
     from ._define.guidance import (
         as_text as as_text,
         judging_prompt as judging_prompt,
@@ -127,6 +130,7 @@ if TYPE_CHECKING:
         settle_workspace as settle_workspace,
     )
     from ._limits import (
+        LATE_EFFECT as LATE_EFFECT,
         MAX_DEPTH as MAX_DEPTH,
         MAX_NESTING as MAX_NESTING,
         MAX_STAGES as MAX_STAGES,
@@ -158,6 +162,12 @@ if TYPE_CHECKING:
     from ._machine.state import Run as Run, Unit as Unit
     from ._machine.table import meaning_of as meaning_of
     from ._machine.vocabulary import Activity as Activity
+    from ._procedures import (
+        Nap as Nap,
+        Procedure as Procedure,
+        arun_calls as arun_calls,
+        run_calls as run_calls,
+    )
     from ._results import Halt as Halt, is_pause as is_pause
     from ._services.access import Services as Services
     from ._services.line import health_of as health_of

@@ -8,10 +8,10 @@ from contextlib import AbstractContextManager, nullcontext
 from hashlib import sha256
 from typing import Any, Generic, TypeVar
 
-from attrs import Factory, frozen
+from attrs import frozen
 
-from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog, classify
-from fsm.host import NotData, as_text, check, copy, is_pause
+from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog
+from fsm.host import as_text, check, is_pause
 
 from . import prompts
 from .prices import Prices, checked
@@ -34,12 +34,7 @@ class AgentRun:
     watchdog: Watchdog | None
     options: dict[str, Any]
     calls: Calls | None  # None when a test calls the handler by itself
-    _failed: dict[str, str] = Factory(dict)  # what the model is told of approved calls that failed
-
-    @property
-    def saved(self) -> Any:
-        """What `approval_of` saved for this agent, once that has been approved."""
-        return _all_saved(self.attempt).get(self.place)
+    saved: Any  # by `approval_of`, once that has been approved
 
     def approval_of(self, calls: Iterable[tuple[str | None, Any]], saved: Any) -> ApprovalNeeded:
         """`calls` are tools with their arguments; `saved` is what the agent will go on from."""
@@ -52,51 +47,22 @@ class AgentRun:
         agents = _all_saved(self.attempt) | {self.place: saved}
         return ApprovalNeeded(f"the agent asks to call:\n{listed}", {"agents": agents})
 
-    async def once(self, call_id: str, run: Callable[[], Awaitable[Any]], codec: Codec) -> Any:
-        """Makes an approved tool call, or says how it ended when it was made.
-
-        The approval was for one call, so here a failure is recorded too. Otherwise the watchdog,
-        or the next execution, would repeat a call that times out.
-        """
+    def approved_earlier(self, call_id: str, codec: Codec) -> list[Any]:
+        """Holds the result of an approved call that an earlier release has recorded, if any."""
+        if not (self.saved and self.calls and self.calls.ledger.unit.has_calls):
+            return []
         call = sha256(json.dumps([self.attempt.key, self.saved, call_id]).encode()).hexdigest()[:32]
-        for topic, note in self.attempt._notes.earlier:  # as release 0.1 recorded it
-            if topic == "approved_call" and note["call"] == call:
-                return copy(note["result"])
-        if call in self._failed:
-            return self._failed[call]
-        errors: list[Exception] = []
-
-        async def outcome() -> Any:
-            try:
-                return await run()
-            except Exception as error:
-                if waits(error) or (self.calls and self.calls.is_unsettled):
-                    raise
-                errors.append(error)
-                reason = classify(error).reason
-                self._failed[call] = f"The call failed, and may have taken effect: {reason}"
-                return self._failed[call]
-
-        def keep(result: Any) -> Any:
-            try:
-                return codec.keep(result)
-            except NotData:
-                return codec.keep(str(result))
-
-        once = Codec(keep, codec.restore)
-        result = await (
-            self.calls.astep("approved", call, outcome, once) if self.calls else outcome()
-        )
-        if errors:
-            raise errors[0]
-        return result
+        ledger = self.calls.ledger
+        if f"{ledger.digest('approved', call)}.0" not in ledger.unit.calls.steps:
+            return []
+        return [ledger.step("approved", call, list, restore=codec.restore)]
 
     def entered(self) -> AbstractContextManager[None]:
         return self.calls.entered() if self.calls else nullcontext()
 
 
 def _all_saved(attempt: Attempt) -> dict[str, Any]:
-    approved = attempt._approved
+    approved = attempt.approved
     return dict(approved.get("agents", {})) if isinstance(approved, dict) else {}
 
 
@@ -120,7 +86,9 @@ class Handlers(Generic[_A]):
     ) -> AgentHandler:
         """A handler that runs the agent on `prompt`, with the attempt's guidance added.
 
-        Each model call and tool call is a step, and what the models use is spent.
+        Each model call and tool call is recorded, and what the models use is spent. A tool is not
+        run twice unasked, unless it is a step, is in `always_run`, or has MCP's read-only or
+        idempotent hint.
 
         A tool's error that the model was told of is recorded, as part of the conversation. An agent
         that answers in text is also given the schema of the stage's `returns`. Tools can call
@@ -201,14 +169,17 @@ class Handlers(Generic[_A]):
         async def ask(attempt: Attempt) -> Any:
             watching = make(attempt) if make else None
             place, text, calls = _next_place(attempt), write(attempt), None
+            resumed = _all_saved(attempt).get(place)
             if attempt._ledger:
-                outer, resumed = entered_calls(), _all_saved(attempt).get(place)
+                outer = entered_calls()
                 scope = [outer and outer.scope, sha256(ascii(resumed or text).encode()).hexdigest()]
                 calls = Calls(attempt._ledger, scope, prices, always_run)
                 calls.prompt = None if outer else text
                 if resumed:
                     count_recorded(attempt._ledger)
-            run = AgentRun(attempt, place, text, shape, watching, options, calls)
+                if watching:
+                    watching._is_guarded = True
+            run = AgentRun(attempt, place, text, shape, watching, options, calls, resumed)
             said = await self.ask(agent, run)
             if shape and not isinstance(said, shape):
                 raise DefinitionError(

@@ -7,7 +7,7 @@ from functools import wraps
 from typing import Any
 
 
-def intercept(owner: type, name: str, instead: Callable[..., Any]) -> None:
+def intercept(owner: object, name: str, instead: Callable[..., Any]) -> None:
     """Makes the method call `instead(method, self, ...)`, which must add nothing outside a stage.
 
     It stays the same sort of function, since the frameworks look at that.

@@ -5,26 +5,36 @@ the methods that every call goes through are intercepted. Outside a stage they a
 """
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, closing, suppress
 from functools import cache, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from attrs import evolve
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, ToolException, base as tools_module
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
+from fsm import current_attempt
+from fsm.host import Ledger, Procedure, arun_calls, run_calls
+
 from . import answers
+from .conversations import Conversation, conversation, only_conversation
 from .intercepting import intercept
-from .langchain_values import ANSWER, RESULT, as_chunk, is_cut_off, is_empty, use_of
-from .langgraph_places import digest, place, start_graph
+from .langchain_values import ANSWER, as_chunk, is_cut_off, is_empty, results, use_of
+from .langgraph_places import as_json, digest, place, speaker, start_graph
 from .prices import Use, checked
 from .recording import Calls, Unrecorded, entered_calls, open_ledger, timeless
+from .tools import ToolCall, is_marked, then, tool_call
+
+# For each execution, the conversation that asked for each tool call, by that call's id.
+_askers: WeakKeyDictionary[Ledger, dict[str, Conversation]] = WeakKeyDictionary()
 
 
 @cache
@@ -35,8 +45,9 @@ def install() -> None:
     intercept(BaseChatModel, "astream", _astream)
     intercept(ToolNode, "_run_one", _run_in_node)
     intercept(ToolNode, "_arun_one", _arun_in_node)
-    intercept(BaseTool, "run", _run_alone)
-    intercept(BaseTool, "arun", _arun_alone)
+    intercept(BaseTool, "run", _run)
+    intercept(BaseTool, "arun", _arun)
+    intercept(tools_module, "_handle_tool_error", _hide)
     intercept(Pregel, "stream", start_graph)
     intercept(Pregel, "astream", start_graph)
 
@@ -62,6 +73,37 @@ class _ModelCall:
         is_agents = self._place and options.get("tools")
         asked = None if is_agents else [dict(self._about), options | {"run_manager": None}]
         self.identity = [calls.scope, self._place, digest([asked, _ends_of(messages)])]
+        self.messages = messages
+        self._talk: Conversation | None = None
+        if is_agents and not calls.is_inner:
+            self._go_on()
+
+    def _go_on(self) -> None:
+        """Puts the tool calls of earlier attempts after the prompt."""
+        messages = self.messages
+        prompts = [n for n, message in enumerate(messages) if isinstance(message, HumanMessage)]
+        if not prompts:
+            return
+        system = [timeless(message.text) for message in messages if message.type == "system"]
+        agent, at = " ".join([ascii(speaker()), *system]), prompts[-1]
+        prompt = messages[at]
+        talk = self._talk = conversation(current_attempt(), agent, prompt.text, results())
+        if not (earlier := talk.missing({getattr(m, "tool_call_id", None) for m in messages[:at]})):
+            return
+        is_text = isinstance(prompt.content, str)
+        between: list[Any] = [HumanMessage(talk.prompt(prompt.text)) if is_text else prompt]
+        for id, name, arguments, result in earlier:
+            asked = {"id": id, "name": name, "args": json.loads(arguments)}
+            between += AIMessage("", tool_calls=[asked]), ToolMessage(result, tool_call_id=id)
+        between += AIMessage(talk.answer), HumanMessage(talk.feedback)
+        self.messages = [*messages[:at], *between, *messages[at + 1 :]]
+
+    def heard(self, result: ChatResult) -> ChatResult:
+        """For an answer that is new or recorded."""
+        if talk := self._talk:
+            asked = getattr(result.generations[0].message, "tool_calls", ())
+            _askers.setdefault(self.calls.ledger, {}).update({call["id"]: talk for call in asked})
+        return result
 
     def use(self, result: ChatResult) -> Use:
         return use_of(result, self._about, self.calls.prices)
@@ -78,7 +120,7 @@ class _ModelCall:
     def streamed(self, chunks: list[Any]) -> None:
         result = ChatResult(generations=[ChatGeneration(message=add_ai_message_chunks(*chunks))])
         if not is_cut_off(result) and not is_empty(result):
-            self.calls.record(self.identity, result, self.use(result), ANSWER)
+            self.calls.record(self.identity, self.heard(result), self.use(result), ANSWER)
             return
         with suppress(Unrecorded):
             self.answered(result)
@@ -105,12 +147,14 @@ def _known_by(message: BaseMessage) -> Any:
 
 
 def _generate(method: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
-    ask = partial(method, model, messages, *args, **options)
     if (calls := _calls()) is None:
-        return ask()
+        return method(model, messages, *args, **options)
     call = _ModelCall(calls, model, messages, options)
-    whole = partial(calls.whole, lambda: call.answered(ask()))
-    return calls.step("model", call.identity, whole, ANSWER)
+
+    def ask() -> ChatResult:
+        return call.answered(method(model, call.messages, *args, **options))
+
+    return call.heard(calls.step("model", call.identity, partial(calls.whole, ask), ANSWER))
 
 
 async def _agenerate(method: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
@@ -119,9 +163,9 @@ async def _agenerate(method: Any, model: Any, messages: Any, *args: Any, **optio
     call = _ModelCall(calls, model, messages, options)
 
     async def ask() -> ChatResult:
-        return call.answered(await method(model, messages, *args, **options))
+        return call.answered(await method(model, call.messages, *args, **options))
 
-    return await calls.astep("model", call.identity, partial(calls.awhole, ask), ANSWER)
+    return call.heard(await calls.astep("model", call.identity, partial(calls.awhole, ask), ANSWER))
 
 
 def _streamed_call(model: Any, given: Any, options: Any, *, is_async: bool) -> _ModelCall | None:
@@ -133,105 +177,133 @@ def _streamed_call(model: Any, given: Any, options: Any, *, is_async: bool) -> _
 
 
 def _stream(method: Any, model: Any, input: Any, config: Any = None, **options: Any) -> Any:
-    live = method(model, input, config, **options)
-
     def chunks(call: _ModelCall) -> Iterator[Any]:
         if recorded := call.calls.recorded(call.identity, ANSWER):
-            yield as_chunk(recorded)
+            yield as_chunk(call.heard(recorded))
             return
         seen = []
-        with closing(live):
+        with closing(method(model, call.messages, config, **options)) as live:
             for chunk in live:
                 seen.append(chunk)
                 yield chunk
         call.streamed(seen)
 
     call = _streamed_call(model, input, options, is_async=False)
-    return chunks(call) if call else live
+    return chunks(call) if call else method(model, input, config, **options)
 
 
 def _astream(method: Any, model: Any, input: Any, config: Any = None, **options: Any) -> Any:
-    live = method(model, input, config, **options)
-
     async def chunks(call: _ModelCall) -> AsyncIterator[Any]:
         if recorded := await asyncio.to_thread(call.calls.recorded, call.identity, ANSWER):
-            yield as_chunk(recorded)
+            yield as_chunk(call.heard(recorded))
             return
         seen = []
-        async with aclosing(live):
+        async with aclosing(method(model, call.messages, config, **options)) as live:
             async for chunk in live:
                 seen.append(chunk)
                 yield chunk
         await asyncio.to_thread(call.streamed, seen)
 
     call = _streamed_call(model, input, options, is_async=True)
-    return chunks(call) if call else live
+    return chunks(call) if call else method(model, input, config, **options)
 
 
 # --- Tools
 
 
-def _tool_step(within: Calls, name: str, tool: Any, run: Any) -> Any:
-    with within.entered():
-        if _always_runs(tool):
-            return run()
-        return within.step(name, within.scope, lambda: _outcome(within, run()), RESULT)
-
-
-async def _atool_step(within: Calls, name: str, tool: Any, run: Any) -> Any:
-    async def outcome() -> Any:
-        return _outcome(within, await run())
-
-    with within.entered():
-        return await (
-            run() if _always_runs(tool) else within.astep(name, within.scope, outcome, RESULT)
-        )
-
-
-def _always_runs(tool: BaseTool | None) -> bool:
+def _tool_call(
+    name: str, call_id: str | None, given: Any, tool: BaseTool | None
+) -> ToolCall | None:
     """`tool` is `None` if the node does not know it, though middleware may."""
-    return tool is not None and bool((tool.metadata or {}).get("fsm_always_run"))
+    if (calls := _calls()) is None:
+        return None
+    within = calls.inner(place(calls.ledger), name, call_id, digest(given))
+    always = tool is not None and bool((tool.metadata or {}).get("fsm_always_run"))
+    return ToolCall(within, call_id, name, as_json(given), results(name, call_id), always)
 
 
-def _outcome(within: Calls, result: Any) -> Any:
-    failed = isinstance(result, ToolMessage) and result.status == "error"
-    return within.failure(result) if failed else result
+def _recorded(call: ToolCall, run: Any) -> Procedure:
+    def outcome(result: Any) -> Any:
+        return call.failure(result) if _is_error(result) else result
+
+    ledger, is_inner = call.within.ledger, entered_calls() is not None
+    result = yield from call.recorded(lambda: then(run(), outcome))
+    if call.id and not is_inner:
+        call.join(_askers.get(ledger, {}).get(call.id) or only_conversation(ledger))
+    return result
 
 
-def _within(name: str, call_id: str | None, arguments: Any) -> Calls | None:
-    calls = _calls()
-    return calls and calls.inner(place(calls.ledger), name, call_id, digest(arguments))
+def _is_error(result: Any) -> bool:
+    return isinstance(result, ToolMessage) and result.status == "error"
 
 
-def _run_in_node(method: Any, node: ToolNode, call: Any, *rest: Any) -> Any:
-    run, name = partial(method, node, call, *rest), call["name"]
-    within = _within(name, call["id"], call["args"])
-    return _tool_step(within, name, node.tools_by_name.get(name), run) if within else run()
+def _in_node(method: Any, node: ToolNode, asked: Any, *rest: Any) -> tuple[Any, Procedure | None]:
+    run, name = partial(method, node, asked, *rest), asked["name"]
+    call = _tool_call(name, asked["id"], asked["args"], node.tools_by_name.get(name))
+    return run, _recorded(call, run) if call else None
 
 
-async def _arun_in_node(method: Any, node: ToolNode, call: Any, *rest: Any) -> Any:
-    run, name = partial(method, node, call, *rest), call["name"]
-    within = _within(name, call["id"], call["args"])
-    return await (_atool_step(within, name, node.tools_by_name.get(name), run) if within else run())
+def _run_in_node(*given: Any) -> Any:
+    run, procedure = _in_node(*given)
+    return run_calls(procedure) if procedure else run()
 
 
-def _called_by_a_node(tool: BaseTool, given: Any, options: Any) -> Calls | None:
+async def _arun_in_node(*given: Any) -> Any:
+    run, procedure = _in_node(*given)
+    return await (arun_calls(procedure) if procedure else run())
+
+
+def _run(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+    run = partial(method, tool, tool_input, *args, **options)
+    if call := _called_by_a_node(tool, tool_input, options):
+        return run_calls(_recorded(call, partial(_run, method, tool, tool_input, *args, **options)))
+    procedure = _once(tool, run, options)
+    return run_calls(procedure) if procedure else run()
+
+
+async def _arun(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+    run = partial(method, tool, tool_input, *args, **options)
+    if call := _called_by_a_node(tool, tool_input, options):
+        again = partial(_arun, method, tool, tool_input, *args, **options)
+        return await arun_calls(_recorded(call, again))
+    procedure = _once(tool, run, options)
+    return await (arun_calls(procedure) if procedure else run())
+
+
+def _called_by_a_node(tool: BaseTool, given: Any, options: Any) -> ToolCall | None:
     """A node of the user's own may call tools. What a handler or a tool calls is its own affair."""
     ledger = open_ledger()
     if ledger is None or entered_calls() or not place(ledger):
         return None
-    return _within(tool.name, options.get("tool_call_id"), given)
+    return _tool_call(tool.name, options.get("tool_call_id"), given, tool)
 
 
-def _run_alone(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-    run = partial(method, tool, tool_input, *args, **options)
-    within = _called_by_a_node(tool, tool_input, options)
-    return _tool_step(within, tool.name, tool, run) if within else run()
+def _once(tool: BaseTool, run: Any, options: Any) -> Procedure | None:
+    """Below any middleware, so that none can run the tool a second time."""
+    call = tool_call()
+    if not call or call.id != options.get("tool_call_id") or not call.is_at_its_top:
+        return None
+    if call.is_always_run or _is_safe(tool):
+        return None
+
+    def outcome(result: Any) -> Any:
+        call.hidden = (call.hidden or ToolException(result.text)) if _is_error(result) else None
+        return result
+
+    return call.once(lambda: then(run(), outcome))
 
 
-async def _arun_alone(
-    method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any
-) -> Any:
-    run = partial(method, tool, tool_input, *args, **options)
-    within = _called_by_a_node(tool, tool_input, options)
-    return await (_atool_step(within, tool.name, tool, run) if within else run())
+def _is_safe(tool: BaseTool) -> bool:
+    about = tool.metadata or {}  # `langchain.mcp` nests the hints, and `langchain-mcp-adapters` not
+    hints = about.get("mcp", {}).get("tool", {}).get("annotations", about)
+    if any(map(hints.get, ("read_only_hint", "idempotent_hint", "readOnlyHint", "idempotentHint"))):
+        return True
+    functions = [f for name in ("func", "coroutine") if (f := getattr(tool, name, None))]
+    return all(map(is_marked, functions or [tool._run]))
+
+
+def _hide(method: Any, error: Exception, **options: Any) -> Any:
+    """`handle_tool_error` makes text of an error, which may stand for a timeout."""
+    if call := tool_call():
+        call.hidden = error.__cause__ or error.__context__ or error
+    return method(error, **options)

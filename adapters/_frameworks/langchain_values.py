@@ -18,10 +18,11 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
-from fsm.host import NotData
+from fsm.host import NotData, as_text
 
 from .prices import Prices, Use
 from .recording import Codec, as_data
+from .tools import Results
 
 # How providers say that an answer was cut off, in a message's metadata.
 _ENDINGS = "finish_reason", "stop_reason", "stopReason", "done_reason"
@@ -114,5 +115,37 @@ def _restore_result(data: Any) -> Any:
     return fields if tag == "dict" else _CLASSES[tag](**fields)
 
 
+def results(name: str = "", call_id: str | None = "") -> Results:
+    """For one call. A result that an equal call has left must bear this one's id."""
+
+    def of_data(data: Any) -> Any:
+        if call_id is None:  # a node has called the tool with bare arguments
+            return data
+        return ToolMessage(as_text(data), name=name, tool_call_id=call_id)
+
+    def plain(result: Any) -> Any:
+        is_text = isinstance(result, ToolMessage) and result == of_data(result.text)
+        return result.content if is_text else result
+
+    def readdressed(data: Any) -> Any:
+        if isinstance(data, list):
+            return [readdressed(item) for item in data]
+        if not isinstance(data, dict):
+            return data
+        if "ToolMessage" in data and call_id:
+            return {"ToolMessage": data["ToolMessage"] | {"tool_call_id": call_id}}
+        return {key: readdressed(item) for key, item in data.items()}
+
+    def restore_made(data: Any) -> Any:
+        return _restore_result(readdressed(data))
+
+    return Results(Codec(_keep_result, _restore_result), _shown, of_data, plain, restore_made)
+
+
+def _shown(result: Any) -> Any:
+    if not isinstance(result, ToolMessage):
+        raise LookupError("a command changes the graph's state, so the model must ask for it again")
+    return result.content
+
+
 ANSWER = Codec(_keep_answer, _restore_answer)
-RESULT = Codec(_keep_result, _restore_result)

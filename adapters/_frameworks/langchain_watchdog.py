@@ -18,7 +18,7 @@ import fsm
 from fsm.host import Halt, running
 
 from .agents import MakeWatchdog, check_maker
-from .recording import one_try
+from .recording import one_try, open_ledger
 
 _AGENT_RUNS_KEPT = 1024  # a run that fails never says that it has ended
 
@@ -67,6 +67,7 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
             kept = self._runs.pop(run, None)
             if kept is None or kept[0] is not attempt:  # a resumed stage has a new Attempt
                 kept = attempt, self._make(attempt)
+                kept[1]._is_guarded = open_ledger() is not None
             self._runs[run] = kept
             if len(self._runs) > _AGENT_RUNS_KEPT:
                 self._runs.popitem(last=False)

@@ -41,6 +41,12 @@ def place(ledger: Ledger) -> list[Any]:
     return [*_starters.get(ledger, {}).get(starter, ()), number, ascii(node)]
 
 
+def speaker() -> list[Any]:
+    """The agent and the node that this call is made in."""
+    about = (var_child_runnable_config.get() or {}).get("metadata", {})
+    return [about.get("lc_agent_name"), about.get("langgraph_node")]
+
+
 def start_graph(method: Any, graph: Any, input: Any, config: Any = None, **options: Any) -> Any:
     if ledger := open_ledger():
         settings = (var_child_runnable_config.get() or {}).get("configurable", {})
@@ -68,9 +74,13 @@ def _reentering(ledger: Ledger, given: Any, config: Any) -> Any:
 
 
 def digest(value: Any) -> str:
+    return sha256(as_json(value).encode()).hexdigest()
+
+
+def as_json(value: Any) -> str:
     """Of a message, only what it says: a graph gives it a new id each time."""
 
     def plain(item: Any) -> Any:
         return [item.type, item.content] if isinstance(item, BaseMessage) else repr(item)
 
-    return sha256(json.dumps(value, default=plain, skipkeys=True).encode()).hexdigest()
+    return json.dumps(value, default=plain, skipkeys=True)

@@ -13,20 +13,36 @@ from contextvars import ContextVar
 from functools import cache, partial, wraps
 from typing import Any
 
-from agents import Agent, FunctionTool, Handoff, ModelBehaviorError, RunConfig, RunContextWrapper
+from agents import (
+    Agent,
+    ApplyPatchTool,
+    ComputerTool,
+    CustomTool,
+    FunctionTool,
+    Handoff,
+    LocalShellTool,
+    ModelBehaviorError,
+    RunConfig,
+    RunContextWrapper,
+    ShellTool,
+)
 from agents.run import AgentRunner
 
-from fsm import Kind, StageError, StoreError, Watchdog
-from fsm.host import Halt
+from fsm import DefinitionError, Kind, StageError, StoreError, Watchdog
+from fsm.host import Halt, arun_calls
 
 from .agents import AgentRun, show_unknown_tool, waits
+from .conversations import Conversation, conversation
 from .intercepting import intercept
 from .openai_models import Models
-from .openai_results import RESULT
+from .openai_results import RESULT, RESULTS
 from .recording import Unrecorded, entered_calls, one_try, timeless
+from .tools import ToolCall, is_marked, tool_call
 
 _Agent = Agent[Any]
 _Invoke = Callable[[Any, str], Awaitable[Any]]
+
+_UNRECORDED = ApplyPatchTool, ComputerTool, CustomTool, LocalShellTool, ShellTool
 
 
 @dataclasses.dataclass
@@ -80,14 +96,15 @@ def _known_by(agent: _Agent) -> list[str]:
 
 
 class Copies:
-    def __init__(self, first: _Agent, run: AgentRun) -> None:
-        self._run, self._watchdog = run, run.watchdog
+    def __init__(self, first: _Agent, run: AgentRun, prompt: str) -> None:
+        self._run, self._watchdog, self._prompt = run, run.watchdog, prompt
         self._copies: dict[int, tuple[_Agent, _Agent]] = {}  # the original is kept for its id
         self._ending: Exception | None = None
         self.models = Models()
         self.first = self.agent(first)
         if run.calls:
-            run.calls.begin(_known_by(first))
+            known_by = run.calls.begin(_known_by(first))
+            run.calls.conversation = conversation(run.attempt, known_by, prompt, RESULTS)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -118,7 +135,10 @@ class Copies:
 
         async def before_model(data: Any) -> Any:
             self.raise_if_ended()
-            theirs = config.call_model_input_filter
+            theirs, calls = config.call_model_input_filter, entered_calls()
+            if calls and calls.conversation and calls.conversation.earlier:
+                sent = data.model_data
+                sent.input = _continued(sent.input, calls.conversation, self._prompt)
             return await settled(theirs(data)) if theirs else data.model_data
 
         async def on_tool_error(error: Any) -> Any:
@@ -126,7 +146,10 @@ class Copies:
                 with suppress(Halt):
                     show_unknown_tool(self._watchdog, error.tool_name, None)
             theirs = config.tool_error_formatter
-            return await settled(theirs(error)) if theirs else None
+            said = await settled(theirs(error)) if theirs else None
+            if said is None and error.kind == "tool_not_found":
+                return f"{error.default_message} The tools are: {', '.join(self.models.offered)}."
+            return said
 
         ours: dict[str, Any] = {"call_model_input_filter": before_model}
         if self._watchdog:
@@ -165,57 +188,68 @@ class Copies:
 
     def _tool(self, original: Any) -> Any:
         if not isinstance(original, FunctionTool):
+            self._check_may_run_twice(original)
             return original
         tool = copy.copy(original)
         if isinstance(tool._agent_instance, Agent):  # and a tool's agent through this one
             tool._agent_instance = self.agent(tool._agent_instance)
         # The copy has its own invoker, which hides errors and guards conditional approvals.
         invoker: Any = tool.on_invoke_tool
+        watched = partial(self._watched, tool.name, _is_safe(original))
         if invoke := getattr(invoker, "_invoke_tool_impl", None):
             # The watchdog must see an error, and the step the text that is made of it.
             hiding_errors = copy.copy(invoker)
-            hiding_errors._invoke_tool_impl = self._watched(tool.name, invoke)
+            hiding_errors._invoke_tool_impl = watched(invoke)
             invoker._invoke_tool_impl = wraps(invoke)(self._step(tool, hiding_errors))
         else:
-            tool.on_invoke_tool = wraps(invoker)(
-                self._step(tool, self._watched(tool.name, invoker))
-            )
+            tool.on_invoke_tool = wraps(invoker)(self._step(tool, watched(invoker)))
         return tool
+
+    def _check_may_run_twice(self, tool: Any) -> None:
+        is_local = isinstance(tool, _UNRECORDED) and getattr(tool, "executor", True) is not None
+        calls, is_repeatable = self._run.calls, self._run.attempt._repeatable
+        if is_local and calls and is_repeatable and tool.name not in calls.always_run:
+            raise DefinitionError(
+                f"the tool {tool.name} cannot be recorded, so recovery would run it again. Name it "
+                "in always_run= if that is safe, or else make the stage idempotent=False"
+            )
 
     def _step(self, tool: FunctionTool, invoke: _Invoke) -> _Invoke:
         async def step(context: Any, arguments: str) -> Any:
             if (calls := entered_calls()) is None:
                 return await invoke(context, arguments)
-            within = calls.of_tool(context.tool_call_id, tool.name, arguments)
+            about = context.tool_call_id, tool.name, arguments
+            made = ToolCall(calls.of_tool(*about), *about, RESULTS, tool.name in calls.always_run)
             call = _ToolCall(calls.is_inner)
 
             async def outcome() -> Any:
+                if earlier := self._run.approved_earlier(context.tool_call_id, RESULT):
+                    return earlier[0]
                 result = await invoke(context, arguments)
                 asks = tool._is_agent_tool and any(run.interruptions for run in call.inner_runs)
                 if asks or (call.error and _ends_the_run(call.error)):
                     raise Unrecorded(result)
-                return within.failure(result) if call.error else result
+                return made.failure(result) if call.error else result
 
             token = _tool_call.set(call)
             try:
-                with within.entered(), self._noting_the_end():
-                    if tool.name in within.always_run or self._is_approved(context):
-                        return await invoke(context, arguments)
-                    return await within.astep(tool.name, within.scope, outcome, RESULT)
+                with self._noting_the_end():
+                    result = await arun_calls(made.recorded(outcome))
             finally:
                 _tool_call.reset(token)
+            made.join(calls.conversation)
+            return result
 
         return step
 
-    def _is_approved(self, context: Any) -> bool:
-        """Such a call is recorded inside the watchdog, which must not repeat it."""
-        return bool(self._run.saved) and context.tool_call_id in self._run.saved["calls"]
-
-    def _watched(self, name: str, invoke: _Invoke) -> _Invoke:
+    def _watched(self, name: str, is_safe: bool, invoke: _Invoke) -> _Invoke:
         async def watched(context: Any, arguments: str) -> Any:
-            run: Callable[[], Awaitable[Any]] = partial(invoke, context, arguments)
-            if self._is_approved(context):
-                run = partial(self._run.once, context.tool_call_id, run, RESULT)
+            def run() -> Awaitable[Any]:
+                made, bare = tool_call(), partial(invoke, context, arguments)
+                if made is None or is_safe or made.is_always_run:
+                    return bare()
+                return arun_calls(made.once(bare))
+
             call = _tool_call.get()
             watchdog = None if call and call.is_inner else self._watchdog
             try:
@@ -236,6 +270,33 @@ class Copies:
             if _ends_the_run(error):
                 self._ending = error
             raise
+
+
+def _is_safe(tool: FunctionTool) -> bool:
+    """An agent that is a tool does nothing but make calls that are recorded."""
+    hints = tool._mcp_annotations
+    if tool._is_agent_tool or (hints and (hints.read_only_hint or hints.idempotent_hint)):
+        return True
+    return is_marked(getattr(tool, "__wrapped__", tool.on_invoke_tool))
+
+
+def _continued(items: list[Any], talk: Conversation, prompt: str) -> list[Any]:
+    """With the tool calls of earlier attempts after the prompt, or first if a handoff took that."""
+    opening = [n for n, item in enumerate(items) if item.get("content") == prompt][-1:]
+    at = opening[0] if opening else 0
+    earlier = talk.missing({item.get("call_id") for item in items[:at]})
+    # A server that keeps the conversation is sent only what is new.
+    if not earlier or items[at].get("type") == "function_call_output":
+        return items
+    between = [{"role": "user", "content": talk.prompt(prompt)}]
+    for id, name, arguments, result in earlier:
+        between.append(
+            {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}
+        )
+        between.append({"type": "function_call_output", "call_id": id, "output": result})
+    between.append({"role": "assistant", "content": talk.answer})
+    between.append({"role": "user", "content": talk.feedback})
+    return [*items[:at], *between, *items[at + len(opening) :]]
 
 
 def _ends_the_run(error: Exception) -> bool:

@@ -40,6 +40,13 @@ class Models:
 
     def __init__(self) -> None:
         self.last: tuple[list[Any], Any] = [], None  # the output, and the schema asked for
+        self.offered: list[str] = []  # the names of the tools in the last request
+
+    def offer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        tools = kwargs["tools"] if "tools" in kwargs else args[3]
+        handoffs = kwargs["handoffs"] if "handoffs" in kwargs else args[5]
+        self.last = [], None
+        self.offered = [*(tool.name for tool in tools), *(each.tool_name for each in handoffs)]
 
     def wrap(self, model: Any) -> Any:
         """A model's name is left for the provider, since default settings depend on it."""
@@ -82,7 +89,8 @@ class _Model(Model):
         return getattr(self._model, name)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        self._models.last, calls = ([], None), entered_calls()
+        self._models.offer(args, kwargs)
+        calls = entered_calls()
 
         async def ask() -> ModelResponse:
             with _Request(self._model, calls) as request:
@@ -100,7 +108,7 @@ class _Model(Model):
         return answer
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        self._models.last = [], None
+        self._models.offer(args, kwargs)
         stream: Any = self._events(entered_calls(), args, kwargs)
         async with aclosing(stream):
             async for event in stream:

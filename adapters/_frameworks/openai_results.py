@@ -5,6 +5,7 @@ from typing import Any
 from fsm.host import to_data
 
 from .recording import Codec
+from .tools import Results
 
 
 class _Shown:
@@ -42,3 +43,4 @@ def _restore(kept: Any) -> Any:
 
 
 RESULT = Codec(_keep, _restore)
+RESULTS = Results(RESULT, str)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -12,17 +12,27 @@ from pydantic_ai import Agent, ModelRetry, RunContext, ToolFailed, ToolReturn, e
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import (
     ModelMessagesTypeAdapter,
+    ModelRequest,
     ModelResponse,
+    TextPart,
     ToolCallPart,
     ToolReturnContent,
+    ToolReturnPart,
+    UserPromptPart,
     tool_return_content_ta,
 )
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.toolsets import WrapperToolset
 
+from fsm.host import arun_calls
+
+from .agents import AgentRun
+from .conversations import Conversation, conversation
 from .intercepting import intercept
 from .prices import Use
 from .recording import Calls, Codec, Unrecorded, as_data, entered_calls, timeless
+from .tools import Results, ToolCall, is_marked, tool_call
 
 _FOR_THE_MODEL = ModelRetry, ToolFailed
 
@@ -45,8 +55,11 @@ def _iter(method: Any, agent: Any, user_prompt: Any = None, **options: Any) -> A
 @dataclass
 class Steps(AbstractCapability[Any]):
     calls: Calls
+    run: AgentRun | None = None  # none for an agent that a tool runs
+    prompt: str = ""
     _system_prompts: tuple[str, ...] = ()
     _has_begun: bool = False
+    _approved: tuple[ToolCall, ...] = ()  # these come before the first model call
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         self._system_prompts = getattr(ctx.agent, "_system_prompts", ())
@@ -54,39 +67,99 @@ class Steps(AbstractCapability[Any]):
     def get_wrapper_model(self, model: Model) -> Model:
         return _Model(model, self)
 
+    def get_wrapper_toolset(self, toolset: Any) -> Any:
+        return _Tools(toolset)
+
     def next_answer(self, parameters: ModelRequestParameters) -> tuple[Any, Codec]:
         """Agents with one prompt are told apart by their fixed instructions."""
         if not self._has_begun:
             fixed = [p.content for p in parameters.instruction_parts or () if not p.dynamic]
-            self.calls.begin(timeless([*self._system_prompts, *fixed]))
+            agent = self.calls.begin(timeless([*self._system_prompts, *fixed]))
+            if self.run and not self.calls.is_inner:
+                talk = conversation(self.run.attempt, agent, self.prompt, RESULTS)
+                self.calls.conversation = talk
+                for approved in self._approved:
+                    approved.join(talk)
             self._has_begun = True
         return self.calls.next_answer(_ANSWER)
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
-        within = self.calls.of_tool(call.tool_call_id, call.tool_name, call.args_as_json_str())
+        about = call.tool_call_id, call.tool_name, call.args_as_json_str()
+        made = ToolCall(self.calls.of_tool(*about), *about, RESULTS)
 
         async def outcome() -> Any:
+            if self.run and (earlier := self.run.approved_earlier(call.tool_call_id, RESULT)):
+                return earlier[0]
             try:
                 return await handler(args)
             except (exceptions.ToolRetryError, exceptions.ToolFailedError) as error:
                 if not isinstance(error.__cause__, _FOR_THE_MODEL):
                     raise
-                return within.failure(error)
+                return made.failure(error)
             except _FOR_THE_MODEL as error:
-                return within.failure(error)
+                return made.failure(error)
 
-        with within.entered():
-            # The framework's own tools for finding and loading tools change the run.
-            is_own = tool_def.tool_kind in ("tool-search", "capability-load")
-            is_approved = ctx.tool_call_approved and not self.calls.is_inner  # recorded apart
-            if is_own or is_approved or call.tool_name in within.always_run:
-                return await handler(args)
-            result = await within.astep(call.tool_name, within.scope, outcome, RESULT)
+        # The framework's own tools for finding and loading tools change the run.
+        is_own = tool_def.tool_kind in ("tool-search", "capability-load")
+        made.is_always_run = is_own or call.tool_name in self.calls.always_run
+        result = await arun_calls(made.recorded(outcome))
+        made.join(self.calls.conversation)
+        self._approved += () if self._has_begun else (made,)
         if isinstance(result, Exception):
             raise result
         return result
+
+
+class _Tools(WrapperToolset[Any]):
+    async def call_tool(self, name: str, tool_args: Any, ctx: RunContext[Any], tool: Any) -> Any:
+        call = tool_call()
+        if call is None or call.id != ctx.tool_call_id or call.is_always_run or _is_safe(tool):
+            return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+
+        async def run() -> Any:
+            try:
+                return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+            except _FOR_THE_MODEL as error:  # it is a refusal only if it stands for nothing else
+                call.hidden = error.__cause__ or error.__context__ or error
+                return error
+
+        result = await arun_calls(call.once(run))
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+def _is_safe(tool: Any) -> bool:
+    if (hints := tool.tool_def.annotations) and (hints.read_only or hints.idempotent):
+        return True
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return is_marked(getattr(schema, "function", None))
+
+
+def _continued(messages: list[Any], talk: Conversation | None, prompt: str) -> list[Any]:
+    """With the tool calls of earlier attempts after the prompt."""
+    if not (talk and talk.earlier):
+        return messages
+
+    def is_prompt(part: Any) -> bool:
+        return isinstance(part, UserPromptPart) and part.content == prompt
+
+    at = max((n for n, m in enumerate(messages) if any(map(is_prompt, m.parts))), default=0)
+    parts = [
+        replace(part, content=talk.prompt(prompt)) if is_prompt(part) else part
+        for part in messages[at].parts
+    ]
+    between: list[Any] = []
+    for id, name, arguments, result in talk.earlier:
+        between.append(ModelResponse([ToolCallPart(name, arguments, id)]))
+        between.append(ModelRequest([ToolReturnPart(name, result, id)]))
+    between.append(ModelResponse([TextPart(talk.answer)]))
+    told = replace(messages[at], parts=[UserPromptPart(talk.feedback)])
+    return [*messages[:at], replace(messages[at], parts=parts), *between, told, *messages[at + 1 :]]
 
 
 class _Model(WrapperModel):
@@ -100,7 +173,8 @@ class _Model(WrapperModel):
         calls = self._steps.calls
 
         async def paid() -> ModelResponse:
-            answer = await self.wrapped.request(messages, model_settings, model_request_parameters)
+            sent = _continued(messages, calls.conversation, self._steps.prompt)
+            answer = await self.wrapped.request(sent, model_settings, model_request_parameters)
             calls.spend(self._use(answer))
             return answer
 
@@ -131,7 +205,8 @@ class _Model(WrapperModel):
                 answer, model_request_parameters=parameters, replay_events=True
             )
             return
-        opening = self.wrapped.request_stream(messages, model_settings, parameters, run_context)
+        sent = _continued(messages, calls.conversation, self._steps.prompt)
+        opening = self.wrapped.request_stream(sent, model_settings, parameters, run_context)
         async with opening as stream:
             yield stream
         answer = stream.get()
@@ -184,5 +259,12 @@ def _restore_result(data: Any) -> Any:
     return tool_return_content_ta.validate_json(data["value"])
 
 
+def _shown(result: Any) -> Any:
+    if isinstance(result, ToolReturn):
+        return result.return_value
+    return str(result) if isinstance(result, Exception) else result
+
+
 _ANSWER = Codec(_keep_answer, lambda text: ModelMessagesTypeAdapter.validate_json(text)[0])
 RESULT = Codec(_keep_result, _restore_result)
+RESULTS = Results(RESULT, _shown)

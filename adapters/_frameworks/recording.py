@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from heapq import nlargest
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 from attrs import Factory, define, evolve
@@ -17,6 +17,9 @@ from fsm.host import Halt, Ledger, NotData, current_call, running
 
 from . import answers
 from .prices import Prices, Use, cost_of
+
+if TYPE_CHECKING:
+    from .conversations import Conversation
 
 _T = TypeVar("_T")
 _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
@@ -50,21 +53,29 @@ class Calls:
     always_run: frozenset[str] = frozenset()
     is_inner: bool = False  # its answers go to another agent, and are not the stage's output
     prompt: str | None = None  # of a conversation that a handler has begun
+    conversation: "Conversation | None" = None
     is_replaying: bool = False  # the last answer is a recorded one
     _last_answer: str | None = None
 
-    def begin(self, agent: Any) -> None:
+    def begin(self, agent: Any) -> str:
         """Tells this conversation from those of other agents, and from equal ones before it.
 
         They are counted here, since one that goes on from an approval skips its first call.
+        Gives text that says which agent run it is.
         """
         begun = _begun.setdefault(self.ledger, Counter())
         begun[alike := ascii([self.prompt, agent])] += 1
         self.scope = [self.scope, agent, self.prompt and begun[alike]]
+        return f"{agent} {begun[alike]}"
 
     def inner(self, *about: Any) -> "Calls":
         return evolve(
-            self, scope=[self.scope, *about], is_inner=True, prompt=None, last_answer=None
+            self,
+            scope=[self.scope, *about],
+            is_inner=True,
+            prompt=None,
+            conversation=None,
+            last_answer=None,
         )
 
     def of_tool(self, *about: Any) -> "Calls":
@@ -107,8 +118,8 @@ class Calls:
     def may_ask_again(self) -> bool:
         """Whether an answer that was cut off is asked for once more, in the same conversation.
 
-        Failing the attempt would throw its finished calls away. If there are none, that costs no
-        more, and lets the model be told why.
+        A long conversation would otherwise run out of attempts. If no call has finished, failing
+        the attempt lets the model be told why.
         """
         if self.is_inner or not self.ledger._finished:
             return False
@@ -150,17 +161,6 @@ class Calls:
         except Halt:  # a limit was reached while it streamed, but it has been paid for
             self.spend(use)
             raise
-
-    def failure(self, result: Any) -> Any:
-        """A tool's error that the model is told of is recorded, as part of the conversation."""
-        if self.is_unsettled:
-            raise Unrecorded(result)
-        return result
-
-    @property
-    def is_unsettled(self) -> bool:
-        """Whether an error may hide a stop or an effect's open outcome, which must be met again."""
-        return self.ledger.is_stopped
 
     @contextmanager
     def entered(self) -> Iterator[None]:

@@ -10,7 +10,9 @@ from typing import Any, ParamSpec, TypeVar, overload
 from .. import _arguments as check
 from .._classify import clean
 from .._errors import DefinitionError
+from .._machine.effects import _latest
 from .._machine.inputs import EffectBegun
+from .._machine.vocabulary import Role
 from .._procedures import Procedure
 from .._values import NotData
 from . import calls, makers, top_level
@@ -62,18 +64,31 @@ def unmarked_call(
     """The call of an agent's tool that is neither a step nor an effect, and so may be either.
 
     It is an effect with no key, except that an error leaves it in doubt only if it was cut off.
-    `arguments` is JSON data, and so is what `run` gives.
+    `arguments` is JSON data, and so is what `run` gives. Gives the call's id in `record`.
     """
     ledger = attempt._ledger
     assert ledger
-    call = ledger.number(calls.hashed(["unmarked", name, arguments])[:24])
+    identity = ["unmarked", name, arguments, judged := judged_output(ledger)]
+    if judged:  # what a gate has called for other outputs is not what this call may repeat
+        given = _latest(ledger.unit.output)
+        made_before = (e for e in list(ledger.unit.calls.effects.values()) if e.begun.unmarked)
+        ledger.reached.update(e.begun.call for e in made_before if e.event < given)
+    call = ledger.number(calls.hashed(identity)[:24])
     made = Made(Definition(Durable.of(lambda: run(), "a tool", name, ())), (), {})
 
     def announce() -> EffectBegun:
         summary = _summary(name, arguments)
         return EffectBegun(ledger.notes.action, call, name, summary, unmarked=True)
 
-    return Call(attempt, ledger, made, call, Frame(ledger, call, call), announce).once()
+    yield from Call(attempt, ledger, made, call, Frame(ledger, call, call), announce).once()
+    return call
+
+
+def judged_output(ledger: Ledger) -> Any:
+    """In a gate, which one it is and what it judges. Each output is looked into afresh."""
+    action, output = ledger.unit.action, ledger.unit.output
+    is_gate = action and action.role is not Role.WORK and output is not None
+    return [action.role.value, action.gate, output] if action and is_gate else None
 
 
 def _fingerprint(arguments: dict[str, Any]) -> str:

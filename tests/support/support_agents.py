@@ -36,6 +36,7 @@ def tools(hold):
             print(line, file=file)
         return line
 
+    @fsm.step
     async def look(order: str, page: int) -> str:
         if hold and page == KILL:
             waiting.append(order)

@@ -105,20 +105,22 @@ def test_a_transient_failure_does_not_repeat_the_approved_call(framework, memory
 
 
 @pytest.mark.parametrize("watchdog", [fsm.Watchdog, None])
-def test_an_approved_call_that_fails_is_not_made_again(framework, memory, watchdog):
+def test_an_approved_call_that_times_out_goes_to_a_person(framework, memory, watchdog):
     made = []
 
     def pay() -> str:
         made.append(1)
         raise TimeoutError("the bank is silent")
 
-    with serve(calls("pay"), Reply(500), says("unsure")) as server:
+    with serve(calls("pay"), Reply(500), says("paid")) as server:
         agent = framework.agent(server.url, guarded=[pay])
         work = framework.adapter.work(agent, "Pay.", watchdog=watchdog)
         run_stage(memory, work)
         fsm.resolve(memory, "r", "approve")
-        assert (run_stage(memory, work).outputs, len(made)) == ({"ask": "unsure"}, 1)
-    assert "may have taken effect: TimeoutError: the bank is silent" in sent(server)
+        assert run_stage(memory, work).escalation.signal == "OUTCOME_UNKNOWN"
+        fsm.resolve(memory, "r", "retry", output="receipt 17")
+        assert (run_stage(memory, work).outputs, len(made)) == ({"ask": "paid"}, 1)
+    assert "receipt 17" in sent(server)
 
 
 def test_agents_in_one_handler_each_go_on_from_their_own_approval(framework, memory):
@@ -218,11 +220,22 @@ def test_approval_in_a_new_process_that_then_crashes(framework, tmp_path):
     assert (bank.calls, server.count) == ([], 3)
 
 
+def load(memory, name, status):
+    events = (Path(__file__).with_name("waiting") / f"{name}.jsonl").read_text().splitlines()
+    memory.append(fsm.RunSummary("r", "flow", status, len(events), 0.0, 0.0), events, expected=0)
+
+
+def test_an_approved_call_that_release_b23ff89_made_is_not_made_again(framework, memory):
+    load(memory, f"{type(framework).__name__}-called", fsm.Status.RUNNING)
+    bank = Bank()
+    with serve(Reply(500), says("rude"), says("paid")) as server:
+        work = bank.work(framework, server.url)
+        state = run_stage(memory, work, verify=[lambda a: a.output == "paid"])
+    assert (state.outputs, bank.calls, "receipt 17" in sent(server)) == ({"ask": "paid"}, [], True)
+
+
 def test_a_run_that_release_0_1_left_waiting_goes_on(framework, memory):
-    log = Path(__file__).with_name("waiting") / f"{type(framework).__name__}.jsonl"
-    events = log.read_text().splitlines()
-    summary = fsm.RunSummary("r", "flow", fsm.Status.ESCALATED, len(events), 0.0, 0.0)
-    memory.append(summary, events, expected=0)
+    load(memory, type(framework).__name__, fsm.Status.ESCALATED)
     fsm.resolve(memory, "r", "approve")
     bank = Bank()
     with serve(Reply(500), says("paid")) as server:

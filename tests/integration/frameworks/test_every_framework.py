@@ -105,9 +105,10 @@ def test_three_malformed_calls_are_confusion(framework, memory):
 
 
 @pytest.mark.parametrize(("timeouts", "status"), [(1, "done"), (9, "escalated")])
-def test_a_tool_that_times_out_is_called_once_more(framework, memory, timeouts, status):
+def test_a_step_that_times_out_is_called_once_more(framework, memory, timeouts, status):
     made = []
 
+    @fsm.step
     def fetch() -> str:
         made.append(1)
         if len(made) <= timeouts:
@@ -192,6 +193,7 @@ def test_one_watchdog_for_all_runs_is_refused(framework):
 def test_cancellation_passes_through_and_spends_nothing(framework, memory):
     started = asyncio.Event()
 
+    @fsm.step
     async def hang() -> str:
         if not started.is_set():
             started.set()

@@ -150,17 +150,6 @@ def test_an_error_that_the_model_saw_is_not_made_again(framework, memory):
     assert (len(made), conversations(server)[1]) == (1, conversations(server)[2])
 
 
-def test_a_rejected_reply_starts_afresh_and_an_effect_still_happens_once(framework, memory):
-    shop = Shop()
-    tools = [shop.tools[0], fsm.effect(shop.refund)]
-    script = [calls("look", "refund", order=7), says("rude")]
-    script += [calls("look", "refund", order=7), says("kind")]
-    with model_server(*script) as server:
-        work = framework.work(server.url, tools)
-        state = run_stage(memory, work, verify=[lambda a: a.output == "kind"])
-    assert (state.outputs, shop.made) == ({"ask": "kind"}, {"look": 2, "refund": 1})
-
-
 def test_an_effects_open_outcome_goes_to_a_person_and_their_answer_to_the_model(framework, memory):
     made = []
 
@@ -181,6 +170,7 @@ def test_the_watchdogs_second_try_of_a_tool_repeats_no_effect_in_it(framework, m
     shop, mails = Shop(), []
     refund = fsm.effect(shop.refund)
 
+    @fsm.step
     def settle(order: int) -> str:
         mails.append(refund(order))
         if len(mails) == 1:
@@ -202,7 +192,7 @@ def test_work_that_is_not_idempotent_repeats_no_tool_call_unasked(framework, mem
 
 
 @pytest.mark.parametrize("framework", [LangChain, PydanticAI, OpenAIAgents], indirect=True)
-def test_a_result_that_cannot_be_recorded_runs_again_and_loses_nothing(framework, memory, caplog):
+def test_a_result_that_cannot_be_recorded_is_kept_as_text(framework, memory, caplog):
     shop = Shop()
 
     def connect():
@@ -218,8 +208,8 @@ def test_a_result_that_cannot_be_recorded_runs_again_and_loses_nothing(framework
     script = calls("connect"), calls("refund", order=7), Reply(500), says("done")
     with model_server(*script) as server:
         state = run_stage(memory, framework.work(server.url, [connect, shop.refund]))
-    assert (state.outputs, shop.made) == ({"ask": "done"}, {"connect": 2, "refund": 1})
-    assert "connect is not recorded" in caplog.text
+    assert (state.outputs, shop.made) == ({"ask": "done"}, {"connect": 1, "refund": 1})
+    assert "connect is recorded only as text" in caplog.text
 
 
 def test_a_tool_can_be_left_out(framework, memory):

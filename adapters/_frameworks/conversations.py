@@ -1,0 +1,141 @@
+"""Lets an agent whose answer was rejected go on from the tool calls that it has made.
+
+The framework begins a new run, with new limits, and knows nothing of this. The earlier calls are
+put into each request to the model, after the prompt and before the feedback.
+
+The log gets a note of each agent run and of each tool call. A call's note points at its step, so no
+result is stored again. Runs that go on from one another share a `thread`.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from attrs import Factory, define
+
+from fsm import Attempt, Kind, guidance
+from fsm.host import Ledger, as_text, copy, judged_output, paragraphs
+
+from .tools import Results
+
+_RUN, _CALL = "agent.run", "agent.call"
+_STANDS = (
+    "The tool calls above have been made, and stand. Go on from them. "
+    "A call that is equal to one of them may just give its result again."
+)
+_FAULTS_OF_A_CONVERSATION = Kind.INVALID_INPUT, Kind.CONTEXT_DRIFT  # such as a full context window
+
+
+class Earlier(NamedTuple):
+    id: str
+    name: str
+    arguments: str  # JSON
+    result: Any
+
+
+@define
+class Conversation:
+    run: str
+    thread: str
+    noted: set[str]  # the steps of this run's calls
+    earlier: list[Earlier] = Factory(list)
+    guidance: str = ""
+    answer: str = ""  # the one that was rejected
+
+    @property
+    def feedback(self) -> str:
+        return paragraphs(self.guidance, _STANDS)
+
+    def prompt(self, text: str) -> str:
+        return _without(self.guidance, text) or text
+
+    def missing(self, ids: Collection[Any]) -> list[Earlier]:
+        """A session or a checkpointer may have kept some of the calls."""
+        return [call for call in self.earlier if call.id not in ids]
+
+    def add(self, ledger: Ledger, step: str, id: str | None, name: str, arguments: Any) -> None:
+        self.noted.add(step)
+        ledger.notes.add(_CALL, [self.run, step, id, name, as_text(arguments or {})])
+
+
+_open: WeakKeyDictionary[Ledger, dict[str, Conversation]] = WeakKeyDictionary()
+
+
+def conversation(attempt: Attempt, agent: str, prompt: str, results: Results) -> Conversation:
+    """`agent` tells this agent from others, as its name and instructions do."""
+    ledger = attempt._ledger
+    assert ledger
+    with ledger.lock:
+        begun, told = _open.setdefault(ledger, {}), guidance(attempt)
+        run = _digest(ledger.key, agent, prompt)
+        if run in begun:
+            return begun[run]
+        runs = {note["run"]: note for topic, note in ledger.notes.earlier if topic == _RUN}
+        calls = [note for topic, note in ledger.notes.earlier if topic == _CALL]
+        if (note := runs.get(run)) is None:
+            note = {
+                "run": run,
+                "work": ledger.key[:16],
+                "agent": _digest(_without(told, agent).split(), judged_output(ledger)),
+                "prompt": _digest(_without(told, prompt).split()),
+            }
+            taken = {c.thread for c in begun.values()}
+            taken |= {runs[each]["thread"] for each, step, *_ in calls if step in ledger.reached}
+            is_spoilt = attempt.history and attempt.history[-1].kind in _FAULTS_OF_A_CONVERSATION
+            note["thread"] = (not is_spoilt and _thread(note, list(runs.values()), taken)) or run
+            ledger.notes.add(_RUN, note)
+        ours = [call for call in calls if runs[call[0]]["thread"] == note["thread"]]
+        begun[run] = Conversation(
+            run,
+            note["thread"],
+            {step for each, step, *_ in ours if each == run},
+            _standing(ledger, [call for call in ours if call[0] != run], results),
+            told,
+            as_text(attempt.previous or attempt.output or "(No answer.)"),
+        )
+        return begun[run]
+
+
+def only_conversation(ledger: Ledger) -> Conversation | None:
+    """For a graph that goes on from a checkpoint, at a tool: this work's one agent run."""
+    notes, work = ledger.notes.earlier, ledger.key[:16]
+    runs = [note for topic, note in notes if topic == _RUN and note["work"] == work]
+    return Conversation(runs[0]["run"], runs[0]["thread"], set()) if len(runs) == 1 else None
+
+
+def _thread(new: dict[str, str], runs: list[dict[str, str]], taken: set[str]) -> str | None:
+    """That of the agent's last run on this prompt. With none, its only one, if that is free."""
+    runs = [run for run in runs if run["agent"] == new["agent"]]
+    if same := [run for run in runs if run["prompt"] == new["prompt"]]:
+        return same[-1]["thread"]
+    threads = {run["thread"] for run in runs if run["work"] == runs[-1]["work"]}
+    return threads.pop() if len(threads) == 1 and not threads & taken else None
+
+
+def _standing(ledger: Ledger, calls: list[Any], results: Results) -> list[Earlier]:
+    """Those since the last undo. They count as reached, so that a new call is no rewording.
+
+    They do not count as made, so an equal call gets the recorded result.
+    """
+    if not (calls and ledger.unit.has_calls):
+        return []
+    record, earlier = ledger.unit.calls, []
+    undone = max((event for _, event in record.undone), default=0)
+    for _, step, id, name, arguments in {call[1]: call for call in calls}.values():
+        event, inner = record.steps.get(step, (0, ()))
+        if event > undone:
+            with suppress(LookupError):
+                result = results.shown(results.read(ledger, copy(ledger.run.value(event))))
+                earlier.append(Earlier(id, name, arguments, result))
+                ledger.reached.update(inner)
+    return earlier
+
+
+def _without(told: str, text: str) -> str:
+    return text.replace(told, "").strip()
+
+
+def _digest(*parts: Any) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()[:16]
