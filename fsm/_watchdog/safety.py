@@ -59,7 +59,8 @@ def outage(error: BaseException, ledger: Ledger | None) -> StageError | None:
     """The failure with which a stage or a step that uses a service waits for it."""
     if not (ledger and (service_of(ledger.unit) or any(_passed(error, "uses", Ledger.stepping)))):
         return None
-    failure = _classify.classify(error, rules=ledger.rules, now=clock.now())
+    rules = ledger.turns.rules if ledger.turns else ()
+    failure = _classify.classify(error, rules=rules, now=clock.now())
     waiting = StageError(failure.kind, failure.reason, retry_after=failure.retry_after)
     return waiting if failure.kind in BLIPS else None
 
