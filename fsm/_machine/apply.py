@@ -120,7 +120,7 @@ def _hear_end(run: Run, unit: Unit, report: Input) -> None:
         if not isinstance(report, Failed):
             calls.finish(run, unit)
         elif report.stuck:
-            calls.give_up(unit)
+            calls.give_up(run, unit)
 
 
 def _keep_request(run: Run, stage: str, task: str | None, note: str) -> None:

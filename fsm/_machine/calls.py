@@ -144,9 +144,16 @@ def finish(run: Run, unit: Unit) -> None:
         run.doubts[effect.event] = effect
 
 
-def give_up(unit: Unit) -> None:
+def give_up(run: Run, unit: Unit) -> None:
     for effect in unit.calls.open.values():
-        effect.is_stuck = True
+        _give_up_on(run, effect)
+
+
+def _give_up_on(run: Run, effect: Effect) -> None:
+    """Only a person can settle it now. If it happened and is unwanted, it is then owed again."""
+    effect.is_stuck = True
+    if effect.result is None:
+        _forgive(run, effect)
 
 
 def follow(run: Run, unit: Unit, changes: Changes) -> None:
@@ -164,7 +171,7 @@ def follow(run: Run, unit: Unit, changes: Changes) -> None:
         is_same = source and source.result is None and source.begun.call == told.begun.call
         _settle(run, unit, source if source and is_same else told, settled.result, Settled.PERSON)
     if event := changes.get("stuck"):
-        run.effects[event].is_stuck = True
+        _give_up_on(run, run.effects[event])
     if event := changes.get("left"):
         _leave(run, unit, run.effects[event])
     if event := changes.get("undone"):

@@ -51,6 +51,10 @@ def test_the_world_agrees_with_every_run(careful):
     assert min(seen["kill"], seen["undone"], seen["ended done"]) > 3
 
 
+def test_an_unwanted_effect_that_is_in_doubt_is_not_undone_while_a_person_is_asked():
+    assert check([548])["question"]
+
+
 @MODES
 def test_it_does_after_real_kills(careful):
     assert check([110], careful=careful, forked=True)["kill"]
