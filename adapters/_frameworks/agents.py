@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from attrs import frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog
-from fsm.host import as_text, check, is_pause
+from fsm.host import as_text, check, copy, is_pause
 
 from . import prompts
 from .prices import Prices, checked
@@ -49,10 +49,13 @@ class AgentRun:
 
     def approved_earlier(self, call_id: str, codec: Codec) -> list[Any]:
         """Holds the result of an approved call that an earlier release has recorded, if any."""
-        if not (self.saved and self.calls and self.calls.ledger.unit.has_calls):
+        if not (self.saved and self.calls):
             return []
         call = sha256(json.dumps([self.attempt.key, self.saved, call_id]).encode()).hexdigest()[:32]
         ledger = self.calls.ledger
+        for topic, note in ledger.notes.earlier:  # log format 1
+            if topic == "approved_call" and note["call"] == call:
+                return [copy(note["result"])]
         if f"{ledger.digest('approved', call)}.0" not in ledger.unit.calls.steps:
             return []
         return [ledger.step("approved", call, list, restore=codec.restore)]

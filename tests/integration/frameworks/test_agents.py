@@ -234,6 +234,14 @@ def test_an_approved_call_that_release_b23ff89_made_is_not_made_again(framework,
     assert (state.outputs, bank.calls, "receipt 17" in sent(server)) == ({"ask": "paid"}, [], True)
 
 
+def test_nor_is_one_in_log_format_1(framework, memory):
+    load(memory, f"{type(framework).__name__}-called-format-1", fsm.Status.RUNNING)
+    bank = Bank()
+    with serve(Reply(500), says("paid")) as server:
+        state = run_stage(memory, bank.work(framework, server.url))
+    assert (state.outputs, bank.calls, "receipt 17" in sent(server)) == ({"ask": "paid"}, [], True)
+
+
 def test_a_run_that_release_0_1_left_waiting_goes_on(framework, memory):
     load(memory, type(framework).__name__, fsm.Status.ESCALATED)
     fsm.resolve(memory, "r", "approve")
