@@ -74,6 +74,10 @@ def _unit(run, unit, book):
         and unit.due,
         unit.output is None,
         _stop(unit.stop),
+        # A child's stop becomes its parent's first.
+        bool(unit.stop and unit.run.parent and unit.run.parent.plan.fallbacks)
+        and unit.stop.kind is Kind.TRANSIENT,
+        bool(unit.stop and unit.stop.of_child) and unit.fallback,  # an answer then undoes its work
         bool(unit.plan.fallbacks and unit.first_stop) and unit.first_stop.kind is Kind.TRANSIENT,
         (book.held, book.rolled_back, book.executed, book.stale and not starts_afresh),
         budgets_matter
@@ -113,6 +117,8 @@ def _calls(run):
         (
             u.calls.set_aside == u.edition,
             bool(u.action or u.stop) and is_open(u.calls.in_hand),
+            # The kind of failure decides whether a `retry` undoes them.
+            bool(u.calls.effects and u.stop) and u.stop.cause is Cause.FAILURE and u.stop.kind,
         )
         for u in units(run)
         if effects or any(u.calls.set_aside >= 0 for u in used)
