@@ -101,13 +101,9 @@ def receive(run: Run, received: Input, at: float) -> None:
 def _alive_until(run: Run, received: Input, at: float) -> float:
     """Time for which no process had the run does not count against `max_time`."""
     match received:
-        case (
-            Changed()
-            | Mismatched()
-            | Answered()
-            | RolledBack()
-            | Failed(failure=Failure(rule="crash"))
-        ):
+        case Changed() | Mismatched() | Answered() | RolledBack():
+            return run.updated
+        case Failed(failure=Failure(rule="crash")):
             return run.updated
         case Waited(action) if not run.at_work:
             wait, held = run.open[action].action, run.open[action].held
