@@ -1,9 +1,13 @@
 """Decides, durably, what happens when a step of an AI agent fails or is not good enough."""
 
 from importlib import import_module
+from pkgutil import extend_path
 from typing import TYPE_CHECKING
 
 from ._lazy import lazy_names
+
+# In the checkout this folder hides the installed package, which alone has `adapters` inside it.
+__path__ = extend_path(__path__, __name__)
 
 _HOMES = {
     "_classify": "ErrorRule classify",
@@ -13,6 +17,7 @@ _HOMES = {
     "_views.replay": "Replay replay",
     "_views.reports": "report",
     "_log.repository": "Repository RunSummary",
+    "_machine.address": "Address",
     "_machine.failure": "Failure",
     "_machine.inputs": "Rating",
     "_machine.policy": "Policy Recipe",
@@ -90,6 +95,7 @@ if TYPE_CHECKING:
         StoreError as StoreError,
     )
     from ._log.repository import Repository as Repository, RunSummary as RunSummary
+    from ._machine.address import Address as Address
     from ._machine.failure import Failure as Failure
     from ._machine.inputs import Rating as Rating
     from ._machine.policy import Policy as Policy, Recipe as Recipe

@@ -41,10 +41,9 @@ _HOMES = {
     "_procedures": "Nap Procedure arun_calls run_calls",
     "_define.guidance": "as_text judging_prompt paragraphs quoted",
     "_define.outputs": "Published",
-    "_session.answers": "output_file_of",
     "_results": "Halt is_pause",
     "_drivers.output_file": "owner_name owner_of read_output_file record_name records_folder",
-    "_drivers.workspace": "answering_with_edits settle_workspace",
+    "_drivers.edits": "output_file_of run_ended with_edits",
     "_drivers.plugs": "workspace_adapters",
     "_machine.output_paths": "output_path",
     # Users' data and errors
@@ -108,6 +107,11 @@ if TYPE_CHECKING:
     )
     from ._drivers.api import run_id_or_new as run_id_or_new
     from ._drivers.concurrent import perform as perform
+    from ._drivers.edits import (
+        output_file_of as output_file_of,
+        run_ended as run_ended,
+        with_edits as with_edits,
+    )
     from ._drivers.finding import (
         observe as observe,
         observed as observed,
@@ -125,10 +129,6 @@ if TYPE_CHECKING:
     from ._drivers.presence import workers_of as workers_of
     from ._drivers.telling import notify as notify, tell as tell
     from ._drivers.termination import sigterm_exits as sigterm_exits
-    from ._drivers.workspace import (
-        answering_with_edits as answering_with_edits,
-        settle_workspace as settle_workspace,
-    )
     from ._limits import (
         LATE_EFFECT as LATE_EFFECT,
         MAX_DEPTH as MAX_DEPTH,
@@ -171,7 +171,6 @@ if TYPE_CHECKING:
     from ._results import Halt as Halt, is_pause as is_pause
     from ._services.access import Services as Services
     from ._services.line import health_of as health_of
-    from ._session.answers import output_file_of as output_file_of
     from ._session.execution import Finished as Finished, definition_of as definition_of
     from ._session.session import Session as Session
     from ._values import (

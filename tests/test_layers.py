@@ -22,7 +22,7 @@ LAYERS = [
     {"_views"},
     {"_session"},
     {"_drivers", "core"},
-    {"testing", "host", "__init__"},
+    {"testing", "host", "ports", "__init__"},
 ]
 PURE = {"attrs", "fsm"}  # and, of the standard library:
 PURE |= {"datetime"}  # only to write a time that the log holds
@@ -61,7 +61,7 @@ def test_no_layer_imports_a_later_one_or_an_adapter(level):
 
 
 def test_adapters_import_only_the_public_names_and_the_host():
-    allowed = {*fsm.__all__, "adapters", "checks", "core", "host"}
+    allowed = {*fsm.__all__, "adapters", "checks", "core", "host", "ports"}
 
     assert parts_of_fsm(ROOT / "adapters") <= allowed
 

@@ -144,7 +144,7 @@ class Runs:
             by=by,
         )
         log = await self._log(run_id)
-        received = await asyncio.to_thread(host.answering_with_edits, log.session, answer)
+        received = await asyncio.to_thread(host.with_edits, log.run, log.session.answering(answer))
         return await self._record(log, received, resume)
 
     async def rollback(
@@ -185,7 +185,7 @@ class Runs:
 
     async def _settled(self, run_id: str) -> RunState:
         run = (await self._log(run_id)).run
-        await asyncio.to_thread(host.settle_workspace, run)
+        await asyncio.to_thread(host.run_ended, run)
         return state_of(run)
 
     async def _send(self, log: Log, request: Request) -> None:

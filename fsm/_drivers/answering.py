@@ -14,8 +14,8 @@ from .._session.session import Session
 from .._views.state import RunState, repeat_warnings, state_of
 from .._views.transitions import Hook, logger
 from . import aborts, recent
+from .edits import with_edits
 from .journal import Journal
-from .workspace import answering_with_edits
 
 _PAUSE = 0.05  # seconds between tries for a hold
 _MOMENT, _ABORTING = 2.0, 8.0  # how long an answer waits for one, and an abort for its driver
@@ -83,7 +83,7 @@ def resolve(
     journal = Journal(store, run_id, hook=on_transition)
     if answer.choice == Choice.ABORT and aborts.can_ask(store, run_id):
         return _abort(journal, answer)
-    return _record(journal, lambda session: answering_with_edits(session, answer))
+    return _record(journal, lambda session: with_edits(session.run, session.answering(answer)))
 
 
 def rollback(

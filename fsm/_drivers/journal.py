@@ -28,7 +28,7 @@ from .._services.access import Services
 from .._session.session import Session
 from .._views.transitions import Hook, Transition, announce, logger
 from . import recent
-from .workspace import settle_workspace
+from .edits import run_ended
 
 Inputs = Callable[[], Iterable[Input]]
 
@@ -153,7 +153,7 @@ class Journal:
             self._stale, self.unwritten = False, 0
             self._unannounced += transitions or ()
         if log.version:
-            settle_workspace(log.run)
+            run_ended(log.run)
 
     def _append(self, lines: list[str], expected: int) -> None:
         try:

@@ -10,6 +10,7 @@ from typing import Any
 
 from attrs import Factory, define, field, frozen
 
+from .address import Address
 from .failure import Failure
 from .inputs import EffectBegun, Input, Judgement, Rating
 from .plan import Plan, UnitPlan
@@ -325,6 +326,11 @@ class Unit:
         return self.task is not None and self.team.plan.each is not None
 
     @property
+    def address(self) -> Address:
+        parent = self.run.parent
+        return Address(self.stage, self.task, parent.address if parent else None)
+
+    @property
     def place(self) -> str:
         """The name of its stage, after those of the stages and items that it lies within."""
         return "/".join((*self.run.path, self.stage))
@@ -436,6 +442,10 @@ class Run:
         if self.current.aborted:
             return Status.ABORTED
         return _RESTING.get(self.current.state, Status.RUNNING)
+
+    def at(self, address: Address) -> Unit:
+        run = self.root.children[address.within.path] if address.within else self.root
+        return run.unit(address.stage, address.task)
 
     def unit(self, stage: str, task: str | None) -> Unit:
         return self.stages[stage] if task is None else self.stages[stage].tasks[task]

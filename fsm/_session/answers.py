@@ -1,8 +1,7 @@
 """A person's answer to an escalation, and the input for the machine that it becomes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from hashlib import sha256
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -10,19 +9,15 @@ from attrs import evolve, field, frozen
 from .. import _arguments as check
 from .._define.returns import shape_in_plan
 from .._errors import DefinitionError, RefusedError
-from .._machine import effects, queries
+from .._machine import effects
 from .._machine.admit import addressed
 from .._machine.inputs import Answered
-from .._machine.output_paths import output_path
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Choice
 from .._values import Misfit, to_data
 from .interpret import run_inputs
 
 NOT_GIVEN: Any = ...
-# Notes with the digest of an output file: as its command left it, and after another handler.
-_LEFT, _CHANGED = "output_file.left", "output_file.changed"
-ReadFile = Callable[[str, Run], str | None]
 
 
 @frozen
@@ -52,57 +47,25 @@ def note_text(note: Any) -> str:
     return str(to_data(note, "the note"))
 
 
-def as_input(run: Run, answer: Answer, read_file: ReadFile | None) -> Answered:
+def as_input(run: Run, answer: Answer) -> Answered:
     received = checked(answer)
     unit = addressed(run, received)
     if unit is None:
         return received  # the machine says why it does not fit
     if answer.attempt is not None:
         return evolve(received, has_value=True, value=run.value(_draft(unit, answer.attempt)))
-    approves_output = received.choice is Choice.APPROVE and queries.passed_every_gate(unit)
-    path = None if received.has_value else output_file_of(unit)
-    reads = approves_output or received.choice is Choice.ACCEPT
-    if reads and path and read_file and (text := read_file(path, unit.run)) is not None:
-        if (approves_output or unit.fallback) and _is_as_left(text, unit):
-            return received
-        received = evolve(received, has_value=True, value=to_data(text, path))
-        if approves_output:
-            return _approving(received, run, unit, path)
-    return _accepting(received, unit) if received.has_value and reads else received
+    is_accepted = received.has_value and received.choice is Choice.ACCEPT
+    return accepting(received, unit) if is_accepted else received
 
 
-def output_file_of(unit: Unit) -> str | None:
-    """Where its output file is. In a workspace, that is not where the plan has it."""
-    declared = unit.plan.output_file
-    places = (note for topic, note in reversed(unit.notes) if topic == "output_file.place")
-    usual = declared and output_path(declared, unit)
-    return next((note["path"] for note in places if note["declared"] == declared), usual)
-
-
-def _is_as_left(text: str, unit: Unit) -> bool:
-    topics = (_LEFT, _CHANGED) if unit.fallback else (_LEFT,)
-    left: Any = next((note for topic, note in reversed(unit.notes) if topic in topics), {})
-    return bool(left.get("digest") == sha256(text.encode()).hexdigest())
-
-
-def _accepting(answer: Answered, unit: Unit) -> Answered:
+def accepting(answer: Answered, unit: Unit) -> Answered:
     """Text that holds what `returns` asks for is read. Anything else overrides it, as a gate."""
     with suppress(Misfit):
-        return evolve(answer, value=_fitted(answer.value, unit))
+        return evolve(answer, value=fitted(answer.value, unit))
     return answer
 
 
-def _approving(answer: Answered, run: Run, unit: Unit, path: str) -> Answered:
-    try:
-        value = _fitted(answer.value, unit)
-    except Misfit as misfit:
-        raise RefusedError(f"{path} has been edited, and no longer fits. {misfit}") from None
-    if value == run.value(unit.output):
-        return evolve(answer, has_value=False, value=None)
-    return evolve(answer, value=value, edited=True)
-
-
-def _fitted(data: Any, unit: Unit) -> Any:
+def fitted(data: Any, unit: Unit) -> Any:
     return shape_in_plan(unit.plan.returns).fit(data) if unit.plan.returns else data
 
 

@@ -20,6 +20,7 @@ from .._machine import queries
 from .._machine.admit import admit, check_change, holder, is_late
 from .._machine.failure import Failure
 from .._machine.inputs import (
+    Answered,
     Changed,
     Failed,
     Input,
@@ -259,9 +260,8 @@ class Session:
 
     # --- Answering
 
-    def answering(self, answer: answers.Answer, read_file: answers.ReadFile | None = None) -> Input:
-        """`read_file` gives a command's output file, which a person may have edited."""
-        return answers.as_input(self.run, answer, read_file)
+    def answering(self, answer: answers.Answer) -> Answered:
+        return answers.as_input(self.run, answer)
 
     def rolling_back(self, stage: str, note: str, by: str | None = None) -> Input:
         return RolledBack(check.name(stage, "the stage"), answers.note_text(note), answers.who(by))

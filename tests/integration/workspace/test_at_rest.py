@@ -91,6 +91,6 @@ def test_the_news_of_an_end_that_a_rollback_has_overtaken_changes_nothing(run, m
     over = fsm.host.read_run(memory, "r")
     fsm.rollback(memory, "r", "s1")
     run()
-    fsm.host.settle_workspace(over)
+    fsm.host.run_ended(over)
 
     assert files_on("fsm/r")["b"] == "good"

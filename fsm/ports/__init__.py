@@ -1,0 +1,1 @@
+"""What an adapter may use beside `fsm` itself: `store`, `drive`, `handle` and `read`."""
