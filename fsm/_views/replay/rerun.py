@@ -86,7 +86,7 @@ class Rerun:
         self._then, self._now = _Track(recording.unbegun()), _Track(recording.unbegun())
         self._divergence: Divergence | None = None
         self._followed = 0
-        self._at, self._rulebook = 0.0, RULEBOOK  # of the recorded event in hand
+        self._at = 0.0  # of the recorded event in hand
         self._unused: defaultdict[Hashable, deque[Event]] = defaultdict(deque)  # by question
         self._later: defaultdict[Hashable, deque[tuple[Event, str]]] = defaultdict(deque)  # by job
         self._used: set[int] = set()  # events, which may stand in both of those
@@ -125,7 +125,7 @@ class Rerun:
             and self._divergence
         ):
             self._rested += max(event.at - then.updated, 0)
-        self._at, self._rulebook = event.at - self._rested, event.rulebook
+        self._at = event.at - self._rested
         if self._divergence:
             self._offer(event)
         else:
@@ -158,7 +158,7 @@ class Rerun:
         if isinstance(received, Started | Changed):
             plan = evolve(received.plan, policy=self._policy(received.plan.policy))
             received = evolve(received, plan=plan)
-        event = decide(self._now.run, received, self._at, self._rulebook)
+        event = decide(self._now.run, received, self._at)
         for action in self._now.note(event):
             self._to_try.append(action)
             if action in self._now.asked:
