@@ -4,7 +4,6 @@ Headings, labels, list items, table rows and the keys of structured data all bec
 line holds the lines after it that rank below it. So every check is written once, for all of them.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -14,6 +13,7 @@ from typing import Any
 from attrs import define
 
 from .._limits import MAX_DEPTH, MAX_NAME
+from .._values import read_json
 
 # Ranks within one text. Markdown's headings are 1 to 6, and each space of indent adds two.
 _BOLD, _LABEL, _PARAGRAPH, _ITEM = 7, 8, 9, 10
@@ -83,8 +83,8 @@ def unfenced(text: str) -> str:
 def _data_in(text: str) -> Any:
     """A command's output is always text, even where it spells out JSON."""
     try:
-        data = json.loads(unfenced(text))
-    except (ValueError, RecursionError):
+        data = read_json(unfenced(text))
+    except ValueError:
         return text
     return data if isinstance(data, dict | list) else text
 

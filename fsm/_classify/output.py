@@ -1,12 +1,12 @@
 """Finds the final error in what a command printed."""
 
-import json
 import signal
 from collections.abc import Iterable
 
 from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
 from .._results import StageError
+from .._values import read_json
 from .patterns import compiled
 from .redaction import uncoloured
 from .telling import is_test_report, telling_lines
@@ -76,10 +76,10 @@ def signal_name(exit_code: int) -> str | None:
 def declared(stderr: str) -> StageError | None:
     """What a last line such as `{"kind": "logic", "reason": "..."}` says outright."""
     try:
-        said = json.loads(stderr.rstrip().rpartition("\n")[2])
+        said = read_json(stderr.rstrip().rpartition("\n")[2])
         kind = said["kind"].lower()
         return StageError(kind, said.get("reason") or kind, retry_after=said.get("retry_after"))
-    except (DefinitionError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (DefinitionError, ValueError, LookupError, TypeError, AttributeError):
         return None
 
 

@@ -5,16 +5,19 @@ stored, and `rebuild` makes a declared type of that.
 """
 
 from .data import NotData, OverLimit, check_kept, copy, to_data
+from .documents import read_json
 from .rebuilding import Misfit, rebuild
-from .tagging import bytes_as_json
+from .tagging import as_json, bytes_as_json
 
 __all__ = [
     "Misfit",
     "NotData",
     "OverLimit",
+    "as_json",
     "bytes_as_json",
     "check_kept",
     "copy",
+    "read_json",
     "rebuild",
     "to_data",
 ]

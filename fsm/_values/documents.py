@@ -1,4 +1,4 @@
-"""Finds the one JSON document in a model's answer, in one pass. Nothing is repaired."""
+"""Reads JSON in text: a whole text, or the one document in a model's answer."""
 
 import json
 import math
@@ -33,11 +33,25 @@ _LINE_ENDS = re.compile(r"[ \t\r]*+(?:\n|```|\Z)")
 _CONTROL_IN_STRING = "Invalid control character"  # how `json` begins that message
 
 
+def read_json(text: str, *, strict: bool = False) -> Any:
+    """The data in a text that is one JSON document. Raises `ValueError`, and nothing else.
+
+    A byte-order mark is ignored. `strict` also refuses NaN, infinity and a key given twice.
+    """
+    try:
+        return (_STRICT.decode if strict else json.loads)(text.lstrip("\ufeff"))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
 def document_in(text: str) -> Any:
-    """The data that the text spells, alone, fenced or among prose. Raises `Misfit`."""
+    """The one document in a model's answer: alone, fenced or among prose. Raises `Misfit`.
+
+    The text is read in one pass, and nothing is repaired.
+    """
     text = text.lstrip("\ufeff")
     with suppress(ValueError):
-        return _parsed(text)
+        return read_json(text, strict=True)
     found = _search(text)
     if found.fault:
         raise _not_json(found.fault)
@@ -50,7 +64,7 @@ def document_in(text: str) -> Any:
         return documents.popitem()[1]
     answer = text[found.start :].strip()
     try:
-        return _parsed(answer)
+        return read_json(answer, strict=True)
     except json.JSONDecodeError:
         raise _not_json("it is plain text" if answer else "it is empty") from None
     except ValueError as error:
@@ -75,7 +89,7 @@ class _Found:
         if _NOTE.fullmatch(span) and not alone:
             return
         try:
-            data = _parsed(span)
+            data = read_json(span, strict=True)
         except ValueError as error:
             if _MEANT_AS_JSON.search(span):
                 self.fault = self.fault or _explained(error)
@@ -123,7 +137,7 @@ def _ends(text: str, at: int) -> Iterator[re.Match[str]]:
 def _why_unclosed(span: str) -> str:
     """A line break in a string also hides the closing bracket, though nothing was cut."""
     try:
-        _parsed(span.rstrip())
+        read_json(span.rstrip(), strict=True)
     except ValueError as error:
         if str(error).startswith(_CONTROL_IN_STRING):
             return _explained(error)
@@ -145,13 +159,6 @@ def _begins_line(text: str, at: int) -> bool:
     return not before or before.endswith(("\n", "```", "```json", "think>"))
 
 
-def _parsed(text: str) -> Any:
-    try:
-        return _DECODER.decode(text)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-
-
 def _number(spelled: str) -> float:
     if not math.isfinite(number := float(spelled)):
         raise ValueError(f"{spelled:.40} is not a JSON number")
@@ -165,7 +172,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return data
 
 
-_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_number, object_pairs_hook=_object)
+_STRICT = json.JSONDecoder(parse_float=_number, parse_constant=_number, object_pairs_hook=_object)
 
 
 def _not_json(why: str) -> Misfit:

@@ -9,6 +9,7 @@ from typing import Any
 from .._arguments import printable
 from .._classify import clean, redact
 from .._limits import MAX_DEPTH, MAX_REASON
+from .._values import read_json
 
 _BRIEF = 300  # characters shown of an argument, a result or a line of a log
 _UNSURE = 2_100  # characters before a cut, in which `redact` may miss a secret that goes past it
@@ -17,8 +18,8 @@ _UNSURE = 2_100  # characters before a cut, in which `redact` may miss a secret 
 def decoded(value: Any) -> Any:
     """The data that JSON text spells out, so that spacing and the order of keys do not count."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
+        with suppress(ValueError):
+            return read_json(value)
     return value
 
 
