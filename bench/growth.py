@@ -11,6 +11,8 @@ import time
 import tracemalloc
 from pathlib import Path
 
+import attrs
+
 import fsm
 from fsm.adapters import load_workflow
 from fsm.host import Session
@@ -245,8 +247,8 @@ def finding(folder, *, size, setting="default"):
             is_recent = number % (size // matching) == 0 and number < size // matching * matching
             run, log = escalated if is_recent else waiting if number % 5 == 1 else done
             at = float(size + number if is_recent else number)
-            copy = fsm.RunSummary(f"r{number}", run.workflow, run.status, run.version, number, at)
-            store.append(copy._with(run._details), log, expected=0)
+            copy = attrs.evolve(run, run_id=f"r{number}", started=number, updated=at)
+            store.append(copy, log, expected=0)
 
         def found(**filters):
             return probes.seconds_of(

@@ -17,7 +17,7 @@ from attrs import astuple
 
 from fsm import CorruptRunError, RunSummary
 
-from .common import damaged, details_from, summary_from
+from .common import REQUIRED, damaged, summary_from
 
 _OPENING = b'{"crc":"'
 _BODY_AT = len(b'{"crc":"1c291ca3",')
@@ -37,9 +37,8 @@ class Batch(NamedTuple):
 
 
 def encode(summary: RunSummary, events: Sequence[str]) -> bytes:
-    head = _to_json(
-        {"run": astuple(summary), "details": summary._details, "sizes": [*map(len, events)]}
-    )
+    values, cut = astuple(summary), len(REQUIRED)
+    head = _to_json({"run": values[:cut], "details": values[cut:], "sizes": [*map(len, events)]})
     body = f"{head[1:-1]}{_EVENTS}{','.join(events)}]}}\n".encode("ascii")
     return _checksum(body) + body
 
@@ -56,8 +55,8 @@ def decode(line: bytes) -> Batch | None:
         for size in fields["sizes"]:
             events.append(text[start : start + size])
             start += size + 1
-        details = details_from(fields.get("details"))  # version 0.1.0 wrote none
-        return Batch(summary_from("the log", fields["run"])._with(details), events)
+        values = [*fields["run"], *(fields.get("details") or ())]
+        return Batch(summary_from("the log", values), events)
     except (ValueError, TypeError, KeyError, CorruptRunError):
         return None
 

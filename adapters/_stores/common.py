@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
+from attrs import fields_dict
+
 from fsm import (
     ConflictError,
     CorruptRunError,
     DefinitionError,
-    Kind,
     RunBusyError,
     RunNotFoundError,
     RunSummary,
-    Signal,
     Status,
     StoreError,
 )
-from fsm.host import Activity, Details
+
+FIELDS = tuple(fields_dict(RunSummary))
+REQUIRED, DETAILS = FIELDS[:6], FIELDS[6:]
 
 # A full disk refuses a hold, so that no work starts. It lets these be held, for `prune` to delete.
 PRUNABLE = Status.DONE, Status.ABORTED
@@ -51,33 +53,30 @@ def check_complete(store: str, run_id: str, numbers: list[int], after: int, vers
         raise damaged(store, run_id, after + len(numbers) + 1, "it is missing")
 
 
-def summary_from(store: str, row: Sequence[Any]) -> RunSummary:
-    """Makes a summary from its stored fields, given in the order of `RunSummary`."""
-    run_id, workflow, status, version, started, updated = row
+def summary_from(store: str, values: Sequence[Any]) -> RunSummary:
+    """From the stored `FIELDS`. Details that make no sense are left out: the log has them."""
+    run_id, workflow, status, version, started, updated, *details = values
     try:
-        return RunSummary(
-            run_id, workflow, Status(status), int(version), float(started), float(updated)
-        )
+        required = run_id, workflow, Status(status), int(version), float(started), float(updated)
     except (TypeError, ValueError, OverflowError) as error:
         raise CorruptRunError(f"the summary of {run_id!r} in {store} is damaged: {error}") from None
-
-
-def details_from(fields: Any) -> Details | None:
-    """From stored fields in the order of `Details`. None if they make no sense: the log will."""
     try:
-        stage, kind, signal, reason, cost, activity, wakes_at, service = fields
-        return Details(
-            stage,
-            kind and Kind(kind),
-            signal and Signal(signal),
-            reason or "",
-            float(cost or 0),
-            activity and Activity(activity),
-            wakes_at and float(wakes_at),
-            service,
+        stage, kind, signal, reason, cost, activity, wakes_at, service = details
+        wakes_at = wakes_at and float(wakes_at)
+        return RunSummary(
+            *required, stage, kind, signal, reason, float(cost), activity, wakes_at, service
         )
     except (TypeError, ValueError):
-        return None
+        return RunSummary(*required)
+
+
+def has_details(run: RunSummary) -> bool:
+    """Every run that is not done has a stage."""
+    return run.stage is not None or run.status is Status.DONE
+
+
+def with_details(store: Any, runs: Any) -> list[RunSummary]:
+    return [*filter(None, (run if has_details(run) else store.read_details(run) for run in runs))]
 
 
 def as_bytes(text: str) -> bytes:

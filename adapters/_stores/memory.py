@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from fsm import Repository, RunSummary
 from fsm.host import ForkSafeLock, Query
 
+from . import common
 from .common import age, busy, check_batch, conflict, not_found
 
 _NAME = "memory:"
@@ -38,7 +40,7 @@ class MemoryStore(Repository):
     def list(self) -> Sequence[RunSummary]:
         with self._mutex:
             runs = sorted(self._summaries.values(), key=age)
-        return self._with_details(runs)
+        return common.with_details(self, runs)
 
     def delete(self, run_id: str) -> None:
         with self._mutex:
@@ -61,7 +63,8 @@ class MemoryStore(Repository):
             with self._mutex:
                 self._held.remove(run_id)
 
-    def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
+    def select_runs(self, **filters: Any) -> Sequence[RunSummary]:
+        query = Query(**filters)
         with self._mutex:
             runs = [*filter(query.may_match, self._summaries.values())]
-        return query.pick(self._with_details(runs))
+        return query.pick(common.with_details(self, runs))

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from typing import Any
 
 from fsm import Repository, RunSummary, StoreError
@@ -55,7 +56,7 @@ _LIST = f"SELECT {', '.join(rows.FIELDS)} FROM {{schema}}.fsm_summaries"
 class PostgresStore(Repository):
     def __init__(self, url: str, *, create: bool) -> None:
         self._server = Server(url)
-        self._name, self._location = self._server.name, without_password(url)
+        self._name, self.public_location = self._server.name, without_password(url)
         try:
             self._schema = Schema(self._server, create=create)
         except BaseException:
@@ -89,7 +90,7 @@ class PostgresStore(Repository):
         return [*found.values()]
 
     def list(self) -> Sequence[RunSummary]:
-        return self._runs_matching(Query())
+        return self.select_runs()
 
     def delete(self, run_id: str) -> None:
         if not self._write(_DELETE, {"run_id": run_id}, landed=lambda _: True):
@@ -111,11 +112,16 @@ class PostgresStore(Repository):
         self._holds.close()
         self._server.close()
 
-    def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
+    def select_runs(self, **filters: Any) -> Sequence[RunSummary]:
+        query = Query(**filters)
         is_current = self._schema.is_current()
         statement, values = rows.selecting(query, rows.POSTGRES) if is_current else (_LIST, [])
         found = self._select(statement, *values)
-        return query.pick(rows.summaries(self._name, found, self._with_details, self._save_details))
+        return query.pick(
+            rows.summaries(
+                self._name, found, partial(common.with_details, self), self._save_details
+            )
+        )
 
     def _save_details(self, derived: Sequence[dict[str, Any]]) -> None:
         """A role that may only read still gets its listing, by reading those logs each time."""

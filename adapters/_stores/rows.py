@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fsm import RunSummary, Status
-from fsm.host import Activity, Details, Query
+from fsm.host import Query
 
 from . import common
 
 FIELDS = "run_id", "workflow", "status", "version", "started", "updated"
-DETAILS = *Details._fields, "settled", "detailed"
+DETAILS = *common.DETAILS, "settled", "detailed"
 AT_WORK = 1e300  # as `settled`: later than any `since`
 
 _NEW_COLUMNS = {
@@ -64,8 +64,10 @@ def setting(columns: Sequence[str], parameter: str) -> str:
 
 def row_of(summary: RunSummary) -> dict[str, Any]:
     """By column: `FIELDS` and `DETAILS`."""
-    stage, kind, signal, reason, cost, activity, wakes_at, service = summary._details or Details()
-    is_at_work = activity is Activity.WORKING and not (kind or reason or wakes_at or service)
+    stage, kind, signal, reason, cost, activity, wakes_at, service = (
+        getattr(summary, name) for name in common.DETAILS
+    )
+    is_at_work = activity == "working" and not (kind or reason or wakes_at or service)
     return {
         "run_id": summary.run_id,
         "workflow": summary.workflow,
@@ -83,7 +85,7 @@ def row_of(summary: RunSummary) -> dict[str, Any]:
         "wakes_at": wakes_at,
         "service": service,
         "settled": AT_WORK if is_at_work else summary.updated,
-        "detailed": summary.version if summary._details else None,
+        "detailed": summary.version if common.has_details(summary) else None,
     }
 
 
@@ -102,7 +104,7 @@ def selecting(query: Query, dialect: Dialect) -> tuple[str, list[object]]:
         order = "settled" if query.order == "updated" else query.order
         way = "ASC" if query.before is None else "DESC"
         matching += f" ORDER BY {order} {way}, run_id {way} LIMIT {query.limit:d}"
-    columns = ", ".join((*FIELDS, *Details._fields, "detailed"))
+    columns = ", ".join((*FIELDS, *common.DETAILS, "detailed"))
     return (
         f"SELECT {columns} FROM ({matching}) AS matching "
         f"UNION ALL SELECT {columns} FROM {table} WHERE {stale}",
@@ -120,10 +122,9 @@ def summaries(
     found: list[RunSummary] = []
     stale: list[RunSummary] = []
     for row in rows:
-        summary = common.summary_from(store, row[: len(FIELDS)])
-        is_current = len(row) > len(FIELDS) and row[-1] == summary.version
-        details = common.details_from(row[len(FIELDS) : -1]) if is_current else None
-        (found if details else stale).append(summary._with(details))
+        is_current = len(row) > len(FIELDS) and row[-1] == row[3]
+        summary = common.summary_from(store, row[:-1] if is_current else row[: len(FIELDS)])
+        (found if is_current and common.has_details(summary) else stale).append(summary)
     for start in range(0, len(stale), _SAVED_AT_ONCE):
         derived = derive(stale[start : start + _SAVED_AT_ONCE])
         save([row_of(summary) for summary in derived])

@@ -50,7 +50,7 @@ _RECORD = "SELECT content FROM records WHERE name = ?"
 class SqliteStore(Repository):
     def __init__(self, path: Path, *, create: bool) -> None:
         self._path, self._name = path, str(path)
-        self._location = f"sqlite:{path}"
+        self.public_location = f"sqlite:{path}"
         self._holds = Holds(self._name, Path(f"{path}-holds"))
         self._has_deleted = False
         self._upgraded = False  # it has the details, their indexes and the records
@@ -96,7 +96,7 @@ class SqliteStore(Repository):
         return [(event or b"").decode("ascii", "replace") for _, event in found]
 
     def list(self) -> Sequence[RunSummary]:
-        return self._runs_matching(Query())
+        return self.select_runs()
 
     def delete(self, run_id: str) -> None:
         with self._reporting("write to"):
@@ -156,11 +156,16 @@ class SqliteStore(Repository):
         finally:
             self._connection.close()
 
-    def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
+    def select_runs(self, **filters: Any) -> Sequence[RunSummary]:
+        query = Query(**filters)
         with self._reporting("read"), self._connection.reading() as db:
             statement = rows.selecting(query, rows.SQLITE) if self._is_upgraded(db) else (_LIST, [])
             found = db.execute(*statement).fetchall()
-        return query.pick(rows.summaries(self._name, found, self._with_details, self._save_details))
+        return query.pick(
+            rows.summaries(
+                self._name, found, partial(common.with_details, self), self._save_details
+            )
+        )
 
     def _save_details(self, derived: Sequence[dict[str, Any]]) -> None:
         """A store that cannot be written is still listed, by reading those logs each time."""

@@ -21,7 +21,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from fsm import Repository, RunSummary, StoreError
 from fsm.host import Query
@@ -66,7 +66,7 @@ class View(Protocol):
 class YamlStore(Repository):
     def __init__(self, root: Path, view: View, *, create: bool) -> None:
         self._root = root
-        self._name = self._location = f"yaml:{root}"
+        self._name = self.public_location = f"yaml:{root}"
         self._holds = Holds(self._name, root / ".holds")
         self._view = view
         self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back
@@ -128,7 +128,7 @@ class YamlStore(Repository):
         with self._reporting("read"):
             folders = [path for path in self._root.iterdir() if not path.name.startswith(".")]
             runs = sorted(filter(None, map(self._summary, folders)), key=common.age)
-        return self._with_details(runs)
+        return common.with_details(self, runs)
 
     def delete(self, run_id: str) -> None:
         folder = self._folder(run_id)
@@ -181,7 +181,8 @@ class YamlStore(Repository):
             longest = max((log.stat().st_size for log in logs if log.exists()), default=0)
             require_space(self._root, size + WORKING_ROOM, largest_file=longest + size + _FRAMING)
 
-    def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
+    def select_runs(self, **filters: Any) -> Sequence[RunSummary]:
+        query = Query(**filters)
         """There is no index, but a worker asks often, so only logs that have changed are read."""
         seen = {}
         with self._reporting("read"):
@@ -191,7 +192,9 @@ class YamlStore(Repository):
                     if run := run if known == stamp else self._summary(self._root / name):
                         seen[name] = stamp, run
         self._seen = seen
-        return query.pick(self._with_details(r for _, r in seen.values() if query.may_match(r)))
+        return query.pick(
+            common.with_details(self, (r for _, r in seen.values() if query.may_match(r)))
+        )
 
     def _read_records(self) -> dict[str, str]:
         """The file is not synced, so a power cut may leave it empty or torn."""

@@ -14,8 +14,8 @@ from .. import _arguments as check, _clock as clock
 from .._errors import CorruptRunError, DefinitionError, RunNotFoundError, StoreError
 from .._log.chain import Chain
 from .._log.query import Allowed, Query
-from .._log.repository import Repository, RunSummary, check_store
-from .._machine.activity import Details, details_of
+from .._log.repository import Repository, check_store
+from .._machine.activity import RunSummary, summary_of
 from .._machine.state import Run
 from .._machine.vocabulary import Activity, Kind, Signal, Status
 from .._services.health import Health
@@ -47,6 +47,7 @@ def find(
     workflow: "str | Workflow | Iterable[str | Workflow] | None" = None,
     since: float | datetime | timedelta | None = None,
     limit: int | None = None,
+    before: tuple[float, str] | None = None,
 ) -> list[RunSummary]:
     """The summaries of the runs that pass every filter, oldest run first.
 
@@ -62,6 +63,8 @@ def find(
         since: Only runs with an event since this Unix time or `datetime`, or within this
             `timedelta` before now.
         limit: At most this many.
+        before: For paging, newest run first: only runs whose `(started, run_id)` is less. Give
+            `(math.inf, "")` for the first page, and then those of the last run on the page.
     """
     check_store(store)
     wanted = Query(
@@ -72,12 +75,13 @@ def find(
         workflow=_names(workflow),
         since=_time(since),
         limit=None if limit is None else check.whole(limit, "limit", 0, 10**9),
+        before=_cursor(before),
     )
     return runs_matching(store, wanted)
 
 
 def runs_matching(store: Repository, wanted: Query) -> list[RunSummary]:
-    """As `select`, but by the activity that each run really has."""
+    """As `select_runs`, but by the activity that each run really has."""
     stored = wanted
     if wanted.activity and any(shown in _STORED_AS for shown in wanted.activity):
         forms = (form for shown in wanted.activity for form in _STORED_AS.get(shown, (shown,)))
@@ -105,16 +109,16 @@ def observe(store: Repository, run_id: str) -> RunState:
 def observed(store: Repository, run_id: str) -> tuple[Run, RunState]:
     chain = _read(check_store(store), check.name(run_id, "a run id"))
     activity = _follow(store, chain)
-    state, details = state_of(chain.run, activity), details_of(chain.run)
-    if details.service:
-        state = evolve(state, wakes_at=_next_turn(details, store.shared_records()))
+    state, summary = state_of(chain.run, activity), summary_of(chain.run)
+    if summary.service:
+        state = evolve(state, wakes_at=_next_turn(summary, store.shared_records()))
     return chain.run, state
 
 
-def _next_turn(details: Details, records: Mapping[str, str]) -> float:
+def _next_turn(run: RunSummary, records: Mapping[str, str]) -> float:
     """What is stored is the latest that a run waits for a service. It may be called sooner."""
-    opens_at = Health.read(records.get(f"{RECORD}{details.service}")).opens_at()
-    return min(details.wakes_at or 0.0, max(opens_at, clock.now()))
+    opens_at = Health.read(records.get(f"{RECORD}{run.service}")).opens_at()
+    return min(run.wakes_at or 0.0, max(opens_at, clock.now()))
 
 
 def _as_they_are(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
@@ -130,10 +134,9 @@ def _as_they_are(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunS
         except RunNotFoundError:
             continue
         if activity is not run.activity:
-            run = run._having((run._details or Details())._replace(activity=activity))
-        if run.service and run._details:
-            wakes_at = _next_turn(run._details, records())
-            run = run._having(run._details._replace(wakes_at=wakes_at))
+            run = evolve(run, activity=activity)
+        if run.service:
+            run = evolve(run, wakes_at=_next_turn(run, records()))
         yield run
 
 
@@ -147,12 +150,12 @@ def _follow(store: Repository, chain: Chain) -> Activity | None:
     """A driver commits before it lets go, so a run is orphaned only if its log has not grown."""
     run_id = chain.run.run_id
     for _ in range(_LOOKS):
-        activity, version = _by_hold(store, run_id, details_of(chain.run).activity), chain.version
+        activity, version = _by_hold(store, run_id, summary_of(chain.run).activity), chain.version
         if activity is Activity.ORPHANED:
             chain.catch_up(store, run_id)
         if chain.version == version:
             return activity
-    return details_of(chain.run).activity
+    return summary_of(chain.run).activity
 
 
 def _by_hold(store: Repository, run_id: str, stored: Activity | None) -> Activity | None:
@@ -179,6 +182,15 @@ def _names(given: object) -> Allowed:
         return None
     names = (w if isinstance(w, str) else getattr(w, "name", w) for w in check.several(given))
     return tuple(dict.fromkeys(check.name(name, "a workflow's name") for name in names))
+
+
+def _cursor(before: object) -> tuple[float, str] | None:
+    match before:
+        case None:
+            return None
+        case (int() | float() as started, str(run_id)):
+            return started, run_id and check.name(run_id, "a run id")
+    raise DefinitionError(f"before must be a run's (started, run_id), not {before!r:.60}")
 
 
 def _time(since: object) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _arguments as check
 from .._errors import StoreError
-from .._machine.activity import details_of
+from .._machine.activity import RunSummary, summary_of
 from .._machine.apply import apply, begin
 from .._machine.decide import decide
 from .._machine.inputs import Input, Started
@@ -15,7 +15,7 @@ from .._machine.state import RULEBOOK, Event, Observer, Owner, Run
 from . import codec
 from .codec import Version
 from .format import FORMAT, Unknown
-from .repository import Repository, RunSummary, check_store
+from .repository import Repository, check_store
 
 FIRST, CURRENT = Version(1, 1), Version(FORMAT, RULEBOOK)
 
@@ -101,10 +101,7 @@ class Chain:
             self._writes = CURRENT
 
     def summary(self) -> RunSummary:
-        run = self.run
-        return RunSummary(
-            run.run_id, run.plan.name, run.status, run.version, run.started, run.updated
-        )._with(details_of(run))
+        return summary_of(self.run)
 
     def _apply(self, record: dict[str, Any]) -> Event:
         if "format" in record:

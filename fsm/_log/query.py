@@ -1,20 +1,22 @@
-"""Which summaries `Repository.select_runs` is asked for, and in what order."""
+"""Which summaries a store is asked for, and in what order."""
 
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-if TYPE_CHECKING:
-    from .repository import RunSummary
+from .._machine.activity import RunSummary
 
 Allowed = tuple[str, ...] | None
 
 
 @frozen
 class Query:
-    """The arguments of `Repository.select_runs`."""
+    """The arguments of `Repository.select_runs`, which says what each means.
+
+    A store that overrides that method makes a `Query(**filters)`, narrows its runs down as far as
+    its index allows, and returns `query.pick(runs)`.
+    """
 
     status: Allowed = None
     activity: Allowed = None
@@ -38,7 +40,7 @@ class Query:
     def _needs_a_stage(self) -> bool:
         return (self.kind, self.signal, self.service, self.due) != (None, None, None, None)
 
-    def may_match(self, run: "RunSummary") -> bool:
+    def may_match(self, run: RunSummary) -> bool:
         """Goes only by the fields that every store keeps, so that no log has to be read."""
         return (
             (self.status is None or run.status in self.status)
@@ -49,7 +51,8 @@ class Query:
             and (run.status != "done" or not self._needs_a_stage)
         )
 
-    def matches(self, run: "RunSummary") -> bool:
+    def matches(self, run: RunSummary) -> bool:
+        """Whether a summary that has its details passes every filter."""
         return (
             self.may_match(run)
             and (self.activity is None or run.activity in self.activity)
@@ -59,6 +62,7 @@ class Query:
             and (self.due is None or (run.wakes_at is not None and run.wakes_at <= self.due))
         )
 
-    def pick(self, runs: Iterable["RunSummary"]) -> list["RunSummary"]:
+    def pick(self, runs: Iterable[RunSummary]) -> list[RunSummary]:
+        """Those that match, in order, up to the limit."""
         key, backwards = attrgetter(self.order, "run_id"), self.before is not None
         return sorted(filter(self.matches, runs), key=key, reverse=backwards)[: self.limit]

@@ -1,114 +1,22 @@
 """What the machine needs from a store. A store keeps lines of text and knows no rules."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING, Self
 
-from attrs import Factory, asdict, astuple, define, frozen
+from attrs import Factory, define
 
 from .._errors import CorruptRunError, DefinitionError, RunBusyError, RunNotFoundError, StoreError
 from .._locks import ForkSafeLock
-from .._machine.activity import Details
-from .._machine.vocabulary import Activity, Kind, Signal, Status
+from .._machine.activity import RunSummary as RunSummary
+from .._machine.vocabulary import Status
 from .query import Allowed, Query
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-_UNKNOWN = Details()
-_MAX_DERIVED = 200_000  # summaries that a store object remembers having read from logs
-
-
-class _HasDetails:
-    """The details are not attrs fields, because stores rely on there being just six of those."""
-
-    __slots__ = ("_known",)
-
-    @property
-    def _details(self) -> Details | None:
-        """None if the summary was made from the six fields alone."""
-        return getattr(self, "_known", None)
-
-    def _with(self, details: Details | None) -> Self:
-        """Only for a summary that has just been made."""
-        object.__setattr__(self, "_known", details)
-        return self
-
-    @property
-    def stage(self) -> str | None:
-        """The stage that the run has reached, unless it is done."""
-        return (self._details or _UNKNOWN).stage
-
-    @property
-    def kind(self) -> Kind | None:
-        """Of the run's escalation."""
-        return (self._details or _UNKNOWN).kind
-
-    @property
-    def signal(self) -> Signal | None:
-        """Of the run's escalation."""
-        return (self._details or _UNKNOWN).signal
-
-    @property
-    def reason(self) -> str:
-        """Of the run's escalation, in 200 characters at most."""
-        return (self._details or _UNKNOWN).reason
-
-    @property
-    def cost(self) -> float:
-        """What the run has spent."""
-        return (self._details or _UNKNOWN).cost
-
-    @property
-    def activity(self) -> Activity | None:
-        """What a `running` run is doing."""
-        return (self._details or _UNKNOWN).activity
-
-    @property
-    def wakes_at(self) -> float | None:
-        """When a worker next has something to do for the run."""
-        return (self._details or _UNKNOWN).wakes_at
-
-    @property
-    def service(self) -> str | None:
-        """The service that the run waits for."""
-        return (self._details or _UNKNOWN).service
-
-
-@frozen(repr=False)
-class RunSummary(_HasDetails):
-    """What a listing shows of a run. `version` counts its events; times are Unix seconds.
-
-    A store keeps these six fields, and only they are compared. A summary from `find` also has
-    `stage`, `kind`, `signal`, `reason`, `cost`, `activity`, `wakes_at` and `service`.
-    """
-
-    run_id: str
-    workflow: str
-    status: Status
-    version: int
-    started: float
-    updated: float
-
-    def _having(self, details: Details | None) -> "RunSummary":
-        return RunSummary(*astuple(self, recurse=False))._with(details)
-
-    def _as_dict(self) -> dict[str, Any]:
-        """The fields and the details."""
-        return asdict(self) | (self._details or _UNKNOWN)._asdict()
-
-    def __repr__(self) -> str:
-        shown = self._as_dict() if self._details else asdict(self)
-        return f"RunSummary({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """So that a copy has the details too."""
-        return _rebuild, (astuple(self), self._details)
-
-
-def _rebuild(fields: tuple[Any, ...], details: Details | None) -> RunSummary:
-    return RunSummary(*fields)._with(details)
+_MAX_CACHED = 200_000  # summaries whose details were read from logs, for each store object
 
 
 class Repository(ABC):
@@ -116,9 +24,17 @@ class Repository(ABC):
 
     An event is one line of ASCII JSON with no line break, and comes back exactly as it went in.
     Trouble with the medium is raised as `StoreError`.
+
+    Attributes:
+        public_location: What `open_store` or `--store` opens the store by from any folder, less
+            any password. Notifications show it in the commands that answer them.
     """
 
-    _location: str | None = None  # what `--store` opens it by from any folder, with no password
+    public_location: str | None = None
+
+    @property
+    def _location(self) -> str | None:
+        return self.public_location
 
     @abstractmethod
     def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
@@ -133,7 +49,7 @@ class Repository(ABC):
 
     @abstractmethod
     def list(self) -> Sequence[RunSummary]:
-        """The latest summary of every run, oldest run first."""
+        """The latest summary of every run, oldest run first, with all its details or none."""
 
     @abstractmethod
     def delete(self, run_id: str) -> None:
@@ -185,7 +101,29 @@ class Repository(ABC):
         This default lists every run, and reads the log of each that may match and has changed.
         """
         query = Query(status, activity, kind, signal, workflow, since, service, due, limit, before)
-        return self._runs_matching(query)
+        listed = filter(query.may_match, self.list())
+        runs = (run if run.stage or run.cost else self.read_details(run) for run in listed)
+        return query.pick(filter(None, runs))
+
+    def read_details(self, listed: RunSummary) -> RunSummary | None:
+        """A summary that lacks its details, with them read from the log. None if the run is gone.
+
+        The result is cached until the run changes. A run whose log is damaged, or of a newer
+        format, is returned as it was given, so that it does not hide the others.
+        """
+        cache = _memory_of(self).summaries
+        before, detailed = cache.get(listed.run_id, (None, listed))
+        if before != listed:
+            try:
+                detailed = _from_log(listed, self.read(listed.run_id))
+            except RunNotFoundError:
+                return None
+            except CorruptRunError:
+                detailed = listed
+            if len(cache) >= _MAX_CACHED:
+                cache.clear()
+            cache[listed.run_id] = listed, detailed
+        return detailed
 
     def shared_records(self) -> Mapping[str, str]:
         """The few small texts that users of the store share, such as each service's state.
@@ -207,27 +145,6 @@ class Repository(ABC):
             else:
                 memory.records[name] = text
 
-    def _runs_matching(self, query: Query) -> Sequence[RunSummary]:
-        return query.pick(self._with_details(filter(query.may_match, self.list())))
-
-    def _with_details(self, runs: Iterable[RunSummary]) -> Sequence[RunSummary]:
-        """Gives details from the log to those that lack them, less any deleted meanwhile."""
-        derived, found = _memory_of(self).derived, []
-        for run in runs:
-            if run._details is None:
-                listed, detailed = derived.get(run.run_id, (None, run))
-                if listed != run:
-                    try:
-                        detailed = _from_log(self, run)
-                    except RunNotFoundError:
-                        continue
-                    derived[run.run_id] = run, detailed
-                    if len(derived) > _MAX_DERIVED:
-                        derived.clear()
-                run = detailed
-            found.append(run)
-        return found
-
     def require_room(self, size: int) -> None:  # noqa: B027 - a store may have no way to tell
         """Raises `StoreError` if an append of `size` bytes would not fit now."""
 
@@ -247,7 +164,7 @@ class _Memory:
 
     records: dict[str, str] = Factory(dict)
     updating: AbstractContextManager[object] = Factory(ForkSafeLock)
-    derived: dict[str, tuple[RunSummary, RunSummary]] = Factory(dict)  # as listed; with details
+    summaries: dict[str, tuple[RunSummary, RunSummary]] = Factory(dict)  # as listed; with details
 
 
 def _memory_of(store: Repository) -> _Memory:
@@ -256,24 +173,14 @@ def _memory_of(store: Repository) -> _Memory:
     return memory
 
 
-def _from_log(store: Repository, listed: RunSummary) -> RunSummary:
-    """One run that cannot be read must not hide the others, so it gets empty details."""
-    from .chain import Chain
+def _from_log(listed: RunSummary, lines: Sequence[str]) -> RunSummary:
+    from .chain import Chain  # slow to import, and seldom needed
 
-    chain = Chain(f"run {listed.run_id!r}")
-    try:
-        lines = store.read(listed.run_id)
-    except CorruptRunError:
-        return listed._having(_UNKNOWN)
     if listed.status is Status.DONE and not any('"cost":' in line for line in lines):
-        return listed._having(
-            _UNKNOWN
-        )  # most runs: there is nothing more to tell, so skip the work
-    try:
-        chain.read(lines[: listed.version])
-    except StoreError:  # it is damaged, or of a newer release
-        return listed._having(_UNKNOWN)
-    return listed._having(chain.summary()._details if chain.version else _UNKNOWN)
+        return listed  # most runs: the cost is the only detail of one that is done
+    with suppress(StoreError):
+        return Chain.of(lines[: listed.version], f"run {listed.run_id!r}").summary()
+    return listed
 
 
 def check_store(store: Repository) -> Repository:

@@ -1,6 +1,9 @@
 """What a run is doing, for its summary. Each commit asks, so it looks only at what is open."""
 
-from typing import NamedTuple
+from typing import Any
+
+from attrs import asdict, field, frozen
+from attrs.converters import optional
 
 from .state import Run
 from .vocabulary import Activity, Kind, Signal, Status
@@ -9,29 +12,60 @@ MAX_REASON = 200  # characters
 MAX_NOTICE_GAP = 3600.0  # seconds between tries of a channel that fails
 
 
-class Details(NamedTuple):
-    """What a summary tells beyond the six fields that every store keeps."""
+@frozen
+class RunSummary:
+    """What a listing shows of a run. Times are Unix seconds, and an enum may be given as text.
 
+    A store must keep the first six fields. The rest are the *details*, which it may keep too.
+    `find` reads them from the log if it does not.
+
+    Attributes:
+        version: How many events the run has.
+        stage: The stage that the run has reached, unless it is done.
+        kind: Of the run's escalation.
+        signal: Of the run's escalation.
+        reason: Of the run's escalation, in 200 characters at most.
+        cost: What the run has spent.
+        activity: What a `running` run is doing.
+        wakes_at: When a worker next has something to do for the run.
+        service: The service that the run waits for.
+    """
+
+    run_id: str
+    workflow: str
+    status: Status = field(converter=Status)
+    version: int
+    started: float
+    updated: float
     stage: str | None = None
-    kind: Kind | None = None
-    signal: Signal | None = None
+    kind: Kind | None = field(default=None, converter=optional(Kind))
+    signal: Signal | None = field(default=None, converter=optional(Signal))
     reason: str = ""
     cost: float = 0.0
-    activity: Activity | None = None
+    activity: Activity | None = field(default=None, converter=optional(Activity))
     wakes_at: float | None = None
     service: str | None = None
 
+    def _as_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
-def details_of(run: Run) -> Details:
+
+def summary_of(run: Run) -> RunSummary:
     """The log cannot tell whether a driver is alive, so the activity is never `orphaned`."""
+    required = run.run_id, run.plan.name, run.status, run.version, run.started, run.updated
     if (stage := run.current) is None:
-        return Details(cost=run.cost)
+        return RunSummary(*required, cost=run.cost)
     if run.status is not Status.RUNNING and (stop := stage.stop):
         why = stop.kind, stop.signal, stop.reason[:MAX_REASON]
-        return Details(stage.stage, *why, run.cost, None, notice_due(run))
+        return RunSummary(*required, stage.stage, *why, run.cost, wakes_at=notice_due(run))
     activity = _activity(run) if run.status is Status.RUNNING else None
-    waking = _waking(run) if activity is Activity.WAITING else (None, None)
-    return Details(stage.stage, None, None, "", run.cost, activity, *waking)
+    wakes_at, service = _waking(run) if activity is Activity.WAITING else (None, None)
+    return RunSummary(
+        *required, stage.stage, cost=run.cost, activity=activity, wakes_at=wakes_at, service=service
+    )
+
+
+details_of, Details = summary_of, RunSummary
 
 
 def notice_due(run: Run) -> float | None:

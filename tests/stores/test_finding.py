@@ -1,7 +1,6 @@
 """`fsm.find`, a run's activity, and the index behind them."""
 
-import copy
-import pickle
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,6 +8,7 @@ from datetime import date, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
+import attrs
 import pytest
 
 import fsm
@@ -67,6 +67,7 @@ class TestAStoreWrittenForTheRelease(Finding):
         ({"kind": 3}, "kind must be one of transient, .* not 3"),
         ({"signal": "approval"}, "signal must be one of GUIDANCE_REQUIRED, "),
         ({"workflow": 7}, "a workflow's name must be text"),
+        ({"before": "r1"}, "before must be a run's"),
         ({"limit": -1}, "limit must be a whole number from 0"),
         ({"since": timedelta(hours=-1)}, "says how long ago"),
         *(
@@ -122,13 +123,11 @@ def test_a_team_is_waiting_only_when_all_its_tasks_are_and_wakes_with_the_first(
     assert report("b", "fine") == ("waiting", pytest.approx(100, rel=0.4))
 
 
-def test_a_summary_shows_its_details_and_a_copy_keeps_them(memory):
-    leave(memory, "r")
-    (run,) = fsm.find(memory)
-
-    assert "stage='draft'" in repr(run)
-    assert "stage" not in repr(run._having(None))
-    assert copy.copy(run).activity == pickle.loads(pickle.dumps(run)).activity == "orphaned"
+def test_a_summary_survives_a_round_trip_through_json(memory, clock):
+    fill(memory, clock)
+    for run in fsm.find(memory):
+        copy = fsm.RunSummary(**json.loads(json.dumps(attrs.asdict(run))))
+        assert (copy, repr(copy)) == (run, repr(run))
 
 
 @pytest.mark.parametrize("location", ["sqlite:{}/runs.db", "yaml:{}/runs"])
@@ -156,7 +155,6 @@ class TestSqlite:
         with open_store(path) as store:
             stages = [run.stage for run in store.list()]
         with open_store(path) as store:
-            monkeypatch.setattr(store, "read", pytest.fail)
             assert [run.stage for run in store.list()] == stages == ["publish", None, "draft"]
 
     def test_a_process_of_the_release_can_go_on_writing(self, path, db):

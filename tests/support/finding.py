@@ -1,11 +1,12 @@
 """Runs in every state, and what each kind of store must find among them."""
 
+import math
 from datetime import UTC, datetime, timedelta
 
+import attrs
 import pytest
 
 import fsm
-from fsm._machine.activity import Details
 from fsm.host import Journal
 from support import recorded
 
@@ -50,8 +51,8 @@ def ids(runs):
 
 
 def put(store, run_id, version, updated, **details):
-    run = fsm.RunSummary(run_id, "flow", fsm.Status.RUNNING, version, 1.0, updated)
-    store.append(run._with(Details("s", **details)), ["{}"], expected=version - 1)
+    run = fsm.RunSummary(run_id, "flow", fsm.Status.RUNNING, version, 1.0, updated, "s", **details)
+    store.append(run, ["{}"], expected=version - 1)
 
 
 class Finding:
@@ -82,6 +83,14 @@ class Finding:
             ({"limit": 0}, []),
         ]:
             assert ids(fsm.find(store, **filters)) == expected, filters
+
+    def test_pages_go_from_the_newest_run_to_the_oldest(self, store, clock):
+        fill(store, clock)
+        first = fsm.find(store, status="running", limit=3, before=(math.inf, ""))
+        second = fsm.find(store, status="running", before=(first[-1].started, first[-1].run_id))
+
+        assert (ids(first), ids(second)) == (["ready", "hosted", "orphaned"], ["waiting"])
+        assert ids(fsm.find(store, activity="orphaned", before=(math.inf, ""))) == ["orphaned"]
 
     def test_a_summary_agrees_with_the_loaded_run(self, store, clock):
         fill(store, clock)
@@ -145,17 +154,16 @@ class Indexing(Finding):
         assert ids(store.select_runs(activity=("ready", "working"))) == ["orphaned", "ready"]
 
     def test_those_due_come_by_time_and_those_of_a_service_longest_waiting_first(self, store):
-        waiting = fsm.host.Activity.WAITING
         for run_id, updated, wakes_at in ("a", 5.0, 30.0), ("b", 6.0, 10.0), ("c", 4.0, 20.0):
-            put(store, run_id, 1, updated, activity=waiting, wakes_at=wakes_at, service="llm")
-        put(store, "d", 1, 2.0, activity=waiting, wakes_at=40.0, service="mail")
+            put(store, run_id, 1, updated, activity="waiting", wakes_at=wakes_at, service="llm")
+        put(store, "d", 1, 2.0, activity="waiting", wakes_at=40.0, service="mail")
 
         assert ids(store.select_runs(due=30)) == ["b", "c", "a"]
         assert ids(store.select_runs(due=50, limit=1)) == ["b"]
         assert ids(store.select_runs(service="llm")) == ["c", "a", "b"]
-        put(store, "c", 2, 7.0, activity=fsm.host.Activity.WORKING, service="llm")
+        put(store, "c", 2, 7.0, activity="working", service="llm")
         assert ids(store.select_runs(service="llm", limit=2)) == ["a", "b"]
-        put(store, "c", 3, 8.0, activity=fsm.host.Activity.WORKING)
+        put(store, "c", 3, 8.0, activity="working")
         assert ids(store.select_runs(service="llm")) == ["a", "b"]
         assert ids(store.select_runs(due=30)) == ["b", "a"]
 
@@ -164,7 +172,11 @@ class Indexing(Finding):
         assert ids(store.select_runs(activity=("working",))) == ["r"]
         append = store.append
         with monkeypatch.context() as patch:
-            patch.setattr(store, "append", lambda run, *a, **k: append(run._having(None), *a, **k))
+            patch.setattr(
+                store,
+                "append",
+                lambda run, *a, **k: append(fsm.RunSummary(*attrs.astuple(run)[:6]), *a, **k),
+            )
             leave(store, "r", fsm.StageError("permission", "no key"))
 
         assert ids(store.select_runs(activity=("working",))) == []

@@ -14,10 +14,7 @@ from contextlib import closing, contextmanager, suppress
 import attrs
 import pytest
 
-from fsm._errors import ConflictError, RunBusyError, RunNotFoundError
-from fsm._log.repository import Repository, RunSummary
-from fsm._machine.activity import Details
-from fsm._machine.vocabulary import Status
+from fsm import ConflictError, Repository, RunBusyError, RunNotFoundError, RunSummary, Status
 from fsm.adapters import open_store
 
 forking = multiprocessing.get_context("fork")
@@ -25,7 +22,7 @@ PATIENCE = 120  # seconds before a test gives up on a child
 
 
 def summary(run_id, version):
-    return RunSummary(run_id, "flow", Status.RUNNING, version, 1.0, 2.0)._with(Details())
+    return RunSummary(run_id, "flow", Status.RUNNING, version, 1.0, 2.0, stage="s")
 
 
 def add(store, run_id, expected, count=1, **fields):
@@ -79,7 +76,7 @@ def is_held(location, run_id):
 
 
 class Released(Repository):
-    """A store as one was written for version 0.1.0, which keeps a summary as its six fields."""
+    """A store written from docs/stores.md, which keeps only the six required fields."""
 
     def __init__(self):
         self.rows, self.logs, self.held, self.reads = {}, {}, set(), 0
@@ -87,8 +84,7 @@ class Released(Repository):
         self.mutex = threading.Lock()
 
     def append(self, summary, events, *, expected):
-        run_id, _, _, _, _, _ = row = attrs.astuple(summary)
-        assert RunSummary(*row) == RunSummary(**attrs.asdict(summary)) == summary
+        run_id, row = summary.run_id, attrs.astuple(summary)[:6]
         with self.mutex:
             if len(self.logs.get(run_id, [])) != expected:
                 raise ConflictError(run_id)
