@@ -1,10 +1,12 @@
-"""Reads text files as people save them."""
+"""Text as people save it, and times as people read them."""
 
 import io
 import json
+import time
 from pathlib import Path
 
 from fsm import DefinitionError
+from fsm.ports.drive import now
 
 
 def read_bytes(path: Path | str, *, limit: int) -> bytes:
@@ -35,3 +37,17 @@ def decode(data: bytes, path: Path | str) -> str:
         raise DefinitionError(
             f"{path}, line {line}: is not {error.encoding.upper()} text; save the file as UTF-8"
         ) from None
+
+
+def when(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def briefly_when(moment: float) -> str:
+    """Today needs no date, and another day no seconds."""
+    day, _, hour = when(moment).partition(" ")
+    return hour if when(now()).startswith(day) else f"{day} {hour[:-3]}"
+
+
+def place(stage: str, task: str | None) -> str:
+    return f"{stage}/{task}" if task else stage

@@ -1,18 +1,20 @@
 """`fsm resolve` and `fsm rollback`. Both only record; a worker or `fsm resume` carries on."""
 
-import getpass
 import sys
-from contextlib import suppress
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import click
+from attrs import fields_dict
 
 import fsm
 from fsm import Choice, CorruptRunError, Repository, RunBusyError, Status, StoreError
+from fsm.core import Answer
 from fsm.host import Run, counted, read_run
 
+from .._advice import has_worker, login
 from .._text import decode
-from .advice import has_worker
 from .exits import Exit
 from .options import (
     existing_store,
@@ -32,50 +34,73 @@ _NOT_STOPPED = (
 )
 
 
-def _login() -> str | None:
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return getpass.getuser()
-    return None
+# By the field of `Answer` that each one gives. A field with no entry fails at import.
+_PARAMETERS = {
+    "choice": click.argument("choice", type=click.Choice([choice.value for choice in Choice])),
+    "note": click.option(
+        "--note",
+        default="",
+        metavar="TEXT",
+        help="Recorded, and given to the next attempt as feedback.",
+    ),
+    "inputs": input_option,
+    "output": click.option(
+        "--output", metavar="TEXT", help="With accept: the output. With retry: an effect's result."
+    ),
+    "attempt": click.option(
+        "--attempt", type=int, metavar="N", help="With accept: take this attempt's output."
+    ),
+    "escalation": click.option(
+        "--escalation", metavar="ID", help="Refuse the answer unless this one is open."
+    ),
+    "task": click.option(
+        "--task", metavar="NAME", help="Answer for this task of a team, not for its stage."
+    ),
+    "item": click.option(
+        "--item", type=int, metavar="INDEX", help="Answer for this item of an each, from 0."
+    ),
+    "assignee": click.option(
+        "--assignee", metavar="NAME", help="With retry of a task: who does it now."
+    ),
+    "drop_need": click.option(
+        "--drop-need", metavar="NAME", help="With retry of a task: do without this need."
+    ),
+    "by": click.option(
+        "--by", default=login, metavar="NAME", help="Who answers. The default is your login name."
+    ),
+}
 
 
-by_option = click.option(
-    "--by", default=_login, metavar="NAME", help="Who answers. The default is your login name."
-)
-note_option = click.option(
-    "--note",
-    default="",
-    metavar="TEXT",
-    help="Recorded, and given to the next attempt as feedback.",
-)
+def answer_parameters(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets `answer`: the fields of an `Answer`, as keywords for `resolve`."""
+    names = list(fields_dict(Answer))
+
+    @wraps(command)
+    def with_answer(output_json: str | None, **options: Any) -> None:
+        answer = {name: given for name in names if (given := options.pop(name)) is not None}
+        if output_json is not None:
+            if "output" in answer:
+                raise click.UsageError("give either --output or --output-json")
+            answer["output"] = parse_json(output_json)
+        command(answer=answer, **options)
+
+    about = "As --output, for a value that is not text."
+    with_answer = click.option("--output-json", metavar="JSON", help=about)(with_answer)
+    for name in reversed(names):
+        with_answer = _PARAMETERS[name](with_answer)
+    return with_answer
+
+
+def rollback_parameters(command: Callable[..., None]) -> Callable[..., None]:
+    return click.argument("stage")(_PARAMETERS["note"](_PARAMETERS["by"](command)))
 
 
 @click.command()
 @run_argument
-@click.argument("choice", type=click.Choice([choice.value for choice in Choice]))
-@note_option
-@by_option
-@input_option
-@click.option(
-    "--output", metavar="TEXT", help="With accept: the output. With retry: an effect's result."
-)
-@click.option("--output-json", metavar="JSON", help="The same, for an output that is not text.")
-@click.option("--attempt", type=int, metavar="N", help="With accept: take this attempt's output.")
-@click.option("--escalation", metavar="ID", help="Refuse the answer unless this one is open.")
-@click.option("--task", metavar="NAME", help="Answer for this task of a team, not for its stage.")
-@click.option("--item", type=int, metavar="INDEX", help="Answer for this item of an each, from 0.")
-@click.option("--assignee", metavar="NAME", help="With retry of a task: who does it now.")
-@click.option("--drop-need", metavar="NAME", help="With retry of a task: do without this need.")
+@answer_parameters
 @store_option
 @json_option
-def resolve(
-    run_id: str,
-    choice: str,
-    output: str | None,
-    output_json: str | None,
-    location: str,
-    as_json: bool,
-    **details: Any,
-) -> None:
+def resolve(run_id: str, answer: dict[str, Any], location: str, as_json: bool) -> None:
     """Answer the escalation that a run rests on. A worker or `fsm resume` goes on from there.
 
     retry starts a new round of attempts. approve lets a stage that waits for approval go on.
@@ -84,19 +109,14 @@ def resolve(
 
     If ID is -, each run whose id is on a line of stdin is answered.
     """
-    value = ... if output is None else output
-    if output_json is not None:
-        if output is not None:
-            raise click.UsageError("give either --output or --output-json")
-        value = parse_json(output_json)
-    progress, details["output"] = Progress(), value
+    progress = Progress()
     with existing_store(location) as store, progress.with_warnings():
         if run_id == "-":
-            sys.exit(_resolve_each(store, choice, details, as_json))
-        fsm.resolve(store, run_id, choice, on_transition=progress, **details)
+            sys.exit(_resolve_each(store, answer, as_json))
+        fsm.resolve(store, run_id, on_transition=progress, **answer)
         run = read_run(store, run_id)
         show(store, run, location, as_json=as_json, stages=False)
-        if _is_unstopped(run, choice):
+        if _is_unstopped(run, answer["choice"]):
             say(_NOT_STOPPED, err=as_json, colour="yellow")
 
 
@@ -105,14 +125,14 @@ def _is_unstopped(run: Run, choice: str) -> bool:
     return choice == Choice.ABORT and stage is not None and not (stage.aborted or stage.aborting)
 
 
-def _resolve_each(store: Repository, choice: str, details: dict[str, Any], as_json: bool) -> Exit:
+def _resolve_each(store: Repository, answer: dict[str, Any], as_json: bool) -> Exit:
     lines = decode(sys.stdin.buffer.read(), "standard input").splitlines()
     answered: list[str] = []
     refused: dict[str, fsm.Error] = {}
     to_drive = set()
     for run_id in dict.fromkeys(line for line in lines if line.strip()):
         try:
-            fsm.resolve(store, run_id, choice, **details)
+            fsm.resolve(store, run_id, **answer)
             run = read_run(store, run_id)
         except fsm.Error as error:
             if isinstance(error, StoreError) and not isinstance(error, CorruptRunError):
@@ -121,7 +141,7 @@ def _resolve_each(store: Repository, choice: str, details: dict[str, Any], as_js
             say(f"Refused {run_id:.200}: {error}", err=True, colour="red")
             continue
         answered.append(run_id)
-        unstopped = f" {_NOT_STOPPED}" if _is_unstopped(run, choice) else ""
+        unstopped = f" {_NOT_STOPPED}" if _is_unstopped(run, answer["choice"]) else ""
         say(f"Answered {run_id}, which is {run.status}.{unstopped}", err=as_json)
         if run.status is Status.RUNNING and not unstopped:
             to_drive.add(run.plan.name)
@@ -140,9 +160,7 @@ def _resolve_each(store: Repository, choice: str, details: dict[str, Any], as_js
 
 @click.command()
 @run_argument
-@click.argument("stage")
-@note_option
-@by_option
+@rollback_parameters
 @store_option
 @json_option
 def rollback(

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 import click
+from attrs import asdict
 
 import fsm
 from fsm import Recipe, host
-from fsm.host import RECIPES, counted
+from fsm.host import counted
 
 from .exits import Exit
 from .options import ignored_store_option, json_option
@@ -34,7 +35,8 @@ def classify(text: str, as_json: bool) -> None:
     rows = [["kind", failure.kind], ["rule", failure.rule]]
     if failure.retry_after is not None:
         rows.append(["retry after", f"{failure.retry_after:g}s"])
-    say_table([*rows, ["by default", _describe_recipe(RECIPES[failure.kind])]])
+    default = fsm.Policy(recipes={failure.kind: {}}).recipes[failure.kind]  # with no change
+    say_table([*rows, ["by default", _describe_recipe(default)]])
 
 
 def _describe_recipe(recipe: Recipe) -> str:
@@ -56,20 +58,20 @@ def audit(transcript: Path, repeats: int, window: int, as_json: bool) -> None:
 
     Each agent's calls are counted from 1. The exit code is 7 if there is a finding.
     """
-    from .. import _transcripts
+    from .._transcripts.auditing import audit as audit_file
 
-    result = _transcripts.audit(transcript, repeats=repeats, window=window)
+    result = audit_file(transcript, repeats=repeats, window=window)
     if as_json:
-        print_json(host.as_json(result))
+        print_json(asdict(result))
     else:
         calls = counted(result.calls, "tool call")
         if result.sub_agents:
             calls += f", with those of {counted(result.sub_agents, 'sub-agent')}"
         say(f"{transcript} ({result.format}): {calls}, {counted(len(result.findings), 'finding')}.")
         for found in result.findings:
-            agent = getattr(found, "agent", None)
+            agent = found.get("agent")
             whose, who = (f"sub-agent {agent}, ", "sub-agent") if agent else ("", "run")
-            say(f"\n{whose}call {found.call}, {found.tool}: {found.kind}", colour="red")
-            say(f"  {found.reason}")
-            say(f"  The {who} made {counted(found.calls_after, 'call')} after this.")
+            say(f"\n{whose}call {found['call']}, {found['tool']}: {found['kind']}", colour="red")
+            say(f"  {found['reason']}")
+            say(f"  The {who} made {counted(found['calls_after'], 'call')} after this.")
     sys.exit(Exit.FINDING if result.findings else Exit.FINE)

@@ -11,11 +11,11 @@ import click
 
 import fsm
 from fsm import DefinitionError, Error, RunState, Workflow, load
-from fsm.host import refresh
 
+from .diagram_blocks import refresh
+from .exports import read_export
 from .options import existing_store, format_for, json_option, store_option
 from .output import print_json, say
-from .recorded_runs import read_export
 
 _FORMATS = {".mmd": "mermaid", ".svg": "svg", ".dot": "dot", ".gv": "dot"}
 _FILE = click.Path(dir_okay=False, path_type=Path)

@@ -12,9 +12,11 @@ import click
 import fsm
 from fsm import RunSummary
 
+from .._advice import DEFAULT_STORE
+from .._text import briefly_when, when
 from .filters import filter_options
-from .options import DEFAULT_STORE, existing_store, json_option, store_option
-from .output import aligned, briefly_when, print_json, say, say_table, shortened, when
+from .options import existing_store, json_option, store_option
+from .output import aligned, print_json, say, say_table, shortened
 
 _REASON = 100  # characters, in a pipe
 

@@ -16,7 +16,8 @@ from fsm import Attempt, State, Transition
 from fsm.host import Meaning, meaning_of
 
 from .._shell.printing import LINE, redacted
-from .output import effort, for_terminal, place
+from .._text import place
+from .output import effort, for_terminal
 from .progress import Progress, place_of
 
 _ROWS = 12  # on the board, which must fit the screen

@@ -8,8 +8,9 @@ import click
 from fsm import Transition, host
 from fsm.host import Meaning, check, meaning_of, transitions_in
 
+from .._text import place, when
 from .options import existing_store, json_option, run_argument, store_option
-from .output import effort, place, print_json, say, when
+from .output import effort, print_json, say
 
 
 @click.command()

@@ -23,9 +23,8 @@ from .output import reserve_stdout
     metavar="SECONDS",
     help="How long a call waits for the server's own work, before the agent is told to ask again.",
 )
-@click.option("--whole", is_flag=True, help="Leave nothing out of a reply, however long it is.")
 @store_option
-def mcp(file: Path, patience: float, whole: bool, location: str) -> None:
+def mcp(file: Path, patience: float, location: str) -> None:
     """Serve the workflow in FILE to an agent, over MCP on stdio.
 
     The agent does the stages, tasks and reviews that have no `run`. The server does the rest.
@@ -39,4 +38,4 @@ def mcp(file: Path, patience: float, whole: bool, location: str) -> None:
     wire.reconfigure(encoding="utf-8")
     workflow = load_workflow(file)
     with open_store(location) as store:
-        asyncio.run(serve(workflow, store, wire, patience, whole))
+        asyncio.run(serve(workflow, store, wire, patience, False))

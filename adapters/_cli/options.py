@@ -10,9 +10,9 @@ import click
 from fsm import Repository
 from fsm.host import copy, to_data
 
+from .._advice import DEFAULT_STORE
 from .._stores import open_store
 
-DEFAULT_STORE = ".fsm/runs.db"
 _NOT_TEXT = ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".docx"
 
 store_option = click.option(

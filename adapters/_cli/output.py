@@ -3,13 +3,12 @@
 import json
 import os
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from fsm.host import now, visible
+from fsm.host import visible
 
 if TYPE_CHECKING:
     from fsm import Transition
@@ -48,16 +47,6 @@ def reserve_stdout() -> None:
     sys.stdout = sys.stderr
 
 
-def when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
-
-
-def briefly_when(moment: float) -> str:
-    """Today needs no date, and another day no seconds."""
-    day, _, hour = when(moment).partition(" ")
-    return hour if when(now()).startswith(day) else f"{day} {hour[:-3]}"
-
-
 def shortened(text: str, width: int) -> str:
     line = visible(" ".join(text.split()))
     return line if len(line) <= width else line[: width - 3] + "..."
@@ -82,10 +71,6 @@ def _width(text: str) -> int:
     from rich.cells import cell_len  # late, so that `fsm status` starts without rich
 
     return cell_len(text)
-
-
-def place(stage: str, task: str | None) -> str:
-    return f"{stage}/{task}" if task else stage
 
 
 def effort(transition: "Transition") -> str:

@@ -3,10 +3,11 @@
 import click
 
 from fsm import host
-from fsm.host import Printed, read_printed
+from fsm.host import read_printed
 
+from .._advice import heading
 from .options import existing_store, json_option, run_argument, store_option
-from .output import place, print_json, say
+from .output import print_json, say
 
 
 @click.command()
@@ -37,13 +38,3 @@ def output(run_id: str, stage: str | None, follow: bool, location: str, as_json:
             say(piece.text[:-1], colour="yellow" if piece.stream == "stderr" else None)
     if shown is None:
         say("Nothing was printed.", err=True)
-
-
-def heading(piece: Printed) -> str:
-    parts = [
-        piece.attempt and f"attempt {piece.attempt}",
-        piece.revision and f"revision {piece.revision}",
-        piece.role != "work" and " ".join(filter(None, [piece.role, piece.gate])),
-    ]
-    what = ", ".join(part for part in parts if part)
-    return f"[{place(piece.stage, piece.task)}] {what}: {piece.command}"

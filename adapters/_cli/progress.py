@@ -11,7 +11,8 @@ from attrs import Factory, define
 from fsm import Attempt, Outcome, State, Transition
 from fsm.host import LARGE_BATCH, Batch, Level, Meaning, Run, family, meaning_of, standing
 
-from .output import effort, place, say, shortened
+from .._text import place
+from .output import effort, say, shortened
 
 _REASON_WIDTH = 200
 _STILL = 600.0  # seconds between lines about a wait for a service

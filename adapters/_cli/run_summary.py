@@ -10,8 +10,7 @@ import fsm
 from fsm import Repository, Status, host
 from fsm.host import LARGE_BATCH, Batch, Run, repeat_warnings
 
-from .activity import doing, untold
-from .advice import next_steps
+from .._advice import doing, next_steps, untold
 from .output import print_json, say, say_table
 from .workspace import where_its_work_is
 

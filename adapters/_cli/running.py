@@ -3,8 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,11 +12,11 @@ import click
 
 import fsm
 from fsm import DefinitionError, RefusedError, Repository, RunNotFoundError, Status, Workflow, host
-from fsm.host import Run, check, check_workflow, now, read_run, run_id_or_new, sigterm_exits
+from fsm.host import Run, check, check_workflow, now, read_run
 
+from .._advice import command_line, has_worker, store_words, worker_command
 from .._files import load_workflow
 from .._stores import open_store
-from .advice import command_line, has_worker, store_words, worker_command
 from .exits import Exit
 from .options import (
     existing_store,
@@ -62,7 +62,7 @@ def run(
     """
     if as_json:
         reserve_stdout()
-    run_id = check.name(run_id_or_new(run_id), "--id")
+    run_id = os.urandom(6).hex() if run_id is None else check.name(run_id, "--id")
     workflow = load_workflow(file)
     if detach:
         _detach(workflow, run_id, inputs, location, as_json)
@@ -133,7 +133,7 @@ def _drive(
     """Returns what interrupted the run, if anything did."""
     try:
         say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
-        with sigterm_exits(), hangup_terminates(), _progress() as progress:
+        with _sigterm_exits(), hangup_terminates(), _progress() as progress:
             if earlier:
                 progress.resume(earlier, now())
             with progress.with_warnings(), progress.with_printing():
@@ -143,17 +143,27 @@ def _drive(
     return None
 
 
-@contextmanager
-def hangup_terminates() -> Iterator[None]:
+def _sigterm_exits() -> AbstractContextManager[None]:
+    """`fsm.run` does this too, but progress is shown before it starts and after it ends."""
+    return _handling("SIGTERM", lambda: sys.exit(Exit.TERMINATED.value))
+
+
+def hangup_terminates() -> AbstractContextManager[None]:
     """Commands have their own process group, so they would outlive a closed terminal."""
-    if not hasattr(signal, "SIGHUP") or signal.getsignal(signal.SIGHUP) is not signal.SIG_DFL:
-        yield  # Windows, or nohup
+    return _handling("SIGHUP", lambda: signal.raise_signal(signal.SIGTERM))
+
+
+@contextmanager
+def _handling(name: str, handler: Callable[[], object]) -> Iterator[None]:
+    number = getattr(signal, name, None)  # Windows has no SIGHUP
+    if number is None or signal.getsignal(number) is not signal.SIG_DFL:  # as under nohup
+        yield
         return
-    signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+    signal.signal(number, lambda *_: handler())
     try:
         yield
     finally:
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _on_a_terminal() -> bool:

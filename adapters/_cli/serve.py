@@ -2,9 +2,10 @@
 
 import click
 
+from .._advice import DEFAULT_STORE
 from .._extras import needs_extra
 from .._stores import open_store
-from .options import DEFAULT_STORE, store_option
+from .options import store_option
 from .output import say
 
 

@@ -16,12 +16,12 @@ import fsm
 from fsm import Status, StoreError, host
 from fsm.host import check, check_workflow
 
+from .._advice import command_line
 from .._files import load_workflow
 from .._stores import open_store
-from . import answering
-from .advice import command_line
+from .answering import answer_parameters, rollback_parameters
 from .exits import Exit
-from .options import input_option, json_option, parse_json, run_argument, store_option
+from .options import input_option, json_option, run_argument, store_option
 from .output import print_json, reserve_stdout, say
 from .run_summary import show_output, show_stages
 from .running import _EXITS
@@ -56,11 +56,6 @@ queue_option = click.option(
 hold_option = click.option(
     "--hold", is_flag=True, help="Only record it: the run goes on at the next `fsm temporal run`."
 )
-
-
-def _like(local: click.Command) -> list[click.Parameter]:
-    """The arguments and options of a local command, less its store."""
-    return [parameter for parameter in local.params if parameter.name != "location"]
 
 
 @click.group()
@@ -162,23 +157,23 @@ def status(run_id: str, as_json: bool) -> None:
     _show(_ask(lambda runs: runs.load(run_id)), as_json)
 
 
-@temporal.command(params=_like(answering.resolve))
+@temporal.command()
+@run_argument
+@answer_parameters
 @hold_option
 @server_options
-def resolve(
-    output: str | None, output_json: str | None, hold: bool, as_json: bool, **details: Any
-) -> None:
+@json_option
+def resolve(run_id: str, answer: dict[str, Any], hold: bool, as_json: bool) -> None:
     """Answer the escalation that a run rests on, as `fsm resolve` does. The run then goes on."""
-    if None not in (output, output_json):
-        raise click.UsageError("give either --output or --output-json")
-    value = ... if output is None else output
-    details["output"] = value if output_json is None else parse_json(output_json)
-    _show(_ask(lambda runs: runs.resolve(resume=not hold, **details)), as_json)
+    _show(_ask(lambda runs: runs.resolve(run_id, resume=not hold, **answer)), as_json)
 
 
-@temporal.command(params=_like(answering.rollback))
+@temporal.command()
+@run_argument
+@rollback_parameters
 @hold_option
 @server_options
+@json_option
 def rollback(hold: bool, as_json: bool, **details: Any) -> None:
     """Reopen STAGE, and withdraw all later ones. The run then goes on."""
     _show(_ask(lambda runs: runs.rollback(resume=not hold, **details)), as_json)

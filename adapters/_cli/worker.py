@@ -11,10 +11,11 @@ import fsm
 from fsm import Attempt, DefinitionError, Status, Transition, Workflow
 from fsm.host import check, counted, now
 
+from .._advice import command_line, store_words
 from .._files import load_workflow, modules
-from .advice import command_line, store_words
+from .._text import when
 from .options import lasting_store, store_option
-from .output import say, shortened, when
+from .output import say, shortened
 from .progress import Progress
 from .running import hangup_terminates
 

@@ -8,7 +8,7 @@ import click
 from fsm import RefusedError
 from fsm.host import check_workflow, counted
 
-from .advice import command_line
+from .._advice import command_line
 from .coding_starter import coding_starter
 from .options import ignored_store_option, json_option
 from .output import print_json, reserve_stdout, say

@@ -12,10 +12,8 @@ import fsm
 from fsm import Error, RunSummary, StageError, Status, Transition, host
 from fsm.host import Activity, Printed, Run, Unit
 
-from .._cli.activity import doing
-from .._cli.advice import next_steps
-from .._cli.output import place
-from .._cli.printed import heading
+from .._advice import doing, heading, next_steps
+from .._text import place
 from .._workspace import changes as workspace
 from .._workspace.note import place_of as workspace_of
 from .offers import Question, question_in

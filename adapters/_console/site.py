@@ -1,6 +1,5 @@
 """What every page shares: the store, the templates, and the words that they use."""
 
-import getpass
 import json
 from base64 import b64encode
 from contextlib import suppress
@@ -27,7 +26,7 @@ from fsm import (
 )
 from fsm.host import Headline
 
-from .._cli.advice import command_line, store_words
+from .._advice import command_line, login, store_words
 
 MAX_SHOWN = 200_000  # characters of one value
 PERIODS = {"hour": 3_600, "day": 86_400, "week": 604_800, "month": 2_592_000}
@@ -100,12 +99,6 @@ def _ago(at: float) -> str:
     return "just now"
 
 
-def _user() -> str:
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return getpass.getuser()
-    return ""
-
-
 @cache
 def _templates() -> jinja2.Environment:
     """The report's, which escape all text and spell out control characters."""
@@ -120,6 +113,11 @@ def _templates() -> jinja2.Environment:
         "shown": _shown,
         "verbatim": escape,  # what is sent back must not have its control characters spelt out
     }
-    templates.globals = {**templates.globals, "link": link, "periods": PERIODS, "user": _user()}
+    templates.globals = {
+        **templates.globals,
+        "link": link,
+        "periods": PERIODS,
+        "user": login() or "",
+    }
     templates.globals.update(own_script=_SCRIPT, now=host.now)
     return templates

@@ -1,5 +1,1 @@
-"""Runs the watchdog over runs that other tools recorded."""
-
-from .auditing import audit
-
-__all__ = ["audit"]
+"""Reads the runs that other tools recorded, and shows them to the watchdog."""

@@ -2,8 +2,6 @@
 
 import re
 
-from fsm.host import as_text
-
 from .entries import (
     MAIN,
     BadEntry,
@@ -11,6 +9,7 @@ from .entries import (
     Events,
     Format,
     Placed,
+    as_text,
     first,
     named_request,
     object_at,

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 
-from fsm.host import as_text
-
 from .entries import (
     MAIN,
     Entry,
     Events,
     Format,
     Placed,
+    as_text,
     first,
     named_request,
     parts,

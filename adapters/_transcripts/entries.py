@@ -1,11 +1,10 @@
 """What every format's reader gives, and the small tools that they share."""
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from attrs import frozen
-
-from fsm.host import as_text
 
 Entry = dict[str, Any]
 Placed = list[tuple[str, Entry]]  # each entry with its place in the file, for messages
@@ -42,6 +41,10 @@ class Format:
     fits: Callable[[Entry], bool]  # whether this entry shows that the file is of this format
     events: Callable[[Entry], Events]
     by_agent: Callable[[Placed], dict[str, Placed]] = lambda placed: {MAIN: placed}
+
+
+def as_text(data: Any) -> str:
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 
 def request(call_id: Any, tool: Any, arguments: Any) -> Request:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from fsm import DefinitionError
-from fsm.host import MAX_DEPTH, visible
+from fsm.ports.read import visible
 
 from .._text import read_text
 
 MAX_TRANSCRIPT = 256 * 1024 * 1024  # bytes
+MAX_DEPTH = 100  # of nesting, since the readers recurse
 
 # Files that were joined keep a byte-order mark each, and DOS ends a file with Ctrl-Z.
 _NEXT_VALUE = re.compile(r"[^\s\ufeff\x1a]")

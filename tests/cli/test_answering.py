@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm.adapters._cli.advice import next_steps, store_words
+from fsm.adapters._advice import next_steps, store_words
 from fsm.host import read_run
 from support.command_line import invoke, invoke_json, offered, paste, write_workflow
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm._views.replay.keeping import prune
 from fsm.adapters import open_store
 from support.recorded import command, put, records, report, sealed, single
 
@@ -197,19 +196,20 @@ def test_prune_keeps_a_busy_run_and_a_damaged_one(store, clock):
     assert found["kept"].keys() == run_ids(store) == {"r", "broken"}
 
 
-def test_prune_looks_again_before_it_deletes(store, clock):
+def test_prune_looks_again_before_it_deletes(store, clock, monkeypatch):
     for run_id in "reopened", "gone":
         clock.advance(1)
         fsm.run(single(0), store, run_id=run_id)
     clock.advance(DAY)
-    pruning = prune(store, 60, delete=True)
-    assert next(pruning).summary.run_id == "r"
+    listing = store.list()
+    monkeypatch.setattr(type(store), "list", lambda _: listing)
     fsm.rollback(store, "reopened", "draft")
     store.delete("gone")
-    clock.advance(DAY)
 
-    assert list(pruning) == []
-    assert run_ids(store) == {"reopened"}
+    found = json.loads(command("prune --older-than 1m --yes --json").stdout)
+
+    assert ([run["run_id"] for run in found["runs"]], found["kept"]) == (["r"], {})
+    assert fsm.load(store, "reopened").status == "running"
 
 
 def test_the_log_of_a_yaml_store_is_no_export_and_is_not_called_damaged(store):

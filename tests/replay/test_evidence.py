@@ -6,8 +6,8 @@ import pytest
 
 import fsm
 from fsm import ErrorRule, Stage, Workflow
-from fsm._views.replay.survey import survey
 from fsm.adapters import open_store
+from fsm.adapters._cli.survey import survey
 from support.outages import LLM, down_for
 from support.recorded import agree, command, fails, single
 from support.reported import script

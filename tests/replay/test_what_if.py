@@ -6,8 +6,8 @@ import pytest
 from attrs import evolve
 
 import fsm
-from fsm._views.replay.survey import survey
 from fsm.adapters import open_store
+from fsm.adapters._cli.survey import survey
 from support.recorded import agree, fails, put, self_rate, single
 
 pytestmark = pytest.mark.usefixtures("clock")

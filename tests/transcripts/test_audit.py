@@ -2,12 +2,12 @@ import json
 import random
 
 import pytest
+from attrs import asdict
 from click.testing import CliRunner
 
-from fsm._errors import DefinitionError
-from fsm._views.state import as_json
+from fsm import DefinitionError
 from fsm.adapters._cli import main
-from fsm.adapters._transcripts import audit
+from fsm.adapters._transcripts.auditing import audit
 from support.transcripts import FORMATS, anthropic, openai, openhands
 
 TOOL_NAMES = {"shell_calls": "shell", "codex_exec": "command_execution", "codex_mcp": "files.find"}
@@ -36,13 +36,13 @@ def audited(tmp_path):
 
 
 def places(result):
-    return [(finding.kind, finding.call) for finding in result.findings]
+    return [(finding["kind"], finding["call"]) for finding in result.findings]
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_loop_is_found_once_in_every_format(audited, form, container):
-    result = as_json(audited(CONTAINERS[container](list(form(LOOP))), "utf-16"))
+    result = asdict(audited(CONTAINERS[container](list(form(LOOP))), "utf-16"))
     [finding] = result["findings"]
     assert "calls 2, 4, 5" in finding.pop("reason")
     assert finding.pop("tool") == TOOL_NAMES.get(form.__name__, "find")
@@ -53,7 +53,7 @@ def test_a_loop_is_found_once_in_every_format(audited, form, container):
 @pytest.mark.parametrize("form", FORMATS)
 def test_results_are_read_in_every_format(audited, form):
     result = audited(form([("find", {}, f"page {n}") for n in range(5)]))
-    assert (result.calls, result.findings) == (5, ())
+    assert (result.calls, result.findings) == (5, [])
 
 
 def test_the_whole_run_is_read(audited):
@@ -158,10 +158,10 @@ def test_each_agent_is_judged_apart(audited, mark, tmp_path):
     for step in anthropic([FIND] * 2):
         entries += [mark(agent, step) for agent in ("ann", "bob")]
     result = audited(entries)
-    assert (result.calls, result.sub_agents, result.findings) == (6, 2, ())
+    assert (result.calls, result.sub_agents, result.findings) == (6, 2, [])
 
     [finding] = audited(entries + [mark("bob", step) for step in anthropic([FIND])]).findings
-    assert (finding.agent, finding.call) == ("bob", 3)
+    assert (finding["agent"], finding["call"]) == ("bob", 3)
     shown = CliRunner().invoke(main, ["audit", str(tmp_path / "run.json")]).stdout
     assert "7 tool calls, with those of 2 sub-agents, 1 finding" in shown
     assert "sub-agent bob, call 3, find: loop_detected" in shown
@@ -174,7 +174,7 @@ def test_sidechains_with_no_agent_id_are_told_apart_by_their_parents(audited):
         for agent in "ab"
     ]
     result = audited(entries)
-    assert (result.calls, result.sub_agents, result.findings) == (4, 2, ())
+    assert (result.calls, result.sub_agents, result.findings) == (4, 2, [])
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_edits_that_codex_records_without_their_patch_are_each_new(audited):
     test = {"type": "command_execution", "command": "make", "exit_code": 2, "status": "failed"}
     items = [item | {"id": f"item_{n}"} for n, item in enumerate([edit, test] * 4)]
     result = audited({"type": "item.completed", "item": item} for item in items)
-    assert (result.calls, result.findings) == (8, ())
+    assert (result.calls, result.findings) == (8, [])
 
 
 def test_mini_swe_agent_is_known_by_its_label_whatever_its_templates(audited):
@@ -301,7 +301,7 @@ def test_damage_gives_an_audit_or_a_clear_error(audited, form):
             outcomes.add("refused")
         else:
             outcomes.add("read")
-            assert all(1 <= finding.call <= result.calls for finding in result.findings)
+            assert all(1 <= finding["call"] <= result.calls for finding in result.findings)
             assert result.calls <= len(entries)
-            json.dumps(as_json(result), ensure_ascii=False).encode()
+            json.dumps(asdict(result), ensure_ascii=False).encode()
     assert outcomes == {"read", "refused"}

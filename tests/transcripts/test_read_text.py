@@ -1,6 +1,6 @@
 import pytest
 
-from fsm._errors import DefinitionError
+from fsm import DefinitionError
 from fsm.adapters._text import read_text
 
 

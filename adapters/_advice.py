@@ -1,27 +1,35 @@
 """What to do next with a run, as commands that work when pasted into the same shell."""
 
+import getpass
 import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
-from fsm import Choice, Escalation, Repository, StoreError, host
+from fsm import Choice, Escalation, Repository, RunState, StoreError, host
 from fsm.host import (
     PRINTED,
+    Activity,
     Meaning,
+    Printed,
     Run,
     Unit,
     addressee,
     answer_options,
+    counted,
     family,
     meaning_of,
+    notice_due,
+    now,
     speaker,
 )
 
-from .._stores.locations import without_password
-from .options import DEFAULT_STORE
-from .output import place
+from ._stores.locations import without_password
+from ._text import briefly_when, place
+
+DEFAULT_STORE = ".fsm/runs.db"
 
 _PURPOSES = {
     Choice.APPROVE: "Let it go on",
@@ -36,6 +44,12 @@ _BY_CAUSE: dict[tuple[str, Choice], str] = {
     ("undo", Choice.RETRY): "Try the undo again",
     ("undo", Choice.SKIP): "Go on without this undo",
 }
+
+
+def login() -> str | None:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return None
 
 
 def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = ()) -> str:
@@ -142,3 +156,72 @@ def _answers(run: Run, escalation: Escalation, store: list[str]) -> Iterator[str
 def _has_output(unit: Unit) -> bool:
     file = None if unit.fallback else host.output_file_of(unit)
     return unit.output is not None or bool(file and Path(file).is_file())
+
+
+_WAITS = 5  # that are shown
+_DOING = {
+    Activity.WORKING: "It is working: a driver has it.",
+    Activity.WAITING: "It is waiting.",
+    Activity.READY: "It is ready, and no driver has it yet.",
+    Activity.ORPHANED: "It is orphaned: its driver died in the middle of the work.",
+    Activity.HOSTED: "It is hosted: an agent or a program that steps it has the work.",
+}
+
+
+def doing(run: Run, state: RunState, store: Repository) -> Iterator[str]:
+    if state.activity is None:
+        return
+    yield f"\n{_DOING[state.activity]}"
+    if state.activity is Activity.READY:
+        return
+    together: dict[str | float, list[Unit]] = {}  # by their service, or else their time
+    for unit in run.open.values():
+        if unit.action and unit.action.until:
+            key = unit.held.service.name if unit.held else unit.action.until
+            together.setdefault(key, []).append(unit)
+    for first, *others in islice(together.values(), _WAITS):
+        verb = f"and {len(others):,} more wait" if others else "waits"
+        yield f"  {place(first.place, first.task)} {verb} {_what_for(first, store)}."
+    if len(together) > _WAITS:
+        yield "  Others wait too."
+
+
+def _what_for(unit: Unit, store: Repository) -> str:
+    assert unit.action and unit.action.until
+    if not unit.held:
+        return f"to try again at {briefly_when(unit.action.until)}"
+    name = unit.held.service.name
+    health = host.health_of(store, name)
+    opens = max(health.opens_at() if unit.action.gate else unit.action.until, now())
+    if health.since is None:
+        return f"for a turn at the service {name!r}"
+    trouble = "down" if health.down else "failing"
+    return (
+        f"for the service {name!r}, which has been {trouble} since {briefly_when(health.since)}.\n"
+        f"    The next try is due at {briefly_when(opens)}"
+    )
+
+
+def untold(run: Run, escalation: Escalation) -> Iterator[str]:
+    told = run.telling
+    if notice_due(run) is None:
+        return
+    if told is None or told.escalation != escalation.id:
+        yield "\nNobody has been notified yet."
+    elif told.failed:
+        numbers = ", ".join(str(number + 1) for number in told.failed)
+        yield (
+            f"\nNot notified: channel {numbers} of notify has failed "
+            f"{counted(told.tries, 'time')}, last at {briefly_when(told.at)}. "
+            "A worker, or resuming the run, tries again."
+        )
+
+
+def heading(piece: Printed) -> str:
+    parts = [
+        piece.attempt and f"attempt {piece.attempt}",
+        piece.revision and f"revision {piece.revision}",
+        piece.role != "work" and " ".join(filter(None, [piece.role, piece.gate])),
+    ]
+    what = ", ".join(part for part in parts if part)
+    return f"[{place(piece.stage, piece.task)}] {what}: {piece.command}"

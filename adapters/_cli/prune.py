@@ -1,0 +1,67 @@
+"""`fsm prune`."""
+
+from contextlib import nullcontext
+
+import click
+from attrs import asdict
+
+from fsm import CorruptRunError, RefusedError, RunBusyError, RunNotFoundError, RunSummary, Status
+from fsm.host import Recording, check, counted, now, read_run
+
+from .options import existing_store, json_option, store_option
+from .output import print_json, say
+from .workspace import remove_workspace
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    "age",
+    required=True,
+    metavar="AGE",
+    help="The time since a run's last event, such as 12h or 30d.",
+)
+@click.option("--yes", "-y", is_flag=True, help="Delete them. Without this, they are only listed.")
+@click.option(
+    "--unmerged", is_flag=True, help="Also delete their workspaces' work that is not merged."
+)
+@store_option
+@json_option
+def prune(age: str, yes: bool, unmerged: bool, location: str, as_json: bool) -> None:
+    """Delete done and aborted runs that are older than an age, and never any other.
+
+    A run's worktree goes with it. Its branch stays unless it is merged.
+    """
+    cutoff, runs, kept = now() - check.duration(age, "--older-than"), [], {}
+
+    def is_expired(run: RunSummary) -> bool:
+        return run.status in (Status.DONE, Status.ABORTED) and run.updated < cutoff
+
+    with existing_store(location) as store:
+        for run in filter(is_expired, store.list()):
+            try:
+                with store.hold(run.run_id) if yes else nullcontext():
+                    # A rollback may have reopened it since the listing.
+                    if not is_expired(Recording.stored(store, run.run_id).summary):
+                        continue
+                    current = read_run(store, run.run_id)
+                    staying = remove_workspace(current, delete=yes, unmerged=unmerged)
+                    if yes:
+                        store.delete(run.run_id)
+            except RunNotFoundError:
+                continue
+            except (RunBusyError, CorruptRunError, RefusedError) as error:
+                kept[run.run_id] = str(error)
+                say(f"Kept {run.run_id}: {error}", err=True)
+                continue
+            runs.append(asdict(run))
+            if not as_json:
+                say(f"{run.run_id} ({run.workflow}, {run.status})")
+            if staying:
+                say(f"  {staying} is not merged, so it stays.", err=as_json)
+    if as_json:
+        print_json({"deleted": yes, "runs": runs, "kept": kept})
+    elif yes or not runs:
+        say(f"Deleted {counted(len(runs), 'run')}." if runs else "Nothing to delete.")
+    else:
+        say(f"Would delete {counted(len(runs), 'run')}. Add --yes to go ahead.")
