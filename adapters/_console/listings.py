@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 import fsm
 from fsm import DefinitionError, Kind, RunSummary, Signal, Status, host
-from fsm.host import Activity, Query
+from fsm.host import Activity
 
 from .offers import question_in
 from .run_pages import mark_of
@@ -84,20 +84,14 @@ def group(site: Site, query: QueryParams) -> Response:
 
 def runs(site: Site, query: QueryParams) -> Response:
     chosen = {name: query[name] for name in (*_FILTERS, "workflow", "period") if query.get(name)}
-    allowed: dict[str, Any] = {
-        name: (host.check.member(chosen[name], members, name),)
-        for name, members in _FILTERS.items()
-        if name in chosen
-    }
-    if "workflow" in chosen:
-        allowed["workflow"] = (host.check.name(chosen["workflow"], "a workflow's name"),)
-    wanted = Query(
-        **allowed,
+    filters: dict[str, Any] = {name: chosen[name] for name in chosen if name != "period"}
+    found = fsm.find(
+        site.store,
+        **filters,
         since=start_of(chosen.get("period", "all")),
         limit=PAGE + 1,
         before=_cursor(query["before"]) if "before" in query else NEWEST,
     )
-    found = host.runs_matching(site.store, wanted)
     last = found[PAGE - 1] if found[PAGE:] else None
     return site.page(
         "runs",
@@ -114,4 +108,4 @@ def _cursor(text: str) -> tuple[float, str]:
     try:
         return float(started), host.check.name(run_id, "a run id")
     except ValueError:
-        raise DefinitionError(f"{text!r:.60} is not a place in the list") from None
+        raise DefinitionError(f"{text!r:.60} is not a position in the list") from None

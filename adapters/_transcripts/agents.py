@@ -8,7 +8,7 @@ from .entries import (
     Entry,
     Events,
     Format,
-    Placed,
+    Located,
     as_text,
     first,
     named_request,
@@ -163,11 +163,11 @@ def _gemini_cli(entry: Entry) -> Events:
             yield result(call.get("id"), content, call.get("status") in ("error", "cancelled"))
 
 
-def _latest_versions(placed: Placed) -> dict[str, Placed]:
+def _latest_versions(located: Located) -> dict[str, Located]:
     """A session's log repeats a message, under the same id, each time that it changes."""
     messages = [
-        (place, message)
-        for place, entry in placed
+        (where, message)
+        for where, entry in located
         for message in parts(unwrapped(entry, "$set"), "messages") or [entry]
     ]
     latest = {as_text(each[1].get("id", number)): each for number, each in enumerate(messages)}

@@ -7,7 +7,7 @@ from .entries import (
     Entry,
     Events,
     Format,
-    Placed,
+    Located,
     as_text,
     first,
     named_request,
@@ -39,14 +39,14 @@ def _is_anthropic(entry: Entry) -> bool:
     return any(kind.endswith(("tool_use", "tool_result")) for kind in kinds)
 
 
-def _by_agent(placed: Placed) -> dict[str, Placed]:
-    agents: defaultdict[str, Placed] = defaultdict(list)
+def _by_agent(located: Located) -> dict[str, Located]:
+    agents: defaultdict[str, Located] = defaultdict(list)
     owners: dict[object, str] = {}  # of the records so far, by their uuid
-    for place, entry in placed:
+    for where, entry in located:
         agent = _agent_of(entry, owners)
         if isinstance(entry.get("uuid"), str):
             owners[entry["uuid"]] = agent
-        agents[agent].append((place, entry))
+        agents[agent].append((where, entry))
     return agents
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import frozen
 
 Entry = dict[str, Any]
-Placed = list[tuple[str, Entry]]  # each entry with its place in the file, for messages
+Located = list[tuple[str, Entry]]  # each entry with its position in the file, for messages
 
 MAIN = ""  # the name of the agent that is no sub-agent
 
@@ -40,7 +40,7 @@ class Format:
     name: str
     fits: Callable[[Entry], bool]  # whether this entry shows that the file is of this format
     events: Callable[[Entry], Events]
-    by_agent: Callable[[Placed], dict[str, Placed]] = lambda placed: {MAIN: placed}
+    by_agent: Callable[[Located], dict[str, Located]] = lambda located: {MAIN: located}
 
 
 def as_text(data: Any) -> str:

@@ -30,9 +30,9 @@ def documents(path: Path) -> Iterator[tuple[int, Any]]:
             value, position = decoder.raw_decode(text, start)
             _check_depth(value)
         except json.JSONDecodeError as error:
-            place = f"{path}, line {error.lineno}, column {error.colno}"
+            where = f"{path}, line {error.lineno}, column {error.colno}"
             found = visible(" ".join(text[error.pos : error.pos + 20].split())) or "the end"
-            raise DefinitionError(f"{place}: not JSON: {error.msg}, at {found!r}") from None
+            raise DefinitionError(f"{where}: not JSON: {error.msg}, at {found!r}") from None
         except RecursionError:
             message = f"nested deeper than the limit of {MAX_DEPTH}"
             raise DefinitionError(f"{path}, line {line}: {message}") from None

@@ -12,7 +12,7 @@ from typing import Any
 from fsm import DefinitionError
 
 from .agents import MINI_SWE_AGENT
-from .entries import BadEntry, Entry, Format, Placed, Request, Result
+from .entries import BadEntry, Entry, Format, Located, Request, Result
 from .formats import FORMATS, call_sign, call_sign_within, format_of
 from .messages import CHAT
 from .reading import documents
@@ -33,17 +33,17 @@ def read_calls(path: Path) -> tuple[str, dict[str, Calls]]:
         for part in (document if _is_batch(document) else [document])
     ]
     runs = [list(_entries(path, line, document)) for line, document in found]
-    placed = [each for run in runs for each in run]
-    form = format_of([entry for _, entry in placed])
+    located = [each for run in runs for each in run]
+    form = format_of([entry for _, entry in located])
     if form is None:
         raise DefinitionError(f"{path}: {_UNKNOWN}")
     if form is CHAT and _says_mini_swe_agent(found[0][1]):
         form = MINI_SWE_AGENT
     if (several := sum(len(run) > 2 for run in runs)) > 1:
         raise DefinitionError(f"{path}: holds {several:,} runs; audit one at a time")
-    agents = {agent: _paired(form, own) for agent, own in form.by_agent(placed).items()}
+    agents = {agent: _paired(form, own) for agent, own in form.by_agent(located).items()}
     if not any(agents.values()):
-        _refuse_hidden_calls(form, placed, [(f"{path}, line {n}", data) for n, data in found])
+        _refuse_hidden_calls(form, located, [(f"{path}, line {n}", data) for n, data in found])
     return form.name, agents
 
 
@@ -60,18 +60,18 @@ def _is_batch(document: Any) -> bool:
 
 
 def _entries(path: Path, line: int, document: Any) -> Iterator[tuple[str, Entry]]:
-    place = f"{path}, line {line}"
+    where = f"{path}, line {line}"
     items = _listed(document)
     if items is None:
         if not isinstance(document, dict):
-            raise DefinitionError(f"{place}: expected a JSON object or list")
-        yield place, document
+            raise DefinitionError(f"{where}: expected a JSON object or list")
+        yield where, document
     for number, item in enumerate(items or (), 1):
         # Early OpenHands histories are pairs of an action and its observation.
         for entry in item if isinstance(item, list) else [item]:
             if not isinstance(entry, dict):
-                raise DefinitionError(f"{place}, entry {number}: expected a JSON object")
-            yield f"{place}, entry {number}", entry
+                raise DefinitionError(f"{where}, entry {number}: expected a JSON object")
+            yield f"{where}, entry {number}", entry
 
 
 def _listed(document: Any) -> list[Any] | None:
@@ -91,16 +91,16 @@ def _is_run(items: list[Any]) -> bool:
     return all(isinstance(item, dict) for item in items) and format_of(items) is not None
 
 
-def _paired(form: Format, placed: Placed) -> Calls:
+def _paired(form: Format, located: Located) -> Calls:
     """Ids get reused, so a result is for the latest entry that made a request with its id."""
     requests: list[Request] = []
     results: dict[int, Result] = {}
     waiting: dict[str, deque[int]] = {}
-    for place, entry in placed:
+    for where, entry in located:
         asked: defaultdict[str, deque[int]] = defaultdict(deque)
-        events = _events(form, place, entry)
+        events = _events(form, where, entry)
         if not events and (sign := call_sign(entry)) and not _is_echo(entry):
-            raise _unreadable(place, sign)
+            raise _unreadable(where, sign)
         for event in events:
             if isinstance(event, Request):
                 asked[event.id].append(len(requests))
@@ -116,31 +116,31 @@ def _is_echo(entry: Entry) -> bool:
     return entry.get("type") in ("item.started", "item.updated", "event_msg")
 
 
-def _refuse_hidden_calls(form: Format, placed: Placed, whole: list[tuple[str, Any]]) -> None:
+def _refuse_hidden_calls(form: Format, located: Located, whole: list[tuple[str, Any]]) -> None:
     """A run whose calls could not be read must not pass for one that made none."""
     asked: list[str] = []
-    for place, entry in placed:
-        for event in _events(form, place, entry):
+    for where, entry in located:
+        for event in _events(form, where, entry):
             if isinstance(event, Request):
-                asked.append(place)
+                asked.append(where)
             elif asked:
                 raise DefinitionError(
-                    f"{place}: this result, like any other here, has no call's id"
+                    f"{where}: this result, like any other here, has no call's id"
                 )
     # A run may have been cut short in its first turn.
     if len(set(asked)) > 1:
         raise DefinitionError(f"{asked[0]}: this call, like any other here, has no known result")
-    for place, data in () if asked else (*placed, *whole):
+    for where, data in () if asked else (*located, *whole):
         if sign := call_sign_within(data):
-            raise _unreadable(place, sign)
+            raise _unreadable(where, sign)
 
 
-def _unreadable(place: str, sign: str) -> DefinitionError:
-    return DefinitionError(f"{place}: has {sign!r}, so this is {_UNKNOWN}")
+def _unreadable(where: str, sign: str) -> DefinitionError:
+    return DefinitionError(f"{where}: has {sign!r}, so this is {_UNKNOWN}")
 
 
-def _events(form: Format, place: str, entry: Entry) -> list[Request | Result]:
+def _events(form: Format, where: str, entry: Entry) -> list[Request | Result]:
     try:
         return list(form.events(entry))
     except BadEntry as error:
-        raise DefinitionError(f"{place}: {error}") from None
+        raise DefinitionError(f"{where}: {error}") from None

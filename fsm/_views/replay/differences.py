@@ -1,4 +1,4 @@
-"""The first place where two decisions on one input part, and how to say it.
+"""The first difference between two decisions on one input, and how to say it.
 
 Two decisions agree when the same rules fire in the same order, for the same stage or task, to the
 same state and with the same changes.
@@ -33,8 +33,8 @@ class Divergence:
 
 def difference(recorded: Event, again: Event) -> Divergence | None:
     for then, now in zip_longest(recorded.steps, again.steps):
-        if not (then and now) or _move(then) != _move(now):
-            return _divergence(recorded, then, now, _other_move(then, now))
+        if not (then and now) or _identity(then) != _identity(now):
+            return _divergence(recorded, then, now, _other_rule(then, now))
         if then.changes != now.changes:
             return _divergence(recorded, then, now, _other_changes(then, now, recorded.at))
     return None
@@ -42,7 +42,7 @@ def difference(recorded: Event, again: Event) -> Divergence | None:
 
 def refusal(recorded: Event, error: RefusedError) -> Divergence:
     then = next(iter(recorded.steps), None)
-    return _divergence(recorded, then, None, f"then {_told(then)}, now it is refused: {error}")
+    return _divergence(recorded, then, None, f"then {_described(then)}, now it is refused: {error}")
 
 
 def _divergence(event: Event, then: Step | None, now: Step | None, how: str) -> Divergence:
@@ -57,16 +57,16 @@ def _divergence(event: Event, then: Step | None, now: Step | None, how: str) -> 
     )
 
 
-def _move(step: Step) -> tuple[str | None, ...]:
+def _identity(step: Step) -> tuple[str | None, ...]:
     return step.rule, step.stage, step.task, step.to
 
 
-def _told(step: Step | None) -> str:
+def _described(step: Step | None) -> str:
     return f"{step.rule} (to {step.to})" if step else "no rule"
 
 
-def _other_move(then: Step | None, now: Step | None) -> str:
-    how = f"then {_told(then)}, now {_told(now)}"
+def _other_rule(then: Step | None, now: Step | None) -> str:
+    how = f"then {_described(then)}, now {_described(now)}"
     if then and now and (then.stage, then.task) != (now.stage, now.task):
         return f"{how} for {now.task or now.stage!r}"
     return how

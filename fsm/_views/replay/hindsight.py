@@ -24,7 +24,7 @@ _NOT_CLASSIFIED = {"declared", "crash", "cancelled", "nonsense", "not_json", "ov
 class Hindsight:
     def __init__(self, events: Sequence[Event]) -> None:
         self._outages = _starts_of_outages(events)
-        self._later: dict[Unit, str] = {}  # units of the record, and why their tries are evidence
+        self._later: dict[Unit, str] = {}  # recorded units whose later tries are evidence, and why
 
     def follow(self, run: Run, event: Event) -> None:
         """Call it before the event is applied to the recorded run."""
@@ -46,8 +46,8 @@ class Hindsight:
         held_up = isinstance(event.input, Failed | Queued) and event.input.holdup is not None
         return held_up or event.seq in self._outages
 
-    def blamed(self, event: Event, failed: Failed, unit: Unit) -> Failed:
-        """No run gives up on what turns out to be the start of an outage."""
+    def with_outage(self, event: Event, failed: Failed, unit: Unit) -> Failed:
+        """Blames the service for a last try's failure, if an outage turned out to begin there."""
         holdup = self._outages.get(event.seq)
         return (
             evolve(failed, holdup=holdup)
@@ -65,15 +65,15 @@ def _existing(run: Run, step: Step) -> Unit | None:
 
 
 def _only_tries_again(answer: Answered | RolledBack, unit: Unit) -> bool:
-    """A note may be what mended the work, unless the failure was one that passes by itself."""
+    """Whether the answer changed nothing. A note may have, unless the failure was transient."""
     if not isinstance(answer, Answered) or answer.choice is not Choice.RETRY:
         return False
-    passing = unit.stop is not None and unit.stop.kind in BLIPS
-    return not (answer.assignee or answer.has_value) and (passing or not answer.note)
+    is_transient = unit.stop is not None and unit.stop.kind in BLIPS
+    return not (answer.assignee or answer.has_value) and (is_transient or not answer.note)
 
 
 def _starts_of_outages(events: Sequence[Event]) -> dict[int, Holdup]:
-    """The failures that a later report forgave, by event."""
+    """By event, the failures that a later report put down to an outage."""
     found = {}
     failures: dict[Hashable, list[Event]] = defaultdict(list)
     for event in events:

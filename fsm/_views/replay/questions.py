@@ -1,7 +1,7 @@
 """What an action or an escalation asks, in a form that compares across two courses of a run.
 
 Action ids and event numbers mean nothing once two courses differ, so outputs go by a digest of
-their value. A recorded result is sure only for the very question that it answered.
+their value. A recorded result is valid only for the exact question that it answered.
 """
 
 import json
@@ -21,7 +21,7 @@ def _digest(value: Any) -> str:
 
 
 class Question(NamedTuple):
-    """Another try of the same `job` has other `circumstances`."""
+    """`job` is the work and its inputs. `circumstances` is what differs between its tries."""
 
     job: Hashable
     circumstances: Hashable
@@ -41,7 +41,7 @@ class Questions:
         assert action
         sees_output = action.role is not Role.WORK or unit.revision > 0
         job = (
-            (unit.place, unit.task, unit.plan, action.role, action.gate, action.stand_in),
+            (unit.address, unit.plan, action.role, action.gate, action.stand_in),
             (unit.revision, unit.approach, self._value(unit.approved)),
             (self._value(unit.output), self._value({**unit.forks})) if sees_output else (),
             self._value({need: team[need].output for need in unit.needs}),

@@ -22,7 +22,12 @@ from ..state import RunState, state_of
 
 @frozen
 class Recording:
-    """`name` says whose log it is, in messages."""
+    """A run's whole log, with every line checked. Get one from `stored` or `exported`.
+
+    Attributes:
+        name: Whose log it is, for messages.
+        lines, summary: What `Repository.append` takes, to put the run into a store.
+    """
 
     name: str
     lines: Sequence[str]
@@ -54,7 +59,7 @@ class Recording:
 
     @classmethod
     def exported(cls, data: bytes, name: str) -> Self:
-        """Takes JSON Lines or one JSON array. Ignores what editors add: marks and blank lines."""
+        """Takes JSON Lines or one JSON array. Ignores a byte-order mark and blank lines."""
         text = text_of(data).lstrip("\ufeff").lstrip()
         if text.startswith("["):
             try:

@@ -1,9 +1,10 @@
-"""Deciding again, beside the record.
+"""Decides a run again, in step with its record.
 
-While the two courses agree, each recorded input is decided as it came. From the first difference
-on, recorded results and answers wait under the question that they answered, and the new course
-takes one only when it asks that question. Nothing is made up but the end of a wait and a resume.
-With no such result, a later try of the same job may stand in, and is named as evidence.
+A *course* is one way that the run goes: the recorded one ("then"), or the new one ("now").
+While the two agree, each recorded input is decided as it came. From the first difference on,
+recorded results and answers are queued under the question that they answered, and the new course
+takes one only when it asks that question. Only the end of a wait and a resume are made up.
+With no such result, a later try of the same job may stand in, and is listed as evidence.
 """
 
 from collections import defaultdict, deque
@@ -89,7 +90,7 @@ class Rerun:
         self._at = 0.0  # of the recorded event in hand
         self._unused: defaultdict[Hashable, deque[Event]] = defaultdict(deque)  # by question
         self._later: defaultdict[Hashable, deque[tuple[Event, str]]] = defaultdict(deque)  # by job
-        self._used: set[int] = set()  # events, which may stand in both of those
+        self._used: set[int] = set()  # events that were taken, since one may be in both queues
         self._evidence: list[str] = []
         self._rested = 0.0  # seconds that the recorded run waited for a person, and this did not
         self._askers: dict[Hashable, str] = {}  # the new course's latest action for a job
@@ -127,7 +128,7 @@ class Rerun:
             self._rested += max(event.at - then.updated, 0)
         self._at = event.at - self._rested
         if self._divergence:
-            self._offer(event)
+            self._queue(event)
         else:
             self._divergence = self._compare(event)
         self._hindsight.follow(then, event)
@@ -145,9 +146,9 @@ class Rerun:
         return difference(event, again)
 
     def _as_now(self, event: Event, received: Input) -> Input:
-        """What the new course would have been told of the same happening."""
+        """The input as the new course would have received it: its own times, and the new rules."""
         if isinstance(received, Failed) and (unit := self._now.run.open.get(received.action)):
-            received = reclassified(self._hindsight.blamed(event, received, unit), self._rules)
+            received = reclassified(self._hindsight.with_outage(event, received, unit), self._rules)
         if isinstance(received, Failed | Queued) and (holdup := received.holdup) and self._rested:
             since = holdup.since and holdup.since - self._rested
             holdup = evolve(holdup, since=since, until=holdup.until - self._rested)
@@ -165,7 +166,7 @@ class Rerun:
                 self._askers[self._now.asked[action].job] = action
         return event
 
-    def _offer(self, event: Event) -> None:
+    def _queue(self, event: Event) -> None:
         match event.input:
             case Waited() | Noted() | Resumed():
                 pass
@@ -178,7 +179,7 @@ class Rerun:
                     self._to_try.append(self._askers[question.job])
             case Answered() | RolledBack():
                 self._unused[self._then.questions.of_person()].append(event)
-                self._take_answer(just_offered=True)
+                self._take_answer(just_queued=True)
             case Changed():
                 self._use(event, event.input)
 
@@ -204,9 +205,9 @@ class Rerun:
 
     def _result_for(self, action: str) -> Event | None:
         question = self._now.asked[action]
-        sure, later = self._unused.get(question), self._later.get(question.job)
-        while sure or later:
-            event, why = (sure.popleft(), "") if sure else self._later[question.job].popleft()
+        exact, later = self._unused.get(question), self._later.get(question.job)
+        while exact or later:
+            event, why = (exact.popleft(), "") if exact else self._later[question.job].popleft()
             if event.seq in self._used:
                 continue
             self._used.add(event.seq)
@@ -218,10 +219,10 @@ class Rerun:
             return event
         return None
 
-    def _take_answer(self, *, just_offered: bool = False) -> bool:
+    def _take_answer(self, *, just_queued: bool = False) -> bool:
         """An abort or a rollback may come at any moment; other answers find the run idle."""
         run = self._now.run
-        if not just_offered and (run.open or run.version == self._no_answer_at):
+        if not just_queued and (run.open or run.version == self._no_answer_at):
             return False
         if not (answers := self._unused.get(self._now.questions.of_person())):
             self._no_answer_at = run.version
@@ -234,7 +235,7 @@ class Rerun:
         return True
 
     def _resume(self) -> bool:
-        """Not before the recorded run did: more answers may be on their way."""
+        """Resumes a paused run, but not before the recorded one did: more answers may follow."""
         run = self._now.run
         due = run.paused and run.status is Status.RUNNING and not self._then.run.paused
         if due:
@@ -246,6 +247,5 @@ def _describe(unit: Unit) -> str:
     action = unit.action
     assert action
     what = f"{action.role} {action.gate!r}" if action.gate else action.role
-    where = f"{unit.place}/{unit.task}" if unit.task else unit.place
     revision = f", revision {unit.revision}" if unit.revision else ""
-    return f"{where}: {what}, attempt {unit.attempt}{revision} (approach {unit.approach})"
+    return f"{unit.address}: {what}, attempt {unit.attempt}{revision} (approach {unit.approach})"

@@ -34,7 +34,7 @@ class Course:
 
 @frozen(kw_only=True)
 class Moment:
-    """One recorded event: what came in, and the rows that fired."""
+    """One recorded event: what came in, and the rules that fired."""
 
     event: int
     at: float

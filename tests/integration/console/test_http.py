@@ -107,7 +107,7 @@ def test_no_get_changes_anything(client, memory):
         ("run?id=nobody", 404, "nobody"),
         ("answer", 400, "a run id must be text"),
         ("runs?status=fine", 400, "status must be one of"),
-        ("runs?before=soon", 400, "'soon' is not a place in the list"),
+        ("runs?before=soon", 400, "'soon' is not a position in the list"),
         ("runs?workflow=%00", 400, "must not hold control characters"),
         ("overview?period=ever", 400, "the period must be one of"),
         ("output?id=r&stage=rest", 400, "the run has no stage 'rest'"),
