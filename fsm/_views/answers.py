@@ -8,7 +8,7 @@ from .._machine import queries
 from .._machine.inputs import Answered, RolledBack
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Choice, State
-from .state import REQUESTS, Escalation
+from .escalation import Escalation
 
 
 def answer_options(escalation: Escalation, choice: Choice) -> list[str]:
@@ -44,7 +44,7 @@ def stopped_parts(run: Run) -> list[Unit]:
 
 
 def request_of(escalation: Escalation) -> str:
-    return escalation._request or REQUESTS[escalation.signal]
+    return escalation.request
 
 
 class Given(NamedTuple):

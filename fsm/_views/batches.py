@@ -24,7 +24,12 @@ class Batch:
     done: int
     failed: int
     waiting: int
-    troubled: tuple[str, ...]  # by index: first those that have stopped, then those with a past
+    troubled: tuple[str, ...] = ()  # by index: those that have stopped, then those that once failed
+
+    @property
+    def is_large(self) -> bool:
+        """Whether only its `troubled` items are worth listing."""
+        return self.total > LARGE_BATCH
 
     @property
     def remaining(self) -> int:

@@ -1,10 +1,10 @@
-"""Effects whose outcome is open, in words for a person."""
+"""Effects whose outcome is unknown, and work that may repeat one, in words for a person."""
 
 from collections.abc import Sequence
 
-from .._machine import effects
-from .._machine.state import Cause, Effect, Run, Unit
-from .._machine.vocabulary import Status
+from .._machine import effects, queries
+from .._machine.state import Cause, Due, Effect, Run, Unit
+from .._machine.vocabulary import State, Status
 
 _SHOWN = 50
 
@@ -41,6 +41,19 @@ def effects_left(run: Run) -> str:
     made = (e for e in run.effects.values() if e.result and not (e.source or e.begun.unmarked))
     standing = list(made) if run.status is Status.ABORTED else []
     return f"Not undone: {_listed(standing)}." if standing else ""
+
+
+def repeat_warnings(run: Run) -> list[str]:
+    """Names the work that must not be repeated unasked, has run, and is due to run again."""
+    units = (unit for unit in queries.family(queries.stages_in_play(run)) if not unit.child)
+    return [
+        f"{unit.plan.name!r} is not idempotent and has already run, and will run again"
+        for unit in units
+        if not unit.plan.idempotent
+        and unit.state is State.PENDING
+        and unit.due is Due.ATTEMPT
+        and unit.attempt
+    ]
 
 
 def _open(run: Run) -> list[Effect]:

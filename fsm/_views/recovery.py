@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from .._machine import queries
 from .._machine.state import Cause, Run
 from .._machine.vocabulary import Kind
-from .state import REQUESTS, Escalation, escalation_of
+from .escalation import escalation_of
 from .text import one_line, where
 
 _RECENT = 10  # attempts that it names
@@ -33,15 +33,9 @@ def five_lines(run: Run, attempts: Iterable[tuple[int, str, str]]) -> str:
         f"Observed: {stopped.reason}",
         f"Attempted: {'; '.join(earlier + tried[-_RECENT:]) or 'nothing yet'}",
         f"Status: run {stopped.run_id} is {run.status} at {place} (escalation {stopped.id})",
-        f"Request: {stopped.signal}, to {stopped.to}: {request_of(stopped)}",
+        f"Request: {stopped.signal}, to {stopped.to}: {stopped.request}",
     ]
     return "\n".join(map(one_line, lines))
-
-
-def request_of(stopped: Escalation) -> str:
-    if not stopped.choices:
-        return "nothing: the run is aborted"
-    return stopped._request or REQUESTS[stopped.signal]
 
 
 def stuck_agent_message(run: Run) -> str | None:

@@ -4,18 +4,23 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from .._log.chain import Chain
 from .._machine import queries
+from .._machine.address import Address
+from .._machine.apply import apply, begin
 from .._machine.failure import Failure
-from .._machine.inputs import PRINTED
+from .._machine.inputs import PRINTED, Started
 from .._machine.meaning import Meaning
-from .._machine.state import Run, Step, Unit
-from .._machine.table import ROWS
+from .._machine.state import Event, Observer, Run, Step, Unit
+from .._machine.table import ROWS, STOPPED
 from .._machine.vocabulary import Outcome, State, Status, Tactic
-from .batches import standing
-from .state import Escalation, escalation_of
+from .batches import LARGE_BATCH, standing
+from .data import not_in_json
+from .escalation import Escalation, escalation_of
+
+_OF_A_TRY = Meaning.ROUTINE | Meaning.CALIBRATION_STARTED
 
 logger = logging.getLogger("fsm")
 logger.addHandler(logging.NullHandler())
@@ -32,14 +37,24 @@ class Level(NamedTuple):
 
 @frozen(kw_only=True)
 class Transition:
-    """One fired row, and the stage or task as it left it.
+    """A rule that fired, and the stage, task or item as it left it.
 
     A stage that gives up passes through BLOCKED or ESCALATED on its way to a fallback. Only when
-    the run really comes to rest is `status` other than `running`, and `escalation` set. `paused`
-    marks the last transition before a running run is left for the next driver. `call` names the
-    step or effect that it is about. `cost` and `tokens` are the stage's or task's so far.
-    Under `each`, `items` counts them, and `task` is an item's index. In a child workflow, `stage`
-    is the way to it, such as "story/3/review".
+    the run really stops is `status` other than `running`, and `escalation` set.
+
+    Attributes:
+        address: The part. `stage` is its stage as text, such as "story/3/review" in a child
+            workflow, and `task` a task's name or an item's index.
+        rule, reason, means: The rule's name, its sentence, and its `Meaning`. Go by the last,
+            since a later release may have other rules.
+        call: The step or effect that it is about.
+        cost, tokens: The part's so far.
+        items, batch_sizes: Under `each`, how many items there are; and the same for each address
+            of `address.lineage`.
+        standing: How a batch now counts the part: `done`, `failed`, `waiting` or `remaining`.
+        service: The one that the part waits for.
+        by: Who gave the answer or the rollback that caused it.
+        paused: Whether it is the last before a running run is left for the next driver.
     """
 
     run_id: str
@@ -64,17 +79,42 @@ class Transition:
     cost: float = 0.0
     tokens: int = 0
     items: int | None = None
-    by: str | None = None  # who gave the answer or the rollback that caused it
+    by: str | None = None
     status: Status = Status.RUNNING
     paused: bool = False
     escalation: Escalation | None = None
-    _levels: tuple[Level, ...] = field(default=(), repr=False, eq=False)  # the outermost first
-    _service: str | None = field(default=None, repr=False, eq=False)  # that it waits for
+    address: Address = not_in_json(Address(""))
+    means: Meaning = not_in_json(Meaning.NONE)
+    service: str | None = not_in_json(None)
+    batch_sizes: tuple[int | None, ...] = not_in_json(())
+    standing: str = not_in_json("remaining")
+
+    @property
+    def in_wait(self) -> bool:
+        """Whether it belongs to a wait for `service`: the work is held up, or only tries again."""
+        if Meaning.HELD_UP in self.means:
+            return True
+        has_ended = self.failure or self.target in (State.DONE, *STOPPED)
+        return bool(self.service and not has_ended and not self.means & ~_OF_A_TRY)
+
+    @property
+    def in_large_batch(self) -> bool:
+        """Whether it is of an item, or lies within one, in a batch that is too large to list."""
+        levels = zip(self.address.lineage, self.batch_sizes, strict=True)
+        return any(level.task and (size or 0) > LARGE_BATCH for level, size in levels)
+
+    @property
+    def _levels(self) -> tuple[Level, ...]:
+        levels = zip(self.address.lineage, self.batch_sizes, strict=True)
+        return tuple(Level(at.stage, at.task, size, self.standing) for at, size in levels)
+
+    @property
+    def _service(self) -> str | None:
+        return self.service
 
     def __str__(self) -> str:
-        where = f"{self.stage}/{self.task}" if self.task else self.stage
         cause = f" ({self.failure.kind}: {self.failure.reason!r})" if self.failure else ""
-        return f"{self.run_id} {where}: {self.source} -> {self.target} by {self.rule}{cause}"
+        return f"{self.run_id} {self.address}: {self.source} -> {self.target} by {self.rule}{cause}"
 
 
 Hook = Callable[[Transition], object]
@@ -90,13 +130,14 @@ class Recorder:
         row = ROWS.get(step.rule)
         if row and Meaning.NOTED in row.means and unit.notes[-1][0] == PRINTED:
             return  # `read_printed` gives these
-        levels = tuple(map(_level, queries.lineage(unit)))[::-1]
+        sizes = tuple(map(_batch_size, queries.lineage(unit)))[::-1]
+        address = unit.address
         transition = Transition(
             run_id=run.run_id,
             workflow=run.plan.name,
             event=run.version,
             at=run.updated,
-            stage=unit.place,
+            stage=str(address.of_stage),
             task=unit.task,
             source=source,
             target=step.to,
@@ -113,9 +154,12 @@ class Recorder:
             call=unit.calls.latest if row and Meaning.CALL in row.means else None,
             cost=unit.cost,
             tokens=unit.tokens,
-            items=levels[-1].items,
+            items=sizes[-1],
             by=(person.by or None) if (person := run.people.get(run.version)) else None,
-            levels=levels,
+            address=address,
+            means=row.means if row else Meaning.NONE,
+            batch_sizes=sizes,
+            standing=standing(unit),
             service=unit.held.service.name if unit.held else None,
         )
         self._transitions.append(transition)
@@ -132,9 +176,24 @@ class Recorder:
         return transitions
 
 
-def _level(unit: Unit) -> Level:
-    items = len(unit.team.tasks) if unit.is_item or unit.items else None
-    return Level(unit.stage, unit.task, items, standing(unit))
+def _batch_size(unit: Unit) -> int | None:
+    return len(unit.team.tasks) if unit.is_item or unit.items else None
+
+
+def replayed(events: Iterable[Event], observer: Observer) -> Iterator[tuple[Run, Event]]:
+    """Applies a run's events to a new run, and yields after each."""
+    for event in events:
+        if isinstance(event.input, Started):
+            run = begin(event.input, event.at)
+            run.observer = observer
+        apply(run, event)
+        yield run, event
+
+
+def transitions_of(events: Iterable[Event]) -> Iterator[Transition]:
+    recorder = Recorder()
+    for run, _ in replayed(events, recorder):
+        yield from recorder.drain(run)
 
 
 def transitions_in(lines: Iterable[str], name: str) -> Iterator[Transition]:

@@ -12,6 +12,7 @@ from ..._machine.state import Cause, Due, Event, Run, Step, Unit
 from ..._machine.table import GATES, STOPPED, meaning_of
 from ..._machine.vocabulary import Choice, Role, Signal, State
 from ..batches import LARGE_BATCH, batch_of
+from ..transitions import replayed
 from .decisions import DecisionLog
 from .records import PASSING, AttemptRecord, FailureRecord, Move, Result, UnitRecord, WorkRecord
 from .waits import BY_A_SERVICE, Waits, follow_wait
@@ -35,6 +36,7 @@ class History:
         self.rested_in_trouble = False  # for anything but an approval
         self.overruled = False  # a person has rolled it back or aborted it
         self._aborting = False
+        self._run: Run | None = None
         self._waits = Waits()
         self._held_up: Move | None = None  # in the event under way
         self._records: dict[Unit, UnitRecord] = {}
@@ -42,7 +44,12 @@ class History:
 
     @property
     def run(self) -> Run:
-        return self._chain.run
+        return self._run or self._chain.run
+
+    def replay(self, events: Iterable[Event]) -> "History":
+        for self._run, event in replayed(events, self._observe):  # noqa: B020
+            self._close(event)
+        return self
 
     @property
     def version(self) -> int:

@@ -15,7 +15,6 @@ from ..._machine.activity import details_of
 from ..._machine.state import Run, Unit
 from ..._machine.vocabulary import Activity, State
 from ..batches import batch_of, not_taken
-from ..recovery import request_of
 from ..state import as_json, escalation_of
 from .records import AttemptRecord, FailureRecord, Result, UnitRecord
 from .wording import excerpt, shortened_item, timestamp
@@ -61,7 +60,7 @@ def escalation(run: Run) -> Data | None:
         return None
     fields = as_json(escalation)
     del fields["run_id"], fields["history"], fields["output"]  # these stand elsewhere in the file
-    return fields | {"choices": list(escalation.choices), "request": request_of(escalation)}
+    return fields | {"choices": list(escalation.choices), "request": escalation.request}
 
 
 def step(run: Run, record: UnitRecord) -> Data:

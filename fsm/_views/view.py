@@ -1,0 +1,330 @@
+"""One reading of a run. Reports, diagrams, the command line and the console only format it.
+
+A view works out each fact when it is asked for, from a run that it never changes. So making one
+costs nothing beyond reading the log, and the history is replayed only for those who want it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from .. import _clock as clock
+from .._log.chain import Chain
+from .._machine import queries
+from .._machine.activity import notice_due
+from .._machine.address import Address
+from .._machine.inputs import PRINTED, Answered, RolledBack
+from .._machine.plan import Plan, UnitPlan
+from .._machine.state import Event, OpenAction, Run, Stop, Telling, Unit
+from .._machine.vocabulary import Outcome, State, Status
+from .._services.health import Health
+from .._services.line import RECORD
+from .._values import copy
+from . import doubts
+from .batches import Batch, batch_of, standing
+from .calls import Call, calls_in
+from .escalation import Escalation, escalation_of
+from .recovery import stuck_agent_message
+from .reports.headline import Headline, headline_of
+from .reports.history import History
+from .state import RunState, state_of
+from .transitions import Transition, transitions_of
+
+
+def _from(path: str) -> Any:
+    """A read-only attribute."""
+    return property(attrgetter(path))
+
+
+class Wait(NamedTuple):
+    """A part waits to try again at `until`, a Unix time.
+
+    If it waits for a `service`, that has been failing since `failing_since`, or else is only busy.
+    """
+
+    until: float
+    service: str | None = None
+    failing_since: float | None = None
+    is_down: bool = False
+
+
+class Given(NamedTuple):
+    """An answer, or a rollback. `to` is the task or item that it names, or the rollback's stage."""
+
+    event: int
+    at: float
+    choice: str
+    to: str | None
+    by: str
+    note: str
+    has_output: bool = False
+
+
+class View:
+    """A run as its log has it. Get one from `view(store, run_id)` or `View.of(lines)`.
+
+    Attributes:
+        definition: The workflow as the log records it: `name`, `source` (its file), `policy`.
+        version: How many events the log has.
+        started, updated: Unix times.
+        paused: Whether an answer, a rollback or an interruption has left it for the next driver.
+        unpriced: A model that was used, and whose price is not known.
+    """
+
+    run_id: str = _from("_run.run_id")
+    workflow: str = _from("_run.plan.name")
+    definition: Plan = _from("_run.plan")
+    status: Status = _from("_run.status")
+    version: int = _from("_run.version")
+    started: float = _from("_run.started")
+    updated: float = _from("_run.updated")
+    paused: bool = _from("_run.paused")
+    cost: float = _from("_run.cost")
+    tokens: int = _from("_run.tokens")
+    unpriced: str | None = _from("_run.unpriced")
+
+    def __init__(
+        self,
+        run: Run,
+        events: Sequence[Event],
+        state: RunState | None = None,
+        records: Mapping[str, str] | None = None,
+    ) -> None:
+        """A store knows more than the log: `state` has the activity, and `records` the services."""
+        self._run, self._events, self._state, self._records = run, events, state, records or {}
+
+    @classmethod
+    def of(cls, lines: Iterable[str], name: str = "the run") -> "View":
+        """From the lines of a log. `name` says whose they are, in a `CorruptRunError`."""
+        chain = Chain(name)
+        events = list(chain.follow(lines))
+        return cls(chain.run if events else Chain.of([], name).run, events)
+
+    # --- Where it stands
+
+    @cached_property
+    def state(self) -> RunState:
+        """The same run as `fsm.load` gives it, with its outputs and its activity."""
+        return self._state or state_of(self._run)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return dict(copy(self._run.inputs))
+
+    @property
+    def stages(self) -> "list[Part]":
+        """All but those on alternative paths that were never taken."""
+        return self._parts(queries.stages_in_play(self._run))
+
+    @property
+    def reached(self) -> "list[Part]":
+        """The finished stages in order, and then the current one. A rollback can name these."""
+        return self._parts(self._run.trail.values())
+
+    @property
+    def open(self) -> "list[Part]":
+        """The parts that have an action: work, a gate or a wait."""
+        return self._parts(self._run.open.values())
+
+    def at(self, address: Address) -> "Part":
+        """Raises `KeyError` if the run has no such part."""
+        return Part(self, self._run.at(address))
+
+    def walk(self) -> "Iterator[Part]":
+        """Every part, each before those within it."""
+        return (part for stage in self.stages for part in stage.walk())
+
+    @property
+    def needs_host(self) -> bool:
+        """Whether some work or review has no `run`, and so is for a host, such as an agent."""
+        plans = [unit.plan for unit in queries.family(self._run.stages.values())]
+        work = (plan for plan in plans if not (plan.tasks or plan.item or plan.child))
+        reviews = (review for plan in plans for review in (plan.item or plan).reviews)
+        return any(plan.run is None for plan in work) or any(gate.run is None for gate in reviews)
+
+    # --- What it needs
+
+    @cached_property
+    def escalation(self) -> Escalation | None:
+        return escalation_of(self._run)
+
+    @property
+    def aborting(self) -> bool:
+        """Whether an abort is recorded. The run is still `running` until its undos are made."""
+        stage = self._run.current
+        return stage is not None and (stage.aborted or stage.aborting)
+
+    @cached_property
+    def stopped(self) -> "list[Part]":
+        """The items or tasks that can be answered by name, also after one of them has been."""
+        stage = self._run.current
+        if stage is None or self.aborting:
+            return []
+        while stage.child and stage.child.current and not stage.fallback:
+            stage = stage.child.current
+        is_open = stage.stop.task if stage.stop else stage.state is State.PENDING
+        return self._parts(task for task in stage.tasks.values() if is_open and task.stop)
+
+    @property
+    def notification(self) -> Telling | None:
+        """If one is due for the open escalation: its `tries`, the latest `at`, and who `failed`."""
+        told, stage = self._run.telling, self._run.current
+        if not (stage and stage.stop) or notice_due(self._run) is None:
+            return None
+        is_tried = told and told.escalation == stage.stop.id
+        return told if is_tried else Telling(stage.stop.id, self.updated, (), 0, self.updated)
+
+    @property
+    def stuck_agent_message(self) -> str | None:
+        """The guide's five lines, if the watchdog has stopped the run."""
+        return stuck_agent_message(self._run)
+
+    @property
+    def undos_owed(self) -> list[str]:
+        """The effects that are due to be undone, in words, newest first."""
+        owed = self._run.owed
+        return [owed[event].begun.summary for event in sorted(owed, reverse=True)]
+
+    @property
+    def effects_left(self) -> str:
+        """A sentence on the effects that an ended run leaves to a person, or nothing."""
+        return doubts.effects_left(self._run)
+
+    @property
+    def repeat_warnings(self) -> list[str]:
+        """A sentence for each part that is not idempotent, has run, and is due to run again."""
+        return doubts.repeat_warnings(self._run)
+
+    # --- Its history
+
+    @cached_property
+    def transitions(self) -> list[Transition]:
+        return list(transitions_of(self._events))
+
+    @property
+    def answers(self) -> list[Given]:
+        """The answers and rollbacks so far, oldest first."""
+        found = []
+        for event in self._events:
+            when = event.seq, event.at
+            if isinstance(said := event.input, Answered):
+                signed = said.by, said.note
+                found.append(Given(*when, said.choice, said.task, *signed, said.has_value))
+            elif isinstance(said, RolledBack):
+                found.append(Given(*when, "rollback", said.stage, said.by, said.note))
+        return found
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """Every step and effect that the log has, oldest first."""
+        return calls_in(self._run, self._events)
+
+    @property
+    def headline(self) -> Headline:
+        """Whether it met a failure, and who got it past that."""
+        return headline_of(self._history)
+
+    @cached_property
+    def _history(self) -> History:
+        return History("").replay(self._events)
+
+    def _parts(self, units: Iterable[Unit]) -> "list[Part]":
+        return [Part(self, unit) for unit in units]
+
+
+class Part:
+    """A stage, task or item of a `View`.
+
+    Attributes:
+        definition: As the log records it: `name`, `checks`, `idempotent`, `output_file` and so on.
+        attempts: How many it has begun.
+        fallback: The name of the one in use.
+        action: What it has open: its `id`, `role` and `gate`.
+        stop: Why it is blocked or escalated: its `id`, `kind`, `signal`, `reason` and `cause`.
+        notes: The topic and data of each note that its handlers made, oldest first.
+    """
+
+    address: Address = _from("_unit.address")
+    definition: UnitPlan = _from("_unit.plan")
+    is_item: bool = _from("_unit.is_item")
+    state: State = _from("_unit.state")
+    outcome: Outcome | None = _from("_unit.outcome")
+    attempts: int = _from("_unit.attempt")
+    fallback: str | None = _from("_unit.fallback")
+    action: OpenAction | None = _from("_unit.action")
+    stop: Stop | None = _from("_unit.stop")
+    cost: float = _from("_unit.cost")
+    tokens: int = _from("_unit.tokens")
+    notes: tuple[tuple[str, Any], ...] = _from("_unit.notes")
+
+    def __init__(self, view: View, unit: Unit) -> None:
+        self._view, self._unit = view, unit
+
+    @property
+    def name(self) -> str:
+        """Of an item, its index."""
+        return self._unit.task or self._unit.stage
+
+    @property
+    def parts(self) -> "list[Part]":
+        """Its tasks or items, or the stages of its child workflow."""
+        child, tasks = self._unit.child, self._unit.tasks
+        return self._view._parts(queries.stages_in_play(child) if child else tasks.values())
+
+    def walk(self) -> "Iterator[Part]":
+        """Itself, and every part within it."""
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
+    def score(self) -> int | None:
+        """The lowest review score, or else the self-rating."""
+        return queries.pacs_score(self._unit)
+
+    @property
+    def output(self) -> Any:
+        """Its latest, which may not have passed the gates."""
+        return copy(self._unit.run.value(self._unit.output))
+
+    @property
+    def item(self) -> Any:
+        """The item of the nearest `each` that it lies within."""
+        return copy(queries.item_of(self._unit))
+
+    @property
+    def not_taken(self) -> bool:
+        """Whether its `when` said no."""
+        return self._unit.wanted is False
+
+    @property
+    def batch(self) -> Batch | None:
+        """The counts of its items, once its `each` has listed them."""
+        return batch_of(self._unit)
+
+    @property
+    def standing(self) -> str:
+        """How a batch counts it: `done`, `failed`, `waiting` or `remaining`."""
+        return standing(self._unit)
+
+    @property
+    def has_printed(self) -> bool:
+        return any(topic == PRINTED for topic, _ in self.notes)
+
+    @property
+    def wait(self) -> Wait | None:
+        action, held = self.action, self._unit.held
+        if not (action and action.until):
+            return None
+        if not held:
+            return Wait(action.until)
+        health = Health.read(self._view._records.get(RECORD + held.service.name))
+        until = max(health.opens_at() if action.gate else action.until, clock.now())
+        return Wait(until, held.service.name, health.since, health.down)
+
+    @property
+    def escalation(self) -> Escalation | None:
+        """Its own, if it is one of the view's `stopped` parts."""
+        is_open = any(part._unit is self._unit for part in self._view.stopped)
+        return escalation_of(self._view._run, self._unit) if is_open else None
