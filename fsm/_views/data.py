@@ -14,8 +14,10 @@ def not_in_json(default: Any) -> Any:
     )
 
 
-def as_json(record: Any) -> dict[str, Any]:
+def as_json(record: Any) -> Any:
     """A `RunState`, `Transition` or other record of the library, as its documented JSON data."""
+    if not attrs.has(type(record)):
+        return bytes_as_json(record)
     return attrs.asdict(
         record,
         filter=_is_shown,

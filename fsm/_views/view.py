@@ -7,7 +7,9 @@ costs nothing beyond reading the log, and the history is replayed only for those
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from attrs import field, frozen
 
 from .. import _clock as clock
 from .._log.chain import Chain
@@ -31,10 +33,18 @@ from .reports.history import History
 from .state import RunState, state_of
 from .transitions import Transition, transitions_of
 
+_T = TypeVar("_T")
 
-def _from(path: str) -> Any:
-    """A read-only attribute."""
-    return property(attrgetter(path))
+
+class _Reads(property, Generic[_T]):
+    """A read-only attribute, whose value is at this path."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(attrgetter(path))
+
+    if TYPE_CHECKING:
+
+        def __get__(self, owner: object, _: type | None = None) -> _T: ...  # type: ignore[override]
 
 
 class Wait(NamedTuple):
@@ -72,22 +82,22 @@ class View:
         unpriced: A model that was used, and whose price is not known.
     """
 
-    run_id: str = _from("_run.run_id")
-    workflow: str = _from("_run.plan.name")
-    definition: Plan = _from("_run.plan")
-    status: Status = _from("_run.status")
-    version: int = _from("_run.version")
-    started: float = _from("_run.started")
-    updated: float = _from("_run.updated")
-    paused: bool = _from("_run.paused")
-    cost: float = _from("_run.cost")
-    tokens: int = _from("_run.tokens")
-    unpriced: str | None = _from("_run.unpriced")
+    run_id = _Reads[str]("_run.run_id")
+    workflow = _Reads[str]("_run.plan.name")
+    definition = _Reads[Plan]("_run.plan")
+    status = _Reads[Status]("_run.status")
+    version = _Reads[int]("_run.version")
+    started = _Reads[float]("_run.started")
+    updated = _Reads[float]("_run.updated")
+    paused = _Reads[bool]("_run.paused")
+    cost = _Reads[float]("_run.cost")
+    tokens = _Reads[int]("_run.tokens")
+    unpriced = _Reads[str | None]("_run.unpriced")
 
     def __init__(
         self,
         run: Run,
-        events: Sequence[Event],
+        events: Sequence[Event] = (),
         state: RunState | None = None,
         records: Mapping[str, str] | None = None,
     ) -> None:
@@ -129,7 +139,7 @@ class View:
 
     def at(self, address: Address) -> "Part":
         """Raises `KeyError` if the run has no such part."""
-        return Part(self, self._run.at(address))
+        return Part(self._run.at(address), self._records)
 
     def walk(self) -> "Iterator[Part]":
         """Every part, each before those within it."""
@@ -158,13 +168,7 @@ class View:
     @cached_property
     def stopped(self) -> "list[Part]":
         """The items or tasks that can be answered by name, also after one of them has been."""
-        stage = self._run.current
-        if stage is None or self.aborting:
-            return []
-        while stage.child and stage.child.current and not stage.fallback:
-            stage = stage.child.current
-        is_open = stage.stop.task if stage.stop else stage.state is State.PENDING
-        return self._parts(task for task in stage.tasks.values() if is_open and task.stop)
+        return self._parts(_stopped(self._run))
 
     @property
     def notification(self) -> Telling | None:
@@ -230,9 +234,10 @@ class View:
         return History("").replay(self._events)
 
     def _parts(self, units: Iterable[Unit]) -> "list[Part]":
-        return [Part(self, unit) for unit in units]
+        return [Part(unit, self._records) for unit in units]
 
 
+@frozen(repr=False)
 class Part:
     """A stage, task or item of a `View`.
 
@@ -245,21 +250,24 @@ class Part:
         notes: The topic and data of each note that its handlers made, oldest first.
     """
 
-    address: Address = _from("_unit.address")
-    definition: UnitPlan = _from("_unit.plan")
-    is_item: bool = _from("_unit.is_item")
-    state: State = _from("_unit.state")
-    outcome: Outcome | None = _from("_unit.outcome")
-    attempts: int = _from("_unit.attempt")
-    fallback: str | None = _from("_unit.fallback")
-    action: OpenAction | None = _from("_unit.action")
-    stop: Stop | None = _from("_unit.stop")
-    cost: float = _from("_unit.cost")
-    tokens: int = _from("_unit.tokens")
-    notes: tuple[tuple[str, Any], ...] = _from("_unit.notes")
+    _unit: Unit
+    _records: Mapping[str, str] = field(factory=dict, eq=False)
 
-    def __init__(self, view: View, unit: Unit) -> None:
-        self._view, self._unit = view, unit
+    address = _Reads[Address]("_unit.address")
+    definition = _Reads[UnitPlan]("_unit.plan")
+    is_item = _Reads[bool]("_unit.is_item")
+    state = _Reads[State]("_unit.state")
+    outcome = _Reads[Outcome | None]("_unit.outcome")
+    attempts = _Reads[int]("_unit.attempt")
+    fallback = _Reads[str | None]("_unit.fallback")
+    action = _Reads[OpenAction | None]("_unit.action")
+    stop = _Reads[Stop | None]("_unit.stop")
+    cost = _Reads[float]("_unit.cost")
+    tokens = _Reads[int]("_unit.tokens")
+    notes = _Reads[tuple[tuple[str, Any], ...]]("_unit.notes")
+
+    def __repr__(self) -> str:
+        return f"<Part {self.address}>"
 
     @property
     def name(self) -> str:
@@ -270,7 +278,8 @@ class Part:
     def parts(self) -> "list[Part]":
         """Its tasks or items, or the stages of its child workflow."""
         child, tasks = self._unit.child, self._unit.tasks
-        return self._view._parts(queries.stages_in_play(child) if child else tasks.values())
+        units = queries.stages_in_play(child) if child else tasks.values()
+        return [Part(unit, self._records) for unit in units]
 
     def walk(self) -> "Iterator[Part]":
         """Itself, and every part within it."""
@@ -319,12 +328,22 @@ class Part:
             return None
         if not held:
             return Wait(action.until)
-        health = Health.read(self._view._records.get(RECORD + held.service.name))
+        health = Health.read(self._records.get(RECORD + held.service.name))
         until = max(health.opens_at() if action.gate else action.until, clock.now())
         return Wait(until, held.service.name, health.since, health.down)
 
     @property
     def escalation(self) -> Escalation | None:
         """Its own, if it is one of the view's `stopped` parts."""
-        is_open = any(part._unit is self._unit for part in self._view.stopped)
-        return escalation_of(self._view._run, self._unit) if is_open else None
+        run = self._unit.run.root
+        return escalation_of(run, self._unit) if self._unit in _stopped(run) else None
+
+
+def _stopped(run: Run) -> list[Unit]:
+    stage = run.current
+    if stage is None or stage.aborted or stage.aborting:
+        return []
+    while stage.child and stage.child.current and not stage.fallback:
+        stage = stage.child.current
+    is_open = stage.stop.task if stage.stop else stage.state is State.PENDING
+    return [task for task in stage.tasks.values() if is_open and task.stop]

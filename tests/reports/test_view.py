@@ -45,6 +45,8 @@ def test_a_view_stays_as_it_was_read(memory):
     fsm.resolve(memory, "r", "accept", output="mine", note="by hand", by="ana")
     fsm.rollback(memory, "r", "s", by="bo")
 
+    assert {before.at(Address("s"))} == {*before.stages}
+    assert repr(before.stages) == "[<Part s>]"
     assert (before.status, before.answers) == ("escalated", [])
     assert [given[2:] for given in view(memory, "r").answers] == [
         ("accept", None, "ana", "by hand", True),

@@ -58,7 +58,7 @@ def _spending(payer: Run | Unit) -> Data:
 def escalation(run: Run) -> Data | None:
     if (escalation := escalation_of(run)) is None:
         return None
-    fields = as_json(escalation)
+    fields: Data = as_json(escalation)
     del fields["run_id"], fields["history"], fields["output"]  # these stand elsewhere in the file
     return fields | {"choices": list(escalation.choices), "request": escalation.request}
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any
 
@@ -46,7 +46,11 @@ def _dump(data: Any, indent: int = 0) -> bytes:
 
 
 class StateText:
-    """`entries`, `items` and `most_attempts` measure the run as it was last rendered."""
+    """A run's `state.yaml`: `read` its log as that grows, and `render` it when it is wanted.
+
+    `stages`, `items`, `most_attempts` and `entries` (parts, attempts and failures) measure the run,
+    for a store that writes a large one less often. The last three are as it was last rendered.
+    """
 
     def __init__(self, run_id: str) -> None:
         self.entries = self.items = self.most_attempts = 0
@@ -55,6 +59,14 @@ class StateText:
         self._analyses: dict[Unit, list[dict[str, Any]]] = {}
         self._lessons: dict[tuple[Any, ...], bytes] = {}  # each entry of the analysis, as text
         self._tallies: dict[Unit, Counter[str]] = {}
+
+    @property
+    def stages(self) -> int:
+        return len(self.history.run.plan.stages)
+
+    def read(self, lines: Iterable[str]) -> None:
+        """Follows these further lines of the log. Raises `CorruptRunError`."""
+        self.history.read(lines)
 
     def render(self) -> bytes:
         history = self.history
