@@ -11,12 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import attrs
 import pytest
 
 import fsm
-from fsm._log.format import FORMAT
 from fsm.adapters import open_store
-from fsm.host import as_json
 from fsm.testing import fake_clock
 from support import recorded
 from support.engines import RUN, StoreEngine
@@ -24,23 +23,26 @@ from support.scenarios import load_scenarios, play
 
 STORES = Path(__file__).parents[1] / "specs" / "stores"
 LOCATIONS = "sqlite:{}/runs.db", "yaml:{}/runs"
+FORMAT = 3  # the current one
 START = 1_766_620_800.0
 every_format = pytest.mark.parametrize("version", range(1, FORMAT + 1))
 
 
 def states(store):
-    runs = {summary.run_id: as_json(fsm.load(store, summary.run_id)) for summary in store.list()}
-    return json.loads(json.dumps(runs))
+    def is_public(field, value):
+        return field.name[0] != "_" and (field.name, value) != ("traceback", "")
+
+    runs = (fsm.load(store, summary.run_id) for summary in store.list())
+    return {run.run_id: attrs.asdict(run, filter=is_public) for run in runs}
 
 
 @every_format
 @pytest.mark.parametrize("location", LOCATIONS)
 def test_a_recorded_store_opens_whole_and_goes_on(version, location, tmp_path, clock):
     folder = shutil.copytree(STORES / f"format-{version}", tmp_path / "copy")
-    then = json.loads((folder / "states.json").read_text())
 
     with open_store(location.format(folder), create=False) as store:
-        assert recorded.as_far_as(states(store), then) == then
+        recorded.assert_states(store, folder)
         before = list(store.read("report"))
         fsm.resolve(store, "report", "approve")
         assert fsm.run(recorded.report(), store, run_id="report").status == "done"
@@ -78,13 +80,7 @@ def test_the_recorded_log_of_every_scenario_is_replayed_by_todays_rules(version)
 def record(folder):
     for location in LOCATIONS:
         with fake_clock(start=START), open_store(location.format(folder)) as store:
-            fsm.run(recorded.report(), store, run_id="report", inputs={"topic": "tides"})
-            fsm.Stepper(recorded.single(0), store, run_id="crashed")
-            fsm.run(recorded.single(9), store, run_id="answered")
-            fsm.resolve(store, "answered", "accept", output={"by": "hand"})
-            fsm.rollback(store, "answered", "draft", note="once more")
-            fsm.run(recorded.single(9, policy=fsm.Policy(max_attempts=1)), store, run_id="answered")
-            fsm.resolve(store, "answered", "abort")
+            recorded.fill(store)
             (folder / "states.json").write_text(json.dumps(states(store), indent=1) + "\n")
     logs = {}
     for scenario in load_scenarios():
@@ -100,6 +96,5 @@ def record(folder):
 if __name__ == "__main__":
     shutil.rmtree(current := STORES / f"format-{FORMAT}", ignore_errors=True)
     current.mkdir()
-    # A real traceback would name this machine's folders.
-    with patch("fsm._session.errors._frames", return_value=['  File "work.py", line 1, in work']):
+    with patch("fsm._session.errors._frames", return_value=recorded.FRAMES):
         record(current)

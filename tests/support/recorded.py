@@ -1,10 +1,13 @@
 """Workflows whose runs are worth replaying and drawing, and ways to tamper with their logs."""
 
 import json
+from collections.abc import Mapping
 
 import fsm
 from fsm._log import codec
 from support.command_line import invoke
+
+FRAMES = ['  File "work.py", line 1, in work']  # a real traceback would name this machine's folders
 
 
 def fails(times, kind="logic", *, then="fine"):
@@ -57,6 +60,17 @@ def report():
     return fsm.Workflow("report", stages, fsm.Policy(max_parallel=1))
 
 
+def fill(store):
+    """Makes the runs of a recorded store's states.json."""
+    fsm.run(report(), store, run_id="report", inputs={"topic": "tides"})
+    fsm.Stepper(single(0), store, run_id="crashed")
+    fsm.run(single(9), store, run_id="answered")
+    fsm.resolve(store, "answered", "accept", output={"by": "hand"})
+    fsm.rollback(store, "answered", "draft", note="once more")
+    fsm.run(single(9, policy=fsm.Policy(max_attempts=1)), store, run_id="answered")
+    fsm.resolve(store, "answered", "abort")
+
+
 def named(name):
     """A workflow with this name in every place that a diagram shows one."""
 
@@ -102,4 +116,22 @@ def as_far_as(now, then):
         return {key: as_far_as(now[key], then[key]) for key in then if key in now}
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return [as_far_as(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+def assert_states(store, folder):
+    """The store has the runs of the folder's states.json, and each loads as it did then."""
+    then = json.loads((folder / "states.json").read_text())
+    now = {run.run_id: fsm.load(store, run.run_id) for run in store.list()}
+    assert fields_as_in(now, then) == then
+
+
+def fields_as_in(now, then):
+    """`now` as JSON data, where each record has only the fields that `then` has."""
+    if isinstance(now, Mapping) and isinstance(then, dict):
+        return {key: fields_as_in(value, then.get(key)) for key, value in now.items()}
+    if now is not None and isinstance(then, dict):
+        return {key: fields_as_in(getattr(now, key), value) for key, value in then.items()}
+    if isinstance(now, list | tuple) and isinstance(then, list) and len(now) == len(then):
+        return [fields_as_in(*pair) for pair in zip(now, then, strict=True)]
     return now

@@ -21,10 +21,10 @@ from fsm.adapters.temporal import RunWorkflow
 
 
 class TemporalServer:
-    """With `on_disk`, it keeps its state in an SQLite file and not in memory."""
+    """With `on_disk`, it keeps its state in an SQLite file, which may begin as `content`."""
 
-    def __init__(self, *, on_disk=False):
-        self._on_disk = on_disk
+    def __init__(self, *, on_disk=False, content=None):
+        self._on_disk, self._content = on_disk, content
 
     def __enter__(self):
         if not (program := shutil.which("temporal")):
@@ -34,7 +34,10 @@ class TemporalServer:
             port = probe.getsockname()[1]
         self.address = f"127.0.0.1:{port}"
         options = f"--headless --ip 127.0.0.1 --port {port} --disable-config-file"
-        storage = ["--db-filename", self._folder / "temporal.db"] if self._on_disk else []
+        self.database = self._folder / "temporal.db"
+        if self._content:
+            self.database.write_bytes(self._content)
+        storage = ["--db-filename", self.database] if self._on_disk else []
         with (self._folder / "server.log").open("w") as log:
             self._process = subprocess.Popen(
                 [program, "server", "start-dev", *options.split(), *storage],
