@@ -1,43 +1,129 @@
 """Code that is written once, for callers that block and for those that await.
 
-A procedure is a generator that yields what it needs done: a function to call, or something to wait
-for. `run_calls` and `arun_calls` do that.
+A procedure is a generator that yields a *need* wherever it has to wait, and gets the need's result
+back, or its exception. Each need can be met in two ways: `run_calls` blocks, and `arun_calls`
+awaits. Nothing else in the package knows which sort of caller it has.
 """
 
+import math
 import os
 import sys
-from collections.abc import Callable, Generator
-from concurrent.futures import Executor, Future, wait
+import time
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from concurrent.futures import Executor, Future, InvalidStateError, wait
 from contextlib import suppress
 from contextvars import copy_context
-from functools import cache, partial
-from inspect import isawaitable
-from typing import Any, NamedTuple
+from functools import cache
+from inspect import GEN_CLOSED, getgeneratorstate, isawaitable
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
+
+
+class Need(Protocol):
+    def blocking(self) -> Any: ...
+
+    def awaiting(self) -> Awaitable[Any]: ...
+
+
+Procedure = Generator[Need | Future[Any], Any, Any]
+
+
+def run_calls(procedure: Procedure) -> Any:
+    resume: Callable[[Any], Any] = procedure.send
+    value: Any = None
+    while True:
+        try:
+            while True:  # inside the `try`, so that Ctrl-C between two needs reaches the procedure
+                value, resume = _need(resume(value)).blocking(), procedure.send
+        except BaseException as error:
+            if getgeneratorstate(procedure) != GEN_CLOSED:
+                value, resume = error, procedure.throw
+            elif isinstance(error, StopIteration):
+                return error.value
+            else:
+                raise
+
+
+async def arun_calls(procedure: Procedure) -> Any:
+    resume: Callable[[Any], Any] = procedure.send
+    value: Any = None
+    while True:
+        try:
+            while True:
+                value, resume = await _need(resume(value)).awaiting(), procedure.send
+        except BaseException as error:
+            if getgeneratorstate(procedure) != GEN_CLOSED:
+                value, resume = error, procedure.throw
+            elif isinstance(error, StopIteration):
+                return error.value
+            else:
+                raise
+
+
+def _need(yielded: Need | Future[Any]) -> Need:
+    return Nap(None, yielded) if isinstance(yielded, Future) else yielded
+
+
+# --- Needs
+
+
+class Either(NamedTuple):
+    """A need with its two ways spelt out."""
+
+    blocking: Callable[[], Any]
+    awaiting: Callable[[], Awaitable[Any]]
 
 
 class Do(NamedTuple):
-    """Users' code, whose result is awaited if it can be."""
+    """Calls a function, and awaits its result if it can be. A blocking caller borrows a loop."""
 
     function: Callable[[], Any]
+
+    def blocking(self) -> Any:
+        return _loops().block_on(result) if isawaitable(result := self.function()) else result
+
+    async def awaiting(self) -> Any:
+        return await result if isawaitable(result := self.function()) else result
 
 
 class Block(NamedTuple):
-    """Our own, which waits for the store and must be kept off an event loop."""
+    """Calls a function that waits for the store: off the event loop, and always to its end."""
 
     function: Callable[[], Any]
+    threads: Callable[[], Executor] | None = None
+
+    def blocking(self) -> Any:
+        return self.function()
+
+    async def awaiting(self) -> Any:
+        pool = self.threads() if self.threads else _threads(os.getpid())
+        return await _loops().see_through(pool.submit(copy_context().run, self.function))
 
 
 class Nap(NamedTuple):
-    """A wait of so many seconds, which `nudge` can end early."""
+    """Waits for so many seconds, or until `alarm` is done. It is the only way to wait."""
 
-    seconds: float
-    nudge: Future[None]
+    seconds: float | None
+    alarm: Future[Any] | None = None
 
-    def function(self) -> None:
-        wait([self.nudge], self.seconds)
+    def blocking(self) -> None:
+        wait([self.alarm or Future()], self.seconds)
+
+    async def awaiting(self) -> None:
+        await _loops().nap(self.seconds, self.alarm or Future())
 
 
-Procedure = Generator[Do | Block | Nap | Future[Any], Any, Any]
+def ring(alarm: Future[None]) -> None:
+    with suppress(InvalidStateError):
+        alarm.set_result(None)
+
+
+def naps(seconds: float = math.inf) -> Iterator[Nap]:
+    """For polling: naps that grow from 5 ms to 250 ms, until `seconds` have passed."""
+    deadline, length = time.monotonic() + seconds, 0.005
+    while time.monotonic() < deadline:
+        yield Nap(length)
+        length = min(length * 1.5, 0.25)
 
 
 def is_on_a_loop() -> bool:
@@ -47,76 +133,16 @@ def is_on_a_loop() -> bool:
     return False
 
 
-def run_calls(procedure: Procedure) -> Any:
-    advance: Callable[[], Any] = partial(procedure.send, None)
-    while True:
-        try:
-            need = advance()
-        except StopIteration as end:
-            return end.value
-        try:
-            result = need.result() if isinstance(need, Future) else need.function()
-            if isinstance(need, Do) and isawaitable(result):
-                result = _to_its_end(result)
-            advance = partial(procedure.send, result)
-        except BaseException as error:
-            advance = partial(procedure.throw, error)
+@cache
+def _loops() -> ModuleType:
+    from . import _loops  # late, since importing asyncio takes longer than most runs
 
-
-def _to_its_end(awaitable: Any) -> Any:
-    """An `async` lookup of a plain effect, say. In a thread, since this one may have a loop."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    async def wait() -> Any:
-        return await awaitable
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, wait()).result()
-
-
-async def arun_calls(procedure: Procedure) -> Any:
-    import asyncio
-
-    advance: Callable[[], Any] = partial(procedure.send, None)
-    while True:
-        try:
-            need = advance()
-        except StopIteration as end:
-            return end.value
-        try:
-            if isinstance(need, Future):
-                result = await asyncio.shield(asyncio.wrap_future(need))
-            elif isinstance(need, Nap):
-                result = await asyncio.wait([asyncio.wrap_future(need.nudge)], timeout=need.seconds)
-            elif isinstance(need, Block):
-                result = await _uncancelled(need.function)
-            elif isawaitable(result := need.function()):
-                result = await result
-            advance = partial(procedure.send, result)
-        except BaseException as error:
-            advance = partial(procedure.throw, error)
+    return _loops
 
 
 @cache
-def _threads() -> Executor:
-    """Not the loop's own, which users' steps can fill while they wait for what we do here."""
+def _threads(pid: int) -> Executor:
+    """Not the loop's own, which users' steps can fill. A forked child needs new ones."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(32, "fsm-calls")
-
-
-if hasattr(os, "register_at_fork"):  # threads do not survive a fork
-    os.register_at_fork(after_in_child=_threads.cache_clear)
-
-
-async def _uncancelled(blocking: Callable[[], Any]) -> Any:
-    """A finished call is saved even if the handler is cancelled meanwhile."""
-    import asyncio
-
-    saving = asyncio.get_running_loop().run_in_executor(_threads(), copy_context().run, blocking)
-    try:
-        return await asyncio.shield(saving)
-    except asyncio.CancelledError:
-        await asyncio.wait([saving])
-        raise

@@ -16,12 +16,10 @@ _HOMES = {
     "_session.execution": "definition_of Finished",
     "_drivers.journal": "Journal",
     "_log.chain": "read_run",
-    "_drivers.concurrent": "perform",
     "_drivers.api": "run_id_or_new",
     "_drivers.termination": "sigterm_exits",
     "_log.repository": "check_store",
     "_drivers.presence": "workers_of",
-    "_drivers.telling": "notify tell",
     "_services.access": "Services",
     "_clock": "now",
     "_locks": "ForkSafeLock",
@@ -106,7 +104,6 @@ if TYPE_CHECKING:
         with_handlers as with_handlers,
     )
     from ._drivers.api import run_id_or_new as run_id_or_new
-    from ._drivers.concurrent import perform as perform
     from ._drivers.edits import (
         output_file_of as output_file_of,
         run_ended as run_ended,
@@ -127,7 +124,6 @@ if TYPE_CHECKING:
     )
     from ._drivers.plugs import workspace_adapters as workspace_adapters
     from ._drivers.presence import workers_of as workers_of
-    from ._drivers.telling import notify as notify, tell as tell
     from ._drivers.termination import sigterm_exits as sigterm_exits
     from ._limits import (
         LATE_EFFECT as LATE_EFFECT,

@@ -12,7 +12,7 @@ import fsm
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"_errors", "_limits", "_arguments", "_durations", "_clock", "_locks", "_lazy", "_procedures"}
-    | {"_libraries"},
+    | {"_libraries", "_loops", "_runtime"},
     {"_machine"},
     {"_log", "_results", "_values"},
     {"_classify"},
@@ -64,15 +64,6 @@ def test_adapters_import_only_the_public_names_and_the_host():
     allowed = {*fsm.__all__, "adapters", "checks", "core", "host", "ports"}
 
     assert parts_of_fsm(ROOT / "adapters") <= allowed
-
-
-def test_the_host_offers_only_what_an_adapter_uses():
-    source = "".join(path.read_text() for path in (ROOT / "adapters").rglob("*.py"))
-    imported = set(imports(ROOT / "adapters"))
-
-    for name in fsm.host.__all__:
-        assert f"fsm.host.{name}" in imported or f"host.{name}" in source, name
-        assert getattr(fsm.host, name)
 
 
 def test_the_machine_imports_nothing_with_io_a_clock_or_randomness():

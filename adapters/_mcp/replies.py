@@ -13,14 +13,15 @@ Beside the fields of `fsm status --json`, a reply has:
 * `escalation.message`: the text for a person.
 """
 
-import json
+from collections.abc import Iterable, Iterator
 from inspect import cleandoc
 from typing import Any
 
 from attrs import evolve
 
-from fsm import Action, Attempt, RefusedError, Stage, Status, Tactic, Workflow, guidance
-from fsm.host import Handler, Run, Session, as_json, as_text, definition_of, state_of
+from fsm import Action, Address, Attempt, Stage, Status, Tactic, Task, Workflow, guidance
+from fsm.host import Handler, as_json, as_text
+from fsm.ports.drive import Replica
 
 from .shortening import ROOM
 
@@ -42,28 +43,18 @@ _ADVICE = {
 }
 
 
-def check_served(run: Run, workflow: Workflow) -> None:
-    """Joining another workflow's run would swap its gates for ours."""
-    if run.plan.name != workflow.name:
-        raise RefusedError(
-            f"run {run.run_id!r} is of the workflow {run.plan.name!r}, "
-            f"and this server has {workflow.name!r}"
-        )
-
-
-def reply(session: Session, workflow: Workflow) -> dict[str, Any]:
+def reply(run: Replica, workflow: Workflow) -> dict[str, Any]:
     """With nothing left out. `shortening` makes of it what is sent."""
-    run, actions = session.run, session.actions()
-    state = state_of(run)
-    servers = [action for action in actions if session.has_handler(action.id)]
-    work = [_assignment(run, a, workflow) for a in actions if not session.has_handler(a.id)]
+    state, actions = run.state(), run.actions()
+    servers = [action for action in actions if run.has_handler(action.id)]
+    work = [_assignment(a, workflow) for a in actions if not run.has_handler(a.id)]
     report = as_json(state)
     if state.escalation:
         report["escalation"]["message"] = str(state.escalation)
     roles = {item["role"] for item in work}
     going_on = " ".join(text for role, text in _TO_DO.items() if role in roles) or _WAIT
     return {
-        "advice": _ADVICE.get(run.status, going_on),
+        "advice": _ADVICE.get(state.status, going_on),
         "work": work,
         "server_work": [_place(action) for action in servers],
         **report,
@@ -80,17 +71,35 @@ def _place(action: Action) -> dict[str, Any]:
     }
 
 
-def _assignment(run: Run, action: Action, workflow: Workflow) -> dict[str, Any]:
-    attempt, unit = action.attempt, run.open[action.id]
-    defined = definition_of(workflow, unit)
+def _definition(workflow: Workflow, address: Address) -> Stage | Task | None:
+    """None if the run has yet to hear that the workflow has changed."""
+    found: Stage | Task | None = None
+    for level in address.lineage:
+        inner = found.run if found else workflow
+        stages = _every_stage(inner.stages) if isinstance(inner, Workflow) else ()
+        if (stage := next((s for s in stages if s.name == level.stage), None)) is None:
+            return None
+        found = next((task for task in stage.tasks if task.name == level.task), stage)
+    return found
+
+
+def _every_stage(stages: Iterable[Stage]) -> Iterator[Stage]:
+    for stage in stages:
+        yield stage
+        yield from _every_stage(stage.alternative.stages if stage.alternative else ())
+
+
+def _assignment(action: Action, workflow: Workflow) -> dict[str, Any]:
+    attempt = action.attempt
+    defined = _definition(workflow, attempt.address)
     told = "instructions number revision approach tactic feedback timeout assignee inputs item"
     item = {
         "action": action.id,
         **_place(action),
         **{name: getattr(attempt, name) for name in f"{told} needs output previous key".split()},
         "guidance": _guidance(attempt),
-        "returns": attempt._schema and json.loads(attempt._schema),
-        "checks": unit.plan.checks,
+        "returns": attempt.returns,
+        "checks": (defined._plan.item or defined._plan).checks if defined else (),
         "criteria": [_criterion(check) for check in defined.verify] if defined else [],
         "history": [as_json(setback) for setback in attempt.history],
     }

@@ -62,10 +62,10 @@ def _text(text: str) -> types.TextContent:
 
 
 async def serve(
-    workflow: Workflow, store: Repository, wire: TextIO, patience: float, whole: bool
+    workflow: Workflow, store: Repository, wire: TextIO, patience: float, whole: bool = False
 ) -> None:
     """Serves until stdin closes. `wire` is the real stdout, which nothing else may write to."""
-    runs = tools.ServedRuns(workflow, store, patience, whole)
+    runs = tools.ServedRuns(workflow, store, patience)
     server = server_for(workflow, runs)
     leaving = []
 

@@ -1,8 +1,8 @@
 """All that the agent may ask. There is no tool to skip, roll back or answer."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
 from attrs import frozen
@@ -18,11 +18,10 @@ from fsm import (
     Verdict,
     Workflow,
     classify,
-    host,
 )
+from fsm.ports.drive import BackgroundStepper, Replica
 
-from .replies import check_served, reply
-from .served_run import News, ServedRun
+from .replies import reply
 from .shortening import page, shortened
 
 Answer = dict[str, Any]
@@ -31,66 +30,75 @@ Answer = dict[str, Any]
 class ServedRuns:
     """The runs of one workflow in one store."""
 
-    def __init__(
-        self, workflow: Workflow, store: Repository, patience: float, whole: bool = False
-    ) -> None:
-        self._whole = whole
+    def __init__(self, workflow: Workflow, store: Repository, patience: float) -> None:
         self._workflow, self._store, self._patience = workflow, store, patience
-        self._runs: dict[str, ServedRun] = {}
+        self._steppers: dict[str, BackgroundStepper] = {}
 
     async def start(self, run_id: str | None = None, inputs: Answer | None = None) -> Answer:
-        run_id = host.run_id_or_new(run_id)
-        return await self._call(run_id, lambda session: session.opening(inputs), may_start=True)
+        run_id = secrets.token_hex(6) if run_id is None else run_id
+        await self._stepper(run_id).start(inputs)
+        return await self._next_work(run_id)
 
     async def next(self, run_id: str) -> Answer:
-        return await self._call(run_id, lambda session: ())
+        await self._stepper(run_id).resume()
+        return await self._next_work(run_id)
 
     async def submit(self, run_id: str, action: str, output: Any) -> Answer:
-        return await self._call(run_id, partial(_report, action, output, "work"))
+        return await self._report(run_id, action, output, "work")
 
     async def review(self, run_id: str, action: str, **verdict: Any) -> Answer:
         if not (verdict["passed"] or verdict.get("reason", "").strip()):
             raise DefinitionError("a rejection needs a reason, which is the next try's feedback")
-        return await self._call(run_id, partial(_report, action, Verdict(**verdict), "review"))
+        return await self._report(run_id, action, Verdict(**verdict), "review")
 
     async def fail(self, run_id: str, action: str, error: str, kind: str | None = None) -> Answer:
         stated = error if kind is None else StageError(kind, error)
         failure = await asyncio.to_thread(classify, stated, rules=self._workflow.rules)
-        return await self._call(run_id, partial(_report, action, failure, None))
+        return await self._report(run_id, action, failure, None)
 
     async def status(self, run_id: str) -> Answer:
-        answer = await asyncio.to_thread(self._whole_reply, run_id)
-        if self._whole:
-            return answer | {"more_work": 0}
-        return await asyncio.to_thread(shortened, answer)
+        return await asyncio.to_thread(lambda: shortened(self._whole_reply(run_id)))
 
     async def read(self, run_id: str, path: str, offset: int = 0) -> Answer:
         return await asyncio.to_thread(lambda: page(self._whole_reply(run_id), path, int(offset)))
 
-    def _whole_reply(self, run_id: str) -> Answer:
-        session = host.Journal(self._store, run_id).refresh().session
-        check_served(session.run, self._workflow)
-        return reply(session, self._workflow)
-
     async def close(self) -> None:
-        await asyncio.gather(*(run.close() for run in self._runs.values()))
+        await asyncio.gather(*(stepper.close() for stepper in self._steppers.values()))
 
-    async def _call(self, run_id: str, news: News, *, may_start: bool = False) -> Answer:
-        if run_id not in self._runs:
-            self._runs[run_id] = ServedRun(self._workflow, self._store, run_id)
-        run = self._runs[run_id]
-        await run.call(news, self._patience, may_start=may_start)
-        return await self.status(run_id) | {"server_trouble": run.trouble}
+    def _stepper(self, run_id: str) -> BackgroundStepper:
+        if run_id not in self._steppers:
+            self._steppers[run_id] = BackgroundStepper(self._workflow, self._store, run_id)
+        return self._steppers[run_id]
 
+    def _load(self, run_id: str) -> Replica:
+        (run := Replica(run_id)).read(self._store.read(run_id))
+        if (name := run.summary().workflow) != self._workflow.name:
+            raise RefusedError(
+                f"run {run_id!r} is of the workflow {name!r}, "
+                f"and this server has {self._workflow.name!r}"
+            )
+        return run
 
-def _report(action: str, result: Any, role: str | None, session: host.Session) -> list[host.Input]:
-    for opened in (each for each in session.actions() if each.id == action):
-        if session.has_handler(action):
-            raise RefusedError(f"action {action!r} is the server's own, and not yours to report")
-        if role not in (None, opened.role):
-            tool = "submit" if opened.role == "work" else "review"
-            raise RefusedError(f"the role of action {action!r} is {opened.role}: call `{tool}`")
-    return session.reporting(action, result, host.now())
+    def _whole_reply(self, run_id: str) -> Answer:
+        return reply(self._load(run_id), self._workflow)
+
+    async def _report(self, run_id: str, action: str, result: Any, role: str | None) -> Answer:
+        run = await asyncio.to_thread(self._load, run_id)
+        for opened in (each for each in run.actions() if each.id == action):
+            if run.has_handler(action):
+                raise RefusedError(
+                    f"action {action!r} is the server's own, and not yours to report"
+                )
+            if role not in (None, opened.role):
+                tool = "submit" if opened.role == "work" else "review"
+                raise RefusedError(f"the role of action {action!r} is {opened.role}: call `{tool}`")
+            await self._stepper(run_id).report(action, result)
+            return await self._next_work(run_id)
+        raise RefusedError(f"action {action!r} of run {run_id!r} is not open")
+
+    async def _next_work(self, run_id: str) -> Answer:
+        await (stepper := self._stepper(run_id)).wait(self._patience)
+        return await self.status(run_id) | {"server_trouble": stepper.trouble}
 
 
 @frozen

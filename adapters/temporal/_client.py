@@ -1,6 +1,7 @@
 """Starting, reading and answering runs on Temporal."""
 
 import asyncio
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -29,10 +30,10 @@ from fsm import (
     Status,
     StoreError,
     Workflow,
-    host,
 )
 from fsm.core import Answer
-from fsm.host import Input, check, state_of
+from fsm.ports.drive import Input, Replica
+from fsm.ports.handle import check
 
 from . import _protocol as protocol
 from ._log import Log
@@ -65,8 +66,8 @@ class Runs:
         A worker that is silent for `lost_after` seconds has crashed. That and the task queue are
         fixed when the run first starts.
         """
-        run_id = host.run_id_or_new(run_id)
-        first = host.Session(run_id, host.check_workflow(workflow)).opening(inputs)
+        run_id = secrets.token_hex(6) if run_id is None else run_id
+        first = Replica(run_id, workflow).opening(inputs)
         lost_after = check.seconds(lost_after, "lost_after", zero=False)
         start = Start(lost_after=lost_after, first=first)
         with _reaching(run_id):
@@ -81,8 +82,8 @@ class Runs:
                 )
             except WorkflowAlreadyStartedError:
                 log = await self._log(run_id, workflow)
-                over = log.run.status in (Status.DONE, Status.ABORTED)
-                if log.session.opening(inputs) or not over:
+                over = log.run.summary().status in (Status.DONE, Status.ABORTED)
+                if log.run.opening(inputs) or not over:
                     await self._send(log, Request())
         return run_id
 
@@ -110,56 +111,29 @@ class Runs:
         return await self._settled(run_id)
 
     async def load(self, run_id: str) -> RunState:
-        return state_of((await self._log(run_id)).run)
+        return (await self._log(run_id)).run.state()
 
     async def resolve(
-        self,
-        run_id: str,
-        choice: Choice | str,
-        *,
-        note: str = "",
-        inputs: Mapping[str, Any] | None = None,
-        output: Any = ...,
-        attempt: int | None = None,
-        escalation: str | None = None,
-        task: str | None = None,
-        item: int | None = None,
-        assignee: str | None = None,
-        drop_need: str | None = None,
-        by: str | None = None,
-        resume: bool = True,
+        self, run_id: str, choice: Choice | str, *, resume: bool = True, **details: Any
     ) -> RunState:
         """Answers the escalation. The run goes on, or with `resume=False` waits for `start`."""
-        answer = Answer(
-            choice,
-            note=note,
-            inputs=inputs,
-            output=output,
-            attempt=attempt,
-            escalation=escalation,
-            task=task,
-            item=item,
-            assignee=assignee,
-            drop_need=drop_need,
-            by=by,
-        )
-        log = await self._log(run_id)
-        received = await asyncio.to_thread(host.with_edits, log.run, log.session.answering(answer))
-        return await self._record(log, received, resume)
+        answer, log = Answer(choice, **details), await self._log(run_id)
+        return await self._record(log, await asyncio.to_thread(log.run.answering, answer), resume)
 
     async def rollback(
         self, run_id: str, stage: str, *, note: str = "", by: str | None = None, resume: bool = True
     ) -> RunState:
         """Reopens `stage`, even in a run that is done. `resume` is as for `resolve`."""
         log = await self._log(run_id)
-        return await self._record(log, log.session.rolling_back(stage, note, by), resume)
+        return await self._record(log, log.run.rolling_back(stage, note, by), resume)
 
     async def save(self, run_id: str, store: Repository) -> RunState:
         """Puts the run's log into a store, or brings an earlier copy up to date."""
-        host.check_store(store)
+        if not isinstance(store, Repository):
+            raise DefinitionError(f"the store must come from open_store(), not be {store!r:.60}")
         log = await self._log(run_id)
         await asyncio.to_thread(_copy, log, store)
-        return state_of(log.run)
+        return log.run.state()
 
     async def _latest(self, run_id: str) -> _Execution:
         return await self._client.get_workflow_handle(workflow_id(run_id)).describe()
@@ -169,7 +143,7 @@ class Runs:
             await self._client.get_workflow_handle(id).result()
 
     async def _log(self, run_id: str, workflow: Workflow | None = None) -> Log:
-        log = Log(run_id, workflow)
+        log = Log(Replica(run_id, workflow))
         with _reaching(run_id):
             execution = await self._latest(run_id)
             if execution.status is WorkflowExecutionStatus.COMPLETED:
@@ -185,8 +159,8 @@ class Runs:
 
     async def _settled(self, run_id: str) -> RunState:
         run = (await self._log(run_id)).run
-        await asyncio.to_thread(host.run_ended, run)
-        return state_of(run)
+        await asyncio.to_thread(run.clean_up)
+        return run.state()
 
     async def _send(self, log: Log, request: Request) -> None:
         run_id, packed = log.run.run_id, _sendable(request, "the answer")
@@ -198,7 +172,7 @@ class Runs:
                 if error.status is not RPCStatusCode.NOT_FOUND:
                     raise
                 for received in request.inputs:  # no new execution just to refuse it
-                    log.session.check(received)
+                    log.run.check(received)
                 await self._revive(await self._latest(run_id), packed)
 
     async def _revive(self, ended: _Execution, request: RawValue) -> None:
@@ -236,7 +210,7 @@ def _copy(log: Log, store: Repository) -> None:
     if known != lines[: len(known)]:
         raise ConflictError(f"the store has another run {run_id!r}, or one that went on there")
     if len(known) < len(lines):
-        store.append(log.session.log.summary(), lines[len(known) :], expected=len(known))
+        store.append(log.run.summary(), lines[len(known) :], expected=len(known))
 
 
 def _lacks_namespace(error: RPCError) -> bool:

@@ -15,7 +15,7 @@ from datetime import timedelta
 from temporalio import activity, workflow
 
 import fsm
-from fsm import host
+from fsm.ports.drive import Input
 
 from ._log import Log
 from ._protocol import RECORD
@@ -28,21 +28,20 @@ async def record(decisions: bytes) -> bytes:
 
 class Decisions:
     def __init__(self, log: Log) -> None:
-        self._log, self._chain = log, log.session.log
+        self._log, self._run = log, log.run
         self._recording = False
         self._batches = 0
 
-    async def write(self, inputs: Iterable[host.Input]) -> None:
+    async def write(self, inputs: Iterable[Input]) -> None:
         """An input that is refused is news of an action that has since closed, and is dropped."""
         if not (batch := list(inputs)):
             return
         self._batches += 1
         # An execution that began under format 1 has no records up to here. That part is decided
-        # again by its own rulebook. `patched` is true from the first batch that is not a replay.
+        # again as it was then. `patched` is true from the first batch that is not a replay.
         self._recording = self._recording or workflow.patched(f"recorded-from-{self._batches}")
         if not self._recording:
-            with self._chain.writing_format_1():
-                self._log.append([line for _, line, _ in self._decide(batch)])
+            self._log.append([line for _, line, _ in self._decide(batch, format=1)])
             return
         recording = asyncio.ensure_future(self._record(batch))
         try:
@@ -51,7 +50,7 @@ class Decisions:
             await recording
             raise
 
-    async def _record(self, batch: list[host.Input]) -> None:
+    async def _record(self, batch: list[Input]) -> None:
         # A replay may end just before the record. It then gets nothing back, and decides after all.
         while workflow.unsafe.is_replaying():
             if recorded := await _through_history(b""):
@@ -61,21 +60,21 @@ class Decisions:
         await _through_history(zlib.compress(json.dumps(records).encode()))
         return self._log.append([line for _, line, _ in decided])
 
-    def _decide(self, batch: list[host.Input]) -> list[tuple[int, str, str]]:
+    def _decide(self, batch: list[Input], format: int | None = None) -> list[tuple[int, str, str]]:
         """For each input that is taken: its position, its line, and its own text in that line."""
         decided = []
         for position, received in enumerate(batch):
-            text = self._chain.text_of(received)
             with suppress(fsm.RefusedError):
-                [line] = self._log.session.decide([received], round(workflow.time(), 3))
+                text = self._run.text_of(received)
+                line = self._run.decide(received, round(workflow.time(), 3), format=format)
                 decided.append((position, line, text))
         return decided
 
-    def _apply(self, batch: list[host.Input], records: list[tuple[int, str, str]]) -> None:
+    def _apply(self, batch: list[Input], records: list[tuple[int, str, str]]) -> None:
         for position, before, after in records:
             try:
-                line = before + self._chain.text_of(batch[position]) + after
-                self._chain.read([line])
+                line = before + self._run.text_of(batch[position]) + after
+                self._run.read([line])
             except (IndexError, fsm.CorruptRunError) as error:
                 raise workflow.NondeterminismError(
                     f"the recorded decision is not about the input that the history gives: {error}"

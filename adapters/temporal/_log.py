@@ -1,20 +1,13 @@
 """A run's log as one text that only grows, so that a byte offset means the same everywhere."""
 
-import fsm
-from fsm import host
+from fsm.ports.drive import Replica
 
 
 class Log:
-    def __init__(
-        self, run_id: str, workflow: fsm.Workflow | None = None, context: object = None
-    ) -> None:
-        self.session = host.Session(run_id, workflow, context=context)
+    def __init__(self, run: Replica) -> None:
+        self.run = run
         self.text = bytearray()
         self._applied = 0  # a page may end in the middle of a line
-
-    @property
-    def run(self) -> host.Run:
-        return self.session.run
 
     def lines(self) -> list[str]:
         return self.text[: self._applied].decode().splitlines()
@@ -28,10 +21,10 @@ class Log:
         if offset <= len(self.text):
             self.text += text[len(self.text) - offset :]
             end = self.text.rfind(b"\n") + 1
-            self.session.log.read(self.text[self._applied : end].decode().splitlines())
+            self.run.read(self.text[self._applied : end].decode().splitlines())
             self._applied = end
 
     def append(self, lines: list[str]) -> None:
-        """Adds lines that the session has already applied."""
+        """Adds lines that the run has already applied."""
         self.text += "".join(f"{line}\n" for line in lines).encode()
         self._applied = len(self.text)

@@ -12,8 +12,9 @@ from cattrs import Converter
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
-from fsm import RefusedError, RunBusyError, host
-from fsm.host import Input
+from fsm import RefusedError, RunBusyError
+from fsm.ports.drive import Input
+from fsm.ports.handle import check
 
 WORKFLOW = "fsm.run"
 PERFORM, RECALL = "fsm.perform", "fsm.recall"  # activities
@@ -99,7 +100,7 @@ class Memo:
 
 
 def workflow_id(run_id: str) -> str:
-    return f"fsm:{host.check.name(run_id, 'a run id')}"
+    return f"fsm:{check.name(run_id, 'a run id')}"
 
 
 def run_id_in(workflow_id: str) -> str:
@@ -107,16 +108,13 @@ def run_id_in(workflow_id: str) -> str:
 
 
 def queue_for(workflow: str, task_queue: str | None) -> str:
-    return (
-        f"fsm:{workflow}" if task_queue is None else host.check.name(task_queue, "the task queue")
-    )
+    return f"fsm:{workflow}" if task_queue is None else check.name(task_queue, "the task queue")
 
 
 converter = Converter(omit_if_default=True, detailed_validation=False)
-converter.register_unstructure_hook_func(lambda kind: kind == Input, host.write_input)
-converter.register_structure_hook_func(
-    lambda kind: kind == Input, lambda data, _: host.read_input(data)
-)
+# An input is JSON data already.
+converter.register_unstructure_hook_func(lambda kind: kind == Input, lambda data: data)
+converter.register_structure_hook_func(lambda kind: kind == Input, lambda data, _: {**data})
 
 
 def pack(message: Any) -> RawValue:

@@ -18,8 +18,8 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from fsm import Failure, Kind, RefusedError, Repository, StageError, Status, Workflow, host
-from fsm.host import Input
+from fsm import Kind, RefusedError, Repository, StageError, Workflow
+from fsm.ports.drive import Input, Replica
 
 from .._stores import open_store
 from . import _protocol as protocol
@@ -54,10 +54,8 @@ def worker(
         store: Where services' state is kept, for workers to share. By default each has its own.
         options: Passed on to Temporal's `Worker`.
     """
-    host.check_workflow(workflow, runnable=True)
-    activities = Activities(
-        workflow, client, context, host.check_store(store or open_store("memory:"))
-    )
+    workflow.check(runnable=True)
+    activities = Activities(workflow, client, context, store or open_store("memory:"))
     # The SDK would hold heartbeats back for most of their timeout.
     options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=1))
     return Worker(
@@ -70,17 +68,16 @@ def worker(
 
 
 class Copy(Log):
-    agreed: object = None  # the run's plan, once it is known to be this worker's too
     final = False
 
 
 class Activities:
     def __init__(self, workflow: Workflow, client: Client, context: Any, store: Repository) -> None:
         def copy(workflow_id: str, execution: str) -> Copy:
-            log = Copy(protocol.run_id_in(workflow_id), workflow, context)
-            log.session.services = host.Services(store)
-            return log
+            run_id = protocol.run_id_in(workflow_id)
+            return Copy(Replica(run_id, workflow, context=context, store=store))
 
+        copy("fsm:any", "")  # so that a wrong argument raises now
         self._client, self._copy = client, lru_cache(COPIES)(copy)
 
     @activity.defn(name=protocol.RECALL)
@@ -101,21 +98,18 @@ class Activities:
             try:
                 log = await self._log_for(request)
                 if request.action == protocol.TELL:
-                    address = "--address", self._client.service_client.config.target_host
-                    via = host.Via(
-                        "fsm temporal", (*address, "--namespace", self._client.namespace)
-                    )
-                    told = await host.notify(log.session.workflow, log.run, via)
-                    return pack(News([told] if told else []))
-                changes = self._changes(log)
+                    address = self._client.service_client.config.target_host
+                    options = "--address", address, "--namespace", self._client.namespace
+                    return pack(News(await log.run.notify("fsm temporal", options)))
+                changes = log.run.changing()
             except asyncio.CancelledError:
                 return pack(News())  # no handler was called, so nothing is spent
             except RefusedError as refusal:
                 logger.warning("%s", refusal)
-                handed_back = log.session.interrupting(filter(None, [request.action]))
-                escalating: list[Input] = [*handed_back, host.Mismatched(str(refusal))]
+                escalating = log.run.interrupting(filter(None, [request.action]))
+                escalating.append({"type": "mismatched", "reason": str(refusal)})
                 return pack(News(escalating, leaving=True, misfit=str(refusal)))
-            if changes or request.action not in log.run.open:
+            if changes or not request.action or request.action not in log.run.open:
                 packed = pack(News(changes))
                 too_large = excess(packed, "the changed workflow")
                 return pack(News(misfit=too_large)) if too_large else packed
@@ -128,31 +122,24 @@ class Activities:
             try:
                 await catch_up(log, self._client, *_execution())
             except RPCError as error:
-                logger.warning("cannot read the log of %s yet: %s", log.session.log.name, error)
+                logger.warning("cannot read the log of run %r yet: %s", log.run.run_id, error)
                 await asyncio.sleep(1)
         return log
 
-    def _changes(self, log: Copy) -> list[Input]:
-        is_running = log.run.status is Status.RUNNING  # else it may have waited for this workflow
-        if is_running and (log.run.plan is log.agreed or log.session.matches_elsewhere()):
-            log.agreed = log.run.plan
-            return []
-        return log.session.opening()
-
     async def _carry_out(self, action: str, log: Copy) -> RawValue:
-        finished = await host.perform(log.session.execution(action, self._saver(log)))
-        news = News([*finished.reports], leaving=activity.is_worker_shutdown())
-        if reason := excess(packed := pack(news), "the result", _room(log)):
-            failure = Failure(Kind.RESOURCE, reason, "over_limit")
-            return pack(News([host.Failed(action, failure)]))
+        reports = await log.run.perform(action, self._saver(log))
+        packed = pack(News(reports, leaving=activity.is_worker_shutdown()))
+        if reason := excess(packed, "the result", _room(log)):
+            failure = {"kind": Kind.RESOURCE, "reason": reason, "rule": "over_limit"}
+            return pack(News([{"type": "failed", "action": action, "failure": failure}]))
         return packed
 
-    def _saver(self, log: Copy) -> Callable[[list[Any]], None]:
+    def _saver(self, log: Copy) -> Callable[[list[Input]], None]:
         """A signal is durable once the server has it, so this waits for no worker."""
         workflow_id, execution = _execution()
         handle = self._client.get_workflow_handle(workflow_id, run_id=execution)
 
-        def save(notes: list[Any]) -> None:
+        def save(notes: list[Input]) -> None:
             if reason := excess(
                 packed := pack(News(notes)), "what must be logged first", _room(log)
             ):

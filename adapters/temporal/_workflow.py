@@ -16,8 +16,8 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError
 
-from fsm import Error, Failure, Kind, Role, RunBusyError, Status, host
-from fsm.host import Input
+from fsm import Error, Failure, Kind, Role, RunBusyError, Status
+from fsm.ports.drive import Input, Replica
 
 from . import _protocol as protocol
 from ._decisions import Decisions
@@ -33,6 +33,7 @@ TAIL = 3_000  # bytes of the log that go with a request
 MISMATCH_PAUSE = 30.0  # seconds between offers to workers whose workflow does not fit
 FOREVER = timedelta(days=3650)  # timeouts are the activity's own business
 
+_PROGRESS = "noted", "stepped", "effect_begun", "effect_ended", "spent"  # of a handler at work
 _NO_RETRIES = RetryPolicy(maximum_attempts=1)
 
 
@@ -45,8 +46,9 @@ class RunWorkflow:
     def __init__(self, start: RawValue) -> None:
         self._start = unpack(start, Start)
         self._mode = self._start.mode
-        self._log = Log(protocol.run_id_in(workflow.info().workflow_id))
-        self._session, self._write = self._log.session, Decisions(self._log).write
+        self._run = Replica(protocol.run_id_in(workflow.info().workflow_id))
+        self._log = Log(self._run)
+        self._write = Decisions(self._log).write
         self._complete = False  # the log is all here
         self._mismatch: str | None = None
         self._tasks: dict[str | None, asyncio.Task[News]] = {}  # by action
@@ -61,8 +63,7 @@ class RunWorkflow:
         try:
             await self._drive()
         except asyncio.CancelledError:
-            self._session.claimed = set(filter(None, self._tasks))
-            await self._write(self._session.interrupting(self._log.run.open))
+            await self._write(self._run.interrupting(self._run.open, filter(None, self._tasks)))
             raise
         return bytes(self._log.text) if len(self._log.text) < protocol.HISTORY_PAGE else b""
 
@@ -72,10 +73,10 @@ class RunWorkflow:
         known = {"earlier": self._start.earlier, "misfit": self._mismatch}
         if not self._complete:
             return known
-        run, escalation = self._log.run, host.escalation_of(self._log.run)
+        run, escalation = self._run.summary(), self._run.state().escalation
         return known | {
             "status": run.status,
-            "stage": run.current and run.current.stage,
+            "stage": run.stage,
             "escalation": escalation and str(escalation),
         }
 
@@ -87,9 +88,7 @@ class RunWorkflow:
     @workflow.signal(name=protocol.NOTE)
     def _note(self, news: RawValue) -> None:
         with suppress(Exception):  # a signal cannot be refused, and an error would stall the run
-            self._notes += [
-                note for note in unpack(news, News).inputs if isinstance(note, host.Progress)
-            ]
+            self._notes += [n for n in unpack(news, News).inputs if n["type"] in _PROGRESS]
 
     @workflow.update(name=protocol.REQUEST)
     async def _request(self, request: RawValue) -> None:
@@ -118,7 +117,7 @@ class RunWorkflow:
             if len(page) < protocol.HISTORY_PAGE:
                 break
         if self._mode is Mode.HELD:  # the earlier execution was ended from outside, or by itself
-            await self._write(self._session.taking_over(workflow.time()))
+            await self._write(self._run.taking_over(workflow.time()))
         self._complete = True
 
     async def _drive(self) -> None:
@@ -126,7 +125,7 @@ class RunWorkflow:
         shown = None
         while True:
             await self._decide()
-            over = self._log.run.status in (Status.DONE, Status.ABORTED)
+            over = self._run_status in (Status.DONE, Status.ABORTED)
             ending = over and self._mode is Mode.HELD
             moving = self._mode is not Mode.HELD and not self._tasks and _is_long(taken_over)
             if ending or moving:
@@ -152,6 +151,10 @@ class RunWorkflow:
 
     # --- Deciding
 
+    @property
+    def _run_status(self) -> Status:
+        return self._run.summary().status
+
     def _has_news(self) -> bool:
         return bool(self._notes or self._requests) or any(
             task.done() for task in self._tasks.values()
@@ -164,33 +167,33 @@ class RunWorkflow:
             if task.done():
                 del self._tasks[action]
                 await self._hear(action, task.result())
-        if self._mode is Mode.DRIVING and self._log.run.status is not Status.RUNNING:
+        if self._mode is Mode.DRIVING and self._run_status is not Status.RUNNING:
             self._mode = Mode.HELD
         while self._requests:
             await self._consider(*self._requests.popleft())
-        for action in [id for id in self._tasks if id and id not in self._log.run.open]:
+        for action in [id for id in self._tasks if id and id not in self._run.open]:
             self._tasks.pop(action).cancel()
 
     async def _hear(self, action: str | None, news: News) -> None:
         await self._write(news.inputs)
         self._mismatch = news.misfit
         if action is None and self._mode is Mode.RESUMING and not news.misfit:
-            await self._write(self._session.resuming())
+            await self._write(self._run.resuming())
             self._mode = Mode.DRIVING
-        if self._mode is Mode.DRIVING and self._log.run.paused:
+        if self._mode is Mode.DRIVING and self._run.is_paused:
             self._mode = Mode.RESUMING if news.leaving else Mode.HELD
-        is_mismatched = any(isinstance(each, host.Mismatched) for each in news.inputs)
-        if is_mismatched and self._log.run.status is not Status.RUNNING:
+        is_mismatched = any(each["type"] == "mismatched" for each in news.inputs)
+        if is_mismatched and self._run_status is not Status.RUNNING:
             self._mode = Mode.HELD
 
     def _refusal(self, request: Request) -> ApplicationError | None:
-        run = self._log.run
+        run = self._run
         try:
             for received in request.inputs:
-                aborts = getattr(received, "choice", None) == "abort"
+                aborts = received.get("choice") == "abort"
                 if (self._mode is Mode.DRIVING or any(self._tasks)) and not aborts:
                     raise RunBusyError(f"run {run.run_id!r} is at work: let it rest, or abort it")
-                self._session.check(received)
+                self._run.check(received)
         except Error as error:
             return ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
         return None
@@ -201,7 +204,7 @@ class RunWorkflow:
             return
         await self._write(request.inputs)
         self._mismatch = None
-        if not request.resume or self._log.run.status is Status.ABORTED:
+        if not request.resume or self._run_status is Status.ABORTED:
             self._mode = Mode.HELD
         elif self._mode is Mode.HELD:
             self._mode = Mode.RESUMING
@@ -213,7 +216,7 @@ class RunWorkflow:
         due: dict[Mode, Iterable[str | None]] = {
             Mode.HELD: (),
             Mode.RESUMING: [None],
-            Mode.DRIVING: self._log.run.open,
+            Mode.DRIVING: self._run.open,
         }
         for action in due[self._mode]:
             if action not in self._tasks and len(self._tasks) < MAX_ACTIONS:
@@ -221,7 +224,7 @@ class RunWorkflow:
 
     def _arrange_telling(self) -> None:
         """It is no action, so the run counts as idle, and can be answered, meanwhile."""
-        due = host.notice_due(self._log.run)
+        due = None if self._run_status is Status.RUNNING else self._run.summary().wakes_at
         if self._telling and self._telling[0] != due:
             self._telling[1].cancel()
             self._telling = None
@@ -235,11 +238,10 @@ class RunWorkflow:
             self._notes += news.inputs
 
     async def _carry_out(self, action: str | None) -> News:
-        unit = self._log.run.open.get(action or "")
-        if unit and (opened := unit.action) and opened.role is Role.WAIT:
-            assert opened.until is not None
-            await _sleep_until(opened.until)
-            return News([host.Waited(opened.id)])
+        opened = self._run.action(action) if action and action in self._run.open else None
+        if opened and opened.role is Role.WAIT:
+            await _sleep_until(opened.until or 0)
+            return News([{"type": "waited", "action": action}])
         if self._mismatch:
             with suppress(asyncio.TimeoutError):
                 await workflow.wait_condition(lambda: not self._mismatch, timeout=MISMATCH_PAUSE)
@@ -263,15 +265,16 @@ class RunWorkflow:
     def _activity_failed(self, action: str, error: ActivityError) -> Input:
         """A handler's failures come back as news, so this is the worker's or Temporal's own."""
         if isinstance(error.cause, TimeoutError):
-            return self._session.losing(action)
-        reason = host.clean(f"its activity failed: {error.cause}")
-        return self._session.losing(action, Failure(Kind.UNKNOWN, reason, "activity"))
+            return self._run.losing(action)
+        reason = f"its activity failed: {error.cause}"
+        return self._run.losing(action, Failure(Kind.UNKNOWN, reason, "activity"))
 
     def _label(self, action: str | None) -> str:
         """What Temporal's own pages call the activity."""
-        if not (unit := self._log.run.open.get(action or "")) or not unit.action:
+        if not (action and action in self._run.open):
             return "notify" if action == protocol.TELL else "compare the workflow"
-        return f"{unit.action.role} {unit.plan.name:.40}"
+        opened = self._run.action(action)
+        return f"{opened.role} {opened.attempt.address!s:.40}"
 
 
 async def _sleep_until(until: float) -> None:

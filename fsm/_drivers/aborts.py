@@ -5,43 +5,37 @@ runs it drives.
 """
 
 import json
-import os
 import threading
 import time
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 from attrs import Factory, define
 
 from .._errors import StoreError
-from .._locks import ForkSafeLock
 from .._log.format import read_input, write_input
 from .._log.repository import Repository
 from .._machine.inputs import Input
 from .._machine.state import Run
+from .._procedures import Nap, ring
+from .._runtime import runtime_of
 
 RECORD = "abort "  # and the run's id
 EVERY = 1.0  # seconds
 
-_lock = ForkSafeLock()
-_lookouts: dict[int, "_Lookout"] = {}  # by the store's id, while it has drivers or a thread
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_lookouts.clear)
-
-
-def can_ask(store: Repository, run_id: str) -> bool:
+def can_request(store: Repository, run_id: str) -> bool:
     """A store that keeps its records in memory has no way to reach another process."""
-    is_ours = (lookout := _lookouts.get(id(store))) is not None and run_id in lookout.watches
+    is_ours = run_id in _poller(store).watches
     return is_ours or type(store).update_record is not Repository.update_record
 
 
-def ask(store: Repository, run: Run, answer: Input) -> None:
+def request(store: Repository, run: Run, answer: Input) -> None:
     text = json.dumps({"started": run.started, "answer": write_input(answer)})
     store.update_record(RECORD + run.run_id, lambda _: text)
-    if lookout := _lookouts.get(id(store)):
-        lookout.look()
+    _poller(store).poll(store)
 
 
 def withdraw(store: Repository, run_id: str) -> None:
@@ -58,38 +52,33 @@ class Watch:
     request: str | None = None
 
     def __enter__(self) -> Self:
-        with _lock:
-            if (key := id(self.store)) not in _lookouts:
-                _lookouts[key] = _Lookout(self.store)
-            _lookouts[key].watches[self.run_id] = self
+        with runtime_of(self.store).lock:
+            if not ((poller := _poller(self.store)).watches or poller.has_thread):
+                poller.polled = time.monotonic()  # so that a short run never polls
+            poller.watches[self.run_id] = self
         return self
 
     def __exit__(self, *_: object) -> None:
-        with _lock:
-            if lookout := _lookouts.get(id(self.store)):
-                lookout.watches.pop(self.run_id, None)
-                if not (lookout.watches or lookout.has_thread):
-                    del _lookouts[id(self.store)]
+        _poller(self.store).watches.pop(self.run_id, None)
 
     def ring(self, *_: object) -> None:
-        with suppress(InvalidStateError):
-            self.alarm.set_result(None)
+        ring(self.alarm)
 
-    def look(self) -> None:
+    def read(self) -> None:
         self.request = self.store.shared_records().get(RECORD + self.run_id)
 
-    def look_if_due(self) -> None:
+    def poll_if_due(self) -> None:
         """For a driver that blocks, between one handler and the next."""
-        lookout = _lookouts.get(id(self.store))
-        if lookout and time.monotonic() > lookout.looked + EVERY:
-            lookout.look()
+        if time.monotonic() > (poller := _poller(self.store)).polled + EVERY:
+            poller.poll(self.store)
 
-    def keep_looking(self) -> None:
+    def poll_in_background(self) -> None:
         """For a driver that is about to wait."""
-        with _lock:
-            if (lookout := _lookouts.get(id(self.store))) and not lookout.has_thread:
-                lookout.has_thread = True
-                threading.Thread(target=lookout.stand, name="fsm-lookout", daemon=True).start()
+        with runtime_of(self.store).lock:
+            if not (poller := _poller(self.store)).has_thread:
+                poller.has_thread = True
+                keep_polling = partial(poller.keep_polling, self.store)
+                threading.Thread(target=keep_polling, name="fsm-aborts", daemon=True).start()
 
     def answer_for(self, run: Run) -> Input | None:
         """The abort, unless it was meant for an earlier run with this id."""
@@ -98,25 +87,28 @@ class Watch:
 
 
 @define
-class _Lookout:
-    store: Repository
-    watches: dict[str, Watch] = Factory(dict)
-    looked: float = Factory(time.monotonic)
+class _Poller:
+    watches: dict[str, Watch] = Factory(dict)  # by run
+    polled: float = 0.0
     has_thread: bool = False
 
-    def look(self) -> None:
-        self.looked = time.monotonic()
+    def poll(self, store: Repository) -> None:
+        self.polled = time.monotonic()
         with suppress(StoreError):  # the drivers hear of that at their next commit
-            for name, request in self.store.shared_records().items():
+            for name, request in store.shared_records().items():
                 if name.startswith(RECORD) and (watch := self.watches.get(name[len(RECORD) :])):
                     watch.request = request
                     watch.ring()
 
-    def stand(self) -> None:
+    def keep_polling(self, store: Repository) -> None:
         while True:
-            time.sleep(EVERY)
-            with _lock:
+            Nap(EVERY).blocking()
+            with runtime_of(store).lock:
                 if not self.watches:
-                    del _lookouts[id(self.store)]
+                    self.has_thread = False
                     return
-            self.look()
+            self.poll(store)
+
+
+def _poller(store: Repository) -> _Poller:
+    return runtime_of(store).part(_Poller)

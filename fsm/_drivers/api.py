@@ -8,13 +8,13 @@ from typing import Any
 from .._define.workflow import Workflow, check_workflow
 from .._errors import ConflictError
 from .._log.repository import Repository
+from .._procedures import Either, Procedure, arun_calls, run_calls
 from .._views.state import RunState
 from .._views.transitions import Hook
-from .blocking import BlockingRuntime, run_to_end
 from .driver import Driver
 from .finding import observe
 from .journal import Journal
-from .termination import sigterm_exits
+from .termination import running_loop, sigterm_exits
 
 
 def run_id_or_new(run_id: str | None) -> str:
@@ -49,7 +49,9 @@ def run(
         RefusedError: The workflow or the inputs do not fit the existing run.
         StoreError: The store cannot be read or written.
     """
-    return drive(_journal(workflow, store, run_id, context, on_transition), inputs)
+    journal = _journal(workflow, store, run_id, context, on_transition)
+    state: RunState = run_calls(drive(journal, inputs))
+    return state
 
 
 async def arun(
@@ -62,21 +64,14 @@ async def arun(
     on_transition: Hook | None = None,
 ) -> RunState:
     """`run`, awaited, with the same arguments. Commits and plain handlers run in threads."""
-    return await adrive(_journal(workflow, store, run_id, context, on_transition), inputs)
+    journal = _journal(workflow, store, run_id, context, on_transition)
+    state: RunState = await arun_calls(drive(journal, inputs))
+    return state
 
 
-def drive(journal: Journal, inputs: Any) -> RunState:
-    with sigterm_exits():
-        return run_to_end(Driver(journal, BlockingRuntime()).drive(inputs))
-
-
-async def adrive(journal: Journal, inputs: Any) -> RunState:
-    from asyncio import get_running_loop
-
-    from .concurrent import AsyncRuntime
-
-    with sigterm_exits(get_running_loop().call_soon_threadsafe):
-        return await Driver(journal, AsyncRuntime([], journal.store)).drive(inputs)
+def drive(journal: Journal, inputs: Any) -> Procedure:
+    with sigterm_exits((yield Either(lambda: None, running_loop))):
+        return (yield from Driver(journal).drive(inputs))
 
 
 def _journal(

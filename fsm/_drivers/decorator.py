@@ -1,10 +1,9 @@
 """One function as a gated, durably retried stage, with no workflow to write."""
 
 import inspect
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from attrs import define, evolve, frozen
@@ -22,19 +21,19 @@ from .._machine.plan import APPROACHES
 from .._machine.policy import Policy
 from .._machine.service import Service
 from .._machine.vocabulary import Kind, Status
+from .._procedures import Procedure, arun_calls, naps, run_calls
 from .._results import Output, StageError
+from .._runtime import runtime_of
 from .._values import NotData, OverLimit, copy, to_data
 from .._views.state import Escalation, RunState, state_of
 from .._views.transitions import Hook
-from .api import adrive, drive, run_id_or_new
+from .api import drive, run_id_or_new
 from .call_cycles import calling, waits_for
 from .call_ids import CallJournal, Identity, Naming
 from .function_names import name_of
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.25  # seconds between looks at a run that another call has
 
 
 class EscalationError(Error):
@@ -127,10 +126,10 @@ def stage(
         threads.inherit_attempts()  # so that a function's own threads do not wait for it
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            return staged.call(args, kwargs)
+            return run_calls(staged.call(args, kwargs))
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            return await staged.acall(args, kwargs)
+            return await arun_calls(staged.call(args, kwargs))
 
         return wraps(function)(acall if is_async(function) else call)  # type: ignore[return-value]
 
@@ -154,30 +153,17 @@ class _Staged:
     store: Repository
     on_transition: Hook | None
 
-    def call(self, args: Any, kwargs: Any) -> Any:
-        call = self._begin(args, kwargs)
-        while True:
-            journal = call.find()
+    def call(self, args: Any, kwargs: Any) -> Procedure:
+        """Drives the call's run, or waits while an equal call does."""
+        call, block = self._begin(args, kwargs), runtime_of(self.store).block
+        for nap in naps():
+            journal = (yield block(call.find)) if call.identity.needs_reading else call.find()
             with calling(journal.run_id) as callers:
                 with suppress(RunBusyError):
-                    return call.output(drive(journal, call.identity.inputs))
-                if state := call.shared_end(callers):
+                    return call.output((yield from drive(journal, call.identity.inputs)))
+                if state := (yield block(partial(call.shared_end, callers))):
                     return call.output(state)
-                time.sleep(call.pause)
-
-    async def acall(self, args: Any, kwargs: Any) -> Any:
-        import asyncio  # here, so that `import fsm` stays quick
-
-        call = self._begin(args, kwargs)
-        reads = call.identity.needs_reading
-        while True:
-            journal = await asyncio.to_thread(call.find) if reads else call.find()
-            with calling(journal.run_id) as callers:
-                with suppress(RunBusyError):
-                    return call.output(await adrive(journal, call.identity.inputs))
-                if state := await asyncio.to_thread(call.shared_end, callers):
-                    return call.output(state)
-                await asyncio.sleep(call.pause)
+                yield nap
 
     def type_of(self, annotation: Any) -> Any:
         return calls.annotated_type(self.function, annotation, self.workflow.name)
@@ -202,7 +188,6 @@ class _Call:
     returns: Any
     raised: Exception | None = None
     journal: CallJournal | None = None
-    pause: float = _FIRST_PAUSE
 
     def find(self) -> CallJournal:
         """The journal is kept between looks, so that each reads only what is new."""
@@ -223,7 +208,6 @@ class _Call:
         """The state of a busy run, if it has ended or rests. Many calls can read that at once."""
         journal = self.journal
         assert journal
-        self.pause = min(self.pause * 1.5, _LONGEST_PAUSE)
         if journal.found.is_unclaimed:
             return None  # it may be another call's
         with suppress(RunNotFoundError):

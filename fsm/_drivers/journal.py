@@ -1,12 +1,12 @@
 """A session in a store: reads its log, and commits its decisions before anyone acts on them."""
 
 import logging
+import math
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
@@ -24,7 +24,11 @@ from .._log.chain import Chain
 from .._log.repository import Repository, check_store
 from .._machine.inputs import EffectBegun, Input, Report
 from .._machine.state import Owner, Run
+from .._machine.vocabulary import Status
+from .._procedures import Procedure, naps, run_calls
+from .._runtime import runtime_of
 from .._services.access import Services
+from .._session.actions import Action
 from .._session.session import Session
 from .._views.transitions import Hook, Transition, announce, logger
 from . import recent
@@ -33,7 +37,7 @@ from .edits import run_ended
 Inputs = Callable[[], Iterable[Input]]
 
 _RACES = 50  # lost to other writers in a row, before a host hears of the conflict
-_LATE_PAUSE = 0.2  # seconds between tries to save late news of a run that another driver has
+_MOMENT = 2.0  # seconds
 
 
 def check_hook(hook: Hook | None) -> Hook | None:
@@ -54,7 +58,7 @@ class Journal:
         owner: Owner = Owner.DRIVER,
     ) -> None:
         self.store, self.run_id = check_store(store), check.name(run_id, "a run id")
-        self.services = Services(store)
+        self.services, self.block = Services(store), runtime_of(store).block
         self.session = Session(
             run_id, workflow, context=context, owner=owner, save=self._save, services=self.services
         )
@@ -85,6 +89,27 @@ class Journal:
                     self._has_left = True
                     if not self._stale and recent.keep(self.store, self.session.log):
                         self.session.log, self._stale = Chain(self.session.log.name), True
+
+    def hold_when_free(self, held: ExitStack, *, even_if_at_work: bool = False) -> Procedure:
+        """Enters `hold` on `held`. A run that rests is held only for a moment, so this waits.
+
+        For one that is at work it raises `RunBusyError`, or else waits for as long as it takes.
+        """
+        enter = self.block(lambda: held.enter_context(self.hold()))
+        for nap in naps(math.inf if even_if_at_work else _MOMENT):
+            with suppress(RunBusyError):
+                return (yield enter)
+            if (
+                not even_if_at_work
+                and (yield self.block(self.refresh)).run.status is Status.RUNNING
+            ):
+                break
+            yield nap
+        return (yield enter)
+
+    def reporting(self, action: Action | str, result: Any) -> list[Input]:
+        """What a host's result amounts to, once its service has been told of it."""
+        return self.session.reporting(action, result, clock.now(), judge=self.services.judge)
 
     def refresh(self, *, missing_ok: bool = False) -> Self:
         """Catches up with the store."""
@@ -125,10 +150,9 @@ class Journal:
             if not self._has_left:
                 return self.commit(partial(self._with_late_news, notes))
         late = Journal(self.store, self.run_id)
-        while True:  # in the thread of a handler that was given up, which has time
-            with suppress(RunBusyError), late.hold():
-                return late.refresh().commit(partial(late._with_late_news, notes))
-            time.sleep(_LATE_PAUSE)
+        with ExitStack() as held:  # in the thread of a handler that was given up, which has time
+            run_calls(late.hold_when_free(held, even_if_at_work=True))
+            return late.refresh().commit(partial(late._with_late_news, notes))
 
     def _with_late_news(self, notes: list[Report]) -> Iterable[Report]:
         """Raises `RefusedError` for an effect that is to begin, which stops such a handler."""

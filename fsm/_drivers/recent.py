@@ -3,26 +3,30 @@
 Without them, each answer to a run would read its whole log again, and n answers would cost n².
 """
 
-import weakref
-
 from .._errors import RunNotFoundError
 from .._log.chain import Chain
 from .._log.codec import head_of
 from .._log.repository import Repository
+from .._runtime import runtime_of
 
 _FROM_EVENTS = 100  # a shorter log is quick to read, and is then checked from its start
 _BYTES, _LOGS = 64_000_000, 16  # for each store
 
-_kept: dict[int, dict[str, Chain]] = {}  # by the store's id, since a store need not be hashable
+
+class _Cache:
+    def __init__(self) -> None:
+        self.logs: dict[str, Chain] = {}  # by run, oldest first
+
+
+def _logs(store: Repository) -> dict[str, Chain]:
+    return runtime_of(store).part(_Cache).logs
 
 
 def keep(store: Repository, log: Chain) -> bool:
     """If this says yes, the log is no longer the caller's to use."""
     if log.version < _FROM_EVENTS or log.size > _BYTES:
         return False
-    if id(store) not in _kept:
-        weakref.finalize(store, _kept.pop, id(store), None)
-    logs = _kept.setdefault(id(store), {})
+    logs = _logs(store)
     logs[log.run.run_id] = log
     room = _BYTES
     for rank, (run_id, kept) in enumerate(reversed(list(logs.items()))):
@@ -33,7 +37,7 @@ def keep(store: Repository, log: Chain) -> bool:
 
 def take(store: Repository, run_id: str) -> Chain | None:
     """The kept log, caught up, unless the store now has another run under that id."""
-    if not (log := _kept.get(id(store), {}).pop(run_id, None)):
+    if not (log := _logs(store).pop(run_id, None)):
         return None
     try:
         lines = store.read(run_id, after=log.version - 1)
@@ -46,4 +50,4 @@ def take(store: Repository, run_id: str) -> Chain | None:
 
 
 def has(store: Repository, run_id: str) -> bool:
-    return run_id in _kept.get(id(store), {})
+    return run_id in _logs(store)

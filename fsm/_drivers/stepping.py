@@ -9,16 +9,16 @@ from .._define.workflow import Workflow, check_workflow
 from .._errors import RefusedError
 from .._locks import ForkSafeLock
 from .._log.repository import Repository
-from .._machine.activity import notice_due
 from .._machine.inputs import Input
 from .._machine.state import Owner
+from .._procedures import Procedure, arun_calls, run_calls
 from .._session.actions import Action, resumption
 from .._views.state import RunState, state_of
 from .._views.transitions import Hook
 from .api import run_id_or_new
-from .blocking import BlockingRuntime, run_to_end
-from .driver import Runtime
+from .executor import Executor
 from .journal import Inputs, Journal
+from .notifying import notifying
 
 _one_probe = ForkSafeLock()  # or two of our own threads would take each other for the driver
 
@@ -76,7 +76,7 @@ class Stepper:
 
         @cache  # reporting takes the action's notes, and a lost race must not lose them
         def reports() -> Iterable[Input]:
-            return self._session.reporting(action, result, clock.current.now())
+            return self._journal.reporting(action, result)
 
         self._id(action)
         self._commit(reports)
@@ -95,30 +95,29 @@ class Stepper:
         An action that `fsm.run` had is not done again: this raises `RunBusyError` while that
         driver lives, and reports a crash once it is dead.
         """
-        run_to_end(self._perform(self._id(action), BlockingRuntime()))
+        run_calls(self._perform(self._id(action)))
 
     async def aperform(self, action: Action | str) -> None:
         """`perform`, awaited."""
-        from .concurrent import AsyncRuntime
+        await arun_calls(self._perform(self._id(action)))
 
-        await self._perform(self._id(action), AsyncRuntime([], self._journal.store))
-
-    async def _perform(self, action: str, runtime: Runtime) -> None:
-        await runtime.offload(self._journal.refresh)
+    def _perform(self, action: str) -> Procedure:
+        block, executor = self._journal.block, Executor()
+        yield block(self._journal.refresh)
         if action == resumption(self._session.run):
-            await runtime.offload(partial(self.report, action))
+            yield block(partial(self.report, action))
             return
         if self._session.is_drivers(action):
-            await runtime.offload(partial(self._take_over, action))
+            yield block(partial(self._take_over, action))
             if action not in self._session.run.open:
                 return
         try:
-            await runtime.work([self._session.execution(action)])
+            yield executor.work([self._session.execution(action)])
         finally:
-            await runtime.dismiss()
-            for finished in runtime.finished:
-                await runtime.offload(partial(self._commit, finished.reports.copy))
-        if interruption := runtime.finished[0].interruption:
+            yield from executor.interrupt()
+            for finished in executor.finished:
+                yield block(partial(self._commit, finished.reports.copy))
+        if interruption := executor.finished[0].interruption:
             raise interruption
 
     def _take_over(self, action: str) -> None:
@@ -140,6 +139,5 @@ class Stepper:
     def _commit(self, inputs: Inputs) -> None:
         self._journal.commit(inputs)
         self._journal.announce()
-        if self._session.exists and notice_due(self._session.run) is not None:
-            session, store = self._session, self._journal.store
-            run_to_end(BlockingRuntime().tell(session.workflow, store, self.run_id))
+        if notices := notifying(self._journal):
+            run_calls(notices)

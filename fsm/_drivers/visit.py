@@ -9,14 +9,15 @@ from .._machine.activity import details_of
 from .._machine.inputs import Input, Report
 from .._machine.service import Held
 from .._machine.vocabulary import Status
+from .._procedures import Procedure
 from .._session.execution import Execution
-from .driver import Driver, Runtime
+from .driver import Driver
 from .journal import Journal
 
 
 class Visit(Driver):
-    def __init__(self, journal: Journal, runtime: Runtime) -> None:
-        super().__init__(journal, runtime)
+    def __init__(self, journal: Journal) -> None:
+        super().__init__(journal)
         self._is_ending = False
         self._may_have_a_turn = False  # it was waiting for a service when we came
         self._looking: set[str] = set()  # the waits that are finding that out
@@ -34,19 +35,19 @@ class Visit(Driver):
         self._may_have_a_turn = details_of(run).service is not None
         return super()._opening(inputs) if run.status is Status.RUNNING else ((), ())
 
-    async def _due(self) -> Sequence[Execution] | None:
+    def _due(self) -> Procedure:
         session = self._session
-        if self._runtime.finished:
+        if self._executor.finished:
             return ()
         if self._is_ending:
             if session.claimed.intersection(session.at_work()):
                 return ()
-            await self._commit(last=lambda: session.interrupting(session.at_work()))
+            yield from self._commit(last=lambda: session.interrupting(session.at_work()))
             return None
         self._looking &= session.claimed
         if session.run.at_work or self._may_have_a_turn or self._looking or self._has_a_wait_over():
             self._may_have_a_turn = False
-            return await super()._due()
+            return (yield from super()._due())
         return None
 
     def _looks_briefly(self, wait: Execution, held: Held) -> bool:

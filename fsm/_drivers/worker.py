@@ -4,8 +4,10 @@ import asyncio
 import math
 import signal
 import threading
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any, Self
 
 from .. import _arguments as check, _classify, _clock as clock
@@ -19,10 +21,11 @@ from .._errors import (
     StoreError,
 )
 from .._log.repository import Repository, RunSummary, check_store
+from .._procedures import Nap, arun_calls, ring
 from .._results import is_pause
+from .._runtime import runtime_of
 from .._views.transitions import Hook, logger
 from .agenda import Agenda, Found, Pause
-from .concurrent import AsyncRuntime
 from .journal import Journal, check_hook
 from .presence import Presence
 from .termination import sigterm_exits
@@ -66,9 +69,9 @@ class Worker:
         self._workflows = _by_name(check.several(workflows))
         self._agenda = Agenda(store, tuple(self._workflows))
         self._presence = Presence(store, tuple(self._workflows))
-        self._offload = AsyncRuntime([], store).offload
         self._visits: dict[str, tuple[Visit, asyncio.Task[None]]] = {}
-        self._news: asyncio.Event | None = None  # while it runs
+        self._is_running = False
+        self._alarm: Future[None] = Future()  # rung when a run ends, or the worker is to stop
         self._stops = 0  # how often it has been asked to
         self._trouble = False  # with the store, which has been reported
 
@@ -84,7 +87,8 @@ class Worker:
         await self._run(until_idle, signal.SIGTERM)
 
     async def __aenter__(self) -> Self:
-        self._background = asyncio.ensure_future(self._work(self._begin(), until_idle=False))
+        self._begin()
+        self._background = asyncio.ensure_future(self._work(until_idle=False))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -93,18 +97,17 @@ class Worker:
 
     async def _run(self, until_idle: bool, *signals: signal.Signals) -> None:
         with self._stopping_on(signals):
-            await self._work(self._begin(), until_idle)
+            self._begin()
+            await self._work(until_idle)
 
-    def _begin(self) -> asyncio.Event:
-        if self._news:
+    def _begin(self) -> None:
+        if self._is_running:
             raise DefinitionError("this worker is already running")
-        self._news, self._stops = asyncio.Event(), 0
-        return self._news
+        self._is_running, self._stops = True, 0
 
     def _stop(self) -> None:
         self._stops += 1
-        if self._news:
-            self._news.set()
+        ring(self._alarm)
 
     @contextmanager
     def _stopping_on(self, signals: Iterable[signal.Signals]) -> Iterator[None]:
@@ -123,39 +126,37 @@ class Worker:
             for number in taken:
                 signal.signal(number, before[number])
 
-    async def _work(self, news: asyncio.Event, until_idle: bool) -> None:
+    async def _work(self, until_idle: bool) -> None:
         try:
-            with sigterm_exits(asyncio.get_running_loop().call_soon_threadsafe):
+            with sigterm_exits(asyncio.get_running_loop()):
                 while not self._stops:
-                    news.clear()
-                    was_idle = not self._visits
+                    self._alarm, was_idle = Future(), not self._visits
                     found = await self._look()
                     for run in found.runs if not self._stops else ():
                         self._take(run)
                     is_quiet = was_idle and not (self._visits or found.is_at_work)
                     if until_idle and is_quiet and not found.is_waiting:
                         return
-                    await _wait(news, _time_to(found.next_at, may_jump=is_quiet))
-                await self._wind_down(news)
+                    await Nap(_time_to(found.next_at, may_jump=is_quiet), self._alarm).awaiting()
+                await self._wind_down()
         finally:
             tasks = [task for _, task in self._visits.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             self._visits.clear()
-            self._news = None
-            await self._offload(self._presence.end)
+            self._is_running = False
+            await runtime_of(self._store).block(self._presence.end).awaiting()
 
-    async def _wind_down(self, news: asyncio.Event) -> None:
+    async def _wind_down(self) -> None:
         for visit, _ in self._visits.values():
             visit.end()
         if self._visits:
             logger.warning("the worker is stopping: work under way has %g s to finish", self._grace)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._grace):
-                while self._visits and self._stops < 2:
-                    news.clear()
-                    await news.wait()
+        deadline = time.monotonic() + self._grace
+        while self._visits and self._stops < 2 and (left := deadline - time.monotonic()) > 0:
+            self._alarm = Future()
+            await Nap(left, self._alarm).awaiting()
 
     async def _look(self) -> Found:
         found, ours = [Found([], is_at_work=True)], set(self._visits)
@@ -166,7 +167,7 @@ class Worker:
 
         try:
             if slots := self._slots - len(ours):
-                await self._offload(look)
+                await runtime_of(self._store).block(look).awaiting()
                 self._trouble = False
         except (StoreError, OSError) as error:
             if not self._trouble:
@@ -177,13 +178,13 @@ class Worker:
     def _take(self, run: RunSummary) -> None:
         workflow = self._workflows[run.workflow]
         journal = Journal(self._store, run.run_id, workflow, context=self._context, hook=self._hook)
-        visit = Visit(journal, AsyncRuntime([], self._store))
+        visit = Visit(journal)
         self._visits[run.run_id] = visit, asyncio.ensure_future(self._visit(run, visit, journal))
 
     async def _visit(self, run: RunSummary, visit: Visit, journal: Journal) -> None:
         errors = self._agenda.pauses.get(run.run_id, Pause(0, 0)).errors
         try:
-            await visit.drive(None)
+            await arun_calls(visit.drive(None))
             self._agenda.pauses.pop(run.run_id, None)
             if not journal.committed:  # there was nothing to do after all
                 self._pause(run, run.version, POLL)
@@ -202,8 +203,7 @@ class Worker:
             self._pause(run, version, min(2.0 ** min(errors, 10), _MAX_PAUSE), errors + 1)
         finally:
             del self._visits[run.run_id]
-            if self._news:
-                self._news.set()
+            ring(self._alarm)
 
     def _pause(self, run: RunSummary, version: int, seconds: float, errors: int = 0) -> None:
         now = clock.now()
@@ -226,9 +226,3 @@ def _time_to(moment: float, *, may_jump: bool) -> float:
     now = clock.now()
     left = clock.current.time_to(moment, now) if may_jump and moment < math.inf else moment - now
     return min(left, POLL)
-
-
-async def _wait(news: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await news.wait()

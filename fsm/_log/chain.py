@@ -1,7 +1,6 @@
 """A run together with the end of its hash chain: what it takes to read on, or to write on."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from .. import _arguments as check
@@ -32,7 +31,6 @@ class Chain:
         self.size = 0  # and their bytes
         self.head = ""
         self.marked = FIRST
-        self._writes = CURRENT
 
     @classmethod
     def of(cls, lines: Iterable[str], name: str) -> "Chain":
@@ -77,28 +75,27 @@ class Chain:
 
     def write(self, received: Input, at: float, owner: Owner = Owner.DRIVER) -> tuple[Event, str]:
         """Decides on one input, and gives the event with its line."""
-        before = self._plan_to_edit()
-        self._begin(received, at)
-        event = decide(self.run, received, at, self._writes.rulebook, owner)
-        unmarked = self.marked is not self._writes and self.marked != self._writes
-        mark = self._writes if unmarked or not self.version else None
-        line = codec.seal(codec.encode(event, mark, before), self.head)
-        self.marked = self._writes
-        self._add(line)
-        return event, line
+        before = self._plan()
+        self.begin(received, at)
+        event = decide(self.run, received, at, owner)
+        mark = None if self.marked == CURRENT else CURRENT
+        return event, self.append(codec.encode(event, mark, before), CURRENT)
+
+    def begin(self, received: Input, at: float) -> None:
+        """Makes the run, if this is its first input."""
+        if not self.version and isinstance(received, Started):
+            self.run = begin(received, at)
+            self.run.observer = self.observer
+
+    def append(self, record: dict[str, Any], version: Version) -> str:
+        """Seals the record of an event that the run already shows."""
+        self.marked = version
+        self._add(line := codec.seal(record, self.head))
+        return line
 
     def text_of(self, received: Input) -> str:
         """An input as it would stand in the next line."""
-        return codec.dump(codec.encode_input(received, self._plan_to_edit()))
-
-    @contextmanager
-    def writing_format_1(self) -> Iterator[None]:
-        """Decides and writes as the first release did, for a host that kept only the inputs."""
-        self._writes = FIRST
-        try:
-            yield
-        finally:
-            self._writes = CURRENT
+        return codec.dump(codec.encode_input(received, self._plan()))
 
     def summary(self) -> RunSummary:
         return summary_of(self.run)
@@ -107,20 +104,12 @@ class Chain:
         if "format" in record:
             self.marked = Version(int(record["format"]), int(record.get("rulebook", 1)))
         event = codec.decode(record, self.marked.rulebook, self._plan())
-        self._begin(event.input, event.at)
+        self.begin(event.input, event.at)
         apply(self.run, event)
         return event
 
     def _plan(self) -> Plan | None:
         return self.run.plan if self.version else None
-
-    def _plan_to_edit(self) -> Plan | None:
-        return None if self._writes is FIRST else self._plan()
-
-    def _begin(self, received: Input, at: float) -> None:
-        if not self.version and isinstance(received, Started):
-            self.run = begin(received, at)
-            self.run.observer = self.observer
 
     def _add(self, line: str) -> None:
         self.version += 1

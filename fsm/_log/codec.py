@@ -110,7 +110,7 @@ def decode(record: dict[str, Any], rulebook: int, plan: Plan | None) -> Event:
     )
     owner = converter.structure(record["owner"], Owner) if "owner" in record else Owner.DRIVER
     steps = tuple(map(_decode_step, record["steps"]))
-    return Event(int(record["seq"]), float(record["at"]), received, steps, rulebook, owner)
+    return Event(int(record["seq"]), float(record["at"]), received, steps, owner, rulebook)
 
 
 def _decode_step(data: dict[str, Any]) -> Step:

@@ -41,10 +41,11 @@ def begin(start: Started, at: float) -> Run:
 
 
 def apply(run: Run, event: Event) -> None:
-    run.rulebook, run.owner = event.rulebook, event.owner
+    run.owner = event.owner
     receive(run, event.input, event.at)
     for step in event.steps:
         take(run, run.unit_of(step), step)
+    run.events.append(event)
 
 
 def receive(run: Run, received: Input, at: float) -> None:
@@ -129,9 +130,10 @@ def take(run: Run, unit: Unit, step: Step) -> None:
         place = unit.attempt, unit.revision, unit.approach, source
         cause = failure.kind, failure.reason, failure.rule, failure.traceback
         unit.history += (Setback(*place, *cause),)
-    unit.state = step.to
+    unit.state, unit.changed = step.to, run.version
     if unit.task is not None or unit.run.parent:
         for inner in lineage(unit):
+            inner.changed = inner.team.changed = run.version
             inner.team.moved.append(inner)
     held = step.changes.get("held", unit.held)
     unit.path.append((step.rule, step.to, run.version, unit.attempt, unit.fallback, failure, held))

@@ -52,9 +52,7 @@ def weigh(turn: Turn, rejections: Sequence[Judgement], gate: str) -> None:
         kind = Kind.CONTRADICTION
     turn.rejections = tuple(evolve(v, reason=v.reason or v.gate) for v in rejections)
     turn.marginal = not firm
-    reasons = [verdict.reason for verdict in turn.rejections]
-    if turn.run.rulebook >= 2:
-        reasons = list(dict.fromkeys(reasons))
+    reasons = dict.fromkeys(verdict.reason for verdict in turn.rejections)
     turn.failure = Failure(kind, "\n".join(reasons), f"{gate}_rejected")
 
 

@@ -306,7 +306,7 @@ def fall_back(turn: Turn) -> Changes:
     unit, fallback = turn.unit, queries.next_fallback(turn.unit)
     assert fallback
     changes = _differently(turn) | _owe_undos(turn)
-    if turn.run.rulebook >= 2 and not unit.first_stop and unit.output is not None:
+    if not unit.first_stop and unit.output is not None:
         changes |= {"first_output": unit.output, "first_feedback": unit.feedback}
     return changes | {
         "stop": None,
@@ -478,12 +478,9 @@ def start_over(turn: Turn) -> Changes:
 
 def _guidance(turn: Turn) -> str:
     """The feedback after a `retry`: the objections that still stand, then the person's note."""
-    unit, note = turn.unit, turn.answer.note
-    standing = turn.feedback or unit.feedback
-    if turn.run.rulebook >= 2:
-        met = not turn.feedback and queries.passed_every_gate(unit)
-        standing = "" if met else standing[-MAX_REASON:]  # or notes would pile up without end
-    return "\n".join(filter(None, [standing, note]))
+    are_met = not turn.feedback and queries.passed_every_gate(turn.unit)
+    standing = "" if are_met else turn.feedback or turn.unit.feedback
+    return "\n".join(filter(None, [standing[-MAX_REASON:], turn.answer.note]))  # notes pile up
 
 
 def ask_again(turn: Turn) -> Changes:

@@ -1,135 +1,143 @@
-"""Deciding: `transitions` picks the rows, and what they change is applied as it is recorded."""
+"""Deciding: a `transitions.Machine` picks each rule, and its changes are applied as recorded."""
 
+import logging
 from collections import deque
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from heapq import heappop
-from typing import Any
 
 import transitions
+from attrs import Factory, define
 
 from . import queries
 from .admit import admit
 from .apply import receive, take
 from .guards import has_place
 from .inputs import Input, Report
-from .state import RULEBOOK, Event, Owner, Run, Step, Unit
-from .table import ALWAYS, ROWS, Row
+from .state import Event, Owner, Run, Step, Unit
+from .table import ALWAYS, RULES, Rule
 from .turn import Trigger, Turn
 from .vocabulary import State, Status
 
+Choose = Callable[[Turn], Rule | None]
 
-class _Transition(transitions.Transition):
-    def __init__(self, source: str, dest: str, *unused: object, row: Row) -> None:
-        super().__init__(source, dest)
-        self.row = row
+_NAME = "recovery-fsm"
+
+# The library logs every change of state at INFO. Users get ours from the `fsm` logger.
+logging.getLogger("transitions.core").addFilter(lambda record: _NAME not in str(record.args))
 
 
-class _Event(transitions.Event):
-    """Picks the row for a trigger. The library's callback stages are left out: we use none, and
-    even empty they take a quarter of a decision's time and put lines in users' logs.
+def machine_of(rules: Iterable[Rule]) -> Choose:
+    """Gives the function that picks a turn's rule: the first whose guard holds.
+
+    The machine has no models of its own. Each turn is one, so it serves every run and thread.
     """
+    states = [state.value for state in State]
+    machine = transitions.Machine(
+        model=None, states=states, initial=None, auto_transitions=False, name=_NAME
+    )
+    by_name = {rule.name: rule for rule in rules}
+    for rule in by_name.values():
+        for source, trigger in rule.on:
+            machine.add_transition(
+                trigger.value,
+                source.value,
+                (rule.target or source).value,
+                conditions=rule.guard,
+                after=partial(_record_rule, rule.name),
+            )
 
-    def trigger(self, model: Any, *args: Any, **kwargs: Any) -> bool:
-        turn: Turn = model
-        for transition in self.transitions.get(turn.state, ()):
-            row: Row = transition.row  # type: ignore[attr-defined]
-            if (row.guard is None or row.guard(turn)) and row.since <= turn.run.rulebook:
-                turn.state, turn.rule = str(transition.dest), row.name
-                return True
-        return False
+    def choose(turn: Turn) -> Rule | None:
+        event, turn.state = machine.events[turn.trigger], turn.unit.state.value
+        has_fired = turn.state in event.transitions and event.trigger(turn, turn)
+        return by_name[turn.rule] if has_fired else None
+
+    return choose
 
 
-class _Machine(transitions.Machine):
-    transition_cls, event_cls = _Transition, _Event
+def _record_rule(name: str, turn: Turn) -> None:
+    turn.rule = name
 
 
 @cache
-def _machine() -> transitions.Machine:
-    """One unqueued machine with no models serves every run and thread: turns carry the state."""
-    states = [state.value for state in State]
-    machine = _Machine(model=None, states=states, initial=None, auto_transitions=False)
-    for row in ROWS.values():
-        for source, trigger in row.on:
-            machine.add_transition(
-                trigger.value, source.value, (row.target or source).value, row=row
-            )
-    return machine
+def _machine() -> Choose:
+    return machine_of(RULES.values())
 
 
 def decide(
-    run: Run, received: Input, at: float, rulebook: int = RULEBOOK, owner: Owner = Owner.DRIVER
+    run: Run, received: Input, at: float, owner: Owner = Owner.DRIVER, choose: Choose | None = None
 ) -> Event:
     """Moves `run` on by one input. A refused input raises `RefusedError` and changes nothing."""
-    run.rulebook, run.owner = rulebook, owner
-    turns = admit(run, received)
+    turns, decision = admit(run, received), _Decision(run, received, choose or _machine())
     resting = run.version > 0 and run.current is not None and run.status is not Status.RUNNING
+    run.owner = owner
     receive(run, received, at)
-    steps: list[Step] = []
-    _deliver(turns, steps)
-    if turns and turns[0].trigger is Trigger.LATE:  # no driver may be there to take an action
-        return Event(run.version, at, received, tuple(steps), rulebook, owner)
-    for unit in queries.lineage(turns[0].unit) if turns else ():
-        if unit.task is not None:
-            _advance(run, unit, received, steps)
-    if turns or not resting:  # a changed workflow alone does not wake a resting run
-        _settle(run, run, received, steps)
-    return Event(run.version, at, received, tuple(steps), rulebook, owner)
+    decision.deliver(turns)
+    if not (turns and turns[0].trigger is Trigger.LATE):  # no driver may be there to take an action
+        for unit in queries.lineage(turns[0].unit) if turns else ():
+            if unit.task is not None:
+                decision.advance_task(unit)
+        if turns or not resting:  # a changed workflow alone does not wake a resting run
+            decision.advance_workflow(run)
+    run.events.append(event := Event(run.version, at, received, tuple(decision.steps), owner))
+    return event
 
 
-def _settle(whole: Run, run: Run, received: Input, steps: list[Step]) -> None:
-    """Moves `run`, which is `whole` or a child within it, on as far as it goes."""
-    may_be_held_up = not isinstance(received, Report)  # running children, by a pause or a rest
-    while stage := run.current:
-        if stage.tasks and stage.state is State.RUNNING:
-            if may_be_held_up:
-                for task in [task for task in run.busy if task.child]:
-                    _advance(whole, task, received, steps)
-            room = Turn(whole, stage, Trigger.ADVANCE, received)
-            while run.agenda and has_place(room):
-                if (index := heappop(run.agenda)) < len(stage.tasks):
-                    _advance(whole, stage.roster[index], received, steps)
-        if stage.action or not _ask_to_advance(whole, stage, received, steps):
-            return
-        may_be_held_up = True
+@define
+class _Decision:
+    """All that follows from one input."""
 
+    run: Run
+    received: Input
+    choose: Choose
+    steps: list[Step] = Factory(list)
 
-def _advance(whole: Run, task: Unit, received: Input, steps: list[Step]) -> None:
-    while not task.action and _ask_to_advance(whole, task, received, steps):
-        pass
+    def deliver(self, turns: list[Turn]) -> None:
+        """Fires each turn, and then the messages that its rule sends."""
+        waiting = deque(turns)
+        while waiting:
+            turn = waiting.popleft()
+            if (rule := self._fire(turn)) and rule.then:
+                waiting += rule.then(turn)
 
+    def advance_workflow(self, run: Run) -> None:
+        """Moves the run, or a child within it, on as far as it goes."""
+        may_be_held_up = not isinstance(self.received, Report)  # children, by a pause or a rest
+        while stage := run.current:
+            if stage.tasks and stage.state is State.RUNNING:
+                if may_be_held_up:
+                    for task in [task for task in run.busy if task.child]:
+                        self.advance_task(task)
+                while run.agenda and has_place(self._advancing(stage)):
+                    if (index := heappop(run.agenda)) < len(stage.tasks):
+                        self.advance_task(stage.roster[index])
+            if stage.action or not self._advance(stage):
+                return
+            may_be_held_up = True
 
-def _ask_to_advance(whole: Run, unit: Unit, received: Input, steps: list[Step]) -> bool:
-    if unit.child and unit.state is State.RUNNING:
-        _settle(whole, unit.child, received, steps)
-    row = _fire(turn := Turn(whole, unit, Trigger.ADVANCE, received), steps)
-    if row and row.then:
-        _deliver(row.then(turn), steps)
-    return row is not None
+    def advance_task(self, task: Unit) -> None:
+        while not task.action and self._advance(task):
+            pass
 
+    def _advance(self, unit: Unit) -> bool:
+        if unit.child and unit.state is State.RUNNING:
+            self.advance_workflow(unit.child)
+        rule = self._fire(turn := self._advancing(unit))
+        if rule and rule.then:
+            self.deliver(rule.then(turn))
+        return rule is not None
 
-def _deliver(turns: list[Turn], steps: list[Step]) -> None:
-    """Fires each turn, and then the messages that its row sends."""
-    waiting = deque(turns)
-    while waiting:
-        turn = waiting.popleft()
-        row = _fire(turn, steps)
-        if row and row.then:
-            waiting += row.then(turn)
+    def _advancing(self, unit: Unit) -> Turn:
+        return Turn(self.run, unit, Trigger.ADVANCE, self.received)
 
-
-def _fire(turn: Turn, steps: list[Step]) -> Row | None:
-    unit, event = turn.unit, _machine().events[turn.trigger]
-    turn.state = str(unit.state)
-    if not event.trigger(turn):
-        return None
-    row, always = ROWS[turn.rule], ALWAYS.get(turn.trigger)
-    changes = always(turn) | row.change(turn) if always else row.change(turn)
-    if changes:  # the log need not say what stays the same
+    def _fire(self, turn: Turn) -> Rule | None:
+        if (rule := self.choose(turn)) is None:
+            return None
+        unit, always = turn.unit, ALWAYS.get(turn.trigger)
+        changes = always(turn) | rule.change(turn) if always else rule.change(turn)
         changes = {name: new for name, new in changes.items() if getattr(unit, name) != new}
-    rule = row.logged_as or row.name
-    step = Step(
-        rule, unit.stage, unit.task, row.target or unit.state, changes, turn.failure, unit.run.path
-    )
-    take(turn.run, unit, step)
-    steps.append(step)
-    return row
+        name, target = rule.logged_as or rule.name, rule.target or unit.state
+        step = Step(name, unit.stage, unit.task, target, changes, turn.failure, unit.run.path)
+        take(self.run, unit, step)
+        self.steps.append(step)
+        return rule

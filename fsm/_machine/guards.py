@@ -181,11 +181,15 @@ def _ended_well(stage: Unit) -> bool:
     return stage.outcome is Outcome.PASSED or stage.wanted is False
 
 
-def gate_tries_spent(turn: Turn) -> bool:
-    return turn.unit.gate_errors + 1 >= GATE_TRIES
-
-
 # --- Failing
+
+
+def is_last_try(turn: Turn) -> bool:
+    return queries.is_last_try(turn.unit, turn.fault.kind)
+
+
+def _is_halted(turn: Turn) -> bool:
+    return isinstance(turn.input, Failed) and turn.input.halted
 
 
 def edited(turn: Turn) -> bool:
@@ -198,7 +202,7 @@ def never_retried(turn: Turn) -> bool:
 
 def past_limit(turn: Turn) -> bool:
     """Whether this failure is one more than its kind's own retry limit allows."""
-    if isinstance(turn.input, Failed) and turn.input.halted:
+    if _is_halted(turn):
         return True
     limit = turn.recipe.retries
     return (
@@ -307,11 +311,8 @@ def fallback_hit_protected_stop(turn: Turn) -> bool:
 
 def fallback_may_wait(turn: Turn) -> bool:
     """A fallback has as many tries as its stage, for failures that a wait might cure."""
-    unit, retries = turn.unit, turn.recipe.retries
-    tries = queries.max_attempts(unit, turn.policy)
-    left = unit.fallback_failures < (tries - 1 if retries is None else min(retries, tries - 1))
-    halted = isinstance(turn.input, Failed) and turn.input.halted
-    return unit.first_stop is not None and waits(turn) and left and not halted
+    in_fallback = turn.unit.first_stop is not None
+    return in_fallback and waits(turn) and not (is_last_try(turn) or _is_halted(turn))
 
 
 def fallback_has_attempts(turn: Turn) -> bool:
@@ -321,9 +322,8 @@ def fallback_has_attempts(turn: Turn) -> bool:
         return False
     used = unit.spent - 1 - sum(unit.kinds.get(kind, 0) for kind in BLIPS)
     spare = queries.max_attempts(unit, turn.policy) - used - 1
-    halted = isinstance(turn.input, Failed) and turn.input.halted
     return unit.fallback_retries < (spare if retries is None else min(retries, spare)) and not (
-        halted or verify_budget_reached(turn) or review_budget_reached(turn)
+        _is_halted(turn) or verify_budget_reached(turn) or review_budget_reached(turn)
     )
 
 
@@ -355,8 +355,7 @@ def got_further(turn: Turn) -> bool:
     """A blip, in an execution that finished more steps than any before it."""
     unit = turn.unit
     further = unit.has_calls and unit.calls.reached > unit.calls.furthest
-    halted = isinstance(turn.input, Failed) and turn.input.halted
-    retried = turn.fault.kind in BLIPS and not (halted or never_retried(turn))
+    retried = turn.fault.kind in BLIPS and not (_is_halted(turn) or never_retried(turn))
     return further and retried and not unrepeatable(turn) and not timeout_rolls_back(turn)
 
 
@@ -397,7 +396,7 @@ def lookup_settled(turn: Turn) -> bool:
 
 
 def lookup_has_tries(turn: Turn) -> bool:
-    return is_looking_up(turn) and not _tries_spent(turn)
+    return is_looking_up(turn) and not is_last_try(turn)
 
 
 def owes_undo(turn: Turn) -> bool:
@@ -417,13 +416,7 @@ def is_undoing(turn: Turn) -> bool:
 
 
 def undo_tries_spent(turn: Turn) -> bool:
-    return is_undoing(turn) and _tries_spent(turn)
-
-
-def _tries_spent(turn: Turn) -> bool:
-    unit, retries = turn.unit, turn.recipe.retries
-    last = queries.max_attempts(unit, turn.policy) - 1
-    return unit.undo_failures >= (last if retries is None else min(retries, last))
+    return is_undoing(turn) and is_last_try(turn)
 
 
 def _leaves_work(made: Iterable[Effect]) -> bool:

@@ -57,7 +57,7 @@ def reopen_from(turn: Turn, target: Unit, trigger: Trigger, feedback: str) -> li
 def roll_back(turn: Turn) -> list[Turn]:
     assert turn.unit.plan.rollback
     target, reason = queries.rollback_target(turn.unit), turn.fault.reason
-    if turn.run.rulebook >= 2 and target is not turn.unit:
+    if target is not turn.unit:
         reason = f"The later stage {turn.unit.stage!r} failed: {reason}"
     if turn.unit.plan.rollback.to == "previous":
         return reopen_from(turn, target, Trigger.REOPEN, reason)

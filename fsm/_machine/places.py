@@ -37,8 +37,6 @@ def _has_untried(run: Run) -> bool:
 
 def keep(unit: Unit) -> None:
     """Follows a step of this unit. Only `apply` calls it."""
-    if unit.run.root.rulebook < 3:
-        return
     for inner in lineage(unit):
         run = inner.run
         if inner in run.busy and _only_waits(inner):

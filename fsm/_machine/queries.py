@@ -4,13 +4,28 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .plan import FallbackPlan, GatePlan, UnitPlan
-from .policy import Policy
+from .policy import GATE_TRIES, Policy, recipe_for
 from .state import Cause, Run, Unit
-from .vocabulary import Outcome, Role, State
+from .vocabulary import Kind, Outcome, Role, State
 
 
 def max_attempts(unit: Unit, policy: Policy) -> int:
     return unit.plan.max_attempts or policy.max_attempts
+
+
+def is_last_try(unit: Unit, kind: Kind) -> bool:
+    """Whether the open action would be given up, if it failed now with this kind."""
+    policy = unit.run.plan.policy
+    tries, retries = max_attempts(unit, policy), recipe_for(policy, kind).retries
+    if is_tidying(unit):
+        used, failures = unit.undo_failures + 1, unit.undo_failures
+    elif unit.state is not State.RUNNING:  # a gate, whose tries are the same for every kind
+        used, failures, tries = unit.gate_errors + 1, 0, GATE_TRIES
+    elif unit.fallback:
+        used, failures = unit.fallback_failures + 1, unit.fallback_failures
+    else:
+        used, failures = unit.spent, unit.kinds.get(kind, 0)
+    return used >= tries or (retries is not None and failures >= retries)
 
 
 def at_work(run: Run) -> list[str]:

@@ -6,12 +6,14 @@ Whether a service is down is judged outside, from all who use it. It comes in as
 from datetime import UTC, datetime
 
 from . import queries, stops
-from .policy import BLIPS, GATE_TRIES, recipe_for
+from .policy import BLIPS, GATE_TRIES
 from .service import MAX_GAP, Held, Service, gap_after, is_no_turn
 from .spending import time_left
 from .state import Cause, Changes, Due, OpenAction, Unit
 from .turn import Turn
 from .vocabulary import Kind, Recipient, Role, Signal, State
+
+is_last_try = queries.is_last_try
 
 
 def service_of(unit: Unit) -> Service | None:
@@ -47,17 +49,6 @@ def has_failed(unit: Unit) -> bool:
     """Whether its latest setback was a transient failure. Getting no turn does not count."""
     setbacks = (setback for setback in reversed(unit.history) if not is_no_turn(setback.reason))
     return next((setback.kind in BLIPS for setback in setbacks), False)
-
-
-def is_last_try(unit: Unit, kind: Kind) -> bool:
-    """Whether one more failure of this kind would make the unit give up."""
-    policy = unit.run.plan.policy
-    tries, retries = queries.max_attempts(unit, policy), recipe_for(policy, kind).retries
-    if unit.state is not State.RUNNING:
-        return unit.gate_errors + 1 >= GATE_TRIES or retries == 0
-    failures = unit.fallback_failures if unit.fallback else unit.kinds.get(kind, 0)
-    spent = failures + 1 if unit.fallback else unit.spent
-    return spent >= tries or (retries is not None and failures >= retries)
 
 
 def held_up(turn: Turn) -> bool:

@@ -28,7 +28,7 @@ from .vocabulary import (
     Tactic,
 )
 
-# The version of the rules. Correcting a rule raises it. A row says `since` which it is there.
+# The version of the rules, which a log records. Correcting a rule raises it.
 RULEBOOK = 3
 
 Changes = dict[str, Any]  # new values for fields of a Unit
@@ -198,8 +198,8 @@ class Event:
     at: float
     input: Input
     steps: tuple[Step, ...]
-    rulebook: int = RULEBOOK
     owner: Owner = Owner.DRIVER  # of the actions that the steps hand out
+    rulebook: int = RULEBOOK
 
 
 @define(eq=False)
@@ -281,6 +281,7 @@ class Unit:
     undo_failures: int = 0  # of the undo or the lookup in hand
 
     # Kept by `apply`, never named by a step.
+    changed: int = 0  # the latest event that moved it, or anything within it
     since: float = 0.0  # when the open action was handed out
     owner: Owner = Owner.DRIVER  # who has it
     previous: Reference = None  # the output that stood when the latest work was handed out
@@ -393,8 +394,8 @@ class Run:
     updated: float = 0.0
     version: int = 0
     paused: bool = False  # nothing is handed out until a driver resumes it
-    rulebook: int = RULEBOOK  # of the latest event
-    owner: Owner = Owner.DRIVER  # likewise
+    owner: Owner = Owner.DRIVER  # of the latest event
+    events: list[Event] = field(factory=list, repr=False)
     unwritten: int = 0  # bytes that the store could not take, until the run is resumed
     issued: int = 0  # actions so far
     cost: float = 0.0

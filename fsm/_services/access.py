@@ -16,6 +16,7 @@ from .health import Health, Streak, Turn
 from .line import Place, amend
 from .turns import Turns, caller_of, is_500, is_evidence, judge
 
+Judge = Callable[[Unit, str, Report, float], Report]
 _Hear = Callable[[Health], Holdup | None]
 
 

@@ -12,10 +12,10 @@ from attrs import Factory, define
 
 from .. import _clock as clock
 from .._errors import StoreError
-from .._locks import ForkSafeLock
 from .._log.repository import Repository
 from .._machine.service import Service
-from .._procedures import Block, Nap, Procedure, is_on_a_loop
+from .._procedures import Block, Nap, Procedure, is_on_a_loop, ring
+from .._runtime import runtime_of
 from .health import Caller, Health, Turn
 
 _T = TypeVar("_T")
@@ -23,12 +23,6 @@ _T = TypeVar("_T")
 RECORD = "service "  # and its name
 BRIEFLY = 1.0  # seconds that an open action waits for a turn, before the wait is recorded
 _BUSY_POLL, _DOWN_POLL = 0.1, 1.0  # seconds between looks at what other processes have done
-
-_lock = ForkSafeLock()
-_lines: dict[tuple[int, str], "_Line"] = {}  # by the store's id and the service
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_lines.clear)
 
 
 def health_of(store: Repository, service: str) -> Health:
@@ -64,6 +58,11 @@ class _Line:
         return (next(untried, None) if self.is_failing else None) or next(iter(self.places), None)
 
 
+@define
+class _Lines:
+    by_service: dict[str, _Line] = Factory(dict)
+
+
 @define(eq=False)
 class Place:
     """One request's place in the line for a service, and then its turn."""
@@ -93,8 +92,8 @@ class Place:
         briefly, until = until is None, clock.now() + BRIEFLY if until is None else until
         # A fake clock moves only when it is waited on, and a place behind others never does that.
         deadline = time.monotonic() + until - clock.now()
-        with _lock:
-            line = _lines.setdefault(self._line, _Line())
+        lock, line = runtime_of(self.store).lock, self._line
+        with lock:
             line.places[self] = None
         try:
             peeked = False
@@ -122,10 +121,9 @@ class Place:
                 elif is_first:
                     yield Nap(_BUSY_POLL, nudge)
         finally:
-            with _lock:
+            with lock:
                 del line.places[self]
-                if not line.places:
-                    _lines.pop(self._line, None)
+                line.is_failing &= bool(line.places)
             self._nudge_first()
 
     def leave(self, then: Callable[[Health, Turn], _T]) -> _T | None:
@@ -153,19 +151,18 @@ class Place:
         return bool(self.turn or self._hold)
 
     @property
-    def _line(self) -> tuple[int, str]:
-        return id(self.store), self.service.name
+    def _line(self) -> _Line:
+        return runtime_of(self.store).part(_Lines).by_service.setdefault(self.service.name, _Line())
 
     def _is_first(self, line: _Line) -> bool:
         """Those ahead may be tasks of the loop that this wait stops, and would never move."""
-        with _lock:
+        with runtime_of(self.store).lock:
             return self._stops_a_loop or line.first() is self
 
     def _nudge_first(self) -> None:
-        with _lock:
-            first = line.first() if (line := _lines.get(self._line)) else None
-            if first and (nudge := first._nudge) and not nudge.done():
-                nudge.set_result(None)
+        with runtime_of(self.store).lock:
+            if (first := self._line.first()) and first._nudge:
+                ring(first._nudge)
 
     def _ask(self, is_first: bool) -> Health:
         store, name = self.store, self.service.name

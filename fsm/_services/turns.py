@@ -244,7 +244,7 @@ def judge(
     elif _classify.is_rate_limit(failure):
         return health.limit(*told)
     elif failure.kind in BLIPS:
-        last_try = services.is_last_try(unit, failure.kind)
+        last_try = queries.is_last_try(unit, failure.kind)
         holdup = health.fail(*told, last_try, is_500(failure.reason, failure.rule))
     else:
         holdup = None

@@ -22,7 +22,25 @@ NOT_GIVEN: Any = ...
 
 @frozen
 class Answer:
-    """An answer to the escalation. The arguments are those of `fsm.resolve`."""
+    """An answer to an escalation. `fsm.resolve` takes these fields as its arguments.
+
+    Attributes:
+        choice: `retry`, `approve`, `accept`, `skip` or `abort`. A `retry` starts a new round with
+            the tactic `guided`. After a broken gate it runs only that gate again, and a team's
+            tasks keep what they have spent.
+        note: Recorded, and added to the next attempt's feedback. It replaces the feedback if the
+            output has since passed every gate.
+        inputs: Merged into the run's inputs.
+        output: With `accept`: the output that is to stand. The default is the escalation's.
+            With `retry`: the result of an effect of unknown outcome, which did happen.
+        attempt: With `accept`: take the output of this attempt instead.
+        escalation: The escalation's id. The answer is refused unless that one is open.
+        task: Answer for this task of a team, and not for its stage.
+        item: Answer for the item of an `each` with this index, counted from 0.
+        assignee: With `retry` of a task: who does it now.
+        drop_need: With `retry` of a task: a need to do without.
+        by: Who answers. It is recorded.
+    """
 
     choice: Choice | str
     note: str = field(default="", kw_only=True)

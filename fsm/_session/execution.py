@@ -1,7 +1,7 @@
 """An execution: one carrying-out of an action, by the handlers that the workflow has for it."""
 
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -20,16 +20,15 @@ from .._machine.inputs import Failed, Interrupted, Queued, Report, Waited
 from .._machine.service import Service
 from .._machine.state import Unit
 from .._machine.vocabulary import Role
-from .._procedures import Block, Procedure
+from .._procedures import Block, Need, Procedure
 from .._results import AtLimit, OuterLimit
 from .._services.line import Place
 from .._services.turns import Turns
 from .actions import Action
 from .interpret import CANCELLED, Overdue, as_verdict, interpret, passes_through
 
-# Gives what the handler returned, or the exception that it raised. Raises only if it is cancelled.
-Call = Callable[[Handler, Attempt], Awaitable[Any]]
-Follow = Callable[[Procedure], Awaitable[Any]]  # runs one to its end
+# Its result is what the handler returned or raised. It raises only if it is cancelled.
+Call = Callable[[Handler, Attempt], Need]
 
 
 @define
@@ -61,63 +60,61 @@ class Execution:
         assert self.action.attempt._ledger
         return self.action.attempt._ledger
 
-    async def perform(self, call: Call, follow: Follow, now: Callable[[], float]) -> Finished:
+    def perform(self, call: Call, now: Callable[[], float]) -> Procedure:
         """Calls the handlers, once their service gives them a turn, and tells it how that went."""
         turns, finished = self.turns, None
         try:
             if turns and self.service:
-                finished = await self._queue(follow(turns.begin(self.service)))
-            finished = finished or await self._call_handlers(call, follow, now)
+                finished = yield from self._queue(turns.begin(self.service))
+            finished = finished or (yield from self._call_handlers(call, now))
             return finished
         finally:
             if turns and turns.has_news:
                 try:
-                    await follow(self._ending(turns, finished))
+                    yield self._ending(turns, finished)
                 except BaseException as interruption:
                     if finished is None:
                         raise
                     finished.interruption = interruption  # finished work is kept, even now
 
-    async def stand_in_line(self, follow: Follow) -> Finished:
+    def stand_in_line(self) -> Procedure:
         """A brief look that finds no turn reports nothing, and the wait stays open."""
         assert self.place
         id = self.action.id
         try:
-            is_over = await follow(self.place.wait(self.latest)) or self.latest is not None
+            is_over = (yield from self.place.wait(self.latest)) or self.latest is not None
         except StoreError as trouble:
             return Finished(id, [], trouble)
         return Finished(id, [Waited(id)] if is_over else [])
 
-    async def _queue(self, beginning: Awaitable[Any]) -> Finished | None:
+    def _queue(self, beginning: Procedure) -> Procedure:
         id = self.action.id
         try:
-            holdup = await beginning
+            holdup = yield from beginning
         except BaseException as interruption:  # no handler was called, so nothing is cut short
             return Finished(id, [Interrupted(id)], interruption)
         return Finished(id, [Queued(id, holdup)]) if holdup else None
 
-    def _ending(self, turns: Turns, finished: Finished | None) -> Procedure:
+    def _ending(self, turns: Turns, finished: Finished | None) -> Block:
         def end() -> None:
             if report := turns.end(self.service, finished.reports[-1] if finished else None):
                 assert finished
                 finished.reports[-1] = report
 
-        yield Block(end)
+        return Block(end)
 
-    async def _call_handlers(
-        self, call: Call, follow: Follow, now: Callable[[], float]
-    ) -> Finished:
+    def _call_handlers(self, call: Call, now: Callable[[], float]) -> Procedure:
         attempt, ledger, results = self.action.attempt, self.ledger, []
-        ledger.turns, call = self.turns, self._nested(call, follow) if ledger.outer else call
+        ledger.turns = self.turns
         for handler in self.handlers:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)
             try:
-                result = await call(handler, given)
+                result = yield from self._within_outer_limits(call(handler, given))
             finally:
                 running.reset(token)
             if ledger.under_way:
-                result = await follow(self.outlast(result))
+                result = yield from self.outlast(result)
             if self.action.role is Role.CHECK and isinstance(result, Exception):
                 result = as_verdict(result, self.action, self.rules, now())
             results.append(result)
@@ -129,24 +126,20 @@ class Execution:
                 return self.finish(result, now())
         return self.finish(results if self.action.role is Role.CHECK else results[0], now())
 
-    def _nested(self, call: Call, follow: Follow) -> Call:
+    def _within_outer_limits(self, calling: Need) -> Procedure:
         """To the run whose handler drives this one, each of its handlers is a call."""
-
-        async def as_a_call(handler: Handler, attempt: Attempt) -> Any:
-            outer = self.ledger.outer
-            assert outer
-            frame = Frame(outer)
-            try:
-                await follow(self.ledger.admit(frame))
-                self.ledger.check_outer_limits()
-                with within(frame):
-                    return await call(handler, attempt)
-            except (AtLimit, OuterLimit) as stop:
-                return stop
-            finally:
-                self.ledger.release(frame)
-
-        return call if self.action.role in (Role.UNDO, Role.LOOKUP) else as_a_call
+        if self.ledger.outer is None or self.action.role in (Role.UNDO, Role.LOOKUP):
+            return (yield calling)
+        frame = Frame(self.ledger.outer)
+        try:
+            yield from self.ledger.admit(frame)
+            self.ledger.check_outer_limits()
+            with within(frame):
+                return (yield calling)
+        except (AtLimit, OuterLimit) as stop:
+            return stop
+        finally:
+            self.ledger.release(frame)
 
     def outlast(self, result: Any) -> Procedure:
         """Waits for the calls that the handler has left under way, and gives what it amounts to."""

@@ -36,7 +36,7 @@ from .._machine.plan import UnitPlan, without_paths
 from .._machine.services import service_of
 from .._machine.state import Cause, Owner, Run, Unit
 from .._machine.vocabulary import Role, Status
-from .._services.access import Services, judge_alone
+from .._services.access import Judge, Services, judge_alone
 from .._views.transitions import Recorder, Transition
 from . import answers, interpret
 from .actions import Action, action_of, open_actions, resumption
@@ -155,7 +155,7 @@ class Session:
         way to tell, and the action counts as lost.
         """
         reports = []
-        for id in filter(self.has_handler, self.at_work()):
+        for id in self.handlers_at_work():
             unit = self.run.open[id]
             until = queries.deadline(unit) if unit.owner is Owner.HOST else None
             if until and now <= until:
@@ -168,7 +168,7 @@ class Session:
 
     def is_drivers(self, action: str) -> bool:
         """Format 1 did not say who has an action."""
-        return holder(self.run, action).owner is Owner.DRIVER and self.run.rulebook >= 2
+        return holder(self.run, action).owner is Owner.DRIVER and self.log.marked.format > 1
 
     def resuming(self) -> Iterator[Input]:
         if resumption(self.run):
@@ -209,6 +209,9 @@ class Session:
         """The open actions that are not waits."""
         return queries.at_work(self.run) if self.exists else []
 
+    def handlers_at_work(self) -> list[str]:
+        return list(filter(self.has_handler, self.at_work()))
+
     def actions(self) -> list[Action]:
         return [self._equipped(a) for a in open_actions(self.run, self.context, self.save)]
 
@@ -236,9 +239,17 @@ class Session:
         return self._carrying_out(unit, save or self.save)
 
     def reporting(
-        self, action: Action | str, result: Any, now: float, rules: Sequence[ErrorRule] = ()
+        self,
+        action: Action | str,
+        result: Any,
+        now: float,
+        rules: Sequence[ErrorRule] = (),
+        judge: Judge = judge_alone,
     ) -> list[Input]:
-        """What a host's result of an action amounts to. An `Action` brings its notes along."""
+        """What a host's result of an action amounts to. An `Action` brings its notes along.
+
+        `judge` says whether a failure is the service's. By default it knows only this run.
+        """
         id = action.id if isinstance(action, Action) else action
         if id == resumption(self.run):
             return [Resumed()]
@@ -251,7 +262,6 @@ class Session:
             if self._is_overdue(id, now):
                 result = interpret.Overdue()
         *notes, report = self._execution(done, unit, (), rules).finish(result, now).reports
-        judge = self.services.judge if self.services else judge_alone
         return [*notes, judge(unit, done.attempt.key, report, now)]
 
     def hearing(self, reports: Iterable[Report]) -> Iterator[Report]:

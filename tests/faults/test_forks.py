@@ -1,16 +1,14 @@
 """A fork copies each lock as it stands, but not the thread that would release it."""
 
 import ast
+import asyncio
 import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-
 import fsm
-from fsm._drivers import aborts
 from fsm._locks import ForkSafeLock
-from fsm._services import line
+from fsm._runtime import runtime_of
 from fsm.adapters import open_store
 from support.stores import PATIENCE, forking
 
@@ -43,13 +41,15 @@ def exit_code_of_a_child(work):
     return child.exitcode
 
 
-@pytest.mark.parametrize("module", [aborts, line], ids=["aborts", "services"])
-def test_a_child_runs_though_a_thread_of_its_parent_was_in_the_middle_of_a_run(module):
-    def run():
-        flow = fsm.Workflow("flow", [fsm.Stage("a", bool, uses=fsm.Service("model"))])
-        assert fsm.run(flow, open_store("memory:")).status == "done"
+def test_a_child_runs_though_a_thread_of_its_parent_was_in_the_middle_of_a_run():
+    store = open_store("memory:")
+    flow = fsm.Workflow("flow", [fsm.Stage("a", bool, uses=fsm.Service("model"), timeout=60)])
 
-    with held_by_another_thread(module._lock):
+    def run():
+        assert asyncio.run(fsm.arun(flow, store)).status == fsm.run(flow, store).status == "done"
+
+    run()  # so that there are threads for the child to lack
+    with held_by_another_thread(runtime_of(store).lock):
         assert exit_code_of_a_child(run) == 0
 
 

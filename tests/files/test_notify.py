@@ -56,7 +56,7 @@ def test_a_channel_that_fails_is_shown_until_it_has_been_told(clock):
 
 
 def test_status_says_that_a_driver_died_before_telling(monkeypatch):
-    monkeypatch.setattr("fsm._drivers.driver.notice_due", lambda run: None)
+    monkeypatch.setattr("fsm._drivers.notifying.notice_due", lambda run: None)
     invoke("run", flow_with("'true'"), "--id", "r", code=3)
 
     assert "Nobody has been notified yet" in invoke("status", "r").stdout

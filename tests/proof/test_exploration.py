@@ -26,7 +26,7 @@ import yaml
 
 from fsm._machine import changes, decide, guards
 from fsm._machine.inputs import Checked, Failed, Produced
-from fsm._machine.table import ROWS, RULES
+from fsm._machine.table import LOGGED, RULES
 from support.explorer import CounterExample, Explorer
 from support.small_workflows import OPTIONS, WORKFLOWS
 
@@ -65,7 +65,7 @@ def test_every_reachable_state_keeps_every_promise(name):
 
 @pytest.mark.slow
 def test_between_them_the_workflows_fire_every_row():
-    assert set().union(*(explored(name)[3] for name in WORKFLOWS)) == RULES
+    assert set().union(*(explored(name)[3] for name in WORKFLOWS)) == LOGGED
 
 
 def test_the_page_has_the_totals():
@@ -76,7 +76,7 @@ def test_the_page_has_the_totals():
 @pytest.fixture
 def sabotage(monkeypatch):
     def replace(rule, **fields):
-        monkeypatch.setitem(ROWS, rule, attrs.evolve(ROWS[rule], **fields))
+        monkeypatch.setitem(RULES, rule, attrs.evolve(RULES[rule], **fields))
         decide._machine.cache_clear()
 
     yield replace

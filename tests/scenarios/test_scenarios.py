@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 
 import fsm
-from fsm._machine.table import RULES
+from fsm._machine.table import LOGGED
 from fsm._views.transitions import transitions_in
 from support.engines import StoreEngine, awaited
 from support.scenarios import load_scenarios, play
@@ -40,7 +40,7 @@ def test_scenario(scenario, drive, any_store, clock):
 
 def test_every_row_of_the_table_is_fired_by_a_scenario():
     """A scenario passes only if the rules that it names do fire, so the names are enough."""
-    assert {rule for scenario in SCENARIOS for rule in scenario.rules} == RULES - UNSCRIPTED
+    assert {rule for scenario in SCENARIOS for rule in scenario.rules} == LOGGED - UNSCRIPTED
 
 
 def test_no_two_scenarios_share_a_name():

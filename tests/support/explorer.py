@@ -80,6 +80,7 @@ def clone(run):
         unchanging = [*run.values.values(), *(effect.begun for effect in run.effects.values())]
         unchanging += (unit.history for unit in units(run))
         paths = {id(past): [] for unit in units(run) for past in (unit.path, unit.moved)}
+        paths[id(run.events)] = []
         return copy.deepcopy(run, plans | paths | {id(each): each for each in unchanging})
     twins = {unit: copy.copy(unit) for unit in units(run)}
     twins[None] = None
@@ -90,6 +91,7 @@ def clone(run):
         twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
         twin.dependents = tuple(twins[task] for task in unit.dependents)
     other = copy.copy(run)
+    other.events = []
     other.busy = {twins[unit]: None for unit in run.busy}
     for twin in filter(None, twins.values()):
         twin.run, twin.roster, twin.owed_order = other, list(twin.tasks.values()), []

@@ -54,7 +54,7 @@ def test_a_channel_that_fails_changes_nothing_and_alone_is_tried_again(memory, c
 def test_a_worker_tells_what_a_driver_died_before_telling(memory, monkeypatch):
     told = []
     with monkeypatch.context() as patch:
-        patch.setattr("fsm._drivers.driver.notice_due", lambda run: None)
+        patch.setattr("fsm._drivers.notifying.notice_due", lambda run: None)
         state = fsm.run(flow := approval(told.append), memory)
     assert told == []
 
@@ -85,7 +85,7 @@ def test_a_channel_may_answer_at_once(memory):
 
 
 def test_a_channel_that_hangs_is_given_up(memory, monkeypatch, caplog):
-    monkeypatch.setattr("fsm._drivers.telling.TIMEOUT", 0.01)
+    monkeypatch.setattr("fsm._drivers.notifying.TIMEOUT", 0.01)
 
     async def hang(_):
         await asyncio.Event().wait()

@@ -72,7 +72,7 @@ def test_a_skipped_last_stage_leaves_the_branch_even_if_the_worktree_is_gone(sta
 def test_status_does_not_offer_a_branch_that_has_skipped_work(start, monkeypatch):
     start({"run": "touch b", "approval": "after"}, code=3)
     with open_store(".fsm/runs.db") as store, monkeypatch.context() as elsewhere:
-        elsewhere.setattr("fsm._drivers.workspace.workspace_adapters", [])
+        elsewhere.setattr("fsm._drivers.edits.workspace_adapters", [])
         fsm.resolve(store, "r", "skip")
     status = invoke("status", "r").stdout
 

@@ -1,10 +1,9 @@
-"""Telling a workflow's channels of an escalation, at least once.
+"""Notifying a workflow's channels of an escalation, at least once.
 
-The log says who has been told. The run is not held meanwhile, so it can be answered at once.
+The log says which have been notified. The run is not held meanwhile, so it can be answered at once.
 """
 
-import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from hashlib import sha256
 
@@ -15,41 +14,45 @@ from .._define.attempt import Attempt
 from .._define.declaring import Channel
 from .._define.workflow import Workflow, is_async
 from .._errors import Error, RefusedError, RunBusyError
-from .._log.chain import read_run
 from .._log.repository import Repository
 from .._machine.activity import notice_due, round_due
 from .._machine.inputs import Told
 from .._machine.state import Run
+from .._procedures import Do, Nap, Procedure
 from .._session.interpret import Overdue
 from .._views.notice import Via
 from .._views.state import Escalation, escalation_of
 from .._views.transitions import logger
-from .concurrent import AsyncRuntime, call
+from .executor import call
 from .journal import Journal
 
 TIMEOUT = 30.0  # seconds for one call of a channel
-_PAUSES = 0.0, 0.5, 2.0  # before each try
+_PAUSES = 0.5, 2.0  # between tries
 
 
-async def tell(workflow: Workflow, store: Repository, run_id: str) -> None:
-    """Does what is due, and raises nothing: what fails stays due."""
-    offload, held, runs = AsyncRuntime([], store).offload, ExitStack(), []
+def notifying(journal: Journal) -> Procedure | None:
+    """What sends the notifications that may be due. It raises nothing: what fails stays due."""
+    if not journal.session.exists or notice_due(journal.run) is None:
+        return None
+    return _notify_and_record(journal.session.workflow, journal.store, journal.run_id)
 
-    def begin() -> None:
-        held.enter_context(store.hold(f"telling {sha256(run_id.encode()).hexdigest()}"))
-        runs.append(read_run(store, run_id))
 
+def _notify_and_record(workflow: Workflow, store: Repository, run_id: str) -> Procedure:
+    journal, held = Journal(store, run_id), ExitStack()
+    one_sender = f"telling {sha256(run_id.encode()).hexdigest()}"
     try:
-        await offload(begin)
+        yield journal.block(lambda: held.enter_context(store.hold(one_sender)))
+        run = (yield journal.block(journal.refresh)).run
         via = Via(options=("--store", store._location)) if store._location else None
-        if _is_owed(runs[0]) and (told := await notify(workflow, runs[0], via)):
-            await offload(partial(_record, store, run_id, told))
-    except RunBusyError:
-        pass  # another process is telling, or the run has been answered
+        if _is_owed(run) and (sent := (yield Do(partial(notify, workflow, run, via)))):
+            yield from journal.hold_when_free(held)
+            yield journal.block(lambda: journal.commit(lambda: [sent] * journal.session.exists))
+    except (RunBusyError, RefusedError):
+        pass  # another process is notifying, or the run has been answered
     except Error as error:
         logger.warning("could not record who was told of run %r: %s", run_id, error)
     finally:
-        await offload(held.close)
+        yield journal.block(held.close)
 
 
 def _is_owed(run: Run) -> bool:
@@ -60,6 +63,8 @@ def _is_owed(run: Run) -> bool:
 
 async def notify(workflow: Workflow, run: Run, via: Via | None) -> Told | None:
     """Calls the channels that are owed it, and says which failed."""
+    import asyncio
+
     if not (escalation := escalation_of(run)):
         return None
     escalation = evolve(escalation, via=via)
@@ -77,22 +82,17 @@ async def _send(channel: Channel, number: int, escalation: Escalation) -> bool:
         return await channel(escalation)  # type: ignore[misc]
 
     handler = awaited if is_async(channel) else lambda _: channel(escalation)
-    for pause in _PAUSES:
-        if pause:
-            await asyncio.sleep(clock.current.time_to((now := clock.now()) + pause, now))
-        result = await call(handler, Attempt(stage="notify", timeout=TIMEOUT))
+    for pause in *_PAUSES, None:
+        result = await call(handler, Attempt(stage="notify", timeout=TIMEOUT)).awaiting()
         if not isinstance(result, BaseException):
             return True
         if isinstance(result, Overdue):
             result = TimeoutError(f"no answer within {TIMEOUT:g} s")
             break
+        if pause:
+            await Nap(clock.current.time_to((now := clock.now()) + pause, now)).awaiting()
     why = _classify.clean(f"{type(result).__name__}: {result}")
     logger.warning(
         "notify channel %d was not told of run %r: %s", number + 1, escalation.run_id, why
     )
     return False
-
-
-def _record(store: Repository, run_id: str, told: Told) -> None:
-    with Journal(store, run_id).hold() as journal, suppress(RefusedError):  # answered meanwhile
-        journal.commit(lambda: [told] if journal.session.exists else [])
