@@ -22,7 +22,7 @@ _HOMES = {
     "_machine.inputs": "Rating",
     "_machine.policy": "Policy Recipe",
     "_machine.state": "Setback",
-    "_machine.vocabulary": "Choice Kind Outcome Recipient Role Signal State Status Tactic",
+    "_machine.vocabulary": "Activity Choice Kind Outcome Recipient Role Signal State Status Tactic",
     "_results": "ApprovalNeeded Output Pause StageError Verdict",
     "_session.actions": "Action",
     "_drivers.finding": "find",
@@ -102,6 +102,7 @@ if TYPE_CHECKING:
     from ._machine.service import Service as Service
     from ._machine.state import Setback as Setback
     from ._machine.vocabulary import (
+        Activity as Activity,
         Choice as Choice,
         Kind as Kind,
         Outcome as Outcome,

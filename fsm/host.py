@@ -16,8 +16,6 @@ _HOMES = {
     "_session.execution": "definition_of Finished",
     "_drivers.journal": "Journal",
     "_log.chain": "read_run",
-    "_drivers.api": "run_id_or_new",
-    "_drivers.termination": "sigterm_exits",
     "_log.repository": "check_store",
     "_drivers.presence": "workers_of",
     "_services.access": "Services",
@@ -48,7 +46,6 @@ _HOMES = {
     "_values": "NotData bytes_as_json copy to_data",
     "_limits": "LATE_EFFECT MAX_DEPTH MAX_NESTING MAX_STAGES MAX_VALUE",
     "_classify": "CommandError clean redact signal_name telling_lines",
-    "_machine.policy": "RECIPES",
     # Showing a run
     "_machine.state": "Run Unit",
     "_machine.queries": "family item_of lineage speaker",
@@ -69,13 +66,9 @@ _HOMES = {
     "_views.recovery": "stuck_agent_message",
     "_views.text": "counted visible",
     "_views.reports.state_text": "StateText",
-    "_views.diagrams.blocks": "refresh",
     # Recorded runs
     "_views.replay.recording": "Recording",
-    "_views.replay.api": "replay_recording",
-    "_views.replay.keeping": "import_run prune",
-    "_views.replay.survey": "survey",
-    "_watchdog.audit": "Finding findings_in",
+    "_watchdog.audit": "findings_in",
 }
 
 if TYPE_CHECKING:
@@ -103,7 +96,6 @@ if TYPE_CHECKING:
         is_async as is_async,
         with_handlers as with_handlers,
     )
-    from ._drivers.api import run_id_or_new as run_id_or_new
     from ._drivers.edits import (
         output_file_of as output_file_of,
         run_ended as run_ended,
@@ -124,7 +116,6 @@ if TYPE_CHECKING:
     )
     from ._drivers.plugs import workspace_adapters as workspace_adapters
     from ._drivers.presence import workers_of as workers_of
-    from ._drivers.termination import sigterm_exits as sigterm_exits
     from ._limits import (
         LATE_EFFECT as LATE_EFFECT,
         MAX_DEPTH as MAX_DEPTH,
@@ -148,7 +139,6 @@ if TYPE_CHECKING:
     )
     from ._machine.meaning import Meaning as Meaning
     from ._machine.output_paths import output_path as output_path
-    from ._machine.policy import RECIPES as RECIPES
     from ._machine.queries import (
         family as family,
         item_of as item_of,
@@ -183,16 +173,12 @@ if TYPE_CHECKING:
         stopped_parts as stopped_parts,
     )
     from ._views.batches import LARGE_BATCH as LARGE_BATCH, Batch as Batch, standing as standing
-    from ._views.diagrams.blocks import refresh as refresh
     from ._views.doubts import effects_left as effects_left
     from ._views.notice import Via as Via
     from ._views.outages import outages as outages
     from ._views.printed import Printed as Printed, read_printed as read_printed
     from ._views.recovery import stuck_agent_message as stuck_agent_message
-    from ._views.replay.api import replay_recording as replay_recording
-    from ._views.replay.keeping import import_run as import_run, prune as prune
     from ._views.replay.recording import Recording as Recording
-    from ._views.replay.survey import survey as survey
     from ._views.reports.headline import Headline as Headline, headline as headline
     from ._views.reports.page import page_templates as page_templates
     from ._views.reports.state_text import StateText as StateText
@@ -205,7 +191,7 @@ if TYPE_CHECKING:
     )
     from ._views.text import counted as counted, visible as visible
     from ._views.transitions import Level as Level, transitions_in as transitions_in
-    from ._watchdog.audit import Finding as Finding, findings_in as findings_in
+    from ._watchdog.audit import findings_in as findings_in
 else:
     __all__, __getattr__ = lazy_names(globals(), _HOMES)
     __all__.append("check")

@@ -69,7 +69,7 @@ def public_modules():
             parts = [
                 p for p in path.relative_to(ROOT / folder).with_suffix("").parts if p != "__init__"
             ]
-            if not any(part.startswith("_") or part == "ports" for part in parts):
+            if not any(part.startswith("_") or part in ("ports", "host") for part in parts):
                 yield ".".join(package + parts), path
 
 

@@ -38,4 +38,4 @@ def mcp(file: Path, patience: float, location: str) -> None:
     wire.reconfigure(encoding="utf-8")
     workflow = load_workflow(file)
     with open_store(location) as store:
-        asyncio.run(serve(workflow, store, wire, patience, False))
+        asyncio.run(serve(workflow, store, wire, patience))

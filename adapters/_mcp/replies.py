@@ -91,14 +91,14 @@ def _every_stage(stages: Iterable[Stage]) -> Iterator[Stage]:
 
 def _assignment(action: Action, workflow: Workflow) -> dict[str, Any]:
     attempt = action.attempt
-    defined = _definition(workflow, attempt.address)
+    defined = _definition(workflow, Address(attempt.stage, attempt.task))
     told = "instructions number revision approach tactic feedback timeout assignee inputs item"
     item = {
         "action": action.id,
         **_place(action),
         **{name: getattr(attempt, name) for name in f"{told} needs output previous key".split()},
         "guidance": _guidance(attempt),
-        "returns": attempt.returns,
+        "returns": attempt._schema,
         "checks": (defined._plan.item or defined._plan).checks if defined else (),
         "criteria": [_criterion(check) for check in defined.verify] if defined else [],
         "history": [as_json(setback) for setback in attempt.history],

@@ -61,9 +61,7 @@ def _text(text: str) -> types.TextContent:
     return types.TextContent(text=text.encode(errors="replace").decode())
 
 
-async def serve(
-    workflow: Workflow, store: Repository, wire: TextIO, patience: float, whole: bool = False
-) -> None:
+async def serve(workflow: Workflow, store: Repository, wire: TextIO, patience: float) -> None:
     """Serves until stdin closes. `wire` is the real stdout, which nothing else may write to."""
     runs = tools.ServedRuns(workflow, store, patience)
     server = server_for(workflow, runs)

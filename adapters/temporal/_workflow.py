@@ -274,7 +274,7 @@ class RunWorkflow:
         if not (action and action in self._run.open):
             return "notify" if action == protocol.TELL else "compare the workflow"
         opened = self._run.action(action)
-        return f"{opened.role} {opened.attempt.address!s:.40}"
+        return f"{opened.role} {opened.attempt.stage:.40}"
 
 
 async def _sleep_until(until: float) -> None:

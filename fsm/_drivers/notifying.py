@@ -43,7 +43,7 @@ def _notify_and_record(workflow: Workflow, store: Repository, run_id: str) -> Pr
     try:
         yield journal.block(lambda: held.enter_context(store.hold(one_sender)))
         run = (yield journal.block(journal.refresh)).run
-        via = Via(options=("--store", store._location)) if store._location else None
+        via = Via(options=("--store", store.public_location)) if store.public_location else None
         if _is_owed(run) and (sent := (yield Do(partial(notify, workflow, run, via)))):
             yield from journal.hold_when_free(held)
             yield journal.block(lambda: journal.commit(lambda: [sent] * journal.session.exists))

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _clock as clock
 from .._errors import RunBusyError, RunNotFoundError
-from .._machine.activity import details_of
+from .._machine.activity import summary_of
 from .._machine.inputs import Input, Report
 from .._machine.service import Held
 from .._machine.vocabulary import Status
@@ -32,7 +32,7 @@ class Visit(Driver):
             raise RunNotFoundError(f"run {self._session.run_id!r} has been deleted")
         if (run := self._session.run).hosted:
             raise RunBusyError(f"run {run.run_id!r} is busy: a host steps it")
-        self._may_have_a_turn = details_of(run).service is not None
+        self._may_have_a_turn = summary_of(run).service is not None
         return super()._opening(inputs) if run.status is Status.RUNNING else ((), ())
 
     def _due(self) -> Procedure:
