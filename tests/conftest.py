@@ -1,3 +1,4 @@
+import compileall
 import os
 
 import pytest
@@ -11,6 +12,13 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 os.environ.pop("FSM_STORE", None)
+
+
+def pytest_configure(config):
+    """Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these anew."""
+    if not hasattr(config, "workerinput"):
+        for folder in "fsm", "adapters", "bench", "tests/support":
+            compileall.compile_dir(config.rootpath / folder, quiet=2)
 
 
 @pytest.fixture
