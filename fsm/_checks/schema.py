@@ -15,7 +15,7 @@ from referencing.jsonschema import DRAFT202012
 from .._arguments import several
 from .._errors import DefinitionError
 from .._values.documents import document_in
-from .._values.rebuilding import Misfit, misfit
+from .._values.misfits import Misfit, misfit
 
 _ABOUT_TEXT = {"type", "enum", "maxLength", "pattern", "format"}
 

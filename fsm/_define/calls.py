@@ -14,8 +14,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from .._errors import DefinitionError
-from .._values import NotData, bytes_as_json, check_kept, models, to_data
-from .._values.converting import convert
+from .._values import NotData, bytes_as_json, check_kept, models, restore, to_data
 from .._values.hints import UNIONS
 from .._values.records import (
     COLLECTIONS,
@@ -166,7 +165,7 @@ def typed(data: Any, hint: Any, what: str) -> Any:
     if data is None or is_data(hint):
         return data
     try:
-        return convert(data, hint)
+        return restore(data, hint)
     except Exception as error:
         raise DefinitionError(f"{what} does not fit {hint!r}: {error}") from error
 
@@ -174,4 +173,4 @@ def typed(data: Any, hint: Any, what: str) -> Any:
 def check_result(value: Any, hint: Any) -> None:
     """Raises `NotData` if `typed` would silently give the caller another value than this one."""
     if value is not None and not is_data(hint):
-        check_kept(value, to_data(value, "the result"), hint, "the result", read=convert)
+        check_kept(value, to_data(value, "the result"), hint, "the result", read=restore)

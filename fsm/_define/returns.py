@@ -14,6 +14,7 @@ from .._errors import DefinitionError
 from .._values import Misfit, NotData, copy, rebuild, to_data
 from .._values.describing import schema_of
 from .._values.documents import document_in, without_thoughts
+from .._values.hints import Fit
 from .calls import hashed
 
 __all__ = ["Misfit", "Shape", "shape_of"]
@@ -128,7 +129,7 @@ def _label(hint: Any) -> str:
 def read_as(output: Any, hint: Any) -> Any:
     """For a reader who wants a part of an output, and so is lenient."""
     try:
-        return Shape("", {}, partial(rebuild, shape=hint, lenient=True))._read(output)[1]
+        return Shape("", {}, partial(rebuild, shape=hint, fit=Fit.LENIENT))._read(output)[1]
     except Misfit:
         if hasattr(hint, "model_validate_json"):  # callers catch a Pydantic model's own error
             with suppress(Misfit):

@@ -1,12 +1,13 @@
 """Users' values as JSON data, so that a value is the same live as after a restart.
 
 A value is kept whole or refused. `to_data` makes the stored form, `copy` gives a reader what was
-stored, and `rebuild` makes a declared type of that.
+stored, and `rebuild` makes a declared type of that. cattrs converts: see `records.built_in` for
+writing and `structuring` for reading. Pydantic converts its own models (`models`).
 """
 
-from .data import NotData, OverLimit, check_kept, copy, to_data
+from .data import NotData, OverLimit, check_kept, copy, rebuild, restore, to_data
 from .documents import read_json
-from .rebuilding import Misfit, rebuild
+from .misfits import Misfit
 from .tagging import as_json, bytes_as_json
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "copy",
     "read_json",
     "rebuild",
+    "restore",
     "to_data",
 ]

@@ -1,14 +1,13 @@
 """The JSON Schema of a type that `rebuild` can make."""
 
 import json
-from collections.abc import Mapping
-from enum import Enum
 from inspect import signature
 from types import NoneType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from .._errors import DefinitionError
 from . import hints
+from .hints import Form
 from .records import built_in
 
 Schema = dict[str, Any]
@@ -43,7 +42,7 @@ class _Describer:
     def describe(self, hint: Any, field: str) -> Schema:
         if not hints.is_alias(hint):
             hint = hints.bare(hint)
-            if hints.is_pydantic(hint) or hints.declared_fields(hint) is None:
+            if hints.form_of(hint) is not Form.RECORD:
                 return self._describe(hint, field)
         if hint in self._under_way:
             name = self._names.setdefault(hint, f"{hint.__name__}{len(self._names) + 1}")
@@ -58,26 +57,25 @@ class _Describer:
 
     def _describe(self, hint: Any, field: str) -> Schema:
         kind = get_origin(hint) or hint
-        if hint is Any:
-            return {}
-        if hints.is_pydantic(hint):
-            return self._by_pydantic(hint, field)
-        if kind in hints.UNIONS:
-            return {"anyOf": [self.describe(arm, field) for arm in get_args(hint)]}
-        if kind is Literal or (isinstance(kind, type) and issubclass(kind, Enum)):
-            return {"enum": [built_in(option) for option in get_args(hint) or hint]}
-        if not isinstance(kind, type):
-            raise _refusal(hint, field)
-        if kind in hints.SEQUENCES:
-            return self._array(hint, field)
-        if (fields := hints.declared_fields(hint)) is not None:
-            return self._record(kind, fields)
-        if issubclass(kind, Mapping):
-            return self._mapping(hint, field)
-        if form := hints.text_format(kind):
-            return {"type": "string", "format": form}
-        if base := next((base for base in _SCALARS if issubclass(kind, base)), None):
-            return dict(_SCALARS[base])
+        match hints.form_of(hint):
+            case Form.ANY:
+                return {}
+            case Form.PYDANTIC:
+                return self._by_pydantic(hint, field)
+            case Form.UNION:
+                return {"anyOf": [self.describe(arm, field) for arm in get_args(hint)]}
+            case Form.CHOICE:
+                return {"enum": [built_in(option) for option in get_args(hint) or hint]}
+            case Form.ARRAY:
+                return self._array(hint, field)
+            case Form.RECORD:
+                return self._record(kind, hints.declared_fields(hint) or {})
+            case Form.MAPPING:
+                return self._mapping(hint, field)
+            case Form.TEXT:
+                return {"type": "string", "format": hints.text_format(kind)}
+            case Form.SCALAR:
+                return dict(_SCALARS[hints.scalar_base(kind)])
         raise _refusal(hint, field)
 
     def _array(self, hint: Any, field: str) -> Schema:

@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import Factory, define
 
-from .rebuilding import Misfit
+from .misfits import Misfit
 
 _THOUGHT_ENDS = r"</think(?:ing)?>"
 _IN_PROSE = re.compile(

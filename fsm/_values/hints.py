@@ -4,10 +4,11 @@ import dataclasses
 import typing
 from collections import abc, deque
 from datetime import date, datetime, time
+from enum import Enum, auto
 from functools import cache, lru_cache
 from pathlib import PurePath
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 import attrs
 
@@ -26,6 +27,56 @@ SEQUENCES: dict[Any, Any] = {
 _WRAPPERS = Annotated, typing.Final, typing.Required, typing.NotRequired
 _FORMATS = {datetime: "date-time", date: "date", time: "time", PurePath: "path"}
 _FORMATS_BY_NAME = {"uuid.UUID": "uuid", "decimal.Decimal": "decimal"}  # to spare the imports
+
+
+class Fit(Enum):
+    """How closely data must match a type."""
+
+    EXACT = auto()
+    # Unknown keys are left out, and numbers and their text stand for each other.
+    LENIENT = auto()
+    # Also, `None` stays as it is, as does a scalar that converting would change, such as 2.9 for an
+    # `int`. This is for a function's own values, which nothing holds to their annotations.
+    STORED = auto()
+
+
+class Form(Enum):
+    """How a type is written in JSON."""
+
+    ANY = auto()
+    PYDANTIC = auto()
+    UNION = auto()
+    CHOICE = auto()  # an enum or a `Literal`
+    ARRAY = auto()
+    RECORD = auto()  # see `declared_fields`
+    MAPPING = auto()
+    TEXT = auto()  # see `text_format`
+    SCALAR = auto()
+    OTHER = auto()  # it cannot be
+
+
+def form_of(hint: Any) -> Form:
+    """For a hint that is `bare`."""
+    kind = get_origin(hint) or hint
+    if hint is Any:
+        return Form.ANY
+    if is_pydantic(hint):
+        return Form.PYDANTIC
+    if kind in UNIONS:
+        return Form.UNION
+    if kind is Literal or isinstance(kind, type(Enum)):
+        return Form.CHOICE
+    if not isinstance(kind, type):
+        return Form.OTHER
+    if kind in SEQUENCES:
+        return Form.ARRAY
+    if declared_fields(hint) is not None:
+        return Form.RECORD
+    if issubclass(kind, abc.Mapping):
+        return Form.MAPPING
+    if text_format(kind):
+        return Form.TEXT
+    return Form.SCALAR if scalar_base(kind) else Form.OTHER
 
 
 class Field(NamedTuple):
@@ -92,10 +143,16 @@ def _is_hashable(hint: Any) -> bool:
     return True
 
 
-def text_format(kind: type) -> str | None:
-    """The name of the format, for a class that is written as text."""
+def text_format(kind: type) -> str:
+    """The name of the format, for a class that is written as text. Otherwise empty."""
     known = (name for base, name in _FORMATS.items() if issubclass(kind, base))
-    return next(known, _FORMATS_BY_NAME.get(full_name(kind)))
+    return next(known, _FORMATS_BY_NAME.get(full_name(kind), ""))
+
+
+def scalar_base(kind: type) -> Any:
+    """The built-in scalar type that a class is or extends, if any."""
+    bases = bool, int, float, str, bytes, NoneType
+    return next((base for base in bases if issubclass(kind, base)), None)
 
 
 def is_typed_dict(kind: Any) -> bool:

@@ -10,7 +10,7 @@ from . import hints, models
 from .records import (
     COLLECTIONS,
     SCALARS,
-    Place,
+    KeyPath,
     converted,
     fields_of,
     is_model,
@@ -19,7 +19,7 @@ from .records import (
     state_of,
 )
 
-Loss = tuple[str, Place]  # what is lost, and where
+Loss = tuple[str, KeyPath]  # what is lost, and where
 Read = Callable[[Any, Any], Any]  # makes a declared type of data
 
 _PLAIN = *SCALARS, bytes, list, dict
@@ -27,7 +27,7 @@ _NOT_KEPT = "a part that would not come back the same (is it private, excluded o
 
 
 def first_loss(value: Any, data: Any, hint: Any, read: Read) -> Loss | None:
-    """What a reader who rebuilds `data` as `hint` would silently get in place of `value`.
+    """What a reader who rebuilds `data` as `hint` would silently get in path of `value`.
 
     If it cannot be rebuilt, that reader gets an error, so it is enough that `data` holds it all.
     """
@@ -40,13 +40,13 @@ def first_loss(value: Any, data: Any, hint: Any, read: Read) -> Loss | None:
 
 def secret_in(model: Any, data: Any, *, masked_too: bool) -> Loss | None:
     """A secret that the model's `data` shows in clear or, if `masked_too`, as asterisks."""
-    secrets = [(place, leaf) for place, leaf in leaves(model) if is_secret(leaf)]
+    secrets = [(path, leaf) for path, leaf in leaves(model) if is_secret(leaf)]
     shown = "\0".join(_text(leaf) for _, leaf in leaves(data)) if secrets else ""
-    for place, secret in secrets:
+    for path, secret in secrets:
         clear = {_text(part) for _, part in leaves(secret.get_secret_value())} - {""}
         masked = masked_too and clear and str(secret) in shown
         if masked or any(part in shown for part in clear):
-            return f"a secret ({type(secret).__name__}), which is never stored", place
+            return f"a secret ({type(secret).__name__}), which is never stored", path
     return None
 
 
@@ -54,37 +54,37 @@ def _text(leaf: Any) -> str:
     return leaf.decode(errors="replace") if isinstance(leaf, bytes) else str(leaf)
 
 
-def _differences(old: Any, new: Any, place: Place, hint: Any, dumped: bool) -> Iterator[Loss]:
+def _differences(old: Any, new: Any, path: KeyPath, hint: Any, dumped: bool) -> Iterator[Loss]:
     """`hint` is the type of the field that holds `old`, and `dumped` that Pydantic wrote it."""
     if type(old) in SCALARS:
         if type(new) in _PLAIN and old != new and not _is_respelled(old, new):
-            yield _NOT_KEPT, place
+            yield _NOT_KEPT, path
     elif isinstance(old, Mapping) and isinstance(new, Mapping) and len(old) == len(new):
         pairs = zip(old, new, strict=True) if old.keys() != new.keys() else ((k, k) for k in old)
         for key, same in pairs:
-            yield from _differences(old[key], new[same], (*place, key), hint, dumped)
+            yield from _differences(old[key], new[same], (*path, key), hint, dumped)
     elif isinstance(old, COLLECTIONS) and isinstance(new, COLLECTIONS) and len(old) == len(new):
         if not isinstance(old, Set) and not isinstance(new, Set):
             for index, (one, other) in enumerate(zip(old, new, strict=True)):
-                yield from _differences(one, other, (*place, index), hint, dumped)
+                yield from _differences(one, other, (*path, index), hint, dumped)
         elif isinstance(old, Set) and isinstance(new, Set) and old != new:
-            yield _NOT_KEPT, place
+            yield _NOT_KEPT, path
     elif type(old) in _PLAIN and type(new) not in _PLAIN:
-        yield from _dropped_keys(old, new, place)  # data that its declared type makes more of
+        yield from _dropped_keys(old, new, path)  # data that its declared type makes more of
     elif type(new) in _PLAIN and not _equal(old, new):
         # Where no type says otherwise, as under `Any`, a value is kept as its data.
         if new is None or type(old) in _PLAIN or _names(hint, type(old)):
-            yield _NOT_KEPT, place
+            yield _NOT_KEPT, path
         elif dumped:
-            yield from _left_out(old, new, place)
+            yield from _left_out(old, new, path)
     elif (state := state_of(old)) is None:
         if not _equal(old, new):
-            yield _NOT_KEPT, place
+            yield _NOT_KEPT, path
     elif _class_of(old) is not _class_of(new):
         was, becomes = type(old).__name__, type(new).__name__
-        yield f"a {was} that would come back as a {becomes} (declare its own class)", place
+        yield f"a {was} that would come back as a {becomes} (declare its own class)", path
     else:
-        yield from _field_differences(old, state, state_of(new) or {}, place, dumped)
+        yield from _field_differences(old, state, state_of(new) or {}, path, dumped)
 
 
 def _is_respelled(old: Any, new: Any) -> bool:
@@ -94,25 +94,25 @@ def _is_respelled(old: Any, new: Any) -> bool:
     return False
 
 
-def _dropped_keys(data: Any, new: Any, place: Place) -> Iterator[Loss]:
+def _dropped_keys(data: Any, new: Any, path: KeyPath) -> Iterator[Loss]:
     """The keys for which a dataclass has no field. A Pydantic model has its own rules for them."""
     if type(data) is list and isinstance(new, list | tuple):
         for index, (part, made) in enumerate(zip(data, new, strict=False)):
-            yield from _dropped_keys(part, made, (*place, index))
+            yield from _dropped_keys(part, made, (*path, index))
     elif type(data) is dict and not is_model(new) and (fields := fields_of(new)) is not None:
         for key, part in data.items():
             if key in fields:
-                yield from _dropped_keys(part, fields[key], (*place, key))
+                yield from _dropped_keys(part, fields[key], (*path, key))
             else:
-                yield f"a key that {type(new).__name__} has no field for", (*place, key)
+                yield f"a key that {type(new).__name__} has no field for", (*path, key)
 
 
 def _field_differences(
-    record: Any, old: dict[str, Any], new: dict[str, Any], place: Place, dumped: bool
+    record: Any, old: dict[str, Any], new: dict[str, Any], path: KeyPath, dumped: bool
 ) -> Iterator[Loss]:
     declared = _declared(record)
     for name, part in old.items():
-        inner = (*place, name)
+        inner = (*path, name)
         if name in declared and name in new:
             hint = declared[name]
             yield from _differences(part, new[name], inner, hint, dumped or is_model(record))
@@ -125,7 +125,7 @@ def _same_leaves(old: Any, new: Any) -> bool:
     ours, theirs = dict(leaves(old)), dict(leaves(new))
     if isinstance(old, Set) or type(old) is not type(new) or ours.keys() != theirs.keys():
         return _equal(old, new)
-    return all(_equal(leaf, theirs[place]) for place, leaf in ours.items())
+    return all(_equal(leaf, theirs[path]) for path, leaf in ours.items())
 
 
 def _declared(record: Any) -> dict[str, Any]:
@@ -164,10 +164,10 @@ def _plain_attributes(item: Any) -> dict[str, Any]:
     return {name: part for name, part in held.items() if type(part) in SCALARS}
 
 
-def _left_out(value: Any, data: Any, place: Place) -> Iterator[Loss]:
+def _left_out(value: Any, data: Any, path: KeyPath) -> Iterator[Loss]:
     """The parts of a value that are nowhere in what Pydantic wrote for it."""
     written = Counter(leaf for _, leaf in leaves(data))
-    for inner, leaf in leaves(value, place):
+    for inner, leaf in leaves(value, path):
         if leaf is None:
             continue
         try:

@@ -2,21 +2,23 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import date, time
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from os import PathLike, fspath
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
-Place = tuple[Any, ...]  # the keys and indexes that lead to a part of a value
+if TYPE_CHECKING:
+    from cattrs import BaseConverter
+
+KeyPath = tuple[Any, ...]  # the keys and indexes that lead to a part of a value
 
 COLLECTIONS = list, tuple, deque, Set
 SCALARS = str, int, float, bool, type(None)
-
-_WRITTEN_AS_TEXT = {"uuid.UUID", "decimal.Decimal"}  # by name, to spare the imports
 
 
 def full_name(named: Any) -> str:
@@ -26,6 +28,10 @@ def full_name(named: Any) -> str:
 def is_model(item: Any) -> bool:
     """Whether it is an instance of a Pydantic model, told without importing Pydantic."""
     return hasattr(type(item), "model_fields") and hasattr(item, "__pydantic_private__")
+
+
+def is_record(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) or attrs.has(kind)
 
 
 def is_secret(item: Any) -> bool:
@@ -66,23 +72,23 @@ def state_of(item: Any) -> dict[str, Any] | None:
 
 
 def leaves(
-    item: Any, place: Place = (), met: set[int] | None = None
-) -> Iterator[tuple[Place, Any]]:
-    """Each part of a value that has no parts, with its place.
+    item: Any, path: KeyPath = (), met: set[int] | None = None
+) -> Iterator[tuple[KeyPath, Any]]:
+    """Each part of a value that has no parts, with its path.
 
     A record is entered once, since a private attribute may lead back to it.
     """
     met = set() if met is None else met
     if type(item) in SCALARS:
-        yield place, item
+        yield path, item
     elif isinstance(item, (Mapping, *COLLECTIONS)):
         for key, part in item.items() if isinstance(item, Mapping) else enumerate(item):
-            yield from leaves(part, (*place, key), met)
+            yield from leaves(part, (*path, key), met)
     elif (state := state_of(item)) is None:
-        yield place, item
+        yield path, item
     elif id(item) not in met:
         met.add(id(item))
-        yield from leaves(state, place, met)
+        yield from leaves(state, path, met)
 
 
 def converted(data: Any, kind: Any) -> Any:
@@ -94,18 +100,44 @@ def converted(data: Any, kind: Any) -> Any:
 
 
 def built_in(item: Any) -> Any:
-    """The built-in value that `item` stands for, or `item` itself."""
-    kind = type(item)
-    if isinstance(item, Enum):
-        return item.value
-    if isinstance(item, date | time):
-        return item.isoformat()
-    if isinstance(item, PathLike):
-        return fspath(item)
-    if full_name(kind) in _WRITTEN_AS_TEXT:
-        return str(item)
-    if kind in SCALARS:
-        return item
-    if isinstance(item, str):
-        return str.__str__(item)  # its own `__str__` may give other text
-    return next((base(item) for base in (int, float) if isinstance(item, base)), item)
+    """The built-in value that `item` stands for, or `item` itself. Its parts are not converted."""
+    kind: type = type(item)
+    return item if kind in SCALARS else _hook_for(kind)(item)
+
+
+# The first that applies counts. A value goes by its own class, since it may not match its
+# annotation, and by one level, since `to_data` must stop at its limits and name the path.
+_HOOKS: list[tuple[Callable[[type], bool], Callable[[Any], Any]]] = [
+    (is_record, fields_of),
+    (lambda kind: issubclass(kind, Enum), lambda item: item.value),
+    (lambda kind: issubclass(kind, date | time), lambda item: item.isoformat()),
+    (lambda kind: issubclass(kind, PathLike), fspath),
+    (lambda kind: full_name(kind) in ("uuid.UUID", "decimal.Decimal"), str),  # spares the imports
+    (lambda kind: issubclass(kind, int), int),
+    (lambda kind: issubclass(kind, float), float),
+    (lambda kind: True, lambda item: item),
+]
+
+
+@lru_cache(512)  # the converter's own cache would keep every class alive
+def _hook_for(kind: type) -> Callable[[Any], Any]:
+    return _converter().get_unstructure_hook(kind, cache_result=False)
+
+
+@cache
+def _converter() -> "BaseConverter":
+    from cattrs import BaseConverter  # here, so that `import fsm` stays quick
+
+    converter = BaseConverter()
+    converter.register_unstructure_hook(str, _as_str)  # cattrs tries these two before any other
+    converter.register_unstructure_hook(Path, fspath)
+    for applies, hook in reversed(_HOOKS):
+        converter.register_unstructure_hook_func(applies, hook)
+    return converter
+
+
+def _as_str(item: str) -> Any:
+    """For a subclass of `str`, whose own `__str__` may give other text."""
+    if is_record(type(item)):
+        return fields_of(item)
+    return item.value if isinstance(item, Enum) else str.__str__(item)

@@ -1,4 +1,4 @@
-"""A result that release 0.1 gave back is still given back, unless that loses a part of it."""
+"""A result that is not quite of its annotation is given back, unless that loses a part of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +28,12 @@ class Order:
     note: str = None
     price: float = 0.0
     paid: bool = False
+
+
+@dataclass
+class Stock:
+    count: pydantic.PositiveInt
+    ordered: pydantic.PositiveInt | None = None
 
 
 @dataclass
@@ -81,6 +87,11 @@ def store_data(store, data):
         (tuple[str, float], (1, 1), ("1", 1.0)),
         (dict[float, int], {"1.5": 1}, {1.5: 1}),
         (Tree, Tree([Tree([])]), Tree([Tree([])])),
+        (Parcel, Parcel(None, None, None, scan="a"), Parcel(None, None, None, scan="a")),
+        (str | Cents | Order, {"count": "1", "note": 7}, Order(1, "7")),
+        (list[Stock | Order], [Order("1", paid=True)], [Order(1, paid=True)]),
+        (Stock, Stock(-1, 0), Stock(-1, 0)),
+        (tuple[str | None], [["n"]], (["n"],)),
         (object, [Cents(1)], [{"amount": 100}]),
         (object, fsm.Output(Cents(1), stage="get"), {"amount": 100}),
     ],

@@ -88,6 +88,8 @@ def misfit(returns, data):
         (Prefixed, "Prefixed", {"name": "No"}, Prefixed(name="No")),
         (list[Invoice], "list[Invoice]", '[{"total": 1}]', [Invoice(total=1)]),
         (Row, "Row", {"id": 1}, {"id": 1}),
+        (TypedDict("Odd", {"it's": int}), "Odd", {"it's": 1}, {"it's": 1}),
+        (list[Annotated[int, {}]], "list[Annotated[int, {}]]", [1], [1]),
         (Pair, "Pair", '[1, "a"]', Pair(1, "a")),
         (Sum, "Sum", {"parts": [{"parts": [], "sign": 1}]}, Sum([Product([], 1)])),
         (set[int], "set[int]", "They are [2, 1].", {1, 2}),
@@ -213,6 +215,29 @@ def test_feedback_names_each_field():
     assert 'must be one of "glad", not "sad"' in misfit(Mood, "sad")
     assert "must be an object or null, not 3" in misfit(Line | None, 3)
     assert "'name' is a required property" in misfit(SCHEMA, {})
+
+
+def test_feedback_names_each_item_and_key():
+    assert misfit(tuple[int, dict[int, str]], ["1", {"a": "b", "2": 3}]).endswith(
+        '$[0]: must be an integer, not "1"; $[1].a: must be an integer, not "a"; '
+        "$[1].2: must be a string, not 3."
+    )
+
+
+def test_a_bug_in_a_type_is_no_misfit():
+    buggy = make_dataclass("Buggy", [("it", int)], namespace={"__post_init__": lambda _: {}["it"]})
+    with pytest.raises(KeyError):
+        shape_of(TypedDict("Outer", {"it": buggy})).fit({"it": {"it": 1}})
+
+
+def test_the_order_of_a_union_counts_at_any_depth():
+    assert shape_of(list[Mood | Literal["glad"]]).build(["glad"]) == [Mood.GLAD]
+    assert shape_of(list[Literal["glad"] | Mood]).build(["glad"]) == ["glad"]
+
+
+def test_a_reader_gets_the_arm_that_leaves_out_least():
+    attempt = fsm.Attempt(output='{"parts": [], "sign": "1", "more": 0}')
+    assert attempt.output_as(Sum | Product) == Product([], 1)
 
 
 def test_feedback_is_bounded():
