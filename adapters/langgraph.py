@@ -16,10 +16,9 @@ calls inside a stage are steps. Outside a stage they are unchanged.
 """
 
 import asyncio
-import inspect
 import json
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -27,18 +26,8 @@ from typing import Any
 import attrs
 
 import fsm
-from fsm.host import (
-    Handler,
-    Journal,
-    NotData,
-    as_json,
-    check_store,
-    check_workflow,
-    copy,
-    is_async,
-    to_data,
-    with_handlers,
-)
+from fsm.host import as_json
+from fsm.ports.handle import from_data, to_data, wrap
 
 from ._extras import needs_extra
 from ._frameworks.prompts import with_schema
@@ -105,10 +94,12 @@ def node(
     them better.
     """
     flow = fsm.Workflow(work.name, [work]) if isinstance(work, fsm.Stage) else work
-    check_workflow(flow, runnable=True)
-    check_store(store)
+    fsm.Workflow.check(flow, runnable=True)
+    if not isinstance(store, fsm.Repository):
+        sort = type(store).__name__
+        raise fsm.DefinitionError(f"the store must come from open_store(), not be a {sort}")
     steps = _Node(
-        with_handlers(flow, _in_turn),
+        wrap(flow, _in_turn),
         store,
         inputs or _data_in,
         update or (lambda run: run.outputs),
@@ -149,13 +140,16 @@ class _Node:
 
     def _arguments(self, state: Any) -> dict[str, Any]:
         run_id = f"{self.flow.name:.100}-{_visit.get().id}"
-        # A resume may come with a changed state, which must not get the run refused.
-        begun = Journal(self.store, run_id).refresh(missing_ok=True).session.exists
+        try:
+            self.store.read(run_id)
+            inputs = None  # a resume may come with a changed state, which must not get it refused
+        except fsm.RunNotFoundError:
+            inputs = self.inputs(state)
         return {
             "workflow": self.flow,
             "store": self.store,
             "run_id": run_id,
-            "inputs": None if begun else self.inputs(state),
+            "inputs": inputs,
             "context": state,
             "on_transition": self.hook,
         }
@@ -195,27 +189,11 @@ def _data_in(state: Any) -> dict[str, Any]:
     fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"input": state})
     data = {}
     for name, value in fields.items():
-        with suppress(NotData):  # it is still there, in `attempt.context`
-            data[name] = copy(to_data(value, name, whole=False))
+        with suppress(fsm.DefinitionError):  # it is still there, in `attempt.context`
+            data[name] = from_data(to_data(value, name, whole=False))
     return data
 
 
-def _in_turn(handler: Handler) -> Handler:
-    @contextmanager
-    def turn(attempt: fsm.Attempt) -> Iterator[None]:
-        with _visit.get().turn_of(attempt):
-            yield
-
-    async def awaited(attempt: fsm.Attempt, result: Awaitable[Any]) -> Any:
-        with turn(attempt):
-            return await result
-
-    def plain(attempt: fsm.Attempt) -> Any:
-        with turn(attempt):
-            result = handler(attempt)
-        return awaited(attempt, result) if inspect.isawaitable(result) else result
-
-    async def coroutine(attempt: fsm.Attempt) -> Any:
-        return await plain(attempt)
-
-    return coroutine if is_async(handler) else plain
+def _in_turn(attempt: fsm.Attempt, call: Any) -> Generator[Any, Any, Any]:
+    with _visit.get().turn_of(attempt):
+        return (yield from call)

@@ -18,12 +18,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsm import Kind, StageError, Watchdog
+from fsm.ports.handle import Recorder
 
 from ._extras import needs_extra
 from ._frameworks import answers
 from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool
 from ._frameworks.prompts import with_schema
-from ._frameworks.recording import Calls, one_try
+from ._frameworks.recording import Calls
 
 with needs_extra("pydantic-ai"):
     from pydantic import ValidationError
@@ -178,7 +179,7 @@ class _Watch(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
     ) -> Any:
         async def run() -> Any:
-            with one_try():
+            with Recorder.one_try():
                 return await handler(args)
 
         return await self.watchdog.acall(call.tool_name, call.args, run, passing=_CONTROL_FLOW)

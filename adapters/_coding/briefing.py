@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from fsm import Attempt, guidance
-from fsm.host import judging_prompt, lineage, paragraphs, quoted
+from fsm.host import lineage
+from fsm.ports.handle import quoted
 
-from .._frameworks.prompts import TASKS, with_schema
+from .._frameworks.prompts import TASKS, judging_prompt, paragraphs, with_schema
 from .._shell.context import earlier_output, unit_of
 from .._shell.folder import move_of
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsm import Advice, Attempt, Kind, StageError, Watchdog
-from fsm.host import as_text, redact
+from fsm.ports.handle import as_text, redact
 
 from .._transcripts.entries import Request, Result
 from .program import Program

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from uuid import uuid4
 
 from fsm import Kind, StageError
-from fsm.host import as_text, now
+from fsm.ports.drive import now
+from fsm.ports.handle import as_text
 
 from .._frameworks.prices import Use
 from .._transcripts.claude import ANTHROPIC

@@ -13,7 +13,7 @@ from glob import escape
 from itertools import pairwise
 from pathlib import Path
 
-from fsm.host import as_text
+from fsm.ports.handle import as_text
 
 from .._frameworks.prices import Use
 from .._transcripts.agents import CODEX_EXEC

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fsm import Attempt, DefinitionError, Kind, Rating, Role, StageError, Verdict
+from fsm.ports.handle import Recorder
 
 from .._frameworks.prompts import Prompt, Review, Scores, text_of
 from . import briefing
@@ -54,8 +55,7 @@ class Agent:
 
     async def __call__(self, attempt: Attempt) -> Any:
         task = text_of(self._prompt, attempt)
-        action = attempt._ledger and attempt._ledger.unit.action
-        match action.role if action else Role.WORK:
+        match attempt.role:
             case Role.CHECK | Role.REVIEW:
                 said = await self._judgement(attempt, task, Review, _Review)
                 reason, marginal = said.reason or "", bool(said.marginal)
@@ -78,11 +78,11 @@ class Agent:
 
     async def _ask(self, attempt: Attempt, task: str, prompt: str, judging: bool = False) -> str:
         # Checks share a key, and one handler may ask several agents.
-        place = sha256(ascii([attempt.key, self.__name__, task]).encode()).hexdigest()[:24]
-        place = attempt._ledger.number(place) if attempt._ledger else place
+        id = sha256(ascii([attempt.key, self.__name__, task]).encode()).hexdigest()[:24]
+        id = recorder.number(id) if (recorder := Recorder.of(attempt)) else id
 
         async def start(*, fresh: bool) -> str:
-            session = Session(attempt, place, self._sort, self._args, fresh=fresh)
+            session = Session(attempt, id, self._sort, self._args, fresh=fresh)
             answer = await session.answer(self._command, self._folder, prompt)
             session.calls.check_allowed(answer, judging=judging)
             return answer

@@ -4,17 +4,16 @@ The log has a note of its id and of how much of its use is counted. So a later e
 same work resumes it, and pays only for what is new.
 """
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from fsm import Attempt, Kind, StageError
-from fsm.host import CommandError, as_text
+from fsm.ports.handle import CommandError, Recorder, as_text, blocking, read_json
 
 from .._shell.context import as_bytes
 from .._shell.handlers import run_for
 from .._shell.process import Ended
-from .._shell.threads import uninterrupted
 from .._transcripts.entries import Request, Result
 from .briefing import GO_ON
 from .calls import Calls
@@ -29,14 +28,15 @@ class SessionGone(Exception):
 
 
 class Session:
-    """One start of the program. `place` tells this agent's work from any other of the stage."""
+    """One start of the program. `call` tells this agent's work from any other of the stage."""
 
     def __init__(
-        self, attempt: Attempt, place: str, sort: type[Program], args: Sequence[str], *, fresh: bool
+        self, attempt: Attempt, call: str, sort: type[Program], args: Sequence[str], *, fresh: bool
     ) -> None:
-        notes = (data for topic, data in reversed(attempt._notes.earlier) if topic == TOPIC)
-        note = None if fresh else next((data for data in notes if data["place"] == place), None)
-        self._attempt, self._place, self._resumed = attempt, place, note is not None
+        notes = [data for data in attempt.notes(TOPIC) if data["place"] == call]
+        note = notes[-1] if notes and not fresh else None
+        self._attempt, self._call, self._resumed = attempt, call, note is not None
+        self._recorder = Recorder.of(attempt)
         self._noted: str | None = note["id"] if note else None
         self._counted = Spent(note["cost"], note["tokens"]) if note else Spent()
         self._headway: int = note["headway"] if note else 0  # starts that got further, then failed
@@ -47,8 +47,8 @@ class Session:
     async def answer(self, command: Sequence[str], folder: Path, prompt: str) -> str:
         """The agent's final message. Raises its failure."""
         words, stdin = [*command, *self.program.arguments()], GO_ON if self._resumed else prompt
-        await uninterrupted(load_prices)
-        await uninterrupted(self._save)
+        await blocking(load_prices)
+        await blocking(self._save)
         try:
             ended = await run_for(
                 self._attempt, words, folder, lambda _: as_bytes(stdin), self._on_line
@@ -61,13 +61,13 @@ class Session:
             return self.program.answer or ""
         if self._resumed and self.program.no_session in f"{error}\n{ended.stderr}":
             raise SessionGone
-        await uninterrupted(self._note_headway)
+        await blocking(self._note_headway)
         raise error
 
     def _on_line(self, line: str) -> str | None:
         try:
-            event = json.loads(line)
-        except (ValueError, RecursionError):
+            event = read_json(line)
+        except ValueError:
             event = None
         if not isinstance(event, dict) or not self.program.started:
             self._stray = f"{self._stray}{line}\n"[-_STRAY_KEPT:]
@@ -89,8 +89,8 @@ class Session:
                     shown.append(self.calls.asked(happening, agent))
                 case Result():
                     shown.append(self.calls.answered(happening))
-                    if self._attempt._ledger and self.program.answer is None:
-                        self._attempt._ledger.check_limits()  # between calls, so none is cut short
+                    if self._recorder and self.program.answer is None:
+                        self._recorder.check_limits()  # between calls, so none is cut short
                 case _:
                     shown.append(as_text(happening))
         return "\n".join(filter(None, shown))
@@ -100,30 +100,29 @@ class Session:
         spent, counted = self.program.spent, self._counted
         cost, tokens = max(spent.cost - counted.cost, 0), max(spent.tokens - counted.tokens, 0)
         unpriced = spent.unpriced if final else None
-        if self._attempt._ledger and (cost or tokens or unpriced):
+        if cost or tokens or unpriced:
             self._counted = Spent(counted.cost + cost, counted.tokens + tokens)
-            self._note()  # in the same commit, so that neither is stored without the other
-            self._attempt._ledger.spend(cost, tokens, unpriced)
+            self._note("later")  # in the same commit, so that neither is stored without the other
+            self._attempt.spend(cost, tokens, unpriced=unpriced)
         self._save()
 
     def _save(self) -> None:
         if self.program.session != self._noted:
-            self._note()
-            self._attempt._notes.record([])
+            self._note("now")
 
-    def _note(self) -> None:
+    def _note(self, save: Literal["now", "later"]) -> None:
         self._noted = self.program.session
         cost, tokens, _ = self._counted
-        note = {"place": self._place, "id": self._noted, "cost": cost, "tokens": tokens}
-        self._attempt._notes.add(TOPIC, note | {"headway": self._headway})
+        note = {"place": self._call, "id": self._noted, "cost": cost, "tokens": tokens}
+        self._attempt.note(TOPIC, note | {"headway": self._headway}, save=save)
 
     def _note_headway(self) -> None:
         """One more step than before, so that a transient failure after real work is free."""
-        if (ledger := self._attempt._ledger) and self.calls.succeeded and self._noted:
+        if self._recorder and self.calls.succeeded and self._noted:
             self._headway += 1
-            self._note()
+            self._note("later")
             for _ in range(self._headway):
-                ledger.step("agent", self._place, lambda: None)
+                self._recorder.step("agent", self._call, lambda: None).run()
 
     def _failure(self, ended: Ended, program: str) -> Exception | None:
         answer, code = self.program.answer, ended.exit_code

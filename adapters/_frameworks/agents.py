@@ -1,6 +1,5 @@
 """What the agent frameworks' adapters share: the three handlers, and an agent's run within one."""
 
-import json
 import weakref
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
@@ -11,12 +10,12 @@ from typing import Any, Generic, TypeVar
 from attrs import frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog
-from fsm.host import as_text, check, copy, is_pause
+from fsm.ports.handle import Recorder, as_text, check, is_pause
 
 from . import prompts
 from .prices import Prices, checked
 from .prompts import Prompt, Review, Scores
-from .recording import Calls, Codec, count_recorded, entered_calls
+from .recording import Calls, entered_calls
 
 AgentHandler = Callable[[Attempt], Awaitable[Any]]
 MakeWatchdog = Callable[[Attempt | None], Watchdog]
@@ -46,19 +45,6 @@ class AgentRun:
             )
         agents = _all_saved(self.attempt) | {self.place: saved}
         return ApprovalNeeded(f"the agent asks to call:\n{listed}", {"agents": agents})
-
-    def approved_earlier(self, call_id: str, codec: Codec) -> list[Any]:
-        """Holds the result of an approved call that an earlier release has recorded, if any."""
-        if not (self.saved and self.calls):
-            return []
-        call = sha256(json.dumps([self.attempt.key, self.saved, call_id]).encode()).hexdigest()[:32]
-        ledger = self.calls.ledger
-        for topic, note in ledger.notes.earlier:  # log format 1
-            if topic == "approved_call" and note["call"] == call:
-                return [copy(note["result"])]
-        if f"{ledger.digest('approved', call)}.0" not in ledger.unit.calls.steps:
-            return []
-        return [ledger.step("approved", call, list, restore=codec.restore)]
 
     def entered(self) -> AbstractContextManager[None]:
         return self.calls.entered() if self.calls else nullcontext()
@@ -173,13 +159,13 @@ class Handlers(Generic[_A]):
             watching = make(attempt) if make else None
             place, text, calls = _next_place(attempt), write(attempt), None
             resumed = _all_saved(attempt).get(place)
-            if attempt._ledger:
+            if recorder := Recorder.of(attempt):
                 outer = entered_calls()
                 scope = [outer and outer.scope, sha256(ascii(resumed or text).encode()).hexdigest()]
-                calls = Calls(attempt._ledger, scope, prices, always_run)
+                calls = Calls(attempt, recorder, scope, prices, always_run)
                 calls.prompt = None if outer else text
                 if resumed:
-                    count_recorded(attempt._ledger)
+                    recorder.skip_recorded()
                 if watching:
                     watching._is_guarded = True
             run = AgentRun(attempt, place, text, shape, watching, options, calls, resumed)

@@ -16,9 +16,11 @@ from weakref import WeakKeyDictionary
 from attrs import Factory, define
 
 from fsm import Attempt, Kind, guidance
-from fsm.host import Ledger, as_text, copy, judged_output, paragraphs
+from fsm.ports.handle import Recorder, as_text
+from fsm.ports.store import ForkSafeLock
 
-from .tools import Results
+from .prompts import paragraphs
+from .results import Results
 
 _RUN, _CALL = "agent.run", "agent.call"
 _STANDS = (
@@ -55,53 +57,55 @@ class Conversation:
         """A session or a checkpointer may have kept some of the calls."""
         return [call for call in self.earlier if call.id not in ids]
 
-    def add(self, ledger: Ledger, step: str, id: str | None, name: str, arguments: Any) -> None:
-        self.noted.add(step)
-        ledger.notes.add(_CALL, [self.run, step, id, name, as_text(arguments or {})])
+    def add(self, attempt: Attempt, step: str, id: str | None, name: str, arguments: Any) -> None:
+        if step not in self.noted:
+            self.noted.add(step)
+            attempt.note(_CALL, [self.run, step, id, name, as_text(arguments or {})], save="later")
 
 
-_open: WeakKeyDictionary[Ledger, dict[str, Conversation]] = WeakKeyDictionary()
+_open: WeakKeyDictionary[Recorder, dict[str, Conversation]] = WeakKeyDictionary()
+_lock = ForkSafeLock()
 
 
 def conversation(attempt: Attempt, agent: str, prompt: str, results: Results) -> Conversation:
     """`agent` tells this agent from others, as its name and instructions do."""
-    ledger = attempt._ledger
-    assert ledger
-    with ledger.lock:
-        begun, told = _open.setdefault(ledger, {}), guidance(attempt)
-        run = _digest(ledger.key, agent, prompt)
+    recorder = Recorder.of(attempt)
+    assert recorder
+    with _lock:
+        begun, told = _open.setdefault(recorder, {}), guidance(attempt)
+        run = _digest(recorder.key, agent, prompt)
         if run in begun:
             return begun[run]
-        runs = {note["run"]: note for topic, note in ledger.notes.earlier if topic == _RUN}
-        calls = [note for topic, note in ledger.notes.earlier if topic == _CALL]
+        runs, calls = {note["run"]: note for note in attempt.notes(_RUN)}, attempt.notes(_CALL)
         if (note := runs.get(run)) is None:
             note = {
                 "run": run,
-                "work": ledger.key[:16],
-                "agent": _digest(_without(told, agent).split(), judged_output(ledger)),
+                "work": recorder.key[:16],
+                "agent": _digest(_without(told, agent).split(), recorder.judged),
                 "prompt": _digest(_without(told, prompt).split()),
             }
             taken = {c.thread for c in begun.values()}
-            taken |= {runs[each]["thread"] for each, step, *_ in calls if step in ledger.reached}
+            taken |= {
+                runs[each]["thread"] for each, step, *_ in calls if recorder.has_reached(step)
+            }
             is_spoilt = attempt.history and attempt.history[-1].kind in _FAULTS_OF_A_CONVERSATION
             note["thread"] = (not is_spoilt and _thread(note, list(runs.values()), taken)) or run
-            ledger.notes.add(_RUN, note)
+            attempt.note(_RUN, note, save="later")
         ours = [call for call in calls if runs[call[0]]["thread"] == note["thread"]]
         begun[run] = Conversation(
             run,
             note["thread"],
             {step for each, step, *_ in ours if each == run},
-            _standing(ledger, [call for call in ours if call[0] != run], results),
+            _standing(recorder, [call for call in ours if call[0] != run], results),
             told,
             as_text(attempt.previous or attempt.output or "(No answer.)"),
         )
         return begun[run]
 
 
-def only_conversation(ledger: Ledger) -> Conversation | None:
+def only_conversation(attempt: Attempt, recorder: Recorder) -> Conversation | None:
     """For a graph that goes on from a checkpoint, at a tool: this work's one agent run."""
-    notes, work = ledger.notes.earlier, ledger.key[:16]
-    runs = [note for topic, note in notes if topic == _RUN and note["work"] == work]
+    runs = [note for note in attempt.notes(_RUN) if note["work"] == recorder.key[:16]]
     return Conversation(runs[0]["run"], runs[0]["thread"], set()) if len(runs) == 1 else None
 
 
@@ -114,22 +118,16 @@ def _thread(new: dict[str, str], runs: list[dict[str, str]], taken: set[str]) ->
     return threads.pop() if len(threads) == 1 and not threads & taken else None
 
 
-def _standing(ledger: Ledger, calls: list[Any], results: Results) -> list[Earlier]:
-    """Those since the last undo. They count as reached, so that a new call is no rewording.
+def _standing(recorder: Recorder, calls: list[Any], results: Results) -> list[Earlier]:
+    """Those since the last undo."""
 
-    They do not count as made, so an equal call gets the recorded result.
-    """
-    if not (calls and ledger.unit.has_calls):
-        return []
-    record, earlier = ledger.unit.calls, []
-    undone = max((event for _, event in record.undone), default=0)
+    def shown(data: Any) -> Any:
+        return results.shown(results.read(recorder, data))
+
+    earlier = []
     for _, step, id, name, arguments in {call[1]: call for call in calls}.values():
-        event, inner = record.steps.get(step, (0, ()))
-        if event > undone:
-            with suppress(LookupError):
-                result = results.shown(results.read(ledger, copy(ledger.run.value(event))))
-                earlier.append(Earlier(id, name, arguments, result))
-                ledger.reached.update(inner)
+        with suppress(LookupError):
+            earlier.append(Earlier(id, name, arguments, recorder.recall(step, shown)))
     return earlier
 
 

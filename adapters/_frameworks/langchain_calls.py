@@ -6,9 +6,10 @@ the methods that every call goes through are intercepted. Outside a stage they a
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Generator, Iterator, Sequence
 from contextlib import aclosing, closing, suppress
 from functools import cache, partial
+from inspect import iscoroutinefunction
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,7 +23,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 from fsm import current_attempt
-from fsm.host import Ledger, Procedure, arun_calls, run_calls
+from fsm.ports.handle import Recorder, Unrecorded, procedure
 
 from . import answers
 from .conversations import Conversation, conversation, only_conversation
@@ -30,11 +31,11 @@ from .intercepting import intercept
 from .langchain_values import ANSWER, as_chunk, is_cut_off, is_empty, results, use_of
 from .langgraph_places import as_json, digest, place, speaker, start_graph
 from .prices import Use, checked
-from .recording import Calls, Unrecorded, entered_calls, open_ledger, timeless
-from .tools import ToolCall, is_marked, then, tool_call
+from .recording import Calls, entered_calls, timeless
+from .tools import ToolCall, then, tool_call
 
 # For each execution, the conversation that asked for each tool call, by that call's id.
-_askers: WeakKeyDictionary[Ledger, dict[str, Conversation]] = WeakKeyDictionary()
+_askers: WeakKeyDictionary[Recorder, dict[str, Conversation]] = WeakKeyDictionary()
 
 
 @cache
@@ -44,17 +45,17 @@ def install() -> None:
     intercept(BaseChatModel, "stream", _stream)
     intercept(BaseChatModel, "astream", _astream)
     intercept(ToolNode, "_run_one", _run_in_node)
-    intercept(ToolNode, "_arun_one", _arun_in_node)
+    intercept(ToolNode, "_arun_one", _run_in_node)
     intercept(BaseTool, "run", _run)
-    intercept(BaseTool, "arun", _arun)
+    intercept(BaseTool, "arun", _run)
     intercept(tools_module, "_handle_tool_error", _hide)
     intercept(Pregel, "stream", start_graph)
     intercept(Pregel, "astream", start_graph)
 
 
 def _calls() -> Calls | None:
-    ledger = open_ledger()
-    return (entered_calls() or Calls(ledger)) if ledger else None
+    recorder = Recorder.of()
+    return (entered_calls() or Calls(current_attempt(), recorder)) if recorder else None
 
 
 # --- Models
@@ -64,7 +65,7 @@ class _ModelCall:
     def __init__(
         self, calls: Calls, model: BaseChatModel, messages: Sequence[BaseMessage], options: Any
     ) -> None:
-        self._model, self._place = model, place(calls.ledger)
+        self._model, self._place = model, place(calls.recorder)
         self.calls = evolve(calls)
         self._about = model._get_ls_params()
         if price := (model.metadata or {}).get("fsm_price"):
@@ -102,7 +103,7 @@ class _ModelCall:
         """For an answer that is new or recorded."""
         if talk := self._talk:
             asked = getattr(result.generations[0].message, "tool_calls", ())
-            _askers.setdefault(self.calls.ledger, {}).update({call["id"]: talk for call in asked})
+            _askers.setdefault(self.calls.recorder, {}).update({call["id"]: talk for call in asked})
         return result
 
     def use(self, result: ChatResult) -> Use:
@@ -154,7 +155,8 @@ def _generate(method: Any, model: Any, messages: Any, *args: Any, **options: Any
     def ask() -> ChatResult:
         return call.answered(method(model, call.messages, *args, **options))
 
-    return call.heard(calls.step("model", call.identity, partial(calls.whole, ask), ANSWER))
+    step = calls.recorder.step("model", call.identity, partial(calls.whole, ask), *ANSWER)
+    return call.heard(step.run())
 
 
 async def _agenerate(method: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
@@ -165,7 +167,8 @@ async def _agenerate(method: Any, model: Any, messages: Any, *args: Any, **optio
     async def ask() -> ChatResult:
         return call.answered(await method(model, call.messages, *args, **options))
 
-    return call.heard(await calls.astep("model", call.identity, partial(calls.awhole, ask), ANSWER))
+    step = calls.recorder.step("model", call.identity, partial(calls.awhole, ask), *ANSWER)
+    return call.heard(await step)
 
 
 def _streamed_call(model: Any, given: Any, options: Any, *, is_async: bool) -> _ModelCall | None:
@@ -217,19 +220,21 @@ def _tool_call(
     """`tool` is `None` if the node does not know it, though middleware may."""
     if (calls := _calls()) is None:
         return None
-    within = calls.inner(place(calls.ledger), name, call_id, digest(given))
+    within = calls.inner(place(calls.recorder), name, call_id, digest(given))
     always = tool is not None and bool((tool.metadata or {}).get("fsm_always_run"))
     return ToolCall(within, call_id, name, as_json(given), results(name, call_id), always)
 
 
-def _recorded(call: ToolCall, run: Any) -> Procedure:
+@procedure
+def _recorded(call: ToolCall, run: Any) -> Generator[Any, Any, Any]:
     def outcome(result: Any) -> Any:
         return call.failure(result) if _is_error(result) else result
 
-    ledger, is_inner = call.within.ledger, entered_calls() is not None
+    is_inner = entered_calls() is not None
     result = yield from call.recorded(lambda: then(run(), outcome))
     if call.id and not is_inner:
-        call.join(_askers.get(ledger, {}).get(call.id) or only_conversation(ledger))
+        asker = _askers.get(call.recorder, {}).get(call.id)
+        call.join(asker or only_conversation(current_attempt(), call.recorder))
     return result
 
 
@@ -237,60 +242,40 @@ def _is_error(result: Any) -> bool:
     return isinstance(result, ToolMessage) and result.status == "error"
 
 
-def _in_node(method: Any, node: ToolNode, asked: Any, *rest: Any) -> tuple[Any, Procedure | None]:
+def _run_in_node(method: Any, node: ToolNode, asked: Any, *rest: Any) -> Any:
     run, name = partial(method, node, asked, *rest), asked["name"]
     call = _tool_call(name, asked["id"], asked["args"], node.tools_by_name.get(name))
-    return run, _recorded(call, run) if call else None
-
-
-def _run_in_node(*given: Any) -> Any:
-    run, procedure = _in_node(*given)
-    return run_calls(procedure) if procedure else run()
-
-
-async def _arun_in_node(*given: Any) -> Any:
-    run, procedure = _in_node(*given)
-    return await (arun_calls(procedure) if procedure else run())
+    return _started(_recorded(call, run), method) if call else run()
 
 
 def _run(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-    run = partial(method, tool, tool_input, *args, **options)
     if call := _called_by_a_node(tool, tool_input, options):
-        return run_calls(_recorded(call, partial(_run, method, tool, tool_input, *args, **options)))
-    procedure = _once(tool, run, options)
-    return run_calls(procedure) if procedure else run()
-
-
-async def _arun(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-    run = partial(method, tool, tool_input, *args, **options)
-    if call := _called_by_a_node(tool, tool_input, options):
-        again = partial(_arun, method, tool, tool_input, *args, **options)
-        return await arun_calls(_recorded(call, again))
-    procedure = _once(tool, run, options)
-    return await (arun_calls(procedure) if procedure else run())
-
-
-def _called_by_a_node(tool: BaseTool, given: Any, options: Any) -> ToolCall | None:
-    """A node of the user's own may call tools. What a handler or a tool calls is its own affair."""
-    ledger = open_ledger()
-    if ledger is None or entered_calls() or not place(ledger):
-        return None
-    return _tool_call(tool.name, options.get("tool_call_id"), given, tool)
-
-
-def _once(tool: BaseTool, run: Any, options: Any) -> Procedure | None:
-    """Below any middleware, so that none can run the tool a second time."""
-    call = tool_call()
-    if not call or call.id != options.get("tool_call_id") or not call.is_at_its_top:
-        return None
-    if call.is_always_run or _is_safe(tool):
-        return None
+        again = partial(_run, method, tool, tool_input, *args, **options)
+        return _started(_recorded(call, again), method)
+    run, call = partial(method, tool, tool_input, *args, **options), tool_call()
+    is_its_own = call and call.id == options.get("tool_call_id") and call.step.is_innermost
+    if not (call and is_its_own) or call.is_always_run or _is_safe(tool):
+        return run()
 
     def outcome(result: Any) -> Any:
         call.hidden = (call.hidden or ToolException(result.text)) if _is_error(result) else None
         return result
 
-    return call.once(lambda: then(run(), outcome))
+    # This is below any middleware, so none can run the tool a second time.
+    return _started(call.once(lambda: then(run(), outcome)), method)
+
+
+def _started(pending: Any, method: Any) -> Any:
+    """What the method would give: the result, or for an async one something to await."""
+    return pending if iscoroutinefunction(method) else pending.run()
+
+
+def _called_by_a_node(tool: BaseTool, given: Any, options: Any) -> ToolCall | None:
+    """A node of the user's own may call tools. What a handler or a tool calls is its own affair."""
+    recorder = Recorder.of()
+    if recorder is None or entered_calls() or not place(recorder):
+        return None
+    return _tool_call(tool.name, options.get("tool_call_id"), given, tool)
 
 
 def _is_safe(tool: BaseTool) -> bool:
@@ -299,7 +284,7 @@ def _is_safe(tool: BaseTool) -> bool:
     if any(map(hints.get, ("read_only_hint", "idempotent_hint", "readOnlyHint", "idempotentHint"))):
         return True
     functions = [f for name in ("func", "coroutine") if (f := getattr(tool, name, None))]
-    return all(map(is_marked, functions or [tool._run]))
+    return all(map(Recorder.is_marked, functions or [tool._run]))
 
 
 def _hide(method: Any, error: Exception, **options: Any) -> Any:

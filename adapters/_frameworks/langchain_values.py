@@ -18,11 +18,10 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
-from fsm.host import NotData, as_text
+from fsm.ports.handle import as_text
 
 from .prices import Prices, Use
-from .recording import Codec, as_data
-from .tools import Results
+from .results import Codec, Results
 
 # How providers say that an answer was cut off, in a message's metadata.
 _ENDINGS = "finish_reason", "stop_reason", "stopReason", "done_reason"
@@ -72,8 +71,7 @@ def as_chunk(result: ChatResult) -> AIMessageChunk:
 
 def _keep_answer(result: ChatResult) -> Any:
     messages = [message_chunk_to_message(each.message) for each in result.generations]
-    with as_data():
-        return [m.model_dump(mode="json", exclude_defaults=True, warnings=False) for m in messages]
+    return [m.model_dump(mode="json", exclude_defaults=True, warnings=False) for m in messages]
 
 
 def _restore_answer(data: Any) -> ChatResult:
@@ -96,10 +94,9 @@ def _keep_result(value: Any) -> Any:
             else {name: getattr(value, name) for name in _FIELDS[sort]}
         )
         return {sort.__name__: {name: _keep_result(item) for name, item in fields.items()}}
-    with as_data():
-        form, packed = _serialiser.dumps_typed(value)
-        if _serialiser.loads_typed((form, packed)) != value:
-            raise NotData(f"a {sort.__name__} in it would not come back the same")
+    form, packed = _serialiser.dumps_typed(value)
+    if _serialiser.loads_typed((form, packed)) != value:
+        raise ValueError(f"a {sort.__name__} in it would not come back the same")
     return {"packed": [form, b64encode(packed).decode()]}
 
 

@@ -15,10 +15,9 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 import fsm
-from fsm.host import Halt, running
+from fsm.ports.handle import Halt, Recorder
 
 from .agents import MakeWatchdog, check_maker
-from .recording import one_try, open_ledger
 
 _AGENT_RUNS_KEPT = 1024  # a run that fails never says that it has ended
 
@@ -50,11 +49,11 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         with self._watching(request) as watchdog:
-            return watchdog.call(**_watched_call(request, one_try()(handler)))
+            return watchdog.call(**_watched_call(request, Recorder.one_try()(handler)))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         async def tried(request: ToolCallRequest) -> Any:
-            with one_try():
+            with Recorder.one_try():
                 return await handler(request)
 
         with self._watching(request) as watchdog:
@@ -62,12 +61,12 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
 
     @contextmanager
     def _watching(self, request: ToolCallRequest) -> Iterator[fsm.Watchdog]:
-        run, attempt = request.state.get("fsm_agent_run"), running.get()
+        run, attempt = request.state.get("fsm_agent_run"), fsm.Attempt.current()
         with self._lock:
             kept = self._runs.pop(run, None)
             if kept is None or kept[0] is not attempt:  # a resumed stage has a new Attempt
                 kept = attempt, self._make(attempt)
-                kept[1]._is_guarded = open_ledger() is not None
+                kept[1]._is_guarded = Recorder.of() is not None
             self._runs[run] = kept
             if len(self._runs) > _AGENT_RUNS_KEPT:
                 self._runs.popitem(last=False)

@@ -15,17 +15,17 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.types import Command
 
-from fsm.host import Ledger
+from fsm.ports.handle import Recorder
 
 from .langgraph_visit import OUTER
-from .recording import count_recorded, entered_calls, open_ledger
+from .recording import entered_calls
 
 # For each execution, the places of the nodes that have started graphs, by namespace.
-_starters: WeakKeyDictionary[Ledger, dict[str, list[Any]]] = WeakKeyDictionary()
-_invoked: WeakKeyDictionary[Ledger, list[str]] = WeakKeyDictionary()
+_starters: WeakKeyDictionary[Recorder, dict[str, list[Any]]] = WeakKeyDictionary()
+_invoked: WeakKeyDictionary[Recorder, list[str]] = WeakKeyDictionary()
 
 
-def place(ledger: Ledger) -> list[Any]:
+def place(recorder: Recorder) -> list[Any]:
     """Empty in the handler's own code."""
     config = var_child_runnable_config.get() or {}
     settings, about = config.get("configurable", {}), config.get("metadata", {})
@@ -38,7 +38,7 @@ def place(ledger: Ledger) -> list[Any]:
     starter = namespace.rpartition("|")[0]
     rest, _, number = starter.rpartition("|")
     starter, number = (rest, number) if number.isdigit() else (starter, "")
-    return [*_starters.get(ledger, {}).get(starter, ()), number, ascii(node)]
+    return [*_starters.get(recorder, {}).get(starter, ()), number, ascii(node)]
 
 
 def speaker() -> list[Any]:
@@ -48,18 +48,18 @@ def speaker() -> list[Any]:
 
 
 def start_graph(method: Any, graph: Any, input: Any, config: Any = None, **options: Any) -> Any:
-    if ledger := open_ledger():
+    if recorder := Recorder.of():
         settings = (var_child_runnable_config.get() or {}).get("configurable", {})
         if namespace := settings.get("checkpoint_ns"):
-            _starters.setdefault(ledger, {})[namespace] = place(ledger)
+            _starters.setdefault(recorder, {})[namespace] = place(recorder)
         if has_own := isinstance(graph.checkpointer, BaseCheckpointSaver):
-            config = _reentering(ledger, input, config or {})
+            config = _reentering(recorder, input, config or {})
         if has_own or settings.get(CONFIG_KEY_CHECKPOINTER):
-            count_recorded(ledger)
+            recorder.skip_recorded()
     return method(graph, input, config, **options)
 
 
-def _reentering(ledger: Ledger, given: Any, config: Any) -> Any:
+def _reentering(recorder: Recorder, given: Any, config: Any) -> Any:
     """Makes a thread go on when a handler that is run again gives it the same input again.
 
     LangGraph does that for a call whose `run_id` is that of the thread's last checkpoint.
@@ -67,8 +67,8 @@ def _reentering(ledger: Ledger, given: Any, config: Any) -> Any:
     thread, about = config.get("configurable", {}).get("thread_id"), config.get("metadata") or {}
     if thread is None or given is None or isinstance(given, Command) or "run_id" in about:
         return config
-    call = digest([ledger.key, thread, given])
-    earlier = _invoked.setdefault(ledger, [])
+    call = digest([recorder.key, thread, given])
+    earlier = _invoked.setdefault(recorder, [])
     earlier.append(call)
     return {**config, "metadata": about | {"run_id": digest([call, earlier.count(call)])[:32]}}
 

@@ -29,6 +29,9 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphInterrupt
 
 from fsm import Attempt, DefinitionError
+from fsm.ports.handle import Recorder
+
+from . import migration
 
 OUTER = "__fsm_outer_ns"  # in a handler's config: the namespace of the node that runs the stage
 
@@ -50,13 +53,15 @@ class Visit:
         self._number_tasks_by_turn()
 
     def turn_of(self, attempt: Attempt) -> AbstractContextManager[None]:
-        """A crash or a transient failure keeps the turn, so that its subgraphs go on.
+        """A crash or a transient failure keeps the turn, so that its subgraphs go on."""
 
-        Release 0.1 gave each attempt's number a turn, and one of those may be waiting.
-        """
-        numbered = {"fsm_turn": _digest(attempt.key, attempt.number, attempt.approved)}
-        number = attempt.number if numbered in self._shared.resume else 1
-        return self.turn(attempt.key, number, attempt.approved, action=attempt._notes.action)
+        def has_asked(number: int) -> bool:
+            mark = {"fsm_turn": _digest(attempt.key, number, attempt.approved)}
+            return mark in self._shared.resume
+
+        recorder, number = Recorder.of(attempt), migration.turn_number(attempt, has_asked)
+        assert recorder
+        return self.turn(attempt.key, number, attempt.approved, action=recorder.action)
 
     @contextmanager
     def turn(self, *about: Any, action: str = "") -> Iterator[None]:

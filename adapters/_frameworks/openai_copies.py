@@ -29,15 +29,16 @@ from agents import (
 from agents.run import AgentRunner
 
 from fsm import DefinitionError, Kind, StageError, StoreError, Watchdog
-from fsm.host import Halt, arun_calls
+from fsm.ports.handle import Halt, Recorder, Unrecorded
 
+from . import migration
 from .agents import AgentRun, show_unknown_tool, waits
 from .conversations import Conversation, conversation
 from .intercepting import intercept
 from .openai_models import Models
 from .openai_results import RESULT, RESULTS
-from .recording import Unrecorded, entered_calls, one_try, timeless
-from .tools import ToolCall, is_marked, tool_call
+from .recording import entered_calls, timeless
+from .tools import ToolCall, tool_call
 
 _Agent = Agent[Any]
 _Invoke = Callable[[Any, str], Awaitable[Any]]
@@ -207,7 +208,7 @@ class Copies:
 
     def _check_may_run_twice(self, tool: Any) -> None:
         is_local = isinstance(tool, _UNRECORDED) and getattr(tool, "executor", True) is not None
-        calls, is_repeatable = self._run.calls, self._run.attempt._repeatable
+        calls, is_repeatable = self._run.calls, self._run.attempt.idempotent
         if is_local and calls and is_repeatable and tool.name not in calls.always_run:
             raise DefinitionError(
                 f"the tool {tool.name} cannot be recorded, so recovery would run it again. Name it "
@@ -223,7 +224,7 @@ class Copies:
             call = _ToolCall(calls.is_inner)
 
             async def outcome() -> Any:
-                if earlier := self._run.approved_earlier(context.tool_call_id, RESULT):
+                if earlier := migration.approved_call(self._run, context.tool_call_id, RESULT):
                     return earlier[0]
                 result = await invoke(context, arguments)
                 asks = tool._is_agent_tool and any(run.interruptions for run in call.inner_runs)
@@ -234,7 +235,7 @@ class Copies:
             token = _tool_call.set(call)
             try:
                 with self._noting_the_end():
-                    result = await arun_calls(made.recorded(outcome))
+                    result = await made.recorded(outcome)
             finally:
                 _tool_call.reset(token)
             made.join(calls.conversation)
@@ -248,7 +249,7 @@ class Copies:
                 made, bare = tool_call(), partial(invoke, context, arguments)
                 if made is None or is_safe or made.is_always_run:
                     return bare()
-                return arun_calls(made.once(bare))
+                return made.once(bare)
 
             call = _tool_call.get()
             watchdog = None if call and call.is_inner else self._watchdog
@@ -277,7 +278,7 @@ def _is_safe(tool: FunctionTool) -> bool:
     hints = tool._mcp_annotations
     if tool._is_agent_tool or (hints and (hints.read_only_hint or hints.idempotent_hint)):
         return True
-    return is_marked(getattr(tool, "__wrapped__", tool.on_invoke_tool))
+    return Recorder.is_marked(getattr(tool, "__wrapped__", tool.on_invoke_tool))
 
 
 def _continued(items: list[Any], talk: Conversation, prompt: str) -> list[Any]:
@@ -310,7 +311,7 @@ async def _judged(
 
     async def outcome() -> Any:
         try:
-            with one_try():
+            with Recorder.one_try():
                 return await run()
         except ModelBehaviorError as malformed:
             return malformed

@@ -22,7 +22,8 @@ from fsm import StageError
 
 from . import answers
 from .prices import Use
-from .recording import Calls, Codec, as_data, entered_calls
+from .recording import Calls, entered_calls
+from .results import Codec
 
 # The methods in which the Chat Completions, LiteLLM and any-llm models get the provider's reply.
 _FETCHERS = "_fetch_response", "_fetch_chat_response"
@@ -99,11 +100,12 @@ class _Model(Model):
             request.spend(answer.usage)
             return answer
 
+        answer: ModelResponse
         if calls:
             identity, codec = calls.next_answer(Codec(_keep, _restore))
-        answer: ModelResponse = await (
-            calls.astep("model", identity, lambda: calls.awhole(ask), codec) if calls else ask()
-        )
+            answer = await calls.recorder.step("model", identity, lambda: calls.awhole(ask), *codec)
+        else:
+            answer = await ask()
         self._models.last = answer.output, _schema_in(args, kwargs)
         return answer
 
@@ -145,8 +147,7 @@ def _schema_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _keep(answer: ModelResponse) -> Any:
-    with as_data():
-        output = [item.to_dict(mode="json", warnings=False) for item in answer.output]
+    output = [item.to_dict(mode="json", warnings=False) for item in answer.output]
     usage = {name: getattr(answer.usage, name, 0) for name in _COUNTS}
     return {"id": answer.response_id, "output": output, "usage": usage}
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from fsm.host import to_data
+from fsm.ports.handle import to_data
 
-from .recording import Codec
-from .tools import Results
+from .results import Codec, Results
 
 
 class _Shown:

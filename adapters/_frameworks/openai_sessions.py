@@ -10,7 +10,7 @@ _ALL = 2**31 - 1  # a session may have a default limit
 async def as_it_was(session: Any, calls: Calls) -> Any:
     """The session as this agent run first found it."""
     items = await session.get_items(_ALL)
-    length = await calls.ledger.astep("session", calls.scope, lambda: len(items))
+    length = await calls.recorder.step("session", calls.scope, lambda: len(items))
     return _Replayed(session, items[:length], items[length:]) if len(items) > length else session
 
 

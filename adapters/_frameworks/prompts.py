@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fsm import Attempt, DefinitionError, guidance
-from fsm.host import judging_prompt
+from fsm import Attempt, DefinitionError, Tactic, guidance
+from fsm.ports.handle import quoted
 
 Prompt = str | Callable[[Attempt], str]
 
@@ -36,6 +36,7 @@ TASKS: dict[type, str] = {
     Scores: "Rate the output below from 0 to 100 on each of `factual_grounding`, `completeness` "
     "and `logical_coherence`. 70 is good enough, and anything below 50 must be redone.",
 }
+_ANSWER_AGAIN = "Your last answer could not be used. Answer exactly as asked."
 
 
 def writer(prompt: Prompt, shape: type | None) -> Callable[[Attempt], str]:
@@ -47,7 +48,7 @@ def writer(prompt: Prompt, shape: type | None) -> Callable[[Attempt], str]:
         text = text_of(prompt, attempt)
         if shape:
             return judging_prompt(attempt, text, TASKS[shape])
-        return "\n\n".join(filter(None, [text, guidance(attempt)]))
+        return paragraphs(text, guidance(attempt))
 
     return write
 
@@ -61,7 +62,23 @@ def text_of(prompt: Prompt, attempt: Attempt) -> str:
 
 def with_schema(text: str, attempt: Attempt) -> str:
     """For an agent that answers in text: adds the schema of the stage's `returns`, if any."""
-    if attempt._schema is None or json.loads(attempt._schema) == {"type": "string"}:
+    if (schema := attempt.returns) in (None, {"type": "string"}):
         return text
-    told = f"Answer with one JSON document that fits this JSON Schema:\n{attempt._schema}"
-    return f"{text}\n\n{told}" if text else told
+    compact = json.dumps(schema, separators=(",", ":"))
+    return paragraphs(text, f"Answer with one JSON document that fits this JSON Schema:\n{compact}")
+
+
+def judging_prompt(attempt: Attempt, criteria: str, task: str) -> str:
+    """The work's own tactic and feedback are left out: they would read as orders to the judge."""
+    broke = attempt.tactic is Tactic.ADJUST_CONTEXT
+    return paragraphs(
+        criteria,
+        task,
+        f"{_ANSWER_AGAIN} The error was: {attempt.feedback}" if broke else "",
+        quoted("output", attempt.output),
+        quoted("derived_from_the_output", attempt.forks) if attempt.forks else "",
+    )
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

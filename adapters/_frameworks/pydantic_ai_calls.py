@@ -25,14 +25,16 @@ from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestPar
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.toolsets import WrapperToolset
 
-from fsm.host import arun_calls
+from fsm.ports.handle import Recorder, Unrecorded
 
+from . import migration
 from .agents import AgentRun
 from .conversations import Conversation, conversation
 from .intercepting import intercept
 from .prices import Use
-from .recording import Calls, Codec, Unrecorded, as_data, entered_calls, timeless
-from .tools import Results, ToolCall, is_marked, tool_call
+from .recording import Calls, entered_calls, timeless
+from .results import Codec, Results
+from .tools import ToolCall, tool_call
 
 _FOR_THE_MODEL = ModelRetry, ToolFailed
 
@@ -87,10 +89,15 @@ class Steps(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
         about = call.tool_call_id, call.tool_name, call.args_as_json_str()
-        made = ToolCall(self.calls.of_tool(*about), *about, RESULTS)
+        # The framework's own tools for finding and loading tools change the run.
+        is_own = tool_def.tool_kind in ("tool-search", "capability-load")
+        always = is_own or call.tool_name in self.calls.always_run
+        made = ToolCall(self.calls.of_tool(*about), *about, RESULTS, always)
 
         async def outcome() -> Any:
-            if self.run and (earlier := self.run.approved_earlier(call.tool_call_id, RESULT)):
+            if self.run and (
+                earlier := migration.approved_call(self.run, call.tool_call_id, RESULT)
+            ):
                 return earlier[0]
             try:
                 return await handler(args)
@@ -101,10 +108,7 @@ class Steps(AbstractCapability[Any]):
             except _FOR_THE_MODEL as error:
                 return made.failure(error)
 
-        # The framework's own tools for finding and loading tools change the run.
-        is_own = tool_def.tool_kind in ("tool-search", "capability-load")
-        made.is_always_run = is_own or call.tool_name in self.calls.always_run
-        result = await arun_calls(made.recorded(outcome))
+        result = await made.recorded(outcome)
         made.join(self.calls.conversation)
         self._approved += () if self._has_begun else (made,)
         if isinstance(result, Exception):
@@ -125,7 +129,7 @@ class _Tools(WrapperToolset[Any]):
                 call.hidden = error.__cause__ or error.__context__ or error
                 return error
 
-        result = await arun_calls(call.once(run))
+        result = await call.once(run)
         if isinstance(result, Exception):
             raise result
         return result
@@ -137,7 +141,7 @@ def _is_safe(tool: Any) -> bool:
     while hasattr(tool, "source_tool"):
         tool = tool.source_tool
     schema = getattr(getattr(tool, "call_func", None), "__self__", None)
-    return is_marked(getattr(schema, "function", None))
+    return Recorder.is_marked(getattr(schema, "function", None))
 
 
 def _continued(messages: list[Any], talk: Conversation | None, prompt: str) -> list[Any]:
@@ -187,7 +191,7 @@ class _Model(WrapperModel):
             return answer
 
         identity, codec = self._steps.next_answer(model_request_parameters)
-        answer: ModelResponse = await calls.astep("model", identity, ask, codec)
+        answer: ModelResponse = await calls.recorder.step("model", identity, ask, *codec)
         return answer
 
     @asynccontextmanager
@@ -228,8 +232,7 @@ class _Model(WrapperModel):
 
 
 def _keep_answer(answer: ModelResponse) -> Any:
-    with as_data():
-        return ModelMessagesTypeAdapter.dump_json([answer]).decode()
+    return ModelMessagesTypeAdapter.dump_json([answer]).decode()
 
 
 @cache
@@ -242,10 +245,9 @@ def _keep_result(result: Any) -> Any:
     if isinstance(result, Exception):
         error = result if isinstance(result, _FOR_THE_MODEL) else result.__cause__
         return {"retry" if isinstance(error, ModelRetry) else "failed": str(error)}
-    with as_data():
-        if isinstance(result, ToolReturn):
-            return {"return": _tool_returns().dump_json(result, by_alias=True).decode()}
-        return {"value": tool_return_content_ta.dump_json(result, by_alias=True).decode()}
+    if isinstance(result, ToolReturn):
+        return {"return": _tool_returns().dump_json(result, by_alias=True).decode()}
+    return {"value": tool_return_content_ta.dump_json(result, by_alias=True).decode()}
 
 
 def _restore_result(data: Any) -> Any:

@@ -84,7 +84,7 @@ class ContextFile:
 
 
 def _is_data(field: str) -> bool:
-    return field not in ("context", "inputs") and not field.startswith("_")
+    return field not in ("context", "inputs", "role", "idempotent") and not field.startswith("_")
 
 
 def _spares_for(outputs: Published) -> list[ContextFile]:

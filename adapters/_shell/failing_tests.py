@@ -1,8 +1,9 @@
 """Tells a test runner's report of failing tests from a command that could not do its job."""
 
 import re
+import signal
 
-from fsm.host import signal_name, telling_lines
+from fsm.ports.handle import CommandError
 
 from .process import END_KEPT, Ended
 
@@ -18,7 +19,8 @@ _SAYS_ITS_KIND = 65, 75, 77, 124  # exit codes that the classifier has a meaning
 
 def could_run(exit_code: int) -> bool:
     """The shell found the program and could start it, and no signal ended it."""
-    return exit_code not in (126, 127) and not signal_name(exit_code)
+    is_signal = exit_code < 0 or exit_code - 128 in list(signal.Signals)
+    return exit_code not in (126, 127) and not is_signal
 
 
 def is_plain_report(ended: Ended) -> bool:
@@ -38,12 +40,16 @@ def is_plain_report(ended: Ended) -> bool:
 
 
 def feedback(ended: Ended) -> str:
-    """`telling_lines` reads only the ends of a long text, and a test may fail in its middle."""
+    """Only the ends of a long text are searched for errors, and a test may fail in its middle."""
     text = _printed(ended)
     if len(text) > _PART:
         parts = re.findall(rf"(?s).{{1,{_PART}}}(?:\n|$)|.{{{_PART}}}", text)
-        text = "\n".join(map(telling_lines, parts))
-    return telling_lines(text)
+        text = "\n".join(map(_errors_in, parts))
+    return _errors_in(text)
+
+
+def _errors_in(text: str) -> str:
+    return CommandError(1, text).printed()
 
 
 def _printed(ended: Ended) -> str:

@@ -3,15 +3,14 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
-from functools import wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from fsm import Attempt, DefinitionError, Kind, Output, Rating, StageError, Verdict
-from fsm.host import CommandError, Handler, check, is_async, redact
+from fsm.ports.handle import CommandError, blocking, check, read_json, redact, wrap
 
 from . import context, failing_tests, output_file
 from .context_file import ContextFile
@@ -19,7 +18,6 @@ from .folder import folder_for
 from .guard import current_guard
 from .process import END_KEPT, Ended, OnLine, execute, syntax_error
 from .stamps import mark
-from .threads import uninterrupted
 
 MAX_COMMAND = 100_000  # bytes; Linux refuses an argument past 128 kB
 _NAME_LENGTH = 120
@@ -102,7 +100,7 @@ async def run_for(
             stdin.write_bytes(feed(attempt))
             return ContextFile.written(attempt, context_path)
 
-        context_file = await uninterrupted(write_files)
+        context_file = await blocking(write_files)
         ended = await execute(
             command,
             folder=folder_for(attempt, folder),
@@ -143,16 +141,16 @@ class Work(Command):
             ended = await self.run(attempt)
             return _for_its_stage(ended.stdout, ended.stderr)
         path = context.file_for(attempt, self.output_file)
-        await uninterrupted(output_file.note_place, self.output_file, path, attempt)
+        await blocking(output_file.note_place, self.output_file, path, attempt)
         if re.search(r"\{(run|item)\}.*/", self.output_file):  # a folder for each run or item
             path.parent.mkdir(parents=True, exist_ok=True)
-        await uninterrupted(output_file.restore, path, attempt)
+        await blocking(output_file.restore, path, attempt)
         marked = mark(path)
         try:
             ended = await self.run(attempt, **{context.OUTPUT: str(path)})
         finally:
-            await uninterrupted(output_file.note_content, output_file.LEFT, path, attempt)
-        text = await uninterrupted(output_file.written_since, path, marked)
+            await blocking(output_file.note_content, output_file.LEFT, path, attempt)
+        text = await blocking(output_file.written_since, path, marked)
         return _for_its_stage(text, ended.stderr)
 
 
@@ -163,18 +161,14 @@ def _for_its_stage(text: str, stderr: str) -> str | Output:
     return text
 
 
-def after_restoring(path: str, fallback: Handler) -> Handler:
+def after_restoring(path: str, fallback: Callable[[Attempt], Any]) -> Callable[[Attempt], Any]:
     """A fallback is a new attempt, so it does not find what the stage's own work left in `path`."""
 
-    def plain(attempt: Attempt) -> Any:
-        output_file.restore(context.file_for(attempt, path), attempt)
-        return fallback(attempt)
+    def restoring(attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
+        yield from blocking(output_file.restore, context.file_for(attempt, path), attempt)
+        return (yield from call)
 
-    async def awaited(attempt: Attempt) -> Any:
-        await uninterrupted(output_file.restore, context.file_for(attempt, path), attempt)
-        return await fallback(attempt)
-
-    return wraps(fallback)(awaited if is_async(fallback) else plain)
+    return wrap(fallback, restoring)
 
 
 class When(Command):
@@ -208,8 +202,8 @@ def items_in(text: str) -> list[Any]:
     if not any(line.startswith(("[", "{", "```")) for line in lines):
         return lines
     try:
-        items = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        items = read_json(text)
+    except ValueError as error:
         raise ValueError(f"text that looks like JSON, and is not one JSON list: {error}") from None
     if not isinstance(items, list):
         raise ValueError("a JSON object, and each needs a list")
@@ -289,11 +283,11 @@ class Rater(Command):
 
 def _object_in(stdout: str) -> dict[str, Any]:
     """The JSON object that is all of stdout, or its last line. Empty if there is none."""
-    whole = stdout.lstrip("\ufeff").strip()
+    whole = stdout.strip()
     for text in whole, whole.rpartition("\n")[2]:
         try:
-            said = json.loads(text)
-        except (ValueError, RecursionError):
+            said = read_json(text)
+        except ValueError:
             continue
         if isinstance(said, dict):
             return said

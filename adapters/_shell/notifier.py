@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from fsm import Escalation
-from fsm.host import CommandError
+from fsm.ports.handle import CommandError
 
 from .context import as_variable
 from .handlers import check_command

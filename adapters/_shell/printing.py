@@ -12,13 +12,15 @@ from collections import deque
 from contextlib import suppress
 from contextvars import ContextVar
 from itertools import count, groupby
-from typing import Any, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from fsm import Attempt
-from fsm.host import PRINTED, counted, redact
+from fsm.host import counted
+from fsm.ports.handle import blocking, redact
 
-from .threads import in_thread, uninterrupted
+from .threads import in_thread
 
+TOPIC = "printed"  # `fsm.ports.read` gives these notes back
 LINE = 4_000  # characters kept of one line
 HEAD, TAIL = 8_000, 24_000  # characters of each stream in one batch: the first, and the last
 FIRST_WAIT = 0.5  # seconds from a line to its batch
@@ -136,7 +138,7 @@ class Printout:
         finally:
             if pieces := self._take():
                 # In a thread, since redacting a full batch can take a tenth of a second.
-                await uninterrupted(lambda: self._attempt._notes.add(PRINTED, self._note(pieces)))
+                await blocking(self._save, pieces, "later")
 
     async def _save_as_it_comes(self) -> None:
         while True:
@@ -145,17 +147,14 @@ class Printout:
             self._news.clear()
             pieces = self._take()
             self._written += _EVENT + sum(len(piece.text) for piece in pieces)
-            self._saving = asyncio.wrap_future(in_thread(self._save, pieces))
+            self._saving = asyncio.wrap_future(in_thread(self._save, pieces, "if_possible"))
             await asyncio.shield(self._saving)
 
     def _take(self) -> list[_Piece]:
         pieces = (piece for stream in self._streams.values() for piece in stream.take())
         return sorted(pieces, key=lambda piece: piece.order)
 
-    def _save(self, pieces: list[_Piece]) -> None:
-        self._attempt._notes.offer(PRINTED, self._note(pieces))
-
-    def _note(self, pieces: list[_Piece]) -> dict[str, Any]:
+    def _save(self, pieces: list[_Piece], when: Literal["later", "if_possible"]) -> None:
         texts = [
             [stream, redacted("".join(piece.text for piece in together))]
             for stream, together in groupby(pieces, key=lambda piece: piece.stream)
@@ -163,4 +162,4 @@ class Printout:
         if self._onlooker:
             with suppress(OSError):  # a closed stderr must not stop the run
                 self._onlooker.printed(self._attempt, "".join(text for _, text in texts))
-        return {"command": self._command, "printed": texts}
+        self._attempt.note(TOPIC, {"command": self._command, "printed": texts}, save=when)

@@ -16,7 +16,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any, NamedTuple
 
 from fsm import Attempt, Kind, StageError
-from fsm.host import MAX_VALUE, running
+from fsm.host import MAX_VALUE
 
 from .context import as_bytes
 from .forking import no_fork
@@ -78,7 +78,7 @@ async def execute(
         whole_stdout: If false, only its end is returned, and it has no limit.
     """
     program = SHELL if isinstance(command, str) else command[0]
-    printout = Printout(running.get() or Attempt(), name or Path(program).name)
+    printout = Printout(Attempt.current() or Attempt(), name or Path(program).name)
     process, guard = _start(command, folder, environment, stdin)
     assert process.stdout and process.stderr
     keep = None if whole_stdout and not on_line else END_KEPT

@@ -1,12 +1,13 @@
 """Which output files each handler of a workflow may read, and so must take its turn with."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
 
 from fsm import Fallback, Stage, Task, Workflow
-from fsm.host import Handler, with_handlers
+from fsm.ports.handle import wrap
 
 from .turns import in_turn
 
@@ -56,10 +57,6 @@ def _latest(*paths: str) -> list[str]:
 
 def _wrapped(part: Any, paths: Sequence[str], **changes: Any) -> Any:
     """A copy of a part of a workflow, with each handler in it waiting for its turn."""
-
-    def wrap(handler: Handler) -> Handler:
-        built_in = getattr(handler, "__module__", "") == "fsm.checks"
-        reads_files = not built_in or handler.__name__ == "min_score"  # whose scorer may
-        return in_turn(handler, paths) if paths and reads_files else handler
-
-    return with_handlers(part, wrap, **changes)
+    if not paths:
+        return attrs.evolve(part, **changes)
+    return wrap(part, partial(in_turn, paths), **changes)

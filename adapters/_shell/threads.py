@@ -1,9 +1,5 @@
-"""Blocking calls from the event loop.
+"""A thread for each long wait: any pool is too small, as a team's commands all run at once."""
 
-Each gets a new thread: the loop's own pool is small, and a team's commands all run at once.
-"""
-
-import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -26,13 +22,3 @@ def in_thread(function: Callable[..., _T], *arguments: Any) -> Future[_T]:
 
     threading.Thread(target=copy_context().run, args=[call], name="fsm-shell", daemon=True).start()
     return outcome
-
-
-async def uninterrupted(function: Callable[..., _T], *arguments: Any) -> _T:
-    """Calls `function` in a thread. A cancellation takes effect only once it has returned."""
-    outcome = asyncio.wrap_future(in_thread(function, *arguments))
-    try:
-        return await asyncio.shield(outcome)
-    except asyncio.CancelledError:
-        await asyncio.gather(outcome, return_exceptions=True)
-        raise

@@ -10,69 +10,57 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
-from functools import wraps
-from inspect import isawaitable
 from pathlib import Path
 from typing import Any
 
 from fsm import Attempt
 from fsm.host import (
-    Handler,
     Published,
     Run,
-    is_async,
     owner_name,
     owner_of,
     record_name,
     records_folder,
 )
+from fsm.ports.handle import blocking
 
 from . import output_file
 from .context import LOCKED, file_for, locked
 from .forking import Private, no_fork
 from .stamps import stamp
-from .threads import in_thread, uninterrupted
+from .threads import in_thread
 
 logger = logging.getLogger("fsm")
 
 _SIZE = 256  # bytes of every record, so that one write replaces it whole
 
 
-def in_turn(handler: Handler, paths: Sequence[str]) -> Handler:
-    """`handler`, called only while the files at `paths` are its run's."""
-    written = getattr(handler, "output_file", None)
+def in_turn(paths: Sequence[str], attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
+    """Calls the handler only while the files at `paths` are its run's."""
+    if not isinstance(attempt._outputs, Published) or not _may_read_files(call.handler):
+        return (yield from call)
+    with _Turn(attempt, paths, call.handler) as turn:
+        # A plain handler's thread cannot be cancelled, so the wait has a timeout of its own.
+        yield in_thread(wait, [turn.granted], attempt.timeout) if attempt.timeout else turn.granted
+        turn.granted.result(0)
+        yield from blocking(turn.begin)
+        try:
+            return (yield from call)
+        finally:
+            yield from blocking(turn.end)
 
-    def plain(attempt: Attempt) -> Any:
-        if not isinstance(attempt._outputs, Published):  # called by hand, outside any run
-            return handler(attempt)
-        with _Turn(attempt, paths, written) as turn:
-            turn.granted.result(attempt.timeout)
-            turn.begin()
-            try:
-                result = handler(attempt)
-            finally:
-                turn.end()
-        return awaited(attempt, lambda _: result) if isawaitable(result) else result
 
-    async def awaited(attempt: Attempt, call: Handler = handler) -> Any:
-        if not isinstance(attempt._outputs, Published):
-            return await call(attempt)
-        with _Turn(attempt, paths, written) as turn:
-            await asyncio.shield(asyncio.wrap_future(turn.granted))
-            await uninterrupted(turn.begin)
-            try:
-                return await call(attempt)
-            finally:
-                await uninterrupted(turn.end)
-
-    return wraps(handler)(awaited if is_async(handler) else plain)
+def _may_read_files(handler: Any) -> bool:
+    built_in = getattr(handler, "__module__", "") == "fsm.checks"
+    return not built_in or handler.__name__ == "min_score"  # whose scorer may
 
 
 class _Turn:
-    def __init__(self, attempt: Attempt, paths: Sequence[str], written: str | None) -> None:
+    def __init__(self, attempt: Attempt, paths: Sequence[str], handler: Any) -> None:
+        written = getattr(handler, "output_file", None)
         outputs = attempt._outputs
         assert isinstance(outputs, Published)
         self._unit = outputs.run.unit(attempt.stage, attempt.task)

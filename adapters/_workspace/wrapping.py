@@ -1,21 +1,17 @@
 """Gives a workflow a workspace, by wrapping its handlers."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from functools import wraps
+from collections.abc import Generator
 from inspect import isawaitable
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from attrs import evolve
-
 from fsm import Attempt, DefinitionError, Kind, Repository, Role, StageError, Workflow
-from fsm.host import Handler, Ledger, check_workflow, is_async, read_run, with_handlers
+from fsm.host import Ledger, read_run
+from fsm.ports.handle import blocking, wrap
 
 from .._shell.folder import Move, folder_for, move_of, moved
-from .._shell.threads import uninterrupted
 from .checkpoints import Checkpoints, locked, opened, settle
 from .note import TOPIC, Place, place_of
 from .opening import find_repository
@@ -37,12 +33,8 @@ class Workspace:
         Raises:
             DefinitionError: Handlers could work at once, or a stage has no `run`.
         """
-        _check(check_workflow(workflow))
-
-        def wrap(handler: Handler) -> Handler:
-            return _in_workspace(handler, self._folder)
-
-        return evolve(workflow, stages=with_handlers(workflow.stages, wrap), _workspace=True)
+        _check(Workflow.check(workflow))
+        return wrap(workflow, self._in_worktree, workspace=True)
 
     def folder(self, attempt: Attempt) -> Path:
         """In a handler: the run's own copy of the folder. Read and write files there."""
@@ -56,65 +48,39 @@ class Workspace:
         place = place_of(run)
         return place.branch if place else None
 
+    def _in_worktree(self, attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
+        if attempt._ledger is None:  # called by hand, outside any run
+            return (yield from call)
+        visit = _visit_of(attempt._ledger, self._folder)
+        try:
+            token = moved.set((yield from blocking(visit.begin, attempt)))
+            try:
+                result = yield from call
+            finally:
+                moved.reset(token)
+        except BaseException:
+            yield from blocking(visit.end, True)
+            raise
+        if not isawaitable(result):  # else it goes on working, and this is called again
+            yield from blocking(visit.end, False)
+        return result
+
 
 def _check(workflow: Workflow) -> None:
-    for (stage, _), unit in workflow._units.items():
-        plan = unit._plan
-        if (plan.each or len(plan.tasks) > 1) and workflow.policy.max_parallel > 1:
+    for stage in workflow.every_stage():
+        if (stage.each or len(stage.tasks) > 1) and workflow.policy.max_parallel > 1:
             raise DefinitionError(
-                f"the {'items' if plan.each else 'tasks'} of stage {stage!r} would work at once in "
-                f"one worktree: give {workflow.name!r} the policy max_parallel: 1"
+                f"the {'items' if stage.each else 'tasks'} of stage {stage.name!r} would work at "
+                f"once in one worktree: give {workflow.name!r} the policy max_parallel: 1"
             )
-        if isinstance(unit.run, Workflow):
-            _check(unit.run)
-        elif unit.run is None and not plan.tasks:
-            raise DefinitionError(
-                f"{unit.name!r} has no `run`, and a host that did its work would not be in the "
-                "workspace"
-            )
-
-
-def _in_workspace(handler: Handler, folder: Path) -> Handler:
-    def plain(attempt: Attempt) -> Any:
-        if attempt._ledger is None:  # called by hand, outside any run
-            return handler(attempt)
-        visit = _visit_of(attempt._ledger, folder)
-        with _moving(visit.begin(attempt)):
-            try:
-                result = handler(attempt)
-            except BaseException:
-                visit.end(failed=True)
-                raise
-        if isawaitable(result):
-            return within(visit, attempt, lambda: result)
-        visit.end()
-        return result
-
-    async def awaited(attempt: Attempt) -> Any:
-        if attempt._ledger is None:
-            return await handler(attempt)
-        visit = _visit_of(attempt._ledger, folder)
-        return await within(visit, attempt, lambda: handler(attempt))
-
-    async def within(visit: _Visit, attempt: Attempt, call: Callable[[], Awaitable[Any]]) -> Any:
-        failed = True
-        try:
-            with _moving(await uninterrupted(visit.begin, attempt)):
-                result, failed = await call(), False
-        finally:
-            await uninterrupted(visit.end, failed)
-        return result
-
-    return wraps(handler)(awaited if is_async(handler) else plain)
-
-
-@contextmanager
-def _moving(move: Move) -> Iterator[None]:
-    token = moved.set(move)
-    try:
-        yield
-    finally:
-        moved.reset(token)
+        if isinstance(stage.run, Workflow):
+            _check(stage.run)
+        for part in stage.tasks or (stage,):
+            if part.run is None:
+                raise DefinitionError(
+                    f"{part.name!r} has no `run`, and a host that did its work would not be in the "
+                    "workspace"
+                )
 
 
 class _Visit:
@@ -140,10 +106,10 @@ class _Visit:
             self._open = repository, move
             place = Place(str(repository), str(record.folder), record.branch, record.base)
             if place_of(self._run) != place:
-                attempt._notes.commit(TOPIC, place._asdict())
+                attempt.note(TOPIC, place._asdict())
         return self._open[1]
 
-    def end(self, failed: bool = False) -> None:
+    def end(self, failed: bool) -> None:
         self._calls_left -= 1
         if self._open and (failed or self._calls_left <= 0):
             (repository, _), self._open = self._open, None

@@ -1,16 +1,17 @@
 """What a handler is given."""
 
-from collections.abc import MutableMapping
+import json
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from attrs import Factory, define, field, frozen
 
 from .. import _arguments as check, _results
 from .._errors import DefinitionError
+from .._machine.address import Address
 from .._machine.state import Setback
-from .._machine.vocabulary import Tactic
+from .._machine.vocabulary import Kind, Role, Tactic
 from .ledger import Ledger
 from .notes import Notes
 from .outputs import Published
@@ -36,7 +37,9 @@ class Attempt:
     Every field has a default, so that a test can call a handler by itself.
 
     Attributes:
-        run_id, stage, task, assignee: Where it is, and whose turn.
+        run_id, stage, task, assignee: Where it is, and who is to do it.
+        role: What the handler is called as: the work, a check, a review and so on.
+        idempotent: False for work that was declared so. It must then repeat nothing by itself.
         number: Counts the attempts of this stage or task, from 1 and on across rounds.
         revision: Counts the revisions within this attempt.
         instructions: Those of the stage or task.
@@ -46,7 +49,7 @@ class Attempt:
         timeout: The seconds that this call has.
         inputs: The run's inputs.
         item: Under `each`, the item to work on, also in a child workflow.
-        outputs: Finished stages' outputs, by name: a `dict`, or past 100 stages a mapping.
+        outputs: Finished stages' outputs, by name.
         needs: For a task, the outputs of those that it needs.
         output: The output under test, or being revised.
         previous: The last output that was rejected or sent back, if any.
@@ -83,8 +86,10 @@ class Attempt:
     _approved: Any = None
     context: Any = field(default=None, repr=False)
     key: str = ""
+    role: Role = Role.WORK
+    idempotent: bool = True
+    _within: Address | None = field(default=None, alias="_within", repr=False, eq=False)
     _description: str = field(default="", alias="_description", repr=False, eq=False)
-    _path: tuple[str, ...] = field(default=(), alias="_path", repr=False, eq=False)  # of its child
     _schema: str | None = field(default=None, alias="_schema", repr=False, eq=False)
     # The tactic and feedback that the recorded steps were made with.
     _brief: tuple[Tactic | None, str] | None = field(
@@ -92,11 +97,32 @@ class Attempt:
     )
     _ledger: Ledger | None = field(default=None, alias="_ledger", repr=False, eq=False)
     _notes: Notes = field(factory=Notes, alias="_notes", repr=False, eq=False)
-    # False for work declared `idempotent=False`: the watchdog then repeats no tool call.
-    _repeatable: bool = field(default=True, alias="_repeatable", repr=False, eq=False)
+
+    @staticmethod
+    def current() -> "Attempt | None":
+        """As `fsm.current_attempt`, but `None` outside a handler."""
+        return running.get()
+
+    @property
+    def address(self) -> Address:
+        """Its stage, task or item, and the child workflows that this lies within."""
+        return Address(self.stage, self.task, self._within)
+
+    @property
+    def _path(self) -> tuple[str, ...]:
+        return self._within.path if self._within else ()
+
+    @property
+    def _repeatable(self) -> bool:
+        return self.idempotent
+
+    @property
+    def returns(self) -> Any:
+        """For the work: the JSON Schema of the stage's `returns`, or `None`."""
+        return self._schema and json.loads(self._schema)
 
     @cached_property
-    def outputs(self) -> MutableMapping[str, Any]:
+    def outputs(self) -> dict[str, Any]:
         """Finished stages' outputs by name. A handler that never looks pays for no copy."""
         return self._outputs.copy()
 
@@ -105,16 +131,50 @@ class Attempt:
         frame = self._ledger and self._ledger.frame
         return frame.ledger.approval_of(frame) if frame else self._approved
 
-    def spend(self, cost: float = 0.0, tokens: int = 0) -> None:
+    def spend(self, cost: float = 0.0, tokens: int = 0, *, unpriced: str | None = None) -> None:
         """Counts use against the run's limits. Call it inside the step that paid, if there is one.
 
         Args:
             cost: In the unit of `Policy.max_cost`.
             tokens: Those of prompts and answers together.
+            unpriced: A model whose price is missing from `cost`. A run with `max_cost` then stops.
         """
         spent = check.amount(cost, "cost"), check.whole(tokens, "tokens", 0)
-        if self._ledger and any(spent):
-            self._ledger.spend(*spent)
+        if self._ledger and (any(spent) or unpriced):
+            self._ledger.spend(*spent, unpriced)
+
+    def note(
+        self, topic: str, data: Any, *, save: Literal["now", "later", "if_possible"] = "now"
+    ) -> None:
+        """Writes JSON data to the run's log, for later attempts of this stage or task to read.
+
+        Args:
+            topic: Says whose note it is, such as "my_adapter.session".
+            data: Stored as it is, so leave secrets out.
+            save: "now" blocks until the note is durable. "later" saves it in one commit with
+                whatever is saved next, at the latest with the handler's result. "if_possible" is
+                "now", or "later" if the store fails.
+        """
+        ways = {"now": Notes.commit, "later": Notes.add, "if_possible": Notes.offer}
+        ways[check.one_of(save, ways, "save")](self._notes, topic, data)
+
+    def notes(self, topic: str) -> list[Any]:
+        """The notes on this topic that the log had when this attempt began, oldest first."""
+        return [data for noted, data in self._notes.earlier if noted == topic]
+
+    def stop(self, kind: Kind | str, reason: str, evidence: Any = None) -> _results.Halt:
+        """Fails the attempt, with no retry left for this kind. Gives the error to raise.
+
+        The attempt fails even if the error is caught, and no new step or effect begins.
+        `evidence` is JSON data for the escalation.
+        """
+        self._notes.halt = _results.Halt(kind, reason, evidence)
+        return self._notes.halt
+
+    @property
+    def stopped(self) -> _results.Halt | None:
+        """The error with which `stop`, or a limit of the run, has failed this attempt."""
+        return self._notes.halt
 
     def __enter__(self) -> "Attempt":
         """For a host that calls a handler itself: steps and effects then belong to this attempt."""

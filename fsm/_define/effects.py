@@ -10,9 +10,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 from .. import _arguments as check
 from .._classify import clean
 from .._errors import DefinitionError
-from .._machine.effects import _latest
 from .._machine.inputs import EffectBegun
-from .._machine.vocabulary import Role
 from .._procedures import Procedure
 from .._values import NotData
 from . import calls, makers, top_level
@@ -49,46 +47,13 @@ def _call(
     def announce() -> EffectBegun:
         safe = definition.idempotent or definition.lookup is not None
         stored = makers.stored_arguments(made, arguments) if safe or definition.undo else None
-        about = call, durable.name, _summary(durable.name, arguments)
+        about = call, durable.name, summary_of(durable.name, arguments)
         undoable = definition.undo is not None
         return EffectBegun(ledger.notes.action, *about, safe, undoable, definition.module, stored)
 
     # One key may come with other arguments, which an approval does not cover.
     approval = call if definition.key is None else f"{call}:{_fingerprint(arguments)}"
     return Call(attempt, ledger, made, call, Frame(ledger, call, approval, True), announce).once()
-
-
-def unmarked_call(
-    attempt: Attempt, name: str, arguments: dict[str, Any], run: Callable[[], Any]
-) -> Procedure:
-    """The call of an agent's tool that is neither a step nor an effect, and so may be either.
-
-    It is an effect with no key, except that an error leaves it in doubt only if it was cut off.
-    `arguments` is JSON data, and so is what `run` gives. Gives the call's id in `record`.
-    """
-    ledger = attempt._ledger
-    assert ledger
-    identity = ["unmarked", name, arguments, judged := judged_output(ledger)]
-    if judged:  # what a gate has called for other outputs is not what this call may repeat
-        given = _latest(ledger.unit.output)
-        made_before = (e for e in list(ledger.unit.calls.effects.values()) if e.begun.unmarked)
-        ledger.reached.update(e.begun.call for e in made_before if e.event < given)
-    call = ledger.number(calls.hashed(identity)[:24])
-    made = Made(Definition(Durable.of(lambda: run(), "a tool", name, ())), (), {})
-
-    def announce() -> EffectBegun:
-        summary = _summary(name, arguments)
-        return EffectBegun(ledger.notes.action, call, name, summary, unmarked=True)
-
-    yield from Call(attempt, ledger, made, call, Frame(ledger, call, call), announce).once()
-    return call
-
-
-def judged_output(ledger: Ledger) -> Any:
-    """In a gate, which one it is and what it judges. Each output is looked into afresh."""
-    action, output = ledger.unit.action, ledger.unit.output
-    is_gate = action and action.role is not Role.WORK and output is not None
-    return [action.role.value, action.gate, output] if action and is_gate else None
 
 
 def _fingerprint(arguments: dict[str, Any]) -> str:
@@ -100,7 +65,7 @@ def _fingerprint(arguments: dict[str, Any]) -> str:
     return calls.hashed(digests)[:16]
 
 
-def _summary(name: str, arguments: dict[str, Any]) -> str:
+def summary_of(name: str, arguments: dict[str, Any]) -> str:
     """Each argument is redacted before it is cut, since half a secret cannot be recognised."""
     shown = (clean(f"{k}={v!r:.8000}")[: len(k) + 1 + _ARGUMENT] for k, v in arguments.items())
     return f"{name}({', '.join(shown)})"[:_SUMMARY]
@@ -168,3 +133,6 @@ def effect(
         return durable.wrap(partial(_call, definition))
 
     return decorate if function is None else decorate(function, sys._getframe(1))
+
+
+judged_output = unmarked_call = None  # dead: only fsm/host.py names them

@@ -41,7 +41,7 @@ def guidance(attempt: Attempt | None = None) -> str:
     ]
     previous = attempt.output if attempt.revision and attempt.previous is None else attempt.previous
     described = f"{approach}. {attempt._description}" if attempt._description else approach
-    return paragraphs(
+    parts = (
         f"Approach: {described}" if tactic or described != "A" else "",
         f"Tactic: {tactic}. {TACTICS[tactic]}" if tactic else "",
         f"Feedback on the last try: {feedback}" if feedback else "",
@@ -50,22 +50,7 @@ def guidance(attempt: Attempt | None = None) -> str:
         if earlier
         else "",
     )
-
-
-def judging_prompt(attempt: Attempt, criteria: str, task: str) -> str:
-    """The work's own tactic and feedback are left out: they would read as orders to the judge."""
-    broke = attempt.tactic is Tactic.ADJUST_CONTEXT
-    return paragraphs(
-        criteria,
-        task,
-        f"{TACTICS[Tactic.ADJUST_CONTEXT]} The error was: {attempt.feedback}" if broke else "",
-        quoted("output", attempt.output),
-        quoted("derived_from_the_output", attempt.forks) if attempt.forks else "",
-    )
-
-
-def paragraphs(*parts: str) -> str:
-    return "\n\n".join(part for part in parts if part)
+    return "\n\n".join(filter(None, parts))
 
 
 def as_text(data: Any) -> str:
@@ -78,3 +63,6 @@ def quoted(tag: str, data: Any) -> str:
     """An output must not be able to end its own quotation."""
     text = as_text(data).replace(f"</{tag}>", f"<\\/{tag}>")
     return f"<{tag}>\n{text}\n</{tag}>"
+
+
+judging_prompt = paragraphs = None  # dead: only fsm/host.py names them

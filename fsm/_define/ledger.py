@@ -19,9 +19,9 @@ from .._machine.inputs import Report, Spent, Stepped
 from .._machine.service import Service
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
-from .._procedures import Block, Do, Nap, Procedure, arun_calls, is_on_a_loop, run_calls
+from .._procedures import Block, Do, Nap, Procedure, is_on_a_loop
 from .._results import ApprovalNeeded, AtLimit, Halt, OuterLimit
-from .._values import NotData, copy, to_data
+from .._values import copy, to_data
 from .calls import hashed
 from .meter import Meter, Paying
 from .notes import Notes
@@ -87,12 +87,15 @@ class Ledger:
         self.outer: Ledger | None = None  # of the handler that drives this run, if one does
         self.paying = Paying()
 
+        self.recorder: Any = None  # made when an adapter asks for it
+
         self.closed = False  # the handler has ended or been given up, so no new call begins
         self.is_concurrent = False  # it has given work to a thread
         self.under_way: dict[Frame, None] = {}
         self.raised: list[BaseException] = []  # the latest errors of its calls
         self.callers: dict[str, Any] = {}  # by digest, the function that was called with it
         self.reached: set[str] = set()  # the calls that it has made or reused
+        self.finished = 0  # how many of those have ended
 
         # What ends the execution, whatever the handler does about it. So does `notes.halt`.
         self.doubts: dict[str, BaseException] = {}  # effects that failed, and may have happened
@@ -102,7 +105,6 @@ class Ledger:
         self._action, self._version = unit.action, run.version
         self._used: set[str] = set()
         self._next: dict[str, int] = {}  # by digest: no lower count is free
-        self._finished = 0
         is_work = unit.action.role is Role.WORK
         same_work = is_work and unit.has_calls and unit.calls.edition == unit.edition
         self._recorded = unit.calls.recorded if same_work else 0
@@ -126,21 +128,6 @@ class Ledger:
         return frame if frame and frame.ledger is self else None
 
     # --- Steps
-
-    def step(self, name: str, identity: Any, run: Callable[[], Any], **codec: Any) -> Any:
-        """Gives the recorded result of this call, or makes the call and records its result.
-
-        Args:
-            name: What the log calls it.
-            identity: JSON data that tells it from other calls. Only its hash is stored.
-            run: Makes the call.
-            codec: `keep` gives a result's data, and `restore` the result again. If `keep` raises
-                `NotData`, the result goes back unrecorded, with a warning.
-        """
-        return run_calls(self.stepping(name, identity, run, **codec))
-
-    async def astep(self, name: str, identity: Any, run: Callable[[], Any], **codec: Any) -> Any:
-        return await arun_calls(self.stepping(name, identity, run, **codec))
 
     def digest(self, name: str, identity: Any) -> str:
         return hashed([self.key, name, identity])[:24]
@@ -176,7 +163,7 @@ class Ledger:
             result = yield from making
             try:
                 data = to_data(keep(result), f"the result of {name}")
-            except NotData as error:
+            except (TypeError, ValueError) as error:
                 if strict:
                     raise
                 logger.warning("%s is not recorded, and may run again: %s", name, error)
@@ -199,12 +186,13 @@ class Ledger:
             self._next[digest] = count + 1
             return call
 
-    def give_back(self, call: str) -> None:
-        """A call that raised does not count, so that trying it again is the same call."""
-        digest, _, count = call.partition(".")
+    def give_back(self, *calls: str) -> None:
+        """Frees the ids of calls, so that trying one again is the same call."""
         with self.lock:
-            self._used.discard(call)
-            self._next[digest] = min(self._next.get(digest, 0), int(count or 0))
+            for call in calls:
+                digest, _, count = call.partition(".")
+                self._used.discard(call)
+                self._next[digest] = min(self._next.get(digest, 0), int(count or 0))
 
     def finish(self, call: str, inner: tuple[str, ...]) -> int:
         """Counts a call, and those within it, which a recorded result skips. Gives its position."""
@@ -214,8 +202,8 @@ class Ledger:
             skipped = set(inner) - self._used
             self._used.update(skipped)
             self.reached.update(inner, [call])
-            self._finished += 1 + len(skipped)
-            return self._finished
+            self.finished += 1 + len(skipped)
+            return self.finished
 
     @contextmanager
     def beginning(self, frame: Frame, call: str) -> Iterator[None]:
@@ -229,8 +217,7 @@ class Ledger:
             yield
         except BaseException as error:
             self.raised = [*self.raised[-99:], error]
-            for each in call, *frame.inner:  # its next try must get what this one has made
-                self.give_back(each)
+            self.give_back(call, *frame.inner)  # its next try must get what this one has made
             if parent:
                 parent.given_back += (*frame.inner, *frame.given_back)
             raise

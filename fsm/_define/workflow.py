@@ -7,7 +7,7 @@ from inspect import iscoroutinefunction, isfunction
 from types import FunctionType
 from typing import Any
 
-from attrs import Factory, evolve, field, fields, frozen
+from attrs import Factory, evolve, field, frozen
 
 from .. import _arguments as check
 from .._classify import ErrorRule
@@ -353,7 +353,7 @@ class Workflow:
                 raise DefinitionError(f"policy must be an fsm.Policy, not {self.policy!r:.60}")
             if not all(isinstance(rule, ErrorRule) for rule in self.rules):
                 raise DefinitionError("rules must hold ErrorRules")
-            stages = list(_every_stage(self.stages))
+            stages = self.every_stage()
             names = distinct((stage.name for stage in stages), "stages")
             units: dict[tuple[str, str | None], Stage | Task] = {}
             for stage in stages:
@@ -372,6 +372,17 @@ class Workflow:
             keep(self, _size=size, _depth=1 + max((child._depth for child in children), default=0))
             plan = Plan(self.name, plans, self.policy, self._source, **_notices(self))
             keep(self, _plan=evolve(plan, workspace=self._workspace), _units=units)
+
+    def every_stage(self) -> list[Stage]:
+        """Its own stages, each followed by those of its alternative. Not those of its children."""
+        return list(_every_stage(self.stages))
+
+    def check(self, *, runnable: bool = False) -> "Workflow":
+        """Raises `DefinitionError` unless a run can be started with it. Gives the workflow.
+
+        With `runnable`, all its work and reviews must have a `run`, and leave nothing to a host.
+        """
+        return check_workflow(self, runnable=runnable)
 
 
 def _notices(workflow: Workflow) -> dict[str, Any]:
@@ -422,19 +433,4 @@ def is_async(handler: Callable[..., Any]) -> bool:
     return not isfunction(handler) and iscoroutinefunction(type(handler).__call__)
 
 
-_PARTS = Workflow, Stage, Task, Fork, Review, Fallback, Alternative
-
-
-def with_handlers(part: Any, wrap: Callable[[Handler], Handler], **changes: Any) -> Any:
-    """A copy of a workflow, or of a part of one, with `wrap` round each handler in it."""
-    if isinstance(part, _PARTS):
-        given = {f.alias for f in fields(type(part)) if f.init} - {"returns", "notify", *changes}
-        return evolve(part, **{n: with_handlers(getattr(part, n), wrap) for n in given} | changes)
-    if isinstance(part, tuple):
-        return tuple(with_handlers(item, wrap) for item in part)
-    if not callable(part) or (wrapper := wrap(part)) is part:
-        return part
-    # The two things that a plan records of a handler.
-    wrapper.__name__ = label_of(part, "a handler")
-    wrapper.output_file = getattr(part, "output_file", None)  # type: ignore[attr-defined]
-    return wrapper
+with_handlers = None  # dead: only fsm/host.py names it

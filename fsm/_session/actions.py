@@ -45,7 +45,9 @@ def resumption(run: Run) -> str | None:
 def open_actions(run: Run, context: Any = None, save: Save | None = None) -> list[Action]:
     actions = [action_of(run, unit, context, save) for unit in run.open.values()]
     if (resume := resumption(run)) and run.current:
-        attempt = Attempt(run_id=run.run_id, stage=run.current.stage, context=context)
+        attempt = Attempt(
+            run_id=run.run_id, stage=run.current.stage, role=Role.WAIT, context=context
+        )
         actions.insert(0, Action(id=resume, role=Role.WAIT, attempt=attempt, until=run.updated))
     return actions
 
@@ -70,7 +72,8 @@ def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = Non
             output=copy(run.value(effect.result)),
             context=context,
             key=key,
-            _path=effect.unit.run.path,
+            role=opened.role,
+            _within=effect.unit.address.within,
             _ledger=Ledger(run, unit, key, notes),
             _notes=notes,
         )
@@ -120,13 +123,14 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
         approved=copy(run.value(unit.approved)) if is_work else None,
         context=context,
         key=key,
+        role=opened.role,
+        idempotent=unit.plan.idempotent or not is_work,
+        _within=unit.address.within,
         _description=unit.description,
-        _path=unit.run.path,
         _schema=unit.plan.returns if is_work else None,
         _brief=unit.calls.brief if has_steps else None,
         _ledger=Ledger(run, unit, key, notes),
         _notes=notes,
-        _repeatable=unit.plan.idempotent or not is_work,
     )
 
 

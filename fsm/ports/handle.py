@@ -1,7 +1,38 @@
-"""For making and wrapping handlers: what that needs beside `fsm.Attempt`."""
+"""For making and wrapping handlers: what that needs beside `fsm.Attempt`.
 
-from .. import _arguments as check
-from .._classify import redact
-from .._values import to_data
+| Job | Names |
+|---|---|
+| Wrap handlers, with one code for plain and async ones | `wrap`, `procedure`, `blocking` |
+| Record an agent's calls | `Recorder`, `Unrecorded` |
+| Raise and recognise errors | `CommandError`, `Halt`, `is_pause` |
+| Users' data | `check`, `to_data`, `from_data`, `read_json`, `as_text`, `quoted`, `redact` |
+"""
 
-__all__ = ["check", "redact", "to_data"]
+from typing import TYPE_CHECKING
+
+from .. import _arguments
+from .._lazy import lazy_names
+from .._values import copy
+
+check = _arguments  # strict checks of arguments, with messages in the library's words
+from_data = copy  # the reverse of `to_data`: a copy in which bytes are bytes again
+
+_HOMES = {
+    "_classify": "CommandError redact",
+    "_define.guidance": "as_text quoted",
+    "_define.recorder": "Recorder Unrecorded",
+    "_define.wrapping": "blocking procedure wrap",
+    "_results": "Halt is_pause",
+    "_values": "read_json to_data",
+}
+
+if TYPE_CHECKING:
+    from .._classify import CommandError as CommandError, redact as redact
+    from .._define.guidance import as_text as as_text, quoted as quoted
+    from .._define.recorder import Recorder as Recorder, Unrecorded as Unrecorded
+    from .._define.wrapping import blocking as blocking, procedure as procedure, wrap as wrap
+    from .._results import Halt as Halt, is_pause as is_pause
+    from .._values import read_json as read_json, to_data as to_data
+else:
+    __all__, __getattr__ = lazy_names(globals(), _HOMES)
+    __all__ += "check", "from_data"

@@ -1,0 +1,339 @@
+"""For adapters: recording calls that no decorator marks, such as an agent's models and tools."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from heapq import nlargest
+from traceback import walk_tb
+from typing import Any
+
+from .. import _classify, _clock as clock, _limits as limits
+from .._machine.effects import _latest
+from .._machine.inputs import EffectBegun
+from .._machine.policy import BLIPS
+from .._machine.services import service_of
+from .._machine.vocabulary import Role
+from .._procedures import Nap, Procedure
+from .._results import StageError
+from .._values import copy
+from .attempt import Attempt, current_attempt
+from .calls import hashed
+from .effects import summary_of
+from .ledger import Frame, Ledger, current_call
+from .makers import Definition, Made
+from .once import Call
+from .steps import Durable
+from .wrapping import procedure
+
+Convert = Callable[[Any], Any]
+_LONGEST_CHAIN = 10  # of causes
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+class Unrecorded(Exception):
+    """Raise it within a `Recorder`'s step to give a result that is not to be recorded."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+
+class Recorder:
+    """Records calls in the log of the attempt that is being carried out.
+
+    One object serves a handler and all its threads, until the handler ends. So it can be the key of
+    a `WeakKeyDictionary`. `step` and `unmarked` are procedures: `.run()` or await what they give.
+    They call a function of no arguments, and await its result if that can be awaited.
+
+    Attributes:
+        action: The id of the action that is being carried out.
+        key: The attempt's own key, also within an effect.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self.action, self.key = ledger, ledger.notes.action, ledger.key
+
+    @staticmethod
+    def of(attempt: Attempt | None = None) -> "Recorder | None":
+        """That of this attempt, or else of the current one.
+
+        `None` outside a run, and within an effect's lookup or undo, whose calls are ordinary ones.
+        """
+        attempt = attempt or Attempt.current()
+        ledger = attempt._ledger if attempt else None
+        if ledger is None or (ledger.frame and not ledger.frame.records):
+            return None
+        with ledger.lock:
+            recorder: Recorder = ledger.recorder or Recorder(ledger)
+            ledger.recorder = recorder
+        return recorder
+
+    @staticmethod
+    def is_marked(function: Any) -> bool:
+        """Whether the function is a step or an effect, and so records its own calls."""
+        while isinstance(function, partial):
+            function = function.func
+        return getattr(function, "_fsm_marked", False) is True
+
+    # --- Recording
+
+    @procedure
+    def step(
+        self,
+        name: str,
+        identity: Any,
+        run: Callable[[], Any],
+        keep: Convert = _same,
+        restore: Convert = _same,
+    ) -> Procedure:
+        """Gives the recorded result of this call, or makes the call and records its result.
+
+        Args:
+            name: What the log calls it.
+            identity: JSON data that tells it from other calls. Only its hash is stored.
+            run: Makes the call.
+            keep: Gives a result as JSON data. If it cannot, and raises `TypeError` or `ValueError`,
+                the result is given back unrecorded, with a warning.
+            restore: Gives the result of that data.
+        """
+        try:
+            return (yield from self._ledger.stepping(name, identity, run, keep, restore))
+        except Unrecorded as passing:
+            return passing.result
+
+    def tool_step(self, name: str, identity: Any) -> "ToolStep":
+        """A step for a tool call, whose `identity` no other call of the attempt has."""
+        return ToolStep(self._ledger, name, identity)
+
+    @procedure
+    def unmarked(self, name: str, arguments: dict[str, Any], run: Callable[[], Any]) -> Procedure:
+        """Calls a tool that is neither a step nor an effect, and so may be either.
+
+        It is an effect with no key, except that an error leaves it in doubt only if it was cut off.
+        `arguments` is JSON data, and so is what `run` gives. Gives the id for `effect_result`.
+        """
+        ledger, judged = self._ledger, self.judged
+        if judged:  # what a gate has called for other outputs is not what this call may repeat
+            given = _latest(ledger.unit.output)
+            made_before = (e for e in list(ledger.unit.calls.effects.values()) if e.begun.unmarked)
+            ledger.reached.update(e.begun.call for e in made_before if e.event < given)
+        id = ledger.number(hashed(["unmarked", name, arguments, judged])[:24])
+        made = Made(Definition(Durable.of(lambda: run(), "a tool", name, ())), (), {})
+
+        def announce() -> EffectBegun:
+            return EffectBegun(self.action, id, name, summary_of(name, arguments), unmarked=True)
+
+        yield from Call(current_attempt(), ledger, made, id, Frame(ledger, id, id), announce).once()
+        return id
+
+    def number(self, digest: str) -> str:
+        """An id for a call: its digest, and how many equal ones the handler has made before."""
+        return self._ledger.number(digest)
+
+    def leave_in_doubt(self, id: str, name: str, summary: str, error: BaseException) -> None:
+        """Logs a call that may have happened, so that a person is asked. `error` ends the work."""
+        begun = EffectBegun(self.action, id, name, summary, unmarked=True)
+        self._ledger.notes.unsaved.append(begun)
+        self._ledger.doubts[id] = error
+
+    # --- Reading what is recorded
+
+    def effect_result(self, id: str, *, count: bool = True) -> Any:
+        """The result of an effect or an unmarked tool. With `count`, the call counts as made.
+
+        Raises:
+            LookupError: It has not happened, is in doubt, or has been undone.
+        """
+        known = self._ledger.record.get(id)
+        if known is None or known.is_open:
+            raise LookupError("the call no longer stands")
+        if count:
+            self._ledger.finish(id, ())
+        return copy(known.data)
+
+    def recall(self, id: str, restore: Convert) -> Any:
+        """The result of a step of an earlier attempt, which this one goes on from.
+
+        No new call is then taken for a rewording of the effects within that step. They do not
+        count as made, so an equal call gets the recorded result.
+
+        Raises:
+            LookupError: There is no such step, or an effect has been undone since.
+        """
+        ledger = self._ledger
+        event, inner = ledger.unit.calls.steps[id]
+        if any(event <= undone for _, undone in ledger.unit.calls.undone):
+            raise LookupError("the step no longer stands")
+        result = restore(copy(ledger.run.value(event)))
+        ledger.reached.update(inner)
+        return result
+
+    def skip_recorded(self) -> None:
+        """Counts this work's recorded calls as made, for an agent that goes on from a saved state.
+
+        Otherwise a new effect would pass for an equal one among them, and a new step would not
+        look like progress.
+        """
+        ledger, unit = self._ledger, self._ledger.unit
+        if current_call.get() or not unit.has_calls or ledger.record.skips_ahead:
+            return
+        ledger.record.skips_ahead = True
+        if (calls := unit.calls).edition != unit.edition:
+            return
+        # The log also has the steps of work that was set aside. This work's events are the newest.
+        steps, effects = dict(calls.steps), list(calls.effects.values())
+        events = [event for event, _ in steps.values()] + [each.result or 0 for each in effects]
+        own = set(nlargest(calls.recorded, events))
+        for id, (event, inner) in steps.items():
+            if event in own:
+                ledger.finish(id, inner)
+
+    def has_reached(self, id: str) -> bool:
+        """Whether the handler has made this call, or been given its recorded result."""
+        return id in self._ledger.reached
+
+    @property
+    def finished(self) -> int:
+        """How many calls the handler has finished, recorded ones included."""
+        return self._ledger.finished
+
+    @property
+    def judged(self) -> Any:
+        """In a gate, JSON data that says which one it is and what it judges. Otherwise `None`."""
+        action, output = self._ledger.unit.action, self._ledger.unit.output
+        is_gate = action and action.role is not Role.WORK and output is not None
+        return [action.role.value, action.gate, output] if action and is_gate else None
+
+    # --- Stops and errors
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether a doubt, a request for approval, a limit or `Attempt.stop` will end the work."""
+        return self._ledger.is_stopped
+
+    @property
+    def has_doubts(self) -> bool:
+        """Whether an effect has failed, and may have happened."""
+        return bool(self._ledger.doubts)
+
+    def check_limits(self) -> None:
+        """Stops the work, and raises, if the run has reached a spending limit."""
+        self._ledger.check_limits()
+
+    @staticmethod
+    @contextmanager
+    def one_try() -> Iterator[None]:
+        """Round code within a step that is tried again if it raises.
+
+        The next try then gets the results of this one's steps and effects.
+        """
+        frame = current_call.get()
+        before = len(frame.inner) if frame else 0
+        try:
+            yield
+        except Exception:
+            if frame:
+                frame.ledger.give_back(*frame.inner[before:])
+            raise
+
+    @staticmethod
+    def is_from_a_call(error: BaseException) -> bool:
+        """Whether a step or an effect raised it, so that calling that again repeats nothing."""
+        recorder = Recorder.of()
+        raised = recorder._ledger.raised if recorder else []
+        if any(link is each for link in _causes(error) for each in raised):
+            return True
+        # Outside a stage a step is an ordinary call, and only the traceback shows it.
+        return next((call.sort == "a step" for call in _passed(error, "self", Durable.wrap)), False)
+
+    def outage(self, error: BaseException) -> StageError | None:
+        """If waiting for a service that the stage or the step `uses` may cure it: what to raise."""
+        ledger = self._ledger
+        if not (service_of(ledger.unit) or any(_passed(error, "uses", Ledger.stepping))):
+            return None
+        rules = ledger.turns.rules if ledger.turns else ()
+        failure = _classify.classify(error, rules=rules, now=clock.now())
+        waiting = StageError(failure.kind, failure.reason, retry_after=failure.retry_after)
+        return waiting if failure.kind in BLIPS else None
+
+
+class ToolStep:
+    """A step round a tool call. It allows for a framework that cancels tools and hides errors.
+
+    Attributes:
+        id: For `Recorder.recall` and `has_reached`.
+        has_failed: `fail` has been called.
+    """
+
+    def __init__(self, ledger: Ledger, name: str, identity: Any) -> None:
+        self._ledger, self._name, self._identity = ledger, name, identity
+        self._frame: Frame | None = None  # unless its result is a recorded one
+        self.id, self.has_failed = f"{ledger.digest(name, identity)}.0", False
+
+    @property
+    def is_innermost(self) -> bool:
+        """Whether this code is within the step, and within no call that the step has made."""
+        return self._ledger.frame is self._frame
+
+    def fail(self) -> None:
+        """Says, from `run` or `restore`, that the result is an error which the model is shown.
+
+        The model's next try then gets the results of the effects that this one made.
+        """
+        self.has_failed = True
+        if self._frame:  # so that a replay reaches them
+            self._frame.inner += self._frame.given_back
+
+    @procedure
+    def record(self, run: Callable[[], Any], keep: Convert, restore: Convert) -> Procedure:
+        """As `Recorder.step`."""
+        ledger = self._ledger
+
+        def begin() -> Any:
+            self._frame = ledger.frame
+            return run()
+
+        try:
+            result = yield from ledger.stepping(self._name, self._identity, begin, keep, restore)
+        except Unrecorded as passing:
+            if ledger.frame and self._frame:  # the call round it stands for its inner calls too
+                ledger.frame.inner += self._frame.inner
+            return passing.result
+        except Exception:
+            yield from self._wait_for_siblings()
+            raise
+        finally:
+            effects = (f for f in list(ledger.under_way) if f.has_parts)
+            if self._frame and any(self._frame in f.outwards() for f in effects):
+                # The framework has timed it out, and would have the model call it again.
+                ledger.doubts[self.id] = TimeoutError(f"{self._name} did not answer in time")
+        if self.has_failed:
+            inner = self._frame.inner if self._frame else ledger.unit.calls.steps[self.id][1]
+            ledger.give_back(*inner)
+        return result
+
+    def _wait_for_siblings(self) -> Procedure:
+        """At this call's error the framework cancels them, which would leave them in doubt."""
+        ours = self._ledger.frame
+        for frame in list(self._ledger.under_way):
+            if frame.may_act and (ours is None or ours in list(frame.outwards())[1:]):
+                yield Nap(limits.LATE_EFFECT, frame.ended)
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    link: BaseException | None = error
+    for _ in range(_LONGEST_CHAIN):
+        if link is None:
+            return
+        yield link
+        link = link.__cause__
+
+
+def _passed(error: BaseException, variable: str, function: Any) -> Iterator[Any]:
+    """A variable of each call of this function that the error came through, outermost first."""
+    for link in _causes(error):
+        for frame, _ in walk_tb(link.__traceback__):
+            if frame.f_code.co_qualname.startswith(function.__qualname__):
+                yield frame.f_locals.get(variable)
