@@ -1,6 +1,6 @@
 """A run as its users see it: plain records that no longer change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,7 +9,7 @@ from attrs import field, frozen
 from .._machine import effects, queries
 from .._machine.activity import details_of
 from .._machine.plan import Plan
-from .._machine.state import Fired, Intervention, Reference, Run, Unit
+from .._machine.state import Event, Fired, Intervention, Reference, Run, Unit
 from .._machine.vocabulary import Activity, Outcome, State, Status
 from .._values import copy
 from .batches import Batch, Mark, counting, is_listed, mark_of, not_taken
@@ -67,6 +67,7 @@ class RunState:
     activity: Activity | None = None
     wakes_at: float | None = None
     _plan: Plan | None = _private(None)
+    _log: tuple[Sequence[Event], int] = _private(((), 0))  # the run's events, and how many it had
     _people: Mapping[int, Intervention] = field(factory=dict, repr=False, eq=False, kw_only=True)
 
 
@@ -86,8 +87,14 @@ def state_of(run: Run, activity: Activity | None = None) -> RunState:
         activity or details.activity,
         details.wakes_at if details.activity is Activity.WAITING else None,
         plan=run.plan,
+        log=(run.events, run.version),
         people=dict(run.people),
     )
+
+
+def events_of(state: RunState) -> Sequence[Event]:
+    events, count = state._log
+    return events[:count]
 
 
 def _outputs(run: Run) -> Iterator[tuple[str, Reference]]:

@@ -180,7 +180,9 @@ def _batch_size(unit: Unit) -> int | None:
     return len(unit.team.tasks) if unit.is_item or unit.items else None
 
 
-def replayed(events: Iterable[Event], observer: Observer) -> Iterator[tuple[Run, Event]]:
+def replayed(
+    events: Iterable[Event], observer: Observer | None = None
+) -> Iterator[tuple[Run, Event]]:
     """Applies a run's events to a new run, and yields after each."""
     for event in events:
         if isinstance(event.input, Started):

@@ -4,7 +4,7 @@ A view works out each fact when it is asked for, from a run that it never change
 costs nothing beyond reading the log, and the history is replayed only for those who want it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
@@ -18,7 +18,7 @@ from .._machine.activity import notice_due
 from .._machine.address import Address
 from .._machine.inputs import PRINTED, Answered, RolledBack
 from .._machine.plan import Plan, UnitPlan
-from .._machine.state import Event, OpenAction, Run, Stop, Telling, Unit
+from .._machine.state import OpenAction, Run, Stop, Telling, Unit
 from .._machine.vocabulary import Outcome, State, Status
 from .._services.health import Health
 from .._services.line import RECORD
@@ -30,8 +30,8 @@ from .escalation import Escalation, escalation_of
 from .recovery import stuck_agent_message
 from .reports.headline import Headline, headline_of
 from .reports.history import History
-from .state import RunState, state_of
-from .transitions import Transition, transitions_of
+from .state import RunState, events_of, state_of
+from .transitions import Transition, replayed, transitions_of
 
 _T = TypeVar("_T")
 
@@ -95,21 +95,18 @@ class View:
     unpriced = _Reads[str | None]("_run.unpriced")
 
     def __init__(
-        self,
-        run: Run,
-        events: Sequence[Event] = (),
-        state: RunState | None = None,
-        records: Mapping[str, str] | None = None,
+        self, run: Run, state: RunState | None = None, records: Mapping[str, str] | None = None
     ) -> None:
         """A store knows more than the log: `state` has the activity, and `records` the services."""
-        self._run, self._events, self._state, self._records = run, events, state, records or {}
+        self._run, self._state, self._records = run, state, records or {}
 
     @classmethod
-    def of(cls, lines: Iterable[str], name: str = "the run") -> "View":
-        """From the lines of a log. `name` says whose they are, in a `CorruptRunError`."""
-        chain = Chain(name)
-        events = list(chain.follow(lines))
-        return cls(chain.run if events else Chain.of([], name).run, events)
+    def of(cls, source: Iterable[str] | RunState, name: str = "the run") -> "View":
+        """From a log's lines, or a `RunState`. `name` is the log's, for a `CorruptRunError`."""
+        if not isinstance(source, RunState):
+            return cls(Chain.of(source, name).run)
+        *_, (run, _) = replayed(events_of(source))
+        return cls(run, source)
 
     # --- Where it stands
 
@@ -204,13 +201,13 @@ class View:
 
     @cached_property
     def transitions(self) -> list[Transition]:
-        return list(transitions_of(self._events))
+        return list(transitions_of(self._run.events))
 
     @property
     def answers(self) -> list[Given]:
         """The answers and rollbacks so far, oldest first."""
         found = []
-        for event in self._events:
+        for event in self._run.events:
             when = event.seq, event.at
             if isinstance(said := event.input, Answered):
                 signed = said.by, said.note
@@ -222,7 +219,7 @@ class View:
     @cached_property
     def calls(self) -> list[Call]:
         """Every step and effect that the log has, oldest first."""
-        return calls_in(self._run, self._events)
+        return calls_in(self._run, self._run.events)
 
     @property
     def headline(self) -> Headline:
@@ -231,7 +228,7 @@ class View:
 
     @cached_property
     def _history(self) -> History:
-        return History("").replay(self._events)
+        return History("").replay(self._run.events)
 
     def _parts(self, units: Iterable[Unit]) -> "list[Part]":
         return [Part(unit, self._records) for unit in units]

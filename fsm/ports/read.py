@@ -50,5 +50,4 @@ def view(store: "Repository", run_id: str) -> "View":
 
     run, state = observed(store, run_id)
     waits = any(unit.held for unit in run.open.values())
-    events = View.of(store.read(run_id)[: run.version])._events
-    return View(run, events, state, store.shared_records() if waits else None)
+    return View(run, state, store.shared_records() if waits else None)

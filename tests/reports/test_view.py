@@ -54,6 +54,16 @@ def test_a_view_stays_as_it_was_read(memory):
     ]
 
 
+def test_a_state_gives_the_view_of_its_own_time(memory):
+    stepper = fsm.Stepper(fsm.Workflow("flow", [Stage("s")]), memory, run_id="r")
+    before = stepper.state()
+    stepper.report(*stepper.actions(), "done")
+
+    seen = View.of(before)
+    assert (seen.state, seen.version, seen.needs_host) == (before, 1, True)
+    assert View.of(stepper.state()).stages[0].output == "done"
+
+
 def test_an_empty_log_is_damage():
     with pytest.raises(fsm.CorruptRunError, match="the export"):
         View.of([], "the export")
