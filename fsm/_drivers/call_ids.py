@@ -7,14 +7,11 @@ Calls can still differ in hidden parts, such as a secret. The first such call ta
 others get ids of their own. The log says whose a run is, in its handler's label: `name(hidden)`,
 with a hash of those parts, or `name()` where calls cannot differ. Every script is the module
 `__main__`, so its functions' labels end with ` in script.py`.
-
-Stored runs also have the labels `name(captured, hidden)`, whose hashes cover what the function
-captured too, and the bare name, under an id that leaves classes out.
 """
 
 import inspect
-import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple, Self
 
@@ -27,6 +24,7 @@ from .._errors import DefinitionError, RefusedError, RunBusyError
 from .._log.repository import Repository
 from .._values import NotData, copy, to_data
 from .._values.records import leaves
+from .call_ids_migration import OldName
 from .function_names import Name, as_stated, check_own_name, name_of
 from .journal import Journal
 
@@ -35,7 +33,6 @@ _STAR_ARGS = inspect.Parameter.VAR_POSITIONAL
 _NO_CAPTURES = calls.hashed([])[:20]
 _SCRIPTS = "__main__", "__mp_main__"  # the second is the same script, in a spawned process
 _IN_SCRIPT = ") in "
-_TWO_HASHES = re.compile(r"\(\w{20}, \w{20}\)$")
 
 
 class Found(NamedTuple):
@@ -74,8 +71,7 @@ class Identity:
     inputs: dict[str, Any]
     run_id: str | None
     hidden: str = ""  # a hash of all the arguments' parts, if other calls may have this id
-    id_without_classes: str = ""
-    inputs_are_whole: Callable[[], bool] = lambda: True
+    old_name: OldName | None = None
     as_spawned: "Identity | None" = None  # a spawned process may have stored it under its own name
 
     @property
@@ -87,27 +83,24 @@ class Identity:
             return spawned.run_in(store)
         naming, name = self.naming, self.naming.stage.name
         ours = f"{name}({self.hidden}{_IN_SCRIPT + naming.script if naming.script else ')'}"
-        if not (self.hidden and (first := self.run_id)):
+        if not (self.old_name and (first := self.run_id)):
             return Found(self.run_id, ours)
         labels = {}
         for id in first, *(_id(name, first, _NO_CAPTURES, *more) for more in ([], [self.hidden])):
             labels[id] = label = _label_in(store, id)
             if f"{self.hidden})" in label or label.startswith(f"{name}()"):
                 return Found(id, ours)
-        unclaimed = next(id for id, label in labels.items() if not label)
-        if _label_in(store, self.id_without_classes) == name:
-            labels[self.id_without_classes] = name
-        for id, label in labels.items():
-            has_captures = naming.may_capture and _TWO_HASHES.search(label)
-            if (has_captures or label == name) and self.inputs_are_whole():
-                return Found(id, label)  # its label cannot say whose it is, and its inputs do
-            if has_captures or (label and not naming.stage.idempotent):
+        old = self.old_name.candidates(labels, partial(_label_in, store))
+        if old and self.old_name.inputs_are_whole():
+            return Found(*next(iter(old.items())))
+        for id, label in (labels | old).items():
+            if label and (not naming.stage.idempotent or old.get(id, name) != name):
                 raise RefusedError(
                     f"run {id!r} may be this very call of {name}: they differ at most in hidden "
                     "parts, such as a secret or a private attribute. Give run_id= to go on with "
                     "that run or with a new one, or leave out with ignore= what does not matter"
                 )
-        return Found(unclaimed, ours, is_unclaimed=True)
+        return Found(next(id for id, label in labels.items() if not label), ours, True)
 
 
 def _label_in(store: Repository, run_id: str) -> str:
@@ -181,14 +174,9 @@ class Naming:
             shown, in_full = (calls.digest("", rich, each) for each in (Detail.SHOWN, Detail.ALL))
         except NotData as error:
             raise _cannot_tell(error, "...") from None
-        return Identity(
-            self,
-            inputs,
-            _id(self.stage.name, id, shown),
-            calls.hashed([[], in_full])[:20],
-            id,
-            lambda: shown == in_full or _is_kept_whole(rich),
-        )
+        name, hidden = self.stage.name, calls.hashed([[], in_full])[:20]
+        old = OldName(name, id, self.may_capture, lambda: shown == in_full or _is_kept_whole(rich))
+        return Identity(self, inputs, _id(name, id, shown), hidden, old)
 
     def _inputs(self, bound: inspect.BoundArguments) -> dict[str, Any]:
         inputs = {}
@@ -203,7 +191,7 @@ class Naming:
                 if counts:  # to leave it out would give two different calls the same output
                     raise _cannot_tell(error, repr(name)) from None
             else:
-                # Runs of 0.1 have no bytes in their inputs, and other inputs would be refused.
+                # Format 1 had no bytes, and a run refuses a call whose inputs differ from its own.
                 if counts or not any(type(leaf) is bytes for _, leaf in leaves(data)):
                     inputs[name] = data
         return inputs
