@@ -105,7 +105,7 @@ class Reopen:
 
 @frozen
 class Decision:
-    """The next snapshot, the rows that fired, and every action that is now open."""
+    """The next snapshot, the rules that fired, and every action that is now open."""
 
     snapshot: Snapshot
     status: Status

@@ -12,7 +12,7 @@ from .. import _clock as clock
 from .._log.repository import Repository, RunSummary
 from .._machine.vocabulary import Activity
 from .._services.health import Caller, Health
-from .._services.line import BRIEFLY, RECORD, end_dead_turns
+from .._services.line import BRIEFLY, RECORD, end_dead_permits
 
 _SWEEP = 1.0  # seconds between looks for what dead processes have left
 _SURVEY = 60.0  # and for services that runs wait for, but that have no record
@@ -44,7 +44,7 @@ class Offers:
 
     updated: float = 0.0
     made: set[tuple[str, int]] = Factory(set)  # the runs updated at just that time, and versions
-    latest: tuple[str, int] = ("", 0)  # the run, and how many turns had been issued
+    latest: tuple[str, int] = ("", 0)  # the run, and how many permits had been issued
 
     def add(self, run: RunSummary, health: Health) -> None:
         self.made = self.made if run.updated == self.updated else set()
@@ -102,7 +102,7 @@ class Agenda:
                     offers.add(first[0], health)
                     probes += first
                     continue
-            called += self._free(waiting, now, _turns_soon(health, now))
+            called += self._free(waiting, now, _permits_soon(health, now))
         candidates = [*probes, *(working if sweeps else ()), *due, *called, *ready]
         self._swept = time.monotonic() if sweeps else self._swept
         times += (self._paused(run) for run in (*timed, *ready, *working))
@@ -131,11 +131,11 @@ class Agenda:
         for service in recorded | self._services:
             health = Health.read(records.get(RECORD + service))
             if sweeps and health.max_parallel:
-                end_dead_turns(self.store, service, health)
+                end_dead_permits(self.store, service, health)
             yield service, health
 
 
-def _turns_soon(health: Health, now: float) -> int:
+def _permits_soon(health: Health, now: float) -> int:
     if health.down:
         return health.room(now) if health.opens_at() <= now else 0
     spare = now + BRIEFLY / 2 - max(health.next_at, now)

@@ -109,14 +109,14 @@ class Driver:
         for wait in executions:
             unit = run.open[wait.action.id]
             if (held := unit.held) and wait.action.role is Role.WAIT and wait.action.gates:
-                wait.place = services.line_up(unit, held.service)
+                wait.waiter = services.enqueue(unit, held.service)
                 wait.latest = None if self._looks_briefly(wait, held) else held.latest
-        if len(services.places) > len(run.open) - run.at_work:
+        if len(services.waiters) > len(run.open) - run.at_work:
             yield self._block(lambda: services.give_back(but_for=run.open.values()))
         return executions
 
     def _looks_briefly(self, wait: Execution, held: Held) -> bool:
-        """Whether a wait for a service is only to see if there is a turn now."""
+        """Whether a wait for a service is only to see if there is a permit now."""
         return False
 
     def _take_requests(self) -> Procedure:

@@ -62,8 +62,8 @@ def carry_out(execution: Execution) -> Procedure:
     try:
         if execution.action.role is not Role.WAIT:
             return (yield from execution.perform(call, clock.now))
-        if execution.place:
-            return (yield from execution.stand_in_line())
+        if execution.waiter:
+            return (yield from execution.wait_for_permit())
         yield Nap(clock.current.time_to(execution.action.until or 0, execution.since))
     except Exception:
         raise
@@ -94,5 +94,7 @@ def call(handler: Handler, attempt: Attempt) -> Need:
 def _runs_in_place(execution: Execution) -> bool:
     """A call in the caller's thread cannot be abandoned, so it must have no timeout."""
     if execution.action.role is Role.WAIT:
-        return execution.place is None and clock.current.is_near(execution.action.until or 0, EVERY)
+        return execution.waiter is None and clock.current.is_near(
+            execution.action.until or 0, EVERY
+        )
     return execution.action.attempt.timeout is None and not any(map(is_async, execution.handlers))

@@ -19,7 +19,7 @@ class Visit(Driver):
     def __init__(self, journal: Journal) -> None:
         super().__init__(journal)
         self._is_ending = False
-        self._may_have_a_turn = False  # it was waiting for a service when we came
+        self._may_have_a_permit = False  # it was waiting for a service when we came
         self._looking: set[str] = set()  # the waits that are finding that out
 
     def end(self) -> None:
@@ -32,7 +32,7 @@ class Visit(Driver):
             raise RunNotFoundError(f"run {self._session.run_id!r} has been deleted")
         if (run := self._session.run).hosted:
             raise RunBusyError(f"run {run.run_id!r} is busy: a host steps it")
-        self._may_have_a_turn = summary_of(run).service is not None
+        self._may_have_a_permit = summary_of(run).service is not None
         return super()._opening(inputs) if run.status is Status.RUNNING else ((), ())
 
     def _due(self) -> Procedure:
@@ -45,13 +45,18 @@ class Visit(Driver):
             yield from self._commit(last=lambda: session.interrupting(session.at_work()))
             return None
         self._looking &= session.claimed
-        if session.run.at_work or self._may_have_a_turn or self._looking or self._has_a_wait_over():
-            self._may_have_a_turn = False
+        if (
+            session.run.at_work
+            or self._may_have_a_permit
+            or self._looking
+            or self._has_a_wait_over()
+        ):
+            self._may_have_a_permit = False
             return (yield from super()._due())
         return None
 
     def _looks_briefly(self, wait: Execution, held: Held) -> bool:
-        """While other work keeps us here anyway, a wait may as well stand in line."""
+        """While other work keeps us here anyway, a wait may as well join the queue."""
         if self._session.run.at_work or held.latest <= clock.now():
             return False
         self._looking.add(wait.action.id)

@@ -1,10 +1,10 @@
-"""Applying decisions, fresh or recorded. No guard is evaluated here, and no row looked up."""
+"""Applying decisions, fresh or recorded. No guard is evaluated here, and no rule looked up."""
 
 import json
 from hashlib import sha256
 from heapq import heappush
 
-from . import calls, layout, places
+from . import calls, layout, slots
 from .failure import Failure
 from .inputs import (
     Answered,
@@ -184,7 +184,7 @@ def _index(run: Run, unit: Unit, source: State) -> None:
     else:
         run.busy.pop(unit, None)
     if unit.held or run.parked or run.parent:
-        places.keep(unit)
+        slots.update(unit)
 
     if unit.task is not None:
         if unit.state is State.DONE:

@@ -4,7 +4,7 @@ A call is known by an id that its handler computes. The machine never looks insi
 
 An effect is *open* from its beginning until its outcome is known. Work that is handed out again
 settles its own open effects. Those that no work will come back to are the run's `doubts`, and those
-that were set aside and have an undo are `owed`. The rows deal with both before anything else.
+that were set aside and have an undo are `owed`. The rules deal with both before anything else.
 """
 
 from collections.abc import Iterable
@@ -157,7 +157,7 @@ def _give_up_on(run: Run, effect: Effect) -> None:
 
 
 def follow(run: Run, unit: Unit, changes: Changes) -> None:
-    """Keeps up with the changes that a row has just made to the unit."""
+    """Keeps up with the changes that a rule has just made to the unit."""
     if (action := changes.get("action")) and action.role in (Role.UNDO, Role.LOOKUP):
         effect = unit.calls.in_hand = run.effects[int(action.gate)]
         effect.undo_tries += action.role is Role.UNDO

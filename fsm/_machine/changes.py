@@ -1,4 +1,4 @@
-"""What a row changes in its unit, beside the state. These functions mutate nothing."""
+"""What a rule changes in its unit, beside the state. These functions mutate nothing."""
 
 from hashlib import sha256
 
@@ -229,7 +229,7 @@ def keep_review(turn: Turn) -> Changes:
 
 
 def keep_feedback(turn: Turn) -> Changes:
-    """A network blip must not erase what the reviewer said."""
+    """A transient failure must not erase what the reviewer said."""
     if turn.failure is None or turn.failure.kind in BLIPS:
         return {}
     return {"feedback": turn.failure.reason}
@@ -248,7 +248,7 @@ def reopen_task(turn: Turn) -> Changes:
 # --- Trying again
 
 
-def _differently(turn: Turn) -> Changes:
+def _new_edition(turn: Turn) -> Changes:
     """The next execution is other work than the last: new idempotency key, no old approval."""
     return {"edition": turn.unit.edition + 1, "approved": None, "approved_calls": {}}
 
@@ -260,7 +260,7 @@ def retry(turn: Turn) -> Changes:
     same_work = kind in BLIPS and not recipe.next_approach and not unit.fallback
     afresh = _owe_undos(turn) if recipe.next_approach or unit.fallback else {}
     return (
-        ({} if same_work else _differently(turn))
+        ({} if same_work else _new_edition(turn))
         | afresh
         | {
             "due": Due.ATTEMPT,
@@ -278,7 +278,7 @@ def retry_after_wait(turn: Turn) -> Changes:
 
 
 def revise(turn: Turn) -> Changes:
-    return _differently(turn) | {"due": Due.REVISION, "tactic": Tactic.REVISE}
+    return _new_edition(turn) | {"due": Due.REVISION, "tactic": Tactic.REVISE}
 
 
 def add_detail(turn: Turn) -> Changes:
@@ -305,7 +305,7 @@ def retry_gate_after_wait(turn: Turn) -> Changes:
 def fall_back(turn: Turn) -> Changes:
     unit, fallback = turn.unit, queries.next_fallback(turn.unit)
     assert fallback
-    changes = _differently(turn) | _owe_undos(turn)
+    changes = _new_edition(turn) | _owe_undos(turn)
     if not unit.first_stop and unit.output is not None:
         changes |= {"first_output": unit.output, "first_feedback": unit.feedback}
     return changes | {
@@ -327,7 +327,7 @@ def retry_fallback(turn: Turn) -> Changes:
 def redo_fallback(turn: Turn) -> Changes:
     afresh = _owe_undos(turn) if turn.recipe.next_approach else {}
     counted = {"due": Due.FALLBACK, "fallback_retries": turn.unit.fallback_retries + 1}
-    return _differently(turn) | afresh | counted
+    return _new_edition(turn) | afresh | counted
 
 
 # --- Steps, effects and spending
@@ -497,7 +497,7 @@ def retry_as_told(turn: Turn) -> Changes:
     )
     return (
         start_over(turn)
-        | ({} if same_work else _differently(turn))
+        | ({} if same_work else _new_edition(turn))
         | (_owe_undos(turn) if moves_on or unit.fallback else {})
         | {
             "approach_index": unit.used_index + moves_on,
@@ -518,7 +518,7 @@ def retry_question(turn: Turn) -> Changes:
 
 
 def resume_child(turn: Turn) -> Changes:
-    afresh = _differently(turn) | _owe_undos(turn) if turn.unit.fallback else {}
+    afresh = _new_edition(turn) | _owe_undos(turn) if turn.unit.fallback else {}
     return afresh | {"stop": None, "due": Due.RESUME, "fallback": None, "first_stop": None}
 
 
@@ -545,7 +545,7 @@ def hold_detour(turn: Turn) -> Changes:
 def _take_back(turn: Turn) -> Changes:
     withdrawn = {"action": None, "output": None, "may_start": False, "named": (), "dropped": ()}
     withdrawn |= {"wanted": None, "items": None}
-    return start_over(turn) | _differently(turn) | _UNJUDGED | withdrawn | _owe_undos(turn)
+    return start_over(turn) | _new_edition(turn) | _UNJUDGED | withdrawn | _owe_undos(turn)
 
 
 def reopen(turn: Turn) -> Changes:

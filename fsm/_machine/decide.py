@@ -12,7 +12,7 @@ from attrs import Factory, define
 from . import queries
 from .admit import admit
 from .apply import receive, take
-from .guards import has_place
+from .guards import has_slot
 from .inputs import Input, Report
 from .state import Event, Owner, Run, Step, Unit
 from .table import ALWAYS, RULES, Rule
@@ -108,7 +108,7 @@ class _Decision:
                 if may_be_held_up:
                     for task in [task for task in run.busy if task.child]:
                         self.advance_task(task)
-                while run.agenda and has_place(self._advancing(stage)):
+                while run.agenda and has_slot(self._advancing(stage)):
                     if (index := heappop(run.agenda)) < len(stage.tasks):
                         self.advance_task(stage.roster[index])
             if stage.action or not self._advance(stage):

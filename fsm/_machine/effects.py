@@ -1,4 +1,4 @@
-"""Facts about a run's effects, which the rows and the handlers' calls both go by."""
+"""Facts about a run's effects, which the rules and the handlers' calls both go by."""
 
 import json
 from collections.abc import Iterable, Iterator

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from . import effects, places, queries
+from . import effects, queries, slots
 from .inputs import Failed, Interrupted, Produced, Rated
 from .policy import BLIPS, GATE_BUDGETS, GATE_TRIES, PROTECTED
 from .spending import limit_reached
@@ -13,17 +13,17 @@ from .vocabulary import Outcome, Role, State, Status
 # --- Starting
 
 
-def has_room(turn: Turn) -> bool:
-    """Whether an action may be handed out. A task that is backing off keeps its place."""
-    return has_place(turn) and limit_reached(turn.run) is None
+def may_hand_out(turn: Turn) -> bool:
+    """Whether an action may be handed out. A task that is backing off keeps its slot."""
+    return has_slot(turn) and limit_reached(turn.run) is None
 
 
-def has_place(turn: Turn) -> bool:
-    return not turn.run.paused and places.is_free(turn.unit)
+def has_slot(turn: Turn) -> bool:
+    return not turn.run.paused and slots.is_free(turn.unit)
 
 
 def _may_go_ahead(turn: Turn) -> bool:
-    return has_room(turn) and not must_tidy(turn) and not _may_be_unwanted(turn)
+    return may_hand_out(turn) and not has_effects_to_settle(turn) and not _may_be_unwanted(turn)
 
 
 def may_begin(turn: Turn) -> bool:
@@ -42,7 +42,7 @@ def _may_be_unwanted(turn: Turn) -> bool:
 
 
 def when_due(turn: Turn) -> bool:
-    return _may_be_unwanted(turn) and has_room(turn) and not must_tidy(turn)
+    return _may_be_unwanted(turn) and may_hand_out(turn) and not has_effects_to_settle(turn)
 
 
 def says_no(turn: Turn) -> bool:
@@ -59,7 +59,7 @@ def each_due(turn: Turn) -> bool:
 
 def no_items(turn: Turn) -> bool:
     return turn.unit.items is not None and not (
-        turn.unit.tasks or turn.run.paused or must_tidy(turn)
+        turn.unit.tasks or turn.run.paused or has_effects_to_settle(turn)
     )
 
 
@@ -71,11 +71,13 @@ def child_due(turn: Turn) -> bool:
 
 
 def approval_due(turn: Turn) -> bool:
-    return needs_approval_before(turn) and not (must_tidy(turn) or _may_be_unwanted(turn))
+    return needs_approval_before(turn) and not (
+        has_effects_to_settle(turn) or _may_be_unwanted(turn)
+    )
 
 
 def detour_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.DETOUR and not must_tidy(turn)
+    return turn.unit.due is Due.DETOUR and not has_effects_to_settle(turn)
 
 
 def is_team(turn: Turn) -> bool:
@@ -85,7 +87,7 @@ def is_team(turn: Turn) -> bool:
 def team_may_form(turn: Turn) -> bool:
     unlisted = turn.unit.plan.each is not None and turn.unit.items is None
     return is_team(turn) and not (
-        turn.run.paused or unlisted or must_tidy(turn) or _may_be_unwanted(turn)
+        turn.run.paused or unlisted or has_effects_to_settle(turn) or _may_be_unwanted(turn)
     )
 
 
@@ -95,7 +97,7 @@ def attempt_due(turn: Turn) -> bool:
 
 
 def attempt_withheld(turn: Turn) -> bool:
-    return turn.unit.due is Due.ATTEMPT and attempts_spent(turn) and not must_tidy(turn)
+    return turn.unit.due is Due.ATTEMPT and attempts_spent(turn) and not has_effects_to_settle(turn)
 
 
 def revision_due(turn: Turn) -> bool:
@@ -144,19 +146,19 @@ def green(turn: Turn) -> bool:
 
 
 def calibration_due(turn: Turn) -> bool:
-    return queries.next_gate(turn.unit) is not None and has_room(turn)
+    return queries.next_gate(turn.unit) is not None and may_hand_out(turn)
 
 
 def stand_in_due(turn: Turn) -> bool:
     last_try = turn.unit.gate_errors == GATE_TRIES - 1
     due = queries.next_gate(turn.unit) if last_try else None
-    return bool(due and due[1].alternative) and has_room(turn)
+    return bool(due and due[1].alternative) and may_hand_out(turn)
 
 
 def second_opinion_due(turn: Turn) -> bool:
     due = queries.next_gate(turn.unit) if turn.unit.rejections else None
     insists = due and due[1].second_opinion and turn.unit.rejections.get(due[1].name, 0) >= 2
-    return bool(insists) and has_room(turn)
+    return bool(insists) and may_hand_out(turn)
 
 
 def calibrated(turn: Turn) -> bool:
@@ -172,12 +174,12 @@ def passed_in_full(turn: Turn) -> bool:
     return (
         not (unit.fallback or unit.stood_in)
         and not (unit.tasks and len(queries.passed_tasks(unit)) < len(unit.tasks))
-        and not (unit.child and not all(map(_ended_well, unit.child.trail.values())))
+        and not (unit.child and not all(map(_passed_or_was_not_wanted, unit.child.trail.values())))
         and calibrated(turn)
     )
 
 
-def _ended_well(stage: Unit) -> bool:
+def _passed_or_was_not_wanted(stage: Unit) -> bool:
     return stage.outcome is Outcome.PASSED or stage.wanted is False
 
 
@@ -352,7 +354,7 @@ def deferrable(turn: Turn) -> bool:
 
 
 def got_further(turn: Turn) -> bool:
-    """A blip, in an execution that finished more steps than any before it."""
+    """A transient failure, in an execution that finished more steps than any before it."""
     unit = turn.unit
     further = unit.has_calls and unit.calls.reached > unit.calls.furthest
     retried = turn.fault.kind in BLIPS and not (_is_halted(turn) or never_retried(turn))
@@ -384,7 +386,7 @@ def still_at_work(turn: Turn) -> bool:
 
 
 def lookup_due(turn: Turn) -> bool:
-    return has_doubt(turn) and has_place(turn)
+    return has_doubt(turn) and has_slot(turn)
 
 
 def is_looking_up(turn: Turn) -> bool:
@@ -403,12 +405,12 @@ def owes_undo(turn: Turn) -> bool:
     return effects.next_undo(turn.run, turn.unit) is not None
 
 
-def must_tidy(turn: Turn) -> bool:
+def has_effects_to_settle(turn: Turn) -> bool:
     return bool(turn.run.effects) and (has_doubt(turn) or owes_undo(turn))
 
 
 def undo_due(turn: Turn) -> bool:
-    return owes_undo(turn) and has_place(turn)
+    return owes_undo(turn) and has_slot(turn)
 
 
 def is_undoing(turn: Turn) -> bool:
@@ -419,14 +421,16 @@ def undo_tries_spent(turn: Turn) -> bool:
     return is_undoing(turn) and is_last_try(turn)
 
 
-def _leaves_work(made: Iterable[Effect]) -> bool:
+def _need_settling(made: Iterable[Effect]) -> bool:
     """Whether setting these aside calls for a lookup, a question or an undo."""
     return any(effects.is_undoable(e) or (e.result is None and not e.is_left) for e in made)
 
 
 def skip_must_wait(turn: Turn) -> bool:
     unit, made = turn.unit, effects.effects_in([turn.unit])
-    return unit.task is None and (unit.aborting or _leaves_work(made) or must_tidy(turn))
+    return unit.task is None and (
+        unit.aborting or _need_settling(made) or has_effects_to_settle(turn)
+    )
 
 
 def acceptance_must_wait(turn: Turn) -> bool:
@@ -438,27 +442,27 @@ def abort_must_wait(turn: Turn) -> bool:
     """A second `abort`, when an undo has given up, leaves the remaining effects as they are."""
     stop = turn.unit.stop
     is_final = turn.unit.aborting and not (stop and stop.cause is Cause.EFFECT)
-    return not is_final and _leaves_work(turn.run.effects.values())
+    return not is_final and _need_settling(turn.run.effects.values())
 
 
 def deferral_must_wait(turn: Turn) -> bool:
-    return deferrable(turn) and _leaves_work(effects.effects_in([turn.unit]))
+    return deferrable(turn) and _need_settling(effects.effects_in([turn.unit]))
 
 
 def abort_due(turn: Turn) -> bool:
-    return turn.unit.aborting and not must_tidy(turn)
+    return turn.unit.aborting and not has_effects_to_settle(turn)
 
 
 def skip_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.SKIP and not must_tidy(turn)
+    return turn.unit.due is Due.SKIP and not has_effects_to_settle(turn)
 
 
 def deferral_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.DEFERRAL and not must_tidy(turn)
+    return turn.unit.due is Due.DEFERRAL and not has_effects_to_settle(turn)
 
 
 def acceptance_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.ACCEPTANCE and not must_tidy(turn)
+    return turn.unit.due is Due.ACCEPTANCE and not has_effects_to_settle(turn)
 
 
 def cut_by_limit(turn: Turn) -> bool:
@@ -470,7 +474,7 @@ def cut_by_limit(turn: Turn) -> bool:
 
 
 def held_by_limit(turn: Turn) -> bool:
-    """No row above could hand out what the stage needs. Its tasks wait for it, as in a pause."""
+    """No rule above could hand out what the stage needs. Its tasks wait for it, as in a pause."""
     run, unit = turn.run, turn.unit
     if unit.task is not None or run.paused or unit.run.busy or limit_reached(run) is None:
         return False
@@ -482,7 +486,7 @@ def held_by_limit(turn: Turn) -> bool:
 
 
 def _team_idle(turn: Turn) -> bool:
-    return is_team(turn) and not turn.unit.run.busy and has_place(turn)
+    return is_team(turn) and not turn.unit.run.busy and has_slot(turn)
 
 
 def _speaker(turn: Turn) -> Stop | None:

@@ -1,4 +1,4 @@
-"""Whom a row tells. A unit never changes another: it sends a trigger, and the table decides."""
+"""Whom a rule tells. A unit never changes another: it sends a trigger, and the table decides."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""The guards and changes of the rows that wait for a service, and what a driver asks beforehand.
+"""The guards and changes of the rules that wait for a service, and what a driver asks beforehand.
 
 Whether a service is down is judged outside, from all who use it. It comes in as a `Holdup`.
 """

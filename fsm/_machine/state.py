@@ -179,7 +179,7 @@ class Setback:
 
 @define  # never changed, but a frozen class is slower to make
 class Step:
-    """One fired row, complete enough to apply without the table."""
+    """One fired rule, complete enough to apply without the table."""
 
     rule: str
     stage: str
@@ -423,7 +423,7 @@ class Run:
     at_work: int = 0  # how many of those are not waits
     hosted: int = 0  # how many of them a host has
     busy: dict[Unit, None] = Factory(dict)  # its units that have an action or a running child
-    parked: set[Unit] = Factory(set)  # those of them that wait for a service, and hold no place
+    parked: set[Unit] = Factory(set)  # those of them that wait for a service, and hold no slot
     agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
     actors: dict[str, Unit] = Factory(dict)  # by action id, also once it has closed
     effects: dict[int, Effect] = Factory(dict)  # by event, as the next two: all that stand or may

@@ -1,4 +1,4 @@
-"""The changes of rows that end in BLOCKED or ESCALATED: each says who is needed, and why."""
+"""The changes of rules that end in BLOCKED or ESCALATED: each says who is needed, and why."""
 
 from collections.abc import Callable
 from typing import Any
@@ -171,7 +171,7 @@ def nothing_done(turn: Turn) -> Changes:
     return new_stop(turn, last.kind, Signal.TASK_FAILED, Recipient.ORCHESTRATOR, reason)
 
 
-def _for_good(turn: Turn, signal: Signal, reason: str, task: str | None = None) -> Changes:
+def _aborted(turn: Turn, signal: Signal, reason: str, task: str | None = None) -> Changes:
     stop = new_stop(
         turn, Kind.UNRECOVERABLE, signal, Recipient.USER, reason, protected=True, task=task
     )
@@ -181,17 +181,17 @@ def _for_good(turn: Turn, signal: Signal, reason: str, task: str | None = None) 
 def step_mismatch(turn: Turn) -> Changes:
     assert isinstance(turn.input, Produced)
     reason = f"the result is for stage {turn.input.stage!r}, not {turn.unit.stage!r}"
-    return _for_good(turn, Signal.STEP_MISMATCH, reason)
+    return _aborted(turn, Signal.STEP_MISMATCH, reason)
 
 
 def abort(turn: Turn) -> Changes:
     if stop := turn.unit.stop:
         return {"stop": evolve(stop, state=State.BLOCKED, protected=True), "aborted": True}
-    return _for_good(turn, Signal.DECISION_REQUIRED, turn.answer.note or "aborted by an answer")
+    return _aborted(turn, Signal.DECISION_REQUIRED, turn.answer.note or "aborted by an answer")
 
 
 def finish_abort(turn: Turn) -> Changes:
-    return _for_good(turn, Signal.DECISION_REQUIRED, "aborted by an answer")
+    return _aborted(turn, Signal.DECISION_REQUIRED, "aborted by an answer")
 
 
 def halt(turn: Turn) -> Changes:
@@ -199,4 +199,4 @@ def halt(turn: Turn) -> Changes:
     if turn.sender.stop is None:  # it has effects to undo first
         return finish_abort(turn)
     task = turn.sender.task if turn.sender.run is turn.unit.run else None
-    return _for_good(turn, turn.sender.stop.signal, turn.sender.stop.reason, task)
+    return _aborted(turn, turn.sender.stop.signal, turn.sender.stop.reason, task)

@@ -21,7 +21,7 @@ No state changes but by a rule. These things are decided elsewhere, and the rule
 - Which stops are protected from fallbacks, alternative paths and deferral: `stops.new_stop`.
 - Which effects stand, are in doubt or are owed an undo: `calls.py` keeps the books, which
   `effects.py` reads.
-- Who has a place among `max_parallel`: `places.py`.
+- Who has a slot among `max_parallel`: `slots.py`.
 - Whether a failure is a service's: `_services/health.py`, from all who use it. The report says.
 - Which task is asked to advance next: `decide.py` asks them in the order of their declaration.
 """
@@ -210,7 +210,7 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             "The work gave an output.", changes.keep_output, means=ROUTINE | Meaning.OUTPUT),
         Rule("no_checks", idle(VERIFYING), guards.checks_done, PACS,
             "No check is left to run on this output.", means=ROUTINE),
-        Rule("checks_started", idle(VERIFYING), guards.has_room, STAY,
+        Rule("checks_started", idle(VERIFYING), guards.may_hand_out, STAY,
             "The checks are handed out.", changes.start_checks, means=ROUTINE),
         Rule("checks_passed", CHECKED, guards.sound, PACS,
             "Every check passed.", means=ROUTINE),
@@ -219,7 +219,7 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
         Rule("team_rated", idle(PACS), guards.is_team, CALIBRATING,
             "A team's rating is the lowest of its tasks', and is judged no further.",
             changes.keep_team_rating, means=ROUTINE),
-        Rule("rater_started", idle(PACS), guards.has_room, STAY,
+        Rule("rater_started", idle(PACS), guards.may_hand_out, STAY,
             "The rater is handed out.", changes.start_rater, means=ROUTINE),
         Rule("green", RATED, guards.green, CALIBRATING,
             "The self-rating is GREEN.", means=Meaning.GREEN),

@@ -13,7 +13,7 @@ from .vocabulary import State
 
 
 class Trigger(StrEnum):
-    ADVANCE = auto()  # the machine's own: put to a unit until no row takes it
+    ADVANCE = auto()  # the machine's own: put to a unit until no rule takes it
 
     # News of an open action.
     PRODUCED = auto()
@@ -75,7 +75,7 @@ class Turn:
 
     @property
     def fault(self) -> Failure:
-        """The failure, for rows that are only reached when there is one."""
+        """The failure, for rules that are only reached when there is one."""
         assert self.failure is not None
         return self.failure
 

@@ -1,1 +1,1 @@
-"""Services: whose turn it is, and whether a failure is the work's or the service's."""
+"""Services: who may call one now, and whether a failure is the work's or the service's."""

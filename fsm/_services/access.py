@@ -1,4 +1,4 @@
-"""One session's way to the services of a store."""
+"""How one session uses the services of a store."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -8,12 +8,13 @@ from attrs import Factory, define, evolve
 from .._classify import ErrorRule
 from .._errors import StoreError
 from .._log.repository import Repository
+from .._machine.address import Address
 from .._machine.inputs import Failed, Report
 from .._machine.service import Holdup, Service
 from .._machine.services import service_of
 from .._machine.state import Unit
-from .health import Health, Streak, Turn
-from .line import Place, amend
+from .health import Health, Permit, Streak
+from .line import Waiter, amend
 from .turns import Turns, caller_of, is_500, is_evidence, judge
 
 Judge = Callable[[Unit, str, Report, float], Report]
@@ -23,26 +24,26 @@ _Hear = Callable[[Health], Holdup | None]
 @define
 class Services:
     store: Repository
-    places: dict[tuple[str, str | None], Place] = Factory(dict)  # from a wait, for what follows it
+    waiters: dict[Address, Waiter] = Factory(dict)  # from a wait, for what follows it
 
-    def turns(self, unit: Unit, request: str, rules: Sequence[ErrorRule]) -> Turns:
-        turns = Turns(self.store, unit, request, rules)
-        if self.places and (place := self.places.pop((unit.place, unit.task), None)):
-            turns.spare[place.service.name] = place
-        return turns
+    def permits(self, unit: Unit, request: str, rules: Sequence[ErrorRule]) -> Turns:
+        permits = Turns(self.store, unit, request, rules)
+        if self.waiters and (waiter := self.waiters.pop(unit.address, None)):
+            permits.spare[waiter.service.name] = waiter
+        return permits
 
-    def line_up(self, unit: Unit, service: Service) -> Place:
-        place = Place(self.store, service, caller_of(unit, service))
-        return self.places.setdefault((unit.place, unit.task), place)
+    def enqueue(self, unit: Unit, service: Service) -> Waiter:
+        waiter = Waiter(self.store, service, caller_of(unit, service))
+        return self.waiters.setdefault(unit.address, waiter)
 
     def give_back(self, *, but_for: Iterable[Unit] = ()) -> None:
-        """Frees the turns that were waited for, and that no execution has taken."""
-        kept = {(unit.place, unit.task) for unit in but_for}
-        for key in self.places.keys() - kept:
-            self.places.pop(key).leave(Health.take_back)
+        """Frees the permits that were waited for, and that no execution has taken."""
+        kept = {unit.address for unit in but_for}
+        for key in self.waiters.keys() - kept:
+            self.waiters.pop(key).leave(Health.take_back)
 
     def judge(self, unit: Unit, request: str, report: Report, now: float) -> Report:
-        """For work that a host did by itself, without a turn."""
+        """For work that a host did by itself, without a permit."""
         try:
             return _judged(unit, request, report, now, partial(amend, self.store))
         except StoreError:
@@ -50,7 +51,7 @@ class Services:
 
 
 def judge_alone(unit: Unit, request: str, report: Report, now: float) -> Report:
-    """With no store, the run is the only witness."""
+    """With no store, only this run's own failures can show an outage."""
     health = Health(since=unit.held.since if unit.held else None)
     if unit.held and unit.history and all(is_500(s.reason, s.rule) for s in unit.history):
         health.issued, health.confirmed_at = 1, unit.held.since
@@ -67,7 +68,7 @@ def _judged(
 
     def hear(health: Health) -> Holdup | None:
         health.issued += 1
-        return judge(unit, service, request, failure, now, health, Turn(health.issued, ""))
+        return judge(unit, service, request, failure, now, health, Permit(health.issued, ""))
 
     holdup = ask(service.name, hear)
     return evolve(report, holdup=holdup) if isinstance(report, Failed) else report

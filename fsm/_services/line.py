@@ -1,4 +1,4 @@
-"""Waiting for a turn. Within a process only the first in line asks the store, however many wait."""
+"""The queue for a service's permits. Of those who wait in a process, only the first polls."""
 
 import os
 import time
@@ -16,12 +16,12 @@ from .._log.repository import Repository
 from .._machine.service import Service
 from .._procedures import Block, Nap, Procedure, is_on_a_loop, ring
 from .._runtime import runtime_of
-from .health import Caller, Health, Turn
+from .health import Caller, Health, Permit
 
 _T = TypeVar("_T")
 
 RECORD = "service "  # and its name
-BRIEFLY = 1.0  # seconds that an open action waits for a turn, before the wait is recorded
+BRIEFLY = 1.0  # seconds that an open action waits for a permit, before the wait is recorded
 _BUSY_POLL, _DOWN_POLL = 0.1, 1.0  # seconds between looks at what other processes have done
 
 
@@ -40,38 +40,38 @@ def amend(store: Repository, service: str, change: Callable[[Health], _T]) -> _T
     return results[-1]
 
 
-def end_dead_turns(store: Repository, service: str, health: Health) -> None:
-    """A turn under `max_parallel` has a hold, which dies with its process."""
+def end_dead_permits(store: Repository, service: str, health: Health) -> None:
+    """A permit under `max_parallel` has a hold, which dies with its process."""
     tokens = (token for _, token in health.under_way.values() if token)
     if dead := [token for token in tokens if not store.is_held(token)]:
         amend(store, service, lambda health: health.forget(dead))
 
 
 @define
-class _Line:
-    places: dict["Place", None] = Factory(dict)
+class _Queue:
+    waiters: dict["Waiter", None] = Factory(dict)
     is_failing: bool = False  # the service, when it was last looked at
 
-    def first(self) -> "Place | None":
+    def first(self) -> "Waiter | None":
         """In the order of arrival, except that untried work goes first to a failing service."""
-        untried = (place for place in self.places if place.caller.untried)
-        return (next(untried, None) if self.is_failing else None) or next(iter(self.places), None)
+        untried = (waiter for waiter in self.waiters if waiter.caller.untried)
+        return (next(untried, None) if self.is_failing else None) or next(iter(self.waiters), None)
 
 
 @define
-class _Lines:
-    by_service: dict[str, _Line] = Factory(dict)
+class _Queues:
+    by_service: dict[str, _Queue] = Factory(dict)
 
 
 @define(eq=False)
-class Place:
-    """One request's place in the line for a service, and then its turn."""
+class Waiter:
+    """One request that waits for a permit, and then holds it."""
 
     store: Repository
     service: Service
     caller: Caller
-    turn: Turn | None = None
-    _nudge: Future[None] | None = None
+    permit: Permit | None = None
+    _alarm: Future[None] | None = None
     _hold: ExitStack | None = None
     _token: str = ""
     _swept: float = 0.0
@@ -84,28 +84,28 @@ class Place:
         unless: Callable[[Health], bool] = lambda health: False,
         check: Callable[[], None] = lambda: None,
     ) -> Procedure:
-        """Gives whether it has a turn by then. With no time, it waits up to a second.
+        """Gives whether it has a permit by then. With no deadline, it waits up to 1 s.
 
         It gives up at once if `unless` says so, or if the service is down and there is a fallback.
-        `check` raises once the turn is no longer wanted.
+        `check` raises once the permit is no longer wanted.
         """
         briefly, until = until is None, clock.now() + BRIEFLY if until is None else until
-        # A fake clock moves only when it is waited on, and a place behind others never does that.
+        # A fake clock moves only when it is waited on, which only the first in the queue does.
         deadline = time.monotonic() + until - clock.now()
-        lock, line = runtime_of(self.store).lock, self._line
+        lock, queue = runtime_of(self.store).lock, self._queue
         with lock:
-            line.places[self] = None
+            queue.waiters[self] = None
         try:
             peeked = False
             while True:
-                self._nudge = nudge = Future[None]()
-                is_first, left = self._is_first(line), deadline - time.monotonic()
+                self._alarm = alarm = Future[None]()
+                is_first, left = self._is_first(queue), deadline - time.monotonic()
                 if not is_first and peeked and left > 0:
-                    yield Nap(left, nudge)
+                    yield Nap(left, alarm)
                     continue
                 check()
                 peeked, health = True, (yield Block(partial(self._ask, is_first)))
-                if self.turn:
+                if self.permit:
                     return True
                 now, caller = clock.now(), self.caller
                 opens, is_probed = health.opens_at(caller), health.is_probed(now, caller)
@@ -113,56 +113,58 @@ class Place:
                 goes_round = caller.has_fallback and health.stops(caller)
                 if hopeless or goes_round or left <= 0 or now >= until or unless(health):
                     return False
-                if line.is_failing != (health.since is not None):
-                    line.is_failing = health.since is not None
-                    self._nudge_first()
+                if queue.is_failing != (health.since is not None):
+                    queue.is_failing = health.since is not None
+                    self._wake_first()
                 elif is_first and opens > now and not is_probed:
-                    yield Nap(min(clock.current.time_to(min(opens, until), now), _DOWN_POLL), nudge)
+                    yield Nap(min(clock.current.time_to(min(opens, until), now), _DOWN_POLL), alarm)
                 elif is_first:
-                    yield Nap(_BUSY_POLL, nudge)
+                    yield Nap(_BUSY_POLL, alarm)
         finally:
             with lock:
-                del line.places[self]
-                line.is_failing &= bool(line.places)
-            self._nudge_first()
+                del queue.waiters[self]
+                queue.is_failing &= bool(queue.waiters)
+            self._wake_first()
 
-    def leave(self, then: Callable[[Health, Turn], _T]) -> _T | None:
-        """Ends the turn, and has `then` say how. Trouble with the store must not lose a result."""
-        turn, self.turn = self.turn, None
+    def leave(self, then: Callable[[Health, Permit], _T]) -> _T | None:
+        """Ends the permit, and has `then` say how. A store error must not lose a result."""
+        permit, self.permit = self.permit, None
 
         def end(health: Health) -> _T:
-            assert turn
-            health.end(turn, clock.now())
-            return then(health, turn)
+            assert permit
+            health.end(permit, clock.now())
+            return then(health, permit)
 
         with suppress(StoreError), self._hold or ExitStack():
             self._hold = None
             try:
-                return amend(self.store, self.service.name, end) if turn else None
+                return amend(self.store, self.service.name, end) if permit else None
             finally:
-                self._nudge_first()
+                self._wake_first()
         return None
 
     def give_back(self) -> None:
-        self.leave(lambda health, turn: None)
+        self.leave(lambda health, permit: None)
 
     @property
     def is_taken(self) -> bool:
-        return bool(self.turn or self._hold)
+        return bool(self.permit or self._hold)
 
     @property
-    def _line(self) -> _Line:
-        return runtime_of(self.store).part(_Lines).by_service.setdefault(self.service.name, _Line())
+    def _queue(self) -> _Queue:
+        return (
+            runtime_of(self.store).part(_Queues).by_service.setdefault(self.service.name, _Queue())
+        )
 
-    def _is_first(self, line: _Line) -> bool:
-        """Those ahead may be tasks of the loop that this wait stops, and would never move."""
+    def _is_first(self, queue: _Queue) -> bool:
+        """A waiter that blocks a loop skips the queue, since those ahead may be on that loop."""
         with runtime_of(self.store).lock:
-            return self._stops_a_loop or line.first() is self
+            return self._stops_a_loop or queue.first() is self
 
-    def _nudge_first(self) -> None:
+    def _wake_first(self) -> None:
         with runtime_of(self.store).lock:
-            if (first := self._line.first()) and first._nudge:
-                ring(first._nudge)
+            if (first := self._queue.first()) and first._alarm:
+                ring(first._alarm)
 
     def _ask(self, is_first: bool) -> Health:
         store, name = self.store, self.service.name
@@ -171,14 +173,14 @@ class Place:
         if not is_first and not ((health := health_of(store, name)).down and has_way_round):
             return health
         if self.service.max_parallel and not self._hold:
-            self._hold, self._token = ExitStack(), f"turn {os.urandom(8).hex()}"
+            self._hold, self._token = ExitStack(), f"permit {os.urandom(8).hex()}"
             self._hold.enter_context(store.hold(self._token))
 
-        def begin(health: Health) -> tuple[Turn | None, Health]:
+        def begin(health: Health) -> tuple[Permit | None, Health]:
             return health.begin(self.service, clock.now(), self._token, self.caller), health
 
-        self.turn, health = amend(store, name, begin)
-        if not self.turn and health.max_parallel and time.monotonic() > self._swept + 1:
+        self.permit, health = amend(store, name, begin)
+        if not self.permit and health.max_parallel and time.monotonic() > self._swept + 1:
             self._swept = time.monotonic()
-            end_dead_turns(store, name, health)
+            end_dead_permits(store, name, health)
         return health

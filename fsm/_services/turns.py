@@ -1,4 +1,4 @@
-"""The turns of one execution: its handler's own, and those of the steps within it."""
+"""The permits of one execution: its handler's own, and those of the steps within it."""
 
 import math
 import re
@@ -22,8 +22,8 @@ from .._machine.state import Unit
 from .._machine.vocabulary import Kind, State
 from .._procedures import Block, Procedure, is_on_a_loop
 from .._results import StageError
-from .health import Caller, Health, Turn
-from .line import BRIEFLY, Place, amend
+from .health import Caller, Health, Permit
+from .line import BRIEFLY, Waiter, amend
 
 _MAX_BLOCK = 5.0  # seconds that a step which cannot wait in the log may block an event loop
 _MAX_WAITS = 100  # in the log, for the plain steps of a gate
@@ -38,64 +38,64 @@ class Turns:
     unit: Unit
     request: str  # tells this work from others'
     rules: Sequence[ErrorRule]
-    spare: dict[str, Place] = Factory(dict)  # turns that no step has taken over, by service
+    spare: dict[str, Waiter] = Factory(dict)  # permits that no step has taken over, by service
     _blamed: list[tuple[Failure, Holdup]] = Factory(list)  # failures of steps
-    _made: set[str] = Factory(set)  # the names of steps that finished in the handler's turn
+    _made: set[str] = Factory(set)  # the names of steps that finished under the handler's permit
     _was_served: bool = False
     _has_made_one: bool = False  # of the steps that name a service
     _has_failed: bool = False  # likewise
     _blocked: float = 0.0  # seconds for which plain steps have kept an event loop waiting
     _put_off: tuple[Failure, Holdup] | None = None  # a step, so as not to block the loop
     _began: float = Factory(lambda: time.monotonic())
-    trouble: StoreError | None = None  # that a step met in line, which is no failure of the work
+    trouble: StoreError | None = None  # met in the queue, and so no failure of the work
 
-    def place(self, service: Service) -> Place:
+    def waiter(self, service: Service) -> Waiter:
         caller = caller_of(self.unit, service)
         untried = caller.untried and not self._has_failed
-        return Place(self.store, service, caller._replace(untried=untried))
+        return Waiter(self.store, service, caller._replace(untried=untried))
 
     def begin(self, service: Service) -> Procedure:
-        """Gives `None` once the handler has a turn, or else what holds it up."""
-        place = self.spare.setdefault(service.name, self.place(service))
-        if place.turn or (yield from place.wait()):
+        """Gives `None` once the handler has a permit, or else what holds it up."""
+        waiter = self.spare.setdefault(service.name, self.waiter(service))
+        if waiter.permit or (yield from waiter.wait()):
             return None
-        return (yield self._asking_why(place, self.request))
+        return (yield self._asking_why(waiter, self.request))
 
     def for_step(
         self, service: Service, request: str, making: Procedure, check: Callable[[], None]
     ) -> Procedure:
-        """The first step takes over its handler's turn. One within another shares that one's."""
+        """The first step takes over its handler's permit. One within another shares that one's."""
         if service.name in _within.get():
             return (yield from making)
-        place = self.spare.pop(service.name, None) or self.place(service)
+        waiter = self.spare.pop(service.name, None) or self.waiter(service)
         token = _within.set(_within.get() | {service.name})
         try:
-            if not place.turn:
+            if not waiter.permit:
                 try:
-                    yield from self._wait_in_step(place, request, check)
+                    yield from self._wait_in_step(waiter, request, check)
                 except StoreError as error:
                     self.trouble = error
                     raise
             result = yield from making
         except Exception as error:
             failure = _classify.classify(error, rules=self.rules, now=clock.now())
-            self._has_failed |= place.turn is not None and failure.kind in BLIPS
-            if holdup := (yield Block(partial(self._judge, place, request, failure))):
+            self._has_failed |= waiter.permit is not None and failure.kind in BLIPS
+            if holdup := (yield Block(partial(self._judge, waiter, request, failure))):
                 self._blamed.append((failure, holdup))
             raise
         else:
             self._has_made_one = True
-            yield Block(partial(self._judge, place, request, None))
+            yield Block(partial(self._judge, waiter, request, None))
             return result
         finally:
             _within.reset(token)
-            if place.is_taken:
-                yield Block(place.give_back)
+            if waiter.is_taken:
+                yield Block(waiter.give_back)
 
     def in_handlers_turn(self, name: str, making: Procedure) -> Procedure:
         """For a step that names no service, such as an agent's model call.
 
-        If its failure is put down to the handler's service, so are its earlier successes. Other
+        If the same step has succeeded before it fails, the handler's service was up then. Other
         steps may not need that service, and prove nothing.
         """
         try:
@@ -114,11 +114,11 @@ class Turns:
         """Tells the service how the action ended. Gives the report, with its holdup if any."""
         failure = report.failure if isinstance(report, Failed) else None
         holdup = None
-        if report and service and (place := self.spare.get(service.name)) and is_evidence(report):
+        if report and service and (waiter := self.spare.get(service.name)) and is_evidence(report):
             if self._was_served and failure and failure.kind in BLIPS:
-                holdup = place.leave(partial(self._judge_served, service, failure))
+                holdup = waiter.leave(partial(self._judge_served, service, failure))
             else:
-                holdup = self._judge(place, self.request, failure)
+                holdup = self._judge(waiter, self.request, failure)
         while self.spare:
             self.spare.popitem()[1].give_back()
         if self._put_off and report and is_evidence(report) and not holdup:
@@ -129,51 +129,52 @@ class Turns:
         causes = (why for cause, why in self._blamed if _led_to(cause, failure))
         return evolve(report, holdup=holdup or next(causes, None))
 
-    def _wait_in_step(self, place: Place, request: str, check: Callable[[], None]) -> Procedure:
+    def _wait_in_step(self, waiter: Waiter, request: str, check: Callable[[], None]) -> Procedure:
         """Work that can be begun again waits in the log if the service is down or time is short."""
         if is_on_a_loop() and (yield Block(is_on_a_loop)):  # an `async` step asks from a thread
-            return (yield from self._wait_on_a_loop(place, request, check))
-        service, may_leave = place.service, self.unit.plan.idempotent
+            return (yield from self._wait_on_a_loop(waiter, request, check))
+        service, may_leave = waiter.service, self.unit.plan.idempotent
         timeout = queries.timeout_of(self.unit) if may_leave else None
         left = self._began + (timeout or math.inf) - time.monotonic()
         seconds = min(max(service.patience, BRIEFLY), left / 2)
 
         def is_down(health: Health) -> bool:
-            return may_leave and health.stops(place.caller)
+            return may_leave and health.stops(waiter.caller)
 
-        while not (yield from place.wait(clock.now() + seconds, unless=is_down, check=check)):
-            holdup = yield self._asking_why(place, request)
+        while not (yield from waiter.wait(clock.now() + seconds, unless=is_down, check=check)):
+            holdup = yield self._asking_why(waiter, request)
             if timeout or holdup.since is not None:
                 raise self._leaving(holdup)
 
-    def _wait_on_a_loop(self, place: Place, request: str, check: Callable[[], None]) -> Procedure:
-        """A plain step in an `async` handler blocks the loop, which may hold the turn it needs.
+    def _wait_on_a_loop(self, waiter: Waiter, request: str, check: Callable[[], None]) -> Procedure:
+        """A plain step in an `async` handler blocks the loop, which may hold its permit.
 
-        So it waits in the log, and blocks only for a turn that is about to open anyway.
+        So it waits in the log, and blocks only for a permit that is about to open anyway.
         """
         began, may_leave = clock.now(), self._gains_by_leaving()
         until = began + (max(BRIEFLY - self._blocked, 0.0) if may_leave else _MAX_BLOCK)
 
         def is_far(health: Health) -> bool:
             is_full = may_leave and not health.room(clock.now())
-            return is_full or health.opens_at(place.caller) > until
+            return is_full or health.opens_at(waiter.caller) > until
 
-        has_turn = yield from place.wait(until, unless=is_far, check=check)
+        has_permit = yield from waiter.wait(until, unless=is_far, check=check)
         self._blocked += clock.now() - began
-        if has_turn:
+        if has_permit:
             return
-        holdup = yield self._asking_why(place, request)
+        holdup = yield self._asking_why(waiter, request)
         if not (may_leave or holdup.down):
             raise DefinitionError(
-                f"a plain step would block the event loop while it waits for {place.service.name!r}"
-                ": make the step async, or call it through asyncio.to_thread"
+                "a plain step would block the event loop while it waits for "
+                f"{waiter.service.name!r}: make the step async, or call it through "
+                "asyncio.to_thread"
             )
         error = self._leaving(holdup)
         self._put_off = self._put_off if holdup.down else self._blamed[-1]
         raise error
 
     def _gains_by_leaving(self) -> bool:
-        """Not if its steps differ each time, since it would pay for the first again and again."""
+        """Whether to end the handler and call it again later. Not if its steps differ each time."""
         unit, was_resumed = self.unit, self._has_made_one and self.unit.held is not None
         if unit.state is not State.RUNNING:  # the log does not say how far a gate has got
             return not was_resumed or sum(is_no_turn(s.reason) for s in unit.history) < _MAX_WAITS
@@ -185,17 +186,19 @@ class Turns:
         self._blamed.append((Failure(Kind.TRANSIENT, reason, ""), holdup))
         return StageError(Kind.TRANSIENT, reason)
 
-    def _asking_why(self, place: Place, request: str) -> Block:
+    def _asking_why(self, waiter: Waiter, request: str) -> Block:
         def why(health: Health) -> Holdup:
-            return health.holdup(place.service, request, clock.now(), place.caller)
+            return health.holdup(waiter.service, request, clock.now(), waiter.caller)
 
-        return Block(partial(amend, self.store, place.service.name, why))
+        return Block(partial(amend, self.store, waiter.service.name, why))
 
-    def _judge(self, place: Place, request: str, failure: Failure | None) -> Holdup | None:
-        return place.leave(partial(judge, self.unit, place.service, request, failure, clock.now()))
+    def _judge(self, waiter: Waiter, request: str, failure: Failure | None) -> Holdup | None:
+        return waiter.leave(
+            partial(judge, self.unit, waiter.service, request, failure, clock.now())
+        )
 
     def _judge_served(
-        self, service: Service, failure: Failure, health: Health, turn: Turn
+        self, service: Service, failure: Failure, health: Health, permit: Permit
     ) -> Holdup | None:
         """For work that was served, and then failed at a later call.
 
@@ -205,9 +208,9 @@ class Turns:
         forgiven = health.forgive(request)
         if _asks_to_wait(failure):
             health.streaks.pop(request, None)
-            holdup = judge(self.unit, service, request, failure, now, health, turn)
+            holdup = judge(self.unit, service, request, failure, now, health, permit)
             return holdup and evolve(holdup, forgiven=forgiven)
-        health.succeed(turn, request)
+        health.succeed(permit, request)
         if not forgiven or caller_of(self.unit, service).has_way_round:
             return None
         return Holdup(service, now, now, forgiven, alone=True)
@@ -227,17 +230,17 @@ def judge(
     failure: Failure | None,
     now: float,
     health: Health,
-    turn: Turn,
+    permit: Permit,
 ) -> Holdup | None:
-    """Tells `health` how a turn ended. Gives a holdup if the failure is to spend no attempt."""
+    """Tells `health` how a permit ended. Gives a holdup if the failure is to spend no attempt."""
     caller = caller_of(unit, service)
     if not caller.untried:
         limited = failure is not None and _classify.is_rate_limit(failure)
         health.recall(request, unit.held.since if unit.held else now, now, limited)
     if failure is None or failure.kind is Kind.LOGIC:  # a bad answer is an answer
-        health.succeed(turn, request)
+        health.succeed(permit, request)
         return None
-    told = service, turn, request, now, (asked := failure.retry_after or 0.0)
+    told = service, permit, request, now, (asked := failure.retry_after or 0.0)
     distant = asked > unit.run.plan.policy.max_wait
     if (failure.kind in BLIPS and distant) or _classify.is_usage_limit(failure):
         holdup = health.close(*told) if asked <= service.patience else None

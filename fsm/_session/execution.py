@@ -22,7 +22,7 @@ from .._machine.state import Unit
 from .._machine.vocabulary import Role
 from .._procedures import Block, Need, Procedure
 from .._results import AtLimit, OuterLimit
-from .._services.line import Place
+from .._services.line import Waiter
 from .._services.turns import Turns
 from .actions import Action
 from .interpret import CANCELLED, Overdue, as_verdict, interpret, passes_through
@@ -48,9 +48,9 @@ class Execution:
     tasks: Mapping[str, Unit]
     returns: Shape | None
     since: float  # when the action was handed out
-    service: Service | None = None  # that the handler needs a turn of
+    service: Service | None = None  # that the handler needs a permit of
     turns: Turns | None = None
-    place: Place | None = None  # of a wait that is spent standing in line for a service
+    waiter: Waiter | None = None  # of a wait that is spent in the queue for a service
     latest: float | None = None  # its end; with none, it is only a brief look
     patience: float = 5.0  # seconds that its effects have to end, if it is interrupted
     _is_stuck: bool = False  # it has been given up, and may still act
@@ -61,7 +61,7 @@ class Execution:
         return self.action.attempt._ledger
 
     def perform(self, call: Call, now: Callable[[], float]) -> Procedure:
-        """Calls the handlers, once their service gives them a turn, and tells it how that went."""
+        """Calls the handlers, once their service gives a permit, and reports how that went."""
         turns, finished = self.turns, None
         try:
             if turns and self.service:
@@ -77,12 +77,12 @@ class Execution:
                         raise
                     finished.interruption = interruption  # finished work is kept, even now
 
-    def stand_in_line(self) -> Procedure:
-        """A brief look that finds no turn reports nothing, and the wait stays open."""
-        assert self.place
+    def wait_for_permit(self) -> Procedure:
+        """A brief look that finds no permit reports nothing, and the wait stays open."""
+        assert self.waiter
         id = self.action.id
         try:
-            is_over = (yield from self.place.wait(self.latest)) or self.latest is not None
+            is_over = (yield from self.waiter.wait(self.latest)) or self.latest is not None
         except StoreError as trouble:
             return Finished(id, [], trouble)
         return Finished(id, [Waited(id)] if is_over else [])

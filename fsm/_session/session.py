@@ -49,7 +49,7 @@ class Session:
     """`workflow` is needed only to open the run or to do its work.
 
     `owner` is recorded with the actions that this session's decisions hand out. `save` makes the
-    notes of a handler durable while it works. With `services`, executions take turns there.
+    notes of a handler durable while it works. With `services`, executions get permits there.
     """
 
     def __init__(
@@ -84,7 +84,7 @@ class Session:
     def decide(
         self, inputs: Iterable[Input], now: float, transitions: list[Transition] | None = None
     ) -> list[str]:
-        """The lines that record these inputs. The rows that fired are added to `transitions`.
+        """The lines that record these inputs. The transitions are added to `transitions`.
 
         `inputs` is read one at a time, so a generator sees what its earlier ones led to.
         """
@@ -287,7 +287,7 @@ class Session:
             execution.handlers = handlers_of(self._check_unchanged(unit), unit)
         if self.services and given.role is not Role.WAIT:
             execution.service = service_of(unit)
-            execution.turns = self.services.turns(unit, given.attempt.key, execution.rules)
+            execution.turns = self.services.permits(unit, given.attempt.key, execution.rules)
         return execution
 
     def _equipped(self, action: Action) -> Action:

@@ -1,4 +1,4 @@
-"""The places among `max_parallel`. Work that waits for a service gives its own up."""
+"""The slots among `max_parallel`. Work that waits for a service gives its own up."""
 
 from heapq import heappush
 
@@ -14,7 +14,7 @@ MAX_PARKED = 256
 
 
 def is_free(unit: Unit) -> bool:
-    """Whether there is a place for it, and for each item round it that has given its own up."""
+    """Whether there is a slot for it, and for each item round it that has given its own up."""
     run = unit.run
     if unit.tasks and len(run.parked) >= MAX_PARKED and _has_untried(run):
         return False
@@ -35,7 +35,7 @@ def _has_untried(run: Run) -> bool:
     )
 
 
-def keep(unit: Unit) -> None:
+def update(unit: Unit) -> None:
     """Follows a step of this unit. Only `apply` calls it."""
     for inner in lineage(unit):
         run = inner.run
@@ -44,7 +44,7 @@ def keep(unit: Unit) -> None:
         else:
             run.parked.discard(inner)
         if inner is not unit and inner.task is not None and inner in run.parked:
-            heappush(run.agenda, inner.index)  # its child may need a place again
+            heappush(run.agenda, inner.index)  # its child may need a slot again
 
 
 def _only_waits(unit: Unit) -> bool:
