@@ -61,7 +61,7 @@ async def test_a_run_that_is_open_in_format_1_keeps_its_past_and_finishes(
 
     lines = list(memory.read(name))
     marks = {e["seq"]: e["format"] for e in recorded.records(lines) if "format" in e}
-    assert (lines[: len(past)], marks) == (list(past), {1: 1, len(past) + 1: 2})
+    assert (lines[: len(past)], marks) == (list(past), {1: 1, len(past) + 1: 3})
     assert not fsm.replay(memory, name).diverged
     await replayed(client, name)
 
