@@ -1,12 +1,18 @@
-"""Text as people save it, and times as people read them."""
+"""Reads text files as people save them, and words what the command line and console both show."""
 
 import io
 import json
 import time
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from fsm import DefinitionError
+from fsm import Address, DefinitionError
 from fsm.ports.drive import now
+
+if TYPE_CHECKING:
+    from fsm import Setback, Transition
 
 
 def read_bytes(path: Path | str, *, limit: int) -> bytes:
@@ -49,5 +55,28 @@ def briefly_when(moment: float) -> str:
     return hour if when(now()).startswith(day) else f"{day} {hour[:-3]}"
 
 
-def place(stage: str, task: str | None) -> str:
-    return f"{stage}/{task}" if task else stage
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def effort(of: "Transition | Setback") -> str:
+    """Such as "attempt 2, revision 1". An approach is named only if the user gave it a name."""
+    revision = f", revision {of.revision}" if of.revision else ""
+    approach = "" if of.approach in ("A", "B", "C") else f", approach {of.approach}"
+    return f"attempt {of.attempt}{revision}{approach}"
+
+
+def by_command(pieces: Iterable[Any]) -> Iterator[tuple[str, Iterator[Any]]]:
+    """Groups what `read_printed` gives by the command that printed it, each with a heading."""
+    for (_, heading), group in groupby(pieces, lambda piece: (piece.action, _heading(piece))):
+        yield heading, group
+
+
+def _heading(piece: Any) -> str:
+    parts = [
+        piece.attempt and f"attempt {piece.attempt}",
+        piece.revision and f"revision {piece.revision}",
+        piece.role != "work" and " ".join(filter(None, [piece.role, piece.gate])),
+    ]
+    what = ", ".join(part for part in parts if part)
+    return f"[{Address(piece.stage, piece.task)}] {what}: {piece.command}"

@@ -11,10 +11,10 @@ from attrs import fields_dict
 import fsm
 from fsm import Choice, CorruptRunError, Repository, RunBusyError, Status, StoreError
 from fsm.core import Answer
-from fsm.host import Run, counted, read_run
+from fsm.ports.read import View, view
 
-from .._advice import has_worker, login
-from .._text import decode
+from .._advice import login, workers
+from .._text import counted, decode
 from .exits import Exit
 from .options import (
     existing_store,
@@ -25,8 +25,8 @@ from .options import (
     store_option,
 )
 from .output import print_json, say
-from .progress import Progress
-from .run_summary import show
+from .progress import Progress, showing_warnings
+from .status import show
 
 _NOT_STOPPED = (
     "Its driver has been asked to abort it, but has not stopped yet. It will once the handler at "
@@ -109,20 +109,18 @@ def resolve(run_id: str, answer: dict[str, Any], location: str, as_json: bool) -
 
     If ID is -, each run whose id is on a line of stdin is answered.
     """
-    progress = Progress()
-    with existing_store(location) as store, progress.with_warnings():
+    with existing_store(location) as store, showing_warnings():
         if run_id == "-":
             sys.exit(_resolve_each(store, answer, as_json))
-        fsm.resolve(store, run_id, on_transition=progress, **answer)
-        run = read_run(store, run_id)
+        fsm.resolve(store, run_id, on_transition=Progress(), **answer)
+        run = view(store, run_id)
         show(store, run, location, as_json=as_json, stages=False)
         if _is_unstopped(run, answer["choice"]):
             say(_NOT_STOPPED, err=as_json, colour="yellow")
 
 
-def _is_unstopped(run: Run, choice: str) -> bool:
-    stage = run.current
-    return choice == Choice.ABORT and stage is not None and not (stage.aborted or stage.aborting)
+def _is_unstopped(run: View, choice: str) -> bool:
+    return choice == Choice.ABORT and not run.aborting and run.status is not Status.DONE
 
 
 def _resolve_each(store: Repository, answer: dict[str, Any], as_json: bool) -> Exit:
@@ -133,7 +131,7 @@ def _resolve_each(store: Repository, answer: dict[str, Any], as_json: bool) -> E
     for run_id in dict.fromkeys(line for line in lines if line.strip()):
         try:
             fsm.resolve(store, run_id, **answer)
-            run = read_run(store, run_id)
+            run = view(store, run_id)
         except fsm.Error as error:
             if isinstance(error, StoreError) and not isinstance(error, CorruptRunError):
                 raise  # the rest would fare no better
@@ -144,9 +142,9 @@ def _resolve_each(store: Repository, answer: dict[str, Any], as_json: bool) -> E
         unstopped = f" {_NOT_STOPPED}" if _is_unstopped(run, answer["choice"]) else ""
         say(f"Answered {run_id}, which is {run.status}.{unstopped}", err=as_json)
         if run.status is Status.RUNNING and not unstopped:
-            to_drive.add(run.plan.name)
+            to_drive.add(run.workflow)
     say(f"{counted(len(answered), 'run')} answered, {len(refused):,} refused.", err=as_json)
-    if idle := sorted(name for name in to_drive if not has_worker(store, name)):
+    if idle := sorted(to_drive - workers(store)):
         how = "`fsm worker` goes on with them all, or `fsm resume ID` with one"
         say(f"No worker is running for {', '.join(idle)}: {how}.", err=as_json)
     elif to_drive:
@@ -169,4 +167,4 @@ def rollback(
     """Reopen STAGE, and withdraw all later ones. A worker or `fsm resume` goes on from there."""
     with existing_store(location) as store:
         fsm.rollback(store, run_id, stage, note=note, by=by, on_transition=Progress())
-        show(store, read_run(store, run_id), location, as_json=as_json, stages=False)
+        show(store, view(store, run_id), location, as_json=as_json, stages=False)

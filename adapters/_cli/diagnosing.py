@@ -5,12 +5,11 @@ import sys
 from pathlib import Path
 
 import click
-from attrs import asdict
 
 import fsm
-from fsm import Recipe, host
-from fsm.host import counted
+from fsm import Recipe
 
+from .._text import counted
 from .exits import Exit
 from .options import ignored_store_option, json_option
 from .output import print_json, say, say_table
@@ -30,7 +29,7 @@ def classify(text: str, as_json: bool) -> None:
         text = data.decode(json.detect_encoding(data), errors="replace")
     failure = fsm.classify(text)
     if as_json:
-        print_json(host.as_json(failure))
+        print_json(failure)
         return
     rows = [["kind", failure.kind], ["rule", failure.rule]]
     if failure.retry_after is not None:
@@ -62,7 +61,7 @@ def audit(transcript: Path, repeats: int, window: int, as_json: bool) -> None:
 
     result = audit_file(transcript, repeats=repeats, window=window)
     if as_json:
-        print_json(asdict(result))
+        print_json(result)
     else:
         calls = counted(result.calls, "tool call")
         if result.sub_agents:

@@ -6,10 +6,10 @@ import sys
 import click
 
 from fsm import RefusedError, Repository, RunNotFoundError
-from fsm.host import Recording, counted
+from fsm.ports.read import Recording
 
 from .._stores import open_store
-from .._text import read_bytes
+from .._text import counted, read_bytes
 from .options import existing_store, json_option, run_argument, store_option
 from .output import print_json, say
 

@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 import fsm
-from fsm import DefinitionError, Kind, Repository, RunSummary, Signal, Status
-from fsm.host import Activity, check, now
+from fsm import Activity, DefinitionError, Kind, Repository, RunSummary, Signal, Status
+from fsm.ports.drive import now
+from fsm.ports.handle import check
 
 
 def _since(_: click.Context, __: click.Parameter, text: str | None) -> float | None:

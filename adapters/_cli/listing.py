@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from attrs import asdict
 
 import fsm
 from fsm import RunSummary
@@ -34,7 +33,7 @@ def list_(filters: dict[str, Any], ids: bool, location: str, as_json: bool) -> N
         with existing_store(location) as store:
             runs = fsm.find(store, **filters)
     if as_json:
-        print_json([run.run_id if ids else asdict(run) for run in runs])
+        print_json([run.run_id for run in runs] if ids else runs)
     elif ids:
         click.echo("".join(f"{run.run_id}\n" for run in runs).encode(), nl=False)  # exactly
     elif not runs:

@@ -2,8 +2,9 @@
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
-from typing import Self
 
 from attrs import Factory, frozen
 from rich.console import Console, Group, RenderableType
@@ -12,13 +13,13 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from fsm import Attempt, State, Transition
-from fsm.host import Meaning, meaning_of
+from fsm import Address, Attempt, State, Transition
+from fsm.ports.read import Meaning
 
 from .._shell.printing import LINE, redacted
-from .._text import place
-from .output import effort, for_terminal
-from .progress import Progress, place_of
+from .._text import effort
+from .output import for_terminal
+from .progress import Progress
 
 _ROWS = 12  # on the board, which must fit the screen
 _LINES = 5  # of what a command prints, below its row
@@ -32,7 +33,7 @@ _DOING = {
 
 
 @frozen
-class Activity:
+class Row:
     doing: str
     detail: str = ""
     wait: float | None = None
@@ -52,10 +53,10 @@ def _text(text: str, style: str | None = None) -> Text:
 
 class LiveProgress(Progress):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(self._print)
         console = Console(stderr=True)
-        self._activities: dict[str, Activity] = {}
-        self._latest: dict[str, str] = {}  # what each has printed, not yet redacted
+        self._rows: dict[Address, Row] = {}
+        self._latest: dict[Address, str] = {}  # what each has printed, not yet redacted
         self._spinner = Spinner("dots" if console.encoding == "utf-8" else "line", style="cyan")
         self._live = Live(
             console=console,
@@ -65,59 +66,59 @@ class LiveProgress(Progress):
             redirect_stdout=sys.stdout.isatty(),
         )
 
-    def __enter__(self) -> Self:
-        self._live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._activities.clear()
-        self._live.stop()
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with self._live, super().watching():
+            try:
+                yield
+            finally:
+                self._rows.clear()
 
     def __call__(self, transition: Transition) -> None:
-        where = place(transition.stage, transition.task)
+        where = transition.address
         if transition.source is not transition.target or transition.failure:
             self._latest.pop(where, None)
-        if Meaning.HELD_UP in meaning_of(transition.rule):
-            self._activities[where] = Activity(f"held up by {transition._service}")
+        if Meaning.HELD_UP in transition.means:
+            self._rows[where] = Row(f"waiting for {transition.service}")
         elif transition.wait_until:
             wait = transition.wait_until - transition.at
-            self._activities[where] = Activity("waiting", f"after {effort(transition)}", wait)
+            self._rows[where] = Row("waiting", f"after {effort(transition)}", wait)
         elif transition.target in _DOING:
-            is_team = Meaning.TEAM_STARTED in meaning_of(transition.rule)
+            is_team = Meaning.TEAM_STARTED in transition.means
             detail = "team" if is_team else effort(transition)
-            self._activities[where] = Activity(_DOING[transition.target], detail)
+            self._rows[where] = Row(_DOING[transition.target], detail)
         else:
-            self._activities.pop(where, None)
+            self._rows.pop(where, None)
         super().__call__(transition)
 
-    def tell(self, where: str, text: str, colour: str | None) -> None:
+    def _print(self, where: object, text: str, colour: str | None) -> None:
         self._live.console.print(_text(f"[{where}]", "bold"), _text(text, colour))
 
     def printing(self, attempt: Attempt, text: str) -> None:
-        where = place_of(attempt)
+        where = attempt.address
         self._latest[where] = (self._latest.get(where, "") + text[-_RECENT:])[-_RECENT:]
 
     def printed(self, attempt: Attempt, text: str) -> None:
-        """They have been on the board."""
+        """The board has shown these lines already."""
 
-    def resume_wait(self, where: str, left: float) -> None:
-        self._activities[where] = Activity("waiting", wait=left)
-        super().resume_wait(where, left)
+    def resume_wait(self, address: Address, left: float) -> None:
+        self._rows[address] = Row("waiting", wait=left)
+        super().resume_wait(address, left)
 
     def _board(self) -> RenderableType:
         # A copy, since this runs in the display's own thread.
-        activities = list(self._activities.copy().items())
-        shown = activities[:_ROWS]
+        rows = list(self._rows.copy().items())
+        shown = rows[:_ROWS]
         each = min(_LINES, (2 * _ROWS - 4) // max(len(shown), 1) - 1)
         board: list[RenderableType] = []
-        for where, activity in shown:
-            detail = str(self.tallies.get(where, activity.detail))
-            cells = (where, "bold"), (str(activity), "cyan"), (detail, "dim")
-            row = Table.grid(padding=(0, 1))
-            row.add_row(self._spinner, *(_text(*cell) for cell in cells))
+        for where, row in shown:
+            detail = str(tally.batch) if (tally := self.tallies.get(where)) else row.detail
+            cells = (str(where), "bold"), (str(row), "cyan"), (detail, "dim")
+            grid = Table.grid(padding=(0, 1))
+            grid.add_row(self._spinner, *(_text(*cell) for cell in cells))
             lines = _last_lines(self._latest.get(where, ""))[-each:] if each else ()
-            board += row, *map(_printed_line, lines)
-        if more := len(activities[_ROWS:]):
+            board += grid, *map(_printed_line, lines)
+        if more := len(rows[_ROWS:]):
             board.append(_text(f"  and {more:,} more", "dim"))
         return Group(*board)
 

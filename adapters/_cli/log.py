@@ -1,16 +1,15 @@
 """`fsm log`: the transitions of a run."""
 
-import json
 from itertools import groupby
 
 import click
 
-from fsm import Transition, host
-from fsm.host import Meaning, check, meaning_of, transitions_in
+from fsm import Transition
+from fsm.ports.read import Meaning, view
 
-from .._text import place, when
+from .._text import effort, when
 from .options import existing_store, json_option, run_argument, store_option
-from .output import effort, print_json, say
+from .output import print_json, say
 
 
 @click.command()
@@ -20,36 +19,35 @@ from .output import effort, print_json, say
 def log(run_id: str, location: str, as_json: bool) -> None:
     """Show each transition of a run: when, where, by which rule, and why."""
     with existing_store(location) as store:
-        lines = store.read(check.name(run_id, "a run id"))
-    transitions = transitions_in(lines, f"run {run_id!r}")
+        run = view(store, run_id)
     if as_json:
-        print_json([host.as_json(transition) for transition in transitions])
+        print_json(run.transitions)
         return
-    for event, together in groupby(transitions, lambda transition: transition.event):
+    answers = {answer.event: answer for answer in run.answers}
+    for event, together in groupby(run.transitions, lambda transition: transition.event):
         for transition in together:
             say(_entry(transition), colour="red" if transition.failure else None)
-        received = json.loads(lines[event - 1])["input"]
-        for field, words in ("by", "answered by"), ("note", "with the note:"):
-            if text := received.get(field):
-                say(f"    {words} {text}".replace("\n", "\n    "))
+        if answer := answers.get(event):
+            for words, text in ("answered by", answer.by), ("with the note:", answer.note):
+                if text:
+                    say(f"    {words} {text}".replace("\n", "\n    "))
 
 
-def _entry(step: Transition) -> str:
-    move = step.target if step.source is step.target else f"{step.source} -> {step.target}"
-    where = place(step.stage, step.task)
-    lines = [f"{when(step.at)}  [{where}] {move} by {step.rule}: {step.reason}"]
-    means = meaning_of(step.rule)
+def _entry(fired: Transition) -> str:
+    states = fired.target if fired.source is fired.target else f"{fired.source} -> {fired.target}"
+    lines = [f"{when(fired.at)}  [{fired.address}] {states} by {fired.rule}: {fired.reason}"]
+    means = fired.means
     if Meaning.WORK_STARTED in means:
-        lines.append(effort(step) + (f", tactic {step.tactic}" if step.tactic else ""))
-    if step.call:
-        lines.append(step.call)
-    if failure := step.failure:
+        lines.append(effort(fired) + (f", tactic {fired.tactic}" if fired.tactic else ""))
+    if fired.call:
+        lines.append(fired.call)
+    if failure := fired.failure:
         lines += f"{failure.kind} (by {failure.rule}): {failure.reason.strip()}".split("\n")
         lines += failure.traceback.splitlines()
-    if step.wait_until:
-        lines.append(f"waits {step.wait_until - step.at:.1f}s")
-    if step.score is not None and means & (Meaning.GREEN | Meaning.YELLOW | Meaning.REVIEWED):
-        lines.append(f"score {step.score}")
-    if step.escalation:
-        lines.append(f"{step.escalation.signal}, escalation {step.escalation.id}")
+    if fired.wait_until:
+        lines.append(f"waits {fired.wait_until - fired.at:.1f}s")
+    if fired.score is not None and means & (Meaning.GREEN | Meaning.YELLOW | Meaning.REVIEWED):
+        lines.append(f"score {fired.score}")
+    if fired.escalation:
+        lines.append(f"{fired.escalation.signal}, escalation {fired.escalation.id}")
     return "\n    ".join(lines)

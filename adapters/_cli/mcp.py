@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fsm.host import check
+from fsm.ports.handle import check
 
 from .._extras import needs_extra
 from .._files import load_workflow

@@ -1,6 +1,5 @@
 """The options that several subcommands take, and what reads their values."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import click
 
 from fsm import Repository
-from fsm.host import copy, to_data
+from fsm.ports.handle import read_json
 
 from .._advice import DEFAULT_STORE
 from .._stores import open_store
@@ -53,8 +52,8 @@ def format_for(path: Path, by_suffix: Mapping[str, str], default: str) -> str:
 
 def parse_json(text: str) -> Any:
     try:
-        return copy(to_data(json.loads(text), "it"))
-    except (ValueError, RecursionError) as error:
+        return read_json(text, strict=True)
+    except ValueError as error:
         raise click.BadParameter(f"{text!r:.60} is not JSON: {error}") from None
 
 

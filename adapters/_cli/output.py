@@ -4,14 +4,10 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import click
 
-from fsm.host import visible
-
-if TYPE_CHECKING:
-    from fsm import Transition
+from fsm.ports.read import as_json, visible
 
 
 def for_terminal(text: str, *, err: bool = False) -> str:
@@ -28,9 +24,9 @@ def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None
 
 
 def print_json(document: object) -> None:
-    """ASCII only, so it is safe in any terminal and any encoding."""
+    """It may hold the library's records. The text is ASCII, which is safe in any terminal."""
     reserved = click.get_current_context().meta.get("stdout")
-    click.echo(json.dumps(document, indent=2), reserved)
+    click.echo(json.dumps(document, indent=2, default=as_json), reserved)
 
 
 def reserve_stdout() -> None:
@@ -71,8 +67,3 @@ def _width(text: str) -> int:
     from rich.cells import cell_len  # late, so that `fsm status` starts without rich
 
     return cell_len(text)
-
-
-def effort(transition: "Transition") -> str:
-    revision = f", revision {transition.revision}" if transition.revision else ""
-    return f"attempt {transition.attempt}{revision}, approach {transition.approach}"

@@ -2,10 +2,9 @@
 
 import click
 
-from fsm import host
-from fsm.host import read_printed
+from fsm.ports.read import read_printed
 
-from .._advice import heading
+from .._text import by_command
 from .options import existing_store, json_option, run_argument, store_option
 from .output import print_json, say
 
@@ -28,13 +27,12 @@ def output(run_id: str, stage: str | None, follow: bool, location: str, as_json:
     with existing_store(location) as store:
         pieces = read_printed(store, run_id, stage, follow=follow)
         if as_json:
-            print_json([host.as_json(piece) for piece in pieces])
+            print_json(list(pieces))
             return
-        shown = None
-        for piece in pieces:
-            if (source := (piece.action, piece.command)) != shown:
-                say(("\n" if shown else "") + heading(piece), colour="cyan")
-                shown = source
-            say(piece.text[:-1], colour="yellow" if piece.stream == "stderr" else None)
-    if shown is None:
+        shown = 0
+        for shown, (heading, group) in enumerate(by_command(pieces), 1):
+            say(f"\n{heading}" if shown > 1 else heading, colour="cyan")
+            for piece in group:
+                say(piece.text[:-1], colour="yellow" if piece.stream == "stderr" else None)
+    if not shown:
         say("Nothing was printed.", err=True)

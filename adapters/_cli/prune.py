@@ -3,11 +3,13 @@
 from contextlib import nullcontext
 
 import click
-from attrs import asdict
 
 from fsm import CorruptRunError, RefusedError, RunBusyError, RunNotFoundError, RunSummary, Status
-from fsm.host import Recording, check, counted, now, read_run
+from fsm.ports.drive import now
+from fsm.ports.handle import check
+from fsm.ports.read import View, view
 
+from .._text import counted
 from .options import existing_store, json_option, store_option
 from .output import print_json, say
 from .workspace import remove_workspace
@@ -34,17 +36,16 @@ def prune(age: str, yes: bool, unmerged: bool, location: str, as_json: bool) -> 
     """
     cutoff, runs, kept = now() - check.duration(age, "--older-than"), [], {}
 
-    def is_expired(run: RunSummary) -> bool:
+    def is_expired(run: RunSummary | View) -> bool:
         return run.status in (Status.DONE, Status.ABORTED) and run.updated < cutoff
 
     with existing_store(location) as store:
         for run in filter(is_expired, store.list()):
             try:
                 with store.hold(run.run_id) if yes else nullcontext():
-                    # A rollback may have reopened it since the listing.
-                    if not is_expired(Recording.stored(store, run.run_id).summary):
+                    current = view(store, run.run_id)
+                    if not is_expired(current):  # a rollback has reopened it since the listing
                         continue
-                    current = read_run(store, run.run_id)
                     staying = remove_workspace(current, delete=yes, unmerged=unmerged)
                     if yes:
                         store.delete(run.run_id)
@@ -54,7 +55,7 @@ def prune(age: str, yes: bool, unmerged: bool, location: str, as_json: bool) -> 
                 kept[run.run_id] = str(error)
                 say(f"Kept {run.run_id}: {error}", err=True)
                 continue
-            runs.append(asdict(run))
+            runs.append(run)
             if not as_json:
                 say(f"{run.run_id} ({run.workflow}, {run.status})")
             if staying:

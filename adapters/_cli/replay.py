@@ -8,16 +8,16 @@ from typing import Any
 import click
 
 import fsm
-from fsm import Replay, host
+from fsm import Replay
+from fsm.ports.read import View, as_json as as_data
 
 from .._stores import open_store
-from .._text import place
 from .exits import Exit
 from .exports import import_run, read_export
 from .filters import filter_options, passing
 from .options import existing_store, json_option, store_option
 from .output import print_json, say, say_table
-from .run_summary import show_stages
+from .status import show_stages
 from .survey import survey
 
 
@@ -82,27 +82,27 @@ def _replay_store(
     with existing_store(location) as store:
         found = survey(store, policy, passing(store, filters))
     if as_json:
-        print_json(host.as_json(found))
+        print_json(found)
     else:
         say(str(found))
     return Exit.ERROR if found.damaged else Exit.FINDING if found.changed else Exit.FINE
 
 
 def _print_replay_json(result: Replay, at: int | None, steps: bool) -> None:
-    document = host.as_json(result) | {"diverged": result.diverged, "ending": result.ending}
+    document = as_data(result) | {"diverged": result.diverged, "ending": result.ending}
     if at is not None:
-        document["state"] = host.as_json(result.state_at(at))
+        document["state"] = result.state_at(at)
     if steps:
-        document["steps"] = [host.as_json(moment) for moment in result.steps()]
+        document["steps"] = list(result.steps())
     print_json(document)
 
 
 def _show_replay(result: Replay, at: int | None, steps: bool) -> None:
     if at is not None:
-        state = result.state_at(at)
-        say(f"After event {at} of {result.events}, run {state.run_id} was {state.status}.")
-        show_stages(state)
-        say(f"\n{state.escalation}\n" if state.escalation else "")
+        run = View.of(result.state_at(at))
+        say(f"After event {at} of {result.events}, run {run.run_id} was {run.status}.")
+        show_stages(run)
+        say(f"\n{run.escalation}\n" if run.escalation else "")
     if steps:
         say_table([row for moment in result.steps() for row in _step_rows(moment)])
         say()
@@ -110,10 +110,7 @@ def _show_replay(result: Replay, at: int | None, steps: bool) -> None:
 
 
 def _step_rows(moment: Any) -> list[list[str]]:
-    fired = [
-        [place(step.stage, step.task), f"{step.source} -> {step.target}", step.rule]
-        for step in moment.transitions
-    ]
+    fired = [[str(t.address), f"{t.source} -> {t.target}", t.rule] for t in moment.transitions]
     first, *more = fired or [["", "", ""]]
-    by = next((f" by {step.by}" for step in moment.transitions if step.by), "")
+    by = next((f" by {t.by}" for t in moment.transitions if t.by), "")
     return [[str(moment.event), moment.input + by, *first], *(["", "", *row] for row in more)]

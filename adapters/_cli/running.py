@@ -11,10 +11,11 @@ from typing import Any, NoReturn
 import click
 
 import fsm
-from fsm import DefinitionError, RefusedError, Repository, RunNotFoundError, Status, Workflow, host
-from fsm.host import Run, check, check_workflow, now, read_run
+from fsm import DefinitionError, RefusedError, Repository, RunNotFoundError, Status, Workflow
+from fsm.ports.handle import check
+from fsm.ports.read import View, view
 
-from .._advice import command_line, has_worker, store_words, worker_command
+from .._advice import command_line, store_words, worker_command, workers
 from .._files import load_workflow
 from .._stores import open_store
 from .exits import Exit
@@ -28,9 +29,9 @@ from .options import (
 )
 from .output import print_json, reserve_stdout, say
 from .progress import Progress
-from .run_summary import show
+from .status import show
 
-_EXITS = {
+EXIT_BY_STATUS = {
     Status.DONE: Exit.FINE,
     Status.ESCALATED: Exit.ESCALATED,
     Status.BLOCKED: Exit.BLOCKED,
@@ -69,7 +70,7 @@ def run(
         return
     with open_store(location) as store:
         try:
-            earlier = read_run(store, run_id)
+            earlier = view(store, run_id)
         except RunNotFoundError:
             earlier = None
         interruption = _drive(workflow, store, run_id, inputs, earlier)
@@ -85,7 +86,7 @@ def resume(run_id: str, location: str, as_json: bool) -> None:
     if as_json:
         reserve_stdout()
     with existing_store(location) as store:
-        earlier = read_run(store, run_id)
+        earlier = view(store, run_id)
         workflow = load_workflow(_workflow_file(earlier, location))
         interruption = _drive(workflow, store, run_id, None, earlier)
         _show_and_exit(store, run_id, interruption, location, as_json)
@@ -94,33 +95,33 @@ def resume(run_id: str, location: str, as_json: bool) -> None:
 def _detach(
     workflow: Workflow, run_id: str, inputs: dict[str, Any] | None, location: str, as_json: bool
 ) -> None:
-    check_workflow(workflow, runnable=True)  # or no worker could take it
+    workflow.check(runnable=True)  # or no worker could take it
     with lasting_store(location) as store:
         fsm.start(workflow, store, run_id=run_id, inputs=inputs)
-        run = read_run(store, run_id)
+        run = view(store, run_id)
         if run.status is not Status.RUNNING:
             see = command_line("status", [run_id], store_words(location))
             say(f"Run {run_id} is {run.status} already: {see}", err=True)
-        if run.status not in (Status.DONE, Status.ABORTED) and not has_worker(store, workflow.name):
+        if run.status not in (Status.DONE, Status.ABORTED) and workflow.name not in workers(store):
             say(f"No worker is running. Start one: {worker_command(run, location)}", err=True)
     if as_json:
-        print_json(host.as_json(host.state_of(run)))
+        print_json(run.state)
     else:
         say(run_id)
 
 
-def _workflow_file(run: Run, location: str) -> Path:
-    if run.plan.source is None:
+def _workflow_file(run: View, location: str) -> Path:
+    if run.definition.source is None:
         raise RefusedError(
             f"run {run.run_id!r} began in a program, not from a file: run that program again, "
             f"with fsm.run(workflow, store, run_id={run.run_id!r}). Or name the module and the "
-            f"variable that hold {run.plan.name!r} to a worker, which goes on with all its runs:\n"
+            f"variable that hold {run.workflow!r} to a worker, which goes on with all its runs:\n"
             f"    {worker_command(run, location)} --until-idle"
         )
-    if not Path(run.plan.source).exists():
+    if not Path(run.definition.source).exists():
         elsewhere = command_line("run", ["FILE"], ["--id", run.run_id, *store_words(location)])
-        raise DefinitionError(f"{run.plan.source} is gone. If it has moved, use: {elsewhere}")
-    return Path(run.plan.source)
+        raise DefinitionError(f"{run.definition.source} is gone. If it has moved, use: {elsewhere}")
+    return Path(run.definition.source)
 
 
 def _drive(
@@ -128,16 +129,16 @@ def _drive(
     store: Repository,
     run_id: str,
     inputs: dict[str, Any] | None,
-    earlier: Run | None,
+    earlier: View | None,
 ) -> KeyboardInterrupt | SystemExit | None:
     """Returns what interrupted the run, if anything did."""
     try:
         say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
-        with _sigterm_exits(), hangup_terminates(), _progress() as progress:
+        progress = _progress()
+        with _sigterm_exits(), hangup_terminates(), progress.watching():
             if earlier:
-                progress.resume(earlier, now())
-            with progress.with_warnings(), progress.with_printing():
-                fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
+                progress.resume(earlier)
+            fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
     except (KeyboardInterrupt, SystemExit) as interruption:
         return interruption
     return None
@@ -185,10 +186,10 @@ def _show_and_exit(
     location: str,
     as_json: bool,
 ) -> NoReturn:
-    run = read_run(store, run_id)
+    run = view(store, run_id)
     match interruption:
         case None:
-            code, why = _EXITS[run.status], ""
+            code, why = EXIT_BY_STATUS[run.status], ""
         case KeyboardInterrupt():
             code, why = Exit.INTERRUPTED, "Interrupted by Ctrl-C."
         case SystemExit() if interruption.code == Exit.TERMINATED:

@@ -1,13 +1,26 @@
-"""`fsm status`. It is run often, so it imports little."""
+"""`fsm status`, and the summary of a run that other commands end with.
+
+It is run often, so it imports little.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
 
 import click
 
-from fsm import host
-from fsm.host import read_run
+from fsm import Repository, Status
+from fsm.ports.read import Part, View, view
 
+from .._advice import doing, next_steps
+from .._text import briefly_when, counted
 from .options import existing_store, json_option, run_argument, store_option
-from .output import print_json
-from .run_summary import show
+from .output import print_json, say, say_table
+from .workspace import where_its_work_is
+
+_COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yellow"}
+_OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
+_MAX_ITEMS = 20  # that are listed of a large batch
+_MAX_UNDOS = 5
 
 
 @click.command()
@@ -17,7 +30,114 @@ from .run_summary import show
 def status(run_id: str, location: str, as_json: bool) -> None:
     """Show where a run stands and, if it rests, how to answer it."""
     with existing_store(location) as store:
+        run = view(store, run_id)
         if as_json:
-            print_json(host.as_json(host.observe(store, run_id)))
+            print_json(run.state)
         else:
-            show(store, read_run(store, run_id), location, as_json=False)
+            show(store, run, location, as_json=False)
+
+
+def show(
+    store: Repository, run: View, location: str, *, as_json: bool, stages: bool = True
+) -> None:
+    """Under `--json`, the state is the document, and what a person must know goes to stderr."""
+    status = "paused" if run.paused and run.status is Status.RUNNING else run.status
+    headline = f"Run {run.run_id} of {run.workflow} is {status}."
+    say(headline, err=as_json, colour=_COLOURS.get(run.status, "red"))
+    if as_json:
+        print_json(run.state)
+    elif stages:
+        show_stages(run)
+    for text, colour in _paragraphs(store, run, location):
+        if text:
+            say(f"\n{text}", err=as_json, colour=colour)
+    if not as_json:
+        show_output(run)
+
+
+def _paragraphs(
+    store: Repository, run: View, location: str
+) -> Iterator[tuple[str | None, str | None]]:
+    """Each with its colour. Those that do not apply are empty."""
+    if spent := _spending(run):
+        unknown = f", and the price of {run.unpriced} is not known" if run.unpriced else ""
+        yield f"Spent: {spent}{unknown}.", None
+    if owed := run.undos_owed:
+        more = f", and {len(owed) - _MAX_UNDOS:,} more" if owed[_MAX_UNDOS:] else ""
+        listed = ", ".join(owed[:_MAX_UNDOS]) + more
+        yield f"Owed, when it is next driven: the undo of {listed}.", "yellow"
+    yield run.effects_left, "yellow"
+    for warning in run.repeat_warnings:
+        yield f"Note: {warning}.", "yellow"
+    yield "\n".join(where_its_work_is(run)), None
+    yield run.stuck_agent_message, None
+    yield "\n".join(doing(run)), None
+    yield str(run.escalation or ""), None
+    yield _not_notified(run), "red"
+    if run.status not in (Status.DONE, Status.ABORTED) and run.state.activity != "working":
+        yield "\n".join(next_steps(store, run, location)), None
+
+
+def _not_notified(run: View) -> str | None:
+    due = run.notification
+    if due and due.failed:
+        numbers = ", ".join(str(number + 1) for number in due.failed)
+        return (
+            f"Not notified: channel {numbers} of notify has failed {counted(due.tries, 'time')}, "
+            f"last at {briefly_when(due.at)}. A worker, or resuming the run, tries again."
+        )
+    return "Nobody has been notified yet." if due and not due.tries else None
+
+
+def _spending(of: View | Part) -> str:
+    amounts = [of.cost and f"cost {of.cost:.4g}", of.tokens and f"{of.tokens:,} tokens"]
+    return ", ".join(amount for amount in amounts if amount)
+
+
+def show_stages(run: View) -> None:
+    has_spent = bool(_spending(run))
+
+    def rows(parts: Iterable[Part], indent: str) -> Iterator[list[str]]:
+        for part in parts:
+            within, counts = _within(part)
+            yield [
+                indent + part.name,
+                part.state,
+                "not taken" if part.not_taken else part.outcome or "",
+                str(part.attempts),
+                "" if part.score is None else str(part.score),
+                *[_spending(part)] * has_spent,
+                counts,
+            ]
+            yield from rows(within, indent + "  ")
+
+    head = ["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *["SPENT"] * has_spent, ""]
+    say()
+    say_table([head, *rows(run.stages, "  ")])
+
+
+def _within(part: Part) -> tuple[list[Part], str]:
+    """The parts to list below it, and its counts. A large batch lists only items with trouble."""
+    if not ((batch := part.batch) and batch.is_large):
+        return part.parts, str(batch or "")
+    items, troubled = {item.name: item for item in part.parts}, batch.troubled
+    cut = f" ({_MAX_ITEMS} of {len(troubled):,} with trouble follow)" * (len(troubled) > _MAX_ITEMS)
+    return [items[index] for index in troubled[:_MAX_ITEMS]], f"{batch}{cut}"
+
+
+def show_output(run: View) -> None:
+    """Of the last stage, if the run is done."""
+    if run.status is not Status.DONE:
+        return
+    *_, (stage, output) = run.state.outputs.items()
+    text = output
+    if not isinstance(output, str):
+        text = json.dumps(
+            output, indent=2, ensure_ascii=False, default=lambda b: f"<{len(b)} bytes>"
+        )
+    if output is None or not text.strip():
+        return
+    lines = text.rstrip()[:_OUTPUT_CHARACTERS].split("\n")[:_OUTPUT_LINES]
+    say("\n  ".join([f"\nOutput of {stage}:", *lines]))
+    if "\n".join(lines) != text.rstrip():
+        say("  ... (--json gives all of it)")

@@ -7,7 +7,8 @@ from attrs import define, field
 
 import fsm
 from fsm import CorruptRunError, Replay, Repository, RunNotFoundError, RunSummary, Status
-from fsm.host import counted
+
+from .._text import counted
 
 
 @define

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 import fsm
-from fsm import Status, StoreError, host
-from fsm.host import check, check_workflow
+from fsm import Status, StoreError
+from fsm.ports.handle import check
+from fsm.ports.read import View
 
 from .._advice import command_line
 from .._files import load_workflow
@@ -23,8 +24,8 @@ from .answering import answer_parameters, rollback_parameters
 from .exits import Exit
 from .options import input_option, json_option, run_argument, store_option
 from .output import print_json, reserve_stdout, say
-from .run_summary import show_output, show_stages
-from .running import _EXITS
+from .running import EXIT_BY_STATUS
+from .status import show_output, show_stages
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -126,7 +127,7 @@ def run(file: Path, detach: bool, as_json: bool, **details: Any) -> None:
     """Start a run of the workflow in FILE, or resume it if its id exists, and wait for it."""
     if as_json:
         reserve_stdout()
-    workflow = check_workflow(load_workflow(file), runnable=True)  # or no worker could take it
+    workflow = load_workflow(file).check(runnable=True)  # or no worker could take it
     run_id = _ask(lambda runs: runs.start(workflow, **details))
     if not detach:
         say(
@@ -189,7 +190,7 @@ def save(run_id: str, location: str, as_json: bool) -> None:
     with open_store(location) as store:
         state = _ask(lambda runs: runs.save(run_id, store))
     if as_json:
-        print_json(host.as_json(state))
+        print_json(state)
     else:
         say(f"Saved run {run_id}, which is {state.status}.")
 
@@ -222,23 +223,22 @@ def _conclude(run_id: str, as_json: bool) -> NoReturn:
     _show(state, as_json)
     if state.status is Status.RUNNING:
         say("It is paused. Carry on with `fsm temporal run`, giving its file and --id.", err=True)
-    sys.exit(_EXITS.get(state.status, Exit.ERROR))
+    sys.exit(EXIT_BY_STATUS.get(state.status, Exit.ERROR))
 
 
 def _show(state: fsm.RunState, as_json: bool) -> None:
-    tell = partial(say, err=as_json)
-    tell(f"Run {state.run_id} is {state.status}.")
+    say_to_person = partial(say, err=as_json)
+    say_to_person(f"Run {state.run_id} is {state.status}.")
     if as_json:
-        print_json(host.as_json(state))
+        print_json(state)
     else:
-        show_stages(state)
-        if state.status is Status.DONE:
-            show_output(*list(state.outputs.items())[-1])
+        show_stages(run := View.of(state))
+        show_output(run)
     if escalation := state.escalation:
-        tell(f"\n{escalation}")
+        say_to_person(f"\n{escalation}")
         if escalation.choices:
             given = click.get_current_context().meta.get("temporal", {})
             options = [word for name, value in given.items() for word in (f"--{name}", value)]
             options += ["--escalation", escalation.id]
             command = command_line("resolve", [state.run_id, escalation.choices[0]], options)
-            tell(f"\nFor example:\n    fsm temporal{command.removeprefix('fsm')}")
+            say_to_person(f"\nFor example:\n    fsm temporal{command.removeprefix('fsm')}")

@@ -8,18 +8,19 @@ from pathlib import Path
 import click
 
 import fsm
-from fsm import Attempt, DefinitionError, Status, Transition, Workflow
-from fsm.host import check, counted, now
+from fsm import DefinitionError, Status, Transition, Workflow
+from fsm.ports.drive import now
+from fsm.ports.handle import check
 
 from .._advice import command_line, store_words
 from .._files import load_workflow, modules
-from .._text import when
+from .._text import counted, when
 from .options import lasting_store, store_option
 from .output import say, shortened
-from .progress import Progress
+from .progress import Progress, showing_warnings
 from .running import hangup_terminates
 
-_REMEMBERED = 20_000  # runs whose counts and waits the log keeps in mind
+_REMEMBERED = 20_000  # runs whose counts and waits the log remembers
 
 
 @click.command()
@@ -46,7 +47,8 @@ def worker(
     seconds = check.duration(grace, "--grace")
     workflows = [workflow for source in dict.fromkeys(sources) for workflow in _workflows(source)]
     log = _Log(location)
-    with lasting_store(location) as store, hangup_terminates(), log.with_warnings():
+    warnings = showing_warnings(lambda what, text, colour: _stamped(f"{what}: {text}", colour))
+    with lasting_store(location) as store, hangup_terminates(), warnings:
         driver = fsm.Worker(store, workflows, slots=slots, grace=seconds, on_transition=log)
         names = ", ".join(workflow.name for workflow in workflows)
         _stamped(f"Working on the runs of {names}, with {counted(slots, 'slot')}.")
@@ -72,26 +74,20 @@ def _stamped(text: str, colour: str | None = None) -> None:
     say(f"{when(now())} {text}", err=True, colour=colour)
 
 
-class _RunLog(Progress):
-    def __init__(self, run_id: str) -> None:
-        super().__init__()
-        self._run_id = run_id
-
-    def tell(self, where: str, text: str, colour: str | None) -> None:
-        _stamped(f"{self._run_id} [{where}] {text}", colour)
+def _progress_of(run_id: str) -> Progress:
+    return Progress(lambda where, text, colour: _stamped(f"{run_id} [{where}] {text}", colour))
 
 
-class _Log(Progress):
+class _Log:
     """The lines of `fsm run`, each with its time and its run."""
 
     def __init__(self, location: str) -> None:
-        super().__init__()
-        self._store, self._of = store_words(location), lru_cache(_REMEMBERED)(_RunLog)
+        self._store, self._progress = store_words(location), lru_cache(_REMEMBERED)(_progress_of)
         self.ends: Counter[Status] = Counter()
 
     def __call__(self, transition: Transition) -> None:
         run_id, status = transition.run_id, transition.status
-        self._of(run_id)(transition)
+        self._progress(run_id)(transition)
         if status is Status.RUNNING:
             return
         self.ends[status] += 1
@@ -101,9 +97,3 @@ class _Log(Progress):
             _stamped(f"{run_id} needs an answer: {command_line('status', [run_id], self._store)}")
         else:
             _stamped(f"{run_id} is {status}.", "green" if status is Status.DONE else "red")
-
-    def tell(self, where: str, text: str, colour: str | None) -> None:
-        _stamped(f"{where}: {text}", colour)
-
-    def printed(self, attempt: Attempt, text: str) -> None:
-        """With many runs at once, that is left to `fsm output`."""

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from fsm import RefusedError
-from fsm.host import check_workflow, counted
 
 from .._advice import command_line
+from .._text import counted
 from .coding_starter import coding_starter
 from .options import ignored_store_option, json_option
 from .output import print_json, reserve_stdout, say
@@ -65,8 +65,8 @@ def check(file: Path | None, schema: bool, as_json: bool) -> None:
         return
     if as_json:
         reserve_stdout()
-    workflow = check_workflow(_files.load_workflow(file))
-    stages = [stage for stage, task in workflow._units if task is None]
+    workflow = _files.load_workflow(file).check()
+    stages = [stage.name for stage in workflow.every_stage()]
     if as_json:
         print_json({"valid": True, "name": workflow.name, "stages": stages})
     else:

@@ -1,15 +1,17 @@
 """The forms that change a run. Each refuses an answer to something that is no longer so."""
 
-import json
 from typing import Any
 
 from starlette.datastructures import QueryParams
 from starlette.responses import RedirectResponse, Response
 
 import fsm
-from fsm import Choice, DefinitionError, Error, RefusedError, host
-from fsm.host import Run, Unit
+from fsm import Choice, DefinitionError, Error, Escalation, RefusedError
+from fsm.ports.handle import check, read_json
+from fsm.ports.read import Part, View, view
 
+from .._advice import workers
+from .._text import counted
 from .._workspace.at_rest import without_filters
 from . import run_pages
 from .offers import OFFERS, Offer, Question, question_in
@@ -20,7 +22,7 @@ _MOVED_ON = "the run has changed since you opened the page"
 
 
 def resolve(site: Site, form: QueryParams) -> Response:
-    run = host.read_run(site.store, form.get("id", ""))
+    run = view(site.store, form.get("id", ""))
     try:
         name, offer = _chosen(form)
         given = _given(offer, form)
@@ -40,9 +42,9 @@ def resolve(site: Site, form: QueryParams) -> Response:
 
 
 def rollback(site: Site, form: QueryParams) -> Response:
-    run, stage = host.read_run(site.store, form.get("id", "")), form.get("stage", "")
+    run, stage = view(site.store, form.get("id", "")), form.get("stage", "")
     try:
-        _check_unchanged(site, run, form.get("seen", ""))
+        _check_unchanged(run, form.get("seen", ""))
         if "sure" not in form:
             return _ask(site, "rollback", form, "Roll back", *_rolling_back(run, stage))
         fsm.rollback(site.store, run.run_id, stage, **_signed(form))
@@ -58,54 +60,65 @@ def resolve_group(site: Site, form: QueryParams) -> Response:
     if not runs:
         raise DefinitionError("no run is ticked")
     if "sure" not in form:
-        what = host.counted(len(runs), "run")
+        what = counted(len(runs), "run")
         return _ask(site, "resolve-group", form, offer.label, what, offer.warning)
     answered, refusals = [], {}
     for seen, _, run_id in runs:
         try:
-            _check_unchanged(site, run := host.read_run(site.store, run_id), seen)
+            _check_unchanged(run := view(site.store, run_id), seen)
             question = _check_fit(question_in(run), name)
             _record(site, run, question, offer, question.alike(), given)
-            answered.append(run.plan.name)
+            answered.append(run.workflow)
         except Error as error:
             refusals[run_id, seen] = error
-    idle = sorted(set(answered) - site.workers())
+    idle = sorted(set(answered) - workers(site.store))
     return site.page("answered", offer=offer, count=len(answered), refusals=refusals, idle=idle)
 
 
 def _record(
     site: Site,
-    run: Run,
+    run: View,
     question: Question | None,
     offer: Offer,
-    parts: list[Unit],
+    parts: list[Part],
     given: dict[str, Any],
 ) -> None:
-    def send(**address: Any) -> None:
-        with without_filters():
+    with without_filters():
+        for address in _addresses(run, question, offer, parts):
             fsm.resolve(site.store, run.run_id, offer.choice, **given, **address)
 
-    stop = run.current and run.current.stop
-    retries_all = offer is OFFERS["retry"] and len(parts) == len(host.stopped_parts(run))
-    if not (question and question.part) or offer.choice is Choice.ABORT or (retries_all and stop):
-        return send(escalation=stop and stop.id)
+
+def _addresses(
+    run: View, question: Question | None, offer: Offer, parts: list[Part]
+) -> list[dict[str, Any]]:
+    """For each answer to send, the arguments that say what it is for."""
+    retries_all = offer is OFFERS["retry"] and len(parts) == len(run.stopped)
+    if not question or offer.choice is Choice.ABORT or (retries_all and run.escalation):
+        return [{"escalation": run.escalation and run.escalation.id}]
+    if not (parts and question.part):
+        return [_address(question.escalation, offer)]
     if len(parts) > MAX_PARTS:
         raise RefusedError(f"that answer can go to {MAX_PARTS} items at once, not {len(parts):,}")
-    for part in parts or [question.part]:
-        # Within a child only the outermost id is checked, and the first answer closes that one.
-        opened, stop = stop if part.run.parent else part.stop, None
-        named = {"item": part.index} if part.is_item else {"task": part.task}
-        send(escalation=opened and opened.id, **named)
-    return None
+    first, *others = (_address(part.escalation, offer) for part in parts)
+    if question.part.address.within:  # these share the run's escalation, which the first closes
+        others = [other | {"escalation": None} for other in others]
+    return [first, *others]
+
+
+def _address(escalation: Escalation | None, offer: Offer) -> dict[str, Any]:
+    for option in escalation.options if escalation else ():
+        if option.choice is offer.choice:
+            return option.arguments
+    raise RefusedError(f"{offer.label!r} does not fit them all")
 
 
 def _chosen(form: QueryParams) -> tuple[str, Offer]:
-    name = host.check.one_of(form.get("answer"), tuple(OFFERS), "the answer")
+    name = check.one_of(form.get("answer"), tuple(OFFERS), "the answer")
     return name, OFFERS[name]
 
 
 def _signed(form: QueryParams) -> dict[str, Any]:
-    by = host.check.name(form.get("by", "").strip(), "your name")
+    by = check.name(form.get("by", "").strip(), "your name")
     return {"note": form.get("note", ""), "by": by}
 
 
@@ -121,8 +134,8 @@ def _given(offer: Offer, form: QueryParams) -> dict[str, Any]:
 
 def _json(text: str, what: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        return read_json(text)
+    except ValueError as error:
         raise DefinitionError(f"{what} must be JSON: {error}") from None
 
 
@@ -132,24 +145,26 @@ def _check_fit(question: Question | None, name: str) -> Question:
     return question
 
 
-def _check_unchanged(site: Site, run: Run, seen: str) -> None:
-    if run_pages.has_changed(site, run, seen):
+def _check_unchanged(run: View, seen: str) -> None:
+    if run_pages.has_changed(run, seen):
         raise RefusedError(_MOVED_ON)
 
 
-def _subject(run: Run, question: Question | None, offer: Offer, parts: list[Unit]) -> str:
+def _subject(run: View, question: Question | None, offer: Offer, parts: list[Part]) -> str:
     if question is None or offer.choice is Choice.ABORT:
         return f"run {run.run_id}"
     if len(parts) > 1:
-        return f"{len(parts):,} parts of {parts[0].stage} in run {run.run_id}"
-    return f"{run_pages.place_of(question.reached)} in run {run.run_id}"
+        return f"{len(parts):,} parts of {parts[0].address.stage} in run {run.run_id}"
+    options = question.escalation.options
+    reached = next((o.reaches for o in options if o.name == "write"), question.escalation.address)
+    return f"{reached} in run {run.run_id}"
 
 
-def _rolling_back(run: Run, stage: str) -> tuple[str, str]:
-    names = list(run.trail)
-    again = names[names.index(host.check.one_of(stage, tuple(names), "the stage")) :]
-    units = host.family(run.trail[name] for name in again)
-    risky = {unit.plan.name for unit in units if unit.attempt and not unit.plan.idempotent}
+def _rolling_back(run: View, stage: str) -> tuple[str, str]:
+    names = [part.name for part in run.reached]
+    first = names.index(check.one_of(stage, tuple(names), "the stage"))
+    again, parts = names[first:], (part for each in run.reached[first:] for part in each.walk())
+    risky = {p.definition.name for p in parts if p.attempts and not p.definition.idempotent}
     warning = f"These will run again: {', '.join(again):.500}. Effects with an undo will be undone."
     if risky:
         warning += f" Not idempotent, and already run: {', '.join(sorted(risky)):.500}."

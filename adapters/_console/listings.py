@@ -10,9 +10,12 @@ from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
 import fsm
-from fsm import DefinitionError, Kind, RunSummary, Signal, Status, host
-from fsm.host import Activity
+from fsm import Activity, DefinitionError, Kind, RunSummary, Signal, Status
+from fsm.ports.drive import now
+from fsm.ports.handle import check
+from fsm.ports.read import outages, view
 
+from .._advice import workers
 from .offers import question_in
 from .run_pages import mark_of
 from .site import Site, link, start_of
@@ -45,10 +48,8 @@ def _groups(runs: Iterable[RunSummary]) -> dict[Cause, list[RunSummary]]:
 def inbox(site: Site, query: QueryParams) -> Response:
     store = site.store
     groups = _groups(fsm.find(store, status=_RESTING))
-    workers, orphans = site.workers(), fsm.find(store, activity=Activity.ORPHANED)
-    due = store.select_runs(
-        activity=(Activity.WAITING,), due=host.now() - _LATE, limit=_MAX_COUNTED
-    )
+    served, orphans = workers(store), fsm.find(store, activity=Activity.ORPHANED)
+    due = store.select_runs(activity=(Activity.WAITING,), due=now() - _LATE, limit=_MAX_COUNTED)
     ready = store.select_runs(activity=(Activity.READY,), limit=_MAX_COUNTED)
     left = Counter(run.workflow for run in (*ready, *due))
     return site.page(
@@ -56,9 +57,9 @@ def inbox(site: Site, query: QueryParams) -> Response:
         groups=groups,
         total=sum(map(len, groups.values())),
         orphans=sorted(orphans, key=attrgetter("updated")),
-        left={name: count for name, count in left.items() if name not in workers},
-        workers=workers,
-        outages=host.outages(store),
+        left={name: count for name, count in left.items() if name not in served},
+        workers=served,
+        outages=outages(store),
         is_empty=not (groups or store.select_runs(limit=1)),
         is_cut=_MAX_COUNTED in (len(ready), len(due)),
     )
@@ -68,7 +69,7 @@ def group(site: Site, query: QueryParams) -> Response:
     cause = Cause(*(query.get(name, "") for name in Cause._fields))
     found = fsm.find(site.store, status=_RESTING, workflow=cause.workflow)
     runs = _groups(found).get(cause, [])
-    question = question_in(host.read_run(site.store, runs[0].run_id)) if runs else None
+    question = question_in(view(site.store, runs[0].run_id)) if runs else None
     offers = question.offers() if question else {}
     return site.page(
         "group",
@@ -76,9 +77,9 @@ def group(site: Site, query: QueryParams) -> Response:
         runs=runs[:MAX_GROUP],
         total=len(runs),
         mark_of=mark_of,
-        request=question and host.request_of(question.escalation),
+        request=question and question.escalation.request,
         offers={name: offer for name, offer in offers.items() if offer.takes != "output"},
-        has_worker=cause.workflow in site.workers(),
+        has_worker=cause.workflow in workers(site.store),
     )
 
 
@@ -106,6 +107,6 @@ def runs(site: Site, query: QueryParams) -> Response:
 def _cursor(text: str) -> tuple[float, str]:
     started, _, run_id = text.partition(" ")
     try:
-        return float(started), host.check.name(run_id, "a run id")
+        return float(started), check.name(run_id, "a run id")
     except ValueError:
         raise DefinitionError(f"{text!r:.60} is not a position in the list") from None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from fsm.host import Headline
+from fsm.ports.read import Headline
 
 from .listings import NEWEST
 from .site import Site, start_of

@@ -2,18 +2,17 @@
 
 from collections import deque
 from contextlib import suppress
-from itertools import groupby
 from typing import Any
 
 from starlette.datastructures import QueryParams
 from starlette.responses import HTMLResponse, Response
 
 import fsm
-from fsm import Error, RunSummary, StageError, Status, Transition, host
-from fsm.host import Activity, Printed, Run, Unit
+from fsm import Error, RunSummary, StageError, Status, Transition
+from fsm.ports.read import View, read_printed, view
 
-from .._advice import doing, heading, next_steps
-from .._text import place
+from .._advice import doing, next_steps, output_of, workers
+from .._text import by_command
 from .._workspace import changes as workspace
 from .._workspace.note import place_of as workspace_of
 from .offers import Question, question_in
@@ -35,14 +34,13 @@ def report(site: Site, query: QueryParams) -> Response:
 
 def output(site: Site, query: QueryParams) -> Response:
     values = _standing(site, query)
-    latest, size, is_cut = deque[Printed](), 0, False
-    for piece in host.read_printed(site.store, query["id"], query.get("stage") or None):
+    latest, size, is_cut = deque[Any](), 0, False
+    for piece in read_printed(site.store, query["id"], query.get("stage") or None):
         latest.append(piece)
         size += len(piece.text)
         while size > MAX_SHOWN and len(latest) > 1:
             size, is_cut = size - len(latest.popleft().text), True
-    groups = (list(group) for _, group in groupby(latest, lambda p: (p.action, p.command)))
-    commands = [(heading(pieces[0]), pieces) for pieces in groups]
+    commands = [(heading, list(group)) for heading, group in by_command(latest)]
     return site.page("output", commands=commands, is_cut=is_cut, query=query, **values)
 
 
@@ -62,10 +60,10 @@ def refused(site: Site, form: QueryParams, error: Error, status: int) -> Respons
 def changes(site: Site, query: QueryParams) -> Response:
     """What the form's page asks for, to stay live. The form itself is left as it is."""
     values = _standing(site, query)
-    return site.page("changes", **values, **_since(site, values["run"], query.get("seen")))
+    return site.page("changes", **values, **_since(values["run"], query.get("seen")))
 
 
-def mark_of(run: Run | RunSummary) -> str:
+def mark_of(run: View | RunSummary) -> str:
     """The run as a page shows it. An id may be used again, so the start counts too."""
     return f"{run.version}@{run.started!r}"
 
@@ -76,82 +74,68 @@ def is_about(form: QueryParams, question: Question | None) -> bool:
         question
         and form.get("seen", "").endswith(f"@{question.run.started!r}")
         and form.get("stop") == question.escalation.id
-        and form.get("part") == (question.part and question.part.task)
+        and form.get("part") == (question.part and question.part.name)
     )
 
 
-def has_changed(site: Site, run: Run, seen: str) -> bool:
+def has_changed(run: View, seen: str) -> bool:
     """An event that only records a notification is no change."""
-    return not seen.endswith(f"@{run.started!r}") or bool(_moves_since(site, run, seen))
+    return not seen.endswith(f"@{run.started!r}") or bool(_transitions_since(run, seen))
 
 
-def place_of(unit: Unit) -> str:
-    return place(unit.place, unit.task)
-
-
-def _version(seen: str) -> int:
+def _transitions_since(run: View, seen: str) -> list[Transition]:
+    version = 0
     with suppress(ValueError):
-        return int(seen.partition("@")[0])
-    return 0
-
-
-def _moves_since(site: Site, run: Run, seen: str) -> list[Transition]:
-    if (version := _version(seen)) == run.version:
+        version = int(seen.partition("@")[0])
+    if version == run.version:  # the usual case, which needs no history
         return []
-    moves = host.transitions_in(site.store.read(run.run_id), run.run_id)
-    return [move for move in moves if move.event > version]
+    return [transition for transition in run.transitions if transition.event > version]
 
 
-def _since(site: Site, run: Run, seen: str | None) -> dict[str, Any]:
-    moves = _moves_since(site, run, seen) if seen else []
-    answers = host.answers_in(site.store.read(run.run_id), run.run_id) if moves else ()
-    return {
-        "moves": moves[-_MAX_CHANGES:],
-        "answered": [given for given in answers if given.event >= moves[0].event][-_MAX_CHANGES:],
-    }
+def _since(run: View, seen: str | None) -> dict[str, Any]:
+    fired = _transitions_since(run, seen) if seen else []
+    answered = [given for given in run.answers if fired and given.event >= fired[0].event]
+    return {"transitions": fired[-_MAX_CHANGES:], "answered": answered[-_MAX_CHANGES:]}
 
 
 def _standing(site: Site, query: QueryParams) -> dict[str, Any]:
-    run, state = host.observed(site.store, query.get("id", ""))
-    said = [*doing(run, state, site.store)]
-    if state.activity and state.activity is not Activity.WORKING:
-        said += next_steps(site.store, run, None, site.location)
-    return {
-        "run": run,
-        "state": state,
-        "seen": mark_of(run),
-        "doing": "\n".join(said).strip(),
-        "owed": host.undos_owed(run),
-    }
+    run = view(site.store, query.get("id", ""))
+    said = list(doing(run))
+    if run.state.activity not in (None, "working"):
+        said += next_steps(site.store, run, site.location)
+    return {"run": run, "seen": mark_of(run), "doing": "\n".join(said)}
 
 
 def _form(site: Site, query: QueryParams) -> dict[str, Any]:
     values = _standing(site, query)
     run = values["run"]
     question = question_in(run, query.get("part")) or question_in(run)
+    in_trouble = question and run.at(question.escalation.address)
     return {
         **values,
-        **_since(site, run, query.get("seen")),
+        **_since(run, query.get("seen")),
         **_workspace(run),
-        "has_worker": run.plan.name in site.workers(),
+        "has_worker": run.workflow in workers(site.store),
         "question": question,
-        "place": question and place_of(question.unit),
-        "request": question and host.request_of(question.escalation),
-        "item": question and host.item_of(question.unit),
-        "parts": host.stopped_parts(run),
+        "item": in_trouble and in_trouble.item,
+        "output": in_trouble and output_of(in_trouble),
         "max_listed": MAX_LISTED,
-        "answers": list(host.answers_in(site.store.read(run.run_id), run.run_id))[-MAX_LISTED:],
         "recorded": "recorded" in query,
     }
 
 
-def _workspace(run: Run) -> dict[str, Any]:
+def _workspace(run: View) -> dict[str, Any]:
     """The console never moves a branch, since that would run the repository's filters."""
-    if (where := workspace_of(run)) is None:
+    if (where := workspace_of(run._run)) is None:
         return {"branch": None}
-    is_final = run.status not in (Status.DONE, Status.ABORTED) or workspace.is_settled(run, where)
+    is_final = run.status not in (Status.DONE, Status.ABORTED) or workspace.is_settled(
+        run._run, where
+    )
     try:
-        diff, trouble = workspace.diff(run, filters=False), "Its repository is not on this machine."
+        diff, trouble = (
+            workspace.diff(run._run, filters=False),
+            "Its repository is not on this machine.",
+        )
     except StageError as error:
         diff, trouble = None, error.reason
     return {"branch": where.branch, "diff": diff, "trouble": trouble, "is_final": is_final}

@@ -22,11 +22,13 @@ from fsm import (
     RunNotFoundError,
     RunSummary,
     StoreError,
-    host,
 )
-from fsm.host import Headline
+from fsm.ports.drive import now
+from fsm.ports.handle import check, redact
+from fsm.ports.read import Headline, View, as_json, page_templates
 
 from .._advice import command_line, login, store_words
+from .._text import counted, effort
 
 MAX_SHOWN = 200_000  # characters of one value
 PERIODS = {"hour": 3_600, "day": 86_400, "week": 604_800, "month": 2_592_000}
@@ -51,15 +53,10 @@ class Site:
         text = _templates().get_template(f"{name}.jinja").render(values, command=self._command)
         return HTMLResponse(text, status, {"Content-Security-Policy": _POLICY})
 
-    def workers(self) -> set[str]:
-        with suppress(StoreError):  # a read-only store may be unable to tell
-            return host.workers_of(self.store)
-        return set()
-
     def _headline(self, run: RunSummary) -> Headline | None:
         """None if the run is damaged or gone. One such run must not hide the others."""
         with suppress(RunNotFoundError, CorruptRunError):
-            return host.headline(self.store, run.run_id)
+            return View.of(self.store.read(run.run_id)).headline
         return None
 
     def _command(self, name: str, *arguments: str) -> str:
@@ -79,18 +76,18 @@ def link(page: str, **fields: object) -> str:
 def start_of(period: str) -> float | None:
     if period == "all":
         return None
-    return host.now() - PERIODS[host.check.one_of(period, tuple(PERIODS), "the period")]
+    return now() - PERIODS[check.one_of(period, tuple(PERIODS), "the period")]
 
 
 def _shown(value: Any) -> str:
     if not isinstance(value, str):
-        value = json.dumps(value, indent=2, ensure_ascii=False, default=host.bytes_as_json)
+        value = json.dumps(value, indent=2, ensure_ascii=False, default=as_json)
     more = len(value) - MAX_SHOWN
     return f"{value[:MAX_SHOWN]}\n… and {more:,} more characters" if more > 0 else value
 
 
 def _ago(at: float) -> str:
-    seconds = host.now() - at
+    seconds = now() - at
     for unit, length in _UNITS.items():
         if amount := int(abs(seconds) // length):
             if seconds < 0:
@@ -102,14 +99,15 @@ def _ago(at: float) -> str:
 @cache
 def _templates() -> jinja2.Environment:
     """The report's, which escape all text and spell out control characters."""
-    templates = host.page_templates().overlay(loader=jinja2.PackageLoader(__package__, "."))
+    templates = page_templates().overlay(loader=jinja2.PackageLoader(__package__, "."))
     templates.filters = templates.filters | {
         "ago": _ago,
-        "counted": host.counted,
+        "counted": counted,
+        "effort": effort,
         "date": lambda at: f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M:%S %Z}",
         "money": lambda cost: f"{cost:,.2f}" if cost >= 1 else f"{cost:.3g}",
         "number": "{:,}".format,
-        "redact": host.redact,
+        "redact": redact,
         "shown": _shown,
         "verbatim": escape,  # what is sent back must not have its control characters spelt out
     }
@@ -119,5 +117,5 @@ def _templates() -> jinja2.Environment:
         "periods": PERIODS,
         "user": login() or "",
     }
-    templates.globals.update(own_script=_SCRIPT, now=host.now)
+    templates.globals.update(own_script=_SCRIPT, now=now)
     return templates

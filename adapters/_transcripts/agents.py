@@ -2,6 +2,8 @@
 
 import re
 
+from fsm.ports.handle import as_text
+
 from .entries import (
     MAIN,
     BadEntry,
@@ -9,7 +11,6 @@ from .entries import (
     Events,
     Format,
     Located,
-    as_text,
     first,
     named_request,
     object_at,

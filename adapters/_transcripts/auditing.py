@@ -5,8 +5,7 @@ from typing import Any
 
 from attrs import asdict, frozen
 
-from fsm.host import findings_in
-from fsm.ports.read import visible
+from fsm.ports.read import findings_in, visible
 
 from .entries import MAIN
 from .transcript import read_calls

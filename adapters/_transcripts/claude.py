@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 
+from fsm.ports.handle import as_text
+
 from .entries import (
     MAIN,
     Entry,
     Events,
     Format,
     Located,
-    as_text,
     first,
     named_request,
     parts,

@@ -1,10 +1,11 @@
 """What every format's reader gives, and the small tools that they share."""
 
-import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from attrs import frozen
+
+from fsm.ports.handle import as_text
 
 Entry = dict[str, Any]
 Located = list[tuple[str, Entry]]  # each entry with its position in the file, for messages
@@ -41,10 +42,6 @@ class Format:
     fits: Callable[[Entry], bool]  # whether this entry shows that the file is of this format
     events: Callable[[Entry], Events]
     by_agent: Callable[[Located], dict[str, Located]] = lambda located: {MAIN: located}
-
-
-def as_text(data: Any) -> str:
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 
 def request(call_id: Any, tool: Any, arguments: Any) -> Request:

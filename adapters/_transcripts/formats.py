@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from fsm.ports.handle import as_text
+
 from . import agents, claude, messages
-from .entries import Entry, Format, as_text, parts, text_of, unwrapped
+from .entries import Entry, Format, parts, text_of, unwrapped
 
 # The first that fits any entry decides.
 FORMATS = (

@@ -5,7 +5,7 @@ import pytest
 
 import fsm
 from fsm.adapters._advice import next_steps, store_words
-from fsm.host import read_run
+from fsm.ports.read import view
 from support.command_line import invoke, invoke_json, offered, paste, write_workflow
 
 RUN = "run", "flow.json", "--id", "r"
@@ -110,7 +110,7 @@ def test_no_commands_are_offered_for_a_store_that_is_gone():
 def test_a_password_is_never_printed(location, shown, monkeypatch, memory):
     assert store_words(location) == ["--store", shown]
     fsm.run(fsm.Workflow("w", [fsm.Stage("a", str, approval="before")]), memory, run_id="r")
-    assert "PGPASSWORD" in "".join(next_steps(memory, read_run(memory, "r"), None, location))
+    assert "PGPASSWORD" in "".join(next_steps(memory, view(memory, "r"), location))
     monkeypatch.setenv("FSM_STORE", location)
     assert store_words(location) == []
 

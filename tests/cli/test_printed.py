@@ -45,6 +45,7 @@ def test_a_silent_run_and_a_large_batch():
     assert len(invoke_json("output", "r", "b")) == 22
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])
 def test_following_shows_lines_while_the_command_runs_and_ends_with_the_driver(ending):
     turnstile = Turnstile()
@@ -61,6 +62,7 @@ def test_following_shows_lines_while_the_command_runs_and_ends_with_the_driver(e
             assert finished(follower, 0).stdout == ("" if ending else "last\n")
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_the_latest_lines_as_text():
     turnstile = Turnstile()
     prints = r"seq 5000; printf '\033[2J[bold]\nAPI_KEY=abc123def456\n'"

@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm._machine.table import ROWS
 from fsm.adapters import load_workflow, open_store
 from support.command_line import invoke, invoke_json, write_workflow
 
@@ -31,8 +30,8 @@ def test_log_says_why_for_each_transition(clock):
     assert [t["target"] for t in transitions[:2]] == ["RUNNING", "PENDING"]
     assert transitions[1]["failure"]["kind"] == "transient"
     for transition in transitions:
-        assert f"by {transition['rule']}: {ROWS[transition['rule']].reason}" in text
-    for detail in "HTTP 503", "waits 3.", "attempt 2, approach A", "score 80", "APPROVAL_REQUIRED":
+        assert f"by {transition['rule']}: {transition['reason']}" in text
+    for detail in "HTTP 503", "waits 3.", "attempt 2, tactic", "score 80", "APPROVAL_REQUIRED":
         assert detail in text
 
 

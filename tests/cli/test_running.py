@@ -9,7 +9,7 @@ import pytest
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters._cli import running
-from fsm.adapters._cli.live import Activity
+from fsm.adapters._cli.live import Row
 from support.command_line import invoke, invoke_json, lines_in, offered, write_workflow
 
 RUN = "run", "flow.json", "--id", "r"
@@ -137,8 +137,8 @@ def test_under_nohup_a_hangup_is_ignored(tmp_path):
 
 def test_a_live_row_counts_work_up_and_a_wait_down_to_zero():
     earlier = time.monotonic() - 1000
-    assert str(Activity("waiting", wait=5, since=earlier)) == "waiting 0.0s"
-    assert re.fullmatch(r"working for 10\d\ds", str(Activity("working", since=earlier)))
+    assert str(Row("waiting", wait=5, since=earlier)) == "waiting 0.0s"
+    assert re.fullmatch(r"working for 10\d\ds", str(Row("working", since=earlier)))
 
 
 def test_a_long_output_or_reason_is_cut_and_an_empty_output_left_out():
@@ -163,7 +163,7 @@ def test_progress_tells_of_teams_ratings_revisions_and_waits(live, monkeypatch, 
     for line in (
         "[t] the team starts",
         "[t/[red]x] waiting 5.",
-        "[t/y] attempt 1, revision 1, approach A, tactic add_detail",
+        "[t/y] attempt 1, revision 1, tactic add_detail",
         "[t/y] rated 60 (YELLOW)",
         "[t] passed, score 60",
     ):

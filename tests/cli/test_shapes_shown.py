@@ -10,7 +10,7 @@ import fsm
 from fsm.adapters import open_store
 from fsm.adapters._cli.live import LiveProgress
 from fsm.adapters._cli.progress import Progress
-from fsm.host import read_run
+from fsm.ports.read import view
 from support.command_line import invoke, offered, paste
 from support.shaped import batch, flow, release
 
@@ -103,7 +103,7 @@ def test_progress_counts_a_large_batch_and_goes_on_counting_when_resumed(memory,
 
     fsm.resolve(memory, "r", "retry", note="mended")
     progress = Progress()
-    progress.resume(read_run(memory, "r"), now=0)
+    progress.resume(view(memory, "r"))
     fsm.run(work, memory, run_id="r", on_transition=progress)
 
     assert capsys.readouterr().err.splitlines() == [

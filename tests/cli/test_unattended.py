@@ -49,6 +49,7 @@ def test_a_worker_drives_detached_and_answered_runs():
     assert (ids("--status", "done"), ids("--status", "escalated")) == (["a"], ["b"])
 
 
+@pytest.mark.slow
 def test_a_running_worker_takes_an_answer_and_lets_work_finish_on_sigterm():
     turnstile = Turnstile()
     file = write_workflow(ASKS | {"run": f"[ $FSM_RUN = other ] || {turnstile.command}"})
@@ -177,6 +178,7 @@ def test_many_runs_are_answered_and_the_refusals_told():
     )
 
 
+@pytest.mark.slow
 def test_a_live_run_is_aborted():
     turnstile = Turnstile()
     file = write_workflow({"name": "a", "run": turnstile.command})
@@ -266,6 +268,7 @@ def test_a_batch_waits_its_turn_in_one_line(clock):
     assert "4 done" in stderr and "to try again" not in stderr
 
 
+@pytest.mark.slow
 def test_status_knows_an_orphan():
     turnstile = Turnstile()
     file = write_workflow({"name": "a", "run": turnstile.command})

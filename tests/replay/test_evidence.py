@@ -123,6 +123,7 @@ def test_a_policy_file_takes_rules(tmp_path, monkeypatch, clock):
     assert json.loads(said.stdout)["no_longer_need_a_person"] == ["r"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [{"wait": 1}, {"max_attempts": 1}, {"max_attempts": 2}, MORE])
 @pytest.mark.parametrize("part", ["work", "review", "items"])
 def test_an_outage_is_outlasted_under_any_policy_as_it_really_is(memory, clock, policy, part):

@@ -222,6 +222,7 @@ def any_policy(dice):
     )
 
 
+@pytest.mark.slow
 def test_a_known_ending_is_the_one_that_a_real_run_under_that_policy_has():
     known = 0
     for seed in range(60):

@@ -289,6 +289,7 @@ def damaged(data, chance):
     return [damaged(item, chance) for item in data] if isinstance(data, list) else data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMATS)
 def test_damage_gives_an_audit_or_a_clear_error(audited, form):
     chance, outcomes = random.Random(5), set()

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 import fsm
 from fsm.adapters import load_workflow
-from fsm.host import answers_in
+from fsm.ports.read import view
 from support.console import busy_day, chromium, fails, orphan, outage, serving
 from support.reported import HTML
 from support.repositories import NO_CONFIGURATION, git, repository
@@ -76,7 +76,7 @@ def look_again(page):
 
 
 def given(store, run_id="r"):
-    return [(said.choice, said.by, said.note) for said in answers_in(store.read(run_id), run_id)]
+    return [(said.choice, said.by, said.note) for said in view(store, run_id).answers]
 
 
 def test_the_inbox_groups_by_cause_with_the_longest_wait_first(page, memory, clock, start):
@@ -96,6 +96,7 @@ def test_the_inbox_groups_by_cause_with_the_longest_wait_first(page, memory, clo
     expect(page.locator("h2")).to_contain_text(
         ["openai is down", "Permission required", "Approval required", "Orphaned"]
     )
+    assert page.locator("header .pill").all_inner_texts() == ["permission"]  # none for an approval
     assert page.locator(".lines a").all_inner_texts() == ["c", "a", "b", "lost"]
     expect(page.locator(".notice")).to_contain_text("No worker is running for idle")
     page.locator(".alert").get_by_text("1 run").click()
@@ -181,7 +182,7 @@ def test_an_edit_that_is_not_json_is_kept_to_be_mended(page, start):
     go_on = start(fsm.Stage("s", lambda _: {"n": b"1"}, verify=[lambda _: False]))
     page.goto("answer?id=r")
     assert offered(page) == ["Retry", "Accept", "Edit and accept", "Skip", "Abort"]
-    expect(page.locator(".tried li")).to_contain_text(["approach A", "approach B", "approach C"])
+    expect(page.locator(".tried li")).to_contain_text(["attempt 1", "attempt 2", "attempt 3"])
     send(page, "Edit and accept", output='{"n": 2')
 
     expect(page.get_by_role("alert")).to_contain_text("the output must be JSON")

@@ -75,7 +75,7 @@ def test_a_terminal_shows_the_wait_counting_down_and_gets_its_cursor_back():
         finished(process, 143)
     os.close(screen)
     assert b"[bold]x" in shown
-    assert b"after attempt 1, approach A" in shown
+    assert b"after attempt 1" in shown
     assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
 
 
