@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from pathlib import Path
@@ -57,7 +58,7 @@ def time_pages(address, middle):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         middle = fill(path := Path(folder, "runs.db"), int(sys.argv[1]) if sys.argv[1:] else 50_000)
-        command = [sys.executable, "-m", "fsm.adapters._cli", "serve", "--store", path]
+        command = [Path(sysconfig.get_path("scripts"), "fsm"), "serve", "--store", path]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 time_pages(server.stdout.readline().strip(), middle)

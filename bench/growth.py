@@ -14,8 +14,8 @@ from pathlib import Path
 import attrs
 
 import fsm
-from fsm.adapters import load_workflow
-from fsm.host import Session
+from fsm.adapters import load_workflow, open_store
+from fsm.testing import fake_clock
 
 from . import probes
 from .subjects import ours
@@ -273,16 +273,30 @@ def finding(folder, *, size, setting="default"):
 
 def _one_of_each():
     """The summary and the log of a run that is done, one that waits, and one that has escalated."""
-    failure = fsm.StageError("transient", "busy", retry_after=86_400)
-    flow = fsm.Workflow("flow", [fsm.Stage("only", str)], fsm.Policy(max_wait=86_400))
-    runs = []
-    for result in "fine", failure, fsm.StageError("permission", "no key"):
-        session = Session("r", flow)
-        lines = session.decide(session.opening(), now := time.time())
-        lines += session.decide(session.reporting(session.actions()[0], result, now), now)
-        runs.append((session.log.summary(), lines))
+    busy = fsm.StageError("transient", "busy", retry_after=86_400)
+    runs = [
+        _until_it_rests(error) for error in (None, busy, fsm.StageError("permission", "no key"))
+    ]
     require(runs[1][0].activity == "waiting", "the run does not wait")
     return runs
+
+
+def _until_it_rests(error):
+    """The summary and the log of a run that raises `error`, at its first wait or its end."""
+    copies = []
+
+    def work(attempt):
+        if error:
+            raise error
+
+    def copy(transition):
+        if transition.wait_until or transition.status != "running":
+            copies.append((store.list()[0], store.read("r")))
+
+    flow = fsm.Workflow("flow", [fsm.Stage("only", work)], fsm.Policy(max_wait=86_400))
+    with fake_clock(), open_store("memory:") as store:
+        fsm.run(flow, store, run_id="r", on_transition=copy)
+    return copies[0]
 
 
 def _tables_read(function, db):

@@ -28,6 +28,7 @@ def test_the_page_and_the_chart_match_the_results():
     assert printed("-m", "bench", "--check") == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["ours/default", "ours/steps", "raw/default"])
 def test_a_step_or_a_stage_without_gates_is_one_commit(case, tmp_path):
     subject, setting = case.split("/")
@@ -37,6 +38,7 @@ def test_a_step_or_a_stage_without_gates_is_one_commit(case, tmp_path):
     assert line["commits"] == 1
 
 
+@pytest.mark.slow
 def test_a_gate_is_one_commit_and_a_wait_that_is_already_over_is_none(tmp_path):
     line = figures("line:run", tmp_path, subject="ours", setting="default", stages=5, gated=True)
 

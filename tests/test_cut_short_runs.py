@@ -10,7 +10,9 @@ from support.cut_short import RECORDED, START, TRIALS, restore_world
 
 
 @pytest.mark.parametrize(("run_id", "trial"), TRIALS)
-@pytest.mark.parametrize(("sort", "path"), [("sqlite", "runs.db"), ("yaml", "runs")])
+@pytest.mark.parametrize(
+    ("sort", "path"), [("sqlite", "runs.db"), pytest.param("yaml", "runs", marks=pytest.mark.slow)]
+)
 def test_each_effect_happens_once_or_is_undone(sort, path, run_id, trial, tmp_path):
     copy = shutil.copytree if sort == "yaml" else shutil.copy
     copy(RECORDED / path, tmp_path / path)

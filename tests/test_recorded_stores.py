@@ -58,6 +58,7 @@ def test_a_recorded_store_opens_whole_and_goes_on(version, location, tmp_path, c
         assert diverged == (["report"] if version == 1 else [])
 
 
+@pytest.mark.slow
 @every_format
 def test_the_recorded_log_of_every_scenario_is_replayed_by_todays_rules(version):
     logs = json.loads(

@@ -6,7 +6,7 @@ import pytest
 
 import fsm
 from fsm.adapters import open_store
-from support.crashes import STORES, STORES_WITH_YAML_SLOW, Ledger
+from support.crashes import STORES, Ledger
 from support.stores import PATIENCE, forking, in_children
 
 
@@ -44,7 +44,7 @@ def test_eight_processes_race_for_one_run_and_one_works(location, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("location", STORES_WITH_YAML_SLOW, indirect=True)
+@pytest.mark.slow
 def test_500_runs_at_once_and_no_call_to_the_store_holds_up_the_loop(location):
     calls = []
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 import pytest
 
 import fsm
-from support.crashes import STORES_WITH_YAML_SLOW, Trial, usual
+from support.crashes import STORES, Trial, usual
 
-pytestmark = pytest.mark.parametrize("scheme", STORES_WITH_YAML_SLOW)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("scheme", STORES)]
 
 
 @pytest.mark.parametrize("error", [fsm.StoreError, OSError])

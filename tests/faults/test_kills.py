@@ -24,8 +24,9 @@ def test_the_workflow_uses_every_feature():
     assert set(features.split()) <= usual().rules.keys()
 
 
+@pytest.mark.slow
 @each_store
-@pytest.mark.parametrize("tenths", [0, pytest.param(3, marks=pytest.mark.slow), 7])
+@pytest.mark.parametrize("tenths", [0, 3, 7])
 def test_a_kill_at_a_boundary_and_two_more_during_the_recovery(scheme, tmp_path, tenths):
     boundary = usual().boundaries * tenths // 10 + STORES.index(scheme)
     assert kill_at(scheme, tmp_path, [boundary, 0, 1], awaited=tenths == 7) == 3

@@ -6,11 +6,17 @@ from functools import reduce
 import pytest
 
 import fsm
-from fsm._limits import MAX_DEPTH, MAX_NAME, MAX_REASON, MAX_STAGES, MAX_VALUE
 from fsm.adapters import open_store
 from support.caps import capped
 from support.crashes import STORES_WITH_YAML_SLOW
 from support.pages import DOCS
+
+# As docs/guarantees.md states them, which the last test checks.
+MAX_STAGES = 10_000
+MAX_NAME = 200
+MAX_VALUE = 16 * 2**20
+MAX_DEPTH = 100
+MAX_REASON = 4_000
 
 
 @pytest.fixture(params=STORES_WITH_YAML_SLOW)
@@ -86,6 +92,7 @@ MANY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", MANY)
 def test_the_number_of_stages_and_of_tasks(what):
     def work():
@@ -117,7 +124,9 @@ def test_the_length_of_a_name(location):
     capped(work)
 
 
-@pytest.mark.parametrize("length", [MAX_REASON, MAX_REASON + 1, 4 * MAX_VALUE])
+@pytest.mark.parametrize(
+    "length", [MAX_REASON, MAX_REASON + 1, pytest.param(4 * MAX_VALUE, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("place", ["run", "verify"])
 def test_a_long_reason_loses_its_middle(location, place, length):
     def work():

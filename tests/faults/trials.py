@@ -13,6 +13,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -120,7 +121,7 @@ def checked_draft(folder, chance):
     (folder / "example.py").write_text(with_handlers_noted(example))
     trial = Trial(folder, "runs.db", 9, chance)
     with trial.neighbours.at_work():
-        trial.see_through("example")
+        trial.see_through("example.py")
     trial.check()
     return trial.counts
 
@@ -140,7 +141,7 @@ def sales_report(folder, chance):
         threading.Thread(target=shop.serve_forever, args=(0.05,), daemon=True).start()
         try:
             words = "run", "workflow.yaml", "--id", "sales", "--input", f"shop={shop.url}"
-            trial.see_through("fsm.adapters._cli", *words)
+            trial.see_through(Path(sysconfig.get_path("scripts"), "fsm"), *words)
         finally:
             shop.shutdown()
     trial.check()

@@ -1,4 +1,4 @@
-"""`python -m support.watched_driver MODULE WORDS...` runs a program that drives a sequential run.
+"""`python -m support.watched_driver SCRIPT WORDS...` runs a program that drives a sequential run.
 
 Meanwhile a thread keeps copying the current folder, and `./ledger` gets each call of a handler and
 each append that the SQLite store has acknowledged. `check` holds the run's log against that ledger.
@@ -86,4 +86,4 @@ if __name__ == "__main__":
     del sys.argv[0]
     _watch_appends(Ledger(Path("ledger").resolve()))
     with copying(Path.cwd()):
-        runpy.run_module(sys.argv[0], run_name="__main__")
+        runpy.run_path(sys.argv[0], run_name="__main__")

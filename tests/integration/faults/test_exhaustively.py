@@ -4,11 +4,11 @@ import shutil
 import pytest
 
 import fsm
-from fsm._limits import MAX_STAGES
 from fsm.adapters import open_store
 from support.caps import capped
 from support.crashes import STORES, Trial, kill_at, kill_at_random, usual
 
+MAX_STAGES = 10_000
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("scheme", STORES)]
 
 
