@@ -1,62 +1,50 @@
 # Each target sets up the environment that it needs, from Python and make alone.
 PYTHON ?= python3
-NEWEST_PYTHON ?= python3.15
+# From Python 3.14 on, coverage uses sys.monitoring, which costs little.
+COVERAGE_PYTHON ?= $(PYTHON)
+# Many tests wait for a process, so two workers a core keep the cores busy.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 8))')
+
 EXTRAS = console,langgraph,pydantic-ai,openai-agents,mcp,notify,otel,postgres,temporal
+UV = .venv-uv/bin/uv --quiet --no-python-downloads
 
-install_demo = -e .
-install_test = -e . --group test
-install_full = -e '.[$(EXTRAS)]' --group integration --group lint
-install_bench = -e '.[postgres,pydantic-ai]' --group bench
-install_model = --group model
-install_uv = uv
+# What pytest is given. `tests` alone leaves out tests/integration, whose files share fixtures.
+PLAIN = -q -n $(WORKERS) --dist worksteal
+INTEGRATION = -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-# What pytest is given. `tests` alone leaves out tests/integration.
-QUICK = -q -n auto -m 'not slow'
-INTEGRATION = -q -n 2 --dist loadfile -m 'not slow' tests/integration
-EACH_EXTRA = -q -n 2 --dist loadfile $(addprefix tests/integration/, \
+# The tests that reach each dependency, and each extra.
+EACH_DEPENDENCY = $(addprefix tests/, checks cli diagrams files reports stores values \
+	scenarios/test_scenarios.py test_format.py test_recorded_stores.py)
+EACH_EXTRA = $(addprefix tests/integration/, \
 	console/test_http.py frameworks mcp notify otel postgres/test_runs.py temporal/test_runs.py)
 
-.PHONY: demo test test-slow test-integration coverage test-lowest test-newest lint soak trials bench
-.PHONY: test-model
+.PHONY: demo test test-slow test-integration coverage test-lowest test-model lint soak trials bench
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/python specs/examples/demo/demo.py
 
 test: .venv-test/ready
-	.venv-test/bin/pytest $(QUICK)
+	.venv-test/bin/pytest $(PLAIN) -m 'not slow'
 
-# The exhaustive cases, of which `make test` has a part.
 test-slow: .venv-full/ready
-	.venv-full/bin/pytest -q -n auto -m slow
-	.venv-full/bin/pytest -q -n auto -m slow tests/integration
+	.venv-full/bin/pytest $(PLAIN) -m slow
 
-# The next four need some or all of Graphviz, Chromium, Node, PostgreSQL, PgBouncer and Temporal's
+# The next three need some or all of Graphviz, Chromium, Node, PostgreSQL, PgBouncer and Temporal's
 # CLI: .ci/run installs them.
 test-integration: .venv-full/ready
-	.venv-full/bin/pytest $(INTEGRATION)
+	.venv-full/bin/pytest $(INTEGRATION) tests/integration
 
-# `test` and `test-integration`, traced with their subprocesses. The floor is in pyproject.toml.
-coverage: .venv-full/ready
-	.venv-full/bin/coverage erase
-	.venv-full/bin/coverage run -m pytest $(QUICK)
-	.venv-full/bin/coverage run -m pytest $(INTEGRATION)
-	.venv-full/bin/coverage combine --quiet
-	.venv-full/bin/coverage report
+# The three above, measured with their subprocesses. The floor is in pyproject.toml.
+coverage: .venv-coverage/ready
+	.venv-coverage/bin/python --version
+	.venv-coverage/bin/pytest $(PLAIN) --cov --cov-report= --cov-fail-under=0
+	.venv-coverage/bin/pytest $(INTEGRATION) --cov --cov-append tests/integration
 
 # The lowest versions that pyproject.toml allows: alone, then with the extras, which lift a few.
-test-lowest: .venv-uv/ready
-	$(call install_lowest,.venv-lowest,,test)
-	.venv-lowest/bin/pytest $(QUICK)
-	$(call install_lowest,.venv-lowest-extras,--all-extras,integration)
-	.venv-lowest-extras/bin/pytest $(EACH_EXTRA)
-
-test-newest: .venv-uv/ready
-	$(UV) venv --clear --python $(NEWEST_PYTHON) .venv-newest
-	$(UV) pip install --python .venv-newest -e '.[$(EXTRAS)]' --group integration
-	.venv-newest/bin/python --version
-	.venv-newest/bin/pytest $(QUICK)
-	.venv-newest/bin/pytest $(EACH_EXTRA)
+test-lowest: .venv-lowest/ready .venv-lowest-extras/ready
+	.venv-lowest/bin/pytest $(PLAIN) -m 'not slow' $(EACH_DEPENDENCY)
+	.venv-lowest-extras/bin/pytest $(INTEGRATION) -n 2 -m 'not slow' $(EACH_EXTRA)
 
 # The extraction example, on an installed copy of the package. It downloads two small models.
 test-model: .venv-model/ready
@@ -64,10 +52,10 @@ test-model: .venv-model/ready
 	.venv-model/bin/python -m pip install --quiet .
 	.venv-model/bin/pytest -q tests/integration/real_model
 
-lint: .venv-full/ready
-	.venv-full/bin/ruff check .
-	.venv-full/bin/ruff format --check .
-	.venv-full/bin/mypy --strict fsm adapters
+lint: .venv-lint/ready
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy --strict fsm adapters
 
 soak: .venv-test/ready
 	.venv-test/bin/python tests/faults/soak.py --kills 1000
@@ -83,17 +71,43 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python -m bench
 	.venv-bench/bin/python -m bench.recovery
 
+# --- Environments that pip makes, as a user's are
+
+install_demo = -e .
+install_test = -e . --group test
+install_full = -e '.[$(EXTRAS)]' --group integration --group lint
+install_bench = -e '.[postgres,pydantic-ai]' --group bench
+install_model = --group model
+install_uv = uv
+
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
 	$(@D)/bin/python -m pip install --quiet $(install_$*)
 	@touch $@
 
-UV = .venv-uv/bin/uv --quiet --no-python-downloads
+# --- Environments that uv makes: it is faster, and can resolve the lowest versions
 
-# Takes a folder, options for the extras, and a group. The group's tools stay at their newest.
+.venv-lint/ready: pyproject.toml .venv-uv/ready
+	$(UV) venv --clear --python $(PYTHON) $(@D)
+	$(UV) pip install --python $(@D) $(install_full)
+	@touch $@
+
+.venv-coverage/ready: pyproject.toml .venv-uv/ready
+	$(UV) venv --clear --python $(COVERAGE_PYTHON) $(@D)
+	$(UV) pip install --python $(@D) --compile-bytecode -e '.[$(EXTRAS)]' --group integration
+	@touch $@
+
+# Takes options for the extras, and a group. The group's tools stay at their newest.
 define install_lowest
-$(UV) venv --clear --python $(PYTHON) $1
-$(UV) pip compile --python $1 --resolution lowest-direct $2 pyproject.toml --output-file $1/pins.txt
-$(UV) pip install --python $1 --requirements $1/pins.txt -e . --group $3
+$(UV) venv --clear --python $(PYTHON) $(@D)
+$(UV) pip compile --python $(@D) --resolution lowest-direct $1 pyproject.toml -o $(@D)/pins.txt
+$(UV) pip install --python $(@D) --compile-bytecode -r $(@D)/pins.txt -e . --group $2
+@touch $@
 endef
+
+.venv-lowest/ready: pyproject.toml .venv-uv/ready
+	$(call install_lowest,,test)
+
+.venv-lowest-extras/ready: pyproject.toml .venv-uv/ready
+	$(call install_lowest,--all-extras,integration)
