@@ -264,6 +264,7 @@ crash("tides")
 """
 
 
+@pytest.mark.slow
 def test_the_retry_count_survives_crashes(tmp_path):
     command = [sys.executable, "-c", CRASHES]
     runs = [subprocess.run(command, cwd=tmp_path, capture_output=True, text=True) for _ in range(4)]

@@ -177,6 +177,7 @@ def script(path, answer, options="", then=""):
     return subprocess.run([sys.executable, path], cwd=path.parent, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_script_does_not_get_another_scripts_result(tmp_path):
     assert script(tmp_path / "ann.py", "ann").stdout == "asked\nann\n"
     assert script(tmp_path / "ann.py", "edited").stdout == "ann\n"
@@ -187,6 +188,7 @@ def test_a_script_does_not_get_another_scripts_result(tmp_path):
     assert script(tmp_path / "renamed.py", "", refusal.rpartition(", ")[2]).stdout == "ann\n"
 
 
+@pytest.mark.slow
 def test_a_spawned_process_has_its_parents_runs(tmp_path):
     then = "multiprocessing.get_context('spawn').Process(target=ask, args=['who']).start()"
     done = script(tmp_path / "ann.py", "ann", then=then)

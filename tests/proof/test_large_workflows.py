@@ -101,6 +101,7 @@ ON_DISK = [
 @pytest.mark.parametrize("location", ["memory:", *ON_DISK])
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(workflow=workflows(), random=st.randoms(use_true_random=True))
+@pytest.mark.slow
 def test_promises_hold_and_a_reload_gives_the_same_state(location, workflow, random):
     chain, witness = Chain("the run"), Witness()
     with tempfile.TemporaryDirectory() as folder, open_store(location.format(folder)) as store:

@@ -56,6 +56,7 @@ def test_an_unwanted_effect_that_is_in_doubt_is_not_undone_while_a_person_is_ask
 
 
 @MODES
+@pytest.mark.slow
 def test_it_does_after_real_kills(careful):
     assert check([110], careful=careful, forked=True)["kill"]
 

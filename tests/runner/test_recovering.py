@@ -225,6 +225,7 @@ def test_an_answer_to_a_long_run_reads_only_what_is_new(memory, monkeypatch):
     assert 0 < len(lines) <= 20
 
 
+@pytest.mark.slow
 def test_a_long_run_that_another_process_changed_or_replaced_is_read_afresh(tmp_path):
     with open_store(tmp_path / "runs.db") as ours, open_store(tmp_path / "runs.db") as theirs:
         flow = answered_often(ours, 40)

@@ -15,6 +15,7 @@ def flow(*stages, **policy):
     return fsm.Workflow("w", stages, fsm.Policy(**policy))
 
 
+@pytest.mark.slow
 def test_one_item_of_500_fails_for_good_and_retry_redoes_only_it(memory):
     done, mended = [], []
 

@@ -431,15 +431,15 @@ def test_a_retry_waits_for_an_effect_that_the_abandoned_handler_is_still_making(
 
     @fsm.effect(lookup=lambda: refunds or None)
     def refund():
-        retried.wait(30)
+        assert not retried.wait(0.5)  # well past the timeout
         refunds.append(7)
 
     def work(attempt):
         if attempt.history:
-            threading.Timer(0.05, retried.set).start()
+            retried.set()
         refund()
 
-    assert (run(memory, work, timeout=0.5, max_attempts=5).status, refunds) == ("done", [7])
+    assert (run(memory, work, timeout=0.2, max_attempts=5).status, refunds) == ("done", [7])
 
 
 @pytest.mark.parametrize("lookup", [None, lambda: 1 / 0], ids=["cancelled", "its lookup fails"])

@@ -4,7 +4,7 @@ import pytest
 
 import fsm
 from fsm._machine.table import LOGGED
-from fsm._views.transitions import transitions_in
+from fsm.ports.read import View
 from support.engines import StoreEngine, awaited
 from support.scenarios import load_scenarios, play
 
@@ -16,13 +16,13 @@ UNSCRIPTED = {"late_news", "still_at_work", "mismatched", "wait_dropped"}
 
 
 def cases():
-    """`make test` plays all in memory. On disk it plays the first of each topic, and those in
-    which the run is taken up again from the store after a crash or an interrupted wait."""
+    """`make test` plays all in memory, under `run`. Otherwise it plays the first of each topic,
+    and those in which the run is taken up again after a crash or an interrupted wait."""
     firsts = {scenario.topic: scenario for scenario in reversed(SCENARIOS)}.values()
     for scenario in SCENARIOS:
         chosen = scenario in firsts or scenario.uses("crash") or scenario.uses("interrupt_wait")
         for store, drive in product(STORES, DRIVERS):
-            marks = [] if chosen or store == "memory" else [pytest.mark.slow]
+            marks = [] if chosen or (store, drive) == ("memory", "run") else [pytest.mark.slow]
             name = f"{store}-{drive}-{scenario}"
             yield pytest.param(scenario, DRIVERS[drive], STORES[store], id=name, marks=marks)
 
@@ -33,12 +33,12 @@ def test_scenario(scenario, drive, any_store, clock):
     play(scenario, engine)
 
     # Each wait was sat out, and no more than that: not even one that a restart cut in two.
-    ends = [t.wait_until for t in transitions_in(engine.log(), "the log") if t.wait_until]
+    ends = [t.wait_until for t in View.of(engine.log()).transitions if t.wait_until]
     if ends:
         assert clock.now() == pytest.approx(max(ends), rel=0, abs=0.001)
 
 
-def test_every_row_of_the_table_is_fired_by_a_scenario():
+def test_every_rule_of_the_table_is_fired_by_a_scenario():
     """A scenario passes only if the rules that it names do fire, so the names are enough."""
     assert {rule for scenario in SCENARIOS for rule in scenario.rules} == LOGGED - UNSCRIPTED
 

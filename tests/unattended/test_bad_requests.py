@@ -168,6 +168,7 @@ def test_a_newcomer_does_not_wait_for_an_outage_that_only_500s_show(memory, cloc
 
 
 @pytest.mark.parametrize("driver", ["run", "runs"])
+@pytest.mark.slow
 def test_probes_go_first_to_work_that_has_not_failed(memory, clock, driver):
     provider = Provider(clock, down=(0, 20 * MINUTE), error="HTTP 503 Service Unavailable")
 
@@ -181,6 +182,7 @@ def test_probes_go_first_to_work_that_has_not_failed(memory, clock, driver):
 @pytest.mark.parametrize(
     "error", ["HTTP 502", "HTTP 503: retry in 500 ms", ConnectionRefusedError(), TimeoutError()]
 )
+@pytest.mark.slow
 def test_a_lone_request_waits_out_a_real_outage(memory, clock, error, shape):
     provider = Provider(clock, down=(0, 71 * MINUTE), error=error)
 

@@ -119,3 +119,21 @@ def test_a_dead_channel_does_not_keep_the_others_from_being_reminded(memory, clo
         clock.advance(300)
         Worker(memory, flow).run(until_idle=True)
         assert len(good) == times
+
+
+def test_a_notification_is_recorded_though_someone_holds_the_run_just_then(memory, monkeypatch):
+    told, hold = [], memory.hold
+
+    def busy_once(run_id):
+        monkeypatch.setattr(memory, "hold", hold)
+        raise fsm.RunBusyError(f"run {run_id!r} is busy")
+
+    def tell(escalation):
+        told.append(escalation)
+        monkeypatch.setattr(memory, "hold", busy_once)
+
+    flow = fsm.Workflow("flow", [fsm.Stage("a", bool, approval="before")], notify=tell)
+    fsm.run(flow, memory, run_id="r")
+    fsm.run(flow, memory, run_id="r")
+
+    assert len(told) == 1

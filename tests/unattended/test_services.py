@@ -94,6 +94,7 @@ def test_a_request_that_always_fails_stops_in_its_own_budget(memory, clock):
     assert max(at for who, at in provider.calls if who != "r3") == 0
 
 
+@pytest.mark.slow
 def test_a_second_outage_is_not_put_down_to_those_who_failed_in_the_first(memory, clock):
     provider, served = Provider(clock, down=(0, 600)), []
 
@@ -126,6 +127,7 @@ def test_bad_requests_that_look_like_an_outage_at_first_stop_in_their_own_budget
 
 
 @pytest.mark.parametrize("share", [0.3, 0.6])
+@pytest.mark.slow
 def test_a_partial_outage_stops_only_the_request_that_always_fails(memory, clock, share):
     calls = Counter()
 
@@ -286,6 +288,7 @@ def test_rate_limits_spend_no_attempt_and_slow_the_next_run_down(memory, clock):
     assert provider.times[-1] > provider.times[-2] >= 40
 
 
+@pytest.mark.slow
 def test_a_request_that_is_always_rate_limited_stops_slowing_the_others(memory, clock):
     provider = Provider(clock, poisoned={"r0"}, error="HTTP 429 Too Many Requests")
 
@@ -295,6 +298,7 @@ def test_a_request_that_is_always_rate_limited_stops_slowing_the_others(memory, 
 
 
 @pytest.mark.parametrize("runs", [1, 20])
+@pytest.mark.slow
 def test_a_rate_limit_that_serves_nobody_is_waited_out(memory, clock, runs):
     provider = Provider(clock, down=(0, 71 * MINUTE), error="HTTP 429 Too Many Requests")
 
