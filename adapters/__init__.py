@@ -3,13 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fsm.host import workspace_adapters
-
 from ._stores import open_store
 
 __all__ = ["Workspace", "load_workflow", "open_store"]
-
-workspace_adapters.append(lambda: import_module("._workspace.at_rest", __name__))
 
 if TYPE_CHECKING:
     from ._files import load_workflow

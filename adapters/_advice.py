@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from fsm import Escalation, RefusedError, Repository, StoreError, host
+from fsm import Escalation, RefusedError, Repository, StoreError
 from fsm.ports.read import Part, View, workers_of
 
 from ._stores.locations import without_password
@@ -149,9 +149,10 @@ def output_to_accept(run: View, escalation: Escalation) -> Any:
 
 def output_of(part: Part) -> Any:
     """Its latest output, or its output file, which a person may have edited."""
-    unit = part._unit
-    if not part.fallback and (path := host.output_file_of(unit)):
+    if part.definition.output_file and not part.fallback:
+        from ._shell.edits import text_of  # here, since the shell is slow to import
+
         with suppress(RefusedError):
-            if (text := host.read_output_file(path, unit.run)) is not None:
+            if (text := text_of(part)) is not None:
                 return text
     return part.output

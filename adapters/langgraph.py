@@ -26,8 +26,8 @@ from typing import Any
 import attrs
 
 import fsm
-from fsm.host import as_json
 from fsm.ports.handle import from_data, to_data, wrap
+from fsm.ports.read import as_json
 
 from ._extras import needs_extra
 from ._frameworks.prompts import with_schema

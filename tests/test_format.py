@@ -110,7 +110,7 @@ def test_a_change_of_workflow_records_only_the_change(memory):
 def test_any_change_is_read_back_as_it_was_made(memory):
     a, b, c, d = (fsm.Stage(name, approval="before") for name in "abcd")
     flows = [
-        fsm.Workflow("w", [a, b, c, d], _source="w.yaml"),
+        fsm.Workflow("w", [a, b, c, d], source="w.yaml"),
         fsm.Workflow("w", [a, d, b, c], fsm.Policy(wait=1)),
         fsm.Workflow("renamed", [a, fsm.Stage("d", timeout=3), c], fsm.Policy(wait=1)),
     ]

@@ -12,7 +12,7 @@ from .._workspace.note import place_of
 
 
 def where_its_work_is(run: View) -> Iterator[str]:
-    if (place := place_of(run._run)) is None:
+    if (place := place_of(run)) is None:
         return
     from .._workspace.changes import diff, is_settled
 
@@ -20,11 +20,11 @@ def where_its_work_is(run: View) -> Iterator[str]:
     yield f"Branch: {branch}"
     if Path(place.folder).exists():
         yield f"Worktree: {place.folder}"
-    if run.status in (Status.DONE, Status.ABORTED) and not is_settled(run._run, place):
+    if run.status in (Status.DONE, Status.ABORTED) and not is_settled(run, place):
         yield "It does not show the last answer yet. fsm resume, or Workspace.branch, sees to that."
         return
     with suppress(StageError):  # the rest of the status must still be shown
-        if stat := diff(run._run, stat=True):
+        if stat := diff(run, stat=True):
             yield stat.rstrip()
             yield f"See the changes with:\n    git diff {place.base[:10]} {branch}"
             if run.status is Status.DONE:
@@ -35,11 +35,11 @@ def where_its_work_is(run: View) -> Iterator[str]:
 
 def remove_workspace(run: View, *, delete: bool, unmerged: bool) -> str | None:
     """Gives the name of the unmerged work that stays, if any does."""
-    if place_of(run._run) is None:
+    if place_of(run) is None:
         return None
     from .._workspace.pruning import remove
 
     try:
-        return remove(run._run, delete=delete, unmerged=unmerged)
+        return remove(run, delete=delete, unmerged=unmerged)
     except StageError as error:
         raise RefusedError(error.reason) from None

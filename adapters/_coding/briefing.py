@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from fsm import Attempt, guidance
-from fsm.host import lineage
-from fsm.ports.handle import quoted
+from fsm.ports.handle import part_of, quoted
 
 from .._frameworks.prompts import TASKS, judging_prompt, paragraphs, with_schema
-from .._shell.context import earlier_output, unit_of
 from .._shell.folder import move_of
 
 ROOM = 100_000  # characters, for what the agent may not need
@@ -41,12 +39,11 @@ def for_judge(criteria: str, attempt: Attempt, shape: type) -> str:
 
 def _requests(attempt: Attempt, but_for: str = "") -> str:
     """A person's note is part of the task, but feedback lasts one try and no gate sees it."""
-    if (unit := unit_of(attempt)) is None:
+    if (part := part_of(attempt)) is None:
         return ""
-    units = list(lineage(unit))
-    tasks = None, *(each.task for each in units)
-    requests = unit.run.root.requests
-    notes = (note for stage, task, note in requests if stage == units[-1].stage and task in tasks)
+    way, requests = attempt.address.lineage, part.view.requests
+    tasks = None, *(address.task for address in way)
+    notes = (note for stage, task, note in requests if stage == way[0].stage and task in tasks)
     text = "\n".join(dict.fromkeys(note for note in notes if note not in but_for))
     return text and f"A person has since added to the task:\n{quoted('notes', text)}"
 
@@ -63,14 +60,14 @@ def _state_of_files(attempt: Attempt) -> str:
 
 def _background(attempt: Attempt) -> Iterator[str]:
     """What the work is about comes whole. Older outputs come while there is room, newest first."""
-    stages, is_item = list(attempt._outputs), attempt.item is not None
+    stages, is_item = list(attempt.outputs), attempt.item is not None
     inputs = quoted("inputs", attempt.inputs) if attempt.inputs else ""
     left_out = is_item and len(inputs) > ROOM  # they may hold all the other items
     yield "" if left_out else inputs
     outputs: list[str] = []
     room = ROOM
     for stage in reversed(stages[-MOST_OUTPUTS:]):
-        text = _output("stage", stage, earlier_output(attempt, stage))
+        text = _output("stage", stage, attempt.outputs[stage])
         if outputs or is_item:
             room -= len(text)
         if room < 0:

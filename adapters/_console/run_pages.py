@@ -126,16 +126,11 @@ def _form(site: Site, query: QueryParams) -> dict[str, Any]:
 
 def _workspace(run: View) -> dict[str, Any]:
     """The console never moves a branch, since that would run the repository's filters."""
-    if (where := workspace_of(run._run)) is None:
+    if (where := workspace_of(run)) is None:
         return {"branch": None}
-    is_final = run.status not in (Status.DONE, Status.ABORTED) or workspace.is_settled(
-        run._run, where
-    )
+    is_final = run.status not in (Status.DONE, Status.ABORTED) or workspace.is_settled(run, where)
     try:
-        diff, trouble = (
-            workspace.diff(run._run, filters=False),
-            "Its repository is not on this machine.",
-        )
+        diff, trouble = workspace.diff(run, filters=False), "Its repository is not on this machine."
     except StageError as error:
         diff, trouble = None, error.reason
     return {"branch": where.branch, "diff": diff, "trouble": trouble, "is_final": is_final}

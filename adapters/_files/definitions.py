@@ -95,7 +95,7 @@ def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
 
 def _workflow(path: Path, *, stages: Any, workspace: str | None = None, **keys: Any) -> Workflow:
     check_paths(stages)
-    workflow = Workflow(stages=shell.taking_turns(stages), **keys, _source=str(path))
+    workflow = Workflow(stages=shell.taking_turns(stages), **keys, source=str(path))
     if workspace is None:
         return workflow
     from .._workspace.wrapping import Workspace

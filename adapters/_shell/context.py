@@ -1,26 +1,21 @@
 """How a command is told of its attempt: variables and its standard input."""
 
-import json
 import os
 import re
 from collections import Counter
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from fsm import Attempt, guidance
-from fsm.host import Published, Run, Unit, bytes_as_json, output_path
+from fsm.ports.handle import as_text, part_of
 
 from .folder import environment_for, folder_for
+from .paths import filled_in
 
 MAX_VARIABLE = 16_000  # characters; Linux refuses a variable past 128 kB
 MAX_INPUTS = 100_000  # bytes of all the inputs' variables together
 INPUT, OUTPUT = "FSM_INPUT_", "FSM_OUTPUT"
-
-# Each run's inputs with their variables, since its items would otherwise each write all of them.
-_made: WeakKeyDictionary[Run, tuple[Any, dict[str, str | None]]] = WeakKeyDictionary()
 
 _VARIABLES = {
     "FSM_RUN": "run_id",
@@ -56,12 +51,17 @@ def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
 
 def input_variables(attempt: Attempt) -> dict[str, str | None]:
     """None stands for an input that no variable can hold. A cut one would pass for whole."""
-    if not (unit := unit_of(attempt)):
-        return _as_variables(attempt.inputs)
-    run = unit.run.root
-    if run not in _made or _made[run][0] is not run.inputs:
-        _made[run] = run.inputs, _as_variables(run.inputs)
-    return _made[run][1]
+    cache = attempt.cache  # or else each item would go through all the inputs
+    if INPUT not in cache:
+        cache[INPUT] = _as_variables(inputs_of(attempt))
+    variables: dict[str, str | None] = cache[INPUT]
+    return variables
+
+
+def inputs_of(attempt: Attempt) -> dict[str, Any]:
+    """The run's, whatever a handler has done to its own copy."""
+    part = part_of(attempt)
+    return part.view.root.inputs if part else attempt.inputs
 
 
 def _as_variables(inputs: dict[str, Any]) -> dict[str, str | None]:
@@ -78,16 +78,10 @@ def _as_variables(inputs: dict[str, Any]) -> dict[str, str | None]:
     return variables
 
 
-def unit_of(attempt: Attempt) -> Unit | None:
-    """None for a handler that is called by hand, outside any run."""
-    outputs = attempt._outputs
-    return outputs.run.unit(attempt.stage, attempt.task) if isinstance(outputs, Published) else None
-
-
-def file_for(attempt: Attempt, written: str) -> Path:
+def file_for(attempt: Attempt, declared: str) -> Path:
     """Where an output file is, with `{run}` and `{item}` filled in."""
-    unit = unit_of(attempt)
-    return folder_for(attempt, Path(output_path(written, unit) if unit else written))
+    part = part_of(attempt)
+    return folder_for(attempt, Path(filled_in(declared, part) if part else declared))
 
 
 def as_variable(value: object) -> str:
@@ -99,27 +93,17 @@ def as_bytes(value: Any) -> bytes:
     """Text and bytes as they are, other data as JSON."""
     if isinstance(value, bytes):
         return value
-    as_json = partial(json.dumps, ensure_ascii=False, default=bytes_as_json)
-    text = value if isinstance(value, str) else as_json(value)
-    return text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+    return as_text(value).encode(errors="backslashreplace")  # a lone surrogate is escaped
 
 
 def work_input(attempt: Attempt) -> bytes:
     """The previous stage's output. An item's work gets the item, as does a child's first stage."""
-    outputs = attempt._outputs
-    if (unit := unit_of(attempt)) and unit.is_item:
+    part = part_of(attempt)
+    if (part and part.is_item) or not attempt.outputs:
         return _item(attempt)
-    if not (stages := list(outputs)):
-        return _item(attempt)
-    output = earlier_output(attempt, stages[-1])
+    output = attempt.outputs[next(reversed(attempt.outputs))]
     return b"" if output is None else as_bytes(output)
 
 
 def _item(attempt: Attempt) -> bytes:
     return b"" if attempt.item is None else as_bytes(attempt.item)
-
-
-def earlier_output(attempt: Attempt, stage: str) -> Any:
-    """Not through `attempt.outputs`, which keeps a copy of what it is asked for."""
-    outputs = attempt._outputs
-    return outputs.read(stage) if isinstance(outputs, Published) else outputs[stage]

@@ -11,14 +11,16 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from fsm import Attempt, Kind, Outcome, StageError
-from fsm.host import MAX_VALUE, Published, Run, Unit, output_file_of, output_path, owner_of
+from fsm import Address, Attempt, Kind, Outcome, StageError
+from fsm.ports.handle import MAX_VALUE, part_of
+from fsm.ports.read import Part, View
 
-from .context import as_bytes, unit_of
+from .context import as_bytes
+from .paths import PLACE, file_of, filled_in, owner_of
 from .stamps import stamp
 
 BASELINE = "output_file.baseline"  # what attempts start from
@@ -26,7 +28,6 @@ DRAFT = "output_file.draft"  # what one revision starts from
 DISPLACED = "output_file.displaced"  # what was overwritten to get back to either
 LEFT = "output_file.left"  # a digest of what the command left behind
 CHANGED = "output_file.changed"  # the same, after another of the run's handlers or a person
-PLACE = "output_file.place"  # where the file is, if not where it was declared
 
 # The path, and if the file exists its `text` or `base64`, its `mode` and when it was `modified`.
 Snapshot = dict[str, Any]
@@ -40,7 +41,7 @@ def restore(path: Path, attempt: Attempt) -> None:
 
 def _replace(path: Path, found: Snapshot, wanted: Snapshot, attempt: Attempt) -> None:
     if _content(wanted) != _content(found):
-        attempt._notes.commit(DISPLACED, found)
+        attempt.note(DISPLACED, found)
         _put(path, wanted)
 
 
@@ -49,7 +50,7 @@ def _draft(found: Snapshot, attempt: Attempt) -> Snapshot:
     draft = _latest(DRAFT, found, attempt)
     if draft and draft["key"] == attempt.key:
         return draft
-    attempt._notes.commit(DRAFT, found | {"key": attempt.key})
+    attempt.note(DRAFT, found | {"key": attempt.key})
     return found
 
 
@@ -62,32 +63,32 @@ def _baseline(found: Snapshot, attempt: Attempt) -> Snapshot:
     # wrote this file, the old baseline is out of date.
     if not (baseline and left and left["digest"] == _digest(_content(found))):
         baseline = found
-    attempt._notes.commit(BASELINE, baseline | {"upstream": upstream})
+    attempt.note(BASELINE, baseline | {"upstream": upstream})
     return baseline
 
 
 def _upstream(attempt: Attempt) -> str | None:
     """Changes whenever earlier work is done again: its outputs then stand elsewhere in the log."""
-    outputs = attempt._outputs
-    places = outputs.places if isinstance(outputs, Published) else outputs
-    return _digest(as_bytes([places, attempt.needs]))
+    part = part_of(attempt)
+    outputs = part.view.output_events if part else attempt.outputs
+    return _digest(as_bytes([outputs, attempt.needs]))
 
 
 def _latest(topic: str, found: Snapshot, attempt: Attempt) -> Snapshot | None:
-    notes = (data for noted, data in reversed(attempt._notes.earlier) if noted == topic)
+    notes = reversed(attempt.notes(topic))
     return next((data for data in notes if data["path"] == found["path"]), None)
 
 
-def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
+def take_back(path: Path, attempt: Attempt, run: View, *, writing: bool) -> None:
     """Puts the file as `run` last had it, after another run has used it.
 
     `writing` says that `restore` comes next, which may not need that version.
     """
-    unit, digest = _last_seen(path, _latest_first(run, path, attempt))
-    if unit is None or digest is None:
+    part, digest = _last_seen(path, _latest_first(run, path, attempt))
+    if part is None or digest is None:
         return
     found = _snapshot(path)
-    if (content := _logged_content(path, digest, unit, run)) is not None:
+    if (content := _logged_content(path, digest, part, run)) is not None:
         like = {"mode": found.get("mode", 0o666), "modified": time.time()}
         _replace(path, found, like | {"base64": b64encode(content)}, attempt)
     elif digest != _digest(_content(found)) and not (writing and _can_restore(found, attempt)):
@@ -95,13 +96,13 @@ def take_back(path: Path, attempt: Attempt, run: Run, *, writing: bool) -> None:
         raise StageError(Kind.RESOURCE, f"{reason}; roll back to the stage that writes it")
 
 
-def put_accepted(path: Path, attempt: Attempt, run: Run) -> None:
+def put_accepted(path: Path, attempt: Attempt, run: View) -> None:
     """If an answer took another output than the last attempt's, later work must find that one."""
-    unit, digest = _last_seen(path, _latest_first(run, path, attempt, recent=True))
-    if not unit or unit.outcome is not Outcome.ACCEPTED or output_file_of(unit) != str(path):
+    part, digest = _last_seen(path, _latest_first(run, path, attempt, recent=True))
+    if not part or part.outcome is not Outcome.ACCEPTED or file_of(part) != str(path):
         return
-    text = run.value(unit.output)
-    if not isinstance(text, str) or text == run.value(unit.drafts.get(unit.attempt)):
+    text = part.output
+    if not isinstance(text, str) or text == part.drafts.get(part.attempts):
         return
     found = _snapshot(path)
     # Neither a person's edit nor a binary file, which the log lacks, is overwritten.
@@ -111,59 +112,58 @@ def put_accepted(path: Path, attempt: Attempt, run: Run) -> None:
 
 
 def _latest_first(
-    run: Run, path: Path, attempt: Attempt, *, recent: bool = False
-) -> Iterator[Unit]:
+    run: View, path: Path, attempt: Attempt, *, recent: bool = False
+) -> Iterator[Part]:
     """The stages and tasks that may have had the file for `run`, its children's and parents' too.
 
     `recent` keeps to the current stage and the last, and leaves out their items, which may be many.
     """
-    own = unit_of(attempt)
 
-    def parts(stage: Unit, *, items: bool) -> Iterable[Unit]:
-        twin = stage.tasks.get(own.task or "") if own and stage.plan.each else None
-        if twin and output_file_of(twin) == str(path):
-            return [twin]  # the file is one item's
-        return stage.tasks.values() if items or not stage.plan.each else ()
+    def tasks_of(stage: Part, *, items: bool) -> Iterable[Part]:
+        if not stage.definition.each:
+            return stage.parts if stage.definition.tasks else ()
+        with suppress(KeyError):
+            twin = run.at(Address(stage.name, attempt.task or "", stage.address.within))
+            if file_of(twin) == str(path):
+                return [twin]  # the file is one item's
+        return stage.parts if items else ()
 
-    def within(run: Run, *, items: bool) -> Iterator[Unit]:
-        for stage in islice(reversed(run.trail.values()), 2 if recent else None):
-            tasks = parts(stage, items=items)
-            for unit in (stage, *sorted(tasks, key=lambda task: -task.since)):
-                if not unit.child or owner_of(path, unit.child) is not unit.child:
-                    yield unit
-                    yield from within(unit.child, items=items) if unit.child else ()
+    def within(run: View, *, items: bool) -> Iterator[Part]:
+        for stage in islice(run.newest_first(), 2 if recent else None):
+            tasks = tasks_of(stage, items=items)
+            for part in (stage, *sorted(tasks, key=lambda task: -task.since)):
+                if (child := part.child) is None:
+                    yield part
+                elif owner_of(path, child).parent != part:
+                    yield part
+                    yield from within(child, items=items)
 
     if run.parent:
         yield run.parent  # the gates on a child's output come after the child
     yield from within(run, items=not recent)
     while run.parent:
-        yield from within(run := run.parent.run, items=False)
+        yield from within(run := run.parent.view, items=False)
 
 
-def _last_seen(path: Path, latest_first: Iterable[Unit]) -> tuple[Unit | None, str | None]:
+def _last_seen(path: Path, latest_first: Iterable[Part]) -> tuple[Part | None, str | None]:
     """The stage or task that last saw the file change, and the digest that it noted."""
-    for unit in latest_first:
-        for topic, data in reversed(unit.notes):
+    for part in latest_first:
+        for topic, data in reversed(part.notes):
             if topic in (LEFT, CHANGED) and data["path"] == str(path):
-                return unit, data["digest"]
+                return part, data["digest"]
     return None, None
 
 
-def _logged_content(path: Path, digest: str, unit: Unit, run: Run) -> bytes | None:
+def _logged_content(path: Path, digest: str, part: Part, run: View) -> bytes | None:
     """The output or baseline with this digest."""
-    for value in _texts(unit, run):
-        if isinstance(value, str) and _digest(as_bytes(value)) == digest:
+    output = part.output
+    for text in chain([output], run.texts()):  # the likeliest first, as there may be many
+        if isinstance(text, str) and _digest(as_bytes(text)) == digest:
             # A person's answer may have replaced the output that the command left in the file.
-            is_output = output_file_of(unit) == str(path) and unit.output and not unit.fallback
-            return as_bytes(run.value(unit.output) if is_output else value)
-    baselines = (_content(data) for topic, data in unit.notes if topic == BASELINE)
+            is_output = file_of(part) == str(path) and output is not None and not part.fallback
+            return as_bytes(output if is_output else text)
+    baselines = (_content(data) for topic, data in part.notes if topic == BASELINE)
     return next((content for content in baselines if _digest(content) == digest), None)
-
-
-def _texts(unit: Unit, run: Run) -> Iterator[Any]:
-    """The likeliest first, since a run with many items has many."""
-    yield run.value(unit.output)
-    yield from reversed([*run.values.values()])
 
 
 def _can_restore(found: Snapshot, attempt: Attempt) -> bool:
@@ -175,15 +175,15 @@ def _can_restore(found: Snapshot, attempt: Attempt) -> bool:
 
 def note_place(declared: str, path: Path, attempt: Attempt) -> None:
     place = {"declared": declared, "path": str(path)}
-    unit = unit_of(attempt)
-    usual = output_path(declared, unit) if unit else declared
-    if usual != str(path) and (PLACE, place) not in attempt._notes.earlier:
-        attempt._notes.commit(PLACE, place)
+    part = part_of(attempt)
+    usual = filled_in(declared, part) if part else declared
+    if usual != str(path) and place not in attempt.notes(PLACE):
+        attempt.note(PLACE, place)
 
 
 def note_content(topic: str, path: Path, attempt: Attempt) -> None:
     with suppress(StageError, OSError):  # must not hide how the command ended
-        attempt._notes.add(topic, {"path": str(path), "digest": _digest(_read(path))})
+        attempt.note(topic, {"path": str(path), "digest": _digest(_read(path))}, save="later")
 
 
 def written_since(path: Path, marked: str) -> str:

@@ -15,7 +15,6 @@ from itertools import count, groupby
 from typing import Literal, NamedTuple, Protocol
 
 from fsm import Attempt
-from fsm.host import counted
 from fsm.ports.handle import blocking, redact
 
 from .threads import in_thread
@@ -93,7 +92,7 @@ class _Stream:
     def take(self) -> list[_Piece]:
         pieces = self._head
         if self._left_out:
-            gap = f"[{counted(self._left_out, 'line')} left out]\n"
+            gap = f"[{self._left_out:,} line{'s' if self._left_out > 1 else ''} left out]\n"
             pieces.append(self._tail[0]._replace(text=gap))
         pieces += self._tail
         self._head, self._tail = [], deque()

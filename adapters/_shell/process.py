@@ -16,7 +16,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any, NamedTuple
 
 from fsm import Attempt, Kind, StageError
-from fsm.host import MAX_VALUE
+from fsm.ports.handle import MAX_VALUE
 
 from .context import as_bytes
 from .forking import no_fork

@@ -17,19 +17,13 @@ from pathlib import Path
 from typing import Any
 
 from fsm import Attempt
-from fsm.host import (
-    Published,
-    Run,
-    owner_name,
-    owner_of,
-    record_name,
-    records_folder,
-)
-from fsm.ports.handle import blocking
+from fsm.ports.handle import blocking, part_of
+from fsm.ports.read import Part, View
 
 from . import output_file
 from .context import LOCKED, file_for, locked
 from .forking import Private, no_fork
+from .paths import owner_of, record_name, records_folder
 from .stamps import stamp
 from .threads import in_thread
 
@@ -40,9 +34,9 @@ _SIZE = 256  # bytes of every record, so that one write replaces it whole
 
 def in_turn(paths: Sequence[str], attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
     """Calls the handler only while the files at `paths` are its run's."""
-    if not isinstance(attempt._outputs, Published) or not _may_read_files(call.handler):
+    if (part := part_of(attempt)) is None or not _may_read_files(call.handler):
         return (yield from call)
-    with _Turn(attempt, paths, call.handler) as turn:
+    with _Turn(attempt, part, paths, call.handler) as turn:
         # A plain handler's thread cannot be cancelled, so the wait has a timeout of its own.
         yield in_thread(wait, [turn.granted], attempt.timeout) if attempt.timeout else turn.granted
         turn.granted.result(0)
@@ -59,13 +53,10 @@ def _may_read_files(handler: Any) -> bool:
 
 
 class _Turn:
-    def __init__(self, attempt: Attempt, paths: Sequence[str], handler: Any) -> None:
+    def __init__(self, attempt: Attempt, part: Part, paths: Sequence[str], handler: Any) -> None:
         written = getattr(handler, "output_file", None)
-        outputs = attempt._outputs
-        assert isinstance(outputs, Published)
-        self._unit = outputs.run.unit(attempt.stage, attempt.task)
         self._attempt, self._written = attempt, written and str(file_for(attempt, written))
-        self._action = self._unit.action
+        self._part, self._action = part, part.action
         self._held = ExitStack()
         self._claims: list[_Claim] = []
         self._inherited = (*locked.get(), *os.environ.get(LOCKED, "").split())
@@ -90,11 +81,11 @@ class _Turn:
                 claim = _claimed(path, folder / name, self._owner(path))
                 self._claims.append(self._held.enter_context(claim))
 
-    def _owner(self, path: Path) -> Run:
-        return owner_of(path, self._unit.child or self._unit.run)
+    def _owner(self, path: Path) -> View:
+        return owner_of(path, self._part.child or self._part.view)
 
     def begin(self) -> None:
-        if self._unit.action is not self._action:  # a plain handler's thread cannot be cancelled
+        if self._part.action is not self._action:  # a plain handler's thread cannot be cancelled
             raise asyncio.CancelledError
         for claim in self._claims:
             writing = str(claim.path) == self._written
@@ -113,7 +104,7 @@ class _Claim:
         self.record = Private(os.open(record, os.O_RDWR | os.O_CREAT, 0o600))
         self._mutex = threading.Lock()
 
-    def lock(self, run: Run) -> None:
+    def lock(self, run: View) -> None:
         import fcntl  # not on Windows, where a file's Python handlers still work
 
         try:
@@ -123,7 +114,7 @@ class _Claim:
             logger.log(level, "run %r waits: another run is using %s", run.run_id, self.path)
             fcntl.flock(self.record.descriptor, fcntl.LOCK_EX)
 
-    def take_over(self, attempt: Attempt, run: Run, *, writing: bool) -> None:
+    def take_over(self, attempt: Attempt, run: View, *, writing: bool) -> None:
         with self._mutex:
             owner, _ = self._read()
             if owner != self.owner:
@@ -157,10 +148,10 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def _claimed(path: Path, record: Path, run: Run) -> Iterator[_Claim]:
-    key = record, owner_name(run)
+def _claimed(path: Path, record: Path, run: View) -> Iterator[_Claim]:
+    key = record, run.key
     with no_fork:
-        claim = _claims[key] = _claims.get(key) or _Claim(path, record, owner_name(run))
+        claim = _claims[key] = _claims.get(key) or _Claim(path, record, run.key)
         claim.users += 1
     try:
         claim.lock(run)

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from fsm import StageError
-from fsm.host import Run
+from fsm.ports.handle import Plugin
+from fsm.ports.read import Part, View
 
 from . import checkpoints
 from .changes import is_edited
@@ -25,17 +26,17 @@ def without_filters() -> Iterator[None]:
         _filters.reset(token)
 
 
-def has_edits(run: Run) -> bool:
-    try:
-        return is_edited(run, _filters.get())
-    except (StageError, OSError):
-        return True  # the gates will see, or say what is wrong
+class Workspaces(Plugin):
+    def has_edits(self, part: Part) -> bool:
+        try:
+            return is_edited(part.view.root, _filters.get())
+        except (StageError, OSError):
+            return True  # the gates will see, or say what is wrong
 
-
-def settle(run: Run) -> None:
-    """The run's end is already in its log, so a failure here is only told."""
-    try:
-        if _filters.get():
-            checkpoints.settle(run)
-    except (StageError, OSError) as error:
-        logger.warning("the branch of run %r is not final: %s", run.run_id, error)
+    def run_ended(self, run: View) -> None:
+        """The run's end is already in its log, so a failure here is only a warning."""
+        try:
+            if _filters.get():
+                checkpoints.settle(run)
+        except (StageError, OSError) as error:
+            logger.warning("the branch of run %r is not final: %s", run.run_id, error)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fsm.host import Run
+from fsm.ports.read import View
 
 from .git import Git
 from .note import Place, place_of
@@ -15,13 +15,13 @@ from .worktree import git_in, own_folder
 MAX_DIFF = 1 << 20  # bytes
 
 
-def is_settled(run: Run, place: Place) -> bool:
+def is_settled(run: View, place: Place) -> bool:
     """For a run that is over: false while `settle` has yet to take work off or put it back."""
     record = load(record_path(Path(place.repository), run))
     return record is None or standing(record, run, None) == record.stack
 
 
-def is_edited(run: Run, filters: bool) -> bool:
+def is_edited(run: View, filters: bool) -> bool:
     """For a run that rests: whether its files differ from those that its last handler left."""
     if (found := _find(run, filters)) is None:
         return False
@@ -29,7 +29,7 @@ def is_edited(run: Run, filters: bool) -> bool:
     return bool(end and shared("diff-tree", "--name-only", record.tip, end))
 
 
-def _find(run: Run, filters: bool) -> tuple[Git, Record, str | None] | None:
+def _find(run: View, filters: bool) -> tuple[Git, Record, str | None] | None:
     """With the tree of the worktree as it is now, or else the branch. Nothing is changed."""
     if (place := place_of(run)) is None:
         return None
@@ -51,7 +51,7 @@ def _find(run: Run, filters: bool) -> tuple[Git, Record, str | None] | None:
     return shared, record, end
 
 
-def diff(run: Run, *, stat: bool = False, filters: bool = True) -> str | None:
+def diff(run: View, *, stat: bool = False, filters: bool = True) -> str | None:
     """From the run's first commit to its worktree, with a person's edits. Nothing is changed.
 
     None if the run has no workspace on this machine. It is users' text, so escape it to show it.

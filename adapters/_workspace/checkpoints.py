@@ -1,6 +1,6 @@
 """Keeps a run's branch in step with its log.
 
-Between handlers everything is committed. While a unit's handler works, that unit's changes are
+Between handlers everything is committed. While a part's handler works, that part's changes are
 uncommitted again, so that `git status` and `git diff` show them.
 
 The order makes a kill harmless: what is in the worktree gets a commit and a ref, then the record is
@@ -13,13 +13,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fsm import Kind, Role, StageError, Status
-from fsm.host import Run, Unit
+from fsm.ports.read import Part, View
 
 from .git import Git
 from .note import place_of
 from .opening import is_checkout, new_record, safe
 from .record import Layer, Record, load, record_path
-from .standing import key_of, standing, start_of
+from .standing import standing
 from .worktree import Worktree, own_folder, repository_lock
 
 logger = logging.getLogger("fsm")
@@ -28,24 +28,24 @@ logger = logging.getLogger("fsm")
 class Checkpoints:
     """Make it only with the run's lock, which `shared` holds."""
 
-    def __init__(self, shared: Git, record: Record, run: Run) -> None:
+    def __init__(self, shared: Git, record: Record, run: View) -> None:
         self.record, self.repository, self._run = record, shared.folder, run
         self._tree = Worktree(shared, record)
         self._work_is_lost = self._tree.is_new and record.changer == "work"
         if self._work_is_lost:
             record.changer = "nobody"  # what it had not committed went with the folder
 
-    def begin(self, unit: Unit) -> None:
-        assert unit.action
-        record, is_work = self.record, unit.action.role is Role.WORK
+    def begin(self, part: Part) -> None:
+        assert part.action
+        record, is_work = self.record, part.action.role is Role.WORK
         record.seen = self._run.version
-        self.match_log(unit, is_work=is_work)
+        self.match_log(part, is_work=is_work)
         if is_work:
-            self._open_layer(unit)
-        if (top := record.top) and top.unit == key_of(unit) and top.head != top.tip:
+            self._open_layer(part)
+        if (top := record.top) and top.unit == part.key and top.head != top.tip:
             # `git stash` fails on a file that is listed but not added, and only work needs that.
             self._tree.uncommit(top.head, listing_new_files=not is_work)
-        record.changer, record.action = "work" if is_work else "nobody", unit.action.id
+        record.changer, record.action = "work" if is_work else "nobody", part.action.id
         self._save()
 
     def end(self) -> None:
@@ -59,12 +59,12 @@ class Checkpoints:
         self.record.changer, self.record.action = "person", None
         self._save()
 
-    def match_log(self, due: Unit | None, *, is_work: bool = False) -> None:
+    def match_log(self, due: Part | None, *, is_work: bool = False) -> None:
         record = self.record
         self._keep_changes()
         before = record.stack
         while misfit := self._restack(standing(record, self._run, due)):
-            if not (due and is_work and misfit.unit == key_of(due)):
+            if not (due and is_work and misfit.unit == due.key):
                 raise StageError(
                     Kind.RESOURCE,
                     f"the changes of {misfit.label} conflict with those now on {record.branch}: "
@@ -116,10 +116,10 @@ class Checkpoints:
         record.stack = stack
         return None
 
-    def _open_layer(self, unit: Unit) -> None:
+    def _open_layer(self, part: Part) -> None:
         record, top, tip = self.record, self.record.top, self.record.tip
-        label = "/".join(filter(None, [unit.place, unit.task]))
-        layer = Layer(key_of(unit), start_of(unit), unit.attempt, label, tip, tip, tip)
+        label = str(part.address)
+        layer = Layer(part.key, part.fresh_start, part.attempts, label, tip, tip, tip)
         if top and top.unit == layer.unit:
             if top.attempt == layer.attempt:
                 return
@@ -143,14 +143,14 @@ class Checkpoints:
         return f"{self.record.refs}/{name}"
 
     def _message(self, what: str) -> str:
-        return f"{what} (run {self._run.run_id} of {self._run.plan.name})\n"
+        return f"{what} (run {self._run.run_id} of {self._run.workflow})\n"
 
     def _save(self) -> None:
         self.record.save(record_path(self.repository, self._run))
 
 
 @contextmanager
-def locked(repository: Path, run: Run) -> Iterator[tuple[Git, Record | None]]:
+def locked(repository: Path, run: View) -> Iterator[tuple[Git, Record | None]]:
     """The run's record, and a `Git` in the `.git` folder that holds the run's lock."""
     path = record_path(repository, run)
     with Git(repository).having(GIT_DIR=str(repository)).locking(path.with_suffix(".lock")) as git:
@@ -158,7 +158,7 @@ def locked(repository: Path, run: Run) -> Iterator[tuple[Git, Record | None]]:
 
 
 @contextmanager
-def opened(checkout: Path, repository: Path, run: Run) -> Iterator[Checkpoints]:
+def opened(checkout: Path, repository: Path, run: View) -> Iterator[Checkpoints]:
     """The run's workspace, which is made if the run has none."""
     with locked(repository, run) as (shared, record):
         if record is None:
@@ -173,7 +173,7 @@ def opened(checkout: Path, repository: Path, run: Run) -> Iterator[Checkpoints]:
         yield Checkpoints(shared, record, run)
 
 
-def settle(run: Run) -> None:
+def settle(run: View) -> None:
     """A run that is over gets a person's edits on its branch, and loses what was skipped."""
     if run.status not in (Status.DONE, Status.ABORTED) or not (place := place_of(run)):
         return

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fsm.host import Run, family
+from fsm.ports.read import View
 
 TOPIC = "workspace"
 
@@ -14,8 +14,7 @@ class Place(NamedTuple):
     base: str  # the commit that the run began from
 
 
-def place_of(run: Run) -> Place | None:
+def place_of(run: View) -> Place | None:
     """None if the run has no workspace, or none yet."""
-    units = family(run.stages.values())
-    notes = [data for unit in units for topic, data in unit.notes if topic == TOPIC]
+    notes = run.notes(TOPIC)
     return Place(*(notes[-1][name] for name in Place._fields)) if notes else None

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from fsm import Kind, StageError
-from fsm.host import Run
+from fsm.ports.read import View
 
 from .git import Git, GitError
 from .record import Record
@@ -48,7 +48,7 @@ def safe(text: str) -> str:
     return f"{plain}-{sha256(text.encode()).hexdigest()[:8]}".lstrip("-")
 
 
-def new_record(git: Git, run: Run) -> Record:
+def new_record(git: Git, run: View) -> Record:
     """`git` is in the user's checkout, and holds the repository's lock."""
     if (base := git.resolve("HEAD^{commit}")) is None:
         reason = f"the workspace starts from a commit, and {git.folder} has none yet"
@@ -73,11 +73,11 @@ def _is_free(git: Git, record: Record) -> bool:
     return not refs and not os.path.lexists(record.folder)
 
 
-def _warn_of_uncommitted(git: Git, run: Run, base: str) -> None:
+def _warn_of_uncommitted(git: Git, run: View, base: str) -> None:
     """The workflow file is read from the checkout, so it need not be committed."""
     entries = git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
     paths = [entry[3:] for entry in entries.split("\0") if entry]
-    if paths := [path for path in paths if str(git.folder / path) != run.plan.source]:
+    if paths := [path for path in paths if str(git.folder / path) != run.definition.source]:
         rest = len(paths) - _FILES_NAMED
         files = ", ".join(paths[:_FILES_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
         warning = "run %r starts from commit %s, without your uncommitted changes to %s"

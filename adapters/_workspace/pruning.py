@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fsm.host import Run
+from fsm.ports.read import View
 
 from .checkpoints import Checkpoints, locked
 from .git import Git
@@ -11,7 +11,7 @@ from .record import Record, load, record_path
 from .worktree import own_folder, repository_lock
 
 
-def remove(run: Run, *, delete: bool, unmerged: bool) -> str | None:
+def remove(run: View, *, delete: bool, unmerged: bool) -> str | None:
     """Gives the name of the unmerged work that stays, if any does.
 
     Without `delete` it only looks. With `unmerged`, nothing stays.

@@ -10,7 +10,7 @@ from typing import Literal
 
 from attrs import Factory, asdict, define
 
-from fsm.host import Run, owner_name
+from fsm.ports.read import View
 
 from .._stores.disk import sync, sync_folder
 
@@ -72,9 +72,9 @@ class Record:
         sync_folder(path.parent)
 
 
-def record_path(repository: Path, run: Run) -> Path:
+def record_path(repository: Path, run: View) -> Path:
     """Not by the run's id, which another store may have too."""
-    return repository / "fsm" / f"{sha256(owner_name(run).encode()).hexdigest()[:32]}.json"
+    return repository / "fsm" / f"{sha256(run.key.encode()).hexdigest()[:32]}.json"
 
 
 def load(path: Path) -> Record | None:

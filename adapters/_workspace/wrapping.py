@@ -8,8 +8,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from fsm import Attempt, DefinitionError, Kind, Repository, Role, StageError, Workflow
-from fsm.host import Ledger, read_run
-from fsm.ports.handle import blocking, wrap
+from fsm.ports.handle import Recorder, blocking, part_of, wrap
+from fsm.ports.read import Part, view
 
 from .._shell.folder import Move, folder_for, move_of, moved
 from .checkpoints import Checkpoints, locked, opened, settle
@@ -44,14 +44,15 @@ class Workspace:
 
     def branch(self, store: Repository, run_id: str) -> str | None:
         """The run's branch, or None if it has none yet. If the run is over, it is made final."""
-        settle(run := read_run(store, run_id))
+        settle(run := view(store, run_id))
         place = place_of(run)
         return place.branch if place else None
 
     def _in_worktree(self, attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
-        if attempt._ledger is None:  # called by hand, outside any run
+        part, recorder = part_of(attempt), Recorder.of(attempt)
+        if not (part and recorder):  # called by hand, outside any run
             return (yield from call)
-        visit = _visit_of(attempt._ledger, self._folder)
+        visit = _visits.setdefault(recorder, _Visit(part, recorder.action, self._folder))
         try:
             token = moved.set((yield from blocking(visit.begin, attempt)))
             try:
@@ -86,20 +87,19 @@ def _check(workflow: Workflow) -> None:
 class _Visit:
     """One execution's use of the worktree. Its checks share it, and what they leave in it."""
 
-    def __init__(self, ledger: Ledger, folder: Path) -> None:
-        self._run, self._unit, self._folder = ledger.run, ledger.unit, folder
-        self._action = ledger.notes.action
-        is_check = self._unit.action is not None and self._unit.action.role is Role.CHECK
-        self._calls_left = len(self._unit.plan.checks) if is_check else 1
+    def __init__(self, part: Part, action: str, folder: Path) -> None:
+        self._run, self._part, self._action, self._folder = part.view.root, part, action, folder
+        is_check = part.action is not None and part.action.role is Role.CHECK
+        self._calls_left = len(part.definition.checks) if is_check else 1
         self._open: tuple[Path, Move] | None = None  # the repository, and the worktree
 
     def begin(self, attempt: Attempt) -> Move:
         if self._open is None:
             checkout, repository = find_repository(self._folder)
             with opened(checkout, repository, self._run) as checkpoints:
-                if self._unit.action is None or self._unit.action.id != self._action:
+                if self._part.action is None or self._part.action.id != self._action:
                     raise StageError(Kind.TRANSIENT, "it timed out")  # and its thread went on
-                checkpoints.begin(self._unit)
+                checkpoints.begin(self._part)
             record = checkpoints.record
             has_work = record.top is not None and record.top.parent != record.tip
             move = Move(attempt.run_id, checkout, record.folder, record.base, has_work)
@@ -118,8 +118,4 @@ class _Visit:
                     Checkpoints(shared, record, self._run).end()
 
 
-_visits: WeakKeyDictionary[Ledger, _Visit] = WeakKeyDictionary()
-
-
-def _visit_of(ledger: Ledger, folder: Path) -> _Visit:
-    return _visits.setdefault(ledger, _Visit(ledger, folder))
+_visits: WeakKeyDictionary[Recorder, _Visit] = WeakKeyDictionary()

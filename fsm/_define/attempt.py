@@ -127,6 +127,14 @@ class Attempt:
         return self._outputs.copy()
 
     @property
+    def cache(self) -> dict[Any, Any]:
+        """For adapters: a dict that the run's attempts share while the run stays in memory.
+
+        It is not recorded, and a new one is begun when an answer changes the inputs.
+        """
+        return self._outputs.cache if isinstance(self._outputs, Published) else {}
+
+    @property
     def approved(self) -> Any:
         frame = self._ledger and self._ledger.frame
         return frame.ledger.approval_of(frame) if frame else self._approved

@@ -14,8 +14,9 @@ from .._values import copy
 FEW = 100  # keys of a dict that is copied at once
 SMALL = 2_000  # items in all its lists and dicts together
 
-# For each run: its index of outputs, which a rollback replaces, and their values.
-_outputs: WeakKeyDictionary[Run, tuple[object, dict[str, Any]]] = WeakKeyDictionary()
+_Kept = WeakKeyDictionary[Run, tuple[object, dict[Any, Any]]]
+_outputs: _Kept = WeakKeyDictionary()  # the values of each run's outputs, until a rollback
+_caches: _Kept = WeakKeyDictionary()  # `Attempt.cache`, until an answer changes the inputs
 
 
 class Published:
@@ -23,13 +24,7 @@ class Published:
 
     def __init__(self, run: Run) -> None:
         self._values, self.count = _outputs_of(run), len(run.outputs)
-        self.run, self.places = run, run.outputs
-
-    def __iter__(self) -> Iterator[str]:
-        return islice(list(self.places), self.count)
-
-    def read(self, stage: str) -> Any:
-        return copy(self._values[stage])
+        self.cache: dict[Any, Any] = _kept(_caches, run.root, run.root.inputs)
 
     def copy(self) -> dict[str, Any]:
         return lazy_copy(self._values, self.count)
@@ -46,12 +41,17 @@ class Published:
 
 def _outputs_of(run: Run) -> dict[str, Any]:
     """Later calls only add to the dict that this gives."""
-    index, values = _outputs.get(run, (None, {}))
-    if index is not run.outputs:
-        _outputs[run] = run.outputs, (values := {})
+    values = _kept(_outputs, run, run.outputs)
     new = list(islice(reversed(run.outputs.items()), len(run.outputs) - len(values)))
     values.update((stage, run.value(output)) for stage, (_, output) in reversed(new))
     return values
+
+
+def _kept(table: _Kept, run: Run, basis: object) -> dict[Any, Any]:
+    """The run's dict in the table. It is a new one if `basis` has been replaced."""
+    if (entry := table.get(run)) is None or entry[0] is not basis:
+        entry = table[run] = basis, {}
+    return entry[1]
 
 
 def lazy_copy(data: dict[str, Any], count: int | None = None) -> dict[str, Any]:

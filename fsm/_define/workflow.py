@@ -13,8 +13,7 @@ from .. import _arguments as check
 from .._classify import ErrorRule
 from .._errors import DefinitionError
 from .._limits import MAX_NESTING, MAX_REASON, MAX_STAGES
-from .._machine.output_paths import ITEM, without_item
-from .._machine.plan import APPROACHES, Plan, UnitPlan
+from .._machine.plan import APPROACHES, Plan, UnitPlan, every_stage
 from .._machine.policy import Policy
 from .._machine.service import Service
 from .declaring import (
@@ -37,6 +36,8 @@ from .declaring import (
 )
 from .parts import Fallback, Fork, Review, Rollback
 from .returns import Shape, shape_of
+
+ITEM = "{item}"  # in the name of an output file
 
 
 @frozen
@@ -141,6 +142,11 @@ class Task:
             )
             keep(self, _plan=plan)
 
+    @property
+    def schema(self) -> Any:
+        """The JSON Schema of `returns`, or `None`."""
+        return self._shape and self._shape.schema
+
 
 @frozen
 class Stage:
@@ -229,6 +235,11 @@ class Stage:
             if self.when is not None:
                 plan = evolve(plan, when=label_of(self.when, "when"))
             keep(self, _plan=plan)
+
+    @property
+    def schema(self) -> Any:
+        """The JSON Schema of `returns`, or `None`."""
+        return self._shape and self._shape.schema
 
 
 def _refuse(what: str, **declared: Any) -> None:
@@ -329,6 +340,7 @@ class Workflow:
         notify: Plain or `async` functions, which are told of each `Escalation` at least once.
             In a child workflow they are not called: the outermost workflow's are.
         remind_after: Seconds after which they are told again of an approval that is unanswered.
+        source: The file that it was read from, in which the command line finds it again.
     """
 
     name: str
@@ -337,7 +349,7 @@ class Workflow:
     rules: Sequence[ErrorRule] = list_field()
     notify: Sequence[Channel] = list_field()
     remind_after: float | None = option()
-    _source: str | None = field(default=None, kw_only=True, alias="_source", repr=False)
+    source: str | None = field(default=None, kw_only=True, repr=False)
     _workspace: bool = field(default=False, kw_only=True, alias="_workspace", repr=False)
     _plan: Plan = derived()
     _units: dict[tuple[str, str | None], Stage | Task] = derived()
@@ -370,7 +382,7 @@ class Workflow:
                     f"with its children it has {size:,} stages; the limit is {MAX_STAGES:,}"
                 )
             keep(self, _size=size, _depth=1 + max((child._depth for child in children), default=0))
-            plan = Plan(self.name, plans, self.policy, self._source, **_notices(self))
+            plan = Plan(self.name, plans, self.policy, self.source, **_notices(self))
             keep(self, _plan=evolve(plan, workspace=self._workspace), _units=units)
 
     def every_stage(self) -> list[Stage]:
@@ -405,11 +417,22 @@ def check_workflow(workflow: Workflow, *, runnable: bool = False) -> Workflow:
     """With `runnable`, every stage must have work of its own, and not leave it to a host."""
     if not isinstance(workflow, Workflow):
         raise DefinitionError(f"the workflow must be an fsm.Workflow, not {workflow!r:.60}")
-    for name in without_item(workflow._plan):
+    for name in _without_item(workflow._plan, workflow._plan.stages):
         raise DefinitionError(f"the output of {name!r} has {ITEM}, but it is not under an each")
     if runnable:
         _check_runnable(workflow)
     return workflow
+
+
+def _without_item(plan: Plan, units: Sequence[UnitPlan]) -> Iterator[str]:
+    """The stages and tasks that name their file by an item, and lie within no `each`."""
+    folder = "".join((plan.source or "").rpartition("/")[:2])  # whose braces mean nothing
+    for unit in every_stage(units):
+        if ITEM in (unit.output_file or "").removeprefix(folder):
+            yield unit.name
+        if child := unit.child:
+            yield from _without_item(child, child.stages)
+        yield from _without_item(plan, unit.tasks)
 
 
 def _check_runnable(workflow: Workflow) -> None:

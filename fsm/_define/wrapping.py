@@ -41,7 +41,7 @@ def procedure(function: Callable[_P, _Steps[_T]]) -> Callable[_P, Pending[_T]]:
     """Makes a generator function serve both plain and async callers.
 
     Plain code writes `f(...).run()`, async code `await f(...)`, and another procedure
-    `yield from f(...)`. A procedure may also yield a `concurrent.futures.Future`, for its result.
+    `yield from f(...)`. A procedure may also yield a `concurrent.futures.Future`, to wait for it.
     """
 
     @wraps(function)
@@ -91,8 +91,8 @@ def wrap(target: _T, wrapper: Wrapper, **changes: Any) -> _T:
         wrapper: A generator function, as for `procedure`, of the attempt and the handler's call.
             `call.handler` is the handler itself.
         changes: New values for arguments of `target`, in which nothing is wrapped. For a workflow,
-            `workspace=True` says that its handlers work on files that a person may edit. The
-            `Plugin` named "workspace" is then asked about its runs.
+            `workspace=True` says that its handlers work on files that a person may edit. Each
+            `Plugin` is then asked about its runs.
     """
     copy: Any = target
     if isinstance(target, _HOLDERS):

@@ -1,10 +1,3 @@
-"""Where `fsm.adapters` plugs in the workspace, since an answer comes without its workflow.
+"""Dead: only fsm/host.py names these."""
 
-It imports nothing of ours, so that opening a store stays quick.
-"""
-
-from collections.abc import Callable
-from typing import Any
-
-# Each loads a module with `has_edits(run)` and `settle(run)`.
-workspace_adapters: list[Callable[[], Any]] = []
+workspace_adapters = None

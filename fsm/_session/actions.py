@@ -14,6 +14,7 @@ from .._machine.queries import deadline, is_tidying, item_of, timeout_of
 from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
 from .._values import copy
+from .._views.view import Part
 
 
 @frozen(kw_only=True)
@@ -35,6 +36,11 @@ class Action:
     gates: tuple[str, ...] = ()
     stand_in: str | None = None
     until: float | None = None
+
+
+def part_of(attempt: Attempt) -> Part | None:
+    """The attempt's stage, task or item, as the run goes on. `None` outside a run."""
+    return Part(attempt._ledger.unit) if attempt._ledger else None
 
 
 def resumption(run: Run) -> str | None:

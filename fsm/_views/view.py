@@ -17,8 +17,10 @@ from .._machine import queries
 from .._machine.activity import notice_due
 from .._machine.address import Address
 from .._machine.inputs import PRINTED, Answered, RolledBack
+from .._machine.meaning import Meaning
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import OpenAction, Run, Stop, Telling, Unit
+from .._machine.table import meaning_of
 from .._machine.vocabulary import Outcome, State, Status
 from .._services.health import Health
 from .._services.line import RECORD
@@ -230,6 +232,46 @@ class View:
     def _history(self) -> History:
         return History("").replay(self._run.events)
 
+    # --- For adapters that keep files in step with a run
+
+    @property
+    def parent(self) -> "Part | None":
+        """For the view of a `Part.child`: that part."""
+        return Part(self._run.parent, self._records) if self._run.parent else None
+
+    @property
+    def root(self) -> "View":
+        """The view of the whole run."""
+        return View(self._run.root, records=self._records) if self._run.parent else self
+
+    @property
+    def key(self) -> str:
+        """Tells this run or child workflow from any other, in any store."""
+        return f"{self._run.identity}@{self.started!r}"
+
+    @property
+    def requests(self) -> tuple[tuple[str, str | None, str], ...]:
+        """People's latest notes with a retry or a rollback, each after its stage and task."""
+        return self._run.root.requests
+
+    @property
+    def output_events(self) -> Mapping[str, Any]:
+        """For each finished stage, JSON data that changes whenever its work is done again."""
+        return self._run.outputs
+
+    def newest_first(self) -> "Iterator[Part]":
+        """`reached`, backwards. It costs only as much as is read."""
+        return (Part(unit, self._records) for unit in reversed(self._run.trail.values()))
+
+    def texts(self) -> Iterator[str]:
+        """Every output and result in the log that is text, newest first."""
+        return (value for value in reversed([*self._run.values.values()]) if isinstance(value, str))
+
+    def notes(self, topic: str) -> list[Any]:
+        """The notes of all its parts on this topic."""
+        units = queries.family(self._run.stages.values())
+        return [data for unit in units for noted, data in unit.notes if noted == topic]
+
     def _parts(self, units: Iterable[Unit]) -> "list[Part]":
         return [Part(unit, self._records) for unit in units]
 
@@ -244,6 +286,7 @@ class Part:
         fallback: The name of the one in use.
         action: What it has open: its `id`, `role` and `gate`.
         stop: Why it is blocked or escalated: its `id`, `kind`, `signal`, `reason` and `cause`.
+        since: When its latest action was handed out.
         notes: The topic and data of each note that its handlers made, oldest first.
     """
 
@@ -261,6 +304,7 @@ class Part:
     stop = _Reads[Stop | None]("_unit.stop")
     cost = _Reads[float]("_unit.cost")
     tokens = _Reads[int]("_unit.tokens")
+    since = _Reads[float]("_unit.since")
     notes = _Reads[tuple[tuple[str, Any], ...]]("_unit.notes")
 
     def __repr__(self) -> str:
@@ -334,6 +378,42 @@ class Part:
         """Its own, if it is one of the view's `stopped` parts."""
         run = self._unit.run.root
         return escalation_of(run, self._unit) if self._unit in _stopped(run) else None
+
+    # --- For adapters that keep files in step with a run
+
+    @property
+    def view(self) -> View:
+        """That of the workflow that it is in, which may be a child. It has no history."""
+        return View(self._unit.run, records=self._records)
+
+    @property
+    def child(self) -> View | None:
+        """That of its child workflow, once that has begun."""
+        return View(self._unit.child, records=self._records) if self._unit.child else None
+
+    @property
+    def key(self) -> str:
+        """Unlike its address, this stays the same when a new list gives an item another index."""
+        unit = self._unit
+        return f"{unit.run.identity}/{unit.stage}/{unit.serial or unit.task or ''}"
+
+    @property
+    def fresh_start(self) -> str:
+        """Changes with a rollback, a new approach or a fallback, and with nothing else."""
+        unit, taken_back = self._unit, Meaning.REOPENED | Meaning.WITHDRAWN
+        rollbacks = sum(bool(meaning_of(rule) & taken_back) for rule, *_ in unit.path)
+        way = f"{unit.round} {unit.fallback}" if unit.fallback else unit.approach_index
+        return f"{rollbacks} {way}"
+
+    @property
+    def drafts(self) -> dict[int, Any]:
+        """The last output of each attempt that gave one, by its number."""
+        unit = self._unit
+        return {n: copy(unit.run.value(to)) for n, to in unit.drafts.items() if to is not None}
+
+    def is_output_of(self, attempt: int) -> bool:
+        """Whether its output is the very one that this attempt gave, and not just an equal one."""
+        return self._unit.drafts.get(attempt) == self._unit.output
 
 
 def _stopped(run: Run) -> list[Unit]:

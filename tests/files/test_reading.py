@@ -31,7 +31,7 @@ def test_every_key_arrives(load, tmp_path):
         recipes={"invalid_input": recipe},
     )
     assert flow.rules == (fsm.ErrorRule("busy", "transient", "licen[cs]e server"),)
-    assert flow._source == str(tmp_path / "flow.yaml")
+    assert flow.source == str(tmp_path / "flow.yaml")
     assert (research.timeout, research.max_attempts) == (90, 5)
     assert research.approaches == ("wide", "deep")
     assert research._plan.output_file == str(tmp_path / "notes.md")

@@ -17,15 +17,13 @@ def seen(tmp_path):
 
 
 def test_each_command_has_every_earlier_output_and_each_is_written_once(run, seen, monkeypatch):
-    asked, read = [], context_file.earlier_output
-    monkeypatch.setattr(
-        context_file, "earlier_output", lambda *given: asked.append(given[1]) or read(*given)
-    )
+    written, as_bytes = [], context_file.as_bytes
+    monkeypatch.setattr(context_file, "as_bytes", lambda d: written.extend(d) or as_bytes(d))
     outputs = run(*[KEEP | {"verify": "test $FSM_ATTEMPT = 2"}] * 5).outputs
     for number, stage in enumerate(outputs):
         assert list(seen(stage)["outputs"].items()) == list(outputs.items())[:number]
         assert (seen(stage)["stage"], seen(stage)["number"]) == (stage, 2)
-    assert asked == ["s1", "s2", "s3", "s4"]
+    assert [key for key in written if key in outputs] == ["s1", "s2", "s3", "s4"]
 
 
 @pytest.mark.parametrize(

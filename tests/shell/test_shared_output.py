@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fsm
-from fsm._drivers.output_file import read_output_file
 from fsm.adapters import open_store
-from fsm.host import Journal
+from fsm.adapters._shell.edits import text_of
+from fsm.ports.read import view
 from support.files import workflow_of, written
 
 WRITE = {"run": "echo $FSM_RUN > out.md", "output": "out.md"}
@@ -113,11 +113,11 @@ def test_a_run_alone_keeps_whatever_its_stages_do_to_the_file(run):
 
 def test_a_persons_edit_is_told_from_another_runs_text(run, tmp_path, memory):
     run(WRITE | {"approval": "after"})
-    out, resting = tmp_path / "out.md", Journal(memory, "r").refresh().run
+    out, resting = tmp_path / "out.md", view(memory, "r").reached[-1]
     out.write_text("edited")
-    assert read_output_file(str(out), resting) is not None
+    assert text_of(resting) is not None
     other_run(tmp_path)
-    assert read_output_file(str(out), resting) is None
+    assert text_of(resting) is None
 
 
 def test_a_run_inside_a_command_does_not_wait_for_that_command(run, tmp_path):

@@ -253,7 +253,7 @@ async def test_an_answer_takes_up_the_fixed_workflow(client, runs, name):
 @pytest.mark.parametrize(("stages", "changes"), [(["one"], 0), (["one", "two"], 1)])
 async def test_the_workers_workflow_counts_but_not_its_folder(client, runs, name, stages, changes):
     def flow(names, source):
-        return Workflow(name, [Stage(name, lambda _: 1) for name in names], _source=source)
+        return Workflow(name, [Stage(name, lambda _: 1) for name in names], source=source)
 
     async with worker(flow(stages, "/there/flow.yaml"), client):
         assert list((await finish(runs, flow(["one"], "/here/flow.yaml"))).outputs) == stages

@@ -6,7 +6,8 @@ import pytest
 
 import fsm
 from fsm.adapters import load_workflow
-from fsm.adapters._workspace.at_rest import without_filters
+from fsm.adapters._workspace.at_rest import Workspaces, without_filters
+from fsm.ports.read import view
 from support.repositories import files_on, git
 
 TREE = Path(".fsm/worktrees/r")
@@ -88,9 +89,9 @@ def test_a_drive_that_ends_on_dropped_work_makes_the_branch_final(write, memory)
 def test_the_news_of_an_end_that_a_rollback_has_overtaken_changes_nothing(run, memory):
     run({"run": WORK} | GATED)
     fsm.resolve(memory, "r", "skip")
-    over = fsm.host.read_run(memory, "r")
+    over = view(memory, "r")
     fsm.rollback(memory, "r", "s1")
     run()
-    fsm.host.run_ended(over)
+    Workspaces().run_ended(over)
 
     assert files_on("fsm/r")["b"] == "good"

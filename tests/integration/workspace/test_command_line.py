@@ -10,7 +10,7 @@ import pytest
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters._workspace import changes
-from fsm.host import read_run
+from fsm.ports.read import view
 from support.command_line import invoke, invoke_json
 from support.repositories import checkout_state, files_on, git
 
@@ -37,7 +37,7 @@ def our_refs():
 
 def diff():
     with open_store(".fsm/runs.db") as store:
-        return changes.diff(read_run(store, "r"))
+        return changes.diff(view(store, "r"))
 
 
 def test_an_approval_shows_the_changes_and_the_end_says_how_to_take_them(start):
@@ -72,7 +72,7 @@ def test_a_skipped_last_stage_leaves_the_branch_even_if_the_worktree_is_gone(sta
 def test_status_does_not_offer_a_branch_that_has_skipped_work(start, monkeypatch):
     start({"run": "touch b", "approval": "after"}, code=3)
     with open_store(".fsm/runs.db") as store, monkeypatch.context() as elsewhere:
-        elsewhere.setattr("fsm._drivers.edits.workspace_adapters", [])
+        elsewhere.setattr("fsm._drivers.edits._plugins", list)
         fsm.resolve(store, "r", "skip")
     status = invoke("status", "r").stdout
 

@@ -87,7 +87,8 @@ def test_a_stepping_host_has_the_workspace_too(memory):
     assert set(files_on(Workspace().branch(memory, "r"))) == {"a", "s0"}
 
 
-def test_a_handler_that_timed_out_does_not_end_the_next_ones_turn(memory):
+def test_a_handler_that_timed_out_does_not_end_the_next_ones_turn(memory, monkeypatch):
+    monkeypatch.setattr("fsm._limits.LATE_EFFECT", 0)
     threads, release = [], threading.Event()
 
     def work(attempt):
@@ -100,7 +101,9 @@ def test_a_handler_that_timed_out_does_not_end_the_next_ones_turn(memory):
             thread.join(60)
         touch(attempt)
 
-    assert fsm.run(flow_of(work, timeout=1), memory, run_id="r").status == "done"
+    assert fsm.run(flow_of(work, timeout=2), memory, run_id="r").escalation.rule == "still_at_work"
+    fsm.resolve(memory, "r", "retry")
+    assert fsm.run(flow_of(work, timeout=2), memory, run_id="r").status == "done"
     assert set(files_on("fsm/r")) == {"a", "s0"}
 
 
