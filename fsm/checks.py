@@ -1,7 +1,7 @@
 """Ready-made checks for a stage's `verify`.
 
 Each reads Markdown and structured outputs alike, and its failure says what is missing, since that
-is the next attempt's feedback. A code fence round the whole answer does not matter. Fences,
+is the next attempt's feedback. A code fence around the whole answer does not matter. Fences,
 headings and tables follow GitHub's Markdown at any indent, so a table's `|---|` row needs a cell
 for each column. A bad argument raises `DefinitionError` when the check is made.
 """
@@ -164,7 +164,7 @@ def covers_requirements(
         earlier = attempt.needs if stage in attempt.needs else attempt.outputs
         required = prose.requirement_ids(earlier.get(stage), ids)
         if not required:
-            # No new attempt at this stage can mend an earlier one.
+            # No new attempt at this stage can fix an earlier one.
             like = "FR-1 or REQ-1" if pattern is None else pattern
             lack = f"no requirement ids like {like}" if stage in earlier else "no output"
             return Verdict(False, f"Stage {stage!r} has {lack}.", kind=Kind.INVALID_INPUT)
@@ -251,7 +251,7 @@ def _verdict(fault: str, marginal: bool) -> Verdict:
 
 
 def _named(name: str, about: str, handler: _F) -> _F:
-    """A check's docstring is its criterion, which an agent is told over MCP."""
+    """A check's docstring is its criterion, which an MCP client is shown."""
     handler.__name__ = handler.__qualname__ = name
     handler.__doc__ = about
     return handler

@@ -1,4 +1,4 @@
-"""What a user story can lack: its form, testable criteria, a priority."""
+"""Checks of user stories: their form, testable criteria and a priority."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -71,7 +71,7 @@ def outline(output: Any) -> list[Line]:
 
 
 def unfenced(text: str) -> str:
-    """Takes off the code fence that models put round a whole answer, and a byte-order mark."""
+    """Takes off the code fence that models put around a whole answer, and a byte-order mark."""
     text = text.lstrip("\ufeff")
     first, _, rest = text.strip().partition("\n")
     fence = _FENCE.fullmatch(first.strip())

@@ -1,4 +1,4 @@
-"""What any document can lack: sections, length, precision, evidence, an earlier stage's ids."""
+"""Checks of any document: sections, length, vague terms, evidence and an earlier stage's ids."""
 
 import re
 from collections.abc import Iterable

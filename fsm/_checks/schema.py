@@ -1,4 +1,4 @@
-"""Holds an output against a JSON Schema. Importing this module imports `jsonschema`."""
+"""Validates an output against a JSON Schema. Importing this module imports `jsonschema`."""
 
 import json
 from typing import Any

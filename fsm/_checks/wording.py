@@ -1,4 +1,4 @@
-"""Finds whole words in outputs, and words the feedback about them."""
+"""Finds whole words in an output, and formats feedback."""
 
 import re
 from collections.abc import Iterable

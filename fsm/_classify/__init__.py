@@ -1,7 +1,7 @@
-"""Tells what kind of failure an error is, without importing the library that raised it.
+"""Decides what kind of failure an error is, without importing the library that raised it.
 
-`evidence` reads an exception and `output` what a command printed; `table` holds the rules that
-judge what they find, in the vocabulary of `meanings`; `decide` puts these in order.
+`evidence` reads an exception and `output` what a command printed; `table` orders the built-in
+rules, which are written with `signs` and `phrases`; `decide` is the entry point.
 """
 
 from typing import TYPE_CHECKING
@@ -11,18 +11,19 @@ from .._lazy import lazy_names
 # A run with no failure never loads the rules.
 _HOMES = {
     "_classify.decide": "classify detection",
-    "_classify.outcome": "is_rate_limit is_usage_limit",
+    "_classify.limits": "is_rate_limit is_usage_limit",
     "_classify.proof": "did_nothing only_read was_cut_off",
     "_classify.output": "CommandError signal_name",
     "_classify.redaction": "clean redact",
     "_classify.rules": "ErrorRule",
     "_classify.suggestion": "rule_for",
-    "_classify.telling": "summary_line telling_lines",
+    "_classify.excerpts": "summary_line telling_lines",
 }
 
 if TYPE_CHECKING:
     from .decide import classify as classify, detection as detection
-    from .outcome import (
+    from .excerpts import summary_line as summary_line, telling_lines as telling_lines
+    from .limits import (
         is_rate_limit as is_rate_limit,
         is_usage_limit as is_usage_limit,
     )
@@ -35,6 +36,5 @@ if TYPE_CHECKING:
     from .redaction import clean as clean, redact as redact
     from .rules import ErrorRule as ErrorRule
     from .suggestion import rule_for as rule_for
-    from .telling import summary_line as summary_line, telling_lines as telling_lines
 else:
     __all__, __getattr__ = lazy_names(globals(), _HOMES)

@@ -102,7 +102,7 @@ def _retry_info(error: object) -> float | None:
 
 
 def _varint(digits: str) -> int:
-    return sum((ord(digit) & 0x7F) << 7 * place for place, digit in enumerate(digits))
+    return sum((ord(digit) & 0x7F) << 7 * index for index, digit in enumerate(digits))
 
 
 def sqlstate(error: BaseException) -> str:

@@ -1,10 +1,10 @@
-"""Rules for a model's answer that cannot be used. They go first: the error quotes the answer."""
+"""Rules for a model's output that cannot be used. They go first, since the error quotes it."""
 
 from functools import partial
 
 from .._machine.vocabulary import Kind
-from .meanings import ABSENT, FAILED, INVALID, MISMATCHED, MISSING
-from .signs import Rule, Terms, is_no_answer, status
+from .phrases import ABSENT, FAILED, INVALID, MISMATCHED, MISSING
+from .signs import Rule, Terms, is_not_from_a_model, status
 
 BAD_OUTPUT = "bad_output"
 _bad_output = partial(Rule, BAD_OUTPUT, Kind.LOGIC)
@@ -56,7 +56,7 @@ SPENT_TOOL_RETRIES = _bad_output(
     "a tool that the model kept calling wrongly", Terms(r"tool (?:\w+ ){1,6}exceeded max retries")
 )
 
-BAD_ANSWERS = (
+BAD_OUTPUTS = (
     _bad_output(
         "a provider's report that it could not use what its model wrote, whatever the status",
         Terms(
@@ -89,7 +89,7 @@ BAD_ANSWERS = (
         ),
         Terms("output|answer|reply|llm", "schema", f"{MISMATCHED}|instead", unless="support"),
         Terms("invalid format", "action|thought"),
-        unless=is_no_answer,
+        unless=is_not_from_a_model,
     ),
     _bad_output(
         "a tool call whose arguments do not parse or do not fit the tool",
@@ -106,7 +106,7 @@ BAD_ANSWERS = (
         ),
         Terms(f"(?:error validating|not validate) (?:tool|{_GIVEN})", "tool"),
         Terms("(?:tried|attempted) to (?:use|call)", _GIVEN, f"{INVALID}|{ABSENT}"),
-        unless=is_no_answer,
+        unless=is_not_from_a_model,
     ),
     _bad_output(
         "an answer that was cut at the token limit",
@@ -121,7 +121,7 @@ BAD_ANSWERS = (
             "(?:response|output|answer) (?:exceeded|reached|hit)",
             unless="input|prompt|context|history|tool (?:output|response|result)|mcp",
         ),
-        unless=is_no_answer,
+        unless=is_not_from_a_model,
     ),
     FAILED_EDIT,
 )

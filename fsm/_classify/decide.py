@@ -1,4 +1,4 @@
-"""Decides an error's kind: by its own word, by users' rules, then by the table."""
+"""Decides an error's kind: as it declares, then by users' rules, then by the built-in rules."""
 
 import time
 from collections import Counter
@@ -11,22 +11,22 @@ from attrs import define, evolve
 from .._machine.failure import Failure
 from .._machine.vocabulary import Kind
 from .._results import StageError
-from . import answers, evidence, hints, output
+from . import evidence, output, parsers, waits
 from .attributes import attribute, text_of
 from .bad_output import BAD_OUTPUT, FAILED_EDIT
 from .evidence import Evidence, describe, reason_for
 from .output import CommandError
-from .passing import NO_CAUSE
 from .redaction import clean
 from .rules import ErrorRule, matches
 from .signs import Rule
 from .table import RULES, first_fit
+from .transient import NO_CAUSE
 
 # Limits on one tree of causes and groups. Whatever lies beyond them is unknown.
-_MOST_MEMBERS = 5_000  # glanced at, counting their causes
-_MOST_ALIKE = 8  # judged, among members that differ only in their numbers
-_MOST_TEXT = 200_000  # characters judged
-_LEAST_TEXT = 400  # what an error counts as, and may use, however many there are
+_MOST_MEMBERS = 5_000  # of groups, counting their causes
+_MOST_ALIKE = 8  # classified, among members that differ only in their numbers
+_MOST_TEXT = 200_000  # characters read
+_LEAST_TEXT = 400  # characters that each error is charged, and may use, at least
 _WORTH_A_RETRY = {
     Kind.TRANSIENT,
     Kind.TRANSIENT_IPC,
@@ -51,7 +51,7 @@ def classify(
     """
     failure = _unknown(type(error).__name__)
     with suppress(Exception):  # an error too strange to read must still be recorded
-        failure = Judge(rules, time.time() if now is None else now).judge(error)
+        failure = Classifier(rules, time.time() if now is None else now).classify(error)
     return evolve(failure, reason=clean(failure.reason))
 
 
@@ -69,7 +69,7 @@ def detection() -> Mapping[Kind, list[str]]:
 
 
 @define
-class Judge:
+class Classifier:
     """Classifies one error and whatever is nested in it."""
 
     rules: Sequence[ErrorRule]
@@ -78,7 +78,7 @@ class Judge:
     members_left: int = _MOST_MEMBERS
     contexts_read: int = 0
 
-    def judge(self, error: BaseException | str) -> Failure:
+    def classify(self, error: BaseException | str) -> Failure:
         if not isinstance(error, BaseException):
             text = text_of(error)
             return self._printed(text, CommandError(1, text), reason=text)
@@ -98,7 +98,7 @@ class Judge:
         for link in links:
             if isinstance(link, StageError):
                 return _because(error, _declared(link))
-        found, wait = self._pooled([self._read(link) for link in links])
+        found, wait = self._with_wait([self._read(link) for link in links])
         for rule in self.rules:
             for link, said in zip(links, found, strict=True):
                 if matches(rule, link, said.text, reason_for(link)):
@@ -107,23 +107,23 @@ class Judge:
         if inner and inner.kind != Kind.UNKNOWN:
             return _because(error, inner)
         if fit := first_fit(found):
-            row, link = fit[0], links[fit[1]]
-            if row.name == BAD_OUTPUT:
-                return Failure(row.kind, _feedback(links, link), row.name)
-            return _because(error, Failure(row.kind, reason_for(link), row.name, wait))
+            built_in, link = fit[0], links[fit[1]]
+            if built_in.name == BAD_OUTPUT:
+                return Failure(built_in.kind, _feedback(links, link), built_in.name)
+            return _because(error, Failure(built_in.kind, reason_for(link), built_in.name, wait))
         context = evidence.handled(links[-1])
         if inner is None and context is not None and self.contexts_read < evidence.LONGEST_CHAIN:
             self.contexts_read += 1
-            inner = self.judge(context)
+            inner = self.classify(context)
         return _because(error, inner or _unknown(reason_for(links[-1]), wait))
 
     def _inner(self, links: list[BaseException]) -> Failure | None:
         """The failure of the first group or command among the causes."""
         for link in links:
             if isinstance(link, BaseExceptionGroup):
-                return _gravest(self._members(link))
+                return _most_severe(self._members(link))
             if _as_command(link):
-                return self.judge(link)
+                return self.classify(link)
         return None
 
     def _members(self, group: BaseExceptionGroup[BaseException]) -> Iterator[Failure]:
@@ -136,7 +136,7 @@ class Judge:
                 return
             seen[outline := tuple(map(evidence.outline, links))] += 1
             if seen[outline] <= _MOST_ALIKE:
-                yield self.judge(member)
+                yield self.classify(member)
 
     def _read(self, error: BaseException) -> Evidence:
         said = evidence.of_exception(error, max(self.text_left // 3, _LEAST_TEXT))
@@ -151,11 +151,11 @@ class Judge:
             return _declared(said)
         errors = output.final_errors(stderr, stdout)
         if not errors and isinstance(error, str):
-            errors = [stderr]  # whoever hands us nothing but a warning is asking about that warning
+            errors = [stderr]  # a caller who passes only a warning wants that classified
         opening = stderr.strip().partition("\n")[0]
         if isinstance(error, str) and FAILED_EDIT.fits(evidence.of_text(opening)):
             errors = [opening]  # the lines below it quote code, which may speak of any error
-        passages, wait = self._pooled([evidence.of_text(passage) for passage in errors])
+        passages, wait = self._with_wait([evidence.of_text(passage) for passage in errors])
         streams = [stream for stream in (stderr, stdout) if stream.strip()] or [stderr, reason]
         for rule in self.rules:
             if matches(rule, error, *streams):
@@ -166,32 +166,32 @@ class Judge:
             return Failure(kind, reason, f"exit-{command.exit_code}", wait)
         if name := output.signal_name(command.exit_code):
             return Failure(output.SIGNALS.get(name, Kind.UNKNOWN), reason, "signal")
-        if row := _deciding(passages):
-            reason = answers.without_noise(reason) if row.name == BAD_OUTPUT else reason
-            return Failure(row.kind, reason, row.name, wait)
+        if built_in := _deciding(passages):
+            reason = parsers.without_noise(reason) if built_in.name == BAD_OUTPUT else reason
+            return Failure(built_in.kind, reason, built_in.name, wait)
         return _unknown(reason, wait)
 
-    def _pooled(self, found: list[Evidence]) -> tuple[list[Evidence], float | None]:
+    def _with_wait(self, found: list[Evidence]) -> tuple[list[Evidence], float | None]:
         """Gives every part of one failure the wait that any of them states."""
         limited = any(said.statuses & {403, 429} for said in found)
         # A reset header says when the whole allowance is back. One request may fit far sooner.
-        waits = chain(
-            (hints.retry_after(said.headers, self.now) for said in found),
-            (hints.from_text(said.text, self.now, limited=limited) for said in found),
-            (hints.until_reset(said.headers, self.now, limited=limited) for said in found),
+        stated = chain(
+            (waits.retry_after(said.headers, self.now) for said in found),
+            (waits.from_text(said.text, self.now, limited=limited) for said in found),
+            (waits.until_reset(said.headers, self.now, limited=limited) for said in found),
         )
-        wait = next((wait for wait in waits if wait is not None), None)
+        wait = next((wait for wait in stated if wait is not None), None)
         return [evolve(said, wait=wait) for said in found], wait
 
 
 def _deciding(passages: list[Evidence]) -> Rule | None:
-    """A last line that says only "the request failed" gives way to a cause above it."""
-    row = None
+    """A last line that says only "the request failed" ranks below a cause on an earlier line."""
+    rule = None
     for fit in filter(None, (first_fit([passage]) for passage in passages)):
-        row = fit[0]
-        if row.name != NO_CAUSE:
+        rule = fit[0]
+        if rule.name != NO_CAUSE:
             break
-    return row
+    return rule
 
 
 def _unknown(reason: str, wait: float | None = None) -> Failure:
@@ -225,13 +225,13 @@ def _because(error: BaseException, cause: Failure) -> Failure:
 
 
 def _feedback(links: list[BaseException], decisive: BaseException) -> str:
-    """What a model needs to mend its answer: the parser's findings, without what wraps them."""
-    flaws = next(filter(None, map(answers.flaws, links)), None)
+    """What a model needs to correct its output: the parser's findings, without what wraps them."""
+    flaws = next(filter(None, map(parsers.flaws, links)), None)
     said = dict.fromkeys(map(describe, [decisive, links[-1]]))
-    return flaws or answers.without_noise("\ncaused by ".join(said))
+    return flaws or parsers.without_noise("\ncaused by ".join(said))
 
 
-def _gravest(failures: Iterable[Failure]) -> Failure:
+def _most_severe(failures: Iterable[Failure]) -> Failure:
     """A group is worth a retry only if every member is, and then after the longest wait."""
     return max(
         failures,

@@ -1,10 +1,10 @@
-"""Turns an error, or a passage of text, into the evidence that rules judge."""
+"""Turns an error, or a passage of text, into the evidence that rules match."""
 
 from collections.abc import Mapping
 
 from attrs import evolve, field, frozen
 
-from . import answers, attributes
+from . import attributes, parsers
 from .attributes import attribute, text_of
 from .patterns import compiled
 from .redaction import clip, uncoloured
@@ -21,7 +21,7 @@ BUG = (
 _STATUS = r"([45]\d\d)(?!\w|[.,:/-]\d)"
 # After a mere "error", a number that goes on as "500 rows" or "512 MB" is a count.
 _NO_COUNT = r"(?! (?!(?:models/|status|error|page))[a-z]+\b(?![.-]\w)| [KMG]i?B\b)"
-_STATUS_PLACES = (
+_STATUS_PATTERNS = (
     rf"\s\[{_STATUS}(?:\]: | \])",
     rf"\b{_STATUS} (?:GET|POST|PUT|DELETE) http",  # Google's clients
     rf"error occurred \({_STATUS}\)",  # botocore, when a reply has no code of its own
@@ -36,9 +36,9 @@ _STATUS_PLACES = (
 )
 _SQLSTATE = r"(?i:sql ?state)\W{1,4}([\dA-Z]{5})\b"
 # What follows these is a model's own text, in which a status means nothing.
-_BEFORE_AN_ANSWER = r"OutputParserException|StructuredOutput|ToolRetryError|Invalid JSON when pars"
+_BEFORE_MODEL_TEXT = r"OutputParserException|StructuredOutput|ToolRetryError|Invalid JSON when pars"
 # Settings, the arguments of a client or a function, an API's envelope, a schema, or a web page.
-_NO_ANSWER = (
+_NOT_FROM_A_MODEL = (
     r"validation errors? for (?:(?!(?:int|str|float|bool)\b)[a-z_]\w*+(?![\[-])|\w{0,60}"
     r"(?:Settings|Config|Configuration|Options|Env|Params|Arguments|Client|Embeddings|OpenAI|"
     r"Chain|Executor|Crew|Agent|Usage|Chunk|Delta|JSONRPC\w*|"
@@ -84,7 +84,7 @@ class Evidence:
     sqlstate: str = ""
     wait: float | None = None
     first_status: int | None = None  # the reply's own, where it also quotes another
-    no_answer: bool = False  # whatever failed to parse or validate, it was not a model's answer
+    not_from_a_model: bool = False  # what failed to parse or validate was not a model's output
 
 
 def of_text(text: str) -> Evidence:
@@ -92,21 +92,21 @@ def of_text(text: str) -> Evidence:
     if compiled(BUG).match(plain):
         return Evidence(text)
     sqlstate = compiled(_SQLSTATE).search(plain)
-    statuses = _statuses(compiled(_BEFORE_AN_ANSWER).split(plain)[0])
+    statuses = _statuses(compiled(_BEFORE_MODEL_TEXT).split(plain)[0])
     return Evidence(
         text,
         _words(plain),
         frozenset(statuses),
         first_status=next(iter(statuses), None),
         sqlstate=sqlstate[1] if sqlstate else "",
-        no_answer=_is_no_answer(plain),
+        not_from_a_model=_is_not_from_a_model(plain),
     )
 
 
 def of_exception(error: BaseException, length: int) -> Evidence:
     """Reads at most `length` characters of its text."""
     text = clip("\n".join(filter(None, [describe(error), attributes.body(error)])), length)
-    if answers.flaws(error):
+    if parsers.flaws(error):
         return _of_parser(error, text)
     if not (said := of_text(text)).words:
         return said
@@ -124,17 +124,19 @@ def of_exception(error: BaseException, length: int) -> Evidence:
 def _of_parser(error: BaseException, text: str) -> Evidence:
     """A parser's message quotes the data, so what counts is where the data came from."""
     document = text_of(attribute(error, "doc"))[:1_000]
-    response = answers.response_read(error)
+    response = parsers.response_read(error)
     if response is None and not attributes.is_page(document):
         first_line = text.partition("\n")[0]
-        if answers.is_about_settings(error) or compiled(_NO_ANSWER).search(first_line):
-            return Evidence(text, _words(text), no_answer=True)
+        if parsers.is_about_settings(error) or compiled(_NOT_FROM_A_MODEL).search(first_line):
+            return Evidence(text, _words(text), not_from_a_model=True)
         return Evidence(text, _words("output parser"))
     status = attributes.status(response)
     statuses = frozenset([status] if status and status >= 400 else _statuses(document))
-    # A whole page in place of JSON may be the wrong address, which waiting does not mend.
+    # A whole page in place of JSON may be the wrong address, which waiting does not fix.
     words = "web page" if attributes.is_page(document) or statuses else "response ended early"
-    return Evidence(text, _words(words), statuses, attributes.headers(response), no_answer=True)
+    return Evidence(
+        text, _words(words), statuses, attributes.headers(response), not_from_a_model=True
+    )
 
 
 def describe(error: BaseException) -> str:
@@ -165,8 +167,8 @@ def handled(error: BaseException) -> BaseException | None:
     context = attribute(error, "__context__")
     if not isinstance(context, BaseException) or attribute(error, "__suppress_context__"):
         return None
-    if type(error) is ValueError and answers.flaws(context):  # the usual way to reword a parser
-        return None if _is_no_answer(text_of(error)) else context
+    if type(error) is ValueError and parsers.flaws(context):  # the usual way to reword a parser
+        return None if _is_not_from_a_model(text_of(error)) else context
     faulty = type(error) in (ValueError, TypeError) or compiled(BUG).match(type(error).__name__)
     return None if faulty else context
 
@@ -184,7 +186,7 @@ def _words(text: str) -> str:
     """Spells `RateLimitError`, `rate_limit_error` and `Rate-limit error` alike.
 
     Every word has a space on each side, and a full stop stands where a sentence ends. Grammar is
-    levelled, so that "couldn't be found" and "was not found" are both "not found". Addresses,
+    normalised, so that "couldn't be found" and "was not found" are both "not found". Addresses,
     files, tests and SQL are left out: `/docs/rate-limits` is not a rate limit.
     """
     text = compiled(_QUOTED).sub(" ", text).replace("\\n", " ")
@@ -198,11 +200,11 @@ def _without_filler(sentence: str) -> str:
     return " ".join(word for word in compiled(r"[^\W_]+").findall(sentence) if word not in _FILLER)
 
 
-def _is_no_answer(text: str) -> bool:
-    return any(compiled(pattern).search(text) for pattern in (_NO_ANSWER, _OWN_DATA))
+def _is_not_from_a_model(text: str) -> bool:
+    return any(compiled(pattern).search(text) for pattern in (_NOT_FROM_A_MODEL, _OWN_DATA))
 
 
 def _statuses(text: str) -> list[int]:
     """In the order in which the text gives them."""
-    found = (each for place in _STATUS_PLACES for each in compiled(place).finditer(text))
+    found = (each for form in _STATUS_PATTERNS for each in compiled(form).finditer(text))
     return [int(each[1]) for each in sorted(found, key=lambda each: each.start(1))]

@@ -7,9 +7,9 @@ from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
 from .._results import StageError
 from .._values import read_json
+from .excerpts import is_test_report, telling_lines
 from .patterns import compiled
 from .redaction import uncoloured
-from .telling import is_test_report, telling_lines
 
 EXIT_CODES = {
     65: Kind.INVALID_INPUT,
@@ -23,8 +23,8 @@ EXIT_CODES = {
 SIGNALS = {"SIGKILL": Kind.RESOURCE, "SIGXCPU": Kind.RESOURCE, "SIGXFSZ": Kind.RESOURCE}
 
 _LOOK_BACK = 6  # entries above the final error that may explain it
-_LONGEST_NOTICE = 200  # characters of a stdout that may be nothing but a complaint
-# What git and ssh say after any refusal, so the line above it knows better.
+_LONGEST_NOTICE = 200  # characters of a stdout that may be only an error message
+# What git and ssh say after any refusal, so the line above it has the cause.
 _CONSEQUENCE = r"(?i)fatal: the remote end hung up \w+|connection (?:closed|reset) by \S+ port \d+"
 _TRACEBACK = "Traceback (most recent call last):"
 _CAUSED = "The above exception was the direct cause"
@@ -33,7 +33,7 @@ _NOTICE = (
     r"[^A-Za-z\"']{0,40}+(?:[\w.-]{1,24}:? )?(?i:warn(?:ing)?|info|debug|notice|note|hint)[]: ]"
     r"|[^\"'{]{0,120}?(?:\b(?:WARN(?:ING)?|INFO|DEBUG)\b|Warning: )"
 )
-_SURVIVED = r"(?i)(?:^|[^\w\s] ?)(?:retrying|will retry)\b"
+_RETRIED = r"(?i)(?:^|[^\w\s] ?)(?:retrying|will retry)\b"
 _EXCEPTION = r"[\w.]{1,120}(?:Error|Exception)(?::|$)"
 _HEADLINE = r".{0,80}?(?i:error|fatal|exception|\berr!)|[45]\d\d "
 _MARKED = (  # stricter than a headline: prose may speak of errors too
@@ -60,7 +60,7 @@ class CommandError(Exception):
         return f"{ending}{':' if self.stderr.strip() else ','} {printed}"
 
     def printed(self) -> str:
-        """The telling part of both streams."""
+        """The part of both streams that says what failed."""
         stderr, stdout = telling_lines(self.stderr), telling_lines(self.stdout)
         return "\n".join(filter(None, [stderr, stdout and f"after printing: {stdout}"]))
 
@@ -89,7 +89,7 @@ def final_errors(stderr: str, stdout: str = "") -> list[str]:
     if _TRACEBACK in stderr:
         return _python_errors(stderr)
     passages = _last_entries(stderr.splitlines()) + _errors_in_stdout(stdout)
-    if stdout.strip():  # stderr may be mere chatter, so what is marked as an error comes first
+    if stdout.strip():  # stderr may be only logging, so what is marked as an error comes first
         passages.sort(key=lambda passage: not compiled(_HEADLINE).match(passage))
     passages.sort(key=lambda passage: bool(compiled(_CONSEQUENCE).fullmatch(passage)))
     return passages
@@ -142,7 +142,7 @@ def _since_last_retry(lines: list[str]) -> list[str]:
     """An error that the command retried, and went on from, is not the one that ended it."""
     lines = [line for line in lines if line.strip()]
     for index in reversed(range(len(lines) - 1)):
-        if compiled(_SURVIVED).search(lines[index]):
+        if compiled(_RETRIED).search(lines[index]):
             return lines[index + 1 :]
     return lines
 

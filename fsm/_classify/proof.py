@@ -1,4 +1,4 @@
-"""Whether an error proves that its call changed nothing. Classes and fields do, and words do not.
+"""Whether an error proves that its call changed nothing. Only its class and fields count.
 
 Only a client's *first* request counts: one that it sent again, or that was redirected, may have
 been acted on before the failure that we see.
@@ -23,13 +23,13 @@ _NEVER_SENT = {
     "aiohttp": "ClientConnectorError ConnectionTimeoutError",
     "botocore.exceptions": "EndpointConnectionError ConnectTimeoutError",
 }
-_LOST_ON_THE_WAY = {
+_CONNECTION_LOST = {
     **dict.fromkeys(_HTTPX, "ReadTimeout WriteTimeout ReadError WriteError RemoteProtocolError"),
     "builtins": "ConnectionResetError ConnectionAbortedError BrokenPipeError",
     "urllib3.exceptions": "ReadTimeoutError ProtocolError",
     "aiohttp": "ServerDisconnectedError SocketTimeoutError",
 }
-# What a tool raises to have the model told that it will not do the call.
+# What a tool raises to refuse a call and let the model try again.
 _FOR_THE_MODEL = {
     "pydantic_ai": "ModelRetry ToolFailed",
     "langchain_core.tools.base": "ToolException",
@@ -110,7 +110,7 @@ def _unwrapped(error: BaseException) -> Iterator[BaseException]:
 def _may_have_got_through(link: BaseException) -> bool:
     code = status(link) or 400
     is_refusal = 400 <= code < 500 and code != 408
-    return not is_refusal or is_instance(link, _LOST_ON_THE_WAY) or _is_a_later_request(link)
+    return not is_refusal or is_instance(link, _CONNECTION_LOST) or _is_a_later_request(link)
 
 
 def _is_a_later_request(link: BaseException) -> bool:

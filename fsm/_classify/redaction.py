@@ -22,7 +22,7 @@ _VARIABLE = (  # SECRET_KEY_BASE and API_KEY_2, but not PASSWORD_FILE
 )
 _HEADER = r"(?i:authorization|cookie|x-(?:\w{1,20}-){0,3}(?:key|token|secret|auth))"
 _FLAG = rf"(?<![\w-])--?(?:(?!no-|ask-|max-)\w{{1,20}}-){{0,3}}(?:{_NAME}|pass|pwd?|auth|bearer)"
-_GAP = r"(?:\s|\\[nrt])*+"  # round a `:` or `=`, as it is printed or as a repr spells it
+_GAP = r"(?:\s|\\[nrt])*+"  # around a `:` or `=`, as it is printed or as a repr spells it
 _SPACE = r"(?:[^\S\r\n]|\\t)"  # within a line
 _BREAK = rf"""(?:{_SPACE}++|\\{{0,3}}["'],{_GAP}b?\\{{0,3}}["'])"""  # between arguments
 _SHORT_FLAG = (  # these letters mean a password only to these programs
@@ -125,10 +125,10 @@ _PREFIXED = (  # keys that their issuers mark, whole or with their middle left o
     r"|eyJ[\w-]{8,}+\.[\w-]++(?:\.[\w-]*)?)",
 )
 
-# The patterns are slow to compile and to search for. Each group has a quick clue in lower case,
+# The patterns are slow to compile and to search for. Each group has a keyword in lower case,
 # which any text that it matches must have.
 _STEM = r"(?:key|secret|token|credentials?|signature|pass(?:word|wd|phrase)?|pwd?|_pat|auth)"
-_BY_CLUE = {
+_BY_KEYWORD = {
     r"private key": _PRIVATE_KEYS,
     r"://[^\s/]{0,256}[:@]|@tcp|hook|telegram|[?&](?:key|sig|auth|pass|pwd)=": _ADDRESSES,
     rf"authorization|cookie|bearer|x-[\w-]{{0,63}}?{_STEM}": _HEADERS,
@@ -141,9 +141,10 @@ _BY_CLUE = {
 
 def redact(text: str) -> str:
     """Masks keys, tokens, passwords and authorization headers, and leaves prose alone."""
-    masked = plain = uncoloured(text)  # a colour can part a name from its value
+    masked = plain = uncoloured(text)  # a colour code can separate a name from its value
     lower = plain.lower()
-    named = [p for clue, group in _BY_CLUE.items() if compiled(clue).search(lower) for p in group]
+    groups = (group for word, group in _BY_KEYWORD.items() if compiled(word).search(lower))
+    named = [pattern for group in groups for pattern in group]
     for pattern in (*named, *_PREFIXED):
         masked = compiled(pattern).sub(_masked, masked)
     return text if masked == plain else masked

@@ -63,6 +63,6 @@ def matches(rule: ErrorRule, error: BaseException | str, *texts: str) -> bool:
     try:
         return bool(rule.match(error))
     except Exception as fault:
-        # A predicate such as `error.status == 409` meets errors of every shape.
+        # A predicate such as `error.status == 409` is also called with errors that lack the field.
         logging.getLogger("fsm").debug("ErrorRule %r raised %s", rule.name, type(fault).__name__)
         return False

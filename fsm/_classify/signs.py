@@ -1,4 +1,4 @@
-"""What the table's rules are made of."""
+"""What the built-in rules are made of. A sign is a test of an error's evidence."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from .patterns import compiled
 Sign = Callable[[Evidence], bool]
 
 _SOON = 300  # seconds: the default policy's longest wait
-_REACH = 120  # characters either side of a term in which its companions are looked for
+_REACH = 120  # characters either side of a term in which the other terms are looked for
 
 
 class Terms:
@@ -74,13 +74,13 @@ def never_fits(evidence: Evidence) -> bool:
 
 
 def ends_soon(evidence: Evidence) -> bool:
-    """It states a wait that is short enough to sit out."""
+    """It states a wait that is short enough to retry after."""
     return evidence.wait is not None and 0 < evidence.wait <= _SOON
 
 
-def is_no_answer(evidence: Evidence) -> bool:
-    """Whatever failed to parse, it was a request, a server's reply or the program's own data."""
-    return evidence.no_answer or any(code >= 400 for code in evidence.statuses)
+def is_not_from_a_model(evidence: Evidence) -> bool:
+    """What failed to parse was a request, a server's reply or the program's own data."""
+    return evidence.not_from_a_model or any(code >= 400 for code in evidence.statuses)
 
 
 class Rule:

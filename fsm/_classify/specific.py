@@ -1,7 +1,7 @@
 """Rules that overrule a status and an exception's type: a 429 can be spent quota."""
 
 from .._machine.vocabulary import Kind
-from .meanings import (
+from .phrases import (
     A_SETTING,
     ABSENT,
     CREDENTIAL,

@@ -1,8 +1,8 @@
-"""Writes a rule for an error that no rule knew."""
+"""Writes a rule for an error that no rule matched."""
 
 from .evidence import BUG
+from .excerpts import key_line, without_ending
 from .patterns import compiled
-from .telling import key_line, without_ending
 
 _MOST_WORDS = 8
 _MOST_PHRASES = 3
@@ -30,7 +30,7 @@ def rule_for(reason: str) -> str:
     """A rule that matches the error behind `reason`: a line of Python, and one for a workflow file.
 
     Its kind is `transient`, for the user to change. Empty if the reason has no words to go by, or
-    is a mistake in the program, which no retry mends.
+    is a mistake in the program, which no retry fixes.
     """
     line = without_ending(key_line(reason.rpartition("\ncaused by ")[2]))
     phrases = _phrases(line)

@@ -1,8 +1,8 @@
 """The built-in rules. The first that fits decides.
 
 Codes and phrases that are specific enough to overrule a status come first, then statuses, then
-general words and exception types. A 500 or a "failed to connect" ranks last: anything may be in it.
-An error that looks lasting is read again without what wraps it (see `unwrapping`).
+general words and exception types. A 500 or "failed to connect" ranks last: it may wrap any cause.
+An error that looks permanent is read again without what wraps it (see `unwrapping`).
 """
 
 from itertools import islice
@@ -10,18 +10,18 @@ from itertools import islice
 from attrs import evolve
 
 from .._machine.vocabulary import Kind
-from .bad_output import BAD_ANSWERS, SPENT_TOOL_RETRIES
+from .bad_output import BAD_OUTPUTS, SPENT_TOOL_RETRIES
 from .evidence import Evidence
-from .general import LASTING, VAGUE
-from .meanings import ABSENT, NO_RIGHT
-from .passing import DISGUISED, FOR_A_WHILE, PASSING, WRAPPERS
-from .signs import Rule, Terms, header, is_no_answer, sqlstate, status, together
+from .permanent import PERMANENT, VAGUE
+from .phrases import ABSENT, NO_RIGHT
+from .signs import Rule, Terms, header, is_not_from_a_model, sqlstate, status, together
 from .specific import GUARDRAIL, RETIRED, SPECIFIC
+from .transient import LOOK_PERMANENT, SAID_TO_BE_TEMPORARY, TRANSIENT, WRAPPERS
 from .unwrapping import unwrapped
 
 _DO_NOT_RETRY = header("x-should-retry", "false")  # OpenAI's and Anthropic's clients obey it
-_GATEWAY = status(503)  # which may give its provider's refusal by name only
-_HOPELESS = Terms("(?:non|not) retry?i?able")
+_GATEWAY = status(503)  # a gateway may name its provider's 4xx only in the message
+_NOT_RETRYABLE = Terms("(?:non|not) retry?i?able")
 
 # A database's message quotes the user's data, and may be in any language, so its code goes first.
 _SQL_STATES = tuple(
@@ -48,7 +48,7 @@ _STATUSES = (
         together(status(400), Terms(NO_RIGHT)),
         together(_GATEWAY, Terms("(?:authentication|permission denied) error")),
     ),
-    RETIRED,  # below a denial, as services will not tell a stranger what exists
+    RETIRED,  # below a denial, since a service may hide what exists from a caller without access
     Rule("http-gone", Kind.UNRECOVERABLE, "HTTP 404, 410 or 501", status(404, 410, 501)),
     Rule(
         "http-bad-request",
@@ -92,13 +92,13 @@ _FORBIDDEN_RETRIES = (
 RULES = (
     GUARDRAIL,
     *_SQL_STATES,
-    *BAD_ANSWERS,
+    *BAD_OUTPUTS,
     *SPECIFIC,
-    *DISGUISED,
+    *LOOK_PERMANENT,
     *_STATUSES,
-    FOR_A_WHILE,
-    *LASTING,
-    *PASSING,
+    SAID_TO_BE_TEMPORARY,
+    *PERMANENT,
+    *TRANSIENT,
     SPENT_TOOL_RETRIES,
     *VAGUE,
     *WRAPPERS,
@@ -106,17 +106,17 @@ RULES = (
 )
 
 
-# Lasting rules that a wrapper's status or a stray word can set off.
-_EASILY_MISLED = frozenset(
+# Permanent rules that a wrapper's status or a stray word can trigger.
+_OFTEN_WRONG = frozenset(
     {"credentials", "certificate", "retired", "http-gone", "http-bad-request", "unconfigured"}
-    | {rule.name for rule in (*LASTING, *VAGUE)} - {"bug", "exhausted"}
+    | {rule.name for rule in (*PERMANENT, *VAGUE)} - {"bug", "exhausted"}
 )
 
 
 def first_fit(causes: list[Evidence]) -> tuple[Rule, int] | None:
     """The rule that decides an error and its causes, and the index of the cause that it fits."""
     whole = _highest(causes)
-    if whole and whole[0].name in _EASILY_MISLED and not any(map(_HOPELESS, causes)):
+    if whole and whole[0].name in _OFTEN_WRONG and not any(map(_NOT_RETRYABLE, causes)):
         inner = _highest(unwrapped(causes))
         if inner and inner[0].kind is Kind.TRANSIENT:
             return inner
@@ -124,12 +124,12 @@ def first_fit(causes: list[Evidence]) -> tuple[Rule, int] | None:
 
 
 def _highest(causes: list[Evidence]) -> tuple[Rule, int] | None:
-    if any(map(is_no_answer, causes)):  # a 502 that was raised from a parser's error, say
-        causes = [evolve(cause, no_answer=True) for cause in causes]
-    may_retry = not any(_DO_NOT_RETRY(cause) or _HOPELESS(cause) for cause in causes)
+    if any(map(is_not_from_a_model, causes)):  # a 502 that was raised from a parser's error, say
+        causes = [evolve(cause, not_from_a_model=True) for cause in causes]
+    may_retry = not any(_DO_NOT_RETRY(cause) or _NOT_RETRYABLE(cause) for cause in causes)
     rules = (rule for rule in RULES if may_retry or rule.kind is not Kind.TRANSIENT)
     fits = ((rule, n) for rule in rules for n, cause in enumerate(causes) if rule.fits(cause))
     first = next(fits, None)
-    if first and first[0].name == "short-wait":  # it only overrules those that would not wait
+    if first and first[0].name == "short-wait":  # it overrules only rules that do not retry
         return next((fit for fit in islice(fits, 1) if fit[0].kind is Kind.TRANSIENT), first)
     return first

@@ -1,8 +1,8 @@
-"""Finds the failure inside what was written round it.
+"""Finds a transient failure inside the text that wraps it.
 
-A gateway puts its own status round its provider's. A program says what it was doing before it says
+A gateway puts its own status around its provider's. A program says what it was doing before it says
 what stopped it ("the login failed: connection reset"), and then guesses at causes ("check your
-key"). Read whole, each of these looks as if it would last.
+key"). Read whole, each of these looks permanent.
 """
 
 from attrs import evolve
@@ -10,11 +10,11 @@ from attrs import evolve
 from .evidence import Evidence, of_text
 from .patterns import compiled
 
-_ENVELOPES = frozenset({400, 404, 422, 424})  # what gateways answer when their provider fails
-_PASSING = frozenset({408, 429, 500, 502, 503, 504, 520, 522, 524, 529})
+_GATEWAY_STATUSES = frozenset({400, 404, 422, 424})  # when the provider behind fails
+_TRANSIENT = frozenset({408, 429, 500, 502, 503, 504, 520, 522, 524, 529})
 
 # What a gateway calls its own reply.
-_ENVELOPE = r"(?i)bad.?request\w*|invalid.?request\w*|not.?found.?error|\b404 not found"
+_GATEWAY_WORDS = r"(?i)bad.?request\w*|invalid.?request\w*|not.?found.?error|\b404 not found"
 # A status that is said to be the provider's, or one in brackets that a client added at the end.
 _INNER_REFUSAL = (
     r"(?i)(?:upstream|backend|provider|original)[\w :=\"']{0,30}(?<!\d)4(?!08|29)\d\d\b"
@@ -37,15 +37,17 @@ _GUESS = (
 
 
 def unwrapped(causes: list[Evidence]) -> list[Evidence]:
-    """An error and its causes, less the parts that only wrap or comment on a passing failure."""
+    """An error and its causes, without what wraps or comments on a transient failure."""
     statuses = frozenset().union(*(cause.statuses for cause in causes))
-    if statuses - _ENVELOPES - _PASSING or any(_has(_INNER_REFUSAL, cause) for cause in causes):
+    if statuses - _GATEWAY_STATUSES - _TRANSIENT or any(
+        _has(_INNER_REFUSAL, cause) for cause in causes
+    ):
         return causes
     outermost = next((cause.first_status for cause in causes if cause.first_status), None)
-    if statuses & _ENVELOPES and outermost not in _ENVELOPES:
+    if statuses & _GATEWAY_STATUSES and outermost not in _GATEWAY_STATUSES:
         return causes  # the refusal is the inner status
     named = [n for n, cause in enumerate(causes) if _has(_CAUSE, cause)]
-    if statuses & _ENVELOPES and not named and not statuses & _PASSING:
+    if statuses & _GATEWAY_STATUSES and not named and not statuses & _TRANSIENT:
         return causes
     start = named[0] if named else 0
     return [_trimmed(cause) if n >= start else Evidence("") for n, cause in enumerate(causes)]
@@ -61,9 +63,11 @@ def _trimmed(evidence: Evidence) -> Evidence:
     first, *others = compiled(r"\n|(?<=[.!?]) ").split(evidence.text)
     kept = [first, *(sentence for sentence in others if not compiled(_GUESS).match(sentence))]
     text = ". ".join(map(_from_cause, kept))
-    if evidence.statuses & _ENVELOPES:
-        text = compiled(_ENVELOPE).sub("", text)
-    return evolve(evidence, words=of_text(text).words, statuses=evidence.statuses - _ENVELOPES)
+    if evidence.statuses & _GATEWAY_STATUSES:
+        text = compiled(_GATEWAY_WORDS).sub("", text)
+    return evolve(
+        evidence, words=of_text(text).words, statuses=evidence.statuses - _GATEWAY_STATUSES
+    )
 
 
 def _from_cause(sentence: str) -> str:

@@ -8,13 +8,12 @@ writing and `structuring` for reading. Pydantic converts its own models (`models
 from .data import NotData, OverLimit, check_kept, copy, rebuild, restore, to_data
 from .documents import read_json
 from .misfits import Misfit
-from .tagging import as_json, bytes_as_json
+from .tagging import bytes_as_json
 
 __all__ = [
     "Misfit",
     "NotData",
     "OverLimit",
-    "as_json",
     "bytes_as_json",
     "check_kept",
     "copy",

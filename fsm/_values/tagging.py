@@ -7,28 +7,12 @@ A user's own object that looks like this gets one more "_" on its key, and loses
 from base64 import b64decode, b64encode
 from typing import Any
 
-import attrs
-
 TAG = "$bytes:7c1e94b0d3a85f26"
 
 
 def bytes_as_json(item: Any) -> Any:
     """Bytes in their JSON form, and anything else as it is."""
     return {TAG: b64encode(item).decode()} if isinstance(item, bytes | bytearray) else item
-
-
-def as_json(value: Any) -> Any:
-    """JSON data for what this library hands out: the public fields of a record, and bytes.
-
-    Anything else is returned as it is, so this also serves as `default=` of `json.dumps`.
-    """
-    if not attrs.has(type(value)):
-        return bytes_as_json(value)
-    return attrs.asdict(
-        value,
-        filter=lambda field, part: field.name[0] != "_" and (field.name, part) != ("traceback", ""),
-        value_serializer=lambda _record, _field, part: bytes_as_json(part),
-    )
 
 
 def looks_tagged(data: dict[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 from hypothesis import given, settings, strategies as st
 
 from fsm._classify import CommandError, classify, clean
-from fsm._classify.decide import Judge
+from fsm._classify.decide import Classifier
 from fsm._limits import MAX_REASON
 
 FRAGMENTS = [
@@ -45,7 +45,7 @@ def test_any_error_gives_a_storable_failure(error):
     assert failure.retry_after is None or 0 <= failure.retry_after <= 1e9
     assert len(failure.reason.encode().decode()) <= MAX_REASON
     # Without the safety net of `classify`, so that a fault of our own shows.
-    assert Judge((), now=0).judge(error).rule == failure.rule
+    assert Classifier((), now=0).classify(error).rule == failure.rule
 
 
 @seeded

@@ -1,7 +1,7 @@
-"""Rules for lasting causes, where a status has not decided."""
+"""Rules for permanent causes, where a status has not decided."""
 
 from .._machine.vocabulary import Kind
-from .meanings import (
+from .phrases import (
     ABSENT,
     CREDENTIAL,
     EXCEEDED,
@@ -33,8 +33,8 @@ _NAMED_THING = (
     "revision|package|distribution|version|image|manifest|container|channel|session|thread|id"
 )
 
-# What a retry cannot cure.
-LASTING = (
+# What a retry cannot fix.
+PERMANENT = (
     Rule(
         "bug",
         Kind.UNKNOWN,

@@ -1,6 +1,6 @@
-"""Errors of parsers and validators: whose data they refused, and what a model should be told.
+"""Errors of parsers and validators: whose data they refused, and the feedback for a model.
 
-Not every such error is a model's bad answer. A response's `json()` that fails goes by the
+Not every such error is a model's bad output. A response's `json()` that fails goes by the
 response's status, or else is `unknown` for a web page and `transient` for a broken body. Settings
 and a function's arguments are `invalid_input`, but a missing key is `permission`.
 """
@@ -87,17 +87,17 @@ def _field_flaws(error: Any) -> str:
     found, shows_input = error.errors(), "input_value=" in text_of(error)
     parts = []
     for flaw in found[:_MOST_FIELDS]:
-        place = ".".join(map(str, flaw["loc"])) or "the whole"
+        path = ".".join(map(str, flaw["loc"])) or "the whole"
         if shows_input and not isinstance(flaw["input"], dict | list):
-            place = _given(place, repr(flaw["input"]))
-        parts.append(f"{place}: {flaw['msg']}")
+            path = _given(path, repr(flaw["input"]))
+        parts.append(f"{path}: {flaw['msg']}")
     if len(found) > _MOST_FIELDS:
         parts.append(f"and {len(found) - _MOST_FIELDS} more")
     title = attribute(error, "title") or error.model.__name__
     return f"not a valid {title}: {'; '.join(parts)}"
 
 
-def _given(place: str, value: str) -> str:
+def _given(path: str, value: str) -> str:
     """Written as an assignment, so that a secret is known by its field's name."""
-    said = clean(f"{place} = {value}")
-    return said if len(said) <= len(place) + 80 else f"{said[: len(place) + 77]}..."
+    said = clean(f"{path} = {value}")
+    return said if len(said) <= len(path) + 80 else f"{said[: len(path) + 77]}..."

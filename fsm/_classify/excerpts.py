@@ -3,7 +3,7 @@
 from .patterns import compiled
 from .redaction import clip, redact, uncoloured
 
-_ROOM = 3_000  # characters; output that fits is kept whole
+_MOST_TEXT = 3_000  # characters; output that fits is kept whole
 _CONTEXT = 2  # lines kept after one that names a failure
 _LONGEST_LINE = 400
 
@@ -26,21 +26,21 @@ _ENDING = (
 
 def telling_lines(text: str) -> str:
     """The part of a command's output that says what failed, in at most about 3,000 characters."""
-    lines = _lines(redact(clip(text, 20 * _ROOM)))  # a secret is known by the lines round it
+    lines = _lines(redact(clip(text, 20 * _MOST_TEXT)))  # a secret is known by the lines around it
     whole = "\n".join(lines)
     if is_test_report(whole):
         kept = [
             line for line in lines if compiled(f"{_PYTEST_DETAIL}|{_PYTEST_SUMMARY}").match(line)
         ]
         kept = [compiled(r"([=_])\1{3,}").sub(r"\1\1\1", line) for line in kept]
-    elif len(whole) > _ROOM:
+    elif len(whole) > _MOST_TEXT:
         failures = [n for n, line in enumerate(lines) if _names_a_failure(line)]
         near = {n + step for n in failures for step in range(-1, _CONTEXT + 1)}
         kept = [line for n, line in enumerate(lines) if n in near or n >= len(lines) - 3]
         kept = [clip(line, 3 * _LONGEST_LINE) for line in kept] if failures else lines
     else:
         kept = lines
-    return clip("\n".join(kept or lines), _ROOM).strip()
+    return clip("\n".join(kept or lines), _MOST_TEXT).strip()
 
 
 def summary_line(reason: str) -> str:

@@ -1,7 +1,7 @@
-"""Rules for failures that pass by themselves."""
+"""Rules for transient failures."""
 
 from .._machine.vocabulary import Kind
-from .meanings import (
+from .phrases import (
     A_SETTING,
     BROKEN,
     BUSY,
@@ -31,11 +31,11 @@ def _transient(name: str, description: str, *signs: Sign, unless: Sign | None = 
     return Rule(name, Kind.TRANSIENT, description, *signs, unless=unless)
 
 
-# These look lasting by their status or their words, and are not.
-DISGUISED = (
+# These look permanent by their status or their words, and are not.
+LOOK_PERMANENT = (
     _transient(
         "misreported",
-        "a passing fault that is reported as a 400, a `PermissionError` or invalid content",
+        "a transient fault that is reported as a 400, a `PermissionError` or invalid content",
         Terms(  # the rest of what botocore retries
             "occurred (?:(?:bandwidth )?limit exceeded|idp communication|request timeout|"
             "transaction in progress|prior request not complete)"
@@ -94,8 +94,8 @@ DISGUISED = (
     ),
 )
 
-# Outranks the general words for a lasting cause: a tool that is "temporarily unavailable" exists.
-FOR_A_WHILE = _transient(
+# Outranks the general words for a permanent cause: a tool that is "temporarily unavailable" exists.
+SAID_TO_BE_TEMPORARY = _transient(
     "overloaded",
     "a fault that is said to be temporary",
     Terms(
@@ -104,7 +104,7 @@ FOR_A_WHILE = _transient(
     ),
 )
 
-PASSING = (
+TRANSIENT = (
     _transient(
         "timeout",
         "a timeout",
@@ -213,7 +213,7 @@ PASSING = (
     ),
 )
 
-# These say that a call failed, not why. They wrap lasting causes too, so any cause outranks them.
+# These say that a call failed, not why. They wrap permanent causes too, so any cause outranks them.
 WRAPPERS = (
     _transient(
         "server-error",

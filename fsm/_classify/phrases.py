@@ -1,4 +1,4 @@
-"""The ways of saying one thing, which the rules combine.
+"""Sets of synonyms, which the rules combine.
 
 Each is a regular expression over plain words (see `evidence`): lower case, without articles or
 auxiliary verbs, with "not" for "cannot", "unable to", "failed to" and their like, and with
