@@ -10,13 +10,13 @@ import inspect
 import json
 import math
 import re
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any, TypeVar, cast
 
 from . import _arguments as check
 from ._checks import backlog, prose, wording
 from ._define.attempt import Attempt
-from ._define.workflow import is_async
+from ._define.wrapping import wrap
 from ._errors import DefinitionError
 from ._machine.vocabulary import Kind
 from ._results import StageError, Verdict
@@ -217,24 +217,18 @@ def min_score(
     name = getattr(scorer, "__name__", "")
     subject = f"The {name} score" if name.isidentifier() else "The score"
 
-    def compare(score: Any) -> Verdict:
+    def compare(attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
+        score = yield from call
+        if inspect.isawaitable(score):  # `wrap` calls this again, to await it
+            return score
         if not _is_number(score):
             raise StageError(Kind.LOGIC, f"min_score: the scorer gave {score!r}, not a number")
         fault = f"{subject} is {score}; it must be at least {threshold}."
         return _verdict(fault if score < threshold else "", marginal)
 
-    async def compare_later(score: Awaitable[float]) -> Verdict:
-        return compare(await score)
-
-    def judge(attempt: Attempt) -> Verdict | Awaitable[Verdict]:
-        score = scorer(attempt)
-        return compare_later(score) if inspect.isawaitable(score) else compare(score)
-
-    async def judge_async(attempt: Attempt) -> Verdict:
-        return compare(await scorer(attempt))  # type: ignore[misc]
-
     about = f"{subject} is at least {threshold}."
-    return _named("min_score", about, judge_async if is_async(scorer) else judge)
+    judge: _Check = wrap(cast(Any, scorer), compare)
+    return _named("min_score", about, judge)
 
 
 def _on_output(

@@ -167,7 +167,7 @@ class Handlers(Generic[_A]):
                 if resumed:
                     recorder.skip_recorded()
                 if watching:
-                    watching._is_guarded = True
+                    watching.tools_are_recorded = True
             run = AgentRun(attempt, place, text, shape, watching, options, calls, resumed)
             said = await self.ask(agent, run)
             if shape and not isinstance(said, shape):

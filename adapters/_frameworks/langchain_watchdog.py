@@ -66,7 +66,7 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
             kept = self._runs.pop(run, None)
             if kept is None or kept[0] is not attempt:  # a resumed stage has a new Attempt
                 kept = attempt, self._make(attempt)
-                kept[1]._is_guarded = Recorder.of() is not None
+                kept[1].tools_are_recorded = Recorder.of() is not None
             self._runs[run] = kept
             if len(self._runs) > _AGENT_RUNS_KEPT:
                 self._runs.popitem(last=False)

@@ -1,7 +1,7 @@
 """Watches an agent's tool calls for the signs of being stuck.
 
-`detector` and `loops` hold the rules and do no I/O. `watchdog` puts a lock, the host's probes and
-the attempt's log round them.
+`detector` and `loops` hold the rules and do no I/O. `watchdog` adds a lock, the host's probes and
+the attempt's log.
 """
 
 from .advice import Advice

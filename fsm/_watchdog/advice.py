@@ -1,4 +1,4 @@
-"""What the watchdog answers."""
+"""The advice that the watchdog gives on a tool call."""
 
 from typing import Any, Literal
 
@@ -11,8 +11,8 @@ Action = Literal["proceed", "wait", "retry", "correct", "reanchor", "stop"]
 
 
 @frozen
-class Call:
-    """A tool call in flight. It travels in the advice, so the watchdog need not keep it."""
+class WatchedCall:
+    """A tool call in progress. The advice holds it, so the watchdog need not keep it."""
 
     number: int
     tool: str
@@ -21,7 +21,7 @@ class Call:
     command: str | None  # the start of the shell command among them
     polling: bool  # as the host declared
     began: float
-    id: str = ""  # in the stage's log, should it be left in doubt
+    id: str = ""  # in the run's log, if it is left in doubt
 
 
 @frozen
@@ -38,7 +38,7 @@ class Advice:
     * `stop`: end the run. `Watchdog.stopped` keeps this advice.
     """
 
-    _about: Call = field(alias="_about", repr=False)
+    _about: WatchedCall = field(alias="_about", repr=False)
     action: Action = "proceed"
     kind: Kind | None = None
     reason: str = ""
@@ -56,8 +56,5 @@ class Advice:
     def raise_for_stop(self) -> None:
         """Raises advice to stop as a `StageError` that has the `evidence`."""
         if self.action == "stop":
-            raise self._halt()
-
-    def _halt(self) -> Halt:
-        assert self.kind is not None
-        return Halt(self.kind, self.reason, self.evidence)
+            assert self.kind is not None
+            raise Halt(self.kind, self.reason, self.evidence)

@@ -7,20 +7,20 @@ from typing import Any
 from attrs import Factory, define, frozen
 
 from .._machine.vocabulary import Kind
-from .advice import Action, Advice, Call
+from .advice import Action, Advice, WatchedCall
 from .loops import Loops
 from .results import command_in
 from .values import as_text, brief, decoded, fingerprint, start
 
 CONTEXT = 10  # calls that are remembered, and shown with a confusion
-CONFUSED = 3  # bad calls running
+CONFUSED = 3  # bad calls in a row
 
 
 @frozen
 class _Seen:
-    call: Call
+    call: WatchedCall
     result: str  # only its start
-    trouble: Kind | None = None
+    kind: Kind | None = None
 
 
 @define(kw_only=True)
@@ -49,29 +49,29 @@ class Detector:
         polling: bool,
         now: float = 0.0,
         number: Callable[[str], str] = str,
-    ) -> Call:
+    ) -> WatchedCall:
         self._calls += 1
         text = as_text(decoded(arguments))
-        command, known_by = command_in(arguments), fingerprint(tool, text)
-        call = Call(
+        command, digest = command_in(arguments), fingerprint(tool, text)
+        call = WatchedCall(
             self._calls,
             tool,
             start(text),
-            known_by,
+            digest,
             command and start(command),
             polling,
             now,
-            number(known_by.hex()),
+            number(digest.hex()),
         )
         self.loops.asked(call)
         return call
 
-    def before(self, call: Call, malformed: str) -> list[Advice]:
+    def before(self, call: WatchedCall, malformed: str) -> list[Advice]:
         tool = brief(call.tool)
         if call.tool and self.tools is not None and call.tool not in self.tools:
             fault = f"{tool} is not in the toolset"
             self._remember(call, f"not run: {fault}")
-            return [self._lacking(call, fault)]
+            return [self._missing_tool(call, fault)]
         if malformed:
             fault = f"the call of {tool} is malformed: {brief(malformed)}"
         elif self.task_tools is not None and call.tool not in self.task_tools:
@@ -84,28 +84,28 @@ class Detector:
 
     def after(
         self,
-        call: Call,
+        call: WatchedCall,
         result: Any,
-        trouble: Kind | None,
+        kind: Kind | None,
         facts: Any = None,
         *,
         failed: bool = False,
         retried: bool = False,
         safe: bool = True,
     ) -> list[Advice]:
-        """`trouble` is what the result means if the call `failed`; `facts` is what it claims."""
+        """`kind` is what the result means if the call `failed`; `facts` is what it claims."""
         earlier = [seen for seen in self._recent if seen.call.fingerprint == call.fingerprint]
         text = as_text(decoded(result))
-        seen = self._remember(call, text, trouble)
+        seen = self._remember(call, text, kind)
         found = list(self._loop(seen, text, failed))
-        if trouble is Kind.TRANSIENT_IPC:
+        if kind is Kind.TRANSIENT_IPC:
             # The model may have made the retry itself, as a new call.
-            repeated = bool(earlier) and earlier[-1].trouble is trouble
+            repeated = bool(earlier) and earlier[-1].kind is kind
             found.append(self._unreachable(seen, retried or repeated, safe))
-        elif trouble is Kind.TOOL_NOT_FOUND:
+        elif kind is Kind.TOOL_NOT_FOUND:
             fault = f"{brief(call.tool)} is missing or denied ({brief(seen.result)})"
-            found.append(self._lacking(call, fault))
-        elif trouble is Kind.INVALID_INPUT:
+            found.append(self._missing_tool(call, fault))
+        elif kind is Kind.INVALID_INPUT:
             found += self._confusion(call, brief(seen.result))
         return [*found, *self._drift(call, facts)]
 
@@ -117,10 +117,10 @@ class Detector:
             if isinstance(reading, Mapping):
                 self.anchors |= {name: reading[name] for name in self.anchors if name in reading}
 
-    def _remember(self, call: Call, result: str, trouble: Kind | None = None) -> _Seen:
+    def _remember(self, call: WatchedCall, result: str, kind: Kind | None = None) -> _Seen:
         for first_try in [seen for seen in self._recent if seen.call is call]:
             self._recent.remove(first_try)
-        self._recent.append(_Seen(call, start(result), trouble))
+        self._recent.append(_Seen(call, start(result), kind))
         return self._recent[-1]
 
     def _loop(self, seen: _Seen, result: str, failed: bool) -> Iterator[Advice]:
@@ -146,7 +146,7 @@ class Detector:
         reason = f"{brief(call.tool)} {what}: {brief(seen.result)}"
         return Advice(call, action, Kind.TRANSIENT_IPC, reason)
 
-    def _lacking(self, call: Call, fault: str) -> Advice:
+    def _missing_tool(self, call: WatchedCall, fault: str) -> Advice:
         offered = self.tools if self.task_tools is None else self.task_tools
         others = start(as_text(sorted(offered - {call.tool}))) if offered else ""
         if self._corrections < self.max_corrections:
@@ -158,16 +158,16 @@ class Detector:
         reason += f" The agent has {others}." if others else ""
         return Advice(call, "stop", Kind.TOOL_NOT_FOUND, reason, {"capability": capability})
 
-    def _confusion(self, call: Call, fault: str) -> Iterator[Advice]:
-        # Parallel calls end in any order, so a run of bad calls is told by their numbers.
+    def _confusion(self, call: WatchedCall, fault: str) -> Iterator[Advice]:
+        # Parallel calls end in any order, so a run of bad calls is found by their numbers.
         self._bad_calls.append(call.number)
         firsts = range(call.number - CONFUSED + 1, call.number + 1)
         if any(set(range(first, first + CONFUSED)) <= set(self._bad_calls) for first in firsts):
-            reason = f"{CONFUSED} calls running were malformed or off the task. The last: {fault}"
+            reason = f"{CONFUSED} calls in a row were malformed or off the task. The last: {fault}"
             context = [{"call": seen.call.number} | _shown(seen) for seen in self._recent]
             yield Advice(call, "stop", Kind.MODEL_CONFUSION, reason, {"context": context})
 
-    def _drift(self, call: Call, facts: Any) -> Iterator[Advice]:
+    def _drift(self, call: WatchedCall, facts: Any) -> Iterator[Advice]:
         facts = decoded(facts) if self.anchors else None
         if not isinstance(facts, Mapping):
             return
@@ -199,7 +199,7 @@ def _shown(seen: _Seen) -> dict[str, Any]:
 
 
 def malformation(tool: str, arguments: Any) -> str:
-    """What is wrong with a call on its face, if anything."""
+    """What is wrong with the form of a call, if anything."""
     if not tool:
         return "it names no tool"
     arguments = decoded(arguments)

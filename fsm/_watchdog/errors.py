@@ -1,11 +1,12 @@
-"""Tells what a tool's error means to the watchdog.
+"""Decides what a tool's error means to the watchdog.
 
 It leaves to the host an error about one argument, such as a denied path, and a person's "no" to one
-call. It also leaves an error that names a wait, since calling again at once would not cure it.
+call. It also leaves an error that names a wait, since calling again at once would not fix it.
 """
 
 import re
 
+from .. import _classify
 from .._classify import classify
 from .._machine.vocabulary import Kind
 from .._results import StageError
@@ -33,7 +34,7 @@ _REFUSALS = (
 )
 _PREAMBLE = r"\s*+(?:<tool_use_error>)?(?:error:\s*+)?"
 
-# What is bad output from a model is, from a tool, its complaint about the call's arguments.
+# An error that `classify` takes for bad output means, from a tool, that the arguments were bad.
 _BAD_ARGUMENTS = (
     r"(?i)valid(?:ation|ating)|zod|(?<!\.)json|\btool.s action|\b(?:tool|function) (?:call|input)"
     r"|action input|argument|parameter|invalid.?tool"
@@ -67,7 +68,7 @@ def meaning(error: BaseException | str) -> tuple[Kind | None, str]:
     """The kind that the watchdog acts on, if any, and the error as text."""
     failure = classify(error)
     text = error if isinstance(error, str) else failure.reason
-    # A rate limit that names its wait is not cured by calling again at once.
+    # A rate limit that names its wait is not fixed by calling again at once.
     if failure.retry_after and failure.kind is Kind.TRANSIENT:
         return None, text
     if failure.kind is Kind.LOGIC and re.search(_BAD_ARGUMENTS, text.partition("\n")[0]):
@@ -76,6 +77,17 @@ def meaning(error: BaseException | str) -> tuple[Kind | None, str]:
     if failure.kind in _LACKS and _is_about_the_tool(error, words):
         return Kind.TOOL_NOT_FOUND, text
     return refusal(words) or _MEANINGS.get(failure.kind), text
+
+
+def is_transient(error: BaseException | None) -> bool:
+    return error is not None and meaning(error)[0] is Kind.TRANSIENT_IPC
+
+
+def was_cut_off(error: object) -> bool:
+    """Whether it timed out, lost its connection or got a 5xx, and is no tool's own `StageError`."""
+    if not isinstance(error, Exception) or isinstance(error, StageError):
+        return False
+    return _classify.was_cut_off(error)
 
 
 def _is_about_the_tool(error: BaseException | str, words: str) -> bool:

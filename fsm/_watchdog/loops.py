@@ -1,4 +1,4 @@
-"""Tells a loop from work that repeats itself.
+"""Detects a loop, as opposed to useful work that repeats a call.
 
 Equal calls with equal results are a loop if the result is an error, or if nothing new was done
 from the first of them to the last. Calls that are meant to repeat have a higher limit instead.
@@ -8,7 +8,7 @@ from collections import deque
 from typing import NamedTuple
 
 from .. import _arguments as check
-from .advice import Call
+from .advice import WatchedCall
 from .results import is_error, is_moving, is_waiting, without_noise
 from .values import fingerprint
 
@@ -16,7 +16,7 @@ REPEATS = 3  # of one call and result, that make a loop
 WINDOW = 10  # calls within which repeats count
 MAX_WINDOW = 1000
 POLLING_LIMIT = 30
-POLLS_FOLLOWED = 100  # different polling calls whose repeats are counted at once
+MOST_POLLS = 100  # different polling calls whose repeats are counted at once
 
 
 class Loop(NamedTuple):
@@ -36,18 +36,18 @@ class Loops:
         self._polling_limit = check.whole(polling_limit, "polling_limit", REPEATS)
         self._asked: deque[bytes] = deque(maxlen=window)
         self._answered: deque[tuple[int, bytes]] = deque(maxlen=window)
-        # The numbers of calls after which another look may show something else.
+        # The numbers of calls after which the same call may give another result.
         self._changes: deque[int] = deque(maxlen=3 * window)
-        self._news = 0  # how many new calls there have been
+        self._new_calls = 0
         self._polls: dict[bytes, tuple[object, int]] = {}
 
-    def asked(self, call: Call) -> None:
+    def asked(self, call: WatchedCall) -> None:
         if call.fingerprint not in self._asked:
             self._changes.append(call.number)
-            self._news += 1
+            self._new_calls += 1
         self._asked.append(call.fingerprint)
 
-    def answered(self, call: Call, result: str, *, failed: bool) -> Loop | None:
+    def answered(self, call: WatchedCall, result: str, *, failed: bool) -> Loop | None:
         """The loop that this result completes, if any."""
         answer = call.fingerprint + fingerprint(without_noise(result, failed))
         for first_try in [each for each in self._answered if each[0] == call.number]:
@@ -64,14 +64,15 @@ class Loops:
             self._changes.append(call.number)
         if limit:
             # An agent may well `sleep 1` a hundred times in a long run, with work in between.
-            times = self._times_running(call, answer if call.polling else (answer, self._news))
+            state = answer if call.polling else (answer, self._new_calls)
+            times = self._times_in_a_row(call, state)
             return Loop(equal, times, polling=True) if times >= limit else None
         latest = equal[-self._repeats :]
         if len(latest) == self._repeats and (error or not self._changed_between(latest)):
             return Loop(latest, len(latest), polling=False)
         return None
 
-    def _higher_limit(self, call: Call, result: str, error: bool) -> int | None:
+    def _higher_limit(self, call: WatchedCall, result: str, error: bool) -> int | None:
         if call.polling or (not error and is_waiting(call.tool, call.command, result)):
             return self._polling_limit
         if not error and is_moving(call.tool, call.command):
@@ -82,10 +83,10 @@ class Loops:
         others = set(self._changes) - set(numbers)
         return any(numbers[0] < number < numbers[-1] for number in others)
 
-    def _times_running(self, call: Call, answer: object) -> int:
+    def _times_in_a_row(self, call: WatchedCall, answer: object) -> int:
         last, times = self._polls.pop(call.fingerprint, (None, 0))
         times = times + 1 if last == answer else 1
         self._polls[call.fingerprint] = answer, times
-        if len(self._polls) > POLLS_FOLLOWED:
+        if len(self._polls) > MOST_POLLS:
             del self._polls[next(iter(self._polls))]
         return times

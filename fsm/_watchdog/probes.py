@@ -12,7 +12,7 @@ from .values import as_text, brief
 Probe = Callable[[], Any]
 
 LOG_LINES = 100
-PATIENCE = 5.0  # seconds for each probe
+TIMEOUT = 5.0  # seconds for each probe
 
 
 def read(probes: Mapping[str, Probe]) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def read(probes: Mapping[str, Probe]) -> dict[str, Any]:
 
 
 def _reading(probe: Probe) -> Any:
-    readings = [f"the probe gave no answer in {PATIENCE:g} seconds"]
+    readings = [f"the probe gave no answer in {TIMEOUT:g} seconds"]
 
     def take() -> None:
         try:
@@ -30,7 +30,7 @@ def _reading(probe: Probe) -> Any:
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(take,), daemon=True)
     thread.start()
-    thread.join(PATIENCE)
+    thread.join(TIMEOUT)
     return readings[-1]
 
 

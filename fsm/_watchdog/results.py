@@ -72,7 +72,7 @@ _MOVING_COMMAND = re.compile(
 
 
 def without_noise(result: str, failed: bool) -> str:
-    """The result less its durations, timestamps and request ids, unless they are all it has.
+    """The result without its durations, timestamps and request ids, unless they are all it has.
 
     A failure loses every id, whether or not it is labelled as a request's.
     """

@@ -86,7 +86,7 @@ def _redacted(data: Any) -> Any:
 
 
 def _under(key: str, value: Any) -> Any:
-    """Only its key tells that "hunter2" is a password."""
+    """Only its key shows that "hunter2" is a password."""
     pair = json.dumps({key: "value"})
     secret = isinstance(value, str) and redact(pair) != pair
     return "[redacted]" if secret else _redacted(value)

@@ -5,26 +5,30 @@ import inspect
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from attrs import evolve
 
-from .. import _arguments as check
-from .._define.attempt import Attempt, running
-from .._define.ledger import Ledger
+from .. import _arguments as check, _classify
+from .._define.attempt import Attempt, current_attempt
+from .._define.recorder import Recorder
 from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
-from . import probes, safety
-from .advice import Advice, Call
+from .._results import ApprovalNeeded, Halt, Pause, StageError
+from . import probes
+from .advice import Advice, WatchedCall
 from .detector import Detector, malformation
-from .errors import meaning
+from .errors import is_transient, meaning, was_cut_off
 from .loops import POLLING_LIMIT, REPEATS, WINDOW, Loops
 from .probes import Probe
-from .turn import Passing, Turn
 from .values import as_text, brief, recordable
 
 _T = TypeVar("_T")
 _Names = Iterable[str]
+_Exceptions = tuple[type[BaseException], ...]
+
+_CONTROL_FLOW = (ApprovalNeeded, Halt, Pause)
 
 
 class Watchdog:
@@ -44,7 +48,7 @@ class Watchdog:
         repeats: How many equal calls with equal results make a loop.
         window: Within how many calls they count.
         polling: Tools that are meant to repeat, beside those that plainly wait.
-        polling_limit: How many equal results running make polling a loop.
+        polling_limit: How many equal results in a row make polling a loop.
         no_retry: Tools that get no second try, whatever their error shows.
         max_corrections: How often the model may try another tool after a missing or denied one.
         approval_timeout: The seconds that a call may wait for an approval.
@@ -53,6 +57,10 @@ class Watchdog:
         logs: Gives the host's log, whose last lines go into the evidence.
         facts: `facts(tool, result)` says what a result claims; by default, its top-level keys.
         clock: Gives the time in seconds.
+
+    Attributes:
+        tools_are_recorded: An adapter sets this if it records each tool call itself, so that a
+            retry repeats nothing. Every call then counts as safe.
     """
 
     def __init__(
@@ -85,7 +93,7 @@ class Watchdog:
             max_corrections=check.whole(max_corrections, "max_corrections", 0),
         )
         self._attempt = attempt
-        self._heed_idempotence()
+        self._obey_idempotent()
         self._polling = _names(polling, "polling")
         self._approval_timeout = check.seconds(approval_timeout, "approval_timeout")
         given = {"status": status, "health": health}
@@ -95,8 +103,7 @@ class Watchdog:
         self._clock = clock
         self._lock = threading.RLock()
         self._stop: Advice | None = None
-        # An adapter sets this in a stage, where it keeps each tool from being run twice itself.
-        self._is_guarded = False
+        self.tools_are_recorded = False
 
     @property
     def stopped(self) -> Advice | None:
@@ -118,18 +125,21 @@ class Watchdog:
         tool = tool if isinstance(tool, str) else ""
         malformed = malformed or malformation(tool, arguments)
         with self._lock:
-            polling, ledger = tool in self._polling, None if self._is_guarded else self._ledger
-            number = ledger.number if ledger else str
+            recorder = None if self.tools_are_recorded else self._recorder
             call = self._detector.begin(
-                tool, arguments, polling=polling, now=self._clock(), number=number
+                tool,
+                arguments,
+                polling=tool in self._polling,
+                now=self._clock(),
+                number=recorder.number if recorder else str,
             )
-            self._heed_idempotence()
-            self._adopt_halt(call)
+            self._obey_idempotent()
+            self._adopt_stop(call)
             if self._stop:
                 return self._stop
-            if ledger and (known := ledger.record.get(call.id)) and not known.is_open:
-                ledger.finish(call.id, ())  # a person has said what it gave
-                return Advice(call, "correct", reason=as_text(known.data))
+            if recorder:
+                with suppress(LookupError):  # a person may have given its result
+                    return Advice(call, "correct", reason=as_text(recorder.effect_result(call.id)))
             return self._give(call, self._detector.before(call, malformed))
 
     def waiting(self, advice: Advice) -> Advice:
@@ -152,17 +162,17 @@ class Watchdog:
         """
         call = advice._about
         error = result if isinstance(result, BaseException) else error
-        trouble, result = (None, result) if error is None else meaning(error)
+        kind, result = (None, result) if error is None else meaning(error)
         facts = self._facts(call.tool, result) if error is None else None
-        is_cut_off = trouble is Kind.TRANSIENT_IPC or safety.was_cut_off(error)
+        is_cut_off = kind is Kind.TRANSIENT_IPC or was_cut_off(error)
         safe = not is_cut_off or self._is_safe(error)
-        trouble = trouble if safe else Kind.TRANSIENT_IPC
+        kind = kind if safe else Kind.TRANSIENT_IPC
         with self._lock:
             if self._stop:
                 return self._stop
             failed, retried = error is not None, advice.action == "retry"
             found = self._detector.after(
-                call, result, trouble, facts, failed=failed, retried=retried, safe=safe
+                call, result, kind, facts, failed=failed, retried=retried, safe=safe
             )
             return self._give(call, found, in_doubt=not safe)
 
@@ -174,7 +184,7 @@ class Watchdog:
         *,
         read: Callable[[_T], Any] = lambda result: result,
         reply: Callable[[str], Any] = str,
-        passing: Passing = (),
+        passing: _Exceptions = (),
     ) -> _T | Any:
         """Makes one tool call with `run()`, acts on the advice, and returns what the model gets.
 
@@ -182,15 +192,15 @@ class Watchdog:
         stands for one. `reply` makes a result of the watchdog's own words to the model.
         Exceptions in `passing` are the framework's control flow, and are not judged.
         """
-        turn = Turn(self, self.before(tool, arguments), read, reply, passing)
-        while turn.open:
+        tries = _Tries(self, self.before(tool, arguments), read, reply, passing)
+        while tries.is_due:
             try:
                 result = run()
             except Exception as error:
-                turn.failed(error)
+                tries.failed(error)
             else:
-                turn.returned(result)
-        return turn.outcome()
+                tries.returned(result)
+        return tries.outcome()
 
     async def acall(
         self,
@@ -200,46 +210,51 @@ class Watchdog:
         *,
         read: Callable[[_T], Any] = lambda result: result,
         reply: Callable[[str], Any] = str,
-        passing: Passing = (),
+        passing: _Exceptions = (),
     ) -> _T | Any:
         """The same as `call`, with `await run()`."""
-        turn = Turn(self, self.before(tool, arguments), read, reply, passing)
-        while turn.open:
+        tries = _Tries(self, self.before(tool, arguments), read, reply, passing)
+        while tries.is_due:
             try:
                 result = await run()
             except Exception as error:
-                turn.failed(error)
+                tries.failed(error)
             except BaseException as error:  # a cancellation is how frameworks time a tool out
-                turn.cut_short(error)
+                tries.cancelled(error)
                 raise
             else:
-                turn.returned(result)
-        return turn.outcome()
+                tries.returned(result)
+        return tries.outcome()
 
     @property
-    def _ledger(self) -> Ledger | None:
-        """None in a lookup or an undo, whose calls are ordinary ones."""
-        attempt = self._attempt or running.get()
-        ledger = attempt._ledger if attempt else None
-        return None if ledger and ledger.frame and not ledger.frame.records else ledger
+    def _recorder(self) -> Recorder | None:
+        return Recorder.of(self._attempt)
 
     def _is_safe(self, error: object) -> bool:
-        return self._is_guarded or safety.is_safe(error, self._ledger)
+        """Whether the error shows a step, a request that only read, or one that was never sent."""
+        if self.tools_are_recorded:
+            return True
+        return isinstance(error, BaseException) and (  # the text of a message proves nothing
+            Recorder.is_from_a_call(error)
+            or _classify.only_read(error)
+            or _classify.did_nothing(error)
+        )
 
-    def _heed_idempotence(self) -> None:
-        """Work that is not idempotent binds even a watchdog that was not given its attempt."""
-        attempt = self._attempt or running.get()
-        if attempt is not None and not attempt._repeatable:
+    def _obey_idempotent(self) -> None:
+        """`idempotent=False` applies even to a watchdog that was not given its attempt."""
+        attempt = self._attempt or Attempt.current()
+        if attempt is not None and not attempt.idempotent:
             self._attempt, self._detector.may_retry = attempt, False
 
-    def _adopt_halt(self, call: Call) -> None:
+    def _adopt_stop(self, call: WatchedCall) -> None:
         """Code that retries a stopped call with a new watchdog must not get it through."""
-        attempt, ledger = self._attempt or running.get(), self._ledger
-        halt = attempt and attempt._notes.halt
-        if halt and not self._stop and (not self._detector.may_retry or (ledger and ledger.doubts)):
+        attempt, recorder = self._attempt or Attempt.current(), self._recorder
+        halt = attempt and attempt.stopped
+        is_unsafe = not self._detector.may_retry or (recorder and recorder.has_doubts)
+        if halt and is_unsafe and not self._stop:
             self._stop = Advice(call, "stop", halt.kind, halt.reason, halt.evidence or {})
 
-    def _give(self, call: Call, found: list[Advice], in_doubt: bool = False) -> Advice:
+    def _give(self, call: WatchedCall, found: list[Advice], in_doubt: bool = False) -> Advice:
         if not found:
             return Advice(call)
         advice = next((each for each in found if each.action == "stop"), found[0])
@@ -249,9 +264,11 @@ class Watchdog:
             advice = self._reanchored(advice)
         if self._attempt is not None:
             self._record(advice, self._attempt)
-        if in_doubt and (ledger := self._ledger):
-            ledger.notes.halt = advice._halt()
-            safety.leave_in_doubt(ledger, call, ledger.notes.halt)
+        if in_doubt and (recorder := self._recorder):
+            name = brief(call.tool)[:100]
+            summary = f"{name}({brief(call.arguments)})"[:200]
+            halt = _stop(self._attempt or current_attempt(), advice)
+            recorder.leave_in_doubt(call.id, name, summary, halt)
         return advice
 
     def _with_readings(self, advice: Advice) -> Advice:
@@ -276,9 +293,95 @@ class Watchdog:
             "tool": brief(advice.tool),
             "reason": advice.reason,
         }
-        attempt._notes.add("watchdog", note)
+        attempt.note("watchdog", note, save="later")
         if advice.action == "stop":
-            attempt._notes.halt = advice._halt()
+            _stop(attempt, advice)
+
+
+class _Tries:
+    """Acts on the advice for one tool call, for both `call` and `acall`."""
+
+    def __init__(
+        self,
+        watchdog: Watchdog,
+        advice: Advice,
+        read: Callable[[Any], Any],
+        reply: Callable[[str], Any],
+        passing: _Exceptions,
+    ) -> None:
+        self._watchdog, self._advice = watchdog, advice
+        self._read, self._reply, self._passing = read, reply, (*_CONTROL_FLOW, *passing)
+        self._may_retry = watchdog._detector.may_repeat(advice.tool)
+        self._result: Any = None
+        self._error: Exception | None = None
+        self.is_due = advice.action == "proceed"
+
+    def failed(self, error: Exception) -> None:
+        if isinstance(error, _CONTROL_FLOW) or self._is_stopped:
+            raise error
+        if isinstance(error, self._passing):
+            # A framework may turn a timeout into a request that the model call the tool again.
+            cause = error.__cause__ or error.__context__
+            if not is_transient(cause) or self._may_repeat(cause):
+                raise error
+            self._report(cause)
+        else:
+            self._report(error)
+        self._result, self._error = None, error
+
+    def cancelled(self, error: BaseException) -> None:
+        if not (self._is_stopped or self._may_repeat(error)):
+            timeout = TimeoutError("it was cancelled before it answered")
+            timeout.__cause__ = error
+            self._report(timeout)
+
+    @property
+    def _is_stopped(self) -> bool:
+        """The stage has an open effect or a request for approval, which a stop would only hide."""
+        recorder = self._watchdog._recorder
+        return recorder is not None and recorder.is_stopped
+
+    def _may_repeat(self, error: BaseException | None) -> bool:
+        return self._may_retry and self._watchdog._is_safe(error)
+
+    def returned(self, result: Any) -> None:
+        if inspect.iscoroutine(result):
+            result.close()
+            raise DefinitionError("the tool gave a coroutine: await it, through Watchdog.acall")
+        self._result, self._error = result, None
+        self._report(self._read(result))
+
+    def _outage(self, error: BaseException) -> StageError | None:
+        """The stage waits out a safe call that fails again, or a recorded one that names a wait."""
+        failed_again = self._advice.action == "retry" and is_transient(error)
+        names_a_wait = was_cut_off(error) and not is_transient(error)
+        waits = failed_again or (names_a_wait and self._watchdog.tools_are_recorded)
+        recorder = self._watchdog._recorder
+        return recorder.outage(error) if recorder and waits and self._may_repeat(error) else None
+
+    def _report(self, result: Any) -> None:
+        if isinstance(result, BaseException) and (outage := self._outage(result)):
+            raise outage from result
+        self._advice = self._watchdog.after(self._advice, result)
+        self.is_due = self._advice.action == "retry"
+
+    def outcome(self) -> Any:
+        advice = self._advice
+        if advice.action == "stop":
+            assert advice.kind is not None
+            raise Halt(advice.kind, advice.reason, advice.evidence) from self._error
+        if advice.action == "correct":
+            return self._reply(advice.reason)
+        if advice.action == "reanchor":
+            return self._reply(f"{as_text(self._read(self._result))}\n\n{advice.reason}")
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+
+def _stop(attempt: Attempt, advice: Advice) -> Halt:
+    assert advice.kind is not None
+    return attempt.stop(advice.kind, advice.reason, advice.evidence)
 
 
 def _recordable(readings: dict[str, Any]) -> dict[str, Any]:

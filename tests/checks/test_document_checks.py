@@ -6,10 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from fsm import checks
-from fsm._define.attempt import Attempt
-from fsm._errors import DefinitionError
-from fsm._results import StageError
+from fsm import Attempt, DefinitionError, StageError, checks
 
 ARGUMENTS = {
     "sections": {"names": ["Summary"]},

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from fsm import checks
-from fsm._define.attempt import Attempt
+from fsm import Attempt, checks
 
 A = "As a shopper, I want to save my cart so that I can buy later."
 B = "As an admin, I want to export orders so that I can audit them."

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from fsm._classify import CommandError, ErrorRule, classify
+from fsm import ErrorRule, classify
+from fsm.ports.handle import CommandError
 
 
 @pytest.mark.parametrize(

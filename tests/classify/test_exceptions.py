@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from fsm._classify import CommandError, ErrorRule, classify, evidence
-from fsm._errors import DefinitionError
-from fsm._results import StageError
+from fsm import DefinitionError, ErrorRule, StageError, classify
+from fsm._classify import evidence
+from fsm.ports.handle import CommandError
 
 
 def caused(error, cause):
@@ -112,6 +112,7 @@ def huge_errors():
 
 
 @pytest.mark.parametrize("error", huge_errors(), ids=lambda error: type(error).__name__)
+@pytest.mark.slow
 def test_only_so_much_is_read_however_much_there_is(error, monkeypatch):
     read, of_text = [], evidence.of_text
     monkeypatch.setattr(evidence, "of_text", lambda text: read.append(len(text)) or of_text(text))

@@ -1,10 +1,13 @@
 """Whatever comes in, a failure comes out that can be stored."""
 
+import pytest
 from hypothesis import given, settings, strategies as st
 
-from fsm._classify import CommandError, classify, clean
+from fsm import classify
+from fsm._classify import clean
 from fsm._classify.decide import Classifier
 from fsm._limits import MAX_REASON
+from fsm.ports.handle import CommandError
 
 FRAGMENTS = [
     *("HTTP ", "429", "Error: ", "retry in ", "Retry-After: ", "1e999", "9" * 30, "ms", "٣"),
@@ -40,6 +43,7 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=1
 
 @seeded
 @given(errors | texts)
+@pytest.mark.slow
 def test_any_error_gives_a_storable_failure(error):
     failure = classify(error, now=0)
     assert failure.retry_after is None or 0 <= failure.retry_after <= 1e9

@@ -7,7 +7,7 @@ import httpx
 import pytest
 import requests
 
-from fsm._classify import classify
+from fsm import classify
 from support.http import CUT_SHORT, DROP, HANG, Reply, refusing, serve
 
 

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
-from fsm._classify import classify, clean, redact
+from fsm import classify
+from fsm._classify import clean
 from fsm._limits import MAX_REASON
+from fsm.ports.handle import redact
 
 SECRET = "Zq7" * 12
 
@@ -248,6 +250,7 @@ def test_a_secret_across_the_cut_is_masked_first():
 
 
 @pytest.mark.parametrize("shift", range(0, 60, 7))
+@pytest.mark.slow
 def test_no_cut_leaves_half_a_secret(shift):
     """So much is masked here that the cut of what is too long to read comes into view."""
     line = f"token={SECRET * 40} "

@@ -8,7 +8,9 @@ import yaml
 from hypothesis import given, settings, strategies as st
 
 import fsm
-from fsm._classify import CommandError, classify, rule_for
+from fsm import classify
+from fsm._classify import rule_for
+from fsm.ports.handle import CommandError
 
 
 def pasted(error):
@@ -105,6 +107,7 @@ def test_no_words_give_no_rule():
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(st.text(st.sampled_from("ab é1\n\r\t'\"\\/.:,-_=[]()*\x1b\u2028\x85"), max_size=30))
+@pytest.mark.slow
 def test_whatever_the_text_the_rule_is_valid_and_matches(text):
     error = RuntimeError(text)
     rule = pasted(error)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from fsm._classify import classify, detection
+from fsm import Kind, classify
+from fsm._classify import detection
 from fsm._classify.table import RULES
-from fsm._machine.vocabulary import Kind
 
 ROOT = Path(__file__).parents[2]
 SCORE = runpy.run_path(ROOT / "specs/errors/score.py")
@@ -382,6 +382,7 @@ def every_example():
     yield from (error for error, _ in BY_HEADER)
 
 
+@pytest.mark.slow
 def test_every_sign_decides_an_example(monkeypatch):
     """A sign whose removal changes no tested result is either untested or of no use."""
     verdicts = [(error, classify(error, now=0)) for error in every_example()]

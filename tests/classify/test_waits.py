@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from fsm._classify import classify
+from fsm import classify
 
 NOW = 1_800_000_000  # Fri, 15 Jan 2027 08:00:00 GMT
 

@@ -127,6 +127,7 @@ def test_a_mistake_is_placed(load, tmp_path, name, content, line, cause):
     assert cause in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_the_limit_on_stages(load):
     stages = [f"- {{name: s{number}}}\n" for number in range(10_001)]
     assert len(load("name: f\nstages:\n" + "".join(stages[1:])).stages) == 10_000
@@ -194,6 +195,7 @@ def loads_or_is_placed(load, content, name):
 
 @fuzzing
 @given(edits=EDITS, name=st.sampled_from(["flow.yaml", "flow.json"]))
+@pytest.mark.slow
 def test_damaged_text_never_crashes_the_reader(load, edits, name):
     text = EVERYTHING if name == "flow.yaml" else json.dumps(yaml.safe_load(EVERYTHING), indent=1)
     for place, length, scrap in edits:
@@ -211,6 +213,7 @@ def places(data):
 
 @fuzzing
 @given(place=st.integers(0, 9999), value=VALUES)
+@pytest.mark.slow
 def test_any_value_anywhere_never_crashes_the_reader(load, place, value):
     data = yaml.load(EVERYTHING, yaml.CSafeLoader)
     everywhere = list(places(data))

@@ -3,10 +3,9 @@
 import json
 from pathlib import Path
 
-from fsm._values.tagging import TAG
 from support.command_line import invoke, invoke_json, write_workflow
 
-IMAGE = {TAG: "/wA="}
+IMAGE = {"$bytes:7c1e94b0d3a85f26": "/wA="}
 
 
 def test_a_command_reads_bytes_on_stdin_and_json_has_them_tagged(tmp_path, monkeypatch):

@@ -18,10 +18,11 @@ from hypothesis import given, settings, strategies as st
 from pydantic import ConfigDict, Field, PlainSerializer, PrivateAttr, SecretStr, create_model
 
 import fsm
-from fsm._values import Misfit, NotData, copy, rebuild, to_data
-from fsm._values.tagging import TAG
+from fsm._values import Misfit, rebuild
 from fsm.adapters import open_store
+from fsm.ports.handle import from_data, to_data
 
+TAG = "$bytes:7c1e94b0d3a85f26"
 PNG = b"\x89PNG\r\n\0\xff"
 DAY = date(2030, 1, 2)
 T = TypeVar("T")
@@ -124,7 +125,7 @@ def changed(record, **attributes):
     ids=repr,
 )
 def test_a_record_comes_back_the_same(value):
-    again = rebuild(copy(json.loads(json.dumps(to_data(value, "it")))), type(value))
+    again = rebuild(from_data(json.loads(json.dumps(to_data(value, "it")))), type(value))
     assert (type(again), repr(again)) == (type(value), repr(value))
 
 
@@ -151,7 +152,7 @@ def test_a_record_comes_back_the_same(value):
     ids=lambda value: type(value).__name__,
 )
 def test_a_record_that_would_change_is_refused(value, place):
-    with pytest.raises(NotData, match=place) as refusal:
+    with pytest.raises(fsm.DefinitionError, match=place) as refusal:
         to_data(value, "it")
     assert "hunter2" not in str(refusal.value)
 
@@ -212,7 +213,7 @@ def test_rebuilding_neither_coerces_nor_drops(hint, data):
     )
 )
 def test_bytes_and_data_that_looks_like_them_stay_apart(value):
-    assert copy(json.loads(json.dumps(to_data(value, "it")))) == value
+    assert from_data(json.loads(json.dumps(to_data(value, "it")))) == value
 
 
 @pytest.mark.parametrize("location", ["runs.db", "yaml:runs"])

@@ -15,7 +15,7 @@ from hypothesis import given, settings, strategies as st
 
 import fsm
 from fsm._define.returns import Misfit, shape_of
-from fsm._values import to_data
+from fsm.ports.handle import to_data
 
 
 @dataclass

@@ -130,6 +130,7 @@ def test_a_call_that_the_loop_times_out_is_not_made_again(memory):
 
 
 @pytest.mark.parametrize("where", ["stage", "step"])
+@pytest.mark.slow
 def test_a_safe_call_waits_out_an_outage(memory, clock, where):
     shop = {where: fsm.Service("shop")}
     with serve(*[Reply(503)] * 9, Reply(body="page")) as server:

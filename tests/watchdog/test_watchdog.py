@@ -8,12 +8,10 @@ from types import MappingProxyType
 
 import pytest
 
-from fsm._define.attempt import Attempt
-from fsm._define.effects import effect
-from fsm._define.steps import step
-from fsm._errors import DefinitionError
-from fsm._results import Halt, Pause, StageError
-from fsm._watchdog import Watchdog, probes
+import fsm
+from fsm import DefinitionError, Pause, StageError, Watchdog, effect, step
+from fsm._watchdog import probes
+from fsm.ports.handle import Halt
 
 REFUSED = ConnectionRefusedError(111, "Connection refused")
 SECRET = "sk-proj-abcdefghijklmnop1234"
@@ -262,22 +260,28 @@ def test_evidence_is_bounded():
 
 
 def test_a_hung_probe_is_left_behind(monkeypatch):
-    monkeypatch.setattr(probes, "PATIENCE", 0)
+    monkeypatch.setattr(probes, "TIMEOUT", 0)
     release = threading.Event()
     assert "no answer" in Watchdog(tools=[], status=release.wait).before("x").evidence["status"]
     release.set()
 
 
-def test_advice_is_noted_on_the_attempt():
-    attempt = Attempt()
-    dog = Watchdog(attempt)
-    show(dog)
-    for _ in range(3):
-        show(dog, "get", error=ConnectionRefusedError(f"with {SECRET}"))
-    notes = [(topic, note["advice"], note["call"]) for topic, note in attempt._notes.pending]
-    assert notes == [("watchdog", "retry", 2), ("watchdog", "stop", 3)]
-    assert SECRET not in json.dumps(attempt._notes.pending)
-    assert attempt._notes.halt.kind == "transient_ipc"
+def test_advice_is_noted_in_the_log(memory):
+    notes = []
+
+    def work(attempt):
+        notes.extend(attempt.notes("watchdog"))
+        dog = Watchdog(attempt)
+        show(dog)
+        for _ in range(3):
+            show(dog, "get", error=ConnectionRefusedError(f"with {SECRET}"))
+
+    flow = fsm.Workflow("w", [fsm.Stage("agent", work)])
+    assert fsm.run(flow, memory, run_id="r").escalation.kind == "transient_ipc"
+    fsm.resolve(memory, "r", "retry")
+    fsm.run(flow, memory, run_id="r")
+    assert [(note["advice"], note["call"]) for note in notes] == [("retry", 2), ("stop", 3)]
+    assert SECRET not in str(memory.read("r"))
 
 
 def test_threads_share_one_count_and_one_stop():

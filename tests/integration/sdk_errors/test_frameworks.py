@@ -19,7 +19,7 @@ from pydantic_ai import exceptions as pydantic
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from fsm._classify import classify
+from fsm import classify
 from support.http import Reply, serve
 
 

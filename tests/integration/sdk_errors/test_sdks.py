@@ -10,7 +10,7 @@ import openai
 import pytest
 from botocore.retries.standard import ThrottledRetryableChecker, TransientRetryableChecker
 
-from fsm._classify import classify
+from fsm import classify
 from support.http import CUT_SHORT, DROP, HANG, Reply, refusing, serve
 
 KEY = "sk-test-" + "Zq7" * 10

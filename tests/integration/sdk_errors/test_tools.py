@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from playwright.sync_api import Error, sync_playwright
 
-from fsm._classify import classify
+from fsm import classify
 from support.http import DROP, Reply, serve
 from support.postgres import PostgresServer
 

@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
-from fsm._classify import CommandError, classify, summary_line, telling_lines
+from fsm import classify
+from fsm._classify import summary_line, telling_lines
+from fsm.ports.handle import CommandError
 
 BUILD = "".join(f"cc -c part{n}.c -o part{n}.o\n" for n in range(400))
 

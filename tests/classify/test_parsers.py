@@ -9,7 +9,7 @@ import pydantic
 import pytest
 import requests
 
-from fsm._classify import classify
+from fsm import classify
 from support.http import Reply, serve
 
 
