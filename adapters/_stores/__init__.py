@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from fsm import DefinitionError, Error, Repository, StoreError
@@ -21,63 +20,50 @@ def open_store(location: str | os.PathLike[str], *, create: bool = True) -> Repo
 
     Missing parent folders are made too, and one named `.fsm` gets a `.gitignore`. Threads may share
     a store. A forked child may open its own, or use one that it inherited, but has none of its
-    parent's holds. Another package's store is not told of `create`.
+    parent's holds. Another package's store is not given `create`.
     """
     text = os.fspath(location) if isinstance(location, os.PathLike) else location
     if not isinstance(text, str):
         raise DefinitionError(f"a store's location is text or a path, not {type(text).__name__}")
-    if match := _SCHEME.match(text):
-        scheme = match[1].lower()
-        if scheme in _BUILT_IN:
-            return _BUILT_IN[scheme](text[match.end() :], create)
-        return _from_another_package(scheme, text)
-    if text.lower().endswith(_SQLITE_SUFFIXES):
-        return _sqlite(text, create)
-    may_hold_password = "@" in text or "=" in text
-    shown = "that location" if may_hold_password else repr(text)
-    raise DefinitionError(f"cannot tell what kind of store {shown} is: {_CHOICES}")
+    if found := _SCHEME.match(text):
+        scheme, rest = found[1].lower(), text[found.end() :]
+    elif text.lower().endswith(_SQLITE_SUFFIXES):
+        scheme, rest = "sqlite", text
+    else:
+        may_hold_password = "@" in text or "=" in text
+        shown = "that location" if may_hold_password else repr(text)
+        raise DefinitionError(f"cannot tell what kind of store {shown} is: {_CHOICES}")
+
+    match scheme, rest:
+        case "memory", "":
+            from .memory import MemoryStore
+
+            return MemoryStore()
+        case "memory", _:
+            raise DefinitionError("nothing may follow memory: in a store's location")
+        case "sqlite", ":memory:":
+            raise DefinitionError("for a store in memory, use the location memory:")
+        case "sqlite", _:
+            from .sqlite import SqliteStore
+
+            return SqliteStore(_path(rest, "sqlite:runs.db"), create=create)
+        case "yaml", _:
+            from .yaml_folder import YamlStore
+
+            return YamlStore(_path(rest, "yaml:runs"), create=create)
+        case "postgres" | "postgresql", _:
+            return _postgres(f"postgresql:{rest}", create)
+    return _from_another_package(scheme, text)
 
 
-def _memory(rest: str, create: bool) -> Repository:
-    from .memory import MemoryStore
-
-    if rest:
-        raise DefinitionError("nothing may follow memory: in a store's location")
-    return MemoryStore()
-
-
-def _sqlite(rest: str, create: bool) -> Repository:
-    from .sqlite import SqliteStore
-
-    if rest == ":memory:":
-        raise DefinitionError("for a store in memory, use the location memory:")
-    return SqliteStore(_path(rest, "sqlite:runs.db"), create=create)
-
-
-def _yaml(rest: str, create: bool) -> Repository:
-    from .state_file import StateFiles
-    from .yaml_folder import YamlStore
-
-    return YamlStore(_path(rest, "yaml:runs"), StateFiles(), create=create)
-
-
-def _postgres(rest: str, create: bool) -> Repository:
+def _postgres(url: str, create: bool) -> Repository:
     try:
         from .postgres import PostgresStore
     except ImportError as error:
         raise StoreError(
             f"a PostgreSQL store needs `pip install 'recovery-fsm[postgres]'`: {error}"
         ) from error
-    return PostgresStore(f"postgresql:{rest}", create=create)
-
-
-_BUILT_IN: dict[str, Callable[[str, bool], Repository]] = {
-    "memory": _memory,
-    "sqlite": _sqlite,
-    "yaml": _yaml,
-    "postgres": _postgres,
-    "postgresql": _postgres,
-}
+    return PostgresStore(url, create=create)
 
 
 def _path(text: str, example: str) -> Path:

@@ -1,6 +1,7 @@
-"""The checks and messages that every store shares. `store` is always the store's name."""
+"""What every store shares: listing, checks and messages. `store` is always the store's name."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from attrs import fields_dict
@@ -9,18 +10,43 @@ from fsm import (
     ConflictError,
     CorruptRunError,
     DefinitionError,
+    Repository,
     RunBusyError,
     RunNotFoundError,
     RunSummary,
     Status,
     StoreError,
 )
+from fsm.ports.store import Query
 
 FIELDS = tuple(fields_dict(RunSummary))
 REQUIRED, DETAILS = FIELDS[:6], FIELDS[6:]
 
-# A full disk refuses a hold, so that no work starts. It lets these be held, for `prune` to delete.
-PRUNABLE = Status.DONE, Status.ABORTED
+
+class Store(Repository):
+    """A store that keeps each summary's details, so that a listing seldom reads a log."""
+
+    name: str  # for messages
+
+    def __repr__(self) -> str:
+        return f"<store {self.name}>"
+
+    @abstractmethod
+    def _candidates(self, query: Query) -> Iterable[RunSummary]:
+        """The stored summaries that match, and any others, in any order."""
+
+    def select_runs(self, **filters: Any) -> Sequence[RunSummary]:
+        query = Query(**filters)
+        return query.pick(self.with_details(filter(query.may_match, self._candidates(query))))
+
+    def with_details(self, runs: Iterable[RunSummary]) -> list[RunSummary]:
+        """Reads the logs of those that lack them, and leaves out any that was deleted meanwhile."""
+        return [
+            *filter(None, (run if has_details(run) else self.read_details(run) for run in runs))
+        ]
+
+    def list(self) -> Sequence[RunSummary]:
+        return self.select_runs()
 
 
 def check_batch(summary: RunSummary, events: Sequence[str], expected: int) -> None:
@@ -71,12 +97,8 @@ def summary_from(store: str, values: Sequence[Any]) -> RunSummary:
 
 
 def has_details(run: RunSummary) -> bool:
-    """Every run that is not done has a stage."""
+    """A run has a stage until it is done. Stores that kept no details recorded no cost either."""
     return run.stage is not None or run.status is Status.DONE
-
-
-def with_details(store: Any, runs: Any) -> list[RunSummary]:
-    return [*filter(None, (run if has_details(run) else store.read_details(run) for run in runs))]
 
 
 def as_bytes(text: str) -> bytes:
@@ -86,11 +108,6 @@ def as_bytes(text: str) -> bytes:
 
 def as_text(data: bytes) -> str:
     return data.decode(errors="surrogatepass")
-
-
-def age(summary: RunSummary) -> tuple[float, str]:
-    """The order of a listing."""
-    return summary.started, summary.run_id
 
 
 def no_store(store: str) -> StoreError:

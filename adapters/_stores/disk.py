@@ -14,13 +14,32 @@ WORKING_ROOM = 64 * 1024  # bytes that a disk must have free before work starts
 Identity = tuple[int, int]  # a file's device and inode, which stay the same when it is renamed
 
 
-def identity(file: str | Path | int) -> Identity | None:
+def stat(file: str | Path | int) -> os.stat_result | None:
     """Of the file at a path or behind a descriptor; None if there is none."""
     try:
-        found = os.stat(file)  # noqa: PTH116 - it may be a descriptor
+        return os.stat(file)  # noqa: PTH116 - it may be a descriptor
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return found.st_dev, found.st_ino
+
+
+def identity(file: str | Path | int) -> Identity | None:
+    return (found.st_dev, found.st_ino) if (found := stat(file)) else None
+
+
+def write_whole(path: Path, content: bytes, *, suffix: str = "new", synced: bool = False) -> None:
+    """A reader finds the old content or the new. Writers need a lock, or each its own `suffix`."""
+    draft = path.with_name(f".{path.name.lstrip('.')}.{suffix}")
+    try:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, OWNER_ONLY)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            if synced:
+                file.flush()
+                sync(descriptor)
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
 
 
 def make_folder(folder: Path) -> None:
@@ -67,7 +86,7 @@ def size_limit() -> int:
 
 def require_space(folder: Path, size: int, *, largest_file: int = 0) -> None:
     """Raises the `OSError` that writing `size` more bytes in the folder would end in."""
-    if (free := free_space(folder)) < size and not _fits_all_the_same(folder, size):
+    if (free := free_space(folder)) < size and not _fits_anyway(folder, size):
         raise OSError(errno.ENOSPC, f"the disk is full: {size:,} bytes needed, {free:,} free")
     if (limit := size_limit()) < largest_file:
         raise OSError(
@@ -75,7 +94,7 @@ def require_space(folder: Path, size: int, *, largest_file: int = 0) -> None:
         )
 
 
-def _fits_all_the_same(folder: Path, size: int) -> bool:
+def _fits_anyway(folder: Path, size: int) -> bool:
     """Root may use some of the room that is not listed as free, and some disks list nothing."""
     import tempfile  # slow to import, and seldom needed
 

@@ -5,122 +5,156 @@ no file is left behind for each run. The kernel does not tell one thread from an
 bytes that this process has locked are also kept here.
 """
 
+import errno
 import fcntl
 import hashlib
 import os
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from fsm import Status
+
 from . import common, locks
-from .disk import OWNER_ONLY, identity
-from .locks import EXCLUSIVE, SHARED, Lock, find_lock, has_classic_lock
+from .disk import Identity, identity
+from .forks import Descriptor, descriptors_lock
+from .locks import EXCLUSIVE, SHARED, Lock, is_locked
+
+# A full disk refuses a hold, so that no work starts. It lets these be held, for `prune` to delete.
+_PRUNABLE = Status.DONE, Status.ABORTED
+
+
+class DiskStore(common.Store):
+    """A store whose holds exclude everyone who uses the same lock file."""
+
+    def __init__(self, name: str, lock_file: Path) -> None:
+        self.name, self._lock_file = name, lock_file
+        self._held: dict[str, _LockFile] = {}  # by run id
+
+    @abstractmethod
+    def _reporting(self, doing: str) -> AbstractContextManager[None]:
+        """Raises the medium's errors as `StoreError`."""
+
+    @abstractmethod
+    def _require_room(self, size: int) -> None:
+        """Raises `OSError` if an append of `size` bytes would fail."""
+
+    @abstractmethod
+    def _status(self, run_id: str) -> str | None:
+        """None if there is no such run."""
+
+    def require_room(self, size: int) -> None:
+        with self._reporting("write to"):
+            self._require_room(size)
+
+    @contextmanager
+    def hold(self, run_id: str) -> Iterator[None]:
+        byte = _byte_for(run_id)
+        with self._reporting("write to"):
+            try:
+                self._require_room(0)
+            except OSError as error:
+                if error.errno != errno.ENOSPC or self._status(run_id) not in _PRUNABLE:
+                    raise
+            with descriptors_lock:
+                file = _opened(self._lock_file) or _LockFile(self._lock_file)
+                if not file.take(byte):
+                    raise common.busy(self.name, run_id)
+        self._held[run_id] = file
+        try:
+            yield
+        finally:
+            with descriptors_lock:
+                if file.descriptor.is_open:  # not so in a forked child, which holds nothing
+                    self._held.pop(run_id, None)
+                    file.release(byte)
+
+    def is_held(self, run_id: str) -> bool:
+        """Takes no lock, and needs no permission to write."""
+        path, byte = self._lock_file, _byte_for(run_id)
+        with self._reporting("read"), descriptors_lock:
+            if locks.AVAILABLE:
+                return _probe(path, byte) or _probe(path.parent, _in_folder(path, byte))
+            if file := _opened(path):  # to close another descriptor of it would drop our locks
+                return byte in file.locked or is_locked(file.descriptor.fd, byte)
+            return _probe(path, byte)
+
+    def _check_hold(self, run_id: str) -> None:
+        """Raises `OSError` if the run was held here, and someone else may have it now."""
+        if locks.AVAILABLE:  # these locks cannot be lost
+            return
+        with descriptors_lock:
+            if (file := self._held.get(run_id)) and file.descriptor.is_open:
+                if identity(self._lock_file) != file.descriptor.identity:
+                    raise common.gone(self._lock_file)
+                if not file.lock(_byte_for(run_id)):  # in case it was dropped
+                    raise OSError(f"another driver has taken run {run_id!r}")
 
 
 class _LockFile:
+    """Open while this process has a byte of it locked. Use it under `descriptors_lock`."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
         self.locked: set[int] = set()
-        self._folder = os.open(path.parent, os.O_RDONLY)
+        self._path, self._folder = path, Descriptor(path.parent, os.O_RDONLY)
         try:
-            self._file = os.open(path, os.O_RDWR | os.O_CREAT, OWNER_ONLY)
+            self.descriptor = Descriptor(path, os.O_RDWR | os.O_CREAT)
         except OSError:
-            os.close(self._folder)
+            self._folder.close()
             raise
-        self.identity = identity(self._file)
+        _files[self.descriptor.identity] = self
+
+    def take(self, byte: int) -> bool:
+        """False if anyone has the byte, even this process."""
+        if byte in self.locked:
+            return False
+        self.locked.add(byte)
+        taken = False
+        try:
+            taken = self.lock(byte)
+        finally:
+            if not taken:
+                self.release(byte)
+        return taken
 
     def lock(self, byte: int) -> bool:
         """False if another process has the byte."""
         try:
             if not locks.AVAILABLE:
-                fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+                fcntl.lockf(self.descriptor.fd, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
                 return True
-            Lock(self._file, EXCLUSIVE, byte).take()
+            Lock(self.descriptor.fd, EXCLUSIVE, byte).take()
         except (BlockingIOError, PermissionError):
             return False
         # A second lock, on the folder, keeps the run ours if the file is deleted and made anew.
         # A folder takes only shared locks, so we look for another's after taking our own.
-        Lock(self._folder, SHARED, _in_folder(self.path, byte)).take()
-        if find_lock(self._folder, _in_folder(self.path, byte)) is not None:
-            self.unlock(byte)
-            return False
-        return True
+        Lock(self._folder.fd, SHARED, _in_folder(self._path, byte)).take()
+        return not is_locked(self._folder.fd, _in_folder(self._path, byte))
 
-    def is_locked(self, byte: int) -> bool:
-        return byte in self.locked or has_classic_lock(self._file, byte)
-
-    def unlock(self, byte: int) -> None:
+    def release(self, byte: int) -> None:
         if locks.AVAILABLE:
-            Lock(self._folder, SHARED, _in_folder(self.path, byte)).release()
-            Lock(self._file, EXCLUSIVE, byte).release()
+            Lock(self._folder.fd, SHARED, _in_folder(self._path, byte)).release()
+            Lock(self.descriptor.fd, EXCLUSIVE, byte).release()
         else:
-            fcntl.lockf(self._file, fcntl.LOCK_UN, 1, byte)
-
-    def close(self) -> None:
-        os.close(self._folder)
-        os.close(self._file)
-
-
-_mutex = threading.RLock()  # re-entrant, as the garbage collector may end an abandoned hold
-_open: set[_LockFile] = set()
+            fcntl.lockf(self.descriptor.fd, fcntl.LOCK_UN, 1, byte)
+        self.locked.remove(byte)
+        if not self.locked:
+            _files.pop(self.descriptor.identity, None)
+            self._folder.close()
+            self.descriptor.close()
 
 
-class Holds:
-    """The holds of one open store, against everyone who uses the lock file at `path`."""
+_files: dict[Identity | None, _LockFile] = {}
 
-    def __init__(self, store: str, path: Path) -> None:
-        self._store = store
-        self._path = path
-        self._held: dict[str, _LockFile] = {}
 
-    @contextmanager
-    def hold(self, run_id: str) -> Iterator[None]:
-        byte = _byte_for(run_id)
-        try:
-            file = _take(self._path, byte)
-        except OSError as error:
-            raise common.trouble(self._store, "write to", error) from error
-        if file is None:
-            raise common.busy(self._store, run_id)
-        self._held[run_id] = file
-        try:
-            yield
-        finally:
-            with _mutex:
-                if file in _open:  # not so in a forked child, which holds nothing
-                    self._held.pop(run_id, None)
-                    file.unlock(byte)
-                    file.locked.remove(byte)
-                    _close_if_idle(file)
-
-    def is_held(self, run_id: str) -> bool:
-        """Takes no lock, and needs no permission to write."""
-        try:
-            with _mutex:
-                return _is_locked(self._path, _byte_for(run_id))
-        except OSError as error:
-            raise common.trouble(self._store, "read", error) from error
-
-    def runs(self) -> list[str]:
-        return list(self._held)
-
-    def check(self, run_id: str) -> None:
-        """Raises `OSError` if the run was held here, and someone else may have it now."""
-        if locks.AVAILABLE:  # these cannot be lost
-            return
-        with _mutex:
-            file = self._held.get(run_id)
-            if file is None or file not in _open:
-                return
-            if identity(self._path) != file.identity:
-                raise common.gone(self._path)
-            if not file.lock(_byte_for(run_id)):  # in case it was dropped
-                raise OSError(f"another driver has taken run {run_id!r}")
+def _opened(path: Path) -> _LockFile | None:
+    file = _files.get(identity(path))
+    return file if file and file.descriptor.is_open else None
 
 
 def _byte_for(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:7])
+    return int.from_bytes(hashlib.sha256(common.as_bytes(name)).digest()[:7])
 
 
 def _in_folder(path: Path, byte: int) -> int:
@@ -128,23 +162,7 @@ def _in_folder(path: Path, byte: int) -> int:
     return byte ^ _byte_for(path.name)
 
 
-def _opened(path: Path) -> _LockFile | None:
-    current = identity(path)
-    return next((file for file in list(_open) if file.identity == current), None)
-
-
-def _is_locked(path: Path, byte: int) -> bool:
-    if locks.AVAILABLE:
-        places = (path, byte), (path.parent, _in_folder(path, byte))
-        return any(
-            _look(place, at, lambda *where: find_lock(*where) is not None) for place, at in places
-        )
-    if file := _opened(path):  # to close another descriptor of it would drop our locks
-        return file.is_locked(byte)
-    return _look(path, byte, has_classic_lock)
-
-
-def _look(path: Path, byte: int, is_locked: Callable[[int, int], bool]) -> bool:
+def _probe(path: Path, byte: int) -> bool:
     with suppress(FileNotFoundError):
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -152,37 +170,3 @@ def _look(path: Path, byte: int, is_locked: Callable[[int, int], bool]) -> bool:
         finally:
             os.close(descriptor)
     return False
-
-
-def _take(path: Path, byte: int) -> _LockFile | None:
-    with _mutex:
-        file = _opened(path)
-        if file is None or file not in _open:
-            _open.add(file := _LockFile(path))
-        if byte in file.locked:
-            return None
-        file.locked.add(byte)
-        taken = False
-        try:
-            taken = file.lock(byte)
-        finally:
-            if not taken:
-                file.locked.remove(byte)
-                _close_if_idle(file)
-        return file if taken else None
-
-
-def _close_if_idle(file: _LockFile) -> None:
-    if not file.locked:
-        _open.remove(file)
-        file.close()
-
-
-def _disown() -> None:
-    """In a forked child: its copies of the descriptors would keep a dead parent's holds alive."""
-    while _open:
-        _open.pop().close()
-    _mutex.release()
-
-
-os.register_at_fork(before=_mutex.acquire, after_in_parent=_mutex.release, after_in_child=_disown)

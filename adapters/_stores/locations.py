@@ -2,7 +2,7 @@
 
 import re
 
-from fsm.host import redact
+from fsm.ports.handle import redact
 
 _URL_PASSWORD = re.compile(r"(://[^:/@]*):[^/]*(?=@)")
 _QUERY_PASSWORD = re.compile(r"(?<=[?&])(?:ssl)?password=[^&]*&?", re.IGNORECASE)

@@ -31,18 +31,18 @@ class Lock:
 
 def find_lock(descriptor: int, start: int, length: int = 1) -> int | None:
     """The first byte of a lock that someone else has in the range, if anyone has."""
-    answer = fcntl.fcntl(descriptor, _GET, _request(EXCLUSIVE, start, length))
+    command = _GET if AVAILABLE else fcntl.F_GETLK
+    answer = fcntl.fcntl(descriptor, command, _request(EXCLUSIVE, start, length))
     kind, _, found, _, _ = _FLOCK.unpack(answer)
     return None if kind == _UNLOCKED else int(found)
 
 
-def has_classic_lock(descriptor: int, byte: int) -> bool:
-    """On any system: whether another process has the byte."""
+def is_locked(descriptor: int, byte: int) -> bool:
+    """Whether another descriptor has the byte or, with classic locks, another process."""
     if sys.platform == "darwin" or "bsd" in sys.platform:
         answer = fcntl.fcntl(descriptor, fcntl.F_GETLK, _BSD_FLOCK.pack(byte, 1, 0, EXCLUSIVE, 0))
         return bool(_BSD_FLOCK.unpack(answer)[3] != _UNLOCKED)
-    answer = fcntl.fcntl(descriptor, fcntl.F_GETLK, _request(EXCLUSIVE, byte, 1))
-    return bool(_FLOCK.unpack(answer)[0] != _UNLOCKED)
+    return find_lock(descriptor, byte) is not None
 
 
 def _request(kind: int, start: int, length: int) -> bytes:

@@ -5,23 +5,21 @@ prepared, so the server plans each append afresh. A forked child makes its own c
 none of its parent's holds.
 """
 
-import json
-import os
-import weakref
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
-from fsm import Repository, RunSummary, StoreError
-from fsm.host import Query
+from fsm import RunSummary
 
-from . import common, postgres_records, rows
+from . import common, sql
 from .locations import without_password
+from .migration import upgrade_postgres
 from .postgres_connection import DURABLE, Connection, Server
 from .postgres_holds import STILL_HELD, Holds
-from .postgres_schema import Schema
+from .postgres_schema import FORMAT, find_or_make, format_of
 
 # A write changes nothing unless `allowed` has a row, and names the run that it changed in `run`.
 _WRITE = f"""WITH allowed AS ({{allowed}}), {{change}}
@@ -30,109 +28,127 @@ _ADD_EVENTS = """, added AS (
     INSERT INTO {schema}.fsm_log SELECT id, %(expected)s + number, event
     FROM run, unnest(%(events)b::text[]) WITH ORDINALITY AS batch (event, number)
 )"""
-_COLUMNS = *rows.FIELDS, *rows.DETAILS
 _START = f"""run AS (
-    INSERT INTO {{schema}}.fsm_summaries ({", ".join(_COLUMNS)})
-    SELECT {", ".join(f"%({name})s" for name in _COLUMNS)} FROM allowed
+    INSERT INTO {{schema}}.fsm_summaries ({", ".join(sql.COLUMNS)})
+    SELECT {", ".join(f"%({name})s" for name in sql.COLUMNS)} FROM allowed
     ON CONFLICT (run_id) DO NOTHING RETURNING id
 ){_ADD_EVENTS}"""
 _ADVANCE = f"""run AS (
-    UPDATE {{schema}}.fsm_summaries SET {rows.setting(_COLUMNS[1:], "%({})s")}
+    UPDATE {{schema}}.fsm_summaries SET {sql.setting(sql.COLUMNS[1:], "%({})s")}
     WHERE run_id = %(run_id)s AND version = %(expected)s AND EXISTS (TABLE allowed) RETURNING id
 ){_ADD_EVENTS}"""
-_SAVE_DETAILS = f"""UPDATE {{schema}}.fsm_summaries AS old
-    SET {rows.setting(rows.DETAILS, "new.{}")}
-    FROM json_populate_recordset(NULL::{{schema}}.fsm_summaries, %s) AS new
-    WHERE (old.run_id, old.version, old.started) = (new.run_id, new.version, new.started)"""
 _DELETE = """run AS (
     DELETE FROM {schema}.fsm_summaries
     WHERE run_id = %(run_id)s AND EXISTS (TABLE allowed) RETURNING id
 )"""
 _READ = """SELECT version, seq, event FROM {schema}.fsm_summaries
     LEFT JOIN {schema}.fsm_log ON run = id AND seq > %s WHERE run_id = %s ORDER BY seq"""
-_LIST = f"SELECT {', '.join(rows.FIELDS)} FROM {{schema}}.fsm_summaries"
+
+# No lock on a record is kept between statements, so none can be left behind. Each write gives it a
+# new random stamp, and takes effect only if the stamp is still the one that was read.
+_RECORDS = "SELECT name, content FROM {schema}.fsm_records"
+_RECORD = "SELECT content, stamp FROM {schema}.fsm_records WHERE name = %(name)s"
+_UNSYNCED = "RETURNING set_config('synchronous_commit', 'off', true)"
+_AS_READ = f"WHERE name = %(name)s AND stamp = %(read)s {_UNSYNCED}"
+_ADD = f"""INSERT INTO {{schema}}.fsm_records VALUES (%(name)s, %(content)s, %(stamp)s)
+    ON CONFLICT DO NOTHING {_UNSYNCED}"""
+_REPLACE = f"UPDATE {{schema}}.fsm_records SET content = %(content)s, stamp = %(stamp)s {_AS_READ}"
+_REMOVE = f"DELETE FROM {{schema}}.fsm_records {_AS_READ}"
 
 
-class PostgresStore(Repository):
+class PostgresStore(sql.SqlStore):
+    _placeholder, _stale = "%s", "stale"
+
     def __init__(self, url: str, *, create: bool) -> None:
         self._server = Server(url)
-        self._name, self.public_location = self._server.name, without_password(url)
+        self.name, self.public_location = self._server.name, without_password(url)
         try:
-            self._schema = Schema(self._server, create=create)
+            opening = partial(find_or_make, self._server, create=create)
+            self._known_format = self._server.call("open", opening)
         except BaseException:
             self._server.close()
             raise
-        self._holds = Holds(self._server, self._schema)
-        _stores.add(self)
-
-    def __repr__(self) -> str:
-        return f"<store {self._name}>"
+        self._holds = Holds(self._server)
 
     def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
         common.check_batch(summary, events, expected)
         run_id, batch = summary.run_id, [*events]
-        values = rows.row_of(summary) | {"expected": expected, "events": batch}
-        self._schema.upgrade()
+        values = sql.row_of(summary) | {"expected": expected, "events": batch}
+        self._upgrade()
 
         def landed(db: Connection) -> bool:
-            found = db.execute(self._schema.qualify(_READ), (expected, run_id)).fetchall()
+            found = db.rows(_READ, [expected, run_id])
             return bool(found) and [event for _, _, event in found[: len(batch)]] == batch
 
         if not self._write(_ADVANCE if expected else _START, values, landed):
-            raise common.conflict(self._name, run_id, expected)
+            raise common.conflict(self.name, run_id, expected)
 
     def read(self, run_id: str, *, after: int = 0) -> Sequence[str]:
-        log = self._select(_READ, after, run_id)
-        if not log:
-            raise common.not_found(self._name, run_id)
+        if not (log := self._server.rows("read", _READ, [after, run_id])):
+            raise common.not_found(self.name, run_id)
         found = {seq: event for _, seq, event in log if seq is not None}
-        common.check_complete(self._name, run_id, [*found], after, log[0][0])
+        common.check_complete(self.name, run_id, [*found], after, log[0][0])
         return [*found.values()]
-
-    def list(self) -> Sequence[RunSummary]:
-        return self.select_runs()
 
     def delete(self, run_id: str) -> None:
         if not self._write(_DELETE, {"run_id": run_id}, landed=lambda _: True):
-            raise common.not_found(self._name, run_id)
+            raise common.not_found(self.name, run_id)
 
     def hold(self, run_id: str) -> AbstractContextManager[Future[None]]:
+        self._upgrade()
         return self._holds.hold(run_id)
 
     def is_held(self, run_id: str) -> bool:
-        return self._holds.is_held(run_id)
+        return self._format() > 1 and self._holds.is_held(run_id)  # 1 had no leases
 
     def shared_records(self) -> Mapping[str, str]:
-        return postgres_records.read(self._server, self._schema)
+        found = self._server.rows("read", _RECORDS) if self._format() == FORMAT else []
+        return {common.as_text(name): common.as_text(content) for name, content in found}
 
     def update_record(self, name: str, change: Callable[[str | None], str | None]) -> None:
-        postgres_records.update(self._server, self._schema, name, change)
+        values = {"name": common.as_bytes(name), "stamp": uuid.uuid4().hex}
+
+        def update(db: Connection) -> None:
+            while True:
+                [(content, stamp)] = db.rows(_RECORD, values) or [(None, None)]
+                if stamp == values["stamp"]:  # it landed, and the connection broke before we heard
+                    return
+                old = None if content is None else common.as_text(content)
+                if (new := change(old)) == old:
+                    return
+                statement = _REMOVE if new is None else _ADD if old is None else _REPLACE
+                if db.rows(
+                    statement, values | {"read": stamp, "content": common.as_bytes(new or "")}
+                ):
+                    return
+
+        self._upgrade()
+        self._server.call("write to", update)
 
     def close(self) -> None:
         self._holds.close()
         self._server.close()
 
-    def select_runs(self, **filters: Any) -> Sequence[RunSummary]:
-        query = Query(**filters)
-        is_current = self._schema.is_current()
-        statement, values = rows.selecting(query, rows.POSTGRES) if is_current else (_LIST, [])
-        found = self._select(statement, *values)
-        return query.pick(
-            rows.summaries(
-                self._name, found, partial(common.with_details, self), self._save_details
-            )
-        )
+    def _format(self) -> int:
+        """Another process may have upgraded the store since we last looked."""
+        if self._known_format < FORMAT:
+            self._known_format = self._server.call("read", format_of)
+        return self._known_format
 
-    def _save_details(self, derived: Sequence[dict[str, Any]]) -> None:
-        """A role that may only read still gets its listing, by reading those logs each time."""
-        statement, batch = self._schema.qualify(_SAVE_DETAILS), json.dumps(derived)
-        with suppress(StoreError):
-            if self._schema.is_current():
-                self._server.call("write to", lambda db: db.execute(statement, (batch,)))
+    def _upgrade(self) -> None:
+        if self._known_format < FORMAT:
+            self._server.call("upgrade", upgrade_postgres)
+            self._known_format = FORMAT
 
-    def _select(self, query: str, *values: object) -> Sequence[tuple[Any, ...]]:
-        query = self._schema.qualify(query)
-        return self._server.call("read", lambda db: db.execute(query, values).fetchall())
+    def _has_detail_columns(self) -> bool:
+        return self._format() == FORMAT
+
+    def _select(self, selection: sql.Selection) -> Iterable[Sequence[Any]]:
+        select, where, values, order, limit = selection
+        statement = f"SELECT {select} FROM {{schema}}.fsm_summaries WHERE {where}"
+        if limit is not None:
+            statement += f" ORDER BY {order} LIMIT {limit:d}"
+        return self._server.rows("read", statement, values)
 
     def _write(
         self, change: str, values: dict[str, Any], landed: Callable[[Connection], bool]
@@ -147,27 +163,15 @@ class PostgresStore(Repository):
                 raise self._holds.lose(hold)
             values = values | {"lock": hold.lock, "token": hold.token}
         allowed = STILL_HELD if hold else "SELECT"
-        statement = self._schema.qualify(_WRITE.format(allowed=allowed, change=change))
+        statement = _WRITE.format(allowed=allowed, change=change)
         sent_on: set[Connection] = set()
 
         def write(db: Connection) -> tuple[bool, bool]:
             sent_on.add(db)
-            [(was_allowed, changed, _)] = db.execute(statement, values)
+            [(was_allowed, changed, _)] = db.rows(statement, values)
             return was_allowed, changed or (len(sent_on) > 1 and landed(db))
 
         was_allowed, changed = self._server.call("write to", write)
         if hold and not was_allowed:
             raise self._holds.lose(hold)
         return changed
-
-
-_stores: weakref.WeakSet[PostgresStore] = weakref.WeakSet()
-
-
-def _leave_all_to_the_parent() -> None:
-    for store in _stores:
-        store._server.leave_to_the_parent()
-        store._holds.forget_all()
-
-
-os.register_at_fork(after_in_child=_leave_all_to_the_parent)

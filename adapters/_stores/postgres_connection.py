@@ -7,7 +7,7 @@ import os
 import select
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -20,10 +20,13 @@ from psycopg.waiting import Wait
 from fsm import DefinitionError
 
 from .common import trouble
+from .forks import ForkAware
 
 _T = TypeVar("_T")
+Values = Sequence[object] | Mapping[str, object]
+Rows = list[tuple[Any, ...]]
 
-PATIENCE = 15.0  # seconds that callers wait out an outage, together: enough for a restart
+TIMEOUT = 15.0  # seconds that callers wait out an outage, together: enough for a restart
 ONE_TRY = 1.0  # seconds that a caller still gets after that
 _PAUSE = 0.05  # seconds between tries
 
@@ -52,7 +55,7 @@ _LIMIT_LOCK_WAITS = """SELECT set_config('lock_timeout', '20s', false)
 class _Outage:
     """What callers have met since the server last answered. Times are on the monotonic clock."""
 
-    patience_ends: float
+    give_up_at: float
     last_failure: float
     cause: str
     silent: bool  # the last try used up all its time
@@ -68,6 +71,13 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
 
     deadline = float("inf")  # on the monotonic clock; put off while data flows
     hard_deadline = float("inf")  # never put off
+    store = schema = ""  # the store's name, and its schema's, quoted
+
+    def rows(self, statement: str, values: Values = (), *, prepare: bool | None = None) -> Rows:
+        """Fills in `{schema}`, since behind a pooler other clients may change the search path."""
+        statement = statement.format(schema=self.schema.replace("%", "%%"))
+        cursor = self.execute(statement, values, prepare=prepare)
+        return cursor.fetchall() if cursor.description else []
 
     def wait(self, gen: Generator[Any, Any, _T], *_: Any, **__: Any) -> _T:
         """psycopg does its I/O through this. `gen` yields whenever it needs the socket."""
@@ -77,7 +87,7 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
             while True:
                 poller.register(self.fileno(), _POLL_FOR[wanted])
                 left = min(self.deadline, self.hard_deadline) - time.monotonic()
-                if not poller.poll(1000 * min(max(left, 0), PATIENCE)):
+                if not poller.poll(1000 * min(max(left, 0), TIMEOUT)):
                     self.close()
                     raise _NoAnswer
                 self.deadline = max(self.deadline, time.monotonic() + ONE_TRY)
@@ -87,17 +97,19 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
             return result
 
 
-class Server:
-    """Runs operations on one connection, in turn. In an outage they share one deadline."""
+class Server(ForkAware):
+    """Runs operations on one connection, one at a time. In an outage they share one deadline."""
 
     def __init__(self, url: str) -> None:
         self.options = _parse(url)
         self.name = _name(self.options)
+        self.schema = ""  # set once the store has found it
         self._closed = False
         self._start_afresh()
+        self.watch_forks()
 
     def _start_afresh(self) -> None:
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
         self._db: Connection | None = None
         self._connecting: Future[Connection] | None = None
         self._outage: _Outage | None = None
@@ -110,34 +122,40 @@ class Server:
         `within` also bounds the wait for other callers, in seconds.
         """
         limit = float("inf") if within is None else time.monotonic() + within
-        if not self._turn.acquire(timeout=-1 if within is None else within):
+        if not self._mutex.acquire(timeout=-1 if within is None else within):
             raise trouble(self.name, doing, _NoAnswer())
         try:
-            return self._persist(doing, operation, limit)
+            return self._retry(doing, operation, limit)
         finally:
-            self._turn.release()
+            self._mutex.release()
+
+    def rows(self, doing: str, statement: str, values: Values = ()) -> Rows:
+        """As `call`, for one statement."""
+        return self.call(doing, lambda db: db.rows(statement, values))
 
     def close(self) -> None:
         self._closed = True
-        with self._turn:
+        with self._mutex:
             if self._db:
                 self._db.close()
             if self._connecting:
                 self._connecting.add_done_callback(_discard)
 
-    def leave_to_the_parent(self) -> None:
-        """In a forked child: drops its copy of the socket, and sends nothing on it."""
-        if self._db and not self._db.closed:
-            os.close(self._db.fileno())  # psycopg leaves alone a connection of another process
-        self._start_afresh()
+    def after_fork(self, *, in_child: bool) -> None:
+        """The child drops its copy of the socket, and sends nothing on it."""
+        if in_child:
+            if self._db and not self._db.closed:
+                os.close(self._db.fileno())  # psycopg leaves alone a connection of another process
+            self._start_afresh()
 
-    def _persist(self, doing: str, operation: Callable[[Connection], _T], limit: float) -> _T:
-        patience_ends = self._patience(doing)
+    def _retry(self, doing: str, operation: Callable[[Connection], _T], limit: float) -> _T:
+        give_up_at = self._give_up_at(doing)
         while not self._closed:
-            db, deadline = None, max(patience_ends, time.monotonic() + ONE_TRY)
+            db, deadline = None, max(give_up_at, time.monotonic() + ONE_TRY)
             try:
                 db = self._connected(min(deadline, limit))
                 db.deadline, db.hard_deadline = deadline, limit
+                db.store, db.schema = self.name, self.schema
                 self._outage = None
                 return operation(db)
             except psycopg.Error as error:
@@ -151,23 +169,23 @@ class Server:
             if db and code.startswith(_BROKEN):
                 db.close()
             if db is None or db.closed:
-                self._outage = _Outage(patience_ends, now, cause, silent=now >= deadline)
+                self._outage = _Outage(give_up_at, now, cause, silent=now >= deadline)
             elif code not in _LOST_A_RACE:
                 raise trouble(self.name, doing, cause)
             # A first connection is tried once, so that a wrong URL is reported at once.
-            if self._db is None or now + 2 * _PAUSE >= min(patience_ends, limit):
+            if self._db is None or now + 2 * _PAUSE >= min(give_up_at, limit):
                 raise trouble(self.name, doing, cause)
             time.sleep(_PAUSE)
         raise trouble(self.name, doing, "it is closed")
 
-    def _patience(self, doing: str) -> float:
+    def _give_up_at(self, doing: str) -> float:
         """Until when this caller may keep trying."""
         now, outage = time.monotonic(), self._outage
-        if outage is None or now > outage.last_failure + PATIENCE:
-            return now + PATIENCE
+        if outage is None or now > outage.last_failure + TIMEOUT:
+            return now + TIMEOUT
         if outage.silent and now < outage.last_failure + ONE_TRY:
             raise trouble(self.name, doing, outage.cause)  # or a queue would wait one by one
-        return outage.patience_ends
+        return outage.give_up_at
 
     def _connected(self, deadline: float) -> Connection:
         """Connects in a thread, since looking up a name or trying several hosts has no deadline."""
@@ -193,7 +211,7 @@ def _connect(options: dict[str, Any], outcome: Future[Connection]) -> None:
     db = None
     try:
         db = Connection.connect(autocommit=True, prepare_threshold=None, **options)
-        db.deadline = time.monotonic() + PATIENCE
+        db.deadline = time.monotonic() + TIMEOUT
         # A pooler makes up the process id that it announces. With no pooler, the session is ours.
         if db.execute("SELECT pg_backend_pid()").fetchone() == (db.info.backend_pid,):
             db.execute(_LIMIT_LOCK_WAITS)

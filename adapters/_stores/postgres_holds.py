@@ -28,8 +28,8 @@ from attrs import Factory, define
 from fsm import RunBusyError, StoreError
 
 from . import common
+from .forks import ForkAware
 from .postgres_connection import DURABLE, Connection, Server
-from .postgres_schema import Schema
 
 # In seconds. A holder stops by GIVE_UP_AFTER + 2 * RENEW_EVERY; the rest is for its work to end.
 RENEW_EVERY = 2.0
@@ -49,8 +49,7 @@ _RENEW = f"""WITH renewed AS (
     UPDATE {{schema}}.fsm_holds SET expires = {_EXPIRY}
     WHERE holder = ANY(string_to_array(%(tokens)s, ' ')) RETURNING holder
 ) SELECT coalesce(string_agg(holder, ' '), ''), {DURABLE} FROM renewed"""
-_RELEASE = "DELETE FROM {schema}.fsm_holds WHERE lock = %s AND holder = %s"
-_RELEASE_ALL = "DELETE FROM {schema}.fsm_holds WHERE holder = ANY(%s)"
+_RELEASE = "DELETE FROM {schema}.fsm_holds WHERE lock = ANY(%s::bigint[]) AND holder = ANY(%s)"
 # For a write to include. Its row lock delays an eviction until the commit, but not a renewal.
 STILL_HELD = """SELECT FROM {schema}.fsm_holds
     WHERE lock = %(lock)s AND holder = %(token)s FOR KEY SHARE"""
@@ -71,25 +70,25 @@ class Hold:
         return _lock_for(self.run_id)
 
 
-class Holds:
+class Holds(ForkAware):
     """The runs that one open store holds."""
 
-    def __init__(self, server: Server, schema: Schema) -> None:
-        self._server, self._schema = server, schema
-        self.forget_all()
-
-    def forget_all(self) -> None:
-        """Starts with no holds, as a forked child must: its parent's are not its to free."""
+    def __init__(self, server: Server) -> None:
+        self._server = server
         self._mutex = threading.Lock()
         self._held: dict[str, Hold] = {}
         self._renewing = False
+        self.watch_forks()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:  # its parent's holds are not its to use or free
+            self._mutex, self._held, self._renewing = threading.Lock(), {}, False
 
     def of(self, run_id: str) -> Hold | None:
         return self._held.get(run_id)
 
     @contextmanager
     def hold(self, run_id: str) -> Iterator[Future[None]]:
-        self._schema.upgrade()
         hold = Hold(run_id)
         hold.lost.set_running_or_notify_cancel()  # so that no waiter can cancel it
         try:
@@ -102,22 +101,18 @@ class Holds:
             self._keep(hold)
             yield hold.lost
         finally:
-            self._release(hold)
+            if self.of(run_id) is hold:  # not after a fork, or a close
+                self._release([hold])
 
     def is_held(self, run_id: str) -> bool:
         """By the rule that `hold` goes by."""
-        if self._schema.format() == 1:
-            return self._server.call(
-                "read", lambda db: self._schema.is_held_in_format_1(db, run_id)
-            )
         if run_id in self._held:
             return True
-        query, lock = self._schema.qualify(_HOLDER), _lock_for(run_id)
-        holders = self._server.call("read", lambda db: db.execute(query, (lock,)).fetchall())
+        holders = self._server.rows("read", _HOLDER, [_lock_for(run_id)])
         return any(left > 0 and not _is_gone(*holder) for *holder, left in holders)
 
     def lose(self, hold: Hold, why: object = "another driver took it over") -> StoreError:
-        """Tells the driver to stop. Returns an error to raise, with the first reason given."""
+        """Stops the driver. Returns an error to raise, with the first reason given."""
         error = StoreError(f"lost the hold on run {hold.run_id!r} in {self._server.name}: {why}")
         if self.of(hold.run_id) is hold:
             try:
@@ -127,17 +122,13 @@ class Holds:
         return error
 
     def close(self) -> None:
-        holds = [*self._held.values()]
-        for hold in holds:
-            self.lose(hold, "the store was closed")
-        self._held.clear()
-        if tokens := [hold.token for hold in holds]:
-            release = self._schema.qualify(_RELEASE_ALL)
-            with _or_abandon(*tokens):
-                self._server.call("write to", lambda db: db.execute(release, (tokens,)))
+        if holds := [*self._held.values()]:
+            for hold in holds:
+                self.lose(hold, "the store was closed")
+            self._release(holds)
 
     def _take(self, db: Connection, hold: Hold) -> None:
-        name, qualify = self._server.name, self._schema.qualify
+        name = self._server.name
         if hold.run_id in self._held:
             raise common.busy(name, hold.run_id)
         if len(self._held) >= MAX_HOLDS:
@@ -146,8 +137,8 @@ class Holds:
         hold.renewed_at = hold.renewed_at or time.monotonic()  # an earlier try may have landed
         here = _this_machine()
         row = {"lock": hold.lock, "token": hold.token, "machine": here, "pid": os.getpid()}
-        while not db.execute(qualify(_TAKE), row | {"lease": LEASE}).fetchone():
-            for token, machine, pid, left in db.execute(qualify(_HOLDER), (hold.lock,)).fetchall():
+        while not db.rows(_TAKE, row | {"lease": LEASE}):
+            for token, machine, pid, left in db.rows(_HOLDER, [hold.lock]):
                 if token == hold.token:
                     return
                 gone = _is_gone(token, machine, pid)
@@ -157,7 +148,7 @@ class Holds:
                         f"{common.busy(name, hold.run_id)} (process {pid}{host}). "
                         f"If that driver has died, the run is free in {math.ceil(left)} s"
                     )
-                db.execute(qualify(_EVICT), (hold.lock, token, gone))
+                db.rows(_EVICT, [hold.lock, token, gone])
                 _abandoned.discard(token)
 
     def _keep(self, hold: Hold) -> None:
@@ -167,14 +158,15 @@ class Holds:
                 threading.Thread(target=self._renew_all, name="fsm-leases", daemon=True).start()
                 self._renewing = True
 
-    def _release(self, hold: Hold) -> None:
-        if self.of(hold.run_id) is hold:  # not in a forked child, nor once the store is closed
+    def _release(self, holds: list[Hold]) -> None:
+        """Never fails: a row that cannot be deleted expires."""
+        for hold in holds:
             self._held.pop(hold.run_id, None)
-            release = self._schema.qualify(_RELEASE)
-            with _or_abandon(hold.token):
-                self._server.call(
-                    "write to", lambda db: db.execute(release, (hold.lock, hold.token))
-                )
+        tokens = [hold.token for hold in holds]
+        try:
+            self._server.rows("write to", _RELEASE, [[hold.lock for hold in holds], tokens])
+        except StoreError:
+            _abandoned.update(tokens)
 
     def _renew_all(self) -> None:
         """The renewing thread, which ends when nothing is held."""
@@ -194,7 +186,7 @@ class Holds:
 
         def renew(db: Connection) -> set[str]:
             # Planned afresh: only then does the server look the tokens up in a hash table.
-            [(tokens, _)] = db.execute(self._schema.qualify(_RENEW), values, prepare=False)
+            [(tokens, _)] = db.rows(_RENEW, values, prepare=False)
             return set(tokens.split())
 
         time_left = min(hold.renewed_at for hold in holds) + GIVE_UP_AFTER - began
@@ -211,15 +203,6 @@ class Holds:
                 hold.renewed_at = began
             else:
                 self.lose(hold)
-
-
-@contextmanager
-def _or_abandon(*tokens: str) -> Iterator[None]:
-    """Releasing never fails: a row that cannot be deleted expires."""
-    try:
-        yield
-    except StoreError:
-        _abandoned.update(tokens)
 
 
 def _lock_for(name: str) -> int:

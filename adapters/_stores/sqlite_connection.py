@@ -1,6 +1,6 @@
 """A connection to a SQLite file that stays safe whatever else its process does.
 
-* Opening, closing and each transaction take a turn from a `Guard`, whose locks cannot be lost.
+* Opening, closing and each transaction take a lock from a `Guard`, which cannot be lost.
 * No connection crosses a `fork`: SQLite would believe that the child has its parent's locks. All
   are closed just before, and parent and child each open their own when they next need one.
 * Each transaction checks that the files are still in place. If not, all later use fails.
@@ -10,97 +10,87 @@ import errno
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from weakref import WeakSet
+
+from sqlite_utils import Database
 
 from . import common
 from .disk import identity, require_space
+from .forks import ForkAware
 from .sqlite_files import Files
-from .sqlite_guard import CHECKPOINTED, INDEX_SIZE, Guard, Turn, guard_for
+from .sqlite_guard import CHECKPOINTED, INDEX_SIZE, Guard, guard_for, wait_for
 
-_PATIENCE = 60.0  # seconds to wait for another writer
-_PATIENCE_TO_CLOSE = 2.0
+_TIMEOUT = 60.0  # seconds to wait for another writer
+_TIMEOUT_TO_CLOSE = 2.0
 _FIRST_READ = "PRAGMA schema_version"  # SQLite opens the WAL only when it reads
 _SETTINGS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON; -- on macOS, a plain fsync leaves the commit in the drive's cache
     PRAGMA wal_autocheckpoint = 100; -- a short WAL is written over in place, which syncs faster
+    PRAGMA secure_delete = ON;
+    PRAGMA temp_store = MEMORY; -- or the savepoints of sqlite-utils would need room on a disk
 """
 
 
-class Connection:
-    """`vet` raises for a database that must be left untouched. Threads take turns."""
+class Connection(ForkAware):
+    """`vet` raises for a database that must be left untouched. One thread uses it at a time."""
 
-    def __init__(self, path: Path, vet: Callable[[sqlite3.Connection], object]) -> None:
+    def __init__(self, path: Path, vet: Callable[[Database], object]) -> None:
         self.writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
-        self._path, self._files = path, Files(path)
+        self.path, self._files = path, Files(path)
         self._vet = vet
         self._mutex = threading.RLock()
-        self._open: tuple[sqlite3.Connection, Guard] | None = None
+        self._open: tuple[Database, Guard] | None = None
         self._last_seen: tuple[bytes | None, int] = None, 0  # the WAL's state, the file's mtime
         self._sample: object = None  # of the file, as of that mtime
         self._overwritten = False
         self._ended: str | None = None  # why it can be used no more
-        with registering:
-            _connections.add(self)
+        self.watch_forks()
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
+    def reading(self) -> Iterator[Database]:
         """One read transaction. It needs neither permission to write nor room on the disk."""
         with self._mutex, ExitStack() as stack:
             stack.callback(self._disconnect_if_ended)
             db = self._reader(stack)
             self._check_files()
-            db.execute("BEGIN")
+            db.begin()
             stack.callback(db.rollback)
             yield db
 
     @contextmanager
-    def writing(self, *, transaction: bool = True) -> Iterator[sqlite3.Connection]:
-        """The turn to write: one transaction, unless the statements cannot run inside one."""
-        with self._mutex:
+    def writing(self, *, transaction: bool = True, synced: bool = True) -> Iterator[Database]:
+        """The lock to write, and one transaction, unless the statements cannot run inside one.
+
+        A power cut may undo a commit that is not `synced`, until a later one is. It harms no other.
+        """
+        with self._mutex, ExitStack() as stack:
+            stack.callback(self._disconnect_if_ended)
             db, guard = self._open or self._connect()
+            stack.enter_context(guard.locked("write", _TIMEOUT))
+            if not synced:
+                db.execute("PRAGMA synchronous = NORMAL")
+                stack.callback(db.execute, "PRAGMA synchronous = FULL")
+            stack.callback(db.rollback)  # does nothing after a commit
             try:
-                guard.take("write", _PATIENCE)
-                try:
-                    if transaction:
-                        db.execute("BEGIN IMMEDIATE")  # a deferred one could not wait to write
-                finally:  # after any wait; and lost files are the cause of any error above
-                    written = self._check_before_writing(guard)
-                yield db
                 if transaction:
-                    db.execute("COMMIT")
-                state = guard.wal_state()
-                if not transaction or (state and state[CHECKPOINTED] != bytes(4)):
-                    written = self._check_files()  # our own checkpoint may have written to it
-                    self._sample = guard.sample()
-                self._last_seen = state, written
-            finally:
-                try:
-                    db.rollback()  # does nothing after a commit
-                finally:
-                    guard.give_back("write")
-                self._disconnect_if_ended()
+                    db.execute("BEGIN IMMEDIATE")  # a deferred one could not wait to write
+            finally:  # after any wait; and lost files are the cause of any error above
+                written = self._check_before_writing(guard)
+            yield db
+            if transaction:
+                db.execute("COMMIT")
+            state = guard.wal_state()
+            if not transaction or (state and state[CHECKPOINTED] != bytes(4)):
+                written = self._check_files()  # our own checkpoint may have written to it
+                self._sample = guard.sample()
+            self._last_seen = state, written
 
-    @contextmanager
-    def writing_unsynced(self) -> Iterator[sqlite3.Connection]:
-        """A power cut may undo this commit, until the next one is synced. It harms no other."""
-        with self._mutex:
-            db, _ = self._open or self._connect()
-            db.execute("PRAGMA synchronous = NORMAL")
-            try:
-                with self.writing():
-                    yield db
-            finally:
-                if self._open:
-                    db.execute("PRAGMA synchronous = FULL")
-
-    def check(self, *, to_write: bool = False) -> None:
-        """Raises `OSError` if the connection is closed, or its files are no longer in place."""
-        if to_write and not self.writable:
+    def check_writable(self) -> None:
+        """Raises `OSError` if the store is read-only or closed, or its files are not in place."""
+        if not self.writable:
             raise OSError("it or its folder is read-only")
         with self._mutex:
             try:
@@ -120,6 +110,13 @@ class Connection:
                 self._disconnect()
             finally:
                 self._mutex.release()
+
+    def before_fork(self) -> None:
+        self._mutex.acquire()  # waits for a transaction in another thread to end
+        self._disconnect()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        self._mutex.release()
 
     def _check_files(self) -> int:
         """Returns the time when the database file was last written."""
@@ -145,7 +142,7 @@ class Connection:
         self._ended = str(error)
         return error
 
-    def _reader(self, stack: ExitStack) -> sqlite3.Connection:
+    def _reader(self, stack: ExitStack) -> Database:
         if not self.writable:
             # These options make no file beside the database.
             options = "mode=ro" if identity(self._files.wal) else "immutable=1"
@@ -155,28 +152,28 @@ class Connection:
         except (sqlite3.Error, OSError) as error:
             if not lacks_room(error):
                 raise
-            guard = stack.enter_context(closing(guard_for(self._path)))
-            stack.enter_context(_turn(guard, "open or close", _PATIENCE))
+            guard = stack.enter_context(closing(guard_for(self.path)))
+            stack.enter_context(guard.locked("open or close", _TIMEOUT))
             db = stack.enter_context(closing(self._sqlite("mode=rw")))
             # In this mode SQLite keeps its index in memory, and needs no -shm file.
             db.executescript(f"PRAGMA locking_mode = EXCLUSIVE; {_SETTINGS}")
         else:
-            stack.enter_context(_turn(guard, "read", _PATIENCE))
+            stack.enter_context(guard.locked("read", _TIMEOUT))
         return db
 
-    def _connect(self) -> tuple[sqlite3.Connection, Guard]:
-        self.check(to_write=True)
+    def _connect(self) -> tuple[Database, Guard]:
+        self.check_writable()
         with ExitStack() as on_failure:
-            guard = on_failure.enter_context(closing(guard_for(self._path)))
-            with _turn(guard, "open or close", _PATIENCE):
+            guard = on_failure.enter_context(closing(guard_for(self.path)))
+            with guard.locked("open or close", _TIMEOUT):
                 guard.check_pairing()
                 if not identity(self._files.shm) or guard.index_is_abandoned():
-                    require_space(self._path.parent, INDEX_SIZE)
+                    require_space(self.path.parent, INDEX_SIZE)
                 self._vet_and_enable_wal()
-                guard.protect_wal(_PATIENCE)
+                guard.protect_wal(_TIMEOUT)
                 db = on_failure.enter_context(closing(self._sqlite("mode=rw")))
                 db.executescript(_SETTINGS + _FIRST_READ)
-                guard.protect_index(_PATIENCE)
+                guard.protect_index(_TIMEOUT)
                 self._last_seen = guard.wal_state(), self._check_files()
                 self._sample = guard.sample()
                 # A guard that protects the WAL also keeps out users of another -shm file.
@@ -191,12 +188,12 @@ class Connection:
             # A writer would fold the WAL into the file on closing, even of a database we refuse.
             with closing(self._sqlite("mode=ro")) as db:
                 self._vet(db)
-                if db.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+                if db.journal_mode == "wal":
                     return
         with closing(self._sqlite("mode=rw")) as db:
             self._vet(db)
             db.executescript(_SETTINGS)
-            _enable_wal(db)
+            wait_for(lambda: _enable_wal(db), _TIMEOUT)
 
     def _disconnect_if_ended(self) -> None:
         if self._ended:
@@ -207,7 +204,7 @@ class Connection:
             return
         (db, guard), self._open = self._open, None
         with closing(guard), closing(db), suppress(OSError, sqlite3.Error):
-            with suppress(OSError), _turn(guard, "open or close", _PATIENCE_TO_CLOSE):
+            with suppress(OSError), guard.locked("open or close", _TIMEOUT_TO_CLOSE):
                 self._check_before_writing(guard)
                 guard.allow_cleanup()
                 db.close()
@@ -216,7 +213,7 @@ class Connection:
             self._files.watch()
             self._close_leaving_files(db, guard)
 
-    def _close_leaving_files(self, db: sqlite3.Connection, guard: Guard) -> None:
+    def _close_leaving_files(self, db: Database, guard: Guard) -> None:
         """SQLite deletes the -wal and -shm files by name, and they may be another's by now."""
         if not guard.protects_wal:
             # It does not while a second connection is open, and a read-only one cannot.
@@ -224,17 +221,18 @@ class Connection:
                 reader.execute(_FIRST_READ)
         elif not self._overwritten:
             # The last commits are only in the WAL. Give them to the file, wherever it is now.
-            with _turn(guard, "write", _PATIENCE_TO_CLOSE):
+            with guard.locked("write", _TIMEOUT_TO_CLOSE):
                 checkpoint(db, "TRUNCATE")
 
-    def _sqlite(self, options: str) -> sqlite3.Connection:
-        return sqlite3.connect(
-            f"{self._path.as_uri()}?{options}",
+    def _sqlite(self, options: str) -> Database:
+        connection = sqlite3.connect(
+            f"{self.path.as_uri()}?{options}",
             uri=True,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
             isolation_level=None,
             check_same_thread=False,
         )
+        return Database(connection, recursive_triggers=False, execute_plugins=False)
 
 
 def result_code(error: Exception) -> int:
@@ -249,55 +247,21 @@ def lacks_room(error: Exception) -> bool:
     return result_code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
-def checkpoint(db: sqlite3.Connection, mode: str) -> None:
+def checkpoint(db: Database, mode: str) -> None:
     """Copies the WAL into the database, as far as readers and the disk allow without waiting."""
     db.execute("PRAGMA busy_timeout = 0")
     with suppress(sqlite3.OperationalError):
         db.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
-    db.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000:.0f}")
+    db.execute(f"PRAGMA busy_timeout = {_TIMEOUT * 1000:.0f}")
 
 
-@contextmanager
-def _turn(guard: Guard, turn: Turn, patience: float) -> Iterator[None]:
+def _enable_wal(db: Database) -> None:
+    """SQLite does not wait for the lock that this takes, so it raises `BlockingIOError`."""
     try:
-        guard.take(turn, patience)
-        yield
-    finally:
-        guard.give_back(turn)
-
-
-def _enable_wal(db: sqlite3.Connection) -> None:
-    """SQLite does not wait for the lock that this takes, so we do."""
-    deadline = time.monotonic() + _PATIENCE
-    while True:
-        try:
-            if db.execute("PRAGMA page_count").fetchone() == (0,):
-                db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only an empty file takes this
-            db.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if result_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.005)
-
-
-_connections: WeakSet[Connection] = WeakSet()
-registering = threading.RLock()  # while it is held, no new connection is made
-_paused: list[Connection] = []
-
-
-def _before_fork() -> None:
-    registering.acquire()
-    for connection in list(_connections):
-        connection._mutex.acquire()  # waits for a transaction in another thread to end
-        _paused.append(connection)
-        connection._disconnect()
-
-
-def _after_fork() -> None:
-    while _paused:
-        _paused.pop()._mutex.release()
-    registering.release()
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+        if db.execute("PRAGMA page_count").fetchone() == (0,):
+            db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only an empty file takes this
+        db.enable_wal()
+    except sqlite3.OperationalError as error:
+        if result_code(error) == sqlite3.SQLITE_BUSY:
+            raise BlockingIOError from error
+        raise

@@ -4,11 +4,10 @@ Writing over the open database counts as replacing it. That is noticed only on L
 missed while several processes write.
 """
 
-import os
 import time
 from pathlib import Path
 
-from .disk import Identity, identity
+from .disk import Identity, identity, stat
 
 _SECOND = 1_000_000_000  # in nanoseconds
 _CLOCK_TICK = _SECOND // 50  # two changes within this may get the same timestamp
@@ -30,14 +29,10 @@ class Files:
 
     def displaced(self) -> str | None:
         """The name of a file that was moved, deleted or replaced, if there is one."""
-        try:
-            found = os.stat(self.database)  # noqa: PTH116
-            changed = os.stat(self._folder).st_mtime_ns  # noqa: PTH116
-        except (FileNotFoundError, NotADirectoryError):
+        found, folder = stat(self.database), stat(self._folder)
+        if not (found and folder) or (found.st_dev, found.st_ino) != self._identity:
             return self.database
-        if (found.st_dev, found.st_ino) != self._identity:
-            return self.database
-        self.written = found.st_mtime_ns
+        self.written, changed = found.st_mtime_ns, folder.st_mtime_ns
         # To look at the WAL slows the next write to it, so we do only if the folder has changed.
         if changed != self._folder_checked_at:
             is_settled = changed % _SECOND and time.time_ns() - changed > _CLOCK_TICK

@@ -9,14 +9,15 @@ kind that survives. The bytes are those of https://sqlite.org/walformat.html.
 import fcntl
 import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 from . import locks
-from .disk import Identity, identity
-from .locks import EXCLUSIVE, SHARED, TO_THE_END, Lock, find_lock
+from .disk import identity
+from .forks import Descriptor
+from .locks import EXCLUSIVE, SHARED, TO_THE_END, Lock, find_lock, is_locked
 
 # SQLite's bytes. While we share them, no client of any kind can do what the comment says.
 _DATABASE_IN_USE = 0x4000_0002, 510  # in the database: delete the WAL
@@ -36,13 +37,13 @@ _WRITING = _OPENING + 2
 _PAIRINGS = 1 << 61  # from here on, the byte that is locked says which files go together
 
 
-Turn = Literal["open or close", "write", "read"]
+Purpose = Literal["open or close", "write", "read"]
 
 
 class Guard:
     """For any system: one lock, on the folder, so that our processes do one thing at a time.
 
-    It cannot keep the WAL from being deleted between turns. The connection checks for that.
+    It cannot keep the WAL from being deleted in between. The connection checks for that.
     """
 
     protects_wal = False
@@ -50,11 +51,13 @@ class Guard:
     def __init__(self, path: Path) -> None:
         self._folder = os.open(path.parent, os.O_RDONLY)
 
-    def take(self, turn: Turn, patience: float) -> None:
-        _wait(patience, lambda: fcntl.flock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
-
-    def give_back(self, turn: Turn) -> None:
-        fcntl.flock(self._folder, fcntl.LOCK_UN)
+    @contextmanager
+    def locked(self, purpose: Purpose, timeout: float) -> Iterator[None]:
+        try:
+            wait_for(lambda: fcntl.flock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB), timeout)
+            yield
+        finally:
+            fcntl.flock(self._folder, fcntl.LOCK_UN)
 
     def check_pairing(self) -> None:
         """Before SQLite opens the files: makes sure that they belong together."""
@@ -63,10 +66,10 @@ class Guard:
         """Whether there is a `-shm` file that nobody uses. SQLite then empties and refills it."""
         return False
 
-    def protect_wal(self, patience: float) -> None:
+    def protect_wal(self, timeout: float) -> None:
         """Before SQLite opens the WAL: keeps everyone from deleting it."""
 
-    def protect_index(self, patience: float) -> None:
+    def protect_index(self, timeout: float) -> None:
         """Once SQLite has made the `-shm` file: keeps everyone from resetting it."""
 
     def allow_cleanup(self) -> None:
@@ -91,55 +94,50 @@ class LinuxGuard(Guard):
 
     def __init__(self, path: Path) -> None:
         self._path, self._wal, self._shm = path, Path(f"{path}-wal"), Path(f"{path}-shm")
-        self._database = _borrow(path)
-        self._index = -1
+        self._borrowed = [_borrow(path)]
+        self._database, self._index = self._borrowed[0].fd, -1
         self._in_use = Lock(self._database, SHARED, *_DATABASE_IN_USE)
-        self._turns: dict[Turn, list[Lock]] = {
+        self._locks: dict[Purpose, list[Lock]] = {
             "open or close": [Lock(self._database, EXCLUSIVE, _OPENING)],
             "write": [Lock(self._database, EXCLUSIVE, _WRITING)],
         }
 
-    def take(self, turn: Turn, patience: float) -> None:
-        for lock in self._turns[turn]:
-            _wait(patience, lock.take)
-
-    def give_back(self, turn: Turn) -> None:
-        for lock in self._turns[turn]:
-            lock.release()
+    @contextmanager
+    def locked(self, purpose: Purpose, timeout: float) -> Iterator[None]:
+        try:
+            for lock in self._locks[purpose]:
+                wait_for(lock.take, timeout)
+            yield
+        finally:
+            for lock in self._locks[purpose]:
+                lock.release()
 
     def check_pairing(self) -> None:
         if _is_paired_otherwise(self._database, self._wal, self._shm):
             raise OSError("it was parted from its -wal or -shm file, and is still open elsewhere")
-        with suppress(FileNotFoundError):
-            index = _borrow(self._shm)
-            try:
-                # These serve a database that used to have this name, and would ruin this one.
-                # Whoever has that database open can still reach them.
-                if _is_paired_otherwise(index, self._path):
-                    self._wal.unlink(missing_ok=True)
-                    self._shm.unlink()
-            finally:
-                _put_back(index, self._wal)
+        with suppress(FileNotFoundError), self._index_borrowed() as index:
+            # These serve a database that used to have this name, and would ruin this one.
+            # Whoever has that database open can still reach them.
+            if _is_paired_otherwise(index, self._path):
+                self._wal.unlink(missing_ok=True)
+                self._shm.unlink()
 
     def index_is_abandoned(self) -> bool:
-        with suppress(FileNotFoundError):
-            index = _borrow(self._shm)
-            try:
-                return find_lock(index, _INDEX_IN_USE) is None
-            finally:
-                _put_back(index, self._wal)
+        with suppress(FileNotFoundError), self._index_borrowed() as index:
+            return not is_locked(index, _INDEX_IN_USE)
         return False
 
-    def protect_wal(self, patience: float) -> None:
-        _wait(patience, self._in_use.take)
+    def protect_wal(self, timeout: float) -> None:
+        wait_for(self._in_use.take, timeout)
 
-    def protect_index(self, patience: float) -> None:
-        self._index = _borrow(self._shm)
-        _wait(patience, Lock(self._index, SHARED, _INDEX_IN_USE).take)
+    def protect_index(self, timeout: float) -> None:
+        self._borrowed.append(index := _borrow(self._shm))
+        self._index = index.fd
+        wait_for(Lock(self._index, SHARED, _INDEX_IN_USE).take, timeout)
         Lock(self._index, SHARED, _pairing(self._path)).take()
         Lock(self._database, SHARED, _pairing(self._wal, self._shm)).take()
         marks = _FIRST_READ_MARK, _LAST_READ_MARK
-        self._turns["read"] = [Lock(self._index, SHARED, mark) for mark in marks]
+        self._locks["read"] = [Lock(self._index, SHARED, mark) for mark in marks]
         # SQLite may leave holes in it, and to touch one on a full disk kills the process.
         os.posix_fallocate(self._index, 0, INDEX_SIZE)
 
@@ -159,25 +157,32 @@ class LinuxGuard(Guard):
         return size, [os.pread(self._database, _SAMPLE, at) for at in (0, max(size - _SAMPLE, 0))]
 
     def close(self) -> None:
-        for descriptor in self._index, self._database:
-            if descriptor >= 0:
-                _put_back(descriptor, self._wal)
+        while self._borrowed:
+            _put_back(self._borrowed.pop(), self._wal)
+
+    @contextmanager
+    def _index_borrowed(self) -> Iterator[int]:
+        index = _borrow(self._shm)
+        try:
+            yield index.fd
+        finally:
+            _put_back(index, self._wal)
 
 
 def guard_for(path: Path) -> Guard:
     return LinuxGuard(path) if locks.AVAILABLE else Guard(path)
 
 
-def _wait(patience: float, lock: Callable[[], object]) -> None:
-    """Polls, because a lock that blocks cannot be given a time limit."""
+def wait_for(lock: Callable[[], object], timeout: float) -> None:
+    """Retries while it raises `BlockingIOError`: a lock that blocks has no time limit."""
     waited = 0.0
     while True:
         try:
             lock()
             return
         except BlockingIOError:
-            if waited >= patience:
-                raise TimeoutError(f"it has been locked for {patience:g} seconds") from None
+            if waited >= timeout:
+                raise TimeoutError(f"it has been locked for {timeout:g} seconds") from None
         time.sleep(pause := min(0.0005 + waited / 4, 0.02))
         waited += pause
 
@@ -192,32 +197,21 @@ def _is_paired_otherwise(descriptor: int, *files: Path) -> bool:
 
 # Closing a descriptor would drop the locks of the program's own connections to the database. So it
 # is kept here for the next guard, until the WAL is gone, which shows that there are none.
-_idle: dict[tuple[int, Identity | None, Path], bool] = {}
+_idle: dict[Descriptor, Path] = {}  # with the path of the WAL
 
 
-def _borrow(path: Path) -> int:
+def _borrow(path: Path) -> Descriptor:
     wanted = identity(path)
-    for entry in list(_idle):
-        descriptor, file, _ = entry
-        if file == wanted and _idle.pop(entry, False):  # another thread may have been first
-            return descriptor
-    return os.open(path, os.O_RDWR)
+    for file in list(_idle):
+        # Another thread may have been first, and a forked child has closed them all.
+        if file.identity == wanted and _idle.pop(file, False) and file.is_open:
+            return file
+    return Descriptor(path, os.O_RDWR)
 
 
-def _put_back(descriptor: int, wal: Path) -> None:
-    Lock(descriptor, SHARED, 0, TO_THE_END).release()
-    _idle[descriptor, identity(descriptor), wal] = True
-    for entry in list(_idle):
-        descriptor, _, wal = entry
-        is_unused = identity(wal) is None
-        if is_unused and _idle.pop(entry, False):
-            os.close(descriptor)
-
-
-def _forget_idle() -> None:
-    """In a forked child: a lock taken through an inherited descriptor would be its parent's too."""
-    while _idle:
-        os.close(_idle.popitem()[0][0])
-
-
-os.register_at_fork(after_in_child=_forget_idle)
+def _put_back(file: Descriptor, wal: Path) -> None:
+    Lock(file.fd, SHARED, 0, TO_THE_END).release()
+    _idle[file] = wal
+    for idle, its_wal in _idle.copy().items():
+        if identity(its_wal) is None and _idle.pop(idle, False) and idle.is_open:
+            idle.close()

@@ -25,8 +25,8 @@ _logger = logging.getLogger("fsm.store")
 
 
 class Room:
-    def __init__(self, path: Path, connection: Connection) -> None:
-        self._path, self._spare = path, Path(f"{path}-spare")
+    def __init__(self, connection: Connection) -> None:
+        self._path, self._spare = connection.path, Path(f"{connection.path}-spare")
         self._connection = connection
 
     def require(self, size: int) -> None:
@@ -34,7 +34,7 @@ class Room:
         try:
             self._require(size)
         except OSError:
-            self._empty_wal("TRUNCATE")  # a failed append may have left it long
+            self.empty_wal("TRUNCATE")  # a failed append may have left it long
             self._require(size)
         self.set_aside()
 
@@ -51,18 +51,19 @@ class Room:
                         file.write(bytes(_SPARE))
 
     def make_for_small_appends(self) -> None:
-        with suppress(OSError):
-            if self._spare.stat().st_size > _KEPT_FOR_DELETING:
-                os.truncate(self._spare, _KEPT_FOR_DELETING)
-        self._empty_wal("RESTART")
+        self._cut_spare_to(_KEPT_FOR_DELETING)
+        self.empty_wal("RESTART")
 
     def make_for_deleting(self) -> None:
-        with suppress(FileNotFoundError):
-            os.truncate(self._spare, 0)
+        self._cut_spare_to(0)
         with self._connection.writing(transaction=False) as db:
-            # Some builds overwrite each deleted page, which takes as much room as the run did.
+            # To overwrite each deleted page takes as much room as the run did.
             db.execute("PRAGMA secure_delete = FAST")
             checkpoint(db, "RESTART")
+
+    def empty_wal(self, mode: str) -> None:
+        with suppress(sqlite3.Error, OSError), self._connection.writing(transaction=False) as db:
+            checkpoint(db, mode)
 
     def shrink(self) -> None:
         """Gives the pages of deleted runs back to the disk. Failing that, new runs reuse them."""
@@ -71,27 +72,27 @@ class Room:
                 pass
         except (sqlite3.Error, OSError) as error:
             _logger.warning("%s keeps its size, and will reuse the room: %s", self._path, error)
-            self._empty_wal("TRUNCATE")
+            self.empty_wal("TRUNCATE")
         self.set_aside()
 
     def _shrink_a_little(self) -> bool:
-        """One turn's worth, so that other writers go on. True if there is more to do."""
+        """A little at a time, so that other writers go on. True if there is more to do."""
         with self._connection.writing(transaction=False) as db:
             checkpoint(db, "TRUNCATE")
             pages, unused, page_size = db.execute(_PAGES).fetchone()
             if not unused:
                 return False
             if free_space(self._path.parent) < _SPARE:
-                with suppress(FileNotFoundError):
-                    os.truncate(self._spare, 0)
+                self._cut_spare_to(0)
             if db.execute("PRAGMA auto_vacuum").fetchone() != (0,):
                 # Moving a page also rewrites those that point to it, all through the WAL.
                 affordable = free_space(self._path.parent) // (8 * page_size)
                 db.executescript(f"PRAGMA incremental_vacuum({min(max(affordable, 1), 2000)})")
             elif unused * 10 >= pages:
-                # A store made by version 0.1.0 has to be rewritten, once.
+                # A file made without auto_vacuum is rewritten, once, through a temporary file.
                 require_space(self._path.parent, (pages - unused) * page_size)
-                db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+                db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA temp_store = FILE")
+                db.vacuum()
             return bool(db.execute(_PAGES).fetchone()[1] < unused)
 
     def _require(self, size: int) -> None:
@@ -111,6 +112,7 @@ class Room:
         except FileNotFoundError:
             return if_never_made
 
-    def _empty_wal(self, mode: str) -> None:
-        with suppress(sqlite3.Error, OSError), self._connection.writing(transaction=False) as db:
-            checkpoint(db, mode)
+    def _cut_spare_to(self, size: int) -> None:
+        with suppress(OSError):
+            if self._spare.stat().st_size > size:
+                os.truncate(self._spare, size)

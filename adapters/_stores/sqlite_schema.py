@@ -1,67 +1,90 @@
-"""The SQLite store's tables and views, as `sqlite-utils` migrations.
+"""The SQLite store's tables, indexes and views, as `sqlite-utils` migrations.
 
-This is imported only to create or upgrade a database: `sqlite_utils` is slow to import, and most
-opens find the schema in place.
+That package has no call for AUTOINCREMENT, WITHOUT ROWID or a partial index, so those are in SQL.
 """
 
-import sqlite3
+from contextlib import suppress
+from pathlib import Path
 
 from sqlite_utils import Database
 from sqlite_utils.migrations import Migrations
 
-from . import rows
+from fsm import StoreError
 
-_migrations = Migrations("recovery-fsm")
+from . import common
+from .columns import DETAIL_COLUMNS, INDEXES, PARTIAL_INDEXES
+from .disk import OWNER_ONLY
 
-_FIRST_SCHEMA = (
-    """CREATE TABLE summaries (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        run_id TEXT NOT NULL UNIQUE,
-        workflow TEXT NOT NULL,
-        status TEXT NOT NULL,
-        version INTEGER NOT NULL,
-        started REAL NOT NULL,
-        updated REAL NOT NULL
-    )""",
-    # One integer key keeps a run's events together and in order, with no index to write.
-    """CREATE TABLE log (
-        id INTEGER PRIMARY KEY, -- (summaries.id << 32) + the event's number
-        event TEXT NOT NULL
-    )""",
-    """CREATE VIEW runs AS
-    SELECT run_id, workflow, status, version AS events,
+RUN_SPAN = 1 << 32  # an event's key is its run's key times this, plus its number
+STALE = "detailed IS NOT version"
+
+_APPLICATION_ID = int.from_bytes(b"rFSM")  # in the file's header: marks the database as ours
+_FORMAT = 1  # raise it with a migration after which earlier releases must keep out
+_HEADER = "SELECT * FROM pragma_application_id, pragma_user_version"
+
+_SUMMARIES = """CREATE TABLE summaries (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    run_id TEXT NOT NULL UNIQUE,
+    workflow TEXT NOT NULL,
+    status TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    started REAL NOT NULL,
+    updated REAL NOT NULL
+)"""
+_RECORDS = "CREATE TABLE records (name BLOB PRIMARY KEY, content BLOB NOT NULL) WITHOUT ROWID"
+_VIEWS = {
+    "runs": """SELECT run_id, workflow, status, version AS events,
         datetime(started, 'unixepoch') AS started, datetime(updated, 'unixepoch') AS updated
     FROM summaries""",
-    """CREATE VIEW events AS
-    SELECT run_id, log.id - (summaries.id << 32) AS seq,
+    "events": """SELECT run_id, log.id - (summaries.id << 32) AS seq,
         strftime('%Y-%m-%d %H:%M:%f', json_extract(event, '$.at'), 'unixepoch') AS at,
         json_extract(event, '$.input.type') AS type, event
     FROM summaries
     JOIN log ON log.id > (summaries.id << 32) AND log.id < ((summaries.id + 1) << 32)""",
-    """CREATE VIEW transitions AS
-    SELECT run_id, seq, step.key + 1 AS step, at,
+    "transitions": """SELECT run_id, seq, step.key + 1 AS step, at,
         json_extract(step.value, '$.stage') AS stage, json_extract(step.value, '$.task') AS task,
         json_extract(step.value, '$.rule') AS rule, json_extract(step.value, '$.to') AS state
     FROM events, json_each(event, '$.steps') AS step""",
-)
+}
+
+# Apply them inside `BEGIN IMMEDIATE`: outside it, two processes can apply one migration.
+migrations = Migrations("recovery-fsm")
 
 
-@_migrations()
+@migrations()
 def create_tables_and_views(db: Database) -> None:
-    for statement in _FIRST_SCHEMA:
-        db.execute(statement)
+    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {_FORMAT}")
+    db.execute(_SUMMARIES)
+    # One integer key keeps a run's events together and in order, with no index to write.
+    db.create_table("log", {"id": int, "event": str}, pk="id", not_null=["event"])
+    for name, select in _VIEWS.items():
+        db.create_view(name, select)
 
 
-@_migrations()
+@migrations()
 def add_details_and_records(db: Database) -> None:
-    for statement in (
-        *rows.adding_columns(rows.SQLITE.table),
-        *rows.adding_indexes(rows.SQLITE.table, rows.SQLITE.stale),
-        "CREATE TABLE records (name BLOB PRIMARY KEY, content BLOB NOT NULL) WITHOUT ROWID",
-    ):
-        db.execute(statement)
+    summaries = db.table("summaries")
+    for name, kind in DETAIL_COLUMNS.items():
+        summaries.add_column(name, kind)
+    for name, columns in INDEXES.items():
+        summaries.create_index(columns, f"summaries_by_{name}")
+    for name, on in (PARTIAL_INDEXES | {"stale": f"(id) WHERE {STALE}"}).items():
+        db.execute(f"CREATE INDEX summaries_by_{name} ON summaries {on}")
+    db.execute(_RECORDS)
 
 
-def migrate(connection: sqlite3.Connection) -> None:
-    """Call this inside `BEGIN IMMEDIATE`: outside it, two processes can apply one migration."""
-    _migrations.apply(Database(connection, execute_plugins=False))
+def is_ours(path: Path, db: Database, *, may_be_empty: bool) -> bool:
+    """False if the database is empty. Raises `StoreError` for one that we must not touch."""
+    owner, version = db.execute(_HEADER).fetchone()
+    if owner == _APPLICATION_ID:
+        common.check_format(str(path), version, _FORMAT)
+        return True
+    # SQLite takes any file of one byte for an empty database.
+    if owner or version or db.schema or path.stat().st_size == 1:
+        raise StoreError(f"{path} is not a store of runs: it holds someone else's data")
+    if not may_be_empty:
+        raise common.no_store(str(path))
+    with suppress(OSError):  # an empty file that someone else made for us
+        path.chmod(OWNER_ONLY)
+    return False

@@ -15,21 +15,20 @@ import logging
 import os
 import re
 import shutil
-import tempfile
-import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
 
-from fsm import Repository, RunSummary, StoreError
-from fsm.host import Query
+from fsm import RunSummary, StoreError
+from fsm.ports.store import Query
 
-from . import common
+from . import common, disk
 from .batches import LogFile, encode
-from .disk import OWNER_ONLY, WORKING_ROOM, identity, make_folder, require_space, sync, sync_folder
-from .holds import Holds
+from .disk import WORKING_ROOM, identity, make_folder, require_space, sync, sync_folder, write_whole
+from .forks import Descriptor
+from .holds import DiskStore
+from .state_file import StateFiles
 
 _FORMAT = 1
 _MARKER = ".format"
@@ -42,159 +41,123 @@ _logger = logging.getLogger("fsm.store")
 
 
 def folder_name(run_id: str) -> str:
-    """The id itself if every file system keeps it apart from others; else a likeness and a hash."""
+    """The id itself if every file system keeps it apart from others; else a slug and a hash."""
     if _PLAIN.fullmatch(run_id):
         return run_id
-    likeness = re.sub(r"[^A-Za-z0-9_]+", "-", run_id).strip("-")[:60] or "run"
-    return f"{likeness}~{hashlib.sha256(run_id.encode()).hexdigest()[:20]}"
+    slug = re.sub(r"[^A-Za-z0-9_]+", "-", run_id).strip("-")[:60] or "run"
+    return f"{slug}~{hashlib.sha256(run_id.encode()).hexdigest()[:20]}"
 
 
-class View(Protocol):
-    """Keeps something beside each log, such as `state.yaml`. The store knows nothing of what."""
-
-    def appended(
-        self,
-        folder: Path,
-        summary: RunSummary,
-        events: Sequence[str],
-        read: Callable[[], Sequence[str]],
-    ) -> None: ...
-
-    def forget(self, folder: Path) -> None: ...
-
-
-class YamlStore(Repository):
-    def __init__(self, root: Path, view: View, *, create: bool) -> None:
-        self._root = root
-        self._name = self.public_location = f"yaml:{root}"
-        self._holds = Holds(self._name, root / ".holds")
-        self._view = view
+class YamlStore(DiskStore):
+    def __init__(self, root: Path, *, create: bool) -> None:
+        super().__init__(f"yaml:{root}", root / ".holds")
+        self._root, self.public_location = root, self.name
+        self._state_files = StateFiles()
         self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back
-        self._seen: dict[str, tuple[object, RunSummary]] = {}  # by folder: a log's stamp, its end
+        self._cached: dict[str, tuple[tuple[int, int, int], RunSummary]] = {}  # by folder
         try:
             if not (root / _MARKER).exists():
                 if not create:
-                    raise common.no_store(self._name)
-                self._create()
+                    raise common.no_store(self.name)
+                make_folder(root)
+                content = b"recovery-fsm %d\n" % _FORMAT
+                write_whole(root / _MARKER, content, suffix=uuid.uuid4().hex, synced=True)
             marker = re.fullmatch(rb"recovery-fsm (\d{1,9})\s*", (root / _MARKER).read_bytes())
             self._identity = identity(root)
         except OSError as error:
-            raise common.trouble(self._name, "open", error) from error
+            raise common.trouble(self.name, "open", error) from error
         if marker is None:
-            raise StoreError(f"{self._name} is not a store of runs: its {_MARKER} is not ours")
-        common.check_format(self._name, int(marker[1]), _FORMAT)
-
-    def __repr__(self) -> str:
-        return f"<store {self._name}>"
+            raise StoreError(f"{self.name} is not a store of runs: its {_MARKER} is not ours")
+        common.check_format(self.name, int(marker[1]), _FORMAT)
 
     def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
         common.check_batch(summary, events, expected)
         run_id, line = summary.run_id, encode(summary, events)
         folder = self._folder(run_id)
         with self._reporting("write to"):
-            self._holds.check(run_id)
+            self._check_hold(run_id)
             if not expected:
                 self._make_run_folder(folder)
             flags = os.O_RDWR if expected else os.O_RDWR | os.O_CREAT
             with self._locked(folder, flags) as descriptor:
                 if descriptor is None:
-                    raise common.conflict(self._name, run_id, expected)
-                log = LogFile(descriptor, self._name, run_id)
+                    raise common.conflict(self.name, run_id, expected)
+                log = LogFile(descriptor, self.name, run_id)
                 if log.version() != expected:
-                    raise common.conflict(self._name, run_id, expected)
+                    raise common.conflict(self.name, run_id, expected)
                 if not expected:
                     sync_folder(folder)
                     sync_folder(self._root)
                 self._write(folder, descriptor, log, line)
                 if identity(folder / _LOG) != identity(descriptor):
                     raise common.gone(folder / _LOG)
-                self._view.appended(
-                    folder,
-                    summary,
-                    events,
-                    lambda: LogFile(descriptor, self._name, run_id).events(),
+                self._state_files.appended(
+                    folder, summary, events, lambda: LogFile(descriptor, self.name, run_id).events()
                 )
 
     def read(self, run_id: str, *, after: int = 0) -> Sequence[str]:
         with self._reporting("read"), self._locked(self._folder(run_id), os.O_RDONLY) as descriptor:
             if descriptor is not None:
-                log = LogFile(descriptor, self._name, run_id)
+                log = LogFile(descriptor, self.name, run_id)
                 events = log.events(after)
                 if log.end:
                     return events
-        raise common.not_found(self._name, run_id)
-
-    def list(self) -> Sequence[RunSummary]:
-        with self._reporting("read"):
-            folders = [path for path in self._root.iterdir() if not path.name.startswith(".")]
-            runs = sorted(filter(None, map(self._summary, folders)), key=common.age)
-        return common.with_details(self, runs)
+        raise common.not_found(self.name, run_id)
 
     def delete(self, run_id: str) -> None:
         folder = self._folder(run_id)
         with self._reporting("write to"), self._locked(folder, os.O_RDWR) as descriptor:
-            if descriptor is None or not LogFile(descriptor, self._name, run_id).is_log():
-                raise common.not_found(self._name, run_id)
+            if descriptor is None or not LogFile(descriptor, self.name, run_id).is_log():
+                raise common.not_found(self.name, run_id)
             # Renamed first, so that a crash leaves the whole run or none of it.
             discarded = folder.rename(self._root / f".deleted-{uuid.uuid4().hex[:8]}")
             sync_folder(self._root)
             shutil.rmtree(discarded)
-        self._view.forget(folder)
+        self._state_files.forget(folder)
 
     @contextmanager
     def hold(self, run_id: str) -> Iterator[None]:
-        with self._reporting("write to"):
-            try:
-                require_space(self._root, WORKING_ROOM)
-            except OSError:
-                summary = self._summary(self._folder(run_id))
-                if summary is None or summary.status not in common.PRUNABLE:
-                    raise
-        with self._holds.hold(run_id):
+        with super().hold(run_id):
             try:
                 yield
             finally:
-                self._view.forget(self._folder(run_id))
-
-    def is_held(self, run_id: str) -> bool:
-        return self._holds.is_held(run_id)
+                self._state_files.forget(self._folder(run_id))
 
     def shared_records(self) -> Mapping[str, str]:
         with self._reporting("read"):
             return self._read_records()
 
     def update_record(self, name: str, change: Callable[[str | None], str | None]) -> None:
-        turn = self._locked(self._root, os.O_RDWR | os.O_CREAT, f"{_RECORDS}.lock")
-        with self._reporting("write to"), turn:
+        lock = self._locked(self._root, os.O_RDWR | os.O_CREAT, f"{_RECORDS}.lock")
+        with self._reporting("write to"), lock:
             records = self._read_records()
-            if (new := change(records.get(name))) == records.pop(name, None):
-                return
-            draft = self._root / f"{_RECORDS}.new"
-            draft.touch(OWNER_ONLY)
-            draft.write_text(json.dumps(records if new is None else records | {name: new}))
-            draft.replace(self._root / _RECORDS)
+            if (new := change(records.get(name))) != records.pop(name, None):
+                text = json.dumps(records if new is None else records | {name: new})
+                write_whole(self._root / _RECORDS, text.encode())
 
-    def require_room(self, size: int) -> None:
-        with self._reporting("write to"):
-            # The append is for a run that is held, and the size limit applies to that run's log.
-            logs = [self._folder(run_id) / _LOG for run_id in self._holds.runs()]
-            longest = max((log.stat().st_size for log in logs if log.exists()), default=0)
-            require_space(self._root, size + WORKING_ROOM, largest_file=longest + size + _FRAMING)
-
-    def select_runs(self, **filters: Any) -> Sequence[RunSummary]:
-        query = Query(**filters)
+    def _candidates(self, query: Query) -> Iterable[RunSummary]:
         """There is no index, but a worker asks often, so only logs that have changed are read."""
-        seen = {}
+        found = {}
         with self._reporting("read"):
             for name in os.listdir(self._root):  # noqa: PTH208 - a Path costs more than the stat
-                if not name.startswith(".") and (stamp := _stamp(f"{self._root}/{name}/{_LOG}")):
-                    known, run = self._seen.get(name, (None, None))
-                    if run := run if known == stamp else self._summary(self._root / name):
-                        seen[name] = stamp, run
-        self._seen = seen
-        return query.pick(
-            common.with_details(self, (r for _, r in seen.values() if query.may_match(r)))
-        )
+                if not name.startswith(".") and (log := disk.stat(f"{self._root}/{name}/{_LOG}")):
+                    stamp = log.st_ino, log.st_size, log.st_mtime_ns
+                    cached_at, run = self._cached.get(name, (None, None))
+                    if run := run if cached_at == stamp else self._summary(self._root / name):
+                        found[name] = stamp, run
+        self._cached = found
+        return [run for _, run in found.values()]
+
+    def _require_room(self, size: int) -> None:
+        # The append is for a run that is held, and the size limit applies to that run's log.
+        logs = [self._folder(run_id) / _LOG for run_id in [*self._held]] if size else []
+        longest = max((log.stat().st_size for log in logs if log.exists()), default=0)
+        largest = size and longest + size + _FRAMING
+        require_space(self._root, size + WORKING_ROOM, largest_file=largest)
+
+    def _status(self, run_id: str) -> str | None:
+        run = self._summary(self._folder(run_id))
+        return run.status if run else None
 
     def _read_records(self) -> dict[str, str]:
         """The file is not synced, so a power cut may leave it empty or torn."""
@@ -206,23 +169,11 @@ class YamlStore(Repository):
     def _folder(self, run_id: str) -> Path:
         return self._root / folder_name(run_id)
 
-    def _create(self) -> None:
-        make_folder(self._root)
-        descriptor, name = tempfile.mkstemp(prefix=_MARKER, dir=self._root)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(b"recovery-fsm %d\n" % _FORMAT)
-                file.flush()
-                sync(descriptor)
-            Path(name).replace(self._root / _MARKER)
-        finally:
-            Path(name).unlink(missing_ok=True)
-
     def _make_run_folder(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         # Deleting the run removes its folder, so we never move into one that is in other use.
         if any(folder.iterdir()) and not (folder / _LOG).exists():
-            raise common.trouble(self._name, "write to", f"{folder} holds files but no {_LOG}")
+            raise common.trouble(self.name, "write to", f"{folder} holds files but no {_LOG}")
 
     def _write(self, folder: Path, descriptor: int, log: LogFile, line: bytes) -> None:
         try:
@@ -244,7 +195,7 @@ class YamlStore(Repository):
         with self._locked(folder, os.O_RDONLY) as descriptor:
             if descriptor is None:
                 return None
-            for batch in LogFile(descriptor, self._name, folder.name).backwards():
+            for batch in LogFile(descriptor, self.name, folder.name).backwards():
                 if batch is None:
                     _logger.warning("%s is damaged: its listing is out of date", folder / _LOG)
                 elif folder_name(batch.summary.run_id) == folder.name:
@@ -259,23 +210,20 @@ class YamlStore(Repository):
         """The run's log, locked for reading or for writing as `flags` say; None if it has none."""
         path = folder / name
         try:
-            with _no_fork:
-                _open_logs.add(descriptor := os.open(path, flags, OWNER_ONLY))
+            file = Descriptor(path, flags)
         except (FileNotFoundError, NotADirectoryError):
             yield None
             return
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH if flags == os.O_RDONLY else fcntl.LOCK_EX)
+            fcntl.flock(file.fd, fcntl.LOCK_SH if flags == os.O_RDONLY else fcntl.LOCK_EX)
             if folder in self._in_doubt:
                 raise StoreError(f"a failed write to {path} could not be undone: check the disk")
             # The run may have been deleted while we waited for its lock.
-            yield descriptor if identity(path) == identity(descriptor) else None
+            yield file.fd if identity(path) == file.identity else None
         finally:
             # Closing is not enough: a command that is just starting has a copy of the descriptor.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            with _no_fork:
-                _open_logs.remove(descriptor)
-                os.close(descriptor)
+            fcntl.flock(file.fd, fcntl.LOCK_UN)
+            file.close()
 
     @contextmanager
     def _reporting(self, doing: str) -> Iterator[None]:
@@ -285,28 +233,4 @@ class YamlStore(Repository):
                 raise common.gone(self._root)
             yield
         except OSError as error:
-            raise common.trouble(self._name, doing, error) from error
-
-
-def _stamp(path: str) -> object:
-    try:
-        found = os.stat(path)  # noqa: PTH116
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return found.st_ino, found.st_size, found.st_mtime_ns
-
-
-_open_logs: set[int] = set()
-_no_fork = threading.RLock()
-
-
-def _close_inherited_logs() -> None:
-    """In a forked child: its copies would keep a log locked if the parent died while writing."""
-    while _open_logs:
-        os.close(_open_logs.pop())
-    _no_fork.release()
-
-
-os.register_at_fork(
-    before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_close_inherited_logs
-)
+            raise common.trouble(self.name, doing, error) from error

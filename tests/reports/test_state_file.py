@@ -125,8 +125,8 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_writing_stays_linear(tmp_path, monkeypatch, shape):
-    monkeypatch.setattr(state_file, "_ORDINARY_ENTRIES", 20)
-    monkeypatch.setattr(state_file, "_ORDINARY_ATTEMPTS", 5)
+    monkeypatch.setattr(state_file, "_SMALL_ENTRIES", 20)
+    monkeypatch.setattr(state_file, "_SMALL_ATTEMPTS", 5)
     render, written = state_text.StateText.render, {}
 
     def counting(self):
@@ -189,7 +189,7 @@ def test_runs_that_a_host_leaves_open_are_not_kept_for_ever(store, monkeypatch):
     monkeypatch.setattr(state_file, "_RUNS_KEPT", 2)
     for run_id in "abc":
         fsm.Stepper(line_of("s"), store, run_id=run_id)
-    assert [folder.name for folder in store._view._files] == ["b", "c"]
+    assert [folder.name for folder in store._state_files._files] == ["b", "c"]
 
 
 def unreliable_flow(dice):

@@ -2,9 +2,8 @@ from contextlib import nullcontext
 
 import pytest
 
-from fsm._log.contract import RepositoryContract
 from fsm.adapters import open_store
-from fsm.adapters._stores.memory import MemoryStore
+from fsm.testing import RepositoryContract
 from support.stores import AcrossProcesses, Released
 
 
@@ -32,17 +31,17 @@ class TestOnDisk(AcrossProcesses):
     pass
 
 
-class NeverBusy(MemoryStore):
+class NeverBusy(Released):
     def hold(self, run_id):
         return nullcontext()
 
 
-class Trimming(MemoryStore):
+class Trimming(Released):
     def read(self, run_id, *, after=0):
         return [event.strip() for event in super().read(run_id, after=after)]
 
 
-class NewestFirst(MemoryStore):
+class NewestFirst(Released):
     def list(self):
         return super().list()[::-1]
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm._errors import StoreError
+from fsm import StoreError
 from fsm.adapters import open_store
 from support.stores import add, contents, forking, in_children, is_busy, killed_afterwards
 

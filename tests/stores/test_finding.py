@@ -1,6 +1,7 @@
 """`fsm.find`, a run's activity, and the index behind them."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -12,11 +13,8 @@ import attrs
 import pytest
 
 import fsm
-from fsm._log.query import Query
 from fsm.adapters import open_store
-from fsm.adapters._stores import rows
 from fsm.host import Session
-from support import recorded
 from support.finding import BUSY, Finding, Indexing, fill, ids, leave
 from support.stores import Released, add
 
@@ -140,6 +138,17 @@ def test_the_runs_of_a_released_store_get_their_details(location, tmp_path):
         assert store.shared_records() == {}
 
 
+def schema(path):
+    """Its statements, less the comments, spacing and spelling that SQLite ignores."""
+    with closing(sqlite3.connect(path)) as db:
+        found = db.execute("SELECT name, coalesce(sql, '') FROM sqlite_master").fetchall()
+    ignored = re.compile(r'--.*|[\s";]')
+    return {
+        name: ignored.sub("", sql.lower().replace("double precision", "real"))
+        for name, sql in found
+    }
+
+
 class TestSqlite:
     @pytest.fixture
     def path(self, tmp_path):
@@ -155,23 +164,34 @@ class TestSqlite:
         with open_store(path) as store:
             stages = [run.stage for run in store.list()]
         with open_store(path) as store:
+            read, asked = store.read, set()
+            monkeypatch.setattr(store, "read", lambda run_id: asked.add(run_id) or read(run_id))
             assert [run.stage for run in store.list()] == stages == ["publish", None, "draft"]
+        assert asked == {"answered"}
 
-    def test_a_process_of_the_release_can_go_on_writing(self, path, db):
-        with open_store("memory:") as theirs, open_store(path) as store:
-            fsm.find(store)
-            recorded.put(theirs, "report", store.read("report"))
-            fsm.resolve(theirs, "report", "approve")
-            (run,), (*_, line) = theirs.list(), theirs.read("report")
-            # Its own statements, which know nothing of the new columns.
-            [(key,)] = db.execute("SELECT id FROM summaries WHERE run_id = 'report'")
-            db.execute("INSERT INTO log VALUES (?, ?)", ((key << 32) + run.version, line))
-            change = "UPDATE summaries SET status = 'running', version = ? WHERE id = ?"
-            db.execute(change, (run.version, key))
+    def test_a_store_that_was_written_to_before_it_was_listed_gets_its_details(self, path):
+        with open_store(path) as store:
+            add(store, "new", 0)
+        with open_store(path) as store:
+            assert ids(fsm.find(store, signal="APPROVAL_REQUIRED")) == ["report"]
 
+    def test_a_run_that_changes_while_its_details_are_read_keeps_the_new_ones(self, path):
+        def answer_then_read(listed):
+            detailed = read_details(listed)
+            if listed.run_id == "report":
+                fsm.resolve(other, "report", "approve")
+            return detailed
+
+        with open_store(path) as store, open_store(path) as other:
+            read_details, store.read_details = store.read_details, answer_then_read
             assert ids(fsm.find(store, activity="ready")) == ["report"]
-            assert fsm.find(store, signal="APPROVAL_REQUIRED") == []
-        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+
+    def test_new_and_upgraded_stores_have_the_recorded_schema(self, tmp_path, path):
+        with open_store(path) as upgraded, open_store(tmp_path / "new.db"):
+            upgraded.list()
+        recorded = shutil.copy(RELEASED.with_name("format-2") / "runs.db", tmp_path / "then.db")
+
+        assert schema(path) == schema(tmp_path / "new.db") == schema(recorded)
 
     def test_details_that_make_no_sense_are_read_from_the_log(self, path, db):
         with open_store(path) as store:
@@ -193,15 +213,16 @@ class TestSqlite:
             ("service", {"service": "llm", "activity": ("waiting",), "limit": 1}),
         ],
     )
-    def test_a_filter_reads_an_index(self, path, db, index, filters):
+    @pytest.mark.usefixtures("connections")
+    def test_a_filter_reads_an_index(self, path, db, traced, index, filters):
         with open_store(path) as store:
             store.list()
-        statement, values = rows.selecting(Query(**filters), rows.SQLITE)
-        plan = [step for *_, step in db.execute(f"EXPLAIN QUERY PLAN {statement}", values)]
+            traced.clear()
+            store.select_runs(**filters)
+        (statement,) = (each for each in traced if "summaries" in each)
+        step, *_ = (step for *_, step in db.execute(f"EXPLAIN QUERY PLAN {statement}"))
 
-        matching, stale = (step for step in plan if " summaries" in step)
-        assert matching.startswith("SEARCH") and f"summaries_by_{index} " in matching
-        assert "summaries_by_stale" in stale
+        assert step.startswith("SEARCH") and f"summaries_by_{index} " in step
 
     def test_a_commit_that_leaves_a_run_working_writes_to_no_index(self, tmp_path):
         wal = tmp_path / "new.db-wal"
@@ -211,10 +232,10 @@ class TestSqlite:
 
         assert min(b - a for a, b in pairwise(sizes)) // 4096 == 2  # the summary; the event
 
-    def test_a_record_is_not_synced_and_the_next_append_is(self, path):
+    def test_a_record_is_not_synced_and_the_next_append_is(self, path, connections):
         with open_store(path) as store:
             add(store, "r", 0)
-            db = store._connection._open[0]
+            db = connections[-1]
             store.update_record("level", lambda _: str(db.execute("PRAGMA synchronous").fetchone()))
             with pytest.raises(ZeroDivisionError):
                 store.update_record("level", lambda _: 1 / 0)

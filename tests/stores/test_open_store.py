@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import fsm.adapters
-from fsm._errors import DefinitionError, StoreError
+from fsm import DefinitionError, StoreError
 from fsm.adapters import open_store
 from support.stores import add, summary
 
@@ -132,15 +132,15 @@ def test_postgres_without_its_extra_says_what_to_install(monkeypatch):
         open_store("postgresql:///runs")
 
 
-def test_opening_a_database_that_exists_imports_nothing_heavy():
+def test_opening_a_database_imports_no_other_stores_packages():
     open_store("runs.db").close()
     program = (
-        "import sys, fsm._log.contract; from fsm.adapters import open_store;"
+        "import sys, fsm.testing; from fsm.adapters import open_store;"
         "open_store('runs.db').list(); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "sqlite3" in modules
-    assert not {"sqlite_utils", "yaml", "psycopg", "pytest", "click"} & set(modules)
+    assert not {"yaml", "psycopg", "pytest"} & set(modules)
 
 
 def test_the_package_offers_two_names():

@@ -322,7 +322,7 @@ class TestOnOtherSystems:
                 add(store, "r", 0)
 
 
-@pytest.mark.parametrize("auto_vacuum", ["INCREMENTAL", "NONE"])  # the second is version 0.1.0's
+@pytest.mark.parametrize("auto_vacuum", ["INCREMENTAL", "NONE"])  # the second is an old store's
 def test_the_file_shrinks_after_runs_are_deleted(path, auto_vacuum):
     open_store(path).close()
     other_client(path, f"PRAGMA auto_vacuum = {auto_vacuum}; VACUUM")

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from sqlite_utils import Database
 
-from fsm._errors import CorruptRunError, StoreError
+from fsm import CorruptRunError, StoreError
 from fsm.adapters import open_store
 from fsm.adapters._stores import sqlite_connection
 from support.stores import add, contents, killed_afterwards, summary
@@ -28,17 +28,23 @@ def sql(path, script):
         db.executescript(script)
 
 
-def test_an_append_is_one_fully_synced_commit(path):
-    statements = []
+def test_an_append_is_one_fully_synced_commit(path, connections, traced):
     with open_store(path) as store:
         settings = "SELECT * FROM pragma_journal_mode, pragma_synchronous, pragma_fullfsync"
-        assert store._connection._open[0].execute(settings).fetchone() == ("wal", 2, 1)
-        store._connection._open[0].set_trace_callback(statements.append)
+        assert connections[-1].execute(settings).fetchone() == ("wal", 2, 1)
+        traced.clear()
         add(store, "r", 0, 5)
-    assert [each for each in statements if each.startswith(("BEGIN", "COMMIT"))] == [
+    assert [each for each in traced if each.startswith(("BEGIN", "COMMIT"))] == [
         "BEGIN IMMEDIATE",
         "COMMIT",
     ]
+
+
+def test_a_deleted_run_is_in_no_file_though_the_store_is_still_open(tmp_path, path):
+    with open_store(path) as store:
+        add(store, "r", 0, 3, value="private " * 2000)
+        store.delete("r")
+        assert not any(b"private" in content for content in contents(tmp_path).values())
 
 
 def test_an_event_takes_little_more_room_than_its_text(path):
@@ -178,7 +184,7 @@ def test_creating_waits_for_another_writer_but_not_for_ever(path, monkeypatch):
     with closing(sqlite3.connect(path, check_same_thread=False)) as other:
         other.execute("BEGIN IMMEDIATE")
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="locked"):
-            patch.setattr(sqlite_connection, "_PATIENCE", 0.02)
+            patch.setattr(sqlite_connection, "_TIMEOUT", 0.02)
             open_store(path)
         finishing = threading.Timer(0.05, other.rollback)
         finishing.start()

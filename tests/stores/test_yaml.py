@@ -10,9 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from fsm._errors import ConflictError, CorruptRunError, RunNotFoundError, StoreError
-from fsm._log.repository import RunSummary
-from fsm._machine.vocabulary import Status
+from fsm import ConflictError, CorruptRunError, RunNotFoundError, RunSummary, Status, StoreError
 from fsm.adapters import open_store
 from fsm.adapters._stores import batches
 from fsm.adapters._stores.yaml_folder import folder_name
@@ -122,7 +120,7 @@ def test_listing_appending_and_catching_up_read_only_the_end(store, monkeypatch)
         add(store, "r", version)
     decoded, decode = [], batches.decode
     monkeypatch.setattr(batches, "decode", lambda line: decoded.append(line) or decode(line))
-    monkeypatch.setattr(store._view, "appended", lambda *_: None)
+    monkeypatch.setattr(store._state_files, "appended", lambda *_: None)
     store.list()
     assert add(store, "r", 50) == store.read("r", after=50)
     assert len(decoded) == 3

@@ -3,7 +3,6 @@
 import math
 from datetime import UTC, datetime, timedelta
 
-import attrs
 import pytest
 
 import fsm
@@ -167,17 +166,8 @@ class Indexing(Finding):
         assert ids(store.select_runs(service="llm")) == ["a", "b"]
         assert ids(store.select_runs(due=30)) == ["b", "a"]
 
-    def test_a_writer_that_gives_no_details_leaves_none_out_of_date(self, store, monkeypatch):
-        leave(store, "r")
-        assert ids(store.select_runs(activity=("working",))) == ["r"]
-        append = store.append
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                store,
-                "append",
-                lambda run, *a, **k: append(fsm.RunSummary(*attrs.astuple(run)[:6]), *a, **k),
-            )
-            leave(store, "r", fsm.StageError("permission", "no key"))
+    def test_a_summary_that_was_appended_without_details_is_listed_with_them(self, store, memory):
+        leave(memory, "r")
+        recorded.put(store, "r", memory.read("r"), fsm.Status.RUNNING)
 
-        assert ids(store.select_runs(activity=("working",))) == []
-        assert ids(store.select_runs(kind=("permission",))) == ["r"]
+        assert [run.activity for run in store.list()] == ["working"]

@@ -29,7 +29,7 @@ def network(location):
 def hurried(monkeypatch):
     """Every wait of the store, at a tenth of its length. The server's clock cannot be faked."""
     for module, names in {
-        postgres_connection: ["PATIENCE"],
+        postgres_connection: ["TIMEOUT"],
         postgres_holds: ["RENEW_EVERY", "GIVE_UP_AFTER", "LEASE"],
     }.items():
         for name in names:

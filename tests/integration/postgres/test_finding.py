@@ -1,12 +1,9 @@
 """The index, the records, and whether a run is seen to be held."""
 
-import psycopg
 import pytest
 
 import fsm
-from fsm._log.query import Query
 from fsm.adapters import open_store
-from fsm.adapters._stores import rows
 from support.finding import Indexing, ids, leave
 from support.postgres import sql
 from support.stores import is_busy, is_held, killed_afterwards
@@ -53,20 +50,26 @@ def test_an_idle_worker_reads_only_indexes(location):
     copies = f"""INSERT INTO fsm_summaries (run_id, activity, wakes_at, {fields})
         SELECT n, 'waiting', 100 + n, {fields} FROM fsm_summaries, generate_series(1, 3000) AS n"""
     sql(location, f"{copies}; ANALYZE")
-    with psycopg.connect(location) as db:
-        for index, filters in {"activity": ("ready", "working"), "due": 50}.items():
-            query = Query(workflow=("single",), **{index: filters})
-            statement, values = rows.selecting(query, rows.POSTGRES)
-            plan = str(
-                db.execute(f"EXPLAIN {statement.format(schema='public')}", values).fetchall()
-            )
-            assert f"fsm_summaries_by_{index}" in plan
-            assert "Seq Scan" not in plan
+    with open_store(location) as store:
+        store.select_runs(workflow=("single",), activity=("ready", "working"))
+        store.select_runs(workflow=("single",), due=50)
+    scans = "SELECT indexrelname FROM pg_stat_user_indexes WHERE idx_scan > 0"
+    assert {("fsm_summaries_by_activity",), ("fsm_summaries_by_due",)} <= {
+        *counted(location, scans)
+    }
 
 
 def test_a_commit_that_leaves_a_run_working_writes_to_no_index(location):
     with open_store(location) as store:
         fsm.run(fsm.Workflow("w", [fsm.Stage(f"s{n}", lambda _: 1) for n in range(20)]), store)
-        counts = "SELECT n_tup_upd, n_tup_hot_upd FROM pg_stat_user_tables WHERE relname = %s"
-        store._select("SELECT pg_stat_force_next_flush()")
-        assert store._select(counts, "fsm_summaries") == [(20, 19)]
+    updates = """SELECT n_tup_upd, n_tup_hot_upd FROM pg_stat_user_tables
+        WHERE relname = 'fsm_summaries'"""
+    assert counted(location, updates) == [(20, 19)]
+
+
+def counted(location, query):
+    """A session hands in its statistics as it ends, which may be after its client has gone on."""
+    others = """SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity
+        WHERE datname = current_database() AND pid <> pg_backend_pid()"""
+    sql(location, others)
+    return sql(location, query)

@@ -4,9 +4,9 @@ from urllib.parse import quote
 
 import pytest
 
-from fsm._errors import CorruptRunError, DefinitionError, Error, StoreError
-from fsm._log.contract import RepositoryContract
+from fsm import CorruptRunError, DefinitionError, Error, StoreError
 from fsm.adapters import open_store
+from fsm.testing import RepositoryContract
 from support.postgres import PASSWORD, sql
 from support.stores import AcrossProcesses, add, is_busy, summary
 

@@ -1,10 +1,8 @@
-"""A store that the release of format 1 made, and that release's drivers."""
+"""A store that the release of format 1 made."""
 
 import json
-from hashlib import sha256
 from pathlib import Path
 
-import psycopg
 import pytest
 
 import fsm
@@ -17,9 +15,6 @@ from support.stores import add, in_children, is_busy
 
 RECORDED = Path(__file__).parents[3] / "specs" / "stores" / "format-1"
 FORMAT = "SELECT format FROM fsm_format"
-# How a driver of format 1 holds a run.
-OLD_HOLD = """INSERT INTO fsm_holds SELECT %(lock)s, 'old' WHERE pg_try_advisory_lock(%(lock)s)
-    ON CONFLICT (lock) DO UPDATE SET holder = excluded.holder"""
 
 
 @pytest.fixture
@@ -53,19 +48,6 @@ def test_eight_processes_upgrade_at_once(location):
     assert in_children(8, lambda number: is_busy(location, f"r{number}")) == [False] * 8
 
 
-@pytest.mark.parametrize("lock", [-(2**63) + 5, -1, 2**62 + 2**31])
-def test_no_run_is_held_while_an_old_driver_holds_one(location, lock):
-    with open_store(location) as store, psycopg.connect(location, autocommit=True) as old:
-        old.execute(OLD_HOLD, {"lock": lock})
-        with pytest.raises(fsm.StoreError, match="an earlier recovery-fsm"), store.hold("r"):
-            pass
-        assert sql(location, FORMAT) == [(1,)]
-
-        old.execute("SELECT pg_advisory_unlock_all()")  # as when it is killed: its row stays
-        with store.hold("r"):
-            add(store, "r", 0)
-
-
 def test_the_runs_are_found_before_the_upgrade_and_get_their_details_after(location, monkeypatch):
     with open_store(location) as reader, open_store(location) as store:
         before = repr(fsm.find(reader))
@@ -77,24 +59,12 @@ def test_the_runs_are_found_before_the_upgrade_and_get_their_details_after(locat
         monkeypatch.setattr(store, "read", pytest.fail)
         assert ids(fsm.find(store, signal="APPROVAL_REQUIRED")) == ["report"]
 
-        # As an old process writes, which can still step a run.
-        sql(location, "UPDATE fsm_summaries SET version = version - 1 WHERE run_id = 'report'")
-        assert sql(location, "SELECT run_id FROM fsm_summaries WHERE stale") == [("report",)]
-
 
 def test_a_role_that_may_only_read_finds_the_runs(location):
     assert not is_busy(location, "r")
     sql(location, "CREATE ROLE reader; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader")
     with open_store(f"{location}?options=-crole%3Dreader") as store:
         assert ids(fsm.find(store, activity="orphaned")) == ["crashed"]
-
-
-def test_the_run_of_an_old_driver_is_not_orphaned(location):
-    [(table,)] = sql(location, "SELECT 'fsm_format'::regclass::oid::bigint")
-    lock = int.from_bytes(sha256(f"{table}:crashed".encode()).digest()[:8], signed=True)
-    with open_store(location) as store, psycopg.connect(location, autocommit=True) as old:
-        old.execute(OLD_HOLD, {"lock": lock})
-        assert ids(fsm.find(store, activity="working")) == ["crashed"]
 
 
 def test_the_recorded_store_of_format_3_opens_whole_and_goes_on(server, clock):
@@ -105,15 +75,6 @@ def test_the_recorded_store_of_format_3_opens_whole_and_goes_on(server, clock):
         assert ids(fsm.find(store, activity="orphaned")) == ["crashed"]
         assert store.shared_records() == {"name": "text"}
         assert fsm.run(recorded.single(0), store, run_id="crashed").status == "done"
-
-
-def test_an_old_process_that_has_the_store_open_can_hold_nothing_after_the_upgrade(location):
-    with psycopg.connect(location, autocommit=True) as old:
-        old.execute(OLD_HOLD, {"lock": 1}, prepare=True)
-        old.execute("SELECT pg_advisory_unlock_all()")
-        assert not is_busy(location, "r")
-        with pytest.raises(psycopg.Error, match="upgrade recovery-fsm"):
-            old.execute(OLD_HOLD, {"lock": 1}, prepare=True)
 
 
 def test_only_the_owner_upgrades_and_other_roles_keep_their_rights(location):

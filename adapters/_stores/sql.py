@@ -1,0 +1,117 @@
+"""What SQLite and PostgreSQL share: a summary as a row, and finding rows through an index.
+
+Most commits leave a working run working. They change no indexed column, and so write to no index:
+`updated` is indexed only through `settled`, which stands still while the run is at work.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from attrs import asdict
+
+from fsm import RunSummary, Status, StoreError
+from fsm.ports.store import Query
+
+from .common import FIELDS, REQUIRED, Store, has_details, summary_from
+from .migration import add_details
+
+AT_WORK = 1e300  # as `settled`: later than any `since`
+COLUMNS = *FIELDS, "settled", "detailed"  # the last is the version that the details describe
+
+
+class Selection(NamedTuple):
+    """The parts of a SELECT, as the `rows_where` of `sqlite-utils` names them."""
+
+    select: str = ", ".join(REQUIRED)
+    where: str = "true"
+    where_args: Sequence[object] = ()
+    order_by: str | None = None
+    limit: int | None = None
+
+
+class SqlStore(Store):
+    _placeholder: str  # for a statement's parameter
+    _stale: str  # the condition that a row lacks its details
+    _is_migrated = False
+
+    @abstractmethod
+    def _select(self, selection: Selection) -> Iterable[Sequence[Any]]:
+        """Rows of the table of summaries."""
+
+    @abstractmethod
+    def _has_detail_columns(self) -> bool:
+        """May upgrade an old store's tables, and raise `StoreError` if it cannot."""
+
+    def _candidates(self, query: Query) -> Iterable[RunSummary]:
+        with suppress(StoreError):
+            if not self._is_migrated and self._has_detail_columns():
+                add_details(self, self._summaries(Selection(where=self._stale)))
+                self._is_migrated = True
+        indexed = _matching(query, self._placeholder)
+        return self._summaries(indexed if self._is_migrated else Selection())
+
+    def _summaries(self, selection: Selection) -> Iterable[RunSummary]:
+        return [summary_from(self.name, row) for row in self._select(selection)]
+
+
+def row_of(summary: RunSummary) -> dict[str, Any]:
+    """A value for each of `COLUMNS`."""
+    row = asdict(summary, recurse=False)
+    for name in "status", "kind", "signal", "activity":
+        row[name] = row[name] and str(row[name])
+    # Neither database takes a lone surrogate, and PostgreSQL takes no NUL.
+    row["reason"] = summary.reason.encode(errors="replace").decode().replace("\0", "?")
+    waits = summary.kind or summary.reason or summary.wakes_at or summary.service
+    row["settled"] = AT_WORK if summary.activity == "working" and not waits else summary.updated
+    row["detailed"] = summary.version if has_details(summary) else None
+    return row
+
+
+def setting(columns: Sequence[str], parameter: str) -> str:
+    """For an UPDATE. `parameter` has `{}` for a column's name."""
+    return ", ".join(f"{name} = {parameter.format(name)}" for name in columns)
+
+
+def _matching(query: Query, placeholder: str) -> Selection:
+    """Selects the `FIELDS` of the runs that pass the query's filters."""
+    conditions, values = ["true"], list[object]()
+    for name, condition, given in _conditions(query):
+        # `coalesce` keeps the planner from any index but the one that we chose.
+        conditions.append(
+            condition if name == _index_for(query) else f"coalesce({condition}, false)"
+        )
+        values += given
+    column = "settled" if query.order == "updated" else query.order
+    direction = "ASC" if query.before is None else "DESC"
+    order = None if query.limit is None else f"{column} {direction}, run_id {direction}"
+    where = " AND ".join(conditions).replace("?", placeholder)
+    return Selection(", ".join(FIELDS), where, values, order, query.limit)
+
+
+def _conditions(query: Query) -> Iterator[tuple[str, str, Sequence[object]]]:
+    for name in "status", "activity", "kind", "signal", "workflow":
+        if (allowed := getattr(query, name)) is not None:
+            yield (
+                name,
+                f"{name} IN ({', '.join('?' * len(allowed)) or 'NULL'})",
+                [*map(str, allowed)],
+            )
+    if query.since is not None:
+        yield "since", "settled >= ? AND updated >= ?", [query.since] * 2
+    if query.service is not None:
+        yield "service", "service = ?", [query.service]
+    if query.due is not None:
+        yield "due", "wakes_at <= ?", [query.due]
+    if query.before is not None:
+        yield "before", "(started, run_id) < (?, ?)", query.before
+
+
+def _index_for(query: Query) -> str | None:
+    """The filter that is likely to leave the fewest runs. In time, most runs are done."""
+    unfinished = ("status",) if query.status and Status.DONE not in query.status else ()
+    best_first = "due", "service", "activity", "kind", "signal", *unfinished, "since", "workflow"
+    return next(
+        (name for name in (*best_first, "status") if getattr(query, name) is not None), None
+    )
