@@ -1,9 +1,10 @@
 """Workflow and policy files.
 
-`syntax` turns YAML or JSON into `nodes` of text that know their lines. `definitions` and `handlers`
-say, in the terms of `shapes` and `scalars`, what that text may be; the same definitions read a
-file and make the JSON Schema. `branching` reads `when` and `each`, whose `paths` are followed at
-run time and checked beforehand by `fitting`. `loading` reads a file and its children.
+`syntax` turns YAML or JSON into `nodes`, which are text with line numbers. `definitions` and
+`handlers` say what each key may hold, with the building blocks in `shapes` and `scalars`. The same
+definitions read a file and make its JSON Schema. `branching` reads `when` and `each`, whose `paths`
+are followed at run time and checked beforehand by `fitting`. `loading` reads a file and its
+children.
 """
 
 from os import PathLike
@@ -13,7 +14,6 @@ from typing import Any
 from attrs import evolve
 
 from fsm import Workflow
-from fsm.host import check
 
 from . import definitions, handlers
 from .agents import AGENT
@@ -22,7 +22,7 @@ from .loading import load
 from .services import SERVICE
 from .shapes import Record
 
-__all__ = ["load_policy", "load_workflow", "parse_duration", "schema"]
+__all__ = ["load_policy", "load_workflow", "schema"]
 
 
 def load_workflow(path: str | PathLike[str]) -> Workflow:
@@ -45,11 +45,6 @@ def load_policy(path: str | PathLike[str]) -> dict[str, Any]:
     """Reads a file with keys of a workflow's `policy`, or `rules`, and gives those that it has."""
     keys = POLICY.keys | {"rules": WORKFLOW.keys["rules"]}
     return dict(load(Path(path), evolve(POLICY, build=dict, keys=keys)))
-
-
-def parse_duration(text: str) -> float:
-    """The seconds in `90`, `500ms`, `90s`, `5m`, `1h30m` or `7d`."""
-    return check.duration(text, "a duration")
 
 
 def schema() -> dict[str, Any]:

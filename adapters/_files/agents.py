@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from fsm import DefinitionError
-from fsm.host import check
 
 from .._text import read_text
-from .nodes import Mistake, Node, located
-from .scalars import TEXT, one_of
-from .shapes import Key, Reading, Record, Shape
+from .nodes import Mistake, Node, quoted
+from .scalars import FILE_NAME, TEXT, one_of
+from .shapes import Key, Reading, Record, Shape, converted, either
 from .syntax import MAX_SIZE
 
 NAMES = "claude", "codex"  # the keys of `_coding.PROGRAMS`, which is imported only if it is used
@@ -17,27 +16,22 @@ NAMES = "claude", "codex"  # the keys of `_coding.PROGRAMS`, which is imported o
 
 def _agent(
     path: Path,
-    *,
     agent: str,
-    prompt: str | None = None,
-    prompt_file: str | None = None,
+    prompt: str = "",
+    prompt_file: str = "",
     args: Any = (),
     command: Any = None,
 ) -> Any:
     from .._coding import Agent
 
-    if (prompt is None) == (prompt_file is None):
+    if bool(prompt) == bool(prompt_file):
         raise DefinitionError("an agent needs either prompt or prompt_file")
-    return Agent(agent, prompt or prompt_file or "", args=args, command=command, folder=path.parent)
+    return Agent(agent, prompt or prompt_file, args=args, command=command, folder=path.parent)
 
 
-def _read_prompt_file(node: Node, what: str, reading: Reading) -> str:
-    name = TEXT.read(node, what, reading).strip()
-    with located(node):
-        if not check.printable(name):
-            raise DefinitionError(f"{what} must not hold control characters: {node}")
-        if not (text := read_text(reading.given.parent / name, limit=MAX_SIZE)).strip():
-            raise DefinitionError(f"{what} {node} is empty")
+def _prompt_in(name: str, reading: Reading) -> str:
+    if not (text := read_text(reading.given.parent / name, limit=MAX_SIZE)).strip():
+        raise DefinitionError(f"prompt_file {quoted(name)} is empty")
     return text
 
 
@@ -51,12 +45,8 @@ def _read_words(node: Node, what: str, reading: Reading) -> list[str]:
     ]
 
 
-def _read_command(node: Node, what: str, reading: Reading) -> Any:
-    return (_WORDS if isinstance(node.value, list) else TEXT).read(node, what, reading)
-
-
 _WORDS = Shape(_read_words, {"type": "array", "items": {"type": ["string", "number", "boolean"]}})
-_COMMAND = Shape(_read_command, {"anyOf": [TEXT.schema, _WORDS.schema]})
+_COMMAND = either(TEXT, _WORDS, lambda node: isinstance(node.value, list))
 
 AGENT = Record(
     "agent",
@@ -64,7 +54,7 @@ AGENT = Record(
     {
         "agent": Key(one_of(NAMES), "Which coding agent.", required=True),
         "prompt": Key(TEXT, "Its task, or for a gate its criteria."),
-        "prompt_file": Key(Shape(_read_prompt_file, TEXT.schema), "A file that holds the prompt."),
+        "prompt_file": Key(converted(FILE_NAME, _prompt_in), "A file that holds the prompt."),
         "args": Key(_WORDS, "More arguments for its program, such as what it may do."),
         "command": Key(_COMMAND, "Its program, if that is not on the PATH under the agent's name."),
     },

@@ -8,7 +8,7 @@ from fsm import Attempt
 
 from .. import _shell as shell
 from .handlers import CALL, handler
-from .nodes import Mistake, Node, quoted
+from .nodes import Mistake, Node, quoted, refuse_bare_list
 from .paths import COMPARE, Comparison, DataPath, Flag, Items
 from .scalars import FLAGS, TEXT
 from .shapes import Key, Reading, Record, Shape
@@ -90,9 +90,7 @@ def _values(key: str, node: Node) -> list[Node]:
     if not values or any(not isinstance(v.value, str) or (v.plain and not v.value) for v in values):
         cause = f"{quoted(key)} must be compared with a value or a list of values"
         raise Mistake(node.line, f"{cause}; a field is written {key}.FIELD")
-    if node.plain and "," in node.value:
-        cause = f"{key} is {node}: put it in [brackets] if it is a list, or else in quotes"
-        raise Mistake(node.line, cause)
+    refuse_bare_list(node, key)
     return values
 
 

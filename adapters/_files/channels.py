@@ -14,7 +14,7 @@ from .shapes import Reading, Shape
 
 # Capitals only, so that the `$` in a password is seldom taken for a variable.
 _VARIABLE = re.compile(r"\$([A-Z_][A-Z0-9_]*)|\$\{(\w+)\}")
-# One slash is enough: the shell would print a mistyped URL in its complaint.
+# One slash is enough: the shell would print a mistyped URL in its error.
 _URL = re.compile(r"[A-Za-z][\w+.-]*:/")
 
 

@@ -5,6 +5,8 @@ Then write the schema again with `fsm check --schema > specs/workflow.schema.jso
 table with `PYTHONPATH=tests python tests/files/test_schema.py`.
 """
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,6 @@ from fsm import (
     Task,
     Workflow,
 )
-from fsm.host import check
 
 from .. import _shell as shell
 from .branching import EACH, WHEN
@@ -35,9 +36,10 @@ from .channels import CHANNEL
 from .fitting import check_paths
 from .handlers import CHECK, FORK, JUDGE, RATER, RETURNS, WORK
 from .loading import load_child
-from .nodes import Mistake, Node, located
+from .nodes import Mistake, Node, is_mapping
 from .scalars import (
     DURATION,
+    FILE_NAME,
     FLAG,
     NAME,
     NUMBER,
@@ -52,7 +54,7 @@ from .scalars import (
     whole,
 )
 from .services import USES
-from .shapes import Key, Reading, Record, Shape, many
+from .shapes import Key, Reading, Record, Shape, converted, either, many
 
 _KIND = one_of(Kind)
 _USES = Key(USES, "The service that run depends on.")
@@ -63,17 +65,13 @@ def _work(run: Any, output: str | None) -> Any:
         return run
     if not isinstance(run, shell.Work):
         raise DefinitionError("output names a file that a command writes, so run must be a command")
-    if not check.printable(output):
-        raise DefinitionError(f"output must not hold control characters: {output!r:.60}")
-    return shell.Work(run.command, run.folder, output=output.strip())
+    return shell.Work(run.command, run.folder, output=output)
 
 
-def _fallback(*, run: Any, output: str | None = None, **keys: Any) -> Fallback:
-    return Fallback(run=_work(run, output), **keys)
-
-
-def _task(*, run: Any = None, output: str | None = None, **keys: Any) -> Task:
-    return Task(run=_work(run, output), **keys)
+def _with_work(
+    part: Callable[..., Any], run: Any = None, output: str | None = None, **keys: Any
+) -> Any:
+    return part(run=_work(run, output), **keys)
 
 
 def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
@@ -94,8 +92,9 @@ def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
 
 
 def _workflow(path: Path, *, stages: Any, workspace: str | None = None, **keys: Any) -> Workflow:
-    check_paths(stages)
-    workflow = Workflow(stages=shell.taking_turns(stages), **keys, source=str(path))
+    workflow = Workflow(stages=stages, **keys, source=str(path))
+    check_paths(workflow)
+    workflow = evolve(workflow, stages=shell.taking_turns(stages))
     if workspace is None:
         return workflow
     from .._workspace.wrapping import Workspace
@@ -154,7 +153,7 @@ POLICY = Record(
         "max_parallel": Key(whole(1), "Tasks of a team, or items, that work at once."),
         "max_cost": Key(NUMBER, "What a run may cost."),
         "max_tokens": Key(whole(1), "The tokens that a run may use."),
-        "max_time": Key(DURATION, "How long a run may take, less the time that it rests."),
+        "max_time": Key(DURATION, "How long a run may take, not counting time at rest."),
         "recipes": Key(_BY_KIND, "Changes to the recipe for each kind of failure."),
     },
 )
@@ -194,7 +193,7 @@ REVIEW = Record(
 )
 
 _OUTPUT = Key(
-    TEXT,
+    FILE_NAME,
     "A file that the command writes. Its text is the output, in place of stdout. {run} stands for "
     "the run's id, and {item} for the index under each (2-0 within a further each). A folder with "
     "either in its name is made for you.",
@@ -202,7 +201,7 @@ _OUTPUT = Key(
 
 FALLBACK = Record(
     "fallback",
-    _fallback,
+    partial(_with_work, Fallback),
     {
         "name": _name("fallback"),
         "run": Key(WORK, "Lesser work, tried when the stage gives up.", required=True),
@@ -227,9 +226,8 @@ ROLLBACK = Record(
 )
 
 
-def _read_approaches(node: Node, what: str, reading: Reading) -> Any:
-    if not isinstance(node.value, dict):
-        return WORDS.read(node, what, reading)
+def _read_described(node: Node, what: str, reading: Reading) -> Any:
+    assert isinstance(node.value, dict)
     return {
         name: "" if text.is_empty else TEXT.read(text, f"approach {name!r}", reading).strip()
         for name, text in node.value.items()
@@ -237,7 +235,7 @@ def _read_approaches(node: Node, what: str, reading: Reading) -> Any:
 
 
 _DESCRIBED = {"type": "object", "additionalProperties": {"anyOf": [TEXT.schema, {"type": "null"}]}}
-_APPROACHES = Shape(_read_approaches, {"anyOf": [WORDS.schema, _DESCRIBED]})
+_APPROACHES = either(WORDS, Shape(_read_described, _DESCRIBED), is_mapping)
 
 _WORK_KEYS = {
     "run": Key(WORK, "The work. Without it, a host that steps the run must do it."),
@@ -250,12 +248,12 @@ _WORK_KEYS = {
     "approaches": Key(_APPROACHES, "The ways to try, in order: names, or names with descriptions."),
     "max_attempts": Key(whole(1), "In place of the policy's."),
     "timeout": Key(TIMEOUT, "For the work, and for each call of a gate."),
-    "idempotent": Key(FLAG, "If false, work whose outcome is unknown is not run again unasked."),
+    "idempotent": Key(FLAG, "If false, work whose outcome is unknown waits for a person."),
 }
 
 TASK = Record(
     "task",
-    _task,
+    partial(_with_work, Task),
     {
         "name": _name("task"),
         **_WORK_KEYS,
@@ -266,24 +264,18 @@ TASK = Record(
 )
 
 
-def _read_child(node: Node, what: str, reading: Reading) -> Workflow:
-    with located(node):
-        return load_child(TEXT.read(node, what, reading).strip(), WORKFLOW, reading)
-
-
-_FILE = Key(
-    Shape(_read_child, TEXT.schema), "A workflow file, relative to this one.", required=True
+_CHILD_FILE = converted(FILE_NAME, lambda name, reading: load_child(name, WORKFLOW, reading))
+CHILD = Record(
+    "child",
+    lambda workflow: workflow,
+    {"workflow": Key(_CHILD_FILE, "A workflow file, relative to this one.", required=True)},
 )
-CHILD = Record("child", lambda workflow: workflow, {"workflow": _FILE})
 
 
-def _read_stage_work(node: Node, what: str, reading: Reading) -> Any:
+def _is_child(node: Node) -> bool:
     keys = node.value if isinstance(node.value, dict) else ()
-    is_child = any(key.lower().startswith("work") for key in keys)  # a misspelling gets its hint
-    return (CHILD if is_child else WORK).read(node, what, reading)
+    return any(key.lower().startswith("work") for key in keys)  # so a misspelling gets its hint
 
-
-_STAGE_WORK = Shape(_read_stage_work, {"anyOf": [*WORK.schema["anyOf"], CHILD.schema]})
 
 STAGE = Record(
     "stage",
@@ -291,7 +283,7 @@ STAGE = Record(
     {
         "name": _name("stage"),
         **_WORK_KEYS,
-        "run": _WORK_KEYS["run"]._replace(shape=_STAGE_WORK),
+        "run": _WORK_KEYS["run"]._replace(shape=either(WORK, CHILD, _is_child)),
         "when": Key(
             WHEN,
             "The stage is skipped unless this holds: a path, a mapping of paths to values, a "
@@ -324,18 +316,6 @@ ALTERNATIVE = Record(
 )
 STAGE.keys["alternative"] = Key(ALTERNATIVE, "Another path, taken when the stage gives up.")
 
-_GIT = one_of(("git",))
-
-
-def _read_workspace(node: Node, what: str, reading: Reading) -> Any:
-    if reading.parent:
-        cause = "a child works in its parent's workspace: only the outermost file can have one"
-        raise Mistake(node.key_line, cause)
-    return _GIT.read(node, what, reading)
-
-
-_WORKSPACE = Shape(_read_workspace, _GIT.schema)
-
 WORKFLOW: Record = Record(
     "workflow",
     _workflow,
@@ -344,9 +324,9 @@ WORKFLOW: Record = Record(
         "stages": Key(many(STAGE), "The stages, in order.", required=True),
         "policy": Key(POLICY, "Budgets, thresholds and recipes."),
         "rules": Key(many(RULE), "Your own rules for classifying errors, tried first."),
-        "notify": Key(many(CHANNEL), "Who is told when a run needs a person."),
-        "remind_after": Key(TIMEOUT, "An approval that is unanswered this long is told again."),
-        "workspace": Key(_WORKSPACE, "Each run has a Git worktree and branch of its own."),
+        "notify": Key(many(CHANNEL), "Who is notified when a run needs a person."),
+        "remind_after": Key(TIMEOUT, "Notify again of an approval that has waited this long."),
+        "workspace": Key(one_of(("git",)), "Each run has a Git worktree and branch of its own."),
     },
     scope_of=("stage", STAGE_OR_TASK),
     needs_path=True,

@@ -69,11 +69,11 @@ def _output_of(unit: Stage | Task) -> _Schema:
     if isinstance(unit, Stage) and unit.alternative:
         return _Schema({})  # the last stage of that path may give the output
     own = _Schema({})
-    if unit._shape:
-        own = _Schema(_closed(unit._shape.schema, unit.returns), unit._shape.schema)
+    if (schema := unit.schema) is not None:
+        own = _Schema(_closed(schema, unit.returns), schema)
     if isinstance(unit, Task):
         return own
-    parts = list(_every(unit.run.stages)) if isinstance(unit.run, Workflow) else unit.tasks
+    parts = unit.run.every_stage() if isinstance(unit.run, Workflow) else unit.tasks
     if parts and not unit.fallbacks:
         by_name = {part.name: part for part in parts}
         own = _Schema({"type": "object", "properties": by_name, "additionalProperties": False})
@@ -89,14 +89,8 @@ def _closed(schema: dict[str, Any], returns: Any) -> dict[str, Any]:
     return {"additionalProperties": False} | schema | {"properties": fields}
 
 
-def _every(stages: Sequence[Stage]) -> Iterator[Stage]:
-    for stage in stages:
-        yield stage
-        yield from _every(stage.alternative.stages if stage.alternative else ())
-
-
-def check_paths(stages: Sequence[Stage]) -> None:
-    names = {stage.name for stage in _every(stages)}
+def check_paths(workflow: Workflow) -> None:
+    names = {stage.name for stage in workflow.every_stage()}
     earlier: dict[str, Stage] = {}
 
     def walk(line: Sequence[Stage]) -> None:
@@ -110,7 +104,7 @@ def check_paths(stages: Sequence[Stage]) -> None:
             walk(stage.alternative.stages if stage.alternative else ())
             earlier[stage.name] = stage
 
-    walk(stages)
+    walk(workflow.stages)
 
 
 def _schemas_at(path: DataPath, earlier: dict[str, Stage], names: set[str]) -> list[_Schema]:

@@ -14,53 +14,55 @@ from fsm import DefinitionError, checks
 from .. import _shell as shell
 from . import modules
 from .agents import AGENT, is_agent
-from .nodes import Mistake, Node, located, quoted, suggestion
-from .scalars import DATA, FLAG, NUMBER, STAGE_OR_TASK, TEXT, WORDS, name_of, whole
-from .shapes import Key, Reading, Record, Schema, Shape
+from .nodes import Mistake, Node, is_mapping, quoted, suggestion
+from .scalars import DATA, FLAG, FLAGS, NUMBER, STAGE_OR_TASK, TEXT, WORDS, name_of, whole
+from .shapes import Key, Reading, Record, Schema, Shape, converted, either
 
 _QUOTE_IT = "if this is a command, put it in quotes"
 
 
-def _read_function(node: Node, what: str, reading: Reading) -> Any:
-    reference = TEXT.read(node, what, reading).strip()
-    if reference not in reading.functions:
-        with located(node):
-            reading.functions[reference] = modules.find(reference, reading.path.parent)
+def _function(reference: str, reading: Reading) -> Any:
+    if (reference := reference.strip()) not in reading.functions:
+        reading.functions[reference] = modules.find(reference, reading.path.parent)
     return reading.functions[reference]
 
 
-_FUNCTION = Key(
-    Shape(_read_function, {"type": "string", "pattern": modules.REFERENCE}),
-    "A Python function, as module:function.",
+_REFERENCE = Shape(
+    converted(TEXT, _function).read, {"type": "string", "pattern": modules.REFERENCE}
 )
+_FUNCTION = Key(_REFERENCE, "A Python function, as module:function.")
 CALL = Record("handler", lambda call: call, {"call": _FUNCTION._replace(required=True)})
 
 
-def _read_returns(node: Node, what: str, reading: Reading) -> Any:
-    if isinstance(node.value, dict):
-        return DATA.read(node, what, reading)
+def _read_type(node: Node, what: str, reading: Reading) -> Any:
     if not isinstance(node.value, str) or ":" not in node.value:
-        raise Mistake(
-            node.line, f"{what} must be a JSON Schema or a type as module:Name, not {node}"
-        )
-    return _read_function(node, what, reading)
+        cause = f"{what} must be a JSON Schema or a type as module:Name, not {node}"
+        raise Mistake(node.line, cause)
+    return _REFERENCE.read(node, what, reading)
 
 
-RETURNS = Shape(_read_returns, {"anyOf": [{"type": "object"}, _FUNCTION.shape.schema]})
+RETURNS = either(DATA, Shape(_read_type, _REFERENCE.schema), lambda node: not is_mapping(node))
 
 
-def handler(for_command: Callable[[str, Path], Any]) -> Shape:
+def _command(role: Callable[[str, Path], Any], wanted: str = "a command") -> Shape:
+    command = converted(TEXT, lambda text, reading: role(text, reading.path.parent))
+
     def read(node: Node, what: str, reading: Reading) -> Any:
-        if isinstance(node.value, dict):
-            return (AGENT if is_agent(node) else CALL).read(node, what, reading)
         # YAML reads `[ -f report.md ]` as a list that holds "-f report.md".
-        if isinstance(node.value, list) or node.value.startswith("-"):
-            cause = f"{what} must be a command or {{call: ...}}, not {node}; {_QUOTE_IT}"
-            raise Mistake(node.line, cause)
-        with located(node):
-            return for_command(TEXT.read(node, what, reading), reading.path.parent)
+        if not isinstance(node.value, str) or node.value.startswith("-"):
+            raise Mistake(node.line, f"{what} must be {wanted}, not {node}; {_QUOTE_IT}")
+        return command.read(node, what, reading)
 
-    return Shape(read, {"anyOf": [TEXT.schema, CALL.schema, AGENT.schema]})
+    return Shape(read, TEXT.schema)
+
+
+def _command_or_call(role: Callable[[str, Path], Any]) -> Shape:
+    return either(_command(role, "a command or {call: ...}"), CALL, is_mapping)
+
+
+def handler(role: Callable[[str, Path], Any]) -> Shape:
+    """`role` makes a handler of a command and its folder."""
+    return either(_command_or_call(role), AGENT, is_agent)
 
 
 WORK, FORK = handler(shell.Work), handler(shell.Fork)
@@ -81,22 +83,6 @@ def _tests(*, run: shell.Tests, marginal: bool = False) -> shell.Tests:
     return run
 
 
-def _command(role: Callable[[str, Path], Any]) -> Shape:
-    def read(node: Node, what: str, reading: Reading) -> Any:
-        if isinstance(node.value, dict):
-            raise Mistake(node.line, f"{what} must be a command, not {node}; {_QUOTE_IT}")
-        return handler(role).read(node, what, reading)
-
-    return Shape(read, TEXT.schema)
-
-
-_SCORER = _command(shell.Scorer)
-
-
-def _read_scorer(node: Node, what: str, reading: Reading) -> Any:
-    return (CALL if isinstance(node.value, dict) else _SCORER).read(node, what, reading)
-
-
 _MARGINAL = Key(FLAG, "A failure is revised, and spends no attempt.")
 # The first argument of each may stand by itself, as in `min_length: 200`.
 _ARGUMENTS: dict[str, dict[str, Key]] = {
@@ -114,8 +100,8 @@ _ARGUMENTS: dict[str, dict[str, Key]] = {
     "json_schema": {"schema": Key(DATA, required=True)},
     "min_score": {
         "call": _FUNCTION,
-        "run": Key(_SCORER, "A command that prints the score."),
-        "scorer": Key(Shape(_read_scorer, {"anyOf": [TEXT.schema, CALL.schema]})),
+        "run": Key(_command(shell.Scorer), "A command that prints the score."),
+        "scorer": Key(_command_or_call(shell.Scorer)),
         "threshold": Key(NUMBER, required=True),
     },
     "tests": {"run": Key(_command(shell.Tests), required=True)},
@@ -164,13 +150,14 @@ def _refuse_near_miss(command: str, line: int) -> None:
 
 def _arguments(name: str, beside: dict[str, Node]) -> dict[str, Node]:
     given, first = beside.pop(name), next(iter(_ARGUMENTS[name]), None)
+    flag = FLAGS.get(str(given.value).lower()) if given.plain else None
     if isinstance(given.value, dict) and (name != "json_schema" or "schema" in given.value):
         under = given.value
     elif name == "tests" and not given.is_empty:  # `true` and `false` are commands too
         under = {"run": given}
-    elif given.is_empty or (given.plain and str(given.value).lower() in ("true", "yes", "on")):
+    elif given.is_empty or flag:
         under = {}
-    elif first is None or (given.plain and str(given.value).lower() in ("false", "no", "off")):
+    elif first is None or flag is False:
         raise Mistake(given.line, f"{name} cannot be {given}; to turn a check off, take it out")
     else:
         under = {first: given}

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from fsm import DefinitionError, Workflow
-from fsm.host import MAX_NESTING, MAX_STAGES, check
 
 from .._text import read_text
-from .nodes import Mistake, quoted
+from .nodes import Mistake
 from .shapes import Reading, Record
 from .syntax import MAX_SIZE, parse
+
+# A `Workflow` has these limits too, but is made only after all its children have been read.
+MAX_NESTING = 10
+MAX_STAGES = 10_000
 
 
 def load(path: Path, shape: Record, parent: Reading | None = None) -> Any:
@@ -36,9 +39,7 @@ def _located(path: Path) -> Path:
 
 
 def load_child(name: str, shape: Record, parent: Reading) -> Workflow:
-    """Each file is read once, however often it is named."""
-    if not check.printable(name):
-        raise DefinitionError(f"a file's name must not hold control characters: {quoted(name)}")
+    """A file is read once at each depth, however often it is named."""
     given, outer = parent.given.parent / name, parent.chain()
     path = _located(given)
     files = " -> ".join([*(reading.path.name for reading in outer), path.name])
@@ -46,11 +47,15 @@ def load_child(name: str, shape: Record, parent: Reading) -> Workflow:
         raise DefinitionError(f"a workflow cannot contain itself: {files}")
     if len(outer) >= MAX_NESTING:
         raise DefinitionError(f"workflows nest deeper than the limit of {MAX_NESTING}: {files}")
-    child: Workflow | None = parent.children.get(path)
-    # One that is too deep for this place is read again, so that the message has the whole chain.
-    if child is None or len(outer) + child._depth > MAX_NESTING:
-        child = parent.children[path] = load(given, shape, parent)
-    parent.child_stages += child._size
+    if (path, len(outer)) not in parent.children:
+        parent.children[path, len(outer)] = load(given, shape, parent)
+    child: Workflow = parent.children[path, len(outer)]
+    parent.child_stages += _size(child)
     if parent.child_stages > MAX_STAGES:
         raise DefinitionError(f"with its children it is past the limit of {MAX_STAGES:,} stages")
     return child
+
+
+def _size(work: Any) -> int:
+    stages = work.every_stage() if isinstance(work, Workflow) else ()
+    return sum(1 + _size(stage.run) for stage in stages)

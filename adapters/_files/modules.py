@@ -16,8 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fsm import DefinitionError
-from fsm.host import ForkSafeLock, clean
+from fsm import DefinitionError, classify
+from fsm.ports.store import ForkSafeLock
 
 from .nodes import quoted, suggestion
 
@@ -62,20 +62,20 @@ def _import(module: str, folder: str) -> ModuleType:
 
 def _described(error: BaseException, folder: str) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(folder)]
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return clean(f"{type(error).__name__}: {error}") + place
+    line = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return classify(error).reason + line
 
 
 @contextmanager
 def _looking_in(folder: str, wanted: str) -> Iterator[None]:
     importlib.invalidate_caches()
     others = [entry for entry in sys.path if entry in _appended and entry != folder]
-    rivals = {
+    clashing = {
         name
         for name, module in list(sys.modules.items())
-        if "." not in name and _is_rival(name, _home(module), folder, wanted, others)
+        if "." not in name and _clashes(name, _home(module), folder, wanted, others)
     }
-    aside = _take(rivals)
+    aside = _take(clashing)
     sys.modules.update(own := _displaced.pop(folder, {}))
     sys.path[:] = [folder, *(entry for entry in sys.path if entry not in others)]
     try:
@@ -87,11 +87,11 @@ def _looking_in(folder: str, wanted: str) -> Iterator[None]:
         if folder not in sys.path:
             sys.path.append(folder)
             _appended.add(folder)
-        _displaced[folder] = own | _take(rivals)
+        _displaced[folder] = own | _take(clashing)
         sys.modules.update(aside)
 
 
-def _is_rival(name: str, home: str | None, folder: str, wanted: str, others: list[str]) -> bool:
+def _clashes(name: str, home: str | None, folder: str, wanted: str, others: list[str]) -> bool:
     """Whether a module that is already imported would be mistaken for one of this folder."""
     if home == folder or name in ("fsm", "__main__"):
         return False
@@ -106,9 +106,9 @@ def _is_rival(name: str, home: str | None, folder: str, wanted: str, others: lis
 def _home(module: object) -> str | None:
     """The folder in which a top-level module or package was found."""
     spec = getattr(module, "__spec__", None)
-    places = getattr(spec, "submodule_search_locations", None) or [getattr(spec, "origin", None)]
-    place = next(iter(places))
-    return str(Path(place).parent.resolve()) if isinstance(place, str) and "/" in place else None
+    paths = getattr(spec, "submodule_search_locations", None) or [getattr(spec, "origin", None)]
+    path = next(iter(paths))
+    return str(Path(path).parent.resolve()) if isinstance(path, str) and "/" in path else None
 
 
 def _take(packages: set[str]) -> dict[str, ModuleType]:

@@ -1,6 +1,6 @@
-"""A file as a tree of text that knows its lines.
+"""A file as a tree of text, with line numbers.
 
-No scalar is given a type here. Only its place can say whether `no` is a name or a flag.
+No scalar is given a type here. Only its key can say whether `no` is a name or a flag.
 """
 
 from collections.abc import Iterable, Iterator
@@ -45,6 +45,17 @@ class Node:
         if isinstance(self.value, str):
             return quoted(self.value) if self.value else "nothing"
         return "a list" if isinstance(self.value, list) else "a mapping"
+
+
+def is_mapping(node: Node) -> bool:
+    return isinstance(node.value, dict)
+
+
+def refuse_bare_list(node: Node, what: str) -> None:
+    """Without brackets, `a, b` could be meant as one value or as two."""
+    if node.plain and "," in node.value:
+        cause = f"{what} is {node}: put it in [brackets] if it is a list, or else in quotes"
+        raise Mistake(node.line, cause)
 
 
 def quoted(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from attrs import frozen
 
 from fsm import Attempt, Kind, StageError
+from fsm.ports.handle import read_json
 
 from .._shell import items_in
 from .nodes import Node, quoted, suggestion
@@ -37,14 +38,14 @@ class DataPath:
         for depth, key in enumerate(keys[1:], 1):
             if value is None and keys[0] == "outputs" and depth == 2:  # the stage was skipped
                 return None
-            value = self._step(value, key, ".".join(keys[:depth]))
+            value = self._under(value, key, ".".join(keys[:depth]))
         return value
 
-    def _step(self, value: Any, key: str, reached: str) -> Any:
+    def _under(self, value: Any, key: str, reached: str) -> Any:
         if isinstance(value, str):
             try:
-                value = json.loads(value.lstrip("\ufeff"))
-            except (ValueError, RecursionError):
+                value = read_json(value)
+            except ValueError:
                 self.fail(f"names nothing: {reached} is text that is not JSON: {quoted(value)}")
         if isinstance(value, list):
             if is_index(key) and int(key) < len(value):

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from fsm import DefinitionError
-from fsm.host import check
+from fsm.ports.handle import check
 
-from .nodes import Mistake, Node, located, quoted, suggestion
+from .nodes import Mistake, Node, located, quoted, refuse_bare_list, suggestion
 from .shapes import Reading, Schema, Shape, many
 
 _DECIMAL = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,3})?"
@@ -38,6 +38,12 @@ def _flag(text: str, what: str) -> bool:
     return check.flag(FLAGS.get(text.strip().lower(), text[:60]), what)
 
 
+def _file_name(text: str, what: str) -> str:
+    if not check.printable(text := text.strip()):
+        raise DefinitionError(f"{what} must not hold control characters: {quoted(text)}")
+    return text
+
+
 def scalar(convert: Callable[[str, str], Any], schema: Schema) -> Shape:
     """`convert` takes the text and what to call it, and may raise `DefinitionError`."""
 
@@ -54,6 +60,7 @@ def scalar(convert: Callable[[str, str], Any], schema: Schema) -> Shape:
 
 TEXT = scalar(lambda text, _: text, {"type": "string", "minLength": 1})
 NAME = scalar(lambda text, what: check.name(text.strip(), what), {"type": ["string", "number"]})
+FILE_NAME = scalar(_file_name, TEXT.schema)
 FLAG = scalar(_flag, {"type": "boolean"})
 NUMBER = scalar(_number, {"type": "number"})
 DURATION = scalar(
@@ -96,10 +103,7 @@ def one_of(allowed: Iterable[str]) -> Shape:
 
 
 def _read_words(node: Node, what: str, reading: Reading) -> Any:
-    """Without brackets, `a, b` could be meant as one name or as two."""
-    if node.plain and "," in node.value:
-        cause = f"{what} is {node}: put it in [brackets] if it is a list, or else in quotes"
-        raise Mistake(node.line, cause)
+    refuse_bare_list(node, what)
     return many(NAME).read(node, what, reading)
 
 

@@ -31,12 +31,12 @@ def _read_uses(node: Node, what: str, reading: Reading) -> Any:
     service = SERVICE.read(node, what, reading)
     if node.value.keys() & SERVICE.keys.keys() == {"name"}:
         return _named(service.name, reading)
-    place = f"{reading.given}, line {node.line}"
-    first, first_place = services.declared.setdefault(service.name, (service, place))
+    here = f"{reading.given}, line {node.line}"
+    first, where = services.declared.setdefault(service.name, (service, here))
     if first != service:
         raise Mistake(
             node.line,
-            f"the service {quoted(service.name)} is declared differently in {first_place}; "
+            f"the service {quoted(service.name)} is declared differently in {where}; "
             "declare it once, and give only its name elsewhere",
         )
     return service

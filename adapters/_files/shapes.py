@@ -1,4 +1,4 @@
-"""What may stand at a place in a file: how to read it, and its JSON Schema.
+"""A shape is what a key may hold: how to read it, and its JSON Schema.
 
 cattrs is not used here: it would replace only the loop in `Record._values`, and it knows neither
 lines nor schemas.
@@ -13,12 +13,12 @@ from attrs import Factory, define, field, frozen
 from .nodes import Mistake, Node, located, quoted, suggestion
 
 Schema = dict[str, Any]
-_FREE_KEYS = ("x-", "$schema")  # a place for anchors, and an editor's pointer to the schema
+_FREE_KEYS = ("x-", "$schema")  # for YAML anchors, and for an editor to find the schema
 
 
 @define
 class Names:
-    """The names of one sort within a workflow or a stage, and the places that mention them."""
+    """The names of one sort within a workflow or a stage, and the nodes that mention them."""
 
     declared: dict[str, Node] = Factory(dict)
     mentions: list[tuple[str, Node]] = Factory(list)
@@ -34,7 +34,7 @@ class Names:
 class Services:
     """Those of a file and its children, by name."""
 
-    declared: dict[str, tuple[Any, str]] = Factory(dict)  # each with its place
+    declared: dict[str, tuple[Any, str]] = Factory(dict)  # each with its file and line
     assumed: set[str] = Factory(set)  # named before any declaration, and given the defaults
 
 
@@ -45,7 +45,7 @@ class Reading:
     path: Path
     given: Path  # the same, as messages show it
     parent: "Reading | None" = None  # of the file that runs this one as a child
-    children: dict[Path, Any] = Factory(dict)  # the workflows read so far, at any depth
+    children: dict[tuple[Path, int], Any] = Factory(dict)  # the workflows read so far, by depth
     child_stages: int = 0
     names: dict[str, Names] = Factory(dict)
     functions: dict[str, Any] = Factory(dict)  # by `module:function`
@@ -70,6 +70,26 @@ def many(item: "Shape | Record") -> Shape:
         return [item.read(each, f"each of {what}", reading) for each in written]
 
     return Shape(read, {"anyOf": [{"type": "array", "items": item.schema}, item.schema]})
+
+
+def either(usual: "Shape | Record", other: "Shape | Record", when: Callable[[Node], bool]) -> Shape:
+    """`other` reads the nodes for which `when` is true, and `usual` the rest."""
+
+    def read(node: Node, what: str, reading: Reading) -> Any:
+        return (other if when(node) else usual).read(node, what, reading)
+
+    return Shape(read, {"anyOf": [*usual.schema.get("anyOf", [usual.schema]), other.schema]})
+
+
+def converted(shape: Shape, convert: Callable[[Any, Reading], Any]) -> Shape:
+    """Passes what `shape` reads to `convert`, which may raise `DefinitionError`."""
+
+    def read(node: Node, what: str, reading: Reading) -> Any:
+        value = shape.read(node, what, reading)
+        with located(node):
+            return convert(value, reading)
+
+    return Shape(read, shape.schema)
 
 
 class Key(NamedTuple):

@@ -9,12 +9,11 @@ from attrs import evolve
 from yaml.composer import Composer
 from yaml.resolver import BaseResolver
 
-from fsm.host import MAX_DEPTH
-
 from .nodes import Mistake, Node, quoted
 
 MAX_SIZE = 16 * 1024 * 1024  # bytes of a file, and characters once its aliases are expanded
 MAX_VALUES = 500_000  # once its aliases are expanded
+MAX_DEPTH = 100
 _TOO_DEEP = f"the file is nested deeper than the limit of {MAX_DEPTH}"
 
 _CORE_TAGS = [f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "map", "seq")]

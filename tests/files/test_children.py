@@ -61,6 +61,11 @@ def test_a_mistake_in_a_child_names_its_file_and_line():
     assert "story.yaml, line 4: unknown key 'rn'" in refusal("flow.json")
 
 
+def test_a_child_cannot_have_a_workspace():
+    Path("story.yaml").write_text("name: story\nworkspace: git\nstages: [{name: a, run: ls}]\n")
+    assert "a child works in its parent's workspace" in refusal(including("a.json", "story.yaml"))
+
+
 def test_a_path_into_a_child_must_name_one_of_its_stages():
     child = {"name": "child", "run": {"workflow": nested(1)}}
     later = {"name": "later", "run": "true", "each": "child.laef"}

@@ -48,7 +48,7 @@ IN_A_STAGE = [  # these begin on line 4
     ("run: {cal: x}", 4, "did you mean 'call'?"),
     ("verify: {}", 4, "needs 'call'"),
     ("output: x.md", 3, "run must be a command"),
-    ('run: x\noutput: "a\\nb"', 3, "output must not hold control characters"),
+    ('run: x\noutput: "a\\nb"', 5, "output must not hold control characters"),
     ("verify: {section: [a]}", 4, "did you mean 'sections'?"),
     ("verify: user_story", 4, "no command 'user_story'; did you mean the check 'user_stories'?"),
     ("verify: min_length 300", 4, "did you mean the check 'min_length: ...'?"),

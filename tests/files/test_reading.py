@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 import fsm
-from fsm.adapters._files import load_policy, parse_duration
+from fsm.adapters._files import load_policy
+from fsm.ports.handle import check
 from support.files import EVERYTHING, written
 
 
@@ -143,13 +144,13 @@ def test_a_policy_file(tmp_path):
     ],
 )
 def test_durations(text, seconds):
-    assert parse_duration(text) == seconds
+    assert check.duration(text, "a duration") == seconds
 
 
 @pytest.mark.parametrize("text", ["", "-1", "1:30", "1h30", "1,5s", "3w", "nan", "1e999", "1e99s"])
 def test_what_is_no_duration(text):
     with pytest.raises(fsm.DefinitionError, match="a duration must be"):
-        parse_duration(text)
+        check.duration(text, "a duration")
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ def test_the_schema_refuses(right, wrong):
 @pytest.mark.parametrize("sort", RECORDS)
 def test_a_file_can_say_whatever_python_can(sort):
     options = {field.name for field in attrs.fields(sort) if not field.name.startswith("_")}
+    options.discard("source")
     assert RECORDS[sort].keys.keys() - {"output", "workspace"} == options
 
 
