@@ -1,19 +1,16 @@
-"""The items of an `each`, as every view shows them: counts, and then the ones in trouble."""
+"""The parts within a part. A batch is shown as counts, and then the items in trouble."""
 
 from collections import Counter
-from collections.abc import Mapping
 
 from attrs import frozen
 
-from .._machine.queries import family
+from .._machine.queries import family, stages_in_play
 from .._machine.state import Cause, Unit
 from .._machine.vocabulary import Outcome, State
 from .text import counted
 
 LARGE_BATCH = 20  # with more items than this, the routine ones are only counted
 _URGENCY = {"failed": 0, "waiting": 1, "remaining": 2, "done": 3}
-
-Mark = tuple[str, bool]  # an item's standing, and whether it has met trouble
 
 
 @frozen
@@ -44,25 +41,25 @@ class Batch:
 
 
 def batch_of(stage: Unit) -> Batch | None:
-    if not is_listed(stage):
+    """Once its `each` has given a list. A rollback keeps the items until the next list."""
+    items = stage.tasks
+    if not stage.plan.each or (stage.items is None and not items):
         return None
-    return counting({name: mark_of(item) for name, item in stage.tasks.items()})
+    counts = Counter(map(standing, items.values()))
+    troubled = [index for index, item in items.items() if _met_trouble(item)]
+    troubled.sort(key=lambda index: _URGENCY[standing(items[index])])
+    return Batch(len(items), counts["done"], counts["failed"], counts["waiting"], tuple(troubled))
 
 
-def is_listed(stage: Unit) -> bool:
-    """Whether its `each` has given a list. A rollback keeps the items until the next list."""
-    return bool(stage.plan.each) and (stage.items is not None or bool(stage.tasks))
+def parts_of(unit: Unit) -> list[Unit]:
+    """Its child's stages, or its tasks or items."""
+    return stages_in_play(unit.child) if unit.child else list(unit.tasks.values())
 
 
-def mark_of(item: Unit) -> Mark:
-    return standing(item), _met_trouble(item)
-
-
-def counting(items: Mapping[str, Mark]) -> Batch:
-    counts = Counter(standing for standing, _ in items.values())
-    troubled = (name for name, (_, is_troubled) in items.items() if is_troubled)
-    indexes = tuple(sorted(troubled, key=lambda name: _URGENCY[items[name][0]]))
-    return Batch(len(items), counts["done"], counts["failed"], counts["waiting"], indexes)
+def parts_shown(unit: Unit) -> list[Unit]:
+    """The same, less the routine items of a large batch."""
+    batch = batch_of(unit) if len(unit.tasks) > LARGE_BATCH else None
+    return [unit.tasks[index] for index in batch.troubled] if batch else parts_of(unit)
 
 
 def standing(item: Unit) -> str:

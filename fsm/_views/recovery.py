@@ -6,7 +6,7 @@ from .._machine import queries
 from .._machine.state import Cause, Run
 from .._machine.vocabulary import Kind
 from .escalation import escalation_of
-from .text import one_line, where
+from .text import name_of, one_line
 
 _RECENT = 10  # attempts that it names
 _OF_THE_WATCHDOG = {
@@ -23,10 +23,9 @@ def five_lines(run: Run, attempts: Iterable[tuple[int, str, str]]) -> str:
     """Of a run that rests. Each attempt is its number, its approach and its result."""
     stopped = escalation_of(run)
     assert stopped
-    unit = queries.speaker(run.stages[stopped.stage])
     tried = [f"attempt {n} (approach {approach}): {result}" for n, approach, result in attempts]
     earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
-    place = where(unit.place, unit.task)
+    place = name_of(stopped.address)
     lines = [
         "RECOVERY ESCALATION",
         f"Failure class: {stopped.kind}",

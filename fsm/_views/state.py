@@ -7,19 +7,15 @@ from weakref import WeakKeyDictionary
 from attrs import field, frozen
 
 from .._machine import effects, queries
-from .._machine.activity import details_of
+from .._machine.activity import summary_of
 from .._machine.plan import Plan
 from .._machine.state import Event, Fired, Intervention, Reference, Run, Unit
 from .._machine.vocabulary import Activity, Outcome, State, Status
 from .._values import copy
 from .batches import Batch, Mark, counting, is_listed, mark_of, not_taken
-from .data import as_json as as_json
+from .data import as_json as as_json, not_in_json
 from .doubts import repeat_warnings as repeat_warnings
 from .escalation import Escalation as Escalation, escalation_of as escalation_of
-
-
-def _private(default: Any) -> Any:
-    return field(default=default, repr=False, eq=False, kw_only=True)
 
 
 @frozen
@@ -38,15 +34,6 @@ class StageState:
     cost: float = 0.0
     tokens: int = 0
     stages: "dict[str, StageState]" = field(factory=dict)
-    _path: tuple[Fired, ...] = _private(())
-    _is_listed: bool = _private(False)
-    _mark: Mark = _private(("", False))  # of an item
-    _not_taken: bool = _private(False)
-
-    @property
-    def _batch(self) -> Batch | None:
-        marks = {name: item._mark for name, item in self.tasks.items()}
-        return counting(marks) if self._is_listed else None
 
 
 @frozen
@@ -66,14 +53,12 @@ class RunState:
     tokens: int = 0
     activity: Activity | None = None
     wakes_at: float | None = None
-    _plan: Plan | None = _private(None)
-    _log: tuple[Sequence[Event], int] = _private(((), 0))  # the run's events, and how many it had
-    _people: Mapping[int, Intervention] = field(factory=dict, repr=False, eq=False, kw_only=True)
+    _log: tuple[Sequence[Event], int] = not_in_json(((), 0))  # the run's events, and how many it had
 
 
 def state_of(run: Run, activity: Activity | None = None) -> RunState:
     """`activity` is for a caller that knows more than the log: whether anyone holds the run."""
-    details = details_of(run)
+    summary = summary_of(run)
     outputs = {name: copy(run.value(output)) for name, output in _outputs(run)}
     stages = {stage.stage: _stage_state(run, stage) for stage in queries.stages_in_play(run)}
     return RunState(
@@ -84,11 +69,9 @@ def state_of(run: Run, activity: Activity | None = None) -> RunState:
         stages,
         run.cost,
         run.tokens,
-        activity or details.activity,
-        details.wakes_at if details.activity is Activity.WAITING else None,
-        plan=run.plan,
+        activity or summary.activity,
+        summary.wakes_at if summary.activity is Activity.WAITING else None,
         log=(run.events, run.version),
-        people=dict(run.people),
     )
 
 
@@ -111,41 +94,32 @@ def undos_owed(run: Run) -> list[str]:
     return [run.owed[event].begun.summary for event in sorted(run.owed, reverse=True)]
 
 
-# By stage: the list and the plan that they were made for, how many moves they show, and the states.
-_made: WeakKeyDictionary[Unit, tuple[object, int, dict[str, StageState]]] = WeakKeyDictionary()
+# By stage: the list and the plan that they were made for, the run's version then, and the states.
+_cache: WeakKeyDictionary[Unit, tuple[object, int, dict[str, StageState]]] = WeakKeyDictionary()
 
 
 def _task_states(run: Run, stage: Unit) -> dict[str, StageState]:
-    """Only those that have moved are made anew, or answering n items would cost n²."""
-    now, moves = (stage.items, stage.plan), len(stage.moved)
-    then, shown, states = _made.get(stage, (None, 0, {}))
-    stale = stage.moved[shown:] if then == now else stage.tasks.values()
-    states = dict(states) if then == now else {}
-    for task in dict.fromkeys(stale):
-        if task.task is not None and stage.tasks.get(task.task) is task:
-            states[task.task] = _stage_state(run, task)
-    _made[stage] = now, moves, states
+    """Only those that have changed are made anew, since each answer to an item gives a state."""
+    layout = stage.items, stage.plan
+    cached_layout, version, cached = _cache.get(stage, (None, 0, {}))
+    if cached_layout != layout:
+        version, cached = -1, {}
+    tasks = stage.tasks.items()
+    states = cached | {name: _stage_state(run, t) for name, t in tasks if t.changed > version}
+    _cache[stage] = layout, run.version, states
     return dict(states)
 
 
 def _stage_state(run: Run, unit: Unit) -> StageState:
-    forks = {name: copy(run.value(result)) for name, result in unit.forks.items()}
-    tasks = _task_states(run, unit) if unit.tasks else {}
-    score = queries.pacs_score(unit)
+    inner = queries.stages_in_play(unit.child) if unit.child else ()
     return StageState(
-        unit.state,
-        unit.outcome,
-        unit.attempt,
-        score,
-        forks,
-        tasks,
-        unit.cost,
-        unit.tokens,
-        {s.stage: _stage_state(run, s) for s in queries.stages_in_play(unit.child)}
-        if unit.child
-        else {},
-        path=tuple(unit.path),
-        is_listed=is_listed(unit),
-        mark=mark_of(unit) if unit.is_item else ("", False),
-        not_taken=not_taken(unit),
+        state=unit.state,
+        outcome=unit.outcome,
+        attempts=unit.attempt,
+        score=queries.pacs_score(unit),
+        forks={name: copy(run.value(result)) for name, result in unit.forks.items()},
+        tasks=_task_states(run, unit) if unit.tasks else {},
+        cost=unit.cost,
+        tokens=unit.tokens,
+        stages={stage.stage: _stage_state(run, stage) for stage in inner},
     )

@@ -2,12 +2,22 @@
 
 import re
 
+from .._machine.address import Address
+
 # Control characters, line separators, overrides of text direction, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def rate(part: int, whole: int) -> str | None:
+    if not whole:
+        return None
+    percent = round(100 * part / whole)
+    # Rounding must not claim that all, or none, recovered.
+    return f"{percent if part in (0, whole) else min(max(percent, 1), 99)}%"
 
 
 def visible(text: str) -> str:
@@ -20,8 +30,12 @@ def one_line(text: str) -> str:
 
 
 def where(stage: str | None, task: str | None) -> str:
-    """An item is written as in the places within it: "story/3", "story/3/review"."""
+    """A task is "team / task", and an item is written as in an address: "story/3"."""
     return ("/" if task and task.isdigit() else " / ").join(filter(None, [stage, task]))
+
+
+def name_of(address: Address) -> str:
+    return where(str(address.of_stage), address.task)
 
 
 def gist(reason: str) -> list[str]:

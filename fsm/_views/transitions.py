@@ -1,4 +1,4 @@
-"""Transitions as records, for the hook, for `logging` and for reading a log back."""
+"""The record of a rule that fired: for the hook, for `logging` and for the history."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -11,10 +11,10 @@ from .._machine import queries
 from .._machine.address import Address
 from .._machine.apply import apply, begin
 from .._machine.failure import Failure
-from .._machine.inputs import PRINTED, Started
+from .._machine.inputs import PRINTED, Answered, RolledBack, Started
 from .._machine.meaning import Meaning
 from .._machine.state import Event, Observer, Run, Step, Unit
-from .._machine.table import ROWS, STOPPED
+from .._machine.table import RULES, STOPPED, meaning_of
 from .._machine.vocabulary import Outcome, State, Status, Tactic
 from .batches import LARGE_BATCH, standing
 from .data import not_in_json
@@ -120,6 +120,47 @@ class Transition:
 Hook = Callable[[Transition], object]
 
 
+def transition_of(run: Run, unit: Unit, source: State, step: Step) -> Transition:
+    """Just after the step has been applied. `run` is the whole run, also for a child's unit."""
+    rule, address = RULES.get(step.rule), unit.address
+    means = rule.means if rule else Meaning.NONE
+    sizes = tuple(map(_batch_size, queries.lineage(unit)))[::-1]
+    return Transition(
+        run_id=run.run_id,
+        workflow=run.plan.name,
+        event=run.version,
+        at=run.updated,
+        stage=str(address.of_stage) if address.within else unit.stage,
+        task=unit.task,
+        source=source,
+        target=step.to,
+        rule=step.rule,
+        reason=rule.reason if rule else "A rule of another release.",
+        attempt=unit.attempt,
+        revision=unit.revision,
+        approach=unit.approach,
+        tactic=unit.tactic,
+        failure=step.failure,
+        score=queries.pacs_score(unit),
+        outcome=unit.outcome,
+        wait_until=unit.action.until if unit.action else None,
+        call=unit.calls.latest if Meaning.CALL in means else None,
+        cost=unit.cost,
+        tokens=unit.tokens,
+        items=sizes[-1],
+        address=address,
+        means=means,
+        service=unit.held.service.name if unit.held else None,
+        batch_sizes=sizes,
+        standing=standing(unit),
+    )
+
+
+def is_printing(unit: Unit, step: Step) -> bool:
+    """What a command printed is no transition to a user. `read_printed` gives it."""
+    return Meaning.NOTED in meaning_of(step.rule) and unit.notes[-1][0] == PRINTED
+
+
 class Recorder:
     """A run's observer: collects the transitions of one event at a time."""
 
@@ -127,51 +168,20 @@ class Recorder:
         self._transitions: list[Transition] = []
 
     def __call__(self, run: Run, unit: Unit, source: State, step: Step) -> None:
-        row = ROWS.get(step.rule)
-        if row and Meaning.NOTED in row.means and unit.notes[-1][0] == PRINTED:
-            return  # `read_printed` gives these
-        sizes = tuple(map(_batch_size, queries.lineage(unit)))[::-1]
-        address = unit.address
-        transition = Transition(
-            run_id=run.run_id,
-            workflow=run.plan.name,
-            event=run.version,
-            at=run.updated,
-            stage=str(address.of_stage),
-            task=unit.task,
-            source=source,
-            target=step.to,
-            rule=step.rule,
-            reason=row.reason if row else "A rule of another release.",
-            attempt=unit.attempt,
-            revision=unit.revision,
-            approach=unit.approach,
-            tactic=unit.tactic,
-            failure=step.failure,
-            score=queries.pacs_score(unit),
-            outcome=unit.outcome,
-            wait_until=unit.action.until if unit.action else None,
-            call=unit.calls.latest if row and Meaning.CALL in row.means else None,
-            cost=unit.cost,
-            tokens=unit.tokens,
-            items=sizes[-1],
-            by=(person.by or None) if (person := run.people.get(run.version)) else None,
-            address=address,
-            means=row.means if row else Meaning.NONE,
-            batch_sizes=sizes,
-            standing=standing(unit),
-            service=unit.held.service.name if unit.held else None,
-        )
-        self._transitions.append(transition)
+        if not is_printing(unit, step):
+            self._transitions.append(transition_of(run, unit, source, step))
 
     def drain(self, run: Run) -> list[Transition]:
-        """Call it after each event."""
+        """Call it after each event. It adds what only the whole event shows."""
         transitions, self._transitions = self._transitions, []
+        received = run.events[-1].input
+        if isinstance(received, Answered | RolledBack) and received.by:
+            transitions = [evolve(transition, by=received.by) for transition in transitions]
         if transitions and run.status is not Status.RUNNING:
             transitions[-1] = evolve(
                 transitions[-1], status=run.status, escalation=escalation_of(run)
             )
-        elif transitions and run.paused and not queries.at_work(run):
+        elif transitions and run.paused and not run.at_work:
             transitions[-1] = evolve(transitions[-1], paused=True)
         return transitions
 
@@ -180,21 +190,19 @@ def _batch_size(unit: Unit) -> int | None:
     return len(unit.team.tasks) if unit.is_item or unit.items else None
 
 
-def replayed(
-    events: Iterable[Event], observer: Observer | None = None
-) -> Iterator[tuple[Run, Event]]:
-    """Applies a run's events to a new run, and yields after each."""
+def replayed(events: Iterable[Event], observer: Observer | None = None) -> Iterator[Run]:
+    """Applies a run's events to a new run, and yields it after each."""
     for event in events:
         if isinstance(event.input, Started):
             run = begin(event.input, event.at)
             run.observer = observer
         apply(run, event)
-        yield run, event
+        yield run
 
 
 def transitions_of(events: Iterable[Event]) -> Iterator[Transition]:
     recorder = Recorder()
-    for run, _ in replayed(events, recorder):
+    for run in replayed(events, recorder):
         yield from recorder.drain(run)
 
 
@@ -211,5 +219,5 @@ def announce(transition: Transition, hook: Hook | None) -> None:
     if hook:
         try:
             hook(transition)
-        except Exception:  # the decision is already durable; an onlooker must not stop the run
+        except Exception:  # the decision is already durable; a hook must not stop the run
             logger.exception("the transition hook failed on: %s", transition)

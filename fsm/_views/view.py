@@ -26,12 +26,12 @@ from .._services.health import Health
 from .._services.line import RECORD
 from .._values import copy
 from . import doubts
-from .batches import Batch, batch_of, standing
+from .batches import Batch, batch_of, not_taken, parts_of, standing
 from .calls import Call, calls_in
 from .escalation import Escalation, escalation_of
 from .recovery import stuck_agent_message
-from .reports.headline import Headline, headline_of
-from .reports.history import History
+from .headline import Headline, headline_of
+from .history import History
 from .state import RunState, events_of, state_of
 from .transitions import Transition, replayed, transitions_of
 
@@ -107,7 +107,7 @@ class View:
         """From a log's lines, or a `RunState`. `name` is the log's, for a `CorruptRunError`."""
         if not isinstance(source, RunState):
             return cls(Chain.of(source, name).run)
-        *_, (run, _) = replayed(events_of(source))
+        *_, run = replayed(events_of(source))
         return cls(run, source)
 
     # --- Where it stands
@@ -226,11 +226,7 @@ class View:
     @property
     def headline(self) -> Headline:
         """Whether it met a failure, and who got it past that."""
-        return headline_of(self._history)
-
-    @cached_property
-    def _history(self) -> History:
-        return History("").replay(self._run.events)
+        return headline_of(History.of(self._run.events))
 
     # --- For adapters that keep files in step with a run
 
@@ -318,9 +314,7 @@ class Part:
     @property
     def parts(self) -> "list[Part]":
         """Its tasks or items, or the stages of its child workflow."""
-        child, tasks = self._unit.child, self._unit.tasks
-        units = queries.stages_in_play(child) if child else tasks.values()
-        return [Part(unit, self._records) for unit in units]
+        return [Part(unit, self._records) for unit in parts_of(self._unit)]
 
     def walk(self) -> "Iterator[Part]":
         """Itself, and every part within it."""
@@ -346,7 +340,7 @@ class Part:
     @property
     def not_taken(self) -> bool:
         """Whether its `when` said no."""
-        return self._unit.wanted is False
+        return not_taken(self._unit)
 
     @property
     def batch(self) -> Batch | None:

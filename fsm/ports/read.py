@@ -16,7 +16,7 @@ _HOMES = {
     "_views.printed": "read_printed",
     "_views.outages": "outages",
     "_drivers.presence": "workers_of",
-    "_views.reports.headline": "Headline",
+    "_views.headline": "Headline",
     "_views.reports.page": "page_templates",
     "_views.reports.state_text": "StateText",
     "_views.replay.recording": "Recording",
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .._views.outages import outages as outages
     from .._views.printed import read_printed as read_printed
     from .._views.replay.recording import Recording as Recording
-    from .._views.reports.headline import Headline as Headline
+    from .._views.headline import Headline as Headline
     from .._views.reports.page import page_templates as page_templates
     from .._views.reports.state_text import StateText as StateText
     from .._views.text import visible as visible

@@ -1,14 +1,14 @@
-"""The machine, from the table that executes: an edge is a row's source and its target."""
+"""The machine, from the table that executes: an edge is a rule's source and its target."""
 
 from collections import defaultdict
 from textwrap import wrap
 
-from ..._machine.table import GATES, ROWS, STOPPED
+from ..._machine.table import GATES, RULES, STOPPED
 from ..._machine.turn import Trigger
 from ..._machine.vocabulary import State
 from .graph import STATE_LOOKS, Graph, Look, Node
 
-# The rows of the overview, and what it calls them. Where they lead is for the table to say.
+# The rules of the overview, and what it calls them. Where they lead is for the table to say.
 CAPTIONS = {
     "attempt_started": "attempt",
     "output_received": "output",
@@ -33,18 +33,18 @@ _ACROSS = 3  # fans side by side
 
 
 def overview() -> Graph:
-    """The life of one stage. Rows that leave the same several states share a junction."""
+    """The life of one stage. Rules that leave the same several states share a junction."""
     graph = Graph()
     boxes = {state: graph.node([state], STATE_LOOKS[state], id=state.value) for state in State}
     sources: dict[tuple[State, ...], Node] = {(state,): box for state, box in boxes.items()}
     for states, caption in _JUNCTIONS.items():
         sources[states] = graph.node([caption], Look.JUNCTION)
-    for rule, caption in CAPTIONS.items():
-        row = ROWS[rule]
-        assert row.target
-        states = tuple(state for state, trigger in row.on if trigger is not Trigger.SEND_BACK)
-        back = row.target is State.PENDING
-        graph.edge(sources[states], boxes[row.target], caption, dashed=back, back=back)
+    for name, caption in CAPTIONS.items():
+        rule = RULES[name]
+        assert rule.target
+        states = tuple(state for state, trigger in rule.on if trigger is not Trigger.SEND_BACK)
+        back = rule.target is State.PENDING
+        graph.edge(sources[states], boxes[rule.target], caption, dashed=back, back=back)
     for states in _JUNCTIONS:
         for state in states:
             graph.edge(boxes[state], sources[states])
@@ -54,18 +54,18 @@ def overview() -> Graph:
 def in_full() -> Graph:
     """A fan for each state, of every rule that leaves it. One web of them all is unreadable."""
     fans: dict[str, dict[State | None, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for row in ROWS.values():
-        sources = {source for source, _ in row.on}
+    for rule in RULES.values():
+        sources = {source for source, _ in rule.on}
         for hub, states in HUBS.items():
             if sources >= set(states):
                 sources -= set(states)
-                fans[hub][row.target].append(row.name)
+                fans[hub][rule.target].append(rule.name)
     graph = Graph(sideways=True)
     boxes: list[Node] = []
-    for place, hub in enumerate(
+    for number, hub in enumerate(
         sorted(fans, key=lambda hub: (list(State).index(HUBS[hub][0]), -len(HUBS[hub])))
     ):
-        boxes = _draw_fan(graph, hub, fans[hub], boxes if place % _ACROSS else [])
+        boxes = _draw_fan(graph, hub, fans[hub], boxes if number % _ACROSS else [])
     return graph
 
 

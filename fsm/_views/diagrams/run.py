@@ -1,17 +1,21 @@
 """A run's path: a box for each stage and task, which tells what happened to it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, UnitPlan
 from ..._machine.table import meaning_of
 from ..._machine.vocabulary import Outcome, State, Status
-from ..state import RunState, StageState
+from ..state import RunState
+from ..._machine.state import Run, Unit
+from ..batches import Batch, batch_of, not_taken
+from ..history import History
+from ..records import Past
 from ..text import counted
 from .graph import STATE_LOOKS, Graph, Group, Look, Node, shortened
-from .story import footsteps, story_of
+from .story import story_of
 
 _LONGEST_STREAK = 8  # more uneventful stages than this in a row share a box
 _ITEMS_DRAWN = 3  # of those that met trouble
@@ -30,139 +34,128 @@ _OUTCOMES = {
 }
 
 
-def draw_run(run: RunState, plan: Plan) -> Graph:
-    picture = _Picture(run)
+def draw_run(state: RunState, history: History) -> Graph:
+    picture = _Picture(history)
     graph = picture.graph
-    lines = plan.name, f"run {run.run_id}: {run.status}", *_spending(run)
-    start = graph.node(lines, _ENDINGS[run.status])
-    end = picture.stages(graph.top, run.stages, plan, start, list(_resting(run)))
-    if run.status is Status.DONE:
+    lines = history.run.plan.name, f"run {state.run_id}: {state.status}", *_spending(state)
+    start = graph.node(lines, _ENDINGS[state.status])
+    end = picture.stages(graph.top, history.run, start, list(_where_it_stands(state)))
+    if state.status is Status.DONE:
         graph.edge(end, graph.node(["done"], Look.GOOD, bold=True))
     return graph
 
 
 class _Picture:
-    """Each method draws a part, and gives its last box, or its first and its last."""
+    """Each method draws a part, and gives its last box, or its first and its last.
 
-    def __init__(self, run: RunState) -> None:
-        self.graph, self._people = Graph(), run._people
+    `here` has the lines that say that the run stands at this part.
+    """
 
-    def stages(
-        self,
-        frame: Group,
-        units: Mapping[str, StageState],
-        plan: Plan,
-        end: Node,
-        resting: Sequence[str] = (),
-    ) -> Node:
+    def __init__(self, history: History) -> None:
+        self.graph, self._history = Graph(), history
+
+    def stages(self, frame: Group, run: Run, end: Node, here: Sequence[str] = ()) -> Node:
         graph, drawn = self.graph, {}
-        route = list(_route(units, plan.stages))
-        current = next((s for s in route if units[s.name].state is not State.DONE), None)
-        for streak, alike in groupby(route, lambda s: self._streak(units[s.name], s is current)):
+        route = _route(run, run.plan.stages)
+        for streak, alike in groupby(route, self._streak):
             stages = list(alike)
             if streak and len(stages) > _LONGEST_STREAK:
-                names = f"{stages[0].name} … {stages[-1].name}"
-                look = STATE_LOOKS[units[stages[0].name].state]
+                names = f"{stages[0].stage} … {stages[-1].stage}"
+                look = STATE_LOOKS[stages[0].state]
                 box = graph.node([names, f"{len(stages):,} stages {streak}"], look, frame)
                 graph.edge(end, box, dashed=look is Look.IDLE)
                 end = box
                 continue
             for stage in stages:
-                unit, here = units[stage.name], resting if stage is current else ()
-                first, last = drawn[stage.name] = self._unit(frame, stage.name, stage, unit, here)
-                graph.edge(end, first, dashed=not (unit._path or here))
+                past, own = self._history[stage], here if stage is run.current else ()
+                first, last = drawn[past] = self._part(frame, stage.stage, stage, own)
+                graph.edge(end, first, dashed=not (past.transitions or own))
                 end = last
-        for (source, target), times in _rollbacks({name: units[name] for name in drawn}).items():
+        for (source, target), times in _rollbacks(drawn).items():
             label = "rolled back" + (f" {times:,} times" if times > 1 else "")
             graph.edge(drawn[source][1], drawn[target][0], label, dashed=True, back=True)
         return end
 
-    def _streak(self, unit: StageState, current: bool) -> str | None:
-        if not unit._path and not current:
+    def _streak(self, stage: Unit) -> str | None:
+        if not self._history[stage].transitions and stage is not stage.run.current:
             return "not reached"
-        plain = not (unit.tasks or unit.stages) and unit.outcome is Outcome.PASSED
-        return _AT_ONCE if plain and self._story(unit) == [_AT_ONCE] else None
+        plain = not (stage.tasks or stage.child) and stage.outcome is Outcome.PASSED
+        return _AT_ONCE if plain and self._story(stage) == [_AT_ONCE] else None
 
-    def _story(self, unit: StageState) -> list[str]:
-        story = story_of(unit, self._people)
+    def _story(self, unit: Unit) -> list[str]:
+        story = story_of(self._history[unit])
         return [_AT_ONCE] if unit.outcome and story == ["attempt 1 passed"] else story
 
-    def _unit(
-        self, frame: Group, name: str, plan: UnitPlan, unit: StageState, here: Sequence[str] = ()
+    def _part(
+        self, frame: Group, name: str, unit: Unit, here: Sequence[str] = ()
     ) -> tuple[Node, Node]:
-        has_parts = unit.attempts and (unit.tasks or unit.stages) and not unit._not_taken
-        if not has_parts:
+        if not (unit.attempt and (unit.tasks or unit.child)) or not_taken(unit):
             return (self._box(frame, name, unit, here),) * 2
         inner = self.graph.group(frame)
-        if plan.child:
-            start = self.graph.node([name, f"workflow: {plan.child.name}"], Look.IDLE, inner)
-            ends = [self.stages(inner, unit.stages, plan.child, start)]
-        elif plan.item:
-            start, ends = self._items(inner, name, plan.item, unit)
+        if unit.child:
+            start = self.graph.node([name, f"workflow: {unit.child.plan.name}"], Look.IDLE, inner)
+            ends = [self.stages(inner, unit.child, start)]
+        elif batch := batch_of(unit):
+            start, ends = self._items(inner, name, unit, batch)
         else:
             start = self.graph.node([name, "the team forms"], Look.IDLE, inner)
-            ends = self._tasks(inner, plan, unit, start)
+            ends = self._tasks(inner, unit, start)
         last = self._box(inner, f"{name}: result", unit, here)
         for end in ends:
             self.graph.edge(end, last)
         return start, last
 
-    def _box(self, frame: Group, name: str, unit: StageState, here: Sequence[str]) -> Node:
+    def _box(self, frame: Group, name: str, unit: Unit, here: Sequence[str]) -> Node:
         story = self._story(unit)
-        if unit._not_taken:
+        if not_taken(unit):
             ending = ["not taken"]
         elif unit.outcome:
             said = unit.outcome is Outcome.PASSED and story and not unit.tasks
             ending = [] if said else [str(unit.outcome)]
         elif unit.state is State.PENDING and not here:
-            ending = ["to be done" if unit._path else "not reached"]
+            ending = ["to be done" if self._history[unit].transitions else "not reached"]
         else:
-            ending = list(here) or [_standing(unit)]
+            ending = list(here) or [unit.state.lower() if unit.stop else "under way"]
         look = _OUTCOMES.get(unit.outcome, Look.IDLE) if unit.outcome else STATE_LOOKS[unit.state]
         return self.graph.node([name, *story, *ending], look, frame, bold=bool(here))
 
-    def _items(
-        self, frame: Group, name: str, plan: UnitPlan, stage: StageState
-    ) -> tuple[Node, list[Node]]:
+    def _items(self, frame: Group, name: str, stage: Unit, batch: Batch) -> tuple[Node, list[Node]]:
         """The counts, and the first few items that met trouble."""
-        batch = stage._batch
-        assert batch
         more = len(batch.troubled) - _ITEMS_DRAWN
         left_out = [f"{more:,} more met trouble, and are not drawn"] if more > 0 else []
         counts, ends = self.graph.node([name, str(batch), *left_out], Look.IDLE, frame), []
         for index in batch.troubled[:_ITEMS_DRAWN]:
-            first, last = self._unit(frame, f"item {index}", plan, stage.tasks[index])
+            first, last = self._part(frame, f"item {index}", stage.tasks[index])
             self.graph.edge(counts, first)
             ends.append(last)
         return counts, ends or [counts]
 
-    def _tasks(self, frame: Group, stage: UnitPlan, unit: StageState, start: Node) -> list[Node]:
-        boxes = {t.name: self._unit(frame, t.name, t, unit.tasks[t.name]) for t in stage.tasks}
-        for task in stage.tasks:
-            for source in [boxes[need][1] for need in task.needs] or [start]:
-                self.graph.edge(source, boxes[task.name][0])
-        needed = {need for task in stage.tasks for need in task.needs}
-        return [last for name, (_, last) in boxes.items() if name not in needed]
+    def _tasks(self, frame: Group, stage: Unit, start: Node) -> list[Node]:
+        boxes = {name: self._part(frame, name, task) for name, task in stage.tasks.items()}
+        for name, task in stage.tasks.items():
+            for source in [boxes[need][1] for need in task.plan.needs] or [start]:
+                self.graph.edge(source, boxes[name][0])
+        return [boxes[name][1] for name, task in stage.tasks.items() if not task.dependents]
 
 
-def _route(units: Mapping[str, StageState], path: Sequence[UnitPlan]) -> Iterator[UnitPlan]:
-    for stage in path:
-        yield stage
-        if units[stage.name].outcome is Outcome.REPLACED:
-            yield from _route(units, stage.alternative)
+def _route(run: Run, path: Sequence[UnitPlan]) -> Iterator[Unit]:
+    for plan in path:
+        yield (stage := run.stages[plan.name])
+        if stage.outcome is Outcome.REPLACED:
+            yield from _route(run, plan.alternative)
 
 
-def _rollbacks(units: Mapping[str, StageState]) -> Counter[tuple[str, str]]:
+def _rollbacks(stages: Iterable[Past]) -> Counter[tuple[Past, Past]]:
     """From the furthest stage that an event withdrew, to the one that it reopened."""
     reopened, furthest = {}, {}
-    for name, unit in units.items():
-        for step in footsteps(unit):
-            if Meaning.REOPENED in meaning_of(step.rule):
-                reopened[step.event] = name
-            if step.failure or Meaning.WITHDRAWN in meaning_of(step.rule):
-                furthest[step.event] = name
-    pairs = ((furthest.get(event, name), name) for event, name in reopened.items())
-    return Counter(pair for pair in pairs if pair[0] != pair[1])
+    for stage in stages:
+        for transition in stage.transitions:
+            if Meaning.REOPENED in transition.means:
+                reopened[transition.event] = stage
+            if transition.failure or Meaning.WITHDRAWN in transition.means:
+                furthest[transition.event] = stage
+    pairs = ((furthest.get(event, stage), stage) for event, stage in reopened.items())
+    return Counter(pair for pair in pairs if pair[0] is not pair[1])
 
 
 def _spending(payer: RunState) -> Iterator[str]:
@@ -170,11 +163,7 @@ def _spending(payer: RunState) -> Iterator[str]:
         yield f"cost {payer.cost:.4g}, {counted(payer.tokens, 'token')}"
 
 
-def _standing(unit: StageState) -> str:
-    return unit.state.lower() if unit.state in (State.BLOCKED, State.ESCALATED) else "under way"
-
-
-def _resting(run: RunState) -> Iterator[str]:
+def _where_it_stands(run: RunState) -> Iterator[str]:
     if run.status is Status.ABORTED:
         yield "aborted here"
     elif stop := run.escalation:

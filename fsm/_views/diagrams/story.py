@@ -11,13 +11,15 @@ from ..._machine.service import Held
 from ..._machine.state import Intervention
 from ..._machine.table import SECTIONS, meaning_of
 from ..._machine.vocabulary import State
-from ..state import StageState
+from ..._machine.inputs import Answered, RolledBack
+from ..records import Past
+from ..transitions import Transition
 from ..text import gist
 from .graph import shortened
 
 _FIRST, _LAST = 3, 5  # lines that are kept of a longer story
 _LONGEST_REASON = 44
-_ANSWERS = {row.name for row in SECTIONS["Answers"]}
+_ANSWERS = {rule.name for rule in SECTIONS["Answers"]}
 _FAILED_IN = {
     State.RUNNING: "failed",
     State.VERIFYING: "failed a check",
@@ -27,76 +29,62 @@ _FAILED_IN = {
 }
 
 
-class Footstep(NamedTuple):
-    """An entry of `Unit.path`."""
-
-    rule: str
-    to: State
-    event: int
-    attempt: int
-    fallback: str | None
-    failure: Failure | None
-    held: Held | None
-
-
 class _Line(NamedTuple):
     what: str
     reason: str = ""
     attempt: int | None = None  # if it is about one; alike ones in a row share a line
 
 
-def footsteps(unit: StageState) -> list[Footstep]:
-    return [Footstep(*entry) for entry in unit._path]
-
-
-def story_of(unit: StageState, people: Mapping[int, Intervention]) -> list[str]:
+def story_of(past: Past) -> list[str]:
     lines: list[_Line] = []
-    for line in _lines(unit, people):
-        if line.what.startswith("waited for"):  # it stands for the start of the outage too
-            while lines and lines[-1].reason and gist(lines[-1].reason) == gist(line.reason):
-                lines.pop()
-            if lines and lines[-1].what == line.what:
-                line = max(lines.pop(), line, key=lambda either: bool(either.reason))
-        elif line.what == "passed" and lines and lines[-1].what.startswith("waited for"):
+    for line in _lines(past):
+        has_waited = lines and lines[-1].what.startswith("waited for")
+        if has_waited and line.what == lines[-1].what:  # it queued, before or after it failed
+            line = max(lines.pop(), line, key=lambda either: bool(either.reason))
+        elif has_waited and line.what == "passed":
             line = _Line("passed")
         lines.append(line)
     alike = groupby(lines, lambda line: (line.what, gist(line.reason)))
-    told = [_in_words(list(group)) for _, group in alike]
-    if len(told) > _FIRST + _LAST + 1:
-        told[_FIRST:-_LAST] = [f"… and {len(told) - _FIRST - _LAST:,} more"]
-    return told
+    story = [_in_words(list(group)) for _, group in alike]
+    if len(story) > _FIRST + _LAST + 1:
+        story[_FIRST:-_LAST] = [f"… and {len(story) - _FIRST - _LAST:,} more"]
+    return story
 
 
-def _lines(unit: StageState, people: Mapping[int, Intervention]) -> Iterator[_Line]:
-    source = State.PENDING
-    for step in footsteps(unit):
-        means, person = meaning_of(step.rule), people.get(step.event)
-        reason = summary_line(step.failure.reason) if step.failure else ""
-        if step.held and Meaning.HELD_UP in means:
-            yield _Line(f"waited for {step.held.service.name}", reason)
-        elif Meaning.OUT_OF_PATIENCE in means:
+def _lines(past: Past) -> Iterator[_Line]:
+    """The failures that began an outage are no longer in `past.failures`: the wait covers them."""
+    unit, failures = past.unit, {id(failed.transition) for failed in past.failures}
+    fallbacks = {a.start.attempt: a.start.approach for a in past.attempts if a.impact}
+
+    def of_work(t: Transition, what: str, reason: str = "") -> _Line:
+        if t.attempt in fallbacks:
+            return _Line(f"fallback {fallbacks[t.attempt]} {what}", reason)
+        return _Line(what, reason, t.attempt)
+
+    for t in past.transitions:
+        reason = summary_line(t.failure.reason) if t.failure else ""
+        received = unit.run.root.events[t.event - 1].input
+        person = (received.by or "a person") if isinstance(received, Answered | RolledBack) else ""
+        if Meaning.HELD_UP in t.means:
+            yield _Line(f"waited for {t.service}", reason)
+        elif Meaning.OUT_OF_PATIENCE in t.means:
             yield _Line("gave up waiting")
-        elif step.failure and Meaning.TIDYING in means:
+        elif t.failure and Meaning.TIDYING in t.means:
             yield _Line("an undo or a lookup failed", reason)
-        elif step.failure and (Meaning.GATE_BROKE in means or source not in _FAILED_IN):
+        elif t.failure and id(t) not in failures:
+            continue
+        elif t.failure and (Meaning.GATE_BROKE in t.means or t.source not in _FAILED_IN):
             yield _Line("a gate broke", reason)
-        elif step.failure:
-            yield _about_work(step, _FAILED_IN[source], reason)
-        elif Meaning.UNDONE in means:
+        elif t.failure:
+            yield of_work(t, _FAILED_IN[t.source], reason)
+        elif Meaning.UNDONE in t.means:
             yield _Line("an effect was undone")
-        elif person and step.rule in _ANSWERS:
-            yield _Line(f"{person.by or 'a person'} answered {person.choice}")
-        elif Meaning.REOPENED in means and unit.attempts and step.attempt:
-            yield _Line("reopened" + (f" by {person.by or 'a person'}" if person else ""))
-        elif source is State.CALIBRATING and step.to is State.DONE and not (person or unit.tasks):
-            yield _about_work(step, "passed")
-        source = step.to
-
-
-def _about_work(step: Footstep, what: str, reason: str = "") -> _Line:
-    if step.fallback:
-        return _Line(f"fallback {step.fallback} {what}", reason)
-    return _Line(what, reason, step.attempt)
+        elif isinstance(received, Answered) and t.rule in _ANSWERS:
+            yield _Line(f"{person} answered {received.choice}")
+        elif Meaning.REOPENED in t.means and t.attempt:
+            yield _Line(f"reopened by {person}" if person else "reopened")
+        elif (t.source, t.target) == (State.CALIBRATING, State.DONE) and not (person or unit.tasks):
+            yield of_work(t, "passed")
 
 
 def _in_words(alike: list[_Line]) -> str:

@@ -37,8 +37,8 @@ class _End:
 
 def draw_workflow(plan: Plan) -> Graph:
     graph = Graph()
-    told = [f"escalations go to {counted(plan.channels, 'channel')}"] if plan.channels else []
-    start = graph.node([plan.name, *told], Look.IDLE, bold=True)
+    channels = [f"escalations go to {counted(plan.channels, 'channel')}"] if plan.channels else []
+    start = graph.node([plan.name, *channels], Look.IDLE, bold=True)
     ends = _draw_path(graph, graph.top, plan.stages, [_End(start)], _Behind())
     _join(graph, ends, graph.node(["done"], Look.GOOD))
     return graph
@@ -124,14 +124,14 @@ def _draw_child(graph: Graph, frame: Group, unit: UnitPlan, child: Plan) -> tupl
 def _draw_team(graph: Graph, team: Group, stage: UnitPlan) -> tuple[Node, Node]:
     forms = graph.node([stage.name, "the team forms", *_before(stage)], Look.IDLE, team)
     boxes = {task.name: _box(graph, task, team) for task in stage.tasks}
-    lead = graph.node(["team lead", *_gates(stage)], Look.IDLE, team)
+    gathers = graph.node(["all tasks' outputs", *_gates(stage)], Look.IDLE, team)
     needed = {need for task in stage.tasks for need in task.needs}
     for task in stage.tasks:
         for source in [boxes[need] for need in task.needs] or [forms]:
             graph.edge(source, boxes[task.name])
         if task.name not in needed:
-            graph.edge(boxes[task.name], lead)
-    return forms, lead
+            graph.edge(boxes[task.name], gathers)
+    return forms, gathers
 
 
 def _named(sort: str, handler: str) -> list[str]:

@@ -23,7 +23,7 @@ def report(
     With `runs`, as `find` gives them, the metrics are of those alone.
     """
     from . import document, markdown  # here, so that `import fsm` stays quick
-    from .history import history_of
+    from .decisions import DecisionLog
 
     check.one_of(format, FORMATS, "format")
     check_store(store)
@@ -33,8 +33,9 @@ def report(
         runs = list(runs)
         if run_id is not None or not all(isinstance(run, RunSummary) for run in runs):
             raise DefinitionError("runs must be what fsm.find gives, and goes with no run_id")
-    history = None if run_id is None else history_of(store, run_id)
-    data = document.of_run(history) if history else document.of_store(store, runs)
+    decisions = DecisionLog()
+    history = None if run_id is None else document.history_of(store, run_id, decisions)
+    data = document.of_run(history, decisions) if history else document.of_store(store, runs)
     if format == "json":
         return json.dumps(data, indent=2) + "\n"
     if format == "markdown":

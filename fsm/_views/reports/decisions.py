@@ -1,11 +1,13 @@
 """The decision log: whatever happened in a run that a person would want explained.
 
 Each entry has its event, its time, and a `reference` into the JSON report, which also fits
-`state.yaml`. `TITLES` lists the kinds of entry.
+`state.yaml`. `_TITLES` lists the kinds of entry.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from attrs import asdict
 
@@ -14,15 +16,15 @@ from ..._machine.inputs import Answered, Changed, RolledBack, Started, Told
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
-from ..._machine.state import Event, Run, Step, Unit
-from ..._machine.vocabulary import Choice, Role
+from ..._machine.state import Run, Step, Stop, Unit
+from ..._machine.vocabulary import Role, Signal
+from ..history import Fired, History, reopens_stage
+from ..records import AttemptRecord, FailureRecord, Past, ServiceWait
 from ..text import where
-from .records import AttemptRecord, Decision, FailureRecord, Move, UnitRecord, WaitRecord
-from .wording import duration, excerpt, explain, pointer, timestamp
+from ..transitions import Transition
+from .wording import Data, duration, excerpt, explain, pointer, timestamp
 
-Details = dict[str, Any]
-
-TITLES = {
+_TITLES = {
     "retry": "Retry Decision",
     "fallback": "Fallback",
     "rerun": "Run Again",
@@ -43,9 +45,123 @@ TITLES = {
     "change": "Workflow Change",
 }
 
+# A function stands for details that later events still change. `None` means that there is no entry.
+Details = Data | Callable[[], Data | None] | None
 
-def _caution(record: UnitRecord) -> Details | None:
-    rating = record.unit.rating
+
+class _Entry(NamedTuple):
+    kind: str
+    event: int
+    at: float
+    unit: Unit | None
+    details: Details
+    attempt: int | None = None
+
+
+class DecisionLog:
+    """A listener of a history, since some details are lost once the machine moves on."""
+
+    def __init__(self) -> None:
+        self._heard: list[_Entry] = []
+        self._fired: dict[int, list[Fired]] = {}  # by event
+
+    def __call__(self, past: Past, transition: Transition, step: Step) -> None:
+        about = transition.event, transition.at, past.unit
+        for kind, details in _decisions(past, transition, step):
+            self._heard.append(_Entry(kind, *about, details, transition.attempt))
+        fired = self._fired.setdefault(transition.event, [])
+        if reopens_stage(transition) and not any(reopens_stage(t) for _, t in fired):
+            failed = next((t for _, t in reversed(fired) if t.failure), None)
+            details = partial(_rollback, past.unit, past.unit.feedback, failed, fired)
+            self._heard.append(_Entry("rollback", *about, details))
+        fired.append((past, transition))
+
+    def entries(self, history: History) -> list[Data]:
+        """As JSON data. Within an event, what came in is first, and an escalation last."""
+        waits = (
+            _Entry("service_wait", held.event, held.at, stage, _wait(wait))
+            for held, stage, wait in history.waits.begun
+        )
+        stops = (
+            _Entry("escalation", event.seq, event.at, unit, _escalation(stop))
+            for event, unit, stop in history.stops
+        )
+        entries = *waits, *self._inputs(history.run), *self._heard, *stops
+        return list(filter(None, map(_as_data, sorted(entries, key=attrgetter("event")))))
+
+    def _inputs(self, run: Run) -> Iterator[_Entry]:
+        notified: Data = {}  # one entry for each escalation, however often it is sent again
+        for event in run.events:
+            now = event.seq, event.at
+            match received := event.input:
+                case Started():
+                    plan = received.plan
+                case Changed():
+                    yield _Entry("change", *now, None, _differences(plan, received.plan))
+                    plan = received.plan
+                case Answered():
+                    (past, _), *_ = self._fired[event.seq]
+                    yield _Entry("answer", *now, past.unit, _answer(run, event.seq, received))
+                case Told(escalation):
+                    if notified.get("escalation") != escalation:
+                        notified = {"escalation": escalation, "channels": plan.channels}
+                        yield _Entry("notification", *now, None, notified)
+                    notified |= _notification(received, event.at, notified.get("rounds", 0) + 1)
+
+
+def _as_data(entry: _Entry) -> Data | None:
+    details = entry.details() if callable(entry.details) else entry.details
+    if details is None:
+        return None
+    unit, reference = entry.unit, entry.unit and pointer(entry.unit)
+    if entry.attempt and entry.kind in ("retry", "fallback", "rerun"):
+        reference = f"{reference}.retry_history[{entry.attempt - 1}]"
+    return {
+        "kind": entry.kind,
+        "event": entry.event,
+        "timestamp": timestamp(entry.at),
+        "stage": unit and str(unit.address.of_stage),
+        "task": unit and unit.task,
+        "attempt": entry.attempt,
+        "reference": reference,
+        "details": {key: value for key, value in details.items() if value or value == 0},
+    }
+
+
+def title(entry: Data) -> str:
+    part = f": {where(entry['stage'], entry['task'])}" if entry["stage"] else ""
+    attempt = f", Attempt {entry['attempt']}" if entry["attempt"] else ""
+    return _TITLES[entry["kind"]] + part + attempt
+
+
+def shown(entry: Data) -> Data:
+    """The details, less the guides' terms for whom an escalation is and for an approval."""
+    details = entry["details"]
+    is_approval = details.get("signal") == Signal.APPROVAL_REQUIRED
+    hidden = ("to", "classification") if is_approval else ("to",)
+    return {key: value for key, value in details.items() if key not in hidden}
+
+
+def _decisions(past: Past, transition: Transition, step: Step) -> Iterator[tuple[str, Details]]:
+    unit, means = past.unit, transition.means
+    is_handed_out = past.work is not None and past.work.start is transition
+    if is_handed_out and unit.revision:
+        yield "revision", {key: getattr(unit, key) for key in ("revision", "tactic", "feedback")}
+    elif is_handed_out and unit.attempt > 1:
+        before, attempt = past.attempts[-2:]
+        kind = "fallback" if attempt.impact else "retry" if attempt.cause else "rerun"
+        yield kind, partial(_retry, attempt, transition.at - (before.end or transition).at)
+    if step.changes.get("verdicts"):
+        yield "score_gap", _score_gap(unit)
+    if transition.failure and Meaning.GATE_BROKE in means:
+        yield "broken_gate", partial(_broken_gate, past.failures[-1])
+    for meaning, (kind, describe) in _BY_MEANING.items():
+        if meaning in means:
+            yield kind, describe(past)
+
+
+def _caution(past: Past) -> Details:
+    rating = past.unit.rating
     assert rating
     return {
         "self_rating": f"{rating.score} (F {rating.f}, C {rating.c}, L {rating.l})",
@@ -54,8 +170,8 @@ def _caution(record: UnitRecord) -> Details | None:
     }
 
 
-def _deferral(record: UnitRecord) -> Details | None:
-    ending = record.attempts[-1].ending
+def _deferral(past: Past) -> Details:
+    ending = past.attempts[-1].ending
     return {
         "classification": ending and ending.kind,
         "reason": ending and ending.reason,
@@ -63,12 +179,12 @@ def _deferral(record: UnitRecord) -> Details | None:
     }
 
 
-def _alternative(record: UnitRecord) -> Details | None:
-    return {"replaced_by": ", ".join(stage.name for stage in record.unit.plan.alternative)}
+def _alternative(past: Past) -> Details:
+    return {"replaced_by": ", ".join(stage.name for stage in past.unit.plan.alternative)}
 
 
-def _stand_in(record: UnitRecord) -> Details | None:
-    action, plan = record.unit.action, record.unit.plan
+def _stand_in(past: Past) -> Details:
+    action, plan = past.unit.action, past.unit.plan
     if not action or not action.stand_in:
         return None
     gates = plan.forks if action.role is Role.FORK else plan.reviews
@@ -80,19 +196,18 @@ def _stand_in(record: UnitRecord) -> Details | None:
     }
 
 
-def _finding(record: UnitRecord) -> Details | None:
-    topic, note = record.unit.notes[-1]
+def _finding(past: Past) -> Details:
+    topic, note = past.unit.notes[-1]
     if topic != "watchdog":
         return None
     return {"classification" if key == "kind" else key: value for key, value in note.items()}
 
 
-def _interruption(record: UnitRecord) -> Details | None:
+def _interruption(past: Past) -> Details:
     return {"decision": "Nothing is spent, and the same action is handed out on resuming."}
 
 
-# The kind of entry, and what gives its details, or None if there is nothing to say.
-BY_MEANING: dict[Meaning, tuple[str, Callable[[UnitRecord], Details | None]]] = {
+_BY_MEANING: dict[Meaning, tuple[str, Callable[[Past], Details]]] = {
     Meaning.YELLOW: ("caution", _caution),
     Meaning.DEFERRED: ("deferred", _deferral),
     Meaning.REPLACED: ("alternative", _alternative),
@@ -102,130 +217,27 @@ BY_MEANING: dict[Meaning, tuple[str, Callable[[UnitRecord], Details | None]]] = 
 }
 
 
-class DecisionLog:
-    """Hears of each step, and then of the event that the steps were part of."""
-
-    def __init__(self) -> None:
-        self._entries: list[Decision] = []
-        self._told: Details = {}  # of the latest notification
-        self._plan: Plan
-        self._escalation: str | None = None
-        # Of the event under way.
-        self._pending: list[Decision] = []
-        self._failed: Move | None = None
-        self._rollback: Details | None = None
-        self._rolled_back: Run | None = None  # the workflow, which may be a child
-
-    @property
-    def entries(self) -> list[Decision]:
-        """Less those about failures that turned out to be the start of an outage."""
-        return [
-            entry
-            for entry in self._entries
-            if not (entry.story and entry.story.excused)
-            and not (entry.failed and entry.failed.wait)
-        ]
-
-    def add_wait(self, move: Move, wait: WaitRecord | None) -> None:
-        if wait:
-            *_, outermost = queries.lineage(move.unit)
-            entry = Decision("service_wait", move.event, move.at, outermost.team, {}, wait=wait)
-            self._entries.append(entry)
-
-    def follow_step(self, record: UnitRecord, move: Move, step: Step, *, handed_out: bool) -> None:
-        unit = record.unit
-        if handed_out:
-            self._follow_handout(record, move)
-        if step.changes.get("verdicts"):
-            self._add("score_gap", move, _score_gap(unit))
-        if move.failure:
-            self._failed = move
-        if move.failure and Meaning.GATE_BROKE in move.means:
-            failed = record.failures[-1]
-            about = move.event, move.at, unit, _broken_gate(failed), move.attempt
-            self._pending.append(Decision("broken_gate", *about, failed=failed))
-        for meaning in BY_MEANING.keys() & move.means:
-            kind, describe = BY_MEANING[meaning]
-            self._add(kind, move, describe(record))
-        if unit.task is None:
-            self._follow_rollback(record, move)
-
-    def follow_event(self, run: Run, event: Event, record_of: Callable[[Unit], UnitRecord]) -> None:
-        received, now = event.input, (event.seq, event.at)
-        match received:
-            case Started():
-                self._plan = received.plan
-            case Changed():
-                details = _differences(self._plan, received.plan)
-                self._entries.append(Decision("change", *now, None, details))
-                self._plan = received.plan
-            case Answered():
-                unit = run.unit_of(event.steps[0])
-                self._entries.append(Decision("answer", *now, unit, _answer(run, received)))
-            case RolledBack() if self._rollback:
-                self._rollback["by"] = received.by
-            case Told():
-                self._follow_telling(run, event, received)
-        self._entries += self._pending
-        self._pending, self._failed, self._rollback = [], None, None
-
-        aborting = isinstance(received, Answered) and received.choice is Choice.ABORT
-        stage = run.current
-        if stage and stage.stop and stage.stop.id != self._escalation and not aborting:
-            self._escalation = stage.stop.id
-            record_of(stage).escalations += 1
-            speaker = queries.speaker(stage)
-            self._entries.append(Decision("escalation", *now, speaker, _escalation(stage)))
-
-    def _follow_telling(self, run: Run, event: Event, told: Told) -> None:
-        """One entry for each escalation, however often it is sent again."""
-        if self._told.get("escalation") != told.escalation:
-            self._told = {"escalation": told.escalation, "channels": run.plan.channels, "rounds": 0}
-            self._entries.append(Decision("notification", event.seq, event.at, None, self._told))
-        failed = ", ".join(str(channel + 1) for channel in told.failed)
-        self._told["rounds"] += 1
-        self._told["latest"] = timestamp(event.at)
-        self._told["result"] = f"not yet told: channel {failed}" if failed else "all were told"
-
-    def _add(
-        self, kind: str, move: Move, details: Details | None, attempt: AttemptRecord | None = None
-    ) -> None:
-        if details is not None:
-            now = move.event, move.at
-            self._pending.append(Decision(kind, *now, move.unit, details, move.attempt, attempt))
-
-    def _follow_handout(self, record: UnitRecord, move: Move) -> None:
-        unit, attempt = record.unit, record.attempts[-1]
-        if unit.revision:
-            details = {"revision": unit.revision, "tactic": unit.tactic, "feedback": unit.feedback}
-            self._add("revision", move, details)
-        elif unit.attempt > 1:
-            kind = "fallback" if attempt.impact else "retry" if attempt.cause else "rerun"
-            waited = move.at - (record.attempts[-2].ended or move.at)
-            self._add(kind, move, {"waited": duration(waited) if waited > 0 else None}, attempt)
-
-    def _follow_rollback(self, record: UnitRecord, move: Move) -> None:
-        if Meaning.REOPENED in move.means and self._rollback is None:
-            record.rollbacks += 1
-            self._rolled_back = move.unit.run
-            failed = self._failed
-            self._rollback = {
-                "from": failed and failed.unit.place,
-                "trigger": explain(failed.rule) if failed else "A person asked for it.",
-                "feedback": record.unit.feedback,
-                "withdrawn": [],
-            }
-            entry = Decision("rollback", move.event, move.at, move.unit, self._rollback)
-            self._pending.append(entry)
-        elif (
-            Meaning.WITHDRAWN in move.means
-            and self._rollback
-            and move.unit.run is self._rolled_back
-        ):
-            self._rollback["withdrawn"].append(move.unit.stage)
+def _retry(attempt: AttemptRecord, waited: float) -> Data | None:
+    if attempt.excused:
+        return None
+    work, cause, ending = attempt.work, attempt.cause, attempt.ending
+    return {
+        "classification": cause and cause.kind,
+        "root_cause": cause and cause.reason,
+        "waited": duration(waited) if waited > 0 else None,
+        "approach": work.start.approach,
+        "tactic": work.start.tactic,
+        "impact": attempt.impact,
+        "assignee": work.assignee,
+        "feedback": None if cause and cause.reason == work.feedback else work.feedback,
+        "execution_time": None if attempt.seconds is None else duration(attempt.seconds),
+        "result": attempt.result,
+        "pacs_score": attempt.score,
+        "failure": ending and f"{ending.kind}: {ending.reason}",
+    }
 
 
-def _score_gap(unit: Unit) -> Details | None:
+def _score_gap(unit: Unit) -> Details:
     verdict = unit.verdicts[-1]
     if unit.rating is None or verdict.score is None:
         return None
@@ -234,78 +246,31 @@ def _score_gap(unit: Unit) -> Details | None:
     return {"review": verdict.gate} | scores if gap >= SCORE_GAP else None
 
 
-def _broken_gate(failed: FailureRecord) -> Details:
+def _broken_gate(failed: FailureRecord) -> Data | None:
+    """Not if it turned out to be the start of an outage."""
+    if failed.wait:
+        return None
     return {
-        "gate": failed.place,
+        "gate": failed.detected_at,
         "classification": failed.failure.kind,
         "reason": failed.failure.reason,
         "decision": explain(failed.rule),
     }
 
 
-def _answer(run: Run, answer: Answered) -> Details:
+def _rollback(target: Unit, feedback: str, failed: Transition | None, fired: list[Fired]) -> Data:
+    stages = ((past.unit, t) for past, t in fired if past.unit.run is target.run and not t.task)
+    received = target.run.root.events[fired[0][1].event - 1].input
     return {
-        "choice": answer.choice,
-        "by": answer.by,
-        "note": answer.note,
-        "inputs_given": list(answer.inputs or ()),
-        "output": excerpt(run, run.version) if answer.has_value else None,
-        "assignee": answer.assignee,
-        "dropped_need": answer.drop_need,
+        "from": failed and failed.stage,
+        "trigger": explain(failed.rule) if failed else "A person asked for it.",
+        "feedback": feedback,
+        "withdrawn": [unit.stage for unit, t in stages if Meaning.WITHDRAWN in t.means],
+        "by": received.by if isinstance(received, RolledBack) else None,
     }
 
 
-def _escalation(stage: Unit) -> Details:
-    stop = stage.stop
-    assert stop
-    return {
-        "id": stop.id,
-        "signal": stop.signal,
-        "to": stop.to,
-        "classification": stop.kind,
-        "reason": stop.reason,
-        "decision": explain(stop.rule),
-        "evidence": stop.evidence,
-    }
-
-
-def _differences(before: Plan, after: Plan) -> Details:
-    old, new = ({s.name: s for s in every_stage(plan.stages)} for plan in (before, after))
-    old_policy, new_policy = asdict(before.policy), asdict(after.policy)
-    reordered = [name for name in old if name in new] != [name for name in new if name in old]
-    return {
-        "renamed_to": after.name if after.name != before.name else None,
-        "moved_to": after.source if after.source != before.source else None,
-        "stages_added": [name for name in new if name not in old],
-        "stages_removed": [name for name in old if name not in new],
-        "stages_changed": [name for name in new if name in old and old[name] != new[name]],
-        "new_order": list(new) if reordered else None,
-        "policy": {key: value for key, value in new_policy.items() if value != old_policy[key]},
-    }
-
-
-def as_data(decision: Decision) -> dict[str, Any]:
-    """An entry as JSON data, without the details that are empty."""
-    unit, details = decision.unit, decision.details
-    reference = unit and pointer(unit)
-    if attempt := decision.story:
-        reference = f"{reference}.retry_history[{attempt.start.attempt - 1}]"
-        details = _story(attempt, details)
-    if decision.wait:
-        details = _wait(decision.wait)
-    return {
-        "kind": decision.kind,
-        "event": decision.event,
-        "timestamp": timestamp(decision.at),
-        "stage": unit and unit.place,
-        "task": unit and unit.task,
-        "attempt": decision.attempt,
-        "reference": reference,
-        "details": {key: value for key, value in details.items() if value or value == 0},
-    }
-
-
-def _wait(wait: WaitRecord) -> Details:
+def _wait(wait: ServiceWait) -> Data:
     ending = "its patience ran out" if wait.ran_out else "the wait is over"
     return {
         "service": wait.service,
@@ -320,25 +285,48 @@ def _wait(wait: WaitRecord) -> Details:
     }
 
 
-def title(entry: dict[str, Any]) -> str:
-    place = f": {where(entry['stage'], entry['task'])}" if entry["stage"] else ""
-    attempt = f", Attempt {entry['attempt']}" if entry["attempt"] else ""
-    return TITLES[entry["kind"]] + place + attempt
-
-
-def _story(attempt: AttemptRecord, known: Details) -> Details:
-    work, cause, ending = attempt.start, attempt.cause, attempt.ending
+def _answer(run: Run, event: int, answer: Answered) -> Data:
     return {
-        "classification": cause and cause.kind,
-        "root_cause": cause and cause.reason,
-        "waited": known["waited"],
-        "approach": work.approach,
-        "tactic": work.tactic,
-        "impact": attempt.impact,
-        "assignee": work.assignee,
-        "feedback": None if cause and cause.reason == work.feedback else work.feedback,
-        "execution_time": None if attempt.ended is None else duration(attempt.ended - work.at),
-        "result": attempt.result,
-        "pacs_score": attempt.score,
-        "failure": ending and f"{ending.kind}: {ending.reason}",
+        "choice": answer.choice,
+        "by": answer.by,
+        "note": answer.note,
+        "inputs_given": list(answer.inputs or ()),
+        "output": excerpt(run, event) if answer.has_value else None,
+        "assignee": answer.assignee,
+        "dropped_need": answer.drop_need,
     }
+
+
+def _notification(told: Told, at: float, rounds: int) -> Data:
+    failed = ", ".join(str(channel + 1) for channel in told.failed)
+    result = f"not yet told: channel {failed}" if failed else "all were told"
+    return {"rounds": rounds, "latest": timestamp(at), "result": result}
+
+
+def _escalation(stop: Stop) -> Data:
+    return {
+        "id": stop.id,
+        "signal": stop.signal,
+        "to": stop.to,
+        "classification": stop.kind,
+        "reason": stop.reason,
+        "decision": explain(stop.rule),
+        "evidence": stop.evidence,
+    }
+
+
+def _differences(before: Plan, after: Plan) -> Data:
+    old, new = ({s.name: s for s in every_stage(plan.stages)} for plan in (before, after))
+    old_policy, new_policy = asdict(before.policy), asdict(after.policy)
+    reordered = [name for name in old if name in new] != [name for name in new if name in old]
+    return {
+        "renamed_to": after.name if after.name != before.name else None,
+        "moved_to": after.source if after.source != before.source else None,
+        "stages_added": [name for name in new if name not in old],
+        "stages_removed": [name for name in old if name not in new],
+        "stages_changed": [name for name in new if name in old and old[name] != new[name]],
+        "new_order": list(new) if reordered else None,
+        "policy": {key: value for key, value in new_policy.items() if value != old_policy[key]},
+    }
+
+

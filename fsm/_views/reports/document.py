@@ -6,14 +6,16 @@ from typing import Any
 
 from ..._errors import RunNotFoundError, StoreError
 from ..._log.repository import Repository, RunSummary
+from ..._log.chain import Chain
+from ..._machine.queries import stages_in_play
 from ..._machine.state import Unit
-from ..batches import batch_of, not_taken
-from ..text import where
-from . import decisions, messages, metrics, state
-from .headline import Headline, headline_of
-from .history import History, history_of, parts
-
-Data = dict[str, Any]
+from ..batches import batch_of, not_taken, parts_of, parts_shown
+from ..text import name_of
+from . import messages, metrics, state
+from ..headline import Headline, headline_of
+from ..history import History
+from .decisions import DecisionLog
+from .wording import Data
 
 METRICS_NOTE = (
     "These count stages. They leave out failures that were never retried, "
@@ -21,55 +23,51 @@ METRICS_NOTE = (
 )
 
 
-def of_run(history: History) -> Data:
-    records = history.records()
+def history_of(store: Repository, run_id: str, decisions: DecisionLog | None = None) -> History:
+    return History.of(Chain.of(store.read(run_id), f"run {run_id!r}").run.events, decisions)
+
+
+def of_run(history: History, decisions: DecisionLog) -> Data:
+    said = (message for past in history.pasts() for message in messages.team_messages(past))
     return state.heading(history.run) | {
         "escalation": messages.escalation(history),
         "headline": headline_of(history).as_data(),
-        "steps": {stage.stage: _step(history, stage) for stage in history.stages()},
+        "steps": {stage.stage: _step(history, stage) for stage in stages_in_play(history.run)},
         "workflow_metrics": metrics.workflow_metrics(_counts(history)),
         "failure_analysis": _analysis(history),
-        "decisions": [decisions.as_data(decision) for decision in history.decisions.entries],
-        "team_messages": [said for record in records for said in messages.team_messages(record)],
+        "decisions": decisions.entries(history),
+        "team_messages": list(said),
     }
 
 
 def _step(history: History, unit: Unit) -> Data:
-    own, key = state.step(history.run, history.of(unit)), state.parts_key(unit)
-    inner = {part.task or part.stage: _step(history, part) for part in parts(unit)}
+    own, key = state.step(history[unit]), state.parts_key(unit)
+    inner = {part.task or part.stage: _step(history, part) for part in parts_of(unit)}
     return own | {key: list(inner.values()) if key == "tasks" else inner} if inner else own
 
 
-def rows(history: History, report: Data) -> list[Data]:
+def rows(history: History) -> list[Data]:
     """What a person is shown of the steps. Routine items of a large batch are only counted."""
     return [
         {
-            "unit": unit,
-            "name": where(unit.place, unit.task),
-            "step": _step_in(report, unit),
-            "outcome": "not taken" if not_taken(unit) else unit.outcome,
-            "batch": batch_of(unit),
+            "past": past,
+            "name": name_of(past.unit.address),
+            "step": state.step(past),
+            "outcome": "not taken" if not_taken(past.unit) else past.unit.outcome,
+            "batch": batch_of(past.unit),
         }
-        for unit in history.shown()
+        for past in history.pasts(parts_shown)
     ]
 
 
-def _step_in(report: Data, unit: Unit) -> Data:
-    outer = _step_in(report, unit.run.parent) if unit.run.parent else report
-    step: Data = outer["steps"][unit.stage]
-    if unit.task is not None:
-        step = step["items"][unit.task] if unit.is_item else step["tasks"][unit.index]
-    return step
-
-
 def _counts(history: History) -> Counter[str]:
-    stages = (record.unit for record in history.records() if record.unit.task is None)
-    return metrics.total(metrics.tally(history.team(stage)) for stage in stages)
+    stages = (past for past in history.pasts() if past.unit.task is None)
+    return metrics.total(metrics.tally(history, stage) for stage in stages)
 
 
 def _analysis(history: History) -> list[Data]:
-    records = history.records()
-    return metrics.merged(entry for record in records for entry in metrics.failure_analysis(record))
+    pasts = history.pasts()
+    return metrics.merged(entry for past in pasts for entry in metrics.failure_analysis(past))
 
 
 def of_store(store: Repository, runs: Iterable[RunSummary] | None = None) -> Data:
@@ -102,11 +100,11 @@ def of_store(store: Repository, runs: Iterable[RunSummary] | None = None) -> Dat
 
 
 def _add_to_pattern(patterns: dict[tuple[str, ...], Data], history: History, entry: Data) -> None:
-    place = {"workflow": history.run.plan.name}
-    place |= {key: entry[key] for key in ("stage", "task", "failure_type")}
+    where = {"workflow": history.run.plan.name}
+    where |= {key: entry[key] for key in ("stage", "task", "failure_type")}
     pattern = patterns.setdefault(
-        tuple(place.values()),
-        place | {"failures": 0, "runs": 0, "recovered_runs": 0, "answered_runs": 0},
+        tuple(where.values()),
+        where | {"failures": 0, "runs": 0, "recovered_runs": 0, "answered_runs": 0},
     )
     pattern["failures"] += entry["failures"]
     pattern["runs"] += 1

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from ..batches import LARGE_BATCH
 from ..text import where
 from . import markup
-from .decisions import title
-from .document import METRICS_NOTE, Data, analysis_table, figures, recovery, rows
-from .history import History
+from . import decisions
+from .wording import Data
+from .document import METRICS_NOTE, analysis_table, figures, recovery, rows
+from ..history import History
 
 
 def of_run(history: History, report: Data) -> str:
-    shown = rows(history, report)
+    shown = rows(history)
     spent = ("cost", "tokens") if "cost" in report else ()
     keys = "workflow", "status", "activity", "waits_for", "wakes_at", "started", "updated", *spent
     facts = {key: report[key] for key in keys if key in report} | {"recovery": recovery(report)}
@@ -59,7 +59,7 @@ def _stage_rows(shown: list[Data], extra: tuple[str, ...]) -> Iterator[list[obje
 
 
 def _batches(shown: list[Data]) -> Iterator[str]:
-    if any(row["batch"] and row["batch"].total > LARGE_BATCH for row in shown):
+    if any(row["batch"] and row["batch"].is_large for row in shown):
         yield "Of a large batch, only the items that met trouble are listed. The JSON has them all."
 
 
@@ -74,11 +74,11 @@ def _decisions(entries: list[Data]) -> Iterator[str]:
     if not entries:
         yield "Nothing has needed a decision."
     for entry in entries:
-        yield f"### {markup.text(title(entry))}"
+        yield f"### {markup.text(decisions.title(entry))}"
         lines = [f"- **When**: {entry['timestamp']}, event {entry['event']}"]
         if entry["reference"]:
             lines.append(f"- **Reference**: {markup.code(entry['reference'])}")
-        yield "\n".join(filter(None, [*lines, markup.fields(entry["details"])]))
+        yield "\n".join(filter(None, [*lines, markup.fields(decisions.shown(entry))]))
 
 
 def _team_messages(exchanges: list[Data]) -> Iterator[str]:

@@ -2,27 +2,21 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
 from ..._machine import queries
 from ..._machine.state import Run
 from ..._machine.vocabulary import Choice, Tactic
-from ..answers import addressee, answer_options
 from ..recovery import five_lines
-from ..state import Escalation, escalation_of
-from ..text import one_line, where
+from ..escalation import Escalation, escalation_of
+from ..text import name_of, one_line
+from ..transitions import Transition
 from . import markup, state
-from .history import History
-from .records import AttemptRecord, FailureRecord, UnitRecord, WorkRecord
-from .wording import duration, explain, pointer
+from ..history import History
+from ..records import AttemptRecord, FailureRecord, Past, Work
+from .wording import Data, duration, explain, pointer
 
-_OPTIONS = {
-    Choice.APPROVE: "Approve, and let the run go on",
-    Choice.RETRY: "Fix the cause or add a --note, and try again with new budgets",
-    Choice.ACCEPT: "Accept the last output, or give one with --output",
-    Choice.SKIP: "Go on without this output",
-    Choice.ABORT: "End the run for good",
-}
 TACTICS = {
     Tactic.EXTEND_TIMEOUT: "try again with a longer timeout",
     Tactic.ALTERNATIVE_INVOCATION: "make the call in another way",
@@ -40,35 +34,33 @@ TACTICS = {
 }
 
 
-def escalation(history: History) -> dict[str, Any] | None:
-    """Why the run rests: every field, and both forms of the message."""
+def escalation(history: History) -> Data | None:
+    """Why the run has stopped: every field, and both forms of the message."""
     run = history.run
-    stopped, fields = escalation_of(run), state.escalation(run)
-    if not stopped or not fields:
+    if not (stopped := escalation_of(run)):
         return None
-    record = history.of(queries.speaker(run.stages[stopped.stage]))
-    unit = record.unit
+    past = history[unit := run.at(stopped.address)]
     limit = queries.max_attempts(unit, unit.run.plan.policy)
     in_all = f" in this round, {unit.attempt} in all" if unit.attempt != unit.spent else ""
-    fields |= {
+    fields = state.escalation(stopped) | {
         "status": run.status,
-        "place": where(unit.place, unit.task),
+        "place": name_of(stopped.address),
         "attempt_count": f"{unit.spent}/{limit}{in_all}",
-        "approaches_tried": [_tried(attempt) for attempt in record.attempts],
+        "approaches_tried": [_tried(attempt) for attempt in past.attempts],
         "blocker": explain(unit.stop.rule if unit.stop else stopped.rule),
-        "options": [_option(run, stopped, choice) for choice in stopped.choices],
+        "options": list(_options(stopped)),
         "reference": pointer(unit),
     }
-    attempts = ((a.start.attempt, a.start.approach, a.result) for a in record.attempts)
+    attempts = ((a.start.attempt, a.start.approach, a.result) for a in past.attempts)
     forms = {"long": _long_form(fields), "short": five_lines(run, attempts)}
     return fields | {"messages": forms}
 
 
-def _approach(work: WorkRecord) -> str:
+def _approach(work: Transition) -> str:
     return f"Approach {work.approach}" + (f" ({TACTICS[work.tactic]})" if work.tactic else "")
 
 
-def _tried(attempt: AttemptRecord) -> dict[str, Any]:
+def _tried(attempt: AttemptRecord) -> Data:
     return {
         "attempt": attempt.start.attempt,
         "approach": attempt.start.approach,
@@ -78,20 +70,18 @@ def _tried(attempt: AttemptRecord) -> dict[str, Any]:
     }
 
 
-def _option(run: Run, stopped: Escalation, choice: Choice) -> dict[str, str]:
-    words, options = [stopped.run_id, str(choice)], answer_options(stopped, choice)
-    meaning, unit = _OPTIONS[choice], addressee(run, stopped)
-    if choice is Choice.ACCEPT and unit.output is None and not unit.plan.output_file:
-        meaning = "Give the output yourself, in place of TEXT"
-        options += ["--output", "TEXT"]
-    if choice in (Choice.ACCEPT, Choice.SKIP) and (unit.is_item or unit.run.parent):
-        meaning += f" ({where(unit.place, unit.task)})"
-    call = [*options, "--", *words] if stopped.run_id.startswith("-") else [*words, *options]
-    command = shlex.join(["fsm", "resolve", *call])
-    return {"choice": choice, "meaning": meaning, "command": command}
+def _options(stopped: Escalation) -> Iterator[Data]:
+    has_output = any(option.name == "accept" for option in stopped.options)
+    for option in stopped.options:
+        if option.name == "write" and has_output:
+            continue
+        words, flags = [stopped.run_id, option.choice], option.flags
+        call = [*flags, "--", *words] if stopped.run_id.startswith("-") else [*words, *flags]
+        command = shlex.join(["fsm", "resolve", *call])
+        yield {"choice": option.choice, "meaning": option.meaning, "command": command}
 
 
-def _long_form(fields: dict[str, Any]) -> str:
+def _long_form(fields: Data) -> str:
     place = markup.text(fields["place"])
     tried = [
         f"{tried['attempt']}. {markup.text(tried['description'])} → {tried['result']}"
@@ -123,32 +113,32 @@ def _long_form(fields: dict[str, Any]) -> str:
     return "\n\n".join(map("\n".join, paragraphs))
 
 
-def team_messages(record: UnitRecord) -> list[dict[str, Any]]:
+def team_messages(past: Past) -> list[Data]:
     """For each failure of a task's work, its report, and the reply if it was handed out again."""
-    stage, task = record.unit.place, record.unit.task
-    if task is None or record.unit.is_item:
+    stage, task = str(past.unit.address.of_stage), past.unit.task
+    if task is None or past.unit.is_item:
         return []
     return [
         {
             "stage": stage,
             "task": task,
-            "event": failed.event,
+            "event": failed.transition.event,
             "teammate": failed.work.assignee,
             "report": _failure_report(task, failed),
             "reply": failed.next_work and _reply(task, failed, failed.next_work),
         }
-        for failed in record.failures
+        for failed in past.failures
         if not (failed.gate_broke or failed.wait)
     ]
 
 
 def _failure_report(task: str, failed: FailureRecord) -> str:
-    failure = failed.failure
+    failure, event = failed.failure, failed.transition.event
     lines = [
         f"Task: {task}",
-        f"Status: FAILED ({failed.place})",
+        f"Status: FAILED ({failed.detected_at})",
         f"Reason: {failure.reason}",
-        f"Evidence: event {failed.event} of the log, classified {failure.kind} by {failure.rule}",
+        f"Evidence: event {event} of the log, classified {failure.kind} by {failure.rule}",
         f"Attempt: {failed.work.budget}",
         "",
         "Request: Guidance for next attempt",
@@ -156,14 +146,14 @@ def _failure_report(task: str, failed: FailureRecord) -> str:
     return "\n".join(map(one_line, lines))
 
 
-def _reply(task: str, failed: FailureRecord, work: WorkRecord) -> str:
-    revision = f", revision {work.revision}" if work.revision else ""
+def _reply(task: str, failed: FailureRecord, work: Work) -> str:
+    revision = f", revision {work.start.revision}" if work.start.revision else ""
     deadline = f"within {duration(work.timeout)}" if work.timeout else "with no deadline"
     criteria = ", ".join(work.criteria) or "the task declares no checks"
     lines = [
-        f"Task: {task} — Attempt {work.attempt}{revision}",
+        f"Task: {task} — Attempt {work.start.attempt}{revision}",
         f"Feedback: {work.feedback or failed.failure.reason}",
-        f"Approach: {_approach(work).removeprefix('Approach ')}",
+        f"Approach: {_approach(work.start).removeprefix('Approach ')}",
         f"Execution: {f'by {work.assignee}, ' if work.assignee else ''}{deadline}",
         f"Success Criteria: {criteria}",
     ]

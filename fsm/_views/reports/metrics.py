@@ -7,7 +7,7 @@
 * `successful_recoveries` are the stages with a retry that ended `passed` or `degraded`, as did each
   task that was retried.
 * `average_retry_seconds` runs from a retry's start to its end, without the wait before it.
-* `escalations` are the times that the run came to rest, approvals among them.
+* `escalations` are the times that the run stopped, approvals among them.
 * `sisyphus_budget_exhaustion` is how often a stage or task spent all of a round's attempts.
 
 A rate or average of nothing is None.
@@ -18,13 +18,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..._machine.meaning import Meaning
-from ..._machine.queries import lineage
 from ..._machine.state import Unit
 from ..._machine.table import meaning_of
 from ..._machine.vocabulary import Kind, Outcome
 from ..batches import not_taken
-from .records import PASSING, FailureRecord, UnitRecord
-from .wording import duration, rate
+from ..records import PASSING, FailureRecord, Past
+from ..history import History
+from ..text import rate
+from .wording import Data, duration
 
 _COUNTS = (
     "total_stages",
@@ -69,14 +70,14 @@ _LESSONS_BY_RULE = {
 }
 
 
-def tally(team: Sequence[UnitRecord]) -> Counter[str]:
-    """The counts for one stage, from its record and those of its tasks."""
-    stage, *tasks = team
+def tally(history: History, stage: Past) -> Counter[str]:
+    """The counts for one stage, with its tasks or items."""
+    tasks = [history[task] for task in stage.unit.tasks.values()]
     workers = tasks or [stage]  # a team's own attempts only wrap those of its tasks
-    attempts = [attempt for record in workers for attempt in record.attempts]
+    attempts = [attempt for past in workers for attempt in past.attempts]
     retries = [attempt for attempt in attempts if attempt.cause]
-    retried = [record for record in workers if any(a.cause for a in record.attempts)]
-    times = [max(a.ended - a.start.at, 0) for a in retries if a.ended is not None]
+    retried = [past for past in workers if any(a.cause for a in past.attempts)]
+    times = [retry.seconds for retry in retries if retry.seconds is not None]
     recovered = bool(retried) and all(r.unit.outcome in PASSING for r in (stage, *retried))
     return +Counter(  # without its zeros, which makes totals quick
         total_stages=1,
@@ -84,7 +85,7 @@ def tally(team: Sequence[UnitRecord]) -> Counter[str]:
         total_retry_attempts=len(retries),
         successful_recoveries=int(recovered),
         escalations=stage.escalations,
-        sisyphus_budget_exhaustion=sum(record.exhaustions for record in workers),
+        sisyphus_budget_exhaustion=sum(past.exhaustions for past in workers),
         revisions=sum(attempt.revisions for attempt in attempts),
         fallbacks=sum(attempt.impact is not None for attempt in attempts),
         rollbacks=stage.rollbacks,
@@ -102,7 +103,7 @@ def total(tallies: Iterable[Counter[str]]) -> Counter[str]:
     return counts
 
 
-def workflow_metrics(counts: Counter[str]) -> dict[str, Any]:
+def workflow_metrics(counts: Counter[str]) -> Data:
     recovered, timed = counts["successful_recoveries"], counts["timed_retries"]
     average = round(counts["retry_milliseconds"] / timed / 1000, 3) if timed else None
     derived = {
@@ -114,36 +115,36 @@ def workflow_metrics(counts: Counter[str]) -> dict[str, Any]:
     return {"failure_recovery": {name: counts[name] for name in _COUNTS} | derived}
 
 
-def failure_analysis(record: UnitRecord) -> list[dict[str, Any]]:
+def failure_analysis(past: Past) -> list[Data]:
     """An entry for each kind of failure that the stage or task met."""
     by_kind: dict[Kind, list[FailureRecord]] = {}
-    for failed in record.failures:
+    for failed in past.failures:
         by_kind.setdefault(failed.failure.kind, []).append(failed)
     return [
         {
-            "stage": _for_any_item(record.unit),
-            "task": "*" if record.unit.is_item else record.unit.task,
+            "stage": _for_any_item(past.unit),
+            "task": "*" if past.unit.is_item else past.unit.task,
             "failure_type": kind,
             "failures": len(failures),
             "root_cause": failures[0].failure.reason,
-            "recovered": record.unit.outcome in PASSING or not_taken(record.unit),
-            "approach_success": _what_worked(record, failures[-1]),
-            "lesson": " ".join(dict.fromkeys(_lesson(record, failed) for failed in failures)),
-            "person_answered": record.answered,
+            "recovered": past.unit.outcome in PASSING or not_taken(past.unit),
+            "approach_success": _what_worked(past, failures[-1]),
+            "lesson": " ".join(dict.fromkeys(_lesson(past, failed) for failed in failures)),
+            "person_answered": past.answered,
         }
         for kind, failures in by_kind.items()
     ]
 
 
 def _for_any_item(unit: Unit) -> str:
-    """Its place, with a star for each item that it lies within."""
-    outer = (f"{u.stage}/*" if u.is_item else u.stage for u in list(lineage(unit))[:0:-1])
+    """The path of its stage, with a star for each item that it lies within."""
+    outer = (f"{at.stage}/*" if at.task else at.stage for at in unit.address.lineage[:-1])
     return "/".join((*outer, unit.stage))
 
 
-def merged(analysis: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+def merged(analysis: Iterable[Data]) -> list[Data]:
     """The items of a batch share an entry. One that has not recovered speaks for them."""
-    entries: dict[tuple[str, ...], dict[str, Any]] = {}
+    entries: dict[tuple[str, ...], Data] = {}
     for entry in analysis:
         key = entry["stage"], entry["task"], entry["failure_type"]
         if known := entries.get(key):
@@ -156,7 +157,7 @@ def merged(analysis: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return list(entries.values())
 
 
-def _lesson(record: UnitRecord, failed: FailureRecord) -> str:
+def _lesson(past: Past, failed: FailureRecord) -> str:
     failure = failed.failure
     if failed.wait:
         ran_out = Meaning.OUT_OF_PATIENCE in meaning_of(failed.rule)
@@ -166,26 +167,26 @@ def _lesson(record: UnitRecord, failed: FailureRecord) -> str:
         return _LESSONS_BY_RULE[failure.rule]
     if failed.gate_broke:
         return "Repair the gate."
-    if failure.kind is Kind.TRANSIENT and record.unit.plan.uses:
+    if failure.kind is Kind.TRANSIENT and past.unit.plan.uses:
         return "If this recurs while the service serves others, look at the request."
     return LESSONS[failure.kind]
 
 
-def _what_worked(record: UnitRecord, failed: FailureRecord) -> str:
-    outcome = record.unit.outcome
+def _what_worked(past: Past, failed: FailureRecord) -> str:
+    outcome = past.unit.outcome
     if outcome is None:
-        return f"it waits for {record.wait.service}" if record.wait else "nothing has worked yet"
-    if not_taken(record.unit) or (outcome in PASSING and not failed.work.attempt):
+        return f"it waits for {past.wait.service}" if past.wait else "nothing has worked yet"
+    if not_taken(past.unit) or (outcome in PASSING and not failed.work.start.attempt):
         return "another try of the gate worked"
     if outcome not in PASSING:
         return f"nothing worked, and it was {outcome}"
-    last = record.attempts[-1]
-    if failed.wait and last.start.attempt == failed.work.attempt:
+    last = past.attempts[-1]
+    if failed.wait and last.start.attempt == failed.work.start.attempt:
         return f"waiting for {failed.wait.service} worked"
-    if last.start.attempt == failed.work.attempt:
+    if last.start.attempt == failed.work.start.attempt:
         return "another try of the gate worked" if failed.gate_broke else "a revision worked"
     if last.impact:
         return f"the fallback {last.start.approach} worked"
-    if last.start.approach == failed.work.approach:
+    if last.start.approach == failed.work.start.approach:
         return f"a retry of approach {last.start.approach} worked"
     return f"approach {last.start.approach} worked"

@@ -1,6 +1,7 @@
 """A report as one HTML page, which needs no other file, no network and no Graphviz."""
 
 from base64 import b64encode
+from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -8,17 +9,21 @@ from typing import Any
 
 import jinja2
 
-from ..._machine.state import Unit
+from ..._machine.state import Run
 from ..text import visible
-from . import picture, wording
-from .decisions import title
-from .document import METRICS_NOTE, Data, analysis_table, figures, rows, tiles
-from .history import History
-from .records import AttemptRecord
+from . import decisions, picture, wording
+from .document import METRICS_NOTE, analysis_table, figures, rows, tiles
+from ..history import Fired, History
+from ..records import AttemptRecord, Past
+from .wording import Data
 
 
 @cache
 def page_templates() -> jinja2.Environment:
+    """The report's Jinja environment, which escapes text and spells out control characters.
+
+    Its global `style` is the report's style sheet. Use `.overlay(loader=...)` for pages of your own.
+    """
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -37,7 +42,7 @@ def page_templates() -> jinja2.Environment:
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         picture=picture,
-        decision_title=title,
+        decisions=decisions,
         analysis_table=analysis_table,
         figures_of=figures,
         tiles=tiles,
@@ -56,68 +61,78 @@ def of_store(report: Data) -> str:
 
 
 def of_run(history: History, report: Data) -> str:
-    run = history.run
-    shown = rows(history, report)
-    troubled = {decision.unit for decision in history.decisions.entries}
+    run, shown = history.run, rows(history)
+    decided = {(entry["stage"], entry["task"]) for entry in report["decisions"]}
     template = page_templates().get_template("run.jinja")
     return template.render(
         report=report,
-        rows=[row | _details(history, row, row["unit"] in troubled) for row in shown],
-        replay=_replay(history, [row["unit"] for row in shown]),
+        rows=[row | _details(run, row, decided) for row in shown],
+        replay=_replay(history, [row["past"] for row in shown]),
         policy=run.plan.policy,
         timed=run.updated > run.started,
         took=wording.duration(run.updated - run.started),
     )
 
 
-def _details(history: History, row: Data, decided: bool) -> Data:
-    record, step = history.of(row["unit"]), row["step"]
+def _details(run: Run, row: Data, decided: set[tuple[str, str | None]]) -> Data:
+    past, address = row["past"], row["past"].unit.address
     failures: dict[int, list[Data]] = {}
-    for failure in step["failures"]:
+    for failure in row["step"]["failures"]:
         failures.setdefault(failure["attempt"], []).append(failure)
+    has_decision = (str(address.of_stage), address.task) in decided
     return {
         "failures": failures,
-        "eventful": decided or bool(record.failures or record.unit.stop or record.wait),
-        "bars": [_bar(history, attempt) for attempt in record.attempts],
+        "eventful": bool(has_decision or past.failures or past.unit.stop or past.wait),
+        "nested": bool(address.task or address.within),
+        "bars": [_bar(run, attempt) for attempt in past.attempts],
     }
 
 
-def _bar(history: History, attempt: AttemptRecord) -> str:
+def _bar(run: Run, attempt: AttemptRecord) -> str:
     """Where an attempt starts and ends, as shares of the run's time and of its events."""
-    run, start = history.run, attempt.start
-    ended = run.updated if attempt.ended is None else attempt.ended
+    start, end = attempt.start, attempt.end
     seconds = (run.updated - run.started) or 1
     events = max(run.version - 1, 1)
     shares = {
         "t0": (start.at - run.started) / seconds,
-        "t1": (ended - run.started) / seconds,
+        "t1": ((end.at if end else run.updated) - run.started) / seconds,
         "e0": (start.event - 1) / events,
-        "e1": ((attempt.last_event or run.version) - 1) / events,
+        "e1": ((end.event if end else run.version) - 1) / events,
     }
     return ";".join(f"--{name}:{min(max(share, 0), 1):.4f}" for name, share in shares.items())
 
 
-def _replay(history: History, units: list[Unit]) -> Data:
-    """What the script steps through. Moves are lists, to keep a long run's page small."""
-    run, row_of = history.run, {unit: row for row, unit in enumerate(units)}
-    only_counted = {record.unit for record in history.records()} - row_of.keys()
+def _replay(history: History, shown: list[Past]) -> Data:
+    """What the script steps through. Transitions are lists, to keep a long run's page small."""
+    run, row_of = history.run, {past: row for row, past in enumerate(shown)}
+    only_counted = set(history.pasts()) - row_of.keys()
+    rules = sorted({transition.rule for _, transition in history.fired})
     return {
         "started": run.started,
         "seconds": run.updated - run.started,
         "events": run.version,
-        "rules": {rule: wording.explain(rule) for rule in sorted({m.rule for m in history.moves})},
+        "rules": {rule: wording.explain(rule) for rule in rules},
         "moves": [
             [
-                move.event,
-                round(move.at - run.started, 3),
-                row_of.get(move.unit),
-                move.source,
-                move.target,
-                move.rule,
-                move.attempt,
-                move.failure and visible(f"{move.failure.kind}: {move.failure.reason}"),
+                t.event,
+                round(t.at - run.started, 3),
+                row_of.get(past),
+                t.source,
+                t.target,
+                t.rule,
+                t.attempt,
+                t.failure and visible(f"{t.failure.kind}: {t.failure.reason}"),
             ]
-            for move in history.moves
-            if move.unit not in only_counted and not move.probes_again
+            for past, t in _without_repeats(history.fired)
+            if past not in only_counted
         ],
     }
+
+
+def _without_repeats(fired: list[Fired]) -> Iterator[Fired]:
+    """A wait for a service is shown as it begins, and not for each try."""
+    in_wait: dict[Past, bool] = {}
+    for past, transition in fired:
+        if not (transition.in_wait and in_wait.get(past)):
+            yield past, transition
+        in_wait[past] = transition.in_wait or bool(in_wait.get(past) and transition.service)

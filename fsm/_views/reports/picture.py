@@ -1,4 +1,4 @@
-"""The machine, laid out for SVG. Only the places of the states are chosen; edges are the table's.
+"""The machine, laid out for SVG. Only the positions of the states are chosen; edges are the table's.
 
 The way through runs down the middle. The two stops are tall bars on either side, so that every
 edge to or from one is a level line. Edges that go back curve out to the right.
@@ -6,7 +6,7 @@ edge to or from one is a level line. Edges that go back curve out to the right.
 
 from attrs import frozen
 
-from ..._machine.table import ROWS, STOPPED
+from ..._machine.table import RULES, STOPPED
 from ..._machine.vocabulary import State
 
 WIDTH, HEIGHT = 400, 330
@@ -51,12 +51,12 @@ BOXES = {state: Box(state, 112, 8 + _PITCH * row, 124, 30) for row, state in enu
 
 
 def edges() -> list[Edge]:
-    """One for each pair of different states that some row joins."""
+    """One for each pair of different states that some rule joins."""
     rules: dict[tuple[State, State], dict[str, None]] = {}
-    for row in ROWS.values():
-        for source, _ in row.on:
-            if row.target and row.target is not source:
-                rules.setdefault((source, row.target), {})[row.name] = None
+    for rule in RULES.values():
+        for source, _ in rule.on:
+            if rule.target and rule.target is not source:
+                rules.setdefault((source, rule.target), {})[rule.name] = None
     return [
         Edge(source, target, list(names), _path(BOXES[source], BOXES[target]))
         for (source, target), names in rules.items()

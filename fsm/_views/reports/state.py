@@ -11,21 +11,21 @@ from typing import Any
 from attrs import asdict
 
 from ..._machine import queries
-from ..._machine.activity import details_of
+from ..._machine.activity import summary_of
 from ..._machine.state import Run, Unit
 from ..._machine.vocabulary import Activity, State
 from ..batches import batch_of, not_taken
-from ..state import as_json, escalation_of
-from .records import AttemptRecord, FailureRecord, Result, UnitRecord
-from .wording import excerpt, shortened_item, timestamp
-
-Data = dict[str, Any]
+from ..data import as_json
+from ..escalation import Escalation, escalation_of
+from ..records import AttemptRecord, FailureRecord, Result, Past
+from .wording import Data, excerpt, shortened_item, timestamp
 
 _ENDS = 25  # calls that are shown from each end of an attempt
 _VERIFICATION = {True: "PASS", False: "FAIL", None: None}
 
 
 def heading(run: Run) -> Data:
+    stopped = escalation_of(run)
     return (
         {
             "run_id": run.run_id,
@@ -35,7 +35,7 @@ def heading(run: Run) -> Data:
             "started": timestamp(run.started),
             "updated": timestamp(run.updated),
             "event": run.version,
-            "escalation": escalation(run),
+            "escalation": stopped and escalation(stopped),
         }
         | _activity(run)
         | _spending(run)
@@ -44,42 +44,40 @@ def heading(run: Run) -> Data:
 
 def _activity(run: Run) -> Data:
     """Never `working`, since the log cannot tell that from `orphaned`."""
-    details = details_of(run)
-    if details.activity in (None, Activity.WORKING):
+    summary = summary_of(run)
+    if summary.activity in (None, Activity.WORKING):
         return {}
-    more = {"waits_for": details.service, "wakes_at": timestamp(details.wakes_at)}
-    return {"activity": details.activity} | {key: value for key, value in more.items() if value}
+    more = {"waits_for": summary.service, "wakes_at": timestamp(summary.wakes_at)}
+    return {"activity": summary.activity} | {key: value for key, value in more.items() if value}
 
 
 def _spending(payer: Run | Unit) -> Data:
     return {"cost": payer.cost, "tokens": payer.tokens} if payer.cost or payer.tokens else {}
 
 
-def escalation(run: Run) -> Data | None:
-    if (escalation := escalation_of(run)) is None:
-        return None
-    fields: Data = as_json(escalation)
+def escalation(stopped: Escalation) -> Data:
+    fields: Data = as_json(stopped)
     del fields["run_id"], fields["history"], fields["output"]  # these stand elsewhere in the file
-    return fields | {"choices": list(escalation.choices), "request": escalation.request}
+    return fields | {"choices": list(stopped.choices), "request": stopped.request}
 
 
-def step(run: Run, record: UnitRecord) -> Data:
+def step(past: Past) -> Data:
     """A stage, task or item, without its parts."""
-    unit = record.unit
+    unit, run = past.unit, past.unit.run
     kept = unit.output if unit.state is State.DONE else None
     data: Data = _particulars(unit) | {
         "completion_status": unit.state,
         "outcome": unit.outcome,
-        "completion_timestamp": timestamp(record.finished),
+        "completion_timestamp": timestamp(past.finished),
         "attempt_count": unit.attempt,
         "pacs_score": queries.pacs_score(unit),
-        "failures": [_failure(failed) for failed in record.failures],
+        "failures": [_failure(failed) for failed in past.failures],
         "retry_history": [
-            _attempt(run, attempt, kept=attempt.output == kept) for attempt in record.attempts
+            _attempt(run, attempt, kept=attempt.output == kept) for attempt in past.attempts
         ],
         "state_snapshots": [
-            {"attempt": work.attempt, "event": work.event, "timestamp": timestamp(work.at)}
-            for work in (attempt.start for attempt in record.attempts)
+            {"attempt": start.attempt, "event": start.event, "timestamp": timestamp(start.at)}
+            for start in (attempt.start for attempt in past.attempts)
         ],
         "outputs": {},
     }
@@ -87,7 +85,7 @@ def step(run: Run, record: UnitRecord) -> Data:
     if unit.plan.uses:
         data["uses"] = unit.plan.uses.name
     if kept is not None:
-        own = record.attempts and record.attempts[-1].output == kept
+        own = past.attempts and past.attempts[-1].output == kept
         data["outputs"] = {f"attempt-{unit.attempt}" if own else "accepted": excerpt(run, kept)}
     if unit.forks:
         data["forks"] = {name: excerpt(run, result) for name, result in unit.forks.items()}
@@ -113,15 +111,16 @@ def parts_key(unit: Unit) -> str:
 
 
 def _failure(failed: FailureRecord) -> Data:
+    work = failed.work.start
     data: Data = {
-        "attempt": failed.work.attempt,
-        "revision": failed.work.revision,
-        "timestamp": timestamp(failed.at),
-        "event": failed.event,
+        "attempt": work.attempt,
+        "revision": work.revision,
+        "timestamp": timestamp(failed.transition.at),
+        "event": failed.transition.event,
         "classification": failed.failure.kind,
         "root_cause": failed.failure.reason,
-        "approach_used": failed.work.approach,
-        "detected_at": failed.place,
+        "approach_used": work.approach,
+        "detected_at": failed.detected_at,
         "gate_broke": failed.gate_broke,
         "classified_by": failed.failure.rule,
         "decided_by": failed.rule,
@@ -139,28 +138,28 @@ def _shortened(calls: list[str]) -> list[str]:
 
 
 def _attempt(run: Run, attempt: AttemptRecord, *, kept: bool) -> Data:
-    work = attempt.start
+    work, ended = attempt.start, attempt.end and timestamp(attempt.end.at)
     always = {
         "attempt": work.attempt,
         "approach": work.approach,
         "status": attempt.result,
         "timestamp_start": timestamp(work.at),
-        "timestamp_end": timestamp(attempt.ended),
+        "timestamp_end": ended,
         "verification_status": _VERIFICATION[attempt.verified],
         "pacs_score": attempt.score,
     }
     if_any = {
         "round": attempt.round if attempt.round > 1 else None,
         "tactic": work.tactic,
-        "feedback": work.feedback or None,
-        "teammate": work.assignee,
+        "feedback": attempt.work.feedback or None,
+        "teammate": attempt.work.assignee,
         "impact": attempt.impact,
         "revisions": attempt.revisions or None,
         "calls": _shortened(attempt.calls) or None,
         "self_rating": attempt.rating and {k.upper(): v for k, v in asdict(attempt.rating).items()},
         "review_scores": {v.gate: v.score for v in attempt.verdicts if v.score is not None} or None,
         "failure_reason": attempt.ending and attempt.ending.reason,
-        "completion_timestamp": timestamp(attempt.ended) if attempt.result is Result.PASS else None,
+        "completion_timestamp": ended if attempt.result is Result.PASS else None,
         "output_event": attempt.output if isinstance(attempt.output, int) else None,
         "output": None if kept else excerpt(run, attempt.output),
     }

@@ -10,7 +10,12 @@ import yaml
 
 from ..._machine.state import Unit
 from . import metrics, state
-from .history import History, parts_shown
+from ..._log.chain import Chain
+from ..._machine.queries import stages_in_play
+from ..batches import parts_shown
+from ..history import History
+from ..records import Past
+from .wording import Data
 
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
 # Anything else is quoted, so that no version of YAML takes it for a number, a date or a bool.
@@ -54,67 +59,64 @@ class StateText:
 
     def __init__(self, run_id: str) -> None:
         self.entries = self.items = self.most_attempts = 0
-        self.history = History(f"run {run_id!r}")
-        self._steps: dict[Unit, bytes] = {}
-        self._analyses: dict[Unit, list[dict[str, Any]]] = {}
+        self._history = History()
+        self._chain = Chain(f"run {run_id!r}", self._history.observe)
+        # By part: what it was made from, its entries of the analysis, and its counts; and its text.
+        self._made: dict[Unit, tuple[object, list[Data], Counter[str]]] = {}
+        self._texts: dict[Unit, bytes] = {}
         self._lessons: dict[tuple[Any, ...], bytes] = {}  # each entry of the analysis, as text
-        self._tallies: dict[Unit, Counter[str]] = {}
 
     @property
     def stages(self) -> int:
-        return len(self.history.run.plan.stages)
+        return len(self._chain.run.plan.stages)
 
     def read(self, lines: Iterable[str]) -> None:
         """Follows these further lines of the log. Raises `CorruptRunError`."""
-        self.history.read(lines)
+        for _ in self._chain.follow(lines):
+            self._history.close(self._chain.run)
 
     def render(self) -> bytes:
-        history = self.history
-        records = history.records()
-        units = [record.unit for record in records]
-        for unit in units:
-            if unit in history.changed or unit not in self._analyses:
-                history.changed.discard(unit)
-                self._refresh(unit)
-        self.entries = sum(1 + len(record.attempts) + len(record.failures) for record in records)
-        self.items = sum(len(unit.tasks) for unit in units if unit.plan.each)
-        counts = metrics.total(self._tallies[unit] for unit in units if unit.task is None)
-        analysis = self._analysis(units)
+        run, pasts = self._chain.run, self._history.pasts()
+        made = [self._refreshed(past) for past in pasts]
+        self.entries = sum(1 + len(past.attempts) + len(past.failures) for past in pasts)
+        self.items = sum(len(past.unit.tasks) for past in pasts if past.unit.plan.each)
+        counts = metrics.total(tally for *_, tally in made if tally)
+        analysis = self._analysis(entry for _, entries, _ in made for entry in entries)
         parts = [
             _NOTICE,
-            _dump(state.heading(history.run)),
+            _dump(state.heading(run)),
             b"steps:\n",
-            *self._texts(history.stages(), indent=2),
+            *self._steps(stages_in_play(run), indent=2),
             _dump({"workflow_metrics": metrics.workflow_metrics(counts)}),
             b"failure_analysis:\n" + analysis if analysis else b"failure_analysis: []\n",
         ]
         return b"".join(parts)
 
-    def _refresh(self, unit: Unit) -> None:
-        record = self.history.of(unit)
-        self._steps.pop(unit, None)
-        if unit.task is None:
-            self._tallies[unit] = metrics.tally(self.history.team(unit))
-        self._analyses[unit] = metrics.failure_analysis(record)
-        self.most_attempts = max(self.most_attempts, len(record.attempts))
+    def _refreshed(self, past: Past) -> tuple[object, list[Data], Counter[str]]:
+        unit = past.unit
+        source = unit.changed, unit.plan, unit.team.items  # an item shows its part of the list
+        if unit not in self._made or self._made[unit][0] != source:
+            tally = Counter() if unit.task else metrics.tally(self._history, past)
+            self._made[unit] = source, metrics.failure_analysis(past), tally
+            self._texts.pop(unit, None)
+            self.most_attempts = max(self.most_attempts, len(past.attempts))
+        return self._made[unit]
 
-    def _texts(self, units: list[Unit], indent: int) -> Iterator[bytes]:
+    def _steps(self, units: list[Unit], indent: int) -> Iterator[bytes]:
         for unit in units:
-            if unit not in self._steps:
-                step = state.step(self.history.run, self.history.of(unit))
-                in_list = unit.task and not unit.is_item
-                self._steps[unit] = _dump(
-                    [step] if in_list else {unit.task or unit.stage: step}, indent
-                )
-            yield self._steps[unit]
+            if unit not in self._texts:
+                step, in_list = state.step(self._history[unit]), unit.task and not unit.is_item
+                data = [step] if in_list else {unit.task or unit.stage: step}
+                self._texts[unit] = _dump(data, indent)
+            yield self._texts[unit]
             if inner := parts_shown(unit):
                 key = state.parts_key(unit)
                 yield f"{' ' * (indent + 2)}{key}:\n".encode()
-                yield from self._texts(inner, indent + (2 if key == "tasks" else 4))
+                yield from self._steps(inner, indent + (2 if key == "tasks" else 4))
 
-    def _analysis(self, units: list[Unit]) -> bytes:
+    def _analysis(self, entries: Iterable[Data]) -> bytes:
         known, self._lessons = self._lessons, {}
-        for entry in metrics.merged(entry for unit in units for entry in self._analyses[unit]):
+        for entry in metrics.merged(entries):
             key = tuple(entry.values())
             self._lessons[key] = known.get(key) or _dump([entry])
         return b"".join(self._lessons.values())

@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..._machine.state import Reference, Run, Unit
-from ..._machine.table import ROWS
+from ..._machine.table import RULES
+
+Data = dict[str, Any]
 
 MAX_OUTPUT = 2_000  # characters shown of one output
 _MAX_ITEM = 200
 
-_LABELS = {"pacs_score": "pACS score", "self_rating": "Self-rating", "id": "ID"}
+_LABELS = {"pacs_score": "pACS score", "self_rating": "Self-rating", "id": "ID", "sisyphus_budget_exhaustion": "Times that the attempts ran out"}
 _UNITS = ("day", 86_400), ("hour", 3_600), ("minute", 60)
 
 
@@ -26,14 +28,6 @@ def duration(seconds: float) -> str:
     return f"{amount:g} {name}{'' if amount == 1 else 's'}"
 
 
-def rate(part: int, whole: int) -> str | None:
-    if not whole:
-        return None
-    percent = round(100 * part / whole)
-    # Rounding must not claim that all, or none, recovered.
-    return f"{percent if part in (0, whole) else min(max(percent, 1), 99)}%"
-
-
 def label(key: str) -> str:
     return _LABELS.get(key) or key.replace("_", " ").capitalize()
 
@@ -46,8 +40,7 @@ def pointer(unit: Unit) -> str:
 
 
 def explain(rule: str) -> str:
-    row = ROWS.get(rule)
-    return row.reason if row else f"The rule {rule}, of another release."
+    return RULES[rule].reason if rule in RULES else f"The rule {rule}, of another release."
 
 
 def as_text(value: Any) -> str:

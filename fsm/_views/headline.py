@@ -1,0 +1,86 @@
+"""The figures to read first: how many runs met a failure, and who got them past it.
+
+They count whole runs. The guides' `recovery_rate` counts stages, leaves out failures that are
+never retried, and credits a retry that a person asked for.
+"""
+
+from collections import Counter
+from typing import Any
+
+from attrs import Factory, asdict, astuple, frozen
+
+from .._log.repository import Repository
+from .._machine.vocabulary import Outcome, Status
+from .text import counted, rate
+from .history import History
+
+_LESSER = Outcome.DEGRADED, Outcome.DEFERRED
+
+
+@frozen
+class Headline:
+    """Of one run, or of many: `sum(headlines, Headline())`.
+
+    `with_failure` is `recovered + needed_person + under_way`. An approval is not a failure.
+    """
+
+    runs: int = 0
+    with_failure: int = 0
+    recovered: int = 0  # done, with no person
+    degraded: int = 0  # those of them that took a fallback or left a task out
+    needed_person: int = 0  # stopped on a failure or a limit, or was rolled back or aborted by hand
+    done_after_person: int = 0  # those of them that are done now
+    under_way: int = 0
+    cost: float = 0.0
+    tokens: int = 0
+    failures: Counter[str] = Factory(Counter)  # by kind; an outage counts once for each who met it
+
+    def __add__(self, other: "Headline") -> "Headline":
+        pairs = zip(astuple(self, recurse=False), astuple(other, recurse=False), strict=True)
+        return Headline(*(mine + theirs for mine, theirs in pairs))
+
+    @property
+    def recovered_share(self) -> str | None:
+        """Such as "29%", of the runs with a failure that are no longer under way."""
+        return rate(self.recovered, self.recovered + self.needed_person)
+
+    def __str__(self) -> str:
+        if not self.with_failure:
+            return f"{counted(self.runs, 'run')}, with no failure."
+        degraded = f", {self.degraded:,} of them degraded" if self.degraded else ""
+        share = f" ({self.recovered_share}{degraded})" if self.recovered_share else ""
+        since = f" ({self.done_after_person:,} since done)" if self.done_after_person else ""
+        under_way = f", {self.under_way:,} still under way" if self.under_way else ""
+        return (
+            f"{self.with_failure:,} of {counted(self.runs, 'run')} met a failure: "
+            f"{self.recovered:,} recovered without a person{share}, "
+            f"{self.needed_person:,} needed a person{since}{under_way}."
+        )
+
+    def as_data(self) -> dict[str, Any]:
+        return asdict(self, recurse=False) | {
+            "cost": round(self.cost, 9),
+            "failures": dict(self.failures.most_common()),
+            "recovered_share": self.recovered_share,
+            "summary": str(self),
+        }
+
+
+def headline_of(history: History) -> Headline:
+    run, pasts = history.run, history.pasts()
+    failures = Counter(str(f.failure.kind) for past in pasts for f in past.failures)
+    done = run.status is Status.DONE
+    helped = history.in_trouble or (bool(failures) and history.overruled)
+    recovered = bool(failures) and done and not helped
+    return Headline(
+        runs=1,
+        with_failure=int(bool(failures) or helped),
+        recovered=int(recovered),
+        degraded=int(recovered and any(past.unit.outcome in _LESSER for past in pasts)),
+        needed_person=int(helped),
+        done_after_person=int(helped and done),
+        under_way=int(bool(failures) and not done and not helped),
+        cost=run.cost,
+        tokens=run.tokens,
+        failures=failures,
+    )
