@@ -9,10 +9,9 @@ from typing import Any
 
 from attrs import Factory, asdict, astuple, frozen
 
-from .._log.repository import Repository
 from .._machine.vocabulary import Outcome, Status
-from .text import counted, rate
 from .history import History
+from .text import counted, rate
 
 _LESSER = Outcome.DEGRADED, Outcome.DEFERRED
 

@@ -90,7 +90,7 @@ class AttemptRecord:
 
     @property
     def seconds(self) -> float | None:
-        return self.end and max(self.end.at - self.start.at, 0)
+        return max(self.end.at - self.start.at, 0) if self.end else None
 
 
 @define(eq=False)

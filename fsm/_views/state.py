@@ -1,6 +1,6 @@
 """A run as its users see it: plain records that no longer change."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -8,11 +8,9 @@ from attrs import field, frozen
 
 from .._machine import effects, queries
 from .._machine.activity import summary_of
-from .._machine.plan import Plan
-from .._machine.state import Event, Fired, Intervention, Reference, Run, Unit
+from .._machine.state import Event, Reference, Run, Unit
 from .._machine.vocabulary import Activity, Outcome, State, Status
 from .._values import copy
-from .batches import Batch, Mark, counting, is_listed, mark_of, not_taken
 from .data import as_json as as_json, not_in_json
 from .doubts import repeat_warnings as repeat_warnings
 from .escalation import Escalation as Escalation, escalation_of as escalation_of
@@ -53,7 +51,11 @@ class RunState:
     tokens: int = 0
     activity: Activity | None = None
     wakes_at: float | None = None
-    _log: tuple[Sequence[Event], int] = not_in_json(((), 0))  # the run's events, and how many it had
+    _log: tuple[Sequence[Event], int] = not_in_json(((), 0))  # its events, and how many there were
+
+    @property
+    def _plan(self) -> object:
+        return getattr(self._log[0][0].input, "plan", None)
 
 
 def state_of(run: Run, activity: Activity | None = None) -> RunState:

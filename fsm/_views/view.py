@@ -29,9 +29,9 @@ from . import doubts
 from .batches import Batch, batch_of, not_taken, parts_of, standing
 from .calls import Call, calls_in
 from .escalation import Escalation, escalation_of
-from .recovery import stuck_agent_message
 from .headline import Headline, headline_of
 from .history import History
+from .recovery import stuck_agent_message
 from .state import RunState, events_of, state_of
 from .transitions import Transition, replayed, transitions_of
 

@@ -1,10 +1,10 @@
 """Waits for a service. However many tries an outage takes, and whoever makes them, it is one."""
 
-from .._machine.queries import lineage
-from .._machine.state import Unit
 from .._machine.meaning import Meaning
 from .._machine.policy import BLIPS
+from .._machine.queries import lineage
 from .._machine.service import MAX_GAP, Holdup
+from .._machine.state import Unit
 from .._machine.vocabulary import Role, State
 from .records import FailureRecord, Past, Result, ServiceWait
 from .transitions import Transition

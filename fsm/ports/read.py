@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from .._machine.meaning import Meaning as Meaning
     from .._views.batches import Batch as Batch
     from .._views.data import as_json as as_json
+    from .._views.headline import Headline as Headline
     from .._views.outages import outages as outages
     from .._views.printed import read_printed as read_printed
     from .._views.replay.recording import Recording as Recording
-    from .._views.headline import Headline as Headline
     from .._views.reports.page import page_templates as page_templates
     from .._views.reports.state_text import StateText as StateText
     from .._views.text import visible as visible

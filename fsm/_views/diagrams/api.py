@@ -3,8 +3,8 @@
 from ... import _arguments as check
 from ..._define.workflow import Workflow
 from ..._errors import DefinitionError
-from ..state import RunState, events_of
 from ..history import History
+from ..state import RunState, events_of
 from . import dot, machine, mermaid
 from .graph import Graph
 from .run import draw_run

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from ..._machine.meaning import Meaning
-from ..._machine.plan import Plan, UnitPlan
-from ..._machine.table import meaning_of
-from ..._machine.vocabulary import Outcome, State, Status
-from ..state import RunState
+from ..._machine.plan import UnitPlan
 from ..._machine.state import Run, Unit
+from ..._machine.vocabulary import Outcome, State, Status
 from ..batches import Batch, batch_of, not_taken
 from ..history import History
 from ..records import Past
+from ..state import RunState
 from ..text import counted
 from .graph import STATE_LOOKS, Graph, Group, Look, Node, shortened
 from .story import story_of

@@ -1,20 +1,17 @@
 """What happened to one stage or task, in a few lines and in a user's words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 from ..._classify import summary_line
-from ..._machine.failure import Failure
-from ..._machine.meaning import Meaning
-from ..._machine.service import Held
-from ..._machine.state import Intervention
-from ..._machine.table import SECTIONS, meaning_of
-from ..._machine.vocabulary import State
 from ..._machine.inputs import Answered, RolledBack
+from ..._machine.meaning import Meaning
+from ..._machine.table import SECTIONS
+from ..._machine.vocabulary import State
 from ..records import Past
-from ..transitions import Transition
 from ..text import gist
+from ..transitions import Transition
 from .graph import shortened
 
 _FIRST, _LAST = 3, 5  # lines that are kept of a longer story

@@ -7,11 +7,10 @@ Each entry has its event, its time, and a `reference` into the JSON report, whic
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from attrs import asdict
 
-from ..._machine import queries
 from ..._machine.inputs import Answered, Changed, RolledBack, Started, Told
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
@@ -328,5 +327,3 @@ def _differences(before: Plan, after: Plan) -> Data:
         "new_order": list(new) if reordered else None,
         "policy": {key: value for key, value in new_policy.items() if value != old_policy[key]},
     }
-
-

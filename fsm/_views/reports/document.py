@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..._errors import RunNotFoundError, StoreError
-from ..._log.repository import Repository, RunSummary
 from ..._log.chain import Chain
+from ..._log.repository import Repository, RunSummary
 from ..._machine.queries import stages_in_play
 from ..._machine.state import Unit
 from ..batches import batch_of, not_taken, parts_of, parts_shown
-from ..text import name_of
-from . import messages, metrics, state
 from ..headline import Headline, headline_of
 from ..history import History
+from ..text import name_of
+from . import messages, metrics, state
 from .decisions import DecisionLog
 from .wording import Data
 

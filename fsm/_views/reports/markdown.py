@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..text import where
-from . import markup
-from . import decisions
-from .wording import Data
-from .document import METRICS_NOTE, analysis_table, figures, recovery, rows
 from ..history import History
+from ..text import where
+from . import decisions, markup
+from .document import METRICS_NOTE, analysis_table, figures, recovery, rows
+from .wording import Data
 
 
 def of_run(history: History, report: Data) -> str:

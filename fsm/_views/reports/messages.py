@@ -3,18 +3,16 @@
 import json
 import shlex
 from collections.abc import Iterator
-from typing import Any
 
 from ..._machine import queries
-from ..._machine.state import Run
-from ..._machine.vocabulary import Choice, Tactic
-from ..recovery import five_lines
+from ..._machine.vocabulary import Tactic
 from ..escalation import Escalation, escalation_of
+from ..history import History
+from ..records import AttemptRecord, FailureRecord, Past, Work
+from ..recovery import five_lines
 from ..text import name_of, one_line
 from ..transitions import Transition
 from . import markup, state
-from ..history import History
-from ..records import AttemptRecord, FailureRecord, Past, Work
 from .wording import Data, duration, explain, pointer
 
 TACTICS = {

@@ -14,16 +14,15 @@ A rate or average of nothing is None.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 from ..._machine.meaning import Meaning
 from ..._machine.state import Unit
 from ..._machine.table import meaning_of
 from ..._machine.vocabulary import Kind, Outcome
 from ..batches import not_taken
-from ..records import PASSING, FailureRecord, Past
 from ..history import History
+from ..records import PASSING, FailureRecord, Past
 from ..text import rate
 from .wording import Data, duration
 

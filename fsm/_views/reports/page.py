@@ -10,11 +10,11 @@ from typing import Any
 import jinja2
 
 from ..._machine.state import Run
+from ..history import Fired, History
+from ..records import AttemptRecord, Past
 from ..text import visible
 from . import decisions, picture, wording
 from .document import METRICS_NOTE, analysis_table, figures, rows, tiles
-from ..history import Fired, History
-from ..records import AttemptRecord, Past
 from .wording import Data
 
 
@@ -22,7 +22,7 @@ from .wording import Data
 def page_templates() -> jinja2.Environment:
     """The report's Jinja environment, which escapes text and spells out control characters.
 
-    Its global `style` is the report's style sheet. Use `.overlay(loader=...)` for pages of your own.
+    Its global `style` is the report's style sheet. Use `.overlay(loader=...)` for your own pages.
     """
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -135,4 +135,4 @@ def _without_repeats(fired: list[Fired]) -> Iterator[Fired]:
     for past, transition in fired:
         if not (transition.in_wait and in_wait.get(past)):
             yield past, transition
-        in_wait[past] = transition.in_wait or bool(in_wait.get(past) and transition.service)
+        in_wait[past] = transition.in_wait

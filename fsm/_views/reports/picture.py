@@ -1,4 +1,4 @@
-"""The machine, laid out for SVG. Only the positions of the states are chosen; edges are the table's.
+"""The machine, laid out for SVG. The states are placed by hand, and the edges are the table's.
 
 The way through runs down the middle. The two stops are tall bars on either side, so that every
 edge to or from one is a level line. Edges that go back curve out to the right.

@@ -6,8 +6,6 @@ for a service, `PASS`, `FAIL`, `GIVEN_BACK` at the start of an outage, or `STOPP
 `outputs` has the output that was kept, under its attempt or `accepted`.
 """
 
-from typing import Any
-
 from attrs import asdict
 
 from ..._machine import queries
@@ -17,7 +15,7 @@ from ..._machine.vocabulary import Activity, State
 from ..batches import batch_of, not_taken
 from ..data import as_json
 from ..escalation import Escalation, escalation_of
-from ..records import AttemptRecord, FailureRecord, Result, Past
+from ..records import AttemptRecord, FailureRecord, Past, Result
 from .wording import Data, excerpt, shortened_item, timestamp
 
 _ENDS = 25  # calls that are shown from each end of an attempt

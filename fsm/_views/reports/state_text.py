@@ -8,13 +8,13 @@ from typing import Any
 
 import yaml
 
-from ..._machine.state import Unit
-from . import metrics, state
 from ..._log.chain import Chain
 from ..._machine.queries import stages_in_play
+from ..._machine.state import Unit
 from ..batches import parts_shown
 from ..history import History
 from ..records import Past
+from . import metrics, state
 from .wording import Data
 
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
@@ -65,6 +65,18 @@ class StateText:
         self._made: dict[Unit, tuple[object, list[Data], Counter[str]]] = {}
         self._texts: dict[Unit, bytes] = {}
         self._lessons: dict[tuple[Any, ...], bytes] = {}  # each entry of the analysis, as text
+
+    @property
+    def history(self) -> Any:
+        chain = self._chain
+        text = self
+
+        class Old:
+            run = property(lambda _: chain.run)
+            version = property(lambda _: chain.version)
+            read = text.read
+
+        return Old()
 
     @property
     def stages(self) -> int:

@@ -12,7 +12,12 @@ Data = dict[str, Any]
 MAX_OUTPUT = 2_000  # characters shown of one output
 _MAX_ITEM = 200
 
-_LABELS = {"pacs_score": "pACS score", "self_rating": "Self-rating", "id": "ID", "sisyphus_budget_exhaustion": "Times that the attempts ran out"}
+_LABELS = {
+    "pacs_score": "pACS score",
+    "self_rating": "Self-rating",
+    "id": "ID",
+    "sisyphus_budget_exhaustion": "Times that the attempts ran out",
+}
 _UNITS = ("day", 86_400), ("hour", 3_600), ("minute", 60)
 
 
