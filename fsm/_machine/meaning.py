@@ -1,33 +1,35 @@
-"""What a row means to someone who watches a run. Reports, progress lines and spans go by this."""
+"""What a rule means to someone who watches a run."""
 
 from enum import Flag, auto
 
 
 class Meaning(Flag):
+    """Test a transition with `Meaning.HELD_UP in transition.means`, and not by its rule's name."""
+
     NONE = 0
     ROUTINE = auto()  # not worth a line of its own to a person
     WORK_STARTED = auto()  # an attempt, a revision or a fallback
-    TEAM_STARTED = auto()
+    TEAM_STARTED = auto()  # or the items of an `each`
     CHILD_STARTED = auto()
     ITEMS_LISTED = auto()
     NOT_TAKEN = auto()  # the stage's `when` said no
     OUTPUT = auto()  # an output goes to the gates
-    GREEN = auto()
-    YELLOW = auto()
+    GREEN = auto()  # the self-rating passes
+    YELLOW = auto()  # it passes, with a caution
     REVIEWED = auto()
-    CALIBRATION_STARTED = auto()
-    GATE_BROKE = auto()
+    CALIBRATION_STARTED = auto()  # a fork or a review
+    GATE_BROKE = auto()  # it gave no verdict, and the work is kept
     APPROVAL = auto()  # the run waits for one
-    BEFORE_WORK = auto()
-    GATES_PASSED = auto()
+    BEFORE_WORK = auto()  # that approval comes before the work
+    GATES_PASSED = auto()  # or after every gate
     DEFERRED = auto()
-    REPLACED = auto()
-    REOPENED = auto()
-    WITHDRAWN = auto()
+    REPLACED = auto()  # by its alternative path
+    REOPENED = auto()  # a rollback leads to it
+    WITHDRAWN = auto()  # a rollback leads to an earlier stage
     INTERRUPTED = auto()
     WAIT_INTERRUPTED = auto()
     HELD_UP = auto()  # by a service
-    OUT_OF_PATIENCE = auto()
+    OUT_OF_PATIENCE = auto()  # with that service
     NOTED = auto()
     CALL = auto()  # it is about one step, effect or undo
     CALL_BEGUN = auto()

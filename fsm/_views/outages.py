@@ -12,6 +12,8 @@ _LASTING = 30.0  # seconds of such failures, with nobody served
 
 
 class Outage(NamedTuple):
+    """`since` and `next_try` are Unix times."""
+
     service: str
     since: float
     next_try: float
@@ -19,7 +21,7 @@ class Outage(NamedTuple):
 
 
 def outages(store: Repository) -> list[Outage]:
-    """Oldest first. One that nobody waits for or has tried lately may be long over."""
+    """The services that are down, oldest first, less those that nobody has needed lately."""
     found = []
     for record, text in store.shared_records().items():
         if record.startswith(RECORD) and (health := Health.read(text)).since is not None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import accumulate
 
 from attrs import frozen
 
@@ -9,10 +10,9 @@ from .. import _arguments as check
 from .._errors import DefinitionError
 from .._log.chain import Chain, read_run
 from .._log.repository import Repository
-from .._machine.activity import details_of
+from .._machine.activity import summary_of
 from .._machine.inputs import PRINTED, Interrupted, Noted
 from .._machine.plan import Plan, UnitPlan, every_stage
-from .._machine.queries import lineage
 from .._machine.state import Unit
 from .._machine.vocabulary import Activity, Role, Status
 
@@ -43,12 +43,12 @@ class Printed:
 def read_printed(
     store: Repository, run_id: str, stage: str | None = None, *, follow: bool = False
 ) -> Iterator[Printed]:
-    """Oldest first.
+    """What a run's commands printed, oldest first.
 
     Args:
         stage: Only this stage, and what lies within it. A task or item is `stage/task`, and a
-            child's stage is the way to it, such as `story/3/review`.
-        follow: Wait for more, until the run is over, rests, or has lost its driver.
+            child's stage is its path, such as `story/3/review`.
+        follow: Wait for more, until the run is over, stops, or has lost its driver.
     """
     if stage is not None:
         _check_stage(read_run(store, run_id).plan, stage)
@@ -62,11 +62,11 @@ def read_printed(
             interrupted = isinstance(event.input, Interrupted)
             if isinstance(note := event.input, Noted) and note.topic == PRINTED:
                 unit = chain.run.open[note.action]
-                if stage is None or stage in _ways_to(unit):
+                if stage is None or stage in accumulate(unit.address.path, "{}/{}".format):
                     yield from _pieces(note, unit, event.at)
         if not follow or chain.run.status is not Status.RUNNING:
             return
-        was_driven = interrupted or details_of(chain.run).activity is Activity.WORKING
+        was_driven = interrupted or summary_of(chain.run).activity is Activity.WORKING
         if was_driven and not (has_driver or lines):
             return
         time.sleep(POLL)
@@ -77,7 +77,7 @@ def _pieces(note: Noted, unit: Unit, at: float) -> Iterator[Printed]:
     for stream, text in note.data["printed"]:
         yield Printed(
             at=at,
-            stage=unit.place,
+            stage=str(unit.address.of_stage),
             task=unit.task,
             attempt=unit.attempt,
             revision=unit.revision,
@@ -90,27 +90,20 @@ def _pieces(note: Noted, unit: Unit, at: float) -> Iterator[Printed]:
         )
 
 
-def _ways_to(unit: Unit) -> Iterator[str]:
-    for outer in lineage(unit):
-        yield outer.place
-        if outer.task is not None:
-            yield f"{outer.place}/{outer.task}"
-
-
-def _check_stage(plan: Plan, way: str) -> None:
+def _check_stage(plan: Plan, path: str) -> None:
     stages = list(every_stage(plan.stages))
-    if not _leads_somewhere(way, stages):
+    if not _leads_somewhere(path, stages):
         names = ", ".join(stage.name for stage in stages)
-        raise DefinitionError(f"the run has no stage {way!r:.60}; its stages are {names:.300}")
+        raise DefinitionError(f"the run has no stage {path!r:.60}; its stages are {names:.300}")
 
 
-def _leads_somewhere(way: str, units: list[UnitPlan]) -> bool:
-    """Names may hold a "/", so `way` cannot be split."""
+def _leads_somewhere(path: str, units: list[UnitPlan]) -> bool:
+    """Names may hold a "/", so `path` cannot be split."""
     for unit in units:
-        if way == unit.name:
+        if path == unit.name:
             return True
-        if way.startswith(f"{unit.name}/"):
-            rest, inner = way[len(unit.name) + 1 :], unit.item or unit
+        if path.startswith(f"{unit.name}/"):
+            rest, inner = path[len(unit.name) + 1 :], unit.item or unit
             if unit.item:
                 index, _, rest = rest.partition("/")
                 if not index.isdigit():

@@ -20,25 +20,25 @@ _OF_THE_WATCHDOG = {
 
 
 def five_lines(run: Run, attempts: Iterable[tuple[int, str, str]]) -> str:
-    """Of a run that rests. Each attempt is its number, its approach and its result."""
+    """Of a run that has stopped. Each attempt is its number, its approach and its result."""
     stopped = escalation_of(run)
     assert stopped
     tried = [f"attempt {n} (approach {approach}): {result}" for n, approach, result in attempts]
     earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
-    place = name_of(stopped.address)
+    part = name_of(stopped.address)
     lines = [
         "RECOVERY ESCALATION",
         f"Failure class: {stopped.kind}",
         f"Observed: {stopped.reason}",
         f"Attempted: {'; '.join(earlier + tried[-_RECENT:]) or 'nothing yet'}",
-        f"Status: run {stopped.run_id} is {run.status} at {place} (escalation {stopped.id})",
+        f"Status: run {stopped.run_id} is {run.status} at {part} (escalation {stopped.id})",
         f"Request: {stopped.signal}, to {stopped.to}: {stopped.request}",
     ]
     return "\n".join(map(one_line, lines))
 
 
 def stuck_agent_message(run: Run) -> str | None:
-    """The five lines, if the run rests on one of the watchdog's kinds."""
+    """The five lines, if the run has stopped on one of the watchdog's kinds."""
     unit = run.current and run.current.stop and queries.speaker(run.current)
     stop = unit and unit.stop
     if not (unit and stop) or stop.kind not in _OF_THE_WATCHDOG or stop.cause is Cause.APPROVAL:

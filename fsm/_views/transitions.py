@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
 from attrs import evolve, frozen
 
@@ -26,13 +25,7 @@ logger = logging.getLogger("fsm")
 logger.addHandler(logging.NullHandler())
 
 
-class Level(NamedTuple):
-    """One workflow on the way to a unit. Names may hold a "/", so `stage` cannot be split."""
-
-    stage: str
-    task: str | None
-    items: int | None
-    standing: str  # as an item: done, failed, waiting or remaining
+Level = tuple[str, ...]
 
 
 @frozen(kw_only=True)
@@ -102,15 +95,6 @@ class Transition:
         """Whether it is of an item, or lies within one, in a batch that is too large to list."""
         levels = zip(self.address.lineage, self.batch_sizes, strict=True)
         return any(level.task and (size or 0) > LARGE_BATCH for level, size in levels)
-
-    @property
-    def _levels(self) -> tuple[Level, ...]:
-        levels = zip(self.address.lineage, self.batch_sizes, strict=True)
-        return tuple(Level(at.stage, at.task, size, self.standing) for at, size in levels)
-
-    @property
-    def _service(self) -> str | None:
-        return self.service
 
     def __str__(self) -> str:
         cause = f" ({self.failure.kind}: {self.failure.reason!r})" if self.failure else ""

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import fsm
-from fsm._machine.table import ROWS
+from fsm._machine.table import RULES
 from support import reference
 from support.outages import LLM, down_for
 from support.recorded import agree, fails, report, single
@@ -26,7 +26,7 @@ def edges(text):
 
 
 def table_moves():
-    return {(s, row.name, row.target or s) for row in ROWS.values() for s, _ in row.on}
+    return {(s, row.name, row.target or s) for row in RULES.values() for s, _ in row.on}
 
 
 def test_the_full_machine_is_exactly_the_table():
@@ -62,7 +62,7 @@ def test_a_workflow_shows_gates_needs_fallbacks_and_rollbacks():
         (outline, "rollback/failures above 0", "model"),
         ("text/check: agree", "", "layout"),
         ("figures/by ana, then bo", "", "layout"),
-        ("index/may be deferred", "", "team lead/review: editor, else agree"),
+        ("index/may be deferred", "", "all tasks' outputs/review: editor, else agree"),
         ("publish/approval before/never repeated unasked", "", "done"),
     } <= edges(text)
     assert "polish/rate: self_rate/fork: french" in boxes(text).values()

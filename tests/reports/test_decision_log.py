@@ -3,9 +3,8 @@ import json
 import pytest
 
 import fsm
-from fsm import Fallback, Fork, Rating, Review, Stage, Task, Verdict
+from fsm import Fallback, Fork, Rating, Review, Stage, Task, Verdict, report
 from fsm._log import codec
-from fsm._views.reports import messages, metrics, report
 from support.reported import data, incident, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -24,9 +23,17 @@ def attempts(store, stage="s"):
     return data(store)["steps"][stage]["retry_history"]
 
 
-def test_the_tables_leave_nothing_out():
-    assert set(metrics.LESSONS) == set(fsm.Kind)
-    assert set(messages.TACTICS) == set(fsm.Tactic)
+@pytest.mark.parametrize("kind", fsm.Kind)
+def test_every_kind_has_a_lesson(memory, kind):
+    run(memory, Stage("s", script(wrong("no", kind)), max_attempts=1))
+    assert data(memory)["failure_analysis"][0]["lesson"]
+
+
+@pytest.mark.parametrize("tactic", fsm.Tactic)
+def test_every_tactic_is_put_in_words(memory, tactic):
+    recipes = {"logic": fsm.Recipe(retries=1, tactics=[tactic])}
+    run(memory, Stage("s", script(wrong())), recipes=recipes)
+    assert data(memory)["escalation"]["approaches_tried"][1]["description"].endswith(")")
 
 
 def test_a_retry_has_its_classification_approach_result_and_pointer(memory, clock):

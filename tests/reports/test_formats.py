@@ -1,6 +1,7 @@
 """Escalations, metrics, users' text, and the command."""
 
 import json
+import re
 import shlex
 import stat
 from html.parser import HTMLParser
@@ -11,11 +12,11 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 import fsm
-from fsm import Stage, Task
-from fsm._machine.table import ROWS
-from fsm._views.reports import metrics, picture, report, wording
+from fsm import Stage, Task, report
+from fsm._machine.table import RULES
 from fsm.adapters import open_store
 from fsm.adapters._cli import main
+from fsm.ports.read import Headline
 from support.reported import HTML, data, incident, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -72,8 +73,7 @@ def test_with_no_retry_there_is_no_rate(memory):
 
 @pytest.mark.parametrize(("part", "rate"), [(0, "0%"), (1, "1%"), (999, "99%"), (1000, "100%")])
 def test_a_rate_is_not_rounded_to_all_or_none(part, rate):
-    counts = metrics.total([{"successful_recoveries": part, "stages_with_retries": 1000}])
-    assert metrics.workflow_metrics(counts)["failure_recovery"]["recovery_rate"] == rate
+    assert Headline(recovered=part, needed_person=1000 - part).recovered_share == rate
 
 
 def test_a_team_that_defers_its_retried_task_has_not_recovered(memory):
@@ -83,10 +83,11 @@ def test_a_team_that_defers_its_retried_task_has_not_recovered(memory):
 
 @pytest.mark.parametrize(
     ("seconds", "words"),
-    [(-1, "0 seconds"), (0.0124, "0.012 seconds"), (60, "1 minute"), (129_600, "1.5 days")],
+    [(0, "0 seconds"), (0.0124, "0.012 seconds"), (60, "1 minute"), (129_600, "1.5 days")],
 )
-def test_durations(seconds, words):
-    assert wording.duration(seconds) == words
+def test_durations(memory, clock, seconds, words):
+    run(memory, Stage("s", script(wrong(), "fine", clock=clock, seconds=seconds)))
+    assert figures(memory)["average_retry_time"] == words
 
 
 def test_across_a_store_with_one_run_damaged_and_one_just_deleted(memory, clock, monkeypatch):
@@ -203,12 +204,19 @@ def test_users_text_stays_text_in_html(memory):
 
 
 def test_the_diagram_has_every_edge_of_the_table_and_no_other(memory, clock):
-    pairs = {(s, row.target) for row in ROWS.values() for s, _ in row.on if row.target}
-    edges = picture.edges()
-    assert {(edge.source, edge.target) for edge in edges} == {(a, b) for a, b in pairs if a != b}
-    assert len({edge.path for edge in edges}) == len(edges)
+    pairs = {(s, rule.target) for rule in RULES.values() for s, _ in rule.on if rule.target}
     incident(memory, clock)
-    assert report(memory, "r", format="html").count('class="edge"') == len(edges)
+    page = report(memory, "r", format="html")
+    edges = re.findall(r'class="edge" id="(\w+)-(\w+)" d="(.*?)"', page)
+    assert {(a, b) for a, b, _ in edges} == {(a, b) for a, b in pairs if a != b}
+    assert len({path for *_, path in edges}) == len(edges)
+
+
+def test_an_approval_is_not_shown_as_a_failure(memory):
+    run(memory, Stage("s", fine, approval="after"))
+    page = report(memory, "r", format="html")
+    shown = re.sub(r"(?s)<summary>The (five-line|long) message.*?</details>", "", page)
+    assert not re.search("approval_blocked|Sisyphus|team.lead", shown)
 
 
 @pytest.fixture

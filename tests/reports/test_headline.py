@@ -4,11 +4,15 @@ import pytest
 
 import fsm
 from fsm import Fallback, Stage
-from fsm._views.reports.headline import Headline, headline
+from fsm.ports.read import Headline, view
 from support.reported import data, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
 fine = script("fine")
+
+
+def headline(store, run_id):
+    return view(store, run_id).headline
 
 
 def standing(store, run_id="r"):

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 import fsm
-from fsm._views.reports.state_text import StateText
 from fsm.adapters import open_store
+from fsm.ports.read import StateText
 from support.reported import data, script, wrong
 from support.shaped import batch, flow, release
 
@@ -69,6 +69,7 @@ def test_a_large_batch_is_counts_and_then_its_trouble(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_slow_items_do_not_each_rewrite_state_yaml(tmp_path, clock, monkeypatch):
     renders, render = [], StateText.render
     monkeypatch.setattr(StateText, "render", lambda self: renders.append(1) or render(self))

@@ -5,10 +5,10 @@ import pytest
 import yaml
 
 import fsm
-from fsm import Stage, Task
-from fsm._views.reports import report, state_text
+from fsm import Stage, Task, report
 from fsm.adapters import open_store
 from fsm.adapters._stores import state_file
+from fsm.ports.read import StateText
 from support.reported import data, incident, long_run, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -93,11 +93,13 @@ def test_a_long_output_is_cut_and_points_to_its_event(store, path):
     assert "x" * 100_000 in store.read("r")[1]
 
 
+@pytest.mark.slow
 def test_an_ordinary_run_never_lags(store, path):
     state = run(store, *(Stage(f"s{n}", lambda _: lag(store, path)) for n in range(100)))
     assert list(state.outputs.values()) == [0] * 100
 
 
+@pytest.mark.slow
 def test_a_long_run_lags_only_after_quick_steps(store, path, clock):
     def work(attempt):
         clock.advance(60 if attempt.stage == "s150" else 0)
@@ -123,18 +125,19 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_writing_stays_linear(tmp_path, monkeypatch, shape):
     monkeypatch.setattr(state_file, "_SMALL_ENTRIES", 20)
     monkeypatch.setattr(state_file, "_SMALL_ATTEMPTS", 5)
-    render, written = state_text.StateText.render, {}
+    render, written = StateText.render, {}
 
     def counting(self):
         text = render(self)
         written[size] = written.get(size, 0) + len(text)
         return text
 
-    monkeypatch.setattr(state_text.StateText, "render", counting)
+    monkeypatch.setattr(StateText, "render", counting)
     for size in 40, 160:
         with open_store(f"yaml:{tmp_path}/{size}") as store:
             SHAPES[shape](store, size)

@@ -67,18 +67,6 @@ class StateText:
         self._lessons: dict[tuple[Any, ...], bytes] = {}  # each entry of the analysis, as text
 
     @property
-    def history(self) -> Any:
-        chain = self._chain
-        text = self
-
-        class Old:
-            run = property(lambda _: chain.run)
-            version = property(lambda _: chain.version)
-            read = text.read
-
-        return Old()
-
-    @property
     def stages(self) -> int:
         return len(self._chain.run.plan.stages)
 

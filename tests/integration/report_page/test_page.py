@@ -5,8 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fsm._views.reports import report
-from fsm._views.transitions import transitions_in
+from fsm import report
+from fsm.ports.read import view
 from support.reported import HTML, incident, long_run
 
 
@@ -63,7 +63,7 @@ def test_stepping_lights_each_recorded_transition(page, memory):
     assert lit(page) == ["BLOCKED", "RUNNING-BLOCKED"]
     page.locator("#position").fill("0")
     page.locator("#position").blur()
-    for move in transitions_in(memory.read("r"), "r"):
+    for move in view(memory, "r").transitions:
         edge = [f"{move.source}-{move.target}"] if move.source != move.target else []
         assert lit(page) == sorted([move.target, *edge])
         assert page.inner_text("#rule") == move.rule
