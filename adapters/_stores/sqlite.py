@@ -69,7 +69,8 @@ class SqliteStore(DiskStore, sql.SqlStore):
                 # What fits in the WAL but not in the database would stay there, and block pruning.
                 if (size := sum(map(len, events))) > WORKING_ROOM:
                     self._room.require(size)
-                with self._connection.writing() as db:
+                # With no events, only details are saved, and those can be read from the log again.
+                with self._connection.writing(synced=bool(events)) as db:
                     self._check_hold(summary.run_id)
                     self._insert(db, summary, events, expected)
             except (sqlite3.Error, OSError) as error:
@@ -131,7 +132,10 @@ class SqliteStore(DiskStore, sql.SqlStore):
     def _prepare(self, path: Path, *, may_be_empty: bool) -> None:
         with self._connection.reading() as db:
             is_empty = not is_ours(path, db, may_be_empty=may_be_empty)
-            self._is_old = not is_empty and not db.table("records").exists()
+            tables = db.table_names()
+        self._is_old = not is_empty and "records" not in tables
+        if not is_empty and "summaries" not in tables:  # sqlite-utils would find no rows in it
+            raise CorruptRunError(f"the store {self.name} is damaged: its runs' table is missing")
         if is_empty:
             with self._connection.writing() as db:
                 is_ours(path, db, may_be_empty=True)  # another process may have been first

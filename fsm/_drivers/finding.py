@@ -34,7 +34,7 @@ _STORED_AS: dict[str, tuple[Activity, ...]] = {
     Activity.READY: (Activity.READY,),
 }
 _BATCH = 500  # summaries
-_LOOKS = 3  # at a run that keeps changing
+_READS = 3  # of a run that keeps changing
 
 
 def find(
@@ -86,7 +86,7 @@ def runs_matching(store: Repository, wanted: Query) -> list[RunSummary]:
     if wanted.activity and any(shown in _STORED_AS for shown in wanted.activity):
         forms = (form for shown in wanted.activity for form in _STORED_AS.get(shown, (shown,)))
         stored = evolve(wanted, activity=tuple(dict.fromkeys(forms)), limit=None)
-    runs = _as_they_are(store, _selected(store, stored))
+    runs = _with_live_activity(store, _selected(store, stored))
     return list(islice(filter(wanted.matches, runs), wanted.limit))
 
 
@@ -111,17 +111,17 @@ def observed(store: Repository, run_id: str) -> tuple[Run, RunState]:
     activity = _follow(store, chain)
     state, summary = state_of(chain.run, activity), summary_of(chain.run)
     if summary.service:
-        state = evolve(state, wakes_at=_next_turn(summary, store.shared_records()))
+        state = evolve(state, wakes_at=_earliest_wake(summary, store.shared_records()))
     return chain.run, state
 
 
-def _next_turn(run: RunSummary, records: Mapping[str, str]) -> float:
-    """What is stored is the latest that a run waits for a service. It may be called sooner."""
+def _earliest_wake(run: RunSummary, records: Mapping[str, str]) -> float:
+    """What is stored is the latest that a run waits for a service. It may get a slot sooner."""
     opens_at = Health.read(records.get(f"{RECORD}{run.service}")).opens_at()
     return min(run.wakes_at or 0.0, max(opens_at, clock.now()))
 
 
-def _as_they_are(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
+def _with_live_activity(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
     records = cache(lambda: store.shared_records())
     for run in runs:
         try:
@@ -136,7 +136,7 @@ def _as_they_are(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunS
         if activity is not run.activity:
             run = evolve(run, activity=activity)
         if run.service:
-            run = evolve(run, wakes_at=_next_turn(run, records()))
+            run = evolve(run, wakes_at=_earliest_wake(run, records()))
         yield run
 
 
@@ -147,9 +147,9 @@ def _read(store: Repository, run_id: str) -> Chain:
 
 
 def _follow(store: Repository, chain: Chain) -> Activity | None:
-    """A driver commits before it lets go, so a run is orphaned only if its log has not grown."""
+    """A driver commits before its hold ends, so a run is orphaned only if its log has not grown."""
     run_id = chain.run.run_id
-    for _ in range(_LOOKS):
+    for _ in range(_READS):
         activity, version = _by_hold(store, run_id, summary_of(chain.run).activity), chain.version
         if activity is Activity.ORPHANED:
             chain.catch_up(store, run_id)

@@ -1,8 +1,6 @@
 """What a run is doing, for its summary. Each commit asks, so it looks only at what is open."""
 
-from typing import Any
-
-from attrs import asdict, field, frozen
+from attrs import field, frozen
 from attrs.converters import optional
 
 from .state import Run
@@ -46,9 +44,6 @@ class RunSummary:
     wakes_at: float | None = None
     service: str | None = None
 
-    def _as_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def summary_of(run: Run) -> RunSummary:
     """The log cannot tell whether a driver is alive, so the activity is never `orphaned`."""
@@ -69,7 +64,7 @@ details_of, Details = summary_of, RunSummary
 
 
 def notice_due(run: Run) -> float | None:
-    """When any of the workflow's channels is next to be told of the open escalation."""
+    """When any of the workflow's channels is next to be notified of the open escalation."""
     stage, told = run.current, run.telling
     if not (run.plan.channels and stage and stage.stop) or stage.aborted:
         return None
@@ -80,7 +75,7 @@ def notice_due(run: Run) -> float | None:
 
 
 def round_due(run: Run) -> float | None:
-    """When all of them are: at first, and for each reminder of an approval."""
+    """When all the channels are to be notified: at first, and for each reminder of an approval."""
     stop, told = run.current.stop if run.current else None, run.telling
     if not (stop and told and told.escalation == stop.id):
         return run.updated
@@ -90,7 +85,7 @@ def round_due(run: Run) -> float | None:
 
 
 def _waking(run: Run) -> tuple[float, str | None]:
-    """The latest time to look at the run again, and the service that may call it sooner."""
+    """The latest time to look at the run again, and the service that may be ready sooner."""
     waits = [(unit.action, unit.held) for unit in run.open.values() if unit.action]
     service = next((wait.gate for wait, _ in waits if wait.gate), None)
     ends = (

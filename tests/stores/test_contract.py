@@ -27,6 +27,7 @@ class TestReleased(RepositoryContract):
         return Released()
 
 
+@pytest.mark.slow
 class TestOnDisk(AcrossProcesses):
     pass
 

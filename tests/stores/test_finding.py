@@ -14,8 +14,8 @@ import pytest
 
 import fsm
 from fsm.adapters import open_store
-from fsm.host import Session
-from support.finding import BUSY, Finding, Indexing, fill, ids, leave
+from fsm.ports.drive import Replica
+from support.finding import BUSY, WAITED, Finding, Indexing, fill, ids, leave, reporting
 from support.stores import Released, add
 
 RELEASED = Path(__file__).parents[2] / "specs" / "stores" / "format-1"
@@ -80,7 +80,7 @@ def test_a_wrong_filter_is_named(memory, filters, message):
 
 
 @pytest.mark.parametrize(
-    ("results", "activity"), [(["fine"], None), ([BUSY], "waiting"), ([BUSY, None], "orphaned")]
+    ("results", "activity"), [(["fine"], None), ([BUSY], "waiting"), ([BUSY, WAITED], "orphaned")]
 )
 @pytest.mark.parametrize("look", [lambda s: fsm.find(s)[0], lambda s: fsm.load(s, "r")])
 def test_a_driver_that_moves_on_just_then_is_seen(memory, monkeypatch, look, results, activity):
@@ -104,20 +104,20 @@ def test_a_run_that_is_deleted_just_then_is_not_found(memory, monkeypatch):
 
 def test_a_team_is_waiting_only_when_all_its_tasks_are_and_wakes_with_the_first():
     tasks = [fsm.Task(name, str) for name in "abc"]
-    session = Session("r", fsm.Workflow("w", [fsm.Stage("team", tasks=tasks)]))
-    session.decide(session.opening(), 0)
+    run = Replica("r", fsm.Workflow("w", [fsm.Stage("team", tasks=tasks)]))
+    run.decide(*run.opening(), 0)
 
     def report(task, result):
-        (action,) = (action for action in session.actions() if action.attempt.task == task)
-        session.decide(session.reporting(action, result, 0), 0)
-        return session.log.summary().activity, session.log.summary().wakes_at
+        (action,) = (action for action in run.actions() if action.attempt.task == task)
+        run.decide(reporting(action, result), 0)
+        return run.summary().activity, run.summary().wakes_at
 
     def busy(seconds):
         return fsm.StageError("transient", "busy", retry_after=seconds)
 
     assert report("a", busy(200)) == report("b", busy(50)) == ("working", None)
     assert report("c", busy(100)) == ("waiting", pytest.approx(50, rel=0.4))
-    assert report("b", None) == ("working", None)
+    assert report("b", WAITED) == ("working", None)
     assert report("b", "fine") == ("waiting", pytest.approx(100, rel=0.4))
 
 

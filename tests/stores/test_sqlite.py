@@ -95,6 +95,12 @@ def test_a_damaged_summary_is_reported(path, events):
         store.list()
 
 
+def test_a_missing_table_is_not_taken_for_an_empty_store(path, events):
+    sql(path, "DROP TABLE summaries")
+    with pytest.raises(CorruptRunError, match="table is missing"):
+        open_store(path)
+
+
 def test_a_damaged_page_is_reported(path, events):
     data = bytearray(path.read_bytes())
     page = data.index(events[0].encode()) // 4096 * 4096
@@ -104,6 +110,7 @@ def test_a_damaged_page_is_reported(path, events):
         store.read("r")
 
 
+@pytest.mark.slow
 def test_a_commit_torn_anywhere_leaves_the_last_whole_batch(tmp_path, path, events):
     wal = tmp_path / "runs.db-wal"
     with open_store(path) as store:

@@ -45,6 +45,7 @@ def test_the_log_is_json_lines(log, events):
     assert [json.dumps(event) for line in lines for event in line["events"]] == events
 
 
+@pytest.mark.slow
 def test_a_log_torn_at_any_byte_opens_at_the_last_whole_batch_and_goes_on(store, log, events):
     whole = log.read_bytes()
     for size in range(len(whole)):
@@ -68,6 +69,7 @@ def test_zeros_left_by_a_power_cut_are_a_torn_write(store, log, events):
     assert store.read("r") == events
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [lambda byte: byte ^ 1, lambda byte: 10 if byte != 10 else 0])
 def test_any_changed_byte_is_reported_at_its_batch(store, log, change):
     whole = log.read_bytes()
@@ -183,6 +185,7 @@ def test_plain_ids_name_their_folders():
     assert folder_name("Team/Report 7").startswith("Team-Report-7~")
 
 
+@pytest.mark.slow
 @seeded
 @given(st.text(st.characters(codec="utf-8"), min_size=1, max_size=200))
 def test_any_id_has_a_safe_folder_that_no_change_of_case_shares(run_id):
@@ -196,6 +199,7 @@ pieces = st.sampled_from([',"events":[', '"', "\\", "]}", "\r", "\0", "x"])
 awkward = st.lists(pieces).map("".join)
 
 
+@pytest.mark.slow
 @seeded
 @given(awkward, st.lists(awkward))
 def test_a_batch_comes_back_whatever_it_holds(name, events):
@@ -203,6 +207,7 @@ def test_a_batch_comes_back_whatever_it_holds(name, events):
     assert batches.decode(batches.encode(written, events)) == (written, events)
 
 
+@pytest.mark.slow
 @seeded
 @given(st.sampled_from(["run", "sizes"]), st.lists(st.none() | st.floats() | st.text(), max_size=7))
 def test_nonsense_with_a_right_checksum_is_damage(field, value):
@@ -214,6 +219,7 @@ def test_nonsense_with_a_right_checksum_is_damage(field, value):
 edits = st.tuples(st.integers(0, 500), st.integers(0, 200), st.binary(max_size=8) | st.just(b"\n"))
 
 
+@pytest.mark.slow
 @seeded
 @given(st.lists(edits, min_size=1, max_size=3), st.integers(0, 7))
 def test_a_mangled_log_gives_true_events_or_an_error_and_is_not_changed(changes, after):

@@ -1,15 +1,17 @@
 """Runs in every state, and what each kind of store must find among them."""
 
 import math
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import fsm
-from fsm.host import Journal
+from fsm.ports.drive import Replica, now
 from support import recorded
 
 BUSY = fsm.StageError("transient", "busy", retry_after=100)
+WAITED = object()
 
 
 def failing(error, name="failing"):
@@ -20,13 +22,25 @@ def failing(error, name="failing"):
     return fsm.Workflow(name, [fsm.Stage("call", work)])
 
 
-def leave(store, run_id, *results, flow=None):
+def reporting(action, result):
+    """The input that reports an output, a `StageError` or the end of a wait."""
+    if result is WAITED:
+        return {"type": "waited", "action": action.id}
+    if not isinstance(result, fsm.StageError):
+        return {"type": "produced", "action": action.id, "value": result}
+    failure = {"kind": result.kind, "reason": "", "rule": "", "retry_after": result.retry_after}
+    return {"type": "failed", "action": action.id, "failure": failure}
+
+
+def leave(store, run_id, *results):
     """Drives a run through these results, and drops it as a driver does that dies."""
-    with Journal(store, run_id, flow or recorded.single(0)).hold() as journal:
-        session = journal.session
-        journal.commit(session.opening)
-        for result in results:
-            journal.commit(session.reporting(session.actions()[0], result, fsm.host.now()).copy)
+    run, log = Replica(run_id, recorded.single(0)), []
+    with suppress(fsm.RunNotFoundError):
+        run.read(log := store.read(run_id))
+    lines = [run.decide(each, now()) for each in run.opening()]
+    for result in results:
+        lines.append(run.decide(reporting(*run.actions(), result), now()))
+    store.append(run.summary(), lines, expected=len(log))
 
 
 def fill(store, clock):
@@ -59,7 +73,7 @@ class Finding:
 
     def test_each_filter_finds_its_runs_oldest_first(self, store, clock):
         fill(store, clock)
-        now = clock.now()
+        moment = clock.now()
         latest = ["orphaned", "hosted", "ready"]
         for filters, expected in [
             ({}, ["done", "denied", "asking", "waiting", *latest]),
@@ -73,11 +87,11 @@ class Finding:
             ({"signal": fsm.Signal.APPROVAL_REQUIRED}, ["asking"]),
             ({"workflow": "asking"}, ["asking", "ready"]),
             ({"workflow": [failing(BUSY), "asking"], "status": "escalated"}, ["denied", "asking"]),
-            ({"since": now - 2}, latest),
+            ({"since": moment - 2}, latest),
             ({"since": timedelta(seconds=2)}, latest),
-            ({"since": datetime.fromtimestamp(now - 2, UTC)}, latest),
-            ({"since": now - 1, "activity": "orphaned"}, []),
-            ({"since": now + 1}, []),
+            ({"since": datetime.fromtimestamp(moment - 2, UTC)}, latest),
+            ({"since": moment - 1, "activity": "orphaned"}, []),
+            ({"since": moment + 1}, []),
             ({"kind": []}, []),
             ({"limit": 0}, []),
         ]:
