@@ -24,10 +24,10 @@ _A = TypeVar("_A")
 
 @frozen
 class AgentRun:
-    """One run of an agent. `shape`, if any, is what it must answer with in place of its own."""
+    """One run of an agent. `shape`, if any, is what it must answer with in number of its own."""
 
     attempt: Attempt
-    place: str  # among the agents that the attempt's handler runs
+    number: str  # among the agents that the attempt's handler runs
     text: str
     shape: type | None
     watchdog: Watchdog | None
@@ -43,7 +43,7 @@ class AgentRun:
                 "only a stage's work can be approved, so give this gate's agent no tool that "
                 f"needs approval. It asks to call:\n{listed}"
             )
-        agents = _all_saved(self.attempt) | {self.place: saved}
+        agents = _all_saved(self.attempt) | {self.number: saved}
         return ApprovalNeeded(f"the agent asks to call:\n{listed}", {"agents": agents})
 
     def entered(self) -> AbstractContextManager[None]:
@@ -157,8 +157,8 @@ class Handlers(Generic[_A]):
 
         async def ask(attempt: Attempt) -> Any:
             watching = make(attempt) if make else None
-            place, text, calls = _next_place(attempt), write(attempt), None
-            resumed = _all_saved(attempt).get(place)
+            number, text, calls = _next_number(attempt), write(attempt), None
+            resumed = _all_saved(attempt).get(number)
             if recorder := Recorder.of(attempt):
                 outer = entered_calls()
                 scope = [outer and outer.scope, sha256(ascii(resumed or text).encode()).hexdigest()]
@@ -168,7 +168,7 @@ class Handlers(Generic[_A]):
                     recorder.skip_recorded()
                 if watching:
                     watching.tools_are_recorded = True
-            run = AgentRun(attempt, place, text, shape, watching, options, calls, resumed)
+            run = AgentRun(attempt, number, text, shape, watching, options, calls, resumed)
             said = await self.ask(agent, run)
             if shape and not isinstance(said, shape):
                 raise DefinitionError(
@@ -182,7 +182,7 @@ class Handlers(Generic[_A]):
 _agents_run: Counter[int] = Counter()  # by the id of each live attempt
 
 
-def _next_place(attempt: Attempt) -> str:
+def _next_number(attempt: Attempt) -> str:
     """A handler may run several agents, and each must go on from its own approval."""
     if id(attempt) not in _agents_run:
         weakref.finalize(attempt, _agents_run.pop, id(attempt))

@@ -29,7 +29,7 @@ from . import answers
 from .conversations import Conversation, conversation, only_conversation
 from .intercepting import intercept
 from .langchain_values import ANSWER, as_chunk, is_cut_off, is_empty, results, use_of
-from .langgraph_places import as_json, digest, place, speaker, start_graph
+from .langgraph_positions import as_json, digest, position, speaker, start_graph
 from .prices import Use, checked
 from .recording import Calls, entered_calls, timeless
 from .tools import ToolCall, then, tool_call
@@ -65,15 +65,15 @@ class _ModelCall:
     def __init__(
         self, calls: Calls, model: BaseChatModel, messages: Sequence[BaseMessage], options: Any
     ) -> None:
-        self._model, self._place = model, place(calls.recorder)
+        self._model, self._position = model, position(calls.recorder)
         self.calls = evolve(calls)
         self._about = model._get_ls_params()
         if price := (model.metadata or {}).get("fsm_price"):
             self.calls.prices = checked({self._about.get("ls_model_name", ""): price})
         # An agent's call stays the same call when a fallback model answers it.
-        is_agents = self._place and options.get("tools")
+        is_agents = self._position and options.get("tools")
         asked = None if is_agents else [dict(self._about), options | {"run_manager": None}]
-        self.identity = [calls.scope, self._place, digest([asked, _ends_of(messages)])]
+        self.identity = [calls.scope, self._position, digest([asked, _ends_of(messages)])]
         self.messages = messages
         self._talk: Conversation | None = None
         if is_agents and not calls.is_inner:
@@ -112,7 +112,7 @@ class _ModelCall:
     def answered(self, result: ChatResult) -> ChatResult:
         self.calls.spend(self.use(result))
         # A handler that calls a model by itself holds the message, and may have meant the limit.
-        if is_cut_off(result) and self._place and not self.calls.is_inner:
+        if is_cut_off(result) and self._position and not self.calls.is_inner:
             raise answers.cut_off()
         if is_empty(result):
             raise Unrecorded(result)
@@ -220,7 +220,7 @@ def _tool_call(
     """`tool` is `None` if the node does not know it, though middleware may."""
     if (calls := _calls()) is None:
         return None
-    within = calls.inner(place(calls.recorder), name, call_id, digest(given))
+    within = calls.inner(position(calls.recorder), name, call_id, digest(given))
     always = tool is not None and bool((tool.metadata or {}).get("fsm_always_run"))
     return ToolCall(within, call_id, name, as_json(given), results(name, call_id), always)
 
@@ -273,7 +273,7 @@ def _started(pending: Any, method: Any) -> Any:
 def _called_by_a_node(tool: BaseTool, given: Any, options: Any) -> ToolCall | None:
     """A node of the user's own may call tools. What a handler or a tool calls is its own affair."""
     recorder = Recorder.of()
-    if recorder is None or entered_calls() or not place(recorder):
+    if recorder is None or entered_calls() or not position(recorder):
         return None
     return _tool_call(tool.name, options.get("tool_call_id"), given, tool)
 

@@ -1,7 +1,7 @@
 """One call of an agent's tool, whatever the framework. It has two layers.
 
 `recorded` is outside the watchdog and the framework's error handling. It is a step that holds what
-the model was given, and is known by its place in the conversation.
+the model was given, and is known by its position in the conversation.
 
 `once` is directly round a tool that is not marked, where its own errors can be seen. It is known by
 its arguments, so it holds across attempts. The step then only points at its result.

@@ -3,11 +3,11 @@
 `handlers` says what a command's exit code and output mean in each role.
 `failing_tests` knows the reports of make and pytest.
 `process` runs one and ends it, and `guard` ends it if the driver dies.
-`notifier` is a command that is told of an escalation.
-`printing` keeps what it prints.
-`context` and `context_file` tell it of its attempt.
-`output_file` keeps the file that it declares as its output; `sharing` and `turns` keep other runs
-away from that file.
+`notifier` is a command that is notified of an escalation.
+`printing` keeps what a command prints.
+`context` and `context_file` give it its attempt.
+`output_file` keeps the file that it declares as its output, which `paths` finds. `sharing` and
+`locks` keep other runs away from that file, and `edits` reads a person's changes to it.
 """
 
 from .handlers import Check, Each, Fork, Rater, Scorer, Tests, When, Work, after_restoring, items_in

@@ -1,4 +1,4 @@
-"""How a command is told of its attempt: variables and its standard input."""
+"""What a command is given of its attempt: variables and its standard input."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _VARIABLES = {
 }
 
 # The output files that the running handler has locked. A run that it starts, in this process or as
-# a command, works within its turn: it would wait for ever for one of its own.
+# a command, uses those locks: it would wait for ever for its own.
 LOCKED = "FSM_LOCKED_OUTPUTS"
 locked: ContextVar[tuple[str, ...]] = ContextVar(LOCKED, default=())
 

@@ -92,7 +92,7 @@ async def run_for(
     variables: Mapping[str, str] = {},
     whole_stdout: bool = True,
 ) -> Ended:
-    """Runs a command that is told of its attempt. `feed` gives its stdin."""
+    """Runs a command, and gives it its attempt. `feed` gives its stdin."""
     with TemporaryDirectory(dir=current_guard().scratch, ignore_cleanup_errors=True) as scratch:
         stdin, context_path = Path(scratch, "stdin"), Path(scratch, "attempt.json")
 

@@ -1,7 +1,7 @@
 """Where an output file is, and which run it belongs to.
 
 Runs may be in different stores and folders, so each output file has a small record in one folder
-of the user's own. Its first word names the file's last user. `turns` locks and writes it.
+of the user's own. Its first word names the file's last user. `locks.py` writes it.
 """
 
 import os

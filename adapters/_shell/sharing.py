@@ -1,4 +1,4 @@
-"""Which output files each handler of a workflow may read, and so must take its turn with."""
+"""Which output files each handler of a workflow may read, and so must lock."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -9,7 +9,7 @@ import attrs
 from fsm import Fallback, Stage, Task, Workflow
 from fsm.ports.handle import wrap
 
-from .turns import in_turn
+from .locks import with_locks
 
 MOST_FILES = 32  # for one handler, so that a stage costs no more in a long workflow
 
@@ -56,7 +56,7 @@ def _latest(*paths: str) -> list[str]:
 
 
 def _wrapped(part: Any, paths: Sequence[str], **changes: Any) -> Any:
-    """A copy of a part of a workflow, with each handler in it waiting for its turn."""
+    """A copy of a part of a workflow, with each handler in it locking these files."""
     if not paths:
         return attrs.evolve(part, **changes)
-    return wrap(part, partial(in_turn, paths), **changes)
+    return wrap(part, partial(with_locks, paths), **changes)

@@ -13,11 +13,11 @@ from .._errors import DefinitionError
 from .._machine.inputs import EffectBegun
 from .._procedures import Procedure
 from .._values import NotData
-from . import calls, makers, top_level
+from . import bound_effects, calls, top_level
 from .attempt import Attempt
+from .bound_effects import BoundEffect, Definition
+from .effect_call import EffectCall
 from .ledger import Frame, Ledger
-from .makers import Definition, Made
-from .once import Call
 from .steps import Durable
 
 _P = ParamSpec("_P")
@@ -29,10 +29,10 @@ _SUMMARY, _ARGUMENT = 200, 80  # characters
 def _call(
     definition: Definition, attempt: Attempt, ledger: Ledger, args: Any, kwargs: Any
 ) -> Procedure:
-    durable, made = definition.durable, Made(definition, args, kwargs)
+    durable, bound = definition.durable, BoundEffect(definition, args, kwargs)
     arguments = durable.arguments(args, kwargs)
     outer = list(ledger.frame.outwards()) if ledger.frame else []
-    identity = arguments if definition.key is None else {"key": made.of(definition.key)()}
+    identity = arguments if definition.key is None else {"key": bound.partial(definition.key)()}
     # Within an effect that has an undo, it is undone with that one, and then made anew.
     scope = next(({"within ": f.undone_with} for f in outer if f.undone_with), {})
     call = durable.digest(identity | scope, ledger)[:24]
@@ -46,14 +46,16 @@ def _call(
 
     def announce() -> EffectBegun:
         safe = definition.idempotent or definition.lookup is not None
-        stored = makers.stored_arguments(made, arguments) if safe or definition.undo else None
+        is_needed = safe or definition.undo
+        stored = bound_effects.stored_arguments(bound, arguments) if is_needed else None
         about = call, durable.name, summary_of(durable.name, arguments)
         undoable = definition.undo is not None
         return EffectBegun(ledger.notes.action, *about, safe, undoable, definition.module, stored)
 
     # One key may come with other arguments, which an approval does not cover.
     approval = call if definition.key is None else f"{call}:{_fingerprint(arguments)}"
-    return Call(attempt, ledger, made, call, Frame(ledger, call, approval, True), announce).once()
+    frame = Frame(ledger, call, approval, is_effect=True)
+    return EffectCall(attempt, bound, frame, announce).result()
 
 
 def _fingerprint(arguments: dict[str, Any]) -> str:
@@ -103,8 +105,8 @@ def effect(
 
     The log gets a short, redacted line that names the call. For a lookup or an undo in another
     process it also gets the arguments, unless they hold a secret. An undo that a crash cuts short
-    is called again, unless `lookup` no longer finds the effect. An effect inside another is part
-    of that one, and is not undone by itself while that one stands.
+    is called again, unless `lookup` no longer finds the effect. An effect inside another belongs
+    to that one, and is not undone by itself while that one stands.
 
     Args:
         function: A plain or `async` function.

@@ -1,4 +1,12 @@
-"""The calls of one execution: which may begin, which are under way, and what has stopped it."""
+"""The steps and effects that one handler makes while it runs.
+
+A call's id is a digest of its name and arguments, and a count of the equal calls before it. A
+handler that runs again therefore comes to the same ids, and gets the results that the log has.
+
+The `Ledger` hands out those ids, has a `Frame` for each call under way, and remembers what must end
+the work even if the handler catches the error: an effect in doubt, a request for approval, a limit.
+It makes steps itself. Effects are in `effect_call.py`.
+"""
 
 import logging
 import threading
@@ -23,16 +31,16 @@ from .._procedures import Block, Do, Nap, Procedure, is_on_a_loop
 from .._results import ApprovalNeeded, AtLimit, Halt, OuterLimit
 from .._values import copy, to_data
 from .calls import hashed
+from .known_effects import KnownEffects
 from .meter import Meter, Paying
 from .notes import Notes
-from .record import Record
 
 if TYPE_CHECKING:
     from .._services.turns import Turns
 
 logger = logging.getLogger("fsm")
 
-POLL = 0.05  # seconds between looks at what other calls are doing
+POLL = 0.05  # seconds between checks of what other calls are doing
 
 
 @define(eq=False)
@@ -40,23 +48,24 @@ class Frame:
     """A call under way."""
 
     ledger: "Ledger"
-    call: str = ""
-    approval: str = ""  # the id under which it asks for one
-    has_parts: bool = False  # it is an effect, and those within it are parts of it
+    call: str = ""  # its id
+    approval: str = ""  # the id under which it asks for approval
+    is_effect: bool = False  # and so the effects within it belong to it
     records: bool = True  # false in a lookup or an undo, whose inner calls are ordinary ones
     parent: "Frame | None" = Factory(lambda: current_call.get())
 
     undone_with: str = ""  # its idempotency key, if it has an undo
-    may_act: bool = False  # no retry may begin beside it
-    is_waiting: bool = False  # for other branches, and so is not making progress itself
+    may_act: bool = False  # it may be changing the world, so no retry begins until it ends
+    is_waiting: bool = False  # for other threads or tasks, and so is not making progress itself
     has_inner: bool = False  # a call within it has begun
     has_returned: bool = False
     inner: list[str] = Factory(list)  # the calls that finished within it
-    given_back: list[str] = Factory(list)  # and those within its inner calls that raised
-    stop: BaseException | None = None  # that was raised within it, and perhaps swallowed
+    freed: list[str] = Factory(list)  # those that finished within an inner call that then raised
+    stop: BaseException | None = None  # that was raised within it, and perhaps caught
     ended: Future[Any] = Factory(Future)
 
     def outwards(self) -> Iterator["Frame"]:
+        """This call, and then each that it lies within."""
         frame: Frame | None = self
         while frame and frame.ledger is self.ledger:
             yield frame
@@ -118,8 +127,8 @@ class Ledger:
         return Meter(self.run, self.paying)
 
     @cached_property
-    def record(self) -> Record:
-        return Record(self.run, self.unit, self._action, self._version, self.reached)
+    def record(self) -> KnownEffects:
+        return KnownEffects(self.run, self.unit, self._action, self._version, self.reached)
 
     @property
     def frame(self) -> Frame | None:
@@ -156,10 +165,10 @@ class Ledger:
 
         making = admitted()
         if self.turns and uses:
-            making = self.turns.for_step(uses, digest, making, partial(self.check_wanted, call))
+            making = self.turns.for_step(uses, digest, making, partial(self.check_may_go_on, call))
         elif self.turns and self.turns.spare:
             making = self.turns.in_handlers_turn(name, making)
-        with self.beginning(frame, call):
+        with self.tracking(frame, call):
             result = yield from making
             try:
                 data = to_data(keep(result), f"the result of {name}")
@@ -167,11 +176,11 @@ class Ledger:
                 if strict:
                     raise
                 logger.warning("%s is not recorded, and may run again: %s", name, error)
-                yield self.saving()
+                yield self.save()
                 return result
             inner = tuple(frame.inner)
             position = self.finish(call, inner)
-            yield self.saving(Stepped(self.notes.action, call, name, data, position, inner))
+            yield self.save(Stepped(self.notes.action, call, name, data, position, inner))
         return restore(copy(data)) if strict else result
 
     # --- What steps and effects share
@@ -186,7 +195,7 @@ class Ledger:
             self._next[digest] = count + 1
             return call
 
-    def give_back(self, *calls: str) -> None:
+    def free_ids(self, *calls: str) -> None:
         """Frees the ids of calls, so that trying one again is the same call."""
         with self.lock:
             for call in calls:
@@ -195,7 +204,7 @@ class Ledger:
                 self._next[digest] = min(self._next.get(digest, 0), int(count or 0))
 
     def finish(self, call: str, inner: tuple[str, ...]) -> int:
-        """Counts a call, and those within it, which a recorded result skips. Gives its position."""
+        """Counts a call and its inner ones as made. Gives how many have been made so far."""
         if parent := self.frame:
             parent.inner += (call, *inner)
         with self.lock:
@@ -206,20 +215,20 @@ class Ledger:
             return self.finished
 
     @contextmanager
-    def beginning(self, frame: Frame, call: str) -> Iterator[None]:
-        """Round a call that has no result in the log, until its outcome is saved."""
+    def tracking(self, frame: Frame, call: str) -> Iterator[None]:
+        """Counts a new call as under way, until its outcome is saved."""
         self.under_way[frame] = None  # before the check, or closing could miss it
         if parent := self.frame:
             parent.has_inner = True
         try:
-            self.check_wanted(call)
+            self.check_may_go_on(call)
             self._count_call()
             yield
         except BaseException as error:
             self.raised = [*self.raised[-99:], error]
-            self.give_back(call, *frame.inner)  # its next try must get what this one has made
+            self.free_ids(call, *frame.inner)  # its next try must get what this one has made
             if parent:
-                parent.given_back += (*frame.inner, *frame.given_back)
+                parent.freed += (*frame.inner, *frame.freed)
             raise
         finally:
             self.release(frame)
@@ -237,7 +246,7 @@ class Ledger:
 
     @contextmanager
     def acting(self) -> Iterator[None]:
-        """Round code that is no call of its own, and beside which no retry may begin."""
+        """For code that is not a call, but may change the world: no retry begins until it ends."""
         self.under_way[frame := Frame(self, may_act=True)] = None
         try:
             yield
@@ -245,7 +254,7 @@ class Ledger:
             del self.under_way[frame]
             frame.ended.set_result(None)
 
-    def saving(self, *reports: Report) -> Block:
+    def save(self, *reports: Report) -> Block:
         return Block(partial(self.notes.record, list(reports)))
 
     def outlast(self, acting: float, others: float) -> Procedure:
@@ -264,13 +273,13 @@ class Ledger:
         return bool(self.doubts or self.asked or self.paused or self.notes.halt)
 
     def stop(self, error: BaseException) -> BaseException:
-        """Keeps the calls round this code from being recorded, should they swallow the error."""
+        """Marks the enclosing calls, so that one which catches the error is not recorded."""
         for frame in self.frame.outwards() if self.frame else ():
             frame.stop = error
         return error
 
     def ask(self, request: ApprovalNeeded) -> None:
-        """The first request stands, unless the handler puts one of its own in other words."""
+        """The first request counts, unless the same call or the handler raises another."""
         frame = self.frame
         request.call = frame.approval if frame else ""
         if self.asked is None or self.asked.call == request.call:
@@ -280,9 +289,10 @@ class Ledger:
     def approval_of(self, frame: Frame) -> Any:
         return copy(self.run.value(self.unit.approved_calls.get(frame.approval)))
 
-    def check_wanted(self, call: str) -> None:
+    def check_may_go_on(self, call: str) -> None:
+        """Raises if the work has been stopped. A call in doubt may go on, to settle itself."""
         frame = self.frame
-        if self.closed and not (frame and frame in self.under_way):  # such a one may finish
+        if self.closed and not (frame and frame in self.under_way):  # which may still finish
             raise DefinitionError("the attempt that this call belongs to has ended")
         if stop := self.notes.trouble or self.notes.halt or self.paused or self.asked:
             raise self.stop(stop)
@@ -315,7 +325,7 @@ class Ledger:
         self.check_outer_limits()
 
     def check_outer_limits(self) -> None:
-        """The run whose limit it is stops. This one only pauses, so that one answer does."""
+        """The outer run escalates. This one only pauses, so that one answer resumes both."""
         if self.outer and not self.outer.closed:
             try:
                 self.outer.check_limits()
@@ -327,10 +337,10 @@ class Ledger:
         """Near a limit, waits until the calls under way leave room for one more."""
         meters = [ledger.meter for ledger in self._and_outer() if ledger.meter.has_limit]
         for meter in meters:
-            # The calls that a plain one would wait for may need the loop that it is blocking.
+            # A plain call on an event loop does not wait: the others may need that loop.
             while not meter.admit(frame, frame.parent) and not (yield Block(is_on_a_loop)):
-                yield Nap(POLL, Future())
-                self.check_wanted(frame.call)
+                yield Nap(POLL)
+                self.check_may_go_on(frame.call)
         if meters:
             self.check_limits()
 

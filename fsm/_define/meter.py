@@ -18,7 +18,7 @@ class Paying:
 
 
 class Meter:
-    """The run's figures have what other tasks spent, and ours what has not reached it yet."""
+    """Goes by the larger of two totals: the log's, and its own, which has unsaved spending."""
 
     def __init__(self, run: Run, paying: Paying) -> None:
         self._run, self._policy = run, run.plan.policy
@@ -39,7 +39,7 @@ class Meter:
         return spending.reached(self._policy, *self._totals(), seconds, unpriced)
 
     def admit(self, call: object, within: object) -> bool:
-        """Counts the call in if there is room. It takes the place of the one that it is within."""
+        """Counts the call as under way if the limits leave room. It replaces the one round it."""
         ours, runs = self._spent[3], self._run.typical
         typical = max(ours[0], runs[0]), max(ours[1], runs[1])
         with self.paying.lock:

@@ -1,4 +1,4 @@
-"""A handler's way to the log while it works."""
+"""What a handler writes to the log while it works, and what is waiting to be written."""
 
 import threading
 from collections.abc import Callable
@@ -15,7 +15,7 @@ Save = Callable[[list[Report]], None]  # returns once the reports are durable
 
 @define
 class Notes:
-    """Carries the watchdog's advice, displaced files, and the reports of steps and effects."""
+    """Saves its notes, and the reports of its steps, effects and spending."""
 
     action: str = ""
     earlier: tuple[tuple[str, Any], ...] = ()  # (topic, data) that this stage or task has logged

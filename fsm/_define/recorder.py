@@ -17,11 +17,11 @@ from .._procedures import Nap, Procedure
 from .._results import StageError
 from .._values import copy
 from .attempt import Attempt, current_attempt
+from .bound_effects import BoundEffect, Definition
 from .calls import hashed
+from .effect_call import EffectCall
 from .effects import summary_of
 from .ledger import Frame, Ledger, current_call
-from .makers import Definition, Made
-from .once import Call
 from .steps import Durable
 from .wrapping import procedure
 
@@ -120,12 +120,12 @@ class Recorder:
             made_before = (e for e in list(ledger.unit.calls.effects.values()) if e.begun.unmarked)
             ledger.reached.update(e.begun.call for e in made_before if e.event < given)
         id = ledger.number(hashed(["unmarked", name, arguments, judged])[:24])
-        made = Made(Definition(Durable.of(lambda: run(), "a tool", name, ())), (), {})
+        bound = BoundEffect(Definition(Durable.of(lambda: run(), "a tool", name, ())), (), {})
 
         def announce() -> EffectBegun:
             return EffectBegun(self.action, id, name, summary_of(name, arguments), unmarked=True)
 
-        yield from Call(current_attempt(), ledger, made, id, Frame(ledger, id, id), announce).once()
+        yield from EffectCall(current_attempt(), bound, Frame(ledger, id, id), announce).result()
         return id
 
     def number(self, digest: str) -> str:
@@ -235,7 +235,7 @@ class Recorder:
             yield
         except Exception:
             if frame:
-                frame.ledger.give_back(*frame.inner[before:])
+                frame.ledger.free_ids(*frame.inner[before:])
             raise
 
     @staticmethod
@@ -284,7 +284,7 @@ class ToolStep:
         """
         self.has_failed = True
         if self._frame:  # so that a replay reaches them
-            self._frame.inner += self._frame.given_back
+            self._frame.inner += self._frame.freed
 
     @procedure
     def record(self, run: Callable[[], Any], keep: Convert, restore: Convert) -> Procedure:
@@ -305,13 +305,13 @@ class ToolStep:
             yield from self._wait_for_siblings()
             raise
         finally:
-            effects = (f for f in list(ledger.under_way) if f.has_parts)
+            effects = (f for f in list(ledger.under_way) if f.is_effect)
             if self._frame and any(self._frame in f.outwards() for f in effects):
                 # The framework has timed it out, and would have the model call it again.
                 ledger.doubts[self.id] = TimeoutError(f"{self._name} did not answer in time")
         if self.has_failed:
             inner = self._frame.inner if self._frame else ledger.unit.calls.steps[self.id][1]
-            ledger.give_back(*inner)
+            ledger.free_ids(*inner)
         return result
 
     def _wait_for_siblings(self) -> Procedure:

@@ -137,19 +137,22 @@ def _is_injected(function: Any, parameter: inspect.Parameter) -> bool:
 
 
 def is_same_function(one: Any, other: Any) -> bool:
-    """Also of one that is made anew for each call, if it is bound to the same objects."""
+    """True also for a closure that is made anew for each call, over the same objects."""
     if one is other:
         return True
-    ours, theirs = _makings(one), _makings(other)
+    ours, theirs = _code_and_bindings(one), _code_and_bindings(other)
     return len(ours) == len(theirs) and all(
         a is b or (type(a) in (str, int, float) and a == b)
         for a, b in zip(ours, theirs, strict=True)
     )
 
 
-def _makings(function: Any) -> list[Any]:
+def _code_and_bindings(function: Any) -> list[Any]:
     if isinstance(function, partial):
-        return [*_makings(function.func), *function.args]  # its keywords count as arguments
+        return [
+            *_code_and_bindings(function.func),
+            *function.args,
+        ]  # its keywords count as arguments
     if inspect.ismethod(function):
         return [function.__self__, function.__func__]
     if not inspect.isfunction(function := inspect.unwrap(function)):

@@ -59,7 +59,7 @@ class Alternative:
 
 
 def _work_plan(unit: "Stage | Task") -> dict[str, Any]:
-    """The part of a plan that stages and tasks share."""
+    """The fields of a plan that stages and tasks share."""
     if not unit.approaches:
         raise DefinitionError("approaches must not be empty")
     attempts, timeout = unit.max_attempts, unit.timeout
@@ -98,9 +98,9 @@ def _descriptions(approaches: Any) -> tuple[str, ...]:
 
 @frozen
 class Task:
-    """One member's part of a team stage, with its own budgets, checks and rater.
+    """One member's work in a team stage, with its own budgets, checks and rater.
 
-    While it waits for a retry it keeps its place among the `max_parallel`, so a rate limit slows
+    While it waits for a retry it keeps its slot among the `max_parallel`, so a rate limit slows
     the team down and does not fail more tasks.
 
     Args:
@@ -337,9 +337,9 @@ class Workflow:
         stages: At least one.
         policy: Budgets, thresholds, and what follows each kind of failure.
         rules: Your own rules for classifying errors, which are tried first.
-        notify: Plain or `async` functions, which are told of each `Escalation` at least once.
+        notify: Plain or `async` functions, which are notified of each `Escalation` at least once.
             In a child workflow they are not called: the outermost workflow's are.
-        remind_after: Seconds after which they are told again of an approval that is unanswered.
+        remind_after: Seconds after which they are reminded of an approval that is unanswered.
         source: The file that it was read from, in which the command line finds it again.
     """
 

@@ -574,6 +574,7 @@ with open_store("runs.db") as store:
         ("of('acme')(1)", "is not defined at the top level"),
     ],
 )
+@pytest.mark.slow
 def test_another_process_undoes_with_the_very_arguments_or_asks(tmp_path, call, told):
     (tmp_path / "shop.py").write_text(PROGRAM.format(call=call))
     for arguments in [], ["again"]:

@@ -129,6 +129,7 @@ def test_denials_that_only_the_result_lists(program, run):
     assert "denied Bash" in run({"run": program.as_()}).escalation.reason
 
 
+@pytest.mark.slow
 def test_an_agent_that_keeps_being_denied_is_ended(program, run):
     program.will(INIT, *(calls(f"{n}", denied=True) for n in range(10)), then="sleep 60")
 
@@ -159,6 +160,7 @@ def test_codex_was_stopped_by_its_sandbox(program, run, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
+@pytest.mark.slow
 def test_a_loop_is_ended_while_it_runs(name, program, run):
     looping = {
         "claude": [INIT, *(calls(f"{n}", command="cat x", failed=True) for n in range(3))],

@@ -69,12 +69,14 @@ def test_claudes_own_cost_needs_no_list_of_prices(program, run):
     assert run({"run": program.as_()}, {"run": "true"}, max_cost=1).status == "done"
 
 
+@pytest.mark.slow
 def test_a_limit_ends_it_between_calls(program, run):
     program.will(INIT, says(tokens=70), calls("1"), then="sleep 60")
 
     assert run({"run": program.as_()}, max_tokens=50).escalation.signal == "BUDGET_EXHAUSTED"
 
 
+@pytest.mark.slow
 def test_a_timeout_keeps_the_session_and_its_use(program, run):
     program.will(INIT, says(tokens=70), then="sleep 60").will(answers())
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm._classify import CommandError
 from fsm.adapters._shell import Check, Rater, Work
+from fsm.ports.handle import CommandError
 
 
 def call(handler, **attempt):

@@ -154,6 +154,7 @@ with a.open_store("runs.db") as store:
 @pytest.mark.parametrize(
     ("signal", "lines", "output"), [("KILL", 2, "old\nx\nx\n"), ("TERM", 3, "old\nx\nx\n")]
 )
+@pytest.mark.slow
 def test_work_that_was_cut_short_leaves_nothing_in_the_file(tmp_path, out, signal, lines, output):
     """The first case dies in an attempt, the second is interrupted in a revision."""
     out.write_text("old\n")
@@ -185,3 +186,11 @@ def test_an_edit_after_an_accept_stays_in_the_file(run, memory, out):
     fsm.resolve(memory, "r", "accept", attempt=1)
     out.write_text("edited")
     assert run(*stages).outputs == {"s1": "1\n", "s2": "edited"}
+
+
+def test_with_no_plugin_installed_a_file_is_not_approved_unchecked(run, memory, monkeypatch):
+    run({"run": "echo draft > out.md", "output": "out.md", "approval": "after"})
+    monkeypatch.setattr("fsm._drivers.edits._plugins", list)
+
+    with pytest.raises(fsm.RefusedError, match="install recovery-fsm again"):
+        fsm.resolve(memory, "r", "approve")

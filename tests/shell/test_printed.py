@@ -10,7 +10,7 @@ import pytest
 import fsm
 from fsm.adapters._shell import printing
 from fsm.adapters._shell.process import execute
-from fsm.host import read_printed
+from fsm.ports.read import read_printed
 from support.files import workflow_of, written
 
 KEY = "sk-ant-api03-" + "Ab1" * 12
@@ -53,6 +53,7 @@ def test_both_streams_of_every_attempt_and_gate_are_kept_until_the_run_goes(any_
         text_of(any_store)
 
 
+@pytest.mark.slow
 def test_a_timeout_keeps_even_the_last_words(run, memory):
     command = "trap 'echo dying >&2; exit' TERM; echo begun; sleep 600 & wait"
     state = run({"run": command, "timeout": 0.7, "max_attempts": 1})
@@ -70,6 +71,7 @@ def test_a_flood_keeps_its_ends_and_does_not_crowd_out_the_other_stream(run, mem
     assert text_of(memory, stream="stderr") == "error\n"
 
 
+@pytest.mark.slow
 def test_batches_come_ever_more_rarely(monkeypatch):
     """A day of flooding, on a clock that jumps."""
     waits, saved, sleep = [], [], asyncio.sleep

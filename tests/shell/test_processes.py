@@ -44,6 +44,7 @@ def heard(tmp_path, monkeypatch):
     os.close(pipe)
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_the_whole_group(run, heard):
     state = run({"run": FAMILY, "timeout": 2}, max_attempts=1)
     assert state.escalation.kind == "transient"
@@ -51,6 +52,7 @@ def test_a_timeout_ends_the_whole_group(run, heard):
     assert not heard()
 
 
+@pytest.mark.slow
 def test_a_command_gets_the_chance_to_clean_up(run, tmp_path):
     command = "trap 'touch tidied; exit' TERM; sleep 600 & wait"
     run({"run": command, "timeout": 2}, max_attempts=1)
@@ -58,6 +60,7 @@ def test_a_command_gets_the_chance_to_clean_up(run, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_command_ends_with_its_driver(tmp_path, heard, number):
     flow = workflow_of(tmp_path, {"run": f"test -e again || {{ {FAMILY}; }}"})
     with subprocess.Popen(
@@ -152,6 +155,7 @@ def say_when_running(attempt):
         ({"call": "forks:after_an_earlier_command"}, "say_when_running"),
     ],
 )
+@pytest.mark.slow
 def test_a_fork_keeps_neither_a_command_nor_its_lock_alive(tmp_path, heard, before, beside):
     written(tmp_path, FORKS, "forks.py")
     os.mkfifo(tmp_path / "running")
@@ -169,6 +173,7 @@ def test_a_fork_keeps_neither_a_command_nor_its_lock_alive(tmp_path, heard, befo
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_tool_that_makes_its_own_group_is_ended_too(tmp_path, heard, number):
     workflow_of(tmp_path, {"run": "exec 9>alive; timeout 600 sh -c 'echo on >&9; sleep 600'; true"})
     with subprocess.Popen([sys.executable, "-c", DRIVER], cwd=tmp_path) as driver:
@@ -178,6 +183,7 @@ def test_a_tool_that_makes_its_own_group_is_ended_too(tmp_path, heard, number):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.slow
 def test_the_sessions_that_a_command_has_started_die_with_its_driver(tmp_path, heard):
     inner = "setsid sh -c 'echo on >&9; sleep 600'; true"
     workflow_of(tmp_path, {"run": f'exec 9>alive; setsid sh -c "{inner}"; true'})
@@ -187,6 +193,7 @@ def test_the_sessions_that_a_command_has_started_die_with_its_driver(tmp_path, h
     assert not heard()
 
 
+@pytest.mark.slow
 def test_a_server_that_a_finished_command_left_outlives_a_killed_driver(tmp_path, heard):
     os.mkfifo(tmp_path / "ask")
     server = {"run": "(read _ < ask; echo on > answer) >&- 2>&- & mkfifo answer"}
@@ -207,6 +214,7 @@ input()
 """
 
 
+@pytest.mark.slow
 def test_a_forked_driver_has_a_guard_of_its_own(tmp_path, heard):
     written(tmp_path, "{name: first, stages: [{name: s, run: 'true'}]}", "first.yaml")
     workflow_of(tmp_path, {"run": "exec 9>alive; echo $PPID >&9; sleep 600"})

@@ -44,6 +44,7 @@ def test_runs_in_one_process(tmp_path, memory):
         assert state.stages["s1"].attempts == 1
 
 
+@pytest.mark.slow
 def test_runs_in_processes_with_their_own_stores_and_paths_to_the_file(tmp_path):
     workflow_of(tmp_path, SLOWLY, PUBLISH)
     (tmp_path / "b").mkdir()
@@ -120,6 +121,7 @@ def test_a_persons_edit_is_told_from_another_runs_text(run, tmp_path, memory):
     assert text_of(resting) is None
 
 
+@pytest.mark.slow
 def test_a_run_inside_a_command_does_not_wait_for_that_command(run, tmp_path):
     (inner := tmp_path / "inner").mkdir()
     workflow_of(inner, {"run": "echo inner > ../out.md", "output": "../out.md"})

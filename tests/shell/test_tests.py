@@ -113,6 +113,7 @@ def test_a_bare_make_rejects_only_when_tests_fail(judge, tmp_path, makefile, com
         ("test_a.py", "def test_a(): raise KeyboardInterrupt", "broke", "tests: COMMAND"),
     ],
 )
+@pytest.mark.slow
 def test_a_bare_pytest_rejects_what_it_cannot_load(judge, tmp_path, file, text, ending, telling):
     (tmp_path / file).write_text(text + "\n")
     found, message = judge(f"{PYTEST} --color=yes")

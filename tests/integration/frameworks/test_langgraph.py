@@ -140,6 +140,24 @@ def test_interrupts_in_handlers_mix_with_escalations(thread):
     assert (t.state["a"], t.state["b"]) == (["A1", "A2"], "B1")
 
 
+def test_a_second_attempt_that_release_0_1_left_waiting_repeats_no_node(thread, monkeypatch):
+    paid = []
+    steps = [("pay", lambda s: paid.append(1)), ("ask", lambda s: {"a": interrupt("sure?")})]
+    inner = StateGraph(State).add_sequence(steps).add_edge(START, "pay").compile()
+
+    def work(attempt):
+        if attempt.number == 1:
+            raise ConnectionError("reset")
+        return inner.invoke({"topic": 1})["a"]
+
+    t = thread(fsm.Stage("a", work))
+    with monkeypatch.context() as release:
+        turn_number = "fsm.adapters._frameworks.migration.turn_number"
+        release.setattr(turn_number, lambda attempt, _: attempt.number)
+        assert t.send({"topic": 1}) == "sure?"
+    assert (t.answer("yes"), t.state["a"], paid) == (None, "yes", [1])
+
+
 @pytest.mark.parametrize("kind", ["subgraph", "task"])
 def test_a_later_attempt_never_gets_an_earlier_ones_checkpoint(memory, kind):
     inner = alone(lambda state: {"a": state["topic"]}).compile()

@@ -4,15 +4,14 @@ A call with a result in the log gives that. Any other goes through these, under 
 
 1. Whatever is in doubt is settled: an earlier try of this call, and the stage's other effects.
 2. If other work has made it, its result is shared. If it has a key and a lookup, it is looked up.
-3. If the work has left an effect of its record behind, this may be that one in other words. Its
-   lookup decides, or else a person.
-4. It is recorded as begun, made, and recorded as ended. An error leaves it in doubt, unless it
+3. If the log has an earlier effect that the work has not come to again, this call may be the same
+   one with other arguments. Its lookup decides, or else a person.
+4. It is recorded as begun, bound, and recorded as ended. An error leaves it in doubt, unless it
    proves that nothing was done.
 """
 
 import sys
 from collections.abc import Callable
-from concurrent.futures import Future
 from time import monotonic
 from typing import Any
 
@@ -27,42 +26,46 @@ from .._machine.vocabulary import Kind, Settled
 from .._procedures import Nap, Procedure, is_on_a_loop
 from .._results import ApprovalNeeded, Halt, StageError, Stuck, is_pause
 from .._values import copy
-from . import makers, top_level
+from . import bound_effects, top_level
 from .attempt import Attempt
+from .bound_effects import BoundEffect
+from .known_effects import Known
 from .ledger import POLL, Frame, Ledger
-from .makers import Made
-from .record import Known
-from .settling import as_data, holding, look_up, settle, with_key
+from .settling import as_data, look_up, settle, under_lock, with_key
 
-QUIET = 1.0  # seconds for which a new effect lets other branches reach the recorded ones
+QUIET = 1.0  # seconds that a new effect waits for other threads to reach the recorded ones
 
 
-@define
-class Call:
-    attempt: Attempt
-    ledger: Ledger
-    made: Made
-    id: str
-    frame: Frame
-    announce: Callable[[], EffectBegun]  # made only when needed, since it redacts
-    key: str = ""  # for idempotency
+class EffectCall:
+    """`announce` makes the record of its beginning. That redacts, so it is called late."""
 
-    def once(self) -> Procedure:
+    def __init__(
+        self,
+        attempt: Attempt,
+        bound: BoundEffect,
+        frame: Frame,
+        announce: Callable[[], EffectBegun],
+    ) -> None:
+        self.attempt, self.bound, self.frame, self.announce = attempt, bound, frame, announce
+        self.ledger, self.id = frame.ledger, frame.call
+        self.key = ""  # for idempotency
+
+    def result(self) -> Procedure:
         ledger, record = self.ledger, self.ledger.record
         while other := next((f for f in list(ledger.under_way) if f.call == self.id), None):
-            yield other.ended  # it has the same key
+            yield other.ended  # a call with the same key
         if (known := record.get(self.id)) and not known.is_open:
             return (yield from self._reuse(known))
         self.key = effects.key_of(ledger.unit, self.id)
-        with ledger.beginning(self.frame, self.id):
+        with ledger.tracking(self.frame, self.id):
             if known is None:
                 yield from self._settle_others()
-            return (yield from holding(ledger, self.id, self.key, self._under_lock()))
+            return (yield from under_lock(ledger, self.id, self.key, self._with_lock()))
 
-    def _under_lock(self) -> Procedure:
-        ledger, definition = self.ledger, self.made.definition
+    def _with_lock(self) -> Procedure:
+        ledger, definition = self.ledger, self.bound.definition
         known, entry = ledger.record.get(self.id), ledger.record.entry(self.id)
-        ledger.check_wanted(self.id)
+        ledger.check_may_go_on(self.id)
         if known and not known.is_open:  # its earlier try has ended meanwhile
             return (yield from self._reuse(known))
         if known is None:
@@ -77,18 +80,18 @@ class Call:
         if definition.idempotent:
             return (yield from self._make(may_have_happened=True))
         if entry and entry.is_left:  # a person let the run go on without it, and now it is wanted
-            yield ledger.saving(self.announce())
+            yield ledger.save(self.announce())
         raise self._doubt(Stuck(Kind.TRANSIENT, "an earlier try of it has not ended"))
 
     def _reuse(self, known: Known) -> Procedure:
         ledger, entry = self.ledger, self.ledger.record.entry(self.id)
         try:
             self._check_not_owed(entry and entry.source)
-            result = self.made.definition.durable.restore(copy(known.data))
+            result = self.bound.definition.durable.restore(copy(known.data))
         except Exception as error:
-            ledger.give_back(self.id)
+            ledger.free_ids(self.id)
             if isinstance(error, DefinitionError) and entry and entry.how is Settled.PERSON:
-                yield ledger.saving(evolve(self.announce(), safe=False))  # so they are asked again
+                yield ledger.save(evolve(self.announce(), safe=False))  # so they are asked again
                 ledger.record.learnt[self.id] = Known(is_open=True)
                 self._doubt(error)
             raise
@@ -98,24 +101,24 @@ class Call:
     # --- Before a call that has no record
 
     def _settle_others(self) -> Procedure:
-        ledger, record, definition = self.ledger, self.ledger.record, self.made.definition
+        ledger, record, definition = self.ledger, self.ledger.record, self.bound.definition
         if not definition.lookup:
             yield from self._let_others_catch_up(self._left_behind)
         yield from self._let_others_catch_up(
-            lambda: not all(makers.find(ledger, e, definition) for e in record.doubts())
+            lambda: not all(bound_effects.find(ledger, e, definition) for e in record.doubts())
         )
         for effect in record.doubts():
             if not self._is_under_way(effect):
-                made = makers.find(ledger, effect, definition)
-                yield from holding(
-                    ledger, effect.begun.call, effect.key, self._settle(effect, made)
+                bound = bound_effects.find(ledger, effect, definition)
+                yield from under_lock(
+                    ledger, effect.begun.call, effect.key, self._settle(effect, bound)
                 )
 
-    def _settle(self, effect: Effect, made: Made | None) -> Procedure:
+    def _settle(self, effect: Effect, bound: BoundEffect | None) -> Procedure:
         if effect.result or effect.event not in self.ledger.run.effects:
             return  # another branch has settled it meanwhile
-        if made is None or not (yield from settle(self.attempt, self.ledger, effect, made)):
-            why = makers.out_of_reach(effect) if made is None else "it has no lookup"
+        if bound is None or not (yield from settle(self.attempt, self.ledger, effect, bound)):
+            why = bound_effects.not_found(effect) if bound is None else "it has no lookup"
             raise self._doubt(Stuck(Kind.TRANSIENT, f"{effect.begun.summary} is in doubt: {why}"))
 
     def _is_under_way(self, effect: Effect) -> bool:
@@ -132,46 +135,47 @@ class Call:
                 progress, since = len(ledger.reached), monotonic()
             elif monotonic() > since + QUIET:
                 break
-            yield Nap(POLL, Future())
-            ledger.check_wanted(self.id)
+            yield Nap(POLL)
+            ledger.check_may_go_on(self.id)
         frame.is_waiting = False
 
     def _left_behind(self) -> Effect | None:
-        name = self.made.definition.durable.name
+        name = self.bound.definition.durable.name
         return self.ledger.record.left_behind(self.id, name, self._enclosing)
 
     @property
     def _enclosing(self) -> str:
         outer = list(self.frame.outwards())[1:]
-        return next((frame.call for frame in outer if frame.has_parts), "")
+        return next((frame.call for frame in outer if frame.is_effect), "")
 
     def _begin(self) -> Procedure:
-        ledger, definition = self.ledger, self.made.definition
+        """Shares the result of other work, finds the effect, asks a person, or else makes it."""
+        ledger, definition = self.ledger, self.bound.definition
         for effect in ledger.record.elsewhere(self.id):
             self._check_not_owed(effect)
             is_in_doubt = effect.result is None and self._is_shared(effect)
-            if is_in_doubt and not (yield from settle(self.attempt, ledger, effect, self.made)):
+            if is_in_doubt and not (yield from settle(self.attempt, ledger, effect, self.bound)):
                 yield from self._ask_about(effect)
         standing = [e for e in ledger.record.elsewhere(self.id) if e.result]
         if shared := next(filter(self._is_shared, standing), None):
             return (yield from self._share(ledger.run.value(shared.result), shared))
 
-        suspect, tried = self._left_behind(), ledger.unit.calls.cleared.get(self.id)
+        earlier, tried = self._left_behind(), ledger.unit.calls.cleared.get(self.id)
         may_land_late = tried is not None and tried.how is Settled.LOOKUP
-        if suspect and not definition.lookup:
-            yield from self._ask_about(suspect)
-        looks = definition.lookup and (definition.key or suspect or may_land_late)
+        if earlier and not definition.lookup:
+            yield from self._ask_about(earlier)
+        looks = definition.lookup and (definition.key or earlier or may_land_late)
         if not looks or (found := (yield from self._look())) is None:
             return (yield from self._make())
         if may_land_late and not standing:
-            return (yield from self._end(found, Settled.LOOKUP, self._announcement()))
-        if suspect and not definition.key and suspect.begun.name == definition.durable.name:
-            standing.append(suspect)
-        return (yield from self._share(as_data(self.made, found), next(iter(standing), None)))
+            return (yield from self._end(found, Settled.LOOKUP, self._begun()))
+        if earlier and not definition.key and earlier.begun.name == definition.durable.name:
+            standing.append(earlier)
+        return (yield from self._share(as_data(self.bound, found), next(iter(standing), None)))
 
     def _ask_about(self, earlier: Effect) -> Procedure:
         """Records the call as one that may have happened, without making it, and stops the work."""
-        yield self.ledger.saving(evolve(self._stand_in(earlier), safe=False))
+        yield self.ledger.save(evolve(self._stand_in(earlier), safe=False))
         self.ledger.record.learnt[self.id] = Known(is_open=True)
         raise self._doubt(Halt(Kind.TRANSIENT, f"it may repeat {earlier.begun.summary}"))
 
@@ -180,9 +184,9 @@ class Call:
         unit, begun = self.ledger.unit, effect.begun
         if not effects.side_by_side(unit, effect.unit):
             return effects.in_one_stage(unit, effect.unit)
-        theirs = makers.find(self.ledger, effect)
+        theirs = bound_effects.find(self.ledger, effect)
         other = theirs.definition if theirs else top_level.find(begun.module, begun.name)
-        return other is self.made.definition and effects.in_one_stage(unit, effect.unit)
+        return other is self.bound.definition and effects.in_one_stage(unit, effect.unit)
 
     def _share(self, data: Any, source: Effect | None) -> Procedure:
         ledger, run = self.ledger, self.ledger.run
@@ -192,10 +196,10 @@ class Call:
         if source and (source.event not in run.effects or source.event in run.owed):
             del ledger.record.learnt[self.id]  # its work was set aside just now
             raise _being_undone(source)
-        return self.made.definition.durable.restore(copy(data))
+        return self.bound.definition.durable.restore(copy(data))
 
     def _stand_in(self, source: Effect | None) -> EffectBegun:
-        """For a call that is not made, and so is not ours to undo."""
+        """The record of a call that is not made, and so is not this work's to undo."""
         begun = evolve(self.announce(), within=self._enclosing, undoable=False, arguments=None)
         return evolve(begun, repeats=source.event if source else 0)
 
@@ -205,22 +209,23 @@ class Call:
 
     # --- Making it
 
-    def _announcement(self) -> EffectBegun:
-        definition = self.made.definition
+    def _begun(self) -> EffectBegun:
+        definition = self.bound.definition
         if definition.undo or definition.lookup or definition.idempotent or definition.key:
-            makers.remember(self.ledger, self.key, self.made.as_it_is_now())
+            bound_effects.remember(self.ledger, self.key, self.bound.snapshot())
         return evolve(self.announce(), within=self._enclosing)
 
     def _make(self, may_have_happened: bool = False) -> Procedure:
-        ledger, definition, frame = self.ledger, self.made.definition, self.frame
+        ledger, definition, frame = self.ledger, self.bound.definition, self.frame
         yield from ledger.admit(frame)
         frame.may_act, frame.undone_with = True, self.key if definition.undo else ""
-        ledger.check_wanted(self.id)  # again, now that whoever closes the ledger will wait for it
+        ledger.check_may_go_on(self.id)  # again, now that closing the ledger would wait for it
         ledger.record.learnt[self.id], outer = Known(is_open=True), sys.exception()
         try:
-            yield ledger.saving(self._announcement())
+            yield ledger.save(self._begun())
             with with_key(self.attempt, self.key):
-                result = yield from ledger.make(frame, self.made.of(definition.durable.function))
+                function = self.bound.partial(definition.durable.function)
+                result = yield from ledger.make(frame, function)
         except Exception as error:
             if not (may_have_happened or self._leaves_in_doubt(error, outer)):
                 yield from self._clear(Settled.BY_ITSELF)
@@ -238,21 +243,21 @@ class Call:
 
     def _leaves_in_doubt(self, error: Exception, outer: BaseException | None) -> bool:
         frame, is_control = self.frame, is_pause(error) or isinstance(error, ApprovalNeeded)
-        is_from_a_part = any(error is inner for inner in self.ledger.raised)
-        if frame.has_parts:
-            # What a call within it raises says nothing of what it did before that call.
-            if frame.has_returned or is_from_a_part or isinstance(error, Halt):
+        is_from_inner = any(error is inner for inner in self.ledger.raised)
+        if frame.is_effect:
+            # An inner call's error does not show what the effect did before that call.
+            if frame.has_returned or is_from_inner or isinstance(error, Halt):
                 return True
             return not (is_control or _classify.did_nothing(error, outer, is_first=not frame.inner))
-        # An unmarked tool's ordinary error is its answer, and a marked call judges its own.
-        if is_control or frame.stop or is_from_a_part:
+        # An unmarked tool's ordinary error is its result. Its inner calls see to their own errors.
+        if is_control or frame.stop or is_from_inner:
             return False
         is_safe = _classify.did_nothing(error, outer) or _classify.only_read(error)
         return not is_safe and _classify.was_cut_off(error)
 
     def _look(self) -> Procedure:
         try:
-            return (yield from look_up(self.attempt, self.ledger, self.made, self.key))
+            return (yield from look_up(self.attempt, self.ledger, self.bound, self.key))
         except BaseException as error:
             if self.ledger.record.get(self.id):
                 self._doubt(error if isinstance(error, Exception) else TimeoutError("cancelled"))
@@ -260,30 +265,30 @@ class Call:
 
     def _end(self, result: Any, how: Settled, *first: EffectBegun) -> Procedure:
         try:
-            data = as_data(self.made, result)
+            data = as_data(self.bound, result)
         except Exception as error:
             raise self._doubt(error) from error.__cause__
         yield from self._record(data, how, *first)
-        return self.made.definition.durable.restore(copy(data))
+        return self.bound.definition.durable.restore(copy(data))
 
     def _record(self, data: Any, how: Settled, *first: EffectBegun) -> Procedure:
         ledger = self.ledger
-        parts = sorted(ledger.unit.calls.parts.get(self.id, ()))  # which a lookup skips
-        inner = tuple(dict.fromkeys([*self.frame.inner, *parts]))
+        nested = sorted(ledger.unit.calls.parts.get(self.id, ()))  # which a lookup skips
+        inner = tuple(dict.fromkeys([*self.frame.inner, *nested]))
         ledger.record.learnt[self.id] = Known(data, inner)
         ledger.doubts.pop(self.id, None)
         position = ledger.finish(self.id, inner)
         ended = EffectEnded(ledger.notes.action, self.id, data, position, inner, how=how)
-        yield ledger.saving(*first, ended)
-        definition = self.made.definition
+        yield ledger.save(*first, ended)
+        definition = self.bound.definition
         if not (definition.undo or (definition.key and not definition.module)):
-            makers.remember(ledger, self.key, None)
+            bound_effects.remember(ledger, self.key, None)
 
     def _clear(self, how: Settled) -> Procedure:
         ledger = self.ledger
         ledger.record.learnt[self.id] = None
         ledger.doubts.pop(self.id, None)
-        yield ledger.saving(EffectEnded(ledger.notes.action, self.id, happened=False, how=how))
+        yield ledger.save(EffectEnded(ledger.notes.action, self.id, happened=False, how=how))
 
     def _doubt(self, error: BaseException) -> BaseException:
         """The execution now ends with this error, unless the same call comes again and settles."""

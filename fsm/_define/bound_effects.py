@@ -1,4 +1,4 @@
-"""Finding the very function and arguments that made an effect, for its lookup or its undo.
+"""Finds the function and arguments of an earlier effect, for its lookup or its undo.
 
 The process that made it has them. Another has them only if the effect is defined at the top level
 of a module, and its arguments are in the log. Nothing is matched by name alone: two closures of one
@@ -28,7 +28,7 @@ MAX_LIVE = 20_000  # the latest effects whose functions and arguments a process 
 MAX_ARGUMENTS = 100_000  # characters that are stored for a lookup
 
 _lock = ForkSafeLock()
-_live: OrderedDict[tuple[object, ...], "Made"] = OrderedDict()
+_live: OrderedDict[tuple[object, ...], "BoundEffect"] = OrderedDict()
 
 
 @frozen(eq=False)
@@ -43,45 +43,45 @@ class Definition:
     module: str = ""
 
 
-class Made(NamedTuple):
-    """One call of an effect."""
+class BoundEffect(NamedTuple):
+    """An effect with the arguments of one call."""
 
     definition: Definition
     args: Any
     kwargs: Any
 
-    def of(self, function: Callable[..., Any], *first: Any) -> Callable[[], Any]:
+    def partial(self, function: Callable[..., Any], *first: Any) -> Callable[[], Any]:
         return partial(function, *first, *self.args, **self.kwargs)
 
-    def as_it_is_now(self) -> "Made":
+    def snapshot(self) -> "BoundEffect":
         """With copies of its plain data, which the caller may go on to change."""
 
         def kept(value: Any) -> Any:
             return deepcopy(value) if calls.is_plain(value) else value
 
         named = {name: kept(value) for name, value in self.kwargs.items()}
-        return Made(self.definition, tuple(map(kept, self.args)), named)
+        return BoundEffect(self.definition, tuple(map(kept, self.args)), named)
 
 
-def remember(ledger: Ledger, key: str, made: Made | None) -> None:
+def remember(ledger: Ledger, key: str, bound: BoundEffect | None) -> None:
     with _lock:
-        _live.pop(place := _place(ledger, key), None)
-        if made:
-            _live[place] = made
+        _live.pop(cache_key := _cache_key(ledger, key), None)
+        if bound:
+            _live[cache_key] = bound
         if len(_live) > MAX_LIVE:
             _live.popitem(last=False)
 
 
-def _place(ledger: Ledger, key: str) -> tuple[object, ...]:
+def _cache_key(ledger: Ledger, key: str) -> tuple[object, ...]:
     """Runs of two stores may have the same keys."""
     store = ledger.store
-    return store and (store._location or id(store)), ledger.run.started, key
+    return store and (store.public_location or id(store)), ledger.run.started, key
 
 
-def find(ledger: Ledger, effect: Effect, called: Definition | None = None) -> Made | None:
-    """`called` is being called by the same work, and so stands for that work's earlier calls."""
-    if made := _live.get(_place(ledger, effect.key)):
-        return made
+def find(ledger: Ledger, effect: Effect, called: Definition | None = None) -> BoundEffect | None:
+    """`called` is the effect that the work is calling now. It serves for that work's own calls."""
+    if bound := _live.get(_cache_key(ledger, effect.key)):
+        return bound
     begun = effect.begun
     is_same = called and effect.unit is ledger.unit and called.durable.name == begun.name
     definition = called if is_same else top_level.find(begun.module, begun.name)
@@ -90,28 +90,28 @@ def find(ledger: Ledger, effect: Effect, called: Definition | None = None) -> Ma
     return _rebuilt(definition, copy(begun.arguments))
 
 
-def stored_arguments(made: Made, arguments: dict[str, Any]) -> dict[str, Any] | None:
-    """Those that say which call it is, if they hold no secret and give the whole call again."""
-    durable = made.definition.durable
+def stored_arguments(bound: BoundEffect, arguments: dict[str, Any]) -> dict[str, Any] | None:
+    """The arguments for the log, if they hold no secret and the call can be rebuilt from them."""
+    durable = bound.definition.durable
     with suppress(NotData):
         data: dict[str, Any] = to_data(arguments, "the arguments")
         text = as_text(data)
-        if (len(text) > MAX_ARGUMENTS and not made.definition.undo) or redact(text) != text:
+        if (len(text) > MAX_ARGUMENTS and not bound.definition.undo) or redact(text) != text:
             return None
-        again = _rebuilt(made.definition, copy(data))
-        ours, theirs = (durable.bind(m.args, m.kwargs) for m in (made, again or made))
+        again = _rebuilt(bound.definition, copy(data))
+        ours, theirs = (durable.bind(m.args, m.kwargs) for m in (bound, again or bound))
         if again and all(ours[name] is theirs[name] for name in ours.keys() - arguments.keys()):
             digests = {calls.digest("", {n: each[n] for n in arguments}) for each in (ours, theirs)}
             return data if len(digests) == 1 else None
     return None
 
 
-def _rebuilt(definition: Definition, recorded: dict[str, Any]) -> Made | None:
+def _rebuilt(definition: Definition, recorded: dict[str, Any]) -> BoundEffect | None:
     """`None` if the function now needs an argument that was not recorded, or lacks one that was."""
     durable = definition.durable
-    parameters, bound = durable.signature.parameters, durable.signature.bind_partial()
-    bound.apply_defaults()
-    if recorded.keys() - parameters.keys() or parameters.keys() - {*recorded, *bound.arguments}:
+    parameters, given = durable.signature.parameters, durable.signature.bind_partial()
+    given.apply_defaults()
+    if recorded.keys() - parameters.keys() or parameters.keys() - {*recorded, *given.arguments}:
         return None
     try:
         for name, data in recorded.items():
@@ -119,15 +119,15 @@ def _rebuilt(definition: Definition, recorded: dict[str, Any]) -> Made | None:
             is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             hint = Any if is_starred else durable.type_of(parameter.annotation)
             value = calls.typed(data, hint, f"the argument {name!r}")
-            bound.arguments[name] = (
+            given.arguments[name] = (
                 tuple(value) if parameter.kind is parameter.VAR_POSITIONAL else value
             )
     except DefinitionError:
         return None
-    return Made(definition, bound.args, bound.kwargs)
+    return BoundEffect(definition, given.args, given.kwargs)
 
 
-def out_of_reach(effect: Effect) -> DefinitionError:
+def not_found(effect: Effect) -> DefinitionError:
     """Says why `find` gave nothing, and how to avoid that."""
     begun = effect.begun
     if not begun.module:

@@ -20,12 +20,12 @@ from fsm.ports.handle import Recorder
 from .langgraph_visit import OUTER
 from .recording import entered_calls
 
-# For each execution, the places of the nodes that have started graphs, by namespace.
+# For each execution, the positions of the nodes that have started graphs, by namespace.
 _starters: WeakKeyDictionary[Recorder, dict[str, list[Any]]] = WeakKeyDictionary()
 _invoked: WeakKeyDictionary[Recorder, list[str]] = WeakKeyDictionary()
 
 
-def place(recorder: Recorder) -> list[Any]:
+def position(recorder: Recorder) -> list[Any]:
     """Empty in the handler's own code."""
     config = var_child_runnable_config.get() or {}
     settings, about = config.get("configurable", {}), config.get("metadata", {})
@@ -51,7 +51,7 @@ def start_graph(method: Any, graph: Any, input: Any, config: Any = None, **optio
     if recorder := Recorder.of():
         settings = (var_child_runnable_config.get() or {}).get("configurable", {})
         if namespace := settings.get("checkpoint_ns"):
-            _starters.setdefault(recorder, {})[namespace] = place(recorder)
+            _starters.setdefault(recorder, {})[namespace] = position(recorder)
         if has_own := isinstance(graph.checkpointer, BaseCheckpointSaver):
             config = _reentering(recorder, input, config or {})
         if has_own or settings.get(CONFIG_KEY_CHECKPOINTER):

@@ -11,7 +11,7 @@ from . import top_level
 
 
 class Known(NamedTuple):
-    """An effect that stands, or with `is_open` may."""
+    """An effect that has happened. With `is_open`, it may have."""
 
     data: Any = None
     inner: tuple[str, ...] = ()
@@ -19,29 +19,29 @@ class Known(NamedTuple):
 
 
 def _must_be_reached(effect: Effect, unit: Unit) -> bool:
-    """By the same work, or by any if its function has gone, since it may have a new name."""
+    """The same work should call it again. So should any, if its function may have a new name."""
     begun = effect.begun
     may_be_renamed = effect.edition >= 0 and top_level.is_gone(begun.module, begun.name)
     return (effect.edition == unit.edition or may_be_renamed) and not effect.is_left
 
 
-def _is_a_stray_part(effect: Effect) -> bool:
+def _is_orphan(effect: Effect) -> bool:
     """It was made within an effect that then turned out not to have happened."""
     return bool(effect.begun.within) and effect.begun.within not in effect.unit.calls.effects
 
 
-class Record:
+class KnownEffects:
     def __init__(
         self, run: Run, unit: Unit, action: OpenAction, version: int, reached: set[str]
     ) -> None:
         self._run, self._unit, self._reached = run, unit, reached
-        self._maker = action.role, action.gate
+        self._role = action.role, action.gate
         # On Temporal, `run` does not show what this execution saves.
         self.learnt: dict[str, Known | None] = {}
         self.skips_ahead = False  # the handler goes on from a state of its own, past its effects
         earlier = [e for e in list(unit.calls.effects.values()) if e.event <= version]
         self._open = [e for e in earlier if e.result is None and not e.is_left]
-        self._own = [e for e in earlier if e.maker == self._maker]
+        self._own = [e for e in earlier if e.maker == self._role]
         self._to_reach = [e for e in self._own if _must_be_reached(e, unit)]
 
     def entry(self, call: str) -> Effect | None:
@@ -74,19 +74,15 @@ class Record:
                 group.pop()
         # Two keys tell two calls apart, unless each is known only within the effect round it.
         if effects.is_keyed(call):
-            keyed = (
-                list(filter(_is_a_stray_part, keyed)) if within or self._unit.calls.parts else []
-            )
-        namesakes = (
-            e for e in chain(keyless, keyed) if e.begun.within == within or _is_a_stray_part(e)
-        )
-        suspects = chain(namesakes, (e for e in self._to_reach if e.begun.within == within))
+            keyed = list(filter(_is_orphan, keyed)) if within or self._unit.calls.parts else []
+        same_name = (e for e in chain(keyless, keyed) if e.begun.within == within or _is_orphan(e))
+        candidates = chain(same_name, (e for e in self._to_reach if e.begun.within == within))
         # A call that failed in this same work is in the record too, up to where it was tried.
         tried = self._unit.calls.cleared.get(call)
         since = tried.event if tried and tried.edition == self._unit.edition else 0
         if since and tried and tried.begun.unmarked:
             return None  # its failure ended that execution, so later effects lie within it
-        standing = (e for e in suspects if e.event > since and self._stands(e))
+        standing = (e for e in candidates if e.event > since and self._stands(e))
         return next((effect for effect in standing if not self._is_reached(effect)), None)
 
     def _stands(self, effect: Effect) -> bool:
@@ -105,7 +101,7 @@ class Record:
         others = (
             u for u in effects.predecessors(self._unit) if u.has_calls and u is not self._unit
         )
-        return [e for u in others for e in list(u.calls.effects.values()) if e.maker == self._maker]
+        return [e for u in others for e in list(u.calls.effects.values()) if e.maker == self._role]
 
     @cached_property
     def _by_name(self) -> defaultdict[tuple[str, bool], list[Effect]]:

@@ -1,9 +1,9 @@
-"""Runs that share an output file take turns with it, one handler at a time.
+"""Runs that share an output file use it one handler at a time.
 
-For its turn, a handler locks the file against other runs. If one of them has used the file since
-this run's last turn, this run's text is put back first. Nothing is locked between turns, so a run
-that rests or has died holds nobody up. The tasks and children of one run share a lock, but
-under `each` a child that writes the file takes its turns as if it were a run of its own.
+A handler locks the file against other runs. If one of them has used the file since this run last
+did, this run's text is put back first. Nothing is locked between handlers, so a run that rests or
+has died holds nobody up. The tasks and children of one run share a lock, but under `each` a child
+that writes the file locks it as if it were a run of its own.
 """
 
 import asyncio
@@ -32,19 +32,20 @@ logger = logging.getLogger("fsm")
 _SIZE = 256  # bytes of every record, so that one write replaces it whole
 
 
-def in_turn(paths: Sequence[str], attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
+def with_locks(paths: Sequence[str], attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
     """Calls the handler only while the files at `paths` are its run's."""
     if (part := part_of(attempt)) is None or not _may_read_files(call.handler):
         return (yield from call)
-    with _Turn(attempt, part, paths, call.handler) as turn:
+    with _Locks(attempt, part, paths, call.handler) as locks:
         # A plain handler's thread cannot be cancelled, so the wait has a timeout of its own.
-        yield in_thread(wait, [turn.granted], attempt.timeout) if attempt.timeout else turn.granted
-        turn.granted.result(0)
-        yield from blocking(turn.begin)
+        granted, timeout = locks.granted, attempt.timeout
+        yield in_thread(wait, [granted], timeout) if timeout else granted
+        granted.result(0)
+        yield from blocking(locks.begin)
         try:
             return (yield from call)
         finally:
-            yield from blocking(turn.end)
+            yield from blocking(locks.end)
 
 
 def _may_read_files(handler: Any) -> bool:
@@ -52,19 +53,19 @@ def _may_read_files(handler: Any) -> bool:
     return not built_in or handler.__name__ == "min_score"  # whose scorer may
 
 
-class _Turn:
+class _Locks:
     def __init__(self, attempt: Attempt, part: Part, paths: Sequence[str], handler: Any) -> None:
         written = getattr(handler, "output_file", None)
         self._attempt, self._written = attempt, written and str(file_for(attempt, written))
         self._part, self._action = part, part.action
         self._held = ExitStack()
-        self._claims: list[_Claim] = []
+        self._locks: list[_Lock] = []
         self._inherited = (*locked.get(), *os.environ.get(LOCKED, "").split())
         # An earlier stage's files, one for each item, are no one file to a stage with no item.
         files = (str(file_for(attempt, path)) for path in paths)
         self._paths = {record_name(file): file for file in files if "{item}" not in file}
 
-    def __enter__(self) -> "_Turn":
+    def __enter__(self) -> "_Locks":
         self._token = locked.set((*self._inherited, *self._paths))
         self.granted: Future[None] = in_thread(self._wait)
         return self
@@ -78,8 +79,8 @@ class _Turn:
         for name in sorted(self._paths):  # one order for everyone, so there is no deadlock
             if name not in self._inherited:
                 path = Path(self._paths[name])
-                claim = _claimed(path, folder / name, self._owner(path))
-                self._claims.append(self._held.enter_context(claim))
+                lock = _locked(path, folder / name, self._owner(path))
+                self._locks.append(self._held.enter_context(lock))
 
     def _owner(self, path: Path) -> View:
         return owner_of(path, self._part.child or self._part.view)
@@ -87,16 +88,16 @@ class _Turn:
     def begin(self) -> None:
         if self._part.action is not self._action:  # a plain handler's thread cannot be cancelled
             raise asyncio.CancelledError
-        for claim in self._claims:
-            writing = str(claim.path) == self._written
-            claim.take_over(self._attempt, self._owner(claim.path), writing=writing)
+        for lock in self._locks:
+            writing = str(lock.path) == self._written
+            lock.take_over(self._attempt, self._owner(lock.path), writing=writing)
 
     def end(self) -> None:
-        for claim in self._claims:
-            claim.note_change(self._attempt, writing=str(claim.path) == self._written)
+        for lock in self._locks:
+            lock.note_change(self._attempt, writing=str(lock.path) == self._written)
 
 
-class _Claim:
+class _Lock:
     """One run's lock on the record of one file. The record reads `owner stamp`."""
 
     def __init__(self, path: Path, record: Path, owner: str) -> None:
@@ -104,7 +105,7 @@ class _Claim:
         self.record = Private(os.open(record, os.O_RDWR | os.O_CREAT, 0o600))
         self._mutex = threading.Lock()
 
-    def lock(self, run: View) -> None:
+    def acquire(self, run: View) -> None:
         import fcntl  # not on Windows, where a file's Python handlers still work
 
         try:
@@ -141,24 +142,24 @@ class _Claim:
         os.pwrite(self.record.descriptor, text.ljust(_SIZE).encode(), 0)
 
 
-_claims: dict[tuple[Path, str], _Claim] = {}
+_locks: dict[tuple[Path, str], _Lock] = {}
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_claims.clear)
+    os.register_at_fork(after_in_child=_locks.clear)
 
 
 @contextmanager
-def _claimed(path: Path, record: Path, run: View) -> Iterator[_Claim]:
+def _locked(path: Path, record: Path, run: View) -> Iterator[_Lock]:
     key = record, run.key
     with no_fork:
-        claim = _claims[key] = _claims.get(key) or _Claim(path, record, run.key)
-        claim.users += 1
+        lock = _locks[key] = _locks.get(key) or _Lock(path, record, run.key)
+        lock.users += 1
     try:
-        claim.lock(run)
-        yield claim
+        lock.acquire(run)
+        yield lock
     finally:
         with no_fork:
-            claim.users -= 1
-            if not claim.users:
-                _claims.pop(key, None)
-                claim.record.close()
+            lock.users -= 1
+            if not lock.users:
+                _locks.pop(key, None)
+                lock.record.close()
