@@ -113,10 +113,6 @@ class Attempt:
         return self._within.path if self._within else ()
 
     @property
-    def _repeatable(self) -> bool:
-        return self.idempotent
-
-    @property
     def returns(self) -> Any:
         """For the work: the JSON Schema of the stage's `returns`, or `None`."""
         return self._schema and json.loads(self._schema)

@@ -22,7 +22,7 @@ from .._values import NotData, copy, to_data
 from . import calls, top_level
 from .guidance import as_text
 from .ledger import Ledger
-from .steps import Durable
+from .steps import Marked
 
 MAX_LIVE = 20_000  # the latest effects whose functions and arguments a process keeps
 MAX_ARGUMENTS = 100_000  # characters that are stored for a lookup
@@ -35,7 +35,7 @@ _live: OrderedDict[tuple[object, ...], "BoundEffect"] = OrderedDict()
 class Definition:
     """What `@fsm.effect` was given. `module` is empty unless another process can find it there."""
 
-    durable: Durable
+    marked: Marked
     key: Callable[..., Any] | None = None
     lookup: Callable[..., Any] | None = None
     idempotent: bool = False
@@ -83,7 +83,7 @@ def find(ledger: Ledger, effect: Effect, called: Definition | None = None) -> Bo
     if bound := _live.get(_cache_key(ledger, effect.key)):
         return bound
     begun = effect.begun
-    is_same = called and effect.unit is ledger.unit and called.durable.name == begun.name
+    is_same = called and effect.unit is ledger.unit and called.marked.name == begun.name
     definition = called if is_same else top_level.find(begun.module, begun.name)
     if definition is None or begun.arguments is None:
         return None
@@ -92,14 +92,14 @@ def find(ledger: Ledger, effect: Effect, called: Definition | None = None) -> Bo
 
 def stored_arguments(bound: BoundEffect, arguments: dict[str, Any]) -> dict[str, Any] | None:
     """The arguments for the log, if they hold no secret and the call can be rebuilt from them."""
-    durable = bound.definition.durable
+    marked = bound.definition.marked
     with suppress(NotData):
         data: dict[str, Any] = to_data(arguments, "the arguments")
         text = as_text(data)
         if (len(text) > MAX_ARGUMENTS and not bound.definition.undo) or redact(text) != text:
             return None
         again = _rebuilt(bound.definition, copy(data))
-        ours, theirs = (durable.bind(m.args, m.kwargs) for m in (bound, again or bound))
+        ours, theirs = (marked.bind(m.args, m.kwargs) for m in (bound, again or bound))
         if again and all(ours[name] is theirs[name] for name in ours.keys() - arguments.keys()):
             digests = {calls.digest("", {n: each[n] for n in arguments}) for each in (ours, theirs)}
             return data if len(digests) == 1 else None
@@ -108,8 +108,8 @@ def stored_arguments(bound: BoundEffect, arguments: dict[str, Any]) -> dict[str,
 
 def _rebuilt(definition: Definition, recorded: dict[str, Any]) -> BoundEffect | None:
     """`None` if the function now needs an argument that was not recorded, or lacks one that was."""
-    durable = definition.durable
-    parameters, given = durable.signature.parameters, durable.signature.bind_partial()
+    marked = definition.marked
+    parameters, given = marked.signature.parameters, marked.signature.bind_partial()
     given.apply_defaults()
     if recorded.keys() - parameters.keys() or parameters.keys() - {*recorded, *given.arguments}:
         return None
@@ -117,7 +117,7 @@ def _rebuilt(definition: Definition, recorded: dict[str, Any]) -> BoundEffect | 
         for name, data in recorded.items():
             parameter = parameters[name]
             is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            hint = Any if is_starred else durable.type_of(parameter.annotation)
+            hint = Any if is_starred else marked.type_of(parameter.annotation)
             value = calls.typed(data, hint, f"the argument {name!r}")
             given.arguments[name] = (
                 tuple(value) if parameter.kind is parameter.VAR_POSITIONAL else value

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from attrs import define, evolve
+from attrs import evolve
 
 from .. import _classify
 from .._errors import DefinitionError, StoreError
@@ -30,7 +30,7 @@ from . import bound_effects, top_level
 from .attempt import Attempt
 from .bound_effects import BoundEffect
 from .known_effects import Known
-from .ledger import POLL, Frame, Ledger
+from .ledger import POLL, Frame
 from .settling import as_data, look_up, settle, under_lock, with_key
 
 QUIET = 1.0  # seconds that a new effect waits for other threads to reach the recorded ones
@@ -51,10 +51,10 @@ class EffectCall:
         self.key = ""  # for idempotency
 
     def result(self) -> Procedure:
-        ledger, record = self.ledger, self.ledger.record
+        ledger = self.ledger
         while other := next((f for f in list(ledger.under_way) if f.call == self.id), None):
             yield other.ended  # a call with the same key
-        if (known := record.get(self.id)) and not known.is_open:
+        if (known := ledger.effects.get(self.id)) and not known.is_open:
             return (yield from self._reuse(known))
         self.key = effects.key_of(ledger.unit, self.id)
         with ledger.tracking(self.frame, self.id):
@@ -64,7 +64,7 @@ class EffectCall:
 
     def _with_lock(self) -> Procedure:
         ledger, definition = self.ledger, self.bound.definition
-        known, entry = ledger.record.get(self.id), ledger.record.entry(self.id)
+        known, entry = ledger.effects.get(self.id), ledger.effects.entry(self.id)
         ledger.check_may_go_on(self.id)
         if known and not known.is_open:  # its earlier try has ended meanwhile
             return (yield from self._reuse(known))
@@ -84,15 +84,15 @@ class EffectCall:
         raise self._doubt(Stuck(Kind.TRANSIENT, "an earlier try of it has not ended"))
 
     def _reuse(self, known: Known) -> Procedure:
-        ledger, entry = self.ledger, self.ledger.record.entry(self.id)
+        ledger, entry = self.ledger, self.ledger.effects.entry(self.id)
         try:
             self._check_not_owed(entry and entry.source)
-            result = self.bound.definition.durable.restore(copy(known.data))
+            result = self.bound.definition.marked.restore(copy(known.data))
         except Exception as error:
             ledger.free_ids(self.id)
             if isinstance(error, DefinitionError) and entry and entry.how is Settled.PERSON:
                 yield ledger.save(evolve(self.announce(), safe=False))  # so they are asked again
-                ledger.record.learnt[self.id] = Known(is_open=True)
+                ledger.effects.learnt[self.id] = Known(is_open=True)
                 self._doubt(error)
             raise
         ledger.finish(self.id, known.inner)
@@ -101,13 +101,16 @@ class EffectCall:
     # --- Before a call that has no record
 
     def _settle_others(self) -> Procedure:
-        ledger, record, definition = self.ledger, self.ledger.record, self.bound.definition
+        ledger, definition = self.ledger, self.bound.definition
         if not definition.lookup:
             yield from self._let_others_catch_up(self._left_behind)
-        yield from self._let_others_catch_up(
-            lambda: not all(bound_effects.find(ledger, e, definition) for e in record.doubts())
-        )
-        for effect in record.doubts():
+
+        def lacks_a_function() -> bool:
+            doubts = ledger.effects.doubts()
+            return not all(bound_effects.find(ledger, effect, definition) for effect in doubts)
+
+        yield from self._let_others_catch_up(lacks_a_function)
+        for effect in ledger.effects.doubts():
             if not self._is_under_way(effect):
                 bound = bound_effects.find(ledger, effect, definition)
                 yield from under_lock(
@@ -140,8 +143,8 @@ class EffectCall:
         frame.is_waiting = False
 
     def _left_behind(self) -> Effect | None:
-        name = self.bound.definition.durable.name
-        return self.ledger.record.left_behind(self.id, name, self._enclosing)
+        name = self.bound.definition.marked.name
+        return self.ledger.effects.left_behind(self.id, name, self._enclosing)
 
     @property
     def _enclosing(self) -> str:
@@ -151,12 +154,12 @@ class EffectCall:
     def _begin(self) -> Procedure:
         """Shares the result of other work, finds the effect, asks a person, or else makes it."""
         ledger, definition = self.ledger, self.bound.definition
-        for effect in ledger.record.elsewhere(self.id):
+        for effect in ledger.effects.elsewhere(self.id):
             self._check_not_owed(effect)
             is_in_doubt = effect.result is None and self._is_shared(effect)
             if is_in_doubt and not (yield from settle(self.attempt, ledger, effect, self.bound)):
                 yield from self._ask_about(effect)
-        standing = [e for e in ledger.record.elsewhere(self.id) if e.result]
+        standing = [e for e in ledger.effects.elsewhere(self.id) if e.result]
         if shared := next(filter(self._is_shared, standing), None):
             return (yield from self._share(ledger.run.value(shared.result), shared))
 
@@ -169,14 +172,14 @@ class EffectCall:
             return (yield from self._make())
         if may_land_late and not standing:
             return (yield from self._end(found, Settled.LOOKUP, self._begun()))
-        if earlier and not definition.key and earlier.begun.name == definition.durable.name:
+        if earlier and not definition.key and earlier.begun.name == definition.marked.name:
             standing.append(earlier)
         return (yield from self._share(as_data(self.bound, found), next(iter(standing), None)))
 
     def _ask_about(self, earlier: Effect) -> Procedure:
         """Records the call as one that may have happened, without making it, and stops the work."""
         yield self.ledger.save(evolve(self._stand_in(earlier), safe=False))
-        self.ledger.record.learnt[self.id] = Known(is_open=True)
+        self.ledger.effects.learnt[self.id] = Known(is_open=True)
         raise self._doubt(Halt(Kind.TRANSIENT, f"it may repeat {earlier.begun.summary}"))
 
     def _is_shared(self, effect: Effect) -> bool:
@@ -194,9 +197,9 @@ class EffectCall:
             ledger.reached.add(source.begun.call)
         yield from self._record(data, Settled.FOUND, self._stand_in(source))
         if source and (source.event not in run.effects or source.event in run.owed):
-            del ledger.record.learnt[self.id]  # its work was set aside just now
+            del ledger.effects.learnt[self.id]  # its work was set aside just now
             raise _being_undone(source)
-        return self.bound.definition.durable.restore(copy(data))
+        return self.bound.definition.marked.restore(copy(data))
 
     def _stand_in(self, source: Effect | None) -> EffectBegun:
         """The record of a call that is not made, and so is not this work's to undo."""
@@ -220,11 +223,11 @@ class EffectCall:
         yield from ledger.admit(frame)
         frame.may_act, frame.undone_with = True, self.key if definition.undo else ""
         ledger.check_may_go_on(self.id)  # again, now that closing the ledger would wait for it
-        ledger.record.learnt[self.id], outer = Known(is_open=True), sys.exception()
+        ledger.effects.learnt[self.id], outer = Known(is_open=True), sys.exception()
         try:
             yield ledger.save(self._begun())
             with with_key(self.attempt, self.key):
-                function = self.bound.partial(definition.durable.function)
+                function = self.bound.partial(definition.marked.function)
                 result = yield from ledger.make(frame, function)
         except Exception as error:
             if not (may_have_happened or self._leaves_in_doubt(error, outer)):
@@ -237,7 +240,7 @@ class EffectCall:
                 raise
             return (yield from self._end(result, Settled.LOOKUP))
         except BaseException:
-            self._doubt(TimeoutError(f"{definition.durable.name} was cancelled"))
+            self._doubt(TimeoutError(f"{definition.marked.name} was cancelled"))
             raise
         return (yield from self._end(result, Settled.BY_ITSELF))
 
@@ -259,7 +262,7 @@ class EffectCall:
         try:
             return (yield from look_up(self.attempt, self.ledger, self.bound, self.key))
         except BaseException as error:
-            if self.ledger.record.get(self.id):
+            if self.ledger.effects.get(self.id):
                 self._doubt(error if isinstance(error, Exception) else TimeoutError("cancelled"))
             raise
 
@@ -269,13 +272,13 @@ class EffectCall:
         except Exception as error:
             raise self._doubt(error) from error.__cause__
         yield from self._record(data, how, *first)
-        return self.bound.definition.durable.restore(copy(data))
+        return self.bound.definition.marked.restore(copy(data))
 
     def _record(self, data: Any, how: Settled, *first: EffectBegun) -> Procedure:
         ledger = self.ledger
         nested = sorted(ledger.unit.calls.parts.get(self.id, ()))  # which a lookup skips
         inner = tuple(dict.fromkeys([*self.frame.inner, *nested]))
-        ledger.record.learnt[self.id] = Known(data, inner)
+        ledger.effects.learnt[self.id] = Known(data, inner)
         ledger.doubts.pop(self.id, None)
         position = ledger.finish(self.id, inner)
         ended = EffectEnded(ledger.notes.action, self.id, data, position, inner, how=how)
@@ -286,7 +289,7 @@ class EffectCall:
 
     def _clear(self, how: Settled) -> Procedure:
         ledger = self.ledger
-        ledger.record.learnt[self.id] = None
+        ledger.effects.learnt[self.id] = None
         ledger.doubts.pop(self.id, None)
         yield ledger.save(EffectEnded(ledger.notes.action, self.id, happened=False, how=how))
 

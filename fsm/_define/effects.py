@@ -18,7 +18,7 @@ from .attempt import Attempt
 from .bound_effects import BoundEffect, Definition
 from .effect_call import EffectCall
 from .ledger import Frame, Ledger
-from .steps import Durable
+from .steps import Marked
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -29,26 +29,26 @@ _SUMMARY, _ARGUMENT = 200, 80  # characters
 def _call(
     definition: Definition, attempt: Attempt, ledger: Ledger, args: Any, kwargs: Any
 ) -> Procedure:
-    durable, bound = definition.durable, BoundEffect(definition, args, kwargs)
-    arguments = durable.arguments(args, kwargs)
+    marked, bound = definition.marked, BoundEffect(definition, args, kwargs)
+    arguments = marked.arguments(args, kwargs)
     outer = list(ledger.frame.outwards()) if ledger.frame else []
     identity = arguments if definition.key is None else {"key": bound.partial(definition.key)()}
     # Within an effect that has an undo, it is undone with that one, and then made anew.
     scope = next(({"within ": f.undone_with} for f in outer if f.undone_with), {})
-    call = durable.digest(identity | scope, ledger)[:24]
+    call = marked.digest(identity | scope, ledger)[:24]
     call = ledger.number(call) if definition.key is None else call
     if any(frame.call == call for frame in outer):
-        raise DefinitionError(f"{durable.name} calls itself with its own key")
-    entry = ledger.record.entry(call)
+        raise DefinitionError(f"{marked.name} calls itself with its own key")
+    entry = ledger.effects.entry(call)
     other = entry and top_level.find(entry.begun.module, entry.begun.name)
     if other and definition.module not in ("", other.module):
-        raise durable.name_taken()
+        raise marked.name_taken()
 
     def announce() -> EffectBegun:
         safe = definition.idempotent or definition.lookup is not None
         is_needed = safe or definition.undo
         stored = bound_effects.stored_arguments(bound, arguments) if is_needed else None
-        about = call, durable.name, summary_of(durable.name, arguments)
+        about = call, marked.name, summary_of(marked.name, arguments)
         undoable = definition.undo is not None
         return EffectBegun(ledger.notes.action, *about, safe, undoable, definition.module, stored)
 
@@ -127,12 +127,12 @@ def effect(
     options = key, lookup, check.flag(idempotent, "idempotent"), undo
 
     def decorate(function: Any, where: FrameType | None = None) -> Any:
-        durable = Durable.of(function, "an effect", name, ignore)
+        marked = Marked.of(function, "an effect", name, ignore)
         where = where or sys._getframe(1)
-        definition = Definition(durable, *options, top_level.home_for(where, durable.name))
+        definition = Definition(marked, *options, top_level.home_for(where, marked.name))
         if definition.module:
-            top_level.add(where, durable.name, definition)
-        return durable.wrap(partial(_call, definition))
+            top_level.add(where, marked.name, definition)
+        return marked.wrap(partial(_call, definition))
 
     return decorate if function is None else decorate(function, sys._getframe(1))
 

@@ -127,7 +127,7 @@ class Ledger:
         return Meter(self.run, self.paying)
 
     @cached_property
-    def record(self) -> KnownEffects:
+    def effects(self) -> KnownEffects:
         return KnownEffects(self.run, self.unit, self._action, self._version, self.reached)
 
     @property
@@ -136,12 +136,17 @@ class Ledger:
         frame = current_call.get()
         return frame if frame and frame.ledger is self else None
 
+    @property
+    def is_recording(self) -> bool:
+        """False within a lookup or an undo."""
+        return (frame := self.frame) is None or frame.records
+
     # --- Steps
 
     def digest(self, name: str, identity: Any) -> str:
         return hashed([self.key, name, identity])[:24]
 
-    def stepping(
+    def step(
         self,
         name: str,
         identity: Any,

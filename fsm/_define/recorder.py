@@ -22,7 +22,7 @@ from .calls import hashed
 from .effect_call import EffectCall
 from .effects import summary_of
 from .ledger import Frame, Ledger, current_call
-from .steps import Durable
+from .steps import Marked
 from .wrapping import procedure
 
 Convert = Callable[[Any], Any]
@@ -63,7 +63,7 @@ class Recorder:
         """
         attempt = attempt or Attempt.current()
         ledger = attempt._ledger if attempt else None
-        if ledger is None or (ledger.frame and not ledger.frame.records):
+        if ledger is None or not ledger.is_recording:
             return None
         with ledger.lock:
             recorder: Recorder = ledger.recorder or Recorder(ledger)
@@ -99,7 +99,7 @@ class Recorder:
             restore: Gives the result of that data.
         """
         try:
-            return (yield from self._ledger.stepping(name, identity, run, keep, restore))
+            return (yield from self._ledger.step(name, identity, run, keep, restore))
         except Unrecorded as passing:
             return passing.result
 
@@ -120,7 +120,7 @@ class Recorder:
             made_before = (e for e in list(ledger.unit.calls.effects.values()) if e.begun.unmarked)
             ledger.reached.update(e.begun.call for e in made_before if e.event < given)
         id = ledger.number(hashed(["unmarked", name, arguments, judged])[:24])
-        bound = BoundEffect(Definition(Durable.of(lambda: run(), "a tool", name, ())), (), {})
+        bound = BoundEffect(Definition(Marked.of(lambda: run(), "a tool", name, ())), (), {})
 
         def announce() -> EffectBegun:
             return EffectBegun(self.action, id, name, summary_of(name, arguments), unmarked=True)
@@ -146,7 +146,7 @@ class Recorder:
         Raises:
             LookupError: It has not happened, is in doubt, or has been undone.
         """
-        known = self._ledger.record.get(id)
+        known = self._ledger.effects.get(id)
         if known is None or known.is_open:
             raise LookupError("the call no longer stands")
         if count:
@@ -177,9 +177,9 @@ class Recorder:
         look like progress.
         """
         ledger, unit = self._ledger, self._ledger.unit
-        if current_call.get() or not unit.has_calls or ledger.record.skips_ahead:
+        if current_call.get() or not unit.has_calls or ledger.effects.skips_ahead:
             return
-        ledger.record.skips_ahead = True
+        ledger.effects.skips_ahead = True
         if (calls := unit.calls).edition != unit.edition:
             return
         # The log also has the steps of work that was set aside. This work's events are the newest.
@@ -246,12 +246,12 @@ class Recorder:
         if any(link is each for link in _causes(error) for each in raised):
             return True
         # Outside a stage a step is an ordinary call, and only the traceback shows it.
-        return next((call.sort == "a step" for call in _passed(error, "self", Durable.wrap)), False)
+        return next((call.sort == "a step" for call in _passed(error, "self", Marked.wrap)), False)
 
     def outage(self, error: BaseException) -> StageError | None:
         """If waiting for a service that the stage or the step `uses` may cure it: what to raise."""
         ledger = self._ledger
-        if not (service_of(ledger.unit) or any(_passed(error, "uses", Ledger.stepping))):
+        if not (service_of(ledger.unit) or any(_passed(error, "uses", Ledger.step))):
             return None
         rules = ledger.turns.rules if ledger.turns else ()
         failure = _classify.classify(error, rules=rules, now=clock.now())
@@ -296,7 +296,7 @@ class ToolStep:
             return run()
 
         try:
-            result = yield from ledger.stepping(self._name, self._identity, begin, keep, restore)
+            result = yield from ledger.step(self._name, self._identity, begin, keep, restore)
         except Unrecorded as passing:
             if ledger.frame and self._frame:  # the call round it stands for its inner calls too
                 ledger.frame.inner += self._frame.inner

@@ -81,12 +81,12 @@ def look_up(attempt: Attempt, ledger: Ledger, bound: BoundEffect, key: str) -> P
 def _repeat(attempt: Attempt, ledger: Ledger, bound: BoundEffect, key: str) -> Procedure:
     """For an idempotent effect, this gives its result and does nothing twice."""
     with with_key(attempt, key):
-        return (yield from _unrecorded(ledger, bound.partial(bound.definition.durable.function)))
+        return (yield from _unrecorded(ledger, bound.partial(bound.definition.marked.function)))
 
 
 def as_data(bound: BoundEffect, result: Any) -> Any:
-    durable = bound.definition.durable
-    return to_data(durable.keep(result), f"the result of {durable.name}")
+    marked = bound.definition.marked
+    return to_data(marked.keep(result), f"the result of {marked.name}")
 
 
 def settle(attempt: Attempt, ledger: Ledger, effect: Effect, bound: BoundEffect) -> Procedure:
@@ -106,7 +106,7 @@ def settle(attempt: Attempt, ledger: Ledger, effect: Effect, bound: BoundEffect)
     action = ledger.notes.action
     yield ledger.save(EffectEnded(action, call, data, 0, (), happened, how, effect.event))
     if effect.unit is ledger.unit:
-        ledger.record.learnt[call] = Known(data) if happened else None
+        ledger.effects.learnt[call] = Known(data) if happened else None
     return True
 
 
@@ -128,7 +128,7 @@ def handler_for(role: Role, ledger: Ledger) -> Handler:
     if bound:
         definition = bound.definition
         own = definition.undo if role is Role.UNDO else definition.lookup
-        if is_async(own or definition.durable.function):
+        if is_async(own or definition.marked.function):
             return awaited
     return lambda attempt: run_calls(procedure(attempt))
 
@@ -137,7 +137,7 @@ def _undo(attempt: Attempt, ledger: Ledger, effect: Effect, bound: BoundEffect) 
     definition, is_open = bound.definition, effect.result is None
     if definition.undo is None:
         raise DefinitionError(f"the effect {effect.begun.name} no longer has an undo")
-    result = definition.durable.restore(copy(ledger.run.value(effect.result)))
+    result = definition.marked.restore(copy(ledger.run.value(effect.result)))
     if definition.lookup and (is_open or effect.undo_tries > 1):
         if (found := (yield from look_up(attempt, ledger, bound, effect.key))) is None:
             return  # it never happened, or an undo that was cut short has done its work

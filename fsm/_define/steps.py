@@ -40,8 +40,8 @@ _INJECTED = {
 
 
 @frozen
-class Durable:
-    """A function that has been made a step or an effect."""
+class Marked:
+    """A function that is marked as a step or an effect."""
 
     function: Callable[..., Any]
     name: str
@@ -50,7 +50,7 @@ class Durable:
     sort: str  # "a step", for instance
 
     @classmethod
-    def of(cls, function: Any, sort: str, name: str | None, ignore: Iterable[str]) -> "Durable":
+    def of(cls, function: Any, sort: str, name: str | None, ignore: Iterable[str]) -> "Marked":
         yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
         if yields or not callable(function):
             raise DefinitionError(f"{sort} must be a function that returns, not {function!r:.60}")
@@ -69,21 +69,21 @@ class Durable:
         def procedure(args: Any, kwargs: Any) -> Procedure | None:
             attempt = threads.attempt_for(self.name)
             ledger = attempt and attempt._ledger
-            if not (attempt and ledger) or (ledger.frame and not ledger.frame.records):
+            if not (attempt and ledger and ledger.is_recording):
                 return None
             return begin(attempt, ledger, args, kwargs)
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            durable = procedure(args, kwargs)
-            return run_calls(durable) if durable else self.function(*args, **kwargs)
+            recorded = procedure(args, kwargs)
+            return run_calls(recorded) if recorded else self.function(*args, **kwargs)
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            durable = procedure(args, kwargs)
-            return await (arun_calls(durable) if durable else self.function(*args, **kwargs))
+            recorded = procedure(args, kwargs)
+            return await (arun_calls(recorded) if recorded else self.function(*args, **kwargs))
 
-        marked = wraps(self.function)(acall if is_async(self.function) else call)
-        marked._fsm_marked = True  # type: ignore[attr-defined]
-        return marked
+        wrapper = wraps(self.function)(acall if is_async(self.function) else call)
+        wrapper._fsm_marked = True  # type: ignore[attr-defined]
+        return wrapper
 
     def bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
         bound = self.signature.bind(*args, **kwargs)
@@ -149,10 +149,8 @@ def is_same_function(one: Any, other: Any) -> bool:
 
 def _code_and_bindings(function: Any) -> list[Any]:
     if isinstance(function, partial):
-        return [
-            *_code_and_bindings(function.func),
-            *function.args,
-        ]  # its keywords count as arguments
+        # Its keywords count as arguments.
+        return [*_code_and_bindings(function.func), *function.args]
     if inspect.ismethod(function):
         return [function.__self__, function.__func__]
     if not inspect.isfunction(function := inspect.unwrap(function)):
@@ -194,13 +192,11 @@ def step(
     if function is None:
         return partial(step, ignore=ignore, name=name, uses=uses)
     check_service(uses)
-    durable = Durable.of(function, "a step", name, ignore)
+    marked = Marked.of(function, "a step", name, ignore)
 
     def begin(attempt: Attempt, ledger: Ledger, args: Any, kwargs: Any) -> Procedure:
-        digest = durable.digest(durable.arguments(args, kwargs), ledger)
+        digest = marked.digest(marked.arguments(args, kwargs), ledger)
         call = partial(function, *args, **kwargs)
-        return ledger.stepping(
-            durable.name, digest, call, durable.keep, durable.restore, True, uses
-        )
+        return ledger.step(marked.name, digest, call, marked.keep, marked.restore, True, uses)
 
-    return durable.wrap(begin)
+    return marked.wrap(begin)
