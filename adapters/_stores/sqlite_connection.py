@@ -166,8 +166,7 @@ class Connection(ForkAware):
         with ExitStack() as on_failure:
             guard = on_failure.enter_context(closing(guard_for(self.path)))
             with guard.locked("open or close", _TIMEOUT):
-                guard.check_pairing()
-                if not identity(self._files.shm) or guard.index_is_abandoned():
+                if not guard.check_files():
                     require_space(self.path.parent, INDEX_SIZE)
                 self._vet_and_enable_wal()
                 guard.protect_wal(_TIMEOUT)

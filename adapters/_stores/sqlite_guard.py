@@ -49,7 +49,7 @@ class Guard:
     protects_wal = False
 
     def __init__(self, path: Path) -> None:
-        self._folder = os.open(path.parent, os.O_RDONLY)
+        self._folder, self._shm = os.open(path.parent, os.O_RDONLY), Path(f"{path}-shm")
 
     @contextmanager
     def locked(self, purpose: Purpose, timeout: float) -> Iterator[None]:
@@ -59,12 +59,12 @@ class Guard:
         finally:
             fcntl.flock(self._folder, fcntl.LOCK_UN)
 
-    def check_pairing(self) -> None:
-        """Before SQLite opens the files: makes sure that they belong together."""
+    def check_files(self) -> bool:
+        """Before SQLite opens the files: makes sure that they belong together.
 
-    def index_is_abandoned(self) -> bool:
-        """Whether there is a `-shm` file that nobody uses. SQLite then empties and refills it."""
-        return False
+        Returns whether the `-shm` file is in use. If not, SQLite needs room to fill it.
+        """
+        return self._shm.exists()
 
     def protect_wal(self, timeout: float) -> None:
         """Before SQLite opens the WAL: keeps everyone from deleting it."""
@@ -112,19 +112,20 @@ class LinuxGuard(Guard):
             for lock in self._locks[purpose]:
                 lock.release()
 
-    def check_pairing(self) -> None:
+    def check_files(self) -> bool:
         if _is_paired_otherwise(self._database, self._wal, self._shm):
             raise OSError("it was parted from its -wal or -shm file, and is still open elsewhere")
-        with suppress(FileNotFoundError), self._index_borrowed() as index:
-            # These serve a database that used to have this name, and would ruin this one.
-            # Whoever has that database open can still reach them.
-            if _is_paired_otherwise(index, self._path):
+        with suppress(FileNotFoundError):
+            index = _borrow(self._shm)
+            try:
+                if not _is_paired_otherwise(index.fd, self._path):
+                    return is_locked(index.fd, _INDEX_IN_USE)
+                # These serve a database that used to have this name, and would ruin this one.
+                # Whoever has that database open can still reach them.
                 self._wal.unlink(missing_ok=True)
                 self._shm.unlink()
-
-    def index_is_abandoned(self) -> bool:
-        with suppress(FileNotFoundError), self._index_borrowed() as index:
-            return not is_locked(index, _INDEX_IN_USE)
+            finally:
+                _put_back(index, self._wal)
         return False
 
     def protect_wal(self, timeout: float) -> None:
@@ -159,14 +160,6 @@ class LinuxGuard(Guard):
     def close(self) -> None:
         while self._borrowed:
             _put_back(self._borrowed.pop(), self._wal)
-
-    @contextmanager
-    def _index_borrowed(self) -> Iterator[int]:
-        index = _borrow(self._shm)
-        try:
-            yield index.fd
-        finally:
-            _put_back(index, self._wal)
 
 
 def guard_for(path: Path) -> Guard:

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .disk import OWNER_ONLY, WORKING_ROOM, free_space, require_space, size_limit
+from .migration import rewrite_sqlite
 from .sqlite_connection import Connection, checkpoint
 
 _SPARE = 1024 * 1024
@@ -88,11 +89,8 @@ class Room:
                 # Moving a page also rewrites those that point to it, all through the WAL.
                 affordable = free_space(self._path.parent) // (8 * page_size)
                 db.executescript(f"PRAGMA incremental_vacuum({min(max(affordable, 1), 2000)})")
-            elif unused * 10 >= pages:
-                # A file made without auto_vacuum is rewritten, once, through a temporary file.
-                require_space(self._path.parent, (pages - unused) * page_size)
-                db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA temp_store = FILE")
-                db.vacuum()
+            else:
+                rewrite_sqlite(db, self._path.parent, pages * page_size, unused * page_size)
             return bool(db.execute(_PAGES).fetchone()[1] < unused)
 
     def _require(self, size: int) -> None:
