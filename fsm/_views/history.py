@@ -5,6 +5,7 @@ It takes one pass over the events, and an event costs the same however long the 
 
 from collections.abc import Callable, Iterable, Iterator
 
+from .._log.chain import Chain
 from .._machine import queries
 from .._machine.inputs import Answered, Failed, Queued, RolledBack
 from .._machine.meaning import Meaning
@@ -20,6 +21,8 @@ Fired = tuple[Past, Transition]
 Listener = Callable[[Past, Transition, Step], None]  # called while the part is as that left it
 
 _STARTS = Meaning.WORK_STARTED | Meaning.TEAM_STARTED | Meaning.CHILD_STARTED
+_OF_CALLS = Meaning.CALL | Meaning.TIDYING
+_NO_VERDICT = Meaning.GATE_BROKE | Meaning.OUT_OF_PATIENCE
 _DETECTED_AT = {
     State.PENDING: "`when` or `each`",
     State.VERIFYING: "L1 verification",
@@ -30,7 +33,7 @@ _DETECTED_AT = {
 
 
 class History:
-    """Follows a run: `observe` is its observer, and `close` is called after each event.
+    """Made `of` a run's events, or fed its log with `read` as that grows.
 
     Attributes:
         fired: Every transition in order, each with the past of its part.
@@ -42,7 +45,8 @@ class History:
 
     run: Run  # from the first event on
 
-    def __init__(self, listener: Listener | None = None) -> None:
+    def __init__(self, name: str = "the run", listener: Listener | None = None) -> None:
+        self._chain = Chain(name, self._observe)
         self.fired: list[Fired] = []
         self.waits = Waits()
         self.stops: list[tuple[Event, Unit, Stop]] = []
@@ -52,11 +56,15 @@ class History:
         self._closed = 0  # how many of `fired` are of earlier events
 
     @classmethod
-    def of(cls, events: Iterable[Event], listener: Listener | None = None) -> "History":
-        history = cls(listener)
-        for run in replayed(events, history.observe):
-            history.close(run)
+    def of(cls, events: Iterable[Event]) -> "History":
+        history = cls()
+        for run in replayed(events, history._observe):
+            history._close(run)
         return history
+
+    def read(self, lines: Iterable[str]) -> None:
+        for _ in self._chain.follow(lines):
+            self._close(self._chain.run)
 
     def __getitem__(self, unit: Unit) -> Past:
         if unit not in self._pasts:
@@ -74,7 +82,7 @@ class History:
 
         return list(walk(queries.stages_in_play(self.run)))
 
-    def observe(self, run: Run, unit: Unit, source: State, step: Step) -> None:
+    def _observe(self, run: Run, unit: Unit, source: State, step: Step) -> None:
         if is_printing(unit, step):
             return
         past, transition = self[unit], transition_of(run, unit, source, step)
@@ -83,7 +91,7 @@ class History:
         if self._listener:
             self._listener(past, transition, step)
 
-    def close(self, run: Run) -> None:
+    def _close(self, run: Run) -> None:
         self.run, event = run, run.events[-1]
         fired, self._closed = self.fired[self._closed :], len(self.fired)
         received = event.input
@@ -121,7 +129,7 @@ def _follow(past: Past, transition: Transition, step: Step) -> None:
         _hand_out(past, transition)
     if past.attempts and transition.call and Meaning.CALL_BEGUN not in means:
         past.attempts[-1].calls.append(transition.call)
-    if past.attempts and not means & (Meaning.CALL | Meaning.TIDYING):
+    if past.attempts and not means & _OF_CALLS:
         _follow_output(past, transition, step)
         _follow_result(past, transition)
     if (failure := transition.failure) and Meaning.TIDYING not in means:
@@ -171,7 +179,7 @@ def _follow_result(past: Past, transition: Transition) -> None:
         attempt.result = Result.WAITING
     elif attempt.result is Result.WAITING and unit.held and not unit.stop and not failure:
         attempt.result = Result.RUNNING if unit.action else Result.WAITING
-    elif failure and not means & (Meaning.GATE_BROKE | Meaning.OUT_OF_PATIENCE):
+    elif failure and not means & _NO_VERDICT:
         attempt.result, attempt.end, attempt.ending = Result.FAIL, transition, failure
         attempt.verified = None if transition.source is State.RUNNING else False
     elif transition.target in (State.RUNNING, *GATES):

@@ -1,11 +1,9 @@
 """The five-line message of the guide on stuck agents, which reports and `status` both give."""
 
-from collections.abc import Iterable
-
-from .._machine import queries
 from .._machine.state import Cause, Run
 from .._machine.vocabulary import Kind
-from .escalation import escalation_of
+from .escalation import Escalation, escalation_of
+from .history import History
 from .text import name_of, one_line
 
 _RECENT = 10  # attempts that it names
@@ -19,11 +17,12 @@ _OF_THE_WATCHDOG = {
 }
 
 
-def five_lines(run: Run, attempts: Iterable[tuple[int, str, str]]) -> str:
-    """Of a run that has stopped. Each attempt is its number, its approach and its result."""
-    stopped = escalation_of(run)
-    assert stopped
-    tried = [f"attempt {n} (approach {approach}): {result}" for n, approach, result in attempts]
+def five_lines(stopped: Escalation, history: History) -> str:
+    run = history.run
+    tried = [
+        f"attempt {attempt.start.attempt} (approach {attempt.start.approach}): {attempt.result}"
+        for attempt in history[run.at(stopped.address)].attempts
+    ]
     earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
     part = name_of(stopped.address)
     lines = [
@@ -39,8 +38,8 @@ def five_lines(run: Run, attempts: Iterable[tuple[int, str, str]]) -> str:
 
 def stuck_agent_message(run: Run) -> str | None:
     """The five lines, if the run has stopped on one of the watchdog's kinds."""
-    unit = run.current and run.current.stop and queries.speaker(run.current)
-    stop = unit and unit.stop
-    if not (unit and stop) or stop.kind not in _OF_THE_WATCHDOG or stop.cause is Cause.APPROVAL:
-        return None
-    return five_lines(run, dict.fromkeys((s.attempt, s.approach, "FAIL") for s in unit.history))
+    stopped = escalation_of(run)
+    stop = stopped and run.at(stopped.address).stop
+    if stopped and stop and stop.kind in _OF_THE_WATCHDOG and stop.cause is not Cause.APPROVAL:
+        return five_lines(stopped, History.of(run.events))
+    return None

@@ -1,7 +1,8 @@
-"""One reading of a run. Reports, diagrams, the command line and the console only format it.
+"""One reading of a run. Adapters, such as the command line and the console, only format it.
 
 A view works out each fact when it is asked for, from a run that it never changes. So making one
 costs nothing beyond reading the log, and the history is replayed only for those who want it.
+Reports and diagrams format that history (`history.py`).
 """
 
 from collections.abc import Iterable, Iterator, Mapping

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..._errors import RunNotFoundError, StoreError
-from ..._log.chain import Chain
+from ..._log import codec
 from ..._log.repository import Repository, RunSummary
 from ..._machine.queries import stages_in_play
 from ..._machine.state import Unit
@@ -24,7 +24,11 @@ METRICS_NOTE = (
 
 
 def history_of(store: Repository, run_id: str, decisions: DecisionLog | None = None) -> History:
-    return History.of(Chain.of(store.read(run_id), f"run {run_id!r}").run.events, decisions)
+    history = History(name := f"run {run_id!r}", decisions)
+    if not (lines := store.read(run_id)):
+        raise codec.damage(name, 1, "it is missing")
+    history.read(lines)
+    return history
 
 
 def of_run(history: History, decisions: DecisionLog) -> Data:

@@ -49,8 +49,7 @@ def escalation(history: History) -> Data | None:
         "options": list(_options(stopped)),
         "reference": pointer(unit),
     }
-    attempts = ((a.start.attempt, a.start.approach, a.result) for a in past.attempts)
-    forms = {"long": _long_form(fields), "short": five_lines(run, attempts)}
+    forms = {"long": _long_form(fields), "short": five_lines(stopped, history)}
     return fields | {"messages": forms}
 
 

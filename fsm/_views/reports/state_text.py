@@ -8,7 +8,6 @@ from typing import Any
 
 import yaml
 
-from ..._log.chain import Chain
 from ..._machine.queries import stages_in_play
 from ..._machine.state import Unit
 from ..batches import parts_shown
@@ -59,8 +58,7 @@ class StateText:
 
     def __init__(self, run_id: str) -> None:
         self.entries = self.items = self.most_attempts = 0
-        self._history = History()
-        self._chain = Chain(f"run {run_id!r}", self._history.observe)
+        self._history = History(f"run {run_id!r}")
         # By part: what it was made from, its entries of the analysis, and its counts; and its text.
         self._made: dict[Unit, tuple[object, list[Data], Counter[str]]] = {}
         self._texts: dict[Unit, bytes] = {}
@@ -68,15 +66,14 @@ class StateText:
 
     @property
     def stages(self) -> int:
-        return len(self._chain.run.plan.stages)
+        return len(self._history.run.plan.stages)
 
     def read(self, lines: Iterable[str]) -> None:
         """Follows these further lines of the log. Raises `CorruptRunError`."""
-        for _ in self._chain.follow(lines):
-            self._history.close(self._chain.run)
+        self._history.read(lines)
 
     def render(self) -> bytes:
-        run, pasts = self._chain.run, self._history.pasts()
+        run, pasts = self._history.run, self._history.pasts()
         made = [self._refreshed(past) for past in pasts]
         self.entries = sum(1 + len(past.attempts) + len(past.failures) for past in pasts)
         self.items = sum(len(past.unit.tasks) for past in pasts if past.unit.plan.each)
