@@ -38,14 +38,15 @@ _HOMES = {
     "_drivers.decorator": "EscalationError stage",
     "_views.transitions": "Transition",
     "_drivers.stepping": "Stepper",
-    "_views.state": "Escalation RunState StageState",
+    "_views.escalation": "Escalation",
+    "_views.state": "RunState StageState",
     "_define.workflow": "Alternative Stage Task Workflow",
     "_define.parts": "Fallback Fork Review Rollback",
     "_watchdog": "Advice Watchdog",
 }
 
 if TYPE_CHECKING:
-    from . import checks as checks, core as core, host as host, testing as testing
+    from . import checks as checks, core as core, testing as testing
     from ._classify import ErrorRule as ErrorRule, classify as classify
     from ._define.attempt import Attempt as Attempt, current_attempt as current_attempt
     from ._define.effects import effect as effect
@@ -122,10 +123,10 @@ if TYPE_CHECKING:
     )
     from ._session.actions import Action as Action
     from ._views.diagrams import diagram as diagram
+    from ._views.escalation import Escalation as Escalation
     from ._views.replay import Replay as Replay, replay as replay
     from ._views.reports import report as report
     from ._views.state import (
-        Escalation as Escalation,
         RunState as RunState,
         StageState as StageState,
     )
@@ -135,7 +136,7 @@ else:
     __all__, _find = lazy_names(globals(), _HOMES)
 
     def __getattr__(name: str) -> object:
-        is_module = name in ("checks", "core", "host", "testing")
+        is_module = name in ("checks", "core", "testing")
         return import_module(f"{__name__}.{name}") if is_module else _find(name)
 
     def __dir__() -> list[str]:

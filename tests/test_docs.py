@@ -69,7 +69,7 @@ def public_modules():
             parts = [
                 p for p in path.relative_to(ROOT / folder).with_suffix("").parts if p != "__init__"
             ]
-            if not any(part.startswith("_") or part in ("ports", "host") for part in parts):
+            if not any(part.startswith("_") or part == "ports" for part in parts):
                 yield ".".join(package + parts), path
 
 
@@ -78,8 +78,7 @@ def offered(path):
     for node in ast.parse(path.read_text()).body:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
             return sorted(ast.literal_eval(node.value))
-    lazy = {ROOT / "fsm" / "__init__.py": fsm, ROOT / "fsm" / "host.py": fsm.host}
-    return sorted(lazy[path].__all__) if path in lazy else None
+    return sorted(fsm.__all__) if path == ROOT / "fsm" / "__init__.py" else None
 
 
 def test_type_checkers_see_the_names_that_are_imported_lazily():
@@ -87,7 +86,7 @@ def test_type_checkers_see_the_names_that_are_imported_lazily():
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.level]
     declared = {alias.asname for node in imports for alias in node.names} - {None}
 
-    assert declared == {*dir(fsm), "checks", "core", "host", "testing"}
+    assert declared == {*dir(fsm), "checks", "core", "testing"}
     assert all(getattr(fsm, name) for name in declared)
     assert not hasattr(fsm, "Halt")
 

@@ -11,6 +11,7 @@ from fsm._log import format
 from fsm._machine import inputs
 from fsm._machine.admit import REPORTS
 from fsm._machine.state import Unit
+from fsm.ports.read import view
 from support.recorded import put, records, sealed, single
 
 PAGE = Path(__file__).parents[1] / "docs" / "format.md"
@@ -116,7 +117,7 @@ def test_any_change_is_read_back_as_it_was_made(memory):
     ]
     for flow in flows:
         fsm.Stepper(flow, memory, run_id="r")
-        assert fsm.load(memory, "r")._plan == flow._plan
+        assert view(memory, "r").definition == flow._plan
 
 
 if __name__ == "__main__":

@@ -20,8 +20,9 @@ from typing import Any
 from attrs import evolve
 
 from fsm import Action, Address, Attempt, Stage, Status, Tactic, Task, Workflow, guidance
-from fsm.host import Handler, as_json, as_text
 from fsm.ports.drive import Replica
+from fsm.ports.handle import as_text
+from fsm.ports.read import View, as_json
 
 from .shortening import ROOM
 
@@ -45,9 +46,10 @@ _ADVICE = {
 
 def reply(run: Replica, workflow: Workflow) -> dict[str, Any]:
     """With nothing left out. `shortening` makes of it what is sent."""
-    state, actions = run.state(), run.actions()
+    view, actions = run.view(), run.actions()
+    state = view.state
     servers = [action for action in actions if run.has_handler(action.id)]
-    work = [_assignment(a, workflow) for a in actions if not run.has_handler(a.id)]
+    work = [_assignment(view, a, workflow) for a in actions if not run.has_handler(a.id)]
     report = as_json(state)
     if state.escalation:
         report["escalation"]["message"] = str(state.escalation)
@@ -89,17 +91,17 @@ def _every_stage(stages: Iterable[Stage]) -> Iterator[Stage]:
         yield from _every_stage(stage.alternative.stages if stage.alternative else ())
 
 
-def _assignment(action: Action, workflow: Workflow) -> dict[str, Any]:
+def _assignment(view: View, action: Action, workflow: Workflow) -> dict[str, Any]:
     attempt = action.attempt
-    defined = _definition(workflow, Address(attempt.stage, attempt.task))
+    defined = _definition(workflow, attempt.address)
     told = "instructions number revision approach tactic feedback timeout assignee inputs item"
     item = {
         "action": action.id,
         **_place(action),
         **{name: getattr(attempt, name) for name in f"{told} needs output previous key".split()},
         "guidance": _guidance(attempt),
-        "returns": attempt._schema,
-        "checks": (defined._plan.item or defined._plan).checks if defined else (),
+        "returns": attempt.returns,
+        "checks": view.at(attempt.address).definition.checks,
         "criteria": [_criterion(check) for check in defined.verify] if defined else [],
         "history": [as_json(setback) for setback in attempt.history],
     }
@@ -127,7 +129,7 @@ def _guidance(attempt: Attempt) -> str:
     return guidance(evolve(attempt, previous=f"(See `{field}`.)"))
 
 
-def _criterion(check: Handler) -> str:
+def _criterion(check: Any) -> str:
     """The first paragraph of its docstring, or else its name."""
     named = getattr(check, "func", check)  # of a partial
     about = " ".join(cleandoc(named.__doc__ or "").partition("\n\n")[0].split())

@@ -12,7 +12,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from fsm import Error, Repository, Workflow
-from fsm.host import bytes_as_json
+from fsm.ports.read import as_json
 
 from . import tools
 
@@ -44,7 +44,7 @@ def server_for(workflow: Workflow, runs: tools.ServedRuns) -> Server[Any]:
             answer = await tools.call(runs, request.name, request.arguments or {})
         except Error as error:
             return types.CallToolResult(content=[_text(str(error))], is_error=True)
-        text = _text(json.dumps(answer, ensure_ascii=False, default=bytes_as_json))
+        text = _text(json.dumps(answer, ensure_ascii=False, default=as_json))
         return types.CallToolResult(content=[text], structured_content=json.loads(text.text))
 
     return Server(

@@ -10,7 +10,7 @@ import json
 from typing import Any
 
 from fsm import DefinitionError
-from fsm.host import as_text
+from fsm.ports.handle import as_text
 
 ROOM = 4_000  # characters for one field of a reply, or of an item of work
 PAGE = 20_000  # characters that one `read` gives, and about as many for all the items of work

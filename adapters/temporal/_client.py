@@ -111,7 +111,7 @@ class Runs:
         return await self._settled(run_id)
 
     async def load(self, run_id: str) -> RunState:
-        return (await self._log(run_id)).run.state()
+        return (await self._log(run_id)).run.view().state
 
     async def resolve(
         self, run_id: str, choice: Choice | str, *, resume: bool = True, **details: Any
@@ -133,7 +133,7 @@ class Runs:
             raise DefinitionError(f"the store must come from open_store(), not be {store!r:.60}")
         log = await self._log(run_id)
         await asyncio.to_thread(_copy, log, store)
-        return log.run.state()
+        return log.run.view().state
 
     async def _latest(self, run_id: str) -> _Execution:
         return await self._client.get_workflow_handle(workflow_id(run_id)).describe()
@@ -160,7 +160,7 @@ class Runs:
     async def _settled(self, run_id: str) -> RunState:
         run = (await self._log(run_id)).run
         await asyncio.to_thread(run.clean_up)
-        return run.state()
+        return run.view().state
 
     async def _send(self, log: Log, request: Request) -> None:
         run_id, packed = log.run.run_id, _sendable(request, "the answer")

@@ -54,7 +54,7 @@ def worker(
         store: Where services' state is kept, for workers to share. By default each has its own.
         options: Passed on to Temporal's `Worker`.
     """
-    pass
+    workflow.check(runnable=True)
     activities = Activities(workflow, client, context, store or open_store("memory:"))
     # The SDK would hold heartbeats back for most of their timeout.
     options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=1))

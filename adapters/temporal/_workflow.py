@@ -73,7 +73,7 @@ class RunWorkflow:
         known = {"earlier": self._start.earlier, "misfit": self._mismatch}
         if not self._complete:
             return known
-        run, escalation = self._run.summary(), self._run.state().escalation
+        run, escalation = self._run.summary(), self._run.view().escalation
         return known | {
             "status": run.status,
             "stage": run.stage,
@@ -125,7 +125,7 @@ class RunWorkflow:
         shown = None
         while True:
             await self._decide()
-            over = self._run_status in (Status.DONE, Status.ABORTED)
+            over = self._run.view().status in (Status.DONE, Status.ABORTED)
             ending = over and self._mode is Mode.HELD
             moving = self._mode is not Mode.HELD and not self._tasks and _is_long(taken_over)
             if ending or moving:
@@ -151,10 +151,6 @@ class RunWorkflow:
 
     # --- Deciding
 
-    @property
-    def _run_status(self) -> Status:
-        return self._run.summary().status
-
     def _has_news(self) -> bool:
         return bool(self._notes or self._requests) or any(
             task.done() for task in self._tasks.values()
@@ -167,7 +163,7 @@ class RunWorkflow:
             if task.done():
                 del self._tasks[action]
                 await self._hear(action, task.result())
-        if self._mode is Mode.DRIVING and self._run_status is not Status.RUNNING:
+        if self._mode is Mode.DRIVING and self._run.view().status is not Status.RUNNING:
             self._mode = Mode.HELD
         while self._requests:
             await self._consider(*self._requests.popleft())
@@ -180,10 +176,10 @@ class RunWorkflow:
         if action is None and self._mode is Mode.RESUMING and not news.misfit:
             await self._write(self._run.resuming())
             self._mode = Mode.DRIVING
-        if self._mode is Mode.DRIVING and self._run.is_paused:
+        if self._mode is Mode.DRIVING and self._run.view().paused:
             self._mode = Mode.RESUMING if news.leaving else Mode.HELD
         is_mismatched = any(each["type"] == "mismatched" for each in news.inputs)
-        if is_mismatched and self._run_status is not Status.RUNNING:
+        if is_mismatched and self._run.view().status is not Status.RUNNING:
             self._mode = Mode.HELD
 
     def _refusal(self, request: Request) -> ApplicationError | None:
@@ -204,7 +200,7 @@ class RunWorkflow:
             return
         await self._write(request.inputs)
         self._mismatch = None
-        if not request.resume or self._run_status is Status.ABORTED:
+        if not request.resume or self._run.view().status is Status.ABORTED:
             self._mode = Mode.HELD
         elif self._mode is Mode.HELD:
             self._mode = Mode.RESUMING
@@ -224,7 +220,7 @@ class RunWorkflow:
 
     def _arrange_telling(self) -> None:
         """It is no action, so the run counts as idle, and can be answered, meanwhile."""
-        due = None if self._run_status is Status.RUNNING else self._run.summary().wakes_at
+        due = None if self._run.view().status is Status.RUNNING else self._run.summary().wakes_at
         if self._telling and self._telling[0] != due:
             self._telling[1].cancel()
             self._telling = None
@@ -274,7 +270,7 @@ class RunWorkflow:
         if not (action and action in self._run.open):
             return "notify" if action == protocol.TELL else "compare the workflow"
         opened = self._run.action(action)
-        return f"{opened.role} {opened.attempt.stage:.40}"
+        return f"{opened.role} {opened.attempt.address!s:.40}"
 
 
 async def _sleep_until(until: float) -> None:

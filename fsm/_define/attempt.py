@@ -109,10 +109,6 @@ class Attempt:
         return Address(self.stage, self.task, self._within)
 
     @property
-    def _path(self) -> tuple[str, ...]:
-        return self._within.path if self._within else ()
-
-    @property
     def returns(self) -> Any:
         """For the work: the JSON Schema of the stage's `returns`, or `None`."""
         return self._schema and json.loads(self._schema)

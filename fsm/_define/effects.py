@@ -135,6 +135,3 @@ def effect(
         return marked.wrap(partial(_call, definition))
 
     return decorate if function is None else decorate(function, sys._getframe(1))
-
-
-judged_output = unmarked_call = None  # dead: only fsm/host.py names them

@@ -63,6 +63,3 @@ def quoted(tag: str, data: Any) -> str:
     """An output must not be able to end its own quotation."""
     text = as_text(data).replace(f"</{tag}>", f"<\\/{tag}>")
     return f"<{tag}>\n{text}\n</{tag}>"
-
-
-judging_prompt = paragraphs = None  # dead: only fsm/host.py names them

@@ -454,6 +454,3 @@ def is_async(handler: Callable[..., Any]) -> bool:
     if iscoroutinefunction(handler):
         return True
     return not isfunction(handler) and iscoroutinefunction(type(handler).__call__)
-
-
-with_handlers = None  # dead: only fsm/host.py names it

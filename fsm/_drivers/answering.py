@@ -11,7 +11,8 @@ from .._machine.vocabulary import Choice
 from .._procedures import naps, run_calls
 from .._session.answers import Answer, checked, note_text
 from .._session.session import Session
-from .._views.state import RunState, repeat_warnings, state_of
+from .._views.doubts import repeat_warnings
+from .._views.state import RunState, state_of
 from .._views.transitions import Hook, logger
 from . import aborts, recent
 from .edits import with_edits

@@ -25,7 +25,8 @@ from .._procedures import Procedure, arun_calls, naps, run_calls
 from .._results import Output, StageError
 from .._runtime import runtime_of
 from .._values import NotData, OverLimit, copy, to_data
-from .._views.state import Escalation, RunState, state_of
+from .._views.escalation import Escalation
+from .._views.state import RunState, state_of
 from .._views.transitions import Hook
 from .api import drive, run_id_or_new
 from .call_cycles import calling, waits_for

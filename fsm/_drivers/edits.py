@@ -85,6 +85,3 @@ def run_ended(run: Run) -> None:
     if run.plan.workspace and run.status in (Status.DONE, Status.ABORTED):
         for plugin in _plugins():
             plugin.run_ended(View(run))
-
-
-output_file_of = None  # dead: only fsm/host.py names it

@@ -20,8 +20,8 @@ from .._machine.inputs import Told
 from .._machine.state import Run
 from .._procedures import Do, Nap, Procedure
 from .._session.interpret import Overdue
+from .._views.escalation import Escalation, escalation_of
 from .._views.notice import Via
-from .._views.state import Escalation, escalation_of
 from .._views.transitions import logger
 from .executor import call
 from .journal import Journal

@@ -20,7 +20,7 @@ from .._session.actions import Action, action_of
 from .._session.answers import Answer
 from .._session.session import Session
 from .._views.notice import Via
-from .._views.state import RunState, state_of
+from .._views.view import View
 from .edits import run_ended, with_edits
 from .executor import carry_out
 from .notifying import notify
@@ -87,13 +87,9 @@ class Replica:
         """For a run that rests, `wakes_at` is when `notify` is due."""
         return self._session.log.summary()
 
-    def state(self) -> RunState:
-        return state_of(self._session.run)
-
-    @property
-    def is_paused(self) -> bool:
-        """Whether it hands out nothing until it is resumed."""
-        return self._session.run.paused
+    def view(self) -> View:
+        """It is valid until the next line is read or decided."""
+        return View(self._session.run)
 
     @property
     def open(self) -> Iterable[str]:

@@ -1,9 +1,8 @@
 """A run together with the end of its hash chain: what it takes to read on, or to write on."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
-from .. import _arguments as check
 from .._errors import StoreError
 from .._machine.activity import RunSummary, summary_of
 from .._machine.apply import apply, begin
@@ -14,9 +13,12 @@ from .._machine.state import RULEBOOK, Event, Observer, Owner, Run
 from . import codec
 from .codec import Version
 from .format import FORMAT, Unknown
-from .repository import Repository, check_store
 
 FIRST, CURRENT = Version(1, 1), Version(FORMAT, RULEBOOK)
+
+
+class Reads(Protocol):
+    def read(self, run_id: str, *, after: int = 0) -> Sequence[str]: ...
 
 
 class Chain:
@@ -49,7 +51,7 @@ class Chain:
         for _ in self.follow(lines):
             pass
 
-    def catch_up(self, store: Repository, run_id: str) -> None:
+    def catch_up(self, store: Reads, run_id: str) -> None:
         self.read(store.read(run_id, after=self.version))
         if not self.version:
             raise codec.damage(self.name, 1, "it is missing")
@@ -115,9 +117,3 @@ class Chain:
         self.version += 1
         self.size += len(line)
         self.head = codec.head_of(line)
-
-
-def read_run(store: Repository, run_id: str) -> Run:
-    chain = Chain(f"run {run_id!r}")
-    chain.catch_up(check_store(store), check.name(run_id, "a run id"))
-    return chain.run

@@ -29,7 +29,7 @@ from .inputs import (
 )
 from .queries import is_hosts_review, is_own_work, is_tidying, is_timed_by_limit, lineage
 from .spending import time_left
-from .state import Cause, Event, Intervention, OpenAction, Owner, Run, Setback, Step, Telling, Unit
+from .state import Cause, Event, OpenAction, Owner, Run, Setback, Step, Telling, Unit
 from .vocabulary import Choice, Role, State, Status
 
 
@@ -68,7 +68,6 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.paused = True
         case Answered():
             run.paused = True
-            run.people[run.version] = Intervention(received.choice, received.by)
             if run.current and run.current.stop and run.current.stop.cause is Cause.LIMIT:
                 run.unpriced = None  # the person has been told
             run.inputs = run.inputs | (received.inputs or {})
@@ -78,7 +77,6 @@ def receive(run: Run, received: Input, at: float) -> None:
                 _keep_request(run, run.current.stage, received.task, received.note)
         case RolledBack():
             run.paused = True
-            run.people[run.version] = Intervention(None, received.by)
             if received.note:
                 _keep_request(run, received.stage, None, received.note)
         case Interrupted():
@@ -134,9 +132,7 @@ def take(run: Run, unit: Unit, step: Step) -> None:
     if unit.task is not None or unit.run.parent:
         for inner in lineage(unit):
             inner.changed = inner.team.changed = run.version
-            inner.team.moved.append(inner)
-    held = step.changes.get("held", unit.held)
-    unit.path.append((step.rule, step.to, run.version, unit.attempt, unit.fallback, failure, held))
+    unit.rollbacks += step.rule in ("reopened", "rerouted", "withdrawn")
     for name, value in step.changes.items():
         setattr(unit, name, value)
     if unit.has_calls or run.effects:

@@ -56,7 +56,7 @@ def _issue(turn: Turn, role: Role, gate: str | None = None, stand_in: str | None
 def _wait(turn: Turn, failures: int) -> Changes:
     run, unit = turn.run, turn.unit
     seconds = max(backoff(turn.policy, failures), turn.fault.retry_after or 0)
-    seed = repr((run.run_id, unit.place, unit.task, unit.attempt)).encode()
+    seed = repr((run.run_id, str(unit.address.of_stage), unit.task, unit.attempt)).encode()
     jitter = int.from_bytes(sha256(seed).digest()[:4]) / 2**32 / 10
     until = run.updated + seconds * (1 + jitter)
     if (left := time_left(run)) is not None and not queries.is_tidying(unit):

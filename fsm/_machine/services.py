@@ -13,8 +13,6 @@ from .state import Cause, Changes, Due, OpenAction, Unit
 from .turn import Turn
 from .vocabulary import Kind, Recipient, Role, Signal, State
 
-is_last_try = queries.is_last_try
-
 
 def service_of(unit: Unit) -> Service | None:
     """The one that the open action declares. A gate's stand-ins need none."""

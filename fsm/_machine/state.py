@@ -16,7 +16,6 @@ from .inputs import EffectBegun, Input, Judgement, Rating
 from .plan import Plan, UnitPlan
 from .service import Held
 from .vocabulary import (
-    Choice,
     Kind,
     Outcome,
     Recipient,
@@ -34,8 +33,6 @@ RULEBOOK = 3
 Changes = dict[str, Any]  # new values for fields of a Unit
 # The output of a team or of a child has one for each name, and that of an `each` one for each item.
 Reference = int | dict[str, Any] | list[Any] | None
-# A rule, where it led, its event, the attempt and the fallback that it met, its failure, its wait.
-Fired = tuple[str, State, int, int, str | None, Failure | None, Held | None]
 
 
 class Due(StrEnum):
@@ -295,13 +292,12 @@ class Unit:
     _calls: Calls | None = None
     history: tuple[Setback, ...] = ()
     notes: tuple[tuple[str, Any], ...] = ()
-    path: list[Fired] = Factory(list)
+    rollbacks: int = 0  # that have reopened or withdrawn it
     serial: str = ""  # of an item, which keeps it when a later list gives it another index
     digest: str = ""  # of that item
     index: int = 0  # among the tasks of its team
     tasks: "dict[str, Unit]" = Factory(dict)
     roster: "list[Unit]" = field(factory=list, repr=False)  # its tasks by index
-    moved: "list[Unit]" = field(factory=list, repr=False)  # a task for each step within it
     child: "Run | None" = field(default=None, repr=False)
     dependents: "tuple[Unit, ...]" = field(default=(), repr=False)
     follower: "Unit | None" = field(default=None, repr=False)  # the next stage on the same path
@@ -330,11 +326,6 @@ class Unit:
     def address(self) -> Address:
         parent = self.run.parent
         return Address(self.stage, self.task, parent.address if parent else None)
-
-    @property
-    def place(self) -> str:
-        """The name of its stage, after those of the stages and items that it lies within."""
-        return "/".join((*self.run.path, self.stage))
 
     @property
     def approach(self) -> str:
@@ -370,14 +361,6 @@ class Telling:
     all_at: float  # when every channel was last called
 
 
-@frozen
-class Intervention:
-    """A person's answer, or with no `choice` their rollback."""
-
-    choice: Choice | None
-    by: str
-
-
 _RESTING = {State.BLOCKED: Status.BLOCKED, State.ESCALATED: Status.ESCALATED}
 
 
@@ -405,7 +388,6 @@ class Run:
     active: float = 0.0  # seconds, less those that it rested or was paused
     values: dict[int, Any] = Factory(dict)
     stages: dict[str, Unit] = Factory(dict)
-    people: dict[int, Intervention] = Factory(dict)  # by event
     telling: Telling | None = None
     # The latest notes of retries and rollbacks: (stage, task or item if one was named, note).
     requests: tuple[tuple[str, str | None, str], ...] = ()

@@ -309,7 +309,7 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             "Two or more reviews firmly reject the same output.",
             failing(Signal.DESIGN_REVIEW_REQUIRED, TEAM_LEAD)),
         Rule("sent_back", CHECKED + REVIEWED, guards.is_team, PENDING,
-            "The team lead sends the rejected tasks back.", changes.revise, messages.send_back),
+            "The tasks that a gate rejected are sent back.", changes.revise, messages.send_back),
         Rule("yellow_revised", RATED, guards.revisable, PENDING,
             "The round's first YELLOW gets one revision.", changes.add_detail),
         Rule("revise", CHECKED + REVIEWED + SENT_BACK, guards.revisable, PENDING,
@@ -499,7 +499,6 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
 # fmt: on
 
 RULES: dict[str, Rule] = {rule.name: rule for rules in SECTIONS.values() for rule in rules}
-ROWS = RULES
 LOGGED = {rule.logged_as or rule.name for rule in RULES.values()}  # the names that a log can have
 
 

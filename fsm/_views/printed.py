@@ -8,7 +8,7 @@ from attrs import frozen
 
 from .. import _arguments as check
 from .._errors import DefinitionError
-from .._log.chain import Chain, read_run
+from .._log.chain import Chain
 from .._log.repository import Repository
 from .._machine.activity import summary_of
 from .._machine.inputs import PRINTED, Interrupted, Noted
@@ -50,9 +50,9 @@ def read_printed(
             child's stage is its path, such as `story/3/review`.
         follow: Wait for more, until the run is over, stops, or has lost its driver.
     """
-    if stage is not None:
-        _check_stage(read_run(store, run_id).plan, stage)
     chain = Chain(f"run {check.name(run_id, 'a run id')!r}")
+    if stage is not None:
+        _check_stage(Chain.of(store.read(run_id), chain.name).run.plan, stage)
     interrupted = False
     while True:
         # Asked first, so that what a driver wrote just before it ended is still read.

@@ -11,9 +11,8 @@ from .._machine.activity import summary_of
 from .._machine.state import Event, Reference, Run, Unit
 from .._machine.vocabulary import Activity, Outcome, State, Status
 from .._values import copy
-from .data import as_json as as_json, not_in_json
-from .doubts import repeat_warnings as repeat_warnings
-from .escalation import Escalation as Escalation, escalation_of as escalation_of
+from .data import not_in_json
+from .escalation import Escalation, escalation_of
 
 
 @frozen
@@ -53,10 +52,6 @@ class RunState:
     wakes_at: float | None = None
     _log: tuple[Sequence[Event], int] = not_in_json(((), 0))  # its events, and how many there were
 
-    @property
-    def _plan(self) -> object:
-        return getattr(self._log[0][0].input, "plan", None)
-
 
 def state_of(run: Run, activity: Activity | None = None) -> RunState:
     """`activity` is for a caller that knows more than the log: whether anyone holds the run."""
@@ -89,11 +84,6 @@ def _outputs(run: Run) -> Iterator[tuple[str, Reference]]:
         if is_aborted and effects.is_void(run.stages[name], output):
             return
         yield name, output
-
-
-def undos_owed(run: Run) -> list[str]:
-    """The effects that are due to be undone, in words, newest first."""
-    return [run.owed[event].begun.summary for event in sorted(run.owed, reverse=True)]
 
 
 # By stage: the list and the plan that they were made for, the run's version then, and the states.

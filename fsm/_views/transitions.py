@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 from attrs import evolve, frozen
 
-from .._log.chain import Chain
 from .._machine import queries
 from .._machine.address import Address
 from .._machine.apply import apply, begin
@@ -23,9 +22,6 @@ _OF_A_TRY = Meaning.ROUTINE | Meaning.CALIBRATION_STARTED
 
 logger = logging.getLogger("fsm")
 logger.addHandler(logging.NullHandler())
-
-
-Level = tuple[str, ...]
 
 
 @frozen(kw_only=True)
@@ -188,13 +184,6 @@ def transitions_of(events: Iterable[Event]) -> Iterator[Transition]:
     recorder = Recorder()
     for run in replayed(events, recorder):
         yield from recorder.drain(run)
-
-
-def transitions_in(lines: Iterable[str], name: str) -> Iterator[Transition]:
-    recorder = Recorder()
-    chain = Chain(name, recorder)
-    for _ in chain.follow(lines):
-        yield from recorder.drain(chain.run)
 
 
 def announce(transition: Transition, hook: Hook | None) -> None:

@@ -18,10 +18,8 @@ from .._machine import queries
 from .._machine.activity import notice_due
 from .._machine.address import Address
 from .._machine.inputs import PRINTED, Answered, RolledBack
-from .._machine.meaning import Meaning
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import OpenAction, Run, Stop, Telling, Unit
-from .._machine.table import meaning_of
 from .._machine.vocabulary import Outcome, State, Status
 from .._services.health import Health
 from .._services.line import RECORD
@@ -395,10 +393,9 @@ class Part:
     @property
     def fresh_start(self) -> str:
         """Changes with a rollback, a new approach or a fallback, and with nothing else."""
-        unit, taken_back = self._unit, Meaning.REOPENED | Meaning.WITHDRAWN
-        rollbacks = sum(bool(meaning_of(rule) & taken_back) for rule, *_ in unit.path)
+        unit = self._unit
         way = f"{unit.round} {unit.fallback}" if unit.fallback else unit.approach_index
-        return f"{rollbacks} {way}"
+        return f"{unit.rollbacks} {way}"
 
     @property
     def drafts(self) -> dict[int, Any]:

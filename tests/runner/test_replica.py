@@ -31,10 +31,10 @@ def test_one_copy_decides_while_another_does_the_work():
     record(worker.opening())
     [action] = decider.open
     record(asyncio.run(worker.perform(action, record)))
-    assert decider.state().escalation.signal == "APPROVAL_REQUIRED"
+    assert decider.view().state.escalation.signal == "APPROVAL_REQUIRED"
 
     record([worker.answering(Answer("approve"))])
-    assert decider.state().outputs == {"pay": "paid"}
+    assert decider.view().state.outputs == {"pay": "paid"}
 
 
 @pytest.mark.parametrize("nonsense", [{}, {"type": "novel"}, {"type": "waited", "novel": 1}])

@@ -79,14 +79,13 @@ def clone(run):
         plans |= {id(r.plan): r.plan for r in (run, *run.children.values())}
         unchanging = [*run.values.values(), *(effect.begun for effect in run.effects.values())]
         unchanging += (unit.history for unit in units(run))
-        paths = {id(past): [] for unit in units(run) for past in (unit.path, unit.moved)}
-        paths[id(run.events)] = []
-        return copy.deepcopy(run, plans | paths | {id(each): each for each in unchanging})
+        past = {id(run.events): []}
+        return copy.deepcopy(run, plans | past | {id(each): each for each in unchanging})
     twins = {unit: copy.copy(unit) for unit in units(run)}
     twins[None] = None
     for unit in units(run):
         twin = twins[unit]
-        twin.path, twin.moved, twin.drafts = [], [], dict(unit.drafts)
+        twin.drafts = dict(unit.drafts)
         twin.follower, twin.replaces = twins[unit.follower], twins[unit.replaces]
         twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
         twin.dependents = tuple(twins[task] for task in unit.dependents)

@@ -102,7 +102,7 @@ def _calls(run):
     """Effects in their order, and whether the work has got further than before."""
     used = [unit for unit in units(run) if unit.has_calls]
     effects = sorted(
-        (e.event, unit.place, unit.task, call, e.result is None, e.unwanted)
+        (e.event, str(unit.address), call, e.result is None, e.unwanted)
         + (e.lost_to == unit.edition,)
         + (e.is_stuck, e.is_covered, e.is_left, e.event in run.doubts) * (e.result is None)
         for unit in used
@@ -136,8 +136,6 @@ def likeness(run, witness):
         run.cost,
         _calls(run),
         witness.world.likeness(list(units(run))),
-        frozenset(
-            (u.place, u.task) for r in (run, *run.children.values()) for u in r.parked if u.task
-        ),
+        frozenset(u.address for r in (run, *run.children.values()) for u in r.parked if u.task),
         *(_unit(run, unit, witness.book(unit)) for unit in units(run)),
     )

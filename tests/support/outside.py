@@ -23,7 +23,7 @@ def require(holds, promise):
 
 
 def name(unit):
-    return unit.place, unit.task
+    return str(unit.address.of_stage), unit.task
 
 
 class Call(NamedTuple):

@@ -22,7 +22,7 @@ import fsm
 from fsm._log.chain import Chain
 from fsm._machine.inputs import Noted
 from fsm._views.state import state_of
-from fsm._views.transitions import transitions_in
+from fsm.ports.read import View
 from support.scripts import Cast, matches, only
 
 FOLDER = Path(__file__).parents[2] / "specs" / "scenarios"
@@ -139,7 +139,7 @@ def state_in(lines):
 
 def differences(expected, lines, *, after=0):
     """How the events past number `after`, and the final state, differ from what an act expects."""
-    fired = [t for t in transitions_in(lines, "the log") if t.event > after]
+    fired = [t for t in View.of(lines).transitions if t.event > after]
     state = state_in(lines)
     seen = {
         "rules": _rules(fired, expected["rules"]),

@@ -6,6 +6,8 @@ import pytest
 import fsm
 from fsm import Policy, Stage, StageError, Worker, Workflow
 from fsm.adapters import open_store
+from fsm.ports.drive import Replica, now
+from fsm.ports.read import workers_of
 
 
 def flow_of(*handlers, name="flow", **options):
@@ -44,8 +46,8 @@ def test_an_answer_is_all_that_it_takes(any_store):
             escalation = await told.get()
             await fsm.aresolve(any_store, id, "approve", escalation=escalation.id, by="ann")
             await done.wait()
-            assert fsm.host.workers_of(any_store) == {"flow"}
-        assert fsm.host.workers_of(any_store) == set()
+            assert workers_of(any_store) == {"flow"}
+        assert workers_of(any_store) == set()
         return await fsm.aload(any_store, id), await fsm.afind(any_store, status="done")
 
     state, [listed] = asyncio.run(main())
@@ -71,7 +73,7 @@ def test_a_run_that_waits_holds_no_slot_and_no_lock(any_store):
 
     for state, is_held in asyncio.run(main()):
         assert (state.activity, is_held) == ("waiting", False)
-        assert state.wakes_at > fsm.host.now() + 100
+        assert state.wakes_at > now() + 100
 
 
 def test_it_adopts_an_orphan_and_leaves_live_drivers_hosts_and_other_workflows(memory, clock):
@@ -86,8 +88,9 @@ def test_it_adopts_an_orphan_and_leaves_live_drivers_hosts_and_other_workflows(m
     live = threading.Thread(target=lambda: fsm.run(flow, memory, run_id="live"))
     live.start()
     assert entered.wait(30)
-    orphan = fsm.host.Journal(memory, "orphan", flow)
-    orphan.commit(orphan.session.opening)
+    orphan = Replica("orphan", flow)
+    first = orphan.decide(*orphan.opening(), now())
+    memory.append(orphan.summary(), [first], expected=0)
     fsm.Stepper(flow, memory, run_id="hosted")
     fsm.start(flow_of(work, name="other"), memory, run_id="other")
 

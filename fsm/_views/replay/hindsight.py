@@ -12,8 +12,8 @@ from ..._classify.rules import matches
 from ..._errors import DefinitionError
 from ..._machine.inputs import Answered, Failed, Queued, RolledBack
 from ..._machine.policy import BLIPS
+from ..._machine.queries import is_last_try
 from ..._machine.service import Holdup
-from ..._machine.services import is_last_try
 from ..._machine.state import Event, Run, Step, Unit
 from ..._machine.vocabulary import Choice
 

@@ -67,11 +67,13 @@ class _Track:
     def course(self) -> Course:
         stages = self.run.stages.values()
         workers = [unit for unit in family(stages) if not (unit.tasks or unit.child)]
+        inputs = [event.input for event in self.run.events]
+        answers = [each for each in inputs if isinstance(each, Answered | RolledBack)]
         return Course(
             status=self.run.status,
             attempts=sum(unit.attempt for unit in workers),
             waiting=round(self.waiting, 3),
-            answers=sum(p.choice is not Choice.APPROVE for p in self.run.people.values()),
+            answers=sum(getattr(each, "choice", None) is not Choice.APPROVE for each in answers),
             not_passed=tuple(s.stage for s in stages if s.outcome not in (None, Outcome.PASSED)),
         )
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from fsm._views.transitions import transitions_in
 from fsm.adapters import load_workflow
+from fsm.ports.read import View
 
 FSM = [sys.executable, "-m", "fsm.adapters._cli"]
 
@@ -189,7 +189,7 @@ async def test_two_workers_share_100_runs_and_one_is_killed(name, runs, memory, 
     for state in states:
         assert state.status == "done"
         await runs.save(state.run_id, memory)
-        failed = [t for t in transitions_in(memory.read(state.run_id), "the log") if t.failure]
+        failed = [t for t in View.of(memory.read(state.run_id)).transitions if t.failure]
         assert all(t.failure.rule == "crash" for t in failed)
         crashes += len(failed)
         for stage in stages:

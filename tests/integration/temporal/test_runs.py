@@ -15,7 +15,7 @@ import fsm
 from fsm import Stage, Task, Workflow
 from fsm.adapters import Workspace
 from fsm.adapters.temporal import Runs, _reading, worker
-from fsm.host import read_printed
+from fsm.ports.read import read_printed
 from support.files import workflow_of
 from support.repositories import files_on, repository
 from support.temporal import events, finish, inputs_of, replayed, sorts_of

@@ -13,9 +13,9 @@ from temporalio.client import Client
 from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from fsm._log.chain import Chain
-from fsm._views.transitions import transitions_in
 from fsm.adapters import open_store
 from fsm.adapters.temporal import Runs, _workflow, worker
+from fsm.ports.read import View
 from fsm.testing import fake_clock
 from support.engines import Crash, StoreEngine
 from support.scenarios import load_scenarios, play
@@ -117,7 +117,7 @@ def loop_beside():
 def paths(lines):
     """By stage or task, since parallel tasks may finish in any order."""
     taken = defaultdict(list)
-    for t in transitions_in(lines, "the log"):
+    for t in View.of(lines).transitions:
         step = t.rule, t.source, t.target, t.attempt, t.revision, t.approach, t.tactic, t.failure
         taken[t.stage, t.task].append(step)
     return taken

@@ -52,7 +52,7 @@ def test_max_parallel_holds_and_nothing_is_lost_in_whatever_order_they_wake(shap
     served, most_waiting = [], 0
 
     def outer(action):
-        return (*action.attempt._path, action.attempt.stage, action.attempt.task)[1]
+        return action.attempt.address.path[1:2]
 
     for now in range(2000):
         if not (actions := decision.actions):

@@ -1,3 +1,0 @@
-"""Dead: only fsm/host.py names these."""
-
-workspace_adapters = None

@@ -1,3 +1,0 @@
-"""Dead: only fsm/host.py names these."""
-
-output_path = None
