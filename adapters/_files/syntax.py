@@ -21,10 +21,11 @@ _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"({_STRING}|[\[{{,:]\s*+,)|,(?=\s*+[\]}}])")
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_FENCE = "```"
 _COMMON_MISTAKES = {
     r"[ -]*\t": "a tab indents this line; YAML needs spaces",
     r"[ -]*(\w+:)?\xa0": "this line has a no-break space; YAML needs a plain one",
-    r"```": "this line is a Markdown fence; take it out",
+    _FENCE: "this line is a Markdown fence; take it out",
 }
 
 
@@ -35,6 +36,8 @@ def parse(text: str, *, is_json: bool) -> Node:
         try:
             text = _json_as_yaml(text)
         except json.JSONDecodeError as error:
+            if text.lstrip().startswith(_FENCE):
+                raise Mistake(error.lineno, _COMMON_MISTAKES[_FENCE]) from None
             if is_json:
                 cause = error.msg.removesuffix(" at").removesuffix(" starting")
                 cause = f"this is not JSON: {cause[0].lower()}{cause[1:]}"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from enum import Enum
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from types import GenericAlias, NoneType
 from typing import Annotated, Any, NotRequired, TypedDict, get_args, get_origin
 
@@ -63,6 +63,10 @@ class Declared:
     def kind(self) -> Any:
         return get_origin(self.hint) or self.hint
 
+    @cached_property
+    def form(self) -> Form:
+        return hints.form_of(self.hint)
+
 
 class _Faults(Exception):
     def __init__(self, *found: Fault, wanted: str = "") -> None:
@@ -80,9 +84,9 @@ _unions: ContextVar[dict[tuple[int, Declared], tuple[Any, Any]]] = ContextVar("f
 
 
 def structure(data: Any, hint: Any, fit: Fit) -> Any:
-    token = _unions.set({})
+    declared, token = Declared(hint, fit), _unions.set({})
     try:
-        return _as(_converter(Declared(hint, fit)), data, hint, fit)
+        return _structure(_converter(declared), data, declared)
     except (_Faults, BaseValidationError) as error:
         failure = error
     finally:
@@ -94,29 +98,21 @@ def structure(data: Any, hint: Any, fit: Fit) -> Any:
 def _converter(declared: Declared) -> Converter:
     """One for each type: a converter keeps alive every class that it has seen."""
     converter = Converter(forbid_extra_keys=True)
-    converter.register_structure_hook_factory(
-        lambda hint: isinstance(hint, Declared), partial(_hook_for, converter)
+    converter.register_structure_hook_func(
+        lambda hint: isinstance(hint, Declared), partial(_structure, converter)
     )
     return converter
 
 
-def _hook_for(converter: Converter, declared: Declared) -> Callable[[Any, Declared], Any]:
-    hook = _key if declared.is_key else _HOOKS[hints.form_of(declared.hint)]
-
-    def structure_one(data: Any, it: Declared) -> Any:
-        try:
-            return data if type(data) is it.hint else hook(converter, data, it)
-        except _Faults:
-            if data is None and it.fit is Fit.STORED:
-                return None
-            raise
-
-    return structure_one
-
-
-def _as(converter: Converter, data: Any, hint: Any, fit: Fit) -> Any:
-    declared: Any = Declared(hint, fit)
-    return converter.structure(data, declared)
+def _structure(converter: Converter, data: Any, it: Declared) -> Any:
+    if type(data) is it.hint:
+        return data
+    try:
+        return (_key if it.is_key else _HOOKS[it.form])(converter, data, it)
+    except _Faults:
+        if data is None and it.fit is Fit.STORED:
+            return None
+        raise
 
 
 def _faults(error: Exception, path: KeyPath = ()) -> Iterator[Fault]:
@@ -187,11 +183,11 @@ def _of(collection: type, *parts: Declared) -> Any:
 def _key(converter: Converter, key: str, it: Declared) -> Any:
     """JSON's keys are text, so a key that was an integer is spelled out."""
     try:
-        return _as(converter, key, it.hint, it.fit)
+        return _structure(converter, key, Declared(it.hint, it.fit))
     except _Faults:
         with suppress(ValueError):
             if str(int(key)) == key:
-                return _as(converter, int(key), it.hint, it.fit)
+                return _structure(converter, int(key), Declared(it.hint, it.fit))
         raise
 
 
@@ -247,7 +243,7 @@ def _first_arm(converter: Converter, data: Any, it: Declared) -> Any:
     failures = {}  # of each arm's last try
     for arm, fit in tries:
         try:
-            return _as(converter, data, arm, fit)
+            return _structure(converter, data, Declared(arm, fit))
         except (_Faults, BaseValidationError) as error:
             failures[id(arm)] = _Faults(*_faults(error), wanted=getattr(error, "wanted", ""))
     if near := [faults for faults in failures.values() if not faults.wanted]:
@@ -280,7 +276,7 @@ def _by_pydantic(converter: Converter, data: Any, it: Declared) -> Any:
         return models.validate(data, it.hint)
     except ValidationError as error:
         if it.fit is Fit.STORED and it.kind is Annotated:  # nothing enforced the constraint
-            return _as(converter, data, get_args(it.hint)[0], it.fit)
+            return _structure(converter, data, Declared(get_args(it.hint)[0], it.fit))
         if it.fit is Fit.STORED and it.kind in hints.UNIONS:
             return _union(converter, data, it)
         found = error.errors(include_url=False)

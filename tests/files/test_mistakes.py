@@ -120,7 +120,7 @@ def in_a_stage(text):
     + [("flow.json", *case) for case in JSON_FILES],
     ids=lambda value: repr(value)[-30:],
 )
-def test_a_mistake_is_placed(load, tmp_path, name, content, line, cause):
+def test_a_mistake_has_its_line(load, tmp_path, name, content, line, cause):
     with pytest.raises(fsm.DefinitionError) as refusal:
         load(content, name)
     assert str(refusal.value).startswith(f"{tmp_path / name}, line {line}: ")
@@ -236,3 +236,8 @@ def test_what_only_looks_like_a_mistake_is_read(load, tmp_path, monkeypatch):
     ).stages
     assert stage.tasks[1].approaches == ("slow, careful",)
     assert [check.command for check in stage.verify] == ["user_story"]
+
+
+def test_a_fence_around_json_is_named(load):
+    with pytest.raises(fsm.DefinitionError, match="line 1: this line is a Markdown fence"):
+        load('```json\n{"name": "a"}\n```', "flow.json")

@@ -192,7 +192,10 @@ def test_declared_types_are_rebuilt(hint, value):
         (set[int], [1, 1]),
         (tuple[int, int], [1, 2, 3]),
         (dict[int, int], {"01": 1}),
+        (dict[UUID, int], {"0" * 32: 1, str(UUID(int=0)): 2}),
         (Box[int], {"it": 1, "more": 2}),
+        (Cents, {}),
+        (Span, ["2030-01-02", 1, 2]),
         (date, "2030-01-02T10:00:00"),
     ],
 )

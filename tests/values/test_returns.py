@@ -65,6 +65,11 @@ class Product:
 
 
 @dataclass
+class Chain:
+    rest: "Chain | None"
+
+
+@dataclass
 class Locked:
     lock: threading.Event
 
@@ -238,6 +243,22 @@ def test_the_order_of_a_union_counts_at_any_depth():
 def test_a_reader_gets_the_arm_that_leaves_out_least():
     attempt = fsm.Attempt(output='{"parts": [], "sign": "1", "more": 0}')
     assert attempt.output_as(Sum | Product) == Product([], 1)
+
+
+def test_a_value_may_be_as_deep_as_the_limit():
+    data = None
+    for _ in range(99):
+        data = {"rest": data}
+    assert shape_of(Chain).fit(data) == data
+
+
+def test_a_reader_takes_numbers_as_text_and_flags():
+    attempt = fsm.Attempt(output=[1, 2, "3"])
+    assert attempt.output_as(tuple[bool, str, int]) == (True, "2", 3)
+    with pytest.raises(ValueError, match=r"\$\[1\]: must be true or false, not 2"):
+        attempt.output_as(tuple[bool, bool, int])
+    with pytest.raises(fsm.DefinitionError, match="Event cannot be rebuilt"):
+        attempt.output_as(threading.Event)
 
 
 def test_feedback_is_bounded():
