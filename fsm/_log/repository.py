@@ -32,10 +32,6 @@ class Repository(ABC):
 
     public_location: str | None = None
 
-    @property
-    def _location(self) -> str | None:
-        return self.public_location
-
     @abstractmethod
     def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
         """Adds all of `events` and the new `summary`, or nothing, and returns once that is durable.

@@ -60,7 +60,7 @@ def summary_of(run: Run) -> RunSummary:
     )
 
 
-details_of, Details = summary_of, RunSummary
+Details = RunSummary  # only `fsm.host` names it
 
 
 def notice_due(run: Run) -> float | None:
