@@ -5,7 +5,6 @@ the total stays linear. It is never synced or read back: the log is the truth.
 """
 
 import logging
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -23,10 +22,8 @@ _SMALL_ENTRIES = 2_000  # stages, tasks, attempts and failures
 _SMALL_ITEMS = 100
 _SMALL_ATTEMPTS = 50  # of one stage or task, whose text is made anew at each
 
-# A larger run's file is written after slow work, and after one append for every so many entries.
-_SLOW = 0.05  # seconds
+# A larger run's file is written when the run stops, and otherwise at gaps that grow with its size.
 _ENTRIES_PER_APPEND = 16
-# Items are many and often slow, so a run with many waits for a time that grows with its size.
 _SECONDS_PER_ENTRY = 0.002
 
 _logger = logging.getLogger("fsm.store")
@@ -64,9 +61,8 @@ class _StateFile:
     def __init__(self, run: RunSummary, lines: Sequence[str]) -> None:
         self._text = StateText(run.run_id)
         self._text.read(lines)
-        self._run = self._previous = self._written = run  # now; one append ago; in the file
+        self._run, self._written_at = run, run.updated
         self._unwritten = 0  # appends
-        self._writing = 0.0  # seconds that the last append spent on the file
 
     def catch_up(self, run: RunSummary, events: Sequence[str], log: WholeLog) -> bool:
         """Another process may have appended in between. False if it made a new run of this id."""
@@ -77,31 +73,26 @@ class _StateFile:
             self._text.read(events if known + len(events) == run.version else log()[known:])
         except CorruptRunError:
             return False
-        self._previous, self._run = self._run, run
+        self._run = run
         self._unwritten += 1
         return True
 
     def write_if_due(self, path: Path) -> None:
-        is_due, self._writing = self._is_due(), 0.0
-        if is_due:
-            began, self._written, self._unwritten = time.perf_counter(), self._run, 0
-            try:
-                write_whole(path, self._text.render())
-            except OSError as error:
-                _logger.warning("%s is out of date: %s", path, error)
-            self._writing = time.perf_counter() - began
-
-    def _is_due(self) -> bool:
         run, text = self._run, self._text
-        has_stopped = run.status is not Status.RUNNING or run.activity is Activity.READY
-        if has_stopped or self._unwritten * _ENTRIES_PER_APPEND >= text.entries:
-            return True
-        if text.items > _SMALL_ITEMS:
-            return run.updated - self._written.updated >= text.entries * _SECONDS_PER_ENTRY
-        # Writing delays the next event, and again when the disk takes it. That is not the work's.
-        was_slow = run.updated - self._previous.updated - 2 * self._writing >= _SLOW
-        return was_slow or (
+        is_small = (
             text.stages <= _SMALL_STAGES
             and text.entries <= _SMALL_ENTRIES
+            and text.items <= _SMALL_ITEMS
             and text.most_attempts <= _SMALL_ATTEMPTS
         )
+        has_stopped = run.status is not Status.RUNNING or run.activity is Activity.READY
+        has_waited = (
+            self._unwritten * _ENTRIES_PER_APPEND >= text.entries
+            or run.updated - self._written_at >= text.entries * _SECONDS_PER_ENTRY
+        )
+        if is_small or has_stopped or has_waited:
+            self._written_at, self._unwritten = run.updated, 0
+            try:
+                write_whole(path, text.render())
+            except OSError as error:  # caught here, so that the next append need not read the log
+                _logger.warning("%s is out of date: %s", path, error)

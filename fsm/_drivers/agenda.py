@@ -72,7 +72,7 @@ class Agenda:
         limit = slots + len(ours) + len(self.pauses) + 1
 
         def select(**filters: object) -> list[RunSummary]:
-            runs = self.store.select_runs(workflow=self.workflows, **filters)  # type: ignore[arg-type]
+            runs = self.store.select_runs(workflow=self.workflows, **filters)
             return [r for r in runs if r.run_id not in ours and self._paused(r) < math.inf]
 
         working = select(activity=(Activity.WORKING,))

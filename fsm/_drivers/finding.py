@@ -33,7 +33,6 @@ _STORED_AS: dict[str, tuple[Activity, ...]] = {
     Activity.ORPHANED: (Activity.WORKING,),
     Activity.READY: (Activity.READY,),
 }
-_BATCH = 500  # summaries
 _READS = 3  # of a run that keeps changing
 
 
@@ -77,28 +76,12 @@ def find(
         limit=None if limit is None else check.whole(limit, "limit", 0, 10**9),
         before=_cursor(before),
     )
-    return runs_matching(store, wanted)
-
-
-def runs_matching(store: Repository, wanted: Query) -> list[RunSummary]:
-    """As `select_runs`, but by the activity that each run really has."""
     stored = wanted
     if wanted.activity and any(shown in _STORED_AS for shown in wanted.activity):
         forms = (form for shown in wanted.activity for form in _STORED_AS.get(shown, (shown,)))
         stored = evolve(wanted, activity=tuple(dict.fromkeys(forms)), limit=None)
-    runs = _with_live_activity(store, _selected(store, stored))
+    runs = _with_live_activity(store, store.select_runs(**asdict(stored, recurse=False)))
     return list(islice(filter(wanted.matches, runs), wanted.limit))
-
-
-def _selected(store: Repository, query: Query) -> Iterator[RunSummary]:
-    """With a cursor, only as many are fetched as turn out to be needed."""
-    if query.before is None or query.limit is not None:
-        yield from store.select_runs(**asdict(query, recurse=False))
-        return
-    query = evolve(query, limit=_BATCH)
-    while batch := store.select_runs(**asdict(query, recurse=False)):
-        yield from batch
-        query = evolve(query, before=(batch[-1].started, batch[-1].run_id))
 
 
 def observe(store: Repository, run_id: str) -> RunState:

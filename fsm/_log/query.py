@@ -12,10 +12,13 @@ Allowed = tuple[str, ...] | None
 
 @frozen
 class Query:
-    """The arguments of `Repository.select_runs`, which says what each means.
+    """The filters of `Repository.select_runs`. A store with an index narrows its runs down as far
+    as it can, and returns `Query(**filters).pick(runs)`.
 
-    A store that overrides that method makes a `Query(**filters)`, narrows its runs down as far as
-    its index allows, and returns `query.pick(runs)`.
+    The first five are tuples of allowed values. The activity is the stored one, which is never
+    `orphaned`. `since` is the earliest `updated`, and `due` the latest `wakes_at`. With `due` the
+    order is by `wakes_at`; else with `service` by `updated`; else by `started`. `before` is for
+    paging: it keeps runs whose `(started, run_id)` is less, in reverse order.
     """
 
     status: Allowed = None

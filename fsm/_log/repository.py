@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from attrs import Factory, define
 
@@ -11,7 +11,7 @@ from .._errors import CorruptRunError, DefinitionError, RunBusyError, RunNotFoun
 from .._locks import ForkSafeLock
 from .._machine.activity import RunSummary as RunSummary
 from .._machine.vocabulary import Status
-from .query import Allowed, Query
+from .query import Query
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -73,30 +73,13 @@ class Repository(ABC):
         except RunBusyError:
             return True
 
-    def select_runs(
-        self,
-        *,
-        status: Allowed = None,
-        activity: Allowed = None,
-        kind: Allowed = None,
-        signal: Allowed = None,
-        workflow: Allowed = None,
-        since: float | None = None,
-        service: str | None = None,
-        due: float | None = None,
-        limit: int | None = None,
-        before: tuple[float, str] | None = None,
-    ) -> Sequence[RunSummary]:
+    def select_runs(self, **filters: Any) -> Sequence[RunSummary]:
         """The summaries, with their details, that pass every filter. `fsm.find` is built on this.
 
-        The first five are tuples of allowed values. The activity is the stored one, which is
-        never `orphaned`. `since` is the earliest `updated`, and `due` the latest `wakes_at`.
-        With `due` the order is by `wakes_at`; else with `service` by `updated`; else by `started`.
-        `before` is for paging: it keeps runs whose `(started, run_id)` is less, in reverse order.
-
-        This default lists every run, and reads the log of each that may match and has changed.
+        The filters are the fields of `fsm.ports.store.Query`. This default lists every run, and
+        reads the log of each that may match, lacks its details and has changed.
         """
-        query = Query(status, activity, kind, signal, workflow, since, service, due, limit, before)
+        query = Query(**filters)
         listed = filter(query.may_match, self.list())
         runs = (run if run.stage or run.cost else self.read_details(run) for run in listed)
         return query.pick(filter(None, runs))

@@ -60,9 +60,6 @@ def summary_of(run: Run) -> RunSummary:
     )
 
 
-Details = RunSummary  # only `fsm.host` names it
-
-
 def notice_due(run: Run) -> float | None:
     """When any of the workflow's channels is next to be notified of the open escalation."""
     stage, told = run.current, run.telling

@@ -208,8 +208,7 @@ def test_one_run_shows_that_a_service_is_down_until_nobody_tries_it(address, mem
     assert ("is down" in page, "No worker is running for flow" in page) == (False, True)
 
 
-def test_pages_hold_every_run_once_and_newest_first(any_store, clock, monkeypatch):
-    monkeypatch.setattr("fsm._drivers.finding._BATCH", 30)
+def test_pages_hold_every_run_once_and_newest_first(any_store, clock):
     for number in range(104):
         fsm.start(FLOW, any_store, run_id=f"run {number:03}")
         clock.advance(number % 4 == 0)  # so that a page ends among runs that began together
