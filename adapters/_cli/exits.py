@@ -10,7 +10,7 @@ from enum import IntEnum
 
 import click
 
-from fsm import DefinitionError, Error, RunBusyError
+from fsm import DefinitionError, Error, RunBusyError, Status
 
 from .output import print_json, say
 
@@ -28,7 +28,13 @@ class Exit(IntEnum):
     TERMINATED = 143
 
 
-_EXITS = {DefinitionError: Exit.WRONG_CALL, RunBusyError: Exit.BUSY}
+EXIT_BY_STATUS = {
+    Status.DONE: Exit.FINE,
+    Status.ESCALATED: Exit.ESCALATED,
+    Status.BLOCKED: Exit.BLOCKED,
+    Status.ABORTED: Exit.ABORTED,
+}
+_EXIT_BY_ERROR = {DefinitionError: Exit.WRONG_CALL, RunBusyError: Exit.BUSY}
 
 
 @contextmanager
@@ -55,4 +61,5 @@ def reporting_errors(ctx: click.Context) -> Iterator[None]:
             message = f"{error.filename}: {error.strerror}"
         print_error_json(error, message)
         say(f"Error: {message}", err=True)
-        ctx.exit(next((_EXITS[sort] for sort in _EXITS if isinstance(error, sort)), Exit.ERROR))
+        codes = (code for sort, code in _EXIT_BY_ERROR.items() if isinstance(error, sort))
+        ctx.exit(next(codes, Exit.ERROR))

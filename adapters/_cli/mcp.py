@@ -21,7 +21,7 @@ from .output import reserve_stdout
     default=20.0,
     show_default=True,
     metavar="SECONDS",
-    help="How long a call waits for the server's own work, before the agent is told to ask again.",
+    help="How long a call waits for the server's own work, before the agent has to ask again.",
 )
 @store_option
 def mcp(file: Path, patience: float, location: str) -> None:

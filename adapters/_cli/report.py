@@ -29,7 +29,7 @@ _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json
     "path",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="PATH",
-    help="Write to this file in place of stdout.",
+    help="Write to this file instead of stdout.",
 )
 @filter_options
 @store_option

@@ -18,7 +18,7 @@ from fsm.ports.read import View, view
 from .._advice import command_line, store_words, worker_command, workers
 from .._files import load_workflow
 from .._stores import open_store
-from .exits import Exit
+from .exits import EXIT_BY_STATUS, Exit
 from .options import (
     existing_store,
     input_option,
@@ -30,13 +30,6 @@ from .options import (
 from .output import print_json, reserve_stdout, say
 from .progress import Progress
 from .status import show
-
-EXIT_BY_STATUS = {
-    Status.DONE: Exit.FINE,
-    Status.ESCALATED: Exit.ESCALATED,
-    Status.BLOCKED: Exit.BLOCKED,
-    Status.ABORTED: Exit.ABORTED,
-}
 
 
 @click.command()

@@ -44,7 +44,7 @@ class Survey:
         if result.evidence:
             self.by_evidence.append(run_id)
         if then.status is Status.DONE and then.answers and now.status is not Status.DONE:
-            self.still_need_a_person.append(run_id)  # whose answer the record cannot foretell
+            self.still_need_a_person.append(run_id)  # the record cannot say what they would answer
             return
         if now.status is Status.DONE and then.answers and not now.answers:
             self.no_longer_need_a_person.append(run_id)
@@ -64,7 +64,7 @@ class Survey:
         if_any = {
             "No longer need a person": self.no_longer_need_a_person,
             "Still need a person": self.still_need_a_person,
-            "Ending told from the evidence of later tries": self.by_evidence,
+            "Ending inferred from later tries": self.by_evidence,
         }
         if self.changed:
             lines += [

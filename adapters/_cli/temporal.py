@@ -21,10 +21,9 @@ from .._advice import command_line
 from .._files import load_workflow
 from .._stores import open_store
 from .answering import answer_parameters, rollback_parameters
-from .exits import Exit
+from .exits import EXIT_BY_STATUS, Exit
 from .options import input_option, json_option, run_argument, store_option
 from .output import print_json, reserve_stdout, say
-from .running import EXIT_BY_STATUS
 from .status import show_output, show_stages
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ def where_its_work_is(run: View) -> Iterator[str]:
     if Path(place.folder).exists():
         yield f"Worktree: {place.folder}"
     if run.status in (Status.DONE, Status.ABORTED) and not is_settled(run, place):
-        yield "It does not show the last answer yet. fsm resume, or Workspace.branch, sees to that."
+        yield "It does not show the last answer yet. fsm resume, or Workspace.branch, updates it."
         return
     with suppress(StageError):  # the rest of the status must still be shown
         if stat := diff(run, stat=True):

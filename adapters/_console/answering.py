@@ -106,10 +106,10 @@ def _addresses(
 
 
 def _address(escalation: Escalation | None, offer: Offer) -> dict[str, Any]:
-    for option in escalation.options if escalation else ():
-        if option.choice is offer.choice:
-            return option.arguments
-    raise RefusedError(f"{offer.label!r} does not fit them all")
+    """If the answer does not fit this part, it is addressed all the same, for the run to refuse."""
+    assert escalation
+    fitting = (option for option in escalation.options if option.choice is offer.choice)
+    return next(fitting, escalation.options[0]).arguments
 
 
 def _chosen(form: QueryParams) -> tuple[str, Offer]:

@@ -6,11 +6,13 @@ Run this file with Python to write the page's table of commands anew.
 import re
 from pathlib import Path
 
+import attrs
 import click
 from click.testing import CliRunner
 
 from fsm.adapters._cli import COMMANDS, main
 from fsm.adapters._cli.exits import Exit
+from fsm.core import Answer
 
 PAGE = Path(__file__).parents[2] / "docs/command-line.md"
 BLOCK = r"(?s)(?<=<!-- commands -->\n).*(?=<!-- /commands)"
@@ -49,6 +51,14 @@ def test_every_command_and_option_has_help():
         assert context.command.help, f"{context.command_path} has no help"
         for option in options(context):
             assert option.help, f"{context.command_path} {option.opts[0]} has no help"
+
+
+def test_both_commands_that_answer_take_every_field_of_an_answer():
+    resolving = [context.command for context in subcommands() if context.info_name == "resolve"]
+
+    assert len(resolving) == 2
+    for command in resolving:
+        assert {parameter.name for parameter in command.params} > set(attrs.fields_dict(Answer))
 
 
 def test_the_top_help_lists_every_command():

@@ -258,6 +258,22 @@ def test_status_says_what_a_run_waits_for(clock, monkeypatch):
     assert "[ask] waiting for the service 'llm'" in invoke("run", file, "--id", "c").stderr
 
 
+def test_status_shows_five_waits_at_most(clock):
+    flow = fsm.Workflow(
+        "flow", fsm.Stage("ask", each=lambda _: range(6)), fsm.Policy(wait=100, max_parallel=6)
+    )
+    with open_store(STORE) as store:
+        host = fsm.Stepper(flow, store, run_id="r")
+        host.report(host.actions()[0], list(range(6)))
+        for action in host.actions():
+            clock.advance(1)
+            host.report(action, ConnectionError("refused"))
+
+    status = invoke("status", "r").stdout
+
+    assert (status.count("waits to try again"), "Others wait too." in status) == (5, True)
+
+
 def test_a_batch_waits_its_turn_in_one_line(clock):
     uses = {"name": "llm", "per_minute": 1}
     file = write_workflow({"name": "ask", "each": "inputs.items", "run": "cat", "uses": uses})

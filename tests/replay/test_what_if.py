@@ -28,7 +28,7 @@ def test_fewer_attempts_lose_a_success(memory):
 def test_more_attempts_need_a_result_that_nobody_recorded(memory):
     result = what_if(memory, single(3), max_attempts=5)
     assert (result.ending, result.replayed.status) == (None, "running")
-    assert result.unanswered == ("draft: work, attempt 4 (approach A)",)
+    assert result.unanswered == ("draft: work, attempt 4",)
     assert "unknown, since no result is recorded for:\n  draft: work" in str(result)
 
 

@@ -29,7 +29,7 @@ def replay(
     A `Policy` replaces the recorded one; a mapping changes only the keys that it names. `rules`
     are tried on the text of each recorded error. A damaged log raises `CorruptRunError`.
     """
-    return replay_recording(Recording.stored(store, run_id), policy, rules)
+    return _replay(Recording.stored(store, run_id), policy, rules)
 
 
 def assert_replays(
@@ -41,21 +41,19 @@ def assert_replays(
         data = Path(path).read_bytes()
     except OSError as error:
         raise DefinitionError(f"{path}: cannot be read: {error.strerror}") from None
-    result = replay_recording(Recording.exported(data, str(path)), policy, rules)
+    result = _replay(Recording.exported(data, str(path)), policy, rules)
     if result.diverged:
         raise AssertionError(str(result))
 
 
-def replay_recording(
-    recording: Recording, policy: WhatIf, rules: Sequence[ErrorRule] = ()
-) -> Replay:
+def _replay(recording: Recording, policy: WhatIf, rules: Sequence[ErrorRule]) -> Replay:
     if isinstance(policy, Mapping) and "rules" in policy:  # as a file of `--policy` has them
         policy = dict(policy)
         rules = (*checked(rules), *checked(policy.pop("rules")))
-    return Rerun(recording, partial(_in_place_of, policy), checked(rules)).result()
+    return Rerun(recording, partial(_policy_to_try, policy), checked(rules)).result()
 
 
-def _in_place_of(given: WhatIf, recorded: Policy) -> Policy:
+def _policy_to_try(given: WhatIf, recorded: Policy) -> Policy:
     if given is None or isinstance(given, Policy):
         return given or recorded
     if not isinstance(given, Mapping):

@@ -60,7 +60,7 @@ class Recording:
     @classmethod
     def exported(cls, data: bytes, name: str) -> Self:
         """Takes JSON Lines or one JSON array. Ignores a byte-order mark and blank lines."""
-        text = text_of(data).lstrip("\ufeff").lstrip()
+        text = _text_of(data).lstrip("\ufeff").lstrip()
         if text.startswith("["):
             try:
                 lines = [json.dumps(event, separators=(",", ":")) for event in json.loads(text)]
@@ -72,7 +72,7 @@ class Recording:
             raise DefinitionError(f"{name} is not an exported run: `fsm export ID` writes one")
         return cls.of(lines, name)
 
-    def unbegun(self, observer: Observer | None = None) -> Run:
+    def new_run(self, observer: Observer | None = None) -> Run:
         """The run, ready for its first event."""
         first = self.events[0]
         assert isinstance(first.input, Started)
@@ -81,14 +81,14 @@ class Recording:
         return run
 
     def state_at(self, event: int) -> RunState:
-        run = self.unbegun()
+        run = self.new_run()
         for recorded in self.events[: check.whole(event, "the event", 1, len(self.events))]:
             apply(run, recorded)
         with must_fit(self.name, event):
             return state_of(run)
 
 
-def text_of(data: bytes) -> str:
+def _text_of(data: bytes) -> str:
     """Windows shells redirect as UTF-16. A byte that does not decode shows up as damage."""
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
 

@@ -32,6 +32,7 @@ from ..._machine.inputs import (
     Started,
     Waited,
 )
+from ..._machine.plan import APPROACHES
 from ..._machine.policy import Policy
 from ..._machine.queries import family
 from ..._machine.state import RULEBOOK, Event, Run, Unit
@@ -50,9 +51,13 @@ class _Track:
         self.run, self.questions = run, Questions(run)
         self.asked: dict[str, Question] = {}  # by action id; waits ask nothing
         self.waiting = 0.0
+        self.answers = 0  # and rollbacks, but not approvals
 
     def note(self, event: Event) -> list[str]:
         """Takes note of an applied event, and gives the ids of the actions that it opened."""
+        said = event.input
+        is_approval = isinstance(said, Answered) and said.choice is Choice.APPROVE
+        self.answers += isinstance(said, Answered | RolledBack) and not is_approval
         ids = []
         for step in event.steps:
             action = step.changes.get("action")
@@ -68,12 +73,11 @@ class _Track:
         stages = self.run.stages.values()
         workers = [unit for unit in family(stages) if not (unit.tasks or unit.child)]
         inputs = [event.input for event in self.run.events]
-        answers = [each for each in inputs if isinstance(each, Answered | RolledBack)]
         return Course(
             status=self.run.status,
             attempts=sum(unit.attempt for unit in workers),
             waiting=round(self.waiting, 3),
-            answers=sum(getattr(each, "choice", None) is not Choice.APPROVE for each in answers),
+            answers=self.answers,
             not_passed=tuple(s.stage for s in stages if s.outcome not in (None, Outcome.PASSED)),
         )
 
@@ -86,7 +90,7 @@ class Rerun:
     ) -> None:
         self._recording, self._policy, self._rules = recording, policy, rules
         self._hindsight = Hindsight(recording.events)
-        self._then, self._now = _Track(recording.unbegun()), _Track(recording.unbegun())
+        self._then, self._now = _Track(recording.new_run()), _Track(recording.new_run())
         self._divergence: Divergence | None = None
         self._followed = 0
         self._at = 0.0  # of the recorded event in hand
@@ -250,4 +254,5 @@ def _describe(unit: Unit) -> str:
     assert action
     what = f"{action.role} {action.gate!r}" if action.gate else action.role
     revision = f", revision {unit.revision}" if unit.revision else ""
-    return f"{unit.address}: {what}, attempt {unit.attempt}{revision} (approach {unit.approach})"
+    approach = "" if unit.approach in APPROACHES else f" (approach {unit.approach})"
+    return f"{unit.address}: {what}, attempt {unit.attempt}{revision}{approach}"

@@ -12,7 +12,7 @@ from ..transitions import Recorder, Transition
 from .differences import Divergence
 from .recording import Recording, must_fit
 
-_MOST_EVIDENCE = 10  # lines of it in the text
+_MAX_EVIDENCE = 10  # lines of it in the text
 
 
 @frozen(kw_only=True)
@@ -82,7 +82,7 @@ class Replay:
     def steps(self) -> Iterator[Moment]:
         """The recorded run, event by event."""
         recording, recorder = self._recording, Recorder()
-        run = recording.unbegun(recorder)
+        run = recording.new_run(recorder)
         for event in recording.events:
             with must_fit(recording.name, event.seq):
                 apply(run, event)
@@ -107,8 +107,8 @@ class Replay:
         ]
         if self.evidence:
             lines.append("This rests on evidence from later tries, which may have had more luck:")
-            lines += (f"  {used}" for used in self.evidence[:_MOST_EVIDENCE])
-            if more := len(self.evidence[_MOST_EVIDENCE:]):
+            lines += (f"  {used}" for used in self.evidence[:_MAX_EVIDENCE])
+            if more := len(self.evidence[_MAX_EVIDENCE:]):
                 lines.append(f"  and {more:,} more")
         if self.unanswered:
             lines.append("How it would end is unknown, since no result is recorded for:")

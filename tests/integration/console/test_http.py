@@ -1,6 +1,7 @@
 """The console as a plain client meets it: the command, who is let in, bad input and limits."""
 
 import html
+import math
 import re
 import signal
 import socket
@@ -224,7 +225,10 @@ def test_pages_hold_every_run_once_and_newest_first(any_store, clock):
     assert [int(number) for page in pages for number in page] == list(range(103, -1, -1))
 
 
-def test_the_overview_has_the_reports_figures_for_the_chosen_time(address, memory, clock):
+def test_the_overview_has_the_reports_figures_for_the_chosen_time(
+    address, memory, clock, monkeypatch
+):
+    monkeypatch.setattr(overview, "_PATIENCE", math.inf)  # however slow this machine is
     fsm.run(FLOW, memory, run_id="old")
     clock.advance(2 * 86_400)
     busy_day(memory, clock)
