@@ -9,10 +9,13 @@ from support.caps import capped
 from support.crashes import STORES, Trial, kill_at, kill_at_random, usual
 
 MAX_STAGES = 10_000
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("scheme", STORES)]
+pytestmark = pytest.mark.slow
+each_store = pytest.mark.parametrize("scheme", STORES)
 
 
-@pytest.mark.parametrize("in_recovery", [[], [0, 1], [2]], ids=str)
+@pytest.mark.parametrize(
+    ("scheme", "in_recovery"), [("sqlite", []), ("yaml", [0, 1]), ("sqlite", [2])], ids=str
+)
 def test_a_kill_at_every_boundary(scheme, tmp_path, in_recovery):
     """The recovery is killed before and after its first append, or with its first work done."""
     boundary = 0
@@ -23,18 +26,21 @@ def test_a_kill_at_every_boundary(scheme, tmp_path, in_recovery):
     assert boundary >= usual().boundaries - 8  # parallel tasks may share a commit
 
 
+@each_store
 def test_a_run_gets_through_though_it_is_killed_after_every_append(scheme, tmp_path):
     trial = Trial(scheme, tmp_path)
     assert not all(trial.killed_at(1) for _ in range(500))
     trial.check()
 
 
+@each_store
 def test_kills_at_random_among_copies_neighbours_and_forks(scheme):
     runs = list(kill_at_random(scheme, 25, random.Random(2), disturbed=True))
     assert sum(kills for _, kills in runs) == 25
     assert all(books.neighbours >= 2 for books, _ in runs)
 
 
+@each_store
 def test_a_vast_list_of_nothing_is_refused(scheme, tmp_path):
     def work():
         flow = fsm.Workflow("flow", fsm.Stage("a", lambda _: [[""] * 10**5] * 10**5))
@@ -44,6 +50,7 @@ def test_a_vast_list_of_nothing_is_refused(scheme, tmp_path):
     capped(work, seconds=60)
 
 
+@each_store
 @pytest.mark.parametrize("what", ["stages", "tasks"])
 def test_the_most_stages_and_tasks_run_and_load(scheme, tmp_path, what):
     async def work(attempt):

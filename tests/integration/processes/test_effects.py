@@ -2,23 +2,23 @@
 
 import itertools
 import signal
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
 import fsm
 from fsm.adapters import open_store
+from support.crashes import usual
+from support.stores import PATIENCE, forking
 
 AGENT = """
-import os, sys
+import os
 from pathlib import Path
 import fsm
 from fsm.adapters import open_store
-
-points_left, safe = int(sys.argv[1]), sys.argv[2] == "safe"
 
 def point():
     global points_left
@@ -59,9 +59,18 @@ WHOLE = ["+A1", "+A2", "-A2", "-A1", "+B1", "+B2"]
 
 
 def agent(kill_at, sort):
-    done = subprocess.run([sys.executable, "-c", AGENT, str(kill_at), sort], timeout=60)
-    assert done.returncode in (0, -signal.SIGKILL)
-    return done.returncode == 0
+    """In a fork, which starts far faster than a new Python."""
+
+    def live():
+        module = sys.modules["agent"] = ModuleType("agent")  # where an undo is looked for
+        module.points_left, module.safe = kill_at, sort == "safe"
+        exec(AGENT, vars(module))
+
+    usual()  # imports the library once, and not in each child
+    (child := forking.Process(target=live, daemon=True)).start()
+    child.join(PATIENCE)
+    assert child.exitcode in (0, -signal.SIGKILL)
+    return child.exitcode == 0
 
 
 def ledger():
