@@ -67,7 +67,7 @@ async def test_the_server_sits_out_a_wait_and_a_restart_does_not_lose_it(memory,
     assert [setback["reason"] for setback in work["history"]] == ["503 Service Unavailable"]
 
 
-async def test_a_verdict_that_the_store_did_not_take_is_a_lost_gate(memory, clock):
+async def test_a_verdict_that_the_store_did_not_take_at_first_is_kept(memory, clock):
     calls = []
 
     def full(*_, **__):
@@ -84,7 +84,7 @@ async def test_a_verdict_that_the_store_did_not_take_is_a_lost_gate(memory, cloc
     [work] = (await runs.start("r"))["work"]
     assert "disk is full" in (await runs.submit("r", work["action"], "text"))["server_trouble"]
     assert (await runs.next("r"))["outputs"] == {"draft": "text"}
-    assert calls == [None, "adjust_context"]
+    assert calls == [None]
 
 
 async def test_a_late_result_is_dropped(memory, clock):

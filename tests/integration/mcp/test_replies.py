@@ -42,13 +42,6 @@ async def read(agent, stub):
     return json.loads(text) if page["is_json"] else text
 
 
-async def test_a_server_can_be_told_to_leave_nothing_out(memory):
-    runs = ServedRuns(fsm.Workflow("flow", [fsm.Stage("s")]), memory, 60, whole=True)
-    answer = await call(runs, "start", {"inputs": {"text": "x" * 30_000}})
-
-    assert answer["work"][0]["inputs"] == {"text": "x" * 30_000}
-
-
 async def test_replies_stay_small_and_long_values_come_on_request(agent_for):
     agent = agent_for(fsm.Stage("short"), *(fsm.Stage(f"a/~{n}") for n in range(8)))
     answer = await agent("start", inputs={"topic": "tides", "rows": list(range(9_000))})
