@@ -10,24 +10,21 @@ from .._lazy import lazy_names
 
 # A run with no failure never loads the rules.
 _HOMES = {
-    "_classify.decide": "classify detection",
+    "_classify.decide": "classify",
     "_classify.limits": "is_rate_limit is_usage_limit",
     "_classify.proof": "did_nothing only_read was_cut_off",
-    "_classify.output": "CommandError signal_name",
+    "_classify.output": "CommandError",
     "_classify.redaction": "clean redact",
     "_classify.rules": "ErrorRule",
     "_classify.suggestion": "rule_for",
-    "_classify.excerpts": "summary_line telling_lines",
+    "_classify.excerpts": "summary_line",
 }
 
 if TYPE_CHECKING:
-    from .decide import classify as classify, detection as detection
-    from .excerpts import summary_line as summary_line, telling_lines as telling_lines
-    from .limits import (
-        is_rate_limit as is_rate_limit,
-        is_usage_limit as is_usage_limit,
-    )
-    from .output import CommandError as CommandError, signal_name as signal_name
+    from .decide import classify as classify
+    from .excerpts import summary_line as summary_line
+    from .limits import is_rate_limit as is_rate_limit, is_usage_limit as is_usage_limit
+    from .output import CommandError as CommandError
     from .proof import (
         did_nothing as did_nothing,
         only_read as only_read,

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -19,7 +19,7 @@ from .output import CommandError
 from .redaction import clean
 from .rules import ErrorRule, matches
 from .signs import Rule
-from .table import RULES, first_fit
+from .table import first_fit
 from .transient import NO_CAUSE
 
 # Limits on one tree of causes and groups. Whatever lies beyond them is unknown.
@@ -53,19 +53,6 @@ def classify(
     with suppress(Exception):  # an error too strange to read must still be recorded
         failure = Classifier(rules, time.time() if now is None else now).classify(error)
     return evolve(failure, reason=clean(failure.reason))
-
-
-def detection() -> Mapping[Kind, list[str]]:
-    """How each kind is detected. A kind with an empty list is only ever declared."""
-    ways: dict[Kind, list[str]] = {kind: [] for kind in Kind}
-    ways[Kind.UNKNOWN].append("whatever no rule recognises")
-    for rule in RULES:
-        ways[rule.kind].append(rule.description)
-    for code, kind in output.EXIT_CODES.items():
-        ways[kind].append(f"exit code {code}")
-    for name, kind in output.SIGNALS.items():
-        ways[kind].append(f"death by {name}")
-    return ways
 
 
 @define

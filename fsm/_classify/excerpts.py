@@ -24,7 +24,7 @@ _ENDING = (
 )
 
 
-def telling_lines(text: str) -> str:
+def failure_lines(text: str) -> str:
     """The part of a command's output that says what failed, in at most about 3,000 characters."""
     lines = _lines(redact(clip(text, 20 * _MOST_TEXT)))  # a secret is known by the lines around it
     whole = "\n".join(lines)

@@ -7,7 +7,7 @@ from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
 from .._results import StageError
 from .._values import read_json
-from .excerpts import is_test_report, telling_lines
+from .excerpts import failure_lines, is_test_report
 from .patterns import compiled
 from .redaction import uncoloured
 
@@ -61,7 +61,7 @@ class CommandError(Exception):
 
     def printed(self) -> str:
         """The part of both streams that says what failed."""
-        stderr, stdout = telling_lines(self.stderr), telling_lines(self.stdout)
+        stderr, stdout = failure_lines(self.stderr), failure_lines(self.stdout)
         return "\n".join(filter(None, [stderr, stdout and f"after printing: {stdout}"]))
 
 

@@ -1,4 +1,4 @@
-"""What a stage says that it returns: a type or a JSON Schema, and how an output is held to it."""
+"""What a stage says that it returns: a type or a JSON Schema, and how an output must fit it."""
 
 import json
 import re

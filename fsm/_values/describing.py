@@ -7,7 +7,6 @@ from typing import Any, get_args, get_origin
 
 from .._errors import DefinitionError
 from . import hints
-from .hints import Form
 from .records import built_in
 
 Schema = dict[str, Any]
@@ -42,7 +41,7 @@ class _Describer:
     def describe(self, hint: Any, field: str) -> Schema:
         if not hints.is_alias(hint):
             hint = hints.bare(hint)
-            if hints.form_of(hint) is not Form.RECORD:
+            if hints.form_of(hint) != "record":
                 return self._describe(hint, field)
         if hint in self._under_way:
             name = self._names.setdefault(hint, f"{hint.__name__}{len(self._names) + 1}")
@@ -58,23 +57,23 @@ class _Describer:
     def _describe(self, hint: Any, field: str) -> Schema:
         kind = get_origin(hint) or hint
         match hints.form_of(hint):
-            case Form.ANY:
+            case "any":
                 return {}
-            case Form.PYDANTIC:
+            case "pydantic":
                 return self._by_pydantic(hint, field)
-            case Form.UNION:
+            case "union":
                 return {"anyOf": [self.describe(arm, field) for arm in get_args(hint)]}
-            case Form.CHOICE:
+            case "choice":
                 return {"enum": [built_in(option) for option in get_args(hint) or hint]}
-            case Form.ARRAY:
+            case "array":
                 return self._array(hint, field)
-            case Form.RECORD:
+            case "record":
                 return self._record(kind, hints.declared_fields(hint) or {})
-            case Form.MAPPING:
+            case "mapping":
                 return self._mapping(hint, field)
-            case Form.TEXT:
+            case "text":
                 return {"type": "string", "format": hints.text_format(kind)}
-            case Form.SCALAR:
+            case "scalar":
                 return dict(_SCALARS[hints.scalar_base(kind)])
         raise _refusal(hint, field)
 
@@ -116,8 +115,10 @@ class _Describer:
         return {"type": "object", "properties": parts, "required": required, **closed}
 
     def _by_pydantic(self, hint: Any, field: str) -> Schema:
+        from pydantic import TypeAdapter
+
         suffix = str(len(self.definitions) or "")  # two models may have parts of one name
-        schema: Schema = hints.adapter(hint).json_schema(ref_template="#/$defs/{model}" + suffix)
+        schema: Schema = TypeAdapter(hint).json_schema(ref_template="#/$defs/{model}" + suffix)
         if '"format": "password"' in json.dumps(schema):
             raise _refusal(hint, field, "holds a secret, which is never stored")
         self.definitions |= {name + suffix: part for name, part in schema.pop("$defs", {}).items()}

@@ -40,43 +40,25 @@ class Fit(Enum):
     STORED = auto()
 
 
-class Form(Enum):
-    """How a type is written in JSON."""
-
-    ANY = auto()
-    PYDANTIC = auto()
-    UNION = auto()
-    CHOICE = auto()  # an enum or a `Literal`
-    ARRAY = auto()
-    RECORD = auto()  # see `declared_fields`
-    MAPPING = auto()
-    TEXT = auto()  # see `text_format`
-    SCALAR = auto()
-    OTHER = auto()  # it cannot be
-
-
-def form_of(hint: Any) -> Form:
-    """For a hint that is `bare`."""
+def form_of(hint: Any) -> str:
+    """How a type that is `bare` is written in JSON. Empty if it cannot be."""
     kind = get_origin(hint) or hint
-    if hint is Any:
-        return Form.ANY
-    if is_pydantic(hint):
-        return Form.PYDANTIC
-    if kind in UNIONS:
-        return Form.UNION
-    if kind is Literal or isinstance(kind, type(Enum)):
-        return Form.CHOICE
-    if not isinstance(kind, type):
-        return Form.OTHER
-    if kind in SEQUENCES:
-        return Form.ARRAY
-    if declared_fields(hint) is not None:
-        return Form.RECORD
-    if issubclass(kind, abc.Mapping):
-        return Form.MAPPING
-    if text_format(kind):
-        return Form.TEXT
-    return Form.SCALAR if scalar_base(kind) else Form.OTHER
+    return next((form for form, applies in _FORMS.items() if applies(hint, kind)), "")
+
+
+# The first that applies counts.
+_FORMS: dict[str, abc.Callable[[Any, Any], Any]] = {
+    "any": lambda hint, kind: hint is Any,
+    "pydantic": lambda hint, kind: is_pydantic(hint),
+    "union": lambda hint, kind: kind in UNIONS,
+    "choice": lambda hint, kind: kind is Literal or isinstance(kind, type(Enum)),
+    "": lambda hint, kind: not isinstance(kind, type),
+    "array": lambda hint, kind: kind in SEQUENCES,
+    "record": lambda hint, kind: declared_fields(hint) is not None,
+    "mapping": lambda hint, kind: issubclass(kind, abc.Mapping),
+    "text": lambda hint, kind: text_format(kind),
+    "scalar": lambda hint, kind: scalar_base(kind),
+}
 
 
 class Field(NamedTuple):
@@ -120,27 +102,6 @@ def _is_pydantics_mark(mark: Any) -> bool:
     if type(mark).__name__ == "FieldInfo":  # Pydantic warns of a lone one that has only aliases
         return bool(mark.metadata or mark.discriminator or mark.description)
     return type(mark).__module__.startswith(("pydantic", "annotated_types"))
-
-
-@lru_cache(maxsize=512)
-def _adapter(hint: Any, spelling: str) -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(hint)
-
-
-def adapter(hint: Any) -> Any:
-    """Pydantic's validator for a type. `A | B` equals `B | A`, so the spelling counts too."""
-    make = _adapter if _is_hashable(hint) else _adapter.__wrapped__
-    return make(hint, repr(hint))
-
-
-def _is_hashable(hint: Any) -> bool:
-    try:
-        hash(hint)
-    except TypeError:
-        return False
-    return True
 
 
 def text_format(kind: type) -> str:

@@ -38,9 +38,8 @@ def jsonable(item: Any) -> Any:
     return to_jsonable_python(item)
 
 
-def validate(data: Any, hint: Any) -> Any:
+def validate(data: Any, hint: Any, adapter: Any) -> Any:
     """Reads what `dump` wrote, and whatever else the type's own rules allow."""
-    adapter = hints.adapter(hint)
     options = {"by_name": True} if _can_read_by_name() else {}
     data = _as_input(data, hint)
     try:

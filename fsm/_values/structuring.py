@@ -26,7 +26,7 @@ from cattrs.errors import (
 
 from .._errors import DefinitionError
 from . import hints, models
-from .hints import Fit, Form
+from .hints import Fit
 from .misfits import Fault, misfit, shown
 from .records import KeyPath, built_in, converted
 
@@ -64,7 +64,7 @@ class Declared:
         return get_origin(self.hint) or self.hint
 
     @cached_property
-    def form(self) -> Form:
+    def form(self) -> str:
         return hints.form_of(self.hint)
 
 
@@ -254,14 +254,14 @@ def _first_arm(converter: Converter, data: Any, it: Declared) -> Any:
 def _likeliest(arms: Sequence[Any], data: Any) -> list[Any]:
     """The arms that may be meant by data which fits none exactly, the likeliest first."""
     forms = [(arm, hints.form_of(hints.bare(arm))) for arm in arms if arm is not NoneType]
-    if not isinstance(data, list | dict) or all(form is Form.SCALAR for _, form in forms):
+    if not isinstance(data, list | dict) or all(form == "scalar" for _, form in forms):
         return [arm for arm, _ in forms]
 
     def dropped_keys(arm: Any) -> int:
         fields = hints.declared_fields(hints.bare(arm)) or data
         return sum(key not in fields for key in data) if isinstance(data, dict) else 0
 
-    return sorted((arm for arm, form in forms if form is not Form.SCALAR), key=dropped_keys)
+    return sorted((arm for arm, form in forms if form != "scalar"), key=dropped_keys)
 
 
 # --- Single values
@@ -273,7 +273,7 @@ def _by_pydantic(converter: Converter, data: Any, it: Declared) -> Any:
     if it.hint is BaseModel:  # Pydantic would make a broken instance
         raise DefinitionError("BaseModel has no fields: declare the model's own class")
     try:
-        return models.validate(data, it.hint)
+        return models.validate(data, it.hint, _adapter(it))
     except ValidationError as error:
         if it.fit is Fit.STORED and it.kind is Annotated:  # nothing enforced the constraint
             return _structure(converter, data, Declared(get_args(it.hint)[0], it.fit))
@@ -281,6 +281,13 @@ def _by_pydantic(converter: Converter, data: Any, it: Declared) -> Any:
             return _union(converter, data, it)
         found = error.errors(include_url=False)
         raise _Faults(*((each["loc"], _worded(each)) for each in found)) from None
+
+
+@lru_cache(512)
+def _adapter(it: Declared) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(it.hint)
 
 
 def _worded(error: Mapping[str, Any]) -> str:
@@ -326,15 +333,12 @@ def _scalar(_: Converter, data: Any, it: Declared) -> Any:
 
 def _converted(data: Any, base: type, fit: Fit) -> Any:
     """For data of another type than the scalar type `base`."""
-    if fit is Fit.STORED and base in (bytes, NoneType):
-        return data
     with suppress(ValueError, TypeError):
         if fit is Fit.STORED and data is not None:
-            return converted(data, base)
-        if fit is Fit.LENIENT and (type(data), base) in _RESPELLED:
+            return data if base in (bytes, NoneType) else converted(data, base)
+        is_flag = base is bool and type(data) is int and data in (0, 1)
+        if fit is Fit.LENIENT and (is_flag or (type(data), base) in _RESPELLED):
             return base(data)
-    if fit is Fit.LENIENT and base is bool and type(data) is int and data in (0, 1):
-        return bool(data)
     raise _wrong(data, _WANTED[base])
 
 
@@ -343,15 +347,15 @@ def _refuse(_: Converter, data: Any, it: Declared) -> Any:
     raise DefinitionError(f"{name} cannot be rebuilt from JSON data")
 
 
-_HOOKS: dict[Form, Callable[[Converter, Any, Declared], Any]] = {
-    Form.ANY: lambda _, data, it: data,
-    Form.PYDANTIC: _by_pydantic,
-    Form.UNION: _union,
-    Form.CHOICE: _choice,
-    Form.ARRAY: _array,
-    Form.RECORD: _record,
-    Form.MAPPING: _mapping,
-    Form.TEXT: _text,
-    Form.SCALAR: _scalar,
-    Form.OTHER: _refuse,
+_HOOKS: dict[str, Callable[[Converter, Any, Declared], Any]] = {
+    "any": lambda _, data, it: data,
+    "pydantic": _by_pydantic,
+    "union": _union,
+    "choice": _choice,
+    "array": _array,
+    "record": _record,
+    "mapping": _mapping,
+    "text": _text,
+    "scalar": _scalar,
+    "": _refuse,
 }

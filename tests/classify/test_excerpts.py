@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from fsm import classify
-from fsm._classify import summary_line, telling_lines
+from fsm._classify.excerpts import failure_lines, summary_line
 from fsm.ports.handle import CommandError
 
 BUILD = "".join(f"cc -c part{n}.c -o part{n}.o\n" for n in range(400))
@@ -19,7 +19,7 @@ def run_pytest(folder, source):
 
 def test_a_failing_test(tmp_path):
     ended = run_pytest(tmp_path, "def test_total():\n    status = 503\n    assert status == 200\n")
-    told = telling_lines(ended.stdout)
+    told = failure_lines(ended.stdout)
     assert told.splitlines()[:4] == [
         "___ test_total ___",
         ">       assert status == 200",
@@ -34,25 +34,25 @@ def test_a_failing_test(tmp_path):
 
 
 def test_a_test_file_that_does_not_compile(tmp_path):
-    told = telling_lines(run_pytest(tmp_path, "def test_total(:\n").stdout)
+    told = failure_lines(run_pytest(tmp_path, "def test_total(:\n").stdout)
     assert "test_sums.py" in told
     assert summary_line(told).startswith("E SyntaxError")
 
 
 def test_an_error_deep_in_a_build():
     error = "sum.c:4:2: error: 'n' undeclared\n    4 |  n++;\n"
-    told = telling_lines(f"{BUILD}{error}{BUILD}make: *** [all] Error 1\n")
+    told = failure_lines(f"{BUILD}{error}{BUILD}make: *** [all] Error 1\n")
     assert error in told
     assert len(told.splitlines()) < 10
     assert summary_line(told) == "sum.c:4:2: error: 'n' undeclared"
 
 
 def test_short_output_loses_only_its_colours_and_blank_lines():
-    assert telling_lines("\x1b[1m100%\x1b[0m\r\n\r\nadd a title\r\n") == "100%\nadd a title"
+    assert failure_lines("\x1b[1m100%\x1b[0m\r\n\r\nadd a title\r\n") == "100%\nadd a title"
 
 
 def test_long_output_that_names_no_failure_keeps_its_ends():
-    told = telling_lines(f"first\n{BUILD * 100}last")
+    told = failure_lines(f"first\n{BUILD * 100}last")
     assert (told[:5], told[-4:], len(told) <= 3_000) == ("first", "last", True)
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fsm import Kind, classify
-from fsm._classify import detection
+from fsm import classify
 from fsm._classify.table import RULES
 
 ROOT = Path(__file__).parents[2]
@@ -337,14 +336,6 @@ def test_a_last_line_with_no_cause_gives_way_to_the_line_above(last):
 
 def test_a_lone_warning_is_classified_when_asked_about():
     assert classify("WARNING: read timed out").kind == "transient"
-
-
-def test_detection_describes_every_rule_and_exit_code():
-    ways = detection()
-    assert set(ways) == set(Kind)
-    assert all(rule.description in ways[rule.kind] for rule in RULES)
-    assert "exit code 127" in ways[Kind.TOOL_NOT_FOUND]
-    assert ways[Kind.CONTRADICTION] == []
 
 
 def test_the_errors_that_the_rules_were_written_against():

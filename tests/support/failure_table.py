@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from fsm import Policy
-from fsm._classify import detection
+from fsm._classify.output import EXIT_CODES
+from fsm._classify.table import RULES
 from fsm._machine.policy import PROTECTED, RECIPES, backoff
 
 PAGE = Path(__file__).parents[2] / "docs" / "failure_scenarios.md"
@@ -31,9 +32,9 @@ CAUSES = {
 
 def codes(kind):
     """Leaves out the statuses that mean this kind only from some clients or with some header."""
-    ways = detection()[kind]
+    ways = [rule.description for rule in RULES if rule.kind == kind]
     statuses = [way for way in ways if re.match(r"HTTP (?!\d+ (?:from|with) )", way)]
-    exits = [way.removeprefix("exit code ") for way in ways if way.startswith("exit code ")]
+    exits = [str(code) for code, its_kind in EXIT_CODES.items() if its_kind == kind]
     return statuses + ([f"exit {' or '.join(exits)}"] if exits else [])
 
 
