@@ -72,7 +72,6 @@ class _Track:
     def course(self) -> Course:
         stages = self.run.stages.values()
         workers = [unit for unit in family(stages) if not (unit.tasks or unit.child)]
-        inputs = [event.input for event in self.run.events]
         return Course(
             status=self.run.status,
             attempts=sum(unit.attempt for unit in workers),
