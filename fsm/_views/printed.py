@@ -1,7 +1,8 @@
 """What a run's commands printed, as its log has it."""
 
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from attrs import frozen
@@ -92,23 +93,17 @@ def _pieces(note: Noted, unit: Unit, at: float) -> Iterator[Printed]:
 
 def _check_stage(plan: Plan, path: str) -> None:
     stages = list(every_stage(plan.stages))
-    if not _leads_somewhere(path, stages):
+    if not re.fullmatch(_paths_in(stages), path):
         names = ", ".join(stage.name for stage in stages)
         raise DefinitionError(f"the run has no stage {path!r:.60}; its stages are {names:.300}")
 
 
-def _leads_somewhere(path: str, units: list[UnitPlan]) -> bool:
-    """Names may hold a "/", so `path` cannot be split."""
-    for unit in units:
-        if path == unit.name:
-            return True
-        if path.startswith(f"{unit.name}/"):
-            rest, inner = path[len(unit.name) + 1 :], unit.item or unit
-            if unit.item:
-                index, _, rest = rest.partition("/")
-                if not index.isdigit():
-                    continue
-            within = list(every_stage(inner.child.stages) if inner.child else inner.tasks)
-            if (unit.item and not rest) or _leads_somewhere(rest, within):
-                return True
-    return False
+def _paths_in(plans: Iterable[UnitPlan]) -> str:
+    """A pattern, since names may hold a "/" and so a path cannot be split."""
+    patterns = []
+    for plan in plans:
+        own = plan.item or plan
+        within = _paths_in(every_stage(own.child.stages) if own.child else own.tasks)
+        rest = rf"(/\d+(/({within}))?)?" if plan.item else f"(/({within}))?"
+        patterns.append(re.escape(plan.name) + rest)
+    return "|".join(patterns) or "(?!)"

@@ -4,7 +4,7 @@ from .._machine.state import Cause, Run
 from .._machine.vocabulary import Kind
 from .escalation import Escalation, escalation_of
 from .history import History
-from .text import name_of, one_line
+from .text import one_line
 
 _RECENT = 10  # attempts that it names
 _OF_THE_WATCHDOG = {
@@ -24,13 +24,12 @@ def five_lines(stopped: Escalation, history: History) -> str:
         for attempt in history[run.at(stopped.address)].attempts
     ]
     earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
-    part = name_of(stopped.address)
     lines = [
         "RECOVERY ESCALATION",
         f"Failure class: {stopped.kind}",
         f"Observed: {stopped.reason}",
         f"Attempted: {'; '.join(earlier + tried[-_RECENT:]) or 'nothing yet'}",
-        f"Status: run {stopped.run_id} is {run.status} at {part} (escalation {stopped.id})",
+        f"Status: run {run.run_id} is {run.status} at {stopped.address} (escalation {stopped.id})",
         f"Request: {stopped.signal}, to {stopped.to}: {stopped.request}",
     ]
     return "\n".join(map(one_line, lines))

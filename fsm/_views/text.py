@@ -2,8 +2,6 @@
 
 import re
 
-from .._machine.address import Address
-
 # Control characters, line separators, overrides of text direction, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,15 +25,6 @@ def visible(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(visible(text).split())
-
-
-def where(stage: str | None, task: str | None) -> str:
-    """A task is "team / task", and an item is written as in an address: "story/3"."""
-    return ("/" if task and task.isdigit() else " / ").join(filter(None, [stage, task]))
-
-
-def name_of(address: Address) -> str:
-    return where(str(address.of_stage), address.task)
 
 
 def gist(reason: str) -> list[str]:

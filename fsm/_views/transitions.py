@@ -180,12 +180,6 @@ def replayed(events: Iterable[Event], observer: Observer | None = None) -> Itera
         yield run
 
 
-def transitions_of(events: Iterable[Event]) -> Iterator[Transition]:
-    recorder = Recorder()
-    for run in replayed(events, recorder):
-        yield from recorder.drain(run)
-
-
 def announce(transition: Transition, hook: Hook | None) -> None:
     notable = transition.failure or transition.outcome or transition.escalation
     logger.log(logging.INFO if notable else logging.DEBUG, "%s", transition)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ... import _arguments as check
 from ..._errors import DefinitionError
 from ..._log.repository import Repository, RunSummary, check_store
+from . import document, markdown
 
 FORMATS = "markdown", "html", "json"
 
@@ -22,25 +23,21 @@ def report(
     `format` is `markdown`, `json`, or `html` for one page that needs no other file.
     With `runs`, as `find` gives them, the metrics are of those alone.
     """
-    from . import document, markdown  # here, so that `import fsm` stays quick
-    from .decisions import DecisionLog
-
     check.one_of(format, FORMATS, "format")
     check_store(store)
-    if run_id is not None:
-        check.name(run_id, "a run id")
     if runs is not None:
         runs = list(runs)
         if run_id is not None or not all(isinstance(run, RunSummary) for run in runs):
             raise DefinitionError("runs must be what fsm.find gives, and goes with no run_id")
-    decisions = DecisionLog()
-    history = None if run_id is None else document.history_of(store, run_id, decisions)
-    data = document.of_run(history, decisions) if history else document.of_store(store, runs)
+    if run_id is None:
+        history, data = None, document.of_store(store, runs)
+    else:
+        history, data = document.of_run(store, check.name(run_id, "a run id"))
     if format == "json":
         return json.dumps(data, indent=2) + "\n"
     if format == "markdown":
         return markdown.of_run(history, data) if history else markdown.of_store(data)
 
-    from . import page
+    from . import page  # here, since only a page needs Jinja
 
     return page.of_run(history, data) if history else page.of_store(data)

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from attrs import asdict
 
-from ..._machine.inputs import Answered, Changed, RolledBack, Started, Told
+from ..._machine.address import Address
+from ..._machine.failure import Failure
+from ..._machine.inputs import Answered, Changed, Rating, RolledBack, Started, Told
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
@@ -19,7 +21,6 @@ from ..._machine.state import Run, Step, Stop, Unit
 from ..._machine.vocabulary import Role, Signal
 from ..history import Fired, History, reopens_stage
 from ..records import AttemptRecord, FailureRecord, Past, ServiceWait
-from ..text import where
 from ..transitions import Transition
 from .wording import Data, duration, excerpt, explain, pointer, timestamp
 
@@ -43,6 +44,7 @@ _TITLES = {
     "answer": "Answer",
     "change": "Workflow Change",
 }
+_ON_RESUMING = "Nothing is spent, and the same action is handed out on resuming."
 
 # A function stands for details that later events still change. `None` means that there is no entry.
 Details = Data | Callable[[], Data | None] | None
@@ -128,7 +130,7 @@ def _as_data(entry: _Entry) -> Data | None:
 
 
 def title(entry: Data) -> str:
-    part = f": {where(entry['stage'], entry['task'])}" if entry["stage"] else ""
+    part = f": {Address(entry['stage'], entry['task'])}" if entry["stage"] else ""
     attempt = f", Attempt {entry['attempt']}" if entry["attempt"] else ""
     return _TITLES[entry["kind"]] + part + attempt
 
@@ -154,14 +156,22 @@ def _decisions(past: Past, transition: Transition, step: Step) -> Iterator[tuple
         yield "score_gap", _score_gap(unit)
     if transition.failure and Meaning.GATE_BROKE in means:
         yield "broken_gate", partial(_broken_gate, past.failures[-1])
-    for meaning, (kind, describe) in _BY_MEANING.items():
-        if meaning in means:
-            yield kind, describe(past)
+    if Meaning.YELLOW in means and unit.rating:
+        yield "caution", _caution(unit.rating)
+    if Meaning.DEFERRED in means:
+        yield "deferred", _deferral(past.attempts[-1].ending)
+    if Meaning.REPLACED in means:
+        yield "alternative", {"replaced_by": ", ".join(s.name for s in unit.plan.alternative)}
+    if Meaning.CALIBRATION_STARTED in means:
+        yield "stand_in", _stand_in(unit)
+    if Meaning.NOTED in means and unit.notes[-1][0] == "watchdog":
+        finding = unit.notes[-1][1].items()
+        yield "watchdog", {"classification" if key == "kind" else key: v for key, v in finding}
+    if Meaning.INTERRUPTED in means:
+        yield "interruption", {"decision": _ON_RESUMING}
 
 
-def _caution(past: Past) -> Details:
-    rating = past.unit.rating
-    assert rating
+def _caution(rating: Rating) -> Data:
     return {
         "self_rating": f"{rating.score} (F {rating.f}, C {rating.c}, L {rating.l})",
         "weak_dimension": rating.weakest,
@@ -169,8 +179,7 @@ def _caution(past: Past) -> Details:
     }
 
 
-def _deferral(past: Past) -> Details:
-    ending = past.attempts[-1].ending
+def _deferral(ending: Failure | Stop | None) -> Data:
     return {
         "classification": ending and ending.kind,
         "reason": ending and ending.reason,
@@ -178,12 +187,8 @@ def _deferral(past: Past) -> Details:
     }
 
 
-def _alternative(past: Past) -> Details:
-    return {"replaced_by": ", ".join(stage.name for stage in past.unit.plan.alternative)}
-
-
-def _stand_in(past: Past) -> Details:
-    action, plan = past.unit.action, past.unit.plan
+def _stand_in(unit: Unit) -> Data | None:
+    action, plan = unit.action, unit.plan
     if not action or not action.stand_in:
         return None
     gates = plan.forks if action.role is Role.FORK else plan.reviews
@@ -193,27 +198,6 @@ def _stand_in(past: Past) -> Details:
         action.stand_in: getattr(gate, action.stand_in),
         "decision": "If it passes the output, the stage is degraded.",
     }
-
-
-def _finding(past: Past) -> Details:
-    topic, note = past.unit.notes[-1]
-    if topic != "watchdog":
-        return None
-    return {"classification" if key == "kind" else key: value for key, value in note.items()}
-
-
-def _interruption(past: Past) -> Details:
-    return {"decision": "Nothing is spent, and the same action is handed out on resuming."}
-
-
-_BY_MEANING: dict[Meaning, tuple[str, Callable[[Past], Details]]] = {
-    Meaning.YELLOW: ("caution", _caution),
-    Meaning.DEFERRED: ("deferred", _deferral),
-    Meaning.REPLACED: ("alternative", _alternative),
-    Meaning.CALIBRATION_STARTED: ("stand_in", _stand_in),
-    Meaning.NOTED: ("watchdog", _finding),
-    Meaning.INTERRUPTED: ("interruption", _interruption),
-}
 
 
 def _retry(attempt: AttemptRecord, waited: float) -> Data | None:

@@ -12,7 +12,6 @@ from ..._machine.state import Unit
 from ..batches import batch_of, not_taken, parts_of, parts_shown
 from ..headline import Headline, headline_of
 from ..history import History
-from ..text import name_of
 from . import messages, metrics, state
 from .decisions import DecisionLog
 from .wording import Data
@@ -23,7 +22,7 @@ METRICS_NOTE = (
 )
 
 
-def history_of(store: Repository, run_id: str, decisions: DecisionLog | None = None) -> History:
+def _read(store: Repository, run_id: str, decisions: DecisionLog | None = None) -> History:
     history = History(name := f"run {run_id!r}", decisions)
     if not (lines := store.read(run_id)):
         raise codec.damage(name, 1, "it is missing")
@@ -31,9 +30,10 @@ def history_of(store: Repository, run_id: str, decisions: DecisionLog | None = N
     return history
 
 
-def of_run(history: History, decisions: DecisionLog) -> Data:
+def of_run(store: Repository, run_id: str) -> tuple[History, Data]:
+    history = _read(store, run_id, decisions := DecisionLog())
     said = (message for past in history.pasts() for message in messages.team_messages(past))
-    return state.heading(history.run) | {
+    return history, state.heading(history.run) | {
         "escalation": messages.escalation(history),
         "headline": headline_of(history).as_data(),
         "steps": {stage.stage: _step(history, stage) for stage in stages_in_play(history.run)},
@@ -55,7 +55,7 @@ def rows(history: History) -> list[Data]:
     return [
         {
             "past": past,
-            "name": name_of(past.unit.address),
+            "name": str(past.unit.address),
             "step": state.step(past),
             "outcome": "not taken" if not_taken(past.unit) else past.unit.outcome,
             "batch": batch_of(past.unit),
@@ -66,7 +66,7 @@ def rows(history: History) -> list[Data]:
 
 def _counts(history: History) -> Counter[str]:
     stages = (past for past in history.pasts() if past.unit.task is None)
-    return metrics.total(metrics.tally(history, stage) for stage in stages)
+    return sum((metrics.tally(history, stage) for stage in stages), Counter[str]())
 
 
 def _analysis(history: History) -> list[Data]:
@@ -82,7 +82,7 @@ def of_store(store: Repository, runs: Iterable[RunSummary] | None = None) -> Dat
     unreadable, headline = [], Headline()
     for summary in store.list() if runs is None else runs:
         try:
-            history = history_of(store, summary.run_id)
+            history = _read(store, summary.run_id)
         except RunNotFoundError:
             continue  # deleted since the listing
         except StoreError as error:

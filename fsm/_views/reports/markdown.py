@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ..history import History
-from ..text import where
 from . import decisions, markup
 from .document import METRICS_NOTE, analysis_table, figures, recovery, rows
 from .wording import Data
@@ -82,7 +81,7 @@ def _decisions(entries: list[Data]) -> Iterator[str]:
 
 def _team_messages(exchanges: list[Data]) -> Iterator[str]:
     for said in exchanges:
-        yield f"### Task {markup.text(where(said['stage'], said['task']))}, event {said['event']}"
+        yield f"### Task {markup.text(said['stage'] + '/' + said['task'])}, event {said['event']}"
         yield f"From {markup.text(said['teammate'] or 'the teammate')} to the team lead:"
         yield markup.block(said["report"])
         if said["reply"]:

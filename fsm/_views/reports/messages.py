@@ -10,7 +10,7 @@ from ..escalation import Escalation, escalation_of
 from ..history import History
 from ..records import AttemptRecord, FailureRecord, Past, Work
 from ..recovery import five_lines
-from ..text import name_of, one_line
+from ..text import one_line
 from ..transitions import Transition
 from . import markup, state
 from .wording import Data, duration, explain, pointer
@@ -42,7 +42,7 @@ def escalation(history: History) -> Data | None:
     in_all = f" in this round, {unit.attempt} in all" if unit.attempt != unit.spent else ""
     fields = state.escalation(stopped) | {
         "status": run.status,
-        "place": name_of(stopped.address),
+        "place": str(stopped.address),
         "attempt_count": f"{unit.spent}/{limit}{in_all}",
         "approaches_tried": [_tried(attempt) for attempt in past.attempts],
         "blocker": explain(unit.stop.rule if unit.stop else stopped.rule),

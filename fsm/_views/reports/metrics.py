@@ -95,13 +95,6 @@ def tally(history: History, stage: Past) -> Counter[str]:
     )
 
 
-def total(tallies: Iterable[Counter[str]]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for each in tallies:
-        counts.update(each)
-    return counts
-
-
 def workflow_metrics(counts: Counter[str]) -> Data:
     recovered, timed = counts["successful_recoveries"], counts["timed_retries"]
     average = round(counts["retry_milliseconds"] / timed / 1000, 3) if timed else None

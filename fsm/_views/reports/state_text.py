@@ -77,7 +77,7 @@ class StateText:
         made = [self._refreshed(past) for past in pasts]
         self.entries = sum(1 + len(past.attempts) + len(past.failures) for past in pasts)
         self.items = sum(len(past.unit.tasks) for past in pasts if past.unit.plan.each)
-        counts = metrics.total(tally for *_, tally in made if tally)
+        counts = sum((tally for *_, tally in made if tally), Counter[str]())
         analysis = self._analysis(entry for _, entries, _ in made for entry in entries)
         parts = [
             _NOTICE,
