@@ -6,7 +6,7 @@ The commands that they offer work when pasted into the same shell.
 import getpass
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -62,11 +62,14 @@ def workers(store: Repository) -> set[str]:
 
 def doing(run: View) -> Iterator[str]:
     """What a running run is doing, and what it waits for."""
-    if (activity := run.state.activity) is None:
-        return
-    yield _DOING[activity]
+    if activity := run.state.activity:
+        yield _DOING[activity]
+        yield from waits(run.open if activity != "ready" else ())
+
+
+def waits(parts: Iterable[Part]) -> Iterator[str]:
     groups: dict[str | float, list[Part]] = {}  # by their service, or else their time
-    for part in run.open if activity != "ready" else ():
+    for part in parts:
         if wait := part.wait:
             groups.setdefault(wait.service or wait.until, []).append(part)
     for first, *others in islice(groups.values(), _MAX_WAITS):

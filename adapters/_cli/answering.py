@@ -1,8 +1,6 @@
 """`fsm resolve` and `fsm rollback`. Both only record; a worker or `fsm resume` carries on."""
 
 import sys
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import click
@@ -17,14 +15,16 @@ from .._advice import login, workers
 from .._text import counted, decode
 from .exits import Exit
 from .options import (
+    Command,
     existing_store,
+    gathered,
     input_option,
     json_option,
     parse_json,
     run_argument,
     store_option,
 )
-from .output import print_json, say
+from .output import reply, say
 from .progress import Progress, showing_warnings
 from .status import show
 
@@ -69,29 +69,25 @@ _PARAMETERS = {
         "--by", default=login, metavar="NAME", help="Who answers. The default is your login name."
     ),
 }
+_OUTPUT_JSON = click.option(
+    "--output-json", metavar="JSON", help="As --output, for a value that is not text."
+)
+answer_parameters = gathered(
+    "given",
+    {name: _PARAMETERS[name] for name in fields_dict(Answer)} | {"output_json": _OUTPUT_JSON},
+)
 
 
-def answer_parameters(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets `answer`: the fields of an `Answer`, as keywords for `resolve`."""
-    names = list(fields_dict(Answer))
-
-    @wraps(command)
-    def with_answer(output_json: str | None, **options: Any) -> None:
-        answer = {name: given for name in names if (given := options.pop(name)) is not None}
-        if output_json is not None:
-            if "output" in answer:
-                raise click.UsageError("give either --output or --output-json")
-            answer["output"] = parse_json(output_json)
-        command(answer=answer, **options)
-
-    about = "As --output, for a value that is not text."
-    with_answer = click.option("--output-json", metavar="JSON", help=about)(with_answer)
-    for name in reversed(names):
-        with_answer = _PARAMETERS[name](with_answer)
-    return with_answer
+def answer_from(given: dict[str, Any]) -> dict[str, Any]:
+    """What `answer_parameters` gathered, as the keywords of `resolve`."""
+    if (text := given.pop("output_json", None)) is None:
+        return given
+    if "output" in given:
+        raise click.UsageError("give either --output or --output-json")
+    return given | {"output": parse_json(text)}
 
 
-def rollback_parameters(command: Callable[..., None]) -> Callable[..., None]:
+def rollback_parameters(command: Command) -> Command:
     return click.argument("stage")(_PARAMETERS["note"](_PARAMETERS["by"](command)))
 
 
@@ -100,7 +96,7 @@ def rollback_parameters(command: Callable[..., None]) -> Callable[..., None]:
 @answer_parameters
 @store_option
 @json_option
-def resolve(run_id: str, answer: dict[str, Any], location: str, as_json: bool) -> None:
+def resolve(run_id: str, given: dict[str, Any], location: str) -> None:
     """Answer the escalation that a run rests on. A worker or `fsm resume` goes on from there.
 
     retry starts a new round of attempts. approve lets a stage that waits for approval go on.
@@ -109,21 +105,22 @@ def resolve(run_id: str, answer: dict[str, Any], location: str, as_json: bool) -
 
     If ID is -, each run whose id is on a line of stdin is answered.
     """
+    answer = answer_from(given)
     with existing_store(location) as store, showing_warnings():
         if run_id == "-":
-            sys.exit(_resolve_each(store, answer, as_json))
+            sys.exit(_resolve_each(store, answer))
         fsm.resolve(store, run_id, on_transition=Progress(), **answer)
         run = view(store, run_id)
-        show(store, run, location, as_json=as_json, stages=False)
+        show(store, run, location, stages=False)
         if _is_unstopped(run, answer["choice"]):
-            say(_NOT_STOPPED, err=as_json, colour="yellow")
+            say(_NOT_STOPPED, colour="yellow")
 
 
 def _is_unstopped(run: View, choice: str) -> bool:
     return choice == Choice.ABORT and not run.aborting and run.status is not Status.DONE
 
 
-def _resolve_each(store: Repository, answer: dict[str, Any], as_json: bool) -> Exit:
+def _resolve_each(store: Repository, answer: dict[str, Any]) -> Exit:
     lines = decode(sys.stdin.buffer.read(), "standard input").splitlines()
     answered: list[str] = []
     refused: dict[str, fsm.Error] = {}
@@ -140,17 +137,16 @@ def _resolve_each(store: Repository, answer: dict[str, Any], as_json: bool) -> E
             continue
         answered.append(run_id)
         unstopped = f" {_NOT_STOPPED}" if _is_unstopped(run, answer["choice"]) else ""
-        say(f"Answered {run_id}, which is {run.status}.{unstopped}", err=as_json)
+        say(f"Answered {run_id}, which is {run.status}.{unstopped}")
         if run.status is Status.RUNNING and not unstopped:
             to_drive.add(run.workflow)
-    say(f"{counted(len(answered), 'run')} answered, {len(refused):,} refused.", err=as_json)
+    say(f"{counted(len(answered), 'run')} answered, {len(refused):,} refused.")
     if idle := sorted(to_drive - workers(store)):
         how = "`fsm worker` goes on with them all, or `fsm resume ID` with one"
-        say(f"No worker is running for {', '.join(idle)}: {how}.", err=as_json)
+        say(f"No worker is running for {', '.join(idle)}: {how}.")
     elif to_drive:
-        say("A worker is running, and goes on with them.", err=as_json)
-    if as_json:
-        print_json({"answered": answered, "refused": {id: str(e) for id, e in refused.items()}})
+        say("A worker is running, and goes on with them.")
+    reply({"answered": answered, "refused": {id: str(e) for id, e in refused.items()}})
     if all(isinstance(error, RunBusyError) for error in refused.values()):
         return Exit.BUSY if refused else Exit.FINE
     return Exit.ERROR
@@ -161,10 +157,8 @@ def _resolve_each(store: Repository, answer: dict[str, Any], as_json: bool) -> E
 @rollback_parameters
 @store_option
 @json_option
-def rollback(
-    run_id: str, stage: str, note: str, by: str | None, location: str, as_json: bool
-) -> None:
+def rollback(run_id: str, stage: str, note: str, by: str | None, location: str) -> None:
     """Reopen STAGE, and withdraw all later ones. A worker or `fsm resume` goes on from there."""
     with existing_store(location) as store:
         fsm.rollback(store, run_id, stage, note=note, by=by, on_transition=Progress())
-        show(store, view(store, run_id), location, as_json=as_json, stages=False)
+        show(store, view(store, run_id), location, stages=False)

@@ -15,7 +15,7 @@ from fsm import DefinitionError, Error, RunState, Workflow, load
 from .diagram_blocks import refresh
 from .exports import read_export
 from .options import existing_store, format_for, json_option, store_option
-from .output import print_json, say
+from .output import reply, wants_json
 
 _FORMATS = {".mmd": "mermaid", ".svg": "svg", ".dot": "dot", ".gv": "dot"}
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -58,14 +58,13 @@ def diagram(
     pages: tuple[Path, ...],
     check: bool,
     location: str,
-    as_json: bool,
 ) -> None:
     """Draw the machine, a workflow FILE, an exported run (FILE.jsonl) or a stored run."""
     subjects = sum([file is not None, run_id is not None, full])
     if pages:
         if subjects or format or direction or output:
             raise click.UsageError("with --update, each block's marker says what to draw")
-        _update_pages(pages, check, as_json)
+        _update_pages(pages, check)
         return
     if check:
         raise click.UsageError("--check goes with --update PAGE")
@@ -80,9 +79,8 @@ def diagram(
     text = fsm.diagram(subject, format=format, full=full, direction=direction)
     if output:
         output.write_bytes(text.encode())
-    if as_json:
-        print_json({"format": format, "diagram": text})
-    elif not output:
+    reply({"format": format, "diagram": text})
+    if not (output or wants_json()):
         click.echo(text.encode(), nl=False)  # each format is UTF-8, whatever the locale
 
 
@@ -96,18 +94,15 @@ def _load_subject(file: Path) -> Workflow | RunState:
         return load_workflow(file)
 
 
-def _update_pages(pages: tuple[Path, ...], check: bool, as_json: bool) -> None:
+def _update_pages(pages: tuple[Path, ...], check: bool) -> None:
     stale = {page: content for page in pages if (content := _refreshed(page)) is not None}
     if stale and check:
         names = ", ".join(map(str, stale))
         raise Error(f"a diagram is stale in {names}: run this again without --check")
     for page, content in stale.items():
         _write_atomically(page.resolve(), content)
-    if as_json:
-        print_json({"updated": [str(page) for page in stale]})
-        return
-    for page in pages:
-        say(f"Updated {page}." if page in stale else f"{page} is up to date.")
+    lines = (f"Updated {page}." if page in stale else f"{page} is up to date." for page in pages)
+    reply({"updated": [str(page) for page in stale]}, lines)
 
 
 def _refreshed(page: Path) -> bytes | None:

@@ -11,7 +11,7 @@ from fsm.ports.read import Recording
 from .._stores import open_store
 from .._text import counted, read_bytes
 from .options import existing_store, json_option, run_argument, store_option
-from .output import print_json, say
+from .output import reply, wants_json
 
 MAX_EXPORT = 2**30  # bytes
 
@@ -20,14 +20,12 @@ MAX_EXPORT = 2**30  # bytes
 @run_argument
 @store_option
 @json_option
-def export(run_id: str, location: str, as_json: bool) -> None:
+def export(run_id: str, location: str) -> None:
     """Print a run's log as JSON Lines, or with --json as one array. `fsm import` takes either."""
     with existing_store(location) as store:
         lines = Recording.stored(store, run_id).lines
-    if as_json:
-        print_json([json.loads(line) for line in lines])
-        return
-    for line in lines:
+    reply(map(json.loads, lines))
+    for line in () if wants_json() else lines:
         click.echo(line.encode())  # bytes, so that every system writes the same line ends
 
 
@@ -35,7 +33,7 @@ def export(run_id: str, location: str, as_json: bool) -> None:
 @click.argument("path", metavar="FILE")
 @store_option
 @json_option
-def import_(path: str, location: str, as_json: bool) -> None:
+def import_(path: str, location: str) -> None:
     """Put an exported run into a store, once its whole log is checked. - reads stdin.
 
     Another run with the same id is never overwritten.
@@ -44,12 +42,10 @@ def import_(path: str, location: str, as_json: bool) -> None:
     with open_store(location) as store:
         added = import_run(store, recording)
     run_id = recording.summary.run_id
-    if as_json:
-        print_json({"run_id": run_id, "events": len(recording.lines), "added": added})
-    elif added:
-        say(f"Imported {counted(added, 'event')} of run {run_id}.")
-    else:
-        say(f"The store already has run {run_id}.")
+    text = f"Imported {counted(added, 'event')} of" if added else "The store already has"
+    reply(
+        {"run_id": run_id, "events": len(recording.lines), "added": added}, f"{text} run {run_id}."
+    )
 
 
 def read_export(path: str) -> Recording:

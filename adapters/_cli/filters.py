@@ -1,9 +1,8 @@
 """The options by which `list`, `report` and `replay` pick runs. They are those of `fsm.find`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
-from functools import wraps
 from typing import Any
 
 import click
@@ -12,6 +11,8 @@ import fsm
 from fsm import Activity, DefinitionError, Kind, Repository, RunSummary, Signal, Status
 from fsm.ports.drive import now
 from fsm.ports.handle import check
+
+from .options import gathered
 
 
 def _since(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
@@ -54,14 +55,4 @@ def passing(store: Repository, filters: dict[str, Any]) -> list[RunSummary] | No
     return fsm.find(store, **filters) if filters else None
 
 
-def filter_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets those that are given as `filters`."""
-
-    @wraps(command)
-    def filtered(**options: Any) -> None:
-        given = {name: options.pop(name) for name in _OPTIONS}
-        command(filters={n: v for n, v in given.items() if v not in (None, ())}, **options)
-
-    for option in reversed(_OPTIONS.values()):
-        filtered = option(filtered)
-    return filtered
+filter_options = gathered("filters", _OPTIONS)

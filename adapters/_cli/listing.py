@@ -3,7 +3,7 @@
 import shutil
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from .._advice import DEFAULT_STORE
 from .._text import briefly_when, when
 from .filters import filter_options
 from .options import existing_store, json_option, store_option
-from .output import aligned, print_json, say, say_table, shortened
+from .output import aligned, reply, shortened, wants_json
 
 _REASON = 100  # characters, in a pipe
 
@@ -26,22 +26,19 @@ _REASON = 100  # characters, in a pipe
 @click.option("--ids", is_flag=True, help="Print only the ids, one on a line.")
 @store_option
 @json_option
-def list_(filters: dict[str, Any], ids: bool, location: str, as_json: bool) -> None:
+def list_(filters: dict[str, Any], ids: bool, location: str) -> None:
     """List the runs in a store that pass every filter, oldest first."""
     runs = []
     if location != DEFAULT_STORE or Path(location).exists():
         with existing_store(location) as store:
             runs = fsm.find(store, **filters)
-    if as_json:
-        print_json([run.run_id for run in runs] if ids else runs)
-    elif ids:
+    if ids and not wants_json():
         click.echo("".join(f"{run.run_id}\n" for run in runs).encode(), nl=False)  # exactly
     elif not runs:
-        say("No runs pass the filters." if filters else "No runs.")
-    elif width := _screen_width():
-        _for_a_screen(runs, width)
+        reply([], "No runs pass the filters." if filters else "No runs.")
     else:
-        _for_a_pipe(runs)
+        table = _for_a_screen(runs, width) if (width := _screen_width()) else _for_a_pipe(runs)
+        reply([run.run_id for run in runs] if ids else runs, table)
 
 
 def _screen_width() -> int:
@@ -59,7 +56,7 @@ def _main_columns(run: RunSummary, written: Callable[[float], str]) -> list[str]
 _HEADS = "ID", "WORKFLOW", "STATUS", "STARTED", "UPDATED"
 
 
-def _for_a_pipe(runs: Sequence[RunSummary]) -> None:
+def _for_a_pipe(runs: Sequence[RunSummary]) -> Iterator[str]:
     """A line for each run, with a word in every column."""
 
     def row(run: RunSummary) -> list[str]:
@@ -69,18 +66,18 @@ def _for_a_pipe(runs: Sequence[RunSummary]) -> None:
         return [*_main_columns(run, when), *(str(cell or "-") for cell in more)]
 
     heads = [*_HEADS, "COST", "ACTIVITY", "WAKES", "STAGE", "SIGNAL", "REASON"]
-    say_table([heads, *map(row, runs)])
+    yield from aligned([heads, *map(row, runs)])
 
 
-def _for_a_screen(runs: Sequence[RunSummary], width: int) -> None:
+def _for_a_screen(runs: Sequence[RunSummary], width: int) -> Iterator[str]:
     """A run that is not done has a second line, which says where it stands."""
     heads = [*_HEADS, "COST" if any(run.cost for run in runs) else ""]
     head, *lines = aligned([heads, *([*_main_columns(r, briefly_when), _cost(r)] for r in runs)])
-    say(head)
+    yield head
     for run, line in zip(runs, lines, strict=True):
-        say(line)
+        yield line
         if run.stage:
-            say("  " + shortened(f"at {run.stage}: {_standing(run)}", max(width - 2, 20)))
+            yield "  " + shortened(f"at {run.stage}: {_standing(run)}", max(width - 2, 20))
 
 
 def _standing(run: RunSummary) -> str:

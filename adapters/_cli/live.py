@@ -101,10 +101,6 @@ class LiveProgress(Progress):
     def printed(self, attempt: Attempt, text: str) -> None:
         """The board has shown these lines already."""
 
-    def resume_wait(self, address: Address, left: float) -> None:
-        self._rows[address] = Row("waiting", wait=left)
-        super().resume_wait(address, left)
-
     def _board(self) -> RenderableType:
         # A copy, since this runs in the display's own thread.
         rows = list(self._rows.copy().items())

@@ -1,36 +1,38 @@
 """`fsm log`: the transitions of a run."""
 
+from collections.abc import Iterator
 from itertools import groupby
 
 import click
 
 from fsm import Transition
-from fsm.ports.read import Meaning, view
+from fsm.ports.read import Meaning, View, view
 
 from .._text import effort, when
 from .options import existing_store, json_option, run_argument, store_option
-from .output import print_json, say
+from .output import Line, reply
 
 
 @click.command()
 @run_argument
 @store_option
 @json_option
-def log(run_id: str, location: str, as_json: bool) -> None:
+def log(run_id: str, location: str) -> None:
     """Show each transition of a run: when, where, by which rule, and why."""
     with existing_store(location) as store:
         run = view(store, run_id)
-    if as_json:
-        print_json(run.transitions)
-        return
+    reply(run.transitions, _lines(run))
+
+
+def _lines(run: View) -> Iterator[Line]:
     answers = {answer.event: answer for answer in run.answers}
     for event, together in groupby(run.transitions, lambda transition: transition.event):
         for transition in together:
-            say(_entry(transition), colour="red" if transition.failure else None)
+            yield _entry(transition), "red" if transition.failure else None
         if answer := answers.get(event):
             for words, text in ("answered by", answer.by), ("with the note:", answer.note):
                 if text:
-                    say(f"    {words} {text}".replace("\n", "\n    "))
+                    yield f"    {words} {text}".replace("\n", "\n    ")
 
 
 def _entry(fired: Transition) -> str:

@@ -10,12 +10,12 @@ from fsm.ports.handle import check
 from .._extras import needs_extra
 from .._files import load_workflow
 from .._stores import open_store
-from .options import store_option
+from .options import file_argument, store_option
 from .output import reserve_stdout
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
+@file_argument
 @click.option(
     "--patience",
     default=20.0,

@@ -1,6 +1,7 @@
 """The options that several subcommands take, and what reads their values."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ from fsm.ports.handle import read_json
 
 from .._advice import DEFAULT_STORE
 from .._stores import open_store
+from .output import reserve_stdout
+
+Command = Callable[..., None]
 
 _NOT_TEXT = ".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".docx"
 
@@ -26,8 +30,34 @@ store_option = click.option(
 # So that a script can pass the same options to every subcommand.
 ignored_store_option = click.option("--store", hidden=True, expose_value=False)
 json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON document on stdout, and nothing else."
+    "--json",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda _context, _option, given: reserve_stdout() if given else None,
+    help="Print one JSON document on stdout, and nothing else.",
 )
+run_argument = click.argument("run_id", metavar="ID")
+file_argument = click.argument("file", type=click.Path(path_type=Path))
+id_option = click.option(
+    "--id", "run_id", metavar="ID", help="The run's id. The default is a new one."
+)
+
+
+def gathered(keyword: str, parameters: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Adds these parameters to a command, which gets those that are given in one dictionary."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathering(**values: Any) -> None:
+            own = {name: values.pop(name) for name in parameters}
+            given = {name: value for name, value in own.items() if value not in (None, ())}
+            command(**values, **{keyword: given})
+
+        for parameter in reversed([*parameters.values()]):
+            gathering = parameter(gathering)
+        return gathering
+
+    return decorate
 
 
 def existing_store(location: str) -> Repository:
@@ -80,4 +110,3 @@ input_option = click.option(
     callback=_parse_inputs,
     help="An input of the run, as text; KEY:=JSON gives other data. Repeat it for more.",
 )
-run_argument = click.argument("run_id", metavar="ID")

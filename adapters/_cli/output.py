@@ -1,13 +1,19 @@
-"""Prints text for people and JSON for programs."""
+"""Prints text for people and JSON for programs.
+
+Under `--json`, stdout is reserved for the document that `reply` prints, and all else that is
+printed goes to stderr.
+"""
 
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
 from fsm.ports.read import as_json, visible
+
+Line = str | tuple[str, str | None]  # text, or text and its colour
 
 
 def for_terminal(text: str, *, err: bool = False) -> str:
@@ -21,6 +27,20 @@ def say(text: str = "", *, err: bool = False, colour: str | None = None) -> None
     text = for_terminal(text, err=err)
     coloured = colour and not os.environ.get("NO_COLOR")
     click.echo(click.style(text, fg=colour) if coloured else text, err=err)
+
+
+def reply(document: object, text: str | Iterable[Line] = ()) -> None:
+    """A command's result: the document under `--json`, and otherwise the text."""
+    if wants_json():
+        print_json(list(document) if isinstance(document, Iterator) else document)
+        return
+    for line in [text] if isinstance(text, str) else text:
+        words, colour = (line, None) if isinstance(line, str) else line
+        say(words, colour=colour)
+
+
+def wants_json() -> bool:
+    return "stdout" in click.get_current_context().meta
 
 
 def print_json(document: object) -> None:
@@ -46,11 +66,6 @@ def reserve_stdout() -> None:
 def shortened(text: str, width: int) -> str:
     line = visible(" ".join(text.split()))
     return line if len(line) <= width else line[: width - 3] + "..."
-
-
-def say_table(rows: Sequence[Sequence[str]], *, err: bool = False) -> None:
-    for line in aligned(rows):
-        say(line, err=err)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -1,12 +1,15 @@
 """`fsm output`."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import click
 
 from fsm.ports.read import read_printed
 
 from .._text import by_command
 from .options import existing_store, json_option, run_argument, store_option
-from .output import print_json, say
+from .output import Line, reply, say
 
 
 @click.command()
@@ -15,7 +18,7 @@ from .output import print_json, say
 @click.option("-f", "--follow", is_flag=True, help="Wait for more, until the run is over or rests.")
 @store_option
 @json_option
-def output(run_id: str, stage: str | None, follow: bool, location: str, as_json: bool) -> None:
+def output(run_id: str, stage: str | None, follow: bool, location: str) -> None:
     """Show what each attempt's commands printed, on both streams.
 
     STAGE keeps to one stage, or to a part of it: team/task, or story/3/review.
@@ -26,13 +29,14 @@ def output(run_id: str, stage: str | None, follow: bool, location: str, as_json:
     """
     with existing_store(location) as store:
         pieces = read_printed(store, run_id, stage, follow=follow)
-        if as_json:
-            print_json(list(pieces))
-            return
-        shown = 0
-        for shown, (heading, group) in enumerate(by_command(pieces), 1):
-            say(f"\n{heading}" if shown > 1 else heading, colour="cyan")
-            for piece in group:
-                say(piece.text[:-1], colour="yellow" if piece.stream == "stderr" else None)
+        reply(pieces, _lines(pieces))
+
+
+def _lines(pieces: Iterable[Any]) -> Iterator[Line]:
+    shown = 0
+    for shown, (heading, group) in enumerate(by_command(pieces), 1):
+        yield f"\n{heading}" if shown > 1 else heading, "cyan"
+        for piece in group:
+            yield piece.text[:-1], "yellow" if piece.stream == "stderr" else None
     if not shown:
         say("Nothing was printed.", err=True)

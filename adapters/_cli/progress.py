@@ -9,6 +9,7 @@ from fsm import Address, Attempt, Outcome, State, Transition
 from fsm.ports.drive import now
 from fsm.ports.read import Batch, Meaning, View
 
+from .._advice import waits
 from .._text import effort
 from .output import say, shortened
 
@@ -17,7 +18,6 @@ Show = Callable[[object, str, str | None], None]  # takes where, the text, and i
 _REASON_WIDTH = 200
 _REMINDER = 600.0  # seconds between lines about a wait for a service
 _COUNT_LINES = 20  # about this many lines show how far a batch has come
-_MAX_WAITS = 20  # that are shown on resuming
 
 
 def show_plainly(where: object, text: str, colour: str | None) -> None:
@@ -87,8 +87,7 @@ class Progress:
     def __init__(self, show: Show = show_plainly) -> None:
         self.show = show
         self.tallies: dict[Address, Tally] = {}
-        # The parts that wait for a service, each with what its present try has printed.
-        self._waiting: dict[Address, list[str]] = {}
+        self._waiting: set[Address] = set()  # for a service
         self._shown_at: dict[tuple[str, str | None, bool], float] = {}  # by stage and service
 
     def __call__(self, transition: Transition) -> None:
@@ -100,9 +99,8 @@ class Progress:
         if transition.in_wait:
             return
         is_trouble = _is_trouble(transition)
-        wait_is_over = is_trouble or not transition.service
-        if wait_is_over and len(printed := self._waiting.pop(address, [])) == 1:
-            say(printed[0], err=True)
+        if is_trouble or not transition.service:
+            self._waiting.discard(address)
         if is_trouble or not transition.in_large_batch:
             for text, colour in _lines(transition):
                 self.show(address, text, colour)
@@ -111,7 +109,7 @@ class Progress:
         """As it begins and now and then, but not for each try."""
         service, failure = transition.service, transition.failure
         key, is_first = (transition.address.path[0], service, bool(failure)), not self._waiting
-        self._waiting[transition.address] = []
+        self._waiting.add(transition.address)
         if is_first or transition.at >= self._shown_at.get(key, 0) + _REMINDER:
             self._shown_at[key] = transition.at
             cause = f": {shortened(failure.reason, _REASON_WIDTH)}" if failure else ""
@@ -145,32 +143,17 @@ class Progress:
                 tally = self.tallies[part.address] = Tally(batch.total)
                 for item in part.parts:
                     tally.note(item.name, item.standing)
-        waits = [(part.address, wait) for part in run.open if (wait := part.wait)]
-        left = [(at, wait.until - now()) for at, wait in waits if not wait.service]
-        for address, seconds in [each for each in left if each[1] > 0][:_MAX_WAITS]:
-            self.resume_wait(address, seconds)
-        for address, wait in [each for each in waits if each[1].service][:1]:
-            self.show(address, f"waiting for the service {wait.service!r}", "yellow")
-
-    def resume_wait(self, address: Address, left: float) -> None:
-        """A wait that an earlier process began has no transition until it is over."""
-        self.show(address, f"waiting the remaining {left:.1f}s", "yellow")
+        # A wait has no transition until it is over.
+        waiting = (p for p in run.open if p.wait and (p.wait.service or p.wait.until > now()))
+        for line in waits(waiting):
+            say(line, err=True)
 
     def printing(self, attempt: Attempt, text: str) -> None:
         """Only a terminal can show lines and take them away again."""
 
     def printed(self, attempt: Attempt, text: str) -> None:
-        """A try of a service that is down prints once and fails, so a try's first lines wait."""
-        if self._in_large_batch(address := attempt.address):
-            return
-        lines = "\n".join(f"[{address}] | {line}" for line in text[:-1].split("\n"))
-        earlier = self._waiting.get(address)
-        if earlier is None or len(earlier) > 1:
-            say(lines, err=True)
-            return
-        earlier.append(lines)
-        if len(earlier) > 1:
-            say("\n".join(earlier), err=True)
+        if not self._in_large_batch(address := attempt.address):
+            say("\n".join(f"[{address}] | {line}" for line in text[:-1].split("\n")), err=True)
 
     @contextmanager
     def watching(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from fsm.ports.read import View, view
 
 from .._text import counted
 from .options import existing_store, json_option, store_option
-from .output import print_json, say
+from .output import reply, say
 from .workspace import remove_workspace
 
 
@@ -29,7 +29,7 @@ from .workspace import remove_workspace
 )
 @store_option
 @json_option
-def prune(age: str, yes: bool, unmerged: bool, location: str, as_json: bool) -> None:
+def prune(age: str, yes: bool, unmerged: bool, location: str) -> None:
     """Delete done and aborted runs that are older than an age, and never any other.
 
     A run's worktree goes with it. Its branch stays unless it is merged.
@@ -56,13 +56,9 @@ def prune(age: str, yes: bool, unmerged: bool, location: str, as_json: bool) -> 
                 say(f"Kept {run.run_id}: {error}", err=True)
                 continue
             runs.append(run)
-            if not as_json:
-                say(f"{run.run_id} ({run.workflow}, {run.status})")
+            say(f"{run.run_id} ({run.workflow}, {run.status})")
             if staying:
-                say(f"  {staying} is not merged, so it stays.", err=as_json)
-    if as_json:
-        print_json({"deleted": yes, "runs": runs, "kept": kept})
-    elif yes or not runs:
-        say(f"Deleted {counted(len(runs), 'run')}." if runs else "Nothing to delete.")
-    else:
-        say(f"Would delete {counted(len(runs), 'run')}. Add --yes to go ahead.")
+                say(f"  {staying} is not merged, so it stays.")
+    count = counted(len(runs), "run")
+    text = f"Deleted {count}." if yes else f"Would delete {count}. Add --yes to go ahead."
+    reply({"deleted": yes, "runs": runs, "kept": kept}, text if runs else "Nothing to delete.")

@@ -2,22 +2,23 @@
 
 import os
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 import fsm
-from fsm import Replay
-from fsm.ports.read import View, as_json as as_data
+from fsm import Replay, RunState
+from fsm.ports.read import View, as_json
 
 from .._stores import open_store
 from .exits import Exit
 from .exports import import_run, read_export
 from .filters import filter_options, passing
 from .options import existing_store, json_option, store_option
-from .output import print_json, say, say_table
-from .status import show_stages
+from .output import Line, aligned, reply
+from .status import stage_table
 from .survey import survey
 
 
@@ -43,7 +44,6 @@ def replay(
     steps: bool,
     filters: dict[str, Any],
     location: str,
-    as_json: bool,
 ) -> None:
     """Decide a recorded run again, and compare. Nothing is executed.
 
@@ -59,9 +59,15 @@ def replay(
 
     policy = None if policy_file is None else load_policy(policy_file)
     if source is None:
-        sys.exit(_replay_store(location, filters, policy, as_json))
+        with existing_store(location) as store:
+            found = survey(store, policy, passing(store, filters))
+        reply(found, str(found))
+        sys.exit(Exit.ERROR if found.damaged else Exit.FINDING if found.changed else Exit.FINE)
     result = _replay_one(source, location, policy)
-    (_print_replay_json if as_json else _show_replay)(result, at, steps)
+    asked: dict[str, Any] = {} if at is None else {"state": result.state_at(at)}
+    asked |= {"steps": list(result.steps())} if steps else {}
+    verdict = {"diverged": result.diverged, "ending": result.ending}
+    reply(as_json(result) | verdict | asked, _lines(result, **asked))
     sys.exit(Exit.FINDING if result.diverged else Exit.FINE)
 
 
@@ -76,37 +82,18 @@ def _replay_one(source: str, location: str, policy: dict[str, Any] | None) -> Re
         return fsm.replay(store, source, policy=policy)
 
 
-def _replay_store(
-    location: str, filters: dict[str, Any], policy: dict[str, Any] | None, as_json: bool
-) -> Exit:
-    with existing_store(location) as store:
-        found = survey(store, policy, passing(store, filters))
-    if as_json:
-        print_json(found)
-    else:
-        say(str(found))
-    return Exit.ERROR if found.damaged else Exit.FINDING if found.changed else Exit.FINE
-
-
-def _print_replay_json(result: Replay, at: int | None, steps: bool) -> None:
-    document = as_data(result) | {"diverged": result.diverged, "ending": result.ending}
-    if at is not None:
-        document["state"] = result.state_at(at)
+def _lines(
+    result: Replay, state: RunState | None = None, steps: Sequence[Any] = ()
+) -> Iterator[Line]:
+    if state:
+        run = View.of(state)
+        yield f"After event {run.version} of {result.events}, run {run.run_id} was {run.status}."
+        yield from stage_table(run)
+        yield f"\n{run.escalation}\n" if run.escalation else ""
     if steps:
-        document["steps"] = list(result.steps())
-    print_json(document)
-
-
-def _show_replay(result: Replay, at: int | None, steps: bool) -> None:
-    if at is not None:
-        run = View.of(result.state_at(at))
-        say(f"After event {at} of {result.events}, run {run.run_id} was {run.status}.")
-        show_stages(run)
-        say(f"\n{run.escalation}\n" if run.escalation else "")
-    if steps:
-        say_table([row for moment in result.steps() for row in _step_rows(moment)])
-        say()
-    say(str(result), colour="yellow" if result.diverged else "green")
+        yield from aligned([row for moment in steps for row in _step_rows(moment)])
+        yield ""
+    yield str(result), "yellow" if result.diverged else "green"
 
 
 def _step_rows(moment: Any) -> list[list[str]]:

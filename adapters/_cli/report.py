@@ -1,5 +1,6 @@
 """`fsm report`."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import fsm
 from .._stores.disk import OWNER_ONLY
 from .filters import filter_options, passing
 from .options import existing_store, format_for, json_option, store_option
-from .output import print_json, say
+from .output import reply, say, wants_json
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
 
@@ -40,7 +41,6 @@ def report(
     path: Path | None,
     filters: dict[str, Any],
     location: str,
-    as_json: bool,
 ) -> None:
     """Write a run's decision log, escalation and metrics.
 
@@ -49,21 +49,21 @@ def report(
     """
     if filters and run_id is not None:
         raise click.UsageError("give a run's id or filters, not both")
-    if as_json and not path and format not in (None, "json"):
+    if wants_json() and not path and format not in (None, "json"):
         raise click.UsageError(f"--json prints JSON: write the {format} to a file with -o PATH")
     if path and not format:
         format = format_for(path, _BY_SUFFIX, "markdown")
-    format = format or ("json" if as_json else "markdown")
+    format = format or ("json" if wants_json() else "markdown")
     with existing_store(location) as store:
         text = fsm.report(store, run_id, format=format, runs=passing(store, filters))
-    if path is None:
-        click.echo(text.encode(), nl=False)  # UTF-8 whatever the locale, as the page declares
-    else:
+    if path:
         # A report holds the run's outputs, so it is as private as the store.
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, OWNER_ONLY)
         with os.fdopen(descriptor, "wb") as file:
             file.write(text.encode())
-        if as_json:
-            print_json({"path": str(path), "format": format})
-        else:
-            say(f"Wrote {path}", err=True)
+        say(f"Wrote {path}", err=True)
+        reply({"path": str(path), "format": format})
+    elif wants_json():
+        reply(json.loads(text))
+    else:
+        click.echo(text.encode(), nl=False)  # UTF-8 whatever the locale, as the page declares

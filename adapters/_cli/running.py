@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,31 +21,28 @@ from .._stores import open_store
 from .exits import EXIT_BY_STATUS, Exit
 from .options import (
     existing_store,
+    file_argument,
+    id_option,
     input_option,
     json_option,
     lasting_store,
     run_argument,
     store_option,
 )
-from .output import print_json, reserve_stdout, say
+from .output import reply, say
 from .progress import Progress
 from .status import show
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option("--id", "run_id", metavar="ID", help="The run's id. The default is a new one.")
+@file_argument
+@id_option
 @input_option
 @click.option("--detach", is_flag=True, help="Only record it, for a worker, and print its id.")
 @store_option
 @json_option
 def run(
-    file: Path,
-    run_id: str | None,
-    inputs: dict[str, Any] | None,
-    detach: bool,
-    location: str,
-    as_json: bool,
+    file: Path, run_id: str | None, inputs: dict[str, Any] | None, detach: bool, location: str
 ) -> None:
     """Run the workflow in FILE until it is done or rests. If the id exists, resume that run.
 
@@ -54,40 +51,27 @@ def run(
     What commands print is shown too: on a terminal the latest five lines of each stage, and
     otherwise as `[stage] | line`, except for a stage of more than 20 items.
     """
-    if as_json:
-        reserve_stdout()
     run_id = os.urandom(6).hex() if run_id is None else check.name(run_id, "--id")
     workflow = load_workflow(file)
     if detach:
-        _detach(workflow, run_id, inputs, location, as_json)
+        _detach(workflow, run_id, inputs, location)
         return
     with open_store(location) as store:
-        try:
-            earlier = view(store, run_id)
-        except RunNotFoundError:
-            earlier = None
-        interruption = _drive(workflow, store, run_id, inputs, earlier)
-        _show_and_exit(store, run_id, interruption, location, as_json)
+        _drive(workflow, store, run_id, inputs, location)
 
 
 @click.command()
 @run_argument
 @store_option
 @json_option
-def resume(run_id: str, location: str, as_json: bool) -> None:
+def resume(run_id: str, location: str) -> None:
     """Carry on with a run, from the workflow file that it began with, as that file is now."""
-    if as_json:
-        reserve_stdout()
     with existing_store(location) as store:
-        earlier = view(store, run_id)
-        workflow = load_workflow(_workflow_file(earlier, location))
-        interruption = _drive(workflow, store, run_id, None, earlier)
-        _show_and_exit(store, run_id, interruption, location, as_json)
+        workflow = load_workflow(_workflow_file(view(store, run_id), location))
+        _drive(workflow, store, run_id, None, location)
 
 
-def _detach(
-    workflow: Workflow, run_id: str, inputs: dict[str, Any] | None, location: str, as_json: bool
-) -> None:
+def _detach(workflow: Workflow, run_id: str, inputs: dict[str, Any] | None, location: str) -> None:
     workflow.check(runnable=True)  # or no worker could take it
     with lasting_store(location) as store:
         fsm.start(workflow, store, run_id=run_id, inputs=inputs)
@@ -97,10 +81,7 @@ def _detach(
             say(f"Run {run_id} is {run.status} already: {see}", err=True)
         if run.status not in (Status.DONE, Status.ABORTED) and workflow.name not in workers(store):
             say(f"No worker is running. Start one: {worker_command(run, location)}", err=True)
-    if as_json:
-        print_json(run.state)
-    else:
-        say(run_id)
+    reply(run.state, run_id)
 
 
 def _workflow_file(run: View, location: str) -> Path:
@@ -118,23 +99,32 @@ def _workflow_file(run: View, location: str) -> Path:
 
 
 def _drive(
-    workflow: Workflow,
-    store: Repository,
-    run_id: str,
-    inputs: dict[str, Any] | None,
-    earlier: View | None,
-) -> KeyboardInterrupt | SystemExit | None:
-    """Returns what interrupted the run, if anything did."""
+    workflow: Workflow, store: Repository, run_id: str, inputs: dict[str, Any] | None, location: str
+) -> NoReturn:
+    """Runs it with progress, shows how it then stands, and exits with the code for that."""
+    earlier, code, why = None, None, ""
+    with suppress(RunNotFoundError):
+        earlier = view(store, run_id)
     try:
-        say(f"{'Resuming' if earlier else 'Starting'} run {run_id} of {workflow.name}.", err=True)
-        progress = _progress()
-        with _sigterm_exits(), hangup_terminates(), progress.watching():
+        with _sigterm_exits(), hangup_terminates():
+            verb = "Resuming" if earlier else "Starting"
+            say(f"{verb} run {run_id} of {workflow.name}.", err=True)
+            progress = _progress()
             if earlier:
                 progress.resume(earlier)
-            fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
-    except (KeyboardInterrupt, SystemExit) as interruption:
-        return interruption
-    return None
+            with progress.watching():
+                fsm.run(workflow, store, run_id=run_id, inputs=inputs, on_transition=progress)
+    except KeyboardInterrupt:
+        code, why = Exit.INTERRUPTED, "Interrupted by Ctrl-C."
+    except SystemExit as leaving:
+        # Whatever code a handler gave, the run is not done.
+        code, why = Exit.ERROR, f"Interrupted: a handler called sys.exit({leaving.code!r})."
+        if leaving.code == Exit.TERMINATED:
+            code, why = Exit.TERMINATED, "Interrupted by SIGTERM or a closed terminal."
+    run = view(store, run_id)
+    say(why and f"\n{why}", err=True)
+    show(store, run, location, stages=not why)
+    sys.exit(code or EXIT_BY_STATUS[run.status])
 
 
 def _sigterm_exits() -> AbstractContextManager[None]:
@@ -170,28 +160,3 @@ def _progress() -> Progress:
     from .live import LiveProgress
 
     return LiveProgress()
-
-
-def _show_and_exit(
-    store: Repository,
-    run_id: str,
-    interruption: KeyboardInterrupt | SystemExit | None,
-    location: str,
-    as_json: bool,
-) -> NoReturn:
-    run = view(store, run_id)
-    match interruption:
-        case None:
-            code, why = EXIT_BY_STATUS[run.status], ""
-        case KeyboardInterrupt():
-            code, why = Exit.INTERRUPTED, "Interrupted by Ctrl-C."
-        case SystemExit() if interruption.code == Exit.TERMINATED:
-            code, why = Exit.TERMINATED, "Interrupted by SIGTERM or a closed terminal."
-        case _:  # whatever code it gave, the run is not done
-            code, why = (
-                Exit.ERROR,
-                f"Interrupted: a handler called sys.exit({interruption.code!r}).",
-            )
-    say(why and f"\n{why}", err=True)
-    show(store, run, location, as_json=as_json, stages=not interruption)
-    sys.exit(code)

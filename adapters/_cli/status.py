@@ -14,7 +14,7 @@ from fsm.ports.read import Part, View, view
 from .._advice import doing, next_steps
 from .._text import briefly_when, counted
 from .options import existing_store, json_option, run_argument, store_option
-from .output import print_json, say, say_table
+from .output import aligned, reply, say, wants_json
 from .workspace import where_its_work_is
 
 _COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yellow"}
@@ -27,32 +27,26 @@ _MAX_UNDOS = 5
 @run_argument
 @store_option
 @json_option
-def status(run_id: str, location: str, as_json: bool) -> None:
+def status(run_id: str, location: str) -> None:
     """Show where a run stands and, if it rests, how to answer it."""
     with existing_store(location) as store:
         run = view(store, run_id)
-        if as_json:
-            print_json(run.state)
+        if wants_json():
+            reply(run.state)
         else:
-            show(store, run, location, as_json=False)
+            show(store, run, location)
 
 
-def show(
-    store: Repository, run: View, location: str, *, as_json: bool, stages: bool = True
-) -> None:
+def show(store: Repository, run: View, location: str, *, stages: bool = True) -> None:
     """Under `--json`, the state is the document, and what a person must know goes to stderr."""
     status = "paused" if run.paused and run.status is Status.RUNNING else run.status
-    headline = f"Run {run.run_id} of {run.workflow} is {status}."
-    say(headline, err=as_json, colour=_COLOURS.get(run.status, "red"))
-    if as_json:
-        print_json(run.state)
-    elif stages:
-        show_stages(run)
+    say(f"Run {run.run_id} of {run.workflow} is {status}.", colour=_COLOURS.get(run.status, "red"))
+    reply(run.state, stage_table(run) if stages else ())
     for text, colour in _paragraphs(store, run, location):
         if text:
-            say(f"\n{text}", err=as_json, colour=colour)
-    if not as_json:
-        show_output(run)
+            say(f"\n{text}", colour=colour)
+    for line in () if wants_json() else last_output(run):
+        say(line)
 
 
 def _paragraphs(
@@ -94,7 +88,7 @@ def _spending(of: View | Part) -> str:
     return ", ".join(amount for amount in amounts if amount)
 
 
-def show_stages(run: View) -> None:
+def stage_table(run: View) -> Iterator[str]:
     has_spent = bool(_spending(run))
 
     def rows(parts: Iterable[Part], indent: str) -> Iterator[list[str]]:
@@ -112,8 +106,8 @@ def show_stages(run: View) -> None:
             yield from rows(within, indent + "  ")
 
     head = ["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *["SPENT"] * has_spent, ""]
-    say()
-    say_table([head, *rows(run.stages, "  ")])
+    yield ""
+    yield from aligned([head, *rows(run.stages, "  ")])
 
 
 def _within(part: Part) -> tuple[list[Part], str]:
@@ -125,8 +119,8 @@ def _within(part: Part) -> tuple[list[Part], str]:
     return [items[index] for index in troubled[:_MAX_ITEMS]], f"{batch}{cut}"
 
 
-def show_output(run: View) -> None:
-    """Of the last stage, if the run is done."""
+def last_output(run: View) -> Iterator[str]:
+    """The start of the last stage's output, if the run is done."""
     if run.status is not Status.DONE:
         return
     *_, (stage, output) = run.state.outputs.items()
@@ -138,6 +132,6 @@ def show_output(run: View) -> None:
     if output is None or not text.strip():
         return
     lines = text.rstrip()[:_OUTPUT_CHARACTERS].split("\n")[:_OUTPUT_LINES]
-    say("\n  ".join([f"\nOutput of {stage}:", *lines]))
+    yield "\n  ".join([f"\nOutput of {stage}:", *lines])
     if "\n".join(lines) != text.rstrip():
-        say("  ... (--json gives all of it)")
+        yield "  ... (--json gives all of it)"

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -20,11 +21,11 @@ from fsm.ports.read import View
 from .._advice import command_line
 from .._files import load_workflow
 from .._stores import open_store
-from .answering import answer_parameters, rollback_parameters
+from .answering import answer_from, answer_parameters, rollback_parameters
 from .exits import EXIT_BY_STATUS, Exit
-from .options import input_option, json_option, run_argument, store_option
-from .output import print_json, reserve_stdout, say
-from .status import show_output, show_stages
+from .options import file_argument, id_option, input_option, json_option, run_argument, store_option
+from .output import reply, say
+from .status import last_output, stage_table
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -49,7 +50,6 @@ def server_options(command: _Command) -> _Command:
     return option("--address", metavar="HOST:PORT", help=address)(command)
 
 
-file_argument = click.argument("file", type=click.Path(path_type=Path))
 queue_option = click.option(
     "--task-queue", metavar="NAME", help="The default is `fsm:` and the workflow's name."
 )
@@ -109,7 +109,7 @@ def worker(file: Path, task_queue: str | None, slots: int, grace: float) -> None
 
 @temporal.command()
 @file_argument
-@click.option("--id", "run_id", metavar="ID", help="The run's id. The default is a new one.")
+@id_option
 @input_option
 @queue_option
 @click.option(
@@ -122,39 +122,33 @@ def worker(file: Path, task_queue: str | None, slots: int, grace: float) -> None
 @click.option("--detach", is_flag=True, help="Print the run's id, and do not wait.")
 @server_options
 @json_option
-def run(file: Path, detach: bool, as_json: bool, **details: Any) -> None:
+def run(file: Path, detach: bool, **details: Any) -> None:
     """Start a run of the workflow in FILE, or resume it if its id exists, and wait for it."""
-    if as_json:
-        reserve_stdout()
     workflow = load_workflow(file).check(runnable=True)  # or no worker could take it
     run_id = _ask(lambda runs: runs.start(workflow, **details))
-    if not detach:
-        say(
-            f"Run {run_id} goes to any `fsm temporal worker`. Ctrl-C ends only this wait.", err=True
-        )
-        _conclude(run_id, as_json)
-    elif as_json:
-        print_json({"run_id": run_id})
-    else:
-        say(run_id)
+    if detach:
+        reply({"run_id": run_id}, run_id)
+        return
+    say(f"Run {run_id} goes to any `fsm temporal worker`. Ctrl-C ends only this wait.", err=True)
+    _conclude(run_id)
 
 
 @temporal.command()
 @run_argument
 @server_options
 @json_option
-def wait(run_id: str, as_json: bool) -> None:
+def wait(run_id: str) -> None:
     """Wait until a run is done or rests. The exit code is that of `fsm run`."""
-    _conclude(run_id, as_json)
+    _conclude(run_id)
 
 
 @temporal.command()
 @run_argument
 @server_options
 @json_option
-def status(run_id: str, as_json: bool) -> None:
+def status(run_id: str) -> None:
     """Show where a run stands and, if it rests, how to answer it."""
-    _show(_ask(lambda runs: runs.load(run_id)), as_json)
+    _show(_ask(lambda runs: runs.load(run_id)))
 
 
 @temporal.command()
@@ -163,9 +157,10 @@ def status(run_id: str, as_json: bool) -> None:
 @hold_option
 @server_options
 @json_option
-def resolve(run_id: str, answer: dict[str, Any], hold: bool, as_json: bool) -> None:
+def resolve(run_id: str, given: dict[str, Any], hold: bool) -> None:
     """Answer the escalation that a run rests on, as `fsm resolve` does. The run then goes on."""
-    _show(_ask(lambda runs: runs.resolve(run_id, resume=not hold, **answer)), as_json)
+    answer = answer_from(given)
+    _show(_ask(lambda runs: runs.resolve(run_id, resume=not hold, **answer)))
 
 
 @temporal.command()
@@ -174,9 +169,9 @@ def resolve(run_id: str, answer: dict[str, Any], hold: bool, as_json: bool) -> N
 @hold_option
 @server_options
 @json_option
-def rollback(hold: bool, as_json: bool, **details: Any) -> None:
+def rollback(hold: bool, **details: Any) -> None:
     """Reopen STAGE, and withdraw all later ones. The run then goes on."""
-    _show(_ask(lambda runs: runs.rollback(resume=not hold, **details)), as_json)
+    _show(_ask(lambda runs: runs.rollback(resume=not hold, **details)))
 
 
 @temporal.command()
@@ -184,14 +179,11 @@ def rollback(hold: bool, as_json: bool, **details: Any) -> None:
 @store_option
 @server_options
 @json_option
-def save(run_id: str, location: str, as_json: bool) -> None:
+def save(run_id: str, location: str) -> None:
     """Put a run's log into a store, for `fsm log`, `report`, `diagram` and `replay`."""
     with open_store(location) as store:
         state = _ask(lambda runs: runs.save(run_id, store))
-    if as_json:
-        print_json(state)
-    else:
-        say(f"Saved run {run_id}, which is {state.status}.")
+    reply(state, f"Saved run {run_id}, which is {state.status}.")
 
 
 async def _connect() -> "Client":
@@ -217,27 +209,22 @@ def _ask(question: "Callable[[Runs], Awaitable[_T]]") -> _T:
     return asyncio.run(connected())
 
 
-def _conclude(run_id: str, as_json: bool) -> NoReturn:
+def _conclude(run_id: str) -> NoReturn:
     state = _ask(lambda runs: runs.wait(run_id))
-    _show(state, as_json)
+    _show(state)
     if state.status is Status.RUNNING:
         say("It is paused. Carry on with `fsm temporal run`, giving its file and --id.", err=True)
     sys.exit(EXIT_BY_STATUS.get(state.status, Exit.ERROR))
 
 
-def _show(state: fsm.RunState, as_json: bool) -> None:
-    say_to_person = partial(say, err=as_json)
-    say_to_person(f"Run {state.run_id} is {state.status}.")
-    if as_json:
-        print_json(state)
-    else:
-        show_stages(run := View.of(state))
-        show_output(run)
+def _show(state: fsm.RunState) -> None:
+    say(f"Run {state.run_id} is {state.status}.")
+    reply(state, chain(stage_table(run := View.of(state)), last_output(run)))
     if escalation := state.escalation:
-        say_to_person(f"\n{escalation}")
+        say(f"\n{escalation}")
         if escalation.choices:
             given = click.get_current_context().meta.get("temporal", {})
             options = [word for name, value in given.items() for word in (f"--{name}", value)]
             options += ["--escalation", escalation.id]
             command = command_line("resolve", [state.run_id, escalation.choices[0]], options)
-            say_to_person(f"\nFor example:\n    fsm temporal{command.removeprefix('fsm')}")
+            say(f"\nFor example:\n    fsm temporal{command.removeprefix('fsm')}")

@@ -11,7 +11,7 @@ from .._advice import command_line
 from .._text import counted
 from .coding_starter import coding_starter
 from .options import ignored_store_option, json_option
-from .output import print_json, reserve_stdout, say
+from .output import print_json, reply
 
 
 @click.command()
@@ -23,7 +23,7 @@ from .output import print_json, reserve_stdout, say
 )
 @ignored_store_option
 @json_option
-def init(file: Path, coding: bool, as_json: bool) -> None:
+def init(file: Path, coding: bool) -> None:
     """Write a starter workflow to FILE (workflow.yaml). Nothing is ever overwritten."""
     if coding:
         text, choices = coding_starter(file.parent)
@@ -39,14 +39,12 @@ def init(file: Path, coding: bool, as_json: bool) -> None:
             starter.write(text)
     except FileExistsError:
         raise RefusedError(f"{file} already exists: give another name") from None
-    if as_json:
-        print_json({"file": str(file)})
-    elif coding:
-        line = command_line("run", [str(file)], ["--input", "task=Make the failing test pass."])
-        say(f"Wrote {file}. {choices}")
-        say(f"Read it, commit your own changes, and run it with:\n  {line}")
-    else:
-        say(f"Wrote {file}. Run it with:\n  {command_line('run', [str(file)])}")
+    task = ["--input", "task=Make the failing test pass."] if coding else []
+    how = f"{choices}\nRead it, commit your own changes, and run it" if coding else "Run it"
+    reply(
+        {"file": str(file)},
+        f"Wrote {file}. {how} with:\n  {command_line('run', [str(file)], task)}",
+    )
 
 
 @click.command()
@@ -54,7 +52,7 @@ def init(file: Path, coding: bool, as_json: bool) -> None:
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of workflow files instead.")
 @ignored_store_option
 @json_option
-def check(file: Path | None, schema: bool, as_json: bool) -> None:
+def check(file: Path | None, schema: bool) -> None:
     """Validate the workflow in FILE. It imports the modules that FILE calls, and runs no stage."""
     from .. import _files
 
@@ -63,11 +61,7 @@ def check(file: Path | None, schema: bool, as_json: bool) -> None:
     if file is None:
         print_json(_files.schema())
         return
-    if as_json:
-        reserve_stdout()
     workflow = _files.load_workflow(file).check()
     stages = [stage.name for stage in workflow.every_stage()]
-    if as_json:
-        print_json({"valid": True, "name": workflow.name, "stages": stages})
-    else:
-        say(f"{file} is valid: workflow '{workflow.name}', {counted(len(stages), 'stage')}.")
+    text = f"{file} is valid: workflow '{workflow.name}', {counted(len(stages), 'stage')}."
+    reply({"valid": True, "name": workflow.name, "stages": stages}, text)

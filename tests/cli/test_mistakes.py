@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fsm.adapters import open_store
-from fsm.adapters._cli import workflow_files
+from fsm.adapters import _files, open_store
 from support.command_line import invoke, invoke_json, write_workflow
 
 
@@ -67,5 +66,5 @@ def test_ctrl_c_outside_a_run_is_still_one_document(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(workflow_files, "reserve_stdout", interrupt)
+    monkeypatch.setattr(_files, "load_workflow", interrupt)
     assert invoke_json("check", "flow.json", code=130)["error"]["message"] == "interrupted"

@@ -183,4 +183,4 @@ def test_a_resumed_wait_is_shown(live, monkeypatch, clock):
         invoke(*RUN, code=130)
     clock.advance(90)
     monkeypatch.setattr(running, "_on_a_terminal", lambda: live)
-    assert "[a] waiting the remaining 1" in invoke("resume", "r").stderr
+    assert "a waits to try again at " in invoke("resume", "r").stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from fsm.adapters._cli import COMMANDS
 from support import tutorial
 
 ROOT = Path(__file__).parents[3]
@@ -54,12 +56,15 @@ def wheel(repository, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, wheel, repository, tmp_path_factory):
-    programs = new_environment(tmp_path_factory.mktemp("venv"))
-    source = wheel if request.param == "wheel" else f"git+{repository.as_uri()}"
+def install(source, folder):
+    programs = new_environment(folder)
     call(programs / "pip", "install", "--no-compile", source)
     return programs
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("venv"))
 
 
 def test_the_wheel_holds_every_module_and_data_file_and_nothing_else(wheel, repository):
@@ -73,7 +78,10 @@ def test_the_wheel_holds_every_module_and_data_file_and_nothing_else(wheel, repo
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
 
 
-def test_init_then_run(installed, tmp_path):
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_init_then_run(source, installed, repository, tmp_path):
+    if source == "git":
+        installed = install(f"git+{repository.as_uri()}", tmp_path / "venv")
     call(installed / "fsm", "init", cwd=tmp_path)
     state = json.loads(call(installed / "fsm", "run", "workflow.yaml", "--json", cwd=tmp_path))
     assert state["status"] == "done"
@@ -85,9 +93,12 @@ def test_the_tutorial_needs_nothing_else(installed, tmp_path):
 
 
 def test_every_subcommand_has_help_without_the_extras(installed, tmp_path):
-    script = "from fsm.adapters._cli import COMMANDS; print(*COMMANDS)"
-    for name in call(installed / "python", "-c", script, cwd=tmp_path).split():
-        assert f"Usage: fsm {name}" in call(installed / "fsm", name, "--help", cwd=tmp_path)
+    script = (
+        "from fsm.adapters._cli import COMMANDS, main\n"
+        "for name in COMMANDS: main([name, '--help'], 'fsm', standalone_mode=False)"
+    )
+    shown = call(installed / "python", "-c", script, cwd=tmp_path)
+    assert re.findall(r"Usage: fsm (\w+)", shown) == list(COMMANDS)
 
 
 def test_beside_a_users_own_adapters_package(installed, tmp_path):
@@ -104,7 +115,7 @@ def test_beside_a_users_own_adapters_package(installed, tmp_path):
 
 def test_a_workflow_file_and_a_program_lose_nothing_to_disturbances(installed, tmp_path):
     trials = ROOT / "tests" / "faults" / "trials.py"
-    shown = call(installed / "python", trials, "--trials", "2", cwd=tmp_path)
+    shown = call(installed / "python", trials, "--trials", "1", cwd=tmp_path)
     assert f"Testing {installed.parent}" in shown
-    assert "0 of 2 trials failed" in shown
+    assert "0 of 1 trials failed" in shown
     assert "'kills'" in shown

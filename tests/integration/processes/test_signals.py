@@ -58,7 +58,7 @@ def test_interrupted_work_that_must_not_be_repeated_is_escalated(number):
 
 def test_a_wait_is_interrupted_at_once_and_what_is_left_of_it_stands(number):
     write_workflow({"name": "work", "run": "echo ran >> ran; exit 75"}, wait=250)
-    for expected in "to try again", "waiting the remaining":
+    for expected in "to try again", "waits to try again at":
         with started("run", "flow.json", "--id", "r") as process:
             assert any(expected in line for line in process.stderr)
             process.send_signal(number)
