@@ -2,13 +2,14 @@
 PYTHON ?= python3
 # From Python 3.14 on, coverage uses sys.monitoring, which costs little.
 COVERAGE_PYTHON ?= $(PYTHON)
-# Many tests wait for a process, so two workers a core keep the cores busy.
+# Slow and integration tests often wait for a process, so they get two workers a core.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 8))')
 
 EXTRAS = console,langgraph,pydantic-ai,openai-agents,mcp,notify,otel,postgres,temporal
 UV = .venv-uv/bin/uv --quiet --no-python-downloads
 
 # What pytest is given. `tests` alone leaves out tests/integration, whose files share fixtures.
+QUICK = -q -n auto --dist worksteal -m 'not slow'
 PLAIN = -q -n $(WORKERS) --dist worksteal
 INTEGRATION = -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
@@ -25,7 +26,7 @@ demo: .venv-demo/ready
 	@.venv-demo/bin/python specs/examples/demo/demo.py
 
 test: .venv-test/ready
-	.venv-test/bin/pytest $(PLAIN) -m 'not slow'
+	.venv-test/bin/pytest $(QUICK)
 
 test-slow: .venv-full/ready
 	.venv-full/bin/pytest $(PLAIN) -m slow
@@ -43,7 +44,7 @@ coverage: .venv-coverage/ready
 
 # The lowest versions that pyproject.toml allows: alone, then with the extras, which lift a few.
 test-lowest: .venv-lowest/ready .venv-lowest-extras/ready
-	.venv-lowest/bin/pytest $(PLAIN) -m 'not slow' $(EACH_DEPENDENCY)
+	.venv-lowest/bin/pytest $(QUICK) $(EACH_DEPENDENCY)
 	.venv-lowest-extras/bin/pytest $(INTEGRATION) -n 2 -m 'not slow' $(EACH_EXTRA)
 
 # The extraction example, on an installed copy of the package. It downloads two small models.

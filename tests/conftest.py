@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 
 import pytest
@@ -19,6 +20,17 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         for folder in "fsm", "adapters", "bench", "tests/support":
             compileall.compile_dir(config.rootpath / folder, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The modules and tests live to the end, so the garbage collector need never scan them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture
