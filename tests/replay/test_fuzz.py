@@ -11,9 +11,9 @@ import pytest
 
 import fsm
 from fsm._machine.state import Unit
-from fsm._views.replay.recording import Recording
 from fsm.adapters import open_store
 from fsm.adapters._cli.exports import import_run
+from fsm.ports.read import Recording
 from fsm.testing import fake_clock
 from support.recorded import records, report, sealed, single
 

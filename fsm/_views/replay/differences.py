@@ -12,6 +12,7 @@ from attrs import frozen
 
 from ..._errors import RefusedError
 from ..._log.format import converter
+from ..._machine.address import Address
 from ..._machine.state import Event, OpenAction, Step
 
 
@@ -27,8 +28,8 @@ class Divergence:
     how: str
 
     def __str__(self) -> str:
-        where = "/".join(filter(None, [self.stage, self.task]))
-        return f"event {self.event}{where and f' ({where})'}: {self.how}"
+        where = f" ({Address(self.stage, self.task)})" if self.stage else ""
+        return f"event {self.event}{where}: {self.how}"
 
 
 def difference(recorded: Event, again: Event) -> Divergence | None:
