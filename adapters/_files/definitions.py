@@ -1,333 +1,312 @@
-"""Every key of a workflow file. The reader, the JSON Schema and the manual's table follow this.
+"""The JSON Schema of a workflow file. Editors show it, and `reader` follows it.
 
-To add a key, add a `Key` to its record: its value is passed to the record's class by that name.
-Then write the schema again with `fsm check --schema > specs/workflow.schema.json`, and the
-table with `PYTHONPATH=tests python tests/files/test_schema.py`.
+A key's value is passed to its record's class under the same name. After a change, write the schema
+again with `fsm check --schema > specs/workflow.schema.json`, and the manual's table with
+`PYTHONPATH=tests python tests/files/test_schema.py`.
 """
 
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from attrs import evolve
+from fsm import Kind, Recipient, Signal, Tactic, checks
 
-from fsm import (
-    Alternative,
-    DefinitionError,
-    ErrorRule,
-    Fallback,
-    Fork,
-    Kind,
-    Policy,
-    Recipient,
-    Review,
-    Rollback,
-    Signal,
-    Stage,
-    Tactic,
-    Task,
-    Workflow,
-)
+from .modules import REFERENCE
 
-from .. import _shell as shell
-from .branching import EACH, WHEN
-from .channels import CHANNEL
-from .fitting import check_paths
-from .handlers import CHECK, FORK, JUDGE, RATER, RETURNS, WORK
-from .loading import load_child
-from .nodes import Mistake, Node, is_mapping
-from .scalars import (
-    DURATION,
-    FILE_NAME,
-    FLAG,
-    NAME,
-    NUMBER,
-    SCORE,
-    STAGE_OR_TASK,
-    TEXT,
-    TIMEOUT,
-    WORDS,
-    name_of,
-    new_name,
-    one_of,
-    whole,
-)
-from .services import USES
-from .shapes import Key, Reading, Record, Shape, converted, either, many
+Schema = dict[str, Any]
 
-_KIND = one_of(Kind)
-_USES = Key(USES, "The service that run depends on.")
+FREE_KEYS = r"^(x-|\$schema)"  # for YAML anchors, and for an editor to find the schema
 
 
-def _work(run: Any, output: str | None) -> Any:
-    if output is None:
-        return run
-    if not isinstance(run, shell.Work):
-        raise DefinitionError("output names a file that a command writes, so run must be a command")
-    return shell.Work(run.command, run.folder, output=output)
+def ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
 
 
-def _with_work(
-    part: Callable[..., Any], run: Any = None, output: str | None = None, **keys: Any
-) -> Any:
-    return part(run=_work(run, output), **keys)
+def _any_of(*forms: Schema) -> Schema:
+    return {"anyOf": list(forms)}
 
 
-def _stage(*, run: Any = None, output: str | None = None, **keys: Any) -> Stage:
-    work = _work(run, output)
-    files = (getattr(fallback.run, "output_file", None) for fallback in keys.get("fallbacks", ()))
-    if "each" in keys and any(file and "{item}" not in file for file in files):
-        raise DefinitionError(
-            "a fallback of a stage with each cannot declare output without {item} in it"
-        )
-    if output is not None:
-        keys["fallbacks"] = [
-            fallback
-            if getattr(fallback.run, "output_file", None) == work.output_file
-            else evolve(fallback, run=shell.after_restoring(work.output_file, fallback.run))
-            for fallback in keys.get("fallbacks", ())
-        ]
-    return Stage(run=work, **keys)
+def _many(item: Schema) -> Schema:
+    return _any_of(item, {"type": "array", "items": item})
 
 
-def _workflow(path: Path, *, stages: Any, workspace: str | None = None, **keys: Any) -> Workflow:
-    workflow = Workflow(stages=stages, **keys, source=str(path))
-    check_paths(workflow)
-    workflow = evolve(workflow, stages=shell.taking_turns(stages))
-    if workspace is None:
-        return workflow
-    from .._workspace.wrapping import Workspace
-
-    return Workspace(path.parent).around(workflow)
+def _one_of(words: Iterable[str]) -> Schema:
+    return {"enum": [str(word) for word in words]}
 
 
-def _name(sort: str) -> Key:
-    return Key(new_name(sort), f"No other {sort} has it.", required=True)
+def _whole(least: int) -> Schema:
+    return {"type": "integer", "minimum": least}
 
 
-RECIPE = Record(
-    "recipe",
-    dict,
-    {
-        "retries": Key(whole(0), "How often; null leaves it to max_attempts.", nullable=True),
-        "next_approach": Key(FLAG, "A retry takes the next approach."),
-        "waits": Key(FLAG, "A retry waits first."),
-        "tactics": Key(many(one_of(Tactic)), "One for each retry; the last repeats."),
-        "signal": Key(one_of(Signal), "What the escalation says once the retries are spent."),
-        "to": Key(one_of(Recipient), "Who is to answer it."),
-    },
-)
-
-RECIPES = Record("recipes", dict, {kind.value: Key(RECIPE) for kind in Kind})
+class _Required(NamedTuple):
+    schema: Schema
+    description: str
 
 
-def _read_recipes(node: Node, what: str, reading: Reading) -> Any:
-    """The keys are kinds, which may be spelled as freely as any other enum."""
-    if isinstance(node.value, dict):
-        by_kind: dict[str, Node] = {}
-        for key, recipe in node.value.items():
-            kind = _KIND.read(Node(key, recipe.key_line), "a key of recipes", reading)
-            if by_kind.setdefault(kind, recipe) is not recipe:
-                raise Mistake(recipe.key_line, f"there are two recipes for {kind}")
-        node = evolve(node, value=by_kind)
-    return RECIPES.read(node, what, reading)
+def _record(title: str, /, **keys: tuple[Schema, str]) -> Schema:
+    """A mapping with known keys, each given as its schema and its description."""
+    return {
+        "title": title,
+        "type": "object",
+        "properties": {key: {"description": about} | form for key, (form, about) in keys.items()},
+        "required": [key for key in keys if isinstance(keys[key], _Required)],
+        "patternProperties": {FREE_KEYS: {}},
+        "additionalProperties": False,
+    }
 
 
-_BY_KIND = Shape(_read_recipes, RECIPES.schema)
+NULL = {"type": "null"}
+_TEXT = {"type": "string", "minLength": 1}
+_FLAG = {"type": "boolean"}
+_NUMBER = {"type": "number"}
+_WORDS = {"type": "array", "items": {"type": ["string", "number", "boolean"]}}
+_VALUE = {"type": ["string", "number", "boolean", "null"]}
+_SECONDS = {"type": ["number", "string"], "minimum": 0, "pattern": r"^([0-9.]+ ?[a-z]* ?){1,5}$"}
+_NAME, _NAMES, _DURATION, _SCORE = map(ref, ("name", "names", "duration", "score"))
+_HANDLER = ref("command"), ref("call"), ref("agent")
+_NAMED_HANDLER = _record("handler", run=_Required(_any_of(*_HANDLER), "A command or an agent."))
 
-POLICY = Record(
-    "policy",
-    Policy,
-    {
-        "mode": Key(one_of(("standard", "ulw")), "Each gate budget is 10, or 15 with ulw."),
-        "max_attempts": Key(whole(1), "Attempts of a stage's work in one round."),
-        "wait": Key(DURATION, "The first wait before a retry. Each later one is fourfold."),
-        "max_wait": Key(DURATION, "The longest wait."),
-        "revise_yellow": Key(FLAG, "The first yellow rating of a round gets a revision."),
-        "expert_review_after": Key(whole(1), "Ask a person after this many failed checks."),
-        "verify_budget": Key(whole(1), "Failed checks in one round, in place of the mode's."),
-        "review_budget": Key(whole(1), "Rejections in one round, in place of the mode's."),
-        "green_from": Key(SCORE, "The lowest rating that is green."),
-        "yellow_from": Key(SCORE, "The lowest rating that passes."),
-        "max_parallel": Key(whole(1), "Tasks of a team, or items, that work at once."),
-        "max_cost": Key(NUMBER, "What a run may cost."),
-        "max_tokens": Key(whole(1), "The tokens that a run may use."),
-        "max_time": Key(DURATION, "How long a run may take, not counting time at rest."),
-        "recipes": Key(_BY_KIND, "Changes to the recipe for each kind of failure."),
-    },
-)
-
-RULE = Record(
-    "rule",
-    ErrorRule,
-    {
-        "name": Key(NAME, "What the log gives as the rule that decided.", required=True),
-        "kind": Key(_KIND, "The kind of the errors that match.", required=True),
-        "match": Key(TEXT, "A regular expression, searched for in the error.", required=True),
-    },
-)
-
-FORK_GATE = Record(
-    "fork",
-    Fork,
-    {
-        "name": _name("fork or review"),
-        "run": Key(FORK, "Derives something from the output.", required=True),
-        "uses": _USES,
-        "alternative": Key(FORK, "Stands in if run keeps breaking."),
-    },
-)
-
-REVIEW = Record(
-    "review",
-    Review,
-    {
-        "name": _name("fork or review"),
-        "run": Key(JUDGE, "Judges the output. Without it, a host or an MCP client must."),
-        "uses": _USES,
-        "instructions": Key(TEXT, "What that host or client is to judge by."),
-        "alternative": Key(JUDGE, "Stands in if run keeps breaking."),
-        "second_opinion": Key(JUDGE, "Takes over after two rejections."),
-    },
-)
-
-_OUTPUT = Key(
-    FILE_NAME,
+_USES = ref("uses"), "The service that run depends on."
+_FUNCTION = ref("function"), "A Python function, as module:function."
+_OUTPUT = (
+    ref("file"),
     "A file that the command writes. Its text is the output, in place of stdout. {run} stands for "
     "the run's id, and {item} for the index under each (2-0 within a further each). A folder with "
     "either in its name is made for you.",
 )
-
-FALLBACK = Record(
-    "fallback",
-    partial(_with_work, Fallback),
-    {
-        "name": _name("fallback"),
-        "run": Key(WORK, "Lesser work, tried when the stage gives up.", required=True),
-        "output": _OUTPUT,
-        "uses": _USES,
-        "impact": Key(one_of(("low", "medium", "high")), "How much is lost by it."),
-    },
-)
-
-ROLLBACK = Record(
-    "rollback",
-    Rollback,
-    {
-        "to": Key(
-            one_of(("previous", "gate")),
-            "Back to the stage before, or to the one after the last with a gate.",
-        ),
-        "score_below": Key(SCORE, "Roll back at a rating below this."),
-        "failures_above": Key(whole(0), "Roll back after more failed checks than this."),
-        "on_timeout": Key(FLAG, "Roll back when the work times out."),
-    },
-)
-
-
-def _read_described(node: Node, what: str, reading: Reading) -> Any:
-    assert isinstance(node.value, dict)
-    return {
-        name: "" if text.is_empty else TEXT.read(text, f"approach {name!r}", reading).strip()
-        for name, text in node.value.items()
-    }
-
-
-_DESCRIBED = {"type": "object", "additionalProperties": {"anyOf": [TEXT.schema, {"type": "null"}]}}
-_APPROACHES = either(WORDS, Shape(_read_described, _DESCRIBED), is_mapping)
-
-_WORK_KEYS = {
-    "run": Key(WORK, "The work. Without it, a host that steps the run must do it."),
-    "instructions": Key(TEXT, "What is to be done, for the command, agent or MCP client."),
+_RUN = "The work. Without it, a host that steps the run must do it."
+_WORK_KEYS: dict[str, tuple[Schema, str]] = {
+    "instructions": (_TEXT, "What is to be done, for the command, agent or MCP client."),
     "output": _OUTPUT,
     "uses": _USES,
-    "returns": Key(RETURNS, "A JSON Schema, or a type as module:Name, that the output must fit."),
-    "verify": Key(many(CHECK), "Checks that the output must pass."),
-    "rate": Key(RATER, "Rates the output."),
-    "approaches": Key(_APPROACHES, "The ways to try, in order: names, or names with descriptions."),
-    "max_attempts": Key(whole(1), "In place of the policy's."),
-    "timeout": Key(TIMEOUT, "For the work, and for each call of a gate."),
-    "idempotent": Key(FLAG, "If false, work whose outcome is unknown waits for a person."),
+    "returns": (ref("type"), "A JSON Schema, or a type as module:Name, that the output must fit."),
+    "verify": (_many(ref("check")), "Checks that the output must pass."),
+    "rate": (ref("rater"), "Rates the output."),
+    "approaches": (ref("approaches"), "The ways to try, in order: names, or with descriptions."),
+    "max_attempts": (_whole(1), "In place of the policy's."),
+    "timeout": (ref("timeout"), "For the work, and for each call of a gate."),
+    "idempotent": (_FLAG, "If false, work whose outcome is unknown waits for a person."),
 }
 
-TASK = Record(
-    "task",
-    partial(_with_work, Task),
-    {
-        "name": _name("task"),
+_RECORDS = [
+    _record(
+        "workflow",
+        name=_Required(_NAME, "The workflow's name."),
+        stages=_Required(_many(ref("stage")), "The stages, in order."),
+        policy=(ref("policy"), "Budgets, thresholds and recipes."),
+        rules=(_many(ref("rule")), "Your own rules for classifying errors, tried first."),
+        notify=(_many(ref("channel")), "Who is notified when a run needs a person."),
+        remind_after=(ref("timeout"), "Notify again of an approval that has waited this long."),
+        workspace=(_one_of(["git"]), "Each run has a Git worktree and branch of its own."),
+    ),
+    _record(
+        "policy",
+        mode=(_one_of(["standard", "ulw"]), "Each gate budget is 10, or 15 with ulw."),
+        max_attempts=(_whole(1), "Attempts of a stage's work in one round."),
+        wait=(_DURATION, "The first wait before a retry. Each later one is fourfold."),
+        max_wait=(_DURATION, "The longest wait."),
+        revise_yellow=(_FLAG, "The first yellow rating of a round gets a revision."),
+        expert_review_after=(_whole(1), "Ask a person after this many failed checks."),
+        verify_budget=(_whole(1), "Failed checks in one round, in place of the mode's."),
+        review_budget=(_whole(1), "Rejections in one round, in place of the mode's."),
+        green_from=(_SCORE, "The lowest rating that is green."),
+        yellow_from=(_SCORE, "The lowest rating that passes."),
+        max_parallel=(_whole(1), "Tasks of a team, or items, that work at once."),
+        max_cost=(_NUMBER, "What a run may cost."),
+        max_tokens=(_whole(1), "The tokens that a run may use."),
+        max_time=(_DURATION, "How long a run may take, not counting time at rest."),
+        recipes=(ref("recipes"), "Changes to the recipe for each kind of failure."),
+    ),
+    _record("recipes", **{kind.value: (ref("recipe"), f"For {kind} failures.") for kind in Kind}),
+    _record(
+        "recipe",
+        retries=(_any_of(_whole(0), NULL), "How often; null leaves it to max_attempts."),
+        next_approach=(_FLAG, "A retry takes the next approach."),
+        waits=(_FLAG, "A retry waits first."),
+        tactics=(_many(_one_of(Tactic)), "One for each retry; the last repeats."),
+        signal=(_one_of(Signal), "What the escalation says once the retries are spent."),
+        to=(_one_of(Recipient), "Who is to answer it."),
+    ),
+    _record(
+        "rule",
+        name=_Required(_NAME, "What the log gives as the rule that decided."),
+        kind=_Required(ref("kind"), "The kind of the errors that match."),
+        match=_Required(_TEXT, "A regular expression, searched for in the error."),
+    ),
+    _record(
+        "stage",
+        name=_Required(_NAME, "No other stage has it."),
+        run=(ref("work_or_child"), _RUN),
         **_WORK_KEYS,
-        "needs": Key(many(name_of("task")), "Tasks that must finish first."),
-        "critical": Key(FLAG, "If false, the team may finish without it."),
-        "assignees": Key(WORDS, "Who is given the task, in order."),
-    },
-)
-
-
-_CHILD_FILE = converted(FILE_NAME, lambda name, reading: load_child(name, WORKFLOW, reading))
-CHILD = Record(
-    "child",
-    lambda workflow: workflow,
-    {"workflow": Key(_CHILD_FILE, "A workflow file, relative to this one.", required=True)},
-)
-
-
-def _is_child(node: Node) -> bool:
-    keys = node.value if isinstance(node.value, dict) else ()
-    return any(key.lower().startswith("work") for key in keys)  # so a misspelling gets its hint
-
-
-STAGE = Record(
-    "stage",
-    _stage,
-    {
-        "name": _name("stage"),
-        **_WORK_KEYS,
-        "run": _WORK_KEYS["run"]._replace(shape=either(WORK, CHILD, _is_child)),
-        "when": Key(
-            WHEN,
+        when=(
+            ref("when"),
             "The stage is skipped unless this holds: a path, a mapping of paths to values, a "
             "command or a function. Text is compared trimmed; letter case counts, except in a "
             "flag (true, false, yes, no, on, off).",
         ),
-        "each": Key(
-            EACH,
+        each=(
+            ref("each"),
             "Gives a list. Each item goes through the work and the gates by itself. Text has an "
             "item on each line that is not blank; if a line begins with [, { or a Markdown fence, "
             "all of it must be one JSON list.",
         ),
-        "forks": Key(many(FORK_GATE), "What is derived from the output and kept beside it."),
-        "reviews": Key(many(REVIEW), "Reviews that the output must pass."),
-        "approval": Key(one_of(("before", "after")), "When a person must approve."),
-        "fallbacks": Key(many(FALLBACK), "Tried in order when the stage gives up."),
-        "rollback": Key(ROLLBACK, "When the stage sends the run back."),
-        "tasks": Key(many(TASK), "A team's tasks, in place of run."),
-    },
-    scope_of=("task", "fork or review", "fallback"),
-)
+        forks=(_many(ref("fork")), "What is derived from the output and kept beside it."),
+        reviews=(_many(ref("review")), "Reviews that the output must pass."),
+        approval=(_one_of(["before", "after"]), "When a person must approve."),
+        fallbacks=(_many(ref("fallback")), "Tried in order when the stage gives up."),
+        rollback=(ref("rollback"), "When the stage sends the run back."),
+        tasks=(_many(ref("task")), "A team's tasks, in place of run."),
+        alternative=(ref("alternative"), "Another path, taken when the stage gives up."),
+    ),
+    _record(
+        "task",
+        name=_Required(_NAME, "No other task has it."),
+        run=(ref("work"), _RUN),
+        **_WORK_KEYS,
+        needs=(_many(_NAME), "Tasks that must finish first."),
+        critical=(_FLAG, "If false, the team may finish without it."),
+        assignees=(_NAMES, "Who is given the task, in order."),
+    ),
+    _record(
+        "fork",
+        name=_Required(_NAME, "No other fork or review has it."),
+        run=_Required(ref("derivation"), "Derives something from the output."),
+        uses=_USES,
+        alternative=(ref("derivation"), "Stands in if run keeps breaking."),
+    ),
+    _record(
+        "review",
+        name=_Required(_NAME, "No other fork or review has it."),
+        run=(ref("judge"), "Judges the output. Without it, a host or an MCP client must."),
+        uses=_USES,
+        instructions=(_TEXT, "What that host or client is to judge by."),
+        alternative=(ref("judge"), "Stands in if run keeps breaking."),
+        second_opinion=(ref("judge"), "Takes over after two rejections."),
+    ),
+    _record(
+        "fallback",
+        name=_Required(_NAME, "No other fallback has it."),
+        run=_Required(ref("work"), "Lesser work, tried when the stage gives up."),
+        output=_OUTPUT,
+        uses=_USES,
+        impact=(_one_of(["low", "medium", "high"]), "How much is lost by it."),
+    ),
+    _record(
+        "rollback",
+        to=(
+            _one_of(["previous", "gate"]),
+            "Back to the stage before, or to the one after the last with a gate.",
+        ),
+        score_below=(_SCORE, "Roll back at a rating below this."),
+        failures_above=(_whole(0), "Roll back after more failed checks than this."),
+        on_timeout=(_FLAG, "Roll back when the work times out."),
+    ),
+    _record(
+        "alternative",
+        stages=_Required(_many(ref("stage")), "They run in the place of the stage."),
+        if_failed=(_many(_NAME), "Only if these gave up too."),
+    ),
+    _record(
+        "service",
+        name=_Required(_NAME, "Services of one name are one service."),
+        per_minute=(_NUMBER, "How many may begin in a minute."),
+        max_parallel=(_whole(1), "How many may be under way at once."),
+        patience=(_DURATION, "How long work waits while it is down, before a person is asked."),
+    ),
+    _record("call", call=_Required(*_FUNCTION)),
+    _record("child", workflow=_Required(ref("file"), "A workflow file, relative to this one.")),
+    _record(
+        "agent",
+        agent=_Required(_one_of(["claude", "codex"]), "Which coding agent."),
+        prompt=(_TEXT, "Its task, or for a gate its criteria."),
+        prompt_file=(ref("prompt_file"), "A file that holds the prompt."),
+        args=(_WORDS, "More arguments for its program, such as what it may do."),
+        command=(_any_of(_TEXT, _WORDS), "Its program, if not on the PATH under the agent's name."),
+    ),
+]
 
-ALTERNATIVE = Record(
-    "alternative",
-    Alternative,
-    {
-        "stages": Key(many(STAGE), "They run in the place of the stage.", required=True),
-        "if_failed": Key(many(name_of("stage")), "Only if these gave up too."),
-    },
-)
-STAGE.keys["alternative"] = Key(ALTERNATIVE, "Another path, taken when the stage gives up.")
 
-WORKFLOW: Record = Record(
-    "workflow",
-    _workflow,
-    {
-        "name": Key(NAME, "The workflow's name.", required=True),
-        "stages": Key(many(STAGE), "The stages, in order.", required=True),
-        "policy": Key(POLICY, "Budgets, thresholds and recipes."),
-        "rules": Key(many(RULE), "Your own rules for classifying errors, tried first."),
-        "notify": Key(many(CHANNEL), "Who is notified when a run needs a person."),
-        "remind_after": Key(TIMEOUT, "Notify again of an approval that has waited this long."),
-        "workspace": Key(one_of(("git",)), "Each run has a Git worktree and branch of its own."),
+# The arguments of each built-in check. The first may stand by itself, as in `min_length: 200`.
+_ARGUMENTS: dict[str, dict[str, tuple[Schema, str]]] = {
+    "sections": {"names": _Required(_NAMES, "Their titles.")},
+    "min_length": {"length": _Required(_whole(1), "The least."), "words": (_FLAG, "Count words.")},
+    "no_vague_terms": {"terms": (_NAMES, "They replace the built-in list.")},
+    "cites_evidence": {"count": (_whole(1), "The least.")},
+    "user_stories": {},
+    "acceptance_criteria": {},
+    "priorities": {"levels": (_NAMES, "They replace the usual scales.")},
+    "covers_requirements": {
+        "stage": _Required(ref("mention"), "The earlier stage, or a task that this one needs."),
+        "pattern": (_TEXT, "A regular expression for an id."),
     },
-    scope_of=("stage", STAGE_OR_TASK),
-    needs_path=True,
-)
+    "json_schema": {"schema": _Required(ref("data"), "Nothing is fetched.")},
+    "min_score": {
+        "call": _FUNCTION,
+        "run": (ref("scorer"), "A command that prints the score."),
+        "scorer": (ref("scorer"), "A command or a function."),
+        "threshold": _Required(_NUMBER, "The lowest score that passes."),
+    },
+    "tests": {"run": _Required(ref("tests"), "The command.")},
+}
+_MARGINAL = _FLAG, "A failure is revised, and spends no attempt."
+CHECKS = {
+    name: _record(f"check {name}", **arguments, marginal=_MARGINAL)
+    for name, arguments in _ARGUMENTS.items()
+}
+
+
+def first_argument(check: str) -> str | None:
+    return next(iter(_ARGUMENTS[check]), None)
+
+
+def _check_in_any_form(name: str) -> Schema:
+    """Its arguments may stand under its name or beside it."""
+    arguments, first = CHECKS[name]["properties"], first_argument(name)
+    under: Schema = CHECKS[name] | {"required": []}
+    forms = _any_of(under, {"enum": [None, True]}, *[arguments[first]] if first else [])
+    about = "A command that runs tests. Every failing exit is a rejection."
+    if name in checks.__all__:
+        about = str(getattr(checks, name).__doc__).partition("\n")[0]
+    keys = {name: {"description": about} | forms} | arguments
+    return under | {"properties": keys, "required": [name]}
+
+
+# A name that is also in `loading.READERS` is read by that function.
+DEFINITIONS: dict[str, Schema] = {record["title"]: record for record in _RECORDS} | {
+    **dict.fromkeys(["command", "file", "prompt_file"], _TEXT),
+    **dict.fromkeys(["work", "derivation", "judge", "rater"], _any_of(*_HANDLER)),
+    "work_or_child": _any_of(*_HANDLER, ref("child")),
+    "scorer": _any_of(ref("command"), ref("call")),
+    "tests": ref("command"),
+    "check": _any_of(*_HANDLER, *map(_check_in_any_form, CHECKS)),
+    "channel": _any_of(_TEXT, ref("call")),
+    "function": {"type": "string", "pattern": REFERENCE},
+    "each": _any_of(ref("command"), ref("call"), _NAMED_HANDLER),
+    "when": _any_of(
+        ref("each"),
+        _FLAG,
+        {"type": "object", "minProperties": 1, "additionalProperties": _many(_VALUE)},
+    ),
+    "uses": _any_of(_NAME, ref("service")),
+    "type": _any_of(ref("data"), ref("function")),
+    "data": {"type": "object"},
+    "approaches": _any_of(_NAMES, {"type": "object", "additionalProperties": _any_of(_TEXT, NULL)}),
+    "name": {"type": ["string", "number"]},
+    "names": _many(_NAME),
+    "mention": _NAME,
+    "kind": _one_of(Kind),
+    "duration": _SECONDS,
+    "timeout": _SECONDS | {"exclusiveMinimum": 0},
+    "score": _whole(0) | {"maximum": 100},
+}
+
+
+def schema() -> Schema:
+    """The whole of it, for editors."""
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A recovery-fsm workflow",
+        "$comment": "This has the clean spellings only. fsm also reads numbers and flags in "
+        "quotes, and fixed words in any letter case.",
+        **ref("workflow"),
+        "$defs": DEFINITIONS,
+    }

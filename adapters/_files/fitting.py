@@ -10,9 +10,8 @@ from attrs import evolve, frozen
 
 from fsm import Stage, Task, Workflow
 
-from .nodes import Mistake, Node, quoted, suggestion
+from .nodes import FLAGS, Mistake, Node, as_number, quoted, suggestion
 from .paths import COMPARE, Comparison, DataPath, Flag, Items, is_index, matches
-from .scalars import FLAGS, as_number
 
 _TYPES = "object", "array", "string", "boolean", "number", "integer", "null"
 

@@ -1,61 +1,204 @@
-"""Reading one file, and the child workflows that it names."""
+"""Makes a workflow of a file and its children. The library's classes check most of it."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fsm import DefinitionError, Workflow
+from attrs import evolve
 
+import fsm
+from fsm import DefinitionError, Service, Stage, Workflow
+from fsm.ports.handle import check
+
+from .. import _shell as shell
 from .._text import read_text
-from .nodes import Mistake
-from .shapes import Reading, Record
+from . import branching, handlers, reader
+from .definitions import DEFINITIONS, Schema, ref
+from .fitting import check_paths
+from .nodes import Mistake, Node, quoted, suggestion
+from .reader import File, Reader
 from .syntax import MAX_SIZE, parse
 
-# A `Workflow` has these limits too, but is made only after all its children have been read.
-MAX_NESTING = 10
-MAX_STAGES = 10_000
+MAX_NESTING = 10  # a `Workflow` has this limit too, but is made only after its children are read
 
 
-def load(path: Path, shape: Record, parent: Reading | None = None) -> Any:
-    text = read_text(path, limit=MAX_SIZE)
-    reading = Reading(_located(path), given=path, parent=parent)
-    if parent:
-        reading.children, reading.services = parent.children, parent.services
+def load_workflow(path: str | os.PathLike[str]) -> Workflow:
+    """Reads a YAML or JSON workflow file and its children, and imports the modules they call.
+
+    Two files may have modules of the same name, and each gets its own. That holds for what those
+    import at their top; an `import` inside a function gets whichever module took the name first.
+
+    Args:
+        path: The file. Its commands run in its folder, and its modules are looked for there first.
+
+    Raises:
+        DefinitionError: The file has a mistake. The message gives the line and the cause.
+    """
+    workflow: Workflow = _load_outermost(Path(path), ref("workflow"))
+    return workflow
+
+
+def load_policy(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Reads a file with keys of a workflow's `policy`, or `rules`, and gives those that it has."""
+    policy, rules = DEFINITIONS["policy"], DEFINITIONS["workflow"]["properties"]["rules"]
+    keys = policy["properties"] | {"rules": rules}
+    return dict(_load_outermost(Path(path), policy | {"properties": keys}))
+
+
+def _load_outermost(path: Path, schema: Schema) -> Any:
+    services: dict[str, tuple[Service, str]] = {}
+
+    def load() -> Any:
+        return _load(File(path, [_full(path)], READERS, services, {}), schema)
+
+    value = load()
+    # A service may be named above its declaration, which a second reading knows.
+    return load() if services else value
+
+
+def _load(file: File, schema: Schema) -> Any:
+    text = read_text(file.given, limit=MAX_SIZE)
     try:
-        root = parse(text, is_json=path.suffix.lower() == ".json")
-        value = shape.read(root, "the file", reading)
-        if parent is None and reading.services.assumed & reading.services.declared.keys():
-            # A service was named above its declaration, which is known now.
-            again = Reading(reading.path, given=path, services=reading.services)
-            value = shape.read(root, "the file", again)
-        return value
+        return file.read(parse(text, is_json=file.given.suffix.lower() == ".json"), schema)
     except Mistake as mistake:
-        raise DefinitionError(f"{path}, line {mistake.line}: {mistake.cause}") from None
+        raise DefinitionError(f"{file.given}, line {mistake.line}: {mistake.cause}") from None
 
 
-def _located(path: Path) -> Path:
+def _full(path: Path) -> Path:
     """A file that is a link keeps its own folder."""
     return Path(os.path.realpath(path.parent), path.name)
 
 
-def load_child(name: str, shape: Record, parent: Reading) -> Workflow:
+def _child(node: Node, parent: File) -> Workflow:
     """A file is read once at each depth, however often it is named."""
-    given, outer = parent.given.parent / name, parent.chain()
-    path = _located(given)
-    files = " -> ".join([*(reading.path.name for reading in outer), path.name])
-    if any(reading.path == path for reading in outer):
+    given = parent.given.parent / parent.read(node, DEFINITIONS["child"])["workflow"]
+    chain = [*parent.chain, _full(given)]
+    files = " -> ".join(path.name for path in chain)
+    if chain[-1] in parent.chain:
         raise DefinitionError(f"a workflow cannot contain itself: {files}")
-    if len(outer) >= MAX_NESTING:
+    if len(chain) > MAX_NESTING:
         raise DefinitionError(f"workflows nest deeper than the limit of {MAX_NESTING}: {files}")
-    if (path, len(outer)) not in parent.children:
-        parent.children[path, len(outer)] = load(given, shape, parent)
-    child: Workflow = parent.children[path, len(outer)]
-    parent.child_stages += _size(child)
-    if parent.child_stages > MAX_STAGES:
-        raise DefinitionError(f"with its children it is past the limit of {MAX_STAGES:,} stages")
-    return child
+    if (key := (chain[-1], len(chain))) not in parent.children:
+        file = File(given, chain, READERS, parent.services, parent.children)
+        parent.children[key] = _load(file, ref("workflow"))
+    return parent.children[key]
 
 
-def _size(work: Any) -> int:
-    stages = work.every_stage() if isinstance(work, Workflow) else ()
-    return sum(1 + _size(stage.run) for stage in stages)
+def _workflow(node: Node, file: File) -> Workflow:
+    keys = file.read(node, DEFINITIONS["workflow"])
+    workspace = keys.pop("workspace", None)
+    workflow = Workflow(**keys, source=str(file.path))
+    names = {part.name for stage in workflow.every_stage() for part in (stage, *stage.tasks)}
+    for mention in file.mentions:
+        if mention.text.strip() not in names:
+            hint = suggestion(mention.text, sorted(names))
+            raise Mistake(mention.line, f"no stage or task is named {mention}{hint}")
+    check_paths(workflow)
+    workflow = evolve(workflow, stages=shell.taking_turns(workflow.stages))
+    if workspace is None:
+        return workflow
+    from .._workspace.wrapping import Workspace
+
+    return Workspace(file.path.parent).around(workflow)
+
+
+def _mention(node: Node, file: File) -> Any:
+    file.mentions.append(node)
+    return file.read(node, ref("name"))
+
+
+def _stage(node: Node, file: File) -> Stage:
+    keys = file.read(node, DEFINITIONS["stage"])
+    work = _work(keys.pop("run", None), keys.pop("output", None))
+    own_file, fallbacks = getattr(work, "output_file", None), []
+    for fallback in check.several(keys.pop("fallbacks", ())):
+        its_file = getattr(fallback.run, "output_file", None)
+        if "each" in keys and its_file and "{item}" not in its_file:
+            raise DefinitionError(
+                "a fallback of a stage with each cannot declare output without {item} in it"
+            )
+        if isinstance(work, shell.Work) and own_file and its_file != own_file:
+            fallback = evolve(fallback, run=shell.after_restoring(own_file, fallback.run))
+        fallbacks.append(fallback)
+    file.stages.add(keys["name"])
+    return Stage(run=work, fallbacks=fallbacks, **keys)
+
+
+def _work(run: Any, output: str | None) -> Any:
+    if output is None:
+        return run
+    if not isinstance(run, shell.Work):
+        raise DefinitionError("output names a file that a command writes, so run must be a command")
+    return shell.Work(run.command, run.folder, output=output)
+
+
+def _with_work(
+    part: Callable[..., Any], run: Any = None, output: str | None = None, **keys: Any
+) -> Any:
+    return part(run=_work(run, output), **keys)
+
+
+def _uses(node: Node, file: File) -> Service:
+    """A service is declared once, anywhere in a file or its children."""
+    given = file.read(node, DEFINITIONS["uses"])
+    keys = {"name": given} if isinstance(given, str) else given
+    service = Service(**keys)
+    if len(keys) == 1:
+        return file.services.get(service.name, (service, ""))[0]
+    here = f"{file.given}, line {node.line}"
+    first, where = file.services.setdefault(service.name, (service, here))
+    if first != service:
+        raise DefinitionError(
+            f"the service {quoted(service.name)} is declared differently in {where}; "
+            "declare it once, and give only its name elsewhere"
+        )
+    return service
+
+
+def _recipes(node: Node, file: File) -> Any:
+    """The keys are kinds, which may be spelled as freely as any other fixed word."""
+    if not isinstance(node.value, dict):
+        raise node.must_be("a mapping from kinds to recipes")
+    by_kind: dict[str, Node] = {}
+    for key, recipe in node.value.items():
+        kind = file.read(Node(key, recipe.key_line, "a key of recipes"), ref("kind"))
+        if by_kind.setdefault(kind, recipe) is not recipe:
+            raise Mistake(recipe.key_line, f"there are two recipes for {kind}")
+    return file.read(evolve(node, value=by_kind), DEFINITIONS["recipes"])
+
+
+def _approaches(node: Node, file: File) -> Any:
+    if not isinstance(node.value, dict):
+        return file.read(node, ref("names"))
+    return {name: "" if text.is_empty else text.text.strip() for name, text in node.value.items()}
+
+
+def _instance(definition: str, make: Callable[..., Any], node: Node, file: File) -> Any:
+    return make(**file.read(node, DEFINITIONS[definition]))
+
+
+_CLASSES: dict[str, Callable[..., Any]] = {
+    "policy": fsm.Policy,
+    "rule": fsm.ErrorRule,
+    "task": partial(_with_work, fsm.Task),
+    "fork": fsm.Fork,
+    "review": fsm.Review,
+    "fallback": partial(_with_work, fsm.Fallback),
+    "rollback": fsm.Rollback,
+    "alternative": fsm.Alternative,
+}
+READERS: dict[str, Reader] = {
+    **reader.READERS,
+    **handlers.READERS,
+    **branching.READERS,
+    **{name: partial(_instance, name, make) for name, make in _CLASSES.items()},
+    "workflow": _workflow,
+    "child": _child,
+    "stage": _stage,
+    "mention": _mention,
+    "uses": _uses,
+    "recipes": _recipes,
+    "approaches": _approaches,
+}

@@ -10,8 +10,7 @@ from fsm import Attempt, Kind, StageError
 from fsm.ports.handle import read_json
 
 from .._shell import items_in
-from .nodes import Node, quoted, suggestion
-from .scalars import FLAGS, as_number
+from .nodes import FLAGS, Node, as_number, quoted, suggestion
 
 ROOTS = "outputs", "inputs", "item"
 

@@ -2,12 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import yaml
 from attrs import evolve
-from yaml.composer import Composer
-from yaml.resolver import BaseResolver
 
 from .nodes import Mistake, Node, quoted
 
@@ -47,11 +47,9 @@ def parse(text: str, *, is_json: bool) -> Node:
     if odd := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, odd.start()) + 1
         raise Mistake(line, f"the control character {odd[0]!r} cannot stand in YAML")
-    documents: Any = yaml.compose_all(text, _Composer)  # type: ignore[arg-type]
-    filled = (document for document in documents if not document.is_null)
+    filled = (document for document in _Composer(text).documents() if not document.is_null)
     try:
-        root: Node | None = next(filled, None)
-        second = next(filled, None)
+        root, second = next(filled, None), next(filled, None)
     except yaml.MarkedYAMLError as error:
         raise _yaml_mistake(error, text.rstrip("\n").split("\n")) from None
     if root is None:
@@ -61,78 +59,81 @@ def parse(text: str, *, is_json: bool) -> Node:
     return root
 
 
-class _Composer(Composer, BaseResolver):
-    """PyYAML's composer, over its fast parser. The composer in C has no hook for limits."""
-
-    anchors: dict[Any, Any]
+class _Composer:
+    """Makes nodes of the parser's events. PyYAML's own composer has no limits."""
 
     def __init__(self, text: str) -> None:
-        Composer.__init__(self)
-        BaseResolver.__init__(self)
-        parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
-        self.check_event, self.peek_event = parser.check_event, parser.peek_event
-        self.get_event, self.dispose = parser.get_event, parser.dispose
-        self.lines = text.split("\n")
-        self.level = self.values = self.characters = 0
+        self._events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        self._lines = text.split("\n")
+        self._anchors: dict[str | None, Node] = {}
+        self._values = self._characters = 0
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()
+    def documents(self) -> Iterator[Node]:
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                yield self._node(event, "the file", 0)
+
+    def _node(self, event: Any, what: str, depth: int) -> Node:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
-            if not isinstance(node := self.anchors.get(self.get_event().anchor), Node):
+            if event.anchor not in self._anchors:
                 alias = quoted(f"*{event.anchor}")
                 raise Mistake(line, f"the alias {alias} has no finished anchor above it")
-            self._count(line, node.values, node.characters, node.depth)
-            return evolve(node, line=line)
+            self._count(self._anchors[event.anchor].value, line, depth)
+            return evolve(self._anchors[event.anchor], line=line, what=what)
         if event.tag is not None and event.tag not in _CORE_TAGS:
             cause = f"YAML takes {quoted(event.tag)} for a tag; put the whole value in quotes"
             raise Mistake(line, cause)
-        self.anchors.pop(event.anchor, None)  # YAML lets an anchor be reused; PyYAML does not
+        self._anchors.pop(event.anchor, None)  # an anchor may be used again
+        self._count(getattr(event, "value", []), line, depth)
         if isinstance(event, yaml.ScalarEvent):
-            node = self._scalar(self.get_event(), line)
+            node = self._scalar(event, line, what)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            items = [self._node(item, f"each of {what}", depth + 1) for item in self._inside()]
+            node = Node(items, line, what)
         else:
-            node = self._collection(parent, index, line)
-        if event.anchor:
-            self.anchors[event.anchor] = node
+            node = Node(_mapping(self._pairs(depth + 1)), line, what)
+        self._anchors[event.anchor] = node
         return node
 
-    def _collection(self, parent: Any, index: Any, line: int) -> Node:
-        values, characters = self.values, self.characters
-        self._count(line, depth=1)
-        self.level += 1
-        composed: Any = super().compose_node(parent, index)
-        self.level -= 1
-        is_mapping, items = isinstance(composed, yaml.MappingNode), composed.value
-        node = Node(_mapping(items) if is_mapping else items, line)
-        node.values, node.characters = self.values - values, self.characters - characters
-        node.depth = 1 + max(((item[1] if is_mapping else item).depth for item in items), default=0)
-        return node
+    def _inside(self) -> Iterator[Any]:
+        return takewhile(lambda event: not isinstance(event, yaml.CollectionEndEvent), self._events)
 
-    def _scalar(self, event: Any, line: int) -> Node:
+    def _pairs(self, depth: int) -> Iterator[tuple[Node, Node]]:
+        for event in self._inside():
+            key = self._node(event, "a key", depth)
+            yield key, self._node(next(self._events), str(key).strip("'"), depth)
+
+    def _scalar(self, event: Any, line: int, what: str) -> Node:
         # YAML silently joins an item that is indented too far to the value above it.
         for index in range(line, event.end_mark.line + 1):
-            if not event.style and self.lines[index].lstrip().startswith("- "):
+            if not event.style and self._lines[index].lstrip().startswith("- "):
                 cause = "this item is indented so that it continues the value above"
                 raise Mistake(index + 1, cause)
-        self._count(line, characters=len(event.value))
-        plain = not event.style and event.tag != _CORE_TAGS[0]
-        return Node(event.value, line, plain, characters=len(event.value))
+        return Node(event.value, line, what, plain=not event.style and event.tag != _CORE_TAGS[0])
 
-    def _count(self, line: int, values: int = 1, characters: int = 0, depth: int = 0) -> None:
-        self.values += values
-        self.characters += characters
-        if self.level + depth > MAX_DEPTH:
-            raise Mistake(line, _TOO_DEEP)
-        if self.values > MAX_VALUES or self.characters > MAX_SIZE:
+    def _count(self, value: str | list[Node] | dict[str, Node], line: int, depth: int) -> None:
+        """Counts a value and all that it holds against the limits."""
+        self._values += 1
+        self._characters += len(value) if isinstance(value, str) else 0
+        if self._values > MAX_VALUES or self._characters > MAX_SIZE:
             limit = f"{MAX_VALUES:,} values or {MAX_SIZE >> 20} MB"
             raise Mistake(line, f"with its aliases expanded, the file is past the limit of {limit}")
+        if isinstance(value, str):
+            return
+        if depth >= MAX_DEPTH:
+            raise Mistake(line, _TOO_DEEP)
+        for key in value if isinstance(value, dict) else ():
+            self._count(key, line, depth + 1)
+        for item in value.values() if isinstance(value, dict) else value:
+            self._count(item.value, line, depth + 1)
 
 
-def _mapping(pairs: list[tuple[Node, Node]]) -> dict[str, Node]:
+def _mapping(pairs: Iterator[tuple[Node, Node]]) -> dict[str, Node]:
     entries: dict[str, Node] = {}
     for key, value in pairs:
         if not isinstance(key.value, str):
-            raise Mistake(key.line, f"a key must be text, not {key}")
+            raise key.must_be("text")
         if first := entries.get(key.value):
             raise Mistake(key.line, f"the key {key} is repeated from line {first.key_line}")
         value.key_line = key.line

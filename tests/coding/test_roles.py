@@ -10,7 +10,7 @@ import fsm
 from fsm.adapters import load_workflow, open_store
 from fsm.adapters._cli import main
 from fsm.adapters._coding import PROGRAMS, briefing
-from fsm.adapters._files import agents
+from fsm.adapters._files import schema
 from fsm.adapters.coding import agent
 from support.files import workflow_of, written
 from support.stand_in_agent import INIT, answers, calls, result, says
@@ -133,7 +133,7 @@ def test_no_verdict_breaks_the_gate_and_leaves_the_work_alone(answer, program, r
         ("agent: claude, prompt_file: gone.md", "gone.md: there is no such file"),
         ("agent: claude, prompt_file: empty.md", "is empty"),
         (r'agent: claude, prompt_file: "\e[2J"', "control characters"),
-        ("agent: claude, prompt: x, args: --model opus", "an item for each word"),
+        ("agent: claude, prompt: x, args: --model opus", "args must be a list"),
         ("agent: claude, prompt: x, args: [--output-format=text]", "fsm sets the format"),
         ('agent: codex, prompt: x, command: "it\'s"', "cannot be split"),
         ("agent: codex, prompt: x, command: []", "must name a program"),
@@ -165,7 +165,7 @@ def test_a_mistake_in_python_is_refused_at_once(arguments, said):
 
 
 def test_files_know_every_agent():
-    assert tuple(PROGRAMS) == agents.NAMES
+    assert list(PROGRAMS) == schema()["$defs"]["agent"]["properties"]["agent"]["enum"]
 
 
 def test_the_pages_examples_define_workflows(tmp_path):

@@ -50,7 +50,7 @@ def test_ten_files_may_nest_and_no_more():
 def test_a_child_that_is_named_often_is_read_once(monkeypatch):
     read, real = [], loading.read_text
     monkeypatch.setattr(loading, "read_text", lambda p, **o: read.append(p.name) or real(p, **o))
-    assert "limit of 10,000 stages" in refusal(nested(10, times=20))
+    assert "stages; the limit is 10,000" in refusal(nested(10, times=20))
     assert len(read) == len(set(read)) == 10
 
 

@@ -46,6 +46,8 @@ IN_A_STAGE = [  # these begin on line 4
     ("<<: text", 4, "<< merges mappings, not 'text'"),
     ("run: {{ name }}", 4, "a key must be text, not a mapping"),
     ("run: {cal: x}", 4, "did you mean 'call'?"),
+    ("run: ' '\nverify: [' ']", 5, "each of verify must be a command"),
+    ("run: {agent: claude, prompt: a, command: [[]]}", 4, "must be a single value"),
     ("verify: {}", 4, "needs 'call'"),
     ("output: x.md", 3, "run must be a command"),
     ('run: x\noutput: "a\\nb"', 5, "output must not hold control characters"),
@@ -64,11 +66,11 @@ IN_A_STAGE = [  # these begin on line 4
     ("verify: {min_score: {threshold: high}}", 4, "threshold must be a number"),
     ("verify: {json_schema: {type: objet}}", 4, "objet"),
     ("forks:\n- name: r\n  run:", 6, "the fork needs 'run'"),
-    ("forks: {name: a, run: x}\nreviews: {name: a}", 5, "on line 4 is named 'a' too"),
-    ("tasks:\n- name: text\n- name: b\n  needs: test", 7, "no task is named 'test'; did you"),
+    ("forks: {name: a, run: x}\nreviews: {name: a}", 3, "two forks or reviews are named 'a'"),
+    ("tasks:\n- name: text\n- name: b\n  needs: test", 3, "task 'b' needs 'test', which is not"),
     ("tasks:\n- {name: a, needs: b}\n- {name: b, needs: a}", 3, "in a cycle"),
-    ("alternative:\n  stages: {name: s}", 5, "a stage on line 3 is named 's' too"),
-    ("alternative:\n  stages: {name: t}\n  if_failed: u", 6, "no stage is named 'u'"),
+    ("alternative:\n  stages: {name: s}", 1, "two stages are named 's'"),
+    ("alternative:\n  stages: {name: t}\n  if_failed: u", 1, "if_failed of stage 's' names 'u'"),
     ("idempotent: no\nfallbacks: {name: b, run: x}", 3, "cannot have fallbacks"),
 ]
 
@@ -154,7 +156,7 @@ for path in sys.argv[1:]:
 
 
 def test_endless_files_are_refused_under_a_cap_on_memory_and_time(tmp_path):
-    contents = [bomb("a", "[{}]"), bomb("{k: v}", "{{<<: [{}]}}"), bomb("a" * 10**6, "[{}]")]
+    contents = [bomb("a", "[{}]"), bomb("{k: v}", "{{<<: {{k: [{}]}}}}"), bomb("a" * 10**6, "[{}]")]
     contents += ["[" * 10**7, "#" * (17 << 20)]
     paths = [written(tmp_path, text.encode(), f"{n}.yaml") for n, text in enumerate(contents)]
     command = [sys.executable, "-c", CAPPED, *paths, "/dev/zero"]

@@ -15,24 +15,24 @@ from jsonschema import Draft202012Validator
 
 import fsm
 from fsm import checks
-from fsm.adapters._files import definitions, handlers, schema, services
+from fsm.adapters._files import definitions, schema
 from support.files import EVERYTHING
 
 ROOT = Path(__file__).parents[2]
 MANUAL = ROOT / "docs/workflow-files.md"
 RECORDS = {
-    fsm.Workflow: definitions.WORKFLOW,
-    fsm.Policy: definitions.POLICY,
-    fsm.Recipe: definitions.RECIPE,
-    fsm.ErrorRule: definitions.RULE,
-    fsm.Stage: definitions.STAGE,
-    fsm.Task: definitions.TASK,
-    fsm.Fork: definitions.FORK_GATE,
-    fsm.Review: definitions.REVIEW,
-    fsm.Fallback: definitions.FALLBACK,
-    fsm.Rollback: definitions.ROLLBACK,
-    fsm.Alternative: definitions.ALTERNATIVE,
-    fsm.Service: services.SERVICE,
+    "workflow": fsm.Workflow,
+    "policy": fsm.Policy,
+    "recipe": fsm.Recipe,
+    "rule": fsm.ErrorRule,
+    "stage": fsm.Stage,
+    "task": fsm.Task,
+    "fork": fsm.Fork,
+    "review": fsm.Review,
+    "fallback": fsm.Fallback,
+    "rollback": fsm.Rollback,
+    "alternative": fsm.Alternative,
+    "service": fsm.Service,
 }
 
 
@@ -66,39 +66,31 @@ def test_the_schema_refuses(right, wrong):
     assert not Draft202012Validator(schema()).is_valid(data)
 
 
-@pytest.mark.parametrize("sort", RECORDS)
-def test_a_file_can_say_whatever_python_can(sort):
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_file_can_say_whatever_python_can(name):
+    sort, keys = RECORDS[name], schema()["$defs"][name]["properties"]
     options = {field.name for field in attrs.fields(sort) if not field.name.startswith("_")}
     options.discard("source")
-    assert RECORDS[sort].keys.keys() - {"output", "workspace"} == options
+    assert keys.keys() - {"output", "workspace"} == options
 
 
 @pytest.mark.parametrize("name", checks.__all__)
 def test_a_file_can_use_every_built_in_check(name):
-    keys = [key for key in handlers.BUILT_IN[name].keys if key not in ("call", "run")]
+    keys = [key for key in definitions.CHECKS[name]["properties"] if key not in ("call", "run")]
     assert keys == list(inspect.signature(getattr(checks, name)).parameters)
     assert f"| `{name}(" in MANUAL.with_name("checks.md").read_text()
 
 
 def table_of_keys():
-    def cell(name, key):
-        return f"`{name}`" + r"\*" * key.required
+    def cells(record):
+        return (f"`{key}`" + r"\*" * (key in record["required"]) for key in record["properties"])
 
-    rows = [
-        f"| {record.name} | {', '.join(cell(*item) for item in record.keys.items())} |\n"
-        for record in RECORDS.values()
-    ]
+    rows = [f"| {name} | {', '.join(cells(schema()['$defs'][name]))} |\n" for name in RECORDS]
     return "".join(["<!-- keys -->\n| In the | Keys |\n|---|---|\n", *rows, "<!-- /keys -->"])
 
 
 def test_the_manual_has_every_key():
     assert table_of_keys() in MANUAL.read_text()
-
-
-@pytest.mark.parametrize("sort", RECORDS)
-def test_the_schema_describes_every_key(sort):
-    keys = schema()["$defs"][RECORDS[sort].name]["properties"]
-    assert [name for name, key in keys.items() if not key.get("description")] == []
 
 
 if __name__ == "__main__":

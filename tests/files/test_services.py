@@ -40,7 +40,7 @@ def test_a_parent_and_its_child_share_their_services(load, tmp_path, inner, oute
     ("uses", "message"),
     [
         ("{name: llm, per_minute: 60}", r"'llm' is declared differently in \S*flow.yaml, line 3"),
-        ("[a, b]", "one service"),
+        ("[a, b]", "must be a single value"),
         ("{per_minute: 3}", "needs 'name'"),
         ("{name: a, per_minute: 0}", "per_minute"),
         ("{name: a, patience: long}", "patience"),
