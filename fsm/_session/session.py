@@ -37,7 +37,7 @@ from .._machine.services import service_of
 from .._machine.state import Cause, Owner, Run, Unit
 from .._machine.vocabulary import Role, Status
 from .._services.access import Judge, Services, judge_alone
-from .._views.transitions import Recorder, Transition
+from .._views.transitions import Collector, Transition
 from . import answers, interpret
 from .actions import Action, action_of, open_actions, resumption
 from .execution import Execution, Save, definition_of, handlers_of, workflows_of
@@ -90,12 +90,12 @@ class Session:
         """
         if transitions is None:
             return [self.log.write(received, now, self.owner)[1] for received in inputs]
-        lines, recorder = [], Recorder()
-        self.log.observe(recorder)
+        lines, collector = [], Collector()
+        self.log.observe(collector)
         try:
             for received in inputs:
                 lines.append(self.log.write(received, now, self.owner)[1])
-                transitions += recorder.drain(self.run)
+                transitions += collector.drain(self.run)
         finally:
             self.log.observe(None)
         return lines

@@ -1,7 +1,6 @@
 """What a run's commands printed, as its log has it."""
 
 import re
-import time
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
@@ -16,6 +15,7 @@ from .._machine.inputs import PRINTED, Interrupted, Noted
 from .._machine.plan import Plan, UnitPlan, every_stage
 from .._machine.state import Unit
 from .._machine.vocabulary import Activity, Role, Status
+from .._procedures import Nap
 
 POLL = 0.2  # seconds between two looks at a run that is followed
 
@@ -70,7 +70,7 @@ def read_printed(
         was_driven = interrupted or summary_of(chain.run).activity is Activity.WORKING
         if was_driven and not (has_driver or lines):
             return
-        time.sleep(POLL)
+        Nap(POLL).blocking()
 
 
 def _pieces(note: Noted, unit: Unit, at: float) -> Iterator[Printed]:

@@ -141,7 +141,7 @@ def is_printing(unit: Unit, step: Step) -> bool:
     return Meaning.NOTED in meaning_of(step.rule) and unit.notes[-1][0] == PRINTED
 
 
-class Recorder:
+class Collector:
     """A run's observer: collects the transitions of one event at a time."""
 
     def __init__(self) -> None:

@@ -32,7 +32,7 @@ from .headline import Headline, headline_of
 from .history import History
 from .recovery import stuck_agent_message
 from .state import RunState, events_of, state_of
-from .transitions import Recorder, Transition, replayed
+from .transitions import Collector, Transition, replayed
 
 _T = TypeVar("_T")
 
@@ -202,8 +202,8 @@ class View:
 
     @cached_property
     def transitions(self) -> list[Transition]:
-        recorder = Recorder()
-        return [t for run in replayed(self._run.events, recorder) for t in recorder.drain(run)]
+        collector = Collector()
+        return [t for run in replayed(self._run.events, collector) for t in collector.drain(run)]
 
     @property
     def answers(self) -> list[Given]:

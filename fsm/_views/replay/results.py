@@ -8,7 +8,7 @@ from ..._machine.apply import apply
 from ..._machine.vocabulary import Status
 from ..state import RunState
 from ..text import counted
-from ..transitions import Recorder, Transition
+from ..transitions import Collector, Transition
 from .differences import Divergence
 from .recording import Recording, must_fit
 
@@ -81,12 +81,12 @@ class Replay:
 
     def steps(self) -> Iterator[Moment]:
         """The recorded run, event by event."""
-        recording, recorder = self._recording, Recorder()
-        run = recording.new_run(recorder)
+        recording, collector = self._recording, Collector()
+        run = recording.new_run(collector)
         for event in recording.events:
             with must_fit(recording.name, event.seq):
                 apply(run, event)
-                transitions = tuple(recorder.drain(run))
+                transitions = tuple(collector.drain(run))
             yield Moment(
                 event=event.seq,
                 at=event.at,
