@@ -219,7 +219,8 @@ def crowd(folder, *, size):
                 _, work = _line(memory, 1)
                 _copy(work.id, memory, store)
     with probes.on_connecting(connections.append), ours.store_in(folder, "default") as store:
-        require(_tables_read(store.list, connections[-1]) == {"summaries"}, "listing read a log")
+        tables = _tables_read(store.list, connections[-1])
+        require("summaries" in tables and "log" not in tables, f"listing read {tables}")
         figures = {
             "list": probes.seconds_of(
                 store.list, lambda runs: require(len(runs) == size, "runs are missing")

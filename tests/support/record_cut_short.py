@@ -1,6 +1,7 @@
 """Records the runs of `cut_short` and `cut_short_agents`, each in a process that ends by SIGKILL.
 
-It needs release b23ff89 with its extras, PostgreSQL and Temporal's CLI:
+It needs release b23ff89 with its extras, PostgreSQL and Temporal's CLI. The modules beside it
+follow today's code, so run it from the commit that added its stores:
 
     PYTHONPATH=tests python -m support.record_cut_short
 """

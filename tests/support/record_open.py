@@ -1,6 +1,7 @@
 """Records the rest of specs/stores/format-2: PostgreSQL, exports, and the runs of `left_open`.
 
-It needs release b23ff89 with its extras, PostgreSQL and Temporal's CLI:
+It needs release b23ff89 with its extras, PostgreSQL and Temporal's CLI. The modules beside it
+follow today's code, so run it from the commit that added its stores:
 
     PYTHONPATH=tests python -m support.record_open
 """
