@@ -17,7 +17,8 @@ INTEGRATION = -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 EACH_DEPENDENCY = $(addprefix tests/, checks cli diagrams files reports stores values \
 	scenarios/test_scenarios.py test_format.py test_recorded_stores.py)
 EACH_EXTRA = $(addprefix tests/integration/, \
-	console/test_http.py frameworks mcp notify otel postgres/test_runs.py temporal/test_runs.py)
+	console/test_http.py frameworks mcp notify otel postgres/test_runs.py temporal/test_runs.py) \
+	--ignore tests/integration/frameworks/test_killed_agents.py
 
 .PHONY: demo test test-slow test-integration coverage test-lowest test-model lint soak trials bench
 .PRECIOUS: .venv-%/ready
