@@ -90,7 +90,7 @@ def _workflow(node: Node, file: File) -> Workflow:
     keys = file.read(node, DEFINITIONS["workflow"])
     workspace = keys.pop("workspace", None)
     workflow = Workflow(**keys, source=str(file.path))
-    names = {part.name for stage in workflow.every_stage() for part in (stage, *stage.tasks)}
+    names = file.stages | {task.name for stage in workflow.every_stage() for task in stage.tasks}
     for mention in file.mentions:
         if mention.text.strip() not in names:
             hint = suggestion(mention.text, sorted(names))
