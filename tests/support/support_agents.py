@@ -1,4 +1,4 @@
-"""Twenty support agents of fifteen tool calls each, the fifth of which is a refund.
+"""`$AGENTS` support agents of fifteen tool calls each, the fifth of which is a refund.
 
     python -m support.support_agents FRAMEWORK URL [hold]
 
@@ -7,6 +7,7 @@ them do, it prints a line, so that its parent can kill it there.
 """
 
 import asyncio
+import os
 import sys
 from contextlib import AsyncExitStack
 
@@ -16,7 +17,8 @@ from fsm.adapters import open_store
 from . import frameworks
 from .frameworks import calls, says
 
-AGENTS, CALLS, REFUND, KILL = 20, 15, 5, 10
+AGENTS = int(os.environ.get("AGENTS", "20"))
+CALLS, REFUND, KILL = 15, 5, 10
 
 
 def model(messages):

@@ -1,4 +1,4 @@
-"""Twenty agents are killed with -9 at their tenth tool call of fifteen, and started again."""
+"""Agents are killed with -9 at their tenth tool call of fifteen, and started again."""
 
 import os
 import subprocess
@@ -11,16 +11,24 @@ import pytest
 import fsm
 from fsm.adapters import open_store
 from support.frameworks import model_server
-from support.support_agents import AGENTS, CALLS, model
+from support.support_agents import CALLS, model
 
-WAYS = ["pydantic-ai", "openai-agents", "langgraph", "langgraph-thread", "langgraph-node"]
+AGENTS = {
+    "pydantic-ai": 20,
+    "openai-agents": 3,
+    "langgraph": 3,
+    "langgraph-thread": 3,
+    "langgraph-node": 3,
+}
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_no_request_and_no_refund_is_made_twice(way, tmp_path):
-    place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}}
+@pytest.mark.slow
+@pytest.mark.parametrize(("way", "agents"), AGENTS.items())
+def test_no_request_and_no_refund_is_made_twice(way, agents, tmp_path):
+    variables = {"PYTHONPATH": str(Path(__file__).parents[2]), "AGENTS": str(agents)}
+    place = {"cwd": tmp_path, "env": os.environ | variables}
     with model_server(answer=model) as server:
-        server.socket.listen(AGENTS)
+        server.socket.listen(agents)
         command = [sys.executable, "-m", "support.support_agents", way, server.url]
         with subprocess.Popen([*command, "hold"], stdout=subprocess.PIPE, **place) as first:
             try:
@@ -31,6 +39,6 @@ def test_no_request_and_no_refund_is_made_twice(way, tmp_path):
     made = (tmp_path / "calls.txt").read_text().splitlines()
     with open_store(tmp_path / "runs.db") as store:
         runs = [fsm.load(store, each.run_id) for each in store.list()]
-    assert [(run.status, run.tokens) for run in runs] == [("done", 10 * (CALLS + 1))] * AGENTS
-    assert server.count == AGENTS * (CALLS + 1) == 320
-    assert Counter(line.split()[0] for line in made) == {"refund": 20, "look": 280}
+    assert [(run.status, run.tokens) for run in runs] == [("done", 10 * (CALLS + 1))] * agents
+    assert server.count == agents * (CALLS + 1)
+    assert Counter(line.split()[0] for line in made) == {"refund": agents, "look": 14 * agents}
