@@ -26,6 +26,7 @@ from typing import Any
 import attrs
 
 import fsm
+from fsm.core import Answer
 from fsm.ports.handle import from_data, to_data, wrap
 from fsm.ports.read import as_json
 
@@ -43,18 +44,7 @@ with needs_extra("langgraph"):
 
 __all__ = ["WatchdogMiddleware", "guidance", "node"]
 
-_ANSWER_FIELDS = {
-    "choice",
-    "note",
-    "inputs",
-    "output",
-    "attempt",
-    "item",
-    "escalation",
-    "task",
-    "assignee",
-    "drop_need",
-}
+_ANSWER_FIELDS = set(attrs.fields_dict(Answer))
 
 _visit: ContextVar[Visit] = ContextVar("fsm_visit")
 

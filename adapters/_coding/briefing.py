@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from fsm import Attempt, guidance
-from fsm.ports.handle import part_of, quoted
+from fsm.ports.handle import part_of
 
-from .._frameworks.prompts import TASKS, judging_prompt, paragraphs, with_schema
+from .._frameworks.prompts import TASKS, judging_prompt, paragraphs, quoted, with_schema
 from .._shell.folder import move_of
 
 ROOM = 100_000  # characters, for what the agent may not need

@@ -41,7 +41,7 @@ _askers: WeakKeyDictionary[Recorder, dict[str, Conversation]] = WeakKeyDictionar
 @cache
 def install() -> None:
     intercept(BaseChatModel, "_generate_with_cache", _generate)
-    intercept(BaseChatModel, "_agenerate_with_cache", _agenerate)
+    intercept(BaseChatModel, "_agenerate_with_cache", _generate)
     intercept(BaseChatModel, "stream", _stream)
     intercept(BaseChatModel, "astream", _astream)
     intercept(ToolNode, "_run_one", _run_in_node)
@@ -152,23 +152,10 @@ def _generate(method: Any, model: Any, messages: Any, *args: Any, **options: Any
         return method(model, messages, *args, **options)
     call = _ModelCall(calls, model, messages, options)
 
-    def ask() -> ChatResult:
-        return call.answered(method(model, call.messages, *args, **options))
+    def ask() -> Any:
+        return then(method(model, call.messages, *args, **options), call.answered)
 
-    step = calls.recorder.step("model", call.identity, partial(calls.whole, ask), *ANSWER)
-    return call.heard(step.run())
-
-
-async def _agenerate(method: Any, model: Any, messages: Any, *args: Any, **options: Any) -> Any:
-    if (calls := _calls()) is None:
-        return await method(model, messages, *args, **options)
-    call = _ModelCall(calls, model, messages, options)
-
-    async def ask() -> ChatResult:
-        return call.answered(await method(model, call.messages, *args, **options))
-
-    step = calls.recorder.step("model", call.identity, partial(calls.awhole, ask), *ANSWER)
-    return call.heard(await step)
+    return then(_started(calls.ask(call.identity, ask, ANSWER), method), call.heard)
 
 
 def _streamed_call(model: Any, given: Any, options: Any, *, is_async: bool) -> _ModelCall | None:

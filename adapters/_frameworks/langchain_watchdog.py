@@ -15,7 +15,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 import fsm
-from fsm.ports.handle import Halt, Recorder
+from fsm.ports.handle import Recorder
 
 from .agents import MakeWatchdog, check_maker
 
@@ -72,9 +72,9 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
                 self._runs.popitem(last=False)
         try:
             yield kept[1]
-        except Halt:
-            self._forget(request.state)  # so that the thread can be resumed after a fix
-            raise
+        finally:
+            if kept[1].stopped:
+                self._forget(request.state)  # so that the thread can be resumed after a fix
 
     def _forget(self, state: Mapping[str, Any]) -> None:
         with self._lock:

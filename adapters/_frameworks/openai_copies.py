@@ -29,7 +29,7 @@ from agents import (
 from agents.run import AgentRunner
 
 from fsm import DefinitionError, Kind, StageError, StoreError, Watchdog
-from fsm.ports.handle import Halt, Recorder, Unrecorded
+from fsm.ports.handle import Recorder, Unrecorded
 
 from . import migration
 from .agents import AgentRun, show_unknown_tool, waits
@@ -46,17 +46,7 @@ _Invoke = Callable[[Any, str], Awaitable[Any]]
 _UNRECORDED = ApplyPatchTool, ComputerTool, CustomTool, LocalShellTool, ShellTool
 
 
-@dataclasses.dataclass
-class _ToolCall:
-    """What became of one call, which its result does not show."""
-
-    is_inner: bool  # an inner agent's, which the outer agent's watchdog does not judge
-    error: Exception | None = None
-    inner_runs: list[Any] = dataclasses.field(default_factory=list)
-
-
 _copies: ContextVar["Copies"] = ContextVar("fsm_copies")
-_tool_call: ContextVar[_ToolCall | None] = ContextVar("fsm_tool_call", default=None)
 
 
 @cache
@@ -81,7 +71,7 @@ def _run_streamed(method: Any, runner: Any, starting_agent: Any, input: Any, **o
 @contextmanager
 def _inner_run(agent: _Agent, given: Any, options: dict[str, Any]) -> Iterator[tuple[_Agent, Any]]:
     """Gives the agent to run, and a list for its result."""
-    copies, outer, call = _copies.get(None), entered_calls(), _tool_call.get()
+    copies, outer, call = _copies.get(None), entered_calls(), tool_call()
     if not copies or not outer or agent is copies.first:
         yield agent, []
         return
@@ -144,7 +134,7 @@ class Copies:
 
         async def on_tool_error(error: Any) -> Any:
             if self._watchdog and error.kind == "tool_not_found":
-                with suppress(Halt):
+                with suppress(StageError):
                     show_unknown_tool(self._watchdog, error.tool_name, None)
             theirs = config.tool_error_formatter
             said = await settled(theirs(error)) if theirs else None
@@ -220,8 +210,8 @@ class Copies:
             if (calls := entered_calls()) is None:
                 return await invoke(context, arguments)
             about = context.tool_call_id, tool.name, arguments
-            made = ToolCall(calls.of_tool(*about), *about, RESULTS, tool.name in calls.always_run)
-            call = _ToolCall(calls.is_inner)
+            call = ToolCall(calls.of_tool(*about), *about, RESULTS, tool.name in calls.always_run)
+            call.is_inner = calls.is_inner
 
             async def outcome() -> Any:
                 if earlier := migration.approved_call(self._run, context.tool_call_id, RESULT):
@@ -230,28 +220,22 @@ class Copies:
                 asks = tool._is_agent_tool and any(run.interruptions for run in call.inner_runs)
                 if asks or (call.error and _ends_the_run(call.error)):
                     raise Unrecorded(result)
-                return made.failure(result) if call.error else result
+                return call.failure(result) if call.error else result
 
-            token = _tool_call.set(call)
-            try:
-                with self._noting_the_end():
-                    result = await made.recorded(outcome)
-            finally:
-                _tool_call.reset(token)
-            made.join(calls.conversation)
+            with self._noting_the_end():
+                result = await call.recorded(outcome)
+            call.join(calls.conversation)
             return result
 
         return step
 
     def _watched(self, name: str, is_safe: bool, invoke: _Invoke) -> _Invoke:
         async def watched(context: Any, arguments: str) -> Any:
-            def run() -> Awaitable[Any]:
-                made, bare = tool_call(), partial(invoke, context, arguments)
-                if made is None or is_safe or made.is_always_run:
-                    return bare()
-                return made.once(bare)
+            call, bare = tool_call(), partial(invoke, context, arguments)
 
-            call = _tool_call.get()
+            def run() -> Awaitable[Any]:
+                return bare() if call is None or is_safe or call.is_always_run else call.once(bare)
+
             watchdog = None if call and call.is_inner else self._watchdog
             try:
                 with self._noting_the_end():

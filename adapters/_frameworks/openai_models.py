@@ -100,12 +100,9 @@ class _Model(Model):
             request.spend(answer.usage)
             return answer
 
-        answer: ModelResponse
         if calls:
             identity, codec = calls.next_answer(Codec(_keep, _restore))
-            answer = await calls.recorder.step("model", identity, lambda: calls.awhole(ask), *codec)
-        else:
-            answer = await ask()
+        answer: ModelResponse = await (calls.ask(identity, ask, codec) if calls else ask())
         self._models.last = answer.output, _schema_in(args, kwargs)
         return answer
 

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from fsm import Attempt, DefinitionError, Tactic, guidance
-from fsm.ports.handle import quoted
+from fsm.ports.handle import as_text
 
 Prompt = str | Callable[[Attempt], str]
 
@@ -78,6 +79,12 @@ def judging_prompt(attempt: Attempt, criteria: str, task: str) -> str:
         quoted("output", attempt.output),
         quoted("derived_from_the_output", attempt.forks) if attempt.forks else "",
     )
+
+
+def quoted(tag: str, data: Any) -> str:
+    """An output must not be able to end its own quotation."""
+    text = as_text(data).replace(f"</{tag}>", f"<\\/{tag}>")
+    return f"<{tag}>\n{text}\n</{tag}>"
 
 
 def paragraphs(*parts: str) -> str:

@@ -191,7 +191,7 @@ class _Model(WrapperModel):
             return answer
 
         identity, codec = self._steps.next_answer(model_request_parameters)
-        answer: ModelResponse = await calls.recorder.step("model", identity, ask, *codec)
+        answer: ModelResponse = await calls.ask(identity, ask, codec)
         return answer
 
     @asynccontextmanager

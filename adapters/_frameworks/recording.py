@@ -3,23 +3,22 @@
 import re
 import uuid
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from attrs import Factory, define, evolve
 
 from fsm import Attempt, StageError
-from fsm.ports.handle import Halt, Recorder, Unrecorded
+from fsm.ports.handle import Recorder, Unrecorded, procedure
 
 from . import answers
 from .conversations import Conversation
 from .prices import Prices, Use, cost_of
 from .results import Codec
 
-_T = TypeVar("_T")
 _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
 
 
@@ -97,22 +96,15 @@ class Calls:
         self.recorder.check_limits()
         return True
 
-    def whole(self, ask: Callable[[], _T]) -> _T:
-        """For a model call that raises `answers.cut_off()`."""
+    @procedure
+    def ask(self, identity: Any, run: Callable[[], Any], codec: Codec) -> Generator[Any, Any, Any]:
+        """A model call as a step. `run` may raise `answers.cut_off()`."""
         try:
-            return ask()
+            return (yield from self.recorder.step("model", identity, run, *codec))
         except StageError as error:
             if not (answers.is_cut_off(error) and self.may_ask_again()):
                 raise
-        return ask()
-
-    async def awhole(self, ask: Callable[[], Awaitable[_T]]) -> _T:
-        try:
-            return await ask()
-        except StageError as error:
-            if not (answers.is_cut_off(error) and self.may_ask_again()):
-                raise
-        return await ask()
+        return (yield from self.recorder.step("model", identity, run, *codec))
 
     def recorded(self, identity: Any, codec: Codec) -> Any:
         """The model's recorded answer, or `None`. A stream asks this first, and then `record`s."""
@@ -129,7 +121,7 @@ class Calls:
 
         try:
             self.recorder.step("model", identity, spent, *codec).run()
-        except Halt:  # a limit was reached while it streamed, but it has been paid for
+        except StageError:  # a limit was reached while it streamed, but it has been paid for
             self.spend(use)
             raise
 

@@ -38,6 +38,7 @@ class Command(ABC):
     """A handler that runs `command` in `folder`. Cancelling it ends the command's process group."""
 
     needs_whole_stdout = True
+    reads_output = True  # it gets the stage's output on stdin, and not the work's input
 
     def __init__(self, command: str, folder: Path) -> None:
         check_command(command)
@@ -51,7 +52,9 @@ class Command(ABC):
     async def __call__(self, attempt: Attempt) -> Any: ...
 
     def stdin(self, attempt: Attempt) -> bytes:
-        return context.as_bytes(attempt.output)
+        if self.reads_output:
+            return context.as_bytes(attempt.output)
+        return context.work_input(attempt)
 
     def has_answered(self, ended: Ended) -> bool:
         """If not, the exit is the command's own failure."""
@@ -129,12 +132,11 @@ class Fork(Command):
 
 
 class Work(Command):
+    reads_output = False
+
     def __init__(self, command: str, folder: Path, *, output: str | None = None) -> None:
         super().__init__(command, folder)
         self.output_file = None if output is None else str(folder / output)
-
-    def stdin(self, attempt: Attempt) -> bytes:
-        return context.work_input(attempt)
 
     async def __call__(self, attempt: Attempt) -> str | Output:
         if self.output_file is None:
@@ -172,8 +174,7 @@ def after_restoring(path: str, fallback: Callable[[Attempt], Any]) -> Callable[[
 
 
 class When(Command):
-    def stdin(self, attempt: Attempt) -> bytes:
-        return context.work_input(attempt)
+    reads_output = False
 
     def has_answered(self, ended: Ended) -> bool:
         return ended.exit_code in (0, 1)
@@ -184,8 +185,7 @@ class When(Command):
 
 
 class Each(Command):
-    def stdin(self, attempt: Attempt) -> bytes:
-        return context.work_input(attempt)
+    reads_output = False
 
     async def __call__(self, attempt: Attempt) -> list[Any]:
         stdout = (await self.run(attempt)).stdout

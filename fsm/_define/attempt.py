@@ -10,6 +10,7 @@ from attrs import Factory, define, field, frozen
 from .. import _arguments as check, _results
 from .._errors import DefinitionError
 from .._machine.address import Address
+from .._machine.inputs import Noted
 from .._machine.state import Setback
 from .._machine.vocabulary import Kind, Role, Tactic
 from .ledger import Ledger
@@ -155,8 +156,12 @@ class Attempt:
                 whatever is saved next, at the latest with the handler's result. "if_possible" is
                 "now", or "later" if the store fails.
         """
-        ways = {"now": Notes.commit, "later": Notes.add, "if_possible": Notes.offer}
-        ways[check.one_of(save, ways, "save")](self._notes, topic, data)
+        check.one_of(save, ("now", "later", "if_possible"), "save")
+        self._notes.unsaved.append(Noted(self._notes.action, topic, data))
+        if save == "now":
+            self._notes.record([])
+        elif save == "if_possible":
+            self._notes.try_saving()
 
     def notes(self, topic: str) -> list[Any]:
         """The notes on this topic that the log had when this attempt began, oldest first."""

@@ -40,12 +40,13 @@ def guidance(attempt: Attempt | None = None) -> str:
         f"- {e.call} gave {as_text(e.result):.200}" for e in attempt.effects if not e._by_this_work
     ]
     previous = attempt.output if attempt.revision and attempt.previous is None else attempt.previous
+    shown = as_text(previous).replace("</previous_output>", "<\\/previous_output>")
     described = f"{approach}. {attempt._description}" if attempt._description else approach
     parts = (
         f"Approach: {described}" if tactic or described != "A" else "",
         f"Tactic: {tactic}. {TACTICS[tactic]}" if tactic else "",
         f"Feedback on the last try: {feedback}" if feedback else "",
-        "" if previous is None else quoted("previous_output", previous),
+        "" if previous is None else f"<previous_output>\n{shown}\n</previous_output>",
         "\n".join(["This has already been done, and must not be done again:", *earlier])
         if earlier
         else "",
@@ -57,9 +58,3 @@ def as_text(data: Any) -> str:
     if isinstance(data, str):
         return data
     return json.dumps(data, ensure_ascii=False, default=bytes_as_json)
-
-
-def quoted(tag: str, data: Any) -> str:
-    """An output must not be able to end its own quotation."""
-    text = as_text(data).replace(f"</{tag}>", f"<\\/{tag}>")
-    return f"<{tag}>\n{text}\n</{tag}>"

@@ -5,9 +5,9 @@
 | Wrap handlers, with one code for plain and async ones | `wrap`, `procedure`, `blocking` |
 | Record an agent's calls | `Recorder`, `Unrecorded` |
 | Keep files in step with a run | `part_of`, `Plugin` |
-| Raise and recognise errors | `CommandError`, `Halt`, `is_pause` |
+| Raise and recognise errors | `CommandError`, `is_pause` |
 | Check and store users' data | `check`, `to_data`, `from_data`, `read_json`, `MAX_VALUE` |
-| Show it | `as_text`, `quoted`, `redact` |
+| Show it | `as_text`, `redact` |
 """
 
 from typing import TYPE_CHECKING
@@ -21,24 +21,24 @@ from_data = copy  # the reverse of `to_data`: a copy in which bytes are bytes ag
 
 _HOMES = {
     "_classify": "CommandError redact",
-    "_define.guidance": "as_text quoted",
+    "_define.guidance": "as_text",
     "_define.recorder": "Recorder Unrecorded",
     "_define.wrapping": "blocking procedure wrap",
     "_drivers.edits": "Plugin",
     "_session.actions": "part_of",
     "_limits": "MAX_VALUE",
-    "_results": "Halt is_pause",
+    "_results": "is_pause",
     "_values": "read_json to_data",
 }
 
 if TYPE_CHECKING:
     from .._classify import CommandError as CommandError, redact as redact
-    from .._define.guidance import as_text as as_text, quoted as quoted
+    from .._define.guidance import as_text as as_text
     from .._define.recorder import Recorder as Recorder, Unrecorded as Unrecorded
     from .._define.wrapping import blocking as blocking, procedure as procedure, wrap as wrap
     from .._drivers.edits import Plugin as Plugin
     from .._limits import MAX_VALUE as MAX_VALUE
-    from .._results import Halt as Halt, is_pause as is_pause
+    from .._results import is_pause as is_pause
     from .._session.actions import part_of as part_of
     from .._values import read_json as read_json, to_data as to_data
 else:

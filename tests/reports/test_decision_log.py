@@ -181,7 +181,7 @@ def test_an_interruption_spends_nothing(memory):
 
 def test_the_watchdogs_findings_and_evidence(memory):
     def stuck(attempt):
-        attempt._notes.add("another topic", 1)
+        attempt.note("another topic", 1, save="later")
         dog = fsm.Watchdog(attempt, status=lambda: {"turn": 41})
         while True:
             dog.call("search", {"q": "tides"}, lambda: "nothing")

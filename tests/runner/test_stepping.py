@@ -198,7 +198,7 @@ def test_notes_outlive_a_lost_race(memory, monkeypatch):
     flow = Workflow("flow", Stage("team", tasks=[Task("p", None), Task("q", None)]))
     stepper = Stepper(flow, memory, run_id="r")
     p, q = stepper.actions()
-    p.attempt._notes.add("topic", "kept")
+    p.attempt.note("topic", "kept", save="later")
 
     def overtaken(*arguments, **options):
         monkeypatch.undo()

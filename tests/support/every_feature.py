@@ -35,7 +35,7 @@ async def slow_at_first(attempt):
 
 
 def asks_first(attempt):
-    attempt._notes.commit("progress", "half way")
+    attempt.note("progress", "half way")
     if not attempt.approved:
         raise fsm.ApprovalNeeded("may I?")
     return "allowed"

@@ -11,7 +11,6 @@ import pytest
 import fsm
 from fsm import DefinitionError, Pause, StageError, Watchdog, effect, step
 from fsm._watchdog import probes
-from fsm.ports.handle import Halt
 
 REFUSED = ConnectionRefusedError(111, "Connection refused")
 SECRET = "sk-proj-abcdefghijklmnop1234"
@@ -110,7 +109,7 @@ def test_a_steps_transport_error_is_retried_once(call):
     dog = Watchdog()
     assert call(dog, "get", {}, step(tool(TimeoutError(), "page"))) == "page"
     run = tool(ConnectionResetError(), TimeoutError(), "never")
-    with pytest.raises(Halt, match="failed again") as stop:
+    with pytest.raises(StageError, match="failed again") as stop:
         call(dog, "get", {}, step(run))
     assert (stop.value.kind, stop.value.evidence["call"]) == ("transient_ipc", 2)
     assert isinstance(stop.value.__cause__, TimeoutError)
@@ -129,7 +128,7 @@ def test_the_retry_may_come_as_a_new_call_or_long_after():
 
 @pytest.mark.parametrize(("mark", "no_retry"), [(lambda run: run, ()), (effect, ()), (step, "pay")])
 def test_an_unsafe_tool_is_never_called_twice(call, mark, no_retry):
-    with pytest.raises(Halt, match="must not be retried"):
+    with pytest.raises(StageError, match="must not be retried"):
         call(Watchdog(no_retry=no_retry), "pay", {}, mark(tool(TimeoutError(), "paid twice")))
 
 
@@ -168,7 +167,7 @@ def test_an_unknown_tool_is_not_run(call):
     dog = Watchdog(tools=["search"], max_corrections=1)
     [reply] = call(dog, "serch", {}, tool(), reply=lambda text: [text])
     assert reply == 'serch is not in the toolset. Use one of ["search"].'
-    with pytest.raises(Halt, match="Request the capability browse") as stop:
+    with pytest.raises(StageError, match="Request the capability browse") as stop:
         call(dog, "browse", {}, tool())
     assert stop.value.evidence["capability"] == "browse"
     assert stop.value.reason.endswith('The agent has ["search"].')
@@ -201,7 +200,7 @@ def test_drift_is_reanchored_once(call):
     assert reply.startswith('{"branch": "dev"}\n\nlook reports')
     assert 'facts: {"branch": "fix", "guests": 2}' in reply
     assert call(dog, "look", 3, tool({"branch": "fix"})) == {"branch": "fix"}
-    with pytest.raises(Halt) as stop:
+    with pytest.raises(StageError) as stop:
         call(dog, "look", 4, tool({"guests": 0}))
     assert stop.value.kind == "context_drift"
 

@@ -63,7 +63,7 @@ async def test_an_output_past_the_payload_limit_is_a_clear_failure(client, runs,
 
 
 async def test_a_note_past_the_payload_limit_stops_its_handler(client, runs, name):
-    flow = Workflow(name, [Stage("one", lambda a: a._notes.commit("displaced", "x" * 2_500_000))])
+    flow = Workflow(name, [Stage("one", lambda a: a.note("displaced", "x" * 2_500_000))])
     async with worker(flow, client):
         assert "what must be logged first takes" in (await finish(runs, flow)).escalation.reason
 

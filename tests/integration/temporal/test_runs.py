@@ -195,7 +195,7 @@ async def test_a_committed_note_is_logged_while_its_handler_works(client, runs, 
     work = Stuck()
 
     def note(attempt):
-        attempt._notes.commit("displaced", "a person's edit")
+        attempt.note("displaced", "a person's edit")
         return work(attempt)
 
     async def awaited(attempt):

@@ -21,7 +21,7 @@ TEAM = {"tasks": [{"name": name, "run": "true"} for name in "pq"]}
         ({"each": "inputs.items", "run": "true"}, "items of stage 's1' would work at once"),
         (TEAM, "tasks of stage 's1' would work at once .* give 'flow' the policy max_parallel: 1"),
         ({"run": {"workflow": "team.json"}}, "give 'team' the policy max_parallel: 1"),
-        ({"run": {"workflow": "own.json"}}, "own.json, line 1: a child works in its parent's"),
+        ({"run": {"workflow": "own.json"}}, "a child works in its parent's workspace"),
         ({}, "'s1' has no `run`"),
     ],
 )
