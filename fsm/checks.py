@@ -16,10 +16,12 @@ from typing import Any, TypeVar, cast
 from . import _arguments as check
 from ._checks import backlog, prose, wording
 from ._define.attempt import Attempt
+from ._define.returns import shape_of_schema
 from ._define.wrapping import wrap
 from ._errors import DefinitionError
 from ._machine.vocabulary import Kind
 from ._results import StageError, Verdict
+from ._values import Misfit
 
 __all__ = [
     "acceptance_criteria",
@@ -187,11 +189,18 @@ def json_schema(schema: dict[str, Any], *, marginal: bool = False) -> _Check:
         schema: Draft 2020-12, unless its `$schema` names another. Nothing is fetched.
         marginal: A failure is revised, and spends no attempt.
     """
-    from ._checks.schema import validator, violations
+    shape = shape_of_schema(schema, "json_schema")
+    read = shape.value_of if "string" in check.several(schema.get("type")) else shape.read
 
-    valid = validator(schema)
+    def violations(output: Any) -> str:
+        try:
+            read(output)
+        except Misfit as fault:
+            return str(fault)
+        return ""
+
     about = f"It is JSON that fits this schema: {json.dumps(schema, default=str)}"
-    return _on_output("json_schema", about, marginal, violations, valid)
+    return _on_output("json_schema", about, marginal, violations)
 
 
 def min_score(

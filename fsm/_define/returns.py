@@ -17,8 +17,6 @@ from .._values.documents import document_in, without_thoughts
 from .._values.hints import Fit
 from .calls import hashed
 
-__all__ = ["Misfit", "Shape", "shape_of"]
-
 _LONGEST_LABEL = 80
 _LONGEST_KEYS = 500  # characters
 _SCALAR_TYPES = "string", "integer", "number", "boolean", "null"
@@ -30,14 +28,14 @@ class Shape:
 
     label: str
     schema: dict[str, Any] = field(repr=False, hash=False)
-    _value_of: Callable[[Any], Any] = field(repr=False, eq=False)  # raises `Misfit`
+    value_of: Callable[[Any], Any] = field(repr=False, eq=False)  # raises `Misfit`
 
     def fit(self, data: Any) -> Any:
         """The stored form of the value that stored `data` is, or spells. Raises `Misfit`.
 
         Text that is itself such a value is taken as it is.
         """
-        given, value = self._read(copy(data))
+        given, value = self.read(copy(data))
         with suppress(NotData):
             kept = to_data(value, "the output")
             if self._is_settled(kept):
@@ -49,29 +47,29 @@ class Shape:
 
     def build(self, data: Any) -> Any:
         """The typed value, of what `fit` takes or gives. Under a schema, that is the data."""
-        return self._read(copy(data))[1]
+        return self.read(copy(data))[1]
 
     def _is_settled(self, kept: Any) -> bool:
         """Whether fitting it again changes nothing, which a type's own code can prevent."""
         with suppress(Misfit):
-            return bool(to_data(self._value_of(copy(kept)), "the output") == kept)
+            return bool(to_data(self.value_of(copy(kept)), "the output") == kept)
         return False
 
-    def _read(self, data: Any) -> tuple[Any, Any]:
+    def read(self, data: Any) -> tuple[Any, Any]:
         """The data that fits, and the value that it stands for."""
         if not isinstance(data, str):
-            return data, self._value_of(data)
+            return data, self.value_of(data)
         # A choice or a date often comes without quotes, after a thought or before a line break.
         for text in dict.fromkeys([data, without_thoughts(data)]):
             with suppress(Misfit):
-                return text, self._value_of(text)
+                return text, self.value_of(text)
         try:
             document = document_in(data)
         except Misfit as fault:
             if not _is_scalar(self.schema):
                 raise Misfit(f"{fault}{_keys_wanted(self.schema)}") from None
             document = without_thoughts(data)  # "must be an integer" tells more than "not JSON"
-        return document, self._value_of(document)
+        return document, self.value_of(document)
 
 
 def _is_scalar(schema: Any) -> bool:
@@ -92,12 +90,16 @@ def _keys_wanted(schema: dict[str, Any]) -> str:
 def shape_of(returns: Any) -> Shape:
     """The shape of a type, or of a JSON Schema given as a dict. Raises `DefinitionError`."""
     if isinstance(returns, dict):
-        from .._checks import schema  # here, so that `import fsm` stays quick
-
-        against = schema.validator(returns, "returns")
-        own: Any = against.schema
-        return Shape(f"schema {hashed(own)[:8]}", own, partial(schema.validated, against))
+        return shape_of_schema(returns, "returns")
     return _shape_of_class(returns) if isinstance(returns, type) else _shape_of_type(returns)
+
+
+def shape_of_schema(schema: dict[str, Any], what: str) -> Shape:
+    from .._values.schemas import validated, validator  # here, so that `import fsm` stays quick
+
+    against = validator(schema, what)
+    own: Any = against.schema
+    return Shape(f"schema {hashed(own)[:8]}", own, partial(validated, against))
 
 
 @lru_cache(256)
@@ -128,11 +130,4 @@ def _label(hint: Any) -> str:
 
 def read_as(output: Any, hint: Any) -> Any:
     """For a reader who wants a part of an output, and so is lenient."""
-    try:
-        return Shape("", {}, partial(rebuild, shape=hint, fit=Fit.LENIENT))._read(output)[1]
-    except Misfit:
-        if hasattr(hint, "model_validate_json"):  # callers catch a Pydantic model's own error
-            with suppress(Misfit):
-                output = document_in(output) if isinstance(output, str) else output
-            hint.model_validate_json(json.dumps(output, default=str))
-        raise
+    return Shape("", {}, partial(rebuild, shape=hint, fit=Fit.LENIENT)).read(output)[1]

@@ -3,6 +3,7 @@
 A value is kept whole or refused. `to_data` makes the stored form, `copy` gives a reader what was
 stored, and `rebuild` makes a declared type of that. cattrs converts: see `records.built_in` for
 writing and `structuring` for reading. Pydantic converts its own models (`models`).
+`schemas` validates data against a JSON Schema, for `returns` and the check `json_schema` alike.
 """
 
 from .data import NotData, OverLimit, check_kept, copy, rebuild, restore, to_data

@@ -16,9 +16,9 @@ class WatchedCall:
 
     number: int
     tool: str
-    arguments: str  # only their start
+    arguments: str  # shortened
     fingerprint: bytes  # of the tool and all of its arguments
-    command: str | None  # the start of the shell command among them
+    command: str | None  # the shell command among them
     polling: bool  # as the host declared
     began: float
     id: str = ""  # in the run's log, if it is left in doubt
@@ -56,5 +56,9 @@ class Advice:
     def raise_for_stop(self) -> None:
         """Raises advice to stop as a `StageError` that has the `evidence`."""
         if self.action == "stop":
-            assert self.kind is not None
-            raise Halt(self.kind, self.reason, self.evidence)
+            raise Halt(*self._grounds)
+
+    @property
+    def _grounds(self) -> tuple[Kind, str, dict[str, Any]]:
+        assert self.kind is not None
+        return self.kind, self.reason, self.evidence

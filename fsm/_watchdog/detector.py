@@ -6,11 +6,12 @@ from typing import Any
 
 from attrs import Factory, define, frozen
 
+from .._classify import clean
 from .._machine.vocabulary import Kind
 from .advice import Action, Advice, WatchedCall
 from .loops import Loops
 from .results import command_in
-from .values import as_text, brief, decoded, fingerprint, start
+from .values import as_text, brief, decoded, fingerprint, shortened
 
 CONTEXT = 10  # calls that are remembered, and shown with a confusion
 CONFUSED = 3  # bad calls in a row
@@ -19,7 +20,7 @@ CONFUSED = 3  # bad calls in a row
 @frozen
 class _Seen:
     call: WatchedCall
-    result: str  # only its start
+    result: str  # shortened
     kind: Kind | None = None
 
 
@@ -56,9 +57,9 @@ class Detector:
         call = WatchedCall(
             self._calls,
             tool,
-            start(text),
+            shortened(text),
             digest,
-            command and start(command),
+            command and shortened(command),
             polling,
             now,
             number(digest.hex()),
@@ -120,7 +121,7 @@ class Detector:
     def _remember(self, call: WatchedCall, result: str, kind: Kind | None = None) -> _Seen:
         for first_try in [seen for seen in self._recent if seen.call is call]:
             self._recent.remove(first_try)
-        self._recent.append(_Seen(call, start(result), kind))
+        self._recent.append(_Seen(call, shortened(result), kind))
         return self._recent[-1]
 
     def _loop(self, seen: _Seen, result: str, failed: bool) -> Iterator[Advice]:
@@ -148,7 +149,7 @@ class Detector:
 
     def _missing_tool(self, call: WatchedCall, fault: str) -> Advice:
         offered = self.tools if self.task_tools is None else self.task_tools
-        others = start(as_text(sorted(offered - {call.tool}))) if offered else ""
+        others = clean(as_text(sorted(offered - {call.tool}))) if offered else ""
         if self._corrections < self.max_corrections:
             self._corrections += 1
             hint = f"one of {others}" if others else "another tool"

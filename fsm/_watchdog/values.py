@@ -7,12 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from .._arguments import printable
-from .._classify import clean, redact
+from .._classify.redaction import clean, clip, redact
 from .._limits import MAX_DEPTH, MAX_REASON
 from .._values import read_json
 
 _BRIEF = 300  # characters shown of an argument, a result or a line of a log
-_UNSURE = 2_100  # characters before a cut, in which `redact` may miss a secret that goes past it
 
 
 def decoded(value: Any) -> Any:
@@ -50,17 +49,14 @@ def fingerprint(*texts: str) -> bytes:
     return hashlib.blake2b(data, digest_size=16).digest()
 
 
-def start(text: str) -> str:
-    """At most `MAX_REASON` characters, with no part of a secret that the cut would hide."""
-    if len(text) <= MAX_REASON:
-        return text
-    masked = redact(text[: 2 * MAX_REASON])
-    return (masked[:-_UNSURE] if len(text) > 2 * MAX_REASON else masked)[:MAX_REASON]
+def shortened(text: str) -> str:
+    """Its two ends, which are long enough that a secret in what `brief` shows is whole."""
+    return clip(text, 4 * MAX_REASON)
 
 
 def brief(value: Any) -> str:
     """One short line, redacted, and safe to print."""
-    text = " ".join(clean(start(as_text(value))).split())
+    text = " ".join(clean(shortened(as_text(value))).split())
     text = text if len(text) <= _BRIEF else f"{text[:_BRIEF]}..."
     if printable(text):
         return text

@@ -15,7 +15,8 @@ from .._define.attempt import Attempt, current_attempt
 from .._define.recorder import Recorder
 from .._errors import DefinitionError
 from .._machine.vocabulary import Kind
-from .._results import ApprovalNeeded, Halt, Pause, StageError
+from .._procedures import Either, Procedure, arun_calls, run_calls
+from .._results import ApprovalNeeded, Halt, Pause
 from . import probes
 from .advice import Advice, WatchedCall
 from .detector import Detector, malformation
@@ -192,15 +193,7 @@ class Watchdog:
         stands for one. `reply` makes a result of the watchdog's own words to the model.
         Exceptions in `passing` are the framework's control flow, and are not judged.
         """
-        tries = _Tries(self, self.before(tool, arguments), read, reply, passing)
-        while tries.is_due:
-            try:
-                result = run()
-            except Exception as error:
-                tries.failed(error)
-            else:
-                tries.returned(result)
-        return tries.outcome()
+        return run_calls(self._call(tool, arguments, run, read, reply, passing, ()))
 
     async def acall(
         self,
@@ -213,18 +206,80 @@ class Watchdog:
         passing: _Exceptions = (),
     ) -> _T | Any:
         """The same as `call`, with `await run()`."""
-        tries = _Tries(self, self.before(tool, arguments), read, reply, passing)
-        while tries.is_due:
+        cancellations = (BaseException,)  # which is how frameworks time a tool out
+        procedure = self._call(tool, arguments, run, read, reply, passing, cancellations)
+        return await arun_calls(procedure)
+
+    def _call(
+        self,
+        tool: str,
+        arguments: Any,
+        run: Callable[[], Any],
+        read: Callable[[Any], Any],
+        reply: Callable[[str], Any],
+        passing: _Exceptions,
+        cancellations: _Exceptions,
+    ) -> Procedure:
+        advice = self.before(tool, arguments)
+        is_due, result, error = advice.action == "proceed", None, None
+        while is_due:
             try:
-                result = await run()
-            except Exception as error:
-                tries.failed(error)
-            except BaseException as error:  # a cancellation is how frameworks time a tool out
-                tries.cancelled(error)
+                result, error = (yield Either(run, run)), None
+            except Exception as raised:
+                error = raised
+                advice = self._judge(advice, self._failure_in(raised, advice, passing))
+            except cancellations as cancellation:
+                if not (self._stage_is_stopped or self._may_repeat(advice, cancellation)):
+                    timeout = TimeoutError("it was cancelled before it answered")
+                    timeout.__cause__ = cancellation
+                    self._judge(advice, timeout)
                 raise
             else:
-                tries.returned(result)
-        return tries.outcome()
+                if inspect.iscoroutine(result):
+                    result.close()
+                    raise DefinitionError("the tool gave a coroutine: use Watchdog.acall")
+                advice = self._judge(advice, read(result))
+            is_due = advice.action == "retry"
+        if advice.action == "stop":
+            raise Halt(*advice._grounds) from error
+        if advice.action == "correct":
+            return reply(advice.reason)
+        if advice.action == "reanchor":
+            return reply(f"{as_text(read(result))}\n\n{advice.reason}")
+        if error is not None:
+            raise error
+        return result
+
+    def _failure_in(self, error: Exception, advice: Advice, passing: _Exceptions) -> object:
+        """The failure to judge. An error that is only control flow is raised again."""
+        if isinstance(error, _CONTROL_FLOW) or self._stage_is_stopped:
+            raise error
+        if not isinstance(error, passing):
+            return error
+        # A framework may turn a timeout into a request that the model call the tool again.
+        cause = error.__cause__ or error.__context__
+        if not is_transient(cause) or self._may_repeat(advice, cause):
+            raise error
+        return cause
+
+    def _judge(self, advice: Advice, result: Any) -> Advice:
+        """The stage waits out a safe call that fails again, or a recorded one that names a wait."""
+        if isinstance(result, BaseException) and (recorder := self._recorder):
+            if is_transient(result):
+                waits = advice.action == "retry"
+            else:
+                waits = self.tools_are_recorded and was_cut_off(result)
+            if waits and self._may_repeat(advice, result) and (outage := recorder.outage(result)):
+                raise outage from result
+        return self.after(advice, result)
+
+    def _may_repeat(self, advice: Advice, error: BaseException | None) -> bool:
+        return self._detector.may_repeat(advice.tool) and self._is_safe(error)
+
+    @property
+    def _stage_is_stopped(self) -> bool:
+        """It has an open effect or a request for approval, which a stop would only hide."""
+        return self._recorder is not None and self._recorder.is_stopped
 
     @property
     def _recorder(self) -> Recorder | None:
@@ -263,11 +318,15 @@ class Watchdog:
         elif advice.action == "reanchor":
             advice = self._reanchored(advice)
         if self._attempt is not None:
-            self._record(advice, self._attempt)
+            note = {"kind": str(advice.kind), "advice": advice.action, "call": advice.call}
+            note |= {"tool": brief(advice.tool), "reason": advice.reason}
+            self._attempt.note("watchdog", note, save="later")
+            if advice.action == "stop":
+                self._attempt.stop(*advice._grounds)
         if in_doubt and (recorder := self._recorder):
             name = brief(call.tool)[:100]
             summary = f"{name}({brief(call.arguments)})"[:200]
-            halt = _stop(self._attempt or current_attempt(), advice)
+            halt = (self._attempt or current_attempt()).stop(*advice._grounds)
             recorder.leave_in_doubt(call.id, name, summary, halt)
         return advice
 
@@ -283,105 +342,6 @@ class Watchdog:
         state = "; ".join(f"{name}: {brief(value)}" for name, value in fresh.items())
         reason = f"{advice.reason} Drop earlier assumptions, and go by this. {state}"
         return evolve(advice, reason=reason, evidence=advice.evidence | _recordable(readings))
-
-    @staticmethod
-    def _record(advice: Advice, attempt: Attempt) -> None:
-        note = {
-            "kind": str(advice.kind),
-            "advice": advice.action,
-            "call": advice.call,
-            "tool": brief(advice.tool),
-            "reason": advice.reason,
-        }
-        attempt.note("watchdog", note, save="later")
-        if advice.action == "stop":
-            _stop(attempt, advice)
-
-
-class _Tries:
-    """Acts on the advice for one tool call, for both `call` and `acall`."""
-
-    def __init__(
-        self,
-        watchdog: Watchdog,
-        advice: Advice,
-        read: Callable[[Any], Any],
-        reply: Callable[[str], Any],
-        passing: _Exceptions,
-    ) -> None:
-        self._watchdog, self._advice = watchdog, advice
-        self._read, self._reply, self._passing = read, reply, (*_CONTROL_FLOW, *passing)
-        self._may_retry = watchdog._detector.may_repeat(advice.tool)
-        self._result: Any = None
-        self._error: Exception | None = None
-        self.is_due = advice.action == "proceed"
-
-    def failed(self, error: Exception) -> None:
-        if isinstance(error, _CONTROL_FLOW) or self._is_stopped:
-            raise error
-        if isinstance(error, self._passing):
-            # A framework may turn a timeout into a request that the model call the tool again.
-            cause = error.__cause__ or error.__context__
-            if not is_transient(cause) or self._may_repeat(cause):
-                raise error
-            self._report(cause)
-        else:
-            self._report(error)
-        self._result, self._error = None, error
-
-    def cancelled(self, error: BaseException) -> None:
-        if not (self._is_stopped or self._may_repeat(error)):
-            timeout = TimeoutError("it was cancelled before it answered")
-            timeout.__cause__ = error
-            self._report(timeout)
-
-    @property
-    def _is_stopped(self) -> bool:
-        """The stage has an open effect or a request for approval, which a stop would only hide."""
-        recorder = self._watchdog._recorder
-        return recorder is not None and recorder.is_stopped
-
-    def _may_repeat(self, error: BaseException | None) -> bool:
-        return self._may_retry and self._watchdog._is_safe(error)
-
-    def returned(self, result: Any) -> None:
-        if inspect.iscoroutine(result):
-            result.close()
-            raise DefinitionError("the tool gave a coroutine: await it, through Watchdog.acall")
-        self._result, self._error = result, None
-        self._report(self._read(result))
-
-    def _outage(self, error: BaseException) -> StageError | None:
-        """The stage waits out a safe call that fails again, or a recorded one that names a wait."""
-        failed_again = self._advice.action == "retry" and is_transient(error)
-        names_a_wait = was_cut_off(error) and not is_transient(error)
-        waits = failed_again or (names_a_wait and self._watchdog.tools_are_recorded)
-        recorder = self._watchdog._recorder
-        return recorder.outage(error) if recorder and waits and self._may_repeat(error) else None
-
-    def _report(self, result: Any) -> None:
-        if isinstance(result, BaseException) and (outage := self._outage(result)):
-            raise outage from result
-        self._advice = self._watchdog.after(self._advice, result)
-        self.is_due = self._advice.action == "retry"
-
-    def outcome(self) -> Any:
-        advice = self._advice
-        if advice.action == "stop":
-            assert advice.kind is not None
-            raise Halt(advice.kind, advice.reason, advice.evidence) from self._error
-        if advice.action == "correct":
-            return self._reply(advice.reason)
-        if advice.action == "reanchor":
-            return self._reply(f"{as_text(self._read(self._result))}\n\n{advice.reason}")
-        if self._error is not None:
-            raise self._error
-        return self._result
-
-
-def _stop(attempt: Attempt, advice: Advice) -> Halt:
-    assert advice.kind is not None
-    return attempt.stop(advice.kind, advice.reason, advice.evidence)
 
 
 def _recordable(readings: dict[str, Any]) -> dict[str, Any]:

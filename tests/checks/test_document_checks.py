@@ -165,6 +165,8 @@ def test_json_schema_names_each_place():
 def test_a_schema_may_ask_for_text():
     assert reason(checks.json_schema({"type": "string"}), "12") == ""
     assert reason(checks.json_schema({"enum": ["yes", "no"]}), "yes") == ""
+    assert reason(checks.json_schema({"enum": ["yes", "no"]}), "yes\n") == ""
+    assert "too long" in reason(checks.json_schema({"type": "string", "maxLength": 3}), '"abc"')
 
 
 def test_a_remote_reference_is_refused_and_never_fetched():

@@ -135,9 +135,9 @@ def test_output_as_reads_text_and_may_pick_a_part():
     assert fsm.Attempt(output={"total": "12", "more": 1}).output_as(Total) == Total(12)
 
 
-def test_output_as_raises_a_models_own_error():
+def test_output_as_names_the_field_that_does_not_fit_a_model():
     for output in {}, BAD:
-        with pytest.raises(pydantic.ValidationError, match="total"):
+        with pytest.raises(ValueError, match="total"):
             fsm.Attempt(output=output).output_as(Invoice)
 
 

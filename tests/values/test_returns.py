@@ -14,7 +14,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import fsm
-from fsm._define.returns import Misfit, shape_of
+from fsm._define.returns import shape_of
+from fsm._values import Misfit
 from fsm.ports.handle import to_data
 
 

@@ -12,15 +12,13 @@ from referencing import Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from .._arguments import several
 from .._errors import DefinitionError
-from .._values.documents import document_in
-from .._values.misfits import Misfit, misfit
+from .misfits import misfit
 
 _ABOUT_TEXT = {"type", "enum", "maxLength", "pattern", "format"}
 
 
-def validator(schema: dict[str, Any], what: str = "json_schema") -> Validator:
+def validator(schema: dict[str, Any], what: str) -> Validator:
     if not isinstance(schema, dict) or not schema:
         raise DefinitionError(f"{what} needs a schema, as a mapping, not {schema!r}")
     try:
@@ -52,44 +50,13 @@ def _check_references(resource: Resource[Any], resolver: Any, what: str) -> None
         _check_references(part, resolver.in_subresource(part), what)
 
 
-def violations(output: Any, against: Validator) -> str:
-    """The check's feedback, which is empty if the output, or the document in its text, fits."""
-    schema: Any = against.schema
-    try:
-        if isinstance(output, str) and "string" not in several(schema.get("type")):
-            output = _document_or_text(output, against)
-        _validate(against, output)
-    except Misfit as fault:
-        return str(fault)
-    return ""
-
-
-def _document_or_text(text: str, against: Validator) -> Any:
-    try:
-        document = document_in(text)
-    except Misfit:
-        if _takes_text(against, text):
-            return text
-        raise
-    return text if _takes_text(against, text) and not against.is_valid(document) else document
-
-
-def _takes_text(against: Validator, text: str) -> bool:
-    """A schema that only constrains objects would let any text through."""
-    return against.is_valid(text) and not against.is_valid("")
-
-
 def validated(against: Validator, data: Any) -> Any:
     """`data` if it fits. Text fits only a schema that speaks of text."""
-    _validate(against, data)
+    errors = (best_match([error]) for error in against.iter_errors(data))
+    if faults := [(tuple(error.absolute_path), error.message) for error in errors]:
+        raise misfit(faults)
     schema: Any = against.schema
     is_unasked_text = isinstance(data, str) and not _ABOUT_TEXT & schema.keys()
     if is_unasked_text and against.is_valid("") and against.is_valid(0):
         raise misfit([((), "must be JSON data, not a string")])
     return data
-
-
-def _validate(against: Validator, data: Any) -> None:
-    errors = (best_match([error]) for error in against.iter_errors(data))
-    if faults := [(tuple(error.absolute_path), error.message) for error in errors]:
-        raise misfit(faults)
