@@ -33,7 +33,7 @@ _URL = re.compile(r"[A-Za-z][\w+.-]*:/")
 def _command(node: Node, file: File) -> str:
     # YAML reads `[ -f report.md ]` as a list that holds "-f report.md".
     if not isinstance(node.value, str) or node.value.startswith("-") or node.is_empty:
-        raise node.must_be("a command", _QUOTE_IT)
+        raise node.mistake(f"cannot be {node}{_QUOTE_IT}")
     return node.value
 
 
