@@ -125,7 +125,7 @@ def test_a_missing_input_can_be_given_with_the_answer(flow, memory):
         ("each: first[0].a", "", "only dots"),
         ("each: ${{ first }}", "", "stands by itself"),
         ("each: योजना", "", "no earlier stage"),
-        ("each: [a, b]", "", "not a list"),
+        ("each: [a, b]", "", "cannot be a list"),
         ("when: {first: {a: b}}", "", "first.FIELD"),
         ("when: {first: }", "", "must be compared with a value"),
         ("each: first", f"returns: {PLAN}", "it gives type object, and each needs a list"),
