@@ -1,6 +1,7 @@
 import ast
 import re
 import sys
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
@@ -91,11 +92,19 @@ def test_type_checkers_see_the_names_that_are_imported_lazily():
     assert not hasattr(fsm, "Halt")
 
 
-def test_the_api_page_lists_exactly_the_public_names():
-    _, *sections = re.split(r"^## `(.*)`$", (ROOT / "docs" / "api.md").read_text(), flags=re.M)
-    listed = {
+def listed_on(page):
+    _, *sections = re.split(r"^## `(.*)`$", (ROOT / "docs" / page).read_text(), flags=re.M)
+    return {
         module: sorted(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", text, re.M))))
         for module, text in zip(sections[::2], sections[1::2], strict=True)
     }
 
-    assert listed == {module: offered(path) for module, path in public_modules()}
+
+def test_the_api_page_lists_exactly_the_public_names():
+    assert listed_on("api.md") == {module: offered(path) for module, path in public_modules()}
+
+
+def test_the_adapters_page_lists_exactly_the_names_of_the_ports():
+    ports = (f"fsm.ports.{path.stem}" for path in (ROOT / "fsm" / "ports").glob("[!_]*.py"))
+
+    assert listed_on("adapters.md") == {p: sorted(import_module(p).__all__) for p in ports}
