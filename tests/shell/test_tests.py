@@ -72,7 +72,7 @@ def test_a_marginal_failure_is_a_revision(run, check):
     ("check", "cause"),
     [
         ({"tests": None}, "needs 'run'"),
-        ({"tests": {"run": {"call": "a:b"}}}, "must be a command"),
+        ({"tests": {"run": {"call": "a:b"}}}, "run cannot be a mapping"),
         ({"tests": {"run": "make", "margnal": True}}, "did you mean 'marginal'"),
         ({"test": "make"}, "did you mean 'tests'"),
         ({"min_score": {"threshold": 1}}, "needs one function"),
