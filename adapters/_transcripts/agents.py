@@ -1,87 +1,106 @@
 """The logs that coding agents write in shapes of their own."""
 
 import re
+from collections import defaultdict
+from types import SimpleNamespace
 
+from fsm import DefinitionError
 from fsm.ports.handle import as_text
 
 from .entries import (
     MAIN,
-    BadEntry,
     Entry,
     Events,
-    Format,
     Located,
+    Request,
+    Result,
     first,
     named_request,
     object_at,
     objects_at,
     parts,
-    request,
-    result,
     text_of,
     unwrapped,
 )
-from .messages import gemini_parts
+from .messages import gemini
 
 _NOT_TOOLS = (None, "null", "system", "message", "recall", "change_agent_state", "condensation")
 
 
-def _openhands(entry: Entry) -> Events:
+def claude_agents(located: Located) -> dict[str, Located]:
+    """Claude Code logs its sub-agents' messages among its own."""
+    agents: defaultdict[str, Located] = defaultdict(list)
+    owners: dict[object, str] = {}  # of the records so far, by their uuid
+    for where, entry in located:
+        agent = _agent_of(entry, owners)
+        if isinstance(entry.get("uuid"), str):
+            owners[entry["uuid"]] = agent
+        agents[agent].append((where, entry))
+    return agents
+
+
+def _agent_of(entry: Entry, owners: dict[object, str]) -> str:
+    if entry.get("type") == "progress":
+        return as_text(unwrapped(entry, "data").get("agentId") or entry.get("parentToolUseID"))
+    if not entry.get("isSidechain"):
+        return as_text(entry.get("parent_tool_use_id") or MAIN)  # as `stream-json` has it
+    # Older logs name no agent: each is a chain of records, known here by its first.
+    chain = owners.get(as_text(entry.get("parentUuid")))
+    return as_text(entry.get("agentId") or chain or first(entry, "uuid", "sessionId"))
+
+
+def openhands(entry: Entry) -> Events:
     if "observation" in entry:
-        yield result(entry.get("cause"), entry.get("content"), entry["observation"] == "error")
+        yield Result(entry.get("cause"), entry.get("content"), entry["observation"] == "error")
     elif entry.get("source") == "agent" and entry.get("action") not in _NOT_TOOLS:
         arguments = object_at(entry, "args")
         name = object_at(entry, "tool_call_metadata").get("function_name") or entry.get("action")
         # A thought is the model's commentary, unless thinking is all that the tool does.
         if entry.get("action") != "think":
             arguments = {key: value for key, value in arguments.items() if key != "thought"}
-        yield request(entry.get("id", "none"), name, arguments)
+        yield Request(entry.get("id", "none"), name, arguments)
 
 
-def _is_openhands(entry: Entry) -> bool:
+def is_openhands(entry: Entry) -> bool:
     return "source" in entry and ("action" in entry or "observation" in entry)
 
 
-OPENHANDS = Format("openhands", _is_openhands, _openhands)
-
-
-def _openhands_v1(entry: Entry) -> Events:
+def openhands_v1(entry: Entry) -> Events:
     kind, call_id = entry.get("kind"), entry.get("tool_call_id")
     if kind == "ActionEvent":
         # `action` is the arguments less the model's commentary, or null if they were invalid.
         arguments = entry.get("action") or object_at(entry, "tool_call").get("arguments")
-        yield request(call_id, entry.get("tool_name"), arguments)
+        yield Request(call_id, entry.get("tool_name"), arguments)
     elif kind == "ObservationEvent":
         seen = object_at(entry, "observation")
         content = first(seen, "content", "output")
-        yield result(call_id, seen if content is None else content, seen.get("is_error") is True)
+        yield Result(call_id, seen if content is None else content, seen.get("is_error") is True)
     elif kind in ("AgentErrorEvent", "UserRejectObservation"):
-        yield result(call_id, first(entry, "error", "rejection_reason"), failed=True)
+        yield Result(call_id, first(entry, "error", "rejection_reason"), failed=True)
 
 
-def _is_openhands_v1(entry: Entry) -> bool:
+def is_openhands_v1(entry: Entry) -> bool:
     return entry.get("kind") in ("ActionEvent", "ObservationEvent", "MessageEvent")
-
-
-OPENHANDS_V1 = Format("openhands-v1", _is_openhands_v1, _openhands_v1)
 
 
 def _shell_request(command: str) -> Events:
     # The whole command, since a shell's arguments are not JSON even if they start like it.
     if command.strip():
-        yield request("", command.split(maxsplit=1)[0], {"command": command.strip()})
+        yield Request("", command.split(maxsplit=1)[0], {"command": command.strip()})
 
 
-def _swe_agent(entry: Entry) -> Events:
+def swe_agent(entry: Entry) -> Events:
     action = entry.get("action")
     if not isinstance(action, str):
-        raise BadEntry('"action" must be text')
+        raise DefinitionError('"action" must be text')
     if action.strip() and "observation" in entry:
         yield from _shell_request(action)
-        yield result("", entry["observation"], failed=False)
+        yield Result("", entry["observation"], failed=False)
 
 
-SWE_AGENT = Format("swe-agent", lambda e: "action" in e and "observation" in e, _swe_agent)
+def is_swe_agent(entry: Entry) -> bool:
+    return "action" in entry and "observation" in entry
+
 
 _COMMAND_MARKS = (
     ("```mswea_bash_command", "\n```"),
@@ -90,11 +109,11 @@ _COMMAND_MARKS = (
 )
 
 
-def _mini_swe_agent(entry: Entry) -> Events:
+def mini_swe_agent(entry: Entry) -> Events:
     """The command is a block in the model's text, and its output is the next user message."""
     text = as_text(text_of(entry.get("content")))
     if entry.get("role") == "user":
-        yield result("", text, failed=False)
+        yield Result("", text, failed=False)
     elif entry.get("role") == "assistant":
         parsed = objects_at(object_at(entry, "extra"), "actions")
         commands = [as_text(action.get("command")) for action in parsed] or _commands_in(text)
@@ -109,62 +128,61 @@ def _commands_in(text: str) -> list[str]:
     return []
 
 
-def _is_mini_swe_agent(entry: Entry) -> bool:
+def is_mini_swe_agent(entry: Entry) -> bool:
     signs = {"user": r"\A\s*(?:<returncode>|Observation:)", "assistant": "[`<]mswea_bash_command"}
     sign = signs.get(str(entry.get("role")))
     return bool(sign and re.search(sign, as_text(text_of(entry.get("content")))))
 
 
-MINI_SWE_AGENT = Format("mini-swe-agent", _is_mini_swe_agent, _mini_swe_agent)
-
-
-def _codex_exec(entry: Entry) -> Events:
+def codex_exec(entry: Entry) -> Events:
     item = object_at(entry, "item") if entry.get("type") == "item.completed" else {}
     kind, call_id = item.get("type"), item.get("id")
     failed = item.get("status") in ("failed", "declined")
     if kind == "command_execution":
-        yield request(call_id, kind, {"command": item.get("command")})
+        yield Request(call_id, kind, {"command": item.get("command")})
         code, output = item.get("exit_code"), as_text(item.get("aggregated_output"))
-        yield result(
+        yield Result(
             call_id, output if code in (0, None) else f"Exit code {code}\n{output}", failed
         )
     elif kind == "mcp_tool_call":
-        yield request(call_id, f"{item.get('server')}.{item.get('tool')}", item.get("arguments"))
-        yield result(call_id, object_at(item, "error").get("message") or item.get("result"), failed)
+        yield Request(call_id, f"{item.get('server')}.{item.get('tool')}", item.get("arguments"))
+        yield Result(call_id, object_at(item, "error").get("message") or item.get("result"), failed)
     elif kind == "file_change":
         # The event names the files and leaves out the patch, so each change must count as new.
-        yield request(call_id, kind, {"id": call_id, "changes": item.get("changes")})
-        yield result(call_id, item.get("status"), failed)
+        yield Request(call_id, kind, {"id": call_id, "changes": item.get("changes")})
+        yield Result(call_id, item.get("status"), failed)
     elif kind == "web_search":
-        yield request(call_id, kind, {key: item.get(key) for key in ("query", "action")})
-        yield result(call_id, None, failed)
+        yield Request(call_id, kind, {key: item.get(key) for key in ("query", "action")})
+        yield Result(call_id, None, failed)
     elif kind == "collab_tool_call":
         arguments = {key: item.get(key) for key in ("receiver_thread_ids", "prompt")}
-        yield request(call_id, item.get("tool"), arguments)
-        yield result(call_id, item.get("agents_states"), failed)
+        yield Request(call_id, item.get("tool"), arguments)
+        yield Result(call_id, item.get("agents_states"), failed)
 
 
-CODEX_EXEC = Format(
-    "codex-exec", lambda e: e.get("type") in ("thread.started", "item.completed"), _codex_exec
-)
+CODEX_EXEC = SimpleNamespace(events=codex_exec)  # only until `_coding` calls the function
 
 
-def _gemini_cli(entry: Entry) -> Events:
+def is_codex_exec(entry: Entry) -> bool:
+    return entry.get("type") in ("thread.started", "item.completed")
+
+
+def gemini_cli(entry: Entry) -> Events:
     """`stream-json` has an event for a call and one for its result; a saved session has both."""
     if entry.get("type") == "tool_use":
-        yield request(entry.get("tool_id"), entry.get("tool_name"), entry.get("parameters"))
+        yield Request(entry.get("tool_id"), entry.get("tool_name"), entry.get("parameters"))
     elif entry.get("type") == "tool_result":
         content = object_at(entry, "error").get("message") or entry.get("output")
-        yield result(entry.get("tool_id"), content, entry.get("status") == "error")
+        yield Result(entry.get("tool_id"), content, entry.get("status") == "error")
     for call in objects_at(entry, "toolCalls"):
         yield named_request(call.get("id"), call)
         if call.get("result") is not None:
-            answer = next(gemini_parts(parts(call, "result")), None)
+            answer = next(gemini(call, "result"), None)
             content = getattr(answer, "content", call["result"])
-            yield result(call.get("id"), content, call.get("status") in ("error", "cancelled"))
+            yield Result(call.get("id"), content, call.get("status") in ("error", "cancelled"))
 
 
-def _latest_versions(located: Located) -> dict[str, Located]:
+def latest_versions(located: Located) -> dict[str, Located]:
     """A session's log repeats a message, under the same id, each time that it changes."""
     messages = [
         (where, message)
@@ -175,9 +193,6 @@ def _latest_versions(located: Located) -> dict[str, Located]:
     return {MAIN: list(latest.values())}
 
 
-def _is_gemini_cli(entry: Entry) -> bool:
+def is_gemini_cli(entry: Entry) -> bool:
     kind = entry.get("type")
     return kind == "gemini" or (kind == "tool_use" and "tool_id" in entry)
-
-
-GEMINI_CLI = Format("gemini-cli", _is_gemini_cli, _gemini_cli, _latest_versions)

@@ -1,10 +1,11 @@
 """What every format's reader gives, and the small tools that they share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
+from fsm import DefinitionError
 from fsm.ports.handle import as_text
 
 Entry = dict[str, Any]
@@ -13,51 +14,46 @@ Located = list[tuple[str, Entry]]  # each entry with its position in the file, f
 MAIN = ""  # the name of the agent that is no sub-agent
 
 
-class BadEntry(ValueError):
-    """An entry is of a known format, but broken."""
+def _tool_name(tool: Any) -> str:
+    if not isinstance(tool, str):
+        raise DefinitionError("a tool call has no name")
+    return tool
+
+
+def text_of(content: Any) -> Any:
+    """Content may be text, or the same text as a list of blocks."""
+    if not isinstance(content, list):
+        return content
+    return "\n".join(map(_block_text, content))
+
+
+def _block_text(block: Any) -> str:
+    # A record of the tool's own may have a "text" among other fields, and they all count.
+    is_text = isinstance(block, dict) and ("type" in block or len(block) == 1)
+    return as_text(block.get("text", block) if is_text else block)
 
 
 @frozen
 class Request:
-    id: str
-    tool: str
+    id: str = field(converter=as_text)
+    tool: str = field(converter=_tool_name)
     arguments: Any
 
 
 @frozen
 class Result:
-    """`failed` is None where the format does not mark errors."""
-
-    id: str
-    content: Any
-    failed: bool | None = None
+    id: str = field(converter=as_text)
+    content: Any = field(converter=text_of)
+    failed: bool | None = None  # None where the format does not mark errors
 
 
 Events = Iterator[Request | Result]
 
 
-@frozen
-class Format:
-    name: str
-    fits: Callable[[Entry], bool]  # whether this entry shows that the file is of this format
-    events: Callable[[Entry], Events]
-    by_agent: Callable[[Located], dict[str, Located]] = lambda located: {MAIN: located}
-
-
-def request(call_id: Any, tool: Any, arguments: Any) -> Request:
-    if not isinstance(tool, str):
-        raise BadEntry("a tool call has no name")
-    return Request(as_text(call_id), tool, arguments)
-
-
 def named_request(call_id: Any, call: Any) -> Request:
     """From an object with a `name`, and its arguments under one of the usual keys."""
     call = call if isinstance(call, dict) else {}
-    return request(call_id, call.get("name"), first(call, "arguments", "input", "args"))
-
-
-def result(call_id: Any, content: Any, failed: bool | None = None) -> Result:
-    return Result(as_text(call_id), text_of(content), failed)
+    return Request(call_id, call.get("name"), first(call, "arguments", "input", "args"))
 
 
 def first(entry: Entry, *keys: str) -> Any:
@@ -80,25 +76,12 @@ def parts(entry: Entry, key: str) -> list[Entry]:
 def object_at(entry: Entry, key: str) -> Entry:
     value = entry.get(key) or {}
     if not isinstance(value, dict):
-        raise BadEntry(f'"{key}" must be an object')
+        raise DefinitionError(f'"{key}" must be an object')
     return value
 
 
 def objects_at(entry: Entry, key: str) -> list[Entry]:
     values = entry.get(key) or []
     if not isinstance(values, list) or not all(isinstance(value, dict) for value in values):
-        raise BadEntry(f'"{key}" must be a list of objects')
+        raise DefinitionError(f'"{key}" must be a list of objects')
     return values
-
-
-def text_of(content: Any) -> Any:
-    """Content may be text, or the same text as a list of blocks."""
-    if not isinstance(content, list):
-        return content
-    return "\n".join(map(_block_text, content))
-
-
-def _block_text(block: Any) -> str:
-    # A record of the tool's own may have a "text" among other fields, and they all count.
-    is_text = isinstance(block, dict) and ("type" in block or len(block) == 1)
-    return as_text(block.get("text", block) if is_text else block)

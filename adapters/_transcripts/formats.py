@@ -1,31 +1,38 @@
 """Recognises a file's format, and the signs of calls that no reader here takes."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from fsm.ports.handle import as_text
 
-from . import agents, claude, messages
-from .entries import Entry, Format, parts, text_of, unwrapped
+from . import agents, messages
+from .entries import MAIN, Entry, Events, Located, parts, text_of, unwrapped
+
+
+class Format(NamedTuple):
+    fits: Callable[[Entry], bool]  # whether this entry shows that the file is of this format
+    events: Callable[[Entry], Events]
+    by_agent: Callable[[Located], dict[str, Located]] = lambda located: {MAIN: located}
+
 
 # The first that fits any entry decides.
-FORMATS = (
-    agents.OPENHANDS_V1,
-    agents.OPENHANDS,
-    agents.SWE_AGENT,
-    agents.CODEX_EXEC,
-    agents.GEMINI_CLI,
-    messages.PYDANTIC_AI,
-    messages.OPENTELEMETRY,
-    messages.GEMINI,
-    messages.LANGCHAIN,
-    claude.ANTHROPIC,
-    messages.OPENAI,
-    messages.RESPONSES,
-    agents.MINI_SWE_AGENT,
-    messages.CHAT,
-)
+FORMATS = {
+    "openhands-v1": Format(agents.is_openhands_v1, agents.openhands_v1),
+    "openhands": Format(agents.is_openhands, agents.openhands),
+    "swe-agent": Format(agents.is_swe_agent, agents.swe_agent),
+    "codex-exec": Format(agents.is_codex_exec, agents.codex_exec),
+    "gemini-cli": Format(agents.is_gemini_cli, agents.gemini_cli, agents.latest_versions),
+    "pydantic-ai": Format(messages.is_pydantic_ai, messages.pydantic_ai),
+    "opentelemetry": Format(messages.is_opentelemetry, messages.opentelemetry),
+    "gemini": Format(messages.is_gemini, messages.gemini),
+    "langchain": Format(messages.is_langchain, messages.langchain),
+    "anthropic": Format(messages.is_anthropic, messages.anthropic, agents.claude_agents),
+    "openai": Format(messages.is_openai, messages.openai),
+    "openai-responses": Format(messages.is_responses, messages.responses),
+    "mini-swe-agent": Format(agents.is_mini_swe_agent, agents.mini_swe_agent),
+    "chat": Format(messages.is_chat, messages.openai),
+}
 
 _CALL_KEY = re.compile(r"(?:tool|function)[-_]?(?:call|use|invocation|request)s?", re.I)
 _CALL_TYPE = re.compile(
@@ -42,8 +49,8 @@ _CALL_TEXT = {
 }
 
 
-def format_of(entries: list[Entry]) -> Format | None:
-    return next((form for form in FORMATS if any(map(form.fits, entries))), None)
+def format_of(entries: list[Entry]) -> str | None:
+    return next((name for name, form in FORMATS.items() if any(map(form.fits, entries))), None)
 
 
 def call_sign(entry: Entry) -> str | None:

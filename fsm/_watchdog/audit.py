@@ -14,10 +14,8 @@ reports nothing when in doubt.
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
-
-from attrs import frozen
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from .._machine.vocabulary import Kind
 from .advice import Advice
@@ -32,47 +30,37 @@ _ERROR = re.compile(
 )
 
 
-@frozen
-class Finding:
-    """A call, counted from 1, at which the watchdog would have stopped the run."""
-
-    kind: Kind
-    call: int
-    tool: str
-    reason: str
-    calls_after: int
-
-
-class _Call(NamedTuple):
-    tool: str
-    arguments: Any
-    result: Any
-    failed: bool | None  # None where the record does not say
+_Call = tuple[str, Any, Any, bool | None]
 
 
 def findings_in(
-    recorded: Iterable[tuple[str, Any, Any, bool | None]],
-    repeats: int = REPEATS,
-    window: int = WINDOW,
-) -> tuple[Finding, ...]:
-    """Where the watchdog would have stopped one agent's calls, each with a `_Call`'s fields."""
-    calls = [_Call(*call) for call in recorded]
+    calls: Sequence[_Call], repeats: int = REPEATS, window: int = WINDOW
+) -> Iterator[dict[str, Any]]:
+    """Each call, counted from 1, at which the watchdog would have stopped one agent.
+
+    A call is its tool, its arguments, its result, and whether it failed, or None if that is not
+    recorded. A finding is as `fsm audit --json` prints it.
+    """
     # No limit for polling: only its host knows how long a job should take.
     detector = Detector(loops=Loops(repeats, window, polling_limit=sys.maxsize))
-    return tuple(
-        Finding(kind, stop.call, brief(stop.tool), stop.reason, len(calls) - stop.call)
-        for kind, stop in _without_repeats(_stops(detector, calls))
-    )
+    for kind, stop in _without_repeats(_stops(detector, calls)):
+        yield {
+            "kind": kind,
+            "call": stop.call,
+            "tool": brief(stop.tool),
+            "reason": stop.reason,
+            "calls_after": len(calls) - stop.call,
+        }
 
 
-def _stops(detector: Detector, calls: list[_Call]) -> Iterator[tuple[Kind, Advice]]:
-    for made in calls:
-        text = as_text(decoded(made.result))
-        call = detector.begin(made.tool, made.arguments, polling=False)
-        malformed = malformation(made.tool, made.arguments)
-        failure = None if malformed else _failure_kind(made, text)
+def _stops(detector: Detector, calls: Sequence[_Call]) -> Iterator[tuple[Kind, Advice]]:
+    for tool, arguments, result, failed in calls:
+        text = as_text(decoded(result))
+        call = detector.begin(tool, arguments, polling=False)
+        malformed = malformation(tool, arguments)
+        failure = None if malformed or failed is False else _failure_kind(text, failed)
         found = detector.before(call, malformed)
-        found += detector.after(call, text, failure, failed=bool(made.failed or failure))
+        found += detector.after(call, text, failure, failed=bool(failed or failure))
         for advice in found:
             if advice.action == "stop" and advice.kind:
                 yield advice.kind, advice
@@ -96,10 +84,8 @@ def _without_repeats(stops: Iterable[tuple[Kind, Advice]]) -> Iterator[tuple[Kin
         latest[kind] = stop.call
 
 
-def _failure_kind(call: _Call, text: str) -> Kind | None:
-    if call.failed is False:
-        return None
-    failed = call.failed or _ERROR.match(text)
+def _failure_kind(text: str, marked: bool | None) -> Kind | None:
+    failed = marked or _ERROR.match(text)
     if (failed or len(text) <= SHORT) and (refused := refusal(text)):
         return refused
     # A command that exits with "connection refused" was delivered, and did run.
