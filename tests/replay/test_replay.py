@@ -135,7 +135,7 @@ def test_stepping_shows_each_event_and_the_state_after_it(memory):
 
     assert [moment.input for moment in moments] == ["started", "failed", "failed", "produced"]
     assert [step for moment in moments for step in moment.transitions] == told
-    assert [moment.state.stages["draft"].attempts for moment in moments] == [1, 2, 3, 3]
+    assert [result.state_at(m.event).stages["draft"].attempts for m in moments] == [1, 2, 3, 3]
     assert result.state_at(3).outputs == {}
     assert result.state_at(4) == final
     for event in 0, 5, "1":

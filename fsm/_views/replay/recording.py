@@ -14,10 +14,10 @@ from ..._errors import DefinitionError, Error
 from ..._log import codec
 from ..._log.chain import Chain
 from ..._log.repository import Repository, RunSummary, check_store
-from ..._machine.apply import apply, begin
 from ..._machine.inputs import Started
-from ..._machine.state import Event, Observer, Run
+from ..._machine.state import Event
 from ..state import RunState, state_of
+from ..transitions import replayed
 
 
 @frozen
@@ -36,17 +36,14 @@ class Recording:
 
     @classmethod
     def of(cls, lines: Sequence[str], name: str) -> Self:
-        """Raises `CorruptRunError` at the first damaged event."""
-        if not lines:
-            raise codec.damage(name, 1, "it is missing")
-        chain, events = Chain(name), []
-        for line, event in zip(lines, chain.follow(lines), strict=True):
+        """Raises `CorruptRunError` with the position of a damaged event."""
+        chain = Chain.of(lines, name)
+        for line, event in zip(lines, chain.run.events, strict=True):
             if flaw := _flaw(event, line):
                 raise codec.damage(name, event.seq, flaw)
-            events.append(event)
         with must_fit(name, len(lines)):
             state_of(chain.run)
-        return cls(name, lines, events, chain.summary())
+        return cls(name, lines, chain.run.events, chain.summary())
 
     @classmethod
     def stored(cls, store: Repository, run_id: str) -> Self:
@@ -72,18 +69,8 @@ class Recording:
             raise DefinitionError(f"{name} is not an exported run: `fsm export ID` writes one")
         return cls.of(lines, name)
 
-    def new_run(self, observer: Observer | None = None) -> Run:
-        """The run, ready for its first event."""
-        first = self.events[0]
-        assert isinstance(first.input, Started)
-        run = begin(first.input, first.at)
-        run.observer = observer
-        return run
-
     def state_at(self, event: int) -> RunState:
-        run = self.new_run()
-        for recorded in self.events[: check.whole(event, "the event", 1, len(self.events))]:
-            apply(run, recorded)
+        *_, run = replayed(self.events[: check.whole(event, "the event", 1, len(self.events))])
         with must_fit(self.name, event):
             return state_of(run)
 

@@ -16,7 +16,7 @@ from attrs import evolve
 from ..._classify import ErrorRule
 from ..._errors import RefusedError
 from ..._log.codec import newer
-from ..._machine.apply import apply
+from ..._machine.apply import apply, begin
 from ..._machine.decide import decide
 from ..._machine.inputs import (
     Answered,
@@ -35,7 +35,7 @@ from ..._machine.inputs import (
 from ..._machine.plan import APPROACHES
 from ..._machine.policy import Policy
 from ..._machine.queries import family
-from ..._machine.state import RULEBOOK, Event, Run, Unit
+from ..._machine.state import RULEBOOK, Event, Unit
 from ..._machine.vocabulary import Choice, Outcome, Role, Status
 from .differences import Divergence, difference, refusal
 from .hindsight import Hindsight, reclassified
@@ -47,8 +47,10 @@ from .results import Course, Replay
 class _Track:
     """One course of the run, with what its open actions ask."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self.questions = run, Questions(run)
+    def __init__(self, first: Event) -> None:
+        assert isinstance(first.input, Started)
+        self.run = begin(first.input, first.at)
+        self.questions = Questions(self.run)
         self.asked: dict[str, Question] = {}  # by action id; waits ask nothing
         self.waiting = 0.0
         self.answers = 0  # and rollbacks, but not approvals
@@ -89,7 +91,7 @@ class Rerun:
     ) -> None:
         self._recording, self._policy, self._rules = recording, policy, rules
         self._hindsight = Hindsight(recording.events)
-        self._then, self._now = _Track(recording.new_run()), _Track(recording.new_run())
+        self._then, self._now = _Track(recording.events[0]), _Track(recording.events[0])
         self._divergence: Divergence | None = None
         self._followed = 0
         self._at = 0.0  # of the recorded event in hand

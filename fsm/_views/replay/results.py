@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from attrs import field, frozen
 
-from ..._machine.apply import apply
 from ..._machine.vocabulary import Status
 from ..state import RunState
 from ..text import counted
-from ..transitions import Collector, Transition
+from ..transitions import Collector, Transition, replayed
 from .differences import Divergence
 from .recording import Recording, must_fit
 
@@ -32,7 +31,7 @@ class Course:
         return f"{self.status} after {cost}{helped}{short}"
 
 
-@frozen(kw_only=True)
+@frozen
 class Moment:
     """One recorded event: what came in, and the rules that fired."""
 
@@ -40,11 +39,6 @@ class Moment:
     at: float
     input: str
     transitions: tuple[Transition, ...]
-    _recording: Recording = field(repr=False, eq=False)
-
-    @property
-    def state(self) -> RunState:
-        return self._recording.state_at(self.event)
 
 
 @frozen(kw_only=True)
@@ -82,18 +76,11 @@ class Replay:
     def steps(self) -> Iterator[Moment]:
         """The recorded run, event by event."""
         recording, collector = self._recording, Collector()
-        run = recording.new_run(collector)
+        runs = replayed(recording.events, collector)
         for event in recording.events:
             with must_fit(recording.name, event.seq):
-                apply(run, event)
-                transitions = tuple(collector.drain(run))
-            yield Moment(
-                event=event.seq,
-                at=event.at,
-                input=type(event.input).__name__.lower(),
-                transitions=transitions,
-                recording=recording,
-            )
+                transitions = tuple(collector.drain(next(runs)))
+            yield Moment(event.seq, event.at, type(event.input).__name__.lower(), transitions)
 
     def __str__(self) -> str:
         if not self.divergence:
