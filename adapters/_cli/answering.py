@@ -4,11 +4,9 @@ import sys
 from typing import Any
 
 import click
-from attrs import fields_dict
 
 import fsm
 from fsm import Choice, CorruptRunError, Repository, RunBusyError, Status, StoreError
-from fsm.core import Answer
 from fsm.ports.read import View, view
 
 from .._advice import login, workers
@@ -33,8 +31,7 @@ _NOT_STOPPED = (
     "work returns."
 )
 
-
-# By the field of `Answer` that each one gives. A field with no entry fails at import.
+# By the field of `Answer` that each one gives.
 _PARAMETERS = {
     "choice": click.argument("choice", type=click.Choice([choice.value for choice in Choice])),
     "note": click.option(
@@ -46,6 +43,9 @@ _PARAMETERS = {
     "inputs": input_option,
     "output": click.option(
         "--output", metavar="TEXT", help="With accept: the output. With retry: an effect's result."
+    ),
+    "output_json": click.option(
+        "--output-json", metavar="JSON", help="As --output, for a value that is not text."
     ),
     "attempt": click.option(
         "--attempt", type=int, metavar="N", help="With accept: take this attempt's output."
@@ -69,13 +69,7 @@ _PARAMETERS = {
         "--by", default=login, metavar="NAME", help="Who answers. The default is your login name."
     ),
 }
-_OUTPUT_JSON = click.option(
-    "--output-json", metavar="JSON", help="As --output, for a value that is not text."
-)
-answer_parameters = gathered(
-    "given",
-    {name: _PARAMETERS[name] for name in fields_dict(Answer)} | {"output_json": _OUTPUT_JSON},
-)
+answer_parameters = gathered("given", _PARAMETERS)
 
 
 def answer_from(given: dict[str, Any]) -> dict[str, Any]:

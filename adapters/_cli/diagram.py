@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -12,6 +11,7 @@ import click
 import fsm
 from fsm import DefinitionError, Error, RunState, Workflow, load
 
+from .._stores.disk import write_whole
 from .diagram_blocks import refresh
 from .exports import read_export
 from .options import existing_store, format_for, json_option, store_option
@@ -100,7 +100,10 @@ def _update_pages(pages: tuple[Path, ...], check: bool) -> None:
         names = ", ".join(map(str, stale))
         raise Error(f"a diagram is stale in {names}: run this again without --check")
     for page, content in stale.items():
-        _write_atomically(page.resolve(), content)
+        mode = page.stat().st_mode
+        # Whole or not at all: a full disk must not cost users their page.
+        write_whole(page.resolve(), content, suffix=str(os.getpid()))
+        page.chmod(mode)
     lines = (f"Updated {page}." if page in stale else f"{page} is up to date." for page in pages)
     reply({"updated": [str(page) for page in stale]}, lines)
 
@@ -124,14 +127,3 @@ def _refreshed(page: Path) -> bytes | None:
         raise DefinitionError(f"{page}: is not UTF-8 text; save the file as UTF-8") from None
     new = refresh(old, draw, str(page))
     return None if new == old else new.encode(encoding)
-
-
-def _write_atomically(page: Path, content: bytes) -> None:
-    """A full disk must not cost users their page."""
-    draft = page.with_name(f".{page.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        shutil.copymode(page, draft)
-        draft.replace(page)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-import fsm
-from fsm import Activity, DefinitionError, Kind, Repository, RunSummary, Signal, Status
+from fsm import Activity, DefinitionError, Kind, Signal, Status
 from fsm.ports.drive import now
 from fsm.ports.handle import check
 
@@ -48,11 +47,4 @@ _OPTIONS = {
         help="Only runs with an event since then: an age such as 2h, or a local date or time.",
     ),
 }
-
-
-def passing(store: Repository, filters: dict[str, Any]) -> list[RunSummary] | None:
-    """With no filter, nothing has to be looked up."""
-    return fsm.find(store, **filters) if filters else None
-
-
 filter_options = gathered("filters", _OPTIONS)

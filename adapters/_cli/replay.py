@@ -15,7 +15,7 @@ from fsm.ports.read import View, as_json
 from .._stores import open_store
 from .exits import Exit
 from .exports import import_run, read_export
-from .filters import filter_options, passing
+from .filters import filter_options
 from .options import existing_store, json_option, store_option
 from .output import Line, aligned, reply
 from .status import stage_table
@@ -60,7 +60,7 @@ def replay(
     policy = None if policy_file is None else load_policy(policy_file)
     if source is None:
         with existing_store(location) as store:
-            found = survey(store, policy, passing(store, filters))
+            found = survey(store, policy, **filters)
         reply(found, str(found))
         sys.exit(Exit.ERROR if found.damaged else Exit.FINDING if found.changed else Exit.FINE)
     result = _replay_one(source, location, policy)

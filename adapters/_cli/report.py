@@ -10,7 +10,7 @@ import click
 import fsm
 
 from .._stores.disk import OWNER_ONLY
-from .filters import filter_options, passing
+from .filters import filter_options
 from .options import existing_store, format_for, json_option, store_option
 from .output import reply, say, wants_json
 
@@ -55,7 +55,8 @@ def report(
         format = format_for(path, _BY_SUFFIX, "markdown")
     format = format or ("json" if wants_json() else "markdown")
     with existing_store(location) as store:
-        text = fsm.report(store, run_id, format=format, runs=passing(store, filters))
+        runs = fsm.find(store, **filters) if filters else None
+        text = fsm.report(store, run_id, format=format, runs=runs)
     if path:
         # A report holds the run's outputs, so it is as private as the store.
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, OWNER_ONLY)

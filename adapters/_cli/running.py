@@ -105,8 +105,10 @@ def _drive(
     earlier, code, why = None, None, ""
     with suppress(RunNotFoundError):
         earlier = view(store, run_id)
+    # `fsm.run` does this too, but progress is shown before it starts and after it ends.
+    sigterm_exits = _handling("SIGTERM", lambda: sys.exit(Exit.TERMINATED.value))
     try:
-        with _sigterm_exits(), hangup_terminates():
+        with sigterm_exits, hangup_terminates():
             verb = "Resuming" if earlier else "Starting"
             say(f"{verb} run {run_id} of {workflow.name}.", err=True)
             progress = _progress()
@@ -125,11 +127,6 @@ def _drive(
     say(why and f"\n{why}", err=True)
     show(store, run, location, stages=not why)
     sys.exit(code or EXIT_BY_STATUS[run.status])
-
-
-def _sigterm_exits() -> AbstractContextManager[None]:
-    """`fsm.run` does this too, but progress is shown before it starts and after it ends."""
-    return _handling("SIGTERM", lambda: sys.exit(Exit.TERMINATED.value))
 
 
 def hangup_terminates() -> AbstractContextManager[None]:

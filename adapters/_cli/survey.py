@@ -1,12 +1,11 @@
 """Replaying every run of a store, and adding up what a policy would change."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from attrs import define, field
 
 import fsm
-from fsm import CorruptRunError, Replay, Repository, RunNotFoundError, RunSummary, Status
+from fsm import CorruptRunError, Replay, Repository, RunNotFoundError, Status
 
 from .._text import counted
 
@@ -83,12 +82,10 @@ def _listed(title: str, run_ids: list[str]) -> str:
     return f"{title}: {len(run_ids):,}" + (f" ({', '.join(run_ids)})" if run_ids else "")
 
 
-def survey(
-    store: Repository, policy: dict[str, Any] | None, runs: Iterable[RunSummary] | None = None
-) -> Survey:
+def survey(store: Repository, policy: dict[str, Any] | None, **filters: Any) -> Survey:
     """One damaged run does not hide the others: it is listed, and left out of the sums."""
     found = Survey()
-    for summary in store.list() if runs is None else runs:
+    for summary in fsm.find(store, **filters):
         try:
             found.add(fsm.replay(store, summary.run_id, policy=policy))
             found.runs += 1

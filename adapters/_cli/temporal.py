@@ -23,7 +23,15 @@ from .._files import load_workflow
 from .._stores import open_store
 from .answering import answer_from, answer_parameters, rollback_parameters
 from .exits import EXIT_BY_STATUS, Exit
-from .options import file_argument, id_option, input_option, json_option, run_argument, store_option
+from .options import (
+    Command,
+    file_argument,
+    id_option,
+    input_option,
+    json_option,
+    run_argument,
+    store_option,
+)
 from .output import reply, say
 from .status import last_output, stage_table
 
@@ -33,7 +41,6 @@ if TYPE_CHECKING:
     from ..temporal import Runs
 
 _T = TypeVar("_T")
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 DEFAULT_ADDRESS = "127.0.0.1:7233"
 
 
@@ -42,7 +49,7 @@ def _keep(ctx: click.Context, option: click.Parameter, value: str | None) -> Non
         ctx.meta.setdefault("temporal", {})[option.name] = value
 
 
-def server_options(command: _Command) -> _Command:
+def server_options(command: Command) -> Command:
     option = partial(click.option, expose_value=False, callback=_keep)
     address = f"The server. The default is $TEMPORAL_ADDRESS, else {DEFAULT_ADDRESS}."
     namespace = "The default is $TEMPORAL_NAMESPACE, else `default`."

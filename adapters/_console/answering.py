@@ -15,7 +15,7 @@ from .._text import counted
 from .._workspace.at_rest import without_filters
 from . import run_pages
 from .offers import OFFERS, Offer, Question, question_in
-from .site import Site, link, status_for
+from .site import Site, link
 
 MAX_PARTS = 200  # items that one answer reaches, since each is a commit of its own
 _MOVED_ON = "the run has changed since you opened the page"
@@ -37,7 +37,7 @@ def resolve(site: Site, form: QueryParams) -> Response:
             return _ask(site, "resolve", form, offer.label, what, offer.warning)
         _record(site, run, question, offer, parts, given)
     except Error as error:
-        return run_pages.refused(site, form, error, status_for(error))
+        return run_pages.refused(site, form, error)
     return RedirectResponse(link("answer", id=run.run_id, recorded=1), 303)
 
 
@@ -49,7 +49,7 @@ def rollback(site: Site, form: QueryParams) -> Response:
             return _ask(site, "rollback", form, "Roll back", *_rolling_back(run, stage))
         fsm.rollback(site.store, run.run_id, stage, **_signed(form))
     except Error as error:
-        return run_pages.refused(site, form, error, status_for(error))
+        return run_pages.refused(site, form, error)
     return RedirectResponse(link("answer", id=run.run_id, recorded=1), 303)
 
 

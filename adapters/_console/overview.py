@@ -19,17 +19,15 @@ def overview(site: Site, query: QueryParams) -> Response:
     period = query.get("period", "week")
     runs = site.store.select_runs(since=start_of(period), before=NEWEST)
     by_workflow, unreadable = defaultdict[str, Headline](Headline), []
-    unread, spent = min(len(runs), MAX_RUNS), 0.0
+    unread, deadline = min(len(runs), MAX_RUNS), time.monotonic() + _PATIENCE
     for run in runs[:MAX_RUNS]:
-        if spent > _PATIENCE:
-            break
-        began = time.monotonic()
-        figures = site.headline(run)
-        spent, unread = spent + time.monotonic() - began, unread - 1
-        if figures is None:
+        unread -= 1
+        if (figures := site.headline(run)) is None:
             unreadable.append(run.run_id)
         else:
             by_workflow[run.workflow] += figures
+        if time.monotonic() > deadline:
+            break
     return site.page(
         "overview",
         period=period,

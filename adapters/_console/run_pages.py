@@ -16,7 +16,7 @@ from .._text import by_command
 from .._workspace import changes as workspace
 from .._workspace.note import place_of as workspace_of
 from .offers import Question, question_in
-from .site import MAX_SHOWN, Site
+from .site import MAX_SHOWN, Site, status_for
 
 MAX_LISTED = 100  # stopped items
 _MAX_CHANGES = 10
@@ -48,13 +48,13 @@ def answer(site: Site, query: QueryParams) -> Response:
     return site.page("answer", typed={}, error=None, **_form(site, query))
 
 
-def refused(site: Site, form: QueryParams, error: Error, status: int) -> Response:
+def refused(site: Site, form: QueryParams, error: Error) -> Response:
     """The run as it is now, with what has changed, and with what was typed."""
     values = _form(site, form)
     is_same = is_about(form, values["question"])
     typed = {name: form[name] for name in form if is_same or name in ("note", "by")}
     lost = None if is_same or form.get("answer") not in ("edit", "write") else form.get("output")
-    return site.page("answer", status, typed=typed, lost=lost, error=error, **values)
+    return site.page("answer", status_for(error), typed=typed, lost=lost, error=error, **values)
 
 
 def changes(site: Site, query: QueryParams) -> Response:

@@ -4,7 +4,7 @@ import json
 from base64 import b64encode
 from contextlib import suppress
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -45,12 +45,12 @@ _POLICY = (
 
 class Site:
     def __init__(self, store: Repository, location: str) -> None:
-        self.store, self.location = store, location
+        self.store, self.location, self._templates = store, location, _templates(location)
         # By summary, which changes with the run, so that each log is read once.
         self.headline = lru_cache(10_000)(self._headline)
 
     def page(self, name: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-        text = _templates().get_template(f"{name}.jinja").render(values, command=self._command)
+        text = self._templates.get_template(f"{name}.jinja").render(values)
         return HTMLResponse(text, status, {"Content-Security-Policy": _POLICY})
 
     def _headline(self, run: RunSummary) -> Headline | None:
@@ -58,9 +58,6 @@ class Site:
         with suppress(RunNotFoundError, CorruptRunError):
             return View.of(self.store.read(run.run_id)).headline
         return None
-
-    def _command(self, name: str, *arguments: str) -> str:
-        return command_line(name, arguments, store_words(self.location))
 
 
 def status_for(error: Error) -> int:
@@ -96,8 +93,7 @@ def _ago(at: float) -> str:
     return "just now"
 
 
-@cache
-def _templates() -> jinja2.Environment:
+def _templates(location: str) -> jinja2.Environment:
     """The report's, which escape all text and spell out control characters."""
     templates = page_templates().overlay(loader=jinja2.PackageLoader(__package__, "."))
     templates.filters = templates.filters | {
@@ -113,9 +109,11 @@ def _templates() -> jinja2.Environment:
     }
     templates.globals = {
         **templates.globals,
+        "command": lambda name, *arguments: command_line(name, arguments, store_words(location)),
         "link": link,
+        "now": now,
+        "own_script": _SCRIPT,
         "periods": PERIODS,
         "user": login() or "",
     }
-    templates.globals.update(own_script=_SCRIPT, now=now)
     return templates

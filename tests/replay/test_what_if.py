@@ -174,7 +174,7 @@ def test_a_survey_passes_over_a_run_that_is_deleted_meanwhile(memory, monkeypatc
     fsm.run(single(0), memory, run_id="r")
     listing = memory.list()
     memory.delete("r")
-    monkeypatch.setattr(type(memory), "list", lambda _: listing)
+    monkeypatch.setattr(fsm, "find", lambda _: listing)
     assert str(survey(memory, None)) == "0 of 0 runs would change."
 
 
