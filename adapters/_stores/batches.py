@@ -76,26 +76,14 @@ class LogFile:
         self.end = self._line_start(self.size)  # of the last whole line
 
     def events(self, after: int = 0) -> list[str]:
-        """The events past the first `after`, reading no further back than they need."""
-        found: list[Batch] = []
-        if after and self._tail_is_torn():
-            for batch in self.backwards():
-                if batch is None or batch.summary.run_id != self._run_id:
-                    break
-                if found and batch.summary.version != found[-1].follows:
-                    break
-                found.append(batch)
-                if batch.follows <= after:
-                    events = [event for each in reversed(found) for event in each.events]
-                    return events[after - batch.follows :]
+        """The events past the first `after`. If the last line has them all, no other is read."""
+        if after and (last := self._last()) and last.follows <= after:
+            return last.events[after - last.follows :]
         return self._check_all()[after:]
 
     def version(self) -> int:
         """How many events the log holds, going by its last line."""
-        last = next(self.backwards(), None)
-        if last and last.summary.run_id == self._run_id and self._tail_is_torn():
-            return last.summary.version
-        return len(self._check_all())
+        return last.summary.version if (last := self._last()) else len(self._check_all())
 
     def is_log(self) -> bool:
         """Whether any line is ours, however damaged the rest may be."""
@@ -108,6 +96,12 @@ class LogFile:
             start = self._line_start(end - 1)
             yield decode(os.pread(self._descriptor, end - start, start))
             end = start
+
+    def _last(self) -> Batch | None:
+        """None if the log is empty, or does not end as this run's should."""
+        last = next(self.backwards(), None)
+        is_ours = last and last.summary.run_id == self._run_id
+        return last if is_ours and self._tail_is_torn() else None
 
     def _check_all(self) -> list[str]:
         """Every event, read from the start, so that an error names the first damage."""

@@ -3,9 +3,8 @@
 import errno
 import fcntl
 import os
-import resource
 import shutil
-import sys
+import tempfile
 from pathlib import Path
 
 OWNER_ONLY = 0o600
@@ -78,26 +77,14 @@ def free_space(folder: Path) -> int:
     return shutil.disk_usage(folder).free
 
 
-def size_limit() -> int:
-    """The largest file that this process may write, as `ulimit -f` sets it."""
-    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
-    return sys.maxsize if limit == resource.RLIM_INFINITY else limit
-
-
-def require_space(folder: Path, size: int, *, largest_file: int = 0) -> None:
+def require_space(folder: Path, size: int) -> None:
     """Raises the `OSError` that writing `size` more bytes in the folder would end in."""
     if (free := free_space(folder)) < size and not _fits_anyway(folder, size):
         raise OSError(errno.ENOSPC, f"the disk is full: {size:,} bytes needed, {free:,} free")
-    if (limit := size_limit()) < largest_file:
-        raise OSError(
-            errno.EFBIG, f"a file would grow to {largest_file:,} bytes, and the limit is {limit:,}"
-        )
 
 
 def _fits_anyway(folder: Path, size: int) -> bool:
     """Root may use some of the room that is not listed as free, and some disks list nothing."""
-    import tempfile  # slow to import, and seldom needed
-
     usage = shutil.disk_usage(folder)
     if not hasattr(os, "posix_fallocate") or (usage.total and usage.total - usage.used < size):
         return not usage.total

@@ -1,8 +1,8 @@
 """Brings a database that an earlier release made up to date. No run's log is changed.
 
-An old store is read as it is. Its tables are upgraded when it is first written to, and the next
-listing saves each run's details, which it reads from the logs. Until that has worked, as in a store
-that is read-only, a listing uses no index. The earlier release must have stopped using the store.
+An old store is read as it is. Its tables are upgraded when it is first written to, and a listing
+saves the details that runs lack, which it reads from their logs. Until that has worked, as in a
+read-only store, a listing uses no index. The earlier release must have stopped using the store.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from fsm import ConflictError, RunSummary
 
 from . import postgres_schema
-from .common import Store
+from .common import Store, has_details
 from .disk import WORKING_ROOM, require_space
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def upgrade_postgres(db: "Connection") -> None:
 
 def add_details(store: Store, runs: Iterable[RunSummary]) -> None:
     """An append of no events replaces a run's summary, unless the run has moved on meanwhile."""
-    for run in store.with_details(runs):
+    for run in filter(has_details, store.with_details(runs)):  # a damaged run has none
         store.require_room(_ROOM_FOR_A_ROW)
         with suppress(ConflictError):
             store.append(run, [], expected=run.version)

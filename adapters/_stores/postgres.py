@@ -21,6 +21,9 @@ from .postgres_connection import DURABLE, Connection, Server
 from .postgres_holds import STILL_HELD, Holds
 from .postgres_schema import FORMAT, find_or_make, format_of
 
+_COLUMNS = ", ".join(sql.COLUMNS)
+_VALUES = ", ".join(f"%({name})s" for name in sql.COLUMNS)
+
 # A write changes nothing unless `allowed` has a row, and names the run that it changed in `run`.
 _WRITE = f"""WITH allowed AS ({{allowed}}), {{change}}
     SELECT EXISTS (TABLE allowed), EXISTS (TABLE run), {DURABLE}"""
@@ -29,12 +32,11 @@ _ADD_EVENTS = """, added AS (
     FROM run, unnest(%(events)b::text[]) WITH ORDINALITY AS batch (event, number)
 )"""
 _START = f"""run AS (
-    INSERT INTO {{schema}}.fsm_summaries ({", ".join(sql.COLUMNS)})
-    SELECT {", ".join(f"%({name})s" for name in sql.COLUMNS)} FROM allowed
+    INSERT INTO {{schema}}.fsm_summaries ({_COLUMNS}) SELECT {_VALUES} FROM allowed
     ON CONFLICT (run_id) DO NOTHING RETURNING id
 ){_ADD_EVENTS}"""
 _ADVANCE = f"""run AS (
-    UPDATE {{schema}}.fsm_summaries SET {sql.setting(sql.COLUMNS[1:], "%({})s")}
+    UPDATE {{schema}}.fsm_summaries SET ({_COLUMNS}) = ({_VALUES})
     WHERE run_id = %(run_id)s AND version = %(expected)s AND EXISTS (TABLE allowed) RETURNING id
 ){_ADD_EVENTS}"""
 _DELETE = """run AS (

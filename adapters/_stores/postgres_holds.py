@@ -45,10 +45,8 @@ _HOLDER = """SELECT holder, machine, pid, extract(epoch FROM expires - clock_tim
     FROM {schema}.fsm_holds WHERE lock = %s"""
 _EVICT = """DELETE FROM {schema}.fsm_holds
     WHERE lock = %s AND holder = %s AND (%s OR expires <= clock_timestamp())"""
-_RENEW = f"""WITH renewed AS (
-    UPDATE {{schema}}.fsm_holds SET expires = {_EXPIRY}
-    WHERE holder = ANY(string_to_array(%(tokens)s, ' ')) RETURNING holder
-) SELECT coalesce(string_agg(holder, ' '), ''), {DURABLE} FROM renewed"""
+_RENEW = f"""UPDATE {{schema}}.fsm_holds SET expires = {_EXPIRY}
+    WHERE holder = ANY(%(tokens)s) RETURNING holder, {DURABLE}"""
 _RELEASE = "DELETE FROM {schema}.fsm_holds WHERE lock = ANY(%s::bigint[]) AND holder = ANY(%s)"
 # For a write to include. Its row lock delays an eviction until the commit, but not a renewal.
 STILL_HELD = """SELECT FROM {schema}.fsm_holds
@@ -182,12 +180,11 @@ class Holds(ForkAware):
             self._renew(holds, began)
 
     def _renew(self, holds: list[Hold], began: float) -> None:
-        values = {"tokens": " ".join(hold.token for hold in holds), "lease": LEASE}
+        values = {"tokens": [hold.token for hold in holds], "lease": LEASE}
 
         def renew(db: Connection) -> set[str]:
             # Planned afresh: only then does the server look the tokens up in a hash table.
-            [(tokens, _)] = db.rows(_RENEW, values, prepare=False)
-            return set(tokens.split())
+            return {token for token, _ in db.rows(_RENEW, values, prepare=False)}
 
         time_left = min(hold.renewed_at for hold in holds) + GIVE_UP_AFTER - began
         try:

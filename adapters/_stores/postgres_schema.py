@@ -5,13 +5,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from . import common
-from .columns import DETAIL_COLUMNS, INDEXES, PARTIAL_INDEXES
 
 if TYPE_CHECKING:
     from .postgres_connection import Connection, Server
 
 _CHANGING = int.from_bytes(b"rFSM")  # the advisory lock of a transaction that changes the tables
-_TYPES = {str: "text", float: "double precision", int: "integer"}
 
 _FORMAT_1 = r"""
 CREATE TABLE fsm_format (format integer NOT NULL);
@@ -62,14 +60,22 @@ ALTER TABLE fsm_holds ADD machine text, ADD pid integer, ADD expires timestamptz
     SET (fillfactor = 40);  -- room to renew every row within its page
 UPDATE fsm_format SET format = 2;
 """
-_NEW_COLUMNS = (f"ADD {name} {_TYPES[kind]}" for name, kind in DETAIL_COLUMNS.items())
-_INDEXES = {name: f"({', '.join(on)})" for name, on in INDEXES.items()} | PARTIAL_INDEXES
+
 # `stale` is a column because an index that depended on `version` would be written at each commit.
-_FORMAT_3 = f"""
-ALTER TABLE fsm_summaries {", ".join(_NEW_COLUMNS)};
+_FORMAT_3 = """
+ALTER TABLE fsm_summaries ADD stage text, ADD kind text, ADD signal text, ADD reason text,
+    ADD activity text, ADD service text, ADD cost double precision, ADD wakes_at double precision,
+    ADD settled double precision, ADD detailed integer;
 ALTER TABLE fsm_summaries SET (fillfactor = 70),
     ADD stale boolean GENERATED ALWAYS AS (detailed IS DISTINCT FROM version) STORED;
-{"".join(f"CREATE INDEX fsm_summaries_by_{n} ON fsm_summaries {on};" for n, on in _INDEXES.items())}
+CREATE INDEX fsm_summaries_by_status ON fsm_summaries (status, started);
+CREATE INDEX fsm_summaries_by_workflow ON fsm_summaries (workflow, started);
+CREATE INDEX fsm_summaries_by_since ON fsm_summaries (settled);
+CREATE INDEX fsm_summaries_by_activity ON fsm_summaries (activity, started) WHERE activity NOTNULL;
+CREATE INDEX fsm_summaries_by_kind ON fsm_summaries (kind, started) WHERE kind NOTNULL;
+CREATE INDEX fsm_summaries_by_signal ON fsm_summaries (signal, started) WHERE signal NOTNULL;
+CREATE INDEX fsm_summaries_by_due ON fsm_summaries (wakes_at) WHERE wakes_at NOTNULL;
+CREATE INDEX fsm_summaries_by_service ON fsm_summaries (service, settled) WHERE service NOTNULL;
 CREATE INDEX fsm_summaries_by_stale ON fsm_summaries (id) WHERE stale;
 CREATE TABLE fsm_records (name bytea PRIMARY KEY, content bytea NOT NULL, stamp text NOT NULL)
     WITH (fillfactor = 40);

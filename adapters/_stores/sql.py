@@ -34,7 +34,6 @@ class Selection(NamedTuple):
 class SqlStore(Store):
     _placeholder: str  # for a statement's parameter
     _stale: str  # the condition that a row lacks its details
-    _is_migrated = False
 
     @abstractmethod
     def _select(self, selection: Selection) -> Iterable[Sequence[Any]]:
@@ -45,12 +44,13 @@ class SqlStore(Store):
         """May upgrade an old store's tables, and raise `StoreError` if it cannot."""
 
     def _candidates(self, query: Query) -> Iterable[RunSummary]:
+        """The indexes find only rows that have their details, so those are saved first."""
+        selection = Selection()  # every run, if the store is too old or cannot be written to
         with suppress(StoreError):
-            if not self._is_migrated and self._has_detail_columns():
+            if self._has_detail_columns():
                 add_details(self, self._summaries(Selection(where=self._stale)))
-                self._is_migrated = True
-        indexed = _matching(query, self._placeholder)
-        return self._summaries(indexed if self._is_migrated else Selection())
+                selection = _matching(query, self._placeholder)
+        return self._summaries(selection)
 
     def _summaries(self, selection: Selection) -> Iterable[RunSummary]:
         return [summary_from(self.name, row) for row in self._select(selection)]
@@ -63,55 +63,41 @@ def row_of(summary: RunSummary) -> dict[str, Any]:
         row[name] = row[name] and str(row[name])
     # Neither database takes a lone surrogate, and PostgreSQL takes no NUL.
     row["reason"] = summary.reason.encode(errors="replace").decode().replace("\0", "?")
-    waits = summary.kind or summary.reason or summary.wakes_at or summary.service
-    row["settled"] = AT_WORK if summary.activity == "working" and not waits else summary.updated
+    row["settled"] = AT_WORK if summary.activity == "working" else summary.updated
     row["detailed"] = summary.version if has_details(summary) else None
     return row
 
 
-def setting(columns: Sequence[str], parameter: str) -> str:
-    """For an UPDATE. `parameter` has `{}` for a column's name."""
-    return ", ".join(f"{name} = {parameter.format(name)}" for name in columns)
-
-
 def _matching(query: Query, placeholder: str) -> Selection:
     """Selects the `FIELDS` of the runs that pass the query's filters."""
-    conditions, values = ["true"], list[object]()
-    for name, condition, given in _conditions(query):
-        # `coalesce` keeps the planner from any index but the one that we chose.
-        conditions.append(
-            condition if name == _index_for(query) else f"coalesce({condition}, false)"
-        )
+    where, values = "true", list[object]()
+    for number, (condition, given) in enumerate(_conditions(query)):
+        # `coalesce` keeps the planner from any index but the first condition's.
+        where += f" AND coalesce({condition}, false)" if number else f" AND {condition}"
         values += given
     column = "settled" if query.order == "updated" else query.order
     direction = "ASC" if query.before is None else "DESC"
     order = None if query.limit is None else f"{column} {direction}, run_id {direction}"
-    where = " AND ".join(conditions).replace("?", placeholder)
-    return Selection(", ".join(FIELDS), where, values, order, query.limit)
+    return Selection(", ".join(FIELDS), where.replace("?", placeholder), values, order, query.limit)
 
 
-def _conditions(query: Query) -> Iterator[tuple[str, str, Sequence[object]]]:
-    for name in "status", "activity", "kind", "signal", "workflow":
-        if (allowed := getattr(query, name)) is not None:
-            yield (
-                name,
-                f"{name} IN ({', '.join('?' * len(allowed)) or 'NULL'})",
-                [*map(str, allowed)],
-            )
-    if query.since is not None:
-        yield "since", "settled >= ? AND updated >= ?", [query.since] * 2
-    if query.service is not None:
-        yield "service", "service = ?", [query.service]
+def _conditions(query: Query) -> Iterator[tuple[str, Sequence[object]]]:
+    """With their values. The one that is likely to leave the fewest runs comes first."""
     if query.due is not None:
-        yield "due", "wakes_at <= ?", [query.due]
+        yield "wakes_at <= ?", [query.due]
+    if query.service is not None:
+        yield "service = ?", [query.service]
+    yield from _among(query, "activity", "kind", "signal")
+    if Status.DONE not in (query.status or ()):  # in time, most runs are done
+        yield from _among(query, "status")
+    if query.since is not None:
+        yield "settled >= ? AND updated >= ?", [query.since] * 2
+    yield from _among(query, "workflow", "status")
     if query.before is not None:
-        yield "before", "(started, run_id) < (?, ?)", query.before
+        yield "(started, run_id) < (?, ?)", query.before
 
 
-def _index_for(query: Query) -> str | None:
-    """The filter that is likely to leave the fewest runs. In time, most runs are done."""
-    unfinished = ("status",) if query.status and Status.DONE not in query.status else ()
-    best_first = "due", "service", "activity", "kind", "signal", *unfinished, "since", "workflow"
-    return next(
-        (name for name in (*best_first, "status") if getattr(query, name) is not None), None
-    )
+def _among(query: Query, *names: str) -> Iterator[tuple[str, Sequence[object]]]:
+    for name in names:
+        if (allowed := getattr(query, name)) is not None:
+            yield f"{name} IN ({', '.join('?' * len(allowed)) or 'NULL'})", [*map(str, allowed)]

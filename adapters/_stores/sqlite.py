@@ -1,6 +1,6 @@
 """The SQLite store: one file in WAL mode, and one synced commit for each append.
 
-`sqlite-utils` makes the queries. Only an append is our own SQL, which compares and writes at once.
+`sqlite-utils` makes the queries. Only an append is our own SQL, since every stage waits for one.
 """
 
 import sqlite3
@@ -24,18 +24,9 @@ from .sqlite_connection import Connection, lacks_room, result_code
 from .sqlite_room import Room
 from .sqlite_schema import RUN_SPAN, STALE, is_ours, migrations
 
+_FIND = "SELECT * FROM summaries WHERE run_id = ?"
 _START = f"""INSERT INTO summaries ({", ".join(sql.COLUMNS)})
-    VALUES ({", ".join(f":{name}" for name in sql.COLUMNS)}) ON CONFLICT (run_id) DO NOTHING"""
-_ADVANCE = f"""UPDATE summaries SET {sql.setting(sql.COLUMNS[1:], ":{}")}
-    WHERE run_id = :run_id AND version = :expected"""
-# SQLite rewrites the index of each column that is set, even to the value that it had.
-_GO_ON_WORKING = f"""UPDATE summaries
-    SET {sql.setting(("version", "updated", "stage", "cost", "detailed"), ":{}")}
-    WHERE run_id = :run_id AND version = :expected AND detailed = version
-    AND settled = :settled AND workflow = :workflow AND started = :started"""
-_ADD_EVENT = f"""INSERT INTO log
-    VALUES ((SELECT id FROM summaries WHERE run_id = ?) * {RUN_SPAN} + ?, ?)"""
-
+    VALUES ({", ".join(f":{name}" for name in sql.COLUMNS)})"""
 _BETWEEN = "id > ? AND id < ?"
 # As bytes, so that text which damage has made invalid still reaches the check of the hash chain.
 _EVENT = "id, CAST(event AS BLOB) AS event"
@@ -161,14 +152,15 @@ class SqliteStore(DiskStore, sql.SqlStore):
     def _insert(
         self, db: Database, summary: RunSummary, events: Sequence[str], expected: int
     ) -> None:
-        row = sql.row_of(summary) | {"expected": expected}
-        changed = (
-            row["settled"] == sql.AT_WORK and expected and db.execute(_GO_ON_WORKING, row).rowcount
-        ) or db.execute(_ADVANCE if expected else _START, row).rowcount
-        if not changed:
+        old, new = _find(db, summary.run_id), sql.row_of(summary)
+        if (old["version"] if old else 0) != expected:
             raise common.conflict(self.name, summary.run_id, expected)
-        for number, event in enumerate(events, expected + 1):
-            db.execute(_ADD_EVENT, (summary.run_id, number, event))
+        key: Any = old["id"] if old else db.execute(_START, new).lastrowid
+        # SQLite rewrites the index of each column that is set, even to the value that it had.
+        if changes := old and [f"{name} = :{name}" for name in new if new[name] != old[name]]:
+            db.execute(f"UPDATE summaries SET {', '.join(changes)} WHERE run_id = :run_id", new)
+        for row in enumerate(events, key * RUN_SPAN + expected + 1):
+            db.execute("INSERT INTO log VALUES (?, ?)", row)
 
     def _delete(self, run_id: str) -> None:
         with self._connection.writing() as db:
@@ -199,8 +191,7 @@ class SqliteStore(DiskStore, sql.SqlStore):
 
 
 def _find(db: Database, run_id: str) -> dict[str, Any] | None:
-    found = db.table("summaries").rows_where("run_id = ?", [run_id], select="id, status, version")
-    return next(found, None)
+    return next(db.query(_FIND, [run_id]), None)
 
 
 def _find_or_make(path: Path, create: bool) -> None:

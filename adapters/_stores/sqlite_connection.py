@@ -19,8 +19,7 @@ from sqlite_utils import Database
 from . import common
 from .disk import identity, require_space
 from .forks import ForkAware
-from .sqlite_files import Files
-from .sqlite_guard import CHECKPOINTED, INDEX_SIZE, Guard, guard_for, wait_for
+from .sqlite_guard import INDEX_SIZE, Guard, guard_for, wait_for
 
 _TIMEOUT = 60.0  # seconds to wait for another writer
 _TIMEOUT_TO_CLOSE = 2.0
@@ -39,21 +38,17 @@ class Connection(ForkAware):
 
     def __init__(self, path: Path, vet: Callable[[Database], object]) -> None:
         self.writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
-        self.path, self._files = path, Files(path)
-        self._vet = vet
+        self.path, self._wal, self._vet = path, Path(f"{path}-wal"), vet
         self._mutex = threading.RLock()
         self._open: tuple[Database, Guard] | None = None
-        self._last_seen: tuple[bytes | None, int] = None, 0  # the WAL's state, the file's mtime
-        self._sample: object = None  # of the file, as of that mtime
-        self._overwritten = False
+        self._files = {path: identity(path)}  # that must stay in place
         self._ended: str | None = None  # why it can be used no more
         self.watch_forks()
 
     @contextmanager
     def reading(self) -> Iterator[Database]:
         """One read transaction. It needs neither permission to write nor room on the disk."""
-        with self._mutex, ExitStack() as stack:
-            stack.callback(self._disconnect_if_ended)
+        with self._using() as stack:
             db = self._reader(stack)
             self._check_files()
             db.begin()
@@ -66,8 +61,7 @@ class Connection(ForkAware):
 
         A power cut may undo a commit that is not `synced`, until a later one is. It harms no other.
         """
-        with self._mutex, ExitStack() as stack:
-            stack.callback(self._disconnect_if_ended)
+        with self._using() as stack:
             db, guard = self._open or self._connect()
             stack.enter_context(guard.locked("write", _TIMEOUT))
             if not synced:
@@ -78,25 +72,18 @@ class Connection(ForkAware):
                 if transaction:
                     db.execute("BEGIN IMMEDIATE")  # a deferred one could not wait to write
             finally:  # after any wait; and lost files are the cause of any error above
-                written = self._check_before_writing(guard)
+                self._check_files(guard)
             yield db
             if transaction:
                 db.execute("COMMIT")
-            state = guard.wal_state()
-            if not transaction or (state and state[CHECKPOINTED] != bytes(4)):
-                written = self._check_files()  # our own checkpoint may have written to it
-                self._sample = guard.sample()
-            self._last_seen = state, written
+            guard.remember_content()
 
     def check_writable(self) -> None:
         """Raises `OSError` if the store is read-only or closed, or its files are not in place."""
         if not self.writable:
             raise OSError("it or its folder is read-only")
-        with self._mutex:
-            try:
-                self._check_files()
-            finally:
-                self._disconnect_if_ended()
+        with self._using():
+            self._check_files()
 
     def close(self) -> None:
         with self._mutex:
@@ -118,34 +105,31 @@ class Connection(ForkAware):
     def after_fork(self, *, in_child: bool) -> None:
         self._mutex.release()
 
-    def _check_files(self) -> int:
-        """Returns the time when the database file was last written."""
+    @contextmanager
+    def _using(self) -> Iterator[ExitStack]:
+        """Keeps other threads out. Afterwards, lets go of files that were found to be lost."""
+        with self._mutex:
+            try:
+                with ExitStack() as stack:
+                    yield stack
+            finally:
+                if self._ended:
+                    self._disconnect()
+
+    def _check_files(self, guard: Guard | None = None) -> None:
+        """A file that is copied over keeps its identity, so only a `guard` notices that."""
+        lost = [file for file, expected in self._files.items() if identity(file) != expected]
+        if guard and guard.was_overwritten():
+            lost.append(self.path)
+        if lost and not self._ended:
+            self._ended = str(common.gone(lost[0]))
         if self._ended:
             raise OSError(self._ended)
-        if name := self._files.displaced():
-            raise self._lose(name)
-        return self._files.written
-
-    def _check_before_writing(self, guard: Guard) -> int:
-        """A file that is copied over keeps its identity, but only a checkpoint may change it."""
-        state, last_written = self._last_seen
-        written = self._check_files()
-        if written != last_written:  # which a backup tool may have done, with no write
-            before, self._sample = self._sample, guard.sample()
-            if before != self._sample and state is not None and state == guard.wal_state():
-                self._overwritten = True
-                raise self._lose(self._files.database)
-        return written
-
-    def _lose(self, name: str) -> OSError:
-        error = common.gone(name)
-        self._ended = str(error)
-        return error
 
     def _reader(self, stack: ExitStack) -> Database:
         if not self.writable:
             # These options make no file beside the database.
-            options = "mode=ro" if identity(self._files.wal) else "immutable=1"
+            options = "mode=ro" if identity(self._wal) else "immutable=1"
             return stack.enter_context(closing(self._sqlite(options)))
         try:
             db, guard = self._open or self._connect()
@@ -173,17 +157,18 @@ class Connection(ForkAware):
                 db = on_failure.enter_context(closing(self._sqlite("mode=rw")))
                 db.executescript(_SETTINGS + _FIRST_READ)
                 guard.protect_index(_TIMEOUT)
-                self._last_seen = guard.wal_state(), self._check_files()
-                self._sample = guard.sample()
-                # A guard that protects the WAL also keeps out users of another -shm file.
-                wal, shm = self._files.wal, self._files.shm
-                self._files.watch(*([wal] if guard.protects_wal else [wal, shm]))
+                guard.remember_content()
+                self._check_files()
+                self._files[self._wal] = identity(self._wal)
+                if not guard.protects_wal:  # one that does also keeps out users of another -shm
+                    shm = Path(f"{self.path}-shm")
+                    self._files[shm] = identity(shm)
             on_failure.pop_all()
         self._open = db, guard
         return self._open
 
     def _vet_and_enable_wal(self) -> None:
-        if identity(self._files.wal):
+        if identity(self._wal):
             # A writer would fold the WAL into the file on closing, even of a database we refuse.
             with closing(self._sqlite("mode=ro")) as db:
                 self._vet(db)
@@ -194,23 +179,19 @@ class Connection(ForkAware):
             db.executescript(_SETTINGS)
             wait_for(lambda: _enable_wal(db), _TIMEOUT)
 
-    def _disconnect_if_ended(self) -> None:
-        if self._ended:
-            self._disconnect()
-
     def _disconnect(self) -> None:
         if self._open is None:
             return
         (db, guard), self._open = self._open, None
         with closing(guard), closing(db), suppress(OSError, sqlite3.Error):
-            with suppress(OSError), guard.locked("open or close", _TIMEOUT_TO_CLOSE):
-                self._check_before_writing(guard)
-                guard.allow_cleanup()
-                db.close()
-                self._files.watch()
-                return
-            self._files.watch()
-            self._close_leaving_files(db, guard)
+            try:
+                with guard.locked("open or close", _TIMEOUT_TO_CLOSE):
+                    self._check_files(guard)
+                    guard.allow_cleanup()
+                    db.close()
+            except OSError:
+                self._close_leaving_files(db, guard)
+        self._files = {self.path: self._files[self.path]}
 
     def _close_leaving_files(self, db: Database, guard: Guard) -> None:
         """SQLite deletes the -wal and -shm files by name, and they may be another's by now."""
@@ -218,7 +199,7 @@ class Connection(ForkAware):
             # It does not while a second connection is open, and a read-only one cannot.
             with closing(self._sqlite("mode=ro")) as reader, closing(db):
                 reader.execute(_FIRST_READ)
-        elif not self._overwritten:
+        elif not guard.was_overwritten():
             # The last commits are only in the WAL. Give them to the file, wherever it is now.
             with guard.locked("write", _TIMEOUT_TO_CLOSE):
                 checkpoint(db, "TRUNCATE")

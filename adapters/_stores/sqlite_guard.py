@@ -29,7 +29,7 @@ INDEX_SIZE = 32 * 1024  # of the -shm, for a WAL of ordinary length
 _SAMPLE = 64 * 1024  # bytes at each end of the database
 
 # In the header of the -shm: how much of the WAL a checkpoint has copied, and has tried to copy.
-CHECKPOINTED, _ATTEMPTED = slice(96, 100), slice(128, 132)
+_CHECKPOINTED, _ATTEMPTED = slice(96, 100), slice(128, 132)
 
 # Our own bytes, far past SQLite's.
 _OPENING = 1 << 60
@@ -75,13 +75,12 @@ class Guard:
     def allow_cleanup(self) -> None:
         """Lets SQLite fold the WAL into the database on closing, if no one else has it open."""
 
-    def wal_state(self) -> bytes | None:
-        """Differs after each commit and each checkpoint. None if it cannot be told."""
-        return None
+    def remember_content(self) -> None:
+        """After connecting and after each write: notes what the database file holds."""
 
-    def sample(self) -> object:
-        """Enough of the database file to tell it from another, or from an older copy."""
-        return None
+    def was_overwritten(self) -> bool:
+        """Whether another file was copied over it since. Other processes' writes can hide that."""
+        return False
 
     def close(self) -> None:
         os.close(self._folder)
@@ -147,19 +146,28 @@ class LinuxGuard(Guard):
         Lock(self._index, SHARED, _INDEX_IN_USE).release()  # SQLite 3.54 looks at this one too
         Lock(self._database, SHARED, _PAIRINGS, TO_THE_END).release()
 
-    def wal_state(self) -> bytes | None:
-        header = os.pread(self._index, 132, 0)
-        # A checkpoint that failed may be tried again, which writes to the file and shows nothing.
-        return header[:100] if header[CHECKPOINTED] == header[_ATTEMPTED] else None
+    def remember_content(self) -> None:
+        self._remembered = self._wal_state(), self._sample()
 
-    def sample(self) -> object:
-        # The roots of the tables are at the start, and the newest pages at the end.
-        size = os.fstat(self._database).st_size
-        return size, [os.pread(self._database, _SAMPLE, at) for at in (0, max(size - _SAMPLE, 0))]
+    def was_overwritten(self) -> bool:
+        state, sample = self._remembered
+        # Only a checkpoint may change the file, and one shows in the state of the WAL.
+        return sample != self._sample() and state is not None and state == self._wal_state()
 
     def close(self) -> None:
         while self._borrowed:
             _put_back(self._borrowed.pop(), self._wal)
+
+    def _wal_state(self) -> bytes | None:
+        """Differs after each commit and each checkpoint. None if it cannot be told."""
+        header = os.pread(self._index, 132, 0)
+        # A checkpoint that failed may be tried again, which writes to the file and shows nothing.
+        return header[:100] if header[_CHECKPOINTED] == header[_ATTEMPTED] else None
+
+    def _sample(self) -> object:
+        """The roots of the tables are at the file's start, and the newest pages at its end."""
+        size = os.fstat(self._database).st_size
+        return size, [os.pread(self._database, _SAMPLE, at) for at in (0, max(size - _SAMPLE, 0))]
 
 
 def guard_for(path: Path) -> Guard:

@@ -14,7 +14,7 @@ import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
-from .disk import OWNER_ONLY, WORKING_ROOM, free_space, require_space, size_limit
+from .disk import WORKING_ROOM, free_space, require_space, stat, write_whole
 from .migration import rewrite_sqlite
 from .sqlite_connection import Connection, checkpoint
 
@@ -42,14 +42,9 @@ class Room:
     def set_aside(self) -> None:
         """Fills the spare file, if the disk has plenty of room."""
         with suppress(OSError):
-            missing = self._missing(if_never_made=_SPARE)
-            if missing and free_space(self._path.parent) > 2 * _SPARE and size_limit() >= _SPARE:
-                self._spare.touch(OWNER_ONLY)
-                with self._spare.open("r+b") as file:
-                    if hasattr(os, "posix_fallocate"):
-                        os.posix_fallocate(file.fileno(), 0, _SPARE)
-                    else:
-                        file.write(bytes(_SPARE))
+            spare = stat(self._spare)
+            if (not spare or spare.st_size < _SPARE) and free_space(self._path.parent) > 2 * _SPARE:
+                write_whole(self._spare, os.urandom(_SPARE))  # a disk may compress zeros
 
     def make_for_small_appends(self) -> None:
         self._cut_spare_to(_KEPT_FOR_DELETING)
@@ -96,19 +91,8 @@ class Room:
     def _require(self, size: int) -> None:
         # An append is written twice: to the WAL, and from there to the database.
         stored = size + size // 50  # with the headers of its pages
-        wal = Path(f"{self._path}-wal")
-        files = [file.stat().st_size for file in (self._path, wal) if size and file.exists()]
-        require_space(
-            self._path.parent,
-            2 * stored + WORKING_ROOM + self._missing(if_never_made=0),
-            largest_file=max(files, default=0) + stored,
-        )
-
-    def _missing(self, *, if_never_made: int) -> int:
-        try:
-            return max(_SPARE - self._spare.stat().st_size, 0)
-        except FileNotFoundError:
-            return if_never_made
+        spent = max(_SPARE - spare.st_size, 0) if (spare := stat(self._spare)) else 0
+        require_space(self._path.parent, 2 * stored + WORKING_ROOM + spent)
 
     def _cut_spare_to(self, size: int) -> None:
         with suppress(OSError):

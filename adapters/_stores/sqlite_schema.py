@@ -1,7 +1,4 @@
-"""The SQLite store's tables, indexes and views, as `sqlite-utils` migrations.
-
-That package has no call for AUTOINCREMENT, WITHOUT ROWID or a partial index, so those are in SQL.
-"""
+"""The SQLite store's tables, indexes and views, as `sqlite-utils` migrations."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +9,6 @@ from sqlite_utils.migrations import Migrations
 from fsm import StoreError
 
 from . import common
-from .columns import DETAIL_COLUMNS, INDEXES, PARTIAL_INDEXES
 from .disk import OWNER_ONLY
 
 RUN_SPAN = 1 << 32  # an event's key is its run's key times this, plus its number
@@ -22,16 +18,16 @@ _APPLICATION_ID = int.from_bytes(b"rFSM")  # in the file's header: marks the dat
 _FORMAT = 1  # raise it with a migration after which earlier releases must keep out
 _HEADER = "SELECT * FROM pragma_application_id, pragma_user_version"
 
-_SUMMARIES = """CREATE TABLE summaries (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    run_id TEXT NOT NULL UNIQUE,
-    workflow TEXT NOT NULL,
-    status TEXT NOT NULL,
-    version INTEGER NOT NULL,
-    started REAL NOT NULL,
-    updated REAL NOT NULL
-)"""
-_RECORDS = "CREATE TABLE records (name BLOB PRIMARY KEY, content BLOB NOT NULL) WITHOUT ROWID"
+_INDEXES = {  # by the filter that each serves
+    "status": ("status", "started"),
+    "workflow": ("workflow", "started"),
+    "activity": ("activity", "started"),
+    "kind": ("kind", "started"),
+    "signal": ("signal", "started"),
+    "since": ("settled",),
+    "due": ("wakes_at",),
+    "service": ("service", "settled"),
+}
 _VIEWS = {
     "runs": """SELECT run_id, workflow, status, version AS events,
         datetime(started, 'unixepoch') AS started, datetime(updated, 'unixepoch') AS updated
@@ -55,7 +51,10 @@ migrations = Migrations("recovery-fsm")
 def create_tables_and_views(db: Database) -> None:
     db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {_FORMAT}")
-    db.execute(_SUMMARIES)
+    names = {"run_id": str, "workflow": str, "status": str}
+    columns = names | {"version": int, "started": float, "updated": float}
+    summaries = db.create_table("summaries", columns, pk="id", not_null=columns)
+    summaries.create_index(["run_id"], unique=True)
     # One integer key keeps a run's events together and in order, with no index to write.
     db.create_table("log", {"id": int, "event": str}, pk="id", not_null=["event"])
     for name, select in _VIEWS.items():
@@ -65,13 +64,16 @@ def create_tables_and_views(db: Database) -> None:
 @migrations()
 def add_details_and_records(db: Database) -> None:
     summaries = db.table("summaries")
-    for name, kind in DETAIL_COLUMNS.items():
-        summaries.add_column(name, kind)
-    for name, columns in INDEXES.items():
+    for name in "stage", "kind", "signal", "reason", "activity", "service":
+        summaries.add_column(name, str)
+    for name in "cost", "wakes_at", "settled":
+        summaries.add_column(name, float)
+    summaries.add_column("detailed", int)
+    for name, columns in _INDEXES.items():
         summaries.create_index(columns, f"summaries_by_{name}")
-    for name, on in (PARTIAL_INDEXES | {"stale": f"(id) WHERE {STALE}"}).items():
-        db.execute(f"CREATE INDEX summaries_by_{name} ON summaries {on}")
-    db.execute(_RECORDS)
+    # sqlite-utils makes no partial index, and a whole one would be written at each commit.
+    db.execute(f"CREATE INDEX summaries_by_stale ON summaries (id) WHERE {STALE}")
+    db.create_table("records", {"name": bytes, "content": bytes}, pk="name", not_null=["content"])
 
 
 def is_ours(path: Path, db: Database, *, may_be_empty: bool) -> bool:

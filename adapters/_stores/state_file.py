@@ -6,6 +6,7 @@ the total stays linear. It is never synced or read back: the log is the truth.
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from fsm import Activity, CorruptRunError, RunSummary, Status
@@ -23,7 +24,6 @@ _SMALL_ITEMS = 100
 _SMALL_ATTEMPTS = 50  # of one stage or task, whose text is made anew at each
 
 # A larger run's file is written when the run stops, and otherwise at gaps that grow with its size.
-_ENTRIES_PER_APPEND = 16
 _SECONDS_PER_ENTRY = 0.002
 
 _logger = logging.getLogger("fsm.store")
@@ -35,64 +35,45 @@ class StateFiles:
     """Keeps the `state.yaml` files of one store. It has no lock, which a fork could inherit."""
 
     def __init__(self) -> None:
-        self._files: dict[Path, _StateFile] = {}  # the least recently used first
+        # Each run's text, and when it was last written. The least recently used comes first.
+        self._texts: dict[Path, tuple[StateText, float]] = {}
 
-    def appended(self, folder: Path, run: RunSummary, events: Sequence[str], log: WholeLog) -> None:
+    def update(self, folder: Path, run: RunSummary, events: Sequence[str], log: WholeLog) -> None:
         """Called after each durable append, under the append lock."""
         # Taken out meanwhile, so that one left halfway through an event is never used again.
-        file = self._files.pop(folder, None)
+        text, written_at = self._texts.pop(folder, (None, 0.0))
         try:
-            if file is None or not file.catch_up(run, events, log):
-                file = _StateFile(run, log())
-            file.write_if_due(folder / _NAME)
+            text = _brought_up_to_date(text, run, events, log)
+            is_due = _is_due(text, run, written_at)
+            if run.status is Status.RUNNING:
+                self._texts[folder] = text, run.updated if is_due else written_at
+            if is_due:
+                write_whole(folder / _NAME, text.render())
         except Exception as error:  # the events are durable, so the append has succeeded
             _logger.warning("%s is out of date: %s", folder / _NAME, error)
-            return
-        if run.status is Status.RUNNING:
-            self._files[folder] = file
-            for oldest in list(self._files)[:-_RUNS_KEPT]:
-                self.forget(oldest)
-
-    def forget(self, folder: Path) -> None:
-        self._files.pop(folder, None)
+        for oldest in list(self._texts)[:-_RUNS_KEPT]:
+            self._texts.pop(oldest, None)
 
 
-class _StateFile:
-    def __init__(self, run: RunSummary, lines: Sequence[str]) -> None:
-        self._text = StateText(run.run_id)
-        self._text.read(lines)
-        self._run, self._written_at = run, run.updated
-        self._unwritten = 0  # appends
+def _brought_up_to_date(
+    text: StateText | None, run: RunSummary, events: Sequence[str], log: WholeLog
+) -> StateText:
+    # The hash chain breaks if another process has appended in between, or made the run anew.
+    with suppress(CorruptRunError):
+        if text and events:
+            text.read(events)
+            return text
+    text = StateText(run.run_id)
+    text.read(log())
+    return text
 
-    def catch_up(self, run: RunSummary, events: Sequence[str], log: WholeLog) -> bool:
-        """Another process may have appended in between. False if it made a new run of this id."""
-        known = self._run.version
-        if known >= run.version:
-            return False
-        try:
-            self._text.read(events if known + len(events) == run.version else log()[known:])
-        except CorruptRunError:
-            return False
-        self._run = run
-        self._unwritten += 1
-        return True
 
-    def write_if_due(self, path: Path) -> None:
-        run, text = self._run, self._text
-        is_small = (
-            text.stages <= _SMALL_STAGES
-            and text.entries <= _SMALL_ENTRIES
-            and text.items <= _SMALL_ITEMS
-            and text.most_attempts <= _SMALL_ATTEMPTS
-        )
-        has_stopped = run.status is not Status.RUNNING or run.activity is Activity.READY
-        has_waited = (
-            self._unwritten * _ENTRIES_PER_APPEND >= text.entries
-            or run.updated - self._written_at >= text.entries * _SECONDS_PER_ENTRY
-        )
-        if is_small or has_stopped or has_waited:
-            self._written_at, self._unwritten = run.updated, 0
-            try:
-                write_whole(path, text.render())
-            except OSError as error:  # caught here, so that the next append need not read the log
-                _logger.warning("%s is out of date: %s", path, error)
+def _is_due(text: StateText, run: RunSummary, written_at: float) -> bool:
+    is_small = (
+        text.stages <= _SMALL_STAGES
+        and text.entries <= _SMALL_ENTRIES
+        and text.items <= _SMALL_ITEMS
+        and text.most_attempts <= _SMALL_ATTEMPTS
+    )
+    has_stopped = run.status is not Status.RUNNING or run.activity is Activity.READY
+    return is_small or has_stopped or run.updated - written_at >= text.entries * _SECONDS_PER_ENTRY

@@ -34,7 +34,6 @@ _FORMAT = 1
 _MARKER = ".format"
 _LOG = "log.jsonl"
 _RECORDS = ".records"
-_FRAMING = 8192  # bytes allowed for the checksum and the summary on a line of the log
 _PLAIN = re.compile(r"[a-z0-9_]([a-z0-9._-]*[a-z0-9_-])?")
 
 _logger = logging.getLogger("fsm.store")
@@ -91,7 +90,7 @@ class YamlStore(DiskStore):
                 self._write(folder, descriptor, log, line)
                 if identity(folder / _LOG) != identity(descriptor):
                     raise common.gone(folder / _LOG)
-                self._state_files.appended(
+                self._state_files.update(
                     folder, summary, events, lambda: LogFile(descriptor, self.name, run_id).events()
                 )
 
@@ -113,15 +112,6 @@ class YamlStore(DiskStore):
             discarded = folder.rename(self._root / f".deleted-{uuid.uuid4().hex[:8]}")
             sync_folder(self._root)
             shutil.rmtree(discarded)
-        self._state_files.forget(folder)
-
-    @contextmanager
-    def hold(self, run_id: str) -> Iterator[None]:
-        with super().hold(run_id):
-            try:
-                yield
-            finally:
-                self._state_files.forget(self._folder(run_id))
 
     def shared_records(self) -> Mapping[str, str]:
         with self._reporting("read"):
@@ -149,11 +139,7 @@ class YamlStore(DiskStore):
         return [run for _, run in found.values()]
 
     def _require_room(self, size: int) -> None:
-        # The append is for a run that is held, and the size limit applies to that run's log.
-        logs = [self._folder(run_id) / _LOG for run_id in [*self._held]] if size else []
-        longest = max((log.stat().st_size for log in logs if log.exists()), default=0)
-        largest = size and longest + size + _FRAMING
-        require_space(self._root, size + WORKING_ROOM, largest_file=largest)
+        require_space(self._root, size + WORKING_ROOM)
 
     def _status(self, run_id: str) -> str | None:
         run = self._summary(self._folder(run_id))

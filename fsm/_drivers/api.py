@@ -12,7 +12,7 @@ from .._procedures import Either, Procedure, arun_calls, run_calls
 from .._views.state import RunState
 from .._views.transitions import Hook
 from .driver import Driver
-from .finding import observe
+from .finding import observed
 from .journal import Journal
 from .termination import running_loop, sigterm_exits
 
@@ -103,4 +103,4 @@ def start(
 
 def load(store: Repository, run_id: str) -> RunState:
     """The run `run_id` as its log in `store` has it. Needs no workflow, and none of your code."""
-    return observe(store, run_id)
+    return observed(store, run_id)[1]

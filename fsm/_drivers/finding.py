@@ -15,7 +15,7 @@ from .._errors import CorruptRunError, DefinitionError, RunNotFoundError, StoreE
 from .._log.chain import Chain
 from .._log.query import Allowed, Query
 from .._log.repository import Repository, check_store
-from .._machine.activity import RunSummary, summary_of
+from .._machine.activity import RunSummary
 from .._machine.state import Run
 from .._machine.vocabulary import Activity, Kind, Signal, Status
 from .._services.health import Health
@@ -84,15 +84,10 @@ def find(
     return list(islice(filter(wanted.matches, runs), wanted.limit))
 
 
-def observe(store: Repository, run_id: str) -> RunState:
-    """The run, and what it is doing now."""
-    return observed(store, run_id)[1]
-
-
 def observed(store: Repository, run_id: str) -> tuple[Run, RunState]:
-    chain = _read(check_store(store), check.name(run_id, "a run id"))
-    activity = _follow(store, chain)
-    state, summary = state_of(chain.run, activity), summary_of(chain.run)
+    """The run, and its state with what it is doing now."""
+    chain, activity = _read(check_store(store), check.name(run_id, "a run id"))
+    state, summary = state_of(chain.run, activity), chain.summary()
     if summary.service:
         state = evolve(state, wakes_at=_earliest_wake(summary, store.shared_records()))
     return chain.run, state
@@ -111,8 +106,7 @@ def _with_live_activity(store: Repository, runs: Iterable[RunSummary]) -> Iterat
             activity = _by_hold(store, run.run_id, run.activity)
             with suppress(CorruptRunError):  # no driver can be working on it either
                 if activity is Activity.ORPHANED and store.read(run.run_id, after=run.version):
-                    chain = _read(store, run.run_id)
-                    activity = _follow(store, chain)
+                    chain, activity = _read(store, run.run_id)
                     run = chain.summary()
         except RunNotFoundError:
             continue
@@ -123,22 +117,17 @@ def _with_live_activity(store: Repository, runs: Iterable[RunSummary]) -> Iterat
         yield run
 
 
-def _read(store: Repository, run_id: str) -> Chain:
+def _read(store: Repository, run_id: str) -> tuple[Chain, Activity | None]:
+    """A driver commits before its hold ends, so a run is orphaned only if its log has not grown."""
     chain = Chain(f"run {run_id!r}")
     chain.catch_up(store, run_id)
-    return chain
-
-
-def _follow(store: Repository, chain: Chain) -> Activity | None:
-    """A driver commits before its hold ends, so a run is orphaned only if its log has not grown."""
-    run_id = chain.run.run_id
     for _ in range(_READS):
-        activity, version = _by_hold(store, run_id, summary_of(chain.run).activity), chain.version
+        activity, version = _by_hold(store, run_id, chain.summary().activity), chain.version
         if activity is Activity.ORPHANED:
             chain.catch_up(store, run_id)
         if chain.version == version:
-            return activity
-    return summary_of(chain.run).activity
+            return chain, activity
+    return chain, chain.summary().activity
 
 
 def _by_hold(store: Repository, run_id: str, stored: Activity | None) -> Activity | None:

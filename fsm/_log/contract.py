@@ -3,17 +3,21 @@
 import json
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import TestCase
 
 from .._errors import ConflictError, RunBusyError, RunNotFoundError
 from .._limits import MAX_NAME, MAX_VALUE
 from .._machine.vocabulary import Status
 from .repository import Repository, RunSummary
+
+# pytest explains a failed `assert` only in test modules, and `python -O` removes it.
+_same, _raises = TestCase().assertEqual, TestCase().assertRaises
 
 _AWKWARD_IDS = (
     *("r", "R", "r ", "r.", ".", "..", "../r", "/r", "r/s", "r\\s", "r%2Fs", "%", "_", "*", "-r"),
@@ -236,18 +240,3 @@ def _race(contender: Callable[[int], str | None]) -> list[str]:
 
     with ThreadPoolExecutor(start.parties) as pool:
         return [result for result in pool.map(contend, range(start.parties)) if result]
-
-
-# pytest explains a failed `assert` only in test modules, and `python -O` removes it.
-def _same(found: object, expected: object) -> None:
-    if found != expected:
-        raise AssertionError(f"expected {expected!r}, found {found!r}")
-
-
-@contextmanager
-def _raises(kind: type[Exception]) -> Iterator[None]:
-    try:
-        yield
-    except kind:
-        return
-    raise AssertionError(f"expected {kind.__name__}, but nothing was raised")

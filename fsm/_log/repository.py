@@ -1,5 +1,6 @@
 """What the machine needs from a store. A store keeps lines of text and knows no rules."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -8,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 from attrs import Factory, define
 
 from .._errors import CorruptRunError, DefinitionError, RunBusyError, RunNotFoundError, StoreError
-from .._locks import ForkSafeLock
 from .._machine.activity import RunSummary as RunSummary
 from .._machine.vocabulary import Status
+from .._runtime import runtime_of
 from .query import Query
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class Repository(ABC):
         The result is cached until the run changes. A run whose log is damaged, or of a newer
         format, is returned as it was given, so that it does not hide the others.
         """
-        cache = _memory_of(self).summaries
+        cache = runtime_of(self).part(_Memory).summaries
         before, detailed = cache.get(listed.run_id, (None, listed))
         if before != listed:
             try:
@@ -109,7 +110,7 @@ class Repository(ABC):
 
         This default keeps them in the store object, so other processes do not share them.
         """
-        return dict(_memory_of(self).records)
+        return dict(runtime_of(self).part(_Memory).records)
 
     def update_record(self, name: str, change: Callable[[str | None], str | None]) -> None:
         """Replaces a record with `change(record)`, atomically. None stands for no record.
@@ -117,7 +118,7 @@ class Repository(ABC):
         `change` must be quick and must not use the store. It may be called again after a lost
         race. A power cut may undo the latest updates.
         """
-        memory = _memory_of(self)
+        memory = runtime_of(self).part(_Memory)
         with memory.updating:
             if (text := change(memory.records.get(name))) is None:
                 memory.records.pop(name, None)
@@ -142,14 +143,8 @@ class _Memory:
     """What the defaults keep for one store."""
 
     records: dict[str, str] = Factory(dict)
-    updating: AbstractContextManager[object] = Factory(ForkSafeLock)
+    updating: AbstractContextManager[object] = Factory(threading.RLock)
     summaries: dict[str, tuple[RunSummary, RunSummary]] = Factory(dict)  # as listed; with details
-
-
-def _memory_of(store: Repository) -> _Memory:
-    """A store need not call our `__init__`, and may be frozen or unhashable."""
-    memory: _Memory = vars(store).get("_fsm") or vars(store).setdefault("_fsm", _Memory())
-    return memory
 
 
 def _from_log(listed: RunSummary, lines: Sequence[str]) -> RunSummary:

@@ -106,7 +106,7 @@ def test_a_long_run_lags_only_after_quick_steps(store, path, clock):
         return lag(store, path)
 
     outputs = run(store, *(Stage(f"s{n}", work) for n in range(200))).outputs
-    assert 0 < max(outputs.values()) < 30
+    assert outputs["s149"] > 0
     assert outputs["s151"] == 0
     assert_current(store, path)
 
@@ -192,7 +192,7 @@ def test_runs_that_a_host_leaves_open_are_not_kept_for_ever(store, monkeypatch):
     monkeypatch.setattr(state_file, "_RUNS_KEPT", 2)
     for run_id in "abc":
         fsm.Stepper(line_of("s"), store, run_id=run_id)
-    assert [folder.name for folder in store._state_files._files] == ["b", "c"]
+    assert [folder.name for folder in store._state_files._texts] == ["b", "c"]
 
 
 def unreliable_flow(dice):

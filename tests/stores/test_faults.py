@@ -180,12 +180,10 @@ def test_a_run_on_a_read_only_store_can_be_loaded_and_no_work_starts(tmp_path, l
     assert executed == []
 
 
-def test_room_is_refused_for_just_the_appends_that_would_not_fit(location):
+def test_an_append_that_does_not_fit_leaves_room_for_those_that_do(location):
     with open_store(location) as store, store.hold("r"):
         events = add(store, "r", 0, value="x" * 300_000)
         with room_for(500_000):
-            with pytest.raises(StoreError, match="the limit is 500,000"):
-                store.require_room(300_000)
             with pytest.raises(StoreError):
                 add(store, "r", 1, value="x" * 600_000)
             events += add(store, "r", 1, note="that did not fit")

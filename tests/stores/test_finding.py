@@ -1,7 +1,6 @@
 """`fsm.find`, a run's activity, and the index behind them."""
 
 import json
-import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import attrs
 import pytest
+from sqlite_utils import Database
 
 import fsm
 from fsm.adapters import open_store
@@ -139,14 +139,12 @@ def test_the_runs_of_a_released_store_get_their_details(location, tmp_path):
 
 
 def schema(path):
-    """Its statements, less the comments, spacing and spelling that SQLite ignores."""
-    with closing(sqlite3.connect(path)) as db:
-        found = db.execute("SELECT name, coalesce(sql, '') FROM sqlite_master").fetchall()
-    ignored = re.compile(r'--.*|[\s";]')
-    return {
-        name: ignored.sub("", sql.lower().replace("double precision", "real"))
-        for name, sql in found
-    }
+    """The columns of each table and view, and of each index that serves a filter."""
+    with closing(Database(path, execute_plugins=False)) as db:
+        names = "summaries", "log", "records", *db.view_names()
+        found = {name: db[name].columns_dict for name in names}
+        indexes = db["summaries"].indexes
+        return found, sorted((index.columns, index.unique) for index in indexes)
 
 
 class TestSqlite:
@@ -219,9 +217,10 @@ class TestSqlite:
             store.list()
             traced.clear()
             store.select_runs(**filters)
-        (statement,) = (each for each in traced if "summaries" in each)
-        step, *_ = (step for *_, step in db.execute(f"EXPLAIN QUERY PLAN {statement}"))
+        plans = (db.execute(f"EXPLAIN QUERY PLAN {sql}") for sql in traced if "summaries" in sql)
+        stale, step = (plan.fetchone()[3] for plan in plans)
 
+        assert "summaries_by_stale" in stale
         assert step.startswith("SEARCH") and f"summaries_by_{index} " in step
 
     def test_a_commit_that_leaves_a_run_working_writes_to_no_index(self, tmp_path):

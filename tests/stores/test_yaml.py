@@ -122,7 +122,7 @@ def test_listing_appending_and_catching_up_read_only_the_end(store, monkeypatch)
         add(store, "r", version)
     decoded, decode = [], batches.decode
     monkeypatch.setattr(batches, "decode", lambda line: decoded.append(line) or decode(line))
-    monkeypatch.setattr(store._state_files, "appended", lambda *_: None)
+    monkeypatch.setattr(store._state_files, "update", lambda *_: None)
     store.list()
     assert add(store, "r", 50) == store.read("r", after=50)
     assert len(decoded) == 3

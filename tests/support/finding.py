@@ -174,14 +174,16 @@ class Indexing(Finding):
         assert ids(store.select_runs(due=30)) == ["b", "c", "a"]
         assert ids(store.select_runs(due=50, limit=1)) == ["b"]
         assert ids(store.select_runs(service="llm")) == ["c", "a", "b"]
-        put(store, "c", 2, 7.0, activity="working", service="llm")
+        put(store, "c", 2, 7.0, activity="waiting", wakes_at=50.0, service="llm")
         assert ids(store.select_runs(service="llm", limit=2)) == ["a", "b"]
         put(store, "c", 3, 8.0, activity="working")
         assert ids(store.select_runs(service="llm")) == ["a", "b"]
         assert ids(store.select_runs(due=30)) == ["b", "a"]
 
-    def test_a_summary_that_was_appended_without_details_is_listed_with_them(self, store, memory):
+    def test_a_summary_that_was_appended_without_details_is_found_by_them(self, store, memory):
+        assert store.list() == []
         leave(memory, "r")
         recorded.put(store, "r", memory.read("r"), fsm.Status.RUNNING)
 
+        assert ids(fsm.find(store, activity="orphaned")) == ["r"]
         assert [run.activity for run in store.list()] == ["working"]
