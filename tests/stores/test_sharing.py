@@ -232,6 +232,7 @@ def test_an_older_copy_of_the_same_size_is_noticed(tmp_path, path):
         os.utime(shutil.copy(backup, path), (1, 1))
         with pytest.raises(StoreError, match="replaced"):
             add(store, "r", 3)
+    assert path.read_bytes() == backup.read_bytes()
 
 
 def test_new_dates_on_the_files_stop_nothing(path):

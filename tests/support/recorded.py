@@ -110,15 +110,6 @@ def command(words, *, stdin=None, exits=0):
     return invoke(*words.split(), code=exits, stdin=stdin)
 
 
-def as_far_as(now, then):
-    """`now` without the keys that were added since `then` was recorded."""
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {key: as_far_as(now[key], then[key]) for key in then if key in now}
-    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return [as_far_as(*pair) for pair in zip(now, then, strict=True)]
-    return now
-
-
 def assert_states(store, folder):
     """The store has the runs of the folder's states.json, and each loads as it did then."""
     then = json.loads((folder / "states.json").read_text())

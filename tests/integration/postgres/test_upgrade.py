@@ -1,12 +1,10 @@
 """A store that the release of format 1 made."""
 
-import json
 from pathlib import Path
 
 import pytest
 
 import fsm
-from fsm._views.state import as_json
 from fsm.adapters import open_store
 from support import recorded
 from support.finding import ids
@@ -23,19 +21,13 @@ def location(location):
     return location
 
 
-def states(store):
-    runs = {summary.run_id: as_json(fsm.load(store, summary.run_id)) for summary in store.list()}
-    return json.loads(json.dumps(runs))
-
-
 def test_the_recorded_store_opens_whole_and_goes_on(location, clock):
-    expected = json.loads((RECORDED / "states.json").read_text())
     with open_store(location, create=False) as store:
-        assert recorded.as_far_as(states(store), expected) == expected
+        recorded.assert_states(store, RECORDED)
         assert sql(location, FORMAT) == [(1,)]  # reading changes nothing
         with store.hold("any"):
             assert sql(location, FORMAT) == [(3,)]
-        assert recorded.as_far_as(states(store), expected) == expected
+        recorded.assert_states(store, RECORDED)
 
         fsm.resolve(store, "report", "approve")
         assert fsm.run(recorded.report(), store, run_id="report").status == "done"
@@ -69,9 +61,8 @@ def test_a_role_that_may_only_read_finds_the_runs(location):
 
 def test_the_recorded_store_of_format_3_opens_whole_and_goes_on(server, clock):
     sql(location := server.new_database(), (RECORDED.parent / "postgresql-3.sql").read_text())
-    expected = json.loads((RECORDED / "states.json").read_text())
     with open_store(location, create=False) as store:
-        assert recorded.as_far_as(states(store), expected) == expected
+        recorded.assert_states(store, RECORDED)
         assert ids(fsm.find(store, activity="orphaned")) == ["crashed"]
         assert store.shared_records() == {"name": "text"}
         assert fsm.run(recorded.single(0), store, run_id="crashed").status == "done"
