@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsm import Advice, Attempt, Kind, StageError, Watchdog
-from fsm.ports.handle import as_text, redact
+from fsm.ports.handle import as_text
 
+from .._shell.handlers import one_line
 from .._transcripts.entries import Request, Result
 from .program import Program
 
-MOST_DENIALS = 10  # calls running
+MOST_DENIALS = 10  # in a row
 _LONGEST_SHOWN = 300
-_ASKS_FOR_LEAVE = re.compile(
+_ASKS_FOR_PERMISSION = re.compile(
     r"\b(?:need|requir|grant|await|waiting|without|lack|please|(?:do not|don.t) have)"
     r"[^.\n]{0,60}?\b(?:permission|approv|write access)"
     r"|\b(?:cannot|can.t|could not|couldn.t|unable|not able)\b"
@@ -63,7 +64,7 @@ class Calls:
             hindered = not self.succeeded
         else:
             gave_up = self._latest in denied and not self._edited
-            hindered = gave_up or bool(denied and _ASKS_FOR_LEAVE.search(answer))
+            hindered = gave_up or bool(denied and _ASKS_FOR_PERMISSION.search(answer))
         if denied and hindered:
             raise self._denial(answer)
 
@@ -84,6 +85,4 @@ def _subject(arguments: Any) -> str:
 
 
 def _line(text: str) -> str:
-    """Redacted before it is cut, since half a secret would not be known for one."""
-    line = redact(" ".join(text[: 20 * _LONGEST_SHOWN].split()))
-    return line if len(line) <= _LONGEST_SHOWN else f"{line[: _LONGEST_SHOWN - 3]}..."
+    return one_line(text, _LONGEST_SHOWN)

@@ -42,11 +42,11 @@ class Agent:
             raise DefinitionError(
                 f"a prompt must be text or a function of an Attempt, not {prompt!r:.60}"
             )
-        self._sort, self._prompt, self._folder = PROGRAMS[name], prompt, folder
+        self._program, self._prompt, self._folder = PROGRAMS[name], prompt, folder
         self._args = _words(args, "args")
         self._command = _command(name if command is None else command, folder)
         for word in self._args:
-            if word.partition("=")[0] in self._sort.reserved:
+            if word.partition("=")[0] in self._program.reserved:
                 raise DefinitionError(f"args cannot have {word}: fsm sets the format and session")
         self.__name__ = name
 
@@ -82,7 +82,7 @@ class Agent:
         id = recorder.number(id) if (recorder := Recorder.of(attempt)) else id
 
         async def start(*, fresh: bool) -> str:
-            session = Session(attempt, id, self._sort, self._args, fresh=fresh)
+            session = Session(attempt, id, self._program, self._args, fresh=fresh)
             answer = await session.answer(self._command, self._folder, prompt)
             session.calls.check_allowed(answer, judging=judging)
             return answer

@@ -1,13 +1,13 @@
 """What must be known of each agent's program: how to start it, and how to read what it prints."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
 from .._frameworks.prices import Use, cost_of
 from .._transcripts.entries import Entry, Request, Result
 
-Happenings = Iterator[str | Request | Result]  # what the agent says, its calls and their results
+Happenings = Iterable[str | Request | Result]  # what the agent says, its calls and their results
 
 
 class AgentError(Exception):
@@ -67,4 +67,4 @@ class Program(ABC):
 
     def after_exit(self) -> Happenings:
         """What can be learnt only once it has ended."""
-        yield from ()
+        return ()

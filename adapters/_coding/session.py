@@ -11,7 +11,6 @@ from typing import Literal
 from fsm import Attempt, Kind, StageError
 from fsm.ports.handle import CommandError, Recorder, as_text, blocking, read_json
 
-from .._shell.context import as_bytes
 from .._shell.handlers import run_for
 from .._shell.process import Ended
 from .._transcripts.entries import Request, Result
@@ -28,10 +27,16 @@ class SessionGone(Exception):
 
 
 class Session:
-    """One start of the program. `call` tells this agent's work from any other of the stage."""
+    """One start of the program. `call` identifies this work among that of its stage."""
 
     def __init__(
-        self, attempt: Attempt, call: str, sort: type[Program], args: Sequence[str], *, fresh: bool
+        self,
+        attempt: Attempt,
+        call: str,
+        program: type[Program],
+        args: Sequence[str],
+        *,
+        fresh: bool,
     ) -> None:
         notes = [data for data in attempt.notes(TOPIC) if data["place"] == call]
         note = notes[-1] if notes and not fresh else None
@@ -41,7 +46,7 @@ class Session:
         self._counted = Spent(note["cost"], note["tokens"]) if note else Spent()
         self._headway: int = note["headway"] if note else 0  # starts that got further, then failed
         self._stray = ""
-        self.program = sort(args, self._noted, self._counted)
+        self.program = program(args, self._noted, self._counted)
         self.calls = Calls(attempt, self.program)
 
     async def answer(self, command: Sequence[str], folder: Path, prompt: str) -> str:
@@ -50,13 +55,11 @@ class Session:
         await blocking(load_prices)
         await blocking(self._save)
         try:
-            ended = await run_for(
-                self._attempt, words, folder, lambda _: as_bytes(stdin), self._on_line
-            )
+            ended = await run_for(self._attempt, words, folder, stdin, on_line=self._on_line)
         finally:
             last = list(self.program.after_exit())
             self._spend(final=True)
-        self._follow(iter(last), "")
+        self._follow(last, "")
         if (error := self._failure(ended, command[0])) is None:
             return self.program.answer or ""
         if self._resumed and self.program.no_session in f"{error}\n{ended.stderr}":
@@ -79,7 +82,7 @@ class Session:
         except (ValueError, TypeError, AttributeError) as error:
             reason = f"the agent printed an event that cannot be read ({error}): {line:.300}"
             raise StageError(Kind.UNKNOWN, reason) from None
-        return self._follow(iter(happenings), self.program.agent_of(event)) or None
+        return self._follow(happenings, self.program.agent_of(event)) or None
 
     def _follow(self, happenings: Happenings, agent: str) -> str:
         shown = []

@@ -38,7 +38,8 @@ locked: ContextVar[tuple[str, ...]] = ContextVar(LOCKED, default=())
 
 def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
     ours = {name: as_variable(getattr(attempt, field)) for name, field in _VARIABLES.items()}
-    ours["FSM_ITEM"] = as_variable(_item(attempt).decode(errors="replace"))
+    item = b"" if attempt.item is None else as_bytes(attempt.item)
+    ours["FSM_ITEM"] = as_variable(item.decode(errors="replace"))
     ours["FSM_GUIDANCE"] = as_variable(guidance(attempt))
     if locked.get():
         ours[LOCKED] = " ".join(locked.get())
@@ -96,14 +97,11 @@ def as_bytes(value: Any) -> bytes:
     return as_text(value).encode(errors="backslashreplace")  # a lone surrogate is escaped
 
 
-def work_input(attempt: Attempt) -> bytes:
+def work_input(attempt: Attempt) -> Any:
     """The previous stage's output. An item's work gets the item, as does a child's first stage."""
     part = part_of(attempt)
     if (part and part.is_item) or not attempt.outputs:
-        return _item(attempt)
-    output = attempt.outputs[next(reversed(attempt.outputs))]
-    return b"" if output is None else as_bytes(output)
-
-
-def _item(attempt: Attempt) -> bytes:
-    return b"" if attempt.item is None else as_bytes(attempt.item)
+        value = attempt.item
+    else:
+        value = attempt.outputs[next(reversed(attempt.outputs))]
+    return "" if value is None else value

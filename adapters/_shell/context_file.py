@@ -7,13 +7,12 @@ file over: only new outputs and the rest of the attempt are written.
     {"inputs": ..., "outputs": {"first": ..., "second": ...}, "run_id": ..., "stage": ...}
     |------------------------- kept -----------------------|------- written each time ----|
 
-A file serves one command at a time, and is thrown away if that command may have changed it.
+A file serves one command at a time, and is begun again if that command may have changed it.
 """
 
 import os
 import weakref
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -30,62 +29,8 @@ from .stamps import mark, stamp
 _LEFT_OUT = "inputs", "context", "role", "idempotent"
 
 
-class ContextFile:
-    def __init__(self) -> None:
-        # Where it rests between commands.
-        self._spare = current_guard().scratch / f"context-{os.urandom(8).hex()}"
-        self._spare.touch(mode=0o600)
-        self._stamp = stamp(self._spare)
-        self._outputs: list[tuple[str, Any]] = []  # each one's stage, and its events in the log
-        self._ends: list[int] = []  # the file's length with none of them, with one, and so on
-        weakref.finalize(self, _remove, self._spare, os.getpid())
-
-    @classmethod
-    def written(cls, attempt: Attempt, path: Path) -> "ContextFile":
-        """Puts the attempt at `path`, in one of its run's spare files if there is one."""
-        file = _take_spare(attempt) or cls()
-        file._write(attempt)
-        file._spare.rename(path)
-        file._stamp = mark(path)
-        return file
-
-    def keep_as_spare(self, attempt: Attempt, path: Path) -> None:
-        """Takes the file back from `path`, unless the command has touched it."""
-        if stamp(path) == self._stamp:
-            with suppress(OSError):
-                path.rename(self._spare)
-                self._stamp = stamp(self._spare)
-                _spares(attempt).append(self)
-
-    def _write(self, attempt: Attempt) -> None:
-        if not self._ends:
-            opening = b'{"inputs": %b, "outputs": {' % as_bytes(inputs_of(attempt))
-            self._ends = [self._spare.write_bytes(opening)]
-        values = attrs.evolve(attempt).outputs  # a copy that no handler has changed
-        events = part.view.output_events if (part := part_of(attempt)) else values
-        outputs = list(events.items())[: len(values)]
-        if outputs[: len(self._outputs)] != self._outputs:  # after a rollback, or another child
-            pairs = zip(outputs, self._outputs, strict=False)
-            kept = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-            del self._outputs[kept:], self._ends[kept + 1 :]
-        rest = attrs.asdict(attempt, filter=lambda field, _: _is_written(field.name))
-        with self._spare.open("r+b") as file:
-            file.seek(self._ends[-1])
-            for stage, event in outputs[len(self._outputs) :]:
-                file.write(b", " if self._outputs else b"")
-                file.write(as_bytes({stage: values.pop(stage)})[1:-1])
-                self._outputs.append((stage, event))
-                self._ends.append(file.tell())
-            file.write(b"}, " + as_bytes(rest)[1:])
-            file.truncate()
-
-
-def _is_written(field: str) -> bool:
-    return field not in _LEFT_OUT and not field.startswith("_")
-
-
-def _spares(attempt: Attempt) -> list[ContextFile]:
-    """The files that no command is using. They go when the run leaves memory.
+def spare_files(attempt: Attempt) -> "list[ContextFile]":
+    """The run's files that no command is using. They go when the run leaves memory.
 
     Children share theirs, but leave the parent's alone, which may hold a long list of items.
     """
@@ -94,13 +39,46 @@ def _spares(attempt: Attempt) -> list[ContextFile]:
     return spares
 
 
-def _take_spare(attempt: Attempt) -> ContextFile | None:
-    with suppress(IndexError):
-        file = _spares(attempt).pop()
-        return file if stamp(file._spare) == file._stamp else None
-    return None
+class ContextFile:
+    def __init__(self) -> None:
+        self._spare = current_guard().scratch / f"context-{os.urandom(8).hex()}"  # between commands
+        self._stamp: str | None = None
+        self._outputs: list[tuple[str, Any]] = []  # each one's stage, and its events in the log
+        self._start = self._end = 0  # of the outputs in the file
+        weakref.finalize(self, self._spare.unlink, missing_ok=True)
+
+    def write(self, attempt: Attempt, path: Path) -> None:
+        """Moves the file to `path`, and brings it up to date."""
+        self._move_if_unchanged(self._spare, path)
+        if not path.exists():
+            path.touch(mode=0o600)
+            opening = b'{"inputs": %b, "outputs": {' % as_bytes(inputs_of(attempt))
+            self._start = self._end = path.write_bytes(opening)
+            self._outputs = []
+        values = attrs.evolve(attempt).outputs  # a copy that no handler has changed
+        events = part.view.output_events if (part := part_of(attempt)) else values
+        outputs = list(events.items())[: len(values)]
+        if outputs[: len(self._outputs)] != self._outputs:  # after a rollback, or another child
+            self._outputs, self._end = [], self._start
+        rest = attrs.asdict(attempt, filter=lambda field, _: _is_written(field.name))
+        with path.open("r+b") as file:
+            file.seek(self._end)
+            for stage, _ in outputs[len(self._outputs) :]:
+                file.write(b", " if file.tell() > self._start else b"")
+                file.write(as_bytes({stage: values.pop(stage)})[1:-1])
+            self._outputs, self._end = outputs, file.tell()
+            file.write(b"}, " + as_bytes(rest)[1:])
+            file.truncate()
+        self._stamp = mark(path)
+
+    def take_back(self, path: Path) -> None:
+        self._move_if_unchanged(path, self._spare)
+
+    def _move_if_unchanged(self, source: Path, target: Path) -> None:
+        if stamp(source) == self._stamp:
+            with suppress(OSError):
+                self._stamp = stamp(source.rename(target))
 
 
-def _remove(path: Path, creator: int) -> None:
-    if os.getpid() == creator:  # a forked child leaves it to its parent
-        path.unlink(missing_ok=True)
+def _is_written(field: str) -> bool:
+    return field not in _LEFT_OUT and not field.startswith("_")

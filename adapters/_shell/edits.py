@@ -1,4 +1,4 @@
-"""Reads a person's edit of an output file, and tells it from another run's text."""
+"""Reads a person's edit of an output file, as opposed to another run's text."""
 
 import logging
 from hashlib import sha256

@@ -1,7 +1,7 @@
 """The process that cleans up after a driver that was killed, and so cannot clean up itself.
 
-One guard serves all of a driver's commands. It reads a pipe, the lifeline, on which it is told of
-each command's session that starts or ends. When the driver dies the lifeline closes, and the guard
+One guard serves all of a driver's commands. It reads a pipe, the lifeline, with a line for each
+command's session that starts or ends. When the driver dies the lifeline closes, and the guard
 kills the sessions that are left, with those that they started, and removes the scratch folder.
 If C code forks the driver without telling Python, the guard waits for that fork too.
 """
@@ -12,7 +12,7 @@ import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory, mkdtemp
 
 from .forking import Private, no_fork
 
@@ -23,8 +23,8 @@ SHELL = "/bin/sh"
 _SCRIPT = r"""
 exec 3<&0
 {
-    while read -r news session; do  # sh has no sets, so each session is a variable
-        case $news in
+    while read -r message session; do  # sh has no sets, so each session is a variable
+        case $message in
             started) export "session_$session=running" ;;
             ended) unset "session_$session" ;;
         esac
@@ -32,7 +32,7 @@ exec 3<&0
     sessions=$(set | while IFS== read -r name _; do
         case $name in (session_*) echo "${name#session_}" ;; esac
     done)
-    # Stopped first, since a dead process's children can no longer be told by their parent.
+    # Stopped first, since a dead process's children can no longer be found by their parent.
     for session in $sessions; do kill -s STOP -- "-$session"; done
     # Each process's id, parent, group and session, where there is a /proc to find them in.
     number='\([0-9]*\)'
@@ -60,7 +60,7 @@ class Guard:
         self.scratch = Path(mkdtemp(prefix="fsm-"))
         reading, writing = os.pipe()
         self.lifeline = Private(writing)
-        with os.fdopen(reading, "rb") as news:
+        with os.fdopen(reading, "rb") as message:
             subprocess.run(
                 [SHELL, "-c", _SCRIPT],
                 cwd="/",
@@ -68,7 +68,7 @@ class Guard:
                     "PATH": f"{os.defpath}:{os.environ.get('PATH', '')}",
                     "SCRATCH": str(self.scratch),
                 },
-                stdin=news,
+                stdin=message,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
@@ -77,16 +77,16 @@ class Guard:
         atexit.register(self._remove_scratch)
 
     def forget(self, session: int) -> None:
-        self._tell(f"ended {session}")
+        self._send(f"ended {session}")
 
     def works(self) -> bool:
         """Not in a forked child, nor if someone has killed it or removed the scratch folder."""
-        return self._tell("") and self.scratch.is_dir()
+        return self._send("") and self.scratch.is_dir()
 
-    def _tell(self, news: str) -> bool:
+    def _send(self, message: str) -> bool:
         with suppress(BrokenPipeError):
             if not self.lifeline.closed:
-                os.write(self.lifeline.descriptor, f"{news}\n".encode())
+                os.write(self.lifeline.descriptor, f"{message}\n".encode())
                 return True
         return False
 
@@ -104,3 +104,8 @@ def current_guard() -> Guard:
         if _current is None or not _current.works():
             _current = Guard()
         return _current
+
+
+def scratch_folder() -> "TemporaryDirectory[str]":
+    """For one command's files."""
+    return TemporaryDirectory(dir=current_guard().scratch, ignore_cleanup_errors=True)

@@ -2,22 +2,20 @@
 
 import json
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from fsm import Attempt, DefinitionError, Kind, Output, Rating, StageError, Verdict
 from fsm.ports.handle import CommandError, blocking, check, read_json, redact, wrap
 
 from . import context, failing_tests, output_file
-from .context_file import ContextFile
+from .context_file import ContextFile, spare_files
 from .folder import folder_for
-from .guard import current_guard
+from .guard import scratch_folder
+from .printing import Printout
 from .process import END_KEPT, Ended, OnLine, execute, syntax_error
-from .stamps import mark
 
 MAX_COMMAND = 100_000  # bytes; Linux refuses an argument past 128 kB
 _NAME_LENGTH = 120
@@ -34,10 +32,10 @@ def check_command(command: str) -> None:
         raise DefinitionError(f"the shell cannot read {_short_name(command)!r}: {error}")
 
 
-class Command(ABC):
+class Command:
     """A handler that runs `command` in `folder`. Cancelling it ends the command's process group."""
 
-    needs_whole_stdout = True
+    whole_stdout = True
     reads_output = True  # it gets the stage's output on stdin, and not the work's input
 
     def __init__(self, command: str, folder: Path) -> None:
@@ -48,27 +46,15 @@ class Command(ABC):
     def __repr__(self) -> str:
         return f"<command {self.__name__!r}>"
 
-    @abstractmethod
-    async def __call__(self, attempt: Attempt) -> Any: ...
-
-    def stdin(self, attempt: Attempt) -> bytes:
-        if self.reads_output:
-            return context.as_bytes(attempt.output)
-        return context.work_input(attempt)
-
     def has_answered(self, ended: Ended) -> bool:
         """If not, the exit is the command's own failure."""
         return ended.exit_code == 0
 
     async def run(self, attempt: Attempt, **variables: str) -> Ended:
         self._require_inputs(attempt)
+        stdin = attempt.output if self.reads_output else context.work_input(attempt)
         ended = await run_for(
-            attempt,
-            self.command,
-            self.folder,
-            self.stdin,
-            variables=variables,
-            whole_stdout=self.needs_whole_stdout,
+            attempt, self.command, self.folder, stdin, variables, whole_stdout=self.whole_stdout
         )
         if not self.has_answered(ended):
             raise CommandError(ended.exit_code, ended.stderr, ended.stdout[-END_KEPT:])
@@ -89,39 +75,44 @@ async def run_for(
     attempt: Attempt,
     command: str | Sequence[str],
     folder: Path,
-    feed: Callable[[Attempt], bytes],
-    on_line: OnLine | None = None,
-    *,
+    stdin: Any,
     variables: Mapping[str, str] = {},
-    whole_stdout: bool = True,
+    *,
+    on_line: OnLine | None = None,
+    whole_stdout: bool = False,
 ) -> Ended:
-    """Runs a command, and gives it its attempt. `feed` gives its stdin."""
-    with TemporaryDirectory(dir=current_guard().scratch, ignore_cleanup_errors=True) as scratch:
-        stdin, context_path = Path(scratch, "stdin"), Path(scratch, "attempt.json")
-
-        def write_files() -> ContextFile:
-            stdin.write_bytes(feed(attempt))
-            return ContextFile.written(attempt, context_path)
-
-        context_file = await blocking(write_files)
-        ended = await execute(
-            command,
-            folder=folder_for(attempt, folder),
-            environment={**context.environment(attempt, context_path), **variables},
-            stdin=stdin,
-            on_line=on_line,
-            name=_short_name(command) if isinstance(command, str) else None,
-            whole_stdout=whole_stdout,
-        )
+    """As `execute`, but gives the command its attempt, and logs what it prints."""
+    name = _short_name(command) if isinstance(command, str) else Path(command[0]).name
+    spares = spare_files(attempt)
+    context_file = spares.pop() if spares else ContextFile()
+    with scratch_folder() as scratch:
+        stdin_path, context_path = Path(scratch, "stdin"), Path(scratch, "attempt.json")
+        await blocking(lambda: stdin_path.write_bytes(context.as_bytes(stdin)))
+        await blocking(context_file.write, attempt, context_path)
+        async with aclosing(Printout(attempt, name)) as printout:
+            ended = await execute(
+                command,
+                folder=folder_for(attempt, folder),
+                environment={**context.environment(attempt, context_path), **variables},
+                stdin=stdin_path,
+                on_output=printout.add,
+                on_line=on_line,
+                whole_stdout=whole_stdout,
+            )
         if not ended.left_running:  # which may still have the file open
-            context_file.keep_as_spare(attempt, context_path)
+            context_file.take_back(context_path)
+            spares.append(context_file)
     return ended
 
 
+def one_line(text: str, length: int) -> str:
+    """Redacted before it is cut, since half a secret would not be recognised."""
+    line = redact(" ".join(text.split())[: 20 * length])
+    return line if len(line) <= length else f"{line[: length - 3]}..."
+
+
 def _short_name(command: str) -> str:
-    line = redact(" ".join(command.split())[: 20 * _NAME_LENGTH])
-    line = line if len(line) <= _NAME_LENGTH else line[: _NAME_LENGTH - 3] + "..."
-    if check.printable(line):
+    if check.printable(line := one_line(command, _NAME_LENGTH)):
         return line
     return "".join(letter if letter.isprintable() else "?" for letter in line)
 
@@ -143,11 +134,7 @@ class Work(Command):
             ended = await self.run(attempt)
             return _for_its_stage(ended.stdout, ended.stderr)
         path = context.file_for(attempt, self.output_file)
-        await blocking(output_file.note_place, self.output_file, path, attempt)
-        if re.search(r"\{(run|item)\}.*/", self.output_file):  # a folder for each run or item
-            path.parent.mkdir(parents=True, exist_ok=True)
-        await blocking(output_file.restore, path, attempt)
-        marked = mark(path)
+        marked = await blocking(output_file.prepare, self.output_file, path, attempt)
         try:
             ended = await self.run(attempt, **{context.OUTPUT: str(path)})
         finally:
@@ -248,7 +235,7 @@ class Check(Command):
 class Tests(Check):
     """A test runner, whose exit codes and JSON mean nothing to us but pass or fail."""
 
-    needs_whole_stdout = False
+    whole_stdout = False
     marginal = False
 
     def has_answered(self, ended: Ended) -> bool:

@@ -11,14 +11,14 @@ import logging
 import os
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from fsm import Attempt
 from fsm.ports.handle import blocking, part_of
-from fsm.ports.read import Part, View
+from fsm.ports.read import View
 
 from . import output_file
 from .context import LOCKED, file_for, locked
@@ -36,65 +36,47 @@ def with_locks(paths: Sequence[str], attempt: Attempt, call: Any) -> Generator[A
     """Calls the handler only while the files at `paths` are its run's."""
     if (part := part_of(attempt)) is None or not _may_read_files(call.handler):
         return (yield from call)
-    with _Locks(attempt, part, paths, call.handler) as locks:
+    action, run = part.action, part.child or part.view
+    declared = getattr(call.handler, "output_file", None)
+    written = declared and file_for(attempt, declared)
+    # An earlier stage's files, one for each item, are no one file to a stage with no item.
+    filled = (file_for(attempt, path) for path in paths)
+    files = {record_name(file): file for file in filled if "{item}" not in str(file)}
+    inherited = (*locked.get(), *os.environ.get(LOCKED, "").split())
+    held, locks = ExitStack(), list[_Lock]()
+
+    def acquire() -> None:
+        for name in sorted(files.keys() - inherited):  # one order for everyone, so no deadlock
+            locks.append(held.enter_context(_locked(files[name], owner_of(files[name], run))))
+
+    def begin() -> None:
+        if part.action is not action:  # it was cancelled, and a plain handler's thread went on
+            raise asyncio.CancelledError
+        for lock in locks:
+            lock.take_over(attempt, owner_of(lock.path, run), writing=lock.path == written)
+
+    def end() -> None:
+        for lock in locks:
+            lock.note_change(attempt, writing=lock.path == written)
+
+    token, granted = locked.set((*inherited, *files)), in_thread(acquire)
+    try:
         # A plain handler's thread cannot be cancelled, so the wait has a timeout of its own.
-        granted, timeout = locks.granted, attempt.timeout
-        yield in_thread(wait, [granted], timeout) if timeout else granted
+        yield in_thread(wait, [granted], attempt.timeout) if attempt.timeout else granted
         granted.result(0)
-        yield from blocking(locks.begin)
+        yield from blocking(begin)
         try:
             return (yield from call)
         finally:
-            yield from blocking(locks.end)
+            yield from blocking(end)
+    finally:
+        locked.reset(token)
+        granted.add_done_callback(lambda _: held.close())  # at once, unless it still waits
 
 
 def _may_read_files(handler: Any) -> bool:
     built_in = getattr(handler, "__module__", "") == "fsm.checks"
     return not built_in or handler.__name__ == "min_score"  # whose scorer may
-
-
-class _Locks:
-    def __init__(self, attempt: Attempt, part: Part, paths: Sequence[str], handler: Any) -> None:
-        written = getattr(handler, "output_file", None)
-        self._attempt, self._written = attempt, written and str(file_for(attempt, written))
-        self._part, self._action = part, part.action
-        self._held = ExitStack()
-        self._locks: list[_Lock] = []
-        self._inherited = (*locked.get(), *os.environ.get(LOCKED, "").split())
-        # An earlier stage's files, one for each item, are no one file to a stage with no item.
-        files = (str(file_for(attempt, path)) for path in paths)
-        self._paths = {record_name(file): file for file in files if "{item}" not in file}
-
-    def __enter__(self) -> "_Locks":
-        self._token = locked.set((*self._inherited, *self._paths))
-        self.granted: Future[None] = in_thread(self._wait)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        locked.reset(self._token)
-        self.granted.add_done_callback(lambda _: self._held.close())  # at once, unless it waits
-
-    def _wait(self) -> None:
-        folder = records_folder()
-        for name in sorted(self._paths):  # one order for everyone, so there is no deadlock
-            if name not in self._inherited:
-                path = Path(self._paths[name])
-                lock = _locked(path, folder / name, self._owner(path))
-                self._locks.append(self._held.enter_context(lock))
-
-    def _owner(self, path: Path) -> View:
-        return owner_of(path, self._part.child or self._part.view)
-
-    def begin(self) -> None:
-        if self._part.action is not self._action:  # a plain handler's thread cannot be cancelled
-            raise asyncio.CancelledError
-        for lock in self._locks:
-            writing = str(lock.path) == self._written
-            lock.take_over(self._attempt, self._owner(lock.path), writing=writing)
-
-    def end(self) -> None:
-        for lock in self._locks:
-            lock.note_change(self._attempt, writing=str(lock.path) == self._written)
 
 
 class _Lock:
@@ -149,7 +131,8 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def _locked(path: Path, record: Path, run: View) -> Iterator[_Lock]:
+def _locked(path: Path, run: View) -> Iterator[_Lock]:
+    record = records_folder() / record_name(path)
     key = record, run.key
     with no_fork:
         lock = _locks[key] = _locks.get(key) or _Lock(path, record, run.key)

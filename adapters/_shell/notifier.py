@@ -6,9 +6,9 @@ from pathlib import Path
 from fsm import Escalation
 from fsm.ports.handle import CommandError
 
-from .context import as_variable
+from .context import as_bytes, as_variable
+from .guard import scratch_folder
 from .handlers import check_command
-from .printing import onlooker
 from .process import execute
 
 
@@ -18,7 +18,7 @@ class Notifier:
         self._command, self._folder = command, folder
 
     async def __call__(self, escalation: Escalation) -> None:
-        told = {
+        ours = {
             "FSM_NOTICE": escalation.notice,
             "FSM_RUN": escalation.run_id,
             "FSM_STAGE": escalation.stage,
@@ -26,16 +26,15 @@ class Notifier:
             "FSM_SIGNAL": escalation.signal,
             "FSM_KIND": escalation.kind,
         }
-        token = onlooker.set(None)  # what it prints is no part of the run
-        try:
+        with scratch_folder() as scratch:
+            stdin = Path(scratch, "stdin")
+            stdin.write_bytes(as_bytes(escalation.notice + "\n"))
             ended = await execute(
                 self._command,
                 folder=self._folder,
-                environment=os.environ | {name: as_variable(text) for name, text in told.items()},
-                stdin=escalation.notice + "\n",
+                environment=os.environ | {name: as_variable(text) for name, text in ours.items()},
+                stdin=stdin,
                 whole_stdout=False,
             )
-        finally:
-            onlooker.reset(token)
         if ended.exit_code:
             raise CommandError(ended.exit_code, ended.stderr, ended.stdout)

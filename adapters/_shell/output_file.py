@@ -5,8 +5,8 @@ to it, is in the run's log before the file is touched, so a crash loses neither.
 """
 
 import os
+import re
 import stat
-import time
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ from fsm.ports.read import Part, View
 
 from .context import as_bytes
 from .paths import PLACE, file_of, filled_in, owner_of
-from .stamps import stamp
+from .stamps import mark, stamp
 
 BASELINE = "output_file.baseline"  # what attempts start from
 DRAFT = "output_file.draft"  # what one revision starts from
@@ -33,25 +33,38 @@ CHANGED = "output_file.changed"  # the same, after another of the run's handlers
 Snapshot = dict[str, Any]
 
 
+def prepare(declared: str, path: Path, attempt: Attempt) -> str:
+    """Before the command that writes the file. Gives the stamp for `written_since`."""
+    place, part = {"declared": declared, "path": str(path)}, part_of(attempt)
+    usual = filled_in(declared, part) if part else declared
+    if usual != str(path) and place not in attempt.notes(PLACE):
+        attempt.note(PLACE, place)
+    if re.search(r"\{(run|item)\}.*/", declared):  # a folder for each run or item
+        path.parent.mkdir(parents=True, exist_ok=True)
+    restore(path, attempt)
+    return mark(path)
+
+
 def restore(path: Path, attempt: Attempt) -> None:
-    """Puts the file as this attempt or revision must find it."""
+    """Puts the file as this attempt or revision must find it.
+
+    A revision keeps the file. If it was cut short, it begins again with what it first found.
+    """
     found = _snapshot(path)
-    _replace(path, found, (_draft if attempt.revision else _baseline)(found, attempt), attempt)
+    if not attempt.revision:
+        _replace(path, found, _baseline(found, attempt), attempt)
+    elif draft := _noted_start(found, attempt):
+        _replace(path, found, draft, attempt)
+    else:
+        attempt.note(DRAFT, found | {"key": attempt.key})
 
 
-def _replace(path: Path, found: Snapshot, wanted: Snapshot, attempt: Attempt) -> None:
-    if _content(wanted) != _content(found):
-        attempt.note(DISPLACED, found)
-        _put(path, wanted)
-
-
-def _draft(found: Snapshot, attempt: Attempt) -> Snapshot:
-    """A revision keeps the file. If it was cut short, it begins again with what it first found."""
+def _noted_start(found: Snapshot, attempt: Attempt) -> Snapshot | None:
+    """The baseline, or for a revision its own draft, if the log has it yet."""
+    if not attempt.revision:
+        return _latest(BASELINE, found, attempt)
     draft = _latest(DRAFT, found, attempt)
-    if draft and draft["key"] == attempt.key:
-        return draft
-    attempt.note(DRAFT, found | {"key": attempt.key})
-    return found
+    return draft if draft and draft["key"] == attempt.key else None
 
 
 def _baseline(found: Snapshot, attempt: Attempt) -> Snapshot:
@@ -89,9 +102,8 @@ def take_back(path: Path, attempt: Attempt, run: View, *, writing: bool) -> None
         return
     found = _snapshot(path)
     if (content := _logged_content(path, digest, part, run)) is not None:
-        like = {"mode": found.get("mode", 0o666), "modified": time.time()}
-        _replace(path, found, like | {"base64": b64encode(content)}, attempt)
-    elif digest != _digest(_content(found)) and not (writing and _can_restore(found, attempt)):
+        _replace(path, found, {"base64": b64encode(content)}, attempt)
+    elif digest != _digest(_content(found)) and not (writing and _noted_start(found, attempt)):
         reason = f"another run has overwritten {path}, and this run's version is not in its log"
         raise StageError(Kind.RESOURCE, f"{reason}; roll back to the stage that writes it")
 
@@ -107,8 +119,7 @@ def put_accepted(path: Path, attempt: Attempt, run: View) -> None:
     found = _snapshot(path)
     # Neither a person's edit nor a binary file, which the log lacks, is overwritten.
     if digest == _digest(_content(found)) and "base64" not in found:
-        like = {"mode": found.get("mode", 0o666), "modified": time.time()}
-        _replace(path, found, like | {"text": text}, attempt)
+        _replace(path, found, {"text": text}, attempt)
 
 
 def _latest_first(
@@ -166,21 +177,6 @@ def _logged_content(path: Path, digest: str, part: Part, run: View) -> bytes | N
     return next((content for content in baselines if _digest(content) == digest), None)
 
 
-def _can_restore(found: Snapshot, attempt: Attempt) -> bool:
-    if not attempt.revision:
-        return _latest(BASELINE, found, attempt) is not None
-    draft = _latest(DRAFT, found, attempt)
-    return draft is not None and draft["key"] == attempt.key
-
-
-def note_place(declared: str, path: Path, attempt: Attempt) -> None:
-    place = {"declared": declared, "path": str(path)}
-    part = part_of(attempt)
-    usual = filled_in(declared, part) if part else declared
-    if usual != str(path) and place not in attempt.notes(PLACE):
-        attempt.note(PLACE, place)
-
-
 def note_content(topic: str, path: Path, attempt: Attempt) -> None:
     with suppress(StageError, OSError):  # must not hide how the command ended
         attempt.note(topic, {"path": str(path), "digest": _digest(_read(path))}, save="later")
@@ -228,13 +224,17 @@ def _digest(content: bytes | None) -> str | None:
     return None if content is None else sha256(content).hexdigest()
 
 
-def _put(path: Path, snapshot: Snapshot) -> None:
+def _replace(path: Path, found: Snapshot, wanted: Snapshot, attempt: Attempt) -> None:
+    if (content := _content(wanted)) == _content(found):
+        return
+    attempt.note(DISPLACED, found)
     path = path.resolve()  # a link stays, and its target changes
-    if (content := _content(snapshot)) is None:
+    if content is None:
         path.unlink()
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(mode=snapshot["mode"])
+    path.touch(mode=wanted.get("mode", 0o666))
     path.write_bytes(content)
-    with suppress(PermissionError):  # only its owner may date a file; `make` goes by the date
-        os.utime(path, (snapshot["modified"], snapshot["modified"]))
+    if "modified" in wanted:
+        with suppress(PermissionError):  # only its owner may date a file; `make` goes by the date
+            os.utime(path, (wanted["modified"], wanted["modified"]))

@@ -17,8 +17,6 @@ from typing import Literal, NamedTuple, Protocol
 from fsm import Attempt
 from fsm.ports.handle import blocking, redact
 
-from .threads import in_thread
-
 TOPIC = "printed"  # `fsm.ports.read` gives these notes back
 LINE = 4_000  # characters kept of one line
 HEAD, TAIL = 8_000, 24_000  # characters of each stream in one batch: the first, and the last
@@ -106,34 +104,30 @@ def _cut(line: re.Match[str]) -> str:
 
 
 class Printout:
-    """What one command prints. Use it on the event loop, and always `close` it."""
+    """What one command prints. Use it on the event loop, and always close it."""
 
     def __init__(self, attempt: Attempt, command: str) -> None:
         self._attempt, self._command, self._onlooker = attempt, command, onlooker.get()
         self._streams = {name: _Stream(name) for name in ("stdout", "stderr")}
         self._order = count()
         self._written = 0
-        self._news = asyncio.Event()
-        self._saving: asyncio.Future[None] | None = None
-        self._saver: asyncio.Task[None] | None = None
+        self._has_lines = asyncio.Event()
+        self._saver = asyncio.create_task(self._save_as_it_comes())
 
-    def hear(self, stream: str, chunk: bytes) -> None:
+    def add(self, stream: str, chunk: bytes) -> None:
         if text := self._streams[stream].lines(chunk):
             self._streams[stream].add(next(self._order), text)
-            self._news.set()
-            self._saver = self._saver or asyncio.create_task(self._save_as_it_comes())
+            self._has_lines.set()
             if self._onlooker:
                 self._onlooker.printing(self._attempt, text)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         """The rest goes into the log with the action's result."""
         for stream in self._streams:
-            self.hear(stream, b"")
-        if self._saver:
-            self._saver.cancel()
+            self.add(stream, b"")
+        self._saver.cancel()
         try:
-            if self._saving:
-                await asyncio.wait([self._saving])
+            await asyncio.wait([self._saver])  # it finishes a batch that it is saving
         finally:
             if pieces := self._take():
                 # In a thread, since redacting a full batch can take a tenth of a second.
@@ -141,13 +135,12 @@ class Printout:
 
     async def _save_as_it_comes(self) -> None:
         while True:
-            await self._news.wait()
+            await self._has_lines.wait()
             await asyncio.sleep(FIRST_WAIT * 2 ** (self._written / DOUBLING))
-            self._news.clear()
+            self._has_lines.clear()
             pieces = self._take()
             self._written += _EVENT + sum(len(piece.text) for piece in pieces)
-            self._saving = asyncio.wrap_future(in_thread(self._save, pieces, "if_possible"))
-            await asyncio.shield(self._saving)
+            await blocking(self._save, pieces, "if_possible")
 
     def _take(self) -> list[_Piece]:
         pieces = (piece for stream in self._streams.values() for piece in stream.take())

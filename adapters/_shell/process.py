@@ -12,16 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import IO, Any, NamedTuple
 
-from fsm import Attempt, Kind, StageError
+from fsm import Kind, StageError
 from fsm.ports.handle import MAX_VALUE
 
 from .context import as_bytes
 from .forking import no_fork
-from .guard import SHELL, Guard, current_guard
-from .printing import Printout
+from .guard import SHELL, current_guard
 from .threads import in_thread
 
 END_KEPT = 256 * 1024  # of stderr, and of a failed command's stdout
@@ -31,8 +29,6 @@ LINGER = 0.25  # seconds that output is still read after the exit, if a child ho
 # Its stdin is the guard's lifeline. It names its session there before it starts the work, so there
 # is no moment at which the work runs unguarded.
 _LAUNCH = 'echo started $$ >&0; exec <"$1"; shift; exec "$@"'
-# It has the file open before it removes it. `-p` finds `rm` whatever the environment's PATH.
-_LAUNCH_AND_REMOVE = _LAUNCH.replace("shift", 'command -p rm -f -- "$1"; shift')
 
 OnLine = Callable[[str], str | None]
 
@@ -58,32 +54,37 @@ async def execute(
     *,
     folder: Path,
     environment: Mapping[str, str],
-    stdin: Path | str,
+    stdin: Path,
+    on_output: Callable[[str, bytes], None] = lambda stream, chunk: None,
     on_line: OnLine | None = None,
-    name: str | None = None,
     whole_stdout: bool = True,
 ) -> Ended:
     """Returns when the command exits. If it fails, or this is cancelled, its session is ended.
 
-    What it prints is kept with the attempt whose handler calls this.
-
     Args:
         command: Text for the shell, or a program and its arguments, which no shell interprets.
             Either way, a program that is missing exits with 127.
-        stdin: A file, or the text itself.
-        on_line: Gets each line of stdout as it comes, and returns what is to be shown and kept in
-            its place, or None. If it raises, the command is ended and the error goes on from here.
-            Only the end of stdout is then returned, and the limit on size is for each line.
-        name: What the kept lines are headed with. The default is the program's name.
-        whole_stdout: If false, only its end is returned, and it has no limit.
+        on_output: Gets "stdout" or "stderr", and what is printed there as it comes.
+        on_line: Gets each line of stdout, and returns what `on_output` is to get instead, or None.
+            If it raises, the command is ended and the error goes on from here.
+        whole_stdout: If false, only its end is returned, and only a line has a limit on its size.
     """
-    program = SHELL if isinstance(command, str) else command[0]
-    printout = Printout(Attempt.current() or Attempt(), name or Path(program).name)
-    process, guard = _start(command, folder, environment, stdin)
+    words = [SHELL, "-c", "--", command] if isinstance(command, str) else command
+    with no_fork:
+        guard = current_guard()
+        process = subprocess.Popen(
+            [SHELL, "-c", _LAUNCH, SHELL, stdin, *map(as_bytes, words)],
+            cwd=folder,
+            env=environment,
+            stdin=guard.lifeline.descriptor,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
     assert process.stdout and process.stderr
-    keep = None if whole_stdout and not on_line else END_KEPT
-    stdout = _Output(process.stdout, partial(printout.hear, "stdout"), keep, on_line)
-    stderr = _Output(process.stderr, partial(printout.hear, "stderr"), END_KEPT)
+    keep = None if whole_stdout else END_KEPT
+    stdout = _Output(process.stdout, partial(on_output, "stdout"), keep, on_line)
+    stderr = _Output(process.stderr, partial(on_output, "stderr"), END_KEPT)
     exited, succeeded = asyncio.wrap_future(in_thread(process.wait)), False
     try:
         await asyncio.wait([exited, stdout.refused], return_when=asyncio.FIRST_COMPLETED)
@@ -105,30 +106,6 @@ async def execute(
             guard.forget(process.pid)
             stdout.close()
             stderr.close()
-            await printout.close()
-
-
-def _start(
-    command: str | Sequence[str], folder: Path, environment: Mapping[str, str], stdin: Path | str
-) -> tuple["subprocess.Popen[bytes]", Guard]:
-    words = [SHELL, "-c", "--", command] if isinstance(command, str) else command
-    with no_fork:
-        guard = current_guard()
-        launch = _LAUNCH
-        if isinstance(stdin, str):
-            with NamedTemporaryFile(dir=guard.scratch, delete=False) as file:
-                file.write(as_bytes(stdin))
-            launch, stdin = _LAUNCH_AND_REMOVE, Path(file.name)
-        process = subprocess.Popen(
-            [SHELL, "-c", launch, SHELL, stdin, *map(as_bytes, words)],
-            cwd=folder,
-            env=environment,
-            stdin=guard.lifeline.descriptor,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-    return process, guard
 
 
 class _Output:
@@ -189,7 +166,7 @@ class _Output:
 
 
 async def _end_session(session: int) -> None:
-    """No event tells that a session is empty, so this looks up to eight times, ever less often."""
+    """No event says that a session is empty, so this looks up to eight times, ever less often."""
     alive = _signal_session(session, signal.SIGTERM)
     try:
         for step in range(8):

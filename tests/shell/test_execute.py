@@ -6,14 +6,14 @@ import os
 import pytest
 
 import fsm
-from fsm.adapters._shell.guard import current_guard
 from fsm.adapters._shell.process import execute
 
 
 @pytest.fixture
 def run(tmp_path):
     def run(command, stdin="", **options):
-        given = {"folder": tmp_path, "environment": os.environ, "stdin": stdin}
+        (tmp_path / "stdin").write_bytes(stdin.encode())
+        given = {"folder": tmp_path, "environment": os.environ, "stdin": tmp_path / "stdin"}
         return asyncio.run(execute(command, **given, **options))
 
     return run
@@ -22,12 +22,6 @@ def run(tmp_path):
 def test_no_shell_reads_the_arguments(run):
     assert run(["printf", "%s|", "$(echo a); b", "*", ""]).stdout == "$(echo a); b|*||"
     assert run(["no-such-program"]).exit_code == 127
-
-
-def test_text_goes_to_stdin_and_leaves_no_file(run):
-    before = set(current_guard().scratch.iterdir())
-    assert run(["cat"], "é" * 200_000).stdout == "é" * 200_000
-    assert set(current_guard().scratch.iterdir()) <= before
 
 
 def test_each_line_is_heard_whole(run):
@@ -48,6 +42,7 @@ def test_an_error_from_the_listener_ends_the_command(run):
 
 def test_with_a_listener_the_limit_is_for_each_line(run):
     many = "head -c 17000000 /dev/zero"
-    assert run(f"{many} | fold -b -w 100000", on_line=lambda line: None).exit_code == 0
+    options = {"on_line": lambda line: None, "whole_stdout": False}
+    assert run(f"{many} | fold -b -w 100000", **options).exit_code == 0
     with pytest.raises(fsm.StageError, match="limit of 16 MB"):
-        run(many, on_line=lambda line: None)
+        run(many, **options)

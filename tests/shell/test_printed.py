@@ -9,7 +9,7 @@ import pytest
 
 import fsm
 from fsm.adapters._shell import printing
-from fsm.adapters._shell.process import execute
+from fsm.adapters._shell.handlers import run_for
 from fsm.ports.read import read_printed
 from support.files import workflow_of, written
 
@@ -84,9 +84,9 @@ def test_batches_come_ever_more_rarely(monkeypatch):
         attempt._notes.save = saved.extend
         printout = printing.Printout(attempt, "yes")
         while sum(waits) < 86_400:
-            printout.hear("stdout", b"- - - - - - -\n" * 4_000)
+            printout.add("stdout", b"- - - - - - -\n" * 4_000)
             await sleep(0)
-        await printout.close()
+        await printout.aclose()
 
     monkeypatch.setattr(asyncio, "sleep", jump)
     asyncio.run(flood())
@@ -105,8 +105,10 @@ def test_secrets_are_masked_wherever_a_read_or_a_cut_falls(run, memory):
 
 def test_a_listener_chooses_what_is_kept(tmp_path, memory):
     async def agent(attempt):
-        options = {"folder": tmp_path, "environment": os.environ, "stdin": "a\nskip\nb"}
-        await execute(["cat"], **options, on_line=lambda line: None if line[1:] else line.upper())
+        def shown(line):
+            return None if line[1:] else line.upper()
+
+        await run_for(attempt, ["cat"], tmp_path, "a\nskip\nb", on_line=shown)
 
     fsm.run(fsm.Workflow("flow", [fsm.Stage("s", agent)]), memory, run_id="r")
     assert text_of(memory) == "A\nB\n"
