@@ -8,8 +8,8 @@ from fsm.ports.drive import now
 from fsm.ports.handle import as_text
 
 from .._frameworks.prices import Use
-from .._transcripts.claude import ANTHROPIC
 from .._transcripts.entries import Entry, Result, object_at, objects_at, parts
+from .._transcripts.messages import anthropic
 from .program import AgentError, Happenings, Program, Spent
 
 _COUNTS = "inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"
@@ -57,9 +57,9 @@ class Claude(Program):
             case {"type": "assistant", "message": dict(message)}:
                 self._estimate(message)
                 yield from (str(b["text"]) for b in parts(message, "content") if "text" in b)
-                yield from ANTHROPIC.events(event)
+                yield from anthropic(event)
             case {"type": "user"}:
-                for got in ANTHROPIC.events(event):
+                for got in anthropic(event):
                     if isinstance(got, Result) and got.failed:
                         self._note_if_disabled(got.id, as_text(got.content))
                     yield got

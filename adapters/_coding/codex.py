@@ -16,7 +16,7 @@ from pathlib import Path
 from fsm.ports.handle import as_text
 
 from .._frameworks.prices import Use
-from .._transcripts.agents import CODEX_EXEC
+from .._transcripts.agents import codex_exec
 from .._transcripts.entries import Entry, Result, text_of
 from .program import AgentError, Happenings, Program, Spent
 
@@ -49,7 +49,7 @@ class Codex(Program):
             case {"type": "thread.started", "thread_id": str(session)}:
                 self.started, self.session = True, session
             case {"type": "item.started", "item": {"type": "command_execution"}}:
-                yield next(CODEX_EXEC.events(event | {"type": "item.completed"}))
+                yield next(codex_exec(event | {"type": "item.completed"}))
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self._message = text
                 yield text
@@ -58,7 +58,7 @@ class Codex(Program):
                 if _was_declined(item):
                     what = item.get("command") or item.get("changes")
                     self.denied[as_text(item.get("id"))] = as_text(what)
-                yield from CODEX_EXEC.events(event)
+                yield from codex_exec(event)
             case {"type": "turn.completed", "usage": dict(usage)}:
                 self._catch_up()
                 self._count(usage)
