@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from types import SimpleNamespace
 
 from fsm import DefinitionError
 from fsm.ports.handle import as_text
@@ -158,9 +157,6 @@ def codex_exec(entry: Entry) -> Events:
         arguments = {key: item.get(key) for key in ("receiver_thread_ids", "prompt")}
         yield Request(call_id, item.get("tool"), arguments)
         yield Result(call_id, item.get("agents_states"), failed)
-
-
-CODEX_EXEC = SimpleNamespace(events=codex_exec)  # only until `_coding` calls the function
 
 
 def is_codex_exec(entry: Entry) -> bool:

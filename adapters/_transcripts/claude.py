@@ -1,5 +1,0 @@
-"""Only until `_coding` calls `messages.anthropic`."""
-
-from .formats import FORMATS
-
-ANTHROPIC = FORMATS["anthropic"]
