@@ -31,7 +31,7 @@ def _lines(transition: Transition) -> Iterator[tuple[str, str | None]]:
         what = f"{failure.kind} failure"
         if Meaning.GATE_BROKE in means:
             what = f"a gate broke ({failure.kind}), and the work is kept"
-        elif Meaning.TIDYING in means:
+        elif Meaning.SETTLING in means:
             what = f"an undo or a lookup failed ({failure.kind})"
         yield f"{what}: {shortened(failure.reason, _REASON_WIDTH)}", "red"
     if Meaning.NOT_TAKEN in means:

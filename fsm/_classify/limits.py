@@ -1,7 +1,7 @@
 """What a failure says beyond its kind: whether it is a limit, and of which sort."""
 
 from .._machine.failure import Failure
-from .._machine.policy import BLIPS
+from .._machine.policy import TRANSIENT_KINDS
 from .._machine.vocabulary import Kind
 from .patterns import compiled
 
@@ -13,7 +13,7 @@ _NO_CREDIT = r"(?i)insufficient.(?:quota|credit|funds|balance)|credit balance|ou
 
 def is_rate_limit(failure: Failure) -> bool:
     named = failure.rule in RATE_LIMITS or compiled(_SLOW_DOWN).search(failure.reason)
-    return failure.kind in BLIPS and bool(named)
+    return failure.kind in TRANSIENT_KINDS and bool(named)
 
 
 def is_usage_limit(failure: Failure) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from traceback import walk_tb
 
 from .._libraries import is_instance
-from .._machine.policy import BLIPS
+from .._machine.policy import TRANSIENT_KINDS
 from .._results import StageError
 from .attributes import attribute, status
 from .decide import classify
@@ -61,7 +61,7 @@ def did_nothing(
     if is_first and any(is_instance(link, _NEVER_SENT) for link in passed_on):
         return _caused_by_one_timeout(links)
     is_refusal = (
-        (isinstance(error, StageError) and error.kind not in BLIPS)
+        (isinstance(error, StageError) and error.kind not in TRANSIENT_KINDS)
         or is_instance(error, _FOR_THE_MODEL)
         or (is_first and any(400 <= (status(link) or 0) < 500 for link in passed_on))
     )
@@ -87,7 +87,9 @@ def only_read(error: BaseException) -> bool:
 def was_cut_off(error: BaseException) -> bool:
     """Whether the call timed out, lost its connection or got a 5xx."""
     links = _chain(error, None)
-    return any((status(link) or 0) >= 500 or classify(link).kind in BLIPS for link in links)
+    return any(
+        (status(link) or 0) >= 500 or classify(link).kind in TRANSIENT_KINDS for link in links
+    )
 
 
 def _chain(error: BaseException, outer: BaseException | None) -> Iterator[BaseException]:

@@ -36,7 +36,7 @@ from .meter import Meter, Paying
 from .notes import Notes
 
 if TYPE_CHECKING:
-    from .._services.turns import Turns
+    from .._services.permits import Permits
 
 logger = logging.getLogger("fsm")
 
@@ -92,7 +92,7 @@ class Ledger:
 
         # From the session.
         self.store: Repository | None = None
-        self.turns: Turns | None = None
+        self.permits: Permits | None = None
         self.outer: Ledger | None = None  # of the handler that drives this run, if one does
         self.paying = Paying()
 
@@ -169,10 +169,12 @@ class Ledger:
             return (yield from self.make(frame, run))
 
         making = admitted()
-        if self.turns and uses:
-            making = self.turns.for_step(uses, digest, making, partial(self.check_may_go_on, call))
-        elif self.turns and self.turns.spare:
-            making = self.turns.in_handlers_turn(name, making)
+        if self.permits and uses:
+            making = self.permits.for_step(
+                uses, digest, making, partial(self.check_may_go_on, call)
+            )
+        elif self.permits and self.permits.spare:
+            making = self.permits.under_handlers_permit(name, making)
         with self.tracking(frame, call):
             result = yield from making
             try:

@@ -10,7 +10,7 @@ from typing import Any
 from .. import _classify, _clock as clock, _limits as limits
 from .._machine.effects import _latest
 from .._machine.inputs import EffectBegun
-from .._machine.policy import BLIPS
+from .._machine.policy import TRANSIENT_KINDS
 from .._machine.services import service_of
 from .._machine.vocabulary import Role
 from .._procedures import Nap, Procedure
@@ -253,10 +253,10 @@ class Recorder:
         ledger = self._ledger
         if not (service_of(ledger.unit) or any(_passed(error, "uses", Ledger.step))):
             return None
-        rules = ledger.turns.rules if ledger.turns else ()
+        rules = ledger.permits.rules if ledger.permits else ()
         failure = _classify.classify(error, rules=rules, now=clock.now())
         waiting = StageError(failure.kind, failure.reason, retry_after=failure.retry_after)
-        return waiting if failure.kind in BLIPS else None
+        return waiting if failure.kind in TRANSIENT_KINDS else None
 
 
 class ToolStep:

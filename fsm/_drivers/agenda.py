@@ -12,7 +12,7 @@ from .. import _clock as clock
 from .._log.repository import Repository, RunSummary
 from .._machine.vocabulary import Activity
 from .._services.health import Caller, Health
-from .._services.line import BRIEFLY, RECORD, end_dead_permits
+from .._services.queue import BRIEFLY, RECORD, end_dead_permits
 
 _SWEEP = 1.0  # seconds between looks for what dead processes have left
 _SURVEY = 60.0  # and for services that runs wait for, but that have no record

@@ -19,7 +19,7 @@ from .._machine.activity import RunSummary
 from .._machine.state import Run
 from .._machine.vocabulary import Activity, Kind, Signal, Status
 from .._services.health import Health
-from .._services.line import RECORD
+from .._services.queue import RECORD
 from .._views.state import RunState, state_of
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from .._define.workflow import Workflow, is_async
 from .._errors import Error, RefusedError, RunBusyError
 from .._log.repository import Repository
 from .._machine.activity import notice_due, round_due
-from .._machine.inputs import Told
+from .._machine.inputs import Notified
 from .._machine.state import Run
 from .._procedures import Do, Nap, Procedure
 from .._session.interpret import Overdue
@@ -58,10 +58,12 @@ def _notify_and_record(workflow: Workflow, store: Repository, run_id: str) -> Pr
 def _is_owed(run: Run) -> bool:
     """A channel that failed is tried again by any driver, even before a worker would."""
     due = notice_due(run)
-    return due is not None and (due <= clock.now() or bool(run.telling and run.telling.failed))
+    return due is not None and (
+        due <= clock.now() or bool(run.notification and run.notification.failed)
+    )
 
 
-async def notify(workflow: Workflow, run: Run, via: Via | None) -> Told | None:
+async def notify(workflow: Workflow, run: Run, via: Via | None) -> Notified | None:
     """Calls the channels that are owed it, and says which failed."""
     import asyncio
 
@@ -69,10 +71,10 @@ async def notify(workflow: Workflow, run: Run, via: Via | None) -> Told | None:
         return None
     escalation = evolve(escalation, via=via)
     for_all = (due := round_due(run)) is not None and due <= max(clock.now(), run.updated)
-    earlier = run.telling.failed if run.telling and not for_all else ()
+    earlier = run.notification.failed if run.notification and not for_all else ()
     owed = [n for n in range(len(workflow.notify)) if n in earlier or not earlier]
     sent = await asyncio.gather(*(_send(workflow.notify[n], n, escalation) for n in owed))
-    return Told(
+    return Notified(
         escalation.id, tuple(n for n, ok in zip(owed, sent, strict=True) if not ok), bool(earlier)
     )
 

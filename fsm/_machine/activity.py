@@ -62,7 +62,7 @@ def summary_of(run: Run) -> RunSummary:
 
 def notice_due(run: Run) -> float | None:
     """When any of the workflow's channels is next to be notified of the open escalation."""
-    stage, told = run.current, run.telling
+    stage, told = run.current, run.notification
     if not (run.plan.channels and stage and stage.stop) or stage.aborted:
         return None
     if not (told and told.failed and told.escalation == stage.stop.id):
@@ -73,7 +73,7 @@ def notice_due(run: Run) -> float | None:
 
 def round_due(run: Run) -> float | None:
     """When all the channels are to be notified: at first, and for each reminder of an approval."""
-    stop, told = run.current.stop if run.current else None, run.telling
+    stop, told = run.current.stop if run.current else None, run.notification
     if not (stop and told and told.escalation == stop.id):
         return run.updated
     if run.plan.remind_after and stop.signal is Signal.APPROVAL_REQUIRED:

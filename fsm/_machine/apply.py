@@ -16,6 +16,7 @@ from .inputs import (
     Interrupted,
     Mismatched,
     Noted,
+    Notified,
     Produced,
     Progress,
     Queued,
@@ -24,12 +25,11 @@ from .inputs import (
     Reviewed,
     RolledBack,
     Started,
-    Told,
     Waited,
 )
-from .queries import is_hosts_review, is_own_work, is_tidying, is_timed_by_limit, lineage
+from .queries import is_hosts_review, is_own_work, is_timed_by_limit, is_undo_or_lookup, lineage
 from .spending import time_left
-from .state import Cause, Event, OpenAction, Owner, Run, Setback, Step, Telling, Unit
+from .state import Cause, Event, Notification, OpenAction, Owner, Run, Setback, Step, Unit
 from .vocabulary import Choice, Role, State, Status
 
 
@@ -84,9 +84,13 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.unwritten += received.unwritten
         case Resumed():
             run.paused, run.unwritten = False, 0
-        case Told(escalation, failed, retried):
-            last = run.telling if retried and run.telling else Telling(escalation, at, (), 0, at)
-            run.telling = Telling(escalation, at, failed, last.tries + 1, last.all_at)
+        case Notified(escalation, failed, retried):
+            last = (
+                run.notification
+                if retried and run.notification
+                else Notification(escalation, at, (), 0, at)
+            )
+            run.notification = Notification(escalation, at, failed, last.tries + 1, last.all_at)
         case Noted():
             run.open[received.action].notes += ((received.topic, received.data),)
         case Progress():
@@ -111,7 +115,7 @@ def _alive_until(run: Run, received: Input, at: float) -> float:
 
 
 def _hear_end(run: Run, unit: Unit, report: Input) -> None:
-    if unit.has_calls and not is_tidying(unit):
+    if unit.has_calls and not is_undo_or_lookup(unit):
         if not isinstance(report, Failed):
             calls.finish(run, unit)
         elif report.stuck:

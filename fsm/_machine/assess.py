@@ -6,7 +6,7 @@ from attrs import evolve
 
 from .failure import Failure
 from .inputs import Checked, Failed, Judgement, Rated, Rating, Reviewed
-from .policy import BLIPS, PROTECTED, Policy, recipe_for
+from .policy import PROTECTED, TRANSIENT_KINDS, Policy, recipe_for
 from .turn import Turn
 from .vocabulary import Kind
 
@@ -28,7 +28,7 @@ def assess(turn: Turn) -> Turn:
 
 
 def _within_max_wait(failure: Failure, policy: Policy) -> Failure:
-    if failure.kind in BLIPS and (failure.retry_after or 0) > policy.max_wait:
+    if failure.kind in TRANSIENT_KINDS and (failure.retry_after or 0) > policy.max_wait:
         return evolve(failure, kind=Kind.RESOURCE, rule="wait_too_long")
     return failure
 

@@ -5,7 +5,7 @@ from hashlib import sha256
 from .._limits import MAX_REASON
 from . import effects, queries
 from .inputs import Checked, Failed, Rated, Rating, Reviewed
-from .policy import BLIPS, backoff, recipe_for
+from .policy import TRANSIENT_KINDS, backoff, recipe_for
 from .spending import time_left
 from .state import Changes, Due, Effect, OpenAction, Settlement
 from .turn import Turn
@@ -59,7 +59,7 @@ def _wait(turn: Turn, failures: int) -> Changes:
     seed = repr((run.run_id, str(unit.address.of_stage), unit.task, unit.attempt)).encode()
     jitter = int.from_bytes(sha256(seed).digest()[:4]) / 2**32 / 10
     until = run.updated + seconds * (1 + jitter)
-    if (left := time_left(run)) is not None and not queries.is_tidying(unit):
+    if (left := time_left(run)) is not None and not queries.is_undo_or_lookup(unit):
         until = min(until, run.updated + left + 0.001)
     return {"action": OpenAction(f"a{run.issued + 1}", Role.WAIT, until=until)}
 
@@ -230,7 +230,7 @@ def keep_review(turn: Turn) -> Changes:
 
 def keep_feedback(turn: Turn) -> Changes:
     """A transient failure must not erase what the reviewer said."""
-    if turn.failure is None or turn.failure.kind in BLIPS:
+    if turn.failure is None or turn.failure.kind in TRANSIENT_KINDS:
         return {}
     return {"feedback": turn.failure.reason}
 
@@ -257,7 +257,7 @@ def retry(turn: Turn) -> Changes:
     unit, recipe, kind = turn.unit, turn.recipe, turn.fault.kind
     failures = unit.kinds.get(kind, 0) + 1
     tactic = recipe.tactics[min(failures, len(recipe.tactics)) - 1] if recipe.tactics else None
-    same_work = kind in BLIPS and not recipe.next_approach and not unit.fallback
+    same_work = kind in TRANSIENT_KINDS and not recipe.next_approach and not unit.fallback
     afresh = _owe_undos(turn) if recipe.next_approach or unit.fallback else {}
     return (
         ({} if same_work else _new_edition(turn))
@@ -493,7 +493,7 @@ def retry_as_told(turn: Turn) -> Changes:
     moves_on = bool(stop and not told and recipe_for(turn.policy, stop.kind).next_approach)
     same_work = stop is not None and (
         stop.signal is Signal.OUTCOME_UNKNOWN
-        or (stop.kind in BLIPS and not (told or moves_on or unit.fallback))
+        or (stop.kind in TRANSIENT_KINDS and not (told or moves_on or unit.fallback))
     )
     return (
         start_over(turn)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from . import effects, queries, slots
 from .inputs import Failed, Interrupted, Produced, Rated
-from .policy import BLIPS, GATE_BUDGETS, GATE_TRIES, PROTECTED
+from .policy import GATE_BUDGETS, GATE_TRIES, PROTECTED, TRANSIENT_KINDS
 from .spending import limit_reached
 from .state import Cause, Due, Effect, Stop, Unit
 from .turn import Turn
@@ -320,9 +320,9 @@ def fallback_may_wait(turn: Turn) -> bool:
 def fallback_has_attempts(turn: Turn) -> bool:
     """Where the stage gave up for an outage, its fallbacks get the attempts that it did not use."""
     unit, retries = turn.unit, turn.recipe.retries
-    if unit.first_stop is None or unit.first_stop.kind not in BLIPS or waits(turn):
+    if unit.first_stop is None or unit.first_stop.kind not in TRANSIENT_KINDS or waits(turn):
         return False
-    used = unit.spent - 1 - sum(unit.kinds.get(kind, 0) for kind in BLIPS)
+    used = unit.spent - 1 - sum(unit.kinds.get(kind, 0) for kind in TRANSIENT_KINDS)
     spare = queries.max_attempts(unit, turn.policy) - used - 1
     return unit.fallback_retries < (spare if retries is None else min(retries, spare)) and not (
         _is_halted(turn) or verify_budget_reached(turn) or review_budget_reached(turn)
@@ -357,7 +357,7 @@ def got_further(turn: Turn) -> bool:
     """A transient failure, in an execution that finished more steps than any before it."""
     unit = turn.unit
     further = unit.has_calls and unit.calls.reached > unit.calls.furthest
-    retried = turn.fault.kind in BLIPS and not (_is_halted(turn) or never_retried(turn))
+    retried = turn.fault.kind in TRANSIENT_KINDS and not (_is_halted(turn) or never_retried(turn))
     return further and retried and not unrepeatable(turn) and not timeout_rolls_back(turn)
 
 
@@ -366,7 +366,7 @@ def has_doubt(turn: Turn) -> bool:
 
 
 def _stuck_doubt(turn: Turn) -> Effect | None:
-    if not turn.run.effects or is_waiting(turn) or queries.is_tidying(turn.unit):
+    if not turn.run.effects or is_waiting(turn) or queries.is_undo_or_lookup(turn.unit):
         return None
     effect = effects.next_doubt(turn.run, turn.unit)
     return effect if effect and effect.is_stuck else None

@@ -34,4 +34,4 @@ class Meaning(Flag):
     CALL = auto()  # it is about one step, effect or undo
     CALL_BEGUN = auto()
     UNDONE = auto()
-    TIDYING = auto()  # its failure is of an undo or a lookup, and not of an attempt
+    SETTLING = auto()  # its failure is of an undo or a lookup, and not of an attempt

@@ -22,7 +22,9 @@ PROTECTED = frozenset(
         Kind.MODEL_CONFUSION,
     }
 )
-BLIPS = frozenset({Kind.TRANSIENT, Kind.TRANSIENT_IPC})  # these say nothing about the output
+TRANSIENT_KINDS = frozenset(
+    {Kind.TRANSIENT, Kind.TRANSIENT_IPC}
+)  # these say nothing about the output
 
 
 def setting(

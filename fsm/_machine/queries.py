@@ -17,7 +17,7 @@ def is_last_try(unit: Unit, kind: Kind) -> bool:
     """Whether the open action would be given up, if it failed now with this kind."""
     policy = unit.run.plan.policy
     tries, retries = max_attempts(unit, policy), recipe_for(policy, kind).retries
-    if is_tidying(unit):
+    if is_undo_or_lookup(unit):
         used, failures = unit.undo_failures + 1, unit.undo_failures
     elif unit.state is not State.RUNNING:  # a gate, whose tries are the same for every kind
         used, failures, tries = unit.gate_errors + 1, 0, GATE_TRIES
@@ -91,7 +91,7 @@ def _own_timeout(unit: Unit) -> float | None:
 
 def is_timed_by_limit(unit: Unit) -> bool:
     """Whether the run's `max_time` ends before the open action's own timeout."""
-    if unit.time_left is None or is_tidying(unit):
+    if unit.time_left is None or is_undo_or_lookup(unit):
         return False
     return unit.time_left <= (_own_timeout(unit) or unit.time_left)
 
@@ -105,7 +105,7 @@ def has_role(unit: Unit, *roles: Role) -> bool:
     return unit.action is not None and unit.action.role in roles
 
 
-def is_tidying(unit: Unit) -> bool:
+def is_undo_or_lookup(unit: Unit) -> bool:
     """Whether the open action is about an earlier effect. No limit keeps such a one back."""
     return has_role(unit, Role.UNDO, Role.LOOKUP)
 

@@ -52,12 +52,12 @@ class Held:
     latest: float  # when it looks again, whatever the service says
 
 
-def no_turn(service: Service, *, is_down: bool) -> str:
+def no_permit(service: Service, *, is_down: bool) -> str:
     """The reason of the error that a step raises when it was not made, for want of a turn."""
     return f"the service '{service.name}' is {'down' if is_down else 'busy'}"
 
 
-def is_no_turn(reason: str) -> bool:
+def is_no_permit(reason: str) -> bool:
     state = reason.partition("the service ")[2]
     return "' is down" in state or "' is busy" in state
 

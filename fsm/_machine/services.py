@@ -6,8 +6,8 @@ Whether a service is down is judged outside, from all who use it. It comes in as
 from datetime import UTC, datetime
 
 from . import queries, stops
-from .policy import BLIPS, GATE_TRIES
-from .service import MAX_GAP, Held, Service, gap_after, is_no_turn
+from .policy import GATE_TRIES, TRANSIENT_KINDS
+from .service import MAX_GAP, Held, Service, gap_after, is_no_permit
 from .spending import time_left
 from .state import Cause, Changes, Due, OpenAction, Unit
 from .turn import Turn
@@ -45,8 +45,8 @@ def may_bypass(unit: Unit, service: Service) -> bool:
 
 def has_failed(unit: Unit) -> bool:
     """Whether its latest setback was a transient failure. Getting no turn does not count."""
-    setbacks = (setback for setback in reversed(unit.history) if not is_no_turn(setback.reason))
-    return next((setback.kind in BLIPS for setback in setbacks), False)
+    setbacks = (setback for setback in reversed(unit.history) if not is_no_permit(setback.reason))
+    return next((setback.kind in TRANSIENT_KINDS for setback in setbacks), False)
 
 
 def held_up(turn: Turn) -> bool:
@@ -104,7 +104,7 @@ def _forgive(unit: Unit, failures: int) -> Changes:
     if unit.fallback:
         return {"fallback_failures": max(unit.fallback_failures - failures, 0)}
     kinds, spent = dict(unit.kinds), unit.spent
-    for kind in sorted(BLIPS & kinds.keys()):
+    for kind in sorted(TRANSIENT_KINDS & kinds.keys()):
         given = min(failures, kinds[kind], spent - 1)
         kinds[kind], spent, failures = kinds[kind] - given, spent - given, failures - given
     return {"kinds": {kind: n for kind, n in kinds.items() if n}, "spent": spent}

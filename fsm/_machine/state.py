@@ -351,7 +351,7 @@ class Unit:
 
 
 @frozen
-class Telling:
+class Notification:
     """How far an escalation has been told."""
 
     escalation: str
@@ -388,7 +388,7 @@ class Run:
     active: float = 0.0  # seconds, less those that it rested or was paused
     values: dict[int, Any] = Factory(dict)
     stages: dict[str, Unit] = Factory(dict)
-    telling: Telling | None = None
+    notification: Notification | None = None
     # The latest notes of retries and rollbacks: (stage, task or item if one was named, note).
     requests: tuple[tuple[str, str | None, str], ...] = ()
     observer: "Observer | None" = None

@@ -14,8 +14,8 @@ from .._machine.service import Holdup, Service
 from .._machine.services import service_of
 from .._machine.state import Unit
 from .health import Health, Permit, Streak
-from .line import Waiter, amend
-from .turns import Turns, caller_of, is_500, is_evidence, judge
+from .permits import Permits, caller_of, is_500, is_evidence, judge
+from .queue import Waiter, amend
 
 Judge = Callable[[Unit, str, Report, float], Report]
 _Hear = Callable[[Health], Holdup | None]
@@ -26,8 +26,8 @@ class Services:
     store: Repository
     waiters: dict[Address, Waiter] = Factory(dict)  # from a wait, for what follows it
 
-    def permits(self, unit: Unit, request: str, rules: Sequence[ErrorRule]) -> Turns:
-        permits = Turns(self.store, unit, request, rules)
+    def permits(self, unit: Unit, request: str, rules: Sequence[ErrorRule]) -> Permits:
+        permits = Permits(self.store, unit, request, rules)
         if self.waiters and (waiter := self.waiters.pop(unit.address, None)):
             permits.spare[waiter.service.name] = waiter
         return permits

@@ -10,7 +10,7 @@ from .._define.calls import hashed
 from .._define.ledger import Ledger
 from .._define.notes import Notes, Save
 from .._define.outputs import Published, lazy_copy
-from .._machine.queries import deadline, is_tidying, item_of, timeout_of
+from .._machine.queries import deadline, is_undo_or_lookup, item_of, timeout_of
 from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
 from .._values import copy
@@ -62,7 +62,7 @@ def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = Non
     opened = unit.action
     assert opened
     notes = Notes(opened.id, unit.notes, save=save)
-    if is_tidying(unit):
+    if is_undo_or_lookup(unit):
         effect = unit.calls.in_hand
         assert effect
         key = hashed(["undo", effect.key])[:32] if opened.role is Role.UNDO else effect.key

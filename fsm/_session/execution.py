@@ -22,8 +22,8 @@ from .._machine.state import Unit
 from .._machine.vocabulary import Role
 from .._procedures import Block, Need, Procedure
 from .._results import AtLimit, OuterLimit
-from .._services.line import Waiter
-from .._services.turns import Turns
+from .._services.permits import Permits
+from .._services.queue import Waiter
 from .actions import Action
 from .interpret import CANCELLED, Overdue, as_verdict, interpret, passes_through
 
@@ -49,7 +49,7 @@ class Execution:
     returns: Shape | None
     since: float  # when the action was handed out
     service: Service | None = None  # that the handler needs a permit of
-    turns: Turns | None = None
+    permits: Permits | None = None
     waiter: Waiter | None = None  # of a wait that is spent in the queue for a service
     latest: float | None = None  # its end; with none, it is only a brief look
     patience: float = 5.0  # seconds that its effects have to end, if it is interrupted
@@ -62,16 +62,16 @@ class Execution:
 
     def perform(self, call: Call, now: Callable[[], float]) -> Procedure:
         """Calls the handlers, once their service gives a permit, and reports how that went."""
-        turns, finished = self.turns, None
+        permits, finished = self.permits, None
         try:
-            if turns and self.service:
-                finished = yield from self._queue(turns.begin(self.service))
+            if permits and self.service:
+                finished = yield from self._queue(permits.begin(self.service))
             finished = finished or (yield from self._call_handlers(call, now))
             return finished
         finally:
-            if turns and turns.has_news:
+            if permits and permits.has_news:
                 try:
-                    yield self._ending(turns, finished)
+                    yield self._ending(permits, finished)
                 except BaseException as interruption:
                     if finished is None:
                         raise
@@ -95,9 +95,9 @@ class Execution:
             return Finished(id, [Interrupted(id)], interruption)
         return Finished(id, [Queued(id, holdup)]) if holdup else None
 
-    def _ending(self, turns: Turns, finished: Finished | None) -> Block:
+    def _ending(self, permits: Permits, finished: Finished | None) -> Block:
         def end() -> None:
-            if report := turns.end(self.service, finished.reports[-1] if finished else None):
+            if report := permits.end(self.service, finished.reports[-1] if finished else None):
                 assert finished
                 finished.reports[-1] = report
 
@@ -105,7 +105,7 @@ class Execution:
 
     def _call_handlers(self, call: Call, now: Callable[[], float]) -> Procedure:
         attempt, ledger, results = self.action.attempt, self.ledger, []
-        ledger.turns = self.turns
+        ledger.permits = self.permits
         for handler in self.handlers:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)
@@ -158,7 +158,7 @@ class Execution:
     def finish(self, result: Any, now: float) -> Finished:
         action, ledger, notes = self.action, self.ledger, self.action.attempt._notes
         ledger.closed = True
-        if trouble := notes.trouble or (self.turns and self.turns.trouble):
+        if trouble := notes.trouble or (self.permits and self.permits.trouble):
             # The store failed, and not the work.
             reports = [*notes.take(), Interrupted(action.id, cut_short=True)]
             return Finished(action.id, reports, trouble)

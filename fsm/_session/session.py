@@ -279,7 +279,7 @@ class Session:
     def _carrying_out(self, unit: Unit, save: Save | None) -> Execution:
         given = self._equipped(action_of(self.log.run, unit, self.context, save))
         execution = self._execution(given, unit, (), self._rules(unit))
-        if queries.is_tidying(unit):
+        if queries.is_undo_or_lookup(unit):
             from .._define.settling import handler_for  # here, as few runs have effects
 
             execution.handlers = (handler_for(given.role, execution.ledger),)
@@ -287,7 +287,7 @@ class Session:
             execution.handlers = handlers_of(self._check_unchanged(unit), unit)
         if self.services and given.role is not Role.WAIT:
             execution.service = service_of(unit)
-            execution.turns = self.services.permits(unit, given.attempt.key, execution.rules)
+            execution.permits = self.services.permits(unit, given.attempt.key, execution.rules)
         return execution
 
     def _equipped(self, action: Action) -> Action:

@@ -21,7 +21,7 @@ Fired = tuple[Past, Transition]
 Listener = Callable[[Past, Transition, Step], None]  # called while the part is as that left it
 
 _STARTS = Meaning.WORK_STARTED | Meaning.TEAM_STARTED | Meaning.CHILD_STARTED
-_OF_CALLS = Meaning.CALL | Meaning.TIDYING
+_OF_CALLS = Meaning.CALL | Meaning.SETTLING
 _NO_VERDICT = Meaning.GATE_BROKE | Meaning.OUT_OF_PATIENCE
 _DETECTED_AT = {
     State.PENDING: "`when` or `each`",
@@ -132,7 +132,7 @@ def _follow(past: Past, transition: Transition, step: Step) -> None:
     if past.attempts and not means & _OF_CALLS:
         _follow_output(past, transition, step)
         _follow_result(past, transition)
-    if (failure := transition.failure) and Meaning.TIDYING not in means:
+    if (failure := transition.failure) and Meaning.SETTLING not in means:
         work = past.work or _work(unit, transition)  # `when` and `each` come before any work
         gate = _detected_at(past, transition.source), Meaning.GATE_BROKE in means
         past.failures.append(FailureRecord(transition, failure, work, *gate, transition.rule))

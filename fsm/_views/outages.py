@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .. import _clock as clock
 from .._log.repository import Repository
 from .._services.health import STALE, Health
-from .._services.line import RECORD
+from .._services.queue import RECORD
 
 # A run that is the only witness waits by itself, and the service is not marked as down.
 _LASTING = 30.0  # seconds of such failures, with nobody served

@@ -19,10 +19,10 @@ from .._machine.activity import notice_due
 from .._machine.address import Address
 from .._machine.inputs import PRINTED, Answered, RolledBack
 from .._machine.plan import Plan, UnitPlan
-from .._machine.state import OpenAction, Run, Stop, Telling, Unit
+from .._machine.state import Notification, OpenAction, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
 from .._services.health import Health
-from .._services.line import RECORD
+from .._services.queue import RECORD
 from .._values import copy
 from . import doubts
 from .batches import Batch, batch_of, not_taken, parts_of, standing
@@ -169,13 +169,13 @@ class View:
         return self._parts(_stopped(self._run))
 
     @property
-    def notification(self) -> Telling | None:
+    def notification(self) -> Notification | None:
         """If one is due for the open escalation: its `tries`, the latest `at`, and who `failed`."""
-        told, stage = self._run.telling, self._run.current
+        told, stage = self._run.notification, self._run.current
         if not (stage and stage.stop) or notice_due(self._run) is None:
             return None
         is_tried = told and told.escalation == stage.stop.id
-        return told if is_tried else Telling(stage.stop.id, self.updated, (), 0, self.updated)
+        return told if is_tried else Notification(stage.stop.id, self.updated, (), 0, self.updated)
 
     @property
     def stuck_agent_message(self) -> str | None:

@@ -1,7 +1,7 @@
 """Waits for a service. However many tries an outage takes, and whoever makes them, it is one."""
 
 from .._machine.meaning import Meaning
-from .._machine.policy import BLIPS
+from .._machine.policy import TRANSIENT_KINDS
 from .._machine.queries import lineage
 from .._machine.service import MAX_GAP, Holdup
 from .._machine.state import Unit
@@ -81,4 +81,4 @@ def _fold(past: Past, wait: ServiceWait, forgiven: int) -> None:
 
 def _alike(earlier: FailureRecord, latest: FailureRecord) -> bool:
     is_same_gate = earlier.detected_at == latest.detected_at
-    return earlier.wait is None and is_same_gate and earlier.failure.kind in BLIPS
+    return earlier.wait is None and is_same_gate and earlier.failure.kind in TRANSIENT_KINDS

@@ -18,7 +18,7 @@ PROTECTED_KINDS = {
     "model_confusion",
 }
 PROTECTED_SIGNALS = {Signal.REVIEW_REQUIRED, Signal.STEP_MISMATCH, Signal.OUTCOME_UNKNOWN}
-BLIPS = Kind.TRANSIENT, Kind.TRANSIENT_IPC
+TRANSIENT_KINDS = Kind.TRANSIENT, Kind.TRANSIENT_IPC
 UNPAID = Role.WAIT, Role.UNDO, Role.LOOKUP
 STOPPED = State.BLOCKED, State.ESCALATED
 
@@ -122,9 +122,13 @@ class Witness:
                 left = {"attempts": book.attempts - given, "blips": book.blips - given}
                 self.note(unit, executed=executed, **({} if unit.fallback else left))
             case inputs.Failed(at_limit=False) if is_work:
-                if unit.plan.uses and received.failure.kind in BLIPS and not unit.fallback:
+                if (
+                    unit.plan.uses
+                    and received.failure.kind in TRANSIENT_KINDS
+                    and not unit.fallback
+                ):
                     self.note(unit, blips=self.book(unit).blips + 1)
-                free = self.book(unit).stepped and received.failure.kind in BLIPS
+                free = self.book(unit).stepped and received.failure.kind in TRANSIENT_KINDS
                 self.note(unit, must_count=not free, stepped=False)
             case inputs.Stepped() | inputs.EffectEnded(happened=True) if is_work:
                 self.note(unit, stepped=True)

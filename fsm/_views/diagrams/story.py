@@ -66,7 +66,7 @@ def _lines(past: Past) -> Iterator[_Line]:
             yield _Line(f"waited for {t.service}", reason)
         elif Meaning.OUT_OF_PATIENCE in t.means:
             yield _Line("gave up waiting")
-        elif t.failure and Meaning.TIDYING in t.means:
+        elif t.failure and Meaning.SETTLING in t.means:
             yield _Line("an undo or a lookup failed", reason)
         elif t.failure and id(t) not in failures:
             continue

@@ -11,7 +11,7 @@ from ..._classify import ErrorRule
 from ..._classify.rules import matches
 from ..._errors import DefinitionError
 from ..._machine.inputs import Answered, Failed, Queued, RolledBack
-from ..._machine.policy import BLIPS
+from ..._machine.policy import TRANSIENT_KINDS
 from ..._machine.queries import is_last_try
 from ..._machine.service import Holdup
 from ..._machine.state import Event, Run, Step, Unit
@@ -68,7 +68,7 @@ def _only_tries_again(answer: Answered | RolledBack, unit: Unit) -> bool:
     """Whether the answer changed nothing. A note may have, unless the failure was transient."""
     if not isinstance(answer, Answered) or answer.choice is not Choice.RETRY:
         return False
-    is_transient = unit.stop is not None and unit.stop.kind in BLIPS
+    is_transient = unit.stop is not None and unit.stop.kind in TRANSIENT_KINDS
     return not (answer.assignee or answer.has_value) and (is_transient or not answer.note)
 
 
@@ -109,7 +109,9 @@ def reclassified(failed: Failed, rules: Sequence[ErrorRule]) -> Failed:
     if rule is None or rule.kind is failure.kind:
         return failed
     failure = evolve(failure, kind=rule.kind, rule=rule.name)
-    return evolve(failed, failure=failure, holdup=failed.holdup if rule.kind in BLIPS else None)
+    return evolve(
+        failed, failure=failure, holdup=failed.holdup if rule.kind in TRANSIENT_KINDS else None
+    )
 
 
 def _fits(rule: ErrorRule, reason: str) -> bool:

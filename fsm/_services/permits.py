@@ -16,14 +16,14 @@ from .._log.repository import Repository
 from .._machine import queries, services
 from .._machine.failure import Failure
 from .._machine.inputs import Asked, Failed, Interrupted, Queued, Report
-from .._machine.policy import BLIPS
-from .._machine.service import Holdup, Service, is_no_turn, no_turn
+from .._machine.policy import TRANSIENT_KINDS
+from .._machine.service import Holdup, Service, is_no_permit, no_permit
 from .._machine.state import Unit
 from .._machine.vocabulary import Kind, State
 from .._procedures import Block, Procedure, is_on_a_loop
 from .._results import StageError
 from .health import Caller, Health, Permit
-from .line import BRIEFLY, Waiter, amend
+from .queue import BRIEFLY, Waiter, amend
 
 _MAX_BLOCK = 5.0  # seconds that a step which cannot wait in the log may block an event loop
 _MAX_WAITS = 100  # in the log, for the plain steps of a gate
@@ -33,7 +33,7 @@ _within: ContextVar[frozenset[str]] = ContextVar("fsm_services", default=frozens
 
 
 @define
-class Turns:
+class Permits:
     store: Repository
     unit: Unit
     request: str  # tells this work from others'
@@ -79,7 +79,7 @@ class Turns:
             result = yield from making
         except Exception as error:
             failure = _classify.classify(error, rules=self.rules, now=clock.now())
-            self._has_failed |= waiter.permit is not None and failure.kind in BLIPS
+            self._has_failed |= waiter.permit is not None and failure.kind in TRANSIENT_KINDS
             if holdup := (yield Block(partial(self._judge, waiter, request, failure))):
                 self._blamed.append((failure, holdup))
             raise
@@ -92,7 +92,7 @@ class Turns:
             if waiter.is_taken:
                 yield Block(waiter.give_back)
 
-    def in_handlers_turn(self, name: str, making: Procedure) -> Procedure:
+    def under_handlers_permit(self, name: str, making: Procedure) -> Procedure:
         """For a step that names no service, such as an agent's model call.
 
         If the same step has succeeded before it fails, the handler's service was up then. Other
@@ -115,7 +115,7 @@ class Turns:
         failure = report.failure if isinstance(report, Failed) else None
         holdup = None
         if report and service and (waiter := self.spare.get(service.name)) and is_evidence(report):
-            if self._was_served and failure and failure.kind in BLIPS:
+            if self._was_served and failure and failure.kind in TRANSIENT_KINDS:
                 holdup = waiter.leave(partial(self._judge_served, service, failure))
             else:
                 holdup = self._judge(waiter, self.request, failure)
@@ -177,12 +177,12 @@ class Turns:
         """Whether to end the handler and call it again later. Not if its steps differ each time."""
         unit, was_resumed = self.unit, self._has_made_one and self.unit.held is not None
         if unit.state is not State.RUNNING:  # the log does not say how far a gate has got
-            return not was_resumed or sum(is_no_turn(s.reason) for s in unit.history) < _MAX_WAITS
+            return not was_resumed or sum(is_no_permit(s.reason) for s in unit.history) < _MAX_WAITS
         repeats = was_resumed and unit.calls.reached <= unit.calls.furthest
         return unit.plan.idempotent and not repeats
 
     def _leaving(self, holdup: Holdup) -> StageError:
-        reason = no_turn(holdup.service, is_down=holdup.since is not None)
+        reason = no_permit(holdup.service, is_down=holdup.since is not None)
         self._blamed.append((Failure(Kind.TRANSIENT, reason, ""), holdup))
         return StageError(Kind.TRANSIENT, reason)
 
@@ -242,11 +242,11 @@ def judge(
         return None
     told = service, permit, request, now, (asked := failure.retry_after or 0.0)
     distant = asked > unit.run.plan.policy.max_wait
-    if (failure.kind in BLIPS and distant) or _classify.is_usage_limit(failure):
+    if (failure.kind in TRANSIENT_KINDS and distant) or _classify.is_usage_limit(failure):
         holdup = health.close(*told) if asked <= service.patience else None
     elif _classify.is_rate_limit(failure):
         return health.limit(*told)
-    elif failure.kind in BLIPS:
+    elif failure.kind in TRANSIENT_KINDS:
         last_try = queries.is_last_try(unit, failure.kind)
         holdup = health.fail(*told, last_try, is_500(failure.reason, failure.rule))
     else:
