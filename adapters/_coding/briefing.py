@@ -7,7 +7,7 @@ from fsm import Attempt, guidance
 from fsm.ports.handle import part_of
 
 from .._frameworks.prompts import TASKS, judging_prompt, paragraphs, quoted, with_schema
-from .._shell.folder import move_of
+from .._shell.folder import workspace_of
 
 ROOM = 100_000  # characters, for what the agent may not need
 MOST_OUTPUTS = 100
@@ -49,11 +49,11 @@ def _requests(attempt: Attempt, but_for: str = "") -> str:
 
 
 def _state_of_files(attempt: Attempt) -> str:
-    """Its last message may tell of edits that have since been taken back."""
-    move = move_of(attempt)
-    if move is None or not attempt.tactic:
+    """Its last message may mention edits that have since been taken back."""
+    workspace = workspace_of(attempt)
+    if workspace is None or not attempt.tactic:
         return ""
-    if move.has_work:
+    if workspace.has_work:
         return "The files still have the last try's edits."
     return "The files have none of the earlier tries' edits."
 

@@ -1,4 +1,4 @@
-"""The JSON file that tells a command of its whole attempt.
+"""The JSON file that gives a command its whole attempt.
 
 It holds every finished stage's output, so writing it afresh for each command would make a run's
 cost quadratic. The inputs and outputs therefore come first, and the run's next command takes the

@@ -3,14 +3,14 @@
 import logging
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from fsm import Choice, RefusedError
 from fsm.ports.handle import MAX_VALUE, Plugin
 from fsm.ports.read import Part
 
+from .locks import is_another_runs
 from .output_file import CHANGED, LEFT
-from .paths import file_of, owner_of, record_name, records_folder
+from .paths import file_of
 
 logger = logging.getLogger("fsm")
 
@@ -30,7 +30,7 @@ def text_of(part: Part) -> str | None:
     if not (path := file_of(part)):
         return None
     try:
-        if _used_by_another_run(Path(path), part):
+        if is_another_runs(Path(path), part.view):
             run_id = part.view.run_id
             logger.warning("run %r keeps its own output: another run has used %s", run_id, path)
             return None
@@ -42,16 +42,7 @@ def text_of(part: Part) -> str | None:
         raise RefusedError(f"cannot read the output file {path}: {error.strerror}") from error
 
 
-def _used_by_another_run(path: Path, part: Part) -> bool:
-    """If not, whatever has changed in the file since the part had it is a person's edit."""
-    try:
-        owner = (records_folder() / record_name(path)).read_text().partition(" ")[0]
-    except FileNotFoundError:
-        return False
-    return owner not in ("", owner_of(path, part.view).key)
-
-
 def _is_as_left(text: str, part: Part) -> bool:
     topics = (LEFT, CHANGED) if part.fallback else (LEFT,)
-    left: Any = next((note for topic, note in reversed(part.notes) if topic in topics), {})
-    return bool(left.get("digest") == sha256(text.encode()).hexdigest())
+    digests = (note["digest"] for topic, note in reversed(part.notes) if topic in topics)
+    return next(digests, None) == sha256(text.encode()).hexdigest()

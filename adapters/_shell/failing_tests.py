@@ -1,4 +1,4 @@
-"""Tells a test runner's report of failing tests from a command that could not do its job."""
+"""Distinguishes a test runner's report of failing tests from a command that could not run."""
 
 import re
 import signal

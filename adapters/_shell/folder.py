@@ -21,48 +21,48 @@ _GIT_PATHS = {
 }
 
 
-class Move(NamedTuple):
-    """While a workspace is in use, what lies under `origin` is found under `copy`."""
+class ActiveWorkspace(NamedTuple):
+    """While a handler runs in a workspace, what lies under `checkout` is found under `worktree`."""
 
     run_id: str
-    origin: Path
-    copy: Path
-    base: str  # the commit that the copy was made from
+    checkout: Path
+    worktree: Path
+    base: str  # the commit that the worktree was made from
     has_work: bool  # it has changes from an earlier try of this work
 
 
-moved: ContextVar[Move | None] = ContextVar("fsm_workspace", default=None)
+active_workspace: ContextVar[ActiveWorkspace | None] = ContextVar("fsm_workspace", default=None)
 
 
-def move_of(attempt: Attempt) -> Move | None:
+def workspace_of(attempt: Attempt) -> ActiveWorkspace | None:
     """A run that a handler starts is not in that handler's workspace."""
-    move = moved.get()
-    return move if move and move.run_id == attempt.run_id else None
+    active = active_workspace.get()
+    return active if active and active.run_id == attempt.run_id else None
 
 
 def folder_for(attempt: Attempt, path: Path) -> Path:
     """Where `path`, a workflow's folder or a file in it, is for this attempt."""
-    move, plain = move_of(attempt), Path(os.path.normpath(path))
-    if move is None or plain.is_relative_to(move.copy):
+    active, plain = workspace_of(attempt), Path(os.path.normpath(path))
+    if active is None or plain.is_relative_to(active.worktree):
         return path
-    if not plain.is_relative_to(move.origin):
+    if not plain.is_relative_to(active.checkout):
         # An agent that is defined in Python has only the current folder, wherever that is.
-        return move.copy if plain == Path.cwd() else path
-    copy = move.copy / plain.relative_to(move.origin)
+        return active.worktree if plain == Path.cwd() else path
+    copy = active.worktree / plain.relative_to(active.checkout)
     if path.is_dir():  # it may hold nothing that is committed
         copy.mkdir(parents=True, exist_ok=True)
     return copy
 
 
 def environment_for(attempt: Attempt) -> Mapping[str, str]:
-    if (move := move_of(attempt)) is None:
+    if (active := workspace_of(attempt)) is None:
         return os.environ
     # With the ceiling, a git whose worktree has lost its `.git` does not find the user's.
-    ceilings = filter(None, [str(move.copy.parent), os.environ.get("GIT_CEILING_DIRECTORIES")])
+    ceilings = str(active.worktree.parent), os.environ.get("GIT_CEILING_DIRECTORIES")
     return without_git_paths(os.environ) | {
-        "FSM_BASE": move.base,
-        "FSM_CHECKOUT": str(move.origin),
-        "GIT_CEILING_DIRECTORIES": os.pathsep.join(ceilings),
+        "FSM_BASE": active.base,
+        "FSM_CHECKOUT": str(active.checkout),
+        "GIT_CEILING_DIRECTORIES": os.pathsep.join(filter(None, ceilings)),
     }
 
 

@@ -4,15 +4,20 @@ A handler locks the file against other runs. If one of them has used the file si
 did, this run's text is put back first. Nothing is locked between handlers, so a run that rests or
 has died holds nobody up. The tasks and children of one run share a lock, but under `each` a child
 that writes the file locks it as if it were a run of its own.
+
+Runs may be in different stores and folders, so each output file has a lock file in one folder of
+the user's own. That names the last run to use the file, and the stamp that this run last saw.
 """
 
 import asyncio
 import logging
 import os
+import tempfile
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +28,13 @@ from fsm.ports.read import View
 from . import output_file
 from .context import LOCKED, file_for, locked
 from .forking import Private, no_fork
-from .paths import owner_of, record_name, records_folder
+from .paths import owner_of
 from .stamps import stamp
 from .threads import in_thread
 
 logger = logging.getLogger("fsm")
 
-_SIZE = 256  # bytes of every record, so that one write replaces it whole
+_SIZE = 256  # bytes of every lock file, so that one write replaces it whole
 
 
 def with_locks(paths: Sequence[str], attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
@@ -41,7 +46,7 @@ def with_locks(paths: Sequence[str], attempt: Attempt, call: Any) -> Generator[A
     written = declared and file_for(attempt, declared)
     # An earlier stage's files, one for each item, are no one file to a stage with no item.
     filled = (file_for(attempt, path) for path in paths)
-    files = {record_name(file): file for file in filled if "{item}" not in str(file)}
+    files = {_name(file): file for file in filled if "{item}" not in str(file)}
     inherited = (*locked.get(), *os.environ.get(LOCKED, "").split())
     held, locks = ExitStack(), list[_Lock]()
 
@@ -79,23 +84,46 @@ def _may_read_files(handler: Any) -> bool:
     return not built_in or handler.__name__ == "min_score"  # whose scorer may
 
 
-class _Lock:
-    """One run's lock on the record of one file. The record reads `owner stamp`."""
+def is_another_runs(path: Path, run: View) -> bool:
+    """If not, whatever has changed in the file since `run` had it is a person's edit."""
+    try:
+        owner = _lock_file(path).read_text().partition(" ")[0]
+    except FileNotFoundError:
+        return False
+    return owner not in ("", owner_of(path, run).key)
 
-    def __init__(self, path: Path, record: Path, owner: str) -> None:
+
+def _name(path: Path) -> str:
+    return sha256(os.fsencode(os.path.realpath(path))).hexdigest()
+
+
+def _lock_file(path: Path) -> Path:
+    # /var/tmp outlasts a restart, and is the same whatever a process's environment.
+    base = "/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
+    folder = Path(base, f"fsm-outputs-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise PermissionError(f"{folder} belongs to another user")
+    return folder / _name(path)
+
+
+class _Lock:
+    """One run's lock on one output file. The lock file reads `owner stamp`."""
+
+    def __init__(self, path: Path, owner: str) -> None:
         self.path, self.owner, self.users = path, owner, 0
-        self.record = Private(os.open(record, os.O_RDWR | os.O_CREAT, 0o600))
+        self.file = Private(os.open(_lock_file(path), os.O_RDWR | os.O_CREAT, 0o600))
         self._mutex = threading.Lock()
 
     def acquire(self, run: View) -> None:
         import fcntl  # not on Windows, where a file's Python handlers still work
 
         try:
-            fcntl.flock(self.record.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self.file.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             level = logging.DEBUG if run.parent else logging.WARNING  # items wait all the time
             logger.log(level, "run %r waits: another run is using %s", run.run_id, self.path)
-            fcntl.flock(self.record.descriptor, fcntl.LOCK_EX)
+            fcntl.flock(self.file.descriptor, fcntl.LOCK_EX)
 
     def take_over(self, attempt: Attempt, run: View, *, writing: bool) -> None:
         with self._mutex:
@@ -104,7 +132,7 @@ class _Lock:
                 if owner:
                     output_file.take_back(self.path, attempt, run, writing=writing)
                 self._write()
-                os.fsync(self.record.descriptor)
+                os.fsync(self.file.descriptor)
             output_file.put_accepted(self.path, attempt, run)
 
     def note_change(self, attempt: Attempt, *, writing: bool) -> None:
@@ -116,15 +144,15 @@ class _Lock:
                     output_file.note_content(output_file.CHANGED, self.path, attempt)
 
     def _read(self) -> tuple[str, str]:
-        owner, _, seen = os.pread(self.record.descriptor, _SIZE, 0).decode().partition(" ")
+        owner, _, seen = os.pread(self.file.descriptor, _SIZE, 0).decode().partition(" ")
         return owner, seen.strip()
 
     def _write(self) -> None:
         text = f"{self.owner} {stamp(self.path)}"
-        os.pwrite(self.record.descriptor, text.ljust(_SIZE).encode(), 0)
+        os.pwrite(self.file.descriptor, text.ljust(_SIZE).encode(), 0)
 
 
-_locks: dict[tuple[Path, str], _Lock] = {}
+_locks: dict[tuple[str, str], _Lock] = {}
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_locks.clear)
@@ -132,10 +160,9 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def _locked(path: Path, run: View) -> Iterator[_Lock]:
-    record = records_folder() / record_name(path)
-    key = record, run.key
+    key = _name(path), run.key
     with no_fork:
-        lock = _locks[key] = _locks.get(key) or _Lock(path, record, run.key)
+        lock = _locks[key] = _locks.get(key) or _Lock(path, run.key)
         lock.users += 1
     try:
         lock.acquire(run)
@@ -145,4 +172,4 @@ def _locked(path: Path, run: View) -> Iterator[_Lock]:
             lock.users -= 1
             if not lock.users:
                 _locks.pop(key, None)
-                lock.record.close()
+                lock.file.close()

@@ -1,13 +1,7 @@
-"""Where an output file is, and which run it belongs to.
-
-Runs may be in different stores and folders, so each output file has a small record in one folder
-of the user's own. Its first word names the file's last user. `locks.py` writes it.
-"""
+"""Where an output file is, and which run it belongs to."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -59,17 +53,3 @@ def _declared_in(definitions: Sequence[Any]) -> Iterator[str]:
             yield work.output_file
         yield from _declared_in(work.child.stages if work.child else work.tasks)
         yield from _declared_in(whole.alternative)
-
-
-def record_name(path: str | Path) -> str:
-    return sha256(os.fsencode(os.path.realpath(path))).hexdigest()
-
-
-def records_folder() -> Path:
-    # /var/tmp outlasts a restart, and is the same whatever a process's environment.
-    base = "/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
-    folder = Path(base, f"fsm-outputs-{os.getuid()}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    if folder.lstat().st_uid != os.getuid():
-        raise PermissionError(f"{folder} belongs to another user")
-    return folder

@@ -1,4 +1,4 @@
-"""Keeps what a command prints in its run's log, and passes it to whoever is looking on.
+"""Keeps what a command prints in its run's log, and passes it to the terminal's display.
 
 The log only grows, so lines go into it in batches, each of a bounded size. The more has been
 written, the longer the next batch waits, and so a flood costs only the logarithm of its duration.

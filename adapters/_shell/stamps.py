@@ -1,4 +1,4 @@
-"""Tells whether a file has been written, without reading it."""
+"""Detects whether a file has been written, without reading it."""
 
 import os
 import time

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 from fsm.ports.read import View
 
 from .git import Git
-from .note import Place, place_of
-from .record import Record, load, record_path
+from .note import Place
+from .record import Record, load, record_path, repository_of
 from .standing import standing
 from .worktree import git_in, own_folder
 
@@ -31,10 +31,8 @@ def is_edited(run: View, filters: bool) -> bool:
 
 def _find(run: View, filters: bool) -> tuple[Git, Record, str | None] | None:
     """With the tree of the worktree as it is now, or else the branch. Nothing is changed."""
-    if (place := place_of(run)) is None:
-        return None
-    repository = Path(place.repository)
-    if (record := load(record_path(repository, run))) is None:
+    repository = repository_of(run)
+    if not repository or not (record := load(record_path(repository, run))):
         return None
     shared = Git(repository).having(GIT_DIR=str(repository), GIT_NO_LAZY_FETCH="1")
     end = shared.resolve(f"refs/heads/{record.branch}")

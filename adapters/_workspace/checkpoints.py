@@ -18,7 +18,7 @@ from fsm.ports.read import Part, View
 from .git import Git
 from .note import place_of
 from .opening import is_checkout, new_record, safe
-from .record import Layer, Record, load, record_path
+from .record import Layer, Record, load, record_path, repository_of
 from .standing import standing
 from .worktree import Worktree, own_folder, repository_lock
 
@@ -29,7 +29,7 @@ class Checkpoints:
     """Make it only with the run's lock, which `shared` holds."""
 
     def __init__(self, shared: Git, record: Record, run: View) -> None:
-        self.record, self.repository, self._run = record, shared.folder, run
+        self.record, self._repository, self._run = record, shared.folder, run
         self._tree = Worktree(shared, record)
         self._work_is_lost = self._tree.is_new and record.changer == "work"
         if self._work_is_lost:
@@ -39,7 +39,7 @@ class Checkpoints:
         assert part.action
         record, is_work = self.record, part.action.role is Role.WORK
         record.seen = self._run.version
-        self.match_log(part, is_work=is_work)
+        self._match_log(part, is_work=is_work)
         if is_work:
             self._open_layer(part)
         if (top := record.top) and top.unit == part.key and top.head != top.tip:
@@ -51,15 +51,20 @@ class Checkpoints:
     def end(self) -> None:
         self._keep_changes()
         self._set(afresh=False)
-        self.release()
+        self._release()
         if self._work_is_lost:
             raise StageError(Kind.LOGIC, "the worktree was deleted, and the changes with it")
 
-    def release(self) -> None:
+    def settle(self) -> None:
+        """When no handler is due: commits a person's edits, and takes off what does not count."""
+        self._match_log(None)
+        self._release()
+
+    def _release(self) -> None:
         self.record.changer, self.record.action = "person", None
         self._save()
 
-    def match_log(self, due: Part | None, *, is_work: bool = False) -> None:
+    def _match_log(self, due: Part | None, *, is_work: bool = False) -> None:
         record = self.record
         self._keep_changes()
         before = record.stack
@@ -81,24 +86,21 @@ class Checkpoints:
         record, top, git = self.record, self.record.top, self._tree.git
         is_work = top is not None and record.changer == "work"
         subject = "Edits by hand" if record.changer == "person" else "Set aside"
-        found = self._tree.find(
-            self._message(top.label if top and is_work else subject), record.tip
-        )
+        message = self._message(top.label if top and is_work else subject)
+        head, commit = self._tree.find(message, record.tip)
         if record.changer == "nobody":
-            if found.commit != record.tip and git(
-                "diff-tree", "--name-only", record.tip, found.commit
-            ):
-                git("update-ref", f"{record.refs}/aside-{found.commit[:10]}", found.commit)
+            if commit != record.tip and git("diff-tree", "--name-only", record.tip, commit):
+                git("update-ref", f"{record.refs}/aside-{commit[:10]}", commit)
         elif top and is_work:
-            top.head, top.tip = found
+            top.head, top.tip = head, commit
             self._keep(top)
-        elif found.commit != record.tip:
+        elif commit != record.tip:
             logger.warning("your edits in %s are committed to %s", record.folder, record.branch)
             if top:
-                top.head, top.tip, top.edited = found.commit, found.commit, True
+                top.head, top.tip, top.edited = commit, commit, True
                 self._keep(top)
             else:
-                record.floor = found.commit
+                record.floor = commit
 
     def _restack(self, stack: list[int]) -> Layer | None:
         """Lays each layer on the one before it. Gives the first that does not fit, if any."""
@@ -146,7 +148,7 @@ class Checkpoints:
         return f"{what} (run {self._run.run_id} of {self._run.workflow})\n"
 
     def _save(self) -> None:
-        self.record.save(record_path(self.repository, self._run))
+        self.record.save(record_path(self._repository, self._run))
 
 
 @contextmanager
@@ -175,15 +177,11 @@ def opened(checkout: Path, repository: Path, run: View) -> Iterator[Checkpoints]
 
 def settle(run: View) -> None:
     """A run that is over gets a person's edits on its branch, and loses what was skipped."""
-    if run.status not in (Status.DONE, Status.ABORTED) or not (place := place_of(run)):
-        return
-    if not record_path(repository := Path(place.repository), run).exists():
+    if run.status not in (Status.DONE, Status.ABORTED) or not (repository := repository_of(run)):
         return
     with locked(repository, run) as (shared, record):
         if record and record.seen < run.version:  # else it is done, or a rollback has overtaken us
             record.seen = run.version
             is_right = record.changer == "person" and standing(record, run, None) == record.stack
             if own_folder(repository, record.folder) or not is_right:
-                checkpoints = Checkpoints(shared, record, run)
-                checkpoints.match_log(None)
-                checkpoints.release()
+                Checkpoints(shared, record, run).settle()

@@ -14,16 +14,12 @@ from .._shell.folder import without_git_paths
 from .._shell.forking import Private, no_fork
 
 _SETTINGS = [
-    word
-    for setting in (
-        "core.hooksPath=/dev/null",
-        "core.fsmonitor=false",  # a daemon would keep the lock that it inherits
-        "core.fsync=committed,reference",  # the log will say that the stage is done
-        "core.safecrlf=false",
-        "gc.auto=0",
-        "submodule.recurse=false",
-    )
-    for word in ("-c", setting)
+    *("-c", "core.hooksPath=/dev/null"),
+    *("-c", "core.fsmonitor=false"),  # a daemon would keep the lock that it inherits
+    *("-c", "core.fsync=committed,reference"),  # the log will say that the stage is done
+    *("-c", "core.safecrlf=false"),
+    *("-c", "gc.auto=0"),
+    *("-c", "submodule.recurse=false"),
 ]
 
 

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
 from itertools import count
@@ -41,7 +40,7 @@ def is_checkout(folder: Path, repository: Path) -> bool:
 
 
 def safe(text: str) -> str:
-    """`text` if it will do as one part of a ref and as a folder's name, or else a likeness."""
+    """`text` if it will do as one part of a ref and as a folder's name, or else a similar name."""
     plain = re.sub(r"[^A-Za-z0-9_.-]+|\.{2,}", "-", text)[:_LONGEST_NAME].strip("-.")
     if plain == text and not text.endswith(".lock"):
         return text
@@ -57,15 +56,11 @@ def new_record(git: Git, run: View) -> Record:
         reason = "the branch 'fsm' leaves no room for branches named fsm/RUN"
         raise StageError(Kind.INVALID_INPUT, f"{reason}: rename it")
     _warn_of_uncommitted(git, run, base)
-    records = (Record(name, str(git.folder), base, base) for name in _names(run.run_id))
+    names = (safe(run.run_id) + (f"-{number}" if number > 1 else "") for number in count(1))
+    records = (Record(name, str(git.folder), base, base) for name in names)
     record = next(record for record in records if _is_free(git, record))
     git("update-ref", f"refs/heads/{record.branch}", base, "")
     return record
-
-
-def _names(run_id: str) -> Iterator[str]:
-    yield (name := safe(run_id))
-    yield from (f"{name}-{number}" for number in count(2))
 
 
 def _is_free(git: Git, record: Record) -> bool:

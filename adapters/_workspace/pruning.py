@@ -1,13 +1,10 @@
 """Removes the workspace of a run that is being deleted."""
 
-from pathlib import Path
-
 from fsm.ports.read import View
 
 from .checkpoints import Checkpoints, locked
 from .git import Git
-from .note import place_of
-from .record import Record, load, record_path
+from .record import Record, record_path, repository_of
 from .worktree import own_folder, repository_lock
 
 
@@ -16,17 +13,12 @@ def remove(run: View, *, delete: bool, unmerged: bool) -> str | None:
 
     Without `delete` it only looks. With `unmerged`, nothing stays.
     """
-    if (place := place_of(run)) is None:
-        return None
-    repository = Path(place.repository)
-    if load(path := record_path(repository, run)) is None:
+    if (repository := repository_of(run)) is None:
         return None
     with locked(repository, run) as (shared, record):
         assert record
         if delete and own_folder(repository, record.folder):
-            checkpoints = Checkpoints(shared, record, run)
-            checkpoints.match_log(None)  # so that edits by hand are on the branch
-            checkpoints.release()
+            Checkpoints(shared, record, run).settle()  # so that edits by hand are on the branch
         tip = shared.resolve(f"refs/heads/{record.branch}")
         refs = shared("for-each-ref", "--format=%(refname)", record.refs).split()
         staying = None if unmerged else _unmerged(shared, record, tip, refs)
@@ -39,11 +31,10 @@ def remove(run: View, *, delete: bool, unmerged: bool) -> str | None:
                 if tip and staying != record.branch:
                     git("branch", "--delete", "--force", record.branch)
             if not staying:
-                shared(
-                    "update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in refs).encode()
-                )
-            path.unlink()
-            path.with_suffix(".lock").unlink()
+                for ref in refs:
+                    shared("update-ref", "-d", ref)
+            record_path(repository, run).unlink()
+            record_path(repository, run).with_suffix(".lock").unlink()
     return staying
 
 

@@ -12,7 +12,8 @@ from attrs import Factory, asdict, define
 
 from fsm.ports.read import View
 
-from .._stores.disk import sync, sync_folder
+from .._stores.disk import sync_folder, write_whole
+from .note import place_of
 
 
 @define
@@ -64,11 +65,7 @@ class Record:
         return self.top.tip if self.top else self.floor
 
     def save(self, path: Path) -> None:
-        with (draft := path.with_suffix(".new")).open("w") as file:
-            file.write(json.dumps(asdict(self)))
-            file.flush()
-            sync(file.fileno())
-        draft.replace(path)
+        write_whole(path, json.dumps(asdict(self)).encode(), synced=True)
         sync_folder(path.parent)
 
 
@@ -83,3 +80,10 @@ def load(path: Path) -> Record | None:
     except FileNotFoundError:
         return None
     return Record(**data | {"layers": [Layer(**layer) for layer in data["layers"]]})
+
+
+def repository_of(run: View) -> Path | None:
+    """The `.git` folder with the run's record. None if it has no workspace on this machine."""
+    place = place_of(run)
+    repository = Path(place.repository) if place else None
+    return repository if repository and record_path(repository, run).exists() else None

@@ -6,7 +6,6 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from attrs import evolve
 
@@ -17,32 +16,25 @@ from .record import Layer, Record
 logger = logging.getLogger("fsm")
 
 
-class Found(NamedTuple):
-    head: str
-    commit: str  # with all that is in the worktree; `head` if that has it all
-
-
 class Worktree:
     """`shared` is a `Git` in the repository's `.git` folder. Make it only with the run's lock."""
 
     def __init__(self, shared: Git, record: Record) -> None:
         self._shared, self._record = shared, record
         self._ref = f"refs/heads/{record.branch}"
-        self.is_new = False
-        self._clean_at: str | None = None  # the commit, if `find` saw nothing uncommitted
         # No git of ours is at work now, and no command of the run.
         refs = (shared.folder / record.refs).glob("*.lock")
         for lock in (shared.folder / f"{self._ref}.lock", *refs):
             lock.unlink(missing_ok=True)
+        if shared.resolve(self._ref) is None:  # someone has deleted the branch
+            shared("update-ref", self._ref, record.tip, "")
         self._own = own_folder(shared.folder, record.folder) or self._make()
         for lock in self._own.glob("*.lock"):
             lock.unlink(missing_ok=True)
         self.git = git_in(shared, record.folder, self._own)
-        if not (shared.folder / self._ref).exists() and shared.resolve(self._ref) is None:
-            shared("update-ref", self._ref, record.tip)
-        if not (self._own / "index").exists():  # it is new, or its checkout was cut short
+        self.is_new = not (self._own / "index").exists()  # or its checkout was cut short
+        if self.is_new:
             self.git("reset", "--quiet", "--hard")
-            self.is_new = True
 
     def _make(self) -> Path:
         record, repository = self._record, self._shared.folder
@@ -59,17 +51,15 @@ class Worktree:
                 aside = folder.rename(next(name for name in names if not name.exists()))
                 logger.warning("%s is no longer a worktree, and is moved to %s", folder, aside)
             git.ask("worktree", "remove", "--force", "--force", folder)  # what Git remembers of it
-            if git.resolve(self._ref) is None:
-                git("update-ref", self._ref, record.tip)
             git("worktree", "add", "--quiet", "--no-checkout", folder, record.branch)
         own = own_folder(repository, folder)
         assert own
         return own
 
-    def find(self, message: str, known: str) -> Found:
-        """A commit of all the files that are not ignored. No branch moves.
+    def find(self, message: str, known: str) -> tuple[str, str]:
+        """HEAD, and a commit of all the files that are not ignored. No branch moves.
 
-        It is `known` if that has the same files and was made on the same commit.
+        That is HEAD itself if it has them, or else `known` if it has them and was made on HEAD.
         """
         git = self.git
         git("add", "--all")
@@ -79,19 +69,16 @@ class Worktree:
         merging = self._own / "MERGE_HEAD"
         if merging.exists():  # `head` includes the merge, so that it is never taken back
             merge = git.commit(tree, [head, *merging.read_text().split()], message)
-            return Found(merge, merge)
+            return merge, merge
         if tree == head_tree:
-            self._clean_at = head
-            return Found(head, head)
-        return Found(head, known if of_known == [tree, head] else git.commit(tree, [head], message))
+            return head, head
+        return head, known if of_known == [tree, head] else git.commit(tree, [head], message)
 
     def set(self, commit: str, *, afresh: bool) -> None:
         """Puts the branch and the files at `commit`. Call `find` first, which lists new files."""
         if (self._own / "HEAD").read_text() != f"ref: {self._ref}\n":  # a command has switched
             self.git("symbolic-ref", "HEAD", self._ref)
-            self._clean_at = None
-        if commit != self._clean_at:
-            self.git("reset", "--quiet", "--hard", commit, "--")
+        self.git("reset", "--quiet", "--hard", commit, "--")
         for unfinished in ("rebase-merge", "rebase-apply", "sequencer"):
             shutil.rmtree(self._own / unfinished, ignore_errors=True)
         if afresh:
@@ -118,7 +105,7 @@ def repository_lock(repository: Path) -> Path:
 
 
 def git_in(shared: Git, folder: Path, own: Path) -> Git:
-    """Told where it is: a git that had to look might find the user's checkout."""
+    """With explicit paths, since a git that had to search might find the user's checkout."""
     return evolve(shared, folder=folder).having(GIT_DIR=str(own), GIT_WORK_TREE=str(folder))
 
 

@@ -11,7 +11,7 @@ from fsm import Attempt, DefinitionError, Kind, Repository, Role, StageError, Wo
 from fsm.ports.handle import Recorder, blocking, part_of, wrap
 from fsm.ports.read import Part, view
 
-from .._shell.folder import Move, folder_for, move_of, moved
+from .._shell.folder import ActiveWorkspace, active_workspace, folder_for, workspace_of
 from .checkpoints import Checkpoints, locked, opened, settle
 from .note import TOPIC, Place, place_of
 from .opening import find_repository
@@ -38,7 +38,7 @@ class Workspace:
 
     def folder(self, attempt: Attempt) -> Path:
         """In a handler: the run's own copy of the folder. Read and write files there."""
-        if move_of(attempt) is None:
+        if workspace_of(attempt) is None:
             raise DefinitionError("this handler's workflow has no workspace: see Workspace.around")
         return folder_for(attempt, self._folder)
 
@@ -54,11 +54,11 @@ class Workspace:
             return (yield from call)
         visit = _visits.setdefault(recorder, _Visit(part, recorder.action, self._folder))
         try:
-            token = moved.set((yield from blocking(visit.begin, attempt)))
+            token = active_workspace.set((yield from blocking(visit.begin, attempt)))
             try:
                 result = yield from call
             finally:
-                moved.reset(token)
+                active_workspace.reset(token)
         except BaseException:
             yield from blocking(visit.end, True)
             raise
@@ -91,9 +91,9 @@ class _Visit:
         self._run, self._part, self._action, self._folder = part.view.root, part, action, folder
         is_check = part.action is not None and part.action.role is Role.CHECK
         self._calls_left = len(part.definition.checks) if is_check else 1
-        self._open: tuple[Path, Move] | None = None  # the repository, and the worktree
+        self._open: tuple[Path, ActiveWorkspace] | None = None  # with its repository
 
-    def begin(self, attempt: Attempt) -> Move:
+    def begin(self, attempt: Attempt) -> ActiveWorkspace:
         if self._open is None:
             checkout, repository = find_repository(self._folder)
             with opened(checkout, repository, self._run) as checkpoints:
@@ -102,8 +102,8 @@ class _Visit:
                 checkpoints.begin(self._part)
             record = checkpoints.record
             has_work = record.top is not None and record.top.parent != record.tip
-            move = Move(attempt.run_id, checkout, record.folder, record.base, has_work)
-            self._open = repository, move
+            active = ActiveWorkspace(attempt.run_id, checkout, record.folder, record.base, has_work)
+            self._open = repository, active
             place = Place(str(repository), str(record.folder), record.branch, record.base)
             if place_of(self._run) != place:
                 attempt.note(TOPIC, place._asdict())
