@@ -85,12 +85,9 @@ def receive(run: Run, received: Input, at: float) -> None:
         case Resumed():
             run.paused, run.unwritten = False, 0
         case Notified(escalation, failed, retried):
-            last = (
-                run.notification
-                if retried and run.notification
-                else Notification(escalation, at, (), 0, at)
-            )
-            run.notification = Notification(escalation, at, failed, last.tries + 1, last.all_at)
+            last = run.notification if retried else None
+            tries, all_at = (last.tries, last.all_at) if last else (0, at)
+            run.notification = Notification(escalation, at, failed, tries + 1, all_at)
         case Noted():
             run.open[received.action].notes += ((received.topic, received.data),)
         case Progress():
