@@ -76,7 +76,9 @@ class KnownEffects:
         if effects.is_keyed(call):
             keyed = list(filter(_is_orphan, keyed)) if within or self._unit.calls.parts else []
         same_name = (e for e in chain(keyless, keyed) if e.begun.within == within or _is_orphan(e))
-        candidates = chain(same_name, (e for e in self._to_reach if e.begun.within == within))
+        # An orphan may come again within any effect, and under another name.
+        due = (e for e in self._to_reach if e.begun.within == within or (within and _is_orphan(e)))
+        candidates = chain(same_name, due)
         # A call that failed in this same work is in the record too, up to where it was tried.
         tried = self._unit.calls.cleared.get(call)
         since = tried.event if tried and tried.edition == self._unit.edition else 0

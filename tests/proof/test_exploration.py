@@ -64,7 +64,7 @@ def test_every_reachable_state_keeps_every_promise(name):
 
 
 @pytest.mark.slow
-def test_between_them_the_workflows_fire_every_row():
+def test_between_them_the_workflows_fire_every_rule():
     assert set().union(*(explored(name)[3] for name in WORKFLOWS)) == LOGGED
 
 

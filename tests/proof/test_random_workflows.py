@@ -55,6 +55,10 @@ def test_an_unwanted_effect_that_is_in_doubt_is_not_undone_while_a_person_is_ask
     assert check([548])["question"]
 
 
+def test_a_part_that_outlived_its_effect_is_not_made_again_under_a_new_name():
+    assert check([2019])["question"]
+
+
 @MODES
 @pytest.mark.slow
 def test_it_does_after_real_kills(careful):

@@ -132,6 +132,10 @@ WORKFLOWS = {
             ],
             small(),
         ),
+        Workflow(
+            "service bypassed", once("a", uses=LLM, fallbacks=Fallback("f", handler)), small()
+        ),
+        Workflow("lookup", Stage("a", handler), small()),
         Workflow("when", [once("a", when=handler, approval="before"), once("b")], small()),
         Workflow("each", once("a", each=handler), small(max_parallel=1)),
         Workflow(
@@ -230,6 +234,8 @@ _TWO_KINDS = Kind.TRANSIENT, Kind.LOGIC
 OPTIONS |= {
     "service": {"kinds": _TWO_KINDS},
     "service and fallback": {"kinds": _TWO_KINDS},
+    "service bypassed": {"kinds": _TWO_KINDS},
+    "lookup": {"effects": {"safe": True}, "kinds": [Kind.TRANSIENT]},
     "each": {"kinds": _TWO_KINDS},
     "children under each": {"kinds": _TWO_KINDS},
     "progress and a limit": {"effects": {}, "kinds": _TWO_KINDS},
