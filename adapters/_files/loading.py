@@ -96,7 +96,7 @@ def _workflow(node: Node, file: File) -> Workflow:
             hint = suggestion(mention.text, sorted(names))
             raise Mistake(mention.line, f"no stage or task is named {mention}{hint}")
     check_paths(workflow)
-    workflow = evolve(workflow, stages=shell.taking_turns(workflow.stages))
+    workflow = evolve(workflow, stages=shell.with_output_locks(workflow.stages))
     if workspace is None:
         return workflow
     from .._workspace.wrapping import Workspace

@@ -12,7 +12,7 @@
 
 from .handlers import Check, Each, Fork, Rater, Scorer, Tests, When, Work, after_restoring, items_in
 from .notifier import Notifier
-from .sharing import taking_turns
+from .sharing import with_output_locks
 
 __all__ = [
     "Check",
@@ -26,5 +26,5 @@ __all__ = [
     "Work",
     "after_restoring",
     "items_in",
-    "taking_turns",
+    "with_output_locks",
 ]

@@ -14,14 +14,16 @@ from .locks import with_locks
 MOST_FILES = 32  # for one handler, so that a stage costs no more in a long workflow
 
 
-def taking_turns(stages: Sequence[Stage], earlier: Sequence[str] = ()) -> list[Stage]:
+def with_output_locks(stages: Sequence[Stage], earlier: Sequence[str] = ()) -> list[Stage]:
     """A handler gets the files of its own stage or task, and the latest of those before it."""
     result = []
     for stage in stages:
         own = _latest(*earlier, *_files([stage, *stage.fallbacks]))
         changes: dict[str, Any] = {"tasks": _team(stage.tasks, earlier)}
         if path := stage.alternative:
-            changes["alternative"] = attrs.evolve(path, stages=taking_turns(path.stages, earlier))
+            changes["alternative"] = attrs.evolve(
+                path, stages=with_output_locks(path.stages, earlier)
+            )
         earlier = _latest(*earlier, *_all_files(stage))
         gates = _latest(*own, *_files(stage.tasks), *_child_files(stage))
         result.append(_wrapped(stage, gates, **changes) if earlier else stage)

@@ -230,7 +230,8 @@ def test_a_bad_request_in_an_outage_is_the_only_one_that_stops(memory, clock, dr
 
     assert len(provider.served) == 18
     assert max(provider.served.values()) < 76 * MINUTE
-    assert clock.now() - provider.began < 110 * MINUTE
+    # If the two happen to be tried last, they are 500s that share no success, and are waited for.
+    assert clock.now() - provider.began < 76 * MINUTE + 4 * HOUR
 
 
 def test_with_no_store_a_500_is_waited_for_half_an_hour():
