@@ -77,7 +77,8 @@ def cut_short(turn: Turn) -> Changes:
 
 
 def _where_it_was(turn: Turn) -> Changes:
-    return {"due": Due.RESUME} if turn.unit.state is State.RUNNING else {}
+    """For a stop that `retry` goes on from. What an earlier answer settled is not about it."""
+    return {"settled": None} | ({"due": Due.RESUME} if turn.unit.state is State.RUNNING else {})
 
 
 def effect_unknown(turn: Turn) -> Changes:
@@ -90,7 +91,7 @@ def effect_unknown(turn: Turn) -> Changes:
         reason = f"{effect.begun.summary} may or may not have happened{why}"
     needed = Signal.OUTCOME_UNKNOWN, Recipient.USER
     stop = new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT)
-    return stop | _where_it_was(turn) | {"settled": None}
+    return stop | _where_it_was(turn)
 
 
 def still_at_work(turn: Turn) -> Changes:

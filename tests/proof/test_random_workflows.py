@@ -59,6 +59,11 @@ def test_a_part_that_outlived_its_effect_is_not_made_again_under_a_new_name():
     assert check([2019])["question"]
 
 
+@pytest.mark.slow
+def test_items_at_a_limit_go_on_though_an_effect_was_settled_earlier():
+    assert check([803])["limit"]
+
+
 @MODES
 @pytest.mark.slow
 def test_it_does_after_real_kills(careful):
