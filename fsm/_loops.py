@@ -3,9 +3,10 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable
-from concurrent.futures import Future, wait
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -24,8 +25,10 @@ async def outlast(future: "asyncio.Future[Any]", seconds: float | None = None) -
         raise cancelled
 
 
-async def see_through(work: Future[_T]) -> _T:
-    await outlast(future := asyncio.wrap_future(work))
+async def in_thread(pool: Executor, function: Callable[[], _T]) -> _T:
+    """Calls it in the caller's context. A cancellation waits until it has returned."""
+    future = asyncio.get_running_loop().run_in_executor(pool, copy_context().run, function)
+    await outlast(future)
     return future.result()
 
 

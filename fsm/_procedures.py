@@ -12,7 +12,6 @@ import time
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Executor, Future, InvalidStateError, wait
 from contextlib import suppress
-from contextvars import copy_context
 from functools import cache
 from inspect import GEN_CLOSED, getgeneratorstate, isawaitable
 from types import ModuleType
@@ -97,7 +96,7 @@ class Block(NamedTuple):
 
     async def awaiting(self) -> Any:
         pool = self.threads() if self.threads else _threads(os.getpid())
-        return await _loops().see_through(pool.submit(copy_context().run, self.function))
+        return await _loops().in_thread(pool, self.function)
 
 
 class Nap(NamedTuple):
