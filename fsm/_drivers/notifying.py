@@ -16,7 +16,7 @@ from .._define.workflow import Workflow, is_async
 from .._errors import Error, RefusedError, RunBusyError
 from .._log.repository import Repository
 from .._machine.activity import notice_due, round_due
-from .._machine.inputs import Notified
+from .._machine.inputs import Told
 from .._machine.state import Run
 from .._procedures import Do, Nap, Procedure
 from .._session.interpret import Overdue
@@ -63,7 +63,7 @@ def _is_owed(run: Run) -> bool:
     )
 
 
-async def notify(workflow: Workflow, run: Run, via: Via | None) -> Notified | None:
+async def notify(workflow: Workflow, run: Run, via: Via | None) -> Told | None:
     """Calls the channels that are owed it, and says which failed."""
     import asyncio
 
@@ -74,7 +74,7 @@ async def notify(workflow: Workflow, run: Run, via: Via | None) -> Notified | No
     earlier = run.notification.failed if run.notification and not for_all else ()
     owed = [n for n in range(len(workflow.notify)) if n in earlier or not earlier]
     sent = await asyncio.gather(*(_send(workflow.notify[n], n, escalation) for n in owed))
-    return Notified(
+    return Told(
         escalation.id, tuple(n for n, ok in zip(owed, sent, strict=True) if not ok), bool(earlier)
     )
 

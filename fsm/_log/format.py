@@ -24,7 +24,7 @@ INPUTS: dict[str, type] = {
     "resumed": inputs.Resumed,
     "answered": inputs.Answered,
     "rolledback": inputs.RolledBack,
-    "told": inputs.Notified,
+    "told": inputs.Told,
     "produced": inputs.Produced,
     "checked": inputs.Checked,
     "rated": inputs.Rated,
@@ -50,7 +50,7 @@ _FIELDS: dict[type, str] = {
     inputs.Answered: "choice note inputs has_value value escalation task assignee drop_need "
     "| edited by",
     inputs.RolledBack: "stage note | by",
-    inputs.Notified: "| escalation failed retried",
+    inputs.Told: "| escalation failed retried",
     inputs.Produced: "action value stage | invalid",
     inputs.Checked: "action verdicts",
     inputs.Rated: "action rating",

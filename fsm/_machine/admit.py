@@ -19,7 +19,6 @@ from .inputs import (
     Interrupted,
     Mismatched,
     Noted,
-    Notified,
     Produced,
     Queued,
     Rated,
@@ -29,6 +28,7 @@ from .inputs import (
     RolledBack,
     Spent,
     Stepped,
+    Told,
     Waited,
 )
 from .plan import Plan, UnitPlan
@@ -86,7 +86,7 @@ def admit(run: Run, received: Input) -> list[Turn]:
         case Resumed():
             if not run.paused or run.status is not Status.RUNNING:
                 raise RefusedError(f"run {run.run_id!r} is not paused")
-        case Notified():
+        case Told():
             if not (
                 run.current and run.current.stop and run.current.stop.id == received.escalation
             ):

@@ -16,7 +16,6 @@ from .inputs import (
     Interrupted,
     Mismatched,
     Noted,
-    Notified,
     Produced,
     Progress,
     Queued,
@@ -25,6 +24,7 @@ from .inputs import (
     Reviewed,
     RolledBack,
     Started,
+    Told,
     Waited,
 )
 from .queries import is_hosts_review, is_own_work, is_timed_by_limit, is_undo_or_lookup, lineage
@@ -84,7 +84,7 @@ def receive(run: Run, received: Input, at: float) -> None:
             run.unwritten += received.unwritten
         case Resumed():
             run.paused, run.unwritten = False, 0
-        case Notified(escalation, failed, retried):
+        case Told(escalation, failed, retried):
             last = run.notification if retried else None
             tries, all_at = (last.tries, last.all_at) if last else (0, at)
             run.notification = Notification(escalation, at, failed, tries + 1, all_at)

@@ -89,7 +89,7 @@ class RolledBack:
 
 
 @frozen
-class Notified:
+class Told:
     """The workflow's channels have been told of an escalation, but for those that `failed`."""
 
     escalation: str
@@ -220,4 +220,4 @@ class Spent(Progress):
     unpriced: str | None = None  # a model whose price is not known
 
 
-Input = Started | Changed | Mismatched | Resumed | Answered | RolledBack | Notified | Report
+Input = Started | Changed | Mismatched | Resumed | Answered | RolledBack | Told | Report

@@ -13,7 +13,7 @@ from attrs import asdict
 
 from ..._machine.address import Address
 from ..._machine.failure import Failure
-from ..._machine.inputs import Answered, Changed, Notified, Rating, RolledBack, Started
+from ..._machine.inputs import Answered, Changed, Rating, RolledBack, Started, Told
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
@@ -103,7 +103,7 @@ class DecisionLog:
                 case Answered():
                     (past, _), *_ = self._fired[event.seq]
                     yield _Entry("answer", *now, past.unit, _answer(run, event.seq, received))
-                case Notified(escalation):
+                case Told(escalation):
                     if notified.get("escalation") != escalation:
                         notified = {"escalation": escalation, "channels": plan.channels}
                         yield _Entry("notification", *now, None, notified)
@@ -280,7 +280,7 @@ def _answer(run: Run, event: int, answer: Answered) -> Data:
     }
 
 
-def _notification(told: Notified, at: float, rounds: int) -> Data:
+def _notification(told: Told, at: float, rounds: int) -> Data:
     failed = ", ".join(str(channel + 1) for channel in told.failed)
     result = f"not yet told: channel {failed}" if failed else "all were told"
     return {"rounds": rounds, "latest": timestamp(at), "result": result}
