@@ -9,13 +9,19 @@ import math
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Executor, Future, InvalidStateError, wait
 from contextlib import suppress
-from functools import cache
+from contextvars import ContextVar
+from functools import cache, wraps
 from inspect import GEN_CLOSED, getgeneratorstate, isawaitable
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+current_call: ContextVar[Any] = ContextVar("fsm_call", default=None)  # see `ledger.Frame`
 
 
 class Need(Protocol):
@@ -59,6 +65,95 @@ async def arun_calls(procedure: Procedure) -> Any:
                 raise
 
 
+class Pending(Generic[_T]):
+    """What a `procedure` gives. Nothing is done until it is run, awaited or yielded from.
+
+    Attributes:
+        result: Its result, once `pieces` or `apieces` has ended.
+    """
+
+    result: _T
+
+    def __init__(self, steps: Generator[Any, Any, _T]) -> None:
+        self._steps = steps
+        self._call: Any = None  # that it was within, when it gave its last piece
+
+    def run(self) -> _T:
+        result: _T = run_calls(self._steps)
+        return result
+
+    def __await__(self) -> Generator[Any, Any, _T]:
+        return arun_calls(self._steps).__await__()
+
+    def __iter__(self) -> Generator[Any, Any, _T]:
+        return self._steps
+
+    def pieces(self) -> Generator[Any, None, None]:
+        """Runs it, and yields what it `give`s. Closing this gives the procedure up."""
+        self._call = current_call.get()
+        try:
+            while given := run_calls(self._next()):
+                yield given.piece
+        finally:
+            with suppress(_Closed):
+                run_calls(self._next(_Closed()))
+
+    async def apieces(self) -> AsyncGenerator[Any, None]:
+        self._call = current_call.get()
+        try:
+            while given := await arun_calls(self._next()):
+                yield given.piece
+        finally:
+            with suppress(_Closed):
+                await arun_calls(self._next(_Closed()))
+
+    def _next(self, error: BaseException | None = None) -> Procedure:
+        """Goes on to the next piece. In between, the reader is not within the procedure's calls."""
+        if getgeneratorstate(self._steps) == GEN_CLOSED:
+            return None
+        outer, value = current_call.get(), None
+        current_call.set(self._call)
+        try:
+            while True:
+                need = self._steps.throw(error) if error else self._steps.send(value)
+                if isinstance(need, Give):
+                    return need
+                try:
+                    value, error = (yield need), None
+                except BaseException as raised:
+                    error = raised
+        except StopIteration as end:
+            self.result = end.value
+        finally:
+            self._call = current_call.get()
+            current_call.set(outer)
+
+
+class _Closed(BaseException):
+    """Unlike `GeneratorExit`, it lets a procedure wait while it cleans up."""
+
+
+def procedure(function: Callable[_P, Generator[Any, Any, _T]]) -> Callable[_P, Pending[_T]]:
+    """Makes a generator function serve both plain and async callers.
+
+    Plain code writes `f(...).run()`, async code `await f(...)`, and another procedure
+    `yield from f(...)`. A procedure may also yield a `concurrent.futures.Future`, to wait for it.
+    """
+
+    @wraps(function)
+    def pending(*args: _P.args, **kwargs: _P.kwargs) -> Pending[_T]:
+        return Pending(function(*args, **kwargs))
+
+    return pending
+
+
+def calling(function: Callable[[], Any]) -> Procedure:
+    """For a procedure to yield from: calls a function, and awaits or runs what that gives."""
+    if isinstance(result := function(), Pending):
+        return (yield from result)
+    return (yield Do(lambda: result)) if isawaitable(result) else result
+
+
 def _need(yielded: Need | Future[Any]) -> Need:
     return Nap(None, yielded) if isinstance(yielded, Future) else yielded
 
@@ -71,6 +166,18 @@ class Either(NamedTuple):
 
     blocking: Callable[[], Any]
     awaiting: Callable[[], Awaitable[Any]]
+
+
+class Give(NamedTuple):
+    """Hands over a piece of the result. A caller that wants only the whole goes straight on."""
+
+    piece: Any
+
+    def blocking(self) -> None:
+        pass
+
+    async def awaiting(self) -> None:
+        pass
 
 
 class Do(NamedTuple):
@@ -130,6 +237,11 @@ def is_on_a_loop() -> bool:
     with suppress(KeyError, AttributeError, RuntimeError):  # asyncio may not be imported yet
         return bool(sys.modules["asyncio"].get_running_loop())
     return False
+
+
+def blocks_a_loop() -> Procedure:
+    """Whether a wait would hold up an event loop, as a plain call's does in an `async` handler."""
+    return is_on_a_loop() and (yield Block(is_on_a_loop))  # an awaited one asks from a thread
 
 
 @cache

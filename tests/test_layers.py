@@ -20,7 +20,7 @@ LAYERS = [
     {"_machine"},
     {"_log", "_results", "_values"},
     {"_classify"},
-    {"_services"},
+    {"_services", "_replies"},
     {"_define", "_checks"},
     {"_watchdog", "checks"},
     {"_views"},

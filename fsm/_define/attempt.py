@@ -10,7 +10,6 @@ from attrs import Factory, define, field, frozen
 from .. import _arguments as check, _results
 from .._errors import DefinitionError
 from .._machine.address import Address
-from .._machine.inputs import Noted
 from .._machine.state import Setback
 from .._machine.vocabulary import Kind, Role, Tactic
 from .ledger import Ledger
@@ -157,7 +156,7 @@ class Attempt:
                 "now", or "later" if the store fails.
         """
         check.one_of(save, ("now", "later", "if_possible"), "save")
-        self._notes.unsaved.append(Noted(self._notes.action, topic, data))
+        self._notes.add(topic, data)
         if save == "now":
             self._notes.record([])
         elif save == "if_possible":

@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +26,7 @@ from .._machine.inputs import Report, Spent, Stepped
 from .._machine.service import Service
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
-from .._procedures import Block, Do, Nap, Procedure, is_on_a_loop
+from .._procedures import Block, Nap, Procedure, calling, current_call, is_on_a_loop
 from .._results import ApprovalNeeded, AtLimit, Halt, OuterLimit
 from .._values import copy, to_data
 from .calls import hashed
@@ -59,6 +58,9 @@ class Frame:
     is_waiting: bool = False  # for other threads or tasks, and so is not making progress itself
     has_inner: bool = False  # a call within it has begun
     has_returned: bool = False
+    has_spent: bool = False  # by itself
+    has_read: bool = False  # a model's reply was charged and judged within it
+    request: Any = None  # the `ModelCall`, if it is one
     inner: list[str] = Factory(list)  # the calls that finished within it
     freed: list[str] = Factory(list)  # those that finished within an inner call that then raised
     stop: BaseException | None = None  # that was raised within it, and perhaps caught
@@ -72,16 +74,14 @@ class Frame:
             frame = frame.parent
 
 
-current_call: ContextVar[Frame | None] = ContextVar("fsm_call", default=None)
-
-
 @contextmanager
 def within(frame: Frame) -> Iterator[None]:
-    token = current_call.set(frame)
+    outer = current_call.get()
+    current_call.set(frame)
     try:
         yield
     finally:
-        current_call.reset(token)
+        current_call.set(outer)  # with no token, since a stream may end in another thread or task
 
 
 class Ledger:
@@ -105,6 +105,7 @@ class Ledger:
         self.callers: dict[str, Any] = {}  # by digest, the function that was called with it
         self.reached: set[str] = set()  # the calls that it has made or reused
         self.finished = 0  # how many of those have ended
+        self.shown: list[Any] = []  # each `ShownCall` that the handler may be making
 
         # What ends the execution, whatever the handler does about it. So does `notes.halt`.
         self.doubts: dict[str, BaseException] = {}  # effects that failed, and may have happened
@@ -130,10 +131,17 @@ class Ledger:
     def effects(self) -> KnownEffects:
         return KnownEffects(self.run, self.unit, self._action, self._version, self.reached)
 
+    @cached_property
+    def queueing(self) -> "Permits":
+        """A host that calls a handler itself has no permits, but its requests still wait."""
+        from .._services.permits import permits_alone
+
+        return self.permits or permits_alone(self.store, self.unit, self.key)
+
     @property
     def frame(self) -> Frame | None:
         """The call that this code is within."""
-        frame = current_call.get()
+        frame: Frame | None = current_call.get()
         return frame if frame and frame.ledger is self else None
 
     @property
@@ -155,10 +163,13 @@ class Ledger:
         restore: Callable[[Any], Any] = lambda data: data,
         strict: bool = False,
         uses: Service | None = None,
+        arguments: dict[str, Any] | None = None,
     ) -> Procedure:
         """With `strict`, a result must be recorded, and is given back as it would be later."""
         digest = self.digest(name, identity)
         call = self.number(digest)
+        if self.shown and arguments is not None:
+            self.match_shown(call, name, arguments, is_effect=False)
         if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
             self.finish(call, recorded[1])
             return restore(copy(self.run.value(recorded[0])))
@@ -202,6 +213,10 @@ class Ledger:
             self._next[digest] = count + 1
             return call
 
+    def take_ids(self, calls: list[str]) -> None:
+        with self.lock:
+            self._used.update(calls)
+
     def free_ids(self, *calls: str) -> None:
         """Frees the ids of calls, so that trying one again is the same call."""
         with self.lock:
@@ -210,10 +225,21 @@ class Ledger:
                 self._used.discard(call)
                 self._next[digest] = min(self._next.get(digest, 0), int(count or 0))
 
-    def finish(self, call: str, inner: tuple[str, ...]) -> int:
+    def match_shown(self, call: str, name: str, arguments: dict[str, Any], is_effect: bool) -> None:
+        """A step or an effect may be the tool that a model's reply has asked for."""
+        with self.lock:
+            waiting = [] if self.frame else [shown for shown in self.shown if not shown.made]
+            best = max(waiting, key=lambda s: s.fit(name, arguments, is_effect), default=None)
+            if best and best.fit(name, arguments, is_effect):
+                best.turns_out_to_be(call)
+
+    def finish(self, call: str, inner: tuple[str, ...], *, is_shown: bool = False) -> int:
         """Counts a call and its inner ones as made. Gives how many have been made so far."""
         if parent := self.frame:
             parent.inner += (call, *inner)
+        elif not is_shown:
+            for shown in self.shown:
+                shown.during += (call, *inner)
         with self.lock:
             skipped = set(inner) - self._used
             self._used.update(skipped)
@@ -245,7 +271,7 @@ class Ledger:
     def make(self, frame: Frame, run: Callable[[], Any]) -> Procedure:
         """Runs the call's own code. A stop that this code has swallowed is raised again."""
         with within(frame):
-            result = yield Do(run)
+            result = yield from calling(run)
         frame.has_returned = True
         if frame.stop and self.is_stopped:
             raise frame.stop
@@ -319,6 +345,8 @@ class Ledger:
 
     def spend(self, cost: float, tokens: int, unpriced: str | None = None) -> None:
         """Inside a step or an effect it is committed with that, and otherwise at once."""
+        if frame := self.frame:
+            frame.has_spent = True
         for ledger in self._and_outer():
             ledger.meter.add(cost, tokens, unpriced)
             ledger.notes.unsaved.append(Spent(ledger.notes.action, cost, tokens, unpriced))

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import Factory, define, field
 
 from .._errors import ConflictError, StoreError
-from .._machine.inputs import Report
+from .._machine.inputs import Noted, Report
 from .._results import Halt
 
 Save = Callable[[list[Report]], None]  # returns once the reports are durable
@@ -24,6 +24,9 @@ class Notes:
     halt: Halt | None = None  # fails the attempt even if the handler swallows it
     trouble: StoreError | None = None  # of the store, which is no failure of the work
     _lock: threading.Lock = field(factory=threading.Lock, init=False)
+
+    def add(self, topic: str, data: Any) -> None:
+        self.unsaved.append(Noted(self.action, topic, data))
 
     def record(self, reports: list[Report]) -> None:
         """Saves these with all that is unsaved, in one commit."""

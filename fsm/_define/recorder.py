@@ -11,19 +11,23 @@ from .. import _classify, _clock as clock, _limits as limits
 from .._machine.effects import _latest
 from .._machine.inputs import EffectBegun
 from .._machine.policy import TRANSIENT_KINDS
+from .._machine.service import Service
 from .._machine.services import service_of
 from .._machine.vocabulary import Role
-from .._procedures import Nap, Procedure
+from .._procedures import Nap, Pending, Procedure, current_call, procedure
+from .._replies import Prices, Reply
 from .._results import StageError
 from .._values import copy
+from . import model_calls
 from .attempt import Attempt, current_attempt
 from .bound_effects import BoundEffect, Definition
 from .calls import hashed
 from .effect_call import EffectCall
 from .effects import summary_of
-from .ledger import Frame, Ledger, current_call
+from .ledger import Frame, Ledger
+from .shown_calls import ShownCall
 from .steps import Marked
-from .wrapping import procedure
+from .wrapping import blocking
 
 Convert = Callable[[Any], Any]
 _LONGEST_CHAIN = 10  # of causes
@@ -103,6 +107,46 @@ class Recorder:
         except Unrecorded as passing:
             return passing.result
 
+    @procedure
+    def request(
+        self,
+        identity: Any,
+        send: Callable[[], Any],
+        read: Callable[[Any], Reply],
+        keep: Convert = _same,
+        restore: Convert = _same,
+        *,
+        uses: Service | str,
+        prices: Prices | None = None,
+        partial: bool = False,
+    ) -> Procedure:
+        """A step for a request to a model, which is sent again in place if it fails.
+
+        The reply is charged. One that is cut off is asked for once more, and half an answer raises.
+        For a stream, `send` is a procedure that `give`s each piece, and returns the whole answer.
+        Read the pieces with `.pieces()` or `.apieces()`; a recorded answer has none.
+
+        Args:
+            identity, keep, restore: As for `step`.
+            send: Makes the request, and gives the answer.
+            read: Gives an answer's `Reply`.
+            uses: Its service. As text, such as "host/model", it yields to the `uses` of the stage.
+            prices: By a model's name, the prices of a million input and a million output tokens.
+            partial: An answer that is cut off at the token limit passes.
+        """
+        call = model_calls.ModelCall(self._ledger, send, read, uses, prices or {}, partial)
+        try:
+            return (yield from call.made(identity, keep, restore))
+        except Unrecorded as passing:
+            return passing.result
+
+    def charge(self, reply: Reply, prices: Prices | None = None) -> None:
+        """For a paid answer that is no request's result, such as one that a framework rejected."""
+        if call := model_calls.under_way(self._ledger):
+            call.charge(reply)
+        else:
+            model_calls.spend(self._ledger, reply, prices or {})
+
     def tool_step(self, name: str, identity: Any) -> "ToolStep":
         """A step for a tool call, whose `identity` no other call of the attempt has."""
         return ToolStep(self._ledger, name, identity)
@@ -114,6 +158,21 @@ class Recorder:
         It is an effect with no key, except that an error leaves it in doubt only if it was cut off.
         `arguments` is JSON data, and so is what `run` gives. Gives the id for `effect_result`.
         """
+        call = EffectCall(*self._unmarked(name, arguments, run))
+        yield from call.result()
+        return call.id
+
+    def shown(self, name: str, arguments: dict[str, Any], may_be_answer: bool) -> ShownCall:
+        """A tool call that a reply asks for, and that code which we do not see is to make.
+
+        `may_be_answer`: the model had to call some tool, so this may be only its way to answer.
+        """
+        call = ShownCall(*self._unmarked(name, arguments, lambda: None))
+        return call.about(name, arguments, may_be_answer)
+
+    def _unmarked(
+        self, name: str, arguments: dict[str, Any], run: Callable[[], Any]
+    ) -> tuple[Attempt, BoundEffect, Frame, Callable[[], EffectBegun]]:
         ledger, judged = self._ledger, self.judged
         if judged:  # what a gate has called for other outputs is not what this call may repeat
             given = _latest(ledger.unit.output)
@@ -125,8 +184,34 @@ class Recorder:
         def announce() -> EffectBegun:
             return EffectBegun(self.action, id, name, summary_of(name, arguments), unmarked=True)
 
-        yield from EffectCall(current_attempt(), bound, Frame(ledger, id, id), announce).result()
-        return id
+        return current_attempt(), bound, Frame(ledger, id, id), announce
+
+    def pass_over(self, made: list[str], reached: list[str]) -> None:
+        """For calls that the handler will not come to, since it is not shown their turn again.
+
+        No new call is then taken for one of them in other words. One that is equal to a `reached`
+        call gets the recorded result, and one that is equal to a `made` call is a new one.
+
+        Raises:
+            LookupError: One of them has been undone. Nothing is counted.
+        """
+        ledger, calls = self._ledger, self._ledger.unit.calls
+        if any(id in calls.times_undone and id not in calls.effects for id in (*made, *reached)):
+            raise LookupError("the call no longer stands")
+        for id in made:
+            ledger.finish(id, (), is_shown=True)
+        ledger.take_ids(made)
+        ledger.finished += len(set(reached) - ledger.reached)
+        ledger.reached.update(reached)
+
+    @property
+    def is_within_a_call(self) -> bool:
+        """Whether this code is inside a step or an effect, which then stands for all it does."""
+        return self._ledger.frame is not None
+
+    def save(self) -> Pending[None]:
+        """Makes durable what was left to be saved later."""
+        return blocking(self._ledger.notes.record, [])
 
     def number(self, digest: str) -> str:
         """An id for a call: its digest, and how many equal ones the handler has made before."""

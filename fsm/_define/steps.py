@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar, get_args, overload
+from weakref import WeakSet
 
 from attrs import frozen
 
@@ -18,6 +19,7 @@ from . import calls, threads
 from .attempt import Attempt
 from .declaring import check_service
 from .ledger import Ledger
+from .model_calls import passed_on, with_reply_read
 from .workflow import is_async
 
 _P = ParamSpec("_P")
@@ -37,6 +39,8 @@ _INJECTED = {
     "langchain_core.tools.base": "InjectedToolCallId",
     "langgraph.prebuilt.tool_node": "InjectedState InjectedStore",
 }
+
+_by_name: dict[str, WeakSet[Callable[..., Any]]] = {}
 
 
 @frozen
@@ -83,6 +87,7 @@ class Marked:
 
         wrapper = wraps(self.function)(acall if is_async(self.function) else call)
         wrapper._fsm_marked = True  # type: ignore[attr-defined]
+        _by_name.setdefault(self.name.rpartition(".")[2], WeakSet()).add(wrapper)
         return wrapper
 
     def bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -123,6 +128,11 @@ class Marked:
     def restore(self, data: Any) -> Any:
         hint = self.type_of(self.signature.return_annotation)
         return calls.typed(data, hint, f"the result of {self.name}")
+
+
+def is_marked_name(name: str) -> bool:
+    """Whether the process has a step or an effect of this name."""
+    return bool(_by_name.get(name))
 
 
 def _is_injected(function: Any, parameter: inspect.Parameter) -> bool:
@@ -179,6 +189,9 @@ def step(
     rebuilt from that by the function's return annotation. An exception is not recorded, and the
     arguments are stored only as a hash.
 
+    A provider's reply that it returns, such as a `ChatCompletion`, is priced unless the step has
+    spent by itself. Half an answer is an error, as under `fsm.adapters.wrap`.
+
     With `uses`, a call waits for its turn inside the handler. If the service is down, or the wait
     would take half of the time that is left, it raises, and the handler is called again later at
     no cost.
@@ -195,8 +208,9 @@ def step(
     marked = Marked.of(function, "a step", name, ignore)
 
     def begin(attempt: Attempt, ledger: Ledger, args: Any, kwargs: Any) -> Procedure:
-        digest = marked.digest(marked.arguments(args, kwargs), ledger)
-        call = partial(function, *args, **kwargs)
-        return ledger.step(marked.name, digest, call, marked.keep, marked.restore, True, uses)
+        digest = marked.digest(arguments := marked.arguments(args, kwargs), ledger)
+        run = partial(with_reply_read, ledger, partial(function, *args, **kwargs))
+        how = marked.keep, marked.restore, True, uses, arguments
+        return passed_on(ledger, (yield from ledger.step(marked.name, digest, run, *how)))
 
     return marked.wrap(begin)

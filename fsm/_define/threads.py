@@ -16,8 +16,8 @@ from functools import cache, wraps
 from typing import Any
 
 from .._errors import DefinitionError
+from .._procedures import current_call
 from .attempt import Attempt, running
-from .ledger import current_call
 
 _may_serve_any: ContextVar[bool] = ContextVar("fsm_daemon", default=False)
 

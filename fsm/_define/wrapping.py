@@ -1,54 +1,22 @@
-"""For adapters: code that is written once for plain and async callers, and wrapping handlers."""
+"""For adapters: wrapping handlers, with code that is written once for plain and async ones."""
 
 from collections.abc import Callable, Generator
 from functools import partial, wraps
 from inspect import isawaitable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from attrs import evolve, fields
 
-from .._procedures import Block, Do, arun_calls, run_calls
+from .._procedures import Block, Do, Pending, arun_calls, run_calls
 from .attempt import Attempt
 from .declaring import Handler, label_of
 from .parts import Fallback, Fork, Review
 from .workflow import Alternative, Stage, Task, Workflow, is_async
 
-_P = ParamSpec("_P")
 _T = TypeVar("_T")
 _Steps = Generator[Any, Any, _T]
 
 _HOLDERS = Workflow, Stage, Task, Fork, Review, Fallback, Alternative
-
-
-class Pending(Generic[_T]):
-    """What a `procedure` gives. Nothing is done until it is run, awaited or yielded from."""
-
-    def __init__(self, steps: _Steps[_T]) -> None:
-        self._steps = steps
-
-    def run(self) -> _T:
-        result: _T = run_calls(self._steps)
-        return result
-
-    def __await__(self) -> _Steps[_T]:
-        return arun_calls(self._steps).__await__()
-
-    def __iter__(self) -> _Steps[_T]:
-        return self._steps
-
-
-def procedure(function: Callable[_P, _Steps[_T]]) -> Callable[_P, Pending[_T]]:
-    """Makes a generator function serve both plain and async callers.
-
-    Plain code writes `f(...).run()`, async code `await f(...)`, and another procedure
-    `yield from f(...)`. A procedure may also yield a `concurrent.futures.Future`, to wait for it.
-    """
-
-    @wraps(function)
-    def pending(*args: _P.args, **kwargs: _P.kwargs) -> Pending[_T]:
-        return Pending(function(*args, **kwargs))
-
-    return pending
 
 
 def blocking(function: Callable[..., _T], *arguments: Any) -> Pending[_T]:

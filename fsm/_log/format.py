@@ -37,6 +37,7 @@ INPUTS: dict[str, type] = {
     "effect_begun": inputs.EffectBegun,
     "effect_ended": inputs.EffectEnded,
     "spent": inputs.Spent,
+    "delayed": inputs.Delayed,
     "waited": inputs.Waited,
     "interrupted": inputs.Interrupted,
 }
@@ -64,6 +65,7 @@ _FIELDS: dict[type, str] = {
     "| within repeats unmarked",
     inputs.EffectEnded: "| action call value position inner happened | how effect",
     inputs.Spent: "| action cost tokens unpriced",
+    inputs.Delayed: "| | action service failure until",
     inputs.Waited: "action",
     inputs.Interrupted: "action cut_short | unwritten",
     inputs.Judgement: "gate passed reason marginal kind score tasks",

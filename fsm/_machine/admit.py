@@ -12,6 +12,7 @@ from .inputs import (
     Asked,
     Changed,
     Checked,
+    Delayed,
     EffectBegun,
     EffectEnded,
     Failed,
@@ -57,6 +58,7 @@ REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
     EffectBegun: (Trigger.EFFECT_BEGUN, _CALLERS),
     EffectEnded: (Trigger.EFFECT_ENDED, _CALLERS | {Role.LOOKUP}),
     Spent: (Trigger.SPENT, _HANDLERS),
+    Delayed: (Trigger.DELAYED, _CALLERS),
     Waited: (Trigger.WAITED, frozenset({Role.WAIT})),
     Interrupted: (Trigger.INTERRUPTED, frozenset(Role)),
 }

@@ -13,7 +13,7 @@ from heapq import heappop, heappush
 from attrs import evolve
 
 from .effects import is_keyed, is_open, is_undoable, key_of, next_doubt, open_in
-from .inputs import EffectBegun, EffectEnded, Progress, Spent, Stepped
+from .inputs import Delayed, EffectBegun, EffectEnded, Progress, Spent, Stepped
 from .queries import family, lineage
 from .spending import expect
 from .state import Cause, Changes, Effect, Run, Unit
@@ -26,6 +26,7 @@ _ENDINGS = {
     (Settled.LOOKUP, False): ", which its lookup did not find",
     (Settled.REPEAT, True): ", made again to learn its result",
     (Settled.FOUND, True): ", which had been made already",
+    (Settled.FOUND, False): ", which no unmarked tool has made",
     (Settled.PERSON, True): ", which a person says happened",
     (Settled.PERSON, False): ", which a person says did not happen",
 }
@@ -47,6 +48,8 @@ def hear(run: Run, progress: Progress) -> None:
                 calls.steps[call] = run.version, progress.inner
             if not is_late:
                 _got_to(unit, progress.position)
+        case Delayed(service=service, failure=failure):
+            calls.latest = f"request to {service}: {failure.reason:.200}"
         case EffectBegun():
             _begin(run, unit, progress)
         case EffectEnded(call=call, happened=happened):

@@ -220,4 +220,13 @@ class Spent(Progress):
     unpriced: str | None = None  # a model whose price is not known
 
 
+@frozen
+class Delayed(Progress):
+    """A request to a model has failed, and its handler waits to send it again."""
+
+    service: str
+    failure: Failure
+    until: float
+
+
 Input = Started | Changed | Mismatched | Resumed | Answered | RolledBack | Told | Report

@@ -111,6 +111,8 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             "The effect's outcome is known, and is kept.", means=CALL),
         Rule("spent", on(Trigger.SPENT, PENDING, *AT_WORK), None, STAY,
             "What the handler has used is counted.", means=ROUTINE),
+        Rule("request_delayed", on(Trigger.DELAYED, PENDING, *AT_WORK), None, STAY,
+            "A request to a model has failed, and is sent again in place.", means=Meaning.CALL),
         Rule("late_news", on(Trigger.LATE, *State), None, STAY,
             "A handler that was given up has finished a call or spent, and that is kept.",
             means=ROUTINE),

@@ -30,6 +30,7 @@ class Trigger(StrEnum):
     EFFECT_BEGUN = auto()
     EFFECT_ENDED = auto()
     SPENT = auto()
+    DELAYED = auto()
     LATE = auto()  # a step, an effect's end or spending, after its action has closed
 
     MISMATCHED = auto()

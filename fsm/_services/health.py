@@ -6,7 +6,7 @@ Permits are numbered, so a higher number is a later request.
 - **Rate.** Permits are spaced by the declared limit, or by a rate learnt from rate-limit replies.
   Each such reply lowers the rate, and each success raises it a little.
 - **Slow start.** Only `window` permits may be unanswered and under a second old. The window grows
-  with each success, so an outage is found with a few requests, and load returns gradually.
+  with each that is not refused, so a few requests find an outage, and load returns gradually.
 - **Outage.** The service is down once three requests have failed and none has succeeded since. Then
   one probe goes at a time, and work that has not failed goes first. A lone request that is on its
   last try goes on probing by itself.
@@ -160,11 +160,14 @@ class Health:
             back, self.last_at = self.last_at - now, now
             self.next_at, self.probe_at = self.next_at - back, self.probe_at - back
             self.untried_at, self.confirmed_at = self.untried_at - back, self.confirmed_at - back
+        before = len(self.under_way)
         self.under_way = {
             permit: (start, token)
             for permit, (start, token) in self.under_way.items()
             if token or 0 <= now - start < YOUNG
         }
+        if self.since is None:  # a refusal comes quickly, so these have been taken
+            self.window += before - len(self.under_way)
         if now - self.slowed_at > STALE:
             self.pace = None
         if now - max(self.last_at, self.opens_at()) > STALE:

@@ -4,8 +4,10 @@ import math
 import re
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 from attrs import Factory, define, evolve
 
@@ -20,7 +22,7 @@ from .._machine.policy import TRANSIENT_KINDS
 from .._machine.service import Holdup, Service, is_no_permit, no_permit
 from .._machine.state import Unit
 from .._machine.vocabulary import Kind, State
-from .._procedures import Block, Procedure, is_on_a_loop
+from .._procedures import Block, Procedure, blocks_a_loop
 from .._results import StageError
 from .health import Caller, Health, Permit
 from .queue import BRIEFLY, Waiter, amend
@@ -29,7 +31,8 @@ _MAX_BLOCK = 5.0  # seconds that a step which cannot wait in the log may block a
 _MAX_WAITS = 100  # in the log, for the plain steps of a gate
 _STATUS = r"(?i)\b(?:HTTP|HTTP Error|status|code)\W{1,3}(5\d\d)\b"
 
-_within: ContextVar[frozenset[str]] = ContextVar("fsm_services", default=frozenset())
+# Those of the steps that this code is within, outermost first.
+_within: ContextVar[tuple[Waiter, ...]] = ContextVar("fsm_services", default=())
 
 
 @define
@@ -59,38 +62,48 @@ class Permits:
         waiter = self.spare.setdefault(service.name, self.waiter(service))
         if waiter.permit or (yield from waiter.wait()):
             return None
-        return (yield self._asking_why(waiter, self.request))
+        return (yield self.asking_why(waiter, self.request))
 
     def for_step(
         self, service: Service, request: str, making: Procedure, check: Callable[[], None]
     ) -> Procedure:
         """The first step takes over its handler's permit. One within another shares that one's."""
-        if service.name in _within.get():
+        if any(outer.service.name == service.name for outer in _within.get()):
             return (yield from making)
         waiter = self.spare.pop(service.name, None) or self.waiter(service)
-        token = _within.set(_within.get() | {service.name})
+        outer_ones = _within.get()
+        _within.set((*outer_ones, waiter))
         try:
             if not waiter.permit:
-                try:
-                    yield from self._wait_in_step(waiter, request, check)
-                except StoreError as error:
-                    self.trouble = error
-                    raise
+                yield from self._wait_in_step(waiter, request, check)
             result = yield from making
         except Exception as error:
             failure = _classify.classify(error, rules=self.rules, now=clock.now())
-            self._has_failed |= waiter.permit is not None and failure.kind in TRANSIENT_KINDS
-            if holdup := (yield Block(partial(self._judge, waiter, request, failure))):
-                self._blamed.append((failure, holdup))
+            self.blame(failure, (yield Block(partial(self.judge, waiter, request, failure))))
             raise
         else:
             self._has_made_one = True
-            yield Block(partial(self._judge, waiter, request, None))
+            yield Block(partial(self.judge, waiter, request, None))
             return result
         finally:
-            _within.reset(token)
+            _within.set(outer_ones)
             if waiter.is_taken:
                 yield Block(waiter.give_back)
+
+    def service_for(self, uses: Service | str) -> Service:
+        """A name serves only where neither a step round the request nor the work names one."""
+        if isinstance(uses, Service):
+            return uses
+        named = [services.service_of(self.unit), *(outer.service for outer in _within.get())]
+        return named[-1] or Service(uses)
+
+    def take_over(self, service: Service) -> Waiter:
+        """For a request: with the permit of the step or the handler round it, if that has one."""
+        waiter = self.spare.pop(service.name, None) or self.waiter(service)
+        for outer in _within.get():
+            if outer.service.name == service.name and not waiter.permit:
+                outer.pass_to(waiter)
+        return waiter
 
     def under_handlers_permit(self, name: str, making: Procedure) -> Procedure:
         """For a step that names no service, such as an agent's model call.
@@ -118,7 +131,7 @@ class Permits:
             if self._was_served and failure and failure.kind in TRANSIENT_KINDS:
                 holdup = waiter.leave(partial(self._judge_served, service, failure))
             else:
-                holdup = self._judge(waiter, self.request, failure)
+                holdup = self.judge(waiter, self.request, failure)
         while self.spare:
             self.spare.popitem()[1].give_back()
         if self._put_off and report and is_evidence(report) and not holdup:
@@ -129,24 +142,41 @@ class Permits:
         causes = (why for cause, why in self._blamed if _led_to(cause, failure))
         return evolve(report, holdup=holdup or next(causes, None))
 
+    @property
+    def time_left(self) -> float:
+        """Of the timeout of work that can be begun again, to wait in the log instead."""
+        timeout = queries.timeout_of(self.unit) if self.unit.plan.idempotent else None
+        return self._began + (timeout or math.inf) - time.monotonic()
+
+    def waiting(
+        self,
+        waiter: Waiter,
+        until: float,
+        check: Callable[[], None],
+        unless: Callable[[Health], bool] = lambda health: False,
+    ) -> Procedure:
+        try:
+            return (yield from waiter.wait(until, unless=unless, check=check))
+        except StoreError as error:
+            self.trouble = error
+            raise
+
     def _wait_in_step(self, waiter: Waiter, request: str, check: Callable[[], None]) -> Procedure:
         """Work that can be begun again waits in the log if the service is down or time is short."""
-        if is_on_a_loop() and (yield Block(is_on_a_loop)):  # an `async` step asks from a thread
-            return (yield from self._wait_on_a_loop(waiter, request, check))
+        if (yield from blocks_a_loop()):
+            return (yield from self.wait_on_a_loop(waiter, request, check))
         service, may_leave = waiter.service, self.unit.plan.idempotent
-        timeout = queries.timeout_of(self.unit) if may_leave else None
-        left = self._began + (timeout or math.inf) - time.monotonic()
-        seconds = min(max(service.patience, BRIEFLY), left / 2)
+        seconds = min(max(service.patience, BRIEFLY), self.time_left / 2)
 
         def is_down(health: Health) -> bool:
             return may_leave and health.stops(waiter.caller)
 
-        while not (yield from waiter.wait(clock.now() + seconds, unless=is_down, check=check)):
-            holdup = yield self._asking_why(waiter, request)
-            if timeout or holdup.since is not None:
-                raise self._leaving(holdup)
+        while not (yield from self.waiting(waiter, clock.now() + seconds, check, is_down)):
+            holdup = yield self.asking_why(waiter, request)
+            if self.time_left < math.inf or holdup.since is not None:
+                raise self.leaving(holdup)
 
-    def _wait_on_a_loop(self, waiter: Waiter, request: str, check: Callable[[], None]) -> Procedure:
+    def wait_on_a_loop(self, waiter: Waiter, request: str, check: Callable[[], None]) -> Procedure:
         """A plain step in an `async` handler blocks the loop, which may hold its permit.
 
         So it waits in the log, and blocks only for a permit that is about to open anyway.
@@ -158,18 +188,18 @@ class Permits:
             is_full = may_leave and not health.room(clock.now())
             return is_full or health.opens_at(waiter.caller) > until
 
-        has_permit = yield from waiter.wait(until, unless=is_far, check=check)
+        has_permit = yield from self.waiting(waiter, until, check, is_far)
         self._blocked += clock.now() - began
         if has_permit:
             return
-        holdup = yield self._asking_why(waiter, request)
+        holdup = yield self.asking_why(waiter, request)
         if not (may_leave or holdup.down):
             raise DefinitionError(
                 "a plain step would block the event loop while it waits for "
                 f"{waiter.service.name!r}: make the step async, or call it through "
                 "asyncio.to_thread"
             )
-        error = self._leaving(holdup)
+        error = self.leaving(holdup)
         self._put_off = self._put_off if holdup.down else self._blamed[-1]
         raise error
 
@@ -181,21 +211,28 @@ class Permits:
         repeats = was_resumed and unit.calls.reached <= unit.calls.furthest
         return unit.plan.idempotent and not repeats
 
-    def _leaving(self, holdup: Holdup) -> StageError:
+    def leaving(self, holdup: Holdup) -> StageError:
         reason = no_permit(holdup.service, is_down=holdup.since is not None)
         self._blamed.append((Failure(Kind.TRANSIENT, reason, ""), holdup))
         return StageError(Kind.TRANSIENT, reason)
 
-    def _asking_why(self, waiter: Waiter, request: str) -> Block:
+    def asking_why(self, waiter: Waiter, request: str) -> Block:
         def why(health: Health) -> Holdup:
             return health.holdup(waiter.service, request, clock.now(), waiter.caller)
 
         return Block(partial(amend, self.store, waiter.service.name, why))
 
-    def _judge(self, waiter: Waiter, request: str, failure: Failure | None) -> Holdup | None:
-        return waiter.leave(
-            partial(judge, self.unit, waiter.service, request, failure, clock.now())
-        )
+    def judge(
+        self, waiter: Waiter, request: str, failure: Failure | None, last_try: bool | None = None
+    ) -> Holdup | None:
+        self._has_failed |= bool(waiter.permit and failure and failure.kind in TRANSIENT_KINDS)
+        told = self.unit, waiter.service, request, failure, clock.now()
+        return waiter.leave(partial(judge, *told, last_try=last_try))
+
+    def blame(self, failure: Failure, holdup: Holdup | None) -> None:
+        """If the handler ends with this failure, it was the service's."""
+        if holdup:
+            self._blamed.append((failure, holdup))
 
     def _judge_served(
         self, service: Service, failure: Failure, health: Health, permit: Permit
@@ -216,6 +253,22 @@ class Permits:
         return Holdup(service, now, now, forgiven, alone=True)
 
 
+def permits_alone(store: Repository | None, unit: Unit, request: str) -> Permits:
+    """With no store, what is known of a service is shared only within the process."""
+    return Permits(store or _process_records(), unit, request, ())
+
+
+@cache
+def _process_records() -> Repository:
+    methods: dict[str, Any] = dict.fromkeys(Repository.__abstractmethods__, _no_runs)
+    store: Repository = type("ProcessRecords", (Repository,), methods)()
+    return store
+
+
+def _no_runs(*_: Any) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
 def caller_of(unit: Unit, service: Service) -> Caller:
     has_alternative = unit.state is State.CALIBRATING and services.has_way_round(unit, service)
     return Caller(
@@ -231,8 +284,12 @@ def judge(
     now: float,
     health: Health,
     permit: Permit,
+    last_try: bool | None = None,
 ) -> Holdup | None:
-    """Tells `health` how a permit ended. Gives a holdup if the failure is to spend no attempt."""
+    """Tells `health` how a permit ended. Gives a holdup if the failure is to spend no attempt.
+
+    `last_try` is for a request that counts its own tries. By default they are the unit's attempts.
+    """
     caller = caller_of(unit, service)
     if not caller.untried:
         limited = failure is not None and _classify.is_rate_limit(failure)
@@ -247,7 +304,7 @@ def judge(
     elif _classify.is_rate_limit(failure):
         return health.limit(*told)
     elif failure.kind in TRANSIENT_KINDS:
-        last_try = queries.is_last_try(unit, failure.kind)
+        last_try = queries.is_last_try(unit, failure.kind) if last_try is None else last_try
         holdup = health.fail(*told, last_try, is_500(failure.reason, failure.rule))
     else:
         holdup = None

@@ -143,6 +143,10 @@ class Waiter:
                 self._wake_first()
         return None
 
+    def pass_to(self, other: "Waiter") -> None:
+        with runtime_of(self.store).lock:
+            other.permit, other._hold, self.permit, self._hold = self.permit, self._hold, None, None
+
     def give_back(self) -> None:
         self.leave(lambda health, permit: None)
 

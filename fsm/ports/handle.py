@@ -2,8 +2,8 @@
 
 | Job | Names |
 |---|---|
-| Wrap handlers, with one code for plain and async ones | `wrap`, `procedure`, `blocking` |
-| Record an agent's calls | `Recorder`, `Unrecorded` |
+| Wrap handlers, plain and async alike | `wrap`, `procedure`, `blocking`, `calling` |
+| Record an agent's calls | `Recorder`, `Reply`, `give`, `Unrecorded` |
 | Keep files in step with a run | `part_of`, `Plugin` |
 | Raise and recognise errors | `CommandError`, `is_pause` |
 | Check and store users' data | `check`, `to_data`, `from_data`, `read_json`, `MAX_VALUE` |
@@ -23,7 +23,10 @@ _HOMES = {
     "_classify": "CommandError redact",
     "_define.guidance": "as_text",
     "_define.recorder": "Recorder Unrecorded",
-    "_define.wrapping": "blocking procedure wrap",
+    "_define.wrapping": "blocking wrap",
+    "_define.model_calls": "give",
+    "_procedures": "calling procedure",
+    "_replies": "Reply",
     "_drivers.edits": "Plugin",
     "_session.actions": "part_of",
     "_limits": "MAX_VALUE",
@@ -34,10 +37,13 @@ _HOMES = {
 if TYPE_CHECKING:
     from .._classify import CommandError as CommandError, redact as redact
     from .._define.guidance import as_text as as_text
+    from .._define.model_calls import give as give
     from .._define.recorder import Recorder as Recorder, Unrecorded as Unrecorded
-    from .._define.wrapping import blocking as blocking, procedure as procedure, wrap as wrap
+    from .._define.wrapping import blocking as blocking, wrap as wrap
     from .._drivers.edits import Plugin as Plugin
     from .._limits import MAX_VALUE as MAX_VALUE
+    from .._procedures import calling as calling, procedure as procedure
+    from .._replies import Reply as Reply
     from .._results import is_pause as is_pause
     from .._session.actions import part_of as part_of
     from .._values import read_json as read_json, to_data as to_data

@@ -109,6 +109,7 @@ def calls(run, effects, outside):
             yield inputs.Failed(id, Failure(Kind.RESOURCE, "at the limit", "test"), at_limit=True)
         if not effects and unit.action.role is Role.WORK:
             yield inputs.Stepped(id, "step", "step", position=1)
+            yield inputs.Delayed(id, "model", CRASH, 0.0)
 
 
 def _end(action, effect, outside):

@@ -1,0 +1,108 @@
+"""Sending a failed request again in place, so that the handler's code round it does not run again.
+
+The service's `Health` judges each failure, as it does a step's. An outage or a rate limit is waited
+out here, and a failure of the request's own gets the policy's tries. The handler gets the error
+only if waiting cannot help, or if the machine has something better to do.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from attrs import Factory, define, evolve
+
+from .. import _classify, _clock as clock
+from .._machine.failure import Failure
+from .._machine.policy import TRANSIENT_KINDS, backoff, recipe_for
+from .._machine.queries import max_attempts
+from .._machine.service import MAX_GAP, Holdup, Service
+from .._procedures import Block, Nap, Procedure, blocks_a_loop
+from .permits import Permits, is_500
+from .queue import Waiter
+
+_SHARED_500S = 60.0  # seconds for which they may keep a slot from other work
+
+
+@define
+class Resending:
+    permits: Permits
+    service: Service
+    request: str
+    check: Callable[[], None]  # raises once the answer is no longer wanted
+    log: Callable[[Failure, float], None]  # a failure, and when the request is sent again
+    is_first: bool  # its handler has finished no call
+    streamed: bool = False  # the caller has a part of the answer, which cannot be taken back
+    _failures: int = 0  # of its own, and not the service's
+    _got_500: bool = False
+    _until: float = Factory(lambda self: clock.now() + self.permits.time_left / 2, takes_self=True)
+
+    def send(self, once: Callable[[], Procedure]) -> Procedure:
+        while True:
+            waiter = self.permits.take_over(self.service)
+            try:
+                yield from self._take_turn(waiter)
+                answer = yield from once()
+            except Exception as error:
+                if not (waiter.permit and (yield from self._wait_after(waiter, error))):
+                    raise
+            else:
+                yield Block(partial(self.permits.judge, waiter, self.request, None))
+                return answer
+            finally:
+                if waiter.is_taken:
+                    yield Block(waiter.give_back)
+
+    def _take_turn(self, waiter: Waiter) -> Procedure:
+        permits = self.permits
+        if not waiter.permit and (yield from blocks_a_loop()):
+            yield from permits.wait_on_a_loop(waiter, self.request, self.check)
+        while not waiter.permit:
+            until = min(self._until, clock.now() + MAX_GAP)
+            if not (yield from permits.waiting(waiter, until, self.check)):
+                holdup = yield permits.asking_why(waiter, self.request)
+                if leaving := self._reason_to_leave(waiter, holdup):
+                    raise permits.leaving(leaving)
+
+    def _wait_after(self, waiter: Waiter, error: Exception) -> Procedure:
+        """Gives whether to send it again."""
+        permits, policy = self.permits, self.permits.unit.run.plan.policy
+        failure = _classify.classify(error, rules=permits.rules, now=clock.now())
+        self._got_500 = is_500(failure.reason, failure.rule)
+        is_last = None if self.streamed else self._is_last_try(failure)
+        holdup = yield Block(partial(permits.judge, waiter, self.request, failure, is_last))
+        self._failures, now = 0 if holdup else self._failures + 1, clock.now()
+        asked = failure.retry_after or 0.0
+        is_passing = failure.kind in TRANSIENT_KINDS and asked <= policy.max_wait
+        if holdup:
+            again, leaving = holdup.until, self._reason_to_leave(waiter, holdup)
+        elif not is_passing or (is_last and not waiter.caller.has_fallback):
+            return False
+        else:
+            again = now + max(backoff(policy, self._failures), asked)
+            leaving = Holdup(self.service, now, now, down=True) if is_last else None
+        if leaving or self.streamed or again > self._until or (yield from blocks_a_loop()):
+            # By its kind alone, since the client words the error in its own way.
+            permits.blame(evolve(failure, reason=""), leaving or holdup)
+            return False
+        yield Block(partial(self.log, failure, again))
+        if not holdup or holdup.alone:  # any other wait is spent in the service's queue
+            while left := clock.current.time_to(again, now):
+                yield Nap(min(left, 1.0))
+                self.check()
+        return True
+
+    def _is_last_try(self, failure: Failure) -> bool:
+        unit = self.permits.unit
+        retries = recipe_for(unit.run.plan.policy, failure.kind).retries
+        limits = max_attempts(unit, unit.run.plan.policy) - 1, retries
+        return any(limit is not None and self._failures >= limit for limit in limits)
+
+    def _reason_to_leave(self, waiter: Waiter, holdup: Holdup) -> Holdup | None:
+        """What to tell the machine, if the wait is not to go on in place."""
+        now = clock.now()
+        lasted = 0.0 if holdup.since is None else now - holdup.since
+        if holdup.since is not None and lasted >= self.service.patience:
+            return evolve(holdup, service=evolve(self.service, patience=0))  # it is used up
+        # Such requests may be the cause, and only the work that waits for their slots can show it.
+        is_in_the_way = self._got_500 and self.is_first and lasted > _SHARED_500S
+        goes_round = holdup.down and (waiter.caller.has_fallback or is_in_the_way)
+        return holdup if goes_round or now >= self._until else None
