@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -12,12 +12,14 @@ from weakref import WeakKeyDictionary
 from attrs import Factory, define, evolve
 
 from fsm import Attempt, StageError
-from fsm.ports.handle import Recorder, Unrecorded, procedure
+from fsm.ports.handle import Recorder, Reply, Unrecorded, procedure
 
 from . import answers
 from .conversations import Conversation
-from .prices import Prices, Use, cost_of
+from .prices import Use, cost_of
 from .results import Codec
+
+Prices = Mapping[str, tuple[float, float]]
 
 _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
 
@@ -40,6 +42,10 @@ class Calls:
     conversation: Conversation | None = None
     is_replaying: bool = False  # the last answer is a recorded one
     _last_answer: str | None = None
+
+    @property
+    def position(self) -> Any:
+        return self._last_answer or self.scope
 
     def begin(self, agent: Any) -> str:
         """Tells this conversation from those of other agents, and from equal ones before it.
@@ -78,7 +84,15 @@ class Calls:
             return codec.restore(data["answer"])
 
         self.is_replaying = False
-        return self._last_answer or self.scope, Codec(keep, restore)
+        return self.position, Codec(keep, restore)
+
+    def request(
+        self, send: Any, read: Callable[[Any], Reply], codec: Codec, uses: str, **options: Any
+    ) -> Any:
+        """The next model call, as `Recorder.request` makes it."""
+        identity, noting = self.next_answer(codec)
+        options = {"uses": uses, "prices": self.prices} | options
+        return self.recorder.request(identity, send, read, *noting, **options)
 
     def spend(self, use: Use) -> None:
         cost = cost_of(use, self.prices)
