@@ -7,7 +7,6 @@ from fsm import Kind, StageError
 from fsm.ports.drive import now
 from fsm.ports.handle import as_text
 
-from .._frameworks.prices import Use
 from .._transcripts.entries import Entry, Result, object_at, objects_at, parts
 from .._transcripts.messages import anthropic
 from .program import AgentError, Happenings, Program, Spent
@@ -79,7 +78,7 @@ class Claude(Program):
             written = count("cache_creation_input_tokens") or 0
             asked, answered = count("input_tokens") or 0, count("output_tokens") or 0
             use = asked + read + written, answered, read, written
-            self.spent = self.spent.plus(Use(str(message.get("model")), "anthropic", *use))
+            self.spent = self.spent.plus(str(message.get("model")), "anthropic", use)
 
     def _settle(self, result: Entry) -> None:
         """Its totals are for the whole session, less what a start that was killed had used."""

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from fsm.ports.handle import as_text
 
-from .._frameworks.prices import Use
 from .._transcripts.agents import codex_exec
 from .._transcripts.entries import Entry, Result, text_of
 from .program import AgentError, Happenings, Program, Spent
@@ -78,7 +77,7 @@ class Codex(Program):
         """Prices only what is new, since a price may depend on the size of one request."""
         counts = [usage.get(name) or 0 for name in _COUNTS]
         more = [max(new - old, 0) for new, old in zip(counts, self._counts, strict=True)]
-        self.spent = self.spent.plus(Use(self._model, "openai", *more))
+        self.spent = self.spent.plus(self._model, "openai", more)
         self._counts = list(map(max, counts, self._counts))
 
     def _catch_up(self) -> None:

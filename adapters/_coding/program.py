@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
-from .._frameworks.prices import Use, cost_of
+from fsm.ports.handle import Reply
+
 from .._transcripts.entries import Entry, Request, Result
 
 Happenings = Iterable[str | Request | Result]  # what the agent says, its calls and their results
+_COUNTS = "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"
 
 
 class AgentError(Exception):
@@ -24,17 +26,18 @@ class Spent(NamedTuple):
     tokens: int = 0
     unpriced: str | None = None  # a model whose use is missing from the cost
 
-    def plus(self, use: Use) -> "Spent":
-        if not (tokens := use.input_tokens + use.output_tokens):
+    def plus(self, model: str, provider: str, counts: Iterable[int]) -> "Spent":
+        reply = Reply(model, provider, dict(zip(_COUNTS, counts, strict=False)))
+        if not reply.tokens:
             return self
-        cost = cost_of(use, {})
-        unpriced = use.model if cost is None else self.unpriced
-        return Spent(self.cost + (cost or 0), self.tokens + tokens, unpriced)
+        cost = reply.price({})
+        unpriced = model if cost is None else self.unpriced
+        return Spent(self.cost + (cost or 0), self.tokens + reply.tokens, unpriced)
 
 
 def load_prices() -> None:
     """The first look-up is slow, and must not hold up the events of an agent that is at work."""
-    cost_of(Use("", None, 1, 0), {})
+    Spent().plus("", "", [1])
 
 
 class Program(ABC):
