@@ -5,7 +5,7 @@ COVERAGE_PYTHON ?= $(PYTHON)
 # Slow and integration tests often wait for a process, so they get two workers a core.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 8))')
 
-EXTRAS = console,langgraph,pydantic-ai,openai-agents,mcp,notify,otel,postgres,temporal
+EXTRAS = wrap,console,langgraph,pydantic-ai,openai-agents,mcp,notify,otel,postgres,temporal
 UV = .venv-uv/bin/uv --quiet --no-python-downloads
 
 # What pytest is given. `tests` alone leaves out tests/integration, whose files share fixtures.

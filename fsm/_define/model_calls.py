@@ -35,6 +35,7 @@ class ModelCall:
     uses: Service | str
     prices: Prices
     partial: bool
+    resend: bool
     _resending: Resending = field(init=False)
     _flaw: StageError | None = field(default=None, init=False)
     _prepaid: int = field(default=0, init=False)  # replies that a call within it has charged
@@ -55,7 +56,7 @@ class ModelCall:
         frame.request, permits = self, ledger.queueing
         check, service = partial(ledger.check_may_go_on, frame.call), permits.service_for(self.uses)
         self._resending = Resending(
-            permits, service, frame.call, check, self._log_delay, not ledger.finished
+            permits, service, frame.call, check, self._log_delay, not ledger.finished, self.resend
         )
         answer = yield from self._resending.send(self._once)
         if self._flaw and self._flaw.kind is Kind.LOGIC:

@@ -18,7 +18,7 @@ from .._procedures import Nap, Pending, Procedure, current_call, procedure
 from .._replies import Prices, Reply
 from .._results import StageError
 from .._values import copy
-from . import model_calls
+from . import model_calls, threads
 from .attempt import Attempt, current_attempt
 from .bound_effects import BoundEffect, Definition
 from .calls import hashed
@@ -47,17 +47,19 @@ class Unrecorded(Exception):
 class Recorder:
     """Records calls in the log of the attempt that is being carried out.
 
-    One object serves a handler and all its threads, until the handler ends. So it can be the key of
-    a `WeakKeyDictionary`. `step` and `unmarked` are procedures: `.run()` or await what they give.
-    They call a function of no arguments, and await its result if that can be awaited.
+    One object serves a handler and all its threads, until the handler ends. `step`, `request` and
+    `unmarked` are procedures: `.run()` or await what they give. They call a function of no
+    arguments, and await its result if that can be awaited.
 
     Attributes:
         action: The id of the action that is being carried out.
         key: The attempt's own key, also within an effect.
+        cache: For an adapter's own state, which lasts as long as this object.
     """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self.action, self.key = ledger, ledger.notes.action, ledger.key
+        self.cache: dict[Any, Any] = {}
 
     @staticmethod
     def of(attempt: Attempt | None = None) -> "Recorder | None":
@@ -73,6 +75,16 @@ class Recorder:
             recorder: Recorder = ledger.recorder or Recorder(ledger)
             ledger.recorder = recorder
         return recorder
+
+    @staticmethod
+    def for_call(name: str) -> "Recorder | None":
+        """As `of()`, but in a thread that may work for any run, the named call is refused."""
+        return Recorder.of(threads.attempt_for(name))
+
+    @staticmethod
+    def follow_threads() -> None:
+        """From now on, the threads that a handler starts or gives work to know its attempt."""
+        threads.inherit_attempts()
 
     @staticmethod
     def is_marked(function: Any) -> bool:
@@ -119,6 +131,7 @@ class Recorder:
         uses: Service | str,
         prices: Prices | None = None,
         partial: bool = False,
+        resend: bool = True,
     ) -> Procedure:
         """A step for a request to a model, which is sent again in place if it fails.
 
@@ -133,8 +146,10 @@ class Recorder:
             uses: Its service. As text, such as "host/model", it yields to the `uses` of the stage.
             prices: By a model's name, the prices of a million input and a million output tokens.
             partial: An answer that is cut off at the token limit passes.
+            resend: False raises at the first failure, for a framework that has a fallback of its
+                own. If the handler then fails, the stage waits for the service.
         """
-        call = model_calls.ModelCall(self._ledger, send, read, uses, prices or {}, partial)
+        call = model_calls.ModelCall(self._ledger, send, read, uses, prices or {}, partial, resend)
         try:
             return (yield from call.made(identity, keep, restore))
         except Unrecorded as passing:

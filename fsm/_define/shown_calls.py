@@ -54,11 +54,12 @@ class ShownCall(EffectCall):
         yield from ()
         return _NEW
 
-    def begin(self) -> None:
-        """Saved with whatever is saved next, which must be before the handler hears of it."""
+    def begin(self) -> bool:
+        """Gives whether the log must be saved before the handler hears of the call."""
         self.ledger.shown.append(self)
         if not self._seems_safe:
             self._log()
+        return self._is_logged
 
     def _log(self) -> None:
         if not self._is_logged:

@@ -8,7 +8,7 @@ only if waiting cannot help, or if the machine has something better to do.
 from collections.abc import Callable
 from functools import partial
 
-from attrs import Factory, define, evolve
+from attrs import define, evolve, field
 
 from .. import _classify, _clock as clock
 from .._machine.failure import Failure
@@ -17,7 +17,7 @@ from .._machine.queries import max_attempts
 from .._machine.service import MAX_GAP, Holdup, Service
 from .._procedures import Block, Nap, Procedure, blocks_a_loop
 from .permits import Permits, is_500
-from .queue import Waiter
+from .queue import BRIEFLY, Waiter
 
 _SHARED_500S = 60.0  # seconds for which they may keep a slot from other work
 
@@ -30,10 +30,14 @@ class Resending:
     check: Callable[[], None]  # raises once the answer is no longer wanted
     log: Callable[[Failure, float], None]  # a failure, and when the request is sent again
     is_first: bool  # its handler has finished no call
+    may_resend: bool
     streamed: bool = False  # the caller has a part of the answer, which cannot be taken back
     _failures: int = 0  # of its own, and not the service's
     _got_500: bool = False
-    _until: float = Factory(lambda self: clock.now() + self.permits.time_left / 2, takes_self=True)
+    _until: float = field(init=False)  # it waits in place no longer than this
+
+    def __attrs_post_init__(self) -> None:
+        self._until = clock.now() + (self.permits.time_left / 2 if self.may_resend else BRIEFLY)
 
     def send(self, once: Callable[[], Procedure]) -> Procedure:
         while True:
@@ -67,7 +71,8 @@ class Resending:
         permits, policy = self.permits, self.permits.unit.run.plan.policy
         failure = _classify.classify(error, rules=permits.rules, now=clock.now())
         self._got_500 = is_500(failure.reason, failure.rule)
-        is_last = None if self.streamed else self._is_last_try(failure)
+        is_once = self.streamed or not self.may_resend or (yield from blocks_a_loop())
+        is_last = None if is_once else self._is_last_try(failure)
         holdup = yield Block(partial(permits.judge, waiter, self.request, failure, is_last))
         self._failures, now = 0 if holdup else self._failures + 1, clock.now()
         asked = failure.retry_after or 0.0
@@ -79,7 +84,7 @@ class Resending:
         else:
             again = now + max(backoff(policy, self._failures), asked)
             leaving = Holdup(self.service, now, now, down=True) if is_last else None
-        if leaving or self.streamed or again > self._until or (yield from blocks_a_loop()):
+        if leaving or is_once or again > self._until:
             # By its kind alone, since the client words the error in its own way.
             permits.blame(evolve(failure, reason=""), leaving or holdup)
             return False
