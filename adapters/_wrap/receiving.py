@@ -168,6 +168,7 @@ def _raise_any_error(body: Body) -> None:
 def _refused(response: httpx2.Response, content: bytes) -> Refused:
     # The clients obey this header, and so add no tries of their own.
     headers = _without_framing(response.headers) | {"x-should-retry": "false"}
+    headers["fsm-x-should-retry"] = response.headers.get("x-should-retry", "unsaid")
     whole = httpx2.Response(
         response.status_code, headers=headers, content=content, request=response.request
     )

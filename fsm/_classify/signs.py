@@ -49,7 +49,8 @@ def opening(words: str) -> Sign:
 
 
 def header(name: str, value: str) -> Sign:
-    return lambda evidence: evidence.headers.get(name) == value
+    """Where `wrap` has changed a header, it keeps the provider's own beside it."""
+    return lambda evidence: evidence.headers.get(f"fsm-{name}", evidence.headers.get(name)) == value
 
 
 def together(*signs: Sign) -> Sign:
