@@ -1,6 +1,11 @@
 """A Pydantic AI agent as a stage's work, reviewer or rater.
 
+The stage is the agent's durable engine (`pydantic_ai.durable_exec`), so give it no other.
+
 * With `event_stream_handler=`, events come live, and those of a recorded answer come all at once.
+* What a tool emits or queues is recorded with its result, and so are durable operations.
+* Only a tool in `always_run`, or with `durable=False`, can cancel the run, ask for compaction, or
+  use capability state that is not declared `tool_access="copy"`.
 * The calls of an agent that a tool runs are steps too. For that, importing this module wraps
   `Agent.iter`, which is unchanged outside a stage.
 * Hooks and `ctx.messages` have a recorded result as JSON data, and not in its own type.
@@ -60,8 +65,6 @@ async def _ask(agent: _Agent, run: AgentRun) -> Any:
         raise asyncio.CancelledError(str(cancelled)) from cancelled
     if isinstance(result.output, DeferredToolRequests):
         raise _waiting(run, result.output, result.all_messages_json().decode())
-    if result.response.finish_reason == "length":
-        raise answers.cut_off()
     return result.output
 
 
@@ -136,8 +139,6 @@ class _Misfits(AbstractCapability[Any]):
             if is_the_models and isinstance(flaw := error.__cause__, ValidationError):
                 raise answers.bad_arguments(flaw) from error
             raise error
-        if last.finish_reason == "length":
-            raise answers.cut_off() from error
         answer = last.tool_calls[-1].args_as_json_str() if last.tool_calls else last.text
         if not answer:
             raise error

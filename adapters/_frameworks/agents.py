@@ -10,12 +10,11 @@ from typing import Any, Generic, TypeVar
 from attrs import frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog
-from fsm.ports.handle import Recorder, as_text, check, is_pause
+from fsm.ports.handle import Recorder, Reply, as_text, check, is_pause
 
 from . import prompts
-from .prices import Prices, checked
 from .prompts import Prompt, Review, Scores
-from .recording import Calls, entered_calls
+from .recording import Calls, Prices, entered_calls
 
 AgentHandler = Callable[[Attempt], Awaitable[Any]]
 MakeWatchdog = Callable[[Attempt | None], Watchdog]
@@ -24,7 +23,7 @@ _A = TypeVar("_A")
 
 @frozen
 class AgentRun:
-    """One run of an agent. `shape`, if any, is what it must answer with in number of its own."""
+    """One run of an agent. `shape`, if any, is what it must answer with in place of its own."""
 
     attempt: Attempt
     number: str  # among the agents that the attempt's handler runs
@@ -91,22 +90,14 @@ class Handlers(Generic[_A]):
             prices: By a model's name, the prices of a million input and a million output tokens.
             options: For the framework's run.
         """
-        options |= {"always_run": always_run, "prices": prices}
-        ask = self._asker(agent, prompt, None, watchdog, options)
+        ask = self._asker(agent, prompt, None, watchdog, always_run, prices, **options)
 
         async def agent_work(attempt: Attempt) -> Any:
             return await ask(attempt)
 
         return agent_work
 
-    def reviewer(
-        self,
-        agent: _A,
-        prompt: Prompt = "",
-        *,
-        watchdog: MakeWatchdog | None = Watchdog,
-        **options: Any,
-    ) -> AgentHandler:
+    def reviewer(self, agent: _A, prompt: Prompt = "", **options: Any) -> AgentHandler:
         """A review or check in which the agent judges the output by the criteria in `prompt`.
 
         The arguments are those of `work`.
@@ -114,7 +105,7 @@ class Handlers(Generic[_A]):
         The agent is also given the output's forks. An answer that is cut off or does not fit is a
         broken gate, and no failure of the work.
         """
-        ask = self._asker(agent, prompt, Review, watchdog, options)
+        ask = self._asker(agent, prompt, Review, **options)
 
         async def agent_review(attempt: Attempt) -> Verdict:
             said = await ask(attempt)
@@ -122,16 +113,9 @@ class Handlers(Generic[_A]):
 
         return agent_review
 
-    def rater(
-        self,
-        agent: _A,
-        prompt: Prompt = "",
-        *,
-        watchdog: MakeWatchdog | None = Watchdog,
-        **options: Any,
-    ) -> AgentHandler:
+    def rater(self, agent: _A, prompt: Prompt = "", **options: Any) -> AgentHandler:
         """A rater in which the agent scores the output on F, C and L, with `work`'s arguments."""
-        ask = self._asker(agent, prompt, Scores, watchdog, options)
+        ask = self._asker(agent, prompt, Scores, **options)
 
         async def agent_rating(attempt: Attempt) -> Rating:
             said = await ask(attempt)
@@ -144,16 +128,17 @@ class Handlers(Generic[_A]):
         agent: _A,
         prompt: Prompt,
         shape: type | None,
-        watchdog: MakeWatchdog | None,
-        options: dict[str, Any],
+        watchdog: MakeWatchdog | None = Watchdog,
+        always_run: Iterable[str] = (),
+        prices: Prices | None = None,
+        **options: Any,
     ) -> AgentHandler:
         if not isinstance(agent, self.sort):
             raise DefinitionError(f"the agent must be {self.name}, not {agent!r:.60}")
         write = prompts.writer(prompt, shape)
         make = None if watchdog is None else check_maker(watchdog)
-        prices = checked(options.pop("prices", None) or {})
-        names = check.several(options.pop("always_run", ()))
-        always_run = frozenset(check.name(name, "each of always_run") for name in names)
+        own_prices = Reply.check_prices(prices)
+        names = frozenset(check.name(n, "each of always_run") for n in check.several(always_run))
 
         async def ask(attempt: Attempt) -> Any:
             watching = make(attempt) if make else None
@@ -162,7 +147,7 @@ class Handlers(Generic[_A]):
             if recorder := Recorder.of(attempt):
                 outer = entered_calls()
                 scope = [outer and outer.scope, sha256(ascii(resumed or text).encode()).hexdigest()]
-                calls = Calls(attempt, recorder, scope, prices, always_run)
+                calls = Calls(attempt, recorder, scope, own_prices, names)
                 calls.prompt = None if outer else text
                 if resumed:
                     recorder.skip_recorded()

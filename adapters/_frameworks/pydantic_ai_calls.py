@@ -1,19 +1,16 @@
 """A Pydantic AI agent's model calls and tool calls as steps."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_ai import Agent, ModelRetry, RunContext, ToolFailed, ToolReturn, exceptions
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.capabilities import ModelFallback
 from pydantic_ai.messages import (
-    ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
+    SystemPromptPart,
     TextPart,
     ToolCallPart,
     ToolReturnContent,
@@ -21,18 +18,18 @@ from pydantic_ai.messages import (
     UserPromptPart,
     tool_return_content_ta,
 )
-from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters
-from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_ai.toolsets import WrapperToolset
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.toolsets import FunctionToolset, WrapperToolset
 
-from fsm.ports.handle import Recorder, Unrecorded
+from fsm.ports.handle import Recorder
 
 from . import migration
 from .agents import AgentRun
 from .conversations import Conversation, conversation
 from .intercepting import intercept
-from .prices import Use
-from .recording import Calls, entered_calls, timeless
+from .pydantic_ai_engine import Engine
+from .pydantic_ai_models import RecordedModel
+from .recording import Calls, entered_calls
 from .results import Codec, Results
 from .tools import ToolCall, tool_call
 
@@ -54,36 +51,43 @@ def _iter(method: Any, agent: Any, user_prompt: Any = None, **options: Any) -> A
     return method(agent, user_prompt, **options)
 
 
-@dataclass
-class Steps(AbstractCapability[Any]):
-    calls: Calls
-    run: AgentRun | None = None  # none for an agent that a tool runs
-    prompt: str = ""
-    _system_prompts: tuple[str, ...] = ()
-    _has_begun: bool = False
-    _approved: tuple[ToolCall, ...] = ()  # these come before the first model call
+class Steps(Engine):
+    """`run` is `None` for an agent that a tool runs."""
+
+    def __init__(self, calls: Calls, run: AgentRun | None = None, prompt: str = "") -> None:
+        super().__init__(calls)
+        self._run, self._prompt, self._has_begun = run, prompt, False
+        self._approved: list[ToolCall] = []  # these come before the first model call
+        self._last_resort: str | None = None  # the id of `ModelFallback`'s last model
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
-        self._system_prompts = getattr(ctx.agent, "_system_prompts", ())
+        await super().before_run(ctx)
+        for each in ctx.capabilities.values():
+            if isinstance(each, ModelFallback):
+                last = each.models[-1]
+                self._last_resort = last.model_id if isinstance(last, Model) else last
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return _Model(model, self)
+        has_fallback = self._last_resort not in (None, model.model_id)
+        return RecordedModel(model, self.calls, self._prepare, has_fallback)
 
     def get_wrapper_toolset(self, toolset: Any) -> Any:
-        return _Tools(toolset)
+        return _Tools(toolset, self)
 
-    def next_answer(self, parameters: ModelRequestParameters) -> tuple[Any, Codec]:
+    def _prepare(self, messages: list[Any], parameters: ModelRequestParameters) -> list[Any]:
         """Agents with one prompt are told apart by their fixed instructions."""
         if not self._has_begun:
-            fixed = [p.content for p in parameters.instruction_parts or () if not p.dynamic]
-            agent = self.calls.begin(timeless([*self._system_prompts, *fixed]))
-            if self.run and not self.calls.is_inner:
-                talk = conversation(self.run.attempt, agent, self.prompt, RESULTS)
+            self._has_begun = True
+            system = (part for part in messages[0].parts if isinstance(part, SystemPromptPart))
+            fixed = [part.content for part in system if not part.dynamic_ref]
+            fixed += [p.content for p in parameters.instruction_parts or () if not p.dynamic]
+            agent = self.calls.begin(str(fixed))
+            if self._run and not self.calls.is_inner:
+                talk = conversation(self._run.attempt, agent, self._prompt, RESULTS)
                 self.calls.conversation = talk
                 for approved in self._approved:
                     approved.join(talk)
-            self._has_begun = True
-        return self.calls.next_answer(_ANSWER)
+        return _continued(messages, self.calls.conversation, self._prompt)
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
@@ -91,13 +95,11 @@ class Steps(AbstractCapability[Any]):
         about = call.tool_call_id, call.tool_name, call.args_as_json_str()
         # The framework's own tools for finding and loading tools change the run.
         is_own = tool_def.tool_kind in ("tool-search", "capability-load")
-        always = is_own or call.tool_name in self.calls.always_run
+        always = is_own or tool_def.durable is False or call.tool_name in self.calls.always_run
         made = ToolCall(self.calls.of_tool(*about), *about, RESULTS, always)
 
         async def outcome() -> Any:
-            if self.run and (
-                earlier := migration.approved_call(self.run, call.tool_call_id, RESULT)
-            ):
+            if earlier := self._run and migration.approved_call(self._run, about[0], RESULT):
                 return earlier[0]
             try:
                 return await handler(args)
@@ -109,39 +111,47 @@ class Steps(AbstractCapability[Any]):
                 return made.failure(error)
 
         result = await made.recorded(outcome)
+        await self.replay(made.step.id, ctx)
         made.join(self.calls.conversation)
         self._approved += () if self._has_begun else (made,)
-        if isinstance(result, Exception):
-            raise result
-        return result
+        return _given(result)
 
 
+@dataclass
 class _Tools(WrapperToolset[Any]):
+    engine: Engine
+
     async def call_tool(self, name: str, tool_args: Any, ctx: RunContext[Any], tool: Any) -> Any:
         call = tool_call()
-        if call is None or call.id != ctx.tool_call_id or call.is_always_run or _is_safe(tool):
+        if call is None or call.id != ctx.tool_call_id or call.is_always_run:
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
 
-        async def run() -> Any:
+        async def outcome(noting: RunContext[Any]) -> Any:
             try:
-                return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+                return await self.wrapped.call_tool(name, tool_args, noting, tool)
             except _FOR_THE_MODEL as error:  # it is a refusal only if it stands for nothing else
                 call.hidden = error.__cause__ or error.__context__ or error
                 return error
 
-        result = await call.once(run)
-        if isinstance(result, Exception):
-            raise result
-        return result
+        run = partial(self.engine.noting, call.step.id, ctx, outcome)
+        return _given(await (run() if _is_safe(tool) else call.once(run)))
+
+
+def _given(result: Any) -> Any:
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
 def _is_safe(tool: Any) -> bool:
     if (hints := tool.tool_def.annotations) and (hints.read_only or hints.idempotent):
         return True
-    while hasattr(tool, "source_tool"):
-        tool = tool.source_tool
-    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
-    return Recorder.is_marked(getattr(schema, "function", None))
+    leaves: list[Any] = []
+    tool.toolset.apply(leaves.append)
+    own = (t for leaf in leaves if isinstance(leaf, FunctionToolset) for t in leaf.tools.values())
+    # By its validator, since a toolset may have renamed it.
+    same = (each for each in own if each.function_schema.validator is tool.args_validator)
+    return any(Recorder.is_marked(each.function) for each in same)
 
 
 def _continued(messages: list[Any], talk: Conversation | None, prompt: str) -> list[Any]:
@@ -164,75 +174,6 @@ def _continued(messages: list[Any], talk: Conversation | None, prompt: str) -> l
     between.append(ModelResponse([TextPart(talk.answer)]))
     told = replace(messages[at], parts=[UserPromptPart(talk.feedback)])
     return [*messages[:at], replace(messages[at], parts=parts), *between, told, *messages[at + 1 :]]
-
-
-class _Model(WrapperModel):
-    def __init__(self, model: Model, steps: Steps) -> None:
-        super().__init__(model)
-        self._steps = steps
-
-    async def request(
-        self, messages: Any, model_settings: Any, model_request_parameters: ModelRequestParameters
-    ) -> ModelResponse:
-        calls = self._steps.calls
-
-        async def paid() -> ModelResponse:
-            sent = _continued(messages, calls.conversation, self._steps.prompt)
-            answer = await self.wrapped.request(sent, model_settings, model_request_parameters)
-            calls.spend(self._use(answer))
-            return answer
-
-        async def ask() -> ModelResponse:
-            answer = await paid()
-            if answer.finish_reason == "length" and calls.may_ask_again():
-                answer = await paid()
-            if answer.finish_reason == "error":
-                raise Unrecorded(answer)
-            return answer
-
-        identity, codec = self._steps.next_answer(model_request_parameters)
-        answer: ModelResponse = await calls.ask(identity, ask, codec)
-        return answer
-
-    @asynccontextmanager
-    async def request_stream(
-        self,
-        messages: Any,
-        model_settings: Any,
-        model_request_parameters: ModelRequestParameters,
-        run_context: RunContext[Any] | None = None,
-    ) -> AsyncIterator[Any]:
-        calls, parameters = self._steps.calls, model_request_parameters
-        identity, codec = self._steps.next_answer(parameters)
-        if answer := await asyncio.to_thread(calls.recorded, identity, codec):
-            yield CompletedStreamedResponse(
-                answer, model_request_parameters=parameters, replay_events=True
-            )
-            return
-        sent = _continued(messages, calls.conversation, self._steps.prompt)
-        opening = self.wrapped.request_stream(sent, model_settings, parameters, run_context)
-        async with opening as stream:
-            yield stream
-        answer = stream.get()
-        if answer.state in ("complete", "suspended") and answer.finish_reason != "error":
-            await asyncio.to_thread(calls.record, identity, answer, self._use(answer), codec)
-        else:
-            await asyncio.to_thread(calls.spend, self._use(answer))
-
-    def _use(self, answer: ModelResponse) -> Use:
-        usage, is_own = answer.usage, self.model_name in self._steps.calls.prices
-        return Use(
-            self.model_name if is_own else answer.model_name or self.model_name,
-            answer.provider_name,
-            usage.input_tokens,
-            usage.output_tokens,
-            usage.cache_read_tokens,
-            usage.cache_write_tokens,
-        )
-
-
-def _keep_answer(answer: ModelResponse) -> Any:
-    return ModelMessagesTypeAdapter.dump_json([answer]).decode()
 
 
 @cache
@@ -267,6 +208,5 @@ def _shown(result: Any) -> Any:
     return str(result) if isinstance(result, Exception) else result
 
 
-_ANSWER = Codec(_keep_answer, lambda text: ModelMessagesTypeAdapter.validate_json(text)[0])
 RESULT = Codec(_keep_result, _restore_result)
 RESULTS = Results(RESULT, _shown)

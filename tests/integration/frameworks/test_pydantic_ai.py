@@ -1,0 +1,131 @@
+"""Pydantic AI alone: fallback models, prices, streams, and agents that other engines refuse."""
+
+import pytest
+from pydantic_ai import Agent, FunctionToolset, ModelResponse, RunContext
+from pydantic_ai.capabilities import ModelFallback
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.test import TestModel
+
+import fsm
+from fsm.adapters.pydantic_ai import work
+from support.frameworks import (
+    AGAIN,
+    PydanticAI,
+    StreamedPydanticAI,
+    calls,
+    model_server,
+    responds,
+    run_stage,
+    says,
+    sent,
+    streamed,
+)
+from support.http import Reply, serve
+
+
+def model_at(server, name="m", responses_api=False):
+    framework = PydanticAI()
+    framework.model, framework.responses_api, framework.retries = name, responses_api, 2
+    return framework.agent(server.url).model
+
+
+def test_the_clients_retries_add_no_request(memory):
+    with serve(Reply(500), says("done")) as server:
+        assert run_stage(memory, work(Agent(model_at(server)), "Go.")).status == "done"
+    assert [r.headers["x-stainless-retry-count"] for r in server.requests] == ["0", "0"]
+
+
+@pytest.mark.parametrize("failure", [Reply(503), says("Half", "content_filter")])
+def test_a_model_fallback_is_taken_at_once_and_its_last_model_is_waited_for(memory, failure):
+    with serve(failure) as first, serve(*[Reply(503)] * 9, says("done")) as last:
+        agent = Agent(model_at(first), capabilities=[ModelFallback(model_at(last, "n"))])
+        state = run_stage(memory, work(agent, "Go."))
+    assert (state.outputs, first.count, last.count) == ({"ask": "done"}, 1, 10)
+    assert state.tokens == (10 if failure.status == 503 else 20)
+
+
+@pytest.mark.parametrize(("last", "status"), [("good", "done"), ("bad", "escalated")])
+def test_each_answer_under_a_fallback_model_has_its_own_price(memory, last, status):
+    def rejects(answer: ModelResponse) -> bool:
+        return answer.text == "bad"
+
+    with serve(says("bad"), says(last)) as server:  # each reply names the model "m"
+        model = FallbackModel(model_at(server, "a"), model_at(server, "b"), fallback_on=rejects)
+        state = run_stage(memory, work(Agent(model), "Go.", prices={"a": (1e5, 0), "b": (0, 1e6)}))
+    assert (state.status, state.cost, state.tokens) == (status, 5.5, 20)
+
+
+def test_an_outage_of_all_that_a_fallback_model_has_is_waited_out(memory):
+    with serve(*[Reply(503)] * 20, says("done")) as server:
+        model = FallbackModel(model_at(server, "a"), model_at(server, "b"))
+        assert run_stage(memory, work(Agent(model), "Go.")).outputs == {"ask": "done"}
+
+
+@pytest.mark.filterwarnings("ignore:Model .* is deprecated")
+def test_cost_goes_by_all_that_the_reply_says(memory):
+    reply = Reply(body=says("done").body | {"service_tier": "priority"})
+    with model_server(reply) as server:
+        state = run_stage(memory, work(Agent(model_at(server, "gpt-5")), "Go."))
+    assert state.cost == pytest.approx(2 * 5 * (1.25 + 10) / 1e6)
+
+
+def test_a_background_response_is_priced_when_it_is_whole(memory):
+    whole = responds("done")
+    queued = Reply(body=whole.body | {"status": "queued", "output": [], "usage": None})
+    queued.body["background"] = whole.body["background"] = True
+
+    async def at_once(seconds):
+        pass
+
+    with serve(queued, whole) as server, Agent.using_sleep(at_once):
+        agent = Agent(model_at(server, responses_api=True))
+        stage = fsm.Stage("ask", work(agent, "Go.", prices={"m": (1e5, 1e5)}))
+        state = fsm.run(fsm.Workflow("flow", [stage], fsm.Policy(max_cost=5)), memory)
+    assert (state.outputs, state.cost, server.count) == ({"ask": "done"}, 1, 2)
+
+
+def test_a_stream_that_closes_early_does_not_pass(memory):
+    whole = streamed(says("The tides"))
+    half = Reply(200, whole.body.partition("\n\n")[0] + "\n\n", whole.headers)
+    with serve(half, streamed(says("The moon."))) as server:
+        state = run_stage(memory, StreamedPydanticAI().work(server.url))
+    assert state.outputs == {"ask": "The moon."}
+
+
+def test_an_inner_stream_that_its_reader_leaves_is_not_recorded(memory):
+    async def peek() -> str:
+        async with Agent(TestModel(custom_output_text="a b c")).run_stream("Go.") as said:
+            return await anext(said.stream_text(debounce_by=None))
+
+    with model_server(calls("peek"), says("done")) as server:
+        assert run_stage(memory, PydanticAI().work(server.url, [peek])).status == "done"
+    assert "".join(memory.read("r")).count('"name":"model"') == 2
+
+
+def test_toolsets_with_no_id_and_a_model_given_to_the_run(memory):
+    paid = []
+
+    @fsm.effect(lookup=lambda: "receipt 17")
+    def pay() -> str:
+        paid.append(1)
+        raise TimeoutError
+
+    def remind(ctx: RunContext[None]) -> str:
+        paid.append(ctx.enqueue("Be brief."))
+        return "ok"
+
+    toolsets = [lambda ctx: FunctionToolset([pay]).prefixed("bank"), FunctionToolset([remind])]
+    with model_server(calls("remind"), calls("bank_pay"), AGAIN, says("done")) as server:
+        state = run_stage(memory, work(Agent(toolsets=toolsets), "Go.", model=model_at(server)))
+    assert (state.outputs, len(paid)) == ({"ask": "done"}, 2)
+    assert (sent(server).count("Be brief."), "receipt 17" in sent(server)) == (1, True)
+
+
+def test_instructions_that_are_computed_may_change_on_recovery(memory):
+    times = iter(range(60))
+    with model_server(calls("look"), AGAIN, says("done")) as server:
+        agent = Agent(model_at(server), instructions=lambda: f"It is 10:{next(times):02}.")
+        agent.system_prompt(dynamic=True)(lambda: f"It is 11:{next(times):02}.")
+        agent.tool_plain(name="look")(lambda: "page")
+        assert run_stage(memory, work(agent, "Go.")).outputs == {"ask": "done"}
+    assert "page" in sent(server)
