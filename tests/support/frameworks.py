@@ -5,10 +5,14 @@ import json
 from contextlib import contextmanager
 
 import fsm
+from fsm.ports.handle import wrap
 
 from .http import Reply, serve
 
 _ids = itertools.count()
+
+# A 500 is sent again in place. This makes `run_stage`'s handler begin again, from its record.
+AGAIN = Reply(400, {"error": {"message": "begin again"}})
 
 
 def _completion(message, finish):
@@ -83,20 +87,22 @@ def sent(server, number=-1):
     return "\n".join(str(message.get("content")) for message in messages)
 
 
-def _client(url):
-    from openai import AsyncOpenAI
-
-    return AsyncOpenAI(base_url=url, api_key="dummy", max_retries=0)
-
-
-class PydanticAI:
+class Framework:
     responses_api = False
     model = "m"
+    retries = 0  # the client's own
 
+
+class PydanticAI(Framework):
     def __init__(self):
         from fsm.adapters import pydantic_ai
 
         self.adapter = pydantic_ai
+
+    def client(self, url):
+        from openai import AsyncOpenAI
+
+        return AsyncOpenAI(base_url=url, api_key="dummy", max_retries=self.retries)
 
     def agent(self, url, tools=(), guarded=(), **options):
         from pydantic_ai import Agent, Tool
@@ -104,7 +110,7 @@ class PydanticAI:
         from pydantic_ai.providers.openai import OpenAIProvider
 
         sort = OpenAIResponsesModel if self.responses_api else OpenAIChatModel
-        model = sort(self.model, provider=OpenAIProvider(openai_client=_client(url)))
+        model = sort(self.model, provider=OpenAIProvider(openai_client=self.client(url)))
         tools = [*tools, *(Tool(tool, requires_approval=True) for tool in guarded)]
         return Agent(model, tools=tools, **{"retries": 5} | options)
 
@@ -140,7 +146,7 @@ class OpenAIAgents(PydanticAI):
         tools = [tool if isinstance(tool, FunctionTool) else function_tool(tool) for tool in tools]
         tools += [function_tool(tool, needs_approval=True) for tool in guarded]
         sort = OpenAIResponsesModel if self.responses_api else OpenAIChatCompletionsModel
-        model = sort(self.model, _client(url))
+        model = sort(self.model, self.client(url))
         return Agent(name, model=model, tools=tools, **options)
 
     def answers(self, **fields):
@@ -153,10 +159,8 @@ class OpenAIAgents(PydanticAI):
         return {"max_turns": turns}
 
 
-class LangChain:
+class LangChain(Framework):
     metadata = None
-    responses_api = False
-    model = "m"
 
     def agent(self, url, tools=(), middleware=(), watchdog=fsm.Watchdog, **options):
         from langchain.agents import create_agent
@@ -169,7 +173,7 @@ class LangChain:
             model=self.model,
             base_url=url,
             api_key="dummy",
-            max_retries=0,
+            max_retries=self.retries,
             use_responses_api=self.responses_api,
             metadata=self.metadata,
         )
@@ -219,6 +223,15 @@ class StreamedLangChain(LangChain):
         return self.events[-1][1]["messages"][-1].text
 
 
+def _beginning_again(attempt, call):
+    try:
+        return (yield from call)
+    except Exception as error:
+        if "begin again" in str(error):
+            raise fsm.StageError("transient", "told to by the test") from None
+        raise
+
+
 def run_stage(store, work, context=None, **options):
-    flow = fsm.Workflow("flow", [fsm.Stage("ask", work, **options)])
+    flow = fsm.Workflow("flow", [fsm.Stage("ask", wrap(work, _beginning_again), **options)])
     return fsm.run(flow, store, run_id="r", context=context)

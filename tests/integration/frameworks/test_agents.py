@@ -15,8 +15,8 @@ from agents.mcp import MCPServerStdio
 
 import fsm
 from fsm.adapters import open_store
-from support.frameworks import OpenAIAgents, PydanticAI, calls, run_stage, says, sent
-from support.http import HANG, Reply, serve
+from support.frameworks import AGAIN, OpenAIAgents, PydanticAI, calls, run_stage, says, sent
+from support.http import HANG, serve
 
 
 @pytest.fixture(params=[PydanticAI, OpenAIAgents])
@@ -96,7 +96,7 @@ def test_each_approval_is_asked_for_and_no_call_is_repeated(framework, memory):
 @pytest.mark.parametrize("watchdog", [fsm.Watchdog, None])
 def test_a_transient_failure_does_not_repeat_the_approved_call(framework, memory, watchdog):
     bank = Bank()
-    with serve(calls("pay", cents=5), Reply(500), says("paid")) as server:
+    with serve(calls("pay", cents=5), AGAIN, says("paid")) as server:
         run_stage(memory, bank.work(framework, server.url, watchdog=watchdog))
         fsm.resolve(memory, "r", "approve")
         state = run_stage(memory, bank.work(framework, server.url, watchdog=watchdog))
@@ -112,7 +112,7 @@ def test_an_approved_call_that_times_out_goes_to_a_person(framework, memory, wat
         made.append(1)
         raise TimeoutError("the bank is silent")
 
-    with serve(calls("pay"), Reply(500), says("paid")) as server:
+    with serve(calls("pay"), AGAIN, says("paid")) as server:
         agent = framework.agent(server.url, guarded=[pay])
         work = framework.adapter.work(agent, "Pay.", watchdog=watchdog)
         run_stage(memory, work)
@@ -143,7 +143,7 @@ def test_agents_in_one_handler_each_go_on_from_their_own_approval(framework, mem
 
 def test_an_equal_effect_that_is_approved_again_happens_again(framework, memory):
     bank = Bank()
-    with serve(calls("pay", cents=5), calls("pay", cents=5), Reply(500), says("paid")) as server:
+    with serve(calls("pay", cents=5), calls("pay", cents=5), AGAIN, says("paid")) as server:
         agent = framework.agent(server.url, guarded=[fsm.effect(bank.pay)])
         work = framework.adapter.work(agent, "Pay twice.")
         for _ in range(2):
@@ -228,7 +228,7 @@ def load(memory, name, status):
 def test_an_approved_call_that_release_b23ff89_made_is_not_made_again(framework, memory):
     load(memory, f"{type(framework).__name__}-called", fsm.Status.RUNNING)
     bank = Bank()
-    with serve(Reply(500), says("rude"), says("paid")) as server:
+    with serve(AGAIN, says("rude"), says("paid")) as server:
         work = bank.work(framework, server.url)
         state = run_stage(memory, work, verify=[lambda a: a.output == "paid"])
     assert (state.outputs, bank.calls, "receipt 17" in sent(server)) == ({"ask": "paid"}, [], True)
@@ -237,7 +237,7 @@ def test_an_approved_call_that_release_b23ff89_made_is_not_made_again(framework,
 def test_nor_is_one_in_log_format_1(framework, memory):
     load(memory, f"{type(framework).__name__}-called-format-1", fsm.Status.RUNNING)
     bank = Bank()
-    with serve(Reply(500), says("paid")) as server:
+    with serve(AGAIN, says("paid")) as server:
         state = run_stage(memory, bank.work(framework, server.url))
     assert (state.outputs, bank.calls, "receipt 17" in sent(server)) == ({"ask": "paid"}, [], True)
 
@@ -246,7 +246,7 @@ def test_a_run_that_release_0_1_left_waiting_goes_on(framework, memory):
     load(memory, type(framework).__name__, fsm.Status.ESCALATED)
     fsm.resolve(memory, "r", "approve")
     bank = Bank()
-    with serve(Reply(500), says("paid")) as server:
+    with serve(AGAIN, says("paid")) as server:
         assert run_stage(memory, bank.work(framework, server.url)).outputs == {"ask": "paid"}
     assert bank.calls == ["pay 5"]
 
@@ -313,15 +313,22 @@ def test_a_mistake_in_the_middle_of_a_run_does_not_start_it_again(memory):
     assert ("misused" in stop.reason, server.count) == (True, 1)
 
 
-def test_a_run_that_cancels_itself_is_no_failure(memory):
+def test_only_a_tool_that_is_always_run_can_cancel_the_run_and_that_is_no_failure(memory):
+    stops = [True, True]
+
     async def stop(ctx: pydantic_ai.RunContext[None]) -> str:
-        ctx.cancel()
+        if stops and stops.pop():
+            ctx.cancel()
         return "stopping"
 
-    with serve(calls("stop"), says("done")) as server:
+    with serve(calls("stop"), calls("stop"), says("done")) as server:
+        with open_store("memory:") as other:
+            refused = run_stage(other, PydanticAI().work(server.url, [stop])).escalation
+        assert "`cancel` is not supported" in refused.reason
+        work = PydanticAI().work(server.url, [stop], always_run="stop")
         with pytest.raises(asyncio.CancelledError):
-            run_stage(memory, PydanticAI().work(server.url, [stop]))
-        assert run_stage(memory, PydanticAI().work(server.url, [stop])).stages["ask"].attempts == 1
+            run_stage(memory, work)
+        assert run_stage(memory, work).stages["ask"].attempts == 1
 
 
 def test_a_run_that_times_out_is_transient(memory):

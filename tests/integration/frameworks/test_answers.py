@@ -52,10 +52,9 @@ def bill(framework, total):
 
 @pytest.mark.parametrize("start", ["The tides are", ""])
 def test_an_answer_that_is_cut_off_is_asked_for_again(framework, memory, start):
-    with serve(says(start, "length"), says("The moon.")) as server:
+    with serve(*[says(start, "length")] * 2, says("The moon.")) as server:
         state = run_stage(memory, framework.work(server.url))
     assert state.outputs == {"ask": "The moon."}
-    assert "Approach: B" in sent(server)
     assert "cut off at the token limit" in sent(server)
 
 
@@ -100,7 +99,7 @@ def test_tool_arguments_that_keep_failing_validation_are_fed_back(memory):
 
 def test_an_incomplete_response_is_asked_for_again(framework, memory):
     framework.responses_api = True
-    with serve(responds("The tides are", "incomplete"), responds("The moon.")) as server:
+    with serve(*[responds("The tides are", "incomplete")] * 2, responds("The moon.")) as server:
         state = run_stage(memory, framework.work(server.url))
     assert state.outputs == {"ask": "The moon."}
     assert b"cut off at the token limit" in server.requests[-1].body

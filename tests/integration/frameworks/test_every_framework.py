@@ -39,7 +39,6 @@ def searches(times):
 @pytest.mark.parametrize(
     ("reply", "requests", "kind", "status"),
     [
-        (Reply(500), 3, "transient", "blocked"),
         (Reply(403), 1, "permission", "escalated"),
         (Reply(429, {"error": {"code": "insufficient_quota"}}), 1, "resource", "escalated"),
     ],

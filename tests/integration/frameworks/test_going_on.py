@@ -20,6 +20,7 @@ import fsm
 from fsm.adapters import open_store
 from fsm.adapters.langgraph import node
 from support.frameworks import (
+    AGAIN,
     AsyncLangChain,
     LangChain,
     OpenAIAgents,
@@ -77,7 +78,7 @@ def last_request(server):
 @pytest.mark.parametrize("framework", PLAIN + STREAMED, indirect=True)
 def test_the_model_gets_its_calls_and_then_the_feedback(framework, memory, mark):
     shop = Shop(mark)
-    with clerk("rude", Reply(500), "kind") as model:
+    with clerk("rude", AGAIN, "kind") as model:
         state = run_stage(memory, framework.work(model.url, [shop.refund]), **KIND)
     assert (state.outputs, shop.ledger) == ({"ask": "kind"}, ["draft 0"])
     prompt, _, result, rejected, feedback = (m.get("content") for m in last_request(model))
@@ -124,7 +125,7 @@ def with_prompt(framework, url, tools, prompt):
     return framework.adapter.work(agent, prompt)
 
 
-@pytest.mark.parametrize("failure", ["rude", Reply(500)])
+@pytest.mark.parametrize("failure", ["rude", AGAIN])
 def test_a_prompt_that_changes(framework, memory, failure):
     shop = Shop()
     with clerk(failure, "kind") as model:

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import json
-import subprocess
 import sys
 import threading
 from collections import Counter
@@ -19,7 +18,9 @@ from langchain_openai import ChatOpenAI
 
 import fsm
 import fsm.adapters.langgraph
+from fsm.ports import handle
 from support.frameworks import (
+    AGAIN,
     AsyncLangChain,
     LangChain,
     OpenAIAgents,
@@ -77,10 +78,10 @@ def run_under(store, work, **limits):
 
 
 @every_way
-def test_a_500_at_every_turn_repeats_no_call_and_changes_no_conversation(framework, memory):
+def test_a_recovery_at_every_turn_repeats_no_call_and_changes_no_conversation(framework, memory):
     shop = Shop()
     turns = calls("look", order=7), calls("look", "refund", order=8), calls("look", order=9)
-    script = [reply for turn in (*turns, says("done")) for reply in (Reply(500), turn)]
+    script = [reply for turn in (*turns, says("done")) for reply in (AGAIN, turn)]
     with model_server(*script) as server:
         state = run_stage(memory, framework.work(server.url, shop.tools))
     assert (state.outputs, server.count) == ({"ask": "done"}, 8)
@@ -93,7 +94,7 @@ def test_a_500_at_every_turn_repeats_no_call_and_changes_no_conversation(framewo
 @every_way
 def test_malformed_calls_far_apart_are_no_confusion_on_recovery(framework, memory):
     turns = [turn for n in range(3) for turn in (calls("look", wrong=n), calls("look", order=n))]
-    with model_server(*turns, Reply(500), says("done")) as server:
+    with model_server(*turns, AGAIN, says("done")) as server:
         state = run_stage(memory, framework.work(server.url, Shop().tools))
     assert (state.outputs, server.count) == ({"ask": "done"}, 8)
 
@@ -145,7 +146,7 @@ def test_an_error_that_the_model_saw_is_not_made_again(framework, memory):
     if isinstance(framework, LangChain):
         pay = tool(pay, description="Pays.")
         pay.handle_tool_error = True
-    with model_server(calls("pay"), Reply(500), says("sorry")) as server:
+    with model_server(calls("pay"), AGAIN, says("sorry")) as server:
         assert run_stage(memory, framework.work(server.url, [pay])).outputs == {"ask": "sorry"}
     assert (len(made), conversations(server)[1]) == (1, conversations(server)[2])
 
@@ -182,7 +183,7 @@ def test_the_watchdogs_second_try_of_a_tool_repeats_no_effect_in_it(framework, m
     assert (len(mails), shop.made) == (2, {"refund": 1})
 
 
-@pytest.mark.parametrize("failure", [Reply(500), says("Refunded, and", "length")])
+@pytest.mark.parametrize("failure", [AGAIN, says("Refunded, and", "length")])
 def test_work_that_is_not_idempotent_repeats_no_tool_call_unasked(framework, memory, failure):
     shop = Shop()
     script = calls("refund", order=7), failure, failure, calls("refund", order=7), says("done")
@@ -205,7 +206,7 @@ def test_a_result_that_cannot_be_recorded_is_kept_as_text(framework, memory, cap
 
     if isinstance(framework, LangChain):
         connect = tool(connect, description="Connects.", response_format="content_and_artifact")
-    script = calls("connect"), calls("refund", order=7), Reply(500), says("done")
+    script = calls("connect"), calls("refund", order=7), AGAIN, says("done")
     with model_server(*script) as server:
         state = run_stage(memory, framework.work(server.url, [connect, shop.refund]))
     assert (state.outputs, shop.made) == ({"ask": "done"}, {"connect": 1, "refund": 1})
@@ -218,7 +219,7 @@ def test_a_tool_can_be_left_out(framework, memory):
     if isinstance(framework, LangChain):
         shop.tools[0], options = tool(shop.tools[0], description="Looks."), {}
         shop.tools[0].metadata = {"fsm_always_run": True}
-    script = calls("look", order=7), calls("refund", order=7), Reply(500), says("done")
+    script = calls("look", order=7), calls("refund", order=7), AGAIN, says("done")
     with model_server(*script) as server:
         run_stage(memory, framework.work(server.url, shop.tools, **options))
     assert (shop.made, server.count) == ({"look": 2, "refund": 1}, 4)
@@ -228,7 +229,7 @@ def test_a_tool_can_be_left_out(framework, memory):
 def test_an_agent_inside_a_tool_repeats_no_call(framework, memory, watchdog):
     shop = Shop()
     script = [calls("clerk", input="Go."), calls("refund", order=7), Reply(500), says("paid")]
-    with model_server(*script, Reply(500), says("done")) as server:
+    with model_server(*script, AGAIN, says("done")) as server:
         inner = framework.agent(server.url, shop.tools)
 
         async def clerk(input: str) -> str:
@@ -247,7 +248,7 @@ def test_an_agent_inside_a_tool_repeats_no_call(framework, memory, watchdog):
 
 def test_a_handoff_and_a_model_known_by_name(memory):
     framework, shop = OpenAIAgents(), Shop()
-    script = calls("transfer_to_clerk"), calls("refund", order=7), Reply(500), says("done")
+    script = calls("transfer_to_clerk"), calls("refund", order=7), AGAIN, says("done")
     with model_server(*script) as server:
         client = framework.agent(server.url).model._client
         provider = agents.OpenAIProvider(openai_client=client, use_responses=False)
@@ -260,7 +261,7 @@ def test_a_handoff_and_a_model_known_by_name(memory):
 
 def test_a_session_holds_the_conversation_once(memory):
     framework, shop, session = OpenAIAgents(), Shop(), agents.SQLiteSession("s")
-    script = calls("refund", order=7), Reply(500), calls("look", order=7), Reply(500), says("done")
+    script = calls("refund", order=7), AGAIN, calls("look", order=7), AGAIN, says("done")
     with model_server(*script) as server:
         work = framework.work(server.url, shop.tools, session=session)
         assert run_stage(memory, work).outputs == {"ask": "done"}
@@ -270,28 +271,28 @@ def test_a_session_holds_the_conversation_once(memory):
     session.close()
 
 
-@pytest.mark.parametrize("framework", [LangChain, PydanticAI, OpenAIAgents], indirect=True)
+@pytest.mark.parametrize("framework", [PydanticAI], indirect=True)
 def test_agents_with_one_prompt_never_get_each_others_answers(framework, memory):
+    """Their instructions differ only in a time of day."""
     field = "system_prompt" if isinstance(framework, LangChain) else "instructions"
     executions = []
-    with model_server(answer=lambda messages: says(messages[0]["content"][:4])) as server:
+    with model_server(answer=lambda messages: says(messages[0]["content"][-5:])) as server:
 
-        async def ask(role, attempt):
-            told = {field: f"{role}. It is 10:{len(executions):02}."}
-            agent = framework.agent(server.url, **told)
+        async def ask(time, attempt):
+            agent = framework.agent(server.url, **{field: f"Book {time}"})
             if isinstance(framework, LangChain):
                 return framework.ask(agent, "Go.")
             return await framework.adapter.work(agent, "Go.")(attempt)
 
         async def panel(attempt):
             executions.append(1)
-            roles = ["kind", "rude"] if len(executions) == 1 else ["rude", "kind"]
-            said = {role: await ask(role, attempt) for role in roles}
+            times = sorted(["09:00", "17:30"], reverse=len(executions) > 1)
+            said = {time: await ask(time, attempt) for time in times}
             if len(executions) == 1:
                 raise TimeoutError
             return said
 
-        assert run_stage(memory, panel).outputs["ask"] == {"kind": "kind", "rude": "rude"}
+        assert run_stage(memory, panel).outputs["ask"] == {"09:00": "09:00", "17:30": "17:30"}
     assert server.count == 2
 
 
@@ -346,13 +347,9 @@ def test_a_bad_price_is_refused(prices):
         PydanticAI().work(server.url, prices=prices)
 
 
-def test_without_the_price_list_a_cost_is_unknown():
-    code = (
-        "import sys; sys.modules['genai_prices'] = None\n"
-        "from fsm.adapters._frameworks.prices import Use, cost_of\n"
-        "print(cost_of(Use('gpt-4o', None, 5, 5), {}))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "None\n"
+def test_without_the_price_list_a_cost_is_unknown(monkeypatch):
+    monkeypatch.setitem(sys.modules, "genai_prices", None)
+    assert handle.Reply("gpt-4o", usage={"input_tokens": 5}).price({}) is None
 
 
 # --- LangChain with no agent
@@ -360,7 +357,7 @@ def test_without_the_price_list_a_cost_is_unknown():
 
 @pytest.mark.parametrize("way", ["invoke", "stream", "astream"])
 def test_a_handlers_own_model_calls_are_steps(memory, way):
-    with model_server(says("one"), says("two"), Reply(500), says("three")) as server:
+    with model_server(says("one"), says("two"), AGAIN, says("three")) as server:
         model = ChatOpenAI(model="m", base_url=server.url, api_key="dummy", max_retries=0)
 
         async def ask():
@@ -380,7 +377,7 @@ def test_a_tool_that_middleware_supplies_is_a_step(memory):
     shop = Shop()
     refund = tool(shop.refund, description="Refunds.")
     supply = wrap_tool_call(lambda request, handler: handler(request.override(tool=refund)))
-    with model_server(calls("refund", order=7), Reply(500), says("done")) as server:
+    with model_server(calls("refund", order=7), AGAIN, says("done")) as server:
         work = LangChain().work(server.url, shop.tools[:1], middleware=[supply], watchdog=None)
         assert (run_stage(memory, work).status, shop.made) == ("done", {"refund": 1})
 

@@ -15,6 +15,7 @@ from langchain_core.tools import ToolException, tool
 
 import fsm
 from support.frameworks import (
+    AGAIN,
     AsyncLangChain,
     LangChain,
     OpenAIAgents,
@@ -165,7 +166,7 @@ def test_an_effect_that_outlives_a_frameworks_timeout_happens_once(framework, me
 
 
 @pytest.mark.parametrize("mark", [lambda f: f, fsm.step], ids=["unmarked", "step"])
-@pytest.mark.parametrize("replayed", [[], [Reply(500)]])
+@pytest.mark.parametrize("replayed", [[], [AGAIN]])
 def test_a_tool_that_fails_after_its_effect_is_tried_again_without_it(
     framework, memory, replayed, mark
 ):
