@@ -14,7 +14,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from .._errors import DefinitionError
-from .._values import NotData, bytes_as_json, check_kept, models, restore, to_data
+from .._values import NotData, bare_result, bytes_as_json, check_kept, models, restore, to_data
 from .._values.hints import UNIONS
 from .._values.records import (
     COLLECTIONS,
@@ -163,7 +163,7 @@ def is_data(hint: Any) -> bool:
 def typed(data: Any, hint: Any, what: str) -> Any:
     """`data`, as a reader gets it, as the annotated type. `what` names it in the error."""
     if data is None or is_data(hint):
-        return data
+        return bare_result(data)
     try:
         return restore(data, hint)
     except Exception as error:
@@ -173,4 +173,4 @@ def typed(data: Any, hint: Any, what: str) -> Any:
 def check_result(value: Any, hint: Any) -> None:
     """Raises `NotData` if `typed` would silently give the caller another value than this one."""
     if value is not None and not is_data(hint):
-        check_kept(value, to_data(value, "the result"), hint, "the result", read=restore)
+        check_kept(value, to_data(value, "the result"), hint, "the result")

@@ -14,7 +14,7 @@ from .._errors import DefinitionError
 from .._libraries import classes
 from .._machine.service import Service
 from .._procedures import Procedure, arun_calls, run_calls
-from .._values import NotData
+from .._values import NotData, keep_result
 from . import calls, threads
 from .attempt import Attempt
 from .declaring import check_service
@@ -122,8 +122,9 @@ class Marked:
         return calls.annotated_type(self.function, annotation, self.name)
 
     def keep(self, result: Any) -> Any:
-        calls.check_result(result, self.type_of(self.signature.return_annotation))
-        return result
+        hint = self.type_of(self.signature.return_annotation)
+        what = f"the result of {self.name}"
+        return keep_result(result, None if calls.is_data(hint) else hint, what)
 
     def restore(self, data: Any) -> Any:
         hint = self.type_of(self.signature.return_annotation)

@@ -13,7 +13,7 @@ from .._define.outputs import Published, lazy_copy
 from .._machine.queries import deadline, is_undo_or_lookup, item_of, timeout_of
 from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
-from .._values import copy
+from .._values import bare_result, copy
 from .._views.view import Part
 
 
@@ -75,7 +75,7 @@ def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = Non
             inputs=lazy_copy(run.inputs),
             item=copy(item_of(effect.unit)),
             outputs=Published(unit.run),
-            output=copy(run.value(effect.result)),
+            output=copy(bare_result(run.value(effect.result))),
             context=context,
             key=key,
             role=opened.role,
@@ -143,7 +143,10 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
 def _standing(run: Run, unit: Unit) -> tuple[Happened, ...]:
     return tuple(
         Happened(
-            e.begun.name, e.begun.summary, copy(run.value(e.result)), e.edition == unit.edition
+            e.begun.name,
+            e.begun.summary,
+            copy(bare_result(run.value(e.result))),
+            e.edition == unit.edition,
         )
         for e in unit.calls.effects.values()
         if e.result is not None and not e.begun.unmarked

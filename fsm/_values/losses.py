@@ -1,7 +1,7 @@
 """Finds what a value would lose by being stored, by rebuilding it and comparing."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from enum import Enum
 from typing import Any, get_args
@@ -18,21 +18,21 @@ from .records import (
     leaves,
     state_of,
 )
+from .structuring import structure
 
 Loss = tuple[str, KeyPath]  # what is lost, and where
-Read = Callable[[Any, Any], Any]  # makes a declared type of data
 
 _PLAIN = *SCALARS, bytes, list, dict
 _NOT_KEPT = "a part that would not come back the same (is it private, excluded or rewritten?)"
 
 
-def first_loss(value: Any, data: Any, hint: Any, read: Read) -> Loss | None:
-    """What a reader who rebuilds `data` as `hint` would silently get in path of `value`.
+def first_loss(value: Any, data: Any, hint: Any, fit: hints.Fit) -> Loss | None:
+    """What a reader who rebuilds `data` as `hint` would silently get in place of `value`.
 
     If it cannot be rebuilt, that reader gets an error, so it is enough that `data` holds it all.
     """
     try:
-        again = read(data, hint)
+        again = structure(data, hint, fit)
     except Exception:
         return next(_left_out(value, data, ()), None) if is_model(value) else None
     return next(_differences(value, again, (), hint, is_model(value)), None)

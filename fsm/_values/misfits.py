@@ -1,4 +1,4 @@
-"""Feedback about data that does not fit a type or a schema."""
+"""The errors for a value that cannot be kept, and for data that does not fit a type or schema."""
 
 import json
 from collections.abc import Iterable
@@ -11,6 +11,19 @@ Fault = tuple[KeyPath, str]  # where, and what is wrong
 
 _MOST_FAULTS = 20  # named in one message
 _LONGEST_LIST = 3_000  # characters; a longer reason would be cut in the log
+
+
+class NotData(DefinitionError):
+    """The value cannot be kept as JSON data."""
+
+
+class OverLimit(NotData):
+    """The value is too large or too deep."""
+
+
+def refusal(claim: str, found: str, path: KeyPath) -> NotData:
+    where = "".join(f"[{part!r:.60}]" for part in path)
+    return NotData(f"{claim}: {found}" + (f" at {where}" if where else ""))
 
 
 class Misfit(DefinitionError, ValueError):

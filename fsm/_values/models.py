@@ -1,20 +1,30 @@
 """Writes and reads Pydantic's models. Pydantic is imported only once a value or type needs it."""
 
 import json
-from collections.abc import Mapping
-from functools import cache
-from inspect import signature
+from collections.abc import Iterator, Mapping
+from functools import cache, reduce
+from inspect import getmro, signature
 from typing import Annotated, Any, get_args, get_origin
 
 from . import hints
-from .records import COLLECTIONS, SCALARS, leaves
+from .records import (
+    COLLECTIONS,
+    SCALARS,
+    KeyPath,
+    built_in,
+    is_model,
+    leaves,
+    shown_fields,
+)
 
 
-def dump(model: Any, *, keep_bytes: bool) -> Any:
+def dump(model: Any, *, keep_bytes: bool, as_sent: bool) -> Any:
     """The model's JSON form. With `keep_bytes`, bytes do not become the text that they spell."""
     held = [leaf for _, leaf in leaves(model) if isinstance(leaf, bytes | bytearray)]
+    unsent = _unsent(model) if as_sent else {}
+    options = {"by_alias": True} | ({"exclude": unsent} if unsent else {})
     try:
-        data = model.model_dump(mode="json", by_alias=True)
+        data = model.model_dump(mode="json", **options)
     except ValueError:  # as for bytes that are not UTF-8
         if not held:
             raise
@@ -22,7 +32,51 @@ def dump(model: Any, *, keep_bytes: bool) -> Any:
         spelled = {each.decode(errors="replace") for each in held if keep_bytes}
         if not spelled or not any(leaf in spelled for _, leaf in leaves(data)):
             return data
-    return jsonable(model.model_dump(by_alias=True))
+    return jsonable(model.model_dump(**options))
+
+
+def is_from_an_sdk(kind: type) -> bool:
+    """As are the replies of OpenAI's and Anthropic's clients, which are made without validation."""
+    return any({"construct", "to_dict"} <= vars(base).keys() for base in getmro(kind))
+
+
+def _unsent(model: Any) -> dict[Any, Any]:
+    """The fields that providers left out, in the form of Pydantic's `exclude`."""
+    unsent: dict[Any, Any] = {}
+    for path, inner in _models_in(model):
+        if is_from_an_sdk(type(inner)):
+            place = reduce(lambda outer, key: outer.setdefault(key, {}), path, unsent)
+            place |= {name: True for name in _unset(inner) if getattr(inner, name) is None}
+    return unsent
+
+
+def unset_fields(value: Any) -> dict[str, list[str]]:
+    """By path, those that the dump shows though they were not set."""
+    shown = ((path, each) for path, each in _models_in(value) if not is_from_an_sdk(type(each)))
+    return {_dotted(path): names for path, model in shown if (names := _unset(model))}
+
+
+def mark_unset(value: Any, unset: dict[str, list[str]]) -> None:
+    for path, model in _models_in(value):
+        model.__pydantic_fields_set__.difference_update(unset.get(_dotted(path), ()))
+
+
+def _unset(model: Any) -> list[str]:
+    return sorted(type(model).model_fields.keys() - model.model_fields_set)
+
+
+def _dotted(path: KeyPath) -> str:
+    return ".".join(str(built_in(key)) for key in path)
+
+
+def _models_in(item: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    if type(item) in SCALARS:
+        return
+    if is_model(item):
+        yield path, item
+    parts = dict(enumerate(item)) if isinstance(item, COLLECTIONS) else shown_fields(item)
+    for key, part in (item if isinstance(item, Mapping) else parts or {}).items():
+        yield from _models_in(part, (*path, key))
 
 
 def jsonable(item: Any) -> Any:

@@ -5,15 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import date, time
 from enum import Enum
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
 from os import PathLike, fspath
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
-
-if TYPE_CHECKING:
-    from cattrs import BaseConverter
 
 KeyPath = tuple[Any, ...]  # the keys and indexes that lead to a part of a value
 
@@ -101,43 +97,20 @@ def converted(data: Any, kind: Any) -> Any:
 
 def built_in(item: Any) -> Any:
     """The built-in value that `item` stands for, or `item` itself. Its parts are not converted."""
-    kind: type = type(item)
-    return item if kind in SCALARS else _hook_for(kind)(item)
-
-
-# The first that applies counts. A value goes by its own class, since it may not match its
-# annotation, and by one level, since `to_data` must stop at its limits and name the path.
-_HOOKS: list[tuple[Callable[[type], bool], Callable[[Any], Any]]] = [
-    (is_record, fields_of),
-    (lambda kind: issubclass(kind, Enum), lambda item: item.value),
-    (lambda kind: issubclass(kind, date | time), lambda item: item.isoformat()),
-    (lambda kind: issubclass(kind, PathLike), fspath),
-    (lambda kind: full_name(kind) in ("uuid.UUID", "decimal.Decimal"), str),  # spares the imports
-    (lambda kind: issubclass(kind, int), int),
-    (lambda kind: issubclass(kind, float), float),
-    (lambda kind: True, lambda item: item),
-]
-
-
-@lru_cache(512)  # the converter's own cache would keep every class alive
-def _hook_for(kind: type) -> Callable[[Any], Any]:
-    return _converter().get_unstructure_hook(kind, cache_result=False)
-
-
-@cache
-def _converter() -> "BaseConverter":
-    from cattrs import BaseConverter  # here, so that `import fsm` stays quick
-
-    converter = BaseConverter()
-    converter.register_unstructure_hook(str, _as_str)  # cattrs tries these two before any other
-    converter.register_unstructure_hook(Path, fspath)
-    for applies, hook in reversed(_HOOKS):
-        converter.register_unstructure_hook_func(applies, hook)
-    return converter
-
-
-def _as_str(item: str) -> Any:
-    """For a subclass of `str`, whose own `__str__` may give other text."""
+    if type(item) in SCALARS:
+        return item
     if is_record(type(item)):
         return fields_of(item)
-    return item.value if isinstance(item, Enum) else str.__str__(item)
+    if full_name(type(item)) in ("uuid.UUID", "decimal.Decimal"):  # by name, to spare the imports
+        return str(item)
+    return next((plain(item) for kind, plain in _PLAINER if isinstance(item, kind)), item)
+
+
+_PLAINER: list[tuple[Any, Callable[[Any], Any]]] = [
+    (Enum, lambda item: item.value),
+    (str, str.__str__),  # a subclass's own may give other text
+    (date | time, lambda item: item.isoformat()),
+    (PathLike, fspath),
+    (int, int),
+    (float, float),
+]

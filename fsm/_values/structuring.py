@@ -272,9 +272,12 @@ def _by_pydantic(converter: Converter, data: Any, it: Declared) -> Any:
 
     if it.hint is BaseModel:  # Pydantic would make a broken instance
         raise DefinitionError("BaseModel has no fields: declare the model's own class")
+    is_reply = isinstance(it.hint, type) and models.is_from_an_sdk(it.hint) and type(data) is dict
     try:
         return models.validate(data, it.hint, _adapter(it))
     except ValidationError as error:
+        if it.fit is Fit.STORED and is_reply:  # a provider may send what its SDK does not declare
+            return it.hint.model_construct(**data)
         if it.fit is Fit.STORED and it.kind is Annotated:  # nothing enforced the constraint
             return _structure(converter, data, Declared(get_args(it.hint)[0], it.fit))
         if it.fit is Fit.STORED and it.kind in hints.UNIONS:

@@ -8,6 +8,7 @@ from base64 import b64decode, b64encode
 from typing import Any
 
 TAG = "$bytes:7c1e94b0d3a85f26"
+UNSET = "$unset:7c1e94b0d3a85f26"  # the key of the note that `keep_result` adds
 
 
 def bytes_as_json(item: Any) -> Any:
@@ -15,15 +16,19 @@ def bytes_as_json(item: Any) -> Any:
     return {TAG: b64encode(item).decode()} if isinstance(item, bytes | bytearray) else item
 
 
-def looks_tagged(data: dict[str, Any]) -> bool:
+def _looks_tagged(data: dict[str, Any]) -> bool:
     return len(data) == 1 and next(iter(data)).startswith(TAG)
 
 
 def escaped(data: dict[str, Any]) -> dict[str, Any]:
-    return {f"{key}_": item for key, item in data.items()} if looks_tagged(data) else data
+    return {f"{key}_": item for key, item in data.items()} if _looks_tagged(data) else data
 
 
-def untagged(data: dict[str, Any]) -> Any:
-    """What an object that `looks_tagged` stands for."""
+def copy(data: Any) -> Any:
+    """A reader's own copy of stored data, with bytes as bytes."""
+    if type(data) is not dict:
+        return [copy(item) for item in data] if type(data) is list else data
+    if not _looks_tagged(data):
+        return {key: copy(item) for key, item in data.items()}
     [(key, item)] = data.items()
-    return b64decode(item) if key == TAG else {key.removesuffix("_"): item}
+    return b64decode(item) if key == TAG else {key.removesuffix("_"): copy(item)}

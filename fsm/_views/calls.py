@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from .._machine.address import Address
 from .._machine.inputs import EffectBegun, EffectEnded, Spent, Stepped
 from .._machine.state import Event, Run
-from .._values import copy
+from .._values import bare_result, copy
 
 
 @frozen(kw_only=True)
@@ -95,4 +95,4 @@ def _as_it_stands(run: Run, call: Call) -> Call:
     if effect.result is None:
         return call if effect.source else evolve(call, status="in doubt")
     status = "to be undone" if call.event in run.owed else "done"
-    return evolve(call, status=status, result=copy(run.value(effect.result)))
+    return evolve(call, status=status, result=copy(bare_result(run.value(effect.result))))

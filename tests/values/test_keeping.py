@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import Enum, Flag
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import attrs
 import pydantic
@@ -18,7 +18,6 @@ from hypothesis import given, settings, strategies as st
 from pydantic import ConfigDict, Field, PlainSerializer, PrivateAttr, SecretStr, create_model
 
 import fsm
-from fsm._values import Misfit, rebuild
 from fsm.adapters import open_store
 from fsm.ports.handle import from_data, to_data
 
@@ -96,6 +95,28 @@ REVEALED = Annotated[SecretStr, PlainSerializer(lambda it: f"Bearer {it.get_secr
 ROUNDED = Annotated[float, PlainSerializer(round)]
 
 
+def recovered(value, hint):
+    """What a step with this annotation gives: live, and from its record after a failure."""
+    given = []
+
+    def make():
+        assert not given
+        return value
+
+    make.__annotations__["return"] = hint
+    step = fsm.step(make)
+
+    def work(attempt):
+        given.append(step())
+        if len(given) == 1:
+            raise ConnectionError
+
+    with open_store("memory:") as store:
+        fsm.run(fsm.Workflow("w", [fsm.Stage("a", work)], policy=fsm.Policy(wait=0)), store)
+    assert len(given) == 2
+    return given
+
+
 def changed(record, **attributes):
     for name, value in attributes.items():
         setattr(record, name, value)
@@ -125,8 +146,39 @@ def changed(record, **attributes):
     ids=repr,
 )
 def test_a_record_comes_back_the_same(value):
-    again = rebuild(from_data(json.loads(json.dumps(to_data(value, "it")))), type(value))
-    assert (type(again), repr(again)) == (type(value), repr(value))
+    for again in recovered(value, type(value)):
+        assert (type(again), repr(again)) == (type(value), repr(value))
+
+
+class Change(pydantic.BaseModel):
+    kind: Literal["change"] = "change"
+    id: UUID = Field(default_factory=uuid4)
+    title: str | None = Field(None, alias="Title")
+    body: str | None = None
+
+
+def test_a_model_comes_back_with_the_same_fields_set():
+    outer = model(dict[str, Change])
+    value = Box([outer(it={"a": Change(Title=None)}), outer(it={"a": Change()})])
+
+    for again in recovered(value, Box[list[outer]]):
+        assert again == value
+        assert [each.it["a"].model_fields_set for each in again.it] == [{"title"}, set()]
+
+
+def test_a_result_is_shown_without_the_note_of_its_unset_fields():
+    @fsm.effect
+    def post() -> Reply:
+        return Reply(text="a")
+
+    def work(attempt):
+        return [each.result for each in attempt.effects] or post().tool_calls
+
+    with open_store("memory:") as store:
+        flow = fsm.Workflow("w", [fsm.Stage("a", work, verify=lambda a: bool(a.output))])
+        state = fsm.run(flow, store, run_id="r")
+        assert state.outputs == {"a": [{"text": "a", "tool_calls": []}]}
+        assert not any("$unset" in fsm.report(store, "r", format=f) for f in ("json", "html"))
 
 
 @pytest.mark.parametrize(
@@ -147,6 +199,7 @@ def test_a_record_comes_back_the_same(value):
         (model(ROUNDED)(it=2.9), "'it'"),
         (model(str | date)(it=DAY), "'it'"),
         (Cents(1), "'amount'"),
+        ([1, {"a": Box([None, Box(object())])}], r"object at \[1\]\['a'\]\['it'\]\[1\]\['it'\]$"),
         (changed(Box(1), note="mine"), "'note'"),
     ],
     ids=lambda value: type(value).__name__,
@@ -176,7 +229,7 @@ def test_where_no_type_is_declared_a_value_is_kept_as_its_data():
     ],
 )
 def test_declared_types_are_rebuilt(hint, value):
-    assert repr(rebuild(to_data(value, "it"), hint)) == repr(value)
+    assert repr(recovered(value, hint)) == repr([value, value])
 
 
 @pytest.mark.parametrize(
@@ -199,9 +252,9 @@ def test_declared_types_are_rebuilt(hint, value):
         (date, "2030-01-02T10:00:00"),
     ],
 )
-def test_rebuilding_neither_coerces_nor_drops(hint, data):
-    with pytest.raises(Misfit):
-        rebuild(data, hint)
+def test_rebuilding_neither_coerces_nor_drops(memory, hint, data):
+    stage = fsm.Stage("a", lambda a: [data], returns=list[hint], max_attempts=1)
+    assert "fit its schema" in fsm.run(fsm.Workflow("w", [stage]), memory).escalation.reason
 
 
 @settings(derandomize=True, deadline=None)

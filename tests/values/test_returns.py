@@ -14,9 +14,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import fsm
-from fsm._define.returns import shape_of
-from fsm._values import Misfit
-from fsm.ports.handle import to_data
+from fsm.adapters import open_store
 
 
 @dataclass
@@ -80,49 +78,70 @@ SCHEMA = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
 LINE = '{"name": "a [b} </think> ```", "count": 2}'
 
 
-def misfit(returns, data):
-    with pytest.raises(Misfit) as raised:
-        shape_of(returns).fit(data)
-    return str(raised.value)
+def answered(returns, answer):
+    stage = fsm.Stage("a", lambda a: answer, returns=returns, max_attempts=1)
+    with open_store("memory:") as store:
+        return fsm.run(fsm.Workflow("w", [stage]), store)
+
+
+def kept(returns, answer):
+    return answered(returns, answer).outputs["a"]
+
+
+def misfit(returns, answer):
+    escalation = answered(returns, answer).escalation
+    assert escalation.kind == "logic"
+    return escalation.reason
+
+
+def built(returns, answer):
+    """The typed value, and the schema that the work was shown."""
+    schemas = []
+    with open_store("memory:") as store:
+
+        @fsm.stage(store, returns=returns, name="a")
+        def ask():
+            schemas.append(fsm.current_attempt().returns)
+            return answer
+
+        return ask(), schemas[0]
 
 
 @pytest.mark.parametrize(
-    ("returns", "label", "given", "value"),
+    ("returns", "given", "value"),
     [
-        (Order, "Order", '{"day": "2030-01-02", "lines": []}', Order(date(2030, 1, 2), [])),
-        (Invoice, "Invoice", {"total": "12"}, Invoice(total=12)),
-        (Prefixed, "Prefixed", {"name": "No"}, Prefixed(name="No")),
-        (list[Invoice], "list[Invoice]", '[{"total": 1}]', [Invoice(total=1)]),
-        (Row, "Row", {"id": 1}, {"id": 1}),
-        (TypedDict("Odd", {"it's": int}), "Odd", {"it's": 1}, {"it's": 1}),
-        (list[Annotated[int, {}]], "list[Annotated[int, {}]]", [1], [1]),
-        (Pair, "Pair", '[1, "a"]', Pair(1, "a")),
-        (Sum, "Sum", {"parts": [{"parts": [], "sign": 1}]}, Sum([Product([], 1)])),
-        (set[int], "set[int]", "They are [2, 1].", {1, 2}),
-        (dict[int, bool], "dict[int, bool]", '{"1": true}', {1: True}),
-        (Line | None, "Line | None", "null", None),
-        (Literal["a.b", "1"], "Literal['a.b', '1']", "1", "1"),
-        (Mood, "Mood", "<think>sad?</think>\nglad\n", Mood.GLAD),
-        (Mood, "Mood", 'It is:\n```json\n"glad"\n```', Mood.GLAD),
-        (int, "int", "<think>[3</think> 12\n", 12),
-        (str, "str", ' ```json\n"a"\n``` ', ' ```json\n"a"\n``` '),
-        (SCHEMA, None, 'Here: {"name": "a"}', {"name": "a"}),
-        ({"type": "string"}, None, "12", "12"),
+        (Order, '{"day": "2030-01-02", "lines": []}', Order(date(2030, 1, 2), [])),
+        (Invoice, {"total": "12"}, Invoice(total=12)),
+        (Prefixed, {"name": "No"}, Prefixed(name="No")),
+        (list[Invoice], '[{"total": 1}]', [Invoice(total=1)]),
+        (Row, {"id": 1}, {"id": 1}),
+        (TypedDict("Odd", {"it's": int}), {"it's": 1}, {"it's": 1}),
+        (list[Annotated[int, {}]], [1], [1]),
+        (Pair, '[1, "a"]', Pair(1, "a")),
+        (Sum, {"parts": [{"parts": [], "sign": 1}]}, Sum([Product([], 1)])),
+        (set[int], "They are [2, 1].", {1, 2}),
+        (dict[int, bool], '{"1": true}', {1: True}),
+        (Line | None, "null", None),
+        (Literal["a.b", "1"], "1", "1"),
+        (Mood, "<think>sad?</think>\nglad\n", Mood.GLAD),
+        (Mood, 'It is:\n```json\n"glad"\n```', Mood.GLAD),
+        (int, "<think>[3</think> 12\n", 12),
+        (str, ' ```json\n"a"\n``` ', ' ```json\n"a"\n``` '),
+        (SCHEMA, 'Here: {"name": "a"}', {"name": "a"}),
+        ({"type": "string"}, "12", "12"),
     ],
 )
-def test_what_fits_is_kept_as_data_and_built(returns, label, given, value):
-    shape = shape_of(returns)
-    kept = shape.fit(given)
-    assert shape.build(kept) == shape.build(given) == value
-    assert shape.fit(kept) == kept == json.loads(json.dumps(kept))
-    assert shape.label == label or isinstance(returns, dict)
-    jsonschema.validate(kept, shape.schema)
+def test_what_fits_is_kept_as_data_and_built(returns, given, value):
+    data = kept(returns, given)
+    again, schema = built(returns, data)
+    assert again == built(returns, given)[0] == value
+    assert kept(returns, data) == data == json.loads(json.dumps(data))
+    jsonschema.validate(data, schema)
 
 
 def test_defaults_and_bytes_are_kept():
-    assert shape_of(Line).fit('{"name": "a"}') == {"name": "a", "count": 1}
-    shape = shape_of(list[bytes])
-    assert shape.build(shape.fit(to_data([b"\xff"], "it"))) == [b"\xff"]
+    assert kept(Line, '{"name": "a"}') == {"name": "a", "count": 1}
+    assert built(list[bytes], [b"\xff"])[0] == [b"\xff"]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +157,7 @@ def test_defaults_and_bytes_are_kept():
     ],
 )
 def test_the_document_is_found_among_prose(text):
-    assert shape_of(Line).fit(text % LINE) == json.loads(LINE)
+    assert kept(Line, text % LINE) == json.loads(LINE)
     assert fsm.checks.json_schema(SCHEMA)(fsm.Attempt(output=text % LINE))
 
 
@@ -191,7 +210,7 @@ def test_an_answer_that_is_not_json_is_told_the_keys():
 
 def test_a_citation_is_no_list():
     assert "not JSON" in misfit(list[int], "As [1] says, there are none.")
-    assert shape_of(list[int]).fit("As [2, 3] say:\n[1]") == [1]
+    assert kept(list[int], "As [2, 3] say:\n[1]") == [1]
 
 
 DATA = st.recursive(
@@ -204,11 +223,11 @@ DATA = st.recursive(
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(DATA, st.sampled_from([None, 1]))
 def test_no_start_of_a_document_passes(data, indent):
-    shape, text = shape_of(list | dict), json.dumps([data, {}], indent=indent)
-    assert shape.fit(f"Here: {text} Done.") == [data, {}]
+    text = json.dumps([data, {}], indent=indent)
+    assert kept(list | dict, f"Here: {text} Done.") == [data, {}]
     for length in range(len(text)):
-        with pytest.raises(Misfit):
-            shape.fit(f"Here [1]:\n```json\n{text[:length]}")
+        with pytest.raises(ValueError, match="JSON"):
+            fsm.Attempt(output=f"Here [1]:\n```json\n{text[:length]}").output_as(list | dict)
 
 
 def test_feedback_names_each_field():
@@ -233,12 +252,12 @@ def test_feedback_names_each_item_and_key():
 def test_a_bug_in_a_type_is_no_misfit():
     buggy = make_dataclass("Buggy", [("it", int)], namespace={"__post_init__": lambda _: {}["it"]})
     with pytest.raises(KeyError):
-        shape_of(TypedDict("Outer", {"it": buggy})).fit({"it": {"it": 1}})
+        fsm.Attempt(output={"it": {"it": 1}}).output_as(TypedDict("Outer", {"it": buggy}))
 
 
 def test_the_order_of_a_union_counts_at_any_depth():
-    assert shape_of(list[Mood | Literal["glad"]]).build(["glad"]) == [Mood.GLAD]
-    assert shape_of(list[Literal["glad"] | Mood]).build(["glad"]) == ["glad"]
+    assert built(list[Mood | Literal["glad"]], ["glad"])[0] == [Mood.GLAD]
+    assert built(list[Literal["glad"] | Mood], ["glad"])[0] == ["glad"]
 
 
 def test_a_reader_gets_the_arm_that_leaves_out_least():
@@ -250,7 +269,7 @@ def test_a_value_may_be_as_deep_as_the_limit():
     data = None
     for _ in range(99):
         data = {"rest": data}
-    assert shape_of(Chain).fit(data) == data
+    assert kept(Chain, data) == data
 
 
 def test_a_reader_takes_numbers_as_text_and_flags():
@@ -289,12 +308,13 @@ def test_nested_unions_do_not_take_exponential_time():
 )
 def test_what_cannot_be_rebuilt_is_refused_at_definition(returns, why):
     with pytest.raises(fsm.DefinitionError, match=why):
-        shape_of(returns)
+        fsm.Stage("a", str, returns=returns)
 
 
 def test_a_plain_type_needs_neither_pydantic_nor_jsonschema():
     code = """import sys
 sys.modules.update(pydantic=None, pydantic_core=None, jsonschema=None)
-from fsm._define.returns import shape_of
-assert shape_of(list[int]).fit("[1, 2]") == [1, 2]"""
+import fsm, fsm.adapters
+flow = fsm.Workflow("w", [fsm.Stage("a", lambda a: "[1, 2]", returns=list[int])])
+assert fsm.run(flow, fsm.adapters.open_store("memory:")).outputs == {"a": [1, 2]}"""
     subprocess.run([sys.executable, "-c", code], check=True)
