@@ -45,7 +45,7 @@ def _path(text: str, line: int, file: File) -> DataPath:
 
 def _refuse_stage_name(text: str, file: File) -> None:
     """A stage may be called `make plan`, and that must not be run by mistake."""
-    if text.partition(".")[0] in file.stages:
+    if text.partition(".")[0] in file.stages.values():
         raise DefinitionError(
             f"{quoted(text)} could be a stage or a command; for the stage, write outputs.{text}"
         )

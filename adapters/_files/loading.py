@@ -17,7 +17,8 @@ from .._text import read_text
 from . import branching, handlers, reader
 from .definitions import DEFINITIONS, Schema, ref
 from .fitting import check_paths
-from .nodes import Mistake, Node, quoted, suggestion
+from .names import check_mentions, distinct_names, under
+from .nodes import Mistake, Node, quoted
 from .reader import File, Reader
 from .syntax import MAX_SIZE, parse
 
@@ -89,12 +90,11 @@ def _child(node: Node, parent: File) -> Workflow:
 def _workflow(node: Node, file: File) -> Workflow:
     keys = file.read(node, DEFINITIONS["workflow"])
     workspace = keys.pop("workspace", None)
+    stages = distinct_names(file.stages, "stage")
+    tasks = [name.text.strip() for name in under(under(file.stages, "tasks"), "name")]
+    check_mentions(under(under(file.stages, "alternative"), "if_failed"), stages, "stage")
+    check_mentions(file.mentions, [*stages, *tasks], "stage or task")
     workflow = Workflow(**keys, source=str(file.path))
-    names = file.stages | {task.name for stage in workflow.every_stage() for task in stage.tasks}
-    for mention in file.mentions:
-        if mention.text.strip() not in names:
-            hint = suggestion(mention.text, sorted(names))
-            raise Mistake(mention.line, f"no stage or task is named {mention}{hint}")
     check_paths(workflow)
     workflow = evolve(workflow, stages=shell.with_output_locks(workflow.stages))
     if workspace is None:
@@ -111,6 +111,10 @@ def _mention(node: Node, file: File) -> Any:
 
 def _stage(node: Node, file: File) -> Stage:
     keys = file.read(node, DEFINITIONS["stage"])
+    tasks = under([node], "tasks")
+    check_mentions(under(tasks, "needs"), distinct_names(tasks, "task"), "task")
+    distinct_names(under([node], "forks", "reviews"), "fork or review")
+    distinct_names(under([node], "fallbacks"), "fallback")
     work = _work(keys.pop("run", None), keys.pop("output", None))
     own_file, fallbacks = getattr(work, "output_file", None), []
     for fallback in check.several(keys.pop("fallbacks", ())):
@@ -122,7 +126,7 @@ def _stage(node: Node, file: File) -> Stage:
         if isinstance(work, shell.Work) and own_file and its_file != own_file:
             fallback = evolve(fallback, run=shell.after_restoring(own_file, fallback.run))
         fallbacks.append(fallback)
-    file.stages.add(keys["name"])
+    file.stages[node] = keys["name"]
     return Stage(run=work, fallbacks=fallbacks, **keys)
 
 

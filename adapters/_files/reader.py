@@ -28,7 +28,7 @@ class File:
     readers: Mapping[str, Reader]  # for the definitions that need more than their schema
     services: dict[str, tuple[Service, str]]  # of all the files, each with where it is declared
     children: dict[tuple[Path, int], Workflow]  # of all the files, by path and depth
-    stages: set[str] = Factory(set)  # their names
+    stages: dict[Node, str] = Factory(dict)  # with their names
     mentions: list[Node] = Factory(list)  # of stages and tasks, which may come further down
     functions: dict[str, Any] = Factory(dict)  # by `module:function`, since importing is slow
 

@@ -68,11 +68,12 @@ IN_A_STAGE = [  # these begin on line 4
     ("verify: {min_score: {threshold: high}}", 4, "threshold must be a number"),
     ("verify: {json_schema: {type: objet}}", 4, "objet"),
     ("forks:\n- name: r\n  run:", 6, "the fork needs 'run'"),
-    ("forks: {name: a, run: x}\nreviews: {name: a}", 3, "two forks or reviews are named 'a'"),
-    ("tasks:\n- name: text\n- name: b\n  needs: test", 3, "task 'b' needs 'test', which is not"),
+    ("forks: {name: a, run: x}\nreviews: {name: a}", 5, "on line 4 is named 'a' too"),
+    ("tasks:\n- name: text\n- name: b\n  needs: test", 7, "'test'; did you mean 'text'?"),
     ("tasks:\n- {name: a, needs: b}\n- {name: b, needs: a}", 3, "in a cycle"),
-    ("alternative:\n  stages: {name: s}", 1, "two stages are named 's'"),
-    ("alternative:\n  stages: {name: t}\n  if_failed: u", 1, "if_failed of stage 's' names 'u'"),
+    ("alternative:\n  stages: {name: s}", 5, "a stage on line 3 is named 's' too"),
+    ("alternative:\n  stages: {name: text}\n  if_failed: [s, test]", 6, "did you mean 'text'?"),
+    ("fallbacks:\n- {name: a, run: x}\n- {name: a, run: y}", 6, "on line 5 is named 'a' too"),
     ("idempotent: no\nfallbacks: {name: b, run: x}", 3, "cannot have fallbacks"),
 ]
 
