@@ -224,12 +224,15 @@ def ring(alarm: Future[None]) -> None:
         alarm.set_result(None)
 
 
-def naps(seconds: float = math.inf) -> Iterator[Nap]:
-    """For polling: naps that grow from 5 ms to 250 ms, until `seconds` have passed."""
-    deadline, length = time.monotonic() + seconds, 0.005
+def naps(seconds: float = math.inf, longest: float = 0.25) -> Iterator[Nap]:
+    """For polling: naps that grow fiftyfold to `longest`, until `seconds` have passed.
+
+    A procedure yields a nap. Other code calls its `blocking()`, or awaits its `awaiting()`.
+    """
+    deadline, length = time.monotonic() + seconds, longest / 50
     while time.monotonic() < deadline:
         yield Nap(length)
-        length = min(length * 1.5, 0.25)
+        length = min(length * 1.5, longest)
 
 
 def is_on_a_loop() -> bool:

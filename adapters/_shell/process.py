@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from fsm import Kind, StageError
-from fsm.ports.handle import MAX_VALUE
+from fsm.ports.handle import MAX_VALUE, naps
 
 from .context import as_bytes
 from .forking import no_fork
@@ -166,13 +166,13 @@ class _Output:
 
 
 async def _end_session(session: int) -> None:
-    """No event says that a session is empty, so this looks up to eight times, ever less often."""
+    """No event says that a session is empty, so this polls."""
     alive = _signal_session(session, signal.SIGTERM)
     try:
-        for step in range(8):
+        for nap in naps(PATIENCE):
             if not alive:
                 break
-            await asyncio.sleep(PATIENCE * 2**step / 255)
+            await nap.awaiting()
             alive = _signal_session(session, 0)
     finally:
         if alive:

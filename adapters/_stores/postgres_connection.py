@@ -17,6 +17,7 @@ from attrs import frozen
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.waiting import Wait
 
+from fsm.ports.handle import naps
 from fsm import DefinitionError
 
 from .common import trouble
@@ -28,7 +29,7 @@ Rows = list[tuple[Any, ...]]
 
 TIMEOUT = 15.0  # seconds that callers wait out an outage, together: enough for a restart
 ONE_TRY = 1.0  # seconds that a caller still gets after that
-_PAUSE = 0.05  # seconds between tries
+_PAUSE = 0.05  # seconds between tries, at most
 
 # Makes a statement's commit wait for the disk where the server's default is not to.
 DURABLE = """CASE current_setting('synchronous_commit')
@@ -149,7 +150,7 @@ class Server(ForkAware):
             self._start_afresh()
 
     def _retry(self, doing: str, operation: Callable[[Connection], _T], limit: float) -> _T:
-        give_up_at = self._give_up_at(doing)
+        give_up_at, pauses = self._give_up_at(doing), naps(longest=_PAUSE)
         while not self._closed:
             db, deadline = None, max(give_up_at, time.monotonic() + ONE_TRY)
             try:
@@ -175,7 +176,7 @@ class Server(ForkAware):
             # A first connection is tried once, so that a wrong URL is reported at once.
             if self._db is None or now + 2 * _PAUSE >= min(give_up_at, limit):
                 raise trouble(self.name, doing, cause)
-            time.sleep(_PAUSE)
+            next(pauses).blocking()
         raise trouble(self.name, doing, "it is closed")
 
     def _give_up_at(self, doing: str) -> float:

@@ -8,11 +8,12 @@ kind that survives. The bytes are those of https://sqlite.org/walformat.html.
 
 import fcntl
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
+
+from fsm.ports.handle import naps
 
 from . import locks
 from .disk import identity
@@ -176,16 +177,15 @@ def guard_for(path: Path) -> Guard:
 
 def wait_for(lock: Callable[[], object], timeout: float) -> None:
     """Retries while it raises `BlockingIOError`: a lock that blocks has no time limit."""
-    waited = 0.0
+    pauses = naps(timeout, longest=0.02)  # a commit holds the lock for about a millisecond
     while True:
         try:
             lock()
             return
         except BlockingIOError:
-            if waited >= timeout:
+            if not (nap := next(pauses, None)):
                 raise TimeoutError(f"it has been locked for {timeout:g} seconds") from None
-        time.sleep(pause := min(0.0005 + waited / 4, 0.02))
-        waited += pause
+        nap.blocking()
 
 
 def _pairing(*files: Path) -> int:

@@ -3,6 +3,7 @@
 | Job | Names |
 |---|---|
 | Wrap handlers, plain and async alike | `wrap`, `procedure`, `blocking`, `calling` |
+| Poll | `naps` |
 | Record an agent's calls | `Recorder`, `Reply`, `give`, `Unrecorded` |
 | Keep files in step with a run | `part_of`, `Plugin` |
 | Raise and recognise errors | `CommandError`, `is_pause` |
@@ -25,7 +26,7 @@ _HOMES = {
     "_define.recorder": "Recorder Unrecorded",
     "_define.wrapping": "blocking wrap",
     "_define.model_calls": "give",
-    "_procedures": "calling procedure",
+    "_procedures": "calling naps procedure",
     "_replies": "Reply",
     "_drivers.edits": "Plugin",
     "_session.actions": "part_of",
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from .._define.wrapping import blocking as blocking, wrap as wrap
     from .._drivers.edits import Plugin as Plugin
     from .._limits import MAX_VALUE as MAX_VALUE
-    from .._procedures import calling as calling, procedure as procedure
+    from .._procedures import calling as calling, naps as naps, procedure as procedure
     from .._replies import Reply as Reply
     from .._results import is_pause as is_pause
     from .._session.actions import part_of as part_of
