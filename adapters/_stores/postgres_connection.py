@@ -17,8 +17,8 @@ from attrs import frozen
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.waiting import Wait
 
-from fsm.ports.handle import naps
 from fsm import DefinitionError
+from fsm.ports.handle import naps
 
 from .common import trouble
 from .forks import ForkAware

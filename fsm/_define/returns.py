@@ -1,7 +1,6 @@
 """What a stage says that it returns: a type or a JSON Schema, and how an output must fit it."""
 
 import json
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -15,18 +14,15 @@ from .._values import Misfit, NotData, copy, rebuild, to_data
 from .._values.describing import schema_of
 from .._values.documents import document_in, without_thoughts
 from .._values.hints import Fit
-from .calls import hashed
 
-_LONGEST_LABEL = 80
 _LONGEST_KEYS = 500  # characters
 _SCALAR_TYPES = "string", "integer", "number", "boolean", "null"
 
 
 @frozen
 class Shape:
-    """`label` is its name in the log, and `schema` its JSON Schema, for prompts."""
+    """`schema` is its JSON Schema, for prompts and the log."""
 
-    label: str
     schema: dict[str, Any] = field(repr=False, hash=False)
     value_of: Callable[[Any], Any] = field(repr=False, eq=False)  # raises `Misfit`
 
@@ -99,7 +95,7 @@ def shape_of_schema(schema: dict[str, Any], what: str) -> Shape:
 
     against = validator(schema, what)
     own: Any = against.schema
-    return Shape(f"schema {hashed(own)[:8]}", own, partial(validated, against))
+    return Shape(own, partial(validated, against))
 
 
 @lru_cache(256)
@@ -113,21 +109,13 @@ def _shape_of_type(returns: Any) -> Shape:
         described = schema_of(returns)
     except Exception as error:  # also Pydantic's, and an annotation that cannot be looked up
         raise DefinitionError(f"returns needs a type or a JSON Schema: {error}") from error
-    return Shape(_label(returns), described, partial(rebuild, shape=returns))
+    return Shape(described, partial(rebuild, shape=returns))
 
 
 # Only classes: `int | str` equals `str | int`, though their order counts.
 _shape_of_class = lru_cache(256)(_shape_of_type)
 
 
-def _label(hint: Any) -> str:
-    """Without modules, so that moving a class, or running its file as a script, changes nothing."""
-    if isinstance(hint, type):
-        return hint.__name__[:_LONGEST_LABEL]
-    quoted_or_prefix = r"('[^']*')|(?:\w+\.|<locals>\.)+(?=[A-Za-z_])| at 0x\w+"
-    return re.sub(quoted_or_prefix, r"\1", repr(hint))[:_LONGEST_LABEL]
-
-
 def read_as(output: Any, hint: Any) -> Any:
     """For a reader who wants a part of an output, and so is lenient."""
-    return Shape("", {}, partial(rebuild, shape=hint, fit=Fit.LENIENT)).read(output)[1]
+    return Shape({}, partial(rebuild, shape=hint, fit=Fit.LENIENT)).read(output)[1]
