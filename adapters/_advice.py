@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from fsm import Escalation, RefusedError, Repository, StoreError
-from fsm.ports.read import Part, View, workers_of
+from fsm.ports.read import Part, View, view
 
 from ._stores.locations import without_password
 from ._text import briefly_when
@@ -56,7 +56,7 @@ def worker_command(run: View, location: str) -> str:
 def workers(store: Repository) -> set[str]:
     """The workflows that have a live worker."""
     with suppress(StoreError):  # a read-only store may be unable to tell
-        return workers_of(store)
+        return view(store).workers
     return set()
 
 

@@ -6,13 +6,10 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fsm import Address, DefinitionError
 from fsm.ports.drive import now
-
-if TYPE_CHECKING:
-    from fsm import Setback, Transition
 
 
 def read_bytes(path: Path | str, *, limit: int) -> bytes:
@@ -59,15 +56,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def effort(of: "Transition | Setback") -> str:
-    """Such as "attempt 2, revision 1". An approach is named only if the user gave it a name."""
-    revision = f", revision {of.revision}" if of.revision else ""
-    approach = "" if of.approach in ("A", "B", "C") else f", approach {of.approach}"
-    return f"attempt {of.attempt}{revision}{approach}"
-
-
 def by_command(pieces: Iterable[Any]) -> Iterator[tuple[str, Iterator[Any]]]:
-    """Groups what `read_printed` gives by the command that printed it, each with a heading."""
+    """Groups what `View.printed` gives by the command that printed it, each with a heading."""
     for (_, heading), group in groupby(pieces, lambda piece: (piece.action, _heading(piece))):
         yield heading, group
 

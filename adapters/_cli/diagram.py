@@ -86,8 +86,7 @@ def diagram(
 
 def _load_subject(file: Path) -> Workflow | RunState:
     if file.suffix == ".jsonl":
-        recording = read_export(str(file))
-        return recording.state_at(len(recording.events))
+        return read_export(str(file)).state
     from .._files import load_workflow
 
     with redirect_stdout(sys.stderr):  # the modules that it imports may print

@@ -17,7 +17,6 @@ from fsm import Address, Attempt, State, Transition
 from fsm.ports.read import Meaning
 
 from .._shell.printing import LINE, redacted
-from .._text import effort
 from .output import for_terminal
 from .progress import Progress
 
@@ -82,10 +81,10 @@ class LiveProgress(Progress):
             self._rows[where] = Row(f"waiting for {transition.service}")
         elif transition.wait_until:
             wait = transition.wait_until - transition.at
-            self._rows[where] = Row("waiting", f"after {effort(transition)}", wait)
+            self._rows[where] = Row("waiting", f"after {transition.effort}", wait)
         elif transition.target in _DOING:
             is_team = Meaning.TEAM_STARTED in transition.means
-            detail = "team" if is_team else effort(transition)
+            detail = "team" if is_team else transition.effort
             self._rows[where] = Row(_DOING[transition.target], detail)
         else:
             self._rows.pop(where, None)
@@ -108,7 +107,7 @@ class LiveProgress(Progress):
         each = min(_LINES, (2 * _ROWS - 4) // max(len(shown), 1) - 1)
         board: list[RenderableType] = []
         for where, row in shown:
-            detail = str(tally.batch) if (tally := self.tallies.get(where)) else row.detail
+            detail = str(self.batches.get(where) or row.detail)
             cells = (str(where), "bold"), (str(row), "cyan"), (detail, "dim")
             grid = Table.grid(padding=(0, 1))
             grid.add_row(self._spinner, *(_text(*cell) for cell in cells))

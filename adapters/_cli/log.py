@@ -8,7 +8,7 @@ import click
 from fsm import Transition
 from fsm.ports.read import Meaning, View, view
 
-from .._text import effort, when
+from .._text import when
 from .options import existing_store, json_option, run_argument, store_option
 from .output import Line, reply
 
@@ -40,7 +40,7 @@ def _entry(fired: Transition) -> str:
     lines = [f"{when(fired.at)}  [{fired.address}] {states} by {fired.rule}: {fired.reason}"]
     means = fired.means
     if Meaning.WORK_STARTED in means:
-        lines.append(effort(fired) + (f", tactic {fired.tactic}" if fired.tactic else ""))
+        lines.append(fired.effort + (f", tactic {fired.tactic}" if fired.tactic else ""))
     if fired.call:
         lines.append(fired.call)
     if failure := fired.failure:

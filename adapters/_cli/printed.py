@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fsm.ports.read import read_printed
+from fsm.ports.read import view
 
 from .._text import by_command
 from .options import existing_store, json_option, run_argument, store_option
@@ -28,7 +28,7 @@ def output(run_id: str, stage: str | None, follow: bool, location: str) -> None:
     second, and doubles with each 64,000 characters logged. A killed driver loses its last batch.
     """
     with existing_store(location) as store:
-        pieces = read_printed(store, run_id, stage, follow=follow)
+        pieces = view(store, run_id).printed(stage, follow=follow)
         reply(pieces, _lines(pieces))
 
 

@@ -1,16 +1,15 @@
 """Shows a run as it goes, on stderr: a line for each transition that a person would care for."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from fsm import Address, Attempt, Outcome, State, Transition
 from fsm.ports.drive import now
-from fsm.ports.read import Batch, Meaning, View
+from fsm.ports.read import Meaning, View
 
 from .._advice import waits
-from .._text import effort
 from .output import say, shortened
 
 Show = Callable[[object, str, str | None], None]  # takes where, the text, and its colour
@@ -49,7 +48,7 @@ def _lines(transition: Transition) -> Iterator[tuple[str, str | None]]:
         yield f"attempt {transition.attempt}, in its child workflow", None
     elif (transition.source, transition.target) == (State.PENDING, State.RUNNING):
         tactic = f", tactic {transition.tactic}" if transition.tactic else ""
-        yield effort(transition) + tactic, None
+        yield transition.effort + tactic, None
     elif Meaning.GREEN in means:
         yield f"rated {transition.score} (GREEN)", None
     elif Meaning.YELLOW in means:
@@ -63,37 +62,24 @@ def _is_trouble(transition: Transition) -> bool:
     return bool(transition.failure) or (taken and transition.outcome not in (None, Outcome.PASSED))
 
 
-class Tally:
-    """Counts a batch, at the same cost for each transition however large the batch is."""
-
-    def __init__(self, total: int) -> None:
-        self._total, self._counts = total, Counter[str]()
-        self._standings: dict[str, str] = {}  # by item
-
-    def note(self, item: str, standing: str) -> None:
-        self._counts[self._standings.get(item, "remaining")] -= 1
-        self._counts[standing] += 1
-        self._standings[item] = standing
-
-    @property
-    def batch(self) -> Batch:
-        counts = self._counts
-        return Batch(self._total, counts["done"], counts["failed"], counts["waiting"])
-
-
 class Progress:
     """A run's `on_transition` hook. It gives plain lines, for a pipe or a log."""
 
     def __init__(self, show: Show = show_plainly) -> None:
         self.show = show
-        self.tallies: dict[Address, Tally] = {}
+        self.batches: dict[Address, Any] = {}  # the counts of each, kept up to date
+        self._unlisted: set[Address] = set()  # the parts under way in a large batch
         self._waiting: set[Address] = set()  # for a service
         self._shown_at: dict[tuple[str, str | None, bool], float] = {}  # by stage and service
 
     def __call__(self, transition: Transition) -> None:
         address = transition.address
+        if transition.in_large_batch and transition.target is not State.DONE:
+            self._unlisted.add(address)
+        else:
+            self._unlisted.discard(address)
         if self._count(transition):
-            self.show(address.of_stage, str(self.tallies[address.of_stage].batch), None)
+            self.show(address.of_stage, str(self.batches[address.of_stage]), None)
         if Meaning.HELD_UP in transition.means:
             self._show_service_wait(transition)
         if transition.in_wait:
@@ -117,32 +103,21 @@ class Progress:
             self.show(transition.address, f"{text}, which spends no attempt{cause}", "yellow")
 
     def _count(self, transition: Transition) -> bool:
-        """Keeps the tally of the transition's batch, and says whether it is worth a line."""
+        """Keeps the counts of the transition's batch, and says whether they are worth a line."""
         address = transition.address
-        if transition.items is None or (address.within and self._in_large_batch(address.within)):
-            return False
-        if Meaning.ITEMS_LISTED in transition.means:
-            self.tallies[address] = Tally(transition.items)
-        if not (tally := self.tallies.get(address.of_stage)):
+        if transition.batch:
+            self.batches[address] = None if transition.in_large_batch else transition.batch
+        if not (batch := self.batches.get(address.of_stage)):
             return False
         if address.task is None:  # as the batch starts, and as it ends
             return (transition.source is State.RUNNING) != (transition.target is State.RUNNING)
-        tally.note(address.task, transition.standing)
-        batch = tally.batch
-        is_due = batch.done % max(batch.total // _COUNT_LINES, 1) == 0
-        return transition.target is State.DONE and is_due and batch.remaining > 0
-
-    def _in_large_batch(self, address: Address) -> bool:
-        tallies = (self.tallies.get(outer.of_stage) for outer in address.lineage if outer.task)
-        return any(tally and tally.batch.is_large for tally in tallies)
+        batch.move(address.task, transition.standing)
+        is_due = batch.counts["done"] % max(batch.total // _COUNT_LINES, 1) == 0
+        return transition.target is State.DONE and is_due and batch.counts["remaining"] > 0
 
     def resume(self, run: View) -> None:
         """Takes up the batches and the waits that an earlier process left."""
-        for part in run.walk():
-            if batch := part.batch:
-                tally = self.tallies[part.address] = Tally(batch.total)
-                for item in part.parts:
-                    tally.note(item.name, item.standing)
+        self.batches = {part.address: part.batch for part in run.walk(listed=True)}
         # A wait has no transition until it is over.
         waiting = (p for p in run.open if p.wait and (p.wait.service or p.wait.until > now()))
         for line in waits(waiting):
@@ -152,7 +127,7 @@ class Progress:
         """Only a terminal can show lines and take them away again."""
 
     def printed(self, attempt: Attempt, text: str) -> None:
-        if not self._in_large_batch(address := attempt.address):
+        if (address := attempt.address) not in self._unlisted:
             say("\n".join(f"[{address}] | {line}" for line in text[:-1].split("\n")), err=True)
 
     @contextmanager

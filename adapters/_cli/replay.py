@@ -76,8 +76,8 @@ def _replay_one(source: str, location: str, policy: dict[str, Any] | None) -> Re
     is_file = os.path.exists(source) and not Path(source).is_dir()  # noqa: PTH110
     if is_file or source == "-" or source.endswith(".jsonl"):
         with open_store("memory:") as store:
-            import_run(store, recording := read_export(source))
-            return fsm.replay(store, recording.summary.run_id, policy=policy)
+            import_run(store, exported := read_export(source))
+            return fsm.replay(store, exported.run_id, policy=policy)
     with existing_store(location) as store:
         return fsm.replay(store, source, policy=policy)
 

@@ -20,7 +20,6 @@ from .workspace import where_its_work_is
 _COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yellow"}
 _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
 _MAX_ITEMS = 20  # that are listed of a large batch
-_MAX_UNDOS = 5
 
 
 @click.command()
@@ -56,15 +55,9 @@ def _paragraphs(
     if spent := _spending(run):
         unknown = f", and the price of {run.unpriced} is not known" if run.unpriced else ""
         yield f"Spent: {spent}{unknown}.", None
-    if owed := run.undos_owed:
-        more = f", and {len(owed) - _MAX_UNDOS:,} more" if owed[_MAX_UNDOS:] else ""
-        listed = ", ".join(owed[:_MAX_UNDOS]) + more
-        yield f"Owed, when it is next driven: the undo of {listed}.", "yellow"
-    yield run.effects_left, "yellow"
-    for warning in run.repeat_warnings:
-        yield f"Note: {warning}.", "yellow"
+    yield "\n".join(run.warnings), "yellow"
     yield "\n".join(where_its_work_is(run)), None
-    yield run.stuck_agent_message, None
+    yield run.short_message if run.is_stuck else None, None
     yield "\n".join(doing(run)), None
     yield str(run.escalation or ""), None
     yield _not_notified(run), "red"
@@ -97,7 +90,7 @@ def stage_table(run: View) -> Iterator[str]:
             yield [
                 indent + part.name,
                 part.state,
-                "not taken" if part.not_taken else part.outcome or "",
+                part.result,
                 str(part.attempts),
                 "" if part.score is None else str(part.score),
                 *[_spending(part)] * has_spent,
@@ -112,11 +105,10 @@ def stage_table(run: View) -> Iterator[str]:
 
 def _within(part: Part) -> tuple[list[Part], str]:
     """The parts to list below it, and its counts. A large batch lists only items with trouble."""
-    if not ((batch := part.batch) and batch.is_large):
-        return part.parts, str(batch or "")
-    items, troubled = {item.name: item for item in part.parts}, batch.troubled
-    cut = f" ({_MAX_ITEMS} of {len(troubled):,} with trouble follow)" * (len(troubled) > _MAX_ITEMS)
-    return [items[index] for index in troubled[:_MAX_ITEMS]], f"{batch}{cut}"
+    listed, batch = part.listed, part.batch
+    if batch and listed[_MAX_ITEMS:]:
+        return listed[:_MAX_ITEMS], f"{batch} ({_MAX_ITEMS} of {len(listed):,} with trouble follow)"
+    return listed, str(batch or "")
 
 
 def last_output(run: View) -> Iterator[str]:

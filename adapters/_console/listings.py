@@ -13,7 +13,7 @@ import fsm
 from fsm import Activity, DefinitionError, Kind, RunSummary, Signal, Status
 from fsm.ports.drive import now
 from fsm.ports.handle import check
-from fsm.ports.read import outages, view
+from fsm.ports.read import view
 
 from .._advice import workers
 from .offers import question_in
@@ -59,7 +59,7 @@ def inbox(site: Site, query: QueryParams) -> Response:
         orphans=sorted(orphans, key=attrgetter("updated")),
         left={name: count for name, count in left.items() if name not in served},
         workers=served,
-        outages=outages(store),
+        outages=view(store).outages,
         is_empty=not (groups or store.select_runs(limit=1)),
         is_cut=_MAX_COUNTED in (len(ready), len(due)),
     )

@@ -6,8 +6,6 @@ from collections import defaultdict
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from fsm.ports.read import Headline
-
 from .listings import NEWEST
 from .site import Site, start_of
 
@@ -18,21 +16,22 @@ _PATIENCE = 1.0  # seconds of reading for one request. The page asks again, and 
 def overview(site: Site, query: QueryParams) -> Response:
     period = query.get("period", "week")
     runs = site.store.select_runs(since=start_of(period), before=NEWEST)
-    by_workflow, unreadable = defaultdict[str, Headline](Headline), []
+    by_workflow, unreadable = defaultdict(list), []
     unread, deadline = min(len(runs), MAX_RUNS), time.monotonic() + _PATIENCE
     for run in runs[:MAX_RUNS]:
         unread -= 1
         if (figures := site.headline(run)) is None:
             unreadable.append(run.run_id)
         else:
-            by_workflow[run.workflow] += figures
+            by_workflow[run.workflow].append(figures)
         if time.monotonic() > deadline:
             break
+    totals = {workflow: sum(headlines) for workflow, headlines in by_workflow.items()}
     return site.page(
         "overview",
         period=period,
-        total=sum(by_workflow.values(), Headline()),
-        by_workflow=by_workflow,
+        total=sum(totals.values()),
+        by_workflow=totals,
         unreadable=unreadable,
         unread=unread,
         cut_at=len(runs) > MAX_RUNS and MAX_RUNS,

@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse, Response
 
 import fsm
 from fsm import Error, RunSummary, StageError, Status, Transition
-from fsm.ports.read import View, read_printed, view
+from fsm.ports.read import View, view
 
 from .._advice import doing, next_steps, output_of, workers
 from .._text import by_command
@@ -35,7 +35,7 @@ def report(site: Site, query: QueryParams) -> Response:
 def output(site: Site, query: QueryParams) -> Response:
     values = _standing(site, query)
     latest, size, is_cut = deque[Any](), 0, False
-    for piece in read_printed(site.store, query["id"], query.get("stage") or None):
+    for piece in values["run"].printed(query.get("stage") or None):
         latest.append(piece)
         size += len(piece.text)
         while size > MAX_SHOWN and len(latest) > 1:
@@ -100,7 +100,7 @@ def _since(run: View, seen: str | None) -> dict[str, Any]:
 
 def _standing(site: Site, query: QueryParams) -> dict[str, Any]:
     run = view(site.store, query.get("id", ""))
-    said = list(doing(run))
+    said = [*run.warnings, *doing(run)]
     if run.state.activity not in (None, "working"):
         said += next_steps(site.store, run, site.location)
     return {"run": run, "seen": mark_of(run), "doing": "\n".join(said)}

@@ -25,10 +25,10 @@ from fsm import (
 )
 from fsm.ports.drive import now
 from fsm.ports.handle import check, redact
-from fsm.ports.read import Headline, View, as_json, page_templates
+from fsm.ports.read import View, as_json, page_templates
 
 from .._advice import command_line, login, store_words
-from .._text import counted, effort
+from .._text import counted
 
 MAX_SHOWN = 200_000  # characters of one value
 PERIODS = {"hour": 3_600, "day": 86_400, "week": 604_800, "month": 2_592_000}
@@ -53,10 +53,10 @@ class Site:
         text = self._templates.get_template(f"{name}.jinja").render(values)
         return HTMLResponse(text, status, {"Content-Security-Policy": _POLICY})
 
-    def _headline(self, run: RunSummary) -> Headline | None:
+    def _headline(self, run: RunSummary) -> Any:
         """None if the run is damaged or gone. One such run must not hide the others."""
         with suppress(RunNotFoundError, CorruptRunError):
-            return View.of(self.store.read(run.run_id)).headline
+            return View.recorded(self.store, run.run_id).headline
         return None
 
 
@@ -99,9 +99,7 @@ def _templates(location: str) -> jinja2.Environment:
     templates.filters = templates.filters | {
         "ago": _ago,
         "counted": counted,
-        "effort": effort,
         "date": lambda at: f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M:%S %Z}",
-        "money": lambda cost: f"{cost:,.2f}" if cost >= 1 else f"{cost:.3g}",
         "number": "{:,}".format,
         "redact": redact,
         "shown": _shown,

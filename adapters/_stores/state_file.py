@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fsm import Activity, CorruptRunError, RunSummary, Status
-from fsm.ports.read import StateText
+from fsm.ports.store import StateText
 
 from .disk import write_whole
 

@@ -2,24 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 
 from .._errors import StoreError
 from .._log.repository import Repository
-
-RECORD = "worker "  # and a token
-
-
-def workers_of(store: Repository) -> set[str]:
-    """The names of the workflows that live workers drive."""
-    live = (names for record, names in _records(store) if store.is_held(record))
-    return {name for names in live for name in json.loads(names)}
-
-
-def _records(store: Repository) -> Iterator[tuple[str, str]]:
-    return (item for item in store.shared_records().items() if item[0].startswith(RECORD))
+from .._views.store import WORKER
 
 
 class Presence:
@@ -33,11 +22,11 @@ class Presence:
         if self._held and not (isinstance(self._lost, Future) and self._lost.done()):
             return
         self.end()
-        store, ours = self._store, RECORD + os.urandom(8).hex()
+        store, ours = self._store, WORKER + os.urandom(8).hex()
         with ExitStack() as held:
             self._lost = held.enter_context(store.hold(ours))
-            for record, _ in _records(store):
-                if not store.is_held(record):
+            for record in store.shared_records():
+                if record.startswith(WORKER) and not store.is_held(record):
                     store.update_record(record, lambda _: None)
             store.update_record(ours, lambda _: self._names)
             held.callback(store.update_record, ours, lambda _: None)

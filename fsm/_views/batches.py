@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from attrs import frozen
-
 from .._machine.queries import family, stages_in_play
 from .._machine.state import Cause, Unit
 from .._machine.vocabulary import Outcome, State
@@ -13,42 +11,27 @@ LARGE_BATCH = 20  # with more items than this, the routine ones are only counted
 _URGENCY = {"failed": 0, "waiting": 1, "remaining": 2, "done": 3}
 
 
-@frozen
 class Batch:
-    """`failed` items have stopped, and `waiting` ones need an approval or a higher limit."""
+    """Counts a stage's items by their `standing`, as transitions have that too.
 
-    total: int
-    done: int
-    failed: int
-    waiting: int
-    troubled: tuple[str, ...] = ()  # by index: those that have stopped, then those that once failed
+    `failed` items have stopped, and `waiting` ones need an approval or a higher limit.
+    """
 
-    @property
-    def is_large(self) -> bool:
-        """Whether only its `troubled` items are worth listing."""
-        return self.total > LARGE_BATCH
+    def __init__(self, stage: Unit) -> None:
+        self._standings = {index: standing(item) for index, item in stage.tasks.items()}
+        self.total, self.counts = len(stage.tasks), Counter(self._standings.values())
+        self.is_large = self.total > LARGE_BATCH
 
-    @property
-    def remaining(self) -> int:
-        return self.total - self.done - self.failed - self.waiting
+    def move(self, item: str, standing: str) -> None:
+        """For following a run, at the same cost for each transition however large the batch is."""
+        self.counts[self._standings.get(item, "remaining")] -= 1
+        self.counts[standing] += 1
+        self._standings[item] = standing
 
     def __str__(self) -> str:
-        waiting = f"{self.waiting:,} waiting, " if self.waiting else ""
-        return (
-            f"{counted(self.total, 'item')}: {self.done:,} done, {self.failed:,} failed, "
-            f"{waiting}{self.remaining:,} remaining"
-        )
-
-
-def batch_of(stage: Unit) -> Batch | None:
-    """Once its `each` has given a list. A rollback keeps the items until the next list."""
-    items = stage.tasks
-    if not stage.plan.each or (stage.items is None and not items):
-        return None
-    counts = Counter(map(standing, items.values()))
-    troubled = [index for index, item in items.items() if _met_trouble(item)]
-    troubled.sort(key=lambda index: _URGENCY[standing(items[index])])
-    return Batch(len(items), counts["done"], counts["failed"], counts["waiting"], tuple(troubled))
+        names = "done", "failed", *["waiting"] * bool(self.counts["waiting"]), "remaining"
+        counts = ", ".join(f"{self.counts[name]:,} {name}" for name in names)
+        return f"{counted(self.total, 'item')}: {counts}"
 
 
 def parts_of(unit: Unit) -> list[Unit]:
@@ -56,10 +39,10 @@ def parts_of(unit: Unit) -> list[Unit]:
     return stages_in_play(unit.child) if unit.child else list(unit.tasks.values())
 
 
-def parts_shown(unit: Unit) -> list[Unit]:
-    """The same, less the routine items of a large batch."""
-    batch = batch_of(unit) if len(unit.tasks) > LARGE_BATCH else None
-    return [unit.tasks[index] for index in batch.troubled] if batch else parts_of(unit)
+def troubled_items(stage: Unit) -> list[Unit]:
+    """Those that have stopped, and then those that once failed."""
+    troubled = (item for item in stage.tasks.values() if any(map(_met_trouble, family([item]))))
+    return sorted(troubled, key=lambda item: _URGENCY[standing(item)])
 
 
 def standing(item: Unit) -> str:
@@ -68,13 +51,7 @@ def standing(item: Unit) -> str:
     return "done" if item.state is State.DONE else "remaining"
 
 
-def not_taken(unit: Unit) -> bool:
-    """Whether its `when` said no. That is neither a pass nor trouble."""
-    return unit.wanted is False
-
-
-def _met_trouble(item: Unit) -> bool:
-    return any(
-        unit.history or unit.stop or not (unit.outcome in (None, Outcome.PASSED) or not_taken(unit))
-        for unit in family([item])
-    )
+def _met_trouble(unit: Unit) -> bool:
+    """A `when` that said no is neither a pass nor trouble."""
+    is_fine = unit.outcome in (None, Outcome.PASSED) or unit.wanted is False
+    return bool(unit.history or unit.stop or not is_fine)

@@ -1,6 +1,5 @@
 """The steps and effects of a run, as its log has them."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from attrs import evolve, frozen
@@ -38,12 +37,12 @@ class Call:
     reused: int = 0
 
 
-def calls_in(run: Run, events: Iterable[Event]) -> list[Call]:
+def calls_in(run: Run) -> list[Call]:
     calls: dict[int, Call] = {}
     begun: dict[tuple[object, str], int] = {}  # the latest event of each unit's effect
     finished: dict[str, int] = {}  # by action: how many calls it has finished
     spent: list[tuple[float, Spent]] = []  # what a call spends is committed just before its end
-    for event in events:
+    for event in run.events:
         news = event.input
         if isinstance(news, Spent):
             spent.append((event.at, news))

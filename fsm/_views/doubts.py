@@ -34,13 +34,17 @@ def beside(run: Run, unit: Unit) -> str:
     return f"In doubt{' too' if asked else ''}: {_listed(others)}." if others else ""
 
 
-def effects_left(run: Run) -> str:
-    """What a person has to deal with by hand, now that the run has ended."""
-    if run.status is Status.DONE and (left := _open(run)):
-        return f"Left in doubt: {_listed(left)}."
+def warnings_of(run: Run) -> list[str]:
+    """The undos that are owed, the effects that an ended run leaves, and work that will repeat."""
     made = (e for e in run.effects.values() if e.result and not (e.source or e.begun.unmarked))
-    standing = list(made) if run.status is Status.ABORTED else []
-    return f"Not undone: {_listed(standing)}." if standing else ""
+    owed = [run.owed[event] for event in sorted(run.owed, reverse=True)]
+    lists = {
+        "Owed, when it is next driven: the undo of": owed,
+        "Left in doubt:": _open(run) if run.status is Status.DONE else [],
+        "Not undone:": list(made) if run.status is Status.ABORTED else [],
+    }
+    found = [f"{opening} {_listed(listed)}." for opening, listed in lists.items() if listed]
+    return found + [f"Note: {warning}." for warning in repeat_warnings(run)]
 
 
 def repeat_warnings(run: Run) -> list[str]:

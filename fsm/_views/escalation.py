@@ -12,7 +12,6 @@ from attrs import frozen
 from .. import _classify
 from .._machine import queries
 from .._machine.address import Address
-from .._machine.plan import APPROACHES
 from .._machine.state import Cause, Run, Setback, Unit
 from .._machine.vocabulary import Choice, Kind, Recipient, Signal, State
 from .._values import bytes_as_json, copy
@@ -20,7 +19,7 @@ from . import doubts
 from .data import not_in_json
 from .notice import Via, command, inert, quoted
 from .options import Option, options_for
-from .text import gist
+from .text import effort, gist
 
 _MAX_REASON = 500  # characters, in a notice
 _ABORTED = "The run is aborted, and takes no answer."
@@ -115,6 +114,16 @@ class Escalation:
         return Choice.APPROVE in self.choices
 
     @property
+    def tried(self) -> list[tuple[str, Setback]]:
+        """The latest ten failures, each after its attempt. Repeats of one error count as one."""
+        found = []
+        for _, alike in groupby(self.history, _likeness):
+            *earlier, last = alike
+            times = f", {len(earlier) + 1:,} times" if earlier else ""
+            found.append((effort(last.attempt, last.revision, last.approach) + times, last))
+        return found[-10:]
+
+    @property
     def notice(self) -> str:
         """A few lines that are safe to send anywhere: the reason, and the command that answers.
 
@@ -160,7 +169,8 @@ class Escalation:
         yield self._advice
         if self.history:
             yield "What was tried:"
-            yield from list(_tried(self.history))[-10:]
+        for attempt, failure in self.tried:
+            yield f"  {attempt}: {failure.kind}: {_classify.summary_line(failure.reason)}"
         if self.evidence:
             yield f"Evidence: {_excerpt(self.evidence)}"
         if not self.choices:
@@ -186,15 +196,8 @@ def _excerpt(data: Any) -> str:
     return text if len(text) <= 2000 else f"{text:.2000}..."
 
 
-def _tried(history: tuple[Setback, ...]) -> Iterator[str]:
-    """Repeats of one error share a line. An approach is named only if the user gave it a name."""
-    for _, alike in groupby(history, lambda s: (s.attempt, s.revision, s.state, gist(s.reason))):
-        *earlier, last = alike
-        revision = f", revision {last.revision}" if last.revision else ""
-        approach = "" if last.approach in APPROACHES else f" ({last.approach})"
-        times = f", {len(earlier) + 1:,} times" if earlier else ""
-        attempt = f"attempt {last.attempt}{revision}{approach}{times}"
-        yield f"  {attempt}: {last.kind}: {_classify.summary_line(last.reason)}"
+def _likeness(failure: Setback) -> object:
+    return failure.attempt, failure.revision, failure.state, gist(failure.reason)
 
 
 def escalation_of(run: Run, of: Unit | None = None) -> Escalation | None:

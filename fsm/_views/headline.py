@@ -9,16 +9,17 @@ from typing import Any
 
 from attrs import Factory, asdict, astuple, frozen
 
+from .._machine.queries import family
 from .._machine.vocabulary import Outcome, Status
 from .history import History
-from .text import counted, rate
+from .text import counted, money, rate
 
 _LESSER = Outcome.DEGRADED, Outcome.DEFERRED
 
 
 @frozen
 class Headline:
-    """Of one run, or of many: `sum(headlines, Headline())`.
+    """Of one run, or of many: `sum(headlines)`.
 
     `with_failure` is `recovered + needed_person + under_way`. An approval is not a failure.
     """
@@ -38,10 +39,36 @@ class Headline:
         pairs = zip(astuple(self, recurse=False), astuple(other, recurse=False), strict=True)
         return Headline(*(mine + theirs for mine, theirs in pairs))
 
+    def __radd__(self, zero: int) -> "Headline":
+        return self
+
     @property
     def recovered_share(self) -> str | None:
         """Such as "29%", of the runs with a failure that are no longer under way."""
         return rate(self.recovered, self.recovered + self.needed_person)
+
+    @property
+    def recovery(self) -> str:
+        """Of one run."""
+        words = {
+            "needed a person": self.needed_person,
+            "without a person": self.recovered,
+            "under way": self.under_way,
+        }
+        return next((said for said, count in words.items() if count), "none needed")
+
+    @property
+    def tiles(self) -> list[tuple[str, str]]:
+        """The figures at the top of a page, each with its caption."""
+        share = f" ({self.recovered_share})" if self.recovered_share else ""
+        return [
+            (f"{self.runs:,}", "run" if self.runs == 1 else "runs"),
+            (f"{self.with_failure:,}", "met a failure"),
+            (f"{self.recovered:,}{share}", "recovered without a person"),
+            (f"{self.needed_person:,}", "needed a person"),
+            (f"{self.under_way:,}", "still under way"),
+            (money(self.cost), f"cost, for {counted(self.tokens, 'token')}"),
+        ]
 
     def __str__(self) -> str:
         if not self.with_failure:
@@ -66,8 +93,9 @@ class Headline:
 
 
 def headline_of(history: History) -> Headline:
-    run, pasts = history.run, history.pasts()
-    failures = Counter(str(f.failure.kind) for past in pasts for f in past.failures)
+    run = history.run
+    units = list(family(run.stages.values()))
+    failures = Counter(str(f.failure.kind) for unit in units for f in history.pasts[unit].failures)
     done = run.status is Status.DONE
     helped = history.in_trouble or (bool(failures) and history.overruled)
     recovered = bool(failures) and done and not helped
@@ -75,7 +103,7 @@ def headline_of(history: History) -> Headline:
         runs=1,
         with_failure=int(bool(failures) or helped),
         recovered=int(recovered),
-        degraded=int(recovered and any(past.unit.outcome in _LESSER for past in pasts)),
+        degraded=int(recovered and any(unit.outcome in _LESSER for unit in units)),
         needed_person=int(helped),
         done_after_person=int(helped and done),
         under_way=int(bool(failures) and not done and not helped),

@@ -6,14 +6,12 @@ from itertools import accumulate
 
 from attrs import frozen
 
-from .. import _arguments as check
 from .._errors import DefinitionError
 from .._log.chain import Chain
 from .._log.repository import Repository
-from .._machine.activity import summary_of
 from .._machine.inputs import PRINTED, Interrupted, Noted
 from .._machine.plan import Plan, UnitPlan, every_stage
-from .._machine.state import Unit
+from .._machine.state import Run, Unit
 from .._machine.vocabulary import Activity, Role, Status
 from .._procedures import Nap
 
@@ -41,34 +39,26 @@ class Printed:
     text: str
 
 
-def read_printed(
-    store: Repository, run_id: str, stage: str | None = None, *, follow: bool = False
-) -> Iterator[Printed]:
-    """What a run's commands printed, oldest first.
+def printed_in(runs: Iterable[Run], stage: str | None) -> Iterator[Printed]:
+    """`runs` gives the run after each of its events."""
+    for run in runs:
+        if isinstance(note := run.events[-1].input, Noted) and note.topic == PRINTED:
+            unit = run.open[note.action]
+            if stage is None or stage in accumulate(unit.address.path, "{}/{}".format):
+                yield from _pieces(note, unit, run.updated)
 
-    Args:
-        stage: Only this stage, and what lies within it. A task or item is `stage/task`, and a
-            child's stage is its path, such as `story/3/review`.
-        follow: Wait for more, until the run is over, stops, or has lost its driver.
-    """
-    chain = Chain(f"run {check.name(run_id, 'a run id')!r}")
-    if stage is not None:
-        _check_stage(Chain.of(store.read(run_id), chain.name).run.plan, stage)
-    interrupted = False
+
+def following(store: Repository, run_id: str) -> Iterator[Run]:
+    """The run after each event, until it is over, stops, or has lost its driver."""
+    chain = Chain(f"run {run_id!r}")
     while True:
         # Asked first, so that what a driver wrote just before it ended is still read.
-        has_driver = follow and store.is_held(run_id)
+        has_driver = store.is_held(run_id)
         lines = store.read(run_id, after=chain.version)
-        for event in chain.follow(lines):
-            interrupted = isinstance(event.input, Interrupted)
-            if isinstance(note := event.input, Noted) and note.topic == PRINTED:
-                unit = chain.run.open[note.action]
-                if stage is None or stage in accumulate(unit.address.path, "{}/{}".format):
-                    yield from _pieces(note, unit, event.at)
-        if not follow or chain.run.status is not Status.RUNNING:
-            return
-        was_driven = interrupted or summary_of(chain.run).activity is Activity.WORKING
-        if was_driven and not (has_driver or lines):
+        yield from (chain.run for _ in chain.follow(lines))
+        interrupted = isinstance(chain.run.events[-1].input, Interrupted)
+        was_driven = interrupted or chain.summary().activity is Activity.WORKING
+        if chain.run.status is not Status.RUNNING or (was_driven and not (has_driver or lines)):
             return
         Nap(POLL).blocking()
 
@@ -91,7 +81,7 @@ def _pieces(note: Noted, unit: Unit, at: float) -> Iterator[Printed]:
         )
 
 
-def _check_stage(plan: Plan, path: str) -> None:
+def check_stage(plan: Plan, path: str) -> None:
     stages = list(every_stage(plan.stages))
     if not re.fullmatch(_paths_in(stages), path):
         names = ", ".join(stage.name for stage in stages)

@@ -1,12 +1,15 @@
 """What the history keeps of each part, beyond where the machine stands now."""
 
 from enum import StrEnum
+from typing import Any
 
 from attrs import Factory, define, frozen
 
 from .._machine.failure import Failure
-from .._machine.inputs import Judgement, Rating
-from .._machine.state import OpenAction, Reference, Stop, Unit
+from .._machine.inputs import Answered, Judgement, Rating
+from .._machine.meaning import Meaning
+from .._machine.plan import UnitPlan
+from .._machine.state import OpenAction, Reference, Stop
 from .._machine.vocabulary import Outcome
 from .transitions import Transition
 
@@ -24,22 +27,30 @@ class Result(StrEnum):
     STOPPED = "STOPPED"
 
 
-@frozen
-class Work:
-    """An attempt, or a revision within one, as it was handed out."""
+@frozen(kw_only=True)
+class Entry(Transition):
+    """A transition, with what the machine forgets once the part moves on."""
 
-    start: Transition
+    number: int  # among those of the run
+    definition: UnitPlan
+    round: int
+    impact: str | None  # of the fallback in use
+    budget: str  # "2/3": the round's attempts so far, and their limit
     feedback: str
     assignee: str | None
-    timeout: float | None
-    criteria: tuple[str, ...]
-    budget: str  # "2/3": the round's attempts so far, and their limit
+    action: OpenAction | None
+    timeout: float | None  # of that action
+    output: Reference
+    rating: Rating | None
+    verdicts: tuple[Judgement, ...]
+    note: tuple[str, Any] | None  # the topic and data that it records
 
 
 @define
 class ServiceWait:
     """One wait for a service, by a stage and all the parts within it."""
 
+    start: Entry
     service: str
     since: float
     until: float  # so far
@@ -48,64 +59,78 @@ class ServiceWait:
     tries: int = 0  # that failed
     given_back: int = 0  # attempts that the start of the outage had spent
     ran_out: bool = False  # of patience, for some part
-    held: set[Unit] = Factory(set)
-    waiting: set[Unit] = Factory(set)  # those of them that still wait
+    held: "set[Past]" = Factory(set)
+    waiting: "set[Past]" = Factory(set)  # those of them that still wait
 
 
 @define
 class FailureRecord:
-    transition: Transition
+    entry: Entry
     failure: Failure
-    work: Work
+    work: Entry  # that handed out the attempt or revision
     detected_at: str
-    gate_broke: bool
     rule: str  # that decided what follows
-    next_work: Work | None = None
+    next_work: Entry | None = None
     wait: ServiceWait | None = None  # if a service is to blame
     tries: int = 1
+
+    @property
+    def gate_broke(self) -> bool:
+        return Meaning.GATE_BROKE in self.entry.means and not self.wait
 
 
 @define
 class AttemptRecord:
-    work: Work
-    round: int
+    start: Entry
     cause: Failure | Stop | None  # what ended the attempt before, which makes this one a retry
-    impact: str | None  # of a fallback
+    judged: Entry | None = None  # has its latest output, and what the gates said of it
     result: Result = Result.RUNNING
-    end: Transition | None = None
-    ending: Failure | Stop | None = None
-    revisions: int = 0
-    excused: bool = False  # it followed a failure that turned out to be the start of an outage
-    calls: list[str] = Factory(list)  # its steps, effects and undos, in words
-    # Its latest output, and what the gates said of it.
-    output: Reference = None
     verified: bool | None = None
-    rating: Rating | None = None
-    verdicts: tuple[Judgement, ...] = ()
-    score: int | None = None
-
-    @property
-    def start(self) -> Transition:
-        return self.work.start
+    end: Entry | None = None
+    ending: Failure | Stop | None = None
+    excused: bool = False  # it followed a failure that turned out to be the start of an outage
+    revisions: list[Entry] = Factory(list)
+    calls: list[str] = Factory(list)  # its steps, effects and undos, in words
 
     @property
     def seconds(self) -> float | None:
         return max(self.end.at - self.start.at, 0) if self.end else None
 
+    @property
+    def output(self) -> Reference:
+        return self.judged.output if self.judged else None
+
+    @property
+    def score(self) -> int | None:
+        return self.judged.score if self.judged else None
+
+
+@frozen
+class Rollback:
+    """A stage was `reopened`, for a failure or else by a person, and later ones `withdrawn`."""
+
+    reopened: Entry
+    failed: Entry | None
+    by: str | None
+    withdrawn: list[Entry]
+
 
 @define(eq=False)
 class Past:
-    """Of one stage, task or item."""
+    """The history of one stage, task or item."""
 
-    unit: Unit
-    transitions: list[Transition] = Factory(list)
+    entries: list[Entry] = Factory(list)
     attempts: list[AttemptRecord] = Factory(list)
     failures: list[FailureRecord] = Factory(list)
-    work: Work | None = None  # the latest
+    stops: list[tuple[Entry, Stop]] = Factory(list)  # of the run, with this part in trouble
+    answers: list[tuple[Entry, Answered]] = Factory(list)  # that were addressed to it
+    deferrals: list[tuple[Entry, Failure | Stop | None]] = Factory(list)  # each with its cause
+    rollbacks: list[Rollback] = Factory(list)  # that led to it
+    waits: list[ServiceWait] = Factory(list)  # of an outermost stage
+    work: Entry | None = None  # the latest
     action: OpenAction | None = None  # the latest
     wait: ServiceWait | None = None  # under way
-    answered: bool = False  # by a person, other than with an approval
+    answered: bool = False  # any answer but an approval has moved it
     finished: float | None = None
-    escalations: int = 0
+    escalations: int = 0  # of an outermost stage: how often the run stopped there
     exhaustions: int = 0
-    rollbacks: int = 0

@@ -1,9 +1,9 @@
 """The five-line message of the guide on stuck agents, which reports and `status` both give."""
 
-from .._machine.state import Cause, Run
-from .._machine.vocabulary import Kind
-from .escalation import Escalation, escalation_of
-from .history import History
+from .._machine.state import Cause, Stop
+from .._machine.vocabulary import Kind, Status
+from .escalation import Escalation
+from .records import Past
 from .text import one_line
 
 _RECENT = 10  # attempts that it names
@@ -17,11 +17,10 @@ _OF_THE_WATCHDOG = {
 }
 
 
-def five_lines(stopped: Escalation, history: History) -> str:
-    run = history.run
+def five_lines(stopped: Escalation, status: Status, past: Past) -> str:
     tried = [
         f"attempt {attempt.start.attempt} (approach {attempt.start.approach}): {attempt.result}"
-        for attempt in history[run.at(stopped.address)].attempts
+        for attempt in past.attempts
     ]
     earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
     lines = [
@@ -29,16 +28,11 @@ def five_lines(stopped: Escalation, history: History) -> str:
         f"Failure class: {stopped.kind}",
         f"Observed: {stopped.reason}",
         f"Attempted: {'; '.join(earlier + tried[-_RECENT:]) or 'nothing yet'}",
-        f"Status: run {run.run_id} is {run.status} at {stopped.address} (escalation {stopped.id})",
+        f"Status: run {stopped.run_id} is {status} at {stopped.address} (escalation {stopped.id})",
         f"Request: {stopped.signal}, to {stopped.to}: {stopped.request}",
     ]
     return "\n".join(map(one_line, lines))
 
 
-def stuck_agent_message(run: Run) -> str | None:
-    """The five lines, if the run has stopped on one of the watchdog's kinds."""
-    stopped = escalation_of(run)
-    stop = stopped and run.at(stopped.address).stop
-    if stopped and stop and stop.kind in _OF_THE_WATCHDOG and stop.cause is not Cause.APPROVAL:
-        return five_lines(stopped, History.of(run.events))
-    return None
+def is_stuck_agent(stop: Stop | None) -> bool:
+    return stop is not None and stop.kind in _OF_THE_WATCHDOG and stop.cause is not Cause.APPROVAL

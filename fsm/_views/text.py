@@ -1,6 +1,9 @@
 """Counts and users' text, as the command line, replay, diagrams and reports all write them."""
 
 import re
+from decimal import Decimal
+
+from .._machine.plan import APPROACHES
 
 # Control characters, line separators, overrides of text direction, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -8,6 +11,17 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u20
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def effort(attempt: int, revision: int, approach: str) -> str:
+    """Such as "attempt 2, revision 1". An approach is named only if the user gave it a name."""
+    revised = f", revision {revision}" if revision else ""
+    return f"attempt {attempt}{revised}{'' if approach in APPROACHES else f', approach {approach}'}"
+
+
+def money(cost: float) -> str:
+    """With no exponent, however small."""
+    return f"{cost:,.2f}" if cost >= 1 else f"{Decimal(f'{cost:.3g}'):f}"
 
 
 def rate(part: int, whole: int) -> str | None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from attrs import evolve, frozen
 
@@ -14,9 +15,10 @@ from .._machine.meaning import Meaning
 from .._machine.state import Event, Observer, Run, Step, Unit
 from .._machine.table import RULES, STOPPED, meaning_of
 from .._machine.vocabulary import Outcome, State, Status, Tactic
-from .batches import LARGE_BATCH, standing
+from .batches import LARGE_BATCH, Batch, standing
 from .data import not_in_json
 from .escalation import Escalation, escalation_of
+from .text import effort
 
 _OF_A_TRY = Meaning.ROUTINE | Meaning.CALIBRATION_STARTED
 
@@ -40,6 +42,7 @@ class Transition:
         cost, tokens: The part's so far.
         items, batch_sizes: Under `each`, how many items there are; and the same for each address
             of `address.lineage`.
+        batch: As a stage's items are listed, their counts.
         standing: How a batch now counts the part: `done`, `failed`, `waiting` or `remaining`.
         service: The one that the part waits for.
         by: Who gave the answer or the rollback that caused it.
@@ -76,15 +79,23 @@ class Transition:
     means: Meaning = not_in_json(Meaning.NONE)
     service: str | None = not_in_json(None)
     batch_sizes: tuple[int | None, ...] = not_in_json(())
+    batch: Batch | None = not_in_json(None)
     standing: str = not_in_json("remaining")
+
+    @property
+    def effort(self) -> str:
+        """Such as "attempt 2, revision 1"."""
+        return effort(self.attempt, self.revision, self.approach)
 
     @property
     def in_wait(self) -> bool:
         """Whether it belongs to a wait for `service`: the work is held up, or only tries again."""
-        if Meaning.HELD_UP in self.means:
-            return True
-        has_ended = self.failure or self.target in (State.DONE, *STOPPED)
-        return bool(self.service and not has_ended and not self.means & ~_OF_A_TRY)
+        return Meaning.HELD_UP in self.means or not (self.ends_wait or self.means & ~_OF_A_TRY)
+
+    @property
+    def ends_wait(self) -> bool:
+        """Whether a part that has waited for a service does so no more, unless it is held up."""
+        return bool(self.failure or self.target in (State.DONE, *STOPPED) or not self.service)
 
     @property
     def in_large_batch(self) -> bool:
@@ -100,44 +111,48 @@ class Transition:
 Hook = Callable[[Transition], object]
 
 
-def transition_of(run: Run, unit: Unit, source: State, step: Step) -> Transition:
-    """Just after the step has been applied. `run` is the whole run, also for a child's unit."""
-    rule, address = RULES.get(step.rule), unit.address
-    means = rule.means if rule else Meaning.NONE
+def fields_of(run: Run, unit: Unit, source: State, step: Step) -> dict[str, Any]:
+    """Of a transition, just after its step. `run` is the whole run, also for a child's unit."""
+    means, address = meaning_of(step.rule), unit.address
     sizes = tuple(map(_batch_size, queries.lineage(unit)))[::-1]
-    return Transition(
-        run_id=run.run_id,
-        workflow=run.plan.name,
-        event=run.version,
-        at=run.updated,
-        stage=str(address.of_stage) if address.within else unit.stage,
-        task=unit.task,
-        source=source,
-        target=step.to,
-        rule=step.rule,
-        reason=rule.reason if rule else "A rule of another release.",
-        attempt=unit.attempt,
-        revision=unit.revision,
-        approach=unit.approach,
-        tactic=unit.tactic,
-        failure=step.failure,
-        score=queries.pacs_score(unit),
-        outcome=unit.outcome,
-        wait_until=unit.action.until if unit.action else None,
-        call=unit.calls.latest if Meaning.CALL in means else None,
-        cost=unit.cost,
-        tokens=unit.tokens,
-        items=sizes[-1],
-        address=address,
-        means=means,
-        service=unit.held.service.name if unit.held else None,
-        batch_sizes=sizes,
-        standing=standing(unit),
-    )
+    return {
+        "run_id": run.run_id,
+        "workflow": run.plan.name,
+        "event": run.version,
+        "at": run.updated,
+        "stage": str(address.of_stage) if address.within else unit.stage,
+        "task": unit.task,
+        "source": source,
+        "target": step.to,
+        "rule": step.rule,
+        "reason": explain(step.rule),
+        "attempt": unit.attempt,
+        "revision": unit.revision,
+        "approach": unit.approach,
+        "tactic": unit.tactic,
+        "failure": step.failure,
+        "score": queries.pacs_score(unit),
+        "outcome": unit.outcome,
+        "wait_until": unit.action.until if unit.action else None,
+        "call": unit.calls.latest if Meaning.CALL in means else None,
+        "cost": unit.cost,
+        "tokens": unit.tokens,
+        "items": sizes[-1],
+        "address": address,
+        "means": means,
+        "service": unit.held.service.name if unit.held else None,
+        "batch_sizes": sizes,
+        "batch": Batch(unit) if Meaning.ITEMS_LISTED in means else None,
+        "standing": standing(unit),
+    }
+
+
+def explain(rule: str) -> str:
+    return RULES[rule].reason if rule in RULES else f"The rule {rule}, of another release."
 
 
 def is_printing(unit: Unit, step: Step) -> bool:
-    """What a command printed is no transition to a user. `read_printed` gives it."""
+    """What a command printed is no transition to a user. `View.printed` gives it."""
     return Meaning.NOTED in meaning_of(step.rule) and unit.notes[-1][0] == PRINTED
 
 
@@ -149,7 +164,7 @@ class Collector:
 
     def __call__(self, run: Run, unit: Unit, source: State, step: Step) -> None:
         if not is_printing(unit, step):
-            self._transitions.append(transition_of(run, unit, source, step))
+            self._transitions.append(Transition(**fields_of(run, unit, source, step)))
 
     def drain(self, run: Run) -> list[Transition]:
         """Call it after each event. It adds what only the whole event shows."""

@@ -1,36 +1,39 @@
-"""One reading of a run. Adapters, such as the command line and the console, only format it.
+"""One reading of a run. Reports, diagrams, the command line and the console only format it.
 
 A view works out each fact when it is asked for, from a run that it never changes. So making one
 costs nothing beyond reading the log, and the history is replayed only for those who want it.
-Reports and diagrams format that history (`history.py`).
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from attrs import field, frozen
+from attrs import Factory, define, field, frozen
 
-from .. import _clock as clock
-from .._log.chain import Chain
+from .. import _arguments as check, _clock as clock
+from .._log import codec
+from .._log.repository import Repository, check_store
 from .._machine import queries
-from .._machine.activity import notice_due
+from .._machine.activity import RunSummary, notice_due, summary_of
 from .._machine.address import Address
 from .._machine.inputs import PRINTED, Answered, RolledBack
 from .._machine.plan import Plan, UnitPlan
-from .._machine.state import Notification, OpenAction, Run, Stop, Unit
+from .._machine.state import Event, Notification, OpenAction, Reference, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
 from .._services.health import Health
 from .._services.queue import RECORD
 from .._values import copy
-from . import doubts
-from .batches import Batch, batch_of, not_taken, parts_of, standing
+from .batches import LARGE_BATCH, Batch, parts_of, troubled_items
 from .calls import Call, calls_in
+from .doubts import warnings_of
 from .escalation import Escalation, escalation_of
+from .exports import checked_run, lines_in, must_fit
 from .headline import Headline, headline_of
-from .history import History
-from .recovery import stuck_agent_message
+from .history import History, budget_of
+from .printed import Printed, check_stage, following, printed_in
+from .records import Past
+from .recovery import five_lines, is_stuck_agent
 from .state import RunState, events_of, state_of
 from .transitions import Collector, Transition, replayed
 
@@ -69,15 +72,32 @@ class Given(NamedTuple):
     to: str | None
     by: str
     note: str
-    has_output: bool = False
+
+
+@define
+class Source:
+    """Where a run was read. Its views and parts share this, and so replay it only once."""
+
+    name: str = "the run"
+    lines: Sequence[str] = ()
+    store: Repository | None = None
+    records: Mapping[str, str] = Factory(dict)  # the store's, on the services that it waits for
+    history: History | None = None
+
+    def history_of(self, run: Run) -> History:
+        if self.history is None:
+            with must_fit(self.name, run.root.version):
+                self.history = History.of(run.root.events)
+        return self.history
 
 
 class View:
-    """A run as its log has it. Get one from `view(store, run_id)` or `View.of(lines)`.
+    """A run as its log has it. Get one from `view(store, run_id)`, or from a class method.
 
     Attributes:
         definition: The workflow as the log records it: `name`, `source` (its file), `policy`.
-        version: How many events the log has.
+        events, version: Those of the log, and how many there are.
+        name, lines: Whose log it is, for messages; and its text, if the view was made from that.
         started, updated: Unix times.
         paused: Whether an answer, a rollback or an interruption has left it for the next driver.
         unpriced: A model that was used, and whose price is not known.
@@ -87,6 +107,9 @@ class View:
     workflow = _Reads[str]("_run.plan.name")
     definition = _Reads[Plan]("_run.plan")
     status = _Reads[Status]("_run.status")
+    events = _Reads[Sequence[Event]]("_run.events")
+    name = _Reads[str]("_source.name")
+    lines = _Reads[Sequence[str]]("_source.lines")
     version = _Reads[int]("_run.version")
     started = _Reads[float]("_run.started")
     updated = _Reads[float]("_run.updated")
@@ -96,18 +119,38 @@ class View:
     unpriced = _Reads[str | None]("_run.unpriced")
 
     def __init__(
-        self, run: Run, state: RunState | None = None, records: Mapping[str, str] | None = None
+        self, run: Run, state: RunState | None = None, source: Source | None = None
     ) -> None:
-        """A store knows more than the log: `state` has the activity, and `records` the services."""
-        self._run, self._state, self._records = run, state, records or {}
+        """`state` is for a caller that knows more than the log: whether anyone drives the run."""
+        self._run, self._state, self._source = run, state, source or Source()
 
     @classmethod
-    def of(cls, source: Iterable[str] | RunState, name: str = "the run") -> "View":
-        """From a log's lines, or a `RunState`. `name` is the log's, for a `CorruptRunError`."""
-        if not isinstance(source, RunState):
-            return cls(Chain.of(source, name).run)
-        *_, run = replayed(events_of(source))
-        return cls(run, source)
+    def of(cls, log: Sequence[str] | bytes | RunState, name: str = "the run") -> "View":
+        """From a log's lines, the content of an export, or a `RunState`.
+
+        Every line is checked, and a `CorruptRunError` says `name`.
+        """
+        if isinstance(log, RunState):
+            *_, run = replayed(events_of(log))
+            return cls(run, log)
+        lines = lines_in(log, name) if isinstance(log, bytes) else log
+        run = checked_run(lines, name)
+        with must_fit(name, len(lines)):
+            return cls(run, state_of(run), Source(name, lines))
+
+    @classmethod
+    def recorded(cls, store: Repository, run_id: str) -> "View":
+        """From a stored log alone, and so the same in any process and at any time."""
+        lines = check_store(store).read(check.name(run_id, "a run id"))
+        if (run := cls.of(lines, f"run {run_id!r}")).run_id != run_id:
+            raise codec.damage(run.name, 1, f"it is of run {run.run_id!r}")
+        return run
+
+    def state_at(self, event: int) -> RunState:
+        """The run just after this event, counted from 1."""
+        *_, run = replayed(self.events[: check.whole(event, "the event", 1, self.version)])
+        with must_fit(self.name, event):
+            return state_of(run)
 
     # --- Where it stands
 
@@ -115,6 +158,11 @@ class View:
     def state(self) -> RunState:
         """The same run as `fsm.load` gives it, with its outputs and its activity."""
         return self._state or state_of(self._run)
+
+    @property
+    def summary(self) -> RunSummary:
+        """As a store keeps it."""
+        return summary_of(self._run)
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -131,17 +179,26 @@ class View:
         return self._parts(self._run.trail.values())
 
     @property
+    def current(self) -> "Part | None":
+        """The stage that it has reached, unless it is done."""
+        return Part(self._run.current, self._source) if self._run.current else None
+
+    @property
     def open(self) -> "list[Part]":
         """The parts that have an action: work, a gate or a wait."""
         return self._parts(self._run.open.values())
 
     def at(self, address: Address) -> "Part":
         """Raises `KeyError` if the run has no such part."""
-        return Part(self._run.at(address), self._records)
+        return Part(self._run.at(address), self._source)
 
-    def walk(self) -> "Iterator[Part]":
-        """Every part, each before those within it."""
-        return (part for stage in self.stages for part in stage.walk())
+    def walk(self, *, listed: bool = False) -> "Iterator[Part]":
+        """Every part, each before those within it; or only those that are worth being `listed`."""
+        return (part for stage in self.stages for part in stage.walk(listed=listed))
+
+    def value(self, reference: Reference) -> Any:
+        """The output or result that a record of the history refers to. Do not change it."""
+        return self._run.value(reference)
 
     @property
     def needs_host(self) -> bool:
@@ -178,32 +235,34 @@ class View:
         return told if is_tried else Notification(stage.stop.id, self.updated, (), 0, self.updated)
 
     @property
-    def stuck_agent_message(self) -> str | None:
-        """The guide's five lines, if the watchdog has stopped the run."""
-        return stuck_agent_message(self._run)
+    def short_message(self) -> str | None:
+        """The escalation in the five lines of the guide on stuck agents."""
+        if not (stopped := self.escalation):
+            return None
+        return five_lines(stopped, self.status, self.at(stopped.address).history)
 
     @property
-    def undos_owed(self) -> list[str]:
-        """The effects that are due to be undone, in words, newest first."""
-        owed = self._run.owed
-        return [owed[event].begun.summary for event in sorted(owed, reverse=True)]
+    def is_stuck(self) -> bool:
+        """Whether the watchdog has stopped it."""
+        return bool(self.escalation and is_stuck_agent(self.at(self.escalation.address).stop))
 
     @property
-    def effects_left(self) -> str:
-        """A sentence on the effects that an ended run leaves to a person, or nothing."""
-        return doubts.effects_left(self._run)
-
-    @property
-    def repeat_warnings(self) -> list[str]:
-        """A sentence for each part that is not idempotent, has run, and is due to run again."""
-        return doubts.repeat_warnings(self._run)
+    def warnings(self) -> list[str]:
+        """A sentence for each thing that a person must know of its effects."""
+        return warnings_of(self._run)
 
     # --- Its history
 
     @cached_property
     def transitions(self) -> list[Transition]:
         collector = Collector()
-        return [t for run in replayed(self._run.events, collector) for t in collector.drain(run)]
+        with must_fit(self.name, self.version):
+            return [t for run in replayed(self.events, collector) for t in collector.drain(run)]
+
+    @property
+    def ever(self) -> "list[Part]":
+        """Every part that has moved, also those that a later list or workflow has removed."""
+        return self._parts(self._source.history_of(self._run).pasts)
 
     @property
     def answers(self) -> list[Given]:
@@ -212,8 +271,7 @@ class View:
         for event in self._run.events:
             when = event.seq, event.at
             if isinstance(said := event.input, Answered):
-                signed = said.by, said.note
-                found.append(Given(*when, said.choice, said.task, *signed, said.has_value))
+                found.append(Given(*when, said.choice, said.task, said.by, said.note))
             elif isinstance(said, RolledBack):
                 found.append(Given(*when, "rollback", said.stage, said.by, said.note))
         return found
@@ -221,24 +279,37 @@ class View:
     @cached_property
     def calls(self) -> list[Call]:
         """Every step and effect that the log has, oldest first."""
-        return calls_in(self._run, self._run.events)
+        return calls_in(self._run)
 
     @property
     def headline(self) -> Headline:
         """Whether it met a failure, and who got it past that."""
-        return headline_of(History.of(self._run.events))
+        return headline_of(self._source.history_of(self._run))
+
+    def printed(self, stage: str | None = None, *, follow: bool = False) -> Iterator[Printed]:
+        """What its commands printed, oldest first.
+
+        Args:
+            stage: Only this stage, and what lies within it. A task or item is `stage/task`, and a
+                child's stage is its path, such as `story/3/review`.
+            follow: Wait for more from the store, until the run is over, stops or loses its driver.
+        """
+        if stage is not None:
+            check_stage(self.definition, stage)
+        store = self._source.store if follow else None
+        return printed_in(following(store, self.run_id) if store else replayed(self.events), stage)
 
     # --- For adapters that keep files in step with a run
 
     @property
     def parent(self) -> "Part | None":
         """For the view of a `Part.child`: that part."""
-        return Part(self._run.parent, self._records) if self._run.parent else None
+        return Part(self._run.parent, self._source) if self._run.parent else None
 
     @property
     def root(self) -> "View":
         """The view of the whole run."""
-        return View(self._run.root, records=self._records) if self._run.parent else self
+        return View(self._run.root, source=self._source) if self._run.parent else self
 
     @property
     def key(self) -> str:
@@ -257,7 +328,7 @@ class View:
 
     def newest_first(self) -> "Iterator[Part]":
         """`reached`, backwards. It costs only as much as is read."""
-        return (Part(unit, self._records) for unit in reversed(self._run.trail.values()))
+        return (Part(unit, self._source) for unit in reversed(self._run.trail.values()))
 
     def texts(self) -> Iterator[str]:
         """Every output and result in the log that is text, newest first."""
@@ -269,7 +340,7 @@ class View:
         return [data for unit in units for noted, data in unit.notes if noted == topic]
 
     def _parts(self, units: Iterable[Unit]) -> "list[Part]":
-        return [Part(unit, self._records) for unit in units]
+        return [Part(unit, self._source) for unit in units]
 
 
 @frozen(repr=False)
@@ -279,6 +350,8 @@ class Part:
     Attributes:
         definition: As the log records it: `name`, `checks`, `idempotent`, `output_file` and so on.
         attempts: How many it has begun.
+        index: Among the tasks or items of its stage.
+        output_event, fork_events: Its output and its forks' results, as `View.value` takes them.
         fallback: The name of the one in use.
         action: What it has open: its `id`, `role` and `gate`.
         stop: Why it is blocked or escalated: its `id`, `kind`, `signal`, `reason` and `cause`.
@@ -287,7 +360,7 @@ class Part:
     """
 
     _unit: Unit
-    _records: Mapping[str, str] = field(factory=dict, eq=False)
+    _source: Source = field(factory=Source, eq=False)
 
     address = _Reads[Address]("_unit.address")
     definition = _Reads[UnitPlan]("_unit.plan")
@@ -295,6 +368,10 @@ class Part:
     state = _Reads[State]("_unit.state")
     outcome = _Reads[Outcome | None]("_unit.outcome")
     attempts = _Reads[int]("_unit.attempt")
+    index = _Reads[int]("_unit.index")
+    assignee = _Reads[str | None]("_unit.assignee")
+    output_event = _Reads[Reference]("_unit.output")
+    fork_events = _Reads[Mapping[str, int]]("_unit.forks")
     fallback = _Reads[str | None]("_unit.fallback")
     action = _Reads[OpenAction | None]("_unit.action")
     stop = _Reads[Stop | None]("_unit.stop")
@@ -314,13 +391,42 @@ class Part:
     @property
     def parts(self) -> "list[Part]":
         """Its tasks or items, or the stages of its child workflow."""
-        return [Part(unit, self._records) for unit in parts_of(self._unit)]
+        return [Part(unit, self._source) for unit in parts_of(self._unit)]
 
-    def walk(self) -> "Iterator[Part]":
+    @property
+    def troubled(self) -> "list[Part]":
+        """Its items that have stopped, and then those that once failed."""
+        return [Part(unit, self._source) for unit in troubled_items(self._unit)]
+
+    @property
+    def listed(self) -> "list[Part]":
+        """Its `parts`, but of a large batch only the `troubled`."""
+        is_large = self.definition.each and len(self._unit.tasks) > LARGE_BATCH
+        return self.troubled if is_large else self.parts
+
+    def walk(self, *, listed: bool = False) -> "Iterator[Part]":
         """Itself, and every part within it."""
         yield self
-        for part in self.parts:
-            yield from part.walk()
+        if self._unit.tasks or self._unit.child:
+            for part in self.listed if listed else self.parts:
+                yield from part.walk(listed=listed)
+
+    @property
+    def history(self) -> Past:
+        """Its `entries` (transitions), `attempts`, `failures`, `stops` and `rollbacks`."""
+        history, unit = self._source.history_of(self._unit.run), self._unit
+        return history.pasts[unit if unit.run.root is history.run else history.run.at(unit.address)]
+
+    @property
+    def stamp(self) -> object:
+        """Changes whenever anything about it does, for a cache."""
+        return self._unit.changed, self._unit.plan, self._unit.team.items
+
+    @property
+    def budget(self) -> str:
+        """Such as "2/3": the round's attempts so far, and their limit."""
+        in_all = f" in this round, {self.attempts} in all"
+        return budget_of(self._unit) + (in_all if self.attempts != self._unit.spent else "")
 
     @property
     def score(self) -> int | None:
@@ -335,22 +441,24 @@ class Part:
     @property
     def item(self) -> Any:
         """The item of the nearest `each` that it lies within."""
-        return copy(queries.item_of(self._unit))
+        is_unlisted = self.is_item and not self._unit.team.items  # after a rollback
+        return None if is_unlisted else copy(queries.item_of(self._unit))
 
     @property
     def not_taken(self) -> bool:
         """Whether its `when` said no."""
-        return not_taken(self._unit)
+        return self._unit.wanted is False
+
+    @property
+    def result(self) -> str:
+        """Its outcome for a person, or nothing."""
+        return "not taken" if self.not_taken else self.outcome or ""
 
     @property
     def batch(self) -> Batch | None:
-        """The counts of its items, once its `each` has listed them."""
-        return batch_of(self._unit)
-
-    @property
-    def standing(self) -> str:
-        """How a batch counts it: `done`, `failed`, `waiting` or `remaining`."""
-        return standing(self._unit)
+        """The counts of its items, once it has any. A rollback keeps them until the next list."""
+        is_listed = self._unit.items is not None or self._unit.tasks
+        return Batch(self._unit) if self.definition.each and is_listed else None
 
     @property
     def has_printed(self) -> bool:
@@ -363,7 +471,7 @@ class Part:
             return None
         if not held:
             return Wait(action.until)
-        health = Health.read(self._records.get(RECORD + held.service.name))
+        health = Health.read(self._source.records.get(RECORD + held.service.name))
         until = max(health.opens_at() if action.gate else action.until, clock.now())
         return Wait(until, held.service.name, health.since, health.down)
 
@@ -377,13 +485,13 @@ class Part:
 
     @property
     def view(self) -> View:
-        """That of the workflow that it is in, which may be a child. It has no history."""
-        return View(self._unit.run, records=self._records)
+        """That of the workflow that it is in, which may be a child."""
+        return View(self._unit.run, source=self._source)
 
     @property
     def child(self) -> View | None:
         """That of its child workflow, once that has begun."""
-        return View(self._unit.child, records=self._records) if self._unit.child else None
+        return View(self._unit.child, source=self._source) if self._unit.child else None
 
     @property
     def key(self) -> str:

@@ -1,6 +1,14 @@
 """For a store: what it needs beside `fsm.Repository` and `fsm.RunSummary`."""
 
+from typing import TYPE_CHECKING
+
+from .._lazy import lazy_names
 from .._locks import ForkSafeLock
 from .._log.query import Query
 
-__all__ = ["ForkSafeLock", "Query"]
+__all__ = ["ForkSafeLock", "Query", "StateText"]
+
+if TYPE_CHECKING:
+    from .._views.reports.state_text import StateText
+else:
+    _, __getattr__ = lazy_names(globals(), {"_views.reports.state_text": "StateText"})

@@ -238,7 +238,7 @@ def test_a_workflow_shows_branches_items_and_children():
 def test_a_run_shows_counts_and_the_children_in_trouble(memory):
     shown = set(boxes(fsm.diagram(fsm.run(release(), memory, run_id="r"))).values())
     assert {
-        "w/run r: escalated/cost 1, 400 tokens",
+        "w/run r: escalated/cost 1.00, 400 tokens",
         "stories/3 items: 2 done, 1 failed, 0 remaining",
         "item 2/workflow: story",
         "build/attempt 1 failed: it does not compile/attempt 2 passed",

@@ -13,7 +13,7 @@ import fsm
 from fsm._machine.state import Unit
 from fsm.adapters import open_store
 from fsm.adapters._cli.exports import import_run
-from fsm.ports.read import Recording
+from fsm.ports.read import View
 from fsm.testing import fake_clock
 from support.recorded import records, report, sealed, single
 
@@ -112,7 +112,7 @@ def ending_of(text, original, *, forged):
         return "refused"
 
     try:
-        recording = Recording.exported(text.encode(errors="replace"), "the export")
+        recording = View.of(text.encode(errors="replace"), "the export")
     except fsm.CorruptRunError as error:
         return refused_for_damage(error)
     except (fsm.DefinitionError, fsm.StoreError) as error:
@@ -123,7 +123,7 @@ def ending_of(text, original, *, forged):
     assert forged or intact == len(lines), "a changed line went unnoticed"
     with open_store("memory:") as store:
         import_run(store, recording)
-        fsm.diagram(state := fsm.load(store, recording.summary.run_id))
+        fsm.diagram(state := fsm.load(store, recording.run_id))
         str(state.escalation)
         try:
             as_recorded = fsm.replay(store, state.run_id)

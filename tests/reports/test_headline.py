@@ -4,7 +4,7 @@ import pytest
 
 import fsm
 from fsm import Fallback, Stage
-from fsm.ports.read import Headline, view
+from fsm.ports.read import view
 from support.reported import data, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -38,7 +38,7 @@ def test_failures_that_are_never_retried_and_retries_by_hand_are_not_recoveries(
     assert report["headline"]["failures"] == {"logic": 4, "permission": 1}
     assert report["workflow_metrics"]["failure_recovery"]["recovery_rate"] == "100%"
     assert summary in fsm.report(memory)
-    assert str(sum((headline(memory, s.run_id) for s in memory.list()), Headline())) == summary
+    assert str(sum(headline(memory, s.run_id) for s in memory.list())) == summary
 
 
 def test_an_approval_is_no_failure_even_if_the_answer_is_abort(memory):

@@ -7,7 +7,7 @@ import yaml
 
 import fsm
 from fsm.adapters import open_store
-from fsm.ports.read import StateText
+from fsm.ports.store import StateText
 from support.reported import data, script, wrong
 from support.shaped import batch, flow, release
 

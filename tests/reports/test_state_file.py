@@ -8,7 +8,7 @@ import fsm
 from fsm import Stage, Task, report
 from fsm.adapters import open_store
 from fsm.adapters._stores import state_file
-from fsm.ports.read import StateText
+from fsm.ports.store import StateText
 from support.reported import data, incident, long_run, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")

@@ -31,10 +31,11 @@ def test_the_parts_of_a_run(memory, clock):
     research, fetch = seen.at(Address("research")), seen.stages[0]
     assert (research.score, research.definition.checks) == (82, ("has_assumptions",))
     fetch.output.clear()
-    assert (fetch.output, fetch.attempts, fetch.standing) == ({"rows": 412}, 2, "done")
+    assert (fetch.output, fetch.attempts, fetch.result) == ({"rows": 412}, 2, "passed")
+    assert [attempt.result for attempt in fetch.history.attempts] == ["FAIL", "PASS"]
     assert not (fetch.not_taken or fetch.batch or fetch.wait or fetch.has_printed or fetch.item)
     assert not (seen.needs_host or seen.aborting or seen.notification or seen.open or seen.inputs)
-    assert not (seen.stuck_agent_message or seen.repeat_warnings or seen.effects_left)
+    assert not (seen.is_stuck or seen.warnings)
     assert seen.headline.needed_person == 1
     assert seen.transitions[-1].escalation == seen.escalation == state.escalation
 
@@ -49,8 +50,8 @@ def test_a_view_stays_as_it_was_read(memory):
     assert repr(before.stages) == "[<Part s>]"
     assert (before.status, before.answers) == ("escalated", [])
     assert [given[2:] for given in view(memory, "r").answers] == [
-        ("accept", None, "ana", "by hand", True),
-        ("rollback", "s", "bo", "", False),
+        ("accept", None, "ana", "by hand"),
+        ("rollback", "s", "bo", ""),
     ]
 
 
@@ -134,7 +135,8 @@ def test_calls_say_what_they_gave_and_cost_and_what_was_reused(memory):
 
     fsm.resolve(memory, "r", "abort")
     seen = view(memory, "r")
-    assert (seen.aborting, seen.stopped, seen.undos_owed) == (True, [], ["refund(amount=5)"])
+    owed = "Owed, when it is next driven: the undo of refund(amount=5)."
+    assert (seen.aborting, seen.stopped, seen.warnings) == (True, [], [owed])
     assert seen.calls[1].status == "to be undone"
     run(memory, Stage("s", work, approval="after"))
     assert view(memory, "r").calls[1].status == "undone"

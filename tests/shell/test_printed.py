@@ -10,7 +10,7 @@ import pytest
 import fsm
 from fsm.adapters._shell import printing
 from fsm.adapters._shell.handlers import run_for
-from fsm.ports.read import read_printed
+from fsm.ports.read import view
 from support.files import workflow_of, written
 
 KEY = "sk-ant-api03-" + "Ab1" * 12
@@ -23,7 +23,7 @@ def at_once(monkeypatch):
 
 
 def text_of(store, stage=None, stream=None):
-    pieces = read_printed(store, "r", stage)
+    pieces = view(store, "r").printed(stage)
     return "".join(piece.text for piece in pieces if stream in (None, piece.stream))
 
 
@@ -36,7 +36,7 @@ def test_both_streams_of_every_attempt_and_gate_are_kept_until_the_run_goes(any_
     heard = []
     fsm.run(workflow_of(tmp_path, stage), any_store, run_id="r", on_transition=heard.append)
     assert [
-        (p.attempt, p.role, p.gate, p.stream, p.text) for p in read_printed(any_store, "r")
+        (p.attempt, p.role, p.gate, p.stream, p.text) for p in view(any_store, "r").printed()
     ] == [
         (1, "work", None, "stdout", "out 1\n"),
         (1, "work", None, "stderr", "no line end\n"),
@@ -112,7 +112,7 @@ def test_a_listener_chooses_what_is_kept(tmp_path, memory):
 
     fsm.run(fsm.Workflow("flow", [fsm.Stage("s", agent)]), memory, run_id="r")
     assert text_of(memory) == "A\nB\n"
-    assert {piece.command for piece in read_printed(memory, "r")} == {"cat"}
+    assert {piece.command for piece in view(memory, "r").printed()} == {"cat"}
 
 
 def refusing_notes_once(store, tmp_path, error):

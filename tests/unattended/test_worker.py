@@ -7,7 +7,7 @@ import fsm
 from fsm import Policy, Stage, StageError, Worker, Workflow
 from fsm.adapters import open_store
 from fsm.ports.drive import Replica, now
-from fsm.ports.read import workers_of
+from fsm.ports.read import view
 
 
 def flow_of(*handlers, name="flow", **options):
@@ -46,8 +46,8 @@ def test_an_answer_is_all_that_it_takes(any_store):
             escalation = await told.get()
             await fsm.aresolve(any_store, id, "approve", escalation=escalation.id, by="ann")
             await done.wait()
-            assert workers_of(any_store) == {"flow"}
-        assert workers_of(any_store) == set()
+            assert view(any_store).workers == {"flow"}
+        assert view(any_store).workers == set()
         return await fsm.aload(any_store, id), await fsm.afind(any_store, status="done")
 
     state, [listed] = asyncio.run(main())

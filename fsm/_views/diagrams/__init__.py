@@ -3,8 +3,8 @@
 from ... import _arguments as check
 from ..._define.workflow import Workflow
 from ..._errors import DefinitionError
-from ..history import History
 from ..state import RunState, events_of
+from ..view import View
 from . import dot, machine, mermaid
 from .graph import Graph
 from .run import draw_run
@@ -40,8 +40,8 @@ def _draw(subject: object, full: bool) -> Graph:
         raise DefinitionError("full goes only with the machine, not with a workflow or a run")
     if isinstance(subject, Workflow):
         return draw_workflow(subject._plan)
-    if isinstance(subject, RunState) and (events := events_of(subject)):
-        return draw_run(subject, History.of(events))
+    if isinstance(subject, RunState) and events_of(subject):
+        return draw_run(View.of(subject))
     raise DefinitionError(
         f"a diagram is of an fsm.Workflow, or of a RunState from run or load, not {subject!r:.60}"
     )

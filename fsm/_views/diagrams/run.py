@@ -1,18 +1,13 @@
 """A run's path: a box for each stage and task, which tells what happened to it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ..._machine.meaning import Meaning
 from ..._machine.plan import UnitPlan
-from ..._machine.state import Run, Unit
 from ..._machine.vocabulary import Outcome, State, Status
-from ..batches import Batch, batch_of, not_taken
-from ..history import History
-from ..records import Past
-from ..state import RunState
-from ..text import counted
+from ..text import counted, money
+from ..view import Part, View
 from .graph import STATE_LOOKS, Graph, Group, Look, Node, shortened
 from .story import story_of
 
@@ -33,13 +28,14 @@ _OUTCOMES = {
 }
 
 
-def draw_run(state: RunState, history: History) -> Graph:
-    picture = _Picture(history)
-    graph = picture.graph
-    lines = history.run.plan.name, f"run {state.run_id}: {state.status}", *_spending(state)
-    start = graph.node(lines, _ENDINGS[state.status])
-    end = picture.stages(graph.top, history.run, start, list(_where_it_stands(state)))
-    if state.status is Status.DONE:
+def draw_run(run: View) -> Graph:
+    picture = _Picture(run)
+    graph, lines = picture.graph, [run.workflow, f"run {run.run_id}: {run.status}"]
+    if run.cost or run.tokens:
+        lines.append(f"cost {money(run.cost)}, {counted(run.tokens, 'token')}")
+    start = graph.node(lines, _ENDINGS[run.status])
+    end = picture.stages(graph.top, run, start, list(_where_it_stands(run)))
+    if run.status is Status.DONE:
         graph.edge(end, graph.node(["done"], Look.GOOD, bold=True))
     return graph
 
@@ -50,119 +46,110 @@ class _Picture:
     `here` has the lines that say that the run stands at this part.
     """
 
-    def __init__(self, history: History) -> None:
-        self.graph, self._history = Graph(), history
+    def __init__(self, run: View) -> None:
+        self.graph, self._answers = Graph(), {answer.event: answer for answer in run.answers}
 
-    def stages(self, frame: Group, run: Run, end: Node, here: Sequence[str] = ()) -> Node:
+    def stages(self, frame: Group, run: View, end: Node, here: Sequence[str] = ()) -> Node:
         graph, drawn = self.graph, {}
-        route = _route(run, run.plan.stages)
+        route = list(_route({stage.name: stage for stage in run.stages}, run.definition.stages))
         for streak, alike in groupby(route, self._streak):
             stages = list(alike)
             if streak and len(stages) > _LONGEST_STREAK:
-                names = f"{stages[0].stage} … {stages[-1].stage}"
+                names = f"{stages[0].name} … {stages[-1].name}"
                 look = STATE_LOOKS[stages[0].state]
                 box = graph.node([names, f"{len(stages):,} stages {streak}"], look, frame)
                 graph.edge(end, box, dashed=look is Look.IDLE)
                 end = box
                 continue
             for stage in stages:
-                past, own = self._history[stage], here if stage is run.current else ()
-                first, last = drawn[past] = self._part(frame, stage.stage, stage, own)
-                graph.edge(end, first, dashed=not (past.transitions or own))
+                own = here if stage == run.current else ()
+                first, last = drawn[stage.name] = self._part(frame, stage.name, stage, own)
+                graph.edge(end, first, dashed=not (stage.history.entries or own))
                 end = last
-        for (source, target), times in _rollbacks(drawn).items():
-            label = "rolled back" + (f" {times:,} times" if times > 1 else "")
-            graph.edge(drawn[source][1], drawn[target][0], label, dashed=True, back=True)
+        for (source, target), times in Counter(_rollbacks(route)).items():
+            if source in drawn:
+                label = "rolled back" + (f" {times:,} times" if times > 1 else "")
+                graph.edge(drawn[source][1], drawn[target][0], label, dashed=True, back=True)
         return end
 
-    def _streak(self, stage: Unit) -> str | None:
-        if not self._history[stage].transitions and stage is not stage.run.current:
+    def _streak(self, stage: Part) -> str | None:
+        if not stage.history.entries and stage != stage.view.current:
             return "not reached"
-        plain = not (stage.tasks or stage.child) and stage.outcome is Outcome.PASSED
+        plain = not stage.parts and stage.outcome is Outcome.PASSED
         return _AT_ONCE if plain and self._story(stage) == [_AT_ONCE] else None
 
-    def _story(self, unit: Unit) -> list[str]:
-        story = story_of(self._history[unit])
-        return [_AT_ONCE] if unit.outcome and story == ["attempt 1 passed"] else story
+    def _story(self, part: Part) -> list[str]:
+        story = story_of(part, self._answers)
+        return [_AT_ONCE] if part.outcome and story == ["attempt 1 passed"] else story
 
     def _part(
-        self, frame: Group, name: str, unit: Unit, here: Sequence[str] = ()
+        self, frame: Group, name: str, part: Part, here: Sequence[str] = ()
     ) -> tuple[Node, Node]:
-        if not (unit.attempt and (unit.tasks or unit.child)) or not_taken(unit):
-            return (self._box(frame, name, unit, here),) * 2
+        if not (part.attempts and part.parts) or part.not_taken:
+            return (self._box(frame, name, part, here),) * 2
         inner = self.graph.group(frame)
-        if unit.child:
-            start = self.graph.node([name, f"workflow: {unit.child.plan.name}"], Look.IDLE, inner)
-            ends = [self.stages(inner, unit.child, start)]
-        elif batch := batch_of(unit):
-            start, ends = self._items(inner, name, unit, batch)
+        if child := part.child:
+            start = self.graph.node([name, f"workflow: {child.workflow}"], Look.IDLE, inner)
+            ends = [self.stages(inner, child, start)]
+        elif part.batch:
+            start, ends = self._items(inner, name, part)
         else:
             start = self.graph.node([name, "the team forms"], Look.IDLE, inner)
-            ends = self._tasks(inner, unit, start)
-        last = self._box(inner, f"{name}: result", unit, here)
+            ends = self._tasks(inner, part.parts, start)
+        last = self._box(inner, f"{name}: result", part, here)
         for end in ends:
             self.graph.edge(end, last)
         return start, last
 
-    def _box(self, frame: Group, name: str, unit: Unit, here: Sequence[str]) -> Node:
-        story = self._story(unit)
-        if not_taken(unit):
-            ending = ["not taken"]
-        elif unit.outcome:
-            said = unit.outcome is Outcome.PASSED and story and not unit.tasks
-            ending = [] if said else [str(unit.outcome)]
-        elif unit.state is State.PENDING and not here:
-            ending = ["to be done" if self._history[unit].transitions else "not reached"]
+    def _box(self, frame: Group, name: str, part: Part, here: Sequence[str]) -> Node:
+        story = self._story(part)
+        if part.result:
+            is_said = part.result == Outcome.PASSED and story and (part.child or not part.parts)
+            ending = [] if is_said else [part.result]
+        elif part.state is State.PENDING and not here:
+            ending = ["to be done" if part.history.entries else "not reached"]
         else:
-            ending = list(here) or [unit.state.lower() if unit.stop else "under way"]
-        look = _OUTCOMES.get(unit.outcome, Look.IDLE) if unit.outcome else STATE_LOOKS[unit.state]
+            ending = list(here) or [part.state.lower() if part.stop else "under way"]
+        look = _OUTCOMES.get(part.outcome, Look.IDLE) if part.outcome else STATE_LOOKS[part.state]
         return self.graph.node([name, *story, *ending], look, frame, bold=bool(here))
 
-    def _items(self, frame: Group, name: str, stage: Unit, batch: Batch) -> tuple[Node, list[Node]]:
+    def _items(self, frame: Group, name: str, stage: Part) -> tuple[Node, list[Node]]:
         """The counts, and the first few items that met trouble."""
-        more = len(batch.troubled) - _ITEMS_DRAWN
+        troubled, ends = stage.troubled, []
+        more = len(troubled) - _ITEMS_DRAWN
         left_out = [f"{more:,} more met trouble, and are not drawn"] if more > 0 else []
-        counts, ends = self.graph.node([name, str(batch), *left_out], Look.IDLE, frame), []
-        for index in batch.troubled[:_ITEMS_DRAWN]:
-            first, last = self._part(frame, f"item {index}", stage.tasks[index])
+        counts = self.graph.node([name, str(stage.batch), *left_out], Look.IDLE, frame)
+        for item in troubled[:_ITEMS_DRAWN]:
+            first, last = self._part(frame, f"item {item.name}", item)
             self.graph.edge(counts, first)
             ends.append(last)
         return counts, ends or [counts]
 
-    def _tasks(self, frame: Group, stage: Unit, start: Node) -> list[Node]:
-        boxes = {name: self._part(frame, name, task) for name, task in stage.tasks.items()}
-        for name, task in stage.tasks.items():
-            for source in [boxes[need][1] for need in task.plan.needs] or [start]:
-                self.graph.edge(source, boxes[name][0])
-        return [boxes[name][1] for name, task in stage.tasks.items() if not task.dependents]
+    def _tasks(self, frame: Group, tasks: list[Part], start: Node) -> list[Node]:
+        boxes = {task.name: self._part(frame, task.name, task) for task in tasks}
+        for task in tasks:
+            for source in [boxes[need][1] for need in task.definition.needs] or [start]:
+                self.graph.edge(source, boxes[task.name][0])
+        needed = {need for task in tasks for need in task.definition.needs}
+        return [last for name, (_, last) in boxes.items() if name not in needed]
 
 
-def _route(run: Run, path: Sequence[UnitPlan]) -> Iterator[Unit]:
+def _route(stages: dict[str, Part], path: Sequence[UnitPlan]) -> Iterator[Part]:
     for plan in path:
-        yield (stage := run.stages[plan.name])
+        yield (stage := stages[plan.name])
         if stage.outcome is Outcome.REPLACED:
-            yield from _route(run, plan.alternative)
+            yield from _route(stages, plan.alternative)
 
 
-def _rollbacks(stages: Iterable[Past]) -> Counter[tuple[Past, Past]]:
-    """From the furthest stage that an event withdrew, to the one that it reopened."""
-    reopened, furthest = {}, {}
+def _rollbacks(stages: list[Part]) -> Iterator[tuple[str, str]]:
+    """From the furthest stage that each withdrew, to the one that it reopened."""
     for stage in stages:
-        for transition in stage.transitions:
-            if Meaning.REOPENED in transition.means:
-                reopened[transition.event] = stage
-            if transition.failure or Meaning.WITHDRAWN in transition.means:
-                furthest[transition.event] = stage
-    pairs = ((furthest.get(event, stage), stage) for event, stage in reopened.items())
-    return Counter(pair for pair in pairs if pair[0] is not pair[1])
+        for rollback in stage.history.rollbacks:
+            if rollback.withdrawn:
+                yield rollback.withdrawn[-1].address.stage, stage.name
 
 
-def _spending(payer: RunState) -> Iterator[str]:
-    if payer.cost or payer.tokens:
-        yield f"cost {payer.cost:.4g}, {counted(payer.tokens, 'token')}"
-
-
-def _where_it_stands(run: RunState) -> Iterator[str]:
+def _where_it_stands(run: View) -> Iterator[str]:
     if run.status is Status.ABORTED:
         yield "aborted here"
     elif stop := run.escalation:
@@ -170,4 +157,4 @@ def _where_it_stands(run: RunState) -> Iterator[str]:
             yield shortened(stop.reason, 60)
         yield f"{run.status} here: {stop.signal.lower().replace('_', ' ')}"
     else:
-        yield f"the run is here: {run.activity}"
+        yield f"the run is here: {run.state.activity}"

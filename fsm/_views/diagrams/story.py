@@ -1,17 +1,16 @@
 """What happened to one stage or task, in a few lines and in a user's words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
 from ..._classify import summary_line
-from ..._machine.inputs import Answered, RolledBack
 from ..._machine.meaning import Meaning
 from ..._machine.table import SECTIONS
 from ..._machine.vocabulary import State
-from ..records import Past
+from ..records import Entry
 from ..text import gist
-from ..transitions import Transition
+from ..view import Given, Part
 from .graph import shortened
 
 _FIRST, _LAST = 3, 5  # lines that are kept of a longer story
@@ -32,9 +31,10 @@ class _Line(NamedTuple):
     attempt: int | None = None  # if it is about one; alike ones in a row share a line
 
 
-def story_of(past: Past) -> list[str]:
+def story_of(part: Part, answers: Mapping[int, Given]) -> list[str]:
+    """`answers` are the run's, by event."""
     lines: list[_Line] = []
-    for line in _lines(past):
+    for line in _lines(part, answers):
         has_waited = lines and lines[-1].what.startswith("waited for")
         if has_waited and line.what == lines[-1].what:  # it queued, before or after it failed
             line = max(lines.pop(), line, key=lambda either: bool(either.reason))
@@ -48,27 +48,27 @@ def story_of(past: Past) -> list[str]:
     return story
 
 
-def _lines(past: Past) -> Iterator[_Line]:
+def _lines(part: Part, answers: Mapping[int, Given]) -> Iterator[_Line]:
     """The failures that began an outage are no longer in `past.failures`: the wait covers them."""
-    unit, failures = past.unit, {id(failed.transition) for failed in past.failures}
-    fallbacks = {a.start.attempt: a.start.approach for a in past.attempts if a.impact}
+    past, has_tasks = part.history, part.parts and not part.child
+    failures = {failed.entry.number for failed in past.failures}
+    fallbacks = {a.start.attempt: a.start.approach for a in past.attempts if a.start.impact}
 
-    def of_work(t: Transition, what: str, reason: str = "") -> _Line:
+    def of_work(t: Entry, what: str, reason: str = "") -> _Line:
         if t.attempt in fallbacks:
             return _Line(f"fallback {fallbacks[t.attempt]} {what}", reason)
         return _Line(what, reason, t.attempt)
 
-    for t in past.transitions:
-        reason = summary_line(t.failure.reason) if t.failure else ""
-        received = unit.run.root.events[t.event - 1].input
-        person = (received.by or "a person") if isinstance(received, Answered | RolledBack) else ""
+    for t in past.entries:
+        reason, answer = summary_line(t.failure.reason) if t.failure else "", answers.get(t.event)
+        person = answer and (answer.by or "a person")
         if Meaning.HELD_UP in t.means:
             yield _Line(f"waited for {t.service}", reason)
         elif Meaning.OUT_OF_PATIENCE in t.means:
             yield _Line("gave up waiting")
         elif t.failure and Meaning.SETTLING in t.means:
             yield _Line("an undo or a lookup failed", reason)
-        elif t.failure and id(t) not in failures:
+        elif t.failure and t.number not in failures:
             continue
         elif t.failure and (Meaning.GATE_BROKE in t.means or t.source not in _FAILED_IN):
             yield _Line("a gate broke", reason)
@@ -76,11 +76,11 @@ def _lines(past: Past) -> Iterator[_Line]:
             yield of_work(t, _FAILED_IN[t.source], reason)
         elif Meaning.UNDONE in t.means:
             yield _Line("an effect was undone")
-        elif isinstance(received, Answered) and t.rule in _ANSWERS:
-            yield _Line(f"{person} answered {received.choice}")
+        elif answer and t.rule in _ANSWERS:
+            yield _Line(f"{person} answered {answer.choice}")
         elif Meaning.REOPENED in t.means and t.attempt:
             yield _Line(f"reopened by {person}" if person else "reopened")
-        elif (t.source, t.target) == (State.CALIBRATING, State.DONE) and not (person or unit.tasks):
+        elif (t.source, t.target) == (State.CALIBRATING, State.DONE) and not (person or has_tasks):
             yield of_work(t, "passed")
 
 

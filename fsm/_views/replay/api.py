@@ -13,8 +13,8 @@ from ..._classify import ErrorRule
 from ..._errors import DefinitionError
 from ..._log.repository import Repository
 from ..._machine.policy import Policy, recipe_for
+from ..view import View
 from .hindsight import checked
-from .recording import Recording
 from .rerun import Rerun
 from .results import Replay
 
@@ -29,7 +29,7 @@ def replay(
     A `Policy` replaces the recorded one; a mapping changes only the keys that it names. `rules`
     are tried on the text of each recorded error. A damaged log raises `CorruptRunError`.
     """
-    return _replay(Recording.stored(store, run_id), policy, rules)
+    return _replay(View.recorded(store, run_id), policy, rules)
 
 
 def assert_replays(
@@ -41,16 +41,16 @@ def assert_replays(
         data = Path(path).read_bytes()
     except OSError as error:
         raise DefinitionError(f"{path}: cannot be read: {error.strerror}") from None
-    result = _replay(Recording.exported(data, str(path)), policy, rules)
+    result = _replay(View.of(data, str(path)), policy, rules)
     if result.diverged:
         raise AssertionError(str(result))
 
 
-def _replay(recording: Recording, policy: WhatIf, rules: Sequence[ErrorRule]) -> Replay:
+def _replay(recorded: View, policy: WhatIf, rules: Sequence[ErrorRule]) -> Replay:
     if isinstance(policy, Mapping) and "rules" in policy:  # as a file of `--policy` has them
         policy = dict(policy)
         rules = (*checked(rules), *checked(policy.pop("rules")))
-    return Rerun(recording, partial(_policy_to_try, policy), checked(rules)).result()
+    return Rerun(recorded, partial(_policy_to_try, policy), checked(rules)).result()
 
 
 def _policy_to_try(given: WhatIf, recorded: Policy) -> Policy:

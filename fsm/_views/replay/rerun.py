@@ -32,15 +32,16 @@ from ..._machine.inputs import (
     Started,
     Waited,
 )
-from ..._machine.plan import APPROACHES
 from ..._machine.policy import Policy
 from ..._machine.queries import family
 from ..._machine.state import RULEBOOK, Event, Unit
 from ..._machine.vocabulary import Choice, Outcome, Role, Status
+from ..exports import must_fit
+from ..text import effort
+from ..view import View
 from .differences import Divergence, difference, refusal
 from .hindsight import Hindsight, reclassified
 from .questions import Question, Questions
-from .recording import Recording, must_fit
 from .results import Course, Replay
 
 
@@ -87,7 +88,7 @@ class Rerun:
     """`policy` gives the policy to decide by, in place of each one that the log holds."""
 
     def __init__(
-        self, recording: Recording, policy: Callable[[Policy], Policy], rules: Sequence[ErrorRule]
+        self, recording: View, policy: Callable[[Policy], Policy], rules: Sequence[ErrorRule]
     ) -> None:
         self._recording, self._policy, self._rules = recording, policy, rules
         self._hindsight = Hindsight(recording.events)
@@ -109,10 +110,10 @@ class Rerun:
         for event in recording.events:
             with must_fit(recording.name, event.seq):
                 self._read(event)
-        with must_fit(recording.name, len(recording.events)):
+        with must_fit(recording.name, recording.version):
             return Replay(
-                run_id=recording.summary.run_id,
-                events=len(recording.events),
+                run_id=recording.run_id,
+                events=recording.version,
                 followed=self._followed,
                 divergence=self._divergence,
                 recorded=self._then.course(),
@@ -254,6 +255,4 @@ def _describe(unit: Unit) -> str:
     action = unit.action
     assert action
     what = f"{action.role} {action.gate!r}" if action.gate else action.role
-    revision = f", revision {unit.revision}" if unit.revision else ""
-    approach = "" if unit.approach in APPROACHES else f" (approach {unit.approach})"
-    return f"{unit.address}: {what}, attempt {unit.attempt}{revision}{approach}"
+    return f"{unit.address}: {what}, {effort(unit.attempt, unit.revision, unit.approach)}"

@@ -1,15 +1,16 @@
 """What a replay found, as plain records. `str()` of each is the text for a person."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from attrs import field, frozen
 
 from ..._machine.vocabulary import Status
 from ..state import RunState
 from ..text import counted
-from ..transitions import Collector, Transition, replayed
+from ..transitions import Transition
+from ..view import View
 from .differences import Divergence
-from .recording import Recording, must_fit
 
 _MAX_EVIDENCE = 10  # lines of it in the text
 
@@ -58,7 +59,7 @@ class Replay:
     replayed: Course
     unanswered: tuple[str, ...]
     evidence: tuple[str, ...] = ()
-    _recording: Recording = field(repr=False, eq=False)
+    _recording: View = field(repr=False, eq=False)
 
     @property
     def diverged(self) -> bool:
@@ -75,11 +76,10 @@ class Replay:
 
     def steps(self) -> Iterator[Moment]:
         """The recorded run, event by event."""
-        recording, collector = self._recording, Collector()
-        runs = replayed(recording.events, collector)
-        for event in recording.events:
-            with must_fit(recording.name, event.seq):
-                transitions = tuple(collector.drain(next(runs)))
+        by_event = groupby(self._recording.transitions, lambda transition: transition.event)
+        fired = {event: tuple(transitions) for event, transitions in by_event}
+        for event in self._recording.events:
+            transitions = fired.get(event.seq, ())
             yield Moment(event.seq, event.at, type(event.input).__name__.lower(), transitions)
 
     def __str__(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ... import _arguments as check
 from ..._errors import DefinitionError
 from ..._log.repository import Repository, RunSummary, check_store
+from ..view import View
 from . import document, markdown
 
 FORMATS = "markdown", "html", "json"
@@ -29,15 +30,13 @@ def report(
         runs = list(runs)
         if run_id is not None or not all(isinstance(run, RunSummary) for run in runs):
             raise DefinitionError("runs must be what fsm.find gives, and goes with no run_id")
-    if run_id is None:
-        history, data = None, document.of_store(store, runs)
-    else:
-        history, data = document.of_run(store, check.name(run_id, "a run id"))
+    run = None if run_id is None else View.recorded(store, run_id)
+    headline, data = (run.headline, document.of_run(run)) if run else document.of_store(store, runs)
     if format == "json":
         return json.dumps(data, indent=2) + "\n"
     if format == "markdown":
-        return markdown.of_run(history, data) if history else markdown.of_store(data)
+        return markdown.of_run(run, data) if run else markdown.of_store(data)
 
     from . import page  # here, since only a page needs Jinja
 
-    return page.of_run(history, data) if history else page.of_store(data)
+    return page.of_run(run, data) if run else page.of_store(headline, data)

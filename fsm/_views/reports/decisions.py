@@ -4,25 +4,23 @@ Each entry has its event, its time, and a `reference` into the JSON report, whic
 `state.yaml`. `_TITLES` lists the kinds of entry.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import pairwise
 
 from attrs import asdict
 
 from ..._machine.address import Address
 from ..._machine.failure import Failure
-from ..._machine.inputs import Answered, Changed, Rating, RolledBack, Started, Told
+from ..._machine.inputs import Answered, Changed, Started, Told
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
-from ..._machine.state import Run, Step, Stop, Unit
+from ..._machine.state import Stop
 from ..._machine.vocabulary import Role, Signal
-from ..history import Fired, History, reopens_stage
-from ..records import AttemptRecord, FailureRecord, Past, ServiceWait
-from ..transitions import Transition
-from .wording import Data, duration, excerpt, explain, pointer, timestamp
+from ..records import AttemptRecord, Entry, FailureRecord, Past, Rollback, ServiceWait
+from ..transitions import explain
+from ..view import Part, View
+from .wording import Data, duration, excerpt, pointer, timestamp
 
 _TITLES = {
     "retry": "Retry Decision",
@@ -44,87 +42,38 @@ _TITLES = {
     "answer": "Answer",
     "change": "Workflow Change",
 }
-_ON_RESUMING = "Nothing is spent, and the same action is handed out on resuming."
-
-# A function stands for details that later events still change. `None` means that there is no entry.
-Details = Data | Callable[[], Data | None] | None
-
-
-class _Entry(NamedTuple):
-    kind: str
-    event: int
-    at: float
-    unit: Unit | None
-    details: Details
-    attempt: int | None = None
+_OF_AN_ATTEMPT = "retry", "fallback", "rerun"
+_OF_NO_ATTEMPT = "rollback", "service_wait", "escalation", "answer"
+_ORDER = {"service_wait": -2, "answer": -1, "change": -1, "escalation": 1}  # within an event
 
 
-class DecisionLog:
-    """A listener of a history, since some details are lost once the machine moves on."""
-
-    def __init__(self) -> None:
-        self._heard: list[_Entry] = []
-        self._fired: dict[int, list[Fired]] = {}  # by event
-
-    def __call__(self, past: Past, transition: Transition, step: Step) -> None:
-        about = transition.event, transition.at, past.unit
-        for kind, details in _decisions(past, transition, step):
-            self._heard.append(_Entry(kind, *about, details, transition.attempt))
-        fired = self._fired.setdefault(transition.event, [])
-        if reopens_stage(transition) and not any(reopens_stage(t) for _, t in fired):
-            failed = next((t for _, t in reversed(fired) if t.failure), None)
-            details = partial(_rollback, past.unit, past.unit.feedback, failed, fired)
-            self._heard.append(_Entry("rollback", *about, details))
-        fired.append((past, transition))
-
-    def entries(self, history: History) -> list[Data]:
-        """As JSON data. Within an event, what came in is first, and an escalation last."""
-        waits = (
-            _Entry("service_wait", held.event, held.at, stage, _wait(wait))
-            for held, stage, wait in history.waits.begun
-        )
-        stops = (
-            _Entry("escalation", event.seq, event.at, unit, _escalation(stop))
-            for event, unit, stop in history.stops
-        )
-        entries = *waits, *self._inputs(history.run), *self._heard, *stops
-        return list(filter(None, map(_as_data, sorted(entries, key=attrgetter("event")))))
-
-    def _inputs(self, run: Run) -> Iterator[_Entry]:
-        notified: Data = {}  # one entry for each escalation, however often it is sent again
-        for event in run.events:
-            now = event.seq, event.at
-            match received := event.input:
-                case Started():
-                    plan = received.plan
-                case Changed():
-                    yield _Entry("change", *now, None, _differences(plan, received.plan))
-                    plan = received.plan
-                case Answered():
-                    (past, _), *_ = self._fired[event.seq]
-                    yield _Entry("answer", *now, past.unit, _answer(run, event.seq, received))
-                case Told(escalation):
-                    if notified.get("escalation") != escalation:
-                        notified = {"escalation": escalation, "channels": plan.channels}
-                        yield _Entry("notification", *now, None, notified)
-                    notified |= _notification(received, event.at, notified.get("rounds", 0) + 1)
+def decisions(run: View) -> list[Data]:
+    found = [(0, _data(*about)) for about in _of_the_run(run)]
+    for part in run.ever:
+        for kind, entry, details in _of_a_part(run, part.history):
+            attempt = None if kind in _OF_NO_ATTEMPT else entry.attempt
+            found.append((entry.number, _data(kind, entry.event, entry.at, details, part, attempt)))
+    found.sort(key=lambda pair: (pair[1]["event"], _ORDER.get(pair[1]["kind"], 0), pair[0]))
+    return [data for _, data in found]
 
 
-def _as_data(entry: _Entry) -> Data | None:
-    details = entry.details() if callable(entry.details) else entry.details
-    if details is None:
-        return None
-    unit, reference = entry.unit, entry.unit and pointer(entry.unit)
-    if entry.attempt and entry.kind in ("retry", "fallback", "rerun"):
-        reference = f"{reference}.retry_history[{entry.attempt - 1}]"
+def _data(
+    kind: str,
+    event: int,
+    at: float,
+    details: Data,
+    part: Part | None = None,
+    attempt: int | None = None,
+) -> Data:
+    within = f".retry_history[{attempt - 1}]" if attempt and kind in _OF_AN_ATTEMPT else ""
     return {
-        "kind": entry.kind,
-        "event": entry.event,
-        "timestamp": timestamp(entry.at),
-        "stage": unit and str(unit.address.of_stage),
-        "task": unit and unit.task,
-        "attempt": entry.attempt,
-        "reference": reference,
+        "kind": kind,
+        "event": event,
+        "timestamp": timestamp(at),
+        "stage": part and str(part.address.of_stage),
+        "task": part and part.address.task,
+        "attempt": attempt,
+        "reference": part and pointer(part) + within,
         "details": {key: value for key, value in details.items() if value or value == 0},
     }
 
@@ -143,74 +92,79 @@ def shown(entry: Data) -> Data:
     return {key: value for key, value in details.items() if key not in hidden}
 
 
-def _decisions(past: Past, transition: Transition, step: Step) -> Iterator[tuple[str, Details]]:
-    unit, means = past.unit, transition.means
-    is_handed_out = past.work is not None and past.work.start is transition
-    if is_handed_out and unit.revision:
-        yield "revision", {key: getattr(unit, key) for key in ("revision", "tactic", "feedback")}
-    elif is_handed_out and unit.attempt > 1:
-        before, attempt = past.attempts[-2:]
-        kind = "fallback" if attempt.impact else "retry" if attempt.cause else "rerun"
-        yield kind, partial(_retry, attempt, transition.at - (before.end or transition).at)
-    if step.changes.get("verdicts"):
-        yield "score_gap", _score_gap(unit)
-    if transition.failure and Meaning.GATE_BROKE in means:
-        yield "broken_gate", partial(_broken_gate, past.failures[-1])
-    if Meaning.YELLOW in means and unit.rating:
-        yield "caution", _caution(unit.rating)
-    if Meaning.DEFERRED in means:
-        yield "deferred", _deferral(past.attempts[-1].ending)
+def _of_the_run(run: View) -> list[tuple[str, int, float, Data]]:
+    found = []
+    notified: Data = {}  # one entry for each escalation, however often it is sent again
+    for event in run.events:
+        match received := event.input:
+            case Started():
+                plan = received.plan
+            case Changed():
+                found.append(("change", event.seq, event.at, _differences(plan, received.plan)))
+                plan = received.plan
+            case Told(escalation):
+                if notified.get("escalation") != escalation:
+                    notified = {"escalation": escalation, "channels": plan.channels}
+                    found.append(("notification", event.seq, event.at, notified))
+                notified |= _notification(received, event.at, notified.get("rounds", 0) + 1)
+    return found
+
+
+def _of_a_part(run: View, past: Past) -> Iterator[tuple[str, Entry, Data]]:
+    for before, attempt in pairwise(past.attempts):
+        if not attempt.excused:
+            kind = "fallback" if attempt.start.impact else "retry" if attempt.cause else "rerun"
+            yield kind, attempt.start, _retry(before, attempt)
+    for work in (work for attempt in past.attempts for work in attempt.revisions):
+        yield "revision", work, {k: getattr(work, k) for k in ("revision", "tactic", "feedback")}
+    yield from (("broken_gate", f.entry, _broken_gate(f)) for f in past.failures if f.gate_broke)
+    yield from ((kind, e, details) for e in past.entries for kind, details in _remarks(e))
+    yield from (("deferred", entry, _deferral(cause)) for entry, cause in past.deferrals)
+    yield from (("rollback", each.reopened, _rollback(each)) for each in past.rollbacks)
+    yield from (("service_wait", wait.start, _wait(wait)) for wait in past.waits)
+    yield from (("escalation", entry, _escalation(stop)) for entry, stop in past.stops)
+    yield from (("answer", e, _answer(run, e.event, answer)) for e, answer in past.answers)
+
+
+def _remarks(entry: Entry) -> Iterator[tuple[str, Data]]:
+    """On one transition."""
+    means, rating, action, definition = entry.means, entry.rating, entry.action, entry.definition
+    if Meaning.REVIEWED in means and rating and (verdict := entry.verdicts[-1]).score is not None:
+        scores = {"self_rating": rating.score, "review_score": verdict.score}
+        if (gap := abs(rating.score - verdict.score)) >= SCORE_GAP:
+            yield "score_gap", {"review": verdict.gate, **scores, "gap": gap}
+    if Meaning.YELLOW in means and rating:
+        rated = f"{rating.score} (F {rating.f}, C {rating.c}, L {rating.l})"
+        decision = "Proceed with caution."
+        yield (
+            "caution",
+            {"self_rating": rated, "weak_dimension": rating.weakest, "decision": decision},
+        )
     if Meaning.REPLACED in means:
-        yield "alternative", {"replaced_by": ", ".join(s.name for s in unit.plan.alternative)}
-    if Meaning.CALIBRATION_STARTED in means:
-        yield "stand_in", _stand_in(unit)
-    if Meaning.NOTED in means and unit.notes[-1][0] == "watchdog":
-        finding = unit.notes[-1][1].items()
+        yield "alternative", {"replaced_by": ", ".join(s.name for s in definition.alternative)}
+    if Meaning.CALIBRATION_STARTED in means and action and action.stand_in:
+        gates = definition.forks if action.role is Role.FORK else definition.reviews
+        gate = next(gate for gate in gates if gate.name == action.gate)
+        who = {str(action.role): gate.name, action.stand_in: getattr(gate, action.stand_in)}
+        yield "stand_in", who | {"decision": "If it passes the output, the stage is degraded."}
+    if entry.note and entry.note[0] == "watchdog":
+        finding = entry.note[1].items()
         yield "watchdog", {"classification" if key == "kind" else key: v for key, v in finding}
     if Meaning.INTERRUPTED in means:
-        yield "interruption", {"decision": _ON_RESUMING}
+        decision = "Nothing is spent, and the same action is handed out on resuming."
+        yield "interruption", {"decision": decision}
 
 
-def _caution(rating: Rating) -> Data:
-    return {
-        "self_rating": f"{rating.score} (F {rating.f}, C {rating.c}, L {rating.l})",
-        "weak_dimension": rating.weakest,
-        "decision": "Proceed with caution.",
-    }
-
-
-def _deferral(ending: Failure | Stop | None) -> Data:
-    return {
-        "classification": ending and ending.kind,
-        "reason": ending and ending.reason,
-        "decision": "The team goes on without this task's output.",
-    }
-
-
-def _stand_in(unit: Unit) -> Data | None:
-    action, plan = unit.action, unit.plan
-    if not action or not action.stand_in:
-        return None
-    gates = plan.forks if action.role is Role.FORK else plan.reviews
-    gate = next(gate for gate in gates if gate.name == action.gate)
-    return {
-        str(action.role): gate.name,
-        action.stand_in: getattr(gate, action.stand_in),
-        "decision": "If it passes the output, the stage is degraded.",
-    }
-
-
-def _retry(attempt: AttemptRecord, waited: float) -> Data | None:
-    if attempt.excused:
-        return None
-    work, cause, ending = attempt.work, attempt.cause, attempt.ending
+def _retry(before: AttemptRecord, attempt: AttemptRecord) -> Data:
+    work, cause, ending = attempt.start, attempt.cause, attempt.ending
+    waited = work.at - (before.end or work).at
     return {
         "classification": cause and cause.kind,
         "root_cause": cause and cause.reason,
         "waited": duration(waited) if waited > 0 else None,
-        "approach": work.start.approach,
-        "tactic": work.start.tactic,
-        "impact": attempt.impact,
+        "approach": work.approach,
+        "tactic": work.tactic,
+        "impact": work.impact,
         "assignee": work.assignee,
         "feedback": None if cause and cause.reason == work.feedback else work.feedback,
         "execution_time": None if attempt.seconds is None else duration(attempt.seconds),
@@ -220,19 +174,15 @@ def _retry(attempt: AttemptRecord, waited: float) -> Data | None:
     }
 
 
-def _score_gap(unit: Unit) -> Details:
-    verdict = unit.verdicts[-1]
-    if unit.rating is None or verdict.score is None:
-        return None
-    gap = abs(unit.rating.score - verdict.score)
-    scores = {"self_rating": unit.rating.score, "review_score": verdict.score, "gap": gap}
-    return {"review": verdict.gate} | scores if gap >= SCORE_GAP else None
+def _deferral(cause: Failure | Stop | None) -> Data:
+    return {
+        "classification": cause and cause.kind,
+        "reason": cause and cause.reason,
+        "decision": "The team goes on without this task's output.",
+    }
 
 
-def _broken_gate(failed: FailureRecord) -> Data | None:
-    """Not if it turned out to be the start of an outage."""
-    if failed.wait:
-        return None
+def _broken_gate(failed: FailureRecord) -> Data:
     return {
         "gate": failed.detected_at,
         "classification": failed.failure.kind,
@@ -241,15 +191,14 @@ def _broken_gate(failed: FailureRecord) -> Data | None:
     }
 
 
-def _rollback(target: Unit, feedback: str, failed: Transition | None, fired: list[Fired]) -> Data:
-    stages = ((past.unit, t) for past, t in fired if past.unit.run is target.run and not t.task)
-    received = target.run.root.events[fired[0][1].event - 1].input
+def _rollback(rollback: Rollback) -> Data:
+    failed = rollback.failed
     return {
         "from": failed and failed.stage,
-        "trigger": explain(failed.rule) if failed else "A person asked for it.",
-        "feedback": feedback,
-        "withdrawn": [unit.stage for unit, t in stages if Meaning.WITHDRAWN in t.means],
-        "by": received.by if isinstance(received, RolledBack) else None,
+        "trigger": failed.reason if failed else "A person asked for it.",
+        "feedback": rollback.reopened.feedback,
+        "withdrawn": [entry.address.stage for entry in rollback.withdrawn],
+        "by": rollback.by,
     }
 
 
@@ -268,7 +217,7 @@ def _wait(wait: ServiceWait) -> Data:
     }
 
 
-def _answer(run: Run, event: int, answer: Answered) -> Data:
+def _answer(run: View, event: int, answer: Answered) -> Data:
     return {
         "choice": answer.choice,
         "by": answer.by,

@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator
 
-from ..history import History
-from . import decisions, markup
-from .document import METRICS_NOTE, analysis_table, figures, recovery, rows
-from .wording import Data
+from ..view import Part, View
+from . import decisions, markup, steps
+from .wording import METRICS_NOTE, Data, figures
+
+_FACTS = "workflow", "status", "activity", "waits_for", "wakes_at", "started", "updated"
+_ONLY_TROUBLE = (
+    "Of a large batch, only the items that met trouble are listed. The JSON has them all."
+)
 
 
-def of_run(history: History, report: Data) -> str:
-    shown = rows(history)
-    spent = ("cost", "tokens") if "cost" in report else ()
-    keys = "workflow", "status", "activity", "waits_for", "wakes_at", "started", "updated", *spent
-    facts = {key: report[key] for key in keys if key in report} | {"recovery": recovery(report)}
-    extra = (*spent, "uses") if any("uses" in row["step"] for row in shown) else spent
-    blocks = [f"# Run {markup.text(report['run_id'])}", markup.fields(facts)]
+def of_run(run: View, report: Data) -> str:
+    parts = list(run.walk(listed=True))
+    facts = {key: report[key] for key in (*_FACTS, "cost", "tokens") if key in report}
+    blocks = [f"# Run {markup.text(run.run_id)}"]
+    blocks += [markup.fields(facts | {"recovery": run.headline.recovery})]
     if escalation := report["escalation"]:
         blocks += [escalation["messages"]["long"], markup.block(escalation["messages"]["short"])]
-    columns = "stage", "state", "outcome", "attempts", "pacs_score"
-    blocks += ["## Stages", markup.table((*columns, *extra), _stage_rows(shown, extra))]
-    blocks += _batches(shown)
-    if calls := list(_calls(shown)):
+    blocks += ["## Stages", markup.table([_row(part) for part in parts])]
+    if any(part.batch and part.batch.is_large for part in parts):
+        blocks.append(_ONLY_TROUBLE)
+    if calls := list(_calls(parts)):
         blocks += ["## Steps and Effects", *calls]
     blocks += ["## Decision Log", *_decisions(report["decisions"])]
     if report["team_messages"]:
@@ -34,8 +36,7 @@ def of_store(report: Data) -> str:
     counts = markup.fields({"runs": report["runs"]} | report["statuses"] | spent)
     blocks = ["# All runs", headline["summary"], counts, *_figures(report)]
     if report["unreadable"]:
-        runs = (run.values() for run in report["unreadable"])
-        blocks += ["## Runs That Could Not Be Read", markup.table(("run", "error"), runs)]
+        blocks += ["## Runs That Could Not Be Read", markup.table(report["unreadable"])]
     return _joined(blocks)
 
 
@@ -43,29 +44,24 @@ def _joined(blocks: list[str]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _stage_rows(shown: list[Data], extra: tuple[str, ...]) -> Iterator[list[object]]:
-    for row in shown:
-        step, score = row["step"], row["step"]["pacs_score"]
-        yield [
-            row["name"],
-            step["completion_status"],
-            "; ".join(str(part) for part in (row["outcome"], row["batch"]) if part),
-            step["attempt_count"],
-            "" if score is None else score,
-            *(step.get(key, "") for key in extra),
-        ]
+def _row(part: Part) -> Data:
+    return {
+        "stage": str(part.address),
+        "state": part.state,
+        "outcome": "; ".join(str(words) for words in (part.result, part.batch) if words),
+        "attempts": part.attempts,
+        "pacs_score": part.score,
+        "cost": part.cost or None,
+        "tokens": part.tokens or None,
+        "uses": part.definition.uses and part.definition.uses.name,
+    }
 
 
-def _batches(shown: list[Data]) -> Iterator[str]:
-    if any(row["batch"] and row["batch"].is_large for row in shown):
-        yield "Of a large batch, only the items that met trouble are listed. The JSON has them all."
-
-
-def _calls(shown: list[Data]) -> Iterator[str]:
-    for row in shown:
-        for attempt in (each for each in row["step"]["retry_history"] if "calls" in each):
-            yield f"### {markup.text(row['name'])}, Attempt {attempt['attempt']}"
-            yield markup.block("\n".join(attempt["calls"]))
+def _calls(parts: list[Part]) -> Iterator[str]:
+    for part in parts:
+        for attempt in (each for each in part.history.attempts if each.calls):
+            yield f"### {markup.text(str(part.address))}, Attempt {attempt.start.attempt}"
+            yield markup.block("\n".join(steps.shortened(attempt.calls)))
 
 
 def _decisions(entries: list[Data]) -> Iterator[str]:
@@ -95,4 +91,4 @@ def _figures(report: Data) -> Iterator[str]:
     yield markup.fields(figures(report))
     yield "## Failure Analysis"
     analysis = report["failure_analysis"]
-    yield markup.table(*analysis_table(analysis)) if analysis else "Nothing has failed."
+    yield markup.table(analysis) if analysis else "Nothing has failed."

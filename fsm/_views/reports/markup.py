@@ -1,11 +1,11 @@
 """Markdown in which users' text stays text."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ..text import visible
-from .wording import in_words, label
+from .wording import Data, in_words, label, table_of
 
 # An underscore within a word means nothing to Markdown, and names are full of them.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -37,10 +37,7 @@ def fields(values: Mapping[str, Any]) -> str:
     return "\n".join(f"- **{label(key)}**: {text(value)}" for key, value in values.items())
 
 
-def table(keys: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
-    cells = [
-        map(label, keys),
-        ["---"] * len(keys),
-        *(map(text, row) for row in rows),
-    ]
+def table(records: list[Data]) -> str:
+    keys, rows = table_of(records)
+    cells = map(label, keys), ["---"] * len(keys), *(map(text, row) for row in rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)

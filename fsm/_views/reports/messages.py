@@ -4,16 +4,14 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from ..._machine import queries
 from ..._machine.vocabulary import Tactic
-from ..escalation import Escalation, escalation_of
-from ..history import History
-from ..records import AttemptRecord, FailureRecord, Past, Work
-from ..recovery import five_lines
+from ..escalation import Escalation
+from ..records import AttemptRecord, Entry, FailureRecord
 from ..text import one_line
-from ..transitions import Transition
-from . import markup, state
-from .wording import Data, duration, explain, pointer
+from ..transitions import explain
+from ..view import Part, View
+from . import markup, steps
+from .wording import Data, duration, pointer
 
 TACTICS = {
     Tactic.EXTEND_TIMEOUT: "try again with a longer timeout",
@@ -32,28 +30,24 @@ TACTICS = {
 }
 
 
-def escalation(history: History) -> Data | None:
+def escalation(run: View) -> Data | None:
     """Why the run has stopped: every field, and both forms of the message."""
-    run = history.run
-    if not (stopped := escalation_of(run)):
+    if not (stopped := run.escalation):
         return None
-    past = history[unit := run.at(stopped.address)]
-    limit = queries.max_attempts(unit, unit.run.plan.policy)
-    in_all = f" in this round, {unit.attempt} in all" if unit.attempt != unit.spent else ""
-    fields = state.escalation(stopped) | {
+    part = run.at(stopped.address)
+    fields = steps.escalation(stopped) | {
         "status": run.status,
-        "place": str(stopped.address),
-        "attempt_count": f"{unit.spent}/{limit}{in_all}",
-        "approaches_tried": [_tried(attempt) for attempt in past.attempts],
-        "blocker": explain(unit.stop.rule if unit.stop else stopped.rule),
+        "place": str(part.address),
+        "attempt_count": part.budget,
+        "approaches_tried": [_tried(attempt) for attempt in part.history.attempts],
+        "blocker": explain((part.stop or stopped).rule),
         "options": list(_options(stopped)),
-        "reference": pointer(unit),
+        "reference": pointer(part),
     }
-    forms = {"long": _long_form(fields), "short": five_lines(stopped, history)}
-    return fields | {"messages": forms}
+    return fields | {"messages": {"long": _long_form(fields), "short": run.short_message}}
 
 
-def _approach(work: Transition) -> str:
+def _approach(work: Entry) -> str:
     return f"Approach {work.approach}" + (f" ({TACTICS[work.tactic]})" if work.tactic else "")
 
 
@@ -110,27 +104,27 @@ def _long_form(fields: Data) -> str:
     return "\n\n".join(map("\n".join, paragraphs))
 
 
-def team_messages(past: Past) -> list[Data]:
+def team_messages(part: Part) -> list[Data]:
     """For each failure of a task's work, its report, and the reply if it was handed out again."""
-    stage, task = str(past.unit.address.of_stage), past.unit.task
-    if task is None or past.unit.is_item:
+    stage, task = str(part.address.of_stage), part.address.task
+    if task is None or part.is_item:
         return []
     return [
         {
             "stage": stage,
             "task": task,
-            "event": failed.transition.event,
+            "event": failed.entry.event,
             "teammate": failed.work.assignee,
             "report": _failure_report(task, failed),
             "reply": failed.next_work and _reply(task, failed, failed.next_work),
         }
-        for failed in past.failures
+        for failed in part.history.failures
         if not (failed.gate_broke or failed.wait)
     ]
 
 
 def _failure_report(task: str, failed: FailureRecord) -> str:
-    failure, event = failed.failure, failed.transition.event
+    failure, event = failed.failure, failed.entry.event
     lines = [
         f"Task: {task}",
         f"Status: FAILED ({failed.detected_at})",
@@ -143,14 +137,14 @@ def _failure_report(task: str, failed: FailureRecord) -> str:
     return "\n".join(map(one_line, lines))
 
 
-def _reply(task: str, failed: FailureRecord, work: Work) -> str:
-    revision = f", revision {work.start.revision}" if work.start.revision else ""
+def _reply(task: str, failed: FailureRecord, work: Entry) -> str:
+    revision = f", revision {work.revision}" if work.revision else ""
     deadline = f"within {duration(work.timeout)}" if work.timeout else "with no deadline"
-    criteria = ", ".join(work.criteria) or "the task declares no checks"
+    criteria = ", ".join(work.definition.checks) or "the task declares no checks"
     lines = [
-        f"Task: {task} — Attempt {work.start.attempt}{revision}",
+        f"Task: {task} — Attempt {work.attempt}{revision}",
         f"Feedback: {work.feedback or failed.failure.reason}",
-        f"Approach: {_approach(work.start).removeprefix('Approach ')}",
+        f"Approach: {_approach(work).removeprefix('Approach ')}",
         f"Execution: {f'by {work.assignee}, ' if work.assignee else ''}{deadline}",
         f"Success Criteria: {criteria}",
     ]

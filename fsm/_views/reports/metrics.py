@@ -17,13 +17,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..._machine.meaning import Meaning
-from ..._machine.state import Unit
 from ..._machine.table import meaning_of
 from ..._machine.vocabulary import Kind, Outcome
-from ..batches import not_taken
-from ..history import History
-from ..records import PASSING, FailureRecord, Past
+from ..records import PASSING, FailureRecord
 from ..text import rate
+from ..view import Part
 from .wording import Data, duration
 
 _COUNTS = (
@@ -69,27 +67,52 @@ _LESSONS_BY_RULE = {
 }
 
 
-def tally(history: History, stage: Past) -> Counter[str]:
-    """The counts for one stage, with its tasks or items."""
-    tasks = [history[task] for task in stage.unit.tasks.values()]
+Figures = tuple[Counter[str], list[Data]]  # counts, and entries of the failure analysis
+
+
+def figures_of(part: Part) -> Figures:
+    """A task or item has no counts, since its stage has them."""
+    return Counter() if part.address.task else _counts(part), _analysis(part)
+
+
+def total(figures: Iterable[Figures]) -> Figures:
+    """The items of a batch share an entry. One that has not recovered speaks for them."""
+    counts: Counter[str] = Counter()
+    entries: dict[tuple[str, ...], Data] = {}
+    for more, analysis in figures:
+        counts.update(more)
+        for entry in analysis:
+            key = entry["stage"], entry["task"], entry["failure_type"]
+            if known := entries.get(key):
+                speaks = entry if known["recovered"] and not entry["recovered"] else known
+                entry = speaks | {
+                    "failures": known["failures"] + entry["failures"],
+                    "person_answered": known["person_answered"] or entry["person_answered"],
+                }
+            entries[key] = entry
+    return counts, list(entries.values())
+
+
+def _counts(stage: Part) -> Counter[str]:
+    tasks = [] if stage.child else stage.parts
     workers = tasks or [stage]  # a team's own attempts only wrap those of its tasks
-    attempts = [attempt for past in workers for attempt in past.attempts]
+    attempts = [attempt for part in workers for attempt in part.history.attempts]
     retries = [attempt for attempt in attempts if attempt.cause]
-    retried = [past for past in workers if any(a.cause for a in past.attempts)]
+    retried = [part for part in workers if any(a.cause for a in part.history.attempts)]
     times = [retry.seconds for retry in retries if retry.seconds is not None]
-    recovered = bool(retried) and all(r.unit.outcome in PASSING for r in (stage, *retried))
+    recovered = bool(retried) and all(part.outcome in PASSING for part in (stage, *retried))
     return +Counter(  # without its zeros, which makes totals quick
         total_stages=1,
         stages_with_retries=int(bool(retries)),
         total_retry_attempts=len(retries),
         successful_recoveries=int(recovered),
-        escalations=stage.escalations,
-        sisyphus_budget_exhaustion=sum(past.exhaustions for past in workers),
-        revisions=sum(attempt.revisions for attempt in attempts),
-        fallbacks=sum(attempt.impact is not None for attempt in attempts),
-        rollbacks=stage.rollbacks,
-        degraded_stages=int(stage.unit.outcome is Outcome.DEGRADED),
-        deferred_tasks=sum(task.unit.outcome is Outcome.DEFERRED for task in tasks),
+        escalations=stage.history.escalations,
+        sisyphus_budget_exhaustion=sum(part.history.exhaustions for part in workers),
+        revisions=sum(len(attempt.revisions) for attempt in attempts),
+        fallbacks=sum(attempt.start.impact is not None for attempt in attempts),
+        rollbacks=len(stage.history.rollbacks),
+        degraded_stages=int(stage.outcome is Outcome.DEGRADED),
+        deferred_tasks=sum(task.outcome is Outcome.DEFERRED for task in tasks),
         timed_retries=len(times),
         retry_milliseconds=round(sum(times) * 1000),
     )
@@ -107,49 +130,34 @@ def workflow_metrics(counts: Counter[str]) -> Data:
     return {"failure_recovery": {name: counts[name] for name in _COUNTS} | derived}
 
 
-def failure_analysis(past: Past) -> list[Data]:
+def _analysis(part: Part) -> list[Data]:
     """An entry for each kind of failure that the stage or task met."""
     by_kind: dict[Kind, list[FailureRecord]] = {}
-    for failed in past.failures:
+    for failed in part.history.failures:
         by_kind.setdefault(failed.failure.kind, []).append(failed)
     return [
         {
-            "stage": _for_any_item(past.unit),
-            "task": "*" if past.unit.is_item else past.unit.task,
+            "stage": _for_any_item(part),
+            "task": "*" if part.is_item else part.address.task,
             "failure_type": kind,
             "failures": len(failures),
             "root_cause": failures[0].failure.reason,
-            "recovered": past.unit.outcome in PASSING or not_taken(past.unit),
-            "approach_success": _what_worked(past, failures[-1]),
-            "lesson": " ".join(dict.fromkeys(_lesson(past, failed) for failed in failures)),
-            "person_answered": past.answered,
+            "recovered": part.outcome in PASSING or part.not_taken,
+            "approach_success": _what_worked(part, failures[-1]),
+            "lesson": " ".join(dict.fromkeys(_lesson(part, failed) for failed in failures)),
+            "person_answered": part.history.answered,
         }
         for kind, failures in by_kind.items()
     ]
 
 
-def _for_any_item(unit: Unit) -> str:
+def _for_any_item(part: Part) -> str:
     """The path of its stage, with a star for each item that it lies within."""
-    outer = (f"{at.stage}/*" if at.task else at.stage for at in unit.address.lineage[:-1])
-    return "/".join((*outer, unit.stage))
+    outer = (f"{at.stage}/*" if at.task else at.stage for at in part.address.lineage[:-1])
+    return "/".join((*outer, part.address.stage))
 
 
-def merged(analysis: Iterable[Data]) -> list[Data]:
-    """The items of a batch share an entry. One that has not recovered speaks for them."""
-    entries: dict[tuple[str, ...], Data] = {}
-    for entry in analysis:
-        key = entry["stage"], entry["task"], entry["failure_type"]
-        if known := entries.get(key):
-            speaks = entry if known["recovered"] and not entry["recovered"] else known
-            entry = speaks | {
-                "failures": known["failures"] + entry["failures"],
-                "person_answered": known["person_answered"] or entry["person_answered"],
-            }
-        entries[key] = entry
-    return list(entries.values())
-
-
-def _lesson(past: Past, failed: FailureRecord) -> str:
+def _lesson(part: Part, failed: FailureRecord) -> str:
     failure = failed.failure
     if failed.wait:
         ran_out = Meaning.OUT_OF_PATIENCE in meaning_of(failed.rule)
@@ -159,26 +167,26 @@ def _lesson(past: Past, failed: FailureRecord) -> str:
         return _LESSONS_BY_RULE[failure.rule]
     if failed.gate_broke:
         return "Repair the gate."
-    if failure.kind is Kind.TRANSIENT and past.unit.plan.uses:
+    if failure.kind is Kind.TRANSIENT and part.definition.uses:
         return "If this recurs while the service serves others, look at the request."
     return LESSONS[failure.kind]
 
 
-def _what_worked(past: Past, failed: FailureRecord) -> str:
-    outcome = past.unit.outcome
+def _what_worked(part: Part, failed: FailureRecord) -> str:
+    outcome, past = part.outcome, part.history
     if outcome is None:
         return f"it waits for {past.wait.service}" if past.wait else "nothing has worked yet"
-    if not_taken(past.unit) or (outcome in PASSING and not failed.work.start.attempt):
+    if part.not_taken or (outcome in PASSING and not failed.work.attempt):
         return "another try of the gate worked"
     if outcome not in PASSING:
         return f"nothing worked, and it was {outcome}"
-    last = past.attempts[-1]
-    if failed.wait and last.start.attempt == failed.work.start.attempt:
+    last = past.attempts[-1].start
+    if failed.wait and last.attempt == failed.work.attempt:
         return f"waiting for {failed.wait.service} worked"
-    if last.start.attempt == failed.work.start.attempt:
+    if last.attempt == failed.work.attempt:
         return "another try of the gate worked" if failed.gate_broke else "a revision worked"
     if last.impact:
-        return f"the fallback {last.start.approach} worked"
-    if last.start.approach == failed.work.start.approach:
-        return f"a retry of approach {last.start.approach} worked"
-    return f"approach {last.start.approach} worked"
+        return f"the fallback {last.approach} worked"
+    if last.approach == failed.work.approach:
+        return f"a retry of approach {last.approach} worked"
+    return f"approach {last.approach} worked"

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from itertools import groupby, islice
 from typing import Any
 
 import jinja2
 
-from ..._machine.state import Run
-from ..history import Fired, History
-from ..records import AttemptRecord, Past
-from ..text import visible
-from . import decisions, picture, wording
-from .document import METRICS_NOTE, analysis_table, figures, rows, tiles
+from ..headline import Headline
+from ..records import AttemptRecord, Entry
+from ..text import money, visible
+from ..transitions import explain
+from ..view import Part, View
+from . import decisions, picture, steps, wording
 from .wording import Data
 
 
@@ -35,7 +36,11 @@ def page_templates() -> jinja2.Environment:
     script = files(__package__).joinpath("page.js").read_text("utf-8")
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters.update(
-        label=wording.label, words=wording.in_words, text=wording.as_text, explain=wording.explain
+        label=wording.label,
+        words=wording.in_words,
+        text=wording.as_text,
+        explain=explain,
+        money=money,
     )
     templates.globals.update(
         style=files(__package__).joinpath("page.css").read_text("utf-8"),
@@ -43,10 +48,7 @@ def page_templates() -> jinja2.Environment:
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         picture=picture,
         decisions=decisions,
-        analysis_table=analysis_table,
-        figures_of=figures,
-        tiles=tiles,
-        metrics_note=METRICS_NOTE,
+        wording=wording,
     )
     return templates
 
@@ -56,39 +58,33 @@ def _visible(value: Any) -> Any:
     return visible(value) if is_text else value
 
 
-def of_store(report: Data) -> str:
-    return page_templates().get_template("store.jinja").render(report=report)
+def of_store(headline: Headline, report: Data) -> str:
+    return page_templates().get_template("store.jinja").render(report=report, tiles=headline.tiles)
 
 
-def of_run(history: History, report: Data) -> str:
-    run, shown = history.run, rows(history)
-    decided = {(entry["stage"], entry["task"]) for entry in report["decisions"]}
+def of_run(run: View, report: Data) -> str:
+    parts, counts = list(run.walk(listed=True)), wording.figures(report)
+    numbers = {
+        ("stage", "stages"): counts["total_stages"],
+        ("failure", "failures"): run.headline.failures.total(),
+        ("retry", "retries"): counts["total_retry_attempts"],
+        ("escalation", "escalations"): counts["escalations"],
+    }
+    tiles = [(f"{number:,}", nouns[number != 1]) for nouns, number in numbers.items()]
     template = page_templates().get_template("run.jinja")
     return template.render(
+        run=run,
         report=report,
-        rows=[row | _details(run, row, decided) for row in shown],
-        replay=_replay(history, [row["past"] for row in shown]),
-        policy=run.plan.policy,
-        timed=run.updated > run.started,
-        took=wording.duration(run.updated - run.started),
+        tiles=[*tiles, (run.headline.recovery, "recovery")],
+        parts=parts,
+        step_of=steps.step,
+        bar=_bar,
+        decided={(entry["stage"], entry["task"]) for entry in report["decisions"]},
+        replay=_replay(run, parts),
     )
 
 
-def _details(run: Run, row: Data, decided: set[tuple[str, str | None]]) -> Data:
-    past, address = row["past"], row["past"].unit.address
-    failures: dict[int, list[Data]] = {}
-    for failure in row["step"]["failures"]:
-        failures.setdefault(failure["attempt"], []).append(failure)
-    has_decision = (str(address.of_stage), address.task) in decided
-    return {
-        "failures": failures,
-        "eventful": bool(has_decision or past.failures or past.unit.stop or past.wait),
-        "nested": bool(address.task or address.within),
-        "bars": [_bar(run, attempt) for attempt in past.attempts],
-    }
-
-
-def _bar(run: Run, attempt: AttemptRecord) -> str:
+def _bar(run: View, attempt: AttemptRecord) -> str:
     """Where an attempt starts and ends, as shares of the run's time and of its events."""
     start, end = attempt.start, attempt.end
     seconds = (run.updated - run.started) or 1
@@ -102,37 +98,35 @@ def _bar(run: Run, attempt: AttemptRecord) -> str:
     return ";".join(f"--{name}:{min(max(share, 0), 1):.4f}" for name, share in shares.items())
 
 
-def _replay(history: History, shown: list[Past]) -> Data:
+def _replay(run: View, listed: list[Part]) -> Data:
     """What the script steps through. Transitions are lists, to keep a long run's page small."""
-    run, row_of = history.run, {past: row for row, past in enumerate(shown)}
-    only_counted = set(history.pasts()) - row_of.keys()
-    rules = sorted({transition.rule for _, transition in history.fired})
+    row_of = {part.history: row for row, part in enumerate(listed)}
+    only_counted = {part.history for part in run.walk()} - row_of.keys()
+    pasts = (past for part in run.ever if (past := part.history) not in only_counted)
+    moves = [(e, row_of.get(past)) for past in pasts for e in _without_repeats(past.entries)]
+    moves.sort(key=lambda move: move[0].number)
     return {
         "started": run.started,
         "seconds": run.updated - run.started,
         "events": run.version,
-        "rules": {rule: wording.explain(rule) for rule in rules},
+        "rules": {entry.rule: entry.reason for entry, _ in moves},
         "moves": [
             [
                 t.event,
                 round(t.at - run.started, 3),
-                row_of.get(past),
+                row,
                 t.source,
                 t.target,
                 t.rule,
                 t.attempt,
                 t.failure and visible(f"{t.failure.kind}: {t.failure.reason}"),
             ]
-            for past, t in _without_repeats(history.fired)
-            if past not in only_counted
+            for t, row in moves
         ],
     }
 
 
-def _without_repeats(fired: list[Fired]) -> Iterator[Fired]:
+def _without_repeats(entries: list[Entry]) -> Iterator[Entry]:
     """A wait for a service is shown as it begins, and not for each try."""
-    in_wait: dict[Past, bool] = {}
-    for past, transition in fired:
-        if not (transition.in_wait and in_wait.get(past)):
-            yield past, transition
-        in_wait[past] = transition.in_wait
+    for in_wait, alike in groupby(entries, lambda entry: entry.in_wait):
+        yield from islice(alike, 1 if in_wait else None)

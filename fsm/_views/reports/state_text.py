@@ -1,19 +1,15 @@
 """The text of a `state.yaml`. Only the stages and tasks that have changed are rendered anew."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any
 
 import yaml
 
-from ..._machine.queries import stages_in_play
-from ..._machine.state import Unit
-from ..batches import parts_shown
 from ..history import History
-from ..records import Past
-from . import metrics, state
+from ..view import Part, Source, View
+from . import metrics, steps
 from .wording import Data
 
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
@@ -59,61 +55,60 @@ class StateText:
     def __init__(self, run_id: str) -> None:
         self.entries = self.items = self.most_attempts = 0
         self._history = History(f"run {run_id!r}")
-        # By part: what it was made from, its entries of the analysis, and its counts; and its text.
-        self._made: dict[Unit, tuple[object, list[Data], Counter[str]]] = {}
-        self._texts: dict[Unit, bytes] = {}
+        self._figures: dict[Part, tuple[object, int, metrics.Figures]] = {}  # after stamp and size
+        self._texts: dict[Part, bytes] = {}
         self._lessons: dict[tuple[Any, ...], bytes] = {}  # each entry of the analysis, as text
 
     @property
     def stages(self) -> int:
-        return len(self._history.run.plan.stages)
+        return len(self._view().definition.stages)
 
     def read(self, lines: Iterable[str]) -> None:
         """Follows these further lines of the log. Raises `CorruptRunError`."""
         self._history.read(lines)
 
+    def _view(self) -> View:
+        return View(self._history.run, source=Source(history=self._history))
+
     def render(self) -> bytes:
-        run, pasts = self._history.run, self._history.pasts()
-        made = [self._refreshed(past) for past in pasts]
-        self.entries = sum(1 + len(past.attempts) + len(past.failures) for past in pasts)
-        self.items = sum(len(past.unit.tasks) for past in pasts if past.unit.plan.each)
-        counts = sum((tally for *_, tally in made if tally), Counter[str]())
-        analysis = self._analysis(entry for _, entries, _ in made for entry in entries)
-        parts = [
+        parts = list((run := self._view()).walk())
+        counts, entries = metrics.total(map(self._refreshed, parts))
+        self.entries = sum(self._figures[part][1] for part in parts)
+        self.items = sum(part.is_item for part in parts)
+        analysis = self._analysis(entries)
+        pieces = [
             _NOTICE,
-            _dump(state.heading(run)),
+            _dump(steps.heading(run)),
             b"steps:\n",
-            *self._steps(stages_in_play(run), indent=2),
+            *self._steps(run.stages, indent=2),
             _dump({"workflow_metrics": metrics.workflow_metrics(counts)}),
             b"failure_analysis:\n" + analysis if analysis else b"failure_analysis: []\n",
         ]
-        return b"".join(parts)
+        return b"".join(pieces)
 
-    def _refreshed(self, past: Past) -> tuple[object, list[Data], Counter[str]]:
-        unit = past.unit
-        source = unit.changed, unit.plan, unit.team.items  # an item shows its part of the list
-        if unit not in self._made or self._made[unit][0] != source:
-            tally = Counter() if unit.task else metrics.tally(self._history, past)
-            self._made[unit] = source, metrics.failure_analysis(past), tally
-            self._texts.pop(unit, None)
-            self.most_attempts = max(self.most_attempts, len(past.attempts))
-        return self._made[unit]
+    def _refreshed(self, part: Part) -> metrics.Figures:
+        known = self._figures.get(part)
+        if known is None or known[0] != part.stamp:
+            size = 1 + len(part.history.attempts) + len(part.history.failures)
+            known = self._figures[part] = part.stamp, size, metrics.figures_of(part)
+            self._texts.pop(part, None)
+            self.most_attempts = max(self.most_attempts, part.attempts)
+        return known[2]
 
-    def _steps(self, units: list[Unit], indent: int) -> Iterator[bytes]:
-        for unit in units:
-            if unit not in self._texts:
-                step, in_list = state.step(self._history[unit]), unit.task and not unit.is_item
-                data = [step] if in_list else {unit.task or unit.stage: step}
-                self._texts[unit] = _dump(data, indent)
-            yield self._texts[unit]
-            if inner := parts_shown(unit):
-                key = state.parts_key(unit)
+    def _steps(self, parts: list[Part], indent: int) -> Iterator[bytes]:
+        for part in parts:
+            if part not in self._texts:
+                step, in_list = steps.step(part), part.address.task and not part.is_item
+                self._texts[part] = _dump([step] if in_list else {part.name: step}, indent)
+            yield self._texts[part]
+            if inner := part.listed:
+                key = steps.parts_key(part)
                 yield f"{' ' * (indent + 2)}{key}:\n".encode()
                 yield from self._steps(inner, indent + (2 if key == "tasks" else 4))
 
     def _analysis(self, entries: Iterable[Data]) -> bytes:
         known, self._lessons = self._lessons, {}
-        for entry in metrics.merged(entries):
+        for entry in entries:
             key = tuple(entry.values())
             self._lessons[key] = known.get(key) or _dump([entry])
         return b"".join(self._lessons.values())

@@ -4,13 +4,18 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from ..._machine.state import Reference, Run, Unit
-from ..._machine.table import RULES
+from ..._machine.state import Reference
+from ..view import Part, View
 
 Data = dict[str, Any]
 
 MAX_OUTPUT = 2_000  # characters shown of one output
 _MAX_ITEM = 200
+
+METRICS_NOTE = (
+    "These count stages. They leave out failures that were never retried, "
+    "and include retries that a person asked for."
+)
 
 _LABELS = {
     "pacs_score": "pACS score",
@@ -37,15 +42,11 @@ def label(key: str) -> str:
     return _LABELS.get(key) or key.replace("_", " ").capitalize()
 
 
-def pointer(unit: Unit) -> str:
+def pointer(part: Part) -> str:
     """The path to a stage, task or item within the JSON report and `state.yaml`."""
-    outer = f"{pointer(unit.run.parent)}." if unit.run.parent else ""
-    part = f".{'items' if unit.is_item else 'tasks'}[{unit.index}]" if unit.task else ""
-    return f"{outer}steps[{unit.stage}]{part}"
-
-
-def explain(rule: str) -> str:
-    return RULES[rule].reason if rule in RULES else f"The rule {rule}, of another release."
+    outer = f"{pointer(parent)}." if (parent := part.view.parent) else ""
+    inner = f".{'items' if part.is_item else 'tasks'}[{part.index}]" if part.address.task else ""
+    return f"{outer}steps[{part.address.stage}]{inner}"
 
 
 def as_text(value: Any) -> str:
@@ -66,7 +67,7 @@ def shortened_item(item: Any) -> Any:
     return item if len(text) <= _MAX_ITEM else f"{text[:_MAX_ITEM]}…"
 
 
-def excerpt(run: Run, output: Reference) -> Any:
+def excerpt(run: View, output: Reference) -> Any:
     """An output, or if it is long its start and where to find the rest."""
     value = run.value(output)
     text = as_text(value)
@@ -74,3 +75,15 @@ def excerpt(run: Run, output: Reference) -> Any:
         return value
     source = f"event {output}" if isinstance(output, int) else "each part's output_event"
     return f"{text[:MAX_OUTPUT]}… [cut from {len(text):,} characters: see {source} of the log]"
+
+
+def figures(report: Data) -> Data:
+    """The metrics for a person, who needs the average only once."""
+    recovery = report["workflow_metrics"]["failure_recovery"]
+    return {key: value for key, value in recovery.items() if key != "average_retry_seconds"}
+
+
+def table_of(records: list[Data]) -> tuple[list[str], list[list[Any]]]:
+    """The columns that say something, and the rows."""
+    keys = [key for key in records[0] if any(entry[key] is not None for entry in records)]
+    return keys, [["" if entry[key] is None else entry[key] for key in keys] for entry in records]

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 import fsm
 from fsm.adapters._cli import main
 from fsm.adapters._console import answering, app, overview, run_pages
-from fsm.ports.read import Headline, view
+from fsm.ports.read import view
 from support.console import busy_day, command, fails, outage, serving
 
 FLOW = fsm.Workflow("flow", [fsm.Stage("work", fails("no key"))])
@@ -229,10 +229,12 @@ def test_the_overview_has_the_reports_figures_for_the_chosen_time(
     address, memory, clock, monkeypatch
 ):
     monkeypatch.setattr(overview, "_PATIENCE", math.inf)  # however slow this machine is
+    with client_for(address) as client:
+        assert "No run has changed" in words(client.get("overview"))
     fsm.run(FLOW, memory, run_id="old")
     clock.advance(2 * 86_400)
     busy_day(memory, clock)
-    figures = sum((view(memory, r.run_id).headline for r in memory.list()), Headline())
+    figures = sum(view(memory, r.run_id).headline for r in memory.list())
 
     with client_for(address) as client:
         week, day = (words(client.get(f"overview?period={name}")) for name in ("week", "day"))

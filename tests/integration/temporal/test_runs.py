@@ -15,7 +15,7 @@ import fsm
 from fsm import Stage, Task, Workflow
 from fsm.adapters import Workspace
 from fsm.adapters.temporal import Runs, _reading, worker
-from fsm.ports.read import read_printed
+from fsm.ports.read import view
 from support.files import workflow_of
 from support.repositories import files_on, repository
 from support.temporal import events, finish, inputs_of, replayed, sorts_of
@@ -330,7 +330,7 @@ async def test_what_a_command_prints_is_in_the_log_while_it_runs(
         (tmp_path / "go").touch()
         await runs.wait(name)
     await runs.save(name, memory)
-    assert [piece.text for piece in read_printed(memory, name)] == ["one\n", "two\n"]
+    assert [piece.text for piece in view(memory, name).printed()] == ["one\n", "two\n"]
 
 
 async def test_a_workspace_works_as_it_does_locally(client, runs, name, tmp_path, monkeypatch):
