@@ -11,7 +11,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from attrs import Factory, define
 
@@ -63,7 +62,6 @@ class Conversation:
             attempt.note(_CALL, [self.run, step, id, name, as_text(arguments or {})], save="later")
 
 
-_open: WeakKeyDictionary[Recorder, dict[str, Conversation]] = WeakKeyDictionary()
 _lock = ForkSafeLock()
 
 
@@ -72,8 +70,8 @@ def conversation(attempt: Attempt, agent: str, prompt: str, results: Results) ->
     recorder = Recorder.of(attempt)
     assert recorder
     with _lock:
-        begun, told = _open.setdefault(recorder, {}), guidance(attempt)
-        run = _digest(recorder.key, agent, prompt)
+        begun: dict[str, Conversation] = recorder.cache.setdefault(Conversation, {})
+        run, told = _digest(recorder.key, agent, prompt), guidance(attempt)
         if run in begun:
             return begun[run]
         runs, calls = {note["run"]: note for note in attempt.notes(_RUN)}, attempt.notes(_CALL)

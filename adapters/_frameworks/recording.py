@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from attrs import Factory, define, evolve
 
@@ -53,7 +52,7 @@ class Calls:
         They are counted here, since one that goes on from an approval skips its first call.
         Gives text that says which agent run it is.
         """
-        begun = _begun.setdefault(self.recorder, Counter())
+        begun = self.recorder.cache.setdefault(Calls, Counter())
         begun[alike := ascii([self.prompt, agent])] += 1
         self.scope = [self.scope, agent, self.prompt and begun[alike]]
         return f"{agent} {begun[alike]}"
@@ -148,7 +147,6 @@ class Calls:
             _entered.reset(token)
 
 
-_begun: WeakKeyDictionary[Recorder, Counter[str]] = WeakKeyDictionary()
 _entered: ContextVar[Calls | None] = ContextVar("fsm_calls", default=None)
 
 
