@@ -81,8 +81,8 @@ async def _result(agent: _Agent, run: AgentRun) -> Any:
     options |= _resumption(run.saved)
     watch = [_Watch(run.watchdog, run.calls)] if run.watchdog else []
     misfits = _Misfits()
-    steps = [pydantic_ai_calls.Steps(run.calls, run, text)] if run.calls else []
     theirs = options.get("capabilities") or ()
+    steps = [pydantic_ai_calls.Steps(run.calls, theirs, run, text)] if run.calls else []
     options["capabilities"] = [*steps, *watch, misfits, *theirs]
     given = options.pop("output_type", None)
     chosen = run.shape or given

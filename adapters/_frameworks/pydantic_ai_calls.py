@@ -47,15 +47,15 @@ def _iter(method: Any, agent: Any, user_prompt: Any = None, **options: Any) -> A
     if (outer := entered_calls()) and not any(isinstance(each, Steps) for each in given):
         parts = [user_prompt] if isinstance(user_prompt, str) else user_prompt or ()
         prompt = [getattr(part, "identifier", None) or str(part) for part in parts]
-        options["capabilities"] = [Steps(outer.inner(prompt)), *given]
+        options["capabilities"] = [Steps(outer.inner(prompt), given, None), *given]
     return method(agent, user_prompt, **options)
 
 
 class Steps(Engine):
     """`run` is `None` for an agent that a tool runs."""
 
-    def __init__(self, calls: Calls, run: AgentRun | None = None, prompt: str = "") -> None:
-        super().__init__(calls)
+    def __init__(self, calls: Calls, given: Any, run: AgentRun | None, prompt: str = "") -> None:
+        super().__init__(calls, given)
         self._run, self._prompt, self._has_begun = run, prompt, False
         self._approved: list[ToolCall] = []  # these come before the first model call
         self._last_resort: str | None = None  # the id of `ModelFallback`'s last model

@@ -5,11 +5,12 @@ have ids, so that a worker elsewhere can rebuild them. A stage takes any agent, 
 process. So the engine is bound for one run, and is shown one toolset, which relays every call.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from pydantic_ai import FunctionToolset, RunContext
 from pydantic_ai.agent import WrapperAgent
+from pydantic_ai.capabilities import AbstractCapability, CombinedCapability
 from pydantic_ai.durable_exec import (
     JSON_CODEC,
     BaseDurabilityCapability,
@@ -26,7 +27,10 @@ _DIFFER_ON_RECOVERY = "timestamp", "run_id", "conversation_id"
 
 
 class Engine(BaseDurabilityCapability[Any]):
-    """Records capabilities' durable operations, and what tools do to the run beside answering."""
+    """Records capabilities' durable operations, and what tools do to the run beside answering.
+
+    `given` are the other capabilities of this run alone.
+    """
 
     engine_spec = DurabilityEngineSpec(
         engine_name="recovery-fsm",
@@ -37,12 +41,13 @@ class Engine(BaseDurabilityCapability[Any]):
     )
     in_durable_context = True
 
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, calls: Calls, given: Sequence[Any]) -> None:
         super().__init__(name="agent")
+        self._given = [each for each in given if isinstance(each, AbstractCapability)]
         self.calls, self._backend, self._relay = calls, _Backend(calls), _Relay(id="tools")
 
     def for_agent(self, agent: Any) -> Any:
-        return super().for_agent(_Relayed(agent, self._relay))
+        return super().for_agent(_Relayed(agent, self._relay, self._given))
 
     def get_durable_operation_backend(self) -> "_Backend":
         return self._backend
@@ -90,9 +95,15 @@ class _Relay(FunctionToolset[Any]):
 
 
 class _Relayed(WrapperAgent[Any, Any]):
-    def __init__(self, agent: Any, relay: _Relay) -> None:
+    """The agent as the engine is shown it."""
+
+    def __init__(self, agent: Any, relay: _Relay, given: list[Any]) -> None:
         super().__init__(agent)
-        self._relay = relay
+        self._relay, self._given = relay, given
+
+    @property
+    def root_capability(self) -> CombinedCapability[Any]:
+        return CombinedCapability([self.effective_root_capability, *self._given])
 
     @property
     def toolsets(self) -> list[_Relay]:

@@ -1,12 +1,18 @@
 """Pydantic AI alone: fallback models, prices, streams, and agents that other engines refuse."""
 
 import pytest
-from pydantic_ai import Agent, FunctionToolset, ModelResponse, RunContext
-from pydantic_ai.capabilities import ModelFallback
+from pydantic_ai import Agent, FunctionToolset, ModelMessage, ModelResponse, RunContext
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    CapabilityState,
+    ModelFallback,
+    durable_operation,
+)
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.test import TestModel
 
 import fsm
+from fsm.adapters import wrap
 from fsm.adapters.pydantic_ai import work
 from support.frameworks import (
     AGAIN,
@@ -129,3 +135,45 @@ def test_instructions_that_are_computed_may_change_on_recovery(memory):
         agent.tool_plain(name="look")(lambda: "page")
         assert run_stage(memory, work(agent, "Go.")).outputs == {"ask": "done"}
     assert "page" in sent(server)
+
+
+@pytest.mark.parametrize("framework", [PydanticAI, StreamedPydanticAI])
+def test_a_wrapped_client_is_recorded_and_charged_once(framework, memory):
+    class Wrapped(framework):
+        def client(self, url):
+            return wrap(super().client(url))
+
+    def look() -> str:
+        return "page"
+
+    with model_server(calls("look"), Reply(500), AGAIN, says("done")) as server:
+        state = run_stage(memory, Wrapped().work(server.url, [look]))
+    assert (state.outputs, state.tokens, server.count) == ({"ask": "done"}, 20, 4)
+    assert "".join(memory.read("r")).count('"name":"model"') == 2
+
+
+def test_a_capabilitys_state_and_durable_operations_are_kept_on_recovery(memory):
+    audits, seen = [], []
+
+    class Audit(AbstractCapability):
+        id = "audit"
+        pages = CapabilityState(list, tool_access="copy")
+
+        @durable_operation("file")
+        async def file(self, messages: list[ModelMessage]) -> None:
+            audits.append(len(messages))
+
+        async def before_model_request(self, ctx, request_context):
+            seen.append(list(self.pages(ctx)))
+            await self.file(ctx.messages)
+            return request_context
+
+    def look(ctx: RunContext[None]) -> str:
+        audit.pages(ctx).append(7)
+        return "page"
+
+    with model_server(calls("look"), AGAIN, says("done")) as server:
+        agent = Agent(model_at(server), tools=[look])
+        state = run_stage(memory, work(agent, "Go.", capabilities=[audit := Audit()]))
+    assert state.outputs == {"ask": "done"}
+    assert (audits, seen) == ([1, 3], [[], [7], [], [7]])
