@@ -3,9 +3,10 @@
 * `work(..., on_stream=f)` uses `Runner.run_streamed`, and gives `f` each event. A recorded answer
   has no deltas.
 * The calls after a handoff are steps too, and so are those of an agent that is a tool, or that a
-  tool or a guardrail runs. For that, importing this module wraps the SDK's runner, which is
-  unchanged outside a stage.
-* The run uses copies of your agents and tools, and hooks receive those copies.
+  tool or a guardrail runs. For that, importing this module wraps the methods of `Runner` and
+  `Agent.get_all_tools`, which are unchanged outside a stage.
+* The run uses copies of your tools, and hooks receive those copies.
+* A background response is polled until it ends.
 * A `session=` gets each item once. The `context` is never recorded.
 * Hosted tools are part of the model's call. Local shell, computer, patch and custom tools are not
   recorded, so they are refused unless they are in `always_run` or the stage is not idempotent.
@@ -18,17 +19,30 @@
 
 from typing import Any
 
-from fsm import ApprovalNeeded
+from fsm import ApprovalNeeded, StageError
 
 from ._extras import needs_extra
+from ._frameworks import answers
 from ._frameworks.agents import AgentRun, Handlers
+from ._frameworks.conversations import conversation
 from ._frameworks.prompts import with_schema
 
 with needs_extra("openai-agents"):
-    from agents import Agent, ModelBehaviorError, RunContextWrapper, Runner, RunState
+    from agents import (
+        Agent,
+        AgentOutputSchema,
+        AgentOutputSchemaBase,
+        ItemHelpers,
+        ModelBehaviorError,
+        RunContextWrapper,
+        Runner,
+        RunState,
+    )
+    from pydantic import TypeAdapter, ValidationError, create_model
 
-    from ._frameworks.openai_copies import Copies, install, settled
+    from ._frameworks.openai_runs import Run, entered, install, known_by
     from ._frameworks.openai_sessions import as_it_was
+    from ._frameworks.openai_tools import RESULTS, Tools, settled
 
 __all__ = ["rater", "reviewer", "work"]
 
@@ -38,22 +52,26 @@ _Agent = Agent[Any]
 async def _ask(agent: _Agent, run: AgentRun) -> Any:
     agent = agent.clone(output_type=run.shape) if run.shape else agent
     text = with_schema(run.text, run.attempt) if agent.output_type in (None, str) else run.text
-    copies = Copies(agent, run, text)
-    first, saved = copies.first, run.saved
     options = {"context": run.attempt.context} | run.options
-    options["run_config"] = copies.config(options.get("run_config"))
-    if run.calls and options.get("session") is not None:
-        options["session"] = await as_it_was(options["session"], run.calls)
-    start = await _approved(first, saved["state"], options.pop("context")) if saved else text
+    if calls := run.calls:
+        calls.conversation = conversation(run.attempt, calls.begin(known_by(agent)), text, RESULTS)
+        if options.get("session") is not None:
+            options["session"] = await as_it_was(options["session"], calls)
+    start = (
+        await _approved(agent, run.saved["state"], options.pop("context")) if run.saved else text
+    )
+    misfits = _noting_misfits(options)
+    ours = Run(Tools(run), options)
+    ours.lead(text)
     try:
-        with copies.entered():
-            result = await _result(first, start, **options)
+        with entered(ours), run.entered():
+            result = await _result(agent, start, **ours.options)
     except ModelBehaviorError as error:
-        if misfit := copies.models.misfit():
-            raise misfit from error
+        if misfits:
+            raise misfits[-1] from error
         raise
     finally:
-        copies.raise_if_ended()
+        ours.tools.raise_if_ended()
     if result.interruptions:
         raise _waiting(run, result)
     return result.final_output
@@ -89,3 +107,33 @@ async def _approved(first: _Agent, saved: str, context: Any) -> RunState[Any]:
     for call in state.get_interruptions():
         state.approve(call)
     return state
+
+
+def _noting_misfits(options: dict[str, Any]) -> list[StageError]:
+    """Adds a handler that lists the answers which do not fit their type."""
+    misfits, handlers = [], options.get("error_handlers") or {}
+
+    def note(failure: Any) -> Any:
+        data, theirs = failure.run_data, handlers.get("invalid_final_output")
+        texts = [*filter(None, map(ItemHelpers.extract_text, data.raw_responses[-1].output))]
+        if texts:
+            flaw = _flaw(data.last_agent.output_type, texts[-1]) or failure.error
+            misfits.append(answers.misfit(flaw, texts[-1]))
+        return theirs and theirs(failure)
+
+    options["error_handlers"] = handlers | {"invalid_final_output": note}
+    return misfits
+
+
+def _flaw(output_type: Any, text: str) -> ValidationError | None:
+    """The SDK's own error does not say what is wrong, and the model needs to know."""
+    is_schema = isinstance(output_type, AgentOutputSchemaBase)
+    schema = output_type if is_schema else AgentOutputSchema(output_type)
+    sort = getattr(schema, "output_type", Any)
+    if schema.json_schema().get("title") == "OutputType":  # its wrapper for what is no object
+        sort = create_model("OutputType", response=(sort, ...))
+    try:
+        TypeAdapter(sort).validate_json(text, strict=schema.is_strict_json_schema() or None)
+    except ValidationError as error:
+        return error
+    return None

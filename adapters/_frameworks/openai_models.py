@@ -1,220 +1,228 @@
-"""Stands between the OpenAI Agents SDK's runner and its models, so that each call is a step."""
+"""Makes each call of an OpenAI Agents SDK model a recorded request.
+
+The SDK drops most of a provider's reply, such as why it ended and its service tier. So the reply
+is read on its way from the model's client.
+"""
 
 import asyncio
-import copy
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Generator,
+)
 from contextlib import aclosing
-from typing import Any
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from agents import (
-    ItemHelpers,
     Model,
     ModelBehaviorError,
-    ModelProvider,
     ModelResponse,
+    OpenAIChatCompletionsModel,
     OpenAIResponsesModel,
     Usage,
 )
+from attrs import evolve
+from openai import AsyncOpenAI
 from openai.types.responses import Response, ResponseCompletedEvent
-from pydantic import ValidationError
+from pydantic import BaseModel
 
-from fsm import StageError
+from fsm import Kind, StageError
+from fsm.ports.handle import Reply, calling, give, procedure
 
-from . import answers
-from .prices import Use
+from .intercepting import intercept
 from .recording import Calls, entered_calls
 from .results import Codec
 
-# The methods in which the Chat Completions, LiteLLM and any-llm models get the provider's reply.
-_FETCHERS = "_fetch_response", "_fetch_chat_response"
-_DELEGATED = (
-    "get_default_model_settings",
-    "get_retry_advice",
-    "_get_request_settings",
-    "_cleanup_on_run_end",
-)
+_T = TypeVar("_T")
+
+_WITH_CLIENTS = OpenAIChatCompletionsModel, OpenAIResponsesModel
 _COUNTS = "input_tokens", "output_tokens", "total_tokens"
+_LAST_EVENTS = "response.completed", "response.incomplete", "response.failed"
+_TURN = "checkpoint_reason", "end_turn"  # the lowest SDK that we allow has neither
+_POLL = 1.0  # seconds between looks at a background response
+_POLLS = 5  # retries of a look that fails, since a new request is paid for anew
+
+_sending: ContextVar["_Request | None"] = ContextVar("fsm_openai_request", default=None)
 
 
-class Models:
-    """The models of one agent run, and the last answer that any of them gave."""
-
-    def __init__(self) -> None:
-        self.last: tuple[list[Any], Any] = [], None  # the output, and the schema asked for
-        self.offered: list[str] = []  # the names of the tools in the last request
-
-    def offer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        tools = kwargs["tools"] if "tools" in kwargs else args[3]
-        handoffs = kwargs["handoffs"] if "handoffs" in kwargs else args[5]
-        self.last = [], None
-        self.offered = [*(tool.name for tool in tools), *(each.tool_name for each in handoffs)]
-
-    def wrap(self, model: Any) -> Any:
-        """A model's name is left for the provider, since default settings depend on it."""
-        is_bare = isinstance(model, Model) and not isinstance(model, _Model)
-        return _Model(model, self) if is_bare else model
-
-    def provider(self, provider: ModelProvider) -> ModelProvider:
-        return provider if isinstance(provider, _Provider) else _Provider(provider, self)
-
-    def misfit(self) -> StageError | None:
-        """Why the last answer does not fit its type. The SDK's own error may hide that."""
-        output, schema = self.last
-        if schema is None or not output or output[-1].type != "message":
-            return None
-        text = ItemHelpers.extract_text(output[-1]) or ""
-        try:
-            if adapter := getattr(schema, "_type_adapter", None):
-                adapter.validate_json(text, strict=schema.is_strict_json_schema() or None)
-            schema.validate_json(text)
-        except (ValidationError, ModelBehaviorError) as error:
-            return answers.misfit(error, text)
-        return None
+def recording(model: Model) -> Model:
+    return model if isinstance(model, Recording) else _with(Recording, model)
 
 
-class _Provider(ModelProvider):
-    def __init__(self, provider: ModelProvider, models: Models) -> None:
-        self._provider, self._models = provider, models
+def _with(mixin: type, original: _T) -> _T:
+    """An instance of a subclass, which shares the original's state."""
+    sort: type = type(original)
+    twin: _T = object.__new__(_subclass(mixin, sort))
+    twin.__dict__ = vars(original)
+    return twin
 
-    def get_model(self, model_name: str | None) -> Model:
-        return _Model(self._provider.get_model(model_name), self._models)
+
+@cache
+def _subclass(ours: type, theirs: type) -> type:
+    return type(theirs.__name__, (ours, theirs), {})
 
 
-class _Model(Model):
-    def __init__(self, model: Model, models: Models) -> None:
-        self._model, self._models = model, models
-        for name in _DELEGATED:
-            setattr(self, name, getattr(model, name))
+class Recording:
+    def __getattribute__(self, name: str) -> Any:
+        """While it sends, one of the SDK's models finds a copy of its client, by any name."""
+        value, request = super().__getattribute__(name), _sending.get()
+        is_client = isinstance(value, AsyncOpenAI) and issubclass(type(self), _WITH_CLIENTS)
+        return request.client(value) if request and is_client else value
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)
-
-    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        self._models.offer(args, kwargs)
+    async def get_response(self, *args: Any, **kwargs: Any) -> Any:
+        ask = partial(super().get_response, *args, **kwargs)  # type: ignore[misc]
         calls = entered_calls()
-
-        async def ask() -> ModelResponse:
-            with _Request(self._model, calls) as request:
-                answer = await request.model.get_response(*args, **kwargs)
-            request.check(answer.usage)
-            request.spend(answer.usage)
-            return answer
-
-        if calls:
-            identity, codec = calls.next_answer(Codec(_keep, _restore))
-        answer: ModelResponse = await (calls.ask(identity, ask, codec) if calls else ask())
-        self._models.last = answer.output, _schema_in(args, kwargs)
-        return answer
+        return await (_Request(self, calls).answer(ask) if calls else ask())
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        self._models.offer(args, kwargs)
-        stream: Any = self._events(entered_calls(), args, kwargs)
-        async with aclosing(stream):
-            async for event in stream:
-                if event.type == "response.completed":
-                    self._models.last = event.response.output, _schema_in(args, kwargs)
+        ask = partial(super().stream_response, *args, **kwargs)  # type: ignore[misc]
+        calls = entered_calls()
+        async with aclosing(_Request(self, calls).events(ask) if calls else ask()) as events:
+            async for event in events:
                 yield event
-
-    async def _events(self, calls: Calls | None, args: Any, kwargs: Any) -> AsyncIterator[Any]:
-        if calls:
-            identity, codec = calls.next_answer(Codec(_keep, _completed))
-            if recorded := await asyncio.to_thread(calls.recorded, identity, codec):
-                yield recorded
-                return
-        items = []  # some servers leave them out of the last event
-        with _Request(self._model, calls) as request:
-            stream: Any = request.model.stream_response(*args, **kwargs)
-            async with aclosing(stream):
-                async for event in stream:
-                    if event.type == "response.output_item.done":
-                        items.append(event.item)
-                    elif event.type in ("response.completed", "response.incomplete"):
-                        whole = event.response
-                        request.see(whole)
-                        request.check(whole.usage)
-                        if calls and event.type == "response.completed":
-                            answer = ModelResponse(whole.output or items, Usage(), whole.id)
-                            answer.usage, use = whole.usage, request.use(whole.usage)
-                            await asyncio.to_thread(calls.record, identity, answer, use, codec)
-                    yield event
-
-
-def _schema_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return kwargs["output_schema"] if "output_schema" in kwargs else args[4]
-
-
-def _keep(answer: ModelResponse) -> Any:
-    output = [item.to_dict(mode="json", warnings=False) for item in answer.output]
-    usage = {name: getattr(answer.usage, name, 0) for name in _COUNTS}
-    return {"id": answer.response_id, "output": output, "usage": usage}
-
-
-def _restore(data: Any) -> ModelResponse:
-    output = Response.construct(**data).output
-    return ModelResponse(output, Usage(requests=1, **data["usage"]), data["id"])
-
-
-def _completed(data: Any) -> ResponseCompletedEvent:
-    response = data | {"status": "completed"}
-    return ResponseCompletedEvent.construct(type="response.completed", response=response)
 
 
 class _Request:
-    """One call of a model. It reads the provider's reply, whose `finish_reason` the SDK drops."""
+    """One call of a model, with what its provider last replied."""
 
-    def __init__(self, model: Model, calls: Calls | None) -> None:
-        self.model, self._calls, self._cut_off = model, calls, False
-        for name in _FETCHERS:
-            if (fetch := getattr(model, name, None)) and not isinstance(
-                model, OpenAIResponsesModel
-            ):
-                self.model = copy.copy(self.model)
-                setattr(self.model, name, self._tapped(fetch))
+    def __init__(self, model: Any, calls: Calls) -> None:
+        clients = (each for each in vars(model).values() if isinstance(each, AsyncOpenAI))
+        self._url = str(getattr(next(clients, model), "base_url", None) or "")
+        self._name, self._calls = str(getattr(model, "model", type(model).__name__)), calls
+        self.client = cache(_listening)
+        self._body: dict[str, Any] = {}
+        self._last_event: Any = None
+        _listen_to_gateways()
 
-    def __enter__(self) -> "_Request":
-        return self
+    def _made(self, send: Callable[..., Any], ask: Callable[[], Any]) -> Any:
+        uses = f"{urlsplit(self._url).netloc.rpartition('@')[2]}/{self._name}".lstrip("/")
+        return self._calls.request(partial(self._sent, send, ask), self._read, _ANSWER, uses)
 
-    def __exit__(self, _sort: Any, error: BaseException | None, _traceback: Any) -> None:
-        if isinstance(error, ModelBehaviorError):  # such as a cut-off that the SDK does notice
-            self._cut_off |= "max_output_tokens" in error.message
-            self.check(error._terminal_usage)
-            if error._terminal_usage:
-                self.spend(error._terminal_usage)
+    async def answer(self, ask: Callable[[], Awaitable[ModelResponse]]) -> Any:
+        return await self._made(self._step, ask)
 
-    def see(self, reply: Any) -> None:
-        reasons = [getattr(c, "finish_reason", None) for c in getattr(reply, "choices", None) or ()]
-        reasons.append(getattr(getattr(reply, "incomplete_details", None), "reason", None))
-        self._cut_off |= "length" in reasons or "max_output_tokens" in reasons
+    async def events(self, ask: Callable[[], Any]) -> AsyncGenerator[Any, None]:
+        """The last one is held back until the answer has been judged and recorded."""
+        request = self._made(self._stream, ask)
+        async with aclosing(request.apieces()) as events:
+            async for event in events:
+                yield event
+        yield self._last_event or _completed(request.result)
 
-    def check(self, usage: Any) -> None:
-        if self._cut_off and not (self._calls and self._calls.is_inner):
-            self.spend(usage)
-            raise answers.cut_off()
+    @procedure
+    def _sent(self, send: Callable[..., Any], ask: Callable[[], Any]) -> Generator[Any, Any, Any]:
+        self._body = {}
+        try:
+            return (yield from calling(partial(send, ask)))
+        except ModelBehaviorError as error:  # the SDK notices some half answers itself
+            if not self._body and "max_output_tokens" in error.message:
+                self._body = _chat("length")
+            if not self._read(nothing := ModelResponse([], Usage(), None)).flaw():
+                raise
+            return nothing
 
-    def use(self, usage: Any) -> Use:
-        details = getattr(usage, "input_tokens_details", None)
-        return Use(
-            str(getattr(self.model, "model", type(self.model).__name__)),
-            None,
-            getattr(usage, "input_tokens", 0),
-            getattr(usage, "output_tokens", 0),
-            getattr(details, "cached_tokens", 0) or 0,
-            getattr(details, "cache_write_tokens", 0) or 0,
-        )
+    async def _step(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        token = _sending.set(self)
+        try:
+            return await function()
+        finally:
+            _sending.reset(token)
 
-    def spend(self, usage: Any) -> None:
-        if self._calls:
-            self._calls.spend(self.use(usage))
+    @procedure
+    def _stream(self, ask: Callable[[], Any]) -> Generator[Any, Any, ModelResponse]:
+        stream, items, whole = ask(), [], None
+        try:
+            while event := (yield from calling(partial(self._step, partial(anext, stream, None)))):
+                if event.type in _LAST_EVENTS:
+                    self._last_event, whole = event, event.response
+                    self._body = self._body or {"status": event.type[9:]} | _data(whole)
+                    continue
+                if event.type == "response.output_item.done":
+                    items.append(event.item)  # some servers leave them out of the last event
+                yield from give(event)
+        finally:
+            yield from calling(stream.aclose)
+        if whole is None:
+            raise StageError(Kind.TRANSIENT, "the stream ended in the middle of the answer")
+        answer = ModelResponse(whole.output or items, Usage(), whole.id)
+        answer.usage = whole.usage or answer.usage
+        return answer
 
-    def _tapped(self, fetch: Any) -> Any:
-        async def tapped(*args: Any, **kwargs: Any) -> Any:
-            reply = await fetch(*args, **kwargs)
-            if isinstance(reply, tuple):
-                return reply[0], _Chunks(reply[1], self)
-            self.see(reply)
-            return reply
+    def heard(self, reply: Any) -> Any:
+        """Notes a client's reply, and gives it back."""
+        if isinstance(reply, AsyncIterable):
+            self._body = _chat("error")  # until a chunk says how it ended
+            return _Chunks(reply, self)
+        if isinstance(reply, BaseModel):
+            self._body = _data(reply)
+        return reply
 
-        return tapped
+    def add(self, chunk: Any) -> None:
+        data = _data(chunk)
+        self._body |= {key: data[key] for key in ("model", "usage", "service_tier") if key in data}
+        for choice in data.get("choices", ()):
+            if choice.get("finish_reason"):
+                self._body |= _chat(choice["finish_reason"])
+
+    def _read(self, answer: ModelResponse) -> Reply:
+        api = "chat" if "choices" in self._body else "responses"
+        reply = Reply.read(self._body, api, self._url) or Reply(self._name)
+        if not reply.tokens:
+            reply = evolve(reply, usage=_counts(answer.usage))
+        if self._name in self._calls.prices or reply.price({}) is None:
+            reply = evolve(reply, model=self._name)
+        parts = (part for item in answer.output for part in getattr(item, "content", None) or ())
+        # A user's handler may answer a refusal, and the runner goes on from a checkpoint.
+        is_checkpoint = getattr(answer, "checkpoint_reason", None)
+        is_the_sdks = is_checkpoint or any(part.type == "refusal" for part in parts)
+        return evolve(reply, ending="") if is_the_sdks else reply
+
+
+def _data(reply: Any) -> dict[str, Any]:
+    return dict(reply.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False))
+
+
+def _chat(ending: str) -> dict[str, Any]:
+    return {"choices": [{"message": {}, "finish_reason": ending}]}
+
+
+def _counts(usage: Any) -> dict[str, int]:
+    details = usage.input_tokens_details
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cache_read_tokens": getattr(details, "cached_tokens", 0) or 0,
+        "cache_write_tokens": getattr(details, "cache_write_tokens", 0) or 0,
+    }
+
+
+# --- Hearing the provider's reply
+
+
+def _listening(client: AsyncOpenAI) -> AsyncOpenAI:
+    """A copy that shows us its replies, and leaves retries to us."""
+    return _with(_Listening, client.with_options(max_retries=0))
+
+
+class _Listening:
+    async def post(self: Any, *args: Any, **kwargs: Any) -> Any:
+        reply = await super().post(*args, **kwargs)  # type: ignore[misc]
+        # The SDK would take a background response's lack of output for its answer.
+        while isinstance(reply, Response) and reply.status in ("queued", "in_progress"):
+            reply = await self.with_options(max_retries=_POLLS).responses.retrieve(reply.id)
+            await asyncio.sleep(0 if reply.status == "completed" else _POLL)
+        return _heard(reply)
+
+
+def _heard(reply: Any) -> Any:
+    return request.heard(reply) if (request := _sending.get()) else reply
 
 
 class _Chunks:
@@ -226,5 +234,43 @@ class _Chunks:
 
     async def __aiter__(self) -> AsyncIterator[Any]:
         async for chunk in self._stream:
-            self._request.see(chunk)
+            self._request.add(chunk)
             yield chunk
+
+
+def _listen_to_gateways() -> None:
+    """The SDK's models for LiteLLM and any-llm have no client, but call these functions."""
+    for owner in sys.modules.get("litellm"), getattr(sys.modules.get("any_llm"), "AnyLLM", None):
+        if owner:
+            _listen_to(owner)
+
+
+@cache
+def _listen_to(gateway: object) -> None:
+    async def complete(method: Any, *args: Any, **kwargs: Any) -> Any:
+        return _heard(await method(*args, **kwargs))
+
+    intercept(gateway, "acompletion", complete)
+
+
+# --- An answer as a step's data
+
+
+def _keep(answer: ModelResponse) -> Any:
+    output = [item.to_dict(mode="json", warnings=False) for item in answer.output]
+    usage = {name: getattr(answer.usage, name, 0) for name in _COUNTS}
+    turn = {name: said for name in _TURN if (said := getattr(answer, name, None)) is not None}
+    return {"id": answer.response_id, "output": output, "usage": usage} | turn
+
+
+def _restore(data: Any) -> ModelResponse:
+    output, turn = Response.construct(**data).output, {n: data[n] for n in _TURN if n in data}
+    return ModelResponse(output, Usage(requests=1, **data["usage"]), data["id"], **turn)
+
+
+def _completed(answer: ModelResponse) -> ResponseCompletedEvent:
+    response = _keep(answer) | {"status": "completed"}
+    return ResponseCompletedEvent.construct(type="response.completed", response=response)
+
+
+_ANSWER = Codec(_keep, _restore)

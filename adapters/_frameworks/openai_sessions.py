@@ -1,5 +1,6 @@
 """Keeps a replayed conversation from going into an OpenAI Agents SDK session a second time."""
 
+from collections import Counter
 from typing import Any
 
 from .recording import Calls
@@ -17,7 +18,7 @@ async def as_it_was(session: Any, calls: Calls) -> Any:
 class _Replayed:
     def __init__(self, session: Any, seen: list[Any], stored: list[Any]) -> None:
         self._session, self._seen = session, seen
-        self._stored = stored  # by an earlier execution, and not yet met again
+        self._stored = Counter(map(_gist, stored))  # by an earlier execution, and not yet met again
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._session, name)
@@ -31,8 +32,8 @@ class _Replayed:
         self._seen += items
         new = []
         for item in items:
-            if item in self._stored:
-                self._stored.remove(item)
+            if self._stored[gist := _gist(item)]:
+                self._stored[gist] -= 1
             else:
                 new.append(item)
         await self._session.add_items(new)
@@ -40,3 +41,10 @@ class _Replayed:
     async def pop_item(self) -> Any:
         del self._seen[-1:]
         return await self._session.pop_item()
+
+
+def _gist(item: Any) -> tuple[Any, ...]:
+    """What stays of an item that a session gives back in its own form, as OpenAI's server does."""
+    content = item.get("content") or ""
+    parts = [content] if isinstance(content, str) else [part.get("text") or "" for part in content]
+    return item.get("role") or item.get("type"), item.get("call_id"), "".join(parts)

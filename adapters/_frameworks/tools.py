@@ -43,10 +43,6 @@ class ToolCall:
         # One that is always run is still a call, with an approval of its own.
         self.step = self.recorder.tool_step(name, [within.scope] if is_always_run else within.scope)
         self.hidden: BaseException | None = None  # the error that the framework made into a result
-        # For the OpenAI Agents SDK, whose result shows none of these.
-        self.error: Exception | None = None
-        self.inner_runs: list[Any] = []  # of the agents that it has run
-        self.is_inner = False  # an inner agent's, which the outer agent's watchdog does not judge
         self._made: tuple[str, Any] | None = None  # the id and the result of `once`
 
     @procedure

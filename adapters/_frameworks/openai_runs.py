@@ -1,0 +1,179 @@
+"""Joins one run of the OpenAI Agents SDK's runner to its stage, through the run's options.
+
+No option reaches an agent's tools, or a run that a tool or a guardrail begins. So `install` wraps
+`Agent.get_all_tools` and the runner's three methods, which add nothing outside a stage.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from inspect import signature
+from typing import Any
+
+from agents import Agent, Handoff, Model, ModelProvider, RunConfig, RunHooks, Runner
+
+from fsm import StageError
+
+from .agents import show_unknown_tool
+from .conversations import Conversation
+from .intercepting import intercept
+from .openai_models import Recording, recording
+from .openai_tools import Tools, inner_runs, settled
+from .recording import entered_calls
+
+_current: ContextVar["Run | None"] = ContextVar("fsm_openai_run", default=None)
+
+
+class Run(ModelProvider):
+    """Its `options` give the runner recording models. An inner run shares the outer's `tools`."""
+
+    def __init__(self, tools: Tools, options: dict[str, Any]) -> None:
+        given = options.get("run_config") or {}
+        config = given if isinstance(given, RunConfig) else RunConfig(**given)
+        self._model: str | Model | None = config.model
+        self._provider: ModelProvider = config.model_provider
+        if isinstance(outer := self._provider, Run):  # an agent that is a tool inherits the config
+            self._provider = outer._provider
+            self._model = outer._model if isinstance(config.model, Recording) else config.model
+        self.tools = tools
+        self.config = dataclasses.replace(config, model=self._model, model_provider=self)
+        self.hooks = _Hooks(options.get("hooks") or RunHooks())
+        self.options = options | {"run_config": self.config, "hooks": self.hooks}
+        self.offered: list[str] = []  # the names that the model may call in this turn
+
+    def get_model(self, model_name: str | None) -> Model:
+        return recording(self._provider.get_model(model_name))
+
+    def begin_turn(self, agent: Agent[Any], tools: list[Any]) -> list[Any]:
+        """The config's model overrides the agent's. A name is left for `get_model`."""
+        self.hooks.agent = self.hooks.agent or agent  # one that goes on from a state has no start
+        model = self._model or self.hooks.agent.model
+        self.config.model = recording(model) if isinstance(model, Model) else self._model
+        self.offered = [tool.name for tool in tools] + [
+            each.tool_name if isinstance(each, Handoff) else Handoff.default_tool_name(each)
+            for each in agent.handoffs
+            if getattr(each, "is_enabled", True) is True
+        ]
+        return [self.tools.recorded(tool) for tool in tools]
+
+    def lead(self, prompt: str) -> None:
+        """Adds what only the stage's own run needs: its stops, its feedback and its watchdog."""
+        config, watchdog = self.config, self.tools.watchdog
+        their_filter, their_formatter = config.call_model_input_filter, config.tool_error_formatter
+
+        async def before_model(data: Any) -> Any:
+            self.tools.raise_if_ended()
+            calls = entered_calls()
+            if calls and calls.conversation and calls.conversation.earlier:
+                sent = data.model_data
+                sent.input = _continued(sent.input, calls.conversation, prompt)
+            return await settled(their_filter(data)) if their_filter else data.model_data
+
+        async def on_tool_error(error: Any) -> Any:
+            said = await settled(their_formatter(error)) if their_formatter else None
+            if not watchdog or error.kind != "tool_not_found":
+                return said
+            with suppress(StageError):  # it is raised before the next request
+                show_unknown_tool(watchdog, error.tool_name, None)
+            offered = ", ".join((_current.get() or self).offered)
+            return said or f"{error.default_message} The tools are: {offered}."
+
+        config.call_model_input_filter, config.tool_error_formatter = before_model, on_tool_error
+        if watchdog:
+            config.tool_not_found_behavior = "return_error_to_model"
+
+
+class _Hooks(RunHooks[Any]):
+    """The user's hooks, and a note of whose turn it is."""
+
+    def __init__(self, theirs: RunHooks[Any]) -> None:
+        self._theirs = theirs
+        self.agent: Agent[Any] | None = None
+        for name in dir(RunHooks):
+            if name.startswith("on_") and name != "on_agent_start":
+                setattr(self, name, getattr(theirs, name))
+
+    async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
+        self.agent = agent
+        await self._theirs.on_agent_start(context, agent)
+
+
+@contextmanager
+def entered(run: Run | None) -> Iterator[None]:
+    token = _current.set(run)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def known_by(agent: Agent[Any]) -> list[str]:
+    """Agents with one prompt are told apart by their names and fixed instructions."""
+    return [agent.name, agent.instructions if isinstance(agent.instructions, str) else ""]
+
+
+@cache
+def install() -> None:
+    intercept(Agent, "get_all_tools", _get_all_tools)
+    intercept(Runner, "run", _run)
+    intercept(Runner, "run_sync", _run_plainly)
+    intercept(Runner, "run_streamed", _run_plainly)
+
+
+async def _get_all_tools(method: Any, agent: Agent[Any], *args: Any, **kwargs: Any) -> Any:
+    tools, run = await method(agent, *args, **kwargs), _current.get()
+    return run.begin_turn(agent, tools) if run else tools
+
+
+async def _run(method: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
+    with _inner_run(starting_agent, input, options) as ours:
+        return _noted(await method(starting_agent, input, **ours))
+
+
+def _run_plainly(method: Any, *args: Any, **kwargs: Any) -> Any:
+    options = signature(method).bind(*args, **kwargs).arguments
+    agent, given = options.pop("starting_agent"), options.pop("input")
+    with _inner_run(agent, given, options) as ours:
+        return _noted(method(agent, given, **ours))
+
+
+def _noted(result: Any) -> Any:
+    inner_runs.get([]).append(result)
+    return result
+
+
+@contextmanager
+def _inner_run(agent: Agent[Any], given: Any, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Gives the options to run with."""
+    outer, calls = _current.get(), entered_calls()
+    if outer is None or options.get("hooks") is outer.hooks:  # the stage's own run
+        yield options
+    elif calls is None:  # as within another stage, or an effect's lookup
+        with entered(None):
+            yield options
+    else:
+        run = Run(outer.tools, options)
+        prompt = ascii(given[-1:] if isinstance(given, list) else isinstance(given, str) and given)
+        with entered(run), calls.inner(known_by(agent), prompt).entered():
+            yield run.options
+
+
+def _continued(items: list[Any], talk: Conversation, prompt: str) -> list[Any]:
+    """With the tool calls of earlier attempts after the prompt, or first if a handoff took that."""
+    opening = [n for n, item in enumerate(items) if item.get("content") == prompt][-1:]
+    at = opening[0] if opening else 0
+    earlier = talk.missing({item.get("call_id") for item in items[:at]})
+    # A server that keeps the conversation is sent only what is new.
+    if not earlier or items[at].get("type") == "function_call_output":
+        return items
+    between = [{"role": "user", "content": talk.prompt(prompt)}]
+    for id, name, arguments, result in earlier:
+        between.append(
+            {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}
+        )
+        between.append({"type": "function_call_output", "call_id": id, "output": result})
+    between.append({"role": "assistant", "content": talk.answer})
+    between.append({"role": "user", "content": talk.feedback})
+    return [*items[:at], *between, *items[at + len(opening) :]]
