@@ -36,8 +36,8 @@ def login() -> str | None:
 
 def command_line(name: str, arguments: Sequence[str], options: Sequence[str] = ()) -> str:
     if any(argument.startswith("-") for argument in arguments):
-        return shlex.join(["fsm", name, *options, "--", *arguments])
-    return shlex.join(["fsm", name, *arguments, *options])
+        return shlex.join(["fsm", *name.split(), *options, "--", *arguments])
+    return shlex.join(["fsm", *name.split(), *arguments, *options])
 
 
 def store_words(location: str) -> list[str]:
@@ -100,7 +100,10 @@ def next_steps(store: Repository, run: View, location: str) -> Iterator[str]:
         return
     words = store_words(location)
     if escalation := run.escalation:
-        yield from _answers(run, escalation, words)
+        if escalation.history and run.at(escalation.address).has_printed:
+            command = command_line("output", [run.run_id, str(escalation.address)], words)
+            yield f"To see what it printed: {command}"
+        yield from answers(run, escalation, "resolve", words)
         opening = "Then carry on"
     else:
         opening = "Carry on" if run.paused else "If nothing is working on it, carry on"
@@ -126,16 +129,13 @@ def _is_driven(store: Repository, run: View) -> bool:
     return False
 
 
-def _answers(run: View, escalation: Escalation, store: list[str]) -> Iterator[str]:
-    part = run.at(escalation.address)
-    if escalation.history and part.has_printed:
-        command = command_line("output", [run.run_id, str(part.address)], store)
-        yield f"To see what it printed: {command}"
+def answers(run: View, escalation: Escalation, name: str, where: list[str]) -> Iterator[str]:
+    """The command `name` for each answer that fits. The options `where` say where the run is."""
     yield "Answer with one of these."
     unfit = "accept" if output_to_accept(run, escalation) is None else "write"
     for option in escalation.options:
         if option.name != unfit:
-            command = command_line("resolve", [run.run_id, option.choice], [*option.flags, *store])
+            command = command_line(name, [run.run_id, option.choice], [*option.flags, *where])
             yield f"  {option.meaning}:\n    {command}"
     if len(escalation.items) > 1:
         yield (

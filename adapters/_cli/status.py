@@ -52,9 +52,7 @@ def _paragraphs(
     store: Repository, run: View, location: str
 ) -> Iterator[tuple[str | None, str | None]]:
     """Each with its colour. Those that do not apply are empty."""
-    if spent := _spending(run):
-        unknown = f", and the price of {run.unpriced} is not known" if run.unpriced else ""
-        yield f"Spent: {spent}{unknown}.", None
+    yield run.spent and f"Spent: {run.spent}.", None
     yield "\n".join(run.warnings), "yellow"
     yield "\n".join(where_its_work_is(run)), None
     yield run.short_message if run.is_stuck else None, None
@@ -76,13 +74,8 @@ def _not_notified(run: View) -> str | None:
     return "Nobody has been notified yet." if due and not due.tries else None
 
 
-def _spending(of: View | Part) -> str:
-    amounts = [of.cost and f"cost {of.cost:.4g}", of.tokens and f"{of.tokens:,} tokens"]
-    return ", ".join(amount for amount in amounts if amount)
-
-
 def stage_table(run: View) -> Iterator[str]:
-    has_spent = bool(_spending(run))
+    has_spent = bool(run.cost or run.tokens)
 
     def rows(parts: Iterable[Part], indent: str) -> Iterator[list[str]]:
         for part in parts:
@@ -93,7 +86,7 @@ def stage_table(run: View) -> Iterator[str]:
                 part.result,
                 str(part.attempts),
                 "" if part.score is None else str(part.score),
-                *[_spending(part)] * has_spent,
+                *[part.spent] * has_spent,
                 counts,
             ]
             yield from rows(within, indent + "  ")

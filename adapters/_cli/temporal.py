@@ -18,7 +18,7 @@ from fsm import Status, StoreError
 from fsm.ports.handle import check
 from fsm.ports.read import View
 
-from .._advice import command_line
+from .._advice import answers
 from .._files import load_workflow
 from .._stores import open_store
 from .answering import answer_from, answer_parameters, rollback_parameters
@@ -232,6 +232,4 @@ def _show(state: fsm.RunState) -> None:
         if escalation.choices:
             given = click.get_current_context().meta.get("temporal", {})
             options = [word for name, value in given.items() for word in (f"--{name}", value)]
-            options += ["--escalation", escalation.id]
-            command = command_line("resolve", [state.run_id, escalation.choices[0]], options)
-            say(f"\nFor example:\n    fsm temporal{command.removeprefix('fsm')}")
+            say("\n".join(["", *answers(run, escalation, "temporal resolve", options)]))

@@ -56,7 +56,7 @@ class Site:
     def _headline(self, run: RunSummary) -> Any:
         """None if the run is damaged or gone. One such run must not hide the others."""
         with suppress(RunNotFoundError, CorruptRunError):
-            return View.recorded(self.store, run.run_id).headline
+            return View.recorded(self.store, run.run_id, history=True).headline
         return None
 
 

@@ -5,8 +5,9 @@ from typing import Any
 from attrs import evolve, frozen
 
 from .._machine.address import Address
-from .._machine.inputs import EffectBegun, EffectEnded, Spent, Stepped
+from .._machine.inputs import EffectBegun, EffectEnded, Input, Spent, Stepped
 from .._machine.state import Event, Run
+from .._machine.vocabulary import Settled
 from .._values import bare_result, copy
 
 
@@ -56,11 +57,13 @@ def calls_in(run: Run) -> list[Call]:
             bills = [bill for at, bill in spent if (at, bill.action) == (event.at, news.action)]
             before = finished.get(news.action, 0)
             finished[news.action] = max(before, news.position)
-            if number in calls:
+            if is_withdrawal(news):
+                calls.pop(number, None)
+            elif number in calls:
                 calls[number] = evolve(
                     calls[number],
                     status="done" if isinstance(news, Stepped) or news.happened else "not made",
-                    result=copy(news.value),
+                    result=copy(bare_result(news.value)),
                     cost=round(sum(bill.cost for bill in bills), 10),
                     tokens=sum(bill.tokens for bill in bills),
                     reused=max(news.position - before - 1, 0),
@@ -70,6 +73,11 @@ def calls_in(run: Run) -> list[Call]:
             if undone := step.changes.get("undone"):
                 calls[undone] = evolve(calls[undone], status="undone")
     return [_as_it_stands(run, call) for call in calls.values()]
+
+
+def is_withdrawal(news: Input) -> bool:
+    """Whether an unmarked tool's call has turned out to be a step, an effect or the answer."""
+    return isinstance(news, EffectEnded) and not news.happened and news.how is Settled.FOUND
 
 
 def _call(run: Run, event: Event, news: Stepped | EffectBegun) -> Call:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from .._machine import effects, queries
 from .._machine.state import Cause, Due, Effect, Run, Unit
 from .._machine.vocabulary import State, Status
+from .._values import bare_result
 
 _SHOWN = 50
 
@@ -17,7 +18,7 @@ def advice(run: Run, unit: Unit) -> str:
         return "That call has ended since, and its outcome is recorded: answer retry."
     begun, source = effect.begun, effect.source
     gave = source and source.result
-    earlier = f"The earlier call gave {run.value(gave)!r:.200}. " if gave else ""
+    earlier = f"The earlier call gave {bare_result(run.value(gave))!r:.200}. " if gave else ""
     if begun.unmarked:
         line = "@fsm.step if it is safe to repeat, or else @fsm.effect(key=..., lookup=...)"
     elif begun.safe and not (begun.module and begun.arguments is not None):

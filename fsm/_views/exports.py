@@ -9,18 +9,15 @@ from contextlib import contextmanager
 from .. import _arguments as check
 from .._errors import DefinitionError, Error
 from .._log import codec
-from .._log.chain import Chain
 from .._machine.inputs import Started
-from .._machine.state import Event, Run
+from .._machine.state import Event
 
 
-def checked_run(lines: Sequence[str], name: str) -> Run:
+def check_lines(lines: Sequence[str], events: Sequence[Event], name: str) -> None:
     """Raises `CorruptRunError` with the position of a damaged event."""
-    run = Chain.of(lines, name).run
-    for line, event in zip(lines, run.events, strict=True):
+    for line, event in zip(lines, events, strict=True):
         if flaw := _flaw(event, line):
             raise codec.damage(name, event.seq, flaw)
-    return run
 
 
 def lines_in(export: bytes, name: str) -> list[str]:

@@ -8,14 +8,16 @@ from collections.abc import Iterable
 
 from .._log.chain import Chain
 from .._machine import queries
-from .._machine.inputs import Answered, Failed, Input, Queued, RolledBack
+from .._machine.inputs import Answered, Delayed, Failed, Input, Queued, RolledBack
 from .._machine.meaning import Meaning
+from .._machine.service import Holdup, Service
 from .._machine.state import Cause, Due, Event, Run, Step, Stop, Unit
 from .._machine.table import GATES, STOPPED, meaning_of
 from .._machine.vocabulary import Choice, Role, Signal, State
 from . import waits
+from .calls import is_withdrawal
 from .records import PASSING, AttemptRecord, Entry, FailureRecord, Past, Result, Rollback
-from .transitions import fields_of, is_printing, replayed
+from .transitions import fields_of, held_up, is_printing, replayed
 
 _STARTS = Meaning.WORK_STARTED | Meaning.TEAM_STARTED | Meaning.CHILD_STARTED
 _OF_CALLS = Meaning.CALL | Meaning.SETTLING
@@ -89,11 +91,12 @@ class History:
         fired, self._fired = self._fired, []
         choice = received.choice if isinstance(received, Answered) else None
         holdup = received.holdup if isinstance(received, Failed | Queued) else None
+        if (isinstance(received, Delayed) or is_withdrawal(received)) and fired[0][1].call:
+            self._take_back_call(*fired[0], received)
         for unit, entry in fired:
             self.pasts[unit].answered |= choice not in (None, Choice.APPROVE)
             if holdup and entry.means & _BY_A_SERVICE:
-                *_, outermost = queries.lineage(unit)
-                waits.join(self.pasts[outermost.team], self.pasts[unit], entry, holdup)
+                self._join_wait(unit, entry, holdup)
         if isinstance(received, Answered):
             unit, entry = fired[0]
             self.pasts[unit].answers.append((entry, received))
@@ -102,6 +105,22 @@ class History:
         self.overruled |= self._aborting or isinstance(received, RolledBack)
         if fired and run.current and run.current.stop and choice is not Choice.ABORT:
             self._follow_stop(run.current, run.current.stop, fired[-1][1])
+
+    def _take_back_call(self, unit: Unit, entry: Entry, received: Input) -> None:
+        """Only its input shows that a transition has ended no call, and may have begun a wait."""
+        past = self.pasts[unit]
+        if past.attempts:
+            past.attempts[-1].calls.pop()
+        if isinstance(received, Delayed):
+            past.entries[-1] = entry = held_up(entry, received)
+            _follow_failure(past, entry)
+            self._join_wait(
+                unit, entry, Holdup(Service(received.service), received.until, entry.at)
+            )
+
+    def _join_wait(self, unit: Unit, entry: Entry, holdup: Holdup) -> None:
+        *_, outermost = queries.lineage(unit)
+        waits.join(self.pasts[outermost.team], self.pasts[unit], entry, holdup)
 
     def _follow_rollback(self, fired: list[tuple[Unit, Entry]], received: Input) -> None:
         """It leads to the first stage that the event reopens."""
@@ -139,10 +158,7 @@ def _follow(past: Past, unit: Unit, entry: Entry, step: Step) -> None:
         past.attempts[-1].calls.append(entry.call)
     if past.attempts and not means & _OF_CALLS:
         _follow_attempt(past.attempts[-1], unit, entry, step)
-    if entry.failure and Meaning.SETTLING not in means:
-        work = past.work or entry  # `when` and `each` come before any work
-        where = _detected_at(past, entry.source)
-        past.failures.append(FailureRecord(entry, entry.failure, work, where, entry.rule))
+    _follow_failure(past, entry)
     if Meaning.DEFERRED in means:
         past.deferrals.append((entry, past.attempts[-1].ending if past.attempts else None))
     if past.wait and not means & _BY_A_SERVICE:
@@ -150,6 +166,13 @@ def _follow(past: Past, unit: Unit, entry: Entry, step: Step) -> None:
     past.action = unit.action or past.action
     past.finished = (past.finished or entry.at) if unit.state is State.DONE else None
     past.exhaustions += _spends_attempts(unit, entry.source)
+
+
+def _follow_failure(past: Past, entry: Entry) -> None:
+    if entry.failure and Meaning.SETTLING not in entry.means:
+        work = past.work or entry  # `when` and `each` come before any work
+        where = _detected_at(past, entry.source)
+        past.failures.append(FailureRecord(entry, entry.failure, work, where, entry.rule))
 
 
 def _hand_out(past: Past, work: Entry) -> None:

@@ -24,6 +24,12 @@ def money(cost: float) -> str:
     return f"{cost:,.2f}" if cost >= 1 else f"{Decimal(f'{cost:.3g}'):f}"
 
 
+def spending(cost: float, tokens: int) -> str:
+    """Such as "cost 0.25, 900 tokens", or nothing."""
+    amounts = {f"cost {money(cost)}": cost, counted(tokens, "token"): tokens}
+    return ", ".join(words for words, amount in amounts.items() if amount)
+
+
 def rate(part: int, whole: int) -> str | None:
     if not whole:
         return None

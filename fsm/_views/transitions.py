@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import evolve, frozen
 
@@ -10,7 +10,7 @@ from .._machine import queries
 from .._machine.address import Address
 from .._machine.apply import apply, begin
 from .._machine.failure import Failure
-from .._machine.inputs import PRINTED, Answered, RolledBack, Started
+from .._machine.inputs import PRINTED, Answered, Delayed, RolledBack, Started
 from .._machine.meaning import Meaning
 from .._machine.state import Event, Observer, Run, Step, Unit
 from .._machine.table import RULES, STOPPED, meaning_of
@@ -109,6 +109,7 @@ class Transition:
 
 
 Hook = Callable[[Transition], object]
+_T = TypeVar("_T", bound=Transition)
 
 
 def fields_of(run: Run, unit: Unit, source: State, step: Step) -> dict[str, Any]:
@@ -151,6 +152,19 @@ def explain(rule: str) -> str:
     return RULES[rule].reason if rule in RULES else f"The rule {rule}, of another release."
 
 
+def held_up(transition: _T, delay: Delayed) -> _T:
+    """A request that is sent again in place waits for its service, as work that is held up does."""
+    means, failure = transition.means | Meaning.HELD_UP, delay.failure
+    return evolve(
+        transition,
+        means=means,
+        failure=failure,
+        service=delay.service,
+        wait_until=delay.until,
+        call=None,
+    )
+
+
 def is_printing(unit: Unit, step: Step) -> bool:
     """What a command printed is no transition to a user. `View.printed` gives it."""
     return Meaning.NOTED in meaning_of(step.rule) and unit.notes[-1][0] == PRINTED
@@ -170,6 +184,8 @@ class Collector:
         """Call it after each event. It adds what only the whole event shows."""
         transitions, self._transitions = self._transitions, []
         received = run.events[-1].input
+        if isinstance(received, Delayed) and transitions[0].call:  # unless it is late news
+            transitions[0] = held_up(transitions[0], received)
         if isinstance(received, Answered | RolledBack) and received.by:
             transitions = [evolve(transition, by=received.by) for transition in transitions]
         if transitions and run.status is not Status.RUNNING:

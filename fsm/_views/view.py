@@ -13,11 +13,12 @@ from attrs import Factory, define, field, frozen
 
 from .. import _arguments as check, _clock as clock
 from .._log import codec
+from .._log.chain import Chain
 from .._log.repository import Repository, check_store
 from .._machine import queries
 from .._machine.activity import RunSummary, notice_due, summary_of
 from .._machine.address import Address
-from .._machine.inputs import PRINTED, Answered, RolledBack
+from .._machine.inputs import PRINTED, Answered, Delayed, RolledBack
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import Event, Notification, OpenAction, Reference, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
@@ -28,13 +29,14 @@ from .batches import LARGE_BATCH, Batch, parts_of, troubled_items
 from .calls import Call, calls_in
 from .doubts import warnings_of
 from .escalation import Escalation, escalation_of
-from .exports import checked_run, lines_in, must_fit
+from .exports import check_lines, lines_in, must_fit
 from .headline import Headline, headline_of
 from .history import History, budget_of
 from .printed import Printed, check_stage, following, printed_in
 from .records import Past
 from .recovery import five_lines, is_stuck_agent
 from .state import RunState, events_of, state_of
+from .text import spending
 from .transitions import Collector, Transition, replayed
 
 _T = TypeVar("_T")
@@ -81,8 +83,11 @@ class Source:
     name: str = "the run"
     lines: Sequence[str] = ()
     store: Repository | None = None
-    records: Mapping[str, str] = Factory(dict)  # the store's, on the services that it waits for
+    records: Mapping[str, str] = Factory(dict)  # the store's, which say how its services are
     history: History | None = None
+
+    def health_of(self, service: str) -> Health:
+        return Health.read(self.records.get(RECORD + service))
 
     def history_of(self, run: Run) -> History:
         if self.history is None:
@@ -125,24 +130,31 @@ class View:
         self._run, self._state, self._source = run, state, source or Source()
 
     @classmethod
-    def of(cls, log: Sequence[str] | bytes | RunState, name: str = "the run") -> "View":
-        """From a log's lines, the content of an export, or a `RunState`.
+    def of(
+        cls, log: Sequence[str] | bytes | RunState, name: str = "the run", *, history: bool = False
+    ) -> "View":
+        """From a log's lines, the content of an export, or a `RunState`. Every line is checked.
 
-        Every line is checked, and a `CorruptRunError` says `name`.
+        Args:
+            name: Whose log it is, for a `CorruptRunError`.
+            history: Read that in the same pass, which is quicker if it is going to be wanted.
         """
         if isinstance(log, RunState):
-            *_, run = replayed(events_of(log))
-            return cls(run, log)
-        lines = lines_in(log, name) if isinstance(log, bytes) else log
-        run = checked_run(lines, name)
+            past = History.of(events_of(log))
+            return cls(past.run, log, Source(name, history=past))
+        if not (lines := lines_in(log, name) if isinstance(log, bytes) else log):
+            raise codec.damage(name, 1, "it is missing")
+        kept = History(name) if history else None
         with must_fit(name, len(lines)):
-            return cls(run, state_of(run), Source(name, lines))
+            (reader := kept or Chain(name)).read(lines)
+            check_lines(lines, reader.run.events, name)
+            return cls(reader.run, state_of(reader.run), Source(name, lines, history=kept))
 
     @classmethod
-    def recorded(cls, store: Repository, run_id: str) -> "View":
+    def recorded(cls, store: Repository, run_id: str, *, history: bool = False) -> "View":
         """From a stored log alone, and so the same in any process and at any time."""
         lines = check_store(store).read(check.name(run_id, "a run id"))
-        if (run := cls.of(lines, f"run {run_id!r}")).run_id != run_id:
+        if (run := cls.of(lines, f"run {run_id!r}", history=history)).run_id != run_id:
             raise codec.damage(run.name, 1, f"it is of run {run.run_id!r}")
         return run
 
@@ -163,6 +175,12 @@ class View:
     def summary(self) -> RunSummary:
         """As a store keeps it."""
         return summary_of(self._run)
+
+    @property
+    def spent(self) -> str:
+        """In words, or nothing."""
+        unknown = self.unpriced and f"the price of {self.unpriced} is not known"
+        return ", and ".join(filter(None, [spending(self.cost, self.tokens), unknown]))
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -429,6 +447,10 @@ class Part:
         return budget_of(self._unit) + (in_all if self.attempts != self._unit.spent else "")
 
     @property
+    def spent(self) -> str:
+        return spending(self.cost, self.tokens)
+
+    @property
     def score(self) -> int | None:
         """The lowest review score, or else the self-rating."""
         return queries.pacs_score(self._unit)
@@ -466,14 +488,18 @@ class Part:
 
     @property
     def wait(self) -> Wait | None:
-        action, held = self.action, self._unit.held
+        unit, action = self._unit, self.action
+        latest = unit.run.root.events[unit.changed - 1]
+        if action and isinstance(delay := latest.input, Delayed) and delay.action == action.id:
+            health = self._source.health_of(delay.service)
+            return Wait(delay.until, delay.service, health.since or latest.at, health.down)
         if not (action and action.until):
             return None
-        if not held:
+        if not unit.held:
             return Wait(action.until)
-        health = Health.read(self._source.records.get(RECORD + held.service.name))
+        health = self._source.health_of(unit.held.service.name)
         until = max(health.opens_at() if action.gate else action.until, clock.now())
-        return Wait(until, held.service.name, health.since, health.down)
+        return Wait(until, unit.held.service.name, health.since, health.down)
 
     @property
     def escalation(self) -> Escalation | None:

@@ -14,7 +14,7 @@ def join(stage: Past, past: Past, held: Entry, holdup: Holdup) -> None:
     if not wait or (not wait.waiting and (wait.ran_out or held.at - wait.until > MAX_GAP)):
         stage.waits.append(wait := ServiceWait(held, service, held.at, held.at))
     _leave(past)
-    past.wait, wait.until = wait, held.at
+    past.wait, wait.until = wait, holdup.until if Meaning.CALL in held.means else held.at
     wait.held.add(past)
     wait.waiting.add(past)
     wait.failing |= holdup.since is not None

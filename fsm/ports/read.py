@@ -46,5 +46,5 @@ def view(store: "Repository", run_id: str | None = None) -> "View | StoreView":
     if run_id is None:
         return StoreView(store)
     run, state = observed(store, run_id)
-    records = store.shared_records() if any(unit.held for unit in run.open.values()) else {}
+    records = store.shared_records() if run.open else {}
     return View(run, state, Source(f"run {run_id!r}", store=store, records=records))

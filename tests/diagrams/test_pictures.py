@@ -139,6 +139,18 @@ def test_a_run_shows_its_attempts_in_words_its_rollback_and_where_it_rests(memor
     assert text == fsm.diagram(fsm.load(memory, "r"))
 
 
+def test_a_rollback_that_takes_the_alternative_path_points_to_the_stage_that_it_reopened(memory):
+    first = fsm.Stage("a", fails(0), alternative=fsm.Alternative([fsm.Stage("detour", fails(0))]))
+    last = fsm.Stage(
+        "z",
+        fails(0),
+        verify=lambda a: a.number > 1,
+        rollback=fsm.Rollback("gate", failures_above=0),
+    )
+    drawn = edges(fsm.diagram(fsm.run(workflow(first, last), memory)))
+    assert [box for _, label, box in drawn if label] == ["a/attempt 1 passed/reopened/replaced"]
+
+
 def test_an_outage_is_one_line_and_people_are_named(memory, clock):
     patient = fsm.Stage("a", down_for(clock, 900), uses=fsm.Service("llm", patience=600))
     flow = workflow(patient, fsm.Stage("b", fails(0)))

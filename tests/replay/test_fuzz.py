@@ -12,7 +12,6 @@ import pytest
 import fsm
 from fsm._machine.state import Unit
 from fsm.adapters import open_store
-from fsm.adapters._cli.exports import import_run
 from fsm.ports.read import View
 from fsm.testing import fake_clock
 from support.recorded import records, report, sealed, single
@@ -112,7 +111,7 @@ def ending_of(text, original, *, forged):
         return "refused"
 
     try:
-        recording = View.of(text.encode(errors="replace"), "the export")
+        exported = View.of(text.encode(errors="replace"), "the export")
     except fsm.CorruptRunError as error:
         return refused_for_damage(error)
     except (fsm.DefinitionError, fsm.StoreError) as error:
@@ -122,8 +121,8 @@ def ending_of(text, original, *, forged):
 
     assert forged or intact == len(lines), "a changed line went unnoticed"
     with open_store("memory:") as store:
-        import_run(store, recording)
-        fsm.diagram(state := fsm.load(store, recording.run_id))
+        store.append(exported.summary, exported.lines, expected=0)
+        fsm.diagram(state := fsm.load(store, exported.run_id))
         str(state.escalation)
         try:
             as_recorded = fsm.replay(store, state.run_id)

@@ -1,10 +1,8 @@
-import json
-
 import pytest
 
 import fsm
 from fsm import Fallback, Fork, Rating, Review, Stage, Task, Verdict, report
-from fsm._log import codec
+from support.recorded import records, sealed
 from support.reported import data, incident, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -228,12 +226,7 @@ def test_attempts_are_spent_once_a_round_however_many_fallbacks_fail(memory):
 
 def test_a_rule_of_another_release_is_still_reported(memory):
     run(memory, Stage("s", script(wrong("403", "permission"))))
-    lines, head = [], ""
-    for line in memory.read("r"):
-        record = json.loads(line.replace("past_limit", "retired"))
-        del record["hash"]
-        lines.append(codec.seal(record, head))
-        head = codec.head_of(lines[-1])
+    lines = sealed(records(line.replace("past_limit", "retired") for line in memory.read("r")))
     [summary] = memory.list()
     memory.delete("r")
     memory.append(summary, lines, expected=0)

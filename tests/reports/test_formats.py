@@ -8,15 +8,14 @@ from html.parser import HTMLParser
 
 import attrs
 import pytest
-from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 import fsm
 from fsm import Stage, Task, report
 from fsm._machine.table import RULES
 from fsm.adapters import open_store
-from fsm.adapters._cli import main
 from fsm.ports.read import view
+from support.command_line import invoke
 from support.reported import HTML, data, incident, run, script, wrong
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -162,15 +161,14 @@ def test_an_aborted_run_offers_nothing(memory):
 
 @pytest.mark.parametrize("run_id", ["r", "-it's $HOME"])
 @pytest.mark.parametrize("option", range(4))
-def test_each_options_command_works(tmp_path, run_id, option):
-    location = f"yaml:{tmp_path}/runs"
+def test_each_options_command_works(tmp_path, monkeypatch, run_id, option):
+    monkeypatch.setenv("FSM_STORE", location := f"yaml:{tmp_path}/runs")
     with open_store(location) as store:
         task = Task("a task", fine, verify=[script(False)])
         run(store, Stage("s", tasks=[task]), run_id=run_id)
         offered = data(store, run_id)["escalation"]["options"][option]
         words = shlex.split(offered["command"])[1:]
-        result = CliRunner().invoke(main, words, env={"FSM_STORE": location})
-        assert result.exit_code == 0, result.output
+        invoke(*words)
         answers = [e for e in data(store, run_id)["decisions"] if e["kind"] == "answer"]
     assert [answer["details"]["choice"] for answer in answers] == [offered["choice"]]
 
@@ -227,7 +225,7 @@ def command(tmp_path, clock, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with open_store("runs.db") as store:
         incident(store, clock)
-    return lambda *words: CliRunner().invoke(main, ["report", *words, "--store", "runs.db"])
+    return lambda *words, code=0: invoke("report", *words, "--store", "runs.db", code=code)
 
 
 def test_the_command_prints(command):
@@ -247,8 +245,7 @@ def test_the_command_writes_a_private_file_in_the_format_of_its_name(command, tm
 
 def test_the_command_refuses_and_keeps_an_old_file(command, tmp_path):
     (tmp_path / "old.md").write_text("old")
-    assert command("nothing", "-o", "old.md").exit_code == 1
+    command("nothing", "-o", "old.md", code=1)
     assert (tmp_path / "old.md").read_text() == "old"
-    assert command("r", "--json", "--format", "html").exit_code == 2
-    result = command("r", "-o", "missing/r.md")
-    assert (result.exit_code, "missing/r.md" in result.stderr) == (1, True)
+    command("r", "--json", "--format", "html", code=2)
+    assert "missing/r.md" in command("r", "-o", "missing/r.md", code=1).stderr

@@ -9,6 +9,8 @@ import fsm
 from fsm import Review, Service, Stage
 from fsm._session.interpret import CRASH
 from fsm.adapters import open_store
+from fsm.ports.handle import Recorder, Reply
+from fsm.ports.read import view
 from support.command_line import invoke
 from support.outages import LLM, down_for
 from support.reported import data, run, script, wrong
@@ -17,11 +19,16 @@ pytestmark = pytest.mark.usefixtures("clock")
 fine = script("fine")
 
 
+def request(send):
+    """To a model. It is sent again in place."""
+    return Recorder.of().request("hello", send, lambda _: Reply("m", cost=0), uses=LLM).run()
+
+
 def entries(store):
     return [(entry["kind"], entry["details"]) for entry in data(store)["decisions"]]
 
 
-@pytest.mark.parametrize("part", ["work", "review", "step"])
+@pytest.mark.parametrize("part", ["work", "review", "step", "request"])
 def test_an_outage_is_one_entry_one_failure_and_no_retry(memory, clock, part):
     call = down_for(clock, 3600)
     ask = fsm.step(uses=LLM)(lambda: call(None))
@@ -29,6 +36,7 @@ def test_an_outage_is_one_entry_one_failure_and_no_retry(memory, clock, part):
         "work": Stage("s", call, uses=LLM),
         "review": Stage("s", fine, reviews=Review("judge", call, uses=LLM)),
         "step": Stage("s", lambda _: ask()),
+        "request": Stage("s", lambda _: request(lambda: call(None))),
     }
     run(memory, stages[part])
 
@@ -44,6 +52,23 @@ def test_an_outage_is_one_entry_one_failure_and_no_retry(memory, clock, part):
     assert report["steps"]["s"]["retry_history"][-1]["status"] == "PASS"
     page = fsm.report(memory, "r", format="html")
     assert len(json.loads(re.search('application/json">(.*?)<', page)[1])["moves"]) < 30
+
+
+def test_a_request_that_waits_in_place_is_shown_as_waiting_for_its_service(tmp_path, clock):
+    location, call, seen, heard = str(tmp_path / "runs.db"), down_for(clock, 60), [], []
+
+    def send():
+        seen.append(invoke("status", "r", "--store", location).stdout)
+        return call(None)
+
+    with open_store(location) as store:
+        flow = fsm.Workflow("flow", Stage("s", lambda _: request(send)))
+        fsm.run(flow, store, run_id="r", on_transition=heard.append)
+        [attempt] = view(store, "r").stages[0].history.attempts
+
+    assert ["s waits for the service 'llm'" in text for text in seen[:2]] == [False, True]
+    assert sum(t.in_wait and bool(t.failure) for t in heard) == call.failures
+    assert len(attempt.calls) == 1
 
 
 def test_the_items_of_a_batch_share_the_entry(memory, clock):

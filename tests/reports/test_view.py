@@ -1,9 +1,13 @@
 """The view of a run, as an adapter reads it."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 import fsm
 from fsm import Address, Stage, Task
+from fsm.ports.handle import Recorder
 from fsm.ports.read import Meaning, View, as_json, view
 from support.outages import LLM, down_for
 from support.reported import incident, run, script, wrong
@@ -200,3 +204,29 @@ def test_a_notification_that_is_still_due(memory):
     told = view(memory, "r").notification
     assert (told.tries, told.failed) == (1, (0,))
     assert View.of(memory.read("r")[:-1]).notification.tries == 0
+
+
+def test_a_tool_call_that_was_only_the_form_of_the_answer_is_no_effect(memory):
+    def work(_):
+        call = Recorder.of().shown("final_answer", {"text": "hi"}, may_be_answer=True)
+        call.recall().run()
+        assert call.begin()
+        return "hi"
+
+    run(memory, Stage("s", work))
+    seen = view(memory, "r")
+    assert any("final_answer" in (t.call or "") for t in seen.transitions)
+    assert seen.calls == seen.stages[0].history.attempts[0].calls == []
+
+
+def test_a_small_cost_is_written_out(memory):
+    run(memory, Stage("s", lambda attempt: attempt.spend(0.00004, 1)))
+    assert view(memory, "r").spent == "cost 0.00004, 1 token"
+
+
+def test_reports_and_diagrams_read_a_run_only_through_its_view():
+    views = Path(fsm.__file__).parent / "_views"
+    files = [*views.glob("reports/*.py"), *views.glob("diagrams/*.py")]
+    machine = re.compile(r"\._(unit|run)\b|import .*\b(Run|Unit|queries)\b|\.queries ")
+    assert files
+    assert [file.name for file in files if machine.search(file.read_text())] == []

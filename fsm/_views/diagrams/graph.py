@@ -1,12 +1,13 @@
 """A picture, before it has a format. Users' text goes only into labels, never into ids."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from itertools import count
 
 from attrs import Factory, define, frozen
 
 from ..._arguments import printable
+from ..._machine.plan import UnitPlan
 from ..._machine.vocabulary import State
 
 INK, LINE, GROUP_FILL, GROUP_LINE = "#1f2933", "#616e7c", "#f8f9fb", "#cbd2d9"
@@ -104,6 +105,16 @@ class Graph:
         back: bool = False,
     ) -> None:
         self.edges.append(Edge(source, target, tuple(map(_printable, lines)), dashed, back))
+
+    def join_tasks(
+        self, start: Node, tasks: Sequence[UnitPlan], boxes: dict[str, tuple[Node, Node]]
+    ) -> list[Node]:
+        """`boxes` has each task's first and last. Gives the last of those that no other needs."""
+        for task in tasks:
+            for source in [boxes[need][1] for need in task.needs] or [start]:
+                self.edge(source, boxes[task.name][0])
+        needed = {need for task in tasks for need in task.needs}
+        return [boxes[task.name][1] for task in tasks if task.name not in needed]
 
 
 def shortened(text: str, length: int) -> str:

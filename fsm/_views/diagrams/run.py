@@ -6,7 +6,6 @@ from itertools import groupby
 
 from ..._machine.plan import UnitPlan
 from ..._machine.vocabulary import Outcome, State, Status
-from ..text import counted, money
 from ..view import Part, View
 from .graph import STATE_LOOKS, Graph, Group, Look, Node, shortened
 from .story import story_of
@@ -30,10 +29,8 @@ _OUTCOMES = {
 
 def draw_run(run: View) -> Graph:
     picture = _Picture(run)
-    graph, lines = picture.graph, [run.workflow, f"run {run.run_id}: {run.status}"]
-    if run.cost or run.tokens:
-        lines.append(f"cost {money(run.cost)}, {counted(run.tokens, 'token')}")
-    start = graph.node(lines, _ENDINGS[run.status])
+    graph, lines = picture.graph, (run.workflow, f"run {run.run_id}: {run.status}", run.spent)
+    start = graph.node(filter(None, lines), _ENDINGS[run.status])
     end = picture.stages(graph.top, run, start, list(_where_it_stands(run)))
     if run.status is Status.DONE:
         graph.edge(end, graph.node(["done"], Look.GOOD, bold=True))
@@ -95,7 +92,8 @@ class _Picture:
             start, ends = self._items(inner, name, part)
         else:
             start = self.graph.node([name, "the team forms"], Look.IDLE, inner)
-            ends = self._tasks(inner, part.parts, start)
+            tasks = {task.name: self._part(inner, task.name, task) for task in part.parts}
+            ends = self.graph.join_tasks(start, part.definition.tasks, tasks)
         last = self._box(inner, f"{name}: result", part, here)
         for end in ends:
             self.graph.edge(end, last)
@@ -124,14 +122,6 @@ class _Picture:
             self.graph.edge(counts, first)
             ends.append(last)
         return counts, ends or [counts]
-
-    def _tasks(self, frame: Group, tasks: list[Part], start: Node) -> list[Node]:
-        boxes = {task.name: self._part(frame, task.name, task) for task in tasks}
-        for task in tasks:
-            for source in [boxes[need][1] for need in task.definition.needs] or [start]:
-                self.graph.edge(source, boxes[task.name][0])
-        needed = {need for task in tasks for need in task.definition.needs}
-        return [last for name, (_, last) in boxes.items() if name not in needed]
 
 
 def _route(stages: dict[str, Part], path: Sequence[UnitPlan]) -> Iterator[Part]:

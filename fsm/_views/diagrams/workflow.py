@@ -96,11 +96,8 @@ def _draw_stage(graph: Graph, frame: Group, stage: UnitPlan) -> tuple[Node, Node
         return _draw_child(graph, graph.group(frame), stage, stage.child)
     if stage.tasks:
         return _draw_team(graph, graph.group(frame), stage)
-    return (_box(graph, stage, frame),) * 2
-
-
-def _box(graph: Graph, unit: UnitPlan, frame: Group) -> Node:
-    return graph.node([unit.name, *_before(unit), *_terms(unit), *_gates(unit)], Look.WORK, frame)
+    lines = stage.name, *_before(stage), *_terms(stage), *_gates(stage)
+    return (graph.node(lines, Look.WORK, frame),) * 2
 
 
 def _draw_batch(graph: Graph, frame: Group, stage: UnitPlan, item: UnitPlan) -> tuple[Node, Node]:
@@ -123,14 +120,10 @@ def _draw_child(graph: Graph, frame: Group, unit: UnitPlan, child: Plan) -> tupl
 
 def _draw_team(graph: Graph, team: Group, stage: UnitPlan) -> tuple[Node, Node]:
     forms = graph.node([stage.name, "the team forms", *_before(stage)], Look.IDLE, team)
-    boxes = {task.name: _box(graph, task, team) for task in stage.tasks}
+    boxes = {task.name: _draw_stage(graph, team, task) for task in stage.tasks}
     gathers = graph.node(["all tasks' outputs", *_gates(stage)], Look.IDLE, team)
-    needed = {need for task in stage.tasks for need in task.needs}
-    for task in stage.tasks:
-        for source in [boxes[need] for need in task.needs] or [forms]:
-            graph.edge(source, boxes[task.name])
-        if task.name not in needed:
-            graph.edge(boxes[task.name], gathers)
+    for last in graph.join_tasks(forms, stage.tasks, boxes):
+        graph.edge(last, gathers)
     return forms, gathers
 
 

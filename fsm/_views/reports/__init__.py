@@ -30,7 +30,7 @@ def report(
         runs = list(runs)
         if run_id is not None or not all(isinstance(run, RunSummary) for run in runs):
             raise DefinitionError("runs must be what fsm.find gives, and goes with no run_id")
-    run = None if run_id is None else View.recorded(store, run_id)
+    run = None if run_id is None else View.recorded(store, run_id, history=True)
     headline, data = (run.headline, document.of_run(run)) if run else document.of_store(store, runs)
     if format == "json":
         return json.dumps(data, indent=2) + "\n"

@@ -43,12 +43,13 @@ def of_store(store: Repository, runs: Iterable[RunSummary] | None = None) -> tup
     unreadable, headline = [], Headline()
     for summary in store.list() if runs is None else runs:
         try:
-            its_counts, analysis = _figures(run := View.recorded(store, summary.run_id))
+            run = View.recorded(store, summary.run_id, history=True)
         except RunNotFoundError:
             continue  # deleted since the listing
         except StoreError as error:
             unreadable.append({"run_id": summary.run_id, "error": str(error)})
             continue
+        its_counts, analysis = _figures(run)
         counts.update(its_counts)
         headline += run.headline
         statuses[run.status] += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..text import spending
 from ..view import Part, View
 from . import decisions, markup, steps
 from .wording import METRICS_NOTE, Data, figures
@@ -14,9 +15,9 @@ _ONLY_TROUBLE = (
 
 def of_run(run: View, report: Data) -> str:
     parts = list(run.walk(listed=True))
-    facts = {key: report[key] for key in (*_FACTS, "cost", "tokens") if key in report}
-    blocks = [f"# Run {markup.text(run.run_id)}"]
-    blocks += [markup.fields(facts | {"recovery": run.headline.recovery})]
+    facts = {key: report[key] for key in _FACTS if key in report}
+    facts |= {"spent": run.spent, "recovery": run.headline.recovery}
+    blocks = [f"# Run {markup.text(run.run_id)}", markup.fields(facts)]
     if escalation := report["escalation"]:
         blocks += [escalation["messages"]["long"], markup.block(escalation["messages"]["short"])]
     blocks += ["## Stages", markup.table([_row(part) for part in parts])]
@@ -32,8 +33,8 @@ def of_run(run: View, report: Data) -> str:
 
 def of_store(report: Data) -> str:
     headline = report["headline"]
-    spent = {key: headline[key] for key in ("cost", "tokens") if headline[key]}
-    counts = markup.fields({"runs": report["runs"]} | report["statuses"] | spent)
+    spent = spending(headline["cost"], headline["tokens"])
+    counts = markup.fields({"runs": report["runs"], **report["statuses"], "spent": spent})
     blocks = ["# All runs", headline["summary"], counts, *_figures(report)]
     if report["unreadable"]:
         blocks += ["## Runs That Could Not Be Read", markup.table(report["unreadable"])]
@@ -51,8 +52,7 @@ def _row(part: Part) -> Data:
         "outcome": "; ".join(str(words) for words in (part.result, part.batch) if words),
         "attempts": part.attempts,
         "pacs_score": part.score,
-        "cost": part.cost or None,
-        "tokens": part.tokens or None,
+        "spent": part.spent or None,
         "uses": part.definition.uses and part.definition.uses.name,
     }
 

@@ -34,7 +34,10 @@ def block(words: str, language: str = "text") -> str:
 
 
 def fields(values: Mapping[str, Any]) -> str:
-    return "\n".join(f"- **{label(key)}**: {text(value)}" for key, value in values.items())
+    """Less those that are empty."""
+    return "\n".join(
+        f"- **{label(k)}**: {text(value)}" for k, value in values.items() if value != ""
+    )
 
 
 def table(records: list[Data]) -> str:

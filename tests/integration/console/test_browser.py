@@ -160,7 +160,7 @@ def test_a_worker_picks_up_what_is_approved(page, memory):
         expect(page.get_by_text("Workers are running for flow")).to_be_visible()
         page.goto("answer?id=r")
         assert offered(page) == ["Approve", "Retry", "Edit and accept", "Skip", "Abort"]
-        expect(page.locator("h1")).to_contain_text("cost 0.25 · 900 tokens")
+        expect(page.locator("h1")).to_contain_text("cost 0.25, 900 tokens")
         expect(page.locator("#waiting")).to_have_text("Dear customer")
         expect(page.get_by_text("A worker will pick it up")).to_be_visible()
         send(page, "Approve")
