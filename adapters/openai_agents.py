@@ -22,7 +22,7 @@ from typing import Any
 from fsm import ApprovalNeeded, StageError
 
 from ._extras import needs_extra
-from ._frameworks import answers
+from ._frameworks import answers, migration
 from ._frameworks.agents import AgentRun, Handlers
 from ._frameworks.conversations import conversation
 from ._frameworks.prompts import with_schema
@@ -55,6 +55,7 @@ async def _ask(agent: _Agent, run: AgentRun) -> Any:
     options = {"context": run.attempt.context} | run.options
     if calls := run.calls:
         calls.conversation = conversation(run.attempt, calls.begin(known_by(agent)), text, RESULTS)
+        migration.find_old_conversation(calls)
         if options.get("session") is not None:
             options["session"] = await as_it_was(options["session"], calls)
     start = (

@@ -1,7 +1,9 @@
-"""Reads what release 0.1 stored for a run that is still under way, so that nothing is repeated."""
+"""Reads what earlier releases stored for a run that is under way, so that nothing is repeated."""
 
 import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
@@ -9,7 +11,19 @@ from fsm import Attempt
 from fsm.ports.handle import Unrecorded, from_data
 
 from .agents import AgentRun
+from .recording import Calls
 from .results import Codec
+
+_CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
+
+
+def find_old_conversation(calls: Calls) -> None:
+    """Release 0.2 knew an OpenAI agent by its instructions without their times of day."""
+    outer, (name, instructions), which = calls.scope
+    old = [outer, [name, _CLOCK_TIME.sub("", instructions)], which]
+    with suppress(LookupError):
+        calls.recorder.recall(calls.recorder.tool_step("model", old).id, bool)
+        calls.scope = old
 
 
 def approved_call(run: AgentRun, call_id: str, codec: Codec) -> list[Any]:

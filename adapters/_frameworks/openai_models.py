@@ -142,7 +142,8 @@ class _Request:
             while event := (yield from calling(partial(self._step, partial(anext, stream, None)))):
                 if event.type in _LAST_EVENTS:
                     self._last_event, whole = event, event.response
-                    self._body = self._body or {"status": event.type[9:]} | _data(whole)
+                    status = event.type.removeprefix("response.")
+                    self._body = self._body or {"status": status} | _data(whole)
                     continue
                 if event.type == "response.output_item.done":
                     items.append(event.item)  # some servers leave them out of the last event

@@ -16,6 +16,7 @@ from agents import Agent, Handoff, Model, ModelProvider, RunConfig, RunHooks, Ru
 
 from fsm import StageError
 
+from . import migration
 from .agents import show_unknown_tool
 from .conversations import Conversation
 from .intercepting import intercept
@@ -156,7 +157,9 @@ def _inner_run(agent: Agent[Any], given: Any, options: dict[str, Any]) -> Iterat
     else:
         run = Run(outer.tools, options)
         prompt = ascii(given[-1:] if isinstance(given, list) else isinstance(given, str) and given)
-        with entered(run), calls.inner(known_by(agent), prompt).entered():
+        calls = calls.inner(known_by(agent), prompt)
+        migration.find_old_conversation(calls)
+        with entered(run), calls.entered():
             yield run.options
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import sys
 from dataclasses import dataclass
 
@@ -12,8 +13,9 @@ from genai_prices import Usage, calc_price
 from openai import AsyncOpenAI
 
 import fsm
-from fsm.adapters import wrap
+from fsm.adapters import open_store, wrap
 from fsm.adapters.openai_agents import work
+from support import cut_short, cut_short_agents
 from support.frameworks import (
     OpenAIAgents,
     calls,
@@ -211,6 +213,24 @@ def test_a_session_that_gives_items_back_in_its_own_form_gets_each_once(memory):
         run_stage(memory, twice(work(chat(server, tools=[look]), "Go.", session=session)))
     assert (len(asyncio.run(session.get_items())), server.count) == (4, 2)
     session.close()
+
+
+# --- Stored runs
+
+
+def test_an_agent_with_a_time_in_its_instructions_goes_on_from_release_b23ff89(tmp_path):
+    folder = shutil.copytree(cut_short.RECORDED / "agents", tmp_path / "runs")
+    cut_short.restore_world("agents", "openai-agents", tmp_path)
+    refund = agents.function_tool(cut_short_agents.refund_for_openai_agents, name_override="refund")
+    tools = [cut_short_agents.look, refund, cut_short.ship]
+    with (
+        model_server(answer=cut_short_agents.model) as server,
+        open_store(f"yaml:{folder}") as store,
+    ):
+        agent = OpenAIAgents().agent(server.url, tools, instructions="09:00")  # as none, to it
+        flow = fsm.Workflow("support", [fsm.Stage("reply", work(agent, "Go."))])
+        assert fsm.run(flow, store, run_id="openai-agents").status == "done"
+    assert cut_short.world.lines()[4:] == ["request 3", "ship 7", "request 4"]
 
 
 # --- Several agents
