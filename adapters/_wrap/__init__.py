@@ -1,7 +1,8 @@
 """`wrap`: a model client whose requests are steps.
 
 `clients` finds the model requests among a client's, `exchange` takes one from its body to its
-reply, and `receiving` does the HTTP. `apis` and `streams` say how each API spells things.
+reply, and `receiving` does the HTTP. `turns` follows the conversations under way, `requests` keeps
+them in the log, and `earlier` reads them back. `apis` and `streams` say how each API spells things.
 """
 
 from collections.abc import Mapping

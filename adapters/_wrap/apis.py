@@ -111,8 +111,7 @@ def _gemini_calls(item: Item) -> Iterator[ToolCall]:
 def _gemini_results(item: Item) -> Iterator[Result]:
     for part in _parts(item, "parts"):
         if result := part.get("functionResponse") or part.get("function_response"):
-            content = result.get("response") or {}
-            yield Result(result["name"], content, "error" in content)
+            yield Result(result["name"], result.get("response"))
 
 
 def _gemini_answering(results: list[tuple[ToolCall, Any]]) -> list[Item]:
@@ -166,7 +165,6 @@ APIS = (
         message=_gemini_message,
     ),
 )
-RESPONSES = APIS[1]
 
 
 def api_at(path: str) -> Api | None:
@@ -178,7 +176,7 @@ def items_in(api: Api, body: Any) -> list[Item] | None:
     items = body.get(api.key, []) if isinstance(body, dict) else None
     if isinstance(items, str):
         return [api.message("user", items)]
-    is_list = isinstance(items, list) and (items or api is RESPONSES)
+    is_list = isinstance(items, list) and (items or api.name == "responses")
     return items if is_list and all(isinstance(item, dict) for item in items or ()) else None
 
 
@@ -200,11 +198,12 @@ def _declared(tool: Item) -> list[Item]:
 
 def must_call(body: Body) -> int:
     """Among how many tools the model has to choose, or 0 if it may answer in text."""
-    choice = body.get("tool_choice") or body.get("toolConfig") or "auto"
-    text = json.dumps(choice).lower()
+    choice = body.get("tool_choice") or (body.get("toolConfig") or {}).get("functionCallingConfig")
+    text = json.dumps(choice or "auto").lower()
     if re.search(r'"(?:auto|none|validated)"', text):
         return 0
-    return 1 if '"name"' in text else len(tools_of(body) or "??")
+    allowed = _parts(choice, "allowedFunctionNames") if isinstance(choice, dict) else []
+    return text.count('"name"') or len(allowed or tools_of(body) or "??")
 
 
 def plain(item: Item) -> Item:

@@ -6,28 +6,25 @@ the log, and the handler gets the first reply that is safe. Its later requests h
 put back, so the model sees one whole conversation.
 """
 
-import json
-import re
-import uuid
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from attrs import evolve, frozen
 
-from fsm import Attempt, Kind, Service, StageError, Watchdog
-from fsm.ports.handle import Recorder, Reply, Unrecorded, procedure, read_json
+from fsm import Kind, Service, StageError
+from fsm.ports.handle import Reply, Unrecorded, procedure
 
-from . import apis, requests, turns
-from .apis import Body, Item, Result, ToolCall
+from . import apis, requests
+from .apis import Body, Item, ToolCall
+from .earlier import Chain
 from .receiving import Answer, Garbled, Receiver, Steps
-from .requests import Note
-from .turns import Asked, Conversations, Turn
+from .requests import Link, Request
+from .turns import Asked, Conversations, as_object
 
-_ON_THE_SERVER = "previous_response_id", "conversation"  # with these, only new messages are sent
+_PREVIOUS = "previous_response_id"  # with this or a "conversation", only new messages are sent
 _ANSWER_TOOLS = {"final_answer", "final_result", "set_model_response"}  # the frameworks' own
-_ERROR = re.compile(r"""\W{0,3}(?:\w*error|\w*exception|traceback|\w*timeout|failed)\b""", re.I)
 _NO_RESULT = "This call has no result yet. Make it again: nothing will be done twice."
 
 
@@ -40,222 +37,207 @@ class Options:
 
 class Exchange:
     def __init__(
-        self, attempt: Attempt, recorder: Recorder, options: Options, receiver: Receiver
+        self, conversations: Conversations, options: Options, receiver: Receiver, items: list[Item]
     ) -> None:
-        self.attempt, self.recorder, self.options = attempt, recorder, options
-        self.receiver, self.api = receiver, receiver.api
-        self.conversations = Conversations.of(attempt, recorder)
-
-    def answer(self, body: Body, items: list[Item], model: str) -> Steps:
-        self.model, self.body = model, body
-        self.settings = {key: value for key, value in body.items() if key != self.api.key}
-        own, self._given_settings = list(map(apis.plain, items)), self.settings
-        before = self.conversations.before(self.api, own)
-        self.base = before or self.conversations.latest
-        self.turn = turn = Turn(self.api, own, before.watchdog if before else self._watchdog())
-        turn.hidden = before.hidden if before else []
-        self.link: Note = {"after": None, "added": 0}
+        self.receiver, self._api, self._options = receiver, receiver.api, options
+        self._all, self._earlier = conversations, conversations.earlier
+        self._attempt, self._recorder = conversations.attempt, conversations.recorder
+        own = list(map(apis.plain, items))
+        self._items, self._before = items, conversations.before(self._api, own)
+        self._conversation = conversations.after(self._before, self._api, own)
         # A step or an effect round the request stands for the tools that are run within it.
-        has_tools = not self.recorder.is_within_a_call
-        if has_tools and before and before.asked:
-            yield from self._end_turn(before)
-        elif has_tools and body.get("tools"):
-            self._go_on_from_an_earlier_attempt()
-        self.items = turn.with_hidden(items)
-        while True:
-            answer = yield from self._ask()
-            reply = json.loads(answer.text)
-            if reply.get("status") in ("queued", "in_progress"):
-                self.conversations.unfinished[reply["id"]] = model
-            if not has_tools or (yield from self._may_be_given(answer, reply)):
-                self.conversations.keep(turn, before)
-                return answer
-            if self.receiver.has_given:
-                yield from self.recorder.save()
-                raise StageError(
-                    Kind.TRANSIENT, "a streamed answer asks for a call that is not run"
-                )
+        self._minds_tools = not self._recorder.is_within_a_call
+        self._given = Answer("")  # to the handler, last
 
-    def _watchdog(self) -> Watchdog:
-        watchdog = Watchdog(self.attempt, tools=apis.tools_of(self.settings), max_corrections=1)
-        watchdog.tools_are_recorded = True
-        return watchdog
-
-    # --- Before it is sent
-
-    def _end_turn(self, before: Turn) -> Steps:
-        """This request has the results of the last reply's tool calls."""
-        own, asked, before.asked = self.turn.own, before.asked, []
-        last = before.own[-1] if before.own else None
-        if before.is_start_of(own):
-            added = own[len(before.own) :]
+    def answer(self, settings: Body) -> Steps:
+        conversation, before = self._conversation, self._before
+        request = Request(settings, conversation.with_hidden(self._items), Link())
+        if self._minds_tools and before and before.asked:
+            asking = self._ask(evolve(request, link=before.end_turn(conversation.own)))
+        elif self._minds_tools and settings.get("tools"):
+            asking = self._open(request)
         else:
-            added = own[len(own) - own[::-1].index(last) :] if last in own else own
-        results = [result for item in added for result in self.api.results(item)]
-        self.link = {"after": before.id, "added": len(added)}
-        self.link["made"] = [id for each in asked for id in each.shown.made]
-        self.link["reached"] = [id for each in asked for id in (each.shown.id, *each.shown.during)]
-        found = [
-            _take(results, each.call) or Result("", apis.text_of(added[-1:])) for each in asked
-        ]
-        try:
-            for each, result in zip(asked, found, strict=True):
-                with suppress(StageError):  # the doubt stops the next call, once all have ended
-                    each.shown.end(result.content, failed=_is_error(result))
-            for each, result in zip(asked, found, strict=True):
-                before.watchdog.after(each.advice, result.content).raise_for_stop()
-        except StageError:
-            yield from self.recorder.save()
-            raise
-        self.link["is_urgent"] = not all(each.shown.made for each in asked)
+            asking = self._ask(request)
+        return (yield from self._first_safe((yield from asking)))
 
-    def _go_on_from_an_earlier_attempt(self) -> None:
-        turn, conversations = self.turn, self.conversations
-        prompt = turns.prompt_of(self.attempt, turn.own)
-        opening = self.link["opening"] = turns.opening_of(turn.own, self.settings, prompt)
-        notes = conversations.earlier(self.attempt, opening, prompt)
-        if not (turn.own and any(note["added"] for note in notes)):
-            return
-        with suppress(LookupError):
-            self.recorder.pass_over([], [id for note in notes for id in _calls_of(note)])
-            is_new_work = notes[-1]["work"] != conversations.work
-            closing = turns.going_on(self.api, self.attempt) if is_new_work else []
-            kept = [note for note in notes if note.get("previous")][-1:]  # on the server
-            if kept:
-                self.settings = self.settings | {"previous_response_id": kept[0]["previous"]}
-                notes = notes[notes.index(kept[0]) :]
-            turn.hide(turns.turns_of(notes) + closing)
-            self.link |= {"after": notes[-1]["id"], "added": len(closing)}
-
-    # --- Sending it
-
-    def _ask(self) -> Steps:
-        turn, receiver = self.turn, self.receiver
-        sent, id, is_noted = list(map(apis.plain, self.items)), uuid.uuid4().hex[:12], False
-        is_as_given = not turn.hidden and self.settings is self._given_settings
-        body = self.body if is_as_given else self.settings | {self.api.key: self.items}
-
-        def send() -> Steps:
-            nonlocal is_noted
-            if not is_noted:
-                is_noted = True
-                yield from self._note(id, sent)
-            return evolve((yield from receiver.ask(body)), request=id)
-
-        answer = yield from self._request([receiver.url, self.settings, sent], send)
-        turn.id, turn.sent, turn.settings, self.base = answer.request, sent, self.settings, turn
+    def _first_safe(self, answer: Answer) -> Steps:
+        while self._minds_tools and (request := (yield from self._instead_of(answer))):
+            if self.receiver.has_given:  # the start of it, so the handler must begin again
+                reason = "a streamed answer asks for a call that is not run"
+                raise StageError(Kind.TRANSIENT, reason)
+            answer = yield from self._ask(request)
+        if answer.unfinished:
+            self._all.in_background[answer.unfinished] = self
+        self._all.keep(self._conversation, self._before)
+        self._given = answer
         return answer
 
-    def _request(self, identity: Any, send: Callable[[], Steps]) -> Steps:
-        receiver, options = self.receiver, self.options
-        service = options.uses or f"{urlsplit(receiver.url).netloc}/{self.model}"[:200]
-        how = procedure(send), self._read, Answer.kept, Answer.restored
+    # --- A conversation's first request
+
+    def _open(self, request: Request) -> Steps:
+        """Asks it with the turns that an earlier attempt had in this conversation."""
+        opening, chain = self._earlier.take(self._conversation.own, request.settings)
+        calls = [id for note in chain for id in (*note.get("made", ()), *note.get("reached", ()))]
+        is_lost = request.settings.get("conversation")  # its messages are only on the server
+        if not chain or is_lost or not self._recorder.pass_over([], calls):
+            return (yield from self._ask(evolve(request, link=Link(opening=opening))))
+        last, closing = chain[-1], self._earlier.closing(self._api, chain)
+        link = Link(opening=opening, after=last["id"], added=len(closing))
+        request = evolve(self._with_turns(request, chain, closing), link=link)
+        if last["work"] == self._earlier.work and last["step"] != self._name_of(request):
+            # Its instructions have changed, but the last reply's tools may have run.
+            answer = yield from self._recorded(last["step"])
+            if answer and apis.calls_in(self._api, answer.body):
+                link["opening"] = opening | {"whole": None}  # so no replay begins at this one
+                self._note(request, last["step"])
+                self._conversation.sent = request
+                return answer
+        return (yield from self._ask(request))
+
+    def _with_turns(self, request: Request, chain: Chain, closing: list[Item]) -> Request:
+        turns = [requests.added_by(note) for note in chain] + [closing]
+        for position, note in reversed(list(enumerate(chain))):
+            if "made" in note and (previous := note["settings"].get(_PREVIOUS)):
+                rest = [item for turn in turns[position:] for item in turn]
+                return Request(request.settings | {_PREVIOUS: previous}, rest)
+        if hidden := [item for turn in turns for item in turn]:
+            self._conversation.hide(hidden)
+        return Request(request.settings, self._conversation.with_hidden(self._items))
+
+    def _recorded(self, step: str) -> Steps:
+        def nothing() -> None:
+            raise Unrecorded(None)
+
+        return (yield from self._recorder.step("model", step, nothing, restore=Answer.restored))
+
+    # --- Sending
+
+    def _ask(self, request: Request) -> Steps:
+        step = self._name_of(request)
+        note = cache(partial(self._note, request, step))  # not for one that is replayed
+
+        def send() -> Steps:
+            note()
+            answer = yield from self.receiver.ask(request.settings | {self._api.key: request.items})
+            return evolve(answer, request=request.id)
+
+        if request.link and request.link.get("hidden"):
+            # Only this shows that an unmarked tool has run, and the request may have to wait.
+            if not self._recorder.is_stopped:
+                note()
+            yield from self._recorder.save()
+        answer = yield from self._step(step, send)
+        self._conversation.sent = evolve(request, id=answer.request)
+        return answer
+
+    def _name_of(self, request: Request) -> str:
+        return requests.digest([self.receiver.url, request.settings, request.plain])
+
+    def _note(self, request: Request, step: str) -> None:
+        if request.link is not None:
+            where = {"url": self.receiver.url, "work": self._earlier.work, "step": step}
+            note = where | requests.note_of(request, self._conversation.sent)
+            self._attempt.note(requests.TOPIC, note, save="later")
+
+    def _step(self, identity: str, send: Callable[[], Steps]) -> Steps:
+        """A garbled reply is asked for once more."""
+        receiver, options = self.receiver, self._options
+        service = options.uses or f"{urlsplit(receiver.url).netloc}/{receiver.model}"[:200]
+        how = procedure(send), self._reply_of, Answer.kept, Answer.restored
         terms: Body = {"uses": service, "prices": options.prices, "partial": options.partial}
         for is_last in False, True:
             try:
-                return (yield from self.recorder.request(identity, *how, **terms))
+                return (yield from self._recorder.request(identity, *how, **terms))
             except Garbled as error:
                 if is_last or receiver.has_given:
                     raise StageError(Kind.TRANSIENT, error.reason) from None
 
-    def _read(self, _: Answer) -> Reply:
-        reply = self.receiver.reply
-        is_own = self.model in self.options.prices or not reply.model
-        return evolve(reply, model=self.model) if is_own else reply
+    def _reply_of(self, answer: Answer) -> Reply:
+        """`prices` may name the model as the request does, and the reply add a date to that."""
+        reply, model = answer.reply, self.receiver.model
+        assert reply
+        is_as_asked = model in self._options.prices or not reply.model
+        return evolve(reply, model=model) if is_as_asked else reply
 
-    def _note(self, id: str, sent: list[Item]) -> Steps:
-        base, link = self.base, dict(self.link)
-        is_urgent = link.pop("is_urgent", False)
-        note = {"id": id, "url": self.receiver.url, "work": self.conversations.work} | link
-        note["base"], note["previous"] = base and base.id, self.settings.get("previous_response_id")
-        note["settings"] = requests.changed_settings(self.settings, base.settings if base else {})
-        note["items"] = requests.packed(sent, base.sent if base else [], link["added"])
-        self.attempt.note(requests.TOPIC, note, save="later")
-        if is_urgent:  # only this shows that an unmarked tool has run
-            yield from self.recorder.save()
+    # --- A reply's tool calls
 
-    # --- Its reply
+    def _instead_of(self, answer: Answer) -> Steps:
+        """Gives the request that follows this reply's turn, or `None` if that is the handler's."""
+        conversation = self._conversation
+        if not (calls := apis.calls_in(self._api, answer.body)):
+            return None
+        if (note := self._earlier.after(conversation.sent.id)) and note["hidden"]:
+            self._recorder.pass_over(note["made"], note["reached"])
+            conversation.hide(requests.added_by(note))
+            return requests.request_in(note, conversation.sent)
 
-    def _may_be_given(self, answer: Answer, reply: Body) -> Steps:
-        """If not, `self.items` is the request that follows its turn."""
-        if not (calls := apis.calls_in(self.api, reply)):
-            return True
-        choices, asked, results = apis.must_call(self.settings), [], []
-        for call in calls:
-            advice = self.turn.watchdog.before(call.name, call.arguments)
+        watchdog = conversation.watchdog(self._attempt)
+        advised = [watchdog.before(call.name, call.arguments) for call in calls]
+        for advice in advised:
             advice.raise_for_stop()
-            if advice.action == "correct":
-                results.append([advice.reason])
-                continue
-            shown = self.recorder.shown(call.name, _named(call.arguments), choices > 0)
-            is_answer = choices == 1 or call.name in _ANSWER_TOOLS
-            results.append(made := (yield from shown.recall(is_answer=is_answer)))
-            asked.append(Asked(call, shown, advice))
-            if made:
-                self.turn.watchdog.after(advice, made[0]).raise_for_stop()
-        if any(results):
-            given = [(c, r[0] if r else _NO_RESULT) for c, r in zip(calls, results, strict=True)]
-            self._finish_turn(answer, reply, given, [each.shown.id for each in asked])
-            return False
-        self.turn.asked = asked
+        if any(advice.action == "correct" for advice in advised):
+            results = [each.reason if each.action == "correct" else _NO_RESULT for each in advised]
+            return self._with_results(answer, list(zip(calls, results, strict=True)), [])
+        asked = [
+            Asked(call, self._shown(call), watchdog, advice)
+            for call, advice in zip(calls, advised, strict=True)
+        ]
+        recalled = []
+        for each in asked:
+            recalled.append((yield from each.shown.recall()))
+        if any(recalled):
+            return self._with_recalled(answer, asked)
+        conversation.asked = asked
         if [each for each in asked if each.shown.begin()]:
-            yield from self.recorder.save()
-        return True
+            yield from self._recorder.save()
+        return None
 
-    def _finish_turn(
-        self, answer: Answer, reply: Body, results: list[tuple[ToolCall, Any]], ids: list[str]
-    ) -> None:
-        """As it was finished before, if the log has that. Otherwise with the calls' results."""
-        turn, note = self.turn, self.conversations.after(answer.request)
-        if note and (items := requests.unpacked(note["items"], turn.sent)):
-            added, previous = requests.added_by(note), note["previous"]
-            self.recorder.pass_over(note["made"], note["reached"])
-            self.link = {key: note[key] for key in ("after", "added", "made", "reached")}
-        else:
-            added, previous = self.api.answering(results), None
-            if not any(map(self.settings.get, _ON_THE_SERVER)):
-                added = [*map(apis.plain, self.api.said(reply)), *added]
-                items = turn.sent + added
+    def _shown(self, call: ToolCall) -> Any:
+        is_forced = apis.must_call(self._conversation.sent.settings) == 1
+        is_answer = is_forced or call.name in _ANSWER_TOOLS
+        return self._recorder.shown(call.name, as_object(call.arguments), is_answer=is_answer)
+
+    def _with_recalled(self, answer: Answer, asked: list[Asked]) -> Request:
+        """The handler cannot be given half a reply, so the model must ask again for the rest."""
+        results = []
+        for call, shown, watchdog, advice in asked:
+            if shown.made:
+                watchdog.after(advice, shown.recalled).raise_for_stop()
             else:
-                items, previous = added, self.settings.get("previous_response_id") and reply["id"]
-            self.link = {"after": answer.request, "added": len(added), "made": [], "reached": ids}
-        if previous:
-            self.settings = self.settings | {"previous_response_id": previous}
-        turn.hide(added)
-        self.items = items
+                shown.put_off()
+            results.append((call, shown.recalled if shown.made else _NO_RESULT))
+        return self._with_results(answer, results, [id for each in asked for id in each.shown.made])
+
+    def _with_results(
+        self, answer: Answer, results: list[tuple[ToolCall, Any]], made: list[str]
+    ) -> Request:
+        sent, added = self._conversation.sent, self._api.answering(results)
+        settings, items = sent.settings, added
+        if settings.get(_PREVIOUS):
+            settings = settings | {_PREVIOUS: answer.body["id"]}
+        elif not settings.get("conversation"):
+            added = [*map(apis.plain, self._api.said(answer.body)), *added]
+            items = sent.items + added
+        self._conversation.hide(added)
+        link = Link(after=sent.id, added=len(added), made=made, reached=[], hidden=True)
+        return Request(settings, items, link)
 
     # --- A background response
 
-    def poll(self) -> Steps:
-        """The reply is recorded and charged once it is finished."""
+    def poll(self, get: Callable[[str], Any]) -> Steps:
+        """It is recorded and charged once it is finished. `get` asks for a response by its id."""
+        if not (id := self._given.unfinished):
+            return self._given
 
         def send() -> Steps:
-            answer = yield from self.receiver.ask({})
-            if self.receiver.reply.is_unfinished:
+            answer = yield from self.receiver.receive(partial(get, id))
+            if answer.unfinished:
                 raise Unrecorded(answer)
-            return answer
+            return evolve(answer, reply=evolve(answer.reply, ending=""))  # judged below
 
-        self.model = self.conversations.unfinished[self.receiver.url.rpartition("/")[2]]
-        return self._request(self.receiver.url, send)
-
-
-def _take(results: list[Result], call: ToolCall) -> Result | None:
-    found = next((result for result in results if result.id == call.id), None)
-    if found:
-        results.remove(found)
-    return found
-
-
-def _is_error(result: Result) -> bool:
-    return result.is_error or bool(_ERROR.match(apis.text_of(result.content)))
-
-
-def _calls_of(note: Note) -> list[str]:
-    return [*note.get("made", ()), *note.get("reached", ())]
-
-
-def _named(arguments: Any) -> dict[str, Any]:
-    if isinstance(arguments, str):
-        with suppress(ValueError):
-            arguments = read_json(arguments or "{}")
-    return arguments if isinstance(arguments, dict) else {"input": arguments}
+        answer = yield from self._step(id, send)
+        reply = Reply.read(answer.body, self._api.name)
+        if flaw := reply and reply.flaw(partial=self._options.partial):
+            # To ask again would give the same, so only a fresh attempt can help.
+            raise StageError(Kind.LOGIC if flaw.kind is Kind.TRANSIENT else flaw.kind, flaw.reason)
+        return (yield from self._first_safe(answer))

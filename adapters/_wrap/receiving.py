@@ -4,11 +4,11 @@ import json
 import zlib
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import httpx2
-from attrs import Factory, define, field
+from attrs import Factory, define, evolve, frozen
 
 from fsm import Kind, StageError, classify
 from fsm.ports.handle import MAX_VALUE, Reply, calling, give, redact
@@ -17,7 +17,6 @@ from .apis import Api, Body, calls_in, must_call
 from .streams import STREAMS
 
 Steps = Generator[Any, Any, Any]
-Post = Callable[[Body], Any]  # gives an open `httpx2.Response`, or something to await for it
 
 _LONGEST_STREAM = 16 * MAX_VALUE  # bytes: each event repeats a heading round a word or two
 _MISFITS = AttributeError, LookupError, TypeError, ValueError, RecursionError
@@ -35,12 +34,22 @@ class Garbled(StageError):
         super().__init__(Kind.UNKNOWN, f"the reply from {url} is not one of its API: {shown!r}")
 
 
-@define
+@frozen
 class Answer:
     text: str  # the whole reply as JSON, also if it was streamed
     stream: bytes | None = None
     given: int = 0  # how many bytes of the stream the caller has
     request: str = ""  # the id of its note
+    reply: Reply | None = None  # unless it is a recorded one
+
+    @cached_property
+    def body(self) -> Any:
+        return json.loads(self.text)
+
+    @property
+    def unfinished(self) -> str | None:
+        """Its id, if it is a background response that is still being made."""
+        return self.body["id"] if self.body.get("status") in ("queued", "in_progress") else None
 
     @property
     def rest(self) -> bytes:
@@ -48,7 +57,7 @@ class Answer:
 
     def kept(self) -> dict[str, Any]:
         stream = self.stream and zlib.compress(self.stream, 1)
-        if len(self.text.encode()) + len(stream or "") * 4 // 3 > MAX_VALUE - 1024:
+        if len(json.dumps(self.text)) + len(stream or "") * 4 // 3 > MAX_VALUE - 1024:
             raise _too_large()
         return {"request": self.request, "reply": self.text, "stream": stream}
 
@@ -64,36 +73,38 @@ class Receiver:
 
     api: Api
     url: str  # without its query, which may hold a key
-    post: Post
+    model: str
+    post: Callable[[Body], Any]  # gives an open `httpx2.Response`, or something to await for it
     is_stream: bool
     is_async: bool
     headers: dict[str, str] = Factory(dict)  # of the latest reply
-    reply: Reply = field(init=False)  # likewise
     has_given: bool = False  # the caller has a part of a stream
 
     def ask(self, body: Body) -> Steps:
         """Gives the `Answer`, and on the way those parts of a stream that the caller may have."""
-        options = body.get("stream_options") or {}
-        if not (self.is_stream and self.api.name == "chat") or options.get("include_usage"):
-            return (yield from self._ask(body, hides_usage=False))
-        try:  # a chat stream has no usage unless it is asked for
-            more = {"stream_options": options | {"include_usage": True}}
-            return (yield from self._ask(body | more, hides_usage=True))
-        except Refused as refusal:
-            if refusal.response.status_code >= 500 or "stream_options" not in refusal.response.text:
-                raise
-        return (yield from self._ask(body, hides_usage=False))
+        options, is_answer = body.get("stream_options") or {}, must_call(body) == 1
+        if self.is_stream and self.api.name == "chat" and not options.get("include_usage"):
+            # A chat stream has no usage unless it is asked for, and some servers refuse that.
+            more = body | {"stream_options": options | {"include_usage": True}}
+            try:
+                return (yield from self.receive(partial(self.post, more), is_answer, True))
+            except Refused as refusal:
+                if "stream_options" not in refusal.response.text:
+                    raise
+        return (yield from self.receive(partial(self.post, body), is_answer))
 
-    def _ask(self, body: Body, hides_usage: bool) -> Steps:
-        response = yield from calling(partial(self.post, body))
-        is_async = self.is_async
+    def receive(
+        self, send: Callable[[], Any], is_answer: bool = False, hides_usage: bool = False
+    ) -> Steps:
+        """`is_answer`: a tool call is only the form of the answer, and so may be passed on live."""
+        response, is_async = (yield from calling(send)), self.is_async
         try:
             self.headers = _without_framing(response.headers)
             is_events = "text/event-stream" in response.headers.get("content-type", "")
-            if response.is_success and is_events:
+            if response.is_success and is_events and self.is_stream:
                 source = httpx2.EventSource(response, max_event_size=None)
                 events = _reader(aiter(source) if is_async else iter(source))
-                return (yield from self._streamed(events, must_call(body) > 0, hides_usage))
+                return (yield from self._streamed(events, is_answer, hides_usage))
             chunks = _reader(response.aiter_bytes() if is_async else response.iter_bytes())
             content = bytearray()
             while (chunk := (yield from calling(chunks))) is not None:
@@ -132,18 +143,19 @@ class Receiver:
         if not has_ended:
             raise StageError(Kind.TRANSIENT, f"the stream from {self.url} closed before its end")
         try:
-            text = json.dumps(form.whole(events), ensure_ascii=False)
+            text = json.dumps(form.whole(events))
         except _MISFITS:
             raise Garbled(self.url, json.dumps(events[:3])) from None
         return self._checked(Answer(text, bytes(raw), given))
 
     def _checked(self, answer: Answer) -> Answer:
         with suppress(*_MISFITS):
-            _raise_any_error(body := json.loads(answer.text))
-            reply = Reply.read(body, self.api.name, self.url)
-            if reply and (reply.flaw() or calls_in(self.api, body) is not None):
-                self.reply = reply
-                return answer
+            if not answer.body.get("background"):  # whose failure is its result
+                _raise_any_error(answer.body)
+            if reply := Reply.read(answer.body, self.api.name, self.url):
+                if not reply.flaw(partial=True):
+                    calls_in(self.api, answer.body)  # which must be readable
+                return evolve(answer, reply=reply)
         raise Garbled(self.url, answer.text)
 
 

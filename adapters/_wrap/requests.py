@@ -1,24 +1,31 @@
 """Requests as the log keeps them: each without what the one before it had.
 
-A note of the topic "request" has these fields:
+A note of the topic "request" has the fields of a `Link`, and these:
 
-- `id`, which the step with its reply names, `url`, and `work`, the start of the attempt's key.
-- `base`: the request that it is compared with. `settings` has only the fields that differ.
-- `items`: its messages. `[a, b]` stands for those of the base from a up to b, and `[a, n, text]`
-  for the base's message a, as JSON, with `text` in place of all after its first n characters.
-- `after`: the request whose turn it ends. The last `added` messages are that turn, in which the
-  handler made the calls `made` and `reached`.
-- `opening`, if it begins a conversation: digests by which a later attempt knows that again.
+- `id`, `url`, and `work`, the start of the attempt's key.
+- `step`: what the step with its reply is known by. That step names the `id` in turn.
+- `base`: the request that it is compared with.
+- `settings`: the fields that differ from the base's.
+- `items`: its messages. `[a, b]` stands for those of the base from a up to b.
+
+A long setting or message that is nearly the base's is `{"edit": [start, end, text]}`: the base's
+value as JSON with sorted keys, with `text` in place of the characters from `start` up to `end`.
 """
 
 import json
 import re
+import uuid
+from contextlib import suppress
+from functools import cached_property
+from hashlib import sha256
 from os.path import commonprefix
-from typing import Any
+from typing import Any, TypedDict
+
+from attrs import Factory, frozen
 
 from fsm.ports.handle import redact
 
-from .apis import Body, Item
+from .apis import Body, Item, plain
 
 TOPIC = "request"
 
@@ -29,58 +36,118 @@ _WORTH_SHARING = 200  # characters
 _LARGEST = 1_000_000  # characters of a message that no later attempt needs, such as a picture
 
 
-def packed(items: list[Item], base: list[Item], added: int) -> list[Any]:
-    entries: list[Any] = []
-    at = 0  # where the base would go on
-    for position, item in enumerate(items[: len(items) - added]):
-        if not (at < len(base) and base[at] == item):
-            if item not in base:
-                entries.append(_changed(item, base, position))
-                at += 1
-                continue
-            at = base.index(item)
-        if entries and isinstance(entries[-1], list) and entries[-1][1:] == [at]:
-            entries[-1][1] += 1
-        else:
-            entries.append([at, at + 1])
-        at += 1
-    return entries + items[len(items) - added :]
+class Link(TypedDict, total=False):
+    """How a request follows from an earlier one."""
+
+    after: str  # the request whose turn it ends
+    added: int  # so many of its last messages are that turn
+    made: list[str]  # the calls that were the turn's tools
+    reached: list[str]  # the other calls that the handler finished meanwhile
+    hidden: bool  # a handler that recovers must not be shown the turn again
+    opening: Body  # if it begins a conversation: digests by which a later attempt knows that
 
 
-def _changed(item: Item, base: list[Item], position: int) -> Any:
-    text = json.dumps(item)
-    was = json.dumps(base[position]) if position < len(base) else ""
-    shared = len(commonprefix([text, was]))  # noqa: RUF071 - texts, not paths
-    if len(text) - shared > _LARGEST:
-        return {"omitted": len(text)}
-    return [position, shared, text[shared:]] if shared > _WORTH_SHARING else item
+@frozen
+class Request:
+    """As the model gets it."""
+
+    settings: Body
+    items: list[Item]
+    link: Link | None = None  # `None` if the log has its note
+    id: str = Factory(lambda: uuid.uuid4().hex[:12])
+
+    @cached_property
+    def plain(self) -> list[Item]:
+        return list(map(plain, self.items))
 
 
-def unpacked(entries: list[Any], base: list[Item]) -> list[Item] | None:
-    """`None` if a message was too large to keep."""
+NO_REQUEST = Request({}, [], id="")
+
+
+def digest(data: Any) -> str:
+    return sha256(_as_json(data).encode()).hexdigest()[:24]
+
+
+def note_of(request: Request, base: Request) -> Note:
+    link, settings = request.link or {}, request.settings
+    changed = {k: v for k, v in settings.items() if base.settings.get(k) != v}
+    shortened = {
+        key: _shortened(value, _without_secrets(base.settings.get(key), key))
+        for key, value in _without_secrets(changed).items()
+    }
+    turn = len(request.items) - link.get("added", 0)
+    return {
+        "id": request.id,
+        **link,
+        "base": base.id,
+        "settings": shortened | dict.fromkeys(base.settings.keys() - settings.keys()),
+        "items": _packed(request.plain[:turn], base.plain) + request.plain[turn:],
+    }
+
+
+def request_in(note: Note, base: Request) -> Request:
+    """The reverse of `note_of`. What the note had to leave out is taken from the base."""
+    settings = dict(base.settings)
+    for key, value in note["settings"].items():
+        if value is None:
+            settings.pop(key, None)
+        elif _without_secrets(old := settings.get(key), key) == old:
+            settings[key] = _restored(value, old)
     items: list[Item] = []
-    for entry in entries:
-        match entry:
-            case {"omitted": _}:
-                return None
-            case [start, end]:
-                items += base[start:end]
-            case [position, shared, rest]:
-                items.append(json.loads(json.dumps(base[position])[:shared] + rest))
-            case _:
-                items.append(entry)
-    return items
+    for entry in note["items"]:
+        old = _at(base.plain, len(items))
+        items += base.plain[slice(*entry)] if isinstance(entry, list) else [_restored(entry, old)]
+    return Request(settings, items, id=note["id"])
 
 
 def added_by(note: Note) -> list[Item]:
     items: list[Item] = note["items"]
-    return items[len(items) - note["added"] :]
+    return items[len(items) - note.get("added", 0) :]
 
 
-def changed_settings(settings: Body, base: Body) -> Body:
-    changed = {key: value for key, value in settings.items() if base.get(key) != value}
-    without: Body = _without_secrets(changed)
-    return without | dict.fromkeys(base.keys() - settings.keys())
+def _packed(items: list[Item], base: list[Item]) -> list[Any]:
+    entries: list[Any] = []
+    at = 0  # where the base would go on
+    for position, item in enumerate(items):
+        if _at(base, at) != item:
+            with suppress(ValueError):
+                at = base.index(item)
+        if _at(base, at) != item:
+            entries.append(_shortened(item, _at(base, position)))
+        elif entries and isinstance(entries[-1], list) and entries[-1][1] == at:
+            entries[-1][1] += 1
+        else:
+            entries.append([at, at + 1])
+        at += 1
+    return entries
+
+
+def _at(items: list[Item], position: int) -> Item | None:
+    return items[position] if position < len(items) else None
+
+
+def _shortened(value: Any, old: Any) -> Any:
+    text, was = _as_json(value), _as_json(old)
+    start = len(commonprefix([text, was]))  # noqa: RUF071 - texts, not paths
+    tail = len(commonprefix([text[start:][::-1], was[start:][::-1]]))  # noqa: RUF071
+    if len(text) - start - tail > _LARGEST:
+        return {"omitted": len(text)}
+    edit = [start, len(was) - tail, text[start : len(text) - tail]]
+    return {"edit": edit} if start + tail > _WORTH_SHARING else value
+
+
+def _restored(value: Any, old: Any) -> Any:
+    match value:
+        case {"edit": [start, end, text]}:
+            was = _as_json(old)
+            return json.loads(was[:start] + text + was[end:])
+        case {"omitted": _}:
+            return old
+    return value
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)  # so that equal values have one text
 
 
 def _without_secrets(data: Any, key: str = "") -> Any:

@@ -25,6 +25,8 @@ def _merged(values: list[Any], key: str = "") -> Any:
     given = [value for value in values if value not in (None, "")]
     if not given:
         return values[-1]
+    if key in ("usage", "usageMetadata"):  # each has the counts so far
+        return {name: count for each in given for name, count in each.items() if count is not None}
     if isinstance(given[0], dict):
         fields = defaultdict(list)
         for value in given:

@@ -40,7 +40,7 @@ def _call(
     if any(frame.call == call for frame in outer):
         raise DefinitionError(f"{marked.name} calls itself with its own key")
     if ledger.shown:
-        ledger.match_shown(call, marked.name, arguments, is_effect=True)
+        ledger.match_shown(call, marked.name, arguments)
     entry = ledger.effects.entry(call)
     other = entry and top_level.find(entry.begun.module, entry.begun.name)
     if other and definition.module not in ("", other.module):

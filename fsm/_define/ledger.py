@@ -169,7 +169,7 @@ class Ledger:
         digest = self.digest(name, identity)
         call = self.number(digest)
         if self.shown and arguments is not None:
-            self.match_shown(call, name, arguments, is_effect=False)
+            self.match_shown(call, name, arguments)
         if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
             self.finish(call, recorded[1])
             return restore(copy(self.run.value(recorded[0])))
@@ -225,12 +225,12 @@ class Ledger:
                 self._used.discard(call)
                 self._next[digest] = min(self._next.get(digest, 0), int(count or 0))
 
-    def match_shown(self, call: str, name: str, arguments: dict[str, Any], is_effect: bool) -> None:
+    def match_shown(self, call: str, name: str, arguments: dict[str, Any]) -> None:
         """A step or an effect may be the tool that a model's reply has asked for."""
         with self.lock:
-            waiting = [] if self.frame else [shown for shown in self.shown if not shown.made]
-            best = max(waiting, key=lambda s: s.fit(name, arguments, is_effect), default=None)
-            if best and best.fit(name, arguments, is_effect):
+            waiting = [] if self.frame else list(self.shown)
+            best = max(waiting, key=lambda shown: shown.fit(name, arguments), default=None)
+            if best and best.fit(name, arguments):
                 best.turns_out_to_be(call)
 
     def finish(self, call: str, inner: tuple[str, ...], *, is_shown: bool = False) -> int:
@@ -238,7 +238,7 @@ class Ledger:
         if parent := self.frame:
             parent.inner += (call, *inner)
         elif not is_shown:
-            for shown in self.shown:
+            for shown in list(self.shown):
                 shown.during += (call, *inner)
         with self.lock:
             skipped = set(inner) - self._used

@@ -177,13 +177,10 @@ class Recorder:
         yield from call.result()
         return call.id
 
-    def shown(self, name: str, arguments: dict[str, Any], may_be_answer: bool) -> ShownCall:
-        """A tool call that a reply asks for, and that code which we do not see is to make.
-
-        `may_be_answer`: the model had to call some tool, so this may be only its way to answer.
-        """
-        call = ShownCall(*self._unmarked(name, arguments, lambda: None))
-        return call.about(name, arguments, may_be_answer)
+    def shown(self, name: str, arguments: dict[str, Any], *, is_answer: bool) -> ShownCall:
+        """A tool call that a reply asks for, and that code which we do not see is to make."""
+        call = self._unmarked(name, arguments, lambda: None)
+        return ShownCall(*call, name=name, arguments=arguments, is_answer=is_answer)
 
     def _unmarked(
         self, name: str, arguments: dict[str, Any], run: Callable[[], Any]
@@ -201,23 +198,23 @@ class Recorder:
 
         return current_attempt(), bound, Frame(ledger, id, id), announce
 
-    def pass_over(self, made: list[str], reached: list[str]) -> None:
+    def pass_over(self, made: list[str], reached: list[str]) -> bool:
         """For calls that the handler will not come to, since it is not shown their turn again.
 
         No new call is then taken for one of them in other words. One that is equal to a `reached`
         call gets the recorded result, and one that is equal to a `made` call is a new one.
 
-        Raises:
-            LookupError: One of them has been undone. Nothing is counted.
+        Gives whether they all stand. If one has been undone, nothing is counted.
         """
         ledger, calls = self._ledger, self._ledger.unit.calls
         if any(id in calls.times_undone and id not in calls.effects for id in (*made, *reached)):
-            raise LookupError("the call no longer stands")
+            return False
         for id in made:
             ledger.finish(id, (), is_shown=True)
         ledger.take_ids(made)
         ledger.finished += len(set(reached) - ledger.reached)
         ledger.reached.update(reached)
+        return True
 
     @property
     def is_within_a_call(self) -> bool:

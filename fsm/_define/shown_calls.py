@@ -1,18 +1,21 @@
 """A tool call that only a conversation shows: a reply asks for it, and a request has its result.
 
-The handler's own code runs the tool in between. If that turns out to be a step or an effect, the
-call is theirs. Otherwise it is an unmarked tool, which is recorded as an effect with no key.
+The handler's own code runs the tool in between. If that is a step or an effect of the tool's name,
+the call is theirs. Otherwise it is an unmarked tool, which is recorded as an effect with no key.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from traceback import walk_tb
 from typing import Any
 
+from attrs import evolve
+
 from .. import _classify
+from .._libraries import is_instance
 from .._machine.inputs import EffectEnded
 from .._machine.vocabulary import Kind, Settled
 from .._procedures import Procedure, procedure
-from .._results import ApprovalNeeded, Halt, is_pause
+from .._results import Halt
 from .._values import to_data
 from .calls import is_plain
 from .effect_call import EffectCall
@@ -20,39 +23,61 @@ from .known_effects import Known
 from .steps import is_marked_name
 
 _NEW = object()
-_NOT_SHOWN = "(It was made, and its result is not known.)"
+_NOT_SHOWN = "(The handler was asked to make this call, and did not say what came of it.)"
 
 
 class ShownCall(EffectCall):
     """`recall` comes first. For a call that is then left to the handler, `begin` and `end` follow.
 
+    With `is_answer`, it is only the form in which the model was told to answer, unless a result for
+    it comes.
+
     Attributes:
-        made: The step or effect that turned out to be the tool, if one has.
+        recalled: Its result, if `recall` has found one.
         during: The other calls that the handler finished meanwhile.
     """
 
-    def about(self, name: str, arguments: dict[str, Any], may_be_answer: bool) -> "ShownCall":
-        self.name, self.arguments, self._may_be_answer = name, arguments, may_be_answer
-        self.made: list[str] = []
+    def __init__(self, *call: Any, name: str, arguments: dict[str, Any], is_answer: bool) -> None:
+        super().__init__(*call)
+        self.name, self.arguments = name, arguments
+        self.recalled: Any = None
         self.during: list[str] = []
-        self._is_logged = False
-        return self
+        self._marked = ""  # the call of the step or effect that has turned out to be the tool
+        self._seems_safe, self._is_logged = is_answer or is_marked_name(name), False
+
+    @property
+    def made(self) -> list[str]:
+        """The id under which the log has its result, if it has."""
+        call = self._marked or self.id
+        return [call] if call in self.ledger.reached else []
+
+    @property
+    def replays(self) -> bool:
+        """Whether a handler that made it again would get the same result from the log."""
+        return bool(self._marked and self.made)
 
     @procedure
-    def recall(self, *, is_answer: bool = False) -> Procedure:
-        """Gives a list with its result if it has been made, or else an empty one.
-
-        With `is_answer`, it is only the form in which the model was told to answer, unless a
-        result for it comes.
-        """
-        self._seems_safe = is_answer or is_marked_name(self.name)
-        if self._seems_safe and self.ledger.effects.get(self.id) is None:
-            return []
-        return [] if (result := (yield from self.result())) is _NEW else [result]
+    def recall(self) -> Procedure:
+        """Gives whether it has been made. It raises if that is in doubt."""
+        ledger = self.ledger
+        if self._seems_safe and ledger.effects.get(self.id) is None:
+            return False
+        if (result := (yield from self.result())) is _NEW:
+            return False
+        if result == _NOT_SHOWN:  # which mattered to nobody, until it was asked for again
+            yield ledger.save(evolve(self.announce(), safe=False))
+            ledger.effects.learnt[self.id] = Known(is_open=True)
+            raise self._doubt(Halt(Kind.TRANSIENT, "an earlier attempt did not show its result"))
+        self.recalled = result
+        return True
 
     def _make(self, may_have_happened: bool = False) -> Procedure:
         yield from ()
         return _NEW
+
+    def put_off(self) -> None:
+        """The handler does not hear of it, so an equal call that comes later is this one."""
+        self.ledger.free_ids(self.id)
 
     def begin(self) -> bool:
         """Gives whether the log must be saved before the handler hears of the call."""
@@ -61,26 +86,25 @@ class ShownCall(EffectCall):
             self._log()
         return self._is_logged
 
+    def end(self, result: Any, *, failed: bool = False) -> None:
+        """With `failed`, the result is an error in words, which may leave the call in doubt."""
+        ledger = self.ledger
+        ledger.shown.remove(self)
+        if self._marked:
+            return
+        self._log()
+        if failed and _classify.was_cut_off(RuntimeError(result)):
+            self._doubt(Halt(Kind.TRANSIENT, f"{self.name} failed: {result!s:.1000}"))
+            return
+        data = to_data(result, f"the result of {self.name}")
+        ledger.effects.learnt[self.id] = Known(data)
+        position = ledger.finish(self.id, (), is_shown=True)
+        ledger.notes.unsaved.append(EffectEnded(ledger.notes.action, self.id, data, position))
+
     def _log(self) -> None:
         if not self._is_logged:
             self._is_logged, self.ledger.effects.learnt[self.id] = True, Known(is_open=True)
             self.ledger.notes.unsaved.append(self.announce())
-
-    def end(self, result: Any, *, failed: bool = False) -> None:
-        """With `failed`, the result is an error in words. It raises if that leaves a doubt."""
-        if self in self.ledger.shown:
-            self.ledger.shown.remove(self)
-        if self.made:
-            return
-        self._log()
-        if failed and _classify.was_cut_off(RuntimeError(result)):
-            raise self._doubt(Halt(Kind.TRANSIENT, f"{self.name} failed: {result!s:.1000}"))
-        data = to_data(result, f"the result of {self.name}")
-        self.ledger.effects.learnt[self.id] = Known(data)
-        position = self.ledger.finish(self.id, (), is_shown=True)
-        self.ledger.notes.unsaved.append(
-            EffectEnded(self.ledger.notes.action, self.id, data, position)
-        )
 
     def _withdraw(self) -> None:
         if self._is_logged:
@@ -90,56 +114,59 @@ class ShownCall(EffectCall):
 
     # --- For the ledger
 
-    def fit(self, name: str, arguments: dict[str, Any], is_effect: bool) -> int:
-        """How surely a step's or an effect's call is this one. A step must have the tool's name."""
-        values = list(arguments.values())
-        values += [inner for each in values if isinstance(each, dict) for inner in each.values()]
-        has_arguments = all(_is_among(value, values) for value in self.arguments.values())
-        if name.rpartition(".")[2] == self.name:
-            return 2 + has_arguments
-        return int(is_effect and has_arguments and bool(self.arguments))
+    def fit(self, name: str, arguments: Mapping[str, Any]) -> int:
+        """How surely a step's or an effect's call is this one: 0 unless it has the tool's name."""
+        if self._marked or name.rpartition(".")[2] != self.name:
+            return 0
+        return 1 + self._has_arguments(arguments)
 
     def turns_out_to_be(self, call: str) -> None:
-        self.made.append(call)
+        self._marked = call
         self._withdraw()
 
-    def close(self, outcome: Any, is_alone: bool) -> None:
+    def close(self, outcome: Any) -> None:
         """The handler has ended with this result or error, and has sent no result of the call."""
-        if self.made:
+        if self._marked:
             return
         if not isinstance(outcome, BaseException):
-            if self._may_be_answer or self._seems_safe or _holds(outcome, self.arguments):
+            if self._seems_safe or self._is_output(outcome):
                 self._withdraw()
             else:
                 self.end(_NOT_SHOWN)
-            return
-        is_within = self.name in _functions_of(outcome)
-        if (is_within or is_alone) and self._is_refusal(outcome, is_within):
+        elif self._raised(outcome):
+            if isinstance(outcome, Exception) and not self._leaves_in_doubt(outcome, None):
+                self._withdraw()
+            else:
+                self._log()
+        elif self._did_not_fit(outcome):
             self._withdraw()
-        elif is_within:
-            self._log()
 
-    def _is_refusal(self, error: BaseException, is_within: bool) -> bool:
-        """Whether the error is the tool's ordinary answer, or shows that it was not run."""
-        is_ours = is_pause(error) or isinstance(error, ApprovalNeeded | Halt)
-        if is_ours or not isinstance(error, Exception) or error in self.ledger.raised:
+    def _is_output(self, output: Any) -> bool:
+        """Whether the call was the model's answer, as its arguments or as a class of its name."""
+        is_same = isinstance(output, dict) and bool(output) and output == self.arguments
+        return is_same or type(output).__name__ == self.name
+
+    def _raised(self, error: BaseException) -> bool:
+        """Whether the traceback goes through this call, and not another of the same tool."""
+        frames = (frame for frame, _ in walk_tb(error.__traceback__))
+        if not (tool := next((f for f in frames if f.f_code.co_name == self.name), None)):
             return False
-        if _classify.did_nothing(error) or _classify.only_read(error):
-            return True
-        misfit = f"{self.name}()" in str(error) or _classify.classify(error).kind is Kind.LOGIC
-        return (is_within or misfit) and not _classify.was_cut_off(error)
+        alike = self._alike()
+        return [self] in (alike, [each for each in alike if each._has_arguments(tool.f_locals)])
 
+    def _did_not_fit(self, error: BaseException) -> bool:
+        """Whether Python or Pydantic refused its arguments, so that the tool never began."""
+        if self._alike() != [self]:
+            return False
+        if is_instance(error, {"pydantic_core": "ValidationError"}):
+            faults = [(fault["loc"][:1], fault["input"]) for fault in error.errors()]  # type: ignore[attr-defined]
+            own = [((name,), value) for name, value in self.arguments.items()]
+            return all(fault in own or fault[1] == self.arguments for fault in faults)
+        return isinstance(error, TypeError) and f"{self.name}() " in str(error)
 
-def _is_among(value: Any, values: Iterable[Any]) -> bool:
-    return any(is_plain(each) and each == value for each in values)
+    def _alike(self) -> list["ShownCall"]:
+        return [each for each in self.ledger.shown if each.name == self.name]
 
-
-def _holds(output: Any, arguments: dict[str, Any]) -> bool:
-    """Whether the handler's output is the call's arguments, and so the model's answer."""
-    if isinstance(output, dict):
-        return bool(arguments) and output == arguments
-    return bool(arguments) and arguments.keys() <= getattr(output, "__dict__", {}).keys()
-
-
-def _functions_of(error: BaseException) -> set[str]:
-    return {frame.f_code.co_name for frame, _ in walk_tb(error.__traceback__)}
+    def _has_arguments(self, given: Mapping[str, Any]) -> bool:
+        pairs = ((given.get(name), value) for name, value in self.arguments.items())
+        return all(is_plain(theirs) and theirs == ours for theirs, ours in pairs)

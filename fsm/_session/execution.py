@@ -158,8 +158,8 @@ class Execution:
     def finish(self, result: Any, now: float) -> Finished:
         action, ledger, notes = self.action, self.ledger, self.action.attempt._notes
         ledger.closed = True
-        for shown in (unanswered := list(ledger.shown)) if not isinstance(result, Overdue) else ():
-            shown.close(result, is_alone=len(unanswered) == 1)
+        for shown in () if isinstance(result, Overdue) else list(ledger.shown):
+            shown.close(result)
         if trouble := notes.trouble or (self.permits and self.permits.trouble):
             # The store failed, and not the work.
             reports = [*notes.take(), Interrupted(action.id, cut_short=True)]

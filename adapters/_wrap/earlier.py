@@ -1,0 +1,115 @@
+"""The conversations that the log has from a stage's earlier attempts, and going on from one.
+
+A handler that begins again with the very same request needs none of this, since its requests are
+replayed. One whose answer was rejected, or whose instructions have changed, would start afresh, and
+the model would call its tools again. So it is given the turns of its earlier conversation.
+"""
+
+from collections import defaultdict
+from functools import cached_property
+
+from fsm import Attempt, Kind, guidance
+from fsm.ports.handle import Recorder, as_text
+
+from .apis import Api, Body, Item, is_system, text_of, tools_of
+from .requests import TOPIC, Note, digest
+
+Chain = list[Note]  # the requests of one conversation, oldest first
+
+_PASSING = Kind.TRANSIENT, Kind.TRANSIENT_IPC
+_FAULTS_OF_A_CONVERSATION = Kind.INVALID_INPUT, Kind.CONTEXT_DRIFT  # such as a full context window
+_INSTRUCTIONS = "system", "instructions", "systemInstruction"
+_STANDS = "The tool calls above have been made, and stand. Go on from them."
+
+
+class Earlier:
+    def __init__(self, attempt: Attempt, recorder: Recorder) -> None:
+        self.work = recorder.key[:12]  # which changes when the work is to be done differently
+        self._attempt, self._judged = attempt, recorder.judged
+        self._notes = {note["id"]: note for note in attempt.notes(TOPIC)}
+        turns = (note for note in self._notes.values() if "opening" not in note)
+        self._following = {note.get("after"): note for note in turns}
+        self._taken: set[str] = set()  # conversations, by their first request
+
+    def after(self, request: str) -> Note | None:
+        """The request that had the results of this one's tool calls."""
+        return self._following.get(request)
+
+    def take(self, own: list[Item], settings: Body) -> tuple[Body, Chain]:
+        """For a conversation that begins: its opening, and the earlier one that it goes on from.
+
+        That has the same tools and prompt. Its instructions may differ, and after a rejection the
+        prompt may have more at its end.
+        """
+        prompt = text_of([item for item in own if not is_system(item)])
+        prompt = prompt.replace(guidance(self._attempt), "").strip()
+        instructions = [*map(settings.get, _INSTRUCTIONS), *filter(is_system, own)]
+        opening: Body = {
+            "whole": digest([own, settings]),
+            "prompt": digest(prompt),
+            "length": len(prompt),
+            "tools": digest([tools_of(settings), self._judged]),  # a gate judges each output anew
+            "instructions": digest(instructions),
+        }
+
+        def is_again(note: Note) -> bool:
+            return bool(note["work"] == self.work and note["opening"] == opening)
+
+        def rank(chain: Chain) -> tuple[bool, bool]:
+            last = chain[-1]
+            return is_again(last), last["opening"]["instructions"] == opening["instructions"]
+
+        if not (chain := max(self._alike(prompt, opening["tools"]), key=rank, default=None)):
+            return opening, []
+        self._taken.add(chain[0]["id"])
+        if is_again(chain[-1]):  # it is replayed from there
+            return opening, chain
+        if chain[-1]["work"] != self.work and self._was_at_fault():
+            return opening, []
+        while following := self.after(chain[-1]["id"]):
+            chain.append(following)
+        return opening, chain
+
+    def closing(self, api: Api, chain: Chain) -> list[Item]:
+        """What follows the turns of a conversation whose answer was not accepted."""
+        if chain[-1]["work"] == self.work or not any(note.get("added") for note in chain):
+            return []
+        attempt = self._attempt
+        answer = as_text(attempt.previous or attempt.output or "(No answer.)")
+        told = f"{guidance(attempt)}\n\n{_STANDS}".strip()
+        return [api.message("assistant", answer), api.message("user", told)]
+
+    def _alike(self, prompt: str, tools: str) -> list[Chain]:
+        return [
+            chain
+            for length, chains in self._openings.items()
+            if length == len(prompt) or prompt[length : length + 1].isspace()
+            for chain in chains[digest(prompt[:length]), tools]
+            if chain[0]["id"] not in self._taken
+            and (length == len(prompt) or chain[0]["work"] != self.work)
+        ]
+
+    @cached_property
+    def _openings(self) -> dict[int, dict[tuple[str, str], list[Chain]]]:
+        """Each conversation up to its latest opening, by its first prompt's length and digests.
+
+        The latest work comes first, and its conversations in the order in which they began.
+        """
+        chains: dict[str, Chain] = {}  # by their first request
+        for note in self._notes.values():
+            if "opening" in note:
+                chain = [note]
+                while before := self._notes.get(chain[0].get("after")):
+                    chain.insert(0, before)
+                chains[chain[0]["id"]] = chain
+        ages = {note["work"]: -position for position, note in enumerate(self._notes.values())}
+        index: dict[int, dict[tuple[str, str], list[Chain]]] = {}
+        for chain in sorted(chains.values(), key=lambda chain: ages[chain[-1]["work"]]):
+            first = chain[0]["opening"]
+            alike = index.setdefault(first["length"], defaultdict(list))
+            alike[first["prompt"], first["tools"]].append(chain)
+        return index
+
+    def _was_at_fault(self) -> bool:
+        kinds = (each.kind for each in reversed(self._attempt.history) if each.kind not in _PASSING)
+        return next(kinds, None) in _FAULTS_OF_A_CONVERSATION

@@ -1,0 +1,24 @@
+import pytest
+
+import fsm
+from support import shop
+from support.provider import providing
+
+
+@pytest.fixture
+def provider(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where the shop keeps its ledger
+    shop.errors.clear()
+    with providing() as running:
+        yield running
+
+
+@pytest.fixture
+def run(memory, clock):
+    """Starts or resumes a run of one stage. It takes a `Stage`'s arguments, and `policy`."""
+
+    def run(handler, *, policy=None, run_id="r", **options):
+        flow = fsm.Workflow("w", [fsm.Stage("s", handler, **options)], policy or fsm.Policy())
+        return fsm.run(flow, memory, run_id=run_id)
+
+    return run
