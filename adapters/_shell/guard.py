@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from .forking import Private, no_fork
+from .._forks import Descriptor, no_fork
 
 SHELL = "/bin/sh"
 
@@ -59,7 +59,7 @@ class Guard:
     def __init__(self) -> None:
         self.scratch = Path(mkdtemp(prefix="fsm-"))
         reading, writing = os.pipe()
-        self.lifeline = Private(writing)
+        self.lifeline = Descriptor(writing)
         with os.fdopen(reading, "rb") as message:
             subprocess.run(
                 [SHELL, "-c", _SCRIPT],
@@ -85,13 +85,13 @@ class Guard:
 
     def _send(self, message: str) -> bool:
         with suppress(BrokenPipeError):
-            if not self.lifeline.closed:
-                os.write(self.lifeline.descriptor, f"{message}\n".encode())
+            if self.lifeline.is_open:
+                os.write(self.lifeline.fd, f"{message}\n".encode())
                 return True
         return False
 
     def _remove_scratch(self) -> None:
-        if not self.lifeline.closed:  # a forked child leaves it to its parent
+        if self.lifeline.is_open:  # a forked child leaves it to its parent
             shutil.rmtree(self.scratch, ignore_errors=True)
 
 

@@ -25,9 +25,9 @@ from fsm import Attempt
 from fsm.ports.handle import blocking, part_of
 from fsm.ports.read import View
 
+from .._forks import Descriptor, no_fork
 from . import output_file
 from .context import LOCKED, file_for, locked
-from .forking import Private, no_fork
 from .paths import owner_of
 from .stamps import stamp
 from .threads import in_thread
@@ -112,18 +112,18 @@ class _Lock:
 
     def __init__(self, path: Path, owner: str) -> None:
         self.path, self.owner, self.users = path, owner, 0
-        self.file = Private(os.open(_lock_file(path), os.O_RDWR | os.O_CREAT, 0o600))
+        self.file = Descriptor(_lock_file(path), os.O_RDWR | os.O_CREAT)
         self._mutex = threading.Lock()
 
     def acquire(self, run: View) -> None:
         import fcntl  # not on Windows, where a file's Python handlers still work
 
         try:
-            fcntl.flock(self.file.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self.file.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             level = logging.DEBUG if run.parent else logging.WARNING  # items wait all the time
             logger.log(level, "run %r waits: another run is using %s", run.run_id, self.path)
-            fcntl.flock(self.file.descriptor, fcntl.LOCK_EX)
+            fcntl.flock(self.file.fd, fcntl.LOCK_EX)
 
     def take_over(self, attempt: Attempt, run: View, *, writing: bool) -> None:
         with self._mutex:
@@ -132,7 +132,7 @@ class _Lock:
                 if owner:
                     output_file.take_back(self.path, attempt, run, writing=writing)
                 self._write()
-                os.fsync(self.file.descriptor)
+                os.fsync(self.file.fd)
             output_file.put_accepted(self.path, attempt, run)
 
     def note_change(self, attempt: Attempt, *, writing: bool) -> None:
@@ -144,12 +144,12 @@ class _Lock:
                     output_file.note_content(output_file.CHANGED, self.path, attempt)
 
     def _read(self) -> tuple[str, str]:
-        owner, _, seen = os.pread(self.file.descriptor, _SIZE, 0).decode().partition(" ")
+        owner, _, seen = os.pread(self.file.fd, _SIZE, 0).decode().partition(" ")
         return owner, seen.strip()
 
     def _write(self) -> None:
         text = f"{self.owner} {stamp(self.path)}"
-        os.pwrite(self.file.descriptor, text.ljust(_SIZE).encode(), 0)
+        os.pwrite(self.file.fd, text.ljust(_SIZE).encode(), 0)
 
 
 _locks: dict[tuple[str, str], _Lock] = {}

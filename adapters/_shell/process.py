@@ -17,8 +17,8 @@ from typing import IO, Any, NamedTuple
 from fsm import Kind, StageError
 from fsm.ports.handle import MAX_VALUE, naps
 
+from .._forks import no_fork
 from .context import as_bytes
-from .forking import no_fork
 from .guard import SHELL, current_guard
 from .threads import in_thread
 
@@ -76,7 +76,7 @@ async def execute(
             [SHELL, "-c", _LAUNCH, SHELL, stdin, *map(as_bytes, words)],
             cwd=folder,
             env=environment,
-            stdin=guard.lifeline.descriptor,
+            stdin=guard.lifeline.fd,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,

@@ -20,7 +20,7 @@ from fsm import (
 from fsm.ports.store import Query
 
 FIELDS = tuple(fields_dict(RunSummary))
-REQUIRED, DETAILS = FIELDS[:6], FIELDS[6:]
+REQUIRED = FIELDS[:6]  # the rest are its details
 
 
 class Store(Repository):

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from fsm import Status
 
+from .._forks import Descriptor, descriptors_lock
 from . import common, locks
 from .disk import Identity, identity
-from .forks import Descriptor, descriptors_lock
 from .locks import EXCLUSIVE, SHARED, Lock, is_locked
 
 # A full disk refuses a hold, so that no work starts. It lets these be held, for `prune` to delete.

@@ -20,8 +20,8 @@ from psycopg.waiting import Wait
 from fsm import DefinitionError
 from fsm.ports.handle import naps
 
+from .._forks import ForkAware
 from .common import trouble
-from .forks import ForkAware
 
 _T = TypeVar("_T")
 Values = Sequence[object] | Mapping[str, object]

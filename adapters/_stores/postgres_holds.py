@@ -27,8 +27,8 @@ from attrs import Factory, define
 
 from fsm import RunBusyError, StoreError
 
+from .._forks import ForkAware
 from . import common
-from .forks import ForkAware
 from .postgres_connection import DURABLE, Connection, Server
 
 # In seconds. A holder stops by GIVE_UP_AFTER + 2 * RENEW_EVERY; the rest is for its work to end.

@@ -15,9 +15,9 @@ from sqlite_utils import Database
 
 from fsm import CorruptRunError, RunSummary
 
+from .._forks import connections_lock
 from . import common, sql
 from .disk import OWNER_ONLY, WORKING_ROOM, make_folder
-from .forks import connections_lock
 from .holds import DiskStore
 from .migration import upgrade_sqlite
 from .sqlite_connection import Connection, lacks_room, result_code

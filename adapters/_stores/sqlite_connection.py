@@ -16,9 +16,9 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
+from .._forks import ForkAware
 from . import common
 from .disk import identity, require_space
-from .forks import ForkAware
 from .sqlite_guard import INDEX_SIZE, Guard, guard_for, wait_for
 
 _TIMEOUT = 60.0  # seconds to wait for another writer

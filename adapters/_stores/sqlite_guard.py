@@ -15,9 +15,9 @@ from typing import Literal
 
 from fsm.ports.handle import naps
 
+from .._forks import Descriptor
 from . import locks
 from .disk import identity
-from .forks import Descriptor
 from .locks import EXCLUSIVE, SHARED, TO_THE_END, Lock, find_lock, is_locked
 
 # SQLite's bytes. While we share them, no client of any kind can do what the comment says.

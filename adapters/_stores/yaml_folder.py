@@ -23,10 +23,10 @@ from pathlib import Path
 from fsm import RunSummary, StoreError
 from fsm.ports.store import Query
 
+from .._forks import Descriptor
 from . import common, disk
 from .batches import LogFile, encode
 from .disk import WORKING_ROOM, identity, make_folder, require_space, sync, sync_folder, write_whole
-from .forks import Descriptor
 from .holds import DiskStore
 from .state_file import StateFiles
 

@@ -10,8 +10,8 @@ from attrs import evolve, frozen
 
 from fsm import Kind, StageError
 
+from .._forks import Descriptor, no_fork
 from .._shell.folder import without_git_paths
-from .._shell.forking import Private, no_fork
 
 _SETTINGS = [
     *("-c", "core.hooksPath=/dev/null"),
@@ -75,11 +75,10 @@ class Git:
         import fcntl  # not on Windows
 
         path.parent.mkdir(exist_ok=True)
-        with no_fork:
-            lock = Private(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666))
+        lock = Descriptor(path, os.O_RDONLY | os.O_CREAT, 0o666)
         try:
-            fcntl.flock(lock.descriptor, fcntl.LOCK_EX)
-            yield evolve(self, locks=(*self.locks, lock.descriptor))
+            fcntl.flock(lock.fd, fcntl.LOCK_EX)
+            yield evolve(self, locks=(*self.locks, lock.fd))
         finally:
             lock.close()
 
