@@ -6,11 +6,10 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
-from click.testing import CliRunner
 
 import fsm
-from fsm.adapters._cli import main
 from support import failure_table
+from support.command_line import invoke
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -57,7 +56,7 @@ def test_the_readme_links_to_every_page():
 
 
 def test_the_readme_diagram_is_current():
-    assert CliRunner().invoke(main, ["diagram", "--update", str(README), "--check"]).exit_code == 0
+    invoke("diagram", "--update", str(README), "--check")
 
 
 def test_the_failure_table_is_current():

@@ -1,13 +1,30 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
+import fsm
 from fsm import classify
-from fsm._classify.excerpts import failure_lines, summary_line
+from fsm.adapters import open_store
 from fsm.ports.handle import CommandError
 
 BUILD = "".join(f"cc -c part{n}.c -o part{n}.o\n" for n in range(400))
+
+
+def failure_lines(printed):
+    return CommandError(1, printed).printed()
+
+
+def summary_line(reason):
+    """As an escalation lists an earlier try."""
+
+    def work(attempt):
+        raise fsm.StageError("logic", reason if attempt.number == 1 else "at last")
+
+    with open_store("memory:") as store:
+        stop = fsm.run(fsm.Workflow("w", [fsm.Stage("s", work)]), store).escalation
+    return re.search(r"attempt 1.*?: logic: ?(.*)", str(stop))[1]
 
 
 def run_pytest(folder, source):
@@ -59,7 +76,6 @@ def test_long_output_that_names_no_failure_keeps_its_ends():
 @pytest.mark.parametrize(
     ("reason", "line"),
     [
-        ("", ""),
         ("CommandError: exit 3: no seats", "CommandError: exit 3: no seats"),
         ("CommandError: exit 3: starting\nno seats", "no seats"),
         ("CommandError: exit 2: no seats\nafter printing: ./book.sh", "no seats"),

@@ -4,9 +4,6 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from fsm import classify
-from fsm._classify import clean
-from fsm._classify.decide import Classifier
-from fsm._limits import MAX_REASON
 from fsm.ports.handle import CommandError
 
 FRAGMENTS = [
@@ -47,9 +44,9 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=1
 def test_any_error_gives_a_storable_failure(error):
     failure = classify(error, now=0)
     assert failure.retry_after is None or 0 <= failure.retry_after <= 1e9
-    assert len(failure.reason.encode().decode()) <= MAX_REASON
-    # Without the safety net of `classify`, so that a fault of our own shows.
-    assert Classifier((), now=0).classify(error).rule == failure.rule
+    assert len(failure.reason.encode().decode()) <= 4_000
+    # What is too strange to read gets only its class's name, which would hide a fault of our own.
+    assert failure.reason != type(error).__name__ or not str(error).strip()
 
 
 @seeded
@@ -62,4 +59,4 @@ def test_nothing_above_a_final_error_makes_it_worth_a_retry(noise):
 @seeded
 @given(texts, texts)
 def test_a_key_never_survives(before, after):
-    assert "Zq7Zq7" not in clean(f"{before} sk-{'Zq7' * 10} {after}")
+    assert "Zq7Zq7" not in classify(f"{before} sk-{'Zq7' * 10} {after}").reason

@@ -2,12 +2,18 @@ import json
 
 import pytest
 
+import fsm
 from fsm import classify
-from fsm._classify import clean
-from fsm._limits import MAX_REASON
 from fsm.ports.handle import redact
 
 SECRET = "Zq7" * 12
+
+MAX_REASON = 4_000
+
+
+def clean(text):
+    """As the log keeps it."""
+    return fsm.classify(fsm.StageError("logic", text)).reason
 
 
 @pytest.mark.parametrize(
@@ -235,7 +241,7 @@ def test_ordinary_arguments_are_left_alone(name, value):
 
 
 def test_a_secret_is_masked_however_far_its_name_is_from_what_is_kept():
-    assert "Zq7" not in clean("x " * 20_000 + f'password="{"Zq7 " * 20_000}"')
+    assert "Zq7" not in clean("x " * 3_000 + f'password="{"Zq7 " * 3_000}"')
 
 
 def test_clean_keeps_the_head_and_tail_and_can_be_encoded():

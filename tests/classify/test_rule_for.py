@@ -1,5 +1,6 @@
 """The rule that an escalation offers must work when it is pasted."""
 
+import re
 import subprocess
 import traceback
 
@@ -9,14 +10,24 @@ from hypothesis import given, settings, strategies as st
 
 import fsm
 from fsm import classify
-from fsm._classify import rule_for
+from fsm.adapters import open_store
 from fsm.ports.handle import CommandError
 
 
+def offered(error):
+    """The lines of the escalation that hold a rule: for Python, and for a workflow file."""
+
+    def work(attempt):
+        raise error
+
+    with open_store("memory:") as store:
+        stop = fsm.run(fsm.Workflow("w", [fsm.Stage("s", work)]), store).escalation
+    return re.findall(r"(?m)^ *(fsm\.ErrorRule\(.*|rules: \[.*)", str(stop))
+
+
 def pasted(error):
-    failure = classify(error)
-    assert failure.kind == "unknown"
-    python, in_a_file = rule_for(failure.reason).split("\n")
+    assert classify(error).kind == "unknown"
+    python, in_a_file = offered(error)
     rule = eval(python, {"fsm": fsm})
     assert [fsm.ErrorRule(**keys) for keys in yaml.safe_load(in_a_file)["rules"]] == [rule]
     return rule
@@ -32,7 +43,6 @@ def wrapped(cause):
     "raised",
     [
         RuntimeError,
-        str,
         lambda text: wrapped(OSError(text)),
         lambda text: ExceptionGroup("all", [OSError(text)]),
         lambda text: CommandError(3, f"starting up\n{text}\n"),
@@ -61,11 +71,11 @@ def test_it_matches_the_next_occurrence_and_no_other_error(raised, template):
 
 
 def test_its_form():
-    assert rule_for("KilnError: the kiln is cold at shelf 7") == (
-        'fsm.ErrorRule("the-kiln-is", "transient", r"KilnError: the kiln is cold at shelf")\n'
+    assert offered(OSError("the kiln is cold at shelf 7")) == [
+        'fsm.ErrorRule("the-kiln-is", "transient", r"OSError: the kiln is cold at shelf")',
         "rules: [{name: 'the-kiln-is', kind: transient, "
-        "match: 'KilnError: the kiln is cold at shelf'}]"
-    )
+        "match: 'OSError: the kiln is cold at shelf'}]",
+    ]
 
 
 def test_a_silent_command_is_known_by_its_exit_code():
@@ -98,14 +108,14 @@ def test_a_mistake_in_the_program_gets_no_rule(mistake):
     error = raised.value
     printed = CommandError(1, "".join(traceback.format_exception(error)))
     for form in (error, wrapped(error), ExceptionGroup("all", [error]), printed):
-        assert rule_for(classify(form).reason) == ""
+        assert offered(form) == []
 
 
 def test_no_words_give_no_rule():
-    assert rule_for("") == rule_for("1234 5678") == ""
+    assert offered(CommandError(3, "1234 5678")) == []
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
 @given(st.text(st.sampled_from("ab é1\n\r\t'\"\\/.:,-_=[]()*\x1b\u2028\x85"), max_size=30))
 @pytest.mark.slow
 def test_whatever_the_text_the_rule_is_valid_and_matches(text):

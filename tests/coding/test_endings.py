@@ -177,3 +177,15 @@ def test_sub_agents_that_do_the_same_are_no_loop(program, run):
     program.will(INIT, *(calls(f"{n}", command="ls", by=f"task{n}") for n in range(4)), result())
 
     assert run({"run": program.as_()}).status == "done"
+
+
+def test_a_line_that_takes_many_reads_is_whole(program, run):
+    program.will(answers("é" * 200_000))
+    assert run({"run": program.as_()}).outputs == {"s1": "é" * 200_000}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("width", "said"), [(10**5, "had finished"), (10**8, "limit of 16 MB")])
+def test_the_limit_on_what_it_prints_is_for_each_line(width, said, program, run):
+    program.will([INIT], then=f"head -c 17000000 /dev/zero | tr '\\0' x | fold -b -w {width}")
+    assert said in run({"run": program.as_()}, max_attempts=1).escalation.history[0].reason

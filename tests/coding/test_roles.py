@@ -1,17 +1,15 @@
 """What an agent is told and gives in each role, and how it is defined."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import fsm
 from fsm.adapters import load_workflow, open_store
-from fsm.adapters._cli import main
-from fsm.adapters._coding import PROGRAMS, briefing
-from fsm.adapters._files import schema
 from fsm.adapters.coding import agent
+from support.command_line import invoke
 from support.files import workflow_of, written
 from support.stand_in_agent import INIT, answers, calls, result, says
 
@@ -48,15 +46,14 @@ def test_a_persons_note_reaches_the_reviewer_and_later_approaches(program, run, 
     assert [program.told(n).count("Also do X.") for n in range(1, 8)] == [0, 0, 1, 1, 1, 1, 0]
 
 
-def test_old_outputs_that_do_not_fit_are_pointed_to(program, run, monkeypatch):
-    monkeypatch.setattr(briefing, "ROOM", 200)
+def test_old_outputs_that_do_not_fit_are_pointed_to(program, run):
     program.will(answers(), then='cp "$FSM_CONTEXT" context')
 
-    run({"run": "seq 1000 1100"}, {"run": "seq 2000 2100"}, {"run": program.as_()})
+    run({"run": "seq 1000 21000"}, {"run": "seq 30000 41000"}, {"run": program.as_()})
 
-    assert ["1100" in program.told(), "2100" in program.told()] == [False, True]
+    assert ["21000" in program.told(), "41000" in program.told()] == [False, True]
     assert "$FSM_CONTEXT" in program.told()
-    assert "1100" in (program.folder / "context").read_text()
+    assert "21000" in (program.folder / "context").read_text()
 
 
 def test_an_item_and_a_task_get_what_is_theirs(program, run):
@@ -94,7 +91,7 @@ def test_what_is_kept_of_its_work_is_words_and_not_events(program, tmp_path):
     with open_store(store) as opened:
         fsm.run(workflow_of(tmp_path, {"run": program.as_()}), opened, run_id="r")
 
-    shown = CliRunner().invoke(main, ["output", "r", "--store", store]).output
+    shown = invoke("output", "r", "--store", store).output
 
     assert "Looking.\n> Bash: login [redacted]\n(retrying after 529)\n" in shown
     assert "> Read: a\n! no such file\n" in shown
@@ -165,7 +162,9 @@ def test_a_mistake_in_python_is_refused_at_once(arguments, said):
 
 
 def test_files_know_every_agent():
-    assert list(PROGRAMS) == schema()["$defs"]["agent"]["properties"]["agent"]["enum"]
+    names = json.loads(invoke("check", "--schema").stdout)["$defs"]["agent"]["properties"]["agent"]
+    with pytest.raises(fsm.DefinitionError, match=f"be {' or '.join(names['enum'])}, not"):
+        agent("other", "x")
 
 
 def test_the_pages_examples_define_workflows(tmp_path):

@@ -18,7 +18,6 @@ import pytest
 
 import fsm
 from fsm import stage
-from fsm._define.calls import digest
 
 
 @dataclass
@@ -172,13 +171,18 @@ def test_hidden_parts_that_are_not_data_do_not_count(memory, make):
     assert [ask(make(number)) for number in (5, 6, 5)] == [0, 1, 0]
 
 
-def test_the_digest_of_a_step_is_the_same_after_a_restart():
-    def digests():
-        values = Stamped(), Job(1), connected(1), Login(key="a"), Login(tenant="a"), Login()
-        return [digest("step", {"it": value}) for value in values]
+def test_a_step_knows_its_arguments_again_after_a_failure(memory, clock):
+    made, given = [], []
+    ask = fsm.step(lambda it: made.append(it) or len(made))
 
-    assert digests() == digests()
-    assert len(set(digests())) == 6
+    def work(attempt):
+        values = [Stamped(), Job(1), connected(1), Login(key="a"), Login(tenant="a"), Login()]
+        given.append([ask(value) for value in values[:: -1 if given else 1]])
+        if len(given) == 1:
+            raise ConnectionError
+
+    fsm.run(fsm.Workflow("w", [fsm.Stage("s", work)]), memory)
+    assert given == [[1, 2, 3, 4, 5, 6], [6, 5, 4, 3, 2, 1]]
 
 
 def as_release_0_1(store, name, inputs, work, **options):

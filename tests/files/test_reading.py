@@ -6,8 +6,9 @@ import pytest
 import yaml
 
 import fsm
-from fsm.adapters._files import load_policy
+from fsm.adapters import open_store
 from fsm.ports.handle import check
+from support.command_line import invoke
 from support.files import EVERYTHING, written
 
 
@@ -119,16 +120,22 @@ def test_a_stage_or_task_may_be_left_to_a_host(load):
 
 
 def test_a_policy_file(tmp_path):
-    path = written(tmp_path, "wait: 1m\nrecipes:\n  unknown: {retries: null}\n  logic:\n")
-    assert fsm.Policy(**load_policy(path)) == fsm.Policy(
-        wait=60, recipes={"unknown": {"retries": None}}
-    )
-    written(tmp_path, "recipes: {transient_ipc: {retries: , waits: no}}")
-    assert fsm.Policy(**load_policy(path)) == fsm.Policy(
-        recipes={"transient_ipc": {"waits": False}}
-    )
-    with pytest.raises(fsm.DefinitionError, match=r"line 2: unknown key 'wiat' .* 'wait'"):
-        load_policy(written(tmp_path, "mode: ulw\nwiat: 1"))
+    def work(attempt):
+        if attempt.number == 1:
+            raise fsm.StageError("unknown", "once")
+
+    policy = fsm.Policy(wait=0, recipes={"unknown": {"retries": None}})
+    with open_store(location := str(tmp_path / "runs.db")) as store:
+        fsm.run(fsm.Workflow("w", [fsm.Stage("s", work)], policy), store, run_id="r")
+
+    def replay(text, code):
+        path = str(written(tmp_path, text))
+        return invoke("replay", "r", "--store", location, "--policy", path, code=code).stderr
+
+    replay("wait: 0s\nrecipes:\n  unknown: {retries: null}\n  logic:\n", 0)
+    replay("recipes: {unknown: {retries: 0}}", 7)
+    replay("recipes: {unknown: {retries: , waits: no}}", 0)  # an empty value changes nothing
+    assert "line 2: unknown key 'wiat' in the policy; did you" in replay("mode: ulw\nwiat: 1", 2)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ Run this file with Python to write the manual's table of keys anew.
 import inspect
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import attrs
@@ -15,7 +16,7 @@ from jsonschema import Draft202012Validator
 
 import fsm
 from fsm import checks
-from fsm.adapters._files import definitions, schema
+from support.command_line import invoke
 from support.files import EVERYTHING
 
 ROOT = Path(__file__).parents[2]
@@ -34,6 +35,11 @@ RECORDS = {
     "alternative": fsm.Alternative,
     "service": fsm.Service,
 }
+
+
+@cache
+def schema():
+    return json.loads(invoke("check", "--schema").stdout)
 
 
 def test_the_shipped_schema_is_current():
@@ -76,7 +82,8 @@ def test_a_file_can_say_whatever_python_can(name):
 
 @pytest.mark.parametrize("name", checks.__all__)
 def test_a_file_can_use_every_built_in_check(name):
-    keys = [key for key in definitions.CHECKS[name]["properties"] if key not in ("call", "run")]
+    [form] = (f for f in schema()["$defs"]["check"]["anyOf"] if f.get("required") == [name])
+    keys = [key for key in form["properties"] if key not in (name, "call", "run")]
     assert keys == list(inspect.signature(getattr(checks, name)).parameters)
     assert f"| `{name}(" in MANUAL.with_name("checks.md").read_text()
 

@@ -299,7 +299,7 @@ def test_gates_and_failed_attempts_spend(memory):
 
 def test_a_model_of_unknown_price_is_not_free(memory):
     def work(attempt):
-        attempt._ledger.spend(0, 10, unpriced="own-model")
+        attempt.spend(0, 10, unpriced="own-model")
         fsm.step(lambda: None)()
 
     assert "'own-model' is not known" in run(memory, work, fsm.Policy(max_cost=5)).escalation.reason

@@ -8,8 +8,12 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm.adapters._shell import Check, Rater, Work
 from fsm.ports.handle import CommandError
+from support.files import workflow_of
+
+
+def stage_of(folder, run="true", **keys):
+    return workflow_of(folder, {"run": run, **keys}).stages[0]
 
 
 def call(handler, **attempt):
@@ -74,7 +78,7 @@ def test_the_context_file_has_the_attempt_and_is_its_owners_only(run):
 
 def test_feedback_of_any_content_and_size_fits_a_variable(tmp_path):
     feedback = "a\0b\ud800" + "\U0001f600" * 10**6
-    seen = call(Work('printf %s "$FSM_FEEDBACK"', tmp_path), feedback=feedback)
+    seen = call(stage_of(tmp_path, 'printf %s "$FSM_FEEDBACK"').run, feedback=feedback)
     assert seen.startswith("a\ufffdb\\ud800\U0001f600")
 
 
@@ -106,7 +110,7 @@ def test_failed_work_is_classified(run, command, kind):
 
 def test_only_the_end_of_a_long_stderr_is_kept(tmp_path):
     with pytest.raises(CommandError) as failure:
-        call(Work("{ head -c 20000000 /dev/zero; echo last; } >&2; exit 3", tmp_path))
+        call(stage_of(tmp_path, "{ head -c 20000000 /dev/zero; echo last; } >&2; exit 3").run)
     assert failure.value.stderr.endswith("last\n")
     assert len(failure.value.stderr) < 300_000
 
@@ -129,13 +133,13 @@ def test_only_the_end_of_a_long_stderr_is_kept(tmp_path):
     ],
 )
 def test_a_checks_answer(tmp_path, command, verdict):
-    assert call(Check(command, tmp_path), output="x") == verdict
+    assert call(stage_of(tmp_path, verify=command).verify[0], output="x") == verdict
 
 
 @pytest.mark.parametrize("command", [prints({"passed": True}, 2), "kill -KILL $$"])
 def test_any_other_exit_is_a_broken_gate(tmp_path, command):
     with pytest.raises(CommandError):
-        call(Check(command, tmp_path))
+        call(stage_of(tmp_path, verify=command).verify[0])
 
 
 @pytest.mark.parametrize(
@@ -159,17 +163,18 @@ def test_nonsense_from_a_gate_is_its_own_logic_failure(run, gate, said):
 
 
 def test_a_rating_in_small_letters(tmp_path):
-    assert call(Rater(prints({"f": 1, "c": 2, "l": 3}), tmp_path)) == fsm.Rating(1, 2, 3)
+    rater = stage_of(tmp_path, rate=prints({"f": 1, "c": 2, "l": 3})).rate
+    assert call(rater) == fsm.Rating(1, 2, 3)
 
 
 def test_a_commands_name_is_one_short_line_without_secrets(tmp_path):
-    name = Work("deploy \x1b--password=hunter2hunter2\n" + "x" * 500, tmp_path).__name__
+    name = stage_of(tmp_path, "deploy \x1b--password=hunter2hunter2\n" + "x" * 500).run.__name__
     assert name.startswith("deploy ?--password=[redacted] xxx")
     assert len(name) == 120
 
 
 def test_an_odd_quote_that_the_shell_accepts(tmp_path):
-    assert call(Work('echo "it\'s"', tmp_path)) == "it's\n"
+    assert call(stage_of(tmp_path, 'echo "it\'s"').run) == "it's\n"
 
 
 def test_stdout_explains_a_failure_and_classifies_it(run):
@@ -190,6 +195,6 @@ def test_an_overload_on_stdout_is_transient_and_is_in_the_log(run, memory, chatt
 
 
 def test_a_users_rule_reads_stdout(tmp_path, memory):
-    stage = fsm.Stage("s", Work("echo starting >&2; echo out of seats; exit 1", tmp_path))
+    stage = fsm.Stage("s", stage_of(tmp_path, "echo starting >&2; echo out of seats; exit 1").run)
     flow = fsm.Workflow("w", [stage], rules=[fsm.ErrorRule("seats", "resource", "out of seats")])
     assert fsm.run(flow, memory).escalation.kind == "resource"

@@ -2,11 +2,11 @@
 
 import gc
 import json
+from pathlib import Path
 
 import pytest
 
 from fsm.adapters._shell import context_file
-from fsm.adapters._shell.guard import current_guard
 
 KEEP = {"run": 'cp "$FSM_CONTEXT" $FSM_STAGE$FSM_TASK.json; echo "$FSM_STAGE é $FSM_ATTEMPT"'}
 
@@ -75,7 +75,6 @@ def test_outputs_that_a_rollback_withdrew_are_gone(run, seen):
 
 
 def test_nothing_is_left_once_the_run_has_left_memory(run):
-    before = set(current_guard().scratch.iterdir())
-    assert run(KEEP, KEEP).status == "done"
+    [path] = run({"run": 'printf %s "$FSM_CONTEXT"'}).outputs.values()
     gc.collect()
-    assert set(current_guard().scratch.iterdir()) <= before
+    assert not Path(path).parent.exists()

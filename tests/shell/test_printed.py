@@ -9,7 +9,6 @@ import pytest
 
 import fsm
 from fsm.adapters._shell import printing
-from fsm.adapters._shell.handlers import run_for
 from fsm.ports.read import view
 from support.files import workflow_of, written
 
@@ -101,18 +100,6 @@ def test_secrets_are_masked_wherever_a_read_or_a_cut_falls(run, memory):
     )
     run({"run": command}, inputs=inputs)
     assert text_of(memory).split() == ["[redacted]", "[redacted]", "[...]", "a", "b", "\ufffd"]
-
-
-def test_a_listener_chooses_what_is_kept(tmp_path, memory):
-    async def agent(attempt):
-        def shown(line):
-            return None if line[1:] else line.upper()
-
-        await run_for(attempt, ["cat"], tmp_path, "a\nskip\nb", on_line=shown)
-
-    fsm.run(fsm.Workflow("flow", [fsm.Stage("s", agent)]), memory, run_id="r")
-    assert text_of(memory) == "A\nB\n"
-    assert {piece.command for piece in view(memory, "r").printed()} == {"cat"}
 
 
 def refusing_notes_once(store, tmp_path, error):

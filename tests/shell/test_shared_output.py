@@ -11,8 +11,6 @@ import pytest
 
 import fsm
 from fsm.adapters import open_store
-from fsm.adapters._shell.edits import text_of
-from fsm.ports.read import view
 from support.files import workflow_of, written
 
 WRITE = {"run": "echo $FSM_RUN > out.md", "output": "out.md"}
@@ -112,13 +110,13 @@ def test_a_run_alone_keeps_whatever_its_stages_do_to_the_file(run):
     assert run(WRITE, {"run": "echo more >> out.md"}, PUBLISH).outputs["s3"] == "r\nmore\n"
 
 
-def test_a_persons_edit_is_told_from_another_runs_text(run, tmp_path, memory):
+@pytest.mark.parametrize(("is_shared", "kept"), [(False, "edited"), (True, "r\n")])
+def test_a_persons_edit_is_told_from_another_runs_text(run, tmp_path, memory, is_shared, kept):
     run(WRITE | {"approval": "after"})
-    out, resting = tmp_path / "out.md", view(memory, "r").reached[-1]
-    out.write_text("edited")
-    assert text_of(resting) is not None
-    other_run(tmp_path)
-    assert text_of(resting) is None
+    (tmp_path / "out.md").write_text("edited")
+    if is_shared:
+        other_run(tmp_path)
+    assert fsm.resolve(memory, "r", "approve").outputs == {"s1": kept}
 
 
 @pytest.mark.slow

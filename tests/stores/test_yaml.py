@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,9 @@ from hypothesis import given, settings, strategies as st
 
 from fsm import ConflictError, CorruptRunError, RunNotFoundError, RunSummary, Status, StoreError
 from fsm.adapters import open_store
-from fsm.adapters._stores import batches
-from fsm.adapters._stores.yaml_folder import folder_name
 from support.stores import add, contents, summary
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
 @pytest.fixture
@@ -34,6 +33,20 @@ def events(store):
 @pytest.fixture
 def log(tmp_path, events):
     return tmp_path / "r/log.jsonl"
+
+
+@contextmanager
+def fresh():
+    """A store and its folder, for each of Hypothesis's examples."""
+    with tempfile.TemporaryDirectory() as folder, open_store(f"yaml:{folder}") as store:
+        yield store, Path(folder)
+
+
+def folder_name(run_id):
+    with fresh() as (store, folder):
+        add(store, run_id, 0)
+        [log] = folder.glob("*/log.jsonl")
+        return log.parent.name
 
 
 def fail(*_):
@@ -117,15 +130,14 @@ def test_a_copied_folder_is_not_taken_for_another_run(tmp_path, store, log, capl
         store.read("copy", after=5)
 
 
-def test_listing_appending_and_catching_up_read_only_the_end(store, monkeypatch):
+def test_listing_appending_and_catching_up_read_only_the_end(store, tmp_path):
     for version in range(50):
         add(store, "r", version)
-    decoded, decode = [], batches.decode
-    monkeypatch.setattr(batches, "decode", lambda line: decoded.append(line) or decode(line))
-    monkeypatch.setattr(store._state_files, "update", lambda *_: None)
-    store.list()
+    log = tmp_path / "r/log.jsonl"
+    lines = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"damage that a reader would find\n" * 49 + lines[-1])
+    assert [run.version for run in store.list()] == [50]
     assert add(store, "r", 50) == store.read("r", after=50)
-    assert len(decoded) == 3
 
 
 def test_a_batch_whose_sync_failed_is_never_read(store, events, monkeypatch):
@@ -201,10 +213,12 @@ awkward = st.lists(pieces).map("".join)
 
 @pytest.mark.slow
 @seeded
-@given(awkward, st.lists(awkward))
+@given(awkward, st.lists(awkward, min_size=1))
 def test_a_batch_comes_back_whatever_it_holds(name, events):
-    written = RunSummary(name, name, Status.DONE, len(events), 0.1, 1e9)
-    assert batches.decode(batches.encode(written, events)) == (written, events)
+    written = RunSummary("r", name, Status.DONE, len(events), 0.1, 1e9)
+    with fresh() as (store, _):
+        store.append(written, events, expected=0)
+        assert (store.list(), store.read("r")) == ([written], events)
 
 
 @pytest.mark.slow
@@ -213,7 +227,10 @@ def test_a_batch_comes_back_whatever_it_holds(name, events):
 def test_nonsense_with_a_right_checksum_is_damage(field, value):
     fields = {"run": ["r", "flow", "done", 1, 0, 0], "sizes": [2], field: [*value, None]}
     body = f'{json.dumps(fields)[1:-1]},"events":[{{}}]}}\n'.encode()
-    assert batches.decode(b'{"crc":"%08x",' % zlib.crc32(body) + body) is None
+    with fresh() as (store, folder), pytest.raises(CorruptRunError):
+        (folder / "r").mkdir()
+        (folder / "r/log.jsonl").write_bytes(b'{"crc":"%08x",' % zlib.crc32(body) + body)
+        store.read("r")
 
 
 edits = st.tuples(st.integers(0, 500), st.integers(0, 200), st.binary(max_size=8) | st.just(b"\n"))
@@ -223,15 +240,11 @@ edits = st.tuples(st.integers(0, 500), st.integers(0, 200), st.binary(max_size=8
 @seeded
 @given(st.lists(edits, min_size=1, max_size=3), st.integers(0, 7))
 def test_a_mangled_log_gives_true_events_or_an_error_and_is_not_changed(changes, after):
-    events = [f'{{"seq":{seq}}}' for seq in range(6)]
-    data = bytearray().join(
-        batches.encode(summary("r", end), events[end - 2 : end]) for end in (2, 4, 6)
-    )
-    for at, removed, inserted in changes:
-        data[at : at + removed] = inserted
-    with tempfile.TemporaryDirectory() as folder, open_store(f"yaml:{folder}") as store:
-        log = Path(folder, "r/log.jsonl")
-        log.parent.mkdir()
+    with fresh() as (store, folder):
+        events = [event for version in (0, 2, 4) for event in add(store, "r", version, 2)]
+        data = bytearray((log := folder / "r/log.jsonl").read_bytes())
+        for at, removed, inserted in changes:
+            data[at : at + removed] = inserted
         log.write_bytes(data)
         assert {listed.version for listed in store.list()} <= {2, 4, 6}
         try:

@@ -27,7 +27,7 @@ def write_workflow(*stages, file="flow.json", **policy):
 
 def invoke(*words, code=0, stdin=None):
     result = CliRunner().invoke(main, words, input=stdin, catch_exceptions=False, prog_name="fsm")
-    assert result.exit_code == code, result.output
+    assert code in (None, result.exit_code), result.output
     return result
 
 

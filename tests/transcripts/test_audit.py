@@ -1,13 +1,11 @@
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
-from attrs import asdict
-from click.testing import CliRunner
 
 from fsm import DefinitionError
-from fsm.adapters._cli import main
-from fsm.adapters._transcripts.auditing import audit
+from support.command_line import invoke
 from support.transcripts import FORMATS, anthropic, openai, openhands
 
 TOOL_NAMES = {"shell_calls": "shell", "codex_exec": "command_execution", "codex_mcp": "files.find"}
@@ -30,7 +28,11 @@ def audited(tmp_path):
         path.write_text(
             content if isinstance(content, str) else json.dumps(list(content)), encoding
         )
-        return audit(path)
+        ended = invoke("audit", str(path), "--json", code=None)
+        if ended.exit_code == 2:
+            raise DefinitionError(json.loads(ended.stdout)["error"])
+        assert ended.exit_code in (0, 7)
+        return SimpleNamespace(**json.loads(ended.stdout))
 
     return run
 
@@ -42,7 +44,7 @@ def places(result):
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_loop_is_found_once_in_every_format(audited, form, container):
-    result = asdict(audited(CONTAINERS[container](list(form(LOOP))), "utf-16"))
+    result = vars(audited(CONTAINERS[container](list(form(LOOP))), "utf-16"))
     [finding] = result["findings"]
     assert "calls 2, 4, 5" in finding.pop("reason")
     assert finding.pop("tool") == TOOL_NAMES.get(form.__name__, "find")
@@ -162,7 +164,7 @@ def test_each_agent_is_judged_apart(audited, mark, tmp_path):
 
     [finding] = audited(entries + [mark("bob", step) for step in anthropic([FIND])]).findings
     assert (finding["agent"], finding["call"]) == ("bob", 3)
-    shown = CliRunner().invoke(main, ["audit", str(tmp_path / "run.json")]).stdout
+    shown = invoke("audit", str(tmp_path / "run.json"), code=7).stdout
     assert "7 tool calls, with those of 2 sub-agents, 1 finding" in shown
     assert "sub-agent bob, call 3, find: loop_detected" in shown
 
@@ -183,8 +185,7 @@ def test_sidechains_with_no_agent_id_are_told_apart_by_their_parents(audited):
 )
 def test_the_count_and_the_window_can_be_set(audited, tmp_path, options, code):
     audited(openai(LOOP))
-    command = ["audit", str(tmp_path / "run.json"), *options.split()]
-    assert CliRunner().invoke(main, command).exit_code == code
+    invoke("audit", str(tmp_path / "run.json"), *options.split(), code=code)
 
 
 def test_edits_that_codex_records_without_their_patch_are_each_new(audited):
@@ -304,5 +305,5 @@ def test_damage_gives_an_audit_or_a_clear_error(audited, form):
             outcomes.add("read")
             assert all(1 <= finding["call"] <= result.calls for finding in result.findings)
             assert result.calls <= len(entries)
-            json.dumps(asdict(result), ensure_ascii=False).encode()
+            json.dumps(vars(result), ensure_ascii=False).encode()
     assert outcomes == {"read", "refused"}

@@ -4,7 +4,12 @@ import pydantic
 import pytest
 
 import fsm
-from fsm._watchdog.errors import meaning
+
+
+def meaning(error):
+    """The kind of the advice after three different calls that fail so, if there is any."""
+    dog = fsm.Watchdog()
+    return [dog.after(dog.before("tool", n), error=error) for n in range(3)][-1].kind
 
 
 @pytest.mark.parametrize("as_raised", [str, RuntimeError])
@@ -23,11 +28,11 @@ from fsm._watchdog.errors import meaning
     ],
 )
 def test_the_tool_is_missing_or_denied(as_raised, words):
-    assert meaning(as_raised(words))[0] == "tool_not_found"
+    assert meaning(as_raised(words)) == "tool_not_found"
 
 
 def test_a_tool_may_say_so_itself():
-    assert meaning(fsm.StageError("tool_not_found", "no browser here"))[0] == "tool_not_found"
+    assert meaning(fsm.StageError("tool_not_found", "no browser here")) == "tool_not_found"
 
 
 @pytest.mark.parametrize(
@@ -54,7 +59,7 @@ def test_a_tool_may_say_so_itself():
     ],
 )
 def test_one_argument_or_one_no_is_left_to_the_model(error):
-    assert meaning(error)[0] is None
+    assert meaning(error) is None
 
 
 class Search(pydantic.BaseModel):
@@ -65,9 +70,9 @@ class Search(pydantic.BaseModel):
 def test_arguments_that_a_tool_cannot_parse_are_a_malformed_call(parse):
     with pytest.raises(ValueError) as raised:
         parse("{}}")
-    assert meaning(raised.value)[0] == "invalid_input"
-    assert meaning(f"{raised.typename}: {raised.value}")[0] == "invalid_input"
+    assert meaning(raised.value) == "model_confusion"
+    assert meaning(f"{raised.typename}: {raised.value}") == "model_confusion"
 
 
 def test_an_edit_that_does_not_apply_is_not_a_malformed_call():
-    assert meaning("String to replace not found in package.json")[0] is None
+    assert meaning("String to replace not found in package.json") is None

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from fsm.adapters._cli import COMMANDS
 from support import tutorial
 
 ROOT = Path(__file__).parents[3]
@@ -27,11 +26,6 @@ def call(*command, cwd=None):
     result = subprocess.run(command, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
-
-
-def new_environment(folder):
-    call(sys.executable, "-m", "venv", folder)
-    return folder / "bin"
 
 
 @pytest.fixture(scope="module")
@@ -51,20 +45,17 @@ def repository(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(repository, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    call(new_environment(folder / "venv") / "pip", "wheel", "--no-deps", "-w", folder, repository)
+    """Built from Git, as `pip install git+URL` builds it, in the environment that is to get it."""
+    folder = tmp_path_factory.mktemp("venv")
+    call(sys.executable, "-m", "venv", folder)
+    call(folder / "bin/pip", "wheel", "--no-deps", "-w", folder, f"git+{repository.as_uri()}")
     return next(folder.glob("*.whl"))
 
 
-def install(source, folder):
-    programs = new_environment(folder)
-    call(programs / "pip", "install", "--no-compile", source)
-    return programs
-
-
 @pytest.fixture(scope="module")
-def installed(wheel, tmp_path_factory):
-    return install(wheel, tmp_path_factory.mktemp("venv"))
+def installed(wheel):
+    call(wheel.parent / "bin/pip", "install", "--no-compile", wheel)
+    return wheel.parent / "bin"
 
 
 def test_the_wheel_holds_every_module_and_data_file_and_nothing_else(wheel, repository):
@@ -78,27 +69,39 @@ def test_the_wheel_holds_every_module_and_data_file_and_nothing_else(wheel, repo
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_init_then_run(source, installed, repository, tmp_path):
-    if source == "git":
-        installed = install(f"git+{repository.as_uri()}", tmp_path / "venv")
+def test_init_then_run(installed, tmp_path):
     call(installed / "fsm", "init", cwd=tmp_path)
     state = json.loads(call(installed / "fsm", "run", "workflow.yaml", "--json", cwd=tmp_path))
     assert state["status"] == "done"
     assert state["stages"]["fetch"]["attempts"] == 2
 
 
-def test_the_tutorial_needs_nothing_else(installed, tmp_path):
-    assert dict(tutorial.follow(installed, tmp_path))["python refund.py 4"] == 0
+def test_each_command_prints_what_the_tutorial_shows(installed, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each would compile anew
+
+    exits = tutorial.follow(installed, tmp_path)
+
+    assert [command for command, code in exits if code] == [
+        "TROUBLE=kill python refund.py 2",
+        "fsm replay order-2 --policy strict.yaml",
+    ]
+    assert sorted(file.name[-1] for file in tmp_path.glob("receipt-*")) == ["2", "3", "4"]
+    call(installed / "fsm", "report", "order-2", "-o", "report.html", cwd=tmp_path)
+    assert "its process died" in (tmp_path / "report.html").read_text()
 
 
 def test_every_subcommand_has_help_without_the_extras(installed, tmp_path):
-    script = (
-        "from fsm.adapters._cli import COMMANDS, main\n"
-        "for name in COMMANDS: main([name, '--help'], 'fsm', standalone_mode=False)"
+    listed = call(installed / "fsm", "--help").partition("Commands:")[2]
+    names = re.findall(r"(?m)^  (\w+) ", listed)
+    script = (  # in one process, as each start takes a second
+        "import sys, importlib.metadata as m\n"
+        "for sys.argv[1:] in [[name, '--help'] for name in sys.argv[1:]]:\n"
+        "    try: m.entry_points(group='console_scripts')['fsm'].load()()\n"
+        "    except SystemExit as end: assert not end.code"
     )
-    shown = call(installed / "python", "-c", script, cwd=tmp_path)
-    assert re.findall(r"Usage: fsm (\w+)", shown) == list(COMMANDS)
+    shown = call(installed / "python", "-c", script, *names, cwd=tmp_path)
+    assert len(names) > 20
+    assert re.findall(r"Usage: \S+ (\w+)", shown) == names
 
 
 def test_beside_a_users_own_adapters_package(installed, tmp_path):

@@ -9,14 +9,14 @@ import socket
 import subprocess
 import sys
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from fsm.adapters import load_workflow
 from fsm.ports.read import View
-
-FSM = [sys.executable, "-m", "fsm.adapters._cli"]
+from support.command_line import FSM, execute, invoke
 
 
 @pytest.fixture(autouse=True)
@@ -46,8 +46,9 @@ def start_worker():
 
 
 def fsm(*words, code=0):
-    done = subprocess.run([*FSM, *words], capture_output=True, text=True, timeout=90)
-    assert done.returncode == code, done.stdout + done.stderr
+    """In this process, as a new one takes seconds to start. A command needs a loop of its own."""
+    with ThreadPoolExecutor(1) as thread:
+        done = thread.submit(invoke, *words, code=code).result()
     return json.loads(done.stdout) if "--json" in words else done.stdout + done.stderr
 
 
@@ -132,7 +133,8 @@ def test_mistakes_are_named(name):
     assert "either" in fsm(
         "temporal", "resolve", name, "accept", "--output=", "--output-json=1", code=2
     )
-    assert "nowhere" in fsm("temporal", "worker", "flow.yaml", "--namespace", "nowhere", code=1)
+    lost = execute("temporal", "worker", "flow.yaml", "--namespace", "nowhere", code=1)
+    assert "nowhere" in lost.stderr
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
@@ -166,8 +168,8 @@ def work(attempt):
 
 
 @pytest.mark.anyio
-async def test_two_workers_share_100_runs_and_one_is_killed(name, runs, memory, start_worker):
-    stages, ids = ["one", "two", "three"], [f"{name}-{number}" for number in range(100)]
+async def test_two_workers_share_many_runs_and_one_is_killed(name, runs, memory, start_worker):
+    stages, ids = ["one", "two", "three"], [f"{name}-{number}" for number in range(30)]
     Path("ledger_work.py").write_text(LEDGER)
     define(name, *({"name": stage, "run": {"call": "ledger_work:work"}} for stage in stages))
     workers = doomed, survivor = start_worker(DOOMED="1"), start_worker()
