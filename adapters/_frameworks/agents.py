@@ -150,7 +150,7 @@ class Handlers(Generic[_A]):
                 calls = Calls(attempt, recorder, scope, own_prices, names)
                 calls.prompt = None if outer else text
                 if resumed:
-                    recorder.skip_recorded()
+                    recorder.skip_recorded(until_approval=True)
                 if watching:
                     watching.tools_are_recorded = True
             run = AgentRun(attempt, number, text, shape, watching, options, calls, resumed)

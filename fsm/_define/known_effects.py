@@ -38,7 +38,7 @@ class KnownEffects:
         self._role = action.role, action.gate
         # On Temporal, `run` does not show what this execution saves.
         self.learnt: dict[str, Known | None] = {}
-        self.skips_ahead = False  # the handler goes on from a state of its own, past its effects
+        self.skips_until = 0.0  # the handler goes on from a state of its own, as of this event
         earlier = [e for e in list(unit.calls.effects.values()) if e.event <= version]
         self._open = [e for e in earlier if e.result is None and not e.is_left]
         self._own = [e for e in earlier if e.maker == self._role]
@@ -92,7 +92,8 @@ class KnownEffects:
         return effect.event in self._run.effects and not is_cleared
 
     def _is_reached(self, effect: Effect) -> bool:
-        if self.skips_ahead and effect.unit is self._unit and effect.edition == self._unit.edition:
+        is_own = effect.unit is self._unit and effect.edition == self._unit.edition
+        if is_own and effect.event < self.skips_until:
             return True
         first = effect.source or effect
         ours = (e for e in (first, *first.sharers) if e is effect or e.unit is self._unit)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from heapq import nlargest
+from math import inf
 from traceback import walk_tb
 from typing import Any
 
@@ -267,16 +268,17 @@ class Recorder:
         ledger.reached.update(inner)
         return result
 
-    def skip_recorded(self) -> None:
+    def skip_recorded(self, *, until_approval: bool = False) -> None:
         """Counts this work's recorded calls as made, for an agent that goes on from a saved state.
 
         Otherwise a new effect would pass for an equal one among them, and a new step would not
-        look like progress.
+        look like progress. With `until_approval`, the state is the one that was approved, so the
+        calls made since then are still to come.
         """
         ledger, unit = self._ledger, self._ledger.unit
-        if current_call.get() or not unit.has_calls or ledger.effects.skips_ahead:
+        if current_call.get() or not unit.has_calls or ledger.effects.skips_until:
             return
-        ledger.effects.skips_ahead = True
+        until = ledger.effects.skips_until = (until_approval and unit.approved) or inf
         if (calls := unit.calls).edition != unit.edition:
             return
         # The log also has the steps of work that was set aside. This work's events are the newest.
@@ -284,7 +286,7 @@ class Recorder:
         events = [event for event, _ in steps.values()] + [each.result or 0 for each in effects]
         own = set(nlargest(calls.recorded, events))
         for id, (event, inner) in steps.items():
-            if event in own:
+            if event in own and event < until:
                 ledger.finish(id, inner)
 
     def has_reached(self, id: str) -> bool:

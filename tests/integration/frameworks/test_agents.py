@@ -152,6 +152,23 @@ def test_an_equal_effect_that_is_approved_again_happens_again(framework, memory)
         assert (run_stage(memory, work).outputs, bank.calls) == ({"ask": "paid"}, ["pay 5"] * 2)
 
 
+@pytest.mark.parametrize(("cents", "signal"), [(7, None), (8, "OUTCOME_UNKNOWN")])
+def test_changed_instructions_repeat_no_call_after_an_approval(framework, memory, cents, signal):
+    bank, releases = Bank(), iter(range(60))
+
+    async def work(attempt):
+        told = f"Release {next(releases)}."
+        agent = framework.agent(server.url, [bank.look], [bank.pay], instructions=told)
+        return await framework.adapter.work(agent, "Pay.")(attempt)
+
+    script = calls("pay", cents=5), calls("look", cents=7), AGAIN, calls("look", cents=cents)
+    with serve(*script, says("paid")) as server:
+        run_stage(memory, work)
+        fsm.resolve(memory, "r", "approve")
+        stop = run_stage(memory, work).escalation
+    assert (stop and stop.signal, bank.calls) == (signal, ["pay 5", "look"])
+
+
 def test_a_gate_that_waits_for_approval_passes_nothing_and_says_why(framework, memory):
     bank = Bank()
     with serve(calls("pay", cents=5)) as server:
