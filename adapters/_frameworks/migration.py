@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -18,9 +19,10 @@ _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
 
 
 def find_old_conversation(calls: Calls) -> None:
-    """Release 0.2 knew an OpenAI agent by its instructions without their times of day."""
-    outer, (name, instructions), which = calls.scope
-    old = [outer, [name, _CLOCK_TIME.sub("", instructions)], which]
+    """Release 0.2 knew an agent by its instructions without their times of day."""
+    outer, agent, which = calls.scope
+    timeless = partial(_CLOCK_TIME.sub, "")
+    old = [outer, timeless(agent) if isinstance(agent, str) else list(map(timeless, agent)), which]
     with suppress(LookupError):
         calls.recorder.recall(calls.recorder.tool_step("model", old).id, bool)
         calls.scope = old

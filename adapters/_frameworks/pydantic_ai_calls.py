@@ -82,6 +82,7 @@ class Steps(Engine):
             fixed = [part.content for part in system if not part.dynamic_ref]
             fixed += [p.content for p in parameters.instruction_parts or () if not p.dynamic]
             agent = self.calls.begin(str(fixed))
+            migration.find_old_conversation(self.calls)
             if self._run and not self.calls.is_inner:
                 talk = conversation(self._run.attempt, agent, self._prompt, RESULTS)
                 self.calls.conversation = talk
