@@ -23,7 +23,7 @@ _HOMES = {
     "_machine.policy": "Policy Recipe",
     "_machine.state": "Setback",
     "_machine.vocabulary": "Activity Choice Kind Outcome Recipient Role Signal State Status Tactic",
-    "_results": "ApprovalNeeded Output Pause StageError Verdict",
+    "_results": "ApprovalNeeded Denied Output Pause StageError Verdict",
     "_session.actions": "Action",
     "_drivers.finding": "find",
     "_drivers.api": "arun load run start",
@@ -34,6 +34,9 @@ _HOMES = {
     "_define.attempt": "Attempt current_attempt",
     "_define.effects": "effect",
     "_define.steps": "step",
+    "_define.waits": "areceive emit receive sleep",
+    "_drivers.sending": "asend send",
+    "_views.watching": "awatch watch",
     "_define.guidance": "guidance",
     "_drivers.decorator": "EscalationError stage",
     "_views.transitions": "Transition",
@@ -58,6 +61,12 @@ if TYPE_CHECKING:
         Rollback as Rollback,
     )
     from ._define.steps import step as step
+    from ._define.waits import (
+        areceive as areceive,
+        emit as emit,
+        receive as receive,
+        sleep as sleep,
+    )
     from ._define.workflow import (
         Alternative as Alternative,
         Stage as Stage,
@@ -83,6 +92,7 @@ if TYPE_CHECKING:
         stage as stage,
     )
     from ._drivers.finding import find as find
+    from ._drivers.sending import asend as asend, send as send
     from ._drivers.stepping import Stepper as Stepper
     from ._drivers.worker import Worker as Worker
     from ._errors import (
@@ -116,6 +126,7 @@ if TYPE_CHECKING:
     )
     from ._results import (
         ApprovalNeeded as ApprovalNeeded,
+        Denied as Denied,
         Output as Output,
         Pause as Pause,
         StageError as StageError,
@@ -131,6 +142,7 @@ if TYPE_CHECKING:
         StageState as StageState,
     )
     from ._views.transitions import Transition as Transition
+    from ._views.watching import awatch as awatch, watch as watch
     from ._watchdog import Advice as Advice, Watchdog as Watchdog
 else:
     __all__, _find = lazy_names(globals(), _HOMES)

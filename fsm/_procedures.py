@@ -247,6 +247,10 @@ def blocks_a_loop() -> Procedure:
     return is_on_a_loop() and (yield Block(is_on_a_loop))  # an awaited one asks from a thread
 
 
+def in_background(function: Callable[[], None]) -> Future[None]:
+    return _threads(os.getpid()).submit(function)
+
+
 @cache
 def _loops() -> ModuleType:
     from . import _loops  # late, since importing asyncio takes longer than most runs

@@ -81,17 +81,26 @@ class Stuck(Halt):
     """An open effect cannot be settled without a person."""
 
 
+class Denied(StageError):
+    """A person has answered `deny` to this call, which was not made. `note` is what they said."""
+
+    def __init__(self, note: str = "") -> None:
+        super().__init__(Kind.PERMISSION, "a person denied this call" + (note and f": {note}"))
+        self.note, self.args = note, (note,)
+
+
 class ApprovalNeeded(Exception):
     """Raise it from work that must ask a person before it goes on.
 
     The run escalates. After `approve`, the same attempt is handed out again, with `data` (JSON
     data that says where the work stood) as `attempt.approved`. If a step or an effect raises it,
-    only that call is approved. Catching it does not keep the run from asking.
+    only that call is approved, or denied. Catching it does not keep the run from asking.
     """
 
     def __init__(self, reason: str, data: Any = True) -> None:
         super().__init__(reason)
         self.data, self.call = data, ""
+        self.evidence: Any = None
         if (attempt := running.get()) and attempt._ledger:
             attempt._ledger.ask(self)
 
@@ -102,6 +111,13 @@ class Pause(Exception):
 
 class OuterLimit(Pause):
     """The run whose handler drives this one has reached a spending limit."""
+
+
+class Waiting(Pause):
+    """A call has no result yet, so its handler ends here."""
+
+    def __str__(self) -> str:
+        return "the stage waits, and its handler will be called again: do not catch this"
 
 
 def is_pause(error: BaseException) -> bool:

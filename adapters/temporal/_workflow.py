@@ -33,7 +33,7 @@ TAIL = 3_000  # bytes of the log that go with a request
 MISMATCH_PAUSE = 30.0  # seconds between offers to workers whose workflow does not fit
 FOREVER = timedelta(days=3650)  # timeouts are the activity's own business
 
-_PROGRESS = "noted", "stepped", "effect_begun", "effect_ended", "spent"  # of a handler at work
+_PROGRESS = "noted", "stepped", "effect_begun", "effect_ended", "spent", "delayed", "emitted"
 _NO_RETRIES = RetryPolicy(maximum_attempts=1)
 
 

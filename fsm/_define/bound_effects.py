@@ -41,6 +41,7 @@ class Definition:
     idempotent: bool = False
     undo: Callable[..., Any] | None = None
     module: str = ""
+    approval: bool | Callable[..., Any] = False
 
 
 class BoundEffect(NamedTuple):

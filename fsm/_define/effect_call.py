@@ -29,9 +29,10 @@ from .._values import copy
 from . import bound_effects, top_level
 from .attempt import Attempt
 from .bound_effects import BoundEffect
+from .calls import is_plain
 from .known_effects import Known
-from .ledger import POLL, Frame
-from .settling import as_data, look_up, settle, under_lock, with_key
+from .ledger import POLL, Frame, within
+from .settling import as_data, look_up, settle, under_lock, unrecorded, with_key
 
 QUIET = 1.0  # seconds that a new effect waits for other threads to reach the recorded ones
 
@@ -96,6 +97,7 @@ class EffectCall:
                 self._doubt(error)
             raise
         ledger.finish(self.id, known.inner)
+        ledger.emit_again(entry.result if entry else None)
         return result
 
     # --- Before a call that has no record
@@ -220,6 +222,8 @@ class EffectCall:
 
     def _make(self, may_have_happened: bool = False) -> Procedure:
         ledger, definition, frame = self.ledger, self.bound.definition, self.frame
+        if not may_have_happened:
+            yield from self._get_approval()
         yield from ledger.admit(frame)
         frame.may_act, frame.undone_with = True, self.key if definition.undo else ""
         ledger.check_may_go_on(self.id)  # again, now that closing the ledger would wait for it
@@ -243,6 +247,15 @@ class EffectCall:
             self._doubt(TimeoutError(f"{definition.marked.name} was cancelled"))
             raise
         return (yield from self._end(result, Settled.BY_ITSELF))
+
+    def _get_approval(self) -> Procedure:
+        self.ledger.check_not_denied(self.frame)
+        marked, is_needed = self.bound.definition.marked, self.bound.definition.approval
+        if callable(is_needed):
+            is_needed = yield from unrecorded(self.ledger, self.bound.partial(is_needed))
+        if is_needed:
+            arguments = marked.arguments(self.bound.args, self.bound.kwargs)
+            ask_approval(self.frame, marked.name, arguments)
 
     def _leaves_in_doubt(self, error: Exception, outer: BaseException | None) -> bool:
         frame, is_control = self.frame, is_pause(error) or isinstance(error, ApprovalNeeded)
@@ -282,6 +295,7 @@ class EffectCall:
         ledger.doubts.pop(self.id, None)
         position = ledger.finish(self.id, inner)
         ended = EffectEnded(ledger.notes.action, self.id, data, position, inner, how=how)
+        ended = evolve(ended, emitted=self.frame.emitted_data)
         yield ledger.save(*first, ended)
         definition = self.bound.definition
         if not (definition.undo or (definition.key and not definition.module)):
@@ -297,6 +311,25 @@ class EffectCall:
         """The execution now ends with this error, unless the same call comes again and settles."""
         self.ledger.doubts.setdefault(self.id, error)
         return self.ledger.stop(error)
+
+
+def ask_approval(frame: Frame, name: str, arguments: dict[str, Any]) -> None:
+    """Returns if the call has been approved. The person is shown its arguments, less any secret."""
+    frame.ledger.check_not_denied(frame)
+    if frame.ledger.approval_of(frame) is None:
+        shown = {key: _shown(key, value) for key, value in arguments.items()}
+        listed = ", ".join(f"{key}={value!r}" for key, value in shown.items())
+        with within(frame):
+            request = ApprovalNeeded(f"{name}({listed}) waits for approval")
+        request.evidence = {"call": name, "arguments": shown}
+        raise request
+
+
+def _shown(name: str, value: Any) -> Any:
+    """Plain data stays as it is, unless it is long or holds a secret."""
+    text = f"{name}={value if isinstance(value, str) else repr(value):.8000}"
+    cleaned = _classify.clean(text)
+    return value if cleaned == text and is_plain(value) else cleaned.partition("=")[2]
 
 
 def _being_undone(effect: Effect) -> StageError:

@@ -84,6 +84,7 @@ def effect(
     lookup: Callable[..., Any] | None = None,
     idempotent: bool = False,
     undo: Callable[..., Any] | None = None,
+    approval: bool | Callable[..., Any] = False,
     ignore: Iterable[str] = (),
     name: str | None = None,
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]: ...
@@ -95,6 +96,7 @@ def effect(
     lookup: Callable[..., Any] | None = None,
     idempotent: bool = False,
     undo: Callable[..., Any] | None = None,
+    approval: bool | Callable[..., Any] = False,
     ignore: Iterable[str] = (),
     name: str | None = None,
 ) -> Any:
@@ -119,6 +121,8 @@ def effect(
         idempotent: Calling it twice does no harm.
         undo: `undo(result, *args, **kwargs)` takes it back. It is called before the work starts
             afresh, and on a rollback, `skip` or `abort`.
+        approval: A person must approve each call, or each for which `approval(*args, **kwargs)`
+            is true. If they deny it, the call raises `fsm.Denied`.
         ignore: Arguments that neither say which call it is nor are recorded.
         name: What its calls are known by. The default is the function's own name.
     """
@@ -127,11 +131,12 @@ def effect(
             raise DefinitionError(f"an effect's {what} must be a function, not {given!r:.60}")
 
     options = key, lookup, check.flag(idempotent, "idempotent"), undo
+    approval = approval if callable(approval) else check.flag(approval, "approval")
 
     def decorate(function: Any, where: FrameType | None = None) -> Any:
         marked = Marked.of(function, "an effect", name, ignore)
         where = where or sys._getframe(1)
-        definition = Definition(marked, *options, top_level.home_for(where, marked.name))
+        definition = Definition(marked, *options, top_level.home_for(where, marked.name), approval)
         if definition.module:
             top_level.add(where, marked.name, definition)
         return marked.wrap(partial(_call, definition))

@@ -11,7 +11,7 @@ It makes steps itself. Effects are in `effect_call.py`.
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -22,17 +22,19 @@ from attrs import Factory, define
 from .._errors import DefinitionError
 from .._limits import MAX_STEPS
 from .._log.repository import Repository
-from .._machine.inputs import Report, Spent, Stepped
+from .._machine.inputs import Report, Spent, Stepped, Wait
 from .._machine.service import Service
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
 from .._procedures import Block, Nap, Procedure, calling, current_call, is_on_a_loop
-from .._results import ApprovalNeeded, AtLimit, Halt, OuterLimit
+from .._results import ApprovalNeeded, AtLimit, Denied, Halt, OuterLimit, Pause, is_pause
 from .._values import copy, to_data
 from .calls import hashed
+from .emitting import Stream
 from .known_effects import KnownEffects
 from .meter import Meter, Paying
 from .notes import Notes
+from .parking import Parking
 
 if TYPE_CHECKING:
     from .._services.permits import Permits
@@ -63,8 +65,13 @@ class Frame:
     request: Any = None  # the `ModelCall`, if it is one
     inner: list[str] = Factory(list)  # the calls that finished within it
     freed: list[str] = Factory(list)  # those that finished within an inner call that then raised
+    emitted: list[Any] = Factory(list)  # the pieces of its `Stream`
     stop: BaseException | None = None  # that was raised within it, and perhaps caught
     ended: Future[Any] = Factory(Future)
+
+    @property
+    def emitted_data(self) -> tuple[Any, ...]:
+        return tuple(data for [data] in self.emitted)
 
     def outwards(self) -> Iterator["Frame"]:
         """This call, and then each that it lies within."""
@@ -110,13 +117,17 @@ class Ledger:
         # What ends the execution, whatever the handler does about it. So does `notes.halt`.
         self.doubts: dict[str, BaseException] = {}  # effects that failed, and may have happened
         self.asked: ApprovalNeeded | None = None
-        self.paused: OuterLimit | None = None
+        self.paused: Pause | None = None
+
+        self.waits: dict[Wait, set[Frame]] = {}  # with the calls round each
+        self.parking: Parking | None = None  # if its driver can keep it through a wait
 
         self._action, self._version = unit.action, run.version
         self._used: set[str] = set()
         self._next: dict[str, int] = {}  # by digest: no lower count is free
         is_work = unit.action.role is Role.WORK
         same_work = is_work and unit.has_calls and unit.calls.edition == unit.edition
+        self._emitted = unit.calls.emitted if is_work and unit.has_calls else []
         self._recorded = unit.calls.recorded if same_work else 0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -126,6 +137,10 @@ class Ledger:
     @cached_property
     def meter(self) -> Meter:
         return Meter(self.run, self.paying)
+
+    @cached_property
+    def stream(self) -> Stream:
+        return Stream(self.notes, self._emitted)
 
     @cached_property
     def effects(self) -> KnownEffects:
@@ -172,8 +187,10 @@ class Ledger:
             self.match_shown(call, name, arguments)
         if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
             self.finish(call, recorded[1])
+            self.emit_again(recorded[0])
             return restore(copy(self.run.value(recorded[0])))
         frame = Frame(self, call, call)
+        self.check_not_denied(frame)
 
         def admitted() -> Procedure:
             yield from self.admit(frame)
@@ -198,7 +215,8 @@ class Ledger:
                 return result
             inner = tuple(frame.inner)
             position = self.finish(call, inner)
-            yield self.save(Stepped(self.notes.action, call, name, data, position, inner))
+            done = call, name, data, position, inner, frame.emitted_data
+            yield self.save(Stepped(self.notes.action, *done))
         return restore(copy(data)) if strict else result
 
     # --- What steps and effects share
@@ -260,6 +278,8 @@ class Ledger:
         except BaseException as error:
             self.raised = [*self.raised[-99:], error]
             self.free_ids(call, *frame.inner)  # its next try must get what this one has made
+            if frame.emitted and not (is_pause(error) or isinstance(error, ApprovalNeeded)):
+                self._take_back(frame)
             if parent:
                 parent.freed += (*frame.inner, *frame.freed)
             raise
@@ -299,6 +319,57 @@ class Ledger:
                 yield Nap(left, frame.ended)
         return any(frame.may_act and not frame.ended.done() for frame in list(self.under_way))
 
+    # --- Live output
+
+    def emit(self, data: Iterable[Any]) -> None:
+        if self.closed:
+            return self.unpark()
+        pieces = [[each] for each in data]
+        for frame in self.frame.outwards() if self.frame else ():
+            frame.emitted += pieces
+        return self.stream.add(pieces)
+
+    def emit_again(self, event: int | None) -> None:
+        """For a call whose recorded result is reused."""
+        if event and (data := getattr(self.run.events[event - 1].input, "emitted", ())):
+            self.emit(data)
+
+    def _take_back(self, failed: Frame) -> None:
+        gone = set(map(id, failed.emitted))
+        for frame in failed.outwards():
+            frame.emitted = [piece for piece in frame.emitted if id(piece) not in gone]
+        self.stream.take_back(gone)
+
+    def end_stream(self) -> None:
+        if self._emitted:
+            self.stream.end()
+
+    # --- Waits
+
+    @property
+    def may_be_in_a_tool(self) -> bool:
+        """One that is not marked, and that the handler's own loop runs."""
+        return any(self.effects.learnt.get(shown.id) for shown in self.shown)
+
+    def go_on_as(self, other: "Ledger") -> Parking | None:
+        """If its handler is still parked, lets it go on under the other's action."""
+        parked = self.parking
+        is_same = self.run is other.run and self.unit.calls.resumes == self.notes.action
+        if not (parked and parked.is_alive and is_same and self.key == other.key):
+            self.unpark()
+            return None
+        self.notes.action, self.notes.save = other.notes.action, other.notes.save
+        self.permits, self.closed, self.parking = other.permits, False, Parking(parked.task)
+        vars(self).pop("queueing", None)
+        if parked.end(True):
+            return self.parking
+        self.closed = True  # it has just given up
+        return None
+
+    def unpark(self) -> None:
+        if self.parking:
+            self.parking.end(False)
+
     # --- Stops
 
     @property
@@ -322,17 +393,24 @@ class Ledger:
     def approval_of(self, frame: Frame) -> Any:
         return copy(self.run.value(self.unit.approved_calls.get(frame.approval)))
 
-    def check_may_go_on(self, call: str) -> None:
+    def check_not_denied(self, frame: Frame) -> None:
+        if (note := self.unit.denied_calls.get(frame.approval)) is not None:
+            self.free_ids(frame.call)  # so that an equal call is denied too
+            raise Denied(note)
+
+    def check_may_go_on(self, call: str, *, limits: bool = True) -> None:
         """Raises if the work has been stopped. A call in doubt may go on, to settle itself."""
         frame = self.frame
         if self.closed and not (frame and frame in self.under_way):  # which may still finish
+            self.unpark()
             raise DefinitionError("the attempt that this call belongs to has ended")
         if stop := self.notes.trouble or self.notes.halt or self.paused or self.asked:
             raise self.stop(stop)
         if others := [why for other, why in list(self.doubts.items()) if other != call]:
             halt = Halt(Kind.TRANSIENT, "an effect may or may not have happened")
             raise self.stop(halt) from others[0]
-        self.check_limits()
+        if limits:
+            self.check_limits()
 
     def _count_call(self) -> None:
         self._recorded += 1

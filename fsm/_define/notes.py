@@ -7,7 +7,7 @@ from typing import Any
 from attrs import Factory, define, field
 
 from .._errors import ConflictError, StoreError
-from .._machine.inputs import Noted, Report
+from .._machine.inputs import Emitted, Noted, Report
 from .._results import Halt
 
 Save = Callable[[list[Report]], None]  # returns once the reports are durable
@@ -24,37 +24,52 @@ class Notes:
     halt: Halt | None = None  # fails the attempt even if the handler swallows it
     trouble: StoreError | None = None  # of the store, which is no failure of the work
     _lock: threading.Lock = field(factory=threading.Lock, init=False)
+    _saving: threading.RLock = field(factory=threading.RLock, init=False)  # so batches keep order
+    _pieces: list[Any] = field(factory=list, init=False)  # emitted, and unsaved
+    _restarts: bool = field(default=False, init=False)
 
     def add(self, topic: str, data: Any) -> None:
         self.unsaved.append(Noted(self.action, topic, data))
+
+    def emit(self, pieces: list[Any], restart: bool) -> None:
+        with self._lock:
+            self._pieces = [] if restart else self._pieces
+            self._pieces += pieces
+            self._restarts |= restart
 
     def record(self, reports: list[Report]) -> None:
         """Saves these with all that is unsaved, in one commit."""
         if not self.save:
             self.unsaved += reports
-        elif batch := self.take() + reports:
+            return
+        with self._saving:
             try:
-                self.save(batch)
+                if batch := self.take() + reports:
+                    self.save(batch)
             except StoreError as error:
                 self.trouble = error
                 raise
 
     def try_saving(self) -> None:
         """What cannot be saved now goes in with the result, and costs no work."""
-        if not (self.save and (batch := self.take())):
-            return
-        try:
-            self.save(batch)
-        except ConflictError as error:
-            self.trouble = error  # someone else is writing this log
-        except Exception:  # each host has its own errors
-            with self._lock:
-                self.unsaved[:0] = batch
+        with self._saving:
+            if not (self.save and (batch := self.take())):
+                return
+            try:
+                self.save(batch)
+            except ConflictError as error:
+                self.trouble = error  # someone else is writing this log
+            except Exception:  # each host has its own errors
+                with self._lock:
+                    self.unsaved[:0] = batch
 
     def take(self) -> list[Report]:
-        with self._lock:
+        with self._saving, self._lock:
             reports = self.unsaved[:]
             del self.unsaved[: len(reports)]
+            if self._pieces or self._restarts:
+                reports.append(Emitted(self.action, tuple(self._pieces), self._restarts))
+                self._pieces, self._restarts = [], False
         return reports
 
     def __reduce__(self) -> tuple[Any, ...]:

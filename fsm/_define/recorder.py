@@ -23,7 +23,7 @@ from . import model_calls, threads
 from .attempt import Attempt, current_attempt
 from .bound_effects import BoundEffect, Definition
 from .calls import hashed
-from .effect_call import EffectCall
+from .effect_call import EffectCall, ask_approval
 from .effects import summary_of
 from .ledger import Frame, Ledger
 from .shown_calls import ShownCall
@@ -53,14 +53,18 @@ class Recorder:
     arguments, and await its result if that can be awaited.
 
     Attributes:
-        action: The id of the action that is being carried out.
         key: The attempt's own key, also within an effect.
         cache: For an adapter's own state, which lasts as long as this object.
     """
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self.action, self.key = ledger, ledger.notes.action, ledger.key
+        self._ledger, self.key = ledger, ledger.key
         self.cache: dict[Any, Any] = {}
+
+    @property
+    def action(self) -> str:
+        """The id of the action that is being carried out."""
+        return self._ledger.notes.action
 
     @staticmethod
     def of(attempt: Attempt | None = None) -> "Recorder | None":
@@ -225,6 +229,18 @@ class Recorder:
     def save(self) -> Pending[None]:
         """Makes durable what was left to be saved later."""
         return blocking(self._ledger.notes.record, [])
+
+    def approve(self, name: str, arguments: dict[str, Any], identity: Any) -> None:
+        """For a framework's own tool approval. Returns if a person has approved this call.
+
+        `identity` is JSON data that tells it from equal calls, such as the model's id for it.
+
+        Raises:
+            ApprovalNeeded: Nobody has been asked yet. This ends the work, even if it is caught.
+            Denied: They have refused.
+        """
+        id = self._ledger.digest("approval", [name, arguments, identity])
+        ask_approval(Frame(self._ledger, id, id), name, arguments)
 
     def number(self, digest: str) -> str:
         """An id for a call: its digest, and how many equal ones the handler has made before."""

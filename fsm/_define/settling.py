@@ -64,7 +64,7 @@ def under_lock(ledger: Ledger, call: str, key: str, procedure: Procedure) -> Pro
         yield Block(held.close)
 
 
-def _unrecorded(ledger: Ledger, function: Callable[[], Any]) -> Procedure:
+def unrecorded(ledger: Ledger, function: Callable[[], Any]) -> Procedure:
     """Steps within it are ordinary calls: a recorded lookup would give an old answer."""
     with within(Frame(ledger, records=False)):
         return (yield Do(function))
@@ -74,14 +74,14 @@ def look_up(attempt: Attempt, ledger: Ledger, bound: BoundEffect, key: str) -> P
     """Gives the effect's result, or `None` if it is not there."""
     assert bound.definition.lookup
     with with_key(attempt, key):
-        found = yield from _unrecorded(ledger, bound.partial(bound.definition.lookup))
+        found = yield from unrecorded(ledger, bound.partial(bound.definition.lookup))
     return None if found is False else found
 
 
 def _repeat(attempt: Attempt, ledger: Ledger, bound: BoundEffect, key: str) -> Procedure:
     """For an idempotent effect, this gives its result and does nothing twice."""
     with with_key(attempt, key):
-        return (yield from _unrecorded(ledger, bound.partial(bound.definition.marked.function)))
+        return (yield from unrecorded(ledger, bound.partial(bound.definition.marked.function)))
 
 
 def as_data(bound: BoundEffect, result: Any) -> Any:
@@ -145,4 +145,4 @@ def _undo(attempt: Attempt, ledger: Ledger, effect: Effect, bound: BoundEffect) 
     elif is_open:
         result = yield from _repeat(attempt, ledger, bound, effect.key)
     with ledger.acting():
-        yield from _unrecorded(ledger, bound.partial(definition.undo, result))
+        yield from unrecorded(ledger, bound.partial(definition.undo, result))

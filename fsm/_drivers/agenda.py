@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
@@ -60,6 +60,7 @@ class Offers:
 class Agenda:
     store: Repository
     workflows: tuple[str, ...]
+    is_elsewhere: Callable[[RunSummary], bool]  # and so is left to another worker for now
     pauses: dict[str, Pause] = Factory(dict)
     _services: set[str] = Factory(set)
     _offers: dict[str, Offers] = Factory(dict)  # by service
@@ -81,6 +82,7 @@ class Agenda:
             select(activity=(Activity.READY,), limit=limit),
         )
         due = [run for run in timed if (run.wakes_at or 0) <= now]
+        ours_to_wake = [run for run in due if not self.is_elsewhere(run)]
         times = [run.wakes_at or 0 for run in timed]
         probes: list[RunSummary] = []
         called: list[RunSummary] = []
@@ -103,7 +105,7 @@ class Agenda:
                     probes += first
                     continue
             called += self._free(waiting, now, _permits_soon(health, now))
-        candidates = [*probes, *(working if sweeps else ()), *due, *called, *ready]
+        candidates = [*probes, *(working if sweeps else ()), *ours_to_wake, *called, *ready]
         self._swept = time.monotonic() if sweeps else self._swept
         times += (self._paused(run) for run in (*timed, *ready, *working))
         return Found(

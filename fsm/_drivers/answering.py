@@ -14,7 +14,7 @@ from .._session.session import Session
 from .._views.doubts import repeat_warnings
 from .._views.state import RunState, state_of
 from .._views.transitions import Hook, logger
-from . import aborts, recent
+from . import recent, requests
 from .edits import with_edits
 from .journal import Journal
 
@@ -37,7 +37,7 @@ def resolve(
     Args:
         store: Where the run is kept.
         run_id: The run to answer.
-        choice: `retry`, `approve`, `accept`, `skip` or `abort`.
+        choice: `retry`, `approve`, `deny`, `accept`, `skip` or `abort`.
         details: The other fields of `fsm.core.Answer`, such as `note`, `output` or `item`.
         on_transition: As for `run`.
 
@@ -46,7 +46,7 @@ def resolve(
     """
     checked(answer := Answer(choice, **details))
     journal = Journal(store, run_id, hook=on_transition)
-    if answer.choice == Choice.ABORT and aborts.can_request(store, run_id):
+    if answer.choice == Choice.ABORT and requests.can_abort(store, run_id):
         return _abort(journal, answer)
     return _record(journal, lambda session: with_edits(session.run, session.answering(answer)))
 
@@ -99,14 +99,14 @@ def _abort(journal: Journal, answer: Answer) -> RunState:
         return _record(journal, lambda session: session.answering(answer))
     run = journal.refresh().run
     session.check(request := session.answering(answer))
-    aborts.request(store, run, request)
+    requests.abort(store, run, request)
     for nap in naps(_ABORTING):
         is_held = store.is_held(journal.run_id)
         stage = journal.refresh().run.current
         if stage and (stage.aborted or stage.aborting):
             break
         if not is_held:  # its driver has left, or died, without seeing the request
-            aborts.withdraw(store, journal.run_id)
+            requests.withdraw_abort(store, journal.run_id)
             return _abort(journal, answer)
         nap.blocking()
     return state_of(journal.run)

@@ -13,8 +13,9 @@ from .._define.attempt import Attempt
 from .._define.declaring import Handler
 from .._define.workflow import is_async
 from .._loops import outlast
+from .._results import Waiting
 from .._session.interpret import Overdue
-from .aborts import Watch
+from .requests import Watch
 
 GRACE = 5.0  # seconds that a cancelled handler has to clean up, before it is abandoned
 
@@ -48,19 +49,25 @@ async def _outcome(handler: Handler, attempt: Attempt) -> Any:
 
 
 async def call_with_timeout(handler: Handler, attempt: Attempt) -> Any:
-    """What the handler returns or raises, or `Overdue`."""
-    task = asyncio.ensure_future(_outcome(handler, attempt))
+    """What the handler returns or raises, or `Overdue`. One that parks itself gives `Waiting`."""
+    parking = attempt._ledger.parking if attempt._ledger else None
+    task = (parking and parking.task) or asyncio.ensure_future(_outcome(handler, attempt))
+    news: list[asyncio.Future[Any]] = [task]
+    if parking:
+        parking.task = task
+        news.append(asyncio.wrap_future(parking.begun))
     try:
-        await asyncio.wait([task], timeout=attempt.timeout)
+        await asyncio.wait(news, timeout=attempt.timeout, return_when=asyncio.FIRST_COMPLETED)
     except asyncio.CancelledError:
         ended = task.done() and not task.cancelled()
         if not ended or isinstance(task.result(), asyncio.CancelledError):
             raise  # but finished work is kept, even now
     finally:
-        if late := not task.done():
+        is_parked = parking is not None and parking.begun.done()
+        if late := not (task.done() or is_parked):
             task.cancel()
             await outlast(task, GRACE)
-    return Overdue() if late else task.result()
+    return Overdue() if late else task.result() if task.done() else Waiting()
 
 
 class Tasks:
@@ -75,17 +82,19 @@ class Tasks:
         work: Sequence[Callable[[], Awaitable[None]]],
         finished: Sequence[object],
         watch: Watch | None,
+        seconds: float | None,
     ) -> None:
-        """Starts the work, and waits until something has finished or the alarm rings."""
+        """As `Executor.work`."""
         for begin in work:
             self.busy.add(task := asyncio.ensure_future(begin()))
             task.add_done_callback(self.busy.discard)
         if watch and not (self._alarm and self._alarm[0] is watch.alarm):
-            watch.poll_in_background()
             self._alarm = watch.alarm, asyncio.wrap_future(watch.alarm)
         while not finished and not (watch and watch.alarm.done()):
             news = [*self.busy, self._alarm[1]] if self._alarm else self.busy
-            done, _ = await asyncio.wait(news, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait(news, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if not done:
+                return
             for ended in done:
                 ended.result()
 

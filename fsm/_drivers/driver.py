@@ -6,18 +6,21 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from .. import _clock as clock, _limits as limits
-from .._errors import ConflictError, RefusedError, StoreError
+from .._errors import ConflictError, RefusedError, RunBusyError, StoreError
 from .._machine.inputs import Input, Report
 from .._machine.service import Held
 from .._machine.vocabulary import Role, Status
-from .._procedures import Procedure
+from .._procedures import Procedure, naps
 from .._session.execution import Execution, Finished
 from .._views.state import state_of
 from .._views.transitions import logger
-from .aborts import Watch, withdraw
 from .executor import Executor
 from .journal import Inputs, Journal
 from .notifying import notifying
+from .requests import Watch, sending, withdraw_abort
+
+_LONG = 60.0  # seconds after which it looks at the clock again, in case the machine has slept
+_SENDER = 5.0  # seconds that it waits for senders to let go of the run
 
 
 class Driver:
@@ -25,7 +28,8 @@ class Driver:
 
     def __init__(self, journal: Journal) -> None:
         self._journal, self._session, self._block = journal, journal.session, journal.block
-        self._executor, self._watch = Executor(), Watch(journal.store, journal.run_id)
+        self._executor = Executor()
+        self._watch = Watch(journal.store, journal.run_id, journal.take_message)
         self._was_short_of_room = False
         self._executions: dict[str, Execution] = {}  # those under way, by action
 
@@ -43,6 +47,7 @@ class Driver:
                 yield from self._work(*opening)
             state, notices = state_of(session.run), notifying(self._journal)
         finally:
+            self._leave()
             yield self._block(held.close)
         if notices:
             yield from self._notify(notices)
@@ -53,15 +58,31 @@ class Driver:
     def _notify(self, notices: Procedure) -> Procedure:
         return notices
 
+    def _leave(self) -> None:
+        self._session.unpark()
+
+    def _hold(self, held: ExitStack) -> None:
+        """A message's sender holds the run for a moment, and may let go just before we look."""
+        journal, misses, pauses = self._journal, 0, naps(_SENDER)
+        while True:
+            try:
+                held.enter_context(journal.hold())
+                return
+            except RunBusyError:
+                misses += not journal.store.is_held(sending(journal.run_id))
+                if misses > 2 or (pause := next(pauses, None)) is None:
+                    raise
+            pause.blocking()
+
     def _take_hold(self, held: ExitStack) -> None:
         journal, session = self._journal, self._session
-        held.enter_context(journal.hold())
+        self._hold(held)
         held.enter_context(self._watch)
         held.callback(journal.services.give_back)
         if journal.lost_hold:
             journal.lost_hold.add_done_callback(self._watch.ring)
         if session.exists and session.run.status is Status.RUNNING:
-            self._watch.read()
+            self._watch.read(journal.store.shared_records())
         if session.exists and (size := session.run.unwritten):
             self._was_short_of_room = True
             journal.store.require_room(size)
@@ -85,7 +106,7 @@ class Driver:
                 if (executions := (yield from self._due())) is None:
                     break
                 self._executions |= {each.action.id: each for each in executions}
-                yield executor.work(executions, self._watch)
+                yield executor.work(executions, self._watch, self._time_to_wake())
                 for finished in executor.finished:
                     if finished.interruption:
                         raise finished.interruption
@@ -99,6 +120,17 @@ class Driver:
             raise
         finally:
             yield from executor.interrupt()
+
+    def _time_to_wake(self) -> float | None:
+        """Until the first wait for a call ends. A fake clock jumps, but not under other work."""
+        run, now = self._session.run, clock.now()
+        if not run.awaiting:
+            return None
+        ends = (unit.action.until for unit in list(run.awaiting) if unit.action)
+        if (first := min((end for end in ends if end is not None), default=None)) is None:
+            return _LONG
+        is_alone = len(run.awaiting) == len(run.open) and not self._executor.finished
+        return min(clock.current.time_to(first, now) if is_alone else max(first - now, 0), _LONG)
 
     def _waking(self) -> Iterator[Report]:
         return self._session.hearing(self._session.waking(clock.now()))
@@ -122,7 +154,7 @@ class Driver:
     def _take_requests(self) -> Procedure:
         """If an abort was asked for, stops the work and records it. Undos may follow."""
         session, watch = self._session, self._watch
-        if not watch.request:
+        if not watch.abort:
             return
 
         def aborting() -> Iterator[Input]:
@@ -134,14 +166,14 @@ class Driver:
             yield from session.resuming()
 
         stage = session.run.current
-        if (answer := watch.answer_for(session.run)) and stage and not stage.aborting:
+        if (answer := watch.abort_of(session.run)) and stage and not stage.aborting:
             for execution in self._executions.values():  # what ends in time can be undone
                 execution.patience = limits.LATE_EFFECT
             yield from self._executor.interrupt()
             yield from self._commit(last=aborting)
             session.claimed.clear()
-        yield self._block(lambda: withdraw(watch.store, watch.run_id))
-        watch.request = None
+        yield self._block(lambda: withdraw_abort(watch.store, watch.run_id))
+        watch.abort = None
 
     def _commit(self, first: Iterable[Input] = (), last: Inputs = tuple) -> Procedure:
         """Commits the finished executions' reports, which stay in hand until they are durable."""
@@ -160,7 +192,8 @@ class Driver:
         del self._executor.finished[: len(batch)]
         for finished in batch:
             self._session.claimed.discard(finished.action)
-            self._executions.pop(finished.action, None)
+            if execution := self._executions.pop(finished.action, None):
+                self._session.keep_parked(execution)
 
     def _record_interruption(self) -> Procedure:
         session, journal = self._session, self._journal

@@ -13,10 +13,12 @@ from .._define.workflow import is_async
 from .._machine.vocabulary import Role
 from .._procedures import Do, Either, Nap, Need, Procedure, arun_calls, run_calls
 from .._session.execution import Execution, Finished
-from .aborts import EVERY, Watch
+from .requests import Watch
 
 if TYPE_CHECKING:
     from .concurrent import Tasks
+
+_BRIEF = 1.0  # seconds for which a wait may keep a driver from an abort
 
 
 class Executor:
@@ -26,18 +28,21 @@ class Executor:
         self.finished: list[Finished] = []
         self._tasks: Tasks | None = None
 
-    def work(self, executions: Sequence[Execution], watch: Watch | None = None) -> Need:
-        """Starts these, and waits until `finished` is not empty or the watch's alarm rings."""
-        on_a_loop = Do(partial(self._work_on_a_loop, executions, watch))
+    def work(
+        self,
+        executions: Sequence[Execution],
+        watch: Watch | None = None,
+        seconds: float | None = None,
+    ) -> Need:
+        """Starts these, and waits until one has finished, the alarm rings or `seconds` are over."""
+        on_a_loop = Do(partial(self._work_on_a_loop, executions, watch, seconds))
 
         def blocking() -> None:
             alone = len(executions) == 1 and not (self._tasks and self._tasks.busy)
-            if not (alone and not self.finished and _runs_in_place(executions[0])):
+            if alone and seconds is None and not self.finished and _runs_in_place(executions[0]):
+                self.finished.append(run_calls(carry_out(executions[0])))
+            else:
                 on_a_loop.blocking()
-                return
-            self.finished.append(run_calls(carry_out(executions[0])))
-            if watch:
-                watch.poll_if_due()
 
         return Either(blocking, on_a_loop.awaiting)
 
@@ -47,14 +52,17 @@ class Executor:
         if tasks:
             yield Do(tasks.cancel)
 
-    def _work_on_a_loop(self, executions: Sequence[Execution], watch: Watch | None) -> Any:
+    def _work_on_a_loop(
+        self, executions: Sequence[Execution], watch: Watch | None, seconds: float | None
+    ) -> Any:
         from .concurrent import Tasks  # late, since importing asyncio takes longer than most runs
 
         async def finish(execution: Execution) -> None:
             self.finished.append(await arun_calls(carry_out(execution)))
 
         self._tasks = self._tasks or Tasks()
-        return self._tasks.run([partial(finish, each) for each in executions], self.finished, watch)
+        work = [partial(finish, each) for each in executions]
+        return self._tasks.run(work, self.finished, watch, seconds)
 
 
 def carry_out(execution: Execution) -> Procedure:
@@ -92,9 +100,10 @@ def call(handler: Handler, attempt: Attempt) -> Need:
 
 
 def _runs_in_place(execution: Execution) -> bool:
-    """A call in the caller's thread cannot be abandoned, so it must have no timeout."""
+    """A call in the caller's thread can be neither abandoned at a timeout nor parked."""
     if execution.action.role is Role.WAIT:
         return execution.waiter is None and clock.current.is_near(
-            execution.action.until or 0, EVERY
+            execution.action.until or 0, _BRIEF
         )
-    return execution.action.attempt.timeout is None and not any(map(is_async, execution.handlers))
+    needs_a_task = execution.action.attempt.timeout or execution.may_park
+    return not (needs_a_task or any(map(is_async, execution.handlers)))

@@ -22,7 +22,7 @@ from .._errors import (
 )
 from .._log.chain import Chain
 from .._log.repository import Repository, check_store
-from .._machine.inputs import EffectBegun, Input, Report
+from .._machine.inputs import EffectBegun, Input, Report, Sent
 from .._machine.state import Owner, Run
 from .._machine.vocabulary import Status
 from .._procedures import Procedure, naps, run_calls
@@ -80,14 +80,16 @@ class Journal:
         """Reserves the run, and reads it if it exists. `run` is valid only inside the block."""
         with self.store.hold(self.run_id) as lost:
             self.lost_hold = lost if isinstance(lost, Future) else None
-            self.session.log = recent.take(self.store, self.run_id) or self.session.log
+            if not self.session.has_parked:  # which goes on only with the log that it has
+                self.session.log = recent.take(self.store, self.run_id) or self.session.log
             try:
                 self._has_left = False
                 yield self.refresh(missing_ok=True)
             finally:
                 with self._lock:
                     self._has_left = True
-                    if not self._stale and recent.keep(self.store, self.session.log):
+                    is_free = not (self._stale or self.session.has_parked)
+                    if is_free and recent.keep(self.store, self.session.log):
                         self.session.log, self._stale = Chain(self.session.log.name), True
 
     def hold_when_free(self, held: ExitStack, *, even_if_at_work: bool = False) -> Procedure:
@@ -138,6 +140,12 @@ class Journal:
                 if not races_left:
                     raise
         return None
+
+    def take_message(self, message: Sent) -> None:
+        with self._lock:
+            if self._has_left:
+                raise RunBusyError(f"run {self.run_id!r} is no longer held here")
+            self.commit(lambda: self.session.sending(message))
 
     def announce(self) -> None:
         """Tells the hook and the logger of what has been committed, in the caller's thread."""

@@ -24,6 +24,7 @@ from .._views.view import View
 from .edits import run_ended, with_edits
 from .executor import carry_out
 from .notifying import notify
+from .sending import message_of
 
 Input = dict[str, Any]  # JSON data with a `type`, as the log has it
 
@@ -142,6 +143,13 @@ class Replica:
         """It blocks while it looks for what a person has edited."""
         return write_input(with_edits(self._session.run, self._session.answering(answer)))
 
+    def sending(self, topic: str, data: Any, id: str | None = None) -> Input:
+        """The input for a message, checked as by `fsm.send`."""
+        return write_input(message_of(topic, data, id, self.run_id))
+
+    def has_message(self, id: str) -> bool:
+        return id in self._session.run.message_ids
+
     def rolling_back(self, stage: str, note: str = "", by: str | None = None) -> Input:
         return write_input(self._session.rolling_back(stage, note, by))
 
@@ -153,7 +161,9 @@ class Replica:
         `save` gets those about steps and effects meanwhile, and blocks until they are durable.
         """
         execution = self._session.execution(action, lambda reports: save(_written(reports)))
-        return _written((await arun_calls(carry_out(execution))).reports)
+        finished = await arun_calls(carry_out(execution))
+        self._session.keep_parked(execution)
+        return _written(finished.reports)
 
     async def notify(self, program: str, options: Iterable[str]) -> list[Input]:
         """Notifies the workflow's channels, and tells them to answer with this command."""

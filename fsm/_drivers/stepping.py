@@ -11,7 +11,7 @@ from .._locks import ForkSafeLock
 from .._log.repository import Repository
 from .._machine.inputs import Input
 from .._machine.state import Owner
-from .._procedures import Procedure, arun_calls, run_calls
+from .._procedures import Procedure, arun_calls, naps, run_calls
 from .._session.actions import Action, resumption
 from .._views.state import RunState, state_of
 from .._views.transitions import Hook
@@ -107,6 +107,8 @@ class Stepper:
         if action == resumption(self._session.run):
             yield block(partial(self.report, action))
             return
+        if self._session.run.open.get(action) in self._session.run.awaiting:
+            return (yield from self._wait_for_call(action))
         if self._session.is_drivers(action):
             yield block(partial(self._take_over, action))
             if action not in self._session.run.open:
@@ -119,6 +121,18 @@ class Stepper:
                 yield block(partial(self._commit, finished.reports.copy))
         if interruption := executor.finished[0].interruption:
             raise interruption
+
+    def _wait_for_call(self, action: str) -> Procedure:
+        """Any process may send the message, or end the wait."""
+        for nap in naps():
+            if (unit := self._session.run.open.get(action)) is None:
+                return
+            until = unit.action.until if unit.action else None
+            if until is not None and not clock.current.time_to(until, clock.now()):
+                break
+            yield nap
+            yield self._journal.block(self._journal.refresh)
+        yield self._journal.block(partial(self.report, action))
 
     def _take_over(self, action: str) -> None:
         """Raises `RunBusyError` if the driver that has the action lives. If not, it has crashed."""

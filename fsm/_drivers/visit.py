@@ -9,6 +9,7 @@ from .._machine.activity import summary_of
 from .._machine.inputs import Input, Report
 from .._machine.service import Held
 from .._machine.vocabulary import Status
+from .._machine.waiting import is_over
 from .._procedures import Procedure
 from .._session.execution import Execution
 from .driver import Driver
@@ -26,6 +27,11 @@ class Visit(Driver):
         """Begins nothing more, and leaves once what is under way has finished."""
         self._is_ending = True
         self._watch.ring()
+
+    def _leave(self) -> None:
+        """The worker keeps the journal, and so its parked handlers, while the run waits."""
+        if not self._session.exists or self._session.run.status is not Status.RUNNING:
+            self._session.unpark()
 
     def _opening(self, inputs: Any) -> tuple[Iterable[Input], Sequence[Report]]:
         if not self._session.exists:
@@ -66,6 +72,6 @@ class Visit(Driver):
         for unit in self._session.run.open.values():
             assert unit.action
             end = unit.held.latest if unit.held and unit.action.gate else unit.action.until
-            if (end or 0) <= clock.now():
+            if is_over(end, clock.now()):
                 return True
         return False

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 from .. import _arguments as check, _classify, _clock as clock
@@ -27,7 +28,9 @@ from .._runtime import runtime_of
 from .._views.transitions import Hook, logger
 from .agenda import Agenda, Found, Pause
 from .journal import Journal, check_hook
+from .live import LiveRuns
 from .presence import Presence
+from .requests import workers_to_ring
 from .termination import sigterm_exits
 from .visit import Visit
 
@@ -67,7 +70,8 @@ class Worker:
         )
         self._slots, self._grace = check.whole(slots, "slots", 1), check.seconds(grace, "grace")
         self._workflows = _by_name(check.several(workflows))
-        self._agenda = Agenda(store, tuple(self._workflows))
+        self._live = LiveRuns(store)
+        self._agenda = Agenda(store, tuple(self._workflows), self._live.is_elsewhere)
         self._presence = Presence(store, tuple(self._workflows))
         self._visits: dict[str, tuple[Visit, asyncio.Task[None]]] = {}
         self._is_running = False
@@ -105,6 +109,9 @@ class Worker:
             raise DefinitionError("this worker is already running")
         self._is_running, self._stops = True, 0
 
+    def _ring(self) -> None:
+        ring(self._alarm)
+
     def _stop(self) -> None:
         self._stops += 1
         ring(self._alarm)
@@ -127,6 +134,7 @@ class Worker:
                 signal.signal(number, before[number])
 
     async def _work(self, until_idle: bool) -> None:
+        workers_to_ring(self._store).add(self._ring)
         try:
             with sigterm_exits(asyncio.get_running_loop()):
                 while not self._stops:
@@ -137,7 +145,8 @@ class Worker:
                     is_quiet = was_idle and not (self._visits or found.is_at_work)
                     if until_idle and is_quiet and not found.is_waiting:
                         return
-                    await Nap(_time_to(found.next_at, may_jump=is_quiet), self._alarm).awaiting()
+                    seconds = min(_time_to(found.next_at, may_jump=is_quiet), self._live.gap())
+                    await Nap(seconds, self._alarm).awaiting()
                 await self._wind_down()
         finally:
             tasks = [task for _, task in self._visits.values()]
@@ -146,6 +155,8 @@ class Worker:
             await asyncio.gather(*tasks, return_exceptions=True)
             self._visits.clear()
             self._is_running = False
+            workers_to_ring(self._store).discard(self._ring)
+            await runtime_of(self._store).block(self._live.close).awaiting()
             await runtime_of(self._store).block(self._presence.end).awaiting()
 
     async def _wind_down(self) -> None:
@@ -163,6 +174,7 @@ class Worker:
 
         def look() -> None:
             self._presence.keep()
+            self._live.sweep(ours)
             found.append(self._agenda.look(slots, ours))
 
         try:
@@ -177,7 +189,9 @@ class Worker:
 
     def _take(self, run: RunSummary) -> None:
         workflow = self._workflows[run.workflow]
-        journal = Journal(self._store, run.run_id, workflow, context=self._context, hook=self._hook)
+        journal = self._live.journal_of(run) or Journal(
+            self._store, run.run_id, workflow, context=self._context, hook=self._hook
+        )
         visit = Visit(journal)
         self._visits[run.run_id] = visit, asyncio.ensure_future(self._visit(run, visit, journal))
 
@@ -186,6 +200,8 @@ class Worker:
         try:
             await arun_calls(visit.drive(None))
             self._agenda.pauses.pop(run.run_id, None)
+            if journal.session.has_parked:
+                await journal.block(partial(self._live.keep, journal)).awaiting()
             if not journal.committed:  # there was nothing to do after all
                 self._pause(run, run.version, POLL)
         except (RunBusyError, RunNotFoundError):
@@ -194,6 +210,7 @@ class Worker:
             logger.warning("the worker leaves run %r alone: %s", run.run_id, error)
             self._pause(run, run.version, math.inf)
         except BaseException as error:
+            journal.session.unpark()
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             if not (errors or is_pause(error)):

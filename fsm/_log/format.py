@@ -25,6 +25,7 @@ INPUTS: dict[str, type] = {
     "answered": inputs.Answered,
     "rolledback": inputs.RolledBack,
     "told": inputs.Told,
+    "sent": inputs.Sent,
     "produced": inputs.Produced,
     "checked": inputs.Checked,
     "rated": inputs.Rated,
@@ -38,6 +39,8 @@ INPUTS: dict[str, type] = {
     "effect_ended": inputs.EffectEnded,
     "spent": inputs.Spent,
     "delayed": inputs.Delayed,
+    "emitted": inputs.Emitted,
+    "suspended": inputs.Suspended,
     "waited": inputs.Waited,
     "interrupted": inputs.Interrupted,
 }
@@ -52,20 +55,24 @@ _FIELDS: dict[type, str] = {
     "| edited by",
     inputs.RolledBack: "stage note | by",
     inputs.Told: "| escalation failed retried",
+    inputs.Sent: "| | topic data id",
     inputs.Produced: "action value stage | invalid",
     inputs.Checked: "action verdicts",
     inputs.Rated: "action rating",
     inputs.Reviewed: "action verdict",
-    inputs.Asked: "action reason value | | call",
+    inputs.Asked: "action reason value | | call evidence",
     inputs.Failed: "action failure cut_short timed_out halted evidence | at_limit holdup | stuck",
     inputs.Queued: "| action holdup",
     inputs.Noted: "action topic data",
-    inputs.Stepped: "| action call name value position inner",
+    inputs.Stepped: "| action call name value position inner | emitted",
     inputs.EffectBegun: "| action call name summary safe undoable module arguments "
     "| within repeats unmarked",
-    inputs.EffectEnded: "| action call value position inner happened | how effect",
+    inputs.EffectEnded: "| action call value position inner happened | how effect emitted",
     inputs.Spent: "| action cost tokens unpriced",
     inputs.Delayed: "| | action service failure until",
+    inputs.Emitted: "| | action pieces restart",
+    inputs.Suspended: "| | action waits position",
+    inputs.Wait: "| | call topic until",
     inputs.Waited: "action",
     inputs.Interrupted: "action cut_short | unwritten",
     inputs.Judgement: "gate passed reason marginal kind score tasks",
@@ -88,6 +95,7 @@ _FIELDS: dict[type, str] = {
     state.Stop: "id rule origin state kind signal to reason cause protected task evidence "
     "| of_child",
     state.Settlement: "| call result",
+    state.Woken: "| | call message",
     # What a step may `set` in its stage or task.
     state.Unit: "outcome action stop round attempt edition gave_up rolled_back aborted may_start "
     "dropped named spent kinds verify_failures review_failures rejections yellow_revised extended "
@@ -95,7 +103,7 @@ _FIELDS: dict[type, str] = {
     "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
     "gate_waits gate_feedback | first_output first_feedback fallback_failures edited "
     "owes aborting undone settled undo_failures wanted items held "
-    "| fallback_retries approved_calls stuck covers left",
+    "| fallback_retries approved_calls stuck covers left denied_calls asking waits woken",
 }
 
 

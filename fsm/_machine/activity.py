@@ -5,6 +5,7 @@ from attrs.converters import optional
 
 from .state import Run
 from .vocabulary import Activity, Kind, Signal, Status
+from .waiting import in_words
 
 MAX_REASON = 200  # characters
 MAX_NOTICE_GAP = 3600.0  # seconds between tries of a channel that fails
@@ -22,7 +23,7 @@ class RunSummary:
         stage: The stage that the run has reached, unless it is done.
         kind: Of the run's escalation.
         signal: Of the run's escalation.
-        reason: Of the run's escalation, in 200 characters at most.
+        reason: Of the run's escalation, or what its work waits for, in 200 characters at most.
         cost: What the run has spent.
         activity: What a `running` run is doing.
         wakes_at: When a worker next has something to do for the run.
@@ -55,9 +56,9 @@ def summary_of(run: Run) -> RunSummary:
         return RunSummary(*required, stage.stage, *why, run.cost, wakes_at=notice_due(run))
     activity = _activity(run) if run.status is Status.RUNNING else None
     wakes_at, service = _waking(run) if activity is Activity.WAITING else (None, None)
-    return RunSummary(
-        *required, stage.stage, cost=run.cost, activity=activity, wakes_at=wakes_at, service=service
-    )
+    reason = in_words(next(iter(run.awaiting.values()), ()))[:MAX_REASON]
+    doing = activity, wakes_at, service
+    return RunSummary(*required, stage.stage, None, None, reason, run.cost, *doing)
 
 
 def notice_due(run: Run) -> float | None:
@@ -81,7 +82,7 @@ def round_due(run: Run) -> float | None:
     return None
 
 
-def _waking(run: Run) -> tuple[float, str | None]:
+def _waking(run: Run) -> tuple[float | None, str | None]:
     """The latest time to look at the run again, and the service that may be ready sooner."""
     waits = [(unit.action, unit.held) for unit in run.open.values() if unit.action]
     service = next((wait.gate for wait, _ in waits if wait.gate), None)
@@ -89,7 +90,7 @@ def _waking(run: Run) -> tuple[float, str | None]:
         held.latest if held and service and wait.gate == service else wait.until
         for wait, held in waits
     )
-    return min(end or 0.0 for end in ends), service
+    return min((end for end in ends if end is not None), default=None), service
 
 
 def _activity(run: Run) -> Activity:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from .._errors import RefusedError
-from . import effects, messages, queries
+from .._limits import MAX_UNREAD
+from . import effects, messages, queries, waiting
 from .assess import assess
 from .inputs import (
     Answered,
@@ -15,6 +16,7 @@ from .inputs import (
     Delayed,
     EffectBegun,
     EffectEnded,
+    Emitted,
     Failed,
     Input,
     Interrupted,
@@ -27,8 +29,10 @@ from .inputs import (
     Resumed,
     Reviewed,
     RolledBack,
+    Sent,
     Spent,
     Stepped,
+    Suspended,
     Told,
     Waited,
 )
@@ -51,6 +55,8 @@ REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
     Rated: (Trigger.RATED, frozenset({Role.RATE})),
     Reviewed: (Trigger.REVIEWED, frozenset({Role.REVIEW})),
     Asked: (Trigger.ASKED, frozenset({Role.WORK})),
+    Suspended: (Trigger.SUSPENDED, frozenset({Role.WORK})),
+    Emitted: (Trigger.EMITTED, _HANDLERS),
     Failed: (Trigger.FAILED, _HANDLERS),
     Queued: (Trigger.QUEUED, frozenset({Role.WORK, Role.FORK, Role.REVIEW})),
     Noted: (Trigger.NOTED, _HANDLERS),
@@ -75,6 +81,8 @@ def admit(run: Run, received: Input) -> list[Turn]:
             raise RefusedError(f"run {run.run_id!r} was aborted, for good")
         case Answered():
             return _answer(run, received)
+        case Sent():
+            return _message(run, received)
         case RolledBack():
             return _rollback(run, received)
         case Changed():
@@ -120,6 +128,19 @@ def _report(run: Run, report: Report) -> Turn:
     return assess(Turn(run, unit, trigger, report))
 
 
+def _message(run: Run, message: Sent) -> list[Turn]:
+    objections = {
+        "it is done": run.current is None,
+        "it is being aborted": run.current and run.current.aborting,
+        f"it has had a message with the id {message.id!r}": message.id in run.message_ids,
+        f"it has {MAX_UNREAD:,} unread messages, which is the limit": run.unread >= MAX_UNREAD,
+    }
+    for objection in (text for text, holds in objections.items() if holds):
+        raise RefusedError(f"cannot send run {run.run_id!r} a message: {objection}")
+    units = waiting.listener(run, message.topic, run.updated)
+    return [Turn(run, unit, Trigger.MESSAGE, message) for unit in units]
+
+
 def _rollback(run: Run, request: RolledBack) -> list[Turn]:
     if run.current and run.current.aborting:
         raise RefusedError(f"run {run.run_id!r} is being aborted, for good")
@@ -150,6 +171,11 @@ def _cause(unit: Unit) -> Cause | None:
 
 def awaits_approval(unit: Unit) -> bool:
     return unit.stop is not None and unit.stop.cause is Cause.APPROVAL
+
+
+def is_deniable(unit: Unit) -> bool:
+    is_of_work = unit.stop and unit.stop.origin is State.RUNNING and not unit.stop.of_child
+    return bool(awaits_approval(unit) and is_of_work and unit.asking)
 
 
 def _answer(run: Run, answer: Answered) -> list[Turn]:
@@ -204,7 +230,8 @@ def _addressee(stage: Unit, answer: Answered) -> Unit:
     if task is None and stage.stop and stage.stop.task:
         cause = _cause(queries.speaker(stage))
         about_one_call = answer.choice in _ABOUT_ONE_CALL.get(cause, ())
-        task = stage.stop.task if answer.choice is Choice.APPROVE or about_one_call else None
+        is_verdict = answer.choice in (Choice.APPROVE, Choice.DENY)
+        task = stage.stop.task if is_verdict or about_one_call else None
     if task is None:
         return stage
     if task not in stage.tasks:
@@ -227,6 +254,8 @@ def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | Non
         and not stage.may_start
         and stage.plan.approval == "before",
         "it is not waiting for an approval": choice is Choice.APPROVE and not awaits_approval(unit),
+        "no single call of it waits for an approval": choice is Choice.DENY
+        and not is_deniable(unit),
         "it waits on an undo: retry that, or skip it": (
             choice is Choice.ACCEPT
             and (_cause(unit) is Cause.UNDO or effects.next_undo(run, unit) is not None)

@@ -4,7 +4,7 @@ import json
 from hashlib import sha256
 from heapq import heappush
 
-from . import calls, layout, slots
+from . import calls, layout, slots, waiting
 from .failure import Failure
 from .inputs import (
     Answered,
@@ -23,7 +23,9 @@ from .inputs import (
     Resumed,
     Reviewed,
     RolledBack,
+    Sent,
     Started,
+    Suspended,
     Told,
     Waited,
 )
@@ -88,6 +90,11 @@ def receive(run: Run, received: Input, at: float) -> None:
             last = run.notification if retried else None
             tries, all_at = (last.tries, last.all_at) if last else (0, at)
             run.notification = Notification(escalation, at, failed, tries + 1, all_at)
+        case Sent():
+            waiting.post(run, received)
+        case Suspended():
+            waiting.keep_waits(unit := run.open[received.action], received)
+            calls.got_to(unit, received.position)
         case Noted():
             run.open[received.action].notes += ((received.topic, received.data),)
         case Progress():
@@ -101,6 +108,10 @@ def receive(run: Run, received: Input, at: float) -> None:
 def _alive_until(run: Run, received: Input, at: float) -> float:
     """Time for which no process had the run does not count against `max_time`."""
     match received:
+        case _ if run.awaiting and len(run.awaiting) == len(run.open):
+            return run.updated  # nor does a wait for a call
+        case Sent() if run.owner is Owner.HOST and not run.hosted:  # its sender found no driver
+            return run.updated
         case Changed() | Mismatched() | Answered() | RolledBack():
             return run.updated
         case Failed(failure=Failure(rule="crash")):
@@ -136,10 +147,16 @@ def take(run: Run, unit: Unit, step: Step) -> None:
     unit.rollbacks += step.rule in ("reopened", "rerouted", "withdrawn")
     for name, value in step.changes.items():
         setattr(unit, name, value)
+    if woken := step.changes.get("woken"):
+        waiting.keep_result(run, unit, woken)
     if unit.has_calls or run.effects:
         calls.follow(run, unit, step.changes)
+    if unit.has_calls and ((failure and source is State.RUNNING) or "edition" in step.changes):
+        unit.calls.emitted = []
 
-    if unit.action is not action:
+    if (unit.action and unit.action.id) != (action and action.id):
+        if unit.waits or run.awaiting:
+            waiting.follow(run, unit)
         if action:
             del run.open[action.id]
             _count(run, action, unit.owner, -1)
@@ -180,7 +197,7 @@ def _index(run: Run, unit: Unit, source: State) -> None:
         run.busy[unit] = None
     else:
         run.busy.pop(unit, None)
-    if unit.held or run.parked or run.parent:
+    if unit.held or unit.waits or run.parked or run.parent:
         slots.update(unit)
 
     if unit.task is not None:

@@ -13,8 +13,8 @@ from heapq import heappop, heappush
 from attrs import evolve
 
 from .effects import is_keyed, is_open, is_undoable, key_of, next_doubt, open_in
-from .inputs import Delayed, EffectBegun, EffectEnded, Progress, Spent, Stepped
-from .queries import family, lineage
+from .inputs import Delayed, EffectBegun, EffectEnded, Emitted, Progress, Spent, Stepped
+from .queries import family, has_role, lineage
 from .spending import expect
 from .state import Cause, Changes, Effect, Run, Unit
 from .vocabulary import Role, Settled
@@ -47,9 +47,12 @@ def hear(run: Run, progress: Progress) -> None:
             if not (is_late and call in calls.steps):  # later calls build on the one in the log
                 calls.steps[call] = run.version, progress.inner
             if not is_late:
-                _got_to(unit, progress.position)
+                got_to(unit, progress.position)
         case Delayed(service=service, failure=failure):
             calls.latest = f"request to {service}: {failure.reason:.200}"
+        case Emitted(pieces=pieces) if has_role(unit, Role.WORK):
+            calls.emitted = [] if progress.restart else calls.emitted
+            calls.emitted += pieces
         case EffectBegun():
             _begin(run, unit, progress)
         case EffectEnded(call=call, happened=happened):
@@ -60,10 +63,10 @@ def hear(run: Run, progress: Progress) -> None:
                 run.values[run.version], effect.inner = progress.value, progress.inner
                 _settle(run, unit, effect, run.version if happened else None, progress.how)
             if happened and not is_late:
-                _got_to(unit, progress.position)
+                got_to(unit, progress.position)
 
 
-def _got_to(unit: Unit, position: int) -> None:
+def got_to(unit: Unit, position: int) -> None:
     if unit.action and unit.action.role is Role.WORK:
         calls = unit.calls
         if calls.edition != unit.edition:
@@ -166,7 +169,10 @@ def follow(run: Run, unit: Unit, changes: Changes) -> None:
         effect.undo_tries += action.role is Role.UNDO
         unit.calls.latest = f"{action.role} of {effect.begun.summary}"
     elif action and action.role is Role.WORK and unit.has_calls:
-        unit.calls.furthest, unit.calls.reached = max(unit.calls.furthest, unit.calls.reached), 0
+        calls = unit.calls
+        calls.furthest, calls.resumes = max(calls.furthest, calls.reached), calls.suspended
+        calls.reached = calls.furthest + 1 if calls.has_news else 0  # which is progress too
+        calls.suspended, calls.has_news = "", False
     if (stop := changes.get("stop")) and stop.cause is Cause.EFFECT and not stop.of_child:
         unit.calls.in_hand = next_doubt(run, unit) or unit.calls.in_hand
     if (settled := changes.get("settled")) and (told := unit.calls.in_hand):

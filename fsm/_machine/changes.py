@@ -250,7 +250,8 @@ def reopen_task(turn: Turn) -> Changes:
 
 def _new_edition(turn: Turn) -> Changes:
     """The next execution is other work than the last: new idempotency key, no old approval."""
-    return {"edition": turn.unit.edition + 1, "approved": None, "approved_calls": {}}
+    answers: Changes = {"approved": None, "approved_calls": {}, "denied_calls": {}}
+    return answers | {"edition": turn.unit.edition + 1, "waits": ()}
 
 
 def retry(turn: Turn) -> Changes:
@@ -473,7 +474,7 @@ def _new_round(turn: Turn) -> Changes:
 
 
 def start_over(turn: Turn) -> Changes:
-    return _new_round(turn) | {"due": Due.ATTEMPT, "fallback": None}
+    return _new_round(turn) | {"due": Due.ATTEMPT, "fallback": None, "waits": ()}
 
 
 def _guidance(turn: Turn) -> str:
@@ -528,6 +529,13 @@ def approve_start(turn: Turn) -> Changes:
 
 def approve_work(turn: Turn) -> Changes:
     return {"stop": None, "due": Due.RESUME}
+
+
+def deny_call(turn: Turn) -> Changes:
+    unit = turn.unit
+    approved = {call: data for call, data in unit.approved_calls.items() if call != unit.asking}
+    denied = unit.denied_calls | {unit.asking: turn.answer.note}
+    return approve_work(turn) | {"approved_calls": approved, "denied_calls": denied}
 
 
 def approve_finish(turn: Turn) -> Changes:

@@ -13,7 +13,7 @@ from . import queries
 from .admit import admit
 from .apply import receive, take
 from .guards import has_slot
-from .inputs import Input, Report
+from .inputs import Input, Report, Sent
 from .state import Event, Owner, Run, Step, Unit
 from .table import ALWAYS, RULES, Rule
 from .turn import Trigger, Turn
@@ -73,7 +73,8 @@ def decide(
     run.owner = owner
     receive(run, received, at)
     decision.deliver(turns)
-    if not (turns and turns[0].trigger is Trigger.LATE):  # no driver may be there to take an action
+    # After these, no driver may be there to take an action.
+    if not (isinstance(received, Sent) or (turns and turns[0].trigger is Trigger.LATE)):
         for unit in queries.lineage(turns[0].unit) if turns else ():
             if unit.task is not None:
                 decision.advance_task(unit)

@@ -109,7 +109,7 @@ def fallback_due(turn: Turn) -> bool:
 
 
 def resumption_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.RESUME and may_begin(turn)
+    return turn.unit.due is Due.RESUME and not turn.unit.waits and may_begin(turn)
 
 
 # --- Gates

@@ -98,6 +98,15 @@ class Told:
 
 
 @frozen
+class Sent:
+    """A message, for a `receive` of its topic."""
+
+    topic: str
+    data: Any
+    id: str
+
+
+@frozen
 class Report:
     """News of one open action."""
 
@@ -152,6 +161,24 @@ class Asked(Report):
     reason: str
     value: Any = None
     call: str = ""  # the step or effect that asks, if it is not the handler
+    evidence: Any = None
+
+
+@frozen
+class Wait:
+    """A call that has no result yet."""
+
+    call: str
+    topic: str = ""  # a sleep has none
+    until: float | None = None
+
+
+@frozen
+class Suspended(Report):
+    """The work cannot go on until one of these calls has its result."""
+
+    waits: tuple[Wait, ...]
+    position: int = 0  # as in `Stepped`
 
 
 @frozen
@@ -186,6 +213,7 @@ class Stepped(Progress):
     value: Any = None
     position: int = 0  # how many calls its execution has finished, counting those that it reused
     inner: tuple[str, ...] = ()  # the calls that finished within it
+    emitted: tuple[Any, ...] = ()  # within it, which is emitted again whenever it is reused
 
 
 @frozen
@@ -211,6 +239,7 @@ class EffectEnded(Progress):
     happened: bool = True
     how: Settled = Settled.BY_ITSELF
     effect: int = 0  # the event that began it, if it may be another unit's
+    emitted: tuple[Any, ...] = ()
 
 
 @frozen
@@ -229,4 +258,10 @@ class Delayed(Progress):
     until: float
 
 
-Input = Started | Changed | Mismatched | Resumed | Answered | RolledBack | Told | Report
+@frozen
+class Emitted(Progress):
+    pieces: tuple[Any, ...]
+    restart: bool = False  # they take the place of all that the work had emitted
+
+
+Input = Started | Changed | Mismatched | Resumed | Answered | RolledBack | Told | Sent | Report

@@ -31,6 +31,8 @@ class Meaning(Flag):
     HELD_UP = auto()  # by a service
     OUT_OF_PATIENCE = auto()  # with that service
     NOTED = auto()
+    EMITTED = auto()
+    WAITS = auto()  # a call sleeps, or waits for a message
     CALL = auto()  # it is about one step, effect or undo
     CALL_BEGUN = auto()
     UNDONE = auto()

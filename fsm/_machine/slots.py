@@ -1,4 +1,4 @@
-"""The slots among `max_parallel`. Work that waits for a service gives its own up."""
+"""The slots among `max_parallel`. Work that waits for a service or a call gives its own up."""
 
 from heapq import heappush
 
@@ -16,11 +16,15 @@ MAX_PARKED = 256
 def is_free(unit: Unit) -> bool:
     """Whether there is a slot for it, and for each item round it that has given its own up."""
     run = unit.run
-    if unit.tasks and len(run.parked) >= MAX_PARKED and _has_untried(run):
+    if unit.tasks and _waits_for_services(run) >= MAX_PARKED and _has_untried(run):
         return False
     if run.parent is None:
         return _has_one(run)
     return all(_has_one(u.run) for u in lineage(unit) if u is unit or u in u.run.parked)
+
+
+def _waits_for_services(run: Run) -> int:
+    return len(run.parked) and len(run.parked) - len(run.root.awaiting)
 
 
 def _has_one(run: Run) -> bool:
@@ -51,7 +55,7 @@ def _only_waits(unit: Unit) -> bool:
     if action := unit.action:
         # Items all need the same service, so one that is only paced gains nothing by making way.
         makes_way = unit.service_fails or not any(outer.is_item for outer in lineage(unit))
-        return action.role is Role.WAIT and unit.held is not None and makes_way
+        return action.role is Role.WAIT and bool(unit.waits or (unit.held and makes_way))
     assert unit.child
     busy, parked = unit.child.busy, unit.child.parked
     return len(busy) == len(parked) and (bool(parked) or unit in unit.run.parked)

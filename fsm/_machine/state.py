@@ -4,6 +4,7 @@ Outputs are held by reference, as the number of the event that brought them: the
 looks inside one, and "the very output that the gates passed" is a comparison of two integers.
 """
 
+from collections import deque
 from collections.abc import Callable
 from enum import StrEnum, auto
 from typing import Any
@@ -12,7 +13,7 @@ from attrs import Factory, define, field, frozen
 
 from .address import Address
 from .failure import Failure
-from .inputs import EffectBegun, Input, Judgement, Rating
+from .inputs import EffectBegun, Input, Judgement, Rating, Wait
 from .plan import Plan, UnitPlan
 from .service import Held
 from .vocabulary import (
@@ -105,6 +106,14 @@ class Settlement:
     result: int | None = None
 
 
+@frozen
+class Woken:
+    """The result of a call that waited: the event that brought its message, or its timeout."""
+
+    call: str
+    message: int | None = None
+
+
 @define(eq=False)
 class Effect:
     """An effect that has happened, or may have."""
@@ -145,6 +154,17 @@ class Calls:
     set_aside: int = -1  # the edition whose effects were undone by work round it
     in_hand: Effect | None = None  # of its latest undo, lookup or question; maybe another unit's
     latest: str = ""  # the latest call, in words
+
+    # Sleeps and waits for messages. `waiting.py` keeps these.
+    deadlines: dict[str, float | None] = Factory(dict)
+    woken: dict[str, int | None] = Factory(dict)  # as in `Woken`
+    messages: dict[str, list[tuple[int, int]]] = Factory(dict)  # by topic: the event, and edition
+    latest_waits: tuple[Wait, ...] = ()
+    suspended: str = ""  # the action that reported those, until work is handed out again
+    resumes: str = ""  # and then, for that work
+    has_news: bool = False  # a call has got a result that no work has seen
+
+    emitted: list[Any] = Factory(list)  # by the work, and not taken back
 
     # Of the latest edition of the work that finished a call.
     edition: int = -1
@@ -253,6 +273,10 @@ class Unit:
     feedback: str = ""
     approved: int | None = None
     approved_calls: dict[str, int] = Factory(dict)  # those that asked for themselves
+    denied_calls: dict[str, str] = Factory(dict)  # and the note of each that was refused
+    asking: str = ""  # the call that asked last
+    waits: tuple[Wait, ...] = ()  # the work goes on once one of these has its result
+    woken: Woken | None = None  # setting it tells `waiting.py` to act
 
     # The latest output, and what the gates have said of it.
     output: Reference = None
@@ -392,6 +416,9 @@ class Run:
     # The latest notes of retries and rollbacks: (stage, task or item if one was named, note).
     requests: tuple[tuple[str, str | None, str], ...] = ()
     observer: "Observer | None" = None
+    inbox: dict[str, deque[tuple[int, float]]] = Factory(dict)  # unread, by topic: event and time
+    unread: int = 0
+    message_ids: set[str] = Factory(set)
 
     parent: Unit | None = field(default=None, repr=False)
     path: tuple[str, ...] = ()  # the stages and items that lead to this child
@@ -405,7 +432,9 @@ class Run:
     at_work: int = 0  # how many of those are not waits
     hosted: int = 0  # how many of them a host has
     busy: dict[Unit, None] = Factory(dict)  # its units that have an action or a running child
-    parked: set[Unit] = Factory(set)  # those of them that wait for a service, and hold no slot
+    parked: set[Unit] = Factory(set)  # those of them that only wait, and hold no slot
+    awaiting: dict[Unit, tuple[Wait, ...]] = Factory(dict)  # those whose open wait is for a call
+    listeners: dict[str, dict[Unit, None]] = Factory(dict)  # the same, by topic
     agenda: list[int] = Factory(list)  # a heap of tasks that may be able to move
     actors: dict[str, Unit] = Factory(dict)  # by action id, also once it has closed
     effects: dict[int, Effect] = Factory(dict)  # by event, as the next two: all that stand or may

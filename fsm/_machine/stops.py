@@ -58,14 +58,16 @@ def no_attempt(turn: Turn) -> Changes:
     return new_stop(turn, last.kind, Signal.ATTEMPTS_EXHAUSTED, Recipient.TEAM_LEAD, last.reason)
 
 
-def approval(reason: str) -> Change:
+def approval(reason: str, evidence: Any = None) -> Change:
     needed = Signal.APPROVAL_REQUIRED, Recipient.USER
-    return lambda turn: new_stop(turn, Kind.APPROVAL_BLOCKED, *needed, reason, cause=Cause.APPROVAL)
+    more = {"cause": Cause.APPROVAL, "evidence": evidence}
+    return lambda turn: new_stop(turn, Kind.APPROVAL_BLOCKED, *needed, reason, **more)
 
 
 def work_asked(turn: Turn) -> Changes:
     assert isinstance(turn.input, Asked)
-    stop, call, data = approval(turn.input.reason)(turn), turn.input.call, turn.run.version
+    call, data = turn.input.call, turn.run.version
+    stop = approval(turn.input.reason, turn.input.evidence)(turn) | {"asking": call}
     if call:
         return stop | {"approved_calls": turn.unit.approved_calls | {call: data}}
     return stop | {"approved": data}

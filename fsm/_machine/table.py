@@ -21,6 +21,7 @@ No state changes but by a rule. These things are decided elsewhere, and the rule
 - Which stops are protected from fallbacks, alternative paths and deferral: `stops.new_stop`.
 - Which effects stand, are in doubt or are owed an undo: `calls.py` keeps the books, which
   `effects.py` reads.
+- Which messages are unread, and who has waited longest for one: `waiting.py`.
 - Who has a slot among `max_parallel`: `slots.py`.
 - Whether a failure is a service's: `_services/health.py`, from all who use it. The report says.
 - Which task is asked to advance next: `decide.py` asks them in the order of their declaration.
@@ -30,7 +31,7 @@ from collections.abc import Callable
 
 from attrs import frozen
 
-from . import changes, guards, messages, services, stops
+from . import changes, guards, messages, services, stops, waiting
 from .meaning import Meaning
 from .state import Cause
 from .turn import Trigger, Turn
@@ -75,7 +76,7 @@ LOOKUP_ENDED = on(Trigger.PRODUCED, PENDING, *GATES)
 CUT_OFF = WORK_FAILED + GATE_FAILED + on(Trigger.INTERRUPTED, PENDING, *AT_WORK)
 WORK_HELD = WORK_FAILED + on(Trigger.QUEUED, RUNNING)
 GATE_HELD = GATE_FAILED + on(Trigger.QUEUED, CALIBRATING)
-SUSPENDED = on(Trigger.INTERRUPTED, RUNNING) + on(Trigger.MISMATCHED, RUNNING)
+STOPPED_SHORT = on(Trigger.INTERRUPTED, RUNNING) + on(Trigger.MISMATCHED, RUNNING)
 CHECKED = on(Trigger.CHECKED, VERIFYING)
 RATED = on(Trigger.RATED, PACS)
 REVIEWED = on(Trigger.REVIEWED, CALIBRATING)
@@ -113,6 +114,8 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             "What the handler has used is counted.", means=ROUTINE),
         Rule("request_delayed", on(Trigger.DELAYED, PENDING, *AT_WORK), None, STAY,
             "A request to a model has failed, and is sent again in place.", means=Meaning.CALL),
+        Rule("emitted", on(Trigger.EMITTED, PENDING, *AT_WORK), None, STAY,
+            "The handler's live output is logged.", means=ROUTINE | Meaning.EMITTED),
         Rule("late_news", on(Trigger.LATE, *State), None, STAY,
             "A handler that was given up has finished a call or spent, and that is kept.",
             means=ROUTINE),
@@ -157,6 +160,25 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
         Rule("deferral_finished", idle(PENDING), guards.deferral_due, DONE,
             "Its effects are undone, and the task is deferred.", changes.defer,
             means=Meaning.DEFERRED),
+    ),
+    "Sleeping, and waiting for messages": (
+        Rule("work_suspended", on(Trigger.SUSPENDED, RUNNING), None, PENDING,
+            "A call of the work has no result yet.", waiting.suspend, means=ROUTINE),
+        Rule("message_taken", idle(PENDING), waiting.has_message, STAY,
+            "The call gets the oldest message that came in time.",
+            waiting.take_message, waiting.wake_others, means=Meaning.CALL),
+        Rule("time_is_up", idle(PENDING), waiting.has_timed_out, STAY,
+            "The call's time is up.", waiting.time_out, waiting.wake_others, means=Meaning.CALL),
+        Rule("call_awaited", idle(PENDING), waiting.is_waiting, STAY,
+            "The work waits for its call's result, at no cost.", waiting.wait,
+            means=Meaning.CALL | Meaning.WAITS),
+        Rule("message_came", on(Trigger.MESSAGE, PENDING), None, STAY,
+            "A message has come, so the wait is over.", waiting.end_wait_now, means=ROUTINE),
+        Rule("waits_set_aside", idle(RUNNING), waiting.keeps_a_person_waiting, STAY,
+            "A task has stopped, and the others only wait. They go on waiting after the answer.",
+            then=waiting.set_aside, means=ROUTINE),
+        Rule("set_aside", on(Trigger.SET_ASIDE, PENDING, RUNNING), None, PENDING,
+            "Its wait is closed until its team has been answered.", changes.suspend, means=ROUTINE),
     ),
     "Starting": (
         Rule("when_asked", idle(PENDING), guards.when_due, STAY,
@@ -434,7 +456,7 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             means=Meaning.WAIT_INTERRUPTED),
         Rule("cut_short", on(Trigger.INTERRUPTED, RUNNING), guards.outcome_unknown, ESCALATED,
             "Work that must not be repeated was interrupted.", stops.cut_short),
-        Rule("work_interrupted", SUSPENDED, None, PENDING,
+        Rule("work_interrupted", STOPPED_SHORT, None, PENDING,
             "The work was interrupted, which spends nothing.", changes.suspend,
             means=Meaning.INTERRUPTED),
         Rule("gate_interrupted", on(Trigger.INTERRUPTED, PENDING, *GATES), None, STAY,
@@ -478,6 +500,8 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             "Approved: the stage may start.", changes.approve_start),
         Rule("work_approved", on(Trigger.APPROVE, ESCALATED), guards.awaits_go_ahead, PENDING,
             "Approved: the work may go on from where it stood.", changes.approve_work),
+        Rule("call_denied", on(Trigger.DENY, ESCALATED), None, PENDING,
+            "Denied: the call raises, and the work goes on.", changes.deny_call),
         Rule("edit_received", on(Trigger.APPROVE, ESCALATED), guards.brings_edit, VERIFYING,
             "Approved after an edit: the edited output goes through the gates.",
             changes.keep_edit, means=Meaning.OUTPUT),

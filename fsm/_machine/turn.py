@@ -23,6 +23,7 @@ class Trigger(StrEnum):
     FAILED = auto()
     QUEUED = auto()
     ASKED = auto()
+    SUSPENDED = auto()
     INTERRUPTED = auto()
     WAITED = auto()
     NOTED = auto()
@@ -31,13 +32,16 @@ class Trigger(StrEnum):
     EFFECT_ENDED = auto()
     SPENT = auto()
     DELAYED = auto()
+    EMITTED = auto()
     LATE = auto()  # a step, an effect's end or spending, after its action has closed
 
     MISMATCHED = auto()
+    MESSAGE = auto()
 
     # Answers.
     RETRY = auto()
     APPROVE = auto()
+    DENY = auto()
     ACCEPT = auto()
     SKIP = auto()
     ABORT = auto()
@@ -52,6 +56,7 @@ class Trigger(StrEnum):
     DETOUR = auto()
     WITHDRAW = auto()
     HALT = auto()
+    SET_ASIDE = auto()
 
 
 @define(eq=False)

@@ -30,7 +30,7 @@ class Activity(StrEnum):
     """What a run whose status is `running` is doing."""
 
     WORKING = auto()  # a driver has it
-    WAITING = auto()  # until a time
+    WAITING = auto()  # for a time, a service or a message
     READY = auto()  # new, answered or interrupted: a driver can take it up
     ORPHANED = auto()  # its driver died at work
     HOSTED = auto()  # a host steps it
@@ -120,6 +120,7 @@ class Choice(StrEnum):
 
     RETRY = auto()
     APPROVE = auto()
+    DENY = auto()
     ACCEPT = auto()
     SKIP = auto()
     ABORT = auto()

@@ -17,7 +17,7 @@ from .._errors import DefinitionError, StoreError
 from .._log.repository import Repository
 from .._machine import queries, services
 from .._machine.failure import Failure
-from .._machine.inputs import Asked, Failed, Interrupted, Queued, Report
+from .._machine.inputs import Asked, Failed, Interrupted, Queued, Report, Suspended
 from .._machine.policy import TRANSIENT_KINDS
 from .._machine.service import Holdup, Service, is_no_permit, no_permit
 from .._machine.state import Unit
@@ -322,7 +322,7 @@ def is_evidence(report: Report) -> bool:
     """A crash, a timeout of our own or a pause says nothing of the service."""
     if isinstance(report, Failed):
         return not (report.cut_short or report.halted or report.at_limit)
-    return not isinstance(report, Interrupted | Asked | Queued)
+    return not isinstance(report, Interrupted | Asked | Queued | Suspended)
 
 
 def _asks_to_wait(failure: Failure) -> bool:

@@ -27,7 +27,8 @@ class Action:
         attempt: What its handler is to be given. For an undo, its `output` is the effect's result.
         gates: The names of the checks, or of the one fork, review or effect.
         stand_in: "alternative" or "second_opinion", if that handler is due in the gate's place.
-        until: The Unix time at which a wait is over, or any other action is overdue.
+        until: The Unix time at which a wait is over, or any other action is overdue. A wait for a
+            message may have none, and the message brings it forward.
     """
 
     id: str

@@ -25,9 +25,9 @@ class Answer:
     """An answer to an escalation. `fsm.resolve` takes these fields as its arguments.
 
     Attributes:
-        choice: `retry`, `approve`, `accept`, `skip` or `abort`. A `retry` starts a new round with
-            the tactic `guided`. After a broken gate it runs only that gate again, and a team's
-            tasks keep what they have spent.
+        choice: `retry`, `approve`, `deny`, `accept`, `skip` or `abort`. A `retry` starts a new
+            round with the tactic `guided`. After a broken gate it runs only that gate again, and a
+            team's tasks keep what they have spent. `deny` makes the call that asked raise `Denied`.
         note: Recorded, and added to the next attempt's feedback. It replaces the feedback if the
             output has since passed every gate.
         inputs: Merged into the run's inputs.

@@ -13,15 +13,16 @@ from .._define.attempt import Attempt, running
 from .._define.declaring import Handler
 from .._define.ledger import Frame, Ledger, within
 from .._define.notes import Save as Save
+from .._define.parking import Parking
 from .._define.returns import Shape
 from .._define.workflow import Stage, Task, Workflow
 from .._errors import StoreError
-from .._machine.inputs import Failed, Interrupted, Queued, Report, Waited
+from .._machine.inputs import Failed, Interrupted, Queued, Report, Suspended, Waited
 from .._machine.service import Service
 from .._machine.state import Unit
 from .._machine.vocabulary import Role
 from .._procedures import Block, Need, Procedure
-from .._results import AtLimit, OuterLimit
+from .._results import AtLimit, OuterLimit, Waiting, is_pause
 from .._services.permits import Permits
 from .._services.queue import Waiter
 from .actions import Action
@@ -53,6 +54,8 @@ class Execution:
     waiter: Waiter | None = None  # of a wait that is spent in the queue for a service
     latest: float | None = None  # its end; with none, it is only a brief look
     patience: float = 5.0  # seconds that its effects have to end, if it is interrupted
+    may_park: bool = False
+    parked: Attempt | None = None  # of the handler that this work goes on from, if that was kept
     _is_stuck: bool = False  # it has been given up, and may still act
 
     @property
@@ -104,8 +107,12 @@ class Execution:
         return Block(end)
 
     def _call_handlers(self, call: Call, now: Callable[[], float]) -> Procedure:
+        self.ledger.permits = self.permits
+        self.ledger.parking = Parking() if self.may_park else None
+        if (parked := self.parked) and parked._ledger and parked._ledger.go_on_as(self.ledger):
+            parked.timeout = self.action.attempt.timeout
+            self.action = evolve(self.action, attempt=parked)
         attempt, ledger, results = self.action.attempt, self.ledger, []
-        ledger.permits = self.permits
         for handler in self.handlers:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)
@@ -145,7 +152,9 @@ class Execution:
         """Waits for the calls that the handler has left under way, and gives what it amounts to."""
         ledger, for_effects, for_steps = self.ledger, limits.LATE_EFFECT, 0.0
         ledger.closed |= isinstance(result, BaseException)
-        if passes_through(result):
+        if isinstance(ledger.paused, Waiting) and not _is_interruption(result, ledger):
+            for_steps = for_effects
+        elif passes_through(result):
             for_effects = min(for_effects, self.patience)
         elif isinstance(result, Exception):
             # If a call has raised, they are its siblings in a `gather`, and were not given up.
@@ -153,7 +162,8 @@ class Execution:
             limit = min(for_effects, self.action.attempt.timeout or for_effects)
             for_steps = limit if are_siblings else limits.LATE_STEP
         self._is_stuck = yield from ledger.outlast(for_effects, for_steps)
-        return Overdue() if self._is_stuck and not isinstance(result, BaseException) else result
+        has_ended_well = isinstance(result, Waiting) or not isinstance(result, BaseException)
+        return Overdue() if self._is_stuck and has_ended_well else result
 
     def finish(self, result: Any, now: float) -> Finished:
         action, ledger, notes = self.action, self.ledger, self.action.attempt._notes
@@ -165,6 +175,11 @@ class Execution:
             reports = [*notes.take(), Interrupted(action.id, cut_short=True)]
             return Finished(action.id, reports, trouble)
         result = self._unswallowed(result)
+        if isinstance(result, Waiting) or not isinstance(result, BaseException):
+            ledger.end_stream()
+        if isinstance(result, Waiting):
+            suspended = Suspended(action.id, tuple(ledger.waits), ledger.finished)
+            return Finished(action.id, [*notes.take(), suspended])
         report = interpret(
             action, result, tasks=self.tasks, rules=self.rules, returns=self.returns, now=now
         )
@@ -181,12 +196,19 @@ class Execution:
         ledger, notes = self.ledger, self.action.attempt._notes
         if isinstance(result, OuterLimit) and notes.halt:
             return notes.halt  # the limit is this run's own
-        if isinstance(result, Overdue) or passes_through(result):
+        if isinstance(result, Overdue) or _is_interruption(result, ledger):
             return result
         if ledger.doubts:
             notes.halt = None
             return next(iter(ledger.doubts.values()))
+        if isinstance(ledger.paused or result, Waiting):  # any other stop goes first
+            return ledger.asked or notes.halt or ledger.paused or result
         return ledger.paused or ledger.asked or result
+
+
+def _is_interruption(result: Any, ledger: Ledger) -> bool:
+    """Such as Ctrl-C, or a pause that did not come from a call which waits."""
+    return passes_through(result) and not (ledger.waits and is_pause(result))
 
 
 def _is_cancellation(result: Any) -> bool:

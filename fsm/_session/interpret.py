@@ -106,7 +106,7 @@ def _error(action: Action, error: Any, rules: Sequence[ErrorRule], now: float) -
                 return overdue(action.id, action.attempt.timeout)
             case ApprovalNeeded() if action.role is Role.WORK:
                 data = to_data(error.data, "the data of ApprovalNeeded")
-                return inputs.Asked(action.id, clean(str(error)), data, error.call)
+                return inputs.Asked(action.id, clean(str(error)), data, error.call, error.evidence)
             case ApprovalNeeded():
                 failure = Failure(Kind.APPROVAL_BLOCKED, clean(str(error)), "approval_needed")
                 return inputs.Failed(action.id, failure)

@@ -10,8 +10,9 @@ from typing import Any
 
 from .. import _arguments as check
 from .._classify import ErrorRule
-from .._define.attempt import running
+from .._define.attempt import Attempt, running
 from .._define.meter import Paying
+from .._define.parking import MAX_PARKED
 from .._define.returns import Shape, shape_in_plan
 from .._define.workflow import Stage, Task, Workflow
 from .._errors import RefusedError, RunBusyError
@@ -29,6 +30,7 @@ from .._machine.inputs import (
     Report,
     Resumed,
     RolledBack,
+    Sent,
     Started,
     Waited,
 )
@@ -36,6 +38,7 @@ from .._machine.plan import UnitPlan, without_paths
 from .._machine.services import service_of
 from .._machine.state import Cause, Owner, Run, Unit
 from .._machine.vocabulary import Role, Status
+from .._machine.waiting import is_over
 from .._services.access import Judge, Services, judge_alone
 from .._views.transitions import Collector, Transition
 from . import answers, interpret
@@ -67,6 +70,7 @@ class Session:
         self.log = Chain(f"run {run_id!r}")
         self.claimed: set[str] = set()  # the open actions that this session is carrying out
         self._paying = Paying()
+        self._parked: dict[Unit, Attempt] = {}
 
     @property
     def exists(self) -> bool:
@@ -181,7 +185,7 @@ class Session:
             return []
         unclaimed = (unit.action for id, unit in run.open.items() if id not in self.claimed)
         waits = (a for a in unclaimed if a and a.role is Role.WAIT and not a.gate)
-        return [Waited(wait.id) for wait in waits if (wait.until or 0) <= now]
+        return [Waited(wait.id) for wait in waits if is_over(wait.until, now)]
 
     def expiring(self, now: float) -> Iterator[Report]:
         """Times out the overdue actions that others have."""
@@ -223,8 +227,9 @@ class Session:
         return (defined or unit.plan).run is not None
 
     def unclaimed(self) -> list[str]:
-        """The open actions that have a handler and are not under way here."""
-        return [id for id in self.run.open if id not in self.claimed and self.has_handler(id)]
+        """The open actions to carry out. A wait for a call needs nothing but `waking`."""
+        free = (id for id, unit in self.run.open.items() if unit not in self.run.awaiting)
+        return [id for id in free if id not in self.claimed and self.has_handler(id)]
 
     def claim(self) -> list[Execution]:
         self.claimed.update(due := self.unclaimed())
@@ -268,7 +273,28 @@ class Session:
         """Leaves out the results of actions that have been closed meanwhile, as by an abort."""
         return (r for r in reports if r.action in self.run.open or is_late(self.run, r))
 
+    # --- Handlers that stay in place through a wait
+
+    def keep_parked(self, execution: Execution) -> None:
+        if _is_parked(execution.action.attempt):
+            self._parked[execution.ledger.unit] = execution.action.attempt
+            self.unpark(but_for=MAX_PARKED)
+
+    @property
+    def has_parked(self) -> bool:
+        return any(map(_is_parked, list(self._parked.values())))
+
+    def unpark(self, *, but_for: int = 0) -> None:
+        while len(self._parked) > but_for:
+            ledger = self._parked.pop(next(iter(self._parked)))._ledger
+            assert ledger
+            ledger.unpark()
+
     # --- Answering
+
+    def sending(self, message: Sent) -> list[Input]:
+        """Sending a message again does nothing, also once the run has ended."""
+        return [] if message.id in self.run.message_ids else [message]
 
     def answering(self, answer: answers.Answer) -> Answered:
         return answers.as_input(self.run, answer)
@@ -285,6 +311,9 @@ class Session:
             execution.handlers = (handler_for(given.role, execution.ledger),)
         elif given.role is not Role.WAIT:
             execution.handlers = handlers_of(self._check_unchanged(unit), unit)
+        if given.role is Role.WORK and unit.has_calls and unit.calls.woken:  # so it may wait again
+            execution.may_park = self.owner is Owner.DRIVER and not self.run.plan.workspace
+            execution.parked = self._parked.pop(unit, None)
         if self.services and given.role is not Role.WAIT:
             execution.service = service_of(unit)
             execution.permits = self.services.permits(unit, given.attempt.key, execution.rules)
@@ -331,6 +360,11 @@ class Session:
                 "step it with the changed workflow"
             )
         return defined
+
+
+def _is_parked(attempt: Attempt) -> bool:
+    parking = attempt._ledger and attempt._ledger.parking
+    return bool(parking and parking.is_alive)
 
 
 def _same(ours: UnitPlan, theirs: UnitPlan) -> bool:

@@ -166,8 +166,9 @@ def held_up(transition: _T, delay: Delayed) -> _T:
 
 
 def is_printing(unit: Unit, step: Step) -> bool:
-    """What a command printed is no transition to a user. `View.printed` gives it."""
-    return Meaning.NOTED in meaning_of(step.rule) and unit.notes[-1][0] == PRINTED
+    """Live output is no transition to a user. `watch` and `View.printed` give it."""
+    means = meaning_of(step.rule)
+    return Meaning.EMITTED in means or (Meaning.NOTED in means and unit.notes[-1][0] == PRINTED)
 
 
 class Collector:

@@ -1,0 +1,98 @@
+"""Live output, which goes into the log in batches.
+
+A handler that goes on after a wait emits again what it had emitted, and that is skipped while it is
+the same. If it differs, or a call fails, the stream is taken back and begun again.
+"""
+
+import os
+import threading
+from collections.abc import Iterable
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+from .._procedures import Nap, in_background
+from .notes import Notes
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+GAP = 0.08  # seconds between two commits of one handler's output
+
+
+class Stream:
+    """What one handler emits. A piece is its data in a list, so that equal ones are told apart."""
+
+    def __init__(self, notes: Notes, in_the_log: list[Any]) -> None:
+        self._notes, self._lock = notes, threading.Lock()
+        self._ahead = in_the_log[::-1]  # what the handler has yet to come to again
+        self._pieces: list[Any] = []
+        self.saving: Future[None] | None = None
+
+    def add(self, pieces: Iterable[Any]) -> None:
+        with self._lock:
+            for piece in pieces:
+                self._pieces.append(piece)
+                if not self._ahead:
+                    self._queue([piece])
+                elif self._ahead.pop() != piece[0]:
+                    self._restart()
+
+    def take_back(self, gone: set[int]) -> None:
+        """`gone` has the ids of pieces."""
+        with self._lock:
+            self._pieces = [piece for piece in self._pieces if id(piece) not in gone]
+            self._restart()
+
+    def end(self) -> None:
+        """The handler has ended, and so will not come to the rest again."""
+        with self._lock:
+            if self._ahead:
+                self._restart()
+
+    def _restart(self) -> None:
+        self._ahead = []
+        self._queue(self._pieces, restart=True)
+
+    def _queue(self, pieces: list[Any], restart: bool = False) -> None:
+        self._notes.emit([data for [data] in pieces], restart)
+        _flusher().add(self)
+
+    def save(self) -> None:
+        self._notes.try_saving()
+
+
+class _Flusher:
+    """One thread for the process, which is there only while something is emitted."""
+
+    def __init__(self) -> None:
+        self._lock, self._has_thread = threading.Lock(), False
+        self._due: set[Stream] = set()
+
+    def add(self, stream: Stream) -> None:
+        with self._lock:
+            self._due.add(stream)
+            if not self._has_thread:
+                self._has_thread = True
+                # In a context of its own, so that it is not taken for a thread of the handler's.
+                Context().run(
+                    threading.Thread(target=self._run, name="fsm-emit", daemon=True).start
+                )
+
+    def _run(self) -> None:
+        while True:
+            with self._lock:
+                if not self._due:
+                    self._has_thread = False
+                    return
+                free = {s for s in self._due if not s.saving or s.saving.done()}
+                self._due -= free
+            for stream in free:
+                stream.saving = in_background(stream.save)
+            Nap(GAP).blocking()
+
+
+_flushers: dict[int, _Flusher] = {}  # by process, since a fork has none of its parent's threads
+
+
+def _flusher() -> _Flusher:
+    return _flushers.get(os.getpid()) or _flushers.setdefault(os.getpid(), _Flusher())

@@ -1,0 +1,174 @@
+"""`sleep`, `receive` and `emit`: what a handler needs to take part in a conversation.
+
+A call that has no result yet ends its handler, which is called again once the machine has one. A
+driver may instead keep it *parked* for a while, and let it go on where it is. That is only a cache:
+the log is the same either way.
+"""
+
+from datetime import timedelta
+from typing import Any
+
+from .. import _arguments as check, _clock as clock
+from .._errors import DefinitionError
+from .._limits import MAX_MESSAGE
+from .._machine.inputs import Wait
+from .._machine.vocabulary import Role
+from .._procedures import Nap, Procedure, arun_calls, blocks_a_loop, is_on_a_loop, ring, run_calls
+from .._results import Waiting
+from .._values import copy, to_data
+from . import threads
+from .guidance import as_text
+from .ledger import POLL, Ledger
+
+Duration = float | str | timedelta
+
+PARKED = 120.0  # seconds for which a handler may be kept
+_QUIET = 0.02  # seconds in which the handler's other threads and tasks may begin a call
+
+
+def sleep(duration: Duration) -> None:
+    """Waits, in the log: the run holds nothing meanwhile, and a restart does not begin it anew.
+
+    Outside a stage it is an ordinary sleep. In an `async` handler, call it with no `await`.
+
+    Args:
+        duration: Seconds, a `timedelta`, or text such as "90s", "5m", "1h" or "2d".
+    """
+    seconds = _seconds(duration, "the duration")
+    if ledger := _ledger_for("fsm.sleep"):
+        run_calls(_wait(ledger, "", seconds))
+    else:
+        Nap(clock.current.time_to(clock.now() + seconds, clock.now())).blocking()
+
+
+def receive(topic: str, *, timeout: Duration | None = None) -> Any:
+    """The data of the run's next message on this topic, or `None` at the timeout.
+
+    The run waits as in `sleep`. The stage's later attempts get the same messages again. In an
+    `async` handler, call it with no `await`.
+
+    Args:
+        topic: As given to `send`.
+        timeout: As for `sleep`. By default it waits for ever.
+    """
+    return run_calls(_receive(topic, timeout))
+
+
+async def areceive(topic: str, *, timeout: Duration | None = None) -> Any:
+    """`receive`, awaited, so that an `async` handler can stay in place through a live chat."""
+    return await arun_calls(_receive(topic, timeout))
+
+
+def emit(data: Any) -> None:
+    """Shows JSON data, such as a piece of a reply, to whoever follows the run with `fsm.watch`.
+
+    It never blocks, and outside a stage it does nothing.
+    """
+    data = small_data(data, "what is emitted")
+    if (attempt := threads.attempt_for("fsm.emit")) and attempt._ledger:
+        attempt._ledger.emit([data])
+
+
+def small_data(value: Any, what: str) -> Any:
+    data = to_data(value, what, untyped=True)
+    if (size := len(as_text(data).encode(errors="replace"))) > MAX_MESSAGE:
+        raise DefinitionError(f"{what} has {size:,} bytes; the limit is {MAX_MESSAGE:,}")
+    return data
+
+
+def _receive(topic: str, timeout: Duration | None) -> Procedure:
+    topic = check.name(topic, "a topic")
+    seconds = None if timeout is None else _seconds(timeout, "the timeout")
+    if (ledger := _ledger_for("fsm.receive")) is None:
+        raise DefinitionError("fsm.receive was called outside a stage, where no message can come")
+    return _wait(ledger, topic, seconds)
+
+
+def _seconds(duration: Any, what: str) -> float:
+    if isinstance(duration, str):
+        return check.duration(duration, what)
+    # A time that is computed from the clock may have passed when the handler comes to it again.
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    return check.seconds(0 if type(seconds) in (int, float) and seconds < 0 else seconds, what)
+
+
+def _ledger_for(name: str) -> Ledger | None:
+    attempt = threads.attempt_for(name)
+    if not (attempt and (ledger := attempt._ledger)):
+        return None
+    frames = list(ledger.frame.outwards()) if ledger.frame else []
+    refusals = {
+        f"only work can wait, and not a {attempt.role}": attempt.role is not Role.WORK,
+        "work with idempotent=False cannot be called again after a wait": not attempt.idempotent,
+        "an effect, or a tool that is not marked, would be made again after the wait. Wait outside "
+        "it, or make the tool an @fsm.step": ledger.may_be_in_a_tool
+        or any(frame.may_act or not frame.records for frame in frames),
+    }
+    for why in (why for why, holds in refusals.items() if holds):
+        raise DefinitionError(f"{name} cannot be used here: {why}")
+    return ledger
+
+
+def _wait(ledger: Ledger, topic: str, seconds: float | None) -> Procedure:
+    """A sleep has no topic. Its length does not say which call it is."""
+    unit, calls = ledger.unit, ledger.unit.calls
+    call = ledger.number(ledger.digest("wait", topic))
+    count, earlier = int(call.partition(".")[2]), calls.messages.get(topic, [])
+    if count < len(earlier) and earlier[count][1] != unit.edition:
+        message: int | None = earlier[count][0]
+    else:
+        if call not in calls.woken:
+            until = None if seconds is None else round(clock.now() + seconds, 3)
+            yield from _until_woken(ledger, Wait(call, topic, calls.deadlines.get(call, until)))
+        message = calls.woken[call]
+    ledger.finish(call, ())
+    return copy(ledger.run.value(message))
+
+
+def _until_woken(ledger: Ledger, wait: Wait) -> Procedure:
+    ledger.check_may_go_on(wait.call, limits=False)
+    ledger.waits[wait] = set(ledger.frame.outwards()) if ledger.frame else set()
+    may_block = not (yield from blocks_a_loop())
+    try:
+        while wait.call not in ledger.unit.calls.woken:
+            if may_block:
+                yield from _let_others_finish(ledger, wait)
+            if not (may_block and _is_worth_parking(ledger) and (yield from _park(ledger))):
+                ledger.paused = ledger.paused or Waiting()
+                raise ledger.stop(ledger.paused)
+    finally:
+        if not isinstance(ledger.paused, Waiting):  # it has its result, or was cancelled
+            del ledger.waits[wait]
+        if ledger.closed:
+            ledger.unpark()
+
+
+def _let_others_finish(ledger: Ledger, wait: Wait) -> Procedure:
+    """The handler is suspended once all its branches wait."""
+    seen = None
+    while (ledger.is_concurrent or is_on_a_loop()) and not ledger.closed:
+        waiting = set().union(*list(ledger.waits.values()))
+        is_busy = any(frame.call and frame not in waiting for frame in list(ledger.under_way))
+        if not is_busy and seen == (ledger.finished, len(ledger.waits)):
+            return
+        seen = ledger.finished, len(ledger.waits)
+        yield Nap(POLL if is_busy else _QUIET)
+        if not ledger.closed:
+            ledger.check_may_go_on(wait.call, limits=False)
+
+
+def _is_worth_parking(ledger: Ledger) -> bool:
+    """A call round the wait may hold a permit, and a long sleep would outlast the parking."""
+    soon = clock.now() + PARKED
+    may_end_soon = any(wait.topic or (wait.until or 0) < soon for wait in list(ledger.waits))
+    return bool(ledger.parking) and may_end_soon and not ledger.under_way
+
+
+def _park(ledger: Ledger) -> Procedure:
+    """Gives whether the handler is to go on."""
+    parking = ledger.parking
+    assert parking
+    ring(parking.begun)
+    yield Nap(PARKED, parking.goes_on)
+    parking.end(False)
+    return parking.goes_on.result()
