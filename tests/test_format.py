@@ -55,6 +55,7 @@ def test_every_input_and_every_field_of_a_record_is_declared():
         inputs.Answered,
         inputs.RolledBack,
         inputs.Told,
+        inputs.Sent,
     )
     assert set(TAGS) == {*of_a_run, *REPORTS}
     for record in format._FIELDS.keys() - {Unit}:

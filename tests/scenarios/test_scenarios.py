@@ -13,6 +13,9 @@ STORES = {"memory": "memory:", "sqlite": "sqlite:{}/runs.db", "yaml": "yaml:{}/r
 DRIVERS = {"run": fsm.run, "arun": awaited}
 # These take a thread that outlives its timeout, or a recorded refusal. Other tests fire them.
 UNSCRIPTED = {"late_news", "still_at_work", "mismatched", "wait_dropped"}
+# And these take a model's client, or calls that wait: see tests/waiting.
+UNSCRIPTED |= {"request_delayed", "emitted", "call_denied", "waits_set_aside", "set_aside"}
+UNSCRIPTED |= {"work_suspended", "message_taken", "time_is_up", "call_awaited", "message_came"}
 
 
 def cases():
