@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
+from operator import itemgetter
 from typing import Any
 
 from fsm import Attempt
@@ -16,16 +18,26 @@ from .recording import Calls
 from .results import Codec
 
 _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
+_OLD_ID = 32  # characters in the id of an answer
 
 
-def find_old_conversation(calls: Calls) -> None:
-    """Release 0.2 knew an agent by its instructions without their times of day."""
-    outer, agent, which = calls.scope
-    timeless = partial(_CLOCK_TIME.sub, "")
-    old = [outer, timeless(agent) if isinstance(agent, str) else list(map(timeless, agent)), which]
-    with suppress(LookupError):
-        calls.recorder.recall(calls.recorder.tool_step("model", old).id, bool)
-        calls.scope = old
+def find_old_conversation(calls: Calls, others: Iterable[str] = ()) -> None:
+    """Release 0.2 knew an agent by its instructions without their times of day.
+
+    `others` are what else it may have known the agent by.
+    """
+    recorder, (outer, agent, which) = calls.recorder, calls.scope
+    found, timeless = recorder.cache.setdefault(__name__, Counter()), partial(_CLOCK_TIME.sub, "")
+    for each in agent, *others:
+        known_by = timeless(each) if isinstance(each, str) else list(map(timeless, each))
+        alike = ascii([calls.prompt, known_by])
+        old = [outer, known_by, found[alike] + 1 if calls.prompt else which]
+        with suppress(LookupError):
+            answer = recorder.recall(recorder.tool_step("model", old).id, itemgetter("id"))
+            if len(answer) == _OLD_ID:  # or it is another agent's, of this release
+                calls.scope = old
+                found[alike] += 1
+                return
 
 
 def approved_call(run: AgentRun, call_id: str, codec: Codec) -> list[Any]:

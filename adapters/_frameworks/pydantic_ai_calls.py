@@ -78,11 +78,13 @@ class Steps(Engine):
         """Agents with one prompt are told apart by their fixed instructions."""
         if not self._has_begun:
             self._has_begun = True
-            system = (part for part in messages[0].parts if isinstance(part, SystemPromptPart))
-            fixed = [part.content for part in system if not part.dynamic_ref]
-            fixed += [p.content for p in parameters.instruction_parts or () if not p.dynamic]
-            agent = self.calls.begin(str(fixed))
-            migration.find_old_conversation(self.calls)
+            parts = (part for part in messages[0].parts if isinstance(part, SystemPromptPart))
+            system = [part.content for part in parts if not part.dynamic_ref]
+            fixed = [p.content for p in parameters.instruction_parts or () if not p.dynamic]
+            agent = self.calls.begin(str(system + fixed))
+            # Release 0.2 left out the system prompts that functions give, which come last.
+            shorter = (str(system[:n] + fixed) for n in reversed(range(len(system))))
+            migration.find_old_conversation(self.calls, shorter)
             if self._run and not self.calls.is_inner:
                 talk = conversation(self._run.attempt, agent, self._prompt, RESULTS)
                 self.calls.conversation = talk
@@ -96,7 +98,7 @@ class Steps(Engine):
         about = call.tool_call_id, call.tool_name, call.args_as_json_str()
         # The framework's own tools for finding and loading tools change the run.
         is_own = tool_def.tool_kind in ("tool-search", "capability-load")
-        always = is_own or tool_def.durable is False or call.tool_name in self.calls.always_run
+        always = is_own or call.tool_name in self.calls.always_run
         made = ToolCall(self.calls.of_tool(*about), *about, RESULTS, always)
 
         async def outcome() -> Any:
@@ -127,14 +129,16 @@ class _Tools(WrapperToolset[Any]):
         if call is None or call.id != ctx.tool_call_id or call.is_always_run:
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
 
-        async def outcome(noting: RunContext[Any]) -> Any:
+        async def outcome(context: RunContext[Any]) -> Any:
             try:
-                return await self.wrapped.call_tool(name, tool_args, noting, tool)
+                return await self.wrapped.call_tool(name, tool_args, context, tool)
             except _FOR_THE_MODEL as error:  # it is a refusal only if it stands for nothing else
                 call.hidden = error.__cause__ or error.__context__ or error
                 return error
 
-        run = partial(self.engine.noting, call.step.id, ctx, outcome)
+        run: Any = partial(self.engine.noting, call.step.id, ctx, outcome)
+        if tool.tool_def.durable is False:  # it asks for the run's own context
+            run = partial(outcome, ctx)
         return _given(await (run() if _is_safe(tool) else call.once(run)))
 
 

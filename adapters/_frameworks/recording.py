@@ -1,7 +1,7 @@
 """An agent's model calls and tool calls as steps of the attempt, whatever the framework."""
 
 import re
-import uuid
+import secrets
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
@@ -75,7 +75,7 @@ class Calls:
         """The identity of the next model call, and a codec that notes which answer it got."""
 
         def keep(answer: Any) -> Any:
-            self._last_answer = uuid.uuid4().hex
+            self._last_answer = secrets.token_hex(8)
             return {"id": self._last_answer, "answer": codec.keep(answer)}
 
         def restore(data: Any) -> Any:

@@ -330,19 +330,16 @@ def test_a_mistake_in_the_middle_of_a_run_does_not_start_it_again(memory):
     assert ("misused" in stop.reason, server.count) == (True, 1)
 
 
-def test_only_a_tool_that_is_always_run_can_cancel_the_run_and_that_is_no_failure(memory):
-    stops = [True, True]
-
+def test_only_a_tool_that_is_not_durable_can_cancel_the_run_and_that_is_no_failure(memory):
     async def stop(ctx: pydantic_ai.RunContext[None]) -> str:
-        if stops and stops.pop():
-            ctx.cancel()
+        ctx.cancel()
         return "stopping"
 
     with serve(calls("stop"), calls("stop"), says("done")) as server:
         with open_store("memory:") as other:
             refused = run_stage(other, PydanticAI().work(server.url, [stop])).escalation
         assert "`cancel` is not supported" in refused.reason
-        work = PydanticAI().work(server.url, [stop], always_run="stop")
+        work = PydanticAI().work(server.url, [pydantic_ai.Tool(stop, durable=False)])
         with pytest.raises(asyncio.CancelledError):
             run_stage(memory, work)
         assert run_stage(memory, work).stages["ask"].attempts == 1

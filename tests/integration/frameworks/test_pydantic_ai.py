@@ -1,7 +1,9 @@
 """Pydantic AI alone: fallback models, prices, streams, and agents that other engines refuse."""
 
+import shutil
+
 import pytest
-from pydantic_ai import Agent, FunctionToolset, ModelMessage, ModelResponse, RunContext
+from pydantic_ai import Agent, FunctionToolset, ModelMessage, ModelResponse, RunContext, Tool
 from pydantic_ai.capabilities import (
     AbstractCapability,
     CapabilityState,
@@ -12,8 +14,9 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.test import TestModel
 
 import fsm
-from fsm.adapters import wrap
+from fsm.adapters import open_store, wrap
 from fsm.adapters.pydantic_ai import work
+from support import cut_short, cut_short_agents
 from support.frameworks import (
     AGAIN,
     PydanticAI,
@@ -177,3 +180,29 @@ def test_a_capabilitys_state_and_durable_operations_are_kept_on_recovery(memory)
         state = run_stage(memory, work(agent, "Go.", capabilities=[audit := Audit()]))
     assert state.outputs == {"ask": "done"}
     assert (audits, seen) == ([1, 3], [[], [7], [], [7]])
+
+
+def test_an_agent_with_a_system_prompt_function_goes_on_from_release_b23ff89(tmp_path):
+    folder = shutil.copytree(cut_short.RECORDED / "agents", tmp_path / "runs")
+    cut_short.restore_world("agents", "pydantic-ai", tmp_path)
+    refund = Tool(cut_short_agents.refund_for_pydantic_ai, name="refund")
+    with (
+        model_server(answer=cut_short_agents.model) as server,
+        open_store(f"yaml:{folder}") as store,
+    ):
+        agent = Agent(model_at(server), tools=[cut_short_agents.look, refund, cut_short.ship])
+        agent.system_prompt(lambda: "The customer is Ann.")  # which was no part of its identity
+        flow = fsm.Workflow("support", [fsm.Stage("reply", work(agent, "Go."))])
+        assert fsm.run(flow, store, run_id="pydantic-ai").status == "done"
+    assert cut_short.world.lines()[4:] == ["request 3", "ship 7", "request 4"]
+
+
+def test_but_it_never_gets_the_answer_of_an_agent_that_lacks_that_prompt(memory):
+    with model_server(says("plain"), AGAIN, says("for Ann")) as server:
+        plain, other = Agent(model_at(server)), Agent(model_at(server), system_prompt="For Ann.")
+        order = [[other, plain], [plain, other]]
+
+        async def both(attempt):
+            return [await work(agent, "Go.")(attempt) for agent in order.pop()]
+
+        assert run_stage(memory, both).outputs == {"ask": ["for Ann", "plain"]}
