@@ -407,7 +407,9 @@ class ToolStep:
         ledger = self._ledger
 
         def begin() -> Any:
-            self._frame = ledger.frame
+            raised, self._frame = self._frame, ledger.frame
+            if raised and self._frame:  # an error of the last `record` has become this result
+                self._frame.freed += (*raised.inner, *raised.freed)
             return run()
 
         try:
