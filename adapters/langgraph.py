@@ -1,18 +1,15 @@
 """A stage or workflow as a LangGraph node, and the watchdog as LangChain middleware.
 
-Importing this module wraps methods of `BaseChatModel`, `BaseTool`, `ToolNode` and `Pregel`, so that
+Importing this module wraps public methods of `BaseChatModel`, `BaseTool` and `Pregel`, so that
 calls inside a stage are steps. Outside a stage they are unchanged.
 
 * A graph or `@task` with a checkpointer that runs under `node` goes on from its checkpoint, so its
   finished nodes are not run again.
 * If the same work gives the same input again to a graph with a checkpointer and a `thread_id` of
   its own, that graph's last call goes on from its checkpoint.
-* A system prompt that changes in more than the time of day makes another call, with no record.
-* After a rejected answer, only the model is sent the earlier tool calls: the state lacks them. A
-  call that gave a `Command` is left out, and gives that again if the model asks again.
-* An agent's answer that is cut off at the token limit is a `logic` failure. After other calls
-  have finished, one that is not streamed is first asked for once more. A handler's own call of a
-  model just gets the message.
+* A model's error is raised at once, so that LangChain's fallbacks get it. If none does, the stage
+  waits for the model, and the handler then goes on from its record.
+* A recorded call reaches no callback, and a recorded stream gives its answer as one chunk.
 """
 
 import asyncio
@@ -27,7 +24,7 @@ import attrs
 
 import fsm
 from fsm.core import Answer
-from fsm.ports.handle import from_data, to_data, wrap
+from fsm.ports.handle import Recorder, blocking, calling, from_data, procedure, to_data, wrap
 from fsm.ports.read import as_json
 
 from ._extras import needs_extra
@@ -36,11 +33,11 @@ from ._frameworks.prompts import with_schema
 with needs_extra("langgraph"):
     from langchain_core.runnables import Runnable, RunnableLambda
     from langgraph.errors import GraphInterrupt
-    from langgraph.types import interrupt
+    from langgraph.types import Interrupt
 
-    from ._frameworks import langchain_calls
+    from ._frameworks import langchain_models, langchain_tools, langgraph_positions
     from ._frameworks.langchain_watchdog import WatchdogMiddleware
-    from ._frameworks.langgraph_visit import Visit
+    from ._frameworks.langgraph_visit import Visit, ask
 
 __all__ = ["WatchdogMiddleware", "guidance", "node"]
 
@@ -48,7 +45,10 @@ _ANSWER_FIELDS = set(attrs.fields_dict(Answer))
 
 _visit: ContextVar[Visit] = ContextVar("fsm_visit")
 
-langchain_calls.install()
+langchain_models.install()
+langchain_tools.install()
+langgraph_positions.install()
+Recorder.follow_threads()
 
 
 def guidance(attempt: fsm.Attempt | None = None) -> str:
@@ -79,9 +79,8 @@ def node(
     A loop that comes back, a parallel `Send`, another thread and a fork of the history are each a
     new visit, and do the work again. A visit is known by the checkpoint before it.
 
-    Handlers may call `interrupt()`, subgraphs and `@task` functions. If a team's parallel tasks
-    interrupt, they ask one at a time, and one may have to ask again; `fsm.ApprovalNeeded` suits
-    them better.
+    Handlers may call `interrupt()`, subgraphs and `@task` functions. Those that interrupt at the
+    same time ask one at a time. Of a task, only its models' messages reach the graph's stream.
     """
     flow = fsm.Workflow(work.name, [work]) if isinstance(work, fsm.Stage) else work
     fsm.Workflow.check(flow, runnable=True)
@@ -89,7 +88,7 @@ def node(
         sort = type(store).__name__
         raise fsm.DefinitionError(f"the store must come from open_store(), not be a {sort}")
     steps = _Node(
-        wrap(flow, _in_turn),
+        wrap(flow, lambda attempt, call: _visit.get().handle(attempt, call)),
         store,
         inputs or _data_in,
         update or (lambda run: run.outputs),
@@ -107,25 +106,25 @@ class _Node:
     hook: Callable[[fsm.Transition], object] | None
 
     def invoke(self, state: Any) -> Any:
-        _visit.set(visit := Visit())  # a runnable has a context of its own
-        arguments = self._arguments(state)
-        try:
-            while (run := fsm.run(**arguments)).escalation:
-                self._ask(run.escalation)
-        except GraphInterrupt as question:
-            visit.leave_with(question)
-            raise
-        return self.update(run)
+        return self._visit(state, Visit(None), fsm.run).run()
 
     async def ainvoke(self, state: Any) -> Any:
-        _visit.set(visit := Visit())
-        arguments = await asyncio.to_thread(self._arguments, state)
+        return await self._visit(state, Visit(asyncio.get_running_loop()), fsm.arun)
+
+    @procedure
+    def _visit(self, state: Any, visit: Visit, drive: Any) -> Generator[Any, Any, Any]:
+        _visit.set(visit)  # a runnable has a context of its own
+        arguments = yield from blocking(self._arguments, state)
+        yield from visit.read_answer()
         try:
-            while (run := await fsm.arun(**arguments)).escalation:
-                await asyncio.to_thread(self._ask, run.escalation)
-        except GraphInterrupt as question:
-            await asyncio.to_thread(visit.leave_with, question)
+            while (run := (yield from calling(partial(drive, **arguments)))).escalation:
+                yield from blocking(self._resolve, run.escalation, visit)
+        except GraphInterrupt as questions:
+            for question in questions.args[0]:  # a subgraph's breakpoint has none
+                ask(question)
             raise
+        finally:
+            yield from visit.withdraw_answer()
         return self.update(run)
 
     def _arguments(self, state: Any) -> dict[str, Any]:
@@ -144,25 +143,24 @@ class _Node:
             "on_transition": self.hook,
         }
 
-    def _ask(self, escalation: fsm.Escalation) -> None:
-        """Interrupts until an answer is taken. LangGraph replays a bad one, so none may raise."""
+    def _resolve(self, escalation: fsm.Escalation, visit: Visit) -> None:
+        """Interrupts, unless the node was resumed with an answer to it that fits."""
         if not escalation.choices:
             raise fsm.EscalationError(escalation)
         question = json.loads(json.dumps(as_json(escalation))) | {"message": str(escalation)}
-        resolve = partial(
-            fsm.resolve,
-            self.store,
-            escalation.run_id,
-            escalation=escalation.id,
-            on_transition=self.hook,
-        )
-        with _visit.get().turn(escalation.id):
-            while True:
-                try:
-                    resolve(**_answer(interrupt(question)))
-                    return
-                except (fsm.DefinitionError, fsm.RefusedError) as refusal:
-                    question = question | {"refused": str(refusal)}
+        own: dict[str, Any] = {"escalation": escalation.id, "on_transition": self.hook}
+        for given in visit.take_answer(partial(_is_about, escalation)).values():
+            try:
+                fsm.resolve(self.store, escalation.run_id, **own | _answer(given))
+                return
+            except (fsm.DefinitionError, fsm.RefusedError) as refusal:
+                question["refused"] = str(refusal)
+        raise GraphInterrupt([Interrupt(question)])
+
+
+def _is_about(escalation: fsm.Escalation, question: Any) -> bool:
+    known_by = {"run_id": escalation.run_id, "id": escalation.id}
+    return isinstance(question, dict) and known_by.items() <= question.items()
 
 
 def _answer(given: Any) -> dict[str, Any]:
@@ -182,8 +180,3 @@ def _data_in(state: Any) -> dict[str, Any]:
         with suppress(fsm.DefinitionError):  # it is still there, in `attempt.context`
             data[name] = from_data(to_data(value, name, whole=False))
     return data
-
-
-def _in_turn(attempt: fsm.Attempt, call: Any) -> Generator[Any, Any, Any]:
-    with _visit.get().turn_of(attempt):
-        return (yield from call)

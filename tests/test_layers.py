@@ -122,7 +122,7 @@ def test_adapters_touch_no_private_attribute_of_the_core():
     touched = {(m, name) for m in ADAPTERS for name in private(m, False) - private(m, True)}
 
     assert {(m, name) for m, name in touched if name in of_the_core} <= {
-        ("fsm.adapters._frameworks.langchain_calls", "_run")  # of a LangChain tool
+        ("fsm.adapters._frameworks.langchain_tools", "_run")  # of a LangChain tool
     }
 
 

@@ -35,3 +35,8 @@ def intercept(owner: object, name: str, instead: Callable[..., Any]) -> None:
     }
     stand_in = next((each for is_sort, each in sorts.items() if is_sort(method)), plain)
     setattr(owner, name, wraps(method)(stand_in))
+
+
+def started(pending: Any, method: Any) -> Any:
+    """For a procedure, what the method would give: the result, or something to await."""
+    return pending if inspect.iscoroutinefunction(method) else pending.run()

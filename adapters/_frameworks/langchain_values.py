@@ -1,7 +1,9 @@
 """Reads LangChain's answers and tool results, and stores them as data."""
 
+import json
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.documents import Document
@@ -13,19 +15,27 @@ from langchain_core.messages import (
     ToolMessage,
     message_chunk_to_message,
 )
-from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
-from fsm.ports.handle import as_text
+from fsm.ports.handle import Reply, Unrecorded, as_text
 
-from .prices import Prices, Use
 from .results import Codec, Results
 
-# How providers say that an answer was cut off, in a message's metadata.
-_ENDINGS = "finish_reason", "stop_reason", "stopReason", "done_reason"
-_CUT_OFF = {"length", "max_tokens", "max_output_tokens"}
+# Where providers say why an answer ended, in a message's metadata.
+_ENDINGS = "finish_reason", "stop_reason", "stopReason", "done_reason", "normalized_finish_reason"
+
+# The units of `genai-prices` that each detail of LangChain's usage counts towards.
+_UNITS = {
+    ("input", "cache_read"): ["cache_read_tokens"],
+    ("input", "cache_creation"): ["cache_write_tokens"],
+    ("input", "ephemeral_5m_input_tokens"): ["cache_write_tokens"],
+    ("input", "ephemeral_1h_input_tokens"): ["cache_write_tokens", "cache_write_1h_tokens"],
+    ("input", "audio"): ["input_audio_tokens"],
+    ("output", "audio"): ["output_audio_tokens"],
+}
 
 _FIELDS = {Command: ("graph", "update", "resume", "goto"), Send: ("node", "arg")}
 _MESSAGES = AIMessage, HumanMessage, SystemMessage, ToolMessage
@@ -35,47 +45,62 @@ _CLASSES: dict[str, Any] = {sort.__name__: sort for sort in (*_FIELDS, *_MESSAGE
 _serialiser = JsonPlusSerializer(allowed_msgpack_modules=None)
 
 
-def _message(result: ChatResult) -> Any:
-    return result.generations[0].message
+def message_of(result: LLMResult) -> Any:
+    return result.generations[0][0].message  # type: ignore[union-attr]
 
 
-def is_cut_off(result: ChatResult) -> bool:
-    about = _message(result).response_metadata
-    reasons = [*map(about.get, _ENDINGS), (about.get("incomplete_details") or {}).get("reason")]
-    return any(str(reason).lower() in _CUT_OFF for reason in reasons)
+def reply_of(result: LLMResult, asked: str, has_own_price: bool) -> Reply:
+    """`asked` is the name that the model was asked by."""
+    message = message_of(result)
+    about, used = message.response_metadata, message.usage_metadata or {}
+    endings = [*map(about.get, _ENDINGS), (about.get("incomplete_details") or {}).get("reason")]
+    ending = next((str(each) for each in endings if Reply("", ending=each).flaw()), "")
+    if used.get("total_cost") == 0:  # LangChain's own cache has answered
+        return Reply(asked, ending=ending, cost=0.0)
+    name = asked if has_own_price else about.get("model_name") or asked
+    terms = about | (about.get("usage") or {})  # Anthropic has them among its use
+    tier, usage = terms.get("service_tier"), Counter[str]()
+    for side in "input", "output":
+        usage[f"{side}_tokens"] = used.get(f"{side}_tokens", 0)
+        for detail, count in used.get(f"{side}_token_details", {}).items():
+            for unit in _UNITS.get((side, detail.removeprefix(f"{tier}_")), ()):
+                usage[unit] += count or 0
+    usage["web_searches"] = sum(map(_is_search, message.content_blocks))
+    return Reply(name, about.get("model_provider"), +usage, ending, tier, speed=terms.get("speed"))
 
 
-def is_empty(result: ChatResult) -> bool:
-    return not _message(result).content and not getattr(_message(result), "tool_calls", None)
+def _is_search(block: Any) -> bool:
+    """Opening a page that was found is free."""
+    is_web = block["type"] == "server_tool_call" and block["name"] == "web_search"
+    return is_web and bool({"query", "queries"} & block["args"].keys())
 
 
-def use_of(result: ChatResult, model: Mapping[str, Any], own: Prices) -> Use:
-    message, asked = _message(result), model.get("ls_model_name", "")
-    usage = getattr(message, "usage_metadata", None) or {}
-    cached = usage.get("input_token_details", {})
-    answering = message.response_metadata.get("model_name") or asked or model["ls_provider"]
-    return Use(
-        asked if asked in own else answering,
-        model.get("ls_provider"),
-        usage.get("input_tokens", 0),
-        usage.get("output_tokens", 0),
-        cached.get("cache_read") or 0,
-        cached.get("cache_creation") or 0,
-    )
-
-
-def as_chunk(result: ChatResult) -> AIMessageChunk:
-    fields = {name: value for name, value in _message(result) if name != "type"}
+def as_chunk(message: AIMessage) -> AIMessageChunk:
+    if isinstance(message, AIMessageChunk):
+        return message
+    fields = {name: value for name, value in message if name != "type"}
     return AIMessageChunk(**fields, chunk_position="last")
 
 
-def _keep_answer(result: ChatResult) -> Any:
-    messages = [message_chunk_to_message(each.message) for each in result.generations]
-    return [m.model_dump(mode="json", exclude_defaults=True, warnings=False) for m in messages]
+def _keep_answer(result: LLMResult) -> Any:
+    if not message_of(result).content and not message_of(result).tool_calls:
+        raise Unrecorded(result)  # so that the next attempt asks again
+    return [_as_data(each.message) for each in result.generations[0]]  # type: ignore[union-attr]
 
 
-def _restore_answer(data: Any) -> ChatResult:
-    return ChatResult(generations=[ChatGeneration(message=AIMessage(**each)) for each in data])
+def _as_data(chunk: Any) -> Any:
+    message = message_chunk_to_message(chunk)
+    data = message.model_dump(mode="json", exclude_defaults=True, by_alias=True, warnings=False)
+    if isinstance(message.additional_kwargs.get("parsed"), BaseModel):
+        with suppress(ValueError):  # its dump may not be valid for its class, as its source is
+            data["additional_kwargs"]["parsed"] = json.loads(message.text)
+    if "input_tokens" not in data.get("usage_metadata", {}):  # a cache adds only a cost
+        data.pop("usage_metadata", None)
+    return data
+
+
+def _restore_answer(data: Any) -> LLMResult:
+    return LLMResult(generations=[[ChatGeneration(message=AIMessage(**each)) for each in data]])
 
 
 def _keep_result(value: Any) -> Any:

@@ -18,6 +18,7 @@ import fsm
 from fsm.ports.handle import Recorder
 
 from .agents import MakeWatchdog, check_maker
+from .langchain_tools import recorded
 
 _AGENT_RUNS_KEPT = 1024  # a run that fails never says that it has ended
 
@@ -47,17 +48,25 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
     def after_agent(self, state: _WatchedState, runtime: Any) -> None:
         self._forget(state)
 
+    # The step is round the watchdog, which so sees no recorded call again.
+
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
-        with self._watching(request) as watchdog:
-            return watchdog.call(**_watched_call(request, Recorder.one_try()(handler)))
+        def watched() -> Any:
+            with self._watching(request) as watchdog:
+                return watchdog.call(**_watched_call(request, Recorder.one_try()(handler)))
+
+        return recorded(request.tool_call, request.tool, watched).run()
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         async def tried(request: ToolCallRequest) -> Any:
             with Recorder.one_try():
                 return await handler(request)
 
-        with self._watching(request) as watchdog:
-            return await watchdog.acall(**_watched_call(request, tried))
+        async def watched() -> Any:
+            with self._watching(request) as watchdog:
+                return await watchdog.acall(**_watched_call(request, tried))
+
+        return await recorded(request.tool_call, request.tool, watched)
 
     @contextmanager
     def _watching(self, request: ToolCallRequest) -> Iterator[fsm.Watchdog]:

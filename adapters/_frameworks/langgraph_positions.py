@@ -7,55 +7,72 @@ tell them apart. Their steps in the graph can. Task ids would too, but differ on
 import json
 from hashlib import sha256
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.pregel import Pregel
 from langgraph.types import Command
 
+from fsm import current_attempt
 from fsm.ports.handle import Recorder
 
-from .langgraph_visit import OUTER
-from .recording import entered_calls
+from .intercepting import intercept
+from .langgraph_migration import led_back
+from .langgraph_visit import HANDLER_NS, saver_in
+from .recording import Calls, entered_calls
 
-# For each execution, the positions of the nodes that have started graphs, by namespace.
-_starters: WeakKeyDictionary[Recorder, dict[str, list[Any]]] = WeakKeyDictionary()
-_invoked: WeakKeyDictionary[Recorder, list[str]] = WeakKeyDictionary()
+
+def install() -> None:
+    intercept(Pregel, "stream", _start_graph)
+    intercept(Pregel, "astream", _start_graph)
+
+
+def current_calls() -> Calls | None:
+    """`None` outside a stage."""
+    recorder = Recorder.for_call("a LangChain model or tool")
+    return (entered_calls() or Calls(current_attempt(), recorder)) if recorder else None
+
+
+def namespace() -> str:
+    """That of the node which this code is within. Empty in the handler's own code."""
+    settings = _config("configurable")
+    found: str = settings.get("checkpoint_ns", "")
+    return "" if found == settings.get(HANDLER_NS) else found
 
 
 def position(recorder: Recorder) -> list[Any]:
     """Empty in the handler's own code."""
-    config = var_child_runnable_config.get() or {}
-    settings, about = config.get("configurable", {}), config.get("metadata", {})
-    namespace = settings.get("checkpoint_ns")
-    if not namespace or namespace == settings.get(OUTER):
+    if not namespace():
         return []
+    about = _config("metadata")
     node = [about.get(key) for key in ("lc_agent_name", "langgraph_step", "langgraph_path")]
     if entered_calls():  # the tool call that it is in says the rest
         return [ascii(node)]
-    starter = namespace.rpartition("|")[0]
+    starter = namespace().rpartition("|")[0]
     rest, _, number = starter.rpartition("|")
     starter, number = (rest, number) if number.isdigit() else (starter, "")
-    return [*_starters.get(recorder, {}).get(starter, ()), number, ascii(node)]
+    return [*recorder.cache.get((position, starter), ()), number, ascii(node)]
 
 
 def speaker() -> list[Any]:
     """The agent and the node that this call is made in."""
-    about = (var_child_runnable_config.get() or {}).get("metadata", {})
-    return [about.get("lc_agent_name"), about.get("langgraph_node")]
+    return [_config("metadata").get(key) for key in ("lc_agent_name", "langgraph_node")]
 
 
-def start_graph(method: Any, graph: Any, input: Any, config: Any = None, **options: Any) -> Any:
+def _config(part: str) -> Any:
+    return (var_child_runnable_config.get() or {}).get(part, {})
+
+
+def _start_graph(method: Any, graph: Any, input: Any, config: Any = None, **options: Any) -> Any:
     if recorder := Recorder.of():
-        settings = (var_child_runnable_config.get() or {}).get("configurable", {})
-        if namespace := settings.get("checkpoint_ns"):
-            _starters.setdefault(recorder, {})[namespace] = position(recorder)
+        settings = _config("configurable")
+        recorder.cache[position, namespace()] = position(recorder)  # for the nodes of this graph
         if has_own := isinstance(graph.checkpointer, BaseCheckpointSaver):
             config = _reentering(recorder, input, config or {})
-        if has_own or settings.get(CONFIG_KEY_CHECKPOINTER):
+        if has_own or saver_in(settings):
             recorder.skip_recorded()
+        config = led_back(config, settings)
     return method(graph, input, config, **options)
 
 
@@ -68,7 +85,7 @@ def _reentering(recorder: Recorder, given: Any, config: Any) -> Any:
     if thread is None or given is None or isinstance(given, Command) or "run_id" in about:
         return config
     call = digest([recorder.key, thread, given])
-    earlier = _invoked.setdefault(recorder, [])
+    earlier = recorder.cache.setdefault(_reentering, [])
     earlier.append(call)
     return {**config, "metadata": about | {"run_id": digest([call, earlier.count(call)])[:32]}}
 

@@ -1,148 +1,220 @@
-"""Keeps LangGraph's answers and subgraphs with the handler or escalation that they belong to.
+"""Keeps LangGraph's answers, subgraphs and tasks with the handler or escalation that they are for.
 
 LangGraph numbers a node's interrupts, subgraphs and tasks in the order that it meets them, and on
 a resume runs the node from its top, expecting the same order. Our node does not redo finished work,
-so a later handler would get an earlier one's answers and checkpoints. Each action and escalation
-therefore has a turn, with numbering of its own. Whoever interrupts puts its key in the saved list
-of answers, and those that follow are for it alone.
+so a later handler would get an earlier one's answers and checkpoints.
 
-All that we use of LangGraph's internals is in this module.
+Each handler therefore runs under the config of a one-node graph of its own, which numbers for it
+alone. The node asks the questions of all those graphs, and the run's escalations, one at a time.
+An answer goes to whoever asked the question that was shown last.
 """
 
-import dataclasses
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+import asyncio
+import threading
+from collections import Counter
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from contextlib import suppress
+from copy import copy
+from functools import partial
 from hashlib import sha256
-from itertools import count
+from operator import eq
 from typing import Any
+from uuid import UUID
 
-from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._constants import (
-    CONFIG_KEY_RESUMING,
-    CONFIG_KEY_SCRATCHPAD,
-    CONFIG_KEY_SEND,
-    NULL_TASK_ID,
-)
-from langgraph.checkpoint.serde.types import RESUME
+from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.types import INTERRUPT, RESUME
 from langgraph.config import get_config
-from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphInterrupt
+from langgraph.graph import StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import Command, Interrupt, interrupt
 
 from fsm import Attempt, DefinitionError
 from fsm.ports.handle import Recorder
 
-from . import migration
+from .langgraph_migration import OLD_NS, old_subgraph
 
-OUTER = "__fsm_outer_ns"  # in a handler's config: the namespace of the node that runs the stage
+HANDLER_NS = "__fsm_handler_ns"  # in a handler's config: the namespace of its own code
+
+# A handler's graph always ends in this interrupt, after the handler's own if it has any. So the
+# graph is never finished, and goes on if the handler is called again.
+_ENDED = Interrupt("fsm: the handler has ended")
+_NO_TASK = str(UUID(int=0))  # whose write a checkpointer takes a `Command` to be
+
+_Steps = Generator[Any, Any, Any]
 
 
 class Visit:
-    """One execution of a node. `id` stays the same when it is resumed, and only then."""
+    """One execution of a node. `id` stays the same when it is resumed, and only then.
 
-    def __init__(self) -> None:
-        self._settings = get_config().get("configurable", {})
-        if CONFIG_KEY_SCRATCHPAD not in self._settings:
+    `loop` is that of a graph which is async, and so needs its checkpointer's async methods.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._settings, self._loop = get_config().get("configurable", {}), loop
+        if "checkpoint_map" not in self._settings:
             raise DefinitionError("this node runs only in a graph: pass it to add_node")
-        self.id = _digest(self._settings.get("thread_id"), self._settings["checkpoint_ns"])[:20]
-        self._scratchpads: dict[str, Any] = {}
-        self._actions: dict[str, str] = {}  # by turn, the last action in it
-        self._repeated: set[str] = set()
-        self._askers: dict[GraphInterrupt, Any] = {}
-        self._shared = self._settings[CONFIG_KEY_SCRATCHPAD]
-        self._had_bare_answer = self._shared.get_null_resume(False) is not None
-        self._number_tasks_by_turn()
+        self._namespace, self._saver = self._settings["checkpoint_ns"], saver_in(self._settings)
+        self.id = _digest(self._settings.get("thread_id"), self._namespace)[:20]
+        self._handlers: Counter[tuple[str, str]] = Counter()  # an action may have several checks
+        self._writes: list[Any] = []  # the pending writes of the node's graph
+        self._was_answered = False
+        self._answer: tuple[Interrupt, Any] | None = None  # with its question, until it is taken
+        self._lock = threading.Lock()
 
-    def turn_of(self, attempt: Attempt) -> AbstractContextManager[None]:
-        """A crash or a transient failure keeps the turn, so that its subgraphs go on."""
+    # --- The node's questions
 
-        def has_asked(number: int) -> bool:
-            mark = {"fsm_turn": _digest(attempt.key, number, attempt.approved)}
-            return mark in self._shared.resume
+    def read_answer(self) -> _Steps:
+        """Goes through the node's answers. The last is new if the checkpointer does not have it."""
+        *_, namespace = self._settings["checkpoint_map"]
+        if self._saver and (saved := (yield from self._load(namespace))):
+            self._writes = saved.pending_writes
+        own = {kind: value for task, kind, value in self._writes if self._namespace.endswith(task)}
+        answers = []
+        with suppress(GraphInterrupt):
+            while INTERRUPT in own:
+                answers.append(interrupt(None))
+        if len(answers) > len(own.get(RESUME, ())):
+            self._was_answered, self._answer = True, (own[INTERRUPT][0], answers[-1])
 
-        recorder, number = Recorder.of(attempt), migration.turn_number(attempt, has_asked)
-        assert recorder
-        return self.turn(attempt.key, number, attempt.approved, action=recorder.action)
+    def take_answer(self, is_own: Callable[[Any], bool]) -> dict[str, Any]:
+        """The new answer, by its interrupt's id, if `is_own` holds for the question. Only once."""
+        with self._lock:
+            if not (self._answer and is_own(self._answer[0].value)):
+                return {}
+            (question, answer), self._answer = self._answer, None
+        return {question.id: answer}
 
-    @contextmanager
-    def turn(self, *about: Any, action: str = "") -> Iterator[None]:
-        key = _digest(*about)
-        if key not in self._scratchpads:
-            self._scratchpads[key] = self._scratchpad(key)
-        if self._actions.get(key) != action:  # an action's checks share their numbering
-            if key in self._actions:
-                self._repeated.add(key)
-            self._actions[key] = action
-            self._scratchpads[key] = _counting_afresh(self._scratchpads[key], key)
-        config = get_config()
-        own = {
-            CONFIG_KEY_SCRATCHPAD: self._scratchpads[key],
-            OUTER: self._settings["checkpoint_ns"],
-        }
-        if key in self._repeated:  # as LangGraph does for a node's own retry
-            own[CONFIG_KEY_RESUMING] = True
-        token = var_child_runnable_config.set(
-            {**config, "configurable": config["configurable"] | own}
-        )
-        try:
-            yield
-        except GraphInterrupt as question:
-            self._askers[question] = self._scratchpads[key]
-            raise
-        finally:
-            var_child_runnable_config.reset(token)
-
-    def leave_with(self, question: GraphInterrupt) -> None:
-        """Of parallel tasks that interrupt, only the one whose question leaves the node counts."""
-        if asker := self._askers.get(question):
-            self._settings[CONFIG_KEY_SEND]([(RESUME, asker.resume)])
-        if self._had_bare_answer:
-            self._withdraw_bare_answer()
-
-    def _withdraw_bare_answer(self) -> None:
+    def withdraw_answer(self) -> _Steps:
         """LangGraph keeps an answer that names no interrupt, and `invoke(None)` gives it again.
 
         One "approve" would then do for the next question too.
         """
-        settings = self._settings
-        root = {"checkpoint_ns": "", "checkpoint_id": settings["checkpoint_map"][""]}
-        where = {"configurable": root | {"thread_id": settings["thread_id"]}}
-        if checkpointer := settings.get(CONFIG_KEY_CHECKPOINTER):
-            with suppress(NotImplementedError):  # it has only async methods
-                checkpointer.put_writes(where, [(RESUME, None)], NULL_TASK_ID)
+        if self._was_answered:
+            root = self._checkpoint("")
+            yield from self._call(self._saver, "put_writes", root, [(RESUME, None)], _NO_TASK)
 
-    def _number_tasks_by_turn(self) -> None:
-        """`@task` counts on the node's own scratchpad, whichever is current."""
-        shared, outside_turns = self._shared, self._shared.call_counter
+    def _load(self, namespace: str) -> _Steps:
+        return self._call(self._saver, "get_tuple", self._checkpoint(namespace))
 
-        def next_number() -> Any:
-            current = get_config()["configurable"][CONFIG_KEY_SCRATCHPAD]
-            return outside_turns() if current is shared else current.call_counter()
+    def _checkpoint(self, namespace: str) -> Any:
+        id = self._settings["checkpoint_map"].get(namespace)
+        where = {"checkpoint_ns": namespace, "checkpoint_id": id}
+        return {"configurable": where | {"thread_id": self._settings["thread_id"]}}
 
-        object.__setattr__(shared, "call_counter", next_number)
+    # --- Handlers
 
-    def _scratchpad(self, key: str) -> Any:
-        shared = self._shared
-        saved, mark = shared.resume, {"fsm_turn": key}
-        asked_last = mark in saved and saved[_last_mark(saved)] == mark
-        return dataclasses.replace(
-            shared,
-            resume=[*saved] if asked_last else [*saved, mark],
-            get_null_resume=shared.get_null_resume if asked_last else lambda consume=False: None,
-        )
+    def handle(self, attempt: Attempt, call: Any) -> _Steps:
+        """Calls a handler here, while its graph's node waits in another thread or task."""
+        outer, lent, ended = get_config(), Future[Any](), Future[Any]()
+        running = yield from self._start_graph(attempt, _lending(lent, ended))
+        running.add_done_callback(lambda _: None if lent.done() else lent.set_result(None))
+        asked: Any = ()
+        try:
+            yield lent
+            own = lent.result() or running.result()  # which raises why it never began
+            own = {k: v for k, v in own.items() if not isinstance(v, Runtime | BaseCheckpointSaver)}
+            settings = self._settings | own | {HANDLER_NS: own["checkpoint_ns"]}
+            var_child_runnable_config.set(outer | {"configurable": settings})
+            return (yield from call)
+        except GraphInterrupt as question:
+            asked = question.args[0]
+            raise
+        finally:
+            var_child_runnable_config.set(outer)
+            ended.set_result([*asked, _ENDED])
+            yield running
+            running.result()
+
+    def _start_graph(self, attempt: Attempt, node: Any) -> _Steps:
+        """A crash or a transient failure keeps the graph, so that the handler's subgraphs go on."""
+        recorder = Recorder.of(attempt)
+        assert recorder
+        self._handlers[action := (recorder.action, recorder.key)] += 1
+        key = _digest(self.id, attempt.key, attempt.approved, self._handlers[action])[:20]
+        name = f"{self._namespace.rpartition('|')[2].partition(':')[0]}-{key}"
+        saver = self._saver and _with_root(self._saver, f"{self._namespace}|{name}")
+        graph = StateGraph(dict).add_node(name, node).set_entry_point(name).compile(saver)  # type: ignore[type-var]
+        config = {"configurable": dict(filter(_is_the_users, self._settings.items()))}
+        if not saver:
+            return self._start(graph, "invoke", {}, config)
+        resume = {}
+        if saved := (yield from self._call(saver, "get_tuple", config)):
+            ends = (value for _, kind, value in saved.pending_writes if kind == INTERRUPT)
+            for waiting in next((end[:-1] for end in ends if end[-1] == _ENDED), ()):
+                for answer in self.take_answer(partial(eq, waiting.value)).values():
+                    resume[waiting.id] = answer
+        else:
+            old = yield from old_subgraph(attempt, self._namespace, self._writes, self._load)
+            resume = self.take_answer(lambda _: old is not None)
+            # It first stops at once, so that its checkpoint is saved before any that depend on it.
+            yield from self._call(graph, "invoke", {OLD_NS: old}, config, interrupt_before="*")
+        return self._start(graph, "invoke", Command(resume=resume) if resume else None, config)
+
+    # --- Plain or async, as the graph is
+
+    def _start(self, owner: Any, method: str, *args: Any, **options: Any) -> Future[Any]:
+        """Outside the graph's config, so that its callbacks and streams see nothing of this."""
+        token = var_child_runnable_config.set(None)
+        try:
+            if self._loop:
+                call = getattr(owner, f"a{method}")(*args, **options)
+                return asyncio.run_coroutine_threadsafe(call, self._loop)
+            thread = ContextThreadPoolExecutor(1)
+            started = thread.submit(getattr(owner, method), *args, **options)
+            thread.shutdown(wait=False)
+            return started
+        finally:
+            var_child_runnable_config.reset(token)
+
+    def _call(self, owner: Any, method: str, *args: Any, **options: Any) -> _Steps:
+        yield (started := self._start(owner, method, *args, **options))
+        return started.result()
 
 
-def _counting_afresh(scratchpad: Any, key: str) -> Any:
-    first_number = int(key[:8], 16) + 1
-    return dataclasses.replace(
-        scratchpad,
-        interrupt_counter=count(_last_mark(scratchpad.resume) + 1).__next__,
-        subgraph_counter=count(first_number).__next__,
-        call_counter=count(first_number).__next__,
-    )
+def ask(question: Interrupt) -> None:
+    """Interrupts the node. An answer that is there already was not given to this question."""
+    while True:
+        interrupt(question.value, response_schema=question.response_schema)
 
 
-def _last_mark(saved: list[Any]) -> int:
-    return max(i for i, item in enumerate(saved) if isinstance(item, dict) and "fsm_turn" in item)
+def saver_in(settings: dict[str, Any]) -> Any:
+    return next((each for each in settings.values() if isinstance(each, BaseCheckpointSaver)), None)
+
+
+def _lending(lent: Future[Any], ended: Future[Any]) -> Any:
+    """A node that lends out its config, and ends with the interrupts that it is then given."""
+
+    def plain(state: Any) -> None:
+        lent.set_result(get_config()["configurable"] | state)
+        raise GraphInterrupt(ended.result())
+
+    async def awaited(state: Any) -> None:
+        lent.set_result(get_config()["configurable"] | state)
+        raise GraphInterrupt(await asyncio.shield(asyncio.wrap_future(ended)))
+
+    return RunnableLambda(plain, awaited)
+
+
+def _is_the_users(setting: tuple[str, Any]) -> bool:
+    """The rest would make a graph a subgraph, which its node numbers."""
+    return isinstance(setting[1], Runtime) or not setting[0].startswith(("__", "checkpoint_"))
+
+
+def _with_root(saver: Any, root: str) -> Any:
+    """The same checkpointer, for a second graph on a thread: its checkpoints go under `root`."""
+
+    def moved(method: Any, config: Any, *args: Any) -> Any:
+        where = {"checkpoint_ns": config["configurable"].get("checkpoint_ns") or root}
+        return method(config | {"configurable": config["configurable"] | where}, *args)
+
+    other = copy(saver)
+    for name in "get_tuple", "put", "put_writes", "aget_tuple", "aput", "aput_writes":
+        setattr(other, name, partial(moved, getattr(saver, name)))
+    return other
 
 
 def _digest(*parts: Any) -> str:

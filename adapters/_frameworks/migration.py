@@ -3,14 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from operator import itemgetter
 from typing import Any
 
-from fsm import Attempt
 from fsm.ports.handle import Unrecorded, from_data
 
 from .agents import AgentRun
@@ -56,8 +55,3 @@ def approved_call(run: AgentRun, call_id: str, codec: Codec) -> list[Any]:
     step = recorder.step("approved", call, not_made, restore=lambda data: [codec.restore(data)])
     found: list[Any] = step.run()
     return found
-
-
-def turn_number(attempt: Attempt, has_asked: Callable[[int], bool]) -> int:
-    """Each attempt had a LangGraph turn of its own. One that is waiting keeps its checkpoints."""
-    return attempt.number if has_asked(attempt.number) else 1

@@ -109,7 +109,8 @@ def test_a_handler_may_cut_its_own_langchain_call_short(memory):
     import fsm.adapters.langgraph  # noqa: F401
 
     with serve(says("Y", "length")) as server:
-        model = ChatOpenAI(model="m", base_url=server.url, api_key="dummy", max_tokens=1)
+        short = {"max_tokens": 1, "metadata": {"fsm_partial": True}}
+        model = ChatOpenAI(model="m", base_url=server.url, api_key="dummy", **short)
         assert run_stage(memory, lambda a: model.invoke("Y or N?").text).outputs == {"ask": "Y"}
 
 

@@ -16,8 +16,10 @@ from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.config import get_config, get_stream_writer
 from langgraph.func import task
 from langgraph.graph import END, START, StateGraph
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 
 import fsm
@@ -67,7 +69,7 @@ def denied(attempt):
     raise PermissionError("no key")
 
 
-def test_several_escalations_each_get_their_own_answer(thread):
+def test_several_escalations_each_get_their_own_answer(thread, memory):
     done = []
 
     def first(attempt):
@@ -80,8 +82,9 @@ def test_several_escalations_each_get_their_own_answer(thread):
     assert "no key" in question["message"]
     assert t.answer("retry")["id"] != question["id"]
     assert t.answer({"choice": "retry", "note": "here"})["signal"] == "APPROVAL_REQUIRED"
-    assert t.answer("approve") is None
+    assert t.answer({"choice": "approve", "by": "ann"}) is None
     assert (t.state["a"], t.state["b"], len(done)) == ("tides", 2, 3)
+    assert '"ann"' in "".join(memory.read(question["run_id"]))
 
 
 def test_bad_answers_are_asked_again(thread):
@@ -140,24 +143,6 @@ def test_interrupts_in_handlers_mix_with_escalations(thread):
     assert (t.state["a"], t.state["b"]) == (["A1", "A2"], "B1")
 
 
-def test_a_second_attempt_that_release_0_1_left_waiting_repeats_no_node(thread, monkeypatch):
-    paid = []
-    steps = [("pay", lambda s: paid.append(1)), ("ask", lambda s: {"a": interrupt("sure?")})]
-    inner = StateGraph(State).add_sequence(steps).add_edge(START, "pay").compile()
-
-    def work(attempt):
-        if attempt.number == 1:
-            raise ConnectionError("reset")
-        return inner.invoke({"topic": 1})["a"]
-
-    t = thread(fsm.Stage("a", work))
-    with monkeypatch.context() as release:
-        turn_number = "fsm.adapters._frameworks.migration.turn_number"
-        release.setattr(turn_number, lambda attempt, _: attempt.number)
-        assert t.send({"topic": 1}) == "sure?"
-    assert (t.answer("yes"), t.state["a"], paid) == (None, "yes", [1])
-
-
 @pytest.mark.parametrize("kind", ["subgraph", "task"])
 def test_a_later_attempt_never_gets_an_earlier_ones_checkpoint(memory, kind):
     inner = alone(lambda state: {"a": state["topic"]}).compile()
@@ -199,11 +184,7 @@ def test_parallel_tasks_that_interrupt_get_their_own_answers(thread):
     while question and len(asked) < 9:
         asked.append(question)
         question = t.answer(question.upper())
-    # One may have to ask again.
-    assert (sorted(set(asked)), t.state.get("a")) == (
-        ["x", "y", "z"],
-        {"x": "X", "y": "Y", "z": "Z"},
-    )
+    assert (sorted(asked), t.state.get("a")) == (["x", "y", "z"], {"x": "X", "y": "Y", "z": "Z"})
 
 
 def test_each_visit_and_each_thread_does_the_work(thread_of, memory):
@@ -260,12 +241,11 @@ def test_a_state_of_objects_without_a_checkpointer(memory):
         step.invoke({})
 
 
-@pytest.mark.parametrize(("status", "requests"), [(500, 3), (403, 1)])
-def test_a_nodes_retry_policy_adds_no_requests(thread_of, memory, status, requests):
-    with serve(Reply(status)) as server:
+def test_a_nodes_retry_policy_adds_no_requests(thread_of, memory):
+    with serve(Reply(403)) as server:
         step = node(fsm.Stage("a", LangChain().work(server.url)), memory)
-        assert thread_of(alone(step, retry_policy=RetryPolicy())).send({"topic": 1})
-    assert server.count == requests
+        assert thread_of(alone(step, retry_policy=RetryPolicy(retry_on=Exception))).send({"a": 1})
+    assert server.count == 1
 
 
 def test_a_guardrail_is_never_retried(memory):
@@ -462,3 +442,55 @@ def test_a_rejected_reply_repeats_no_effect_under_a_checkpointer(thread):
         t = thread(fsm.Stage("a", work, verify=[lambda a: a.output == "kind"]))
         t.send({"topic": 1})
     assert (t.state["a"], paid) == ("kind", [5])
+
+
+def test_a_handler_has_the_graphs_settings_and_streams_and_leaves_no_other_thread(memory):
+    saver, config = InMemorySaver(), {"configurable": {"thread_id": "t", "user": "ann"}}
+
+    def seen(state=None):
+        get_stream_writer()("working")
+        settings = get_config()["configurable"]
+        return [settings["thread_id"], settings["user"], get_runtime().context]
+
+    inner = alone(lambda state: {"b": seen()}).compile()
+    stage = fsm.Stage("a", lambda a: [seen(), task(seen)().result(), inner.invoke({"a": 1})["b"]])
+    graph = alone(node(stage, memory)).compile(saver)
+    modes = {"stream_mode": ["custom", "updates"], "subgraphs": True}
+    pieces = [piece for *_, piece in graph.stream({"topic": 1}, config, context="shop", **modes)]
+    each = ["t", "ann", "shop"]
+    # What a task writes is not streamed.
+    assert pieces == ["working", "working", {"step": {"b": each}}, {"step": {"a": [each] * 3}}]
+    assert list(saver.storage) == ["t"]
+
+
+def test_an_async_task_is_not_run_again_after_an_interrupt(memory):
+    mails = []
+
+    @task
+    async def mail():
+        mails.append(1)
+
+    async def work(attempt):
+        return [await mail(), interrupt("sure?")]
+
+    t = Thread(alone(node(fsm.Stage("a", work), memory)), "ainvoke", False)
+    assert (t.send({"topic": 1}), t.answer("yes"), mails) == ("sure?", None, [1])
+
+
+def test_a_subgraphs_breakpoint_stops_the_graph(thread):
+    inner = alone(lambda state: {"a": 1}).compile(interrupt_before=["step"])
+    t = thread(fsm.Stage("a", lambda a: inner.invoke({"topic": 1})["a"]))
+    assert (t.send({"topic": 1}), "a" in t.state) == (None, False)
+    assert (t.send(None), t.state["a"]) == (None, 1)
+
+
+def test_a_checkpointer_that_fails_once_costs_an_attempt_and_no_work(memory):
+    class Flaky(InMemorySaver):
+        def get_tuple(self, config):
+            if "|" in config["configurable"].get("checkpoint_ns", "") and next(failures, False):
+                raise ConnectionError("reset")
+            return super().get_tuple(config)
+
+    failures = iter([False] * 3 + [True])  # the fourth is when the handler's graph begins
+    graph = alone(node(fsm.Stage("a", lambda a: a.number), memory)).compile(Flaky())
+    assert graph.invoke({"topic": 1}, {"configurable": {"thread_id": "t"}})["a"] == 2

@@ -271,7 +271,7 @@ def test_a_session_holds_the_conversation_once(memory):
     session.close()
 
 
-@pytest.mark.parametrize("framework", [PydanticAI, OpenAIAgents], indirect=True)
+@pytest.mark.parametrize("framework", [LangChain, PydanticAI, OpenAIAgents], indirect=True)
 def test_agents_with_one_prompt_never_get_each_others_answers(framework, memory):
     """Their instructions differ only in a time of day."""
     field = "system_prompt" if isinstance(framework, LangChain) else "instructions"
