@@ -16,7 +16,7 @@ def counted(number: int, noun: str) -> str:
 def effort(attempt: int, revision: int, approach: str) -> str:
     """Such as "attempt 2, revision 1". An approach is named only if the user gave it a name."""
     revised = f", revision {revision}" if revision else ""
-    return f"attempt {attempt}{revised}{'' if approach in APPROACHES else f', approach {approach}'}"
+    return f"attempt {attempt}{revised}{'' if approach in APPROACHES else f' ({approach})'}"
 
 
 def money(cost: float) -> str:

@@ -27,7 +27,7 @@ def test_the_starter_runs_at_once_and_shows_both_kinds_of_retry(file, clock):
     assert "is valid: workflow 'tides', 2 stages" in invoke("check", file).stdout
     result = invoke("run", file)
     assert "[fetch] transient failure" in result.stderr
-    assert "[write] attempt 2, approach sourced, tactic constrain" in result.stderr
+    assert "[write] attempt 2 (sourced), tactic constrain" in result.stderr
     assert "[fetch] attempt 1\n" in result.stderr  # its approach has no name
     assert "The harbour's tide table." in result.stdout
     assert len(clock.waits) == 1
