@@ -68,10 +68,10 @@ def doing(run: View) -> Iterator[str]:
 
 
 def waits(parts: Iterable[Part]) -> Iterator[str]:
-    groups: dict[str | float, list[Part]] = {}  # by their service, or else their time
+    groups: dict[object, list[Part]] = {}  # by their service, or else their call and time
     for part in parts:
         if wait := part.wait:
-            groups.setdefault(wait.service or wait.until, []).append(part)
+            groups.setdefault(wait.service or (wait.call, wait.until), []).append(part)
     for first, *others in islice(groups.values(), _MAX_WAITS):
         verb = f"and {len(others):,} more wait" if others else "waits"
         yield f"  {first.address} {verb} {_what_for(first)}."
@@ -82,14 +82,17 @@ def waits(parts: Iterable[Part]) -> Iterator[str]:
 def _what_for(part: Part) -> str:
     wait = part.wait
     assert wait
+    until = wait.until and briefly_when(wait.until)
+    if wait.call:
+        return f"for {wait.call}" + (f", until {until}" if until else "")
     if not wait.service:
-        return f"to try again at {briefly_when(wait.until)}"
+        return f"to try again at {until}"
     if wait.failing_since is None:
         return f"for a turn at the service {wait.service!r}"
     trouble = f"{'down' if wait.is_down else 'failing'} since {briefly_when(wait.failing_since)}"
     return (
         f"for the service {wait.service!r}, which has been {trouble}.\n"
-        f"    The next try is due at {briefly_when(wait.until)}"
+        f"    The next try is due at {until}"
     )
 
 
@@ -99,6 +102,8 @@ def next_steps(store: Repository, run: View, location: str) -> Iterator[str]:
         yield "The store was in memory, so the run ends here. To resume runs, keep them in a file."
         return
     words = store_words(location)
+    for topic in islice(dict.fromkeys(_topics(run)), _MAX_WAITS):
+        yield f"Send one with:\n    {command_line('send', [run.run_id, topic, 'JSON'], words)}"
     if escalation := run.escalation:
         if escalation.history and run.at(escalation.address).has_printed:
             command = command_line("output", [run.run_id, str(escalation.address)], words)
@@ -121,6 +126,10 @@ def next_steps(store: Repository, run: View, location: str) -> Iterator[str]:
         yield f"Or leave that to a worker: {worker_command(run, location)}"
     if words and words[-1] != location:
         yield "The store's password is left out: set PGPASSWORD, or put the whole URL in FSM_STORE."
+
+
+def _topics(run: View) -> Iterator[str]:
+    return (topic for part in run.open if (wait := part.wait) for topic in wait.topics)
 
 
 def _is_driven(store: Repository, run: View) -> bool:

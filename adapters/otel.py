@@ -241,7 +241,7 @@ def _conclude(run: _Node, transition: Transition) -> None:
         run.span.set_attributes(
             _attributes(escalation=escalation.id, signal=escalation.signal, kind=escalation.kind)
         )
-        if Meaning.APPROVAL not in transition.means:
+        if not escalation.is_approval:
             run.error = escalation
             if stage := run.parts.get(escalation.stage):
                 stage.error = escalation

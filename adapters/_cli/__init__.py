@@ -21,6 +21,7 @@ COMMANDS = {
     "output": ("printed:output", "Show what a run's commands printed."),
     "resolve": ("answering:resolve", "Answer an escalation."),
     "rollback": ("answering:rollback", "Reopen a stage, and withdraw the later ones."),
+    "send": ("answering:send", "Give a run a message."),
     "serve": ("serve:serve", "Serve a web console, to answer escalations in."),
     "report": ("report:report", "Write the report of a run."),
     "diagram": ("diagram:diagram", "Draw the machine, a workflow or a run's path."),

@@ -1,4 +1,4 @@
-"""`fsm resolve` and `fsm rollback`. Both only record; a worker or `fsm resume` carries on."""
+"""`fsm resolve`, `rollback` and `send`. They only record; a worker or `fsm resume` carries on."""
 
 import sys
 from typing import Any
@@ -94,8 +94,8 @@ def resolve(run_id: str, given: dict[str, Any], location: str) -> None:
     """Answer the escalation that a run rests on. A worker or `fsm resume` goes on from there.
 
     retry starts a new round of attempts. approve lets a stage that waits for approval go on.
-    accept takes an output over the gates. skip goes on without one. abort ends the run for good,
-    even one that is at work.
+    deny refuses the one call that waits for it, and the work goes on. accept takes an output over
+    the gates. skip goes on without one. abort ends the run for good, even one that is at work.
 
     If ID is -, each run whose id is on a line of stdin is answered.
     """
@@ -155,4 +155,23 @@ def rollback(run_id: str, stage: str, note: str, by: str | None, location: str) 
     """Reopen STAGE, and withdraw all later ones. A worker or `fsm resume` goes on from there."""
     with existing_store(location) as store:
         fsm.rollback(store, run_id, stage, note=note, by=by, on_transition=Progress())
+        show(store, view(store, run_id), location, stages=False)
+
+
+@click.command()
+@run_argument
+@click.argument("topic")
+@click.argument("data", metavar="JSON")
+@click.option("--id", metavar="ID", help="The message's own. A second one with this id is dropped.")
+@store_option
+@json_option
+def send(run_id: str, topic: str, data: str, id: str | None, location: str) -> None:
+    """Give a run a message for `fsm.receive(TOPIC)`, also before it waits for one.
+
+    Text is JSON only in double quotes, as in '"hello"'.
+    """
+    message = parse_json(data)
+    with existing_store(location) as store:
+        fsm.send(store, run_id, topic, message, id=id)
+        say("Sent.")
         show(store, view(store, run_id), location, stages=False)

@@ -83,6 +83,6 @@ def _for_a_screen(runs: Sequence[RunSummary], width: int) -> Iterator[str]:
 def _standing(run: RunSummary) -> str:
     if run.signal:
         return f"{run.signal}: {run.reason}"
-    service = f" for {run.service}" if run.service else ""
+    what = f" for {run.service or run.reason}" if run.service or run.reason else ""
     wakes = f", wakes {briefly_when(run.wakes_at)}" if run.wakes_at else ""
-    return f"{run.activity}{service}{wakes}"
+    return f"{run.activity}{what}{wakes}"

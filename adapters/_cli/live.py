@@ -77,8 +77,8 @@ class LiveProgress(Progress):
         where = transition.address
         if transition.source is not transition.target or transition.failure:
             self._latest.pop(where, None)
-        if Meaning.HELD_UP in transition.means:
-            self._rows[where] = Row(f"waiting for {transition.service}")
+        if transition.means & (Meaning.HELD_UP | Meaning.WAITS):
+            self._rows[where] = Row(f"waiting for {transition.service or transition.call}")
         elif transition.wait_until:
             wait = transition.wait_until - transition.at
             self._rows[where] = Row("waiting", f"after {transition.effort}", wait)

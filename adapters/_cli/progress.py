@@ -10,6 +10,7 @@ from fsm.ports.drive import now
 from fsm.ports.read import Meaning, View
 
 from .._advice import waits
+from .._text import briefly_when
 from .output import say, shortened
 
 Show = Callable[[object, str, str | None], None]  # takes where, the text, and its colour
@@ -39,6 +40,9 @@ def _lines(transition: Transition) -> Iterator[tuple[str, str | None]]:
         score = "" if transition.score is None else f", score {transition.score}"
         passed = transition.outcome is Outcome.PASSED
         yield f"{transition.outcome}{score}", "green" if passed else "yellow"
+    elif Meaning.WAITS in means:
+        until = transition.wait_until and f", until {briefly_when(transition.wait_until)}"
+        yield f"waiting for {transition.call}{until or ''}", "yellow"
     elif transition.wait_until:
         yield f"waiting {transition.wait_until - transition.at:.1f}s to try again", "yellow"
     elif Meaning.TEAM_STARTED in means:
@@ -119,7 +123,11 @@ class Progress:
         """Takes up the batches and the waits that an earlier process left."""
         self.batches = {part.address: part.batch for part in run.walk(listed=True)}
         # A wait has no transition until it is over.
-        waiting = (p for p in run.open if p.wait and (p.wait.service or p.wait.until > now()))
+        waiting = (
+            p
+            for p in run.open
+            if (w := p.wait) and (w.service or w.topics or (w.until or 0) > now())
+        )
         for line in waits(waiting):
             say(line, err=True)
 

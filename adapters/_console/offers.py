@@ -25,6 +25,9 @@ class Offer(NamedTuple):
 _UNDOES = "Effects that have an undo will be undone."
 OFFERS = {
     "approve": Offer(Choice.APPROVE, "Approve", "Let it go on."),
+    "deny": Offer(
+        Choice.DENY, "Deny", "The call is not made. The work gets your note, and goes on."
+    ),
     "retry": Offer(Choice.RETRY, "Retry", "Try again. The work gets your note.", "inputs"),
     "ask": Offer(Choice.RETRY, "Ask again", "With a note, or with other inputs.", "inputs"),
     "go-on": Offer(Choice.RETRY, "Go on", "From where it was, once you have raised the limit."),

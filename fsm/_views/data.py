@@ -27,4 +27,4 @@ def as_json(record: Any) -> Any:
 
 def _is_shown(field: "attrs.Attribute[Any]", value: Any) -> bool:
     is_public = field.name[0] != "_" and field.metadata.get("json", True)
-    return is_public and (field.name, value) != ("traceback", "")
+    return is_public and (field.name, value) not in (("traceback", ""), ("waits_for", None))

@@ -154,7 +154,7 @@ def _follow(past: Past, unit: Unit, entry: Entry, step: Step) -> None:
     past.entries.append(entry)
     if means & _STARTS and unit.due is not Due.RESUME:  # else a team or a child only goes on
         _hand_out(past, entry)
-    if past.attempts and entry.call and Meaning.CALL_BEGUN not in means:
+    if past.attempts and entry.call and not means & (Meaning.CALL_BEGUN | Meaning.WAITS):
         past.attempts[-1].calls.append(entry.call)
     if past.attempts and not means & _OF_CALLS:
         _follow_attempt(past.attempts[-1], unit, entry, step)
@@ -192,7 +192,7 @@ def _follow_attempt(attempt: AttemptRecord, unit: Unit, entry: Entry, step: Step
         attempt.judged, attempt.verified = entry, None
     elif step.changes.get("rating") or step.changes.get("verdicts"):
         attempt.judged = entry
-    if Meaning.HELD_UP in means:
+    if Meaning.HELD_UP in means or (unit.waits and entry.target is State.PENDING):
         attempt.result = Result.WAITING
     elif attempt.result is Result.WAITING and unit.held and not unit.stop and not failure:
         attempt.result = Result.RUNNING if unit.action else Result.WAITING

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from .._machine import effects
 from .._machine.address import Address
-from .._machine.admit import addressed
+from .._machine.admit import addressed, is_deniable
 from .._machine.inputs import Answered
 from .._machine.meaning import Meaning
 from .._machine.state import Cause, Run, Unit
@@ -16,6 +16,7 @@ from .._machine.vocabulary import Choice
 
 _OPTIONS = {
     "approve": (Choice.APPROVE, "Let it go on"),
+    "deny": (Choice.DENY, "Refuse this call, and let the work go on (add --note TEXT to say why)"),
     "retry": (Choice.RETRY, "Try again (add --note TEXT for guidance, or --input KEY=VALUE)"),
     "ask": (Choice.RETRY, "Be asked again, after a change with --note TEXT or --input KEY=VALUE"),
     "go-on": (Choice.RETRY, "Go on where it was, once you have raised the limit"),
@@ -41,9 +42,9 @@ class Option:
     """One way to answer an escalation.
 
     Attributes:
-        name: `approve`; `retry`, `ask` (again, before the work), `go-on` (after a limit), `undo`,
-            `happened` or `not-happened`; `accept` or `write` (with an output of one's own); `skip`
-            or `leave` (an undo); `abort`.
+        name: `approve`; `deny` (one call); `retry`, `ask` (again, before the work), `go-on` (after
+            a limit), `undo`, `happened` or `not-happened`; `accept` or `write` (with an output of
+            one's own); `skip` or `leave` (an undo); `abort`.
         choice, arguments: What to give `fsm.resolve`. The arguments are `escalation`, and a `task`
             or an `item`. `happened` and `write` also need an `output`.
         meaning: What it does, in words that go before its command.
@@ -100,6 +101,8 @@ def _names(run: Run, speaker: Unit, accepted: Unit) -> Iterator[str]:
     assert stop
     if stop.cause is Cause.APPROVAL:
         yield "approve"
+    if is_deniable(speaker):
+        yield "deny"
     is_before_work = Meaning.BEFORE_WORK in meaning_of(stop.rule)
     yield from _RETRIES.get(stop.cause, ["ask" if is_before_work else "retry"])
     if effects.next_undo(run, speaker) is None:

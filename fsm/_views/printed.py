@@ -1,6 +1,7 @@
 """What a run's commands printed, as its log has it."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
@@ -9,13 +10,14 @@ from attrs import frozen
 from .._errors import DefinitionError
 from .._log.chain import Chain
 from .._log.repository import Repository
-from .._machine.inputs import PRINTED, Interrupted, Noted
+from .._machine.inputs import PRINTED, Emitted, Input, Interrupted, Noted
 from .._machine.plan import Plan, UnitPlan, every_stage
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Activity, Role, Status
 from .._procedures import Nap
 
 POLL = 0.2  # seconds between two looks at a run that is followed
+_Piece = tuple[str, str, str]  # the command, its stream, and text
 
 
 @frozen(kw_only=True)
@@ -41,11 +43,41 @@ class Printed:
 
 def printed_in(runs: Iterable[Run], stage: str | None) -> Iterator[Printed]:
     """`runs` gives the run after each of its events."""
+    shown: defaultdict[object, Counter[_Piece]] = defaultdict(Counter)  # by try
     for run in runs:
-        if isinstance(note := run.events[-1].input, Noted) and note.topic == PRINTED:
-            unit = run.open[note.action]
-            if stage is None or stage in accumulate(unit.address.path, "{}/{}".format):
-                yield from _pieces(note, unit, run.updated)
+        news = run.events[-1].input
+        unit = run.open.get(news.action) if isinstance(news, Emitted | Noted) else None
+        if not unit or stage not in (None, *accumulate(unit.address.path, "{}/{}".format)):
+            continue
+        # A restart brings again the pieces that it keeps. What was printed is never taken back.
+        key, known = (unit, unit.attempt, unit.revision), Counter[_Piece]()
+        if isinstance(news, Emitted) and news.restart:
+            known = shown.pop(key, known)
+        for piece in _pieces_of(news):
+            shown[key][piece] += 1
+            if shown[key][piece] > known[piece]:
+                yield _printed(unit, run.updated, *piece)
+
+
+def has_printed(unit: Unit) -> bool:
+    run = unit.run.root
+    reports = (event.input for event in run.events if isinstance(event.input, Emitted | Noted))
+    return any(run.actors[news.action] is unit and _pieces_of(news) for news in reports)
+
+
+def _pieces_of(news: Input) -> list[_Piece]:
+    if isinstance(news, Noted) and news.topic == PRINTED:  # in a log of an earlier release
+        return [(news.data["command"], stream, text) for stream, text in news.data["printed"]]
+    pieces = []
+    for data in news.pieces if isinstance(news, Emitted) else ():
+        match data:  # the handler may emit other data too
+            case {
+                "command": str(command),
+                "stream": "stdout" | "stderr" as stream,
+                "text": str(text),
+            }:
+                pieces.append((command, stream, text))
+    return pieces
 
 
 def following(store: Repository, run_id: str) -> Iterator[Run]:
@@ -63,22 +95,21 @@ def following(store: Repository, run_id: str) -> Iterator[Run]:
         Nap(POLL).blocking()
 
 
-def _pieces(note: Noted, unit: Unit, at: float) -> Iterator[Printed]:
+def _printed(unit: Unit, at: float, command: str, stream: str, text: str) -> Printed:
     assert unit.action
-    for stream, text in note.data["printed"]:
-        yield Printed(
-            at=at,
-            stage=str(unit.address.of_stage),
-            task=unit.task,
-            attempt=unit.attempt,
-            revision=unit.revision,
-            action=note.action,
-            role=unit.action.role,
-            gate=unit.action.gate,
-            command=note.data["command"],
-            stream=stream,
-            text=text,
-        )
+    return Printed(
+        at=at,
+        stage=str(unit.address.of_stage),
+        task=unit.task,
+        attempt=unit.attempt,
+        revision=unit.revision,
+        action=unit.action.id,
+        role=unit.action.role,
+        gate=unit.action.gate,
+        command=command,
+        stream=stream,
+        text=text,
+    )
 
 
 def check_stage(plan: Plan, path: str) -> None:

@@ -20,7 +20,7 @@ class Result(StrEnum):
     """How an attempt stands. STOPPED is no verdict: an approval, a broken gate, an interruption."""
 
     RUNNING = "RUNNING"
-    WAITING = "WAITING"  # for a service
+    WAITING = "WAITING"  # for a service, a timer or a message
     GIVEN_BACK = "GIVEN_BACK"  # it failed at the start of an outage, and so is not spent
     PASS = "PASS"
     FAIL = "FAIL"

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from attrs import field, frozen
 
 from .._machine import effects, queries
-from .._machine.activity import summary_of
+from .._machine.activity import RunSummary, summary_of
 from .._machine.state import Event, Reference, Run, Unit
 from .._machine.vocabulary import Activity, Outcome, State, Status
 from .._values import copy
@@ -37,8 +37,9 @@ class StageState:
 class RunState:
     """A run. `stages` leaves out alternative paths that were never taken.
 
-    `activity` says what a `running` run is doing: `working`, `waiting` (until `wakes_at`, a Unix
-    time), `ready`, `orphaned` or `hosted`.
+    `activity` says what a `running` run is doing: `working`, `waiting`, `ready`, `orphaned` or
+    `hosted`. It waits until `wakes_at`, a Unix time, if there is a limit. `waits_for` says in words
+    which message or timer its work waits for.
     """
 
     run_id: str
@@ -50,6 +51,7 @@ class RunState:
     tokens: int = 0
     activity: Activity | None = None
     wakes_at: float | None = None
+    waits_for: str | None = None
     _log: tuple[Sequence[Event], int] = not_in_json(((), 0))  # its events, and how many there were
 
 
@@ -68,8 +70,13 @@ def state_of(run: Run, activity: Activity | None = None) -> RunState:
         run.tokens,
         activity or summary.activity,
         summary.wakes_at if summary.activity is Activity.WAITING else None,
+        waits_for(summary),
         log=(run.events, run.version),
     )
+
+
+def waits_for(summary: RunSummary) -> str | None:
+    return summary.reason if summary.activity and summary.reason else None
 
 
 def events_of(state: RunState) -> Sequence[Event]:

@@ -38,7 +38,7 @@ class Transition:
             workflow, and `task` a task's name or an item's index.
         rule, reason, means: The rule's name, its sentence, and its `Meaning`. Go by the last,
             since a later release may have other rules.
-        call: The step or effect that it is about.
+        call: The step or effect that it is about, or what the work waits for.
         cost, tokens: The part's so far.
         items, batch_sizes: Under `each`, how many items there are; and the same for each address
             of `address.lineage`.
@@ -116,6 +116,7 @@ def fields_of(run: Run, unit: Unit, source: State, step: Step) -> dict[str, Any]
     """Of a transition, just after its step. `run` is the whole run, also for a child's unit."""
     means, address = meaning_of(step.rule), unit.address
     sizes = tuple(map(_batch_size, queries.lineage(unit)))[::-1]
+    is_timed = Meaning.WAITS in means or not unit.waits  # a message only moves the end to now
     return {
         "run_id": run.run_id,
         "workflow": run.plan.name,
@@ -134,8 +135,8 @@ def fields_of(run: Run, unit: Unit, source: State, step: Step) -> dict[str, Any]
         "failure": step.failure,
         "score": queries.pacs_score(unit),
         "outcome": unit.outcome,
-        "wait_until": unit.action.until if unit.action else None,
-        "call": unit.calls.latest if Meaning.CALL in means else None,
+        "wait_until": unit.action.until if unit.action and is_timed else None,
+        "call": _call_in_words(unit, step) if Meaning.CALL in means else None,
         "cost": unit.cost,
         "tokens": unit.tokens,
         "items": sizes[-1],
@@ -146,6 +147,12 @@ def fields_of(run: Run, unit: Unit, source: State, step: Step) -> dict[str, Any]
         "batch": Batch(unit) if Meaning.ITEMS_LISTED in means else None,
         "standing": standing(unit),
     }
+
+
+def _call_in_words(unit: Unit, step: Step) -> str:
+    if woken := step.changes.get("woken"):
+        return f"{'got' if woken.message else 'the time is up for'} {unit.calls.latest}"
+    return unit.calls.latest
 
 
 def explain(rule: str) -> str:

@@ -18,10 +18,11 @@ from .._log.repository import Repository, check_store
 from .._machine import queries
 from .._machine.activity import RunSummary, notice_due, summary_of
 from .._machine.address import Address
-from .._machine.inputs import PRINTED, Answered, Delayed, RolledBack
+from .._machine.inputs import Answered, Delayed, RolledBack
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import Event, Notification, OpenAction, Reference, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
+from .._machine.waiting import in_words
 from .._services.health import Health
 from .._services.queue import RECORD
 from .._values import copy
@@ -32,7 +33,7 @@ from .escalation import Escalation, escalation_of
 from .exports import check_lines, lines_in, must_fit
 from .headline import Headline, headline_of
 from .history import History, budget_of
-from .printed import Printed, check_stage, following, printed_in
+from .printed import Printed, check_stage, following, has_printed, printed_in
 from .records import Past
 from .recovery import five_lines, is_stuck_agent
 from .state import RunState, events_of, state_of
@@ -54,15 +55,18 @@ class _Reads(property, Generic[_T]):
 
 
 class Wait(NamedTuple):
-    """A part waits to try again at `until`, a Unix time.
+    """A part waits until `until`, a Unix time, if there is a limit. By itself, to try again.
 
     If it waits for a `service`, that has been failing since `failing_since`, or else is only busy.
+    If a `call` of its work waits, that is in words, and `topics` are those that lack a message.
     """
 
-    until: float
+    until: float | None
     service: str | None = None
     failing_since: float | None = None
     is_down: bool = False
+    call: str | None = None
+    topics: tuple[str, ...] = ()
 
 
 class Given(NamedTuple):
@@ -484,7 +488,7 @@ class Part:
 
     @property
     def has_printed(self) -> bool:
-        return any(topic == PRINTED for topic, _ in self.notes)
+        return has_printed(self._unit)
 
     @property
     def wait(self) -> Wait | None:
@@ -493,6 +497,11 @@ class Part:
         if action and isinstance(delay := latest.input, Delayed) and delay.action == action.id:
             health = self._source.health_of(delay.service)
             return Wait(delay.until, delay.service, health.since or latest.at, health.down)
+        if action and unit.waits:
+            topics = tuple(wait.topic for wait in unit.waits if wait.topic)
+            if any(unit.run.root.inbox.get(topic) for topic in topics):
+                return Wait(None, call="a driver, since its message has come")
+            return Wait(action.until, call=in_words(unit.waits), topics=topics)
         if not (action and action.until):
             return None
         if not unit.held:

@@ -208,10 +208,10 @@ def test_a_notification_that_is_still_due(memory):
 
 def test_a_tool_call_that_was_only_the_form_of_the_answer_is_no_effect(memory):
     def work(_):
-        call = Recorder.of().shown("final_answer", {"text": "hi"}, may_be_answer=True)
+        call = Recorder.of().shown("final_answer", {"text": "hi"}, is_answer=False)
         call.recall().run()
         assert call.begin()
-        return "hi"
+        return {"text": "hi"}
 
     run(memory, Stage("s", work))
     seen = view(memory, "r")

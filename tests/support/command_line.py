@@ -38,7 +38,7 @@ def invoke_json(*words, code=0):
 def offered(text):
     """The commands in a message, by their answer, or else by their subcommand."""
     lines = [line.strip() for line in text.splitlines() if line.strip().startswith("fsm ")]
-    answers = {"retry", "approve", "accept", "skip", "abort"}
+    answers = {"retry", "approve", "deny", "accept", "skip", "abort"}
     words = {line: shlex.split(line) for line in lines}
     return {next(iter(answers & set(words[line])), words[line][1]): line for line in lines}
 

@@ -1,8 +1,11 @@
 """Runs for the reports to explain."""
 
 import json
+from contextlib import suppress
 
 import fsm
+from fsm.adapters import open_store
+from fsm.ports.read import View
 
 HTML = '<img src=x onerror="document.title=1"></script><script>document.title=2</script>'
 
@@ -28,6 +31,19 @@ def wrong(reason="wrong", kind="logic"):
 
 def run(store, *stages, run_id="r", **policy):
     return fsm.run(fsm.Workflow("flow", stages, fsm.Policy(**policy)), store, run_id=run_id)
+
+
+def left_waiting(store, flow, what="a message"):
+    """Puts the run "r" into the store as a worker would leave it, once it waits for this."""
+
+    def copy(transition):
+        if (transition.call or "").startswith(what):
+            run = View.recorded(scratch, "r")
+            store.append(run.summary, run.lines, expected=0)
+            raise KeyboardInterrupt
+
+    with open_store("memory:") as scratch, suppress(KeyboardInterrupt):
+        fsm.run(flow, scratch, run_id="r", on_transition=copy)
 
 
 def data(store, run_id="r"):

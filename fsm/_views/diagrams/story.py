@@ -64,6 +64,8 @@ def _lines(part: Part, answers: Mapping[int, Given]) -> Iterator[_Line]:
         person = answer and (answer.by or "a person")
         if Meaning.HELD_UP in t.means:
             yield _Line(f"waited for {t.service}", reason)
+        elif Meaning.WAITS in t.means:
+            yield _Line(f"waited for {t.call}")
         elif Meaning.OUT_OF_PATIENCE in t.means:
             yield _Line("gave up waiting")
         elif t.failure and Meaning.SETTLING in t.means:

@@ -29,13 +29,15 @@ from ..._machine.inputs import (
     Report,
     Resumed,
     RolledBack,
+    Sent,
     Started,
     Waited,
 )
 from ..._machine.policy import Policy
 from ..._machine.queries import family
-from ..._machine.state import RULEBOOK, Event, Unit
+from ..._machine.state import RULEBOOK, Event, Owner, Unit
 from ..._machine.vocabulary import Choice, Outcome, Role, Status
+from ..._machine.waiting import is_over
 from ..exports import must_fit
 from ..text import effort
 from ..view import View
@@ -59,17 +61,18 @@ class _Track:
     def note(self, event: Event) -> list[str]:
         """Takes note of an applied event, and gives the ids of the actions that it opened."""
         said = event.input
-        is_approval = isinstance(said, Answered) and said.choice is Choice.APPROVE
+        is_approval = isinstance(said, Answered) and said.choice in (Choice.APPROVE, Choice.DENY)
         self.answers += isinstance(said, Answered | RolledBack) and not is_approval
         ids = []
         for step in event.steps:
             action = step.changes.get("action")
             if action and action.id in self.run.open:
                 ids.append(action.id)
-                if action.role is Role.WAIT:
+                unit = self.run.open[action.id]
+                if action.role is not Role.WAIT:
+                    self.asked[action.id] = self.questions.of_action(unit)
+                elif not unit.waits:  # no policy changes how long a call waits
                     self.waiting += action.until - event.at
-                else:
-                    self.asked[action.id] = self.questions.of_action(self.run.open[action.id])
         return ids
 
     def course(self) -> Course:
@@ -95,7 +98,8 @@ class Rerun:
         self._then, self._now = _Track(recording.events[0]), _Track(recording.events[0])
         self._divergence: Divergence | None = None
         self._followed = 0
-        self._at = 0.0  # of the recorded event in hand
+        self._at, self._owner = 0.0, Owner.DRIVER  # of the recorded event in hand
+        self._asleep: dict[str, None] = {}  # the new course's waits for a timer or a message
         self._unused: defaultdict[Hashable, deque[Event]] = defaultdict(deque)  # by question
         self._later: defaultdict[Hashable, deque[tuple[Event, str]]] = defaultdict(deque)  # by job
         self._used: set[int] = set()  # events that were taken, since one may be in both queues
@@ -134,7 +138,7 @@ class Rerun:
             and self._divergence
         ):
             self._rested += max(event.at - then.updated, 0)
-        self._at = event.at - self._rested
+        self._at, self._owner = event.at - self._rested, event.owner
         if self._divergence:
             self._queue(event)
         else:
@@ -167,7 +171,7 @@ class Rerun:
         if isinstance(received, Started | Changed):
             plan = evolve(received.plan, policy=self._policy(received.plan.policy))
             received = evolve(received, plan=plan)
-        event = decide(self._now.run, received, self._at)
+        event = decide(self._now.run, received, self._at, self._owner)
         for action in self._now.note(event):
             self._to_try.append(action)
             if action in self._now.asked:
@@ -176,8 +180,11 @@ class Rerun:
 
     def _queue(self, event: Event) -> None:
         match event.input:
-            case Waited() | Noted() | Resumed():
+            case Noted():
                 pass
+            case Waited() | Resumed():  # time has passed
+                self._to_try += self._asleep
+                self._asleep = {}
             case Report(action) if action in self._then.asked:
                 question = self._then.asked[action]
                 self._unused[question].append(event)
@@ -188,7 +195,7 @@ class Rerun:
             case Answered() | RolledBack():
                 self._unused[self._then.questions.of_person()].append(event)
                 self._take_answer(just_queued=True)
-            case Changed():
+            case Changed() | Sent():
                 self._use(event, event.input)
 
     def _use(self, event: Event, received: Input) -> None:
@@ -203,13 +210,22 @@ class Rerun:
         if action not in self._now.run.open:
             return True
         if action not in self._now.asked:
-            self._decide(Waited(action))
+            self._end_wait(action, self._now.run.open[action])
         elif event := self._result_for(action):
             assert isinstance(event.input, Report)
             self._use(event, evolve(event.input, action=action))
             if isinstance(event.input, Progress):  # the action is still open
                 self._to_try.append(action)
         return True
+
+    def _end_wait(self, action: str, unit: Unit) -> None:
+        """That of a call ends only once the record has reached its time, or brought its message."""
+        until = unit.action.until if unit.action else None
+        if unit.waits and not is_over(until, self._then.run.updated):
+            self._asleep[action] = None
+            return
+        self._at = max(self._at, until if unit.waits and until else 0)
+        self._decide(Waited(action))
 
     def _result_for(self, action: str) -> Event | None:
         question = self._now.asked[action]

@@ -1,7 +1,7 @@
 """The parts of `state.yaml` as JSON data. The other reports are built from the same parts.
 
 In a step, `retry_history` has every attempt, the first too. Its `status` is `RUNNING`, `WAITING`
-for a service, `PASS`, `FAIL`, `GIVEN_BACK` at the start of an outage, or `STOPPED` with no verdict.
+for something, `PASS`, `FAIL`, `GIVEN_BACK` at the start of an outage, or `STOPPED` with no verdict.
 `state_snapshots` names the event at which each attempt began: the log up to there is the snapshot.
 `outputs` has the output that was kept, under its attempt or `accepted`.
 """
@@ -12,6 +12,7 @@ from ..._machine.vocabulary import Activity, State
 from ..data import as_json
 from ..escalation import Escalation
 from ..records import AttemptRecord, FailureRecord, Result
+from ..state import waits_for
 from ..view import Part, View
 from .wording import Data, excerpt, shortened_item, timestamp
 
@@ -34,7 +35,7 @@ def heading(run: View) -> Data:
     }
     if_any = {
         "activity": None if summary.activity is Activity.WORKING else summary.activity,
-        "waits_for": summary.service,
+        "waits_for": summary.service or waits_for(summary),
         "wakes_at": summary.activity and timestamp(summary.wakes_at),
     }
     return always | _given(if_any) | _spending(run)

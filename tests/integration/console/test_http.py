@@ -17,6 +17,7 @@ from fsm.adapters._cli import main
 from fsm.adapters._console import answering, app, overview, run_pages
 from fsm.ports.read import view
 from support.console import busy_day, command, fails, outage, serving
+from support.reported import left_waiting
 
 FLOW = fsm.Workflow("flow", [fsm.Stage("work", fails("no key"))])
 
@@ -265,3 +266,28 @@ def test_long_output_shows_its_end(client, memory, tmp_path, monkeypatch):
     page = words(client.get("output?id=s"))
     assert ("Only the end is shown" in page, "second" in page, "first" in page) == (1, 1, 0)
     assert "second" not in words(client.get("output?id=s&stage=a"))
+
+
+def test_a_run_that_waits_for_a_message_says_so_and_is_not_in_the_inbox(address, memory):
+    left_waiting(memory, fsm.Workflow("chat", [fsm.Stage("s", lambda _: fsm.receive("paid"))]))
+
+    with client_for(address) as client:
+        assert "No run needs an answer" in words(client.get(""))
+        for page in "runs", "answer?id=r":
+            assert "for a message on 'paid'" in words(client.get(page))
+
+
+def test_one_call_can_be_denied_with_a_note(address, memory):
+    pay = fsm.effect(approval=True)(lambda euros: euros)
+
+    def work(_):
+        with pytest.raises(fsm.Denied, match="too much"):
+            pay(200)
+
+    flow = fsm.Workflow("shop", [fsm.Stage("s", work)])
+    fsm.run(flow, memory, run_id="r")
+    with client_for(address) as client:
+        assert re.search(r'value="deny" data-takes="" required>', client.get("answer?id=r").text)
+        client.post("resolve", data=form_of(client, answer="deny", note="too much"))
+
+    assert fsm.run(flow, memory, run_id="r").status == "done"

@@ -308,3 +308,17 @@ def test_patience_who_answered_and_the_genai_conventions(memory, spans, clock):
     assert attributes["error.type"] == "transient"
     assert attributes[gen_ai.GEN_AI_OPERATION_NAME] == "invoke_workflow"
     assert attributes["gen_ai.agent.name"] == attributes["gen_ai.workflow.name"] == "w"
+
+
+def test_a_timer_is_an_event_and_an_items_approval_is_no_error(memory, spans):
+    pay = fsm.effect(approval=True)(lambda euros: euros)
+
+    def work(_):
+        fsm.sleep("1h")
+        return pay(200)
+
+    fsm.run(workflow(fsm.Stage("s", work, each=lambda _: [0])), memory, on_transition=spans.hook)
+
+    assert all(span.status.is_ok for span in spans.started)
+    [item] = spans.named("item s")
+    assert "a timer" in [event.attributes.get("fsm.call") for event in item.events]
