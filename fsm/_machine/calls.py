@@ -171,7 +171,8 @@ def follow(run: Run, unit: Unit, changes: Changes) -> None:
     elif action and action.role is Role.WORK and unit.has_calls:
         calls = unit.calls
         calls.furthest, calls.resumes = max(calls.furthest, calls.reached), calls.suspended
-        calls.reached = calls.furthest + 1 if calls.has_news else 0  # which is progress too
+        got_further = calls.has_news and calls.edition == unit.edition
+        calls.reached = calls.furthest + 1 if got_further else 0
         calls.suspended, calls.has_news = "", False
     if (stop := changes.get("stop")) and stop.cause is Cause.EFFECT and not stop.of_child:
         unit.calls.in_hand = next_doubt(run, unit) or unit.calls.in_hand

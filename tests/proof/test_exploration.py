@@ -14,7 +14,7 @@ prints the shortest sequence of inputs that breaks it. The bounds of the search 
 - Time does not pass, so `tests/unattended` shows that a wait for a service ends with its patience.
 
 Promise 6 holds because the graph has no cycle without an answer, a person's rollback, an
-interruption or a wait for a service.
+interruption, or a wait for a service or a message.
 """
 
 from functools import cache

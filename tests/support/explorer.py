@@ -37,7 +37,7 @@ LINKS = (
 )
 _fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
 OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Mismatched
-OUTSIDE += inputs.Interrupted, inputs.Progress
+OUTSIDE += inputs.Interrupted, inputs.Progress, inputs.Sent
 TWINS_EVERY = 10  # states, one is compared with another that was merged into it
 
 
@@ -56,8 +56,8 @@ class Explored(NamedTuple):
 
 
 def _is_patient(event):
-    """A wait for a service is ended by time, which does not pass here."""
-    return any(Meaning.HELD_UP in meaning_of(step.rule) for step in event.steps)
+    """A wait for a service is ended by time, which does not pass here, and a call's by a sender."""
+    return any((Meaning.HELD_UP | Meaning.WAITS) & meaning_of(step.rule) for step in event.steps)
 
 
 def exact(run):
@@ -70,11 +70,12 @@ def exact(run):
         [*map(_fields, units(run))],
         [(e.event, e.result, e.unwanted, e.is_stuck, e.is_left) for e in run.effects.values()],
         (list(run.doubts), list(run.owed)),
+        {topic: list(unread) for topic, unread in run.inbox.items()},
     )
 
 
 def clone(run):
-    if any(u.plan.each or u.plan.child or u.has_calls for u in units(run)):
+    if run.message_ids or any(u.plan.each or u.plan.child or u.has_calls for u in units(run)):
         plans = {id(unit.plan): unit.plan for unit in units(run)}
         plans |= {id(r.plan): r.plan for r in (run, *run.children.values())}
         unchanging = [*run.values.values(), *(effect.begun for effect in run.effects.values())]
@@ -97,6 +98,7 @@ def clone(run):
     other.current, other.agenda = twins[run.current], run.agenda[:]
     other.parked = {twins[unit] for unit in run.parked}
     other.effects, other.doubts, other.owed, other.owed_order, other.keyed = {}, {}, {}, [], {}
+    other.inbox, other.message_ids, other.awaiting, other.listeners = {}, set(), {}, {}
     other.values, other.outputs = dict(run.values), dict(run.outputs)
     for index in "stages", "trail", "open", "actors":
         setattr(other, index, {name: twins[unit] for name, unit in getattr(run, index).items()})
@@ -107,6 +109,7 @@ class Explorer:
     """`changed` is a workflow that the run may be switched to at any moment.
 
     With `effects`, handlers also make those (`only` in some stages), or else steps, and spend.
+    With `messages`, they wait for those, of which so many can be sent at any moment.
     """
 
     def __init__(
@@ -118,9 +121,10 @@ class Explorer:
         effects=None,
         mismatches=False,
         only=None,
+        messages=0,
     ):
         self.task_answers, self.effects, self.mismatches = task_answers, effects, mismatches
-        self.only = only
+        self.only, self.messages = only, messages
         self.plan, self.kinds, self.changed = workflow._plan, kinds, changed
         self.ways = [None]  # for each state: the state before it, and the input from there
         self.own_moves = [{}]  # for each state: where it can go with no word from outside
@@ -168,6 +172,9 @@ class Explorer:
                 begins = isinstance(received, inputs.EffectBegun)
                 if not (begins and self.only and run.open[received.action].stage not in self.only):
                     yield received, True
+        if self.messages:
+            yield from ((received, True) for received in world.waits(run))
+            yield from world.messages(run, self.messages)
         if self.changed and run.plan is self.plan:
             yield inputs.Changed(self.changed._plan), None
         if self.mismatches:
@@ -179,7 +186,7 @@ class Explorer:
             if run is None:
                 run = clone(before)
                 untouched = exact(run)
-            witness = Witness(books.books, books.world)
+            witness = Witness(books.books, books.world, books.unread)
             try:
                 try:
                     event = witness.watch(run, received, decide)

@@ -5,6 +5,7 @@ the number of answers; the explorer checks that states merged here do behave ali
 from operator import attrgetter
 
 from fsm import Kind, Outcome, State, Status
+from fsm._machine.admit import is_deniable
 from fsm._machine.effects import is_open
 from fsm._machine.state import Cause, Due
 from support.promises import gates, units
@@ -127,6 +128,24 @@ def _calls(run):
     return ordered, frozenset(progress), marks if any(map(any, marks)) else ()
 
 
+def _waits(run, witness):
+    used = [unit for unit in units(run) if unit.has_calls and unit.calls.latest_waits]
+    books = {
+        (
+            unit.address,
+            tuple(wait.until for wait in unit.waits),
+            bool(unit.waits and unit.action) and unit.action.until,
+            bool(unit.calls.woken),
+            unit.calls.has_news and unit.calls.edition == unit.edition,
+            witness.book(unit).woken,
+        )
+        for unit in used
+    }
+    deniable = frozenset(unit.address for unit in units(run) if is_deniable(unit))
+    order = tuple(unit.address for unit in run.awaiting)
+    return len(run.message_ids), run.unread, frozenset(books), order, deniable
+
+
 def likeness(run, witness):
     if run.status is Status.ABORTED:
         return Status.ABORTED
@@ -135,6 +154,7 @@ def likeness(run, witness):
         run.paused,
         run.cost,
         _calls(run),
+        _waits(run, witness),
         witness.world.likeness(list(units(run))),
         frozenset(u.address for r in (run, *run.children.values()) for u in r.parked if u.task),
         *(_unit(run, unit, witness.book(unit)) for unit in units(run)),

@@ -35,6 +35,7 @@ class Book(NamedTuple):
     rolled_back: bool = False
     edited: bool = False  # the latest output is a person's edit
     stepped: bool = False  # in the execution under way
+    woken: bool = False  # a call has got its result, which the next execution will see
     stale: bool = False  # a task that it needs has another output than when its work began
 
 
@@ -65,8 +66,9 @@ def _rejects(received):
 
 
 class Witness:
-    def __init__(self, books=None, world=Outside()):  # noqa: B008 - it never changes
+    def __init__(self, books=None, world=Outside(), unread=()):  # noqa: B008 - it never changes
         self.books, self.world = dict(books or {}), world
+        self.unread = unread  # the events of the messages that no call has got
 
     def book(self, unit):
         return self.books.get(name(unit), Book())
@@ -132,7 +134,7 @@ class Witness:
                 self.note(unit, must_count=not free, stepped=False)
             case inputs.Stepped() | inputs.EffectEnded(happened=True) if is_work:
                 self.note(unit, stepped=True)
-            case inputs.Asked() | inputs.Interrupted(cut_short=False) if is_work:
+            case inputs.Asked() | inputs.Suspended() | inputs.Interrupted(cut_short=False) if is_work:
                 self.note(unit, executed=False)
 
     def _step(self, run, unit, source, step):
@@ -146,9 +148,18 @@ class Witness:
         if step.rule in ("late_news", "doubt_left"):
             return
         self._order(run, unit, source, step)
+        self._messages(unit, step)
         self._gates(run, unit, step)
         self._protection(run, unit, source)
         self._budget(run, unit, step)
+
+    def _messages(self, unit, step):
+        if "edition" in step.changes:
+            self.note(unit, woken=False)
+        if woken := step.changes.get("woken"):
+            self.note(unit, woken=True)
+            oldest, self.unread = next(iter(self.unread), None), self.unread[1:]
+            require(woken.message == oldest, "13: a call gets the oldest unread message")
 
     def _gates(self, run, unit, step):
         if "output" in step.changes:
@@ -247,7 +258,8 @@ class Witness:
             attempts=attempts,
             must_count=False,
             executed=not unit.plan.idempotent,
-            stepped=False,
+            stepped=book.woken,
+            woken=False,
         )
 
     def _protection(self, run, unit, source):
@@ -273,7 +285,12 @@ class Witness:
             )
             if failure.kind in PROTECTED_KINDS:
                 require(reporter.state is State.ESCALATED, "5: a protected kind stops the work")
-        if not isinstance(received, inputs.Resumed | inputs.Changed):
+        if isinstance(received, inputs.Sent):
+            self.unread += (event.seq,)
+        ends = [unit.action.until for unit in run.open.values() if unit.waits]
+        is_heard = run.paused or ends.count(0) >= min(len(self.unread), len(ends))
+        require(is_heard, "13: no call goes on waiting for a message that has come")
+        if not isinstance(received, inputs.Resumed | inputs.Changed | inputs.Sent):
             require(event.steps, "7: an input that is taken matches a row")
         self.world.check_end(run)
         if run.status is Status.RUNNING:

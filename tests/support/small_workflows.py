@@ -218,6 +218,12 @@ WORKFLOWS = {
             ),
             small(max_attempts=1),
         ),
+        Workflow("messages", Stage("a", handler), small()),
+        Workflow(
+            "messages to a team",
+            Stage("t", tasks=[Task("p", handler), Task("q", handler)]),
+            small(max_attempts=1, max_parallel=1),
+        ),
     ]
 }
 
@@ -235,6 +241,8 @@ OPTIONS |= {
     "service": {"kinds": _TWO_KINDS},
     "service and fallback": {"kinds": _TWO_KINDS},
     "service bypassed": {"kinds": _TWO_KINDS},
+    "messages": {"kinds": _TWO_KINDS, "messages": 2},
+    "messages to a team": {"kinds": [Kind.LOGIC], "messages": 1, "task_answers": False},
     "lookup": {"effects": {"safe": True}, "kinds": [Kind.TRANSIENT]},
     "each": {"kinds": _TWO_KINDS},
     "children under each": {"kinds": _TWO_KINDS},

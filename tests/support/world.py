@@ -110,6 +110,25 @@ def calls(run, effects, outside):
         if not effects and unit.action.role is Role.WORK:
             yield inputs.Stepped(id, "step", "step", position=1)
             yield inputs.Delayed(id, "model", CRASH, 0.0)
+            yield inputs.Emitted(id, ("word",))
+
+
+def waits(run):
+    """Work waits for a message, with or without a timeout, or asks to have one call approved."""
+    for id, unit in run.open.items():
+        if unit.action.role is Role.WORK:
+            woken = unit.calls.woken if unit.has_calls else {}
+            yield inputs.Suspended(id, (inputs.Wait(f"receive {len(woken)}", "topic"),))
+            if not woken and not unit.task and not unit.run.parent:
+                yield inputs.Suspended(id, (inputs.Wait("timeout", "topic", until=0),))
+                yield inputs.Asked(id, "may this call?", True, "call")
+
+
+def messages(run, most):
+    """Each input, and whether it must be taken. One that comes again must not."""
+    is_over = run.current is None or run.current.aborted or run.current.aborting
+    for n in range(min(len(run.message_ids) + 1, most)):
+        yield inputs.Sent("topic", n, str(n)), n == len(run.message_ids) and not is_over
 
 
 def _end(action, effect, outside):

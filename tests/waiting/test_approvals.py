@@ -1,0 +1,99 @@
+"""The approval, or the denial, of one call."""
+
+import pytest
+
+import fsm
+from fsm import RefusedError, Stage, Workflow
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def refund(paid):
+    @fsm.effect(approval=lambda euros, why="": euros > 100)
+    def refund(euros, why=""):
+        paid.append(euros)
+        return euros
+
+    return refund
+
+
+def answering(workflow, store, *answers):
+    state = fsm.run(workflow, store, run_id="r")
+    for choice, details in answers:
+        fsm.resolve(store, "r", choice, **details)
+        state = fsm.run(workflow, store, run_id="r")
+    return state
+
+
+def test_an_approval_covers_one_call_and_a_denial_lets_the_work_go_on(memory, refund, paid):
+    def work(attempt):
+        said = []
+        for euros in 5, 150, 900, 900, 7:
+            try:
+                said.append(refund(euros))
+            except fsm.Denied as denied:
+                said.append(denied.note)
+        return said
+
+    answers = ("approve", {}), ("deny", {"note": "too much"})
+    state = answering(Workflow("w", [Stage("s", work)]), memory, *answers)
+
+    assert state.outputs == {"s": [5, 150, "too much", "too much", 7]}
+    assert (paid, state.stages["s"].attempts) == ([5, 150, 7], 1)
+
+
+def test_the_person_sees_the_arguments_but_no_secret(memory, refund):
+    why = "see https://ann:hunter2secret@example.com/x"
+    workflow = Workflow("w", [Stage("s", lambda a: refund(150, why))])
+
+    escalation = answering(workflow, memory).escalation
+
+    assert escalation.evidence["arguments"]["euros"] == 150
+    assert "refund(euros=150, why='see https://" in escalation.reason
+    assert "hunter2secret" not in "".join(memory.read("r"))
+
+
+def test_a_denial_that_is_not_caught_is_not_retried(memory, refund, paid):
+    workflow = Workflow("w", [Stage("s", lambda a: refund(150))])
+
+    escalation = answering(workflow, memory, ("deny", {"note": "no"})).escalation
+
+    assert (escalation.kind, escalation.reason) == ("permission", "a person denied this call: no")
+    assert paid == []
+
+
+def test_nobody_is_asked_about_an_effect_that_its_lookup_finds(memory):
+    made = fsm.effect(key=lambda: 1, lookup=lambda: "found", approval=True)(lambda: "made")
+
+    assert answering(Workflow("w", [Stage("s", lambda a: made())]), memory).outputs == {"s": "found"}
+
+
+def test_a_step_that_asks_by_itself_can_be_denied_in_an_item_of_a_child(memory):
+    @fsm.step
+    def risky(item):
+        if not fsm.current_attempt().approved:
+            raise fsm.ApprovalNeeded("may I?")
+        return item
+
+    def work(attempt):
+        try:
+            return risky(attempt.item)
+        except fsm.Denied:
+            return "denied"
+
+    workflow = Workflow("w", [Stage("s", Workflow("c", [Stage("x", work)]), each=lambda a: [0, 1])])
+
+    state = answering(workflow, memory, ("deny", {}), ("approve", {}))
+
+    assert state.outputs == {"s": [{"x": "denied"}, {"x": 1}]}
+
+
+def test_only_a_call_can_be_denied(memory):
+    answering(Workflow("w", [Stage("s", lambda a: 1, approval="after")]), memory)
+
+    with pytest.raises(RefusedError, match="no single call"):
+        fsm.resolve(memory, "r", "deny")
