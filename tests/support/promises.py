@@ -134,7 +134,9 @@ class Witness:
                 self.note(unit, must_count=not free, stepped=False)
             case inputs.Stepped() | inputs.EffectEnded(happened=True) if is_work:
                 self.note(unit, stepped=True)
-            case inputs.Asked() | inputs.Suspended() | inputs.Interrupted(cut_short=False) if is_work:
+            case inputs.Asked() | inputs.Suspended() | inputs.Interrupted(cut_short=False) if (
+                is_work
+            ):
                 self.note(unit, executed=False)
 
     def _step(self, run, unit, source, step):

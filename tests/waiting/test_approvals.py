@@ -69,7 +69,9 @@ def test_a_denial_that_is_not_caught_is_not_retried(memory, refund, paid):
 def test_nobody_is_asked_about_an_effect_that_its_lookup_finds(memory):
     made = fsm.effect(key=lambda: 1, lookup=lambda: "found", approval=True)(lambda: "made")
 
-    assert answering(Workflow("w", [Stage("s", lambda a: made())]), memory).outputs == {"s": "found"}
+    assert answering(Workflow("w", [Stage("s", lambda a: made())]), memory).outputs == {
+        "s": "found"
+    }
 
 
 def test_a_step_that_asks_by_itself_can_be_denied_in_an_item_of_a_child(memory):

@@ -10,7 +10,6 @@ import pytest
 
 import fsm
 from fsm import DefinitionError, Policy, RefusedError, Stage, Workflow
-from fsm.testing import assert_replays
 
 DAY = 86_400
 
@@ -71,7 +70,7 @@ def test_early_messages_come_in_order_and_one_id_once(any_store, clock):
 
     assert fsm.run(workflow, any_store, run_id="r").outputs == {"s": [1, {"n": 4}, None]}
     fsm.send(any_store, "r", "t", 1, id="a")  # a webhook that is sent again after the end
-    assert_replays(any_store, "r")
+    assert not fsm.replay(any_store, "r").diverged
 
 
 def test_a_message_that_comes_after_the_timeout_is_for_the_next_call(memory, clock):
