@@ -86,14 +86,8 @@ def row(location):
             wakes, sights, cpu = zip(*conversation(store), strict=True)
         early, late = ((cpu[end] - cpu[end - 10]) / 10 for end in (14, TURNS - 1))
         idle = idle_share(store, location, IDLE_RUNS)
-    figures = (
-        median(wakes[TURNS:]),
-        max(wakes[TURNS:]),
-        median(sights),
-        max(sights[1:]),
-        early,
-        late,
-    )
+    paused = wakes[TURNS:]
+    figures = median(paused), max(paused), median(sights), max(sights[1:]), early, late
     return f"| {name} | {' | '.join(f'{1000 * each:.0f}' for each in figures)} | {idle:.1%} |"
 
 
