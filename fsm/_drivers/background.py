@@ -148,8 +148,9 @@ class _SharingDriver(Driver):
 
     def _due(self) -> Procedure:
         executions, session = (yield from super()._due()), self._session
-        if not (session.claimed or self._executor.finished):
-            return None
+        ends = (unit.action.until for unit in list(session.run.awaiting) if unit.action)
+        if not (session.claimed or self._executor.finished or any(e is not None for e in ends)):
+            return None  # all that is left is the host's, or waits for a message
         if session.at_work() != session.handlers_at_work():
             self._host._hosts_turn.set()
         return executions
