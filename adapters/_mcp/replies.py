@@ -7,7 +7,7 @@ Beside the fields of `fsm status --json`, a reply has:
   sentence for each check: what a built-in check asks for, a command's text, or the first paragraph
   of a function's docstring. For a review they are the review's `instructions`.
 * `more_work`: how many further items are open. They are shown as the first are done.
-* `server_work`: the server's own open actions.
+* `server_work`: the server's own open actions. A wait for a message may have no `until`.
 * `server_trouble`: why the server's work stopped, if the store failed or a handler paused. `next`
   takes it up again. `status` leaves this field out.
 * `escalation.message`: the text for a person.
@@ -36,6 +36,10 @@ _TO_DO = {
     "and `criteria`, then call `review` with its `action`.",
 }
 _WAIT = "The server has work of its own to finish first. Call `next`."
+_WAIT_FOR_OTHERS = (
+    "The run waits for {}, which only others can send, as with `fsm send`. Stop, and tell a "
+    "person. Call `next` once it has been sent."
+)
 _ADVICE = {
     Status.DONE: "The run is done.",
     Status.ABORTED: "The run was aborted, for good. Tell a person.",
@@ -55,6 +59,8 @@ def reply(run: Replica, workflow: Workflow) -> dict[str, Any]:
         report["escalation"]["message"] = str(state.escalation)
     roles = {item["role"] for item in work}
     going_on = " ".join(text for role, text in _TO_DO.items() if role in roles) or _WAIT
+    if not work and servers and all(a.role == "wait" and a.until is None for a in servers):
+        going_on = _WAIT_FOR_OTHERS.format(run.summary().reason)
     return {
         "advice": _ADVICE.get(state.status, going_on),
         "work": work,

@@ -123,3 +123,27 @@ async def test_the_server_tells_of_an_escalation(memory):
 
     assert await told.get() == fsm.load(memory, "r").escalation
     await desk.close()
+
+
+async def test_the_servers_work_goes_on_after_a_sleep_a_message_and_a_denial(memory, clock):
+    pay = fsm.effect(approval=True)(lambda: "paid")
+
+    def work(attempt):
+        fsm.sleep("2d")
+        order = fsm.receive("order")
+        try:
+            return pay()
+        except fsm.Denied as denial:
+            return [order, denial.note]
+
+    runs = desk_for(memory, fsm.Stage("buy", work), fsm.Stage("draft"))
+    waiting = await runs.start("r")
+    assert "waits for a message on 'order'" in waiting["advice"]
+    assert [each["until"] for each in waiting["server_work"]] == [None]
+
+    await fsm.asend(memory, "r", "order", 7)
+    assert "show a person" in (await runs.next("r"))["advice"]
+    await fsm.aresolve(memory, "r", "deny", note="too dear")
+
+    answer = await runs.next("r")
+    assert (answer["outputs"], answer["work"][0]["stage"]) == ({"buy": [7, "too dear"]}, "draft")
