@@ -24,8 +24,8 @@ def output(run_id: str, stage: str | None, follow: bool, location: str) -> None:
     STAGE keeps to one stage, or to a part of it: team/task, or story/3/review.
 
     A line is kept once it is complete, up to 4,000 characters. Lines are logged in batches, which
-    keep the first 8,000 and last 24,000 characters of each stream. The wait for a batch is half a
-    second, and doubles with each 64,000 characters logged. A killed driver loses its last batch.
+    keep the first 8,000 and last 24,000 characters of each stream. The wait for a batch is 50 ms,
+    and doubles with each 64,000 characters logged. A killed driver loses its last batch.
     """
     with existing_store(location) as store:
         pieces = view(store, run_id).printed(stage, follow=follow)

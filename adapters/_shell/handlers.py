@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,7 @@ async def run_for(
         stdin_path, context_path = Path(scratch, "stdin"), Path(scratch, "attempt.json")
         await blocking(lambda: stdin_path.write_bytes(context.as_bytes(stdin)))
         await blocking(context_file.write, attempt, context_path)
-        async with aclosing(Printout(attempt, name)) as printout:
+        with closing(Printout(attempt, name)) as printout:
             ended = await execute(
                 command,
                 folder=folder_for(attempt, folder),

@@ -1,7 +1,7 @@
-"""Keeps what a command prints in its run's log, and passes it to the terminal's display.
+"""Emits what a command prints, and passes it to the terminal's display.
 
-The log only grows, so lines go into it in batches, each of a bounded size. The more has been
-written, the longer the next batch waits, and so a flood costs only the logarithm of its duration.
+The log only grows, so lines are emitted in batches, each of a bounded size. The more has been
+emitted, the longer the next batch waits, and so a flood costs only the logarithm of its duration.
 """
 
 import asyncio
@@ -12,17 +12,16 @@ from collections import deque
 from contextlib import suppress
 from contextvars import ContextVar
 from itertools import count, groupby
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from fsm import Attempt
-from fsm.ports.handle import blocking, redact
+from fsm import Attempt, emit
+from fsm.ports.handle import redact
 
-TOPIC = "printed"  # `fsm.ports.read` gives these notes back
 LINE = 4_000  # characters kept of one line
 HEAD, TAIL = 8_000, 24_000  # characters of each stream in one batch: the first, and the last
-FIRST_WAIT = 0.5  # seconds from a line to its batch
+FIRST_WAIT = 0.05  # seconds from a line to its batch, so that a secret's lines stay together
 DOUBLING = 64_000  # characters in the log, after each of which that wait doubles
-_EVENT = 300  # what a batch costs beside its text
+_PIECE = 300  # what the log needs for a piece beside its text
 
 _LONG_LINE = re.compile(rf"(?m)^(.{{{LINE}}}).+")
 # The middle of a private key, whose first and last lines may be in other batches.
@@ -111,47 +110,32 @@ class Printout:
         self._streams = {name: _Stream(name) for name in ("stdout", "stderr")}
         self._order = count()
         self._written = 0
-        self._has_lines = asyncio.Event()
-        self._saver = asyncio.create_task(self._save_as_it_comes())
+        self._due: asyncio.TimerHandle | None = None
 
     def add(self, stream: str, chunk: bytes) -> None:
         if text := self._streams[stream].lines(chunk):
             self._streams[stream].add(next(self._order), text)
-            self._has_lines.set()
+            if self._due is None:
+                wait = FIRST_WAIT * 2 ** (self._written / DOUBLING)
+                self._due = asyncio.get_running_loop().call_later(wait, self._emit)
             if self._onlooker:
                 self._onlooker.printing(self._attempt, text)
 
-    async def aclose(self) -> None:
-        """The rest goes into the log with the action's result."""
+    def close(self) -> None:
         for stream in self._streams:
             self.add(stream, b"")
-        self._saver.cancel()
-        try:
-            await asyncio.wait([self._saver])  # it finishes a batch that it is saving
-        finally:
-            if pieces := self._take():
-                # In a thread, since redacting a full batch can take a tenth of a second.
-                await blocking(self._save, pieces, "later")
+        if self._due:
+            self._due.cancel()
+            self._emit()
 
-    async def _save_as_it_comes(self) -> None:
-        while True:
-            await self._has_lines.wait()
-            await asyncio.sleep(FIRST_WAIT * 2 ** (self._written / DOUBLING))
-            self._has_lines.clear()
-            pieces = self._take()
-            self._written += _EVENT + sum(len(piece.text) for piece in pieces)
-            await blocking(self._save, pieces, "if_possible")
-
-    def _take(self) -> list[_Piece]:
-        pieces = (piece for stream in self._streams.values() for piece in stream.take())
-        return sorted(pieces, key=lambda piece: piece.order)
-
-    def _save(self, pieces: list[_Piece], when: Literal["later", "if_possible"]) -> None:
-        texts = [
-            [stream, redacted("".join(piece.text for piece in together))]
-            for stream, together in groupby(pieces, key=lambda piece: piece.stream)
-        ]
-        if self._onlooker:
-            with suppress(OSError):  # a closed stderr must not stop the run
-                self._onlooker.printed(self._attempt, "".join(text for _, text in texts))
-        self._attempt.note(TOPIC, {"command": self._command, "printed": texts}, save=when)
+    def _emit(self) -> None:
+        self._due = None
+        pieces = [piece for stream in self._streams.values() for piece in stream.take()]
+        pieces.sort(key=lambda piece: piece.order)
+        for stream, together in groupby(pieces, key=lambda piece: piece.stream):
+            text = redacted("".join(piece.text for piece in together))
+            self._written += _PIECE + len(text)
+            emit({"command": self._command, "stream": stream, "text": text})
+            if self._onlooker:
+                with suppress(OSError):  # a closed stderr must not stop the run
+                    self._onlooker.printed(self._attempt, text)

@@ -191,7 +191,7 @@ def test_an_overload_on_stdout_is_transient_and_is_in_the_log(run, memory, chatt
     assert run({"run": command}, max_attempts=1).escalation.kind == "transient"
     log = "".join(memory.read("r"))
     assert "API Error: 529 Overloaded" in log
-    assert len(log) < 60_000
+    assert len(log) < 600_000  # of 1.3 MB that were printed
 
 
 def test_a_users_rule_reads_stdout(tmp_path, memory):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import threading
+from unittest.mock import Mock
 
 import pytest
 
@@ -14,11 +15,6 @@ from support.files import workflow_of, written
 
 KEY = "sk-ant-api03-" + "Ab1" * 12
 PEM_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
-
-
-@pytest.fixture
-def at_once(monkeypatch):
-    monkeypatch.setattr(printing, "FIRST_WAIT", 0)
 
 
 def text_of(store, stage=None, stream=None):
@@ -45,7 +41,7 @@ def test_both_streams_of_every_attempt_and_gate_are_kept_until_the_run_goes(any_
         (2, "check", None, "stdout", "checking\n"),
         (2, "review", "critic", "stdout", "fine\n"),
     ]
-    assert "noted" not in [transition.rule for transition in heard]
+    assert "emitted" not in [transition.rule for transition in heard]
     assert not fsm.replay(any_store, "r").divergence
     any_store.delete("r")
     with pytest.raises(fsm.RunNotFoundError):
@@ -73,23 +69,29 @@ def test_a_flood_keeps_its_ends_and_does_not_crowd_out_the_other_stream(run, mem
 @pytest.mark.slow
 def test_batches_come_ever_more_rarely(monkeypatch):
     """A day of flooding, on a clock that jumps."""
-    waits, saved, sleep = [], [], asyncio.sleep
+    emitted, waited, due = [], [], []
 
-    async def jump(seconds):
-        waits.append(seconds)
+    def jump(seconds, function):
+        waited.append(seconds)
+        due.append(function)
+        return Mock()
 
     async def flood():
-        attempt = fsm.Attempt()
-        attempt._notes.save = saved.extend
-        printout = printing.Printout(attempt, "yes")
-        while sum(waits) < 86_400:
+        monkeypatch.setattr(asyncio.get_running_loop(), "call_later", jump)
+        printout = printing.Printout(fsm.Attempt(), "yes")
+        while sum(waited) < 86_400:
             printout.add("stdout", b"- - - - - - -\n" * 4_000)
-            await sleep(0)
-        await printout.aclose()
+            due.pop()()
 
-    monkeypatch.setattr(asyncio, "sleep", jump)
+    monkeypatch.setattr(printing, "emit", emitted.append)
     asyncio.run(flood())
-    assert 500_000 < sum(len(text) for note in saved for _, text in note.data["printed"]) < 1.2e6
+    assert 500_000 < sum(len(piece["text"]) for piece in emitted) < 1.4e6
+
+
+def test_whoever_watches_a_run_gets_its_lines(run, memory):
+    run({"run": "echo hello"})
+    emitted = [event.data for event in fsm.watch(memory, "r") if event.type == "emitted"]
+    assert emitted == [{"command": "echo hello", "stream": "stdout", "text": "hello\n"}]
 
 
 def test_secrets_are_masked_wherever_a_read_or_a_cut_falls(run, memory):
@@ -102,12 +104,12 @@ def test_secrets_are_masked_wherever_a_read_or_a_cut_falls(run, memory):
     assert text_of(memory).split() == ["[redacted]", "[redacted]", "[...]", "a", "b", "\ufffd"]
 
 
-def refusing_notes_once(store, tmp_path, error):
+def refusing_lines_once(store, tmp_path, error):
     """The command stands at a FIFO until its first line has been refused."""
     os.mkfifo(tmp_path / "gate")
 
     def append(summary, events, *, expected):
-        if '"noted"' not in events[0]:
+        if '"emitted"' not in events[0]:
             return type(store).append(store, summary, events, expected=expected)
         del store.append
         threading.Thread(target=(tmp_path / "gate").write_text, args=["two\n"]).start()
@@ -117,14 +119,14 @@ def refusing_notes_once(store, tmp_path, error):
     return {"run": "echo one; cat gate"}
 
 
-def test_a_batch_that_the_store_refuses_costs_no_work(run, memory, tmp_path, at_once):
-    state = run(refusing_notes_once(memory, tmp_path, fsm.StoreError("it is restarting")))
+def test_a_batch_that_the_store_refuses_costs_no_work(run, memory, tmp_path):
+    state = run(refusing_lines_once(memory, tmp_path, fsm.StoreError("it is restarting")))
     assert (state.status, state.stages["s1"].attempts, text_of(memory)) == ("done", 1, "one\ntwo\n")
 
 
-def test_a_second_writer_is_not_overlooked(run, memory, tmp_path, at_once):
+def test_a_second_writer_is_not_overlooked(run, memory, tmp_path):
     with pytest.raises(fsm.ConflictError):
-        run(refusing_notes_once(memory, tmp_path, fsm.ConflictError("another driver")))
+        run(refusing_lines_once(memory, tmp_path, fsm.ConflictError("another driver")))
 
 
 def test_one_stage_task_item_or_child(run, memory, tmp_path):

@@ -325,7 +325,7 @@ async def test_what_a_command_prints_is_in_the_log_while_it_runs(
     flow = evolve(workflow_of(tmp_path, {"run": command}), name=name)
     async with worker(flow, client), asyncio.timeout(60):
         await runs.start(flow, run_id=name)
-        while "Noted" not in await sorts_of(runs, name):
+        while "Emitted" not in await sorts_of(runs, name):
             await asyncio.sleep(0.05)
         (tmp_path / "go").touch()
         await runs.wait(name)
