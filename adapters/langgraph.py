@@ -1,7 +1,7 @@
 """A stage or workflow as a LangGraph node, and the watchdog as LangChain middleware.
 
-Importing this module wraps public methods of `BaseChatModel`, `BaseTool` and `Pregel`, so that
-calls inside a stage are steps. Outside a stage they are unchanged.
+Importing this module wraps public methods of `BaseChatModel`, `BaseTool`, `Pregel` and
+`HumanInTheLoopMiddleware`, so that calls inside a stage are steps. Outside one they are unchanged.
 
 * A graph or `@task` with a checkpointer that runs under `node` goes on from its checkpoint, so its
   finished nodes are not run again.
@@ -35,7 +35,12 @@ with needs_extra("langgraph"):
     from langgraph.errors import GraphInterrupt
     from langgraph.types import Interrupt
 
-    from ._frameworks import langchain_models, langchain_tools, langgraph_positions
+    from ._frameworks import (
+        langchain_approvals,
+        langchain_models,
+        langchain_tools,
+        langgraph_positions,
+    )
     from ._frameworks.langchain_watchdog import WatchdogMiddleware
     from ._frameworks.langgraph_visit import Visit, ask
 
@@ -45,6 +50,7 @@ _ANSWER_FIELDS = set(attrs.fields_dict(Answer))
 
 _visit: ContextVar[Visit] = ContextVar("fsm_visit")
 
+langchain_approvals.install()
 langchain_models.install()
 langchain_tools.install()
 langgraph_positions.install()

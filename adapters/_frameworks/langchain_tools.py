@@ -15,12 +15,12 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
 
-from fsm import current_attempt
+from fsm import Denied, current_attempt
 from fsm.ports.handle import Recorder, calling, procedure
 
 from .conversations import Conversation, only_conversation
 from .intercepting import intercept, started
-from .langchain_values import results
+from .langchain_values import denial, results
 from .langgraph_positions import as_json, current_calls, digest, namespace, position
 from .recording import entered_calls
 from .tools import ToolCall, then, tool_call
@@ -93,10 +93,19 @@ def _run(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: An
     if not (Recorder.of() and namespace()):  # what a handler calls is its own affair
         return run()
     asked = {"name": tool.name, "id": id, "args": _without_injected(tool, tool_input)}
-    return started(recorded(asked, tool, lambda: started(_once(tool, id, run), method)), method)
+
+    @procedure
+    def made() -> _Steps:
+        try:
+            return (yield from _once(tool, id, run))
+        except Denied as refusal:
+            if id is None:  # no model has asked for it
+                raise
+            return denial(refusal, tool.name, id)
+
+    return started(recorded(asked, tool, lambda: started(made(), method)), method)
 
 
-@procedure
 def _once(tool: BaseTool, id: str | None, run: Callable[[], Any]) -> _Steps:
     """This is below any middleware, so none can run the tool a second time."""
     call = tool_call()

@@ -20,9 +20,12 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
+from fsm import Denied
 from fsm.ports.handle import Reply, Unrecorded, as_text
 
 from .results import Codec, Results
+
+DENIED = "fsm_denied"
 
 # Where providers say why an answer ended, in a message's metadata.
 _ENDINGS = "finish_reason", "stop_reason", "stopReason", "done_reason", "normalized_finish_reason"
@@ -162,6 +165,12 @@ def results(name: str = "", call_id: str | None = "") -> Results:
         return _restore_result(readdressed(data))
 
     return Results(Codec(_keep_result, _restore_result), _shown, of_data, plain, restore_made)
+
+
+def denial(refusal: Denied, name: str, call_id: str) -> ToolMessage:
+    """What the model is told. It is marked, since the watchdog would stop at such an error."""
+    about = {"name": name, "tool_call_id": call_id, "response_metadata": {DENIED: True}}
+    return ToolMessage(refusal.reason, status="error", **about)
 
 
 def _shown(result: Any) -> Any:

@@ -19,6 +19,7 @@ from fsm.ports.handle import Recorder
 
 from .agents import MakeWatchdog, check_maker
 from .langchain_tools import recorded
+from .langchain_values import DENIED
 
 _AGENT_RUNS_KEPT = 1024  # a run that fails never says that it has ended
 
@@ -112,7 +113,7 @@ def _read(result: Any) -> Any:
         return {name: _read(value) for name, value in result.items()}
     if not isinstance(result, ToolMessage):
         return result
-    if result.status != "error":
+    if result.status != "error" or DENIED in result.response_metadata:
         return result.content
     failure = fsm.classify(str(result.text))
     return fsm.StageError(failure.kind, result.text, retry_after=failure.retry_after)

@@ -55,6 +55,11 @@ def position(recorder: Recorder) -> list[Any]:
     return [*recorder.cache.get((position, starter), ()), number, ascii(node)]
 
 
+def is_within_a_graph(recorder: Recorder) -> bool:
+    """Whether the handler runs in a graph with a checkpointer, which takes its interrupts."""
+    return bool(recorder.cache.get(is_within_a_graph))
+
+
 def speaker() -> list[Any]:
     """The agent and the node that this call is made in."""
     return [_config("metadata").get(key) for key in ("lc_agent_name", "langgraph_node")]
@@ -68,6 +73,7 @@ def _start_graph(method: Any, graph: Any, input: Any, config: Any = None, **opti
     if recorder := Recorder.of():
         settings = _config("configurable")
         recorder.cache[position, namespace()] = position(recorder)  # for the nodes of this graph
+        recorder.cache.setdefault(is_within_a_graph, saver_in(settings))
         if has_own := isinstance(graph.checkpointer, BaseCheckpointSaver):
             config = _reentering(recorder, input, config or {})
         if has_own or saver_in(settings):
