@@ -19,7 +19,7 @@ from fsm.ports.handle import Recorder
 
 from .intercepting import intercept
 from .langgraph_migration import led_back
-from .langgraph_visit import HANDLER_NS, saver_in
+from .langgraph_visit import HANDLER_GRAPH, HANDLER_NS, saver_in
 from .recording import Calls, entered_calls
 
 
@@ -70,7 +70,7 @@ def _config(part: str) -> Any:
 
 
 def _start_graph(method: Any, graph: Any, input: Any, config: Any = None, **options: Any) -> Any:
-    if recorder := Recorder.of():
+    if graph.name != HANDLER_GRAPH and (recorder := Recorder.of()):
         settings = _config("configurable")
         recorder.cache[position, namespace()] = position(recorder)  # for the nodes of this graph
         recorder.cache.setdefault(is_within_a_graph, saver_in(settings))

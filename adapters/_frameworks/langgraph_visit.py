@@ -37,6 +37,7 @@ from fsm.ports.handle import Recorder
 
 from .langgraph_migration import OLD_NS, old_subgraph
 
+HANDLER_GRAPH = "fsm_handler"
 HANDLER_NS = "__fsm_handler_ns"  # in a handler's config: the namespace of its own code
 
 # A handler's graph always ends in this interrupt, after the handler's own if it has any. So the
@@ -137,7 +138,8 @@ class Visit:
         key = _digest(self.id, attempt.key, attempt.approved, self._handlers[action])[:20]
         name = f"{self._namespace.rpartition('|')[2].partition(':')[0]}-{key}"
         saver = self._saver and _with_root(self._saver, f"{self._namespace}|{name}")
-        graph = StateGraph(dict).add_node(name, node).set_entry_point(name).compile(saver)  # type: ignore[type-var]
+        builder = StateGraph(dict).add_node(name, node).set_entry_point(name)  # type: ignore[type-var]
+        graph = builder.compile(saver, name=HANDLER_GRAPH)
         config = {"configurable": dict(filter(_is_the_users, self._settings.items()))}
         if not saver:
             return self._start(graph, "invoke", {}, config)

@@ -494,3 +494,16 @@ def test_a_checkpointer_that_fails_once_costs_an_attempt_and_no_work(memory):
     failures = iter([False] * 3 + [True])  # the fourth is when the handler's graph begins
     graph = alone(node(fsm.Stage("a", lambda a: a.number), memory)).compile(Flaky())
     assert graph.invoke({"topic": 1}, {"configurable": {"thread_id": "t"}})["a"] == 2
+
+
+def test_a_handler_with_no_graph_must_reach_its_recorded_calls(thread):
+    paid = []
+    pay = fsm.effect(name="pay")(lambda cents: paid.append(cents))
+    order = fsm.step(name="order")(lambda cents: pay(cents))
+
+    def work(attempt):
+        order(attempt.number)
+        raise ConnectionError("reset")
+
+    question = thread(fsm.Stage("a", work)).send({"topic": 1})
+    assert (question["signal"], paid) == ("OUTCOME_UNKNOWN", [1])
