@@ -90,7 +90,7 @@ class EffectCall:
             self._check_not_owed(entry and entry.source)
             result = self.bound.definition.marked.restore(copy(known.data))
         except Exception as error:
-            ledger.free_ids(self.id)
+            ledger.ids.free(self.id)
             if isinstance(error, DefinitionError) and entry and entry.how is Settled.PERSON:
                 yield ledger.save(evolve(self.announce(), safe=False))  # so they are asked again
                 ledger.effects.learnt[self.id] = Known(is_open=True)
@@ -295,7 +295,7 @@ class EffectCall:
         ledger.doubts.pop(self.id, None)
         position = ledger.finish(self.id, inner)
         ended = EffectEnded(ledger.notes.action, self.id, data, position, inner, how=how)
-        ended = evolve(ended, emitted=self.frame.emitted_data)
+        ended = evolve(ended, emitted=ledger.stream.within(self.frame))
         yield ledger.save(*first, ended)
         definition = self.bound.definition
         if not (definition.undo or (definition.key and not definition.module)):

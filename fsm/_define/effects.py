@@ -36,7 +36,7 @@ def _call(
     # Within an effect that has an undo, it is undone with that one, and then made anew.
     scope = next(({"within ": f.undone_with} for f in outer if f.undone_with), {})
     call = marked.digest(identity | scope, ledger)[:24]
-    call = ledger.number(call) if definition.key is None else call
+    call = ledger.ids.new(call) if definition.key is None else call
     if any(frame.call == call for frame in outer):
         raise DefinitionError(f"{marked.name} calls itself with its own key")
     if ledger.shown:

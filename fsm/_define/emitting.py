@@ -7,41 +7,57 @@ the same. If it differs, or a call fails, the stream is taken back and begun aga
 import os
 import threading
 from collections.abc import Iterable
+from concurrent.futures import Future
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from attrs import define
 
 from .._procedures import Nap, in_background
 from .notes import Notes
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
 GAP = 0.08  # seconds between two commits of one handler's output
 
 
+@define(eq=False)
+class _Piece:
+    data: Any
+    stands: bool = True
+
+
 class Stream:
-    """What one handler emits. A piece is its data in a list, so that equal ones are told apart."""
+    """What one handler emits."""
 
     def __init__(self, notes: Notes, in_the_log: list[Any]) -> None:
         self._notes, self._lock = notes, threading.Lock()
         self._ahead = in_the_log[::-1]  # what the handler has yet to come to again
-        self._pieces: list[Any] = []
+        self._pieces: list[_Piece] = []
+        self._by_call: dict[object, list[_Piece]] = {}  # of the calls under way
         self.saving: Future[None] | None = None
 
-    def add(self, pieces: Iterable[Any]) -> None:
+    def add(self, data: Iterable[Any], calls: list[Any]) -> None:
+        """`calls` are those that it is emitted within."""
         with self._lock:
-            for piece in pieces:
-                self._pieces.append(piece)
+            for piece in map(_Piece, data):
+                for pieces in self._pieces, *(self._by_call.setdefault(call, []) for call in calls):
+                    pieces.append(piece)
                 if not self._ahead:
                     self._queue([piece])
-                elif self._ahead.pop() != piece[0]:
+                elif self._ahead.pop() != piece.data:
                     self._restart()
 
-    def take_back(self, gone: set[int]) -> None:
-        """`gone` has the ids of pieces."""
+    def within(self, call: object) -> tuple[Any, ...]:
+        return tuple(piece.data for piece in self._by_call.get(call, ()) if piece.stands)
+
+    def take_back(self, call: object) -> None:
         with self._lock:
-            self._pieces = [piece for piece in self._pieces if id(piece) not in gone]
-            self._restart()
+            for piece in (failed := self._by_call.get(call, [])):
+                piece.stands = False
+            if failed:
+                self._restart()
+
+    def forget(self, call: object) -> None:
+        self._by_call.pop(call, None)
 
     def end(self) -> None:
         """The handler has ended, and so will not come to the rest again."""
@@ -53,8 +69,8 @@ class Stream:
         self._ahead = []
         self._queue(self._pieces, restart=True)
 
-    def _queue(self, pieces: list[Any], restart: bool = False) -> None:
-        self._notes.emit([data for [data] in pieces], restart)
+    def _queue(self, pieces: list[_Piece], restart: bool = False) -> None:
+        self._notes.emit([piece.data for piece in pieces if piece.stands], restart)
         _flusher().add(self)
 
     def save(self) -> None:

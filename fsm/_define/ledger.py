@@ -1,11 +1,8 @@
 """The steps and effects that one handler makes while it runs.
 
-A call's id is a digest of its name and arguments, and a count of the equal calls before it. A
-handler that runs again therefore comes to the same ids, and gets the results that the log has.
-
-The `Ledger` hands out those ids, has a `Frame` for each call under way, and remembers what must end
-the work even if the handler catches the error: an effect in doubt, a request for approval, a limit.
-It makes steps itself. Effects are in `effect_call.py`.
+The `Ledger` has a `Frame` for each call under way, and remembers what must end the work even if the
+handler catches the error: an effect in doubt, a request for approval, a limit, a wait. It makes
+steps itself. Effects are in `effect_call.py`, and waits in `waits.py`.
 """
 
 import logging
@@ -31,6 +28,7 @@ from .._results import ApprovalNeeded, AtLimit, Denied, Halt, OuterLimit, Pause,
 from .._values import copy, to_data
 from .calls import hashed
 from .emitting import Stream
+from .ids import CallIds
 from .known_effects import KnownEffects
 from .meter import Meter, Paying
 from .notes import Notes
@@ -65,13 +63,8 @@ class Frame:
     request: Any = None  # the `ModelCall`, if it is one
     inner: list[str] = Factory(list)  # the calls that finished within it
     freed: list[str] = Factory(list)  # those that finished within an inner call that then raised
-    emitted: list[Any] = Factory(list)  # the pieces of its `Stream`
     stop: BaseException | None = None  # that was raised within it, and perhaps caught
     ended: Future[Any] = Factory(Future)
-
-    @property
-    def emitted_data(self) -> tuple[Any, ...]:
-        return tuple(data for [data] in self.emitted)
 
     def outwards(self) -> Iterator["Frame"]:
         """This call, and then each that it lies within."""
@@ -95,7 +88,7 @@ class Ledger:
     def __init__(self, run: Run, unit: Unit, key: str, notes: Notes) -> None:
         assert unit.action
         self.run, self.unit, self.key, self.notes = run, unit, key, notes
-        self.lock = threading.Lock()
+        self.lock, self.ids = threading.Lock(), CallIds()
 
         # From the session.
         self.store: Repository | None = None
@@ -123,11 +116,9 @@ class Ledger:
         self.parking: Parking | None = None  # if its driver can keep it through a wait
 
         self._action, self._version = unit.action, run.version
-        self._used: set[str] = set()
-        self._next: dict[str, int] = {}  # by digest: no lower count is free
         is_work = unit.action.role is Role.WORK
         same_work = is_work and unit.has_calls and unit.calls.edition == unit.edition
-        self._emitted = unit.calls.emitted if is_work and unit.has_calls else []
+        self.stream = Stream(notes, unit.calls.emitted if is_work and unit.has_calls else [])
         self._recorded = unit.calls.recorded if same_work else 0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -137,10 +128,6 @@ class Ledger:
     @cached_property
     def meter(self) -> Meter:
         return Meter(self.run, self.paying)
-
-    @cached_property
-    def stream(self) -> Stream:
-        return Stream(self.notes, self._emitted)
 
     @cached_property
     def effects(self) -> KnownEffects:
@@ -182,7 +169,7 @@ class Ledger:
     ) -> Procedure:
         """With `strict`, a result must be recorded, and is given back as it would be later."""
         digest = self.digest(name, identity)
-        call = self.number(digest)
+        call = self.ids.new(digest)
         if self.shown and arguments is not None:
             self.match_shown(call, name, arguments)
         if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
@@ -215,33 +202,11 @@ class Ledger:
                 return result
             inner = tuple(frame.inner)
             position = self.finish(call, inner)
-            done = call, name, data, position, inner, frame.emitted_data
+            done = call, name, data, position, inner, self.stream.within(frame)
             yield self.save(Stepped(self.notes.action, *done))
         return restore(copy(data)) if strict else result
 
     # --- What steps and effects share
-
-    def number(self, digest: str) -> str:
-        """The id of a call: its digest, and how many equal calls came before it."""
-        with self.lock:
-            count = self._next.get(digest, 0)
-            while (call := f"{digest}.{count}") in self._used:
-                count += 1
-            self._used.add(call)
-            self._next[digest] = count + 1
-            return call
-
-    def take_ids(self, calls: list[str]) -> None:
-        with self.lock:
-            self._used.update(calls)
-
-    def free_ids(self, *calls: str) -> None:
-        """Frees the ids of calls, so that trying one again is the same call."""
-        with self.lock:
-            for call in calls:
-                digest, _, count = call.partition(".")
-                self._used.discard(call)
-                self._next[digest] = min(self._next.get(digest, 0), int(count or 0))
 
     def match_shown(self, call: str, name: str, arguments: dict[str, Any]) -> None:
         """A step or an effect may be the tool that a model's reply has asked for."""
@@ -259,10 +224,8 @@ class Ledger:
             for shown in list(self.shown):
                 shown.during += (call, *inner)
         with self.lock:
-            skipped = set(inner) - self._used
-            self._used.update(skipped)
             self.reached.update(inner, [call])
-            self.finished += 1 + len(skipped)
+            self.finished += 1 + self.ids.skip(inner)
             return self.finished
 
     @contextmanager
@@ -277,14 +240,15 @@ class Ledger:
             yield
         except BaseException as error:
             self.raised = [*self.raised[-99:], error]
-            self.free_ids(call, *frame.inner)  # its next try must get what this one has made
-            if frame.emitted and not (is_pause(error) or isinstance(error, ApprovalNeeded)):
-                self._take_back(frame)
+            self.ids.free(call, *frame.inner)  # its next try must get what this one has made
+            if not (is_pause(error) or isinstance(error, ApprovalNeeded)):
+                self.stream.take_back(frame)
             if parent:
                 parent.freed += (*frame.inner, *frame.freed)
             raise
         finally:
             self.release(frame)
+            self.stream.forget(frame)
             del self.under_way[frame]
             frame.ended.set_result(None)
 
@@ -323,26 +287,14 @@ class Ledger:
 
     def emit(self, data: Iterable[Any]) -> None:
         if self.closed:
-            return self.unpark()
-        pieces = [[each] for each in data]
-        for frame in self.frame.outwards() if self.frame else ():
-            frame.emitted += pieces
-        return self.stream.add(pieces)
+            self.unpark()
+        else:
+            self.stream.add(data, list(self.frame.outwards()) if self.frame else [])
 
     def emit_again(self, event: int | None) -> None:
         """For a call whose recorded result is reused."""
         if event and (data := getattr(self.run.events[event - 1].input, "emitted", ())):
             self.emit(data)
-
-    def _take_back(self, failed: Frame) -> None:
-        gone = set(map(id, failed.emitted))
-        for frame in failed.outwards():
-            frame.emitted = [piece for piece in frame.emitted if id(piece) not in gone]
-        self.stream.take_back(gone)
-
-    def end_stream(self) -> None:
-        if self._emitted:
-            self.stream.end()
 
     # --- Waits
 
@@ -395,7 +347,7 @@ class Ledger:
 
     def check_not_denied(self, frame: Frame) -> None:
         if (note := self.unit.denied_calls.get(frame.approval)) is not None:
-            self.free_ids(frame.call)  # so that an equal call is denied too
+            self.ids.free(frame.call)  # so that an equal call is denied too
             raise Denied(note)
 
     def check_may_go_on(self, call: str, *, limits: bool = True) -> None:

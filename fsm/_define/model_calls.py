@@ -140,7 +140,7 @@ def with_reply_read(ledger: Ledger, run: Callable[[], Any]) -> Procedure:
             break
         if is_last or flaw.kind is not Kind.LOGIC:
             raise flaw
-        ledger.free_ids(*frame.inner)  # so that the next try gets their results
+        ledger.ids.free(*frame.inner)  # so that the next try gets their results
         frame.has_spent = False
         yield ledger.save()
         ledger.check_may_go_on(frame.call)

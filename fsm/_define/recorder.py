@@ -5,19 +5,14 @@ from contextlib import contextmanager
 from functools import partial
 from heapq import nlargest
 from math import inf
-from traceback import walk_tb
 from typing import Any
 
-from .. import _classify, _clock as clock, _limits as limits
 from .._machine.effects import _latest
 from .._machine.inputs import EffectBegun
-from .._machine.policy import TRANSIENT_KINDS
 from .._machine.service import Service
-from .._machine.services import service_of
 from .._machine.vocabulary import Role
-from .._procedures import Nap, Pending, Procedure, current_call, procedure
+from .._procedures import Pending, Procedure, current_call, procedure
 from .._replies import Prices, Reply
-from .._results import StageError
 from .._values import copy
 from . import model_calls, threads
 from .attempt import Attempt, current_attempt
@@ -28,21 +23,12 @@ from .effects import summary_of
 from .ledger import Frame, Ledger
 from .shown_calls import ShownCall
 from .steps import Marked
+from .tool_step import Convert, ToolStep, Unrecorded
 from .wrapping import blocking
-
-Convert = Callable[[Any], Any]
-_LONGEST_CHAIN = 10  # of causes
 
 
 def _same(value: Any) -> Any:
     return value
-
-
-class Unrecorded(Exception):
-    """Raise it within a `Recorder`'s step to give a result that is not to be recorded."""
-
-    def __init__(self, result: Any) -> None:
-        self.result = result
 
 
 class Recorder:
@@ -167,7 +153,7 @@ class Recorder:
         else:
             model_calls.spend(self._ledger, reply, prices or {})
 
-    def tool_step(self, name: str, identity: Any) -> "ToolStep":
+    def tool_step(self, name: str, identity: Any) -> ToolStep:
         """A step for a tool call, whose `identity` no other call of the attempt has."""
         return ToolStep(self._ledger, name, identity)
 
@@ -195,7 +181,7 @@ class Recorder:
             given = _latest(ledger.unit.output)
             made_before = (e for e in list(ledger.unit.calls.effects.values()) if e.begun.unmarked)
             ledger.reached.update(e.begun.call for e in made_before if e.event < given)
-        id = ledger.number(hashed(["unmarked", name, arguments, judged])[:24])
+        id = ledger.ids.new(hashed(["unmarked", name, arguments, judged])[:24])
         bound = BoundEffect(Definition(Marked.of(lambda: run(), "a tool", name, ())), (), {})
 
         def announce() -> EffectBegun:
@@ -216,7 +202,7 @@ class Recorder:
             return False
         for id in made:
             ledger.finish(id, (), is_shown=True)
-        ledger.take_ids(made)
+        ledger.ids.skip(made)
         ledger.finished += len(set(reached) - ledger.reached)
         ledger.reached.update(reached)
         return True
@@ -244,7 +230,7 @@ class Recorder:
 
     def number(self, digest: str) -> str:
         """An id for a call: its digest, and how many equal ones the handler has made before."""
-        return self._ledger.number(digest)
+        return self._ledger.ids.new(digest)
 
     def leave_in_doubt(self, id: str, name: str, summary: str, error: BaseException) -> None:
         """Logs a call that may have happened, so that a person is asked. `error` ends the work."""
@@ -350,107 +336,5 @@ class Recorder:
             yield
         except Exception:
             if frame:
-                frame.ledger.free_ids(*frame.inner[before:])
+                frame.ledger.ids.free(*frame.inner[before:])
             raise
-
-    @staticmethod
-    def is_from_a_call(error: BaseException) -> bool:
-        """Whether a step or an effect raised it, so that calling that again repeats nothing."""
-        recorder = Recorder.of()
-        raised = recorder._ledger.raised if recorder else []
-        if any(link is each for link in _causes(error) for each in raised):
-            return True
-        # Outside a stage a step is an ordinary call, and only the traceback shows it.
-        return next((call.sort == "a step" for call in _passed(error, "self", Marked.wrap)), False)
-
-    def outage(self, error: BaseException) -> StageError | None:
-        """If waiting for a service that the stage or the step `uses` may cure it: what to raise."""
-        ledger = self._ledger
-        if not (service_of(ledger.unit) or any(_passed(error, "uses", Ledger.step))):
-            return None
-        rules = ledger.permits.rules if ledger.permits else ()
-        failure = _classify.classify(error, rules=rules, now=clock.now())
-        waiting = StageError(failure.kind, failure.reason, retry_after=failure.retry_after)
-        return waiting if failure.kind in TRANSIENT_KINDS else None
-
-
-class ToolStep:
-    """A step round a tool call. It allows for a framework that cancels tools and hides errors.
-
-    Attributes:
-        id: For `Recorder.recall` and `has_reached`.
-        has_failed: `fail` has been called.
-    """
-
-    def __init__(self, ledger: Ledger, name: str, identity: Any) -> None:
-        self._ledger, self._name, self._identity = ledger, name, identity
-        self._frame: Frame | None = None  # unless its result is a recorded one
-        self.id, self.has_failed = f"{ledger.digest(name, identity)}.0", False
-
-    @property
-    def is_innermost(self) -> bool:
-        """Whether this code is within the step, and within no call that the step has made."""
-        return self._ledger.frame is self._frame
-
-    def fail(self) -> None:
-        """Says, from `run` or `restore`, that the result is an error which the model is shown.
-
-        The model's next try then gets the results of the effects that this one made.
-        """
-        self.has_failed = True
-        if self._frame:  # so that a replay reaches them
-            self._frame.inner += self._frame.freed
-
-    @procedure
-    def record(self, run: Callable[[], Any], keep: Convert, restore: Convert) -> Procedure:
-        """As `Recorder.step`."""
-        ledger = self._ledger
-
-        def begin() -> Any:
-            raised, self._frame = self._frame, ledger.frame
-            if raised and self._frame:  # an error of the last `record` has become this result
-                self._frame.freed += (*raised.inner, *raised.freed)
-            return run()
-
-        try:
-            result = yield from ledger.step(self._name, self._identity, begin, keep, restore)
-        except Unrecorded as passing:
-            if ledger.frame and self._frame:  # the call round it stands for its inner calls too
-                ledger.frame.inner += self._frame.inner
-            return passing.result
-        except Exception:
-            yield from self._wait_for_siblings()
-            raise
-        finally:
-            effects = (f for f in list(ledger.under_way) if f.is_effect)
-            if self._frame and any(self._frame in f.outwards() for f in effects):
-                # The framework has timed it out, and would have the model call it again.
-                ledger.doubts[self.id] = TimeoutError(f"{self._name} did not answer in time")
-        if self.has_failed:
-            inner = self._frame.inner if self._frame else ledger.unit.calls.steps[self.id][1]
-            ledger.free_ids(*inner)
-        return result
-
-    def _wait_for_siblings(self) -> Procedure:
-        """At this call's error the framework cancels them, which would leave them in doubt."""
-        ours = self._ledger.frame
-        for frame in list(self._ledger.under_way):
-            if frame.may_act and (ours is None or ours in list(frame.outwards())[1:]):
-                yield Nap(limits.LATE_EFFECT, frame.ended)
-
-
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    link: BaseException | None = error
-    for _ in range(_LONGEST_CHAIN):
-        if link is None:
-            return
-        yield link
-        link = link.__cause__
-
-
-def _passed(error: BaseException, variable: str, function: Any) -> Iterator[Any]:
-    """A variable of each call of this function that the error came through, outermost first."""
-    for link in _causes(error):
-        for frame, _ in walk_tb(link.__traceback__):
-            if frame.f_code.co_qualname.startswith(function.__qualname__):
-                yield frame.f_locals.get(variable)

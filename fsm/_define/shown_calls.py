@@ -77,7 +77,7 @@ class ShownCall(EffectCall):
 
     def put_off(self) -> None:
         """The handler does not hear of it, so an equal call that comes later is this one."""
-        self.ledger.free_ids(self.id)
+        self.ledger.ids.free(self.id)
 
     def begin(self) -> bool:
         """Gives whether the log must be saved before the handler hears of the call."""

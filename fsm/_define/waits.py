@@ -112,7 +112,7 @@ def _ledger_for(name: str) -> Ledger | None:
 def _wait(ledger: Ledger, topic: str, seconds: float | None) -> Procedure:
     """A sleep has no topic. Its length does not say which call it is."""
     unit, calls = ledger.unit, ledger.unit.calls
-    call = ledger.number(ledger.digest("wait", topic))
+    call = ledger.ids.new(ledger.digest("wait", topic))
     count, earlier = int(call.partition(".")[2]), calls.messages.get(topic, [])
     if count < len(earlier) and earlier[count][1] != unit.edition:
         message: int | None = earlier[count][0]

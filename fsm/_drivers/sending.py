@@ -59,7 +59,7 @@ def message_of(topic: str, data: Any, id: str | None, to: str) -> Sent:
     if not ((attempt := threads.attempt_for("fsm.send")) and (ledger := attempt._ledger)):
         return Sent(topic, data, os.urandom(12).hex())
     sender = ledger.run.identity, ledger.run.started, str(attempt.address)
-    id = ledger.number(hashed([sender, "send", to, topic, data])[:24])
+    id = ledger.ids.new(hashed([sender, "send", to, topic, data])[:24])
     if frame := ledger.frame:
         frame.inner.append(id)
     return Sent(topic, data, id)

@@ -176,7 +176,7 @@ class Execution:
             return Finished(action.id, reports, trouble)
         result = self._unswallowed(result)
         if isinstance(result, Waiting) or not isinstance(result, BaseException):
-            ledger.end_stream()
+            ledger.stream.end()
         if isinstance(result, Waiting):
             suspended = Suspended(action.id, tuple(ledger.waits), ledger.finished)
             return Finished(action.id, [*notes.take(), suspended])

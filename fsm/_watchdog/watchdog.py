@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from .. import _arguments as check, _classify
+from .._define import origins
 from .._define.attempt import Attempt, current_attempt
 from .._define.recorder import Recorder
 from .._errors import DefinitionError
@@ -264,12 +265,13 @@ class Watchdog:
 
     def _judge(self, advice: Advice, result: Any) -> Advice:
         """The stage waits out a safe call that fails again, or a recorded one that names a wait."""
-        if isinstance(result, BaseException) and (recorder := self._recorder):
+        if isinstance(result, BaseException) and self._recorder:
             if is_transient(result):
                 waits = advice.action == "retry"
             else:
                 waits = self.tools_are_recorded and was_cut_off(result)
-            if waits and self._may_repeat(advice, result) and (outage := recorder.outage(result)):
+            may_wait = waits and self._may_repeat(advice, result)
+            if may_wait and (outage := origins.outage(self._attempt, result)):
                 raise outage from result
         return self.after(advice, result)
 
@@ -290,7 +292,7 @@ class Watchdog:
         if self.tools_are_recorded:
             return True
         return isinstance(error, BaseException) and (  # the text of a message proves nothing
-            Recorder.is_from_a_call(error)
+            origins.is_from_a_call(error)
             or _classify.only_read(error)
             or _classify.did_nothing(error)
         )

@@ -1,0 +1,82 @@
+"""The step round one call of a framework's tool."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .. import _limits as limits
+from .._procedures import Nap, Procedure, procedure
+from .ledger import Frame, Ledger
+
+Convert = Callable[[Any], Any]
+
+
+class Unrecorded(Exception):
+    """Raise it within a `Recorder`'s step to give a result that is not to be recorded."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+
+class ToolStep:
+    """A step round a tool call. It allows for a framework that cancels tools and hides errors.
+
+    Attributes:
+        id: For `Recorder.recall` and `has_reached`.
+        has_failed: `fail` has been called.
+    """
+
+    def __init__(self, ledger: Ledger, name: str, identity: Any) -> None:
+        self._ledger, self._name, self._identity = ledger, name, identity
+        self._frame: Frame | None = None  # unless its result is a recorded one
+        self.id, self.has_failed = f"{ledger.digest(name, identity)}.0", False
+
+    @property
+    def is_innermost(self) -> bool:
+        """Whether this code is within the step, and within no call that the step has made."""
+        return self._ledger.frame is self._frame
+
+    def fail(self) -> None:
+        """Says, from `run` or `restore`, that the result is an error which the model is shown.
+
+        The model's next try then gets the results of the effects that this one made.
+        """
+        self.has_failed = True
+        if self._frame:  # so that a replay reaches them
+            self._frame.inner += self._frame.freed
+
+    @procedure
+    def record(self, run: Callable[[], Any], keep: Convert, restore: Convert) -> Procedure:
+        """As `Recorder.step`."""
+        ledger = self._ledger
+
+        def begin() -> Any:
+            raised, self._frame = self._frame, ledger.frame
+            if raised and self._frame:  # an error of the last `record` has become this result
+                self._frame.freed += (*raised.inner, *raised.freed)
+            return run()
+
+        try:
+            result = yield from ledger.step(self._name, self._identity, begin, keep, restore)
+        except Unrecorded as passing:
+            if ledger.frame and self._frame:  # the call round it stands for its inner calls too
+                ledger.frame.inner += self._frame.inner
+            return passing.result
+        except Exception:
+            yield from self._wait_for_siblings()
+            raise
+        finally:
+            effects = (f for f in list(ledger.under_way) if f.is_effect)
+            if self._frame and any(self._frame in f.outwards() for f in effects):
+                # The framework has timed it out, and would have the model call it again.
+                ledger.doubts[self.id] = TimeoutError(f"{self._name} did not answer in time")
+        if self.has_failed:
+            inner = self._frame.inner if self._frame else ledger.unit.calls.steps[self.id][1]
+            ledger.ids.free(*inner)
+        return result
+
+    def _wait_for_siblings(self) -> Procedure:
+        """At this call's error the framework cancels them, which would leave them in doubt."""
+        ours = self._ledger.frame
+        for frame in list(self._ledger.under_way):
+            if frame.may_act and (ours is None or ours in list(frame.outwards())[1:]):
+                yield Nap(limits.LATE_EFFECT, frame.ended)
