@@ -1,6 +1,7 @@
 """`watch`: a run's log as a stream of events, for any process to follow."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from attrs import frozen
@@ -47,24 +48,27 @@ def watch(store: Repository, run_id: str, *, after: int = 0) -> Iterator[Event]:
         run_id: The run to follow.
         after: Leaves out the events up to this `seq`.
     """
-    follower = _Follower(store, run_id, after)
-    return follower.follow(follower.read())  # so that a missing run raises here
+    store, follower = check_store(store), Follower(run_id, after)
+    first = follower.take(store.read(run_id))  # so that a missing run raises here
+    return follower.follow(first, lambda known: store.read(run_id, after=known))
 
 
 async def awatch(store: Repository, run_id: str, *, after: int = 0) -> AsyncIterator[Event]:
     """`watch`, for `async for`."""
-    follower = _Follower(store, run_id, after)
-    while True:
-        for event in await runtime_of(store).block(follower.read).awaiting():
-            yield event
-        if follower.is_over:
-            return
-        await follower.nap.awaiting()
+    block = runtime_of(check_store(store)).block
+
+    async def read(known: int) -> Any:
+        return await block(partial(store.read, run_id, after=known)).awaiting()
+
+    async for event in Follower(run_id, after).afollow(read):
+        yield event
 
 
-class _Follower:
-    def __init__(self, store: Repository, run_id: str, after: int) -> None:
-        self._store, self._run_id = check_store(store), check.name(run_id, "a run id")
+class Follower:
+    """`read` gives the lines of the log that follow so many."""
+
+    def __init__(self, run_id: str, after: int) -> None:
+        check.name(run_id, "a run id")
         self._after, self._seq = check.whole(after, "after", 0, 2**53), 0
         self._chain, self._collector = Chain(f"run {run_id!r}", self._observe), Collector()
         self._showing: set[Unit] = set()  # whose work has emitted what still stands
@@ -75,15 +79,24 @@ class _Follower:
     def is_over(self) -> bool:
         return self._chain.run.status is not Status.RUNNING
 
-    def follow(self, events: list[Event]) -> Iterator[Event]:
-        yield from events
+    def follow(self, first: list[Event], read: Callable[[int], Sequence[str]]) -> Iterator[Event]:
+        yield from first
         while not self.is_over:
             self.nap.blocking()
-            yield from self.read()
+            yield from self.take(read(self._chain.version))
 
-    def read(self) -> list[Event]:
+    async def afollow(
+        self, read: Callable[[int], Awaitable[Sequence[str]]]
+    ) -> AsyncIterator[Event]:
+        while True:
+            for event in self.take(await read(self._chain.version)):
+                yield event
+            if self.is_over:
+                return
+            await self.nap.awaiting()
+
+    def take(self, lines: Sequence[str]) -> list[Event]:
         chain, events = self._chain, []
-        lines = self._store.read(self._run_id, after=chain.version)
         for logged in chain.follow(lines):
             for type, address, data in self._events_of(logged.input):
                 self._seq += 1
