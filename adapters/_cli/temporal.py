@@ -29,6 +29,7 @@ from .options import (
     id_option,
     input_option,
     json_option,
+    parse_json,
     run_argument,
     store_option,
 )
@@ -179,6 +180,20 @@ def resolve(run_id: str, given: dict[str, Any], hold: bool) -> None:
 def rollback(hold: bool, **details: Any) -> None:
     """Reopen STAGE, and withdraw all later ones. The run then goes on."""
     _show(_ask(lambda runs: runs.rollback(resume=not hold, **details)))
+
+
+@temporal.command()
+@run_argument
+@click.argument("topic")
+@click.argument("data", metavar="JSON")
+@click.option("--id", metavar="ID", help="The message's own. A second one with this id is dropped.")
+@server_options
+@json_option
+def send(run_id: str, topic: str, data: str, id: str | None) -> None:
+    """Give a run a message for `fsm.receive(TOPIC)`, as `fsm send` does."""
+    message = parse_json(data)
+    _ask(lambda runs: runs.send(run_id, topic, message, id=id))
+    reply({"run_id": run_id}, "Sent.")
 
 
 @temporal.command()

@@ -5,17 +5,17 @@ activity, which reads that log and then carries it out exactly as the local driv
 
 * A decision is the local activity `fsm.record`, whose marker holds it. A history whose inputs do
   not match its decisions fails with `NondeterminismError`.
-* An answer or rollback is the update `request`. A run that is at work takes only `abort`, and the
-  rest raise `RunBusyError`. `accept` reads an output file on the machine that answers, if it is
-  there.
+* An answer, a rollback or a message is the update `request`. A run that is at work takes only
+  messages and `abort`, and the rest raise `RunBusyError`. `accept` reads an output file on the
+  machine that answers, if it is there.
 * The status and the log are the queries `status` and `log`. A displaced output file is the signal
-  `note`, which is in the history before the file is touched.
+  `note`, which is in the history before the file is touched. What is emitted is that signal too.
 * After a worker shuts down, another goes on. After a cancellation or `fsm.Pause`, `start` does.
 * A run that is done or aborted is a completed workflow. A rollback or an added stage starts a new
   execution under the same id, as does resuming a cancelled or terminated one.
 * A run continues as new once its history has 2,000 events or has grown by 8 MB. It first lets the
-  actions under way end, and starts no others meanwhile. The new execution copies the whole log, so
-  earlier ones may then expire.
+  actions under way end, and starts no others meanwhile; a `sleep` or `receive` is carried over. The
+  new execution copies the whole log, so earlier ones may then expire.
 * The workers' workflow is the one that counts. It is compared with the run's on each resumption and
   before each action, and its folder may differ between machines. A run that it does not fit is
   offered again every 30 seconds, or at once by `start`.

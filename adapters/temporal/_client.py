@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from temporalio.client import (
     WorkflowExecutionStatus,
     WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, TemporalError, WorkflowAlreadyStartedError
@@ -25,6 +26,7 @@ from fsm import (
     DefinitionError,
     RefusedError,
     Repository,
+    RunBusyError,
     RunNotFoundError,
     RunState,
     Status,
@@ -38,7 +40,7 @@ from fsm.ports.handle import check
 from . import _protocol as protocol
 from ._log import Log
 from ._protocol import Memo, Mode, Request, Start, excess, pack, unpack, workflow_id
-from ._reading import catch_up
+from ._reading import PATIENCE, catch_up
 
 _Execution = WorkflowExecutionDescription
 _OPEN = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW
@@ -84,7 +86,7 @@ class Runs:
                 log = await self._log(run_id, workflow)
                 over = log.run.summary().status in (Status.DONE, Status.ABORTED)
                 if log.run.opening(inputs) or not over:
-                    await self._send(log, Request())
+                    await self._request(run_id, Request(), log)
         return run_id
 
     async def wait(self, run_id: str) -> RunState:
@@ -127,6 +129,36 @@ class Runs:
         log = await self._log(run_id)
         return await self._record(log, log.run.rolling_back(stage, note, by), resume)
 
+    async def send(self, run_id: str, topic: str, data: Any, *, id: str | None = None) -> None:
+        """Returns once the message is in the run's log, which takes a worker."""
+        message, patience = Replica(run_id).sending(topic, data, id), PATIENCE.total_seconds()
+        try:
+            async with asyncio.timeout(patience):
+                await self._request(run_id, Request([message]))
+        except TimeoutError:
+            raise RunBusyError(
+                f"no worker has taken the message for run {run_id!r} in {patience:g} s: send it "
+                f"again, with id={message['id']!r} in case one still does"
+            ) from None
+        except RefusedError:
+            if not (await self._log(run_id)).run.has_message(message["id"]):
+                raise
+
+    def watch(self, run_id: str, *, after: int = 0) -> AsyncIterator[Any]:
+        """As `fsm.awatch`. A worker is asked only when the run's history has grown."""
+        log, seen = Log(Replica(run_id)), ("", 0)
+
+        async def read(_: int) -> list[str]:
+            nonlocal seen
+            offset, before = len(log.text), seen
+            with _reaching(run_id):
+                execution = await self._latest(run_id)
+                if (seen := (execution.run_id, execution.history_length)) != before:
+                    await self._catch_up(log, execution)
+            return log.lines(offset)
+
+        return log.run.watch(read, after)
+
     async def save(self, run_id: str, store: Repository) -> RunState:
         """Puts the run's log into a store, or brings an earlier copy up to date."""
         if not isinstance(store, Repository):
@@ -145,16 +177,19 @@ class Runs:
     async def _log(self, run_id: str, workflow: Workflow | None = None) -> Log:
         log = Log(Replica(run_id, workflow))
         with _reaching(run_id):
-            execution = await self._latest(run_id)
-            if execution.status is WorkflowExecutionStatus.COMPLETED:
-                handle = self._client.get_workflow_handle(execution.id, run_id=execution.run_id)
-                log.extend(0, await handle.result())
-            if not log.text:
-                await catch_up(log, self._client, execution.id, execution.run_id)
+            await self._catch_up(log, await self._latest(run_id))
         return log
 
+    async def _catch_up(self, log: Log, execution: _Execution) -> None:
+        handle = self._client.get_workflow_handle(execution.id, run_id=execution.run_id)
+        is_completed = execution.status is WorkflowExecutionStatus.COMPLETED
+        if is_completed and (text := await handle.result()):
+            log.extend(0, text)
+        else:
+            await catch_up(log, self._client, execution.id, execution.run_id)
+
     async def _record(self, log: Log, received: Input, resume: bool) -> RunState:
-        await self._send(log, Request([received], check.flag(resume, "resume")))
+        await self._request(log.run.run_id, Request([received], check.flag(resume, "resume")), log)
         return await self._settled(log.run.run_id)
 
     async def _settled(self, run_id: str) -> RunState:
@@ -162,8 +197,8 @@ class Runs:
         await asyncio.to_thread(run.clean_up)
         return run.view().state
 
-    async def _send(self, log: Log, request: Request) -> None:
-        run_id, packed = log.run.run_id, _sendable(request, "the answer")
+    async def _request(self, run_id: str, request: Request, log: Log | None = None) -> None:
+        packed = _sendable(request, "the message" if request.is_message else "the answer")
         with _reaching(run_id):
             try:
                 handle = self._client.get_workflow_handle(workflow_id(run_id))
@@ -171,6 +206,7 @@ class Runs:
             except RPCError as error:
                 if error.status is not RPCStatusCode.NOT_FOUND:
                     raise
+                log = log or await self._log(run_id)
                 for received in request.inputs:  # no new execution just to refuse it
                     log.run.check(received)
                 await self._revive(await self._latest(run_id), packed)
@@ -227,7 +263,9 @@ def _reaching(run_id: str) -> Iterator[None]:
         if isinstance(cause, ApplicationError) and cause.type in protocol.REFUSALS:
             raise protocol.REFUSALS[cause.type](cause.message) from None
         raise StoreError(f"Temporal could not update run {run_id!r}: {cause}") from error
-    except (RPCError, WorkflowQueryFailedError) as error:
+    except (RPCError, WorkflowQueryFailedError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
+        if isinstance(error.__cause__, asyncio.CancelledError):  # which the SDK has wrapped
+            raise error.__cause__ from None
         if isinstance(error, RPCError) and _lacks_namespace(error):
             raise StoreError(f"Temporal has no such namespace: {error}") from None
         if isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND:

@@ -9,8 +9,8 @@ class Log:
         self.text = bytearray()
         self._applied = 0  # a page may end in the middle of a line
 
-    def lines(self) -> list[str]:
-        return self.text[: self._applied].decode().splitlines()
+    def lines(self, offset: int = 0) -> list[str]:
+        return self.text[offset : self._applied].decode().splitlines()
 
     def page(self, offset: int, size: int) -> bytes:
         """Only the last page is shorter than `size`."""

@@ -57,10 +57,14 @@ class Start:
 
 @frozen
 class Request:
-    """An answer, a rollback, or with no input just the wish that the run go on."""
+    """An answer, a rollback, a message, or with no input just the wish that the run go on."""
 
     inputs: list[Input] = Factory(list)
     resume: bool = True
+
+    @property
+    def is_message(self) -> bool:
+        return any(received.get("type") == "sent" for received in self.inputs)
 
 
 @frozen

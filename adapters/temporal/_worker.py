@@ -5,8 +5,7 @@ So no argument grows with the run, and a handler gets the very `Attempt` that it
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import lru_cache
@@ -18,13 +17,13 @@ from temporalio.common import RawValue
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from fsm import Kind, RefusedError, Repository, StageError, Workflow
-from fsm.ports.drive import Input, Replica
+from fsm import Kind, RefusedError, Repository, Workflow
+from fsm.ports.drive import Replica
 
 from .._stores import open_store
 from . import _protocol as protocol
 from ._decisions import record
-from ._log import Log
+from ._outbox import SMALL, Copy, Outbox
 from ._protocol import ActionRequest, News, Recall, excess, pack, unpack
 from ._reading import catch_up
 from ._workflow import RunWorkflow
@@ -32,7 +31,6 @@ from ._workflow import RunWorkflow
 logger = logging.getLogger("fsm")
 
 COPIES = 200  # logs that a worker keeps
-SMALL = 32_000  # bytes of news that even a full log takes, so that its run can be wound up
 
 
 def worker(
@@ -65,10 +63,6 @@ def worker(
         activities=[activities.perform, activities.recall, record],
         **options,
     )
-
-
-class Copy(Log):
-    final = False
 
 
 class Activities:
@@ -127,37 +121,21 @@ class Activities:
         return log
 
     async def _carry_out(self, action: str, log: Copy) -> RawValue:
-        reports = await log.run.perform(action, self._saver(log))
+        workflow_id, execution = _execution()
+        handle = self._client.get_workflow_handle(workflow_id, run_id=execution)
+        outbox = Outbox(handle, log, action)
+        reports = outbox.close(await log.run.perform(action, outbox.save))
         packed = pack(News(reports, leaving=activity.is_worker_shutdown()))
-        if reason := excess(packed, "the result", _room(log)):
+        if reason := excess(packed, "the result", max(log.room, SMALL)):
             failure = {"kind": Kind.RESOURCE, "reason": reason, "rule": "over_limit"}
             return pack(News([{"type": "failed", "action": action, "failure": failure}]))
         return packed
-
-    def _saver(self, log: Copy) -> Callable[[list[Input]], None]:
-        """A signal is durable once the server has it, so this waits for no worker."""
-        workflow_id, execution = _execution()
-        handle = self._client.get_workflow_handle(workflow_id, run_id=execution)
-
-        def save(notes: list[Input]) -> None:
-            if reason := excess(
-                packed := pack(News(notes)), "what must be logged first", _room(log)
-            ):
-                raise StageError(Kind.RESOURCE, reason)
-            with ThreadPoolExecutor(1) as thread:  # the handler may be on the worker's own loop
-                thread.submit(asyncio.run, handle.signal(protocol.NOTE, packed)).result()
-
-        return save
 
 
 def _execution() -> tuple[str, str]:
     info = activity.info()
     assert info.workflow_id and info.workflow_run_id
     return info.workflow_id, info.workflow_run_id
-
-
-def _room(log: Log) -> int:
-    return min(protocol.MAX_MESSAGE, max(protocol.MAX_LOG - len(log.text), SMALL))
 
 
 @asynccontextmanager

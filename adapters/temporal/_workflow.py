@@ -1,6 +1,6 @@
 """The Temporal workflow. It holds one run's log, and decides only in its main loop.
 
-Handlers of updates and signals just queue what came in: deciding in them would make the request of
+Handlers of updates and signals just queue what came in: deciding in them would make the order of
 decisions differ on replay.
 """
 
@@ -16,7 +16,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError
 
-from fsm import Error, Failure, Kind, Role, RunBusyError, Status
+from fsm import Error, Failure, Kind, RefusedError, Role, RunBusyError, Status
 from fsm.ports.drive import Input, Replica
 
 from . import _protocol as protocol
@@ -53,6 +53,7 @@ class RunWorkflow:
         self._mismatch: str | None = None
         self._tasks: dict[str | None, asyncio.Task[News]] = {}  # by action
         self._telling: tuple[float, asyncio.Task[None]] | None = None  # and when that is due
+        self._alarm: tuple[tuple[float, str], asyncio.Task[None]] | None = None  # and its wait
         self._notes: deque[Input] = deque()
         self._requests: deque[tuple[Request, asyncio.Future[None]]] = deque()
 
@@ -140,6 +141,7 @@ class RunWorkflow:
             if not _is_long(taken_over):  # else the actions under way are left to end
                 self._hand_out()
             self._arrange_telling()
+            self._set_alarm()
             idle = self._mode is Mode.HELD and not self._tasks
             if (memo := Memo(self._start.lost_after, idle, self._mismatch)) != shown:
                 workflow.upsert_memo({protocol.MEMO: pack(shown := memo)})
@@ -186,25 +188,38 @@ class RunWorkflow:
         run = self._run
         try:
             for received in request.inputs:
-                aborts = received.get("choice") == "abort"
-                if (self._mode is Mode.DRIVING or any(self._tasks)) and not aborts:
+                may_interrupt = request.is_message or received.get("choice") == "abort"
+                if self._is_at_work() and not may_interrupt:
                     raise RunBusyError(f"run {run.run_id!r} is at work: let it rest, or abort it")
-                self._run.check(received)
+                run.check(received)
+            room = max(protocol.MAX_LOG - len(self._log.text), 0)
+            if request.is_message and (why := protocol.excess(pack(request), "the message", room)):
+                raise RefusedError(why)
         except Error as error:
             return ApplicationError(str(error), type=type(error).__name__, non_retryable=True)
         return None
+
+    def _is_at_work(self) -> bool:
+        waits = self._run.waits
+        only_waits = waits and waits.keys() >= set(self._run.open)
+        return any(self._tasks) or (self._mode is Mode.DRIVING and not only_waits)
 
     async def _consider(self, request: Request, decided: asyncio.Future[None]) -> None:
         if refusal := self._refusal(request):
             decided.set_exception(refusal)
             return
+        was_at_work = self._is_at_work()
         await self._write(request.inputs)
+        if not request.is_message:  # which resumes nothing
+            self._go_on_after(request, was_at_work)
+        decided.set_result(None)
+
+    def _go_on_after(self, request: Request, was_at_work: bool) -> None:
         self._mismatch = None
         if not request.resume or self._run.view().status is Status.ABORTED:
             self._mode = Mode.HELD
-        elif self._mode is Mode.HELD:
+        elif self._mode is Mode.HELD or not was_at_work:
             self._mode = Mode.RESUMING
-        decided.set_result(None)
 
     # --- Handing out
 
@@ -214,9 +229,25 @@ class RunWorkflow:
             Mode.RESUMING: [None],
             Mode.DRIVING: self._run.open,
         }
+        waits = self._run.waits
         for action in due[self._mode]:
-            if action not in self._tasks and len(self._tasks) < MAX_ACTIONS:
+            if action not in self._tasks and action not in waits and len(self._tasks) < MAX_ACTIONS:
                 self._tasks[action] = asyncio.create_task(self._carry_out(action))
+
+    def _set_alarm(self) -> None:
+        """The waits of calls share one timer. So they take no slot, and outlast an execution."""
+        waits = self._run.waits if self._mode is Mode.DRIVING else {}
+        first = min(((until, id) for id, until in waits.items() if until is not None), default=None)
+        if self._alarm and self._alarm[0] != first:
+            self._alarm[1].cancel()
+            self._alarm = None
+        if first and not self._alarm:
+            self._alarm = first, asyncio.create_task(self._wake(*first))
+
+    async def _wake(self, until: float, action: str) -> None:
+        if until > self._run.view().updated:  # else a message has ended the wait
+            await workflow.sleep(min(max(until - workflow.time(), 0.001), FOREVER.total_seconds()))
+        self._notes.append({"type": "waited", "action": action})
 
     def _arrange_telling(self) -> None:
         """It is no action, so the run counts as idle, and can be answered, meanwhile."""

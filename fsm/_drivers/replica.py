@@ -1,6 +1,6 @@
 """A run for a host that keeps the log itself, and sends inputs between its own processes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from .. import _arguments as check
@@ -21,6 +21,7 @@ from .._session.answers import Answer
 from .._session.session import Session
 from .._views.notice import Via
 from .._views.view import View
+from .._views.watching import Event, Follower
 from .edits import run_ended, with_edits
 from .executor import carry_out
 from .notifying import notify
@@ -97,6 +98,12 @@ class Replica:
         """The ids of the open actions."""
         return self._session.run.open.keys()
 
+    @property
+    def waits(self) -> dict[str, float | None]:
+        """The open actions that wait for a call's result, each with its `until`."""
+        actions = (unit.action for unit in self._session.run.awaiting)
+        return {action.id: action.until for action in actions if action}
+
     def actions(self) -> list[Action]:
         """As `Stepper.actions`."""
         return self._session.actions()
@@ -106,6 +113,12 @@ class Replica:
 
     def has_handler(self, action: str) -> bool:
         return self._session.has_handler(action)
+
+    def watch(
+        self, read: Callable[[int], Awaitable[Sequence[str]]], after: int = 0
+    ) -> AsyncIterator[Event]:
+        """As `fsm.awatch`. `read` gives the lines of the log that follow so many."""
+        return Follower(self.run_id, after).afollow(read)
 
     # --- The inputs that are due
 

@@ -100,3 +100,8 @@ async def replayed(client, run_id):
 def events(history, sort):
     name = f"{sort}_event_attributes"
     return [getattr(event, name) for event in history.events if event.HasField(name)]
+
+
+def shown(runs, run_id, **options):
+    """What a watcher sees, without the transitions."""
+    return (event async for event in runs.watch(run_id, **options) if event.type != "transition")

@@ -17,6 +17,7 @@ import pytest
 from fsm.adapters import load_workflow
 from fsm.ports.read import View
 from support.command_line import FSM, execute, invoke
+from support.temporal import shown
 
 
 @pytest.fixture(autouse=True)
@@ -237,6 +238,43 @@ def test_steps_and_effects_survive_the_loss_of_a_worker(name, start_worker):
 
     assert fsm("temporal", "wait", name, "--json")["stages"]["agent"]["attempts"] == 1
     assert Path("calls").read_text().split() == ["ask1", "ask2", "refund", "ask3"]
+
+
+CHAT = """
+import os
+import fsm
+
+def work(attempt):
+    heard = []
+    while text := fsm.receive("customer"):
+        if text == os.environ.get("DIES_AT"):
+            os.kill(os.getpid(), 9)
+        heard.append(text)
+        fsm.emit(text)
+    return heard
+"""
+
+
+@pytest.mark.anyio
+async def test_messages_and_a_watcher_survive_the_loss_of_a_worker(name, runs, start_worker):
+    Path("chat.py").write_text(CHAT)
+    define(name, {"name": "talk", "run": {"call": "chat:work"}})
+    doomed = start_worker(DIES_AT="two")
+    fsm("temporal", "run", "flow.yaml", "--id", name, "--lost-after", "5", "--detach")
+    replies = shown(runs, name)
+    fsm("temporal", "send", name, "customer", '"one"')
+    assert (await anext(replies)).data == "one"
+    fsm("temporal", "send", name, "customer", '"two"', "--id", "2")
+    assert doomed.wait(90) == -signal.SIGKILL
+
+    start_worker()
+    fsm("temporal", "send", name, "customer", '"two"', "--id", "2")
+    await runs.send(name, "customer", "")
+
+    showing = ["one"]
+    async for event in replies:
+        showing = [] if event.type == "restart" else [*showing, event.data]
+    assert showing == (await runs.load(name)).outputs["talk"] == ["one", "two"]
 
 
 @pytest.mark.anyio
