@@ -7,6 +7,8 @@ Permits are numbered, so a higher number is a later request.
   Each such reply lowers the rate, and each success raises it a little.
 - **Slow start.** Only `window` permits may be unanswered and under a second old. The window grows
   with each that is not refused, so a few requests find an outage, and load returns gradually.
+- **Calm.** With no limit and no trouble, work that has been served goes on with no permit, and
+  reports only a failure. That spares the store two writes a request.
 - **Outage.** The service is down once three requests have failed and none has succeeded since. Then
   one probe goes at a time, and work that has not failed goes first. A lone request that is on its
   last try goes on probing by itself.
@@ -121,6 +123,11 @@ class Health:
             return max(self.next_at, self.untried_at)
         early = self.head_start if caller.untried and self.probe is None else 0.0
         return max(self.next_at, self.probe_at - early)
+
+    @property
+    def is_calm(self) -> bool:
+        is_limited = self.max_parallel or self.gap or self.pace
+        return not is_limited and self.since is None and self.flukes < _SHAKY / 10
 
     def stops(self, caller: Caller) -> bool:
         """Whether the caller may only probe. Others' 500s alone send nobody to a fallback."""

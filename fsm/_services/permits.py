@@ -42,6 +42,7 @@ class Permits:
     request: str  # tells this work from others'
     rules: Sequence[ErrorRule]
     spare: dict[str, Waiter] = Factory(dict)  # permits that no step has taken over, by service
+    served: set[str] = Factory(set)  # the services whose last answer to a request was a success
     _blamed: list[tuple[Failure, Holdup]] = Factory(list)  # failures of steps
     _made: set[str] = Factory(set)  # the names of steps that finished under the handler's permit
     _was_served: bool = False

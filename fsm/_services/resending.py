@@ -6,18 +6,21 @@ only if waiting cannot help, or if the machine has something better to do.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from attrs import define, evolve, field
 
 from .. import _classify, _clock as clock
+from .._errors import StoreError
 from .._machine.failure import Failure
 from .._machine.policy import TRANSIENT_KINDS, backoff, recipe_for
 from .._machine.queries import max_attempts
 from .._machine.service import MAX_GAP, Holdup, Service
 from .._procedures import Block, Nap, Procedure, blocks_a_loop
+from .health import Permit
 from .permits import Permits, is_500
-from .queue import BRIEFLY, Waiter
+from .queue import BRIEFLY, Waiter, health_of
 
 _SHARED_500S = 60.0  # seconds for which they may keep a slot from other work
 
@@ -43,17 +46,34 @@ class Resending:
         while True:
             waiter = self.permits.take_over(self.service)
             try:
+                is_calm = yield from self._goes_at_once(waiter)
                 yield from self._take_turn(waiter)
                 answer = yield from once()
             except Exception as error:
+                self.permits.served.discard(self.service.name)
                 if not (waiter.permit and (yield from self._wait_after(waiter, error))):
                     raise
             else:
-                yield Block(partial(self.permits.judge, waiter, self.request, None))
+                self.permits.served.add(self.service.name)
+                if is_calm:
+                    waiter.permit = None
+                else:
+                    yield Block(partial(self.permits.judge, waiter, self.request, None))
                 return answer
             finally:
                 if waiter.is_taken:
                     yield Block(waiter.give_back)
+
+    def _goes_at_once(self, waiter: Waiter) -> Procedure:
+        """Gives whether the service is calm. The request then has the number of the last permit."""
+        service, permits = self.service, self.permits
+        has_limit = service.per_minute or service.max_parallel
+        if waiter.permit or has_limit or service.name not in permits.served:
+            return False
+        with suppress(StoreError):  # which the queue then meets, and reports
+            health = yield Block(partial(health_of, permits.store, service.name))
+            waiter.permit = Permit(health.issued, "") if health.is_calm else None
+        return waiter.permit is not None
 
     def _take_turn(self, waiter: Waiter) -> Procedure:
         permits = self.permits

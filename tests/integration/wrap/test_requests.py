@@ -141,6 +141,20 @@ def test_each_request_takes_a_turn_of_its_service(provider, run, clock):
     assert clock.now() - began == pytest.approx(60, abs=1)
 
 
+def test_a_calm_service_gives_a_loop_one_permit_and_a_failing_one_more(provider, run, memory):
+    loop = Chat(provider.url, uses=fsm.Service("llm"))
+
+    def issued():
+        return json.loads(memory.shared_records()["service llm"])["issued"]
+
+    run(loop.handler(PLAN))
+    assert issued() == 1
+    provider.fail({5: 503})
+
+    run(loop.handler(PLAN), run_id="other")
+    assert issued() == 4  # for the first request, the one sent again, and the one after that
+
+
 def test_a_stream_keeps_its_permit_to_its_end(provider, run, memory):
     loop, go_on = Chat(provider.url, uses=fsm.Service("llm", max_parallel=1)), threading.Event()
     provider.mid_stream = lambda: go_on.wait(WAIT)
