@@ -35,17 +35,17 @@ class Earlier:
         """The request that had the results of this one's tool calls."""
         return self._following.get(request)
 
-    def take(self, own: list[Item], settings: Body) -> tuple[Body, Chain]:
+    def take(self, items: list[Item], settings: Body) -> tuple[Body, Chain]:
         """For a conversation that begins: its opening, and the earlier one that it goes on from.
 
         That has the same tools and prompt. Its instructions may differ, and after a rejection the
         prompt may have more at its end.
         """
-        prompt = text_of([item for item in own if not is_system(item)])
+        prompt = text_of([item for item in items if not is_system(item)])
         prompt = prompt.replace(guidance(self._attempt), "").strip()
-        instructions = [*map(settings.get, _INSTRUCTIONS), *filter(is_system, own)]
+        instructions = [*map(settings.get, _INSTRUCTIONS), *filter(is_system, items)]
         opening: Body = {
-            "whole": digest([own, settings]),
+            "whole": digest([items, settings]),
             "prompt": digest(prompt),
             "length": len(prompt),
             "tools": digest([tools_of(settings), self._judged]),  # a gate judges each output anew

@@ -66,6 +66,7 @@ class Exchange:
                 reason = "a streamed answer asks for a call that is not run"
                 raise StageError(Kind.TRANSIENT, reason)
             answer = yield from self._ask(request)
+        yield from self._recorder.save()  # the reply, in one commit with the calls that it begins
         if answer.unfinished:
             self._all.in_background[answer.unfinished] = self
         self._all.keep(self._conversation, self._before)
@@ -76,7 +77,7 @@ class Exchange:
 
     def _open(self, request: Request) -> Steps:
         """Asks it with the turns that an earlier attempt had in this conversation."""
-        opening, chain = self._earlier.take(self._conversation.own, request.settings)
+        opening, chain = self._earlier.take(request.plain, request.settings)
         calls = [id for note in chain for id in (*note.get("made", ()), *note.get("reached", ()))]
         is_lost = request.settings.get("conversation")  # its messages are only on the server
         if not chain or is_lost or not self._recorder.pass_over([], calls):
@@ -147,7 +148,7 @@ class Exchange:
         terms: Body = {"uses": service, "prices": options.prices, "partial": options.partial}
         for is_last in False, True:
             try:
-                return (yield from self._recorder.request(identity, *how, **terms))
+                return (yield from self._recorder.request(identity, *how, **terms, save=False))
             except Garbled as error:
                 if is_last or receiver.has_given:
                     raise StageError(Kind.TRANSIENT, error.reason) from None
@@ -188,8 +189,8 @@ class Exchange:
         if any(recalled):
             return self._with_recalled(answer, asked)
         conversation.asked = asked
-        if [each for each in asked if each.shown.begin()]:
-            yield from self._recorder.save()
+        for each in asked:
+            each.shown.begin()
         return None
 
     def _shown(self, call: ToolCall) -> Any:

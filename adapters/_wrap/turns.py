@@ -6,6 +6,7 @@ request belongs to, so it is known by the messages that it begins with, or by th
 
 import re
 from contextlib import suppress
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from attrs import Factory, define
@@ -36,7 +37,7 @@ class Hidden(NamedTuple):
     """Turns that the model has seen, and this run of the handler has not."""
 
     position: int  # among the handler's own messages
-    after: Item | None  # the message before them, if there is one
+    after: Item  # the message before them
     items: list[Item]
 
 
@@ -53,20 +54,29 @@ class Conversation:
 
     def is_start_of(self, own: list[Item]) -> bool:
         """Instructions may tell the time, and so differ at each turn."""
-        pairs = zip(self.own, own, strict=False)
-        is_same = all(a == b or (is_system(a) and is_system(b)) for a, b in pairs)
-        return is_same and len(own) > len(self.own)
+        if len(own) < len(self.own) or not self.own:
+            return False
+        *pairs, (ours, theirs) = zip(self.own, own, strict=False)
+        has_more = _is_same(ours, theirs) and len(own) > len(self.own)
+        return bool(has_more or _error_added(ours, theirs)) and all(starmap(_is_same, pairs))
 
     def hide(self, items: list[Item]) -> None:
-        self.hidden += (Hidden(len(self.own), self.own[-1] if self.own else None, items),)
+        if self.own:  # with none, they are all on the server
+            place = len(self.own), self.own[-1]
+            if self.hidden and self.hidden[-1][:2] == place:
+                self.hidden, items = self.hidden[:-1], self.hidden[-1].items + items
+            self.hidden += (Hidden(*place, items),)
 
     def with_hidden(self, items: list[Item]) -> list[Item]:
         """Turns whose place the handler has dropped from its messages are dropped with it."""
+        items = list(items)
         for position, after, hidden in reversed(self.hidden):
-            if after in self.own:
-                if self.own[position - 1 : position] != [after]:
-                    position = self.own.index(after) + 1
-                items = items[:position] + hidden + items[position:]
+            there = self.own[position - 1] if position <= len(self.own) else {}
+            if error := _error_added(after, there):
+                items[position - 1 : position] = after, *hidden, self.api.message("user", error)
+            elif after in self.own:
+                at = position if there == after else self.own.index(after) + 1
+                items[at:at] = hidden
         return items
 
     def watchdog(self, attempt: Attempt) -> Watchdog:
@@ -81,10 +91,10 @@ class Conversation:
     def end_turn(self, own: list[Item]) -> Link:
         """Records the results, in the handler's next messages, of the calls that it was left."""
         asked, self.asked = self.asked, []
-        added = self._added_in(own)
+        added, prose = self._added_in(own)
         results = [result for item in added for result in self.api.results(item)]
         for call, shown, watchdog, advice in asked:
-            result = _take(results, call) or Result("", text_of(added[-1:]))  # given as prose
+            result = _take(results, call) or Result("", prose)
             shown.end(result.content, failed=_is_error(result))
             watchdog.after(advice, result.content)  # a stop ends the work at its next call
         return Link(
@@ -95,12 +105,14 @@ class Conversation:
             hidden=not all(each.shown.replays for each in asked),
         )
 
-    def _added_in(self, own: list[Item]) -> list[Item]:
-        """The handler may have dropped old messages, or have left them all on the server."""
-        if self.is_start_of(own):
-            return own[len(self.own) :]
-        is_kept = self.own[-1] in own
-        return own[len(own) - own[::-1].index(self.own[-1]) :] if is_kept else own
+    def _added_in(self, own: list[Item]) -> tuple[list[Item], str]:
+        """The new messages, and the text that stands for any result which they do not name."""
+        last, count = self.own[-1] if self.own else {}, len(self.own)
+        if not self.is_start_of(own):  # it has dropped old messages, or left them on the server
+            count = len(own) - own[::-1].index(last) if last in own else 0
+        elif error := _error_added(last, own[count - 1]):
+            return own[count - 1 :], error
+        return own[count:], text_of(own[count:][-1:])
 
 
 class Conversations:
@@ -147,6 +159,17 @@ def as_object(data: Any) -> Body:
         with suppress(ValueError):
             data = read_json(data or "{}")
     return data if isinstance(data, dict) else {"input": data}
+
+
+def _is_same(one: Item, other: Item) -> bool:
+    return one == other or (is_system(one) and is_system(other))
+
+
+def _error_added(old: Item, new: Item) -> str:
+    """smolagents joins a tool's error to the message before it, and leaves out the call."""
+    if old == new or not (text := text_of(new)).startswith(start := text_of(old)):
+        return ""
+    return rest if _ERROR.match(rest := text[len(start) :].lstrip()) else ""
 
 
 def _take(results: list[Result], call: ToolCall) -> Result | None:

@@ -60,6 +60,7 @@ class Frame:
     has_returned: bool = False
     has_spent: bool = False  # by itself
     has_read: bool = False  # a model's reply was charged and judged within it
+    is_saved_later: bool = False  # by its caller, in one commit with what follows from it
     request: Any = None  # the `ModelCall`, if it is one
     inner: list[str] = Factory(list)  # the calls that finished within it
     freed: list[str] = Factory(list)  # those that finished within an inner call that then raised
@@ -203,7 +204,10 @@ class Ledger:
             inner = tuple(frame.inner)
             position = self.finish(call, inner)
             done = call, name, data, position, inner, self.stream.within(frame)
-            yield self.save(Stepped(self.notes.action, *done))
+            if frame.is_saved_later:
+                self.notes.unsaved.append(Stepped(self.notes.action, *done))
+            else:
+                yield self.save(Stepped(self.notes.action, *done))
         return restore(copy(data)) if strict else result
 
     # --- What steps and effects share

@@ -36,6 +36,7 @@ class ModelCall:
     prices: Prices
     partial: bool
     resend: bool
+    save: bool
     _resending: Resending = field(init=False)
     _flaw: StageError | None = field(default=None, init=False)
     _prepaid: int = field(default=0, init=False)  # replies that a call within it has charged
@@ -53,7 +54,7 @@ class ModelCall:
     def _whole(self) -> Procedure:
         ledger, frame = self.ledger, self.ledger.frame
         assert frame
-        frame.request, permits = self, ledger.queueing
+        frame.request, frame.is_saved_later, permits = self, not self.save, ledger.queueing
         check, service = partial(ledger.check_may_go_on, frame.call), permits.service_for(self.uses)
         self._resending = Resending(
             permits, service, frame.call, check, self._log_delay, not ledger.finished, self.resend

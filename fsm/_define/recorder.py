@@ -123,6 +123,7 @@ class Recorder:
         prices: Prices | None = None,
         partial: bool = False,
         resend: bool = True,
+        save: bool = True,
     ) -> Procedure:
         """A step for a request to a model, which is sent again in place if it fails.
 
@@ -139,8 +140,10 @@ class Recorder:
             partial: An answer that is cut off at the token limit passes.
             resend: False raises at the first failure, for a framework that has a fallback of its
                 own. If the handler then fails, the stage waits for the service.
+            save: False leaves the record to the caller's next `save`.
         """
-        call = model_calls.ModelCall(self._ledger, send, read, uses, prices or {}, partial, resend)
+        terms = uses, prices or {}, partial, resend, save
+        call = model_calls.ModelCall(self._ledger, send, read, *terms)
         try:
             return (yield from call.made(identity, keep, restore))
         except Unrecorded as passing:

@@ -79,12 +79,11 @@ class ShownCall(EffectCall):
         """The handler does not hear of it, so an equal call that comes later is this one."""
         self.ledger.ids.free(self.id)
 
-    def begin(self) -> bool:
-        """Gives whether the log must be saved before the handler hears of the call."""
+    def begin(self) -> None:
+        """The log must then be saved, before the handler hears of the call."""
         self.ledger.shown.append(self)
         if not self._seems_safe:
             self._log()
-        return self._is_logged
 
     def end(self, result: Any, *, failed: bool = False) -> None:
         """With `failed`, the result is an error in words, which may leave the call in doubt."""

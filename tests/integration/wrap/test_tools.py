@@ -178,6 +178,24 @@ def test_they_are_in_each_request_that_goes_on_from_the_conversation(provider, s
     assert len(provider.requests) == 4
 
 
+def test_a_chat_is_recovered_at_each_of_its_customers_messages(provider, settle):
+    loop = Chat(provider.url)
+    loop.settings = lambda messages: {"user": f"start {len(starts)}"}
+    starts = []
+
+    def chat(attempt):
+        starts.append(talk := [])
+        for text in ["Do ship 1.", "Do bill 1.", "Do ship 2."][: len(starts)]:
+            talk.append(loop.user(text))
+            answer = loop(talk)
+        if len(starts) < 3:
+            raise TimeoutError
+        return answer
+
+    assert settle(chat) == ("Done: <ship 1 ok> <bill 1 ok> <ship 2 ok>", [])
+    assert shop.made() == MADE
+
+
 # --- A tool's errors
 
 
@@ -198,6 +216,28 @@ def test_any_other_error_that_it_was_shown_stays_the_calls_result(tool, provider
 
     assert (output, asked) == (DONE.replace(f"{tool} 1 ok", f"{tool} 1 failed"), [])
     assert len(provider.requests) == 5
+
+
+def test_an_error_that_is_joined_to_the_message_before_it_is_seen(provider, settle):
+    """As smolagents does it. The second comes after a recovery, with the first turn hidden."""
+    loop = Chat(provider.url)
+    shop.errors.update({("ship", 1): TimeoutError("timed out"), ("bill", 1): ValueError("no")})
+
+    def handler(attempt):
+        prompt = "Do ship 1, bill 1."
+        while True:
+            request = {"model": loop.model, "messages": [loop.user(prompt)], **loop.offer()}
+            _, calls, text = loop.read(loop.ask(request))
+            if not calls:
+                return text
+            [(_, name, arguments)] = calls
+            try:
+                loop.tools[name](**arguments)
+            except Exception as error:
+                prompt += f"\nError: {error} <{name} 1 failed>"
+
+    assert settle(handler) == ("Done: <ship 1 ok> <bill 1 failed>", ["ship 1"])
+    assert shop.made() == ["ship 1", "bill 1"]
 
 
 def test_a_tool_that_refuses_is_not_in_doubt_but_one_beside_it_is(provider, settle):
