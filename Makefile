@@ -20,7 +20,7 @@ EACH_EXTRA = $(addprefix tests/integration/, \
 	console/test_http.py frameworks mcp notify otel postgres/test_runs.py temporal/test_runs.py) \
 	--ignore tests/integration/frameworks/test_killed_agents.py
 
-.PHONY: demo test test-slow test-integration coverage test-lowest test-model lint soak trials bench
+.PHONY: demo test test-slow test-integration coverage test-lowest test-no-adapter test-model lint soak trials bench
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -47,6 +47,10 @@ coverage: .venv-coverage/ready
 test-lowest: .venv-lowest/ready .venv-lowest-extras/ready
 	.venv-lowest/bin/pytest $(QUICK) $(EACH_DEPENDENCY)
 	.venv-lowest-extras/bin/pytest $(INTEGRATION) -n 2 -m 'not slow' $(EACH_EXTRA)
+
+# Frameworks that have no adapter, through `wrap` alone.
+test-no-adapter: .venv-no-adapter/ready
+	.venv-no-adapter/bin/pytest -q tests/integration/no_adapter
 
 # The extraction example, on an installed copy of the package. It downloads two small models.
 test-model: .venv-model/ready
@@ -98,6 +102,11 @@ install_uv = uv
 .venv-coverage/ready: pyproject.toml .venv-uv/ready
 	$(UV) venv --clear --python $(COVERAGE_PYTHON) $(@D)
 	$(UV) pip install --python $(@D) --compile-bytecode -e '.[$(EXTRAS)]' --group integration
+	@touch $@
+
+.venv-no-adapter/ready: pyproject.toml .venv-uv/ready
+	$(UV) venv --clear --python $(PYTHON) $(@D)
+	$(UV) pip install --python $(@D) -e '.[wrap]' --group no-adapter
 	@touch $@
 
 # Takes options for the extras, and a group. The group's tools stay at their newest.
