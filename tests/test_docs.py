@@ -26,7 +26,7 @@ def name(page):
 
 def needs_more_than_python(page):
     """An extra, or processes to kill. The integration tests run these."""
-    return page.parent.name == "integrations" or page.name in ("README.md", "tutorial.md")
+    return page.parent.name == "integrations" or page.stem in ("README", "tutorial", "wrap")
 
 
 @pytest.mark.parametrize(
