@@ -5,7 +5,6 @@ import json
 from contextlib import contextmanager
 
 import fsm
-from fsm.ports.handle import wrap
 
 from .http import Reply, serve
 
@@ -233,5 +232,7 @@ def _beginning_again(attempt, call):
 
 
 def run_stage(store, work, context=None, **options):
+    from fsm.ports.handle import wrap  # here, since release b23ff89 also imports this module
+
     flow = fsm.Workflow("flow", [fsm.Stage("ask", wrap(work, _beginning_again), **options)])
     return fsm.run(flow, store, run_id="r", context=context)
