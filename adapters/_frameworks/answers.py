@@ -3,15 +3,6 @@
 from fsm import Kind, StageError, classify
 
 _QUOTED = 1_500  # characters of the answer; a reason has room for 4,000
-_CUT_OFF = "the answer was cut off at the token limit, so give a shorter one"
-
-
-def cut_off() -> StageError:
-    return StageError(Kind.LOGIC, _CUT_OFF)
-
-
-def is_cut_off(error: StageError) -> bool:
-    return error.reason == _CUT_OFF
 
 
 def misfit(error: BaseException | str, answer: str) -> StageError:

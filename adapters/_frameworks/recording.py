@@ -1,26 +1,21 @@
 """An agent's model calls and tool calls as steps of the attempt, whatever the framework."""
 
-import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 from attrs import Factory, define, evolve
 
-from fsm import Attempt, StageError
-from fsm.ports.handle import Recorder, Reply, Unrecorded, procedure
+from fsm import Attempt
+from fsm.ports.handle import Recorder, Reply
 
-from . import answers
 from .conversations import Conversation
-from .prices import Use, cost_of
 from .results import Codec
 
 Prices = Mapping[str, tuple[float, float]]
-
-_CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
 
 
 @define
@@ -71,8 +66,10 @@ class Calls:
         """For a call that the last answer asks for."""
         return self.inner(self._last_answer, *about)
 
-    def next_answer(self, codec: Codec) -> tuple[Any, Codec]:
-        """The identity of the next model call, and a codec that notes which answer it got."""
+    def request(
+        self, send: Any, read: Callable[[Any], Reply], codec: Codec, uses: str, resend: bool = True
+    ) -> Any:
+        """The next model call, as `Recorder.request` makes it. Each answer is given an id."""
 
         def keep(answer: Any) -> Any:
             self._last_answer = secrets.token_hex(8)
@@ -83,60 +80,9 @@ class Calls:
             return codec.restore(data["answer"])
 
         self.is_replaying = False
-        return self.position, Codec(keep, restore)
-
-    def request(
-        self, send: Any, read: Callable[[Any], Reply], codec: Codec, uses: str, **options: Any
-    ) -> Any:
-        """The next model call, as `Recorder.request` makes it."""
-        identity, noting = self.next_answer(codec)
-        options = {"uses": uses, "prices": self.prices} | options
-        return self.recorder.request(identity, send, read, *noting, **options)
-
-    def spend(self, use: Use) -> None:
-        cost = cost_of(use, self.prices)
-        tokens = use.input_tokens + use.output_tokens
-        self.attempt.spend(cost or 0.0, tokens, unpriced=use.model if cost is None else None)
-
-    def may_ask_again(self) -> bool:
-        """Whether an answer that was cut off is asked for once more, in the same conversation.
-
-        A long conversation would otherwise run out of attempts. If no call has finished, failing
-        the attempt lets the model be told why.
-        """
-        if self.is_inner or not self.recorder.finished:
-            return False
-        self.recorder.check_limits()
-        return True
-
-    @procedure
-    def ask(self, identity: Any, run: Callable[[], Any], codec: Codec) -> Generator[Any, Any, Any]:
-        """A model call as a step. `run` may raise `answers.cut_off()`."""
-        try:
-            return (yield from self.recorder.step("model", identity, run, *codec))
-        except StageError as error:
-            if not (answers.is_cut_off(error) and self.may_ask_again()):
-                raise
-        return (yield from self.recorder.step("model", identity, run, *codec))
-
-    def recorded(self, identity: Any, codec: Codec) -> Any:
-        """The model's recorded answer, or `None`. A stream asks this first, and then `record`s."""
-
-        def nothing() -> Any:
-            raise Unrecorded(None)
-
-        return self.recorder.step("model", identity, nothing, *codec).run()
-
-    def record(self, identity: Any, answer: Any, use: Use, codec: Codec) -> None:
-        def spent() -> Any:
-            self.spend(use)
-            return answer
-
-        try:
-            self.recorder.step("model", identity, spent, *codec).run()
-        except StageError:  # a limit was reached while it streamed, but it has been paid for
-            self.spend(use)
-            raise
+        return self.recorder.request(
+            self.position, send, read, keep, restore, uses=uses, prices=self.prices, resend=resend
+        )
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -154,8 +100,3 @@ def entered_calls() -> Calls | None:
     """Those of the agent or tool that this is called from."""
     calls = _entered.get()
     return calls if calls and calls.recorder is Recorder.of() else None
-
-
-def timeless(instructions: Any) -> str:
-    """Instructions often tell the time, which makes the call no other call."""
-    return _CLOCK_TIME.sub("", str(instructions))
