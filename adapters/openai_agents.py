@@ -5,7 +5,8 @@
 * The calls after a handoff are steps too, and so are those of an agent that is a tool, or that a
   tool or a guardrail runs. For that, importing this module wraps the methods of `Runner` and
   `Agent.get_all_tools`, which are unchanged outside a stage.
-* The run uses copies of your tools, and hooks receive those copies.
+* The run uses copies of your tools, and hooks receive those copies. A function tool asks for
+  approval as it is called, so after its input guardrails and `on_tool_start`.
 * A background response is polled until it ends.
 * A `session=` gets each item once. The `context` is never recorded.
 * Hosted tools are part of the model's call. Local shell, computer, patch and custom tools are not
@@ -67,6 +68,9 @@ async def _ask(agent: _Agent, run: AgentRun) -> Any:
     try:
         with entered(ours), run.entered():
             result = await _result(agent, start, **ours.options)
+            while result.interruptions and ours.tools.can_replay:
+                options = ours.options | {"context": None}  # the state has it
+                result = await _result(agent, _decided(run, result.to_state()), **options)
     except ModelBehaviorError as error:
         if misfits:
             raise misfits[-1] from error
@@ -96,7 +100,18 @@ async def _result(agent: _Agent, start: Any, on_stream: Any = None, **options: A
     return result
 
 
+def _decided(run: AgentRun, state: RunState[Any]) -> RunState[Any]:
+    """For calls that are no function tool's, such as a hosted MCP server's."""
+    for call in state.get_interruptions():
+        if denial := run.denial(call.call_id, call.name or "tool", call.arguments):
+            state.reject(call, rejection_message=denial)
+        else:
+            state.approve(call)
+    return state
+
+
 def _waiting(run: AgentRun, result: Any) -> ApprovalNeeded:
+    """Saves the agent, since a replay would run its unrecorded tools again."""
     calls = result.interruptions
     result.context_wrapper.context = None  # the caller's live object is never recorded
     saved = {"state": result.to_state().to_string(), "calls": [call.call_id for call in calls]}

@@ -11,8 +11,6 @@ The stage is the agent's durable engine (`pydantic_ai.durable_exec`), so give it
 * Hooks and `ctx.messages` have a recorded result as JSON data, and not in its own type.
 * After a rejected answer, only the model is sent the earlier tool calls: `ctx.messages` lacks them.
 * A reviewer's or rater's output type is replaced, so that agent can have no output validators.
-* To ask for approval, an agent with output validators must list `DeferredToolRequests` among its
-  output types. For other agents it is added.
 * `ModelRetry` goes to the model as usual. `CallDeferred` is `tool_not_found`, since a stage cannot
   carry out the call. The run's own `timeout` is `transient`.
 * Cancelling the run spends no attempt, but `ctx.cancel()` counts as a crash.
@@ -22,21 +20,27 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from fsm import Kind, StageError, Watchdog
+from fsm import Denied, Kind, StageError, Watchdog
 from fsm.ports.handle import Recorder
 
 from ._extras import needs_extra
-from ._frameworks import answers
+from ._frameworks import answers, migration
 from ._frameworks.agents import AgentRun, Handlers, show_unknown_tool
 from ._frameworks.prompts import with_schema
 from ._frameworks.recording import Calls
 
 with needs_extra("pydantic-ai"):
     from pydantic import ValidationError
-    from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, exceptions
+    from pydantic_ai import (
+        DeferredToolRequests,
+        DeferredToolResults,
+        RunContext,
+        ToolDenied,
+        exceptions,
+    )
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, ToolCallPart
+    from pydantic_ai.messages import ModelResponse, ToolCallPart
     from pydantic_ai.models import ModelRequestContext
 
     from ._frameworks import pydantic_ai_calls
@@ -46,6 +50,7 @@ __all__ = ["rater", "reviewer", "work"]
 _Agent = AbstractAgent[Any, Any]
 
 _CONTROL_FLOW = (
+    Denied,
     exceptions.ApprovalRequired,
     exceptions.CallDeferred,
     exceptions.ModelRetry,
@@ -63,8 +68,6 @@ async def _ask(agent: _Agent, run: AgentRun) -> Any:
         raise
     except exceptions.RunCancelled as cancelled:
         raise asyncio.CancelledError(str(cancelled)) from cancelled
-    if isinstance(result.output, DeferredToolRequests):
-        raise _waiting(run, result.output, result.all_messages_json().decode())
     return result.output
 
 
@@ -74,46 +77,38 @@ work, reviewer, rater = _handlers.work, _handlers.reviewer, _handlers.rater
 
 
 async def _result(agent: _Agent, run: AgentRun) -> Any:
-    """Lets the run end by asking for approval, if Pydantic AI lets the agent's type be changed."""
     in_text = (run.options.get("output_type") or agent.output_type) is str
     text = with_schema(run.text, run.attempt) if in_text else run.text
     options = {"deps": run.attempt.context, "user_prompt": text} | run.options
-    options |= _resumption(run.saved)
+    if run.shape:
+        options["output_type"] = run.shape
+    if run.saved:
+        options |= migration.pydantic_ai_resumption(run.saved)
     watch = [_Watch(run.watchdog, run.calls)] if run.watchdog else []
-    misfits = _Misfits()
     theirs = options.get("capabilities") or ()
     steps = [pydantic_ai_calls.Steps(run.calls, theirs, run, text)] if run.calls else []
-    options["capabilities"] = [*steps, *watch, misfits, *theirs]
-    given = options.pop("output_type", None)
-    chosen = run.shape or given
-    may_ask = [chosen or agent.output_type, DeferredToolRequests]
-    try:
-        return await agent.run(output_type=may_ask, **options)
-    except exceptions.UserError:  # as it is for an agent with output validators
-        if misfits.run_began:
-            raise
-    return await agent.run(output_type=chosen, **options)
+    options["capabilities"] = [*steps, *watch, _Misfits(), *theirs, _Approvals(run)]
+    return await agent.run(**options)
 
 
-def _waiting(run: AgentRun, requests: DeferredToolRequests, messages: str) -> Exception:
-    if requests.calls:
-        tools = ", ".join(call.tool_name for call in requests.calls)
-        reason = f"the agent deferred {tools} to be run outside it, and a stage has no way to"
-        return StageError(Kind.TOOL_NOT_FOUND, reason)
-    calls = requests.approvals
-    saved = {"messages": messages, "calls": [call.tool_call_id for call in calls]}
-    return run.approval_of(((call.tool_name, call.args) for call in calls), saved)
+@dataclass
+class _Approvals(AbstractCapability[Any]):
+    """Takes to a person the calls that no handler of the user's has settled."""
 
+    run: AgentRun
 
-def _resumption(saved: Any) -> dict[str, Any]:
-    if not saved:
-        return {}
-    approvals = dict.fromkeys(saved["calls"], True)
-    return {
-        "user_prompt": None,
-        "message_history": ModelMessagesTypeAdapter.validate_json(saved["messages"]),
-        "deferred_tool_results": DeferredToolResults(approvals={**approvals}),
-    }
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults:
+        if requests.calls:
+            tools = ", ".join(call.tool_name for call in requests.calls)
+            reason = f"the agent deferred {tools} to be run outside it, and a stage has no way to"
+            raise StageError(Kind.TOOL_NOT_FOUND, reason)
+        results = DeferredToolResults()
+        for call in requests.approvals:
+            denial = self.run.denial(call.tool_call_id, call.tool_name, call.args_as_json_str())
+            results.approvals[call.tool_call_id] = ToolDenied(denial) if denial else True
+        return results
 
 
 @dataclass
@@ -121,10 +116,6 @@ class _Misfits(AbstractCapability[Any]):
     """Says what was wrong with the last answer, once Pydantic AI's own retries are spent."""
 
     last: ModelResponse | None = None
-    run_began: bool = False
-
-    async def before_run(self, ctx: RunContext[Any]) -> None:
-        self.run_began = True
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, response: ModelResponse, **_: Any

@@ -9,12 +9,13 @@ from typing import Any, Generic, TypeVar
 
 from attrs import frozen
 
-from fsm import ApprovalNeeded, Attempt, DefinitionError, Rating, Verdict, Watchdog
+from fsm import ApprovalNeeded, Attempt, DefinitionError, Denied, Rating, Verdict, Watchdog
 from fsm.ports.handle import Recorder, Reply, as_text, check, is_pause
 
 from . import prompts
 from .prompts import Prompt, Review, Scores
 from .recording import Calls, Prices, entered_calls
+from .tools import named
 
 AgentHandler = Callable[[Attempt], Awaitable[Any]]
 MakeWatchdog = Callable[[Attempt | None], Watchdog]
@@ -32,10 +33,24 @@ class AgentRun:
     watchdog: Watchdog | None
     options: dict[str, Any]
     calls: Calls | None  # None when a test calls the handler by itself
-    saved: Any  # by `approval_of`, once that has been approved
+    saved: Any  # the approved state to go on from, of an earlier release or `approval_of`
+
+    def approve(self, place: Any, tool: str, arguments: Any) -> None:
+        """As `Recorder.approve`. `place` says where in which conversation the model asked."""
+        if self.shape or not self.calls:
+            raise self.approval_of([(tool, arguments)], None)
+        self.calls.recorder.approve(tool, named(arguments), place)
+
+    def denial(self, id: str | None, tool: str, arguments: Any) -> str | None:
+        """For a call in the agent's last answer: what to tell the model, if it was denied."""
+        try:
+            self.approve([self.calls and self.calls.position, id], tool, arguments)
+        except Denied as denied:
+            return denied.reason
+        return None
 
     def approval_of(self, calls: Iterable[tuple[str | None, Any]], saved: Any) -> ApprovalNeeded:
-        """`calls` are tools with their arguments; `saved` is what the agent will go on from."""
+        """For an agent that cannot be replayed, and so will go on from what is `saved`."""
         listed = "\n".join(f"{tool}({as_text(arguments)})" for tool, arguments in calls)
         if self.shape:
             return ApprovalNeeded(
@@ -47,6 +62,10 @@ class AgentRun:
 
     def entered(self) -> AbstractContextManager[None]:
         return self.calls.entered() if self.calls else nullcontext()
+
+
+def _digest(value: Any) -> str:
+    return sha256(ascii(value).encode()).hexdigest()
 
 
 def _all_saved(attempt: Attempt) -> dict[str, Any]:
@@ -146,7 +165,7 @@ class Handlers(Generic[_A]):
             resumed = _all_saved(attempt).get(number)
             if recorder := Recorder.of(attempt):
                 outer = entered_calls()
-                scope = [outer and outer.scope, sha256(ascii(resumed or text).encode()).hexdigest()]
+                scope = [outer and outer.scope, _digest(resumed or text)]
                 calls = Calls(attempt, recorder, scope, own_prices, names)
                 calls.prompt = None if outer else text
                 if resumed:

@@ -39,6 +39,17 @@ def find_old_conversation(calls: Calls, others: Iterable[str] = ()) -> None:
                 return
 
 
+def pydantic_ai_resumption(saved: Any) -> dict[str, Any]:
+    """The options for an agent that was saved when it asked for approval, and has been given it."""
+    from pydantic_ai import DeferredToolResults, ModelMessagesTypeAdapter
+
+    return {
+        "user_prompt": None,
+        "message_history": ModelMessagesTypeAdapter.validate_json(saved["messages"]),
+        "deferred_tool_results": DeferredToolResults(approvals=dict.fromkeys(saved["calls"], True)),
+    }
+
+
 def approved_call(run: AgentRun, call_id: str, codec: Codec) -> list[Any]:
     """Holds the result of a tool call that was made after its approval, if there is one."""
     if not (run.saved and run.calls):

@@ -12,7 +12,7 @@ from functools import cache
 from inspect import signature
 from typing import Any
 
-from agents import Agent, Handoff, Model, ModelProvider, RunConfig, RunHooks, Runner
+from agents import Agent, Handoff, Model, ModelProvider, RunConfig, RunHooks, Runner, RunState
 
 from fsm import StageError
 
@@ -57,7 +57,7 @@ class Run(ModelProvider):
             for each in agent.handoffs
             if getattr(each, "is_enabled", True) is True
         ]
-        return [self.tools.recorded(tool) for tool in tools]
+        return self.tools.recorded(tools)
 
     def lead(self, prompt: str) -> None:
         """Adds what only the stage's own run needs: its stops, its feedback and its watchdog."""
@@ -157,6 +157,8 @@ def _inner_run(agent: Agent[Any], given: Any, options: dict[str, Any]) -> Iterat
     else:
         run = Run(outer.tools, options)
         prompt = ascii(given[-1:] if isinstance(given, list) else isinstance(given, str) and given)
+        if isinstance(given, RunState) and not outer.tools.saved:  # it goes on from an approval
+            prompt = ascii([call.call_id for call in given.get_interruptions()])
         calls = calls.inner(known_by(agent), prompt)
         migration.find_old_conversation(calls)
         with entered(run), calls.entered():

@@ -24,14 +24,14 @@ from agents import (
 )
 from agents.tool import get_function_tool_origin
 
-from fsm import DefinitionError, Kind, StageError, StoreError, Watchdog
+from fsm import DefinitionError, Denied, Kind, StageError, StoreError, Watchdog
 from fsm.ports.handle import Recorder, Unrecorded, to_data
 
 from . import migration
 from .agents import AgentRun, waits
 from .recording import entered_calls
 from .results import Codec, Results
-from .tools import ToolCall
+from .tools import ToolCall, named
 
 _UNRECORDED = ApplyPatchTool, ComputerTool, CustomTool, LocalShellTool, ShellTool
 
@@ -43,6 +43,7 @@ class Tools:
 
     def __init__(self, run: AgentRun) -> None:
         self._run, self.watchdog = run, run.watchdog
+        self.saved, self.can_replay = run.saved, True
         self._ending: Exception | None = None
 
     def raise_if_ended(self) -> None:
@@ -52,30 +53,34 @@ class Tools:
         if self._ending:
             raise self._ending
 
-    def recorded(self, original: Any) -> Any:
-        if not isinstance(original, FunctionTool):
-            self._check_may_run_twice(original)
-            return original
+    def recorded(self, tools: list[Any]) -> list[Any]:
+        for tool in tools:
+            self._check_may_run_twice(tool)
+        return [self._copy(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
+
+    def _copy(self, original: FunctionTool) -> FunctionTool:
+        """It asks for approval within its step, unless the agent would have to be saved for it."""
         tool = copy.copy(original)
-        tool.on_invoke_tool = partial(self._call, original)
-        if callable(original.needs_approval) and hasattr(original, "__wrapped__"):
-            tool.needs_approval = partial(_needs_approval, original)
+        tool.on_invoke_tool = partial(self._call, original, self.can_replay)
+        tool.needs_approval = not self.can_replay and partial(_needs_approval, original)
         return tool
 
     def _check_may_run_twice(self, tool: Any) -> None:
         is_local = isinstance(tool, _UNRECORDED) and getattr(tool, "executor", True) is not None
-        calls, is_repeatable = self._run.calls, self._run.attempt.idempotent
-        if is_local and calls and is_repeatable and tool.name not in calls.always_run:
-            self._ending = DefinitionError(
-                f"the tool {tool.name} cannot be recorded, so recovery would run it again. Name it "
-                "in always_run= if that is safe, or else make the stage idempotent=False"
-            )
-            raise self._ending
+        if is_local and self._run.calls and tool.name not in self._run.calls.always_run:
+            self.can_replay = False
+            if self._run.attempt.idempotent:
+                self._ending = DefinitionError(
+                    f"the tool {tool.name} cannot be recorded, so recovery would run it again. "
+                    "Name it in always_run= if that is safe, or make the stage idempotent=False"
+                )
+                raise self._ending
 
-    async def _call(self, tool: FunctionTool, context: Any, arguments: str) -> Any:
-        """From the outside in: the step, the tool's error policy, the watchdog, and `once`."""
+    async def _call(self, tool: FunctionTool, asks: bool, context: Any, arguments: str) -> Any:
+        """From the outside in: the step, the error policy, approval, the watchdog, and `once`."""
         calls, call, results = entered_calls(), None, list[Any]()
         about = context.tool_call_id, tool.name, arguments
+        asks = asks and not (self.saved and context.is_tool_approved(tool.name, about[0]))
         raising = _under_policy_of(_raises, tool)
         run: Callable[[], Awaitable[Any]] = partial(raising, context, arguments)
         if calls:
@@ -90,7 +95,11 @@ class Tools:
                 return earlier[0]
             inner_runs.set(results)  # each call has a task of its own
             try:
+                if asks and await _needs_approval(tool, context, named(arguments), about[0]):
+                    self._run.approve(call and call.step.id, tool.name, arguments)
                 result = await run()
+            except Denied as denied:
+                return call.failure(denied.reason) if call else denied.reason
             except Exception as error:
                 has_policy = raising is not tool.on_invoke_tool
                 if self._is_ending(error) or not has_policy:
@@ -108,6 +117,8 @@ class Tools:
                 unrecorded = ToolCall(calls.of_tool(*about), *about, RESULTS, is_always_run=True)
                 run = partial(settled, await unrecorded.recorded(outcome))
             result = await (call.recorded(outcome) if call else outcome())
+        except Denied as denied:  # of the step itself
+            return denied.reason
         except Exception as error:
             if self._is_ending(error):
                 self._ending = self._ending or error
@@ -136,8 +147,12 @@ def _is_safe(tool: FunctionTool) -> bool:
 
 async def _needs_approval(tool: Any, context: Any, arguments: Any, call_id: str) -> bool:
     """Keeps the SDK's rule that a condition may not judge arguments which validation changes."""
-    prepared = tool.on_invoke_tool.prepare_arguments(json.dumps(arguments), tool.name)
-    return not prepared.unchanged or await settled(tool.needs_approval(context, arguments, call_id))
+    if not callable(tool.needs_approval):
+        return bool(tool.needs_approval)
+    prepare = getattr(tool.on_invoke_tool, "prepare_arguments", None)
+    prepared = prepare and prepare(json.dumps(arguments), tool.name)
+    is_changed = prepared and not prepared.unchanged
+    return bool(is_changed or await settled(tool.needs_approval(context, arguments, call_id)))
 
 
 async def _judged(
@@ -156,7 +171,7 @@ async def _judged(
         malformed = isinstance(result, ModelBehaviorError)
         return StageError(Kind.INVALID_INPUT, str(result)) if malformed else result
 
-    result = await watchdog.acall(tool, arguments, outcome, read=read)
+    result = await watchdog.acall(tool, arguments, outcome, read=read, passing=(Denied,))
     if isinstance(result, ModelBehaviorError):
         raise result
     return result

@@ -21,6 +21,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.toolsets import FunctionToolset, WrapperToolset
 
+from fsm import Denied
 from fsm.ports.handle import Recorder
 
 from . import migration
@@ -112,8 +113,13 @@ class Steps(Engine):
                 return made.failure(error)
             except _FOR_THE_MODEL as error:
                 return made.failure(error)
+            except Denied as denied:
+                return made.failure(ToolFailed(denied.reason))
 
-        result = await made.recorded(outcome)
+        try:
+            result = await made.recorded(outcome)
+        except Denied as denied:  # of the step itself
+            result = ToolFailed(denied.reason)
         await self.replay(made.step.id, ctx)
         made.join(self.calls.conversation)
         self._approved += () if self._has_begun else (made,)

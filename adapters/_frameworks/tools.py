@@ -79,7 +79,7 @@ class ToolCall:
 
         self.hidden = None
         try:
-            arguments = _named(self._arguments)
+            arguments = named(self._arguments)
             id = yield from recorder.unmarked(self.name, arguments, lambda: then(run(), ended))
         except Exception as error:
             if error is self.hidden and not recorder.is_stopped:
@@ -129,7 +129,7 @@ def _unrecorded(result: Any) -> Any:
     raise Unrecorded(result)
 
 
-def _named(arguments: Any) -> dict[str, Any]:
+def named(arguments: Any) -> dict[str, Any]:
     if isinstance(arguments, str):
         with suppress(ValueError):
             arguments = read_json(arguments or "{}")

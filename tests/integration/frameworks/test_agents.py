@@ -12,6 +12,8 @@ import pydantic
 import pydantic_ai
 import pytest
 from agents.mcp import MCPServerStdio
+from agents.testing import ScriptedModel, assistant_message, function_call
+from openai.types.responses import ResponseFunctionShellToolCall
 
 import fsm
 from fsm.adapters import open_store
@@ -85,7 +87,7 @@ def test_each_approval_is_asked_for_and_no_call_is_repeated(framework, memory):
         for cents in 5, 6:
             state = run_stage(memory, bank.work(framework, server.url))
             assert (state.escalation.signal, state.outputs) == ("APPROVAL_REQUIRED", {})
-            assert f'pay({{"cents": {cents}}})' in state.escalation.reason
+            assert f"pay(cents={cents})" in state.escalation.reason
             assert f"pay {cents}" not in bank.calls
             fsm.resolve(memory, "r", "approve")
         state = run_stage(memory, bank.work(framework, server.url))
@@ -152,21 +154,42 @@ def test_an_equal_effect_that_is_approved_again_happens_again(framework, memory)
         assert (run_stage(memory, work).outputs, bank.calls) == ({"ask": "paid"}, ["pay 5"] * 2)
 
 
-@pytest.mark.parametrize(("cents", "signal"), [(7, None), (8, "OUTCOME_UNKNOWN")])
-def test_changed_instructions_repeat_no_call_after_an_approval(framework, memory, cents, signal):
-    bank, releases = Bank(), iter(range(60))
+def test_each_call_of_one_answer_is_approved_or_denied_by_itself(framework, memory):
+    bank = Bank()
+    with serve(calls("pay", "pay", cents=5), AGAIN, says("paid once")) as server:
+        for answer in {"choice": "approve"}, {"choice": "deny", "note": "Once is enough."}:
+            assert run_stage(memory, bank.work(framework, server.url)).escalation
+            fsm.resolve(memory, "r", **answer)
+        state = run_stage(memory, bank.work(framework, server.url))
+    assert (state.outputs, bank.calls, server.count) == ({"ask": "paid once"}, ["pay 5"], 3)
+    assert all(part in sent(server) for part in ["receipt 17", "Once is enough."])
 
-    async def work(attempt):
-        told = f"Release {next(releases)}."
-        agent = framework.agent(server.url, [bank.look], [bank.pay], instructions=told)
-        return await framework.adapter.work(agent, "Pay.")(attempt)
 
-    script = calls("pay", cents=5), calls("look", cents=7), AGAIN, calls("look", cents=cents)
-    with serve(*script, says("paid")) as server:
+@pytest.mark.parametrize("way", ["effect", "unmarked", "always_run"])
+def test_a_denial_of_a_tool_that_asks_itself_goes_to_the_model(framework, memory, way):
+    def pay(cents: int) -> str:
+        raise fsm.ApprovalNeeded("may I pay?")
+
+    tool = fsm.effect(Bank().pay, approval=True) if way == "effect" else pay
+    with serve(calls("pay", cents=5), AGAIN, says("not paid")) as server:
+        work = framework.work(server.url, [tool], always_run=["pay"] * (way == "always_run"))
         run_stage(memory, work)
-        fsm.resolve(memory, "r", "approve")
-        stop = run_stage(memory, work).escalation
-    assert (stop and stop.signal, bank.calls) == (signal, ["pay 5", "look"])
+        fsm.resolve(memory, "r", "deny", note="Too much.")
+        assert run_stage(memory, work).outputs == {"ask": "not paid"}
+    assert "Too much." in sent(server)
+
+
+def test_a_tool_that_is_a_step_can_sleep_and_wait_for_a_message(framework, memory, clock):
+    @fsm.step
+    async def ask_customer() -> str:
+        fsm.sleep("1h")
+        return fsm.receive("customer", timeout="2h") or "no reply"
+
+    began = clock.now()
+    with serve(calls("ask_customer"), says("done")) as server:
+        state = run_stage(memory, framework.work(server.url, [ask_customer]))
+    assert (state.outputs, state.stages["ask"].attempts, server.count) == ({"ask": "done"}, 1, 2)
+    assert ("no reply" in sent(server), round(clock.now() - began)) == (True, 3 * 3600)
 
 
 def test_a_gate_that_waits_for_approval_passes_nothing_and_says_why(framework, memory):
@@ -249,6 +272,31 @@ def test_an_approved_call_that_release_b23ff89_made_is_not_made_again(framework,
         work = bank.work(framework, server.url)
         state = run_stage(memory, work, verify=[lambda a: a.output == "paid"])
     assert (state.outputs, bank.calls, "receipt 17" in sent(server)) == ({"ask": "paid"}, [], True)
+
+
+@pytest.mark.parametrize(("cents", "signal"), [(7, None), (8, "OUTCOME_UNKNOWN")])
+def test_nor_is_a_later_one_when_the_instructions_change(framework, memory, cents, signal):
+    load(memory, f"{type(framework).__name__}-called", fsm.Status.RUNNING)
+    bank, releases = Bank(), iter(range(9))
+
+    async def agent_work(attempt):
+        told = f"Release {next(releases)}."
+        agent = framework.agent(server.url, [bank.look], [bank.pay], instructions=told)
+        return await framework.adapter.work(agent, "Pay.")(attempt)
+
+    with serve(calls("look", cents=7), AGAIN, calls("look", cents=cents), says("paid")) as server:
+        stop = run_stage(memory, agent_work).escalation
+    assert (stop and stop.signal, bank.calls) == (signal, ["look"])
+
+
+def test_a_saved_agent_that_asks_again_can_be_denied(framework, memory):
+    load(memory, f"{type(framework).__name__}-called", fsm.Status.RUNNING)
+    bank = Bank()
+    with serve(calls("pay", cents=6), says("paid")) as server:
+        run_stage(memory, bank.work(framework, server.url))
+        fsm.resolve(memory, "r", "deny")
+        state = run_stage(memory, bank.work(framework, server.url))
+    assert (state.outputs, bank.calls) == ({"ask": "paid"}, [])
 
 
 def test_nor_is_one_in_log_format_1(framework, memory):
@@ -387,16 +435,46 @@ def test_the_watchdog_follows_handoffs_across_an_approval(memory, link):
     assert bank.calls == ["pay 5", "look", "look", "look"]
 
 
-def test_a_call_inside_an_agent_used_as_a_tool_can_be_approved(memory):
+def test_equal_calls_inside_an_agent_used_as_a_tool_are_each_approved(memory):
     framework, bank = OpenAIAgents(), Bank()
-    script = calls("clerk", input="Go."), calls("pay", cents=5), says("paid"), says("done")
-    with serve(*script) as server:
+    pays = calls("pay", cents=5), calls("pay", cents=5)
+    with serve(calls("clerk", input="Go."), *pays, says("paid"), says("done")) as server:
         clerk = framework.agent(server.url, guarded=[bank.pay], name="clerk")
         work = framework.work(server.url, [clerk.as_tool("clerk", "Pays.")])
-        run_stage(memory, work)
-        fsm.resolve(memory, "r", "approve")
-        assert (run_stage(memory, work).outputs, bank.calls) == ({"ask": "done"}, ["pay 5"])
+        for _ in pays:
+            run_stage(memory, work)
+            fsm.resolve(memory, "r", "approve")
+        assert (run_stage(memory, work).outputs, bank.calls) == ({"ask": "done"}, ["pay 5"] * 2)
     assert "paid" in sent(server)
+
+
+@pytest.mark.parametrize("is_inner", [False, True])
+@pytest.mark.parametrize("is_safe", [False, True])
+def test_a_shell_that_is_not_safe_to_repeat_is_not_replayed_for_an_approval(
+    memory, is_safe, is_inner
+):
+    def asks(command):
+        call = {"type": "shell_call", "call_id": command, "id": command, "status": "completed"}
+        return [ResponseFunctionShellToolCall(**call, action={"commands": [command]})]
+
+    def run(request):
+        ran.extend(request.data.action.commands)
+        return "ran"
+
+    ran, shell = [], agents.ShellTool(executor=run, needs_approval=True)
+    model = ScriptedModel([asks("a"), asks("b"), [assistant_message("ok")]])
+    agent = agents.Agent("agent", model=model, tools=[shell])
+    if is_inner:
+        script = [function_call("clerk", {"input": "Go."}, call_id="c")], [assistant_message("ok")]
+        agent = agents.Agent(
+            "desk", model=ScriptedModel(script), tools=[agent.as_tool("clerk", "")]
+        )
+    work = OpenAIAgents().adapter.work(agent, "Go.", always_run=["shell"] * is_safe)
+    for answer in "approve", "deny" if is_safe else "approve":
+        assert run_stage(memory, work, idempotent=is_safe).escalation.signal == "APPROVAL_REQUIRED"
+        fsm.resolve(memory, "r", answer)
+    state = run_stage(memory, work, idempotent=is_safe)
+    assert (state.outputs, ran) == ({"ask": "ok"}, ["a", "a"] if is_safe else ["a", "b"])
 
 
 def test_a_reviewer_that_hands_off_is_named(memory):
