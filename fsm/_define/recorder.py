@@ -14,7 +14,7 @@ from .._machine.vocabulary import Role
 from .._procedures import Pending, Procedure, current_call, procedure
 from .._replies import Prices, Reply
 from .._values import copy
-from . import model_calls, threads
+from . import migration, model_calls, threads
 from .attempt import Attempt, current_attempt
 from .bound_effects import BoundEffect, Definition
 from .calls import hashed
@@ -168,6 +168,7 @@ class Recorder:
         `arguments` is JSON data, and so is what `run` gives. Gives the id for `effect_result`.
         """
         call = EffectCall(*self._unmarked(name, arguments, run))
+        yield from migration.ask_if_made_as_a_step(call, name)
         yield from call.result()
         return call.id
 
