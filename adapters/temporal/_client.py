@@ -5,6 +5,7 @@ import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.client import (
@@ -44,6 +45,10 @@ from ._reading import PATIENCE, catch_up
 
 _Execution = WorkflowExecutionDescription
 _OPEN = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW
+
+# An eleventh update of one run makes Temporal abort the ten in flight. So each event loop sends a
+# run one message at a time, which also keeps them in order.
+_senders: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDictionary()
 
 
 class Runs:
@@ -132,8 +137,9 @@ class Runs:
     async def send(self, run_id: str, topic: str, data: Any, *, id: str | None = None) -> None:
         """Returns once the message is in the run's log, which takes a worker."""
         message, patience = Replica(run_id).sending(topic, data, id), PATIENCE.total_seconds()
+        lock = _senders.setdefault((asyncio.get_running_loop(), run_id), asyncio.Lock())
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(patience), lock:
                 await self._request(run_id, Request([message]))
         except TimeoutError:
             raise RunBusyError(
