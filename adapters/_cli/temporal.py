@@ -18,7 +18,7 @@ from fsm import Status, StoreError
 from fsm.ports.handle import check
 from fsm.ports.read import View
 
-from .._advice import answers
+from .._advice import answers, waits
 from .._files import load_workflow
 from .._stores import open_store
 from .answering import answer_from, answer_parameters, rollback_parameters
@@ -242,6 +242,8 @@ def _conclude(run_id: str) -> NoReturn:
 def _show(state: fsm.RunState) -> None:
     say(f"Run {state.run_id} is {state.status}.")
     reply(state, chain(stage_table(run := View.of(state)), last_output(run)))
+    for line in waits(run.open):
+        say(line)
     if escalation := state.escalation:
         say(f"\n{escalation}")
         if escalation.choices:

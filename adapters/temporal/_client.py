@@ -27,7 +27,6 @@ from fsm import (
     DefinitionError,
     RefusedError,
     Repository,
-    RunBusyError,
     RunNotFoundError,
     RunState,
     Status,
@@ -141,11 +140,11 @@ class Runs:
         try:
             async with asyncio.timeout(patience), lock:
                 await self._request(run_id, Request([message]))
-        except TimeoutError:
-            raise RunBusyError(
-                f"no worker has taken the message for run {run_id!r} in {patience:g} s: send it "
-                f"again, with id={message['id']!r} in case one still does"
-            ) from None
+        except (TimeoutError, StoreError) as error:
+            why = str(error) or f"no worker of run {run_id!r} has answered in {patience:g} s."
+            raise StoreError(
+                f"{why} Send the message again, with id={message['id']!r} in case it was taken."
+            ) from error
         except RefusedError:
             if not (await self._log(run_id)).run.has_message(message["id"]):
                 raise

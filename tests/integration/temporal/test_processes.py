@@ -261,6 +261,7 @@ async def test_messages_and_a_watcher_survive_the_loss_of_a_worker(name, runs, s
     define(name, {"name": "talk", "run": {"call": "chat:work"}})
     doomed = start_worker(DIES_AT="two")
     fsm("temporal", "run", "flow.yaml", "--id", name, "--lost-after", "5", "--detach")
+    await until(lambda: "waits for a message on 'customer'" in fsm("temporal", "status", name))
     replies = shown(runs, name)
     fsm("temporal", "send", name, "customer", '"one"')
     assert (await anext(replies)).data == "one"

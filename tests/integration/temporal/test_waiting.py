@@ -45,18 +45,13 @@ async def test_messages_sent_at_once_outlive_continuing_as_new(client, runs, nam
     monkeypatch.setattr(_workflow, "MAX_ACTIONS", 1)  # which a waiting item must not use up
 
     def listen(attempt):
-        return [fsm.receive(attempt.item, timeout="2d") for _ in range(3)]
-
-    async def talk(topic):
-        for number in range(3):
-            await runs.send(name, topic, number)
+        return [fsm.receive(attempt.item, timeout="2d") for _ in range(4)]
 
     flow = Workflow(name, [Stage("listen", listen, each=lambda _: [*"abc"])])
     async with worker(flow, client):
         await runs.start(flow, run_id=name)
-        await asyncio.gather(talk("b"), talk("c"))
-        await talk("a")
-        assert (await runs.wait(name)).outputs == {"listen": [[0, 1, 2]] * 3}
+        await asyncio.gather(*(runs.send(name, topic, n) for topic in "cba" for n in range(4)))
+        assert (await runs.wait(name)).outputs == {"listen": [[0, 1, 2, 3]] * 3}
     assert len(await replayed(client, name)) > 2
 
 
@@ -115,7 +110,10 @@ async def test_a_message_that_cannot_be_taken_is_a_clear_error(client, runs, nam
     monkeypatch.setattr(_protocol, "MAX_LOG", 100_000)
     flow = Workflow(name, [Stage("talk", echo)])
     await runs.start(flow, run_id=name)
-    with monkeypatch.context() as hurried, pytest.raises(fsm.RunBusyError, match="id='first'"):
+    with (
+        monkeypatch.context() as hurried,
+        pytest.raises(fsm.StoreError, match="id='first'"),
+    ):
         hurried.setattr(_client, "PATIENCE", timedelta(seconds=0.2))
         await runs.send(name, "customer", "hello", id="first")
     async with worker(flow, client):
