@@ -61,12 +61,14 @@ class Exchange:
         return (yield from self._first_safe((yield from asking)))
 
     def _first_safe(self, answer: Answer) -> Steps:
-        while self._minds_tools and (request := (yield from self._instead_of(answer))):
-            if self.receiver.has_given:  # the start of it, so the handler must begin again
-                reason = "a streamed answer asks for a call that is not run"
-                raise StageError(Kind.TRANSIENT, reason)
-            answer = yield from self._ask(request)
-        yield from self._recorder.save()  # the reply, in one commit with the calls that it begins
+        try:
+            while self._minds_tools and (request := (yield from self._instead_of(answer))):
+                if self.receiver.has_given:  # the start of it, so the handler must begin again
+                    reason = "a streamed answer asks for a call that is not run"
+                    raise StageError(Kind.TRANSIENT, reason)
+                answer = yield from self._ask(request)
+        finally:
+            yield from self._recorder.save()  # the reply, in one commit with the calls it begins
         if answer.unfinished:
             self._all.in_background[answer.unfinished] = self
         self._all.keep(self._conversation, self._before)

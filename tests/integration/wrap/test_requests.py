@@ -115,6 +115,17 @@ def test_a_fallback_is_not_kept_waiting(provider, run, clock):
     assert clock.now() - began < 20
 
 
+def test_nor_is_an_event_loop_by_a_plain_client(provider, run):
+    """It cannot wait in place there, so the handler is called again."""
+    loop = Chat(provider.url)
+    provider.fail({2: 503, 3: 503, 4: 503, 5: 503})
+
+    async def handler(attempt):
+        return loop(PLAN)
+
+    assert (run(handler).outputs, len(shop.made()), loop.entered > 1) == (DONE, 3, True)
+
+
 def test_items_that_always_get_a_500_do_not_hold_up_the_others(provider, run, clock):
     loop, began, ended = Chat(provider.url), clock.now(), []
     provider.trouble = lambda number: 500 if "bad" in str(provider.requests[-1]) else None
@@ -437,6 +448,11 @@ def test_the_log_is_linear_in_the_conversation(sort, turns, settings, provider, 
 
     assert run(loop.handler("Hello")).status == "done"
     assert sum(map(len, memory.read("r"))) < 15_000 + turns * 4_000
+
+
+def test_a_picture_is_left_out_of_the_log(provider, run, memory):
+    assert run(Chat(provider.url).handler("x" * 1_100_000)).status == "done"
+    assert sum(map(len, memory.read("r"))) < 10_000
 
 
 # --- What is left alone

@@ -58,6 +58,15 @@ def test_each_providers_reply_is_known(sort, provider, run):
     assert run(lambda attempt: bool(given())).cost == pytest.approx(price_of(loop.model))
 
 
+@pytest.mark.parametrize("value", [{"object": "chat.completion"}, {"usageMetadata": "many"}])
+def test_a_value_that_only_looks_like_one_is_left_alone(value, run):
+    given = fsm.step(name="given")(lambda: value)
+
+    state = run(lambda attempt: given())
+
+    assert (state.outputs, state.tokens) == ({"s": value}, 0)
+
+
 def test_a_step_that_spends_by_itself_is_not_priced(provider, run):
     reply = Chat(provider.url).ask(HELLO)
 

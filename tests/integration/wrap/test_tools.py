@@ -137,6 +137,15 @@ def test_changed_instructions_repeat_no_tool(version, provider, settle):
     assert provider.requests[-1]["system"] == f"Version {version(3)}."
 
 
+def test_they_are_used_for_a_request_that_had_no_reply_yet(provider, settle):
+    loop, provider.preface = Messages(provider.url, stream=True), "One moment."
+    loop.settings = lambda messages: {"system": f"Version {loop.entered}."}
+    provider.fail({2: "break"})
+
+    assert (settle(loop.handler(PLAN)), shop.made()) == ((DONE, []), MADE)
+    assert provider.requests[2] == provider.requests[1] | {"system": "Version 2."}
+
+
 def test_agents_that_differ_only_in_their_instructions_keep_their_own_turns(provider, settle):
     loop = Messages(provider.url)
 
