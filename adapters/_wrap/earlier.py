@@ -70,6 +70,15 @@ class Earlier:
             chain.append(following)
         return opening, chain
 
+    def calls_in(self, chain: Chain) -> tuple[list[str], list[str]]:
+        """For `Recorder.pass_over`. A call of other work that comes again gets its old result."""
+        made: list[str] = []
+        reached: list[str] = []
+        for note in chain:
+            (made if note["work"] == self.work else reached).extend(note.get("made", ()))
+            reached += note.get("reached", ())
+        return made, reached
+
     def closing(self, api: Api, chain: Chain) -> list[Item]:
         """What follows the turns of a conversation whose answer was not accepted."""
         if chain[-1]["work"] == self.work or not any(note.get("added") for note in chain):

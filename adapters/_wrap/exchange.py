@@ -80,9 +80,8 @@ class Exchange:
     def _open(self, request: Request) -> Steps:
         """Asks it with the turns that an earlier attempt had in this conversation."""
         opening, chain = self._earlier.take(request.plain, request.settings)
-        calls = [id for note in chain for id in (*note.get("made", ()), *note.get("reached", ()))]
         is_lost = request.settings.get("conversation")  # its messages are only on the server
-        if not chain or is_lost or not self._recorder.pass_over([], calls):
+        if not chain or is_lost or not self._recorder.pass_over(*self._earlier.calls_in(chain)):
             return (yield from self._ask(evolve(request, link=Link(opening=opening))))
         last, closing = chain[-1], self._earlier.closing(self._api, chain)
         link = Link(opening=opening, after=last["id"], added=len(closing))

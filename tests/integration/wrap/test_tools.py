@@ -137,7 +137,18 @@ def test_changed_instructions_repeat_no_tool(version, provider, settle):
     assert provider.requests[-1]["system"] == f"Version {version(3)}."
 
 
-def test_they_are_used_for_a_request_that_had_no_reply_yet(provider, settle):
+def test_and_a_call_that_is_equal_to_an_earlier_one_is_still_new(provider, settle):
+    loop, provider.rewords = Messages(provider.url, stream=True), False
+    loop.settings = lambda messages: {"system": f"Version {loop.entered}."}
+    results = iter(["Not yet.", "<ship 1 ok>"])
+    loop.tools, provider.preface = {"ship": lambda order, why: next(results)}, "One moment."
+    provider.fail({2: "break"})
+
+    assert settle(loop.handler("Do ship 1.")) == ("Done: <ship 1 ok>", [])
+    assert len(provider.requests) == 4
+
+
+def test_new_instructions_are_used_for_a_request_that_had_no_reply_yet(provider, settle):
     loop, provider.preface = Messages(provider.url, stream=True), "One moment."
     loop.settings = lambda messages: {"system": f"Version {loop.entered}."}
     provider.fail({2: "break"})
