@@ -21,9 +21,11 @@ _PACKAGES = [
     "langgraph-checkpoint-sqlite",
     "apache-burr",
     "dbos",
+    "openai",
 ]
 # Settings that could send a peer's traces somewhere, or slow one side down.
 _DROPPED = "LANGCHAIN", "LANGSMITH", "LANGGRAPH", "DBOS", "BURR", "OTEL", "FSM_", "PYTHONDONTWRITE"
+_DROPPED += "OPENAI", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"
 _ENVIRONMENT = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -66,14 +68,19 @@ def gather(measures, *, rounds=None):
     return samples
 
 
+def versions(packages):
+    """Of those that are installed."""
+    installed = {package.name.lower() for package in metadata.distributions()}
+    return {name: metadata.version(name) for name in packages if name in installed}
+
+
 def circumstances():
-    installed = {package.name.lower(): package.version for package in metadata.distributions()}
-    versions = {"Python": platform.python_version(), "SQLite": sqlite3.sqlite_version}
+    base = {"Python": platform.python_version(), "SQLite": sqlite3.sqlite_version}
     return {
         "date": time.strftime("%Y-%m-%d", time.gmtime()),
         "hardware": f"{os.cpu_count()} cores of {_processor()}, {platform.system()}",
         "load": round(os.getloadavg()[0], 1),
-        "versions": versions | {name: installed[name] for name in _PACKAGES if name in installed},
+        "versions": base | versions(_PACKAGES),
     }
 
 

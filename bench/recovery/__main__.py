@@ -9,14 +9,12 @@ import os
 import re
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from importlib import metadata
 from pathlib import Path
 
-from ..runner import ROOT, circumstances
+from ..runner import ROOT, circumstances, versions
 from . import page
-from .faults import FULL, QUICK, SEED, TROUBLES
+from .faults import CLEAN, FULL, QUICK, SEED, TROUBLES
 
 RESULTS = Path(__file__).with_name("results.json")
 PAGE = ROOT / "docs" / "recovery.md"
@@ -37,21 +35,28 @@ def arguments():
     parser = argparse.ArgumentParser(prog="python -m bench.recovery", description=__doc__)
     names = ", ".join(page.NAMES)
     parser.add_argument("subjects", nargs="*", metavar="SUBJECT", help=f"only print these: {names}")
+    parser.add_argument("--trouble", choices=TROUBLES, metavar="NAME", help="only print this one")
     parser.add_argument("--seed", type=int, default=SEED, help="draw other faults; only prints")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--quick", action="store_true", help="small batches and three troubles; only prints")
+    add("--publish", action="store_true", help="put these subjects' counts in the results too")
     add("--redraw", action="store_true", help="measure nothing: write the pages from the results")
     add("--check", action="store_true", help="measure nothing: fail if --redraw would change them")
     given = parser.parse_args()
     if unknown := [name for name in given.subjects if name not in page.NAMES]:
         parser.error(f"no subject is called {unknown[0]!r}: choose from {names}")
-    given.is_partial = bool(given.quick or given.subjects or given.seed != SEED)
-    if given.is_partial and (given.redraw or given.check):
-        parser.error("--redraw and --check take no subject or seed")
+    is_other_plan = given.quick or given.trouble or given.seed != SEED
+    if given.publish and is_other_plan:
+        parser.error("--publish takes no trouble or seed")
+    if (given.redraw or given.check) and (is_other_plan or given.subjects):
+        parser.error("--redraw and --check take no subject, trouble or seed")
+    given.only_prints = not given.publish and bool(is_other_plan or given.subjects)
     return given
 
 
 def counts_of(subject, plan):
+    if subject in page.LOOPS:
+        plan = plan | {"sizes": {"agent": plan["sizes"]["agent"]}}
     kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
     command = [sys.executable, "-m", f"{__package__}.batch", subject, json.dumps(plan)]
     ended = subprocess.run(command, cwd=ROOT, env=kept | _NO_TELEMETRY, stdout=subprocess.PIPE)
@@ -60,21 +65,29 @@ def counts_of(subject, plan):
     return json.loads(ended.stdout.splitlines()[-1])
 
 
-def measure(subjects, quick, seed):
-    troubles = ["None", "15% bad answers", "3 kills"] if quick else list(TROUBLES)
-    plan = {"seed": seed, "sizes": QUICK if quick else FULL, "troubles": troubles}
-    record, began = circumstances(), time.monotonic()
+def measure(given):
+    subjects = [name for name in page.NAMES if name in given.subjects or not given.subjects]
+    troubles = [CLEAN, "15% bad answers", "3 kills"] if given.quick else list(TROUBLES)
+    troubles = list(dict.fromkeys([CLEAN, given.trouble])) if given.trouble else troubles
+    plan = {"seed": given.seed, "sizes": QUICK if given.quick else FULL, "troubles": troubles}
     with ThreadPoolExecutor(len(subjects)) as threads:
-        counts = list(threads.map(lambda name: counts_of(name, plan), subjects))
-    installed = {package.name.lower(): package.version for package in metadata.distributions()}
-    return record | {
-        "versions": {name: installed[name] for name in _PACKAGES if name in installed},
-        "seconds": round(time.monotonic() - began),
-        "cpu_seconds": round(sum(os.times()[:4])),
-        "seed": seed,
+        found = list(threads.map(lambda name: counts_of(name, plan), subjects))
+    return circumstances() | {
+        "versions": versions(_PACKAGES),
+        "seed": given.seed,
         "sizes": plan["sizes"],
-        "counts": dict(zip(subjects, counts, strict=True)),
+        "subjects": dict(zip(subjects, found, strict=True)),
     }
+
+
+def merged(record):
+    """With the published counts of the subjects that it lacks, if those still hold."""
+    if record["subjects"].keys() == page.NAMES.keys():
+        return record
+    old, ours = json.loads(RESULTS.read_text()), {"recovery-fsm": None}
+    if old["versions"] | ours != record["versions"] | ours:
+        raise SystemExit("the results are from other versions of the peers: run every subject")
+    return record | {"subjects": old["subjects"] | record["subjects"]}
 
 
 def as_text(record):
@@ -99,12 +112,11 @@ def main():
             raise SystemExit(f"out of date: {', '.join(stale)}. {mend}")
         return
     if not given.redraw:
-        record = measure(list(dict.fromkeys(given.subjects or page.NAMES)), given.quick, given.seed)
-        if not given.is_partial:
-            RESULTS.write_text(as_text(record))
+        record = measure(given)
         print(page.in_full(record))
-        if given.is_partial:
+        if given.only_prints:
             return
+        RESULTS.write_text(as_text(merged(record)))
     for path, text in documents().items():
         path.write_text(text)
 

@@ -21,7 +21,7 @@ from tempfile import TemporaryDirectory
 
 from .clock import Clock
 from .faults import SEED, SETTINGS, SLOTS, TROUBLES, Faults, applies
-from .judge import judge
+from .judge import STOPS, judge
 from .server import Server
 from .world import World
 
@@ -45,7 +45,8 @@ def batch(opened, job, count, faults, seed=SEED):
             if status != (-signal.SIGKILL if server.is_killing else 0):
                 raise SystemExit(f"the subject's process ended with {status}")
             if server.is_killing:
-                kills, server.is_killing = kills + 1, False
+                kills += 1
+                server.killed()
                 clock.advance(_RESTART)
         ended = _read(endings)
     if os.environ.get("RECOVERY_REASONS"):
@@ -77,7 +78,7 @@ def _work(opened, job, orders, world, clock, endings):
             try:
                 ending = {"result": await do(order)}
             except Exception as error:
-                ending = {"stopped": f"{type(error).__name__}: {error}"[:300]}
+                ending = {"stopped": f"{type(error).__name__}: {error}"}
             with endings.open("a") as file:
                 print(json.dumps([order, ending], default=dict), file=file)
 
@@ -122,8 +123,8 @@ def measure(subject, sizes, troubles, seed):
         _warm_up(module.advised, job)
         for name in (name for name in troubles if applies(TROUBLES[name], job)):
             for setting in SETTINGS:
-                # Limits that stopped no job need no raising, so that batch is not run again.
-                if setting != "raised" or counts["advised"][job][name]["stopped"]:
+                # `raised` only avoids stops, so a batch that had none is not run again.
+                if setting != "raised" or any(map(counts["advised"][job][name].get, STOPS)):
                     found = batch(getattr(module, setting), job, count, TROUBLES[name], seed)
                     said = (f"{what} {number}" for what, number in found.items() if number)
                     print(f"{subject}, {setting}, {job}, {name}:", *said, file=sys.stderr)
@@ -134,4 +135,5 @@ def measure(subject, sizes, troubles, seed):
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], **json.loads(sys.argv[2]))))
+    measured = measure(sys.argv[1], **json.loads(sys.argv[2]))
+    print(json.dumps({"counts": measured, "cpu_seconds": round(sum(os.times()[:4]))}))

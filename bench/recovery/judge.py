@@ -1,16 +1,25 @@
 """Compares how a batch's jobs ended, and the ledger, with the truth."""
 
+import re
 from collections import Counter
 from itertools import product
 
 from . import model
 
+_TRACEBACK = re.compile(r"^Traceback.*(\n .*)*", re.MULTILINE)  # it quotes code, and asks nothing
+
+# The ways to end with an error or a question, and so to need a person.
+STOPS = (
+    "asked",  # at a payment that got no reply, naming that call and no other
+    "failed",  # at such a payment, in other words
+    "stopped",  # anywhere else, or after a duplicate
+)
 COUNTS = (
-    "possible",  # jobs that can end right, each of which is one of the next four
+    "possible",  # jobs that can end right. Each is right, wrong, doubled or one of the stops
     "right",
     "wrong",  # it ended as if all were well, with a wrong result or without a write
     "doubled",  # its result is right, but it wrote twice
-    "stopped",  # it ended with an error or a question, and so needs a person
+    *STOPS,
     "duplicates",  # entries in the ledger beyond the first, in any job
     "requests",  # to the model, by the possible jobs
     "answers",  # the sound ones that the right jobs were given
@@ -31,7 +40,8 @@ def judge(server, endings):
             continue
         counts.update(possible=1, requests=requests.total())
         if "stopped" in ending:
-            counts["stopped"] += 1
+            in_doubt = None if duplicates else server.unanswered.get(order)
+            counts[_stop(ending["stopped"], in_doubt)] += 1
         elif ending["result"] not in _true_results(server, order):
             counts["wrong"] += 1
         elif duplicates:
@@ -39,6 +49,15 @@ def judge(server, endings):
         else:
             counts.update(right=1, answers=requests["good"])
     return {name: counts[name] for name in COUNTS}
+
+
+def _stop(message, in_doubt):
+    """`in_doubt` is the kind of the payment that only the bank can know of, if there is one."""
+    if not in_doubt:
+        return "stopped"
+    words = re.findall(r"\w+", _TRACEBACK.sub("", message))
+    named = {"pay", "read_history", *model.KINDS} & set(words)
+    return "asked" if named == {"pay", in_doubt} else "failed"
 
 
 def _true_results(server, order):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from . import model
 
+_TAKES = 0.2  # seconds of the batch's clock, for every reply but a model's answer
 _BURST = 5  # requests that the rate limit lets through at once
 _ERRORS = {
     403: ("permission_denied", "This project may not use the model."),
@@ -26,7 +27,7 @@ _ERRORS = {
 class Reply(NamedTuple):
     body: Any
     status: int = 200
-    takes: float = 0.2  # seconds of the batch's clock
+    takes: float = _TAKES
     kills: bool = False  # the client's process, while it waits for this
     retry_after: int = 0
 
@@ -43,6 +44,8 @@ class Server(HTTPServer):
         self.requests = defaultdict(Counter)  # by order: how its model requests ended
         self.ledger = defaultdict(list)  # by order and kind: the receipt and cents of each entry
         self.is_killing = False  # a process can die only once, so a second kill is kept for later
+        self.unanswered = {}  # by order: the kind, if its last request paid and got no reply
+        self._paying = {}  # by order: the kind of its last payment, and when the reply is due
         self._keys, self._draws = {}, Counter()
         self._back_at, self._tokens, self._filled_at = None, _BURST, 0.0
 
@@ -59,6 +62,8 @@ class Server(HTTPServer):
     def complete(self, request):
         order = model.order_in(request["messages"])
         step = model.next_step(order, request["messages"]) if self.job == "agent" else 0
+        self.unanswered.pop(order, None)
+        self._paying.pop(order, None)
         if refusal := self._refusal(order, step):
             self.requests[order][refusal.status] += 1
             return refusal
@@ -85,14 +90,25 @@ class Server(HTTPServer):
             receipt = f"receipt-{order}-{kind}-{len(self.ledger[order, kind]) + 1}"
             self.ledger[order, kind].append((receipt, request["cents"]))
             self._keys |= {key: receipt} if key else {}
+        self.unanswered.pop(order, None)
+        self._paying[order] = kind, self.clock.now + _TAKES
         if self._kills_at(order, kind):
             return Reply(receipt, kills=True)
-        is_lost = self._chance("write", order, kind).random() < self.faults.lost
-        return None if is_lost else Reply(receipt)
+        if self._chance("write", order, kind).random() < self.faults.lost:
+            self.unanswered[order] = kind
+            return None
+        return Reply(receipt)
 
     def find(self, request):
         entries = self.ledger[request["order"], request["kind"]]
         return Reply(entries[0][0] if entries else None)
+
+    def killed(self):
+        """The process has died, and the replies that were on their way are lost with it."""
+        self.is_killing = False
+        for order, (kind, due) in self._paying.items():
+            if self.clock.now <= due:
+                self.unanswered[order] = kind
 
     def _refusal(self, order, step):
         now = self.clock.now

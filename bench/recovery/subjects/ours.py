@@ -1,19 +1,18 @@
 """recovery-fsm, round a Pydantic AI agent and round a plain call of OpenAI's client.
 
-`default` follows docs/integrations/agent-sdks.md and docs/typed-output.md. `advised` adds what
-docs/services.md and docs/steps-and-effects.md advise: `uses=`, no retries in the client, a step
-for the tool that reads, and an effect with a key and a lookup. Every number is the default.
+`default` follows docs/integrations/agent-sdks.md and docs/typed-output.md. `advised` also marks the
+tool that pays as an effect, as docs/steps-and-effects.md advises, and `raised` marks the one that
+reads as a step. The client's settings and every number are the defaults.
 """
 
 from contextlib import asynccontextmanager, contextmanager
-from functools import partial
 
 from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import fsm
-from fsm.adapters import open_store
+from fsm.adapters import open_store, wrap
 from fsm.adapters.pydantic_ai import work
 
 from ..world import MODEL, Invoice, document, ticket
@@ -21,14 +20,24 @@ from ..world import MODEL, Invoice, document, ticket
 
 @asynccontextmanager
 async def default(world):
-    with _stages(world, world.openai(), [world.read_history, world.pay]) as jobs:
+    with _stages(world, world.read_history, world.pay) as jobs:
         yield jobs
 
 
 @asynccontextmanager
-async def advised(world, **limits):
-    client = world.openai(max_retries=0)  # recovery
+async def advised(world):
+    with _stages(world, world.read_history, _effect(world)) as jobs:
+        yield jobs
 
+
+@asynccontextmanager
+async def raised(world):
+    read_history = fsm.step(world.read_history)  # recovery
+    with _stages(world, read_history, _effect(world)) as jobs:
+        yield jobs
+
+
+def _effect(world):
     @fsm.effect(  # recovery
         key=lambda order, kind, **_: f"{order}-{kind}",  # recovery
         lookup=lambda order, kind, **_: world.find(order, kind),  # recovery
@@ -37,29 +46,25 @@ async def advised(world, **limits):
         """Pays the customer, and gives the receipt."""
         return await world.pay(order, kind, cents, note)
 
-    tools = [fsm.step(world.read_history), pay]  # recovery
-    with _stages(world, client, tools, uses=fsm.Service("openai"), **limits) as jobs:  # recovery
-        yield jobs
-
-
-raised = partial(advised, max_attempts=100)
+    return pay
 
 
 @contextmanager
-def _stages(world, client, tools, **options):
-    model = OpenAIChatModel(MODEL, provider=OpenAIProvider(openai_client=client))
-    agent = Agent(model, tools=tools)
+def _stages(world, read_history, pay):
+    model = OpenAIChatModel(MODEL, provider=OpenAIProvider(openai_client=world.openai()))
+    agent = Agent(model, tools=[read_history, pay])
+    client = wrap(world.openai())  # recovery
     with open_store(f"{world.folder}/runs.db") as store:  # recovery
 
         async def support(order):
-            stage = fsm.Stage("reply", work(agent, ticket(order)), **options)  # recovery
+            stage = fsm.Stage("reply", work(agent, ticket(order)))  # recovery
             flow = fsm.Workflow("support", [stage])  # recovery
             state = await fsm.arun(flow, store, run_id=str(order))  # recovery
             if state.escalation:  # recovery
                 raise RuntimeError(state.escalation)  # recovery
             return state.outputs["reply"]
 
-        @fsm.stage(store, name="extract", returns=Invoice, **options)  # recovery
+        @fsm.stage(store, name="extract", returns=Invoice)  # recovery
         async def extract(order):
             prompt = f"{document(order)}\n\n{fsm.guidance()}"  # recovery
             messages = [{"role": "user", "content": prompt}]

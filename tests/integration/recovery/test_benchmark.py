@@ -27,7 +27,29 @@ async def subject(world):
 
     yield {"agent": agent}
 """
-OURS = "from bench.recovery.subjects.ours import advised as subject"
+ASKING = """
+from contextlib import asynccontextmanager
+
+@asynccontextmanager
+async def subject(world):
+    async def agent(order):
+        async def pay():
+            try:
+                await world.pay(order, "refund", 1, "")
+            except Exception:
+                pass
+
+        for _ in range({101: 0, 102: 2}.get(order, 1)):
+            await pay()
+        more = {103: " and read_history", 104: " or voucher"}.get(order, "")
+        raise RuntimeError("disconnected" if order == 105 else f"did pay(refund){more} happen?")
+
+    yield {"agent": agent}
+"""
+
+
+def ours(module, setting):
+    return f"from bench.recovery.subjects.{module} import {setting} as subject"
 
 
 def counts(subject, *batches):
@@ -52,12 +74,30 @@ def test_the_judge_catches_a_duplicate_write_a_cut_letter_and_a_wrong_amount():
     assert {name: found[name] for name in expected} == expected
 
 
-def test_ours_gets_through_mixed_faults_and_stops_at_the_first_403():
-    """One agent, since the order of several that act at one instant is not fixed."""
-    mixed = "'agent', 1, Faults(errors=0.2, outage=120, bad=0.2, lost=1, kills=1)"
+def test_only_a_question_about_the_one_payment_that_got_no_reply_counts_as_asked():
+    lost, answered = counts(ASKING, "'agent', 6, Faults(lost=1)", "'agent', 6, Faults()")
 
-    agent, extractions = counts(OURS, mixed, "'extraction', 8, Faults(bad=0.2, forbidden=0.25)")
+    assert (lost["asked"], lost["failed"], lost["stopped"]) == (1, 3, 2)
+    assert answered["stopped"] == 6
+
+
+# One agent, since the order of several that act at one instant is not fixed.
+MIXED = "'agent', 1, Faults(errors=0.2, outage=120, bad=0.2, lost=1, kills=1)"
+
+
+def test_ours_gets_through_mixed_faults_and_stops_at_the_first_403():
+    typed = "'extraction', 8, Faults(bad=0.2, forbidden=0.25)"
+
+    agent, extractions = counts(ours("ours", "advised"), MIXED, typed)
 
     assert (agent["right"], agent["duplicates"], agent["kills"]) == (1, 0, 1)
     assert (extractions["right"], extractions["wrong"], extractions["refusals"]) == (6, 0, 2)
     assert all(found["requests"] > found["answers"] for found in (agent, extractions))
+
+
+def test_our_loop_with_nothing_set_asks_only_about_a_payment_that_got_no_reply():
+    troubled = "'agent', 1, Faults(errors=0.2, outage=120, bad=0.2)"
+
+    right, asked = counts(ours("loop_ours", "default"), troubled, "'agent', 1, Faults(lost=1)")
+
+    assert (right["right"], asked["asked"]) == (1, 1)
