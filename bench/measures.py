@@ -11,16 +11,17 @@ ON_SQLITE = [
     *(f"{subject}/{setting}" for subject in (*PEERS, "raw") for setting in ("default", "best")),
 ]
 STEPS = ["ours/steps", "dbos/default", "dbos/best"]
+CALLS = ["ours/default", "dbos/default", "dbos/best"]
+TURNS = {"plain": "A request", "async": "An `async` request", "tool": "A request and a tool call"}
 IN_MEMORY = ["ours/memory", "burr/memory", "burr/unsaved", "langgraph/memory"]
 STORES = {"memory": "Memory", "default": "SQLite", "yaml": "YAML folder", "postgres": "PostgreSQL"}
 
 FULL = {"gated": 50, "short": 100, "long": 1_000, "longest": 10_000}
 FULL |= {"few": 10, "some": 30, "many": 300, "store": 5_000, "large_store": 50_000}
+FULL |= {"agents": 1_000, "turns": 50, "more_turns": 100, "most_turns": 200}
 QUICK = {"gated": 10, "short": 20, "long": 60, "longest": 200}
 QUICK |= {"few": 2, "some": 3, "many": 30, "store": 100, "large_store": 1_000}
-# The measures of the page's table of growth. They need no peer.
-GROWTH = "reading", "team", "items", "input", "outputs", "shell", "commands", "answers", "crowd"
-GROWTH += ("finding",)
+QUICK |= {"agents": 20, "turns": 5, "more_turns": 10, "most_turns": 20}
 
 
 class Measure(NamedTuple):
@@ -38,6 +39,16 @@ def measures(sizes):
     def at(case, *names):
         return {name: (case, {"size": sizes[name]}) for name in names}
 
+    def calls(name, kind):
+        subject, setting = name.split("/")
+        options = {"subject": subject, "setting": setting, "kind": kind, "size": sizes["few"]}
+        return "wrapped:calls", options
+
+    requests = {f"{name}/{kind}": calls(name, kind) for kind in TURNS for name in CALLS}
+    agents = {
+        subject: ("wrapped:agents", {"subject": subject, "size": sizes["agents"]})
+        for subject in ("ours", "bare")
+    }
     stores = [store for store in STORES if store != "postgres" or _has_postgres()]
     lengths = {
         f"{store}/{size}": line(f"ours/{store}", size)
@@ -54,6 +65,7 @@ def measures(sizes):
         "short": Measure(3, {name: line(name, "short") for name in ON_SQLITE}),
         "gated": Measure(3, gated),
         "steps": Measure(3, {name: line(name, "short") for name in STEPS}),
+        "calls": Measure(3, requests),
         "memory": Measure(3, {name: line(name, "short") for name in IN_MEMORY}),
         "imports": Measure(3, {name: (f"cold:{name}", {}) for name in ("ours", *PEERS)}),
         "reading": Measure(3, at("growth:reading", "long", "longest")),
@@ -68,6 +80,8 @@ def measures(sizes):
         "long": Measure(1, {name: line(name, "long") for name in ON_SQLITE}),
         "crowd": Measure(1, at("growth:crowd", "long", "longest")),
         "finding": Measure(1, at("growth:finding", "store", "large_store")),
+        "agents": Measure(1, agents),
+        "log": Measure(1, at("wrapped:log", "turns", "more_turns", "most_turns")),
         "profile": Measure(1, profile),
     }
 

@@ -18,6 +18,7 @@ _COMPARED = {
 def refreshed(page, r):
     sections = {
         "Beside the peers": "\n".join([_leads(r), _remarks(r), _CHART, _costs(r)]),
+        "A wrapped client": printout.wrapped(r),
         "Long runs": _lengths(r),
         "Growth": printout.growth(r),
         "Machine and versions": printout.circumstances(r),

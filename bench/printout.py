@@ -1,6 +1,8 @@
 """Every figure, as the benchmark prints it. A section is left out if its measure was not run."""
 
-from .measures import PEERS, STORES
+from itertools import groupby
+
+from .measures import CALLS, PEERS, STORES, TURNS
 from .results import NAMES, label
 
 _LINES = {
@@ -41,6 +43,7 @@ def render(r):
     sections = [
         ("Where a peer wins", _losses(r)),
         *((title.format(**r.sizes), _line(r, measure)) for measure, title in _LINES.items()),
+        ("A wrapped client", wrapped(r)),
         ("Long runs, on each store", _lengths(r)),
         ("Starting up", _starts(r)),
         ("Growth", growth(r)),
@@ -154,6 +157,36 @@ def growth(r):
     return table(["", "Smaller", "Larger", "Ratio", "Should be"], rows)
 
 
+def wrapped(r):
+    parts = {"calls": _calls, "agents": _agents, "log": _log}
+    return "\n".join(part(r) for measure, part in parts.items() if measure in r.samples)
+
+
+def _calls(r):
+    def row(title, case, figure):
+        seconds = (r.median("calls", f"{case}/{kind}", figure) for kind in TURNS)
+        return [title, *(f"{each * 1000:.2f} ms" for each in seconds)]
+
+    rows = [row("On the bare client", CALLS[0], "bare"), row("`wrap` adds", CALLS[0], "added")]
+    rows += [row(f"{label(case)}, adds", case, "added") for case in CALLS[1:]]
+    return table(["", *TURNS.values()], rows)
+
+
+def _agents(r):
+    titles = {"ours": "One worker, with `wrap`", "bare": "Bare tasks, with no recovery-fsm"}
+    rows = [[titles[case], f"{r.median('agents', case, 'peak') / 1e6:.0f} MB"] for case in titles]
+    return table([f"{r.sizes['agents']:,} agents at once", "Peak memory"], rows)
+
+
+def _log(r):
+    def row(size):
+        text, log = (r.median("log", size, figure) for figure in ("text", "log"))
+        sizes = (f"{count / 1000:,.0f} KB" for count in (text, log))
+        return [f"{r.sizes[size]} turns", *sizes, f"{log / text:.2f}"]
+
+    return table(["A conversation", "Text", "Log", "Ratio"], list(map(row, r.samples["log"])))
+
+
 def _profile(r):
     if "profile" not in r.samples:
         return ""
@@ -184,8 +217,9 @@ def _shares(title, figures, scale):
 def circumstances(r):
     rounds = ", ".join(f"`{measure}` {r.rounds(measure)}" for measure in r.samples)
     text = _sitting("Measured", r.record)
-    if alone := r.record.get("growth"):
-        text += _sitting("Growth was measured by itself", alone)
+    for later, pairs in groupby(r.record.get("again", {}).items(), key=lambda pair: pair[1]):
+        names = ", ".join(f"`{measure}`" for measure, _ in pairs)
+        text += _sitting(f"{names}: measured", later)
     return f"{text}- Rounds: {rounds}.\n"
 
 

@@ -35,13 +35,14 @@ class Results:
         return [store for store, size in cases if size == "short"]
 
 
-def with_growth(record, growth):
-    """A full run's `record`, with the samples of a later run of the growth measures alone."""
-    if record["quick"]:
-        raise SystemExit("the results are from --quick, so full-sized figures cannot join them")
-    circumstances = {name: growth[name] for name in growth if name not in ("sizes", "samples")}
-    merged = {name: record[name] | growth[name] for name in ("sizes", "samples")}
-    return record | merged | {"growth": circumstances}
+def merged(record, later):
+    """A full run's `record`, with the samples of a later run of some measures in their place."""
+    if record["quick"] or later["quick"]:
+        raise SystemExit("figures from --quick and full-sized ones cannot be merged")
+    sitting = {name: later[name] for name in later if name not in ("sizes", "samples")}
+    again = record.get("again", {}) | dict.fromkeys(later["samples"], sitting)
+    both = {name: record[name] | later[name] for name in ("sizes", "samples")}
+    return record | both | {"again": again}
 
 
 def label(case):

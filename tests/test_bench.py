@@ -73,14 +73,14 @@ for name in "RESULTS", "PAGE", "CHART":
     original = getattr(bench, name)
     setattr(bench, name, copy := pathlib.Path(sys.argv[1], original.name))
     copy.write_text(original.read_text())
-bench.GROWTH, bench.FULL = ["answers"], bench.FULL | {"some": 2, "many": 3}
-sys.argv[1:] = "--growth", "--rounds", "1"
+bench.FULL = bench.FULL | {"some": 2, "many": 3}
+sys.argv[1:] = "answers", "--publish", "--rounds", "1"
 bench.main()
 """
 
 
 @pytest.mark.slow
-def test_growth_alone_is_merged_into_the_results(tmp_path):
+def test_one_measure_is_merged_into_the_results(tmp_path):
     printed("-c", MERGE, tmp_path)
 
     before, after = (
@@ -90,7 +90,7 @@ def test_growth_alone_is_merged_into_the_results(tmp_path):
     assert after["versions"] == before["versions"]
     page = (tmp_path / "performance.md").read_text()
     assert " ms at 3 | " in page
-    assert "Growth was measured by itself" in page
+    assert "`answers`: measured on" in page
 
 
 @pytest.mark.slow
