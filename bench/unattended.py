@@ -3,9 +3,7 @@
 `python -m bench.unattended` prints the table of docs/services.md, in about five minutes.
 """
 
-import argparse
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -116,32 +114,6 @@ def batch(location, documents, *, workers=1, per_minute=None, **trouble):
         }
 
 
-def idle_share(location, runs, seconds):
-    """The share of a core that a worker takes while all its runs wait for a service."""
-
-    def refused(attempt):
-        raise fsm.StageError("resource", "usage limit reached", retry_after=7200)
-
-    flow = fsm.Workflow("batch", fsm.Stage("a", refused, uses=fsm.Service("provider")))
-    share = []
-
-    def measure():
-        while fsm.find(store, activity=("ready", "working"), limit=1):
-            time.sleep(2)
-        began = time.process_time()
-        time.sleep(seconds)
-        share.append((time.process_time() - began) / seconds)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    with open_store(location) as store:
-        for _ in range(runs):
-            fsm.start(flow, store)
-        threading.Thread(target=measure).start()
-        fsm.Worker(store, flow).run()
-        assert len(fsm.find(store, activity="waiting")) == runs
-    return share[0]
-
-
 CASES = {
     "A 60-second outage, after 100 documents": {"outage": 60, "after": 100},
     "A limit of 20 a second, undeclared": {"limit": 20},
@@ -153,18 +125,13 @@ def main():
     sys.path.append(str(ROOT / "tests"))
     from support.postgres import PostgresServer
 
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--idle", action="store_true", help="measure an idle worker instead")
-    idle = parser.parse_args().idle
     with PostgresServer() as server, TemporaryDirectory() as folder:
         stores = {
             "SQLite": lambda: f"{folder}/{time.monotonic()}.db",
             "PostgreSQL": server.new_database,
         }
         for name, new in stores.items():
-            if idle:
-                print(f"{name}: {idle_share(new(), 10_000, 120):.2%} of a core", flush=True)
-            for case, options in () if idle else CASES.items():
+            for case, options in CASES.items():
                 row = "| {} | {} | {done} | {requests:.2f} | {busiest} | {seconds:.0f} |"
                 print(row.format(case, name, **batch(new(), 500, **options)), flush=True)
 

@@ -1,7 +1,6 @@
 """Runs that wait, with the worker in another process than the sender and the watcher.
 
-`python -m bench.waiting` prints the table of docs/performance.md, in about three minutes. Give it
-more stores' locations, such as a PostgreSQL URL, to measure those too. They must be empty.
+`python -m bench.waiting` prints the table of docs/performance.md, in about eight minutes.
 """
 
 import multiprocessing
@@ -92,6 +91,9 @@ def row(location):
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        for location in f"sqlite:{folder}/runs.db", f"yaml:{folder}/runs", *sys.argv[1:]:
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from support.postgres import PostgresServer
+
+    with PostgresServer() as server, TemporaryDirectory() as folder:
+        for location in f"sqlite:{folder}/runs.db", f"yaml:{folder}/runs", server.new_database():
             print(row(location), flush=True)

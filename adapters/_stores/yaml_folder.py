@@ -4,8 +4,9 @@ A writer locks the log exclusively until its batch is synced or taken back, and 
 same lock, so no one sees a batch that may yet be lost.
 
 Beside the runs' folders are `.format`, the store's format number; `.holds`, whose locks are the
-holds; and `.records`, the shared records. A listing reads only the last line of each log. If that
-line is damaged, it shows the last intact one and logs a warning to `fsm.store`.
+holds; `.records`, the shared records; and `.changed`, which differs after each write. A listing
+reads only the last line of each log. If that line is damaged, it shows the last intact one and logs
+a warning to `fsm.store`.
 """
 
 import fcntl
@@ -15,9 +16,10 @@ import logging
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fsm import RunSummary, StoreError
@@ -34,6 +36,8 @@ _FORMAT = 1
 _MARKER = ".format"
 _LOG = "log.jsonl"
 _RECORDS = ".records"
+_CHANGED = ".changed"
+_TRUSTED = 20.0  # seconds for which that mark is believed: a crash or a copied folder leaves none
 _PLAIN = re.compile(r"[a-z0-9_]([a-z0-9._-]*[a-z0-9_-])?")
 
 _logger = logging.getLogger("fsm.store")
@@ -54,6 +58,7 @@ class YamlStore(DiskStore):
         self._state_files = StateFiles()
         self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back
         self._cached: dict[str, tuple[tuple[int, int, int], RunSummary]] = {}  # by folder
+        self._found: tuple[object, dict[Query, list[RunSummary]]] = None, {}  # since that mark
         try:
             if not (root / _MARKER).exists():
                 if not create:
@@ -90,6 +95,7 @@ class YamlStore(DiskStore):
                 self._write(folder, descriptor, log, line)
                 if identity(folder / _LOG) != identity(descriptor):
                     raise common.gone(folder / _LOG)
+                self._mark_change()
                 self._state_files.update(
                     folder, summary, events, lambda: LogFile(descriptor, self.name, run_id).events()
                 )
@@ -111,6 +117,7 @@ class YamlStore(DiskStore):
             # Renamed first, so that a crash leaves the whole run or none of it.
             discarded = folder.rename(self._root / f".deleted-{uuid.uuid4().hex[:8]}")
             sync_folder(self._root)
+            self._mark_change()
             shutil.rmtree(discarded)
 
     def shared_records(self) -> Mapping[str, str]:
@@ -126,7 +133,29 @@ class YamlStore(DiskStore):
                 write_whole(self._root / _RECORDS, text.encode())
 
     def _candidates(self, query: Query) -> Iterable[RunSummary]:
-        """There is no index, but a worker asks often, so only logs that have changed are read."""
+        """There is no index. An idle worker asks the same things often, and gets the same runs."""
+        if not (query.workflow and (query.activity or query.due or query.service)):
+            return self._scan()
+        mark = None
+        with self._reporting("read"), suppress(FileNotFoundError):
+            mark = (self._root / _CHANGED).read_bytes(), time.monotonic() // _TRUSTED
+        if mark is None or mark != self._found[0]:
+            self._found = mark, {}
+        found = self._found[1]
+        if query not in found:
+            found[query] = query.pick(self._scan())
+        return found[query]
+
+    def _mark_change(self) -> None:
+        with suppress(OSError):  # the write itself has succeeded
+            file = os.open(self._root / _CHANGED, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                os.write(file, os.urandom(8).hex().encode())
+            finally:
+                os.close(file)
+
+    def _scan(self) -> list[RunSummary]:
+        """Reads only the logs that have changed."""
         found = {}
         with self._reporting("read"):
             for name in os.listdir(self._root):  # noqa: PTH208 - a Path costs more than the stat
