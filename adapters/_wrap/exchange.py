@@ -196,8 +196,8 @@ class Exchange:
 
     def _shown(self, call: ToolCall) -> Any:
         is_forced = apis.must_call(self._conversation.sent.settings) == 1
-        is_answer = is_forced or call.name in _ANSWER_TOOLS
-        return self._recorder.shown(call.name, as_object(call.arguments), is_answer=is_answer)
+        sort = {"is_answer": call.name in _ANSWER_TOOLS, "is_forced": is_forced}
+        return self._recorder.shown(call.name, as_object(call.arguments), **sort)
 
     def _with_recalled(self, answer: Answer, asked: list[Asked]) -> Request:
         """The handler cannot be given half a reply, so the model must ask again for the rest."""

@@ -41,6 +41,7 @@ def _call(
         raise DefinitionError(f"{marked.name} calls itself with its own key")
     if ledger.shown:
         ledger.match_shown(call, marked.name, arguments)
+        ledger.pass_over_answers()
     entry = ledger.effects.entry(call)
     other = entry and top_level.find(entry.begun.module, entry.begun.name)
     if other and definition.module not in ("", other.module):

@@ -179,6 +179,8 @@ class Ledger:
             return restore(copy(self.run.value(recorded[0])))
         frame = Frame(self, call, call)
         self.check_not_denied(frame)
+        if self.shown and self.pass_over_answers():
+            yield self.save()
 
         def admitted() -> Procedure:
             yield from self.admit(frame)
@@ -219,6 +221,9 @@ class Ledger:
             best = max(waiting, key=lambda shown: shown.fit(name, arguments), default=None)
             if best and best.fit(name, arguments):
                 best.turns_out_to_be(call)
+
+    def pass_over_answers(self) -> bool:
+        return sum(shown.is_passed_over() for shown in list(self.shown)) > 0
 
     def finish(self, call: str, inner: tuple[str, ...], *, is_shown: bool = False) -> int:
         """Counts a call and its inner ones as made. Gives how many have been made so far."""
@@ -302,9 +307,9 @@ class Ledger:
 
     # --- Waits
 
-    @property
     def may_be_in_a_tool(self) -> bool:
         """One that is not marked, and that the handler's own loop runs."""
+        self.pass_over_answers()
         return any(self.effects.learnt.get(shown.id) for shown in self.shown)
 
     def go_on_as(self, other: "Ledger") -> Parking | None:

@@ -172,10 +172,13 @@ class Recorder:
         yield from call.result()
         return call.id
 
-    def shown(self, name: str, arguments: dict[str, Any], *, is_answer: bool) -> ShownCall:
+    def shown(
+        self, name: str, arguments: dict[str, Any], *, is_answer: bool, is_forced: bool
+    ) -> ShownCall:
         """A tool call that a reply asks for, and that code which we do not see is to make."""
         call = self._unmarked(name, arguments, lambda: None)
-        return ShownCall(*call, name=name, arguments=arguments, is_answer=is_answer)
+        sort = {"is_answer": is_answer, "is_forced": is_forced}
+        return ShownCall(*call, name=name, arguments=arguments, **sort)
 
     def _unmarked(
         self, name: str, arguments: dict[str, Any], run: Callable[[], Any]

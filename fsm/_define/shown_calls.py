@@ -29,17 +29,19 @@ _NOT_SHOWN = "(The handler was asked to make this call, and did not say what cam
 class ShownCall(EffectCall):
     """`recall` comes first. For a call that is then left to the handler, `begin` and `end` follow.
 
-    With `is_answer`, it is only the form in which the model was told to answer, unless a result for
-    it comes.
+    With `is_answer`, it is only the form in which the model answers, unless a result for it comes.
+    One that `is_forced` may be that too, and is taken for it once the handler goes on without it.
 
     Attributes:
         recalled: Its result, if `recall` has found one.
         during: The other calls that the handler finished meanwhile.
     """
 
-    def __init__(self, *call: Any, name: str, arguments: dict[str, Any], is_answer: bool) -> None:
+    def __init__(
+        self, *call: Any, name: str, arguments: dict[str, Any], is_answer: bool, is_forced: bool
+    ) -> None:
         super().__init__(*call)
-        self.name, self.arguments = name, arguments
+        self.name, self.arguments, self._is_forced = name, arguments, is_forced
         self.recalled: Any = None
         self.during: list[str] = []
         self._marked = ""  # the call of the step or effect that has turned out to be the tool
@@ -123,12 +125,18 @@ class ShownCall(EffectCall):
         self._marked = call
         self._withdraw()
 
+    def is_passed_over(self) -> bool:
+        """The handler makes another call. Gives whether the log must now be saved."""
+        if was_open := self._is_forced and self._is_logged:
+            self._withdraw()
+        return was_open
+
     def close(self, outcome: Any) -> None:
         """The handler has ended with this result or error, and has sent no result of the call."""
         if self._marked:
             return
         if not isinstance(outcome, BaseException):
-            if self._seems_safe or self._is_output(outcome):
+            if self._seems_safe or self._is_forced or self._is_output(outcome):
                 self._withdraw()
             else:
                 self.end(_NOT_SHOWN)
@@ -137,7 +145,7 @@ class ShownCall(EffectCall):
                 self._withdraw()
             else:
                 self._log()
-        elif self._did_not_fit(outcome):
+        elif self._is_forced or self._did_not_fit(outcome):
             self._withdraw()
 
     def _is_output(self, output: Any) -> bool:

@@ -101,7 +101,7 @@ def _ledger_for(name: str) -> Ledger | None:
         f"only work can wait, and not a {attempt.role}": attempt.role is not Role.WORK,
         "work with idempotent=False cannot be called again after a wait": not attempt.idempotent,
         "an effect, or a tool that is not marked, would be made again after the wait. Wait outside "
-        "it, or make the tool an @fsm.step": ledger.may_be_in_a_tool
+        "it, or make the tool an @fsm.step": ledger.may_be_in_a_tool()
         or any(frame.may_act or not frame.records for frame in frames),
     }
     for why in (why for why, holds in refusals.items() if holds):

@@ -37,6 +37,15 @@ def test_with_unmarked_ones_a_person_is_asked_about_one_call_at_most(provider):
     assert questions == {(), ("ship 1",), ("bill 1",)}
 
 
+def test_a_tool_that_the_model_must_call_is_not_repeated_either(provider):
+    loop = Chat(provider.url)
+    forced = {"tool_choice": {"type": "function", "function": {"name": "ship"}}}
+    loop.settings = lambda messages: forced if len(messages) == 1 else {}
+
+    for output, _, _ in recoveries(provider, running(loop.handler("Do ship 1."))):
+        assert (output, shop.made()) == ("Done: <ship 1 ok>", ["ship 1"])
+
+
 def test_calls_that_were_asked_for_together_are_in_doubt_together(provider):
     loop, provider.rewords = Gemini(provider.url), False
     drive = running(loop.handler("Do ship 1 + repay 1 + ship 2."))

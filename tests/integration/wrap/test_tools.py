@@ -374,6 +374,18 @@ def test_unless_it_is_the_models_answer(use, settings, provider, run):
     assert run(handler, verify=second_time).status == "done"
 
 
+def test_a_forced_answer_is_no_doubt_once_the_handler_has_gone_on(provider, run):
+    forced = {"tool_choice": {"type": "tool", "name": "ship"}}
+    extract = one_call(Messages(provider.url), lambda order, why: order, **forced)
+
+    def handler(attempt):
+        order = fsm.step(lambda order: order)(extract(attempt))
+        fsm.sleep(1)
+        return order
+
+    assert run(handler).status == "done"
+
+
 # --- The watchdog, and gates
 
 
