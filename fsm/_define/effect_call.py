@@ -53,6 +53,7 @@ class EffectCall:
 
     def result(self) -> Procedure:
         ledger = self.ledger
+        ledger.fail_again(self.id)
         while other := next((f for f in list(ledger.under_way) if f.call == self.id), None):
             yield other.ended  # a call with the same key
         if (known := ledger.effects.get(self.id)) and not known.is_open:

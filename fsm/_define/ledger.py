@@ -28,6 +28,7 @@ from .._results import ApprovalNeeded, AtLimit, Denied, Halt, OuterLimit, Pause,
 from .._values import copy, to_data
 from .calls import hashed
 from .emitting import Stream
+from .failures import Failures
 from .ids import CallIds
 from .known_effects import KnownEffects
 from .meter import Meter, Paying
@@ -114,12 +115,14 @@ class Ledger:
         self.paused: Pause | None = None
 
         self.waits: dict[Wait, set[Frame]] = {}  # with the calls round each
+        self.refused: set[str] = set()  # the topics of waits that have raised
         self.parking: Parking | None = None  # if its driver can keep it through a wait
 
-        self._action, self._version = unit.action, run.version
+        self._action, self._version, self._inputs = unit.action, run.version, run.inputs
         is_work = unit.action.role is Role.WORK
         same_work = is_work and unit.has_calls and unit.calls.edition == unit.edition
         self.stream = Stream(notes, unit.calls.emitted if is_work and unit.has_calls else [])
+        self.failures = Failures(notes, key)
         self._recorded = unit.calls.recorded if same_work else 0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -252,6 +255,7 @@ class Ledger:
             self.ids.free(call, *frame.inner)  # its next try must get what this one has made
             if not (is_pause(error) or isinstance(error, ApprovalNeeded)):
                 self.stream.take_back(frame)
+                self._keep_failure(frame, error)
             if parent:
                 parent.freed += (*frame.inner, *frame.freed)
             raise
@@ -297,8 +301,8 @@ class Ledger:
     def emit(self, data: Iterable[Any]) -> None:
         if self.closed:
             self.unpark()
-        else:
-            self.stream.add(data, list(self.frame.outwards()) if self.frame else [])
+        elif self.frame or not (self.paused or self.asked):  # or it has caught that, and apologises
+            self.stream.add(data, self.frames)
 
     def emit_again(self, event: int | None) -> None:
         """For a call whose recorded result is reused."""
@@ -307,16 +311,44 @@ class Ledger:
 
     # --- Waits
 
+    @property
+    def frames(self) -> list[Frame]:
+        """The calls that this code is within, innermost first."""
+        return list(self.frame.outwards()) if self.frame else []
+
+    @property
+    def is_in_an_effect(self) -> bool:
+        """Or in its lookup or undo, or in a tool that may be one."""
+        return any(frame.may_act or not frame.records for frame in self.frames)
+
     def may_be_in_a_tool(self) -> bool:
         """One that is not marked, and that the handler's own loop runs."""
         self.pass_over_answers()
         return any(self.effects.learnt.get(shown.id) for shown in self.shown)
 
+    def _keep_failure(self, frame: Frame, error: BaseException) -> None:
+        """Of an effect that was tried, is known not to have happened, and is part of no other."""
+        was_tried = frame.is_effect and frame.may_act and not self.is_in_an_effect
+        is_stop = frame.call in self.doubts or isinstance(error, Halt)
+        if was_tried and isinstance(error, Exception) and not is_stop:
+            self.failures.add(self._place(frame.call), error)
+
+    def fail_again(self, call: str) -> None:
+        """Raises what this effect raised when the work last came here, if a wait has followed."""
+        if error := self.failures.next_at(self._place(call)):
+            self.ids.free(call)
+            self.raised = [*self.raised[-99:], error]
+            raise error
+
+    def _place(self, call: str) -> str:
+        return f"{self.frame.call if self.frame else ''} {call}"
+
     def go_on_as(self, other: "Ledger") -> Parking | None:
         """If its handler is still parked, lets it go on under the other's action."""
         parked = self.parking
         is_same = self.run is other.run and self.unit.calls.resumes == self.notes.action
-        if not (parked and parked.is_alive and is_same and self.key == other.key):
+        is_same = is_same and self.key == other.key and self._inputs is other._inputs
+        if not (parked and parked.is_alive and is_same):
             self.unpark()
             return None
         self.notes.action, self.notes.save = other.notes.action, other.notes.save
@@ -339,7 +371,7 @@ class Ledger:
 
     def stop(self, error: BaseException) -> BaseException:
         """Marks the enclosing calls, so that one which catches the error is not recorded."""
-        for frame in self.frame.outwards() if self.frame else ():
+        for frame in self.frames:
             frame.stop = error
         return error
 

@@ -287,6 +287,7 @@ class Recorder:
         ledger, unit = self._ledger, self._ledger.unit
         if current_call.get() or not unit.has_calls or ledger.effects.skips_until:
             return
+        ledger.failures.pass_over()
         until = ledger.effects.skips_until = (until_approval and unit.approved) or inf
         if (calls := unit.calls).edition != unit.edition:
             return

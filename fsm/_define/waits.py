@@ -13,8 +13,18 @@ from .._errors import DefinitionError
 from .._limits import MAX_MESSAGE
 from .._machine.inputs import Wait
 from .._machine.vocabulary import Role
-from .._procedures import Nap, Procedure, arun_calls, blocks_a_loop, is_on_a_loop, ring, run_calls
+from .._procedures import (
+    Block,
+    Nap,
+    Procedure,
+    arun_calls,
+    blocks_a_loop,
+    is_on_a_loop,
+    ring,
+    run_calls,
+)
 from .._results import Waiting
+from .._services import permits
 from .._values import copy, to_data
 from . import threads
 from .guidance import as_text
@@ -24,6 +34,10 @@ Duration = float | str | timedelta
 
 PARKED = 120.0  # seconds for which a handler may be kept
 _QUIET = 0.02  # seconds in which the handler's other threads and tasks may begin a call
+
+
+class Unwinding(BaseException):
+    """Ends a loop that catches every `Exception` and waits again. Its cause is what was caught."""
 
 
 def sleep(duration: Duration) -> None:
@@ -96,13 +110,11 @@ def _ledger_for(name: str) -> Ledger | None:
     attempt = threads.attempt_for(name)
     if not (attempt and (ledger := attempt._ledger)):
         return None
-    frames = list(ledger.frame.outwards()) if ledger.frame else []
     refusals = {
         f"only work can wait, and not a {attempt.role}": attempt.role is not Role.WORK,
         "work with idempotent=False cannot be called again after a wait": not attempt.idempotent,
         "an effect, or a tool that is not marked, would be made again after the wait. Wait outside "
-        "it, or make the tool an @fsm.step": ledger.may_be_in_a_tool()
-        or any(frame.may_act or not frame.records for frame in frames),
+        "it, or make the tool an @fsm.step": ledger.may_be_in_a_tool() or ledger.is_in_an_effect,
     }
     for why in (why for why, holds in refusals.items() if holds):
         raise DefinitionError(f"{name} cannot be used here: {why}")
@@ -119,7 +131,15 @@ def _wait(ledger: Ledger, topic: str, seconds: float | None) -> Procedure:
     else:
         if call not in calls.woken:
             until = None if seconds is None else round(clock.now() + seconds, 3)
-            yield from _until_woken(ledger, Wait(call, topic, calls.deadlines.get(call, until)))
+            wait = Wait(call, topic, calls.deadlines.get(call, until))
+            try:
+                yield from _until_woken(ledger, wait)
+            except Exception as stop:
+                if topic in ledger.refused:
+                    raise Unwinding from stop
+                ledger.refused.add(topic)
+                raise
+            ledger.refused.clear()
         message = calls.woken[call]
     ledger.finish(call, ())
     return copy(ledger.run.value(message))
@@ -127,9 +147,10 @@ def _wait(ledger: Ledger, topic: str, seconds: float | None) -> Procedure:
 
 def _until_woken(ledger: Ledger, wait: Wait) -> Procedure:
     ledger.check_may_go_on(wait.call, limits=False)
-    ledger.waits[wait] = set(ledger.frame.outwards()) if ledger.frame else set()
-    may_block = not (yield from blocks_a_loop())
+    ledger.waits[wait] = set(ledger.frames)
     try:
+        may_block = not (yield from blocks_a_loop())
+        yield from _make_room(ledger)
         while wait.call not in ledger.unit.calls.woken:
             if may_block:
                 yield from _let_others_finish(ledger, wait)
@@ -141,6 +162,14 @@ def _until_woken(ledger: Ledger, wait: Wait) -> Procedure:
             del ledger.waits[wait]
         if ledger.closed:
             ledger.unpark()
+
+
+def _make_room(ledger: Ledger) -> Procedure:
+    """The steps round a wait give up their permits, which the other branches may need to end."""
+    for frame in ledger.frames:
+        ledger.release(frame)
+    for waiter in permits.held() if ledger.frame else ():
+        yield Block(waiter.give_back)
 
 
 def _let_others_finish(ledger: Ledger, wait: Wait) -> Procedure:

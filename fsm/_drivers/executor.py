@@ -40,6 +40,7 @@ class Executor:
         def blocking() -> None:
             alone = len(executions) == 1 and not (self._tasks and self._tasks.busy)
             if alone and seconds is None and not self.finished and _runs_in_place(executions[0]):
+                executions[0].may_park = False  # its objects may work only in this thread
                 self.finished.append(run_calls(carry_out(executions[0])))
             else:
                 on_a_loop.blocking()
@@ -105,5 +106,5 @@ def _runs_in_place(execution: Execution) -> bool:
         return execution.waiter is None and clock.current.is_near(
             execution.action.until or 0, _BRIEF
         )
-    needs_a_task = execution.action.attempt.timeout or execution.may_park
+    needs_a_task = execution.action.attempt.timeout or execution.parked
     return not (needs_a_task or any(map(is_async, execution.handlers)))

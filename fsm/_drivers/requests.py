@@ -18,7 +18,7 @@ from typing import Any, Self
 
 from attrs import Factory, define
 
-from .._errors import RefusedError, RunBusyError, StoreError
+from .._errors import RefusedError
 from .._log.format import read_input, write_input
 from .._log.repository import Repository
 from .._machine.inputs import Input, Sent
@@ -154,18 +154,21 @@ class _Poller:
     has_thread: bool = False
 
     def poll(self, store: Repository) -> bool:
-        """Gives whether there was a message. A driver hears of store trouble at its next commit."""
-        has_message = False
-        with suppress(StoreError, OSError):
+        """Gives whether there was a message. A driver hears of store trouble at its next commit.
+
+        No error may end the polling, or keep it from the other runs: each store has its own.
+        """
+        try:
             records = store.shared_records()
-            aborted = (name.removeprefix(_ABORT) for name in records if name.startswith(_ABORT))
-            addressed = {id for id in map(_addressee, records) if id and id in self.watches}
-            for watch in filter(None, map(self.watches.get, {*aborted, *addressed})):
-                with suppress(RunBusyError):  # its driver has just left
-                    watch.read(records)
-                watch.ring()
-            has_message = bool(addressed)
-        return has_message
+        except Exception:
+            return False
+        aborted = (name.removeprefix(_ABORT) for name in records if name.startswith(_ABORT))
+        addressed = {id for id in map(_addressee, records) if id and id in self.watches}
+        for watch in filter(None, map(self.watches.get, {*aborted, *addressed})):
+            with suppress(Exception):  # its driver may also have just left
+                watch.read(records)
+            watch.ring()
+        return bool(addressed)
 
     def keep_polling(self, store: Repository) -> None:
         gap = EVERY

@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import _arguments as check
 from .._define import threads
+from .._define.attempt import Attempt
 from .._define.calls import hashed
 from .._define.waits import small_data
 from .._errors import RunBusyError
@@ -54,9 +55,13 @@ async def asend(
 
 def message_of(topic: str, data: Any, id: str | None, to: str) -> Sent:
     topic, data = check.name(topic, "a topic"), small_data(data, "the message")
+    attempt = threads.attempt_for("fsm.send") if id is None else Attempt.current()
+    ledger = attempt._ledger if attempt else None
+    if ledger and not ledger.is_in_an_effect:
+        ledger.check_may_go_on("", limits=False)  # a `finally` also runs when its handler waits
     if id is not None:
         return Sent(topic, data, check.name(id, "a message's id"))
-    if not ((attempt := threads.attempt_for("fsm.send")) and (ledger := attempt._ledger)):
+    if not (attempt and ledger):
         return Sent(topic, data, os.urandom(12).hex())
     sender = ledger.run.identity, ledger.run.started, str(attempt.address)
     id = ledger.ids.new(hashed([sender, "send", to, topic, data])[:24])

@@ -35,6 +35,10 @@ _STATUS = r"(?i)\b(?:HTTP|HTTP Error|status|code)\W{1,3}(5\d\d)\b"
 _within: ContextVar[tuple[Waiter, ...]] = ContextVar("fsm_services", default=())
 
 
+def held() -> tuple[Waiter, ...]:
+    return _within.get()
+
+
 @define
 class Permits:
     store: Repository

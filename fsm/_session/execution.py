@@ -15,6 +15,7 @@ from .._define.ledger import Frame, Ledger, within
 from .._define.notes import Save as Save
 from .._define.parking import Parking
 from .._define.returns import Shape
+from .._define.waits import Unwinding
 from .._define.workflow import Stage, Task, Workflow
 from .._errors import StoreError
 from .._machine.inputs import Failed, Interrupted, Queued, Report, Suspended, Waited
@@ -117,7 +118,7 @@ class Execution:
             given = _with_own_data(attempt) if self.handlers[1:] else attempt
             token = running.set(given)
             try:
-                result = yield from self._within_outer_limits(call(handler, given))
+                result = _unwound((yield from self._within_outer_limits(call(handler, given))))
             finally:
                 running.reset(token)
             if ledger.under_way:
@@ -174,11 +175,15 @@ class Execution:
             # The store failed, and not the work.
             reports = [*notes.take(), Interrupted(action.id, cut_short=True)]
             return Finished(action.id, reports, trouble)
-        result = self._unswallowed(result)
+        result = self._unswallowed(_unwound(result))
         if isinstance(result, Waiting) or not isinstance(result, BaseException):
             ledger.stream.end()
         if isinstance(result, Waiting):
-            suspended = Suspended(action.id, tuple(ledger.waits), ledger.finished)
+            ledger.failures.log()
+            waits = tuple(ledger.waits)
+            if any(wait.call in ledger.unit.calls.woken for wait in waits):
+                waits = ()  # a branch has yet to see its result, which a second one would replace
+            suspended = Suspended(action.id, waits, ledger.finished)
             return Finished(action.id, [*notes.take(), suspended])
         report = interpret(
             action, result, tasks=self.tasks, rules=self.rules, returns=self.returns, now=now
@@ -209,6 +214,12 @@ class Execution:
 def _is_interruption(result: Any, ledger: Ledger) -> bool:
     """Such as Ctrl-C, or a pause that did not come from a call which waits."""
     return passes_through(result) and not (ledger.waits and is_pause(result))
+
+
+def _unwound(result: Any) -> Any:
+    if isinstance(result, BaseExceptionGroup) and result.subgroup(Unwinding):
+        return result.derive([_unwound(each) for each in result.exceptions])
+    return result.__cause__ if isinstance(result, Unwinding) else result
 
 
 def _is_cancellation(result: Any) -> bool:

@@ -43,6 +43,14 @@ def test_a_sleep_spends_neither_an_attempt_nor_time(memory, clock, duration):
     assert clock.now() - began == 2 * DAY
 
 
+def test_a_plain_handler_stays_in_its_caller_s_thread_after_a_wait(memory, clock):
+    def work(attempt):
+        fsm.sleep(1)
+        return threading.get_ident()
+
+    assert run_with(flow(work), memory).outputs == {"s": threading.get_ident()}
+
+
 def test_a_sleep_ends_at_the_time_that_it_first_recorded(memory, clock):
     workflow, began = flow(lambda a: fsm.sleep("2d")), clock.now()
     until_it_waits(workflow, memory)
@@ -176,6 +184,118 @@ def test_waiting_items_hold_no_slot_and_keep_no_person_waiting(memory, clock, in
 
     outputs = fsm.run(workflow, memory, run_id="r").outputs["s"]
     assert [each["s"] if in_a_child else each for each in outputs] == ["x", "y", "paid"]
+
+
+def test_branches_that_wait_with_no_await_each_get_a_message(memory, clock):
+    async def receive():
+        return fsm.receive("t")
+
+    async def work(attempt):
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(receive()) for _ in range(3)]
+        return [task.result() for task in tasks]
+
+    assert run_with(flow(work), memory, 1, 2, 3).outputs == {"s": [1, 2, 3]}
+
+
+def test_a_step_that_waits_leaves_its_permit_to_the_other_branches(memory, clock):
+    @fsm.step(uses=fsm.Service("one at a time", max_parallel=1))
+    async def ask():
+        return await fsm.areceive("t")
+
+    async def work(attempt):
+        return sorted(await asyncio.gather(ask(), ask()))
+
+    assert run_with(flow(work, timeout=30), memory, 1, 2).outputs == {"s": [1, 2]}
+
+
+def test_a_loop_that_catches_everything_still_waits_and_still_asks(memory, clock):
+    refund = fsm.effect(approval=True)(lambda euros: euros)
+
+    def chat(attempt):
+        for _ in range(100):
+            try:
+                return refund(fsm.receive("t"))
+            except Exception:
+                fsm.emit("Sorry, please try again.")
+        pytest.fail("the loop would never end")
+
+    assert run_with(flow(chat), memory, 5).escalation.signal == "APPROVAL_REQUIRED"
+    assert not [event for event in fsm.watch(memory, "r") if event.type == "emitted"]
+
+
+class DeclinedError(Exception):
+    status_code = 402
+
+    def __init__(self, *, why):
+        super().__init__(f"declined: {why}")
+        self.why, self.password, self.client = why, "hunter2secret", object()
+
+
+@pytest.mark.parametrize("error", [fsm.StageError("logic", "no funds"), DeclinedError(why="funds")])
+def test_an_effect_that_failed_before_a_wait_is_not_made_when_that_turn_is_replayed(memory, error):
+    errors, charged = [error], []
+
+    @fsm.effect
+    def charge():
+        if errors:
+            raise errors.pop()
+        charged.append(1)
+        return "charged"
+
+    def chat(attempt):
+        said = []
+        while fsm.receive("t"):
+            try:
+                said.append(charge())
+            except type(error) as caught:
+                said.append([str(caught), getattr(caught, "why", None) or caught.kind.value])
+        return said
+
+    for message in 1, 1, 0:  # a host keeps no handler in place
+        host = until_it_waits(flow(chat), memory)
+        fsm.send(memory, "r", "t", message)
+        host.perform(*host.actions())
+    state = until_it_waits(flow(chat), memory).state()
+
+    assert state.outputs == {"s": [[str(error), getattr(error, "why", "logic")], "charged"]}
+    assert charged == [1]
+    assert "hunter2secret" not in "".join(memory.read("r"))
+
+
+def test_a_finally_sends_nothing_when_its_handler_only_waits(memory, clock):
+    receiver = flow(lambda a: [fsm.receive("t", timeout=1) for _ in range(2)])
+    fsm.start(receiver, memory, run_id="to")
+
+    def work(attempt):
+        outcome = "failed"
+        try:
+            outcome = fsm.receive("t")
+        finally:
+            fsm.send(memory, "to", "t", outcome)
+
+    run_with(flow(work), memory, "paid")
+
+    assert fsm.run(receiver, memory, run_id="to").outputs == {"s": ["paid", None]}
+
+
+@pytest.mark.parametrize("method", ["shared_records", "update_record"])
+def test_messages_still_arrive_after_an_error_of_the_store_s_own(memory, monkeypatch, method):
+    errors, real = [RuntimeError("the connection was reset")], getattr(memory, method)
+
+    def failing_once(*args):
+        if errors and threading.current_thread().name == "fsm-requests":
+            raise errors.pop()
+        return real(*args)
+
+    def work(attempt):
+        fsm.send(memory, "r", "t", 1)
+        return fsm.receive("t")
+
+    monkeypatch.setattr(memory, method, failing_once)
+
+    assert run_with(flow(work), memory).outputs == {"s": 1}
+    assert not errors
 
 
 def test_a_host_sees_a_wait_with_no_end_until_the_message_comes(memory, clock):

@@ -1,0 +1,94 @@
+"""Effects that failed before a wait, and whose errors the handler caught.
+
+A failed effect has no record, so that a retry makes it again. But what led up to a wait is history:
+a card that was declined in a chat's first turn must not be charged when that turn is replayed. So a
+wait logs those errors, and the same calls of the same work raise them again.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from .. import _classify
+from .._machine.vocabulary import Kind
+from .._results import StageError
+from .._values import NotData, copy, to_data
+from .._values.records import full_name
+from .calls import is_plain
+from .notes import Notes
+
+_TOPIC = "fsm.failed_effect"
+
+
+class Failures:
+    """A `place` is the id of the call round an effect, and the effect's own."""
+
+    def __init__(self, notes: Notes, key: str) -> None:
+        self._notes, self._key = notes, key
+        self._new: deque[tuple[str, Exception]] = deque()
+
+    def add(self, place: str, error: Exception) -> None:
+        self._new.append((place, error))
+
+    def log(self) -> None:
+        while self._new:
+            place, error = self._new.popleft()
+            self._notes.add(_TOPIC, {"key": self._key, "place": place} | _described(error))
+
+    def next_at(self, place: str) -> Exception | None:
+        return _rebuilt(copy(ahead.popleft())) if (ahead := self._ahead.get(place)) else None
+
+    def pass_over(self) -> None:
+        """The handler goes on from a saved state, and will not come to them."""
+        self._ahead.clear()
+
+    @cached_property
+    def _ahead(self) -> dict[str, deque[Any]]:
+        ahead: dict[str, deque[Any]] = {}
+        for topic, data in self._notes.earlier:
+            if topic == _TOPIC and data["key"] == self._key:
+                ahead.setdefault(data["place"], deque()).append(data)
+        return ahead
+
+
+def _described(error: Exception) -> dict[str, Any]:
+    """With those attributes that are plain data and hold no secret."""
+    fields = vars(error) | {"args": list(error.args)}
+    fields |= {"kind": error.kind.value} if isinstance(error, StageError) else {}
+    kept = {}
+    for name, value in fields.items():
+        if is_plain(value) and _classify.clean(text := f"{name}={value!r}") == text:
+            with suppress(NotData):  # such as NaN
+                kept[name] = to_data(value, name)
+    classes = [full_name(cls) for cls in type(error).__mro__]
+    return {"classes": classes, "text": _classify.clean(str(error)), "fields": kept}
+
+
+def _rebuilt(data: dict[str, Any]) -> Exception:
+    """Of the nearest class that this process has. Nothing is imported, and no `__init__` runs."""
+    known = {full_name(cls): cls for cls in _descendants(Exception)}
+    error = Exception(data["text"])
+    for cls in filter(None, map(known.get, data["classes"])):
+        with suppress(TypeError):  # some classes can be neither extended nor made empty
+            own = {
+                "__str__": lambda _: data["text"],
+                "__module__": cls.__module__,
+                "_is_copy": True,
+            }
+            copied: Any = type(cls.__name__, (cls,), own | {"__qualname__": cls.__qualname__})
+            error = copied.__new__(copied)
+            break
+    error.args = tuple(data["fields"].pop("args", [data["text"]]))
+    vars(error).update(data["fields"])
+    if isinstance(error, StageError):
+        error.kind, error.reason = Kind(error.kind), data["text"]
+    return error
+
+
+def _descendants(cls: type) -> Iterator[type]:
+    yield cls
+    below: list[type] = type.__subclasses__(cls)
+    for each in below:
+        yield from () if "_is_copy" in vars(each) else _descendants(each)
