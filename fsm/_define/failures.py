@@ -1,4 +1,4 @@
-"""Effects that failed before a wait, and whose errors the handler caught.
+"""Effects that failed before a wait or an approval, and whose errors the handler caught.
 
 A failed effect has no record, so that a retry makes it again. But what led up to a wait is history:
 a card that was declined in a chat's first turn must not be charged when that turn is replayed. So a
@@ -28,6 +28,7 @@ class Failures:
     def __init__(self, notes: Notes, key: str) -> None:
         self._notes, self._key = notes, key
         self._new: deque[tuple[str, Exception]] = deque()
+        self._logged: list[tuple[str, Exception]] = []  # of those that this handler has been given
 
     def add(self, place: str, error: Exception) -> None:
         self._new.append((place, error))
@@ -35,10 +36,20 @@ class Failures:
     def log(self) -> None:
         while self._new:
             place, error = self._new.popleft()
+            self._logged.append((place, error))
             self._notes.add(_TOPIC, {"key": self._key, "place": place} | _described(error))
 
     def next_at(self, place: str) -> Exception | None:
-        return _rebuilt(copy(ahead.popleft())) if (ahead := self._ahead.get(place)) else None
+        if not (ahead := self._ahead.get(place)):
+            return None
+        self._logged.append((place, error := _rebuilt(copy(ahead.popleft()))))
+        return error
+
+    def end_with(self, result: Any) -> None:
+        """An error that ends the work after all is struck off, so that a retry makes the effect."""
+        for place, error in self._logged:
+            if _comes_from(result, error):
+                self._notes.add(_TOPIC, {"key": self._key, "place": place})
 
     def pass_over(self) -> None:
         """The handler goes on from a saved state, and will not come to them."""
@@ -49,8 +60,20 @@ class Failures:
         ahead: dict[str, deque[Any]] = {}
         for topic, data in self._notes.earlier:
             if topic == _TOPIC and data["key"] == self._key:
-                ahead.setdefault(data["place"], deque()).append(data)
+                errors = ahead.setdefault(data["place"], deque())
+                if "text" in data:
+                    errors.append(data)
+                else:
+                    errors.pop()
         return ahead
+
+
+def _comes_from(result: Any, error: Exception, depth: int = 10) -> bool:
+    if result is error or not (depth and isinstance(result, BaseException)):
+        return result is error
+    parts = result.exceptions if isinstance(result, BaseExceptionGroup) else ()
+    links = result.__cause__ or result.__context__, *parts
+    return any(_comes_from(link, error, depth - 1) for link in links)
 
 
 def _described(error: Exception) -> dict[str, Any]:

@@ -329,8 +329,9 @@ class Ledger:
     def _keep_failure(self, frame: Frame, error: BaseException) -> None:
         """Of an effect that was tried, is known not to have happened, and is part of no other."""
         was_tried = frame.is_effect and frame.may_act and not self.is_in_an_effect
-        is_stop = frame.call in self.doubts or isinstance(error, Halt)
-        if was_tried and isinstance(error, Exception) and not is_stop:
+        is_stop = self.is_stopped or isinstance(error, Halt)
+        is_a_tool = bool(self.shown)  # whose error is in the conversation: no replay comes to it
+        if was_tried and isinstance(error, Exception) and not (is_stop or is_a_tool):
             self.failures.add(self._place(frame.call), error)
 
     def fail_again(self, call: str) -> None:

@@ -23,7 +23,7 @@ from .._machine.service import Service
 from .._machine.state import Unit
 from .._machine.vocabulary import Role
 from .._procedures import Block, Need, Procedure
-from .._results import AtLimit, OuterLimit, Waiting, is_pause
+from .._results import ApprovalNeeded, AtLimit, OuterLimit, Waiting, is_pause
 from .._services.permits import Permits
 from .._services.queue import Waiter
 from .actions import Action
@@ -185,6 +185,10 @@ class Execution:
                 waits = ()  # a branch has yet to see its result, which a second one would replace
             suspended = Suspended(action.id, waits, ledger.finished)
             return Finished(action.id, [*notes.take(), suspended])
+        if isinstance(result, ApprovalNeeded):
+            ledger.failures.log()
+        elif not passes_through(result):
+            ledger.failures.end_with(result)
         report = interpret(
             action, result, tasks=self.tasks, rules=self.rules, returns=self.returns, now=now
         )

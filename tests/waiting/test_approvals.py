@@ -46,6 +46,25 @@ def test_an_approval_covers_one_call_and_a_denial_lets_the_work_go_on(memory, re
     assert (paid, state.stages["s"].attempts) == ([5, 150, 7], 1)
 
 
+def test_an_effect_that_failed_before_an_approval_is_not_made_after_it(memory, refund):
+    tries = []
+
+    @fsm.effect
+    def repair():
+        tries.append(1)
+        raise fsm.StageError("logic", "no parts")
+
+    def work(attempt):
+        try:
+            return repair()
+        except fsm.StageError:
+            return refund(150)
+
+    state = answering(Workflow("w", [Stage("s", work)]), memory, ("approve", {}))
+
+    assert (state.outputs, tries) == ({"s": 150}, [1])
+
+
 def test_the_person_sees_the_arguments_but_no_secret(memory, refund):
     why = "see https://ann:hunter2secret@example.com/x"
     workflow = Workflow("w", [Stage("s", lambda a: refund(150, why))])

@@ -263,6 +263,25 @@ def test_an_effect_that_failed_before_a_wait_is_not_made_when_that_turn_is_repla
     assert "hunter2secret" not in "".join(memory.read("r"))
 
 
+def test_an_effect_whose_error_ends_the_work_after_a_wait_is_made_by_the_retry(memory, clock):
+    errors = [ConnectionRefusedError()]
+
+    @fsm.effect
+    def charge():
+        if errors:
+            raise errors.pop()
+        return "charged"
+
+    def work(attempt):
+        try:
+            return charge()
+        except ConnectionError as error:
+            fsm.sleep(60)
+            raise TimeoutError from error
+
+    assert run_with(flow(work), memory).outputs == {"s": "charged"}
+
+
 def test_a_finally_sends_nothing_when_its_handler_only_waits(memory, clock):
     receiver = flow(lambda a: [fsm.receive("t", timeout=1) for _ in range(2)])
     fsm.start(receiver, memory, run_id="to")

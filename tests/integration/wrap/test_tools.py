@@ -67,6 +67,27 @@ def test_after_a_rejected_answer_the_conversation_goes_on(sort, provider, settle
     assert (shop.made(), len(provider.requests)) == (MADE, 6)
 
 
+def test_an_effect_that_failed_before_a_wait_can_be_asked_for_again(provider, settle):
+    loop, errors = Chat(provider.url), [fsm.StageError("logic", "declined")]
+
+    @fsm.effect(name="repay")
+    def repay(order, why):
+        if errors:
+            raise errors.pop()
+        return shop.act("repay", order)
+
+    def chat(attempt):
+        first = loop("Do repay 1.")
+        fsm.sleep(1)
+        return [first, loop("Do repay 1. Please.")]
+
+    loop.tools, loop.shows_errors = shop.TOOLS | {"repay": repay}, "{}"
+    (first, second), asked = settle(chat)
+
+    assert ("failed" in first, second, asked) == (True, "Done: <repay 1 ok>", [])
+    assert shop.made() == ["repay 1"]
+
+
 def test_and_what_it_does_then_is_recovered_too(provider, settle):
     loop, feedback = Chat(provider.url), iter(["Do ship 3, bill 3.", "apologise"])
     shop.errors["bill", 3] = TimeoutError()
