@@ -189,7 +189,6 @@ def test_a_live_run_is_aborted():
 
 def test_an_abort_says_that_the_driver_has_not_stopped_yet(monkeypatch):
     monkeypatch.setattr("fsm._drivers.answering._ABORTING", 0)
-    monkeypatch.setattr("fsm._drivers.aborts.EVERY", 0)
     begun, release = threading.Event(), threading.Event()
     work = fsm.Stage("a", lambda _: (begun.set(), release.wait(PATIENCE)))
     flow = fsm.Workflow("flow", [work, fsm.Stage("b", lambda _: 1)])

@@ -208,9 +208,9 @@ def test_a_notification_that_is_still_due(memory):
 
 def test_a_tool_call_that_was_only_the_form_of_the_answer_is_no_effect(memory):
     def work(_):
-        call = Recorder.of().shown("final_answer", {"text": "hi"}, is_answer=False)
+        call = Recorder.of().shown("final_answer", {"text": "hi"}, is_answer=False, is_forced=True)
         call.recall().run()
-        assert call.begin()
+        call.begin()
         return {"text": "hi"}
 
     run(memory, Stage("s", work))

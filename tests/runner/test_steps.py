@@ -390,7 +390,7 @@ def test_calls_and_spending_show_in_the_log_the_status_and_the_reports(tmp_path)
 
     assert all("step ask" in text and "effect book(seat=" in text for text in (log, markdown, page))
     assert "<12A>" not in page
-    assert "1200" in markdown
+    assert "1,200 tokens" in markdown
     assert "cost 0.5, 1,200 tokens" in status
     assert "the undo of book(seat='<12A>')" in status
 
