@@ -112,7 +112,7 @@ install_uv = uv
 # Takes options for the extras, and a group. The group's tools stay at their newest.
 define install_lowest
 $(UV) venv --clear --python $(PYTHON) $(@D)
-$(UV) pip compile --python $(@D) --resolution lowest-direct $1 pyproject.toml -o $(@D)/pins.txt
+$(UV) pip compile --python $(@D) --resolution lowest-direct --no-deps $1 pyproject.toml -o $(@D)/pins.txt
 $(UV) pip install --python $(@D) --compile-bytecode -r $(@D)/pins.txt -e . --group $2
 @touch $@
 endef

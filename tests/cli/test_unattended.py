@@ -1,5 +1,6 @@
 """The worker, detached runs, filters, answers to many runs, and waits for a service."""
 
+import asyncio
 import getpass
 import signal
 import sys
@@ -191,7 +192,11 @@ def test_an_abort_says_that_the_driver_has_not_stopped_yet(monkeypatch):
     monkeypatch.setattr("fsm._drivers.answering._ABORTING", 0)
     begun, release = threading.Event(), threading.Event()
     work = fsm.Stage("a", lambda _: (begun.set(), release.wait(PATIENCE)))
-    flow = fsm.Workflow("flow", [work, fsm.Stage("b", lambda _: 1)])
+
+    async def until_aborted(_):
+        await asyncio.Event().wait()
+
+    flow = fsm.Workflow("flow", [work, fsm.Stage("b", until_aborted)])
     with open_store(STORE) as store, ThreadPoolExecutor() as pool:
         driving = pool.submit(fsm.run, flow, store, run_id="r")
         assert begun.wait(PATIENCE)
