@@ -17,7 +17,8 @@ INTEGRATION = -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 EACH_DEPENDENCY = $(addprefix tests/, checks cli diagrams files reports stores values \
 	scenarios/test_scenarios.py test_format.py test_recorded_stores.py)
 EACH_EXTRA = $(addprefix tests/integration/, \
-	console/test_http.py frameworks mcp notify otel postgres/test_runs.py temporal/test_runs.py) \
+	console/test_http.py frameworks mcp notify otel postgres/test_runs.py temporal/test_runs.py \
+	wrap/test_steps.py) \
 	--ignore tests/integration/frameworks/test_killed_agents.py
 
 .PHONY: demo test test-slow test-integration coverage test-lowest test-no-adapter test-model lint soak trials bench
@@ -109,10 +110,12 @@ install_uv = uv
 	$(UV) pip install --python $(@D) -e '.[wrap]' --group no-adapter
 	@touch $@
 
-# Takes options for the extras, and a group. The group's tools stay at their newest.
+# Takes options for the extras, and a group. Only our own dependencies are pinned.
 define install_lowest
 $(UV) venv --clear --python $(PYTHON) $(@D)
-$(UV) pip compile --python $(@D) --resolution lowest-direct --no-deps $1 pyproject.toml -o $(@D)/pins.txt
+$(UV) pip compile --python $(@D) --resolution lowest-direct $1 pyproject.toml -o $(@D)/all.txt \
+	--annotation-style line --no-header
+grep pyproject.toml $(@D)/all.txt > $(@D)/pins.txt
 $(UV) pip install --python $(@D) --compile-bytecode -r $(@D)/pins.txt -e . --group $2
 @touch $@
 endef
