@@ -20,7 +20,7 @@ from .._values import to_data
 from .calls import is_plain
 from .effect_call import EffectCall
 from .known_effects import Known
-from .steps import is_marked_name
+from .steps import could_be_marked
 
 _NEW = object()
 _NOT_SHOWN = "(The handler was asked to make this call, and did not say what came of it.)"
@@ -45,7 +45,7 @@ class ShownCall(EffectCall):
         self.recalled: Any = None
         self.during: list[str] = []
         self._marked = ""  # the call of the step or effect that has turned out to be the tool
-        self._seems_safe, self._is_logged = is_answer or is_marked_name(name), False
+        self._seems_safe, self._is_logged = is_answer or could_be_marked(name, arguments), False
 
     @property
     def made(self) -> list[str]:

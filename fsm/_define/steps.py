@@ -131,9 +131,13 @@ class Marked:
         return calls.typed(data, hint, f"the result of {self.name}")
 
 
-def is_marked_name(name: str) -> bool:
-    """Whether the process has a step or an effect of this name."""
-    return bool(_by_name.get(name))
+def could_be_marked(name: str, arguments: Iterable[str]) -> bool:
+    """Whether the process has a step or an effect of this name, which takes these arguments."""
+    for marked in list(_by_name.get(name, ())):
+        with suppress(TypeError):
+            inspect.signature(marked).bind_partial(**dict.fromkeys(arguments))
+            return True
+    return False
 
 
 def _is_injected(function: Any, parameter: inspect.Parameter) -> bool:

@@ -35,7 +35,7 @@ def act(tool, order):
     return result_of(tool, order)
 
 
-# No step or effect in any test may have these two names.
+# No step or effect in any test may have the name and the arguments of these two.
 
 
 def ship(order: int, why: str) -> str:

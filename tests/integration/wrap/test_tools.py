@@ -343,6 +343,14 @@ def test_an_effect_within_an_unmarked_tool_does_not_make_that_safe(provider, set
     assert shop.made() == ["repay 1", "ship 1"]
 
 
+def test_a_step_of_the_same_name_with_other_arguments_is_not_the_tool(provider, settle):
+    loop, shop.errors["bill", 1] = Chat(provider.url), TimeoutError()
+    namesake = fsm.step(name="bill")(lambda customer: customer)
+
+    assert settle(then_failing(lambda: loop("Do bill 1.")))[1] == ["bill 1"]
+    assert (shop.made(), namesake("ann")) == (["bill 1"], "ann")
+
+
 def test_a_marked_tool_may_ask_for_approval(provider, run, memory):
     loop = Chat(provider.url)
 
