@@ -53,6 +53,7 @@ _ENVIRONMENT = {
     "DISABLE_ERROR_REPORTING": "1",
     "DISABLE_AUTOUPDATER": "1",
 }
+_PASSED_ON = " ".join(f'{name}="${name}"' for name in ("FSM_AGENT", "FSM_BASE", "FSM_OUTPUT"))
 _PROGRAMS = {
     "claude": "@anthropic-ai/claude-code-linux-*/claude",
     "codex": "@openai/codex-linux-*/vendor/*/bin/codex",
@@ -93,10 +94,16 @@ class Error(NamedTuple):
 
 
 class Model:
-    """Gives its `replies` in turn: text, one of the above, or a function that gives one."""
+    """A reply is text, one of the above, or a function that gives one.
+
+    `scripts` serves any number of sessions at once. It maps words, or a tuple of them, to replies.
+    A session plays the first script whose words are all in its prompt, one reply further for each
+    tool result that it has. So it goes on where it was after a resume, and a new session begins at
+    the top. The last reply repeats. A session with no script takes the next of `replies`.
+    """
 
     def __init__(self, folder, node_modules):
-        self.replies, self.requests, self._ids = [], [], count()
+        self.scripts, self.replies, self.requests, self._ids = {}, [], [], count()
         self.bin, home = folder / "bin", folder / "home"
         self.bin.mkdir()
         (home / ".codex").mkdir(parents=True)
@@ -104,10 +111,11 @@ class Model:
         self._sockets = [socket.create_server(str(folder / "s"), family=socket.AF_UNIX)]
         variables = _ENVIRONMENT | {"HOME": home, "PATH": os.defpath + ":/usr/local/bin"}
         for name, pattern in _PROGRAMS.items():
-            words = ["env", "-i", *(f"{key}={value}" for key, value in variables.items())]
+            words = [f"{key}={value}" for key, value in variables.items()]
             words += ["unshare", "-rn", sys.executable, "-S", OFFLINE, folder / "s", PORT]
             words += [min(node_modules.glob(pattern))]
-            (self.bin / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+            line = f'exec env -i {_PASSED_ON} {shlex.join(map(str, words))} "$@"'
+            (self.bin / name).write_text(f"#!/bin/sh\n{line}\n")
             (self.bin / name).chmod(0o755)
         _accept(self._sockets[0], self._adopt)
 
@@ -125,8 +133,7 @@ class Model:
 
     def asked(self, number=-1):
         """The conversation that a request held, as text."""
-        request = self.requests[number]
-        return "\n".join(_texts(request.get("messages") or request["input"]))
+        return "\n".join(_texts(_messages(self.requests[number])))
 
     def _adopt(self, connection):
         self._sockets.append(socket.socket(fileno=socket.recv_fds(connection, 1, 1)[1][0]))
@@ -134,8 +141,31 @@ class Model:
 
     def answer(self, request):
         self.requests.append(request)
-        reply = self.replies.pop(0) if self.replies else Error(400, "unscripted", "no more replies")
+        reply = self._from_script(request)
+        if reply is None:
+            reply = self.replies.pop(0) if self.replies else Error(400, "unscripted", "no reply")
         return (reply() if callable(reply) else reply), f"id{next(self._ids)}"
+
+    def _from_script(self, request):
+        """The latest prompt that has a script counts, since a session may be given another."""
+        results = 0
+        for message in reversed(_messages(request)):
+            content = message.get("content")
+            blocks = content if isinstance(content, list) else [message]
+            results += sum(block.get("type") in _RESULTS for block in blocks)
+            said = [block for block in blocks if block.get("type") not in _RESULTS]
+            prompt = "\n".join(_texts(said)) if message.get("role") == "user" else ""
+            for words, replies in self.scripts.items():
+                if all(each in prompt for each in ([words] if isinstance(words, str) else words)):
+                    return replies[min(results, len(replies) - 1)]
+        return None
+
+
+_RESULTS = "tool_result", "function_call_output"
+
+
+def _messages(request):
+    return request.get("messages") or request["input"]
 
 
 def _texts(data):
