@@ -1,8 +1,11 @@
 """What a run has changed, for a person who is to approve it."""
 
+import re
 import shutil
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from fsm.ports.read import View
 
@@ -12,7 +15,22 @@ from .record import Record, load, record_path, repository_of
 from .standing import standing
 from .worktree import git_in, own_folder
 
-MAX_DIFF = 1 << 20  # bytes
+MAX_DIFF = 1 << 20  # bytes, of all the patches together
+MAX_PATCH = 100_000  # and of one
+_DIFF = "diff-tree", "--find-renames", "--no-ext-diff", "--no-textconv"
+# An entry of `--numstat -z`. A rename has an empty name, and then the old and the new.
+_ENTRY = re.compile(r"([\d-]+)\t([\d-]+)\t(?:\0([^\0]+)\0)?([^\0]+)\0")
+
+
+class File(NamedTuple):
+    """A changed file. A binary one has no line counts. `cut` bytes of its patch are left out."""
+
+    path: str
+    renamed_from: str
+    added: int | None
+    removed: int | None
+    patch: str
+    cut: int
 
 
 def is_settled(run: View, place: Place) -> bool:
@@ -60,12 +78,48 @@ def diff(run: View, *, stat: bool = False, filters: bool = True) -> str | None:
     shared, record, end = found
     if end is None:
         return None
-    form = ["--stat=100", "--stat-count=20"] if stat else ["--patch"]
+    form = ["--stat=100"] if stat else ["--patch"]
     text = shared.raw(
         "diff-tree", "--find-renames", "--no-ext-diff", "--no-textconv", *form, record.base, end
     )
     more = f"\n... and {len(text) - MAX_DIFF:,} more bytes\n" if len(text) > MAX_DIFF else ""
     return text[:MAX_DIFF].decode(errors="replace") + more
+
+
+def changed_files(run: View) -> list[File] | None:
+    """Every file that differs between the run's first commit and its worktree as it is now.
+
+    None if the run has no workspace on this machine. It is users' text, so escape it to show it.
+    Nothing is changed, and Git runs no program that its configuration names.
+    """
+    shared, record, end = _find(run, filters=False) or (None, None, None)
+    if not (shared and record and end):
+        return None
+    listing = shared.raw(*_DIFF, "--numstat", "-z", record.base, end).decode(errors="replace")
+    patches = _by_file(shared.raw(*_DIFF, "--patch", record.base, end))
+    share, files = _share(list(map(len, patches))), []
+    for (*counts, old, path), patch in zip(_ENTRY.findall(listing), patches, strict=True):
+        added, removed = (None if count == "-" else int(count) for count in counts)
+        kept = patch[: patch.rfind(b"\n", 0, share) + 1]
+        text, cut = kept.decode(errors="replace"), len(patch) - len(kept)
+        files.append(File(path, old, added, removed, text, cut))
+    return files
+
+
+def _by_file(patch: bytes) -> list[bytes]:
+    """A file that has become a link has two patches, under the same first line."""
+    pieces = re.split(rb"(?m)^(?=diff --git )", patch)[1:]
+    return [b"".join(same) for _, same in groupby(pieces, lambda p: p.partition(b"\n")[0])]
+
+
+def _share(sizes: list[int]) -> int:
+    """How much of each patch there is room for. Only the largest are cut, such as a lock file's."""
+    room = MAX_DIFF
+    for done, size in enumerate(sorted(min(size, MAX_PATCH) for size in sizes)):
+        if size > (share := room // (len(sizes) - done)):
+            return share
+        room -= size
+    return MAX_PATCH
 
 
 def _without_filters(git: Git) -> Git:
