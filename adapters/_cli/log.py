@@ -30,7 +30,9 @@ def _lines(run: View) -> Iterator[Line]:
         for transition in together:
             yield _entry(transition), "red" if transition.failure else None
         if answer := answers.get(event):
-            for words, text in ("answered by", answer.by), ("with the note:", answer.note):
+            meaning = "" if answer.words == f"answered {answer.choice}" else answer.words
+            said = {"answered by": answer.by, "with the note:": answer.note, "they": meaning}
+            for words, text in said.items():
                 if text:
                     yield f"    {words} {text}".replace("\n", "\n    ")
 

@@ -17,7 +17,7 @@ from .options import existing_store, json_option, run_argument, store_option
 from .output import aligned, reply, say, wants_json
 from .workspace import where_its_work_is
 
-_COLOURS = {Status.DONE: "green", Status.RUNNING: "cyan", Status.ESCALATED: "yellow"}
+_COLOURS = {"done": "green", "degraded": "magenta", "running": "cyan", "escalated": "yellow"}
 _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2_000
 _MAX_ITEMS = 20  # that are listed of a large batch
 
@@ -39,7 +39,10 @@ def status(run_id: str, location: str) -> None:
 def show(store: Repository, run: View, location: str, *, stages: bool = True) -> None:
     """Under `--json`, the state is the document, and what a person must know goes to stderr."""
     status = "paused" if run.paused and run.status is Status.RUNNING else run.status
-    say(f"Run {run.run_id} of {run.workflow} is {status}.", colour=_COLOURS.get(run.status, "red"))
+    status += ", but degraded" * (run.standing == "degraded")
+    say(
+        f"Run {run.run_id} of {run.workflow} is {status}.", colour=_COLOURS.get(run.standing, "red")
+    )
     reply(run.state, stage_table(run) if stages else ())
     for text, colour in _paragraphs(store, run, location):
         if text:
@@ -53,6 +56,8 @@ def _paragraphs(
 ) -> Iterator[tuple[str | None, str | None]]:
     """Each with its colour. Those that do not apply are empty."""
     yield run.spent and f"Spent: {run.spent}.", None
+    more = len(run.shortfalls) - _MAX_ITEMS
+    yield "\n".join(run.shortfalls[:_MAX_ITEMS] + [f"And {more:,} more."] * (more > 0)), "magenta"
     yield "\n".join(run.warnings), "yellow"
     yield "\n".join(where_its_work_is(run)), None
     yield run.short_message if run.is_stuck else None, None
@@ -81,7 +86,7 @@ def stage_table(run: View) -> Iterator[str]:
         for part in parts:
             within, counts = _within(part)
             yield [
-                indent + part.name,
+                indent + _named(part),
                 part.state,
                 part.result,
                 str(part.attempts),
@@ -94,6 +99,13 @@ def stage_table(run: View) -> Iterator[str]:
     head = ["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *["SPENT"] * has_spent, ""]
     yield ""
     yield from aligned([head, *rows(run.stages, "  ")])
+
+
+def _named(part: Part) -> str:
+    """An item has its index too, which an answer takes."""
+    return (
+        part.name if part.label in (part.name, f"item {part.name}") else f"{part.name} {part.label}"
+    )
 
 
 def _within(part: Part) -> tuple[list[Part], str]:

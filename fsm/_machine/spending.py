@@ -14,7 +14,7 @@ def reached(
 ) -> str | None:
     if policy.max_cost is not None:
         if cost >= policy.max_cost:
-            return f"the run has cost {cost:g}, and max_cost is {policy.max_cost:g}"
+            return f"the run has cost {_plain(cost)}, and max_cost is {_plain(policy.max_cost)}"
         if unpriced:
             return f"max_cost cannot be kept, because the price of {unpriced!r} is not known"
     if policy.max_tokens is not None and tokens >= policy.max_tokens:
@@ -24,6 +24,11 @@ def reached(
             f"the run has been at work for {seconds:.6g} s, and max_time is {policy.max_time:g} s"
         )
     return None
+
+
+def _plain(cost: float) -> str:
+    """With no exponent, however small."""
+    return f"{float(f'{cost:g}'):.10f}".rstrip("0").rstrip(".")
 
 
 def affordable(run: Run) -> float:

@@ -1,20 +1,25 @@
 """The parts within a part. A batch is shown as counts, and then the items in trouble."""
 
 from collections import Counter
+from typing import Any
 
 from .._machine.queries import family, stages_in_play
 from .._machine.state import Cause, Unit
 from .._machine.vocabulary import Outcome, State
-from .text import counted
+from .text import counted, masked, shortened
 
 LARGE_BATCH = 20  # with more items than this, the routine ones are only counted
-_URGENCY = {"failed": 0, "waiting": 1, "remaining": 2, "done": 3}
+_URGENCY = {"failed": 0, "waiting": 1, "remaining": 3, "done": 4}  # a lesser outcome comes between
+_LESSER = Outcome.DEGRADED, Outcome.ACCEPTED, Outcome.SKIPPED, Outcome.DEFERRED
+_NAMING = "name", "title", "id"  # the fields that an item may be known by
+_LONGEST_LABEL = 48
 
 
 class Batch:
     """Counts a stage's items by their `standing`, as transitions have that too.
 
-    `failed` items have stopped, and `waiting` ones need an approval or a higher limit.
+    `failed` items have stopped, and `waiting` ones need an approval or a higher limit. `done` ones
+    passed, and the other finished ones go by their outcome, such as `skipped`.
     """
 
     def __init__(self, stage: Unit) -> None:
@@ -29,7 +34,9 @@ class Batch:
         self._standings[item] = standing
 
     def __str__(self) -> str:
-        names = "done", "failed", *["waiting"] * bool(self.counts["waiting"]), "remaining"
+        lesser = [name for name in _LESSER if self.counts[name]]
+        failed = ["failed"] * bool(self.counts["failed"] or not lesser)
+        names = "done", *lesser, *failed, *["waiting"] * bool(self.counts["waiting"]), "remaining"
         counts = ", ".join(f"{self.counts[name]:,} {name}" for name in names)
         return f"{counted(self.total, 'item')}: {counts}"
 
@@ -42,13 +49,27 @@ def parts_of(unit: Unit) -> list[Unit]:
 def troubled_items(stage: Unit) -> list[Unit]:
     """Those that have stopped, and then those that once failed."""
     troubled = (item for item in stage.tasks.values() if any(map(_met_trouble, family([item]))))
-    return sorted(troubled, key=lambda item: _URGENCY[standing(item)])
+    return sorted(troubled, key=lambda item: _URGENCY.get(standing(item), 2))
 
 
 def standing(item: Unit) -> str:
     if item.stop:
         return "waiting" if item.stop.cause in (Cause.APPROVAL, Cause.LIMIT) else "failed"
+    if falls_short(item):
+        return str(item.outcome)
     return "done" if item.state is State.DONE else "remaining"
+
+
+def falls_short(unit: Unit) -> bool:
+    """Whether it is finished, but not by its own work passing its own gates."""
+    return unit.outcome in _LESSER and unit.wanted is not False
+
+
+def label_of(item: Any) -> str:
+    """An item in a few words."""
+    if isinstance(item, dict):
+        item = next((item[key] for key in _NAMING if item.get(key) not in (None, "")), item)
+    return shortened(masked(item), _LONGEST_LABEL)
 
 
 def _met_trouble(unit: Unit) -> bool:

@@ -10,11 +10,10 @@ from typing import Any
 from attrs import Factory, asdict, astuple, frozen
 
 from .._machine.queries import family
-from .._machine.vocabulary import Outcome, Status
+from .._machine.vocabulary import Status
+from .batches import falls_short
 from .history import History
-from .text import counted, money, rate
-
-_LESSER = Outcome.DEGRADED, Outcome.DEFERRED
+from .text import cost_in_words, counted, rate
 
 
 @frozen
@@ -34,6 +33,7 @@ class Headline:
     cost: float = 0.0
     tokens: int = 0
     failures: Counter[str] = Factory(Counter)  # by kind; an outage counts once for each who met it
+    unpriced: int = 0  # runs whose cost leaves out a model, since its price is not known
 
     def __add__(self, other: "Headline") -> "Headline":
         pairs = zip(astuple(self, recurse=False), astuple(other, recurse=False), strict=True)
@@ -67,7 +67,7 @@ class Headline:
             (f"{self.recovered:,}{share}", "recovered without a person"),
             (f"{self.needed_person:,}", "needed a person"),
             (f"{self.under_way:,}", "still under way"),
-            (money(self.cost), f"cost, for {counted(self.tokens, 'token')}"),
+            (cost_in_words(self.cost, self.unpriced), f"cost, for {counted(self.tokens, 'token')}"),
         ]
 
     def __str__(self) -> str:
@@ -94,8 +94,7 @@ class Headline:
 
 def headline_of(history: History) -> Headline:
     run = history.run
-    units = list(family(run.stages.values()))
-    failures = Counter(str(f.failure.kind) for unit in units for f in history.pasts[unit].failures)
+    failures = Counter(str(f.failure.kind) for p in history.pasts.values() for f in p.failures)
     done = run.status is Status.DONE
     helped = history.in_trouble or (bool(failures) and history.overruled)
     recovered = bool(failures) and done and not helped
@@ -103,11 +102,12 @@ def headline_of(history: History) -> Headline:
         runs=1,
         with_failure=int(bool(failures) or helped),
         recovered=int(recovered),
-        degraded=int(recovered and any(unit.outcome in _LESSER for unit in units)),
+        degraded=int(recovered and any(map(falls_short, family(run.stages.values())))),
         needed_person=int(helped),
         done_after_person=int(helped and done),
         under_way=int(bool(failures) and not done and not helped),
         cost=run.cost,
         tokens=run.tokens,
         failures=failures,
+        unpriced=int(bool(run.unpriced)),
     )

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from .._log.chain import Chain
 from .._machine import queries
-from .._machine.inputs import Answered, Delayed, Failed, Input, Queued, RolledBack
+from .._machine.inputs import Answered, Delayed, Failed, Input, Queued, RolledBack, Spent
 from .._machine.meaning import Meaning
 from .._machine.service import Holdup, Service
 from .._machine.state import Cause, Due, Event, Run, Step, Stop, Unit
@@ -48,6 +48,7 @@ class History:
         self.in_trouble = self.overruled = self._aborting = False
         self._chain = Chain(name, self._observe)
         self._fired: list[tuple[Unit, Entry]] = []  # in the event under way
+        self._payers: dict[str, AttemptRecord] = {}  # by action
         self._count = 0
         self._stop = ""  # the id of the run's latest
 
@@ -81,9 +82,14 @@ class History:
             rating=unit.rating,
             verdicts=unit.verdicts,
             note=unit.notes[-1] if Meaning.NOTED in meaning_of(step.rule) else None,
+            stop=unit.stop,
         )
         self._fired.append((unit, entry))
-        _follow(self.pasts[unit], unit, entry, step)
+        _follow(past := self.pasts[unit], unit, entry, step)
+        if unit.action and past.attempts:
+            self._payers.setdefault(unit.action.id, past.attempts[-1])
+        if unit.is_item and len(past.entries) == 1:
+            past.item = queries.item_of(unit)
 
     def _close(self, run: Run) -> None:
         """Adds what only the whole event shows."""
@@ -93,6 +99,10 @@ class History:
         holdup = received.holdup if isinstance(received, Failed | Queued) else None
         if (isinstance(received, Delayed) or is_withdrawal(received)) and fired[0][1].call:
             self._take_back_call(*fired[0], received)
+        if isinstance(received, Spent) and (payer := self._payers.get(received.action)):
+            payer.cost = round(payer.cost + received.cost, 10)
+            payer.tokens += received.tokens
+            payer.unpriced = received.unpriced or payer.unpriced
         for unit, entry in fired:
             self.pasts[unit].answered |= choice not in (None, Choice.APPROVE)
             if holdup and entry.means & _BY_A_SERVICE:

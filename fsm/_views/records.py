@@ -44,6 +44,7 @@ class Entry(Transition):
     rating: Rating | None
     verdicts: tuple[Judgement, ...]
     note: tuple[str, Any] | None  # the topic and data that it records
+    stop: Stop | None
 
 
 @define
@@ -91,6 +92,9 @@ class AttemptRecord:
     excused: bool = False  # it followed a failure that turned out to be the start of an outage
     revisions: list[Entry] = Factory(list)
     calls: list[str] = Factory(list)  # its steps, effects and undos, in words
+    cost: float = 0.0  # of its work and its gates, also if that was reported after its end
+    tokens: int = 0
+    unpriced: str | None = None  # a model that it used, and whose price is not known
 
     @property
     def seconds(self) -> float | None:
@@ -127,6 +131,7 @@ class Past:
     deferrals: list[tuple[Entry, Failure | Stop | None]] = Factory(list)  # each with its cause
     rollbacks: list[Rollback] = Factory(list)  # that led to it
     waits: list[ServiceWait] = Factory(list)  # of an outermost stage
+    item: Any = None  # of an item, which a later list may leave out
     work: Entry | None = None  # the latest
     action: OpenAction | None = None  # the latest
     wait: ServiceWait | None = None  # under way

@@ -18,10 +18,7 @@ _OF_THE_WATCHDOG = {
 
 
 def five_lines(stopped: Escalation, status: Status, past: Past) -> str:
-    tried = [
-        f"attempt {attempt.start.attempt} (approach {attempt.start.approach}): {attempt.result}"
-        for attempt in past.attempts
-    ]
+    tried = [f"{attempt.start.effort}: {attempt.result}" for attempt in past.attempts]
     earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
     lines = [
         "RECOVERY ESCALATION",
@@ -29,7 +26,7 @@ def five_lines(stopped: Escalation, status: Status, past: Past) -> str:
         f"Observed: {stopped.reason}",
         f"Attempted: {'; '.join(earlier + tried[-_RECENT:]) or 'nothing yet'}",
         f"Status: run {stopped.run_id} is {status} at {stopped.address} (escalation {stopped.id})",
-        f"Request: {stopped.signal}, to {stopped.to}: {stopped.request}",
+        f"Request: {stopped.signal}: {stopped.request}",
     ]
     return "\n".join(map(one_line, lines))
 

@@ -18,7 +18,7 @@ from .._log.repository import Repository, check_store
 from .._machine import queries
 from .._machine.activity import RunSummary, notice_due, summary_of
 from .._machine.address import Address
-from .._machine.inputs import Answered, Delayed, RolledBack
+from .._machine.inputs import Delayed
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import Event, Notification, OpenAction, Reference, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
@@ -26,7 +26,8 @@ from .._machine.waiting import in_words
 from .._services.health import Health
 from .._services.queue import RECORD
 from .._values import copy
-from .batches import LARGE_BATCH, Batch, parts_of, troubled_items
+from .answers import Given, answers_in
+from .batches import LARGE_BATCH, Batch, falls_short, label_of, parts_of, troubled_items
 from .calls import Call, calls_in
 from .doubts import warnings_of
 from .escalation import Escalation, escalation_of
@@ -41,6 +42,11 @@ from .text import spending
 from .transitions import Collector, Transition, replayed
 
 _T = TypeVar("_T")
+_SHORTFALLS = {
+    Outcome.ACCEPTED: "was accepted by a person, and not by its gates",
+    Outcome.SKIPPED: "was skipped",
+    Outcome.DEFERRED: "failed, and the run went on without it",
+}
 
 
 class _Reads(property, Generic[_T]):
@@ -69,17 +75,6 @@ class Wait(NamedTuple):
     topics: tuple[str, ...] = ()
 
 
-class Given(NamedTuple):
-    """An answer, or a rollback. `to` is the task or item that it names, or the rollback's stage."""
-
-    event: int
-    at: float
-    choice: str
-    to: str | None
-    by: str
-    note: str
-
-
 @define
 class Source:
     """Where a run was read. Its views and parts share this, and so replay it only once."""
@@ -89,6 +84,7 @@ class Source:
     store: Repository | None = None
     records: Mapping[str, str] = Factory(dict)  # the store's, which say how its services are
     history: History | None = None
+    location: str | None = None  # by which a command opens the store
 
     def health_of(self, service: str) -> Health:
         return Health.read(self.records.get(RECORD + service))
@@ -107,6 +103,7 @@ class View:
         definition: The workflow as the log records it: `name`, `source` (its file), `policy`.
         events, version: Those of the log, and how many there are.
         name, lines: Whose log it is, for messages; and its text, if the view was made from that.
+        location: That of the store that it was `recorded` in, for `--store`.
         started, updated: Unix times.
         paused: Whether an answer, a rollback or an interruption has left it for the next driver.
         unpriced: A model that was used, and whose price is not known.
@@ -118,6 +115,7 @@ class View:
     status = _Reads[Status]("_run.status")
     events = _Reads[Sequence[Event]]("_run.events")
     name = _Reads[str]("_source.name")
+    location = _Reads[str | None]("_source.location")
     lines = _Reads[Sequence[str]]("_source.lines")
     version = _Reads[int]("_run.version")
     started = _Reads[float]("_run.started")
@@ -160,6 +158,7 @@ class View:
         lines = check_store(store).read(check.name(run_id, "a run id"))
         if (run := cls.of(lines, f"run {run_id!r}", history=history)).run_id != run_id:
             raise codec.damage(run.name, 1, f"it is of run {run.run_id!r}")
+        run._source.location = store.public_location
         return run
 
     def state_at(self, event: int) -> RunState:
@@ -181,10 +180,20 @@ class View:
         return summary_of(self._run)
 
     @property
+    def standing(self) -> str:
+        """Its status, or else "degraded" if it is done with `shortfalls`."""
+        return "degraded" if self.status is Status.DONE and self.shortfalls else self.status
+
+    @cached_property
+    def shortfalls(self) -> list[str]:
+        """A sentence for each fallback's output, and each deferred, skipped or accepted part."""
+        return [f"{part.title} {words}." for part in self.walk() if (words := part.shortfall)]
+
+    @property
     def spent(self) -> str:
         """In words, or nothing."""
-        unknown = self.unpriced and f"the price of {self.unpriced} is not known"
-        return ", and ".join(filter(None, [spending(self.cost, self.tokens), unknown]))
+        unknown = f": the price of {self.unpriced} is not known" if self.unpriced else ""
+        return spending(self.cost, self.tokens, self.unpriced) + unknown
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -287,16 +296,15 @@ class View:
         return self._parts(self._source.history_of(self._run).pasts)
 
     @property
+    def gone(self) -> "list[Part]":
+        """Those of `ever` that the run no longer has."""
+        present = {part.history for part in self.walk()}
+        return [part for part in self.ever if part.history not in present]
+
+    @cached_property
     def answers(self) -> list[Given]:
         """The answers and rollbacks so far, oldest first."""
-        found = []
-        for event in self._run.events:
-            when = event.seq, event.at
-            if isinstance(said := event.input, Answered):
-                found.append(Given(*when, said.choice, said.task, said.by, said.note))
-            elif isinstance(said, RolledBack):
-                found.append(Given(*when, "rollback", said.stage, said.by, said.note))
-        return found
+        return list(answers_in(self._run))
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -377,6 +385,9 @@ class Part:
         fallback: The name of the one in use.
         action: What it has open: its `id`, `role` and `gate`.
         stop: Why it is blocked or escalated: its `id`, `kind`, `signal`, `reason` and `cause`.
+        checked: The checks that have passed its output.
+        rollbacks: How many have reopened or withdrawn it.
+        merge: How far its files are on their way into the branch round it, if they are.
         since: When its latest action was handed out.
         notes: The topic and data of each note that its handlers made, oldest first.
     """
@@ -397,6 +408,9 @@ class Part:
     fallback = _Reads[str | None]("_unit.fallback")
     action = _Reads[OpenAction | None]("_unit.action")
     stop = _Reads[Stop | None]("_unit.stop")
+    checked = _Reads[tuple[str, ...]]("_unit.checked")
+    rollbacks = _Reads[int]("_unit.rollbacks")
+    merge = _Reads[Any]("_unit.merge")
     cost = _Reads[float]("_unit.cost")
     tokens = _Reads[int]("_unit.tokens")
     since = _Reads[float]("_unit.since")
@@ -409,6 +423,22 @@ class Part:
     def name(self) -> str:
         """Of an item, its index."""
         return self._unit.task or self._unit.stage
+
+    @property
+    def label(self) -> str:
+        """Its name for a person. An item goes by its value, which is masked and shortened."""
+        if not self.is_item:
+            return self.name
+        is_listed = self._unit.team.items and self._unit.team.tasks.get(self.name) is self._unit
+        label = label_of(self.item if is_listed else self.history.item)
+        return label if any(map(str.isalpha, label)) else f"item {label}"
+
+    @property
+    def title(self) -> str:
+        """Its `label`, after those of the parts that it lies within."""
+        unit = self._unit
+        outer = unit.run.parent if unit.task is None else unit.team
+        return f"{Part(outer, self._source).title} \u203a {self.label}" if outer else self.label
 
     @property
     def parts(self) -> "list[Part]":
@@ -452,7 +482,9 @@ class Part:
 
     @property
     def spent(self) -> str:
-        return spending(self.cost, self.tokens)
+        attempts = (attempt for part in self.walk() for attempt in part.history.attempts)
+        unpriced = self._unit.run.root.unpriced and any(each.unpriced for each in attempts)
+        return spending(self.cost, self.tokens, unpriced)
 
     @property
     def score(self) -> int | None:
@@ -479,6 +511,20 @@ class Part:
     def result(self) -> str:
         """Its outcome for a person, or nothing."""
         return "not taken" if self.not_taken else self.outcome or ""
+
+    @property
+    def shortfall(self) -> str | None:
+        """How it falls short of a clean pass, unless only a part within it does."""
+        if not (self.outcome and falls_short(self._unit)):
+            return None
+        if self.outcome is not Outcome.DEGRADED:
+            return _SHORTFALLS[self.outcome]
+        for fallback in self.definition.fallbacks:
+            if fallback.name == self.fallback:
+                return f"has the output of its fallback {fallback.name} (impact: {fallback.impact})"
+        if self._unit.stood_in:
+            return "passed only by a gate's stand-in"
+        return None if any(map(falls_short, parts_of(self._unit))) else "took an alternative path"
 
     @property
     def batch(self) -> Batch | None:

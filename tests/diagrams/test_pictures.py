@@ -252,7 +252,7 @@ def test_a_run_shows_counts_and_the_children_in_trouble(memory):
     assert {
         "w/run r: escalated/cost 1.00, 400 tokens",
         "stories/3 items: 2 done, 1 failed, 0 remaining",
-        "item 2/workflow: story",
+        "billing/workflow: story",
         "build/attempt 1 failed: it does not compile/attempt 2 passed",
         "review/attempt 1 failed: no reviewer/escalated",
         "stories: result/escalated here: permission required",

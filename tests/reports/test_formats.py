@@ -134,7 +134,7 @@ def test_both_forms_of_an_escalation(memory):
     short = dict(line.split(": ", 1) for line in lines)
     assert list(short) == ["Failure class", "Observed", "Attempted", "Status", "Request"]
     assert short["Observed"] == "first line second line"
-    assert short["Attempted"].startswith("2 earlier; attempt 3 (approach C): FAIL")
+    assert short["Attempted"].startswith("2 earlier; attempt 3: FAIL")
     for part in (
         "**Stage**: s",
         "**Attempt Count**: 12/12",
@@ -142,7 +142,7 @@ def test_both_forms_of_an_escalation(memory):
         "- Classification: logic",
         "- Diagnosis: first line",
         "- Blocker: The round's attempts are spent.",
-        "**Request**, from the team lead",
+        "**Request**: a fix",
         "- Option 4:",
         "**Evidence**: `steps[s]`",
     ):

@@ -54,8 +54,8 @@ def test_a_view_stays_as_it_was_read(memory):
     assert repr(before.stages) == "[<Part s>]"
     assert (before.status, before.answers) == ("escalated", [])
     assert [given[2:] for given in view(memory, "r").answers] == [
-        ("accept", None, "ana", "by hand"),
-        ("rollback", "s", "bo", ""),
+        ("accept", None, "ana", "by hand", "gave the output"),
+        ("rollback", "s", "bo", "", "rolled back to s"),
     ]
 
 

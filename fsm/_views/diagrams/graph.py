@@ -117,11 +117,6 @@ class Graph:
         return [boxes[task.name][1] for task in tasks if task.name not in needed]
 
 
-def shortened(text: str, length: int) -> str:
-    text = " ".join(text[: 20 * length].split())
-    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
-
-
 def _printable(text: str) -> str:
     if printable(text):
         return text

@@ -6,34 +6,32 @@ from itertools import groupby
 
 from ..._machine.plan import UnitPlan
 from ..._machine.vocabulary import Outcome, State, Status
+from ..text import shortened
 from ..view import Part, View
-from .graph import STATE_LOOKS, Graph, Group, Look, Node, shortened
+from .graph import STATE_LOOKS, Graph, Group, Look, Node
 from .story import story_of
 
 _LONGEST_STREAK = 8  # more uneventful stages than this in a row share a box
 _ITEMS_DRAWN = 3  # of those that met trouble
 _AT_ONCE = "passed at the first attempt"
 _ENDINGS = {
+    "degraded": Look.DEGRADED,
     Status.RUNNING: Look.WORK,
     Status.DONE: Look.GOOD,
     Status.BLOCKED: Look.BAD,
     Status.ESCALATED: Look.CAUTION,
     Status.ABORTED: Look.BAD,
 }
-_OUTCOMES = {
-    Outcome.PASSED: Look.GOOD,
-    Outcome.DEGRADED: Look.DEGRADED,
-    Outcome.ACCEPTED: Look.DEGRADED,
-}
+_RESULTS = {"not taken": Look.IDLE, "replaced": Look.IDLE, "passed": Look.GOOD}
 
 
 def draw_run(run: View) -> Graph:
     picture = _Picture(run)
-    graph, lines = picture.graph, (run.workflow, f"run {run.run_id}: {run.status}", run.spent)
-    start = graph.node(filter(None, lines), _ENDINGS[run.status])
+    graph, lines = picture.graph, (run.workflow, f"run {run.run_id}: {run.standing}", run.spent)
+    start = graph.node(filter(None, lines), look := _ENDINGS[run.standing])
     end = picture.stages(graph.top, run, start, list(_where_it_stands(run)))
     if run.status is Status.DONE:
-        graph.edge(end, graph.node(["done"], Look.GOOD, bold=True))
+        graph.edge(end, graph.node([run.standing], look, bold=True))
     return graph
 
 
@@ -108,7 +106,7 @@ class _Picture:
             ending = ["to be done" if part.history.entries else "not reached"]
         else:
             ending = list(here) or [part.state.lower() if part.stop else "under way"]
-        look = _OUTCOMES.get(part.outcome, Look.IDLE) if part.outcome else STATE_LOOKS[part.state]
+        look = _RESULTS.get(part.result, Look.DEGRADED) if part.outcome else STATE_LOOKS[part.state]
         return self.graph.node([name, *story, *ending], look, frame, bold=bool(here))
 
     def _items(self, frame: Group, name: str, stage: Part) -> tuple[Node, list[Node]]:
@@ -118,7 +116,7 @@ class _Picture:
         left_out = [f"{more:,} more met trouble, and are not drawn"] if more > 0 else []
         counts = self.graph.node([name, str(stage.batch), *left_out], Look.IDLE, frame)
         for item in troubled[:_ITEMS_DRAWN]:
-            first, last = self._part(frame, f"item {item.name}", item)
+            first, last = self._part(frame, item.label, item)
             self.graph.edge(counts, first)
             ends.append(last)
         return counts, ends or [counts]

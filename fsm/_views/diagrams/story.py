@@ -8,10 +8,10 @@ from ..._classify import summary_line
 from ..._machine.meaning import Meaning
 from ..._machine.table import SECTIONS
 from ..._machine.vocabulary import State
+from ..answers import Given
 from ..records import Entry
-from ..text import gist
-from ..view import Given, Part
-from .graph import shortened
+from ..text import gist, shortened
+from ..view import Part
 
 _FIRST, _LAST = 3, 5  # lines that are kept of a longer story
 _LONGEST_REASON = 44
@@ -79,7 +79,7 @@ def _lines(part: Part, answers: Mapping[int, Given]) -> Iterator[_Line]:
         elif Meaning.UNDONE in t.means:
             yield _Line("an effect was undone")
         elif answer and t.rule in _ANSWERS:
-            yield _Line(f"{person} answered {answer.choice}")
+            yield _Line(f"{person} {answer.words}")
         elif Meaning.REOPENED in t.means and t.attempt:
             yield _Line(f"reopened by {person}" if person else "reopened")
         elif (t.source, t.target) == (State.CALIBRATING, State.DONE) and not (person or has_tasks):

@@ -7,8 +7,8 @@ from attrs import evolve, frozen
 
 from ..._machine.plan import GatePlan, Plan, RollbackPlan, UnitPlan
 from ..._machine.service import Service
-from ..text import counted
-from .graph import Graph, Group, Look, Node, shortened
+from ..text import counted, shortened
+from .graph import Graph, Group, Look, Node
 
 _LONGEST_HANDLER = 40  # characters shown
 _SHELL = re.compile(r"""[$`|&;<>(){}\[\]*\\"']|\s-|^\w+=""")

@@ -4,6 +4,7 @@ Each entry has its event, its time, and a `reference` into the JSON report, whic
 `state.yaml`. `_TITLES` lists the kinds of entry.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -18,6 +19,7 @@ from ..._machine.policy import SCORE_GAP
 from ..._machine.state import Stop
 from ..._machine.vocabulary import Role, Signal
 from ..records import AttemptRecord, Entry, FailureRecord, Past, Rollback, ServiceWait
+from ..text import masked
 from ..transitions import explain
 from ..view import Part, View
 from .wording import Data, duration, excerpt, pointer, timestamp
@@ -218,10 +220,12 @@ def _wait(wait: ServiceWait) -> Data:
 
 
 def _answer(run: View, event: int, answer: Answered) -> Data:
+    words = run.answers[bisect_left(run.answers, (event,))].words
     return {
         "choice": answer.choice,
+        "meaning": None if words == f"answered {answer.choice}" else words,
         "by": answer.by,
-        "note": answer.note,
+        "note": masked(answer.note),
         "inputs_given": list(answer.inputs or ()),
         "output": excerpt(run, event) if answer.has_value else None,
         "assignee": answer.assignee,

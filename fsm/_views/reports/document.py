@@ -17,6 +17,7 @@ def of_run(run: View) -> Data:
     return steps.heading(run) | {
         "escalation": messages.escalation(run),
         "headline": run.headline.as_data(),
+        "shortfalls": run.shortfalls,
         "steps": {stage.name: _step(stage) for stage in run.stages},
         "workflow_metrics": metrics.workflow_metrics(counts),
         "failure_analysis": analysis,
@@ -32,7 +33,9 @@ def _step(part: Part) -> Data:
 
 
 def _figures(run: View) -> tuple[Counter[str], list[Data]]:
-    return metrics.total(map(metrics.figures_of, run.walk()))
+    return metrics.total(
+        [*map(metrics.figures_of, run.walk()), *map(metrics.figures_of_gone, run.gone)]
+    )
 
 
 def of_store(store: Repository, runs: Iterable[RunSummary] | None = None) -> tuple[Headline, Data]:

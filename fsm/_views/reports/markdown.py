@@ -33,7 +33,7 @@ def of_run(run: View, report: Data) -> str:
 
 def of_store(report: Data) -> str:
     headline = report["headline"]
-    spent = spending(headline["cost"], headline["tokens"])
+    spent = spending(headline["cost"], headline["tokens"], headline["unpriced"])
     counts = markup.fields({"runs": report["runs"], **report["statuses"], "spent": spent})
     blocks = ["# All runs", headline["summary"], counts, *_figures(report)]
     if report["unreadable"]:

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from ..._machine.vocabulary import Tactic
+from ..._machine.vocabulary import Kind, Tactic
 from ..escalation import Escalation
 from ..records import AttemptRecord, Entry, FailureRecord
 from ..text import one_line
@@ -41,7 +41,7 @@ def escalation(run: View) -> Data | None:
         "attempt_count": part.budget,
         "approaches_tried": [_tried(attempt) for attempt in part.history.attempts],
         "blocker": explain((part.stop or stopped).rule),
-        "options": list(_options(stopped)),
+        "options": list(_options(stopped, run.location)),
         "reference": pointer(part),
     }
     return fields | {"messages": {"long": _long_form(fields), "short": run.short_message}}
@@ -61,12 +61,13 @@ def _tried(attempt: AttemptRecord) -> Data:
     }
 
 
-def _options(stopped: Escalation) -> Iterator[Data]:
+def _options(stopped: Escalation, store: str | None) -> Iterator[Data]:
     has_output = any(option.name == "accept" for option in stopped.options)
     for option in stopped.options:
         if option.name == "write" and has_output:
             continue
         words, flags = [stopped.run_id, option.choice], option.flags
+        flags += ["--store", store] if store else []
         call = [*flags, "--", *words] if stopped.run_id.startswith("-") else [*words, *flags]
         command = shlex.join(["fsm", "resolve", *call])
         yield {"choice": option.choice, "meaning": option.meaning, "command": command}
@@ -83,7 +84,9 @@ def _long_form(fields: Data) -> str:
         f"- Option {number}: {markup.text(option['meaning'])}: {markup.code(option['command'])}"
         for number, option in enumerate(fields["options"], 1)
     ]
-    needed = f", from the {fields['to'].replace('_', ' ')}" if options else ""
+    # Work outside a team has no lead to ask, and an approval is no failure to classify.
+    needed = f", from the {fields['to'].replace('_', ' ')}" if options and fields["task"] else ""
+    kind = [f"- Classification: {fields['kind']}"] * (fields["kind"] != Kind.APPROVAL_BLOCKED)
     paragraphs = [
         [f"## Escalation: {place} — {fields['signal']}"],
         [f"**Stage**: {place}"],
@@ -91,7 +94,7 @@ def _long_form(fields: Data) -> str:
         ["**Approaches Tried**:" if tried else "**Approaches Tried**: none", *tried],
         [
             "**Root Cause Analysis**:",
-            f"- Classification: {fields['kind']}",
+            *kind,
             f"- Diagnosis: {markup.text(fields['reason'])}",
             f"- Blocker: {markup.text(fields['blocker'])}",
         ],

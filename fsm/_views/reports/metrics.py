@@ -75,6 +75,13 @@ def figures_of(part: Part) -> Figures:
     return Counter() if part.address.task else _counts(part), _analysis(part)
 
 
+def figures_of_gone(part: Part) -> Figures:
+    """The failures and retries of a part that a later list or workflow has removed still count."""
+    retries = sum(bool(attempt.cause) for attempt in part.history.attempts if not part.parts)
+    ending = {"approach_success": "it is no longer in the run"}
+    return Counter(total_retry_attempts=retries), [entry | ending for entry in _analysis(part)]
+
+
 def total(figures: Iterable[Figures]) -> Figures:
     """The items of a batch share an entry. One that has not recovered speaks for them."""
     counts: Counter[str] = Counter()

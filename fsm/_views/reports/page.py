@@ -12,7 +12,7 @@ import jinja2
 
 from ..headline import Headline
 from ..records import AttemptRecord, Entry
-from ..text import money, visible
+from ..text import masked, money, visible
 from ..transitions import explain
 from ..view import Part, View
 from . import decisions, picture, steps, wording
@@ -38,7 +38,8 @@ def page_templates() -> jinja2.Environment:
     templates.filters.update(
         label=wording.label,
         words=wording.in_words,
-        text=wording.as_text,
+        text=masked,
+        masked=masked,
         explain=explain,
         money=money,
     )

@@ -72,7 +72,9 @@ class StateText:
 
     def render(self) -> bytes:
         parts = list((run := self._view()).walk())
-        counts, entries = metrics.total(map(self._refreshed, parts))
+        counts, entries = metrics.total(
+            [*map(self._refreshed, parts), *map(metrics.figures_of_gone, run.gone)]
+        )
         self.entries = sum(self._figures[part][1] for part in parts)
         self.items = sum(part.is_item for part in parts)
         analysis = self._analysis(entries)

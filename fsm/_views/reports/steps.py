@@ -14,9 +14,10 @@ from ..escalation import Escalation
 from ..records import AttemptRecord, FailureRecord, Result
 from ..state import waits_for
 from ..view import Part, View
-from .wording import Data, excerpt, shortened_item, timestamp
+from .wording import Data, excerpt, shown, timestamp
 
 _ENDS = 25  # calls that are shown from each end of an attempt
+_LONGEST_ITEM = 200
 _VERIFICATION = {True: "PASS", False: "FAIL", None: None}
 
 
@@ -37,6 +38,7 @@ def heading(run: View) -> Data:
         "activity": None if summary.activity is Activity.WORKING else summary.activity,
         "waits_for": summary.service or waits_for(summary),
         "wakes_at": summary.activity and timestamp(summary.wakes_at),
+        "unpriced": run.unpriced,
     }
     return always | _given(if_any) | _spending(run)
 
@@ -84,14 +86,14 @@ def step(part: Part) -> Data:
 
 def _particulars(part: Part) -> Data:
     if part.is_item:
-        return {"item": shortened_item(part.item)}
+        return {"item": shown(part.item, _LONGEST_ITEM)}
     if part.address.task:
         return {"task_id": part.name, "teammate": part.assignee}
     if part.not_taken:
         return {"taken": False}
     if batch := part.batch:
         counts = {name: batch.counts[name] for name in ("done", "failed", "waiting", "remaining")}
-        return {"item_counts": {"total": batch.total} | counts}
+        return {"item_counts": {"total": batch.total} | counts | +batch.counts}
     return {}
 
 

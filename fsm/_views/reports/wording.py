@@ -1,16 +1,14 @@
 """Times, names and users' text, as every report writes them."""
 
-import json
 from datetime import UTC, datetime
 from typing import Any
 
 from ..._machine.state import Reference
+from ..text import MAX_OUTPUT, as_text, masked
 from ..view import Part, View
 
 Data = dict[str, Any]
 
-MAX_OUTPUT = 2_000  # characters shown of one output
-_MAX_ITEM = 200
 
 METRICS_NOTE = (
     "These count stages. They leave out failures that were never retried, "
@@ -49,10 +47,6 @@ def pointer(part: Part) -> str:
     return f"{outer}steps[{part.address.stage}]{inner}"
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def in_words(value: Any) -> str:
     """A field's value, for a person."""
     if value is None:
@@ -62,19 +56,19 @@ def in_words(value: Any) -> str:
     return ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
 
 
-def shortened_item(item: Any) -> Any:
-    text = as_text(item)
-    return item if len(text) <= _MAX_ITEM else f"{text[:_MAX_ITEM]}…"
+def shown(value: Any, length: int = MAX_OUTPUT) -> Any:
+    """The value itself, or else text if it holds a secret or is too long."""
+    text = masked(value, length)
+    return value if text == as_text(value) else text
 
 
 def excerpt(run: View, output: Reference) -> Any:
     """An output, or if it is long its start and where to find the rest."""
     value = run.value(output)
-    text = as_text(value)
-    if len(text) <= MAX_OUTPUT:
-        return value
+    if (size := len(as_text(value))) <= MAX_OUTPUT:
+        return shown(value)
     source = f"event {output}" if isinstance(output, int) else "each part's output_event"
-    return f"{text[:MAX_OUTPUT]}… [cut from {len(text):,} characters: see {source} of the log]"
+    return f"{masked(value)} [cut from {size:,} characters: see {source} of the log]"
 
 
 def figures(report: Data) -> Data:

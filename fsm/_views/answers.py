@@ -1,0 +1,50 @@
+"""What people have told a run."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._machine.inputs import Answered, EffectBegun, RolledBack
+from .._machine.state import Event, Run
+from .._machine.vocabulary import Choice
+
+
+class Given(NamedTuple):
+    """An answer, or a rollback. `to` is the task or item that it names, or the rollback's stage.
+
+    `words` follow the person's name, and say what it did: a `retry` may say that a call happened.
+    """
+
+    event: int
+    at: float
+    choice: str
+    to: str | None
+    by: str
+    note: str
+    words: str
+
+
+def answers_in(run: Run) -> Iterator[Given]:
+    effects: dict[object, str] = {}  # in words, by the event that began each and by its call
+    for event in run.events:
+        when = event.seq, event.at
+        match said := event.input:
+            case EffectBegun():
+                effects[event.seq] = effects[said.call] = said.summary
+            case Answered():
+                words = _in_words(said, event, effects)
+                yield Given(*when, said.choice, said.task, said.by, said.note, words)
+            case RolledBack():
+                words = f"rolled back to {said.stage}"
+                yield Given(*when, "rollback", said.stage, said.by, said.note, words)
+
+
+def _in_words(said: Answered, event: Event, effects: dict[object, str]) -> str:
+    for step in event.steps:
+        if settled := step.changes.get("settled"):
+            outcome = "happened" if settled.result else "did not happen"
+            return f"said that {effects[settled.call]} {outcome}"
+        if undone := step.changes.get("undone"):
+            return f"went on without undoing {effects[undone]}"
+    if said.has_value:
+        return "approved an edited output" if said.choice is Choice.APPROVE else "gave the output"
+    return f"answered {said.choice}"
