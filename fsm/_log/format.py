@@ -53,7 +53,7 @@ _FIELDS: dict[type, str] = {
     inputs.Resumed: "",
     inputs.Answered: "choice note inputs has_value value escalation task assignee drop_need "
     "| edited by",
-    inputs.RolledBack: "stage note | by",
+    inputs.RolledBack: "stage note | by | item",
     inputs.Told: "| escalation failed retried",
     inputs.Sent: "| | topic data id",
     inputs.Produced: "action value stage | invalid",

@@ -86,6 +86,7 @@ class RolledBack:
     stage: str
     note: str = ""
     by: str = ""
+    item: int | None = None  # the only one of the stage's that is done again
 
 
 @frozen
