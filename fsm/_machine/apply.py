@@ -34,6 +34,8 @@ from .spending import time_left
 from .state import Cause, Event, Notification, OpenAction, Owner, Run, Setback, Step, Unit
 from .vocabulary import Choice, Role, State, Status
 
+_STOPPED = State.BLOCKED, State.ESCALATED
+
 
 def begin(start: Started, at: float) -> Run:
     """A run that is ready for its first event."""
@@ -80,7 +82,8 @@ def receive(run: Run, received: Input, at: float) -> None:
         case RolledBack():
             run.paused = True
             if received.note:
-                _keep_request(run, received.stage, None, received.note)
+                item = None if received.item is None else str(received.item)
+                _keep_request(run, received.stage, item, received.note)
         case Interrupted():
             run.paused = True
             run.unwritten += received.unwritten
@@ -201,6 +204,7 @@ def _index(run: Run, unit: Unit, source: State) -> None:
         slots.update(unit)
 
     if unit.task is not None:
+        unit.team.stopped_tasks += (unit.state in _STOPPED) - (source in _STOPPED)
         if unit.state is State.DONE:
             for dependent in unit.dependents:
                 heappush(run.agenda, dependent.index)

@@ -561,6 +561,10 @@ def reopen(turn: Turn) -> Changes:
     return _take_back(turn) | briefing | {"approach_index": turn.unit.used_index}
 
 
+def reopen_for_item(turn: Turn) -> Changes:
+    return start_over(turn) | _UNJUDGED | {"action": None, "output": None}
+
+
 def reroute(turn: Turn) -> Changes:
     return reopen(turn) | {"approach_index": turn.unit.used_index + 1}
 

@@ -98,6 +98,11 @@ class Stop:
     of_child: bool = False  # it only passes on the stop of its child workflow
 
 
+def event_of(escalation: str) -> int:
+    """The event at which a `Stop` with this id was made."""
+    return int(escalation[1:])
+
+
 @frozen
 class Settlement:
     """What a person has said of an effect: the reference to its result, or that it has none."""
@@ -317,6 +322,7 @@ class Unit:
     history: tuple[Setback, ...] = ()
     notes: tuple[tuple[str, Any], ...] = ()
     rollbacks: int = 0  # that have reopened or withdrawn it
+    stopped_tasks: int = 0  # how many of its tasks are BLOCKED or ESCALATED
     serial: str = ""  # of an item, which keeps it when a later list gives it another index
     digest: str = ""  # of that item
     index: int = 0  # among the tasks of its team

@@ -430,6 +430,9 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             changes.resume_child, messages.retry_child),
     ),
     "Rolling back": (
+        Rule("item_reopened", on(Trigger.ITEM_REOPENED, PENDING, *GATES, DONE, *STOPPED), None,
+            PENDING, "A rollback reopens one of its items, and the others keep their outputs.",
+            changes.reopen_for_item, means=Meaning.REOPENED),
         Rule("reopened", on(Trigger.REOPEN, *State), None, PENDING,
             "A rollback reopens this, on the approach that it last used.",
             changes.reopen, messages.same_to_tasks, means=Meaning.REOPENED),

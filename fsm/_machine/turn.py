@@ -52,6 +52,7 @@ class Trigger(StrEnum):
     TASK_ANSWERED = auto()
     CHILD_ANSWERED = auto()
     REOPEN = auto()
+    ITEM_REOPENED = auto()
     REROUTE = auto()
     DETOUR = auto()
     WITHDRAW = auto()
