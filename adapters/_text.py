@@ -3,7 +3,7 @@
 import io
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,11 @@ def briefly_when(moment: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], between: str = ", ", most: int = 10) -> str:
+    rest = len(names) - most
+    return between.join([*names[:most], *[f"and {rest:,} more"] * (rest > 0)])
 
 
 def by_command(pieces: Iterable[Any]) -> Iterator[tuple[str, Iterator[Any]]]:

@@ -5,11 +5,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fsm import Attempt
+from fsm import Attempt, Verdict
 
 from ._coding import Agent
+from ._shell import Tests, writing
+from ._workspace.gates import must_change, must_keep, must_not_change
 
-__all__ = ["agent"]
+__all__ = ["agent", "must_change", "must_keep", "must_not_change", "tests"]
 
 
 def agent(
@@ -18,6 +20,7 @@ def agent(
     *,
     args: Sequence[str] = (),
     command: str | PathLike[str] | Sequence[str] | None = None,
+    output: str | PathLike[str] | None = None,
 ) -> Callable[[Attempt], Awaitable[Any]]:
     """A handler that runs a coding agent in the current folder, or in the run's workspace.
 
@@ -30,5 +33,20 @@ def agent(
             The run's inputs, earlier outputs and the attempt's guidance are added.
         args: More arguments for the program, such as what it is allowed to do.
         command: The program, if it is not `name` on the PATH: a path, or a list of words.
+        output: A file that the agent is to write. Its text is then the work's output.
     """
-    return Agent(name, prompt, args=args, command=command, folder=Path.cwd())
+    handler = Agent(name, prompt, args=args, command=command, folder=Path.cwd())
+    return handler if output is None else writing(Path.cwd() / output, handler)
+
+
+def tests(command: str, *, marginal: bool = False) -> Callable[[Attempt], Awaitable[Verdict]]:
+    """A check that runs your tests. In a workspace they see the commit, and are tried first.
+
+    Args:
+        command: For the shell, in the current folder. Every failing exit is a rejection.
+        marginal: A failure is revised, and spends no attempt.
+    """
+    return Tests(command, Path.cwd(), marginal=marginal)
+
+
+vars(tests)["__test__"] = False  # or pytest would collect it from a module that imports it

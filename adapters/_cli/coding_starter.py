@@ -1,8 +1,13 @@
-"""Fills in the workflow of `fsm init --coding` for the project in a folder."""
+"""Fills in the workflows of `fsm init --coding` and `--backlog` for the project in a folder."""
 
+import json
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from fsm import StageError
 
 _EDITING_ARGS = {
     "claude": "[--permission-mode, acceptEdits, --allowedTools, Bash]",
@@ -10,32 +15,104 @@ _EDITING_ARGS = {
 }
 # A planner or a reviewer tries the tests unasked, and the run would stop if that were denied.
 _RUNNING_ARGS = {"claude": "[--allowedTools, Bash]", "codex": _EDITING_ARGS["codex"]}
-_TESTS_BY_FILE = {
-    "package.json": "npm test",
-    "Cargo.toml": "cargo test",
-    "go.mod": "go test ./...",
-}
+_NODE_INSTALLS = {"pnpm-lock.yaml": "pnpm install", "yarn.lock": "yarn install"}
+# A project that names one of these may have syntax in its .js files that Node cannot read.
+_TRANSPILERS = r"babel|react|jsx|flow-bin|vite|webpack|esbuild|rollup|parcel|swc|\"next\""
 
 
-def coding_starter(folder: Path) -> tuple[str, str]:
+class Project(NamedTuple):
+    tests: str
+    test_files: tuple[str, ...]
+    syntax: str = ""  # a command that fails if a changed file cannot be parsed
+    setup: str = ""
+
+
+def coding_starter(folder: Path, *, backlog: bool = False) -> tuple[str, str]:
     """The workflow, and what was chosen for it in words."""
     agent = next(filter(shutil.which, _EDITING_ARGS), "claude")
-    tests = _test_command(folder.resolve())
-    text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
-    args = {"ARGS": _EDITING_ARGS[agent], "RUNNING": _RUNNING_ARGS[agent]}
-    for mark, value in ({"AGENT": agent, "TESTS": tests} | args).items():
-        text = text.replace(f"@{mark}@", value)
+    found, branch = project(folder), _branch(folder) if backlog else ""
+    marks = {
+        "AGENT": agent,
+        "ARGS": _EDITING_ARGS[agent],
+        "RUNNING": _RUNNING_ARGS[agent],
+        "TESTS": found.tests,
+        "TEST_FILES": json.dumps(found.test_files),
+        "SYNTAX": found.syntax,
+        "SETUP": found.setup,
+        "BRANCH": json.dumps(branch),
+    }
+    name = "backlog_starter.yaml" if backlog else "coding_starter.yaml"
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    if not found.syntax:
+        text = re.sub(r".*#.*\n.*\n.*@SYNTAX@\n", "", text)
+    if not found.setup:
+        text = text.replace(" |\n    @SETUP@", "")
+    text = re.sub(r"@([A-Z_]+)@", lambda mark: marks[mark[1]], text)
     missing = "" if shutil.which(agent) else " (which is not on the PATH)"
-    return text, f"It lets {agent}{missing} edit files and run commands, and tests with: {tests}"
+    choices = f"It lets {agent}{missing} edit files and run commands, and tests with: {found.tests}"
+    if backlog:
+        choices += f"\nWhat passes lands on {branch}. Write your stories into it."
+    return text, choices
 
 
-def _test_command(folder: Path) -> str:
-    makefile = folder / "Makefile"
-    if makefile.is_file() and re.search(rb"(?m)^test *:", makefile.read_bytes()):
-        return "make test"
-    for file, command in _TESTS_BY_FILE.items():
-        if (folder / file).is_file():
-            return command
-    if (folder / ".git").exists() and (folder / ".venv/bin/python").exists():
-        return '"$FSM_CHECKOUT/.venv/bin/python" -m pytest'
-    return "python3 -m pytest"
+def _branch(folder: Path) -> str:
+    from .._workspace.git import Git
+
+    with suppress(StageError):
+        return Git(folder)("symbolic-ref", "--short", "HEAD")
+    return "main"
+
+
+def project(folder: Path) -> Project:
+    if _is_node(folder):
+        found = _node(folder)
+    elif (folder / "Cargo.toml").is_file():
+        found = Project("cargo test", ("tests/",))
+    elif (folder / "go.mod").is_file():
+        found = Project("go test ./...", ("*_test.go",))
+    else:
+        found = _python(folder)
+    has_target = re.search(r"(?m)^test *:", _text(folder / "Makefile"))
+    return found._replace(tests="make test") if has_target else found
+
+
+def _is_node(folder: Path) -> bool:
+    """A Python project may have a package.json for its tools."""
+    manifest = _text(folder / "package.json")
+    has_tests = re.search(r'"test" *:', manifest) and "no test specified" not in manifest
+    return bool(has_tests or (manifest and not (folder / "pyproject.toml").exists()))
+
+
+def _node(folder: Path) -> Project:
+    managers = (command for lock, command in _NODE_INSTALLS.items() if (folder / lock).exists())
+    setup = _if_changed("'*package.json'", next(managers, "npm install"))
+    manifests = folder / "package.json", *folder.glob("[!n]*/*/package.json")  # not node_modules
+    is_plain = not any(re.search(_TRANSPILERS, _text(file)) for file in manifests)
+    syntax = _on_changed("'*.js' '*.mjs' '*.cjs'", "node --check") if is_plain else ""
+    test_files = "*.test.*", "*.spec.*", "*[-_]test.*js", "test[-_]*.*js", "test.*js"
+    return Project("npm test", (*test_files, "test/", "tests/", "__tests__/"), syntax, setup)
+
+
+def _python(folder: Path) -> Project:
+    venvs = (f"{name}/bin/python" for name in (".venv", "venv", "env"))
+    python = next((path for path in venvs if (folder / path).exists()), "python3")
+    setup = ""
+    if python.startswith(".venv") and (folder / "uv.lock").exists():
+        setup = _if_changed("uv.lock", "uv sync")
+    elif python != "python3" and (folder / "requirements.txt").exists():
+        setup = _if_changed("requirements.txt", f"{python} -m pip install -r requirements.txt")
+    syntax = _on_changed("'*.py'", f"{python} -m py_compile")
+    return Project(f"{python} -m pytest", ("test_*.py", "*_test.py", "tests.py"), syntax, setup)
+
+
+def _if_changed(files: str, install: str) -> str:
+    return f'git diff --quiet "$FSM_BASE" -- {files} || {install}'
+
+
+def _on_changed(files: str, command: str) -> str:
+    changed = f'git diff -z --name-only --relative --diff-filter=d "$FSM_BASE" -- {files}'
+    return f"{changed} | xargs -0 -r -n1 {command} || exit 1"
+
+
+def _text(file: Path) -> str:
+    return file.read_text(errors="replace") if file.is_file() else ""

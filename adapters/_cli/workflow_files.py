@@ -21,14 +21,21 @@ from .output import print_json, reply
     is_flag=True,
     help="For a coding agent: plan, implement, test, review and approve, on a Git branch.",
 )
+@click.option(
+    "--backlog",
+    is_flag=True,
+    help="For several stories: coding agents work side by side, and what passes lands.",
+)
 @ignored_store_option
 @json_option
-def init(file: Path, coding: bool) -> None:
+def init(file: Path, coding: bool, backlog: bool) -> None:
     """Write a starter workflow to FILE (workflow.yaml). Nothing is ever overwritten."""
-    if coding:
-        text, choices = coding_starter(file.parent)
+    if coding and backlog:
+        raise click.UsageError("give either --coding or --backlog")
+    if coding or backlog:
+        text, choices = coding_starter(file.parent, backlog=backlog)
     else:
-        text = Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8")
+        text, choices = Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8"), ""
     if file.suffix.lower() == ".json":
         import yaml
 
@@ -40,7 +47,7 @@ def init(file: Path, coding: bool) -> None:
     except FileExistsError:
         raise RefusedError(f"{file} already exists: give another name") from None
     task = ["--input", "task=Make the failing test pass."] if coding else []
-    how = f"{choices}\nRead it, commit your own changes, and run it" if coding else "Run it"
+    how = f"{choices}\nRead it, commit your own changes, and run it" if choices else "Run it"
     reply(
         {"file": str(file)},
         f"Wrote {file}. {how} with:\n  {command_line('run', [str(file)], task)}",

@@ -7,6 +7,7 @@ from fsm import Attempt, guidance
 from fsm.ports.handle import part_of
 
 from .._frameworks.prompts import TASKS, judging_prompt, paragraphs, quoted, with_schema
+from .._shell.context import output_path
 from .._shell.folder import workspace_of
 
 ROOM = 100_000  # characters, for what the agent may not need
@@ -23,7 +24,7 @@ _MORE = "More inputs or earlier outputs are in the JSON file that $FSM_CONTEXT n
 def for_work(task: str, attempt: Attempt) -> str:
     earlier = _requests(attempt, but_for=attempt.feedback)
     now = guidance(attempt), _state_of_files(attempt)
-    text = paragraphs(task, attempt.instructions, *_background(attempt), earlier, *now)
+    text = paragraphs(task, attempt.instructions, *_background(attempt), earlier, *now, _document())
     return with_schema(text, attempt)
 
 
@@ -46,6 +47,11 @@ def _requests(attempt: Attempt, but_for: str = "") -> str:
     notes = (note for stage, task, note in requests if stage == way[0].stage and task in tasks)
     text = "\n".join(dict.fromkeys(note for note in notes if note not in but_for))
     return text and f"A person has since added to the task:\n{quoted('notes', text)}"
+
+
+def _document() -> str:
+    path = output_path.get()
+    return f"Write your result to the file {path}. That is what will be judged." if path else ""
 
 
 def _state_of_files(attempt: Attempt) -> str:

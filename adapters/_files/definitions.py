@@ -69,9 +69,9 @@ _USES = ref("uses"), "The service that run depends on."
 _FUNCTION = ref("function"), "A Python function, as module:function."
 _OUTPUT = (
     ref("file"),
-    "A file that the command writes. Its text is the output, in place of stdout. {run} stands for "
-    "the run's id, and {item} for the index under each (2-0 within a further each). A folder with "
-    "either in its name is made for you.",
+    "A file that the command or agent writes. Its text is the output. {run} stands for the run's "
+    "id, and {item} for the index under each (2-0 within a further each). A folder with either in "
+    "its name is made for you.",
 )
 _RUN = "The work. Without it, a host that steps the run must do it."
 _WORK_KEYS: dict[str, tuple[Schema, str]] = {
@@ -96,7 +96,15 @@ _RECORDS = [
         rules=(_many(ref("rule")), "Your own rules for classifying errors, tried first."),
         notify=(_many(ref("channel")), "Who is notified when a run needs a person."),
         remind_after=(ref("timeout"), "Notify again of an approval that has waited this long."),
-        workspace=(_one_of(["git"]), "Each run has a Git worktree and branch of its own."),
+        workspace=(
+            _any_of(_one_of(["git"]), ref("workspace")),
+            "Each run has a Git worktree and branch of its own.",
+        ),
+    ),
+    _record(
+        "workspace",
+        setup=(ref("command"), "Runs in each new worktree, and again before its tests."),
+        copy=(ref("paths"), "Ignored files to copy from your checkout, such as .env."),
     ),
     _record(
         "policy",
@@ -241,11 +249,19 @@ _ARGUMENTS: dict[str, dict[str, tuple[Schema, str]]] = {
     "json_schema": {"schema": _Required(ref("data"), "Nothing is fetched.")},
     "min_score": {
         "call": _FUNCTION,
-        "run": (ref("scorer"), "A command that prints the score."),
+        "run": (ref("scorer"), "A command that prints the score, or an agent."),
         "scorer": (ref("scorer"), "A command or a function."),
         "threshold": _Required(_NUMBER, "The lowest score that passes."),
     },
     "tests": {"run": _Required(ref("tests"), "The command.")},
+    "must_change": {},
+    "must_not_change": {},
+    "must_keep": {"paths": _Required(ref("paths"), "Files or folders, as in .gitignore.")},
+}
+OF_CHANGES = {
+    "must_change": "The stage changes at least one file.",
+    "must_not_change": "The stage changes no file but its output. New files are deleted.",
+    "must_keep": "The stage removes nothing from these files, and skips no test in them.",
 }
 _MARGINAL = _FLAG, "A failure is revised, and spends no attempt."
 CHECKS = {
@@ -263,7 +279,7 @@ def _check_in_any_form(name: str) -> Schema:
     arguments, first = CHECKS[name]["properties"], first_argument(name)
     under: Schema = CHECKS[name] | {"required": []}
     forms = _any_of(under, {"enum": [None, True]}, *[arguments[first]] if first else [])
-    about = "A command that runs tests. Every failing exit is a rejection."
+    about = OF_CHANGES.get(name, "A command that runs tests. Every failing exit is a rejection.")
     if name in checks.__all__:
         about = str(getattr(checks, name).__doc__).partition("\n")[0]
     keys = {name: {"description": about} | forms} | arguments
@@ -273,9 +289,8 @@ def _check_in_any_form(name: str) -> Schema:
 # A name that is also in `loading.READERS` is read by that function.
 DEFINITIONS: dict[str, Schema] = {record["title"]: record for record in _RECORDS} | {
     **dict.fromkeys(["command", "file", "prompt_file"], _TEXT),
-    **dict.fromkeys(["work", "derivation", "judge", "rater"], _any_of(*_HANDLER)),
-    "work_or_child": _any_of(*_HANDLER, ref("child")),
-    "scorer": _any_of(ref("command"), ref("call")),
+    **dict.fromkeys(["work", "derivation", "judge", "rater", "scorer"], _any_of(*_HANDLER)),
+    "work_or_child": _any_of(*_HANDLER, ref("child"), ref("workflow")),
     "tests": ref("command"),
     "check": _any_of(*_HANDLER, *map(_check_in_any_form, CHECKS)),
     "channel": _any_of(_TEXT, ref("call")),
@@ -292,6 +307,7 @@ DEFINITIONS: dict[str, Schema] = {record["title"]: record for record in _RECORDS
     "approaches": _any_of(_NAMES, {"type": "object", "additionalProperties": _any_of(_TEXT, NULL)}),
     "name": {"type": ["string", "number"]},
     "names": _many(_NAME),
+    "paths": _many(_NAME),
     "mention": _NAME,
     "kind": _one_of(Kind),
     "duration": _SECONDS,

@@ -16,13 +16,14 @@ from fsm import DefinitionError, checks
 from .. import _shell as shell
 from .._text import read_text
 from . import modules
-from .definitions import CHECKS, DEFINITIONS, first_argument, ref
+from .definitions import CHECKS, DEFINITIONS, OF_CHANGES, first_argument, ref
 from .nodes import FLAGS, Mistake, Node, quoted, suggestion
 from .reader import File, Reader
 from .syntax import MAX_SIZE
 
 Role = Callable[[str, Path], Any]  # makes a handler of a command and its folder
 
+_BY_NAME = [name for name in CHECKS if name != "tests"]  # which by itself is a command
 _QUOTE_IT = "; if this is a command, put it in quotes"
 # Capitals only, so that the `$` in a password is seldom taken for a variable.
 _VARIABLE = re.compile(r"\$([A-Z_][A-Z0-9_]*)|\$\{(\w+)\}")
@@ -78,7 +79,7 @@ def _prompt_file(node: Node, file: File) -> str:
 def _check(node: Node, file: File) -> Any:
     """A handler, or a built-in check with its arguments under its name or beside it."""
     if isinstance(node.value, str):
-        if node.value in checks.__all__:
+        if node.value in _BY_NAME:
             return _built_in(node.value, evolve(node, value={}), file)
         _refuse_near_miss(node.value)
     elif isinstance(node.value, dict) and node.value:
@@ -94,7 +95,7 @@ def _check(node: Node, file: File) -> Any:
 def _refuse_near_miss(command: str) -> None:
     """The shell would find no `user_story` or `min_length 300`, but only after the work is done."""
     if words := re.fullmatch(r"([\w-]{1,30})(?::\S*)?(?: [^\n(;|&]*)?", command):
-        for name in get_close_matches(words[1].lower(), checks.__all__, 1, cutoff=0.8):
+        for name in get_close_matches(words[1].lower(), _BY_NAME, 1, cutoff=0.8):
             if not shutil.which(words[1]):
                 form = f"{name}: ..." if first_argument(name) else name
                 raise DefinitionError(
@@ -125,6 +126,12 @@ def _built_in(name: str, node: Node, file: File) -> Any:
     if name == "tests":
         arguments["run"].marginal = arguments.get("marginal", False)
         return arguments["run"]
+    if name in OF_CHANGES:
+        from .._workspace import gates
+
+        file.of_changes.append(f"{name} ({file.given}, line {node.line})")
+        keeping = partial(gates.keeping, file.path.parent)
+        return (keeping if name == "must_keep" else getattr(gates, name))(**arguments)
     scorers = [arguments.pop(key) for key in ("scorer", "call", "run") if key in arguments]
     if name == "min_score" and len(scorers) != 1:
         raise DefinitionError(

@@ -17,7 +17,7 @@ from .._text import read_text
 from . import branching, handlers, reader
 from .definitions import DEFINITIONS, Schema, ref
 from .fitting import check_paths
-from .names import check_mentions, distinct_names, under
+from .names import check_cycles, check_mentions, distinct_names, under
 from .nodes import Mistake, Node, quoted
 from .reader import File, Reader
 from .syntax import MAX_SIZE, parse
@@ -82,12 +82,15 @@ def _child(node: Node, parent: File) -> Workflow:
     if len(chain) > MAX_NESTING:
         raise DefinitionError(f"workflows nest deeper than the limit of {MAX_NESTING}: {files}")
     if (key := (chain[-1], len(chain))) not in parent.children:
-        file = File(given, chain, READERS, parent.services, parent.children)
+        file = evolve(parent, given=given, chain=chain, functions={})
         parent.children[key] = _load(file, ref("workflow"))
     return parent.children[key]
 
 
 def _workflow(node: Node, file: File) -> Workflow:
+    """A file's, or a child that is written in place."""
+    is_outermost = not file.is_child
+    file = evolve(file, stages={}, mentions=[], is_child=True)
     keys = file.read(node, DEFINITIONS["workflow"])
     workspace = keys.pop("workspace", None)
     stages = distinct_names(file.stages, "stage")
@@ -98,10 +101,12 @@ def _workflow(node: Node, file: File) -> Workflow:
     check_paths(workflow)
     workflow = evolve(workflow, stages=shell.with_output_locks(workflow.stages))
     if workspace is None:
+        if file.of_changes and is_outermost:
+            raise DefinitionError(f"add workspace: git, which {file.of_changes[0]} needs")
         return workflow
     from .._workspace.wrapping import Workspace
 
-    return Workspace(file.path.parent).around(workflow)
+    return Workspace(file.path.parent, **{} if workspace == "git" else workspace).around(workflow)
 
 
 def _mention(node: Node, file: File) -> Any:
@@ -113,35 +118,38 @@ def _stage(node: Node, file: File) -> Stage:
     keys = file.read(node, DEFINITIONS["stage"])
     tasks = under([node], "tasks")
     check_mentions(under(tasks, "needs"), distinct_names(tasks, "task"), "task")
+    check_cycles(tasks)
     distinct_names(under([node], "forks", "reviews"), "fork or review")
     distinct_names(under([node], "fallbacks"), "fallback")
-    work = _work(keys.pop("run", None), keys.pop("output", None))
-    own_file, fallbacks = getattr(work, "output_file", None), []
+    work = _work(file, keys.pop("run", None), output := keys.pop("output", None))
+    own_file, fallbacks = output and work.output_file, []
     for fallback in check.several(keys.pop("fallbacks", ())):
         its_file = getattr(fallback.run, "output_file", None)
         if "each" in keys and its_file and "{item}" not in its_file:
             raise DefinitionError(
                 "a fallback of a stage with each cannot declare output without {item} in it"
             )
-        if isinstance(work, shell.Work) and own_file and its_file != own_file:
+        if own_file and its_file != own_file:
             fallback = evolve(fallback, run=shell.after_restoring(own_file, fallback.run))
         fallbacks.append(fallback)
     file.stages[node] = keys["name"]
     return Stage(run=work, fallbacks=fallbacks, **keys)
 
 
-def _work(run: Any, output: str | None) -> Any:
+def _work(file: File, run: Any, output: str | None) -> Any:
     if output is None:
         return run
     if not isinstance(run, shell.Work):
-        raise DefinitionError("output names a file that a command writes, so run must be a command")
-    return shell.Work(run.command, run.folder, output=output)
+        from .._coding import Agent
+
+        if not isinstance(run, Agent):
+            raise DefinitionError("with output, run must be a command or an agent that writes it")
+    return shell.writing(file.path.parent / output, run)
 
 
-def _with_work(
-    part: Callable[..., Any], run: Any = None, output: str | None = None, **keys: Any
-) -> Any:
-    return part(run=_work(run, output), **keys)
+def _with_work(definition: str, make: Callable[..., Any], node: Node, file: File) -> Any:
+    keys = file.read(node, DEFINITIONS[definition])
+    return make(run=_work(file, keys.pop("run", None), keys.pop("output", None)), **keys)
 
 
 def _uses(node: Node, file: File) -> Service:
@@ -186,10 +194,8 @@ def _instance(definition: str, make: Callable[..., Any], node: Node, file: File)
 _CLASSES: dict[str, Callable[..., Any]] = {
     "policy": fsm.Policy,
     "rule": fsm.ErrorRule,
-    "task": partial(_with_work, fsm.Task),
     "fork": fsm.Fork,
     "review": fsm.Review,
-    "fallback": partial(_with_work, fsm.Fallback),
     "rollback": fsm.Rollback,
     "alternative": fsm.Alternative,
 }
@@ -201,6 +207,8 @@ READERS: dict[str, Reader] = {
     "workflow": _workflow,
     "child": _child,
     "stage": _stage,
+    "task": partial(_with_work, "task", fsm.Task),
+    "fallback": partial(_with_work, "fallback", fsm.Fallback),
     "mention": _mention,
     "uses": _uses,
     "recipes": _recipes,

@@ -28,6 +28,8 @@ class File:
     readers: Mapping[str, Reader]  # for the definitions that need more than their schema
     services: dict[str, tuple[Service, str]]  # of all the files, each with where it is declared
     children: dict[tuple[Path, int], Workflow]  # of all the files, by path and depth
+    of_changes: list[str] = Factory(list)  # where a check needs a workspace, in all the files
+    is_child: bool = False  # whether a workflow that is read next lies within another
     stages: dict[Node, str] = Factory(dict)  # with their names
     mentions: list[Node] = Factory(list)  # of stages and tasks, which may come further down
     functions: dict[str, Any] = Factory(dict)  # by `module:function`, since importing is slow
@@ -162,6 +164,7 @@ def _data(node: Node, file: File) -> Any:
 READERS: dict[str, Reader] = {
     "name": lambda node, _: check.name(node.text.strip(), node.what),
     "names": _names,
+    "paths": _names,
     "file": _file_name,
     "duration": lambda node, _: check.duration(node.text, node.what),
     "timeout": lambda node, _: check.duration(node.text, node.what, zero=False),

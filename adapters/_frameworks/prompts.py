@@ -8,6 +8,9 @@ from typing import Any
 from fsm import Attempt, DefinitionError, Tactic, guidance
 from fsm.ports.handle import as_text
 
+from .._shell.folder import workspace_of
+from .._workspace.gates import diff_for
+
 Prompt = str | Callable[[Attempt], str]
 
 
@@ -77,8 +80,15 @@ def judging_prompt(attempt: Attempt, criteria: str, task: str) -> str:
         task,
         f"{_ANSWER_AGAIN} The error was: {attempt.feedback}" if broke else "",
         quoted("output", attempt.output),
+        _diff(attempt),
         quoted("derived_from_the_output", attempt.forks) if attempt.forks else "",
     )
+
+
+def _diff(attempt: Attempt) -> str:
+    if (tree := workspace_of(attempt)) is None or "diff" in attempt.forks:
+        return ""
+    return (diff := diff_for(tree)) and quoted("diff", diff)
 
 
 def quoted(tag: str, data: Any) -> str:

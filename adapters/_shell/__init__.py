@@ -8,9 +8,25 @@
 `context` and `context_file` give it its attempt.
 `output_file` keeps the file that it declares as its output, which `paths` finds. `sharing` and
 `locks` keep other runs away from that file, and `edits` reads a person's changes to it.
+
+In a workspace, `folder` says which worktree a handler is in. `installs` gives that the checkout's
+packages, `own_code` has Python import its code, and `ignored` hides files from its tests.
+`starting_tests` says whether those could start.
 """
 
-from .handlers import Check, Each, Fork, Rater, Scorer, Tests, When, Work, after_restoring, items_in
+from .handlers import (
+    Check,
+    Each,
+    Fork,
+    Rater,
+    Scorer,
+    Tests,
+    When,
+    Work,
+    after_restoring,
+    items_in,
+    writing,
+)
 from .notifier import Notifier
 from .sharing import with_output_locks
 
@@ -27,4 +43,5 @@ __all__ = [
     "after_restoring",
     "items_in",
     "with_output_locks",
+    "writing",
 ]

@@ -34,13 +34,18 @@ _VARIABLES = {
 # a command, uses those locks: it would wait for ever for its own.
 LOCKED = "FSM_LOCKED_OUTPUTS"
 locked: ContextVar[tuple[str, ...]] = ContextVar(LOCKED, default=())
+# The file that the running work is to write.
+output_path: ContextVar[Path | None] = ContextVar(OUTPUT, default=None)
 
 
 def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
     ours = {name: as_variable(getattr(attempt, field)) for name, field in _VARIABLES.items()}
+    ours["FSM_TASK"] = as_variable(attempt.task or _enclosing_task(attempt))
     item = b"" if attempt.item is None else as_bytes(attempt.item)
     ours["FSM_ITEM"] = as_variable(item.decode(errors="replace"))
     ours["FSM_GUIDANCE"] = as_variable(guidance(attempt))
+    if path := output_path.get():
+        ours[OUTPUT] = str(path)
     if locked.get():
         ours[LOCKED] = " ".join(locked.get())
     ours |= {name: text for name, text in input_variables(attempt).items() if text is not None}
@@ -48,6 +53,15 @@ def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
     outer = environment_for(attempt)
     theirs = {n: text for n, text in outer.items() if not (n.startswith(INPUT) or n == OUTPUT)}
     return {**theirs, **ours, "FSM_CONTEXT": str(context_file)}
+
+
+def _enclosing_task(attempt: Attempt) -> str | None:
+    """The nearest task whose child workflow this is."""
+    part = part_of(attempt)
+    parent = part and part.view.parent
+    while parent and (parent.is_item or not parent.address.task):
+        parent = parent.view.parent
+    return parent.address.task if parent else None
 
 
 def input_variables(attempt: Attempt) -> dict[str, str | None]:

@@ -25,7 +25,7 @@ def could_run(exit_code: int) -> bool:
 
 def is_plain_report(ended: Ended) -> bool:
     """Whether an exit above 1 is just how make or pytest says that tests fail."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", _printed(ended))
+    text = re.sub(r"\x1b\[[\d;]*m", "", printed(ended))
     if ended.exit_code == 4:
         return bool(re.search(_CONFTEST, text))
     if ended.exit_code != 2:
@@ -41,7 +41,7 @@ def is_plain_report(ended: Ended) -> bool:
 
 def feedback(ended: Ended) -> str:
     """Only the ends of a long text are searched for errors, and a test may fail in its middle."""
-    text = _printed(ended)
+    text = printed(ended)
     if len(text) > _PART:
         parts = re.findall(rf"(?s).{{1,{_PART}}}(?:\n|$)|.{{{_PART}}}", text)
         text = "\n".join(map(_errors_in, parts))
@@ -52,5 +52,5 @@ def _errors_in(text: str) -> str:
     return CommandError(1, text).printed()
 
 
-def _printed(ended: Ended) -> str:
+def printed(ended: Ended) -> str:
     return f"{ended.stdout[-END_KEPT:]}\n{ended.stderr}"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fsm import Attempt, DefinitionError, Kind, Output, Rating, StageError, Verdict
 from fsm.ports.handle import CommandError, blocking, check, read_json, redact, wrap
@@ -21,8 +21,12 @@ MAX_COMMAND = 100_000  # bytes; Linux refuses an argument past 128 kB
 _NAME_LENGTH = 120
 _VERDICT_OPTIONS = ("marginal", "kind", "score", "tasks")
 
+_Handler = TypeVar("_Handler", bound=Callable[[Attempt], Any])
+
 
 def check_command(command: str) -> None:
+    if not isinstance(command, str) or not command.strip():
+        raise DefinitionError(f"a command must be text for the shell, not {command!r:.60}")
     if "\0" in command:
         raise DefinitionError("a command cannot hold a NUL character")
     if len(command.encode()) > MAX_COMMAND:
@@ -50,11 +54,11 @@ class Command:
         """If not, the exit is the command's own failure."""
         return ended.exit_code == 0
 
-    async def run(self, attempt: Attempt, **variables: str) -> Ended:
+    async def run(self, attempt: Attempt) -> Ended:
         self._require_inputs(attempt)
         stdin = attempt.output if self.reads_output else context.work_input(attempt)
         ended = await run_for(
-            attempt, self.command, self.folder, stdin, variables, whole_stdout=self.whole_stdout
+            attempt, self.command, self.folder, stdin, whole_stdout=self.whole_stdout
         )
         if not self.has_answered(ended):
             raise CommandError(ended.exit_code, ended.stderr, ended.stdout[-END_KEPT:])
@@ -125,29 +129,33 @@ class Fork(Command):
 class Work(Command):
     reads_output = False
 
-    def __init__(self, command: str, folder: Path, *, output: str | None = None) -> None:
-        super().__init__(command, folder)
-        self.output_file = None if output is None else str(folder / output)
-
     async def __call__(self, attempt: Attempt) -> str | Output:
-        if self.output_file is None:
-            ended = await self.run(attempt)
-            return _for_its_stage(ended.stdout, ended.stderr)
-        path = context.file_for(attempt, self.output_file)
-        marked = await blocking(output_file.prepare, self.output_file, path, attempt)
+        """A last line of stderr may be `{"fsm_stage": "plan"}`. Any log may have a `stage`."""
+        ended = await self.run(attempt)
+        if isinstance(stage := _object_in(ended.stderr).get("fsm_stage"), str):
+            return Output(ended.stdout, stage=stage)
+        return ended.stdout
+
+
+def writing(declared: Path, work: _Handler) -> _Handler:
+    """A command or an agent whose output is the text that it writes to this file."""
+    resumes = not isinstance(work, Work)  # an agent goes on from what it had written
+
+    def reading(attempt: Attempt, call: Any) -> Generator[Any, Any, Any]:
+        path = context.file_for(attempt, str(declared))
+        marked = yield from blocking(output_file.prepare, str(declared), path, attempt, resumes)
+        token = context.output_path.set(path)
         try:
-            ended = await self.run(attempt, **{context.OUTPUT: str(path)})
+            result = yield from call
         finally:
-            await blocking(output_file.note_content, output_file.LEFT, path, attempt)
-        text = await blocking(output_file.written_since, path, marked)
-        return _for_its_stage(text, ended.stderr)
+            context.output_path.reset(token)
+            yield from blocking(output_file.note_content, output_file.LEFT, path, attempt)
+        text = yield from blocking(output_file.written_since, path, marked)
+        return Output(text, stage=result.stage) if isinstance(result, Output) else text
 
-
-def _for_its_stage(text: str, stderr: str) -> str | Output:
-    """By a last line of stderr such as `{"fsm_stage": "plan"}`. Any log may have a `stage`."""
-    if isinstance(stage := _object_in(stderr).get("fsm_stage"), str):
-        return Output(text, stage=stage)
-    return text
+    writer = wrap(work, reading)
+    vars(writer)["output_file"] = str(declared)
+    return writer
 
 
 def after_restoring(path: str, fallback: Callable[[Attempt], Any]) -> Callable[[Attempt], Any]:
@@ -236,7 +244,10 @@ class Tests(Check):
     """A test runner, whose exit codes and JSON mean nothing to us but pass or fail."""
 
     whole_stdout = False
-    marginal = False
+
+    def __init__(self, command: str, folder: Path, *, marginal: bool = False) -> None:
+        super().__init__(command, folder)
+        self.marginal = check.flag(marginal, "tests: marginal")
 
     def has_answered(self, ended: Ended) -> bool:
         return failing_tests.could_run(ended.exit_code)

@@ -1,4 +1,4 @@
-"""The file that a command declares as its output.
+"""The file that a command or an agent declares as its output.
 
 Every attempt starts from the same baseline. The baseline, and whatever is overwritten to get back
 to it, is in the run's log before the file is touched, so a crash loses neither.
@@ -20,12 +20,14 @@ from fsm.ports.handle import MAX_VALUE, part_of
 from fsm.ports.read import Part, View
 
 from .context import as_bytes
+from .folder import workspace_of
 from .paths import PLACE, file_of, filled_in, owner_of
 from .stamps import mark, stamp
 
 BASELINE = "output_file.baseline"  # what attempts start from
 DRAFT = "output_file.draft"  # what one revision starts from
 DISPLACED = "output_file.displaced"  # what was overwritten to get back to either
+BEGUN = "output_file.begun"  # its stamp when work began that can be resumed
 LEFT = "output_file.left"  # a digest of what the command left behind
 CHANGED = "output_file.changed"  # the same, after another of the run's handlers or a person
 
@@ -33,16 +35,25 @@ CHANGED = "output_file.changed"  # the same, after another of the run's handlers
 Snapshot = dict[str, Any]
 
 
-def prepare(declared: str, path: Path, attempt: Attempt) -> str:
-    """Before the command that writes the file. Gives the stamp for `written_since`."""
+def prepare(declared: str, path: Path, attempt: Attempt, resumes: bool) -> str:
+    """Before the work that writes the file. Gives the stamp for `written_since`.
+
+    Work that `resumes` finds the file as it left it.
+    """
     place, part = {"declared": declared, "path": str(path)}, part_of(attempt)
     usual = filled_in(declared, part) if part else declared
     if usual != str(path) and place not in attempt.notes(PLACE):
         attempt.note(PLACE, place)
     if re.search(r"\{(run|item)\}.*/", declared):  # a folder for each run or item
         path.parent.mkdir(parents=True, exist_ok=True)
+    begun = _latest(BEGUN, place, attempt)
+    if begun and begun["key"] == attempt.key:
+        return str(begun["stamp"])
     restore(path, attempt)
-    return mark(path)
+    marked = mark(path)
+    if resumes:
+        attempt.note(BEGUN, {"path": str(path), "key": attempt.key, "stamp": marked})
+    return marked
 
 
 def restore(path: Path, attempt: Attempt) -> None:
@@ -84,7 +95,8 @@ def _upstream(attempt: Attempt) -> str | None:
     """Changes whenever earlier work is done again: its outputs then stand elsewhere in the log."""
     part = part_of(attempt)
     outputs = part.view.output_events if part else attempt.outputs
-    return _digest(as_bytes([outputs, attempt.needs]))
+    tree = workspace_of(attempt)  # in which a new approach may start from others' newer work
+    return _digest(as_bytes([outputs, attempt.needs, *([tree.start] if tree else [])]))
 
 
 def _latest(topic: str, found: Snapshot, attempt: Attempt) -> Snapshot | None:

@@ -35,6 +35,7 @@ RECORDS = {
     "alternative": fsm.Alternative,
     "service": fsm.Service,
 }
+TABLE = "workflow", "workspace", *list(RECORDS)[1:]
 
 
 @cache
@@ -77,7 +78,7 @@ def test_a_file_can_say_whatever_python_can(name):
     sort, keys = RECORDS[name], schema()["$defs"][name]["properties"]
     options = {field.name for field in attrs.fields(sort) if not field.name.startswith("_")}
     options.discard("source")
-    assert keys.keys() - {"output", "workspace"} == options
+    assert keys.keys() - {"output", "workspace", "land"} == options
 
 
 @pytest.mark.parametrize("name", checks.__all__)
@@ -92,7 +93,7 @@ def table_of_keys():
     def cells(record):
         return (f"`{key}`" + r"\*" * (key in record["required"]) for key in record["properties"])
 
-    rows = [f"| {name} | {', '.join(cells(schema()['$defs'][name]))} |\n" for name in RECORDS]
+    rows = [f"| {name} | {', '.join(cells(schema()['$defs'][name]))} |\n" for name in TABLE]
     return "".join(["<!-- keys -->\n| In the | Keys |\n|---|---|\n", *rows, "<!-- /keys -->"])
 
 

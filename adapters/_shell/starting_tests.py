@@ -1,0 +1,73 @@
+"""Tells tests that cannot start from tests that fail for want of the work.
+
+Both may fail to import something. Where the output leaves it open, the work goes ahead.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from .failing_tests import printed
+from .process import Ended
+
+_NO_RUNNER = re.compile(
+    r"^g?make\S*: \*\*\* (?:.* Error 12[67]$|No rule to make target|No targets)"
+    r"|^npm .*(?:Missing script|Could not read package\.json)|^Error: no test specified"
+    r"|^\S.*python[\d.]*: (?:No module named|can't open file)|^\S*sh: \d+: cannot open"
+    r"|^ERROR: usage: |^INTERNALERROR>",
+    re.M,
+)
+_NO_FILE = re.compile(r".*(?:No such file or directory|ENOENT|: not found|directory not found).*")
+_NO_MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) '([^']+)'")
+# pytest ran no test: it could not load them, or none got past its fixtures.
+_NONE_RAN = re.compile(
+    r"^ImportError while loading conftest |^[= ]*(?:\d+ (?:skipped|warnings?), )*\d+ errors? in ",
+    re.M,
+)
+_RAISED = re.compile(r"^E {3}([\w.]+)(?::|$)", re.M)
+_FAULTS_OF_THE_CODE = re.compile(
+    r"(Import|ModuleNotFound|Attribute|Name|Type|Syntax|Indentation|NotImplemented|Assertion)Error"
+)
+_MANIFESTS = "*pyproject.toml", "*requirements*.txt", "*setup.cfg", "*setup.py", "*Pipfile"
+
+Grep = Callable[..., str | None]  # `git grep` with these arguments; None if nothing matches
+
+
+def cannot_start(ended: Ended, tree: Path, grep: Grep) -> bool:
+    text = printed(ended)
+    if ended.exit_code in (126, 127) or _NO_RUNNER.search(text):
+        return True
+    if any(_should_be_there(name, tree, grep) for name in set(_NO_MODULE.findall(text))):
+        return True
+    errors = _RAISED.findall(text) if _NONE_RAN.search(text) else []
+    return not all(map(_FAULTS_OF_THE_CODE.fullmatch, errors))
+
+
+def _should_be_there(module: str, tree: Path, grep: Grep) -> bool:
+    """Whether it is a package that the project depends on, and not code that is yet to come."""
+    package = re.match(r"(?:@[\w.-]+/)?\w[\w.-]*", module)
+    if package and grep("-F", f'"{package[0]}":', "--", "*package.json"):
+        return True
+    if not module.isidentifier():  # a path, or a part of a package that was found
+        return False
+    declared = rf"""(^|["' ]){module.replace("_", "[-_]")} *(["'<>=~![;]|$)"""
+    imported = rf"^(import|from) {module}([ .,]|$)"
+    return bool(
+        (tree / "src" / module).exists()
+        or grep("-iE", "-e", declared, "--and", "--not", "-e", "^(name|desc)", "--", *_MANIFESTS)
+        or grep("-E", imported, "--", "*.py", ":!*test_*.py", ":!*_test.py", ":!*tests.py")
+    )
+
+
+def missed(ended: Ended, tree: Path, absent: Iterable[str]) -> list[str]:
+    """Those of the checkout's files, `absent` from the worktree, that the tests looked for."""
+    text = printed(ended).replace(f"{tree}/", "")
+    lines, modules = _NO_FILE.findall(text), _NO_MODULE.findall(text)
+    paths = re.findall(r"[\w./@-]+", " ".join(lines + modules))
+    names = {name for path in paths if path[0] != "/" for name in path.split("/")}
+    stems = {re.split("[./]", module)[-1] for module in modules} - {""}
+    return [
+        path
+        for path in absent
+        if (name := Path(path).name) in names or name.partition(".")[0] in stems
+    ]

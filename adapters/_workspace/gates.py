@@ -1,0 +1,166 @@
+"""Gates on what a stage has committed: three checks, and the diff for a reviewer."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from fsm import Attempt, DefinitionError, Verdict
+from fsm.ports.handle import check, part_of
+
+from .._shell.folder import ActiveWorkspace, folder_for, workspace_of
+from .._shell.installs import remove
+from .._shell.paths import file_of
+from .._text import listed
+from .git import Git
+
+Check = Callable[[Attempt], Verdict]
+
+MAX_DIFF = 200_000  # characters that a reviewer is given
+
+_IMPORT = re.compile(
+    r"(?m)^(?:from \S+ import (?:\([^)]*\)|.*)|import (?:\{[^}]*\})?.*"
+    r"|(?:const|let|var) (?:\{[^}]*\}|\w+) *= *require\(.*)"
+)
+_TURNS_TESTS_OFF = re.compile(
+    r"\b(?:pytest|mark|unittest|self|t|this|test|it|describe)\.(?:skip|skipTest|xfail|only|todo)\b"
+    r"|\bexpectedFailure\b|\b(?:skip|todo): *true|\bskip[iI]f\(True\b|\b__test__ *= *False"
+)
+
+
+def must_change(*, marginal: bool = False) -> Check:
+    """The stage changes at least one file.
+
+    Args:
+        marginal: A failure is revised, and spends no attempt.
+    """
+
+    def fault(tree: ActiveWorkspace, attempt: Attempt) -> str:
+        if _changed(Git(tree.worktree), tree):
+            return ""
+        return "No file has changed. Files that Git ignores do not count."
+
+    return _check(must_change, fault, marginal)
+
+
+def must_not_change(*, marginal: bool = False) -> Check:
+    """The stage changes no file but its `output`. New files that it leaves behind are deleted.
+
+    Args:
+        marginal: A failure is revised, and spends no attempt.
+    """
+
+    def fault(tree: ActiveWorkspace, attempt: Attempt) -> str:
+        names = _but_the_output(_changed(Git(tree.worktree), tree), tree, attempt)
+        return f"Change no file. These were changed: {listed(names)}." if names else ""
+
+    return _check(must_not_change, fault, marginal)
+
+
+def delete_scratch_files(git: Git, tree: ActiveWorkspace, attempt: Attempt) -> None:
+    """After work that `must_not_change` anything. To do it all again for these would be waste."""
+    names = git("ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]
+    for name in _but_the_output(names, tree, attempt):
+        remove(tree.worktree / name)
+        with suppress(OSError):
+            os.removedirs((tree.worktree / name).parent)
+
+
+def must_keep(paths: str | Sequence[str], *, marginal: bool = False) -> Check:
+    """The stage removes nothing from these files, and marks no test in them as skipped.
+
+    It may add to them, change their imports and layout, and move text from one to another.
+
+    Args:
+        paths: Files or folders, as in a `.gitignore` in the current folder: `test_*.py`, `tests/`.
+        marginal: A failure is revised, and spends no attempt.
+    """
+    return keeping(Path.cwd(), paths, marginal=marginal)
+
+
+def keeping(folder: Path, paths: str | Sequence[str], *, marginal: bool = False) -> Check:
+    patterns = [check.name(path, "must_keep: each of paths") for path in check.several(paths)]
+    if not patterns:
+        raise DefinitionError("must_keep needs at least one path")
+    specs = [spec for pattern in patterns for spec in _pathspecs(pattern)]
+
+    def fault(tree: ActiveWorkspace, attempt: Attempt) -> str:
+        own = folder_for(attempt, folder)
+        git = Git(own if own.is_relative_to(tree.worktree) else tree.worktree)
+        names = _changed(git, tree, *specs)
+        old = {name: git.ask("cat-file", "blob", f"{tree.start}:{name}") for name in names}
+        new = {name: git.ask("cat-file", "blob", f"{tree.commit}:{name}") for name in names}
+        losses = listed(list(_losses(old, new)), "\n")
+        return losses and f"Remove nothing from {', '.join(patterns)}; only add.\n{losses}"
+
+    judge = _check(must_keep, fault, marginal)
+    judge.__doc__ = f"It removes nothing from {', '.join(patterns)}."
+    return judge
+
+
+def _pathspecs(pattern: str) -> list[str]:
+    glob = pattern.strip("/") if "/" in pattern.rstrip("/") else f"**/{pattern.rstrip('/')}"
+    return [":(glob)**"] if pattern == "." else [f":(glob){glob}", f":(glob){glob}/**"]
+
+
+def _losses(old: dict[str, str | None], new: dict[str, str | None]) -> Iterator[str]:
+    """Each has the texts of the same files, and None for one that is not there."""
+    before, after = ("\n".join(filter(None, texts.values())) for texts in (old, new))
+    lost = Counter(_pieces(before)) - Counter(_pieces(after))
+    for name, text in old.items():
+        left = set((new[name] or "").splitlines())
+        lines = sorted(_IMPORT.sub("", text or "").splitlines(), key=left.__contains__)
+        line = next((line for line in lines if lost.keys() & _pieces(line)), None)
+        is_blank = not _pieces(text or "") and text not in new.values()
+        if new[name] is None and (line or is_blank):
+            yield f"{name} is deleted"
+        elif line:
+            yield f"{name} has lost: {line.strip():.200}"
+    marks_before, marks = (Counter(_TURNS_TESTS_OFF.findall(text)) for text in (before, after))
+    for mark in marks - marks_before:
+        yield f"{mark} turns tests off"
+
+
+def _pieces(text: str) -> list[str]:
+    """What a formatter leaves as it is, and so does a new item in a list."""
+    plain = re.sub(r"[^\S\n]", "", _IMPORT.sub("", text)).replace("'", '"')
+    return re.findall(r"[^\n,;()\[\]{}]+", plain)
+
+
+def diff_for(tree: ActiveWorkspace) -> str:
+    """All that has changed in this worktree, up to the commit that is being judged."""
+    options = "--patch", "--find-renames", "--no-ext-diff", "--no-textconv"
+    patch = Git(tree.worktree).raw("diff-tree", *options, tree.base, tree.commit)
+    text = patch.decode(errors="replace")
+    more = '\n... The rest is left out. See it with: git diff "$FSM_BASE"'
+    return text[:MAX_DIFF] + more * (len(text) > MAX_DIFF)
+
+
+def _changed(git: Git, tree: ActiveWorkspace, *specs: str) -> list[str]:
+    """From the top of the worktree."""
+    names = git("diff-tree", "-r", "-z", "--name-only", str(tree.start), tree.commit, "--", *specs)
+    return names.split("\0")[:-1]
+
+
+def _but_the_output(names: list[str], tree: ActiveWorkspace, attempt: Attempt) -> list[str]:
+    part = part_of(attempt)
+    output = part and file_of(part)
+    own = output and folder_for(attempt, Path(os.path.normpath(output)))
+    return [name for name in names if tree.worktree / name != own]
+
+
+def _check(
+    maker: Callable[..., Check], fault: Callable[[ActiveWorkspace, Attempt], str], marginal: bool
+) -> Check:
+    check.flag(marginal, f"{maker.__name__}: marginal")
+
+    def judge(attempt: Attempt) -> Verdict:
+        if (tree := workspace_of(attempt)) is None:
+            raise DefinitionError(f"{maker.__name__} needs a workspace: see Workspace.around")
+        reason = tree.start and fault(tree, attempt)
+        return Verdict(False, reason, marginal=marginal) if reason else Verdict(True)
+
+    judge.__name__, judge.__doc__ = maker.__name__, str(maker.__doc__).partition("\n")[0]
+    return judge
