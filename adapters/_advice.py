@@ -15,10 +15,11 @@ from fsm import Escalation, RefusedError, Repository, StoreError
 from fsm.ports.read import Part, View, view
 
 from ._stores.locations import without_password
-from ._text import briefly_when
+from ._text import briefly_when, counted
 
 DEFAULT_STORE = ".fsm/runs.db"
 _MAX_WAITS = 5  # that are shown
+_MAX_NAMED = 20  # stopped items
 _DOING = {
     "working": "It is working: a driver has it.",
     "waiting": "It is waiting.",
@@ -65,6 +66,18 @@ def doing(run: View) -> Iterator[str]:
     if activity := run.state.activity:
         yield _DOING[activity]
         yield from waits(run.open if activity != "ready" else ())
+        if stopped := run.stopped:
+            count = counted(len(stopped), "item" if stopped[0].is_item else "task")
+            names = ", ".join(part.name for part in stopped[:_MAX_NAMED])
+            more = ", ..." if stopped[_MAX_NAMED:] else ""
+            yield f"{count} stopped, and can be answered now: {names}{more}"
+
+
+def answers_meanwhile(run: View, location: str) -> Iterator[str]:
+    """For a run that goes on: why the first of its stopped items did, and how to answer that."""
+    if not run.escalation and run.stopped and (escalation := run.stopped[0].escalation):
+        yield str(escalation)
+        yield from answers(run, escalation, "resolve", store_words(location))
 
 
 def waits(parts: Iterable[Part]) -> Iterator[str]:
@@ -148,8 +161,8 @@ def answers(run: View, escalation: Escalation, name: str, where: list[str]) -> I
             yield f"  {option.meaning}:\n    {command}"
     if len(escalation.items) > 1:
         yield (
-            f"{len(escalation.items):,} items have stopped. To answer another, give --item INDEX "
-            "and leave out --escalation."
+            f"{len(escalation.items):,} items have stopped. To answer others, give --item 0,3,7 or "
+            "--item all, and leave out --escalation."
         )
 
 

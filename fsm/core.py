@@ -101,6 +101,7 @@ class Reopen:
 
     stage: str
     note: str = field(default="", kw_only=True)
+    item: int | None = field(default=None, kw_only=True)
 
 
 @frozen
@@ -162,7 +163,9 @@ def _decide(session: Session, lines: _Lines, inputs: Iterable[Input], now: float
     return Decision(snapshot, session.run.status, tuple(transitions), tuple(session.actions()))
 
 
-def _inputs(session: Session, news: object, now: float, rules: Sequence[ErrorRule]) -> list[Input]:
+def _inputs(
+    session: Session, news: object, now: float, rules: Sequence[ErrorRule]
+) -> Iterable[Input]:
     match news:
         case Result(Action() as action, value):
             return session.reporting(action, value, now, rules)
@@ -174,8 +177,8 @@ def _inputs(session: Session, news: object, now: float, rules: Sequence[ErrorRul
             return session.reporting(action, value, now, rules)
         case Lost(action, timed_out=timed_out):
             return [session.timing_out(action) if timed_out else session.losing(action)]
-        case Reopen(stage, note=note):
-            return [session.rolling_back(stage, note)]
+        case Reopen(stage, note=note, item=item):
+            return [session.rolling_back(stage, note, item=item)]
         case Answer():
-            return [session.answering(news)]
+            return session.together(session.answering(news))
     raise DefinitionError(f"expected a Result, Lost, Answer, Reopen or Workflow, not {news!r:.60}")

@@ -31,6 +31,16 @@ _NOT_STOPPED = (
     "work returns."
 )
 
+
+def _items(_context: object, _option: object, given: tuple[str, ...]) -> list[int] | str | None:
+    if given == ("all",):
+        return "all"
+    try:
+        return [int(index) for listed in given for index in listed.split(",")] or None
+    except ValueError:
+        raise click.BadParameter("give indexes such as 3 or 0,3,7, or all") from None
+
+
 # By the field of `Answer` that each one gives.
 _PARAMETERS = {
     "choice": click.argument("choice", type=click.Choice([choice.value for choice in Choice])),
@@ -54,10 +64,15 @@ _PARAMETERS = {
         "--escalation", metavar="ID", help="Refuse the answer unless this one is open."
     ),
     "task": click.option(
-        "--task", metavar="NAME", help="Answer for this task of a team, not for its stage."
+        "--task", multiple=True, metavar="NAME", help="Answer for this task of a team. Repeatable."
     ),
     "item": click.option(
-        "--item", type=int, metavar="INDEX", help="Answer for this item of an each, from 0."
+        "--item",
+        multiple=True,
+        callback=_items,
+        metavar="INDEX",
+        help="Answer for this item of an each, from 0; for several, as in 0,3,7; or for all that "
+        "have stopped, with all.",
     ),
     "assignee": click.option(
         "--assignee", metavar="NAME", help="With retry of a task: who does it now."
@@ -82,7 +97,9 @@ def answer_from(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def rollback_parameters(command: Command) -> Command:
-    return click.argument("stage")(_PARAMETERS["note"](_PARAMETERS["by"](command)))
+    help = "Redo only this item of the stage's each, from 0."
+    item = click.option("--item", type=int, metavar="INDEX", help=help)
+    return click.argument("stage")(item(_PARAMETERS["note"](_PARAMETERS["by"](command))))
 
 
 @click.command()
@@ -97,7 +114,10 @@ def resolve(run_id: str, given: dict[str, Any], location: str) -> None:
     deny refuses the one call that waits for it, and the work goes on. accept takes an output over
     the gates. skip goes on without one. abort ends the run for good, even one that is at work.
 
-    If ID is -, each run whose id is on a line of stdin is answered.
+    An answer is all or nothing, however many items it names. Items that have stopped can be
+    answered while others are at work.
+
+    If ID is -, each run whose id is on a line of stdin is answered by itself.
     """
     answer = answer_from(given)
     with existing_store(location) as store, showing_warnings():
@@ -151,10 +171,10 @@ def _resolve_each(store: Repository, answer: dict[str, Any]) -> Exit:
 @rollback_parameters
 @store_option
 @json_option
-def rollback(run_id: str, stage: str, note: str, by: str | None, location: str) -> None:
+def rollback(run_id: str, location: str, **details: Any) -> None:
     """Reopen STAGE, and withdraw all later ones. A worker or `fsm resume` goes on from there."""
     with existing_store(location) as store:
-        fsm.rollback(store, run_id, stage, note=note, by=by, on_transition=Progress())
+        fsm.rollback(store, run_id, on_transition=Progress(), **details)
         show(store, view(store, run_id), location, stages=False)
 
 

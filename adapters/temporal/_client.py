@@ -127,11 +127,18 @@ class Runs:
         return await self._record(log, await asyncio.to_thread(log.run.answering, answer), resume)
 
     async def rollback(
-        self, run_id: str, stage: str, *, note: str = "", by: str | None = None, resume: bool = True
+        self,
+        run_id: str,
+        stage: str,
+        *,
+        item: int | None = None,
+        note: str = "",
+        by: str | None = None,
+        resume: bool = True,
     ) -> RunState:
-        """Reopens `stage`, even in a run that is done. `resume` is as for `resolve`."""
+        """As `fsm.rollback`, even in a run that is done. `resume` is as for `resolve`."""
         log = await self._log(run_id)
-        return await self._record(log, log.run.rolling_back(stage, note, by), resume)
+        return await self._record(log, log.run.rolling_back(stage, note, by, item), resume)
 
     async def send(self, run_id: str, topic: str, data: Any, *, id: str | None = None) -> None:
         """Returns once the message is in the run's log, which takes a worker."""
@@ -193,8 +200,8 @@ class Runs:
         else:
             await catch_up(log, self._client, execution.id, execution.run_id)
 
-    async def _record(self, log: Log, received: Input, resume: bool) -> RunState:
-        await self._request(log.run.run_id, Request([received], check.flag(resume, "resume")), log)
+    async def _record(self, log: Log, inputs: list[Input], resume: bool) -> RunState:
+        await self._request(log.run.run_id, Request(inputs, check.flag(resume, "resume")), log)
         return await self._settled(log.run.run_id)
 
     async def _settled(self, run_id: str) -> RunState:

@@ -29,7 +29,7 @@ class Driver:
     def __init__(self, journal: Journal) -> None:
         self._journal, self._session, self._block = journal, journal.session, journal.block
         self._executor = Executor()
-        self._watch = Watch(journal.store, journal.run_id, journal.take_message)
+        self._watch = Watch(journal.store, journal.run_id, journal.take)
         self._was_short_of_room = False
         self._executions: dict[str, Execution] = {}  # those under way, by action
 
@@ -62,7 +62,7 @@ class Driver:
         self._session.unpark()
 
     def _hold(self, held: ExitStack) -> None:
-        """A message's sender holds the run for a moment, and may let go just before we look."""
+        """A request's sender holds the run for a moment, and may let go just before we look."""
         journal, misses, pauses = self._journal, 0, naps(_SENDER)
         while True:
             try:
@@ -152,8 +152,10 @@ class Driver:
         return False
 
     def _take_requests(self) -> Procedure:
-        """If an abort was asked for, stops the work and records it. Undos may follow."""
+        """Goes on after an answer. For an abort, stops the work and records it, before undos."""
         session, watch = self._session, self._watch
+        if session.run.paused:
+            yield from self._commit(last=session.resuming)
         if not watch.abort:
             return
 

@@ -29,6 +29,7 @@ from .._procedures import Procedure, naps, run_calls
 from .._runtime import runtime_of
 from .._services.access import Services
 from .._session.actions import Action
+from .._session.answers import Answers
 from .._session.session import Session
 from .._views.transitions import Hook, Transition, announce, logger
 from . import recent
@@ -141,11 +142,24 @@ class Journal:
                     raise
         return None
 
-    def take_message(self, message: Sent) -> None:
+    def take(self, request: Sent | Answers) -> None:
+        """Records what another has asked for, from any thread. An answer pauses the run."""
         with self._lock:
             if self._has_left:
                 raise RunBusyError(f"run {self.run_id!r} is no longer held here")
-            self.commit(lambda: self.session.sending(message))
+            if isinstance(request, Sent):
+                return self.commit(lambda: self.session.sending(request))
+            return self.commit(lambda: self._answers_due(request))
+
+    def _answers_due(self, request: Answers) -> Iterable[Input]:
+        run = self.run
+        if run.started != request.started:
+            raise RefusedError(f"run {self.run_id!r} is not the one that was answered")
+        if any(event.input == request.inputs[0] for event in run.events[request.version :]):
+            return ()
+        if self.session.owner is Owner.DRIVER and run.status is not Status.RUNNING:
+            raise RunBusyError(f"the driver of run {self.run_id!r} is leaving it")
+        return self.session.together(request.inputs)
 
     def announce(self) -> None:
         """Tells the hook and the logger of what has been committed, in the caller's thread."""

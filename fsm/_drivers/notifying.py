@@ -17,7 +17,7 @@ from .._errors import Error, RefusedError, RunBusyError
 from .._log.repository import Repository
 from .._machine.activity import notice_due, round_due
 from .._machine.inputs import Told
-from .._machine.state import Run
+from .._machine.state import Run, event_of
 from .._procedures import Do, Nap, Procedure
 from .._session.interpret import Overdue
 from .._views.escalation import Escalation, escalation_of
@@ -69,8 +69,10 @@ async def notify(workflow: Workflow, run: Run, via: Via | None) -> Told | None:
 
     if not (escalation := escalation_of(run)):
         return None
-    escalation = evolve(escalation, via=via)
     for_all = (due := round_due(run)) is not None and due <= max(clock.now(), run.updated)
+    is_reminder = for_all and run.notification and run.notification.escalation == escalation.id
+    waited = clock.now() - run.events[event_of(escalation.id) - 1].at if is_reminder else 0.0
+    escalation = evolve(escalation, via=via, waited=waited)
     earlier = run.notification.failed if run.notification and not for_all else ()
     owed = [n for n in range(len(workflow.notify)) if n in earlier or not earlier]
     sent = await asyncio.gather(*(_send(workflow.notify[n], n, escalation) for n in owed))

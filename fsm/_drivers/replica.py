@@ -19,6 +19,7 @@ from .._session import interpret
 from .._session.actions import Action, action_of
 from .._session.answers import Answer
 from .._session.session import Session
+from .._views.doubts import changed, outlook
 from .._views.notice import Via
 from .._views.view import View
 from .._views.watching import Event, Follower
@@ -152,9 +153,13 @@ class Replica:
         was_begun, still_open = set(begun), self._session.run.open
         return _written(machine.Interrupted(a, a in was_begun) for a in actions if a in still_open)
 
-    def answering(self, answer: Answer) -> Input:
-        """It blocks while it looks for what a person has edited."""
-        return write_input(with_edits(self._session.run, self._session.answering(answer)))
+    def answering(self, answer: Answer) -> list[Input]:
+        """One for each item that it names, to be recorded together or not at all.
+
+        It blocks while it looks for what a person has edited.
+        """
+        session = self._session
+        return _written(with_edits(session.run, each) for each in session.answering(answer))
 
     def sending(self, topic: str, data: Any, id: str | None = None) -> Input:
         """The input for a message, checked as by `fsm.send`."""
@@ -163,8 +168,20 @@ class Replica:
     def has_message(self, id: str) -> bool:
         return id in self._session.run.message_ids
 
-    def rolling_back(self, stage: str, note: str = "", by: str | None = None) -> Input:
-        return write_input(self._session.rolling_back(stage, note, by))
+    def rolling_back(
+        self, stage: str, note: str = "", by: str | None = None, item: int | None = None
+    ) -> list[Input]:
+        return _written([self._session.rolling_back(stage, note, by, item)])
+
+    def try_out(self, inputs: list[Input], now: float) -> dict[str, list[str]]:
+        """Decides an answer or a rollback, for a person to confirm. Raises `RefusedError`.
+
+        Gives the effects and the work that it bears on, under what will become of them. This
+        replica is of no use afterwards, since no log has that decision.
+        """
+        session, before = self._session, outlook(self._session.run)
+        session.decide(session.together(list(map(_parsed, inputs))), now)
+        return changed(before, outlook(session.run))
 
     # --- Working
 

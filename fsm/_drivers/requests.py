@@ -1,4 +1,4 @@
-"""Asking a run's driver to record an abort or a message, since only it may write the run's log.
+"""Asking a run's driver to record an abort, an answer or a message: only it may write the log.
 
 A request is a record in the store. A process reads the records a few times a second, however many
 runs it drives.
@@ -25,12 +25,14 @@ from .._machine.inputs import Input, Sent
 from .._machine.state import Run
 from .._procedures import Nap, ring
 from .._runtime import runtime_of
+from .._session.answers import Answers
 
 _ABORT = "abort "  # and the run's id
-_MESSAGE = "message "  # and a token, a space and the run's id
+_REQUEST = "request "  # and a token, a space and the run's id
 EVERY = 0.2  # seconds
 
-Take = Callable[[Any], None]
+Request = Sent | Answers
+Take = Callable[[Request], None]
 
 
 def sending(run_id: str) -> str:
@@ -38,13 +40,13 @@ def sending(run_id: str) -> str:
     return f"sending {sha256(run_id.encode()).hexdigest()[:32]}"
 
 
-# --- Aborts
-
-
-def can_abort(store: Repository, run_id: str) -> bool:
+def can_reach_driver(store: Repository, run_id: str) -> bool:
     """A store that keeps its records in memory has no way to reach another process."""
     is_ours = run_id in _poller(store).watches
     return is_ours or type(store).update_record is not Repository.update_record
+
+
+# --- Aborts
 
 
 def abort(store: Repository, run: Run, answer: Input) -> None:
@@ -57,36 +59,50 @@ def withdraw_abort(store: Repository, run_id: str) -> None:
     store.update_record(_ABORT + run_id, lambda _: None)
 
 
-# --- Messages
+# --- Messages and answers
 
 
-def post(store: Repository, run_id: str, message: Sent) -> str:
+def post(store: Repository, run_id: str, request: Request) -> str:
     """Gives the record's name. Those of one run sort by time."""
-    name = f"{_MESSAGE}{time.time_ns():020}{os.urandom(4).hex()} {run_id}"
-    store.update_record(name, lambda _: json.dumps(write_input(message)))
+    name = f"{_REQUEST}{time.time_ns():020}{os.urandom(4).hex()} {run_id}"
+    store.update_record(name, lambda _: json.dumps(_written(request)))
     ring(_poller(store).alarm)
     return name
 
 
 def is_done(store: Repository, name: str) -> bool:
-    """Whether the message is in the log. Raises `RefusedError` if it has been refused."""
+    """Whether the request is in the log. Raises `RefusedError` if it has been refused."""
     request = json.loads(store.shared_records().get(name, "{}"))
     if "refused" in request:
         raise RefusedError(request["refused"])
     return not request
 
 
-def take_messages(
+def take_requests(
     store: Repository, run_id: str, take: Take, records: Mapping[str, str] | None = None
 ) -> None:
     records = store.shared_records() if records is None else records
     for name in sorted(name for name in records if _addressee(name) == run_id):
         if "refused" not in (request := json.loads(records[name])):
             try:
-                take(read_input(request))
+                take(_read(request))
                 store.update_record(name, lambda _: None)
             except RefusedError as refusal:
                 store.update_record(name, partial(_refusing, str(refusal)))
+
+
+def _written(request: Request) -> dict[str, Any]:
+    if isinstance(request, Sent):
+        return write_input(request)
+    inputs = list(map(write_input, request.inputs))
+    return {"inputs": inputs, "started": request.started, "version": request.version}
+
+
+def _read(data: dict[str, Any]) -> Any:
+    if "type" in data:
+        return read_input(data)
+    inputs: list[Any] = list(map(read_input, data["inputs"]))
+    return Answers(inputs, data["started"], data["version"])
 
 
 def _refusing(why: str, request: str | None) -> str | None:
@@ -94,7 +110,7 @@ def _refusing(why: str, request: str | None) -> str | None:
 
 
 def _addressee(name: str) -> str | None:
-    return name.split(" ", 2)[2] if name.startswith(_MESSAGE) else None
+    return name.split(" ", 2)[2] if name.startswith(_REQUEST) else None
 
 
 def ring_workers(store: Repository) -> None:
@@ -116,7 +132,7 @@ class Watch:
 
     store: Repository
     run_id: str
-    take: Take  # records a message, from any thread
+    take: Take  # records a request, from any thread
     alarm: Future[None] = Factory(Future)
     abort: str | None = None
 
@@ -138,7 +154,7 @@ class Watch:
 
     def read(self, records: Mapping[str, str]) -> None:
         self.abort = records.get(_ABORT + self.run_id)
-        take_messages(self.store, self.run_id, self.take, records)
+        take_requests(self.store, self.run_id, self.take, records)
 
     def abort_of(self, run: Run) -> Input | None:
         """Unless it was meant for an earlier run with this id."""
@@ -154,7 +170,7 @@ class _Poller:
     has_thread: bool = False
 
     def poll(self, store: Repository) -> bool:
-        """Gives whether there was a message. A driver hears of store trouble at its next commit.
+        """Gives whether there was a request. A driver hears of store trouble at its next commit.
 
         No error may end the polling, or keep it from the other runs: each store has its own.
         """

@@ -1,8 +1,8 @@
-"""Sending a run a message. It has been sent once it is in the run's log.
+"""Sending a run a message, or an answer while it is at work. That is done once it is in the log.
 
 Only whoever holds the run may write that. So the sender takes the hold if it is free, and otherwise
-leaves a request for the run's driver and waits. Each message has an id, and so is taken once even
-if the driver dies just after it has written it.
+leaves a request for the run's driver and waits. The log shows whether it has a request already, so
+each is taken once even if the driver dies just after it has written it.
 """
 
 import os
@@ -22,8 +22,9 @@ from .._machine.state import Owner
 from .._procedures import Procedure, arun_calls, naps, run_calls
 from . import requests
 from .journal import Journal
+from .requests import Request
 
-PATIENCE = 30.0  # seconds that a driver has to take a message
+PATIENCE = 30.0  # seconds that a driver has to take a request
 
 
 def send(store: Repository, run_id: str, topic: str, data: Any, *, id: str | None = None) -> None:
@@ -43,14 +44,14 @@ def send(store: Repository, run_id: str, topic: str, data: Any, *, id: str | Non
         RunNotFoundError: There is no such run.
         RefusedError: The run has ended, or has 1,000 unread messages.
     """
-    run_calls(_sending(store, run_id, message_of(topic, data, id, run_id)))
+    run_calls(delivering(store, run_id, message_of(topic, data, id, run_id)))
 
 
 async def asend(
     store: Repository, run_id: str, topic: str, data: Any, *, id: str | None = None
 ) -> None:
     """`send`, awaited."""
-    await arun_calls(_sending(store, run_id, message_of(topic, data, id, run_id)))
+    await arun_calls(delivering(store, run_id, message_of(topic, data, id, run_id)))
 
 
 def message_of(topic: str, data: Any, id: str | None, to: str) -> Sent:
@@ -70,7 +71,7 @@ def message_of(topic: str, data: Any, id: str | None, to: str) -> Sent:
     return Sent(topic, data, id)
 
 
-def _sending(store: Repository, run_id: str, message: Sent) -> Procedure:
+def delivering(store: Repository, run_id: str, news: Request) -> Procedure:
     journal = Journal(store, run_id, owner=Owner.HOST)
     store, block, request = journal.store, journal.block, ""
     # Before any hold, which would leave traces of a run that does not exist.
@@ -80,22 +81,25 @@ def _sending(store: Repository, run_id: str, message: Sent) -> Procedure:
             if request and (yield block(partial(requests.is_done, store, request))):
                 request = ""
                 return
-            if is_written := (yield block(partial(_write, journal, message))):
+            if is_written := (yield block(partial(_write, journal, news))):
                 return
             if is_written is not None and not request:
-                request = yield block(partial(requests.post, store, run_id, message))
+                request = yield block(partial(requests.post, store, run_id, news))
             else:
                 yield nap
     finally:
         if request:
             yield block(partial(store.update_record, request, lambda _: None))
+    what, advice = "answer", "look at the run,"
+    if isinstance(news, Sent):
+        what, advice = "message", f"send it again, with id={news.id!r}"
     raise RunBusyError(
-        f"the driver of run {run_id!r} has not taken the message in {PATIENCE:g} s: send it again, "
-        f"with id={message.id!r} in case it still does"
+        f"the driver of run {run_id!r} has not taken the {what} in {PATIENCE:g} s: {advice} in "
+        "case it still does"
     )
 
 
-def _write(journal: Journal, message: Sent) -> bool | None:
+def _write(journal: Journal, news: Request) -> bool | None:
     """Gives whether it could, or `None` if another sender has the run for a moment."""
     with ExitStack() as held:
         try:
@@ -106,7 +110,7 @@ def _write(journal: Journal, message: Sent) -> bool | None:
             held.enter_context(journal.hold())
         except RunBusyError:
             return False
-        requests.take_messages(journal.store, journal.run_id, journal.take_message)
-        journal.take_message(message)
+        requests.take_requests(journal.store, journal.run_id, journal.take)
+        journal.take(news)
     requests.ring_workers(journal.store)
     return True

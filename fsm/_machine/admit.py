@@ -44,6 +44,7 @@ from .vocabulary import Choice, Outcome, Role, State, Status
 _HANDLERS = frozenset(Role) - {Role.WAIT}
 _CALLERS = _HANDLERS - {Role.UNDO, Role.LOOKUP}
 _MAY_BE_LATE = Stepped, EffectEnded, Spent
+_UNDER_WAY = State.PENDING, State.RUNNING
 
 # Each report's trigger, and the roles of the actions that can end with it.
 REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
@@ -152,7 +153,25 @@ def _rollback(run: Run, request: RolledBack) -> list[Turn]:
             f"run {run.run_id!r} {known} stage {request.stage!r}; it can go back to {latest}"
         )
     turn = Turn(run, target, Trigger.REOPEN, request)
-    return messages.reopen_from(turn, target, Trigger.REOPEN, request.note)
+    reopening, *later = messages.reopen_from(turn, target, Trigger.REOPEN, request.note)
+    if request.item is None:
+        return [reopening, *later]
+    item = turn.tell(_to_redo(target, request.item), Trigger.REOPEN, request.note)
+    return [turn.tell(target, Trigger.ITEM_REOPENED), item, *later]
+
+
+def _to_redo(stage: Unit, index: int) -> Unit:
+    """The other items' outputs are kept, so they must still be the ones that count."""
+    is_given_up = stage.outcome in (Outcome.SKIPPED, Outcome.REPLACED) or stage.due is Due.SKIP
+    objections = {
+        "it has no `each`": stage.plan.each is None,
+        "it has been skipped or replaced, so roll back all of it": is_given_up,
+        "a person has given its output, so roll back all of it": isinstance(stage.output, int),
+        "it has no such item": stage.items is None or str(index) not in stage.tasks,
+    }
+    for objection in (text for text, holds in objections.items() if holds):
+        raise RefusedError(f"cannot redo item {index} of {stage.stage!r}: {objection}")
+    return stage.tasks[str(index)]
 
 
 # --- Answers
@@ -178,18 +197,36 @@ def is_deniable(unit: Unit) -> bool:
     return bool(awaits_approval(unit) and is_of_work and unit.asking)
 
 
+def answerable(run: Run) -> list[Unit]:
+    """The stopped items or tasks that an answer can name, also while others are at work."""
+    team = team_to_answer(run)
+    return [task for task in team.tasks.values() if task.stop] if team else []
+
+
+def team_to_answer(run: Run) -> Unit | None:
+    """The outermost stage with items or tasks, if some have stopped and it has not by itself."""
+    stage = run.current
+    if stage is None or stage.aborted or stage.aborting:
+        return None
+    while stage.child and stage.child.current and not stage.fallback:
+        stage = stage.child.current
+    is_open = stage.stop.task if stage.stop else stage.state in _UNDER_WAY
+    return stage if is_open and stage.stopped_tasks else None
+
+
 def _answer(run: Run, answer: Answered) -> list[Turn]:
     if run.current is None:
         raise RefusedError(f"run {run.run_id!r} is done, so there is nothing to answer")
-    *outer, (stage, unit, answer) = _way_down(run.current, answer)
-    if objection := _objection(run, stage, unit, answer):
+    *outer, (stage, unit, answer) = way = _way_down(run.current, answer)
+    open_ids = [None, *(u.stop.id for team, task, _ in way for u in (team, task) if u.stop)]
+    is_stale = answer.escalation not in open_ids
+    stale = is_stale and f"escalation {answer.escalation!r} is not the open one"
+    if objection := stale or _objection(run, stage, unit, answer):
         raise RefusedError(f"cannot {answer.choice} {_name(unit)}: {objection}")
     turns = [turn := Turn(run, unit, Trigger(answer.choice), answer)]
     if unit is not stage:
         turns += [*messages.warn_downstream(turn, [unit]), turn.tell(stage, Trigger.TASK_ANSWERED)]
-    for stage, unit, answer in reversed(outer):
-        if objection := _stale(stage, unit, answer):
-            raise RefusedError(f"cannot {answer.choice} {_name(unit)}: {objection}")
+    for stage, unit, _ in reversed(outer):
         turns.append(turn.tell(unit, Trigger.CHILD_ANSWERED))
         turns += [turn.tell(stage, Trigger.TASK_ANSWERED)] if unit is not stage else []
     return turns
@@ -208,21 +245,17 @@ def _way_down(stage: Unit, answer: Answered) -> list[tuple[Unit, Unit, Answered]
         else _addressee(stage, answer)
     )
     half_answered = unit.state is State.PENDING and unit.due is Due.RESUME and not unit.fallback
-    passes_on = unit.stop.of_child if unit.stop else half_answered and not stage.aborting
+    names_within = unit is stage and unit.state is State.RUNNING and answer.task is not None
+    is_open = (half_answered or (names_within and not unit.fallback)) and not stage.aborting
+    passes_on = unit.stop.of_child if unit.stop else is_open
     if not (passes_on and unit.child and unit.child.current) or answer.choice is Choice.ABORT:
         return [(stage, _addressee(stage, answer), answer)]
-    inner = evolve(answer, escalation=None, task=answer.task if unit is stage else None)
+    inner = evolve(answer, task=answer.task if unit is stage else None)
     return [(stage, unit, answer), *_way_down(unit.child.current, inner)]
 
 
 def _name(unit: Unit) -> str:
     return f"item {unit.task} of {unit.stage!r}" if unit.is_item else repr(unit.plan.name)
-
-
-def _stale(stage: Unit, unit: Unit, answer: Answered) -> str | None:
-    open_ids = [None, *(other.stop.id for other in (stage, unit) if other.stop)]
-    is_open = answer.escalation in open_ids
-    return None if is_open else f"escalation {answer.escalation!r} is not the open one"
 
 
 def _addressee(stage: Unit, answer: Answered) -> Unit:
@@ -242,12 +275,11 @@ def _addressee(stage: Unit, answer: Answered) -> Unit:
 
 def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | None:
     choice, for_task = answer.choice, unit is not stage
-    # Once one stopped task has been answered, the team is PENDING, and the others still can be.
-    answerable = stage.stop or (for_task and unit.stop and stage.state is State.PENDING)
+    is_open = stage.stop or (for_task and unit.stop and stage.state in _UNDER_WAY)
     settles = choice is Choice.RETRY and _cause(unit) is Cause.EFFECT
     objections = {
         "the run is being aborted": stage.aborting and (for_task or not stage.stop),
-        "no escalation is open": choice is not Choice.ABORT and not answerable,
+        "no escalation is open": choice is not Choice.ABORT and not is_open,
         "only a whole run can be aborted": choice is Choice.ABORT and for_task,
         "its team has not started": for_task
         and awaits_approval(stage)
@@ -285,8 +317,7 @@ def _objection(run: Run, stage: Unit, unit: Unit, answer: Answered) -> str | Non
             answer.drop_need is not None and answer.drop_need not in unit.needs
         ),
     }
-    holding = (text for text, holds in objections.items() if holds)
-    return _stale(stage, unit, answer) or next(holding, None)
+    return next((text for text, holds in objections.items() if holds), None)
 
 
 # --- A changed workflow

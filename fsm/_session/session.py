@@ -18,7 +18,7 @@ from .._define.workflow import Stage, Task, Workflow
 from .._errors import RefusedError, RunBusyError
 from .._log.chain import Chain
 from .._machine import queries
-from .._machine.admit import admit, check_change, holder, is_late
+from .._machine.admit import addressed, admit, check_change, holder, is_late
 from .._machine.failure import Failure
 from .._machine.inputs import (
     Answered,
@@ -296,11 +296,22 @@ class Session:
         """Sending a message again does nothing, also once the run has ended."""
         return [] if message.id in self.run.message_ids else [message]
 
-    def answering(self, answer: answers.Answer) -> Answered:
-        return answers.as_input(self.run, answer)
+    def answering(self, answer: answers.Answer) -> list[Answered]:
+        return answers.as_inputs(self.run, answer)
 
-    def rolling_back(self, stage: str, note: str, by: str | None = None) -> Input:
-        return RolledBack(check.name(stage, "the stage"), answers.note_text(note), answers.who(by))
+    def together(self, given: Sequence[Any]) -> Iterator[Input]:
+        """Refuses them all before any is decided. One may settle a later one's question too."""
+        for answer in given:
+            self.check(answer)
+        yield given[0]
+        yield from (a for a in given[1:] if (unit := addressed(self.run, a)) and unit.stop)
+
+    def rolling_back(
+        self, stage: str, note: str, by: str | None = None, item: int | None = None
+    ) -> Input:
+        index = None if item is None else check.whole(item, "item", 0)
+        signed = answers.note_text(note), answers.who(by)
+        return RolledBack(check.name(stage, "the stage"), *signed, index)
 
     def _carrying_out(self, unit: Unit, save: Save | None) -> Execution:
         given = self._equipped(action_of(self.log.run, unit, self.context, save))

@@ -35,6 +35,7 @@ def answers_in(run: Run) -> Iterator[Given]:
                 yield Given(*when, said.choice, said.task, said.by, said.note, words)
             case RolledBack():
                 words = f"rolled back to {said.stage}"
+                words += "" if said.item is None else f", for item {said.item} alone"
                 yield Given(*when, "rollback", said.stage, said.by, said.note, words)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 from itertools import groupby
 from textwrap import indent
 from typing import Any
@@ -107,6 +108,7 @@ class Escalation:
     _advice: str = not_in_json("")
     _doubts: str = not_in_json("")  # the other effects in doubt, which an answer may cover
     _via: Via | None = not_in_json(Via())
+    _waited: float = not_in_json(0.0)  # seconds, when a reminder is sent
 
     @property
     def is_approval(self) -> bool:
@@ -139,6 +141,8 @@ class Escalation:
         part = self.task if self.item is None else str(self.item)
         cut = "..." if len(reason) > _MAX_REASON else ""
         yield f"{self.signal} in run {quoted(self.run_id)} of {quoted(self.workflow)}"
+        if self._waited:
+            yield f"This is a reminder: it has waited for {timedelta(seconds=round(self._waited))}."
         where = self.within or str(Address(self.stage, part))
         yield f"Stage {quoted(where)}: {quoted(reason[:_MAX_REASON] + cut)}"
         if self._doubts:
@@ -150,6 +154,10 @@ class Escalation:
         if self._via is None:
             how = f"Answer it with fsm.resolve in its program, as escalation {self.id}"
             yield f"{how}: {', '.join(self.choices)}."
+            return
+        if self.signal is Signal.OUTCOME_UNKNOWN:  # a pasted `retry` could do it twice
+            yield "To see the answers:"
+            yield command(self._via, "status", self.run_id, [])
             return
         first, *others, last = self.choices
         yield f"To {first}:"
@@ -192,7 +200,7 @@ def _hints(failure: Setback) -> Iterator[str]:
 
 
 def _excerpt(data: Any) -> str:
-    text = json.dumps(data, ensure_ascii=False, default=bytes_as_json)
+    text = _classify.clean(json.dumps(data, ensure_ascii=False, default=bytes_as_json))
     return text if len(text) <= 2000 else f"{text:.2000}..."
 
 

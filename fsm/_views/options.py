@@ -12,7 +12,7 @@ from .._machine.inputs import Answered
 from .._machine.meaning import Meaning
 from .._machine.state import Cause, Run, Unit
 from .._machine.table import meaning_of
-from .._machine.vocabulary import Choice
+from .._machine.vocabulary import Choice, Signal
 
 _OPTIONS = {
     "approve": (Choice.APPROVE, "Let it go on"),
@@ -70,14 +70,15 @@ def options_for(run: Run, speaker: Unit, part: Unit | None, *, of_run: bool) -> 
 
     def option(name: str) -> Option:
         choice, meaning = _OPTIONS[name]
+        if name == "retry" and speaker.stop and speaker.stop.signal is Signal.OUTCOME_UNKNOWN:
+            meaning = "Run it again. If it did take effect, that happens twice"
         # Without a name, `accept` and `skip` would be for the whole stage.
         needs_name = choice in (Choice.ACCEPT, Choice.SKIP) or not (of_run or name == "abort")
         named = part if needs_name else None
         unit = _reached(run, choice, named)
         if choice in (Choice.ACCEPT, Choice.SKIP) and name != "leave" and _is_nested(unit):
             meaning += f" ({unit.address})"
-        # Within a child, only the outermost escalation's id is checked.
-        owner = named if named and not (of_run or named.run.parent) else run.current
+        owner = named if named and not of_run else run.current
         arguments: dict[str, Any] = {"escalation": owner.stop.id} if owner and owner.stop else {}
         if named:
             arguments |= {"item": named.index} if named.is_item else {"task": named.task}

@@ -18,6 +18,7 @@ from .._log.repository import Repository, check_store
 from .._machine import queries
 from .._machine.activity import RunSummary, notice_due, summary_of
 from .._machine.address import Address
+from .._machine.admit import answerable
 from .._machine.inputs import Delayed
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import Event, Notification, OpenAction, Reference, Run, Stop, Unit
@@ -254,7 +255,7 @@ class View:
     @cached_property
     def stopped(self) -> "list[Part]":
         """The items or tasks that can be answered by name, also after one of them has been."""
-        return self._parts(_stopped(self._run))
+        return self._parts(answerable(self._run))
 
     @property
     def notification(self) -> Notification | None:
@@ -560,7 +561,7 @@ class Part:
     def escalation(self) -> Escalation | None:
         """Its own, if it is one of the view's `stopped` parts."""
         run = self._unit.run.root
-        return escalation_of(run, self._unit) if self._unit in _stopped(run) else None
+        return escalation_of(run, self._unit) if self._unit in answerable(run) else None
 
     # --- For adapters that keep files in step with a run
 
@@ -596,13 +597,3 @@ class Part:
     def is_output_of(self, attempt: int) -> bool:
         """Whether its output is the very one that this attempt gave, and not just an equal one."""
         return self._unit.drafts.get(attempt) == self._unit.output
-
-
-def _stopped(run: Run) -> list[Unit]:
-    stage = run.current
-    if stage is None or stage.aborted or stage.aborting:
-        return []
-    while stage.child and stage.child.current and not stage.fallback:
-        stage = stage.child.current
-    is_open = stage.stop.task if stage.stop else stage.state is State.PENDING
-    return [task for task in stage.tasks.values() if is_open and task.stop]

@@ -33,7 +33,7 @@ def test_one_copy_decides_while_another_does_the_work():
     record(asyncio.run(worker.perform(action, record)))
     assert decider.view().state.escalation.signal == "APPROVAL_REQUIRED"
 
-    record([worker.answering(Answer("approve"))])
+    record(worker.answering(Answer("approve")))
     assert decider.view().state.outputs == {"pay": "paid"}
 
 

@@ -16,6 +16,7 @@ UNSCRIPTED = {"late_news", "still_at_work", "mismatched", "wait_dropped"}
 # And these take a model's client, or calls that wait: see tests/waiting.
 UNSCRIPTED |= {"request_delayed", "emitted", "call_denied", "waits_set_aside", "set_aside"}
 UNSCRIPTED |= {"work_suspended", "message_taken", "time_is_up", "call_awaited", "message_came"}
+UNSCRIPTED |= {"item_reopened"}  # see tests/runner/test_answers.py
 
 
 def cases():

@@ -160,6 +160,7 @@ def requests(run, task_answers=True, outside=Outside()):  # noqa: B008 - it neve
     if run.current and run.current.plan.approval == "after":
         yield inputs.Answered(Choice.APPROVE, has_value=True, value="edited", edited=True)
     yield from (inputs.RolledBack(stage) for stage in run.stages)
+    yield from (inputs.RolledBack(name, item=0) for name, s in run.stages.items() if s.plan.each)
 
 
 def misfits(run):
