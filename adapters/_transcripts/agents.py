@@ -50,7 +50,9 @@ def _agent_of(entry: Entry, owners: dict[object, str]) -> str:
 
 def openhands(entry: Entry) -> Events:
     if "observation" in entry:
-        yield Result(entry.get("cause"), entry.get("content"), entry["observation"] == "error")
+        cause = entry.get("cause")  # which a user's message lacks
+        failed = entry["observation"] == "error"
+        yield Result("" if cause is None else cause, entry.get("content"), failed)
     elif entry.get("source") == "agent" and entry.get("action") not in _NOT_TOOLS:
         arguments = object_at(entry, "args")
         name = object_at(entry, "tool_call_metadata").get("function_name") or entry.get("action")

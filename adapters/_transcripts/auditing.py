@@ -9,7 +9,8 @@ from attrs import frozen
 from fsm import DefinitionError
 from fsm.ports.read import findings_in, visible
 
-from .entries import MAIN, Entry, Located, Request, Result
+from . import spans
+from .entries import MAIN, NO_ID, Entry, Located, Request, Result
 from .formats import FORMATS, Format, call_sign, call_sign_within, format_of
 from .reading import documents, entries_in
 
@@ -32,6 +33,22 @@ def audit(path: Path, **loop_rule: int) -> Audit:
     `loop_rule` may set the watchdog's `repeats` and `window`.
     """
     whole = list(documents(path))
+    in_spans = spans.messages_in(whole)
+    name, located = ("opentelemetry", in_spans) if in_spans else _one_run(path, whole)
+    form = FORMATS[name]
+    agents = {agent: _paired(form, own) for agent, own in form.by_agent(located).items()}
+    if not any(agents.values()):
+        _refuse_hidden_calls(form, located, [] if in_spans else whole)
+    findings = []
+    for agent, calls in agents.items():
+        whose = {} if agent == MAIN else {"agent": visible(agent[:100])}
+        findings += [found | whose for found in findings_in(calls, **loop_rule)]
+    sub_agents = sum(bool(calls) for agent, calls in agents.items() if agent != MAIN)
+    return Audit(name, sum(map(len, agents.values())), sub_agents, findings)
+
+
+def _one_run(path: Path, whole: list[tuple[str, Any]]) -> tuple[str, Located]:
+    """Its format, and its entries."""
     runs = [list(entries_in(where, document)) for where, document in whole]
     located = [each for run in runs for each in run]
     name = format_of([entry for _, entry in located])
@@ -41,17 +58,7 @@ def audit(path: Path, **loop_rule: int) -> Audit:
         name = "mini-swe-agent"
     if (several := sum(len(run) > 2 for run in runs)) > 1:
         raise DefinitionError(f"{path}: holds {several:,} runs; audit one at a time")
-
-    form = FORMATS[name]
-    agents = {agent: _paired(form, own) for agent, own in form.by_agent(located).items()}
-    if not any(agents.values()):
-        _refuse_hidden_calls(form, located, whole)
-    findings = []
-    for agent, calls in agents.items():
-        whose = {} if agent == MAIN else {"agent": visible(agent[:100])}
-        findings += [found | whose for found in findings_in(calls, **loop_rule)]
-    sub_agents = sum(bool(calls) for agent, calls in agents.items() if agent != MAIN)
-    return Audit(name, sum(map(len, agents.values())), sub_agents, findings)
+    return name, located
 
 
 def _says_mini_swe_agent(document: Any) -> bool:
@@ -65,7 +72,7 @@ def _paired(form: Format, located: Located) -> list[tuple[str, Any, Any, bool | 
 
     Ids get reused, so a result is for the latest entry that made a request with its id.
     """
-    requests: list[Request] = []
+    requests: list[tuple[str, Request]] = []
     results: dict[int, Result] = {}
     waiting: dict[str, deque[int]] = {}
     for where, entry in located:
@@ -77,10 +84,15 @@ def _paired(form: Format, located: Located) -> list[tuple[str, Any, Any, bool | 
             if isinstance(event, Request):
                 asked[event.id].append(len(requests))
                 waiting[event.id] = asked[event.id]
-                requests.append(event)
+                requests.append((where, event))
             elif waiting.get(event.id):
                 results[waiting[event.id].popleft()] = event
-    calls = ((requests[index], results[index]) for index in sorted(results))
+            elif event.id == NO_ID and any(waiting.values()):
+                raise DefinitionError(f"{where}: this result has no call's id")
+    for index, (where, request) in enumerate(requests):
+        if request.id == NO_ID and index not in results:
+            raise DefinitionError(f"{where}: this call has no id, so its result cannot be found")
+    calls = ((requests[index][1], results[index]) for index in sorted(results))
     return [(call.tool, call.arguments, got.content, got.failed) for call, got in calls]
 
 

@@ -12,6 +12,7 @@ Entry = dict[str, Any]
 Located = list[tuple[str, Entry]]  # each entry with its position in the file, for messages
 
 MAIN = ""  # the name of the agent that is no sub-agent
+NO_ID = as_text(None)  # one that is missing. Where a format has none, the id is "".
 
 
 def _tool_name(tool: Any) -> str:

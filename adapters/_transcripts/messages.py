@@ -41,9 +41,10 @@ def openai(entry: Entry) -> Events:
     for call in objects_at(message, "tool_calls"):
         yield named_request(call.get("id"), call.get("function") or call.get("custom") or call)
     if old_style := message.get("function_call"):
-        yield named_request(None, old_style)
+        yield named_request("", old_style)
     if message.get("role") in ("tool", "function"):
-        yield Result(message.get("tool_call_id"), message.get("content"))
+        call_id = message.get("tool_call_id") if message["role"] == "tool" else ""
+        yield Result(call_id, message.get("content"))
 
 
 def is_openai(entry: Entry) -> bool:
@@ -132,7 +133,7 @@ def opentelemetry(entry: Entry) -> Events:
         if kind == "tool_call":
             yield named_request(part.get("id"), part)
         elif kind == "tool_call_response":  # the conventions say "response"; Pydantic AI, "result"
-            yield Result(part.get("id"), first(part, "response", "result"))
+            yield Result(part.get("id"), first(part, "response", "result"), part.get("failed"))
 
 
 def is_opentelemetry(entry: Entry) -> bool:
