@@ -40,6 +40,12 @@ _OPTIONS = {
     "workflow": click.option(
         "--workflow", multiple=True, metavar="NAME", help="Only this workflow's runs."
     ),
+    "text": click.option(
+        "--search",
+        "text",
+        metavar="TEXT",
+        help="Only runs with this in their id or inputs, in any letter case.",
+    ),
     "since": click.option(
         "--since",
         metavar="WHEN",

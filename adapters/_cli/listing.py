@@ -11,12 +11,13 @@ import click
 
 import fsm
 from fsm import RunSummary
+from fsm.ports.read import money
 
 from .._advice import DEFAULT_STORE
-from .._text import briefly_when, when
+from .._text import briefly_when, counted, when
 from .filters import filter_options
 from .options import existing_store, json_option, store_option
-from .output import aligned, reply, shortened, wants_json
+from .output import aligned, reply, say, shortened, wants_json
 
 _REASON = 100  # characters, in a pipe
 
@@ -39,6 +40,8 @@ def list_(filters: dict[str, Any], ids: bool, location: str) -> None:
     else:
         table = _for_a_screen(runs, width) if (width := _screen_width()) else _for_a_pipe(runs)
         reply([run.run_id for run in runs] if ids else runs, table)
+        if "text" in filters and not wants_json():  # on stderr, since a pipe has a run a line
+            say(f"Found {counted(len(runs), 'run')}.", err=True)
 
 
 def _screen_width() -> int:
@@ -46,11 +49,14 @@ def _screen_width() -> int:
 
 
 def _cost(run: RunSummary) -> str:
-    return f"{run.cost:.4g}" if run.cost else ""
+    """One word. What an unpriced model cost is not known."""
+    words = money(run.cost).replace(",", "") if run.cost else "", "unpriced" if run.unpriced else ""
+    return "+".join(filter(None, words))
 
 
 def _main_columns(run: RunSummary, written: Callable[[float], str]) -> list[str]:
-    return [run.run_id, run.workflow, run.status, written(run.started), written(run.updated)]
+    status = "degraded" if run.degraded else run.status
+    return [run.run_id, run.workflow, status, written(run.started), written(run.updated)]
 
 
 _HEADS = "ID", "WORKFLOW", "STATUS", "STARTED", "UPDATED"
@@ -71,7 +77,7 @@ def _for_a_pipe(runs: Sequence[RunSummary]) -> Iterator[str]:
 
 def _for_a_screen(runs: Sequence[RunSummary], width: int) -> Iterator[str]:
     """A run that is not done has a second line, which says where it stands."""
-    heads = [*_HEADS, "COST" if any(run.cost for run in runs) else ""]
+    heads = [*_HEADS, "COST" if any(map(_cost, runs)) else ""]
     head, *lines = aligned([heads, *([*_main_columns(r, briefly_when), _cost(r)] for r in runs)])
     yield head
     for run, line in zip(runs, lines, strict=True):

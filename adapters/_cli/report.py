@@ -44,8 +44,8 @@ def report(
 ) -> None:
     """Write a run's decision log, escalation and metrics.
 
-    With no ID, write the metrics and failure analysis of all runs in the store, or of those that
-    pass the filters.
+    With no ID, write the overview of all runs in the store, or of those that pass the filters:
+    which causes stopped them, what each cause cost, and what was spent.
     """
     if filters and run_id is not None:
         raise click.UsageError("give a run's id or filters, not both")
@@ -55,8 +55,8 @@ def report(
         format = format_for(path, _BY_SUFFIX, "markdown")
     format = format or ("json" if wants_json() else "markdown")
     with existing_store(location) as store:
-        runs = fsm.find(store, **filters) if filters else None
-        text = fsm.report(store, run_id, format=format, runs=runs)
+        runs = fsm.find(store, **filters) if filters.keys() - {"since"} else None
+        text = fsm.report(store, run_id, format=format, runs=runs, since=filters.get("since"))
     if path:
         # A report holds the run's outputs, so it is as private as the store.
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, OWNER_ONLY)

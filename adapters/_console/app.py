@@ -25,7 +25,7 @@ _MAX_FIELDS = listings.MAX_GROUP + 20
 _READING: dict[str, Handler] = {
     "": listings.inbox,
     "group": listings.group,
-    "runs": listings.runs,
+    "runs": overview.runs,
     "overview": overview.overview,
     "run": run_pages.run,
     "report": run_pages.report,

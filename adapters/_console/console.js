@@ -13,8 +13,7 @@ async function look() {
     byId("offline").hidden = Boolean(text);
     if (text) await update(new DOMParser().parseFromString(text, "text/html"));
   }
-  const isUnfinished = byId("offline").hidden && document.querySelector("[data-unfinished]");
-  setTimeout(look, isUnfinished ? 100 : Math.max(EVERY, 4 * (performance.now() - began)));
+  setTimeout(look, Math.max(EVERY, 4 * (performance.now() - began)));
 }
 
 async function update(fresh) {
@@ -68,4 +67,4 @@ byId("back")?.addEventListener("click", (event) => {
   event.preventDefault(); // the form that was left still has what was typed
   history.back();
 });
-if (document.body.dataset.poll) setTimeout(look, document.querySelector("[data-unfinished]") ? 0 : EVERY);
+if (document.body.dataset.poll) setTimeout(look, EVERY);

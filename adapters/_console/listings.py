@@ -1,32 +1,27 @@
 """The pages that list runs. They read summaries from the index, and no logs but a group's first."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
 import fsm
-from fsm import Activity, DefinitionError, Kind, RunSummary, Signal, Status
+from fsm import Activity, RunSummary, Status
 from fsm.ports.drive import now
-from fsm.ports.handle import check
 from fsm.ports.read import view
 
 from .._advice import workers
 from .offers import question_in
 from .run_pages import mark_of
-from .site import Site, link, start_of
+from .site import Site
 
-PAGE = 50
 MAX_GROUP = 1_000  # runs that one answer reaches
-NEWEST = math.inf, ""  # as `before`
 _RESTING = Status.BLOCKED, Status.ESCALATED
 _MAX_COUNTED = 5_000  # runs that no worker takes
 _LATE = 60.0  # seconds after which a run that is due has plainly been left
-_FILTERS = {"status": Status, "activity": Activity, "kind": Kind, "signal": Signal}
 
 
 class Cause(NamedTuple):
@@ -81,32 +76,3 @@ def group(site: Site, query: QueryParams) -> Response:
         offers={name: offer for name, offer in offers.items() if offer.takes != "output"},
         has_worker=cause.workflow in workers(site.store),
     )
-
-
-def runs(site: Site, query: QueryParams) -> Response:
-    chosen = {name: query[name] for name in (*_FILTERS, "workflow", "period") if query.get(name)}
-    filters: dict[str, Any] = {name: chosen[name] for name in chosen if name != "period"}
-    found = fsm.find(
-        site.store,
-        **filters,
-        since=start_of(chosen.get("period", "all")),
-        limit=PAGE + 1,
-        before=_cursor(query["before"]) if "before" in query else NEWEST,
-    )
-    last = found[PAGE - 1] if found[PAGE:] else None
-    return site.page(
-        "runs",
-        runs=found[:PAGE],
-        filters=_FILTERS,
-        chosen=chosen,
-        newest="before" in query and link("runs", **chosen),
-        older=last and link("runs", **chosen, before=f"{last.started!r} {last.run_id}"),
-    )
-
-
-def _cursor(text: str) -> tuple[float, str]:
-    started, _, run_id = text.partition(" ")
-    try:
-        return float(started), check.name(run_id, "a run id")
-    except ValueError:
-        raise DefinitionError(f"{text!r:.60} is not a position in the list") from None

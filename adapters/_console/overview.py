@@ -1,40 +1,57 @@
-"""Failures, recovery and cost over a time. These need the logs, so only so many runs are read."""
+"""The pages across runs: the overview, and the list that each of its figures leads to."""
 
-import time
-from collections import defaultdict
+import math
+from typing import Any
 
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from .listings import NEWEST
-from .site import Site, start_of
+import fsm
+from fsm import Activity, DefinitionError, Kind, Signal, Status
+from fsm.ports.handle import check
+from fsm.ports.read import Overview, find_page, page_templates
 
-MAX_RUNS = 5_000
-_PATIENCE = 1.0  # seconds of reading for one request. The page asks again, and more is then known.
+from .site import Site, link, start_of
+
+PAGE = 50
+_NEWEST = math.inf, ""  # as `before`
+_CHOICES = {"status": Status, "activity": Activity, "kind": Kind, "signal": Signal}
+_TYPED = "text", "workflow"
 
 
 def overview(site: Site, query: QueryParams) -> Response:
-    period = query.get("period", "week")
-    runs = site.store.select_runs(since=start_of(period), before=NEWEST)
-    by_workflow, unreadable = defaultdict(list), []
-    unread, deadline = min(len(runs), MAX_RUNS), time.monotonic() + _PATIENCE
-    for run in runs[:MAX_RUNS]:
-        unread -= 1
-        if (figures := site.headline(run)) is None:
-            unreadable.append(run.run_id)
-        else:
-            by_workflow[run.workflow].append(figures)
-        if time.monotonic() > deadline:
-            break
-    totals = {workflow: sum(headlines) for workflow, headlines in by_workflow.items()}
+    since = start_of(period := query.get("period", "week"))
+    counted = Overview(site.store, site.store.select_runs(since=since), since)
+    figures = page_templates().get_template("figures.jinja")
+    return site.page("overview", period=period, overview=counted, figures=figures)
+
+
+def runs(site: Site, query: QueryParams) -> Response:
+    given = {name: query.get(name, "").strip() for name in (*_TYPED, *_CHOICES, "figure", "period")}
+    chosen = {name: value for name, value in given.items() if value}
+    filters: dict[str, Any] = {name: chosen[name] for name in chosen if name != "period"}
+    filters["since"] = start_of(chosen.get("period", "all"))
+    before = _cursor(query["before"]) if "before" in query else _NEWEST
+    if chosen:
+        found, count = find_page(site.store, PAGE + 1, before, **filters)
+    else:  # to count a whole store is slower than to list a page of it
+        found, count = fsm.find(site.store, limit=PAGE + 1, before=before), None
+    last = found[PAGE - 1] if found[PAGE:] else None
     return site.page(
-        "overview",
-        period=period,
-        total=sum(totals.values()),
-        by_workflow=totals,
-        unreadable=unreadable,
-        unread=unread,
-        cut_at=len(runs) > MAX_RUNS and MAX_RUNS,
-        count=len(runs),
-        cost=sum(run.cost for run in runs),
+        "runs",
+        runs=found[:PAGE],
+        count=count,
+        figure="figure" in chosen and Overview.words(chosen["figure"]),
+        choices=_CHOICES,
+        chosen=chosen,
+        newest="before" in query and link("runs", **chosen),
+        older=last and link("runs", **chosen, before=f"{last.started!r} {last.run_id}"),
     )
+
+
+def _cursor(text: str) -> tuple[float, str]:
+    started, _, run_id = text.partition(" ")
+    try:
+        return float(started), check.name(run_id, "a run id")
+    except ValueError:
+        raise DefinitionError(f"{text!r:.60} is not a position in the list") from None

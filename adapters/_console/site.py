@@ -2,9 +2,7 @@
 
 import json
 from base64 import b64encode
-from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -15,17 +13,15 @@ from markupsafe import escape
 from starlette.responses import HTMLResponse
 
 from fsm import (
-    CorruptRunError,
     DefinitionError,
     Error,
     Repository,
     RunNotFoundError,
-    RunSummary,
     StoreError,
 )
 from fsm.ports.drive import now
 from fsm.ports.handle import check, redact
-from fsm.ports.read import View, as_json, page_templates
+from fsm.ports.read import as_json, page_templates
 
 from .._advice import command_line, login, store_words
 from .._text import counted
@@ -46,18 +42,10 @@ _POLICY = (
 class Site:
     def __init__(self, store: Repository, location: str) -> None:
         self.store, self.location, self._templates = store, location, _templates(location)
-        # By summary, which changes with the run, so that each log is read once.
-        self.headline = lru_cache(10_000)(self._headline)
 
     def page(self, name: str, status: int = 200, /, **values: Any) -> HTMLResponse:
         text = self._templates.get_template(f"{name}.jinja").render(values)
         return HTMLResponse(text, status, {"Content-Security-Policy": _POLICY})
-
-    def _headline(self, run: RunSummary) -> Any:
-        """None if the run is damaged or gone. One such run must not hide the others."""
-        with suppress(RunNotFoundError, CorruptRunError):
-            return View.recorded(self.store, run.run_id, history=True).headline
-        return None
 
 
 def status_for(error: Error) -> int:

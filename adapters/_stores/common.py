@@ -1,7 +1,9 @@
 """What every store shares: listing, checks and messages. `store` is always the store's name."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from attrs import fields_dict
@@ -21,12 +23,14 @@ from fsm.ports.store import Query
 
 FIELDS = tuple(fields_dict(RunSummary))
 REQUIRED = FIELDS[:6]  # the rest are its details
+_REQUEST = re.compile(r"\A(?:abort|\w+ \d{20}\w*) ")  # a record's name, up to its run's id
 
 
 class Store(Repository):
     """A store that keeps each summary's details, so that a listing seldom reads a log."""
 
     name: str  # for messages
+    erases_on_closing = False  # rather than at each `delete`, which is slow for many
 
     def __repr__(self) -> str:
         return f"<store {self.name}>"
@@ -41,12 +45,17 @@ class Store(Repository):
 
     def with_details(self, runs: Iterable[RunSummary]) -> list[RunSummary]:
         """Reads the logs of those that lack them, and leaves out any that was deleted meanwhile."""
-        return [
-            *filter(None, (run if has_details(run) else self.read_details(run) for run in runs))
-        ]
+        return [*filter(None, (run if run.tally else self.read_details(run) for run in runs))]
 
     def list(self) -> Sequence[RunSummary]:
         return self.select_runs()
+
+    def _drop_requests(self, run_id: str) -> None:
+        """Those that no driver took before the run was deleted. A full disk may keep them."""
+        with suppress(StoreError):
+            for name in self.shared_records():
+                if _REQUEST.match(name) and _REQUEST.sub("", name) == run_id:
+                    self.update_record(name, lambda _: None)
 
 
 def check_batch(summary: RunSummary, events: Sequence[str], expected: int) -> None:
@@ -87,18 +96,25 @@ def summary_from(store: str, values: Sequence[Any]) -> RunSummary:
     except (TypeError, ValueError, OverflowError) as error:
         raise CorruptRunError(f"the summary of {run_id!r} in {store} is damaged: {error}") from None
     try:
-        stage, kind, signal, reason, cost, activity, wakes_at, service = details
-        wakes_at = wakes_at and float(wakes_at)
+        stage, kind, signal, reason, cost, activity, wakes_at, service, *newer = details
+        degraded, unpriced, stopped, tally = newer or (False, None, 0, None)  # old logs lack them
         return RunSummary(
-            *required, stage, kind, signal, reason, float(cost), activity, wakes_at, service
+            *required,
+            stage,
+            kind,
+            signal,
+            reason,
+            float(cost),
+            activity,
+            wakes_at and float(wakes_at),
+            service,
+            bool(degraded),
+            unpriced,
+            int(stopped),
+            tally,
         )
     except (TypeError, ValueError):
         return RunSummary(*required)
-
-
-def has_details(run: RunSummary) -> bool:
-    """A run has a stage until it is done. Stores that kept no details recorded no cost either."""
-    return run.stage is not None or run.status is Status.DONE
 
 
 def as_bytes(text: str) -> bytes:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from fsm import ConflictError, RunSummary
 
 from . import postgres_schema
-from .common import Store, has_details
+from .common import Store
 from .disk import WORKING_ROOM, require_space
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 _ROOM_FOR_A_ROW = 512  # bytes, with its index entries, in SQLite's WAL and in the database
 
-# Whoever could write the runs before an upgrade can write the table that it adds.
-_GRANTS = """SELECT format('GRANT %s ON fsm_records TO %s', privilege_type,
+# Whoever could write the runs before an upgrade can write the tables that it adds.
+_GRANTS = """SELECT format('GRANT %s ON fsm_records, fsm_search TO %s', privilege_type,
         CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
     FROM pg_class, aclexplode(relacl) WHERE oid = 'fsm_summaries'::regclass"""
 
@@ -53,8 +53,9 @@ def upgrade_postgres(db: "Connection") -> None:
 
 
 def add_details(store: Store, runs: Iterable[RunSummary]) -> None:
-    """An append of no events replaces a run's summary, unless the run has moved on meanwhile."""
-    for run in filter(has_details, store.with_details(runs)):  # a damaged run has none
-        store.require_room(_ROOM_FOR_A_ROW)
-        with suppress(ConflictError):
-            store.append(run, [], expected=run.version)
+    """An append of no events saves a run's summary and search text, unless the run has moved on."""
+    for run in store.with_details(runs):
+        if run.tally:  # a damaged run has none
+            store.require_room(_ROOM_FOR_A_ROW)
+            with suppress(ConflictError):
+                store.append(run, [], expected=run.version)

@@ -31,6 +31,10 @@ _ADD_EVENTS = """, added AS (
     INSERT INTO {schema}.fsm_log SELECT id, %(expected)s + number, event
     FROM run, unnest(%(events)b::text[]) WITH ORDINALITY AS batch (event, number)
 )"""
+_SET_TEXT = """, searched AS (
+    INSERT INTO {schema}.fsm_search SELECT id, %(text)b FROM run
+    ON CONFLICT (run) DO UPDATE SET text = excluded.text
+)"""
 _START = f"""run AS (
     INSERT INTO {{schema}}.fsm_summaries ({_COLUMNS}) SELECT {_VALUES} FROM allowed
     ON CONFLICT (run_id) DO NOTHING RETURNING id
@@ -60,6 +64,8 @@ _REMOVE = f"DELETE FROM {{schema}}.fsm_records {_AS_READ}"
 
 class PostgresStore(sql.SqlStore):
     _placeholder, _stale = "%s", "stale"
+    _unsearchable = "NOT EXISTS (SELECT FROM {schema}.fsm_search WHERE run = id AND text <> '')"
+    _containing = "id IN (SELECT run FROM {schema}.fsm_search WHERE position(%b IN text) > 0)"
 
     def __init__(self, url: str, *, create: bool) -> None:
         self._server = Server(url)
@@ -75,14 +81,16 @@ class PostgresStore(sql.SqlStore):
     def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
         common.check_batch(summary, events, expected)
         run_id, batch = summary.run_id, [*events]
-        values = sql.row_of(summary) | {"expected": expected, "events": batch}
         self._upgrade()
+        text = self._search_text(run_id, events, expected)
+        values = sql.row_of(summary) | {"expected": expected, "events": batch, "text": text}
+        change = (_ADVANCE if expected else _START) + ("" if text is None else _SET_TEXT)
 
         def landed(db: Connection) -> bool:
             found = db.rows(_READ, [expected, run_id])
             return bool(found) and [event for _, _, event in found[: len(batch)]] == batch
 
-        if not self._write(_ADVANCE if expected else _START, values, landed):
+        if not self._write(change, values, landed):
             raise common.conflict(self.name, run_id, expected)
 
     def read(self, run_id: str, *, after: int = 0) -> Sequence[str]:
@@ -95,6 +103,7 @@ class PostgresStore(sql.SqlStore):
     def delete(self, run_id: str) -> None:
         if not self._write(_DELETE, {"run_id": run_id}, landed=lambda _: True):
             raise common.not_found(self.name, run_id)
+        self._drop_requests(run_id)
 
     def hold(self, run_id: str) -> AbstractContextManager[Future[None]]:
         self._upgrade()
@@ -104,7 +113,7 @@ class PostgresStore(sql.SqlStore):
         return self._format() > 1 and self._holds.is_held(run_id)  # 1 had no leases
 
     def shared_records(self) -> Mapping[str, str]:
-        found = self._server.rows("read", _RECORDS) if self._format() == FORMAT else []
+        found = self._server.rows("read", _RECORDS) if self._format() > 2 else []
         return {common.as_text(name): common.as_text(content) for name, content in found}
 
     def update_record(self, name: str, change: Callable[[str | None], str | None]) -> None:

@@ -81,7 +81,18 @@ CREATE TABLE fsm_records (name bytea PRIMARY KEY, content bytea NOT NULL, stamp 
     WITH (fillfactor = 40);
 UPDATE fsm_format SET format = 3;
 """
-FORMATS = _FORMAT_1, _FORMAT_2, _FORMAT_3  # what each adds to the one before
+
+_FORMAT_4 = """
+ALTER TABLE fsm_summaries ADD degraded boolean, ADD unpriced text, ADD stopped integer,
+    ADD tally text;
+UPDATE fsm_summaries SET detailed = NULL;
+CREATE TABLE fsm_search (
+    run bigint PRIMARY KEY REFERENCES fsm_summaries ON DELETE CASCADE,
+    text bytea NOT NULL
+);
+UPDATE fsm_format SET format = 4;
+"""
+FORMATS = _FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4  # what each adds to the one before
 FORMAT = len(FORMATS)
 
 _WHERE = """SELECT quote_ident(current_schema()), source IN ('client', 'session')

@@ -1,24 +1,27 @@
 """What SQLite and PostgreSQL share: a summary as a row, and finding rows through an index.
 
 Most commits leave a working run working. They change no indexed column, and so write to no index:
-`updated` is indexed only through `settled`, which stands still while the run is at work.
+`updated` is indexed only through `settled`, which stands still while the run is at work. The
+text for searches has a table of its own, which is written only when a run is given inputs.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from attrs import asdict
 
-from fsm import RunSummary, Status, StoreError
-from fsm.ports.store import Query
+from fsm import CorruptRunError, RunNotFoundError, RunSummary, Status, StoreError
+from fsm.ports.store import Query, gives_inputs, search_text
 
-from .common import FIELDS, REQUIRED, Store, has_details, summary_from
+from .common import FIELDS, REQUIRED, Store, summary_from
 from .migration import add_details
 
 AT_WORK = 1e300  # as `settled`: later than any `since`
 COLUMNS = *FIELDS, "settled", "detailed"  # the last is the version that the details describe
+_MAX_NAMED = 900  # ids in one statement
+_MAX_AT_ONCE = 4_000  # characters of inputs
 
 
 class Selection(NamedTuple):
@@ -34,6 +37,8 @@ class Selection(NamedTuple):
 class SqlStore(Store):
     _placeholder: str  # for a statement's parameter
     _stale: str  # the condition that a row lacks its details
+    _unsearchable: str  # that it lacks its search text
+    _containing: str  # that this text has the parameter in it
 
     @abstractmethod
     def _select(self, selection: Selection) -> Iterable[Sequence[Any]]:
@@ -52,6 +57,28 @@ class SqlStore(Store):
                 selection = _matching(query, self._placeholder)
         return self._summaries(selection)
 
+    def search_runs(self, part: bytes) -> Collection[str] | None:
+        with suppress(StoreError):
+            if self._has_detail_columns():
+                add_details(self, self._summaries(Selection(where=self._unsearchable)))
+                found = self._select(Selection("run_id", self._containing, [part]))
+                damaged = self._select(Selection("run_id", self._unsearchable))
+                named = (row for row in damaged if part in search_text(row[0], []))
+                return [run_id for (run_id,) in (*found, *named)]
+        return None
+
+    def _search_text(self, run_id: str, events: Sequence[str], expected: int) -> bytes | None:
+        """The run's text after this append, or None to leave it as it is.
+
+        To mask long inputs takes time, so their text is left empty until a search needs it.
+        """
+        if expected and events and not any(map(gives_inputs, events)):
+            return None
+        with suppress(RunNotFoundError, CorruptRunError):
+            earlier = self.read(run_id)[:expected] if expected else ()
+            return search_text(run_id, [*earlier, *events], _MAX_AT_ONCE if events else None)
+        return None
+
     def _summaries(self, selection: Selection) -> Iterable[RunSummary]:
         return [summary_from(self.name, row) for row in self._select(selection)]
 
@@ -61,10 +88,10 @@ def row_of(summary: RunSummary) -> dict[str, Any]:
     row = asdict(summary, recurse=False)
     for name in "status", "kind", "signal", "activity":
         row[name] = row[name] and str(row[name])
-    # Neither database takes a lone surrogate, and PostgreSQL takes no NUL.
-    row["reason"] = summary.reason.encode(errors="replace").decode().replace("\0", "?")
+    for name in "reason", "unpriced":  # neither database takes a lone surrogate, PostgreSQL no NUL
+        row[name] = row[name] and row[name].encode(errors="replace").decode().replace("\0", "?")
     row["settled"] = AT_WORK if summary.activity == "working" else summary.updated
-    row["detailed"] = summary.version if has_details(summary) else None
+    row["detailed"] = summary.version if summary.tally else None
     return row
 
 
@@ -77,12 +104,15 @@ def _matching(query: Query, placeholder: str) -> Selection:
         values += given
     column = "settled" if query.order == "updated" else query.order
     direction = "ASC" if query.before is None else "DESC"
-    order = None if query.limit is None else f"{column} {direction}, run_id {direction}"
-    return Selection(", ".join(FIELDS), where.replace("?", placeholder), values, order, query.limit)
+    limit = None if len(query.run_ids or ()) > _MAX_NAMED else query.limit
+    order = None if limit is None else f"{column} {direction}, run_id {direction}"
+    return Selection(", ".join(FIELDS), where.replace("?", placeholder), values, order, limit)
 
 
 def _conditions(query: Query) -> Iterator[tuple[str, Sequence[object]]]:
     """With their values. The one that is likely to leave the fewest runs comes first."""
+    if query.run_ids is not None and len(query.run_ids) <= _MAX_NAMED:
+        yield _one_of("run_id", query.run_ids)
     if query.due is not None:
         yield "wakes_at <= ?", [query.due]
     if query.service is not None:
@@ -100,4 +130,8 @@ def _conditions(query: Query) -> Iterator[tuple[str, Sequence[object]]]:
 def _among(query: Query, *names: str) -> Iterator[tuple[str, Sequence[object]]]:
     for name in names:
         if (allowed := getattr(query, name)) is not None:
-            yield f"{name} IN ({', '.join('?' * len(allowed)) or 'NULL'})", [*map(str, allowed)]
+            yield _one_of(name, allowed)
+
+
+def _one_of(column: str, allowed: Collection[str]) -> tuple[str, Sequence[object]]:
+    return f"{column} IN ({', '.join('?' * len(allowed)) or 'NULL'})", [*map(str, allowed)]

@@ -34,6 +34,8 @@ _EVENT = "id, CAST(event AS BLOB) AS event"
 
 class SqliteStore(DiskStore, sql.SqlStore):
     _placeholder, _stale = "?", STALE
+    _unsearchable = "id NOT IN (SELECT id FROM search WHERE length(text))"
+    _containing = "id IN (SELECT id FROM search WHERE instr(text, ?))"
 
     def __init__(self, path: Path, *, create: bool) -> None:
         super().__init__(str(path), Path(f"{path}-holds"))
@@ -55,15 +57,18 @@ class SqliteStore(DiskStore, sql.SqlStore):
     def append(self, summary: RunSummary, events: Sequence[str], *, expected: int) -> None:
         common.check_batch(summary, events, expected)
         self._upgrade()
+        text = self._search_text(summary.run_id, events, expected)
         with self._reporting("write to"):
             try:
                 # What fits in the WAL but not in the database would stay there, and block pruning.
-                if (size := sum(map(len, events))) > WORKING_ROOM:
+                if (size := sum(map(len, events)) + len(text or b"")) > WORKING_ROOM:
                     self._room.require(size)
                 # With no events, only details are saved, and those can be read from the log again.
                 with self._connection.writing(synced=bool(events)) as db:
                     self._check_hold(summary.run_id)
-                    self._insert(db, summary, events, expected)
+                    key = self._insert(db, summary, events, expected)
+                    if text is not None:
+                        db.execute("REPLACE INTO search VALUES (?, ?)", (key, text))
             except (sqlite3.Error, OSError) as error:
                 if lacks_room(error):
                     self._room.make_for_small_appends()
@@ -90,10 +95,14 @@ class SqliteStore(DiskStore, sql.SqlStore):
             except (sqlite3.Error, OSError) as error:
                 if not lacks_room(error):
                     raise
-                self._room.make_for_deleting()
-                self._delete(run_id)
-        self._room.empty_wal("TRUNCATE")  # it may still have the run's events
+                with self._room.made_for_deleting():
+                    self._delete(run_id)
         self._has_deleted = True
+        self._drop_requests(run_id)
+        if self.erases_on_closing:
+            self._room.empty_wal("TRUNCATE")
+        else:
+            self._room.erase()
 
     def shared_records(self) -> Mapping[str, str]:
         with self._reporting("read"), self._connection.reading() as db:
@@ -116,6 +125,8 @@ class SqliteStore(DiskStore, sql.SqlStore):
         try:
             if self._has_deleted:
                 self._has_deleted = False
+                if self.erases_on_closing:
+                    self._room.erase()
                 self._room.shrink()
         finally:
             self._connection.close()
@@ -124,7 +135,7 @@ class SqliteStore(DiskStore, sql.SqlStore):
         with self._connection.reading() as db:
             is_empty = not is_ours(path, db, may_be_empty=may_be_empty)
             tables = db.table_names()
-        self._is_old = not is_empty and "records" not in tables
+        self._is_old = not is_empty and "search" not in tables
         if not is_empty and "summaries" not in tables:  # sqlite-utils would find no rows in it
             raise CorruptRunError(f"the store {self.name} is damaged: its runs' table is missing")
         if is_empty:
@@ -151,7 +162,8 @@ class SqliteStore(DiskStore, sql.SqlStore):
 
     def _insert(
         self, db: Database, summary: RunSummary, events: Sequence[str], expected: int
-    ) -> None:
+    ) -> int:
+        """Gives the run's key."""
         old, new = _find(db, summary.run_id), sql.row_of(summary)
         if (old["version"] if old else 0) != expected:
             raise common.conflict(self.name, summary.run_id, expected)
@@ -161,6 +173,7 @@ class SqliteStore(DiskStore, sql.SqlStore):
             db.execute(f"UPDATE summaries SET {', '.join(changes)} WHERE run_id = :run_id", new)
         for row in enumerate(events, key * RUN_SPAN + expected + 1):
             db.execute("INSERT INTO log VALUES (?, ?)", row)
+        return int(key)
 
     def _delete(self, run_id: str) -> None:
         with self._connection.writing() as db:
@@ -168,6 +181,7 @@ class SqliteStore(DiskStore, sql.SqlStore):
                 raise common.not_found(self.name, run_id)
             base = run["id"] * RUN_SPAN
             db.table("log").delete_where(_BETWEEN, (base, base + RUN_SPAN))
+            db.table("search").delete_where("id = ?", [run["id"]])  # if the store has the table
             db.table("summaries").delete(run["id"])
 
     @contextmanager

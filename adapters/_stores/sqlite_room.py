@@ -11,15 +11,19 @@ closed.
 import logging
 import os
 import sqlite3
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .disk import WORKING_ROOM, free_space, require_space, stat, write_whole
 from .migration import rewrite_sqlite
 from .sqlite_connection import Connection, checkpoint
+from .sqlite_gaps import clear_gaps
+from .sqlite_guard import opened, wait_for
 
 _SPARE = 1024 * 1024
 _KEPT_FOR_DELETING = 768 * 1024  # enough to empty a WAL of ordinary length into the database
+_PATIENCE = 5.0  # seconds
 _PAGES = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
 
 _logger = logging.getLogger("fsm.store")
@@ -50,16 +54,43 @@ class Room:
         self._cut_spare_to(_KEPT_FOR_DELETING)
         self.empty_wal("RESTART")
 
-    def make_for_deleting(self) -> None:
+    @contextmanager
+    def made_for_deleting(self) -> Iterator[None]:
         self._cut_spare_to(0)
         with self._connection.writing(transaction=False) as db:
             # To overwrite each deleted page takes as much room as the run did.
             db.execute("PRAGMA secure_delete = FAST")
             checkpoint(db, "RESTART")
+        try:
+            yield
+        finally:
+            with self._connection.writing(transaction=False) as db:
+                db.execute("PRAGMA secure_delete = ON")
 
     def empty_wal(self, mode: str) -> None:
         with suppress(sqlite3.Error, OSError), self._connection.writing(transaction=False) as db:
             checkpoint(db, mode)
+
+    def erase(self) -> None:
+        """Removes the last copies of deleted rows. Readers of the WAL are given a moment to end."""
+        try:
+            wait_for(self._erase, _PATIENCE)
+        except (sqlite3.Error, OSError) as error:
+            _logger.warning("%s still has deleted data for now: %s", self._path, error)
+
+    def _erase(self) -> None:
+        with self._connection.writing(transaction=False) as db:
+            checkpoint(db, "TRUNCATE")
+            db.execute("BEGIN IMMEDIATE")
+            if Path(f"{self._path}-wal").stat().st_size:
+                raise BlockingIOError
+            with opened(self._path) as descriptor:
+                clear_gaps(descriptor, db.execute("PRAGMA page_size").fetchone()[0])
+            # A cached page would bring its old bytes back. Any commit empties the others' caches.
+            [version] = db.execute("PRAGMA user_version").fetchone()
+            db.execute(f"PRAGMA user_version = {version}")
+            db.execute("COMMIT")
+            db.execute("PRAGMA shrink_memory")
 
     def shrink(self) -> None:
         """Gives the pages of deleted runs back to the disk. Failing that, new runs reuse them."""

@@ -76,6 +76,15 @@ def add_details_and_records(db: Database) -> None:
     db.create_table("records", {"name": bytes, "content": bytes}, pk="name", not_null=["content"])
 
 
+@migrations()
+def add_tallies_and_search(db: Database) -> None:
+    summaries = db.table("summaries")
+    for name, kind in ("degraded", int), ("unpriced", str), ("stopped", int), ("tally", str):
+        summaries.add_column(name, kind)
+    db.execute("UPDATE summaries SET detailed = NULL")
+    db.create_table("search", {"id": int, "text": bytes}, pk="id", not_null=["text"])
+
+
 def is_ours(path: Path, db: Database, *, may_be_empty: bool) -> bool:
     """False if the database is empty. Raises `StoreError` for one that we must not touch."""
     owner, version = db.execute(_HEADER).fetchone()

@@ -115,10 +115,14 @@ class YamlStore(DiskStore):
             if descriptor is None or not LogFile(descriptor, self.name, run_id).is_log():
                 raise common.not_found(self.name, run_id)
             # Renamed first, so that a crash leaves the whole run or none of it.
-            discarded = folder.rename(self._root / f".deleted-{uuid.uuid4().hex[:8]}")
+            folder.rename(self._root / f".deleted-{uuid.uuid4().hex[:8]}")
             sync_folder(self._root)
             self._mark_change()
-            shutil.rmtree(discarded)
+            for discarded in self._root.glob(".deleted-*"):  # with any that a crash has left
+                while discarded.exists():
+                    with suppress(FileNotFoundError):  # another process is removing it too
+                        shutil.rmtree(discarded)
+        self._drop_requests(run_id)
 
     def shared_records(self) -> Mapping[str, str]:
         with self._reporting("read"):

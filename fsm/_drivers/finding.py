@@ -1,26 +1,29 @@
 """Finding runs in a store, and telling a live driver from a dead one, which the log cannot."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cache
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from attrs import asdict, evolve
 
 from .. import _arguments as check, _clock as clock
 from .._errors import CorruptRunError, DefinitionError, RunNotFoundError, StoreError
 from .._log.chain import Chain
-from .._log.query import Allowed, Query
+from .._log.query import Allowed, Query, time_of
 from .._log.repository import Repository, check_store
 from .._machine.activity import RunSummary
 from .._machine.state import Run
 from .._machine.vocabulary import Activity, Kind, Signal, Status
 from .._services.health import Health
 from .._services.queue import RECORD
+from .._views.overview import Overview
 from .._views.state import RunState, state_of
+from .searching import folded, has_text
 
 if TYPE_CHECKING:
     from .._define.workflow import Workflow
@@ -45,6 +48,7 @@ def find(
     signal: Filter = None,
     workflow: "str | Workflow | Iterable[str | Workflow] | None" = None,
     since: float | datetime | timedelta | None = None,
+    text: str | None = None,
     limit: int | None = None,
     before: tuple[float, str] | None = None,
 ) -> list[RunSummary]:
@@ -58,30 +62,98 @@ def find(
         activity: Of a running run: `working`, `waiting`, `ready`, `orphaned` or `hosted`.
         kind: Of the run's escalation, such as `transient`.
         signal: Of the run's escalation, such as `APPROVAL_REQUIRED`.
-        workflow: A workflow, or its name.
+        workflow: A workflow, or its name. A name that no run has matches in any letter case.
         since: Only runs with an event since this Unix time or `datetime`, or within this
             `timedelta` before now.
+        text: Part of the run's id or inputs, in any letter case. A masked secret is not found.
         limit: At most this many.
         before: For paging, newest run first: only runs whose `(started, run_id)` is less. Give
             `(math.inf, "")` for the first page, and then those of the last run on the page.
     """
-    check_store(store)
-    wanted = Query(
+    wanted = _query(status, activity, kind, signal, workflow, since, limit, before)
+    return _as_they_are(store, _stored(check_store(store), wanted, text), wanted)
+
+
+def find_page(
+    store: Repository,
+    size: int,
+    before: tuple[float, str],
+    *,
+    text: str | None = None,
+    figure: str | None = None,
+    **filters: Any,
+) -> tuple[list[RunSummary], int]:
+    """A page of `find`, newest run first, and how many runs there are on all pages.
+
+    With a `figure` of the overview, they are the runs that it counts since that same time.
+    """
+    wanted = _query(**filters, before=(math.inf, ""))
+    runs = _stored(store, wanted, text)
+    if figure:
+        runs = Overview(store, runs, wanted.since).runs_of(figure)
+    if wanted.activity:
+        runs = _as_they_are(store, runs, wanted)
+    older = (run for run in runs if (run.started, run.run_id) < before)
+    return list(_with_live_activity(store, islice(older, size))), len(runs)
+
+
+def _query(
+    status: object = None,
+    activity: object = None,
+    kind: object = None,
+    signal: object = None,
+    workflow: object = None,
+    since: object = None,
+    limit: int | None = None,
+    before: object = None,
+) -> Query:
+    return Query(
         status=_members(status, Status, "status"),
         activity=_members(activity, Activity, "activity"),
         kind=_members(kind, Kind, "kind"),
         signal=_members(signal, Signal, "signal"),
         workflow=_names(workflow),
-        since=_time(since),
+        since=time_of(since),
         limit=None if limit is None else check.whole(limit, "limit", 0, 10**9),
         before=_cursor(before),
     )
-    stored = wanted
-    if wanted.activity and any(shown in _STORED_AS for shown in wanted.activity):
-        forms = (form for shown in wanted.activity for form in _STORED_AS.get(shown, (shown,)))
-        stored = evolve(wanted, activity=tuple(dict.fromkeys(forms)), limit=None)
-    runs = _with_live_activity(store, store.select_runs(**asdict(stored, recurse=False)))
-    return list(islice(filter(wanted.matches, runs), wanted.limit))
+
+
+def _stored(store: Repository, query: Query, text: str | None) -> Sequence[RunSummary]:
+    """The runs that pass the filters, but for a live activity and the limit, in order."""
+    if not isinstance(text, str | None):
+        raise DefinitionError(f"text must be text, not {text!r:.60}")
+    if query.activity and any(shown in _STORED_AS for shown in query.activity):
+        forms = (form for shown in query.activity for form in _STORED_AS.get(shown, (shown,)))
+        query = evolve(query, activity=tuple(dict.fromkeys(forms)), limit=None)
+    part = folded(text or "")
+    if part and (ids := store.search_runs(part)) is not None:
+        part, query = b"", evolve(query, run_ids=frozenset(ids))
+    runs = _of_workflows(store, evolve(query, limit=None) if part else query)
+    return [run for run in runs if _is_found(store, run.run_id, part)] if part else runs
+
+
+def _of_workflows(store: Repository, query: Query) -> Sequence[RunSummary]:
+    runs, names = store.select_runs(**asdict(query, recurse=False)), query.workflow or ()
+    unseen = set(names).difference(run.workflow for run in runs) if names else ()
+    loose = {folded(name) for name in unseen if not store.select_runs(workflow=(name,), limit=1)}
+    if not loose:
+        return runs
+    is_meant = cache(lambda name: name in names or folded(name) in loose)
+    runs = _of_workflows(store, evolve(query, workflow=None, limit=None))
+    return [run for run in runs if is_meant(run.workflow)]
+
+
+def _is_found(store: Repository, run_id: str, part: bytes) -> bool:
+    log: Sequence[str] = ()
+    with suppress(RunNotFoundError, CorruptRunError):
+        log = store.read(run_id)
+    return has_text(run_id, log, part)
+
+
+def _as_they_are(store: Repository, runs: Iterable[RunSummary], wanted: Query) -> list[RunSummary]:
+    still_wanted = evolve(wanted, workflow=None).matches  # which may be in another letter case
+    return list(islice(filter(still_wanted, _with_live_activity(store, runs)), wanted.limit))
 
 
 def observed(store: Repository, run_id: str) -> tuple[Run, RunState]:
@@ -163,21 +235,3 @@ def _cursor(before: object) -> tuple[float, str] | None:
         case (int() | float() as started, str(run_id)):
             return started, run_id and check.name(run_id, "a run id")
     raise DefinitionError(f"before must be a run's (started, run_id), not {before!r:.60}")
-
-
-def _time(since: object) -> float | None:
-    match since:
-        case None:
-            return None
-        case timedelta() if since < timedelta(0):
-            raise DefinitionError("a timedelta for since says how long ago, so it is not negative")
-        case timedelta():
-            return clock.current.now() - since.total_seconds()
-        case datetime():
-            with suppress(ValueError, OverflowError):  # at the ends of the calendar
-                return since.timestamp()
-        case int() | float() if not isinstance(since, bool) and abs(since) < 1e12:
-            return float(since)
-    raise DefinitionError(
-        f"since must be a Unix time in seconds, a datetime or a timedelta, not {since!r:.60}"
-    )

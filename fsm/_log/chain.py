@@ -13,6 +13,7 @@ from .._machine.state import RULEBOOK, Event, Observer, Owner, Run
 from . import codec
 from .codec import Version
 from .format import FORMAT, Unknown
+from .tally import Tally
 
 FIRST, CURRENT = Version(1, 1), Version(FORMAT, RULEBOOK)
 
@@ -33,6 +34,7 @@ class Chain:
         self.size = 0  # and their bytes
         self.head = ""
         self.marked = FIRST
+        self.tally = Tally()
 
     @classmethod
     def of(cls, lines: Iterable[str], name: str) -> "Chain":
@@ -92,6 +94,7 @@ class Chain:
     def append(self, record: dict[str, Any], version: Version) -> str:
         """Seals the record of an event that the run already shows."""
         self.marked = version
+        self.tally.add(self.run)
         self._add(line := codec.seal(record, self.head))
         return line
 
@@ -100,7 +103,11 @@ class Chain:
         return codec.dump(codec.encode_input(received, self._plan()))
 
     def summary(self) -> RunSummary:
-        return summary_of(self.run)
+        tally = self.tally
+        is_degraded = bool(tally.shortfalls) and self.run.current is None
+        return summary_of(
+            self.run, degraded=is_degraded, unpriced=tally.unpriced, tally=tally.text()
+        )
 
     def _apply(self, record: dict[str, Any]) -> Event:
         if "format" in record:
@@ -108,6 +115,7 @@ class Chain:
         event = codec.decode(record, self.marked.rulebook, self._plan())
         self.begin(event.input, event.at)
         apply(self.run, event)
+        self.tally.add(self.run)
         return event
 
     def _plan(self) -> Plan | None:

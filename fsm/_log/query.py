@@ -1,10 +1,15 @@
 """Which summaries a store is asked for, and in what order."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import cached_property
 from operator import attrgetter
 
 from attrs import frozen
 
+from .. import _clock as clock
+from .._errors import DefinitionError
 from .._machine.activity import RunSummary
 
 Allowed = tuple[str, ...] | None
@@ -18,7 +23,7 @@ class Query:
     The first five are tuples of allowed values. The activity is the stored one, which is never
     `orphaned`. `since` is the earliest `updated`, and `due` the latest `wakes_at`. With `due` the
     order is by `wakes_at`; else with `service` by `updated`; else by `started`. `before` is for
-    paging: it keeps runs whose `(started, run_id)` is less, in reverse order.
+    paging: it keeps runs whose `(started, run_id)` is less, in reverse order. `run_ids` is a set.
     """
 
     status: Allowed = None
@@ -31,6 +36,7 @@ class Query:
     due: float | None = None
     limit: int | None = None
     before: tuple[float, str] | None = None
+    run_ids: frozenset[str] | None = None
 
     @property
     def order(self) -> str:
@@ -39,10 +45,6 @@ class Query:
             return "wakes_at"
         return "started" if self.service is None else "updated"
 
-    @property
-    def _needs_a_stage(self) -> bool:
-        return (self.kind, self.signal, self.service, self.due) != (None, None, None, None)
-
     def may_match(self, run: RunSummary) -> bool:
         """Goes only by the fields that every store keeps, so that no log has to be read."""
         return (
@@ -50,9 +52,14 @@ class Query:
             and (self.workflow is None or run.workflow in self.workflow)
             and (self.since is None or run.updated >= self.since)
             and (self.before is None or (run.started, run.run_id) < self.before)
+            and (self.run_ids is None or run.run_id in self.run_ids)
             and (self.activity is None or run.status == "running")
-            and (run.status != "done" or not self._needs_a_stage)
+            and (not self._needs_a_stage or run.status != "done")
         )
+
+    @cached_property
+    def _needs_a_stage(self) -> bool:
+        return (self.kind, self.signal, self.service, self.due) != (None, None, None, None)
 
     def matches(self, run: RunSummary) -> bool:
         """Whether a summary that has its details passes every filter."""
@@ -69,3 +76,22 @@ class Query:
         """Those that match, in order, up to the limit."""
         key, backwards = attrgetter(self.order, "run_id"), self.before is not None
         return sorted(filter(self.matches, runs), key=key, reverse=backwards)[: self.limit]
+
+
+def time_of(since: object) -> float | None:
+    """A user's `since` as a Unix time."""
+    match since:
+        case None:
+            return None
+        case timedelta() if since < timedelta(0):
+            raise DefinitionError("a timedelta for since says how long ago, so it is not negative")
+        case timedelta():
+            return clock.current.now() - since.total_seconds()
+        case datetime():
+            with suppress(ValueError, OverflowError):  # at the ends of the calendar
+                return since.timestamp()
+        case int() | float() if not isinstance(since, bool) and abs(since) < 1e12:
+            return float(since)
+    raise DefinitionError(
+        f"since must be a Unix time in seconds, a datetime or a timedelta, not {since!r:.60}"
+    )

@@ -1,12 +1,13 @@
 """What the machine needs from a store. A store keeps lines of text and knows no rules."""
 
+import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from .._errors import CorruptRunError, DefinitionError, RunBusyError, RunNotFoundError, StoreError
 from .._machine.activity import RunSummary as RunSummary
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 _MAX_CACHED = 200_000  # summaries whose details were read from logs, for each store object
+# A run that is done, and has none of these in its log, has no details.
+_EVENTFUL = re.compile(r'"(?:failure|stop)":|"type":"(?:spent|answered|rolledback)"')
 
 
 class Repository(ABC):
@@ -82,8 +85,15 @@ class Repository(ABC):
         """
         query = Query(**filters)
         listed = filter(query.may_match, self.list())
-        runs = (run if run.stage or run.cost else self.read_details(run) for run in listed)
+        runs = (run if run.tally else self.read_details(run) for run in listed)
         return query.pick(filter(None, runs))
+
+    def search_runs(self, part: bytes) -> Collection[str] | None:
+        """The ids of the runs whose `fsm.ports.store.search_text` has this part in it.
+
+        None says that there is no index of those texts. `fsm.find` then reads the logs.
+        """
+        return None
 
     def read_details(self, listed: RunSummary) -> RunSummary | None:
         """A summary that lacks its details, with them read from the log. None if the run is gone.
@@ -150,8 +160,8 @@ class _Memory:
 def _from_log(listed: RunSummary, lines: Sequence[str]) -> RunSummary:
     from .chain import Chain  # slow to import, and seldom needed
 
-    if listed.status is Status.DONE and not any('"cost":' in line for line in lines):
-        return listed  # most runs: the cost is the only detail of one that is done
+    if listed.status is Status.DONE and not any(map(_EVENTFUL.search, lines)):
+        return evolve(listed, tally="{}")  # most runs
     with suppress(StoreError):
         return Chain.of(lines[: listed.version], f"run {listed.run_id!r}").summary()
     return listed

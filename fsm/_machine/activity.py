@@ -1,5 +1,7 @@
 """What a run is doing, for its summary. Each commit asks, so it looks only at what is open."""
 
+from typing import Any
+
 from attrs import field, frozen
 from attrs.converters import optional
 
@@ -28,6 +30,10 @@ class RunSummary:
         activity: What a `running` run is doing.
         wakes_at: When a worker next has something to do for the run.
         service: The service that the run waits for.
+        degraded: Whether it is done, with a stage, task or item that did not pass in full.
+        unpriced: A model that it used, whose price is not known and so is not in the cost.
+        stopped: How many items or tasks can be answered while the run is still `running`.
+        tally: What it adds to the overview, as text to keep unchanged. None if details are missing.
     """
 
     run_id: str
@@ -44,21 +50,28 @@ class RunSummary:
     activity: Activity | None = field(default=None, converter=optional(Activity))
     wakes_at: float | None = None
     service: str | None = None
+    degraded: bool = False
+    unpriced: str | None = None
+    stopped: int = 0
+    tally: str | None = field(default=None, eq=False, repr=False, metadata={"json": False})
 
 
-def summary_of(run: Run) -> RunSummary:
-    """The log cannot tell whether a driver is alive, so the activity is never `orphaned`."""
+def summary_of(run: Run, **tallied: Any) -> RunSummary:
+    """The log cannot tell whether a driver is alive, so the activity is never `orphaned`.
+
+    Whoever keeps the run's tally gives the fields that come from it.
+    """
     required = run.run_id, run.plan.name, run.status, run.version, run.started, run.updated
     if (stage := run.current) is None:
-        return RunSummary(*required, cost=run.cost)
+        return RunSummary(*required, cost=run.cost, **tallied)
     if run.status is not Status.RUNNING and (stop := stage.stop):
-        why = stop.kind, stop.signal, stop.reason[:MAX_REASON]
-        return RunSummary(*required, stage.stage, *why, run.cost, wakes_at=notice_due(run))
+        why = stage.stage, stop.kind, stop.signal, stop.reason[:MAX_REASON]
+        return RunSummary(*required, *why, run.cost, wakes_at=notice_due(run), **tallied)
     activity = _activity(run) if run.status is Status.RUNNING else None
     wakes_at, service = _waking(run) if activity is Activity.WAITING else (None, None)
     reason = in_words(next(iter(run.awaiting.values()), ()))[:MAX_REASON]
     doing = activity, wakes_at, service
-    return RunSummary(*required, stage.stage, None, None, reason, run.cost, *doing)
+    return RunSummary(*required, stage.stage, None, None, reason, run.cost, *doing, **tallied)
 
 
 def notice_due(run: Run) -> float | None:

@@ -26,5 +26,6 @@ def as_json(record: Any) -> Any:
 
 
 def _is_shown(field: "attrs.Attribute[Any]", value: Any) -> bool:
-    is_public = field.name[0] != "_" and field.metadata.get("json", True)
+    shown = field.metadata.get("json", True)
+    is_public = field.name[0] != "_" and (value is not None if shown == "unless None" else shown)
     return is_public and (field.name, value) not in (("traceback", ""), ("waits_for", None))

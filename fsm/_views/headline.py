@@ -5,13 +5,12 @@ never retried, and credits a retry that a person asked for.
 """
 
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 from attrs import Factory, asdict, astuple, frozen
 
-from .._machine.queries import family
 from .._machine.vocabulary import Status
-from .batches import falls_short
 from .history import History
 from .text import cost_in_words, counted, rate
 
@@ -58,16 +57,17 @@ class Headline:
         return next((said for said, count in words.items() if count), "none needed")
 
     @property
-    def tiles(self) -> list[tuple[str, str]]:
-        """The figures at the top of a page, each with its caption."""
+    def tiles(self) -> list[tuple[str, str, str]]:
+        """The figures at the top of an overview: each one's name, its value and its caption."""
         share = f" ({self.recovered_share})" if self.recovered_share else ""
+        cost = cost_in_words(self.cost, self.unpriced)
         return [
-            (f"{self.runs:,}", "run" if self.runs == 1 else "runs"),
-            (f"{self.with_failure:,}", "met a failure"),
-            (f"{self.recovered:,}{share}", "recovered without a person"),
-            (f"{self.needed_person:,}", "needed a person"),
-            (f"{self.under_way:,}", "still under way"),
-            (cost_in_words(self.cost, self.unpriced), f"cost, for {counted(self.tokens, 'token')}"),
+            ("runs", f"{self.runs:,}", "run" if self.runs == 1 else "runs"),
+            ("with_failure", f"{self.with_failure:,}", "met a failure"),
+            ("recovered", f"{self.recovered:,}{share}", "recovered without a person"),
+            ("needed_person", f"{self.needed_person:,}", "needed a person"),
+            ("under_way", f"{self.under_way:,}", "still under way"),
+            ("spent", cost, f"spent, for {counted(self.tokens, 'token')}"),
         ]
 
     def __str__(self) -> str:
@@ -92,22 +92,27 @@ class Headline:
         }
 
 
+@lru_cache(1_000)
+def counts_in(status: Status, falls_short: bool, tallied: tuple[str, ...]) -> tuple[str, ...]:
+    """Which of a headline's counts a run is in, going by the names in its tally."""
+    failed = any(name.startswith("failed:") for name in tallied)
+    stopped = any(name.startswith("stopped:") for name in tallied)
+    done, helped = status is Status.DONE, stopped or (failed and "overruled" in tallied)
+    recovered = failed and done and not helped
+    counts = {
+        "with_failure": failed or helped,
+        "recovered": recovered,
+        "degraded": recovered and falls_short,
+        "needed_person": helped,
+        "done_after_person": helped and done,
+        "under_way": failed and not done and not helped,
+    }
+    return tuple(name for name, is_in in counts.items() if is_in)
+
+
 def headline_of(history: History) -> Headline:
-    run = history.run
+    run, tally = history.run, history.tally
     failures = Counter(str(f.failure.kind) for p in history.pasts.values() for f in p.failures)
-    done = run.status is Status.DONE
-    helped = history.in_trouble or (bool(failures) and history.overruled)
-    recovered = bool(failures) and done and not helped
-    return Headline(
-        runs=1,
-        with_failure=int(bool(failures) or helped),
-        recovered=int(recovered),
-        degraded=int(recovered and any(map(falls_short, family(run.stages.values())))),
-        needed_person=int(helped),
-        done_after_person=int(helped and done),
-        under_way=int(bool(failures) and not done and not helped),
-        cost=run.cost,
-        tokens=run.tokens,
-        failures=failures,
-        unpriced=int(bool(run.unpriced)),
-    )
+    names = counts_in(run.status, bool(tally.shortfalls), tuple(tally.totals))
+    counts: dict[str, Any] = dict.fromkeys(names, 1) | {"unpriced": int(bool(tally.unpriced))}
+    return Headline(runs=1, cost=run.cost, tokens=run.tokens, failures=failures, **counts)

@@ -11,7 +11,7 @@ from .._machine import queries
 from .._machine.inputs import Answered, Delayed, Failed, Input, Queued, RolledBack, Spent
 from .._machine.meaning import Meaning
 from .._machine.service import Holdup, Service
-from .._machine.state import Cause, Due, Event, Run, Step, Stop, Unit
+from .._machine.state import Due, Event, Run, Step, Stop, Unit
 from .._machine.table import GATES, STOPPED, meaning_of
 from .._machine.vocabulary import Choice, Role, Signal, State
 from . import waits
@@ -37,16 +37,15 @@ class History:
 
     Attributes:
         pasts: Of every part, also those that the run no longer has.
-        in_trouble: Whether it ever stopped for anything but an approval or an abort.
-        overruled: Whether a person has rolled it back or aborted it.
+        tally: What it adds to the overview.
     """
 
     run: Run  # from the first event on
 
     def __init__(self, name: str = "the run") -> None:
         self.pasts: defaultdict[Unit, Past] = defaultdict(Past)
-        self.in_trouble = self.overruled = self._aborting = False
         self._chain = Chain(name, self._observe)
+        self.tally = self._chain.tally
         self._fired: list[tuple[Unit, Entry]] = []  # in the event under way
         self._payers: dict[str, AttemptRecord] = {}  # by action
         self._count = 0
@@ -57,6 +56,7 @@ class History:
         history = cls()
         for run in replayed(events, history._observe):
             history._close(run)
+            history.tally.add(run)
         return history
 
     def read(self, lines: Iterable[str]) -> None:
@@ -111,8 +111,6 @@ class History:
             unit, entry = fired[0]
             self.pasts[unit].answers.append((entry, received))
         self._follow_rollback(fired, received)
-        self._aborting |= choice is Choice.ABORT
-        self.overruled |= self._aborting or isinstance(received, RolledBack)
         if fired and run.current and run.current.stop and choice is not Choice.ABORT:
             self._follow_stop(run.current, run.current.stop, fired[-1][1])
 
@@ -151,8 +149,6 @@ class History:
             self._stop, speaker = stop.id, queries.speaker(stage)
             self.pasts[speaker].stops.append((entry, stop))
             self.pasts[stage].escalations += 1
-            is_approval = (speaker.stop or stop).cause is Cause.APPROVAL
-            self.in_trouble |= not (is_approval or self._aborting)
 
 
 def budget_of(unit: Unit) -> str:

@@ -20,6 +20,7 @@ class StageState:
     """A stage or task. `score` is the lowest review score, else the self-rating.
 
     `tasks` also has the items of an `each`, by index, and `stages` those of a child workflow.
+    An item has its `item`. A finished task or item has its `output`, also while others are stopped.
     """
 
     state: State
@@ -31,6 +32,8 @@ class StageState:
     cost: float = 0.0
     tokens: int = 0
     stages: "dict[str, StageState]" = field(factory=dict)
+    item: Any = field(default=None, metadata={"json": "unless None"})
+    output: Any = field(default=None, metadata={"json": "unless None"})
 
 
 @frozen
@@ -86,9 +89,8 @@ def events_of(state: RunState) -> Sequence[Event]:
 
 def _outputs(run: Run) -> Iterator[tuple[str, Reference]]:
     """An abort undoes effects, and so voids the output that made them and all that follow."""
-    is_aborted = run.current is not None and run.current.aborting
     for name, (_, output) in run.outputs.items():
-        if is_aborted and effects.is_void(run.stages[name], output):
+        if _is_aborted(run) and effects.is_void(run.stages[name], output):
             return
         yield name, output
 
@@ -99,7 +101,7 @@ _cache: WeakKeyDictionary[Unit, tuple[object, int, dict[str, StageState]]] = Wea
 
 def _task_states(run: Run, stage: Unit) -> dict[str, StageState]:
     """Only those that have changed are made anew, since each answer to an item gives a state."""
-    layout = stage.items, stage.plan
+    layout = stage.items, stage.plan, _is_aborted(run) and run.version
     cached_layout, version, cached = _cache.get(stage, (None, 0, {}))
     if cached_layout != layout:
         version, cached = -1, {}
@@ -121,4 +123,16 @@ def _stage_state(run: Run, unit: Unit) -> StageState:
         cost=unit.cost,
         tokens=unit.tokens,
         stages={stage.stage: _stage_state(run, stage) for stage in inner},
+        item=copy(queries.item_of(unit)) if unit.is_item and unit.team.items else None,
+        output=copy(run.value(unit.output)) if _has_result(run, unit) else None,
     )
+
+
+def _has_result(run: Run, unit: Unit) -> bool:
+    """A finished stage's output is among the run's `outputs`."""
+    is_done = unit.task is not None and unit.state is State.DONE
+    return is_done and not (_is_aborted(run) and effects.is_void(unit, unit.output))
+
+
+def _is_aborted(run: Run) -> bool:
+    return run.current is not None and run.current.aborting

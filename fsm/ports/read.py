@@ -9,20 +9,24 @@ from .._lazy import lazy_names
 
 _HOMES = {
     "_views.view": "Part View",
+    "_views.overview": "Overview",
+    "_drivers.finding": "find_page",
     "_machine.meaning": "Meaning",
     "_views.data": "as_json",
-    "_views.text": "visible",
+    "_views.text": "money visible",
     "_views.reports.page": "page_templates",
     "_watchdog.audit": "findings_in",
 }
 
 if TYPE_CHECKING:
+    from .._drivers.finding import find_page as find_page
     from .._log.repository import Repository
     from .._machine.meaning import Meaning as Meaning
     from .._views.data import as_json as as_json
+    from .._views.overview import Overview as Overview
     from .._views.reports.page import page_templates as page_templates
     from .._views.store import StoreView
-    from .._views.text import visible as visible
+    from .._views.text import money as money, visible as visible
     from .._views.view import Part as Part, View as View
     from .._watchdog.audit import findings_in as findings_in
 else:

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from .._drivers.searching import gives_inputs, search_text
 from .._lazy import lazy_names
 from .._locks import ForkSafeLock
 from .._log.query import Query
 
-__all__ = ["ForkSafeLock", "Query", "StateText"]
+__all__ = ["ForkSafeLock", "Query", "StateText", "gives_inputs", "search_text"]
 
 if TYPE_CHECKING:
     from .._views.reports.state_text import StateText

@@ -141,7 +141,7 @@ def test_the_runs_of_a_released_store_get_their_details(location, tmp_path):
 def schema(path):
     """The columns of each table and view, and of each index that serves a filter."""
     with closing(Database(path, execute_plugins=False)) as db:
-        names = "summaries", "log", "records", *db.view_names()
+        names = "summaries", "log", "records", "search", *db.view_names()
         found = {name: db[name].columns_dict for name in names}
         indexes = db["summaries"].indexes
         return found, sorted((index.columns, index.unique) for index in indexes)
@@ -184,12 +184,13 @@ class TestSqlite:
             read_details, store.read_details = store.read_details, answer_then_read
             assert ids(fsm.find(store, activity="ready")) == ["report"]
 
-    def test_new_and_upgraded_stores_have_the_recorded_schema(self, tmp_path, path):
-        with open_store(path) as upgraded, open_store(tmp_path / "new.db"):
-            upgraded.list()
-        recorded = shutil.copy(RELEASED.with_name("format-2") / "runs.db", tmp_path / "then.db")
+    def test_new_and_upgraded_stores_have_one_schema(self, tmp_path, path):
+        second = shutil.copy(RELEASED.with_name("format-2") / "runs.db", tmp_path / "second.db")
+        for each in path, second, tmp_path / "new.db":
+            with open_store(each) as store:
+                store.list()
 
-        assert schema(path) == schema(tmp_path / "new.db") == schema(recorded)
+        assert schema(path) == schema(second) == schema(tmp_path / "new.db")
 
     def test_details_that_make_no_sense_are_read_from_the_log(self, path, db):
         with open_store(path) as store:

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 
 from ... import _arguments as check
 from ..._errors import DefinitionError
+from ..._log.query import time_of
 from ..._log.repository import Repository, RunSummary, check_store
 from ..view import View
-from . import document, markdown
+from . import document, markdown, of_store
 
 FORMATS = "markdown", "html", "json"
 
@@ -18,11 +20,13 @@ def report(
     *,
     format: str = "markdown",
     runs: Iterable[RunSummary] | None = None,
+    since: float | datetime | timedelta | None = None,
 ) -> str:
-    """A run's decision log, escalation and metrics; with no `run_id`, metrics across the store.
+    """A run's decision log, escalation and metrics; with no `run_id`, the overview of the store.
 
     `format` is `markdown`, `json`, or `html` for one page that needs no other file.
-    With `runs`, as `find` gives them, the metrics are of those alone.
+    With `runs`, as `find` gives them, the overview is of those alone. With `since`, as `find` takes
+    it, it is of what happened and was spent from then on.
     """
     check.one_of(format, FORMATS, "format")
     check_store(store)
@@ -30,13 +34,16 @@ def report(
         runs = list(runs)
         if run_id is not None or not all(isinstance(run, RunSummary) for run in runs):
             raise DefinitionError("runs must be what fsm.find gives, and goes with no run_id")
-    run = None if run_id is None else View.recorded(store, run_id, history=True)
-    headline, data = (run.headline, document.of_run(run)) if run else document.of_store(store, runs)
+    if run_id is None:
+        return of_store.report(store, runs, time_of(since), format)
+    if since is not None:
+        raise DefinitionError("since goes with no run_id")
+    data = document.of_run(run := View.recorded(store, run_id, history=True))
     if format == "json":
         return json.dumps(data, indent=2) + "\n"
     if format == "markdown":
-        return markdown.of_run(run, data) if run else markdown.of_store(data)
+        return markdown.of_run(run, data)
 
     from . import page  # here, since only a page needs Jinja
 
-    return page.of_run(run, data) if run else page.of_store(headline, data)
+    return page.of_run(run, data)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ..text import spending
 from ..view import Part, View
 from . import decisions, markup, steps
 from .wording import METRICS_NOTE, Data, figures
@@ -28,17 +27,7 @@ def of_run(run: View, report: Data) -> str:
     blocks += ["## Decision Log", *_decisions(report["decisions"])]
     if report["team_messages"]:
         blocks += ["## Team Messages", *_team_messages(report["team_messages"])]
-    return _joined([*blocks, *_figures(report)])
-
-
-def of_store(report: Data) -> str:
-    headline = report["headline"]
-    spent = spending(headline["cost"], headline["tokens"], headline["unpriced"])
-    counts = markup.fields({"runs": report["runs"], **report["statuses"], "spent": spent})
-    blocks = ["# All runs", headline["summary"], counts, *_figures(report)]
-    if report["unreadable"]:
-        blocks += ["## Runs That Could Not Be Read", markup.table(report["unreadable"])]
-    return _joined(blocks)
+    return _joined([*blocks, *metrics_of(report)])
 
 
 def _joined(blocks: list[str]) -> str:
@@ -85,7 +74,7 @@ def _team_messages(exchanges: list[Data]) -> Iterator[str]:
             yield markup.block(said["reply"])
 
 
-def _figures(report: Data) -> Iterator[str]:
+def metrics_of(report: Data) -> Iterator[str]:
     yield "## Recovery Metrics"
     yield METRICS_NOTE
     yield markup.fields(figures(report))

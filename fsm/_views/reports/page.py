@@ -10,9 +10,8 @@ from typing import Any
 
 import jinja2
 
-from ..headline import Headline
 from ..records import AttemptRecord, Entry
-from ..text import masked, money, visible
+from ..text import cost_in_words, masked, money, visible
 from ..transitions import explain
 from ..view import Part, View
 from . import decisions, picture, steps, wording
@@ -42,6 +41,7 @@ def page_templates() -> jinja2.Environment:
         masked=masked,
         explain=explain,
         money=money,
+        cost_in_words=cost_in_words,
     )
     templates.globals.update(
         style=files(__package__).joinpath("page.css").read_text("utf-8"),
@@ -57,10 +57,6 @@ def page_templates() -> jinja2.Environment:
 def _visible(value: Any) -> Any:
     is_text = isinstance(value, str) and not hasattr(value, "__html__")
     return visible(value) if is_text else value
-
-
-def of_store(headline: Headline, report: Data) -> str:
-    return page_templates().get_template("store.jinja").render(report=report, tiles=headline.tiles)
 
 
 def of_run(run: View, report: Data) -> str:

@@ -1,7 +1,6 @@
 """The console as a plain client meets it: the command, who is let in, bad input and limits."""
 
 import html
-import math
 import re
 import signal
 import socket
@@ -14,9 +13,8 @@ from click.testing import CliRunner
 
 import fsm
 from fsm.adapters._cli import main
-from fsm.adapters._console import answering, app, overview, run_pages
-from fsm.ports.read import view
-from support.console import busy_day, command, fails, outage, serving
+from fsm.adapters._console import answering, app, run_pages
+from support.console import command, fails, outage, serving
 from support.reported import left_waiting
 
 FLOW = fsm.Workflow("flow", [fsm.Stage("work", fails("no key"))])
@@ -224,37 +222,6 @@ def test_pages_hold_every_run_once_and_newest_first(any_store, clock):
 
     assert [len(page) for page in pages] == [50, 50, 4]
     assert [int(number) for page in pages for number in page] == list(range(103, -1, -1))
-
-
-def test_the_overview_has_the_reports_figures_for_the_chosen_time(
-    address, memory, clock, monkeypatch
-):
-    monkeypatch.setattr(overview, "_PATIENCE", math.inf)  # however slow this machine is
-    with client_for(address) as client:
-        assert "No run has changed" in words(client.get("overview"))
-    fsm.run(FLOW, memory, run_id="old")
-    clock.advance(2 * 86_400)
-    busy_day(memory, clock)
-    figures = sum(view(memory, r.run_id).headline for r in memory.list())
-
-    with client_for(address) as client:
-        week, day = (words(client.get(f"overview?period={name}")) for name in ("week", "day"))
-
-    assert str(figures) in week
-    assert f"{figures.cost:.2f} cost" in week
-    assert ("permission 14" in week, "permission 13" in day) == (True, True)
-
-
-def test_the_overview_says_what_it_has_not_read(client, memory, monkeypatch):
-    memory.append(fsm.RunSummary("torn", "flow", fsm.Status.DONE, 1, 2e9, 2e9), ["{}"], expected=0)
-    fsm.run(FLOW, memory, run_id="new")
-    monkeypatch.setattr(overview, "MAX_RUNS", 2)
-
-    page = words(client.get("overview?period=all"))
-    assert "There are 3, and they cost 0. The figures below are of the newest 2." in page
-    assert "1 run cannot be read, such as torn" in page
-    monkeypatch.setattr(overview, "_PATIENCE", 0)
-    assert "Still reading: 1 run to go" in words(client.get("overview"))
 
 
 def test_long_output_shows_its_end(client, memory, tmp_path, monkeypatch):

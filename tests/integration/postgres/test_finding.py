@@ -4,12 +4,13 @@ import pytest
 
 import fsm
 from fsm.adapters import open_store
+from support.across import Across
 from support.finding import Indexing, ids, leave
 from support.postgres import sql
 from support.stores import is_busy, is_held, killed_afterwards
 
 
-class TestFinding(Indexing):
+class TestFinding(Indexing, Across):
     @pytest.fixture
     def store(self, location):
         with open_store(location) as store:

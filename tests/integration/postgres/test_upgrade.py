@@ -26,7 +26,7 @@ def test_the_recorded_store_opens_whole_and_goes_on(location, clock):
         recorded.assert_states(store, RECORDED)
         assert sql(location, FORMAT) == [(1,)]  # reading changes nothing
         with store.hold("any"):
-            assert sql(location, FORMAT) == [(3,)]
+            assert sql(location, FORMAT) == [(4,)]
         recorded.assert_states(store, RECORDED)
 
         fsm.resolve(store, "report", "approve")
@@ -66,6 +66,19 @@ def test_the_recorded_store_of_format_3_opens_whole_and_goes_on(server, clock):
         assert ids(fsm.find(store, activity="orphaned")) == ["crashed"]
         assert store.shared_records() == {"name": "text"}
         assert fsm.run(recorded.single(0), store, run_id="crashed").status == "done"
+
+
+@pytest.mark.parametrize("dump", ["format-1/postgresql.sql", "format-2/cut-short/postgresql.sql"])
+def test_the_overview_and_a_search_are_the_same_before_and_after_the_upgrade(server, dump):
+    def read():
+        return fsm.report(store, format="json"), ids(fsm.find(store, text="E"))
+
+    sql(location := server.new_database(), (RECORDED.parent / dump).read_text())
+    with open_store(location) as store:
+        before = read()
+        store.update_record("name", lambda _: "text")
+        assert read() == before and before[1]
+    assert sql(location, "SELECT count(*) FROM fsm_summaries WHERE tally IS NULL") == [(0,)]
 
 
 def test_only_the_owner_upgrades_and_other_roles_keep_their_rights(location):

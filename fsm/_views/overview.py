@@ -1,0 +1,146 @@
+"""Figures across runs, each with the runs that it counts. They come from the summaries' tallies."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from attrs import Factory, define, fields_dict
+
+from .._errors import DefinitionError, RunNotFoundError, StoreError
+from .._log.chain import Chain
+from .._log.repository import Repository, RunSummary
+from .headline import Headline, counts_in
+
+# What the runs of each figure did. Those with a colon are followed by a cause or a model.
+_WORDS = {
+    "runs": "changed",
+    "with_failure": "met a failure",
+    "recovered": "recovered without a person",
+    "degraded": "recovered, but degraded",
+    "needed_person": "needed a person",
+    "done_after_person": "needed a person, and are done",
+    "under_way": "met a failure, and are still under way",
+    "spent": "spent something",
+    "stopped:": "were stopped by",
+    "failed:": "met the failure",
+    "lost:": "lost paid work to",
+    "unpriced:": "used the unpriced model",
+    "unreadable": "cannot be read",
+}
+
+
+@define
+class Figure:
+    runs: list[RunSummary] = Factory(list)
+    cost: float = 0.0
+    tokens: int = 0
+
+
+class Overview:
+    """Of these runs, in the period from the Unix time `since` until now.
+
+    Failures, stops and spending count only if they came in the period. Whether a run recovered or
+    needed a person goes by its whole life. The only logs that are read are those of runs that spent
+    both before and after `since`.
+    """
+
+    def __init__(self, store: Repository, runs: Iterable[RunSummary], since: float | None) -> None:
+        self._store, self._since = store, -math.inf if since is None else since
+        self._figures: defaultdict[str, Figure] = defaultdict(Figure)
+        self._costs: defaultdict[str, float] = defaultdict(float)  # by workflow
+        self._figures["runs"].runs = list(runs)
+        for run in self.runs_of("runs"):
+            if run.tally != "{}":  # as most are
+                try:
+                    self._add(run)
+                except (StoreError, RunNotFoundError, ValueError):
+                    self._figures["unreadable"].runs.append(run)
+
+    @staticmethod
+    def words(figure: str) -> str:
+        """What the runs of this figure did, such as "were stopped by permission"."""
+        name, colon, which = figure.partition(":")
+        if name + colon not in _WORDS:
+            raise DefinitionError(f"the overview has no figure {figure!r:.60}")
+        return f"{_WORDS[name + colon]} {which}".rstrip()
+
+    def runs_of(self, figure: str) -> list[RunSummary]:
+        """In the order that they were given."""
+        return self._figures[figure].runs if figure in self._figures else []
+
+    @property
+    def figures(self) -> list[str]:
+        """The names of those that count any run."""
+        return [figure for name in _WORDS for figure in self._named(name) if self.runs_of(figure)]
+
+    @property
+    def headline(self) -> Headline:
+        names = _WORDS.keys() & fields_dict(Headline).keys()
+        counts: dict[str, Any] = {name: len(self.runs_of(name)) for name in names}
+        spent, unpriced = self._figures["spent"], len(self._unpriced)
+        return Headline(**counts, cost=round(spent.cost, 9), tokens=spent.tokens, unpriced=unpriced)
+
+    @property
+    def unpriced(self) -> dict[str, int]:
+        """How many runs used each model whose price is not known."""
+        return {model: len(self.runs_of(f"unpriced:{model}")) for model in self._after("unpriced:")}
+
+    @property
+    def causes(self) -> list[dict[str, Any]]:
+        """First the one that stopped most runs. Its cost is that of the work that it threw away."""
+        rows = (
+            {
+                "cause": cause,
+                "stopped": len(self.runs_of(f"stopped:{cause}")),
+                "failed": len(self.runs_of(f"failed:{cause}")),
+                "cost": round(self._figures.get(f"lost:{cause}", Figure()).cost, 9),
+                "unpriced": sum(
+                    run.run_id in self._unpriced for run in self.runs_of(f"lost:{cause}")
+                ),
+            }
+            for cause in sorted({*self._after("stopped:"), *self._after("failed:")})
+        )
+        return sorted(rows, key=itemgetter("stopped", "cost", "failed"), reverse=True)
+
+    @property
+    def workflows(self) -> list[dict[str, Any]]:
+        names = "runs", "with_failure", "recovered", "needed_person"
+        counts = {name: Counter(map(attrgetter("workflow"), self.runs_of(name))) for name in names}
+        unpriced = Counter(map(attrgetter("workflow"), self._unpriced.values()))
+        return [
+            {"workflow": workflow}
+            | {name: counts[name][workflow] for name in names}
+            | {"cost": round(self._costs[workflow], 9), "unpriced": unpriced[workflow]}
+            for workflow in sorted(counts["runs"])
+        ]
+
+    @cached_property
+    def _unpriced(self) -> dict[str, RunSummary]:
+        return {run.run_id: run for name in self._named("unpriced:") for run in self.runs_of(name)}
+
+    def _named(self, start: str) -> list[str]:
+        return sorted(n for n in self._figures if n.startswith(start)) if ":" in start else [start]
+
+    def _after(self, start: str) -> Iterator[str]:
+        return (name.removeprefix(start) for name in self._named(start))
+
+    def _add(self, run: RunSummary) -> None:
+        totals, tally = json.loads(run.tally or ""), None
+        recent = {}
+        for name, (first, last, cost, tokens) in totals.items():
+            if first < self._since <= last and (cost or tokens):
+                tally = tally or Chain.of(self._store.read(run.run_id), run.run_id).tally
+                cost, tokens = tally.amount_since(name, self._since)
+            if last >= self._since:
+                recent[name] = cost, tokens
+        for name, (cost, tokens) in recent.items():
+            (figure := self._figures[name]).runs.append(run)
+            figure.cost, figure.tokens = figure.cost + cost, figure.tokens + tokens
+        if "spent" in recent:
+            self._costs[run.workflow] += recent["spent"][0]
+        for name in counts_in(run.status, run.degraded, tuple(totals)):
+            self._figures[name].runs.append(run)
