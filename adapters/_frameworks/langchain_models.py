@@ -34,7 +34,7 @@ from .langchain_tools import askers, record_errors
 from .langchain_values import ANSWER, as_chunk, message_of, reply_of, results
 from .langgraph_migration import old_answer
 from .langgraph_positions import current_calls, digest, position, speaker
-from .recording import Calls
+from .recording import Calls, asked_of
 from .tools import then
 
 # The fields in which providers' classes keep these.
@@ -42,6 +42,7 @@ _NAMES = "model_name", "model", "model_id", "deployment_name"
 _ADDRESSES = "azure_endpoint", "openai_api_base", "anthropic_api_url", "base_url", "endpoint_url"
 
 _TRACING = {"tags", "metadata", "run_name", "run_id"}  # options that are no part of a request
+_SAID = {"type", "content", "name", "tool_call_id"}  # a message's fields that the log shows
 _FEEDBACK = "fsm-feedback"  # a message's id
 
 _Steps = Generator[Any, Any, Any]
@@ -86,6 +87,7 @@ def _request(
             uses=f"{host}/{name}",
             prices=Reply.check_prices({name: price} if price else {}),
             partial=bool(about.get("fsm_partial")),
+            asked=_asked(name, to_send),
             resend=False,  # a fallback may lie round this call, and nothing says whether one does
         )
     )
@@ -93,6 +95,12 @@ def _request(
         ids = (call["id"] for call in message_of(result).tool_calls)
         askers(recorder).update(dict.fromkeys(ids, talk))
     return result
+
+
+def _asked(model: str, messages: list[BaseMessage]) -> dict[str, Any]:
+    asked = asked_of(model, messages, lambda message: isinstance(message, AIMessage))
+    said = [message.model_dump(include=_SAID, exclude_none=True) for message in asked["messages"]]
+    return asked | {"messages": said}
 
 
 def _field(model: BaseChatModel, names: Sequence[str]) -> str:

@@ -37,7 +37,7 @@ from fsm import Kind, StageError
 from fsm.ports.handle import Reply, calling, give, procedure
 
 from .intercepting import intercept
-from .recording import Calls, entered_calls
+from .recording import Calls, asked_of, entered_calls
 from .results import Codec
 
 _T = TypeVar("_T")
@@ -101,14 +101,20 @@ class _Request:
         self._last_event: Any = None
         _listen_to_gateways()
 
-    def _made(self, send: Callable[..., Any], ask: Callable[[], Any]) -> Any:
+    def _made(self, send: Callable[..., Any], ask: partial[Any]) -> Any:
         uses = f"{urlsplit(self._url).netloc.rpartition('@')[2]}/{self._name}".lstrip("/")
-        return self._calls.request(partial(self._sent, send, ask), self._read, _ANSWER, uses)
+        how = partial(self._sent, send, ask), self._read, _ANSWER
+        return self._calls.request(*how, uses=uses, asked=self._asked(*ask.args, **ask.keywords))
 
-    async def answer(self, ask: Callable[[], Awaitable[ModelResponse]]) -> Any:
+    def _asked(self, system_instructions: Any = None, input: Any = (), *_: Any, **__: Any) -> Any:
+        """The arguments are those of `Model.get_response`."""
+        items = [{"role": "user", "content": input}] if isinstance(input, str) else input
+        return asked_of(self._name, items, _is_the_models, instructions=system_instructions)
+
+    async def answer(self, ask: partial[Any]) -> Any:
         return await self._made(self._step, ask)
 
-    async def events(self, ask: Callable[[], Any]) -> AsyncGenerator[Any, None]:
+    async def events(self, ask: partial[Any]) -> AsyncGenerator[Any, None]:
         """The last one is held back until the answer has been judged and recorded."""
         request = self._made(self._stream, ask)
         async with aclosing(request.apieces()) as events:
@@ -184,6 +190,11 @@ class _Request:
         is_checkpoint = getattr(answer, "checkpoint_reason", None)
         is_the_sdks = is_checkpoint or any(part.type == "refusal" for part in parts)
         return evolve(reply, ending="") if is_the_sdks else reply
+
+
+def _is_the_models(item: Any) -> bool:
+    fields = dict(item)  # which may be an item of an earlier answer, and no mapping
+    return bool(fields.get("role") == "assistant" or str(fields.get("type")).endswith("_call"))
 
 
 def _data(reply: Any) -> dict[str, Any]:

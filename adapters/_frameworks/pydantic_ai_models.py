@@ -13,13 +13,14 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from fsm.ports.handle import Reply, Unrecorded, calling, give, procedure
 
-from .recording import Calls
+from .recording import Calls, asked_of
 from .results import Codec
 
 _ANSWER = Codec(
     lambda answer: ModelMessagesTypeAdapter.dump_json([answer]).decode(),
     lambda text: ModelMessagesTypeAdapter.validate_json(text)[0],
 )
+_SAID = "part_kind", "tool_name", "tool_call_id", "content"
 
 
 class RecordedModel(WrapperModel):
@@ -47,7 +48,7 @@ class RecordedModel(WrapperModel):
                 self._charge(error.attempts)
                 raise
 
-        return await self._request(send)
+        return await self._request(send, sent, model_request_parameters)
 
     @asynccontextmanager
     async def request_stream(
@@ -76,7 +77,7 @@ class RecordedModel(WrapperModel):
                 raise Unrecorded(answer)
             return answer
 
-        request, live = self._request(send, is_streamed=True), None
+        request, live = self._request(send, sent, parameters, is_streamed=True), None
         async with stack, aclosing(request.apieces()) as pieces:
             async for live in pieces:
                 try:
@@ -93,7 +94,9 @@ class RecordedModel(WrapperModel):
             return settings
         return {"max_retries": 0, **(settings or {})}
 
-    def _request(self, send: Callable[[], Any], is_streamed: bool = False) -> Any:
+    def _request(
+        self, send: Callable[[], Any], messages: Any, parameters: Any, is_streamed: bool = False
+    ) -> Any:
         def read(answer: ModelResponse) -> Reply:
             reply = self._read(answer, is_streamed)
             if self._has_fallback and (flaw := reply.flaw()):
@@ -103,7 +106,9 @@ class RecordedModel(WrapperModel):
 
         host = urlsplit(self.base_url or "").netloc or self.system
         uses = f"{host}/{self.model_name}"
-        return self._calls.request(send, read, _ANSWER, uses, resend=not self._has_fallback)
+        asked = _asked(self.model_name, messages, parameters)
+        terms = {"uses": uses, "asked": asked, "resend": not self._has_fallback}
+        return self._calls.request(send, read, _ANSWER, **terms)
 
     def _read(self, answer: ModelResponse, is_streamed: bool = False) -> Reply:
         self._charge(failed := answer.failed_attempts or ())
@@ -124,6 +129,21 @@ class RecordedModel(WrapperModel):
         name = asked if asked in self._calls.prices else answer.model_name or asked
         usage = {count: getattr(answer.usage, count) for count in ("input_tokens", "output_tokens")}
         return Reply(name, answer.provider_name, usage, ending, cost=float(cost) if cost else None)
+
+
+def _asked(model: str, messages: list[Any], parameters: Any) -> dict[str, Any]:
+    """A message's other fields, such as its time, would only hide what it says."""
+    instructions = "\n\n".join(part.content for part in parameters.instruction_parts or ())
+    tools = [tool.name for tool in parameters.function_tools]
+    asked = asked_of(
+        model, messages, lambda m: m.kind == "response", instructions=instructions, tools=tools
+    )
+    said = [
+        {name: getattr(part, name) for name in _SAID if getattr(part, name, None) is not None}
+        for message in asked["messages"]
+        for part in message.parts
+    ]
+    return asked | {"messages": [{"kind": "request", "parts": said}]}
 
 
 def _members(model: Model) -> list[Model]:

@@ -2,9 +2,10 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
 from typing import Any
 
 from attrs import Factory, define, evolve
@@ -66,9 +67,7 @@ class Calls:
         """For a call that the last answer asks for."""
         return self.inner(self._last_answer, *about)
 
-    def request(
-        self, send: Any, read: Callable[[Any], Reply], codec: Codec, uses: str, resend: bool = True
-    ) -> Any:
+    def request(self, send: Any, read: Callable[[Any], Reply], codec: Codec, **terms: Any) -> Any:
         """The next model call, as `Recorder.request` makes it. Each answer is given an id."""
 
         def keep(answer: Any) -> Any:
@@ -80,9 +79,8 @@ class Calls:
             return codec.restore(data["answer"])
 
         self.is_replaying = False
-        return self.recorder.request(
-            self.position, send, read, keep, restore, uses=uses, prices=self.prices, resend=resend
-        )
+        how = self.position, send, read, keep, restore
+        return self.recorder.request(*how, prices=self.prices, **terms)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -100,3 +98,11 @@ def entered_calls() -> Calls | None:
     """Those of the agent or tool that this is called from."""
     calls = _entered.get()
     return calls if calls and calls.recorder is Recorder.of() else None
+
+
+def asked_of(
+    model: str, messages: Sequence[Any], is_answer: Callable[[Any], Any], **settings: Any
+) -> dict[str, Any]:
+    """For the log to show: the messages since the model's last answer, and any settings."""
+    new = list(takewhile(lambda message: not is_answer(message), reversed(messages)))[::-1]
+    return {"model": model, **{k: v for k, v in settings.items() if v}, "messages": new}

@@ -41,7 +41,8 @@ class ToolCall:
         self._within, self._arguments, self._results = within, arguments, results
         self.recorder = within.recorder
         # One that is always run is still a call, with an approval of its own.
-        self.step = self.recorder.tool_step(name, [within.scope] if is_always_run else within.scope)
+        scope = [within.scope] if is_always_run else within.scope
+        self.step = self.recorder.tool_step(name, scope, named(arguments))
         self.hidden: BaseException | None = None  # the error that the framework made into a result
         self._made: tuple[str, Any] | None = None  # the id and the result of `once`
 

@@ -128,7 +128,8 @@ class Exchange:
             if not self._recorder.is_stopped:
                 note()
             yield from self._recorder.save()
-        answer = yield from self._step(step, send)
+        asked = requests.shown(request, self.receiver.model)
+        answer = yield from self._step(step, send, asked)
         self._conversation.sent = evolve(request, id=answer.request)
         return answer
 
@@ -141,12 +142,13 @@ class Exchange:
             note = where | requests.note_of(request, self._conversation.sent)
             self._attempt.note(requests.TOPIC, note, save="later")
 
-    def _step(self, identity: str, send: Callable[[], Steps]) -> Steps:
+    def _step(self, identity: str, send: Callable[[], Steps], asked: Body) -> Steps:
         """A garbled reply is asked for once more."""
         receiver, options = self.receiver, self._options
         service = options.uses or f"{urlsplit(receiver.url).netloc}/{receiver.model}"[:200]
         how = procedure(send), self._reply_of, Answer.kept, Answer.restored
         terms: Body = {"uses": service, "prices": options.prices, "partial": options.partial}
+        terms["asked"] = asked
         for is_last in False, True:
             try:
                 return (yield from self._recorder.request(identity, *how, **terms, save=False))
@@ -237,7 +239,7 @@ class Exchange:
                 raise Unrecorded(answer)
             return evolve(answer, reply=evolve(answer.reply, ending=""))  # judged below
 
-        answer = yield from self._step(id, send)
+        answer = yield from self._step(id, send, {"model": self.receiver.model, "response": id})
         reply = Reply.read(answer.body, self._api.name)
         if flaw := reply and reply.flaw(partial=self._options.partial):
             # To ask again would give the same, so only a fresh attempt can help.

@@ -68,6 +68,11 @@ def digest(data: Any) -> str:
     return sha256(_as_json(data).encode()).hexdigest()[:24]
 
 
+def shown(request: Request, model: str) -> Body:
+    """For the step's own record, which is what a reader and a rerun's diff are shown."""
+    return {"model": model, "messages": request.plain, **_without_secrets(request.settings)}
+
+
 def note_of(request: Request, base: Request) -> Note:
     link, settings = request.link or {}, request.settings
     changed = {k: v for k, v in settings.items() if base.settings.get(k) != v}

@@ -27,6 +27,7 @@ from .._procedures import Nap, Procedure, is_on_a_loop
 from .._results import ApprovalNeeded, Halt, StageError, Stuck, is_pause
 from .._values import copy
 from . import bound_effects, top_level
+from .asked import shown
 from .attempt import Attempt
 from .bound_effects import BoundEffect
 from .calls import is_plain
@@ -206,7 +207,9 @@ class EffectCall:
 
     def _stand_in(self, source: Effect | None) -> EffectBegun:
         """The record of a call that is not made, and so is not this work's to undo."""
-        begun = evolve(self.announce(), within=self._enclosing, undoable=False, arguments=None)
+        begun = evolve(self.announce(), within=self._enclosing, undoable=False)
+        if begun.arguments is not None:
+            begun = evolve(begun, arguments=None, asked=shown(copy(begun.arguments)))
         return evolve(begun, repeats=source.event if source else 0)
 
     def _check_not_owed(self, effect: Effect | None) -> None:
@@ -236,12 +239,12 @@ class EffectCall:
                 result = yield from ledger.make(frame, function)
         except Exception as error:
             if not (may_have_happened or self._leaves_in_doubt(error, outer)):
-                yield from self._clear(Settled.BY_ITSELF)
+                yield from self._clear(Settled.BY_ITSELF, error)
                 raise
             if not definition.lookup or frame.stop or isinstance(error, StoreError):
                 raise self._doubt(error) from error.__cause__
             if (result := (yield from self._look())) is None:
-                yield from self._clear(Settled.LOOKUP)
+                yield from self._clear(Settled.LOOKUP, error)
                 raise
             return (yield from self._end(result, Settled.LOOKUP))
         except BaseException:
@@ -302,11 +305,12 @@ class EffectCall:
         if not (definition.undo or (definition.key and not definition.module)):
             bound_effects.remember(ledger, self.key, None)
 
-    def _clear(self, how: Settled) -> Procedure:
+    def _clear(self, how: Settled, error: Exception | None = None) -> Procedure:
         ledger = self.ledger
         ledger.effects.learnt[self.id] = None
         ledger.doubts.pop(self.id, None)
-        yield ledger.save(EffectEnded(ledger.notes.action, self.id, happened=False, how=how))
+        action, why = ledger.notes.action, None if error is None else self.frame.described(error)
+        yield ledger.save(EffectEnded(action, self.id, happened=False, how=how, error=why))
 
     def _doubt(self, error: BaseException) -> BaseException:
         """The execution now ends with this error, unless the same call comes again and settles."""
@@ -318,11 +322,11 @@ def ask_approval(frame: Frame, name: str, arguments: dict[str, Any]) -> None:
     """Returns if the call has been approved. The person is shown its arguments, less any secret."""
     frame.ledger.check_not_denied(frame)
     if frame.ledger.approval_of(frame) is None:
-        shown = {key: _shown(key, value) for key, value in arguments.items()}
-        listed = ", ".join(f"{key}={value!r}" for key, value in shown.items())
+        seen = {key: _shown(key, value) for key, value in arguments.items()}
+        listed = ", ".join(f"{key}={value!r}" for key, value in seen.items())
         with within(frame):
             request = ApprovalNeeded(f"{name}({listed}) waits for approval")
-        request.evidence = {"call": name, "arguments": shown}
+        request.evidence = {"call": name, "arguments": seen}
         raise request
 
 

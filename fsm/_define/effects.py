@@ -7,6 +7,8 @@ from functools import partial
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar, overload
 
+from attrs import evolve
+
 from .. import _arguments as check
 from .._classify import clean
 from .._errors import DefinitionError
@@ -14,6 +16,7 @@ from .._machine.inputs import EffectBegun
 from .._procedures import Procedure
 from .._values import NotData
 from . import bound_effects, calls, top_level
+from .asked import shown
 from .attempt import Attempt
 from .bound_effects import BoundEffect, Definition
 from .effect_call import EffectCall
@@ -53,7 +56,8 @@ def _call(
         stored = bound_effects.stored_arguments(bound, arguments) if is_needed else None
         about = call, marked.name, summary_of(marked.name, arguments)
         undoable = definition.undo is not None
-        return EffectBegun(ledger.notes.action, *about, safe, undoable, definition.module, stored)
+        begun = EffectBegun(ledger.notes.action, *about, safe, undoable, definition.module, stored)
+        return evolve(begun, asked=shown(arguments)) if stored is None else begun
 
     # One key may come with other arguments, which an approval does not cover.
     approval = call if definition.key is None else f"{call}:{_fingerprint(arguments)}"
@@ -108,10 +112,10 @@ def effect(
     same call again, and otherwise a person is asked. Inside it, `fsm.current_attempt().key` is the
     call's own idempotency key.
 
-    The log gets a short, redacted line that names the call. For a lookup or an undo in another
-    process it also gets the arguments, unless they hold a secret. An undo that a crash cuts short
-    is called again, unless `lookup` no longer finds the effect. An effect inside another belongs
-    to that one, and is not undone by itself while that one stands.
+    The log shows its arguments, with secrets masked and long values shortened. For a lookup or an
+    undo in another process it has them whole, unless they hold a secret. An undo that a crash cuts
+    short is called again, unless `lookup` no longer finds the effect. An effect inside another
+    belongs to that one, and is not undone by itself while that one stands.
 
     Args:
         function: A plain or `async` function.

@@ -37,12 +37,12 @@ class Failures:
         while self._new:
             place, error = self._new.popleft()
             self._logged.append((place, error))
-            self._notes.add(_TOPIC, {"key": self._key, "place": place} | _described(error))
+            self._notes.add(_TOPIC, {"key": self._key, "place": place} | described(error))
 
     def next_at(self, place: str) -> Exception | None:
         if not (ahead := self._ahead.get(place)):
             return None
-        self._logged.append((place, error := _rebuilt(copy(ahead.popleft()))))
+        self._logged.append((place, error := rebuilt(copy(ahead.popleft()))))
         return error
 
     def end_with(self, result: Any) -> None:
@@ -76,20 +76,22 @@ def _comes_from(result: Any, error: Exception, depth: int = 10) -> bool:
     return any(_comes_from(link, error, depth - 1) for link in links)
 
 
-def _described(error: Exception) -> dict[str, Any]:
+def described(error: Exception) -> dict[str, Any]:
     """With those attributes that are plain data and hold no secret."""
     fields = vars(error) | {"args": list(error.args)}
     fields |= {"kind": error.kind.value} if isinstance(error, StageError) else {}
     kept = {}
     for name, value in fields.items():
-        if is_plain(value) and _classify.clean(text := f"{name}={value!r}") == text:
-            with suppress(NotData):  # such as NaN
+        with suppress(NotData, ValueError, RecursionError):  # such as NaN
+            if is_plain(value) and _classify.clean(text := f"{name}={value!r}") == text:
                 kept[name] = to_data(value, name)
-    classes = [full_name(cls) for cls in type(error).__mro__]
-    return {"classes": classes, "text": _classify.clean(str(error)), "fields": kept}
+    classes, text = [full_name(cls) for cls in type(error).__mro__[:-3]], ""
+    with suppress(Exception):  # its own `__str__` may raise
+        text = _classify.clean(str(error))
+    return {"classes": classes or ["builtins.Exception"], "text": text, "fields": kept}
 
 
-def _rebuilt(data: dict[str, Any]) -> Exception:
+def rebuilt(data: dict[str, Any]) -> Exception:
     """Of the nearest class that this process has. Nothing is imported, and no `__init__` runs."""
     known = {full_name(cls): cls for cls in _descendants(Exception)}
     error = Exception(data["text"])

@@ -12,11 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property, partial
+from math import inf
 from typing import TYPE_CHECKING, Any
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
-from .._errors import DefinitionError
+from .. import _clock as clock
+from .._errors import DefinitionError, StoreError
 from .._limits import MAX_STEPS
 from .._log.repository import Repository
 from .._machine.inputs import Report, Spent, Stepped, Wait
@@ -26,9 +28,10 @@ from .._machine.vocabulary import Kind, Role
 from .._procedures import Block, Nap, Procedure, calling, current_call, is_on_a_loop
 from .._results import ApprovalNeeded, AtLimit, Denied, Halt, OuterLimit, Pause, is_pause
 from .._values import copy, to_data
+from .asked import Asking
 from .calls import hashed
 from .emitting import Stream
-from .failures import Failures
+from .failures import Failures, described
 from .ids import CallIds
 from .known_effects import KnownEffects
 from .meter import Meter, Paying
@@ -43,6 +46,13 @@ logger = logging.getLogger("fsm")
 POLL = 0.05  # seconds between checks of what other calls are doing
 
 
+class Unrecorded(Exception):
+    """Raise it within a `Recorder`'s step to give a result that is not to be recorded."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+
 @define(eq=False)
 class Frame:
     """A call under way."""
@@ -54,6 +64,7 @@ class Frame:
     records: bool = True  # false in a lookup or an undo, whose inner calls are ordinary ones
     parent: "Frame | None" = Factory(lambda: current_call.get())
 
+    began: float | None = None  # when a step's own code was called
     undone_with: str = ""  # its idempotency key, if it has an undo
     may_act: bool = False  # it may be changing the world, so no retry begins until it ends
     is_waiting: bool = False  # for other threads or tasks, and so is not making progress itself
@@ -75,6 +86,11 @@ class Frame:
             yield frame
             frame = frame.parent
 
+    def described(self, error: Exception) -> dict[str, Any]:
+        """For the log: the error that ended it."""
+        is_stop = self.stop or is_pause(error) or isinstance(error, ApprovalNeeded)
+        return {"stopped": True} if is_stop else described(error)
+
 
 @contextmanager
 def within(frame: Frame) -> Iterator[None]:
@@ -90,7 +106,7 @@ class Ledger:
     def __init__(self, run: Run, unit: Unit, key: str, notes: Notes) -> None:
         assert unit.action
         self.run, self.unit, self.key, self.notes = run, unit, key, notes
-        self.lock, self.ids = threading.Lock(), CallIds()
+        self.lock, self.ids, self.asking = threading.Lock(), CallIds(), Asking()
 
         # From the session.
         self.store: Repository | None = None
@@ -144,6 +160,17 @@ class Ledger:
 
         return self.permits or permits_alone(self.store, self.unit, self.key)
 
+    @cached_property
+    def _earlier(self) -> dict[str, tuple[int, int]]:
+        """By id, the place and the event of each call that had a result when this work began."""
+        calls = self.unit.calls
+        if calls.resumes:  # after a wait, coming to them again is no news
+            return {}
+        ended = [(event, call, float(event)) for call, (event, _) in list(calls.steps.items())]
+        ended += ((e.event, call, e.result or inf) for call, e in list(calls.effects.items()))
+        places = enumerate(sorted(ended))
+        return {call: (n, event) for n, (event, call, end) in places if end <= self._version}
+
     @property
     def frame(self) -> Frame | None:
         """The call that this code is within."""
@@ -171,10 +198,11 @@ class Ledger:
         uses: Service | None = None,
         arguments: dict[str, Any] | None = None,
     ) -> Procedure:
-        """With `strict`, a result must be recorded, and is given back as it would be later."""
+        """With `strict`, it is the user's own: its result must be recorded, and is given back as it
+        would be later. The log shows the `arguments`."""
         digest = self.digest(name, identity)
         call = self.ids.new(digest)
-        if self.shown and arguments is not None:
+        if self.shown and strict and arguments is not None:
             self.match_shown(call, name, arguments)
         if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
             self.finish(call, recorded[1])
@@ -185,8 +213,12 @@ class Ledger:
         if self.shown and self.pass_over_answers():
             yield self.save()
 
+        # Before the call, which may change its arguments.
+        step = Stepped(self.notes.action, call, name, asked=self.asking.of(name, arguments))
+
         def admitted() -> Procedure:
             yield from self.admit(frame)
+            frame.began = clock.now()
             return (yield from self.make(frame, run))
 
         making = admitted()
@@ -196,7 +228,7 @@ class Ledger:
             )
         elif self.permits and self.permits.spare:
             making = self.permits.under_handlers_permit(name, making)
-        with self.tracking(frame, call):
+        with self.tracking(frame, call), self._logging_errors(frame, step):
             result = yield from making
             try:
                 data = to_data(keep(result), f"the result of {name}")
@@ -206,14 +238,28 @@ class Ledger:
                 logger.warning("%s is not recorded, and may run again: %s", name, error)
                 yield self.save()
                 return result
-            inner = tuple(frame.inner)
-            position = self.finish(call, inner)
-            done = call, name, data, position, inner, self.stream.within(frame)
+            position = self.finish(call, tuple(frame.inner))
+            emitted = self.stream.within(frame)
+            step = self._ended(frame, step, value=data, position=position, emitted=emitted)
             if frame.is_saved_later:
-                self.notes.unsaved.append(Stepped(self.notes.action, *done))
+                self.notes.unsaved.append(step)
             else:
-                yield self.save(Stepped(self.notes.action, *done))
+                yield self.save(step)
         return restore(copy(data)) if strict else result
+
+    @contextmanager
+    def _logging_errors(self, frame: Frame, step: Stepped) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if frame.began is not None and not isinstance(error, Unrecorded | StoreError):
+                self.notes.unsaved.append(self._ended(frame, step, error=frame.described(error)))
+            raise
+
+    def _ended(self, frame: Frame, step: Stepped, **outcome: Any) -> Stepped:
+        seconds = round(max(clock.now() - (frame.began or 0), 0), 3)
+        action, inner = self.notes.action, tuple(frame.inner)
+        return evolve(step, action=action, inner=inner, seconds=seconds, **outcome)
 
     # --- What steps and effects share
 
@@ -236,9 +282,15 @@ class Ledger:
             for shown in list(self.shown):
                 shown.during += (call, *inner)
         with self.lock:
-            self.reached.update(inner, [call])
+            self.reach([call, *inner])
             self.finished += 1 + self.ids.skip(inner)
             return self.finished
+
+    def reach(self, calls: Iterable[str]) -> None:
+        """The handler has their results. The log says which of those were there already."""
+        new = set(calls) - self.reached
+        self.reached |= new
+        self.notes.reuse(self._earlier[call] for call in new if call in self._earlier)
 
     @contextmanager
     def tracking(self, frame: Frame, call: str) -> Iterator[None]:
@@ -421,9 +473,17 @@ class Ledger:
             frame.has_spent = True
         for ledger in self._and_outer():
             ledger.meter.add(cost, tokens, unpriced)
-            ledger.notes.unsaved.append(Spent(ledger.notes.action, cost, tokens, unpriced))
+            spent = Spent(ledger.notes.action, cost, tokens, unpriced, ledger._paying_call())
+            ledger.notes.unsaved.append(spent)
             if ledger is not self or self.closed or self.frame is None:
                 ledger.notes.record([])
+
+    def _paying_call(self) -> str:
+        """This code may be in a run that one of our calls drives."""
+        frame: Frame | None = current_call.get()
+        while frame and not (frame.ledger is self and frame.call):
+            frame = frame.parent
+        return frame.call if frame else ""
 
     def check_limits(self) -> None:
         if reason := self.meter.limit_reached():

@@ -1,13 +1,13 @@
 """What a handler writes to the log while it works, and what is waiting to be written."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from attrs import Factory, define, field
 
 from .._errors import ConflictError, StoreError
-from .._machine.inputs import Emitted, Noted, Report
+from .._machine.inputs import REUSED, Emitted, Noted, Report
 from .._results import Halt
 
 Save = Callable[[list[Report]], None]  # returns once the reports are durable
@@ -27,6 +27,7 @@ class Notes:
     _saving: threading.RLock = field(factory=threading.RLock, init=False)  # so batches keep order
     _pieces: list[Any] = field(factory=list, init=False)  # emitted, and unsaved
     _restarts: bool = field(default=False, init=False)
+    _reused: dict[int, int] = field(factory=dict, init=False)  # as given to `reuse`, and unsaved
 
     def add(self, topic: str, data: Any) -> None:
         self.unsaved.append(Noted(self.action, topic, data))
@@ -36,6 +37,11 @@ class Notes:
             self._pieces = [] if restart else self._pieces
             self._pieces += pieces
             self._restarts |= restart
+
+    def reuse(self, calls: Iterable[tuple[int, int]]) -> None:
+        """Each has its place among the unit's calls, and its event."""
+        with self._lock:
+            self._reused.update(calls)
 
     def record(self, reports: list[Report]) -> None:
         """Saves these with all that is unsaved, in one commit."""
@@ -67,6 +73,9 @@ class Notes:
         with self._saving, self._lock:
             reports = self.unsaved[:]
             del self.unsaved[: len(reports)]
+            if self._reused:
+                reports.insert(0, Noted(self.action, REUSED, _ranges(self._reused)))
+                self._reused = {}
             if self._pieces or self._restarts:
                 reports.append(Emitted(self.action, tuple(self._pieces), self._restarts))
                 self._pieces, self._restarts = [], False
@@ -75,3 +84,13 @@ class Notes:
     def __reduce__(self) -> tuple[Any, ...]:
         """An attempt may go to another process, where there is no log to save to."""
         return Notes, (self.action, self.earlier)
+
+
+def _ranges(events: dict[int, int]) -> list[list[int]]:
+    ranges: list[list[int]] = []
+    for place, event in sorted(events.items()):
+        if place - 1 in events:
+            ranges[-1][1] = event
+        else:
+            ranges.append([event, event])
+    return ranges

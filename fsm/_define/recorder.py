@@ -15,6 +15,7 @@ from .._procedures import Pending, Procedure, current_call, procedure
 from .._replies import Prices, Reply
 from .._values import copy
 from . import migration, model_calls, threads
+from .asked import shown
 from .attempt import Attempt, current_attempt
 from .bound_effects import BoundEffect, Definition
 from .calls import hashed
@@ -23,7 +24,7 @@ from .effects import summary_of
 from .ledger import Frame, Ledger
 from .shown_calls import ShownCall
 from .steps import Marked
-from .tool_step import Convert, ToolStep, Unrecorded
+from .tool_step import Asked, Convert, ToolStep, Unrecorded
 from .wrapping import blocking
 
 
@@ -124,6 +125,7 @@ class Recorder:
         partial: bool = False,
         resend: bool = True,
         save: bool = True,
+        asked: Asked = None,
     ) -> Procedure:
         """A step for a request to a model, which is sent again in place if it fails.
 
@@ -141,11 +143,12 @@ class Recorder:
             resend: False raises at the first failure, for a framework that has a fallback of its
                 own. If the handler then fails, the stage waits for the service.
             save: False leaves the record to the caller's next `save`.
+            asked: For the log to show, masked and shortened: its "model", "messages" and the like.
         """
         terms = uses, prices or {}, partial, resend, save
         call = model_calls.ModelCall(self._ledger, send, read, *terms)
         try:
-            return (yield from call.made(identity, keep, restore))
+            return (yield from call.made(identity, keep, restore, asked))
         except Unrecorded as passing:
             return passing.result
 
@@ -156,9 +159,9 @@ class Recorder:
         else:
             model_calls.spend(self._ledger, reply, prices or {})
 
-    def tool_step(self, name: str, identity: Any) -> ToolStep:
+    def tool_step(self, name: str, identity: Any, arguments: Asked = None) -> ToolStep:
         """A step for a tool call, whose `identity` no other call of the attempt has."""
-        return ToolStep(self._ledger, name, identity)
+        return ToolStep(self._ledger, name, identity, arguments)
 
     @procedure
     def unmarked(self, name: str, arguments: dict[str, Any], run: Callable[[], Any]) -> Procedure:
@@ -192,7 +195,10 @@ class Recorder:
         bound = BoundEffect(Definition(Marked.of(lambda: run(), "a tool", name, ())), (), {})
 
         def announce() -> EffectBegun:
-            return EffectBegun(self.action, id, name, summary_of(name, arguments), unmarked=True)
+            about = self.action, id, name, summary_of(name, arguments)
+            has_a_step = ledger.frame is not None  # which says what it was asked
+            asked = None if has_a_step else shown(arguments)
+            return EffectBegun(*about, unmarked=True, asked=asked)
 
         return current_attempt(), bound, Frame(ledger, id, id), announce
 
@@ -211,7 +217,7 @@ class Recorder:
             ledger.finish(id, (), is_shown=True)
         ledger.ids.skip(made)
         ledger.finished += len(set(reached) - ledger.reached)
-        ledger.reached.update(reached)
+        ledger.reach(reached)
         return True
 
     @property
@@ -274,7 +280,7 @@ class Recorder:
         if any(event <= undone for _, undone in ledger.unit.calls.undone):
             raise LookupError("the step no longer stands")
         result = restore(copy(ledger.run.value(event)))
-        ledger.reached.update(inner)
+        ledger.reach(inner)
         return result
 
     def skip_recorded(self, *, until_approval: bool = False) -> None:

@@ -191,8 +191,8 @@ def step(
 
     Inside a stage, a call that has finished is not made again after a crash, a pause or a
     transient failure. Outside one, it is an ordinary call. The result must be JSON data, or be
-    rebuilt from that by the function's return annotation. An exception is not recorded, and the
-    arguments are stored only as a hash.
+    rebuilt from that by the function's return annotation. A call that raises is made again. The
+    log shows its arguments, with secrets masked and long values shortened.
 
     A provider's reply that it returns, such as a `ChatCompletion`, is priced unless the step has
     spent by itself. Half an answer is an error, as under `fsm.adapters.wrap`.
@@ -203,7 +203,7 @@ def step(
 
     Args:
         function: A plain or `async` function.
-        ignore: Arguments that do not say which call it is, such as a client.
+        ignore: Arguments that neither say which call it is nor are logged, such as a client.
         name: What its calls are known by. The default is the function's own name.
         uses: The service that each call needs a turn of.
     """

@@ -5,16 +5,10 @@ from typing import Any
 
 from .. import _limits as limits
 from .._procedures import Nap, Procedure, procedure
-from .ledger import Frame, Ledger
+from .ledger import Frame, Ledger, Unrecorded as Unrecorded
 
 Convert = Callable[[Any], Any]
-
-
-class Unrecorded(Exception):
-    """Raise it within a `Recorder`'s step to give a result that is not to be recorded."""
-
-    def __init__(self, result: Any) -> None:
-        self.result = result
+Asked = dict[str, Any] | None
 
 
 class ToolStep:
@@ -25,8 +19,8 @@ class ToolStep:
         has_failed: `fail` has been called.
     """
 
-    def __init__(self, ledger: Ledger, name: str, identity: Any) -> None:
-        self._ledger, self._name, self._identity = ledger, name, identity
+    def __init__(self, ledger: Ledger, name: str, identity: Any, asked: Asked = None) -> None:
+        self._ledger, self._name, self._identity, self._asked = ledger, name, identity, asked
         self._frame: Frame | None = None  # unless its result is a recorded one
         self.id, self.has_failed = f"{ledger.digest(name, identity)}.0", False
 
@@ -56,7 +50,8 @@ class ToolStep:
             return run()
 
         try:
-            result = yield from ledger.step(self._name, self._identity, begin, keep, restore)
+            how = self._name, self._identity, begin, keep, restore
+            result = yield from ledger.step(*how, arguments=self._asked)
         except Unrecorded as passing:
             if ledger.frame and self._frame:  # the call round it stands for its inner calls too
                 ledger.frame.inner += self._frame.inner

@@ -42,7 +42,7 @@ def hear(run: Run, progress: Progress) -> None:
                 payer.cost, payer.tokens = round(payer.cost + cost, 10), payer.tokens + tokens
             run.typical = expect(run.typical, cost, tokens)
             run.unpriced = progress.unpriced or run.unpriced
-        case Stepped(call=call):
+        case Stepped(call=call, error=None):
             calls.latest, run.values[run.version] = f"step {progress.name}", progress.value
             if not (is_late and call in calls.steps):  # later calls build on the one in the log
                 calls.steps[call] = run.version, progress.inner

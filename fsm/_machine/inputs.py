@@ -199,6 +199,7 @@ class Progress(Report):
 
 
 PRINTED = "printed"  # the topic of notes that hold what a command printed
+REUSED = "reused"  # and of those with ranges of the unit's calls that were not made again
 
 
 @frozen
@@ -209,12 +210,17 @@ class Noted(Progress):
 
 @frozen
 class Stepped(Progress):
+    """A step has ended. With an `error` it has no result, and is only there for a reader."""
+
     call: str
     name: str
     value: Any = None
     position: int = 0  # how many calls its execution has finished, counting those that it reused
     inner: tuple[str, ...] = ()  # the calls that finished within it
     emitted: tuple[Any, ...] = ()  # within it, which is emitted again whenever it is reused
+    asked: dict[str, Any] | None = None  # its arguments, masked and shortened
+    seconds: float = 0.0
+    error: dict[str, Any] | None = None
 
 
 @frozen
@@ -229,6 +235,7 @@ class EffectBegun(Progress):
     within: str = ""  # the effect that it is a part of
     repeats: int = 0  # the event of an earlier effect that it is, or may be. It is not made.
     unmarked: bool = False  # it is an agent's tool, which may or may not change anything
+    asked: dict[str, Any] | None = None  # as in `Stepped`, if it has no `arguments`
 
 
 @frozen
@@ -241,6 +248,7 @@ class EffectEnded(Progress):
     how: Settled = Settled.BY_ITSELF
     effect: int = 0  # the event that began it, if it may be another unit's
     emitted: tuple[Any, ...] = ()
+    error: dict[str, Any] | None = None  # that it raised
 
 
 @frozen
@@ -248,6 +256,7 @@ class Spent(Progress):
     cost: float = 0.0
     tokens: int = 0
     unpriced: str | None = None  # a model whose price is not known
+    call: str = ""  # the innermost step or effect that paid
 
 
 @frozen
