@@ -34,7 +34,7 @@ from .langchain_tools import askers, record_errors
 from .langchain_values import ANSWER, as_chunk, message_of, reply_of, results
 from .langgraph_migration import old_answer
 from .langgraph_positions import current_calls, digest, position, speaker
-from .recording import Calls, asked_of
+from .recording import Calls, since_answer
 from .tools import then
 
 # The fields in which providers' classes keep these.
@@ -42,7 +42,6 @@ _NAMES = "model_name", "model", "model_id", "deployment_name"
 _ADDRESSES = "azure_endpoint", "openai_api_base", "anthropic_api_url", "base_url", "endpoint_url"
 
 _TRACING = {"tags", "metadata", "run_name", "run_id"}  # options that are no part of a request
-_SAID = {"type", "content", "name", "tool_call_id"}  # a message's fields that the log shows
 _FEEDBACK = "fsm-feedback"  # a message's id
 
 _Steps = Generator[Any, Any, Any]
@@ -98,9 +97,9 @@ def _request(
 
 
 def _asked(model: str, messages: list[BaseMessage]) -> dict[str, Any]:
-    asked = asked_of(model, messages, lambda message: isinstance(message, AIMessage))
-    said = [message.model_dump(include=_SAID, exclude_none=True) for message in asked["messages"]]
-    return asked | {"messages": said}
+    new = since_answer(messages, lambda message: isinstance(message, AIMessage))
+    said = [{"type": each.type, "content": each.content} for each in new if each.type != "tool"]
+    return {"model": model, "messages": said}
 
 
 def _field(model: BaseChatModel, names: Sequence[str]) -> str:

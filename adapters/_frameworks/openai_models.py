@@ -37,7 +37,7 @@ from fsm import Kind, StageError
 from fsm.ports.handle import Reply, calling, give, procedure
 
 from .intercepting import intercept
-from .recording import Calls, asked_of, entered_calls
+from .recording import Calls, entered_calls, since_answer
 from .results import Codec
 
 _T = TypeVar("_T")
@@ -109,7 +109,10 @@ class _Request:
     def _asked(self, system_instructions: Any = None, input: Any = (), *_: Any, **__: Any) -> Any:
         """The arguments are those of `Model.get_response`."""
         items = [{"role": "user", "content": input}] if isinstance(input, str) else input
-        return asked_of(self._name, items, _is_the_models, instructions=system_instructions)
+        new = since_answer(items, _is_the_models)
+        said = [item for item in new if not str(dict(item).get("type")).endswith("_output")]
+        first = {"instructions": system_instructions} if len(new) == len(items) else {}
+        return {"model": self._name, "messages": said, **first}
 
     async def answer(self, ask: partial[Any]) -> Any:
         return await self._made(self._step, ask)

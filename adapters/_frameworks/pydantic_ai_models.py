@@ -13,14 +13,14 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from fsm.ports.handle import Reply, Unrecorded, calling, give, procedure
 
-from .recording import Calls, asked_of
+from .recording import Calls, since_answer
 from .results import Codec
 
 _ANSWER = Codec(
     lambda answer: ModelMessagesTypeAdapter.dump_json([answer]).decode(),
     lambda text: ModelMessagesTypeAdapter.validate_json(text)[0],
 )
-_SAID = "part_kind", "tool_name", "tool_call_id", "content"
+_SAID = "part_kind", "tool_name", "content"
 
 
 class RecordedModel(WrapperModel):
@@ -133,17 +133,14 @@ class RecordedModel(WrapperModel):
 
 def _asked(model: str, messages: list[Any], parameters: Any) -> dict[str, Any]:
     """A message's other fields, such as its time, would only hide what it says."""
-    instructions = "\n\n".join(part.content for part in parameters.instruction_parts or ())
-    tools = [tool.name for tool in parameters.function_tools]
-    asked = asked_of(
-        model, messages, lambda m: m.kind == "response", instructions=instructions, tools=tools
-    )
-    said = [
-        {name: getattr(part, name) for name in _SAID if getattr(part, name, None) is not None}
-        for message in asked["messages"]
-        for part in message.parts
-    ]
-    return asked | {"messages": [{"kind": "request", "parts": said}]}
+    new = since_answer(messages, lambda message: message.kind == "response")
+    parts = [part for message in new for part in message.parts if part.part_kind != "tool-return"]
+    said = [{name: getattr(part, name) for name in _SAID if hasattr(part, name)} for part in parts]
+    asked = {"model": model, "messages": [{"kind": "request", "parts": said}] if said else []}
+    if len(new) == len(messages):
+        asked["instructions"] = "\n\n".join(p.content for p in parameters.instruction_parts or ())
+        asked["tools"] = [tool.name for tool in parameters.function_tools]
+    return asked
 
 
 def _members(model: Model) -> list[Model]:

@@ -100,9 +100,6 @@ def entered_calls() -> Calls | None:
     return calls if calls and calls.recorder is Recorder.of() else None
 
 
-def asked_of(
-    model: str, messages: Sequence[Any], is_answer: Callable[[Any], Any], **settings: Any
-) -> dict[str, Any]:
-    """For the log to show: the messages since the model's last answer, and any settings."""
-    new = list(takewhile(lambda message: not is_answer(message), reversed(messages)))[::-1]
-    return {"model": model, **{k: v for k, v in settings.items() if v}, "messages": new}
+def since_answer(messages: Sequence[Any], is_answer: Callable[[Any], Any]) -> list[Any]:
+    """What a request adds to its conversation. The log has the rest, and the tools' results."""
+    return list(takewhile(lambda message: not is_answer(message), reversed(messages)))[::-1]

@@ -224,6 +224,10 @@ def is_system(item: Item) -> bool:
     return item.get("role") in ("system", "developer")
 
 
+def is_answer(item: Item) -> bool:
+    return item.get("role") in ("assistant", "model") or str(item.get("type")).endswith("_call")
+
+
 def text_of(data: Any) -> str:
     """What messages or their parts say."""
     if isinstance(data, list):

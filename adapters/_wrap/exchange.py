@@ -128,7 +128,7 @@ class Exchange:
             if not self._recorder.is_stopped:
                 note()
             yield from self._recorder.save()
-        asked = requests.shown(request, self.receiver.model)
+        asked = requests.shown(request, self._api, self.receiver.model)
         answer = yield from self._step(step, send, asked)
         self._conversation.sent = evolve(request, id=answer.request)
         return answer

@@ -18,6 +18,7 @@ import uuid
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
+from itertools import takewhile
 from os.path import commonprefix
 from typing import Any, TypedDict
 
@@ -25,7 +26,7 @@ from attrs import Factory, frozen
 
 from fsm.ports.handle import redact
 
-from .apis import Body, Item, plain
+from .apis import Api, Body, Item, is_answer, plain
 
 TOPIC = "request"
 
@@ -68,9 +69,11 @@ def digest(data: Any) -> str:
     return sha256(_as_json(data).encode()).hexdigest()[:24]
 
 
-def shown(request: Request, model: str) -> Body:
-    """For the step's own record, which is what a reader and a rerun's diff are shown."""
-    return {"model": model, "messages": request.plain, **_without_secrets(request.settings)}
+def shown(request: Request, api: Api, model: str) -> Body:
+    """For a reader: what is new since the model's last answer, apart from its tools' results."""
+    new = list(takewhile(lambda item: not is_answer(item), reversed(request.plain)))[::-1]
+    settings = _without_secrets(request.settings) if len(new) == len(request.plain) else {}
+    return {"model": model, "messages": [item for item in new if not api.results(item)], **settings}
 
 
 def note_of(request: Request, base: Request) -> Note:

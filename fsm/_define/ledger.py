@@ -17,11 +17,12 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import Factory, define, evolve
 
-from .. import _clock as clock
+from .. import _classify, _clock as clock
 from .._errors import DefinitionError, StoreError
 from .._limits import MAX_STEPS
 from .._log.repository import Repository
 from .._machine.inputs import Report, Spent, Stepped, Wait
+from .._machine.policy import TRANSIENT_KINDS
 from .._machine.service import Service
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
@@ -252,9 +253,14 @@ class Ledger:
         try:
             yield
         except Exception as error:
-            if frame.began is not None and not isinstance(error, Unrecorded | StoreError):
+            is_its_own = frame.began is not None and not isinstance(error, Unrecorded | StoreError)
+            if is_its_own and not self._is_the_outage(error):
                 self.notes.unsaved.append(self._ended(frame, step, error=frame.described(error)))
             raise
+
+    def _is_the_outage(self, error: Exception) -> bool:
+        """Which the log has already, and which may fail a step for hours."""
+        return bool(self.unit.held) and _classify.classify(error).kind in TRANSIENT_KINDS
 
     def _ended(self, frame: Frame, step: Stepped, **outcome: Any) -> Stepped:
         seconds = round(max(clock.now() - (frame.began or 0), 0), 3)
