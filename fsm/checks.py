@@ -214,7 +214,8 @@ def min_score(
     If it raises, or gives anything but a finite number, the gate is broken and the work is kept.
 
     Args:
-        scorer: A plain or async function from the attempt to a number, on any scale.
+        scorer: A plain or async function from the attempt to a number, on any scale, or a
+            coding agent.
         threshold: The lowest score that passes.
         marginal: A failure is revised, and spends no attempt.
     """
@@ -223,6 +224,7 @@ def min_score(
     if not _is_number(threshold):
         raise DefinitionError(f"min_score: threshold must be a number, not {threshold!r}")
     check.flag(marginal, "min_score: marginal")
+    scorer = getattr(scorer, "as_scorer", scorer)  # a coding agent, which has many roles
     name = getattr(scorer, "__name__", "")
     subject = f"The {name} score" if name.isidentifier() else "The score"
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fsm import Attempt, guidance
+from attrs import evolve
+
+from fsm import Attempt, Tactic, guidance
 from fsm.ports.handle import part_of
 
-from .._frameworks.prompts import TASKS, judging_prompt, paragraphs, quoted, with_schema
+from .._frameworks.prompts import TASKS, Review, judging_prompt, paragraphs, quoted, with_schema
 from .._shell.context import output_path
 from .._shell.folder import workspace_of
 
@@ -17,14 +19,29 @@ GO_ON = (
     "You were interrupted. Go on from where you stopped, and do not repeat what is already done. "
     "Then end with the whole final message that the task asks for."
 )
+TAKE_OVER = (
+    "An earlier session at this task could not finish. Any work that it did is in the files: look "
+    "at them first, and go on from there. Keep long outputs out of your context."
+)
+_NO_WAITING = "Your final message ends the session, and anything left running is then stopped."
+_RATE = (
+    "Rate the output below from 0 to 100 on each of `F` (factual grounding), `C` (completeness) "
+    "and `L` (logical coherence). 70 is good enough, and anything below 50 must be redone. Change "
+    "no file."
+)
+_SCORE = (
+    "Score the output below. Answer with `score`, a number on the scale that is given above, or "
+    "else from 0 to 100."
+)
 _AS_JSON = "Your final message must be one JSON object with those keys."
 _MORE = "More inputs or earlier outputs are in the JSON file that $FSM_CONTEXT names."
 
 
 def for_work(task: str, attempt: Attempt) -> str:
     earlier = _requests(attempt, but_for=attempt.feedback)
-    now = guidance(attempt), _state_of_files(attempt)
-    text = paragraphs(task, attempt.instructions, *_background(attempt), earlier, *now, _document())
+    who = f"This task is assigned to {attempt.assignee}. That is you." if attempt.assignee else ""
+    now = _guidance(attempt), _state_of_files(attempt), _document(), _NO_WAITING
+    text = paragraphs(task, who, attempt.instructions, *_background(attempt), earlier, *now)
     return with_schema(text, attempt)
 
 
@@ -32,10 +49,30 @@ def for_fork(task: str, attempt: Attempt) -> str:
     return paragraphs(task, *_background(attempt), quoted("output", attempt.output))
 
 
-def for_judge(criteria: str, attempt: Attempt, shape: type) -> str:
+def for_reviewer(criteria: str, attempt: Attempt) -> str:
+    names = ", ".join(tasks_of(attempt))
+    redo = f"If it fails, list in `tasks` only those that must be redone, out of: {names}."
+    return _for_judge(criteria, attempt, f"{TASKS[Review]} {redo}" if names else TASKS[Review])
+
+
+def for_rater(criteria: str, attempt: Attempt) -> str:
+    return _for_judge(criteria, attempt, _RATE)
+
+
+def for_scorer(criteria: str, attempt: Attempt) -> str:
+    return _for_judge(criteria, attempt, _SCORE)
+
+
+def tasks_of(attempt: Attempt) -> list[str]:
+    """Those that a team's lead can send back."""
+    part = part_of(attempt)
+    return [task.name for task in part.definition.tasks] if part else []
+
+
+def _for_judge(criteria: str, attempt: Attempt, task: str) -> str:
     asked = attempt.instructions and quoted("what_the_author_was_asked", attempt.instructions)
     opening = paragraphs(criteria, asked, *_background(attempt), _requests(attempt))
-    return judging_prompt(attempt, opening, f"{TASKS[shape]} {_AS_JSON}")
+    return judging_prompt(attempt, opening, f"{task} {_AS_JSON}")
 
 
 def _requests(attempt: Attempt, but_for: str = "") -> str:
@@ -54,14 +91,21 @@ def _document() -> str:
     return f"Write your result to the file {path}. That is what will be judged." if path else ""
 
 
+def _guidance(attempt: Attempt) -> str:
+    """A fallback that is left the files has taken over from a service. The way did not fail."""
+    workspace = workspace_of(attempt)
+    goes_on = attempt.tactic is Tactic.FALLBACK and workspace and workspace.has_work
+    return guidance(evolve(attempt, tactic=None) if goes_on else attempt)
+
+
 def _state_of_files(attempt: Attempt) -> str:
     """Its last message may mention edits that have since been taken back."""
     workspace = workspace_of(attempt)
-    if workspace is None or not attempt.tactic:
-        return ""
-    if workspace.has_work:
-        return "The files still have the last try's edits."
-    return "The files have none of the earlier tries' edits."
+    if workspace and not workspace.has_work:
+        return "The files have none of the earlier tries' edits." if attempt.tactic else ""
+    if attempt.tactic is Tactic.FALLBACK:
+        return TAKE_OVER
+    return "The files still have the last try's edits." if workspace and attempt.tactic else ""
 
 
 def _background(attempt: Attempt) -> Iterator[str]:

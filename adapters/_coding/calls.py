@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsm import Advice, Attempt, Kind, StageError, Watchdog
-from fsm.ports.handle import as_text
+from fsm.ports.handle import as_text, redact
 
 from .._shell.handlers import one_line
 from .._transcripts.entries import Request, Result
@@ -14,6 +14,7 @@ from .program import Program
 
 MOST_DENIALS = 10  # in a row
 _LONGEST_SHOWN = 300
+_LONGEST_KEPT, _LONGEST_PROMPT = 2_000, 8_000
 _ASKS_FOR_PERMISSION = re.compile(
     r"\b(?:need|requir|grant|await|waiting|without|lack|please|(?:do not|don.t) have)"
     r"[^.\n]{0,60}?\b(?:permission|approv|write access)"
@@ -25,9 +26,9 @@ _ASKS_FOR_PERMISSION = re.compile(
 
 class Calls:
     def __init__(self, attempt: Attempt, program: Program) -> None:
-        self._program = program
+        self._attempt, self._program = attempt, program
         self._watchdogs: defaultdict[str, Watchdog] = defaultdict(lambda: Watchdog(attempt))
-        self._open: dict[str, tuple[Watchdog, Advice]] = {}
+        self._open: dict[str, tuple[Watchdog, Advice, Request]] = {}
         self._latest: str | None = None  # the id of the call that ended last
         self._denials = 0
         self._edited = False
@@ -38,13 +39,17 @@ class Calls:
         if call.id in self._open:
             return ""
         watchdog = self._watchdogs[agent]
-        self._open[call.id] = watchdog, watchdog.before(call.tool, call.arguments or {})
+        self._open[call.id] = watchdog, watchdog.before(call.tool, call.arguments or {}), call
         return _line(f"> {call.tool}: {_subject(call.arguments)}")
 
     def answered(self, result: Result) -> str:
         """Gives the line to show. Raises if the agent is stuck."""
         self._latest, text = result.id, as_text(result.content or "")
-        watchdog, advice = self._open.pop(result.id, (None, None))
+        watchdog, advice, call = self._open.pop(result.id, (None, None, None))
+        if call:
+            note_call(
+                self._attempt, call.tool, asked=call.arguments, result=text, failed=result.failed
+            )
         if result.id in self._program.denied:
             self._denials += 1
             if self._denials >= MOST_DENIALS and self._program.answer is None:
@@ -75,6 +80,22 @@ class Calls:
             f"Allow it in args, as with {self._program.how_to_allow}."
         )
         return StageError(Kind.PERMISSION, f"{reason}\nIt said: {answer}" if answer else reason)
+
+
+def note_call(attempt: Attempt, name: str, **said: Any) -> None:
+    """For the run's page: what the model or a tool was `asked`, and its `result`."""
+    longest = _LONGEST_PROMPT if name == "model" else _LONGEST_KEPT
+    attempt.note("call", _cut({"name": name, **said}, longest), save="later")
+
+
+def _cut(data: Any, longest: int) -> Any:
+    """Redacted before it is cut, since half a secret would not be recognised."""
+    if isinstance(data, Mapping):
+        return {key: _cut(value, longest) for key, value in data.items()}
+    if isinstance(data, str | list):
+        text = redact(as_text(data)[: 2 * longest])
+        return text if len(text) <= longest else f"{text[:longest]}..."
+    return data
 
 
 def _subject(arguments: Any) -> str:

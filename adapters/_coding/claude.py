@@ -12,6 +12,7 @@ from .._transcripts.messages import anthropic
 from .program import AgentError, Happenings, Program, Spent
 
 _COUNTS = "inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"
+_FULL = "prompt_too_long", "blocking_limit", "rapid_refill_breaker"  # of the context window
 
 
 class Claude(Program):
@@ -47,6 +48,7 @@ class Claude(Program):
         match event:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 self.started, self.session = True, session
+                self.answer, self.is_over = None, False  # a background task may begin another turn
             case {"type": "system", "subtype": "permission_denied", "tool_use_id": str(call)}:
                 self.denied[call] = f"{event.get('tool_name')}: {event.get('message')}"
             case {"type": "system", "subtype": "api_retry"}:
@@ -94,11 +96,14 @@ class Claude(Program):
         for call in objects_at(result, "permission_denials"):
             self.denied.setdefault(str(call.get("tool_use_id")), str(call.get("tool_name")))
         self.answer, self.error, subtype = None, None, result.get("subtype")
+        self.is_over, self.is_full = True, result.get("terminal_reason") in _FULL
         if result["is_error"] or subtype != "success":
             said = result.get("result") or "\n".join(result.get("errors") or [str(subtype)])
             wait = self._resets and self._resets - now()
             self.error = AgentError(said, result.get("api_error_status"), wait)
         elif result.get("stop_reason") == "max_tokens":
             self.error = StageError(Kind.LOGIC, "the answer was cut at the token limit")
+        elif (data := result.get("structured_output")) is not None:  # under --json-schema
+            self.answer = as_text(data)
         else:
             self.answer = as_text(result.get("result") or "")

@@ -61,9 +61,9 @@ class Codex(Program):
             case {"type": "turn.completed", "usage": dict(usage)}:
                 self._catch_up()
                 self._count(usage)
-                self.answer, self.error = self._message, None
+                self.answer, self.error, self.is_over = self._message, None, True
             case {"type": "turn.failed", "error": {"message": str(said)}}:
-                self.answer, self.error = None, AgentError(said)
+                self.answer, self.error, self.is_over = None, AgentError(said), True
             case {"type": "error", "message": str(said)}:  # it may yet try again
                 self.error = AgentError(said)
                 yield said

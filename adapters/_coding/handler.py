@@ -2,8 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -12,16 +11,17 @@ from typing import Any, TypeVar
 from fsm import Attempt, DefinitionError, Kind, Rating, Role, StageError, Verdict
 from fsm.ports.handle import Recorder
 
-from .._frameworks.prompts import Prompt, Review, Scores, text_of
+from .._frameworks.prompts import Prompt, text_of
 from . import briefing
 from .claude import Claude
 from .codex import Codex
 from .program import Program
-from .session import Session, SessionGone
+from .session import Launch, Session
 
 PROGRAMS: dict[str, type[Program]] = {"claude": Claude, "codex": Codex}
 
 _T = TypeVar("_T")
+_DIMENSIONS = {"factual_grounding": "f", "completeness": "c", "logical_coherence": "l"}
 
 
 @dataclass
@@ -32,6 +32,19 @@ class _Review:
     reason: str | None = None
     marginal: bool | None = None
     score: int | None = None
+    tasks: list[str] | str | None = None
+
+
+@dataclass
+class _Rating:
+    f: int
+    c: int
+    l: int  # noqa: E741
+
+
+@dataclass
+class _Score:
+    score: float
 
 
 class Agent:
@@ -42,12 +55,11 @@ class Agent:
             raise DefinitionError(
                 f"a prompt must be text or a function of an Attempt, not {prompt!r:.60}"
             )
-        self._program, self._prompt, self._folder = PROGRAMS[name], prompt, folder
-        self._args = _words(args, "args")
-        self._command = _command(name if command is None else command, folder)
-        for word in self._args:
-            if word.partition("=")[0] in self._program.reserved:
+        args, command = _words(args, "args"), _command(name if command is None else command, folder)
+        for word in args:
+            if word.partition("=")[0] in PROGRAMS[name].reserved:
                 raise DefinitionError(f"args cannot have {word}: fsm sets the format and session")
+        self._prompt, self._launch = prompt, Launch(name, PROGRAMS[name], command, args, folder)
         self.__name__ = name
 
     def __repr__(self) -> str:
@@ -57,21 +69,34 @@ class Agent:
         task = text_of(self._prompt, attempt)
         match attempt.role:
             case Role.CHECK | Role.REVIEW:
-                said = await self._judgement(attempt, task, Review, _Review)
-                reason, marginal = said.reason or "", bool(said.marginal)
-                return Verdict(said.passed, reason, marginal=marginal, score=said.score)
+                prompt = briefing.for_reviewer(task, attempt)
+                return _verdict(await self._judgement(attempt, task, prompt, _Review), attempt)
             case Role.RATE:
-                rated = await self._judgement(attempt, task, Scores, Scores)
-                return Rating(rated.factual_grounding, rated.completeness, rated.logical_coherence)
+                prompt = briefing.for_rater(task, attempt)
+                rated = await self._judgement(attempt, task, prompt, _Rating)
+                return Rating(rated.f, rated.c, rated.l)
             case Role.FORK:
                 return await self._ask(attempt, task, briefing.for_fork(task, attempt))
         return await self._ask(attempt, task, briefing.for_work(task, attempt))
 
-    async def _judgement(self, attempt: Attempt, task: str, asked: type, shape: type[_T]) -> _T:
-        prompt = briefing.for_judge(task, attempt, asked)
+    @property
+    def as_scorer(self) -> Callable[[Attempt], Awaitable[float]]:
+        """What `min_score` calls, since a check would otherwise give a verdict."""
+
+        async def score(attempt: Attempt) -> float:
+            task = text_of(self._prompt, attempt)
+            prompt = briefing.for_scorer(task, attempt)
+            return (await self._judgement(attempt, task, prompt, _Score)).score
+
+        score.__name__ = self.__name__
+        return score
+
+    async def _judgement(self, attempt: Attempt, task: str, prompt: str, shape: type[_T]) -> _T:
         answer = await self._ask(attempt, task, prompt, judging=True)
         try:
-            return Attempt(output=answer).output_as(shape)
+            said = Attempt(output=answer).output_as(dict[str, Any])
+            named = {_DIMENSIONS.get(key, key.lower()): value for key, value in said.items()}
+            return Attempt(output=named).output_as(shape)
         except ValueError as misfit:  # the gate's fault, so it must not read as a rejection
             reason = f"the agent's final message is not the JSON that was asked for: {misfit}"
         raise StageError(Kind.LOGIC, f"{reason}\nIt said: {answer:.500}")
@@ -80,16 +105,13 @@ class Agent:
         # Checks share a key, and one handler may ask several agents.
         id = sha256(ascii([attempt.key, self.__name__, task]).encode()).hexdigest()[:24]
         id = recorder.number(id) if (recorder := Recorder.of(attempt)) else id
+        return await Session(attempt, id, self._launch).answer(prompt, judging=judging)
 
-        async def start(*, fresh: bool) -> str:
-            session = Session(attempt, id, self._program, self._args, fresh=fresh)
-            answer = await session.answer(self._command, self._folder, prompt)
-            session.calls.check_allowed(answer, judging=judging)
-            return answer
 
-        with suppress(SessionGone):
-            return await start(fresh=False)
-        return await start(fresh=True)
+def _verdict(said: _Review, attempt: Attempt) -> Verdict:
+    tasks = said.tasks if said.tasks and briefing.tasks_of(attempt) and not said.passed else ()
+    marginal = bool(said.marginal)
+    return Verdict(said.passed, said.reason or "", marginal=marginal, score=said.score, tasks=tasks)
 
 
 def _command(command: Any, folder: Path) -> list[str]:

@@ -1,15 +1,19 @@
 """What must be known of each agent's program: how to start it, and how to read what it prints."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
+from fsm import Kind, classify
 from fsm.ports.handle import Reply
 
 from .._transcripts.entries import Entry, Request, Result
 
 Happenings = Iterable[str | Request | Result]  # what the agent says, its calls and their results
 _COUNTS = "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"
+_USAGE_LIMIT = re.compile(r"usage limit|hit your .{0,30}limit", re.I)
+_LOOK_AGAIN = "1800"  # seconds, after a usage limit that does not say when it ends
 
 
 class AgentError(Exception):
@@ -19,6 +23,13 @@ class AgentError(Exception):
         super().__init__(message)
         self.status_code = status
         self.headers = {} if wait is None else {"retry-after": f"{max(wait, 1):.0f}"}
+        failure = classify(self)
+        if (
+            failure.kind is Kind.RESOURCE
+            and not failure.retry_after
+            and _USAGE_LIMIT.search(message)
+        ):
+            self.headers = {"retry-after": _LOOK_AGAIN}
 
 
 class Spent(NamedTuple):
@@ -55,6 +66,8 @@ class Program(ABC):
         self.started = False  # it has printed an event that we know
         self.answer: str | None = None  # its final message, once it has finished well
         self.error: Exception | None = None
+        self.is_over = False  # it has given its result or its failure, and will do no more
+        self.is_full = False  # it says that its context window is, whatever the error's words
         self.denied: dict[str, str] = {}  # why it was not allowed to make a call, by the call's id
 
     @abstractmethod

@@ -1,150 +1,150 @@
-"""An agent's session, which lasts for as long as the attempt's key stays the same.
+"""An agent's session: when it is resumed, when a new one takes over, and what it has cost.
 
-The log has a note of its id and of how much of its use is counted. So a later execution of the
-same work resumes it, and pays only for what is new.
+It lasts for as long as the attempt's key stays the same. The log has a note of its id and of how
+much of its use is counted. So a later execution of the same work resumes it, and pays only for
+what is new.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
-from fsm import Attempt, Kind, StageError
-from fsm.ports.handle import CommandError, Recorder, as_text, blocking, read_json
+from fsm import Attempt, Kind, Role, StageError, classify
+from fsm.ports.handle import Recorder, blocking
 
-from .._shell.handlers import run_for
-from .._shell.process import Ended
-from .._transcripts.entries import Request, Result
-from .briefing import GO_ON
-from .calls import Calls
-from .program import Happenings, Program, Spent, load_prices
+from .._frameworks.prompts import paragraphs
+from .briefing import GO_ON, TAKE_OVER
+from .program import AgentError, Program, Spent, load_prices
+from .start import Start
 
 TOPIC = "coding.session"
-_STRAY_KEPT = 2_000  # characters, of what it printed that is no event
+SILENCE = 900.0  # seconds without an event. It doubles each time, since a build may be that slow.
+MOST_SESSIONS = 5  # of one attempt
+MOST_RESUMES = 20  # that cost no attempt
+
+_Outcome = str | Exception | None  # of one start: the final message, a failure, or start again
 
 
-class SessionGone(Exception):
-    """The program no longer has the session, or was killed before it had saved any of it."""
+class Launch(NamedTuple):
+    """How an agent's program is started."""
+
+    name: str
+    program: type[Program]
+    command: Sequence[str]
+    args: Sequence[str]
+    folder: Path
+
+    @property
+    def service(self) -> str:
+        """Unless the work `uses` one. Another launcher or model may have limits of its own."""
+        models = [value for option, value in pairwise(self.args) if option in ("-m", "--model")]
+        return "/".join(dict.fromkeys([self.name, Path(self.command[0]).name, *models[-1:]]))[:200]
+
+
+@dataclass
+class _Note:
+    place: str  # identifies this work among that of its stage
+    id: str | None = None
+    cost: float = 0.0
+    tokens: int = 0
+    author: str = ""  # the program and the attempt, if this is the work and not a gate
+    earlier: int = 0  # sessions that this one has taken over from
+    silences: int = 0
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> "_Note":
+        return cls(**{field.name: data[field.name] for field in fields(cls) if field.name in data})
 
 
 class Session:
-    """One start of the program. `call` identifies this work among that of its stage."""
+    def __init__(self, attempt: Attempt, place: str, launch: Launch) -> None:
+        self._attempt, self._launch = attempt, launch
+        self._resumes = 0
+        notes = [_Note.of(data) for data in reversed(attempt.notes(TOPIC))]
+        author = f"{launch.name} {attempt.number}"
+        self._note = next((note for note in notes if note.place == place), _Note(place))
+        if attempt.role is Role.WORK:
+            self._note.author = author
+        elif attempt.role is Role.RATE and not (self._note.id or self._note.earlier):
+            work = next((note.id for note in notes if note.author == author), None)
+            latest = next((note for note in notes if note.id == work), self._note)
+            self._note = _Note(place, latest.id, latest.cost, latest.tokens)
 
-    def __init__(
-        self,
-        attempt: Attempt,
-        call: str,
-        program: type[Program],
-        args: Sequence[str],
-        *,
-        fresh: bool,
-    ) -> None:
-        notes = [data for data in attempt.notes(TOPIC) if data["place"] == call]
-        note = notes[-1] if notes and not fresh else None
-        self._attempt, self._call, self._resumed = attempt, call, note is not None
-        self._recorder = Recorder.of(attempt)
-        self._noted: str | None = note["id"] if note else None
-        self._counted = Spent(note["cost"], note["tokens"]) if note else Spent()
-        self._headway: int = note["headway"] if note else 0  # starts that got further, then failed
-        self._stray = ""
-        self.program = program(args, self._noted, self._counted)
-        self.calls = Calls(attempt, self.program)
-
-    async def answer(self, command: Sequence[str], folder: Path, prompt: str) -> str:
+    async def answer(self, prompt: str, *, judging: bool) -> str:
         """The agent's final message. Raises its failure."""
-        words, stdin = [*command, *self.program.arguments()], GO_ON if self._resumed else prompt
+        attempt, outcome = self._attempt, None
+        once: Callable[[], Awaitable[_Outcome]] = partial(self._start, prompt, judging)
+        if recorder := Recorder.of(attempt):
+            uses, resend = self._launch.service, attempt.idempotent
+            once = partial(recorder.served, self._note.place, once, uses=uses, resend=resend)
         await blocking(load_prices)
-        await blocking(self._save)
-        try:
-            ended = await run_for(self._attempt, words, folder, stdin, on_line=self._on_line)
-        finally:
-            last = list(self.program.after_exit())
-            self._spend(final=True)
-        self._follow(last, "")
-        if (error := self._failure(ended, command[0])) is None:
-            return self.program.answer or ""
-        if self._resumed and self.program.no_session in f"{error}\n{ended.stderr}":
-            raise SessionGone
-        await blocking(self._note_headway)
-        raise error
+        while outcome is None:
+            outcome = await once()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
-    def _on_line(self, line: str) -> str | None:
-        try:
-            event = read_json(line)
-        except ValueError:
-            event = None
-        if not isinstance(event, dict) or not self.program.started:
-            self._stray = f"{self._stray}{line}\n"[-_STRAY_KEPT:]
-        if not isinstance(event, dict):
-            return line
-        try:
-            happenings = list(self.program.read(event))
-            self._spend()
-        except (ValueError, TypeError, AttributeError) as error:
-            reason = f"the agent printed an event that cannot be read ({error}): {line:.300}"
-            raise StageError(Kind.UNKNOWN, reason) from None
-        return self._follow(happenings, self.program.agent_of(event)) or None
-
-    def _follow(self, happenings: Happenings, agent: str) -> str:
-        shown = []
-        for happening in happenings:
-            match happening:
-                case Request():
-                    shown.append(self.calls.asked(happening, agent))
-                case Result():
-                    shown.append(self.calls.answered(happening))
-                    if self._recorder and self.program.answer is None:
-                        self._recorder.check_limits()  # between calls, so none is cut short
-                case _:
-                    shown.append(as_text(happening))
-        return "\n".join(filter(None, shown))
-
-    def _spend(self, *, final: bool = False) -> None:
-        """A price that we lack is reported last, since the program may yet state the cost."""
-        spent, counted = self.program.spent, self._counted
-        cost, tokens = max(spent.cost - counted.cost, 0), max(spent.tokens - counted.tokens, 0)
-        unpriced = spent.unpriced if final else None
-        if cost or tokens or unpriced:
-            self._counted = Spent(counted.cost + cost, counted.tokens + tokens)
-            self._note("later")  # in the same commit, so that neither is stored without the other
-            self._attempt.spend(cost, tokens, unpriced=unpriced)
-        self._save()
-
-    def _save(self) -> None:
-        if self.program.session != self._noted:
-            self._note("now")
-
-    def _note(self, save: Literal["now", "later"]) -> None:
-        self._noted = self.program.session
-        cost, tokens, _ = self._counted
-        note = {"place": self._call, "id": self._noted, "cost": cost, "tokens": tokens}
-        self._attempt.note(TOPIC, note | {"headway": self._headway}, save=save)
-
-    def _note_headway(self) -> None:
-        """One more step than before, so that a transient failure after real work is free."""
-        if self._recorder and self.calls.succeeded and self._noted:
-            self._headway += 1
-            self._note("later")
-            for _ in range(self._headway):
-                self._recorder.step("agent", self._call, lambda: None).run()
-
-    def _failure(self, ended: Ended, program: str) -> Exception | None:
-        answer, code = self.program.answer, ended.exit_code
-        if self.program.error:
-            return self.program.error
-        if answer is not None and not code:
-            empty = StageError(Kind.TRANSIENT, "the agent's final message is empty")
-            return None if answer.strip() else empty
-        if self.program.started and answer is None:
-            ending = CommandError(code, ended.stderr)
-            return StageError(Kind.TRANSIENT, f"the agent ended before it had finished: {ending}")
-        if code == 127:
-            hint = "install it, or say where it is with `command`"
-            reason = f"the agent's program {program!r} cannot be started: {hint}"
-            return StageError(Kind.TOOL_NOT_FOUND, f"{reason}\n{ended.stderr.strip()}")
-        if code:
-            return CommandError(code, ended.stderr, "" if self.program.started else self._stray)
-        printed = self._stray.strip() or ended.stderr.strip()
-        what = (
-            f"printed none of the agent's events, but: {printed}" if printed else "printed nothing"
+    async def _start(self, prompt: str, judging: bool) -> _Outcome:
+        """Raises a failure that may be the service's, and gives any other."""
+        note, launch, resumed = self._note, self._launch, self._note.id is not None
+        if not resumed:
+            prompt = paragraphs(prompt, TAKE_OVER if note.earlier else "")
+        elif self._attempt.role is not Role.RATE:  # whose session may know only the work
+            prompt = GO_ON
+        program = launch.program(launch.args, note.id, Spent(note.cost, note.tokens))
+        start = Start(
+            self._attempt, program, partial(self._count, program), SILENCE * 2**note.silences
         )
-        return StageError(Kind.UNKNOWN, f"{program!r} {what}")
+        await blocking(self._save, program, "now")
+        error = await start.run(launch.command, launch.folder, prompt)
+        if error is None:
+            start.calls.check_allowed(program.answer or "", judging=judging)
+            return program.answer
+        if resumed and program.no_session in f"{error}\n{start.stderr}":
+            self._begin_another()
+            return None
+        note.silences += start.was_silent
+        self._save(program, "later")
+        return self._after(start, error)
+
+    def _after(self, start: Start, error: Exception) -> Exception | None:
+        failure, is_the_apis = classify(error), isinstance(error, AgentError)
+        if start.program.is_full or (is_the_apis and failure.rule == "too-large"):
+            if self._note.earlier + 1 < MOST_SESSIONS and self._attempt.idempotent:
+                self._begin_another()
+                return None
+            hint = "give it a smaller task or a shorter prompt"
+            count = f" in {self._note.earlier + 1} sessions" if self._note.earlier else ""
+            reason = f"the agent's context window was full{count}: {hint}\n{error}"
+            return StageError(Kind.INVALID_INPUT, reason)
+        is_passing = failure.kind is Kind.TRANSIENT and not failure.retry_after
+        may_resume = self._attempt.idempotent and self._resumes < MOST_RESUMES
+        if is_passing and may_resume and start.calls.succeeded:  # it got further, so this is free
+            self._resumes += 1
+            return None
+        if is_the_apis:
+            raise error
+        return error
+
+    def _begin_another(self) -> None:
+        note = self._note
+        note.id, note.cost, note.tokens, note.earlier = None, 0.0, 0, note.earlier + 1
+
+    def _count(self, program: Program, is_final: bool) -> None:
+        """A price that we lack is reported last, since the program may yet state the cost."""
+        spent, note = program.spent, self._note
+        cost, tokens = max(spent.cost - note.cost, 0), max(spent.tokens - note.tokens, 0)
+        unpriced = spent.unpriced if is_final else None
+        if cost or tokens or unpriced:
+            note.cost, note.tokens = note.cost + cost, note.tokens + tokens
+            self._save(program, "later")  # in the same commit, so neither is stored alone
+            self._attempt.spend(cost, tokens, unpriced=unpriced)
+        if program.session != note.id:
+            self._save(program, "now")
+
+    def _save(self, program: Program, when: Literal["now", "later"]) -> None:
+        self._note.id = program.session
+        self._attempt.note(TOPIC, asdict(self._note), save=when)

@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from .._forks import Descriptor, no_fork
 
 SHELL = "/bin/sh"
+AGENT_MARK = "FSM_AGENT"  # a variable of a coding agent's processes: a path in the scratch folder
 
 # A shell script, so that `killall python` spares it. It goes to the background, so that a program
 # that waits for all its children does not wait for it.
@@ -38,6 +39,10 @@ exec 3<&0
     number='\([0-9]*\)'
     table=$(test "$sessions" && cat /proc/[0-9]*/stat |
         sed -n "s/^$number .*) . $number $number $number .*/\1 \2 \3 \4/p")
+    # What an agent's commands have left running has no parent, and is known by its mark.
+    for pid in $(test "$table" && grep -lzx "$MARK.*" /proc/[0-9]*/environ | cut -d / -f 3); do
+        sessions="$sessions $(echo "$table" | grep "^$pid " | cut -d ' ' -f 4)"
+    done
     while test "$sessions"; do
         within=$(printf ' %s$\n' $sessions)
         members=$(echo "$table" | grep -e "$within")
@@ -67,6 +72,7 @@ class Guard:
                 env={
                     "PATH": f"{os.defpath}:{os.environ.get('PATH', '')}",
                     "SCRATCH": str(self.scratch),
+                    "MARK": f"{AGENT_MARK}={self.scratch}/",
                 },
                 stdin=message,
                 stdout=subprocess.DEVNULL,

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from fsm import Attempt, DefinitionError, Kind, Output, Rating, StageError, Verdict
 from fsm.ports.handle import CommandError, blocking, check, read_json, redact, wrap
 
-from . import context, failing_tests, output_file
+from . import context, failing_tests, leftovers, output_file
 from .context_file import ContextFile, spare_files
 from .folder import folder_for
 from .guard import scratch_folder
@@ -57,9 +57,12 @@ class Command:
     async def run(self, attempt: Attempt) -> Ended:
         self._require_inputs(attempt)
         stdin = attempt.output if self.reads_output else context.work_input(attempt)
+        await leftovers.end_earlier(attempt)
         ended = await run_for(
             attempt, self.command, self.folder, stdin, whole_stdout=self.whole_stdout
         )
+        if ended.left_running and not ended.exit_code:
+            leftovers.keep(attempt, ended.left_running)
         if not self.has_answered(ended):
             raise CommandError(ended.exit_code, ended.stderr, ended.stdout[-END_KEPT:])
         return ended
@@ -84,6 +87,7 @@ async def run_for(
     *,
     on_line: OnLine | None = None,
     whole_stdout: bool = False,
+    is_agent: bool = False,
 ) -> Ended:
     """As `execute`, but gives the command its attempt, and logs what it prints."""
     name = _short_name(command) if isinstance(command, str) else Path(command[0]).name
@@ -102,6 +106,7 @@ async def run_for(
                 on_output=printout.add,
                 on_line=on_line,
                 whole_stdout=whole_stdout,
+                is_agent=is_agent,
             )
         if not ended.left_running:  # which may still have the file open
             context_file.take_back(context_path)

@@ -8,18 +8,18 @@ import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from fsm import Kind, StageError
-from fsm.ports.handle import MAX_VALUE, naps
+from fsm.ports.handle import MAX_VALUE, naps, procedure
 
 from .._forks import no_fork
 from .context import as_bytes
-from .guard import SHELL, current_guard
+from .guard import AGENT_MARK, SHELL, current_guard
 from .threads import in_thread
 
 END_KEPT = 256 * 1024  # of stderr, and of a failed command's stdout
@@ -29,15 +29,42 @@ LINGER = 0.25  # seconds that output is still read after the exit, if a child ho
 # Its stdin is the guard's lifeline. It names its session there before it starts the work, so there
 # is no moment at which the work runs unguarded.
 _LAUNCH = 'echo started $$ >&0; exec <"$1"; shift; exec "$@"'
+_COMMAND_MARK = "FSM_COMMAND"
 
 OnLine = Callable[[str], str | None]
+
+
+class Family(NamedTuple):
+    """The processes that a command has started. Each method gives the groups of some of them.
+
+    Tools such as `timeout` make a group of their own, which Linux's /proc lets us find.
+    """
+
+    session: int
+    mark: str  # an entry of their environment, which no other process has
+
+    def in_session(self) -> set[int]:
+        return {self.session} | {group for _, sid, group in _processes() if sid == self.session}
+
+    def anywhere(self) -> set[int]:
+        """An agent gives each command a session of its own, and what that leaves has no parent."""
+        return self.in_session() | {group for pid, _, group in _processes() if self._has(pid)}
+
+    def still_running(self) -> set[int]:
+        """For later, when the session's number may have gone to someone else."""
+        return {group for pid, sid, group in _processes() if sid == self.session and self._has(pid)}
+
+    def _has(self, pid: int) -> bool:
+        with suppress(OSError):
+            return os.fsencode(self.mark) in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+        return False
 
 
 class Ended(NamedTuple):
     exit_code: int
     stdout: str
     stderr: str
-    left_running: bool  # some process of its group is still alive
+    left_running: Family | None  # if some process of its group is still alive
 
 
 def syntax_error(command: str) -> str:
@@ -58,6 +85,7 @@ async def execute(
     on_output: Callable[[str, bytes], None] = lambda stream, chunk: None,
     on_line: OnLine | None = None,
     whole_stdout: bool = True,
+    is_agent: bool = False,
 ) -> Ended:
     """Returns when the command exits. If it fails, or this is cancelled, its session is ended.
 
@@ -68,20 +96,23 @@ async def execute(
         on_line: Gets each line of stdout, and returns what `on_output` is to get instead, or None.
             If it raises, the command is ended and the error goes on from here.
         whole_stdout: If false, only its end is returned, and only a line has a limit on its size.
+        is_agent: All that it has started is ended with it, even if it succeeds.
     """
     words = [SHELL, "-c", "--", command] if isinstance(command, str) else command
+    mark = AGENT_MARK if is_agent else _COMMAND_MARK
     with no_fork:
         guard = current_guard()
         process = subprocess.Popen(
             [SHELL, "-c", _LAUNCH, SHELL, stdin, *map(as_bytes, words)],
             cwd=folder,
-            env=environment,
+            env={**environment, mark: str(stdin)},
             stdin=guard.lifeline.fd,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
     assert process.stdout and process.stderr
+    family = Family(process.pid, f"{mark}={stdin}")
     keep = None if whole_stdout else END_KEPT
     stdout = _Output(process.stdout, partial(on_output, "stdout"), keep, on_line)
     stderr = _Output(process.stderr, partial(on_output, "stderr"), END_KEPT)
@@ -94,12 +125,12 @@ async def execute(
         if stdout.refused.done():
             raise stdout.refused.result()
         succeeded = process.returncode == 0
-        left_running = _signal_group(process.pid, 0)
+        left_running = family if _signal_group(process.pid, 0) else None
         return Ended(process.returncode, _text(stdout.data), _text(stderr.data), left_running)
     finally:
         try:
-            if not succeeded:  # what succeeded may have meant to leave a server behind
-                await _end_session(process.pid)
+            if is_agent or not succeeded:  # any other may have meant to leave a server behind
+                await end(family.anywhere if is_agent else family.in_session)
                 await asyncio.wait([exited])
                 await asyncio.wait([stdout.closed, stderr.closed], timeout=LINGER)  # last words
         finally:
@@ -165,30 +196,31 @@ class _Output:
             self.closed.set_result(None)
 
 
-async def _end_session(session: int) -> None:
-    """No event says that a session is empty, so this polls."""
-    alive = _signal_session(session, signal.SIGTERM)
+@procedure
+def end(groups: Callable[[], set[int]]) -> Generator[Any, Any, None]:
+    """No event says that a group is empty, so this polls."""
+
+    def send(number: int) -> bool:
+        return sum(_signal_group(group, number) for group in groups()) > 0
+
+    alive = send(signal.SIGTERM)
     try:
         for nap in naps(PATIENCE):
             if not alive:
                 break
-            await nap.awaiting()
-            alive = _signal_session(session, 0)
+            yield nap
+            alive = send(0)
     finally:
         if alive:
-            _signal_session(session, signal.SIGKILL)
+            send(signal.SIGKILL)
 
 
-def _signal_session(session: int, number: int) -> bool:
-    """Tools such as `timeout` make a group of their own, which Linux's /proc lets us find."""
-    groups = {session}
+def _processes() -> Iterator[tuple[int, int, int]]:
+    """The id, session and group of each."""
     with suppress(FileNotFoundError), os.scandir("/proc") as entries:
         for pid in (int(entry.name) for entry in entries if entry.name.isdigit()):
             with suppress(ProcessLookupError, PermissionError):
-                if os.getsid(pid) == session:
-                    groups.add(os.getpgid(pid))
-    reached = [_signal_group(group, number) for group in groups]
-    return any(reached)
+                yield pid, os.getsid(pid), os.getpgid(pid)
 
 
 def _signal_group(group: int, number: int) -> bool:

@@ -3,7 +3,7 @@
 A deep copy for each attempt would make a run quadratic, so large values are copied when read.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +17,7 @@ SMALL = 2_000  # items in all its lists and dicts together
 _Kept = WeakKeyDictionary[Run, tuple[object, dict[Any, Any]]]
 _outputs: _Kept = WeakKeyDictionary()  # the values of each run's outputs, until a rollback
 _caches: _Kept = WeakKeyDictionary()  # `Attempt.cache`, until an answer changes the inputs
+_callbacks = WeakKeyDictionary[Run, set[Callable[[Any], bool]]]()
 
 
 class Published:
@@ -37,6 +38,11 @@ class Published:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self.copy()),)
+
+
+def callbacks_of(run: Run) -> set[Callable[[Any], bool]]:
+    """Those of `Recorder.after_commits`."""
+    return _callbacks.setdefault(run.root, set())
 
 
 def _outputs_of(run: Run) -> dict[str, Any]:

@@ -8,11 +8,13 @@ from math import inf
 from typing import Any
 
 from .._machine.effects import _latest
-from .._machine.inputs import EffectBegun
+from .._machine.failure import Failure
+from .._machine.inputs import Delayed, EffectBegun
 from .._machine.service import Service
 from .._machine.vocabulary import Role
-from .._procedures import Pending, Procedure, current_call, procedure
+from .._procedures import Pending, Procedure, calling, current_call, procedure
 from .._replies import Prices, Reply
+from .._services.resending import Resending
 from .._values import copy
 from . import migration, model_calls, threads
 from .asked import shown
@@ -22,10 +24,13 @@ from .calls import hashed
 from .effect_call import EffectCall, ask_approval
 from .effects import summary_of
 from .ledger import Frame, Ledger
+from .outputs import callbacks_of
 from .shown_calls import ShownCall
 from .steps import Marked
 from .tool_step import Asked, Convert, ToolStep, Unrecorded
 from .wrapping import blocking
+
+_IN_PLACE = 10.0  # seconds, of one wait
 
 
 def _same(value: Any) -> Any:
@@ -152,6 +157,23 @@ class Recorder:
         except Unrecorded as passing:
             return passing.result
 
+    @procedure
+    def served(
+        self, request: str, send: Callable[[], Any], *, uses: Service | str, resend: bool
+    ) -> Procedure:
+        """As `request`, for work that keeps its own record and its own count, as a program does.
+
+        It is no step. A long wait is spent in the log, and the handler is then called again.
+        """
+        ledger, permits = self._ledger, self._ledger.queueing
+        service, check = permits.service_for(uses), partial(ledger.check_may_go_on, request)
+
+        def log(failure: Failure, until: float) -> None:
+            ledger.notes.record([Delayed(self.action, service.name, failure, until)])
+
+        resending = Resending(permits, service, request, check, log, True, resend, _IN_PLACE)
+        return (yield from resending.send(partial(calling, send)))
+
     def charge(self, reply: Reply, prices: Prices | None = None) -> None:
         """For a paid answer that is no request's result, such as one that a framework rejected."""
         if call := model_calls.under_way(self._ledger):
@@ -228,6 +250,10 @@ class Recorder:
     def save(self) -> Pending[None]:
         """Makes durable what was left to be saved later."""
         return blocking(self._ledger.notes.record, [])
+
+    def after_commits(self, callback: Callable[[Any], bool]) -> None:
+        """Gives it the run's `View` after each commit in this process, until it returns true."""
+        callbacks_of(self._ledger.run).add(callback)
 
     def approve(self, name: str, arguments: dict[str, Any], identity: Any) -> None:
         """For a framework's own tool approval. Returns if a person has approved this call.

@@ -4,6 +4,7 @@ from functools import cache
 
 from attrs import evolve
 
+from .._define.outputs import callbacks_of
 from .._errors import RefusedError
 from .._machine import queries
 from .._machine.admit import addressed
@@ -82,6 +83,9 @@ def _fitted(text: str, path: str, unit: Unit) -> object:
 
 def run_ended(run: Run) -> None:
     """A run can end with no handler at work, as when its last stage is skipped."""
+    for callback in list(waiting := callbacks_of(run)):
+        if callback(View(run)):
+            waiting.discard(callback)
     if run.plan.workspace and run.status in (Status.DONE, Status.ABORTED):
         for plugin in _plugins():
             plugin.run_ended(View(run))

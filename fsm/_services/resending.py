@@ -5,6 +5,7 @@ out here, and a failure of the request's own gets the policy's tries. The handle
 only if waiting cannot help, or if the machine has something better to do.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -34,6 +35,7 @@ class Resending:
     log: Callable[[Failure, float], None]  # a failure, and when the request is sent again
     is_first: bool  # its handler has finished no call
     may_resend: bool
+    longest_wait: float = math.inf  # in place, for a caller that loses nothing by leaving
     streamed: bool = False  # the caller has a part of the answer, which cannot be taken back
     _failures: int = 0  # of its own, and not the service's
     _got_500: bool = False
@@ -41,6 +43,10 @@ class Resending:
 
     def __attrs_post_init__(self) -> None:
         self._until = clock.now() + (self.permits.time_left / 2 if self.may_resend else BRIEFLY)
+
+    def _latest(self) -> float:
+        """The end of a wait in place that begins now."""
+        return min(self._until, clock.now() + self.longest_wait)
 
     def send(self, once: Callable[[], Procedure]) -> Procedure:
         while True:
@@ -76,14 +82,14 @@ class Resending:
         return waiter.permit is not None
 
     def _take_turn(self, waiter: Waiter) -> Procedure:
-        permits = self.permits
+        permits, latest = self.permits, self._latest()
         if not waiter.permit and (yield from blocks_a_loop()):
             yield from permits.wait_on_a_loop(waiter, self.request, self.check)
         while not waiter.permit:
-            until = min(self._until, clock.now() + MAX_GAP)
+            until = min(latest, clock.now() + MAX_GAP)
             if not (yield from permits.waiting(waiter, until, self.check)):
                 holdup = yield permits.asking_why(waiter, self.request)
-                if leaving := self._reason_to_leave(waiter, holdup):
+                if leaving := self._reason_to_leave(waiter, holdup, latest):
                     raise permits.leaving(leaving)
 
     def _wait_after(self, waiter: Waiter, error: Exception) -> Procedure:
@@ -98,13 +104,13 @@ class Resending:
         asked = failure.retry_after or 0.0
         is_passing = failure.kind in TRANSIENT_KINDS and asked <= policy.max_wait
         if holdup:
-            again, leaving = holdup.until, self._reason_to_leave(waiter, holdup)
+            again, leaving = holdup.until, self._reason_to_leave(waiter, holdup, self._until)
         elif not is_passing or (is_last and not waiter.caller.has_fallback):
             return False
         else:
             again = now + max(backoff(policy, self._failures), asked)
             leaving = Holdup(self.service, now, now, down=True) if is_last else None
-        if leaving or is_once or again > self._until:
+        if leaving or is_once or again > self._latest():
             # By its kind alone, since the client words the error in its own way.
             permits.blame(evolve(failure, reason=""), leaving or holdup)
             return False
@@ -121,7 +127,7 @@ class Resending:
         limits = max_attempts(unit, unit.run.plan.policy) - 1, retries
         return any(limit is not None and self._failures >= limit for limit in limits)
 
-    def _reason_to_leave(self, waiter: Waiter, holdup: Holdup) -> Holdup | None:
+    def _reason_to_leave(self, waiter: Waiter, holdup: Holdup, latest: float) -> Holdup | None:
         """What to tell the machine, if the wait is not to go on in place."""
         now = clock.now()
         lasted = 0.0 if holdup.since is None else now - holdup.since
@@ -130,4 +136,4 @@ class Resending:
         # Such requests may be the cause, and only the work that waits for their slots can show it.
         is_in_the_way = self._got_500 and self.is_first and lasted > _SHARED_500S
         goes_round = holdup.down and (waiter.caller.has_fallback or is_in_the_way)
-        return holdup if goes_round or now >= self._until else None
+        return holdup if goes_round or now >= latest else None

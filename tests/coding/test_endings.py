@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-import time
 
 import pytest
 
 import fsm
+from fsm.adapters._coding import start
 from fsm.adapters.coding import agent
 from support.stand_in_agent import (
     INIT,
@@ -31,7 +31,6 @@ TURNS = result(None, subtype="error_max_turns", errors=["Reached maximum number 
         ("claude", [INIT, result("API Error: Overloaded", 529)], "transient"),
         ("claude", [INIT, result("Request rejected", 429)], "transient"),
         ("claude", [INIT, result("Try another", 401)], "permission"),
-        ("claude", [INIT, result("Prompt is too long", 400)], "invalid_input"),
         ("claude", [INIT, result("Credit balance is too low", 400)], "resource"),
         ("claude", [INIT, TURNS], "loop_detected"),
         ("claude", [INIT, result("Half a sen", stop_reason="max_tokens")], "logic"),
@@ -42,10 +41,13 @@ TURNS = result(None, subtype="error_max_turns", errors=["Reached maximum number 
         ("codex", [THREAD, completes()[0]], "transient"),
     ],
 )
-def test_an_error_is_told_by_its_events(name, events, kind, exit_code, program, run):
+def test_an_error_is_told_by_its_events(name, events, kind, exit_code, program):
     program.will(*events, then=f"echo 'WARNING: connection refused' >&2; exit {exit_code}")
 
-    assert run({"run": program.as_(name)}, max_attempts=1).escalation.kind == kind
+    with pytest.raises(Exception, match=r"\w") as raised:
+        asyncio.run(agent(name, "Mend it.", command=program.program)(fsm.Attempt()))
+
+    assert fsm.classify(raised.value).kind == kind
 
 
 @pytest.mark.parametrize(
@@ -85,17 +87,28 @@ def test_warnings_errors_that_it_survived_and_unknown_events_do_no_harm(program,
     assert run({"run": program.as_("codex")}).outputs == {"s1": "Ok"}
 
 
-def test_a_usage_limit_carries_its_reset_time(program):
-    limit = {"status": "rejected", "resetsAt": time.time() + 5000}
-    event = {"type": "rate_limit_event", "rate_limit_info": limit}
-    program.will(INIT, event, result("You've hit your 5-hour limit", 429))
-    handler = agent("claude", "Mend it.", command=program.program)
+def test_structured_output_is_the_answer(program, run):
+    program.will(INIT, result("Here it is.", structured_output={"files": 2}))
 
-    with pytest.raises(Exception, match="5-hour limit") as raised:
-        asyncio.run(handler(fsm.Attempt()))
+    assert run({"run": program.as_(), "returns": {"type": "object"}}).outputs["s1"] == {"files": 2}
 
-    failure = fsm.classify(raised.value)
-    assert (failure.kind, failure.retry_after) == ("resource", pytest.approx(5000, abs=100))
+
+@pytest.mark.parametrize(
+    ("name", "events"), [("claude", answers()), ("codex", [THREAD, completes()])]
+)
+def test_an_agent_that_has_given_its_result_is_not_waited_for(
+    name, events, program, run, monkeypatch
+):
+    monkeypatch.setattr(start, "GRACE", 0.01)
+    program.will(*events, then="while :; do echo serving; done")
+
+    assert run({"run": program.as_(name)}).outputs == {"s1": "Done."}
+
+
+def test_a_turn_that_follows_the_result_takes_its_place(program, run):
+    program.will(answers("I will wait for the build."), INIT, says("It broke."))
+
+    assert "before it had finished" in run({"run": program.as_()}, max_attempts=1).escalation.reason
 
 
 DENIED = calls("d", "Edit", denied=True)

@@ -9,6 +9,7 @@ import pytest
 import fsm
 from fsm.adapters import load_workflow, open_store
 from fsm.adapters.coding import agent
+from fsm.ports.read import view
 from support.command_line import invoke
 from support.files import workflow_of, written
 from support.stand_in_agent import INIT, answers, calls, result, says
@@ -64,6 +65,42 @@ def test_an_item_and_a_task_get_what_is_theirs(program, run):
 
     assert "<item>\nx\n</item>" in program.told(1)
     assert "from-a" in program.told(2)
+
+
+def test_a_lead_names_the_task_to_redo_and_assignees_are_told(program, run):
+    program.will(answers()).will(answers({"passed": False, "reason": "thin", "tasks": ["b"]}))
+    program.will(answers()).will(answers({"passed": True, "tasks": ["nobody's"]}))
+    tasks = [
+        {"name": "a", "run": "true"},
+        {"name": "b", "run": program.as_(), "assignees": ["Ada", "Ben"]},
+    ]
+
+    state = run({"tasks": tasks, "reviews": [{"name": "lead", "run": program.as_()}]})
+
+    assert [task.attempts for task in state.stages["s1"].tasks.values()] == [1, 2]
+    assert "out of: a, b." in program.told(2)
+    assert "assigned to Ada" in program.told(1)
+
+
+def test_an_agent_gives_the_score_for_min_score(program, run):
+    program.will(answers({"score": 0.6})).will(answers({"score": 0.9}))
+    check = {"min_score": {"run": program.as_(prompt="From 0 to 1."), "threshold": 0.8}}
+
+    state = run({"run": 'printf %s "$FSM_FEEDBACK"', "verify": check})
+
+    assert state.outputs["s1"] == "The claude score is 0.6; it must be at least 0.8."
+
+
+def test_its_prompt_and_calls_are_noted_without_secrets(program, run, memory):
+    secret = "sk-ant-api03-" + "aB3" * 20
+    program.will(INIT, calls("1", got="x" * 9000, command=f"login {secret}", timeout=5), result())
+    run({"run": program.as_()})
+
+    prompt, call = view(memory, "r").notes("call")
+
+    assert prompt["asked"].startswith("Mend it.")
+    assert call["asked"] == {"command": "login [redacted]", "timeout": 5}
+    assert len(call["result"]) < 2100
 
 
 def test_one_python_handler_serves_in_every_role(program, memory):

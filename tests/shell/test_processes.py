@@ -17,6 +17,7 @@ import fsm
 from fsm.adapters import open_store
 from fsm.adapters._shell import process
 from support.files import workflow_of, written
+from support.stand_in_agent import INIT, StandIn, answers
 
 FAMILY = 'exec 9>alive; (trap "" TERM; echo "$FSM_CONTEXT" >&9; sleep 600) & sleep 600'
 DRIVER = """
@@ -88,6 +89,50 @@ def test_a_child_that_keeps_the_pipes_open_neither_hangs_the_stage_nor_is_ended(
     assert heard() == "ready"
     os.killpg(group, signal.SIGUSR1)
     assert heard() == "on"
+
+
+SERVER = "exec 9>alive; sleep 600 >/dev/null 2>&1 &"
+
+
+def test_what_a_rejected_attempt_left_running_is_ended(run, heard):
+    assert run({"run": SERVER, "verify": "false"}, max_attempts=1).status == "blocked"
+    assert not heard()
+
+
+def test_what_was_left_running_serves_the_gates_and_ends_before_the_work_is_redone(
+    run, heard, tmp_path, memory
+):
+    work = f"test -e seen || {{ {SERVER} echo $! > pid; }}"
+    stages = {"run": work, "verify": "test -e seen || kill -0 $(cat pid)"}, {"run": "exit 65"}
+    assert run(*stages).escalation.stage == "s2"
+    (tmp_path / "seen").touch()
+
+    fsm.rollback(memory, "r", "s1")
+    run(*stages)
+
+    assert not heard()
+
+
+DETACHED = "exec 9>../alive; setsid -f sh -c 'echo up >&9; exec sleep 600' >/dev/null 2>&1"
+
+
+def test_all_that_an_agent_has_started_ends_with_it(run, heard, tmp_path):
+    program = StandIn(tmp_path / "agent").will(
+        answers(), then=DETACHED.replace("echo up >&9; ", "")
+    )
+
+    assert run({"run": program.as_()}).status == "done"
+    assert not heard()
+
+
+@pytest.mark.slow
+def test_all_that_an_agent_has_started_ends_with_its_driver(tmp_path, heard):
+    program = StandIn(tmp_path / "agent").will(INIT, then=f"{DETACHED}; sleep 600")
+    workflow_of(tmp_path, {"run": program.as_()})
+    with subprocess.Popen([sys.executable, "-c", DRIVER], cwd=tmp_path) as driver:
+        assert heard() == "up"
+        driver.kill()
+    assert not heard()
 
 
 def test_a_command_that_closes_its_pipes_is_waited_for(run, tmp_path):

@@ -83,31 +83,48 @@ def test_a_rejected_attempt_is_followed_by_a_new_session_with_the_feedback(
 
 
 @both
-@pytest.mark.parametrize(
-    ("reply", "kind", "said"),
-    [
-        (Error(401, "authentication_error", "Incorrect API key"), "permission", "API key"),
-        (
-            Error(
-                400,
-                "invalid_request_error",
-                "prompt is too long: 250000 tokens > 200000 maximum",
-                {"code": "context_length_exceeded"},
-            ),
-            "invalid_input",
-            "context",
-        ),
-    ],
-    ids=["bad key", "long prompt"],
-)
-def test_what_no_retry_can_mend_stops_at_once(name, reply, kind, said, model, repository, memory):
-    model.replies += [reply]
+def test_a_bad_key_stops_it_at_once(name, model, repository, memory):
+    model.replies += [Error(401, "authentication_error", "Incorrect API key")]
 
     state = fsm.run(workflow_of(repository, {"run": work(name)}), memory)
 
-    assert state.escalation.kind == kind
-    assert said in state.escalation.reason
+    assert state.escalation.kind == "permission"
+    assert "API key" in state.escalation.reason
     assert len(model.requests) == 1
+
+
+@both
+def test_a_new_session_follows_a_full_context_window_and_rates_its_work(
+    name, model, repository, memory
+):
+    said = "prompt is too long: 250000 tokens > 200000 maximum"
+    full = Error(400, "invalid_request_error", said, {"code": "context_length_exceeded"})
+    model.scripts["Be honest."] = ['{"F": 90, "C": 75, "L": 80}']
+    model.scripts["is in the files"] = [Shell("echo two >> log"), "Done."]
+    model.scripts["Mend the parser."] = [Shell("echo one >> log"), full]
+    flow = workflow_of(repository, {"run": work(name), "rate": work(name, prompt="Be honest.")})
+
+    state = fsm.run(flow, memory)
+
+    assert (state.stages["s1"].attempts, state.stages["s1"].score) == (1, 75)
+    assert (repository / "log").read_text() == "one\ntwo\n"
+    assert ["echo one" in model.asked(), "echo two" in model.asked()] == [False, True]
+    assert_paid_for(state, name, 4)
+
+
+def test_claude_is_not_waited_for_and_its_servers_are_ended(model, repository, memory):
+    os.mkfifo(repository / "pipe")
+    pipe = os.open(repository / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    detached = Shell("exec 9>pipe; echo up >&9; setsid -f sleep 600 >/dev/null 2>&1")
+    tracked = Tool("Bash", {"command": "sleep 600 > pipe", "run_in_background": True})
+    model.replies += detached, tracked, Tool("StructuredOutput", {"port": 80})
+    run = work("claude", "--json-schema", '{"type": "object"}')
+
+    state = fsm.run(workflow_of(repository, {"run": run, "timeout": 60}), memory)
+
+    assert json.loads(state.outputs["s1"]) == {"port": 80}
+    assert (os.read(pipe, 9), os.read(pipe, 9)) == (b"up\n", b"")  # nobody has it open
+    os.close(pipe)
 
 
 def usage_limit(resets):
@@ -118,10 +135,10 @@ def usage_limit(resets):
 
 
 @both
-def test_a_usage_limit_is_waited_out_under_uses(name, model, repository, memory, monkeypatch):
+def test_a_usage_limit_is_waited_out(name, model, repository, memory, monkeypatch):
     monkeypatch.chdir(repository)
     mend = agent(name, "Mend the parser.", args=ALLOWED[name])
-    flow = fsm.Workflow("w", [fsm.Stage("mend", mend, uses=fsm.Service(name), max_attempts=1)])
+    flow = fsm.Workflow("w", [fsm.Stage("mend", mend, max_attempts=1)])
     resets = (int(time.time()) // 60 + 120) * 60  # Codex gives it to the minute
     model.subscribe()
     model.replies += Shell("echo one >> log"), usage_limit(resets)
@@ -262,7 +279,7 @@ def test_a_session_that_is_gone_is_begun_again(name, model, repository, memory):
 
     state = fsm.run(workflow_of(repository, {"run": work(name)}), memory)
 
-    assert (state.status, state.stages["s1"].attempts) == ("done", 2)
+    assert (state.status, state.stages["s1"].attempts) == ("done", 1)
     assert "Mend the parser." in model.asked()
 
 
