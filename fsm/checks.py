@@ -150,8 +150,9 @@ def covers_requirements(
 ) -> _Check:
     """The output names every requirement id, such as FR-1, in this earlier stage's output.
 
-    An id is REQ, FR, NFR, BR, SR, UR or R and a number; FR-01 is FR1. If the earlier stage has no
-    ids, the failure is `invalid_input`, which escalates.
+    An id is REQ, FR, NFR, BR, SR, UR or R and a number; FR-01 is FR1. One that is only in front
+    matter or a change log is not required. If the earlier stage has no ids, the failure is
+    `invalid_input`, which escalates.
 
     Args:
         stage: The earlier stage, or a task that this one needs.
@@ -164,7 +165,7 @@ def covers_requirements(
 
     def judge(attempt: Attempt) -> Verdict:
         earlier = attempt.needs if stage in attempt.needs else attempt.outputs
-        required = prose.requirement_ids(earlier.get(stage), ids)
+        required = prose.required_ids(earlier.get(stage), ids)
         if not required:
             # No new attempt at this stage can fix an earlier one.
             like = "FR-1 or REQ-1" if pattern is None else pattern

@@ -5,7 +5,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .outline import Form, Line, outline, unnumbered
-from .stories import BENEFIT, CRITERIA, FIELD, ROLE, WISH, Story, find_stories, starts_with
+from .stories import (
+    BENEFIT,
+    CLAUSE,
+    CRITERIA,
+    FIELD,
+    ROLE,
+    WISH,
+    Story,
+    find_stories,
+    is_epics_goal,
+    starts_with,
+)
 from .wording import PLACEHOLDER, VAGUE_TERMS, any_of, listed, quoted
 
 _FORM = '"As a <role>, I want <goal>, so that <benefit>"'
@@ -106,7 +117,12 @@ def _criteria(part: list[Line]) -> Iterator[Line]:
 
 
 def _ends_criteria(line: Line, label: Line | None) -> bool:
-    """Whether the line is the next key of the data whose last key was the criteria."""
+    """Whether the line turns to something else, or is the key that follows the criteria."""
+    follows_the_label = label is not None and line.start == label.start + 1
+    if line.after_rule and line.form is Form.TEXT and not follows_the_label:
+        return not starts_with(CLAUSE, line)
+    if is_epics_goal(line):
+        return True
     if label is None or line.start < label.end or not line.label:
         return False
     return line.rank <= label.rank and not re.match(r"scenario|given|when|then", line.label, re.I)

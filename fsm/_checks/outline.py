@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from attrs import define
@@ -21,6 +22,7 @@ _BOLD, _LABEL, _PARAGRAPH, _ITEM = 7, 8, 9, 10
 _FENCE = re.compile(r"(`{3,}+|~{3,}+)\s*+(\w*+)")
 _MARKER = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s++(?:\[[ xX]\]\s*+)?")
 _ALL_BOLD = re.compile(r"[^\w*]{0,4}(?:\*\*[^*]++\*\*|__[^_]++__):?")
+_BOLD_OPENING = re.compile(r"\*\*[A-Za-z]++\*\* \w")  # such as "**Then** it is paid"
 _MARKUP = re.compile(r"[*`]++|(?<!\w)_++|(?<!_)_++(?!\w)|</?[a-z]{1,8} ?/?>")
 _NUMBERING = re.compile(r"\W*+(?:(?:\d++(?:\.\d++)*+[.):]?|[IVX]{1,4}[.)]|[A-Z][.)])\s++\W*+)?")
 _WORD_GAP = re.compile(r"_++|(?<=[a-z])(?=[A-Z])")
@@ -34,6 +36,7 @@ class Form(Enum):
     ITEM = auto()
     TEXT = auto()
     CODE = auto()
+    RULE = auto()  # leaves only a mark on the next line
 
 
 @define(eq=False)
@@ -45,6 +48,7 @@ class Line:
     text: str = ""
     label: str = ""
     value: str = ""
+    after_rule: bool = False  # a horizontal one
     parent: "Line | None" = None
     start: int = 0
     end: int = 0  # the lines that it holds are those after `start` and before `end`
@@ -59,7 +63,10 @@ class Line:
 def outline(output: Any) -> list[Line]:
     if isinstance(output, str):
         output = _data_in(output)
-    lines = list(_structure(output, 0))
+    found = list(_structure(output, 0))
+    for before, line in pairwise(found):
+        line.after_rule = before.form is Form.RULE
+    lines = [line for line in found if line.form is not Form.RULE]
     above: list[Line] = []
     for index, line in enumerate(lines):
         while above and above[-1].rank >= line.rank:
@@ -145,7 +152,11 @@ def _markdown(text: str) -> Iterator[Line]:
                 yield _titled(_labelled(Form.HEADING, len(token.markup), title))
             case "heading_open":  # underlined
                 yield from map(_prose, source[:-2])
-                yield _prose(source[-2], underline=source[-1].strip())
+                yield (last := _prose(source[-2], underline=source[-1].strip()))
+                if last.form is not Form.HEADING:
+                    yield Line(Form.RULE, 0)
+            case "hr":
+                yield Line(Form.RULE, 0)
             case "table_open":
                 columns = []
             case "th_open":
@@ -177,7 +188,8 @@ def _prose(row: str, underline: str = "") -> Line:
         line.rank -= 1  # so that it holds the items at its own indent
         return line
     # A sentence above "---" is a paragraph and then a rule, whatever Markdown makes of it.
-    if len(underline) > 2 and not line.label and len(body.split()) <= 6 and body[-1:] != ".":
+    is_sentence = len(body.split()) > 6 or body[-1:] == "." or _BOLD_OPENING.match(body)
+    if len(underline) > 2 and not line.label and not is_sentence:
         line.form, line.rank = Form.HEADING, 1 if "=" in underline else 2
     elif _ALL_BOLD.fullmatch(body) or (body.isupper() and not line.label):
         line.rank = _BOLD

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
-from .outline import Form, Line, outline, unnumbered
+from .outline import Form, Line, outline, unfenced, unnumbered
 from .wording import EMPTY, PLACEHOLDER, listed, quoted
 
 _TITLE_PARTS = re.compile(r" (?:and|&|-) |[(/,\u2013\u2014]", re.I)
@@ -26,6 +26,12 @@ _EVIDENCE = re.compile(
 _SOURCES = re.compile(r"sources?|references?|citations?|bibliography", re.I)
 _NO_SOURCE = re.compile(r"\W*+(?:none|n/a|unknown|no\b.*)\W*+", re.I)
 _NOT_A_MEASURE = re.compile(r"\b(?:id|version|priority|year|date|page|step|number)\b", re.I)
+_FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*+\r?\n[\w-]++:.*?^---\s*?$", re.S | re.M)
+_CHANGE_LOG = re.compile(  # a section, up to the next heading of its rank
+    r"^(#{1,6}+) [\W\d]{0,12}(?:change ?log|(?:edit|revision|version|document) history)[ \t\r]*+$"
+    r".*?(?=^(?!\1#)#++ |\Z)",
+    re.I | re.S | re.M,
+)
 
 REQUIREMENT_ID = re.compile(
     r"\b(?:REQ(?:[-_][A-Z]{1,12})?|N?FR|[BSU]R|R)[-_\u2011]?\d++(?:\.\d++)*+\b"
@@ -116,6 +122,14 @@ def _evidence(line: Line) -> list[str]:
     # In "market size: 4200", the label is the unit.
     measured = line.label and re.fullmatch(_NUMBER, line.value)
     return [line.text] if measured and not _NOT_A_MEASURE.search(line.label) else []
+
+
+def required_ids(output: Any, pattern: re.Pattern[str]) -> dict[str, str]:
+    """Front matter and a change log also name the requirements that have been dropped."""
+    if not isinstance(output, str):
+        return requirement_ids(output, pattern)
+    body = _CHANGE_LOG.sub("", _FRONT_MATTER.sub("", unfenced(output)))
+    return requirement_ids(body, pattern) or requirement_ids(output, pattern)
 
 
 def requirement_ids(output: Any, pattern: re.Pattern[str]) -> dict[str, str]:

@@ -21,11 +21,13 @@ FIELD = re.compile(
     r"|technical notes|requirements? covered|covers|traces to|owner|tasks)\b",
     re.I,
 )
-_CLAUSE = re.compile(r"(?:i want|so that|given|when|then|and|scenario)\b", re.I)
+CLAUSE = re.compile(r"(?:i want|so that|given|when|then|and|scenario)\b", re.I)
 _ID = re.compile(r"(?:US|(?:user )?story)[-\u2011 #]{0,3}(\d++(?:\.\d++)*+)\b", re.I)
 _STORY_LABEL = re.compile(r"(?:user )?story", re.I)
 _STORIES = re.compile(r"(?:\w++ )?(?:user )?stories\b|(?:product )?backlog\b", re.I)
 _EPIC = re.compile(r"epic\b", re.I)
+_GOAL = re.compile(r"\b(?:goal|objective)s?\b", re.I)
+_SENTENCE = re.compile(r" ?(?:\([^()]*+\) ?)?(?:[a-z'&,/\u2192]|->)")  # that goes on after an id
 
 
 @define
@@ -53,13 +55,15 @@ def find_stories(lines: list[Line]) -> list[Story]:
     beginnings = _beginnings(lines, openings)
     ends = [*(line.start for line in beginnings[1:]), len(lines)]
     opening_lines = set(openings)
+    headed = {_number([line]) for line in beginnings if line.form is Form.HEADING}
     stories: list[Story] = []
     mentions: list[Story] = []
     for first, end in zip(beginnings, ends, strict=False):
         part = _story_lines(first, lines[first.start : end])
         story = Story([part], _number(part))
         elsewhere = first.form is Form.RECORD or not any(map(_groups_stories, first.ancestors()))
-        is_mention = story.number and elsewhere and opening_lines.isdisjoint(part)
+        is_listed = first.form is Form.ITEM and story.number in headed  # as in a list of epics
+        is_mention = story.number and (elsewhere or is_listed) and opening_lines.isdisjoint(part)
         (mentions if is_mention else stories).append(story)
     # A table of priorities, say, adds to the stories that it names.
     numbered = {story.number: story for story in stories}
@@ -76,9 +80,14 @@ def starts_with(pattern: re.Pattern[str], line: Line) -> bool:
     return bool(pattern.match(unnumbered(line.label or line.text[:80])))
 
 
+def is_epics_goal(line: Line) -> bool:
+    is_goal = line.form is Form.TEXT and bool(_GOAL.search(line.label))
+    return is_goal and (starts_with(_EPIC, line) or _under(_EPIC, line))
+
+
 def _opens_story(line: Line, lines: list[Line]) -> bool:
     """Whether the sentence of a story starts here. "As a rule, ..." is only prose."""
-    if line.form is Form.CODE:
+    if line.form is Form.CODE or is_epics_goal(line):
         return False
     if line.label.lower() == "role":
         return _among_stories(line)
@@ -157,10 +166,13 @@ def _is_title(line: Line) -> bool:
         return False
     if line.parent and line.parent.form is Form.RECORD and line.start == line.parent.start + 1:
         return bool(_ID.match(line.value) or _STORY_LABEL.fullmatch(line.label))
-    numbered = _ID.match(unnumbered(line.text))
-    # "US-1 covers search" in a paragraph, or under "Dependencies", refers to a story.
-    referring = not line.label and (line.form is Form.TEXT or _under(FIELD, line))
-    return bool(numbered) and not referring
+    if not (numbered := _ID.match(text := unnumbered(line.text))):
+        return False
+    # "US-1 covers search" in a paragraph, in a list or under "Dependencies" refers to a story.
+    goes_on = line.form is Form.ITEM and _SENTENCE.match(text, numbered.end())
+    if goes_on and not ROLE.search(text):
+        return False
+    return bool(line.label) or not (line.form is Form.TEXT or _under(FIELD, line))
 
 
 def _with_record(line: Line) -> Line:
@@ -199,7 +211,7 @@ def _groups_stories(line: Line) -> bool:
 
 
 def _is_part(line: Line) -> bool:
-    return any(starts_with(pattern, line) for pattern in (FIELD, CRITERIA, _CLAUSE))
+    return any(starts_with(pattern, line) for pattern in (FIELD, CRITERIA, CLAUSE))
 
 
 def _story_lines(first: Line, following: list[Line]) -> list[Line]:
