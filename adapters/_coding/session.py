@@ -90,9 +90,10 @@ class Session:
     async def _start(self, prompt: str, judging: bool) -> _Outcome:
         """Raises a failure that may be the service's, and gives any other."""
         note, launch, resumed = self._note, self._launch, self._note.id is not None
+        rates_its_work = resumed and self._attempt.role is Role.RATE
         if not resumed:
             prompt = paragraphs(prompt, TAKE_OVER if note.earlier else "")
-        elif self._attempt.role is not Role.RATE:  # whose session may know only the work
+        elif not rates_its_work:  # for which the session may not have been asked yet
             prompt = GO_ON
         program = launch.program(launch.args, note.id, Spent(note.cost, note.tokens))
         start = Start(
@@ -101,7 +102,8 @@ class Session:
         await blocking(self._save, program, "now")
         error = await start.run(launch.command, launch.folder, prompt)
         if error is None:
-            start.calls.check_allowed(program.answer or "", judging=judging)
+            if not rates_its_work:  # which needs no tool
+                start.calls.check_allowed(program.answer or "", judging=judging)
             return program.answer
         if resumed and program.no_session in f"{error}\n{start.stderr}":
             self._begin_another()

@@ -180,7 +180,8 @@ def test_a_full_context_window_begins_a_new_session_but_not_for_ever(name, progr
 def test_an_agent_rates_its_work_in_its_own_session_which_is_paid_for_once(program, run):
     program.will(INIT, result(**totals(0.25, 100)))
     program.will(INIT, result("Fine.", **totals(0.5, 150)))
-    program.will(INIT, result('{"F": 90, "C": 75, "L": 80}', **totals(0.75, 200)))
+    rating = result('{"F": 90, "C": 75, "L": 80}', **totals(0.75, 200))
+    program.will(INIT, calls("1", denied=True), rating)
 
     state = run({"run": program.as_(), "rate": program.as_(prompt="Be honest.")})
 
