@@ -45,7 +45,8 @@ _HOMES = {
     "_views.state": "RunState StageState",
     "_define.workflow": "Alternative Stage Task Workflow",
     "_define.parts": "Fallback Fork Review Rollback",
-    "_watchdog": "Advice Watchdog",
+    "_watchdog.advice": "Advice",
+    "_watchdog.watchdog": "Watchdog",
 }
 
 if TYPE_CHECKING:
@@ -143,7 +144,8 @@ if TYPE_CHECKING:
     )
     from ._views.transitions import Transition as Transition
     from ._views.watching import awatch as awatch, watch as watch
-    from ._watchdog import Advice as Advice, Watchdog as Watchdog
+    from ._watchdog.advice import Advice as Advice
+    from ._watchdog.watchdog import Watchdog as Watchdog
 else:
     __all__, _find = lazy_names(globals(), _HOMES)
 

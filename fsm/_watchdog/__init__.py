@@ -3,8 +3,3 @@
 `detector` and `loops` hold the rules and do no I/O. `watchdog` adds a lock, the host's probes and
 the attempt's log.
 """
-
-from .advice import Advice
-from .watchdog import Watchdog
-
-__all__ = ["Advice", "Watchdog"]

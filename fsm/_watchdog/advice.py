@@ -17,7 +17,7 @@ class WatchedCall:
     number: int
     tool: str
     arguments: str  # shortened
-    fingerprint: bytes  # of the tool and all of its arguments
+    fingerprint: str  # of the tool and all of its arguments
     command: str | None  # the shell command among them
     polling: bool  # as the host declared
     began: float

@@ -62,7 +62,7 @@ class Detector:
             command and shortened(command),
             polling,
             now,
-            number(digest.hex()),
+            number(digest),
         )
         self.loops.asked(call)
         return call
@@ -184,6 +184,20 @@ class Detector:
             action: Action = "reanchor" if self._drifts == 1 else "stop"
             evidence = {"anchored": brief(anchored), "found": brief(found)}
             yield Advice(call, action, Kind.CONTEXT_DRIFT, reason, evidence)
+
+
+def loop_after(memory: dict[str, Any], tool: str, arguments: Any, result: Any) -> Advice | None:
+    """The advice to stop, if this call completes a loop. For a host with a process for each call.
+
+    `memory` starts empty, and is kept up to date. It is JSON data of bounded size, with no secrets.
+    """
+    detector = Detector(calls=memory.get("calls", 0))
+    if memory:
+        detector.loops.load(memory["loops"])
+    call = detector.begin(tool, arguments, polling=False)
+    found = detector.after(call, result, None)
+    memory |= {"calls": call.number, "loops": detector.loops.dump()}
+    return found[0] if found else None
 
 
 def _same(one: Any, other: Any) -> bool:

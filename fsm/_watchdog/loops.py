@@ -5,7 +5,7 @@ from the first of them to the last. Calls that are meant to repeat have a higher
 """
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import _arguments as check
 from .advice import WatchedCall
@@ -34,12 +34,22 @@ class Loops:
         self._repeats = check.whole(repeats, "repeats", 2, MAX_WINDOW)
         self._window = check.whole(window, "window", repeats, MAX_WINDOW)
         self._polling_limit = check.whole(polling_limit, "polling_limit", REPEATS)
-        self._asked: deque[bytes] = deque(maxlen=window)
-        self._answered: deque[tuple[int, bytes]] = deque(maxlen=window)
+        self._asked: deque[str] = deque(maxlen=window)
+        self._answered: deque[tuple[int, str]] = deque(maxlen=window)
         # The numbers of calls after which the same call may give another result.
         self._changes: deque[int] = deque(maxlen=3 * window)
         self._new_calls = 0
-        self._polls: dict[bytes, tuple[object, int]] = {}
+        self._polls: dict[str, tuple[str, int]] = {}
+
+    def dump(self) -> list[Any]:
+        """What it remembers, as JSON data. It has no text of a call or a result."""
+        return [[*self._asked], [*self._answered], [*self._changes], self._new_calls, self._polls]
+
+    def load(self, data: list[Any]) -> None:
+        asked, answered, changes, self._new_calls, self._polls = data
+        self._asked += asked
+        self._answered += answered
+        self._changes += changes
 
     def asked(self, call: WatchedCall) -> None:
         if call.fingerprint not in self._asked:
@@ -64,7 +74,7 @@ class Loops:
             self._changes.append(call.number)
         if limit:
             # An agent may well `sleep 1` a hundred times in a long run, with work in between.
-            state = answer if call.polling else (answer, self._new_calls)
+            state = answer if call.polling else f"{answer} {self._new_calls}"
             times = self._times_in_a_row(call, state)
             return Loop(equal, times, polling=True) if times >= limit else None
         latest = equal[-self._repeats :]
@@ -83,7 +93,7 @@ class Loops:
         others = set(self._changes) - set(numbers)
         return any(numbers[0] < number < numbers[-1] for number in others)
 
-    def _times_in_a_row(self, call: WatchedCall, answer: object) -> int:
+    def _times_in_a_row(self, call: WatchedCall, answer: str) -> int:
         last, times = self._polls.pop(call.fingerprint, (None, 0))
         times = times + 1 if last == answer else 1
         self._polls[call.fingerprint] = answer, times

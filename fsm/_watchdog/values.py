@@ -44,9 +44,9 @@ def _as_data(value: Any) -> Any:
     return getattr(value, "__dict__", text) if text == object.__repr__(value) else text
 
 
-def fingerprint(*texts: str) -> bytes:
+def fingerprint(*texts: str) -> str:
     data = "\0".join(texts).encode(errors="backslashreplace")
-    return hashlib.blake2b(data, digest_size=16).digest()
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
 def shortened(text: str) -> str:
