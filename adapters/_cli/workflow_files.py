@@ -9,7 +9,7 @@ from fsm import RefusedError
 
 from .._advice import command_line
 from .._text import counted
-from .coding_starter import coding_starter
+from .coding_starter import coding_starter, project
 from .options import ignored_store_option, json_option
 from .output import print_json, reply
 
@@ -26,16 +26,63 @@ from .output import print_json, reply
     is_flag=True,
     help="For several stories: coding agents work side by side, and what passes lands.",
 )
+@click.option(
+    "--hooks",
+    is_flag=True,
+    help="For your own sessions of Claude Code and Codex: also add hooks to their settings.",
+)
 @ignored_store_option
 @json_option
-def init(file: Path, coding: bool, backlog: bool) -> None:
-    """Write a starter workflow to FILE (workflow.yaml). Nothing is ever overwritten."""
-    if coding and backlog:
-        raise click.UsageError("give either --coding or --backlog")
+def init(file: Path, coding: bool, backlog: bool, hooks: bool) -> None:
+    """Write a starter workflow to FILE (workflow.yaml). Nothing is ever overwritten.
+
+    With --hooks, a FILE that exists is used as it is.
+    """
+    if coding + backlog + hooks > 1:
+        raise click.UsageError("give only one of --coding, --backlog and --hooks")
+    if hooks:
+        _init_hooks(file)
+        return
     if coding or backlog:
         text, choices = coding_starter(file.parent, backlog=backlog)
     else:
-        text, choices = Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8"), ""
+        text, choices = _starter("starter.yaml"), ""
+    _write(file, text)
+    task = ["--input", "task=Make the failing test pass."] if coding else []
+    how = f"{choices}\nRead it, commit your own changes, and run it" if choices else "Run it"
+    reply(
+        {"file": str(file)},
+        f"Wrote {file}. {how} with:\n  {command_line('run', [str(file)], task)}",
+    )
+
+
+def _init_hooks(file: Path) -> None:
+    from .._hooks import runs, settings
+
+    texts = settings.with_hooks(file)
+    if file.exists():
+        runs.load(file)
+        news = f"Kept {file}."
+    else:
+        tests = project(file.parent).tests
+        _write(file, _starter("hooks_starter.yaml").replace("@TESTS@", tests))
+        news = f"Wrote {file}. It tests with: {tests}"
+    for path, text in texts.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    names = list(map(str, texts))
+    reply(
+        {"file": str(file), "settings": names},
+        f"{news}\nThe hooks are in {' and '.join(names)}.\nNow start claude or codex in this "
+        "folder. Codex runs the hooks only once you have trusted them, with /hooks.",
+    )
+
+
+def _starter(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+def _write(file: Path, text: str) -> None:
     if file.suffix.lower() == ".json":
         import yaml
 
@@ -46,12 +93,6 @@ def init(file: Path, coding: bool, backlog: bool) -> None:
             starter.write(text)
     except FileExistsError:
         raise RefusedError(f"{file} already exists: give another name") from None
-    task = ["--input", "task=Make the failing test pass."] if coding else []
-    how = f"{choices}\nRead it, commit your own changes, and run it" if choices else "Run it"
-    reply(
-        {"file": str(file)},
-        f"Wrote {file}. {how} with:\n  {command_line('run', [str(file)], task)}",
-    )
 
 
 @click.command()

@@ -108,7 +108,7 @@ def _assignment(view: View, action: Action, workflow: Workflow) -> dict[str, Any
         "guidance": _guidance(attempt),
         "returns": attempt.returns,
         "checks": view.at(attempt.address).definition.checks,
-        "criteria": [_criterion(check) for check in defined.verify] if defined else [],
+        "criteria": criteria(workflow, attempt.address),
         "history": [as_json(setback) for setback in attempt.history],
     }
     if action.role == "work":
@@ -133,6 +133,11 @@ def _guidance(attempt: Attempt) -> str:
     if len(as_text(getattr(attempt, field))) <= ROOM // 4:
         return guidance(attempt)
     return guidance(evolve(attempt, previous=f"(See `{field}`.)"))
+
+
+def criteria(workflow: Workflow, address: Address) -> list[str]:
+    defined = _definition(workflow, address)
+    return [_criterion(check) for check in defined.verify] if defined else []
 
 
 def _criterion(check: Any) -> str:

@@ -14,6 +14,7 @@ from .._errors import DefinitionError, RefusedError, RunNotFoundError
 from .._log.repository import Repository
 from .._machine.inputs import Input, Report
 from .._procedures import Procedure, arun_calls
+from .._session.actions import Action
 from .._views.transitions import logger
 from .driver import Driver
 from .journal import Journal
@@ -54,7 +55,7 @@ class BackgroundStepper:
         """Takes up whatever is due, as after an answer."""
         await self._send(lambda journal: ())
 
-    async def report(self, action: str, result: Any = None) -> None:
+    async def report(self, action: Action | str, result: Any = None) -> None:
         """As `Stepper.report`. It is recorded even if the caller is cancelled."""
         await self._send(lambda journal: journal.reporting(action, result))
 
@@ -62,6 +63,10 @@ class BackgroundStepper:
         """Returns once the host has work or the stepper has none, or after `seconds`."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._hosts_turn.wait(), seconds)
+
+    async def finish(self, seconds: float) -> bool:
+        """Whether the stepper has run out of work within `seconds`, whatever the host has."""
+        return not self._task or not (await asyncio.wait([self._task], timeout=seconds))[1]
 
     async def close(self) -> None:
         """Interrupts the work under way, which is recorded and spends nothing."""

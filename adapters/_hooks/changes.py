@@ -1,0 +1,36 @@
+"""Tells whether any of the project's files has changed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from stat import S_ISDIR
+
+from fsm import StageError
+
+from .._workspace.git import Git
+
+
+def digest_of_files() -> str:
+    return sha256(ascii(list(_stamps(Path.cwd()))).encode()).hexdigest()
+
+
+def _stamps(folder: Path) -> Iterator[object]:
+    for path in sorted(set(_files(folder))):
+        with suppress(OSError):  # it has been deleted
+            found = path.lstat()
+            yield str(path), found.st_size, found.st_mtime_ns, found.st_mode
+            if S_ISDIR(found.st_mode):  # Git lists a repository within this one as one name
+                yield from _stamps(path) if (path / ".git").exists() else ()
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """Those that Git does not ignore. With no repository, those outside hidden folders."""
+    listed = ""
+    with suppress(StageError):
+        listed = Git(folder)("ls-files", "-z", "--cached", "--others", "--exclude-standard", ":/")
+    yield from (folder / name for name in listed.split("\0") if name)
+    for parent, folders, names in () if listed else os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (Path(parent, name) for name in names)

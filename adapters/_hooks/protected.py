@@ -1,0 +1,45 @@
+"""The calls that only a person may make. This stops a shortcut, and is no sandbox."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .calls import READING_TOOLS
+from .protocol import Call
+
+_ANSWERS = re.compile(r"\bfsm\S*\s+(?:resolve|rollback|send|prune|import|hook|init)\b")
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.M)
+_SEPARATOR = re.compile(r"[;&|\n`]|\$\(")
+_REDIRECTED = re.compile(r""">\s*["']?([^\s"';&|]+)""")
+_WORD = re.compile(r"[\w./~-]+")
+_READS = re.compile(
+    r"\s*(?:cat|head|tail|nl|grep|rg|ls|wc|diff|echo|sed -n|\S*fsm (?:check|status|list|log|output)"
+    r"|git (?:add|blame|commit|diff|grep|log|show|status))\b"
+)
+
+
+def refusal(call: Call, folder: Path, protected: Sequence[Path]) -> str:
+    """Why the agent may not make the call, if it may not. `folder` is the agent's current one."""
+    if call.tool in READING_TOOLS or not isinstance(call.arguments, dict):
+        return ""
+    names = [str(call.arguments.get(key) or "") for key in ("file_path", "notebook_path")]
+    command = str(call.arguments.get("command") or "")
+    names += _PATCHED.findall(command)
+    if call.tool != "apply_patch":
+        names += _REDIRECTED.findall(command)
+        for part in _not_reading(command):
+            if answer := _ANSWERS.search(part):
+                return f"Only a person may run `{answer[0]}`. If you cannot go on, stop and say so."
+            names += _WORD.findall(part)
+    paths = [os.path.realpath(path) for path in protected]
+    for name in filter(None, dict.fromkeys(names)):
+        full = os.path.realpath(folder / os.path.expanduser(name))  # noqa: PTH111 - never raises
+        # SQLite keeps files beside its own, such as runs.db-wal.
+        if any(full == path or full.startswith((f"{path}/", f"{path}-")) for path in paths):
+            return f"Only a person may change {name}, which belongs to the checks of your work."
+    return ""
+
+
+def _not_reading(command: str) -> Iterator[str]:
+    return (part for part in _SEPARATOR.split(command) if not _READS.match(part))

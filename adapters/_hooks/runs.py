@@ -1,0 +1,250 @@
+"""Moves a session's run on, until the agent has work or the run rests or ends."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+import fsm
+from fsm import Action, DefinitionError, Kind, RefusedError, Repository, Signal, Status, Workflow
+from fsm.ports.drive import BackgroundStepper, Replica, now
+from fsm.ports.handle import Recorder
+from fsm.ports.read import View, view, visible
+
+from .._advice import answers, login, store_words, waits
+from .._files import load_workflow
+from . import calls, use
+from .briefing import briefing
+from .changes import digest_of_files
+from .protocol import PROMPT, STOP, Event, Reply
+from .session import Session
+from .settings import TIMEOUT
+
+_CHARGED = "hooks.charged"  # a note of the session's cost and tokens that the log has
+_LONGEST_WAIT = 60.0  # seconds; a longer one is left to the person's next prompt
+_HALTED = "The run has stopped, and only a person can carry it on. Call no tool. Say so, and stop."
+
+
+def load(file: Path) -> Workflow:
+    """Raises `DefinitionError` for a workflow that a session cannot do."""
+    workflow = load_workflow(file).check()
+    run = fsm.core.start(workflow, run_id="trial", now=0).snapshot
+    if not (planned := View.of(run.dump())).needs_host:
+        raise DefinitionError(f"{file}: every stage has a run, so none is left for the session")
+    if planned.definition.workspace:
+        raise DefinitionError(f"{file}: a session edits your own files, so leave workspace out")
+    for review in _reviews(workflow):
+        if review.run is None:
+            raise DefinitionError(f"{file}: the review {review.name!r} needs a run")
+    return workflow
+
+
+def _reviews(workflow: Workflow) -> Iterator[fsm.Review]:
+    for stage in workflow.every_stage():
+        yield from stage.reviews
+        for work in stage.run, *(task.run for task in stage.tasks):
+            yield from _reviews(work) if isinstance(work, Workflow) else ()
+
+
+@frozen
+class Runs:
+    event: Event
+    session: Session
+    workflow: Workflow
+    store: Repository
+    location: str
+
+    def take_prompt(self) -> Reply:
+        """The prompt carries on the open run, or else starts one."""
+        session, earlier = self.session, ""
+        session.workflow = self._digest_of_workflow()
+        if run := self._open_run():
+            self._follow()
+            self._step(lambda stepper: stepper.resume())  # first, as the workflow may have changed
+            if (asked := run.escalation) and _takes_a_prompt(asked):
+                note, id = session.prompt, run.run_id
+                fsm.resolve(self.store, id, "retry", note=note, escalation=asked.id, by=login())
+                self._step(lambda stepper: stepper.resume())
+            reply = self._standing()
+            if self._open_run():
+                session.prompt = None
+                return reply
+            earlier = reply.to_person
+        reply = self._start()
+        return reply._replace(to_person=f"{earlier}\n{reply.to_person}".strip())
+
+    def remind(self) -> Reply:
+        run = self._open_run() and self._replica()
+        work = run and self._given(run)
+        return Reply(briefing(self.workflow, work.attempt, whole=True) if work else "")
+
+    def judge(self) -> Reply:
+        """The agent has stopped, so its last message is the output of its work."""
+        session = self.session
+        if session.prompt is not None:  # its own hook failed
+            return self.take_prompt()
+        if not session.number:
+            raise RefusedError("this session has no run, and your next prompt starts one")
+        if not session.has_run:
+            return Reply()
+        if not (work := self._given(self._replica())):
+            if self._open_run():
+                self._step(lambda stepper: stepper.resume())
+            return self._standing()
+        self._look_at_files()
+        if session.main.denied and session.files:  # it could do nothing, and has given up
+            return self.fail(calls.Trouble(Kind.PERMISSION, session.main.denied[-1][1]))
+        self._charge(work)
+        return self._report(work, self.event.text("last_assistant_message"))
+
+    def fail(self, trouble: calls.Trouble | None) -> Reply:
+        """With no trouble, the session's use has reached a limit of the run."""
+        if not (work := self._given(self._replica())):
+            return self._standing()
+        self._charge(work)
+        if trouble:
+            return self._report(work, work.attempt.stop(*trouble))
+        with suppress(fsm.StageError):
+            if recorder := Recorder.of(work.attempt):
+                recorder.check_limits()
+        return self._report(work, work.attempt.stopped) if work.attempt.stopped else Reply()
+
+    def _start(self) -> Reply:
+        session, prompt = self.session, self.session.prompt
+        session.number += 1
+        while self._exists():  # the session's file was lost
+            if self._open_run():
+                return self.take_prompt()
+            session.number += 1
+        session.files = digest_of_files() if self.event.name == PROMPT else ""
+        session.cost, session.tokens, session.unpriced = 0.0, 0, None
+        self._follow(from_here=True)
+        self._step(lambda stepper: stepper.start({"prompt": prompt}))
+        session.prompt = None
+        return self._standing()
+
+    def _report(self, work: Action, result: Any) -> Reply:
+        self.session.main.watchdog = {}  # the next attempt is watched afresh
+        self._step(lambda stepper: stepper.report(work, result))
+        return self._standing()
+
+    def _step(self, request: Callable[[BackgroundStepper], Awaitable[None]]) -> None:
+        """Makes the request, and then runs the gates and the stages that have a `run`."""
+        if self.session.workflow != self._digest_of_workflow():
+            raise RefusedError(
+                f"{self.workflow.source} has changed since your last prompt. If the change is "
+                "yours, give another"
+            )
+        self._look_at_files()
+        self.session.save()  # we may be killed in a gate
+
+        async def step() -> None:
+            stepper = BackgroundStepper(self.workflow, self.store, self.session.run_id)
+            deadline = now() + 0.95 * TIMEOUT
+            try:
+                await request(stepper)
+                while not await stepper.finish(1.0):
+                    summary = self._replica().summary()
+                    if now() > deadline or (summary.wakes_at or 0) > now() + _LONGEST_WAIT:
+                        break
+            finally:
+                await stepper.close()
+            if stepper.trouble:
+                raise RefusedError(stepper.trouble)
+
+        asyncio.run(step())
+
+    def _standing(self) -> Reply:
+        """Gives the agent its next work, or else tells the person why there is none."""
+        session, replica = self.session, self._replica()
+        run, work = replica.view(), self._given(replica) or next(_work(replica), None)
+        session.action = work.id if work else None
+        session.main.halted = ""
+        if work:
+            self._set_limits(run)
+            attempt = work.attempt
+            news = f"Run {run.run_id} is not done: '{attempt.address}', attempt {attempt.number}."
+            text = briefing(self.workflow, attempt, whole=False)
+            return Reply(text, news if self.event.name == STOP else "")
+        if run.status in (Status.DONE, Status.ABORTED):
+            unchanged = " No file was changed." if session.files else ""
+            return Reply("", f"Run {run.run_id} is {run.status}.{unchanged}")
+        session.main.halted = _HALTED
+        message = visible("\n".join(self._what_it_needs(view(self.store, run.run_id))))
+        return Reply("" if self.event.name == STOP else _HALTED, message, halts=True)
+
+    def _what_it_needs(self, run: View) -> Iterator[str]:
+        if not (escalation := run.escalation):
+            yield f"Run {run.run_id} is not done. Your next prompt carries it on."
+            yield from waits(run.open)
+            return
+        yield f"{escalation}\n"
+        yield from answers(run, escalation, "resolve", store_words(self.location))
+        if _takes_a_prompt(escalation):
+            yield "Or just give your next prompt, which tries again with that as the note."
+        else:
+            yield "A prompt does not answer this. Once you have, your next one carries the run on."
+
+    def _charge(self, work: Action) -> None:
+        """The note goes into the log with the spending, so that nothing is counted twice."""
+        session = self.session
+        self._follow()
+        use.count(session)
+        cost, tokens = _charged(self._replica().view())
+        work.attempt.note(_CHARGED, [session.cost, session.tokens], save="later")
+        more = max(session.cost - cost, 0), max(session.tokens - tokens, 0)
+        work.attempt.spend(*more, unpriced=session.unpriced)
+
+    def _set_limits(self, run: View) -> None:
+        """What the gates and other stages have spent is not there for the session."""
+        policy, (cost, tokens) = run.definition.policy, _charged(run)
+        self.session.max_cost = policy.max_cost and policy.max_cost - (run.cost - cost)
+        self.session.max_tokens = policy.max_tokens and policy.max_tokens - (run.tokens - tokens)
+
+    def _follow(self, *, from_here: bool = False) -> None:
+        if not self.event.agent:
+            transcript, model = self.event.text("transcript_path"), self.event.text("model")
+            use.follow(self.session, transcript, model, from_here=from_here)
+
+    def _look_at_files(self) -> None:
+        if self.session.files and self.session.files != digest_of_files():
+            self.session.files = ""
+        os.environ["FSM_UNCHANGED"] = "1" if self.session.files else ""
+
+    def _digest_of_workflow(self) -> str:
+        return sha256(Path(self.workflow.source or "").read_bytes()).hexdigest()
+
+    def _given(self, run: Replica) -> Action | None:
+        return next((work for work in _work(run) if work.id == self.session.action), None)
+
+    def _replica(self) -> Replica:
+        (run := Replica(self.session.run_id)).read(self.store.read(self.session.run_id))
+        return run
+
+    def _exists(self) -> bool:
+        with suppress(fsm.RunNotFoundError):
+            return bool(self.store.read(self.session.run_id))
+        return False
+
+    def _open_run(self) -> View | None:
+        run = self._replica().view() if self._exists() else None
+        return None if run is None or run.status in (Status.DONE, Status.ABORTED) else run
+
+
+def _work(run: Replica) -> Iterator[Action]:
+    return (action for action in run.actions() if not run.has_handler(action.id))
+
+
+def _charged(run: View) -> tuple[float, int]:
+    cost, tokens = max(run.notes(_CHARGED), key=lambda note: note[1], default=(0.0, 0))
+    return cost, tokens
+
+
+def _takes_a_prompt(escalation: fsm.Escalation) -> bool:
+    """To a doubt, `retry` says that it did not happen, and a prompt says no such thing."""
+    return not escalation.is_approval and escalation.signal is not Signal.OUTCOME_UNKNOWN

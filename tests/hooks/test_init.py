@@ -1,0 +1,82 @@
+"""`fsm init --hooks`, and what it writes."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.command_line import invoke, write_workflow
+from support.hooks import Session, context, let_go, runs, sent_back
+from support.pages import blocks
+
+CLAUDE, CODEX = Path(".claude/settings.json"), Path(".codex/hooks.json")
+
+
+def installed(settings, event="Stop"):
+    groups = json.loads(settings.read_text())["hooks"][event]
+    return [hook["command"] for group in groups for hook in group["hooks"]]
+
+
+def test_it_keeps_what_is_there_and_adds_nothing_twice():
+    own = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say é"}]}]}, "model": "x"}
+    CLAUDE.parent.mkdir()
+    CLAUDE.write_text(json.dumps(own))
+    invoke("init", "--hooks")
+    Path("workflow.yaml").write_text("{name: mine, stages: [{name: a}]}")
+
+    assert "Kept workflow.yaml" in invoke("init", "--hooks").stdout
+
+    assert installed(CLAUDE) == ["say é", *installed(CODEX)] and len(installed(CODEX)) == 1
+    assert json.loads(CLAUDE.read_text())["model"] == "x"
+    assert "mine" in Path("workflow.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    "text", ['{"hooks": ', "[]", '{"hooks": {"Stop": {}}}', "\udcff"], ids=ascii
+)
+def test_settings_that_it_cannot_read_are_left_and_nothing_is_written(text):
+    CODEX.parent.mkdir()
+    CODEX.write_bytes(before := os.fsencode(text))
+
+    assert "cannot read .codex/hooks.json" in invoke("init", "--hooks", code=1).stderr
+
+    assert CODEX.read_bytes() == before and list(Path().iterdir()) == [CODEX.parent]
+
+
+def test_it_refuses_a_workflow_that_leaves_a_session_nothing():
+    file = write_workflow({"name": "a", "run": "true"})
+
+    assert "none is left" in invoke("init", "--hooks", file, code=2).stderr
+    assert not CLAUDE.exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_git", [True, False])
+def test_the_starter_lets_a_question_go_and_tests_a_change(in_git):
+    Path("Makefile").write_text("test:\n\t@echo 2 is not 5; false\n")
+    Path("src/lib").mkdir(parents=True)
+    for folder in (".", "src/lib") if in_git else ():
+        subprocess.run(["git", "init", "--quiet", folder], check=True)
+    invoke("init", "--hooks")
+    session = Session()
+    # As a program starts it: in the agent's current folder, with no virtual environment.
+    session.words = ["env", f"PATH={os.defpath}", "sh", "-c", f"cd src; {installed(CODEX)[0]}"]
+
+    session.prompt("What does it do?")
+    assert "No file was changed" in let_go(session.stop("It parses."))
+    session.prompt("Mend it.")
+    Path("src/lib/parser.py").touch()
+    assert "2 is not 5" in sent_back(session.stop())
+    Path("src/lib/parser.py").unlink()
+    assert "2 is not 5" in sent_back(session.stop("I took it back."))
+
+    assert [run["status"] for run in runs()] == ["done", "running"]
+
+
+@pytest.mark.slow
+def test_the_workflow_on_the_page_can_guard_a_session():
+    (file := Path("workflow.yaml").absolute()).write_text(blocks("hooks.md", "yaml")[0])
+
+    assert "'plan'" in context(Session(file=str(file)).prompt())
