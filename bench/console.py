@@ -1,4 +1,9 @@
-"""Times the console's pages on a large SQLite store. Run: python -m bench.console [RUNS]"""
+"""Times a search, the overview and the console's other pages on a large store.
+
+    python -m bench.console [RUNS [STORE...]]
+
+The stores are `sqlite`, `postgres` and `yaml`. It starts a PostgreSQL server on loopback.
+"""
 
 import statistics
 import subprocess
@@ -6,61 +11,110 @@ import sys
 import sysconfig
 import tempfile
 import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import fsm
 from fsm.adapters import open_store
+from fsm.testing import fake_clock
 
 from . import probes
 from .work import require
 
+MONTH = 30 * 86_400
 
-def fill(path, size):
-    """Real runs: 2% have escalated, 10% are ready, and the rest are done."""
+
+def month_of_runs(size):
+    """Real runs that all spend: 2% have escalated, 10% recovered, and 10% are ready to start."""
 
     def work(attempt):
-        if attempt.inputs["number"] % 50 == 0:
+        number = attempt.inputs["number"]
+        attempt.spend(cost=0.01, tokens=900)
+        if number % 50 == 0:
             raise fsm.StageError("permission", "no key")
+        if number % 10 == 2 and attempt.number == 1:
+            raise fsm.StageError("logic", "wrong")
 
-    flow = fsm.Workflow("flow", [fsm.Stage("only", work)])
-    connections = []
-    with probes.on_connecting(connections.append), open_store(path) as store:
-        connections[-1].execute("PRAGMA synchronous = OFF")  # only to fill it
+    flow, store = fsm.Workflow("flow", [fsm.Stage("only", work)]), open_store("memory:")
+    with fake_clock(start=time.time() - MONTH) as clock:
         for number in range(size):
             begin = fsm.start if number % 10 == 1 else fsm.run
-            begin(flow, store, run_id=f"r{number}", inputs={"number": number})
-        return store.list()[size // 2]
+            inputs = {"number": number, "from": f"Zoë.{number}@example.org", "text": "word " * 60}
+            begin(flow, store, run_id=f"r{number}", inputs=inputs)
+            clock.advance(MONTH / size)
+    return store
 
 
-def time_pages(address, middle):
-    pages = {
-        "": "runs need an answer",
+def copy(source, location):
+    connections = []
+    with probes.on_connecting(connections.append), open_store(location) as store:
+        for db in connections[-1:]:
+            db.execute("PRAGMA synchronous = OFF")  # only to fill it
+        for run in source.list():
+            store.append(run, source.read(run.run_id), expected=0)
+
+
+def pages(size, middle):
+    """Each with something that it must say."""
+    return {
+        "overview?period=all": f">{size:,}</a></b> runs",
+        "overview?period=week": "logic",
+        "runs?text=ZO%C3%8B.7%40": "Found 1 run.",
+        "runs?text=EXAMPLE": f"Found {size:,} runs.",
+        "runs?workflow=FLOW": f"Found {size:,} runs.",
+        "runs?figure=stopped:permission&period=all": f"Found {len(range(0, size, 50)):,} run",
         "runs": "Older",
         f"runs?before={middle.started!r}+{middle.run_id}": "Older",
-        "runs?status=done&workflow=flow&period=day": "Older",
-        "runs?activity=ready": "Older",
+        "runs?status=done&workflow=flow&period=day": "Found",
+        "runs?activity=ready": "Found",
+        "": "an answer",
         "answer?id=r0": "no key",
-        "group?signal=PERMISSION_REQUIRED&kind=permission&workflow=flow&stage=only": "no key",
-        "overview?period=all": "permission",
     }
-    opener = build_opener(ProxyHandler({}))
-    for page, sign in pages.items():
-        times = []
-        for _ in range(15):
-            began = time.perf_counter()
-            with opener.open(address + page, timeout=60) as response:
-                require(sign in response.read().decode(), f"{page} lacks {sign!r}")
-            times.append(1000 * (time.perf_counter() - began))
-        print(f"{times[0]:6.0f} ms first, {statistics.median(times):6.0f} ms median  /{page}")
+
+
+def show(what, once):
+    times = [1000 * probes.timed(once)[0] for _ in range(5)]
+    print(f"{times[0]:7.0f} ms first, {statistics.median(times):7.0f} ms median  {what}")
+
+
+def time_store(location, size):
+    def get(page, sign):
+        with build_opener(ProxyHandler({})).open(address + page, timeout=600) as response:
+            require(sign in response.read().decode(), f"{page} lacks {sign!r}")
+
+    with open_store(location) as store:
+        show("fsm.find(text=)", lambda: require(len(fsm.find(store, text="ZOË.7@")) == 1, "find"))
+        show("the same, with every run found", lambda: fsm.find(store, text="example"))
+        (middle,) = fsm.find(store, text=f"Zoë.{size // 2}@")
+    command = [Path(sysconfig.get_path("scripts"), "fsm"), "serve", "--store", location]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().strip()
+            for page, sign in pages(size, middle).items():
+                show(f"/{page}", partial(get, page, sign))
+        finally:
+            server.terminate()
+
+
+def location_of(name, stack):
+    if name != "postgres":
+        return f"{name}:{stack.enter_context(tempfile.TemporaryDirectory())}/runs"
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from support.postgres import PostgresServer
+
+    return stack.enter_context(PostgresServer(fsync="off")).new_database()
+
+
+def main(size=50_000, *names):
+    source = month_of_runs(size := int(size))
+    for name in names or ("sqlite", "postgres", "yaml"):
+        print(f"{name}, {size:,} runs")
+        with ExitStack() as stack:
+            copy(source, location := location_of(name, stack))
+            time_store(location, size)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        middle = fill(path := Path(folder, "runs.db"), int(sys.argv[1]) if sys.argv[1:] else 50_000)
-        command = [Path(sysconfig.get_path("scripts"), "fsm"), "serve", "--store", path]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                time_pages(server.stdout.readline().strip(), middle)
-            finally:
-                server.terminate()
+    main(*sys.argv[1:])

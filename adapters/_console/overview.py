@@ -21,7 +21,7 @@ _TYPED = "text", "workflow"
 
 def overview(site: Site, query: QueryParams) -> Response:
     since = start_of(period := query.get("period", "week"))
-    counted = Overview(site.store, site.store.select_runs(since=since), since)
+    counted = Overview(site.store, site.store.select_briefs(since=since), since)
     figures = page_templates().get_template("figures.jinja")
     return site.page("overview", period=period, overview=counted, figures=figures)
 

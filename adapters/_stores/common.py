@@ -88,7 +88,7 @@ def check_complete(store: str, run_id: str, numbers: list[int], after: int, vers
         raise damaged(store, run_id, after + len(numbers) + 1, "it is missing")
 
 
-def summary_from(store: str, values: Sequence[Any]) -> RunSummary:
+def summary_from(store: str, values: Iterable[Any]) -> RunSummary:
     """From the stored `FIELDS`. Details that make no sense are left out: the log has them."""
     run_id, workflow, status, version, started, updated, *details = values
     try:

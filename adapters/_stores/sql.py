@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from attrs import asdict
 
 from fsm import CorruptRunError, RunNotFoundError, RunSummary, Status, StoreError
-from fsm.ports.store import Query, gives_inputs, search_text
+from fsm.ports.store import Brief, Query, gives_inputs, search_text
 
 from .common import FIELDS, REQUIRED, Store, summary_from
 from .migration import add_details
@@ -41,7 +41,7 @@ class SqlStore(Store):
     _containing: str  # that this text has the parameter in it
 
     @abstractmethod
-    def _select(self, selection: Selection) -> Iterable[Sequence[Any]]:
+    def _select(self, selection: Selection) -> Iterable[Iterable[Any]]:
         """Rows of the table of summaries."""
 
     @abstractmethod
@@ -49,23 +49,33 @@ class SqlStore(Store):
         """May upgrade an old store's tables, and raise `StoreError` if it cannot."""
 
     def _candidates(self, query: Query) -> Iterable[RunSummary]:
-        """The indexes find only rows that have their details, so those are saved first."""
-        selection = Selection()  # every run, if the store is too old or cannot be written to
-        with suppress(StoreError):
-            if self._has_detail_columns():
-                add_details(self, self._summaries(Selection(where=self._stale)))
-                selection = _matching(query, self._placeholder)
-        return self._summaries(selection)
+        is_indexed = self._has_details()
+        return self._summaries(_matching(query, self._placeholder) if is_indexed else Selection())
+
+    def select_briefs(self, **filters: Any) -> Sequence[Brief]:
+        if not self._has_details():
+            return super().select_briefs(**filters)
+        selection = _matching(query := Query(**filters), self._placeholder)
+        briefs = map(Brief._make, self._select(selection._replace(select=", ".join(Brief._fields))))
+        return [run for run in briefs if query.run_ids is None or run.run_id in query.run_ids]
 
     def search_runs(self, part: bytes) -> Collection[str] | None:
+        if not self._has_details(lacking := self._unsearchable):
+            return None
+        found = self._select(Selection("run_id", self._containing, [part]))
+        damaged = (run.run_id for run in self._summaries(Selection(where=lacking)))
+        return [id for (id,) in found] + [id for id in damaged if part in search_text(id, [])]
+
+    def _has_details(self, lacking: str = "") -> bool:
+        """The indexes find only rows that have their details, so this saves those that are missing.
+
+        False if the store is too old, or cannot be written to.
+        """
         with suppress(StoreError):
             if self._has_detail_columns():
-                add_details(self, self._summaries(Selection(where=self._unsearchable)))
-                found = self._select(Selection("run_id", self._containing, [part]))
-                damaged = self._select(Selection("run_id", self._unsearchable))
-                named = (row for row in damaged if part in search_text(row[0], []))
-                return [run_id for (run_id,) in (*found, *named)]
-        return None
+                add_details(self, self._summaries(Selection(where=lacking or self._stale)))
+                return True
+        return False
 
     def _search_text(self, run_id: str, events: Sequence[str], expected: int) -> bytes | None:
         """The run's text after this append, or None to leave it as it is.

@@ -155,10 +155,10 @@ class SqliteStore(DiskStore, sql.SqlStore):
         self._upgrade()
         return True
 
-    def _select(self, selection: sql.Selection) -> Iterable[Sequence[Any]]:
+    def _select(self, selection: sql.Selection) -> Iterable[Iterable[Any]]:
         with self._reporting("read"), self._connection.reading() as db:
             found = db.table("summaries").rows_where(**selection._asdict())
-            return [[*row.values()] for row in found]
+            return [(*row.values(),) for row in found]
 
     def _insert(
         self, db: Database, summary: RunSummary, events: Sequence[str], expected: int

@@ -1,21 +1,21 @@
 """Finding runs in a store, and telling a live driver from a dead one, which the log cannot."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cache
+from heapq import nlargest
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from attrs import asdict, evolve
 
 from .. import _arguments as check, _clock as clock
 from .._errors import CorruptRunError, DefinitionError, RunNotFoundError, StoreError
 from .._log.chain import Chain
-from .._log.query import Allowed, Query, time_of
-from .._log.repository import Repository, check_store
+from .._log.query import Allowed, Brief, Query, time_of
+from .._log.repository import Repository, brief_of, check_store
 from .._machine.activity import RunSummary
 from .._machine.state import Run
 from .._machine.vocabulary import Activity, Kind, Signal, Status
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .._define.workflow import Workflow
 
 Filter: TypeAlias = str | Iterable[str] | None
+_Run = TypeVar("_Run", RunSummary, Brief)
 
 # What the store may have for a run that shows each of these.
 _STORED_AS: dict[str, tuple[Activity, ...]] = {
@@ -71,7 +72,8 @@ def find(
             `(math.inf, "")` for the first page, and then those of the last run on the page.
     """
     wanted = _query(status, activity, kind, signal, workflow, since, limit, before)
-    return _as_they_are(store, _stored(check_store(store), wanted, text), wanted)
+    runs = _stored(store, check_store(store).select_runs, wanted, text)
+    return _as_they_are(store, runs, wanted)
 
 
 def find_page(
@@ -87,14 +89,17 @@ def find_page(
 
     With a `figure` of the overview, they are the runs that it counts since that same time.
     """
-    wanted = _query(**filters, before=(math.inf, ""))
-    runs = _stored(store, wanted, text)
+    wanted = _query(**filters)
+    if wanted.activity:
+        live = _as_they_are(store, _stored(store, store.select_runs, wanted, text), wanted)
+        runs: Sequence[Brief] = [*map(brief_of, live)]
+    else:
+        runs = _stored(store, store.select_briefs, wanted, text)
     if figure:
         runs = Overview(store, runs, wanted.since).runs_of(figure)
-    if wanted.activity:
-        runs = _as_they_are(store, runs, wanted)
-    older = (run for run in runs if (run.started, run.run_id) < before)
-    return list(_with_live_activity(store, islice(older, size))), len(runs)
+    page = nlargest(size, (run[:2] for run in runs if run[:2] < before))
+    found = store.select_runs(run_ids=frozenset(run_id for _, run_id in page), before=before)
+    return list(_with_live_activity(store, found)), len(runs)
 
 
 def _query(
@@ -119,8 +124,10 @@ def _query(
     )
 
 
-def _stored(store: Repository, query: Query, text: str | None) -> Sequence[RunSummary]:
-    """The runs that pass the filters, but for a live activity and the limit, in order."""
+def _stored(
+    store: Repository, select: Callable[..., Sequence[_Run]], query: Query, text: str | None
+) -> Sequence[_Run]:
+    """The runs that pass the filters, but for a live activity and the limit."""
     if not isinstance(text, str | None):
         raise DefinitionError(f"text must be text, not {text!r:.60}")
     if query.activity and any(shown in _STORED_AS for shown in query.activity):
@@ -129,18 +136,20 @@ def _stored(store: Repository, query: Query, text: str | None) -> Sequence[RunSu
     part = folded(text or "")
     if part and (ids := store.search_runs(part)) is not None:
         part, query = b"", evolve(query, run_ids=frozenset(ids))
-    runs = _of_workflows(store, evolve(query, limit=None) if part else query)
+    runs = _of_workflows(store, select, evolve(query, limit=None) if part else query)
     return [run for run in runs if _is_found(store, run.run_id, part)] if part else runs
 
 
-def _of_workflows(store: Repository, query: Query) -> Sequence[RunSummary]:
-    runs, names = store.select_runs(**asdict(query, recurse=False)), query.workflow or ()
+def _of_workflows(
+    store: Repository, select: Callable[..., Sequence[_Run]], query: Query
+) -> Sequence[_Run]:
+    runs, names = select(**asdict(query, recurse=False)), query.workflow or ()
     unseen = set(names).difference(run.workflow for run in runs) if names else ()
     loose = {folded(name) for name in unseen if not store.select_runs(workflow=(name,), limit=1)}
     if not loose:
         return runs
     is_meant = cache(lambda name: name in names or folded(name) in loose)
-    runs = _of_workflows(store, evolve(query, workflow=None, limit=None))
+    runs = _of_workflows(store, select, evolve(query, workflow=None, limit=None))
     return [run for run in runs if is_meant(run.workflow)]
 
 
@@ -174,6 +183,9 @@ def _earliest_wake(run: RunSummary, records: Mapping[str, str]) -> float:
 def _with_live_activity(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
     records = cache(lambda: store.shared_records())
     for run in runs:
+        if run.activity is None:  # as most are
+            yield run
+            continue
         try:
             activity = _by_hold(store, run.run_id, run.activity)
             with suppress(CorruptRunError):  # no driver can be working on it either

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
 from operator import attrgetter
+from typing import NamedTuple
 
 from attrs import frozen
 
@@ -13,6 +14,17 @@ from .._errors import DefinitionError
 from .._machine.activity import RunSummary
 
 Allowed = tuple[str, ...] | None
+
+
+class Brief(NamedTuple):
+    """As much of a summary as counting needs. It is several times quicker to fetch."""
+
+    started: float
+    run_id: str
+    workflow: str
+    status: str
+    degraded: bool
+    tally: str | None
 
 
 @frozen

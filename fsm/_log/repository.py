@@ -13,7 +13,7 @@ from .._errors import CorruptRunError, DefinitionError, RunBusyError, RunNotFoun
 from .._machine.activity import RunSummary as RunSummary
 from .._machine.vocabulary import Status
 from .._runtime import runtime_of
-from .query import Query
+from .query import Brief, Query
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -87,6 +87,10 @@ class Repository(ABC):
         listed = filter(query.may_match, self.list())
         runs = (run if run.tally else self.read_details(run) for run in listed)
         return query.pick(filter(None, runs))
+
+    def select_briefs(self, **filters: Any) -> Sequence[Brief]:
+        """The same runs as `select_runs` with no `limit`, in any order."""
+        return [brief_of(run) for run in self.select_runs(**filters)]
 
     def search_runs(self, part: bytes) -> Collection[str] | None:
         """The ids of the runs whose `fsm.ports.store.search_text` has this part in it.
@@ -165,6 +169,10 @@ def _from_log(listed: RunSummary, lines: Sequence[str]) -> RunSummary:
     with suppress(StoreError):
         return Chain.of(lines[: listed.version], f"run {listed.run_id!r}").summary()
     return listed
+
+
+def brief_of(run: RunSummary) -> Brief:
+    return Brief(run.started, run.run_id, run.workflow, run.status, run.degraded, run.tally)
 
 
 def check_store(store: Repository) -> Repository:

@@ -93,11 +93,11 @@ class Headline:
 
 
 @lru_cache(1_000)
-def counts_in(status: Status, falls_short: bool, tallied: tuple[str, ...]) -> tuple[str, ...]:
+def counts_in(status: str, falls_short: bool, tallied: tuple[str, ...]) -> tuple[str, ...]:
     """Which of a headline's counts a run is in, going by the names in its tally."""
     failed = any(name.startswith("failed:") for name in tallied)
     stopped = any(name.startswith("stopped:") for name in tallied)
-    done, helped = status is Status.DONE, stopped or (failed and "overruled" in tallied)
+    done, helped = status == Status.DONE, stopped or (failed and "overruled" in tallied)
     recovered = failed and done and not helped
     counts = {
         "with_failure": failed or helped,

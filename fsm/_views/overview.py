@@ -12,8 +12,11 @@ from attrs import Factory, define, fields_dict
 
 from .._errors import DefinitionError, RunNotFoundError, StoreError
 from .._log.chain import Chain
-from .._log.repository import Repository, RunSummary
+from .._log.query import Brief
+from .._log.repository import Repository
 from .headline import Headline, counts_in
+
+_read_json = json.JSONDecoder().raw_decode  # quicker than `loads`, for so many short texts
 
 # What the runs of each figure did. Those with a colon are followed by a cause or a model.
 _WORDS = {
@@ -35,30 +38,29 @@ _WORDS = {
 
 @define
 class Figure:
-    runs: list[RunSummary] = Factory(list)
+    runs: list[Brief] = Factory(list)
     cost: float = 0.0
     tokens: int = 0
 
 
 class Overview:
-    """Of these runs, in the period from the Unix time `since` until now.
+    """Of these runs, as `select_briefs` gives them, from the Unix time `since` until now.
 
     Failures, stops and spending count only if they came in the period. Whether a run recovered or
     needed a person goes by its whole life. The only logs that are read are those of runs that spent
     both before and after `since`.
     """
 
-    def __init__(self, store: Repository, runs: Iterable[RunSummary], since: float | None) -> None:
+    def __init__(self, store: Repository, runs: Iterable[Brief], since: float | None) -> None:
         self._store, self._since = store, -math.inf if since is None else since
         self._figures: defaultdict[str, Figure] = defaultdict(Figure)
         self._costs: defaultdict[str, float] = defaultdict(float)  # by workflow
         self._figures["runs"].runs = list(runs)
         for run in self.runs_of("runs"):
-            if run.tally != "{}":  # as most are
-                try:
-                    self._add(run)
-                except (StoreError, RunNotFoundError, ValueError):
-                    self._figures["unreadable"].runs.append(run)
+            try:
+                self._add(run)
+            except (StoreError, RunNotFoundError, ValueError):
+                self._figures["unreadable"].runs.append(run)
 
     @staticmethod
     def words(figure: str) -> str:
@@ -68,7 +70,7 @@ class Overview:
             raise DefinitionError(f"the overview has no figure {figure!r:.60}")
         return f"{_WORDS[name + colon]} {which}".rstrip()
 
-    def runs_of(self, figure: str) -> list[RunSummary]:
+    def runs_of(self, figure: str) -> list[Brief]:
         """In the order that they were given."""
         return self._figures[figure].runs if figure in self._figures else []
 
@@ -119,7 +121,7 @@ class Overview:
         ]
 
     @cached_property
-    def _unpriced(self) -> dict[str, RunSummary]:
+    def _unpriced(self) -> dict[str, Brief]:
         return {run.run_id: run for name in self._named("unpriced:") for run in self.runs_of(name)}
 
     def _named(self, start: str) -> list[str]:
@@ -128,19 +130,17 @@ class Overview:
     def _after(self, start: str) -> Iterator[str]:
         return (name.removeprefix(start) for name in self._named(start))
 
-    def _add(self, run: RunSummary) -> None:
-        totals, tally = json.loads(run.tally or ""), None
-        recent = {}
+    def _add(self, run: Brief) -> None:
+        totals, since, tally = _read_json(run.tally or "")[0], self._since, None
         for name, (first, last, cost, tokens) in totals.items():
-            if first < self._since <= last and (cost or tokens):
-                tally = tally or Chain.of(self._store.read(run.run_id), run.run_id).tally
-                cost, tokens = tally.amount_since(name, self._since)
-            if last >= self._since:
-                recent[name] = cost, tokens
-        for name, (cost, tokens) in recent.items():
-            (figure := self._figures[name]).runs.append(run)
-            figure.cost, figure.tokens = figure.cost + cost, figure.tokens + tokens
-        if "spent" in recent:
-            self._costs[run.workflow] += recent["spent"][0]
+            if last >= since:
+                if first < since and (cost or tokens):
+                    tally = tally or Chain.of(self._store.read(run.run_id), run.run_id).tally
+                    cost, tokens = tally.amount_since(name, since)
+                (figure := self._figures[name]).runs.append(run)
+                figure.cost += cost
+                figure.tokens += tokens
+                if name == "spent":
+                    self._costs[run.workflow] += cost
         for name in counts_in(run.status, run.degraded, tuple(totals)):
             self._figures[name].runs.append(run)

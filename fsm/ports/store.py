@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from .._drivers.searching import gives_inputs, search_text
 from .._lazy import lazy_names
 from .._locks import ForkSafeLock
-from .._log.query import Query
+from .._log.query import Brief, Query
 
-__all__ = ["ForkSafeLock", "Query", "StateText", "gives_inputs", "search_text"]
+__all__ = ["Brief", "ForkSafeLock", "Query", "StateText", "gives_inputs", "search_text"]
 
 if TYPE_CHECKING:
     from .._views.reports.state_text import StateText

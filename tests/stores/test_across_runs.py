@@ -36,7 +36,7 @@ class TestAStoreWithFiveMethods(Across):
 
 
 def overview(store, since=None):
-    return Overview(store, store.select_runs(since=since), since)
+    return Overview(store, store.select_briefs(since=since), since)
 
 
 def paying(cost, *results):

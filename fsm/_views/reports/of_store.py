@@ -10,7 +10,7 @@ from attrs import evolve
 
 from ..._errors import RunNotFoundError, StoreError
 from ..._log.query import Query
-from ..._log.repository import Repository, RunSummary
+from ..._log.repository import Repository, RunSummary, brief_of
 from ..overview import Overview
 from ..text import cost_in_words, spending
 from ..view import View
@@ -26,7 +26,7 @@ def report(
 ) -> str:
     listed = store.select_runs(since=since) if chosen is None else Query(since=since).pick(chosen)
     runs, failures, from_logs = _read(store, listed)
-    overview = Overview(store, runs[::-1], since)
+    overview = Overview(store, map(brief_of, reversed(runs)), since)
     title = "Selected runs" if chosen is not None else "All runs" if since is None else "Runs"
     data: Data = {
         "title": title if since is None else f"{title} since {timestamp(since)}",
