@@ -1,14 +1,15 @@
-"""For your own tests: a clock that takes the waits out, and the contract for stores."""
+"""For your own tests: exported runs, a clock with no waits, and the contract for stores."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from . import _clock as clock
+from ._drivers.rerun import rerun
 from ._log.contract import RepositoryContract
 from ._views.replay import assert_replays
 
-__all__ = ["FakeClock", "RepositoryContract", "assert_replays", "fake_clock"]
+__all__ = ["FakeClock", "RepositoryContract", "assert_replays", "fake_clock", "rerun"]
 
 
 class FakeClock(clock.Clock):

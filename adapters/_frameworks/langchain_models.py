@@ -77,7 +77,7 @@ def _request(
 
     yield from record_errors(recorder, messages)
     talk, to_send = _going_on(messages) if is_agents and not calls.is_inner else (None, messages)
-    result = (yield from old_answer(recorder, identity, ANSWER.restore)) or (
+    result = old_answer(recorder, identity, ANSWER.restore) or (
         yield from recorder.request(
             identity(),
             partial(send, to_send),

@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any
 
 from fsm import Attempt, Kind, Tactic
-from fsm.ports.handle import Recorder, Unrecorded
+from fsm.ports.handle import Recorder
 
 OLD_NS = "__fsm_old_ns"  # in a handler's config: where its subgraph has its checkpoints
 
@@ -62,12 +62,7 @@ def led_back(config: Any, settings: dict[str, Any]) -> Any:
     return {**(config or {}), "configurable": settings | given | where}
 
 
-def old_answer(recorder: Recorder, identity: Any, restore: Any) -> Generator[Any, Any, Any]:
+def old_answer(recorder: Recorder, identity: Any, restore: Any) -> Any:
     """A model's answer, if it was recorded without the times of day in its system prompt."""
-
-    def not_made() -> None:
-        raise Unrecorded(None)
-
     old = identity(lambda text: _CLOCK_TIME.sub("", str(text)))
-    if old != identity(str):
-        return (yield from recorder.step("model", old, not_made, restore=restore))
+    return None if old == identity(str) else recorder.recorded("model", old, restore)

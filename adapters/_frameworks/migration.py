@@ -10,7 +10,7 @@ from hashlib import sha256
 from operator import itemgetter
 from typing import Any
 
-from fsm.ports.handle import Unrecorded, from_data
+from fsm.ports.handle import from_data
 
 from .agents import AgentRun
 from .recording import Calls
@@ -59,10 +59,4 @@ def approved_call(run: AgentRun, call_id: str, codec: Codec) -> list[Any]:
     for note in attempt.notes("approved_call"):  # log format 1
         if note["call"] == call:
             return [from_data(note["result"])]
-
-    def not_made() -> None:
-        raise Unrecorded([])
-
-    step = recorder.step("approved", call, not_made, restore=lambda data: [codec.restore(data)])
-    found: list[Any] = step.run()
-    return found
+    return recorder.recorded("approved", call, lambda data: [codec.restore(data)]) or []

@@ -68,6 +68,7 @@ class Tools:
     def _check_may_run_twice(self, tool: Any) -> None:
         is_local = isinstance(tool, _UNRECORDED) and getattr(tool, "executor", True) is not None
         if is_local and self._run.calls and tool.name not in self._run.calls.always_run:
+            Recorder.refuse_in_a_rerun(f"the tool {tool.name}")
             self.can_replay = False
             if self._run.attempt.idempotent:
                 self._ending = DefinitionError(

@@ -42,7 +42,9 @@ class ToolCall:
         self.recorder = within.recorder
         # One that is always run is still a call, with an approval of its own.
         scope = [within.scope] if is_always_run else within.scope
-        self.step = self.recorder.tool_step(name, scope, named(arguments))
+        self.step = self.recorder.tool_step(
+            name, scope, named(arguments), always_runs=is_always_run
+        )
         self.hidden: BaseException | None = None  # the error that the framework made into a result
         self._made: tuple[str, Any] | None = None  # the id and the result of `once`
 

@@ -44,7 +44,7 @@ class Client(httpx2.Client):
             with _past_the_client(request):
                 response = (call := _call_of(self, request, how)) and call.begin()
         except Refused as refusal:
-            return refusal.response
+            return refusal.response_to(request)
         if response and not how.get("stream"):
             response.read()
         return response or self.inner.send(request, **how)
@@ -61,7 +61,7 @@ class AsyncClient(httpx2.AsyncClient):
             with _past_the_client(request):
                 response = (call := _call_of(self, request, how)) and await call.abegin()
         except Refused as refusal:
-            return refusal.response
+            return refusal.response_to(request)
         if response and not how.get("stream"):
             await response.aread()
         return response or await self.inner.send(request, **how)
@@ -71,6 +71,12 @@ class AsyncClient(httpx2.AsyncClient):
 
 
 def _call_of(client: Client | AsyncClient, request: httpx2.Request, how: Body) -> "_Call | None":
+    if (call := _model_call(client, request, how)) is None:
+        Recorder.refuse_in_a_rerun(f"the request {request.method} {request.url.path}")
+    return call
+
+
+def _model_call(client: Client | AsyncClient, request: httpx2.Request, how: Body) -> "_Call | None":
     path = request.url.path
     api = apis.api_at(path) if request.method == "POST" else None
     polled = _POLL.search(path) if request.method == "GET" else None

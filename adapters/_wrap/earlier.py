@@ -12,7 +12,7 @@ from fsm import Attempt, Kind, guidance
 from fsm.ports.handle import Recorder, as_text
 
 from .apis import Api, Body, Item, is_system, text_of, tools_of
-from .requests import TOPIC, Note, digest
+from .requests import NO_REQUEST, TOPIC, Note, Request, digest, request_in, whole
 
 Chain = list[Note]  # the requests of one conversation, oldest first
 
@@ -34,6 +34,13 @@ class Earlier:
     def after(self, request: str) -> Note | None:
         """The request that had the results of this one's tool calls."""
         return self._following.get(request)
+
+    def compared(self, url: str, request: Request) -> tuple[Body, list[Body]]:
+        """This request and those that the log has, each of them whole."""
+        sent: dict[str, Request] = {}
+        for id, note in self._notes.items():
+            sent[id] = request_in(note, sent.get(note["base"], NO_REQUEST))
+        return whole(url, request), [whole(self._notes[id]["url"], sent[id]) for id in sent]
 
     def take(self, items: list[Item], settings: Body) -> tuple[Body, Chain]:
         """For a conversation that begins: its opening, and the earlier one that it goes on from.

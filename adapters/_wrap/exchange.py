@@ -88,7 +88,7 @@ class Exchange:
         request = evolve(self._with_turns(request, chain, closing), link=link)
         if last["work"] == self._earlier.work and last["step"] != self._name_of(request):
             # Its instructions have changed, but the last reply's tools may have run.
-            answer = yield from self._recorded(last["step"])
+            answer = self._recorder.recorded("model", last["step"], Answer.restored)
             if answer and apis.calls_in(self._api, answer.body):
                 link["opening"] = opening | {"whole": None}  # so no replay begins at this one
                 self._note(request, last["step"])
@@ -105,12 +105,6 @@ class Exchange:
         if hidden := [item for turn in turns for item in turn]:
             self._conversation.hide(hidden)
         return Request(request.settings, self._conversation.with_hidden(self._items))
-
-    def _recorded(self, step: str) -> Steps:
-        def nothing() -> None:
-            raise Unrecorded(None)
-
-        return (yield from self._recorder.step("model", step, nothing, restore=Answer.restored))
 
     # --- Sending
 
@@ -129,7 +123,8 @@ class Exchange:
                 note()
             yield from self._recorder.save()
         asked = requests.shown(request, self._api, self.receiver.model)
-        answer = yield from self._step(step, send, asked)
+        compared = partial(self._earlier.compared, self.receiver.url, request)
+        answer = yield from self._step(step, send, asked=asked, compared=compared)
         self._conversation.sent = evolve(request, id=answer.request)
         return answer
 
@@ -142,13 +137,12 @@ class Exchange:
             note = where | requests.note_of(request, self._conversation.sent)
             self._attempt.note(requests.TOPIC, note, save="later")
 
-    def _step(self, identity: str, send: Callable[[], Steps], asked: Body) -> Steps:
+    def _step(self, identity: str, send: Callable[[], Steps], **terms: Any) -> Steps:
         """A garbled reply is asked for once more."""
         receiver, options = self.receiver, self._options
         service = options.uses or f"{urlsplit(receiver.url).netloc}/{receiver.model}"[:200]
         how = procedure(send), self._reply_of, Answer.kept, Answer.restored
-        terms: Body = {"uses": service, "prices": options.prices, "partial": options.partial}
-        terms["asked"] = asked
+        terms |= {"uses": service, "prices": options.prices, "partial": options.partial}
         for is_last in False, True:
             try:
                 return (yield from self._recorder.request(identity, *how, **terms, save=False))
@@ -239,7 +233,9 @@ class Exchange:
                 raise Unrecorded(answer)
             return evolve(answer, reply=evolve(answer.reply, ending=""))  # judged below
 
-        answer = yield from self._step(id, send, {"model": self.receiver.model, "response": id})
+        answer = yield from self._step(
+            id, send, asked={"model": self.receiver.model, "response": id}
+        )
         reply = Reply.read(answer.body, self._api.name)
         if flaw := reply and reply.flaw(partial=self._options.partial):
             # To ask again would give the same, so only a fresh attempt can help.

@@ -25,6 +25,12 @@ _MISFITS = AttributeError, LookupError, TypeError, ValueError, RecursionError
 class Refused(httpx2.HTTPStatusError):
     """A status other than 2xx. If we give up on the request, the client gets its response."""
 
+    def response_to(self, request: httpx2.Request) -> httpx2.Response:
+        if hasattr(self, "response"):
+            return self.response
+        status, _, text = str(self).removeprefix("HTTP ").partition(": ")  # all that a rerun has
+        return _refused(httpx2.Response(int(status), request=request), text.encode()).response
+
 
 class Garbled(StageError):
     """A reply that is not what its API promises. That is no sign of an outage."""

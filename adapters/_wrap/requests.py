@@ -76,6 +76,10 @@ def shown(request: Request, api: Api, model: str) -> Body:
     return {"model": model, "messages": [item for item in new if not api.results(item)], **settings}
 
 
+def whole(url: str, request: Request) -> Body:
+    return {"url": url, "messages": request.plain, **_without_secrets(request.settings)}
+
+
 def note_of(request: Request, base: Request) -> Note:
     link, settings = request.link or {}, request.settings
     changed = {k: v for k, v in settings.items() if base.settings.get(k) != v}

@@ -33,6 +33,7 @@ from .bound_effects import BoundEffect
 from .calls import is_plain
 from .known_effects import Known
 from .ledger import POLL, Frame, within
+from .recording import Recording
 from .settling import as_data, look_up, settle, under_lock, unrecorded, with_key
 
 QUIET = 1.0  # seconds that a new effect waits for other threads to reach the recorded ones
@@ -59,6 +60,8 @@ class EffectCall:
             yield other.ended  # a call with the same key
         if (known := ledger.effects.get(self.id)) and not known.is_open:
             return (yield from self._reuse(known))
+        if ledger.recording:
+            return (yield from self._from_the_record(ledger.recording))
         self.key = effects.key_of(ledger.unit, self.id)
         with ledger.tracking(self.frame, self.id):
             if known is None:
@@ -101,6 +104,14 @@ class EffectCall:
         ledger.finish(self.id, known.inner)
         ledger.emit_again(entry.result if entry else None)
         return result
+
+    def _from_the_record(self, recording: Recording) -> Procedure:
+        if not recording.needs_no_approval(self.id):
+            yield from self._get_approval()
+        recording.effect(self.announce())
+        known = self.ledger.effects.get(self.id)
+        assert known
+        return (yield from self._reuse(known))
 
     # --- Before a call that has no record
 

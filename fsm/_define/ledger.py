@@ -41,6 +41,7 @@ from .parking import Parking
 
 if TYPE_CHECKING:
     from .._services.permits import Permits
+    from .recording import Compared, Recording
 
 logger = logging.getLogger("fsm")
 
@@ -114,6 +115,7 @@ class Ledger:
         self.permits: Permits | None = None
         self.outer: Ledger | None = None  # of the handler that drives this run, if one does
         self.paying = Paying()
+        self.recording: Recording | None = None  # in a rerun, where no call is made
 
         self.recorder: Any = None  # made when an adapter asks for it
 
@@ -198,18 +200,21 @@ class Ledger:
         strict: bool = False,
         uses: Service | None = None,
         arguments: dict[str, Any] | None = None,
+        compared: "Compared | None" = None,
+        always_runs: bool = False,
     ) -> Procedure:
         """With `strict`, it is the user's own: its result must be recorded, and is given back as it
-        would be later. The log shows the `arguments`."""
+        would be later. The log shows the `arguments`. The last two matter only in a rerun."""
         digest = self.digest(name, identity)
         call = self.ids.new(digest)
         if self.shown and strict and arguments is not None:
             self.match_shown(call, name, arguments)
-        if self.unit.has_calls and (recorded := self.unit.calls.steps.get(call)):
-            self.finish(call, recorded[1])
-            self.emit_again(recorded[0])
-            return restore(copy(self.run.value(recorded[0])))
         frame = Frame(self, call, call)
+        if self.recording and not (always_runs or call in self.unit.calls.steps):
+            self.check_not_denied(frame)
+            self.recording.step(call, name, identity, arguments, compared)
+        if self.unit.has_calls and call in self.unit.calls.steps:
+            return restore(self._reuse(call))
         self.check_not_denied(frame)
         if self.shown and self.pass_over_answers():
             yield self.save()
@@ -247,6 +252,20 @@ class Ledger:
             else:
                 yield self.save(step)
         return restore(copy(data)) if strict else result
+
+    def recorded(self, name: str, identity: Any, restore: Callable[[Any], Any]) -> Any:
+        """As `step`, but it gives `None` where that would make the call."""
+        call, steps = self.ids.new(self.digest(name, identity)), self.unit.calls.steps
+        if call in steps or (self.recording and self.recording.look_for(call, name, identity)):
+            return restore(self._reuse(call))
+        self.ids.free(call)
+        return None
+
+    def _reuse(self, call: str) -> Any:
+        event, inner = self.unit.calls.steps[call]
+        self.finish(call, inner)
+        self.emit_again(event)
+        return copy(self.run.value(event))
 
     @contextmanager
     def _logging_errors(self, frame: Frame, step: Stepped) -> Iterator[None]:
@@ -446,7 +465,10 @@ class Ledger:
         return copy(self.run.value(self.unit.approved_calls.get(frame.approval)))
 
     def check_not_denied(self, frame: Frame) -> None:
-        if (note := self.unit.denied_calls.get(frame.approval)) is not None:
+        work = self.recording and self.recording.work  # which may not come to the request again
+        if (
+            note := (work.denied if work else self.unit.denied_calls).get(frame.approval)
+        ) is not None:
             self.ids.free(frame.call)  # so that an equal call is denied too
             raise Denied(note)
 

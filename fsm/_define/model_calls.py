@@ -20,7 +20,7 @@ from .._replies import Prices, Reply, is_reply
 from .._results import StageError
 from .._services.resending import Resending
 from .ledger import Frame, Ledger
-from .tool_step import Asked, Convert
+from .tool_step import Convert
 
 NAME = "model"
 _CUT_OFF = "cut_off"  # the topic of a note that names a stream which was cut off once
@@ -42,11 +42,11 @@ class ModelCall:
     _flaw: StageError | None = field(default=None, init=False)
     _prepaid: int = field(default=0, init=False)  # replies that a call within it has charged
 
-    def made(self, identity: Any, keep: Convert, restore: Convert, asked: Asked) -> Procedure:
+    def made(self, identity: Any, keep: Convert, restore: Convert, **shown: Any) -> Procedure:
         if outer := under_way(self.ledger):
             return (yield from self._within(outer))
         how = NAME, identity, self._whole, keep, restore
-        answer = yield from self.ledger.step(*how, arguments=asked)
+        answer = yield from self.ledger.step(*how, **shown)
         _mark_read(self.ledger)
         return answer
 

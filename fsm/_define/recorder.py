@@ -25,6 +25,7 @@ from .effect_call import EffectCall, ask_approval
 from .effects import summary_of
 from .ledger import Frame, Ledger
 from .outputs import callbacks_of
+from .recording import Compared, refuse_in_a_rerun
 from .shown_calls import ShownCall
 from .steps import Marked
 from .tool_step import Asked, Convert, ToolStep, Unrecorded
@@ -90,6 +91,11 @@ class Recorder:
             function = function.func
         return getattr(function, "_fsm_marked", False) is True
 
+    @staticmethod
+    def refuse_in_a_rerun(what: str) -> None:
+        """Call it before what reaches the world unrecorded. It fails `fsm.testing.rerun`."""
+        refuse_in_a_rerun(what)
+
     # --- Recording
 
     @procedure
@@ -131,6 +137,7 @@ class Recorder:
         resend: bool = True,
         save: bool = True,
         asked: Asked = None,
+        compared: Compared | None = None,
     ) -> Procedure:
         """A step for a request to a model, which is sent again in place if it fails.
 
@@ -149,11 +156,14 @@ class Recorder:
                 own. If the handler then fails, the stage waits for the service.
             save: False leaves the record to the caller's next `save`.
             asked: For the log to show, masked and shortened: its "model", "messages" and the like.
+            compared: For a rerun's diff, in place of that: gives it whole, and the recorded ones.
         """
         terms = uses, prices or {}, partial, resend, save
         call = model_calls.ModelCall(self._ledger, send, read, *terms)
         try:
-            return (yield from call.made(identity, keep, restore, asked))
+            return (
+                yield from call.made(identity, keep, restore, arguments=asked, compared=compared)
+            )
         except Unrecorded as passing:
             return passing.result
 
@@ -181,9 +191,14 @@ class Recorder:
         else:
             model_calls.spend(self._ledger, reply, prices or {})
 
-    def tool_step(self, name: str, identity: Any, arguments: Asked = None) -> ToolStep:
-        """A step for a tool call, whose `identity` no other call of the attempt has."""
-        return ToolStep(self._ledger, name, identity, arguments)
+    def tool_step(
+        self, name: str, identity: Any, arguments: Asked = None, *, always_runs: bool = False
+    ) -> ToolStep:
+        """A step for a tool call, whose `identity` no other call of the attempt has.
+
+        One that `always_runs` is left `Unrecorded` by its caller, and so is run in a rerun too.
+        """
+        return ToolStep(self._ledger, name, identity, arguments, always_runs)
 
     @procedure
     def unmarked(self, name: str, arguments: dict[str, Any], run: Callable[[], Any]) -> Procedure:
@@ -235,6 +250,8 @@ class Recorder:
         ledger, calls = self._ledger, self._ledger.unit.calls
         if any(id in calls.times_undone and id not in calls.effects for id in (*made, *reached)):
             return False
+        if ledger.recording:
+            ledger.recording.pass_over([*made, *reached])
         for id in made:
             ledger.finish(id, (), is_shown=True)
         ledger.ids.skip(made)
@@ -278,6 +295,10 @@ class Recorder:
         self._ledger.doubts[id] = error
 
     # --- Reading what is recorded
+
+    def recorded(self, name: str, identity: Any, restore: Convert = _same) -> Any:
+        """As `step`, but it gives `None` where that would make the call."""
+        return self._ledger.recorded(name, identity, restore)
 
     def effect_result(self, id: str, *, count: bool = True) -> Any:
         """The result of an effect or an unmarked tool. With `count`, the call counts as made.
@@ -344,6 +365,8 @@ class Recorder:
     def judged(self) -> Any:
         """In a gate, JSON data that says which one it is and what it judges. Otherwise `None`."""
         action, output = self._ledger.unit.action, self._ledger.unit.output
+        if (recording := self._ledger.recording) and recording.work:
+            output = recording.work.output
         is_gate = action and action.role is not Role.WORK and output is not None
         return [action.role.value, action.gate, output] if action and is_gate else None
 

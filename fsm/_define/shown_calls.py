@@ -19,7 +19,9 @@ from .._results import Halt
 from .._values import to_data
 from .calls import is_plain
 from .effect_call import EffectCall
+from .failures import described
 from .known_effects import Known
+from .recording import Recording
 from .steps import could_be_marked
 
 _NEW = object()
@@ -77,6 +79,13 @@ class ShownCall(EffectCall):
         yield from ()
         return _NEW
 
+    def _from_the_record(self, recording: Recording) -> Procedure:
+        if recording.was_no_tool(self.announce()):
+            return _NEW
+        if (result := (yield from super()._from_the_record(recording))) == _NOT_SHOWN:
+            recording.refuse(f"the tool {self.name} has no recorded result, and would be run")
+        return result
+
     def put_off(self) -> None:
         """The handler does not hear of it, so an equal call that comes later is this one."""
         self.ledger.ids.free(self.id)
@@ -107,11 +116,14 @@ class ShownCall(EffectCall):
             self._is_logged, self.ledger.effects.learnt[self.id] = True, Known(is_open=True)
             self.ledger.notes.unsaved.append(self.announce())
 
-    def _withdraw(self) -> None:
+    def _withdraw(self, error: Exception | None = None) -> None:
         if self._is_logged:
             self._is_logged, self.ledger.effects.learnt[self.id] = False, None
             notes, how = self.ledger.notes, Settled.FOUND
-            notes.unsaved.append(EffectEnded(notes.action, self.id, happened=False, how=how))
+            why = None if error is None else described(error)
+            notes.unsaved.append(
+                EffectEnded(notes.action, self.id, happened=False, how=how, error=why)
+            )
 
     # --- For the ledger
 
@@ -142,7 +154,7 @@ class ShownCall(EffectCall):
                 self.end(_NOT_SHOWN)
         elif self._raised(outcome):
             if isinstance(outcome, Exception) and not self._leaves_in_doubt(outcome, None):
-                self._withdraw()
+                self._withdraw(outcome)
             else:
                 self._log()
         elif self._is_forced or self._did_not_fit(outcome):

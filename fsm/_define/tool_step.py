@@ -19,8 +19,11 @@ class ToolStep:
         has_failed: `fail` has been called.
     """
 
-    def __init__(self, ledger: Ledger, name: str, identity: Any, asked: Asked = None) -> None:
+    def __init__(
+        self, ledger: Ledger, name: str, identity: Any, asked: Asked, always_runs: bool
+    ) -> None:
         self._ledger, self._name, self._identity, self._asked = ledger, name, identity, asked
+        self._always_runs = always_runs
         self._frame: Frame | None = None  # unless its result is a recorded one
         self.id, self.has_failed = f"{ledger.digest(name, identity)}.0", False
 
@@ -51,7 +54,9 @@ class ToolStep:
 
         try:
             how = self._name, self._identity, begin, keep, restore
-            result = yield from ledger.step(*how, arguments=self._asked)
+            result = yield from ledger.step(
+                *how, arguments=self._asked, always_runs=self._always_runs
+            )
         except Unrecorded as passing:
             if ledger.frame and self._frame:  # the call round it stands for its inner calls too
                 ledger.frame.inner += self._frame.inner

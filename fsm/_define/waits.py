@@ -126,6 +126,9 @@ def _wait(ledger: Ledger, topic: str, seconds: float | None) -> Procedure:
     unit, calls = ledger.unit, ledger.unit.calls
     call = ledger.ids.new(ledger.digest("wait", topic))
     count, earlier = int(call.partition(".")[2]), calls.messages.get(topic, [])
+    if ledger.recording and (woken := ledger.recording.woken(call, topic)):
+        ledger.finish(call, ())
+        return woken[0]
     if count < len(earlier) and earlier[count][1] != unit.edition:
         message: int | None = earlier[count][0]
     else:

@@ -5,12 +5,21 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
 
 from .. import _arguments as check
 from .._errors import DefinitionError, Error
 from .._log import codec
 from .._machine.inputs import Started
 from .._machine.state import Event
+
+
+def read_export(path: str | PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise DefinitionError(f"{path}: cannot be read: {error.strerror}") from None
 
 
 def check_lines(lines: Sequence[str], events: Sequence[Event], name: str) -> None:

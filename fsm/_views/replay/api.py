@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from attrs import evolve, fields_dict
@@ -13,9 +12,10 @@ from ..._classify import ErrorRule
 from ..._errors import DefinitionError
 from ..._log.repository import Repository
 from ..._machine.policy import Policy, recipe_for
+from ..exports import read_export
 from ..view import View
+from .courses import Courses
 from .hindsight import checked
-from .rerun import Rerun
 from .results import Replay
 
 WhatIf = Policy | Mapping[str, Any] | None
@@ -37,11 +37,7 @@ def assert_replays(
 ) -> None:
     """Fails a test unless the run that `fsm export` wrote to `path` is decided as it was."""
     __tracebackhide__ = True  # pytest then points at the caller
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise DefinitionError(f"{path}: cannot be read: {error.strerror}") from None
-    result = _replay(View.of(data, str(path)), policy, rules)
+    result = _replay(View.of(read_export(path), str(path)), policy, rules)
     if result.diverged:
         raise AssertionError(str(result))
 
@@ -50,7 +46,7 @@ def _replay(recorded: View, policy: WhatIf, rules: Sequence[ErrorRule]) -> Repla
     if isinstance(policy, Mapping) and "rules" in policy:  # as a file of `--policy` has them
         policy = dict(policy)
         rules = (*checked(rules), *checked(policy.pop("rules")))
-    return Rerun(recorded, partial(_policy_to_try, policy), checked(rules)).result()
+    return Courses(recorded, partial(_policy_to_try, policy), checked(rules)).result()
 
 
 def _policy_to_try(given: WhatIf, recorded: Policy) -> Policy:

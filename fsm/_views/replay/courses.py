@@ -87,7 +87,7 @@ class _Track:
         )
 
 
-class Rerun:
+class Courses:
     """`policy` gives the policy to decide by, in place of each one that the log holds."""
 
     def __init__(
