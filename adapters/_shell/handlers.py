@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fsm import Attempt, DefinitionError, Kind, Output, Rating, StageError, Verdict
-from fsm.ports.handle import CommandError, blocking, check, read_json, redact, wrap
+from fsm.ports.handle import CommandError, Recorder, blocking, check, read_json, redact, wrap
 
 from . import context, failing_tests, leftovers, output_file
 from .context_file import ContextFile, spare_files
@@ -55,6 +55,7 @@ class Command:
         return ended.exit_code == 0
 
     async def run(self, attempt: Attempt) -> Ended:
+        Recorder.refuse_in_a_rerun(f"the command {self.__name__!r}")  # before it ends any process
         self._require_inputs(attempt)
         stdin = attempt.output if self.reads_output else context.work_input(attempt)
         await leftovers.end_earlier(attempt)
@@ -91,6 +92,7 @@ async def run_for(
 ) -> Ended:
     """As `execute`, but gives the command its attempt, and logs what it prints."""
     name = _short_name(command) if isinstance(command, str) else Path(command[0]).name
+    Recorder.refuse_in_a_rerun(f"the command {name!r}")
     spares = spare_files(attempt)
     context_file = spares.pop() if spares else ContextFile()
     with scratch_folder() as scratch:

@@ -73,7 +73,11 @@ def shown(request: Request, api: Api, model: str) -> Body:
     """For a reader: what is new since the model's last answer, apart from its tools' results."""
     new = list(takewhile(lambda item: not is_answer(item), reversed(request.plain)))[::-1]
     settings = _without_secrets(request.settings) if len(new) == len(request.plain) else {}
-    return {"model": model, "messages": [item for item in new if not api.results(item)], **settings}
+    return {
+        "model": model,
+        "messages": [item for item in new if not any(api.results(item))],
+        **settings,
+    }
 
 
 def whole(url: str, request: Request) -> Body:

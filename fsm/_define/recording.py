@@ -15,7 +15,7 @@ from attrs import Factory, define, evolve
 from .. import _classify
 from .._machine.inputs import EffectBegun, EffectEnded, Failed, Report, Spent, Stepped
 from .._machine.state import Effect, Reference, Unit
-from .._machine.vocabulary import Settled
+from .._machine.vocabulary import Settled, Tactic
 from .._results import running
 from .._values import copy
 from .asked import shown
@@ -41,7 +41,9 @@ class Work:
     unit: Unit  # of the exported run
     key: str
     output: Reference
-    notes: tuple[tuple[str, Any], ...] = ()
+    notes: tuple[tuple[str, Any], ...]
+    first: tuple[Tactic | None, str]  # the tactic and feedback of its first execution
+    last: dict[str, Any] = Factory(dict)  # the fields in which its attempts differ
     denied: dict[str, str] = Factory(dict)
     end: Report | None = None
     calls: dict[str, Stepped | Effect] = Factory(dict)  # the latest try of each
@@ -217,9 +219,7 @@ def _diff(today: tuple[str, Any], recorded: Sequence[tuple[str, Any]]) -> str:
     wanted = set(ours)
     nearest = min((_lines(*each) for each in recorded), key=lambda lines: len(wanted ^ set(lines)))
     if nearest == ours:
-        why = (
-            "It is made more often, or differs in what the log masks, shortens or leaves out."
-        )
+        why = "It is made more often, or differs in what the log masks, shortens or leaves out."
         return f"{why}\n{_joined(ours)}"
     diff = difflib.unified_diff(nearest, ours, "recorded", "today", lineterm="")
     return f"The nearest one that was:\n{_joined(list(diff))}"

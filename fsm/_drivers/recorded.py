@@ -9,12 +9,13 @@ from collections.abc import Hashable, Sequence
 from attrs import evolve
 
 from .._define.recording import Work
-from .._machine.admit import addressed, awaits_approval
+from .._machine.admit import addressed, is_deniable
 from .._machine.apply import apply, begin
 from .._machine.inputs import (
     Answered,
     EffectBegun,
     EffectEnded,
+    Failed,
     Interrupted,
     Progress,
     Queued,
@@ -29,6 +30,7 @@ from .._machine.queries import family, is_undo_or_lookup, lineage
 from .._machine.state import Event, Run, Unit
 from .._machine.vocabulary import Role
 from .._session.actions import _key
+from .._session.interpret import CRASH
 
 
 class Places:
@@ -52,7 +54,7 @@ class Places:
         """What a person sees who answers this part."""
         if not (unit and (stop := unit.stop)):
             return self.of(unit)
-        return self.of(unit), stop.cause, stop.kind, awaits_approval(unit) and unit.asking
+        return self.of(unit), stop.cause, stop.kind, is_deniable(unit) and unit.asking
 
 
 class Recorded:
@@ -81,21 +83,27 @@ class Recorded:
         assert unit.action
         works, key = self.works[self._places.of_handler(unit)], _key(unit, unit.action)
         if not works or works[-1].key != key:
-            works.append(Work(unit, key, unit.output, unit.notes))
-        works[-1].denied = unit.denied_calls
-        return works[-1]
+            works.append(Work(unit, key, unit.output, unit.notes, (unit.tactic, unit.feedback)))
+        work = works[-1]
+        work.denied, work.last = unit.denied_calls, {"number": unit.attempt or 1}
+        if unit.action.role is Role.WORK:
+            brief = unit.calls.brief if unit.calls.edition == unit.edition else None
+            work.last |= {"tactic": unit.tactic, "feedback": unit.feedback, "_brief": brief}
+            work.last["history"] = unit.history
+        return work
 
     def _hear(self, work: Work, report: Report, event: int) -> None:
         work.notes = work.unit.notes
-        match report:
-            case Spent(call=call) if call:
-                work.spent.setdefault(call, []).append(report)
-            case Stepped() | EffectBegun() | EffectEnded():
-                _keep(work, report, self.run, event)
-            case Progress() | Queued() | Interrupted():
-                pass
-            case _:
-                work.end = report
+        if isinstance(report, Spent) and report.call:
+            work.spent.setdefault(report.call, []).append(report)
+        elif isinstance(report, Stepped | EffectBegun | EffectEnded):
+            _keep(work, report, self.run, event)
+        if isinstance(report, Interrupted):
+            work.end = Failed("", CRASH, cut_short=True)
+        elif not isinstance(report, Progress | Queued):
+            work.end = report
+        elif report.action in self.run.open:  # and not late
+            work.end = None
 
     def unread(self) -> list[Sent]:
         events = sorted(event for inbox in self.run.inbox.values() for event, _ in inbox)

@@ -81,7 +81,8 @@ class _Rerun:
     def __init__(self, workflow: Workflow, recorded: Recorded, context: Any) -> None:
         self.session = Session(recorded.run.run_id, workflow, context=context, save=self._save)
         self._recorded, self._places, self._lock = recorded, Places(), threading.Lock()
-        self._keys: defaultdict[Hashable, dict[str, int]] = defaultdict(dict)  # by handler, in turn
+        # By handler and key: the number of that work, and the tactic and feedback it began with.
+        self._begun: defaultdict[Hashable, dict[str, tuple[int, Any]]] = defaultdict(dict)
         self._skipped = 0.0  # seconds of waits
 
     def drive(self) -> Procedure:
@@ -125,14 +126,16 @@ class _Rerun:
         return self._save(finished.reports)
 
     def _equip(self, execution: Execution, unit: Unit) -> Recording:
-        """A handler's nth piece of work gets the key and the notes that its nth had then."""
+        """A handler's nth piece of work stands for the last execution of its nth in the export."""
         attempt, ledger = execution.action.attempt, execution.ledger
         place = self._places.of_handler(unit)
-        keys, works = self._keys[place], self._recorded.works[place]
-        work = next(iter(works[keys.setdefault(attempt.key, len(keys)) :]), None)
-        if work:
+        begun, works = self._begun[place], self._recorded.works[place]
+        number, first = begun.setdefault(attempt.key, (len(begun), (unit.tactic, unit.feedback)))
+        if work := works[number] if number < len(works) else None:
             attempt.key = ledger.key = work.key
             ledger.notes.earlier, ledger.failures = work.notes, Failures(ledger.notes, work.key)
+            for name, value in work.last.items() if first == work.first else ():
+                setattr(attempt, name, value)  # as its outages and crashes had left them
         ledger.recording, execution.may_park = Recording(ledger, work, works), False
         return ledger.recording
 

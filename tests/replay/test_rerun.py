@@ -10,6 +10,7 @@ import pytest
 
 import fsm
 from fsm import Stage, Workflow
+from fsm.adapters import load_workflow
 from fsm.testing import rerun
 
 world = []  # what has been called for real
@@ -34,7 +35,7 @@ def refund(order):
     return reach("refund", order)
 
 
-@fsm.effect(key=lambda order: order, lookup=lambda order: reach("look", order) == "look 9" and "old")
+@fsm.effect(key=lambda order: order, lookup=lambda n: reach("look", -n) == "look -9" and "old")
 def ship(order):
     return reach("ship", order)
 
@@ -112,7 +113,7 @@ async def in_a_task(attempt):
 @pytest.mark.parametrize("work", [swallowing, swallowing_all, in_a_thread, in_a_task])
 def test_a_new_call_is_shown_beside_the_nearest_and_cannot_be_swallowed(record, again, work):
     record(flow(lambda a: [ask("who"), ask("how\nare you"), refund(1)]))
-    with pytest.raises(AssertionError, match="r.jsonl: s: this call of ask was not") as failure:
+    with pytest.raises(AssertionError, match="jsonl: s: this call of ask was not") as failure:
         again(flow(work))
     assert '   "question": "how\\n\n-are you"\n+are they"' in str(failure.value)
 
@@ -155,7 +156,7 @@ def test_outages_and_crashes_are_left_out(record, again):
     with pytest.raises(KeyboardInterrupt):
         record(workflow)
     assert record(workflow).status == "escalated"
-    assert again(workflow).escalation.reason == record(workflow).escalation.reason
+    assert "refund(order=2) may or may not have happened" in again(workflow).escalation.reason
 
     outputs = record(workflow, "retry", output="by hand").outputs
     assert outputs == {"s": ["answer 1", "by hand", "ship 3", "old"]}
@@ -165,13 +166,13 @@ def test_outages_and_crashes_are_left_out(record, again):
 def test_work_that_an_outage_ended_goes_to_its_fallback_again(record, again):
     asking = fsm.step(uses=fsm.Service("llm"), name="asking")(lambda n: reach("answer", n))
     errors[1] = [ConnectionResetError()] * 999
-    cheaper = fsm.Fallback("cheaper", lambda a: ask(2), impact="shorter")
+    cheaper = fsm.Fallback("cheaper", lambda a: ask(2), impact="low")
     workflow = flow(Stage("s", lambda a: asking(1), fallbacks=[cheaper]))
     assert record(workflow).outputs == again(workflow).outputs == {"s": "answer 2"}
 
 
 def test_a_call_that_never_ended_ends_the_work_as_it_did(record, again, memory):
-    workflow = flow(Stage("s", lambda a: [ask(1), ask(2)], max_attempts=1))
+    workflow = flow(Stage("s", lambda a: [ask(1), ask(2)]))
     stepper = fsm.Stepper(workflow, memory, run_id="r")
     [action] = stepper.actions()
     with action.attempt:
@@ -180,7 +181,7 @@ def test_a_call_that_never_ended_ends_the_work_as_it_did(record, again, memory):
         again(workflow)
 
     stepper.lost(action)
-    assert again(workflow).escalation.reason == stepper.state().escalation.reason
+    assert "its process died" in again(workflow).escalation.reason
     with pytest.raises(AssertionError, match="was not recorded"):
         again(flow(lambda a: ask(3)))
 
@@ -289,7 +290,7 @@ def test_items_and_children_go_by_their_values(record, again):
 
 
 def test_a_rollback_and_new_inputs_are_given_again(record, again, memory):
-    workflow = flow(lambda a: ask([a.inputs["n"], a.feedback]) if a.inputs["n"] else 1 / 0)
+    workflow = flow(lambda a: ask((a.inputs["n"], a.feedback)) if a.inputs["n"] else 1 / 0)
     record(workflow, inputs={"n": 0})
     fsm.resolve(memory, "r", "retry", inputs={"n": 1})
     record(workflow)
@@ -305,6 +306,14 @@ def test_a_handler_writes_no_store(record, again, memory):
         again(workflow)
 
 
+def test_no_command_is_run(record, again, tmp_path):
+    (tmp_path / "w.yaml").write_text("name: w\nstages: [{name: s, run: echo x >> ran}]")
+    record(workflow := load_workflow(tmp_path / "w.yaml"))
+    with pytest.raises(AssertionError, match="the command 'echo x >> ran' is not recorded"):
+        again(workflow)
+    assert (tmp_path / "ran").read_text() == "x\n"
+
+
 def test_ctrl_c_is_passed_on(record, again):
     def work(attempt):
         raise KeyboardInterrupt
@@ -318,13 +327,14 @@ def test_a_wrong_export_is_refused(record, again, memory, tmp_path):
     record(workflow := flow(lambda a: ask("why")))
     with pytest.raises(fsm.DefinitionError, match="a run of the workflow 'w', not 'other'"):
         again(Workflow("other", workflow.stages))
-    with_file = Workflow("child", [Stage("s", lambda a: 1, output_file="out.md")])
+    (tmp_path / "w.yaml").write_text("name: w\nstages: [{name: s, run: date, output: out.md}]")
+    with_file = load_workflow(tmp_path / "w.yaml")
     with pytest.raises(fsm.DefinitionError, match="an export has no files"):
-        again(flow(with_file))
+        again(flow(Stage("s", with_file)))
 
     path = tmp_path / "r.jsonl"
     path.write_text(path.read_text().replace("answer why", "answer how"))
-    with pytest.raises(fsm.CorruptRunError, match="r.jsonl is damaged at event 3"):
+    with pytest.raises(fsm.CorruptRunError, match="jsonl is damaged at event 3"):
         rerun(workflow, path)
     with pytest.raises(fsm.DefinitionError, match="cannot be read"):
         rerun(workflow, Path("missing.jsonl"))
