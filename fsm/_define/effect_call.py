@@ -108,7 +108,9 @@ class EffectCall:
     def _from_the_record(self, recording: Recording) -> Procedure:
         if not recording.needs_no_approval(self.id):
             yield from self._get_approval()
-        recording.effect(self.announce())
+        self.ledger.check_may_go_on(self.id)
+        with self.ledger.raising_again(self.id):
+            recording.effect(self.announce())
         known = self.ledger.effects.get(self.id)
         assert known
         return (yield from self._reuse(known))

@@ -38,10 +38,10 @@ from .known_effects import KnownEffects
 from .meter import Meter, Paying
 from .notes import Notes
 from .parking import Parking
+from .recording import Compared, Recording
 
 if TYPE_CHECKING:
     from .._services.permits import Permits
-    from .recording import Compared, Recording
 
 logger = logging.getLogger("fsm")
 
@@ -200,7 +200,7 @@ class Ledger:
         strict: bool = False,
         uses: Service | None = None,
         arguments: dict[str, Any] | None = None,
-        compared: "Compared | None" = None,
+        compared: Compared | None = None,
         always_runs: bool = False,
     ) -> Procedure:
         """With `strict`, it is the user's own: its result must be recorded, and is given back as it
@@ -212,7 +212,9 @@ class Ledger:
         frame = Frame(self, call, call)
         if self.recording and not (always_runs or call in self.unit.calls.steps):
             self.check_not_denied(frame)
-            self.recording.step(call, name, identity, arguments, compared)
+            self.check_may_go_on(call)
+            with self.raising_again(call):
+                self.recording.step(call, name, identity, arguments, compared)
         if self.unit.has_calls and call in self.unit.calls.steps:
             return restore(self._reuse(call))
         self.check_not_denied(frame)
@@ -414,9 +416,18 @@ class Ledger:
     def fail_again(self, call: str) -> None:
         """Raises what this effect raised when the work last came here, if a wait has followed."""
         if error := self.failures.next_at(self._place(call)):
+            with self.raising_again(call):
+                raise error
+
+    @contextmanager
+    def raising_again(self, call: str) -> Iterator[None]:
+        """Round what raises a call's recorded error, in place of making it."""
+        try:
+            yield
+        except Exception as error:
             self.ids.free(call)
             self.raised = [*self.raised[-99:], error]
-            raise error
+            raise
 
     def _place(self, call: str) -> str:
         return f"{self.frame.call if self.frame else ''} {call}"

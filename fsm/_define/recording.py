@@ -8,7 +8,7 @@ import difflib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from attrs import Factory, define, evolve
 
@@ -21,9 +21,7 @@ from .._values import copy
 from .asked import shown
 from .calls import hashed
 from .failures import rebuilt
-
-if TYPE_CHECKING:
-    from .ledger import Ledger
+from .notes import Notes
 
 Compared = Callable[[], tuple[Any, Sequence[Any]]]  # gives a request, and the recorded ones
 
@@ -58,8 +56,10 @@ def _has_result(call: Stepped | Effect) -> bool:
 class Recording:
     """For one execution. `work` is the one that it stands for, if any, among those of its part."""
 
-    def __init__(self, ledger: "Ledger", work: Work | None, works: Sequence[Work]) -> None:
-        self._ledger, self.work = ledger, work
+    def __init__(
+        self, unit: Unit, notes: Notes, reached: set[str], work: Work | None, works: Sequence[Work]
+    ) -> None:
+        self._unit, self._notes, self._reached, self.work = unit, notes, reached, work
         self._works = sorted(works, key=lambda each: each is not work)
         self._raised, self._received = Counter[str](), Counter[str]()
         self.ending: Report | str | None = None  # as the record ends, or why the rerun fails
@@ -70,7 +70,6 @@ class Recording:
         self, call: str, name: str, identity: Any, asked: Any, compared: Compared | None
     ) -> None:
         """Puts its result into the log, or raises."""
-        self._ledger.check_may_go_on(call)
         if not self.look_for(call, name, identity):
             self._miss(name, shown(asked or {}), compared)
 
@@ -84,7 +83,7 @@ class Recording:
         return False
 
     def effect(self, begun: EffectBegun) -> None:
-        self._ledger.check_may_go_on(call := begun.call)
+        call = begun.call
         if (work := next((each for each in self._works if call in each.calls), None)) is None:
             self._miss(*_asked(begun))
         self._answer(work, call, call)
@@ -114,13 +113,11 @@ class Recording:
                 self._copy(work, [call])
 
     def _answer(self, work: Work, id: str, call: str) -> None:
-        recorded, ledger = work.calls[id], self._ledger
+        recorded = work.calls[id]
         errors = [error for error in work.errors[id][1] if "text" in error]
         if self._raised[call] < len(errors):
             error = rebuilt(copy(errors[self._raised[call]]))
             self._raised[call] += 1
-            ledger.ids.free(call)
-            ledger.raised = [*ledger.raised[-99:], error]
             if not _has_result(recorded):
                 self._save(work.spent.pop(id, []))
             raise error
@@ -136,7 +133,7 @@ class Recording:
         self._end(work.end)
 
     def _copy(self, work: Work, ids: Iterable[str], renamed: dict[str, str] | None = None) -> None:
-        run, calls, reports = work.unit.run, self._ledger.unit.calls, list[Report]()
+        run, calls, reports = work.unit.run, self._unit.calls, list[Report]()
         for id in ids:
             recorded, call = work.calls.get(id), (renamed or {}).get(id, id)
             is_there = call in calls.steps or call in calls.effects
@@ -152,8 +149,7 @@ class Recording:
         self._save(reports)
 
     def _save(self, reports: Iterable[Report]) -> None:
-        notes = self._ledger.notes
-        notes.record([evolve(report, action=notes.action) for report in reports])
+        self._notes.record([evolve(report, action=self._notes.action) for report in reports])
 
     # --- Waits
 
@@ -175,14 +171,14 @@ class Recording:
     # --- Leaving the record
 
     def refuse(self, why: str) -> NoReturn:
-        self._end(f"{self._ledger.unit.address}: {why}")
+        self._end(f"{self._unit.address}: {why}")
 
     def _end(self, ending: Report | str) -> NoReturn:
         self.ending = self.ending or ending
         raise EndOfRecord
 
     def _miss(self, name: str, asked: Any, compared: Compared | None = None) -> NoReturn:
-        work, reached = self.work, self._ledger.reached
+        work, reached = self.work, self._reached
         if work and isinstance(end := work.end, Failed) and (end.cut_short or end.holdup):
             results = {id for id, call in work.calls.items() if _has_result(call)}
             if results <= reached:  # it has come to where a crash or an outage ended the work

@@ -136,7 +136,8 @@ class _Rerun:
             ledger.notes.earlier, ledger.failures = work.notes, Failures(ledger.notes, work.key)
             for name, value in work.last.items() if first == work.first else ():
                 setattr(attempt, name, value)  # as its outages and crashes had left them
-        ledger.recording, execution.may_park = Recording(ledger, work, works), False
+        ledger.recording = Recording(unit, ledger.notes, ledger.reached, work, works)
+        execution.may_park = False
         return ledger.recording
 
     def _now(self) -> float:
