@@ -105,7 +105,8 @@ class Task:
 
     Args:
         name: Unique in its team.
-        run: The handler that does the work.
+        run: The handler that does the work. Or a `Workflow`, as for a `Stage`. Its handlers then
+            get the task's `needs`, and its `instructions` in front of their own.
         needs: Tasks that must finish first. Their outputs are in `attempt.needs`.
         critical: If false, the team may finish without it.
         assignees: Who is given it: the first twice, then each of the others.
@@ -115,7 +116,7 @@ class Task:
     """
 
     name: str
-    run: Handler | None
+    run: "Handler | Workflow | None"
     needs: Sequence[str] = list_field()
     critical: bool = option(True)
     assignees: Sequence[str] = list_field()
@@ -133,13 +134,15 @@ class Task:
 
     def __attrs_post_init__(self) -> None:
         with defining(self):
-            optional_label(self.run, "run")  # only a stage can run a workflow
             plan = UnitPlan(
                 **_work_plan(self),
                 needs=tuple(dict.fromkeys(names_of(self.needs, "needs"))),
                 critical=check.flag(self.critical, "critical"),
                 assignees=names_of(self.assignees, "assignees"),
             )
+            if isinstance(self.run, Workflow):
+                _refuse("a task that runs a workflow", assignees=plan.assignees)
+                plan = _with_child(plan, self.run, "task")
             keep(self, _plan=plan)
 
     @property
@@ -229,7 +232,8 @@ class Stage:
             )
             _check_stage(plan)
             if isinstance(self.run, Workflow):
-                plan = _with_child(plan, self.run)
+                _refuse("a stage that runs a workflow", instructions=plan.instructions)
+                plan = _with_child(plan, self.run, "stage")
             if self.each is not None:
                 plan = _for_each(plan, label_of(self.each, "each"))
             if self.when is not None:
@@ -247,18 +251,17 @@ def _refuse(what: str, **declared: Any) -> None:
         raise DefinitionError(f"{what} cannot declare {', '.join(names)}")
 
 
-def _with_child(plan: UnitPlan, child: "Workflow") -> UnitPlan:
+def _with_child(plan: UnitPlan, child: "Workflow", sort: str) -> UnitPlan:
     _refuse(
-        "a stage that runs a workflow",
+        f"a {sort} that runs a workflow",
         returns=plan.returns,
         uses=plan.uses,
-        instructions=plan.instructions,
         approaches=plan.approaches != APPROACHES,
         timeout=plan.timeout,
     )
     limits = {name: getattr(child.policy, name) for name in ("max_cost", "max_tokens", "max_time")}
     _refuse("spending limits are the outermost workflow's, so a child's policy", **limits)
-    _refuse("a child works in its parent's workspace, so it", workspace=child._workspace)
+    _refuse("a child works in its parent's workspace, so it", workspace=child._plan.workspace)
     if child._depth >= MAX_NESTING:
         raise DefinitionError(f"workflows are nested deeper than the limit of {MAX_NESTING}")
     repeatable = all((unit._plan.item or unit._plan).idempotent for unit in child._units.values())
@@ -350,7 +353,8 @@ class Workflow:
     notify: Sequence[Channel] = list_field()
     remind_after: float | None = option()
     source: str | None = field(default=None, kw_only=True, repr=False)
-    _workspace: bool = field(default=False, kw_only=True, alias="_workspace", repr=False)
+    _merge: Handler | None = field(default=None, kw_only=True, alias="_merge", repr=False)
+    _lands: bool = field(default=False, kw_only=True, alias="_lands", repr=False)
     _plan: Plan = derived()
     _units: dict[tuple[str, str | None], Stage | Task] = derived()
     _depth: int = derived()
@@ -375,7 +379,7 @@ class Workflow:
                     )
                 units[stage.name, None] = stage
                 units.update({(stage.name, task.name): task for task in stage.tasks})
-            children = [stage.run for stage in stages if isinstance(stage.run, Workflow)]
+            children = [unit.run for unit in units.values() if isinstance(unit.run, Workflow)]
             size = len(stages) + sum(child._size for child in children)
             if size > MAX_STAGES:
                 raise DefinitionError(
@@ -383,7 +387,8 @@ class Workflow:
                 )
             keep(self, _size=size, _depth=1 + max((child._depth for child in children), default=0))
             plan = Plan(self.name, plans, self.policy, self.source, **_notices(self))
-            keep(self, _plan=evolve(plan, workspace=self._workspace), _units=units)
+            plan = evolve(plan, workspace=self._merge is not None, lands=self._lands)
+            keep(self, _plan=plan, _units=units)
 
     def every_stage(self) -> list[Stage]:
         """Its own stages, each followed by those of its alternative. Not those of its children."""

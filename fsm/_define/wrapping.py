@@ -59,14 +59,15 @@ def wrap(target: _T, wrapper: Wrapper, **changes: Any) -> _T:
         wrapper: A generator function, as for `procedure`, of the attempt and the handler's call.
             `call.handler` is the handler itself.
         changes: New values for arguments of `target`, in which nothing is wrapped. For a workflow,
-            `workspace=True` says that its handlers work on files that a person may edit. Each
-            `Plugin` is then asked about its runs.
+            `merge` is the handler that brings a tree's files into a branch, and says that its
+            handlers work on files that a person may edit. Each `Plugin` is then asked about its
+            runs. Tasks and items are merged, and with `lands` the last stage is too.
     """
     copy: Any = target
     if isinstance(target, _HOLDERS):
         aliases = {f.name.lstrip("_"): f.alias for f in fields(type(target)) if f.init}
         changes = {aliases[name]: value for name, value in changes.items()}
-        rest = {*aliases.values()} - {"returns", "notify", *changes}
+        rest = {*aliases.values()} - {"returns", "notify", "_merge", *changes}
         copy = evolve(target, **{n: wrap(getattr(target, n), wrapper) for n in rest} | changes)
     elif isinstance(target, tuple):
         copy = tuple(wrap(item, wrapper) for item in target)

@@ -78,7 +78,7 @@ _FIELDS: dict[type, str] = {
     inputs.Judgement: "gate passed reason marginal kind score tasks",
     inputs.Rating: "f c l",
     Failure: "kind reason rule retry_after | traceback",
-    plan.Plan: "name stages policy source | channels remind_after workspace",
+    plan.Plan: "name stages policy source | channels remind_after workspace | lands",
     plan.UnitPlan: "name run output_file checks rater approaches max_attempts timeout idempotent "
     "forks reviews approval fallbacks alternative if_failed rollback tasks needs critical "
     "assignees | descriptions returns instructions child when each item uses",
@@ -95,6 +95,7 @@ _FIELDS: dict[type, str] = {
     state.Stop: "id rule origin state kind signal to reason cause protected task evidence "
     "| of_child",
     state.Settlement: "| call result",
+    state.Merge: "| | commit work checks",
     state.Woken: "| | call message",
     # What a step may `set` in its stage or task.
     state.Unit: "outcome action stop round attempt edition gave_up rolled_back aborted may_start "
@@ -103,7 +104,8 @@ _FIELDS: dict[type, str] = {
     "feedback approved output checked rating forks verdicts stood_in may_finish gate_errors "
     "gate_waits gate_feedback | first_output first_feedback fallback_failures edited "
     "owes aborting undone settled undo_failures wanted items held "
-    "| fallback_retries approved_calls stuck covers left denied_calls asking waits woken",
+    "| fallback_retries approved_calls stuck covers left denied_calls asking waits woken merge "
+    "taken_over",
 }
 
 

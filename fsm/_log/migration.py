@@ -4,6 +4,7 @@ Every store keeps the decisions too, so its old logs just load. But an early Tem
 only the inputs, and its past has to be decided again as it was then.
 """
 
+import re
 from functools import cache
 
 from attrs import evolve
@@ -27,6 +28,8 @@ def write_format_1(log: Chain, received: Input, at: float) -> str:
 def _choose(turn: Turn) -> Rule | None:
     if turn.failure and turn.rejections:  # equal reasons were not folded
         turn.failure = evolve(turn.failure, reason="\n".join(v.reason for v in turn.rejections))
+    if turn.failure and turn.failure.rule == "rated_red":  # whatever the threshold was
+        turn.failure = evolve(turn.failure, reason=re.sub(r"\(.*;", "(RED);", turn.failure.reason))
     if turn.sender and turn.trigger in (Trigger.REOPEN, Trigger.REROUTE, Trigger.DETOUR):
         later = f"The later stage {turn.sender.stage!r} failed: "
         turn.feedback = turn.feedback.removeprefix(later)
@@ -36,8 +39,8 @@ def _choose(turn: Turn) -> Rule | None:
 @cache
 def _machine() -> Choose:
     """The other rules that came later need a feature that no workflow of format 1 has."""
-    rules = (r for r in RULES.values() if r.name not in ("fallback_retried", "fallback_redone"))
-    return machine_of([_as_it_was(rule) for rule in rules])
+    later = "fallback_retried", "fallback_redone", "revisions_spent"
+    return machine_of([_as_it_was(rule) for rule in RULES.values() if rule.name not in later])
 
 
 def _as_it_was(rule: Rule) -> Rule:

@@ -6,7 +6,7 @@ from attrs import evolve
 
 from .._errors import RefusedError
 from .._limits import MAX_UNREAD
-from . import effects, messages, queries, waiting
+from . import effects, merging, messages, queries, waiting
 from .assess import assess
 from .inputs import (
     Answered,
@@ -50,7 +50,7 @@ _UNDER_WAY = State.PENDING, State.RUNNING
 REPORTS: dict[type[Report], tuple[Trigger, frozenset[Role]]] = {
     Produced: (
         Trigger.PRODUCED,
-        frozenset({Role.WORK, Role.FORK, Role.UNDO, Role.LOOKUP, Role.WHEN, Role.EACH}),
+        _HANDLERS - {Role.CHECK, Role.RATE, Role.REVIEW},
     ),
     Checked: (Trigger.CHECKED, frozenset({Role.CHECK})),
     Rated: (Trigger.RATED, frozenset({Role.RATE})),
@@ -126,7 +126,8 @@ def _report(run: Run, report: Report) -> Turn:
     assert unit.action
     if unit.action.role not in roles:
         raise RefusedError(f"action {report.action!r} is to {unit.action.role}, not {trigger}")
-    return assess(Turn(run, unit, trigger, report))
+    turn = assess(Turn(run, unit, trigger, report))
+    return merging.assess(turn) if queries.is_about_merge(unit) else turn
 
 
 def _message(run: Run, message: Sent) -> list[Turn]:
@@ -345,10 +346,11 @@ def _difference(run: Run, old: Sequence[UnitPlan], new: Sequence[UnitPlan]) -> s
                 "other tasks" if after.tasks or before.tasks else "gained or lost `each` or a child"
             )
             return f"stage {before.name!r} has started, and now has {what}"
-        inner = (after.item or after).child
-        for child in (unit.child for unit in (stage, *stage.roster) if unit.child):
-            if inner and (difference := _difference(child, child.plan.stages, inner.stages)):
-                return f"within {before.name!r}, {difference}"
+        tasks = {task.name: task for task in after.tasks}
+        for unit in stage, *stage.roster:
+            child, inner = unit.child, tasks.get(unit.task or "", after.item or after).child
+            if child and inner and (within := _difference(child, child.plan.stages, inner.stages)):
+                return f"within {unit.plan.name!r}, {within}"
         detouring = stage.due is Due.DETOUR and stage.outcome is None
         if (stage.outcome is Outcome.REPLACED or detouring) and not after.alternative:
             return f"stage {before.name!r} took its alternative path, which is gone"
@@ -364,7 +366,8 @@ def _difference(run: Run, old: Sequence[UnitPlan], new: Sequence[UnitPlan]) -> s
 
 
 def _form(plan: UnitPlan) -> object:
-    return {task.name for task in plan.tasks}, plan.item is None, (plan.item or plan).child is None
+    tasks = {(task.name, task.child is None) for task in plan.tasks}
+    return tasks, plan.item is None, (plan.item or plan).child is None
 
 
 def _taken_away(unit: Unit, new: UnitPlan) -> str | None:

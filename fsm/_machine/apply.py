@@ -200,6 +200,10 @@ def _index(run: Run, unit: Unit, source: State) -> None:
         run.busy[unit] = None
     else:
         run.busy.pop(unit, None)
+    if unit.merge and unit.state is State.CALIBRATING:
+        unit.team.merges[unit] = None
+    elif source is State.CALIBRATING:
+        unit.team.merges.pop(unit, None)
     if unit.held or unit.waits or run.parked or run.parent:
         slots.update(unit)
 

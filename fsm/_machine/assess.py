@@ -62,9 +62,9 @@ def _grade(turn: Turn, rating: Rating) -> None:
     red = rating.score < floor
     revisable = policy.revise_yellow and not (unit.yellow_revised or unit.first_stop or unit.edited)
     if red or (rating.score < policy.green_from and revisable):
-        zone = "RED" if red else "YELLOW"
-        reason = (
-            f"the self-rating is {rating.score} ({zone}); the weak dimension is {rating.weakest}"
-        )
-        turn.failure = Failure(Kind.LOW_CONFIDENCE, reason, f"rated_{zone.lower()}")
+        zone = "RED" if rating.score < policy.yellow_from else "YELLOW"
+        short = f", below the {floor} that the stage asks for" if red and zone != "RED" else ""
+        rated = f"the self-rating is {rating.score} ({zone}){short}"
+        reason = f"{rated}; the weak dimension is {rating.weakest}"
+        turn.failure = Failure(Kind.LOW_CONFIDENCE, reason, "rated_red" if red else "rated_yellow")
         turn.marginal = not red

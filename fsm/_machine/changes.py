@@ -7,12 +7,12 @@ from . import effects, queries
 from .inputs import Checked, Failed, Rated, Rating, Reviewed
 from .policy import TRANSIENT_KINDS, backoff, recipe_for
 from .spending import time_left
-from .state import Changes, Due, Effect, OpenAction, Settlement
+from .state import Changes, Due, Effect, OpenAction, Settlement, Unit
 from .turn import Turn
-from .vocabulary import Choice, Outcome, Role, Settled, Signal, State, Tactic
+from .vocabulary import Choice, Kind, Outcome, Role, Settled, Signal, State, Tactic
 
-_GATE_AFRESH: Changes = {"gate_errors": 0, "gate_waits": 0, "gate_feedback": "", "held": None}
-_UNJUDGED: Changes = _GATE_AFRESH | {
+GATE_AFRESH: Changes = {"gate_errors": 0, "gate_waits": 0, "gate_feedback": "", "held": None}
+_UNJUDGED: Changes = GATE_AFRESH | {
     "checked": (),
     "rating": None,
     "forks": {},
@@ -20,6 +20,7 @@ _UNJUDGED: Changes = _GATE_AFRESH | {
     "stood_in": False,
     "may_finish": False,
     "edited": False,
+    "merge": None,
 }
 _OPEN: Changes = {"outcome": None, "stop": None}
 _NEW_BUDGETS: Changes = {
@@ -49,7 +50,7 @@ def nothing(turn: Turn) -> Changes:
 # --- Handing out
 
 
-def _issue(turn: Turn, role: Role, gate: str | None = None, stand_in: str | None = None) -> Changes:
+def issue(turn: Turn, role: Role, gate: str | None = None, stand_in: str | None = None) -> Changes:
     return {"action": OpenAction(f"a{turn.run.issued + 1}", role, gate, stand_in)}
 
 
@@ -70,19 +71,19 @@ def _count_attempt(turn: Turn) -> Changes:
 
 def start_attempt(turn: Turn) -> Changes:
     spending = {"spent": turn.unit.spent + 1, "used_index": turn.unit.approach_index}
-    return _count_attempt(turn) | spending | _issue(turn, Role.WORK)
+    return _count_attempt(turn) | spending | issue(turn, Role.WORK)
 
 
 def start_fallback(turn: Turn) -> Changes:
-    return _count_attempt(turn) | _issue(turn, Role.WORK)
+    return _count_attempt(turn) | issue(turn, Role.WORK)
 
 
 def start_revision(turn: Turn) -> Changes:
-    return {"revision": turn.unit.revision + 1} | _issue(turn, Role.WORK)
+    return {"revision": turn.unit.revision + 1} | issue(turn, Role.WORK)
 
 
 def resume_work(turn: Turn) -> Changes:
-    return _issue(turn, Role.WORK)
+    return issue(turn, Role.WORK)
 
 
 def form_team(turn: Turn) -> Changes:
@@ -94,11 +95,11 @@ def form_team(turn: Turn) -> Changes:
 
 
 def ask_when(turn: Turn) -> Changes:
-    return _issue(turn, Role.WHEN)
+    return issue(turn, Role.WHEN)
 
 
 def ask_each(turn: Turn) -> Changes:
-    return _issue(turn, Role.EACH)
+    return issue(turn, Role.EACH)
 
 
 def start_child(turn: Turn) -> Changes:
@@ -107,18 +108,18 @@ def start_child(turn: Turn) -> Changes:
 
 
 def start_checks(turn: Turn) -> Changes:
-    return _issue(turn, Role.CHECK)
+    return issue(turn, Role.CHECK)
 
 
 def start_rater(turn: Turn) -> Changes:
-    return _issue(turn, Role.RATE)
+    return issue(turn, Role.RATE)
 
 
 def start_calibration(turn: Turn, stand_in: str | None = None) -> Changes:
     due = queries.next_gate(turn.unit)
     assert due
     role, gate = due
-    return _issue(turn, role, gate.name, stand_in)
+    return issue(turn, role, gate.name, stand_in)
 
 
 def start_stand_in(turn: Turn) -> Changes:
@@ -168,11 +169,11 @@ def keep_child_output(turn: Turn) -> Changes:
 
 
 def keep_wanted(turn: Turn) -> Changes:
-    return _GATE_AFRESH | {"wanted": True}
+    return GATE_AFRESH | {"wanted": True}
 
 
 def keep_items(turn: Turn) -> Changes:
-    return _GATE_AFRESH | {"items": turn.run.version}
+    return GATE_AFRESH | {"items": turn.run.version}
 
 
 def keep_team_rating(turn: Turn) -> Changes:
@@ -186,7 +187,7 @@ def keep_team_rating(turn: Turn) -> Changes:
 def _gate_answered(turn: Turn) -> Changes:
     action = turn.unit.action
     stood_in = turn.unit.stood_in or bool(action and action.stand_in)
-    return _GATE_AFRESH | {"action": None, "stood_in": stood_in} | keep_feedback(turn)
+    return GATE_AFRESH | {"action": None, "stood_in": stood_in} | keep_feedback(turn)
 
 
 def _named(turn: Turn) -> Changes:
@@ -315,9 +316,18 @@ def fall_back(turn: Turn) -> Changes:
         "first_stop": unit.first_stop or unit.stop,
         "due": Due.FALLBACK,
         "fallback": fallback.name,
+        "taken_over": queries.way_of(unit) if _keeps_its_files(unit) else "",
         "fallbacks_used": (*unit.fallbacks_used, fallback.name),
         "tactic": Tactic.FALLBACK,
     }
+
+
+def _keeps_its_files(unit: Unit) -> bool:
+    """Work that its service has cut off is not to blame. Work that ran too long may be."""
+    assert unit.stop
+    was_too_long = bool(unit.history) and unit.history[-1].rule == "timeout"
+    is_cut_off = unit.stop.kind in {*TRANSIENT_KINDS, Kind.RESOURCE} and not was_too_long
+    return unit.run.root.plan.workspace and is_cut_off
 
 
 def retry_fallback(turn: Turn) -> Changes:
@@ -361,7 +371,7 @@ def doubt_in_hand(turn: Turn) -> Effect:
 
 
 def start_lookup(turn: Turn) -> Changes:
-    return _issue(turn, Role.LOOKUP, str(doubt_in_hand(turn).event))
+    return issue(turn, Role.LOOKUP, str(doubt_in_hand(turn).event))
 
 
 def finish_lookup(turn: Turn) -> Changes:
@@ -379,7 +389,7 @@ def leave_doubt(turn: Turn) -> Changes:
 
 
 def start_undo(turn: Turn) -> Changes:
-    return _issue(turn, Role.UNDO, str(effects.next_undo(turn.run, turn.unit)))
+    return issue(turn, Role.UNDO, str(effects.next_undo(turn.run, turn.unit)))
 
 
 def finish_undo(turn: Turn) -> Changes:
@@ -511,11 +521,11 @@ def retry_as_told(turn: Turn) -> Changes:
 
 
 def retry_gate_as_told(turn: Turn) -> Changes:
-    return ask_again(turn) | _GATE_AFRESH | {"spent": 1, "reassigned": turn.answer.assignee}
+    return ask_again(turn) | GATE_AFRESH | {"spent": 1, "reassigned": turn.answer.assignee}
 
 
 def retry_question(turn: Turn) -> Changes:
-    return _GATE_AFRESH | {"stop": None}
+    return GATE_AFRESH | {"stop": None}
 
 
 def resume_child(turn: Turn) -> Changes:

@@ -112,6 +112,8 @@ class _Decision:
                 while run.agenda and has_slot(self._advancing(stage)):
                     if (index := heappop(run.agenda)) < len(stage.tasks):
                         self.advance_task(stage.roster[index])
+                if stage.merges:
+                    self.advance_task(next(iter(stage.merges)))
             if stage.action or not self._advance(stage):
                 return
             may_be_held_up = True

@@ -67,7 +67,7 @@ def child_due(turn: Turn) -> bool:
     unit = turn.unit
     if unit.plan.child is None or unit.fallback:
         return False
-    return _may_go_ahead(turn) and not (unit.due is Due.ATTEMPT and attempts_spent(turn))
+    return may_begin(turn) and not (unit.due is Due.ATTEMPT and attempts_spent(turn))
 
 
 def approval_due(turn: Turn) -> bool:
@@ -137,7 +137,8 @@ def rating_done(turn: Turn) -> bool:
 
 def earlier_gate_added(turn: Turn) -> bool:
     unit = turn.unit
-    return not checks_done(turn) or (unit.plan.rater is not None and unit.rating is None)
+    is_unrated = unit.plan.rater is not None and unit.rating is None
+    return unit.merge is None and (is_unrated or not checks_done(turn))
 
 
 def green(turn: Turn) -> bool:
@@ -162,7 +163,8 @@ def second_opinion_due(turn: Turn) -> bool:
 
 
 def calibrated(turn: Turn) -> bool:
-    return queries.next_gate(turn.unit) is None and not has_doubt(turn)
+    unit = turn.unit
+    return unit.merge is None and queries.next_gate(unit) is None and not has_doubt(turn)
 
 
 def needs_approval_after(turn: Turn) -> bool:
@@ -170,12 +172,14 @@ def needs_approval_after(turn: Turn) -> bool:
 
 
 def passed_in_full(turn: Turn) -> bool:
-    unit = turn.unit
+    return is_undiminished(turn.unit) and calibrated(turn)
+
+
+def is_undiminished(unit: Unit) -> bool:
     return (
         not (unit.fallback or unit.stood_in)
         and not (unit.tasks and len(queries.passed_tasks(unit)) < len(unit.tasks))
         and not (unit.child and not all(map(_passed_or_was_not_wanted, unit.child.trail.values())))
-        and calibrated(turn)
     )
 
 
@@ -226,6 +230,14 @@ def waits(turn: Turn) -> bool:
 
 def revisable(turn: Turn) -> bool:
     return turn.marginal and turn.unit.plan.idempotent
+
+
+def revised_enough(turn: Turn) -> bool:
+    """With no other approach to be had, only the gate's budget ends the revisions."""
+    unit, recipe = turn.unit, turn.recipe
+    has_retry = recipe.retries is None or unit.kinds.get(turn.fault.kind, 0) < recipe.retries
+    may_move_on = recipe.next_approach and has_retry and not attempts_spent(turn)
+    return revisable(turn) and may_move_on and not queries.has_revisions_left(unit)
 
 
 def unrepeatable(turn: Turn) -> bool:
@@ -486,7 +498,7 @@ def held_by_limit(turn: Turn) -> bool:
 
 
 def _team_idle(turn: Turn) -> bool:
-    return is_team(turn) and not turn.unit.run.busy and has_slot(turn)
+    return is_team(turn) and not (turn.unit.run.busy or turn.unit.merges) and has_slot(turn)
 
 
 def _speaker(turn: Turn) -> Stop | None:

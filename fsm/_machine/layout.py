@@ -55,7 +55,8 @@ def _adopt_tasks(stage: Unit) -> None:
     dependents: dict[str, list[Unit]] = {name: [] for name in stage.tasks}
     for index, plan in enumerate(stage.plan.tasks):
         task = stage.tasks[plan.name]
-        task.plan, task.index = plan, index
+        task.index = index
+        _replan(task, plan)
         for need in plan.needs:
             dependents[need].append(task)
     for name, task in stage.tasks.items():
@@ -86,7 +87,8 @@ def begin_child(unit: Unit) -> None:
     """A child is a run of its own within the log. It shares the values of the whole."""
     outer, plan = unit.run, unit.plan.child
     assert plan
-    identity = sha256(ascii([outer.identity, unit.stage, unit.serial]).encode()).hexdigest()[:32]
+    origin = [outer.identity, unit.stage, unit.serial or unit.task or ""]
+    identity = sha256(ascii(origin).encode()).hexdigest()[:32]
     unit.child = Run(outer.run_id, plan, identity, {}, {}, outer.started, values=outer.values)
     unit.child.parent = unit
     adopt(unit.child, plan)

@@ -38,7 +38,8 @@ def restart_child(turn: Turn) -> list[Turn]:
     unit, child = turn.unit, turn.unit.child
     if child is None:
         return []
-    goes_on = child.current or unit.due is Due.RESUME
+    is_under_way = child.current and not child.current.stop and unit.due is not Due.REVISION
+    goes_on = is_under_way or unit.due is Due.RESUME
     stages = (s for s in child.trail.values() if not goes_on or effects.was_set_aside(s))
     first = next(stages, None)
     return reopen_from(turn, first, Trigger.REOPEN, unit.feedback) if first else []
@@ -77,7 +78,7 @@ def warn_downstream(turn: Turn, tasks: Sequence[Unit]) -> list[Turn]:
 
 def _last_named(stage: Unit) -> list[Unit]:
     if not stage.named:
-        return queries.passed_tasks(stage)
+        return [t for t in stage.tasks.values() if t.outcome and queries.passed_every_gate(t)]
     return [task for task in stage.tasks.values() if task.task in stage.named]
 
 
@@ -88,7 +89,7 @@ def send_back(turn: Turn) -> list[Turn]:
         heard = [v.reason for v in turn.rejections if not v.tasks or task.task in v.tasks]
         told = turn.tell(task, Trigger.SEND_BACK)
         told.failure = evolve(turn.fault, reason="\n".join(heard))
-        told.marginal = turn.marginal and task.outcome is Outcome.PASSED
+        told.marginal = turn.marginal and queries.passed_every_gate(task)
         return told
 
     named = _last_named(turn.unit)

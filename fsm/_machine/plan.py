@@ -82,6 +82,7 @@ class Plan:
     channels: int = 0  # that are told of an escalation
     remind_after: float | None = None
     workspace: bool = False  # its handlers work in a copy of the user's files
+    lands: bool = False  # its last stage brings that into a branch of the user's
 
 
 def every_stage(stages: Sequence[UnitPlan]) -> Iterator[UnitPlan]:

@@ -11,6 +11,7 @@ from .._errors import DefinitionError
 from .vocabulary import Kind, Recipient, Signal, Tactic
 
 GATE_TRIES = 3
+REVISIONS = 3  # within one attempt, before the next approach
 GATE_BUDGETS = {"standard": 10, "ulw": 15}
 SCORE_GAP = 15  # between the self-rating and a review, from which it is flagged
 PROTECTED = frozenset(

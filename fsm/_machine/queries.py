@@ -1,10 +1,10 @@
 """Facts about a run that guards, changes and messages all ask for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .plan import FallbackPlan, GatePlan, UnitPlan
-from .policy import GATE_TRIES, Policy, recipe_for
+from .policy import GATE_TRIES, REVISIONS, Policy, recipe_for
 from .state import Cause, Run, Unit
 from .vocabulary import Kind, Outcome, Role, State
 
@@ -26,6 +26,45 @@ def is_last_try(unit: Unit, kind: Kind) -> bool:
     else:
         used, failures = unit.spent, unit.kinds.get(kind, 0)
     return used >= tries or (retries is not None and failures >= retries)
+
+
+def has_revisions_left(unit: Unit) -> bool:
+    return unit.revision < REVISIONS
+
+
+def way_of(unit: Unit) -> str:
+    """Its approach or its fallback. In a workspace, attempts of one way build on each other."""
+    if not unit.fallback:
+        return str(unit.approach_index)
+    return unit.taken_over or f"{unit.round} {unit.fallback}"
+
+
+def has_tree(unit: Unit) -> bool:
+    """Whether its files are brought into a branch before it is done."""
+    plan = unit.run.root.plan
+    lands = plan.lands and unit.run.parent is None and unit.stage == plan.stages[-1].name
+    return plan.workspace and (unit.task is not None or lands)
+
+
+def at_path(run: Run, path: Sequence[str]) -> Unit | None:
+    """The unit whose `Address.path` this is."""
+    unit: Unit | None = None
+    within = run.root.stages
+    for name in path:
+        unit = within[name]
+        within = unit.child.stages if unit.child else unit.tasks
+    return unit
+
+
+def is_about_merge(unit: Unit) -> bool:
+    """Whether the open action is its merge, or checks on the merged tree."""
+    return unit.state is State.CALIBRATING and has_role(unit, Role.MERGE, Role.CHECK)
+
+
+def judged(unit: Unit) -> Unit:
+    """Whose gate the open action is. On a merged tree, a unit may run the checks of others."""
+    is_recheck = unit.merge and unit.merge.checks and is_about_merge(unit)
+    return (unit.merge and is_recheck and at_path(unit.run, unit.merge.checks[0])) or unit
 
 
 def at_work(run: Run) -> list[str]:
@@ -50,7 +89,8 @@ def family(units: Iterable[Unit]) -> Iterator[Unit]:
 
 def under_way(run: Run) -> Iterator[Unit]:
     """The current stage and its busy tasks, and the same in each of their children."""
-    for unit in dict.fromkeys(filter(None, [run.current, *run.busy])):
+    queued = run.current.merges if run.current else ()
+    for unit in dict.fromkeys(filter(None, [run.current, *run.busy, *queued])):
         yield unit
         if unit.child:
             yield from under_way(unit.child)
@@ -62,6 +102,12 @@ def item_of(unit: Unit) -> Any:
         if inner.team.items and inner.team.tasks.get(inner.task or "") is inner:
             return inner.run.values[inner.team.items][inner.index]
     return None
+
+
+def tasks_round(unit: Unit) -> list[Unit]:
+    """The tasks whose child workflows it lies within, from the outside in."""
+    outer = list(lineage(unit))[:0:-1]
+    return [each for each in outer if each.task is not None and not each.is_item]
 
 
 def speaker(stage: Unit) -> Unit:
@@ -86,7 +132,8 @@ def is_hosts_review(unit: Unit) -> bool:
 
 def _own_timeout(unit: Unit) -> float | None:
     doubled = unit.extended and unit.action is not None and unit.action.role is Role.WORK
-    return unit.plan.timeout and unit.plan.timeout * (2 if doubled else 1)
+    timeout = judged(unit).plan.timeout
+    return timeout and timeout * (2 if doubled else 1)
 
 
 def is_timed_by_limit(unit: Unit) -> bool:
@@ -115,7 +162,7 @@ def deadline(unit: Unit) -> float | None:
     assert unit.action
     if unit.action.role is Role.WAIT:
         return unit.action.until
-    calls = len(unit.plan.checks) if unit.action.role is Role.CHECK else 1
+    calls = len(judged(unit).plan.checks) if unit.action.role is Role.CHECK else 1
     timeout = timeout_of(unit)
     return timeout and unit.since + timeout * calls
 
@@ -128,6 +175,8 @@ def passed_every_gate(unit: Unit) -> bool:
 
 def next_gate(unit: Unit) -> tuple[Role, GatePlan] | None:
     """The first fork, or else review, that has not seen this output."""
+    if unit.merge:  # they have passed it, or a person has accepted it over them
+        return None
     for fork in unit.plan.forks:
         if fork.name not in unit.forks:
             return Role.FORK, fork

@@ -28,7 +28,8 @@ def _waits_for_services(run: Run) -> int:
 
 
 def _has_one(run: Run) -> bool:
-    taken = len(run.busy) - len(run.parked)
+    queued = sum(unit not in run.busy for unit in run.current.merges) if run.current else 0
+    taken = len(run.busy) - len(run.parked) + queued
     return not taken or taken < min(run.plan.policy.max_parallel, affordable(run.root))
 
 

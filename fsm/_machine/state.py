@@ -119,6 +119,15 @@ class Woken:
     message: int | None = None
 
 
+@frozen
+class Merge:
+    """How far a unit's files are on their way into the branch round it. Units go by their path."""
+
+    commit: str = ""  # that merges the branch with them, once there is one
+    work: tuple[str, ...] = ()  # the unit that is to mend it, if it fails
+    checks: tuple[tuple[str, ...], ...] = ()  # those whose checks have yet to pass on it
+
+
 @define(eq=False)
 class Effect:
     """An effect that has happened, or may have."""
@@ -274,6 +283,7 @@ class Unit:
     approach_index: int = 0
     used_index: int = 0  # of the latest attempt that really began
     fallback: str | None = None
+    taken_over: str = ""  # the way of working whose files the fallback goes on with
     tactic: Tactic | None = None
     feedback: str = ""
     approved: int | None = None
@@ -295,6 +305,7 @@ class Unit:
     gate_errors: int = 0
     gate_waits: int = 0
     gate_feedback: str = ""
+    merge: Merge | None = None  # once they have all passed it
 
     # Effects. Setting any but the last tells `calls.py` to act.
     owes: int = 0  # the latest event at which its effects became due to be undone
@@ -328,6 +339,7 @@ class Unit:
     index: int = 0  # among the tasks of its team
     tasks: "dict[str, Unit]" = Factory(dict)
     roster: "list[Unit]" = field(factory=list, repr=False)  # its tasks by index
+    merges: "dict[Unit, None]" = field(factory=dict, repr=False)  # the queue of those, or itself
     child: "Run | None" = field(default=None, repr=False)
     dependents: "tuple[Unit, ...]" = field(default=(), repr=False)
     follower: "Unit | None" = field(default=None, repr=False)  # the next stage on the same path

@@ -153,7 +153,7 @@ def _naming_items(first: Unit, reason: str) -> str:
     stage = first.team
     stopped = [item for item in stage.tasks.values() if item.stop]
     if len(stopped) == 1:
-        return f"item {first.index} of {len(stage.tasks):,}: {reason}"
+        return f"1 of {len(stage.tasks):,} items stopped; item {first.index}: {reason}"
     named = ", ".join(str(item.index) for item in stopped[:20])
     more = ", ..." if stopped[20:] else ""
     counted = f"{len(stopped):,} of {len(stage.tasks):,} items stopped ({named}{more})"
@@ -169,7 +169,9 @@ def for_child(turn: Turn) -> Changes:
 
 
 def nothing_done(turn: Turn) -> Changes:
-    last = next(iter(turn.unit.tasks.values())).history[-1]
+    first = next(iter(turn.unit.tasks.values()))
+    failed = [unit for unit in queries.family([first]) if unit.history]
+    last = failed[-1].history[-1]
     reason = f"every task was deferred, the first for this: {last.reason}"
     return new_stop(turn, last.kind, Signal.TASK_FAILED, Recipient.ORCHESTRATOR, reason)
 

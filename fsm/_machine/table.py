@@ -22,6 +22,7 @@ No state changes but by a rule. These things are decided elsewhere, and the rule
 - Which effects stand, are in doubt or are owed an undo: `calls.py` keeps the books, which
   `effects.py` reads.
 - Which messages are unread, and who has waited longest for one: `waiting.py`.
+- Whose files are brought in next: each team has a queue, in the order that its tasks passed.
 - Who has a slot among `max_parallel`: `slots.py`.
 - Whether a failure is a service's: `_services/health.py`, from all who use it. The report says.
 - Which task is asked to advance next: `decide.py` asks them in the order of their declaration.
@@ -31,7 +32,7 @@ from collections.abc import Callable
 
 from attrs import frozen
 
-from . import changes, guards, messages, services, stops, waiting
+from . import changes, guards, merging, messages, services, stops, waiting
 from .meaning import Meaning
 from .state import Cause
 from .turn import Trigger, Turn
@@ -80,7 +81,9 @@ STOPPED_SHORT = on(Trigger.INTERRUPTED, RUNNING) + on(Trigger.MISMATCHED, RUNNIN
 CHECKED = on(Trigger.CHECKED, VERIFYING)
 RATED = on(Trigger.RATED, PACS)
 REVIEWED = on(Trigger.REVIEWED, CALIBRATING)
-SENT_BACK = on(Trigger.SEND_BACK, DONE)
+MERGED = on(Trigger.MERGED, CALIBRATING)
+RECHECKED = on(Trigger.RECHECKED, CALIBRATING)
+SENT_BACK = on(Trigger.SEND_BACK, CALIBRATING, DONE)
 NEED_CHANGED = on(Trigger.NEED_CHANGED, DONE, ESCALATED)
 OWN_FAILURE = WORK_FAILED + CHECKED + RATED + REVIEWED
 ANY_FAILURE = OWN_FAILURE + SENT_BACK
@@ -91,6 +94,8 @@ ALWAYS: dict[Trigger, stops.Change] = {
     Trigger.CHECKED: changes.keep_checks,
     Trigger.RATED: changes.keep_rating,
     Trigger.REVIEWED: changes.keep_review,
+    Trigger.MERGED: changes.close_action,
+    Trigger.RECHECKED: changes.close_action,
     Trigger.FAILED: changes.keep_failure,
     Trigger.SEND_BACK: changes.reopen_task,
 }
@@ -255,6 +260,9 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             "Every gate passed, and the output needs an approval.",
             stops.approval("every gate passed, and the output waits for approval"),
             means=Meaning.APPROVAL | Meaning.GATES_PASSED),
+        Rule("merge_queued", idle(CALIBRATING), merging.may_queue, STAY,
+            "Every gate passed, and its files wait their turn to be brought in.",
+            merging.join_queue, means=ROUTINE),
         Rule("passed", idle(CALIBRATING), guards.passed_in_full, DONE,
             "Every gate passed this output.", changes.pass_in_full),
         Rule("degraded", idle(CALIBRATING), guards.calibrated, DONE,
@@ -273,6 +281,28 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
         Rule("review_received", REVIEWED, guards.sound, STAY,
             "The verdict is kept. Rejections are weighed once every review has spoken.",
             means=ROUTINE | Meaning.REVIEWED),
+    ),
+    "Bringing files in": (
+        Rule("merge_started", idle(CALIBRATING), merging.merge_due, STAY,
+            "Its turn has come, and the merge is handed out.", merging.start_merge, means=ROUTINE),
+        Rule("recheck_started", idle(CALIBRATING), merging.recheck_due, STAY,
+            "Checks are handed out again, on the merged tree.", merging.start_recheck,
+            means=ROUTINE),
+        Rule("merge_stuck", MERGED + RECHECKED, merging.cannot_be_mended, ESCALATED,
+            "The merge has failed, and no work may be done again unasked to mend it.",
+            merging.give_up),
+        Rule("merge_failed", MERGED + RECHECKED, merging.has_failed, STAY,
+            "The merge conflicts or fails its checks, so it goes back to the work.",
+            merging.leave_queue, merging.send_back),
+        Rule("brought_in", MERGED, merging.is_in, DONE,
+            "The branch has moved forward to its files.", merging.finish),
+        Rule("merged", MERGED, None, STAY,
+            "The branch had moved, and is merged in with no conflict.", merging.keep_merge),
+        Rule("recheck_passed", RECHECKED, None, STAY,
+            "The checks passed on the merged tree too.", merging.keep_recheck, means=ROUTINE),
+        Rule("mending_within", on(Trigger.RESUME, CALIBRATING, DONE), None, PENDING,
+            "Work within it is to mend a merge, so it goes on where it was.", merging.resume,
+            means=ROUTINE),
     ),
     "Limits, services and progress": (
         Rule("limit_reached", idle(PENDING, *AT_WORK), guards.held_by_limit, BLOCKED,
@@ -336,6 +366,9 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             "The tasks that a gate rejected are sent back.", changes.revise, messages.send_back),
         Rule("yellow_revised", RATED, guards.revisable, PENDING,
             "The round's first YELLOW gets one revision.", changes.add_detail),
+        Rule("revisions_spent", CHECKED + REVIEWED + SENT_BACK, guards.revised_enough, PENDING,
+            "Three revisions have not met the objections, so the next approach follows.",
+            changes.retry),
         Rule("revise", CHECKED + REVIEWED + SENT_BACK, guards.revisable, PENDING,
             "Every objection is marginal, so a revision will do.", changes.revise),
     ),
@@ -510,6 +543,8 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
             changes.keep_edit, means=Meaning.OUTPUT),
         Rule("output_approved", on(Trigger.APPROVE, ESCALATED), guards.awaits_finish, CALIBRATING,
             "Approved: the output that the gates passed may stand.", changes.approve_finish),
+        Rule("acceptance_queued", on(Trigger.ACCEPT, *STOPPED, PENDING, DONE), merging.has_tree,
+            CALIBRATING, "To be accepted, once its files are brought in.", merging.accept),
         Rule("acceptance_held", on(Trigger.ACCEPT, *STOPPED), guards.acceptance_must_wait, PENDING,
             "To be accepted, once its open effects are settled.", changes.hold_acceptance),
         Rule("accepted", on(Trigger.ACCEPT, *STOPPED, PENDING, DONE), None, DONE,

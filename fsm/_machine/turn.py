@@ -8,7 +8,7 @@ from .failure import Failure
 from .inputs import Answered, Failed, Input, Judgement, Queued
 from .policy import Policy, Recipe, recipe_for
 from .service import Holdup
-from .state import Run, Unit
+from .state import Merge, Run, Unit
 from .vocabulary import State
 
 
@@ -20,6 +20,8 @@ class Trigger(StrEnum):
     CHECKED = auto()
     RATED = auto()
     REVIEWED = auto()
+    MERGED = auto()
+    RECHECKED = auto()  # on a merged tree
     FAILED = auto()
     QUEUED = auto()
     ASKED = auto()
@@ -51,6 +53,7 @@ class Trigger(StrEnum):
     NEED_CHANGED = auto()
     TASK_ANSWERED = auto()
     CHILD_ANSWERED = auto()
+    RESUME = auto()
     REOPEN = auto()
     ITEM_REOPENED = auto()
     REROUTE = auto()
@@ -69,6 +72,7 @@ class Turn:
     failure: Failure | None = None
     marginal: bool = False
     rejections: tuple[Judgement, ...] = ()
+    merge: Merge | None = None
     sender: Unit | None = None
     feedback: str = ""  # from the sender
 

@@ -144,6 +144,7 @@ class Role(StrEnum):
     RATE = auto()
     FORK = auto()
     REVIEW = auto()
+    MERGE = auto()
     WAIT = auto()
     UNDO = auto()
     LOOKUP = auto()

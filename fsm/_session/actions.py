@@ -10,7 +10,7 @@ from .._define.calls import hashed
 from .._define.ledger import Ledger
 from .._define.notes import Notes, Save
 from .._define.outputs import Published, lazy_copy
-from .._machine.queries import deadline, is_undo_or_lookup, item_of, timeout_of
+from .._machine.queries import deadline, is_undo_or_lookup, item_of, judged, tasks_round, timeout_of
 from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
 from .._values import bare_result, copy
@@ -87,9 +87,8 @@ def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = Non
         gates: tuple[str, ...] = (effect.begun.name,)
     else:
         attempt = _attempt(run, unit, opened, context, notes)
-        gates = (
-            unit.plan.checks if opened.role is Role.CHECK else (opened.gate,) if opened.gate else ()
-        )
+        own = (opened.gate,) if opened.gate else ()
+        gates = judged(unit).plan.checks if opened.role is Role.CHECK else own
     return Action(
         id=opened.id,
         role=opened.role,
@@ -100,28 +99,29 @@ def action_of(run: Run, unit: Unit, context: Any = None, save: Save | None = Non
     )
 
 
-def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Notes) -> Attempt:
-    is_work = opened.role is Role.WORK
-    gate_broke = not is_work and unit.gate_errors > 0
+def _attempt(run: Run, actor: Unit, opened: OpenAction, context: Any, notes: Notes) -> Attempt:
+    unit, is_work = judged(actor), opened.role is Role.WORK
+    gate_broke = not is_work and actor.gate_errors > 0
     sees_output = not is_work or unit.revision > 0
     has_steps = is_work and unit.has_calls and unit.calls.edition == unit.edition
-    team, key, item = unit.team.tasks, _key(unit, opened), item_of(unit)
+    key, item = _key(actor, opened), item_of(unit)
+    briefed = [*tasks_round(unit), unit] if unit.run.parent else [unit]
     return Attempt(
         run_id=run.run_id,
         stage=unit.stage,
         task=unit.task,
         number=unit.attempt or 1,
         revision=unit.revision,
-        instructions=unit.plan.instructions,
+        instructions="\n\n".join([u.plan.instructions for u in briefed if u.plan.instructions]),
         approach=unit.approach,
         tactic=Tactic.ADJUST_CONTEXT if gate_broke else unit.tactic,
-        feedback=unit.gate_feedback if gate_broke else unit.feedback,
-        timeout=timeout_of(unit),
+        feedback=actor.gate_feedback if gate_broke else unit.feedback,
+        timeout=timeout_of(actor),
         assignee=unit.assignee,
         inputs=copy(run.inputs) if item is None else lazy_copy(run.inputs),  # it may hold the list
         item=copy(item),
         outputs=Published(unit.run),
-        needs={need: copy(run.value(team[need].output)) for need in unit.needs},
+        needs={n: copy(run.value(u.team.tasks[n].output)) for u in briefed for n in u.needs},
         output=copy(run.value(unit.output)) if sees_output else None,
         previous=copy(run.value(unit.previous)),
         forks={name: copy(run.value(fork)) for name, fork in unit.forks.items() if sees_output},
@@ -136,7 +136,7 @@ def _attempt(run: Run, unit: Unit, opened: OpenAction, context: Any, notes: Note
         _description=unit.description,
         _schema=unit.plan.returns if is_work else None,
         _brief=unit.calls.brief if has_steps else None,
-        _ledger=Ledger(run, unit, key, notes),
+        _ledger=Ledger(run, actor, key, notes),
         _notes=notes,
     )
 
@@ -169,4 +169,6 @@ def _key(unit: Unit, opened: OpenAction) -> str:
             unit.round,
             adjustments,
         )
+        if unit.merge:
+            work += unit.merge.commit, len(unit.merge.checks)
     return sha256(ascii(work).encode()).hexdigest()[:32]

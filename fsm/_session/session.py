@@ -263,7 +263,7 @@ class Session:
         if self._workflow:
             rules = self._rules(unit)
             if done.role in _GATES:  # finished work is never turned away
-                self._check_unchanged(unit)
+                self._check_unchanged(queries.judged(unit))
             if self._is_overdue(id, now):
                 result = interpret.Overdue()
         *notes, report = self._execution(done, unit, (), rules).finish(result, now).reports
@@ -321,7 +321,7 @@ class Session:
 
             execution.handlers = (handler_for(given.role, execution.ledger),)
         elif given.role is not Role.WAIT:
-            execution.handlers = handlers_of(self._check_unchanged(unit), unit)
+            execution.handlers = self._handlers(unit, given.role)
         if given.role is Role.WORK and unit.has_calls and unit.calls.woken:  # so it may wait again
             execution.may_park = self.owner is Owner.DRIVER and not self.run.plan.workspace
             execution.parked = self._parked.pop(unit, None)
@@ -329,6 +329,10 @@ class Session:
             execution.service = service_of(unit)
             execution.permits = self.services.permits(unit, given.attempt.key, execution.rules)
         return execution
+
+    def _handlers(self, unit: Unit, role: Role) -> Sequence[Any]:
+        defined = self._check_unchanged(queries.judged(unit))
+        return (self.workflow._merge,) if role is Role.MERGE else handlers_of(defined, unit)
 
     def _equipped(self, action: Action) -> Action:
         if ledger := action.attempt._ledger:
@@ -341,7 +345,7 @@ class Session:
     def _execution(
         self, action: Action, unit: Unit, handlers: Sequence[Any], rules: Sequence[ErrorRule]
     ) -> Execution:
-        tasks = {} if unit.is_item else unit.team.tasks
+        tasks = {} if (own := queries.judged(unit)).is_item else own.team.tasks
         returns = self._returns(unit) if action.role is Role.WORK else None
         return Execution(action, handlers, rules, tasks, returns, unit.since)
 

@@ -21,7 +21,7 @@ from .._machine.address import Address
 from .._machine.admit import answerable
 from .._machine.inputs import Delayed
 from .._machine.plan import Plan, UnitPlan
-from .._machine.state import Event, Notification, OpenAction, Reference, Run, Stop, Unit
+from .._machine.state import Event, Merge, Notification, OpenAction, Reference, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
 from .._machine.waiting import in_words
 from .._services.health import Health
@@ -411,7 +411,7 @@ class Part:
     stop = _Reads[Stop | None]("_unit.stop")
     checked = _Reads[tuple[str, ...]]("_unit.checked")
     rollbacks = _Reads[int]("_unit.rollbacks")
-    merge = _Reads[Any]("_unit.merge")
+    merge = _Reads[Merge | None]("_unit.merge")
     cost = _Reads[float]("_unit.cost")
     tokens = _Reads[int]("_unit.tokens")
     since = _Reads[float]("_unit.since")
@@ -583,10 +583,8 @@ class Part:
 
     @property
     def fresh_start(self) -> str:
-        """Changes with a rollback, a new approach or a fallback, and with nothing else."""
-        unit = self._unit
-        way = f"{unit.round} {unit.fallback}" if unit.fallback else unit.approach_index
-        return f"{unit.rollbacks} {way}"
+        """Changes with a rollback, a new approach, or a fallback that does not keep the files."""
+        return f"{self.rollbacks} {queries.way_of(self._unit)}"
 
     @property
     def drafts(self) -> dict[int, Any]:

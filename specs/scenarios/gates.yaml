@@ -123,7 +123,7 @@
       verify:
         length: [{fail: no text}, {fail: a little long, marginal: true, times: 9}]
   rules:
-    write: [retry, revise, revise, revise, revise, revise, revise, revise, revise, verify_budget_spent]
+    write: [retry, revise, revise, revise, revisions_spent, revise, revise, revise, revise, verify_budget_spent]
   ends: blocked
   escalation: {signal: BUDGET_EXHAUSTED, to: team_lead}
 
@@ -136,8 +136,8 @@
         length: [{fail: a little long, marginal: true, times: 15}]
   rules:
     write:
-      [revise, revise, revise, revise, revise, revise, revise,
-       revise, revise, revise, revise, revise, revise, revise, verify_budget_spent]
+      [revise, revise, revise, revisions_spent, revise, revise, revise, revisions_spent,
+       revise, revise, revise, revise, revise, revise, verify_budget_spent]
   ends: blocked
 
 - name: Repeated failures call in an expert, whose corrections go into the next attempt
@@ -290,7 +290,8 @@
       reviews:
         editor: [{fail: a typo, marginal: true, times: 10}]
   rules:
-    write: [revise, revise, revise, revise, revise, revise, revise, revise, revise, review_budget_spent]
+    write:
+      [revise, revise, revise, revisions_spent, revise, revise, revise, revisions_spent, revise, review_budget_spent]
   ends: blocked
 
 - name: After two firm rejections a second opinion takes over, and the stage is degraded

@@ -30,7 +30,7 @@ def test_one_item_of_500_fails_for_good_and_retry_redoes_only_it(memory):
     stop = fsm.run(batch, memory, run_id="r", inputs={"documents": documents}).escalation
 
     assert (len(done), stop.item, stop.items) == (499, 137, (137,))
-    assert "item 137 of 500: it is a scan" in str(stop)
+    assert "1 of 500 items stopped; item 137: it is a scan" in str(stop)
 
     mended.append(True)
     fsm.resolve(memory, "r", "retry")
@@ -110,7 +110,7 @@ def work(attempt):
         (lambda: fsm.Stage("s", each=work, tasks=fsm.Task("t", work)), "cannot declare tasks"),
         (lambda: fsm.Stage("s", work, each=[1, 2]), "each must be a function"),
         (lambda: fsm.Stage("s", work, when=True), "when must be a function"),
-        (lambda: fsm.Task("t", nested(1)), "run must be a function"),
+        (lambda: fsm.Task("t", nested(1), assignees="ann"), "cannot declare assignees"),
     ],
 )
 def test_what_has_no_sense_is_refused_at_definition(define, message):

@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 
 import fsm
-from fsm._machine.table import LOGGED
+from fsm._machine.table import LOGGED, SECTIONS
 from fsm.ports.read import View
 from support.engines import StoreEngine, awaited
 from support.scenarios import load_scenarios, play
@@ -17,6 +17,9 @@ UNSCRIPTED = {"late_news", "still_at_work", "mismatched", "wait_dropped"}
 UNSCRIPTED |= {"request_delayed", "emitted", "call_denied", "waits_set_aside", "set_aside"}
 UNSCRIPTED |= {"work_suspended", "message_taken", "time_is_up", "call_awaited", "message_came"}
 UNSCRIPTED |= {"item_reopened"}  # see tests/runner/test_answers.py
+# These take a workspace: see tests/integration/workspace.
+UNSCRIPTED |= {rule.name for rule in SECTIONS["Bringing files in"]}
+UNSCRIPTED |= {"merge_queued", "acceptance_queued"}
 
 
 def cases():

@@ -7,12 +7,13 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
+from unittest.mock import patch
 
 import attrs
 
 from fsm import RefusedError
 from fsm._log import codec
-from fsm._machine import inputs
+from fsm._machine import inputs, queries
 from fsm._machine.apply import apply, begin
 from fsm._machine.decide import decide
 from fsm._machine.meaning import Meaning
@@ -30,6 +31,7 @@ LINKS = (
     "replaces",
     "run",
     "roster",
+    "merges",
     "child",
     "_calls",
     "has_calls",
@@ -89,6 +91,7 @@ def clone(run):
         twin.drafts = dict(unit.drafts)
         twin.follower, twin.replaces = twins[unit.follower], twins[unit.replaces]
         twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
+        twin.merges = {twins[task]: None for task in unit.merges}
         twin.dependents = tuple(twins[task] for task in unit.dependents)
     other = copy.copy(run)
     other.events = []
@@ -131,6 +134,10 @@ class Explorer:
 
     def explore(self):
         """Raises `CounterExample`, with a shortest input sequence, if a promise can be broken."""
+        with patch.object(queries, "REVISIONS", 1):
+            return self._explore()
+
+    def _explore(self):
         start = inputs.Started("run", self.plan, {})
         run, witness = begin(start, 0), Witness()
         rules = {step.rule for step in witness.watch(run, start, decide).steps}

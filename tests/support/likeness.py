@@ -7,6 +7,7 @@ from operator import attrgetter
 from fsm import Kind, Outcome, State, Status
 from fsm._machine.admit import is_deniable
 from fsm._machine.effects import is_open
+from fsm._machine.queries import has_revisions_left, has_tree
 from fsm._machine.state import Cause, Due
 from support.promises import gates, units
 
@@ -36,15 +37,24 @@ def _stop(stop):
     )
 
 
+def _merging(unit):
+    is_queued = unit.merge and (unit.merge, unit.due is Due.ACCEPTANCE)
+    has_passed = unit.outcome or unit.merge
+    has_worked = has_passed and (bool(unit.drafts), bool(unit.checked), unit.edited)
+    return is_queued, has_worked, tuple(t.task for t in unit.merges)
+
+
 def _unit(run, unit, book):
     """Leaves out running numbers and words for handlers, and what is reset before it is read."""
     resumable = unit.stop is not None and unit.stop.cause is not Cause.FAILURE
     held = resumable and unit.stop.cause in (Cause.LIMIT, Cause.EFFECT, Cause.UNDO, Cause.MISMATCH)
     held = held and unit.stop.origin not in AT_GATES and not unit.stop.of_child
     team = unit.team
-    if unit.task and team.outcome:
+    may_mend = run.current and any(has_tree(u) and u.state != "DONE" for u in units(run))
+    if unit.task and team.outcome and not (may_mend and run.plan.lands):
         return unit.dropped
     may_be_sent_back = unit.task and (gates(team.plan) or unit.plan.needs)
+    may_be_sent_back = may_be_sent_back or may_mend
     budgets_matter = bool(resumable or may_be_sent_back or not (unit.stop or unit.outcome))
     budgets_matter &= not (
         unit.aborting or (unit.due in (Due.SKIP, Due.DEFERRAL, Due.ACCEPTANCE) and not unit.task)
@@ -57,6 +67,7 @@ def _unit(run, unit, book):
     )
     return (
         _for_good(unit),
+        may_mend and _merging(unit),
         not unit.outcome and (unit.named, unit.may_start),
         unit.outcome if unit.task or unit.run.parent else unit.outcome is Outcome.REPLACED,
         unit.gave_up and any(unit.stage in stage.plan.if_failed for stage in run.stages.values()),
@@ -84,6 +95,7 @@ def _unit(run, unit, book):
         budgets_matter
         and (
             _budgets(unit),
+            bool(may_mend or gates(unit.plan) or gates(team.plan)) and has_revisions_left(unit),
             _stop(unit.first_stop),
             frozenset(unit.kinds.items()),
             frozenset(unit.rejections.items()),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fsm import Kind, Outcome, Role, Signal, State, Status
 from fsm._machine import inputs
-from fsm._machine.queries import family, lineage
+from fsm._machine.queries import family, has_tree, lineage
 from support.outside import Outside, name, require
 
 PROTECTED_KINDS = {
@@ -36,6 +36,7 @@ class Book(NamedTuple):
     edited: bool = False  # the latest output is a person's edit
     stepped: bool = False  # in the execution under way
     woken: bool = False  # a call has got its result, which the next execution will see
+    unchecked: bool = False  # its merge has named checks that have not passed on it
     stale: bool = False  # a task that it needs has another output than when its work began
 
 
@@ -87,7 +88,7 @@ class Witness:
         self._by_person = isinstance(received, inputs.Answered | inputs.RolledBack)
         self._reporter = reporter = run.open.get(getattr(received, "action", None))
         self._ticket = reporter and reporter.action
-        self._rolling_back, self._begun = False, set()
+        self._rolling_back, self._mending, self._begun = False, False, set()
         if actor := run.actors.get(getattr(received, "action", None)):
             self.world = (
                 self.world.hearing(run, actor, received)
@@ -107,6 +108,12 @@ class Witness:
     def _before(self, unit, received):
         passed, is_work = self.book(unit).passed, unit.action.role is Role.WORK
         match received:
+            case inputs.Produced(value=merge) if unit.action.role is Role.MERGE:
+                self.note(unit, unchecked=bool(merge.get("checks")))
+                self._mending = "conflict" in merge
+            case inputs.Checked(verdicts=verdicts) if unit.state is State.CALIBRATING:
+                self.note(unit, unchecked=False)
+                self._mending = not all(verdict.passed for verdict in verdicts)
             case inputs.Produced() if is_work:
                 self.note(unit, passed=frozenset())
             case inputs.Produced() if unit.action.role is Role.FORK:
@@ -152,6 +159,7 @@ class Witness:
         self._order(run, unit, source, step)
         self._messages(unit, step)
         self._gates(run, unit, step)
+        self._merges(unit, step)
         self._protection(run, unit, source)
         self._budget(run, unit, step)
 
@@ -162,6 +170,19 @@ class Witness:
             self.note(unit, woken=True)
             oldest, self.unread = next(iter(self.unread), None), self.unread[1:]
             require(woken.message == oldest, "13: a call gets the oldest unread message")
+
+    def _merges(self, unit, step):
+        if "merge" in step.changes and not (unit.merge and unit.merge.commit):
+            self.note(unit, unchecked=False)
+        if (action := step.changes.get("action")) and action.role is Role.MERGE:
+            others = (task for task in unit.team.tasks.values() if task is not unit)
+            is_alone = not any(task.action and task.state is State.CALIBRATING for task in others)
+            require(is_alone, "14: one merges at a time")
+            require(not self.book(unit).unchecked, "14: a merge is checked before it is brought in")
+        has_work = unit.outcome in (Outcome.PASSED, Outcome.DEGRADED, Outcome.ACCEPTED)
+        if has_work and has_tree(unit) and "outcome" in step.changes:
+            is_in = unit is self._reporter and self._ticket.role is Role.MERGE
+            require(is_in and self._received.value == {}, "14: it is done only once it is in")
 
     def _gates(self, run, unit, step):
         if "output" in step.changes:
@@ -204,6 +225,7 @@ class Witness:
         by_lead = unit.task and self._reporter is stage and self._ticket.role is not Role.WORK
         if source is State.DONE:
             allowed = self._by_person or self._rolling_back or by_lead or self._restarted(unit)
+            allowed = allowed or self._mending
             require(allowed, "2: finished work is reopened only by a rollback, a lead or an answer")
         if unit.state is State.RUNNING:
             require(unit.wanted or not unit.plan.when, "2: a stage runs only if it is wanted")
@@ -231,7 +253,7 @@ class Witness:
     def _budget(self, run, unit, step):
         if "round" in step.changes:
             require(
-                self._by_person or self._rolling_back or self._restarted(unit),
+                self._by_person or self._rolling_back or self._mending or self._restarted(unit),
                 "3: no round starts unasked",
             )
             self.note(
@@ -241,7 +263,7 @@ class Witness:
             self.note(unit, must_count=False)  # a person has it go on
         if self._by_person:
             self.note(unit, executed=False, edited=getattr(self._received, "edited", False))
-        if self.book(unit).must_count and unit.outcome:
+        if self.book(unit).must_count and (unit.outcome or unit.merge):
             self.note(unit, must_count=False)  # a changed need has it revised, at no cost
         if getattr(self._received, "holdup", None):
             require("attempt" not in step.changes or unit.fallback, "3: waiting spends no attempt")

@@ -28,6 +28,7 @@ def once(name, **more):
 
 
 LLM = Service("llm")
+TICKET = Workflow("ticket", [once("x", verify=handler), once("y")], small(verify_budget=1))
 
 WORKFLOWS = {
     flow.name: flow
@@ -108,8 +109,28 @@ WORKFLOWS = {
         Workflow(
             "mismatch in a workspace",
             Stage("t", tasks=Task("p", handler), verify=handler),
-            small(),
-            _workspace=True,
+            small(max_attempts=1),
+            _merge=handler,
+        ),
+        Workflow(
+            "two tasks merge",
+            Stage("t", tasks=[Task("p", handler, verify=handler), Task("q", handler)]),
+            small(max_attempts=1, verify_budget=1),
+            _merge=handler,
+        ),
+        Workflow(
+            "a stage lands",
+            [once("a", verify=handler, approval="after"), once("land")],
+            small(verify_budget=1),
+            _merge=handler,
+            _lands=True,
+        ),
+        Workflow(
+            "a backlog lands",
+            [Stage("t", tasks=Task("p", TICKET, critical=False)), once("land")],
+            small(max_attempts=1),
+            _merge=handler,
+            _lands=True,
         ),
         Workflow(
             "a team at its limit",
@@ -251,6 +272,9 @@ OPTIONS |= {
     "effects of two stages": {"effects": {"unsafe": False}, "kinds": _TWO_KINDS},
     "effects of a child": {"effects": {"safe": True}, "kinds": [Kind.LOGIC], "only": {"x"}},
     "mismatch in a workspace": {"kinds": _TWO_KINDS, "mismatches": True},
+    "two tasks merge": {"kinds": [Kind.LOGIC], "task_answers": False},
+    "a stage lands": {"kinds": [Kind.LOGIC]},
+    "a backlog lands": {"kinds": [Kind.LOGIC], "task_answers": False},
     "a team at its limit": {"effects": {}, "kinds": _TWO_KINDS, "task_answers": False},
     "effects of a task": {"effects": {"unsafe": False}, "kinds": _TWO_KINDS},
 }

@@ -6,7 +6,7 @@ from fsm import Choice, Failure, Kind, Rating, Role
 from fsm._machine import inputs
 from fsm._machine.effects import asked_about, is_open
 from fsm._machine.inputs import Judgement
-from fsm._machine.queries import speaker
+from fsm._machine.queries import family, judged, lineage, speaker
 from fsm._machine.service import Holdup
 from fsm._machine.services import service_of
 from fsm._session.interpret import CRASH, overdue
@@ -23,6 +23,24 @@ def _verdicts(gate, kinds, tasks):
         yield Judgement(gate, False, marginal=True, tasks=named)
         for kind in kinds if not named else [Kind.LOGIC]:
             yield Judgement(gate, False, kind=kind, tasks=named)
+
+
+def _merges(unit):
+    """It is in; or any finished work in its tree is to mend a conflict, or be checked again.
+
+    The target does not move again once a merge has passed its checks.
+    """
+    yield {}
+    if unit.merge.commit:
+        return
+    yield {"commit": "c", "conflict": "nobody's"}
+    for work in family([unit] if unit.task else list(unit.run.trail.values())[:-1]):
+        counts = all(u.state == "DONE" or u is unit for u in lineage(work)) or work is unit
+        if counts and work.drafts and not (work.tasks or (work.child and not work.fallback)):
+            merge = {"commit": "c", "work": [*work.address.path]}
+            yield merge | {"conflict": "in a file"}
+            if work.checked:
+                yield merge | {"checks": [[*work.address.path]]}
 
 
 def _results(unit, kinds):
@@ -43,9 +61,12 @@ def _results(unit, kinds):
         if unit.run.root.plan.workspace:
             yield evolve(overdue(id, 1), stuck=True)
         yield inputs.Failed(id, Failure(Kind.CONTEXT_DRIFT, "drift", "watchdog"), halted=True)
+    if role is Role.MERGE:
+        yield from (inputs.Produced(id, result) for result in _merges(unit))
     if role is Role.CHECK:
-        others = tuple(Judgement(name, True) for name in unit.plan.checks[1:])
-        for verdict in _verdicts(unit.plan.checks[0], kinds, unit.tasks):
+        own = judged(unit)
+        others = tuple(Judgement(name, True) for name in own.plan.checks[1:])
+        for verdict in _verdicts(own.plan.checks[0], kinds, own.tasks):
             yield inputs.Checked(id, (verdict, *others))
     if role is Role.RATE:
         for score in 70, 69, 50, 49:
@@ -62,7 +83,13 @@ def reports(run, kinds=TYPICAL_KINDS):
         if unit.action.role is Role.WAIT:
             yield inputs.Waited(id)
             continue
+        if unit.stage == "land" and unit.action.role is Role.WORK:  # which does nothing
+            yield inputs.Produced(id, "main")
+            continue
         yield from _results(unit, kinds)
+        if unit.run.root.plan.lands and unit.action.role is not Role.WORK:  # to keep it small
+            yield inputs.Failed(id, Failure(Kind.RESOURCE, "in the way", "test"))
+            continue
         yield from (inputs.Failed(id, Failure(kind, "failed", "test")) for kind in kinds)
         yield inputs.Failed(id, Failure(Kind.TRANSIENT, "come back tomorrow", "test", 86400))
         yield inputs.Failed(id, CRASH, cut_short=True)
