@@ -14,22 +14,26 @@ from .._workspace.note import place_of
 def where_its_work_is(run: View) -> Iterator[str]:
     if (place := place_of(run)) is None:
         return
-    from .._workspace.changes import diff, is_settled
+    from .._workspace.changes import is_settled, shown, stat
+    from .._workspace.outlook import outlook_of
 
-    branch = shlex.quote(place.branch)
+    tree = shown(run)
+    branch = shlex.quote(tree.record.branch if tree else place.branch)
     yield f"Branch: {branch}"
-    if Path(place.folder).exists():
-        yield f"Worktree: {place.folder}"
+    if (folder := tree.record.folder if tree else Path(place.folder)).exists():
+        yield f"Worktree: {folder}"
     if run.status in (Status.DONE, Status.ABORTED) and not is_settled(run, place):
         yield "It does not show the last answer yet. fsm resume, or Workspace.branch, updates it."
         return
     with suppress(StageError):  # the rest of the status must still be shown
-        if stat := diff(run, stat=True):
-            yield stat.rstrip()
-            yield f"See the changes with:\n    git diff {place.base[:10]} {branch}"
-            if run.status is Status.DONE:
+        if tree and (changes := stat(tree)):
+            yield changes.rstrip()
+            yield f"See the changes with:\n    git diff {tree.record.since[:10]} {branch}"
+            outlook = outlook_of(run, tree)
+            yield from filter(None, [outlook.words])
+            if run.status is Status.DONE and not outlook.is_in:
                 yield f"Take them with:\n    git merge {branch}"
-        elif stat is not None:
+        elif tree and changes is not None:
             yield "It has no changes."
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from fsm.ports.read import View
+from fsm import Address
+from fsm.ports.read import Part, View
 
 from .git import Git
 from .note import Place
 from .record import Record, load, record_path, repository_of
-from .standing import standing
+from .standing import living, owner_of, standing
 from .worktree import git_in, own_folder
 
 MAX_DIFF = 1 << 20  # bytes, of all the patches together
@@ -33,70 +34,76 @@ class File(NamedTuple):
     cut: int
 
 
+class Shown(NamedTuple):
+    """A tree, only to be read. `git` is in the `.git` folder."""
+
+    git: Git
+    record: Record
+    owner: Part | None
+
+
+def shown(run: View, address: Address | None = None) -> Shown | None:
+    """The tree of that part, or of the one that the run has stopped at. Or else the run's own."""
+    if (repository := repository_of(run)) is None:
+        return None
+    git = Git(repository).having(GIT_DIR=str(repository), GIT_NO_LAZY_FETCH="1")
+    stopped = None if run.aborting else run.escalation
+    address = address or (stopped.address if stopped else None)
+    for owner in address and owner_of(run, address), None:
+        if record := load(record_path(repository, run, owner or None)):
+            return Shown(git, record, owner or None)
+    return None
+
+
 def is_settled(run: View, place: Place) -> bool:
     """For a run that is over: false while `settle` has yet to take work off or put it back."""
-    record = load(record_path(Path(place.repository), run))
-    return record is None or standing(record, run, None) == record.stack
+    if (record := load(record_path(Path(place.repository), run))) is None:
+        return True
+    is_seen = record.seen >= run.version
+    return is_seen or standing(record, living(run, None).values()) == record.stack
 
 
-def is_edited(run: View, filters: bool) -> bool:
+def is_edited(part: Part, filters: bool) -> bool:
     """For a run that rests: whether its files differ from those that its last handler left."""
-    if (found := _find(run, filters)) is None:
-        return False
-    shared, record, end = found
-    return bool(end and shared("diff-tree", "--name-only", record.tip, end))
+    tree = shown(part.view.root, part.address)
+    end = tree and _files_of(tree, filters)
+    return bool(tree and end and tree.git.changed(tree.record.tip, end))
 
 
-def _find(run: View, filters: bool) -> tuple[Git, Record, str | None] | None:
-    """With the tree of the worktree as it is now, or else the branch. Nothing is changed."""
-    repository = repository_of(run)
-    if not repository or not (record := load(record_path(repository, run))):
-        return None
-    shared = Git(repository).having(GIT_DIR=str(repository), GIT_NO_LAZY_FETCH="1")
+def _files_of(tree: Shown, filters: bool) -> str | None:
+    """Git's tree of the worktree as it is now, or else the branch. Nothing is changed."""
+    shared, record, _ = tree
     end = shared.resolve(f"refs/heads/{record.branch}")
-    if own := own_folder(repository, record.folder):
+    if (own := own_folder(shared.folder, record.folder)) and (own / "index").exists():
         with TemporaryDirectory() as scratch:
             git = git_in(shared, record.folder, own).having(GIT_INDEX_FILE=f"{scratch}/index")
-            if (own / "index").exists():
-                shutil.copy2(own / "index", scratch)
-                if filters:
-                    git.ask("add", "--all")
-                else:
-                    _add_shallowly(git := _without_filters(git))
-                end = git.ask("write-tree") or end
-    return shared, record, end
+            shutil.copy2(own / "index", scratch)
+            if filters:
+                git.ask("add", "--all")
+            else:
+                _add_shallowly(git := without_programs(git))
+            end = git.ask("write-tree") or end
+    return end
 
 
-def diff(run: View, *, stat: bool = False, filters: bool = True) -> str | None:
-    """From the run's first commit to its worktree, with a person's edits. Nothing is changed.
-
-    None if the run has no workspace on this machine. It is users' text, so escape it to show it.
-    Without `filters`, Git runs no program that its configuration names.
-    """
-    if (found := _find(run, filters)) is None:
-        return None
-    shared, record, end = found
-    if end is None:
-        return None
-    form = ["--stat=100"] if stat else ["--patch"]
-    text = shared.raw(
-        "diff-tree", "--find-renames", "--no-ext-diff", "--no-textconv", *form, record.base, end
-    )
-    more = f"\n... and {len(text) - MAX_DIFF:,} more bytes\n" if len(text) > MAX_DIFF else ""
-    return text[:MAX_DIFF].decode(errors="replace") + more
+def stat(tree: Shown) -> str | None:
+    """Its changes by file, with a person's edits. It is users' text, so escape it to show it."""
+    end = _files_of(tree, filters=True)
+    words = *_DIFF, "--stat=100", tree.record.since
+    return end and tree.git.raw(*words, end).decode(errors="replace")
 
 
-def changed_files(run: View) -> list[File] | None:
-    """Every file that differs between the run's first commit and its worktree as it is now.
+def changed_files(run: View, address: Address | None = None) -> list[File] | None:
+    """Every file that the tree which is `shown` has changed, as its worktree is now.
 
     None if the run has no workspace on this machine. It is users' text, so escape it to show it.
     Nothing is changed, and Git runs no program that its configuration names.
     """
-    shared, record, end = _find(run, filters=False) or (None, None, None)
-    if not (shared and record and end):
+    if not (tree := shown(run, address)) or not (end := _files_of(tree, filters=False)):
         return None
-    listing = shared.raw(*_DIFF, "--numstat", "-z", record.base, end).decode(errors="replace")
-    patches = _by_file(shared.raw(*_DIFF, "--patch", record.base, end))
+    git, since = tree.git, tree.record.since
+    listing = git.raw(*_DIFF, "--numstat", "-z", since, end).decode(errors="replace")
+    patches = _by_file(git.raw(*_DIFF, "--patch", since, end))
     share, files = _share(list(map(len, patches))), []
     for (*counts, old, path), patch in zip(_ENTRY.findall(listing), patches, strict=True):
         added, removed = (None if count == "-" else int(count) for count in counts)
@@ -122,8 +129,10 @@ def _share(sizes: list[int]) -> int:
     return MAX_PATCH
 
 
-def _without_filters(git: Git) -> Git:
-    names = git.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or ""
+def without_programs(git: Git) -> Git:
+    """One that runs none of the filters and merge drivers that its configuration names."""
+    pattern = r"^filter\.|^merge\..*\.driver$"
+    names = git.ask("config", "-z", "--name-only", "--get-regexp", pattern) or ""
     keys = list(filter(None, names.split("\0")))
     blanks = {"GIT_CONFIG_COUNT": str(len(keys))}
     for number, key in enumerate(keys):
@@ -135,3 +144,8 @@ def _add_shallowly(git: Git) -> None:
     """Not by `git add`, which has each nested repository run its own filters."""
     paths = git.raw("ls-files", "-z", "--modified", "--others", "--exclude-standard")
     git.ask("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths)
+
+
+def diff(run: View, *, filters: bool = True) -> str | None:
+    files = changed_files(run)
+    return None if files is None else "".join(file.patch for file in files)

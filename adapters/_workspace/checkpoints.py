@@ -1,4 +1,4 @@
-"""Keeps a run's branch in step with its log.
+"""Keeps one tree's branch in step with the run's log.
 
 Between handlers everything is committed. While a part's handler works, that part's changes are
 uncommitted again, so that `git status` and `git diff` show them.
@@ -8,180 +8,211 @@ saved, and only then are the files or the branch touched.
 """
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from functools import cached_property
 
-from fsm import Kind, Role, StageError, Status
+from fsm import Kind, Role, StageError, State
 from fsm.ports.read import Part, View
 
 from .git import Git
-from .note import place_of
-from .opening import is_checkout, new_record, safe
-from .record import Layer, Record, load, record_path, repository_of
-from .standing import standing
-from .worktree import Worktree, own_folder, repository_lock
+from .landing import tip_of
+from .opening import safe
+from .record import Brought, Layer, Record, load, record_path
+from .standing import WITHOUT_WORK, is_team, living, standing
+from .worktree import Worktree
 
 logger = logging.getLogger("fsm")
 
 
 class Checkpoints:
-    """Make it only with the run's lock, which `shared` holds."""
+    """Of the tree of `owner`, a task or an item, or else of the run's.
 
-    def __init__(self, shared: Git, record: Record, run: View) -> None:
-        self.record, self._repository, self._run = record, shared.folder, run
-        self._tree = Worktree(shared, record)
-        self._work_is_lost = self._tree.is_new and record.changer == "work"
+    `git` is in the `.git` folder, and holds the run's lock. `outer` opens the tree of the owner's
+    team, ready to take its work.
+    """
+
+    def __init__(
+        self,
+        git: Git,
+        run: View,
+        record: Record,
+        owner: Part | None = None,
+        outer: "Callable[[], Checkpoints | None]" = lambda: None,
+    ) -> None:
+        self.git, self.run, self.record, self.owner, self._outer = git, run, record, owner, outer
+        self.files, self._has_dropped = Worktree(git, record), False
+        self._work_is_lost = self.files.is_new and record.changer == "work"
         if self._work_is_lost:
             record.changer = "nobody"  # what it had not committed went with the folder
 
-    def begin(self, part: Part) -> None:
+    @cached_property
+    def parts(self) -> dict[str, Part]:
+        return living(self.run, self.owner)
+
+    @cached_property
+    def outer(self) -> "Checkpoints | None":
+        return self._outer()
+
+    @property
+    def target(self) -> str:
+        """The commit at the end of the branch that this tree is brought into."""
+        return self.outer.record.tip if self.outer else tip_of(self.git, self.record.follows)
+
+    def hand_over(self, part: Part, merged: str | None) -> None:
+        """To the part's handler. Checks that run again are given the `merged` commit."""
         assert part.action
-        record, is_work = self.record, part.action.role is Role.WORK
-        record.seen = self._run.version
-        self._match_log(part, is_work=is_work)
-        if is_work:
-            self._open_layer(part)
-        if (top := record.top) and top.unit == part.key and top.head != top.tip:
+        record, top, is_work = self.record, self.record.top, part.action.role is Role.WORK
+        self.show()
+        if merged:
+            self.files.set(merged)
+        elif top and top.unit == part.key and top.head != top.tip:
             # `git stash` fails on a file that is listed but not added, and only work needs that.
-            self._tree.uncommit(top.head, listing_new_files=not is_work)
+            self.files.uncommit(top.head, listing_new_files=not is_work)
+        if part.action.role is Role.CHECK and not merged:
+            record.judged[part.key] = record.tip
         record.changer, record.action = "work" if is_work else "nobody", part.action.id
-        self._save()
+        self.save()
 
-    def end(self) -> None:
-        self._keep_changes()
-        self._set(afresh=False)
-        self._release()
+    def take_back(self, *, failed: bool) -> None:
+        """From the handler. Raises if work that did not fail has left what cannot stand."""
+        worked, fault = self.record.top if self.record.changer == "work" else None, ""
+        self.keep_changes()
+        if worked and not failed:
+            fault, worked.fault = worked.fault or self.unresolved() or self.files.unkept(), ""
+        self.release()
         if self._work_is_lost:
-            raise StageError(Kind.LOGIC, "the worktree was deleted, and the changes with it")
+            fault = "the worktree was deleted, and the changes with it"
+        if fault:
+            raise StageError(Kind.LOGIC, fault)
 
-    def settle(self) -> None:
-        """When no handler is due: commits a person's edits, and takes off what does not count."""
-        self._match_log(None)
-        self._release()
-
-    def _release(self) -> None:
-        self.record.changer, self.record.action = "person", None
-        self._save()
-
-    def _match_log(self, due: Part | None, *, is_work: bool = False) -> None:
+    def match_log(self) -> None:
+        """Commits a person's edits, and takes off what does not count. The files stay."""
         record = self.record
-        self._keep_changes()
-        before = record.stack
-        while misfit := self._restack(standing(record, self._run, due)):
-            if not (due and is_work and misfit.unit == due.key):
-                raise StageError(
-                    Kind.RESOURCE,
-                    f"the changes of {misfit.label} conflict with those now on {record.branch}: "
-                    f"roll back to its stage. They are kept as {self._ref_of(misfit)}",
-                )
-            misfit.start = None  # the work that is due can do it again
-        dropped = [record.layers[index] for index in sorted({*before} - {*record.stack})]
-        for layer in dropped:
+        record.seen = self.run.version
+        self.keep_changes()
+        before, record.stack = record.stack, standing(record, self.parts.values())
+        for layer in (record.layers[index] for index in sorted({*before} - {*record.stack})):
+            self._has_dropped = True
             if layer.edited:
                 logger.warning("your edits are set aside with the attempt: %s", self._ref_of(layer))
-        self._set(afresh=bool(dropped))
+        self._follow_rollback()
+        self._take_out_dropped_tasks()
 
-    def _keep_changes(self) -> None:
-        record, top, git = self.record, self.record.top, self._tree.git
-        is_work = top is not None and record.changer == "work"
+    def show(self) -> None:
+        """Puts the branch and the files at the record's tip."""
+        self.record.changer = "nobody"
+        self.save()
+        self.files.set(self.record.tip, afresh=self._has_dropped)
+
+    def release(self) -> None:
+        self.show()
+        self.record.changer, self.record.action = "person", None
+        self.save()
+
+    def start_of(self, part: Part) -> str:
+        """The commit against which the tip shows what this part has changed."""
+        record, within = self.record, living(self.run, part)
+        first = next((layer for layer in record.stacked if layer.unit in within), None)
+        if first is None:
+            return record.tip
+        return first.parent if (first.base or record.base) == record.since else record.since
+
+    def unresolved(self) -> str:
+        """Says where the work has left the marks of a conflict, if it has."""
+        if not (paths := [path for layer in self.record.stacked for path in layer.conflicts]):
+            return ""
+        markers = "-E", "-e", "^<{7} HEAD(:.*)?\r?$", "-e", "^>{7} [0-9a-f]{40}"
+        git, tip = self.git.having(GIT_LITERAL_PATHSPECS="1"), self.record.tip
+        found = (git.ask("grep", "-lz", *markers, tip, "--", *paths) or "").split("\0")[:-1]
+        marked = ", ".join(path.removeprefix(f"{tip}:") for path in found)
+        return marked and f"the marks of a merge conflict are still in {marked}"
+
+    def message(self, what: str) -> str:
+        return f"{what} (run {self.run.run_id} of {self.run.workflow})\n"
+
+    def save(self) -> None:
+        self.record.save(record_path(self.git.folder, self.run, self.owner))
+
+    def live(self, task: Record) -> list[Brought]:
+        """What a task has brought into this tree, and is still there."""
+        kept = (each for each in task.brought if each.after not in self.record.taken_out)
+        return [each for each in kept if self.git.contains(self.record.tip, each.after)]
+
+    # --- What was in the worktree
+
+    def keep_changes(self) -> None:
+        record, top = self.record, self.record.top
+        worked = top if record.changer == "work" else None
         subject = "Edits by hand" if record.changer == "person" else "Set aside"
-        message = self._message(top.label if top and is_work else subject)
-        head, commit = self._tree.find(message, record.tip)
+        message = self.message(worked.label if worked else subject)
+        head, commit = self.files.find(message, record.tip, worked.merges if worked else None)
         if record.changer == "nobody":
-            if commit != record.tip and git("diff-tree", "--name-only", record.tip, commit):
-                git("update-ref", f"{record.refs}/aside-{commit[:10]}", commit)
-        elif top and is_work:
-            top.head, top.tip = head, commit
-            self._keep(top)
+            if commit != record.tip and self.git.changed(record.tip, commit):
+                self.git("update-ref", f"{record.refs}/aside-{commit[:10]}", commit)
+        elif worked:
+            self._keep_work(worked, head, commit)
         elif commit != record.tip:
             logger.warning("your edits in %s are committed to %s", record.folder, record.branch)
+            record.move_to(commit)
+            record.is_mixed = True
             if top:
-                top.head, top.tip, top.edited = commit, commit, True
-                self._keep(top)
-            else:
-                record.floor = commit
+                top.edited = True
+                self.keep(top)
 
-    def _restack(self, stack: list[int]) -> Layer | None:
-        """Lays each layer on the one before it. Gives the first that does not fit, if any."""
-        record, tip, moves = self.record, self.record.floor, []
-        for layer in (record.layers[index] for index in stack):
-            if layer.parent == tip:
-                tip = layer.tip
-            elif new_tip := self._tree.replayed(layer, tip, self._message(layer.label)):
-                moves.append((layer, tip, tip := new_tip))
-            else:
-                return layer
-        for layer, parent, tip in moves:
-            layer.parent, layer.head, layer.tip = parent, parent, tip
-            self._keep(layer)
-        record.stack = stack
-        return None
+    def _keep_work(self, layer: Layer, head: str, commit: str) -> None:
+        """Work that has reset the branch past its own start is laid on that start again."""
+        git = self.git
+        start = head if head == layer.head else git("merge-base", layer.parent, layer.head)
+        if start != head and not git.contains(head, start):
+            fork, message = git.ask("merge-base", start, head), self.message(layer.label)
+            if not (laid := fork and self.files.applied(fork, commit, start, message)):
+                layer.fault = "it rewrote commits that were there before it began"
+            head, commit = start, laid or git.commit(f"{commit}^{{tree}}", [start], message)
+        layer.head, layer.tip = head, commit
+        self.keep(layer)
 
-    def _open_layer(self, part: Part) -> None:
-        record, top, tip = self.record, self.record.top, self.record.tip
-        label = str(part.address)
-        layer = Layer(part.key, part.fresh_start, part.attempts, label, tip, tip, tip)
-        if top and top.unit == layer.unit:
-            if top.attempt == layer.attempt:
-                return
-            layer.parent, layer.head, layer.replaces = top.parent, top.head, record.stack.pop()
-            layer.edited = top.edited
-        record.stack.append(len(record.layers))
-        record.layers.append(layer)
+    def _follow_rollback(self) -> None:
+        """After a rollback to its first stage, a run begins from the user's branch as it is now."""
+        record, rollbacks = self.record, self.run.reached[0].rollbacks
+        if self.owner is None and record.rollbacks != rollbacks:
+            record.rollbacks = rollbacks
+            if record.follows and record.floor == record.base:
+                record.base = record.floor = self.git.resolve(record.follows) or record.base
 
-    def _set(self, *, afresh: bool) -> None:
-        self.record.changer = "nobody"
-        self._save()
-        self._tree.set(self.record.tip, afresh=afresh)
+    # --- Tasks that were brought in
 
-    def _keep(self, layer: Layer) -> None:
+    def without(self, task: Record) -> str | None:
+        """The tip, with what the task has brought in reverted. None if other work rests on it."""
+        commit: str | None = self.record.tip
+        for each in reversed(self.live(task)):
+            message = self.message(f"Take back {task.name}")
+            commit = commit and self.files.applied(each.after, each.before, commit, message)
+        return commit
+
+    def _take_out_dropped_tasks(self) -> None:
+        """One may be skipped or deferred after it was brought in, once its lead has rejected it."""
+        record, top = self.record, self.record.top
+        team = top and self.parts[top.unit]
+        if not (team and is_team(team)) or team.state in (State.PENDING, State.RUNNING):
+            return
+        for part in (part for part in team.parts if part.outcome in WITHOUT_WORK):
+            task = load(record_path(self.git.folder, self.run, part))
+            if task and (brought := self.live(task)):
+                if (clean := self.without(task)) is None:
+                    raise StageError(
+                        Kind.RESOURCE,
+                        f"{part.address} is {part.outcome}, but other work on {record.branch} "
+                        f"rests on its changes: roll back to {team.name!r}",
+                    )
+                record.move_to(clean)
+                record.taken_out += [each.after for each in brought]
+                record.is_mixed = True
+
+    def keep(self, layer: Layer) -> None:
         if layer.tip != layer.parent:
-            self._tree.git("update-ref", self._ref_of(layer), layer.tip)
+            self.git("update-ref", self._ref_of(layer), layer.tip)
 
     def _ref_of(self, layer: Layer) -> str:
         number = next(n for n, other in enumerate(self.record.layers, 1) if other is layer)
         name = safe(f"{number}-{layer.label.replace('/', '-')}-attempt-{layer.attempt}")
         return f"{self.record.refs}/{name}"
-
-    def _message(self, what: str) -> str:
-        return f"{what} (run {self._run.run_id} of {self._run.workflow})\n"
-
-    def _save(self) -> None:
-        self.record.save(record_path(self._repository, self._run))
-
-
-@contextmanager
-def locked(repository: Path, run: View) -> Iterator[tuple[Git, Record | None]]:
-    """The run's record, and a `Git` in the `.git` folder that holds the run's lock."""
-    path = record_path(repository, run)
-    with Git(repository).having(GIT_DIR=str(repository)).locking(path.with_suffix(".lock")) as git:
-        yield git, load(path)
-
-
-@contextmanager
-def opened(checkout: Path, repository: Path, run: View) -> Iterator[Checkpoints]:
-    """The run's workspace, which is made if the run has none."""
-    with locked(repository, run) as (shared, record):
-        if record is None:
-            if place := place_of(run):
-                reason = f"the run's work is on {place.branch} in {place.repository}"
-                raise StageError(Kind.RESOURCE, f"{reason}, and {repository} has no record of it")
-            with Git(checkout).locking(repository_lock(repository)) as git:
-                record = new_record(git, run)
-                record.save(record_path(repository, run))
-        if record.checkout != str(checkout) and not is_checkout(Path(record.checkout), repository):
-            record.checkout = str(checkout)  # it has been moved or copied
-        yield Checkpoints(shared, record, run)
-
-
-def settle(run: View) -> None:
-    """A run that is over gets a person's edits on its branch, and loses what was skipped."""
-    if run.status not in (Status.DONE, Status.ABORTED) or not (repository := repository_of(run)):
-        return
-    with locked(repository, run) as (shared, record):
-        if record and record.seen < run.version:  # else it is done, or a rollback has overtaken us
-            record.seen = run.version
-            is_right = record.changer == "person" and standing(record, run, None) == record.stack
-            if own_folder(repository, record.folder) or not is_right:
-                Checkpoints(shared, record, run).settle()

@@ -24,13 +24,14 @@ _SETTINGS = [
 
 
 class GitError(StageError):
-    pass
+    output = ""  # what it printed to stdout
 
 
 @frozen
 class Git:
     folder: Path
     variables: Mapping[str, str] = {}
+    settings: tuple[str, ...] = ()
     locks: tuple[int, ...] = ()  # a git that outlives a killed driver keeps these until it ends
 
     def __call__(self, *words: str | Path, stdin: bytes = b"") -> str:
@@ -49,7 +50,7 @@ class Git:
         try:
             with no_fork:
                 process = subprocess.Popen(
-                    ["git", "-C", self.folder, *_SETTINGS, *words],
+                    ["git", "-C", self.folder, *_SETTINGS, *self.settings, *words],
                     env=environment,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
@@ -64,7 +65,9 @@ class Git:
             stdout, stderr = process.communicate(stdin)
         if process.returncode:
             said = stderr.decode(errors="replace").strip()
-            raise GitError(Kind.RESOURCE, f"git {words[0]} failed in {self.folder}: {said}")
+            error = GitError(Kind.RESOURCE, f"git {words[0]} failed in {self.folder}: {said}")
+            error.output = os.fsdecode(stdout)
+            raise error
         return stdout
 
     def having(self, **variables: str) -> "Git":
@@ -82,16 +85,32 @@ class Git:
         finally:
             lock.close()
 
-    def commit(self, tree: str, parents: list[str], message: str) -> str:
-        """As the user, if Git knows who that is. Never signed, since signing may ask."""
+    def as_user(self) -> "Git":
+        """If Git knows who that is."""
         git = self
         for role in ("AUTHOR", "COMMITTER"):
             if self.ask("var", f"GIT_{role}_IDENT") is None:
                 git = git.having(
                     **{f"GIT_{role}_NAME": "fsm", f"GIT_{role}_EMAIL": "fsm@localhost"}
                 )
-        options = [word for parent in parents for word in ("-p", parent)]
-        return git("commit-tree", "--no-gpg-sign", *options, tree, stdin=message.encode())
+        return git
+
+    def commit(self, tree: str, parents: list[str], message: str) -> str:
+        """Never signed, since signing may ask."""
+        words = "--no-gpg-sign", *(word for parent in parents for word in ("-p", parent)), tree
+        return self.as_user()("commit-tree", *words, stdin=message.encode())
+
+    def paths(self, command: str, *words: str) -> list[str]:
+        return self(command, "-z", *words).split("\0")[:-1]
+
+    def changed(self, before: str, after: str) -> list[str]:
+        return (
+            [] if before == after else self.paths("diff-tree", "-r", "--name-only", before, after)
+        )
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        words = "merge-base", "--is-ancestor", ancestor, commit
+        return commit == ancestor or self.ask(*words) is not None
 
     def resolve(self, name: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", name)

@@ -1,4 +1,4 @@
-"""Finds the repository, and gives a new run its branch."""
+"""Finds the repository, and gives a new tree its branch."""
 
 import logging
 import os
@@ -12,6 +12,7 @@ from fsm import Kind, StageError
 from fsm.ports.read import View
 
 from .git import Git, GitError
+from .landing import tip_of
 from .record import Record
 
 logger = logging.getLogger("fsm")
@@ -47,17 +48,26 @@ def safe(text: str) -> str:
     return f"{plain}-{sha256(text.encode()).hexdigest()[:8]}".lstrip("-")
 
 
-def new_record(git: Git, run: View) -> Record:
-    """`git` is in the user's checkout, and holds the repository's lock."""
+def new_record(git: Git, run: View, land: str | None) -> Record:
+    """For the run's tree. `git` is in the user's checkout, and holds the repository's lock."""
     if (base := git.resolve("HEAD^{commit}")) is None:
         reason = f"the workspace starts from a commit, and {git.folder} has none yet"
         raise StageError(Kind.INVALID_INPUT, f"{reason}: commit your files")
     if git.resolve("refs/heads/fsm"):
         reason = "the branch 'fsm' leaves no room for branches named fsm/RUN"
         raise StageError(Kind.INVALID_INPUT, f"{reason}: rename it")
+    base = tip_of(git, land) if land else base
     _warn_of_uncommitted(git, run, base)
-    names = (safe(run.run_id) + (f"-{number}" if number > 1 else "") for number in count(1))
-    records = (Record(name, str(git.folder), base, base) for name in names)
+    record = named(git, run.run_id, str(git.folder), base)
+    record.follows = land or git.ask("symbolic-ref", "--quiet", "HEAD")
+    record.rollbacks = run.reached[0].rollbacks
+    return record
+
+
+def named(git: Git, name: str, checkout: str, base: str) -> Record:
+    """A record whose branch is new. `git` holds the repository's lock."""
+    names = (safe(name) + (f"-{number}" if number > 1 else "") for number in count(1))
+    records = (Record(name, checkout, base, base) for name in names)
     record = next(record for record in records if _is_free(git, record))
     git("update-ref", f"refs/heads/{record.branch}", base, "")
     return record

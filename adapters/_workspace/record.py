@@ -1,4 +1,4 @@
-"""What is known of one run's workspace. It is a file in the repository's `.git/fsm`.
+"""What is known of one tree. It is a file in the repository's `.git/fsm`.
 
 It is not in the log, since it must also change when no action is open to take a note.
 """
@@ -8,20 +8,25 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
-from attrs import Factory, asdict, define
+from attrs import Factory, asdict, define, frozen
 
-from fsm.ports.read import View
+from fsm.ports.read import Part, View
 
 from .._stores.disk import sync_folder, write_whole
 from .note import place_of
 
+FORMAT = 2
+
 
 @define
 class Layer:
-    """What one attempt of a stage, task or item has changed: the commits after `parent`."""
+    """What one attempt of a stage, task or item has changed, from `parent` to `tip`.
+
+    A team's layer holds what its tasks have brought in.
+    """
 
     unit: str
-    start: str | None  # attempts with the same start build on each other
+    start: str  # attempts with the same start build on each other
     attempt: int
     label: str
     parent: str
@@ -29,13 +34,26 @@ class Layer:
     tip: str
     replaces: int | None = None  # the layer of the attempt that it went on from
     edited: bool = False  # by a person
+    base: str | None = None  # the tree's, if that has moved
+    merges: str | None = None  # the second parent of our commit
+    conflicts: list[str] = Factory(list)  # the files of that merge which needed an edit
+    fault: str = ""  # why its work cannot stand
+
+
+@frozen
+class Brought:
+    """A tree's work has moved its target from one commit to another, at this event of the run."""
+
+    before: str
+    after: str
+    event: int
 
 
 @define
 class Record:
     name: str
     checkout: str
-    base: str
+    base: str  # the commit that the tree began from
     floor: str  # what the first layer lies on: `base`, and any edits made before there was one
     layers: list[Layer] = Factory(list)
     stack: list[int] = Factory(list)  # the layers on the branch
@@ -43,6 +61,16 @@ class Record:
     changer: Literal["work", "person", "nobody"] = "nobody"
     action: str | None = None  # whose handler has the worktree
     seen: int = 0  # the latest event of the run that the worktree has been brought in step with
+    format: int = FORMAT
+
+    follows: str | None = None  # of the run's tree: the user's branch that it began from
+    rollbacks: int = 0  # of the first stage, when it did
+    brought: list[Brought] = Factory(list)
+    taken_out: list[str] = Factory(list)  # the `after` of what tasks brought in, and we reverted
+    is_mixed: bool = False  # it has had a merge, a revert or a person's edit
+    judged: dict[str, str] = Factory(dict)  # by unit: the commit that its checks saw last
+    mender: str | None = None  # the unit that is to work with the target merged in
+    is_mending: bool = False  # it has begun to
 
     @property
     def branch(self) -> str:
@@ -57,6 +85,10 @@ class Record:
         return Path(self.checkout, ".fsm", "worktrees", self.name)
 
     @property
+    def stacked(self) -> list[Layer]:
+        return [self.layers[index] for index in self.stack]
+
+    @property
     def top(self) -> Layer | None:
         return self.layers[self.stack[-1]] if self.stack else None
 
@@ -64,14 +96,28 @@ class Record:
     def tip(self) -> str:
         return self.top.tip if self.top else self.floor
 
+    @property
+    def since(self) -> str:
+        """The commit against which `tip` shows the tree's own work, and nobody else's."""
+        return (self.top and self.top.base) or self.base
+
+    def move_to(self, commit: str) -> None:
+        """Adds commits that are no work in progress."""
+        if top := self.top:
+            top.head, top.tip, top.merges = commit, commit, None
+        else:
+            self.floor = commit
+
     def save(self, path: Path) -> None:
         write_whole(path, json.dumps(asdict(self)).encode(), synced=True)
         sync_folder(path.parent)
 
 
-def record_path(repository: Path, run: View) -> Path:
-    """Not by the run's id, which another store may have too."""
-    return repository / "fsm" / f"{sha256(run.key.encode()).hexdigest()[:32]}.json"
+def record_path(repository: Path, run: View, owner: Part | None = None) -> Path:
+    """Of the run's tree, or a task's. Not by the run's id, which another store may have too."""
+    keys = [run.key, owner.key] if owner else [run.key]
+    name = "-".join(sha256(key.encode()).hexdigest()[:32] for key in keys)
+    return repository / "fsm" / f"{name}.json"
 
 
 def load(path: Path) -> Record | None:
@@ -79,7 +125,9 @@ def load(path: Path) -> Record | None:
         data = json.loads(path.read_text())
     except FileNotFoundError:
         return None
-    return Record(**data | {"layers": [Layer(**layer) for layer in data["layers"]]})
+    layers = [Layer(**layer) for layer in data["layers"]]
+    brought = [Brought(**each) for each in data.get("brought", ())]
+    return Record(**{"format": 1} | data | {"layers": layers, "brought": brought})
 
 
 def repository_of(run: View) -> Path | None:

@@ -1,38 +1,43 @@
-"""Which layers belong on the branch, going by the log."""
+"""Which tree a part works in, and which layers belong on its branch, going by the log."""
 
 from collections.abc import Iterable, Iterator
 
-from fsm import Outcome, State
+from fsm import Address, Outcome, State
 from fsm.ports.read import Part, View
 
 from .record import Layer, Record
 
-_WITHOUT_WORK = Outcome.SKIPPED, Outcome.DEFERRED, Outcome.REPLACED
+WITHOUT_WORK = Outcome.SKIPPED, Outcome.DEFERRED, Outcome.REPLACED
 
 
-def standing(record: Record, run: View, due: Part | None) -> list[int]:
-    """Those on the branch keep their order. One that was set aside returns when it is needed."""
+def owner_of(run: View, address: Address) -> Part | None:
+    """The task or item whose tree this works in, which may be itself. None for the run's tree."""
+    tasks = [each for each in address.lineage if each.task is not None]
+    return run.at(tasks[-1]) if tasks else None
+
+
+def is_team(part: Part) -> bool:
+    return bool(part.definition.tasks or part.definition.each)
+
+
+def living(run: View, owner: Part | None) -> dict[str, Part]:
+    """The parts whose work counts in the owner's tree, in order and by key."""
+    return {part.key: part for part in _living([owner] if owner else run.reached)}
+
+
+def standing(record: Record, parts: Iterable[Part]) -> list[int]:
     by_part: dict[str, dict[int, Layer]] = {}
     for index, layer in enumerate(record.layers):
         by_part.setdefault(layer.unit, {})[index] = layer
-    stacked, kept, returning = set(record.stack), set(), []
-    for part in _living(run.reached):
-        for index in _chosen(part, by_part.get(part.key, {})):
-            if index in stacked:
-                kept.add(index)
-            elif part == due or part.state is State.DONE:
-                returning.append((part == due, index))
-    return [*(i for i in record.stack if i in kept), *(index for _, index in sorted(returning))]
+    return [index for part in parts for index in _chosen(part, by_part.get(part.key, {}))]
 
 
 def _living(parts: Iterable[Part]) -> Iterator[Part]:
     for part in parts:
-        if part.outcome not in _WITHOUT_WORK and part.state not in (State.BLOCKED, State.ESCALATED):
+        if part.outcome not in WITHOUT_WORK and part.state not in (State.BLOCKED, State.ESCALATED):
+            if part.child and not part.fallback:
+                yield from _living(part.child.reached)
             yield part
-            if (child := part.child) is None:
-                yield from _living(part.parts)
-            elif not part.fallback:
-                yield from _living(child.reached)
 
 
 def _chosen(part: Part, layers: dict[int, Layer]) -> list[int]:
@@ -40,7 +45,7 @@ def _chosen(part: Part, layers: dict[int, Layer]) -> list[int]:
         return []
     start, last = part.fresh_start, part.attempts
     if part.outcome is Outcome.ACCEPTED and (taken := _accepted(part, list(layers.values()))):
-        start, last = taken.start or start, taken.attempt
+        start, last = taken.start, taken.attempt
     chosen = [i for i, layer in layers.items() if layer.start == start and layer.attempt <= last]
     replaced = {layers[index].replaces for index in chosen}
     return [index for index in chosen if index not in replaced]

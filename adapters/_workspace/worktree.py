@@ -1,6 +1,7 @@
 """A run's worktree: making it, mending it, reading it and setting it."""
 
 import logging
+import os
 import shutil
 from contextlib import suppress
 from itertools import count
@@ -10,22 +11,26 @@ from tempfile import TemporaryDirectory
 from attrs import evolve
 
 from .._stores.disk import make_folder
-from .git import Git
-from .record import Layer, Record
+from .git import Git, GitError
+from .record import Record
 
 logger = logging.getLogger("fsm")
+
+# A new worktree would inherit the user's sparse checkout, and leave files out of our commits.
+_WHOLE = "-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "-c", "rerere.enabled=false"
 
 
 class Worktree:
     """`shared` is a `Git` in the repository's `.git` folder. Make it only with the run's lock."""
 
     def __init__(self, shared: Git, record: Record) -> None:
-        self._shared, self._record = shared, record
+        self._shared, self._record = evolve(shared, settings=_WHOLE), record
         self._ref = f"refs/heads/{record.branch}"
         # No git of ours is at work now, and no command of the run.
         refs = (shared.folder / record.refs).glob("*.lock")
         for lock in (shared.folder / f"{self._ref}.lock", *refs):
-            lock.unlink(missing_ok=True)
+            with suppress(FileNotFoundError, NotADirectoryError):  # a reftable has no such files
+                lock.unlink()
         if shared.resolve(self._ref) is None:  # someone has deleted the branch
             shared("update-ref", self._ref, record.tip, "")
         self._own = own_folder(shared.folder, record.folder) or self._make()
@@ -56,25 +61,51 @@ class Worktree:
         assert own
         return own
 
-    def find(self, message: str, known: str) -> tuple[str, str]:
+    def find(self, message: str, known: str, merges: str | None = None) -> tuple[str, str]:
         """HEAD, and a commit of all the files that are not ignored. No branch moves.
 
         That is HEAD itself if it has them, or else `known` if it has them and was made on HEAD.
+        `merges` is a second parent that the commit must have.
         """
-        git = self.git
-        git("add", "--all")
-        tree = git("write-tree")
+        git, tree = self.git, self._add_all()
         names = "HEAD", "HEAD^{tree}", f"{known}^{{tree}}", f"{known}^@"
         head, head_tree, *of_known = git("rev-parse", *names).split()
+        parents = [head, merges] if merges else [head]
         merging = self._own / "MERGE_HEAD"
         if merging.exists():  # `head` includes the merge, so that it is never taken back
-            merge = git.commit(tree, [head, *merging.read_text().split()], message)
+            merge = git.commit(tree, [*parents, *merging.read_text().split()], message)
             return merge, merge
-        if tree == head_tree:
+        if tree == head_tree and not merges:
             return head, head
-        return head, known if of_known == [tree, head] else git.commit(tree, [head], message)
+        return head, known if of_known == [tree, *parents] else git.commit(tree, parents, message)
 
-    def set(self, commit: str, *, afresh: bool) -> None:
+    def _add_all(self) -> str:
+        """Also files that the work has hidden from Git, or put in a repository of their own."""
+        git = self.git
+        entries = git.paths("ls-files", "-v", "--cached", "--others", "--exclude-standard")
+        if hidden := [entry[2:] for entry in entries if entry[0] in "Ssh"]:
+            for flag in "--no-skip-worktree", "--no-assume-unchanged":
+                git("update-index", flag, "-z", "--stdin", stdin=_listed(hidden))
+            left_out = [entry[2:] for entry in entries if entry[0] in "Ss"]
+            git.ask("checkout-index", "--quiet", "-z", "--stdin", stdin=_listed(left_out))
+        if nested := [entry[2:] for entry in entries if entry.endswith("/")]:
+            # Git looks into a folder that has a tracked file, and `add` then drops this one.
+            empty = git("hash-object", "-w", "--stdin")
+            marks = [f"100644 {empty}\t{folder}.fsm-mark" for folder in nested]
+            git("update-index", "-z", "--index-info", stdin=_listed(marks))
+            return self._add_all()
+        git("add", "--all")
+        return git("write-tree")
+
+    def unkept(self) -> str:
+        """Says which submodules have changes that no commit holds. Call `find` first."""
+        if not (self._record.folder / ".gitmodules").exists():
+            return ""
+        dirty = self.git.paths("diff-files", "--name-only", "--ignore-submodules=none")
+        names = ", ".join(dirty)
+        return names and f"changes in the submodule {names} are kept only if committed there"
+
+    def set(self, commit: str, *, afresh: bool = False) -> None:
         """Puts the branch and the files at `commit`. Call `find` first, which lists new files."""
         if (self._own / "HEAD").read_text() != f"ref: {self._ref}\n":  # a command has switched
             self.git("symbolic-ref", "HEAD", self._ref)
@@ -83,13 +114,36 @@ class Worktree:
             shutil.rmtree(self._own / unfinished, ignore_errors=True)
         if afresh:
             self.git("clean", "--quiet", "-ffd")
+        if (self._record.folder / ".gitmodules").exists():
+            reset = "git reset -q --hard $sha1 && git clean -qffd"
+            each = reset if afresh else f'test "$(git rev-parse HEAD)" = $sha1 || {reset}'
+            self.git.ask("submodule", "foreach", "--quiet", "--recursive", f"{each} || :")
 
     def uncommit(self, head: str, *, listing_new_files: bool) -> None:
         self.git("reset", "--quiet", *["--intent-to-add"] * listing_new_files, head, "--")
 
-    def replayed(self, layer: Layer, onto: str, message: str) -> str | None:
-        """A commit with the layer's changes on `onto`. None if they do not fit there."""
-        patch = self.git.raw("diff-tree", "--patch", "--binary", layer.parent, layer.tip)
+    def merged(self, own: str, target: str, message: str) -> tuple[str, list[str]]:
+        """A commit that merges the two, and the files in which it has the marks of a conflict.
+
+        The files must be at `own`, and are left there.
+        """
+        git = self.git.as_user()
+        try:
+            options = "--no-commit", "--no-ff", "--no-autostash", "--no-verify-signatures"
+            conflicts = []
+            try:
+                git("merge", "--quiet", *options, target)
+            except GitError:
+                if not (conflicts := git.paths("diff", "--name-only", "--diff-filter=U")):
+                    raise
+                git("add", "--update")
+            return git.commit(git("write-tree"), [target, own], message), conflicts
+        finally:
+            self.set(own)
+
+    def applied(self, before: str, after: str, onto: str, message: str) -> str | None:
+        """A commit on `onto` with the changes between two others. None if they do not fit."""
+        patch = self.git.raw("diff-tree", "--patch", "--binary", before, after)
         if not patch:
             return onto
         with TemporaryDirectory() as scratch:
@@ -99,6 +153,17 @@ class Worktree:
                 return None
             return git.commit(git("write-tree"), [onto], message)
 
+    def remove(self) -> None:
+        """With its branch. It stays if it may hold the only copy of a submodule's commits."""
+        if not (self._own / "modules").exists():
+            with self._shared.locking(repository_lock(self._shared.folder)) as git:
+                git.ask("worktree", "remove", "--force", self._record.folder)
+                git.ask("branch", "--delete", "--force", self._record.branch)
+
+
+def _listed(paths: list[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
 
 def repository_lock(repository: Path) -> Path:
     return repository / "fsm" / "lock"
@@ -106,7 +171,8 @@ def repository_lock(repository: Path) -> Path:
 
 def git_in(shared: Git, folder: Path, own: Path) -> Git:
     """With explicit paths, since a git that had to search might find the user's checkout."""
-    return evolve(shared, folder=folder).having(GIT_DIR=str(own), GIT_WORK_TREE=str(folder))
+    git = evolve(shared, folder=folder, settings=_WHOLE)
+    return git.having(GIT_DIR=str(own), GIT_WORK_TREE=str(folder))
 
 
 def own_folder(repository: Path, folder: Path) -> Path | None:

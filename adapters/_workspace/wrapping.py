@@ -1,43 +1,73 @@
 """Gives a workflow a workspace, by wrapping its handlers."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from inspect import isawaitable
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from fsm import Attempt, DefinitionError, Kind, Repository, Role, StageError, Workflow
-from fsm.ports.handle import Recorder, blocking, part_of, wrap
+from attrs import evolve
+
+from fsm import Attempt, DefinitionError, Kind, Repository, Role, Stage, StageError, State, Workflow
+from fsm.ports.handle import Recorder, blocking, check, part_of, wrap
 from fsm.ports.read import Part, view
 
 from .._shell.folder import ActiveWorkspace, active_workspace, folder_for, workspace_of
-from .checkpoints import Checkpoints, locked, opened, settle
+from .beginning import open_layer
+from .checkpoints import Checkpoints
+from .merging import bring_in
 from .note import TOPIC, Place, place_of
 from .opening import find_repository
+from .preparing import Preparation
+from .record import Record
+from .standing import owner_of
+from .trees import locked, settle
+
+LAND = "land"  # the name of the stage
 
 
 class Workspace:
     """What `workspace: git` is in a file: each run has a Git worktree and branch of its own.
 
+    So has each task and item, whose work is merged into the run's branch once it has passed.
+
     Args:
         folder: Any folder of your checkout.
+        setup: A shell command that makes a new worktree fit to work in. It runs again before tests.
+        copy: Ignored files of your checkout that each worktree needs, such as ".env".
+        land: A branch of yours. A run starts from it, and a last stage, "land", brings it in.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] = ".") -> None:
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] = ".",
+        *,
+        setup: str | None = None,
+        copy: str | Sequence[str] = (),
+        land: str | None = None,
+    ) -> None:
         self._folder = Path(folder).resolve()
+        self._preparation = Preparation(self._folder, setup, copy)
+        self._land = None if land is None else check.name(land, "land")
 
     def around(self, workflow: Workflow) -> Workflow:
         """A copy of `workflow` whose runs have a workspace.
 
         Raises:
-            DefinitionError: Handlers could work at once, or a stage has no `run`.
+            DefinitionError: A stage has no `run`, or has the name of the stage that lands.
         """
         _check(Workflow.check(workflow))
-        return wrap(workflow, self._in_worktree, workspace=True)
+        prepared = self._preparation.around(workflow)
+        flow = wrap(prepared, self._in_worktree, merge=self._merge, lands=bool(self._land))
+        if self._land is None:
+            return flow
+        if any(stage.name == LAND for stage in flow.every_stage()):
+            raise DefinitionError(f"`land` adds a stage named {LAND!r}, so rename your own")
+        return evolve(flow, stages=[*flow.stages, Stage(LAND, self._name_branch)])
 
     def folder(self, attempt: Attempt) -> Path:
-        """In a handler: the run's own copy of the folder. Read and write files there."""
+        """In a handler: its own copy of the folder. Read and write files there."""
         if workspace_of(attempt) is None:
             raise DefinitionError("this handler's workflow has no workspace: see Workspace.around")
         return folder_for(attempt, self._folder)
@@ -52,9 +82,10 @@ class Workspace:
         part, recorder = part_of(attempt), Recorder.of(attempt)
         if not (part and recorder):  # called by hand, outside any run
             return (yield from call)
-        visit = _visits.setdefault(recorder, _Visit(part, recorder.action, self._folder))
+        visit = _visits.setdefault(recorder, _Visit(part, attempt, recorder.action))
         try:
-            token = active_workspace.set((yield from blocking(visit.begin, attempt)))
+            active = yield from blocking(visit.begin, attempt, self._folder, self._ref)
+            token = active_workspace.set(active)
             try:
                 result = yield from call
             finally:
@@ -66,56 +97,84 @@ class Workspace:
             yield from blocking(visit.end, False)
         return result
 
+    @property
+    def _ref(self) -> str | None:
+        return self._land and f"refs/heads/{self._land}"
+
+    def _name_branch(self, attempt: Attempt) -> str | None:
+        """The stage that lands has no work but its merge. Its output says where to."""
+        return self._land
+
+    def _merge(self, attempt: Attempt) -> dict[str, Any]:
+        part, (checkout, repository) = part_of(attempt), find_repository(self._folder)
+        assert part
+        with locked(repository, part.view.root) as trees:
+            _note(attempt, part, repository, trees.create(checkout, self._ref))
+            return bring_in(trees, part)
+
 
 def _check(workflow: Workflow) -> None:
     for stage in workflow.every_stage():
-        if (stage.each or len(stage.tasks) > 1) and workflow.policy.max_parallel > 1:
-            raise DefinitionError(
-                f"the {'items' if stage.each else 'tasks'} of stage {stage.name!r} would work at "
-                f"once in one worktree: give {workflow.name!r} the policy max_parallel: 1"
-            )
-        if isinstance(stage.run, Workflow):
-            _check(stage.run)
         for part in stage.tasks or (stage,):
-            if part.run is None:
+            if isinstance(part.run, Workflow):
+                _check(part.run)
+            elif part.run is None:
                 raise DefinitionError(
                     f"{part.name!r} has no `run`, and a host that did its work would not be in the "
                     "workspace"
                 )
 
 
-class _Visit:
-    """One execution's use of the worktree. Its checks share it, and what they leave in it."""
+def _note(attempt: Attempt, part: Part, repository: Path, record: Record) -> None:
+    place = Place(str(repository), str(record.folder), record.branch, record.base)
+    if place_of(part.view.root) != place:
+        attempt.note(TOPIC, place._asdict())
 
-    def __init__(self, part: Part, action: str, folder: Path) -> None:
-        self._run, self._part, self._action, self._folder = part.view.root, part, action, folder
-        is_check = part.action is not None and part.action.role is Role.CHECK
-        self._calls_left = len(part.definition.checks) if is_check else 1
+
+class _Visit:
+    """One execution's use of a worktree. Its checks share it, and what they leave in it."""
+
+    def __init__(self, part: Part, attempt: Attempt, action: str) -> None:
+        self._run, self._part, self._action = part.view.root, part, action
+        self._owner = owner_of(self._run, part.address)
+        is_check = attempt.role is Role.CHECK
+        self._calls_left = len(self._run.at(attempt.address).definition.checks) if is_check else 1
+        is_recheck = is_check and part.state is State.CALIBRATING
+        self._merged = part.merge.commit if part.merge and is_recheck else None
         self._open: tuple[Path, ActiveWorkspace] | None = None  # with its repository
 
-    def begin(self, attempt: Attempt) -> ActiveWorkspace:
+    def begin(self, attempt: Attempt, folder: Path, land: str | None) -> ActiveWorkspace:
         if self._open is None:
-            checkout, repository = find_repository(self._folder)
-            with opened(checkout, repository, self._run) as checkpoints:
+            checkout, repository = find_repository(folder)
+            with locked(repository, self._run) as trees:
                 if self._part.action is None or self._part.action.id != self._action:
                     raise StageError(Kind.TRANSIENT, "it timed out")  # and its thread went on
-                checkpoints.begin(self._part)
-            record = checkpoints.record
-            has_work = record.top is not None and record.top.parent != record.tip
-            active = ActiveWorkspace(attempt.run_id, checkout, record.folder, record.base, has_work)
-            self._open = repository, active
-            place = Place(str(repository), str(record.folder), record.branch, record.base)
-            if place_of(self._run) != place:
-                attempt.note(TOPIC, place._asdict())
+                root = trees.create(checkout, land)
+                tree = trees.open(self._owner)
+                tree.match_log()
+                if attempt.role is Role.WORK:
+                    open_layer(tree, self._part)
+                self._open = repository, self._active(attempt, checkout, tree)
+                tree.hand_over(self._part, self._merged)
+            _note(attempt, self._part, repository, root if self._owner else tree.record)
         return self._open[1]
+
+    def _active(self, attempt: Attempt, checkout: Path, tree: Checkpoints) -> ActiveWorkspace:
+        record = tree.record
+        where = attempt.run_id, checkout, record.folder
+        if self._merged:
+            return ActiveWorkspace(*where, tree.target, True, None, self._merged)
+        start = tree.start_of(self._part)
+        return ActiveWorkspace(*where, record.since, start != record.tip, start, record.tip)
 
     def end(self, failed: bool) -> None:
         self._calls_left -= 1
         if self._open and (failed or self._calls_left <= 0):
             (repository, _), self._open = self._open, None
-            with locked(repository, self._run) as (shared, record):
+            with locked(repository, self._run) as trees:
+                record = trees.record_of(self._owner)
                 if record and record.action == self._action:  # else it was abandoned
-                    Checkpoints(shared, record, self._run).end()
+                    trees.open(self._owner).take_back(failed=failed)
 
 
 _visits: WeakKeyDictionary[Recorder, _Visit] = WeakKeyDictionary()

@@ -70,6 +70,28 @@ def test_a_fallback_starts_from_the_checkpoint(run):
     assert files_on("fsm/r") == {"a": "0", "plain": ""}
 
 
+@pytest.mark.parametrize(("error", "files"), [("503", {"cut"}), ("400", set())])
+def test_a_fallback_keeps_the_files_only_if_a_service_cut_the_work_off(run, error, files):
+    work = f"touch cut; echo 'HTTP {error} from the model' >&2; exit 1"
+    run({"run": work, "max_attempts": 1, "fallbacks": [{"name": "f", "run": "touch plain"}]})
+
+    assert set(files_on("fsm/r")) == {"a", "plain"} | files
+
+
+def test_a_rollback_to_the_first_stage_starts_from_the_branch_as_it_is_now(run, memory):
+    run({"run": "touch one"}, {"run": "touch two"})
+    Path("later").touch()
+    git("add", "later")
+    git("commit", "-m", "Later")
+    fsm.rollback(memory, "r", "s2")
+    run()
+    assert set(files_on("fsm/r")) == {"a", "one", "two"}
+
+    fsm.rollback(memory, "r", "s1")
+    run()
+    assert (set(files_on("fsm/r")), subjects()) == ({"a", "later", "one", "two"}, "s1\ns2")
+
+
 def test_an_alternative_path_starts_from_the_checkpoint(run):
     other = {"stages": [{"name": "other", "run": "touch other"}]}
     run({"run": APPEND, "verify": "false", "max_attempts": 1, "alternative": other})
@@ -211,53 +233,7 @@ def test_an_accepted_text_reaches_the_output_file_in_the_worktree(run, memory):
     assert Path("a").read_text() == "0\n"
 
 
-# --- Items, tasks and children
-
-
-def test_items_take_turns_and_each_has_its_own_checkpoint(run):
-    work = "echo $FSM_ITEM$FSM_ATTEMPT >> a"
-    run({"each": "inputs.items", "run": work, "verify": "test $FSM_ATTEMPT = 2"}, max_parallel=1)
-
-    assert (subjects(), files_on("fsm/r")) == ("s1/0\ns1/1", {"a": "0\nx2\ny2"})
-
-
-def stop_the_first_item(run, work):
-    stage = {"each": "inputs.items", "run": work, "max_attempts": 1}
-    run(stage | {"verify": "test $FSM_ITEM$FSM_ATTEMPT != x1"}, max_parallel=1)
-
-
-def test_an_item_that_stopped_is_set_aside_and_returns_when_it_is_accepted(run, memory, final):
-    stop_the_first_item(run, "ls; printf '\\0' > $FSM_ITEM")
-    fsm.resolve(memory, "r", "accept", item=0)
-
-    assert run().outputs["s1"] == ["a\n", "a\n"]
-    assert (set(final()), subjects()) == ({"a", "x", "y"}, "s1/1\ns1/0")
-
-
-def test_an_item_whose_changes_no_longer_fit_is_done_again_on_a_retry(run, memory):
-    stop_the_first_item(run, "echo $FSM_ITEM >> a")
-    fsm.resolve(memory, "r", "retry", note="go on")
-
-    assert run().status == "done"
-    assert files_on("fsm/r") == {"a": "0\ny\nx"}
-
-
-def test_accepted_changes_that_no_longer_fit_are_never_dropped_in_silence(run, memory, final):
-    stop_the_first_item(run, "echo $FSM_ITEM >> a")
-    fsm.resolve(memory, "r", "accept", item=0)
-    run()
-
-    with pytest.raises(fsm.StageError, match=r"s1/0 conflict .* refs/fsm/r/1-s1-0-attempt-1"):
-        final()
-
-
-def test_a_task_that_is_sent_back_loses_only_its_own_changes(run):
-    tasks = [{"name": name, "run": "touch $FSM_TASK$FSM_ATTEMPT"} for name in "pq"]
-    tasks.append({"name": "reader", "run": "true"})
-    lead = """test -f p2 || echo '{"passed": false, "tasks": ["p"]}'"""
-    run({"tasks": tasks, "verify": lead}, max_parallel=1)
-
-    assert set(files_on("fsm/r")) == {"a", "p2", "q1"}
+# --- Children
 
 
 def test_a_child_from_outside_the_repository_stays_in_its_own_folder(run, write, tmp_path):

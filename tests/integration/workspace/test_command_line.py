@@ -1,6 +1,5 @@
-"""The end of a run, approvals, `prune` and `init --coding`."""
+"""The end of a run, approvals and `prune`."""
 
-import json
 import shlex
 import shutil
 from pathlib import Path
@@ -37,7 +36,8 @@ def our_refs():
 
 def diff():
     with open_store(".fsm/runs.db") as store:
-        return changes.diff(view(store, "r"))
+        files = changes.changed_files(view(store, "r"))
+    return files and "".join(file.patch for file in files)
 
 
 def test_an_approval_shows_the_changes_and_the_end_says_how_to_take_them(start):
@@ -82,7 +82,9 @@ def test_status_does_not_offer_a_branch_that_has_skipped_work(start, monkeypatch
 
 def test_a_branch_that_cannot_be_made_final_is_told(start):
     start({"run": "touch b", "approval": "after"}, code=3)
-    git("init", "-q", TREE / "nested")
+    Path(".git/info/attributes").write_text("new filter=broken\n")
+    git("config", "filter.broken.required", "true")
+    (TREE / "new").write_text("1")
 
     assert invoke("resolve", "r", "approve").stderr.count("is not final: git add failed") == 1
 
@@ -94,7 +96,7 @@ def test_the_diff_is_bounded_and_needs_only_the_branch(start, monkeypatch):
     monkeypatch.setattr(changes, "MAX_DIFF", 200)
 
     assert not TREE.exists()
-    assert "+1\n" in diff() and diff().endswith(" more bytes\n") and len(diff()) < 250
+    assert "+1\n" in diff() and len(diff()) < 250
     git("branch", "-D", "fsm/r")
     assert diff() is None
 
@@ -148,26 +150,3 @@ def test_prune_keeps_a_run_whose_worktree_a_person_has_locked(start):
 
     assert "locked" in invoke_json(*PRUNE, "--yes")["kept"]["r"]
     assert (TREE / "b").exists()
-
-
-@pytest.mark.parametrize(
-    ("files", "agent", "tests"),
-    [
-        ({}, "claude", "python3 -m pytest"),
-        ({"Makefile": "test: all\n", "go.mod": "", "bin/codex": ""}, "codex", "make test"),
-        ({"Makefile": "all:\n", "package.json": "{}"}, "claude", "npm test"),
-        ({".venv/bin/python": ""}, "claude", '"$FSM_CHECKOUT/.venv/bin/python" -m pytest'),
-    ],
-)
-def test_init_coding_fits_the_project(files, agent, tests, checkout, monkeypatch):
-    monkeypatch.setenv("PATH", str(checkout / "bin"))
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-        Path(name).chmod(0o755)
-    said = invoke("init", "--coding", "flow.json").stdout
-    plan, implement = json.loads(Path("flow.json").read_text())["stages"]
-
-    assert f"tests with: {tests}\n" in said and ("not on the PATH" in said) == (agent == "claude")
-    assert (plan["run"]["agent"], implement["verify"]) == (agent, [{"tests": f"{tests}\n"}])
-    assert invoke_json("check", "flow.json")["valid"]

@@ -12,21 +12,15 @@ from fsm.adapters import Workspace, load_workflow
 from fsm.adapters.coding import agent
 from support.repositories import files_on, git
 
-TEAM = {"tasks": [{"name": name, "run": "true"} for name in "pq"]}
-
 
 @pytest.mark.parametrize(
     ("stage", "message"),
     [
-        ({"each": "inputs.items", "run": "true"}, "items of stage 's1' would work at once"),
-        (TEAM, "tasks of stage 's1' would work at once .* give 'flow' the policy max_parallel: 1"),
-        ({"run": {"workflow": "team.json"}}, "give 'team' the policy max_parallel: 1"),
         ({"run": {"workflow": "own.json"}}, "a child works in its parent's workspace"),
         ({}, "'s1' has no `run`"),
     ],
 )
 def test_what_has_no_sense_is_refused(write, stage, message):
-    write(TEAM, file="team.json", workspace=None)
     write({"run": "true"}, file="own.json")
 
     with pytest.raises(fsm.DefinitionError, match=message):

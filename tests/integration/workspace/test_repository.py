@@ -79,7 +79,7 @@ def test_runs_at_once_do_not_meet_even_with_one_id_in_two_stores():
     def drive(name):
         flow = workspace.around(fsm.Workflow("flow", [fsm.Stage("work", work)]))
         with open_store("memory:") as store:
-            fsm.run(flow, store, run_id="r", context=name)
+            fsm.run(flow, store, run_id="r", inputs={"name": name}, context=name)
             return workspace.branch(store, "r")
 
     with ThreadPoolExecutor(3) as pool:

@@ -1,0 +1,73 @@
+"""Whether work is in its target, and if not, what merging it would meet. Nothing is changed."""
+
+import re
+from typing import NamedTuple
+
+from fsm import Address, State
+from fsm.ports.read import Part, View
+
+from .._text import listed
+from .changes import Shown, shown, without_programs
+from .git import GitError
+from .record import load, record_path
+from .standing import WITHOUT_WORK
+
+
+class Outlook(NamedTuple):
+    is_in: bool = False
+    words: str = ""  # a sentence, if there is something to say
+
+
+class Story(NamedTuple):
+    """What a task or an item has changed. `branch` is the furthest that it has been brought."""
+
+    files: int
+    added: int
+    removed: int
+    branch: str | None
+
+    def __str__(self) -> str:
+        size = f"{self.files:,} file{'s' * (self.files != 1)}, +{self.added:,} -{self.removed:,}"
+        return f"{size}, in {self.branch}" if self.branch else f"{size}, not in"
+
+
+def outlook_of(run: View, tree: Shown) -> Outlook:
+    git, record = tree.git, tree.record
+    outer = tree.owner and shown(run, tree.owner.address.of_stage)
+    ref = f"refs/heads/{outer.record.branch}" if outer else record.follows
+    if not ref or not (target := git.resolve(ref)):
+        return Outlook()
+    name = ref.removeprefix("refs/heads/")
+    if git.contains(target, record.tip):
+        return Outlook(True, f"It is in {name}.")
+    if not (commits := int(git("rev-list", "--count", "--no-merges", target, f"^{record.tip}"))):
+        return Outlook()
+    moved = f"{name} has moved on by {commits:,} commit{'s' * (commits != 1)}"
+    try:
+        options = "--write-tree", "--name-only", "--no-messages"
+        without_programs(git).paths("merge-tree", *options, target, record.tip)
+    except GitError as error:  # Git before 2.38 cannot tell, and prints no names
+        conflicts = list(dict.fromkeys(error.output.split("\0")[1:-1]))
+        clash = f", and would conflict in {listed(conflicts)}" if conflicts else ""
+        return Outlook(False, f"{moved}{clash}.")
+    return Outlook(False, f"{moved}, with no conflict.")
+
+
+def stories_of(run: View, parts: list[Part]) -> dict[Address, Story]:
+    """For those of these parts that are tasks or items, and have begun in a tree of their own."""
+    if not parts or (root := shown(run, run.reached[0].address)) is None:
+        return {}
+    git, stories = root.git.having(LC_ALL="C"), {}
+    landed = root.record.follows and git.resolve(root.record.follows)
+    for part in (part for part in parts if part.address.task is not None):
+        if (record := load(record_path(git.folder, run, part))) is None:
+            continue
+        counts = git("diff-tree", "-r", "--find-renames", "--shortstat", record.since, record.tip)
+        sizes = (re.search(rf"(\d+) {word}", counts) for word in ("file", "ins", "del"))
+        is_in = part.state is State.DONE and part.outcome not in WITHOUT_WORK
+        tips = [(root.record.follows, landed), (root.record.branch, root.record.tip)] * is_in
+        branch = next((name for name, tip in tips if tip and git.contains(tip, record.tip)), None)
+        files, added, removed = (int(size[1]) if size else 0 for size in sizes)
+        name = branch and branch.removeprefix("refs/heads/")
+        stories[part.address] = Story(files, added, removed, name)
+    return stories

@@ -1,0 +1,213 @@
+"""`land` brings the run's branch into one of the user's."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import fsm
+from fsm.adapters import Workspace
+from support.repositories import checkout_state, files_on, git
+
+
+def folder(attempt):
+    return Workspace().folder(attempt)
+
+
+def commit(**files):
+    for name, text in files.items():
+        Path(name).write_text(text)
+    git("add", *files)
+    git("commit", "-m", "The user's own")
+
+
+class Ticket:
+    """Its work adds a line to `a`. Its check wants `glue` once there is `other`."""
+
+    def __init__(self, store):
+        self.store, self.worked, self.checked = store, [], []
+
+    def work(self, attempt):
+        self.worked.append(attempt.feedback)
+        file = folder(attempt) / "a"
+        kept = {line for line in file.read_text().splitlines() if line[0] not in "<=>"}
+        file.write_text("".join(f"{line}\n" for line in sorted(kept | {"ours"})))
+        if "no glue" in attempt.feedback:
+            (folder(attempt) / "glue").touch()
+
+    def check(self, attempt):
+        self.checked.append(names := {path.name for path in folder(attempt).iterdir()} - {".git"})
+        return fsm.Verdict("glue" in names or "other" not in names, "no glue")
+
+    def stage(self, **options):
+        return fsm.Stage("build", self.work, verify=self.check, **options)
+
+    def start(self, *stages, land="main"):
+        self.flow = Workspace(land=land).around(fsm.Workflow("w", stages, fsm.Policy(wait=0)))
+        return fsm.run(self.flow, self.store, run_id="r")
+
+    def answer(self, choice):
+        fsm.resolve(self.store, "r", choice)
+        return fsm.run(self.flow, self.store, run_id="r")
+
+
+@pytest.fixture
+def ticket(memory):
+    return Ticket(memory)
+
+
+def test_the_checkout_moves_forward_and_keeps_what_is_uncommitted(ticket):
+    commit(b="0", c="0")
+    for name in "b", "c", "new":
+        Path(name).write_text("mine")
+    git("add", "b")
+
+    state = ticket.start(ticket.stage())
+
+    assert (state.status, state.outputs["land"], len(ticket.checked)) == ("done", "main", 1)
+    assert git("rev-parse", "main") == git("rev-parse", "fsm/r")
+    assert Path("a").read_text() == "0\nours\n"
+    assert git("status", "--porcelain").splitlines() == ["M  b", " M c", "?? new"]
+
+
+def test_a_run_starts_from_the_branch_and_leaves_another_checkout_alone(ticket):
+    git("checkout", "-qb", "topic")
+    commit(topic="")
+    files, _ = checkout_state()
+
+    ticket.start(ticket.stage())
+
+    assert (files_on("main"), checkout_state()[0]) == ({"a": "0\nours"}, files)
+
+
+def test_a_branch_that_does_not_exist_is_told_before_any_work(ticket):
+    assert "land on 'main~0', and the repository has no" in str(
+        ticket.start(ticket.stage(), land="main~0").escalation
+    )
+    assert ticket.worked == []
+
+
+def test_a_stage_of_the_same_name_is_refused(ticket):
+    with pytest.raises(fsm.DefinitionError, match="adds a stage named 'land'"):
+        ticket.start(fsm.Stage("land", ticket.work))
+
+
+def test_an_approval_stands_over_a_merge_that_needed_no_edit(ticket):
+    ticket.start(ticket.stage(approval="after"))
+    commit(b="")
+
+    assert ticket.answer("approve").status == "done"
+    assert (len(ticket.worked), ticket.checked) == (1, [{"a"}, {"a", "b"}])
+    assert files_on("main") == {"a": "0\nours", "b": ""}
+
+
+MEANWHILE = {
+    "a conflict": ({"a": "0\ntheirs\n"}, {"a": "0\nours\ntheirs"}),
+    "a break": ({"other": ""}, {"a": "0\nours", "glue": "", "other": ""}),
+}
+
+
+@pytest.mark.parametrize("form", ["stage", "story"])
+@pytest.mark.parametrize(("theirs", "landed"), MEANWHILE.values(), ids=MEANWHILE)
+def test_a_merge_that_needs_an_edit_is_mended_and_approved_again(ticket, form, theirs, landed):
+    story = fsm.Task("t", fsm.Workflow("ticket", [ticket.stage()]))
+    team = fsm.Stage("s", tasks=story, approval="after")
+    ticket.start(team if form == "story" else ticket.stage(approval="after"))
+    commit(**theirs)
+    before = git("rev-parse", "main")
+
+    assert ticket.answer("approve").escalation.signal == "APPROVAL_REQUIRED"
+    assert (len(ticket.worked), git("rev-parse", "main")) == (2, before)
+    assert (ticket.answer("approve").status, files_on("main")) == ("done", landed)
+    for files in map(files_on, git("rev-list", "main", f"^{before}").split()):
+        assert "<<<" not in files["a"] and ("glue" in files or "other" not in files)
+
+
+def test_the_checks_of_earlier_and_later_stages_see_the_merge(ticket):
+    seen = []
+    notes = fsm.Stage("notes", lambda a: (folder(a) / "notes").touch())
+    last = fsm.Stage("last", lambda a: "ok", verify=lambda a: not seen.append(a.output))
+    ticket.start(ticket.stage(), notes, last, fsm.Stage("ask", lambda a: 1, approval="before"))
+    commit(b="")
+
+    assert ticket.answer("approve").status == "done"
+    assert (ticket.checked[1:], seen) == ([{"a", "b", "notes"}], ["ok", "ok"])
+
+
+def test_a_branch_that_moves_during_the_checks_is_merged_again(ticket):
+    def moving(attempt):
+        if len(ticket.checked) < 3:
+            commit(**{f"b{len(ticket.checked)}": ""})
+        return True
+
+    ticket.start(fsm.Stage("build", ticket.work, verify=[ticket.check, moving]))
+
+    assert ticket.checked == [{"a"}, {"a", "b1"}, {"a", "b1", "b2"}]
+    assert set(files_on("main")) == {"a", "b1", "b2"}
+
+
+def ignored():
+    Path(".git/info/exclude").write_text("new\n")
+    Path("new").write_text("mine")
+
+
+IN_THE_WAY = {
+    "edited": lambda: Path("a").write_text("mine"),
+    "deleted": lambda: Path("a").unlink(),
+    "untracked": lambda: Path("new").write_text("mine"),
+    "ignored": ignored,
+}
+
+
+@pytest.mark.parametrize("change", IN_THE_WAY)
+def test_uncommitted_changes_that_are_in_the_way_are_left_to_their_owner(ticket, change):
+    git("config", "merge.autoStash", "true")
+    add = fsm.Stage("add", lambda a: (folder(a) / "new").touch(), approval="after")
+    ticket.start(ticket.stage(), add)
+    IN_THE_WAY[change]()
+    before = checkout_state()
+
+    assert "fsm/r cannot land on main" in ticket.answer("approve").escalation.reason
+    assert checkout_state() == before
+
+    git("stash", "--all", "--", "a", *["new"] * Path("new").exists())
+    assert (ticket.answer("retry").status, len(ticket.worked)) == ("done", 1)
+    assert files_on("main") == {"a": "0\nours", "new": ""}
+
+
+def test_a_branch_that_is_being_rebased_is_not_moved(ticket):
+    commit(b="")
+    ticket.start(ticket.stage(approval="after"))
+    git("-c", "sequence.editor=sed -i 1s/pick/edit/", "rebase", "-i", "HEAD^")
+
+    assert "cannot land on main" in ticket.answer("approve").escalation.reason
+
+
+def test_a_lock_of_the_users_git_is_waited_for(ticket, memory):
+    def unlock(transition):
+        if transition.failure:
+            Path(".git/index.lock").unlink()
+
+    ticket.start(ticket.stage(approval="after"))
+    Path(".git/index.lock").touch()
+    fsm.resolve(memory, "r", "approve")
+
+    assert fsm.run(ticket.flow, memory, run_id="r", on_transition=unlock).status == "done"
+
+
+def test_an_edit_by_hand_is_checked_before_it_lands(ticket):
+    ticket.start(ticket.stage(), fsm.Stage("ask", lambda a: 1, approval="before"))
+    Path(".fsm/worktrees/r/other").touch()
+    ticket.answer("approve")
+
+    assert (ticket.checked[1], set(files_on("main"))) == ({"a", "other"}, {"a"})
+    assert ticket.answer("approve").status == "done"
+    assert set(files_on("main")) == {"a", "glue", "other"}
+
+
+def test_a_finished_run_lands_once_its_workflow_says_so(ticket):
+    ticket.start(ticket.stage(), land=None)
+    shutil.rmtree(".fsm/worktrees/r")
+
+    assert ticket.start(ticket.stage()).status == "done"
+    assert (files_on("main"), len(ticket.worked)) == ({"a": "0\nours"}, 1)
