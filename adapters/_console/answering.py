@@ -1,53 +1,84 @@
-"""The forms that change a run. Each refuses an answer to something that is no longer so."""
+"""The forms that change a run. Each refuses an answer to something that is no longer so.
 
-from typing import Any
+An answer is first tried out on a copy of the run. If it covers several items, or bears on an effect
+or on work that must not be repeated, the person is shown that and asked to confirm.
+
+An answer to one run is one commit. A group's is one for each run: those that have changed, do not
+fit or cannot be read are left out and named, and the others are answered.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from starlette.datastructures import QueryParams
 from starlette.responses import RedirectResponse, Response
 
 import fsm
-from fsm import Choice, DefinitionError, Error, Escalation, RefusedError
+from fsm import Choice, DefinitionError, Error, RefusedError
+from fsm.core import Answer
+from fsm.ports.drive import Input, Replica, now
 from fsm.ports.handle import check, read_json
 from fsm.ports.read import Part, View, view
 
-from .._advice import workers
+from .._advice import worker_command, workers
 from .._text import counted
 from .._workspace.at_rest import without_filters
 from . import run_pages
-from .offers import OFFERS, Offer, Question, question_in
+from .offers import OFFERS, ROLLBACK, Offer, Question, question_in, stopped_at
 from .site import Site, link
 
-MAX_PARTS = 200  # items that one answer reaches, since each is a commit of its own
 _MOVED_ON = "the run has changed since you opened the page"
+
+
+class Trial(NamedTuple):
+    """An answer to one run, tried out and not yet recorded."""
+
+    run: View
+    arguments: dict[str, Any]  # of `fsm.resolve`
+    covers: list[tuple[Part, str]]  # each part that it answers, and why that has stopped
+    outlook: dict[str, list[str]]  # effects and work, by what will become of them
 
 
 def resolve(site: Site, form: QueryParams) -> Response:
     run = view(site.store, form.get("id", ""))
     try:
         name, offer = _chosen(form)
-        given = _given(offer, form)
         question = question_in(run, form.get("part"))
-        if "stop" in form or offer.choice is not Choice.ABORT:  # a run at work has no escalation
-            if not run_pages.is_about(form, question):
-                raise RefusedError(_MOVED_ON)
-            _check_fit(question, name)
-        parts = question.alike() if question and "alike" in form and offer.takes != "output" else []
-        if (offer.warning or parts) and "sure" not in form:
-            what = _subject(run, question, offer, parts)
-            return _ask(site, "resolve", form, offer.label, what, offer.warning)
-        _record(site, run, question, offer, parts, given)
+        is_asked = "stop" in form or offer.choice is not Choice.ABORT  # a run at work asks nothing
+        is_same_run = run_pages.is_same_run(run, form.get("seen", ""))
+        if not (run_pages.is_about(form, question) if is_asked else is_same_run):
+            raise RefusedError(_MOVED_ON)
+        seen = run_pages.version_in(form["seen"]) if "alike" in form else None
+        trial = _try(site, run, question if is_asked else None, name, _given(offer, form), seen)
+        count = str(len(trial.covers))
+        if "sure" not in form and (offer.warning or trial.outlook or "alike" in form):
+            return _ask(site, "resolve", form.multi_items(), offer, [trial], sure=count)
+        if form.get("sure", count) != count:
+            raise RefusedError(_MOVED_ON)
+        _record(site, trial)
     except Error as error:
         return run_pages.refused(site, form, error)
-    return RedirectResponse(link("answer", id=run.run_id, recorded=1), 303)
+    return RedirectResponse(link("answer", id=run.run_id, recorded=count), 303)
 
 
 def rollback(site: Site, form: QueryParams) -> Response:
-    run, stage = view(site.store, form.get("id", "")), form.get("stage", "")
+    run = view(site.store, form.get("id", ""))
     try:
         _check_unchanged(run, form.get("seen", ""))
+        names = tuple(part.name for part in run.reached)
+        stage = check.one_of(form.get("stage"), names, "the stage")
+        item = _json(form["item"], "the item") if form.get("item", "").strip() else None
+        details: dict[str, Any] = _signed(form) | {"item": item}
         if "sure" not in form:
-            return _ask(site, "rollback", form, "Roll back", *_rolling_back(run, stage))
-        fsm.rollback(site.store, run.run_id, stage, **_signed(form))
+            outlook = _try_out(site, run, lambda copy: copy.rolling_back(stage, **details))
+            first, *later = (part.title for part in run.reached[names.index(stage) :])
+            if item is not None:
+                first = run.at(fsm.Address(stage, str(item))).title
+            trial = Trial(run, details, [], {"Will be done again": [first, *later]} | outlook)
+            what = f"run {run.run_id}, to {first}"
+            return _ask(site, "rollback", form.multi_items(), ROLLBACK, [trial], what=what)
+        fsm.rollback(site.store, run.run_id, stage, **details)
     except Error as error:
         return run_pages.refused(site, form, error)
     return RedirectResponse(link("answer", id=run.run_id, recorded=1), 303)
@@ -56,60 +87,85 @@ def rollback(site: Site, form: QueryParams) -> Response:
 def resolve_group(site: Site, form: QueryParams) -> Response:
     """Each `run` field is the run as it was seen, a space, and its id."""
     name, offer = _chosen(form)
-    given, runs = _given(offer, form), [field.partition(" ") for field in form.getlist("run")]
-    if not runs:
+    given, trials, refusals = _given(offer, form), {}, {}
+    if offer.takes in ("output", "result"):
+        raise DefinitionError(f"{offer.label!r} is for one run at a time")
+    if "run" not in form:
         raise DefinitionError("no run is ticked")
-    if "sure" not in form:
-        what = counted(len(runs), "run")
-        return _ask(site, "resolve-group", form, offer.label, what, offer.warning)
-    answered, refusals = [], {}
-    for seen, _, run_id in runs:
+    for field in form.getlist("run"):
+        seen, _, run_id = field.partition(" ")
         try:
             _check_unchanged(run := view(site.store, run_id), seen)
-            question = _check_fit(question_in(run), name)
-            _record(site, run, question, offer, question.alike(), given)
-            answered.append(run.workflow)
+            trial = _try(site, run, question_in(run), name, given, run.version)
+            if "sure" in form:
+                _record(site, trial)
+            trials[field] = trial
         except Error as error:
             refusals[run_id, seen] = error
-    idle = sorted(set(answered) - workers(site.store))
-    return site.page("answered", offer=offer, count=len(answered), refusals=refusals, idle=idle)
+    tried = list(trials.values())
+    if tried and "sure" not in form:  # what is left out now stays so
+        fields = [(key, text) for key, text in form.multi_items() if key != "run" or text in trials]
+        return _ask(site, "resolve-group", fields, offer, tried, refusals=refusals)
+    served = workers(site.store)
+    idle = {t.run.workflow: worker_command(t.run, site.location) for t in tried}
+    return site.page(
+        "answered",
+        200 if tried else 409,
+        offer=offer,
+        what=tried and _subject(tried, offer),
+        refusals=refusals,
+        idle={workflow: line for workflow, line in idle.items() if workflow not in served},
+    )
 
 
-def _record(
+def _try(
     site: Site,
     run: View,
     question: Question | None,
-    offer: Offer,
-    parts: list[Part],
+    name: str,
     given: dict[str, Any],
-) -> None:
+    alike_at: int | None,
+) -> Trial:
+    """With `alike_at`, it is also for the parts that had stopped the same way at that version."""
+    offer = OFFERS[name]
+    if name not in (question.offers() if question else ["abort"]):
+        raise RefusedError(f"{offer.label!r} does not fit this run")
+    address: dict[str, Any] = {"escalation": run.escalation and run.escalation.id}
+    covers = []
+    if question and offer.choice is not Choice.ABORT:
+        is_for_many = alike_at is not None and offer.takes not in ("output", "result")
+        if parts := question.alike(alike_at) if is_for_many else []:
+            address = _naming(parts)
+            covers = [(part, part.stop.reason) for part in parts if part.stop]
+        else:
+            option = next(o for o in question.escalation.options if o.choice is offer.choice)
+            address = option.arguments
+            covers = [(run.at(option.reaches), question.escalation.reason)]
+    arguments = {"choice": offer.choice, **given, **address}
+    outlook = _try_out(site, run, lambda copy: copy.answering(Answer(**arguments)))
+    return Trial(run, arguments, covers, outlook)
+
+
+def _naming(parts: list[Part]) -> dict[str, Any]:
+    """The newest escalation's id has the run refuse the answer if any of them has stopped since."""
+    address = {"escalation": f"e{max(map(stopped_at, parts))}"}
+    if parts[0].is_item:
+        return address | {"item": [part.index for part in parts]}
+    return address | {"task": [part.name for part in parts]}
+
+
+def _try_out(
+    site: Site, run: View, inputs: Callable[[Replica], list[Input]]
+) -> dict[str, list[str]]:
+    copy = Replica(run.run_id)
+    copy.read(site.store.read(run.run_id))
     with without_filters():
-        for address in _addresses(run, question, offer, parts):
-            fsm.resolve(site.store, run.run_id, offer.choice, **given, **address)
+        return copy.try_out(inputs(copy), now())
 
 
-def _addresses(
-    run: View, question: Question | None, offer: Offer, parts: list[Part]
-) -> list[dict[str, Any]]:
-    """For each answer to send, the arguments that say what it is for."""
-    retries_all = offer is OFFERS["retry"] and len(parts) == len(run.stopped)
-    if not question or offer.choice is Choice.ABORT or (retries_all and run.escalation):
-        return [{"escalation": run.escalation and run.escalation.id}]
-    if not (parts and question.part):
-        return [_address(question.escalation, offer)]
-    if len(parts) > MAX_PARTS:
-        raise RefusedError(f"that answer can go to {MAX_PARTS} items at once, not {len(parts):,}")
-    first, *others = (_address(part.escalation, offer) for part in parts)
-    if question.part.address.within:  # these share the run's escalation, which the first closes
-        others = [other | {"escalation": None} for other in others]
-    return [first, *others]
-
-
-def _address(escalation: Escalation | None, offer: Offer) -> dict[str, Any]:
-    """If the answer does not fit this part, it is addressed all the same, for the run to refuse."""
-    assert escalation
-    fitting = (option for option in escalation.options if option.choice is offer.choice)
-    return next(fitting, escalation.options[0]).arguments
+def _record(site: Site, trial: Trial) -> None:
+    with without_filters():
+        fsm.resolve(site.store, trial.run.run_id, **trial.arguments)
 
 
 def _chosen(form: QueryParams) -> tuple[str, Offer]:
@@ -123,13 +179,15 @@ def _signed(form: QueryParams) -> dict[str, Any]:
 
 
 def _given(offer: Offer, form: QueryParams) -> dict[str, Any]:
-    given = _signed(form)
-    if offer.takes == "output":
-        text = form.get("output", "")
-        given["output"] = _json(text, "the output") if form.get("as") == "json" else text
-    if offer.takes == "inputs" and form.get("inputs", "").strip():
-        given["inputs"] = _json(form["inputs"], "the inputs")
-    return given
+    given, text = _signed(form), form.get(offer.takes, "")
+    if offer.takes == "inputs":
+        return given | ({"inputs": _json(text, "the inputs")} if text.strip() else {})
+    if not offer.takes:
+        return given
+    if not text.strip():
+        raise DefinitionError(f"the {offer.takes} is empty. If it is nothing, give null as JSON")
+    is_json = f"{offer.takes}-is-json" in form
+    return given | {"output": _json(text, f"the {offer.takes}") if is_json else text}
 
 
 def _json(text: str, what: str) -> Any:
@@ -139,37 +197,34 @@ def _json(text: str, what: str) -> Any:
         raise DefinitionError(f"{what} must be JSON: {error}") from None
 
 
-def _check_fit(question: Question | None, name: str) -> Question:
-    if not question or name not in question.offers():
-        raise RefusedError(f"{OFFERS[name].label!r} does not fit this run")
-    return question
-
-
 def _check_unchanged(run: View, seen: str) -> None:
     if run_pages.has_changed(run, seen):
         raise RefusedError(_MOVED_ON)
 
 
-def _subject(run: View, question: Question | None, offer: Offer, parts: list[Part]) -> str:
-    if question is None or offer.choice is Choice.ABORT:
-        return f"run {run.run_id}"
-    if len(parts) > 1:
-        return f"{len(parts):,} parts of {parts[0].address.stage} in run {run.run_id}"
-    options = question.escalation.options
-    reached = next((o.reaches for o in options if o.name == "write"), question.escalation.address)
-    return f"{reached} in run {run.run_id}"
+def _subject(trials: list[Trial], offer: Offer) -> str:
+    """Such as "4 calls in 2 runs"."""
+    parts = [part for trial in trials for part, _ in trial.covers]
+    runs = counted(len(trials), "run") if trials[1:] else f"run {trials[0].run.run_id}"
+    if len(parts) == 1:
+        return f"{parts[0].title} in {runs}"
+    nouns = Counter(offer.counts or _noun(part) for part in parts)
+    if nouns.keys() <= {"stage"}:
+        return runs
+    return f"{' and '.join(counted(count, noun) for noun, count in nouns.items())} in {runs}"
 
 
-def _rolling_back(run: View, stage: str) -> tuple[str, str]:
-    names = [part.name for part in run.reached]
-    first = names.index(check.one_of(stage, tuple(names), "the stage"))
-    again, parts = names[first:], (part for each in run.reached[first:] for part in each.walk())
-    risky = {p.definition.name for p in parts if p.attempts and not p.definition.idempotent}
-    warning = f"These will run again: {', '.join(again):.500}. Effects with an undo will be undone."
-    if risky:
-        warning += f" Not idempotent, and already run: {', '.join(sorted(risky)):.500}."
-    return f"run {run.run_id}, to {stage}", warning
+def _noun(part: Part) -> str:
+    return "stage" if part.address.task is None else "item" if part.is_item else "task"
 
 
-def _ask(site: Site, to: str, form: QueryParams, label: str, what: str, warning: str) -> Response:
-    return site.page("sure", to=to, form=form, label=label, what=what, warning=warning)
+def _ask(
+    site: Site,
+    to: str,
+    fields: Sequence[tuple[str, str]],
+    offer: Offer,
+    trials: list[Trial],
+    **values: Any,
+) -> Response:
+    usual = {"what": _subject(trials, offer), "sure": "yes", "refusals": {}}
+    return site.page("sure", to=to, fields=fields, offer=offer, trials=trials, **usual | values)

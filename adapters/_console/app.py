@@ -1,6 +1,8 @@
 """The routes. A handler is a plain function of the site and the request's fields."""
 
+import asyncio
 from collections.abc import Callable
+from hashlib import sha256
 from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
@@ -20,6 +22,7 @@ from .site import Site, status_for
 Handler = Callable[[Site, QueryParams], Response]
 
 MAX_FORM = 8 << 20  # bytes
+_MAX_REMEMBERED = 50  # forms
 _MAX_FIELDS = listings.MAX_GROUP + 20
 
 _READING: dict[str, Handler] = {
@@ -32,6 +35,8 @@ _READING: dict[str, Handler] = {
     "output": run_pages.output,
     "answer": run_pages.answer,
     "changes": run_pages.changes,
+    "diff": run_pages.diff,
+    "alive": lambda *_: Response(),
 }
 _WRITING: dict[str, Handler] = {
     "resolve": answering.resolve,
@@ -56,16 +61,36 @@ def make_app(site: Site, token: str) -> ASGIApp:
 
 
 def _route(site: Site, path: str, handler: Handler, method: str) -> Route:
+    sent: dict[bytes, asyncio.Future[Response]] = {}  # the latest forms, by their digest
+
+    async def once(form: QueryParams) -> Response:
+        """A form that comes twice, as by a double click, gets the reply to its first coming.
+
+        Each page gives its forms a field of their own. One that is refused may be sent again.
+        """
+        digest = sha256(str(form).encode()).digest()
+        if (reply := sent.get(digest)) is None or _has_failed(reply):
+            reply = sent[digest] = asyncio.ensure_future(run_in_threadpool(handler, site, form))
+        for old in list(sent)[:-_MAX_REMEMBERED]:
+            del sent[old]
+        return await asyncio.shield(reply)
+
     async def endpoint(request: Request) -> Response:
         try:
-            fields = await _form(request) if method == "POST" else request.query_params
-            response = await run_in_threadpool(handler, site, fields)
+            if method == "POST":
+                response = await once(await _form(request))
+            else:
+                response = await run_in_threadpool(handler, site, request.query_params)
         except Error as error:
             response = site.page("error", status_for(error), error=error)
         response.headers.update(_HEADERS)
         return response
 
     return Route(f"/{path}", endpoint, methods=[method])
+
+
+def _has_failed(reply: asyncio.Future[Response]) -> bool:
+    return reply.done() and bool(reply.exception() or reply.result().status_code >= 400)
 
 
 async def _form(request: Request) -> QueryParams:

@@ -18,16 +18,23 @@ async function look() {
 
 async function update(fresh) {
   document.title = fresh.title;
+  const wasAtEnd = innerHeight + scrollY > document.documentElement.scrollHeight - 40;
   for (const part of all("[data-live]")) {
     const next = fresh.getElementById(part.id);
+    for (const details of all("details[id]", part)) fresh.getElementById(details.id)?.toggleAttribute("open", details.open);
     const isSelected = !getSelection().isCollapsed && getSelection().containsNode(part, true);
     if (next.isEqualNode(part) || isSelected) continue;
     const focused = part.contains(document.activeElement) && document.activeElement.href;
     part.replaceWith(next);
     all("a", next).find((link) => link.href === focused)?.focus({ preventScroll: true });
   }
+  if (wasAtEnd) followTheEnd();
   const [report, next] = [byId("report"), fresh.getElementById("report")];
   if (report && report.dataset.seen !== next.dataset.seen) await swap(report, next);
+}
+
+function followTheEnd() {
+  if (document.querySelector("[data-follows]")) scrollTo(scrollX, document.documentElement.scrollHeight);
 }
 
 // Loads the new report out of sight, and gives it the reader's place in the old one.
@@ -59,6 +66,27 @@ for (const input of all('input[name="by"]:not([type])')) {
   input.value = localStorage.getItem("fsm.by") ?? input.value;
   input.onchange = () => localStorage.setItem("fsm.by", input.value);
 }
+// What is typed outlasts a reload and a restart of the console. It is kept in this tab alone.
+for (const box of all("form[method=post] textarea")) {
+  const field = (name) => box.form.querySelector(`[name=${name}]`)?.value;
+  const about = field("id") ? [field("id"), field("stop") ?? field("seen"), field("part")] : field("run");
+  const key = JSON.stringify([box.form.getAttribute("action"), about, box.name]);
+  box.value = sessionStorage.getItem(key) ?? box.value;
+  box.addEventListener("input", () => sessionStorage.setItem(key, box.value));
+}
+// A form that is sent to a console that has stopped would be lost with its page.
+for (const form of all("form:has(.unsent)")) {
+  let isAlive = false;
+  form.addEventListener("submit", async (event) => {
+    if (isAlive) return;
+    event.preventDefault();
+    isAlive = await fetch("alive").then((reply) => reply.ok, () => false);
+    form.querySelector(".unsent").hidden = isAlive;
+    if (isAlive) form.requestSubmit();
+    isAlive = false;
+  });
+}
+followTheEnd();
 byId("every")?.addEventListener("change", ({ target }) => {
   for (const box of all('[name="run"]')) box.checked = target.checked;
 });

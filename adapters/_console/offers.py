@@ -2,33 +2,45 @@
 
 import json
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from fsm import Choice, Escalation
+from fsm import Choice, Escalation, Signal
 from fsm.ports.read import Part, View, visible
 
 from .._advice import output_to_accept
 
 MAX_EDITED = 500_000  # characters of an output that the form is filled with
+_CAUSE = attrgetter("signal", "kind", "cause", "origin")
 
 
 class Offer(NamedTuple):
     choice: Choice
     label: str
     meaning: str
-    takes: str = ""  # "inputs" or "output"
+    takes: str = ""  # the field that goes with it: "inputs", "output" or "result"
     warning: str = ""  # if there is one, the console asks first
+    counts: str = ""  # what it is about, if that is not a whole item, task or stage
 
 
-_UNDOES = "Effects that have an undo will be undone."
 OFFERS = {
     "approve": Offer(Choice.APPROVE, "Approve", "Let it go on."),
     "deny": Offer(
-        Choice.DENY, "Deny", "The call is not made. The work gets your note, and goes on."
+        Choice.DENY,
+        "Deny",
+        "The call is not made. The work gets your note, and goes on.",
+        counts="call",
     ),
     "retry": Offer(Choice.RETRY, "Retry", "Try again. The work gets your note.", "inputs"),
+    "again": Offer(
+        Choice.RETRY,
+        "Run it again",
+        "Once you know that it did not take effect.",
+        "inputs",
+        "The work will run again. If it did take effect, that will happen twice.",
+    ),
     "ask": Offer(Choice.RETRY, "Ask again", "With a note, or with other inputs.", "inputs"),
     "go-on": Offer(Choice.RETRY, "Go on", "From where it was, once you have raised the limit."),
     "undo": Offer(Choice.RETRY, "Retry the undo", "Once you have fixed the cause."),
@@ -36,14 +48,15 @@ OFFERS = {
         Choice.RETRY,
         "It happened",
         "Give its result, and the work goes on from there.",
-        "output",
+        "result",
         "The call will count as made, with your result. It will never be made again.",
     ),
     "not-happened": Offer(
         Choice.RETRY,
         "It did not happen",
         "The call is made again.",
-        warning="The call will be made again. If it did happen, it will happen twice.",
+        warning="Each call below will be made again. If it did happen, it will happen twice.",
+        counts="call",
     ),
     "accept": Offer(Choice.ACCEPT, "Accept", "Take the output as it is, over the gates."),
     "edit": Offer(Choice.ACCEPT, "Edit and accept", "Take your version, unchecked.", "output"),
@@ -52,7 +65,7 @@ OFFERS = {
         Choice.SKIP,
         "Skip",
         "Go on without it.",
-        warning=f"The run will go on without this output. {_UNDOES}",
+        warning="The run will go on, with no output for what is skipped.",
     ),
     "leave": Offer(
         Choice.SKIP,
@@ -64,9 +77,10 @@ OFFERS = {
         Choice.ABORT,
         "Abort",
         "End the whole run.",
-        warning=f"An aborted run cannot be resumed or rolled back. {_UNDOES}",
+        warning="An aborted run cannot be resumed or rolled back.",
     ),
 }
+ROLLBACK = Offer(Choice.RETRY, "Roll back", "The outputs of what is done again are withdrawn.")
 
 
 @frozen
@@ -88,6 +102,8 @@ class Question:
             names = [name for name in names if name != "accept"]
         if self._output is not None:
             names = ["edit" if name == "write" else name for name in names]
+        if self.escalation.signal is Signal.OUTCOME_UNKNOWN:
+            names = ["again" if name == "retry" else name for name in names]
         return {name: OFFERS[name] for name in names}
 
     def draft(self) -> tuple[str, str]:
@@ -103,10 +119,18 @@ class Question:
             text = text if visible(text) == text else json.dumps(output, indent=2)
         return text if len(text) <= MAX_EDITED else "", form
 
-    def alike(self) -> list[Part]:
-        """The items or tasks that have stopped as this one has, itself included."""
-        cause = self.escalation.signal, self.escalation.kind
-        return [p for p in self.run.stopped if p.stop and (p.stop.signal, p.stop.kind) == cause]
+    def alike(self, version: int | None = None) -> list[Part]:
+        """The items or tasks that have stopped as this one has, by that version of the run."""
+        if self.part is None:
+            return []
+        cause, seen = _CAUSE(self.part.stop), version or self.run.version
+        return [p for p in self.run.stopped if _CAUSE(p.stop) == cause and stopped_at(p) <= seen]
+
+
+def stopped_at(part: Part) -> int:
+    """The event, which its escalation's id names."""
+    assert part.stop
+    return int(part.stop.id[1:])
 
 
 def question_in(run: View, part_name: str | None = None) -> Question | None:

@@ -1,7 +1,10 @@
-"""The pages of one run: its report, what its commands printed, and the form that answers it."""
+"""The pages of one run: its report, its changes, what it printed, and the form that answers it."""
 
+import re
 from collections import deque
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from starlette.datastructures import QueryParams
@@ -9,17 +12,20 @@ from starlette.responses import HTMLResponse, Response
 
 import fsm
 from fsm import Error, RunSummary, StageError, Status, Transition
-from fsm.ports.read import View, view
+from fsm.ports.read import Part, View, view
 
 from .._advice import doing, next_steps, output_of, workers
 from .._text import by_command
 from .._workspace import changes as workspace
 from .._workspace.note import place_of as workspace_of
-from .offers import Question, question_in
+from .offers import OFFERS, Question, question_in, stopped_at
 from .site import MAX_SHOWN, Site, status_for
 
 MAX_LISTED = 100  # stopped items
 _MAX_CHANGES = 10
+# A terminal's colours, cursor moves and titles.
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-B])")
+_KEPT = "note", "by", "stage", "item"  # of a refused form, whatever the run asks now
 
 
 def run(site: Site, query: QueryParams) -> Response:
@@ -40,27 +46,39 @@ def output(site: Site, query: QueryParams) -> Response:
         size += len(piece.text)
         while size > MAX_SHOWN and len(latest) > 1:
             size, is_cut = size - len(latest.popleft().text), True
-    commands = [(heading, list(group)) for heading, group in by_command(latest)]
+    commands = [
+        (heading, [(piece.stream, _ESCAPES.sub("", piece.text)) for piece in pieces])
+        for heading, pieces in by_command(latest)
+    ]
     return site.page("output", commands=commands, is_cut=is_cut, query=query, **values)
 
 
+def diff(site: Site, query: QueryParams) -> Response:
+    values = _standing(site, query)
+    return site.page("diff", workspace=_workspace(values["run"]), **values)
+
+
 def answer(site: Site, query: QueryParams) -> Response:
-    return site.page("answer", typed={}, error=None, **_form(site, query))
+    return site.page("answer", typed={}, lost=None, error=None, **_form(site, query))
 
 
 def refused(site: Site, form: QueryParams, error: Error) -> Response:
     """The run as it is now, with what has changed, and with what was typed."""
     values = _form(site, form)
     is_same = is_about(form, values["question"])
-    typed = {name: form[name] for name in form if is_same or name in ("note", "by")}
-    lost = None if is_same or form.get("answer") not in ("edit", "write") else form.get("output")
+    typed = {name: form[name] for name in form if is_same or name in _KEPT}
+    offer = OFFERS.get(form.get("answer", ""))
+    lost = offer and not is_same and form.get(offer.takes)  # it was for another question
     return site.page("answer", status_for(error), typed=typed, lost=lost, error=error, **values)
 
 
 def changes(site: Site, query: QueryParams) -> Response:
     """What the form's page asks for, to stay live. The form itself is left as it is."""
     values = _standing(site, query)
-    return site.page("changes", **values, **_since(values["run"], query.get("seen")))
+    run, seen = values["run"], query.get("seen", "")
+    has_new_stops = any(stopped_at(part) > version_in(seen) for part in run.stopped)
+    values |= {"has_new_stops": has_new_stops, "workspace": _workspace(run)}
+    return site.page("changes", **values, **_since(run, seen))
 
 
 def mark_of(run: View | RunSummary) -> str:
@@ -68,11 +86,21 @@ def mark_of(run: View | RunSummary) -> str:
     return f"{run.version}@{run.started!r}"
 
 
+def version_in(seen: str) -> int:
+    with suppress(ValueError):
+        return int(seen.partition("@")[0])
+    return 0
+
+
+def is_same_run(run: View, seen: str) -> bool:
+    return seen.endswith(f"@{run.started!r}")
+
+
 def is_about(form: QueryParams, question: Question | None) -> bool:
     """Whether the form was filled in for this very escalation."""
     return bool(
         question
-        and form.get("seen", "").endswith(f"@{question.run.started!r}")
+        and is_same_run(question.run, form.get("seen", ""))
         and form.get("stop") == question.escalation.id
         and form.get("part") == (question.part and question.part.name)
     )
@@ -80,14 +108,11 @@ def is_about(form: QueryParams, question: Question | None) -> bool:
 
 def has_changed(run: View, seen: str) -> bool:
     """An event that only records a notification is no change."""
-    return not seen.endswith(f"@{run.started!r}") or bool(_transitions_since(run, seen))
+    return not is_same_run(run, seen) or bool(_transitions_since(run, seen))
 
 
 def _transitions_since(run: View, seen: str) -> list[Transition]:
-    version = 0
-    with suppress(ValueError):
-        version = int(seen.partition("@")[0])
-    if version == run.version:  # the usual case, which needs no history
+    if (version := version_in(seen)) == run.version:  # the usual case, which needs no history
         return []
     return [transition for transition in run.transitions if transition.event > version]
 
@@ -95,7 +120,12 @@ def _transitions_since(run: View, seen: str) -> list[Transition]:
 def _since(run: View, seen: str | None) -> dict[str, Any]:
     fired = _transitions_since(run, seen) if seen else []
     answered = [given for given in run.answers if fired and given.event >= fired[0].event]
-    return {"transitions": fired[-_MAX_CHANGES:], "answered": answered[-_MAX_CHANGES:]}
+    return {"transitions": fired[-_MAX_CHANGES:], "answered": _together(answered)[-_MAX_CHANGES:]}
+
+
+def _together(answers: list[Any]) -> list[list[Any]]:
+    """An answer to many items is logged once for each."""
+    return [list(same) for _, same in groupby(answers, attrgetter("at", "by", "words", "note"))]
 
 
 def _standing(site: Site, query: QueryParams) -> dict[str, Any]:
@@ -103,7 +133,8 @@ def _standing(site: Site, query: QueryParams) -> dict[str, Any]:
     said = [*run.warnings, *doing(run)]
     if run.state.activity not in (None, "working"):
         said += next_steps(site.store, run, site.location)
-    return {"run": run, "seen": mark_of(run), "doing": "\n".join(said)}
+    has_files = workspace_of(run) is not None
+    return {"run": run, "seen": mark_of(run), "doing": "\n".join(said), "has_files": has_files}
 
 
 def _form(site: Site, query: QueryParams) -> dict[str, Any]:
@@ -114,23 +145,31 @@ def _form(site: Site, query: QueryParams) -> dict[str, Any]:
     return {
         **values,
         **_since(run, query.get("seen")),
-        **_workspace(run),
+        "workspace": _workspace(run),
+        "history": _together(run.answers)[-MAX_LISTED:],
+        "finished": _finished(run),
         "has_worker": run.workflow in workers(site.store),
         "question": question,
         "item": in_trouble and in_trouble.item,
         "output": in_trouble and output_of(in_trouble),
         "max_listed": MAX_LISTED,
-        "recorded": "recorded" in query,
+        "recorded": query.get("recorded"),
     }
 
 
-def _workspace(run: View) -> dict[str, Any]:
+def _finished(run: View) -> list[Part]:
+    """The items or tasks beside those that have stopped."""
+    team = run.at(run.stopped[0].address.of_stage).parts if run.stopped else []
+    return [part for part in team if part.outcome]
+
+
+def _workspace(run: View) -> dict[str, Any] | None:
     """The console never moves a branch, since that would run the repository's filters."""
     if (where := workspace_of(run)) is None:
-        return {"branch": None}
+        return None
     is_final = run.status not in (Status.DONE, Status.ABORTED) or workspace.is_settled(run, where)
     try:
-        diff, trouble = workspace.diff(run, filters=False), "Its repository is not on this machine."
+        files, trouble = workspace.changed_files(run), "Its repository is not on this machine."
     except StageError as error:
-        diff, trouble = None, error.reason
-    return {"branch": where.branch, "diff": diff, "trouble": trouble, "is_final": is_final}
+        files, trouble = None, error.reason
+    return {"branch": where.branch, "files": files, "trouble": trouble, "is_final": is_final}

@@ -5,6 +5,7 @@ from base64 import b64encode
 from datetime import datetime
 from hashlib import sha256
 from importlib.resources import files
+from secrets import token_hex
 from typing import Any
 from urllib.parse import urlencode
 
@@ -20,10 +21,10 @@ from fsm import (
     StoreError,
 )
 from fsm.ports.drive import now
-from fsm.ports.handle import check, redact
+from fsm.ports.handle import check
 from fsm.ports.read import as_json, page_templates
 
-from .._advice import command_line, login, store_words
+from .._advice import DEFAULT_STORE, command_line, login, store_words
 from .._text import counted
 
 MAX_SHOWN = 200_000  # characters of one value
@@ -41,6 +42,8 @@ _POLICY = (
 
 class Site:
     def __init__(self, store: Repository, location: str) -> None:
+        if location != DEFAULT_STORE and "://" not in location:  # for a shell in any folder
+            location = store.public_location or location
         self.store, self.location, self._templates = store, location, _templates(location)
 
     def page(self, name: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -64,11 +67,15 @@ def start_of(period: str) -> float | None:
     return now() - PERIODS[check.one_of(period, tuple(PERIODS), "the period")]
 
 
+def _as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, indent=2, ensure_ascii=False, default=as_json)
+
+
 def _shown(value: Any) -> str:
-    if not isinstance(value, str):
-        value = json.dumps(value, indent=2, ensure_ascii=False, default=as_json)
-    more = len(value) - MAX_SHOWN
-    return f"{value[:MAX_SHOWN]}\n… and {more:,} more characters" if more > 0 else value
+    more = len(text := _as_text(value)) - MAX_SHOWN
+    return f"{text[:MAX_SHOWN]}\n… and {more:,} more characters" if more > 0 else text
 
 
 def _ago(at: float) -> str:
@@ -84,12 +91,14 @@ def _ago(at: float) -> str:
 def _templates(location: str) -> jinja2.Environment:
     """The report's, which escape all text and spell out control characters."""
     templates = page_templates().overlay(loader=jinja2.PackageLoader(__package__, "."))
+    masked: Any = templates.filters["masked"]
     templates.filters = templates.filters | {
         "ago": _ago,
+        "anchor": lambda name: f"f{sha256(name.encode()).hexdigest()[:12]}",
         "counted": counted,
         "date": lambda at: f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M:%S %Z}",
+        "shown_masked": lambda value: masked(_as_text(value), MAX_SHOWN),
         "number": "{:,}".format,
-        "redact": redact,
         "shown": _shown,
         "verbatim": escape,  # what is sent back must not have its control characters spelt out
     }
@@ -97,6 +106,7 @@ def _templates(location: str) -> jinja2.Environment:
         **templates.globals,
         "command": lambda name, *arguments: command_line(name, arguments, store_words(location)),
         "link": link,
+        "nonce": token_hex,
         "now": now,
         "own_script": _SCRIPT,
         "periods": PERIODS,

@@ -5,6 +5,8 @@ from typing import Any
 from attrs import field, frozen
 from attrs.converters import optional
 
+from .admit import team_to_answer
+from .inputs import Told
 from .state import Run
 from .vocabulary import Activity, Kind, Signal, Status
 from .waiting import in_words
@@ -22,6 +24,7 @@ class RunSummary:
 
     Attributes:
         version: How many events the run has.
+        updated: When the latest was, apart from notifications.
         stage: The stage that the run has reached, unless it is done.
         kind: Of the run's escalation.
         signal: Of the run's escalation.
@@ -61,7 +64,7 @@ def summary_of(run: Run, **tallied: Any) -> RunSummary:
 
     Whoever keeps the run's tally gives the fields that come from it.
     """
-    required = run.run_id, run.plan.name, run.status, run.version, run.started, run.updated
+    required = run.run_id, run.plan.name, run.status, run.version, run.started, _updated(run)
     if (stage := run.current) is None:
         return RunSummary(*required, cost=run.cost, **tallied)
     if run.status is not Status.RUNNING and (stop := stage.stop):
@@ -70,8 +73,16 @@ def summary_of(run: Run, **tallied: Any) -> RunSummary:
     activity = _activity(run) if run.status is Status.RUNNING else None
     wakes_at, service = _waking(run) if activity is Activity.WAITING else (None, None)
     reason = in_words(next(iter(run.awaiting.values()), ()))[:MAX_REASON]
-    doing = activity, wakes_at, service
+    doing, team = (activity, wakes_at, service), team_to_answer(run)
+    tallied["stopped"] = team.stopped_tasks if team else 0
     return RunSummary(*required, stage.stage, None, None, reason, run.cost, *doing, **tallied)
+
+
+def _updated(run: Run) -> float:
+    """A reminder is no news of the run, and must not make it look young."""
+    if not (run.events and isinstance(run.events[-1].input, Told)):
+        return run.updated
+    return next(event.at for event in reversed(run.events) if not isinstance(event.input, Told))
 
 
 def notice_due(run: Run) -> float | None:

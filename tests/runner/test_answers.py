@@ -182,6 +182,7 @@ def test_stopped_items_are_answered_while_another_works(tmp_path, nested, driver
             fsm.resolve(other, "r", "approve")
         shown = invoke("status", "r", "--store", tmp_path / "runs.db").stdout
         assert "2 items stopped, and can be answered now: 1, 2" in shown
+        assert [run.stopped for run in fsm.find(other)] == [2]
 
         invoke("resolve", "r", "approve", "--item", "1,2", "--store", tmp_path / "runs.db")
 

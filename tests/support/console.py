@@ -1,10 +1,13 @@
 """A console on loopback, and a store with a day's trouble in it."""
 
+import html
+import re
 import shutil
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import fsm
 from fsm.adapters import open_store
@@ -36,11 +39,11 @@ def command(*options, **how):
 
 
 @contextmanager
-def serving(store, location="runs.db"):
+def serving(store, location="runs.db", port=0):
     """The same server in a thread, which starts sooner and shares a fake clock."""
     from fsm.adapters._console.server import listening
 
-    with listening(store, location, 0) as (address, server, listener):
+    with listening(store, location, port) as (address, server, listener):
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
@@ -48,6 +51,31 @@ def serving(store, location="runs.db"):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def client_for(address):
+    import httpx
+
+    origin = f"http://{urlsplit(address).netloc}"
+    return httpx.Client(base_url=address, headers={"Origin": origin}, trust_env=False, timeout=30)
+
+
+def fields_of(response):
+    """The hidden fields of a page's first form, and the value of its button."""
+    form = response.text.partition("</form>")[0]
+    found = re.findall(r'(?:type="hidden"|<button [^>]*) name="([\w-]+)" value="(.*?)"', form)
+    fields = {name: [html.unescape(v) for n, v in found if n == name] for name, _ in found}
+    return {name: values if values[1:] else values[0] for name, values in fields.items()}
+
+
+def form_of(client, run_id="r", **fields):
+    page = client.get("answer", params={"id": run_id})
+    return fields_of(page) | {"answer": "retry", "by": "Ada"} | fields
+
+
+def words(response):
+    text = re.sub(r"(?s)<(style|script)>.*?</\1>|<[^>]*>", "", response.text)
+    return " ".join(html.unescape(text).split())
 
 
 def fails(reason, kind="permission"):

@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import os
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -60,14 +62,17 @@ def send(page, label, **fields):
     page.locator(".offer", has=page.get_by_text(label, exact=True)).click()
     for name, text in fields.items():
         page.locator(f"[name={name}]:visible").first.fill(text)
-    page.get_by_role("button", name="Send the answer").click()
-    page.wait_for_load_state()
+    press(page, "Send the answer")
+
+
+def press(page, button):
+    with page.expect_navigation():
+        page.get_by_role("button", name=button).click()
 
 
 def confirm(page, question):
     expect(page.locator("h1")).to_have_text(question)
-    page.get_by_role("button", name="Yes,").click()
-    page.wait_for_load_state()
+    press(page, "Yes,")
 
 
 def look_again(page):
@@ -119,9 +124,15 @@ def test_a_retry_with_a_note_and_inputs_by_keyboard_alone(page, memory, start):
     with page.expect_navigation():
         page.keyboard.press("Enter")
     assert offered(page) == ["Retry", "Give the output", "Skip", "Abort"]
+    tab_to("[name=answer]")
+    page.keyboard.press("Space")
     for name, text in ("inputs", '{"key": 7}'), ("note", "Use this\nkey"), ("by", "Ada"):
         tab_to(f"[name={name}]")
         page.keyboard.type(text)
+    page.evaluate("addEventListener('submit', () => { window.wasSent = true; })")
+    page.keyboard.press("Enter")  # in "Your name"
+    assert not page.evaluate("window.wasSent")
+    tab_to("button.primary")
     page.keyboard.press("Enter")
 
     expect(page.locator("#answers")).to_contain_text("Ada answered retry")
@@ -215,8 +226,10 @@ def test_a_rollback_warns_of_what_will_run_again(page, memory, start):
     page.locator("summary", has_text="Roll back").click()
     page.select_option("[name=stage]", "b")
     page.fill("[name=by]", "Ada")
-    page.get_by_role("button", name="Roll back").click()
-    expect(page.locator("form")).to_contain_text("Not idempotent, and already run: pay.")
+    press(page, "Roll back")
+    expect(page.locator("#covered :is(h3, li)")).to_contain_text(
+        ["Will be done again", "b", "pay", "Will run again, though it is not idempotent", "pay"]
+    )
     confirm(page, "Roll back: run r, to b?")
 
     assert (given(memory), [*fsm.load(memory, "r").outputs]) == ([("rollback", "Ada", "")], ["a"])
@@ -224,7 +237,7 @@ def test_a_rollback_warns_of_what_will_run_again(page, memory, start):
 
 @pytest.mark.parametrize(
     ("answer", "fields", "result", "calls"),
-    [("It happened", {"output": "by hand"}, "by hand", 1), ("It did not happen", {}, "paid", 2)],
+    [("It happened", {"result": "by hand"}, "by hand", 1), ("It did not happen", {}, "paid", 2)],
 )
 def test_an_unknown_effect_is_settled(page, start, clock, answer, fields, result, calls):
     made = []
@@ -250,14 +263,16 @@ def test_items_are_answered_one_by_one_or_together(page, start, within_a_child):
     stage = fsm.Stage("dig", fails("no key"), each=lambda _: ["a", "b", "c", "d"])
     go_on = start(fsm.Stage("outer", fsm.Workflow("child", [stage])) if within_a_child else stage)
     page.goto("answer?id=r")
-    page.get_by_role("link", name="dig/2").click()
+    page.get_by_role("link", name="c", exact=True).click()
     expect(page.locator("h3:text-is('Item') + pre")).to_have_text("c")
     send(page, "Give the output", output="mine")
     expect(page.get_by_text("3 have stopped")).to_be_visible()
+    page.locator("#finished summary").click()
+    expect(page.locator("#finished")).to_contain_text(re.compile(r"c accepted\s*mine"))
     send(page, "Retry", note="dig on")
     page.check("[name=alike]")
     send(page, "Skip")
-    confirm(page, "Skip: 2 parts of dig in run r?")
+    confirm(page, "Skip: 2 items in run r?")
 
     outputs = go_on().outputs
     first, *rest = outputs.get("outer", outputs)["dig"]
@@ -284,12 +299,14 @@ def test_a_group_is_answered_but_for_runs_that_changed_or_were_left_out(page, me
         page.get_by_label(run_id, exact=True).check()
     fsm.resolve(memory, "b", "abort", by="Bob")
     send(page, "Retry", note="new key", by="Ada")
-    confirm(page, "Retry: 3 runs?")
+    expect(page.locator("#left-out a")).to_have_text("b")
+    fsm.resolve(memory, "c", "abort", by="Bob")
+    confirm(page, "Retry: 4 items in 2 runs?")
 
-    expect(page.locator("h1")).to_have_text("Retry: recorded for 2 runs")
+    expect(page.locator("h1")).to_have_text("Retry: recorded for 2 items in run a")
     expect(page.locator(".notice")).to_contain_text("No worker is running for flow")
-    assert [go_on(run).status for run in "abcd"] == ["done", "aborted", "done", "escalated"]
-    page.locator(".lines").get_by_role("link", name="b").click()
+    assert [go_on(run).status for run in "abcd"] == ["done", "aborted", "aborted", "escalated"]
+    page.locator(".lines").get_by_role("link", name="c").click()
     expect(page.get_by_role("alert")).to_contain_text("Bob answered abort")
 
 
@@ -304,18 +321,32 @@ def test_a_stale_answer_is_refused_with_what_changed(page, memory, start):
     send(page, "Edit and accept", output="my own")
 
     expect(page.get_by_role("alert")).to_contain_text(
-        re.compile("Refused: the run has changed.*Bob answered retry.*shorter.*my own", re.S)
+        re.compile("Not recorded: the run has changed.*Bob answered retry.*shorter.*my own", re.S)
     )
     expect(page.locator("#waiting")).to_have_text("draft 2")
     expect(page.locator("[name=note]").first).to_have_value("looks good")
     assert given(memory) == [("retry", "Bob", "shorter")]
 
 
+def test_what_was_typed_outlasts_a_restart_of_the_console(browser, memory, start):
+    start(fsm.Stage("s", fails("no key")))
+    with browser.new_page() as page:
+        with serving(memory) as address:
+            page.goto(f"{address}answer?id=r")
+            page.check("[value=retry]")
+            page.locator("[name=note]").first.fill("a long thought")
+        page.get_by_role("button", name="Send the answer").click()
+        expect(page.get_by_role("alert")).to_contain_text("Not sent: this console has stopped")
+
+        with serving(memory, port=urlsplit(address).port) as address:
+            page.goto(f"{address}answer?id=r")
+            send(page, "Retry", by="Ada")
+    assert given(memory) == [("retry", "Ada", "a long thought")]
+
+
 def test_the_report_follows_a_run_and_keeps_the_readers_place(page, memory, start):
     go_on = start(fsm.Stage("first", str, approval="after"), fsm.Stage("second", lambda _: "end"))
-    page.goto("runs")
-    page.fill("[name=id]", "r")
-    page.keyboard.press("Enter")
+    page.goto("run?id=r")
     report = page.frame_locator("#report:not(.loading)")
     report.locator(".row summary").first.click()
     report.locator("#search").fill("fir")
@@ -327,16 +358,24 @@ def test_the_report_follows_a_run_and_keeps_the_readers_place(page, memory, star
     expect(report.locator(".row:visible")).to_have_count(1)
 
 
+PRINTING = r"printf '\033[32mok\033[0m\n'; read go < more; seq 300; exec sleep 60"
+
+
 def test_a_command_is_watched_as_it_prints_and_then_aborted(page, memory, tmp_path):
     file = tmp_path / "flow.yaml"
-    file.write_text("name: f\nstages: [{name: a, run: 'echo o$((1+1))k; exec sleep 60'}]")
+    file.write_text("name: f\nstages: [{name: a, run: 'sh print.sh'}]")
+    (tmp_path / "print.sh").write_text(PRINTING)
+    os.mkfifo(tmp_path / "more")
     fsm.start(flow := load_workflow(file), memory, run_id="r")
     page.goto("output?id=r")
     with worker(memory, flow):
-        expect(page.locator("#printed pre")).to_have_text("o2k")
+        expect(page.locator("#printed pre")).to_have_text("ok")
+        (tmp_path / "more").write_text("\n")
+        expect(page.locator("#printed pre")).to_contain_text("300")
+        assert page.evaluate("innerHeight + scrollY > document.body.scrollHeight - 5 && scrollY")
         page.get_by_text("Actions").click()
         page.locator("summary", has_text="Abort").click()
-        page.get_by_role("button", name="Abort the run").click()
+        press(page, "Abort the run")
         confirm(page, "Abort: run r?")
         expect(page.locator("h1 .pill")).to_have_text("aborted")
 
@@ -364,9 +403,17 @@ def test_a_git_diff_is_shown_and_none_of_the_users_programs_runs(
     git("config", "filter.f.required", "true")
 
     page.goto("answer?id=r")
-    expect(page.locator("#diff .added")).to_contain_text(["+new", f"+{HTML}", "+edited"])
-    expect(page.locator("#diff .removed")).to_contain_text(["-old", "-x"])
+    expect(page.locator("#files a")).to_have_text(["a", "extra", "gone", "o"])
     expect(page.locator("#waiting")).to_have_text("edited")
+    page.get_by_role("link", name="extra").click()
+    expect(page.locator("pre .added")).to_contain_text(["+new", f"+{HTML}", "+edited"])
+    expect(page.locator("pre .removed")).to_contain_text(["-old", "-x"])
+    page.locator("summary", has_text="gone").click()
+    (tree / "later").write_text("one more")
+    look_again(page)
+    expect(page.locator("details[open] summary")).to_contain_text(["a", "extra", "later", "o"])
+    expect(page.locator("details:not([open]) summary")).to_contain_text("gone")
+    page.get_by_role("link", name="Answer").click()
     send(page, "Abort")
     confirm(page, "Abort: run r?")
     expect(page.get_by_text("The branch does not show the last answer yet")).to_be_visible()
@@ -394,7 +441,7 @@ def test_users_text_stays_text(page, memory):
         follow(text)
     expect(page.locator("#waiting")).to_have_text(HTML)
     send(page, "Skip", note=HTML, by=name)
-    confirm(page, f"Skip: {name}/0 in run {run_id}?")
+    confirm(page, f"Skip: {view(memory, run_id).stopped[0].title} in run {run_id}?")
     expect(page.locator("#answers")).to_contain_text(f"{name} answered skip")
     assert given(memory, run_id) == [("skip", name, HTML)]
 

@@ -5,24 +5,17 @@ import re
 import signal
 import socket
 import sys
-from urllib.parse import urlsplit
 
-import httpx
 import pytest
 from click.testing import CliRunner
 
 import fsm
 from fsm.adapters._cli import main
-from fsm.adapters._console import answering, app, run_pages
-from support.console import command, fails, outage, serving
+from fsm.adapters._console import app, run_pages
+from support.console import client_for, command, fails, form_of, outage, serving, words
 from support.reported import left_waiting
 
 FLOW = fsm.Workflow("flow", [fsm.Stage("work", fails("no key"))])
-
-
-def client_for(address):
-    origin = f"http://{urlsplit(address).netloc}"
-    return httpx.Client(base_url=address, headers={"Origin": origin}, trust_env=False, timeout=30)
 
 
 @pytest.fixture
@@ -30,17 +23,6 @@ def client(address, memory):
     fsm.run(FLOW, memory, run_id="r")
     with client_for(address) as client:
         yield client
-
-
-def form_of(client, run_id="r", **fields):
-    page = client.get("answer", params={"id": run_id}).text
-    hidden = re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page)
-    return dict(hidden) | {"answer": "retry", "by": "Ada"} | fields
-
-
-def words(response):
-    text = re.sub(r"(?s)<(style|script)>.*?</\1>|<[^>]*>", "", response.text)
-    return " ".join(html.unescape(text).split())
 
 
 def test_the_command_serves_a_new_store_on_loopback_and_ends_at_ctrl_c(tmp_path):
@@ -94,7 +76,7 @@ def test_an_answer_must_come_from_a_page_of_the_console(client, memory):
 def test_no_get_changes_anything(client, memory):
     before, form = (
         (memory.read("r"), memory.shared_records()),
-        form_of(client, sure=1, workflow="flow"),
+        form_of(client, sure="1", workflow="flow"),
     )
 
     assert {client.get(path, params=form).status_code for path in app._READING} == {200}
@@ -131,6 +113,9 @@ def test_a_wrong_form_says_what_is_wrong_and_records_nothing(client, memory, mon
         ("resolve", {"inputs": "[" * 100_000}, "the inputs must be JSON"),
         ("resolve", {"seen": "junk"}, "the run has changed"),
         ("rollback", {"stage": "rest"}, "the stage must be one of work"),
+        ("rollback", {"stage": "work", "item": "0"}, "it has no `each`"),
+        ("resolve", {"answer": "write"}, "the output is empty"),
+        ("resolve-group", {"answer": "write", "output": "x"}, "is for one run at a time"),
         ("resolve-group", {}, "no run is ticked"),
         ("resolve-group", {"run": ["x"] * 2000}, "the form cannot be read"),
     ]:
@@ -149,16 +134,6 @@ def test_an_answer_to_an_earlier_run_with_the_same_id_is_refused(client, memory,
 
     assert client.post("resolve", data=form).status_code == 409
     assert client.post("rollback", data=form | {"stage": "work", "sure": 1}).status_code == 409
-
-
-def test_an_answer_that_is_a_commit_for_each_item_has_a_limit(client, memory, monkeypatch):
-    stage = fsm.Stage("dig", fails("no key"), each=lambda _: [1, 2, 3])
-    fsm.run(fsm.Workflow("batch", [stage]), memory, run_id="b")
-    monkeypatch.setattr(answering, "MAX_PARTS", 2)
-    form = form_of(client, "b", alike="yes", sure="yes")
-
-    assert "2 items at once, not 3" in words(client.post("resolve", data=form | {"answer": "skip"}))
-    assert client.post("resolve", data=form).status_code == 303
 
 
 def test_the_answers_are_worded_for_the_cause(client, memory):
@@ -184,17 +159,6 @@ def test_the_answers_are_worded_for_the_cause(client, memory):
     assert offered(posting, "c") == ["Retry the undo", "Skip the undo", "Abort"]
     assert client.post("resolve", data=form_of(client, "c", answer="leave", sure=1)).is_redirect
     assert fsm.run(fsm.Workflow("flow", [posting]), memory, run_id="c").status == "done"
-
-
-def test_approving_a_group_approves_each_of_its_items(client, memory):
-    flow = fsm.Workflow(
-        "f", [fsm.Stage("s", lambda a: a.item, each=lambda _: [1, 2], approval="after")]
-    )
-    fsm.run(flow, memory, run_id="a")
-    form = {"run": f"{form_of(client, 'a')['seen']} a", "answer": "approve", "by": "Ada", "sure": 1}
-
-    assert "recorded for 1 run" in words(client.post("resolve-group", data=form))
-    assert fsm.run(flow, memory, run_id="a").outputs == {"s": [1, 2]}
 
 
 def test_one_run_shows_that_a_service_is_down_until_nobody_tries_it(address, memory, clock):
