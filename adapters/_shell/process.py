@@ -29,7 +29,6 @@ LINGER = 0.25  # seconds that output is still read after the exit, if a child ho
 # Its stdin is the guard's lifeline. It names its session there before it starts the work, so there
 # is no moment at which the work runs unguarded.
 _LAUNCH = 'echo started $$ >&0; exec <"$1"; shift; exec "$@"'
-_COMMAND_MARK = "FSM_COMMAND"
 
 OnLine = Callable[[str], str | None]
 
@@ -99,20 +98,21 @@ async def execute(
         is_agent: All that it has started is ended with it, even if it succeeds.
     """
     words = [SHELL, "-c", "--", command] if isinstance(command, str) else command
-    mark = AGENT_MARK if is_agent else _COMMAND_MARK
+    environment = {**environment, AGENT_MARK: str(stdin)} if is_agent else environment
+    mark = AGENT_MARK if is_agent else "FSM_CONTEXT"  # each command has a file of its own
     with no_fork:
         guard = current_guard()
         process = subprocess.Popen(
             [SHELL, "-c", _LAUNCH, SHELL, stdin, *map(as_bytes, words)],
             cwd=folder,
-            env={**environment, mark: str(stdin)},
+            env=environment,
             stdin=guard.lifeline.fd,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
     assert process.stdout and process.stderr
-    family = Family(process.pid, f"{mark}={stdin}")
+    family = Family(process.pid, f"{mark}={environment.get(mark)}")
     keep = None if whole_stdout else END_KEPT
     stdout = _Output(process.stdout, partial(on_output, "stdout"), keep, on_line)
     stderr = _Output(process.stderr, partial(on_output, "stderr"), END_KEPT)

@@ -4,6 +4,7 @@ Every process of the command inherits one end of a named pipe, so the pipe ends 
 last of them has.
 """
 
+import json
 import os
 import select
 import signal
@@ -14,9 +15,10 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm.adapters import open_store
+from fsm.adapters import load_workflow, open_store
 from fsm.adapters._shell import process
 from support.files import workflow_of, written
+from support.repositories import repository
 from support.stand_in_agent import INIT, StandIn, answers
 
 FAMILY = 'exec 9>alive; (trap "" TERM; echo "$FSM_CONTEXT" >&9; sleep 600) & sleep 600'
@@ -110,6 +112,16 @@ def test_what_was_left_running_serves_the_gates_and_ends_before_the_work_is_redo
     fsm.rollback(memory, "r", "s1")
     run(*stages)
 
+    assert not heard()
+
+
+@pytest.mark.slow
+def test_a_server_ends_with_a_run_that_has_a_workspace(heard, tmp_path, memory):
+    server = {"name": "s", "run": SERVER.replace("alive", f"'{tmp_path}/alive'")}
+    flow = json.dumps({"name": "w", "workspace": "git", "stages": [server]})
+    shop = repository(tmp_path / "shop", {"flow.json": flow})
+
+    assert fsm.run(load_workflow(shop / "flow.json"), memory).status == "done"
     assert not heard()
 
 

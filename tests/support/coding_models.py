@@ -238,7 +238,9 @@ def _anthropic(reply, id, request):
 def _responses(reply, id, request):
     reply = Tool("exec_command", {"cmd": reply.command}) if isinstance(reply, Shell) else reply
     if isinstance(reply, Tool):
-        item = {"type": "function_call", "call_id": f"call_{id}", "name": reply.name}
+        namespace, _, name = reply.name.rpartition(".")
+        item = {"type": "function_call", "call_id": f"call_{id}", "name": name}
+        item["namespace"] = namespace or None
         item["arguments"] = json.dumps(reply.arguments)
     else:
         item = {"type": "message", "id": f"msg_{id}", "role": "assistant"}

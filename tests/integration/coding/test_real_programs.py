@@ -16,8 +16,9 @@ import fsm
 from fsm.adapters import load_workflow, open_store
 from fsm.adapters.coding import agent
 from fsm.testing import fake_clock
+from support import repositories
 from support.coding_models import TOKENS, Error, Shell, Tool
-from support.files import workflow_of
+from support.files import workflow_of, written
 
 ALLOWED = {"claude": ["--allowedTools", "Bash"], "codex": ["--sandbox", "workspace-write"]}
 COST = {"claude": 0.0045, "codex": 0.00225}  # of one answer, at the models' list prices
@@ -151,6 +152,25 @@ def test_a_usage_limit_is_waited_out(name, model, repository, memory, monkeypatc
     assert -1 <= int(state.outputs["mend"]) < 120  # seconds from the reset to the next request
     assert (repository / "log").read_text() == "one\n"
     assert "echo one >> log" in model.asked()
+
+
+def test_at_claudes_usage_limit_codex_goes_on_with_the_same_files(model, tmp_path, memory):
+    shop = repositories.repository(tmp_path / "shop", {"log": ""})
+    stage = {
+        "name": "mend",
+        "run": work("claude"),
+        "fallbacks": {"name": "f", "run": work("codex")},
+    }
+    flow = written(shop, json.dumps({"name": "w", "workspace": "git", "stages": [stage]}))
+    model.subscribe()
+    model.replies += Shell("echo claude >> log"), usage_limit(int(time.time()) + 7200)
+    model.replies += Shell("echo codex >> log"), "Done."
+
+    state = fsm.run(load_workflow(flow), memory, run_id="r")
+
+    assert state.status == "done"
+    assert repositories.git("-C", shop, "show", "fsm/r:log").split() == ["claude", "codex"]
+    assert ["is in the files" in model.asked(2), "simpler" in model.asked(2)] == [True, False]
 
 
 def test_the_turn_limit_is_no_pass(model, repository, memory):
