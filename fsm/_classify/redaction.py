@@ -171,11 +171,13 @@ def clip(text: str, length: int) -> str:
     """Cuts the middle out of text that is not redacted yet.
 
     What the cut splits is dropped too, since half a secret can no longer be recognised: the last
-    word before it, and after it the rest of the line, or of a long line the next few words.
+    word before it, and after it the rest of the line, or of a long line the next few words. The
+    last of those goes whole, however long it is, and so do any further lines of a key.
     """
     if len(text) <= length:
         return text
     half = (length - len(_CUT)) // 2
     head, tail = text[:half], text[-half:]
     head = compiled(r"^\S{0,512}").sub("", head[::-1])[::-1]
-    return head + _CUT + compiled(r"^[^\n]{0,64}\S{0,2048}").sub("", tail)
+    split = r"""^[^\n]{0,64}\S{0,2048}[^\s"']*+(?:\s++[\w+/=]{40,}+(?!\S))*+"""
+    return head + _CUT + compiled(split).sub("", tail)
