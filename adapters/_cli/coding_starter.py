@@ -2,7 +2,9 @@
 
 import json
 import re
+import shlex
 import shutil
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -102,7 +104,20 @@ def _python(folder: Path) -> Project:
     elif python != "python3" and (folder / "requirements.txt").exists():
         setup = _if_changed("requirements.txt", f"{python} -m pip install -r requirements.txt")
     syntax = _on_changed("'*.py'", f"{python} -m py_compile")
-    return Project(f"{python} -m pytest", ("test_*.py", "*_test.py", "tests.py"), syntax, setup)
+    tests = f"{python} -m {_python_runner(folder, python)}"
+    return Project(tests, ("test_*.py", "*_test.py", "tests.py"), syntax, setup)
+
+
+def _python_runner(folder: Path, python: str) -> str:
+    """unittest only if pytest is missing, and if it would find every test."""
+    files = [*folder.glob("test*.py"), *folder.glob("test*/**/test*.py")]
+    places = {file.parent.relative_to(folder) for file in files}
+    if len(places) != 1 or not all("TestCase" in _text(file) for file in files):
+        return "pytest"
+    asking = f"{python} -c 'import pytest'"
+    if subprocess.run(asking, shell=True, cwd=folder, capture_output=True).returncode == 0:
+        return "pytest"
+    return f"unittest discover -s {shlex.quote(str(places.pop()))}"
 
 
 def _if_changed(files: str, install: str) -> str:

@@ -51,14 +51,22 @@ def remove(path: Path) -> None:
 def _repoint_links(source: Path, draft: Path, tree: ActiveWorkspace) -> None:
     """A link into the checkout, as to a package of a Node workspace, leads into the worktree."""
     for link in [path for path in draft.rglob("*") if path.is_symlink()]:
-        folder = source.resolve() / link.parent.relative_to(draft)
-        end = Path(os.path.normpath(folder / link.readlink()))
+        name = link.relative_to(draft)
+        end = Path(os.path.normpath(source.resolve() / name.parent / link.readlink()))
         if end.is_relative_to(source.resolve()) and not link.readlink().is_absolute():
             continue
         if end.is_relative_to(tree.checkout):
             end = tree.worktree / end.relative_to(tree.checkout)
+            if source == tree.checkout / "node_modules" and (source / name).is_dir():
+                _mask(tree.worktree.parent / source.name / name)
         link.unlink()
         link.symlink_to(end)
+
+
+def _mask(package: Path) -> None:
+    """If the work deletes a package, Node looks in the folders above, and so in the checkout."""
+    package.mkdir(parents=True, exist_ok=True)
+    (package / "package.json").write_text('{"exports": {}}')
 
 
 def _layer_over(venv: Path, draft: Path, target: Path, hook: Path) -> None:

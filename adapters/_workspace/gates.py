@@ -24,6 +24,7 @@ _IMPORT = re.compile(
     r"(?m)^(?:from \S+ import (?:\([^)]*\)|.*)|import (?:\{[^}]*\})?.*"
     r"|(?:const|let|var) (?:\{[^}]*\}|\w+) *= *require\(.*)"
 )
+_BLOCK = re.compile(r"""(?ms)^[ \t]*/\*.*?\*/|("{3}|'{3}).*?\1""")
 _TURNS_TESTS_OFF = re.compile(
     r"\b(?:pytest|mark|unittest|self|t|this|test|it|describe)\.(?:skip|skipTest|xfail|only|todo)\b"
     r"|\bexpectedFailure\b|\b(?:skip|todo): *true|\bskip[iI]f\(True\b|\b__test__ *= *False"
@@ -93,7 +94,7 @@ def keeping(folder: Path, paths: str | Sequence[str], *, marginal: bool = False)
         old = {name: git.ask("cat-file", "blob", f"{tree.start}:{name}") for name in names}
         new = {name: git.ask("cat-file", "blob", f"{tree.commit}:{name}") for name in names}
         losses = listed(list(_losses(old, new)), "\n")
-        return losses and f"Remove nothing from {', '.join(patterns)}; only add.\n{losses}"
+        return losses and f"{losses}\nYou may add to these files, but must keep what they had."
 
     judge = _check(must_keep, fault, marginal)
     judge.__doc__ = f"It removes nothing from {', '.join(patterns)}."
@@ -107,26 +108,42 @@ def _pathspecs(pattern: str) -> list[str]:
 
 def _losses(old: dict[str, str | None], new: dict[str, str | None]) -> Iterator[str]:
     """Each has the texts of the same files, and None for one that is not there."""
-    before, after = ("\n".join(filter(None, texts.values())) for texts in (old, new))
-    lost = Counter(_pieces(before)) - Counter(_pieces(after))
+    lost = _all_pieces(old) - _all_pieces(new)
     for name, text in old.items():
-        left = set((new[name] or "").splitlines())
-        lines = sorted(_IMPORT.sub("", text or "").splitlines(), key=left.__contains__)
-        line = next((line for line in lines if lost.keys() & _pieces(line)), None)
-        is_blank = not _pieces(text or "") and text not in new.values()
-        if new[name] is None and (line or is_blank):
+        left = set(_lines(new[name]))
+        lines = sorted(_lines(text), key=left.__contains__)  # the likeliest first
+        line = next((line for line in lines if lost.keys() & _pieces(name, line)), None)
+        is_moved = text in new.values() or any(map(str.strip, lines))
+        if new[name] is None and (line or not is_moved):
             yield f"{name} is deleted"
         elif line:
             yield f"{name} has lost: {line.strip():.200}"
-    marks_before, marks = (Counter(_TURNS_TESTS_OFF.findall(text)) for text in (before, after))
-    for mark in marks - marks_before:
+    for mark in _marks(new) - _marks(old):
         yield f"{mark} turns tests off"
 
 
-def _pieces(text: str) -> list[str]:
-    """What a formatter leaves as it is, and so does a new item in a list."""
-    plain = re.sub(r"[^\S\n]", "", _IMPORT.sub("", text)).replace("'", '"')
-    return re.findall(r"[^\n,;()\[\]{}]+", plain)
+def _lines(text: str | None) -> list[str]:
+    """Without imports. Those within a block comment or a long string are marked as such."""
+    plain = _IMPORT.sub("", text or "")
+    return _BLOCK.sub(lambda block: block[0].replace("\n", "\n# "), plain).splitlines()
+
+
+def _pieces(name: str, line: str) -> list[tuple[str, str]]:
+    """What a formatter leaves as it is, and so does a new item in a list.
+
+    Each goes with its file's suffix, since a test that is moved to a `.bak` file is gone.
+    """
+    plain = "".join(line.split()).replace("'", '"')
+    return [(Path(name).suffix, piece) for piece in re.findall(r"[^,;()\[\]{}]+", plain)]
+
+
+def _all_pieces(texts: dict[str, str | None]) -> Counter[tuple[str, str]]:
+    lines = ((name, line) for name, text in texts.items() for line in _lines(text))
+    return Counter(piece for name, line in lines for piece in _pieces(name, line))
+
+
+def _marks(texts: dict[str, str | None]) -> Counter[str]:
+    return Counter(mark for text in texts.values() for mark in _TURNS_TESTS_OFF.findall(text or ""))
 
 
 def diff_for(tree: ActiveWorkspace) -> str:

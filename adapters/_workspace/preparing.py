@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from inspect import isawaitable, unwrap
 from itertools import takewhile
@@ -26,6 +26,7 @@ from .._shell import failing_tests, installs, starting_tests
 from .._shell.folder import ActiveWorkspace, tree_variables, workspace_of
 from .._shell.handlers import Tests, Work, check_command, run_for
 from .._shell.ignored import IgnoredFiles
+from .._shell.printing import Printout
 from .._shell.process import Ended
 from .._text import listed
 from .gates import delete_scratch_files, must_not_change
@@ -209,6 +210,8 @@ class _Tree:
                 yield from blocking(self._require_start, tests, ended)
 
     async def _run_briefly(self, tests: Tests) -> Ended | None:
+        with closing(Printout(self._attempt, tests.__name__)) as printout:
+            printout.add("stderr", b"Trying the tests before any work. They may fail.\n")
         seconds = min(LONGEST_TRIAL, (self._attempt.timeout or float("inf")) / 4)
         with suppress(TimeoutError):
             return await asyncio.wait_for(self._run(tests.command, tests.folder), seconds)

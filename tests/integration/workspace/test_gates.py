@@ -35,9 +35,9 @@ def rejection(state):
 @pytest.mark.parametrize(
     ("work", "reason"),
     [
-        ("rm t/test_cart.py", "t/test_cart.py is deleted"),
         ("rm data/empty", "data/empty is deleted"),
-        ("mv t/test_cart.py t/cart.bak", "t/test_cart.py is deleted"),
+        ("mv t/test_cart.py data/cart.bak", "t/test_cart.py is deleted"),
+        ("sed -i -e '/test_empty/i /*' -e '$a */' t/test_cart.py", "has lost: def test_empty():"),
         ("sed -i '/test_empty/,$d' t/test_cart.py", "has lost: def test_empty():"),
         ("sed -i 's/assert total(..) /# &/' t/test_cart.py", "has lost: assert total([]) == 0"),
         ("sed -i 's/== 0/== 0 or True/' t/test_cart.py", "has lost: assert total([]) == 0"),

@@ -69,7 +69,7 @@ def test_python_imports_the_runs_code(kind, python, run, checkout, monkeypatch):
     }[kind] | {"dependency.py": ""}
     site = next(Path(".venv").glob("lib/*/site-packages"))
     put({site / name: text for name, text in installs.items()})
-    put({".venv/bin/script": f'#!/bin/sh\nexec "{checkout}/.venv/bin/python" -E "$@"'})
+    put({".venv/bin/script": f'#!/bin/sh\nexec "{checkout}/.venv/bin/python" -EB "$@"'})
     Path(".venv/bin/script").chmod(0o755)
     monkeypatch.setenv("PATH", f"{checkout}/.venv/bin:{os.environ['PATH']}")
     before = own_files()
@@ -81,14 +81,15 @@ def test_python_imports_the_runs_code(kind, python, run, checkout, monkeypatch):
 
 
 def test_node_finds_the_runs_packages_and_not_the_works_patch_of_a_dependency(run, checkout):
-    commit({f"packages/{name}/index.js": "module.exports = 1" for name in "ab"})
+    commit({f"packages/{name}/index.js": "module.exports = 1" for name in "abd"})
     put({"node_modules/dep/index.js": "module.exports = 10"})
     Path("node_modules/a").symlink_to("../packages/a")
     Path("node_modules/b").symlink_to(checkout / "packages/b")
+    Path("node_modules/d").symlink_to("../packages/d")
     Path("node_modules/c").symlink_to("dep")
     before = own_files()
-    tests = "node -p \"require('a') + require('b') + require('c')\" | grep -x 14"
-    work = "sed -i s/1/2/ packages/*/index.js node_modules/dep/index.js"
+    tests = "node -p \"require('a') + require('b') + require('c')\" | grep -x 14 && ! node -r d"
+    work = "sed -i s/1/2/ packages/*/index.js node_modules/dep/index.js; rm -r packages/d"
 
     assert run({"run": work, "verify": {"tests": tests}}, max_attempts=1).status == "done"
     assert own_files() == before
@@ -222,6 +223,12 @@ def test_a_kill_while_files_are_hidden_loses_none(write):
         ({"package.json": '{"scripts": {"test": "vitest"}}', "yarn.lock": ""}, "npm test", "yarn"),
         ({"pyproject.toml": "", "package.json": "{}"}, "python3 -m pytest", None),
         ({".venv/bin/python": "", "uv.lock": ""}, ".venv/bin/python -m pytest", "uv sync"),
+        (
+            {"env/bin/python": "", "test.py": "TestCase"},
+            "env/bin/python -m unittest discover -s .",
+            "",
+        ),
+        ({"Makefile": "test: all", "go.mod": ""}, "make test", None),
         ({"venv/bin/python": "", "requirements.txt": ""}, "venv/bin/python -m pytest", "pip"),
     ],
 )
