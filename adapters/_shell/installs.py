@@ -75,13 +75,14 @@ def _layer_over(venv: Path, draft: Path, target: Path, hook: Path) -> None:
     shutil.copy(venv / "pyvenv.cfg", draft)
     for program in filter(Path.is_file, venv.glob("bin/*")):
         own = draft / "bin" / program.name
-        with program.open("rb") as file:
-            is_script = file.read(2) == b"#!" or program.stem == "activate"
-        if is_script and not program.name.startswith("python"):
-            own.write_bytes(program.read_bytes().replace(bytes(venv), bytes(target)))
-            shutil.copymode(program, own)
-        else:
+        if program.is_symlink():
             own.symlink_to(program.resolve())
+            continue
+        content = program.read_bytes()
+        if content.startswith(b"#!") or program.stem == "activate":
+            content = content.replace(bytes(venv), bytes(target))
+        own.write_bytes(content)
+        shutil.copymode(program, own)
     for packages in venv.glob("lib*/*/site-packages"):
         own = draft / packages.relative_to(venv)
         own.mkdir(parents=True)

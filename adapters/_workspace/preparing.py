@@ -64,11 +64,9 @@ class Preparation:
             tree = yield from blocking(_Tree, self, active, attempt)
             token = tree_variables.set(tree.variables)
             try:
-                if not tree.ignored.origins.is_set_up:
-                    yield from tree.set_up_first()
-                if has_tests and attempt.address.lineage[0].stage not in opening:
-                    return (yield from tree.guarded(call, list(to_try.values())))
-                return (yield from tree.tidied(call))
+                is_watched = has_tests and attempt.address.lineage[0].stage not in opening
+                yield from tree.open([*to_try.values()] if is_watched else [])
+                return (yield from tree.guarded(call) if is_watched else tree.tidied(call))
             finally:
                 tree_variables.reset(token)
 
@@ -106,20 +104,20 @@ class _Tree:
             self._copy()
         self.variables = installs.variables(active, self._private, self.ignored.origins.prepared)
 
-    def set_up_first(self) -> Steps:
-        fault = self._preparation.setup and (yield from self._leaving_no_change(self._set_up()))
-        if fault and not self._active.has_work:  # which may have caused it, and can mend it
-            yield from blocking(self._stop, fault)
-        self.ignored.origins.is_set_up = True
-        yield from blocking(self.ignored.save)
+    def open(self, to_try: list[Tests]) -> Steps:
+        """Sets it up if it is new, and tries the tests if this is the run's first work."""
+        to_try = to_try if to_try and self._is_first_work() else []
+        is_new = not self.ignored.origins.is_set_up
+        if to_try or (is_new and self._preparation.setup):
+            yield from self._leaving_no_change(self._set_up_and_try(is_new, to_try))
+        if is_new:
+            self.ignored.origins.is_set_up = True
+            yield from blocking(self.ignored.save)
 
-    def guarded(self, call: Any, to_try: list[Tests]) -> Steps:
+    def guarded(self, call: Any) -> Steps:
         """Calls a handler of a workflow that has tests."""
         if isinstance(unwrap(call.handler), Tests):
             return (yield from self._on_the_commit(call))
-        if to_try and self._is_first_work():
-            yield from self._leaving_no_change(self._try(to_try))
-            self._attempt.note(TRIED, True, save="later")
         return (yield from self._watched(self.tidied(call)))
 
     def tidied(self, call: Any) -> Steps:
@@ -203,11 +201,16 @@ class _Tree:
             return False
         return not (part.view.requests or part.view.root.notes(TRIED))
 
-    def _try(self, to_try: list[Tests]) -> Steps:
+    def _set_up_and_try(self, is_new: bool, to_try: list[Tests]) -> Steps:
+        fault = is_new and (yield from self._set_up())
+        if fault and not self._active.has_work:  # which may have caused it, and can mend it
+            yield from blocking(self._stop, fault)
         for tests in to_try:
             ended = yield from self._watched(calling(partial(self._run_briefly, tests)))
             if ended and ended.exit_code:
                 yield from blocking(self._require_start, tests, ended)
+        if to_try:
+            self._attempt.note(TRIED, True, save="later")
 
     async def _run_briefly(self, tests: Tests) -> Ended | None:
         with closing(Printout(self._attempt, tests.__name__)) as printout:
@@ -236,6 +239,7 @@ class _Tree:
         """A retry prepares the worktree afresh, and so takes up what has been mended."""
         origins = self.ignored.origins
         origins.is_set_up, origins.spoiled = False, [*origins.prepared]
+        self.ignored.delete_spoiled()
         self.ignored.save()
         raise self._attempt.stop(Kind.RESOURCE, reason)
 
