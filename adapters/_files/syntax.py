@@ -173,7 +173,8 @@ def _yaml_mistake(error: yaml.MarkedYAMLError, lines: list[str]) -> Mistake:
     index = min(error.problem_mark.line, len(lines) - 1)
     if "nesting depth" in str(error.problem):  # newer parsers look ahead, and give up first
         return Mistake(index + 1, _TOO_DEEP)
-    for at in range(index, max(index - 2, -1), -1):  # the parser may trip on the line after
+    above = [at for at in range(index) if not re.match(r" *(#|$)", lines[at])]
+    for at in index, *above[-1:]:  # the parser may trip on the next line that is no comment
         for pattern, cause in _COMMON_MISTAKES.items():
             if re.match(pattern, lines[at]):
                 return Mistake(at + 1, cause)
