@@ -100,6 +100,7 @@ _RECORDS = [
             _any_of(_one_of(["git"]), ref("workspace")),
             "Each run has a Git worktree and branch of its own.",
         ),
+        land=(_NAME, "The branch that a run's work is brought into at its end. Needs workspace."),
     ),
     _record(
         "workspace",
@@ -168,7 +169,7 @@ _RECORDS = [
     _record(
         "task",
         name=_Required(_NAME, "No other task has it."),
-        run=(ref("work"), _RUN),
+        run=(ref("work_or_child"), _RUN),
         **_WORK_KEYS,
         needs=(_many(_NAME), "Tasks that must finish first."),
         critical=(_FLAG, "If false, the team may finish without it."),

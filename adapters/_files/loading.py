@@ -92,7 +92,9 @@ def _workflow(node: Node, file: File) -> Workflow:
     is_outermost = not file.is_child
     file = evolve(file, stages={}, mentions=[], is_child=True)
     keys = file.read(node, DEFINITIONS["workflow"])
-    workspace = keys.pop("workspace", None)
+    workspace, land = keys.pop("workspace", None), keys.pop("land", None)
+    if land and workspace is None:
+        raise Mistake(under([node], "land")[0].line, "land needs a workspace: add workspace: git")
     stages = distinct_names(file.stages, "stage")
     tasks = [name.text.strip() for name in under(under(file.stages, "tasks"), "name")]
     check_mentions(under(under(file.stages, "alternative"), "if_failed"), stages, "stage")
@@ -106,7 +108,8 @@ def _workflow(node: Node, file: File) -> Workflow:
         return workflow
     from .._workspace.wrapping import Workspace
 
-    return Workspace(file.path.parent, **{} if workspace == "git" else workspace).around(workflow)
+    preparation = {} if workspace == "git" else workspace
+    return Workspace(file.path.parent, land=land, **preparation).around(workflow)
 
 
 def _mention(node: Node, file: File) -> Any:

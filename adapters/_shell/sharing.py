@@ -45,8 +45,9 @@ def _all_files(stage: Stage) -> list[str]:
 
 
 def _child_files(stage: Stage) -> list[str]:
-    stages = stage.run.stages if isinstance(stage.run, Workflow) else ()
-    return [path for inner in stages for path in _all_files(inner)]
+    works = stage.run, *(task.run for task in stage.tasks)
+    children = (work for work in works if isinstance(work, Workflow))
+    return [path for child in children for inner in child.stages for path in _all_files(inner)]
 
 
 def _files(parts: Iterable[Stage | Task | Fallback]) -> list[str]:

@@ -84,7 +84,7 @@ WHOLE_FILES = [
     ("stages: {name: s}", 1, "the workflow needs 'name'"),
     ("name: f\nstages: []", 1, "at least one stage"),
     (HEAD + "\trun: x", 4, "a tab indents this line"),
-    ("name:\xa0f\nstages: []", 1, "a no-break space"),
+    ("name:\xa0f\n# two\nstages: []", 1, "a no-break space"),
     ("```yaml\n" + HEAD, 1, "a Markdown fence"),
     ("[" * 10**5, 1, "nested deeper than the limit of 100"),
     (f"x-a: &a {'a' * 10**6}\nx-b: [{'*a, ' * 20}]", 2, "with its aliases expanded"),

@@ -1,5 +1,6 @@
 """Checks on a stage's changes, and the diff that a reviewer is given."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import fsm
 from fsm.adapters import Workspace, load_workflow
 from fsm.adapters.coding import must_change, must_keep, must_not_change, tests as passing
+from support.command_line import invoke, offered, paste
 from support.repositories import files_on, git
 
 TESTS = """\
@@ -150,3 +152,25 @@ def test_checks_read_the_document_that_an_agent_wrote_before_it_was_cut_short(ru
 
     assert state.outputs == {"s1": "# Goals\nSell."}
     assert "worktrees/r/prd.md" in (tmp_path / "prompts").read_text()
+
+
+def test_the_backlog_starter_lands_its_stories(agent, tmp_path, monkeypatch):
+    commit({"Makefile": "test:\n\ttrue\n"})
+    git("checkout", "-qb", "2.0")
+    story = agent("ls *.py > $OUTSIDE/$FSM_TASK; touch $FSM_TASK.py", r"{\"passed\": true}")
+    Path(program := tmp_path / "claude").write_text(f"#!/bin/sh\nexec sh {story['command'][1]}")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    paste(offered(invoke("init", "--backlog").stdout)["run"])
+
+    assert files_on("2.0").keys() == {"a", "Makefile", "first.py", "second.py", "third.py"}
+    assert "first.py" in (tmp_path / "second").read_text()
+    assert "This story starts when the first is in." in (tmp_path / "prompts").read_text()
+
+
+def test_land_needs_a_workspace():
+    Path("flow.yaml").write_text("name: w\nland: main\nstages: {name: s, run: 'true'}")
+
+    with pytest.raises(fsm.DefinitionError, match="line 2: land needs a workspace"):
+        load_workflow("flow.yaml")

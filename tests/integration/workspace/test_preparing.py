@@ -215,7 +215,7 @@ def test_a_kill_while_files_are_hidden_loses_none(write):
     assert "c" in files_on("fsm/r")
 
 
-@pytest.mark.parametrize("option", ["--coding"])
+@pytest.mark.parametrize("option", ["--coding", "--backlog"])
 @pytest.mark.parametrize(
     ("files", "tests", "setup"),
     [
