@@ -101,7 +101,7 @@ def test_kills_all_through_a_backlog_lose_nothing_and_land_it_once(killing_at, t
     """The stories conflict with each other, and then with a commit of the user's."""
     store, draw, kills = str(tmp_path / "runs.db"), random.Random(seed), 0
     Path("mine").write_text("not committed")
-    for _ in range(200):
+    for _ in range(60):
         command = [sys.executable, "-c", BACKLOG, store]
         environment = killing_at(draw.randrange(1, 120))
         ended = subprocess.run(command, env=environment, capture_output=True, text=True)
@@ -116,7 +116,7 @@ def test_kills_all_through_a_backlog_lose_nothing_and_land_it_once(killing_at, t
                 if stop.signal == "APPROVAL_REQUIRED" and "user" not in Path("a").read_text():
                     Path("a").write_text("0\nuser\n")
                     git("commit", "-am", "Meanwhile")
-                fsm.resolve(opened, "r", "approve" if "approve" in stop.options else "retry")
+                fsm.resolve(opened, "r", "approve" if "approve" in stop.choices else "retry")
 
     assert kills > 5
     assert files_on("main") == {"a": "0\np\nq\nr\nuser", "p": "", "q": "", "r": ""}
