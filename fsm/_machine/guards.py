@@ -438,16 +438,23 @@ def _need_settling(made: Iterable[Effect]) -> bool:
     return any(effects.is_undoable(e) or (e.result is None and not e.is_left) for e in made)
 
 
+def _settles_its_own(unit: Unit) -> bool:
+    """A team does that for its tasks before it forms again, and so not while it is at work."""
+    return unit.task is None or unit.team.state is State.RUNNING
+
+
 def skip_must_wait(turn: Turn) -> bool:
     unit, made = turn.unit, effects.effects_in([turn.unit])
-    return unit.task is None and (
+    return _settles_its_own(unit) and (
         unit.aborting or _need_settling(made) or has_effects_to_settle(turn)
     )
 
 
 def acceptance_must_wait(turn: Turn) -> bool:
     unit = turn.unit
-    return unit.task is None and (unit.aborting or any(effects.open_in([unit])) or has_doubt(turn))
+    return _settles_its_own(unit) and (
+        unit.aborting or any(effects.open_in([unit])) or has_doubt(turn)
+    )
 
 
 def abort_must_wait(turn: Turn) -> bool:

@@ -209,6 +209,35 @@ def test_a_host_gets_the_answered_item_beside_the_one_that_it_has(memory):
     assert [action.attempt.item for action in stepper.actions()] == [0, 2]
 
 
+@pytest.mark.parametrize(
+    ("answer", "calls"),
+    [({"choice": "skip"}, ["look", "undo"]), ({"choice": "accept", "output": 1}, ["look"])],
+)
+def test_the_effects_of_an_item_are_settled_before_it_ends_beside_others(memory, answer, calls):
+    called = []
+
+    @fsm.effect(
+        lookup=lambda: called.append("look") or "found", undo=lambda _: called.append("undo")
+    )
+    def pay():
+        raise KeyboardInterrupt
+
+    flow = batch(lambda attempt: attempt.item and pay(), 2, max_attempts=1)
+    stepper = fsm.Stepper(flow, memory, run_id="r")
+    stepper.perform(stepper.actions()[0])
+    with pytest.raises(KeyboardInterrupt):
+        stepper.perform(stepper.actions()[1])
+    stepper.perform(stepper.actions()[0])
+    stepper.report(stepper.actions()[1], PermissionError("no key"))
+    called.clear()
+
+    fsm.resolve(memory, "r", item=1, **answer)
+    while actions := stepper.actions():
+        stepper.perform(actions[0])
+
+    assert (stepper.state().status, called) == ("done", calls)
+
+
 @pytest.mark.parametrize("has_written", [False, True])
 def test_an_answer_is_taken_once_if_the_driver_dies_with_it(memory, monkeypatch, has_written):
     stepped(memory)
