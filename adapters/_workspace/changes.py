@@ -144,8 +144,3 @@ def _add_shallowly(git: Git) -> None:
     """Not by `git add`, which has each nested repository run its own filters."""
     paths = git.raw("ls-files", "-z", "--modified", "--others", "--exclude-standard")
     git.ask("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths)
-
-
-def diff(run: View, *, filters: bool = True) -> str | None:
-    files = changed_files(run)
-    return None if files is None else "".join(file.patch for file in files)
