@@ -95,8 +95,8 @@ class SqliteStore(DiskStore, sql.SqlStore):
             except (sqlite3.Error, OSError) as error:
                 if not lacks_room(error):
                     raise
-                with self._room.made_for_deleting():
-                    self._delete(run_id)
+                self._room.make_for_deleting()
+                self._delete(run_id)
         self._has_deleted = True
         self._drop_requests(run_id)
         if self.erases_on_closing:

@@ -11,8 +11,8 @@ closed.
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import struct
+from contextlib import suppress
 from pathlib import Path
 
 from .disk import WORKING_ROOM, free_space, require_space, stat, write_whole
@@ -54,18 +54,12 @@ class Room:
         self._cut_spare_to(_KEPT_FOR_DELETING)
         self.empty_wal("RESTART")
 
-    @contextmanager
-    def made_for_deleting(self) -> Iterator[None]:
+    def make_for_deleting(self) -> None:
         self._cut_spare_to(0)
         with self._connection.writing(transaction=False) as db:
-            # To overwrite each deleted page takes as much room as the run did.
+            # To overwrite each deleted page through the WAL takes as much room as the run did.
             db.execute("PRAGMA secure_delete = FAST")
             checkpoint(db, "RESTART")
-        try:
-            yield
-        finally:
-            with self._connection.writing(transaction=False) as db:
-                db.execute("PRAGMA secure_delete = ON")
 
     def empty_wal(self, mode: str) -> None:
         with suppress(sqlite3.Error, OSError), self._connection.writing(transaction=False) as db:
@@ -75,7 +69,7 @@ class Room:
         """Removes the last copies of deleted rows. Readers of the WAL are given a moment to end."""
         try:
             wait_for(self._erase, _PATIENCE)
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, struct.error) as error:  # the last, in a damaged file
             _logger.warning("%s still has deleted data for now: %s", self._path, error)
 
     def _erase(self) -> None:

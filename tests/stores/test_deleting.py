@@ -11,7 +11,7 @@ import fsm
 from fsm._drivers import requests
 from fsm._machine.inputs import Sent
 from fsm.adapters import open_store
-from fsm.adapters._stores import sqlite_room
+from fsm.adapters._stores import sqlite_connection, sqlite_room
 from support.across import start
 from support.stores import add, contents
 
@@ -44,13 +44,16 @@ def test_a_yaml_folder_that_a_crash_left_half_deleted_goes_with_the_next(tmp_pat
 
 
 @pytest.mark.slow
-def test_sqlite_keeps_no_copy_of_rows_that_it_had_moved(tmp_path):
+@pytest.mark.parametrize("secure_delete", ["ON", "OFF"])  # as an older release left it
+def test_sqlite_keeps_no_copy_of_rows_that_it_had_moved(tmp_path, monkeypatch, secure_delete):
+    settings = f"{sqlite_connection._SETTINGS} PRAGMA secure_delete = {secure_delete};"
+    monkeypatch.setattr(sqlite_connection, "_SETTINGS", settings)
     chance, logs = random.Random(0), {number: [] for number in range(120)}
     with open_store(path := tmp_path / "runs.db") as store, open_store(path) as other:
 
         def write():
             log = logs[number := chance.choice([*logs])]
-            value = f"<{number}>" * chance.randrange(1, 160)
+            value = f"<{number}>" * chance.choice([1500, *range(3, 160, 9)])
             log += add(chance.choice([store, other]), str(number), len(log), value=value)
 
         for _ in range(1200):

@@ -48,8 +48,8 @@ def test_a_missing_store_is_not_made_unless_asked(location):
 
 def test_a_newer_format_is_refused(location):
     open_store(location).close()
-    sql(location, "UPDATE fsm_format SET format = 4")
-    with pytest.raises(StoreError, match="has format 4"):
+    sql(location, "UPDATE fsm_format SET format = 5")
+    with pytest.raises(StoreError, match="has format 5"):
         open_store(location)
 
 
