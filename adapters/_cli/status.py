@@ -11,7 +11,7 @@ import click
 from fsm import Repository, Status
 from fsm.ports.read import Part, View, view
 
-from .._advice import doing, next_steps
+from .._advice import answers_meanwhile, doing, next_steps
 from .._text import briefly_when, counted
 from .options import existing_store, json_option, run_argument, store_option
 from .output import aligned, reply, say, wants_json
@@ -62,6 +62,7 @@ def _paragraphs(
     yield "\n".join(where_its_work_is(run)), None
     yield run.short_message if run.is_stuck else None, None
     yield "\n".join(doing(run)), None
+    yield "\n".join(answers_meanwhile(run, location)), None
     yield str(run.escalation or ""), None
     yield _not_notified(run), "red"
     if run.status not in (Status.DONE, Status.ABORTED) and run.state.activity != "working":

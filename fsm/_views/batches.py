@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from .._log.tally import falls_short
 from .._machine.queries import family, stages_in_play
 from .._machine.state import Cause, Unit
 from .._machine.vocabulary import Outcome, State
@@ -58,11 +59,6 @@ def standing(item: Unit) -> str:
     if falls_short(item):
         return str(item.outcome)
     return "done" if item.state is State.DONE else "remaining"
-
-
-def falls_short(unit: Unit) -> bool:
-    """Whether it is finished, but not by its own work passing its own gates."""
-    return unit.outcome in _LESSER and unit.wanted is not False
 
 
 def label_of(item: Any) -> str:

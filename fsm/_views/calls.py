@@ -1,26 +1,39 @@
-"""The steps and effects of a run, as its log has them."""
+"""The model calls, steps and effects of a run, as its log has them."""
 
-from typing import Any
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, TypeVar
 
-from attrs import evolve, frozen
+from attrs import Factory, define
 
 from .._machine.address import Address
-from .._machine.inputs import EffectBegun, EffectEnded, Input, Spent, Stepped
-from .._machine.state import Event, Run
+from .._machine.inputs import REUSED, EffectBegun, EffectEnded, Input, Noted, Spent, Stepped
+from .._machine.meaning import Meaning
+from .._machine.state import Event, Run, Unit
+from .._machine.table import meaning_of
 from .._machine.vocabulary import Settled
 from .._values import bare_result, copy
 
+_T = TypeVar("_T")
+_WATCHED = "call"  # the topic of notes on calls that another program made, such as a coding agent
 
-@frozen(kw_only=True)
+
+@define
 class Call:
-    """One step or effect.
+    """One step or effect. A request to a model is a step named "model".
 
     Attributes:
         event: The one that recorded a step, or began an effect.
-        summary: An effect's call in words, or a step's name. The log has no arguments of a step.
-        status: `done`; or of an effect `in doubt`, `not made`, `to be undone` or `undone`.
-        cost, tokens: What was spent inside it, apart from the calls within it.
-        reused: How many earlier calls the handler took from the log just before this one.
+        summary: An effect's call in words, or a step's name.
+        arguments: By name. Unless an undo or a lookup needs them, they are masked and shortened.
+        status: `done` or `failed`. Of an effect, `done`, `in doubt`, `not made`, `to be undone`,
+            `undone`, or `not undone` if a person went on without that.
+        how: How an effect's outcome came to be known.
+        error: What it raised.
+        cost, tokens, unpriced: What was spent inside it, apart from the calls within it.
+        reused_at: The events at which a handler took it from the log, and did not make it again.
     """
 
     address: Address
@@ -28,51 +41,122 @@ class Call:
     at: float
     name: str
     summary: str
+    arguments: Any
     is_effect: bool = False
-    arguments: dict[str, Any] | None = None
     has_undo: bool = False
     status: str = "done"
+    how: Settled = Settled.BY_ITSELF
     result: Any = None
+    error: str = ""
     cost: float = 0.0
     tokens: int = 0
-    reused: int = 0
+    unpriced: str | None = None
+    reused_at: list[int] = Factory(list)
 
 
 def calls_in(run: Run) -> list[Call]:
-    calls: dict[int, Call] = {}
-    begun: dict[tuple[object, str], int] = {}  # the latest event of each unit's effect
-    finished: dict[str, int] = {}  # by action: how many calls it has finished
-    spent: list[tuple[float, Spent]] = []  # what a call spends is committed just before its end
+    reader = _Reader(run)
     for event in run.events:
-        news = event.input
-        if isinstance(news, Spent):
-            spent.append((event.at, news))
-            continue
-        if isinstance(news, Stepped | EffectBegun):
-            calls[event.seq] = _call(run, event, news)
-            begun[run.actors[news.action], news.call] = event.seq
-        if isinstance(news, Stepped | EffectEnded):
-            own = begun.get((run.actors[news.action], news.call), 0)
-            number = (news.effect or own) if isinstance(news, EffectEnded) else own
-            bills = [bill for at, bill in spent if (at, bill.action) == (event.at, news.action)]
-            before = finished.get(news.action, 0)
-            finished[news.action] = max(before, news.position)
-            if is_withdrawal(news):
-                calls.pop(number, None)
-            elif number in calls:
-                calls[number] = evolve(
-                    calls[number],
-                    status="done" if isinstance(news, Stepped) or news.happened else "not made",
-                    result=copy(bare_result(news.value)),
-                    cost=round(sum(bill.cost for bill in bills), 10),
-                    tokens=sum(bill.tokens for bill in bills),
-                    reused=max(news.position - before - 1, 0),
-                )
-        spent = []
+        reader.read(event)
+    for number, effect in run.effects.items():  # a person's word on one is no end in the log
+        if effect.result is not None:
+            call = reader.calls[number]
+            call.status, call.how = "to be undone" if number in run.owed else "done", effect.how
+            call.result = copy(bare_result(run.value(effect.result)))
+        elif not effect.source:
+            reader.calls[number].status = "in doubt"
+    return list(reader.calls.values())
+
+
+class _Reader:
+    def __init__(self, run: Run) -> None:
+        self.calls: dict[int, Call] = {}
+        self._run = run
+        self._by_id: dict[tuple[Unit, str], Call] = {}  # the latest
+        self._by_unit: defaultdict[Unit, list[Call]] = defaultdict(list)
+        self._bills: defaultdict[tuple[str, str], list[Spent]] = defaultdict(list)
+        self._unfinished: dict[tuple[str, str], tuple[str, Call]] = {}  # by action and tool
+
+    def read(self, event: Event) -> None:
+        match news := event.input:
+            case Spent():
+                self._bills[news.action, news.call].append(news)
+            case Stepped() if not (news.error and news.error.get("stopped")):
+                self._end(self._inner_of(news) or self._begin(event, news), news)
+            case EffectBegun():
+                call = self._begin(event, news)
+                call.summary, call.is_effect, call.has_undo = news.summary, True, news.undoable
+                call.arguments, call.status = call.arguments or copy(news.arguments), "not made"
+            case EffectEnded():
+                own = self._by_id.get((self._run.actors[news.action], news.call))
+                if ended := self.calls.get(news.effect) or own:
+                    self._end(ended, news)
+            case Noted(topic=topic, data=ranges) if topic == REUSED:
+                self._reuse(self._by_unit[self._run.actors[news.action]], ranges, event.seq)
+            case Noted(topic=topic, data={"name": str(name)} as seen) if topic == _WATCHED:
+                call = self._add(event, news.action, name, seen.get("asked"))
+                call.result = seen.get("result")
+                call.status = "failed" if seen.get("failed") else "done"
         for step in event.steps:
             if undone := step.changes.get("undone"):
-                calls[undone] = evolve(calls[undone], status="undone")
-    return [_as_it_stands(run, call) for call in calls.values()]
+                is_undone = Meaning.UNDONE in meaning_of(step.rule)
+                self.calls[undone].status = "undone" if is_undone else "not undone"
+
+    def _add(self, event: Event, action: str, name: str, arguments: Any) -> Call:
+        address = self._run.actors[action].address
+        call = self.calls[event.seq] = Call(address, event.seq, event.at, name, name, arguments)
+        return call
+
+    def _begin(self, event: Event, news: Stepped | EffectBegun) -> Call:
+        unit = self._run.actors[news.action]
+        call = self._add(event, news.action, news.name, news.asked)
+        self._by_id[unit, news.call] = call
+        self._by_unit[unit].append(call)
+        self._unfinished[news.action, _tool(call)] = news.call, call
+        return call
+
+    def _inner_of(self, step: Stepped) -> Call | None:
+        """A framework's tool is a step round the tool's own call. To a reader they are one."""
+        unit, given = self._run.actors[step.action], step.asked or {}
+        inner = [self._by_id.get((unit, id)) for id in step.inner]
+        id, latest = self._unfinished.get((step.action, step.name), (step.call, None))
+        if latest and latest.status != "done" and id != step.call:  # it raised, so is not `inner`
+            inner.append(latest)
+        for call in filter(None, inner):
+            own = call.arguments or given
+            if _tool(call) == step.name and all(own.get(k) == v for k, v in given.items()):
+                call.arguments = own
+                return call
+        return None
+
+    def _end(self, call: Call, news: Stepped | EffectEnded) -> None:
+        for bill in self._bills.pop((news.action, news.call), ()):
+            call.cost, call.tokens = round(call.cost + bill.cost, 10), call.tokens + bill.tokens
+            call.unpriced = bill.unpriced or call.unpriced
+        call.error = call.error or (_in_words(news.error) if news.error else "")
+        if is_withdrawal(news):
+            self.calls.pop(call.event, None)
+        elif isinstance(news, EffectEnded):
+            call.status, call.how = "done" if news.happened else "not made", news.how
+            call.result = copy(bare_result(news.value))
+        elif self._by_id.get((self._run.actors[news.action], news.call)) is call:
+            call.status = "failed" if news.error else "done"
+            call.result = copy(bare_result(news.value))
+
+    def _reuse(self, calls: list[Call], ranges: list[list[int]], event: int) -> None:
+        for first, last in ranges:
+            start, end = (bisect_left(calls, n, key=lambda c: c.event) for n in (first, last + 1))
+            for call in calls[start:end]:
+                call.reused_at += [event] * (call.status == "done" or call.is_effect)
+
+
+def _tool(call: Call) -> str:
+    return call.name.rpartition(".")[2]
+
+
+def _in_words(error: dict[str, Any]) -> str:
+    sort = error["classes"][0].rpartition(".")[2]
+    return f"{sort}: {error['text']}" if error["text"] else str(sort)
 
 
 def is_withdrawal(news: Input) -> bool:
@@ -80,26 +164,11 @@ def is_withdrawal(news: Input) -> bool:
     return isinstance(news, EffectEnded) and not news.happened and news.how is Settled.FOUND
 
 
-def _call(run: Run, event: Event, news: Stepped | EffectBegun) -> Call:
-    address = run.actors[news.action].address
-    call = Call(address=address, event=event.seq, at=event.at, name=news.name, summary=news.name)
-    if isinstance(news, Stepped):
-        return call
-    return evolve(
-        call,
-        summary=news.summary,
-        is_effect=True,
-        arguments=copy(news.arguments),
-        has_undo=news.undoable,
-        status="not made",  # unless it ends, or the run still has it
-    )
-
-
-def _as_it_stands(run: Run, call: Call) -> Call:
-    """A person may have settled an effect, which then has no end of its own in the log."""
-    if not (effect := run.effects.get(call.event)):
-        return call
-    if effect.result is None:
-        return call if effect.source else evolve(call, status="in doubt")
-    status = "to be undone" if call.event in run.owed else "done"
-    return evolve(call, status=status, result=copy(bare_result(run.value(effect.result))))
+def folded(
+    lines: Sequence[_T], ends: int, is_step: Callable[[_T], bool], gap: Callable[[str], _T]
+) -> Iterator[_T]:
+    """Keeps so many at each end. Between them, steps are only counted, but never an effect."""
+    middle = range(ends, len(lines) - ends)
+    for may_fold, alike in groupby(enumerate(lines), lambda n: n[0] in middle and is_step(n[1])):
+        kept = [line for _, line in alike]
+        yield from [gap(f"... and {len(kept):,} more steps")] if may_fold and kept[1:] else kept

@@ -17,6 +17,7 @@ from .._machine.state import Cause, Run, Setback, Unit
 from .._machine.vocabulary import Choice, Kind, Recipient, Signal, State
 from .._values import bytes_as_json, copy
 from . import doubts
+from .batches import label_of
 from .data import not_in_json
 from .notice import Via, command, inert, quoted
 from .options import Option, options_for
@@ -105,6 +106,7 @@ class Escalation:
     address: Address = not_in_json(Address(""))
     request: str = not_in_json("")
     options: tuple[Option, ...] = not_in_json(())
+    _label: str = not_in_json("")  # of the item, which is too private for a notice
     _advice: str = not_in_json("")
     _doubts: str = not_in_json("")  # the other effects in doubt, which an answer may cover
     _via: Via | None = not_in_json(Via())
@@ -169,6 +171,7 @@ class Escalation:
         where = f"stage '{self.stage}'" + (f", task '{self.task}'" if self.task else "")
         where += f", within '{self.within}'," if self.within else ""
         yield f"{self.signal} at {where} of run '{self.run_id}' (escalation {self.id})"
+        yield self._label and f"Item {self.item}: {self._label}"
         reason = self.reason.strip().replace("\n", "\n    ")
         yield f"What happened: {reason}" + ("" if self.is_approval else f" [{self.kind}]")
         if met := next((s for s in self.history[::-1] if self.reason.endswith(s.reason)), None):
@@ -242,6 +245,7 @@ def escalation_of(run: Run, of: Unit | None = None) -> Escalation | None:
         if options
         else "nothing: the run is aborted",
         options=options,
+        label=label_of(queries.item_of(part)) if part and part.is_item else "",
         advice=_USES_HINT if _lacks_a_service(speaker) else doubts.advice(run, speaker),
         doubts=doubts.beside(run, speaker),
     )

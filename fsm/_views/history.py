@@ -83,6 +83,8 @@ class History:
             verdicts=unit.verdicts,
             note=unit.notes[-1] if Meaning.NOTED in meaning_of(step.rule) else None,
             stop=unit.stop,
+            message=getattr(step.changes.get("woken"), "message", None),
+            is_first=not self._fired,
         )
         self._fired.append((unit, entry))
         _follow(past := self.pasts[unit], unit, entry, step)

@@ -45,6 +45,8 @@ class Entry(Transition):
     verdicts: tuple[Judgement, ...]
     note: tuple[str, Any] | None  # the topic and data that it records
     stop: Stop | None
+    message: int | None  # a reference to the one that it takes
+    is_first: bool  # of its event, and so the one that the input is about
 
 
 @define

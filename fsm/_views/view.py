@@ -15,11 +15,12 @@ from .. import _arguments as check, _clock as clock
 from .._log import codec
 from .._log.chain import Chain
 from .._log.repository import Repository, check_store
+from .._log.tally import falls_short
 from .._machine import queries
 from .._machine.activity import RunSummary, notice_due, summary_of
 from .._machine.address import Address
 from .._machine.admit import answerable
-from .._machine.inputs import Delayed
+from .._machine.inputs import Delayed, Spent
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import Event, Merge, Notification, OpenAction, Reference, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
@@ -28,7 +29,7 @@ from .._services.health import Health
 from .._services.queue import RECORD
 from .._values import copy
 from .answers import Given, answers_in
-from .batches import LARGE_BATCH, Batch, falls_short, label_of, parts_of, troubled_items
+from .batches import LARGE_BATCH, Batch, label_of, parts_of, troubled_items
 from .calls import Call, calls_in
 from .doubts import warnings_of
 from .escalation import Escalation, escalation_of
@@ -86,9 +87,22 @@ class Source:
     records: Mapping[str, str] = Factory(dict)  # the store's, which say how its services are
     history: History | None = None
     location: str | None = None  # by which a command opens the store
+    _unpriced: dict[Address, str] | None = None
 
     def health_of(self, service: str) -> Health:
         return Health.read(self.records.get(RECORD + service))
+
+    def unpriced(self, run: Run) -> dict[Address, str]:
+        """By each part that used it, or holds one that did: a model whose price is not known."""
+        if self._unpriced is None:
+            self._unpriced = {
+                address: bill.unpriced
+                for event in run.root.events
+                if isinstance(bill := event.input, Spent) and bill.unpriced
+                for at in run.root.actors[bill.action].address.lineage
+                for address in (at, at.of_stage)
+            }
+        return self._unpriced
 
     def history_of(self, run: Run) -> History:
         if self.history is None:
@@ -107,7 +121,6 @@ class View:
         location: That of the store that it was `recorded` in, for `--store`.
         started, updated: Unix times.
         paused: Whether an answer, a rollback or an interruption has left it for the next driver.
-        unpriced: A model that was used, and whose price is not known.
     """
 
     run_id = _Reads[str]("_run.run_id")
@@ -124,7 +137,6 @@ class View:
     paused = _Reads[bool]("_run.paused")
     cost = _Reads[float]("_run.cost")
     tokens = _Reads[int]("_run.tokens")
-    unpriced = _Reads[str | None]("_run.unpriced")
 
     def __init__(
         self, run: Run, state: RunState | None = None, source: Source | None = None
@@ -189,6 +201,11 @@ class View:
     def shortfalls(self) -> list[str]:
         """A sentence for each fallback's output, and each deferred, skipped or accepted part."""
         return [f"{part.title} {words}." for part in self.walk() if (words := part.shortfall)]
+
+    @property
+    def unpriced(self) -> str | None:
+        """A model that was used, and whose price is not known."""
+        return next(iter(self._source.unpriced(self._run).values()), None)
 
     @property
     def spent(self) -> str:
@@ -483,8 +500,7 @@ class Part:
 
     @property
     def spent(self) -> str:
-        attempts = (attempt for part in self.walk() for attempt in part.history.attempts)
-        unpriced = self._unit.run.root.unpriced and any(each.unpriced for each in attempts)
+        unpriced = self._source.unpriced(self._unit.run).get(self.address)
         return spending(self.cost, self.tokens, unpriced)
 
     @property

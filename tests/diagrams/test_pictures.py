@@ -162,8 +162,8 @@ def test_an_outage_is_one_line_and_people_are_named(memory, clock):
         edge for edge in edges(fsm.diagram(fsm.rollback(memory, "r", "a", by="bo"))) if edge[1]
     ]
     waited = "waited for llm: RuntimeError: HTTP 503 Service Unavailable…"
-    story = f"a/{waited}/gave up waiting/ana answered retry/{waited}/passed/reopened by bo"
-    assert target == f"{story}/the run is here: ready"
+    story = f"a/{waited}/gave up waiting/ana answered retry/{waited}/attempt 4 passed"
+    assert target == f"{story}/reopened by bo/the run is here: ready"
     assert source == "b/attempt 1 passed/to be done"
 
 

@@ -1,7 +1,6 @@
 """Escalations, metrics, users' text, and the command."""
 
 import json
-import re
 import shlex
 import stat
 from html.parser import HTMLParser
@@ -12,7 +11,6 @@ from markdown_it import MarkdownIt
 
 import fsm
 from fsm import Stage, Task, report
-from fsm._machine.table import RULES
 from fsm.adapters import open_store
 from fsm.ports.read import view
 from support.command_line import invoke
@@ -67,7 +65,7 @@ def test_with_no_retry_there_is_no_rate(memory):
     run(memory, Stage("s", fine))
     assert figures(memory)["recovery_rate"] is None
     assert "- **Recovery rate**: n/a" in report(memory, "r")
-    assert "Nothing has needed a decision." in report(memory, "r", format="html")
+    assert "Nothing has needed a decision." in report(memory, "r")
 
 
 @pytest.mark.parametrize(("part", "rate"), [(0, "0%"), (1, "1%"), (999, "99%"), (1000, "100%")])
@@ -202,22 +200,6 @@ def test_users_text_stays_text_in_html(memory):
     assert page.tags.count("script") == 2
     assert HTML + "\\x1b" in page.text
     assert not {"\x1b", "\u202e"} & set(html)
-
-
-def test_the_diagram_has_every_edge_of_the_table_and_no_other(memory, clock):
-    pairs = {(s, rule.target) for rule in RULES.values() for s, _ in rule.on if rule.target}
-    incident(memory, clock)
-    page = report(memory, "r", format="html")
-    edges = re.findall(r'class="edge" id="(\w+)-(\w+)" d="(.*?)"', page)
-    assert {(a, b) for a, b, _ in edges} == {(a, b) for a, b in pairs if a != b}
-    assert len({path for *_, path in edges}) == len(edges)
-
-
-def test_an_approval_is_not_shown_as_a_failure(memory):
-    run(memory, Stage("s", fine, approval="after"))
-    page = report(memory, "r", format="html")
-    shown = re.sub(r"(?s)<summary>The (five-line|long) message.*?</details>", "", page)
-    assert not re.search("approval_blocked|Sisyphus|team.lead", shown)
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def test_nothing_of_a_child_is_missing(memory):
     assert follow(report, "steps[stories].items[0].steps[review]")["taken"] is False
     for form in "markdown", "html":
         text = fsm.report(memory, "r", format=form)
-        for part in "stories/1/build", "step compile_it", "not taken", "2 done, 1 failed":
+        for part in "stories \u203a login \u203a build", "compile", "not taken", "2 done, 1 failed":
             assert part in text
 
 
@@ -61,7 +61,7 @@ def test_a_large_batch_is_counts_and_then_its_trouble(tmp_path):
     read = yaml.safe_load((tmp_path / "r/state.yaml").read_bytes())["steps"]["read"]
     assert list(read["item_counts"].values()) == [30, 29, 1, 0, 0]
     assert list(read["items"]) == re.findall(r"\| read/(\d+) ", text) == ["17", "3", "5"]
-    assert page.count('<details class="row') == 4
+    assert page.count('<details id="row') == 4
     assert (len(report["steps"]["read"]["items"]), report["team_messages"]) == (30, [])
     assert [(e["task"], e["failures"], e["runs"]) for e in overall["failure_analysis"]] == [
         ("*", 2, 1),

@@ -246,4 +246,4 @@ def test_whatever_happens_every_report_agrees_with_the_run(store, path, caplog, 
             assert "RUNNING" not in results[:-1]
             assert unit.outcome not in ("passed", "degraded") or results[-1] == "PASS"
     for format in "markdown", "html":
-        assert "Decision" in report(store, "r", format=format)
+        assert "Story" in report(store, "r", format=format)

@@ -130,10 +130,10 @@ def test_calls_say_what_they_gave_and_cost_and_what_was_reused(memory):
     run(memory, Stage("s", work, approval="after"))
     calls = view(memory, "r").calls
 
-    assert [(c.name, c.result, c.cost, c.tokens, c.reused, c.status) for c in calls] == [
-        ("ask", "A", 0.5, 10, 0, "done"),
-        ("refund", "refunded 5", 0, 0, 0, "done"),
-        ("ask", "B", 0.5, 10, 2, "done"),
+    assert [(c.name, c.result, c.cost, c.tokens, bool(c.reused_at), c.status) for c in calls] == [
+        ("ask", "A", 0.5, 10, 1, "done"),
+        ("refund", "refunded 5", 0, 0, 1, "done"),
+        ("ask", "B", 0.5, 10, 0, "done"),
     ]
     assert (calls[1].summary, calls[1].has_undo) == ("refund(amount=5)", True)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
+from graphlib import TopologicalSorter
 from itertools import count
 
 from attrs import Factory, define, frozen
@@ -35,12 +36,13 @@ STATE_LOOKS = dict.fromkeys(State, Look.WORK) | {
 
 @frozen
 class Node:
-    """The first line is its title. `bold` is of its border."""
+    """The first line is its title. `bold` is of its border. `about` is the part that it shows."""
 
     id: str
     lines: tuple[str, ...]
     look: Look
     bold: bool = False
+    about: object = None
 
 
 @define(eq=False)
@@ -91,8 +93,10 @@ class Graph:
         *,
         id: str | None = None,
         bold: bool = False,
+        about: object = None,
     ) -> Node:
-        node = Node(id or f"n{next(self._numbers)}", tuple(map(_printable, lines)), look, bold)
+        id = id or f"n{next(self._numbers)}"
+        node = Node(id, tuple(map(_printable, lines)), look, bold, about)
         (inside or self.top).nodes.append(node)
         return node
 
@@ -105,6 +109,20 @@ class Graph:
         back: bool = False,
     ) -> None:
         self.edges.append(Edge(source, target, tuple(map(_printable, lines)), dashed, back))
+
+    def ranks(self, group: Group) -> Iterator[tuple[Node | Group, ...]]:
+        """What the group holds, in rows, so that each edge that is not `back` leads down."""
+        holders: dict[Node, Node | Group] = {node: node for node in group.nodes}
+        holders |= {node: inner for inner in group.groups for node in inner.every_node()}
+        order = TopologicalSorter[Node | Group](dict.fromkeys(holders.values(), ()))
+        for edge in self.edges:
+            source, target = holders.get(edge.source), holders.get(edge.target)
+            if source and target and source is not target and not edge.back:
+                order.add(target, source)
+        order.prepare()
+        while row := order.get_ready():
+            yield row
+            order.done(*row)
 
     def join_tasks(
         self, start: Node, tasks: Sequence[UnitPlan], boxes: dict[str, tuple[Node, Node]]

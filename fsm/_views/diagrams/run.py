@@ -4,15 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from ..._classify import summary_line
 from ..._machine.plan import UnitPlan
 from ..._machine.vocabulary import Outcome, State, Status
-from ..text import shortened
+from ..story import Moment, Teller
+from ..text import gist, shortened
 from ..view import Part, View
 from .graph import STATE_LOOKS, Graph, Group, Look, Node
-from .story import story_of
 
 _LONGEST_STREAK = 8  # more uneventful stages than this in a row share a box
 _ITEMS_DRAWN = 3  # of those that met trouble
+_TURNING_POINTS = "failure", "wait", "undo", "answer", "passed"
+_FIRST, _LAST = 3, 5  # lines that are kept of a longer story
+_LONGEST_REASON = 44
 _AT_ONCE = "passed at the first attempt"
 _ENDINGS = {
     "degraded": Look.DEGRADED,
@@ -42,7 +46,7 @@ class _Picture:
     """
 
     def __init__(self, run: View) -> None:
-        self.graph, self._answers = Graph(), {answer.event: answer for answer in run.answers}
+        self.graph, self._teller = Graph(), Teller(run)
 
     def stages(self, frame: Group, run: View, end: Node, here: Sequence[str] = ()) -> Node:
         graph, drawn = self.graph, {}
@@ -74,7 +78,11 @@ class _Picture:
         return _AT_ONCE if plain and self._story(stage) == [_AT_ONCE] else None
 
     def _story(self, part: Part) -> list[str]:
-        story = story_of(part, self._answers)
+        told = (each for each in self._teller.story(part) if each.kind in _TURNING_POINTS)
+        alike = groupby(told, lambda each: (_verb(each), gist(_reason(each))))
+        story = [_in_a_line(list(group)) for _, group in alike]
+        if len(story) > _FIRST + _LAST + 1:
+            story[_FIRST:-_LAST] = [f"… and {len(story) - _FIRST - _LAST:,} more"]
         return [_AT_ONCE] if part.outcome and story == ["attempt 1 passed"] else story
 
     def _part(
@@ -107,7 +115,7 @@ class _Picture:
         else:
             ending = list(here) or [part.state.lower() if part.stop else "under way"]
         look = _RESULTS.get(part.result, Look.DEGRADED) if part.outcome else STATE_LOOKS[part.state]
-        return self.graph.node([name, *story, *ending], look, frame, bold=bool(here))
+        return self.graph.node([name, *story, *ending], look, frame, bold=bool(here), about=part)
 
     def _items(self, frame: Group, name: str, stage: Part) -> tuple[Node, list[Node]]:
         """The counts, and the first few items that met trouble."""
@@ -120,6 +128,23 @@ class _Picture:
             self.graph.edge(counts, first)
             ends.append(last)
         return counts, ends or [counts]
+
+
+def _verb(moment: Moment) -> str:
+    return moment.what.removeprefix(f"attempt {moment.attempt} ")
+
+
+def _reason(moment: Moment) -> str:
+    return summary_line(reason) if (reason := moment.values.get("Reason")) else ""
+
+
+def _in_a_line(alike: list[Moment]) -> str:
+    first, last = alike[0], alike[-1]
+    if first.attempt != last.attempt:
+        words = f"attempts {first.attempt} to {last.attempt} {_verb(last)}"
+    else:
+        words = last.what + (f" ({len(alike):,} times)" if alike[1:] else "")
+    return f"{words}: {shortened(reason, _LONGEST_REASON)}" if (reason := _reason(last)) else words
 
 
 def _route(stages: dict[str, Part], path: Sequence[UnitPlan]) -> Iterator[Part]:

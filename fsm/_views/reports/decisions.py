@@ -17,12 +17,11 @@ from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
 from ..._machine.state import Stop
-from ..._machine.vocabulary import Role, Signal
+from ..._machine.vocabulary import Kind, Role
 from ..records import AttemptRecord, Entry, FailureRecord, Past, Rollback, ServiceWait
-from ..text import masked
 from ..transitions import explain
 from ..view import Part, View
-from .wording import Data, duration, excerpt, pointer, timestamp
+from .wording import Data, duration, excerpt, pointer, safe, timestamp
 
 _TITLES = {
     "retry": "Retry Decision",
@@ -76,7 +75,7 @@ def _data(
         "task": part and part.address.task,
         "attempt": attempt,
         "reference": part and pointer(part) + within,
-        "details": {key: value for key, value in details.items() if value or value == 0},
+        "details": {key: safe(value) for key, value in details.items() if value or value == 0},
     }
 
 
@@ -88,10 +87,8 @@ def title(entry: Data) -> str:
 
 def shown(entry: Data) -> Data:
     """The details, less the guides' terms for whom an escalation is and for an approval."""
-    details = entry["details"]
-    is_approval = details.get("signal") == Signal.APPROVAL_REQUIRED
-    hidden = ("to", "classification") if is_approval else ("to",)
-    return {key: value for key, value in details.items() if key not in hidden}
+    details = entry["details"].items()
+    return {key: v for key, v in details if key != "to" and v != Kind.APPROVAL_BLOCKED}
 
 
 def _of_the_run(run: View) -> list[tuple[str, int, float, Data]]:
@@ -159,6 +156,7 @@ def _remarks(entry: Entry) -> Iterator[tuple[str, Data]]:
 
 def _retry(before: AttemptRecord, attempt: AttemptRecord) -> Data:
     work, cause, ending = attempt.start, attempt.cause, attempt.ending
+    is_approval = ending and ending.kind is Kind.APPROVAL_BLOCKED
     waited = work.at - (before.end or work).at
     return {
         "classification": cause and cause.kind,
@@ -172,7 +170,7 @@ def _retry(before: AttemptRecord, attempt: AttemptRecord) -> Data:
         "execution_time": None if attempt.seconds is None else duration(attempt.seconds),
         "result": attempt.result,
         "pacs_score": attempt.score,
-        "failure": ending and f"{ending.kind}: {ending.reason}",
+        "failure": f"{ending.kind}: {ending.reason}" if ending and not is_approval else None,
     }
 
 
@@ -225,7 +223,7 @@ def _answer(run: View, event: int, answer: Answered) -> Data:
         "choice": answer.choice,
         "meaning": None if words == f"answered {answer.choice}" else words,
         "by": answer.by,
-        "note": masked(answer.note),
+        "note": answer.note,
         "inputs_given": list(answer.inputs or ()),
         "output": excerpt(run, event) if answer.has_value else None,
         "assignee": answer.assignee,

@@ -2,10 +2,15 @@
 
 from collections import Counter
 
+from attrs import asdict
+from attrs.filters import exclude
+
+from ..calls import Call
+from ..text import MAX_OUTPUT
 from ..view import Part, View
 from . import messages, metrics, steps
 from .decisions import decisions
-from .wording import Data
+from .wording import Data, safe
 
 
 def of_run(run: View) -> Data:
@@ -15,6 +20,7 @@ def of_run(run: View) -> Data:
         "headline": run.headline.as_data(),
         "shortfalls": run.shortfalls,
         "steps": {stage.name: _step(stage) for stage in run.stages},
+        "calls": [_call(call) for call in run.calls],
         "workflow_metrics": metrics.workflow_metrics(counts),
         "failure_analysis": analysis,
         "decisions": decisions(run),
@@ -26,6 +32,12 @@ def _step(part: Part) -> Data:
     own, key = steps.step(part), steps.parts_key(part)
     inner = {each.name: _step(each) for each in part.parts}
     return own | {key: list(inner.values()) if key == "tasks" else inner} if inner else own
+
+
+def _call(call: Call) -> Data:
+    where = {"stage": str(call.address.of_stage), "task": call.address.task}
+    values = {"arguments": safe(call.arguments), "result": safe(call.result, MAX_OUTPUT)}
+    return where | asdict(call, recurse=False, filter=exclude("address")) | values
 
 
 def figures(run: View) -> tuple[Counter[str], list[Data]]:

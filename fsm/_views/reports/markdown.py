@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from ..story import Moment, Teller
 from ..view import Part, View
-from . import decisions, markup, steps
+from . import decisions, markup
 from .wording import METRICS_NOTE, Data, figures
 
 _FACTS = "workflow", "status", "activity", "waits_for", "wakes_at", "started", "updated"
@@ -15,15 +16,16 @@ _ONLY_TROUBLE = (
 def of_run(run: View, report: Data) -> str:
     parts = list(run.walk(listed=True))
     facts = {key: report[key] for key in _FACTS if key in report}
-    facts |= {"spent": run.spent, "recovery": run.headline.recovery}
+    facts |= {"status": run.standing, "spent": run.spent, "recovery": run.headline.recovery}
     blocks = [f"# Run {markup.text(run.run_id)}", markup.fields(facts)]
+    blocks += [f"- {markup.text(sentence)}" for sentence in run.shortfalls + run.warnings]
     if escalation := report["escalation"]:
-        blocks += [escalation["messages"]["long"], markup.block(escalation["messages"]["short"])]
+        long, short = escalation["messages"].values()
+        blocks += [long] if "approve" in escalation["choices"] else [long, markup.block(short)]
     blocks += ["## Stages", markup.table([_row(part) for part in parts])]
     if any(part.batch and part.batch.is_large for part in parts):
         blocks.append(_ONLY_TROUBLE)
-    if calls := list(_calls(parts)):
-        blocks += ["## Steps and Effects", *calls]
+    blocks += ["## Story", *_story(run, parts + run.gone)]
     blocks += ["## Decision Log", *_decisions(report["decisions"])]
     if report["team_messages"]:
         blocks += ["## Team Messages", *_team_messages(report["team_messages"])]
@@ -42,15 +44,29 @@ def _row(part: Part) -> Data:
         "attempts": part.attempts,
         "pacs_score": part.score,
         "spent": part.spent or None,
+        "item": part.label if part.is_item else None,
         "uses": part.definition.uses and part.definition.uses.name,
     }
 
 
-def _calls(parts: list[Part]) -> Iterator[str]:
+def _story(run: View, parts: list[Part]) -> Iterator[str]:
+    teller = Teller(run, run.calls)
     for part in parts:
-        for attempt in (each for each in part.history.attempts if each.calls):
-            yield f"### {markup.text(str(part.address))}, Attempt {attempt.start.attempt}"
-            yield markup.block("\n".join(steps.shortened(attempt.calls)))
+        if story := teller.story(part):
+            yield f"### {markup.text(part.title)}"
+            yield "\n".join(map(_told, story))
+    if effects := teller.effects():
+        yield "## Effects"
+        yield "\n".join(map(_told, effects))
+
+
+def _told(moment: Moment) -> str:
+    what = markup.text(moment.what)
+    beside = ", ".join(filter(None, [*moment.marks, moment.spent]))
+    line = f"- **{what}**" if moment.kind == "attempt" else f"- {what}"
+    shown = ((f"{key}: " if key else "", text) for key, text in moment.texts if key != "Traceback")
+    texts = (f"  - {caption}{markup.text(text)}" for caption, text in shown)
+    return "\n".join([line + (f" ({beside})" if beside else ""), *texts])
 
 
 def _decisions(entries: list[Data]) -> Iterator[str]:

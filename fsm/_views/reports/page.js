@@ -15,19 +15,18 @@ moves.forEach(({ row }, index) => firstMoves.has(row) || firstMoves.set(row, ind
 let position = 0;
 let playing = null;
 
-function show(wanted, { scroll = true } = {}) {
+function show(wanted) {
   position = Math.max(0, Math.min(wanted, moves.length - 1));
   slider.value = position;
   byId("back").disabled = position === 0;
   byId("forward").disabled = position === moves.length - 1;
   const move = moves[position];
   describe(move);
-  lightMachine(move);
-  markTimeline(move, scroll);
+  mark(move);
 }
 
 function describe(move) {
-  const name = rows[move.row]?.querySelector(".name").textContent ?? "A removed step";
+  const name = rows[move.row].querySelector(".name").title;
   const time = new Date((run.started + move.seconds) * 1000).toISOString();
   const attempt = move.attempt ? `, attempt ${move.attempt}` : "";
   byId("move").textContent = `${name}${attempt}: ${move.source} → ${move.target}`;
@@ -38,38 +37,30 @@ function describe(move) {
   byId("when").textContent = `${position + 1} of ${moves.length} · event ${move.event} · ${time}`;
 }
 
-// Lights this move, and shades the way that its stage or task has come.
-function lightMachine(move) {
-  for (const part of document.querySelectorAll("#machine .lit, #machine .taken")) {
-    part.classList.remove("lit", "taken");
-  }
-  const edge = ({ source, target }) => byId(`${source}-${target}`);
-  for (const earlier of moves.slice(firstMoves.get(move.row), position)) {
-    if (earlier.row === move.row) edge(earlier)?.classList.add("taken");
-  }
-  edge(move)?.classList.add("lit");
-  byId(move.target).classList.add("lit");
-}
-
-function markTimeline(move, scroll) {
-  const atEnd = position === moves.length - 1;
+function mark(move) {
   rows.forEach((row, index) => {
     row.classList.toggle("current", index === move.row);
-    row.classList.toggle("ahead", !atEnd && !(firstMoves.get(index) <= position));
+    row.classList.toggle("ahead", !(firstMoves.get(index) <= position));
   });
   const row = rows[move.row];
-  if (!row) return;
+  for (const box of document.querySelectorAll(".box")) box.classList.toggle("lit", box.hash === `#${row.id}`);
   row.style.setProperty("--now-time", move.seconds / (run.seconds || 1));
   row.style.setProperty("--now-event", (move.event - 1) / Math.max(run.events - 1, 1));
-  if (scroll && !row.hidden) bringIntoView(row);
+  // On a narrow screen, that would move the controls out of sight.
+  const isBeside = getComputedStyle(byId("replay")).position === "sticky";
+  if (byId("stepping").open && isBeside) row.firstElementChild.scrollIntoView({ block: "nearest" });
 }
 
-// Scrolls the list alone: scrollIntoView would move the page from under the controls.
-function bringIntoView(row) {
-  const list = byId("rows");
-  const offset = row.offsetTop - list.scrollTop;
-  if (offset < 0 || offset > list.clientHeight - 40) {
-    list.scrollTop = row.offsetTop - list.clientHeight / 3;
+function drawEdges() {
+  const { left, top, width } = byId("diagram").getBoundingClientRect();
+  for (const edge of document.querySelectorAll(".edge")) {
+    const [from, to] = [edge.dataset.from, edge.dataset.to].map((id) => byId(id).getBoundingClientRect());
+    const at = (box, x, y) => `${box.left + box.width * x - left} ${box.top + box.height * y - top}`;
+    const aside = (box) => `${width} ${box.top + box.height / 2 - top}`;
+    const bend = (box) => `${box.left + box.width / 2 - left} ${to.top - 16 - top}`;
+    edge.setAttribute("d", edge.classList.contains("back")
+      ? `M${at(from, 1, 0.5)}C${aside(from)} ${aside(to)} ${at(to, 1, 0.5)}`
+      : `M${at(from, 0.5, 1)}C${bend(from)} ${bend(to)} ${at(to, 0.5, 0)}`);
   }
 }
 
@@ -95,16 +86,6 @@ function nextFailure() {
   return later < 0 ? moves.findIndex((move) => move.failure) : later;
 }
 
-// The event's failure if it has one, else its last move.
-function moveOf(event) {
-  const failed = moves.findIndex((move) => move.event === event && move.failure);
-  return failed < 0 ? moves.findLastIndex((move) => move.event <= event) : failed;
-}
-
-function startOf(row, attempt) {
-  return moves.findIndex((move) => move.row === row && move.attempt === attempt);
-}
-
 function filter() {
   const words = byId("search").value.toLowerCase();
   for (const row of rows) {
@@ -123,16 +104,18 @@ byId("next-failure").onclick = () => jump(nextFailure());
 byId("next-failure").disabled = nextFailure() < 0;
 byId("search").oninput = byId("eventful").onchange = filter;
 byId("by-event").onchange = ({ target }) => byId("timeline").classList.toggle("by-event", target.checked);
-document.addEventListener("click", ({ target }) => {
-  const { event, attempt } = target.dataset;
-  if (event) jump(moveOf(Number(event)));
-  if (attempt) jump(startOf(rows.indexOf(target.closest(".row")), Number(attempt)));
-});
+byId("stepping").ontoggle = ({ target }) => document.body.classList.toggle("stepping", target.open);
+byId("diagram").onclick = ({ target }) => {
+  const row = byId(target.closest(".box")?.hash.slice(1));
+  if (row) Object.assign(row, { open: true, hidden: false });
+};
 document.addEventListener("keydown", ({ key, target, altKey, metaKey }) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
   const taken = altKey || metaKey || target.matches("#search, #position");
-  if (step && !taken) jump(position + step);
+  if (step && !taken && byId("stepping").open) jump(position + step);
 });
 
 filter();
-show(moves.length - 1, { scroll: byId("escalation") !== null });
+if (moves.length) show(moves.length - 1);
+byId("stepping").hidden = !moves.length;
+new ResizeObserver(drawEdges).observe(byId("diagram"));

@@ -1,21 +1,27 @@
 """A report as one HTML page, which needs no other file, no network and no Graphviz."""
 
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
+from ..diagrams.run import draw_run
 from ..records import AttemptRecord, Entry
-from ..text import cost_in_words, masked, money, visible
-from ..transitions import explain
+from ..story import Moment, Teller
+from ..text import cost_in_words, counted, masked, money, shortened, visible
 from ..view import Part, View
-from . import decisions, picture, steps, wording
+from . import wording
 from .wording import Data
+
+_MOST_OPEN = 12  # stories at first. With more, only that of the part which has stopped the run is.
+_TROUBLE = {"failure", "wait", "answer", "stop"}
+_CALLS = {"model", "step", "effect"}
 
 
 @cache
@@ -37,9 +43,8 @@ def page_templates() -> jinja2.Environment:
     templates.filters.update(
         label=wording.label,
         words=wording.in_words,
-        text=masked,
         masked=masked,
-        explain=explain,
+        shortened=shortened,
         money=money,
         cost_in_words=cost_in_words,
     )
@@ -47,8 +52,6 @@ def page_templates() -> jinja2.Environment:
         style=files(__package__).joinpath("page.css").read_text("utf-8"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        picture=picture,
-        decisions=decisions,
         wording=wording,
     )
     return templates
@@ -59,26 +62,49 @@ def _visible(value: Any) -> Any:
     return visible(value) if is_text else value
 
 
+class _Row(NamedTuple):
+    part: Part
+    story: list[Moment]
+    is_gone: bool = False
+
+    def has(self, kinds: set[str]) -> bool:
+        return any(moment.kind in kinds for moment in self.story)
+
+    @property
+    def is_eventful(self) -> bool:
+        return bool(self.part.shortfall) or self.has(_TROUBLE)
+
+
 def of_run(run: View, report: Data) -> str:
-    parts, counts = list(run.walk(listed=True)), wording.figures(report)
-    numbers = {
-        ("stage", "stages"): counts["total_stages"],
-        ("failure", "failures"): run.headline.failures.total(),
-        ("retry", "retries"): counts["total_retry_attempts"],
-        ("escalation", "escalations"): counts["escalations"],
-    }
-    tiles = [(f"{number:,}", nouns[number != 1]) for nouns, number in numbers.items()]
+    teller = Teller(run, run.calls)
+    rows = [_Row(part, teller.story(part)) for part in run.walk(listed=True)]
+    rows += [row for part in run.gone if (row := _Row(part, teller.story(part), True)).is_eventful]
+    worth_reading = [row.part for row in rows if row.is_eventful or row.has(_CALLS) or not rows[1:]]
+    stopped = [run.at(run.escalation.address)] if run.escalation else []
     template = page_templates().get_template("run.jinja")
     return template.render(
         run=run,
         report=report,
-        tiles=[*tiles, (run.headline.recovery, "recovery")],
-        parts=parts,
-        step_of=steps.step,
+        tiles=_tiles(run),
+        rows=rows,
+        opened=worth_reading if len(worth_reading) <= _MOST_OPEN else stopped,
+        effects=teller.effects(),
+        graph=draw_run(run),
+        row_of={row.part: number for number, row in enumerate(rows)},
         bar=_bar,
-        decided={(entry["stage"], entry["task"]) for entry in report["decisions"]},
-        replay=_replay(run, parts),
+        replay=_replay(run, [row.part for row in rows]),
     )
+
+
+def _tiles(run: View) -> list[tuple[str, str]]:
+    made = (call for call in run.calls if call.status != "not made")
+    numbers = Counter(
+        "effect" if c.is_effect else "model call" if c.name == "model" else "step" for c in made
+    )
+    numbers["failure"] = run.headline.failures.total()
+    tiles = [(f"{number:,}", noun + "s" * (number != 1)) for noun, number in numbers.items()]
+    cost = cost_in_words(run.cost, run.unpriced), f"cost, for {counted(run.tokens, 'token')}"
+    return [*[cost] * bool(run.spent), *tiles, (run.headline.recovery, "recovery")]
 
 
 def _bar(run: View, attempt: AttemptRecord) -> str:
@@ -97,10 +123,9 @@ def _bar(run: View, attempt: AttemptRecord) -> str:
 
 def _replay(run: View, listed: list[Part]) -> Data:
     """What the script steps through. Transitions are lists, to keep a long run's page small."""
-    row_of = {part.history: row for row, part in enumerate(listed)}
-    only_counted = {part.history for part in run.walk()} - row_of.keys()
-    pasts = (past for part in run.ever if (past := part.history) not in only_counted)
-    moves = [(e, row_of.get(past)) for past in pasts for e in _without_repeats(past.entries)]
+    moves = [
+        (e, row) for row, part in enumerate(listed) for e in _without_repeats(part.history.entries)
+    ]
     moves.sort(key=lambda move: move[0].number)
     return {
         "started": run.started,

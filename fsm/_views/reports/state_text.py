@@ -15,6 +15,7 @@ from .wording import Data
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
 # Anything else is quoted, so that no version of YAML takes it for a number, a date or a bool.
 _PLAIN = re.compile(r"(?![yYnN]$)[A-Za-z][\w -]*", re.ASCII)
+_CALLS_AN_ENTRY = 50  # that take about as long to render
 _NO_WRAPPING = 2**30
 
 
@@ -91,7 +92,9 @@ class StateText:
     def _refreshed(self, part: Part) -> metrics.Figures:
         known = self._figures.get(part)
         if known is None or known[0] != part.stamp:
-            size = 1 + len(part.history.attempts) + len(part.history.failures)
+            past = part.history
+            calls = sum(len(attempt.calls) for attempt in past.attempts) // _CALLS_AN_ENTRY
+            size = 1 + len(past.attempts) + len(past.failures) + calls
             known = self._figures[part] = part.stamp, size, metrics.figures_of(part)
             self._texts.pop(part, None)
             self.most_attempts = max(self.most_attempts, part.attempts)

@@ -9,14 +9,15 @@ for something, `PASS`, `FAIL`, `GIVEN_BACK` at the start of an outage, or `STOPP
 from attrs import asdict
 
 from ..._machine.vocabulary import Activity, State
+from ..calls import folded
 from ..data import as_json
 from ..escalation import Escalation
 from ..records import AttemptRecord, FailureRecord, Result
 from ..state import waits_for
 from ..view import Part, View
-from .wording import Data, excerpt, shown, timestamp
+from .wording import Data, excerpt, safe, timestamp
 
-_ENDS = 25  # calls that are shown from each end of an attempt
+_ENDS = 25  # calls at each end of an attempt. The file is written often, so it counts the rest.
 _LONGEST_ITEM = 200
 _VERIFICATION = {True: "PASS", False: "FAIL", None: None}
 
@@ -86,7 +87,7 @@ def step(part: Part) -> Data:
 
 def _particulars(part: Part) -> Data:
     if part.is_item:
-        return {"item": shown(part.item, _LONGEST_ITEM)}
+        return {"item": safe(part.item, _LONGEST_ITEM)}
     if part.address.task:
         return {"task_id": part.name, "teammate": part.assignee}
     if part.not_taken:
@@ -122,11 +123,8 @@ def _failure(failed: FailureRecord) -> Data:
     return data | ({"traceback": failed.failure.traceback} if failed.failure.traceback else {})
 
 
-def shortened(calls: list[str]) -> list[str]:
-    """`fsm log` has them all. The file is written often, so it must not grow with them."""
-    if len(calls) <= 2 * _ENDS + 1:
-        return calls[:]
-    return [*calls[:_ENDS], f"... and {len(calls) - 2 * _ENDS:,} more", *calls[-_ENDS:]]
+def _is_step(call: str) -> bool:
+    return call.startswith("step ")
 
 
 def _attempt(run: View, attempt: AttemptRecord, *, kept: bool) -> Data:
@@ -146,11 +144,11 @@ def _attempt(run: View, attempt: AttemptRecord, *, kept: bool) -> Data:
     if_any = {
         "round": work.round if work.round > 1 else None,
         "tactic": work.tactic,
-        "feedback": work.feedback or None,
+        "feedback": safe(work.feedback) or None,
         "teammate": work.assignee,
         "impact": work.impact,
         "revisions": len(attempt.revisions) or None,
-        "calls": shortened(attempt.calls) or None,
+        "calls": list(folded(attempt.calls, _ENDS, _is_step, str)) or None,
         "self_rating": rating and {k.upper(): v for k, v in asdict(rating).items()},
         "review_scores": {v.gate: v.score for v in verdicts if v.score is not None} or None,
         "failure_reason": attempt.ending and attempt.ending.reason,

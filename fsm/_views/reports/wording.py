@@ -1,5 +1,6 @@
 """Times, names and users' text, as every report writes them."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any
 
@@ -56,17 +57,17 @@ def in_words(value: Any) -> str:
     return ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
 
 
-def shown(value: Any, length: int = MAX_OUTPUT) -> Any:
-    """The value itself, or else text if it holds a secret or is too long."""
+def safe(value: Any, length: int = 4 * MAX_OUTPUT) -> Any:
+    """The value as JSON data, or else text if it holds a secret or is too long."""
     text = masked(value, length)
-    return value if text == as_text(value) else text
+    return json.loads(text) if text == as_text(value) and not isinstance(value, str) else text
 
 
 def excerpt(run: View, output: Reference) -> Any:
     """An output, or if it is long its start and where to find the rest."""
     value = run.value(output)
     if (size := len(as_text(value))) <= MAX_OUTPUT:
-        return shown(value)
+        return safe(value)
     source = f"event {output}" if isinstance(output, int) else "each part's output_event"
     return f"{masked(value)} [cut from {size:,} characters: see {source} of the log]"
 

@@ -5,9 +5,12 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import fsm
 from fsm import report
 from fsm.ports.read import view
 from support.reported import HTML, incident, long_run
+from support.shaped import release
+from support.told import ticket
 
 
 @pytest.fixture(scope="module")
@@ -46,43 +49,48 @@ def page(visit, memory, clock):
     return visit()
 
 
-def lit(page):
-    return sorted(page.locator("#machine .lit").evaluate_all("parts => parts.map(p => p.id)"))
-
-
 def test_an_agents_html_is_shown_as_text(page):
     row = page.locator(".row").nth(1)
-    row.locator("summary").click()
     expect(row.get_by_text(f"Assumptions {HTML}")).to_be_visible()
-    expect(row.locator(".failure")).to_contain_text("logic in L1 verification")
+    expect(row.locator(".is-failure")).to_contain_text("attempt 1 failed a check")
     assert page.locator("img").count() == 0
     assert page.title() == "tide-report: run r"
 
 
-def test_stepping_lights_each_recorded_transition(page, memory):
-    assert lit(page) == ["BLOCKED", "RUNNING-BLOCKED"]
+def test_the_diagram_is_the_runs_own_and_its_edges_join_its_boxes(page):
+    boxes = {name: page.locator(".box", has_text=name).first for name in ("tables", "charts")}
+    tables, charts = (box.bounding_box() for box in boxes.values())
+    assert tables["y"] == charts["y"]  # they need nothing, so they stand side by side
+    edge = page.locator(f".edge[data-from={boxes['tables'].get_attribute('id')}]").bounding_box()
+    analysis = page.locator(".box", has_text="analysis").bounding_box()
+    ends = tables["y"] + tables["height"], analysis["y"]
+    assert (edge["y"], edge["y"] + edge["height"]) == pytest.approx(ends, abs=6)
+
+
+def test_by_keyboard_a_box_leads_to_its_story_and_a_traceback_unfolds(page):
+    page.locator(".box", has_text="tables").press("Enter")
+    expect(page.get_by_text("4 tables", exact=True)).to_be_in_viewport()
+    page.locator(".row > summary").first.focus()
+    for key in "Tab", "Enter":
+        page.keyboard.press(key)
+    expect(page.locator(".row pre").first).to_be_visible()
+
+
+def test_stepping_goes_through_each_recorded_transition(page, memory):
+    page.locator("#stepping > summary").press("Enter")
+    expect(page.locator(".box.lit b")).to_have_text("review")
     page.locator("#position").fill("0")
     page.locator("#position").blur()
     for move in view(memory, "r").transitions:
-        edge = [f"{move.source}-{move.target}"] if move.source != move.target else []
-        assert lit(page) == sorted([move.target, *edge])
         assert page.inner_text("#rule") == move.rule
         page.keyboard.press("ArrowRight")
     expect(page.locator("#forward")).to_be_disabled()
-
-
-def test_buttons_lead_into_the_replay(page):
     page.click("#next-failure")
     expect(page.locator("#failure")).to_have_text("transient: TimeoutError: read timed out")
     page.click("#back")
     expect(page.locator("#failure")).to_be_hidden()
-    page.locator(".decision button").nth(1).click()
-    expect(page.locator("#move")).to_have_text("research, attempt 1: VERIFYING → PENDING")
-    page.locator(".row summary").nth(1).click()
-    page.locator(".row[open] button").last.click()
-    expect(page.locator("#move")).to_have_text("research, attempt 2: PENDING → RUNNING")
     page.click("#play")
-    expect(page.locator(".current .name")).to_contain_text("planning", timeout=20_000)
+    expect(page.locator(".box.lit b")).to_have_text("research", timeout=20_000)
 
 
 def test_bars_follow_time_or_events(page):
@@ -103,6 +111,7 @@ def test_bars_follow_time_or_events(page):
 def test_a_thousand_stages_can_be_searched_and_stepped_through(visit, memory):
     long_run(memory)
     page = visit()
+    page.click("#stepping > summary")
     for _ in range(8):
         page.click("#next-failure")
     expect(page.locator(".current .name")).to_have_text("step-807")
@@ -113,9 +122,16 @@ def test_a_thousand_stages_can_be_searched_and_stepped_through(visit, memory):
     expect(page.locator(".row:visible .name")).to_have_text("step-307")
 
 
-def test_it_fits_a_phone(page):
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+CUT = """[...document.querySelectorAll("body, .tiles li, .name, .story li, .box")]
+    .filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.textContent)"""
+
+
+@pytest.mark.parametrize("make", [ticket, lambda store: fsm.run(release(), store, run_id="r")])
+def test_nothing_is_cut_on_a_phone(visit, memory, clock, make):
+    make(memory)
+    page = visit()
+    page.set_viewport_size({"width": 320, "height": 800})
+    assert page.evaluate(CUT) == []
 
 
 def test_the_page_for_a_store(visit, memory, clock):

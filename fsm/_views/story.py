@@ -1,0 +1,236 @@
+"""What happened to one stage, task or item, in order and in a user's words.
+
+A run's page and its Markdown report tell all of it, and its diagram tells the turning points.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from attrs import Factory, evolve, frozen
+
+from .._machine.inputs import Produced, Rated, Reviewed
+from .._machine.meaning import Meaning
+from .._machine.state import Cause
+from .._machine.table import SECTIONS, STOPPED
+from .._machine.vocabulary import Outcome, Settled, State
+from .._replies import is_reply
+from . import said
+from .calls import Call, folded
+from .records import AttemptRecord, Entry
+from .text import counted, masked, shortened, spending
+from .view import Part, View
+
+_ENDS = 250  # moments at each end of a story, between which steps are only counted
+_LONGEST_CALL = 160
+_BEYOND_ATTEMPTS = Meaning.HELD_UP | Meaning.OUT_OF_PATIENCE | Meaning.SETTLING
+_ANSWERS = {rule.name for rule in SECTIONS["Answers"]}
+_FAILED_IN = {
+    State.RUNNING: "failed",
+    State.VERIFYING: "failed a check",
+    State.PACS: "rated too low",
+    State.CALIBRATING: "failed review",
+    State.DONE: "sent back",
+}
+_HOW = {
+    Settled.LOOKUP: "settled by its lookup",
+    Settled.REPEAT: "sent again to learn its result",
+    Settled.FOUND: "made already",
+    Settled.PERSON: "settled by a person",
+}
+_ASIDES = {
+    Meaning.INTERRUPTED: "interrupted, which spends no attempt",
+    Meaning.NOT_TAKEN: "not taken, since its `when` said no",
+    Meaning.DEFERRED: "deferred: the run goes on without it",
+    Meaning.REPLACED: "its alternative path runs instead",
+    Meaning.WITHDRAWN: "withdrawn by a rollback",
+}
+
+
+@frozen
+class Moment:
+    """One line of a story, and the values that belong to it, by their captions.
+
+    Attributes:
+        kind: `attempt`, `model`, `step`, `effect`, `reuse`, `failure`, `wait`, `answer`, `undo`,
+            `stop`, `passed` or `aside`.
+        attempt: The one whose verdict it is. `what` then begins with "attempt" and this number.
+    """
+
+    kind: str
+    what: str
+    values: dict[str, Any] = Factory(dict)
+    marks: tuple[str, ...] = ()
+    spent: str = ""
+    attempt: int | None = None
+
+    @property
+    def texts(self) -> list[tuple[str, str]]:
+        """The values that say something, masked and cut."""
+        return [(key, masked(v)) for key, v in self.values.items() if v not in (None, "")]
+
+
+_GOES_ON = Moment("aside", "it had got further, so it goes on and spends no attempt")
+
+
+class Teller:
+    """Tells of the parts of one run. It is quicker without their `calls`."""
+
+    def __init__(self, run: View, calls: Iterable[Call] = ()) -> None:
+        self._run, self._answers = run, {answer.event: answer for answer in run.answers}
+        self._calls = {call.event: call for call in calls}
+        self._reused: defaultdict[int, list[Call]] = defaultdict(list)
+        for call in self._calls.values():
+            for event in call.reused_at:
+                self._reused[event].append(call)
+
+    def story(self, part: Part) -> list[Moment]:
+        moments: list[Moment] = []
+        for moment in _with_reuse_joined(self._moments(part)):
+            last = moments[-1] if moments else _GOES_ON
+            if moment.kind == "wait" and moment.what == last.what:
+                # An outage is one wait, also if the work only queued before or after it failed.
+                moments[-1] = max(last, moment, key=lambda either: bool(either.values))
+            elif moment is not _GOES_ON or (last.attempt and not part.parts):
+                moments.append(moment)
+        gap = partial(Moment, "aside")
+        return list(folded(moments, _ENDS, lambda each: each.kind in ("model", "step"), gap))
+
+    def effects(self) -> list[Moment]:
+        """Every one of the run, unless one story has them all: a large batch has none for most."""
+        parts = self._run.ever
+        made = [(t.event, part) for part in parts for t in part.history.entries if t.is_first]
+        where = dict(made if parts[1:] else [])
+        effects = (call for call in self._calls.values() if call.is_effect and call.event in where)
+        return [_of_call(call, {"In": where[call.event].title}) for call in effects]
+
+    def _moments(self, part: Part) -> Iterator[Moment | Call]:
+        """A bare call is one that was reused at that point."""
+        past, has_tasks = part.history, bool(part.parts and not part.child)
+        starts = {attempt.start.number: attempt for attempt in past.attempts}
+        # Those that began an outage are no longer among these: the wait stands for them.
+        failures = {failed.entry.number for failed in past.failures}
+        for t, after in zip(past.entries, [*past.entries[1:], None], strict=False):
+            if t.number in starts:
+                if t.attempt > 1 or not part.parts:  # whose own stories have the attempts
+                    yield _of_attempt(starts[t.number])
+            elif Meaning.WORK_STARTED in t.means:
+                yield Moment("attempt", t.effort, {"Told": t.feedback})
+            elif (t.source, t.target) == (State.PENDING, State.RUNNING):
+                yield _GOES_ON
+            if t.is_first:
+                yield from self._of_input(t)
+            is_told = not t.failure or t.number in failures or t.means & _BEYOND_ATTEMPTS
+            if is_told and (turn := self._turn(t, has_tasks)):
+                yield turn
+            goes_on = after and after.event == t.event  # to a fallback, for instance
+            is_own = t.stop and not (t.stop.task or t.stop.of_child)
+            if is_own and t.target in STOPPED and t.source not in STOPPED and not goes_on:
+                yield _of_stop(t)
+
+    def _of_input(self, t: Entry) -> Iterator[Moment | Call]:
+        if (call := self._calls.get(t.event)) and not (t.in_wait and t.service and call.error):
+            yield _of_call(call, {})
+        yield from self._reused.get(t.event, ())
+        match self._run.events[t.event - 1].input:
+            case Produced(value=value) if Meaning.OUTPUT in t.means:
+                yield Moment("aside", "gave its output", {"": value})
+            case Produced(value=value) if t.source is State.CALIBRATING:
+                yield Moment("aside", t.reason, {"Result": value or None})
+            case Rated(rating=rating) if not t.failure:
+                yield Moment("aside", f"rated itself {rating.score}")
+            case Reviewed(verdict=verdict):
+                score = "" if verdict.score is None else f", with a score of {verdict.score}"
+                what = f"the review {verdict.gate} {'passed' if verdict.passed else 'rejected'} it"
+                yield Moment("aside", what + score, {"Said": None if t.failure else verdict.reason})
+        if t.note and t.note[0] == "watchdog":
+            yield Moment("aside", "the watchdog stepped in", {"Finding": t.note[1]})
+
+    def _turn(self, t: Entry, has_tasks: bool) -> Moment | None:
+        means, failure, answer = t.means, t.failure, self._answers.get(t.event)
+        person = answer and (answer.by or "a person")
+        why = {"Reason": failure.reason, "Traceback": failure.traceback} if failure else {}
+        if Meaning.HELD_UP in means:
+            return Moment("wait", f"waited for {t.service}", why)
+        if Meaning.WAITS in means:
+            return Moment("wait", f"waited for {t.call}")
+        if t.message:
+            return Moment("aside", t.call or "", {"Message": self._run.value(t.message)})
+        if Meaning.OUT_OF_PATIENCE in means:
+            return Moment("failure", "gave up waiting")
+        if failure and Meaning.SETTLING in means:
+            return Moment("failure", "an undo or a lookup failed", why)
+        if failure and (Meaning.GATE_BROKE in means or t.source not in _FAILED_IN):
+            return Moment("failure", "a gate broke", why)
+        if failure:
+            what = "crashed" if failure.rule == "crash" else _FAILED_IN[t.source]
+            return _verdict(t, Moment("failure", what, why, (failure.kind,)))
+        if Meaning.UNDONE in means:
+            return Moment("undo", "an effect was undone", {"Call": t.call})
+        if answer and t.rule in _ANSWERS:
+            given = getattr(self._run.events[t.event - 1].input, "value", None)
+            return Moment("answer", f"{person} {answer.words}", {"Note": answer.note, "": given})
+        if Meaning.REOPENED in means and t.attempt:
+            return Moment("answer", f"reopened by {person}" if person else "reopened")
+        if (t.source, t.target) == (State.CALIBRATING, State.DONE) and not (person or has_tasks):
+            marks = ("degraded",) * (t.outcome is Outcome.DEGRADED)
+            return _verdict(t, Moment("passed", "passed", marks=marks))
+        return next((Moment("aside", what) for key, what in _ASIDES.items() if key in means), None)
+
+
+def _verdict(t: Entry, moment: Moment) -> Moment:
+    if t.impact:
+        return evolve(moment, what=f"fallback {t.approach} {moment.what}")
+    return evolve(moment, what=f"attempt {t.attempt} {moment.what}", attempt=t.attempt)
+
+
+def _of_attempt(attempt: AttemptRecord) -> Moment:
+    start = attempt.start
+    what = f"attempt {start.attempt}: fallback {start.approach}" if start.impact else start.effort
+    spent = spending(attempt.cost, attempt.tokens, attempt.unpriced)
+    return Moment("attempt", what, {"By": start.assignee, "Told": start.feedback}, spent=spent)
+
+
+def _of_stop(t: Entry) -> Moment:
+    assert t.stop
+    if t.stop.cause is Cause.APPROVAL:
+        return Moment("stop", "asked for approval", {"Reason": t.stop.reason})
+    is_new = not t.failure or t.failure.reason != t.stop.reason
+    return Moment("stop", "stopped", {"Why": t.reason, "Reason": t.stop.reason if is_new else None})
+
+
+def _of_call(call: Call, where: dict[str, str]) -> Moment:
+    marks = (call.status != "done" and call.status, _HOW.get(call.how), call.reused_at and "reused")
+    what, given, values = call.summary, call.arguments, dict[str, Any]()
+    is_model = call.name == "model" or is_reply(call.result)
+    if is_model and (isinstance(given, str) or "messages" in (given or ())):
+        what, values = said.model_of(given) or what, said.request(given)
+    elif given is not None:
+        whole = masked(said.call_in_words(call.name, given))
+        what = shortened(whole, _LONGEST_CALL)
+        values["Call"] = whole if whole[_LONGEST_CALL:] else None
+    values |= said.reply(call.result) if is_model else {"Gave": said.unwrapped(call.result)}
+    return Moment(
+        "effect" if call.is_effect else "model" if is_model else "step",
+        what,
+        where | values | {"Raised": call.error},
+        ("effect",) * call.is_effect + tuple(mark for mark in marks if isinstance(mark, str)),
+        spending(call.cost, call.tokens, call.unpriced),
+    )
+
+
+def _with_reuse_joined(told: Iterable[Moment | Call]) -> Iterator[Moment]:
+    calls: list[Call] = []
+    for each in *told, None:
+        if isinstance(each, Call):
+            calls.append(each)
+            continue
+        if calls:
+            names = Counter(call.summary for call in calls).items()
+            listed = ", ".join(name if n == 1 else f"{name} ({n:,} times)" for name, n in names)
+            saved = spending(sum(call.cost for call in calls), sum(call.tokens for call in calls))
+            what, calls = f"reused {counted(len(calls), 'call')} from the log", []
+            yield Moment("reuse", what, {"Not made again": listed, "Saved": saved})
+        if each:
+            yield each
