@@ -13,5 +13,5 @@ stages:
     verify:
       # Your test command. A turn that changed no file, such as an answer to a question, passes.
       - tests: |
-          test -n "$FSM_UNCHANGED" && exit 0
+          test -n "$FSM_UNCHANGED" && exit 0;
           @TESTS@

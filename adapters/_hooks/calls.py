@@ -10,10 +10,10 @@ from fsm import Kind
 from fsm.ports.drive import loop_after
 from fsm.ports.handle import as_text, redact
 
+from .protected import READING_TOOLS, not_reading
 from .protocol import Call
 from .session import Agent
 
-READING_TOOLS = "Read", "Grep", "Glob", "view_image"
 _SHORT = 800  # characters; a longer result is output, whatever words it holds
 _MOST_DENIED = 10  # calls that are remembered
 
@@ -36,7 +36,7 @@ def answered(agent: Agent, call: Call) -> Trouble | None:
         arguments = {key: value for key, value in arguments.items() if key != "description"}
     if call.tool in READING_TOOLS:
         pass
-    elif _is_denial(call.result):
+    elif _is_denial(call):
         asked, said = redact(as_text(arguments)[:5_000]), redact(call.result)
         denial = [_subject(call), f"{call.tool} {asked:.300} was not allowed: {said}"]
         agent.denied = [*agent.denied, denial][-_MOST_DENIED:]
@@ -57,11 +57,15 @@ def retried(agent: Agent, call: Call) -> Trouble | None:
     return None
 
 
-def _is_denial(result: str) -> bool:
+def _is_denial(call: Call) -> bool:
     """`classify` is slow to start, so it is asked only if there is a sign."""
+    result = call.result.strip()
     if len(result) > _SHORT or not _MAY_BE_DENIED.search(result):
         return False
-    last_line = result.strip().rpartition("\n")[2]
+    match call.arguments:
+        case {"command": str(command)} if ">" not in command and not not_reading(command):
+            return result.endswith(": Permission denied")  # any other words are a file's
+    last_line = result.rpartition("\n")[2]
     return bool(_NOT_APPROVED.search(result)) or fsm.classify(last_line).kind is Kind.PERMISSION
 
 

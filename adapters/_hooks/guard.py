@@ -31,6 +31,7 @@ def reply_to(event: Event, file: Path, location: str) -> Reply:
             if reason := refusal(event.calls[0], Path(event.text("cwd")), protected):
                 return Reply(reason, halts=True)
         with session_of(file, event.session) as session:
+            use.follow(session, event)
             guard = _Guard(event, session, file, location)
             return _HANDLERS.get(event.name, _Guard.after_calls)(guard)
     except Exception as error:
@@ -75,9 +76,7 @@ class _Guard:
         return self._with_runs(lambda runs: runs.judge())
 
     def sub_agent_stop(self) -> Reply:
-        event, session = self.event, self.session
-        use.follow(session, event.text("agent_transcript_path"), event.text("model"))
-        session.agents.pop(event.agent, None)
+        self.session.agents.pop(self.event.agent, None)
         return Reply()
 
     def before_call(self) -> Reply:

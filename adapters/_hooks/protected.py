@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from .calls import READING_TOOLS
 from .protocol import Call
+
+READING_TOOLS = "Read", "Grep", "Glob", "view_image"
 
 _ANSWERS = re.compile(r"\bfsm\S*\s+(?:resolve|rollback|send|prune|import|hook|init)\b")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.M)
@@ -28,7 +29,7 @@ def refusal(call: Call, folder: Path, protected: Sequence[Path]) -> str:
     names += _PATCHED.findall(command)
     if call.tool != "apply_patch":
         names += _REDIRECTED.findall(command)
-        for part in _not_reading(command):
+        for part in not_reading(command):
             if answer := _ANSWERS.search(part):
                 return f"Only a person may run `{answer[0]}`. If you cannot go on, stop and say so."
             names += _WORD.findall(part)
@@ -41,5 +42,6 @@ def refusal(call: Call, folder: Path, protected: Sequence[Path]) -> str:
     return ""
 
 
-def _not_reading(command: str) -> Iterator[str]:
-    return (part for part in _SEPARATOR.split(command) if not _READS.match(part))
+def not_reading(command: str) -> list[str]:
+    """The parts of a shell command that may do more than show files."""
+    return [part for part in _SEPARATOR.split(command) if part and not _READS.match(part)]

@@ -43,6 +43,14 @@ class Event(NamedTuple):
         return list(map(_call, self.fields["tool_calls"] if self.name == BATCH else [self.fields]))
 
     @property
+    def transcript(self) -> str:
+        """That of its agent. Claude Code names a sub-agent's only if that ends by itself."""
+        named = self.text("transcript_path")
+        if self.agent and named and "turn_id" not in self.fields:  # which only Codex gives
+            named = f"{named.removesuffix('.jsonl')}/subagents/agent-{self.agent}.jsonl"
+        return self.text("agent_transcript_path") or named
+
+    @property
     def is_from_a_person(self) -> bool:
         """Claude Code also gives as a prompt what a timer or a background task has to say."""
         is_notice = self.text("prompt").startswith("<task-notification>")

@@ -64,7 +64,6 @@ class Runs:
         session, earlier = self.session, ""
         session.workflow = self._digest_of_workflow()
         if run := self._open_run():
-            self._follow()
             self._step(lambda stepper: stepper.resume())  # first, as the workflow may have changed
             if (asked := run.escalation) and _takes_a_prompt(asked):
                 note, id = session.prompt, run.run_id
@@ -123,7 +122,7 @@ class Runs:
             session.number += 1
         session.files = digest_of_files() if self.event.name == PROMPT else ""
         session.cost, session.tokens, session.unpriced = 0.0, 0, None
-        self._follow(from_here=True)
+        use.follow(session, self.event, from_here=True)
         self._step(lambda stepper: stepper.start({"prompt": prompt}))
         session.prompt = None
         return self._standing()
@@ -193,7 +192,6 @@ class Runs:
     def _charge(self, work: Action) -> None:
         """The note goes into the log with the spending, so that nothing is counted twice."""
         session = self.session
-        self._follow()
         use.count(session)
         cost, tokens = _charged(self._replica().view())
         work.attempt.note(_CHARGED, [session.cost, session.tokens], save="later")
@@ -205,11 +203,6 @@ class Runs:
         policy, (cost, tokens) = run.definition.policy, _charged(run)
         self.session.max_cost = policy.max_cost and policy.max_cost - (run.cost - cost)
         self.session.max_tokens = policy.max_tokens and policy.max_tokens - (run.tokens - tokens)
-
-    def _follow(self, *, from_here: bool = False) -> None:
-        if not self.event.agent:
-            transcript, model = self.event.text("transcript_path"), self.event.text("model")
-            use.follow(self.session, transcript, model, from_here=from_here)
 
     def _look_at_files(self) -> None:
         if self.session.files and self.session.files != digest_of_files():

@@ -7,6 +7,7 @@ from typing import Any
 
 from fsm.ports.handle import Reply
 
+from .protocol import Event
 from .session import Session
 
 _CODEX_COUNTS = {
@@ -17,11 +18,11 @@ _CODEX_COUNTS = {
 }
 
 
-def follow(session: Session, transcript: str, model: str, *, from_here: bool = False) -> None:
+def follow(session: Session, event: Event, *, from_here: bool = False) -> None:
     """Codex's transcript names the model at the start of a turn, and so does each event."""
-    if transcript:
+    if transcript := event.transcript:
         place = session.transcripts.setdefault(transcript, {"offset": 0, "answer": None})
-        place["model"] = model
+        place["model"] = event.text("model")
         if from_here and Path(transcript).exists():
             place["offset"] = Path(transcript).stat().st_size
 

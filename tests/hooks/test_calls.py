@@ -50,6 +50,8 @@ def test_a_sub_agent_in_a_loop_is_stopped_alone_and_parallel_hooks_lose_no_call(
 def test_a_call_that_lacked_a_permission_is_made_again_only_after_something_was_done(session):
     session.called(DENIED, ("chmod +x deploy", ""))
     assert session.asks("./deploy") == {}
+    session.called(("grep -n 403 api.py", '7: return "403 Forbidden"'))
+    assert session.asks("grep -n 403 api.py") == {}
     session.send(
         "PostToolUseFailure", tool_name="Bash", tool_input={"command": "./deploy"}, error=DENIED[1]
     )

@@ -1,16 +1,20 @@
 """Sessions of the real programs under `fsm init --hooks`, with a scripted model."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+import httpx
 import pytest
 
-from support.coding_models import TOKENS, Shell
+from fsm.adapters import open_store
+from support.coding_models import TOKENS, Error, Shell, Tool
 from support.command_line import PATIENCE, invoke, invoke_json, lines_in
+from support.console import serving
 from support.hooks import runs
 
 PRINT = {
@@ -104,6 +108,9 @@ def test_a_false_done_is_sent_back_through_a_kill_until_a_person_is_asked(name, 
     assert name == "codex" or "ATTEMPTS_EXHAUSTED" in shown  # only Codex's own screen shows it
     [run] = runs()
     assert (run["status"], run["stages"]["work"]["attempts"]) == ("blocked", 3)
+    with open_store(".fsm/runs.db") as store, serving(store) as address:
+        page = httpx.get(f"{address}answer", params={"id": run["run_id"]}, trust_env=False)
+    assert "AssertionError: 42" in page.text
 
     model.replies += total(5), "It is the sum."
     printed(start("Use the sum.", *RESUME[name]))
@@ -137,3 +144,43 @@ def test_a_permission_error_is_not_retried(name, model, start):
 
     assert lines_in("calls.log") == ["ran"]
     assert runs()[0]["escalation"]["signal"] == "PERMISSION_REQUIRED"
+
+
+@both
+def test_a_sub_agent_is_stopped_alone_and_its_use_is_counted(name, model, start):
+    def wait():
+        asked = "".join(map(model.asked, range(len(model.requests))))
+        started = re.findall('agent_id":"(.*?)"', asked)
+        return Tool("multi_agent_v1.wait_agent", {"targets": started[:1]})
+
+    delegate = {
+        "claude": [Tool("Agent", {"description": "Look", "prompt": "Look round."})],
+        "codex": [Tool("multi_agent_v1.spawn_agent", {"message": "Look round."}), wait],
+    }
+    model.scripts["Look round."] = [*[Shell("echo ran >> calls.log")] * 4, "I am stuck."]
+    model.scripts["Mend the total."] = [*delegate[name], total(5), "Mended."]
+
+    printed(start("Mend the total."))
+
+    [run] = runs()
+    assert len(lines_in("calls.log")) == 3
+    assert (run["status"], run["stages"]["work"]["attempts"]) == ("done", 1)
+    assert run["tokens"] == len(model.requests) * TOKENS
+
+
+@both
+def test_a_compacted_session_is_told_its_stage_again(name, model, start):
+    model.replies += total(41), "All done!", Error(400, "invalid_request_error", "It broke off.")
+    start("Mend the total.").stdout.read()
+    Path("total.py").write_text("total = 5")
+    model.replies += "<summary>Nothing of note.</summary>", "Mended."
+    if name == "claude":
+        printed(start("/compact", *RESUME[name]))
+    small = {"claude": [], "codex": ["-c", "model_auto_compact_token_limit=1000"]}
+
+    printed(start("Go on.", *small[name], *RESUME[name]))
+
+    assert "All done!" not in model.asked()
+    assert all(told in model.asked() for told in ("AssertionError: 41", '"Mend the total."'))
+    [run] = runs()
+    assert (run["status"], run["stages"]["work"]["attempts"]) == ("done", 2)
