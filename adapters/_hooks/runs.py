@@ -34,10 +34,8 @@ def load(file: Path) -> Workflow:
     """Raises `DefinitionError` for a workflow that a session cannot do."""
     workflow = load_workflow(file).check()
     run = fsm.core.start(workflow, run_id="trial", now=0).snapshot
-    if not (planned := View.of(run.dump())).needs_host:
+    if not View.of(run.dump()).needs_host:
         raise DefinitionError(f"{file}: every stage has a run, so none is left for the session")
-    if planned.definition.workspace:
-        raise DefinitionError(f"{file}: a session edits your own files, so leave workspace out")
     for review in _reviews(workflow):
         if review.run is None:
             raise DefinitionError(f"{file}: the review {review.name!r} needs a run")

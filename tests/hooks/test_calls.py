@@ -64,6 +64,17 @@ def test_a_call_that_lacked_a_permission_is_made_again_only_after_something_was_
 
 
 @slow
+def test_a_denied_edit_is_known_again_however_its_path_is_spelt(session):
+    refused = "Claude requested permissions to write to /p/a.txt, but you haven't granted it yet."
+    write = {"tool_name": "Write", "tool_input": {"file_path": "a.txt"}, "tool_response": refused}
+    search = {"tool_name": "WebSearch", "tool_input": {"query": "a"}, "tool_response": "none"}
+    session.send("PostToolBatch", tool_calls=[search, write])
+
+    again = session.send("PreToolUse", tool_name="Write", tool_input={"file_path": "/p/a.txt"})
+    assert denial(again) and "haven't granted" in again["systemMessage"]
+
+
+@slow
 def test_a_command_that_a_sandbox_stopped_may_ask_once_to_run_outside(session):
     stopped = "touch /usr/x", "touch: cannot touch '/usr/x': Read-only file system\n"
     session.called(stopped)

@@ -159,6 +159,18 @@ def test_use_is_counted_once_from_where_the_run_began_with_that_of_sub_agents(tm
     assert run["tokens"] == 4 * TOKENS
 
 
+def test_a_count_that_codex_gives_twice_is_one_answer(session):
+    last = {"input_tokens": 1000, "cached_input_tokens": 800, "output_tokens": 100}
+    with session.transcript.open("a") as lines:
+        for total in 1, 1, 2:
+            info = {"total_token_usage": {"total_tokens": total * TOKENS}, "last_token_usage": last}
+            print(json.dumps({"type": "event_msg", "payload": {"info": info}}), file=lines)
+
+    session.stop(model="gpt-5", turn_id="t1")
+
+    assert runs()[0]["tokens"] == 2 * TOKENS
+
+
 def test_a_limit_stops_the_agent_in_its_turn_and_a_higher_one_lets_it_go_on():
     write_workflow({"name": "mend"}, max_tokens=2 * TOKENS)
     (session := Session()).prompt()
