@@ -66,7 +66,11 @@ def replay(
     result = _replay_one(source, location, policy)
     asked: dict[str, Any] = {} if at is None else {"state": result.state_at(at)}
     asked |= {"steps": list(result.steps())} if steps else {}
-    verdict = {"diverged": result.diverged, "ending": result.ending}
+    verdict = {
+        "diverged": result.diverged,
+        "ending": result.ending,
+        "cost_saved": result.cost_saved,
+    }
     reply(as_json(result) | verdict | asked, _lines(result, **asked))
     sys.exit(Exit.FINDING if result.diverged else Exit.FINE)
 

@@ -18,7 +18,7 @@ from .._classify import redact
 from .._errors import DefinitionError
 from .._locks import ForkSafeLock
 from .._machine.state import Effect
-from .._values import NotData, copy, to_data
+from .._values import NotData, copy, to_data, with_unset
 from . import calls, top_level
 from .guidance import as_text
 from .ledger import Ledger
@@ -99,6 +99,7 @@ def stored_arguments(bound: BoundEffect, arguments: dict[str, Any]) -> dict[str,
         text = as_text(data)
         if (len(text) > MAX_ARGUMENTS and not bound.definition.undo) or redact(text) != text:
             return None
+        data = {name: with_unset(arguments[name], part) for name, part in data.items()}
         again = _rebuilt(bound.definition, copy(data))
         ours, theirs = (marked.bind(m.args, m.kwargs) for m in (bound, again or bound))
         if again and all(ours[name] is theirs[name] for name in ours.keys() - arguments.keys()):

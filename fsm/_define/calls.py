@@ -44,15 +44,18 @@ class Detail(Enum):
 _PARTS = {Detail.SHOWN: shown_fields, Detail.DECLARED: fields_of, Detail.ALL: state_of}
 
 
-def digest(name: str, arguments: Mapping[str, Any], detail: Detail = Detail.DECLARED) -> str:
+def digest(
+    name: str, arguments: Mapping[str, Any], detail: Detail = Detail.DECLARED, *, unset: bool = True
+) -> str:
     """A hash that is the same in every process for equal calls, and differs for any others.
 
-    Classes count. An argument that cannot be compared raises `NotData`.
+    Classes count. With `unset`, so does which fields of a model were left out, since a request
+    that is made of it lacks them. An argument that cannot be compared raises `NotData`.
     """
     spelled = {}
     for argument, value in arguments.items():
         try:
-            spelled[argument] = spelling(value, detail)
+            spelled[argument] = spelling(value, detail, unset=unset)
         except (NotData, RecursionError) as error:
             raise NotData(f"the argument {argument!r} cannot be compared: {error}") from None
     return hashed([name, "exactly", spelled])
@@ -62,17 +65,17 @@ def hashed(data: Any) -> str:
     return sha256(json.dumps(data, sort_keys=True, default=bytes_as_json).encode()).hexdigest()
 
 
-def spelling(value: Any, detail: Detail = Detail.ALL) -> Any:
+def spelling(value: Any, detail: Detail = Detail.ALL, *, unset: bool = True) -> Any:
     """JSON data that only an equal value of the same classes has. Never store it: hash it.
 
     In a record's hidden parts, what is not data is left out, such as a lock or a client.
     """
-    return _Speller(detail).spell(value, hidden=False)
+    return _Speller(detail, unset).spell(value, hidden=False)
 
 
 class _Speller:
-    def __init__(self, detail: Detail) -> None:
-        self._detail = detail
+    def __init__(self, detail: Detail, unset: bool) -> None:
+        self._detail, self._unset = detail, unset
         # Hidden parts may lead back to their owner, so each is read once. Held, to keep its id.
         self._hidden: dict[int, tuple[Any, str | None]] = {}
 
@@ -105,6 +108,8 @@ class _Speller:
             for name, part in (_PARTS[self._detail](item) or {}).items():
                 if name not in shown and (spelled := self.spell(part, True)) is not None:
                     parts[name] = spelled
+            if self._unset and (left_out := models.left_out(item)):
+                parts = [parts, left_out]
         else:
             zone = item.tzinfo if isinstance(item, datetime) else None  # an offset does not name it
             parts = [spell(_stands_for(item)), getattr(zone, "key", None)]

@@ -14,7 +14,7 @@ from .._classify import clean
 from .._errors import DefinitionError
 from .._machine.inputs import EffectBegun
 from .._procedures import Procedure
-from .._values import NotData
+from .._values import NotData, bare_result
 from . import bound_effects, calls, top_level
 from .asked import shown
 from .attempt import Attempt
@@ -38,7 +38,7 @@ def _call(
     identity = arguments if definition.key is None else {"key": bound.partial(definition.key)()}
     # Within an effect that has an undo, it is undone with that one, and then made anew.
     scope = next(({"within ": f.undone_with} for f in outer if f.undone_with), {})
-    call = marked.digest(identity | scope, ledger)[:24]
+    call = marked.digest(identity | scope, ledger, is_key=definition.key is not None)[:24]
     call = ledger.ids.new(call) if definition.key is None else call
     if any(frame.call == call for frame in outer):
         raise DefinitionError(f"{marked.name} calls itself with its own key")
@@ -57,7 +57,8 @@ def _call(
         about = call, marked.name, summary_of(marked.name, arguments)
         undoable = definition.undo is not None
         begun = EffectBegun(ledger.notes.action, *about, safe, undoable, definition.module, stored)
-        return evolve(begun, asked=shown(arguments)) if stored is None else begun
+        is_readable = stored is not None and all(bare_result(v) is v for v in stored.values())
+        return begun if is_readable else evolve(begun, asked=shown(arguments))
 
     # One key may come with other arguments, which an approval does not cover.
     approval = call if definition.key is None else f"{call}:{_fingerprint(arguments)}"

@@ -18,6 +18,7 @@ from .._values import NotData, keep_result
 from . import calls, threads
 from .attempt import Attempt
 from .declaring import check_service
+from .digest_migration import old_digest
 from .ledger import Ledger
 from .model_calls import passed_on, with_reply_read
 from .workflow import is_async
@@ -100,9 +101,11 @@ class Marked:
         given, contexts = self.bind(args, kwargs).items(), (Attempt, *classes(_CONTEXTS))
         return {k: v for k, v in given if k not in self.ignore and not isinstance(v, contexts)}
 
-    def digest(self, arguments: dict[str, Any], ledger: Ledger) -> str:
+    def digest(self, arguments: dict[str, Any], ledger: Ledger, *, is_key: bool = False) -> str:
+        """Keys with equal values are one key, however those were given."""
         try:
-            digest = calls.digest(self.name, arguments)
+            digest = calls.digest(self.name, arguments, unset=not is_key)
+            digest = old_digest(ledger, self.name, arguments, digest) or digest
         except NotData as error:
             raise DefinitionError(
                 f"{self.name}: {error}. Arguments say which call it is: "

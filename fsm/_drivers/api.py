@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._define.recording import refuse_in_a_rerun
 from .._define.workflow import Workflow, check_workflow
 from .._errors import ConflictError
 from .._log.repository import Repository
@@ -71,7 +70,6 @@ async def arun(
 
 
 def drive(journal: Journal, inputs: Any) -> Procedure:
-    refuse_in_a_rerun("another run")
     with sigterm_exits((yield Either(lambda: None, running_loop))):
         return (yield from Driver(journal).drive(inputs))
 

@@ -19,6 +19,7 @@ from attrs import evolve, frozen
 
 from .._define import calls
 from .._define.calls import Detail
+from .._define.digest_migration import is_old
 from .._define.workflow import Stage
 from .._errors import DefinitionError, RefusedError, RunBusyError
 from .._log.repository import Repository
@@ -73,14 +74,17 @@ class Identity:
     hidden: str = ""  # a hash of all the arguments' parts, if other calls may have this id
     old_name: OldName | None = None
     as_spawned: "Identity | None" = None  # a spawned process may have stored it under its own name
+    as_released: "Identity | None" = None  # formats 1 and 2 ignored which fields were set
 
     @property
     def needs_reading(self) -> bool:
-        return bool(self.hidden or self.as_spawned)
+        return bool(self.hidden or self.as_spawned or self.as_released)
 
     def run_in(self, store: Repository) -> Found:
         if (spawned := self.as_spawned) and _label_in(store, str(spawned.run_id)):
             return spawned.run_in(store)
+        if (released := self.as_released) and released._has_an_old_run(store):
+            return released.run_in(store)
         naming, name = self.naming, self.naming.stage.name
         ours = f"{name}({self.hidden}{_IN_SCRIPT + naming.script if naming.script else ')'}"
         if not (self.old_name and (first := self.run_id)):
@@ -101,6 +105,11 @@ class Identity:
                     "that run or with a new one, or leave out with ignore= what does not matter"
                 )
         return Found(next(id for id, label in labels.items() if not label), ours, True)
+
+    def _has_an_old_run(self, store: Repository) -> bool:
+        ids = {self.run_id, self.old_name and self.old_name.id_without_classes}
+        journals = (Journal(store, id).refresh(missing_ok=True) for id in ids if id)
+        return any(each.session.exists and is_old(each.run.events[0]) for each in journals)
 
 
 def _label_in(store: Repository, run_id: str) -> str:
@@ -162,16 +171,24 @@ class Naming:
     def _identity(
         self, full_name: str, bound: inspect.BoundArguments, inputs: dict[str, Any]
     ) -> Identity:
+        identity = self._known_by(full_name, bound, inputs, unset=True)
+        old = self._known_by(full_name, bound, inputs, unset=False) if identity.hidden else identity
+        return identity if old.run_id == identity.run_id else evolve(identity, as_released=old)
+
+    def _known_by(
+        self, full_name: str, bound: inspect.BoundArguments, inputs: dict[str, Any], *, unset: bool
+    ) -> Identity:
         id, parameters = _id(self.stage.name, full_name, inputs), bound.signature.parameters
         rich = {  # the arguments that are more than their data
             name: value
             for name, value in bound.arguments.items()
-            if name in inputs and not _is_told_by_its_data(value, parameters[name])
+            if name in inputs and not _is_told_by_its_data(value, parameters[name], unset)
         }
         if not rich:
             return Identity(self, inputs, id)
         try:
-            shown, in_full = (calls.digest("", rich, each) for each in (Detail.SHOWN, Detail.ALL))
+            details = Detail.SHOWN, Detail.ALL
+            shown, in_full = (calls.digest("", rich, each, unset=unset) for each in details)
         except NotData as error:
             raise _cannot_tell(error, "...") from None
         name, hidden = self.stage.name, calls.hashed([[], in_full])[:20]
@@ -197,13 +214,13 @@ class Naming:
         return inputs
 
 
-def _is_told_by_its_data(value: Any, parameter: inspect.Parameter) -> bool:
+def _is_told_by_its_data(value: Any, parameter: inspect.Parameter, unset: bool) -> bool:
     """The default is, and so is plain data unless it spells the default: `[]` is not `()`."""
     default = parameter.default
     if value is default:
         return True
     try:
-        if type(value) is type(default) and _exact(value) == _exact(default):
+        if type(value) is type(default) and _exact(value, unset) == _exact(default, unset):
             return True
         spelled = calls.hashed(to_data(default, "it", whole=False))
     except (NotData, RecursionError):
@@ -212,8 +229,8 @@ def _is_told_by_its_data(value: Any, parameter: inspect.Parameter) -> bool:
     return calls.is_plain(data) and (spelled is None or spelled != calls.hashed(data))
 
 
-def _exact(value: Any) -> str:
-    return calls.hashed(calls.spelling(value))
+def _exact(value: Any, unset: bool = False) -> str:
+    return calls.hashed(calls.spelling(value, unset=unset))
 
 
 def _is_kept_whole(value: Any) -> bool:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Self
 
 from .. import _arguments as check, _clock as clock
+from .._define.recording import refuse_in_a_rerun
 from .._define.workflow import Workflow, is_async
 from .._errors import (
     ConflictError,
@@ -58,6 +59,7 @@ class Journal:
         hook: Hook | None = None,
         owner: Owner = Owner.DRIVER,
     ) -> None:
+        refuse_in_a_rerun("work on another run")
         self.store, self.run_id = check_store(store), check.name(run_id, "a run id")
         self.services, self.block = Services(store), runtime_of(store).block
         self.session = Session(

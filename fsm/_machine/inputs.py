@@ -235,7 +235,7 @@ class EffectBegun(Progress):
     within: str = ""  # the effect that it is a part of
     repeats: int = 0  # the event of an earlier effect that it is, or may be. It is not made.
     unmarked: bool = False  # it is an agent's tool, which may or may not change anything
-    asked: dict[str, Any] | None = None  # as in `Stepped`, if it has no `arguments`
+    asked: dict[str, Any] | None = None  # as in `Stepped`, unless `arguments` say the same
 
 
 @frozen

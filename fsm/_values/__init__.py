@@ -6,7 +6,7 @@ writing and `structuring` for reading. Pydantic converts its own models (`models
 `schemas` validates data against a JSON Schema, for `returns` and the check `json_schema` alike.
 """
 
-from .data import bare_result, check_kept, keep_result, rebuild, restore, to_data
+from .data import bare_result, check_kept, keep_result, rebuild, restore, to_data, with_unset
 from .documents import read_json
 from .misfits import Misfit, NotData, OverLimit
 from .tagging import bytes_as_json, copy
@@ -24,4 +24,5 @@ __all__ = [
     "rebuild",
     "restore",
     "to_data",
+    "with_unset",
 ]

@@ -56,8 +56,13 @@ def keep_result(value: Any, hint: Any, what: str) -> Any:
     if hint is None or value is None:
         return copy(data)
     check_kept(value, data, hint, what)
+    return with_unset(value, copy(data))
+
+
+def with_unset(value: Any, data: Any) -> Any:
+    """The value's data, with a note for `restore` of any fields that were not set."""
     unset = models.unset_fields(value)
-    return {UNSET: unset, "result": copy(data)} if unset else copy(data)
+    return {UNSET: unset, "result": data} if unset else data
 
 
 def bare_result(data: Any) -> Any:

@@ -52,8 +52,12 @@ def _unsent(model: Any) -> dict[Any, Any]:
 
 def unset_fields(value: Any) -> dict[str, list[str]]:
     """By path, those that the dump shows though they were not set."""
-    shown = ((path, each) for path, each in _models_in(value) if not is_from_an_sdk(type(each)))
-    return {_dotted(path): names for path, model in shown if (names := _unset(model))}
+    return {_dotted(path): names for path, model in _models_in(value) if (names := left_out(model))}
+
+
+def left_out(item: Any) -> list[str]:
+    """The fields that were not set, if it is a model of the user's own."""
+    return _unset(item) if is_model(item) and not is_from_an_sdk(type(item)) else []
 
 
 def mark_unset(value: Any, unset: dict[str, list[str]]) -> None:

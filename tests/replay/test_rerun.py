@@ -299,9 +299,12 @@ def test_a_rollback_and_new_inputs_are_given_again(record, again, memory):
     assert again(workflow).outputs == record(workflow).outputs
 
 
-def test_a_handler_writes_no_store(record, again, memory):
+@pytest.mark.parametrize("way", ["stage", "send"])
+def test_a_handler_writes_no_store(record, again, memory, way):
+    fsm.start(flow(chat), memory, run_id="other")
     inner = fsm.stage(memory, name="inner")(lambda: reach("inner", 1))
-    record(workflow := flow(lambda a: inner()))
+    call = inner if way == "stage" else partial(fsm.send, memory, "other", "user", "hi")
+    record(workflow := flow(lambda a: bool(call())))
     with pytest.raises(AssertionError, match="another run is not recorded"):
         again(workflow)
 

@@ -25,6 +25,19 @@ def test_fewer_attempts_lose_a_success(memory):
     assert (result.recorded.attempts, result.replayed.attempts) == (3, 2)
 
 
+def test_it_says_what_would_have_been_saved(memory):
+    def paying(attempt):
+        attempt.spend(cost=0.25, tokens=10)
+        raise fsm.StageError("logic", "no")
+
+    result = what_if(memory, fsm.Workflow("w", [fsm.Stage("s", paying)]), max_attempts=1)
+    assert (result.cost_saved, result.recorded.tokens, result.replayed.tokens) == (0.5, 30, 10)
+    assert "at a cost of 0.25\nCost saved: 0.5\n" in str(result)
+    assert fsm.replay(memory, "r", policy={"max_cost": 0.4}).cost_saved == 0.25
+    assert fsm.replay(memory, "r", policy={"max_attempts": 9}).cost_saved is None
+    assert "Cost saved: 0.5" in str(survey(memory, {"max_attempts": 1}))
+
+
 def test_more_attempts_need_a_result_that_nobody_recorded(memory):
     result = what_if(memory, single(3), max_attempts=5)
     assert (result.ending, result.replayed.status) == (None, "running")

@@ -83,6 +83,8 @@ class _Track:
             attempts=sum(unit.attempt for unit in workers),
             waiting=round(self.waiting, 3),
             answers=self.answers,
+            cost=self.run.cost,
+            tokens=self.run.tokens,
             not_passed=tuple(s.stage for s in stages if s.outcome not in (None, Outcome.PASSED)),
         )
 

@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from ..._machine.vocabulary import Status
 from ..state import RunState
-from ..text import counted
+from ..text import counted, money
 from ..transitions import Transition
 from ..view import View
 from .differences import Divergence
@@ -24,12 +24,15 @@ class Course:
     waiting: float
     not_passed: tuple[str, ...]  # stages that finished degraded, accepted, skipped or replaced
     answers: int = 0  # and rollbacks, that a person gave; approvals do not count
+    cost: float = 0.0
+    tokens: int = 0
 
     def __str__(self) -> str:
-        cost = f"{counted(self.attempts, 'attempt')} and {self.waiting:,.1f} s of waiting"
+        effort = f"{counted(self.attempts, 'attempt')} and {self.waiting:,.1f} s of waiting"
         short = f"; not passed in full: {', '.join(self.not_passed)}" if self.not_passed else ""
         helped = f", with {counted(self.answers, 'answer')} from a person" if self.answers else ""
-        return f"{self.status} after {cost}{helped}{short}"
+        spent = f", at a cost of {money(self.cost)}" if self.cost else ""
+        return f"{self.status} after {effort}{spent}{helped}{short}"
 
 
 @frozen
@@ -70,6 +73,13 @@ class Replay:
         """Where the run would have ended or come to rest; `None` if the record cannot tell."""
         return None if self.replayed.status is Status.RUNNING else self.replayed.status
 
+    @property
+    def cost_saved(self) -> float | None:
+        """Negative if the new course costs more. `None` if either course has no known ending."""
+        if Status.RUNNING in (self.recorded.status, self.replayed.status):
+            return None
+        return round(self.recorded.cost - self.replayed.cost, 10)
+
     def state_at(self, event: int) -> RunState:
         """The recorded run just after this event, counted from 1."""
         return self._recording.state_at(event)
@@ -90,8 +100,10 @@ class Replay:
             f"Run '{self.run_id}' diverges at {self.divergence}",
             f"Recorded: {self.recorded}",
             f"Replayed: {self.replayed}",
-            f"The record was followed to event {self.followed:,} of {self.events:,}.",
         ]
+        if saved := self.cost_saved:
+            lines.append(f"Cost {'saved' if saved > 0 else 'added'}: {money(abs(saved))}")
+        lines.append(f"The record was followed to event {self.followed:,} of {self.events:,}.")
         if self.evidence:
             lines.append("This rests on evidence from later tries, which may have had more luck:")
             lines += (f"  {used}" for used in self.evidence[:_MAX_EVIDENCE])

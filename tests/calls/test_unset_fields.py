@@ -1,0 +1,71 @@
+"""`Patch()` leaves a name alone, and `Patch(name=None)` clears it. They are two calls."""
+
+import gzip
+import json
+
+import pytest
+
+import fsm
+from fsm._define import bound_effects
+from support.recorded import put
+from support.released_patches import RECORDED, Patch, edit, made, preview, sent, update
+
+
+@pytest.fixture(autouse=True)
+def nothing_made():
+    made.clear()
+
+
+@pytest.mark.parametrize("call", [preview, update])
+def test_one_does_not_get_the_others_result(go, call):
+    def work(attempt):
+        if not attempt.history:
+            call(Patch())
+            raise TimeoutError
+        return [call(Patch(name=None)), call(Patch())]
+
+    state = go(work)
+    if call is preview:
+        assert state.outputs == {"s": [{"name": None}, {}]}
+    else:  # it may be the first in other words
+        assert (state.status, made) == ("escalated", [{}])
+
+
+def test_a_key_goes_by_its_values(go):
+    once = fsm.effect(sent, key=lambda patch: patch)
+    go(lambda attempt: [once(Patch()), once(Patch(name=None))])
+    assert made == [{}]
+
+
+@fsm.effect(undo=lambda result, patch: sent(patch))
+def rename(patch: Patch) -> None:
+    pass
+
+
+def test_an_undo_in_another_process_gets_the_same_fields(go, memory):
+    stage = fsm.Stage("s", lambda attempt: rename(Patch()), approval="after")
+    go(stage)
+    bound_effects._live.clear()
+    fsm.resolve(memory, "r", "abort")
+    assert (go(stage).status, made) == ("aborted", [{}])
+    assert '"asked":{"patch":{}}' in "".join(memory.read("r"))
+
+
+def test_a_decorated_function_has_a_run_for_each(memory):
+    def cleared(patch: Patch = Patch(name=None)) -> dict:  # noqa: B008
+        return sent(patch)
+
+    for function in sent, cleared:
+        staged = fsm.stage(memory, name=function.__name__)(function)
+        assert [staged(Patch()), staged(Patch(name=None)), staged(Patch())] == [
+            {},
+            {"name": None},
+            {},
+        ]
+    assert len(made) == 4
+
+
+def test_the_calls_of_an_earlier_release_are_found(memory):
+    [(run_id, lines)] = json.loads(gzip.decompress(RECORDED.read_bytes())).items()
+    put(memory, run_id, lines, fsm.Status.RUNNING)
+    assert (fsm.stage(memory)(edit)(Patch()), made, len(memory.list())) == ([{}, {}], [], 1)
