@@ -6,7 +6,7 @@
       run:
         - {calls: [think, search], gives: lost}
         - {calls: [think, search], gives: lost, given: {number: 1, key: same}}
-  rules: {agent: [step_finished, progress_kept, attempts_spent]}
+  rules: {agent: [step_finished, progress_kept, step_finished, attempts_spent]}
   waits: {agent: [2]}
   ends: blocked
 

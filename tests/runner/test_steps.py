@@ -262,7 +262,7 @@ def test_a_growing_conversation_is_not_stored_at_each_step(memory):
 
     run(memory, work)
 
-    assert max(map(len, memory.read("r")[1:-1])) < 450
+    assert max(map(len, memory.read("r")[1:-1])) < 700  # with its latest message
 
 
 def test_past_the_limit_on_steps_the_work_is_stopped(memory, monkeypatch):

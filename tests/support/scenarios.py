@@ -20,7 +20,7 @@ from attrs import frozen
 
 import fsm
 from fsm._log.chain import Chain
-from fsm._machine.inputs import Noted
+from fsm._machine.inputs import REUSED, Noted
 from fsm._views.state import state_of
 from fsm.ports.read import View
 from support.scripts import Cast, matches, only
@@ -198,4 +198,5 @@ def _waits(fired, expected):
 
 def _advice(lines, after):
     inputs = (event.input for event in Chain("the log").follow(lines) if event.seq > after)
-    return [note.data["advice"] for note in inputs if isinstance(note, Noted)]
+    notes = (each for each in inputs if isinstance(each, Noted) and each.topic != REUSED)
+    return [note.data["advice"] for note in notes]
