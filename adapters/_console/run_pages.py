@@ -18,6 +18,7 @@ from .._advice import doing, next_steps, output_of, workers
 from .._text import by_command
 from .._workspace import changes as workspace
 from .._workspace.note import place_of as workspace_of
+from .._workspace.outlook import outlook_of
 from .offers import OFFERS, Question, question_in, stopped_at
 from .site import MAX_SHOWN, Site, status_for
 
@@ -55,7 +56,10 @@ def output(site: Site, query: QueryParams) -> Response:
 
 def diff(site: Site, query: QueryParams) -> Response:
     values = _standing(site, query)
-    return site.page("diff", workspace=_workspace(values["run"]), **values)
+    run = values["run"]
+    beside = [part for part in (*run.open, *run.stopped) if part.address.task is not None]
+    files = _workspace(run, query.get("at"))
+    return site.page("diff", workspace=files, beside=beside[:MAX_LISTED], **values)
 
 
 def answer(site: Site, query: QueryParams) -> Response:
@@ -77,7 +81,7 @@ def changes(site: Site, query: QueryParams) -> Response:
     values = _standing(site, query)
     run, seen = values["run"], query.get("seen", "")
     has_new_stops = any(stopped_at(part) > version_in(seen) for part in run.stopped)
-    values |= {"has_new_stops": has_new_stops, "workspace": _workspace(run)}
+    values |= {"has_new_stops": has_new_stops, "workspace": _workspace(run, query.get("at"))}
     return site.page("changes", **values, **_since(run, seen))
 
 
@@ -145,7 +149,7 @@ def _form(site: Site, query: QueryParams) -> dict[str, Any]:
     return {
         **values,
         **_since(run, query.get("seen")),
-        "workspace": _workspace(run),
+        "workspace": _workspace(run, str(in_trouble.address) if in_trouble else None),
         "history": _together(run.answers)[-MAX_LISTED:],
         "finished": _finished(run),
         "has_worker": run.workflow in workers(site.store),
@@ -163,13 +167,21 @@ def _finished(run: View) -> list[Part]:
     return [part for part in team if part.outcome]
 
 
-def _workspace(run: View) -> dict[str, Any] | None:
-    """The console never moves a branch, since that would run the repository's filters."""
+def _workspace(run: View, at: str | None) -> dict[str, Any] | None:
+    """The tree that the part with this address works in. Tasks and items have their own.
+
+    The console never moves a branch, since that would run the repository's filters.
+    """
     if (where := workspace_of(run)) is None:
         return None
+    address = next((part.address for part in run.walk() if str(part.address) == at), None)
     is_final = run.status not in (Status.DONE, Status.ABORTED) or workspace.is_settled(run, where)
+    found: dict[str, Any] = {"at": at, "branch": where.branch, "is_final": is_final}
+    found |= {"files": None, "outlook": "", "trouble": "Its repository is not on this machine."}
     try:
-        files, trouble = workspace.changed_files(run), "Its repository is not on this machine."
+        if tree := workspace.shown(run, address):
+            found["branch"], found["outlook"] = tree.record.branch, outlook_of(run, tree).words
+            found["files"] = workspace.changed_files(run, address)
     except StageError as error:
-        files, trouble = None, error.reason
-    return {"branch": where.branch, "files": files, "trouble": trouble, "is_final": is_final}
+        found["trouble"] = error.reason
+    return found

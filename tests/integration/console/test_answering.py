@@ -213,6 +213,14 @@ def test_one_outside_error_is_one_group_wherever_it_stopped_a_run(client, start)
     assert "Retry: 2 stages and 2 items in 3 runs?" in words(asked)
 
 
+def test_one_outage_is_one_group(client, start, clock):
+    service = fsm.Service("openai", patience=600)
+    for run_id, error in {"a": "503 Service Unavailable", "b": "timed out", "c": "502"}.items():
+        start(fsm.Stage(run_id, fails(error, "transient"), uses=service), ids=[run_id])
+
+    assert "Resource required flow \u203a a, b, c transient Answer all 3" in words(client.get(""))
+
+
 def test_a_reminder_has_the_true_age(client, start, clock):
     notices = []
     stage = fsm.Stage("s", str, approval="before")
