@@ -29,6 +29,8 @@ class Trees:
     run: View
 
     def record_of(self, owner: Part | None) -> Record | None:
+        if owner:  # an old record round it may still hold its layers
+            self.record_of(owner_of(self.run, owner.address.of_stage))
         record = load(record_path(self.git.folder, self.run, owner))
         if record and record.format < FORMAT:
             migrate(self.git, self.run, owner, record)
@@ -37,18 +39,18 @@ class Trees:
     def create(self, checkout: Path, land: str | None) -> Record:
         """The run's own record, which is made if it has none. `land` is a ref."""
         repository = self.git.folder
-        if (record := self.record_of(None)) is None:
+        if (record := load(path := record_path(repository, self.run))) is None:
             if place := place_of(self.run):
                 reason = f"the run's work is on {place.branch} in {place.repository}"
                 raise StageError(Kind.RESOURCE, f"{reason}, and {repository} has no record of it")
             with Git(checkout).locking(repository_lock(repository)) as git:
-                record = new_record(git, self.run, land)
-        elif record.checkout == str(checkout) and land in (None, record.follows):
-            return record
-        if not is_checkout(Path(record.checkout), repository):
+                (record := new_record(git, self.run, land)).save(path)
+        if record.checkout != str(checkout) and not is_checkout(Path(record.checkout), repository):
             record.checkout = str(checkout)  # it has been moved or copied
-        record.follows = land or record.follows
-        record.save(record_path(repository, self.run))
+            record.save(path)
+        if land not in (None, record.follows):
+            record.follows = land
+            record.save(path)
         return record
 
     def open(self, owner: Part | None) -> Checkpoints:

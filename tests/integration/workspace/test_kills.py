@@ -101,9 +101,9 @@ def test_kills_all_through_a_backlog_lose_nothing_and_land_it_once(killing_at, t
     """The stories conflict with each other, and then with a commit of the user's."""
     store, draw, kills = str(tmp_path / "runs.db"), random.Random(seed), 0
     Path("mine").write_text("not committed")
-    for _ in range(60):
+    for _ in range(100):
         command = [sys.executable, "-c", BACKLOG, store]
-        environment = killing_at(draw.randrange(1, 120))
+        environment = killing_at(draw.randrange(1, 150 if kills % 3 == 2 else 50))
         ended = subprocess.run(command, env=environment, capture_output=True, text=True)
         kills += ended.returncode == -signal.SIGKILL
         assert ended.returncode in (0, -signal.SIGKILL), ended.stderr
