@@ -34,7 +34,7 @@ FLOW = fsm.Workflow("chat", [fsm.Stage("chat", chat)])
 
 def work(location):
     with open_store(location) as store:
-        fsm.Worker(store, FLOW).run()
+        fsm.Worker(store, FLOW, slots=1_000).run()
 
 
 @contextmanager

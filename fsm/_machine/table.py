@@ -110,7 +110,7 @@ failing = stops.because_of_failure
 SECTIONS: dict[str, tuple[Rule, ...]] = {
     "Steps, effects and undoing": (
         Rule("step_finished", on(Trigger.STEPPED, PENDING, *AT_WORK), None, STAY,
-            "A step has finished, and its result is kept.", means=CALL),
+            "A step has ended. Its result, if it has one, is kept.", means=CALL),
         Rule("effect_begun", on(Trigger.EFFECT_BEGUN, PENDING, *AT_WORK), None, STAY,
             "An effect is about to be made.", means=CALL | Meaning.CALL_BEGUN),
         Rule("effect_ended", on(Trigger.EFFECT_ENDED, PENDING, *AT_WORK), None, STAY,

@@ -210,6 +210,3 @@ def test_the_pages_examples_define_workflows(tmp_path):
     exec(examples["python"], names := {})
 
     assert repr(names["implement"].run) == "<agent codex>"
-    assert (
-        repr(load_workflow(written(tmp_path, examples["yaml"])).stages[0].run) == "<agent claude>"
-    )

@@ -83,5 +83,4 @@ def test_seven_stories_end_with_main_green_and_no_person(agent, model, tmp_path,
         subprocess.run(["make", "test"], cwd=tmp_path / "each", check=True, capture_output=True)
 
     status = invoke("status", "night").stdout
-    print(status)
     assert "degraded" in status and "It is in main." in status

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import zlib
 from datetime import timedelta
 
@@ -349,6 +350,26 @@ async def test_a_workspace_works_as_it_does_locally(client, runs, name, tmp_path
         await runs.resolve(name, "skip")
         assert (await runs.wait(name)).status == "done"
     assert set(files_on(f"fsm/{name}")) == {"a"}
+
+
+async def test_items_are_merged_checked_again_and_landed(client, runs, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(repository(tmp_path, {"a": "0"}))
+    workspace, both, seen = Workspace(land="main"), threading.Barrier(2, timeout=60), []
+
+    def work(attempt):
+        (workspace.folder(attempt) / attempt.item).touch()
+        both.wait()
+
+    def check(attempt):
+        seen.append({path.name for path in workspace.folder(attempt).glob("[xy]")})
+        return True
+
+    stage = Stage("s", work, each=lambda a: ["x", "y"], verify=check)
+    flow = workspace.around(Workflow(name, [stage]))
+    async with worker(flow, client):
+        assert (await finish(runs, flow)).status == "done"
+
+    assert (set(files_on("main")), seen[2:]) == ({"a", "x", "y"}, [{"x", "y"}])
 
 
 async def test_an_outage_is_waited_out_on_timers_and_shared_through_the_store(

@@ -54,6 +54,32 @@ def test_an_approval_shows_the_changes_and_the_end_says_how_to_take_them(start):
     assert files_on("main") == {"a": "0\n1", "mine": "by hand"}
 
 
+@pytest.mark.parametrize(
+    ("file", "words"), [("b", "with no conflict."), ("a", "and would conflict in a.")]
+)
+def test_an_approval_says_if_the_target_has_moved(start, file, words):
+    assert "has moved" not in start({"run": "echo 1 >> a", "approval": "after"}, code=3).stdout
+    Path(file).write_text("theirs")
+    git("add", file)
+    git("commit", "-m", "Meanwhile")
+
+    assert f"main has moved on by 1 commit, {words}" in invoke("status", "r").stdout
+
+
+def test_a_story_that_waits_is_shown_in_its_own_tree_and_outlives_prune(start):
+    story = {"name": "story", "stages": [{"name": "do", "run": "touch p", "approval": "after"}]}
+    tasks = [{"name": "p", "run": story}, {"name": "q", "run": "touch q"}]
+    asked = start({"tasks": tasks}, code=3, max_parallel=2).stdout
+    assert "Branch: fsm/r.s1.p\n" in asked and "fsm/r has moved on by 1 commit" in asked
+
+    (TREE.with_name("r.s1.p") / "mine").touch()
+    invoke("resolve", "r", "abort")
+
+    assert "fsm/r.s1.p is not merged" in invoke(*PRUNE, "--yes").stdout
+    assert set(files_on("fsm/r.s1.p")) == {"a", "mine", "p"}
+    assert len(git("worktree", "list").splitlines()) == 1
+
+
 def test_a_run_that_is_over_is_left_alone(start):
     start({"run": "touch b"})
     (TREE / "later").touch()

@@ -44,6 +44,16 @@ def test_the_example_of_the_manual_works(memory):
     assert git("show", "fsm/r1:notes.md") == "High tide is at 06:12."
 
 
+def test_the_files_of_the_manual_are_valid():
+    page = (Path(__file__).parents[3] / "docs/coding-agents.md").read_text()
+    names = []
+    for example in re.findall(r"^```yaml\n(.*?)^```$", page, re.M | re.S):
+        Path("flow.yaml").write_text(example)
+        names.append(load_workflow("flow.yaml").name)
+
+    assert names == ["backlog", "ticket", "ticket"]
+
+
 def flow_of(*handlers, **options):
     stages = [fsm.Stage(f"s{n}", handler, **options) for n, handler in enumerate(handlers)]
     return Workspace().around(fsm.Workflow("flow", stages, fsm.Policy(wait=0)))
