@@ -25,7 +25,7 @@ def could_run(exit_code: int) -> bool:
 
 def is_plain_report(ended: Ended) -> bool:
     """Whether an exit above 1 is just how make or pytest says that tests fail."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", printed(ended))
+    text = printed(ended)
     if ended.exit_code == 4:
         return bool(re.search(_CONFTEST, text))
     if ended.exit_code != 2:
@@ -53,4 +53,5 @@ def _errors_in(text: str) -> str:
 
 
 def printed(ended: Ended) -> str:
-    return f"{ended.stdout[-END_KEPT:]}\n{ended.stderr}"
+    """Without colours."""
+    return re.sub(r"\x1b\[[\d;]*m", "", f"{ended.stdout[-END_KEPT:]}\n{ended.stderr}")

@@ -62,12 +62,14 @@ def _should_be_there(module: str, tree: Path, grep: Grep) -> bool:
 def missed(ended: Ended, tree: Path, absent: Iterable[str]) -> list[str]:
     """Those of the checkout's files, `absent` from the worktree, that the tests looked for."""
     text = printed(ended).replace(f"{tree}/", "")
-    lines, modules = _NO_FILE.findall(text), _NO_MODULE.findall(text)
-    paths = re.findall(r"[\w./@-]+", " ".join(lines + modules))
-    names = {name for path in paths if path[0] != "/" for name in path.split("/")}
-    stems = {re.split("[./]", module)[-1] for module in modules} - {""}
+    paths = re.findall(r"[\w./@-]+", " ".join(_NO_FILE.findall(text)))
+    for module in _NO_MODULE.findall(text):
+        path = module if "/" in module else module.replace(".", "/")
+        paths += (path + suffix for suffix in ("", ".py", ".js", ".json", ".ts"))
+    # A relative one may start from any folder.
+    wanted = {re.sub(r"^(\.\.?/)+", "", path) for path in paths if path[0] != "/"}
     return [
-        path
-        for path in absent
-        if (name := Path(path).name) in names or name.partition(".")[0] in stems
+        name
+        for name in absent
+        if any(f"/{name}".endswith(f"/{path}") or path.startswith(f"{name}/") for path in wanted)
     ]

@@ -35,6 +35,7 @@ from .git import Git
 TRIED = "workspace.tests_start"  # the topic of a note
 LONGEST_TRIAL = 60.0  # seconds; tests that run for so long have started
 
+_OPENING_ROLES = Role.WHEN, Role.EACH, Role.WORK
 _CACHE = re.compile(r"(^|/)(__pycache__|\.\w*cache)/")
 
 Steps = Generator[Any, Any, Any]
@@ -70,12 +71,20 @@ class Preparation:
             finally:
                 tree_variables.reset(token)
 
+        first, *rest = workflow.stages
+        if first.tasks and not first.when and (to_try or self.setup or self.copy):
+            workflow = evolve(workflow, stages=[evolve(first, when=can_start), *rest])
         return wrap(workflow, prepared)
 
     def _may_install(self, stage: Stage) -> bool:
         """With no `setup`, commands that open the workflow may be what sets the worktree up."""
         is_command = callable(stage.run) and isinstance(unwrap(stage.run), Work)
         return is_command and not (self.setup or any(_tests_in([stage], every=True)))
+
+
+def can_start(attempt: Attempt) -> bool:
+    """Has the run's own worktree prepared before a team starts, so that no task is blamed."""
+    return True
 
 
 def _tests_in(parts: Sequence[Stage | Task], *, every: bool = False) -> Iterator[Tests]:
@@ -197,7 +206,7 @@ class _Tree:
     def _is_first_work(self) -> bool:
         """Who retries with a note has seen why the tests cannot start, and has the last word."""
         part = part_of(self._attempt)
-        if not part or self._attempt.role is not Role.WORK or self._active.has_work:
+        if not part or self._attempt.role not in _OPENING_ROLES or self._active.has_work:
             return False
         return not (part.view.requests or part.view.root.notes(TRIED))
 
@@ -224,7 +233,8 @@ class _Tree:
         tree, grep = self._active.worktree, partial(self._git.ask, "grep", "-l")
         absent = [name for name in self._untracked() if not os.path.lexists(tree / name)]
         if missed := starting_tests.missed(ended, tree, absent):
-            advice = f"They need {listed(missed)}. Commit it and start anew, or add it to `copy`."
+            advice = f"They need {listed(missed)}, which is not committed."
+            advice += " Name it in the workspace's `copy`, or else commit it and start a new run."
         elif starting_tests.cannot_start(ended, tree, grep):
             advice = "Mend the command, or give the workspace a `setup` or files to `copy`."
         else:

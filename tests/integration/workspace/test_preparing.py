@@ -149,6 +149,9 @@ def test_a_worktree_that_cannot_be_prepared_stops_the_run(workspace, reason, run
     assert not (tmp_path / "paid").exists()
 
 
+FIXTURE = {"conftest.py": "import os, pytest\n@pytest.fixture\ndef database(): os.environ['DB']"}
+
+
 def in_test(text):
     return {"test_it.py": f"{text}\ndef test_it(): assert 0"}
 
@@ -162,6 +165,9 @@ def in_test(text):
         (in_test("import tax") | {"pyproject.toml": '[project]\nname = "tax"'}, PYTEST, True),
         ({"t.js": "require('./tax')"}, "node t.js", True),
         (in_test("import left_pad") | {"requirements.txt": "left-pad>=1"}, PYTEST, False),
+        (in_test("import shop.paid") | {"shop/__init__.py": ""}, PYTEST, True),
+        ({"test_it.py": "def test_it(database): pass"} | FIXTURE, f"{PYTEST} --color=yes", False),
+        ({"t.js": "require('./flow')"}, "node t.js", False),  # flow.json is not committed
         (in_test("import cart") | {"cart.py": "import left_pad"}, PYTEST, False),
         (in_test("") | {"conftest.py": "import os; os.environ['DB']"}, PYTEST, False),
         ({"test_it.py": "def test_it(database): pass"}, f"{PYTEST} --cov-it", False),
@@ -196,6 +202,17 @@ def test_tests_that_lack_an_ignored_file_go_on_with_a_copy_or_a_note(mended, run
     state = run(stage, workspace={"copy": [".env"] * mended})
     assert (state.status == "done") == mended and (tmp_path / "paid").exists()
     assert "report" not in files_on("fsm/r")
+
+
+def test_no_task_is_dropped_because_the_tests_cannot_start(run, memory):
+    commit({})
+    put({".env": ""})
+    task = {"name": "t", "run": "touch b", "critical": False, "verify": {"tests": "cat .env"}}
+
+    assert "They need .env" in run({"tasks": task}).escalation.reason
+    fsm.resolve(memory, "r", "retry")
+    assert run({"tasks": task}, workspace={"copy": ".env"}).status == "done"
+    assert "b" in files_on("fsm/r")
 
 
 def test_tests_that_hang_before_the_work_have_started(run):
