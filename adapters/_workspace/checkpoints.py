@@ -135,7 +135,8 @@ class Checkpoints:
 
     def live(self, task: Record) -> list[Brought]:
         """What a task has brought into this tree, and is still there."""
-        kept = (each for each in task.brought if each.after not in self.record.taken_out)
+        once = {each.after: each for each in task.brought}  # a kill can have it noted twice
+        kept = (each for each in once.values() if each.after not in self.record.taken_out)
         return [each for each in kept if self.git.contains(self.record.tip, each.after)]
 
     # --- What was in the worktree

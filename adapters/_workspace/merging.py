@@ -17,6 +17,11 @@ from .standing import is_team, living, owner_of
 from .trees import Trees
 from .worktree import repository_lock
 
+_CONFLICT = (
+    "it conflicts with other work, in {}. That work is now merged into the files. "
+    "Resolve each conflict, so that what both sides did still works"
+)
+
 
 class _Work(NamedTuple):
     part: Part
@@ -60,7 +65,7 @@ def _propose(trees: Trees, tree: Checkpoints, target: str) -> tuple[str, dict[st
         return commit, {}
 
     newest_first = _work_in(trees, record, tree.owner)
-    if conflict := _in_words(conflicts) or tree.unresolved():
+    if conflict := _CONFLICT.format(listed(conflicts)) if conflicts else tree.unresolved():
         changers = [work for work in newest_first if work.files]
         at_fault = [work for work in changers if {*work.files} & {*conflicts}]
         mender, checked = next((work.part for work in at_fault or changers), None), list[Part]()
@@ -73,17 +78,6 @@ def _propose(trees: Trees, tree: Checkpoints, target: str) -> tuple[str, dict[st
     record.mender, record.is_mending = mender.key if mender else None, False
     work, checks = mender.address.path if mender else (), [part.address.path for part in due]
     return commit, {"commit": commit, "work": work, "checks": checks, "conflict": conflict}
-
-
-def _in_words(conflicts: list[str]) -> str:
-    return (
-        ""
-        if not conflicts
-        else (
-            f"it conflicts with other work, in {listed(conflicts)}. That work is now merged "
-            "into the files. Resolve each conflict, so that what both sides did still works"
-        )
-    )
 
 
 def _to_check(newest_first: Iterator[_Work]) -> tuple[Part | None, list[Part]]:

@@ -64,7 +64,12 @@ class Workspace:
             return flow
         if any(stage.name == LAND for stage in flow.every_stage()):
             raise DefinitionError(f"`land` adds a stage named {LAND!r}, so rename your own")
-        return evolve(flow, stages=[*flow.stages, Stage(LAND, self._name_branch)])
+
+        def branch(attempt: Attempt) -> str | None:
+            """This stage has no work but its merge. Its output says where to."""
+            return self._land
+
+        return evolve(flow, stages=[*flow.stages, Stage(LAND, branch)])
 
     def folder(self, attempt: Attempt) -> Path:
         """In a handler: its own copy of the folder. Read and write files there."""
@@ -100,10 +105,6 @@ class Workspace:
     @property
     def _ref(self) -> str | None:
         return self._land and f"refs/heads/{self._land}"
-
-    def _name_branch(self, attempt: Attempt) -> str | None:
-        """The stage that lands has no work but its merge. Its output says where to."""
-        return self._land
 
     def _merge(self, attempt: Attempt) -> dict[str, Any]:
         part, (checkout, repository) = part_of(attempt), find_repository(self._folder)

@@ -43,7 +43,7 @@ EDITS = {
 def scripts():
     """Each pair is at work at once, so that neither sees the other's change."""
     pairs = threading.Barrier(2, timeout=600), threading.Barrier(2, timeout=600)
-    unmet = dict(RED=pairs[0], BLUE=pairs[0], RENAME=pairs[1], RECEIPT=pairs[1])
+    unmet = {"RED": pairs[0], "BLUE": pairs[0], "RENAME": pairs[1], "RECEIPT": pairs[1]}
 
     def edit(story):
         if barrier := unmet.pop(story, None):
