@@ -6,6 +6,7 @@ from attrs import define, field
 
 import fsm
 from fsm import CorruptRunError, Replay, Repository, RunNotFoundError, Status
+from fsm.ports.read import money
 
 from .._text import counted
 
@@ -30,6 +31,7 @@ class Survey:
     unknown: list[str] = field(factory=list)
     attempts_saved: int = 0
     waiting_saved: float = 0.0
+    cost_saved: float = 0.0
     damaged: dict[str, str] = field(factory=dict)
 
     def add(self, result: Replay) -> None:
@@ -49,6 +51,7 @@ class Survey:
             self.no_longer_need_a_person.append(run_id)
         self.attempts_saved += then.attempts - now.attempts
         self.waiting_saved = round(self.waiting_saved + then.waiting - now.waiting, 3)
+        self.cost_saved = round(self.cost_saved + then.cost - now.cost, 10)
         match then.status is Status.DONE, now.status is Status.DONE:
             case True, False:
                 self.successes_lost.append(run_id)
@@ -74,6 +77,7 @@ class Survey:
                 _listed("Ending unknown", self.unknown),
                 f"Attempts saved: {self.attempts_saved:,}",
                 f"Waiting saved: {self.waiting_saved:,.1f} s",
+                f"Cost saved: {'-' * (self.cost_saved < 0)}{money(abs(self.cost_saved))}",
             ]
         return "\n".join([*lines, *(f"Left out: {why}" for why in self.damaged.values())])
 

@@ -4,7 +4,6 @@ A call that today's log lacks is copied into it from the export, and is then reu
 crash. So no step, effect, lookup or undo is ever called.
 """
 
-import difflib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -209,6 +208,8 @@ def _asked(call: Stepped | Effect | EffectBegun) -> tuple[str, Any]:
 
 
 def _diff(today: tuple[str, Any], recorded: Sequence[tuple[str, Any]]) -> str:
+    import difflib  # here, so that `import fsm` stays quick
+
     ours = _lines(*today)
     if not recorded:
         return "The export has no call of this part.\n" + _joined(ours)

@@ -132,7 +132,9 @@ def stage(
         async def acall(*args: Any, **kwargs: Any) -> Any:
             return await arun_calls(staged.call(args, kwargs))
 
-        return wraps(function)(acall if is_async(function) else call)  # type: ignore[return-value]
+        wrapper: Any = wraps(function)(acall if is_async(function) else call)
+        wrapper._fsm_rerun = staged.for_rerun
+        return wrapper  # type: ignore[no-any-return]
 
     return decorate
 
@@ -172,11 +174,35 @@ class _Staged:
     def _begin(self, args: Any, kwargs: Any) -> "_Call":
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        identity = self.naming.of_call(bound, args, kwargs)
+        return _Call(self, bound, self.naming.of_call(bound, args, kwargs), self._returns)
+
+    @property
+    def _returns(self) -> Any:
         returns = self.workflow.stages[0].returns
         if returns is None:
             returns = self.type_of(self.signature.return_annotation)
-        return _Call(self, bound, identity, Any if isinstance(returns, dict) else returns)
+        return Any if isinstance(returns, dict) else returns
+
+    def argument(self, name: str, data: Any) -> Any:
+        parameter = self.signature.parameters[name]
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            return data
+        return calls.typed(data, self.type_of(parameter.annotation), f"the input {name!r}")
+
+    def for_rerun(self, inputs: dict[str, Any], given: Mapping[str, Any]) -> tuple[Workflow, Any]:
+        """The workflow and the context of a call with a run's inputs, and with these arguments."""
+        parameters, bound = self.signature.parameters, self.signature.bind_partial()
+        inputs = {name: inputs[name] for name in inputs if name in parameters and name not in given}
+        bound.arguments = {name: self.argument(name, copy(data)) for name, data in inputs.items()}
+        bound.arguments |= given
+        bound.apply_defaults()
+        for name in (name for name in parameters if name not in bound.arguments):
+            raise DefinitionError(
+                f"the run has no argument {name!r} of {self.workflow.name}: "
+                f"give it as context={{{name!r}: ...}}"
+            )
+        call = _Call(self, bound, Identity(self.naming, copy(inputs), None), self._returns)
+        return call.workflow(self.workflow.name), dict(bound.arguments)
 
 
 @define
@@ -194,16 +220,19 @@ class _Call:
         """The journal is kept between looks, so that each reads only what is new."""
         if self.journal is None or self.journal.found.is_unclaimed:
             staged, found = self.staged, self.identity.run_in(self.staged.store)
-            work = evolve(staged.workflow.stages[0], run=self._handler(found.label))
             self.journal = CallJournal(
                 staged.store,
                 run_id_or_new(found.run_id),
-                evolve(staged.workflow, stages=[work]),
+                self.workflow(found.label),
                 context=dict(self.bound.arguments),
                 hook=staged.on_transition,
             )
             self.journal.found = found
         return self.journal
+
+    def workflow(self, label: str) -> Workflow:
+        declared = self.staged.workflow
+        return evolve(declared, stages=[evolve(declared.stages[0], run=self._handler(label))])
 
     def shared_end(self, callers: set[str]) -> RunState | None:
         """The state of a busy run, if it has ended or rests. Many calls can read that at once."""
@@ -276,11 +305,5 @@ class _Call:
         arguments = self.bound.arguments.copy()
         for name, given in self.identity.inputs.items():
             if calls.hashed(attempt.inputs[name]) != calls.hashed(given):
-                arguments[name] = self._replacement(name, attempt.inputs[name])
+                arguments[name] = self.staged.argument(name, attempt.inputs[name])
         return inspect.BoundArguments(self.staged.signature, arguments)
-
-    def _replacement(self, name: str, data: Any) -> Any:
-        parameter = self.staged.signature.parameters[name]
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            return data
-        return calls.typed(data, self.staged.type_of(parameter.annotation), f"the input {name!r}")

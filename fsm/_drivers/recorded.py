@@ -25,6 +25,7 @@ from .._machine.inputs import (
     Spent,
     Started,
     Stepped,
+    Suspended,
 )
 from .._machine.queries import family, is_undo_or_lookup, lineage
 from .._machine.state import Event, Run, Unit
@@ -100,6 +101,8 @@ class Recorded:
             _keep(work, report, self.run, event)
         if isinstance(report, Interrupted):
             work.end = Failed("", CRASH, cut_short=True)
+        elif isinstance(report, Suspended) and not report.waits:  # it was to go on at once
+            work.end = None
         elif not isinstance(report, Progress | Queued):
             work.end = report
         elif report.action in self.run.open:  # and not late

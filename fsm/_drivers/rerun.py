@@ -2,10 +2,10 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 from attrs import evolve
 
@@ -28,7 +28,9 @@ from .executor import Executor
 from .recorded import Places, Recorded
 
 
-def rerun(workflow: Workflow, path: str | PathLike[str], *, context: Any = None) -> RunState:
+def rerun(
+    workflow: Workflow | Callable[..., Any], path: str | PathLike[str], *, context: Any = None
+) -> RunState:
     """Runs today's handlers on an exported run's inputs, calls, messages and answers.
 
     Each step, effect and model request gives what it gave then, or raises what it raised, and is
@@ -36,9 +38,10 @@ def rerun(workflow: Workflow, path: str | PathLike[str], *, context: Any = None)
     code does run, with whatever it does outside those calls.
 
     Args:
-        workflow: Today's, of the same name as the run's.
+        workflow: Today's, of the same name as the run's. Or a function with `@fsm.stage`.
         path: A file that `fsm export` wrote.
-        context: What handlers get as `attempt.context`.
+        context: What handlers get as `attempt.context`. For such a function, a mapping of the
+            arguments that the log lacks, such as those that it ignores.
 
     Returns:
         Today's run, once it is done, or rests where the export has no answer or message for it.
@@ -50,12 +53,15 @@ def rerun(workflow: Workflow, path: str | PathLike[str], *, context: Any = None)
         DefinitionError: It is of another workflow, or this one works on files.
     """
     __tracebackhide__ = True  # pytest then points at the caller
-    _check_has_no_files(check_workflow(workflow, runnable=True))
     events = View.of(read_export(path), str(path)).events
     recorded = Recorded(events[0])
     for event in events:
         with must_fit(str(path), event.seq):
             recorded.read(event)
+    if for_rerun := getattr(workflow, "_fsm_rerun", None):
+        workflow, context = for_rerun(recorded.run.first_inputs, context or {})
+    workflow = check_workflow(cast(Workflow, workflow), runnable=True)
+    _check_has_no_files(workflow)
     if (name := recorded.run.plan.name) != workflow.name:
         raise DefinitionError(f"{path} is a run of the workflow {name!r}, not {workflow.name!r}")
     today = _Rerun(workflow, recorded, context)

@@ -7,6 +7,7 @@ import pytest
 
 import fsm
 from fsm._define import bound_effects
+from fsm.testing import rerun
 from support.recorded import put
 from support.released_patches import RECORDED, Patch, edit, made, preview, sent, update
 
@@ -69,3 +70,10 @@ def test_the_calls_of_an_earlier_release_are_found(memory):
     [(run_id, lines)] = json.loads(gzip.decompress(RECORDED.read_bytes())).items()
     put(memory, run_id, lines, fsm.Status.RUNNING)
     assert (fsm.stage(memory)(edit)(Patch()), made, len(memory.list())) == ([{}, {}], [], 1)
+
+
+def test_an_export_of_an_earlier_release_is_rerun(memory, tmp_path):
+    [lines] = json.loads(gzip.decompress(RECORDED.read_bytes())).values()
+    (path := tmp_path / "r.jsonl").write_text("\n".join(lines))
+    state = rerun(fsm.stage(memory)(edit), path, context={"patch": Patch()})
+    assert (state.outputs, made) == ({"edit": [{}, {}]}, [])

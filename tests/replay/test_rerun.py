@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -307,6 +308,19 @@ def test_a_handler_writes_no_store(record, again, memory, way):
     record(workflow := flow(lambda a: bool(call())))
     with pytest.raises(AssertionError, match="another run is not recorded"):
         again(workflow)
+
+
+def test_a_decorated_function_gets_its_arguments_back(again, memory):
+    @fsm.stage(memory, run_id="r", ignore=["client"])
+    def quote(client, day: date, *cities, rooms=1) -> str:
+        return f"{client} {ask(day.year)} {cities} {rooms}"
+
+    live = quote("live", date(2026, 1, 2), "Brest")
+    assert again(quote, context={"client": "fake"}).outputs == {
+        "quote": live.replace("live", "fake")
+    }
+    with pytest.raises(fsm.DefinitionError, match="no argument 'client' of quote: give it as"):
+        again(quote)
 
 
 def test_no_command_is_run(record, again, tmp_path):

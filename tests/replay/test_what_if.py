@@ -35,6 +35,7 @@ def test_it_says_what_would_have_been_saved(memory):
     assert "at a cost of 0.25\nCost saved: 0.5\n" in str(result)
     assert fsm.replay(memory, "r", policy={"max_cost": 0.4}).cost_saved == 0.25
     assert fsm.replay(memory, "r", policy={"max_attempts": 9}).cost_saved is None
+    assert str(survey(memory, {"max_attempts": 1})).endswith("Cost saved: 0.5")
 
 
 def test_more_attempts_need_a_result_that_nobody_recorded(memory):

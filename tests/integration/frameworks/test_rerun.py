@@ -147,3 +147,15 @@ def test_a_frameworks_own_approval_and_a_tool_that_always_runs(sort, memory, aga
         fsm.resolve(memory, "r", "approve")
         assert fsm.run(workflow, memory, run_id="r").outputs == {"s": "done"}
         assert again(workflow, server).outputs == {"s": "done"}
+
+
+def test_an_agent_with_a_tool_that_cannot_be_recorded_does_not_begin(memory, again):
+    from agents import ShellTool
+
+    framework = OpenAIAgents()
+    with model_server(says("done")) as server:
+        agent = framework.agent(server.url)
+        fsm.run(flow(framework.adapter.work(agent, "Go.")), memory, run_id="r")
+        work = framework.adapter.work(agent.clone(tools=[ShellTool(executor=made.append)]), "Go.")
+        with pytest.raises(AssertionError, match="the tool shell is not recorded"):
+            again(flow(work, idempotent=False), server)
