@@ -12,6 +12,7 @@ from fsm import Repository, Status
 from fsm.ports.read import Part, View, view
 
 from .._advice import answers_meanwhile, doing, next_steps
+from .._backlog import backlog_of
 from .._text import briefly_when, counted
 from .options import existing_store, json_option, run_argument, store_option
 from .output import aligned, reply, say, wants_json
@@ -81,7 +82,7 @@ def _not_notified(run: View) -> str | None:
 
 
 def stage_table(run: View) -> Iterator[str]:
-    has_spent = bool(run.cost or run.tokens)
+    has_spent, stories = bool(run.spent), backlog_of(run)
 
     def rows(parts: Iterable[Part], indent: str) -> Iterator[list[str]]:
         for part in parts:
@@ -93,11 +94,13 @@ def stage_table(run: View) -> Iterator[str]:
                 str(part.attempts),
                 "" if part.score is None else str(part.score),
                 *[part.spent] * has_spent,
+                *(stories.get(part, ("", "")) if stories else ()),
                 counts,
             ]
             yield from rows(within, indent + "  ")
 
-    head = ["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *["SPENT"] * has_spent, ""]
+    head = ["  STAGE", "STATE", "OUTCOME", "ATTEMPTS", "SCORE", *["SPENT"] * has_spent]
+    head += [*["CHANGE", "TASK"] * bool(stories), ""]
     yield ""
     yield from aligned([head, *rows(run.stages, "  ")])
 

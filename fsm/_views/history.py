@@ -17,7 +17,7 @@ from .._machine.vocabulary import Choice, Role, Signal, State
 from . import waits
 from .calls import is_withdrawal
 from .records import PASSING, AttemptRecord, Entry, FailureRecord, Past, Result, Rollback
-from .transitions import fields_of, held_up, is_printing, replayed
+from .transitions import fields_of, held_up, is_failed_merge, is_printing, replayed
 
 _STARTS = Meaning.WORK_STARTED | Meaning.TEAM_STARTED | Meaning.CHILD_STARTED
 _OF_CALLS = Meaning.CALL | Meaning.SETTLING
@@ -85,6 +85,7 @@ class History:
             stop=unit.stop,
             message=getattr(step.changes.get("woken"), "message", None),
             is_first=not self._fired,
+            of_merge=self._fired[0][1].of_merge if self._fired else is_failed_merge(step),
         )
         self._fired.append((unit, entry))
         _follow(past := self.pasts[unit], unit, entry, step)
@@ -179,7 +180,7 @@ def _follow(past: Past, unit: Unit, entry: Entry, step: Step) -> None:
 def _follow_failure(past: Past, entry: Entry) -> None:
     if entry.failure and Meaning.SETTLING not in entry.means:
         work = past.work or entry  # `when` and `each` come before any work
-        where = _detected_at(past, entry.source)
+        where = "the merge" if entry.of_merge else _detected_at(past, entry.source)
         past.failures.append(FailureRecord(entry, entry.failure, work, where, entry.rule))
 
 

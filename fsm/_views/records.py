@@ -47,6 +47,7 @@ class Entry(Transition):
     stop: Stop | None
     message: int | None  # a reference to the one that it takes
     is_first: bool  # of its event, and so the one that the input is about
+    of_merge: bool  # it follows from a merge that has failed
 
 
 @define

@@ -44,7 +44,7 @@ _ASIDES = {
     Meaning.NOT_TAKEN: "not taken, since its `when` said no",
     Meaning.DEFERRED: "deferred: the run goes on without it",
     Meaning.REPLACED: "its alternative path runs instead",
-    Meaning.WITHDRAWN: "withdrawn by a rollback",
+    Meaning.WITHDRAWN: "withdrawn, since earlier work is done again",
 }
 
 
@@ -136,8 +136,9 @@ class Teller:
         match self._run.events[t.event - 1].input:
             case Produced(value=value) if Meaning.OUTPUT in t.means:
                 yield Moment("aside", "gave its output", {"": value})
-            case Produced(value=value) if t.source is State.CALIBRATING:
-                yield Moment("aside", t.reason, {"Result": value or None})
+            case Produced(value=value) if t.source is State.CALIBRATING and not t.of_merge:
+                is_fork = Meaning.ROUTINE in t.means  # or else it is a merge
+                yield Moment("aside", t.reason, {"": value if is_fork else None})
             case Rated(rating=rating) if not t.failure:
                 yield Moment("aside", f"rated itself {rating.score}")
             case Reviewed(verdict=verdict):
@@ -164,7 +165,8 @@ class Teller:
         if failure and (Meaning.GATE_BROKE in means or t.source not in _FAILED_IN):
             return Moment("failure", "a gate broke", why)
         if failure:
-            what = "crashed" if failure.rule == "crash" else _FAILED_IN[t.source]
+            what = "could not be merged" if t.of_merge else _FAILED_IN[t.source]
+            what = "crashed" if failure.rule == "crash" else what
             return _verdict(t, Moment("failure", what, why, (failure.kind,)))
         if Meaning.UNDONE in means:
             return Moment("undo", "an effect was undone", {"Call": t.call})

@@ -132,7 +132,7 @@ def fields_of(run: Run, unit: Unit, source: State, step: Step) -> dict[str, Any]
         "revision": unit.revision,
         "approach": unit.approach,
         "tactic": unit.tactic,
-        "failure": step.failure,
+        "failure": None if is_failed_merge(step) else step.failure,
         "score": queries.pacs_score(unit),
         "outcome": unit.outcome,
         "wait_until": unit.action.until if unit.action and is_timed else None,
@@ -170,6 +170,11 @@ def held_up(transition: _T, delay: Delayed) -> _T:
         wait_until=delay.until,
         call=None,
     )
+
+
+def is_failed_merge(step: Step) -> bool:
+    """It only passes its failure on to the work, whose own step has it too."""
+    return bool(step.failure) and step.to is State.CALIBRATING and "merge" in step.changes
 
 
 def is_printing(unit: Unit, step: Step) -> bool:

@@ -459,6 +459,12 @@ class Part:
         return f"{Part(outer, self._source).title} \u203a {self.label}" if outer else self.label
 
     @property
+    def brief(self) -> str:
+        """What it is to do, in a line: an item's `label`, or how a task's instructions begin."""
+        first, _, _ = self.definition.instructions.strip().partition("\n")
+        return self.label if self.is_item else label_of(first)
+
+    @property
     def parts(self) -> "list[Part]":
         """Its tasks or items, or the stages of its child workflow."""
         return [Part(unit, self._source) for unit in parts_of(self._unit)]
