@@ -15,6 +15,7 @@ from fsm import Error, RunSummary, StageError, Status, Transition
 from fsm.ports.read import Part, View, view
 
 from .._advice import doing, next_steps, output_of, workers
+from .._backlog import backlog_of
 from .._text import by_command
 from .._workspace import changes as workspace
 from .._workspace.note import place_of as workspace_of
@@ -30,7 +31,8 @@ _KEPT = "note", "by", "stage", "item"  # of a refused form, whatever the run ask
 
 
 def run(site: Site, query: QueryParams) -> Response:
-    return site.page("run", **_standing(site, query))
+    values = _standing(site, query)
+    return site.page("run", backlog=backlog_of(values["run"]), **values)
 
 
 def report(site: Site, query: QueryParams) -> Response:

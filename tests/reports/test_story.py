@@ -92,6 +92,24 @@ def test_the_effects_of_items_that_are_only_counted_are_listed(memory):
         assert "Gave refund-20" in read(memory, format).partition("In s \u203a item 20")[2]
 
 
+def test_a_step_that_returns_a_reply_is_a_model_call_and_shows_the_tools_that_nobody_recorded(
+    memory,
+):
+    @fsm.step
+    def chat(messages):
+        content = {"role": "model", "parts": [{"text": f"Reply {len(messages)}"}]}
+        return {"candidates": [{"content": content}], "usageMetadata": {"promptTokenCount": 5}}
+
+    def work(_):
+        talk = [{"role": "user", "parts": [{"text": "Where is it?"}]}]
+        said = chat(talk)["candidates"][0]["content"]
+        chat([*talk, said, {"parts": [{"functionResponse": {"response": "in Oslo"}}]}])
+
+    run(memory, Stage("s", work))
+    told = "Asked Where is it? Answered Reply 1 chat", "tokens Tools gave in Oslo Answered Reply 3"
+    assert_in_order(read(memory), *told)
+
+
 def test_bytes_are_told_in_every_format(memory):
     run(
         memory,

@@ -26,7 +26,7 @@ function show(wanted) {
 }
 
 function describe(move) {
-  const name = rows[move.row].querySelector(".name").title;
+  const name = rows[move.row].querySelector(".name").textContent;
   const time = new Date((run.started + move.seconds) * 1000).toISOString();
   const attempt = move.attempt ? `, attempt ${move.attempt}` : "";
   byId("move").textContent = `${name}${attempt}: ${move.source} → ${move.target}`;

@@ -14,7 +14,7 @@ import jinja2
 from ..diagrams.run import draw_run
 from ..records import AttemptRecord, Entry
 from ..story import Moment, Teller
-from ..text import cost_in_words, counted, masked, money, shortened, visible
+from ..text import cost_in_words, masked, money, shortened, visible
 from ..view import Part, View
 from . import wording
 from .wording import Data
@@ -103,7 +103,7 @@ def _tiles(run: View) -> list[tuple[str, str]]:
     )
     numbers["failure"] = run.headline.failures.total()
     tiles = [(f"{number:,}", noun + "s" * (number != 1)) for noun, number in numbers.items()]
-    cost = cost_in_words(run.cost, run.unpriced), f"cost, for {counted(run.tokens, 'token')}"
+    cost = cost_in_words(run.cost, run.unpriced), "cost"
     return [*[cost] * bool(run.spent), *tiles, (run.headline.recovery, "recovery")]
 
 

@@ -348,13 +348,13 @@ def test_the_report_follows_a_run_and_keeps_the_readers_place(page, memory, star
     go_on = start(fsm.Stage("first", str, approval="after"), fsm.Stage("second", lambda _: "end"))
     page.goto("run?id=r")
     report = page.frame_locator("#report:not(.loading)")
-    report.locator(".row summary").first.click()
+    report.locator(".row > summary").last.click()
     report.locator("#search").fill("fir")
     fsm.resolve(memory, "r", "approve")
     go_on()
 
     expect(report.locator("h1 .pill")).to_have_text("done")
-    expect(report.locator(".row[open] .name")).to_have_text("first")
+    expect(report.locator(".row[open] .name")).to_have_text(["first", "second"])
     expect(report.locator(".row:visible")).to_have_count(1)
 
 
