@@ -36,14 +36,6 @@ def upgrade_sqlite(db: "Database", folder: Path, migrations: "Migrations") -> No
         migrations.apply(db)
 
 
-def rewrite_sqlite(db: "Database", folder: Path, size: int, unused: int) -> None:
-    """A file that was made without `auto_vacuum` shrinks only if it is rewritten, once."""
-    if unused * 10 >= size:
-        require_space(folder, size - unused)
-        db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA temp_store = FILE")
-        db.vacuum()
-
-
 def upgrade_postgres(db: "Connection") -> None:
     with postgres_schema.changing(db):
         for statements in postgres_schema.FORMATS[postgres_schema.format_of(db) :]:

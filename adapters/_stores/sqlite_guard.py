@@ -210,22 +210,8 @@ def _borrow(path: Path) -> Descriptor:
     return Descriptor(path, os.O_RDWR)
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[int]:
-    """A descriptor of the database, which costs no connection its locks."""
-    file = _borrow(path)
-    try:
-        yield file.fd
-    finally:
-        _keep(file, Path(f"{path}-wal"))
-
-
 def _put_back(file: Descriptor, wal: Path) -> None:
     Lock(file.fd, SHARED, 0, TO_THE_END).release()
-    _keep(file, wal)
-
-
-def _keep(file: Descriptor, wal: Path) -> None:
     _idle[file] = wal
     for idle, its_wal in _idle.copy().items():
         if identity(its_wal) is None and _idle.pop(idle, False) and idle.is_open:

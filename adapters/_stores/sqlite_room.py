@@ -11,15 +11,14 @@ closed.
 import logging
 import os
 import sqlite3
-import struct
 from contextlib import suppress
 from pathlib import Path
 
+from sqlite_utils import Database
+
 from .disk import WORKING_ROOM, free_space, require_space, stat, write_whole
-from .migration import rewrite_sqlite
 from .sqlite_connection import Connection, checkpoint
-from .sqlite_gaps import clear_gaps
-from .sqlite_guard import opened, wait_for
+from .sqlite_guard import wait_for
 
 _SPARE = 1024 * 1024
 _KEPT_FOR_DELETING = 768 * 1024  # enough to empty a WAL of ordinary length into the database
@@ -66,25 +65,34 @@ class Room:
             checkpoint(db, mode)
 
     def erase(self) -> None:
-        """Removes the last copies of deleted rows. Readers of the WAL are given a moment to end."""
-        try:
-            wait_for(self._erase, _PATIENCE)
-        except (sqlite3.Error, OSError, struct.error) as error:  # the last, in a damaged file
-            _logger.warning("%s still has deleted data for now: %s", self._path, error)
+        """Removes the last copies of deleted rows. Readers of the WAL are given a moment to end.
 
-    def _erase(self) -> None:
+        `secure_delete` overwrites a row where it lies, but not the copies that SQLite left behind
+        when it moved rows between pages. Only rewriting the file gets rid of those.
+        """
+        try:
+            wait_for(self._empty_wal_whole, _PATIENCE)
+            with self._connection.writing(transaction=False) as db:
+                self._rewrite(db, copies=2)
+            wait_for(self._empty_wal_whole, _PATIENCE)
+        except (sqlite3.Error, OSError) as error:
+            _logger.warning("%s may still have parts of deleted runs: %s", self._path, error)
+
+    def _empty_wal_whole(self) -> None:
         with self._connection.writing(transaction=False) as db:
             checkpoint(db, "TRUNCATE")
-            db.execute("BEGIN IMMEDIATE")
             if Path(f"{self._path}-wal").stat().st_size:
                 raise BlockingIOError
-            with opened(self._path) as descriptor:
-                clear_gaps(descriptor, db.execute("PRAGMA page_size").fetchone()[0])
-            # A cached page would bring its old bytes back. Any commit empties the others' caches.
-            [version] = db.execute("PRAGMA user_version").fetchone()
-            db.execute(f"PRAGMA user_version = {version}")
-            db.execute("COMMIT")
-            db.execute("PRAGMA shrink_memory")
+
+    def _rewrite(self, db: Database, copies: int) -> None:
+        """One copy goes through the WAL, and one into a temporary file, perhaps on this disk."""
+        pages, unused, page_size = db.execute(_PAGES).fetchone()
+        require_space(self._path.parent, copies * (pages - unused) * page_size)
+        db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA temp_store = FILE")
+        try:
+            db.vacuum()
+        finally:
+            db.execute("PRAGMA temp_store = MEMORY")
 
     def shrink(self) -> None:
         """Gives the pages of deleted runs back to the disk. Failing that, new runs reuse them."""
@@ -109,8 +117,8 @@ class Room:
                 # Moving a page also rewrites those that point to it, all through the WAL.
                 affordable = free_space(self._path.parent) // (8 * page_size)
                 db.executescript(f"PRAGMA incremental_vacuum({min(max(affordable, 1), 2000)})")
-            else:
-                rewrite_sqlite(db, self._path.parent, pages * page_size, unused * page_size)
+            elif unused * 10 >= pages:  # such a file shrinks only if it is rewritten, once
+                self._rewrite(db, copies=1)
             return bool(db.execute(_PAGES).fetchone()[1] < unused)
 
     def _require(self, size: int) -> None:

@@ -79,7 +79,7 @@ def test_sqlite_waits_for_a_reader_and_says_if_one_does_not_end(tmp_path, monkey
             with monkeypatch.context() as patch:
                 patch.setattr(sqlite_room, "_PATIENCE", 0.01)
                 store.delete("a")
-            assert "still has deleted data" in caplog.text
+            assert "may still have parts of deleted runs" in caplog.text
 
             ending = threading.Timer(0.05, reader.rollback)
             ending.start()
