@@ -388,9 +388,13 @@ def test_calls_and_spending_show_in_the_log_the_status_and_the_reports(tmp_path)
         markdown, page = (fsm.report(store, "r", format=form) for form in ("markdown", "html"))
     log, status = (invoke(word, "r", "--store", str(path)).output for word in ("log", "status"))
 
-    assert all("step ask" in text and "effect book(seat=" in text for text in (log, markdown, page))
+    assert "step ask" in log
+    assert "effect book(seat=" in log
+    assert "- ask (cost 0.5, 1,200 tokens)" in markdown
+    assert r"- book(seat='\<12A\>') (effect, to be undone)" in markdown
+    assert "<b>ask</b>" in page
+    assert "<b>book(seat=" in page
     assert "<12A>" not in page
-    assert "1,200 tokens" in markdown
     assert "cost 0.5, 1,200 tokens" in status
     assert "the undo of book(seat='<12A>')" in status
 
