@@ -150,9 +150,9 @@ def covers_requirements(
 ) -> _Check:
     """The output names every requirement id, such as FR-1, in this earlier stage's output.
 
-    An id is REQ, FR, NFR, BR, SR, UR or R and a number; FR-01 is FR1. One that is only in front
-    matter or a change log is not required. If the earlier stage has no ids, the failure is
-    `invalid_input`, which escalates.
+    An id is REQ, FR, NFR, BR, SR, UR or R and a number; FR-01 is FR1. A range, such as FR3-FR7,
+    names all that lie in it. An id that is only in front matter or a change log is not required.
+    If the earlier stage has no ids, the failure is `invalid_input`, which escalates.
 
     Args:
         stage: The earlier stage, or a task that this one needs.
@@ -171,8 +171,7 @@ def covers_requirements(
             like = "FR-1 or REQ-1" if pattern is None else pattern
             lack = f"no requirement ids like {like}" if stage in earlier else "no output"
             return Verdict(False, f"Stage {stage!r} has {lack}.", kind=Kind.INVALID_INPUT)
-        named = prose.requirement_ids(attempt.output, ids)
-        missing = wording.listed((required[key] for key in required if key not in named), ", ")
+        missing = wording.listed(prose.unnamed_ids(attempt.output, required, ids), ", ")
         fault = missing and f"Address these requirements from {stage}, by id: {missing}."
         return _verdict(fault, marginal)
 

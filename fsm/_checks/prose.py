@@ -36,6 +36,9 @@ _CHANGE_LOG = re.compile(  # a section, up to the next heading of its rank
 REQUIREMENT_ID = re.compile(
     r"\b(?:REQ(?:[-_][A-Z]{1,12})?|N?FR|[BSU]R|R)[-_\u2011]?\d++(?:\.\d++)*+\b"
 )
+_UP_TO = re.compile(r" ?(?:[-\u2013\u2014]|\.\.\.?) ?| (?:to|through) ")
+# Only right after a dash: in "FR1 - 30 users can sign in", the number is no end of a range.
+_BARE_END = re.compile(r"(?<=\S[-\u2013])\d++(?![\w%]|\.\d)")
 
 
 def missing_sections(output: Any, names: Iterable[str]) -> str:
@@ -133,13 +136,45 @@ def required_ids(output: Any, pattern: re.Pattern[str]) -> dict[str, str]:
 
 
 def requirement_ids(output: Any, pattern: re.Pattern[str]) -> dict[str, str]:
-    """Each id as it is first written, under a key that makes FR-01 the same as FR1."""
+    """Each id as it is first written, by its key."""
     ids: dict[str, str] = {}
     for text in _texts(output):
         for found in pattern.finditer(text):
-            ids.setdefault(re.sub(r"[-_\u2011 ]|(?<!\d)0++(?=\d)", "", found[0]), found[0])
+            ids.setdefault(_key(found[0]), found[0])
     ids.pop("", None)
     return ids
+
+
+def unnamed_ids(output: Any, required: dict[str, str], pattern: re.Pattern[str]) -> list[str]:
+    """A range, such as FR3-FR7 or FR3-7, names all that lie in it."""
+    named, ranges = requirement_ids(output, pattern), set(_ranges(output, pattern))
+
+    def is_named(key: str) -> bool:
+        series, number = _numbered(key)
+        return key in named or any(s == series and low < number <= high for s, low, high in ranges)
+
+    return [written for key, written in required.items() if not is_named(key)]
+
+
+def _ranges(output: Any, pattern: re.Pattern[str]) -> Iterable[tuple[str, int, int]]:
+    for text in _texts(output):
+        for first in pattern.finditer(text):
+            if to := _UP_TO.match(text, first.end()):
+                series, low = _numbered(_key(first[0]))
+                last = pattern.match(text, to.end()) or _BARE_END.match(text, to.end())
+                other, high = _numbered(_key(last[0])) if last else ("", 0)
+                if other in ("", series):
+                    yield series, low, high
+
+
+def _key(written: str) -> str:
+    """Makes FR-01 the same as FR1."""
+    return re.sub(r"[-_\u2011 ]|(?<!\d)0++(?=\d)", "", written)
+
+
+def _numbered(key: str) -> tuple[str, int]:
+    series = key.rstrip("0123456789")
+    return series, int(key[len(series) :][:9] or 0)
 
 
 def _texts(data: Any) -> Iterable[str]:

@@ -86,3 +86,20 @@ def test_requirements_may_all_be_in_the_front_matter():
     earlier = {"pm": "---\nrequirements: [FR1]\n---\nPay by card."}
 
     assert checks.covers_requirements("pm")(Attempt(output="FR1", outputs=earlier))
+
+
+@pytest.mark.parametrize(
+    ("said", "missing"),
+    [
+        ("FR1-FR4, NFR2", ""),
+        ("FR-01 through FR-03, NFR1\u20132", "FR4"),
+        ("FR1-3", "FR4, NFR2"),
+        ("FR1 - 30 users can pay, FR2-NFR4", "FR3, FR4, NFR2"),
+    ],
+)
+def test_a_range_names_the_requirements_in_it(said, missing):
+    attempt = Attempt(output=said, outputs={"pm": "FR1 FR2 FR3 FR4 NFR2"})
+
+    reason = checks.covers_requirements("pm")(attempt).reason
+
+    assert reason.partition("by id: ")[2].rstrip(".") == missing
