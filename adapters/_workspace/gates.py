@@ -29,6 +29,11 @@ _TURNS_TESTS_OFF = re.compile(
     r"\b(?:pytest|mark|unittest|self|t|this|test|it|describe)\.(?:skip|skipTest|xfail|only|todo)\b"
     r"|\bexpectedFailure\b|\b(?:skip|todo): *true|\bskip[iI]f\(True\b|\b__test__ *= *False"
 )
+_FUNCTION = re.compile(r"^(?:async )?(?:def|func|fn) |\bfunction\b[^()]*\(|=>")
+_TEST = re.compile(r"\s*(?:(?:async )?(?:def|fn) test|func Test|(?:test|it)\b[.\w]*\()")
+_WAY_OUT = re.compile(
+    r"(?:^|[:;{)])\s*(return|except|catch|if False|if \(false|(?:sys\.|os\._|process\.)exit)\b"
+)
 
 
 def must_change(*, marginal: bool = False) -> Check:
@@ -70,9 +75,10 @@ def delete_scratch_files(git: Git, tree: ActiveWorkspace, attempt: Attempt) -> N
 
 
 def must_keep(paths: str | Sequence[str], *, marginal: bool = False) -> Check:
-    """The stage removes nothing from these files, and marks no test in them as skipped.
+    """The stage removes nothing from these files, and turns no test in them off.
 
     It may add to them, change their imports and layout, and move text from one to another.
+    It may not skip a test, or give one that was there an early `return` or an `except`.
 
     Args:
         paths: Files or folders, as in a `.gitignore` in the current folder: `test_*.py`, `tests/`.
@@ -120,6 +126,27 @@ def _losses(old: dict[str, str | None], new: dict[str, str | None]) -> Iterator[
             yield f"{name} has lost: {line.strip():.200}"
     for mark in _marks(new) - _marks(old):
         yield f"{mark} turns tests off"
+    for name in old:
+        kept = {line.strip() for line in _lines(old[name])}
+        for test, word in _ways_out(new[name]) - _ways_out(old[name]):
+            if test in kept:
+                yield f"{name} has a new `{word}`, which can turn this test off: {test:.200}"
+
+
+def _ways_out(text: str | None) -> Counter[tuple[str, str]]:
+    """What lets a test end without failing, by its first line. Inner functions do not count."""
+    found, functions = Counter[tuple[str, str]](), list[tuple[int, str]]()
+    for line in _lines(text):
+        code = line.strip()
+        if not code or code.startswith(("#", "//", ")")):  # which may end the test's parameters
+            continue
+        indent = len(line) - len(line.lstrip())
+        functions = [each for each in functions if each[0] < indent]
+        if _FUNCTION.search(code):
+            functions.append((indent, code))
+        elif functions and _TEST.match(test := functions[-1][1]):
+            found.update((test, word) for word in _WAY_OUT.findall(code.lstrip("} ")))
+    return found
 
 
 def _lines(text: str | None) -> list[str]:
