@@ -25,7 +25,16 @@ def agent(
     """A handler that runs a coding agent in the current folder, or in the run's workspace.
 
     As work, a fallback or a fork it gives the agent's final message. As a check or a review it
-    gives a verdict, and as a rater a rating.
+    gives a verdict, and as a rater a rating. A gate that gives none is asked again. Under Claude
+    Code's `--json-schema`, the output is the structured one.
+
+    Without `uses`, the service is the program and its `--model`, such as `claude/opus`. A usage
+    limit that names no time is tried every half hour. A resumed session that had made progress
+    costs no attempt, up to 20 times, and each silence doubles the time allowed. After its result,
+    the program has 3 seconds to exit.
+
+    A call made just before a kill may be missing from Claude Code's session. The watchdog cannot
+    see commands that Codex's sandbox stops. Codex's cost is worked out from its session log.
 
     Args:
         name: "claude" or "codex".
@@ -41,6 +50,9 @@ def agent(
 
 def tests(command: str, *, marginal: bool = False) -> Callable[[Attempt], Awaitable[Verdict]]:
     """A check that runs your tests. In a workspace they see the commit, and are tried first.
+
+    The feedback is about 3,000 characters at most of what it printed. Only exit 126 or 127, a
+    signal or the stage's `timeout` is a broken gate, which keeps the work.
 
     Args:
         command: For the shell, in the current folder. Every failing exit is a rejection.

@@ -7,6 +7,8 @@ that writes the file locks it as if it were a run of its own.
 
 Runs may be in different stores and folders, so each output file has a lock file in one folder of
 the user's own. That names the last run to use the file, and the stamp that this run last saw.
+The folder is `/var/tmp/fsm-outputs-UID`, or else in the temporary folder. Waiting for a lock counts
+towards the `timeout`, and a handler locks only the latest 32 output files.
 """
 
 import asyncio

@@ -1,7 +1,5 @@
 """Opens the layer for a part's work, on the files that it is to begin from."""
 
-from collections.abc import Iterator
-
 from attrs import evolve
 
 from fsm.ports.read import Part
@@ -23,7 +21,7 @@ def open_layer(tree: Checkpoints, part: Part) -> None:
         record.layers.append(layer)
     if tree.outer:
         (_go_on if goes_on else _start)(tree, layer, tree.outer)
-    for failed in _outwards(tree):
+    for failed in tree.outwards():
         if failed.record.mender == part.key and not (goes_on and failed.record.is_mending):
             _merge_in(tree, layer, failed.target)
             failed.record.is_mending = True
@@ -45,15 +43,12 @@ def _start(tree: Checkpoints, layer: Layer, outer: Checkpoints) -> None:
 def _go_on(tree: Checkpoints, layer: Layer, outer: Checkpoints) -> None:
     """Work that was brought in, and is now revised, finds what has come in after it."""
     record, target = tree.record, outer.record.tip
-    if record.brought and layer.tip != target and tree.git.contains(target, layer.tip):
+    if not record.brought or layer.tip == target:
+        return
+    own = record.brought[-1].after if layer.tip in record.passed else layer.tip  # once squashed
+    if tree.git.contains(target, own):
         layer.base = layer.parent = outer.without(record) or target
         record.move_to(target)
-
-
-def _outwards(tree: Checkpoints | None) -> Iterator[Checkpoints]:
-    while tree:
-        yield tree
-        tree = tree.outer
 
 
 def _merge_in(tree: Checkpoints, layer: Layer, target: str) -> None:
@@ -63,5 +58,4 @@ def _merge_in(tree: Checkpoints, layer: Layer, target: str) -> None:
         layer.tip, layer.conflicts = tree.files.merged(own, target, tree.message(layer.label))
         layer.base = layer.parent = layer.head = target
         layer.merges = None if tree.git.contains(target, own) else own
-        tree.record.is_mixed = True
         tree.save()

@@ -53,6 +53,10 @@ class Checkpoints:
     def outer(self) -> "Checkpoints | None":
         return self._outer()
 
+    def outwards(self) -> "list[Checkpoints]":
+        """This tree, its team's, and so on to the run's."""
+        return [self, *(self.outer.outwards() if self.outer else ())]
+
     @property
     def target(self) -> str:
         """The commit at the end of the branch that this tree is brought into."""
@@ -155,7 +159,6 @@ class Checkpoints:
         elif commit != record.tip:
             logger.warning("your edits in %s are committed to %s", record.folder, record.branch)
             record.move_to(commit)
-            record.is_mixed = True
             if top:
                 top.edited = True
                 self.keep(top)
@@ -207,7 +210,6 @@ class Checkpoints:
                     )
                 record.move_to(clean)
                 record.taken_out += [each.after for each in brought]
-                record.is_mixed = True
 
     def keep(self, layer: Layer) -> None:
         if layer.tip != layer.parent:

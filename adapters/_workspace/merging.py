@@ -2,11 +2,14 @@
 
 The target only ever moves forward, to a commit that has passed. If it has moved since the work
 began, the merge is handed to the machine first, which has it checked or mended and then asks again.
+In a run that lands, commits that did not pass are squashed on the way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from fsm import Outcome, State
 from fsm.ports.read import Part
 
 from .._text import listed
@@ -28,8 +31,11 @@ class _Work(NamedTuple):
     files: list[str]  # that it has changed itself
 
 
-def bring_in(trees: Trees, part: Part) -> dict[str, Any]:
-    """The result of the part's `merge` action, which is empty once it is in."""
+def bring_in(trees: Trees, part: Part, tests: Collection[str]) -> dict[str, Any]:
+    """The result of the part's `merge` action, which is empty once it is in.
+
+    `tests` are the names of the workflow's checks that run tests.
+    """
     owner = owner_of(trees.run, part.address)
     if trees.record_of(owner) is None:  # it was accepted before it began
         return {}
@@ -39,7 +45,7 @@ def bring_in(trees: Trees, part: Part) -> dict[str, Any]:
     while not tree.git.contains(target := tree.target, tree.record.tip):
         commit = part.merge.commit if part.merge else ""  # its checks have passed
         if not (commit and all(tree.git.contains(commit, c) for c in (target, tree.record.tip))):
-            commit, result = _propose(trees, tree, target)
+            commit, result = _propose(trees, tree, target, tests)
             if result:
                 tree.release()
                 return result
@@ -51,17 +57,18 @@ def bring_in(trees: Trees, part: Part) -> dict[str, Any]:
     return {}
 
 
-def _propose(trees: Trees, tree: Checkpoints, target: str) -> tuple[str, dict[str, Any]]:
+def _propose(
+    trees: Trees, tree: Checkpoints, target: str, tests: Collection[str]
+) -> tuple[str, dict[str, Any]]:
     """The commit that the target is to move to, and what must be done first, if anything."""
     record, git, commit, conflicts = tree.record, tree.git, tree.record.tip, list[str]()
     message = tree.message(f"Merge {tree.owner.address if tree.owner else record.branch}")
     if not git.contains(commit, target):
         commit, conflicts = tree.files.merged(commit, target, message)
-        record.is_mixed = True
     elif tree.owner and git.resolve(f"{commit}^") != target:
         # So that each first parent of the team's branch is a whole task's work, which has passed.
         commit = git.commit(f"{commit}^{{tree}}", [target, commit], message)
-    if not record.is_mixed:
+    if commit == record.last_in:  # nothing has changed since a task was checked and came in
         return commit, {}
 
     newest_first = _work_in(trees, record, tree.owner)
@@ -71,6 +78,8 @@ def _propose(trees: Trees, tree: Checkpoints, target: str) -> tuple[str, dict[st
         mender, checked = next((work.part for work in at_fault or changers), None), list[Part]()
     else:
         mender, checked = _to_check(newest_first)
+        others = _tests_of_the_team(tree, mender, checked, tests) if mender else []
+        checked, record.only_tests = checked + others, [part.key for part in others]
     seen = record.judged
     due = [part for part in checked if part.key not in seen or git.changed(seen[part.key], commit)]
     if not (conflict or due):
@@ -87,13 +96,41 @@ def _to_check(newest_first: Iterator[_Work]) -> tuple[Part | None, list[Part]]:
     """
     last, after, checked = None, [], list[Part]()
     for part, files in newest_first:
-        has_passed = bool(part.checked) and part.checked == part.definition.checks
-        after += [part] * has_passed
-        if files and has_passed:
+        after += [part] * _has_passed(part)
+        if files and _has_passed(part):
             return part, after[::-1]
         if files:
             last, checked = last or part, after[::-1]
     return last, checked
+
+
+def _has_passed(part: Part) -> bool:
+    return bool(part.checked) and part.checked == part.definition.checks
+
+
+def _tests_of_the_team(
+    tree: Checkpoints, work: Part, checked: list[Part], tests: Collection[str]
+) -> list[Part]:
+    """Parts of the tasks that are in, whose tests are not among those of `checked`."""
+    run, depth = tree.run, len(tree.owner.address.path) if tree.owner else 0
+    way = [run.at(address) for address in work.address.lineage if len(address.path) >= depth]
+    if any(part.outcome is Outcome.ACCEPTED for part in way):  # perhaps over those very tests
+        return []
+
+    def tests_of(part: Part) -> set[tuple[object, ...]]:
+        """The same command runs other tests in another folder, or if it names its task."""
+        folder, names = Path(part.view.definition.source or "").parent, part.definition.checks
+        return {(n, folder, "FSM_TASK" in n and part.key) for n in names if n in tests}
+
+    teams = (run.at(part.address.of_stage) for part in way if part.address.task is not None)
+    tasks = (task for team in teams if team.definition.tasks for task in team.parts)
+    known, more = {each for part in checked for each in tests_of(part)}, []
+    for task in (task for task in tasks if task.state is State.DONE and task not in way):
+        parts = filter(tests_of, filter(_has_passed, reversed(living(run, task).values())))
+        if (last := next(parts, None)) and not tests_of(last) <= known:
+            known |= tests_of(last)
+            more.append(last)
+    return more
 
 
 def _work_in(trees: Trees, record: Record, owner: Part | None) -> Iterator[_Work]:
@@ -111,14 +148,19 @@ def _work_in(trees: Trees, record: Record, owner: Part | None) -> Iterator[_Work
 def _move(tree: Checkpoints, target: str, commit: str) -> None:
     """Our own record first: if we are killed then, the commit is simply proposed again."""
     record = tree.record
+    stages = (layer.tip for layer in record.stacked if not is_team(tree.parts[layer.unit]))
+    record.passed += [*stages, commit]
+    if tree.run.definition.lands:
+        record.passed.append(commit := _squashed(tree, target, commit))
     record.move_to(commit)
     if top := record.top:
         top.base = target
-        tree.keep(top)
     if outer := tree.outer:
         record.brought.append(Brought(target, commit, tree.run.version))
         tree.save()
         outer.record.move_to(commit)
+        outer.record.passed.append(commit)
+        outer.record.last_in = commit
         assert outer.record.top
         outer.keep(outer.record.top)
         outer.release()
@@ -130,3 +172,31 @@ def _move(tree: Checkpoints, target: str, commit: str) -> None:
                 fast_forward(git, record.follows, target, record.branch)
             finally:
                 tree.release()
+
+
+def _squashed(tree: Checkpoints, target: str, commit: str) -> str:
+    """A task comes in as one commit. So does the run, if it has any commit that did not pass.
+
+    The ref of each layer keeps the commits as they were.
+    """
+    git, owner = tree.git, tree.owner
+    if not owner and {*git("rev-list", commit, f"^{target}").split()} <= {*tree.record.passed}:
+        return commit
+    # Work that mends a merge further out has that target merged in, which Git must remember.
+    bases = [git("merge-base", commit, outer.target) for outer in tree.outwards()[1:]]
+    parents = [target, *dict.fromkeys(base for base in bases if not git.contains(target, base))]
+    subject = ": ".join(filter(None, [str(owner.address), owner.brief])) if owner else ""
+    not_ours = "--invert-grep", "--fixed-strings", f"--grep={tree.message('').strip()}"
+    said = git(
+        "log",
+        "--reverse",
+        "--no-show-signature",
+        "--format=%B",
+        *not_ours,
+        commit,
+        "--not",
+        *parents,
+        "--",
+    )
+    message = f"{tree.message(subject or tree.record.branch)}\n{said}".strip()
+    return git.commit(f"{commit}^{{tree}}", parents, f"{message}\n")

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from fsm import Address, State
+from fsm import Address, Outcome, State
 from fsm.ports.read import Part, View
 
 from .._text import listed
@@ -58,16 +58,30 @@ def stories_of(run: View, parts: list[Part]) -> dict[Address, Story]:
     if not parts or (root := shown(run, run.reached[0].address)) is None:
         return {}
     git, stories = root.git.having(LC_ALL="C"), {}
-    landed = root.record.follows and git.resolve(root.record.follows)
     for part in (part for part in parts if part.address.task is not None):
         if (record := load(record_path(git.folder, run, part))) is None:
             continue
         counts = git("diff-tree", "-r", "--find-renames", "--shortstat", record.since, record.tip)
         sizes = (re.search(rf"(\d+) {word}", counts) for word in ("file", "ins", "del"))
-        is_in = part.state is State.DONE and part.outcome not in WITHOUT_WORK
-        tips = [(root.record.follows, landed), (root.record.branch, root.record.tip)] * is_in
-        branch = next((name for name, tip in tips if tip and git.contains(tip, record.tip)), None)
+        branch = _furthest(run, root, part)
         files, added, removed = (int(size[1]) if size else 0 for size in sizes)
-        name = branch and branch.removeprefix("refs/heads/")
-        stories[part.address] = Story(files, added, removed, name)
+        stories[part.address] = Story(files, added, removed, branch)
     return stories
+
+
+def _furthest(run: View, root: Shown, part: Part) -> str | None:
+    way = list(map(run.at, part.address.lineage))
+    tasks = [each for each in way if each.address.task is not None]
+    if any(p.state is not State.DONE for p in tasks) or any(p.outcome in WITHOUT_WORK for p in way):
+        return None
+    git, record, follows = root.git, root.record, root.record.follows or ""
+    own = load(record_path(git.folder, run, tasks[0]))  # whose commit has those within it
+    assert own
+    # The log says so too, since a run that was squashed to land has lost its tasks' commits.
+    has_landed = run.definition.lands and run.stages[-1].outcome in (
+        Outcome.PASSED,
+        Outcome.DEGRADED,
+    )
+    if has_landed or (follows and git.contains(follows, own.tip)):
+        return follows.removeprefix("refs/heads/")
+    return record.branch if git.contains(record.tip, own.tip) else None

@@ -55,8 +55,8 @@ class Preparation:
 
     def around(self, workflow: Workflow) -> Workflow:
         """Its handlers must then be given an `ActiveWorkspace`."""
-        has_tests = any(_tests_in(workflow.every_stage(), every=True))
-        to_try = {(tests.command, tests.folder): tests for tests in _tests_in(workflow.stages)}
+        has_tests = any(tests_in(workflow.every_stage(), every=True))
+        to_try = {(tests.command, tests.folder): tests for tests in tests_in(workflow.stages)}
         opening = {stage.name for stage in takewhile(self._may_install, workflow.stages)}
 
         def prepared(attempt: Attempt, call: Any) -> Steps:
@@ -79,7 +79,7 @@ class Preparation:
     def _may_install(self, stage: Stage) -> bool:
         """With no `setup`, commands that open the workflow may be what sets the worktree up."""
         is_command = callable(stage.run) and isinstance(unwrap(stage.run), Work)
-        return is_command and not (self.setup or any(_tests_in([stage], every=True)))
+        return is_command and not (self.setup or any(tests_in([stage], every=True)))
 
 
 def can_start(attempt: Attempt) -> bool:
@@ -87,14 +87,14 @@ def can_start(attempt: Attempt) -> bool:
     return True
 
 
-def _tests_in(parts: Sequence[Stage | Task], *, every: bool = False) -> Iterator[Tests]:
+def tests_in(parts: Sequence[Stage | Task], *, every: bool = False) -> Iterator[Tests]:
     """Those that the run is sure to need, or else `every` one."""
     for part in parts:
         if every or not getattr(part, "when", None):
             yield from (gate for gate in map(unwrap, part.verify) if isinstance(gate, Tests))
-            yield from _tests_in(getattr(part, "tasks", ()), every=every)
+            yield from tests_in(getattr(part, "tasks", ()), every=every)
             if isinstance(child := part.run, Workflow):
-                yield from _tests_in(child.every_stage() if every else child.stages, every=every)
+                yield from tests_in(child.every_stage() if every else child.stages, every=every)
 
 
 class _Tree:

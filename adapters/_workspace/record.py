@@ -67,8 +67,10 @@ class Record:
     rollbacks: int = 0  # of the first stage, when it did
     brought: list[Brought] = Factory(list)
     taken_out: list[str] = Factory(list)  # the `after` of what tasks brought in, and we reverted
-    is_mixed: bool = False  # it has had a merge, a revert or a person's edit
+    passed: list[str] = Factory(list)  # the commits of finished stages, and of what was brought in
+    last_in: str = ""  # the commit that its latest task brought in
     judged: dict[str, str] = Factory(dict)  # by unit: the commit that its checks saw last
+    only_tests: list[str] = Factory(list)  # the units of other tasks whose tests judge its merge
     mender: str | None = None  # the unit that is to work with the target merged in
     is_mending: bool = False  # it has begun to
 

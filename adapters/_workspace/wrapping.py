@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Sequence
-from inspect import isawaitable
+from inspect import isawaitable, unwrap
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,12 +14,13 @@ from fsm.ports.handle import Recorder, blocking, check, part_of, wrap
 from fsm.ports.read import Part, view
 
 from .._shell.folder import ActiveWorkspace, active_workspace, folder_for, workspace_of
+from .._shell.handlers import Tests
 from .beginning import open_layer
 from .checkpoints import Checkpoints
 from .merging import bring_in
 from .note import TOPIC, Place, place_of
 from .opening import find_repository
-from .preparing import Preparation
+from .preparing import Preparation, tests_in
 from .record import Record
 from .standing import owner_of
 from .trees import locked, settle
@@ -31,6 +32,19 @@ class Workspace:
     """What `workspace: git` is in a file: each run has a Git worktree and branch of its own.
 
     So has each task and item, whose work is merged into the run's branch once it has passed.
+
+    * An id that is taken or is no valid branch name is adjusted. `fsm status` shows the result.
+    * Our commits run no hooks and are not signed. Commits that the work makes are kept, unless the
+      run lands. A finished stage that it resets away is put back.
+    * After `abort`, the branch keeps the finished stages.
+    * Ignored files are never committed. A repository that the work makes is committed as plain
+      files. A change in a submodule must be committed there.
+    * A worktree or branch that you delete is made again from the run's last commit.
+    * A child workflow uses its parent's worktree. A task that is done again, skipped or deferred
+      after it came in has its earlier changes reverted.
+    * `setup` counts towards the stage's `timeout`, and what it writes is never committed. With no
+      `setup`, commands that open the workflow may install things.
+    * A workspace cannot be added or removed once a run has begun.
 
     Args:
         folder: Any folder of your checkout.
@@ -59,7 +73,16 @@ class Workspace:
         """
         _check(Workflow.check(workflow))
         prepared = self._preparation.around(workflow)
-        flow = wrap(prepared, self._in_worktree, merge=self._merge, lands=bool(self._land))
+        tests = {each.__name__ for each in tests_in(workflow.every_stage(), every=True)}
+
+        def merge(attempt: Attempt) -> dict[str, Any]:
+            part, (checkout, repository) = part_of(attempt), find_repository(self._folder)
+            assert part
+            with locked(repository, part.view.root) as trees:
+                _note(attempt, part, repository, trees.create(checkout, self._ref))
+                return bring_in(trees, part, tests)
+
+        flow = wrap(prepared, self._in_worktree, merge=merge, lands=bool(self._land))
         if self._land is None:
             return flow
         if any(stage.name == LAND for stage in flow.every_stage()):
@@ -92,7 +115,7 @@ class Workspace:
             active = yield from blocking(visit.begin, attempt, self._folder, self._ref)
             token = active_workspace.set(active)
             try:
-                result = yield from call
+                result = (yield from call) if visit.calls(call.handler) else True
             finally:
                 active_workspace.reset(token)
         except BaseException:
@@ -105,13 +128,6 @@ class Workspace:
     @property
     def _ref(self) -> str | None:
         return self._land and f"refs/heads/{self._land}"
-
-    def _merge(self, attempt: Attempt) -> dict[str, Any]:
-        part, (checkout, repository) = part_of(attempt), find_repository(self._folder)
-        assert part
-        with locked(repository, part.view.root) as trees:
-            _note(attempt, part, repository, trees.create(checkout, self._ref))
-            return bring_in(trees, part)
 
 
 def _check(workflow: Workflow) -> None:
@@ -142,7 +158,12 @@ class _Visit:
         self._calls_left = len(self._run.at(attempt.address).definition.checks) if is_check else 1
         is_recheck = is_check and part.state is State.CALIBRATING
         self._merged = part.merge.commit if part.merge and is_recheck else None
+        self._only_tests = False
         self._open: tuple[Path, ActiveWorkspace] | None = None  # with its repository
+
+    def calls(self, handler: Any) -> bool:
+        """Of another task's checks, only the tests say anything about this task's merge."""
+        return not self._only_tests or isinstance(unwrap(handler), Tests)
 
     def begin(self, attempt: Attempt, folder: Path, land: str | None) -> ActiveWorkspace:
         if self._open is None:
@@ -157,6 +178,8 @@ class _Visit:
                     open_layer(tree, self._part)
                 self._open = repository, self._active(attempt, checkout, tree)
                 tree.hand_over(self._part, self._merged)
+                judged = self._run.at(attempt.address).key
+                self._only_tests = bool(self._merged) and judged in tree.record.only_tests
             _note(attempt, self._part, repository, root if self._owner else tree.record)
         return self._open[1]
 

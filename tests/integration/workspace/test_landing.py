@@ -1,12 +1,14 @@
 """`land` brings the run's branch into one of the user's."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import fsm
 from fsm.adapters import Workspace
+from fsm.adapters.coding import tests as passing
 from support.repositories import checkout_state, files_on, git
 
 
@@ -211,3 +213,49 @@ def test_a_finished_run_lands_once_its_workflow_says_so(ticket):
 
     assert ticket.start(ticket.stage()).status == "done"
     assert (files_on("main"), len(ticket.worked)) == ({"a": "0\nours"}, 1)
+
+
+COMMITS_RED = (
+    "echo red > a; git -c user.name=A -c user.email=a@b commit -qam 'Half of it'; "
+    "echo green > a; touch own$FSM_TASK"
+)
+
+
+@pytest.mark.parametrize("form", ["stage", "stories"])
+def test_commits_of_the_work_that_did_not_pass_are_squashed(ticket, form):
+    def work(attempt):
+        command = f"FSM_TASK={attempt.task or ''}; {COMMITS_RED}"
+        subprocess.run(command, shell=True, cwd=folder(attempt), check=True)
+
+    tasks = [fsm.Task("p", work, instructions="Add p."), fsm.Task("q", work, needs="p")]
+    ticket.start(fsm.Stage("s", work) if form == "stage" else fsm.Stage("s", tasks=tasks))
+
+    assert {files_on(c)["a"] for c in git("rev-list", "main").split()} == {"0", "green"}
+    subjects = git("log", "--format=%s", "main").replace(" (run r of w)", "").splitlines()
+    assert subjects == (["fsm/r", "Begin"] if form == "stage" else ["s/q", "s/p: Add p.", "Begin"])
+    assert git("log", "-1", "--format=%b", "main") == "Half of it"
+
+
+def test_a_later_stage_with_no_checks_cannot_break_the_branch(ticket):
+    ticket.start(ticket.stage(), fsm.Stage("more", lambda a: (folder(a) / "other").touch()))
+
+    assert set(files_on("main")) == {"a", "glue", "other"}
+
+
+def test_a_story_must_keep_the_tests_of_the_others_passing(ticket):
+    def story(name, command, **options):
+        def work(attempt):
+            for file in name, *["glue"] * bool(attempt.revision):
+                (folder(attempt) / file).touch()
+
+        def only_its_own(attempt):
+            return not (folder(attempt) / "q").exists() or name == "q"
+
+        return fsm.Task(name, work, verify=[only_its_own, passing(command)], **options)
+
+    tasks = story("p", "test -f glue -o ! -f q"), story("q", "test -f q", needs="p")
+    state = ticket.start(fsm.Stage("s", tasks=tasks, approval="after"))
+    assert set(files_on("fsm/r")) == {"a", "glue", "p", "q"}, state.escalation
+
+    commit(b="")
+    assert ticket.answer("approve").status == "done"
