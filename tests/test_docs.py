@@ -13,7 +13,8 @@ from support.command_line import invoke
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
-PAGES = [README, ROOT / "specs" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+CHANGELOG = ROOT / "CHANGELOG.md"
+PAGES = [README, CHANGELOG, ROOT / "specs" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -55,8 +56,8 @@ def test_the_readme_links_to_every_page():
     assert [page for page in PAGES[1:] if f"({name(page)})" not in README.read_text()] == []
 
 
-def test_the_readme_diagram_is_current():
-    invoke("diagram", "--update", str(README), "--check")
+def test_the_machines_diagram_is_current():
+    invoke("diagram", "--update", str(ROOT / "docs" / "machine.md"), "--check")
 
 
 def test_the_failure_table_is_current():
@@ -91,19 +92,35 @@ def test_type_checkers_see_the_names_that_are_imported_lazily():
     assert not hasattr(fsm, "Halt")
 
 
-def listed_on(page):
-    _, *sections = re.split(r"^## `(.*)`$", (ROOT / "docs" / page).read_text(), flags=re.M)
-    return {
-        module: sorted(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", text, re.M))))
-        for module, text in zip(sections[::2], sections[1::2], strict=True)
-    }
+def names_in(text):
+    return sorted(re.findall(r"`(\w+)`", text))
+
+
+def rows_of_modules(page):
+    """The names in each row of a table that begins with a module."""
+    rows = re.findall(r"^\| \[?`(fsm\.[\w.]+)`\S* \| (.*?) \|", page, re.M)
+    return {module: names_in(names) for module, names in rows}
 
 
 def test_the_api_page_lists_exactly_the_public_names():
-    assert listed_on("api.md") == {module: offered(path) for module, path in public_modules()}
+    page = (ROOT / "docs" / "api.md").read_text()
+    first_cells = re.findall(r"^\| (`.*?) \|", page.partition("## Other modules")[0], re.M)
+    of_fsm = [n for n in names_in(" ".join(first_cells)) if n not in ("wrap", "open_store")]
+
+    listed = {"fsm": of_fsm} | rows_of_modules(page)
+    assert listed == {module: offered(path) for module, path in public_modules()}
 
 
 def test_the_adapters_page_lists_exactly_the_names_of_the_ports():
     ports = (f"fsm.ports.{path.stem}" for path in (ROOT / "fsm" / "ports").glob("[!_]*.py"))
 
-    assert listed_on("adapters.md") == {p: sorted(import_module(p).__all__) for p in ports}
+    listed = rows_of_modules((ROOT / "docs" / "adapters.md").read_text())
+    assert listed == {port: sorted(import_module(port).__all__) for port in ports}
+
+
+def test_the_source_names_only_pages_that_exist():
+    folders = "fsm", "adapters", "bench", "specs/examples/demo"
+    files = (file for folder in folders for file in (ROOT / folder).rglob("*.py"))
+    named = {page for file in files for page in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text())}
+
+    assert [page for page in named if not (ROOT / page).exists()] == []

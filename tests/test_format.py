@@ -28,16 +28,16 @@ def cell(record, name):
 
 
 def page():
-    formats = range(1, format.FORMAT + 1)
-    heads = " | ".join(f"Since format {number}" for number in formats)
-    lines = ["", f"| Record | {heads} |", "|---" * (format.FORMAT + 1) + "|"]
+    lines = [""]
     for record in format._FIELDS:
-        added = [
-            format.fields_of(record, n)[len(format.fields_of(record, n - 1)) :] for n in formats
-        ]
         name = f"input `{TAGS[record]}`" if record in TAGS else record.__name__
-        cells = (" ".join(cell(record, name) for name in names) for names in added)
-        lines.append(f"| {'`set`' if record is Unit else name} | {' | '.join(cells)} |")
+        words = [f"- {'`set`' if record is Unit else name}:"]
+        for number in range(1, format.FORMAT + 1):
+            added = format.fields_of(record, number)[len(format.fields_of(record, number - 1)) :]
+            if added and number > 1:
+                words.append(f"+{number}")
+            words += (cell(record, name) for name in added)
+        lines.append(" ".join(words).removesuffix(":"))
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 

@@ -389,5 +389,5 @@ def test_every_sign_decides_an_example(monkeypatch):
 
 
 def test_the_docs_give_todays_figures():
-    page = (ROOT / "docs/classifying.md").read_text("utf-8")
+    page = (ROOT / "docs/failure_scenarios.md").read_text("utf-8")
     assert SCORE["figures"]("held_out") in page

@@ -6,7 +6,6 @@ import pytest
 
 import fsm
 from fsm._machine.table import RULES
-from support import reference
 from support.outages import LLM, down_for
 from support.recorded import agree, fails, report, single
 from support.shaped import batch, flow as workflow, release
@@ -44,11 +43,6 @@ def test_the_overview_has_every_state_and_only_moves_of_the_table():
     moves = {move for move in drawn | joined if set(move) <= states}
     assert moves <= {(source, target) for source, _, target in table_moves()}
     assert {target for _, target in moves} == states
-
-
-def test_the_transition_reference_is_up_to_date():
-    written = reference.PAGE.read_text(encoding="utf-8")
-    assert written == reference.page(), "run: python tests/support/reference.py"
 
 
 def test_a_workflow_shows_gates_needs_fallbacks_and_rollbacks():

@@ -86,7 +86,7 @@ def test_a_file_can_use_every_built_in_check(name):
     [form] = (f for f in schema()["$defs"]["check"]["anyOf"] if f.get("required") == [name])
     keys = [key for key in form["properties"] if key not in (name, "call", "run")]
     assert keys == list(inspect.signature(getattr(checks, name)).parameters)
-    assert f"| `{name}(" in MANUAL.with_name("checks.md").read_text()
+    assert f"| `{name}(" in MANUAL.with_name("stages.md").read_text()
 
 
 def table_of_keys():

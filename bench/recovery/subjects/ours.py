@@ -1,6 +1,6 @@
 """recovery-fsm, round a Pydantic AI agent and round a plain call of OpenAI's client.
 
-`default` follows docs/integrations/agent-sdks.md and docs/typed-output.md. `advised` also marks the
+`default` follows docs/integrations/agent-sdks.md and docs/stages.md. `advised` also marks the
 tool that pays as an effect, as docs/steps-and-effects.md advises, and `raised` marks the one that
 reads as a step. The client's settings and every number are the defaults.
 """

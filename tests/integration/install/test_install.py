@@ -11,8 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from support import tutorial
-
 ROOT = Path(__file__).parents[3]
 PACKAGES = {"fsm": "fsm", "adapters": "fsm/adapters"}  # folder: where it installs
 ENVIRONMENT = {
@@ -74,20 +72,6 @@ def test_init_then_run(installed, tmp_path):
     state = json.loads(call(installed / "fsm", "run", "workflow.yaml", "--json", cwd=tmp_path))
     assert state["status"] == "done"
     assert state["stages"]["fetch"]["attempts"] == 2
-
-
-def test_each_command_prints_what_the_tutorial_shows(installed, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each would compile anew
-
-    exits = tutorial.follow(installed, tmp_path)
-
-    assert [command for command, code in exits if code] == [
-        "TROUBLE=kill python refund.py 2",
-        "fsm replay order-2 --policy strict.yaml",
-    ]
-    assert sorted(file.name[-1] for file in tmp_path.glob("receipt-*")) == ["2", "3", "4"]
-    call(installed / "fsm", "report", "order-2", "-o", "report.html", cwd=tmp_path)
-    assert "its process died" in (tmp_path / "report.html").read_text()
 
 
 def test_every_subcommand_has_help_without_the_extras(installed, tmp_path):

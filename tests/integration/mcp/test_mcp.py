@@ -337,26 +337,27 @@ def test_a_missing_extra_is_named():
 
 @pytest.mark.anyio
 async def test_the_page(monkeypatch):
-    page = "integrations/mcp.md"
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    Path("report.yaml").write_text(*blocks(page, "yaml"))
-    [configuration] = blocks(page, "json")
+    Path("workflow.yaml").write_text(*blocks("hooks.md", "yaml"))
+    Path("Makefile").write_text("test:\n\ttrue\n")
+    [configuration] = blocks("hooks.md", "json")
     servers = json.loads(configuration.replace("/project", str(Path.cwd())))["mcpServers"]
-    drafts = ["Tides are long waves.", "# Summary\nTides are long waves.\n# Sources\nNOAA"]
+    drafts = ["Just do it.", "# Steps\nAdd a cart.\n# Risks\nPrices are in cents.", "Built."]
 
-    async with Client(StdioServerParameters(**servers["report"])) as client:
-        reply = await client.call_tool("start", {"run_id": "r1"})
-        while work := reply.structured_content["work"]:
-            action = {"run_id": "r1", "action": work[0]["action"]}
-            if work[0]["role"] == "review":
-                reply = await client.call_tool("review", action | {"passed": True})
-            else:
-                reply = await client.call_tool("submit", action | {"output": drafts.pop(0)})
+    async with Client(StdioServerParameters(**servers["ticket"])) as client:
+
+        async def work_after(tool):
+            reply = await client.call_tool(tool, {"run_id": "r1"})
+            while work := reply.structured_content["work"]:
+                done = {"run_id": "r1", "action": work[0]["action"], "output": drafts.pop(0)}
+                reply = await client.call_tool("submit", done)
+            return reply.structured_content["status"]
+
+        assert await work_after("start") == "escalated"
         subprocess.run(["fsm", "resolve", "r1", "approve", "--store", "runs.db"], check=True)
-        reply = await client.call_tool("next", {"run_id": "r1"})
+        assert await work_after("next") == "done"
 
-    assert reply.structured_content["status"] == "done"
-    assert Path("report.md").read_text().startswith("# Summary")
+    assert not drafts
 
 
 @pytest.mark.anyio

@@ -75,7 +75,7 @@ def test_check_refuses_a_bad_url(url, caplog):
 
 
 def test_the_manuals_example_is_valid(monkeypatch):
-    page = Path(__file__).parents[3] / "docs/worker.md"
+    page = Path(__file__).parents[3] / "docs/answers.md"
     written(Path(), "page_me = print", "paging.py")
     monkeypatch.setenv("SLACK_URL", "json://127.0.0.1:1/")
 

@@ -71,4 +71,4 @@ def test_the_measurement_has_the_rows_of_the_page(folder):
     measured = names(python(folder, "measure.py", "2"))
 
     assert measured
-    assert measured == names((ROOT / "docs/typed-output.md").read_text())
+    assert measured == names((ROOT / "docs/stages.md").read_text())
