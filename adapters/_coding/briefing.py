@@ -6,10 +6,9 @@ from typing import Any
 from attrs import evolve
 
 from fsm import Attempt, Tactic, guidance
-from fsm.ports.handle import part_of
 
 from .._frameworks.prompts import TASKS, Review, judging_prompt, paragraphs, quoted, with_schema
-from .._shell.context import output_path
+from .._shell.context import output_path, own_part
 from .._shell.folder import workspace_of
 
 ROOM = 100_000  # characters, for what the agent may not need
@@ -65,7 +64,7 @@ def for_scorer(criteria: str, attempt: Attempt) -> str:
 
 def tasks_of(attempt: Attempt) -> list[str]:
     """Those that a team's lead can send back."""
-    part = part_of(attempt)
+    part = own_part(attempt)
     return [task.name for task in part.definition.tasks] if part else []
 
 
@@ -77,7 +76,7 @@ def _for_judge(criteria: str, attempt: Attempt, task: str) -> str:
 
 def _requests(attempt: Attempt, but_for: str = "") -> str:
     """A person's note is part of the task, but feedback lasts one try and no gate sees it."""
-    if (part := part_of(attempt)) is None:
+    if (part := own_part(attempt)) is None:
         return ""
     way, requests = attempt.address.lineage, part.view.requests
     tasks = None, *(address.task for address in way)

@@ -9,6 +9,7 @@ from typing import Any
 
 from fsm import Attempt, guidance
 from fsm.ports.handle import as_text, part_of
+from fsm.ports.read import Part
 
 from .folder import environment_for, folder_for
 from .paths import filled_in
@@ -38,6 +39,14 @@ locked: ContextVar[tuple[str, ...]] = ContextVar(LOCKED, default=())
 output_path: ContextVar[Path | None] = ContextVar(OUTPUT, default=None)
 
 
+def own_part(attempt: Attempt) -> Part | None:
+    """Whose handler this is. For checks on a merged tree, `part_of` is the part that merges."""
+    part = part_of(attempt)
+    if part is None or part.address == attempt.address:
+        return part
+    return part.view.root.at(attempt.address)
+
+
 def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
     ours = {name: as_variable(getattr(attempt, field)) for name, field in _VARIABLES.items()}
     ours["FSM_TASK"] = as_variable(attempt.task or _enclosing_task(attempt))
@@ -57,7 +66,7 @@ def environment(attempt: Attempt, context_file: Path) -> dict[str, str]:
 
 def _enclosing_task(attempt: Attempt) -> str | None:
     """The nearest task whose child workflow this is."""
-    part = part_of(attempt)
+    part = own_part(attempt)
     parent = part and part.view.parent
     while parent and (parent.is_item or not parent.address.task):
         parent = parent.view.parent
@@ -95,7 +104,7 @@ def _as_variables(inputs: dict[str, Any]) -> dict[str, str | None]:
 
 def file_for(attempt: Attempt, declared: str) -> Path:
     """Where an output file is, with `{run}` and `{item}` filled in."""
-    part = part_of(attempt)
+    part = own_part(attempt)
     return folder_for(attempt, Path(filled_in(declared, part) if part else declared))
 
 

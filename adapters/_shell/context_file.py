@@ -19,9 +19,8 @@ from typing import Any
 import attrs
 
 from fsm import Attempt
-from fsm.ports.handle import part_of
 
-from .context import as_bytes, inputs_of
+from .context import as_bytes, inputs_of, own_part
 from .guard import current_guard
 from .stamps import mark, stamp
 
@@ -56,7 +55,7 @@ class ContextFile:
             self._start = self._end = path.write_bytes(opening)
             self._outputs = []
         values = attrs.evolve(attempt).outputs  # a copy that no handler has changed
-        events = part.view.output_events if (part := part_of(attempt)) else values
+        events = part.view.output_events if (part := own_part(attempt)) else values
         outputs = list(events.items())[: len(values)]
         if outputs[: len(self._outputs)] != self._outputs:  # after a rollback, or another child
             self._outputs, self._end = [], self._start

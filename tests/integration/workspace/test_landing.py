@@ -1,5 +1,6 @@
 """`land` brings the run's branch into one of the user's."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import fsm
-from fsm.adapters import Workspace
+from fsm.adapters import Workspace, load_workflow
 from fsm.adapters.coding import tests as passing
 from support.repositories import checkout_state, files_on, git
 
@@ -259,3 +260,21 @@ def test_a_story_must_keep_the_tests_of_the_others_passing(ticket):
 
     commit(b="")
     assert ticket.answer("approve").status == "done"
+
+
+def test_commands_that_check_a_merge_have_their_own_storys_attempt(write, memory):
+    told = 'grep -q \'"outputs": {"build": "built\' "$FSM_CONTEXT" || test ! -f b'
+    build = {"name": "build", "run": "touch $FSM_TASK; echo built"}
+    checks = [told, {"tests": "test -f $FSM_TASK && echo $FSM_TASK $(ls) >> $OUTSIDE/tested"}]
+    story = {"name": "story", "stages": [build | {"verify": checks}]}
+    tasks = [{"name": name, "run": story} for name in "pq"]
+    file = Path(write({"run": "echo planned"}, {"tasks": tasks, "approval": "after"}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"land": "main"}))
+    fsm.run(load_workflow(file), memory, run_id="r")
+    commit(b="")
+    fsm.resolve(memory, "r", "approve")
+
+    state = fsm.run(load_workflow(file), memory, run_id="r")
+
+    assert state.status == "done", state.escalation
+    assert {*Path("../tested").read_text().splitlines()} >= {"p a b p q", "q a b p q"}
