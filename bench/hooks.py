@@ -63,7 +63,7 @@ class Session:
 
 def measure(folder, calls, rounds):
     new, long = Session(folder / "new", {}), Session(folder / "long", {})
-    limited = Session(folder / "limited", {"max_cost": 1e6})
+    limited = Session(folder / "limited", {"max_cost": 1e6, "max_tokens": 10**9})
     for done in range(0, calls, BATCH):
         for session in long, limited:
             session.after(min(BATCH, calls - done))
@@ -74,7 +74,7 @@ def measure(folder, calls, rounds):
         "after a call, at the start": new.after,
         f"before a call, after {calls:,} calls": long.before,
         f"after a call, after {calls:,} calls": long.after,
-        "the same, with max_cost": limited.after,
+        "the same, with max_cost and max_tokens": limited.after,
     }
     times = [[case() for case in cases.values()] for _ in range(rounds)]
     return dict(zip(cases, map(statistics.median, zip(*times, strict=True)), strict=True))

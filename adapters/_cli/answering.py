@@ -117,7 +117,11 @@ def resolve(run_id: str, given: dict[str, Any], location: str) -> None:
     An answer is all or nothing, however many items it names. Items that have stopped can be
     answered while others are at work.
 
-    If ID is -, each run whose id is on a line of stdin is answered by itself.
+    If ID is -, each run whose id is on a line of stdin is answered by itself. It goes on past a run
+    that refuses, and then exits 6 if those were all busy, and otherwise 1.
+
+    If an aborted run's driver has not stopped after 8 seconds, the request stands and the exit code
+    is 0.
     """
     answer = answer_from(given)
     with existing_store(location) as store, showing_warnings():

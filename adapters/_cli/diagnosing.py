@@ -53,6 +53,14 @@ def _describe_recipe(recipe: Recipe) -> str:
 def audit(transcript: Path, repeats: int, window: int) -> None:
     """Show where the watchdog would have stopped the run that another framework recorded.
 
+    It reads one run as JSON or JSON Lines, of up to 256 MiB: messages of OpenAI, Anthropic, Gemini,
+    OpenTelemetry GenAI, Pydantic AI or LangChain; OpenTelemetry GenAI spans with their content; or
+    a log of Claude Code, Codex, Gemini CLI, OpenHands, SWE-agent or mini-swe-agent. A file with
+    calls that cannot be read is refused.
+
+    It has to guess which results are errors, and stays silent when in doubt. It never reports
+    polling, drift or blocked approvals.
+
     Each agent's calls are counted from 1. The exit code is 7 if there is a finding.
     """
     from .._transcripts.auditing import audit as audit_file

@@ -1,7 +1,6 @@
 """`fsm diagram`."""
 
 import json
-import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -11,7 +10,7 @@ import click
 import fsm
 from fsm import DefinitionError, Error, RunState, Workflow, load
 
-from .._stores.disk import write_whole
+from .._stores.disk import rewrite
 from .diagram_blocks import refresh
 from .exports import read_export
 from .options import existing_store, format_for, json_option, store_option
@@ -59,7 +58,12 @@ def diagram(
     check: bool,
     location: str,
 ) -> None:
-    """Draw the machine, a workflow FILE, an exported run (FILE.jsonl) or a stored run."""
+    """Draw the machine, a workflow FILE, an exported run (FILE.jsonl) or a stored run.
+
+    With --update, it draws between the lines `<!-- fsm diagram: FILE -->` and
+    `<!-- /fsm diagram -->`. FILE is relative to the page. Write `full` in its place for every rule,
+    or nothing for the overview, and add `LR` to draw from left to right.
+    """
     subjects = sum([file is not None, run_id is not None, full])
     if pages:
         if subjects or format or direction or output:
@@ -99,10 +103,7 @@ def _update_pages(pages: tuple[Path, ...], check: bool) -> None:
         names = ", ".join(map(str, stale))
         raise Error(f"a diagram is stale in {names}: run this again without --check")
     for page, content in stale.items():
-        mode = page.stat().st_mode
-        # Whole or not at all: a full disk must not cost users their page.
-        write_whole(page.resolve(), content, suffix=str(os.getpid()))
-        page.chmod(mode)
+        rewrite(page, content)
     lines = (f"Updated {page}." if page in stale else f"{page} is up to date." for page in pages)
     reply({"updated": [str(page) for page in stale]}, lines)
 

@@ -36,7 +36,8 @@ def export(run_id: str, location: str) -> None:
 def import_(path: str, location: str) -> None:
     """Put an exported run into a store, once its whole log is checked. - reads stdin.
 
-    Another run with the same id is never overwritten.
+    It reads up to 1 GiB, and adds the events that the store lacks. Another run with the same id is
+    never overwritten.
     """
     exported = read_export(path)
     with open_store(location) as store:

@@ -28,7 +28,13 @@ _REASON = 100  # characters, in a pipe
 @store_option
 @json_option
 def list_(filters: dict[str, Any], ids: bool, location: str) -> None:
-    """List the runs in a store that pass every filter, oldest first."""
+    """List the runs in a store that pass every filter, oldest first.
+
+    In a pipe, each run is one line, with - in an empty column: ID, WORKFLOW, STATUS, STARTED,
+    UPDATED, COST, ACTIVITY, WAKES, STAGE, SIGNAL and REASON. A cost such as 0.25+unpriced leaves
+    out a model whose price is not known. A run shown as degraded is done for --status and --json.
+    --search prints the count on stderr.
+    """
     runs = []
     if location != DEFAULT_STORE or Path(location).exists():
         with existing_store(location) as store:

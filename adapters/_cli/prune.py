@@ -50,6 +50,9 @@ def prune(
 
     A damaged run is deleted only by name. A run's worktree goes with it. Its branch stays unless it
     is merged.
+
+    If a named run is missing or kept, it goes on with the others, and exits 6 if those were
+    all busy, and otherwise 1.
     """
     if bool(run_ids) == (age is not None):
         raise click.UsageError("give either the ids of runs or --older-than")

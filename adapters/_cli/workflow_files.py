@@ -8,10 +8,12 @@ import click
 from fsm import RefusedError
 
 from .._advice import command_line
+from .._stores.disk import rewrite
+from .._stores.locations import without_password
 from .._text import counted
 from .coding_starter import coding_starter, project
 from .options import ignored_store_option, json_option
-from .output import print_json, reply
+from .output import print_json, reply, say
 
 
 @click.command()
@@ -31,9 +33,9 @@ from .output import print_json, reply
     is_flag=True,
     help="For your own sessions of Claude Code and Codex: also add hooks to their settings.",
 )
-@ignored_store_option
+@click.option("--store", metavar="LOCATION", help="With --hooks: where they keep their runs.")
 @json_option
-def init(file: Path, coding: bool, backlog: bool, hooks: bool) -> None:
+def init(file: Path, coding: bool, backlog: bool, hooks: bool, store: str | None) -> None:
     """Write a starter workflow to FILE (workflow.yaml). Nothing is ever overwritten.
 
     With --hooks, a FILE that exists is used as it is.
@@ -41,7 +43,7 @@ def init(file: Path, coding: bool, backlog: bool, hooks: bool) -> None:
     if coding + backlog + hooks > 1:
         raise click.UsageError("give only one of --coding, --backlog and --hooks")
     if hooks:
-        _init_hooks(file)
+        _init_hooks(file, ["--store", without_password(store)] if store else [])
         return
     if coding or backlog:
         text, choices = coding_starter(file.parent, backlog=backlog)
@@ -56,10 +58,10 @@ def init(file: Path, coding: bool, backlog: bool, hooks: bool) -> None:
     )
 
 
-def _init_hooks(file: Path) -> None:
+def _init_hooks(file: Path, options: list[str]) -> None:
     from .._hooks import runs, settings
 
-    texts = settings.with_hooks(file)
+    contents = dict(settings.with_hooks(file, options))
     if file.exists():
         runs.load(file)
         news = f"Kept {file}."
@@ -67,15 +69,17 @@ def _init_hooks(file: Path) -> None:
         tests = project(file.parent).tests
         _write(file, _starter("hooks_starter.yaml").replace("@TESTS@", tests))
         news = f"Wrote {file}. It tests with: {tests}"
-    for path, text in texts.items():
+    for path, content in contents.items():
         path.parent.mkdir(exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    names = list(map(str, texts))
+        rewrite(path, content)
+    names = list(map(str, settings.SETTINGS))
     reply(
         {"file": str(file), "settings": names},
         f"{news}\nThe hooks are in {' and '.join(names)}.\nNow start claude or codex in this "
         "folder. Codex runs the hooks only once you have trusted them, with /hooks.",
     )
+    for path in settings.turning_them_off():
+        say(f"No hook runs until you take disableAllHooks out of {path}.", err=True, colour="red")
 
 
 def _starter(name: str) -> str:
@@ -101,7 +105,15 @@ def _write(file: Path, text: str) -> None:
 @ignored_store_option
 @json_option
 def check(file: Path | None, schema: bool) -> None:
-    """Validate the workflow in FILE. It imports the modules that FILE calls, and runs no stage."""
+    """Validate the workflow in FILE. It imports the modules that FILE calls, and runs no stage.
+
+    FILE is YAML or JSON, in UTF-8, UTF-16 or UTF-32. JSON may have comments and trailing commas.
+    Flags may be yes, no, on or off, and an empty value means the default. Names and commands stay
+    as written, even `no` or `1.10`.
+
+    A file may have 16 MB, 500,000 values and 100 levels, also with its aliases expanded. A command
+    may have 100,000 bytes, and instructions 16,000 characters.
+    """
     from .. import _files
 
     if schema == (file is not None):

@@ -16,7 +16,7 @@ _REDIRECTED = re.compile(r""">\s*["']?([^\s"';&|]+)""")
 _WORD = re.compile(r"[\w./~-]+")
 _READS = re.compile(
     r"\s*(?:cat|head|tail|nl|grep|rg|ls|wc|diff|echo|sed -n|\S*fsm (?:check|status|list|log|output)"
-    r"|git (?:add|blame|commit|diff|grep|log|show|status))\b"
+    r"|find(?!.*\s-(?:delete|exec|ok|fprint))|git (?:add|blame|commit|diff|grep|log|show|status))\b"
 )
 
 

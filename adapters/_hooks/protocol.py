@@ -8,7 +8,7 @@ from fsm.ports.handle import as_text, read_json
 from .._transcripts.entries import text_of
 
 START, PROMPT, STOP, AGENT_STOP = "SessionStart", "UserPromptSubmit", "Stop", "SubagentStop"
-BEFORE, AFTER, FAILED, BATCH = "PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch"
+BEFORE, AFTER, BATCH = "PreToolUse", "PostToolUse", "PostToolBatch"
 
 # What we read of each event, beside its session's id.
 _NEEDS: dict[str, dict[str, type]] = {
@@ -18,7 +18,6 @@ _NEEDS: dict[str, dict[str, type]] = {
     AGENT_STOP: {"agent_id": str},
     BEFORE: {"tool_name": str},
     AFTER: {"tool_name": str},
-    FAILED: {"tool_name": str},
     BATCH: {"tool_calls": list},
 }
 
@@ -88,8 +87,6 @@ def read_event(data: bytes) -> Event | None:
 
 def _call(fields: dict[str, Any]) -> Call:
     result = as_text(text_of(fields.get("tool_response") or ""))
-    if "error" in fields:
-        result = f"Error: {as_text(fields['error'])}"
     return Call(fields["tool_name"], fields.get("tool_input") or {}, result)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,19 +15,21 @@ import fsm
 from fsm import Action, DefinitionError, Kind, RefusedError, Repository, Signal, Status, Workflow
 from fsm.ports.drive import BackgroundStepper, Replica, now
 from fsm.ports.handle import Recorder
-from fsm.ports.read import View, view, visible
+from fsm.ports.read import Meaning, View, view, visible
 
-from .._advice import answers, login, store_words, waits
+from .._advice import answers, command_line, login, store_words, waits
 from .._files import load_workflow
+from .._stores import open_store, sqlite_connection
 from . import calls, use
 from .briefing import briefing
 from .changes import digest_of_files
-from .protocol import PROMPT, STOP, Event, Reply
+from .protocol import PROMPT, START, STOP, Event, Reply
 from .session import Session
 from .settings import TIMEOUT
 
 _CHARGED = "hooks.charged"  # a note of the session's cost and tokens that the log has
 _LONGEST_WAIT = 60.0  # seconds; a longer one is left to the person's next prompt
+_STORE_WAIT = 5.0  # seconds for another writer, while the person waits for us
 _HALTED = "The run has stopped, and only a person can carry it on. Call no tool. Say so, and stop."
 
 
@@ -49,26 +52,37 @@ def _reviews(workflow: Workflow) -> Iterator[fsm.Review]:
             yield from _reviews(work) if isinstance(work, Workflow) else ()
 
 
+def move_on(
+    event: Event, session: Session, file: Path, location: str, trouble: calls.Trouble | None
+) -> Reply:
+    workflow = load(file)
+    sqlite_connection.TIMEOUT = _STORE_WAIT
+    with open_store(location) as store:
+        runs = _Runs(event, session, workflow, store, store_words(location))
+        by_event = {START: runs.remind, PROMPT: runs.take_prompt, STOP: runs.judge}
+        return by_event.get(event.name, partial(runs.fail, trouble))()
+
+
 @frozen
-class Runs:
+class _Runs:
     event: Event
     session: Session
     workflow: Workflow
     store: Repository
-    location: str
+    store_words: list[str]
 
     def take_prompt(self) -> Reply:
         """The prompt carries on the open run, or else starts one."""
         session, earlier = self.session, ""
         session.workflow = self._digest_of_workflow()
-        if run := self._open_run():
-            self._step(lambda stepper: stepper.resume())  # first, as the workflow may have changed
+        if self._is_open():
+            self._resume()  # first, as the workflow may have changed
+            run = view(self.store, session.run_id)
             if (asked := run.escalation) and _takes_a_prompt(asked):
-                note, id = session.prompt, run.run_id
-                fsm.resolve(self.store, id, "retry", note=note, escalation=asked.id, by=login())
-                self._step(lambda stepper: stepper.resume())
+                self._answer(run, asked)
+                self._resume()
             reply = self._standing()
-            if self._open_run():
+            if session.has_run:
                 session.prompt = None
                 return reply
             earlier = reply.to_person
@@ -76,8 +90,8 @@ class Runs:
         return reply._replace(to_person=f"{earlier}\n{reply.to_person}".strip())
 
     def remind(self) -> Reply:
-        run = self._open_run() and self._replica()
-        work = run and self._given(run)
+        """After a compaction or a restart, the agent may have forgotten its stage."""
+        work = self._is_open() and self._given(self._replica())
         return Reply(briefing(self.workflow, work.attempt, whole=True) if work else "")
 
     def judge(self) -> Reply:
@@ -90,8 +104,8 @@ class Runs:
         if not session.has_run:
             return Reply()
         if not (work := self._given(self._replica())):
-            if self._open_run():
-                self._step(lambda stepper: stepper.resume())
+            if self._is_open():
+                self._resume()
             return self._standing()
         self._look_at_files()
         if session.main.denied and session.files:  # it could do nothing, and has given up
@@ -114,16 +128,33 @@ class Runs:
     def _start(self) -> Reply:
         session, prompt = self.session, self.session.prompt
         session.number += 1
-        while self._exists():  # the session's file was lost
-            if self._open_run():
+        while self._status():  # the session's file was lost
+            if self._is_open():
                 return self.take_prompt()
             session.number += 1
         session.files = digest_of_files() if self.event.name == PROMPT else ""
-        session.cost, session.tokens, session.unpriced = 0.0, 0, None
-        use.follow(session, self.event, from_here=True)
+        use.restart(session)
         self._step(lambda stepper: stepper.start({"prompt": prompt}))
         session.prompt = None
         return self._standing()
+
+    def _answer(self, run: View, asked: fsm.Escalation) -> None:
+        """`retry` would run only a gate that broke, and the agent could not be asked to mend it."""
+        note, by = self.session.prompt or "", login()
+        stopping = (t for t in run.transitions if t.escalation and t.escalation.id == asked.id)
+        stages = self.workflow.every_stage()
+        is_ours = any(s.name == str(asked.address) and not (s.run or s.tasks) for s in stages)
+        if is_ours and any(Meaning.GATE_BROKE in each.means for each in stopping):
+            fsm.rollback(self.store, run.run_id, asked.stage, note=note, by=by)
+        else:
+            fsm.resolve(self.store, run.run_id, "retry", note=note, escalation=asked.id, by=by)
+
+    def _resume(self) -> None:
+        try:
+            self._step(lambda stepper: stepper.resume())
+        except RefusedError as refusal:  # as when the workflow no longer fits the run
+            abort = command_line("resolve", [self.session.run_id, "abort"], self.store_words)
+            raise RefusedError(f"{refusal}\nMend that, or else drop the run: {abort}") from None
 
     def _report(self, work: Action, result: Any) -> Reply:
         self.session.main.watchdog = {}  # the next attempt is watched afresh
@@ -181,7 +212,7 @@ class Runs:
             yield from waits(run.open)
             return
         yield f"{escalation}\n"
-        yield from answers(run, escalation, "resolve", store_words(self.location))
+        yield from answers(run, escalation, "resolve", self.store_words)
         if _takes_a_prompt(escalation):
             yield "Or just give your next prompt, which tries again with that as the note."
         else:
@@ -189,12 +220,10 @@ class Runs:
 
     def _charge(self, work: Action) -> None:
         """The note goes into the log with the spending, so that nothing is counted twice."""
-        session = self.session
-        use.count(session)
-        cost, tokens = _charged(self._replica().view())
-        work.attempt.note(_CHARGED, [session.cost, session.tokens], save="later")
-        more = max(session.cost - cost, 0), max(session.tokens - tokens, 0)
-        work.attempt.spend(*more, unpriced=session.unpriced)
+        used, (cost, tokens) = use.count(self.session), _charged(self._replica().view())
+        work.attempt.note(_CHARGED, [used.cost, used.tokens], save="later")
+        more = max(used.cost - cost, 0), max(used.tokens - tokens, 0)
+        work.attempt.spend(*more, unpriced=used.unpriced)
 
     def _set_limits(self, run: View) -> None:
         """What the gates and other stages have spent is not there for the session."""
@@ -217,14 +246,12 @@ class Runs:
         (run := Replica(self.session.run_id)).read(self.store.read(self.session.run_id))
         return run
 
-    def _exists(self) -> bool:
-        with suppress(fsm.RunNotFoundError):
-            return bool(self.store.read(self.session.run_id))
-        return False
+    def _status(self) -> Status | None:
+        found = self.store.select_runs(run_ids=frozenset([self.session.run_id]))
+        return found[0].status if found else None
 
-    def _open_run(self) -> View | None:
-        run = self._replica().view() if self._exists() else None
-        return None if run is None or run.status in (Status.DONE, Status.ABORTED) else run
+    def _is_open(self) -> bool:
+        return self._status() not in (None, Status.DONE, Status.ABORTED)
 
 
 def _work(run: Replica) -> Iterator[Action]:

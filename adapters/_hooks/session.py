@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -26,24 +25,30 @@ class Agent:
     halted: str = ""  # why it may call no tool
 
 
-def _agents(kept: dict[str, Any]) -> defaultdict[str, Agent]:
-    return defaultdict(Agent, {id: Agent(**agent) for id, agent in kept.items()})
+@define
+class Tally:
+    """What the session has used for its run."""
+
+    places: dict[str, dict[str, Any]] = Factory(dict)  # how far each transcript has been read
+    cost: float = 0.0
+    tokens: int = 0
+    unpriced: str | None = None
 
 
 @define
 class Session:
     id: str
+    agents: dict[str, Agent] = Factory(dict)  # by id
+    used: Tally = Factory(Tally)
+    estimate: Tally = Factory(Tally)  # which has read further, and is never too low
     number: int = 0  # of its latest run
     prompt: str | None = None  # until a run has taken it
     action: str | None = None  # the work that the agent has been given
     workflow: str = ""  # the file's digest, at the person's last prompt
     files: str = ""  # their digest when the run began, until they are seen to have changed
-    agents: defaultdict[str, Agent] = field(factory=dict, converter=_agents)  # by id
-    transcripts: dict[str, dict[str, Any]] = Factory(dict)  # how far each has been read
-    cost: float = 0.0  # of the run, as the next two
-    tokens: int = 0
-    unpriced: str | None = None
-    max_cost: float | None = None  # at which `cost` takes the run to its limit
+    transcripts: dict[str, str] = Factory(dict)  # each with its model, if only events name that
+    rates: dict[str, list[float]] = Factory(dict)  # for the estimate
+    max_cost: float | None = None  # at which `used` takes the run to its limit
     max_tokens: int | None = None
     _file: TextIO = field(init=False)
 
@@ -53,7 +58,7 @@ class Session:
 
     @property
     def main(self) -> Agent:
-        return self.agents[""]
+        return self.agents.setdefault("", Agent())
 
     @property
     def has_run(self) -> bool:
@@ -61,24 +66,27 @@ class Session:
         return bool(self.action or self.main.halted)
 
     def save(self) -> None:
-        kept = asdict(self, filter=lambda attribute, _: attribute.init)
         self._file.seek(0)
-        self._file.write(json.dumps(kept))
+        self._file.write(json.dumps(asdict(self, filter=lambda attribute, _: attribute.init)))
         self._file.truncate()
 
 
+def file_of(workflow: Path, session_id: str) -> Path:
+    return FOLDER / f"{sha256(ascii([str(workflow), session_id]).encode()).hexdigest()[:10]}.json"
+
+
 @contextmanager
-def session_of(file: Path, session_id: str) -> Iterator[Session]:
+def session_in(file: Path) -> Iterator[Session]:
     """Locked, since the hooks of parallel calls and of sub-agents run side by side."""
-    id = sha256(ascii([str(file), session_id]).encode()).hexdigest()[:10]
     make_folder(FOLDER)
-    descriptor = os.open(FOLDER / f"{id}.json", os.O_RDWR | os.O_CREAT, OWNER_ONLY)
-    with os.fdopen(descriptor, "r+") as kept:
-        fcntl.flock(kept, fcntl.LOCK_EX)
-        session = Session(id)
-        with suppress(ValueError, TypeError):  # it is new, or a hook was killed as it wrote
-            session = Session(**json.load(kept))
-        session._file = kept
+    with os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT, OWNER_ONLY), "r+") as opened:
+        fcntl.flock(opened, fcntl.LOCK_EX)
+        session = Session(file.stem)
+        with suppress(ValueError, TypeError, KeyError):  # it is new, or its hook was killed
+            kept = json.load(opened)
+            session = Session(**kept | {name: Tally(**kept[name]) for name in ("used", "estimate")})
+            session.agents = {name: Agent(**agent) for name, agent in kept["agents"].items()}
+        session._file = opened
         try:
             yield session
         finally:

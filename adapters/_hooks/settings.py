@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,31 +22,55 @@ SETTINGS = {
     Path(".claude/settings.json"): (*_COMMON, BATCH),
     Path(".codex/hooks.json"): (*_COMMON, AFTER),
 }
+LOCAL_SETTINGS = Path(".claude/settings.local.json")
 
 
-def with_hooks(file: Path) -> dict[Path, str]:
-    """The new text of each file of settings. Raises `RefusedError` if one cannot be read."""
+def with_hooks(file: Path, options: list[str]) -> Iterator[tuple[Path, bytes]]:
+    """The new content of each file that lacks them. Raises `RefusedError` if it is unreadable."""
     # The agent may be started outside our virtual environment, or on a colleague's machine.
     path = f'PATH="$PATH":{shlex.quote(sysconfig.get_path("scripts"))}'
+    call = shlex.join(["fsm", "hook", str(file), *options])
     # To both programs exit 2 means "go back to work", and it is also that of a wrong call.
-    call = f"fsm hook {shlex.quote(str(file))} || exit 1"
-    hook = {"type": "command", "command": f"{path} {call}", "timeout": TIMEOUT}
-    texts = {}
+    hook = {"type": "command", "command": f"{path} {call} || exit 1", "timeout": TIMEOUT}
     for settings, events in SETTINGS.items():
         try:
-            data = read_json(settings.read_text("utf-8-sig")) if settings.exists() else {}
-            for event in events:
-                _add(data.setdefault("hooks", {}).setdefault(event, []), hook, file)
+            text = _text(settings)
+            data = read_json(text, strict=True) if text.strip() else {}
+            groups = [data.setdefault("hooks", {}).setdefault(event, []) for event in events]
+            lacking = [each for each in groups if not _has(each, file, call)]
+            for each in lacking:
+                each.append({"hooks": [hook]})
         except (ValueError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, ValueError) else "its hooks have an unknown shape"
             raise RefusedError(f"cannot read {settings}, so nothing was written: {cause}") from None
-        texts[settings] = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
-    return texts
+        if lacking:
+            yield settings, _written_like(text, data)
 
 
-def _add(groups: list[Any], hook: dict[str, Any], file: Path) -> None:
+def _text(settings: Path) -> str:
+    with suppress(FileNotFoundError):
+        return settings.read_bytes().decode("utf-8-sig")
+    return ""
+
+
+def _has(groups: list[Any], file: Path, call: str) -> bool:
     """A hook for this file that is there already stays as it is, with any edits."""
     ours = re.compile(rf"fsm hook {re.escape(shlex.quote(str(file)))}(?!\S)")
     commands = (each.get("command", "") for group in groups for each in group.get("hooks", ()))
-    if not any(map(ours.search, commands)):
-        groups.append({"hooks": [hook]})
+    if (found := next(filter(ours.search, commands), None)) and call not in found:
+        raise RefusedError(f"a hook has another store, so edit it or take it out: {found}")
+    return bool(found)
+
+
+def _written_like(text: str, data: Any) -> bytes:
+    """With the indentation and line ends that the file has, so that its diff is small."""
+    indent = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else 2
+    written = json.dumps(data, indent=indent, ensure_ascii=False) + "\n"
+    written = written.replace("\n", "\r\n") if "\r\n" in text else written
+    return written.encode(errors="backslashreplace")  # which is JSON's escape for half a character
+
+
+def turning_them_off() -> Iterator[Path]:
+    for settings in *SETTINGS, LOCAL_SETTINGS:
+        if re.search(r'"disableAllHooks"\s*:\s*true', _text(settings)):
+            yield settings

@@ -41,6 +41,14 @@ def write_whole(path: Path, content: bytes, *, suffix: str = "new", synced: bool
         raise
 
 
+def rewrite(path: Path, content: bytes) -> None:
+    """For a user's own file: it keeps its mode and any link to it, and a full disk leaves it be."""
+    path.touch()
+    mode = path.stat().st_mode
+    write_whole(path.resolve(), content, suffix=str(os.getpid()))
+    path.chmod(mode)
+
+
 def make_folder(folder: Path) -> None:
     """Makes the folder and any missing parents. Those that exist keep their modes."""
     if not folder.is_dir():

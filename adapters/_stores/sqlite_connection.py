@@ -21,7 +21,7 @@ from . import common
 from .disk import identity, require_space
 from .sqlite_guard import INDEX_SIZE, Guard, guard_for, wait_for
 
-_TIMEOUT = 60.0  # seconds to wait for another writer
+TIMEOUT = 60.0  # seconds to wait for another writer; `fsm hook` lowers it for its process
 _TIMEOUT_TO_CLOSE = 2.0
 _FIRST_READ = "PRAGMA schema_version"  # SQLite opens the WAL only when it reads
 _SETTINGS = """
@@ -63,7 +63,7 @@ class Connection(ForkAware):
         """
         with self._using() as stack:
             db, guard = self._open or self._connect()
-            stack.enter_context(guard.locked("write", _TIMEOUT))
+            stack.enter_context(guard.locked("write", TIMEOUT))
             if not synced:
                 db.execute("PRAGMA synchronous = NORMAL")
                 stack.callback(db.execute, "PRAGMA synchronous = FULL")
@@ -137,26 +137,26 @@ class Connection(ForkAware):
             if not lacks_room(error):
                 raise
             guard = stack.enter_context(closing(guard_for(self.path)))
-            stack.enter_context(guard.locked("open or close", _TIMEOUT))
+            stack.enter_context(guard.locked("open or close", TIMEOUT))
             db = stack.enter_context(closing(self._sqlite("mode=rw")))
             # In this mode SQLite keeps its index in memory, and needs no -shm file.
             db.executescript(f"PRAGMA locking_mode = EXCLUSIVE; {_SETTINGS}")
         else:
-            stack.enter_context(guard.locked("read", _TIMEOUT))
+            stack.enter_context(guard.locked("read", TIMEOUT))
         return db
 
     def _connect(self) -> tuple[Database, Guard]:
         self.check_writable()
         with ExitStack() as on_failure:
             guard = on_failure.enter_context(closing(guard_for(self.path)))
-            with guard.locked("open or close", _TIMEOUT):
+            with guard.locked("open or close", TIMEOUT):
                 if not guard.check_files():
                     require_space(self.path.parent, INDEX_SIZE)
                 self._vet_and_enable_wal()
-                guard.protect_wal(_TIMEOUT)
+                guard.protect_wal(TIMEOUT)
                 db = on_failure.enter_context(closing(self._sqlite("mode=rw")))
                 db.executescript(_SETTINGS + _FIRST_READ)
-                guard.protect_index(_TIMEOUT)
+                guard.protect_index(TIMEOUT)
                 guard.remember_content()
                 self._check_files()
                 self._files[self._wal] = identity(self._wal)
@@ -177,7 +177,7 @@ class Connection(ForkAware):
         with closing(self._sqlite("mode=rw")) as db:
             self._vet(db)
             db.executescript(_SETTINGS)
-            wait_for(lambda: _enable_wal(db), _TIMEOUT)
+            wait_for(lambda: _enable_wal(db), TIMEOUT)
 
     def _disconnect(self) -> None:
         if self._open is None:
@@ -208,7 +208,7 @@ class Connection(ForkAware):
         connection = sqlite3.connect(
             f"{self.path.as_uri()}?{options}",
             uri=True,
-            timeout=_TIMEOUT,
+            timeout=TIMEOUT,
             isolation_level=None,
             check_same_thread=False,
         )
@@ -232,7 +232,7 @@ def checkpoint(db: Database, mode: str) -> None:
     db.execute("PRAGMA busy_timeout = 0")
     with suppress(sqlite3.OperationalError):
         db.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
-    db.execute(f"PRAGMA busy_timeout = {_TIMEOUT * 1000:.0f}")
+    db.execute(f"PRAGMA busy_timeout = {TIMEOUT * 1000:.0f}")
 
 
 def _enable_wal(db: Database) -> None:

@@ -3,7 +3,7 @@
 A live host says which results are errors. A record often does not, so this module infers it, and
 reports nothing when in doubt.
 
-* A loop is reported once, even if several calls take permits in it. Polling never is.
+* A loop is reported once, even if several calls take turns in it. Polling never is.
 * `tool_not_found` is reported once a tool, when the harness says that it is unknown or denied.
   "Permission denied" within a command's output does not count, nor does one declined call.
 * `transient_ipc` is reported once a tool, when the same call twice gives a one-line timeout or

@@ -39,6 +39,11 @@ class Watchdog:
     Wrap each call in `call` or `acall`; or ask `before` and `after` it, and act on the advice
     yourself. Once it has advised a stop, it answers everything with that stop.
 
+    Repeating a call is no loop if something new was done in between, as when an agent edits and
+    runs the tests again, but an error of the tool itself counts even then. Durations, timestamps
+    and request ids in results are ignored. Errors other than those of the transport are left to
+    you, as is a safe call's error that names a wait.
+
     A call that is cut off is made once more only if its error shows a step, a GET or a request
     that was never sent. In a stage, a person is asked about any other.
     In work declared `idempotent=False`, no tool is safe to call twice.
@@ -56,7 +61,8 @@ class Watchdog:
         approval_timeout: The seconds that a call may wait for an approval.
         status: Gives the host's state, for the evidence and for anchoring afresh.
         health: The same, for the host's health.
-        logs: Gives the host's log, whose last lines go into the evidence.
+        logs: Gives the host's log, whose last lines go into the evidence. Each of these three gets
+            five seconds.
         facts: `facts(tool, result)` says what a result claims; by default, its top-level keys.
         clock: Gives the time in seconds.
 

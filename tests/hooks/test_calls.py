@@ -47,14 +47,22 @@ def test_a_sub_agent_in_a_loop_is_stopped_alone_and_parallel_hooks_lose_no_call(
 
 
 @slow
+def test_a_sub_agent_in_a_worktree_of_its_own_is_watched_too(session, monkeypatch):
+    (tree := Path(".claude/worktrees/a1")).joinpath(".claude").mkdir(parents=True)
+    for name in FILE, ".claude/settings.json":
+        (tree / name).touch()
+    monkeypatch.chdir(tree)
+
+    assert "called 3 times" in context(session.called(*[FAILING] * 3, agent_id="a1"))
+
+
+@slow
 def test_a_call_that_lacked_a_permission_is_made_again_only_after_something_was_done(session):
     session.called(DENIED, ("chmod +x deploy", ""))
     assert session.asks("./deploy") == {}
     session.called(("grep -n 403 api.py", '7: return "403 Forbidden"'))
     assert session.asks("grep -n 403 api.py") == {}
-    session.send(
-        "PostToolUseFailure", tool_name="Bash", tool_input={"command": "./deploy"}, error=DENIED[1]
-    )
+    session.called(DENIED)
     session.send("PostToolUse", tool_name="Read", tool_input={"file_path": "x"}, tool_response="x")
 
     reply = session.asks("./deploy")
@@ -127,6 +135,7 @@ def asking(tool, arguments, *words):
         bash("python -c \"open('flow.json', 'w')\""),
         bash("git checkout main~3 -- flow.json"),
         bash("rm -rf .fsm"),
+        bash("find .fsm -name runs.db -delete"),
         bash("rm kept/runs.db-wal"),
         ("Edit", {"file_path": "link"}),
         ("Write", {"file_path": ".claude/settings.json"}),
@@ -147,6 +156,7 @@ def test_the_agent_may_not_answer_its_run_or_edit_what_checks_it(call):
         bash("fsm status r1 && fsm check flow.json"),
         bash("cat flow.json | python -m json.tool > copy.json"),
         bash("git add flow.json && git commit -m 'Explain fsm resolve'"),
+        bash("find . -name '*.py' -not -path './.fsm/*'"),
         bash("rm examples/flow.json flow.json.orig"),
         ("Read", {"file_path": "flow.json"}),
         ("Write", {"file_path": "README.md", "content": "Run fsm resolve, or edit flow.json"}),

@@ -33,8 +33,30 @@ def test_it_keeps_what_is_there_and_adds_nothing_twice():
     assert "mine" in Path("workflow.yaml").read_text()
 
 
+def test_settings_keep_their_layout_mode_and_link_and_may_be_empty():
+    for settings in CLAUDE, CODEX:
+        settings.parent.mkdir()
+    CODEX.touch(0o640)
+    CLAUDE.symlink_to(shared := Path("shared.json").absolute())
+    shared.write_bytes(b'\xef\xbb\xbf{\r\n\t"half": "\\ud83d",\r\n\t"disableAllHooks": true\r\n}')
+
+    assert "take disableAllHooks out of .claude/settings.json" in invoke("init", "--hooks").stderr
+
+    assert shared.read_bytes().startswith(b'{\r\n\t"half": "\\ud83d",\r\n') and CLAUDE.is_symlink()
+    assert installed(shared) == installed(CODEX) and CODEX.stat().st_mode & 0o777 == 0o640
+
+
+def test_the_hooks_use_the_store_that_is_named():
+    invoke("init", "--hooks", "--store", "yaml:my runs")
+
+    assert "--store 'yaml:my runs'" in installed(CLAUDE)[0]
+    assert "another store" in invoke("init", "--hooks", "--store", "other.db", code=1).stderr
+
+
 @pytest.mark.parametrize(
-    "text", ['{"hooks": ', "[]", '{"hooks": {"Stop": {}}}', "\udcff"], ids=ascii
+    "text",
+    ['{"hooks": ', "[]", '{"hooks": {"Stop": {}}}', "\udcff", '{"hooks": {}, "hooks": {}}'],
+    ids=ascii,
 )
 def test_settings_that_it_cannot_read_are_left_and_nothing_is_written(text):
     CODEX.parent.mkdir()

@@ -1,7 +1,9 @@
 """Prompts and the ends of turns, given to `fsm hook` as a process."""
 
 import json
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -49,6 +51,22 @@ def test_a_prompt_answers_an_escalation_and_a_notice_does_not():
     assert "is done" in let_go(session.stop("Summed."))
     assert session.stop() == {}
     assert [run["outputs"] for run in runs()] == [{"mend": "Summed."}]
+
+
+def test_the_agent_can_be_asked_to_mend_a_gate_that_broke():
+    write_workflow({"name": "mend", "verify": [{"tests": "./check"}]})
+    (session := Session()).prompt()
+    session.answers()
+    assert "./check: not found" in let_go(session.stop())
+
+    assert "Write that script." in context(session.prompt("Write that script."))
+    assert session.asks("touch check") == {}
+    Path("check").touch(0o700)
+    session.answers()
+    session.stop("Written.")
+
+    [run] = runs()
+    assert (run["outputs"], run["tokens"]) == ({"mend": "Written."}, 2 * TOKENS)
 
 
 def test_each_stage_is_given_in_turn_and_only_fsm_resolve_approves():
@@ -188,6 +206,24 @@ def test_a_limit_stops_the_agent_in_its_turn_and_a_higher_one_lets_it_go_on():
     assert [(run["status"], run["tokens"]) for run in runs()] == [("done", 3 * TOKENS)]
 
 
+def test_prices_are_loaded_only_near_the_limit_which_still_holds(monkeypatch, tmp_path_factory):
+    write_workflow({"name": "mend"}, max_cost=9.5 * COST)
+    (session := Session()).prompt()
+    session.answers()
+    session.called(("ls", "a"))
+    session.answers()
+    (broken := tmp_path_factory.mktemp("path") / "genai_prices.py").write_text("1 / 0")
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(broken.parent), prepend=":")
+        assert session.called(("pwd", "/")) == {}
+
+    session.answers(7)
+    assert session.called(("date", "Monday")) == {}
+    session.answers()
+    assert "max_cost" in session.called(("id", "root"))["systemMessage"]
+    assert runs()[0]["cost"] == pytest.approx(10 * COST)
+
+
 def test_max_cost_stops_at_a_model_with_no_price():
     write_workflow({"name": "mend"}, max_cost=100 * COST)
     (session := Session()).prompt()
@@ -270,6 +306,25 @@ def test_checks_that_were_changed_during_the_turn_do_not_pass_it(session):
 
     assert "has changed since your last prompt" in let_go(session.stop())
     assert runs()[0]["status"] == "running"
+
+
+def test_a_run_that_the_workflow_no_longer_fits_says_how_to_drop_it(session):
+    write_workflow({"name": "plan"}, {"name": "mend"})
+
+    said = session.prompt("Go on.")["systemMessage"]
+    assert "no longer fits" in said
+    paste(said.rpartition("drop the run: ")[2])
+
+    assert "'plan'" in context(session.prompt("Go on."))
+
+
+def test_a_store_that_another_writer_has_locked_is_named_and_costs_no_attempt(session):
+    with closing(sqlite3.connect(".fsm/runs.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        said = let_go(session.stop())
+
+    assert all(words in said for words in ("NOT checked", "runs.db", "locked"))
+    assert "attempt 2" in sent_back(session.stop())
 
 
 def test_a_run_that_is_held_elsewhere_is_named_and_costs_no_attempt(session):

@@ -191,7 +191,7 @@ def test_creating_waits_for_another_writer_but_not_for_ever(path, monkeypatch):
     with closing(sqlite3.connect(path, check_same_thread=False)) as other:
         other.execute("BEGIN IMMEDIATE")
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="locked"):
-            patch.setattr(sqlite_connection, "_TIMEOUT", 0.02)
+            patch.setattr(sqlite_connection, "TIMEOUT", 0.02)
             open_store(path)
         finishing = threading.Timer(0.05, other.rollback)
         finishing.start()
