@@ -4,7 +4,8 @@ The tally grows with the log and is kept in the run's summary, so that an overvi
 not read their logs. It has a total under each of these names that applies:
 
     spent           all that the run has spent
-    lost:KIND       the part of that which went on work that a failure of this kind threw away
+    lost:KIND       the part of that which went on work that a failure of this kind threw away,
+                    less the calls that a later try reused
     failed:KIND     it met such a failure
     stopped:KIND    it stopped for a person, and not just for an approval
     unpriced:MODEL  it used a model whose price is not known
@@ -17,7 +18,16 @@ from typing import NamedTuple
 
 from attrs import define
 
-from .._machine.inputs import Answered, Delayed, RolledBack, Spent
+from .._machine.inputs import (
+    REUSED,
+    Answered,
+    Delayed,
+    EffectBegun,
+    Noted,
+    RolledBack,
+    Spent,
+    Stepped,
+)
 from .._machine.meaning import Meaning
 from .._machine.queries import lineage, speaker
 from .._machine.state import Cause, Run, Step, Stop, Unit
@@ -65,6 +75,7 @@ class Tally:
         self.shortfalls: set[Unit] = set()
         self._charges: list[_Charge] = []
         self._at_stake: defaultdict[Unit, list[_Charge]] = defaultdict(list)  # should it fail
+        self._by_call: defaultdict[tuple[str, str], list[_Charge]] = defaultdict(list)
         self._text: str | None = "{}"
         self._stop, self._aborting = "", False
 
@@ -88,6 +99,8 @@ class Tally:
             self._charge(run, event.input)
         elif isinstance(event.input, Delayed):
             self._count(f"failed:{event.input.failure.kind}", event.at)
+        elif isinstance(event.input, Noted) and event.input.topic == REUSED:
+            self._reuse(run, run.actors[event.input.action], event.input.data)
         elif is_abort or isinstance(event.input, RolledBack):
             self._count("overruled", event.at)
         for step in event.steps:
@@ -110,6 +123,7 @@ class Tally:
         if spent.cost or spent.tokens:
             self._charges.append(charge := _Charge(run.updated, spent.cost, spent.tokens))
             self._count("spent", charge.at, charge.cost, charge.tokens)
+            self._by_call[spent.action, spent.call].append(charge)
             unit = run.actors[spent.action]
             if spent.action not in run.open and unit.history:  # as after a timeout
                 self._lose(charge, unit.history[-1].kind)
@@ -125,6 +139,24 @@ class Tally:
     def _lose(self, charge: _Charge, cause: Kind) -> None:
         charge.lost_to = cause
         self._count(f"lost:{cause}", charge.at, charge.cost, charge.tokens)
+
+    def _reuse(self, run: Run, unit: Unit, ranges: list[list[int]]) -> None:
+        """A call that is taken from the log was not lost after all."""
+        inputs = (event.input for first, last in ranges for event in run.events[first - 1 : last])
+        calls = (call for call in inputs if isinstance(call, Stepped | EffectBegun))
+        own = ((call.action, call.call) for call in calls if run.actors[call.action] is unit)
+        regained = [c for call in own for c in self._by_call.get(call, ()) if c.lost_to]
+        causes = {charge.lost_to for charge in regained}
+        for charge in regained:
+            charge.lost_to = None
+        for outer in lineage(unit):
+            self._at_stake[outer] += regained
+        for cause in filter(None, causes):
+            del self.totals[f"lost:{cause}"]
+            self._text = None
+            for charge in self._charges:
+                if charge.lost_to is cause:
+                    self._lose(charge, cause)
 
     def _follow_outcome(self, run: Run, step: Step) -> None:
         if falls_short(unit := run.unit_of(step)):

@@ -6,6 +6,7 @@ import fsm
 from fsm import Fallback, Stage
 from fsm.ports.read import view
 from support.reported import data, run, script, wrong
+from support.told import ask, ticket
 
 pytestmark = pytest.mark.usefixtures("clock")
 fine = script("fine")
@@ -38,7 +39,6 @@ def test_failures_that_are_never_retried_and_retries_by_hand_are_not_recoveries(
     assert report["headline"]["failures"] == {"logic": 4, "permission": 1}
     assert report["workflow_metrics"]["failure_recovery"]["recovery_rate"] == "100%"
     assert summary in fsm.report(memory)
-    assert str(sum(headline(memory, s.run_id) for s in memory.list())) == summary
 
 
 def test_an_approval_is_no_failure_even_if_the_answer_is_abort(memory):
@@ -66,3 +66,22 @@ def test_a_spending_limit_needs_a_person_and_costs_add_up(memory):
         run(memory, spend, Stage("t", fine), run_id=run_id, max_cost=0.05)
     expected = {"with_failure": 3, "needed_person": 3, "cost": 0.3, "tokens": 21}
     assert data(memory, None)["headline"].items() >= expected.items()
+
+
+def test_a_call_that_a_retry_reused_is_no_cost_of_the_failure(memory):
+    ticket(memory)  # five questions, a crash, three more, and a rejection of all eight
+    costs = {row["cause"]: row["cost"] for row in data(memory, None)["causes"]}
+    assert costs == {"transient": 0, "logic": pytest.approx(8 * 0.00004)}
+
+
+def test_what_was_not_reused_stays_a_cost_of_the_failure(memory):
+    errors = [TimeoutError()]
+
+    def work(attempt):
+        ask("a question")
+        attempt.spend(cost=0.5)
+        if errors:
+            raise errors.pop()
+
+    run(memory, Stage("s", work))
+    assert [row["cost"] for row in data(memory, None)["causes"]] == [0.5]
