@@ -8,9 +8,8 @@ text for searches has a table of its own, which is written only when a run is gi
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, NamedTuple
-
-from attrs import asdict
 
 from fsm import CorruptRunError, RunNotFoundError, RunSummary, Status, StoreError
 from fsm.ports.store import Brief, Query, gives_inputs, search_text
@@ -22,6 +21,7 @@ AT_WORK = 1e300  # as `settled`: later than any `since`
 COLUMNS = *FIELDS, "settled", "detailed"  # the last is the version that the details describe
 _MAX_NAMED = 900  # ids in one statement
 _MAX_AT_ONCE = 4_000  # characters of inputs
+_values_of = attrgetter(*FIELDS)
 
 
 class Selection(NamedTuple):
@@ -95,7 +95,7 @@ class SqlStore(Store):
 
 def row_of(summary: RunSummary) -> dict[str, Any]:
     """A value for each of `COLUMNS`."""
-    row = asdict(summary, recurse=False)
+    row = dict(zip(FIELDS, _values_of(summary), strict=True))
     for name in "status", "kind", "signal", "activity":
         row[name] = row[name] and str(row[name])
     for name in "reason", "unpriced":  # neither database takes a lone surrogate, PostgreSQL no NUL
