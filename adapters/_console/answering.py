@@ -25,7 +25,7 @@ from .._advice import worker_command, workers
 from .._text import counted
 from .._workspace.at_rest import without_filters
 from . import run_pages
-from .offers import OFFERS, ROLLBACK, Offer, Question, question_in, stopped_at
+from .offers import OFFERS, ROLLBACK, Offer, Question, at_issue, question_in, stopped_at
 from .site import Site, link
 
 _MOVED_ON = "the run has changed since you opened the page"
@@ -36,7 +36,7 @@ class Trial(NamedTuple):
 
     run: View
     arguments: dict[str, Any]  # of `fsm.resolve`
-    covers: list[tuple[Part, str]]  # each part that it answers, and why that has stopped
+    covers: list[tuple[Part, Any]]  # each part that it answers, and what is at issue there
     outlook: dict[str, list[str]]  # effects and work, by what will become of them
 
 
@@ -136,11 +136,12 @@ def _try(
         is_for_many = alike_at is not None and offer.takes not in ("output", "result")
         if parts := question.alike(alike_at) if is_for_many else []:
             address = _naming(parts)
-            covers = [(part, part.stop.reason) for part in parts if part.stop]
+            covers = [(part, at_issue(part, part.stop.reason)) for part in parts if part.stop]
         else:
             option = next(o for o in question.escalation.options if o.choice is offer.choice)
             address = option.arguments
-            covers = [(run.at(option.reaches), question.escalation.reason)]
+            reached = run.at(option.reaches)
+            covers = [(reached, at_issue(reached, question.escalation.reason))]
     arguments = {"choice": offer.choice, **given, **address}
     outlook = _try_out(site, run, lambda copy: copy.answering(Answer(**arguments)))
     return Trial(run, arguments, covers, outlook)

@@ -10,7 +10,7 @@ from attrs import frozen
 from fsm import Choice, Escalation, Signal
 from fsm.ports.read import Part, View, visible
 
-from .._advice import output_to_accept
+from .._advice import output_of, output_to_accept
 
 MAX_EDITED = 500_000  # characters of an output that the form is filled with
 _CAUSE = attrgetter("signal", "kind", "cause", "origin")
@@ -125,6 +125,14 @@ class Question:
             return []
         cause, seen = _CAUSE(self.part.stop), version or self.run.version
         return [p for p in self.run.stopped if _CAUSE(p.stop) == cause and stopped_at(p) <= seen]
+
+
+def at_issue(part: Part, reason: str) -> Any:
+    """The output that a stopped part waits to have approved, or else the reason for its stop."""
+    while part.child and part.child.current:
+        part = part.child.current
+    is_waiting = part.stop and part.stop.rule == "approval_after"
+    return (is_waiting and output_of(part)) or reason
 
 
 def stopped_at(part: Part) -> int:

@@ -3,8 +3,6 @@
 import re
 from collections import deque
 from contextlib import suppress
-from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 from starlette.datastructures import QueryParams
@@ -20,7 +18,7 @@ from .._text import by_command
 from .._workspace import changes as workspace
 from .._workspace.note import place_of as workspace_of
 from .._workspace.outlook import outlook_of
-from .offers import OFFERS, Question, question_in, stopped_at
+from .offers import OFFERS, Question, at_issue, question_in, stopped_at
 from .site import MAX_SHOWN, Site, status_for
 
 MAX_LISTED = 100  # stopped items
@@ -125,13 +123,8 @@ def _transitions_since(run: View, seen: str) -> list[Transition]:
 
 def _since(run: View, seen: str | None) -> dict[str, Any]:
     fired = _transitions_since(run, seen) if seen else []
-    answered = [given for given in run.answers if fired and given.event >= fired[0].event]
-    return {"transitions": fired[-_MAX_CHANGES:], "answered": _together(answered)[-_MAX_CHANGES:]}
-
-
-def _together(answers: list[Any]) -> list[list[Any]]:
-    """An answer to many items is logged once for each."""
-    return [list(same) for _, same in groupby(answers, attrgetter("at", "by", "words", "note"))]
+    answered = run.answers_after(fired[0].event - 1) if fired else []
+    return {"transitions": fired[-_MAX_CHANGES:], "answered": answered[-_MAX_CHANGES:]}
 
 
 def _standing(site: Site, query: QueryParams) -> dict[str, Any]:
@@ -152,12 +145,13 @@ def _form(site: Site, query: QueryParams) -> dict[str, Any]:
         **values,
         **_since(run, query.get("seen")),
         "workspace": _workspace(run, str(in_trouble.address) if in_trouble else None),
-        "history": _together(run.answers)[-MAX_LISTED:],
+        "history": run.answers_after()[-MAX_LISTED:],
         "finished": _finished(run),
         "has_worker": run.workflow in workers(site.store),
         "question": question,
         "item": in_trouble and in_trouble.item,
         "output": in_trouble and output_of(in_trouble),
+        "at_issue": at_issue,
         "max_listed": MAX_LISTED,
         "recorded": query.get("recorded"),
     }

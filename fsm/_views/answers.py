@@ -1,11 +1,15 @@
 """What people have told a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from .._machine.inputs import Answered, EffectBegun, RolledBack
 from .._machine.state import Event, Run
 from .._machine.vocabulary import Choice
+
+_MAX_NAMED = 10  # of the items or tasks that one answer covers
 
 
 class Given(NamedTuple):
@@ -37,6 +41,19 @@ def answers_in(run: Run) -> Iterator[Given]:
                 words = f"rolled back to {said.stage}"
                 words += "" if said.item is None else f", for item {said.item} alone"
                 yield Given(*when, "rollback", said.stage, said.by, said.note, words)
+
+
+def joined(answers: Iterable[Given]) -> Iterator[Given]:
+    """The log has an answer to many items once for each. Here it is one, whose words name them."""
+    for _, same in groupby(answers, attrgetter("at", "by", "words", "note")):
+        first, *others = same
+        if first.to and first.choice != "rollback":
+            names = [given.to or "" for given in (first, *others)]
+            noun = ("items " if others else "item ") if first.to.isdigit() else ""
+            more = f" and {len(names) - _MAX_NAMED:,} more" if names[_MAX_NAMED:] else ""
+            words = f"{first.words} for {noun}{', '.join(names[:_MAX_NAMED])}{more}"
+            first = first._replace(words=words)
+        yield first
 
 
 def _in_words(said: Answered, event: Event, effects: dict[object, str]) -> str:

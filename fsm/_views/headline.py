@@ -8,7 +8,7 @@ from collections import Counter
 from functools import lru_cache
 from typing import Any
 
-from attrs import Factory, asdict, astuple, frozen
+from attrs import Factory, asdict, frozen
 
 from .._machine.vocabulary import Status
 from .history import History
@@ -17,7 +17,7 @@ from .text import cost_in_words, counted, rate
 
 @frozen
 class Headline:
-    """Of one run, or of many: `sum(headlines)`.
+    """Of one run, or of those in an overview.
 
     `with_failure` is `recovered + needed_person + under_way`. An approval is not a failure.
     """
@@ -33,13 +33,6 @@ class Headline:
     tokens: int = 0
     failures: Counter[str] = Factory(Counter)  # by kind; an outage counts once for each who met it
     unpriced: int = 0  # runs whose cost leaves out a model, since its price is not known
-
-    def __add__(self, other: "Headline") -> "Headline":
-        pairs = zip(astuple(self, recurse=False), astuple(other, recurse=False), strict=True)
-        return Headline(*(mine + theirs for mine, theirs in pairs))
-
-    def __radd__(self, zero: int) -> "Headline":
-        return self
 
     @property
     def recovered_share(self) -> str | None:

@@ -6,6 +6,8 @@ It takes one pass over the events, and an event costs the same however long the 
 from collections import defaultdict
 from collections.abc import Iterable
 
+from attrs import evolve
+
 from .._log.chain import Chain
 from .._machine import queries
 from .._machine.inputs import Answered, Delayed, Failed, Input, Queued, RolledBack, Spent
@@ -107,7 +109,7 @@ class History:
             payer.tokens += received.tokens
             payer.unpriced = received.unpriced or payer.unpriced
         for unit, entry in fired:
-            self.pasts[unit].answered |= choice not in (None, Choice.APPROVE)
+            self.pasts[unit].answered |= choice not in (None, Choice.APPROVE, Choice.DENY)
             if holdup and entry.means & _BY_A_SERVICE:
                 self._join_wait(unit, entry, holdup)
         if isinstance(received, Answered):
@@ -150,7 +152,8 @@ class History:
     def _follow_stop(self, stage: Unit, stop: Stop, entry: Entry) -> None:
         if stop.id != self._stop:
             self._stop, speaker = stop.id, queries.speaker(stage)
-            self.pasts[speaker].stops.append((entry, stop))
+            rule = (speaker.stop or stop).rule  # the stage's own may only pass the stop on
+            self.pasts[speaker].stops.append((entry, evolve(stop, rule=rule)))
             self.pasts[stage].escalations += 1
 
 

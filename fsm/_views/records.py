@@ -138,7 +138,7 @@ class Past:
     work: Entry | None = None  # the latest
     action: OpenAction | None = None  # the latest
     wait: ServiceWait | None = None  # under way
-    answered: bool = False  # any answer but an approval has moved it
+    answered: bool = False  # an answer has moved it, other than `approve` or `deny`
     finished: float | None = None
     escalations: int = 0  # of an outermost stage: how often the run stopped there
     exhaustions: int = 0

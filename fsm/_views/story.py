@@ -6,6 +6,7 @@ A run's page and its Markdown report tell all of it, and its diagram tells the t
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from attrs import Factory, evolve, frozen
@@ -18,7 +19,7 @@ from .._machine.vocabulary import Outcome, Settled, State
 from .._replies import is_reply
 from . import said
 from .calls import Call, folded
-from .records import AttemptRecord, Entry
+from .records import AttemptRecord, Entry, Result
 from .text import counted, masked, shortened, spending
 from .view import Part, View
 
@@ -71,7 +72,7 @@ class Moment:
         return [(key, masked(v)) for key, v in self.values.items() if v not in (None, "")]
 
 
-_GOES_ON = Moment("aside", "it had got further, so it goes on and spends no attempt")
+_GOES_ON = Moment("aside", "went on from its recorded calls, which spends no attempt")
 
 
 class Teller:
@@ -109,11 +110,14 @@ class Teller:
         """A bare call is one that was reused at that point."""
         past, has_tasks = part.history, bool(part.parts and not part.child)
         starts = {attempt.start.number: attempt for attempt in past.attempts}
+        # Its parts' stories have its first attempt. A team that had only stopped just goes on.
+        later = pairwise(past.attempts)
+        redone = {b.start.number for a, b in later if part.child or a.result is not Result.STOPPED}
         # Those that began an outage are no longer among these: the wait stands for them.
         failures = {failed.entry.number for failed in past.failures}
         for t, after in zip(past.entries, [*past.entries[1:], None], strict=False):
             if t.number in starts:
-                if t.attempt > 1 or not part.parts:  # whose own stories have the attempts
+                if not part.parts or t.number in redone:
                     yield _of_attempt(starts[t.number])
             elif Meaning.WORK_STARTED in t.means:
                 yield Moment("attempt", t.effort, {"Told": t.feedback})
@@ -203,7 +207,12 @@ def _of_stop(t: Entry) -> Moment:
 
 
 def _of_call(call: Call, where: dict[str, str]) -> Moment:
-    marks = (call.status != "done" and call.status, _HOW.get(call.how), call.reused_at and "reused")
+    marks = {
+        "effect": call.is_effect,
+        call.status: call.status != "done",
+        _HOW.get(call.how, ""): call.how in _HOW,
+        "reused later": call.reused_at,
+    }
     what, given, values = call.summary, call.arguments, dict[str, Any]()
     is_model = call.name == "model" or is_reply(call.result)
     if is_model and (isinstance(given, str) or "messages" in (given or ())):
@@ -217,7 +226,7 @@ def _of_call(call: Call, where: dict[str, str]) -> Moment:
         "effect" if call.is_effect else "model" if is_model else "step",
         what,
         where | values | {"Raised": call.error},
-        ("effect",) * call.is_effect + tuple(mark for mark in marks if isinstance(mark, str)),
+        tuple(mark for mark, applies in marks.items() if applies),
         spending(call.cost, call.tokens, call.unpriced),
     )
 

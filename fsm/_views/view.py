@@ -28,7 +28,7 @@ from .._machine.waiting import in_words
 from .._services.health import Health
 from .._services.queue import RECORD
 from .._values import copy
-from .answers import Given, answers_in
+from .answers import Given, answers_in, joined
 from .batches import LARGE_BATCH, Batch, label_of, parts_of, troubled_items
 from .calls import Call, calls_in
 from .doubts import warnings_of
@@ -324,6 +324,10 @@ class View:
         """The answers and rollbacks so far, oldest first."""
         return list(answers_in(self._run))
 
+    def answers_after(self, event: int = 0) -> list[Given]:
+        """As a person gave them: one for all the items that it covered, which its `words` name."""
+        return list(joined(given for given in self.answers if given.event > event))
+
     @cached_property
     def calls(self) -> list[Call]:
         """Every step and effect that the log has, oldest first."""
@@ -449,7 +453,9 @@ class Part:
             return self.name
         is_listed = self._unit.team.items and self._unit.team.tasks.get(self.name) is self._unit
         label = label_of(self.item if is_listed else self.history.item)
-        return label if any(map(str.isalpha, label)) else f"item {label}"
+        if any(map(str.isalpha, label)):
+            return label
+        return f"{'item' if label == self.name else 'value'} {label}"  # "item" is for an index
 
     @property
     def title(self) -> str:

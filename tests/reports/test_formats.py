@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 
 import attrs
 import pytest
+from attrs import evolve
 from markdown_it import MarkdownIt
 
 import fsm
@@ -71,9 +72,8 @@ def test_with_no_retry_there_is_no_rate(memory):
 @pytest.mark.parametrize(("part", "rate"), [(0, "0%"), (1, "1%"), (999, "99%"), (1000, "100%")])
 def test_a_rate_is_not_rounded_to_all_or_none(memory, part, rate):
     run(memory, Stage("s", script(wrong(), "fine")), run_id="alone")
-    run(memory, Stage("s", script(wrong())), run_id="stuck")
-    alone, stuck = (view(memory, run_id).headline for run_id in ("alone", "stuck"))
-    assert sum([alone] * part + [stuck] * (1000 - part)).recovered_share == rate
+    many = evolve(view(memory, "alone").headline, recovered=part, needed_person=1000 - part)
+    assert many.recovered_share == rate
 
 
 def test_a_team_that_defers_its_retried_task_has_not_recovered(memory):

@@ -298,3 +298,20 @@ def test_a_reports_commands_name_its_store(store):
     run(store, Stage("s", denied))
     paste(data(store)["escalation"]["options"][-1]["command"])
     assert fsm.load(store, "r").status == "aborted"
+
+
+def test_a_number_among_the_items_is_not_taken_for_an_index(memory):
+    run(memory, Stage("s", fine, each=lambda _: [1, 1]))
+    assert [item.label for item in view(memory, "r").stages[0].parts] == ["value 1", "item 1"]
+
+
+def test_an_answer_to_a_large_batch_is_told_once_and_is_no_second_attempt(memory):
+    child = fsm.Workflow("child", [Stage("draft", fine, approval="after")])
+    run(memory, batch := Stage("s", child, each=lambda _: list(range(21))))
+    fsm.resolve(memory, "r", "approve", item="all", by="Ann", note="All read.")
+    run(memory, batch)
+
+    page = read(memory)
+    assert_in_order(page, "Ann answered approve for items 0, 1,", "9 and 11 more", "All read.")
+    assert not re.search("attempt 2|2 attempts", page)
+    assert "disbands" not in read(memory, "markdown")

@@ -25,6 +25,11 @@ def diagram(
 
     The machine is drawn as an overview, or with `full` as every rule by name. `direction` is
     `TB` for top to bottom, which is usual, or `LR` for left to right.
+
+    In a workflow, dashed edges lead to fallbacks and alternative paths, and back along rollbacks.
+    In a run, a thick border marks where it stands. Green is passed, purple degraded or accepted,
+    red blocked, yellow escalated, blue under way, and white anything else. Long stories and long
+    rows of uneventful stages are shortened. Mermaid refuses over 500 edges or 50,000 characters.
     """
     write = WRITERS[check.one_of(format, WRITERS, "format")]
     graph = _draw(subject, check.flag(full, "full"))

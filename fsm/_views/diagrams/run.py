@@ -83,7 +83,9 @@ class _Picture:
         story = [_in_a_line(list(group)) for _, group in alike]
         if len(story) > _FIRST + _LAST + 1:
             story[_FIRST:-_LAST] = [f"… and {len(story) - _FIRST - _LAST:,} more"]
-        return [_AT_ONCE] if part.outcome and story == ["attempt 1 passed"] else story
+        if part.outcome and story == ["attempt 1 passed"]:
+            return ["passed" if part.child else _AT_ONCE]  # a child's stages may have needed more
+        return story
 
     def _part(
         self, frame: Group, name: str, part: Part, here: Sequence[str] = ()

@@ -28,6 +28,9 @@ def replay(
 
     A `Policy` replaces the recorded one; a mapping changes only the keys that it names. `rules`
     are tried on the text of each recorded error. A damaged log raises `CorruptRunError`.
+
+    Even a longer wait is a difference. A stage's own `max_attempts` outranks the policy's. A rule
+    with a function is refused, since the log has only an error's text.
     """
     return _replay(View.recorded(store, run_id), policy, rules)
 

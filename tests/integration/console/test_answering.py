@@ -255,3 +255,22 @@ def test_commands_name_the_store_from_any_folder(tmp_path, monkeypatch):
             shown = words(client.post("resolve", data=form_of(client), follow_redirects=True))
 
     assert f"fsm worker MODULE:NAME --store sqlite:{tmp_path}/my.db" in shown
+
+
+def test_the_outputs_that_one_approval_covers_are_shown_first(client, start):
+    draft = fsm.Stage("draft", lambda a: f"Dear {a.item}, {SECRET}", approval="after")
+    start(fsm.Stage("s", fsm.Workflow("letter", [draft]), each=lambda _: ["Ann", "Bob"]))
+    form = form_of(client, answer="approve", alike="yes")
+
+    assert "Bob Dear Bob, [redacted]" in words(client.get("answer?id=r"))
+    assert "Bob: Dear Bob, [redacted]" in words(client.post("resolve", data=form))
+
+
+def test_a_run_that_is_being_aborted_offers_nothing_more(client, memory, start):
+    book = fsm.effect(lambda: 1, name="book", undo=lambda _: None)
+    start(fsm.Stage("s", lambda _: book(), approval="after"))
+    fsm.resolve(memory, "r", "abort")
+
+    page = client.get("answer?id=r")
+    assert "the undo of book()" in words(page)
+    assert "<form" not in page.text
