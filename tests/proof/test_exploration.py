@@ -3,7 +3,8 @@
 A witness that keeps its own books checks the promises at every step. If one breaks, the test
 prints the shortest sequence of inputs that breaks it. The bounds of the search are these:
 
-- Attempts and gate budgets are small. Answers, rollbacks and interruptions are not bounded.
+- Attempts and gate budgets are small, and an approach gets one revision in place of three.
+  Answers, rollbacks and interruptions are not bounded.
 - In each state the inputs are: every result and verdict, scores on each side of each threshold, a
   result for the wrong stage, a crash, a timeout, a watchdog's stop, a request for approval, both
   sorts of interruption, every answer and rollback, and stale or misplaced reports. Outside "every

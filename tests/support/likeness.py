@@ -39,7 +39,7 @@ def _stop(stop):
 
 def _merging(unit):
     is_queued = unit.merge and (unit.merge, unit.due is Due.ACCEPTANCE)
-    has_passed = unit.outcome or unit.merge
+    has_passed = (unit.outcome or unit.merge) and not (unit.tasks or unit.plan.child)
     has_worked = has_passed and (bool(unit.drafts), bool(unit.checked), unit.edited)
     return is_queued, has_worked, tuple(t.task for t in unit.merges)
 
