@@ -51,7 +51,8 @@ def _unit(run, unit, book):
     held = held and unit.stop.origin not in AT_GATES and not unit.stop.of_child
     team = unit.team
     may_mend = run.current and any(has_tree(u) and u.state != "DONE" for u in units(run))
-    if unit.task and team.outcome and not (may_mend and run.plan.lands):
+    may_mend = bool(run.plan.lands or may_mend)  # a rollback can reopen the stage that lands
+    if unit.task and team.outcome and not (run.plan.lands and unit.state is State.DONE):
         return unit.dropped
     may_be_sent_back = unit.task and (gates(team.plan) or unit.plan.needs)
     may_be_sent_back = may_be_sent_back or may_mend
@@ -59,6 +60,7 @@ def _unit(run, unit, book):
     budgets_matter &= not (
         unit.aborting or (unit.due in (Due.SKIP, Due.DEFERRAL, Due.ACCEPTANCE) and not unit.task)
     )
+    may_revise = may_mend and not (unit.state is State.PENDING and unit.due is Due.ATTEMPT)
     gates_matter = (unit.stop.origin if resumable else unit.state) in AT_GATES
     starts_afresh = (
         unit.outcome not in (None, Outcome.PASSED)
@@ -95,7 +97,7 @@ def _unit(run, unit, book):
         budgets_matter
         and (
             _budgets(unit),
-            bool(may_mend or gates(unit.plan) or gates(team.plan)) and has_revisions_left(unit),
+            bool(may_revise or gates(unit.plan) or gates(team.plan)) and has_revisions_left(unit),
             _stop(unit.first_stop),
             frozenset(unit.kinds.items()),
             frozenset(unit.rejections.items()),

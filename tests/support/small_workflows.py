@@ -28,7 +28,7 @@ def once(name, **more):
 
 
 LLM = Service("llm")
-TICKET = Workflow("ticket", [once("x", verify=handler), once("y")], small(verify_budget=1))
+TICKET = Workflow("ticket", [once("x", verify=handler)], small(verify_budget=1))
 
 WORKFLOWS = {
     flow.name: flow
