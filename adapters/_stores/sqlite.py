@@ -22,11 +22,23 @@ from .holds import DiskStore
 from .migration import upgrade_sqlite
 from .sqlite_connection import Connection, lacks_room, result_code
 from .sqlite_room import Room
-from .sqlite_schema import RUN_SPAN, STALE, is_ours, migrations
+from .sqlite_schema import INDEXED, RUN_SPAN, STALE, is_ours, migrations
 
-_FIND = "SELECT * FROM summaries WHERE run_id = ?"
+
+def _each(template: str, separator: str, columns: Iterable[str]) -> str:
+    return separator.join(map(template.format, columns))
+
+
 _START = f"""INSERT INTO summaries ({", ".join(sql.COLUMNS)})
-    VALUES ({", ".join(f":{name}" for name in sql.COLUMNS)})"""
+    VALUES ({_each(":{}", ", ", sql.COLUMNS)}) ON CONFLICT DO NOTHING"""
+_AS_EXPECTED = "run_id = :run_id AND version = :expected"
+_UPDATE = f"UPDATE summaries SET {_each('{0} = :{0}', ', ', sql.COLUMNS[1:])} WHERE {_AS_EXPECTED}"
+# SQLite rewrites the index of each column that is set, even to the value that it had.
+_UPDATE_NO_INDEX = f"""UPDATE summaries
+    SET {_each("{0} = :{0}", ", ", [name for name in sql.COLUMNS[1:] if name not in INDEXED])}
+    WHERE {_AS_EXPECTED} AND {_each("{0} IS :{0}", " AND ", INDEXED)}"""
+_ADD_EVENT = f"INSERT INTO log SELECT id * {RUN_SPAN} + ?, ? FROM summaries WHERE run_id = ?"
+_SET_TEXT = "REPLACE INTO search SELECT id, ? FROM summaries WHERE run_id = ?"
 _BETWEEN = "id > ? AND id < ?"
 # As bytes, so that text which damage has made invalid still reaches the check of the hash chain.
 _EVENT = "id, CAST(event AS BLOB) AS event"
@@ -66,9 +78,9 @@ class SqliteStore(DiskStore, sql.SqlStore):
                 # With no events, only details are saved, and those can be read from the log again.
                 with self._connection.writing(synced=bool(events)) as db:
                     self._check_hold(summary.run_id)
-                    key = self._insert(db, summary, events, expected)
+                    self._insert(db, summary, events, expected)
                     if text is not None:
-                        db.execute("REPLACE INTO search VALUES (?, ?)", (key, text))
+                        db.execute(_SET_TEXT, (text, summary.run_id))
             except (sqlite3.Error, OSError) as error:
                 if lacks_room(error):
                     self._room.make_for_small_appends()
@@ -162,18 +174,15 @@ class SqliteStore(DiskStore, sql.SqlStore):
 
     def _insert(
         self, db: Database, summary: RunSummary, events: Sequence[str], expected: int
-    ) -> int:
-        """Gives the run's key."""
-        old, new = _find(db, summary.run_id), sql.row_of(summary)
-        if (old["version"] if old else 0) != expected:
+    ) -> None:
+        row = sql.row_of(summary) | {"expected": expected}
+        for statement in (_UPDATE_NO_INDEX, _UPDATE) if expected else (_START,):
+            if db.execute(statement, row).rowcount:
+                break
+        else:
             raise common.conflict(self.name, summary.run_id, expected)
-        key: Any = old["id"] if old else db.execute(_START, new).lastrowid
-        # SQLite rewrites the index of each column that is set, even to the value that it had.
-        if changes := old and [f"{name} = :{name}" for name in new if new[name] != old[name]]:
-            db.execute(f"UPDATE summaries SET {', '.join(changes)} WHERE run_id = :run_id", new)
-        for row in enumerate(events, key * RUN_SPAN + expected + 1):
-            db.execute("INSERT INTO log VALUES (?, ?)", row)
-        return int(key)
+        for number, event in enumerate(events, expected + 1):
+            db.execute(_ADD_EVENT, (number, event, summary.run_id))
 
     def _delete(self, run_id: str) -> None:
         with self._connection.writing() as db:
@@ -205,7 +214,7 @@ class SqliteStore(DiskStore, sql.SqlStore):
 
 
 def _find(db: Database, run_id: str) -> dict[str, Any] | None:
-    return next(db.query(_FIND, [run_id]), None)
+    return next(db.query("SELECT * FROM summaries WHERE run_id = ?", [run_id]), None)
 
 
 def _find_or_make(path: Path, create: bool) -> None:

@@ -29,8 +29,9 @@ _LAST_READ_MARK = 127  # in the -shm: start the WAL over. Writers need the marks
 INDEX_SIZE = 32 * 1024  # of the -shm, for a WAL of ordinary length
 _SAMPLE = 64 * 1024  # bytes at each end of the database
 
-# In the header of the -shm: how much of the WAL a checkpoint has copied, and has tried to copy.
-_CHECKPOINTED, _ATTEMPTED = slice(96, 100), slice(128, 132)
+# In the header of the -shm: a mark that changes when the WAL starts over, and how much of the WAL
+# a checkpoint has copied, and has tried to copy.
+_SALT, _CHECKPOINTED, _ATTEMPTED = slice(32, 40), slice(96, 100), slice(128, 132)
 
 # Our own bytes, far past SQLite's.
 _OPENING = 1 << 60
@@ -96,6 +97,7 @@ class LinuxGuard(Guard):
         self._path, self._wal, self._shm = path, Path(f"{path}-wal"), Path(f"{path}-shm")
         self._borrowed = [_borrow(path)]
         self._database, self._index = self._borrowed[0].fd, -1
+        self._remembered: tuple[bytes | None, object] = None, None
         self._in_use = Lock(self._database, SHARED, *_DATABASE_IN_USE)
         self._locks: dict[Purpose, list[Lock]] = {
             "open or close": [Lock(self._database, EXCLUSIVE, _OPENING)],
@@ -148,7 +150,9 @@ class LinuxGuard(Guard):
         Lock(self._database, SHARED, _PAIRINGS, TO_THE_END).release()
 
     def remember_content(self) -> None:
-        self._remembered = self._wal_state(), self._sample()
+        (old, sample), new = self._remembered, self._wal_state()
+        is_same = old and new and all(old[part] == new[part] for part in (_SALT, _CHECKPOINTED))
+        self._remembered = new, sample if is_same else self._sample()
 
     def was_overwritten(self) -> bool:
         state, sample = self._remembered

@@ -28,6 +28,7 @@ _INDEXES = {  # by the filter that each serves
     "due": ("wakes_at",),
     "service": ("service", "settled"),
 }
+INDEXED = sorted({column for columns in _INDEXES.values() for column in columns})
 _VIEWS = {
     "runs": """SELECT run_id, workflow, status, version AS events,
         datetime(started, 'unixepoch') AS started, datetime(updated, 'unixepoch') AS updated
