@@ -7,12 +7,12 @@ from functools import cache, partial
 from heapq import heappop
 
 import transitions
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from . import queries
 from .admit import admit
 from .apply import receive, take
-from .guards import has_slot
+from .guards import has_effects_to_settle, has_slot
 from .inputs import Input, Report, Sent
 from .state import Event, Owner, Run, Step, Unit
 from .table import ALWAYS, RULES, Rule
@@ -42,7 +42,7 @@ def machine_of(rules: Iterable[Rule]) -> Choose:
             machine.add_transition(
                 trigger.value,
                 source.value,
-                (rule.target or source).value,
+                rule.target and rule.target.value,
                 conditions=rule.guard,
                 after=partial(_record_rule, rule.name),
             )
@@ -125,8 +125,10 @@ class _Decision:
     def _advance(self, unit: Unit) -> bool:
         if unit.child and unit.state is State.RUNNING:
             self.advance_workflow(unit.child)
-        rule = self._fire(turn := self._advancing(unit))
-        if rule and rule.then:
+        turn = self._advancing(unit)
+        if has_effects_to_settle(turn) and self._fire(evolve(turn, trigger=Trigger.SETTLE)):
+            return True
+        if (rule := self._fire(turn)) and rule.then:
             self.deliver(rule.then(turn))
         return rule is not None
 

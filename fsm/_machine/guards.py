@@ -93,7 +93,9 @@ def team_may_form(turn: Turn) -> bool:
 
 def attempt_due(turn: Turn) -> bool:
     unit = turn.unit
-    return unit.due is Due.ATTEMPT and not attempts_spent(turn) and may_begin(turn)
+    has_handler = not (unit.tasks or (unit.plan.child and not unit.fallback))
+    is_due = unit.due is Due.ATTEMPT and not (unit.aborting or attempts_spent(turn))
+    return has_handler and is_due and not needs_approval_before(turn) and may_begin(turn)
 
 
 def attempt_withheld(turn: Turn) -> bool:

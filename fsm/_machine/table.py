@@ -3,7 +3,8 @@
 How it works. A stage, or a task of a team, goes PENDING, RUNNING, VERIFYING, PACS, CALIBRATING,
 DONE. News of an action, an answer or a message from another unit is a trigger. Of the rules that
 take that trigger in the unit's state, the first whose guard holds fires, so order is priority.
-Then the unit is asked to `advance` until it has an action open or no rule takes it.
+Then the unit is asked to `advance` until it has an action open or no rule takes it. If it has an
+effect that is in doubt or to be undone, it is asked to `settle` that first.
 
 Each item of an `each` is a task. A child workflow is a run within the run: its stages go through
 these same rules while the unit that it belongs to is RUNNING.
@@ -73,6 +74,7 @@ STOPPED = BLOCKED, ESCALATED
 WORK_FAILED = on(Trigger.FAILED, RUNNING)
 GATE_FAILED = on(Trigger.FAILED, PENDING, *GATES)  # in PENDING, of `when` or `each`
 UNDO_FAILED = on(Trigger.FAILED, PENDING)
+UNSETTLED = on(Trigger.SETTLE, PENDING, *GATES)
 LOOKUP_ENDED = on(Trigger.PRODUCED, PENDING, *GATES)
 CUT_OFF = WORK_FAILED + GATE_FAILED + on(Trigger.INTERRUPTED, PENDING, *AT_WORK)
 WORK_HELD = WORK_FAILED + on(Trigger.QUEUED, RUNNING)
@@ -108,6 +110,10 @@ failing = stops.because_of_failure
 
 # fmt: off
 SECTIONS: dict[str, tuple[Rule, ...]] = {
+    "The usual start": (  # first, to spare each stage the guards of all the other ways to start
+        Rule("attempt_started", idle(PENDING), guards.attempt_due, RUNNING,
+            "A new attempt is handed out.", changes.start_attempt, means=Meaning.WORK_STARTED),
+    ),
     "Steps, effects and undoing": (
         Rule("step_finished", on(Trigger.STEPPED, PENDING, *AT_WORK), None, STAY,
             "A step has ended. Its result, if it has one, is kept.", means=CALL),
@@ -124,13 +130,13 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
         Rule("late_news", on(Trigger.LATE, *State), None, STAY,
             "A handler that was given up has finished a call or spent, and that is kept.",
             means=ROUTINE),
-        Rule("doubt_left", idle(PENDING, *GATES), guards.doubt_is_covered, STAY,
+        Rule("doubt_left", UNSETTLED, guards.doubt_is_covered, STAY,
             "Only a person can tell the effect's outcome, and they have had the run go on.",
             changes.leave_doubt, means=Meaning.CALL),
-        Rule("effect_unknown", CUT_OFF + idle(PENDING, *GATES), guards.doubt_needs_a_person,
+        Rule("effect_unknown", CUT_OFF + UNSETTLED, guards.doubt_needs_a_person,
             ESCALATED, "An effect may have happened already, and only a person can tell.",
             stops.effect_unknown),
-        Rule("lookup_started", idle(PENDING, *GATES), guards.lookup_due, STAY,
+        Rule("lookup_started", UNSETTLED, guards.lookup_due, STAY,
             "An open effect that no work will come back to is handed out to be looked up.",
             changes.start_lookup, means=CALL | Meaning.CALL_BEGUN),
         Rule("looked_up", LOOKUP_ENDED, guards.lookup_settled, STAY,
@@ -140,7 +146,7 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
         Rule("lookup_given_up", LOOKUP_ENDED + GATE_FAILED, guards.is_looking_up, STAY,
             "The lookup cannot settle the effect.", changes.give_up_lookup,
             means=Meaning.SETTLING),
-        Rule("undo_started", idle(PENDING), guards.undo_due, STAY,
+        Rule("undo_started", on(Trigger.SETTLE, PENDING), guards.undo_due, STAY,
             "The newest effect that is due to be undone is handed out for that.",
             changes.start_undo, means=CALL | Meaning.CALL_BEGUN),
         Rule("undone", on(Trigger.PRODUCED, PENDING), guards.is_undoing, STAY,
@@ -185,7 +191,7 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
         Rule("set_aside", on(Trigger.SET_ASIDE, PENDING, RUNNING), None, PENDING,
             "Its wait is closed until its team has been answered.", changes.suspend, means=ROUTINE),
     ),
-    "Starting": (
+    "Other ways to start": (
         Rule("when_asked", idle(PENDING), guards.when_due, STAY,
             "The stage's `when` is handed out.", changes.ask_when, means=ROUTINE),
         Rule("unwanted", on(Trigger.PRODUCED, PENDING), guards.says_no, DONE,
@@ -213,8 +219,6 @@ SECTIONS: dict[str, tuple[Rule, ...]] = {
         Rule("team_formed", idle(PENDING), guards.team_may_form, RUNNING,
             "The team forms, and its tasks run as far as their needs allow.", changes.form_team,
             means=Meaning.TEAM_STARTED),
-        Rule("attempt_started", idle(PENDING), guards.attempt_due, RUNNING,
-            "A new attempt is handed out.", changes.start_attempt, means=Meaning.WORK_STARTED),
         Rule("revision_started", idle(PENDING), guards.revision_due, RUNNING,
             "The output is handed back for revision, within the same attempt.",
             changes.start_revision, means=Meaning.WORK_STARTED),

@@ -13,7 +13,9 @@ from .vocabulary import State
 
 
 class Trigger(StrEnum):
-    ADVANCE = auto()  # the machine's own: put to a unit until no rule takes it
+    # The machine's own: put to a unit until no rule takes them.
+    SETTLE = auto()
+    ADVANCE = auto()
 
     # News of an open action.
     PRODUCED = auto()
