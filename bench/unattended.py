@@ -1,6 +1,6 @@
 """A batch through an outage and through rate limits, with worker processes and OpenAI's client.
 
-`python -m bench.unattended` prints the table of docs/services.md, in about five minutes.
+`python -m bench.unattended` prints its table, in about five minutes.
 """
 
 import json
