@@ -60,7 +60,8 @@ def _unit(run, unit, book):
     budgets_matter &= not (
         unit.aborting or (unit.due in (Due.SKIP, Due.DEFERRAL, Due.ACCEPTANCE) and not unit.task)
     )
-    may_revise = may_mend and not (unit.state is State.PENDING and unit.due is Due.ATTEMPT)
+    is_unbegun = unit.state is State.PENDING and unit.due in (Due.ATTEMPT, Due.FALLBACK, Due.DETOUR)
+    may_revise = bool(may_mend or gates(unit.plan) or gates(team.plan)) and not is_unbegun
     gates_matter = (unit.stop.origin if resumable else unit.state) in AT_GATES
     starts_afresh = (
         unit.outcome not in (None, Outcome.PASSED)
@@ -97,7 +98,7 @@ def _unit(run, unit, book):
         budgets_matter
         and (
             _budgets(unit),
-            bool(may_revise or gates(unit.plan) or gates(team.plan)) and has_revisions_left(unit),
+            may_revise and has_revisions_left(unit),
             _stop(unit.first_stop),
             frozenset(unit.kinds.items()),
             frozenset(unit.rejections.items()),
