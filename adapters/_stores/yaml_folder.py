@@ -4,7 +4,7 @@ A writer locks the log exclusively until its batch is synced or taken back, and 
 same lock, so no one sees a batch that may yet be lost.
 
 Beside the runs' folders are `.format`, the store's format number; `.holds`, whose locks are the
-holds; `.records`, the shared records; and `.changed`, which differs after each write. A listing
+holds; `.records`, the shared records; and `.changed`, which `yaml_index.py` explains. A listing
 reads only the last line of each log. If that line is damaged, it shows the last intact one and logs
 a warning to `fsm.store`.
 """
@@ -16,7 +16,6 @@ import logging
 import os
 import re
 import shutil
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -26,18 +25,16 @@ from fsm import RunSummary, StoreError
 from fsm.ports.store import Query
 
 from .._forks import Descriptor
-from . import common, disk
+from . import common
 from .batches import LogFile, encode
 from .disk import WORKING_ROOM, identity, make_folder, require_space, sync, sync_folder, write_whole
 from .holds import DiskStore
 from .state_file import StateFiles
+from .yaml_index import LOG, Index
 
 _FORMAT = 1
 _MARKER = ".format"
-_LOG = "log.jsonl"
 _RECORDS = ".records"
-_CHANGED = ".changed"
-_TRUSTED = 20.0  # seconds for which that mark is believed: a crash or a copied folder leaves none
 _PLAIN = re.compile(r"[a-z0-9_]([a-z0-9._-]*[a-z0-9_-])?")
 
 _logger = logging.getLogger("fsm.store")
@@ -57,8 +54,7 @@ class YamlStore(DiskStore):
         self._root, self.public_location = root, self.name
         self._state_files = StateFiles()
         self._in_doubt: set[Path] = set()  # logs with a failed write that could not be taken back
-        self._cached: dict[str, tuple[tuple[int, int, int], RunSummary]] = {}  # by folder
-        self._found: tuple[object, dict[Query, list[RunSummary]]] = None, {}  # since that mark
+        self._index = Index(root, self._summary)
         try:
             if not (root / _MARKER).exists():
                 if not create:
@@ -93,9 +89,9 @@ class YamlStore(DiskStore):
                     sync_folder(folder)
                     sync_folder(self._root)
                 self._write(folder, descriptor, log, line)
-                if identity(folder / _LOG) != identity(descriptor):
-                    raise common.gone(folder / _LOG)
-                self._mark_change()
+                if identity(folder / LOG) != identity(descriptor):
+                    raise common.gone(folder / LOG)
+                self._index.note_change(folder)
                 self._state_files.update(
                     folder, summary, events, lambda: LogFile(descriptor, self.name, run_id).events()
                 )
@@ -117,7 +113,7 @@ class YamlStore(DiskStore):
             # Renamed first, so that a crash leaves the whole run or none of it.
             folder.rename(self._root / f".deleted-{uuid.uuid4().hex[:8]}")
             sync_folder(self._root)
-            self._mark_change()
+            self._index.note_change(None)
             for discarded in self._root.glob(".deleted-*"):  # with any that a crash has left
                 while discarded.exists():
                     with suppress(FileNotFoundError):  # another process is removing it too
@@ -137,39 +133,8 @@ class YamlStore(DiskStore):
                 write_whole(self._root / _RECORDS, text.encode())
 
     def _candidates(self, query: Query) -> Iterable[RunSummary]:
-        """There is no index. An idle worker asks the same things often, and gets the same runs."""
-        if not (query.workflow and (query.activity or query.due or query.service)):
-            return self._scan()
-        mark = None
-        with self._reporting("read"), suppress(FileNotFoundError):
-            mark = (self._root / _CHANGED).read_bytes(), time.monotonic() // _TRUSTED
-        if mark is None or mark != self._found[0]:
-            self._found = mark, {}
-        found = self._found[1]
-        if query not in found:
-            found[query] = query.pick(self._scan())
-        return found[query]
-
-    def _mark_change(self) -> None:
-        with suppress(OSError):  # the write itself has succeeded
-            file = os.open(self._root / _CHANGED, os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.write(file, os.urandom(8).hex().encode())
-            finally:
-                os.close(file)
-
-    def _scan(self) -> list[RunSummary]:
-        """Reads only the logs that have changed."""
-        found = {}
         with self._reporting("read"):
-            for name in os.listdir(self._root):  # noqa: PTH208 - a Path costs more than the stat
-                if not name.startswith(".") and (log := disk.stat(f"{self._root}/{name}/{_LOG}")):
-                    stamp = log.st_ino, log.st_size, log.st_mtime_ns
-                    cached_at, run = self._cached.get(name, (None, None))
-                    if run := run if cached_at == stamp else self._summary(self._root / name):
-                        found[name] = stamp, run
-        self._cached = found
-        return [run for _, run in found.values()]
+            return self._index.runs(query)
 
     def _require_room(self, size: int) -> None:
         require_space(self._root, size + WORKING_ROOM)
@@ -191,8 +156,8 @@ class YamlStore(DiskStore):
     def _make_run_folder(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         # Deleting the run removes its folder, so we never move into one that is in other use.
-        if any(folder.iterdir()) and not (folder / _LOG).exists():
-            raise common.trouble(self.name, "write to", f"{folder} holds files but no {_LOG}")
+        if any(folder.iterdir()) and not (folder / LOG).exists():
+            raise common.trouble(self.name, "write to", f"{folder} holds files but no {LOG}")
 
     def _write(self, folder: Path, descriptor: int, log: LogFile, line: bytes) -> None:
         try:
@@ -216,7 +181,7 @@ class YamlStore(DiskStore):
                 return None
             for batch in LogFile(descriptor, self.name, folder.name).backwards():
                 if batch is None:
-                    _logger.warning("%s is damaged: its listing is out of date", folder / _LOG)
+                    _logger.warning("%s is damaged: its listing is out of date", folder / LOG)
                 elif folder_name(batch.summary.run_id) == folder.name:
                     return batch.summary
                 else:
@@ -225,7 +190,7 @@ class YamlStore(DiskStore):
         return None
 
     @contextmanager
-    def _locked(self, folder: Path, flags: int, name: str = _LOG) -> Iterator[int | None]:
+    def _locked(self, folder: Path, flags: int, name: str = LOG) -> Iterator[int | None]:
         """The run's log, locked for reading or for writing as `flags` say; None if it has none."""
         path = folder / name
         try:
