@@ -184,7 +184,7 @@ class Attempt:
         """For a host that calls a handler itself: steps and effects then belong to this attempt."""
         _outer.set((*_outer.get(), running.get()))
         if self._ledger and running.get() is None and self._ledger.permits:
-            self._ledger.is_concurrent = True  # the handler has another thread work for it
+            self._ledger.branches.has_threads = True  # the handler has another thread work for it
         running.set(self)
         return self
 

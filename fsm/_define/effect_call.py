@@ -23,7 +23,7 @@ from .._machine import effects
 from .._machine.inputs import EffectBegun, EffectEnded
 from .._machine.state import Effect
 from .._machine.vocabulary import Kind, Settled
-from .._procedures import Nap, Procedure, is_on_a_loop
+from .._procedures import Nap, Procedure
 from .._results import ApprovalNeeded, Halt, StageError, Stuck, is_pause
 from .._values import copy
 from . import bound_effects, top_level
@@ -149,7 +149,7 @@ class EffectCall:
         ledger, frame, progress, since = self.ledger, self.frame, -1, monotonic()
         ours = set(frame.outwards())
         frame.is_waiting = True
-        while (ledger.is_concurrent or is_on_a_loop()) and is_behind():
+        while ledger.branches.may_be_several and is_behind():
             others = (f for f in list(ledger.under_way) if f not in ours and not f.is_waiting)
             if progress != len(ledger.reached) or any(not f.has_inner for f in others):
                 progress, since = len(ledger.reached), monotonic()
@@ -160,8 +160,10 @@ class EffectCall:
         frame.is_waiting = False
 
     def _left_behind(self) -> Effect | None:
-        name = self.bound.definition.marked.name
-        return self.ledger.effects.left_behind(self.id, name, self._enclosing)
+        about = self.id, self.bound.definition.marked.name, self._enclosing
+        is_for_a_person = self.bound.definition.lookup is None
+        summary = (lambda: self.announce().summary) if is_for_a_person else None
+        return self.ledger.effects.left_behind(*about, summary)
 
     @property
     def _enclosing(self) -> str:

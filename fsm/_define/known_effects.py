@@ -1,7 +1,9 @@
 """What an execution knows of effects: those in the log as it began, and what it has learnt."""
 
+import re
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -30,6 +32,12 @@ def _is_orphan(effect: Effect) -> bool:
     return bool(effect.begun.within) and effect.begun.within not in effect.unit.calls.effects
 
 
+def _values_in(summary: str) -> set[str]:
+    """The arguments of `refund(order=7, why='late')`, whose names may have changed too."""
+    values = set(re.split(r", \w+=", summary.partition("=")[2].removesuffix(")")))
+    return values - {"''", "None", "True", "False"} or values
+
+
 class KnownEffects:
     def __init__(
         self, run: Run, unit: Unit, action: OpenAction, version: int, reached: set[str]
@@ -43,6 +51,8 @@ class KnownEffects:
         self._open = [e for e in earlier if e.result is None and not e.is_left]
         self._own = [e for e in earlier if e.maker == self._role]
         self._to_reach = [e for e in self._own if _must_be_reached(e, unit)]
+        # A person has said that one call does not repeat these. Another still may.
+        self._passed_over = [e for e in self._own if e.edition < 0 and not e.is_left]
 
     def entry(self, call: str) -> Effect | None:
         return self._unit.calls.effects.get(call)
@@ -66,10 +76,16 @@ class KnownEffects:
             found = [e for e in self._inherited if e.begun.call == call]
         return [e for e in found if e.unit is not self._unit and (e.result or not e.source)]
 
-    def left_behind(self, call: str, name: str, within: str) -> Effect | None:
-        """An effect that this execution has not reached, and that a new call may repeat."""
+    def left_behind(
+        self, call: str, name: str, within: str, summary: Callable[[], str] | None
+    ) -> Effect | None:
+        """An effect that this execution has not reached, and that a new call may repeat.
+
+        With the call's `summary`, it is the one that has most arguments in common with that.
+        """
         keyless, keyed = self._by_name[name, False], self._by_name[name, True]
-        for group in keyless, keyed, self._to_reach:  # so that the next call skips them
+        # So that the next call skips them.
+        for group in keyless, keyed, self._to_reach, self._passed_over:
             while group and self._is_reached(group[-1]):
                 group.pop()
         # Two keys tell two calls apart, unless each is known only within the effect round it.
@@ -78,14 +94,20 @@ class KnownEffects:
         same_name = (e for e in chain(keyless, keyed) if e.begun.within == within or _is_orphan(e))
         # An orphan may come again within any effect, and under another name.
         due = (e for e in self._to_reach if e.begun.within == within or (within and _is_orphan(e)))
-        candidates = chain(same_name, due)
+        ours = cache(lambda: _values_in(summary()) if summary else set())
+        renamed = (e for e in self._passed_over if e.begun.name != name)
+        alike = (e for e in renamed if not summary or ours() & _values_in(e.begun.summary))
+        candidates = chain(same_name, due, alike)
         # A call that failed in this same work is in the record too, up to where it was tried.
         tried = self._unit.calls.cleared.get(call)
         since = tried.event if tried and tried.edition == self._unit.edition else 0
         if since and tried and tried.begun.unmarked:
             return None  # its failure ended that execution, so later effects lie within it
         standing = (e for e in candidates if e.event > since and self._stands(e))
-        return next((effect for effect in standing if not self._is_reached(effect)), None)
+        found = (effect for effect in standing if not self._is_reached(effect))
+        if summary is None:
+            return next(found, None)
+        return max(found, key=lambda e: len(ours() & _values_in(e.begun.summary)), default=None)
 
     def _stands(self, effect: Effect) -> bool:
         is_cleared = effect.unit is self._unit and self.learnt.get(effect.begun.call, 0) is None

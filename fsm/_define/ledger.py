@@ -30,6 +30,7 @@ from .._procedures import Block, Nap, Procedure, calling, current_call, is_on_a_
 from .._results import ApprovalNeeded, AtLimit, Denied, Halt, OuterLimit, Pause, is_pause
 from .._values import copy, to_data
 from .asked import Asking
+from .branches import Branches
 from .calls import hashed
 from .emitting import Stream
 from .failures import Failures, described
@@ -120,7 +121,7 @@ class Ledger:
         self.recorder: Any = None  # made when an adapter asks for it
 
         self.closed = False  # the handler has ended or been given up, so no new call begins
-        self.is_concurrent = False  # it has given work to a thread
+        self.branches = Branches()
         self.under_way: dict[Frame, None] = {}
         self.raised: list[BaseException] = []  # the latest errors of its calls
         self.callers: dict[str, Any] = {}  # by digest, the function that was called with it

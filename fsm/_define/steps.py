@@ -202,7 +202,9 @@ def step(
 
     With `uses`, a call waits for its turn inside the handler. If the service is down, or the wait
     would take half of the time that is left, it raises, and the handler is called again later at
-    no cost.
+    no cost. A plain step in an `async` handler blocks the loop, so it waits there for at most a
+    second in all. Where the handler cannot be called again (`idempotent=False`, or arguments that
+    differ each time), it waits up to five seconds and then fails: make it `async`.
 
     Args:
         function: A plain or `async` function.

@@ -11,6 +11,7 @@ whose call it is making, so there a call is refused.
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any
@@ -34,15 +35,18 @@ def attempt_for(name: str) -> Attempt | None:
 
 def _carrying(function: Callable[..., Any], is_daemon: bool = False) -> Callable[..., Any]:
     attempt, call = running.get(), current_call.get()
+    branch: AbstractContextManager[None] = nullcontext()
     if attempt and attempt._ledger:
-        attempt._ledger.is_concurrent = True
+        attempt._ledger.branches.has_threads = True
+        branch = branch if is_daemon else attempt._ledger.branches.thread()
     is_unknown = is_daemon or (attempt is None and _may_serve_any.get())
 
     def carried(*args: Any, **kwargs: Any) -> Any:
         own = running.set(None if is_unknown else attempt)
         within, unknown = current_call.set(call), _may_serve_any.set(is_unknown)
         try:
-            return function(*args, **kwargs)
+            with branch:
+                return function(*args, **kwargs)
         finally:
             running.reset(own)
             current_call.reset(within)

@@ -6,6 +6,7 @@ the log is the same either way.
 """
 
 from datetime import timedelta
+from time import monotonic
 from typing import Any
 
 from .. import _arguments as check, _clock as clock
@@ -13,13 +14,13 @@ from .._errors import DefinitionError
 from .._limits import MAX_MESSAGE
 from .._machine.inputs import Wait
 from .._machine.vocabulary import Role
+from .._machine.waiting import is_over
 from .._procedures import (
     Block,
     Nap,
     Procedure,
     arun_calls,
     blocks_a_loop,
-    is_on_a_loop,
     ring,
     run_calls,
 )
@@ -34,6 +35,7 @@ Duration = float | str | timedelta
 
 PARKED = 120.0  # seconds for which a handler may be kept
 _QUIET = 0.02  # seconds in which the handler's other threads and tasks may begin a call
+BETWEEN_CALLS = 10.0  # and if they are seen to be at work
 
 
 class Unwinding(BaseException):
@@ -43,7 +45,8 @@ class Unwinding(BaseException):
 def sleep(duration: Duration) -> None:
     """Waits, in the log: the run holds nothing meanwhile, and a restart does not begin it anew.
 
-    Outside a stage it is an ordinary sleep. In an `async` handler, call it with no `await`.
+    Outside a stage it is an ordinary sleep. In an `async` handler, call it with no `await`,
+    or through `asyncio.to_thread` if other branches are to go on meanwhile.
 
     Args:
         duration: Seconds, a `timedelta`, or text such as "90s", "5m", "1h" or "2d".
@@ -59,7 +62,14 @@ def receive(topic: str, *, timeout: Duration | None = None) -> Any:
     """The data of the run's next message on this topic, or `None` at the timeout.
 
     The run waits as in `sleep`. The stage's later attempts get the same messages again. In an
-    `async` handler, call it with no `await`.
+    `async` handler, call it with no `await`. A step that failed runs again with the messages that
+    it had received, so to ask again after a bad message, receive outside the step.
+
+    In a thread, or as `areceive`, it lets the handler's other branches go on until they end, wait
+    too, or have made no call for 10 seconds. With no `await` on an event loop it cannot: the calls
+    that they have not begun are put off until the result comes. The winner of a race between calls
+    is not recorded, so use `timeout`. In a nested `@fsm.stage` only the inner run waits, and the
+    outer handler keeps its slot and its `timeout`.
 
     Args:
         topic: As given to `send`.
@@ -156,7 +166,8 @@ def _until_woken(ledger: Ledger, wait: Wait) -> Procedure:
         yield from _make_room(ledger)
         while wait.call not in ledger.unit.calls.woken:
             if may_block:
-                yield from _let_others_finish(ledger, wait)
+                with ledger.branches.waiting():
+                    yield from _let_others_finish(ledger, wait)
             if not (may_block and _is_worth_parking(ledger) and (yield from _park(ledger))):
                 ledger.paused = ledger.paused or Waiting()
                 raise ledger.stop(ledger.paused)
@@ -177,16 +188,24 @@ def _make_room(ledger: Ledger) -> Procedure:
 
 def _let_others_finish(ledger: Ledger, wait: Wait) -> Procedure:
     """The handler is suspended once all its branches wait."""
-    seen = None
-    while (ledger.is_concurrent or is_on_a_loop()) and not ledger.closed:
+    seen, since = None, 0.0
+    while ledger.branches.may_be_several and not ledger.closed:
         waiting = set().union(*list(ledger.waits.values()))
         is_busy = any(frame.call and frame not in waiting for frame in list(ledger.under_way))
-        if not is_busy and seen == (ledger.finished, len(ledger.waits)):
+        if is_busy or seen != (ledger.finished, len(ledger.waits)):
+            seen, since = (ledger.finished, len(ledger.waits)), monotonic()
+        elif not _expects_a_call(ledger, wait, monotonic() - since):
             return
-        seen = ledger.finished, len(ledger.waits)
         yield Nap(POLL if is_busy else _QUIET)
         if not ledger.closed:
             ledger.check_may_go_on(wait.call, limits=False)
+
+
+def _expects_a_call(ledger: Ledger, wait: Wait, quiet_for: float) -> bool:
+    """From another branch. It may be a heartbeat that makes none, so this does not last."""
+    is_due = ledger.run.root.inbox.get(wait.topic) or is_over(wait.until, clock.now())
+    has_time = quiet_for < min(BETWEEN_CALLS, ledger.queueing.time_left)
+    return has_time and not is_due and ledger.branches.is_any_at_work()
 
 
 def _is_worth_parking(ledger: Ledger) -> bool:

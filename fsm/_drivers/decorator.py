@@ -75,7 +75,9 @@ def stage(
     one dies. `ignore` names arguments that neither count nor are recorded.
 
     A function is known by its module and its name. Where others may share those, as with a bound
-    method, a closure, a lambda or a `partial`, it needs a `name` that no other function has.
+    method, a closure, a lambda or a `partial`, it needs a `name` that no other function has. So
+    does one that a factory or a loop makes, if another decorator wraps it, if a default argument
+    holds an object, or if the factory has two `def`s of that name.
     `name="refund (was shop.refund)"` keeps the runs that `shop.refund` made with no `name`.
     `run_id` names the run instead; as a function it takes the call's arguments, and gives an id,
     or `None` for a new run. `policy`, `rules` and `notify` are a `Workflow`'s, `on_transition` is

@@ -11,14 +11,14 @@ Permits are numbered, so a higher number is a later request.
   reports only a failure. That spares the store two writes a request.
 - **Outage.** The service is down once three requests have failed and none has succeeded since. Then
   one probe goes at a time, and work that has not failed goes first. A lone request that is on its
-  last try goes on probing by itself.
+  last try goes on probing by itself. Probes are 1 to 50 seconds apart.
 - **Bad request.** Once a later request has succeeded, a request's failures are its own. But it does
   not give up while others are failing and none succeeds, since an outage may just have begun.
 - **Partial outage.** If requests often fail and then succeed, each gets enough free tries that a
-  sound one is unlikely to use them all.
+  sound one is unlikely to use them all. That is about 8 if 30% fail, and 26 if 70% do.
 - **500s.** A request can cause its own 500, so an outage that shows only in 500s is in doubt. Work
   that has not failed hardly waits for it, and the failures spend attempts once no other request
-  has joined them for a while.
+  has joined them for a while. Untried work goes one a second, and more slowly after the first 100.
 """
 
 import json

@@ -347,6 +347,22 @@ def test_a_person_can_say_that_the_call_is_a_new_one(go, memory):
     assert (go(work).status, bank.paid) == ("done", [7, 8])
 
 
+def test_a_renamed_effect_that_follows_a_new_call_is_shown_beside_its_like(go, memory):
+    bank, asked = Bank(), []
+    refund, renamed = bank.effect(), bank.effect(name="pay_back")
+    paused_after(go, lambda: [refund(6, "torn"), refund(7, "late")])
+
+    def work(attempt):
+        return [renamed(order, "sorry") for order in (8, 7, 6)]
+
+    for answer in {}, {"output": "receipt 7"}, {"output": "receipt 6"}:
+        asked.append(go(work).escalation.reason.partition(" may repeat ")[2])
+        fsm.resolve(memory, "r", "retry", **answer)
+
+    assert asked[1:] == ["refund(order=7, why='late')", "refund(order=6, why='torn')"]
+    assert (go(work).status, bank.paid) == ("done", [6, 7, 8])
+
+
 @pytest.mark.parametrize(("order", "paid"), [(7, [7]), (8, [7, 8])])
 def test_a_lookup_decides_whether_a_changed_call_is_new(go, order, paid):
     bank = Bank()
