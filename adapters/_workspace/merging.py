@@ -150,11 +150,12 @@ def _move(tree: Checkpoints, target: str, commit: str) -> None:
     record = tree.record
     stages = (layer.tip for layer in record.stacked if not is_team(tree.parts[layer.unit]))
     record.passed += [*stages, commit]
+    outside = _merged_from_outside(tree, target, commit)
     if tree.run.definition.lands:
-        record.passed.append(commit := _squashed(tree, target, commit))
+        record.passed.append(commit := _squashed(tree, commit, [*outside, target]))
     record.move_to(commit)
     if top := record.top:
-        top.base = target
+        top.base = _others_work(tree, target, outside)
     if outer := tree.outer:
         record.brought.append(Brought(target, commit, tree.run.version))
         tree.save()
@@ -174,29 +175,35 @@ def _move(tree: Checkpoints, target: str, commit: str) -> None:
                 tree.release()
 
 
-def _squashed(tree: Checkpoints, target: str, commit: str) -> str:
+def _merged_from_outside(tree: Checkpoints, target: str, commit: str) -> list[str]:
+    """A task that mends the merge of a tree round it has that tree's target merged in."""
+    git = tree.git
+    mended = (outer for outer in reversed(tree.outwards()[1:]) if outer.record.mender)
+    bases = (git("merge-base", commit, outer.target) for outer in mended)
+    return [base for base in dict.fromkeys(bases) if not git.contains(target, base)]
+
+
+def _others_work(tree: Checkpoints, target: str, outside: list[str]) -> str:
+    """A commit without the tree's work, also what it has brought in before: the new `since`."""
+    commit = (tree.outer and tree.outer.without(tree.record)) or target
+    for other in outside:
+        fork = tree.git("merge-base", target, other)
+        commit = tree.files.applied(fork, other, commit, tree.message("Other work")) or commit
+    if commit != target:
+        tree.git("update-ref", f"{tree.record.refs}/aside-{commit[:10]}", commit)
+    return commit
+
+
+def _squashed(tree: Checkpoints, commit: str, parents: list[str]) -> str:
     """A task comes in as one commit. So does the run, if it has any commit that did not pass.
 
-    The ref of each layer keeps the commits as they were.
+    The ref of each layer keeps the commits as they were, and the new commit has their messages.
     """
-    git, owner = tree.git, tree.owner
-    if not owner and {*git("rev-list", commit, f"^{target}").split()} <= {*tree.record.passed}:
+    git, owner, new = tree.git, tree.owner, (commit, "--not", *parents, "--")
+    if not owner and {*git("rev-list", *new).split()} <= {*tree.record.passed}:
         return commit
-    # Work that mends a merge further out has that target merged in, which Git must remember.
-    bases = [git("merge-base", commit, outer.target) for outer in tree.outwards()[1:]]
-    parents = [target, *dict.fromkeys(base for base in bases if not git.contains(target, base))]
     subject = ": ".join(filter(None, [str(owner.address), owner.brief])) if owner else ""
     not_ours = "--invert-grep", "--fixed-strings", f"--grep={tree.message('').strip()}"
-    said = git(
-        "log",
-        "--reverse",
-        "--no-show-signature",
-        "--format=%B",
-        *not_ours,
-        commit,
-        "--not",
-        *parents,
-        "--",
-    )
+    said = git("log", "--reverse", "--no-show-signature", "--format=%B", *not_ours, *new)
     message = f"{tree.message(subject or tree.record.branch)}\n{said}".strip()
     return git.commit(f"{commit}^{{tree}}", parents, f"{message}\n")

@@ -25,10 +25,13 @@ class Story(NamedTuple):
     added: int
     removed: int
     branch: str | None
+    left_on: str | None  # its own branch, if it has ended and is not in
 
     def __str__(self) -> str:
         size = f"{self.files:,} file{'s' * (self.files != 1)}, +{self.added:,} -{self.removed:,}"
-        return f"{size}, in {self.branch}" if self.branch else f"{size}, not in"
+        if self.branch:
+            return f"{size}, in {self.branch}"
+        return f"{size}, not in: see {self.left_on}" if self.left_on else f"{size}, not in"
 
 
 def outlook_of(run: View, tree: Shown) -> Outlook:
@@ -65,7 +68,10 @@ def stories_of(run: View, parts: list[Part]) -> dict[Address, Story]:
         sizes = (re.search(rf"(\d+) {word}", counts) for word in ("file", "ins", "del"))
         branch = _furthest(run, root, part)
         files, added, removed = (int(size[1]) if size else 0 for size in sizes)
-        stories[part.address] = Story(files, added, removed, branch)
+        is_left = part.outcome in WITHOUT_WORK and files and git.resolve(record.branch)
+        stories[part.address] = Story(
+            files, added, removed, branch, record.branch if is_left else None
+        )
     return stories
 
 

@@ -46,7 +46,7 @@ def test_each_story_has_its_task_outcome_size_and_cost_and_says_whether_it_is_in
         r"cart +DONE +passed .*cost 0.\d+ +1 file, \+1 -1, in fsm/r +Add a cart.\n", status
     )
     assert re.search(
-        r"map +DONE +deferred .*cost 0.75 +1 file, \+1 -1, not in +Add a map.\n", status
+        r"map +DONE +deferred .*cost 0.75 +1 file, \+1 -1, not in: see \S+ +Add a map.\n", status
     )
 
     headline = view(store, "r").headline
@@ -58,6 +58,6 @@ def test_each_story_has_its_task_outcome_size_and_cost_and_says_whether_it_is_in
     with serving(store, store.public_location) as address, chromium() as browser:
         page = browser.new_page(viewport={"width": 390, "height": 800})
         page.goto(f"{address}run?id=r")
-        told = "map deferred 1 file, +1 -1, not in cost 0.75 Add a map."
+        told = "map deferred 1 file, +1 -1, not in: see fsm/r.stories.map cost 0.75 Add a map."
         expect(page.locator("#backlog tr").last).to_have_text(told, use_inner_text=True)
         assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -10,6 +10,7 @@ import pytest
 import fsm
 from fsm.adapters import Workspace, load_workflow
 from fsm.adapters.coding import tests as passing
+from support.command_line import invoke
 from support.repositories import checkout_state, files_on, git
 
 
@@ -122,6 +123,7 @@ def test_a_merge_that_needs_an_edit_is_mended_and_approved_again(ticket, form, t
     assert ticket.answer("approve").escalation.signal == "APPROVAL_REQUIRED"
     assert (len(ticket.worked), git("rev-parse", "main")) == (2, before)
     assert (ticket.answer("approve").status, files_on("main")) == ("done", landed)
+    assert before in git("rev-list", "--first-parent", "main")
     for files in map(files_on, git("rev-list", "main", f"^{before}").split()):
         assert "<<<" not in files["a"] and ("glue" in files or "other" not in files)
 
@@ -278,3 +280,20 @@ def test_commands_that_check_a_merge_have_their_own_storys_attempt(write, memory
 
     assert state.status == "done", state.escalation
     assert {*Path("../tested").read_text().splitlines()} >= {"p a b p q", "q a b p q"}
+
+
+def test_the_morning_shows_all_of_a_mended_story_and_where_one_was_left(write):
+    story = {"name": "p", "run": "touch p $(test -f other && echo glue)"}
+    story["verify"] = "test -f glue -o ! -f other"
+    hopeless = {"name": "q", "run": "touch q", "verify": "false", "critical": False}
+    file = Path(write({"tasks": [story, hopeless]}, {"run": "true", "approval": "before"}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"land": "main"}))
+    invoke("run", str(file), "--id", "r", code=3)
+    commit(other="the user's\n")
+    for code in 3, 0:
+        invoke("resolve", "r", "approve")
+        invoke("resume", "r", code=code)
+
+    status = invoke("status", "r").stdout
+
+    assert "2 files, +0 -0, in main" in status and "not in: see fsm/r.s1.q" in status
