@@ -102,6 +102,12 @@ def rollback_parameters(command: Command) -> Command:
     return click.argument("stage")(item(_PARAMETERS["note"](_PARAMETERS["by"](command))))
 
 
+def send_parameters(command: Command) -> Command:
+    help = "The message's own. A second one with this id is dropped."
+    command = click.option("--id", metavar="ID", help=help)(command)
+    return click.argument("topic")(click.argument("data", metavar="JSON")(command))
+
+
 @click.command()
 @run_argument
 @answer_parameters
@@ -184,9 +190,7 @@ def rollback(run_id: str, location: str, **details: Any) -> None:
 
 @click.command()
 @run_argument
-@click.argument("topic")
-@click.argument("data", metavar="JSON")
-@click.option("--id", metavar="ID", help="The message's own. A second one with this id is dropped.")
+@send_parameters
 @store_option
 @json_option
 def send(run_id: str, topic: str, data: str, id: str | None, location: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from fsm import Address, Attempt, Outcome, State, Transition
 from fsm.ports.drive import now
-from fsm.ports.read import Meaning, View
+from fsm.ports.read import Meaning, Part, View
 
 from .._advice import waits
 from .._text import briefly_when
@@ -64,6 +64,11 @@ def _lines(transition: Transition) -> Iterator[tuple[str, str | None]]:
 def _is_trouble(transition: Transition) -> bool:
     taken = Meaning.NOT_TAKEN not in transition.means
     return bool(transition.failure) or (taken and transition.outcome not in (None, Outcome.PASSED))
+
+
+def _still_waits(part: Part) -> bool:
+    wait = part.wait
+    return bool(wait and (wait.service or wait.topics or (wait.until or 0) > now()))
 
 
 class Progress:
@@ -123,16 +128,11 @@ class Progress:
         """Takes up the batches and the waits that an earlier process left."""
         self.batches = {part.address: part.batch for part in run.walk(listed=True)}
         # A wait has no transition until it is over.
-        waiting = (
-            p
-            for p in run.open
-            if (w := p.wait) and (w.service or w.topics or (w.until or 0) > now())
-        )
-        for line in waits(waiting):
+        for line in waits(filter(_still_waits, run.open)):
             say(line, err=True)
 
     def printing(self, attempt: Attempt, text: str) -> None:
-        """Only a terminal can show lines and take them away again."""
+        """A line that is not complete yet is shown only on a terminal."""
 
     def printed(self, attempt: Attempt, text: str) -> None:
         if (address := attempt.address) not in self._unlisted:

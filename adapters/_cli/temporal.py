@@ -21,7 +21,7 @@ from fsm.ports.read import View
 from .._advice import answers, waits
 from .._files import load_workflow
 from .._stores import open_store
-from .answering import answer_from, answer_parameters, rollback_parameters
+from .answering import answer_from, answer_parameters, rollback_parameters, send_parameters
 from .exits import EXIT_BY_STATUS, Exit
 from .options import (
     Command,
@@ -184,9 +184,7 @@ def rollback(hold: bool, **details: Any) -> None:
 
 @temporal.command()
 @run_argument
-@click.argument("topic")
-@click.argument("data", metavar="JSON")
-@click.option("--id", metavar="ID", help="The message's own. A second one with this id is dropped.")
+@send_parameters
 @server_options
 @json_option
 def send(run_id: str, topic: str, data: str, id: str | None) -> None:

@@ -26,11 +26,13 @@ def _stamps(folder: Path) -> Iterator[object]:
 
 
 def _files(folder: Path) -> Iterator[Path]:
-    """Those that Git does not ignore. With no repository, those outside hidden folders."""
+    """Those that Git does not ignore. If it lists none in here, those outside hidden folders."""
     listed = ""
     with suppress(StageError):
         listed = Git(folder)("ls-files", "-z", "--cached", "--others", "--exclude-standard", ":/")
-    yield from (folder / name for name in listed.split("\0") if name)
-    for parent, folders, names in () if listed else os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (Path(parent, name) for name in names)
+    names = list(filter(None, listed.split("\0")))
+    yield from (folder / name for name in names)
+    if all(name.startswith("../") for name in names):
+        for parent, folders, files in os.walk(folder):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            yield from (Path(parent, name) for name in files)

@@ -13,7 +13,6 @@ Beside the fields of `fsm status --json`, a reply has:
 * `escalation.message`: the text for a person.
 """
 
-from collections.abc import Iterable, Iterator
 from inspect import cleandoc
 from typing import Any
 
@@ -26,6 +25,10 @@ from fsm.ports.read import View, as_json
 
 from .shortening import ROOM
 
+_OF_THE_ATTEMPT = (
+    "instructions number revision approach tactic feedback timeout assignee inputs item needs "
+    "output previous key"
+)
 _ASK_A_PERSON = (
     "Stop, and show a person the escalation's message. Only they can answer it: `fsm status` "
     "shows them how. Call `next` once they have."
@@ -84,27 +87,19 @@ def _definition(workflow: Workflow, address: Address) -> Stage | Task | None:
     found: Stage | Task | None = None
     for level in address.lineage:
         inner = found.run if found else workflow
-        stages = _every_stage(inner.stages) if isinstance(inner, Workflow) else ()
+        stages = inner.every_stage() if isinstance(inner, Workflow) else ()
         if (stage := next((s for s in stages if s.name == level.stage), None)) is None:
             return None
         found = next((task for task in stage.tasks if task.name == level.task), stage)
     return found
 
 
-def _every_stage(stages: Iterable[Stage]) -> Iterator[Stage]:
-    for stage in stages:
-        yield stage
-        yield from _every_stage(stage.alternative.stages if stage.alternative else ())
-
-
 def _assignment(view: View, action: Action, workflow: Workflow) -> dict[str, Any]:
     attempt = action.attempt
-    defined = _definition(workflow, attempt.address)
-    told = "instructions number revision approach tactic feedback timeout assignee inputs item"
     item = {
         "action": action.id,
         **_place(action),
-        **{name: getattr(attempt, name) for name in f"{told} needs output previous key".split()},
+        **{name: getattr(attempt, name) for name in _OF_THE_ATTEMPT.split()},
         "guidance": _guidance(attempt),
         "returns": attempt.returns,
         "checks": view.at(attempt.address).definition.checks,
@@ -113,6 +108,7 @@ def _assignment(view: View, action: Action, workflow: Workflow) -> dict[str, Any
     }
     if action.role == "work":
         return item
+    defined = _definition(workflow, attempt.address)
     reviews = defined.reviews if isinstance(defined, Stage) else ()
     broke = attempt.tactic is Tactic.ADJUST_CONTEXT
     # The work's own tactic and feedback would read as orders to its reviewer.

@@ -98,6 +98,19 @@ def test_the_starter_lets_a_question_go_and_tests_a_change(in_git):
 
 
 @pytest.mark.slow
+def test_a_change_is_seen_in_a_project_that_an_outer_repository_ignores(monkeypatch):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    Path(".gitignore").write_text("project\n")
+    Path("project").mkdir()
+    monkeypatch.chdir("project")
+    write_workflow({"name": "mend", "verify": [{"tests": 'test -n "$FSM_UNCHANGED"'}]})
+    (session := Session()).prompt()
+    Path("parser.py").touch()
+
+    assert "attempt 2" in sent_back(session.stop())
+
+
+@pytest.mark.slow
 def test_the_workflow_on_the_page_can_guard_a_session():
     (file := Path("workflow.yaml").absolute()).write_text(blocks("hooks.md", "yaml")[0])
 
