@@ -8,11 +8,12 @@ awaits. Nothing else in the package knows which sort of caller it has.
 import math
 import os
 import sys
+import threading
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Executor, Future, InvalidStateError, wait
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from functools import cache, wraps
 from inspect import GEN_CLOSED, getgeneratorstate, isawaitable
 from types import ModuleType
@@ -245,6 +246,11 @@ def is_on_a_loop() -> bool:
 def blocks_a_loop() -> Procedure:
     """Whether a wait would hold up an event loop, as a plain call's does in an `async` handler."""
     return is_on_a_loop() and (yield Block(is_on_a_loop))  # an awaited one asks from a thread
+
+
+def start_thread(name: str, function: Callable[[], object]) -> None:
+    """A daemon thread. It is started in an empty context, or it would count as a handler's own."""
+    Context().run(threading.Thread(target=function, name=f"fsm-{name}", daemon=True).start)
 
 
 def in_background(function: Callable[[], None]) -> Future[None]:

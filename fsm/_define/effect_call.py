@@ -97,9 +97,7 @@ class EffectCall:
         except Exception as error:
             ledger.ids.free(self.id)
             if isinstance(error, DefinitionError) and entry and entry.how is Settled.PERSON:
-                yield ledger.save(evolve(self.announce(), safe=False))  # so they are asked again
-                ledger.effects.learnt[self.id] = Known(is_open=True)
-                self._doubt(error)
+                yield from self.ask_a_person(error)  # again, since their result does not fit
             raise
         ledger.finish(self.id, known.inner)
         ledger.emit_again(entry.result if entry else None)
@@ -196,10 +194,14 @@ class EffectCall:
         return (yield from self._share(as_data(self.bound, found), next(iter(standing), None)))
 
     def _ask_about(self, earlier: Effect) -> Procedure:
-        """Records the call as one that may have happened, without making it, and stops the work."""
-        yield self.ledger.save(evolve(self._stand_in(earlier), safe=False))
+        why = Halt(Kind.TRANSIENT, f"it may repeat {earlier.begun.summary}")
+        return self.ask_a_person(why, self._stand_in(earlier))
+
+    def ask_a_person(self, why: BaseException, begun: EffectBegun | None = None) -> Procedure:
+        """Records the call as one that may have happened, without making it, and raises."""
+        yield self.ledger.save(evolve(begun or self.announce(), safe=False))
         self.ledger.effects.learnt[self.id] = Known(is_open=True)
-        raise self._doubt(Halt(Kind.TRANSIENT, f"it may repeat {earlier.begun.summary}"))
+        raise self._doubt(why)
 
     def _is_shared(self, effect: Effect) -> bool:
         """Tasks and items may each have a closure of their own, so a name is not enough there."""

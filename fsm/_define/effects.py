@@ -34,7 +34,7 @@ def _call(
 ) -> Procedure:
     marked, bound = definition.marked, BoundEffect(definition, args, kwargs)
     arguments = marked.arguments(args, kwargs)
-    outer = list(ledger.frame.outwards()) if ledger.frame else []
+    outer = ledger.frames
     identity = arguments if definition.key is None else {"key": bound.partial(definition.key)()}
     # Within an effect that has an undo, it is undone with that one, and then made anew.
     scope = next(({"within ": f.undone_with} for f in outer if f.undone_with), {})

@@ -8,12 +8,11 @@ import os
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
-from contextvars import Context
 from typing import Any
 
 from attrs import define
 
-from .._procedures import Nap, in_background
+from .._procedures import Nap, in_background, start_thread
 from .notes import Notes
 
 GAP = 0.08  # seconds between two commits of one handler's output
@@ -89,10 +88,7 @@ class _Flusher:
             self._due.add(stream)
             if not self._has_thread:
                 self._has_thread = True
-                # In a context of its own, so that it is not taken for a thread of the handler's.
-                Context().run(
-                    threading.Thread(target=self._run, name="fsm-emit", daemon=True).start
-                )
+                start_thread("emit", self._run)
 
     def _run(self) -> None:
         while True:

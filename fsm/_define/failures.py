@@ -46,7 +46,7 @@ class Failures:
         return error
 
     def end_with(self, result: Any) -> None:
-        """An error that ends the work after all is struck off, so that a retry makes the effect."""
+        """Forgets an error that ends the work after all, so that a retry makes the effect."""
         for place, error in self._logged:
             if _comes_from(result, error):
                 self._notes.add(_TOPIC, {"key": self._key, "place": place})

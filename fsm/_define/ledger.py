@@ -168,7 +168,7 @@ class Ledger:
     def _earlier(self) -> dict[str, tuple[int, int]]:
         """By id, the place and the event of each call that had a result when this work began."""
         calls = self.unit.calls
-        if calls.resumes:  # after a wait, coming to them again is no news
+        if calls.resumes:  # a replay after a wait is not reported as reuse
             return {}
         ended = [(event, call, float(event)) for call, (event, _) in list(calls.steps.items())]
         ended += ((e.event, call, e.result or inf) for call, e in list(calls.effects.items()))
@@ -281,7 +281,7 @@ class Ledger:
             raise
 
     def _is_the_outage(self, error: Exception) -> bool:
-        """Which the log has already, and which may fail a step for hours."""
+        """An outage may fail a step for hours, and the log already has it once."""
         return bool(self.unit.held) and _classify.classify(error).kind in TRANSIENT_KINDS
 
     def _ended(self, frame: Frame, step: Stepped, **outcome: Any) -> Stepped:
@@ -381,7 +381,7 @@ class Ledger:
     def emit(self, data: Iterable[Any]) -> None:
         if self.closed:
             self.unpark()
-        elif self.frame or not (self.paused or self.asked):  # or it has caught that, and apologises
+        elif self.frame or not (self.paused or self.asked):  # else it has caught a stop
             self.stream.add(data, self.frames)
 
     def emit_again(self, event: int | None) -> None:
@@ -398,16 +398,16 @@ class Ledger:
 
     @property
     def is_in_an_effect(self) -> bool:
-        """Or in its lookup or undo, or in a tool that may be one."""
+        """Whether this code is in an effect, a lookup, an undo or an unmarked tool."""
         return any(frame.may_act or not frame.records for frame in self.frames)
 
     def may_be_in_a_tool(self) -> bool:
-        """One that is not marked, and that the handler's own loop runs."""
+        """Whether the handler's own loop may be running an unmarked tool."""
         self.pass_over_answers()
         return any(self.effects.learnt.get(shown.id) for shown in self.shown)
 
     def _keep_failure(self, frame: Frame, error: BaseException) -> None:
-        """Of an effect that was tried, is known not to have happened, and is part of no other."""
+        """Keeps the error of an outermost effect that was tried, and did not happen."""
         was_tried = frame.is_effect and frame.may_act and not self.is_in_an_effect
         is_stop = self.is_stopped or isinstance(error, Halt)
         is_a_tool = bool(self.shown)  # whose error is in the conversation: no replay comes to it
@@ -519,7 +519,7 @@ class Ledger:
                 ledger.notes.record([])
 
     def _paying_call(self) -> str:
-        """This code may be in a run that one of our calls drives."""
+        """Our innermost call round this code, which may be in a nested run."""
         frame: Frame | None = current_call.get()
         while frame and not (frame.ledger is self and frame.call):
             frame = frame.parent

@@ -3,32 +3,25 @@
 If the work no longer comes to such a step, nothing else would show that the tool has run.
 """
 
-from attrs import evolve
-
 from .._machine.inputs import Stepped
 from .._machine.vocabulary import Kind
 from .._procedures import Procedure
 from .._results import Halt
+from .digest_migration import is_old
 from .effect_call import EffectCall
-from .known_effects import Known
-
-_RULEBOOK = 3  # from which such a call is an effect
 
 
 def ask_if_made_as_a_step(call: EffectCall, tool: str) -> Procedure:
     ledger, events = call.ledger, call.ledger.run.events
-    if events[0].rulebook >= _RULEBOOK:
+    if not is_old(events[0]):
         return
     calls = ledger.unit.calls
     old = (events[event - 1] for event, _ in list(calls.steps.values()))
-    steps = (event.input for event in old if event.rulebook < _RULEBOOK)
+    steps = (event.input for event in old if is_old(event))
     ids = (step.call for step in steps if isinstance(step, Stepped) and step.name == tool)
     if (missed := next((id for id in ids if id not in ledger.reached), None)) is None:
         return
     if call.id in calls.effects or call.id in calls.cleared:  # a person has been asked
         ledger.reached.add(missed)
         return
-    yield ledger.save(evolve(call.announce(), safe=False))
-    ledger.effects.learnt[call.id] = Known(is_open=True)
-    ledger.doubts[call.id] = Halt(Kind.TRANSIENT, f"{tool} was called before the upgrade")
-    raise ledger.stop(ledger.doubts[call.id])
+    yield from call.ask_a_person(Halt(Kind.TRANSIENT, f"{tool} was called before the upgrade"))

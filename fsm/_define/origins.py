@@ -5,6 +5,7 @@ from traceback import walk_tb
 from typing import Any
 
 from .. import _classify, _clock as clock
+from .._classify.evidence import chain
 from .._machine.policy import TRANSIENT_KINDS
 from .._machine.services import service_of
 from .._results import StageError
@@ -12,13 +13,11 @@ from .attempt import Attempt
 from .ledger import Ledger
 from .steps import Marked
 
-_LONGEST_CHAIN = 10  # of causes
-
 
 def is_from_a_call(error: BaseException) -> bool:
     """Whether a step or an effect raised it, so that calling that again repeats nothing."""
     ledger = _ledger_of(None)
-    if any(link is each for link in _causes(error) for each in (ledger.raised if ledger else ())):
+    if any(link is each for link in chain(error) for each in (ledger.raised if ledger else ())):
         return True
     # Outside a stage a step is an ordinary call, and only the traceback shows it.
     return next((call.sort == "a step" for call in _passed(error, "self", Marked.wrap)), False)
@@ -40,18 +39,9 @@ def _ledger_of(attempt: Attempt | None) -> Ledger | None:
     return ledger if ledger and ledger.is_recording else None
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    link: BaseException | None = error
-    for _ in range(_LONGEST_CHAIN):
-        if link is None:
-            return
-        yield link
-        link = link.__cause__
-
-
 def _passed(error: BaseException, variable: str, function: Any) -> Iterator[Any]:
     """A variable of each call of this function that the error came through, outermost first."""
-    for link in _causes(error):
+    for link in chain(error):
         for frame, _ in walk_tb(link.__traceback__):
             if frame.f_code.co_qualname.startswith(function.__qualname__):
                 yield frame.f_locals.get(variable)

@@ -17,7 +17,7 @@ class Parking:
     goes_on: Future[bool] = Factory(Future)
 
     def end(self, goes_on: bool) -> bool:
-        """Gives whether this was the first word on it."""
+        """Decides whether the handler goes on. Gives False if that was decided already."""
         try:
             self.goes_on.set_result(goes_on)
         except InvalidStateError:

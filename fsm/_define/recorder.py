@@ -23,12 +23,12 @@ from .bound_effects import BoundEffect, Definition
 from .calls import hashed
 from .effect_call import EffectCall, ask_approval
 from .effects import summary_of
-from .ledger import Frame, Ledger
+from .ledger import Frame, Ledger, Unrecorded
 from .outputs import callbacks_of
 from .recording import Compared, refuse_in_a_rerun
 from .shown_calls import ShownCall
 from .steps import Marked
-from .tool_step import Asked, Convert, ToolStep, Unrecorded
+from .tool_step import Asked, Convert, ToolStep
 from .wrapping import blocking
 
 _IN_PLACE = 10.0  # seconds, of one wait
@@ -355,11 +355,6 @@ class Recorder:
     def has_reached(self, id: str) -> bool:
         """Whether the handler has made this call, or been given its recorded result."""
         return id in self._ledger.reached
-
-    @property
-    def finished(self) -> int:
-        """How many calls the handler has finished, recorded ones included."""
-        return self._ledger.finished
 
     @property
     def judged(self) -> Any:

@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from traceback import walk_tb
 from typing import Any
 
-from attrs import evolve
-
 from .. import _classify
 from .._libraries import is_instance
 from .._machine.inputs import EffectEnded
@@ -63,15 +61,13 @@ class ShownCall(EffectCall):
     @procedure
     def recall(self) -> Procedure:
         """Gives whether it has been made. It raises if that is in doubt."""
-        ledger = self.ledger
-        if self._seems_safe and ledger.effects.get(self.id) is None:
+        if self._seems_safe and self.ledger.effects.get(self.id) is None:
             return False
         if (result := (yield from self.result())) is _NEW:
             return False
-        if result == _NOT_SHOWN:  # which mattered to nobody, until it was asked for again
-            yield ledger.save(evolve(self.announce(), safe=False))
-            ledger.effects.learnt[self.id] = Known(is_open=True)
-            raise self._doubt(Halt(Kind.TRANSIENT, "an earlier attempt did not show its result"))
+        if result == _NOT_SHOWN:  # the model now needs the result that we never saw
+            why = Halt(Kind.TRANSIENT, "an earlier attempt did not show its result")
+            yield from self.ask_a_person(why)
         self.recalled = result
         return True
 

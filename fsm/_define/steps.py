@@ -17,7 +17,7 @@ from .._procedures import Procedure, arun_calls, run_calls
 from .._values import NotData, keep_result
 from . import calls, threads
 from .attempt import Attempt
-from .declaring import check_service
+from .declaring import check_function, check_ignored, check_service
 from .digest_migration import old_digest
 from .ledger import Ledger
 from .model_calls import passed_on, with_reply_read
@@ -56,14 +56,11 @@ class Marked:
 
     @classmethod
     def of(cls, function: Any, sort: str, name: str | None, ignore: Iterable[str]) -> "Marked":
-        yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-        if yields or not callable(function):
-            raise DefinitionError(f"{sort} must be a function that returns, not {function!r:.60}")
+        check_function(function, sort)
         own = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
         name = check.name(own if name is None else name, f"the name of {sort}")
         signature, ignored = inspect.signature(function), set(check.several(ignore))
-        for argument in sorted(ignored - signature.parameters.keys()):
-            raise DefinitionError(f"{name} has no argument {argument!r} to ignore")
+        check_ignored(signature, ignored, name)
         injected = {n for n, p in signature.parameters.items() if _is_injected(function, p)}
         return cls(function, name, signature, frozenset(ignored | injected), sort)
 

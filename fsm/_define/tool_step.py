@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _limits as limits
 from .._procedures import Nap, Procedure, procedure
-from .ledger import Frame, Ledger, Unrecorded as Unrecorded
+from .ledger import Frame, Ledger, Unrecorded
 
 Convert = Callable[[Any], Any]
 Asked = dict[str, Any] | None

@@ -77,10 +77,8 @@ class Agenda:
             return [r for r in runs if r.run_id not in ours and self._paused(r) < math.inf]
 
         working = select(activity=(Activity.WORKING,))
-        timed, ready = (
-            select(due=_EVER, limit=limit),
-            select(activity=(Activity.READY,), limit=limit),
-        )
+        timed = select(due=_EVER, limit=limit)
+        ready = select(activity=(Activity.READY,), limit=limit)
         due = [run for run in timed if (run.wakes_at or 0) <= now]
         ours_to_wake = [run for run in due if not self.is_elsewhere(run)]
         times = [run.wakes_at or 0 for run in timed]

@@ -19,6 +19,7 @@ from attrs import evolve, frozen
 
 from .._define import calls
 from .._define.calls import Detail
+from .._define.declaring import check_ignored
 from .._define.digest_migration import is_old
 from .._define.workflow import Stage
 from .._errors import DefinitionError, RefusedError, RunBusyError
@@ -150,10 +151,7 @@ class Naming:
             check_own_name(function, ignore)
             if function.__module__ in _SCRIPTS:
                 script = PurePath(inspect.unwrap(function).__globals__.get("__file__", "")).name
-        if unknown := [
-            each for each in ignore if each not in inspect.signature(function).parameters
-        ]:
-            raise DefinitionError(f"{stage.name} has no argument {unknown[0]!r} to ignore")
+        check_ignored(inspect.signature(function), ignore, stage.name)
         may_capture = hasattr(function, "__wrapped__") if name is None else name != full_name
         return cls(stage, full_name, script, may_capture, run_id, ignore)
 
@@ -215,7 +213,7 @@ class Naming:
 
 
 def _is_told_by_its_data(value: Any, parameter: inspect.Parameter, unset: bool) -> bool:
-    """The default is, and so is plain data unless it spells the default: `[]` is not `()`."""
+    """True for the default, and for plain data that has other JSON than the default."""
     default = parameter.default
     if value is default:
         return True

@@ -1,11 +1,11 @@
 """Handlers on an event loop: side by side, and with their timeouts."""
 
 import asyncio
-import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext, suppress
-from contextvars import Context, copy_context
+from contextvars import copy_context
+from functools import partial
 from inspect import isawaitable
 from typing import Any
 
@@ -13,6 +13,7 @@ from .._define.attempt import Attempt
 from .._define.declaring import Handler
 from .._define.workflow import is_async
 from .._loops import outlast
+from .._procedures import start_thread
 from .._results import Waiting
 from .._session.interpret import Overdue
 from .requests import Watch
@@ -34,9 +35,7 @@ def _in_thread(handler: Handler, attempt: Attempt) -> "asyncio.Future[Any]":
             result = error
         outcome.set_result(result)
 
-    name = f"fsm-{attempt.stage}"
-    thread = threading.Thread(target=copy_context().run, args=[work], name=name, daemon=True)
-    Context().run(thread.start)  # so that it is not taken for one that the handler starts
+    start_thread(attempt.stage, partial(copy_context().run, work))
     return asyncio.wrap_future(outcome)
 
 

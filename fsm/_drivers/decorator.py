@@ -12,7 +12,7 @@ from .. import _arguments as check
 from .._classify import ErrorRule
 from .._define import calls, threads
 from .._define.attempt import Attempt
-from .._define.declaring import Channel, Handler
+from .._define.declaring import Channel, Handler, check_function
 from .._define.parts import Fallback, Fork, Review
 from .._define.workflow import Stage, Workflow, is_async
 from .._errors import DefinitionError, Error, RunBusyError, RunNotFoundError
@@ -99,7 +99,7 @@ def stage(
         raise DefinitionError("fsm.stage needs a store: write @fsm.stage(store)")
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
-        _check_function(function)
+        check_function(function, "a stage")
         declared = Stage(
             name_of(function, name).stage,
             None,  # each call puts its own handler here
@@ -139,12 +139,6 @@ def stage(
         return wrapper  # type: ignore[no-any-return]
 
     return decorate
-
-
-def _check_function(function: Any) -> None:
-    yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
-    if yields or not callable(function):
-        raise DefinitionError(f"a stage must be a function that returns, not {function!r:.60}")
 
 
 @frozen

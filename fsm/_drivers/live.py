@@ -8,13 +8,13 @@ import math
 import time
 from collections.abc import Set
 from contextlib import ExitStack, suppress
-from hashlib import sha256
 
 from .._define.parking import MAX_PARKED
 from .._errors import RunBusyError, StoreError
 from .._locks import ForkSafeLock
 from .._log.repository import Repository, RunSummary
 from .journal import Journal
+from .requests import hold_for
 
 _HEAD_START = 0.55  # seconds, which is more than a worker takes between two looks
 
@@ -30,7 +30,7 @@ class LiveRuns:
             if (kept := self._kept.pop(journal.run_id, None)) is None:
                 kept = journal, ExitStack()
                 with suppress(RunBusyError, StoreError):
-                    kept[1].enter_context(self._store.hold(_name(journal.run_id)))
+                    kept[1].enter_context(self._store.hold(hold_for("live", journal.run_id)))
             self._kept[journal.run_id], self._latest = (journal, kept[1]), time.monotonic()
 
     def journal_of(self, run: RunSummary) -> Journal | None:
@@ -45,7 +45,7 @@ class LiveRuns:
         """Whether a message has just woken the run, and another worker has its handler."""
         is_fresh = run.reason and abs(time.time() - run.updated) < _HEAD_START
         is_others = is_fresh and run.run_id not in self._kept
-        return bool(is_others) and self._store.is_held(_name(run.run_id))
+        return bool(is_others) and self._store.is_held(hold_for("live", run.run_id))
 
     def gap(self) -> float:
         """Seconds to the next look. The next message often comes soon after an answer."""
@@ -67,7 +67,3 @@ class LiveRuns:
         journal.session.unpark()
         with suppress(StoreError):
             held.close()
-
-
-def _name(run_id: str) -> str:
-    return f"live {sha256(run_id.encode()).hexdigest()[:32]}"

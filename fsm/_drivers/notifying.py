@@ -5,7 +5,6 @@ The log says which have been notified. The run is not held meanwhile, so it can 
 
 from contextlib import ExitStack
 from functools import partial
-from hashlib import sha256
 
 from attrs import evolve
 
@@ -25,6 +24,7 @@ from .._views.notice import Via
 from .._views.transitions import logger
 from .executor import call
 from .journal import Journal
+from .requests import hold_for
 
 TIMEOUT = 30.0  # seconds for one call of a channel
 _PAUSES = 0.5, 2.0  # between tries
@@ -39,7 +39,7 @@ def notifying(journal: Journal) -> Procedure | None:
 
 def _notify_and_record(workflow: Workflow, store: Repository, run_id: str) -> Procedure:
     journal, held = Journal(store, run_id), ExitStack()
-    one_sender = f"telling {sha256(run_id.encode()).hexdigest()}"
+    one_sender = hold_for("notifying", run_id)
     try:
         yield journal.block(lambda: held.enter_context(store.hold(one_sender)))
         run = (yield journal.block(journal.refresh)).run

@@ -6,12 +6,10 @@ runs it drives.
 
 import json
 import os
-import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from contextvars import Context
 from functools import partial
 from hashlib import sha256
 from typing import Any, Self
@@ -23,7 +21,7 @@ from .._log.format import read_input, write_input
 from .._log.repository import Repository
 from .._machine.inputs import Input, Sent
 from .._machine.state import Run
-from .._procedures import Nap, ring
+from .._procedures import Nap, ring, start_thread
 from .._runtime import runtime_of
 from .._session.answers import Answers
 
@@ -35,9 +33,14 @@ Request = Sent | Answers
 Take = Callable[[Request], None]
 
 
+def hold_for(purpose: str, run_id: str) -> str:
+    """The name of a hold that goes with a run. It is short, however long the run's id."""
+    return f"{purpose} {sha256(run_id.encode()).hexdigest()[:32]}"
+
+
 def sending(run_id: str) -> str:
     """A hold that a sender has while it holds the run, so that a driver knows to wait for it."""
-    return f"sending {sha256(run_id.encode()).hexdigest()[:32]}"
+    return hold_for("sending", run_id)
 
 
 def can_reach_driver(store: Repository, run_id: str) -> bool:
@@ -114,7 +117,7 @@ def _addressee(name: str) -> str | None:
 
 
 def ring_workers(store: Repository) -> None:
-    """Those of this process need not wait for their next look at the store."""
+    """This process's workers need not wait for their next look at the store."""
     for wake in list(_poller(store).workers):
         wake()
 
@@ -128,7 +131,7 @@ def workers_to_ring(store: Repository) -> set[Callable[[], None]]:
 
 @define(eq=False)
 class Watch:
-    """What can call a driver away from its work. `alarm` ends its wait for that."""
+    """Passes a run's requests to its driver. `alarm` wakes the driver to look at them."""
 
     store: Repository
     run_id: str
@@ -141,9 +144,7 @@ class Watch:
             (poller := _poller(self.store)).watches[self.run_id] = self
             if not poller.has_thread:
                 poller.has_thread = True
-                polling = partial(poller.keep_polling, self.store)
-                thread = threading.Thread(target=polling, name="fsm-requests", daemon=True)
-                Context().run(thread.start)  # so that it is not taken for a handler's thread
+                start_thread("requests", partial(poller.keep_polling, self.store))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -157,7 +158,7 @@ class Watch:
         take_requests(self.store, self.run_id, self.take, records)
 
     def abort_of(self, run: Run) -> Input | None:
-        """Unless it was meant for an earlier run with this id."""
+        """The abort that was asked for, unless it was meant for an earlier run with this id."""
         request = json.loads(self.abort or "{}")
         return read_input(request["answer"]) if request.get("started") == run.started else None
 

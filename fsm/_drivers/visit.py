@@ -1,4 +1,4 @@
-"""A worker's driver: it takes only a run that is nobody's, and leaves once that has to wait."""
+"""A worker's driver: it takes only a run that no host has, and leaves once that has to wait."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -63,11 +63,8 @@ class Worker:
         grace: float = 25.0,
         on_transition: Hook | None = None,
     ) -> None:
-        self._store, self._context, self._hook = (
-            check_store(store),
-            context,
-            check_hook(on_transition),
-        )
+        self._store, self._context = check_store(store), context
+        self._hook = check_hook(on_transition)
         self._slots, self._grace = check.whole(slots, "slots", 1), check.seconds(grace, "grace")
         self._workflows = _by_name(check.several(workflows))
         self._live = LiveRuns(store)
@@ -119,10 +116,8 @@ class Worker:
     @contextmanager
     def _stopping_on(self, signals: Iterable[signal.Signals]) -> Iterator[None]:
         """Leaves a program's own handler of SIGTERM alone."""
-        loop, is_main = (
-            asyncio.get_running_loop(),
-            threading.current_thread() is threading.main_thread(),
-        )
+        loop = asyncio.get_running_loop()
+        is_main = threading.current_thread() is threading.main_thread()
         before = {number: signal.getsignal(number) for number in signals if is_main}
         taken = [n for n, was in before.items() if n is signal.SIGINT or was is signal.SIG_DFL]
         for number in taken:

@@ -173,7 +173,7 @@ class Health:
             for permit, (start, token) in self.under_way.items()
             if token or 0 <= now - start < YOUNG
         }
-        if self.since is None:  # a refusal comes quickly, so these have been taken
+        if self.since is None:  # a refusal comes quickly, so the service has accepted these
             self.window += before - len(self.under_way)
         if now - self.slowed_at > STALE:
             self.pace = None

@@ -318,7 +318,7 @@ def judge(
 
 
 def is_500(reason: str, rule: str) -> bool:
-    """Or a server's own error with no status. Unlike a 502 or 503, the request may be its cause."""
+    """A 500, or a server error with no status. Unlike a 502 or 503, a request can cause it."""
     status = re.search(_STATUS, reason)
     return status[1] == "500" if status else rule == "server-error"
 

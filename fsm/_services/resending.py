@@ -53,7 +53,7 @@ class Resending:
             waiter = self.permits.take_over(self.service)
             try:
                 is_calm = yield from self._goes_at_once(waiter)
-                yield from self._take_turn(waiter)
+                yield from self._wait_for_permit(waiter)
                 answer = yield from once()
             except Exception as error:
                 self.permits.served.discard(self.service.name)
@@ -81,7 +81,7 @@ class Resending:
             waiter.permit = Permit(health.issued, "") if health.is_calm else None
         return waiter.permit is not None
 
-    def _take_turn(self, waiter: Waiter) -> Procedure:
+    def _wait_for_permit(self, waiter: Waiter) -> Procedure:
         permits, latest = self.permits, self._latest()
         if not waiter.permit and (yield from blocks_a_loop()):
             yield from permits.wait_on_a_loop(waiter, self.request, self.check)
