@@ -91,7 +91,7 @@ def _document() -> str:
 
 
 def _guidance(attempt: Attempt) -> str:
-    """A fallback that is left the files has taken over from a service. The way did not fail."""
+    """A fallback that keeps the files follows an outage, so it is not told that the work failed."""
     workspace = workspace_of(attempt)
     goes_on = attempt.tactic is Tactic.FALLBACK and workspace and workspace.has_work
     return guidance(evolve(attempt, tactic=None) if goes_on else attempt)

@@ -10,14 +10,13 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from glob import escape
-from itertools import pairwise
 from pathlib import Path
 
 from fsm.ports.handle import as_text
 
 from .._transcripts.agents import codex_exec
 from .._transcripts.entries import Entry, Result, text_of
-from .program import AgentError, Happenings, Program, Spent
+from .program import AgentError, Happenings, Program, Spent, model_in
 
 _COUNTS = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
 _SANDBOX = re.compile(r"Read-only file system|Operation not permitted|^patch rejected", re.M)
@@ -31,8 +30,7 @@ class Codex(Program):
 
     def __init__(self, args: Sequence[str], session: str | None, spent: Spent) -> None:
         super().__init__(args, session, Spent())  # its counts are always for the whole session
-        named = [value for option, value in pairwise(args) if option in ("-m", "--model")]
-        self._model = named[-1] if named else "Codex's model"
+        self._model = model_in(args) or "Codex's model"
         self._counts = [0] * len(_COUNTS)
         self._message = ""
         self._log: Path | None = None

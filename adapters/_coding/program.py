@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
 from fsm import Kind, classify
@@ -44,6 +45,11 @@ class Spent(NamedTuple):
         cost = reply.price({})
         unpriced = model if cost is None else self.unpriced
         return Spent(self.cost + (cost or 0), self.tokens + reply.tokens, unpriced)
+
+
+def model_in(args: Sequence[str]) -> str | None:
+    named = [value for option, value in pairwise(args) if option in ("-m", "--model")]
+    return named[-1] if named else None
 
 
 def load_prices() -> None:

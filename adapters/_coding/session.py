@@ -8,7 +8,6 @@ what is new.
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,7 +16,7 @@ from fsm.ports.handle import Recorder, blocking
 
 from .._frameworks.prompts import paragraphs
 from .briefing import GO_ON, TAKE_OVER
-from .program import AgentError, Program, Spent, load_prices
+from .program import AgentError, Program, Spent, load_prices, model_in
 from .start import Start
 
 TOPIC = "coding.session"
@@ -40,8 +39,8 @@ class Launch(NamedTuple):
     @property
     def service(self) -> str:
         """Unless the work `uses` one. Another launcher or model may have limits of its own."""
-        models = [value for option, value in pairwise(self.args) if option in ("-m", "--model")]
-        return "/".join(dict.fromkeys([self.name, Path(self.command[0]).name, *models[-1:]]))[:200]
+        names = filter(None, [self.name, Path(self.command[0]).name, model_in(self.args)])
+        return "/".join(dict.fromkeys(names))[:200]
 
 
 @dataclass
@@ -88,7 +87,7 @@ class Session:
         return outcome
 
     async def _start(self, prompt: str, judging: bool) -> _Outcome:
-        """Raises a failure that may be the service's, and gives any other."""
+        """Raises a failure of the API, so that an outage is waited out. Returns any other."""
         note, launch, resumed = self._note, self._launch, self._note.id is not None
         rates_its_work = resumed and self._attempt.role is Role.RATE
         if not resumed:
@@ -113,8 +112,8 @@ class Session:
         return self._after(start, error)
 
     def _after(self, start: Start, error: Exception) -> Exception | None:
-        failure, is_the_apis = classify(error), isinstance(error, AgentError)
-        if start.program.is_full or (is_the_apis and failure.rule == "too-large"):
+        failure, is_from_api = classify(error), isinstance(error, AgentError)
+        if start.program.is_full or (is_from_api and failure.rule == "too-large"):
             if self._note.earlier + 1 < MOST_SESSIONS and self._attempt.idempotent:
                 self._begin_another()
                 return None
@@ -122,12 +121,12 @@ class Session:
             count = f" in {self._note.earlier + 1} sessions" if self._note.earlier else ""
             reason = f"the agent's context window was full{count}: {hint}\n{error}"
             return StageError(Kind.INVALID_INPUT, reason)
-        is_passing = failure.kind is Kind.TRANSIENT and not failure.retry_after
+        is_transient = failure.kind is Kind.TRANSIENT and not failure.retry_after
         may_resume = self._attempt.idempotent and self._resumes < MOST_RESUMES
-        if is_passing and may_resume and start.calls.succeeded:  # it got further, so this is free
+        if is_transient and may_resume and start.calls.succeeded:  # it got further, so this is free
             self._resumes += 1
             return None
-        if is_the_apis:
+        if is_from_api:
             raise error
         return error
 

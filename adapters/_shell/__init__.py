@@ -9,9 +9,8 @@
 `output_file` keeps the file that it declares as its output, which `paths` finds. `sharing` and
 `locks` keep other runs away from that file, and `edits` reads a person's changes to it.
 
-In a workspace, `folder` says which worktree a handler is in. `installs` gives that the checkout's
-packages, `own_code` has Python import its code, and `ignored` hides files from its tests.
-`starting_tests` says whether those could start.
+In a workspace, `folder` says which worktree a handler is in. `leftovers` ends what a command has
+left running.
 """
 
 from .handlers import (

@@ -24,7 +24,7 @@ def keep(attempt: Attempt, family: Family) -> None:
 
 
 def _is_settled(address: Address, action: str, family: Family, run: View) -> bool:
-    """A wait for an approval or for a broken gate settles nothing."""
+    """Ends the processes if the work was rejected. False while that is still undecided."""
     part = run.at(address)
     has_reported = not (part.action and part.action.id == action)
     is_redone = has_reported and part.state in ("PENDING", "RUNNING")

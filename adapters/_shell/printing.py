@@ -17,6 +17,8 @@ from typing import NamedTuple, Protocol
 from fsm import Attempt, emit
 from fsm.ports.handle import redact
 
+from .._text import counted
+
 LINE = 4_000  # characters kept of one line
 HEAD, TAIL = 8_000, 24_000  # characters of each stream in one batch: the first, and the last
 FIRST_WAIT = 0.05  # seconds from a line to its batch, so that a secret's lines stay together
@@ -89,7 +91,7 @@ class _Stream:
     def take(self) -> list[_Piece]:
         pieces = self._head
         if self._left_out:
-            gap = f"[{self._left_out:,} line{'s' if self._left_out > 1 else ''} left out]\n"
+            gap = f"[{counted(self._left_out, 'line')} left out]\n"
             pieces.append(self._tail[0]._replace(text=gap))
         pieces += self._tail
         self._head, self._tail = [], deque()

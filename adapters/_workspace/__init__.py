@@ -8,9 +8,14 @@ kept in the repository, lists the layers, and `standing` says from the log which
 run's own tree that is a branch of the user's, which `landing` moves.
 
 `trees` opens a run's trees, `opening` names a new one, `worktree` keeps its folder usable, and
-`git` runs the program. `preparing` and `gates` see to it that gates judge the commit. `note` is how
-the log points to the workspace; `changes` shows its work, `at_rest` serves answers and the run's
-end, and `pruning` removes it.
+`git` runs the program.
+
+`preparing` and `gates` see to it that gates judge the commit. `installs` gives a worktree the
+checkout's packages, `own_code` has Python import the worktree's code, `ignored` hides files from
+its tests, and `starting_tests` says whether those could start.
+
+`note` is how the log points to the workspace. `changes` and `outlook` show its work, `at_rest`
+serves answers and the run's end, and `pruning` removes it.
 
 Nothing is imported here, so that `fsm status` pays only for `note`.
 """

@@ -137,7 +137,7 @@ class Checkpoints:
     def save(self) -> None:
         self.record.save(record_path(self.git.folder, self.run, self.owner))
 
-    def live(self, task: Record) -> list[Brought]:
+    def brought_by(self, task: Record) -> list[Brought]:
         """What a task has brought into this tree, and is still there."""
         once = {each.after: each for each in task.brought}  # a kill can have it noted twice
         kept = (each for each in once.values() if each.after not in self.record.taken_out)
@@ -153,7 +153,7 @@ class Checkpoints:
         head, commit = self.files.find(message, record.tip, worked.merges if worked else None)
         if record.changer == "nobody":
             if commit != record.tip and self.git.changed(record.tip, commit):
-                self.git("update-ref", f"{record.refs}/aside-{commit[:10]}", commit)
+                self.keep_aside(commit)
         elif worked:
             self._keep_work(worked, head, commit)
         elif commit != record.tip:
@@ -188,7 +188,7 @@ class Checkpoints:
     def without(self, task: Record) -> str | None:
         """The tip, with what the task has brought in reverted. None if other work rests on it."""
         commit: str | None = self.record.tip
-        for each in reversed(self.live(task)):
+        for each in reversed(self.brought_by(task)):
             message = self.message(f"Take back {task.name}")
             commit = commit and self.files.applied(each.after, each.before, commit, message)
         return commit
@@ -201,7 +201,7 @@ class Checkpoints:
             return
         for part in (part for part in team.parts if part.outcome in WITHOUT_WORK):
             task = load(record_path(self.git.folder, self.run, part))
-            if task and (brought := self.live(task)):
+            if task and (brought := self.brought_by(task)):
                 if (clean := self.without(task)) is None:
                     raise StageError(
                         Kind.RESOURCE,
@@ -214,6 +214,9 @@ class Checkpoints:
     def keep(self, layer: Layer) -> None:
         if layer.tip != layer.parent:
             self.git("update-ref", self._ref_of(layer), layer.tip)
+
+    def keep_aside(self, commit: str) -> None:
+        self.git("update-ref", f"{self.record.refs}/aside-{commit[:10]}", commit)
 
     def _ref_of(self, layer: Layer) -> str:
         number = next(n for n, other in enumerate(self.record.layers, 1) if other is layer)

@@ -11,10 +11,10 @@ from fsm import Attempt, DefinitionError, Verdict
 from fsm.ports.handle import check, part_of
 
 from .._shell.folder import ActiveWorkspace, folder_for, workspace_of
-from .._shell.installs import remove
 from .._shell.paths import file_of
 from .._text import listed
 from .git import Git
+from .installs import remove
 
 Check = Callable[[Attempt], Verdict]
 
@@ -66,8 +66,8 @@ def must_not_change(*, marginal: bool = False) -> Check:
 
 
 def delete_scratch_files(git: Git, tree: ActiveWorkspace, attempt: Attempt) -> None:
-    """After work that `must_not_change` anything. To do it all again for these would be waste."""
-    names = git("ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]
+    """After work that `must_not_change` anything, so that a scratch file costs no attempt."""
+    names = git.paths("ls-files", "--others", "--exclude-standard")
     for name in _but_the_output(names, tree, attempt):
         remove(tree.worktree / name)
         with suppress(OSError):
@@ -184,8 +184,7 @@ def diff_for(tree: ActiveWorkspace) -> str:
 
 def _changed(git: Git, tree: ActiveWorkspace, *specs: str) -> list[str]:
     """From the top of the worktree."""
-    names = git("diff-tree", "-r", "-z", "--name-only", str(tree.start), tree.commit, "--", *specs)
-    return names.split("\0")[:-1]
+    return git.changed(str(tree.start), tree.commit, *specs)
 
 
 def _but_the_output(names: list[str], tree: ActiveWorkspace, attempt: Attempt) -> list[str]:

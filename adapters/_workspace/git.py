@@ -103,10 +103,14 @@ class Git:
     def paths(self, command: str, *words: str) -> list[str]:
         return self(command, "-z", *words).split("\0")[:-1]
 
-    def changed(self, before: str, after: str) -> list[str]:
-        return (
-            [] if before == after else self.paths("diff-tree", "-r", "--name-only", before, after)
-        )
+    def changed(self, before: str, after: str, *pathspecs: str) -> list[str]:
+        if before == after:
+            return []
+        return self.paths("diff-tree", "-r", "--name-only", before, after, "--", *pathspecs)
+
+    def uncommitted(self) -> list[str]:
+        entries = self.paths("status", "--porcelain", "--no-renames", "--untracked-files=all")
+        return [entry[3:] for entry in entries]
 
     def contains(self, commit: str, ancestor: str) -> bool:
         words = "merge-base", "--is-ancestor", ancestor, commit

@@ -6,6 +6,7 @@ from attrs import evolve
 
 from fsm import Kind, StageError
 
+from .._text import listed
 from .git import Git, GitError
 
 
@@ -18,8 +19,8 @@ def tip_of(git: Git, ref: str | None) -> str:
     return tip
 
 
-def fast_forward(git: Git, ref: str, before: str, branch: str) -> bool:
-    """From the commit `before` to our `branch`. False if someone else has moved it meanwhile."""
+def fast_forward(git: Git, ref: str, before: str, branch: str) -> None:
+    """From the commit `before` to our `branch`, unless someone else has moved it meanwhile."""
     ours, checkout = f"refs/heads/{branch}", git("for-each-ref", "--format=%(worktreepath)", ref)
     try:
         if checkout:
@@ -29,18 +30,16 @@ def fast_forward(git: Git, ref: str, before: str, branch: str) -> bool:
             git("fetch", "--quiet", *quiet, git.folder, f"{ours}:{ref}")
     except StageError as error:
         if tip_of(git, ref) != before:
-            return False
+            return
         is_locked = isinstance(error, GitError) and ".lock'" in error.reason
         reason = f"{branch} cannot land on {ref.removeprefix('refs/heads/')}: {error.reason}"
         raise StageError(Kind.TRANSIENT if is_locked else Kind.RESOURCE, reason) from None
-    return True
 
 
 def _update(git: Git, before: str, ours: str) -> None:
     """Git itself refuses to overwrite a change, but would bring back a file that was deleted."""
-    entries = git.paths("status", "--porcelain", "--no-renames", "--untracked-files=all")
-    if in_the_way := sorted({entry[3:] for entry in entries} & {*git.changed(before, ours)}):
-        files = f"your uncommitted changes to {', '.join(in_the_way)} are in the way"
+    if in_the_way := sorted({*git.uncommitted()} & {*git.changed(before, ours)}):
+        files = f"your uncommitted changes to {listed(in_the_way)} are in the way"
         raise StageError(Kind.RESOURCE, f"{files} in {git.folder}. Commit or stash them, and retry")
     careful = "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures"
     git("merge", "--quiet", "--ff-only", "--no-squash", *careful, ours)

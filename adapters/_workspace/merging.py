@@ -146,7 +146,7 @@ def _work_in(trees: Trees, record: Record, owner: Part | None) -> Iterator[_Work
 
 
 def _move(tree: Checkpoints, target: str, commit: str) -> None:
-    """Our own record first: if we are killed then, the commit is simply proposed again."""
+    """Moves the target. The tree's record is saved first, so after a kill this is repeated."""
     record = tree.record
     stages = (layer.tip for layer in record.stacked if not is_team(tree.parts[layer.unit]))
     record.passed += [*stages, commit]
@@ -190,7 +190,7 @@ def _others_work(tree: Checkpoints, target: str, outside: list[str]) -> str:
         fork = tree.git("merge-base", target, other)
         commit = tree.files.applied(fork, other, commit, tree.message("Other work")) or commit
     if commit != target:
-        tree.git("update-ref", f"{tree.record.refs}/aside-{commit[:10]}", commit)
+        tree.keep_aside(commit)
     return commit
 
 

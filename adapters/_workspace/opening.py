@@ -11,6 +11,7 @@ from pathlib import Path
 from fsm import Kind, StageError
 from fsm.ports.read import View
 
+from .._text import listed
 from .git import Git, GitError
 from .landing import tip_of
 from .record import Record
@@ -18,7 +19,6 @@ from .record import Record
 logger = logging.getLogger("fsm")
 
 _LONGEST_NAME = 80
-_FILES_NAMED = 5
 
 
 def find_repository(folder: Path) -> tuple[Path, Path]:
@@ -80,10 +80,6 @@ def _is_free(git: Git, record: Record) -> bool:
 
 def _warn_of_uncommitted(git: Git, run: View, base: str) -> None:
     """The workflow file is read from the checkout, so it need not be committed."""
-    entries = git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    paths = [entry[3:] for entry in entries.split("\0") if entry]
-    if paths := [path for path in paths if str(git.folder / path) != run.definition.source]:
-        rest = len(paths) - _FILES_NAMED
-        files = ", ".join(paths[:_FILES_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+    if paths := [p for p in git.uncommitted() if str(git.folder / p) != run.definition.source]:
         warning = "run %r starts from commit %s, without your uncommitted changes to %s"
-        logger.warning(warning, run.run_id, base[:10], files)
+        logger.warning(warning, run.run_id, base[:10], listed(paths, most=5))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fsm import Address, Outcome, State
 from fsm.ports.read import Part, View
 
-from .._text import listed
+from .._text import counted, listed
 from .changes import Shown, shown, without_programs
 from .git import GitError
 from .record import load, record_path
@@ -28,7 +28,7 @@ class Story(NamedTuple):
     left_on: str | None  # its own branch, if it has ended and is not in
 
     def __str__(self) -> str:
-        size = f"{self.files:,} file{'s' * (self.files != 1)}, +{self.added:,} -{self.removed:,}"
+        size = f"{counted(self.files, 'file')}, +{self.added:,} -{self.removed:,}"
         if self.branch:
             return f"{size}, in {self.branch}"
         return f"{size}, not in: see {self.left_on}" if self.left_on else f"{size}, not in"
@@ -45,7 +45,7 @@ def outlook_of(run: View, tree: Shown) -> Outlook:
         return Outlook(True, f"It is in {name}.")
     if not (commits := int(git("rev-list", "--count", "--no-merges", target, f"^{record.tip}"))):
         return Outlook()
-    moved = f"{name} has moved on by {commits:,} commit{'s' * (commits != 1)}"
+    moved = f"{name} has moved on by {counted(commits, 'commit')}"
     try:
         options = "--write-tree", "--name-only", "--no-messages"
         without_programs(git).paths("merge-tree", *options, target, record.tip)

@@ -22,15 +22,16 @@ from attrs import evolve
 from fsm import Attempt, DefinitionError, Kind, Role, Stage, StageError, Task, Verdict, Workflow
 from fsm.ports.handle import blocking, calling, check, part_of, wrap
 
-from .._shell import failing_tests, installs, starting_tests
+from .._shell import failing_tests
 from .._shell.folder import ActiveWorkspace, tree_variables, workspace_of
 from .._shell.handlers import Tests, Work, check_command, run_for
-from .._shell.ignored import IgnoredFiles
 from .._shell.printing import Printout
 from .._shell.process import Ended
 from .._text import listed
+from . import installs, starting_tests
 from .gates import delete_scratch_files, must_not_change
 from .git import Git
+from .ignored import IgnoredFiles
 
 TRIED = "workspace.tests_start"  # the topic of a note
 LONGEST_TRIAL = 60.0  # seconds; tests that run for so long have started
@@ -140,8 +141,8 @@ class _Tree:
 
     def _untracked(self) -> list[str]:
         """What the user's checkout has beside its commit. A folder stands for all that is in it."""
-        names = Git(self._active.checkout)("ls-files", "-z", "--others", "--directory")
-        return [name.removesuffix("/") for name in names.split("\0")[:-1]]
+        names = Git(self._active.checkout).paths("ls-files", "--others", "--directory")
+        return [name.removesuffix("/") for name in names]
 
     def _copy(self) -> None:
         self.ignored.delete_spoiled()
@@ -185,7 +186,7 @@ class _Tree:
         return await run_for(self._attempt, command, folder, "")
 
     def _leaving_no_change(self, steps: Steps) -> Steps:
-        """What they write would otherwise be committed as the work's."""
+        """Undoes what the steps write, which would otherwise be committed as the work's."""
         index = self._private / "index"
         git = self._git.having(GIT_INDEX_FILE=str(index))
 
@@ -204,7 +205,7 @@ class _Tree:
     # --- Trying the tests
 
     def _is_first_work(self) -> bool:
-        """Who retries with a note has seen why the tests cannot start, and has the last word."""
+        """Not after a retry with a note, which says to go on although the tests cannot start."""
         part = part_of(self._attempt)
         if not part or self._attempt.role not in _OPENING_ROLES or self._active.has_work:
             return False
@@ -230,12 +231,12 @@ class _Tree:
         return None
 
     def _require_start(self, tests: Tests, ended: Ended) -> None:
-        tree, grep = self._active.worktree, partial(self._git.ask, "grep", "-l")
+        tree = self._active.worktree
         absent = [name for name in self._untracked() if not os.path.lexists(tree / name)]
         if missed := starting_tests.missed(ended, tree, absent):
             advice = f"They need {listed(missed)}, which is not committed."
             advice += " Name it in the workspace's `copy`, or else commit it and start a new run."
-        elif starting_tests.cannot_start(ended, tree, grep):
+        elif starting_tests.cannot_start(ended, tree, self._git):
             advice = "Mend the command, or give the workspace a `setup` or files to `copy`."
         else:
             return

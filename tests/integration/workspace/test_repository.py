@@ -56,7 +56,7 @@ def test_uncommitted_changes_are_named_but_not_the_workflow_or_other_worktrees(r
     for name in "abcdefg":
         Path(name).write_text("mine")
     run(run_id="third")
-    assert "without your uncommitted changes to a, b, c, d, e and 2 more" in caplog.text
+    assert "without your uncommitted changes to a, b, c, d, e, and 2 more" in caplog.text
 
 
 def test_any_run_id_gets_a_branch_and_a_folder_of_its_own(run):

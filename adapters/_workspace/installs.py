@@ -8,8 +8,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from .._shell.folder import ActiveWorkspace
 from . import own_code
-from .folder import ActiveWorkspace
 
 _CACHES = shutil.ignore_patterns(".cache", ".vite", "__pycache__")
 

@@ -4,11 +4,13 @@ Both may fail to import something. Where the output leaves it open, the work goe
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
-from .failing_tests import printed
-from .process import Ended
+from .._shell.failing_tests import printed
+from .._shell.process import Ended
+from .git import Git
 
 _NO_RUNNER = re.compile(
     r"^g?make\S*: \*\*\* (?:.* Error 12[67]$|No rule to make target|No targets)"
@@ -30,21 +32,20 @@ _FAULTS_OF_THE_CODE = re.compile(
 )
 _MANIFESTS = "*pyproject.toml", "*requirements*.txt", "*setup.cfg", "*setup.py", "*Pipfile"
 
-Grep = Callable[..., str | None]  # `git grep` with these arguments; None if nothing matches
 
-
-def cannot_start(ended: Ended, tree: Path, grep: Grep) -> bool:
+def cannot_start(ended: Ended, tree: Path, git: Git) -> bool:
     text = printed(ended)
     if ended.exit_code in (126, 127) or _NO_RUNNER.search(text):
         return True
-    if any(_should_be_there(name, tree, grep) for name in set(_NO_MODULE.findall(text))):
+    if any(_should_be_there(name, tree, git) for name in set(_NO_MODULE.findall(text))):
         return True
     errors = _RAISED.findall(text) if _NONE_RAN.search(text) else []
     return not all(map(_FAULTS_OF_THE_CODE.fullmatch, errors))
 
 
-def _should_be_there(module: str, tree: Path, grep: Grep) -> bool:
+def _should_be_there(module: str, tree: Path, git: Git) -> bool:
     """Whether it is a package that the project depends on, and not code that is yet to come."""
+    grep = partial(git.ask, "grep", "-l")
     package = re.match(r"(?:@[\w.-]+/)?\w[\w.-]*", module)
     if package and grep("-F", f'"{package[0]}":', "--", "*package.json"):
         return True

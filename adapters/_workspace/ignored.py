@@ -7,13 +7,14 @@ by `recover`.
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from attrs import Factory, asdict, define
 
 from .._stores.disk import write_whole
+from .git import Git
 from .installs import remove
 
 Stamps = dict[str, str]  # by path
@@ -31,7 +32,7 @@ class Origins:
 class IgnoredFiles:
     """A file that appears while no handler is watched is a person's, and is left alone."""
 
-    def __init__(self, git: Callable[..., str], tree: Path, private: Path) -> None:
+    def __init__(self, git: Git, tree: Path, private: Path) -> None:
         self._git, self._tree = git, tree
         self._file, self._aside = private / "ignored.json", private / "aside"
         self.origins = Origins()
@@ -42,8 +43,8 @@ class IgnoredFiles:
         write_whole(self._file, json.dumps(asdict(self.origins)).encode(), synced=True)
 
     def names(self, *options: str) -> set[str]:
-        names = self._git("ls-files", "-zoi", "--exclude-standard", *options).split("\0")
-        return {name.removesuffix("/") for name in names if name}
+        names = self._git.paths("ls-files", "--others", "--ignored", "--exclude-standard", *options)
+        return {name.removesuffix("/") for name in names}
 
     def _stamps(self) -> Stamps:
         stamps = {}
