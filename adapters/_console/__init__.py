@@ -1,8 +1,8 @@
 """`fsm serve`: a local web console on a store. It imports no workflow, and only records answers.
 
-`server` listens, `guard` lets a request in, and `app` routes it. `listings`, `overview` and
-`run_pages` read, and `answering` writes. `offers` words the answers that fit. `site` has what they
-all share, and renders the templates in this folder, in the style of the HTML report.
+`server` listens, `guard` lets a request in, and `app` routes it. `inbox`, `overview` and
+`run_pages` read, and `answering` writes. `offers` words the answers that fit, and `staleness` says
+whether a form still fits its run. `site` renders the templates, in the style of the HTML report.
 
 A page shows 200,000 characters of an output. A diff shows 100 kB of one file and 1 MB in all, and
 cuts the largest files first; the list of files is always whole. A form takes 8 MB. It keeps what

@@ -1,4 +1,4 @@
-"""The forms that change a run. Each refuses an answer to something that is no longer so.
+"""The forms that change a run. Each refuses an answer if the run has changed under it.
 
 An answer is first tried out on a copy of the run. If it covers several items, or bears on an effect
 or on work that must not be repeated, the person is shown that and asked to confirm.
@@ -24,14 +24,12 @@ from fsm.ports.read import Part, View, view
 from .._advice import worker_command, workers
 from .._text import counted
 from .._workspace.at_rest import without_filters
-from . import run_pages
+from . import run_pages, staleness
 from .offers import OFFERS, ROLLBACK, Offer, Question, at_issue, question_in, stopped_at
 from .site import Site, link
 
-_MOVED_ON = "the run has changed since you opened the page"
 
-
-class Trial(NamedTuple):
+class Preview(NamedTuple):
     """An answer to one run, tried out and not yet recorded."""
 
     run: View
@@ -46,17 +44,17 @@ def resolve(site: Site, form: QueryParams) -> Response:
         name, offer = _chosen(form)
         question = question_in(run, form.get("part"))
         is_asked = "stop" in form or offer.choice is not Choice.ABORT  # a run at work asks nothing
-        is_same_run = run_pages.is_same_run(run, form.get("seen", ""))
-        if not (run_pages.is_about(form, question) if is_asked else is_same_run):
-            raise RefusedError(_MOVED_ON)
-        seen = run_pages.version_in(form["seen"]) if "alike" in form else None
-        trial = _try(site, run, question if is_asked else None, name, _given(offer, form), seen)
-        count = str(len(trial.covers))
-        if "sure" not in form and (offer.warning or trial.outlook or "alike" in form):
-            return _ask(site, "resolve", form.multi_items(), offer, [trial], sure=count)
-        if form.get("sure", count) != count:
-            raise RefusedError(_MOVED_ON)
-        _record(site, trial)
+        is_same_run = staleness.is_same_run(run, form.get("seen", ""))
+        staleness.require(staleness.is_about(form, question) if is_asked else is_same_run)
+        seen = staleness.version_in(form["seen"]) if "alike" in form else None
+        preview = _preview(
+            site, run, question if is_asked else None, name, _given(offer, form), seen
+        )
+        count = str(len(preview.covers))
+        if "sure" not in form and (offer.warning or preview.outlook or "alike" in form):
+            return _confirmation(site, "resolve", form.multi_items(), offer, [preview], sure=count)
+        staleness.require(form.get("sure", count) == count)
+        _record(site, preview)
     except Error as error:
         return run_pages.refused(site, form, error)
     return RedirectResponse(link("answer", id=run.run_id, recorded=count), 303)
@@ -65,7 +63,7 @@ def resolve(site: Site, form: QueryParams) -> Response:
 def rollback(site: Site, form: QueryParams) -> Response:
     run = view(site.store, form.get("id", ""))
     try:
-        _check_unchanged(run, form.get("seen", ""))
+        staleness.require_unchanged(run, form.get("seen", ""))
         names = tuple(part.name for part in run.reached)
         stage = check.one_of(form.get("stage"), names, "the stage")
         item = _json(form["item"], "the item") if form.get("item", "").strip() else None
@@ -75,9 +73,11 @@ def rollback(site: Site, form: QueryParams) -> Response:
             first, *later = (part.title for part in run.reached[names.index(stage) :])
             if item is not None:
                 first = run.at(fsm.Address(stage, str(item))).title
-            trial = Trial(run, details, [], {"Will be done again": [first, *later]} | outlook)
+            preview = Preview(run, details, [], {"Will be done again": [first, *later]} | outlook)
             what = f"run {run.run_id}, to {first}"
-            return _ask(site, "rollback", form.multi_items(), ROLLBACK, [trial], what=what)
+            return _confirmation(
+                site, "rollback", form.multi_items(), ROLLBACK, [preview], what=what
+            )
         fsm.rollback(site.store, run.run_id, stage, **details)
     except Error as error:
         return run_pages.refused(site, form, error)
@@ -87,25 +87,27 @@ def rollback(site: Site, form: QueryParams) -> Response:
 def resolve_group(site: Site, form: QueryParams) -> Response:
     """Each `run` field is the run as it was seen, a space, and its id."""
     name, offer = _chosen(form)
-    given, trials, refusals = _given(offer, form), {}, {}
-    if offer.takes in ("output", "result"):
+    given, previews, refusals = _given(offer, form), {}, {}
+    if not offer.fits_many:
         raise DefinitionError(f"{offer.label!r} is for one run at a time")
     if "run" not in form:
         raise DefinitionError("no run is ticked")
     for field in form.getlist("run"):
         seen, _, run_id = field.partition(" ")
         try:
-            _check_unchanged(run := view(site.store, run_id), seen)
-            trial = _try(site, run, question_in(run), name, given, run.version)
+            staleness.require_unchanged(run := view(site.store, run_id), seen)
+            preview = _preview(site, run, question_in(run), name, given, run.version)
             if "sure" in form:
-                _record(site, trial)
-            trials[field] = trial
+                _record(site, preview)
+            previews[field] = preview
         except Error as error:
             refusals[run_id, seen] = error
-    tried = list(trials.values())
+    tried = list(previews.values())
     if tried and "sure" not in form:  # what is left out now stays so
-        fields = [(key, text) for key, text in form.multi_items() if key != "run" or text in trials]
-        return _ask(site, "resolve-group", fields, offer, tried, refusals=refusals)
+        fields = [
+            (key, text) for key, text in form.multi_items() if key != "run" or text in previews
+        ]
+        return _confirmation(site, "resolve-group", fields, offer, tried, refusals=refusals)
     served = workers(site.store)
     idle = {t.run.workflow: worker_command(t.run, site.location) for t in tried}
     return site.page(
@@ -118,14 +120,14 @@ def resolve_group(site: Site, form: QueryParams) -> Response:
     )
 
 
-def _try(
+def _preview(
     site: Site,
     run: View,
     question: Question | None,
     name: str,
     given: dict[str, Any],
     alike_at: int | None,
-) -> Trial:
+) -> Preview:
     """With `alike_at`, it is also for the parts that had stopped the same way at that version."""
     offer = OFFERS[name]
     if name not in (question.offers() if question else ["abort"]):
@@ -133,8 +135,7 @@ def _try(
     address: dict[str, Any] = {"escalation": run.escalation and run.escalation.id}
     covers = []
     if question and offer.choice is not Choice.ABORT:
-        is_for_many = alike_at is not None and offer.takes not in ("output", "result")
-        if parts := question.alike(alike_at) if is_for_many else []:
+        if alike_at is not None and offer.fits_many and (parts := question.alike(alike_at)):
             address = _naming(parts)
             covers = [(part, at_issue(part, part.stop.reason)) for part in parts if part.stop]
         else:
@@ -144,7 +145,7 @@ def _try(
             covers = [(reached, at_issue(reached, question.escalation.reason))]
     arguments = {"choice": offer.choice, **given, **address}
     outlook = _try_out(site, run, lambda copy: copy.answering(Answer(**arguments)))
-    return Trial(run, arguments, covers, outlook)
+    return Preview(run, arguments, covers, outlook)
 
 
 def _naming(parts: list[Part]) -> dict[str, Any]:
@@ -164,9 +165,9 @@ def _try_out(
         return copy.try_out(inputs(copy), now())
 
 
-def _record(site: Site, trial: Trial) -> None:
+def _record(site: Site, preview: Preview) -> None:
     with without_filters():
-        fsm.resolve(site.store, trial.run.run_id, **trial.arguments)
+        fsm.resolve(site.store, preview.run.run_id, **preview.arguments)
 
 
 def _chosen(form: QueryParams) -> tuple[str, Offer]:
@@ -198,15 +199,10 @@ def _json(text: str, what: str) -> Any:
         raise DefinitionError(f"{what} must be JSON: {error}") from None
 
 
-def _check_unchanged(run: View, seen: str) -> None:
-    if run_pages.has_changed(run, seen):
-        raise RefusedError(_MOVED_ON)
-
-
-def _subject(trials: list[Trial], offer: Offer) -> str:
+def _subject(previews: list[Preview], offer: Offer) -> str:
     """Such as "4 calls in 2 runs"."""
-    parts = [part for trial in trials for part, _ in trial.covers]
-    runs = counted(len(trials), "run") if trials[1:] else f"run {trials[0].run.run_id}"
+    parts = [part for preview in previews for part, _ in preview.covers]
+    runs = counted(len(previews), "run") if previews[1:] else f"run {previews[0].run.run_id}"
     if len(parts) == 1:
         return f"{parts[0].title} in {runs}"
     nouns = Counter(offer.counts or _noun(part) for part in parts)
@@ -219,13 +215,15 @@ def _noun(part: Part) -> str:
     return "stage" if part.address.task is None else "item" if part.is_item else "task"
 
 
-def _ask(
+def _confirmation(
     site: Site,
     to: str,
     fields: Sequence[tuple[str, str]],
     offer: Offer,
-    trials: list[Trial],
+    previews: list[Preview],
     **values: Any,
 ) -> Response:
-    usual = {"what": _subject(trials, offer), "sure": "yes", "refusals": {}}
-    return site.page("sure", to=to, fields=fields, offer=offer, trials=trials, **usual | values)
+    usual = {"what": _subject(previews, offer), "sure": "yes", "refusals": {}}
+    return site.page(
+        "confirm", to=to, fields=fields, offer=offer, previews=previews, **usual | values
+    )

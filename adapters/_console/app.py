@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from fsm import DefinitionError, Error
 
-from . import answering, listings, overview, run_pages
+from . import answering, inbox, overview, run_pages
 from .guard import guarded
 from .site import Site, status_for
 
@@ -23,11 +23,11 @@ Handler = Callable[[Site, QueryParams], Response]
 
 MAX_FORM = 8 << 20  # bytes
 _MAX_REMEMBERED = 50  # forms
-_MAX_FIELDS = listings.MAX_GROUP + 20
+_MAX_FIELDS = inbox.MAX_GROUP + 20
 
 _READING: dict[str, Handler] = {
-    "": listings.inbox,
-    "group": listings.group,
+    "": inbox.inbox,
+    "group": inbox.group,
     "runs": overview.runs,
     "overview": overview.overview,
     "run": run_pages.run,
@@ -64,7 +64,7 @@ def _route(site: Site, path: str, handler: Handler, method: str) -> Route:
     sent: dict[bytes, asyncio.Future[Response]] = {}  # the latest forms, by their digest
 
     async def once(form: QueryParams) -> Response:
-        """A form that comes twice, as by a double click, gets the reply to its first coming.
+        """A form that is sent twice, as by a double click, gets the first reply again.
 
         Each page gives its forms a field of their own. One that is refused may be sent again.
         """

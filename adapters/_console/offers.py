@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from fsm import Choice, Escalation, Signal
+from fsm import Choice, Escalation
 from fsm.ports.read import Part, View, visible
 
 from .._advice import output_of, output_to_accept
@@ -23,6 +23,11 @@ class Offer(NamedTuple):
     takes: str = ""  # the field that goes with it: "inputs", "output" or "result"
     warning: str = ""  # if there is one, the console asks first
     counts: str = ""  # what it is about, if that is not a whole item, task or stage
+
+    @property
+    def fits_many(self) -> bool:
+        """An output or a result is one part's alone."""
+        return self.takes not in ("output", "result")
 
 
 OFFERS = {
@@ -102,8 +107,6 @@ class Question:
             names = [name for name in names if name != "accept"]
         if self._output is not None:
             names = ["edit" if name == "write" else name for name in names]
-        if self.escalation.signal is Signal.OUTCOME_UNKNOWN:
-            names = ["again" if name == "retry" else name for name in names]
         return {name: OFFERS[name] for name in names}
 
     def draft(self) -> tuple[str, str]:
@@ -142,7 +145,7 @@ def stopped_at(part: Part) -> int:
 
 
 def question_in(run: View, part_name: str | None = None) -> Question | None:
-    """Without a name: about the part that the run's escalation names, or else the first left."""
+    """With no name, it is about the part that the escalation names, or the first stopped one."""
     if part_name is None and (whole := run.escalation):
         part_name = whole.task if whole.item is None else str(whole.item)
         if part_name is None or not run.stopped:

@@ -2,14 +2,13 @@
 
 import re
 from collections import deque
-from contextlib import suppress
 from typing import Any
 
 from starlette.datastructures import QueryParams
 from starlette.responses import HTMLResponse, Response
 
 import fsm
-from fsm import Error, RunSummary, StageError, Status, Transition
+from fsm import Error, StageError, Status
 from fsm.ports.read import Part, View, view
 
 from .._advice import doing, next_steps, output_of, workers
@@ -18,8 +17,9 @@ from .._text import by_command
 from .._workspace import changes as workspace
 from .._workspace.note import place_of as workspace_of
 from .._workspace.outlook import outlook_of
-from .offers import OFFERS, Question, at_issue, question_in, stopped_at
+from .offers import OFFERS, at_issue, question_in, stopped_at
 from .site import MAX_SHOWN, Site, status_for
+from .staleness import is_about, mark_of, transitions_since, version_in
 
 MAX_LISTED = 100  # stopped items
 _MAX_CHANGES = 10
@@ -85,44 +85,8 @@ def changes(site: Site, query: QueryParams) -> Response:
     return site.page("changes", **values, **_since(run, seen))
 
 
-def mark_of(run: View | RunSummary) -> str:
-    """The run as a page shows it. An id may be used again, so the start counts too."""
-    return f"{run.version}@{run.started!r}"
-
-
-def version_in(seen: str) -> int:
-    with suppress(ValueError):
-        return int(seen.partition("@")[0])
-    return 0
-
-
-def is_same_run(run: View, seen: str) -> bool:
-    return seen.endswith(f"@{run.started!r}")
-
-
-def is_about(form: QueryParams, question: Question | None) -> bool:
-    """Whether the form was filled in for this very escalation."""
-    return bool(
-        question
-        and is_same_run(question.run, form.get("seen", ""))
-        and form.get("stop") == question.escalation.id
-        and form.get("part") == (question.part and question.part.name)
-    )
-
-
-def has_changed(run: View, seen: str) -> bool:
-    """An event that only records a notification is no change."""
-    return not is_same_run(run, seen) or bool(_transitions_since(run, seen))
-
-
-def _transitions_since(run: View, seen: str) -> list[Transition]:
-    if (version := version_in(seen)) == run.version:  # the usual case, which needs no history
-        return []
-    return [transition for transition in run.transitions if transition.event > version]
-
-
 def _since(run: View, seen: str | None) -> dict[str, Any]:
-    fired = _transitions_since(run, seen) if seen else []
+    fired = transitions_since(run, seen) if seen else []
     answered = run.answers_after(fired[0].event - 1) if fired else []
     return {"transitions": fired[-_MAX_CHANGES:], "answered": answered[-_MAX_CHANGES:]}
 

@@ -12,7 +12,7 @@ from .._machine.vocabulary import Choice
 _MAX_NAMED = 10  # of the items or tasks that one answer covers
 
 
-class Given(NamedTuple):
+class GivenAnswer(NamedTuple):
     """An answer, or a rollback. `to` is the task or item that it names, or the rollback's stage.
 
     `words` follow the person's name, and say what it did: a `retry` may say that a call happened.
@@ -27,7 +27,7 @@ class Given(NamedTuple):
     words: str
 
 
-def answers_in(run: Run) -> Iterator[Given]:
+def answers_in(run: Run) -> Iterator[GivenAnswer]:
     effects: dict[object, str] = {}  # in words, by the event that began each and by its call
     for event in run.events:
         when = event.seq, event.at
@@ -36,14 +36,14 @@ def answers_in(run: Run) -> Iterator[Given]:
                 effects[event.seq] = effects[said.call] = said.summary
             case Answered():
                 words = _in_words(said, event, effects)
-                yield Given(*when, said.choice, said.task, said.by, said.note, words)
+                yield GivenAnswer(*when, said.choice, said.task, said.by, said.note, words)
             case RolledBack():
                 words = f"rolled back to {said.stage}"
                 words += "" if said.item is None else f", for item {said.item} alone"
-                yield Given(*when, "rollback", said.stage, said.by, said.note, words)
+                yield GivenAnswer(*when, "rollback", said.stage, said.by, said.note, words)
 
 
-def joined(answers: Iterable[Given]) -> Iterator[Given]:
+def joined(answers: Iterable[GivenAnswer]) -> Iterator[GivenAnswer]:
     """The log has an answer to many items once for each. Here it is one, whose words name them."""
     for _, same in groupby(answers, attrgetter("at", "by", "words", "note")):
         first, *others = same

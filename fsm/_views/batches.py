@@ -48,7 +48,7 @@ def parts_of(unit: Unit) -> list[Unit]:
 
 
 def troubled_items(stage: Unit) -> list[Unit]:
-    """Those that have stopped, and then those that once failed."""
+    """The items that have stopped, and then those that once failed."""
     troubled = (item for item in stage.tasks.values() if any(map(_met_trouble, family([item]))))
     return sorted(troubled, key=lambda item: _URGENCY.get(standing(item), 2))
 

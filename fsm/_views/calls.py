@@ -43,7 +43,6 @@ class Call:
     summary: str
     arguments: Any
     is_effect: bool = False
-    has_undo: bool = False
     status: str = "done"
     how: Settled = Settled.BY_ITSELF
     result: Any = None
@@ -58,7 +57,7 @@ def calls_in(run: Run) -> list[Call]:
     reader = _Reader(run)
     for event in run.events:
         reader.read(event)
-    for number, effect in run.effects.items():  # a person's word on one is no end in the log
+    for number, effect in run.effects.items():  # an answer settles one with no `EffectEnded`
         if effect.result is not None:
             call = reader.calls[number]
             call.status, call.how = "to be undone" if number in run.owed else "done", effect.how
@@ -85,7 +84,7 @@ class _Reader:
                 self._end(self._inner_of(news) or self._begin(event, news), news)
             case EffectBegun():
                 call = self._begin(event, news)
-                call.summary, call.is_effect, call.has_undo = news.summary, True, news.undoable
+                call.summary, call.is_effect = news.summary, True
                 call.arguments, call.status = call.arguments or copy(news.arguments), "not made"
             case EffectEnded():
                 own = self._by_id.get((self._run.actors[news.action], news.call))
@@ -167,7 +166,7 @@ def is_withdrawal(news: Input) -> bool:
 def folded(
     lines: Sequence[_T], ends: int, is_step: Callable[[_T], bool], gap: Callable[[str], _T]
 ) -> Iterator[_T]:
-    """Keeps so many at each end. Between them, steps are only counted, but never an effect."""
+    """Keeps `ends` lines at each end. Between them, a row of steps becomes one line that counts."""
     middle = range(ends, len(lines) - ends)
     for may_fold, alike in groupby(enumerate(lines), lambda n: n[0] in middle and is_step(n[1])):
         kept = [line for _, line in alike]

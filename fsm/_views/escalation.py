@@ -212,7 +212,7 @@ def _likeness(failure: Setback) -> object:
 
 
 def escalation_of(run: Run, of: Unit | None = None) -> Escalation | None:
-    """The run's, or else that `of` one of its stopped items or tasks."""
+    """The run's escalation, or else that `of` one of its stopped items or tasks."""
     stage = of or run.current
     if stage is None or (stop := stage.stop) is None:
         return None

@@ -41,7 +41,7 @@ class Headline:
 
     @property
     def recovery(self) -> str:
-        """Of one run."""
+        """For one run: who got it past its failures."""
         words = {
             "needed a person": self.needed_person,
             "without a person": self.recovered,
@@ -105,7 +105,7 @@ def counts_in(status: str, falls_short: bool, tallied: tuple[str, ...]) -> tuple
 
 def headline_of(history: History) -> Headline:
     run, tally = history.run, history.tally
-    failures = Counter(str(f.failure.kind) for p in history.pasts.values() for f in p.failures)
+    failures = Counter(str(f.failure.kind) for p in history.by_part.values() for f in p.failures)
     names = counts_in(run.status, bool(tally.shortfalls), tuple(tally.totals))
     counts: dict[str, Any] = dict.fromkeys(names, 1) | {"unpriced": int(bool(tally.unpriced))}
     return Headline(runs=1, cost=run.cost, tokens=run.tokens, failures=failures, **counts)

@@ -16,9 +16,9 @@ from .._machine.service import Holdup, Service
 from .._machine.state import Due, Event, Run, Step, Stop, Unit
 from .._machine.table import GATES, STOPPED, meaning_of
 from .._machine.vocabulary import Choice, Role, Signal, State
-from . import waits
+from . import outages
 from .calls import is_withdrawal
-from .records import PASSING, AttemptRecord, Entry, FailureRecord, Past, Result, Rollback
+from .records import PASSING, AttemptRecord, Entry, FailureRecord, PartHistory, Result, Rollback
 from .transitions import fields_of, held_up, is_failed_merge, is_printing, replayed
 
 _STARTS = Meaning.WORK_STARTED | Meaning.TEAM_STARTED | Meaning.CHILD_STARTED
@@ -38,14 +38,14 @@ class History:
     """Made `of` a run's events, or fed its log with `read` as that grows.
 
     Attributes:
-        pasts: Of every part, also those that the run no longer has.
+        by_part: Of every part, also those that the run no longer has.
         tally: What it adds to the overview.
     """
 
     run: Run  # from the first event on
 
     def __init__(self, name: str = "the run") -> None:
-        self.pasts: defaultdict[Unit, Past] = defaultdict(Past)
+        self.by_part: defaultdict[Unit, PartHistory] = defaultdict(PartHistory)
         self._chain = Chain(name, self._observe)
         self.tally = self._chain.tally
         self._fired: list[tuple[Unit, Entry]] = []  # in the event under way
@@ -90,7 +90,7 @@ class History:
             of_merge=self._fired[0][1].of_merge if self._fired else is_failed_merge(step),
         )
         self._fired.append((unit, entry))
-        _follow(past := self.pasts[unit], unit, entry, step)
+        _follow(past := self.by_part[unit], unit, entry, step)
         if unit.action and past.attempts:
             self._payers.setdefault(unit.action.id, past.attempts[-1])
         if unit.is_item and len(past.entries) == 1:
@@ -109,19 +109,16 @@ class History:
             payer.tokens += received.tokens
             payer.unpriced = received.unpriced or payer.unpriced
         for unit, entry in fired:
-            self.pasts[unit].answered |= choice not in (None, Choice.APPROVE, Choice.DENY)
+            self.by_part[unit].answered |= choice not in (None, Choice.APPROVE, Choice.DENY)
             if holdup and entry.means & _BY_A_SERVICE:
                 self._join_wait(unit, entry, holdup)
-        if isinstance(received, Answered):
-            unit, entry = fired[0]
-            self.pasts[unit].answers.append((entry, received))
         self._follow_rollback(fired, received)
         if fired and run.current and run.current.stop and choice is not Choice.ABORT:
             self._follow_stop(run.current, run.current.stop, fired[-1][1])
 
     def _take_back_call(self, unit: Unit, entry: Entry, received: Input) -> None:
-        """Only its input shows that a transition has ended no call, and may have begun a wait."""
-        past = self.pasts[unit]
+        """A delayed or withdrawn call has not ended after all. A delay is a wait for a service."""
+        past = self.by_part[unit]
         if past.attempts:
             past.attempts[-1].calls.pop()
         if isinstance(received, Delayed):
@@ -133,10 +130,10 @@ class History:
 
     def _join_wait(self, unit: Unit, entry: Entry, holdup: Holdup) -> None:
         *_, outermost = queries.lineage(unit)
-        waits.join(self.pasts[outermost.team], self.pasts[unit], entry, holdup)
+        outages.join(self.by_part[outermost.team], self.by_part[unit], entry, holdup)
 
     def _follow_rollback(self, fired: list[tuple[Unit, Entry]], received: Input) -> None:
-        """It leads to the first stage that the event reopens."""
+        """A rollback is kept with the first stage that the event reopens."""
         stages = [(unit, entry) for unit, entry in fired if entry.task is None]
         for stage, reopened in stages:
             if Meaning.REOPENED in reopened.means:
@@ -146,22 +143,22 @@ class History:
                 ]
                 by = received.by if isinstance(received, RolledBack) else None
                 rollback = Rollback(reopened, next(failures, None), by, later)
-                self.pasts[stage].rollbacks.append(rollback)
+                self.by_part[stage].rollbacks.append(rollback)
                 return
 
     def _follow_stop(self, stage: Unit, stop: Stop, entry: Entry) -> None:
         if stop.id != self._stop:
             self._stop, speaker = stop.id, queries.speaker(stage)
             rule = (speaker.stop or stop).rule  # the stage's own may only pass the stop on
-            self.pasts[speaker].stops.append((entry, evolve(stop, rule=rule)))
-            self.pasts[stage].escalations += 1
+            self.by_part[speaker].stops.append((entry, evolve(stop, rule=rule)))
+            self.by_part[stage].escalations += 1
 
 
 def budget_of(unit: Unit) -> str:
     return f"{unit.spent}/{queries.max_attempts(unit, unit.run.plan.policy)}"
 
 
-def _follow(past: Past, unit: Unit, entry: Entry, step: Step) -> None:
+def _follow(past: PartHistory, unit: Unit, entry: Entry, step: Step) -> None:
     means = entry.means
     past.entries.append(entry)
     if means & _STARTS and unit.due is not Due.RESUME:  # else a team or a child only goes on
@@ -174,20 +171,20 @@ def _follow(past: Past, unit: Unit, entry: Entry, step: Step) -> None:
     if Meaning.DEFERRED in means:
         past.deferrals.append((entry, past.attempts[-1].ending if past.attempts else None))
     if past.wait and not means & _BY_A_SERVICE:
-        waits.follow(past, entry)
+        outages.follow(past, entry)
     past.action = unit.action or past.action
     past.finished = (past.finished or entry.at) if unit.state is State.DONE else None
     past.exhaustions += _spends_attempts(unit, entry.source)
 
 
-def _follow_failure(past: Past, entry: Entry) -> None:
+def _follow_failure(past: PartHistory, entry: Entry) -> None:
     if entry.failure and Meaning.SETTLING not in entry.means:
         work = past.work or entry  # `when` and `each` come before any work
         where = "the merge" if entry.of_merge else _detected_at(past, entry.source)
         past.failures.append(FailureRecord(entry, entry.failure, work, where, entry.rule))
 
 
-def _hand_out(past: Past, work: Entry) -> None:
+def _hand_out(past: PartHistory, work: Entry) -> None:
     past.work = work
     if past.failures and past.failures[-1].next_work is None:
         past.failures[-1].next_work = work
@@ -220,7 +217,7 @@ def _follow_attempt(attempt: AttemptRecord, unit: Unit, entry: Entry, step: Step
             attempt.verified = True
 
 
-def _detected_at(past: Past, source: State) -> str:
+def _detected_at(past: PartHistory, source: State) -> str:
     if source is State.CALIBRATING and past.action and past.action.role is Role.FORK:
         return f"the fork {past.action.gate}"
     return _DETECTED_AT.get(source, "execution")

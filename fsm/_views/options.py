@@ -18,6 +18,7 @@ _OPTIONS = {
     "approve": (Choice.APPROVE, "Let it go on"),
     "deny": (Choice.DENY, "Refuse this call, and let the work go on (add --note TEXT to say why)"),
     "retry": (Choice.RETRY, "Try again (add --note TEXT for guidance, or --input KEY=VALUE)"),
+    "again": (Choice.RETRY, "Run it again. If it did take effect, that happens twice"),
     "ask": (Choice.RETRY, "Be asked again, after a change with --note TEXT or --input KEY=VALUE"),
     "go-on": (Choice.RETRY, "Go on where it was, once you have raised the limit"),
     "undo": (Choice.RETRY, "Try the undo again"),
@@ -42,9 +43,10 @@ class Option:
     """One way to answer an escalation.
 
     Attributes:
-        name: `approve`; `deny` (one call); `retry`, `ask` (again, before the work), `go-on` (after
-            a limit), `undo`, `happened` or `not-happened`; `accept` or `write` (with an output of
-            one's own); `skip` or `leave` (an undo); `abort`.
+        name: `approve`; `deny` (one call); `retry`, `again` (work that may have taken effect),
+            `ask` (again, before the work), `go-on` (after a limit), `undo`, `happened` or
+            `not-happened`; `accept` or `write` (with an output of one's own); `skip` or `leave`
+            (an undo); `abort`.
         choice, arguments: What to give `fsm.resolve`. The arguments are `escalation`, and a `task`
             or an `item`. `happened` and `write` also need an `output`.
         meaning: What it does, in words that go before its command.
@@ -70,8 +72,6 @@ def options_for(run: Run, speaker: Unit, part: Unit | None, *, of_run: bool) -> 
 
     def option(name: str) -> Option:
         choice, meaning = _OPTIONS[name]
-        if name == "retry" and speaker.stop and speaker.stop.signal is Signal.OUTCOME_UNKNOWN:
-            meaning = "Run it again. If it did take effect, that happens twice"
         # Without a name, `accept` and `skip` would be for the whole stage.
         needs_name = choice in (Choice.ACCEPT, Choice.SKIP) or not (of_run or name == "abort")
         named = part if needs_name else None
@@ -104,8 +104,12 @@ def _names(run: Run, speaker: Unit, accepted: Unit) -> Iterator[str]:
         yield "approve"
     if is_deniable(speaker):
         yield "deny"
-    is_before_work = Meaning.BEFORE_WORK in meaning_of(stop.rule)
-    yield from _RETRIES.get(stop.cause, ["ask" if is_before_work else "retry"])
+    if stop.cause in _RETRIES:
+        yield from _RETRIES[stop.cause]
+    elif Meaning.BEFORE_WORK in meaning_of(stop.rule):
+        yield "ask"
+    else:
+        yield "again" if stop.signal is Signal.OUTCOME_UNKNOWN else "retry"
     if effects.next_undo(run, speaker) is None:
         if accepted.output is not None or accepted.plan.output_file:
             yield "accept"

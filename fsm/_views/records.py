@@ -1,4 +1,4 @@
-"""What the history keeps of each part, beyond where the machine stands now."""
+"""The records in a part's history: its transitions, attempts, failures and waits."""
 
 from enum import StrEnum
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from attrs import Factory, define, frozen
 
 from .._machine.failure import Failure
-from .._machine.inputs import Answered, Judgement, Rating
+from .._machine.inputs import Judgement, Rating
 from .._machine.meaning import Meaning
 from .._machine.plan import UnitPlan
 from .._machine.state import OpenAction, Reference, Stop
@@ -29,7 +29,7 @@ class Result(StrEnum):
 
 @frozen(kw_only=True)
 class Entry(Transition):
-    """A transition, with what the machine forgets once the part moves on."""
+    """A transition, with the part's values at that time, which the machine does not keep."""
 
     number: int  # among those of the run
     definition: UnitPlan
@@ -62,9 +62,9 @@ class ServiceWait:
     reason: str = ""
     tries: int = 0  # that failed
     given_back: int = 0  # attempts that the start of the outage had spent
-    ran_out: bool = False  # of patience, for some part
-    held: "set[Past]" = Factory(set)
-    waiting: "set[Past]" = Factory(set)  # those of them that still wait
+    ran_out: bool = False  # some part waited for as long as it may, and gave up
+    held: "set[PartHistory]" = Factory(set)
+    waiting: "set[PartHistory]" = Factory(set)  # those of them that still wait
 
 
 @define
@@ -123,14 +123,13 @@ class Rollback:
 
 
 @define(eq=False)
-class Past:
+class PartHistory:
     """The history of one stage, task or item."""
 
     entries: list[Entry] = Factory(list)
     attempts: list[AttemptRecord] = Factory(list)
     failures: list[FailureRecord] = Factory(list)
     stops: list[tuple[Entry, Stop]] = Factory(list)  # of the run, with this part in trouble
-    answers: list[tuple[Entry, Answered]] = Factory(list)  # that were addressed to it
     deferrals: list[tuple[Entry, Failure | Stop | None]] = Factory(list)  # each with its cause
     rollbacks: list[Rollback] = Factory(list)  # that led to it
     waits: list[ServiceWait] = Factory(list)  # of an outermost stage

@@ -12,7 +12,7 @@ from .._services.health import STALE, Health
 from .._services.queue import RECORD
 
 WORKER = "worker "  # and a token: the name of a worker's record, and of the hold that dies with it
-# A run that is the only witness waits by itself, and the service is not marked as down.
+# A service that only one run has seen fail is not marked as down. It is shown once that lasts.
 _LASTING = 30.0  # seconds of such failures, with nobody served
 
 

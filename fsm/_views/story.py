@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import Factory, evolve, frozen
 
@@ -17,7 +17,7 @@ from .._machine.state import Cause
 from .._machine.table import SECTIONS, STOPPED
 from .._machine.vocabulary import Outcome, Settled, State
 from .._replies import is_reply
-from . import said
+from . import conversation
 from .calls import Call, folded
 from .records import AttemptRecord, Entry, Result
 from .text import counted, masked, shortened, spending
@@ -26,6 +26,7 @@ from .view import Part, View
 _ENDS = 250  # moments at each end of a story, between which steps are only counted
 _LONGEST_CALL = 160
 _BEYOND_ATTEMPTS = Meaning.HELD_UP | Meaning.OUT_OF_PATIENCE | Meaning.SETTLING
+_TROUBLE = "failure", "wait", "answer", "stop"
 _ANSWERS = {rule.name for rule in SECTIONS["Answers"]}
 _FAILED_IN = {
     State.RUNNING: "failed",
@@ -75,8 +76,41 @@ class Moment:
 _GOES_ON = Moment("aside", "went on from its recorded calls, which spends no attempt")
 
 
-class Teller:
-    """Tells of the parts of one run. It is quicker without their `calls`."""
+class Story(NamedTuple):
+    """A part `is_gone` if a later list or workflow has removed it."""
+
+    part: Part
+    moments: list[Moment]
+    is_gone: bool
+
+    @property
+    def has_calls(self) -> bool:
+        return any(moment.kind in ("model", "step", "effect") for moment in self.moments)
+
+    @property
+    def has_trouble(self) -> bool:
+        return bool(self.part.shortfall) or any(moment.kind in _TROUBLE for moment in self.moments)
+
+
+def stories_of(run: View) -> list[Story]:
+    """Of the parts that are worth listing, and then of removed ones that had calls or trouble."""
+    reader = StoryReader(run, run.calls)
+    listed = [Story(part, reader.story(part), False) for part in run.walk(listed=True)]
+    gone = (Story(part, reader.story(part), True) for part in run.gone)
+    return listed + [story for story in gone if story.has_trouble or story.has_calls]
+
+
+def effects_of(run: View) -> list[Moment]:
+    """All of them, since most items of a large batch have no story. A lone part's story has all."""
+    parts = run.ever
+    made = [(t.event, part) for part in parts for t in part.history.entries if t.is_first]
+    where = dict(made if parts[1:] else [])
+    effects = (call for call in run.calls if call.is_effect and call.event in where)
+    return [_of_call(call, {"In": where[call.event].title}) for call in effects]
+
+
+class StoryReader:
+    """Reads the story of any part of one run. It is quicker without the `calls`."""
 
     def __init__(self, run: View, calls: Iterable[Call] = ()) -> None:
         self._run, self._answers = run, {answer.event: answer for answer in run.answers}
@@ -98,22 +132,14 @@ class Teller:
         gap = partial(Moment, "aside")
         return list(folded(moments, _ENDS, lambda each: each.kind in ("model", "step"), gap))
 
-    def effects(self) -> list[Moment]:
-        """Every one of the run, unless one story has them all: a large batch has none for most."""
-        parts = self._run.ever
-        made = [(t.event, part) for part in parts for t in part.history.entries if t.is_first]
-        where = dict(made if parts[1:] else [])
-        effects = (call for call in self._calls.values() if call.is_effect and call.event in where)
-        return [_of_call(call, {"In": where[call.event].title}) for call in effects]
-
     def _moments(self, part: Part) -> Iterator[Moment | Call]:
-        """A bare call is one that was reused at that point."""
+        """A `Call` among them is one that was reused at that point."""
         past, has_tasks = part.history, bool(part.parts and not part.child)
         starts = {attempt.start.number: attempt for attempt in past.attempts}
         # Its parts' stories have its first attempt. A team that had only stopped just goes on.
         later = pairwise(past.attempts)
         redone = {b.start.number for a, b in later if part.child or a.result is not Result.STOPPED}
-        # Those that began an outage are no longer among these: the wait stands for them.
+        # The failures that began an outage are left out, since its wait is shown in their place.
         failures = {failed.entry.number for failed in past.failures}
         for t, after in zip(past.entries, [*past.entries[1:], None], strict=False):
             if t.number in starts:
@@ -216,12 +242,15 @@ def _of_call(call: Call, where: dict[str, str]) -> Moment:
     what, given, values = call.summary, call.arguments, dict[str, Any]()
     is_model = call.name == "model" or is_reply(call.result)
     if is_model and (isinstance(given, str) or "messages" in (given or ())):
-        what, values = said.model_of(given) or what, said.request(given)
+        what, values = conversation.model_of(given) or what, conversation.request(given)
     elif given is not None:
-        whole = masked(said.call_in_words(call.name, given))
+        whole = masked(conversation.call_in_words(call.name, given))
         what = shortened(whole, _LONGEST_CALL)
         values["Call"] = whole if whole[_LONGEST_CALL:] else None
-    values |= said.reply(call.result) if is_model else {"Gave": said.unwrapped(call.result)}
+    if is_model:
+        values |= conversation.reply(call.result)
+    else:
+        values["Gave"] = conversation.unwrapped(call.result)
     return Moment(
         "effect" if call.is_effect else "model" if is_model else "step",
         what,

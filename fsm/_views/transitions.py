@@ -113,7 +113,7 @@ _T = TypeVar("_T", bound=Transition)
 
 
 def fields_of(run: Run, unit: Unit, source: State, step: Step) -> dict[str, Any]:
-    """Of a transition, just after its step. `run` is the whole run, also for a child's unit."""
+    """A transition's fields, just after its step. `run` is the whole run, also for a child."""
     means, address = meaning_of(step.rule), unit.address
     sizes = tuple(map(_batch_size, queries.lineage(unit)))[::-1]
     is_timed = Meaning.WAITS in means or not unit.waits  # a message only moves the end to now
@@ -173,12 +173,12 @@ def held_up(transition: _T, delay: Delayed) -> _T:
 
 
 def is_failed_merge(step: Step) -> bool:
-    """It only passes its failure on to the work, whose own step has it too."""
+    """Such a step's failure is not reported, since the work's next step has the same one."""
     return bool(step.failure) and step.to is State.CALIBRATING and "merge" in step.changes
 
 
 def is_printing(unit: Unit, step: Step) -> bool:
-    """Live output is no transition to a user. `watch` and `View.printed` give it."""
+    """Users do not see live output as a transition. `watch` and `View.printed` give it."""
     means = meaning_of(step.rule)
     return Meaning.EMITTED in means or (Meaning.NOTED in means and unit.notes[-1][0] == PRINTED)
 

@@ -28,7 +28,7 @@ from .._machine.waiting import in_words
 from .._services.health import Health
 from .._services.queue import RECORD
 from .._values import copy
-from .answers import Given, answers_in, joined
+from .answers import GivenAnswer, answers_in, joined
 from .batches import LARGE_BATCH, Batch, label_of, parts_of, troubled_items
 from .calls import Call, calls_in
 from .doubts import warnings_of
@@ -37,8 +37,8 @@ from .exports import check_lines, lines_in, must_fit
 from .headline import Headline, headline_of
 from .history import History, budget_of
 from .printed import Printed, check_stage, following, has_printed, printed_in
-from .records import Past
-from .recovery import five_lines, is_stuck_agent
+from .records import PartHistory
+from .short_message import is_stuck_agent, short_message_of
 from .state import RunState, events_of, state_of
 from .text import spending
 from .transitions import Collector, Transition, replayed
@@ -63,7 +63,7 @@ class _Reads(property, Generic[_T]):
 
 
 class Wait(NamedTuple):
-    """A part waits until `until`, a Unix time, if there is a limit. By itself, to try again.
+    """A part waits until `until`, a Unix time, if there is a limit. By default it waits to retry.
 
     If it waits for a `service`, that has been failing since `failing_since`, or else is only busy.
     If a `call` of its work waits, that is in words, and `topics` are those that lack a message.
@@ -189,7 +189,7 @@ class View:
 
     @property
     def summary(self) -> RunSummary:
-        """As a store keeps it."""
+        """The summary that a store keeps of the run."""
         return summary_of(self._run)
 
     @property
@@ -209,7 +209,7 @@ class View:
 
     @property
     def spent(self) -> str:
-        """In words, or nothing."""
+        """Its cost and tokens in words, or an empty string."""
         unknown = f": the price of {self.unpriced} is not known" if self.unpriced else ""
         return spending(self.cost, self.tokens, self.unpriced) + unknown
 
@@ -219,7 +219,7 @@ class View:
 
     @property
     def stages(self) -> "list[Part]":
-        """All but those on alternative paths that were never taken."""
+        """Every stage but those on alternative paths that were never taken."""
         return self._parts(queries.stages_in_play(self._run))
 
     @property
@@ -288,7 +288,7 @@ class View:
         """The escalation in the five lines of the guide on stuck agents."""
         if not (stopped := self.escalation):
             return None
-        return five_lines(stopped, self.status, self.at(stopped.address).history)
+        return short_message_of(stopped, self.status, self.at(stopped.address).history)
 
     @property
     def is_stuck(self) -> bool:
@@ -311,20 +311,20 @@ class View:
     @property
     def ever(self) -> "list[Part]":
         """Every part that has moved, also those that a later list or workflow has removed."""
-        return self._parts(self._source.history_of(self._run).pasts)
+        return self._parts(self._source.history_of(self._run).by_part)
 
     @property
     def gone(self) -> "list[Part]":
-        """Those of `ever` that the run no longer has."""
+        """The parts of `ever` that the run no longer has."""
         present = {part.history for part in self.walk()}
         return [part for part in self.ever if part.history not in present]
 
     @cached_property
-    def answers(self) -> list[Given]:
+    def answers(self) -> list[GivenAnswer]:
         """The answers and rollbacks so far, oldest first."""
         return list(answers_in(self._run))
 
-    def answers_after(self, event: int = 0) -> list[Given]:
+    def answers_after(self, event: int = 0) -> list[GivenAnswer]:
         """As a person gave them: one for all the items that it covered, which its `words` name."""
         return list(joined(given for given in self.answers if given.event > event))
 
@@ -443,7 +443,7 @@ class Part:
 
     @property
     def name(self) -> str:
-        """Of an item, its index."""
+        """A stage's or task's name, or an item's index."""
         return self._unit.task or self._unit.stage
 
     @property
@@ -494,10 +494,11 @@ class Part:
                 yield from part.walk(listed=listed)
 
     @property
-    def history(self) -> Past:
+    def history(self) -> PartHistory:
         """Its `entries` (transitions), `attempts`, `failures`, `stops` and `rollbacks`."""
-        history, unit = self._source.history_of(self._unit.run), self._unit
-        return history.pasts[unit if unit.run.root is history.run else history.run.at(unit.address)]
+        history = self._source.history_of(self._unit.run)
+        is_own = self._unit.run.root is history.run  # or else the history has replayed a copy
+        return history.by_part[self._unit if is_own else history.run.at(self.address)]
 
     @property
     def stamp(self) -> object:
@@ -522,7 +523,7 @@ class Part:
 
     @property
     def output(self) -> Any:
-        """Its latest, which may not have passed the gates."""
+        """Its latest output, which may not have passed the gates."""
         return copy(self._unit.run.value(self._unit.output))
 
     @property
@@ -587,7 +588,7 @@ class Part:
 
     @property
     def escalation(self) -> Escalation | None:
-        """Its own, if it is one of the view's `stopped` parts."""
+        """Its own escalation, if it is one of the view's `stopped` parts."""
         run = self._unit.run.root
         return escalation_of(run, self._unit) if self._unit in answerable(run) else None
 
@@ -595,12 +596,12 @@ class Part:
 
     @property
     def view(self) -> View:
-        """That of the workflow that it is in, which may be a child."""
+        """The view of the workflow that it is in, which may be a child."""
         return View(self._unit.run, source=self._source)
 
     @property
     def child(self) -> View | None:
-        """That of its child workflow, once that has begun."""
+        """The view of its child workflow, once that has begun."""
         return View(self._unit.child, source=self._source) if self._unit.child else None
 
     @property

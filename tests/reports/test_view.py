@@ -135,7 +135,7 @@ def test_calls_say_what_they_gave_and_cost_and_what_was_reused(memory):
         ("refund", "refunded 5", 0, 0, 1, "done"),
         ("ask", "B", 0.5, 10, 0, "done"),
     ]
-    assert (calls[1].summary, calls[1].has_undo) == ("refund(amount=5)", True)
+    assert calls[1].summary == "refund(amount=5)"
 
     fsm.resolve(memory, "r", "abort")
     seen = view(memory, "r")

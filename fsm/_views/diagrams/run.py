@@ -7,7 +7,7 @@ from itertools import groupby
 from ..._classify import summary_line
 from ..._machine.plan import UnitPlan
 from ..._machine.vocabulary import Outcome, State, Status
-from ..story import Moment, Teller
+from ..story import Moment, StoryReader
 from ..text import gist, shortened
 from ..view import Part, View
 from .graph import STATE_LOOKS, Graph, Group, Look, Node
@@ -46,7 +46,7 @@ class _Picture:
     """
 
     def __init__(self, run: View) -> None:
-        self.graph, self._teller = Graph(), Teller(run)
+        self.graph, self._reader = Graph(), StoryReader(run)
 
     def stages(self, frame: Group, run: View, end: Node, here: Sequence[str] = ()) -> Node:
         graph, drawn = self.graph, {}
@@ -78,7 +78,7 @@ class _Picture:
         return _AT_ONCE if plain and self._story(stage) == [_AT_ONCE] else None
 
     def _story(self, part: Part) -> list[str]:
-        told = (each for each in self._teller.story(part) if each.kind in _TURNING_POINTS)
+        told = (each for each in self._reader.story(part) if each.kind in _TURNING_POINTS)
         alike = groupby(told, lambda each: (_verb(each), gist(_reason(each))))
         story = [_in_a_line(list(group)) for _, group in alike]
         if len(story) > _FIRST + _LAST + 1:

@@ -4,7 +4,6 @@ Each entry has its event, its time, and a `reference` into the JSON report, whic
 `state.yaml`. `_TITLES` lists the kinds of entry.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -18,10 +17,10 @@ from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
 from ..._machine.state import Stop
 from ..._machine.vocabulary import Kind, Role
-from ..records import AttemptRecord, Entry, FailureRecord, Past, Rollback, ServiceWait
+from ..records import AttemptRecord, Entry, FailureRecord, PartHistory, Rollback, ServiceWait
 from ..transitions import explain
 from ..view import Part, View
-from .wording import Data, duration, excerpt, pointer, safe, timestamp
+from .wording import Data, duration, excerpt, masked_data, pointer, timestamp
 
 _TITLES = {
     "retry": "Retry Decision",
@@ -50,8 +49,9 @@ _ORDER = {"service_wait": -2, "answer": -1, "change": -1, "escalation": 1}  # wi
 
 def decisions(run: View) -> list[Data]:
     found = [(0, _data(*about)) for about in _of_the_run(run)]
+    answers = _answers(run)
     for part in run.ever:
-        for kind, entry, details in _of_a_part(run, part.history):
+        for kind, entry, details in _of_a_part(part.history, answers):
             attempt = None if kind in _OF_NO_ATTEMPT else entry.attempt
             found.append((entry.number, _data(kind, entry.event, entry.at, details, part, attempt)))
     found.sort(key=lambda pair: (pair[1]["event"], _ORDER.get(pair[1]["kind"], 0), pair[0]))
@@ -75,7 +75,9 @@ def _data(
         "task": part and part.address.task,
         "attempt": attempt,
         "reference": part and pointer(part) + within,
-        "details": {key: safe(value) for key, value in details.items() if value or value == 0},
+        "details": {
+            key: masked_data(value) for key, value in details.items() if value or value == 0
+        },
     }
 
 
@@ -109,7 +111,7 @@ def _of_the_run(run: View) -> list[tuple[str, int, float, Data]]:
     return found
 
 
-def _of_a_part(run: View, past: Past) -> Iterator[tuple[str, Entry, Data]]:
+def _of_a_part(past: PartHistory, answers: dict[int, Data]) -> Iterator[tuple[str, Entry, Data]]:
     for before, attempt in pairwise(past.attempts):
         if not attempt.excused:
             kind = "fallback" if attempt.start.impact else "retry" if attempt.cause else "rerun"
@@ -122,7 +124,9 @@ def _of_a_part(run: View, past: Past) -> Iterator[tuple[str, Entry, Data]]:
     yield from (("rollback", each.reopened, _rollback(each)) for each in past.rollbacks)
     yield from (("service_wait", wait.start, _wait(wait)) for wait in past.waits)
     yield from (("escalation", entry, _escalation(stop)) for entry, stop in past.stops)
-    yield from (("answer", e, _answer(run, e.event, answer)) for e, answer in past.answers)
+    yield from (
+        ("answer", e, answers[e.event]) for e in past.entries if e.is_first and e.event in answers
+    )
 
 
 def _remarks(entry: Entry) -> Iterator[tuple[str, Data]]:
@@ -217,8 +221,16 @@ def _wait(wait: ServiceWait) -> Data:
     }
 
 
-def _answer(run: View, event: int, answer: Answered) -> Data:
-    words = run.answers[bisect_left(run.answers, (event,))].words
+def _answers(run: View) -> dict[int, Data]:
+    """By event. A rollback has an entry of its own."""
+    return {
+        given.event: _answer(run, given.event, answer, given.words)
+        for given in run.answers
+        if isinstance(answer := run.events[given.event - 1].input, Answered)
+    }
+
+
+def _answer(run: View, event: int, answer: Answered, words: str) -> Data:
     return {
         "choice": answer.choice,
         "meaning": None if words == f"answered {answer.choice}" else words,

@@ -10,7 +10,7 @@ from ..text import MAX_OUTPUT
 from ..view import Part, View
 from . import messages, metrics, steps
 from .decisions import decisions
-from .wording import Data, safe
+from .wording import Data, masked_data
 
 
 def of_run(run: View) -> Data:
@@ -36,7 +36,10 @@ def _step(part: Part) -> Data:
 
 def _call(call: Call) -> Data:
     where = {"stage": str(call.address.of_stage), "task": call.address.task}
-    values = {"arguments": safe(call.arguments), "result": safe(call.result, MAX_OUTPUT)}
+    values = {
+        "arguments": masked_data(call.arguments),
+        "result": masked_data(call.result, MAX_OUTPUT),
+    }
     return where | asdict(call, recurse=False, filter=exclude("address")) | values
 
 

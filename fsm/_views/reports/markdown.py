@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..story import Moment, Teller
+from ..story import Moment, effects_of, stories_of
 from ..view import Part, View
 from . import decisions, markup
 from .wording import METRICS_NOTE, Data, figures
@@ -25,7 +25,7 @@ def of_run(run: View, report: Data) -> str:
     blocks += ["## Stages", markup.table([_row(part) for part in parts])]
     if any(part.batch and part.batch.is_large for part in parts):
         blocks.append(_ONLY_TROUBLE)
-    blocks += ["## Story", *_story(run, parts + run.gone)]
+    blocks += ["## Story", *_story(run)]
     blocks += ["## Decision Log", *_decisions(report["decisions"])]
     if report["team_messages"]:
         blocks += ["## Team Messages", *_team_messages(report["team_messages"])]
@@ -49,13 +49,12 @@ def _row(part: Part) -> Data:
     }
 
 
-def _story(run: View, parts: list[Part]) -> Iterator[str]:
-    teller = Teller(run, run.calls)
-    for part in parts:
-        if story := teller.story(part):
+def _story(run: View) -> Iterator[str]:
+    for part, moments, _ in stories_of(run):
+        if moments:
             yield f"### {markup.text(part.title)}"
-            yield "\n".join(map(_told, story))
-    if effects := teller.effects():
+            yield "\n".join(map(_told, moments))
+    if effects := effects_of(run):
         yield "## Effects"
         yield "\n".join(map(_told, effects))
 

@@ -83,7 +83,7 @@ def figures_of_gone(part: Part) -> Figures:
 
 
 def total(figures: Iterable[Figures]) -> Figures:
-    """The items of a batch share an entry. One that has not recovered speaks for them."""
+    """The items of a batch share an entry. It describes one that has not recovered, if any."""
     counts: Counter[str] = Counter()
     entries: dict[tuple[str, ...], Data] = {}
     for more, analysis in figures:
@@ -91,8 +91,8 @@ def total(figures: Iterable[Figures]) -> Figures:
         for entry in analysis:
             key = entry["stage"], entry["task"], entry["failure_type"]
             if known := entries.get(key):
-                speaks = entry if known["recovered"] and not entry["recovered"] else known
-                entry = speaks | {
+                shown = entry if known["recovered"] and not entry["recovered"] else known
+                entry = shown | {
                     "failures": known["failures"] + entry["failures"],
                     "person_answered": known["person_answered"] or entry["person_answered"],
                 }

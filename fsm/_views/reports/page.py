@@ -7,21 +7,19 @@ from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 
 from ..diagrams.run import draw_run
 from ..records import AttemptRecord, Entry
-from ..story import Moment, Teller
+from ..story import effects_of, stories_of
 from ..text import cost_in_words, masked, money, shortened, visible
 from ..view import Part, View
 from . import wording
 from .wording import Data
 
 _MOST_OPEN = 12  # stories at first. With more, only that of the part which has stopped the run is.
-_TROUBLE = {"failure", "wait", "answer", "stop"}
-_CALLS = {"model", "step", "effect"}
 
 
 @cache
@@ -62,24 +60,9 @@ def _visible(value: Any) -> Any:
     return visible(value) if is_text else value
 
 
-class _Row(NamedTuple):
-    part: Part
-    story: list[Moment]
-    is_gone: bool = False
-
-    def has(self, kinds: set[str]) -> bool:
-        return any(moment.kind in kinds for moment in self.story)
-
-    @property
-    def is_eventful(self) -> bool:
-        return bool(self.part.shortfall) or self.has(_TROUBLE)
-
-
 def of_run(run: View, report: Data) -> str:
-    teller = Teller(run, run.calls)
-    rows = [_Row(part, teller.story(part)) for part in run.walk(listed=True)]
-    rows += [row for part in run.gone if (row := _Row(part, teller.story(part), True)).is_eventful]
-    worth_reading = [row.part for row in rows if row.is_eventful or row.has(_CALLS) or not rows[1:]]
+    rows = stories_of(run)
+    worth_reading = [row.part for row in rows if row.has_trouble or row.has_calls or not rows[1:]]
     stopped = [run.at(run.escalation.address)] if run.escalation else []
     template = page_templates().get_template("run.jinja")
     return template.render(
@@ -88,7 +71,7 @@ def of_run(run: View, report: Data) -> str:
         tiles=_tiles(run),
         rows=rows,
         opened=worth_reading if len(worth_reading) <= _MOST_OPEN else stopped,
-        effects=teller.effects(),
+        effects=effects_of(run),
         graph=draw_run(run),
         row_of={row.part: number for number, row in enumerate(rows)},
         bar=_bar,

@@ -15,7 +15,7 @@ from ..escalation import Escalation
 from ..records import AttemptRecord, FailureRecord, Result
 from ..state import waits_for
 from ..view import Part, View
-from .wording import Data, excerpt, safe, timestamp
+from .wording import Data, excerpt, masked_data, timestamp
 
 _ENDS = 25  # calls at each end of an attempt. The file is written often, so it counts the rest.
 _LONGEST_ITEM = 200
@@ -87,7 +87,7 @@ def step(part: Part) -> Data:
 
 def _particulars(part: Part) -> Data:
     if part.is_item:
-        return {"item": safe(part.item, _LONGEST_ITEM)}
+        return {"item": masked_data(part.item, _LONGEST_ITEM)}
     if part.address.task:
         return {"task_id": part.name, "teammate": part.assignee}
     if part.not_taken:
@@ -144,7 +144,7 @@ def _attempt(run: View, attempt: AttemptRecord, *, kept: bool) -> Data:
     if_any = {
         "round": work.round if work.round > 1 else None,
         "tactic": work.tactic,
-        "feedback": safe(work.feedback) or None,
+        "feedback": masked_data(work.feedback) or None,
         "teammate": work.assignee,
         "impact": work.impact,
         "revisions": len(attempt.revisions) or None,

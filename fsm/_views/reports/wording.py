@@ -57,7 +57,7 @@ def in_words(value: Any) -> str:
     return ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
 
 
-def safe(value: Any, length: int = 4 * MAX_OUTPUT) -> Any:
+def masked_data(value: Any, length: int = 4 * MAX_OUTPUT) -> Any:
     """The value as JSON data, or else text if it holds a secret or is too long."""
     text = masked(value, length)
     return json.loads(text) if text == as_text(value) and not isinstance(value, str) else text
@@ -67,7 +67,7 @@ def excerpt(run: View, output: Reference) -> Any:
     """An output, or if it is long its start and where to find the rest."""
     value = run.value(output)
     if (size := len(as_text(value))) <= MAX_OUTPUT:
-        return safe(value)
+        return masked_data(value)
     source = f"event {output}" if isinstance(output, int) else "each part's output_event"
     return f"{masked(value)} [cut from {size:,} characters: see {source} of the log]"
 

@@ -1,6 +1,6 @@
 """What a model was asked and what it answered, read from any provider's or framework's JSON.
 
-They all nest a few ordinary words, so one walk reads them, and the core needs to know none.
+Their formats nest the same few keys, so one walk reads them all, with no code for any provider.
 """
 
 import json
@@ -48,7 +48,7 @@ def request(asked: Any) -> dict[str, str]:
 
 
 def reply(kept: Any) -> dict[str, str]:
-    """An adapter keeps it as data or as JSON text, under a key of its own."""
+    """The answer and the tool calls, by caption. An adapter may keep them under a key, as JSON."""
     if isinstance(kept, dict) and (keys := kept.keys() & {"reply", "answer"}):
         kept = _parsed(kept[keys.pop()])
     pieces = dict.fromkeys(_pieces(kept, ANSWERED))  # some have each call in two forms

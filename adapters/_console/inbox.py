@@ -1,4 +1,4 @@
-"""The pages that list runs. They read summaries from the index, and no logs but a group's first."""
+"""The inbox and its groups. They read summaries from the index, and only a group's first log."""
 
 import re
 from collections import Counter
@@ -18,8 +18,8 @@ from fsm.ports.read import view
 
 from .._advice import workers
 from .offers import Question, question_in
-from .run_pages import mark_of
 from .site import Site
+from .staleness import mark_of
 
 MAX_GROUP = 1_000  # runs that one answer reaches
 _RESTING = Status.BLOCKED, Status.ESCALATED
@@ -115,6 +115,6 @@ def group(site: Site, query: QueryParams) -> Response:
         total=len(runs),
         mark_of=mark_of,
         request=question and question.escalation.request,
-        offers={name: o for name, o in offers.items() if o.takes not in ("output", "result")},
+        offers={name: offer for name, offer in offers.items() if offer.fits_many},
         idle=sorted({run.workflow for run in runs} - workers(site.store)),
     )

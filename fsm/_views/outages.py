@@ -1,13 +1,13 @@
-"""Waits for a service. However many tries an outage takes, and whoever makes them, it is one."""
+"""Waits for a service. An outage is one wait, however many tries and parts it involves."""
 
 from .._machine.meaning import Meaning
 from .._machine.policy import TRANSIENT_KINDS
 from .._machine.service import MAX_GAP, Holdup
 from .._machine.vocabulary import Role
-from .records import Entry, FailureRecord, Past, Result, ServiceWait
+from .records import Entry, FailureRecord, PartHistory, Result, ServiceWait
 
 
-def join(stage: Past, past: Past, held: Entry, holdup: Holdup) -> None:
+def join(stage: PartHistory, past: PartHistory, held: Entry, holdup: Holdup) -> None:
     """Counts a transition that a service caused into its outermost stage's wait, or a new one."""
     service = holdup.service.name
     wait = next((wait for wait in reversed(stage.waits) if wait.service == service), None)
@@ -25,7 +25,7 @@ def join(stage: Past, past: Past, held: Entry, holdup: Holdup) -> None:
         wait.ran_out = True
 
 
-def follow(past: Past, entry: Entry) -> None:
+def follow(past: PartHistory, entry: Entry) -> None:
     """For any other transition of a part that waits, before `past` has its new action."""
     if past.wait and past.action and past.action.role is Role.WAIT:
         past.wait.until = entry.at
@@ -33,14 +33,14 @@ def follow(past: Past, entry: Entry) -> None:
         _leave(past)
 
 
-def _leave(past: Past) -> None:
+def _leave(past: PartHistory) -> None:
     if past.wait:
         past.wait.waiting.discard(past)
         past.wait = None
 
 
-def _fold(past: Past, wait: ServiceWait, forgiven: int) -> None:
-    """One failure stands for the part's tries, and for those that began the outage."""
+def _fold(past: PartHistory, wait: ServiceWait, forgiven: int) -> None:
+    """Merges the part's failed tries into one failure, with those that began the outage."""
     failures = past.failures
     latest = failures.pop()
     folded: list[FailureRecord] = []

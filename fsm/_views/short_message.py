@@ -3,7 +3,7 @@
 from .._machine.state import Cause, Stop
 from .._machine.vocabulary import Kind, Status
 from .escalation import Escalation
-from .records import Past
+from .records import PartHistory
 from .text import one_line
 
 _RECENT = 10  # attempts that it names
@@ -17,7 +17,7 @@ _OF_THE_WATCHDOG = {
 }
 
 
-def five_lines(stopped: Escalation, status: Status, past: Past) -> str:
+def short_message_of(stopped: Escalation, status: Status, past: PartHistory) -> str:
     tried = [f"{attempt.start.effort}: {attempt.result}" for attempt in past.attempts]
     earlier = [f"{len(tried) - _RECENT} earlier"] if len(tried) > _RECENT else []
     lines = [
