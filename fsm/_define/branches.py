@@ -4,10 +4,12 @@ A wait must not suspend the handler then, or that branch would never come to its
 """
 
 import gc
-import threading
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import Context, ContextVar
+from contextvars import Context
+from threading import get_ident
+from types import FrameType
 from typing import Any
 
 from .._procedures import is_on_a_loop
@@ -16,15 +18,13 @@ from .._results import running
 # The coroutines in which asyncio waits for other tasks or threads, and not for time or I/O.
 _JOINS = {"_wait", "_wait_for_one", "wait_for", "__aexit__", "to_thread", "get", "join", "acquire"}
 
-_threads: ContextVar[tuple[object, ...]] = ContextVar("fsm_branch", default=())  # and its starters
-
 
 class Branches:
     def __init__(self) -> None:
         self.has_threads = False
         self._loop: Any = None
-        self._at_work: set[object] = set()  # a token for each thread's work
-        self._waiting: dict[int, tuple[object, ...]] = {}  # by thread, as in `_threads`
+        self._threads: dict[object, int | None] = {}  # by piece of work; `None` while it is queued
+        self._waiting: set[int] = set()
 
     @property
     def may_be_several(self) -> bool:
@@ -32,43 +32,46 @@ class Branches:
 
     def thread(self) -> AbstractContextManager[None]:
         """Call it as work is given to a thread, and enter its result round that work."""
-        self._note_loop()
-        return self._working((*_threads.get(), object()))
+        if not self._note_loop() and not self._threads:
+            self._threads["the handler"] = get_ident()
+        self._threads[work := object()] = None
+        return self._working(work)
 
     @contextmanager
-    def _working(self, lineage: tuple[object, ...]) -> Iterator[None]:
-        self._at_work.add(lineage[-1])
-        token = _threads.set(lineage)
+    def _working(self, work: object) -> Iterator[None]:
+        self._threads[work] = get_ident()
         try:
             yield
         finally:
-            _threads.reset(token)
-            self._at_work.discard(lineage[-1])
+            del self._threads[work]
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
         self._note_loop()
-        self._waiting[thread := threading.get_ident()] = _threads.get()
+        self._waiting.add(thread := get_ident())
         try:
             yield
         finally:
-            self._waiting.pop(thread, None)
+            self._waiting.discard(thread)
 
     def is_any_at_work(self) -> bool:
-        """A thread that has started a waiting one is taken to wait for it."""
-        if self._at_work.difference(*list(self._waiting.values())):
-            return True
+        """A thread that is blocked in `threading` waits for another, as in `Future.result`."""
+        frames = sys._current_frames()
+        for thread in set(self._threads.copy().values()) - self._waiting:
+            if thread is None or _module_of(frames.get(thread)) not in ("threading", ""):
+                return True
         if self._loop is None:
             return False
         import asyncio
 
         return any(self._owns(task) and _is_at_work(task) for task in asyncio.all_tasks(self._loop))
 
-    def _note_loop(self) -> None:
+    def _note_loop(self) -> bool:
         if is_on_a_loop():
             import asyncio
 
             self._loop = asyncio.get_running_loop()
+        return self._loop is not None
 
     def _owns(self, task: Any) -> bool:
         # `Task.get_context` needs Python 3.12.
@@ -81,6 +84,9 @@ def _is_at_work(task: Any) -> bool:
     coroutine = task.get_coro()
     while hasattr(inner := getattr(coroutine, "cr_await", None), "cr_await"):
         coroutine = inner
-    frame = getattr(coroutine, "cr_frame", None)
-    is_in_asyncio = frame and frame.f_globals.get("__name__", "").startswith("asyncio.")
-    return bool(is_in_asyncio) and coroutine.__name__ not in _JOINS
+    is_in_asyncio = _module_of(getattr(coroutine, "cr_frame", None)).startswith("asyncio.")
+    return is_in_asyncio and coroutine.__name__ not in _JOINS
+
+
+def _module_of(frame: FrameType | None) -> str:
+    return str(frame.f_globals.get("__name__")) if frame else ""

@@ -34,8 +34,9 @@ from .ledger import POLL, Ledger
 Duration = float | str | timedelta
 
 PARKED = 120.0  # seconds for which a handler may be kept
-_QUIET = 0.02  # seconds in which the handler's other threads and tasks may begin a call
-BETWEEN_CALLS = 10.0  # and if they are seen to be at work
+BETWEEN_CALLS = 10.0  # seconds that a branch which is at work has to begin its next call
+# A task that is being woken looks idle for a few turns of its loop, so one look is not enough.
+_IDLE_LOOKS, _QUIET = 4, 0.005  # and the seconds between them
 
 
 class Unwinding(BaseException):
@@ -188,15 +189,17 @@ def _make_room(ledger: Ledger) -> Procedure:
 
 def _let_others_finish(ledger: Ledger, wait: Wait) -> Procedure:
     """The handler is suspended once all its branches wait."""
-    seen, since = None, 0.0
+    seen, since, idle_looks = None, 0.0, 0
     while ledger.branches.may_be_several and not ledger.closed:
         waiting = set().union(*list(ledger.waits.values()))
         is_busy = any(frame.call and frame not in waiting for frame in list(ledger.under_way))
         if is_busy or seen != (ledger.finished, len(ledger.waits)):
-            seen, since = (ledger.finished, len(ledger.waits)), monotonic()
-        elif not _expects_a_call(ledger, wait, monotonic() - since):
+            seen, since, idle_looks = (ledger.finished, len(ledger.waits)), monotonic(), 0
+        elif _expects_a_call(ledger, wait, monotonic() - since):
+            idle_looks = 0
+        elif (idle_looks := idle_looks + 1) == _IDLE_LOOKS:
             return
-        yield Nap(POLL if is_busy else _QUIET)
+        yield Nap(POLL if is_busy or monotonic() > since + 1 else _QUIET)
         if not ledger.closed:
             ledger.check_may_go_on(wait.call, limits=False)
 
