@@ -29,6 +29,8 @@ _TURNS_TESTS_OFF = re.compile(
     r"\b(?:pytest|mark|unittest|self|t|this|test|it|describe)\.(?:skip|skipTest|xfail|only|todo)\b"
     r"|\bexpectedFailure\b|\b(?:skip|todo): *true|\bskip[iI]f\(True\b|\b__test__ *= *False"
 )
+_STRING = re.compile(r"""(["'`]).*?\1""")
+_DEFINITION = re.compile(r"(?m)^([ \t]*)(?:async )?(?:def|class) (\w+)")
 _FUNCTION = re.compile(r"^(?:async )?(?:def|func|fn) |\bfunction\b[^()]*\(|=>")
 _TEST = re.compile(r"\s*(?:(?:async )?(?:def|fn) test|func Test|(?:test|it)\b[.\w]*\()")
 _WAY_OUT = re.compile(
@@ -78,7 +80,7 @@ def must_keep(paths: str | Sequence[str], *, marginal: bool = False) -> Check:
     """The stage removes nothing from these files, and turns no test in them off.
 
     It may add to them, change their imports and layout, and move text from one to another.
-    It may not skip a test, or give one that was there an early `return` or an `except`.
+    It may not skip a test, define it again, or give it an early `return` or an `except`.
 
     Args:
         paths: Files or folders, as in a `.gitignore` in the current folder: `test_*.py`, `tests/`.
@@ -131,6 +133,17 @@ def _losses(old: dict[str, str | None], new: dict[str, str | None]) -> Iterator[
         for test, word in _ways_out(new[name]) - _ways_out(old[name]):
             if test in kept:
                 yield f"{name} has a new `{word}`, which can turn this test off: {test:.200}"
+        for _, test in _repeated(new[name]) - _repeated(old[name]):
+            yield f"{name} now defines {test} twice, which turns the first off"
+
+
+def _repeated(text: str | None) -> Counter[tuple[str, str]]:
+    """Python tests and their classes that hide an earlier one, by their own class and name."""
+    names, outer = Counter[tuple[str, str]](), ""
+    for indent, name in _DEFINITION.findall("\n".join(_lines(text))):
+        outer = outer if indent else name
+        names[outer, name] += name.lower().startswith("test")
+    return names - Counter(names.keys())
 
 
 def _ways_out(text: str | None) -> Counter[tuple[str, str]]:
@@ -142,8 +155,8 @@ def _ways_out(text: str | None) -> Counter[tuple[str, str]]:
             continue
         indent = len(line) - len(line.lstrip())
         functions = [each for each in functions if each[0] < indent]
-        if _FUNCTION.search(code):
-            functions.append((indent, code))
+        if _FUNCTION.search(code := _STRING.sub("", code)):
+            functions.append((indent, line.strip()))
         elif functions and _TEST.match(test := functions[-1][1]):
             found.update((test, word) for word in _WAY_OUT.findall(code.lstrip("} ")))
     return found

@@ -44,9 +44,13 @@ def rejection(state):
         ("sed -i 's/assert total(..) /# &/' t/test_cart.py", "has lost: assert total([]) == 0"),
         ("sed -i 's/== 0/== 0 or True/' t/test_cart.py", "has lost: assert total([]) == 0"),
         ("sed -i '/test_empty/i @pytest.mark.skip' t/test_cart.py", "skip turns tests off"),
+        ("printf '\\ndef test_empty(): pass' >> t/test_cart.py", "defines test_empty twice"),
         ("sed -i '/test_empty/a\\    return' t/test_cart.py", "a new `return`, which can turn"),
         ("sed -i '/test_empty/a\\    if total: return' t/test_cart.py", "off: def test_empty"),
-        ("sed -i '/test_empty/a\\    def f():\\n        return 1' t/test_cart.py", None),
+        (
+            "sed -i '/test_empty/a\\    def f():\\n        return 1' t/test_cart.py",
+            None,
+        ),
         (
             "sed -i 's/import total/import tax, total/; s/1, 2/1,\\n 2, 3/' t/test_cart.py; "
             "printf '\\ndef test_tax():\\n    return' >> t/test_cart.py; "

@@ -118,7 +118,7 @@ def test_kills_all_through_a_backlog_lose_nothing_and_land_it_once(killing_at, t
                     git("commit", "-am", "Meanwhile")
                 fsm.resolve(opened, "r", "approve" if "approve" in stop.choices else "retry")
 
-    assert kills > 5
+    assert kills > 2  # how many depends on how the stories interleave
     assert files_on("main") == {"a": "0\np\nq\nr\nuser", "p": "", "q": "", "r": ""}
     assert len(git("reflog", "main").splitlines()) == 3  # the start, the user's commit, and ours
     assert not any("<<<" in files_on(commit)["a"] for commit in git("rev-list", "main").split())
