@@ -52,10 +52,12 @@ def _projects_in(folder: Path) -> list[str]:
 
 
 def start(checkout: str, tree: str) -> None:
-    redirect(Path(checkout), Path(tree))
-    if __name__ == "sitecustomize":  # which hides the interpreter's own
-        ours = sys.modules.pop(__name__)
+    hides_another = __name__ == "sitecustomize"  # the interpreter's own
+    if hides_another:  # first, since this folder is in the checkout and would be redirected
         sys.path.remove(str(Path(__file__).parent))
+    redirect(Path(checkout), Path(tree))
+    if hides_another:
+        ours = sys.modules.pop(__name__)
         with suppress(ImportError):
             import_module(__name__)
         sys.modules.setdefault(__name__, ours)

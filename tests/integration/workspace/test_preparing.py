@@ -256,3 +256,10 @@ def test_a_starter_fits_the_project(option, files, tests, setup):
     workspace = json.loads(Path("flow.json").read_text())["workspace"]
     assert setup in workspace["setup"] if setup else not workspace["setup"]
     assert load_workflow("flow.json")
+
+
+def test_a_python_from_outside_the_checkout_still_runs_its_own_sitecustomize(run, monkeypatch):
+    put({Path("../own/sitecustomize.py"): "print('its own')"})
+    monkeypatch.setenv("PYTHONPATH", str(Path("../own").resolve()))
+
+    assert run({"run": f"{sys.executable} -c pass 2>&1"}).outputs["s1"] == "its own\n"
