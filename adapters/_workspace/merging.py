@@ -202,8 +202,8 @@ def _squashed(tree: Checkpoints, commit: str, parents: list[str]) -> str:
     git, owner, new = tree.git, tree.owner, (commit, "--not", *parents, "--")
     if not owner and {*git("rev-list", *new).split()} <= {*tree.record.passed}:
         return commit
-    subject = ": ".join(filter(None, [str(owner.address), owner.brief])) if owner else ""
+    subject, brief = (str(owner.address), owner.brief) if owner else (tree.record.branch, "")
     not_ours = "--invert-grep", "--fixed-strings", f"--grep={tree.message('').strip()}"
     said = git("log", "--reverse", "--no-show-signature", "--format=%B", *not_ours, *new)
-    message = f"{tree.message(subject or tree.record.branch)}\n{said}".strip()
+    message = "\n\n".join(filter(None, [tree.message(subject).strip(), brief, said.strip()]))
     return git.commit(f"{commit}^{{tree}}", parents, f"{message}\n")

@@ -235,7 +235,7 @@ def test_commits_of_the_work_that_did_not_pass_are_squashed(ticket, form):
 
     assert {files_on(c)["a"] for c in git("rev-list", "main").split()} == {"0", "green"}
     subjects = git("log", "--format=%s", "main").replace(" (run r of w)", "").splitlines()
-    assert subjects == (["fsm/r", "Begin"] if form == "stage" else ["s/q", "s/p: Add p.", "Begin"])
+    assert subjects == (["fsm/r", "Begin"] if form == "stage" else ["s/q", "s/p", "Begin"])
     assert git("log", "-1", "--format=%b", "main") == "Half of it"
 
 
