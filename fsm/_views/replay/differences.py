@@ -1,19 +1,19 @@
 """The first difference between two decisions on one input, and how to say it.
 
 Two decisions agree when the same rules fire in the same order, for the same stage or task, to the
-same state and with the same changes.
+same state and with the same changes. Another release may word its feedback and reasons differently.
 """
 
 import json
 from itertools import zip_longest
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ..._errors import RefusedError
 from ..._log.format import converter
 from ..._machine.address import Address
-from ..._machine.state import Event, OpenAction, Step
+from ..._machine.state import Event, OpenAction, Step, Stop
 
 
 @frozen(kw_only=True)
@@ -36,6 +36,8 @@ def difference(recorded: Event, again: Event) -> Divergence | None:
     for then, now in zip_longest(recorded.steps, again.steps):
         if not (then and now) or _identity(then) != _identity(now):
             return _divergence(recorded, then, now, _other_rule(then, now))
+        if recorded.rulebook != again.rulebook:
+            then, now = _without_words(then), _without_words(now)
         if then.changes != now.changes:
             return _divergence(recorded, then, now, _other_changes(then, now, recorded.at))
     return None
@@ -60,6 +62,15 @@ def _divergence(event: Event, then: Step | None, now: Step | None, how: str) -> 
 
 def _identity(step: Step) -> tuple[str | None, ...]:
     return step.rule, step.stage, step.task, step.to
+
+
+def _without_words(step: Step) -> Step:
+    changes = {
+        name: evolve(value, reason="") if isinstance(value, Stop) else value
+        for name, value in step.changes.items()
+        if not name.endswith("feedback")
+    }
+    return evolve(step, changes=changes)
 
 
 def _described(step: Step | None) -> str:
