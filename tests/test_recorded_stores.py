@@ -30,7 +30,8 @@ every_format = pytest.mark.parametrize("version", range(1, FORMAT + 1))
 
 def states(store):
     def is_public(field, value):
-        return field.name[0] != "_" and (field.name, value) != ("traceback", "")
+        is_derived = field.name in ("address", "options", "request")  # from the other fields
+        return not (field.name[0] == "_" or is_derived or (field.name, value) == ("traceback", ""))
 
     runs = (fsm.load(store, summary.run_id) for summary in store.list())
     return {run.run_id: attrs.asdict(run, filter=is_public) for run in runs}
@@ -54,8 +55,7 @@ def test_a_recorded_store_opens_whole_and_goes_on(version, location, tmp_path, c
         assert marks == (
             {1: FORMAT} if version == FORMAT else {1: version, len(before) + 1: FORMAT}
         )
-        diverged = [run.run_id for run in store.list() if fsm.replay(store, run.run_id).diverged]
-        assert diverged == (["report"] if version == 1 else [])
+        assert not [run.run_id for run in store.list() if fsm.replay(store, run.run_id).diverged]
 
 
 @pytest.mark.slow
@@ -73,9 +73,11 @@ def test_the_recorded_log_of_every_scenario_is_replayed_by_todays_rules(version)
                 diverged.append(f"{name}: {replay.divergence}")
 
     assert len(logs) > 180
-    # Today's rules for fallbacks and rollbacks differ from those that wrote format 1.
-    assert len(diverged) == (15 if version == 1 else 0), diverged
-    assert all(line.startswith(("degrading: ", "rollback: ")) for line in diverged)
+    # Revisions had no limit of their own before format 3, and format 1 had other fallback rules.
+    revising = [line for line in diverged if "now revisions_spent" in line]
+    others = [line.partition(":")[0] for line in diverged if line not in revising]
+    assert len(revising) == (3 if version < 3 else 0), diverged
+    assert others == ["degrading"] * (4 if version == 1 else 0), diverged
 
 
 def record(folder):
@@ -90,7 +92,7 @@ def record(folder):
                 play(scenario, engine := StoreEngine(store, clock), ".")
             logs[str(scenario)] = list(engine.log())
     (folder / "scenarios.json.gz").write_bytes(gzip.compress(json.dumps(logs).encode(), mtime=0))
-    for lock in [*folder.glob("runs.db?*"), *folder.glob("runs/.holds")]:
+    for lock in [*folder.glob("runs.db?*"), folder / "runs/.holds", folder / "runs/.changed"]:
         lock.unlink()
 
 
