@@ -60,9 +60,10 @@ def _unit(run, unit, book):
     budgets_matter &= not (
         unit.aborting or (unit.due in (Due.SKIP, Due.DEFERRAL, Due.ACCEPTANCE) and not unit.task)
     )
-    is_unbegun = unit.state is State.PENDING and unit.due in (Due.ATTEMPT, Due.FALLBACK, Due.DETOUR)
+    place = unit.stop.origin if resumable else unit.state
+    is_unbegun = place is State.PENDING and unit.due in (Due.ATTEMPT, Due.FALLBACK, Due.DETOUR)
     may_revise = bool(may_mend or gates(unit.plan) or gates(team.plan)) and not is_unbegun
-    gates_matter = (unit.stop.origin if resumable else unit.state) in AT_GATES
+    gates_matter = place in AT_GATES
     starts_afresh = (
         unit.outcome not in (None, Outcome.PASSED)
         or (unit.stop and not resumable)
