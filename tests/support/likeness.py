@@ -127,6 +127,7 @@ def _calls(run):
     )
     progress = {
         (u.stage, u.task, u.calls.edition == u.edition and u.calls.furthest, u.calls.reached)
+        + (bool(u.stop) and u.stop.kind is Kind.TRANSIENT,)  # a `retry` then keeps the steps
         for u in used
         if u.calls.edition == u.edition and (u.calls.furthest or u.calls.reached)
     }
