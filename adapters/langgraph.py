@@ -10,6 +10,11 @@ Importing this module wraps public methods of `BaseChatModel`, `BaseTool`, `Preg
 * A model's error is raised at once, so that LangChain's fallbacks get it. If none does, the stage
   waits for the model, and the handler then goes on from its record.
 * A recorded call reaches no callback, and a recorded stream gives its answer as one chunk.
+* After a rejected answer, the earlier tool calls are sent to the model, and are not in the graph's
+  state. One that gave a `Command` is left out, and gives that again if the model asks again.
+* A handler's own `tool.invoke` is recorded only if its function is a step or an effect.
+* A subclass of `BaseTool` is marked if each method that it overrides is a step or an effect.
+* Give parallel agents a `name` each if they differ only in their model or tools.
 """
 
 import asyncio

@@ -11,6 +11,9 @@
 * A `session=` gets each item once. The `context` is never recorded.
 * Hosted tools are part of the model's call. Local shell, computer, patch and custom tools are not
   recorded, so they are refused unless they are in `always_run` or the stage is not idempotent.
+* An agent with such a tool is saved when it asks for approval. `approve` then covers all the calls
+  listed, and `retry` refuses them.
+* Reaching `max_turns` is `loop_detected`, and a guardrail that trips is `permission`.
 * A reviewer or rater must give the answer itself, without a handoff.
 * A tool's `fsm.StageError` fails the attempt with its own kind, and its other errors go to the
   model as usual. Cancellation and `fsm.Pause` pass through, and spend no attempt.
@@ -25,6 +28,7 @@ from fsm import ApprovalNeeded, StageError
 from ._extras import needs_extra
 from ._frameworks import answers, migration
 from ._frameworks.agents import AgentRun, Handlers
+from ._frameworks.common import setting
 from ._frameworks.conversations import conversation
 from ._frameworks.prompts import with_schema
 
@@ -41,7 +45,7 @@ with needs_extra("openai-agents"):
     )
     from pydantic import TypeAdapter, ValidationError, create_model
 
-    from ._frameworks.openai_runs import Run, entered, install, known_by
+    from ._frameworks.openai_runs import Run, current_run, install, known_by
     from ._frameworks.openai_sessions import as_it_was
     from ._frameworks.openai_tools import RESULTS, Tools, settled
 
@@ -66,7 +70,7 @@ async def _ask(agent: _Agent, run: AgentRun) -> Any:
     ours = Run(Tools(run), options)
     ours.lead(text)
     try:
-        with entered(ours), run.entered():
+        with setting(current_run, ours), run.entered():
             result = await _result(agent, start, **ours.options)
             while result.interruptions and ours.tools.can_replay:
                 options = ours.options | {"context": None}  # the state has it

@@ -13,6 +13,8 @@ The stage is the agent's durable engine (`pydantic_ai.durable_exec`), so give it
 * A reviewer's or rater's output type is replaced, so that agent can have no output validators.
 * `ModelRetry` goes to the model as usual. `CallDeferred` is `tool_not_found`, since a stage cannot
   carry out the call. The run's own `timeout` is `transient`.
+* Reaching `request_limit` or `tool_calls_limit` is `loop_detected`, and a token limit in
+  `usage_limits` is `resource`. Arguments that still fail validation after the retries are `logic`.
 * Cancelling the run spends no attempt, but `ctx.cancel()` counts as a crash.
 """
 

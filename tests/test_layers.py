@@ -121,9 +121,7 @@ def test_adapters_touch_no_private_attribute_of_the_core():
     of_the_core -= {"_asdict", "_fields", "_make", "_replace"}  # a named tuple's own
     touched = {(m, name) for m in ADAPTERS for name in private(m, False) - private(m, True)}
 
-    assert {(m, name) for m, name in touched if name in of_the_core} <= {
-        ("fsm.adapters._frameworks.langchain_tools", "_run")  # of a LangChain tool
-    }
+    assert {(m, name) for m, name in touched if name in of_the_core} == set()
 
 
 def test_a_port_offers_only_what_an_adapter_uses():

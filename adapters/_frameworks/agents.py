@@ -1,10 +1,8 @@
 """What the agent frameworks' adapters share: the three handlers, and an agent's run within one."""
 
-import weakref
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from hashlib import sha256
+from itertools import count
 from typing import Any, Generic, TypeVar
 
 from attrs import frozen
@@ -12,10 +10,11 @@ from attrs import frozen
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Denied, Rating, Verdict, Watchdog
 from fsm.ports.handle import Recorder, Reply, as_text, check, is_pause
 
+from .._model_calls import as_object
 from . import prompts
+from .common import hashed
 from .prompts import Prompt, Review, Scores
 from .recording import Calls, Prices, entered_calls
-from .tools import named
 
 AgentHandler = Callable[[Attempt], Awaitable[Any]]
 MakeWatchdog = Callable[[Attempt | None], Watchdog]
@@ -39,7 +38,7 @@ class AgentRun:
         """As `Recorder.approve`. `place` says where in which conversation the model asked."""
         if self.shape or not self.calls:
             raise self.approval_of([(tool, arguments)], None)
-        self.calls.recorder.approve(tool, named(arguments), place)
+        self.calls.recorder.approve(tool, as_object(arguments), place)
 
     def denial(self, id: str | None, tool: str, arguments: Any) -> str | None:
         """For a call in the agent's last answer: what to tell the model, if it was denied."""
@@ -62,10 +61,6 @@ class AgentRun:
 
     def entered(self) -> AbstractContextManager[None]:
         return self.calls.entered() if self.calls else nullcontext()
-
-
-def _digest(value: Any) -> str:
-    return sha256(ascii(value).encode()).hexdigest()
 
 
 def _all_saved(attempt: Attempt) -> dict[str, Any]:
@@ -161,11 +156,13 @@ class Handlers(Generic[_A]):
 
         async def ask(attempt: Attempt) -> Any:
             watching = make(attempt) if make else None
-            number, text, calls = _next_number(attempt), write(attempt), None
+            text, recorder, calls = write(attempt), Recorder.of(attempt), None
+            # A handler may run several agents, and each must go on from its own approval.
+            number = str(next(recorder.cache.setdefault(AgentRun, count(1))) if recorder else 1)
             resumed = _all_saved(attempt).get(number)
-            if recorder := Recorder.of(attempt):
+            if recorder:
                 outer = entered_calls()
-                scope = [outer and outer.scope, _digest(resumed or text)]
+                scope = [outer and outer.scope, hashed(resumed or text)]
                 calls = Calls(attempt, recorder, scope, own_prices, names)
                 calls.prompt = None if outer else text
                 if resumed:
@@ -181,17 +178,6 @@ class Handlers(Generic[_A]):
             return said
 
         return ask
-
-
-_agents_run: Counter[int] = Counter()  # by the id of each live attempt
-
-
-def _next_number(attempt: Attempt) -> str:
-    """A handler may run several agents, and each must go on from its own approval."""
-    if id(attempt) not in _agents_run:
-        weakref.finalize(attempt, _agents_run.pop, id(attempt))
-    _agents_run[id(attempt)] += 1
-    return str(_agents_run[id(attempt)])
 
 
 def check_maker(watchdog: MakeWatchdog) -> MakeWatchdog:

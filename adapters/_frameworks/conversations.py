@@ -9,24 +9,21 @@ result is stored again. Runs that go on from one another share a `thread`.
 
 from collections.abc import Collection
 from contextlib import suppress
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 from attrs import Factory, define
 
-from fsm import Attempt, Kind, guidance
+from fsm import Attempt, guidance
 from fsm.ports.handle import Recorder, as_text
 from fsm.ports.store import ForkSafeLock
 
+from .._model_calls import STANDS, must_start_afresh, rejected_answer
+from .common import hashed
 from .prompts import paragraphs
 from .results import Results
 
 _RUN, _CALL = "agent.run", "agent.call"
-_STANDS = (
-    "The tool calls above have been made, and stand. Go on from them. "
-    "A call that is equal to one of them may just give its result again."
-)
-_FAULTS_OF_A_CONVERSATION = Kind.INVALID_INPUT, Kind.CONTEXT_DRIFT  # such as a full context window
+_EQUAL = "A call that is equal to one of them may just give its result again."
 
 
 class Earlier(NamedTuple):
@@ -47,7 +44,7 @@ class Conversation:
 
     @property
     def feedback(self) -> str:
-        return paragraphs(self.guidance, _STANDS)
+        return paragraphs(self.guidance, f"{STANDS} {_EQUAL}")
 
     def prompt(self, text: str) -> str:
         return _without(self.guidance, text) or text
@@ -86,8 +83,8 @@ def conversation(attempt: Attempt, agent: str, prompt: str, results: Results) ->
             taken |= {
                 runs[each]["thread"] for each, step, *_ in calls if recorder.has_reached(step)
             }
-            is_spoilt = attempt.history and attempt.history[-1].kind in _FAULTS_OF_A_CONVERSATION
-            note["thread"] = (not is_spoilt and _thread(note, list(runs.values()), taken)) or run
+            earlier = [] if must_start_afresh(attempt) else list(runs.values())
+            note["thread"] = _thread(note, earlier, taken) or run
             attempt.note(_RUN, note, save="later")
         ours = [call for call in calls if runs[call[0]]["thread"] == note["thread"]]
         begun[run] = Conversation(
@@ -96,7 +93,7 @@ def conversation(attempt: Attempt, agent: str, prompt: str, results: Results) ->
             {step for each, step, *_ in ours if each == run},
             _standing(recorder, [call for call in ours if call[0] != run], results),
             told,
-            as_text(attempt.previous or attempt.output or "(No answer.)"),
+            rejected_answer(attempt),
         )
         return begun[run]
 
@@ -134,4 +131,4 @@ def _without(told: str, text: str) -> str:
 
 
 def _digest(*parts: Any) -> str:
-    return sha256(ascii(parts).encode()).hexdigest()[:16]
+    return hashed(parts)[:16]

@@ -6,13 +6,12 @@ cache sees no stream. So the public methods that every call goes through are int
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from contextvars import Context
 from functools import partial
 from inspect import isasyncgenfunction, iscoroutinefunction
 from typing import Any
-from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
 from langchain_core.messages import (
@@ -28,14 +27,15 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResul
 from fsm import current_attempt
 from fsm.ports.handle import Reply, calling, give, procedure
 
+from .._model_calls import Steps, next_of, service_of, since_answer
+from .common import then
 from .conversations import conversation
 from .intercepting import intercept, started
 from .langchain_tools import askers, record_errors
 from .langchain_values import ANSWER, as_chunk, message_of, reply_of, results
 from .langgraph_migration import old_answer
 from .langgraph_positions import current_calls, digest, position, speaker
-from .recording import Calls, since_answer
-from .tools import then
+from .recording import Calls
 
 # The fields in which providers' classes keep these.
 _NAMES = "model_name", "model", "model_id", "deployment_name"
@@ -43,8 +43,6 @@ _ADDRESSES = "azure_endpoint", "openai_api_base", "anthropic_api_url", "base_url
 
 _TRACING = {"tags", "metadata", "run_name", "run_id"}  # options that are no part of a request
 _FEEDBACK = "fsm-feedback"  # a message's id
-
-_Steps = Generator[Any, Any, Any]
 
 
 def install() -> None:
@@ -59,12 +57,10 @@ def install() -> None:
 @procedure
 def _request(
     calls: Calls, model: BaseChatModel, messages: Any, options: Any, send: Callable[[Any], Any]
-) -> _Steps:
+) -> Steps:
     """`send` is given the messages to send, and gives an `LLMResult`."""
     recorder, where = calls.recorder, position(calls.recorder)
-    name = options.get("model") or _field(model, _NAMES) or type(model).__name__
-    host = urlsplit(_field(model, _ADDRESSES)).netloc or type(model).__name__
-    about = model.metadata or {}
+    name, about = _name(model, options), model.metadata or {}
     price = about.get("fsm_price")
 
     # An agent's call stays the same call when a fallback model answers it.
@@ -81,9 +77,9 @@ def _request(
         yield from recorder.request(
             identity(),
             partial(send, to_send),
-            partial(reply_of, asked=name, has_own_price=bool(price)),
+            partial(reply_of, asked=name),
             *ANSWER,
-            uses=f"{host}/{name}",
+            uses=service_of(_field(model, _ADDRESSES), name, type(model).__name__),
             prices=Reply.check_prices({name: price} if price else {}),
             partial=bool(about.get("fsm_partial")),
             asked=_asked(name, to_send),
@@ -100,6 +96,10 @@ def _asked(model: str, messages: list[BaseMessage]) -> dict[str, Any]:
     new = since_answer(messages, lambda message: isinstance(message, AIMessage))
     said = [{"type": each.type, "content": each.content} for each in new if each.type != "tool"]
     return {"model": model, "messages": said}
+
+
+def _name(model: BaseChatModel, options: Any) -> str:
+    return options.get("model") or _field(model, _NAMES) or type(model).__name__
 
 
 def _field(model: BaseChatModel, names: Sequence[str]) -> str:
@@ -156,7 +156,7 @@ def _generate(
         return generate(messages)
 
     @procedure
-    def send(prompt: Any) -> _Steps:
+    def send(prompt: Any) -> Steps:
         try:
             return (yield from calling(partial(generate, [prompt])))
         except Exception as error:  # OpenAI's client raises for structured output that is cut off
@@ -178,10 +178,10 @@ def _stream(method: Any, model: Any, input: Any, config: Any = None, **options: 
     is_async, chunks = isasyncgenfunction(method), list[Any]()
 
     @procedure
-    def send(messages: Any) -> _Steps:
+    def send(messages: Any) -> Steps:
         live = method(model, messages, config, **options)
         try:
-            while chunk := (yield from calling(partial(anext if is_async else next, live, None))):
+            while chunk := (yield from next_of(live)):
                 chunks.append(chunk)
                 yield from give(chunk)
         finally:
@@ -191,7 +191,7 @@ def _stream(method: Any, model: Any, input: Any, config: Any = None, **options: 
         return LLMResult(generations=[[ChatGeneration(message=message)]])
 
     @procedure
-    def answer() -> _Steps:
+    def answer() -> Steps:
         messages = convert_to_messages([input] if isinstance(input, str) else input)
         result = yield from _request(calls, model, messages, options, send)
         if not chunks:

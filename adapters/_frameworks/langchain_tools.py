@@ -4,31 +4,35 @@ Middleware would reach only the agents that are given it, and a callback cannot 
 `run` and `arun`, which every call goes through, are intercepted.
 """
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
+from inspect import getmembers, isfunction
 from typing import Any, get_args, get_type_hints
 
 from attrs import frozen
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
+from pydantic import BaseModel
 
 from fsm import Denied, current_attempt
 from fsm.ports.handle import Recorder, calling, procedure
 
+from .._model_calls import Steps
+from .common import setting, then
 from .conversations import Conversation, only_conversation
 from .intercepting import intercept, started
 from .langchain_values import denial, results
 from .langgraph_positions import as_json, current_calls, digest, namespace, position
 from .recording import entered_calls
-from .tools import ToolCall, then, tool_call
+from .tools import ToolCall, tool_call
 
 _SAFE_HINTS = "read_only_hint", "idempotent_hint", "readOnlyHint", "idempotentHint"
+_METHODS = [name for name, _ in getmembers(BaseTool, isfunction) if not hasattr(BaseModel, name)]
 _INJECTED = InjectedState, InjectedStore, ToolRuntime
 
-_Steps = Generator[Any, Any, Any]
 
 # The namespace of the node whose tool call this code is within.
 _caller: ContextVar[str | None] = ContextVar("fsm_tool_caller", default=None)
@@ -50,7 +54,7 @@ def _raised(recorder: Recorder) -> dict[str | None, ToolCall]:
 
 
 @procedure
-def recorded(asked: Mapping[str, Any], tool: BaseTool | None, run: Callable[[], Any]) -> _Steps:
+def recorded(asked: Mapping[str, Any], tool: BaseTool | None, run: Callable[[], Any]) -> Steps:
     """Records a node's call of a tool. `tool` is `None` if the node does not know it."""
     if (calls := current_calls()) is None or _caller.get() == namespace():
         return (yield from calling(run))
@@ -58,18 +62,16 @@ def recorded(asked: Mapping[str, Any], tool: BaseTool | None, run: Callable[[], 
     within = calls.inner(position(calls.recorder), name, id, digest(given))
     always = tool is not None and bool((tool.metadata or {}).get("fsm_always_run"))
     call = ToolCall(within, id, name, as_json(given), results(name, id), always)
-    raised, token = _raised(calls.recorder), _caller.set(namespace())
-    raised.pop(id, None)
+    (raised := _raised(calls.recorder)).pop(id, None)
     try:
-        return (yield from _finished(call, run))
+        with setting(_caller, namespace()):
+            return (yield from _finished(call, run))
     except Exception:
         raised[id] = call
         raise
-    finally:
-        _caller.reset(token)
 
 
-def record_errors(recorder: Recorder, messages: Sequence[BaseMessage]) -> _Steps:
+def record_errors(recorder: Recorder, messages: Sequence[BaseMessage]) -> Steps:
     """An error that a node or middleware has made into a message is now that call's result."""
     raised = _raised(recorder)
     for message in messages if raised else ():
@@ -77,7 +79,7 @@ def record_errors(recorder: Recorder, messages: Sequence[BaseMessage]) -> _Steps
             yield from _finished(call, partial(call.failure, message))
 
 
-def _finished(call: ToolCall, run: Callable[[], Any]) -> _Steps:
+def _finished(call: ToolCall, run: Callable[[], Any]) -> Steps:
     def outcome(result: Any) -> Any:
         return call.failure(result) if _is_error(result) else result
 
@@ -95,7 +97,7 @@ def _run(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: An
     asked = {"name": tool.name, "id": id, "args": _without_injected(tool, tool_input)}
 
     @procedure
-    def made() -> _Steps:
+    def made() -> Steps:
         try:
             return (yield from _once(tool, id, run))
         except Denied as refusal:
@@ -106,7 +108,7 @@ def _run(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: An
     return started(recorded(asked, tool, lambda: started(made(), method)), method)
 
 
-def _once(tool: BaseTool, id: str | None, run: Callable[[], Any]) -> _Steps:
+def _once(tool: BaseTool, id: str | None, run: Callable[[], Any]) -> Steps:
     """This is below any middleware, so none can run the tool a second time."""
     call = tool_call()
     is_its_own = call and call.id == id and call.step.is_innermost
@@ -141,9 +143,11 @@ def _is_error(result: Any) -> bool:
 
 
 def _functions(tool: BaseTool) -> list[Any]:
-    """A subclass's author writes `_run`."""
-    functions = [getattr(tool, name, None) for name in ("func", "coroutine")]
-    return [each for each in functions if each] or [tool._run]
+    """The user's own code: the tool's functions, or else the methods that its class overrides."""
+    if functions := [each for name in ("func", "coroutine") if (each := getattr(tool, name, None))]:
+        return functions
+    methods = ((getattr(type(tool), name), getattr(BaseTool, name)) for name in _METHODS)
+    return [own for own, inherited in methods if own is not inherited]
 
 
 def _is_safe(tool: BaseTool) -> bool:
@@ -157,7 +161,7 @@ def _without_injected(tool: BaseTool, given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     hints: dict[str, Any] = {}
-    for source in tool.args_schema, *_functions(tool):
+    for source in tool.get_input_schema(), *_functions(tool):
         with suppress(NameError, TypeError):  # as for a schema that is JSON
             hints |= get_type_hints(source, include_extras=True)
 

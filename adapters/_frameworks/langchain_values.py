@@ -52,15 +52,14 @@ def message_of(result: LLMResult) -> Any:
     return result.generations[0][0].message  # type: ignore[union-attr]
 
 
-def reply_of(result: LLMResult, asked: str, has_own_price: bool) -> Reply:
-    """`asked` is the name that the model was asked by."""
+def reply_of(result: LLMResult, asked: str) -> Reply:
     message = message_of(result)
     about, used = message.response_metadata, message.usage_metadata or {}
     endings = [*map(about.get, _ENDINGS), (about.get("incomplete_details") or {}).get("reason")]
     ending = next((str(each) for each in endings if Reply("", ending=each).flaw()), "")
     if used.get("total_cost") == 0:  # LangChain's own cache has answered
         return Reply(asked, ending=ending, cost=0.0)
-    name = asked if has_own_price else about.get("model_name") or asked
+    name, provider = about.get("model_name") or asked, about.get("model_provider")
     terms = about | (about.get("usage") or {})  # Anthropic has them among its use
     tier, usage = terms.get("service_tier"), Counter[str]()
     for side in "input", "output":
@@ -69,7 +68,7 @@ def reply_of(result: LLMResult, asked: str, has_own_price: bool) -> Reply:
             for unit in _UNITS.get((side, detail.removeprefix(f"{tier}_")), ()):
                 usage[unit] += count or 0
     usage["web_searches"] = sum(map(_is_search, message.content_blocks))
-    return Reply(name, about.get("model_provider"), +usage, ending, tier, speed=terms.get("speed"))
+    return Reply(name, provider, +usage, ending, tier, speed=terms.get("speed"), asked=asked)
 
 
 def _is_search(block: Any) -> bool:

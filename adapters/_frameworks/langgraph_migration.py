@@ -4,17 +4,18 @@ Under a node, those releases put its subgraphs and tasks among the node's own, n
 Its first subgraph can be led back there. No public way leads to any other, or to a task.
 """
 
-import re
-from collections.abc import Callable, Generator
-from hashlib import sha256
+from collections.abc import Callable
 from typing import Any
 
 from fsm import Attempt, Kind, Tactic
 from fsm.ports.handle import Recorder
 
+from .._model_calls import Steps
+from .common import hashed
+from .migration import timeless
+
 OLD_NS = "__fsm_old_ns"  # in a handler's config: where its subgraph has its checkpoints
 
-_CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
 _REASON = (
     "an earlier release left this handler halfway, and its tasks or several subgraphs cannot go "
     "on from their checkpoints. Answer retry to run them again from their start"
@@ -23,7 +24,7 @@ _REASON = (
 
 def old_subgraph(
     attempt: Attempt, node: str, writes: list[Any], load: Callable[[str], Any]
-) -> Generator[Any, Any, str | None]:
+) -> Steps:
     """Its namespace, if there is one. Stops an attempt that cannot go on.
 
     Args:
@@ -35,7 +36,7 @@ def old_subgraph(
     answers = [each for _, _, value in writes if isinstance(value, list) for each in value]
 
     def key_of(number: int) -> str:
-        return sha256(ascii((attempt.key, number, attempt.approved)).encode()).hexdigest()
+        return hashed((attempt.key, number, attempt.approved))
 
     # Release 0.1 numbered each attempt apart.
     asked = [key for key in map(key_of, (attempt.number, 1)) if {"fsm_turn": key} in answers]
@@ -64,5 +65,5 @@ def led_back(config: Any, settings: dict[str, Any]) -> Any:
 
 def old_answer(recorder: Recorder, identity: Any, restore: Any) -> Any:
     """A model's answer, if it was recorded without the times of day in its system prompt."""
-    old = identity(lambda text: _CLOCK_TIME.sub("", str(text)))
+    old = identity(timeless)
     return None if old == identity(str) else recorder.recorded("model", old, restore)

@@ -12,12 +12,11 @@ An answer goes to whoever asked the question that was shown last.
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from hashlib import sha256
 from operator import eq
 from typing import Any
 from uuid import UUID
@@ -35,6 +34,8 @@ from langgraph.types import Command, Interrupt, interrupt
 from fsm import Attempt, DefinitionError
 from fsm.ports.handle import Recorder
 
+from .._model_calls import Steps
+from .common import hashed, setting
 from .langgraph_migration import OLD_NS, old_subgraph
 
 HANDLER_GRAPH = "fsm_handler"
@@ -44,8 +45,6 @@ HANDLER_NS = "__fsm_handler_ns"  # in a handler's config: the namespace of its o
 # graph is never finished, and goes on if the handler is called again.
 _ENDED = Interrupt("fsm: the handler has ended")
 _NO_TASK = str(UUID(int=0))  # whose write a checkpointer takes a `Command` to be
-
-_Steps = Generator[Any, Any, Any]
 
 
 class Visit:
@@ -59,7 +58,7 @@ class Visit:
         if "checkpoint_map" not in self._settings:
             raise DefinitionError("this node runs only in a graph: pass it to add_node")
         self._namespace, self._saver = self._settings["checkpoint_ns"], saver_in(self._settings)
-        self.id = _digest(self._settings.get("thread_id"), self._namespace)[:20]
+        self.id = hashed((self._settings.get("thread_id"), self._namespace))[:20]
         self._handlers: Counter[tuple[str, str]] = Counter()  # an action may have several checks
         self._writes: list[Any] = []  # the pending writes of the node's graph
         self._was_answered = False
@@ -68,7 +67,7 @@ class Visit:
 
     # --- The node's questions
 
-    def read_answer(self) -> _Steps:
+    def read_answer(self) -> Steps:
         """Goes through the node's answers. The last is new if the checkpointer does not have it."""
         *_, namespace = self._settings["checkpoint_map"]
         if self._saver and (saved := (yield from self._load(namespace))):
@@ -89,7 +88,7 @@ class Visit:
             (question, answer), self._answer = self._answer, None
         return {question.id: answer}
 
-    def withdraw_answer(self) -> _Steps:
+    def withdraw_answer(self) -> Steps:
         """LangGraph keeps an answer that names no interrupt, and `invoke(None)` gives it again.
 
         One "approve" would then do for the next question too.
@@ -98,7 +97,7 @@ class Visit:
             root = self._checkpoint("")
             yield from self._call(self._saver, "put_writes", root, [(RESUME, None)], _NO_TASK)
 
-    def _load(self, namespace: str) -> _Steps:
+    def _load(self, namespace: str) -> Steps:
         return self._call(self._saver, "get_tuple", self._checkpoint(namespace))
 
     def _checkpoint(self, namespace: str) -> Any:
@@ -108,7 +107,7 @@ class Visit:
 
     # --- Handlers
 
-    def handle(self, attempt: Attempt, call: Any) -> _Steps:
+    def handle(self, attempt: Attempt, call: Any) -> Steps:
         """Calls a handler here, while its graph's node waits in another thread or task."""
         outer, lent, ended = get_config(), Future[Any](), Future[Any]()
         running = yield from self._start_graph(attempt, _lending(lent, ended))
@@ -130,12 +129,12 @@ class Visit:
             yield running
             running.result()
 
-    def _start_graph(self, attempt: Attempt, node: Any) -> _Steps:
+    def _start_graph(self, attempt: Attempt, node: Any) -> Steps:
         """A crash or a transient failure keeps the graph, so that the handler's subgraphs go on."""
         recorder = Recorder.of(attempt)
         assert recorder
         self._handlers[action := (recorder.action, recorder.key)] += 1
-        key = _digest(self.id, attempt.key, attempt.approved, self._handlers[action])[:20]
+        key = hashed((self.id, attempt.key, attempt.approved, self._handlers[action]))[:20]
         name = f"{self._namespace.rpartition('|')[2].partition(':')[0]}-{key}"
         saver = self._saver and _with_root(self._saver, f"{self._namespace}|{name}")
         builder = StateGraph(dict).add_node(name, node).set_entry_point(name)  # type: ignore[type-var]
@@ -160,8 +159,7 @@ class Visit:
 
     def _start(self, owner: Any, method: str, *args: Any, **options: Any) -> Future[Any]:
         """Outside the graph's config, so that its callbacks and streams see nothing of this."""
-        token = var_child_runnable_config.set(None)
-        try:
+        with setting(var_child_runnable_config, None):
             if self._loop:
                 call = getattr(owner, f"a{method}")(*args, **options)
                 return asyncio.run_coroutine_threadsafe(call, self._loop)
@@ -169,10 +167,8 @@ class Visit:
             started = thread.submit(getattr(owner, method), *args, **options)
             thread.shutdown(wait=False)
             return started
-        finally:
-            var_child_runnable_config.reset(token)
 
-    def _call(self, owner: Any, method: str, *args: Any, **options: Any) -> _Steps:
+    def _call(self, owner: Any, method: str, *args: Any, **options: Any) -> Steps:
         yield (started := self._start(owner, method, *args, **options))
         return started.result()
 
@@ -217,7 +213,3 @@ def _with_root(saver: Any, root: str) -> Any:
     for name in "get_tuple", "put", "put_writes", "aget_tuple", "aput", "aput_writes":
         setattr(other, name, partial(moved, getattr(saver, name)))
     return other
-
-
-def _digest(*parts: Any) -> str:
-    return sha256(ascii(parts).encode()).hexdigest()

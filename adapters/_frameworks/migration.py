@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from hashlib import sha256
 from operator import itemgetter
 from typing import Any
@@ -20,13 +19,15 @@ _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
 _OLD_ID = 32  # characters in the id of an answer
 
 
-def find_old_conversation(calls: Calls, others: Iterable[str] = ()) -> None:
-    """Release 0.2 knew an agent by its instructions without their times of day.
+def timeless(text: Any) -> str:
+    """Release 0.2 left the times of day out of the instructions by which it knew a call."""
+    return _CLOCK_TIME.sub("", str(text))
 
-    `others` are what else it may have known the agent by.
-    """
+
+def find_old_conversation(calls: Calls, others: Iterable[str] = ()) -> None:
+    """`others` are what else release 0.2 may have known the agent by."""
     recorder, (outer, agent, which) = calls.recorder, calls.scope
-    found, timeless = recorder.cache.setdefault(__name__, Counter()), partial(_CLOCK_TIME.sub, "")
+    found = recorder.cache.setdefault(__name__, Counter())
     for each in agent, *others:
         known_by = timeless(each) if isinstance(each, str) else list(map(timeless, each))
         alike = ascii([calls.prompt, known_by])

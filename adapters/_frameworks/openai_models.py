@@ -12,13 +12,12 @@ from collections.abc import (
     AsyncIterator,
     Awaitable,
     Callable,
-    Generator,
 )
 from contextlib import aclosing
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from agents import (
     Model,
@@ -36,8 +35,11 @@ from pydantic import BaseModel
 from fsm import Kind, StageError
 from fsm.ports.handle import Reply, calling, give, procedure
 
+from .._model_calls import Steps, asking_for_usage, service_of, since_answer
+from .._wrap.apis import is_answer
+from .common import setting
 from .intercepting import intercept
-from .recording import Calls, entered_calls, since_answer
+from .recording import Calls, entered_calls
 from .results import Codec
 
 _T = TypeVar("_T")
@@ -102,14 +104,14 @@ class _Request:
         _listen_to_gateways()
 
     def _made(self, send: Callable[..., Any], ask: partial[Any]) -> Any:
-        uses = f"{urlsplit(self._url).netloc.rpartition('@')[2]}/{self._name}".lstrip("/")
+        uses = service_of(self._url, self._name)
         how = partial(self._sent, send, ask), self._read, _ANSWER
         return self._calls.request(*how, uses=uses, asked=self._asked(*ask.args, **ask.keywords))
 
     def _asked(self, system_instructions: Any = None, input: Any = (), *_: Any, **__: Any) -> Any:
         """The arguments are those of `Model.get_response`."""
         items = [{"role": "user", "content": input}] if isinstance(input, str) else input
-        new = since_answer(items, _is_the_models)
+        new = since_answer(items, lambda item: is_answer(dict(item)))  # which may be an object
         said = [item for item in new if not str(dict(item).get("type")).endswith("_output")]
         first = {"instructions": system_instructions} if len(new) == len(items) else {}
         return {"model": self._name, "messages": said, **first}
@@ -126,7 +128,7 @@ class _Request:
         yield self._last_event or _completed(request.result)
 
     @procedure
-    def _sent(self, send: Callable[..., Any], ask: Callable[[], Any]) -> Generator[Any, Any, Any]:
+    def _sent(self, send: Callable[..., Any], ask: Callable[[], Any]) -> Steps:
         self._body = {}
         try:
             return (yield from calling(partial(send, ask)))
@@ -138,15 +140,22 @@ class _Request:
             return nothing
 
     async def _step(self, function: Callable[[], Awaitable[Any]]) -> Any:
-        token = _sending.set(self)
-        try:
+        with setting(_sending, self):
             return await function()
-        finally:
-            _sending.reset(token)
 
     @procedure
-    def _stream(self, ask: Callable[[], Any]) -> Generator[Any, Any, ModelResponse]:
-        stream, items, whole = ask(), [], None
+    def _stream(self, ask: partial[Any]) -> Steps:
+        """The SDK asks for a stream's usage only if the server is OpenAI's own."""
+        instructions, input, settings, *rest = ask.args
+
+        def send(adds_usage: bool) -> Steps:
+            given = replace(settings, include_usage=True) if adds_usage else settings
+            return self._events(ask.func(instructions, input, given, *rest, **ask.keywords))
+
+        return asking_for_usage(send) if settings.include_usage is None else send(False)
+
+    def _events(self, stream: AsyncGenerator[Any, None]) -> Steps:
+        items, whole = [], None
         try:
             while event := (yield from calling(partial(self._step, partial(anext, stream, None)))):
                 if event.type in _LAST_EVENTS:
@@ -183,21 +192,16 @@ class _Request:
 
     def _read(self, answer: ModelResponse) -> Reply:
         api = "chat" if "choices" in self._body else "responses"
-        reply = Reply.read(self._body, api, self._url) or Reply(self._name)
+        reply = Reply.read(self._body, api, self._url, self._name) or Reply(self._name)
         if not reply.tokens:
             reply = evolve(reply, usage=_counts(answer.usage))
-        if self._name in self._calls.prices or reply.price({}) is None:
+        if reply.price(self._calls.prices) is None:  # a gateway's own name may say more
             reply = evolve(reply, model=self._name)
         parts = (part for item in answer.output for part in getattr(item, "content", None) or ())
         # A user's handler may answer a refusal, and the runner goes on from a checkpoint.
         is_checkpoint = getattr(answer, "checkpoint_reason", None)
         is_the_sdks = is_checkpoint or any(part.type == "refusal" for part in parts)
         return evolve(reply, ending="") if is_the_sdks else reply
-
-
-def _is_the_models(item: Any) -> bool:
-    fields = dict(item)  # which may be an item of an earlier answer, and no mapping
-    return bool(fields.get("role") == "assistant" or str(fields.get("type")).endswith("_call"))
 
 
 def _data(reply: Any) -> dict[str, Any]:

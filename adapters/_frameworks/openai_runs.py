@@ -18,13 +18,14 @@ from fsm import StageError
 
 from . import migration
 from .agents import show_unknown_tool
+from .common import setting
 from .conversations import Conversation
 from .intercepting import intercept
 from .openai_models import Recording, recording
 from .openai_tools import Tools, inner_runs, settled
 from .recording import entered_calls
 
-_current: ContextVar["Run | None"] = ContextVar("fsm_openai_run", default=None)
+current_run: ContextVar["Run | None"] = ContextVar("fsm_openai_run", default=None)
 
 
 class Run(ModelProvider):
@@ -78,7 +79,7 @@ class Run(ModelProvider):
                 return said
             with suppress(StageError):  # it is raised before the next request
                 show_unknown_tool(watchdog, error.tool_name, None)
-            offered = ", ".join((_current.get() or self).offered)
+            offered = ", ".join((current_run.get() or self).offered)
             return said or f"{error.default_message} The tools are: {offered}."
 
         config.call_model_input_filter, config.tool_error_formatter = before_model, on_tool_error
@@ -101,15 +102,6 @@ class _Hooks(RunHooks[Any]):
         await self._theirs.on_agent_start(context, agent)
 
 
-@contextmanager
-def entered(run: Run | None) -> Iterator[None]:
-    token = _current.set(run)
-    try:
-        yield
-    finally:
-        _current.reset(token)
-
-
 def known_by(agent: Agent[Any]) -> list[str]:
     """Agents with one prompt are told apart by their names and fixed instructions."""
     return [agent.name, agent.instructions if isinstance(agent.instructions, str) else ""]
@@ -124,7 +116,7 @@ def install() -> None:
 
 
 async def _get_all_tools(method: Any, agent: Agent[Any], *args: Any, **kwargs: Any) -> Any:
-    tools, run = await method(agent, *args, **kwargs), _current.get()
+    tools, run = await method(agent, *args, **kwargs), current_run.get()
     return run.begin_turn(agent, tools) if run else tools
 
 
@@ -148,11 +140,11 @@ def _noted(result: Any) -> Any:
 @contextmanager
 def _inner_run(agent: Agent[Any], given: Any, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Gives the options to run with."""
-    outer, calls = _current.get(), entered_calls()
+    outer, calls = current_run.get(), entered_calls()
     if outer is None or options.get("hooks") is outer.hooks:  # the stage's own run
         yield options
     elif calls is None:  # as within another stage, or an effect's lookup
-        with entered(None):
+        with setting(current_run, None):
             yield options
     else:
         run = Run(outer.tools, options)
@@ -161,7 +153,7 @@ def _inner_run(agent: Agent[Any], given: Any, options: dict[str, Any]) -> Iterat
             prompt = ascii([call.call_id for call in given.get_interruptions()])
         calls = calls.inner(known_by(agent), prompt)
         migration.find_old_conversation(calls)
-        with entered(run), calls.entered():
+        with setting(current_run, run), calls.entered():
             yield run.options
 
 

@@ -3,35 +3,40 @@
 The SDK's hooks can neither answer a call nor repeat it, so a copy has an `on_invoke_tool` of ours.
 """
 
+import asyncio
 import copy
-import json
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from functools import partial
 from inspect import isawaitable
 from typing import Any
 
 from agents import (
+    Agent,
     ApplyPatchTool,
     ComputerTool,
     CustomTool,
     FunctionTool,
     LocalShellTool,
     ModelBehaviorError,
+    RunConfig,
+    Runner,
     ShellTool,
+    ToolOrigin,
     ToolOriginType,
     function_tool,
 )
-from agents.tool import get_function_tool_origin
+from agents.testing import ScriptedModel, function_call
 
 from fsm import DefinitionError, Denied, Kind, StageError, StoreError, Watchdog
 from fsm.ports.handle import Recorder, Unrecorded, to_data
 
+from .._model_calls import as_object
 from . import migration
 from .agents import AgentRun, waits
 from .recording import entered_calls
 from .results import Codec, Results
-from .tools import ToolCall, named
+from .tools import ToolCall
 
 _UNRECORDED = ApplyPatchTool, ComputerTool, CustomTool, LocalShellTool, ShellTool
 
@@ -96,7 +101,7 @@ class Tools:
                 return earlier[0]
             inner_runs.set(results)  # each call has a task of its own
             try:
-                if asks and await _needs_approval(tool, context, named(arguments), about[0]):
+                if asks and await _needs_approval(tool, context, as_object(arguments), about[0]):
                     self._run.approve(call and call.step.id, tool.name, arguments)
                 result = await run()
             except Denied as denied:
@@ -134,8 +139,8 @@ class Tools:
 
 
 def _is_agent(tool: FunctionTool) -> bool:
-    origin = get_function_tool_origin(tool)
-    return origin is not None and origin.type is ToolOriginType.AGENT_AS_TOOL
+    origins = (each for each in vars(tool).values() if isinstance(each, ToolOrigin))
+    return any(origin.type is ToolOriginType.AGENT_AS_TOOL for origin in origins)
 
 
 def _is_safe(tool: FunctionTool) -> bool:
@@ -147,13 +152,29 @@ def _is_safe(tool: FunctionTool) -> bool:
 
 
 async def _needs_approval(tool: Any, context: Any, arguments: Any, call_id: str) -> bool:
-    """Keeps the SDK's rule that a condition may not judge arguments which validation changes."""
     if not callable(tool.needs_approval):
         return bool(tool.needs_approval)
-    prepare = getattr(tool.on_invoke_tool, "prepare_arguments", None)
-    prepared = prepare and prepare(json.dumps(arguments), tool.name)
-    is_changed = prepared and not prepared.unchanged
-    return bool(is_changed or await settled(tool.needs_approval(context, arguments, call_id)))
+    # In an empty context, since the trial is no part of the stage.
+    may_judge = await asyncio.create_task(_may_judge(tool, arguments), context=Context())
+    return not may_judge or bool(await settled(tool.needs_approval(context, arguments, call_id)))
+
+
+async def _may_judge(tool: FunctionTool, arguments: Any) -> bool:
+    """Whether the SDK would ask the tool's condition: not if validation changes the arguments.
+
+    It does that only for a tool with its own invoker, so this is a trial that stops at approval.
+    """
+    asked = []
+
+    async def condition(*_: Any) -> bool:
+        asked.append(True)
+        return True
+
+    trial = FunctionTool("trial", "", {}, tool.on_invoke_tool, needs_approval=condition)
+    model = ScriptedModel([[function_call("trial", arguments, call_id="trial")]])
+    agent = Agent[None]("trial", model=model, tools=[trial])
+    await Runner.run(agent, "", run_config=RunConfig(tracing_disabled=True))
+    return bool(asked)
 
 
 async def _judged(

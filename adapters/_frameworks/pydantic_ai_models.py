@@ -1,9 +1,8 @@
 """A Pydantic AI model whose requests are steps."""
 
-from collections.abc import AsyncIterator, Callable, Generator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic_ai import FallbackExceptionGroup, ModelAPIError
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
@@ -13,7 +12,8 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from fsm.ports.handle import Reply, Unrecorded, calling, give, procedure
 
-from .recording import Calls, since_answer
+from .._model_calls import Steps, service_of, since_answer
+from .recording import Calls
 from .results import Codec
 
 _ANSWER = Codec(
@@ -63,7 +63,7 @@ class RecordedModel(WrapperModel):
         errors: list[Exception] = []
 
         @procedure
-        def send() -> Generator[Any, Any, ModelResponse]:
+        def send() -> Steps:
             """Its one piece is the open stream, which the run has read when this goes on."""
             opening = self.wrapped.request_stream(sent, settings, parameters, run_context)
             stream = yield from calling(lambda: stack.enter_async_context(opening))
@@ -104,8 +104,7 @@ class RecordedModel(WrapperModel):
                 raise ModelAPIError(self.model_name, flaw.reason) from flaw
             return reply
 
-        host = urlsplit(self.base_url or "").netloc or self.system
-        uses = f"{host}/{self.model_name}"
+        uses = service_of(self.base_url, self.model_name, self.system)
         asked = _asked(self.model_name, messages, parameters)
         terms = {"uses": uses, "asked": asked, "resend": not self._has_fallback}
         return self._calls.request(send, read, _ANSWER, **terms)
@@ -124,11 +123,11 @@ class RecordedModel(WrapperModel):
                 self._calls.recorder.charge(self._reply(attempt, number, attempt.usage.cost))
 
     def _reply(self, answer: Any, number: int, cost: Any, ending: str | None = "") -> Reply:
-        """The user's prices go by the name that was asked for; an answer may have a dated one."""
+        """`number` is its model's place among those that were tried."""
         asked = _members(self)[: number + 1][-1].model_name
-        name = asked if asked in self._calls.prices else answer.model_name or asked
+        name, cost = answer.model_name or asked, float(cost) if cost else None
         usage = {count: getattr(answer.usage, count) for count in ("input_tokens", "output_tokens")}
-        return Reply(name, answer.provider_name, usage, ending, cost=float(cost) if cost else None)
+        return Reply(name, answer.provider_name, usage, ending, cost=cost, asked=asked)
 
 
 def _asked(model: str, messages: list[Any], parameters: Any) -> dict[str, Any]:

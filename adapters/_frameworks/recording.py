@@ -2,10 +2,9 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from itertools import takewhile
 from typing import Any
 
 from attrs import Factory, define, evolve
@@ -13,6 +12,7 @@ from attrs import Factory, define, evolve
 from fsm import Attempt
 from fsm.ports.handle import Recorder, Reply
 
+from .common import setting
 from .conversations import Conversation
 from .results import Codec
 
@@ -82,13 +82,8 @@ class Calls:
         how = self.position, send, read, keep, restore
         return self.recorder.request(*how, prices=self.prices, **terms)
 
-    @contextmanager
-    def entered(self) -> Iterator[None]:
-        token = _entered.set(self)
-        try:
-            yield
-        finally:
-            _entered.reset(token)
+    def entered(self) -> AbstractContextManager[None]:
+        return setting(_entered, self)
 
 
 _entered: ContextVar[Calls | None] = ContextVar("fsm_calls", default=None)
@@ -98,8 +93,3 @@ def entered_calls() -> Calls | None:
     """Those of the agent or tool that this is called from."""
     calls = _entered.get()
     return calls if calls and calls.recorder is Recorder.of() else None
-
-
-def since_answer(messages: Sequence[Any], is_answer: Callable[[Any], Any]) -> list[Any]:
-    """What a request adds to its conversation. The log has the rest, and the tools' results."""
-    return list(takewhile(lambda message: not is_answer(message), reversed(messages)))[::-1]

@@ -8,14 +8,14 @@ its arguments, so it holds across attempts. The step then only points at its res
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable, Generator
 from contextvars import ContextVar
-from inspect import isawaitable
 from typing import Any
 
-from fsm.ports.handle import Recorder, Unrecorded, procedure, read_json, to_data
+from fsm.ports.handle import Recorder, Unrecorded, procedure, to_data
 
+from .._model_calls import as_object
+from .common import setting, then
 from .conversations import Conversation
 from .recording import Calls
 from .results import FAILED, KEPT, MADE, Results, has
@@ -43,7 +43,7 @@ class ToolCall:
         # One that is always run is still a call, with an approval of its own.
         scope = [within.scope] if is_always_run else within.scope
         self.step = self.recorder.tool_step(
-            name, scope, named(arguments), always_runs=is_always_run
+            name, scope, as_object(arguments), always_runs=is_always_run
         )
         self.hidden: BaseException | None = None  # the error that the framework made into a result
         self._made: tuple[str, Any] | None = None  # the id and the result of `once`
@@ -51,12 +51,8 @@ class ToolCall:
     @procedure
     def recorded(self, run: Callable[[], Any]) -> Generator[Any, Any, Any]:
         begin = (lambda: then(run(), _unrecorded)) if self.is_always_run else run
-        token = _tool_call.set(self)
-        try:
-            with self._within.entered():
-                return (yield from self.step.record(begin, self._keep, self._restore))
-        finally:
-            _tool_call.reset(token)
+        with setting(_tool_call, self), self._within.entered():
+            return (yield from self.step.record(begin, self._keep, self._restore))
 
     def join(self, talk: Conversation | None) -> None:
         """Once it has ended, later attempts can show it to the model."""
@@ -82,7 +78,7 @@ class ToolCall:
 
         self.hidden = None
         try:
-            arguments = named(self._arguments)
+            arguments = as_object(self._arguments)
             id = yield from recorder.unmarked(self.name, arguments, lambda: then(run(), ended))
         except Exception as error:
             if error is self.hidden and not recorder.is_stopped:
@@ -121,19 +117,5 @@ def tool_call() -> ToolCall | None:
     return call if call and call.recorder is Recorder.of() else None
 
 
-def then(result: Any, function: Callable[[Any], Any]) -> Any:
-    async def awaited(pending: Awaitable[Any]) -> Any:
-        return function(await pending)
-
-    return awaited(result) if isawaitable(result) else function(result)
-
-
 def _unrecorded(result: Any) -> Any:
     raise Unrecorded(result)
-
-
-def named(arguments: Any) -> dict[str, Any]:
-    if isinstance(arguments, str):
-        with suppress(ValueError):
-            arguments = read_json(arguments or "{}")
-    return arguments if isinstance(arguments, dict) else {"input": arguments}

@@ -19,10 +19,11 @@ import httpx2
 from fsm import Attempt, StageError, classify
 from fsm.ports.handle import Recorder, procedure
 
+from .._model_calls import Steps
 from . import apis
 from .apis import Body
 from .exchange import Exchange, Options
-from .receiving import Receiver, Refused, Steps
+from .receiving import Receiver, Refused
 from .turns import Conversations
 
 _POLL = re.compile(r"/responses/([^/]+)$")

@@ -8,18 +8,16 @@ the model would call its tools again. So it is given the turns of its earlier co
 from collections import defaultdict
 from functools import cached_property
 
-from fsm import Attempt, Kind, guidance
-from fsm.ports.handle import Recorder, as_text
+from fsm import Attempt, guidance
+from fsm.ports.handle import Recorder
 
+from .._model_calls import STANDS, must_start_afresh, rejected_answer
 from .apis import Api, Body, Item, is_system, text_of, tools_of
 from .requests import NO_REQUEST, TOPIC, Note, Request, digest, request_in, whole
 
 Chain = list[Note]  # the requests of one conversation, oldest first
 
-_PASSING = Kind.TRANSIENT, Kind.TRANSIENT_IPC
-_FAULTS_OF_A_CONVERSATION = Kind.INVALID_INPUT, Kind.CONTEXT_DRIFT  # such as a full context window
 _INSTRUCTIONS = "system", "instructions", "systemInstruction"
-_STANDS = "The tool calls above have been made, and stand. Go on from them."
 
 
 class Earlier:
@@ -71,7 +69,7 @@ class Earlier:
         self._taken.add(chain[0]["id"])
         if is_again(chain[-1]):  # it is replayed from there
             return opening, chain
-        if chain[-1]["work"] != self.work and self._was_at_fault():
+        if chain[-1]["work"] != self.work and must_start_afresh(self._attempt):
             return opening, []
         while following := self.after(chain[-1]["id"]):
             chain.append(following)
@@ -90,9 +88,8 @@ class Earlier:
         """What follows the turns of a conversation whose answer was not accepted."""
         if chain[-1]["work"] == self.work or not any(note.get("added") for note in chain):
             return []
-        attempt = self._attempt
-        answer = as_text(attempt.previous or attempt.output or "(No answer.)")
-        told = f"{guidance(attempt)}\n\n{_STANDS}".strip()
+        answer = rejected_answer(self._attempt)
+        told = f"{guidance(self._attempt)}\n\n{STANDS}".strip()
         return [api.message("assistant", answer), api.message("user", told)]
 
     def _alike(self, prompt: str, tools: str) -> list[Chain]:
@@ -125,7 +122,3 @@ class Earlier:
             alike = index.setdefault(first["length"], defaultdict(list))
             alike[first["prompt"], first["tools"]].append(chain)
         return index
-
-    def _was_at_fault(self) -> bool:
-        kinds = (each.kind for each in reversed(self._attempt.history) if each.kind not in _PASSING)
-        return next(kinds, None) in _FAULTS_OF_A_CONVERSATION

@@ -8,20 +8,21 @@ put back, so the model sees one whole conversation.
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any
-from urllib.parse import urlsplit
 
 from attrs import evolve, frozen
 
 from fsm import Kind, Service, StageError
 from fsm.ports.handle import Reply, Unrecorded, procedure
 
+from .._model_calls import Steps, as_object, service_of
 from . import apis, requests
 from .apis import Body, Item, ToolCall
 from .earlier import Chain
-from .receiving import Answer, Garbled, Receiver, Steps
+from .receiving import Answer, Garbled, Receiver
 from .requests import Link, Request
-from .turns import Asked, Conversations, as_object
+from .turns import Asked, Conversations
 
 _PREVIOUS = "previous_response_id"  # with this or a "conversation", only new messages are sent
 _ANSWER_TOOLS = {"final_answer", "final_result", "set_model_response"}  # the frameworks' own
@@ -140,8 +141,8 @@ class Exchange:
     def _step(self, identity: str, send: Callable[[], Steps], **terms: Any) -> Steps:
         """A garbled reply is asked for once more."""
         receiver, options = self.receiver, self._options
-        service = options.uses or f"{urlsplit(receiver.url).netloc}/{receiver.model}"[:200]
-        how = procedure(send), self._reply_of, Answer.kept, Answer.restored
+        service = options.uses or service_of(receiver.url, receiver.model)
+        how = procedure(send), attrgetter("reply"), Answer.kept, Answer.restored
         terms |= {"uses": service, "prices": options.prices, "partial": options.partial}
         for is_last in False, True:
             try:
@@ -149,13 +150,6 @@ class Exchange:
             except Garbled as error:
                 if is_last or receiver.has_given:
                     raise StageError(Kind.TRANSIENT, error.reason) from None
-
-    def _reply_of(self, answer: Answer) -> Reply:
-        """`prices` may name the model as the request does, and the reply add a date to that."""
-        reply, model = answer.reply, self.receiver.model
-        assert reply
-        is_as_asked = model in self._options.prices or not reply.model
-        return evolve(reply, model=model) if is_as_asked else reply
 
     # --- A reply's tool calls
 

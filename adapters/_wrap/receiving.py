@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -13,10 +13,9 @@ from attrs import Factory, define, evolve, frozen
 from fsm import Kind, StageError, classify
 from fsm.ports.handle import MAX_VALUE, Reply, calling, give, redact
 
+from .._model_calls import Steps, asking_for_usage, next_of
 from .apis import Api, Body, calls_in, must_call
 from .streams import STREAMS
-
-Steps = Generator[Any, Any, Any]
 
 _LONGEST_STREAM = 16 * MAX_VALUE  # bytes: each event repeats a heading round a word or two
 _MISFITS = AttributeError, LookupError, TypeError, ValueError, RecursionError
@@ -89,15 +88,14 @@ class Receiver:
     def ask(self, body: Body) -> Steps:
         """Gives the `Answer`, and on the way those parts of a stream that the caller may have."""
         options, is_answer = body.get("stream_options") or {}, must_call(body) == 1
+
+        def send(adds_usage: bool) -> Steps:
+            more = {"stream_options": options | {"include_usage": True}} if adds_usage else {}
+            return self.receive(partial(self.post, body | more), is_answer, adds_usage)
+
         if self.is_stream and self.api.name == "chat" and not options.get("include_usage"):
-            # A chat stream has no usage unless it is asked for, and some servers refuse that.
-            more = body | {"stream_options": options | {"include_usage": True}}
-            try:
-                return (yield from self.receive(partial(self.post, more), is_answer, True))
-            except Refused as refusal:
-                if "stream_options" not in refusal.response.text:
-                    raise
-        return (yield from self.receive(partial(self.post, body), is_answer))
+            return asking_for_usage(send)
+        return send(False)
 
     def receive(
         self, send: Callable[[], Any], is_answer: bool = False, hides_usage: bool = False
@@ -109,11 +107,11 @@ class Receiver:
             is_events = "text/event-stream" in response.headers.get("content-type", "")
             if response.is_success and is_events and self.is_stream:
                 source = httpx2.EventSource(response, max_event_size=None)
-                events = _reader(aiter(source) if is_async else iter(source))
+                events = aiter(source) if is_async else iter(source)
                 return (yield from self._streamed(events, is_answer, hides_usage))
-            chunks = _reader(response.aiter_bytes() if is_async else response.iter_bytes())
+            chunks = response.aiter_bytes() if is_async else response.iter_bytes()
             content = bytearray()
-            while (chunk := (yield from calling(chunks))) is not None:
+            while (chunk := (yield from next_of(chunks))) is not None:
                 content += chunk
                 if len(content) > MAX_VALUE:
                     raise _too_large()
@@ -125,11 +123,11 @@ class Receiver:
             raise Garbled(self.url, content[:2000].decode(errors="replace"))
         return self._checked(Answer(content.decode(errors="replace")))
 
-    def _streamed(self, read: Callable[[], Any], is_answer: bool, hides_usage: bool) -> Steps:
+    def _streamed(self, source: Any, is_answer: bool, hides_usage: bool) -> Steps:
         """The end and any tool call are held back until the whole has been judged and recorded."""
         form, events, raw, given = STREAMS[self.api.name], [], bytearray(), 0
         is_held = has_ended = False
-        while sent := (yield from calling(read)):
+        while sent := (yield from next_of(source)):
             try:
                 event = {} if sent.data in ("", "[DONE]") else json.loads(sent.data)
                 _raise_any_error(event)
@@ -158,15 +156,11 @@ class Receiver:
         with suppress(*_MISFITS):
             if not answer.body.get("background"):  # whose failure is its result
                 _raise_any_error(answer.body)
-            if reply := Reply.read(answer.body, self.api.name, self.url):
+            if reply := Reply.read(answer.body, self.api.name, self.url, self.model):
                 if not reply.flaw(partial=True):
                     calls_in(self.api, answer.body)  # which must be readable
                 return evolve(answer, reply=reply)
         raise Garbled(self.url, answer.text)
-
-
-def _reader(source: Any) -> Callable[[], Any]:
-    return partial(anext if hasattr(source, "__anext__") else next, source, None)
 
 
 def _encoded(event: httpx2.ServerSentEvent) -> bytes:

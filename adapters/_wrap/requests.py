@@ -18,7 +18,6 @@ import uuid
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
-from itertools import takewhile
 from os.path import commonprefix
 from typing import Any, TypedDict
 
@@ -26,6 +25,7 @@ from attrs import Factory, frozen
 
 from fsm.ports.handle import redact
 
+from .._model_calls import since_answer
 from .apis import Api, Body, Item, is_answer, plain
 
 TOPIC = "request"
@@ -71,7 +71,7 @@ def digest(data: Any) -> str:
 
 def shown(request: Request, api: Api, model: str) -> Body:
     """For a reader: what is new since the model's last answer, apart from its tools' results."""
-    new = list(takewhile(lambda item: not is_answer(item), reversed(request.plain)))[::-1]
+    new = since_answer(request.plain, is_answer)
     settings = _without_secrets(request.settings) if len(new) == len(request.plain) else {}
     return {
         "model": model,

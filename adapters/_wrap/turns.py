@@ -5,16 +5,16 @@ request belongs to, so it is known by the messages that it begins with, or by th
 """
 
 import re
-from contextlib import suppress
 from itertools import starmap
 from typing import Any, NamedTuple
 
 from attrs import Factory, define
 
 from fsm import Advice, Attempt, Watchdog
-from fsm.ports.handle import Recorder, read_json
+from fsm.ports.handle import Recorder
 
-from .apis import Api, Body, Item, Result, ToolCall, is_system, text_of, tools_of
+from .._model_calls import as_object
+from .apis import Api, Item, Result, ToolCall, is_system, text_of, tools_of
 from .earlier import Earlier
 from .requests import NO_REQUEST, TOPIC, Link, Request
 
@@ -151,14 +151,6 @@ class Conversations:
         for idle in [each for each in list(self._all) if not each.asked][:-_REMEMBERED]:
             self._all.pop(idle, None)
         self._all[conversation] = None
-
-
-def as_object(data: Any) -> Body:
-    """A call's arguments or its result, which may be JSON text."""
-    if isinstance(data, str):
-        with suppress(ValueError):
-            data = read_json(data or "{}")
-    return data if isinstance(data, dict) else {"input": data}
 
 
 def _is_same(one: Item, other: Item) -> bool:

@@ -19,6 +19,12 @@ activity, which reads that log and then carries it out exactly as the local driv
 * The workers' workflow is the one that counts. It is compared with the run's on each resumption and
   before each action, and its folder may differ between machines. A run that it does not fit is
   offered again every 30 seconds, or at once by `start`.
+* `watch` polls the server up to ten times a second. After some 600 batches of emitted output in one
+  action, watchers get it later: the delay doubles with each 100, to a minute at 1,500.
+* A handler stays in place between two messages only if the same worker gets both.
+* With no worker for 30 seconds, `send` raises a `StoreError` that names the `id` to send again
+  with. Past 10 senders to one run at once, Temporal turns them back, and they retry for seconds.
+* A run has at most 200 actions under way, and the others wait.
 * Sizes are those of ASCII JSON, in which any other character takes 6 bytes, and an emoji 12.
 """
 

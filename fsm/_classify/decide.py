@@ -44,6 +44,25 @@ def classify(
 
     The reason is redacted and cut short. This never raises.
 
+    The first of these that fits decides: a `StageError`; your rules; a command's exit code or
+    signal; a guardrail's tripwire or a SQLSTATE; bad model output; a specific code or phrase; an
+    HTTP status other than 499, 500 and 502; a permanent cause; a timeout, broken connection or
+    overload; vaguer words for a permanent cause; and last a failure that names no cause, which is
+    `transient`.
+
+    An error that looks permanent is read again without what wraps it: a gateway's 400, 404, 422 or
+    424, what the program was doing, or a guess at the cause. One that calls itself "non-retryable"
+    is never `transient`. A client's own idea is followed, so `x-should-retry` outranks the status,
+    and a 409 is `transient` from `openai`, `anthropic` or LiteLLM. A limit that lifts within five
+    minutes is `transient`.
+
+    The wait comes from `Retry-After`, else from words such as "try again in 8s" (a time with no
+    zone is local), else from a rate limit's reset header, which says when the allowance is full.
+
+    Of a text over 64,000 characters only the two ends are read, by your rules too, and 31 causes
+    are followed. An exception group is retried only if every member would be, and not if it has
+    over 5,000 members or about 200,000 characters.
+
     Args:
         error: An exception, or the text of an error.
         rules: Your own rules, which are tried before the built-in ones.

@@ -43,6 +43,8 @@ class Reply:
         tier: Its service tier.
         cost: What it cost, if that is known without a price list. It is 0 for a cached answer.
         speed: "fast" for Anthropic's fast mode.
+        asked: The name by which the model was asked. The user's own prices may go by that, since a
+            reply often adds a date.
     """
 
     model: str
@@ -52,16 +54,18 @@ class Reply:
     tier: str | None = None
     cost: float | None = None
     speed: str | None = None
+    asked: str = ""
 
     check_prices = staticmethod(prices.checked)
 
     @staticmethod
-    def read(body: Any, api: str | None = None, url: str = "") -> "Reply | None":
+    def read(body: Any, api: str | None = None, url: str = "", asked: str = "") -> "Reply | None":
         """Reads a provider's whole reply, as JSON data or a client's object. `None` if it is none.
 
         Args:
             api: "chat", "responses", "messages" or "gemini". By default the reply's fields say.
             url: Where it came from.
+            asked: As the attribute.
         """
         if (api := api or _api_of(body)) is None:
             return None
@@ -76,12 +80,13 @@ class Reply:
                 "output_tokens": sum(counts.get(name) or 0 for name in form.outputs.split()),
             }
             return Reply(
-                str(body.get("model") or body.get("modelVersion") or ""),
+                str(body.get("model") or body.get("modelVersion") or asked),
                 url or None,
                 usage,
                 next((ending for ending in endings if ending in _FLAWS), endings[0]),
                 body.get("service_tier") or counts.get("service_tier"),
                 speed=counts.get("speed"),
+                asked=asked,
             )
         except (AttributeError, LookupError, TypeError):
             return None
@@ -96,7 +101,7 @@ class Reply:
 
     def price(self, own: Prices) -> float | None:
         """`None` if it is not known, as when the provider reports no tokens."""
-        price = own.get(self.model)
+        price = own.get(self.asked) or own.get(self.model)
         if not self.tokens:
             is_free = self.is_unfinished or (price and not any(price))
             return 0.0 if is_free else self.cost

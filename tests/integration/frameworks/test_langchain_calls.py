@@ -21,7 +21,7 @@ from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
 
 import fsm
 import fsm.adapters.langgraph
-from support.frameworks import LangChain, calls, model_server, run_stage, says, sent
+from support.frameworks import AsyncLangChain, LangChain, calls, model_server, run_stage, says, sent
 from support.http import Reply, serve
 
 
@@ -231,7 +231,8 @@ def test_what_a_node_injects_is_no_part_of_a_call(memory):
     assert (state.outputs, paid) == ({"ask": "kind"}, [5])
 
 
-def test_a_tool_class_may_be_marked(memory):
+@pytest.mark.parametrize("has_unmarked_twin", [False, True])
+def test_a_tool_class_may_be_marked(memory, has_unmarked_twin):
     failures = [TimeoutError]
 
     class Look(BaseTool):
@@ -241,8 +242,14 @@ def test_a_tool_class_may_be_marked(memory):
                 raise failures.pop()
             return "page"
 
+    class Twin(Look):
+        async def _arun(self) -> str:
+            raise TimeoutError
+
+    look = (Twin if has_unmarked_twin else Look)(name="look", description="Looks.")
     with model_server(calls("look"), says("done")) as server:
-        work = LangChain().work(
-            server.url, [Look(name="look", description="Looks.")], watchdog=None
-        )
-        assert run_stage(memory, work).outputs == {"ask": "done"}
+        state = run_stage(memory, AsyncLangChain().work(server.url, [look], watchdog=None))
+    if has_unmarked_twin:
+        assert state.escalation.signal == "OUTCOME_UNKNOWN"
+    else:
+        assert state.outputs == {"ask": "done"}

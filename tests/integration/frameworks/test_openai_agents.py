@@ -129,6 +129,15 @@ def test_the_whole_reply_is_priced(memory, way):
     assert state.cost == pytest.approx(float(listed.total_price))
 
 
+@pytest.mark.parametrize("refusals", [0, 1])
+def test_a_stream_is_asked_for_its_usage_unless_the_server_refuses(memory, refusals):
+    refusal = Reply(400, {"error": {"message": "unknown field: stream_options"}})
+    with model_server(*[refusal] * refusals, says("ok")) as server:
+        assert run_stage(memory, work(chat(server), "Go.", on_stream=id)).status == "done"
+    asked = [b'"include_usage":true' in request.body for request in server.requests]
+    assert asked == [True] + [False] * refusals
+
+
 def test_a_background_response_is_waited_for_and_priced(memory):
     done = responds("The moon.")
     with serve(changed(done, status="queued", output=[], usage=None), done) as server:
