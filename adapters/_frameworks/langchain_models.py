@@ -177,18 +177,25 @@ def _stream(method: Any, model: Any, input: Any, config: Any = None, **options: 
         return method(model, input, config, **options)
     is_async, chunks = isasyncgenfunction(method), list[Any]()
 
+    def whole() -> LLMResult:
+        # A model that cannot stream gives one whole message.
+        message = add_ai_message_chunks(*chunks) if chunks[1:] else chunks[0]
+        return LLMResult(generations=[[ChatGeneration(message=message)]])
+
+    def so_far(messages: Any) -> Reply:
+        sent = [options.get("tools"), *(message.content for message in messages)]
+        return reply_of(whole(), _name(model, options)).estimated(sent, message_of(whole()).text)
+
     @procedure
     def send(messages: Any) -> Steps:
         live = method(model, messages, config, **options)
         try:
             while chunk := (yield from next_of(live)):
                 chunks.append(chunk)
-                yield from give(chunk)
+                yield from give(chunk, partial(so_far, messages))
         finally:
             yield from calling(live.aclose if is_async else live.close)
-        # A model that cannot stream gives one whole message.
-        message = add_ai_message_chunks(*chunks) if chunks[1:] else chunks[0]
-        return LLMResult(generations=[[ChatGeneration(message=message)]])
+        return whole()
 
     @procedure
     def answer() -> Steps:

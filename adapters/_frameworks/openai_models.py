@@ -135,9 +135,9 @@ class _Request:
         except ModelBehaviorError as error:  # the SDK notices some half answers itself
             if not self._body and "max_output_tokens" in error.message:
                 self._body = _chat("length")
-            if not self._read(nothing := ModelResponse([], Usage(), None)).flaw():
+            if not self._read(_nothing()).flaw():
                 raise
-            return nothing
+            return _nothing()
 
     async def _step(self, function: Callable[[], Awaitable[Any]]) -> Any:
         with setting(_sending, self):
@@ -150,12 +150,17 @@ class _Request:
 
         def send(adds_usage: bool) -> Steps:
             given = replace(settings, include_usage=True) if adds_usage else settings
-            return self._events(ask.func(instructions, input, given, *rest, **ask.keywords))
+            stream = ask.func(instructions, input, given, *rest, **ask.keywords)
+            return self._events(stream, [instructions, input])
 
         return asking_for_usage(send) if settings.include_usage is None else send(False)
 
-    def _events(self, stream: AsyncGenerator[Any, None]) -> Steps:
-        items, whole = [], None
+    def _events(self, stream: AsyncGenerator[Any, None], sent: Any) -> Steps:
+        items, whole, said = [], None, list[str]()
+
+        def so_far() -> Reply:
+            return self._read(_nothing()).estimated(sent, "".join(said))
+
         try:
             while event := (yield from calling(partial(self._step, partial(anext, stream, None)))):
                 if event.type in _LAST_EVENTS:
@@ -165,7 +170,8 @@ class _Request:
                     continue
                 if event.type == "response.output_item.done":
                     items.append(event.item)  # some servers leave them out of the last event
-                yield from give(event)
+                said.append(str(getattr(event, "delta", "")))
+                yield from give(event, so_far)
         finally:
             yield from calling(stream.aclose)
         if whole is None:
@@ -202,6 +208,10 @@ class _Request:
         is_checkpoint = getattr(answer, "checkpoint_reason", None)
         is_the_sdks = is_checkpoint or any(part.type == "refusal" for part in parts)
         return evolve(reply, ending="") if is_the_sdks else reply
+
+
+def _nothing() -> ModelResponse:
+    return ModelResponse([], Usage(), None)
 
 
 def _data(reply: Any) -> dict[str, Any]:

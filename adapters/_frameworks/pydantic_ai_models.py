@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from pydantic_ai import FallbackExceptionGroup, ModelAPIError
@@ -62,18 +63,22 @@ class RecordedModel(WrapperModel):
         sent, settings = self._prepare(messages, parameters), self._without_retries(model_settings)
         errors: list[Exception] = []
 
+        def so_far(stream: Any) -> Reply:
+            asked = [getattr(part, "content", "") for message in sent for part in message.parts]
+            return self._read(answer := stream.get()).estimated(asked, answer.text)
+
         @procedure
         def send() -> Steps:
             """Its one piece is the open stream, which the run has read when this goes on."""
             opening = self.wrapped.request_stream(sent, settings, parameters, run_context)
             stream = yield from calling(lambda: stack.enter_async_context(opening))
-            yield from give(stream)
+            yield from give(stream, partial(so_far, stream))
             yield from calling(stack.aclose)
             if errors:
                 raise errors[0]
             answer: ModelResponse = stream.get()
             if answer.state in ("incomplete", "interrupted"):  # its reader has stopped
-                self._calls.recorder.charge(self._read(answer))
+                self._calls.recorder.charge(so_far(stream))
                 raise Unrecorded(answer)
             return answer
 

@@ -222,7 +222,7 @@ class Exchange:
             return self._given
 
         def send() -> Steps:
-            answer = yield from self.receiver.receive(partial(get, id))
+            answer = yield from self.receiver.receive(partial(get, id), {})
             if answer.unfinished:
                 raise Unrecorded(answer)
             return evolve(answer, reply=evolve(answer.reply, ending=""))  # judged below

@@ -15,7 +15,7 @@ from fsm.ports.handle import MAX_VALUE, Reply, calling, give, redact
 
 from .._model_calls import Steps, asking_for_usage, next_of
 from .apis import Api, Body, calls_in, must_call
-from .streams import STREAMS
+from .streams import STREAMS, said_in
 
 _LONGEST_STREAM = 16 * MAX_VALUE  # bytes: each event repeats a heading round a word or two
 _MISFITS = AttributeError, LookupError, TypeError, ValueError, RecursionError
@@ -87,20 +87,17 @@ class Receiver:
 
     def ask(self, body: Body) -> Steps:
         """Gives the `Answer`, and on the way those parts of a stream that the caller may have."""
-        options, is_answer = body.get("stream_options") or {}, must_call(body) == 1
+        options = body.get("stream_options") or {}
 
         def send(adds_usage: bool) -> Steps:
             more = {"stream_options": options | {"include_usage": True}} if adds_usage else {}
-            return self.receive(partial(self.post, body | more), is_answer, adds_usage)
+            return self.receive(partial(self.post, body | more), body, adds_usage)
 
         if self.is_stream and self.api.name == "chat" and not options.get("include_usage"):
             return asking_for_usage(send)
         return send(False)
 
-    def receive(
-        self, send: Callable[[], Any], is_answer: bool = False, hides_usage: bool = False
-    ) -> Steps:
-        """`is_answer`: a tool call is only the form of the answer, and so may be passed on live."""
+    def receive(self, send: Callable[[], Any], body: Body, hides_usage: bool = False) -> Steps:
         response, is_async = (yield from calling(send)), self.is_async
         try:
             self.headers = _without_framing(response.headers)
@@ -108,7 +105,7 @@ class Receiver:
             if response.is_success and is_events and self.is_stream:
                 source = httpx2.EventSource(response, max_event_size=None)
                 events = aiter(source) if is_async else iter(source)
-                return (yield from self._streamed(events, is_answer, hides_usage))
+                return (yield from self._streamed(events, body, hides_usage))
             chunks = response.aiter_bytes() if is_async else response.iter_bytes()
             content = bytearray()
             while (chunk := (yield from next_of(chunks))) is not None:
@@ -123,9 +120,10 @@ class Receiver:
             raise Garbled(self.url, content[:2000].decode(errors="replace"))
         return self._checked(Answer(content.decode(errors="replace")))
 
-    def _streamed(self, source: Any, is_answer: bool, hides_usage: bool) -> Steps:
+    def _streamed(self, source: Any, body: Body, hides_usage: bool) -> Steps:
         """The end and any tool call are held back until the whole has been judged and recorded."""
         form, events, raw, given = STREAMS[self.api.name], [], bytearray(), 0
+        is_answer = must_call(body) == 1  # its call is only the answer's form, and so can be live
         is_held = has_ended = False
         while sent := (yield from next_of(source)):
             try:
@@ -143,7 +141,7 @@ class Receiver:
                 raise _too_large()
             if is_due:
                 piece, given, self.has_given = bytes(raw[given:]), len(raw), True
-                yield from give(piece)
+                yield from give(piece, partial(self._so_far, body, events))
         if not has_ended:
             raise StageError(Kind.TRANSIENT, f"the stream from {self.url} closed before its end")
         try:
@@ -152,11 +150,21 @@ class Receiver:
             raise Garbled(self.url, json.dumps(events[:3])) from None
         return self._checked(Answer(text, bytes(raw), given))
 
+    def _so_far(self, body: Body, events: list[Body]) -> Reply:
+        """Anthropic and Gemini count the input at the start, and OpenAI only at the end."""
+        reply = None
+        with suppress(*_MISFITS):
+            reply = self._read(STREAMS[self.api.name].whole(events))
+        return (reply or Reply(self.model, self.url)).estimated(body, said_in(events))
+
+    def _read(self, body: Body) -> Reply | None:
+        return Reply.read(body, self.api.name, self.url, self.model)
+
     def _checked(self, answer: Answer) -> Answer:
         with suppress(*_MISFITS):
             if not answer.body.get("background"):  # whose failure is its result
                 _raise_any_error(answer.body)
-            if reply := Reply.read(answer.body, self.api.name, self.url, self.model):
+            if reply := self._read(answer.body):
                 if not reply.flaw(partial=True):
                     calls_in(self.api, answer.body)  # which must be readable
                 return evolve(answer, reply=reply)

@@ -42,6 +42,15 @@ def _merged(values: list[Any], key: str = "") -> Any:
     return "".join(given) if key in _TEXTS else given[-1]
 
 
+def said_in(data: Any, key: str = "") -> str:
+    """The text of the events so far."""
+    if isinstance(data, dict):
+        return "".join(said_in(value, name) for name, value in data.items())
+    if isinstance(data, list):
+        return "".join(map(said_in, data))
+    return data if isinstance(data, str) and (key in _TEXTS or key == "delta") else ""
+
+
 def _chat(events: list[Body]) -> Body:
     whole: Body = _merged(events) | {"object": "chat.completion"}
     for choice in whole["choices"]:

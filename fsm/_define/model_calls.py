@@ -40,6 +40,7 @@ class ModelCall:
     save: bool
     _resending: Resending = field(init=False)
     _flaw: StageError | None = field(default=None, init=False)
+    _so_far: Callable[[], Reply] | None = field(default=None, init=False)  # see `give`
     _prepaid: int = field(default=0, init=False)  # replies that a call within it has charged
 
     def made(self, identity: Any, keep: Convert, restore: Convert, **shown: Any) -> Procedure:
@@ -71,7 +72,13 @@ class ModelCall:
         return answer
 
     def _once(self) -> Procedure:
-        answer = yield from calling(self.send)
+        try:
+            answer = yield from calling(self.send)
+        except BaseException as error:
+            is_given_up = not isinstance(error, Exception | GeneratorExit)  # closed, or cancelled
+            if is_given_up and self._so_far:
+                self.charge(self._so_far())
+            raise
         self.charge(reply := self.read(answer))
         self._flaw = reply.flaw(partial=self.partial)
         if self._flaw and self._flaw.kind is Kind.TRANSIENT:
@@ -112,10 +119,13 @@ def under_way(ledger: Ledger) -> ModelCall | None:
     return frame.request if (frame := ledger.frame) else None
 
 
-def give(piece: Any) -> Procedure:
-    """For a procedure to yield from: hands a piece of its result to whoever reads its `pieces`."""
+def give(piece: Any, so_far: Callable[[], Reply] | None = None) -> Procedure:
+    """For a procedure to yield from: hands a piece of its result to whoever reads its `pieces`.
+
+    `so_far` gives what a model's request has used. That is charged if the reader gives it up.
+    """
     if (frame := current_call.get()) and frame.request:
-        frame.request._resending.streamed = True
+        frame.request._resending.streamed, frame.request._so_far = True, so_far
     yield Give(piece)
 
 

@@ -1,9 +1,11 @@
 """A model's reply, as far as recovery cares: what it used, and whether it is whole."""
 
+import re
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from .._machine.vocabulary import Kind
 from .._results import StageError
@@ -29,6 +31,8 @@ _FLAWS = {
     for word in words.split()
 }
 _UNFINISHED = "queued", "in_progress"  # a background response, whose use comes later
+_CHARACTERS_A_TOKEN = 4
+_ENCODED = re.compile(r"(?:data:[^,]{0,99},)?[\w+/=-]{1000,}", re.ASCII)
 
 
 @frozen
@@ -91,6 +95,18 @@ class Reply:
         except (AttributeError, LookupError, TypeError):
             return None
 
+    def estimated(self, sent: Any, said: Any) -> "Reply":
+        """For a stream that was closed before its use came. That is worked out from its text.
+
+        Args:
+            sent, said: The request, and the answer so far, as text or JSON data.
+        """
+        counts = {
+            "input_tokens": self.usage.get("input_tokens") or _tokens_in(sent),
+            "output_tokens": max(self.usage.get("output_tokens") or 0, _tokens_in(said)),
+        }
+        return evolve(self, usage={**self.usage, **counts}, cost=None)
+
     @property
     def tokens(self) -> int:
         return int((self.usage.get("input_tokens") or 0) + (self.usage.get("output_tokens") or 0))
@@ -117,6 +133,14 @@ class Reply:
         """The error for half an answer. With `partial`, one that was cut off is not."""
         flaw = _FLAWS.get(str(self.ending).lower())
         return None if flaw is None or (partial and flaw is _CUT_OFF) else StageError(*flaw)
+
+
+def _tokens_in(data: Any) -> int:
+    """An encoded picture or file is left out, since its length says little about its tokens."""
+    if isinstance(data, dict | list):
+        return sum(map(_tokens_in, data.values() if isinstance(data, dict) else data))
+    is_text = isinstance(data, str) and not _ENCODED.fullmatch(data)
+    return ceil(len(data) / _CHARACTERS_A_TOKEN) if is_text else 0
 
 
 def is_reply(value: Any) -> bool:

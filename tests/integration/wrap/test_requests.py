@@ -336,7 +336,7 @@ def test_the_clients_helpers_work_and_are_replayed(provider, run):
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["plain", "async"])
 def test_a_stream_is_live_and_may_be_left_early(is_async, provider, run):
-    """One that is closed is given up. One that is only left is finished, and frees its permit."""
+    """One that is closed is given up, and estimated. One that is only left is finished."""
     api = Chat(provider.url, is_async=is_async, uses=fsm.Service("llm", max_parallel=1)).api
     heard, waits = threading.Semaphore(0), []
     provider.mid_stream = lambda: waits.append(heard.acquire(timeout=WAIT))
@@ -359,7 +359,8 @@ def test_a_stream_is_live_and_may_be_left_early(is_async, provider, run):
 
     state = run(awaiting if is_async else plain)
 
-    assert (state.outputs, replies(state), waits) == ({"s": ["resp_3", False]}, 2, [True, True])
+    assert (state.outputs, waits) == ({"s": ["resp_3", False]}, [True, True])
+    assert 2 < replies(state) < 2.1
 
 
 def test_a_background_response_is_charged_once_and_not_begun_again(provider, run):
