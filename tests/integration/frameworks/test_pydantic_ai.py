@@ -152,7 +152,8 @@ def test_a_wrapped_client_is_recorded_and_charged_once(framework, memory):
     with model_server(calls("look"), Reply(500), AGAIN, says("done")) as server:
         state = run_stage(memory, Wrapped().work(server.url, [look]))
     assert (state.outputs, state.tokens, server.count) == ({"ask": "done"}, 20, 4)
-    assert "".join(memory.read("r")).count('"name":"model"') == 2
+    requests = [line for line in memory.read("r") if '"name":"model"' in line]
+    assert ["begin again" in line for line in requests] == [False, True, False]
 
 
 def test_a_capabilitys_state_and_durable_operations_are_kept_on_recovery(memory):
