@@ -92,7 +92,8 @@ def _node(folder: Path) -> Project:
     is_plain = not any(re.search(_TRANSPILERS, _text(file)) for file in manifests)
     syntax = _on_changed("'*.js' '*.mjs' '*.cjs'", "node --check") if is_plain else ""
     test_files = "*.test.*", "*.spec.*", "*[-_]test.*js", "test[-_]*.*js", "test.*js"
-    return Project("npm test", (*test_files, "test/", "tests/", "__tests__/"), syntax, setup)
+    kept = *test_files, "test/", "tests/", "__tests__/", "package.json"
+    return Project("npm test", kept, syntax, setup)
 
 
 def _python(folder: Path) -> Project:

@@ -29,6 +29,7 @@ _TURNS_TESTS_OFF = re.compile(
     r"\b(?:pytest|mark|unittest|self|t|this|test|it|describe)\.(?:skip|skipTest|xfail|only|todo)\b"
     r"|\bexpectedFailure\b|\b(?:skip|todo): *true|\bskip[iI]f\(True\b|\b__test__ *= *False"
 )
+_TEST_SCRIPT = re.compile(r'"(?:pre|post)?test(?::[^"]*)?"\s*:\s*"(?:\\.|[^"\\])*"')
 _STRING = re.compile(r"""(["'`]).*?\1""")
 _DEFINITION = re.compile(r"(?m)^([ \t]*)(?:async )?(?:def|class) (\w+)")
 _FUNCTION = re.compile(r"^(?:async )?(?:def|func|fn) |\bfunction\b[^()]*\(|=>")
@@ -81,6 +82,7 @@ def must_keep(paths: str | Sequence[str], *, marginal: bool = False) -> Check:
 
     It may add to them, change their imports and layout, and move text from one to another.
     It may not skip a test, define it again, or give it an early `return` or an `except`.
+    Of a `package.json` only the test scripts are kept, so that packages can be upgraded.
 
     Args:
         paths: Files or folders, as in a `.gitignore` in the current folder: `test_*.py`, `tests/`.
@@ -99,14 +101,20 @@ def keeping(folder: Path, paths: str | Sequence[str], *, marginal: bool = False)
         own = folder_for(attempt, folder)
         git = Git(own if own.is_relative_to(tree.worktree) else tree.worktree)
         names = _changed(git, tree, *specs)
-        old = {name: git.ask("cat-file", "blob", f"{tree.start}:{name}") for name in names}
-        new = {name: git.ask("cat-file", "blob", f"{tree.commit}:{name}") for name in names}
+        old = {name: _kept_part(git, tree.start, name) for name in names}
+        new = {name: _kept_part(git, tree.commit, name) for name in names}
         losses = listed(list(_losses(old, new)), "\n")
         return losses and f"{losses}\nYou may add to these files, but must keep what they had."
 
     judge = _check(must_keep, fault, marginal)
     judge.__doc__ = f"It removes nothing from {', '.join(patterns)}."
     return judge
+
+
+def _kept_part(git: Git, commit: str | None, name: str) -> str | None:
+    text = git.ask("cat-file", "blob", f"{commit}:{name}")
+    is_manifest = Path(name).name == "package.json"
+    return "\n".join(_TEST_SCRIPT.findall(text)) if text and is_manifest else text
 
 
 def _pathspecs(pattern: str) -> list[str]:

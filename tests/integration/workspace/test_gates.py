@@ -67,6 +67,18 @@ def test_must_keep(run, work, reason):
     assert reason in rejection(state) if reason else state.status == "done"
 
 
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [("s/node --test/true/", 'has lost: "test": "node --test"'), ("s/1.0/2.0/", None)],
+)
+def test_must_keep_keeps_the_test_script_of_a_package_json(run, edit, reason):
+    commit({"package.json": '{"scripts": {"test": "node --test"}, "dependencies": {"a": "1.0"}}'})
+    stage = {"run": f"sed -i '{edit}' package.json", "verify": {"must_keep": "package.json"}}
+    state = run(stage, max_attempts=1)
+
+    assert reason in rejection(state) if reason else state.status == "done"
+
+
 def test_must_change_counts_only_this_stage_and_no_ignored_file(run):
     commit({".gitignore": "lib/\n"})
     state = run(
