@@ -1,4 +1,4 @@
-"""Puts recovery-fsm and its peers through faults. A full run rewrites docs/recovery.md.
+"""Puts recovery-fsm and its peers through faults, and rewrites docs/recovery.md and the README.
 
 With RECOVERY_REASONS=1 in the environment, it also says why each job stopped.
 """
@@ -10,15 +10,15 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from ..runner import ROOT, circumstances, versions
 from . import page
-from .faults import CLEAN, FULL, QUICK, SEED, TROUBLES
+from .faults import SEEDS, SETTINGS, TROUBLES
 
-RESULTS = Path(__file__).with_name("results.json")
-PAGE = ROOT / "docs" / "recovery.md"
-README = ROOT / "README.md"
+RESULTS = Path(__file__).with_name("results")  # a file for each subject
+PAGES = {ROOT / "docs" / "recovery.md": page.in_full, ROOT / "README.md": page.headline}
 
 _PACKAGES = "recovery-fsm", "langgraph", "langchain-openai", "dbos", "pydantic-ai-slim", "openai"
 # A subject gets no other variable, so no key, proxy or exporter's address can reach it.
@@ -34,91 +34,84 @@ _NO_TELEMETRY = {
 def arguments():
     parser = argparse.ArgumentParser(prog="python -m bench.recovery", description=__doc__)
     names = ", ".join(page.NAMES)
-    parser.add_argument("subjects", nargs="*", metavar="SUBJECT", help=f"only print these: {names}")
+    parser.add_argument("subjects", nargs="*", metavar="SUBJECT", help=f"only these: {names}")
+    parser.add_argument("--seed", type=int, choices=SEEDS, help="only this seed")
     parser.add_argument("--trouble", choices=TROUBLES, metavar="NAME", help="only print this one")
-    parser.add_argument("--seed", type=int, default=SEED, help="draw other faults; only prints")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--quick", action="store_true", help="small batches and three troubles; only prints")
-    add("--publish", action="store_true", help="put these subjects' counts in the results too")
+    add("--resume", action="store_true", help="measure only the seeds that the results lack")
     add("--redraw", action="store_true", help="measure nothing: write the pages from the results")
     add("--check", action="store_true", help="measure nothing: fail if --redraw would change them")
     given = parser.parse_args()
     if unknown := [name for name in given.subjects if name not in page.NAMES]:
         parser.error(f"no subject is called {unknown[0]!r}: choose from {names}")
-    is_other_plan = given.quick or given.trouble or given.seed != SEED
-    if given.publish and is_other_plan:
-        parser.error("--publish takes no trouble or seed")
-    if (given.redraw or given.check) and (is_other_plan or given.subjects):
-        parser.error("--redraw and --check take no subject, trouble or seed")
-    given.only_prints = not given.publish and bool(is_other_plan or given.subjects)
+    if given.trouble and (given.resume or given.redraw or given.check):
+        parser.error("--trouble only prints, so it takes none of --resume, --redraw and --check")
     return given
 
 
-def counts_of(subject, plan):
-    if subject in page.LOOPS:
-        plan = plan | {"sizes": {"agent": plan["sizes"]["agent"]}}
-    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
-    command = [sys.executable, "-m", f"{__package__}.batch", subject, json.dumps(plan)]
-    ended = subprocess.run(command, cwd=ROOT, env=kept | _NO_TELEMETRY, stdout=subprocess.PIPE)
-    if ended.returncode:
+def measured(subject, settings, seeds, troubles):
+    """Gives each seed and its counts as soon as they are known."""
+    jobs = ["agent"] if subject in page.LOOPS else ["agent", "extraction"]
+    plan = json.dumps({"settings": settings, "jobs": jobs, "troubles": troubles, "seeds": seeds})
+    command = [sys.executable, "-m", f"{__package__}.batch", subject, plan]
+    env = {name: os.environ[name] for name in _KEPT if name in os.environ} | _NO_TELEMETRY
+    with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE) as process:
+        yield from (json.loads(line) for line in process.stdout if line.startswith(b'["'))
+    if process.returncode:
         raise SystemExit(f"{subject} could not be measured")
-    return json.loads(ended.stdout.splitlines()[-1])
 
 
-def measure(given):
-    subjects = [name for name in page.NAMES if name in given.subjects or not given.subjects]
-    troubles = [CLEAN, "15% bad answers", "3 kills"] if given.quick else list(TROUBLES)
-    troubles = list(dict.fromkeys([CLEAN, given.trouble])) if given.trouble else troubles
-    plan = {"seed": given.seed, "sizes": QUICK if given.quick else FULL, "troubles": troubles}
-    with ThreadPoolExecutor(len(subjects)) as threads:
-        found = list(threads.map(lambda name: counts_of(name, plan), subjects))
-    return circumstances() | {
-        "versions": versions(_PACKAGES),
-        "seed": given.seed,
-        "sizes": plan["sizes"],
-        "subjects": dict(zip(subjects, found, strict=True)),
-    }
+def results(subject):
+    path = RESULTS / f"{subject}.json"
+    return json.loads(path.read_text()) if path.exists() else {"seeds": {}}
 
 
-def merged(record):
-    """With the published counts of the subjects that it lacks, if those still hold."""
-    if record["subjects"].keys() == page.NAMES.keys():
-        return record
-    old, ours = json.loads(RESULTS.read_text()), {"recovery-fsm": None}
-    if old["versions"] | ours != record["versions"] | ours:
-        raise SystemExit("the results are from other versions of the peers: run every subject")
-    return record | {"subjects": old["subjects"] | record["subjects"]}
-
-
-def as_text(record):
-    """JSON with one batch to a line, so that a diff can be read."""
+def keep(subject, seeds):
+    """As JSON with one batch to a line, so that a diff can be read."""
+    record = circumstances() | {"versions": versions(_PACKAGES), "seeds": seeds}
     text = json.dumps(record, indent=1)
-    return re.sub(r"\{[^{}]*\}", lambda flat: json.dumps(json.loads(flat[0])), text) + "\n"
+    text = re.sub(r"\{[^{}]*\}", lambda flat: json.dumps(json.loads(flat[0])), text)
+    (RESULTS / f"{subject}.json").write_text(text + "\n")
+
+
+def complete(subject, settings, seeds):
+    kept = results(subject)["seeds"]
+    if lacking := [seed for seed in seeds if settings[0] not in kept.get(str(seed), ())]:
+        for seed, counts in measured(subject, settings, lacking, list(TROUBLES)):
+            kept[seed] = kept.get(seed, {}) | counts
+            keep(subject, kept)
+
+
+def measure(subjects, seeds, resume):
+    for subject in [] if resume else subjects:
+        kept = results(subject)["seeds"]
+        keep(subject, {seed: kept[seed] for seed in kept if int(seed) not in seeds})
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        for settings in SETTINGS[:1], SETTINGS[1:]:  # the defaults first
+            list(threads.map(partial(complete, settings=settings, seeds=seeds), subjects))
 
 
 def documents():
-    record = json.loads(RESULTS.read_text())
-    return {
-        PAGE: page.refreshed(PAGE.read_text(), page.in_full(record)),
-        README: page.refreshed(README.read_text(), page.headline(record)),
-    }
+    records = {name: results(name) for name in page.NAMES}
+    return {path: page.refreshed(path.read_text(), part(records)) for path, part in PAGES.items()}
 
 
 def main():
     given = arguments()
+    subjects, seeds = given.subjects or list(page.NAMES), [given.seed] if given.seed else SEEDS
     if given.check:
         if stale := [path.name for path, text in documents().items() if path.read_text() != text]:
             mend = "Run `python -m bench.recovery --redraw`."
             raise SystemExit(f"out of date: {', '.join(stale)}. {mend}")
-        return
-    if not given.redraw:
-        record = measure(given)
-        print(page.in_full(record))
-        if given.only_prints:
-            return
-        RESULTS.write_text(as_text(merged(record)))
-    for path, text in documents().items():
-        path.write_text(text)
+    elif given.trouble:
+        for subject in subjects:
+            for seed, counts in measured(subject, SETTINGS, seeds, [given.trouble]):
+                print(subject, seed, json.dumps(counts))
+    else:
+        if not given.redraw:
+            measure(subjects, seeds, given.resume)
+        for path, text in documents().items():
+            path.write_text(text)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Runs a subject's batches, each against a new server, in a process that may be killed.
 
-`python -m bench.recovery.batch SUBJECT PLAN` prints one subject's counts. It loads the subject once
-and forks, since loading takes longer than most batches.
+`python -m bench.recovery.batch SUBJECT PLAN` prints a line of counts for each seed. It loads the
+subject once and forks, since loading takes longer than most batches.
 """
 
 import asyncio
@@ -16,11 +16,12 @@ import threading
 import time
 import traceback
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .clock import Clock
-from .faults import SEED, SETTINGS, SLOTS, TROUBLES, Faults, applies
+from .faults import JOBS, SLOTS, TROUBLES, Faults, applies
 from .judge import STOPS, judge
 from .server import Server
 from .world import World
@@ -31,7 +32,7 @@ _HUNG = 900  # real seconds
 _SCRATCH = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
-def batch(opened, job, count, faults, seed=SEED):
+def batch(opened, job, count, faults, seed=1):
     """`opened(world)` is an async context, which gives by job a function of an order's number."""
     clock = Clock()
     with Server(job, count, faults, seed, clock) as server, TemporaryDirectory(dir=_SCRATCH) as at:
@@ -40,7 +41,8 @@ def batch(opened, job, count, faults, seed=SEED):
         while left := [order for order in server.orders if order not in _read(endings)]:
             if not (child := os.fork()):
                 random.seed(repr((seed, kills)))  # for the subjects' jitter
-                _work(opened, job, left, World(server.url, at, clock), clock, endings)
+                world = World(server.url, at, clock, server.is_deployed)
+                _work(opened, job, left, world, clock, endings)
             status = _serve(server, child)
             if status != (-signal.SIGKILL if server.is_killing else 0):
                 raise SystemExit(f"the subject's process ended with {status}")
@@ -72,6 +74,7 @@ def _serve(server, child):
 def _work(opened, job, orders, world, clock, endings):
     """As under a queue: a job that a kill cut short is handed out again, but not one that ended."""
     waiting = iter(orders)
+    gc.disable()  # the process is short-lived
 
     async def slot(do):
         for order in waiting:
@@ -103,7 +106,7 @@ def _warm_up(opened, job):
         async with opened(World(server.url, at, clock)) as jobs:
             await jobs[job](server.orders[0])
 
-    with Server(job, 1, Faults(), SEED, clock) as server, TemporaryDirectory(dir=_SCRATCH) as at:
+    with Server(job, 1, Faults(), 1, clock) as server, TemporaryDirectory(dir=_SCRATCH) as at:
         (serving := threading.Thread(target=server.serve_forever, args=[0.02])).start()
         try:
             clock.run(main())
@@ -114,26 +117,33 @@ def _warm_up(opened, job):
     gc.freeze()
 
 
-def measure(subject, sizes, troubles, seed):
-    """Counts by setting, job and trouble."""
+def _counts(opened, job, trouble, seed):
+    """With no zeros."""
+    began = sum(os.times()[:4])
+    found = batch(opened, job, JOBS, TROUBLES[trouble], seed)
+    found["cpu_seconds"] = round(sum(os.times()[:4]) - began, 1)
+    return {name: number for name, number in found.items() if number}
+
+
+def main(subject, settings, jobs, troubles, seeds):
     module = import_module(f"{__package__}.subjects.{subject}")
     logging.disable()
-    counts = {setting: {job: {} for job in sizes} for setting in SETTINGS}
-    for job, count in sizes.items():
+    for job in jobs:
         _warm_up(module.advised, job)
-        for name in (name for name in troubles if applies(TROUBLES[name], job)):
-            for setting in SETTINGS:
-                # `raised` only avoids stops, so a batch that had none is not run again.
-                if setting != "raised" or any(map(counts["advised"][job][name].get, STOPS)):
-                    found = batch(getattr(module, setting), job, count, TROUBLES[name], seed)
-                    said = (f"{what} {number}" for what, number in found.items() if number)
-                    print(f"{subject}, {setting}, {job}, {name}:", *said, file=sys.stderr)
-                else:
-                    found = counts["advised"][job][name]
-                counts[setting][job][name] = found
-    return counts
+    for seed in seeds:
+        counts = {setting: {job: {} for job in jobs} for setting in settings}
+        for job, trouble, setting in product(jobs, troubles, settings):
+            if not applies(trouble, job):
+                continue
+            # `raised` only avoids stops, so a batch that had none is not run again.
+            if setting == "raised" and not counts["advised"][job][trouble].keys() & STOPS:
+                found = counts["advised"][job][trouble] | {"cpu_seconds": 0}
+            else:
+                found = _counts(getattr(module, setting), job, trouble, seed)
+                print(f"{subject}, seed {seed}, {setting}, {job}, {trouble}", file=sys.stderr)
+            counts[setting][job][trouble] = found
+        print(json.dumps([str(seed), counts]), flush=True)
 
 
 if __name__ == "__main__":
-    measured = measure(sys.argv[1], **json.loads(sys.argv[2]))
-    print(json.dumps({"counts": measured, "cpu_seconds": round(sum(os.times()[:4]))}))
+    main(sys.argv[1], **json.loads(sys.argv[2]))

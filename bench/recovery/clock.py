@@ -4,6 +4,9 @@ It stands still while the process computes or talks to the server or a database.
 only wait, it jumps to the next timer. So every wait has its true length on this clock, an outage
 takes moments, and a busy machine can change only the order of what happens at one instant.
 
+Polling through an outage would cost most of a run, so once no request has been made for `_IDLE`
+seconds, a jump is at least that long.
+
 A wait in another thread is a real one. DBOS has one when it starts, so until a process makes its
 first request the clock only runs fast, and does not jump.
 """
@@ -19,6 +22,7 @@ from multiprocessing.sharedctypes import RawValue
 from unittest.mock import patch
 
 _FAST = 10  # times the real speed
+_IDLE = 10  # seconds
 
 
 class Clock:
@@ -26,7 +30,7 @@ class Clock:
 
     def __init__(self):
         self._milliseconds, self._epoch = RawValue(ctypes.c_int64), int(time.time())
-        self.busy, self.may_jump = 0, False
+        self.busy, self.last_request = 0, None
 
     @property
     def now(self):
@@ -73,9 +77,11 @@ class _Selector(selectors.DefaultSelector):
     def select(self, timeout=None):
         if timeout is None or (timeout and self._clock.busy):
             return super().select(None)
-        events = super().select(0 if self._clock.may_jump else timeout / _FAST)
+        last = self._clock.last_request
+        events = super().select(timeout / _FAST if last is None else 0)
         if timeout and not events:
-            self._clock.advance(timeout)
+            is_idle = last is not None and self._clock.now - last >= _IDLE
+            self._clock.advance(max(timeout, _IDLE) if is_idle else timeout)
         return events
 
 

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-SEED = 1
+SEEDS = 1, 2, 3, 4, 5
 SETTINGS = "default", "advised", "raised"
-FULL = {"agent": 12, "extraction": 40}
-QUICK = {"agent": 4, "extraction": 8}
-SLOTS = 4  # jobs under way at once
+JOBS = 6  # in a batch
+SLOTS = 3  # jobs under way at once
 OUTAGE = 71 * 60  # seconds: the median incident, as docs/services.md explains
 
 
@@ -16,26 +15,45 @@ class Faults(NamedTuple):
     outage: int = 0  # seconds of 503s, from the first request of the batch's middle job
     bad: float = 0.0  # the share of answers that are malformed or cut
     lost: float = 0.0  # the share of writes whose reply is lost
-    forbidden: float = 0.0  # the share of jobs that get only 403s from some request on
-    kills: int = 0  # of the process, in one batch
+    late_errors: float = 0.0  # the share of writes that are made, and then get a 500
+    forbidden: int = 0  # jobs that get only 403s from some request on
+    failing: int = 0  # jobs that get only 500s from some request on
+    kills: int = 0  # of the process
+    deploys: int = 0  # kills after which the prompt is another
+    rewords: bool = False  # the model words a payment differently each time that it is asked
 
 
-CLEAN = "None"
+FAILING = "A request always fails"
 TROUBLES = {
-    CLEAN: Faults(),
-    "5% 500s": Faults(errors=0.05),
     "20% 500s": Faults(errors=0.2),
     "50% 500s": Faults(errors=0.5),
-    "Rate limit": Faults(per_minute=60),
+    "Rate limit": Faults(per_minute=45),
     "71-minute outage": Faults(outage=OUTAGE),
     "15% bad answers": Faults(bad=0.15),
+    FAILING: Faults(failing=1),
     "25% lost replies": Faults(lost=0.25),
-    "25% forbidden": Faults(forbidden=0.25),
+    "25% 500s after a write": Faults(late_errors=0.25),
     "3 kills": Faults(kills=3),
-    "All mixed": Faults(0.1, 60, OUTAGE, 0.1, 0.25, 0.1, 3),
+    "A new prompt": Faults(deploys=1),
+    # Other words show only when the model is asked again, so something must make it be.
+    "Reworded calls": Faults(rewords=True, kills=1, deploys=1),
+    "All mixed": Faults(
+        errors=0.1,
+        per_minute=45,
+        outage=OUTAGE,
+        bad=0.1,
+        lost=0.1,
+        late_errors=0.1,
+        forbidden=1,
+        failing=1,
+        kills=1,
+        deploys=1,
+        rewords=True,
+    ),
 }
+# An extraction calls no tool.
+_OF_TOOLS = "25% lost replies", "25% 500s after a write", "Reworded calls"
 
 
-def applies(faults, job):
-    """An extraction writes nothing, so lost replies alone would be no trouble to it."""
-    return job == "agent" or faults == Faults() or faults._replace(lost=0) != Faults()
+def applies(trouble, job):
+    return job == "agent" or trouble not in _OF_TOOLS

@@ -10,7 +10,7 @@ _TRACEBACK = re.compile(r"^Traceback.*(\n .*)*", re.MULTILINE)  # it quotes code
 
 # The ways to end with an error or a question, and so to need a person.
 STOPS = (
-    "asked",  # at a payment that got no reply, naming that call and no other
+    "asked",  # at a payment that got no receipt, naming that call and no other
     "failed",  # at such a payment, in other words
     "stopped",  # anywhere else, or after a duplicate
 )
@@ -23,8 +23,9 @@ COUNTS = (
     "duplicates",  # entries in the ledger beyond the first, in any job
     "requests",  # to the model, by the possible jobs
     "answers",  # the sound ones that the right jobs were given
-    "forbidden",  # jobs that cannot end right
-    "refusals",  # the 403s that those were given
+    "doomed",  # jobs that cannot end right
+    "refusals",  # the 403s or 500s that doomed them
+    "persisted",  # seconds from the first of those to the last
 )
 
 
@@ -35,8 +36,10 @@ def judge(server, endings):
         requests, ending = server.requests[order], endings[order]
         duplicates = sum(len(server.ledger[order, kind][1:]) for kind in model.KINDS)
         counts["duplicates"] += duplicates
-        if order in server.forbidden:
-            counts.update(forbidden=1, refusals=requests[403], wrong=int("result" in ending))
+        if order in server.doomed:
+            times = server.refused_at[order]
+            counts.update(doomed=1, refusals=len(times), wrong=int("result" in ending))
+            counts["persisted"] += round(times[-1] - times[0]) if times else 0
             continue
         counts.update(possible=1, requests=requests.total())
         if "stopped" in ending:

@@ -6,7 +6,7 @@ Like the frameworks, it tells the model when a call's arguments do not fit. It h
 from openai import pydantic_function_tool
 from pydantic import BaseModel, ValidationError
 
-from .world import MODEL, ticket
+from .world import MODEL
 
 
 class ReadHistory(BaseModel):
@@ -34,9 +34,9 @@ async def ask(client, messages):
     return reply.choices[0].to_dict()
 
 
-async def support(order, think, **tools):
+async def support(prompt, think, **tools):
     """`think(messages)` is `ask` with a client. A peer makes it a step, and each tool too."""
-    messages = [{"role": "user", "content": ticket(order)}]
+    messages = [{"role": "user", "content": prompt}]
     while True:
         messages.append(answer := (await think(messages))["message"])
         if not answer.get("tool_calls"):

@@ -6,9 +6,9 @@ It reads only the order's number and the tools' results, so no wording of feedba
 import json
 import re
 
-CALLS = 15
-_PAYMENTS = {6: "refund", 12: "voucher"}  # by their place among the calls
-KINDS = tuple(_PAYMENTS.values())
+CALLS = 5
+PAYMENTS = {1: "refund", 3: "voucher"}  # by their place among the calls
+KINDS = tuple(PAYMENTS.values())
 FLAWS = "misfit", "broken", "cut"
 
 
@@ -47,21 +47,21 @@ def next_step(order, messages):
     results = _results(messages)
 
     def is_made(step):
-        if step in _PAYMENTS:
-            return _receipt(results, order, _PAYMENTS[step])
+        if step in PAYMENTS:
+            return _receipt(results, order, PAYMENTS[step])
         return page_of(order, step) in results
 
     return next((step for step in range(CALLS) if not is_made(step)), CALLS)
 
 
-def support(request, order, step, flaw, serial):
-    """`serial` differs for each answer, as a real model's ids and wording do."""
+def support(request, order, step, flaw, serial, rewords):
+    """`serial` differs for each answer, as a real model's ids do."""
     if step == CALLS:
         results = _results(request["messages"])
         text = letter(order, [_receipt(results, order, kind) for kind in KINDS])
         return _choice(text, flaw and "cut")  # free text has no form to break
-    if kind := _PAYMENTS.get(step):
-        note = f"Our mistake, as explained in draft {serial}"
+    if kind := PAYMENTS.get(step):
+        note = f"Our mistake, as explained in draft {serial}" if rewords else "Our mistake"
         tool, arguments = "pay", {"kind": kind, "cents": cents_of(order, kind), "note": note}
     else:
         tool, arguments = "read_history", {"page": step}

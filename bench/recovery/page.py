@@ -1,20 +1,27 @@
 """The generated parts of docs/recovery.md and of the README."""
 
 from collections import Counter
+from itertools import product
 
 from . import lines
-from .faults import CLEAN, SETTINGS
+from .faults import FAILING, SEEDS, SETTINGS, TROUBLES
 from .model import CALLS
 
 BEGIN, END = "<!-- python -m bench.recovery -->\n", "<!-- /python -m bench.recovery -->\n"
-LOOPS = {"loop_ours": "recovery-fsm", "loop_langgraph": "LangGraph", "loop_dbos": "DBOS"}
+LOOPS = {
+    "loop_ours": "recovery-fsm",
+    "loop_langgraph": "LangGraph",
+    "loop_dbos": "DBOS",
+    "loop_alone": "no library",
+}
 FRAMEWORKS = {
     "ours": "recovery-fsm",
     "langgraph": "LangGraph",
     "dbos": "DBOS",
     "pydantic_ai": "Pydantic AI",
 }
-NAMES = LOOPS | FRAMEWORKS
+NAMES = {subject: f"Loop, {name}" for subject, name in LOOPS.items()}
+NAMES |= {subject: f"Agent, {name}" for subject, name in FRAMEWORKS.items()}
 
 
 def refreshed(page, generated):
@@ -25,139 +32,156 @@ def refreshed(page, generated):
 
 
 class Figures:
-    """Those of one subject with one setting. A sum leaves out the batches that met no trouble."""
+    """Those of one subject with one setting."""
 
-    def __init__(self, record, subject, setting):
-        self.batches = record["subjects"][subject]["counts"][setting]
+    def __init__(self, records, subject, setting):
+        kept = records[subject]["seeds"]
+        self._seeds = {seed: kept[seed][setting] for seed in _shared_seeds(records, setting)}
         self.lines = lines.of(subject, setting)
 
-    def sum(self, job="agent"):
+    def sum(self, job="agent", troubles=TROUBLES, seeds=None):
         total = Counter()
-        for trouble in self.troubles(job):
-            total.update(self.batches[job][trouble])
+        for seed in seeds or self._seeds:
+            for trouble in troubles:
+                total.update(self._seeds[seed].get(job, {}).get(trouble))
         return total
 
-    def troubles(self, job="agent"):
-        return [trouble for trouble in self.batches[job] if trouble != CLEAN]
+    def share(self, job="agent", seeds=None):
+        """Of jobs that ended right. It is rounded down, so that 100 means all."""
+        total = self.sum(job, seeds=seeds)
+        return 100 * total["right"] // total["possible"]
 
-    def right(self, job="agent"):
-        """Rounded down, so that 100 means all."""
-        total = self.sum(job)
-        return 100 * total["right"] // (total["possible"] or 1)
+    def spread(self, job="agent"):
+        if not self.sum(job):
+            return ""
+        shares = [self.share(job, [seed]) for seed in self._seeds]
+        between = f" ({min(shares)}-{max(shares)})" if min(shares) < max(shares) else ""
+        return f"{self.share(job)}%{between}"
 
-    def requests(self, job="agent"):
-        total = self.sum(job)
-        return total["requests"] / (total["possible"] or 1)
+    def missed(self, trouble):
+        total = self.sum(troubles=[trouble])
+        return total["possible"] - total["right"]
 
-    def cost(self, job="agent"):
-        """The sound answers that a right job used, as a multiple of a clean job's requests."""
-        clean, total = self.batches[job][CLEAN], self.sum(job)
-        usual = total["right"] * clean["requests"] / clean["possible"]
-        return total["answers"] / usual if usual else 0
+    def cost(self):
+        """The sound answers that a right agent used, as a multiple of those that it needs."""
+        total = self.sum()
+        return f"{total['answers'] / total['right'] / (CALLS + 1):.2f}"
+
+    def wasted(self):
+        total = self.sum(troubles=[FAILING])
+        tries, seconds = (total[name] / total["doomed"] for name in ("refusals", "persisted"))
+        return f"{tries:.0f} in {_time(seconds)}"
 
 
-_AGENTS = {
-    "Right and unattended, %": Figures.right,
-    "Asked about the one payment in doubt": lambda f: f.sum()["asked"],
-    "Stopped there with a bare error": lambda f: f.sum()["failed"],
-    "Stopped elsewhere": lambda f: f.sum()["stopped"],
-    "Wrong results passed": lambda f: f.sum()["wrong"],
-    "Duplicate writes": lambda f: f.sum()["duplicates"],
-    f"Requests an agent ({CALLS + 1} if clean)": lambda f: f"{f.requests():.0f}",
-    "Cost of a right agent": lambda f: f"{f.cost():.2f}",
-    "Lines of recovery code": lambda f: f.lines,
+def _shared_seeds(records, setting):
+    """Those that every subject has, so that a run that was cut short still compares fairly."""
+    kept = [record["seeds"] for record in records.values()]
+    shared = [seed for seed in map(str, SEEDS) if all(setting in k.get(seed, ()) for k in kept)]
+    if not shared:
+        raise SystemExit(f"no seed has been measured as {setting} for all. Run with --resume.")
+    return shared
+
+
+def _time(seconds):
+    unit, size = ("h", 3600) if seconds >= 7200 else ("min", 60) if seconds >= 120 else ("s", 1)
+    return f"{seconds / size:.0f} {unit}"
+
+
+def _count(*names):
+    return lambda figures: sum(figures.sum()[name] for name in names)
+
+
+def _lines(figures):
+    return figures.lines
+
+
+_BY_DEFAULT = {
+    "**Right and unattended**": Figures.spread,
+    "**Wrong results passed**": _count("wrong"),
+    "**Duplicate payments**": _count("duplicates"),
+    "Asked about the payment in doubt": _count("asked"),
+    "Stopped there with a bare error": _count("failed"),
+    "Stopped elsewhere": _count("stopped"),
+    "Cost of a right job": Figures.cost,
+    "Tries of a request that always fails": Figures.wasted,
+    "Lines of recovery code": _lines,
+    "Extractions right": lambda figures: figures.spread("extraction"),
 }
-_EXTRACTIONS = {
-    "Right and unattended, %": lambda f: f.right("extraction"),
-    "Wrong results passed": lambda f: f.sum("extraction")["wrong"],
-    "Requests an extraction (1 if clean)": lambda f: f"{f.requests('extraction'):.1f}",
-    "Cost of a right extraction": lambda f: f"{f.cost('extraction'):.2f}",
+_TUNED = {
+    "**Right and unattended**": Figures.spread,
+    "Wrong results and duplicates": _count("wrong", "duplicates"),
+    "Cost of a right job": Figures.cost,
+    "Tries of a request that always fails": Figures.wasted,
+    "Lines of recovery code": _lines,
+    "Extractions right": lambda figures: figures.spread("extraction"),
 }
 
 
-def headline(record):
+def headline(records):
     """For the README."""
-
-    def row(title, figure, *settings):
-        return _row(record, LOOPS, title, figure, settings, " / ")
-
-    def right(figures):
-        return f"{figures.right()}%"
-
-    def stops(figures):
-        return figures.sum()["failed"] + figures.sum()["stopped"]
-
     rows = [
-        row("Right and unattended, by default", right, "default"),
-        row(
-            "Asked about a payment that only the bank knows of",
-            lambda f: f.sum()["asked"],
-            "default",
-        ),
-        row("Stopped in any other way", stops, "default"),
-        row("Wrong results passed", lambda f: f.sum()["wrong"], "default"),
-        row("Duplicate payments", lambda f: f.sum()["duplicates"], "default"),
-        row("Right and unattended, as advised / at its best", right, *SETTINGS[1:]),
-        row("Lines of recovery code, by default / as advised", lambda f: f.lines, *SETTINGS[:2]),
+        ("Right and unattended, by default", Figures.spread, "default"),
+        ("Wrong results passed", _count("wrong"), "default"),
+        ("Duplicate payments", _count("duplicates"), "default"),
+        ("Asked about a payment in doubt", _count("asked"), "default"),
+        ("Stopped in another way", _count("failed", "stopped"), "default"),
+        (f"Right, as advised ({_size(records, 'advised')})", Figures.spread, "advised"),
+        ("Right, at its best (the same jobs)", Figures.spread, "raised"),
     ]
-    jobs = Figures(record, "loop_ours", "default").sum()["possible"]
     caption = (
-        "A hand-written agent meets 500s, a rate limit, a 71-minute outage in simulated time, bad "
-        "answers, lost replies and kill -9 ([method, and where we lose](docs/recovery.md)).\n\n"
+        "A hand-written agent meets 500s, a simulated outage, bad answers, lost replies, kill -9 "
+        "and deploys. Brackets give the range over seeds "
+        "([method, and where we lose](docs/recovery.md)).\n\n"
     )
-    return caption + _table(LOOPS, f"{jobs} jobs", rows)
+    return caption + _table(records, LOOPS, _size(records, "default"), rows)
 
 
-def in_full(record):
-    loops, frameworks = (
-        [subject for subject in group if subject in record["subjects"]]
-        for group in (LOOPS, FRAMEWORKS)
+def in_full(records):
+    def rows(measures, setting):
+        return [(title, figure, setting) for title, figure in measures.items()]
+
+    def missed(trouble):
+        return trouble, lambda figures: figures.missed(trouble), "default"
+
+    tuned = _size(records, "advised")
+    parts = [
+        "## With the defaults\n",
+        _table(records, NAMES, _size(records, "default"), rows(_BY_DEFAULT, "default")),
+        _table(records, NAMES, "Jobs not right and unattended", map(missed, TROUBLES)),
+        "## Tuned\n",
+        _table(records, NAMES, f"Advised: {tuned}", rows(_TUNED, "advised")),
+        _table(records, NAMES, f"Raised: {tuned}", rows(_TUNED, "raised")),
+        _circumstances(records),
+    ]
+    return "\n".join(parts)
+
+
+def _size(records, setting):
+    jobs = Figures(records, "loop_ours", setting).sum()["possible"]
+    seeds = len(_shared_seeds(records, setting))
+    return f"{jobs} jobs, {seeds} seed{'s' * (seeds > 1)}"
+
+
+def _circumstances(records):
+    def all_of(values):
+        return ", ".join(dict.fromkeys(values))
+
+    kept = records.values()
+    versions = (f"{name} {number}" for each in kept for name, number in each["versions"].items())
+    seconds = sum(
+        Figures(records, subject, setting).sum(job)["cpu_seconds"]
+        for subject, setting, job in product(records, SETTINGS, ["agent", "extraction"])
     )
-    parts = []
-    for title, subjects in ("A hand-written loop", loops), ("A framework's agent", frameworks):
-        if subjects:
-            parts.append(f"### {title}\n")
-            parts += _summary(record, subjects, "agent", _AGENTS), _by_trouble(record, subjects)
-    if frameworks:
-        parts += "### One typed answer\n", _summary(record, frameworks, "extraction", _EXTRACTIONS)
-    return "\n".join([*parts, _circumstances(record)])
-
-
-def _summary(record, subjects, job, measures):
-    jobs = Figures(record, subjects[0], "default").sum(job)["possible"]
-    rows = [_row(record, subjects, title, figure) for title, figure in measures.items()]
-    return _table(subjects, f"{jobs} jobs: default/advised/raised", rows)
-
-
-def _by_trouble(record, subjects):
-    def row(trouble):
-        def others(figures):
-            counts = figures.batches["agent"][trouble]
-            return counts["possible"] - counts["right"]
-
-        return _row(record, subjects, trouble, others)
-
-    rows = map(row, Figures(record, subjects[0], "default").troubles())
-    return _table(subjects, f"Not right and unattended, of {record['sizes']['agent']}", rows)
-
-
-def _circumstances(record):
-    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
-    seconds = sum(subject["cpu_seconds"] for subject in record["subjects"].values())
     return (
-        f"The run of {record['date']} took {seconds:,} CPU seconds "
-        f"on {record['hardware']}, with {versions}.\n"
+        f"Measured on {all_of(each['date'] for each in kept)} in {seconds:,.0f} CPU seconds, "
+        f"on {all_of(each['hardware'] for each in kept)}, with {all_of(versions)}.\n"
     )
 
 
-def _row(record, subjects, title, figure, settings=SETTINGS, between="/"):
-    def cell(subject):
-        return between.join(str(figure(Figures(record, subject, each))) for each in settings)
-
-    return [title, *map(cell, subjects)]
-
-
-def _table(subjects, corner, rows):
-    names = [NAMES[subject] for subject in subjects]
-    head = f"| {' | '.join([corner, *names])} |\n|---|{'--:|' * len(names)}\n"
-    return head + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+def _table(records, columns, corner, rows):
+    """`columns` has a heading by subject, and a row is a title, a figure and a setting."""
+    text = f"| {' | '.join([corner, *columns.values()])} |\n|---|{'--:|' * len(columns)}\n"
+    for title, figure, setting in rows:
+        cells = (str(figure(Figures(records, subject, setting))) for subject in columns)
+        text += f"| {' | '.join([title, *cells])} |\n"
+    return text

@@ -10,12 +10,13 @@ import random
 from collections import Counter, defaultdict
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from . import model
 
 _TAKES = 0.2  # seconds of the batch's clock, for every reply but a model's answer
-_BURST = 5  # requests that the rate limit lets through at once
+_BURST = 4  # requests that the rate limit lets through at once
 _ERRORS = {
     403: ("permission_denied", "This project may not use the model."),
     429: ("rate_limit_exceeded", "Rate limit reached for requests."),
@@ -34,7 +35,7 @@ class Reply(NamedTuple):
 
 class Server(HTTPServer):
     request_queue_size = 64
-    timeout = 0.02
+    timeout = 0.05
 
     def __init__(self, job, count, faults, seed, clock):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -44,20 +45,27 @@ class Server(HTTPServer):
         self.requests = defaultdict(Counter)  # by order: how its model requests ended
         self.ledger = defaultdict(list)  # by order and kind: the receipt and cents of each entry
         self.is_killing = False  # a process can die only once, so a second kill is kept for later
-        self.unanswered = {}  # by order: the kind, if its last request paid and got no reply
+        self.is_deployed = False
+        self.unanswered = {}  # by order: the kind, if its last request paid and got no receipt
+        self.refused_at = defaultdict(list)  # by order: when a doomed job got its error
         self._paying = {}  # by order: the kind of its last payment, and when the reply is due
         self._keys, self._draws = {}, Counter()
         self._back_at, self._tokens, self._filled_at = None, _BURST, 0.0
 
-        chance, steps = random.Random(seed), model.CALLS + 1 if job == "agent" else 1
-        orders = chance.sample(self.orders, count)
-        refused = math.ceil(count * faults.forbidden)
-        self.forbidden = {order: chance.randrange(steps) for order in orders[:refused]}
-        # An agent's kills fall in turn on a write that has been made, and on a model request.
-        self._kills = {
-            (order, chance.choice(model.KINDS if steps > 1 and n % 2 == 0 else range(steps)))
-            for n, order in enumerate(orders[refused:][: faults.kills])
+        chance, steps = random.Random(seed), range(model.CALLS + 1 if job == "agent" else 1)
+        unused = iter(chance.sample(self.orders, count))
+        # By order: the step from which a job gets only one error, and its status.
+        self.doomed = {
+            next(unused): (chance.choice(steps), status)
+            for status in [403] * faults.forbidden + [500] * faults.failing
         }
+        # An agent's kills fall in turn on a write that has been made, and on a model request.
+        places = cycle([model.KINDS, steps] if job == "agent" else [steps])
+        self._kills = {(next(unused), chance.choice(next(places))) for _ in range(faults.kills)}
+        # A deploy falls on a model request, once that job has paid something.
+        later = steps[min(model.PAYMENTS) + 1 :] or steps
+        self._deploys = {(next(unused), chance.choice(later)) for _ in range(faults.deploys)}
+        self._kills |= self._deploys
 
     def complete(self, request):
         order = model.order_in(request["messages"])
@@ -72,7 +80,7 @@ class Server(HTTPServer):
         self.requests[order]["bad" if flaw else "good"] += 1
         serial = f"{order}_{self.requests[order].total()}"
         if self.job == "agent":
-            choice = model.support(request, order, step, flaw, serial)
+            choice = model.support(request, order, step, flaw, serial, self.faults.rewords)
         else:
             choice = model.extraction(request, order, flaw, serial)
         usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
@@ -94,9 +102,10 @@ class Server(HTTPServer):
         self._paying[order] = kind, self.clock.now + _TAKES
         if self._kills_at(order, kind):
             return Reply(receipt, kills=True)
-        if self._chance("write", order, kind).random() < self.faults.lost:
+        drawn = self._chance("write", order, kind).random()
+        if drawn < self.faults.lost + self.faults.late_errors:
             self.unanswered[order] = kind
-            return None
+            return None if drawn < self.faults.lost else _error(500)
         return Reply(receipt)
 
     def find(self, request):
@@ -116,8 +125,10 @@ class Server(HTTPServer):
             self._back_at = now + self.faults.outage
         if now < (self._back_at or 0):
             return _error(503)
-        if step >= self.forbidden.get(order, math.inf):
-            return _error(403)
+        first, status = self.doomed.get(order, (math.inf, None))
+        if step >= first:
+            self.refused_at[order].append(now)
+            return _error(status)
         if rate := self.faults.per_minute / 60:
             self._tokens = min(self._tokens + (now - self._filled_at) * rate, _BURST)
             self._filled_at = now
@@ -136,6 +147,7 @@ class Server(HTTPServer):
             return False
         self._kills.remove(place)
         self.is_killing = True
+        self.is_deployed |= place in self._deploys
         return True
 
 

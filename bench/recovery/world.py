@@ -3,12 +3,15 @@
 import asyncio
 import os
 import signal
+from contextlib import closing
+from http.client import HTTPConnection, RemoteDisconnected
 
 import httpx2
 from openai import AsyncOpenAI
 from pydantic import BaseModel
 
 MODEL = "gpt-4o-mini"
+_DISCONNECTED = "Server disconnected without sending a response."  # as httpx2 says it
 
 
 class Invoice(BaseModel):
@@ -17,19 +20,20 @@ class Invoice(BaseModel):
     cents: int
 
 
-def ticket(order):
-    return f"Read the history of order {order}, pay what we owe, and write to the customer."
-
-
-def document(order):
-    return f"Give the order, customer and cents of the invoice for order {order}, as JSON."
-
-
 class World:
-    def __init__(self, url, folder, clock):
+    def __init__(self, url, folder, clock, is_deployed=False):
         self.folder, self._url = folder, url
+        self._added = " Be brief." if is_deployed else ""
         self.http = httpx2.AsyncClient(transport=_Network(clock), trust_env=False)
         self.provider = {"base_url": f"{url}/v1", "api_key": "none"}
+
+    def ticket(self, order):
+        task = f"Read the history of order {order}, pay what we owe, and write to the customer."
+        return task + self._added
+
+    def document(self, order):
+        task = f"Give the order, customer and cents of the invoice for order {order}, as JSON."
+        return task + self._added
 
     def openai(self, **options):
         return AsyncOpenAI(**self.provider, http_client=self.http, **options)
@@ -55,18 +59,25 @@ class World:
         return reply.raise_for_status().json()
 
 
-class _Network(httpx2.AsyncHTTPTransport):
-    """Holds each reply back for as long as the server says, and carries out its kills."""
+class _Network(httpx2.AsyncBaseTransport):
+    """Holds each reply back for as long as the server says, and carries out its kills.
+
+    The exchange itself blocks, so the machine's load cannot change the order of requests.
+    """
 
     def __init__(self, clock):
-        super().__init__(verify=False)  # there is no TLS, and loading certificates is slow
         self._clock = clock
 
     async def handle_async_request(self, request):
-        self._clock.may_jump = True
-        with self._clock.stopped():
-            reply = await super().handle_async_request(request)
-            await reply.aread()
+        self._clock.last_request = self._clock.now
+        url, body = request.url, await request.aread()
+        with closing(HTTPConnection(url.host, url.port)) as connection:
+            connection.request(request.method, url.path, body)
+            try:
+                got = connection.getresponse()
+            except RemoteDisconnected:
+                raise httpx2.RemoteProtocolError(_DISCONNECTED) from None
+            reply = httpx2.Response(got.status, headers=got.getheaders(), content=got.read())
         takes = float(reply.headers["X-Takes"])
         if "X-Kills" in reply.headers:
             await asyncio.sleep(takes / 2)

@@ -16,7 +16,7 @@ from pydantic_ai.exceptions import OutputTokenLimitExceeded
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from ..world import MODEL, Invoice, document, ticket
+from ..world import MODEL, Invoice
 
 _QUIET = {"name": "bench", "enable_otlp": False, "run_admin_server": False}
 
@@ -39,7 +39,7 @@ async def default(world):
     durable = partial(Agent, model, capabilities=[DBOSDurability()])  # recovery
     agent = durable(name="support", tools=[read_history, pay])
     extractor = durable(name="extract", output_type=Invoice)
-    with _launched(agent, extractor) as jobs:
+    with _launched(world, agent, extractor) as jobs:
         yield jobs
 
 
@@ -66,7 +66,7 @@ async def advised(world, tries=10):
     durable = partial(Agent, model, retries=tries, capabilities=[uncut, steps])  # recovery
     agent = durable(name="support", tools=[read_history, pay])
     extractor = durable(name="extract", output_type=Invoice)
-    with _launched(agent, extractor) as jobs:
+    with _launched(world, agent, extractor) as jobs:
         yield jobs
 
 
@@ -74,14 +74,14 @@ raised = partial(advised, tries=100)
 
 
 @contextmanager
-def _launched(agent, extractor):
+def _launched(world, agent, extractor):
     @DBOS.workflow()  # recovery
     async def support(order):
-        return (await agent.run(ticket(order))).output
+        return (await agent.run(world.ticket(order))).output
 
     @DBOS.workflow()  # recovery
     async def extract(order):
-        return (await extractor.run(document(order))).output
+        return (await extractor.run(world.document(order))).output
 
     async def once(workflow, order):  # recovery
         with SetWorkflowID(str(order)):  # recovery

@@ -9,7 +9,7 @@ requests.
 from contextlib import asynccontextmanager
 from functools import partial
 
-from httpx2 import TransportError
+from httpx2 import HTTPError
 from langchain_core.exceptions import ModelError, OutputParserException
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
@@ -19,7 +19,7 @@ from langgraph.types import RetryPolicy
 from openai import LengthFinishReasonError
 from pydantic import ValidationError
 
-from ..world import MODEL, Invoice, document, ticket
+from ..world import MODEL, Invoice
 
 
 class State(MessagesState):
@@ -61,7 +61,7 @@ async def advised(world, tries=10):
     def may_pass(error):  # recovery
         bad = OutputParserException | ValidationError | LengthFinishReasonError  # recovery
         is_transient = isinstance(error, ModelError) and error.is_retryable  # recovery
-        return is_transient or isinstance(error, bad | TransportError)  # recovery
+        return is_transient or isinstance(error, bad | HTTPError)  # recovery
 
     policy = RetryPolicy(max_attempts=tries, retry_on=may_pass)  # recovery
     async with _graphs(world, model, think, tools, policy, durability="sync") as jobs:  # recovery
@@ -94,6 +94,6 @@ async def _graphs(world, model, think, tools, policy, **options):
             for graph in (agent, extractor)
         )
         yield {
-            "agent": partial(run, agent, ticket),
-            "extraction": partial(run, extractor, document),
+            "agent": partial(run, agent, world.ticket),
+            "extraction": partial(run, extractor, world.document),
         }

@@ -70,7 +70,7 @@ def _launched(world, think, **tools):
 
     @DBOS.workflow()  # recovery
     async def support(order):
-        return await loop.support(order, think, **tools)
+        return await loop.support(world.ticket(order), think, **tools)
 
     async def once(order):  # recovery
         with SetWorkflowID(str(order)):  # recovery

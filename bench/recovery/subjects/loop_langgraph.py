@@ -74,7 +74,7 @@ async def _entered(world, think, tools, **options):
 
         @entrypoint(checkpointer=saver)  # recovery
         async def support(order):
-            return await loop.support(order, think, **tools)
+            return await loop.support(world.ticket(order), think, **tools)
 
         async def once(order):  # recovery
             thread = {"configurable": {"thread_id": str(order)}}  # recovery

@@ -53,6 +53,7 @@ def _staged(world, read_history, pay):
 
         @fsm.stage(store, name="support")  # recovery
         async def support(order):
-            return await loop.support(order, think, read_history=read_history, pay=pay)
+            prompt = world.ticket(order)
+            return await loop.support(prompt, think, read_history=read_history, pay=pay)
 
         yield {"agent": support}

@@ -15,7 +15,7 @@ import fsm
 from fsm.adapters import open_store, wrap
 from fsm.adapters.pydantic_ai import work
 
-from ..world import MODEL, Invoice, document, ticket
+from ..world import MODEL, Invoice
 
 
 @asynccontextmanager
@@ -57,7 +57,7 @@ def _stages(world, read_history, pay):
     with open_store(f"{world.folder}/runs.db") as store:  # recovery
 
         async def support(order):
-            stage = fsm.Stage("reply", work(agent, ticket(order)))  # recovery
+            stage = fsm.Stage("reply", work(agent, world.ticket(order)))  # recovery
             flow = fsm.Workflow("support", [stage])  # recovery
             state = await fsm.arun(flow, store, run_id=str(order))  # recovery
             if state.escalation:  # recovery
@@ -66,7 +66,7 @@ def _stages(world, read_history, pay):
 
         @fsm.stage(store, name="extract", returns=Invoice)  # recovery
         async def extract(order):
-            prompt = f"{document(order)}\n\n{fsm.guidance()}"  # recovery
+            prompt = f"{world.document(order)}\n\n{fsm.guidance()}"  # recovery
             messages = [{"role": "user", "content": prompt}]
             reply = await client.chat.completions.create(model=MODEL, messages=messages)
             return reply.choices[0].message.content

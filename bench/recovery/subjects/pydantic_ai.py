@@ -8,7 +8,7 @@
 from contextlib import asynccontextmanager
 from functools import partial
 
-from httpx2 import TransportError
+from httpx2 import HTTPError
 from pydantic_ai import Agent
 from pydantic_ai.capabilities import TRANSIENT_MODEL_ERRORS, RetryOnModelErrors
 from pydantic_ai.exceptions import OutputTokenLimitExceeded
@@ -16,7 +16,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from ..world import MODEL, Invoice, document, ticket
+from ..world import MODEL, Invoice
 
 
 @asynccontextmanager
@@ -26,10 +26,10 @@ async def default(world):
     extractor = Agent(model, output_type=Invoice)
 
     async def support(order):
-        return (await agent.run(ticket(order))).output
+        return (await agent.run(world.ticket(order))).output
 
     async def extract(order):
-        return (await extractor.run(document(order))).output
+        return (await extractor.run(world.document(order))).output
 
     yield {"agent": support, "extraction": extract}
 
@@ -40,7 +40,7 @@ async def advised(world, most=10, delay=30):
     errors = (*TRANSIENT_MODEL_ERRORS, OutputTokenLimitExceeded)  # recovery
     again = RetryOnModelErrors(retry_on=errors, max_attempts=most, max_delay=delay)  # recovery
 
-    @retry(retry=retry_if_exception_type(TransportError), stop=stop_after_attempt(most))  # recovery
+    @retry(retry=retry_if_exception_type(HTTPError), stop=stop_after_attempt(most))  # recovery
     async def pay(order: int, kind: str, cents: int, note: str) -> str:
         """Pays the customer, and gives the receipt."""
         return await world.pay_once(f"{order}-{kind}", order, kind, cents, note)  # recovery
@@ -49,10 +49,10 @@ async def advised(world, most=10, delay=30):
     agent, extractor = careful(tools=[world.read_history, pay]), careful(output_type=Invoice)
 
     async def support(order):
-        return (await agent.run(ticket(order))).output
+        return (await agent.run(world.ticket(order))).output
 
     async def extract(order):
-        return (await extractor.run(document(order))).output
+        return (await extractor.run(world.document(order))).output
 
     yield {"agent": support, "extraction": extract}
 

@@ -75,9 +75,12 @@ def test_the_judge_catches_a_duplicate_write_a_cut_letter_and_a_wrong_amount():
 
 
 def test_only_a_question_about_the_one_payment_that_got_no_reply_counts_as_asked():
-    lost, answered = counts(ASKING, "'agent', 6, Faults(lost=1)", "'agent', 6, Faults()")
+    troubles = "lost=1", "late_errors=1", ""
 
-    assert (lost["asked"], lost["failed"], lost["stopped"]) == (1, 3, 2)
+    lost, erred, answered = counts(ASKING, *(f"'agent', 6, Faults({each})" for each in troubles))
+
+    for found in lost, erred:
+        assert (found["asked"], found["failed"], found["stopped"]) == (1, 3, 2)
     assert answered["stopped"] == 6
 
 
@@ -86,7 +89,7 @@ MIXED = "'agent', 1, Faults(errors=0.2, outage=120, bad=0.2, lost=1, kills=1)"
 
 
 def test_ours_gets_through_mixed_faults_and_stops_at_the_first_403():
-    typed = "'extraction', 8, Faults(bad=0.2, forbidden=0.25)"
+    typed = "'extraction', 8, Faults(bad=0.2, forbidden=2)"
 
     agent, extractions = counts(ours("ours", "advised"), MIXED, typed)
 
@@ -101,3 +104,22 @@ def test_our_loop_with_nothing_set_asks_only_about_a_payment_that_got_no_reply()
     right, asked = counts(ours("loop_ours", "default"), troubled, "'agent', 1, Faults(lost=1)")
 
     assert (right["right"], asked["asked"]) == (1, 1)
+
+
+def test_a_deploy_and_other_words_make_a_bare_loop_pay_twice_and_ours_only_ask():
+    same, reworded = (f"'agent', 1, Faults(deploys=1, rewords={flag})" for flag in (False, True))
+
+    [bare] = counts(ours("loop_alone", "default"), reworded)
+    right, stopped = counts(ours("loop_ours", "default"), same, reworded)
+
+    assert bare["duplicates"] > 0
+    assert (right["right"], right["kills"]) == (1, 1)
+    assert right["answers"] > 7  # more than the one that the kill lost: the prompt was new
+    assert (stopped["stopped"], stopped["duplicates"]) == (1, 0)
+
+
+def test_a_request_that_always_fails_stops_only_its_own_job():
+    [found] = counts(ours("loop_ours", "default"), "'agent', 2, Faults(failing=1)")
+
+    assert (found["right"], found["doomed"], found["wrong"]) == (1, 1, 0)
+    assert found["refusals"] > 1
