@@ -115,6 +115,10 @@ def _unit(run, unit, book):
     )
 
 
+def _retry_keeps_steps(unit):
+    return bool(unit.stop) and unit.stop.kind is Kind.TRANSIENT
+
+
 def _calls(run):
     """Effects in their order, and whether the work has got further than before."""
     used = [unit for unit in units(run) if unit.has_calls]
@@ -126,8 +130,7 @@ def _calls(run):
         for call, e in unit.calls.effects.items()
     )
     progress = {
-        (u.stage, u.task, u.calls.edition == u.edition and u.calls.furthest, u.calls.reached)
-        + (bool(u.stop) and u.stop.kind is Kind.TRANSIENT,)  # a `retry` then keeps the steps
+        (u.stage, u.task, u.calls.furthest, u.calls.reached, _retry_keeps_steps(u))
         for u in used
         if u.calls.edition == u.edition and (u.calls.furthest or u.calls.reached)
     }
