@@ -107,14 +107,14 @@ _BY_DEFAULT = {
     "Lines of recovery code": _lines,
     "Extractions right": lambda figures: figures.spread("extraction"),
 }
-_TUNED = {
-    "**Right and unattended**": Figures.spread,
-    "Wrong results and duplicates": _count("wrong", "duplicates"),
-    "Cost of a right job": Figures.cost,
-    "Tries of a request that always fails": Figures.wasted,
-    "Lines of recovery code": _lines,
-    "Extractions right": lambda figures: figures.spread("extraction"),
-}
+_TUNED = [
+    ("**Right, as advised**", Figures.spread, "advised"),
+    ("**Right, raised**", Figures.spread, "raised"),
+    ("Wrong results and duplicates, as advised", _count("wrong", "duplicates"), "advised"),
+    ("Tries of a request that always fails, as advised", Figures.wasted, "advised"),
+    ("Lines of recovery code, as advised", _lines, "advised"),
+    ("Extractions right, as advised", lambda figures: figures.spread("extraction"), "advised"),
+]
 
 
 def headline(records):
@@ -137,20 +137,16 @@ def headline(records):
 
 
 def in_full(records):
-    def rows(measures, setting):
-        return [(title, figure, setting) for title, figure in measures.items()]
-
     def missed(trouble):
         return trouble, lambda figures: figures.missed(trouble), "default"
 
-    tuned = _size(records, "advised")
+    by_default = [(title, figure, "default") for title, figure in _BY_DEFAULT.items()]
     parts = [
         "## With the defaults\n",
-        _table(records, NAMES, _size(records, "default"), rows(_BY_DEFAULT, "default")),
+        _table(records, NAMES, _size(records, "default"), by_default),
         _table(records, NAMES, "Jobs not right and unattended", map(missed, TROUBLES)),
         "## Tuned\n",
-        _table(records, NAMES, f"Advised: {tuned}", rows(_TUNED, "advised")),
-        _table(records, NAMES, f"Raised: {tuned}", rows(_TUNED, "raised")),
+        _table(records, NAMES, _size(records, "advised"), _TUNED),
         _circumstances(records),
     ]
     return "\n".join(parts)
