@@ -13,6 +13,7 @@ from attrs import frozen
 from .. import _classify
 from .._machine import queries
 from .._machine.address import Address
+from .._machine.inputs import Delayed
 from .._machine.state import Cause, Run, Setback, Unit
 from .._machine.vocabulary import Choice, Kind, Recipient, Signal, State
 from .._values import bytes_as_json, copy
@@ -255,4 +256,7 @@ def _lacks_a_service(unit: Unit) -> bool:
     """Whether transient errors spent its attempts, which a declared service would have saved."""
     is_spent = unit.stop is not None and unit.stop.signal is Signal.ATTEMPTS_EXHAUSTED
     last = unit.history[-1] if is_spent and unit.history and not unit.plan.uses else None
-    return bool(last and last.kind is Kind.TRANSIENT and last.rule not in ("crash", "timeout"))
+    if not (last and last.kind is Kind.TRANSIENT) or last.rule in ("crash", "timeout"):
+        return False
+    inputs = (event.input for event in unit.run.root.events)  # a model's request has its own
+    return not any(isinstance(i, Delayed) and i.failure.rule == last.rule for i in inputs)

@@ -140,6 +140,7 @@ def test_items_that_always_get_a_500_do_not_hold_up_the_others(provider, run, cl
     assert state.escalation.items == (0, 1, 2)
     assert len(ended) == 2
     assert max(ended) < 180
+    assert "uses=" not in str(state.escalation)  # a wrapped client has a service already
 
 
 # --- Services and prices
