@@ -15,10 +15,10 @@ value as JSON with sorted keys, with `text` in place of the characters from `sta
 import json
 import re
 import uuid
+from bisect import bisect
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
-from os.path import commonprefix
 from typing import Any, TypedDict
 
 from attrs import Factory, frozen
@@ -144,12 +144,16 @@ def _at(items: list[Item], position: int) -> Item | None:
 
 def _shortened(value: Any, old: Any) -> Any:
     text, was = _as_json(value), _as_json(old)
-    start = len(commonprefix([text, was]))  # noqa: RUF071 - texts, not paths
-    tail = len(commonprefix([text[start:][::-1], was[start:][::-1]]))  # noqa: RUF071
+    start = _shared_start(text, was)
+    tail = _shared_start(text[start:][::-1], was[start:][::-1])
     if len(text) - start - tail > _LARGEST:
         return {"omitted": len(text)}
     edit = [start, len(was) - tail, text[start : len(text) - tail]]
     return {"edit": edit} if start + tail > _WORTH_SHARING else value
+
+
+def _shared_start(one: str, other: str) -> int:
+    return bisect(range(1, len(one) + 1), False, key=lambda size: one[:size] != other[:size])
 
 
 def _restored(value: Any, old: Any) -> Any:

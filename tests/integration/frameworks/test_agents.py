@@ -92,7 +92,7 @@ def test_each_approval_is_asked_for_and_no_call_is_repeated(framework, memory):
             fsm.resolve(memory, "r", "approve")
         state = run_stage(memory, bank.work(framework, server.url))
     assert (state.outputs, state.stages["ask"].attempts) == ({"ask": "paid"}, 1)
-    assert (bank.calls, server.count) == (["look", "pay 5", "pay 6"], 3)
+    assert (sorted(bank.calls), server.count) == (["look", "pay 5", "pay 6"], 3)  # two are parallel
 
 
 @pytest.mark.parametrize("watchdog", [fsm.Watchdog, None])

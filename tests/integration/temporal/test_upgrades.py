@@ -62,8 +62,7 @@ async def test_a_run_that_is_open_in_format_1_keeps_its_past_and_finishes(
     lines = list(memory.read(name))
     marks = {e["seq"]: e["format"] for e in recorded.records(lines) if "format" in e}
     assert (lines[: len(past)], marks) == (list(past), {1: 1, len(past) + 1: 3})
-    # Its past is as the old rules had it, where a fallback went otherwise.
-    assert fsm.replay(memory, name).divergence.stage == "summarise"
+    assert not fsm.replay(memory, name).diverged
     await replayed(client, name)
 
 
