@@ -130,7 +130,7 @@ def test_the_length_of_a_name(location):
 @pytest.mark.parametrize("place", ["run", "verify"])
 def test_a_long_reason_loses_its_middle(location, place, length):
     def work():
-        reason = "start" + "x" * (length - 8) + "end"
+        reason = "start" + "x" * (length - 9) + " end"  # a word that is cut goes whole
 
         def fails(attempt):
             raise fsm.StageError("unrecoverable", reason)
