@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from contextvars import copy_context
 from datetime import timedelta
-from functools import cache
+from functools import cache, lru_cache
 from queue import SimpleQueue
 from threading import Thread
 from time import monotonic
@@ -106,7 +106,7 @@ def _model_call(client: Client | AsyncClient, request: httpx2.Request, how: Body
 
     receiver = Receiver(
         api,
-        url=str(request.url.copy_with(query=None, userinfo=b"")),
+        url=_without_credentials(str(request.url)),
         model=str(body.get("model") or "".join(_MODEL.findall(path))),
         post=post,
         is_stream=is_stream or bool(body.get("stream")),
@@ -114,6 +114,11 @@ def _model_call(client: Client | AsyncClient, request: httpx2.Request, how: Body
     )
     exchange = Exchange(conversations, client.terms, receiver, items)
     return _Call(request, receiver, exchange.answer(settings))
+
+
+@lru_cache
+def _without_credentials(url: str) -> str:
+    return str(httpx2.URL(url, query=None, userinfo=b""))
 
 
 def _asks_for_events(request: httpx2.Request) -> bool:

@@ -56,7 +56,7 @@ def shown(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def _masked(key: str, value: Any) -> Any:
     """Some secrets are known by what stands beside them, as in `["--password", "x"]`."""
     text = json.dumps({key: value}, ensure_ascii=False)
-    if (masked := _classify.redact(text)) == text:
+    if (masked := _redacted(text)) == text:
         return value
     with suppress(ValueError, KeyError):
         return json.loads(masked)[key]
@@ -85,7 +85,7 @@ class _Shortening:
 
     def _text(self, text: str) -> str:
         """It is masked before it is cut, since half a secret cannot be recognised."""
-        room, read = min(max(self._left, _LEAST), _TEXT), _classify.redact(text[:_READ])
+        room, read = min(max(self._left, _LEAST), _TEXT), _redacted(text[:_READ])
         if len(text) > _READ:
             head, tail = read[:-_LEAST][:room], ""
         else:
@@ -120,6 +120,16 @@ class _Shortening:
 def _is_a_number(value: Any) -> bool:
     """One that JSON can hold, unlike NaN."""
     return type(value) in (int, float) and abs(value) < 1e300
+
+
+def _redacted(text: str) -> str:
+    """Keys, roles and the like come again in every call."""
+    return _remembered(text) if len(text) <= _LEAST else _classify.redact(text)
+
+
+@lru_cache(maxsize=1024)
+def _remembered(text: str) -> str:
+    return _classify.redact(text)
 
 
 @lru_cache(maxsize=1024)
