@@ -76,9 +76,18 @@ class LogFile:
         self.end = self._line_start(self.size)  # of the last whole line
 
     def events(self, after: int = 0) -> list[str]:
-        """The events past the first `after`. If the last line has them all, no other is read."""
-        if after and (last := self._last()) and last.follows <= after:
-            return last.events[after - last.follows :]
+        """The events past the first `after`. If their lines are sound, no other is read."""
+        if after and (last := self._last()):
+            later, end = list[Batch](), last.summary.version
+            for batch in self.backwards():
+                if not batch or (batch.summary.run_id, batch.summary.version) != (
+                    self._run_id,
+                    end,
+                ):
+                    break
+                later.append(batch)
+                if (end := batch.follows) <= after:
+                    return [event for each in later[::-1] for event in each.events][after - end :]
         return self._check_all()[after:]
 
     def version(self) -> int:

@@ -28,7 +28,7 @@ _SECONDS_PER_ENTRY = 0.002
 
 _logger = logging.getLogger("fsm.store")
 
-WholeLog = Callable[[], Sequence[str]]
+Read = Callable[[int], Sequence[str]]  # gives the events that follow so many
 
 
 class StateFiles:
@@ -38,7 +38,7 @@ class StateFiles:
         # Each run's text, and when it was last written. The least recently used comes first.
         self._texts: dict[Path, tuple[StateText, float]] = {}
 
-    def update(self, folder: Path, run: RunSummary, events: Sequence[str], log: WholeLog) -> None:
+    def update(self, folder: Path, run: RunSummary, events: Sequence[str], log: Read) -> None:
         """Called after each durable append, under the append lock."""
         # Taken out meanwhile, so that one left halfway through an event is never used again.
         text, written_at = self._texts.pop(folder, (None, 0.0))
@@ -56,15 +56,15 @@ class StateFiles:
 
 
 def _brought_up_to_date(
-    text: StateText | None, run: RunSummary, events: Sequence[str], log: WholeLog
+    text: StateText | None, run: RunSummary, events: Sequence[str], log: Read
 ) -> StateText:
-    # The hash chain breaks if another process has appended in between, or made the run anew.
-    with suppress(CorruptRunError):
-        if text and events:
-            text.read(events)
+    with suppress(CorruptRunError):  # the hash chain breaks if another process made the run anew
+        if text and text.version < run.version:
+            is_next = text.version + len(events) == run.version  # else a sender has appended too
+            text.read(events if is_next else log(text.version))
             return text
     text = StateText(run.run_id)
-    text.read(log())
+    text.read(log(0))
     return text
 
 

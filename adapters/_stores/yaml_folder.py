@@ -92,9 +92,11 @@ class YamlStore(DiskStore):
                 if identity(folder / LOG) != identity(descriptor):
                     raise common.gone(folder / LOG)
                 self._index.note_change(folder)
-                self._state_files.update(
-                    folder, summary, events, lambda: LogFile(descriptor, self.name, run_id).events()
-                )
+
+                def read(after: int) -> list[str]:
+                    return LogFile(descriptor, self.name, run_id).events(after)
+
+                self._state_files.update(folder, summary, events, read)
 
     def read(self, run_id: str, *, after: int = 0) -> Sequence[str]:
         with self._reporting("read"), self._locked(self._folder(run_id), os.O_RDONLY) as descriptor:

@@ -49,12 +49,14 @@ def _dump(data: Any, indent: int = 0) -> bytes:
 class StateText:
     """A run's `state.yaml`: `read` its log as that grows, and `render` it when it is wanted.
 
+    `version` is how many events it has read.
+
     `stages`, `items`, `most_attempts` and `entries` (parts, attempts and failures) measure the run,
     for a store that writes a large one less often. The last three are as it was last rendered.
     """
 
     def __init__(self, run_id: str) -> None:
-        self.entries = self.items = self.most_attempts = 0
+        self.version = self.entries = self.items = self.most_attempts = 0
         self._history = History(f"run {run_id!r}")
         self._figures: dict[Part, tuple[object, int, metrics.Figures]] = {}  # after stamp and size
         self._texts: dict[Part, bytes] = {}
@@ -67,6 +69,7 @@ class StateText:
     def read(self, lines: Iterable[str]) -> None:
         """Follows these further lines of the log. Raises `CorruptRunError`."""
         self._history.read(lines)
+        self.version = self._history.run.version
 
     def _view(self) -> View:
         return View(self._history.run, source=Source(history=self._history))
