@@ -70,14 +70,17 @@ class Agenda:
     def look(self, slots: int, ours: Set[str]) -> Found:
         """Up to `slots` runs that are not `ours` already. Those begun go before new ones."""
         now, sweeps = clock.now(), time.monotonic() > self._swept + _SWEEP
-        limit = slots + len(ours) + len(self.pauses) + 1
+        for_one = len(ours) + len(self.pauses) + 1  # rows that are sure to include a free run
+        limit = slots + for_one
 
         def select(**filters: object) -> list[RunSummary]:
             runs = self.store.select_runs(workflow=self.workflows, **filters)
             return [r for r in runs if r.run_id not in ours and self._paused(r) < math.inf]
 
         working = select(activity=(Activity.WORKING,))
-        timed = select(due=_EVER, limit=limit)
+        timed = select(due=_EVER, limit=for_one)
+        if timed and (timed[-1].wakes_at or 0) <= now:
+            timed = select(due=_EVER, limit=limit)
         ready = select(activity=(Activity.READY,), limit=limit)
         due = [run for run in timed if (run.wakes_at or 0) <= now]
         ours_to_wake = [run for run in due if not self.is_elsewhere(run)]
@@ -110,7 +113,7 @@ class Agenda:
             self._free(candidates, now, slots),
             min((at for at in times if at > now), default=math.inf),
             bool(working),
-            bool(ready or due or (timed and select(activity=(Activity.WAITING,), limit=limit))),
+            bool(ready or due or (timed and select(activity=(Activity.WAITING,), limit=for_one))),
         )
 
     def _free(self, runs: Sequence[RunSummary], now: float, count: int) -> list[RunSummary]:
