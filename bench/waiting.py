@@ -1,6 +1,6 @@
 """Runs that wait, with the worker in another process than the sender and the watcher.
 
-`python -m bench.waiting` prints the table of docs/performance.md, in about eight minutes.
+`python -m bench.waiting` prints its rows of docs/performance.md, in about ten minutes.
 """
 
 import multiprocessing
