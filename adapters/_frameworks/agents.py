@@ -32,7 +32,7 @@ class AgentRun:
     watchdog: Watchdog | None
     options: dict[str, Any]
     calls: Calls | None  # None when a test calls the handler by itself
-    saved: Any  # the approved state to go on from, of an earlier release or `approval_of`
+    saved: Any  # the approved state to go on from, as `approval_of` saves it
 
     def approve(self, place: Any, tool: str, arguments: Any) -> None:
         """As `Recorder.approve`. `place` says where in which conversation the model asked."""

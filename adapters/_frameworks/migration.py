@@ -40,6 +40,11 @@ def find_old_conversation(calls: Calls, others: Iterable[str] = ()) -> None:
                 return
 
 
+def find_old_pydantic_ai_conversation(calls: Calls, system: list[str], fixed: list[str]) -> None:
+    """Release 0.2 left out the system prompts that functions give, which come last."""
+    find_old_conversation(calls, (str(system[:n] + fixed) for n in reversed(range(len(system)))))
+
+
 def pydantic_ai_resumption(saved: Any) -> dict[str, Any]:
     """The options for an agent that was saved when it asked for approval, and has been given it."""
     from pydantic_ai import DeferredToolResults, ModelMessagesTypeAdapter

@@ -83,9 +83,7 @@ class Steps(Engine):
             system = [part.content for part in parts if not part.dynamic_ref]
             fixed = [p.content for p in parameters.instruction_parts or () if not p.dynamic]
             agent = self.calls.begin(str(system + fixed))
-            # Release 0.2 left out the system prompts that functions give, which come last.
-            shorter = (str(system[:n] + fixed) for n in reversed(range(len(system))))
-            migration.find_old_conversation(self.calls, shorter)
+            migration.find_old_pydantic_ai_conversation(self.calls, system, fixed)
             if self._run and not self.calls.is_inner:
                 talk = conversation(self._run.attempt, agent, self._prompt, RESULTS)
                 self.calls.conversation = talk
