@@ -53,6 +53,7 @@ class KnownEffects:
         self._to_reach = [e for e in self._own if _must_be_reached(e, unit)]
         # A person has said that one call does not repeat these. Another still may.
         self._passed_over = [e for e in self._own if e.edition < 0 and not e.is_left]
+        self._names_called: set[str] = set()
 
     def entry(self, call: str) -> Effect | None:
         return self._unit.calls.effects.get(call)
@@ -95,8 +96,13 @@ class KnownEffects:
         # An orphan may come again within any effect, and under another name.
         due = (e for e in self._to_reach if e.begun.within == within or (within and _is_orphan(e)))
         ours = cache(lambda: _values_in(summary()) if summary else set())
-        renamed = (e for e in self._passed_over if e.begun.name != name)
-        alike = (e for e in renamed if not summary or ours() & _values_in(e.begun.summary))
+        self._names_called.add(name)
+
+        def may_be_renamed(effect: Effect) -> bool:
+            is_gone = effect.begun.name not in self._names_called
+            return is_gone or not summary or bool(ours() & _values_in(effect.begun.summary))
+
+        alike = (e for e in self._passed_over if e.begun.name != name and may_be_renamed(e))
         candidates = chain(same_name, due, alike)
         # A call that failed in this same work is in the record too, up to where it was tried.
         tried = self._unit.calls.cleared.get(call)

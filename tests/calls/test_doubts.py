@@ -347,6 +347,21 @@ def test_a_person_can_say_that_the_call_is_a_new_one(go, memory):
     assert (go(work).status, bank.paid) == ("done", [7, 8])
 
 
+def test_a_renamed_effect_with_no_argument_in_common_is_asked_about(go, memory):
+    bank = Bank()
+    refund, renamed = bank.effect(), bank.effect(name="pay_back")
+    paused_after(go, lambda: refund(7, "late"))
+
+    def work(attempt):
+        return renamed(8, "sorry"), renamed("#7", "sorry")
+
+    assert " may repeat " in go(work).escalation.reason
+    fsm.resolve(memory, "r", "retry")
+
+    assert "may repeat refund(order=7, why='late')" in go(work).escalation.reason
+    assert bank.paid == [7, 8]
+
+
 def test_a_renamed_effect_that_follows_a_new_call_is_shown_beside_its_like(go, memory):
     bank, asked = Bank(), []
     refund, renamed = bank.effect(), bank.effect(name="pay_back")
