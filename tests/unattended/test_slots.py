@@ -4,26 +4,26 @@ import random
 
 import pytest
 
-import fsm
 from fsm import Policy, Service, Stage, Task, Workflow, core
 
 LLM = Service("llm")
 TWO = Policy(max_parallel=2)
 
 
-def test_tasks_that_wait_for_a_service_let_the_others_work(memory, clock):
-    began = clock.now()
+def test_tasks_that_wait_for_a_service_let_the_others_work():
+    asking = [Task(name, print, uses=LLM) for name in "abc"]
+    team = Stage("team", tasks=[*asking, Task("local", print)])
+    decision = core.start(Workflow("flow", team, Policy(max_parallel=1)), run_id="r", now=0)
 
-    def ask(_):
-        if clock.now() < began + 3600:
-            raise RuntimeError("HTTP 503 Service Unavailable")
+    for _ in range(30):
+        action = min(decision.actions, key=lambda action: action.role == "wait")
+        if action.attempt.task == "local":
+            break
+        result = RuntimeError("HTTP 503 Service Unavailable") if action.role == "work" else None
+        decision = core.decide(decision.snapshot, core.Result(action, result), now=0)
 
-    asking = [Task(name, ask, uses=LLM) for name in "abc"]
-    team = Stage("team", tasks=[*asking, Task("local", lambda _: clock.now() - began)])
-
-    state = fsm.run(Workflow("flow", team, Policy(max_parallel=1)), memory)
-
-    assert state.outputs["team"]["local"] < 600
+    roles = {action.attempt.task: action.role for action in decision.actions}
+    assert roles == {"a": "wait", "b": "wait", "c": "wait", "local": "work"}
 
 
 def batch(name, work, **options):
