@@ -78,7 +78,7 @@ class SqliteStore(DiskStore, sql.SqlStore):
                 # With no events, only details are saved, and those can be read from the log again.
                 with self._connection.writing(synced=bool(events)) as db:
                     self._check_hold(summary.run_id)
-                    self._insert(db, summary, events, expected)
+                    self._insert(db.conn, summary, events, expected)
                     if text is not None:
                         db.execute(_SET_TEXT, (text, summary.run_id))
             except (sqlite3.Error, OSError) as error:
@@ -173,7 +173,7 @@ class SqliteStore(DiskStore, sql.SqlStore):
             return [(*row.values(),) for row in found]
 
     def _insert(
-        self, db: Database, summary: RunSummary, events: Sequence[str], expected: int
+        self, db: sqlite3.Connection, summary: RunSummary, events: Sequence[str], expected: int
     ) -> None:
         row = sql.row_of(summary) | {"expected": expected}
         for statement in (_UPDATE_NO_INDEX, _UPDATE) if expected else (_START,):

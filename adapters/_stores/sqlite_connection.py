@@ -48,7 +48,8 @@ class Connection(ForkAware):
     @contextmanager
     def reading(self) -> Iterator[Database]:
         """One read transaction. It needs neither permission to write nor room on the disk."""
-        with self._using() as stack:
+        with self._mutex, ExitStack() as stack:
+            stack.callback(self._disconnect_if_ended)
             db = self._reader(stack)
             self._check_files()
             db.begin()
@@ -61,28 +62,37 @@ class Connection(ForkAware):
 
         A power cut may undo a commit that is not `synced`, until a later one is. It harms no other.
         """
-        with self._using() as stack:
+        with self._mutex:
             db, guard = self._open or self._connect()
-            stack.enter_context(guard.locked("write", TIMEOUT))
-            if not synced:
-                db.execute("PRAGMA synchronous = NORMAL")
-                stack.callback(db.execute, "PRAGMA synchronous = FULL")
-            stack.callback(db.rollback)  # does nothing after a commit
+            execute = db.conn.execute
             try:
+                guard.take("write", TIMEOUT)
+                if not synced:
+                    execute("PRAGMA synchronous = NORMAL")
+                try:
+                    if transaction:
+                        execute("BEGIN IMMEDIATE")  # a deferred one could not wait to write
+                finally:  # after any wait; and lost files are the cause of any error above
+                    self._check_files(guard)
+                yield db
                 if transaction:
-                    db.execute("BEGIN IMMEDIATE")  # a deferred one could not wait to write
-            finally:  # after any wait; and lost files are the cause of any error above
-                self._check_files(guard)
-            yield db
-            if transaction:
-                db.execute("COMMIT")
-            guard.remember_content()
+                    execute("COMMIT")
+                guard.remember_content()
+            finally:
+                try:
+                    db.conn.rollback()  # does nothing after a commit
+                    if not synced:
+                        execute("PRAGMA synchronous = FULL")
+                finally:
+                    guard.release("write")
+                    self._disconnect_if_ended()
 
     def check_writable(self) -> None:
         """Raises `OSError` if the store is read-only or closed, or its files are not in place."""
         if not self.writable:
             raise OSError("it or its folder is read-only")
-        with self._using():
+        with self._mutex, ExitStack() as stack:
+            stack.callback(self._disconnect_if_ended)
             self._check_files()
 
     def close(self) -> None:
@@ -105,16 +115,9 @@ class Connection(ForkAware):
     def after_fork(self, *, in_child: bool) -> None:
         self._mutex.release()
 
-    @contextmanager
-    def _using(self) -> Iterator[ExitStack]:
-        """Keeps other threads out. Afterwards, lets go of files that were found to be lost."""
-        with self._mutex:
-            try:
-                with ExitStack() as stack:
-                    yield stack
-            finally:
-                if self._ended:
-                    self._disconnect()
+    def _disconnect_if_ended(self) -> None:
+        if self._ended:
+            self._disconnect()
 
     def _check_files(self, guard: Guard | None = None) -> None:
         """A file that is copied over keeps its identity, so only a `guard` notices that."""

@@ -10,6 +10,7 @@ import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +33,7 @@ _SAMPLE = 64 * 1024  # bytes at each end of the database
 # In the header of the -shm: a mark that changes when the WAL starts over, and how much of the WAL
 # a checkpoint has copied, and has tried to copy.
 _SALT, _CHECKPOINTED, _ATTEMPTED = slice(32, 40), slice(96, 100), slice(128, 132)
+_CHECKPOINTS = itemgetter(_SALT, _CHECKPOINTED)
 
 # Our own bytes, far past SQLite's.
 _OPENING = 1 << 60
@@ -53,13 +55,19 @@ class Guard:
     def __init__(self, path: Path) -> None:
         self._folder, self._shm = os.open(path.parent, os.O_RDONLY), Path(f"{path}-shm")
 
+    def take(self, purpose: Purpose, timeout: float) -> None:
+        wait_for(lambda: fcntl.flock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB), timeout)
+
+    def release(self, purpose: Purpose) -> None:
+        fcntl.flock(self._folder, fcntl.LOCK_UN)
+
     @contextmanager
     def locked(self, purpose: Purpose, timeout: float) -> Iterator[None]:
         try:
-            wait_for(lambda: fcntl.flock(self._folder, fcntl.LOCK_EX | fcntl.LOCK_NB), timeout)
+            self.take(purpose, timeout)
             yield
         finally:
-            fcntl.flock(self._folder, fcntl.LOCK_UN)
+            self.release(purpose)
 
     def check_files(self) -> bool:
         """Before SQLite opens the files: makes sure that they belong together.
@@ -97,22 +105,21 @@ class LinuxGuard(Guard):
         self._path, self._wal, self._shm = path, Path(f"{path}-wal"), Path(f"{path}-shm")
         self._borrowed = [_borrow(path)]
         self._database, self._index = self._borrowed[0].fd, -1
-        self._remembered: tuple[bytes | None, object] = None, None
+        self._state: bytes | None = None  # of the WAL, after our last write
+        self._sampled: tuple[object, object] = None, None  # the file's stamp and sample by then
         self._in_use = Lock(self._database, SHARED, *_DATABASE_IN_USE)
         self._locks: dict[Purpose, list[Lock]] = {
             "open or close": [Lock(self._database, EXCLUSIVE, _OPENING)],
             "write": [Lock(self._database, EXCLUSIVE, _WRITING)],
         }
 
-    @contextmanager
-    def locked(self, purpose: Purpose, timeout: float) -> Iterator[None]:
-        try:
-            for lock in self._locks[purpose]:
-                wait_for(lock.take, timeout)
-            yield
-        finally:
-            for lock in self._locks[purpose]:
-                lock.release()
+    def take(self, purpose: Purpose, timeout: float) -> None:
+        for lock in self._locks[purpose]:
+            wait_for(lock.take, timeout)
+
+    def release(self, purpose: Purpose) -> None:
+        for lock in self._locks[purpose]:
+            lock.release()
 
     def check_files(self) -> bool:
         if _is_paired_otherwise(self._database, self._wal, self._shm):
@@ -150,14 +157,16 @@ class LinuxGuard(Guard):
         Lock(self._database, SHARED, _PAIRINGS, TO_THE_END).release()
 
     def remember_content(self) -> None:
-        (old, sample), new = self._remembered, self._wal_state()
-        is_same = old and new and all(old[part] == new[part] for part in (_SALT, _CHECKPOINTED))
-        self._remembered = new, sample if is_same else self._sample()
+        old, new = self._state, self._wal_state()
+        if not (old and new and _CHECKPOINTS(old) == _CHECKPOINTS(new)):
+            self._sampled = self._stamp(), self._sample()
+        self._state = new
 
     def was_overwritten(self) -> bool:
-        state, sample = self._remembered
-        # Only a checkpoint may change the file, and one shows in the state of the WAL.
-        return sample != self._sample() and state is not None and state == self._wal_state()
+        stamp, sample = self._sampled
+        # A backup tool may change the stamp alone. Only a checkpoint may change the content.
+        has_changed = stamp != self._stamp() and sample != self._sample()
+        return has_changed and self._state is not None and self._state == self._wal_state()
 
     def close(self) -> None:
         while self._borrowed:
@@ -168,6 +177,10 @@ class LinuxGuard(Guard):
         header = os.pread(self._index, 132, 0)
         # A checkpoint that failed may be tried again, which writes to the file and shows nothing.
         return header[:100] if header[_CHECKPOINTED] == header[_ATTEMPTED] else None
+
+    def _stamp(self) -> object:
+        found = os.fstat(self._database)
+        return found.st_size, found.st_ctime_ns
 
     def _sample(self) -> object:
         """The roots of the tables are at the file's start, and the newest pages at its end."""
