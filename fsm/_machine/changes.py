@@ -7,7 +7,7 @@ from . import effects, queries
 from .inputs import Checked, Failed, Rated, Rating, Reviewed
 from .policy import TRANSIENT_KINDS, backoff, recipe_for
 from .spending import time_left
-from .state import Changes, Due, Effect, OpenAction, Settlement, Unit
+from .state import Changes, Due, OpenAction, Settlement, Unit
 from .turn import Turn
 from .vocabulary import Choice, Kind, Outcome, Role, Settled, Signal, State, Tactic
 
@@ -22,7 +22,7 @@ _UNJUDGED: Changes = GATE_AFRESH | {
     "edited": False,
     "merge": None,
 }
-_OPEN: Changes = {"outcome": None, "stop": None}
+OPEN: Changes = {"outcome": None, "stop": None}
 _NEW_BUDGETS: Changes = {
     "spent": 0,
     "kinds": {},
@@ -54,7 +54,7 @@ def issue(turn: Turn, role: Role, gate: str | None = None, stand_in: str | None 
     return {"action": OpenAction(f"a{turn.run.issued + 1}", role, gate, stand_in)}
 
 
-def _wait(turn: Turn, failures: int) -> Changes:
+def wait(turn: Turn, failures: int) -> Changes:
     run, unit = turn.run, turn.unit
     seconds = max(backoff(turn.policy, failures), turn.fault.retry_after or 0)
     seed = repr((run.run_id, str(unit.address.of_stage), unit.task, unit.attempt)).encode()
@@ -243,7 +243,7 @@ def keep_failure(turn: Turn) -> Changes:
 
 
 def reopen_task(turn: Turn) -> Changes:
-    return _OPEN | keep_feedback(turn)
+    return OPEN | keep_feedback(turn)
 
 
 # --- Trying again
@@ -260,7 +260,7 @@ def retry(turn: Turn) -> Changes:
     failures = unit.kinds.get(kind, 0) + 1
     tactic = recipe.tactics[min(failures, len(recipe.tactics)) - 1] if recipe.tactics else None
     same_work = kind in TRANSIENT_KINDS and not recipe.next_approach and not unit.fallback
-    afresh = _owe_undos(turn) if recipe.next_approach or unit.fallback else {}
+    afresh = owe_undos(turn) if recipe.next_approach or unit.fallback else {}
     return (
         ({} if same_work else _new_edition(turn))
         | afresh
@@ -276,7 +276,7 @@ def retry(turn: Turn) -> Changes:
 
 
 def retry_after_wait(turn: Turn) -> Changes:
-    return retry(turn) | _wait(turn, turn.unit.kinds.get(turn.fault.kind, 0) + 1)
+    return retry(turn) | wait(turn, turn.unit.kinds.get(turn.fault.kind, 0) + 1)
 
 
 def revise(turn: Turn) -> Changes:
@@ -288,7 +288,7 @@ def add_detail(turn: Turn) -> Changes:
 
 
 def follow_need(turn: Turn) -> Changes:
-    return _OPEN | revise(turn) | {"feedback": turn.feedback}
+    return OPEN | revise(turn) | {"feedback": turn.feedback}
 
 
 def suspend(turn: Turn) -> Changes:
@@ -301,13 +301,13 @@ def retry_gate(turn: Turn) -> Changes:
 
 def retry_gate_after_wait(turn: Turn) -> Changes:
     waits = turn.unit.gate_waits + 1
-    return retry_gate(turn) | {"gate_waits": waits} | _wait(turn, waits)
+    return retry_gate(turn) | {"gate_waits": waits} | wait(turn, waits)
 
 
 def fall_back(turn: Turn) -> Changes:
     unit, fallback = turn.unit, queries.next_fallback(turn.unit)
     assert fallback
-    changes = _new_edition(turn) | _owe_undos(turn)
+    changes = _new_edition(turn) | owe_undos(turn)
     if not unit.first_stop and unit.output is not None:
         changes |= {"first_output": unit.output, "first_feedback": unit.feedback}
     return changes | {
@@ -332,11 +332,11 @@ def _keeps_its_files(unit: Unit) -> bool:
 
 def retry_fallback(turn: Turn) -> Changes:
     failures = turn.unit.fallback_failures + 1
-    return {"due": Due.FALLBACK, "fallback_failures": failures} | _wait(turn, failures)
+    return {"due": Due.FALLBACK, "fallback_failures": failures} | wait(turn, failures)
 
 
 def redo_fallback(turn: Turn) -> Changes:
-    afresh = _owe_undos(turn) if turn.recipe.next_approach else {}
+    afresh = owe_undos(turn) if turn.recipe.next_approach else {}
     counted = {"due": Due.FALLBACK, "fallback_retries": turn.unit.fallback_retries + 1}
     return _new_edition(turn) | afresh | counted
 
@@ -344,13 +344,13 @@ def redo_fallback(turn: Turn) -> Changes:
 # --- Steps, effects and spending
 
 
-def _owe_undos(turn: Turn) -> Changes:
+def owe_undos(turn: Turn) -> Changes:
     made = effects.effects_in([turn.unit]) if turn.run.effects else ()
     matters = (e.begun.undoable or e.result is None or e.how is Settled.FOUND for e in made)
     return {"owes": turn.run.version} if any(matters) else {}
 
 
-def _cover_doubts(turn: Turn) -> Changes:
+def cover_doubts(turn: Turn) -> Changes:
     """An escalation shows every open effect, so an answer to one covers those of its work."""
     unit = turn.unit
     is_shown = unit.stop is not None or unit.task is not None
@@ -361,66 +361,7 @@ def _cover_doubts(turn: Turn) -> Changes:
 
 def keep_progress(turn: Turn) -> Changes:
     """Any wait for a service is over, so the next one begins with short gaps again."""
-    return {"due": Due.RESUME} | ({"held": None} if turn.unit.held else {}) | _wait(turn, 1)
-
-
-def doubt_in_hand(turn: Turn) -> Effect:
-    effect = effects.next_doubt(turn.run, turn.unit)
-    assert effect
-    return effect
-
-
-def start_lookup(turn: Turn) -> Changes:
-    return issue(turn, Role.LOOKUP, str(doubt_in_hand(turn).event))
-
-
-def finish_lookup(turn: Turn) -> Changes:
-    return {"undo_failures": 0}
-
-
-def give_up_lookup(turn: Turn) -> Changes:
-    effect = turn.unit.calls.in_hand
-    assert effect
-    return finish_lookup(turn) | ({"stuck": effect.event} if effects.is_open(effect) else {})
-
-
-def leave_doubt(turn: Turn) -> Changes:
-    return {"left": doubt_in_hand(turn).event}
-
-
-def start_undo(turn: Turn) -> Changes:
-    return issue(turn, Role.UNDO, str(effects.next_undo(turn.run, turn.unit)))
-
-
-def finish_undo(turn: Turn) -> Changes:
-    effect = turn.unit.calls.in_hand
-    event = effect.event if effect and effect.event in turn.run.owed else 0
-    return {"undone": event, "undo_failures": 0, "stop": None}
-
-
-def retry_undo(turn: Turn) -> Changes:
-    failures = turn.unit.undo_failures + 1
-    return {"undo_failures": failures} | (_wait(turn, failures) if turn.recipe.waits else {})
-
-
-def retry_undo_as_told(turn: Turn) -> Changes:
-    return {"undo_failures": 0, "stop": None}
-
-
-def hold_skip(turn: Turn) -> Changes:
-    return _OPEN | _owe_undos(turn) | _cover_doubts(turn) | {"due": Due.SKIP, "undo_failures": 0}
-
-
-def hold_deferral(turn: Turn) -> Changes:
-    return _OPEN | _owe_undos(turn) | {"due": Due.DEFERRAL, "undo_failures": 0}
-
-
-def hold_acceptance(turn: Turn) -> Changes:
-    return accept(turn) | _OPEN | {"due": Due.ACCEPTANCE, "undo_failures": 0}
-
-
-def hold_abort(turn: Turn) -> Changes:
-    return _OPEN | _cover_doubts(turn) | {"aborting": True, "action": None, "undo_failures": 0}
+    return {"due": Due.RESUME} | ({"held": None} if turn.unit.held else {}) | wait(turn, 1)
 
 
 def go_on(turn: Turn) -> Changes:
@@ -444,7 +385,7 @@ def pass_degraded(turn: Turn) -> Changes:
 
 
 def _finish_empty(turn: Turn, outcome: Outcome) -> Changes:
-    return _UNJUDGED | _owe_undos(turn) | {"outcome": outcome, "stop": None, "output": None}
+    return _UNJUDGED | owe_undos(turn) | {"outcome": outcome, "stop": None, "output": None}
 
 
 def skip(turn: Turn) -> Changes:
@@ -452,7 +393,7 @@ def skip(turn: Turn) -> Changes:
 
 
 def skip_as_told(turn: Turn) -> Changes:
-    return skip(turn) | _cover_doubts(turn)
+    return skip(turn) | cover_doubts(turn)
 
 
 def pass_over(turn: Turn) -> Changes:
@@ -469,7 +410,7 @@ def replace(turn: Turn) -> Changes:
 
 def accept(turn: Turn) -> Changes:
     given = keep_output(turn) if turn.answer.has_value else {}
-    return given | _cover_doubts(turn) | finish_acceptance(turn)
+    return given | cover_doubts(turn) | finish_acceptance(turn)
 
 
 def finish_acceptance(turn: Turn) -> Changes:
@@ -480,7 +421,7 @@ def finish_acceptance(turn: Turn) -> Changes:
 
 
 def _new_round(turn: Turn) -> Changes:
-    return _OPEN | _NEW_BUDGETS | {"round": turn.unit.round + 1}
+    return OPEN | _NEW_BUDGETS | {"round": turn.unit.round + 1}
 
 
 def start_over(turn: Turn) -> Changes:
@@ -509,7 +450,7 @@ def retry_as_told(turn: Turn) -> Changes:
     return (
         start_over(turn)
         | ({} if same_work else _new_edition(turn))
-        | (_owe_undos(turn) if moves_on or unit.fallback else {})
+        | (owe_undos(turn) if moves_on or unit.fallback else {})
         | {
             "approach_index": unit.used_index + moves_on,
             "tactic": Tactic.GUIDED,
@@ -529,7 +470,7 @@ def retry_question(turn: Turn) -> Changes:
 
 
 def resume_child(turn: Turn) -> Changes:
-    afresh = _new_edition(turn) | _owe_undos(turn) if turn.unit.fallback else {}
+    afresh = _new_edition(turn) | owe_undos(turn) if turn.unit.fallback else {}
     return afresh | {"stop": None, "due": Due.RESUME, "fallback": None, "first_stop": None}
 
 
@@ -563,7 +504,7 @@ def hold_detour(turn: Turn) -> Changes:
 def _take_back(turn: Turn) -> Changes:
     withdrawn = {"action": None, "output": None, "may_start": False, "named": (), "dropped": ()}
     withdrawn |= {"wanted": None, "items": None}
-    return start_over(turn) | _new_edition(turn) | _UNJUDGED | withdrawn | _owe_undos(turn)
+    return start_over(turn) | _new_edition(turn) | _UNJUDGED | withdrawn | owe_undos(turn)
 
 
 def reopen(turn: Turn) -> Changes:

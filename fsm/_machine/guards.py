@@ -1,14 +1,12 @@
 """The questions that the table asks. They read the run and the input, and nothing else."""
 
-from collections.abc import Iterable
-
 from . import effects, queries, slots
 from .inputs import Failed, Interrupted, Produced, Rated
 from .policy import GATE_BUDGETS, GATE_TRIES, PROTECTED, TRANSIENT_KINDS
 from .spending import limit_reached
-from .state import Cause, Due, Effect, Stop, Unit
+from .state import Cause, Due, Stop, Unit
 from .turn import Turn
-from .vocabulary import Outcome, Role, State, Status
+from .vocabulary import Outcome, Role, State
 
 # --- Starting
 
@@ -379,40 +377,8 @@ def has_doubt(turn: Turn) -> bool:
     return bool(turn.run.effects) and effects.next_doubt(turn.run, turn.unit) is not None
 
 
-def _stuck_doubt(turn: Turn) -> Effect | None:
-    if not turn.run.effects or is_waiting(turn) or queries.is_undo_or_lookup(turn.unit):
-        return None
-    effect = effects.next_doubt(turn.run, turn.unit)
-    return effect if effect and effect.is_stuck else None
-
-
-def doubt_needs_a_person(turn: Turn) -> bool:
-    return _stuck_doubt(turn) is not None
-
-
-def doubt_is_covered(turn: Turn) -> bool:
-    effect = _stuck_doubt(turn)
-    return effect is not None and effect.is_covered
-
-
 def still_at_work(turn: Turn) -> bool:
     return isinstance(turn.input, Failed) and turn.input.stuck
-
-
-def lookup_due(turn: Turn) -> bool:
-    return has_doubt(turn) and has_slot(turn)
-
-
-def is_looking_up(turn: Turn) -> bool:
-    return queries.has_role(turn.unit, Role.LOOKUP)
-
-
-def lookup_settled(turn: Turn) -> bool:
-    return is_looking_up(turn) and not effects.is_open(turn.unit.calls.in_hand)
-
-
-def lookup_has_tries(turn: Turn) -> bool:
-    return is_looking_up(turn) and not is_last_try(turn)
 
 
 def owes_undo(turn: Turn) -> bool:
@@ -421,69 +387,6 @@ def owes_undo(turn: Turn) -> bool:
 
 def has_effects_to_settle(turn: Turn) -> bool:
     return bool(turn.run.effects) and (has_doubt(turn) or owes_undo(turn))
-
-
-def undo_due(turn: Turn) -> bool:
-    return owes_undo(turn) and has_slot(turn)
-
-
-def is_undoing(turn: Turn) -> bool:
-    return queries.has_role(turn.unit, Role.UNDO)
-
-
-def undo_tries_spent(turn: Turn) -> bool:
-    return is_undoing(turn) and is_last_try(turn)
-
-
-def _need_settling(made: Iterable[Effect]) -> bool:
-    """Whether setting these aside calls for a lookup, a question or an undo."""
-    return any(effects.is_undoable(e) or (e.result is None and not e.is_left) for e in made)
-
-
-def _settles_its_own(unit: Unit) -> bool:
-    """A team does that for its tasks before it forms again, and so not while it is at work."""
-    return unit.task is None or unit.team.state is State.RUNNING
-
-
-def skip_must_wait(turn: Turn) -> bool:
-    unit, made = turn.unit, effects.effects_in([turn.unit])
-    return _settles_its_own(unit) and (
-        unit.aborting or _need_settling(made) or has_effects_to_settle(turn)
-    )
-
-
-def acceptance_must_wait(turn: Turn) -> bool:
-    unit = turn.unit
-    return _settles_its_own(unit) and (
-        unit.aborting or any(effects.open_in([unit])) or has_doubt(turn)
-    )
-
-
-def abort_must_wait(turn: Turn) -> bool:
-    """A second `abort`, when an undo has given up, leaves the remaining effects as they are."""
-    stop = turn.unit.stop
-    is_final = turn.unit.aborting and not (stop and stop.cause is Cause.EFFECT)
-    return not is_final and _need_settling(turn.run.effects.values())
-
-
-def deferral_must_wait(turn: Turn) -> bool:
-    return deferrable(turn) and _need_settling(effects.effects_in([turn.unit]))
-
-
-def abort_due(turn: Turn) -> bool:
-    return turn.unit.aborting and not has_effects_to_settle(turn)
-
-
-def skip_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.SKIP and not has_effects_to_settle(turn)
-
-
-def deferral_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.DEFERRAL and not has_effects_to_settle(turn)
-
-
-def acceptance_due(turn: Turn) -> bool:
-    return turn.unit.due is Due.ACCEPTANCE and not has_effects_to_settle(turn)
 
 
 def cut_by_limit(turn: Turn) -> bool:
@@ -501,73 +404,6 @@ def held_by_limit(turn: Turn) -> bool:
         return False
     tasks = unit.tasks.values()
     return unit.state is not State.RUNNING or any(not (t.outcome or t.stop) for t in tasks)
-
-
-# --- Teams
-
-
-def _team_idle(turn: Turn) -> bool:
-    return is_team(turn) and not (turn.unit.run.busy or turn.unit.merges) and has_slot(turn)
-
-
-def _speaker(turn: Turn) -> Stop | None:
-    task = queries.first_stopped(turn.unit) if _team_idle(turn) else None
-    return task.stop if task else None
-
-
-def task_escalated(turn: Turn) -> bool:
-    stop = _speaker(turn)
-    return stop is not None and stop.state is State.ESCALATED
-
-
-def task_at_limit(turn: Turn) -> bool:
-    stop = _speaker(turn)
-    return stop is not None and stop.cause is Cause.LIMIT
-
-
-def named_task_spent(turn: Turn) -> bool:
-    stop = _speaker(turn)
-    return stop is not None and stop.origin is State.DONE
-
-
-def task_failed(turn: Turn) -> bool:
-    return _speaker(turn) is not None
-
-
-def all_deferred(turn: Turn) -> bool:
-    tasks = turn.unit.tasks.values()
-    return _team_idle(turn) and all(task.outcome is Outcome.DEFERRED for task in tasks)
-
-
-def team_finished(turn: Turn) -> bool:
-    return _team_idle(turn)
-
-
-def holds_work(turn: Turn) -> bool:
-    return queries.holds_work(turn.unit)
-
-
-def holds_unrepeatable_work(turn: Turn) -> bool:
-    return holds_work(turn) and unrepeatable(turn)
-
-
-# --- Children
-
-
-def child_finished(turn: Turn) -> bool:
-    return turn.unit.child is not None and turn.unit.child.current is None
-
-
-def child_blocked(turn: Turn) -> bool:
-    return turn.unit.child is not None and turn.unit.child.status is Status.BLOCKED
-
-
-def child_escalated(turn: Turn) -> bool:
-    return turn.unit.child is not None and turn.unit.child.status is Status.ESCALATED
-
-
-def stopped_by_child(turn: Turn) -> bool:
-    return _stop(turn).of_child
 
 
 # --- Answers

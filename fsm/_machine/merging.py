@@ -8,7 +8,7 @@ failed check goes back to the work that the action named, wherever in the run th
 
 from attrs import evolve
 
-from . import changes, guards, messages, queries, stops
+from . import changes, guards, messages, queries, settling, stops
 from .failure import Failure
 from .inputs import Checked, Produced
 from .spending import limit_reached
@@ -88,7 +88,7 @@ def join_queue(turn: Turn) -> Changes:
 
 
 def accept(turn: Turn) -> Changes:
-    return changes.hold_acceptance(turn) | changes.GATE_AFRESH | join_queue(turn)
+    return settling.hold_acceptance(turn) | changes.GATE_AFRESH | join_queue(turn)
 
 
 def start_merge(turn: Turn) -> Changes:

@@ -6,11 +6,11 @@ from typing import Any
 from attrs import evolve
 
 from . import queries
-from .changes import doubt_in_hand, restore_first_output
+from .changes import restore_first_output
 from .inputs import Asked, Failed, Mismatched, Produced
 from .policy import PROTECTED
 from .spending import limit_reached
-from .state import Cause, Changes, Due, Stop, Unit
+from .state import Cause, Changes, Due, Stop
 from .turn import Turn
 from .vocabulary import Kind, Recipient, Signal, State
 
@@ -78,22 +78,9 @@ def cut_short(turn: Turn) -> Changes:
     return new_stop(turn, Kind.TRANSIENT, Signal.OUTCOME_UNKNOWN, Recipient.USER, reason)
 
 
-def _where_it_was(turn: Turn) -> Changes:
+def where_it_was(turn: Turn) -> Changes:
     """For a stop that `retry` goes on from. What an earlier answer settled is not about it."""
     return {"settled": None} | ({"due": Due.RESUME} if turn.unit.state is State.RUNNING else {})
-
-
-def effect_unknown(turn: Turn) -> Changes:
-    effect, history = doubt_in_hand(turn), turn.unit.history
-    if effect.source:
-        reason = f"{effect.begun.summary} may repeat {effect.source.begun.summary}"
-    else:
-        failed = turn.failure or (history[-1] if history and effect.begun.safe else None)
-        why = f": {failed.reason}" if failed else ""
-        reason = f"{effect.begun.summary} may or may not have happened{why}"
-    needed = Signal.OUTCOME_UNKNOWN, Recipient.USER
-    stop = new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=Cause.EFFECT)
-    return stop | _where_it_was(turn)
 
 
 def still_at_work(turn: Turn) -> Changes:
@@ -103,77 +90,23 @@ def still_at_work(turn: Turn) -> Changes:
     return new_stop(turn, Kind.TRANSIENT, *needed, reason, cause=cause, protected=True)
 
 
-def undo_given_up(turn: Turn) -> Changes:
-    effect = turn.unit.calls.in_hand
-    assert effect
-    reason = f"{effect.begun.summary} could not be undone: {turn.fault.reason}"
-    needed = turn.recipe.signal, Recipient.USER
-    return new_stop(turn, turn.fault.kind, *needed, reason, cause=Cause.UNDO)
-
-
 def mismatch(turn: Turn) -> Changes:
     assert isinstance(turn.input, Mismatched)
     needed = Signal.DECISION_REQUIRED, Recipient.USER
     stop = new_stop(turn, Kind.UNRECOVERABLE, *needed, turn.input.reason, cause=Cause.MISMATCH)
-    return stop | _where_it_was(turn)
+    return stop | where_it_was(turn)
 
 
 def at_limit(turn: Turn) -> Changes:
     reason = limit_reached(turn.run) or (turn.failure.reason if turn.failure else "")
     reason = reason or queries.stopped_tasks(turn.unit)[0].stop.reason  # type: ignore[union-attr]
     needed = Signal.BUDGET_EXHAUSTED, Recipient.USER
-    return new_stop(turn, Kind.RESOURCE, *needed, reason, cause=Cause.LIMIT) | _where_it_was(turn)
-
-
-def stale_need(turn: Turn) -> Changes:
-    return new_stop(turn, Kind.LOGIC, Signal.DECISION_REQUIRED, Recipient.USER, turn.feedback)
+    return new_stop(turn, Kind.RESOURCE, *needed, reason, cause=Cause.LIMIT) | where_it_was(turn)
 
 
 def as_first_stop(turn: Turn) -> Changes:
     assert turn.unit.first_stop
     return restore_first_output(turn) | {"stop": evolve(turn.unit.first_stop, id=_id(turn))}
-
-
-def for_task(signal: Signal | None = None, to: Recipient | None = None) -> Change:
-    """Stops a team in the words of the task that speaks for it."""
-
-    def change(turn: Turn) -> Changes:
-        task = queries.first_stopped(turn.unit)
-        stop = task.stop if task else None
-        assert task and stop
-        needed = signal or stop.signal, to or stop.to
-        more = {"protected": stop.protected, "task": task.task, "evidence": stop.evidence}
-        reason = _naming_items(task, stop.reason) if turn.unit.plan.each else stop.reason
-        return new_stop(turn, stop.kind, *needed, reason, **more)
-
-    return change
-
-
-def _naming_items(first: Unit, reason: str) -> str:
-    stage = first.team
-    stopped = [item for item in stage.tasks.values() if item.stop]
-    if len(stopped) == 1:
-        return f"1 of {len(stage.tasks):,} items stopped; item {first.index}: {reason}"
-    named = ", ".join(str(item.index) for item in stopped[:20])
-    more = ", ..." if stopped[20:] else ""
-    counted = f"{len(stopped):,} of {len(stage.tasks):,} items stopped ({named}{more})"
-    return f"{counted}; item {first.index}: {reason}"
-
-
-def for_child(turn: Turn) -> Changes:
-    assert turn.unit.child and turn.unit.child.current
-    stop = turn.unit.child.current.stop
-    assert stop
-    more = {"cause": stop.cause, "protected": stop.protected, "evidence": stop.evidence}
-    return new_stop(turn, stop.kind, stop.signal, stop.to, stop.reason, of_child=True, **more)
-
-
-def nothing_done(turn: Turn) -> Changes:
-    first = next(iter(turn.unit.tasks.values()))
-    failed = [unit for unit in queries.family([first]) if unit.history]
-    last = failed[-1].history[-1]
-    reason = f"every task was deferred, the first for this: {last.reason}"
-    return new_stop(turn, last.kind, Signal.TASK_FAILED, Recipient.ORCHESTRATOR, reason)
 
 
 def _aborted(turn: Turn, signal: Signal, reason: str, task: str | None = None) -> Changes:
