@@ -6,6 +6,7 @@ import pytest
 
 from fsm.adapters import open_store
 from fsm.testing import fake_clock
+from support.timeouts import Timeouts
 
 os.environ |= {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
@@ -37,6 +38,11 @@ def pytest_collection():
 def clock():
     with fake_clock(start=1_700_000_000.0) as fake:
         yield fake
+
+
+@pytest.fixture
+def timeouts(monkeypatch, tmp_path_factory):
+    return Timeouts(monkeypatch, tmp_path_factory.mktemp("timeouts"))
 
 
 @pytest.fixture
