@@ -111,22 +111,11 @@ def stored_arguments(bound: BoundEffect, arguments: dict[str, Any]) -> dict[str,
 def _rebuilt(definition: Definition, recorded: dict[str, Any]) -> BoundEffect | None:
     """`None` if the function now needs an argument that was not recorded, or lacks one that was."""
     marked = definition.marked
-    parameters, given = marked.signature.parameters, marked.signature.bind_partial()
-    given.apply_defaults()
-    if recorded.keys() - parameters.keys() or parameters.keys() - {*recorded, *given.arguments}:
-        return None
-    try:
-        for name, data in recorded.items():
-            parameter = parameters[name]
-            is_starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            hint = Any if is_starred else marked.type_of(parameter.annotation)
-            value = calls.typed(data, hint, f"the argument {name!r}")
-            given.arguments[name] = (
-                tuple(value) if parameter.kind is parameter.VAR_POSITIONAL else value
-            )
-    except DefinitionError:
-        return None
-    return BoundEffect(definition, given.args, given.kwargs)
+    with suppress(DefinitionError):
+        arguments = marked.rebuilt(recorded, {})
+        if recorded.keys() <= arguments.keys() == marked.signature.parameters.keys():
+            return BoundEffect(definition, *marked.unbind(arguments))
+    return None
 
 
 def not_found(effect: Effect) -> DefinitionError:

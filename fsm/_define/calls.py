@@ -1,21 +1,17 @@
-"""Calls of a decorated function: what tells one from another, and what its annotations rebuild."""
+"""What tells one call from another: a digest of its arguments."""
 
-import inspect
 import json
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum, auto
 from functools import partial
 from hashlib import sha256
-from types import SimpleNamespace
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any
 
-from .._errors import DefinitionError
-from .._values import NotData, bare_result, bytes_as_json, check_kept, models, restore, to_data
-from .._values.hints import UNIONS
+from .._values import NotData, bytes_as_json, models
 from .._values.records import (
     COLLECTIONS,
     SCALARS,
@@ -26,11 +22,6 @@ from .._values.records import (
     shown_fields,
     state_of,
 )
-
-_PLAIN = (Any, object, bytes, *SCALARS)
-_HOLDERS = (list, Sequence, Iterable, *UNIONS)
-
-# --- Telling calls apart
 
 
 class Detail(Enum):
@@ -55,7 +46,7 @@ def digest(
     spelled = {}
     for argument, value in arguments.items():
         try:
-            spelled[argument] = spelling(value, detail, unset=unset)
+            spelled[argument] = _Speller(detail, unset).spell(value, hidden=False)
         except (NotData, RecursionError) as error:
             raise NotData(f"the argument {argument!r} cannot be compared: {error}") from None
     return hashed([name, "exactly", spelled])
@@ -65,15 +56,12 @@ def hashed(data: Any) -> str:
     return sha256(json.dumps(data, sort_keys=True, default=bytes_as_json).encode()).hexdigest()
 
 
-def spelling(value: Any, detail: Detail = Detail.ALL, *, unset: bool = True) -> Any:
-    """JSON data that only an equal value of the same classes has. Never store it: hash it.
+class _Speller:
+    """Gives JSON data that only an equal value of the same classes has. Never store it: hash it.
 
     In a record's hidden parts, what is not data is left out, such as a lock or a client.
     """
-    return _Speller(detail, unset).spell(value, hidden=False)
 
-
-class _Speller:
     def __init__(self, detail: Detail, unset: bool) -> None:
         self._detail, self._unset = detail, unset
         # Hidden parts may lead back to their owner, so each is read once. Held, to keep its id.
@@ -136,46 +124,3 @@ def is_plain(value: Any) -> bool:
     if type(value) is dict:
         return all(type(key) is str and is_plain(part) for key, part in value.items())
     return all(map(is_plain, value)) if type(value) is list else type(value) in SCALARS
-
-
-# --- Rebuilding by annotation
-
-
-def annotated_type(function: Callable[..., Any], annotation: Any, name: str) -> Any:
-    """Looks up one annotation alone, since others may name what only a type checker sees."""
-    if annotation is inspect.Signature.empty:
-        return Any
-    names = getattr(inspect.unwrap(function), "__globals__", {})
-    holder = SimpleNamespace(__annotations__={"it": annotation})
-    try:
-        return get_type_hints(holder, names)["it"]
-    except NameError as error:
-        raise DefinitionError(
-            f"cannot look up the type {annotation!r} of {name}: {error}"
-        ) from None
-
-
-def is_data(hint: Any) -> bool:
-    """Whether values of this type are stored as they are, so that there is nothing to rebuild."""
-    outer, inner = get_origin(hint) or hint, get_args(hint)
-    if outer in (dict, Mapping):
-        return not inner or (inner[0] in (str, Any) and is_data(inner[1]))
-    if outer in _HOLDERS:
-        return all(map(is_data, inner))
-    return hint in _PLAIN or isinstance(hint, TypeVar)
-
-
-def typed(data: Any, hint: Any, what: str) -> Any:
-    """`data`, as a reader gets it, as the annotated type. `what` names it in the error."""
-    if data is None or is_data(hint):
-        return bare_result(data)
-    try:
-        return restore(data, hint)
-    except Exception as error:
-        raise DefinitionError(f"{what} does not fit {hint!r}: {error}") from error
-
-
-def check_result(value: Any, hint: Any) -> None:
-    """Raises `NotData` if `typed` would silently give the caller another value than this one."""
-    if value is not None and not is_data(hint):
-        check_kept(value, to_data(value, "the result"), hint, "the result")

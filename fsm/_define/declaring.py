@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from inspect import CO_VARARGS, Signature, isasyncgenfunction, isgeneratorfunction
+from inspect import CO_VARARGS
 from types import FunctionType
 from typing import Any
 
@@ -70,16 +70,6 @@ def takes_one_argument(function: FunctionType) -> bool:
     keywords_optional = code.co_kwonlyargcount == len(function.__kwdefaults__ or ())
     takes_any = code.co_argcount > 0 or bool(code.co_flags & CO_VARARGS)
     return takes_any and required <= 1 and keywords_optional
-
-
-def check_function(function: Any, what: str) -> None:
-    if isgeneratorfunction(function) or isasyncgenfunction(function) or not callable(function):
-        raise DefinitionError(f"{what} must be a function that returns, not {function!r:.60}")
-
-
-def check_ignored(signature: Signature, ignored: Iterable[str], name: str) -> None:
-    for argument in sorted(ignored - signature.parameters.keys()):
-        raise DefinitionError(f"{name} has no argument {argument!r} to ignore")
 
 
 def optional_label(handler: Any, what: str) -> str | None:

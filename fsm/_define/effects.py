@@ -145,6 +145,6 @@ def effect(
         definition = Definition(marked, *options, top_level.home_for(where, marked.name), approval)
         if definition.module:
             top_level.add(where, marked.name, definition)
-        return marked.wrap(partial(_call, definition))
+        return marked.recording(partial(_call, definition))
 
     return decorate if function is None else decorate(function, sys._getframe(1))

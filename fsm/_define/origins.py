@@ -20,7 +20,8 @@ def is_from_a_call(error: BaseException) -> bool:
     if any(link is each for link in chain(error) for each in (ledger.raised if ledger else ())):
         return True
     # Outside a stage a step is an ordinary call, and only the traceback shows it.
-    return next((call.sort == "a step" for call in _passed(error, "self", Marked.wrap)), False)
+    marked = (call for call in _passed(error, "self", Marked.wrap) if isinstance(call, Marked))
+    return next((call.sort == "a step" for call in marked), False)
 
 
 def outage(attempt: Attempt | None, error: BaseException) -> StageError | None:

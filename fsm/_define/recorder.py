@@ -208,7 +208,8 @@ class Recorder:
         `arguments` is JSON data, and so is what `run` gives. Gives the id for `effect_result`.
         """
         call = EffectCall(*self._unmarked(name, arguments, run))
-        yield from migration.ask_if_made_as_a_step(call, name)
+        if why := migration.made_as_a_step(self._ledger, call.id, name):
+            yield from call.ask_a_person(why)
         yield from call.result()
         return call.id
 

@@ -3,25 +3,25 @@
 import inspect
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar, get_args, overload
+from functools import partial
+from typing import Any, ParamSpec, Self, TypeVar, get_args, overload
 from weakref import WeakSet
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from .. import _arguments as check
 from .._errors import DefinitionError
 from .._libraries import classes
 from .._machine.service import Service
-from .._procedures import Procedure, arun_calls, run_calls
+from .._procedures import Procedure
 from .._values import NotData, keep_result
 from . import calls, threads
 from .attempt import Attempt
-from .declaring import check_function, check_ignored, check_service
-from .digest_migration import old_digest
+from .declaring import check_service
+from .decorated import Decorated, is_data, typed
 from .ledger import Ledger
+from .migration import old_digest
 from .model_calls import passed_on, with_reply_read
-from .workflow import is_async
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -45,28 +45,19 @@ _by_name: dict[str, WeakSet[Callable[..., Any]]] = {}
 
 
 @frozen
-class Marked:
+class Marked(Decorated):
     """A function that is marked as a step or an effect."""
 
-    function: Callable[..., Any]
-    name: str
-    signature: inspect.Signature
-    ignore: frozenset[str]
-    sort: str  # "a step", for instance
-
     @classmethod
-    def of(cls, function: Any, sort: str, name: str | None, ignore: Iterable[str]) -> "Marked":
-        check_function(function, sort)
+    def of(cls, function: Any, sort: str, name: str | None, ignore: Iterable[str]) -> Self:
         own = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
         name = check.name(own if name is None else name, f"the name of {sort}")
-        signature, ignored = inspect.signature(function), set(check.several(ignore))
-        check_ignored(signature, ignored, name)
-        injected = {n for n, p in signature.parameters.items() if _is_injected(function, p)}
-        return cls(function, name, signature, frozenset(ignored | injected), sort)
+        marked = super().of(function, sort, name, ignore)
+        injected = {n for n, p in marked.signature.parameters.items() if _is_injected(function, p)}
+        return evolve(marked, ignore=marked.ignore | injected)
 
-    def wrap(self, begin: Callable[[Attempt, Ledger, Any, Any], Procedure]) -> Any:
+    def recording(self, begin: Callable[[Attempt, Ledger, Any, Any], Procedure]) -> Any:
         """The function, which goes through `begin` when it is called inside a stage."""
-        threads.inherit_attempts()
 
         def procedure(args: Any, kwargs: Any) -> Procedure | None:
             attempt = threads.attempt_for(self.name)
@@ -75,23 +66,10 @@ class Marked:
                 return None
             return begin(attempt, ledger, args, kwargs)
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            recorded = procedure(args, kwargs)
-            return run_calls(recorded) if recorded else self.function(*args, **kwargs)
-
-        async def acall(*args: Any, **kwargs: Any) -> Any:
-            recorded = procedure(args, kwargs)
-            return await (arun_calls(recorded) if recorded else self.function(*args, **kwargs))
-
-        wrapper = wraps(self.function)(acall if is_async(self.function) else call)
-        wrapper._fsm_marked = True  # type: ignore[attr-defined]
+        wrapper = self.wrap(procedure)
+        wrapper._fsm_marked = True
         _by_name.setdefault(self.name.rpartition(".")[2], WeakSet()).add(wrapper)
         return wrapper
-
-    def bind(self, args: Any, kwargs: Any) -> dict[str, Any]:
-        bound = self.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        return bound.arguments
 
     def arguments(self, args: Any, kwargs: Any) -> dict[str, Any]:
         """Those that say which call it is."""
@@ -118,17 +96,12 @@ class Marked:
             "give each a name="
         )
 
-    def type_of(self, annotation: Any) -> Any:
-        return calls.annotated_type(self.function, annotation, self.name)
-
     def keep(self, result: Any) -> Any:
-        hint = self.type_of(self.signature.return_annotation)
-        what = f"the result of {self.name}"
-        return keep_result(result, None if calls.is_data(hint) else hint, what)
+        hint = self.return_type
+        return keep_result(result, None if is_data(hint) else hint, f"the result of {self.name}")
 
     def restore(self, data: Any) -> Any:
-        hint = self.type_of(self.signature.return_annotation)
-        return calls.typed(data, hint, f"the result of {self.name}")
+        return typed(data, self.return_type, f"the result of {self.name}")
 
 
 def could_be_marked(name: str, arguments: Iterable[str]) -> bool:
@@ -220,4 +193,4 @@ def step(
         how = marked.keep, marked.restore, True, uses, arguments
         return passed_on(ledger, (yield from ledger.step(marked.name, digest, run, *how)))
 
-    return marked.wrap(begin)
+    return marked.recording(begin)

@@ -10,23 +10,23 @@ with a hash of those parts, or `name()` where calls cannot differ. Every script 
 """
 
 import inspect
+import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import PurePath
 from typing import Any, NamedTuple, Self
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from .._define import calls
 from .._define.calls import Detail
-from .._define.declaring import check_ignored
-from .._define.digest_migration import is_old
-from .._define.workflow import Stage
+from .._define.decorated import Decorated
 from .._errors import DefinitionError, RefusedError, RunBusyError
 from .._log.repository import Repository
+from .._machine.state import Run
 from .._values import NotData, copy, to_data
 from .._values.records import leaves
-from .call_ids_migration import OldName
+from .call_ids_migration import has_old_run, may_be_ours
 from .function_names import Name, as_stated, check_own_name, name_of
 from .journal import Journal
 
@@ -54,7 +54,7 @@ class CallJournal(Journal):
             if self.found.is_unclaimed:
                 raise RunBusyError(f"another call has just begun run {self.run_id!r}")
             name = self.run.plan.name
-            labels = _label_of(self), self.found.label
+            labels = _label_of(self.run), self.found.label
             theirs, ours = (label.removeprefix(name).partition(_IN_SCRIPT)[2] for label in labels)
             if theirs and ours and theirs != ours:
                 raise RefusedError(
@@ -65,141 +65,44 @@ class CallJournal(Journal):
         return self
 
 
-@frozen
-class Identity:
-    """What one call's run is known by, and the inputs that are recorded with it."""
-
-    naming: "Naming"
-    inputs: dict[str, Any]
+class CallId(NamedTuple):
     run_id: str | None
     hidden: str = ""  # a hash of all the arguments' parts, if other calls may have this id
-    old_name: OldName | None = None
-    as_spawned: "Identity | None" = None  # a spawned process may have stored it under its own name
-    as_released: "Identity | None" = None  # formats 1 and 2 ignored which fields were set
-
-    @property
-    def needs_reading(self) -> bool:
-        return bool(self.hidden or self.as_spawned or self.as_released)
-
-    def run_in(self, store: Repository) -> Found:
-        if (spawned := self.as_spawned) and _label_in(store, str(spawned.run_id)):
-            return spawned.run_in(store)
-        if (released := self.as_released) and released._has_an_old_run(store):
-            return released.run_in(store)
-        naming, name = self.naming, self.naming.stage.name
-        ours = f"{name}({self.hidden}{_IN_SCRIPT + naming.script if naming.script else ')'}"
-        if not (self.old_name and (first := self.run_id)):
-            return Found(self.run_id, ours)
-        labels = {}
-        for id in first, *(_id(name, first, _NO_CAPTURES, *more) for more in ([], [self.hidden])):
-            labels[id] = label = _label_in(store, id)
-            if f"{self.hidden})" in label or label.startswith(f"{name}()"):
-                return Found(id, ours)
-        old = self.old_name.candidates(labels, partial(_label_in, store))
-        if old and self.old_name.inputs_are_whole():
-            return Found(*next(iter(old.items())))
-        for id, label in (labels | old).items():
-            if label and (not naming.stage.idempotent or old.get(id, name) != name):
-                raise RefusedError(
-                    f"run {id!r} may be this very call of {name}: they differ at most in hidden "
-                    "parts, such as a secret or a private attribute. Give run_id= to go on with "
-                    "that run or with a new one, or leave out with ignore= what does not matter"
-                )
-        return Found(next(id for id, label in labels.items() if not label), ours, True)
-
-    def _has_an_old_run(self, store: Repository) -> bool:
-        ids = {self.run_id, self.old_name and self.old_name.id_without_classes}
-        journals = (Journal(store, id).refresh(missing_ok=True) for id in ids if id)
-        return any(each.session.exists and is_old(each.run.events[0]) for each in journals)
-
-
-def _label_in(store: Repository, run_id: str) -> str:
-    """Empty if there is no such run."""
-    return _label_of(Journal(store, run_id).refresh(missing_ok=True))
-
-
-def _label_of(journal: Journal) -> str:
-    return str(journal.run.plan.stages[0].run) if journal.session.exists else ""
-
-
-def _id(name: str, *parts: Any) -> str:
-    return f"{name:.100}-{calls.hashed(parts)[:20]}"
+    without_classes: str = ""  # the id that the arguments' data has by itself
+    hiding: Any = None  # the arguments, if they have hidden parts
 
 
 @frozen
 class Naming:
-    """Gives each call of one function its `Identity`."""
+    """Finds the run of each call of one function."""
 
-    stage: Stage
+    decorated: Decorated
+    run_id: _RunId
+    idempotent: bool
     full_name: str
     script: str  # the file's name, if the function is known only as a part of `__main__`
     may_capture: bool  # so a stored label may have hashes of what it captured
-    run_id: _RunId
-    ignore: tuple[str, ...]
 
     @classmethod
-    def of(
-        cls,
-        function: Callable[..., Any],
-        stage: Stage,
-        name: str | None,
-        run_id: _RunId,
-        ignore: tuple[str, ...],
-    ) -> "Naming":
+    def of(cls, decorated: Decorated, name: str | None, run_id: _RunId, idempotent: bool) -> Self:
+        function = decorated.function
         script, full_name = "", name_of(function, name).in_full
         if name is None and run_id is None:
-            check_own_name(function, ignore)
+            check_own_name(function, decorated.ignore)
             if function.__module__ in _SCRIPTS:
                 script = PurePath(inspect.unwrap(function).__globals__.get("__file__", "")).name
-        check_ignored(inspect.signature(function), ignore, stage.name)
         may_capture = hasattr(function, "__wrapped__") if name is None else name != full_name
-        return cls(stage, full_name, script, may_capture, run_id, ignore)
+        return cls(decorated, run_id, idempotent, full_name, script, may_capture)
 
-    def of_call(self, bound: inspect.BoundArguments, args: Any, kwargs: Any) -> Identity:
-        inputs = self._inputs(bound)
-        if self.run_id is not None:
-            named = self.run_id(*args, **kwargs) if callable(self.run_id) else self.run_id
-            return Identity(self, inputs, named)
-        identity = self._identity(self.full_name, bound, inputs)
-        if self.full_name.startswith("__mp_main__."):
-            in_parent = self._identity(self.full_name.replace("mp_", "", 1), bound, inputs)
-            return evolve(in_parent, as_spawned=identity)
-        return identity
-
-    def _identity(
-        self, full_name: str, bound: inspect.BoundArguments, inputs: dict[str, Any]
-    ) -> Identity:
-        identity = self._known_by(full_name, bound, inputs, unset=True)
-        old = self._known_by(full_name, bound, inputs, unset=False) if identity.hidden else identity
-        return identity if old.run_id == identity.run_id else evolve(identity, as_released=old)
-
-    def _known_by(
-        self, full_name: str, bound: inspect.BoundArguments, inputs: dict[str, Any], *, unset: bool
-    ) -> Identity:
-        id, parameters = _id(self.stage.name, full_name, inputs), bound.signature.parameters
-        rich = {  # the arguments that are more than their data
-            name: value
-            for name, value in bound.arguments.items()
-            if name in inputs and not _is_told_by_its_data(value, parameters[name], unset)
-        }
-        if not rich:
-            return Identity(self, inputs, id)
-        try:
-            details = Detail.SHOWN, Detail.ALL
-            shown, in_full = (calls.digest("", rich, each, unset=unset) for each in details)
-        except NotData as error:
-            raise _cannot_tell(error, "...") from None
-        name, hidden = self.stage.name, calls.hashed([[], in_full])[:20]
-        old = OldName(name, id, self.may_capture, lambda: shown == in_full or _is_kept_whole(rich))
-        return Identity(self, inputs, _id(name, id, shown), hidden, old)
-
-    def _inputs(self, bound: inspect.BoundArguments) -> dict[str, Any]:
-        inputs = {}
-        for name, value in bound.arguments.items():
-            if name in self.ignore:
+    def inputs(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the run records of a call's arguments."""
+        inputs, decorated = {}, self.decorated
+        for name, value in arguments.items():
+            if name in decorated.ignore:
                 continue
-            counts = self.run_id is None and value is not bound.signature.parameters[name].default
-            what = f"the argument {name!r} of {self.stage.name}"
+            is_default = value is decorated.signature.parameters[name].default
+            counts = self.run_id is None and not is_default
+            what = f"the argument {name!r} of {decorated.name}"
             try:
                 data = copy(to_data(value, what, whole=False))
             except NotData as error:
@@ -211,6 +114,79 @@ class Naming:
                     inputs[name] = data
         return inputs
 
+    def ids(self, args: Any, kwargs: Any, inputs: dict[str, Any]) -> list[CallId]:
+        """A call's own id, and then those that an earlier format would have given it."""
+        if self.run_id is not None:
+            return [CallId(self.run_id(*args, **kwargs) if callable(self.run_id) else self.run_id)]
+        arguments, ids = self.decorated.bind(args, kwargs), {}
+        in_parent = re.sub(r"^__mp_main__\.", "__main__.", self.full_name)
+        for full_name in dict.fromkeys([in_parent, self.full_name]):
+            id = self._id(full_name, arguments, inputs, unset=True)
+            former = self._id(full_name, arguments, inputs, unset=False) if id.hidden else id
+            ids[id.run_id] = id
+            ids.setdefault(former.run_id, former)
+        return list(ids.values())
+
+    def _id(
+        self, full_name: str, arguments: dict[str, Any], inputs: dict[str, Any], *, unset: bool
+    ) -> CallId:
+        name, parameters = self.decorated.name, self.decorated.signature.parameters
+        id = _run_id(name, full_name, inputs)
+        rich = {  # the arguments that are more than their data
+            key: arguments[key]
+            for key in inputs
+            if not _is_told_by_its_data(arguments[key], parameters[key], unset)
+        }
+        if not rich:
+            return CallId(id)
+        try:
+            details = Detail.SHOWN, Detail.ALL
+            shown, in_full = (calls.digest("", rich, each, unset=unset) for each in details)
+        except NotData as error:
+            raise _cannot_tell(error, "...") from None
+        hidden = calls.hashed([[], in_full])[:20]
+        return CallId(_run_id(name, id, shown), hidden, id, None if shown == in_full else rich)
+
+    def find(self, store: Repository, ids: list[CallId]) -> Found:
+        """It reads the store only if there are several ids, or one with hidden parts."""
+        read, name = cache(partial(_read, store)), self.decorated.name
+        stored = (id for id in ids[:0:-1] if has_old_run(read(id.run_id), read(id.without_classes)))
+        first, hidden, without_classes, hiding = next(stored, ids[0])
+        ours = f"{name}({hidden}{_IN_SCRIPT + self.script if self.script else ')'}"
+        if not (first and hidden):
+            return Found(first, ours)
+        labels = {}
+        for id in first, *(_run_id(name, first, _NO_CAPTURES, *more) for more in ([], [hidden])):
+            labels[id] = label = _label_of(read(id))
+            if f"{hidden})" in label or label.startswith(f"{name}()"):
+                return Found(id, ours)
+        old = {id: its for id, its in labels.items() if may_be_ours(its, name, self.may_capture)}
+        if _label_of(read(without_classes)) == name:
+            old[without_classes] = name
+        if old and _is_kept_whole(hiding):  # so the inputs say whose run it is
+            return Found(*next(iter(old.items())))
+        for id, label in (labels | old).items():
+            if label and (not self.idempotent or old.get(id, name) != name):
+                raise RefusedError(
+                    f"run {id!r} may be this very call of {name}: they differ at most in hidden "
+                    "parts, such as a secret or a private attribute. Give run_id= to go on with "
+                    "that run or with a new one, or leave out with ignore= what does not matter"
+                )
+        return Found(next(id for id, label in labels.items() if not label), ours, True)
+
+
+def _read(store: Repository, run_id: str | None) -> Run | None:
+    journal = Journal(store, run_id).refresh(missing_ok=True) if run_id else None
+    return journal.run if journal and journal.session.exists else None
+
+
+def _label_of(run: Run | None) -> str:
+    return str(run.plan.stages[0].run) if run else ""
+
+
+def _run_id(name: str, *parts: Any) -> str:
+    return f"{name:.100}-{calls.hashed(parts)[:20]}"
+
 
 def _is_told_by_its_data(value: Any, parameter: inspect.Parameter, unset: bool) -> bool:
     """True for the default, and for plain data that has other JSON than the default."""
@@ -218,7 +194,7 @@ def _is_told_by_its_data(value: Any, parameter: inspect.Parameter, unset: bool) 
     if value is default:
         return True
     try:
-        if type(value) is type(default) and _exact(value, unset) == _exact(default, unset):
+        if type(value) is type(default) and _is_same(value, default, unset):
             return True
         spelled = calls.hashed(to_data(default, "it", whole=False))
     except (NotData, RecursionError):
@@ -227,8 +203,8 @@ def _is_told_by_its_data(value: Any, parameter: inspect.Parameter, unset: bool) 
     return calls.is_plain(data) and (spelled is None or spelled != calls.hashed(data))
 
 
-def _exact(value: Any, unset: bool = False) -> str:
-    return calls.hashed(calls.spelling(value, unset=unset))
+def _is_same(one: Any, other: Any, unset: bool) -> bool:
+    return len({calls.digest("", {"": it}, Detail.ALL, unset=unset) for it in (one, other)}) == 1
 
 
 def _is_kept_whole(value: Any) -> bool:

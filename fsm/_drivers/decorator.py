@@ -3,16 +3,17 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial, wraps
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
-from attrs import define, evolve, frozen
+from attrs import define, evolve, field
 
 from .. import _arguments as check
 from .._classify import ErrorRule
-from .._define import calls, threads
 from .._define.attempt import Attempt
-from .._define.declaring import Channel, Handler, check_function
+from .._define.calls import hashed
+from .._define.declaring import Channel, Handler
+from .._define.decorated import Decorated, is_data, typed
 from .._define.parts import Fallback, Fork, Review
 from .._define.workflow import Stage, Workflow, is_async
 from .._errors import DefinitionError, Error, RunBusyError, RunNotFoundError
@@ -21,16 +22,16 @@ from .._machine.plan import APPROACHES
 from .._machine.policy import Policy
 from .._machine.service import Service
 from .._machine.vocabulary import Kind, Status
-from .._procedures import Procedure, arun_calls, naps, run_calls
+from .._procedures import Procedure, naps
 from .._results import Output, StageError
 from .._runtime import runtime_of
-from .._values import NotData, OverLimit, copy, to_data
+from .._values import NotData, OverLimit, check_kept, copy, to_data
 from .._views.escalation import Escalation
 from .._views.state import RunState, state_of
 from .._views.transitions import Hook
 from .api import drive, run_id_or_new
 from .call_cycles import calling, waits_for
-from .call_ids import CallJournal, Identity, Naming
+from .call_ids import CallJournal, Found, Naming
 from .function_names import name_of
 
 _P = ParamSpec("_P")
@@ -99,9 +100,9 @@ def stage(
         raise DefinitionError("fsm.stage needs a store: write @fsm.stage(store)")
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
-        check_function(function, "a stage")
+        decorated = Decorated.of(function, "a stage", name_of(function, name).stage, ignore)
         declared = Stage(
-            name_of(function, name).stage,
+            decorated.name,
             None,  # each call puts its own handler here
             returns=returns,
             uses=uses,
@@ -124,140 +125,100 @@ def stage(
             rules=rules,
             notify=check.several(notify),
         )
-        naming = Naming.of(function, declared, name, run_id, check.several(ignore))
-        staged = _Staged(function, inspect.signature(function), flow, naming, store, on_transition)
-        threads.inherit_attempts()  # so that a function's own threads do not wait for it
+        naming = Naming.of(decorated, name, run_id, idempotent)
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return run_calls(staged.call(args, kwargs))
+        def call(args: Any, kwargs: Any) -> Procedure:
+            inputs = naming.inputs(arguments := decorated.bind(args, kwargs))
+            find = partial(naming.find, store, ids := naming.ids(args, kwargs, inputs))
+            reads = len(ids) > 1 or bool(ids[0].hidden)
+            return _Call(decorated, flow, arguments, inputs).make(store, find, reads, on_transition)
 
-        async def acall(*args: Any, **kwargs: Any) -> Any:
-            return await arun_calls(staged.call(args, kwargs))
-
-        wrapper: Any = wraps(function)(acall if is_async(function) else call)
-        wrapper._fsm_rerun = staged.for_rerun
+        wrapper = decorated.wrap(call)
+        wrapper._fsm_rerun = partial(_for_rerun, decorated, flow)
         return wrapper  # type: ignore[no-any-return]
 
     return decorate
 
 
-@frozen
-class _Staged:
-    """What all the calls of a decorated function have in common."""
-
-    function: Callable[..., Any]
-    signature: inspect.Signature
-    workflow: Workflow
-    naming: Naming
-    store: Repository
-    on_transition: Hook | None
-
-    def call(self, args: Any, kwargs: Any) -> Procedure:
-        """Drives the call's run, or waits while an equal call does."""
-        call, block = self._begin(args, kwargs), runtime_of(self.store).block
-        for nap in naps():
-            journal = (yield block(call.find)) if call.identity.needs_reading else call.find()
-            with calling(journal.run_id) as callers:
-                with suppress(RunBusyError):
-                    return call.output((yield from drive(journal, call.identity.inputs)))
-                if state := (yield block(partial(call.shared_end, callers))):
-                    return call.output(state)
-                yield nap
-
-    def type_of(self, annotation: Any) -> Any:
-        return calls.annotated_type(self.function, annotation, self.workflow.name)
-
-    def _begin(self, args: Any, kwargs: Any) -> "_Call":
-        bound = self.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        return _Call(self, bound, self.naming.of_call(bound, args, kwargs), self._returns)
-
-    @property
-    def _returns(self) -> Any:
-        returns = self.workflow.stages[0].returns
-        if returns is None:
-            returns = self.type_of(self.signature.return_annotation)
-        return Any if isinstance(returns, dict) else returns
-
-    def argument(self, name: str, data: Any) -> Any:
-        parameter = self.signature.parameters[name]
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            return data
-        return calls.typed(data, self.type_of(parameter.annotation), f"the input {name!r}")
-
-    def for_rerun(self, inputs: dict[str, Any], given: Mapping[str, Any]) -> tuple[Workflow, Any]:
-        """The workflow and the context of a call with a run's inputs, and with these arguments."""
-        parameters, bound = self.signature.parameters, self.signature.bind_partial()
-        inputs = {name: inputs[name] for name in inputs if name in parameters and name not in given}
-        bound.arguments = {name: self.argument(name, copy(data)) for name, data in inputs.items()}
-        bound.arguments |= given
-        bound.apply_defaults()
-        for name in (name for name in parameters if name not in bound.arguments):
-            raise DefinitionError(
-                f"the run has no argument {name!r} of {self.workflow.name}: "
-                f"give it as context={{{name!r}: ...}}"
-            )
-        call = _Call(self, bound, Identity(self.naming, copy(inputs), None), self._returns)
-        return call.workflow(self.workflow.name), dict(bound.arguments)
+def _for_rerun(
+    decorated: Decorated, flow: Workflow, inputs: dict[str, Any], given: Mapping[str, Any]
+) -> tuple[Workflow, Any]:
+    """The workflow and the context of a call with a run's inputs, and with these arguments."""
+    arguments = decorated.rebuilt(copy(inputs), given)
+    for name in (name for name in decorated.signature.parameters if name not in arguments):
+        raise DefinitionError(
+            f"the run has no argument {name!r} of {flow.name}: give it as context={{{name!r}: ...}}"
+        )
+    return _Call(decorated, flow, arguments, copy(inputs)).workflow(flow.name), dict(arguments)
 
 
 @define
 class _Call:
     """One call. The log keeps no exception object, so the function's last one is kept here."""
 
-    staged: _Staged
-    bound: inspect.BoundArguments
-    identity: Identity
-    returns: Any
+    decorated: Decorated
+    declared: Workflow  # with no handler
+    arguments: dict[str, Any]
+    inputs: dict[str, Any]
+    returns: Any = field()
     raised: Exception | None = None
-    journal: CallJournal | None = None
 
-    def find(self) -> CallJournal:
-        """The journal is kept between looks, so that each reads only what is new."""
-        if self.journal is None or self.journal.found.is_unclaimed:
-            staged, found = self.staged, self.identity.run_in(self.staged.store)
-            self.journal = CallJournal(
-                staged.store,
-                run_id_or_new(found.run_id),
-                self.workflow(found.label),
-                context=dict(self.bound.arguments),
-                hook=staged.on_transition,
-            )
-            self.journal.found = found
-        return self.journal
+    @returns.default
+    def _type_of_output(self) -> Any:
+        returns = self.declared.stages[0].returns
+        returns = self.decorated.return_type if returns is None else returns
+        return Any if isinstance(returns, dict) else returns
+
+    def make(
+        self, store: Repository, find: Callable[[], Found], reads: bool, hook: Hook | None
+    ) -> Procedure:
+        """Drives the call's run, or waits while an equal call does."""
+        block, journal = runtime_of(store).block, None
+        for nap in naps():
+            # The journal is kept between looks, so that each reads only what is new.
+            if journal is None or journal.found.is_unclaimed:
+                found = (yield block(find)) if reads else find()
+                run_id, workflow = run_id_or_new(found.run_id), self.workflow(found.label)
+                context = dict(self.arguments)
+                journal = CallJournal(store, run_id, workflow, context=context, hook=hook)
+                journal.found = found
+            with calling(journal.run_id) as callers:
+                with suppress(RunBusyError):
+                    return self._output((yield from drive(journal, self.inputs)))
+                if state := (yield block(partial(self._shared_end, journal, callers))):
+                    return self._output(state)
+                yield nap
 
     def workflow(self, label: str) -> Workflow:
-        declared = self.staged.workflow
+        declared = self.declared
         return evolve(declared, stages=[evolve(declared.stages[0], run=self._handler(label))])
 
-    def shared_end(self, callers: set[str]) -> RunState | None:
+    def _shared_end(self, journal: CallJournal, callers: set[str]) -> RunState | None:
         """The state of a busy run, if it has ended or rests. Many calls can read that at once."""
-        journal = self.journal
-        assert journal
         if journal.found.is_unclaimed:
             return None  # it may be another call's
         with suppress(RunNotFoundError):
             run, session = journal.refresh().run, journal.session
-            if run.status is not Status.RUNNING and not session.opening(self.identity.inputs):
+            if run.status is not Status.RUNNING and not session.opening(self.inputs):
                 return state_of(run)
         if waits_for(journal.run_id, callers):
             raise DefinitionError(
-                f"{self.staged.workflow.name} calls itself with equal arguments, so run "
+                f"{self.declared.name} calls itself with equal arguments, so run "
                 f"{journal.run_id!r} would wait for itself"
             )
         return None
 
-    def output(self, state: RunState) -> Any:
+    def _output(self, state: RunState) -> Any:
         if state.escalation:
             raise EscalationError(state.escalation) from self.raised
-        data = state.outputs[self.staged.workflow.name]
-        return calls.typed(data, self.returns, f"the output of run {state.run_id!r}")
+        data = state.outputs[self.declared.name]
+        return typed(data, self.returns, f"the output of run {state.run_id!r}")
 
     def _handler(self, label: str) -> Handler:
         def invoke(attempt: Attempt) -> Any:
-            now = self._arguments(attempt)
+            args, kwargs = self.decorated.unbind(self._arguments(attempt))
             with self._keeping_the_error():
-                result = self.staged.function(*now.args, **now.kwargs)
+                result = self.decorated.function(*args, **kwargs)
             return finish(result) if inspect.isawaitable(result) else self._checked(result)
 
         async def finish(result: Any) -> Any:
@@ -268,7 +229,7 @@ class _Call:
         async def ainvoke(attempt: Attempt) -> Any:
             return await invoke(attempt)
 
-        handler = ainvoke if is_async(self.staged.function) else invoke
+        handler = ainvoke if is_async(self.decorated.function) else invoke
         handler.__name__ = label
         return handler
 
@@ -282,24 +243,24 @@ class _Call:
             raise
 
     def _checked(self, result: Any) -> Any:
-        if self.staged.workflow.stages[0].returns is not None:
+        if self.declared.stages[0].returns is not None:
             return result  # the run holds it to that
         if isinstance(result, Output):
             return evolve(result, value=self._checked(result.value))
         try:
-            calls.check_result(result, self.returns)
+            if result is not None and not is_data(self.returns):
+                check_kept(result, to_data(result, "the result"), self.returns, "the result")
         except OverLimit:
             return result  # the run refuses it as it does any handler's
         except NotData as error:
             raise StageError(Kind.UNKNOWN, str(error)) from None
         with suppress(NotData):  # likewise
-            return copy(to_data(result, "the result", untyped=calls.is_data(self.returns)))
+            return copy(to_data(result, "the result", untyped=is_data(self.returns)))
         return result
 
-    def _arguments(self, attempt: Attempt) -> inspect.BoundArguments:
+    def _arguments(self, attempt: Attempt) -> dict[str, Any]:
         """The caller's own objects, except for those that an answer has replaced."""
-        arguments = self.bound.arguments.copy()
-        for name, given in self.identity.inputs.items():
-            if calls.hashed(attempt.inputs[name]) != calls.hashed(given):
-                arguments[name] = self.staged.argument(name, attempt.inputs[name])
-        return inspect.BoundArguments(self.staged.signature, arguments)
+        now = {name: attempt.inputs[name] for name in self.inputs}
+        replaced = {name for name in now if hashed(now[name]) != hashed(self.inputs[name])}
+        kept = {name: value for name, value in self.arguments.items() if name not in replaced}
+        return self.decorated.rebuilt(now, kept)
