@@ -12,6 +12,7 @@ import pytest
 import fsm
 from fsm import Stage, Workflow, _limits
 from fsm.adapters import open_store
+from support.timeouts import TIMEOUT
 
 # --- Approvals
 
@@ -174,11 +175,12 @@ def until_given_up():
         pause.wait(0.01)
 
 
-def test_no_retry_begins_beside_an_effect_that_timed_out(go):
+def test_no_retry_begins_beside_an_effect_that_timed_out(go, timeouts):
     story = []
 
     @fsm.effect
     def refund():
+        timeouts.expire()
         until_given_up()
         story.append("paid")
         return "receipt"
@@ -187,43 +189,54 @@ def test_no_retry_begins_beside_an_effect_that_timed_out(go):
         story.append("began")
         return refund()
 
-    assert (go(work, timeout=0.2).outputs, story) == ({"s": "receipt"}, ["began", "paid", "began"])
+    assert (go(work, timeout=TIMEOUT).outputs, story) == (
+        {"s": "receipt"},
+        ["began", "paid", "began"],
+    )
 
 
 @pytest.mark.parametrize("lookup", [None, lambda: None])
 def test_past_a_stated_time_a_person_is_asked_and_its_end_is_still_recorded(
-    go, memory, monkeypatch, lookup
+    go, memory, monkeypatch, lookup, timeouts
 ):
     monkeypatch.setattr(_limits, "LATE_EFFECT", 0.1)
     may_end, has_ended, paid = threading.Event(), threading.Event(), []
-    refund = fsm.effect(lookup=lookup)(lambda: may_end.wait(30) and paid.append(pay()))
+
+    @fsm.effect(lookup=lookup)
+    def refund():
+        timeouts.expire()
+        return may_end.wait(30) and paid.append(pay())
 
     def work(attempt):
         refund()
         has_ended.set()
 
-    stop = go(work, timeout=0.2).escalation
+    stop = go(work, timeout=TIMEOUT).escalation
     may_end.set()
     assert has_ended.wait(30)
 
     assert stop.signal == "OUTCOME_UNKNOWN"
     assert "has ended since" in str(fsm.load(memory, "r").escalation)
     fsm.resolve(memory, "r", "retry")
-    state = go(work, timeout=0.2)
+    state = go(work, timeout=TIMEOUT)
     assert (state.status, state.cost, len(paid)) == ("done", 1, 1)
 
 
-def test_what_is_spent_after_the_run_has_ended_is_counted(go, memory, monkeypatch):
+def test_what_is_spent_after_the_run_has_ended_is_counted(go, memory, monkeypatch, timeouts):
     monkeypatch.setattr(_limits, "LATE_STEP", 0)
     may_end, has_ended = threading.Event(), threading.Event()
-    ask = fsm.step(lambda: may_end.wait(30) and pay())
+
+    @fsm.step
+    def ask():
+        timeouts.expire()
+        return may_end.wait(30) and pay()
 
     def work(attempt):
         if attempt.number == 1:
             ask()
             has_ended.set()
 
-    assert go(work, timeout=0.2).status == "done"
+    assert go(work, timeout=TIMEOUT).status == "done"
     may_end.set()
     assert has_ended.wait(30)
 

@@ -13,6 +13,7 @@ import pytest
 
 import fsm
 from fsm import Stage, Task, Workflow
+from support.timeouts import TIMEOUT
 
 pytestmark = pytest.mark.usefixtures("clock")
 
@@ -94,20 +95,21 @@ def test_tasks_really_run_at_once_up_to_the_limit(drive):
     assert (state.status, max(most)) == ("done", 2)
 
 
-def test_a_plain_function_is_abandoned_at_its_timeout_and_its_late_result_ignored(drive):
-    release, timeouts = threading.Event(), []
+def test_a_plain_function_is_abandoned_at_its_timeout_and_its_late_result_ignored(drive, timeouts):
+    release, given = threading.Event(), []
 
     def work(attempt):
-        timeouts.append(attempt.timeout)
+        given.append(attempt.timeout)
+        timeouts.expire()
         return release.wait() and "late"
 
     try:
-        state = drive(Stage("a", work, timeout=0.05))
+        state = drive(Stage("a", work, timeout=TIMEOUT))
     finally:
         release.set()
 
     assert (state.status, state.outputs) == ("blocked", {})
-    assert timeouts == [0.05, 0.1, 0.1]
+    assert given == [TIMEOUT, 2 * TIMEOUT, 2 * TIMEOUT]
 
 
 def test_an_async_handler_is_cancelled_at_its_timeout_before_the_retry_starts(drive):

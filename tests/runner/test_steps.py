@@ -17,6 +17,7 @@ from fsm._define import ledger
 from fsm.adapters import open_store
 from support.command_line import invoke
 from support.engines import awaited
+from support.timeouts import TIMEOUT
 
 pytestmark = pytest.mark.usefixtures("clock")
 
@@ -430,12 +431,13 @@ def test_when_one_branch_fails_its_siblings_effect_is_seen_through_and_no_other_
     assert (run(memory, work, drive=drive).status, made) == ("done", ["ann", "bob"])
 
 
-def test_a_retry_waits_for_an_effect_that_the_abandoned_handler_is_still_making(memory):
+def test_a_retry_waits_for_an_effect_that_the_abandoned_handler_is_still_making(memory, timeouts):
     refunds, retried = [], threading.Event()
 
     @fsm.effect(lookup=lambda: refunds or None)
     def refund():
-        assert not retried.wait(0.5)  # well past the timeout
+        timeouts.expire()
+        assert not retried.wait(0.2)
         refunds.append(7)
 
     def work(attempt):
@@ -443,7 +445,7 @@ def test_a_retry_waits_for_an_effect_that_the_abandoned_handler_is_still_making(
             retried.set()
         refund()
 
-    assert (run(memory, work, timeout=0.2, max_attempts=5).status, refunds) == ("done", [7])
+    assert (run(memory, work, timeout=TIMEOUT, max_attempts=5).status, refunds) == ("done", [7])
 
 
 @pytest.mark.parametrize("lookup", [None, lambda: 1 / 0], ids=["cancelled", "its lookup fails"])
