@@ -35,6 +35,7 @@ def test_a_loop_is_stopped_at_its_third_call_and_editing_between_tests_is_not(se
 @slow
 def test_a_sub_agent_in_a_loop_is_stopped_alone_and_parallel_hooks_lose_no_call(session):
     agents = ["a1", "a2", "a1", "a2", "a1"]
+    session.use_processes()
     with ThreadPoolExecutor(5) as pool:
         replies = list(pool.map(lambda agent: session.called(FAILING, agent_id=agent), agents))
 

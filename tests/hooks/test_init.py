@@ -84,7 +84,7 @@ def test_the_starter_lets_a_question_go_and_tests_a_change(in_git):
     invoke("init", "--hooks")
     session = Session()
     # As a program starts it: in the agent's current folder, with no virtual environment.
-    session.words = ["env", f"PATH={os.defpath}", "sh", "-c", f"cd src; {installed(CODEX)[0]}"]
+    session.command = ["env", f"PATH={os.defpath}", "sh", "-c", f"cd src; {installed(CODEX)[0]}"]
 
     session.prompt("What does it do?")
     assert "No file was changed" in let_go(session.stop("It parses."))

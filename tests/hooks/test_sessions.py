@@ -212,6 +212,7 @@ def test_prices_are_loaded_only_near_the_limit_which_still_holds(monkeypatch, tm
     session.answers()
     session.called(("ls", "a"))
     session.answers()
+    session.use_processes()
     (broken := tmp_path_factory.mktemp("path") / "genai_prices.py").write_text("1 / 0")
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(broken.parent), prepend=":")

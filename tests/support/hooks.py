@@ -5,7 +5,7 @@ import subprocess
 from itertools import count
 from pathlib import Path
 
-from support.command_line import FSM, PATIENCE, invoke_json
+from support.command_line import FSM, PATIENCE, invoke, invoke_json
 
 FILE = "flow.json"
 PASSES = {"tests": "test -e mended || { echo 'AssertionError: 2 is not 5'; exit 1; }"}
@@ -17,7 +17,8 @@ class Session:
     """One of Claude Code, unless it is told otherwise."""
 
     def __init__(self, id="8d7984d8", *words, file=FILE):
-        self.words = [*FSM, "hook", file, *words]
+        self.words = ["hook", file, *words]
+        self.command = None  # with none, the hook runs in this process
         self.transcript = Path.cwd().parent / f"{Path.cwd().name}-{id}.jsonl"
         self.common = {"session_id": id, "transcript_path": str(self.transcript)}
 
@@ -26,11 +27,18 @@ class Session:
 
     def send(self, name, **fields):
         event = self.event(name, **fields)
-        ended = subprocess.run(
-            self.words, input=event, text=True, capture_output=True, timeout=PATIENCE
-        )
-        assert ended.returncode == 0, ended.stderr
+        if self.command:
+            ended = subprocess.run(
+                self.command, input=event, text=True, capture_output=True, timeout=PATIENCE
+            )
+            assert ended.returncode == 0, ended.stderr
+        else:
+            ended = invoke(*self.words, stdin=event)
         return json.loads(ended.stdout or "{}")
+
+    def use_processes(self):
+        """From now on each event starts a process, as in a real session."""
+        self.command = [*FSM, *self.words]
 
     def prompt(self, text="Mend the parser.", **fields):
         return self.send("UserPromptSubmit", prompt=text, **fields)
