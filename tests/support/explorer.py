@@ -1,6 +1,5 @@
 """Breadth-first search of every state that the real machine can reach."""
 
-import copy
 import json
 from collections import deque
 from graphlib import CycleError, TopologicalSorter
@@ -17,7 +16,7 @@ from fsm._machine import inputs, queries
 from fsm._machine.apply import apply, begin
 from fsm._machine.decide import decide
 from fsm._machine.meaning import Meaning
-from fsm._machine.state import Unit
+from fsm._machine.state import Calls, Effect, Run, Unit
 from fsm._machine.table import meaning_of
 from support import world
 from support.likeness import likeness
@@ -38,6 +37,8 @@ LINKS = (
     "moved",
 )
 _fields = attrgetter(*(field.name for field in attrs.fields(Unit) if field.name not in LINKS))
+RECORDS = {sort: [*attrs.fields_dict(sort)] for sort in (Run, Unit, Calls, Effect)}
+CHANGING = {*RECORDS, dict, list, set, deque, tuple}  # or holding what does
 OUTSIDE = inputs.Answered, inputs.RolledBack, inputs.Changed, inputs.Mismatched
 OUTSIDE += inputs.Interrupted, inputs.Progress, inputs.Sent
 TWINS_EVERY = 10  # states, one is compared with another that was merged into it
@@ -77,35 +78,27 @@ def exact(run):
 
 
 def clone(run):
-    if run.message_ids or any(u.plan.each or u.plan.child or u.has_calls for u in units(run)):
-        plans = {id(unit.plan): unit.plan for unit in units(run)}
-        plans |= {id(r.plan): r.plan for r in (run, *run.children.values())}
-        unchanging = [*run.values.values(), *(effect.begun for effect in run.effects.values())]
-        unchanging += (unit.history for unit in units(run))
-        past = {id(run.events): []}
-        return copy.deepcopy(run, plans | past | {id(each): each for each in unchanging})
-    twins = {unit: copy.copy(unit) for unit in units(run)}
-    twins[None] = None
-    for unit in units(run):
-        twin = twins[unit]
-        twin.drafts = dict(unit.drafts)
-        twin.follower, twin.replaces = twins[unit.follower], twins[unit.replaces]
-        twin.tasks = {name: twins[task] for name, task in unit.tasks.items()}
-        twin.merges = {twins[task]: None for task in unit.merges}
-        twin.dependents = tuple(twins[task] for task in unit.dependents)
-    other = copy.copy(run)
-    other.events = []
-    other.busy = {twins[unit]: None for unit in run.busy}
-    for twin in filter(None, twins.values()):
-        twin.run, twin.roster, twin.owed_order = other, list(twin.tasks.values()), []
-    other.current, other.agenda = twins[run.current], run.agenda[:]
-    other.parked = {twins[unit] for unit in run.parked}
-    other.effects, other.doubts, other.owed, other.owed_order, other.keyed = {}, {}, {}, [], {}
-    other.inbox, other.message_ids, other.awaiting, other.listeners = {}, set(), {}, {}
-    other.values, other.outputs = dict(run.values), dict(run.outputs)
-    for index in "stages", "trail", "open", "actors":
-        setattr(other, index, {name: twins[unit] for name, unit in getattr(run, index).items()})
-    return other
+    """A copy without the run's past events. `copy.deepcopy` takes several times as long."""
+    return _copied(run, {id(run.events): []})
+
+
+def _copied(value, twins):
+    sort = type(value)
+    if sort not in CHANGING:
+        return value
+    if id(value) in twins:
+        return twins[id(value)]
+    if sort is dict:
+        return {_copied(key, twins): _copied(each, twins) for key, each in value.items()}
+    if sort not in RECORDS:
+        return sort([_copied(each, twins) for each in value])
+    twin = twins[id(value)] = object.__new__(sort)
+    for name in RECORDS[sort]:
+        each = getattr(value, name)
+        if type(each) in CHANGING:
+            each = _copied(each, twins) if each else type(each)()
+        setattr(twin, name, each)
+    return twin
 
 
 class Explorer:
