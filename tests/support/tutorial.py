@@ -7,10 +7,9 @@ import subprocess
 from .pages import DOCS
 
 
-def follow(programs, folder):
+def follow(programs, folder, environment):
     """Checks what each command prints, and gives its exit code. `programs` has python and fsm."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    environment = environment | {"PATH": f"{programs}{os.pathsep}{environment['PATH']}"}
     page = (DOCS / "tutorial.md").read_text(encoding="utf-8")
     exits = []
     for language, block in re.findall(r"(?ms)^```(python|console)\n(.*?)^```", page):

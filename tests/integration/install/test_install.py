@@ -1,4 +1,4 @@
-"""Installs the package as users do, outside the checkout, and runs the starter."""
+"""Installs the package as users do, outside the checkout, and runs the starter and tutorial."""
 
 import json
 import os
@@ -10,6 +10,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from support import tutorial
 
 ROOT = Path(__file__).parents[3]
 PACKAGES = {"fsm": "fsm", "adapters": "fsm/adapters"}  # folder: where it installs
@@ -56,6 +58,18 @@ def installed(wheel):
     return wheel.parent / "bin"
 
 
+@pytest.fixture(scope="module")
+def with_extras(wheel, tmp_path_factory):
+    """The wheel, with this environment's packages. Python ignores the editable install in those."""
+    folder = tmp_path_factory.mktemp("extras")
+    call(sys.executable, "-m", "venv", "--without-pip", folder)
+    call(wheel.parent / "bin/pip", "--python", folder, "install", "--no-deps", wheel)
+    [packages] = folder.glob("lib/*/site-packages")
+    borrowed = [path for path in sys.path if path.endswith("site-packages")]
+    (packages / "borrowed.pth").write_text("\n".join(borrowed))
+    return folder / "bin"
+
+
 def test_the_wheel_holds_every_module_and_data_file_and_nothing_else(wheel, repository):
     sources = {
         f"{target}/{file.relative_to(repository / folder).as_posix()}"
@@ -98,6 +112,34 @@ def test_beside_a_users_own_adapters_package(installed, tmp_path):
     for program in [installed / "fsm"], [installed / "python", "-m", "fsm.adapters._cli"]:
         state = json.loads(call(*program, "run", "workflow.yaml", "--json", cwd=tmp_path))
         assert state["outputs"]["own"] == "mine"
+
+
+IN_THE_CHECKOUT = """
+import fsm.adapters
+from fsm.adapters import open_store
+
+flow = fsm.Workflow("flow", [fsm.Stage("only", lambda attempt: "fine")])
+print(fsm.__file__, fsm.adapters.__file__, fsm.run(flow, open_store("runs.db")).status, sep="\\n")
+"""
+
+
+def test_python_in_the_checkout_finds_the_installed_adapters(installed, repository, tmp_path):
+    """Python puts the current folder first, so there `fsm/` hides the installed package."""
+    checkout = shutil.copytree(repository, tmp_path / "checkout")
+    [packages] = installed.parent.glob("lib/*/site-packages")
+
+    assert call(installed / "python", "-c", IN_THE_CHECKOUT, cwd=checkout).splitlines() == [
+        str(checkout / "fsm/__init__.py"),
+        str(packages / "fsm/adapters/__init__.py"),
+        "done",
+    ]
+
+
+def test_each_command_prints_what_the_tutorial_shows(with_extras, tmp_path):
+    exits = tutorial.follow(with_extras, tmp_path, ENVIRONMENT)
+
+    assert [command for command, code in exits if code] == ["TROUBLE=kill python refund.py 3"]
+    assert sorted(file.name for file in tmp_path.glob("receipt-*")) == ["receipt-3", "receipt-4"]
 
 
 def test_a_workflow_file_and_a_program_lose_nothing_to_disturbances(installed, tmp_path):

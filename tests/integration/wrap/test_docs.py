@@ -1,14 +1,13 @@
-"""The examples of the README, the tutorial and docs/wrap.md do what the text says."""
+"""The examples of the README and docs/wrap.md do what the text says."""
 
 import json
 import re
-import sys
 from pathlib import Path
 
 import pytest
 
 import fsm
-from support import shop, tutorial
+from support import shop
 from support.loops import KEY
 
 ROOT = Path(__file__).parents[3]
@@ -52,11 +51,3 @@ def test_the_pages_examples_run(examples_of, run):
     state = run(lambda _: client.models.generate_content(model=model, contents="Hi").text)
 
     assert (state.outputs, state.tokens) == ({"s": "Done:"}, 1100)
-
-
-@pytest.mark.slow
-def test_each_command_prints_what_the_tutorial_shows(tmp_path):
-    exits = tutorial.follow(Path(sys.executable).parent, tmp_path)
-
-    assert [command for command, code in exits if code] == ["TROUBLE=kill python refund.py 3"]
-    assert sorted(file.name for file in tmp_path.glob("receipt-*")) == ["receipt-3", "receipt-4"]
