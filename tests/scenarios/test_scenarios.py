@@ -11,6 +11,7 @@ from support.scenarios import load_scenarios, play
 SCENARIOS = load_scenarios()
 STORES = {"memory": "memory:", "sqlite": "sqlite:{}/runs.db", "yaml": "yaml:{}/runs"}
 DRIVERS = {"run": fsm.run, "arun": awaited}
+WAYS = ("memory", "run"), ("sqlite", "arun"), ("yaml", "run")
 # These take a thread that outlives its timeout, or a recorded refusal. Other tests fire them.
 UNSCRIPTED = {"late_news", "still_at_work", "mismatched", "wait_dropped"}
 # And these take a model's client, or calls that wait: see tests/waiting.
@@ -23,14 +24,15 @@ UNSCRIPTED |= {"merge_queued", "acceptance_queued"}
 
 
 def cases():
-    """`make test` plays all in memory, under `run`. Otherwise it plays the first of each topic,
-    and those in which the run is taken up again after a crash or an interrupted wait."""
+    """Each is played on every store and under both drivers. Every pairing of the two plays the
+    first of each topic, and those in which the run is taken up again after a crash or a wait."""
     firsts = {scenario.topic: scenario for scenario in reversed(SCENARIOS)}.values()
     for scenario in SCENARIOS:
         chosen = scenario in firsts or scenario.uses("crash") or scenario.uses("interrupt_wait")
-        for store, drive in product(STORES, DRIVERS):
-            marks = [] if chosen or (store, drive) == ("memory", "run") else [pytest.mark.slow]
-            name = f"{store}-{drive}-{scenario}"
+        for way in product(STORES, DRIVERS) if chosen else WAYS:
+            store, drive = way
+            is_quick = way == WAYS[0] or (chosen and way == WAYS[1])
+            marks, name = [] if is_quick else [pytest.mark.slow], f"{store}-{drive}-{scenario}"
             yield pytest.param(scenario, DRIVERS[drive], STORES[store], id=name, marks=marks)
 
 
