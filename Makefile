@@ -10,7 +10,8 @@ UV = .venv-uv/bin/uv --quiet --no-python-downloads
 
 # What pytest is given. `tests` alone leaves out tests/integration, whose files share fixtures.
 QUICK = -q -n auto --dist worksteal -m 'not slow'
-PLAIN = -q -n $(WORKERS) --dist worksteal
+PROOF = tests/proof/test_exploration.py
+PLAIN = -q -n $(WORKERS) --dist worksteal --ignore $(PROOF)
 INTEGRATION = -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 # The tests that reach each dependency, and each extra.
@@ -21,7 +22,8 @@ EACH_EXTRA = $(addprefix tests/integration/, \
 	wrap/test_steps.py) \
 	--ignore tests/integration/frameworks/test_killed_agents.py
 
-.PHONY: demo test test-slow test-integration coverage test-lowest test-no-adapter test-model lint soak trials bench
+.PHONY: demo test test-slow test-proof test-integration coverage test-lowest test-no-adapter \
+	test-model lint soak trials bench
 .PRECIOUS: .venv-%/ready
 
 demo: .venv-demo/ready
@@ -33,12 +35,16 @@ test: .venv-test/ready
 test-slow: .venv-full/ready
 	.venv-full/bin/pytest $(PLAIN) -m slow
 
+# In one process, where the test of all the workflows together reuses the search of each.
+test-proof: .venv-test/ready
+	.venv-test/bin/pytest -q $(PROOF)
+
 # The next three need some or all of Graphviz, Chromium, Node, PostgreSQL, PgBouncer and Temporal's
 # CLI: .ci/run installs them.
 test-integration: .venv-full/ready
 	.venv-full/bin/pytest $(INTEGRATION) tests/integration
 
-# The three above, measured with their subprocesses. The floor is in pyproject.toml.
+# The quick, slow and integration tests, with their subprocesses. The floor is in pyproject.toml.
 coverage: .venv-coverage/ready
 	.venv-coverage/bin/python --version
 	.venv-coverage/bin/pytest $(PLAIN) --cov --cov-report= --cov-fail-under=0
@@ -54,9 +60,7 @@ test-no-adapter: .venv-no-adapter/ready
 	.venv-no-adapter/bin/pytest -q tests/integration/no_adapter
 
 # The extraction example, on an installed copy of the package. It downloads two small models.
-test-model: .venv-model/ready
-	rm -rf build
-	.venv-model/bin/python -m pip install --quiet .
+test-model: .venv-model/installed
 	.venv-model/bin/pytest -q tests/integration/real_model
 
 lint: .venv-lint/ready
@@ -91,6 +95,11 @@ install_uv = uv
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet 'pip>=25.1'
 	$(@D)/bin/python -m pip install --quiet $(install_$*)
+	@touch $@
+
+.venv-model/installed: .venv-model/ready $(shell find fsm adapters -type f ! -name '*.pyc')
+	rm -rf build
+	$(@D)/bin/python -m pip install --quiet .
 	@touch $@
 
 # --- Environments that uv makes: it is faster, and can resolve the lowest versions

@@ -1,6 +1,7 @@
 import compileall
 import gc
 import os
+import sys
 
 import pytest
 
@@ -15,6 +16,19 @@ os.environ |= {
 }
 os.environ.pop("FSM_STORE", None)
 
+# Measuring nearly doubles the time of a short process. These start many, which other tests cover.
+UNMEASURED = (
+    "tests/test_bench.py",
+    "tests/integration/coding/",
+    "tests/integration/frameworks/",
+    "tests/integration/postgres/test_two_workers.py",
+    "tests/integration/processes/test_demo.py",
+    "tests/integration/processes/test_two_workers.py",
+    "tests/integration/recovery/",
+    "tests/integration/sdk_errors/",
+    "tests/integration/workspace/test_kills.py",
+)
+
 
 def pytest_configure(config):
     """Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile these anew."""
@@ -25,13 +39,29 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    """The modules and tests live to the end, so the garbage collector need never scan them."""
+    """The modules and tests live to the end, so the garbage collector need never scan them.
+
+    Their rewritten asserts are cached even under PYTHONDONTWRITEBYTECODE, for the next run.
+    """
     gc.disable()
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     try:
         return (yield)
     finally:
+        sys.dont_write_bytecode = before
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
+
+
+@pytest.fixture(autouse=True)
+def _measure_only_what_adds_coverage(request):
+    if request.node.nodeid.startswith(UNMEASURED):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
+            yield
+    else:
+        yield
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Real kills. tests/integration/faults has every boundary, and soak.py the thousand at random."""
+"""Real kills. test_exhaustively.py has every boundary, and soak.py the thousand at random."""
 
 import os
 import random

@@ -1,4 +1,4 @@
-"""Each stated limit, at it and past it, under a cap. The longest runs are in integration/faults."""
+"""Each stated limit, at it and past it, under a cap. test_exhaustively.py has more."""
 
 import re
 from functools import reduce
