@@ -253,10 +253,6 @@ def start_thread(name: str, function: Callable[[], object]) -> None:
     Context().run(threading.Thread(target=function, name=f"fsm-{name}", daemon=True).start)
 
 
-def in_background(function: Callable[[], None]) -> Future[None]:
-    return _threads(os.getpid()).submit(function)
-
-
 @cache
 def _loops() -> ModuleType:
     from . import _loops  # late, since importing asyncio takes longer than most runs

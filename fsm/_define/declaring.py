@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from inspect import CO_VARARGS
+from inspect import CO_VARARGS, iscoroutinefunction, isfunction
 from types import FunctionType
 from typing import Any
 
@@ -70,6 +70,12 @@ def takes_one_argument(function: FunctionType) -> bool:
     keywords_optional = code.co_kwonlyargcount == len(function.__kwdefaults__ or ())
     takes_any = code.co_argcount > 0 or bool(code.co_flags & CO_VARARGS)
     return takes_any and required <= 1 and keywords_optional
+
+
+def is_async(handler: Callable[..., Any]) -> bool:
+    if iscoroutinefunction(handler):
+        return True
+    return not isfunction(handler) and iscoroutinefunction(type(handler).__call__)
 
 
 def optional_label(handler: Any, what: str) -> str | None:

@@ -15,7 +15,7 @@ from .._values import bare_result, restore
 from .._values.hints import UNIONS
 from .._values.records import SCALARS
 from . import threads
-from .workflow import is_async
+from .declaring import is_async
 
 _PLAIN = (Any, object, bytes, *SCALARS)
 _HOLDERS = (list, Sequence, Iterable, *UNIONS)

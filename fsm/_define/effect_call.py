@@ -24,7 +24,7 @@ from .._machine.inputs import EffectBegun, EffectEnded
 from .._machine.state import Effect
 from .._machine.vocabulary import Kind, Settled
 from .._procedures import Nap, Procedure
-from .._results import ApprovalNeeded, Halt, StageError, Stuck, is_pause
+from .._results import ApprovalNeeded, Halt, StageError, Stuck
 from .._values import copy
 from . import bound_effects, top_level
 from .asked import shown
@@ -32,7 +32,7 @@ from .attempt import Attempt
 from .bound_effects import BoundEffect
 from .calls import is_plain
 from .known_effects import Known
-from .ledger import POLL, Frame, within
+from .ledger import POLL, Frame, suspends, within
 from .recording import Recording
 from .settling import as_data, look_up, settle, under_lock, unrecorded, with_key
 
@@ -63,7 +63,7 @@ class EffectCall:
         if ledger.recording:
             return (yield from self._from_the_record(ledger.recording))
         self.key = effects.key_of(ledger.unit, self.id)
-        with ledger.tracking(self.frame, self.id):
+        with ledger.tracking(self.frame):
             if known is None:
                 yield from self._settle_others()
             return (yield from under_lock(ledger, self.id, self.key, self._with_lock()))
@@ -279,7 +279,7 @@ class EffectCall:
             ask_approval(self.frame, marked.name, arguments)
 
     def _leaves_in_doubt(self, error: Exception, outer: BaseException | None) -> bool:
-        frame, is_control = self.frame, is_pause(error) or isinstance(error, ApprovalNeeded)
+        frame, is_control = self.frame, suspends(error)
         is_from_inner = any(error is inner for inner in self.ledger.raised)
         if frame.is_effect:
             # An inner call's error does not show what the effect did before that call.

@@ -4,15 +4,13 @@ A handler that goes on after a wait emits again what it had emitted, and that is
 the same. If it differs, or a call fails, the stream is taken back and begun again.
 """
 
-import os
 import threading
 from collections.abc import Iterable
-from concurrent.futures import Future
 from typing import Any
 
 from attrs import define
 
-from .._procedures import Nap, in_background, start_thread
+from .._procedures import Nap, start_thread
 from .notes import Notes
 
 GAP = 0.08  # seconds between two commits of one handler's output
@@ -32,7 +30,7 @@ class Stream:
         self._ahead = in_the_log[::-1]  # what the handler has yet to come to again
         self._pieces: list[_Piece] = []
         self._by_call: dict[object, list[_Piece]] = {}  # of the calls under way
-        self.saving: Future[None] | None = None
+        self._is_due = self._has_thread = False  # to save what is queued
 
     def add(self, data: Iterable[Any], calls: list[Any]) -> None:
         """`calls` are those that it is emitted within."""
@@ -70,41 +68,17 @@ class Stream:
 
     def _queue(self, pieces: list[_Piece], restart: bool = False) -> None:
         self._notes.emit([piece.data for piece in pieces if piece.stands], restart)
-        _flusher().add(self)
+        self._is_due = True
+        if not self._has_thread:
+            self._has_thread = True
+            start_thread("emit", self._keep_saving)
 
-    def save(self) -> None:
-        self._notes.try_saving()
-
-
-class _Flusher:
-    """One thread for the process, which is there only while something is emitted."""
-
-    def __init__(self) -> None:
-        self._lock, self._has_thread = threading.Lock(), False
-        self._due: set[Stream] = set()
-
-    def add(self, stream: Stream) -> None:
-        with self._lock:
-            self._due.add(stream)
-            if not self._has_thread:
-                self._has_thread = True
-                start_thread("emit", self._run)
-
-    def _run(self) -> None:
+    def _keep_saving(self) -> None:
+        """The thread is there only while something is emitted."""
         while True:
             with self._lock:
-                if not self._due:
-                    self._has_thread = False
+                self._has_thread, self._is_due = self._is_due, False
+                if not self._has_thread:
                     return
-                free = {s for s in self._due if not s.saving or s.saving.done()}
-                self._due -= free
-            for stream in free:
-                stream.saving = in_background(stream.save)
+            self._notes.try_saving()
             Nap(GAP).blocking()
-
-
-_flushers: dict[int, _Flusher] = {}  # by process, since a fork has none of its parent's threads
-
-
-def _flusher() -> _Flusher:
-    return _flushers.get(os.getpid()) or _flushers.setdefault(os.getpid(), _Flusher())

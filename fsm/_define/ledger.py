@@ -1,11 +1,10 @@
 """The steps and effects that one handler makes while it runs.
 
 The `Ledger` has a `Frame` for each call under way, and remembers what must end the work even if the
-handler catches the error: an effect in doubt, a request for approval, a limit, a wait. It makes
-steps itself. Effects are in `effect_call.py`, and waits in `waits.py`.
+handler catches the error: an effect in doubt, a request for approval, a limit, a wait. The calls
+are made in `step_call.py`, `effect_call.py` and `waits.py`.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -15,20 +14,17 @@ from functools import cached_property, partial
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from attrs import Factory, define, evolve
+from attrs import Factory, define
 
-from .. import _classify, _clock as clock
-from .._errors import DefinitionError, StoreError
+from .._errors import DefinitionError
 from .._limits import MAX_STEPS
 from .._log.repository import Repository
-from .._machine.inputs import Report, Spent, Stepped, Wait
-from .._machine.policy import TRANSIENT_KINDS
-from .._machine.service import Service
+from .._machine.inputs import Report, Spent, Wait
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
 from .._procedures import Block, Nap, Procedure, calling, current_call, is_on_a_loop
 from .._results import ApprovalNeeded, AtLimit, Denied, Halt, OuterLimit, Pause, is_pause
-from .._values import copy, to_data
+from .._values import copy
 from .asked import Asking
 from .branches import Branches
 from .calls import hashed
@@ -39,21 +35,13 @@ from .known_effects import KnownEffects
 from .meter import Meter, Paying
 from .notes import Notes
 from .parking import Parking
-from .recording import Compared, Recording
+from .recording import Recording
 
 if TYPE_CHECKING:
     from .._services.permits import Permits
 
-logger = logging.getLogger("fsm")
 
 POLL = 0.05  # seconds between checks of what other calls are doing
-
-
-class Unrecorded(Exception):
-    """Raise it within a `Recorder`'s step to give a result that is not to be recorded."""
-
-    def __init__(self, result: Any) -> None:
-        self.result = result
 
 
 @define(eq=False)
@@ -67,7 +55,6 @@ class Frame:
     records: bool = True  # false in a lookup or an undo, whose inner calls are ordinary ones
     parent: "Frame | None" = Factory(lambda: current_call.get())
 
-    began: float | None = None  # when a step's own code was called
     undone_with: str = ""  # its idempotency key, if it has an undo
     may_act: bool = False  # it may be changing the world, so no retry begins until it ends
     is_waiting: bool = False  # for other threads or tasks, and so is not making progress itself
@@ -91,8 +78,12 @@ class Frame:
 
     def described(self, error: Exception) -> dict[str, Any]:
         """For the log: the error that ended it."""
-        is_stop = self.stop or is_pause(error) or isinstance(error, ApprovalNeeded)
-        return {"stopped": True} if is_stop else described(error)
+        return {"stopped": True} if self.stop or suspends(error) else described(error)
+
+
+def suspends(error: BaseException) -> bool:
+    """A pause, a wait or a request for approval, which is no failure of the call."""
+    return is_pause(error) or isinstance(error, ApprovalNeeded)
 
 
 @contextmanager
@@ -191,103 +182,19 @@ class Ledger:
     def digest(self, name: str, identity: Any) -> str:
         return hashed([self.key, name, identity])[:24]
 
-    def step(
-        self,
-        name: str,
-        identity: Any,
-        run: Callable[[], Any],
-        keep: Callable[[Any], Any] = lambda result: result,
-        restore: Callable[[Any], Any] = lambda data: data,
-        strict: bool = False,
-        uses: Service | None = None,
-        arguments: dict[str, Any] | None = None,
-        compared: Compared | None = None,
-        always_runs: bool = False,
-    ) -> Procedure:
-        """With `strict`, it is the user's own: its result must be recorded, and is given back as it
-        would be later. The log shows the `arguments`. The last two matter only in a rerun."""
-        digest = self.digest(name, identity)
-        call = self.ids.new(digest)
-        if self.shown and strict and arguments is not None:
-            self.match_shown(call, name, arguments)
-        frame = Frame(self, call, call)
-        if self.recording and not (always_runs or call in self.unit.calls.steps):
-            self.check_not_denied(frame)
-            self.check_may_go_on(call)
-            with self.raising_again(call):
-                self.recording.step(call, name, identity, arguments, compared)
-        if self.unit.has_calls and call in self.unit.calls.steps:
-            return restore(self._reuse(call))
-        self.check_not_denied(frame)
-        if self.shown and self.pass_over_answers():
-            yield self.save()
-
-        # Before the call, which may change its arguments.
-        step = Stepped(self.notes.action, call, name, asked=self.asking.of(name, arguments))
-
-        def admitted() -> Procedure:
-            yield from self.admit(frame)
-            frame.began = clock.now()
-            return (yield from self.make(frame, run))
-
-        making = admitted()
-        if self.permits and uses:
-            making = self.permits.for_step(
-                uses, digest, making, partial(self.check_may_go_on, call)
-            )
-        elif self.permits and self.permits.spare:
-            making = self.permits.under_handlers_permit(name, making)
-        with self.tracking(frame, call), self._logging_errors(frame, step):
-            result = yield from making
-            try:
-                data = to_data(keep(result), f"the result of {name}")
-            except (TypeError, ValueError) as error:
-                if strict:
-                    raise
-                logger.warning("%s is not recorded, and may run again: %s", name, error)
-                yield self.save()
-                return result
-            position = self.finish(call, tuple(frame.inner))
-            emitted = self.stream.within(frame)
-            step = self._ended(frame, step, value=data, position=position, emitted=emitted)
-            if frame.is_saved_later:
-                self.notes.unsaved.append(step)
-            else:
-                yield self.save(step)
-        return restore(copy(data)) if strict else result
-
     def recorded(self, name: str, identity: Any, restore: Callable[[Any], Any]) -> Any:
-        """As `step`, but it gives `None` where that would make the call."""
+        """A step's recorded result, or `None` where a `StepCall` would make the call."""
         call, steps = self.ids.new(self.digest(name, identity)), self.unit.calls.steps
         if call in steps or (self.recording and self.recording.look_for(call, name, identity)):
-            return restore(self._reuse(call))
+            return restore(self.reuse(call))
         self.ids.free(call)
         return None
 
-    def _reuse(self, call: str) -> Any:
+    def reuse(self, call: str) -> Any:
         event, inner = self.unit.calls.steps[call]
         self.finish(call, inner)
         self.emit_again(event)
         return copy(self.run.value(event))
-
-    @contextmanager
-    def _logging_errors(self, frame: Frame, step: Stepped) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            is_its_own = frame.began is not None and not isinstance(error, Unrecorded | StoreError)
-            if is_its_own and not self._is_the_outage(error):
-                self.notes.unsaved.append(self._ended(frame, step, error=frame.described(error)))
-            raise
-
-    def _is_the_outage(self, error: Exception) -> bool:
-        """An outage may fail a step for hours, and the log already has it once."""
-        return bool(self.unit.held) and _classify.classify(error).kind in TRANSIENT_KINDS
-
-    def _ended(self, frame: Frame, step: Stepped, **outcome: Any) -> Stepped:
-        seconds = round(max(clock.now() - (frame.began or 0), 0), 3)
-        action, inner = self.notes.action, tuple(frame.inner)
-        return evolve(step, action=action, inner=inner, seconds=seconds, **outcome)
 
     # --- What steps and effects share
 
@@ -321,19 +228,19 @@ class Ledger:
         self.notes.reuse(self._earlier[call] for call in new if call in self._earlier)
 
     @contextmanager
-    def tracking(self, frame: Frame, call: str) -> Iterator[None]:
+    def tracking(self, frame: Frame) -> Iterator[None]:
         """Counts a new call as under way, until its outcome is saved."""
         self.under_way[frame] = None  # before the check, or closing could miss it
         if parent := self.frame:
             parent.has_inner = True
         try:
-            self.check_may_go_on(call)
+            self.check_may_go_on(frame.call)
             self._count_call()
             yield
         except BaseException as error:
             self.raised = [*self.raised[-99:], error]
-            self.ids.free(call, *frame.inner)  # its next try must get what this one has made
-            if not (is_pause(error) or isinstance(error, ApprovalNeeded)):
+            self.ids.free(frame.call, *frame.inner)  # its next try must get what this one made
+            if not suspends(error):
                 self.stream.take_back(frame)
                 self._keep_failure(frame, error)
             if parent:

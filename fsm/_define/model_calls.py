@@ -20,6 +20,7 @@ from .._replies import Prices, Reply, is_reply
 from .._results import StageError
 from .._services.resending import Resending
 from .ledger import Frame, Ledger
+from .step_call import StepCall
 from .tool_step import Convert
 
 NAME = "model"
@@ -46,8 +47,8 @@ class ModelCall:
     def made(self, identity: Any, keep: Convert, restore: Convert, **shown: Any) -> Procedure:
         if outer := under_way(self.ledger):
             return (yield from self._within(outer))
-        how = NAME, identity, self._whole, keep, restore
-        answer = yield from self.ledger.step(*how, **shown)
+        call = StepCall(self.ledger, NAME, identity, keep, restore, **shown)
+        answer = yield from call.result(self._whole)
         _mark_read(self.ledger)
         return answer
 

@@ -11,6 +11,7 @@ from .._machine.services import service_of
 from .._results import StageError
 from .attempt import Attempt
 from .ledger import Ledger
+from .step_call import StepCall
 from .steps import Marked
 
 
@@ -20,14 +21,15 @@ def is_from_a_call(error: BaseException) -> bool:
     if any(link is each for link in chain(error) for each in (ledger.raised if ledger else ())):
         return True
     # Outside a stage a step is an ordinary call, and only the traceback shows it.
-    marked = (call for call in _passed(error, "self", Marked.wrap) if isinstance(call, Marked))
+    marked = (call for call in _passed(error, Marked.wrap) if isinstance(call, Marked))
     return next((call.sort == "a step" for call in marked), False)
 
 
 def outage(attempt: Attempt | None, error: BaseException) -> StageError | None:
     """If waiting for a service that the stage or the step `uses` may cure it: what to raise."""
     ledger = _ledger_of(attempt)
-    if not (ledger and (service_of(ledger.unit) or any(_passed(error, "uses", Ledger.step)))):
+    uses = (call.uses for call in _passed(error, StepCall.result))
+    if not (ledger and (service_of(ledger.unit) or any(uses))):
         return None
     rules = ledger.permits.rules if ledger.permits else ()
     failure = _classify.classify(error, rules=rules, now=clock.now())
@@ -40,9 +42,9 @@ def _ledger_of(attempt: Attempt | None) -> Ledger | None:
     return ledger if ledger and ledger.is_recording else None
 
 
-def _passed(error: BaseException, variable: str, function: Any) -> Iterator[Any]:
-    """A variable of each call of this function that the error came through, outermost first."""
+def _passed(error: BaseException, function: Any) -> Iterator[Any]:
+    """The object of each call of this method that the error came through, outermost first."""
     for link in chain(error):
         for frame, _ in walk_tb(link.__traceback__):
             if frame.f_code.co_qualname.startswith(function.__qualname__):
-                yield frame.f_locals.get(variable)
+                yield frame.f_locals.get("self")

@@ -23,10 +23,11 @@ from .bound_effects import BoundEffect, Definition
 from .calls import hashed
 from .effect_call import EffectCall, ask_approval
 from .effects import summary_of
-from .ledger import Frame, Ledger, Unrecorded
+from .ledger import Frame, Ledger
 from .outputs import callbacks_of
 from .recording import Compared, refuse_in_a_rerun
 from .shown_calls import ShownCall
+from .step_call import StepCall, Unrecorded
 from .steps import Marked
 from .tool_step import Asked, Convert, ToolStep
 from .wrapping import blocking
@@ -118,7 +119,7 @@ class Recorder:
             restore: Gives the result of that data.
         """
         try:
-            return (yield from self._ledger.step(name, identity, run, keep, restore))
+            return (yield from StepCall(self._ledger, name, identity, keep, restore).result(run))
         except Unrecorded as passing:
             return passing.result
 

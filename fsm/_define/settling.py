@@ -18,10 +18,9 @@ from .._values import copy, to_data
 from . import bound_effects
 from .attempt import Attempt, running
 from .bound_effects import BoundEffect
-from .declaring import Handler
+from .declaring import Handler, is_async
 from .known_effects import Known
 from .ledger import Frame, Ledger, within
-from .workflow import is_async
 
 
 @contextmanager

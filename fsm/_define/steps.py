@@ -22,6 +22,7 @@ from .decorated import Decorated, is_data, typed
 from .ledger import Ledger
 from .migration import old_digest
 from .model_calls import passed_on, with_reply_read
+from .step_call import StepCall
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -190,7 +191,8 @@ def step(
     def begin(attempt: Attempt, ledger: Ledger, args: Any, kwargs: Any) -> Procedure:
         digest = marked.digest(arguments := marked.arguments(args, kwargs), ledger)
         run = partial(with_reply_read, ledger, partial(function, *args, **kwargs))
-        how = marked.keep, marked.restore, True, uses, arguments
-        return passed_on(ledger, (yield from ledger.step(marked.name, digest, run, *how)))
+        how = marked.name, digest, marked.keep, marked.restore, arguments
+        call = StepCall(ledger, *how, is_marked=True, uses=uses)
+        return passed_on(ledger, (yield from call.result(run)))
 
     return marked.recording(begin)

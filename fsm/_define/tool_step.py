@@ -5,7 +5,8 @@ from typing import Any
 
 from .. import _limits as limits
 from .._procedures import Nap, Procedure, procedure
-from .ledger import Frame, Ledger, Unrecorded
+from .ledger import Frame, Ledger
+from .step_call import StepCall, Unrecorded
 
 Convert = Callable[[Any], Any]
 Asked = dict[str, Any] | None
@@ -53,10 +54,8 @@ class ToolStep:
             return run()
 
         try:
-            how = self._name, self._identity, begin, keep, restore
-            result = yield from ledger.step(
-                *how, arguments=self._asked, always_runs=self._always_runs
-            )
+            how = self._name, self._identity, keep, restore, self._asked
+            result = yield from StepCall(ledger, *how, always_runs=self._always_runs).result(begin)
         except Unrecorded as passing:
             if ledger.frame and self._frame:  # the call round it stands for its inner calls too
                 ledger.frame.inner += self._frame.inner

@@ -1,9 +1,7 @@
 """Defining a workflow. A mistake raises `DefinitionError` here, before anything runs."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
-from inspect import iscoroutinefunction, isfunction
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -13,7 +11,7 @@ from .. import _arguments as check
 from .._classify import ErrorRule
 from .._errors import DefinitionError
 from .._limits import MAX_NESTING, MAX_REASON, MAX_STAGES
-from .._machine.plan import APPROACHES, Plan, UnitPlan, every_stage
+from .._machine.plan import APPROACHES, Plan, UnitPlan
 from .._machine.policy import Policy
 from .._machine.service import Service
 from .declaring import (
@@ -35,9 +33,8 @@ from .declaring import (
     takes_one_argument,
 )
 from .parts import Fallback, Fork, Review, Rollback
+from .plans import ITEM, check_stage, for_each, refuse, without_item
 from .returns import Shape, shape_of
-
-ITEM = "{item}"  # in the name of an output file
 
 
 @frozen
@@ -141,7 +138,7 @@ class Task:
                 assignees=names_of(self.assignees, "assignees"),
             )
             if isinstance(self.run, Workflow):
-                _refuse("a task that runs a workflow", assignees=plan.assignees)
+                refuse("a task that runs a workflow", assignees=plan.assignees)
                 plan = _with_child(plan, self.run, "task")
             keep(self, _plan=plan)
 
@@ -230,12 +227,12 @@ class Stage:
                 rollback=rollback._plan if rollback else None,
                 tasks=plans_of(self.tasks, Task, "tasks"),
             )
-            _check_stage(plan)
+            check_stage(plan)
             if isinstance(self.run, Workflow):
-                _refuse("a stage that runs a workflow", instructions=plan.instructions)
+                refuse("a stage that runs a workflow", instructions=plan.instructions)
                 plan = _with_child(plan, self.run, "stage")
             if self.each is not None:
-                plan = _for_each(plan, label_of(self.each, "each"))
+                plan = for_each(plan, label_of(self.each, "each"))
             if self.when is not None:
                 plan = evolve(plan, when=label_of(self.when, "when"))
             keep(self, _plan=plan)
@@ -246,13 +243,8 @@ class Stage:
         return self._shape and self._shape.schema
 
 
-def _refuse(what: str, **declared: Any) -> None:
-    if names := [name for name, value in declared.items() if value]:
-        raise DefinitionError(f"{what} cannot declare {', '.join(names)}")
-
-
 def _with_child(plan: UnitPlan, child: "Workflow", sort: str) -> UnitPlan:
-    _refuse(
+    refuse(
         f"a {sort} that runs a workflow",
         returns=plan.returns,
         uses=plan.uses,
@@ -260,68 +252,14 @@ def _with_child(plan: UnitPlan, child: "Workflow", sort: str) -> UnitPlan:
         timeout=plan.timeout,
     )
     limits = {name: getattr(child.policy, name) for name in ("max_cost", "max_tokens", "max_time")}
-    _refuse("spending limits are the outermost workflow's, so a child's policy", **limits)
-    _refuse("a child works in its parent's workspace, so it", workspace=child._plan.workspace)
+    refuse("spending limits are the outermost workflow's, so a child's policy", **limits)
+    refuse("a child works in its parent's workspace, so it", workspace=child._plan.workspace)
     if child._depth >= MAX_NESTING:
         raise DefinitionError(f"workflows are nested deeper than the limit of {MAX_NESTING}")
     repeatable = all((unit._plan.item or unit._plan).idempotent for unit in child._units.values())
     plan = evolve(plan, child=child._plan, idempotent=plan.idempotent and repeatable)
-    _check_stage(plan)
+    check_stage(plan)
     return plan
-
-
-def _for_each(plan: UnitPlan, label: str) -> UnitPlan:
-    """The work and its gates are each item's. The approval and the alternative stay the stage's."""
-    _refuse("a stage with each", tasks=plan.tasks, rollback=plan.rollback)
-    if plan.output_file and ITEM not in plan.output_file:
-        raise DefinitionError(f"a stage with each cannot declare output without {ITEM} in it")
-    whole = {
-        "approval": plan.approval,
-        "alternative": plan.alternative,
-        "if_failed": plan.if_failed,
-    }
-    item = evolve(plan, approval=None, alternative=(), if_failed=())
-    return UnitPlan(plan.name, plan.run, timeout=plan.timeout, each=label, item=item, **whole)  # type: ignore[arg-type]
-
-
-def _check_stage(plan: UnitPlan) -> None:
-    distinct((gate.name for gate in plan.forks + plan.reviews), "forks or reviews")
-    distinct((fallback.name for fallback in plan.fallbacks), "fallbacks")
-    if not plan.idempotent and (plan.fallbacks or plan.alternative or plan.rollback):
-        raise DefinitionError(
-            "work that is not idempotent is never run again unasked, so it cannot have "
-            "fallbacks, an alternative or a rollback"
-        )
-    if plan.tasks:
-        _check_team(plan)
-
-
-def _check_team(plan: UnitPlan) -> None:
-    own_work = {
-        "run": plan.run,
-        "returns": plan.returns,
-        "instructions": plan.instructions,
-        "uses": plan.uses,
-        "rate": plan.rater,
-        "approaches": plan.approaches != APPROACHES,
-        "max_attempts": plan.max_attempts,
-        "idempotent": not plan.idempotent,
-        "fallbacks": plan.fallbacks,
-        "rollback": plan.rollback,
-    }
-    _refuse("a stage with tasks", **own_work)
-    names = distinct((task.name for task in plan.tasks), "tasks")
-    for task in plan.tasks:
-        for need in task.needs:
-            if need not in names:
-                raise DefinitionError(
-                    f"task {task.name!r} needs {need!r}, which is not a task here"
-                )
-    try:
-        TopologicalSorter({task.name: task.needs for task in plan.tasks}).prepare()
-    except CycleError as error:
-        cycle = " -> ".join(reversed(error.args[1]))
-        raise DefinitionError(f"the tasks need each other in a cycle: {cycle}") from None
 
 
 def _every_stage(stages: Iterable[Stage]) -> Iterator[Stage]:
@@ -422,22 +360,11 @@ def check_workflow(workflow: Workflow, *, runnable: bool = False) -> Workflow:
     """With `runnable`, every stage must have work of its own, and not leave it to a host."""
     if not isinstance(workflow, Workflow):
         raise DefinitionError(f"the workflow must be an fsm.Workflow, not {workflow!r:.60}")
-    for name in _without_item(workflow._plan, workflow._plan.stages):
+    for name in without_item(workflow._plan, workflow._plan.stages):
         raise DefinitionError(f"the output of {name!r} has {ITEM}, but it is not under an each")
     if runnable:
         _check_runnable(workflow)
     return workflow
-
-
-def _without_item(plan: Plan, units: Sequence[UnitPlan]) -> Iterator[str]:
-    """The stages and tasks that name their file by an item, and lie within no `each`."""
-    folder = "".join((plan.source or "").rpartition("/")[:2])  # whose braces mean nothing
-    for unit in every_stage(units):
-        if ITEM in (unit.output_file or "").removeprefix(folder):
-            yield unit.name
-        if child := unit.child:
-            yield from _without_item(child, child.stages)
-        yield from _without_item(plan, unit.tasks)
 
 
 def _check_runnable(workflow: Workflow) -> None:
@@ -453,9 +380,3 @@ def _check_runnable(workflow: Workflow) -> None:
         elif unit.run is None and not unit._plan.tasks:
             where = f"stage {stage!r}" + (f", task {task!r}" if task else "")
             raise DefinitionError(f"{where} has no `run`; only a host that steps the run can do it")
-
-
-def is_async(handler: Callable[..., Any]) -> bool:
-    if iscoroutinefunction(handler):
-        return True
-    return not isfunction(handler) and iscoroutinefunction(type(handler).__call__)

@@ -9,9 +9,9 @@ from attrs import evolve, fields
 
 from .._procedures import Block, Do, Pending, arun_calls, run_calls
 from .attempt import Attempt
-from .declaring import Handler, label_of
+from .declaring import Handler, is_async, label_of
 from .parts import Fallback, Fork, Review
-from .workflow import Alternative, Stage, Task, Workflow, is_async
+from .workflow import Alternative, Stage, Task, Workflow
 
 _T = TypeVar("_T")
 _Steps = Generator[Any, Any, _T]

@@ -10,8 +10,7 @@ from inspect import isawaitable
 from typing import Any
 
 from .._define.attempt import Attempt
-from .._define.declaring import Handler
-from .._define.workflow import is_async
+from .._define.declaring import Handler, is_async
 from .._loops import outlast
 from .._procedures import start_thread
 from .._results import Waiting

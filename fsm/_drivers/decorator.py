@@ -12,10 +12,10 @@ from .. import _arguments as check
 from .._classify import ErrorRule
 from .._define.attempt import Attempt
 from .._define.calls import hashed
-from .._define.declaring import Channel, Handler
+from .._define.declaring import Channel, Handler, is_async
 from .._define.decorated import Decorated, is_data, typed
 from .._define.parts import Fallback, Fork, Review
-from .._define.workflow import Stage, Workflow, is_async
+from .._define.workflow import Stage, Workflow
 from .._errors import DefinitionError, Error, RunBusyError, RunNotFoundError
 from .._log.repository import Repository, check_store
 from .._machine.plan import APPROACHES

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _clock as clock
 from .._define.attempt import Attempt
-from .._define.declaring import Handler
-from .._define.workflow import is_async
+from .._define.declaring import Handler, is_async
 from .._machine.vocabulary import Role
 from .._procedures import Do, Either, Nap, Need, Procedure, arun_calls, run_calls
 from .._session.execution import Execution, Finished

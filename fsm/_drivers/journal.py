@@ -11,8 +11,9 @@ from functools import partial
 from typing import Any, Self
 
 from .. import _arguments as check, _clock as clock
+from .._define.declaring import is_async
 from .._define.recording import refuse_in_a_rerun
-from .._define.workflow import Workflow, is_async
+from .._define.workflow import Workflow
 from .._errors import (
     ConflictError,
     DefinitionError,

@@ -10,8 +10,8 @@ from attrs import evolve
 
 from .. import _classify, _clock as clock
 from .._define.attempt import Attempt
-from .._define.declaring import Channel
-from .._define.workflow import Workflow, is_async
+from .._define.declaring import Channel, is_async
+from .._define.workflow import Workflow
 from .._errors import Error, RefusedError, RunBusyError
 from .._log.repository import Repository
 from .._machine.activity import notice_due, round_due

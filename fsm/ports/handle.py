@@ -24,7 +24,7 @@ _HOMES = {
     "_classify": "CommandError redact",
     "_define.guidance": "as_text",
     "_define.recorder": "Recorder",
-    "_define.ledger": "Unrecorded",
+    "_define.step_call": "Unrecorded",
     "_define.wrapping": "blocking wrap",
     "_define.model_calls": "give",
     "_procedures": "calling naps procedure",
@@ -39,9 +39,9 @@ _HOMES = {
 if TYPE_CHECKING:
     from .._classify import CommandError as CommandError, redact as redact
     from .._define.guidance import as_text as as_text
-    from .._define.ledger import Unrecorded as Unrecorded
     from .._define.model_calls import give as give
     from .._define.recorder import Recorder as Recorder
+    from .._define.step_call import Unrecorded as Unrecorded
     from .._define.wrapping import blocking as blocking, wrap as wrap
     from .._drivers.edits import Plugin as Plugin
     from .._limits import MAX_VALUE as MAX_VALUE
