@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from .._arguments import printable
-from .._classify.redaction import clean, clip, redact
-from .._limits import MAX_DEPTH, MAX_REASON
+from .._classify.redaction import clean, clip
+from .._limits import MAX_REASON
 from .._values import read_json
 
 _BRIEF = 300  # characters shown of an argument, a result or a line of a log
@@ -61,28 +61,3 @@ def brief(value: Any) -> str:
     if printable(text):
         return text
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
-
-
-def recordable(value: Any) -> Any:
-    """Redacted JSON data; or, of what is too large or is no such data, redacted text."""
-    text = as_text(value)
-    shallow = text.count("[") + text.count("{") < MAX_DEPTH // 2
-    if not isinstance(value, str) and len(text) <= MAX_REASON and shallow:
-        with suppress(ValueError, RecursionError):
-            return _redacted(json.loads(text, parse_constant=str))
-    return clean(text)
-
-
-def _redacted(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {clean(key): _under(key, value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_redacted(item) for item in data]
-    return clean(data) if isinstance(data, str) else data
-
-
-def _under(key: str, value: Any) -> Any:
-    """Only its key shows that "hunter2" is a password."""
-    pair = json.dumps({key: "value"})
-    secret = isinstance(value, str) and redact(pair) != pair
-    return "[redacted]" if secret else _redacted(value)

@@ -5,13 +5,14 @@ import inspect
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 from attrs import evolve
 
 from .. import _arguments as check, _classify
 from .._define import origins
+from .._define.asked import shown
 from .._define.attempt import Attempt, current_attempt
 from .._define.recorder import Recorder
 from .._errors import DefinitionError
@@ -24,7 +25,7 @@ from .detector import Detector, malformation
 from .errors import is_transient, meaning, was_cut_off
 from .loops import POLLING_LIMIT, REPEATS, WINDOW, Loops
 from .probes import Probe
-from .values import as_text, brief, recordable
+from .values import as_text, brief
 
 _T = TypeVar("_T")
 _Names = Iterable[str]
@@ -231,7 +232,8 @@ class Watchdog:
         is_due, result, error = advice.action == "proceed", None, None
         while is_due:
             try:
-                result, error = (yield Either(run, run)), None
+                with Recorder.one_try() if self.tools_are_recorded else nullcontext():
+                    result, error = (yield Either(run, run)), None
             except Exception as raised:
                 error = raised
                 advice = self._judge(advice, self._failure_in(raised, advice, passing))
@@ -340,7 +342,7 @@ class Watchdog:
 
     def _with_readings(self, advice: Advice) -> Advice:
         about = {"call": advice.call, "tool": brief(advice.tool)}
-        readings = _recordable(probes.read(self._probes)) | probes.read(self._logs)
+        readings = shown(probes.read(self._probes)) | probes.read(self._logs)
         return evolve(advice, evidence=about | advice.evidence | readings)
 
     def _reanchored(self, advice: Advice) -> Advice:
@@ -349,11 +351,7 @@ class Watchdog:
         fresh = {"facts": self._detector.anchors} | readings
         state = "; ".join(f"{name}: {brief(value)}" for name, value in fresh.items())
         reason = f"{advice.reason} Drop earlier assumptions, and go by this. {state}"
-        return evolve(advice, reason=reason, evidence=advice.evidence | _recordable(readings))
-
-
-def _recordable(readings: dict[str, Any]) -> dict[str, Any]:
-    return {name: recordable(reading) for name, reading in readings.items()}
+        return evolve(advice, reason=reason, evidence=advice.evidence | shown(readings))
 
 
 def _names(names: _Names, what: str) -> frozenset[str]:

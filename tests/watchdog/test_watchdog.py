@@ -245,7 +245,7 @@ def test_a_stop_reads_the_probes_and_redacts_them():
         logs=lambda: (f"line {n} {SECRET}\n" for n in range(250)),
     )
     evidence = dog.before("\x1b[2Jrm").evidence
-    assert evidence["status"] == {"password": "[redacted]", "load": ["NaN", 2, "[redacted]"]}
+    assert evidence["status"] == {"password": "[redacted]", "load": ["nan", 2, "[redacted]"]}
     assert "ZeroDivisionError" in evidence["health"]
     assert evidence["logs"] == [f"line {n} [redacted]" for n in range(150, 250)]
     assert evidence["tool"].isprintable()
