@@ -118,8 +118,8 @@ def next_steps(store: Repository, run: View, location: str) -> Iterator[str]:
     for topic in islice(dict.fromkeys(_topics(run)), _MAX_WAITS):
         yield f"Send one with:\n    {command_line('send', [run.run_id, topic, 'JSON'], words)}"
     if escalation := run.escalation:
-        if escalation.history and run.at(escalation.address).has_printed:
-            command = command_line("output", [run.run_id, str(escalation.address)], words)
+        if escalation.history and any(run.printed(where := str(escalation.address))):
+            command = command_line("output", [run.run_id, where], words)
             yield f"To see what it printed: {command}"
         yield from answers(run, escalation, "resolve", words)
         opening = "Then carry on"

@@ -25,7 +25,6 @@ from fsm.ports.handle import check
 from fsm.ports.read import as_json, page_templates
 
 from .._advice import DEFAULT_STORE, command_line, login, store_words
-from .._text import counted
 
 MAX_SHOWN = 200_000  # characters of one value
 PERIODS = {"hour": 3_600, "day": 86_400, "week": 604_800, "month": 2_592_000}
@@ -95,7 +94,6 @@ def _templates(location: str) -> jinja2.Environment:
     templates.filters = templates.filters | {
         "ago": _ago,
         "anchor": lambda name: f"f{sha256(name.encode()).hexdigest()[:12]}",
-        "counted": counted,
         "date": lambda at: f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M:%S %Z}",
         "shown_masked": lambda value: masked(_as_text(value), MAX_SHOWN),
         "number": "{:,}".format,

@@ -2,21 +2,18 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 from attrs import Factory, define
 
 from .._machine.address import Address
-from .._machine.inputs import REUSED, EffectBegun, EffectEnded, Input, Noted, Spent, Stepped
+from .._machine.inputs import REUSED, EffectBegun, EffectEnded, Noted, Spent, Stepped
 from .._machine.meaning import Meaning
 from .._machine.state import Event, Run, Unit
 from .._machine.table import meaning_of
 from .._machine.vocabulary import Settled
 from .._values import bare_result, copy
 
-_T = TypeVar("_T")
 _WATCHED = "call"  # the topic of notes on calls that another program made, such as a coding agent
 
 
@@ -133,7 +130,8 @@ class _Reader:
             call.cost, call.tokens = round(call.cost + bill.cost, 10), call.tokens + bill.tokens
             call.unpriced = bill.unpriced or call.unpriced
         call.error = call.error or (_in_words(news.error) if news.error else "")
-        if is_withdrawal(news):
+        if isinstance(news, EffectEnded) and not news.happened and news.how is Settled.FOUND:
+            # An unmarked tool's call has turned out to be a step, an effect or the answer.
             self.calls.pop(call.event, None)
         elif isinstance(news, EffectEnded):
             call.status, call.how = "done" if news.happened else "not made", news.how
@@ -156,18 +154,3 @@ def _tool(call: Call) -> str:
 def _in_words(error: dict[str, Any]) -> str:
     sort = error["classes"][0].rpartition(".")[2]
     return f"{sort}: {error['text']}" if error["text"] else str(sort)
-
-
-def is_withdrawal(news: Input) -> bool:
-    """Whether an unmarked tool's call has turned out to be a step, an effect or the answer."""
-    return isinstance(news, EffectEnded) and not news.happened and news.how is Settled.FOUND
-
-
-def folded(
-    lines: Sequence[_T], ends: int, is_step: Callable[[_T], bool], gap: Callable[[str], _T]
-) -> Iterator[_T]:
-    """Keeps `ends` lines at each end. Between them, a row of steps becomes one line that counts."""
-    middle = range(ends, len(lines) - ends)
-    for may_fold, alike in groupby(enumerate(lines), lambda n: n[0] in middle and is_step(n[1])):
-        kept = [line for _, line in alike]
-        yield from [gap(f"... and {len(kept):,} more steps")] if may_fold and kept[1:] else kept

@@ -5,21 +5,21 @@ It takes one pass over the events, and an event costs the same however long the 
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
+from typing import cast
 
 from attrs import evolve
 
-from .._log.chain import Chain
 from .._machine import queries
-from .._machine.inputs import Answered, Delayed, Failed, Input, Queued, RolledBack, Spent
+from .._machine.inputs import Answered, Delayed, Failed, Input, Queued, Spent
 from .._machine.meaning import Meaning
 from .._machine.service import Holdup, Service
 from .._machine.state import Due, Event, Run, Step, Stop, Unit
-from .._machine.table import GATES, STOPPED, meaning_of
+from .._machine.table import GATES, STOPPED
 from .._machine.vocabulary import Choice, Role, Signal, State
 from . import outages
-from .calls import is_withdrawal
 from .records import PASSING, AttemptRecord, Entry, FailureRecord, PartHistory, Result, Rollback
-from .transitions import fields_of, held_up, is_failed_merge, is_printing, replayed
+from .transitions import Collector, is_failed_merge, replayed, transition_of
 
 _STARTS = Meaning.WORK_STARTED | Meaning.TEAM_STARTED | Meaning.CHILD_STARTED
 _OF_CALLS = Meaning.CALL | Meaning.SETTLING
@@ -35,43 +35,39 @@ _DETECTED_AT = {
 
 
 class History:
-    """Made `of` a run's events, or fed its log with `read` as that grows.
+    """Observe a run with `collector`, and call `add` after each event.
 
-    Attributes:
-        by_part: Of every part, also those that the run no longer has.
-        tally: What it adds to the overview.
+    `by_part` has every part, also those that the run no longer has.
     """
 
     run: Run  # from the first event on
 
-    def __init__(self, name: str = "the run") -> None:
+    def __init__(self) -> None:
         self.by_part: defaultdict[Unit, PartHistory] = defaultdict(PartHistory)
-        self._chain = Chain(name, self._observe)
-        self.tally = self._chain.tally
-        self._fired: list[tuple[Unit, Entry]] = []  # in the event under way
+        self.collector = Collector(self._entry)
         self._payers: dict[str, AttemptRecord] = {}  # by action
-        self._count = 0
+        self._numbers = count(1)
+        self._first: Entry | None = None  # of the event under way
         self._stop = ""  # the id of the run's latest
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> "History":
         history = cls()
-        for run in replayed(events, history._observe):
-            history._close(run)
-            history.tally.add(run)
+        for run in replayed(events, history.collector):
+            history.add(run)
         return history
 
-    def read(self, lines: Iterable[str]) -> None:
-        for _ in self._chain.follow(lines):
-            self._close(self._chain.run)
-
-    def _observe(self, run: Run, unit: Unit, source: State, step: Step) -> None:
-        if is_printing(unit, step):
-            return
-        self._count += 1
-        entry = Entry(
-            **fields_of(run, unit, source, step),
-            number=self._count,
+    def _entry(self, run: Run, unit: Unit, source: State, step: Step) -> Entry:
+        if unit.is_item and unit not in self.by_part:
+            self.by_part[unit].item = queries.item_of(unit)
+        entry: Entry = transition_of(
+            run,
+            unit,
+            source,
+            step,
+            sort=Entry,
+            unit=unit,
+            number=next(self._numbers),
             definition=unit.plan,
             round=unit.round,
             impact=next((f.impact for f in unit.plan.fallbacks if f.name == unit.fallback), None),
@@ -83,68 +79,47 @@ class History:
             output=unit.output,
             rating=unit.rating,
             verdicts=unit.verdicts,
-            note=unit.notes[-1] if Meaning.NOTED in meaning_of(step.rule) else None,
             stop=unit.stop,
-            message=getattr(step.changes.get("woken"), "message", None),
-            is_first=not self._fired,
-            of_merge=self._fired[0][1].of_merge if self._fired else is_failed_merge(step),
+            changes=step.changes,
+            resumes=unit.due is Due.RESUME,
+            is_suspended=bool(unit.waits) and step.to is State.PENDING,
+            is_exhausted=_is_exhausted(unit, source),
+            is_first=not self._first,
+            of_merge=self._first.of_merge if self._first else is_failed_merge(step),
         )
-        self._fired.append((unit, entry))
-        _follow(past := self.by_part[unit], unit, entry, step)
-        if unit.action and past.attempts:
-            self._payers.setdefault(unit.action.id, past.attempts[-1])
-        if unit.is_item and len(past.entries) == 1:
-            past.item = queries.item_of(unit)
+        self._first = self._first or entry
+        return entry
 
-    def _close(self, run: Run) -> None:
-        """Adds what only the whole event shows."""
-        self.run, received = run, run.events[-1].input
-        fired, self._fired = self._fired, []
+    def add(self, run: Run) -> None:
+        self.run, self._first, received = run, None, run.events[-1].input
+        fired = cast(list[Entry], self.collector.drain(run))
         choice = received.choice if isinstance(received, Answered) else None
-        holdup = received.holdup if isinstance(received, Failed | Queued) else None
-        if (isinstance(received, Delayed) or is_withdrawal(received)) and fired[0][1].call:
-            self._take_back_call(*fired[0], received)
+        for entry in fired:
+            _follow(past := self.by_part[entry.unit], entry)
+            past.answered |= choice not in (None, Choice.APPROVE, Choice.DENY)
+            if entry.action and past.attempts:
+                self._payers.setdefault(entry.action.id, past.attempts[-1])
+        for entry in fired:
+            if entry.means & _BY_A_SERVICE and (holdup := _holdup_in(received, entry.at)):
+                *_, outermost = queries.lineage(entry.unit)
+                outages.join(self.by_part[outermost.team], self.by_part[entry.unit], entry, holdup)
         if isinstance(received, Spent) and (payer := self._payers.get(received.action)):
             payer.cost = round(payer.cost + received.cost, 10)
             payer.tokens += received.tokens
             payer.unpriced = received.unpriced or payer.unpriced
-        for unit, entry in fired:
-            self.by_part[unit].answered |= choice not in (None, Choice.APPROVE, Choice.DENY)
-            if holdup and entry.means & _BY_A_SERVICE:
-                self._join_wait(unit, entry, holdup)
-        self._follow_rollback(fired, received)
+        self._follow_rollback(fired)
         if fired and run.current and run.current.stop and choice is not Choice.ABORT:
-            self._follow_stop(run.current, run.current.stop, fired[-1][1])
+            self._follow_stop(run.current, run.current.stop, fired[-1])
 
-    def _take_back_call(self, unit: Unit, entry: Entry, received: Input) -> None:
-        """A delayed or withdrawn call has not ended after all. A delay is a wait for a service."""
-        past = self.by_part[unit]
-        if past.attempts:
-            past.attempts[-1].calls.pop()
-        if isinstance(received, Delayed):
-            past.entries[-1] = entry = held_up(entry, received)
-            _follow_failure(past, entry)
-            self._join_wait(
-                unit, entry, Holdup(Service(received.service), received.until, entry.at)
-            )
-
-    def _join_wait(self, unit: Unit, entry: Entry, holdup: Holdup) -> None:
-        *_, outermost = queries.lineage(unit)
-        outages.join(self.by_part[outermost.team], self.by_part[unit], entry, holdup)
-
-    def _follow_rollback(self, fired: list[tuple[Unit, Entry]], received: Input) -> None:
+    def _follow_rollback(self, fired: list[Entry]) -> None:
         """A rollback is kept with the first stage that the event reopens."""
-        stages = [(unit, entry) for unit, entry in fired if entry.task is None]
-        for stage, reopened in stages:
-            if Meaning.REOPENED in reopened.means:
-                failures = (e for _, e in fired[::-1] if e.failure and e.number < reopened.number)
-                later = [
-                    e for u, e in stages if Meaning.WITHDRAWN in e.means and u.run is stage.run
-                ]
-                by = received.by if isinstance(received, RolledBack) else None
-                rollback = Rollback(reopened, next(failures, None), by, later)
-                self.by_part[stage].rollbacks.append(rollback)
-                return
+        stages = [entry for entry in fired if entry.task is None]
+        if reopened := next((e for e in stages if Meaning.REOPENED in e.means), None):
+            failures = (e for e in fired[::-1] if e.failure and e.number < reopened.number)
+            own = (e for e in stages if e.unit.run is reopened.unit.run)
+            later = [e for e in own if Meaning.WITHDRAWN in e.means]
+            rollback = Rollback(reopened, next(failures, None), later)
+            self.by_part[reopened.unit].rollbacks.append(rollback)
 
     def _follow_stop(self, stage: Unit, stop: Stop, entry: Entry) -> None:
         if stop.id != self._stop:
@@ -154,34 +129,32 @@ class History:
             self.by_part[stage].escalations += 1
 
 
+def _holdup_in(received: Input, at: float) -> Holdup | None:
+    if isinstance(received, Delayed):
+        return Holdup(Service(received.service), received.until, at)
+    return received.holdup if isinstance(received, Failed | Queued) else None
+
+
 def budget_of(unit: Unit) -> str:
     return f"{unit.spent}/{queries.max_attempts(unit, unit.run.plan.policy)}"
 
 
-def _follow(past: PartHistory, unit: Unit, entry: Entry, step: Step) -> None:
+def _follow(past: PartHistory, entry: Entry) -> None:
     means = entry.means
     past.entries.append(entry)
-    if means & _STARTS and unit.due is not Due.RESUME:  # else a team or a child only goes on
+    if means & _STARTS and not entry.resumes:
         _hand_out(past, entry)
-    if past.attempts and entry.call and not means & (Meaning.CALL_BEGUN | Meaning.WAITS):
-        past.attempts[-1].calls.append(entry.call)
     if past.attempts and not means & _OF_CALLS:
-        _follow_attempt(past.attempts[-1], unit, entry, step)
-    _follow_failure(past, entry)
-    if Meaning.DEFERRED in means:
-        past.deferrals.append((entry, past.attempts[-1].ending if past.attempts else None))
-    if past.wait and not means & _BY_A_SERVICE:
-        outages.follow(past, entry)
-    past.action = unit.action or past.action
-    past.finished = (past.finished or entry.at) if unit.state is State.DONE else None
-    past.exhaustions += _spends_attempts(unit, entry.source)
-
-
-def _follow_failure(past: PartHistory, entry: Entry) -> None:
-    if entry.failure and Meaning.SETTLING not in entry.means:
+        _follow_attempt(past.attempts[-1], entry)
+    if entry.failure and Meaning.SETTLING not in means:
         work = past.work or entry  # `when` and `each` come before any work
         where = "the merge" if entry.of_merge else _detected_at(past, entry.source)
         past.failures.append(FailureRecord(entry, entry.failure, work, where, entry.rule))
+    if past.wait and not means & _BY_A_SERVICE:
+        outages.follow(past, entry)
+    past.action = entry.action or past.action
+    past.finished = (past.finished or entry.at) if entry.target is State.DONE else None
+    past.exhaustions += entry.is_exhausted
 
 
 def _hand_out(past: PartHistory, work: Entry) -> None:
@@ -195,25 +168,25 @@ def _hand_out(past: PartHistory, work: Entry) -> None:
         past.attempts.append(AttemptRecord(work, cause))
 
 
-def _follow_attempt(attempt: AttemptRecord, unit: Unit, entry: Entry, step: Step) -> None:
+def _follow_attempt(attempt: AttemptRecord, entry: Entry) -> None:
     means, failure = entry.means, entry.failure
     if Meaning.OUTPUT in means:
         attempt.judged, attempt.verified = entry, None
-    elif step.changes.get("rating") or step.changes.get("verdicts"):
+    elif entry.changes.get("rating") or entry.changes.get("verdicts"):
         attempt.judged = entry
-    if Meaning.HELD_UP in means or (unit.waits and entry.target is State.PENDING):
+    if Meaning.HELD_UP in means or entry.is_suspended:
         attempt.result = Result.WAITING
-    elif attempt.result is Result.WAITING and unit.held and not unit.stop and not failure:
-        attempt.result = Result.RUNNING if unit.action else Result.WAITING
+    elif attempt.result is Result.WAITING and entry.service and not entry.stop and not failure:
+        attempt.result = Result.RUNNING if entry.action else Result.WAITING
     elif failure and not means & _NO_VERDICT:
         attempt.result, attempt.end, attempt.ending = Result.FAIL, entry, failure
         attempt.verified = None if entry.source is State.RUNNING else False
     elif entry.target in (State.RUNNING, *GATES):
         attempt.result, attempt.end, attempt.ending = Result.RUNNING, None, None
     elif attempt.result in (Result.RUNNING, Result.WAITING):
-        attempt.result = Result.PASS if unit.outcome in PASSING else Result.STOPPED
-        attempt.end, attempt.ending = entry, unit.stop
-        if unit.outcome in PASSING or Meaning.GATES_PASSED in means:
+        attempt.result = Result.PASS if entry.outcome in PASSING else Result.STOPPED
+        attempt.end, attempt.ending = entry, entry.stop
+        if entry.outcome in PASSING or Meaning.GATES_PASSED in means:
             attempt.verified = True
 
 
@@ -223,7 +196,7 @@ def _detected_at(past: PartHistory, source: State) -> str:
     return _DETECTED_AT.get(source, "execution")
 
 
-def _spends_attempts(unit: Unit, source: State) -> bool:
+def _is_exhausted(unit: Unit, source: State) -> bool:
     """Once a round: not again for a team or parent that passes it on, nor for each fallback."""
     own, stop = source not in STOPPED and not unit.tasks and not unit.first_stop, unit.stop
     return bool(own and stop and not stop.of_child and stop.signal is Signal.ATTEMPTS_EXHAUSTED)

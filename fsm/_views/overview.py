@@ -1,25 +1,30 @@
-"""Figures across runs, each with the runs that it counts. They come from the summaries' tallies."""
+"""Figures across runs, each with the runs that it counts. They come from the summaries' tallies.
+
+They count whole runs, and an approval is not a failure. The guides' `recovery_rate` counts stages,
+leaves out failures that are never retried, and credits a retry that a person asked for.
+"""
 
 import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from attrs import Factory, define, fields_dict
+from attrs import Factory, define
 
 from .._errors import DefinitionError, RunNotFoundError, StoreError
 from .._log.chain import Chain
 from .._log.query import Brief
 from .._log.repository import Repository
-from .headline import Headline, counts_in
+from .._machine.vocabulary import Status
+from .text import counted, rate
 
 _read_json = json.JSONDecoder().raw_decode  # quicker than `loads`, for so many short texts
 
-# What the runs of each figure did. Those with a colon are followed by a cause or a model.
-_WORDS = {
+# What the runs of each figure did. `with_failure` is `recovered + needed_person + under_way`.
+_HEADLINE = {
     "runs": "changed",
     "with_failure": "met a failure",
     "recovered": "recovered without a person",
@@ -27,6 +32,9 @@ _WORDS = {
     "needed_person": "needed a person",
     "done_after_person": "needed a person, and are done",
     "under_way": "met a failure, and are still under way",
+}
+# Those with a colon are followed by a cause or a model.
+_WORDS = _HEADLINE | {
     "spent": "spent something",
     "stopped:": "were stopped by",
     "failed:": "met the failure",
@@ -80,11 +88,21 @@ class Overview:
         return [figure for name in _WORDS for figure in self._named(name) if self.runs_of(figure)]
 
     @property
-    def headline(self) -> Headline:
-        names = _WORDS.keys() & fields_dict(Headline).keys()
-        counts: dict[str, Any] = {name: len(self.runs_of(name)) for name in names}
-        spent, unpriced = self._figures["spent"], len(self._unpriced)
-        return Headline(**counts, cost=round(spent.cost, 9), tokens=spent.tokens, unpriced=unpriced)
+    def headline(self) -> dict[str, Any]:
+        """The figures to read first: how many runs met a failure, and who got them past it.
+
+        `unpriced` counts the runs whose cost leaves out a model. `recovered_share` is such as
+        "29%", of the runs with a failure that are no longer under way.
+        """
+        counts, spent = {n: len(self.runs_of(n)) for n in _HEADLINE}, self._figures["spent"]
+        share = rate(counts["recovered"], counts["recovered"] + counts["needed_person"])
+        return counts | {
+            "cost": round(spent.cost, 9),
+            "tokens": spent.tokens,
+            "unpriced": len(self._unpriced),
+            "recovered_share": share,
+            "summary": _summary(counts, share),
+        }
 
     @property
     def unpriced(self) -> dict[str, int]:
@@ -142,5 +160,40 @@ class Overview:
                 figure.tokens += tokens
                 if name == "spent":
                     self._costs[run.workflow] += cost
-        for name in counts_in(run.status, run.degraded, tuple(totals)):
+        for name in _counts_in(run.status, run.degraded, tuple(totals)):
             self._figures[name].runs.append(run)
+
+
+@lru_cache(1_000)
+def _counts_in(status: str, falls_short: bool, tallied: tuple[str, ...]) -> tuple[str, ...]:
+    """Which of the headline's counts a run is in, going by the names in its tally."""
+    failed = any(name.startswith("failed:") for name in tallied)
+    stopped = any(name.startswith("stopped:") for name in tallied)
+    done, helped = status == Status.DONE, stopped or (failed and "overruled" in tallied)
+    recovered = failed and done and not helped
+    counts = {
+        "with_failure": failed or helped,
+        "recovered": recovered,
+        "degraded": recovered and falls_short,
+        "needed_person": helped,
+        "done_after_person": helped and done,
+        "under_way": failed and not done and not helped,
+    }
+    return tuple(name for name, is_in in counts.items() if is_in)
+
+
+def _summary(counts: dict[str, int], share: str | None) -> str:
+    def if_any(figure: str, words: str) -> str:
+        return words.format(f"{counts[figure]:,}") if counts[figure] else ""
+
+    runs = counted(counts["runs"], "run")
+    if not counts["with_failure"]:
+        return f"{runs}, with no failure."
+    share = f" ({share}{if_any('degraded', ', {} of them degraded')})" if share else ""
+    return (
+        f"{counts['with_failure']:,} of {runs} met a failure: "
+        f"{counts['recovered']:,} recovered without a person{share}, "
+        f"{counts['needed_person']:,} needed a person"
+        f"{if_any('done_after_person', ' ({} since done)')}"
+        f"{if_any('under_way', ', {} still under way')}."
+    )

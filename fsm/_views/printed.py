@@ -10,11 +10,12 @@ from attrs import frozen
 from .._errors import DefinitionError
 from .._log.chain import Chain
 from .._log.repository import Repository
-from .._machine.inputs import PRINTED, Emitted, Input, Interrupted, Noted
+from .._machine.inputs import Emitted, Interrupted
 from .._machine.plan import Plan, UnitPlan, every_stage
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Activity, Role, Status
 from .._procedures import Nap
+from .migration import as_emitted
 
 POLL = 0.2  # seconds between two looks at a run that is followed
 _Piece = tuple[str, str, str]  # the command, its stream, and text
@@ -45,39 +46,27 @@ def printed_in(runs: Iterable[Run], stage: str | None) -> Iterator[Printed]:
     """`runs` gives the run after each of its events."""
     shown: defaultdict[object, Counter[_Piece]] = defaultdict(Counter)  # by try
     for run in runs:
-        news = run.events[-1].input
-        unit = run.open.get(news.action) if isinstance(news, Emitted | Noted) else None
+        if not isinstance(news := as_emitted(run.events[-1].input), Emitted):
+            continue
+        unit = run.open.get(news.action)
         if not unit or stage not in (None, *accumulate(unit.address.path, "{}/{}".format)):
             continue
         # A restart brings again the pieces that it keeps. What was printed is never taken back.
         key, known = (unit, unit.attempt, unit.revision), Counter[_Piece]()
-        if isinstance(news, Emitted) and news.restart:
+        if news.restart:
             known = shown.pop(key, known)
-        for piece in _pieces_of(news):
+        for piece in filter(None, map(_piece_of, news.pieces)):
             shown[key][piece] += 1
             if shown[key][piece] > known[piece]:
                 yield _printed(unit, run.updated, *piece)
 
 
-def has_printed(unit: Unit) -> bool:
-    run = unit.run.root
-    reports = (event.input for event in run.events if isinstance(event.input, Emitted | Noted))
-    return any(run.actors[news.action] is unit and _pieces_of(news) for news in reports)
-
-
-def _pieces_of(news: Input) -> list[_Piece]:
-    if isinstance(news, Noted) and news.topic == PRINTED:  # in a log of an earlier release
-        return [(news.data["command"], stream, text) for stream, text in news.data["printed"]]
-    pieces = []
-    for data in news.pieces if isinstance(news, Emitted) else ():
-        match data:  # the handler may emit other data too
-            case {
-                "command": str(command),
-                "stream": "stdout" | "stderr" as stream,
-                "text": str(text),
-            }:
-                pieces.append((command, stream, text))
-    return pieces
+def _piece_of(data: object) -> _Piece | None:
+    """The handler may emit other data too."""
+    match data:
+        case {"command": str(command), "stream": "stdout" | "stderr" as stream, "text": str(text)}:
+            return command, stream, text
+    return None
 
 
 def following(store: Repository, run_id: str) -> Iterator[Run]:

@@ -9,7 +9,7 @@ from .._machine.failure import Failure
 from .._machine.inputs import Judgement, Rating
 from .._machine.meaning import Meaning
 from .._machine.plan import UnitPlan
-from .._machine.state import OpenAction, Reference, Stop
+from .._machine.state import Changes, OpenAction, Reference, Stop, Unit
 from .._machine.vocabulary import Outcome
 from .transitions import Transition
 
@@ -31,6 +31,7 @@ class Result(StrEnum):
 class Entry(Transition):
     """A transition, with the part's values at that time, which the machine does not keep."""
 
+    unit: Unit  # only to tell the parts apart, since it goes on changing
     number: int  # among those of the run
     definition: UnitPlan
     round: int
@@ -43,9 +44,11 @@ class Entry(Transition):
     output: Reference
     rating: Rating | None
     verdicts: tuple[Judgement, ...]
-    note: tuple[str, Any] | None  # the topic and data that it records
     stop: Stop | None
-    message: int | None  # a reference to the one that it takes
+    changes: Changes
+    resumes: bool  # a team or a child only goes on, which is no new attempt
+    is_suspended: bool  # its work waits for a timer or a message
+    is_exhausted: bool  # it has spent the round's attempts
     is_first: bool  # of its event, and so the one that the input is about
     of_merge: bool  # it follows from a merge that has failed
 
@@ -94,7 +97,6 @@ class AttemptRecord:
     ending: Failure | Stop | None = None
     excused: bool = False  # it followed a failure that turned out to be the start of an outage
     revisions: list[Entry] = Factory(list)
-    calls: list[str] = Factory(list)  # its steps, effects and undos, in words
     cost: float = 0.0  # of its work and its gates, also if that was reported after its end
     tokens: int = 0
     unpriced: str | None = None  # a model that it used, and whose price is not known
@@ -118,7 +120,6 @@ class Rollback:
 
     reopened: Entry
     failed: Entry | None
-    by: str | None
     withdrawn: list[Entry]
 
 
@@ -130,7 +131,6 @@ class PartHistory:
     attempts: list[AttemptRecord] = Factory(list)
     failures: list[FailureRecord] = Factory(list)
     stops: list[tuple[Entry, Stop]] = Factory(list)  # of the run, with this part in trouble
-    deferrals: list[tuple[Entry, Failure | Stop | None]] = Factory(list)  # each with its cause
     rollbacks: list[Rollback] = Factory(list)  # that led to it
     waits: list[ServiceWait] = Factory(list)  # of an outermost stage
     item: Any = None  # of an item, which a later list may leave out

@@ -5,20 +5,19 @@ A run's page and its Markdown report tell all of it, and its diagram tells the t
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from attrs import Factory, evolve, frozen
 
-from .._machine.inputs import Produced, Rated, Reviewed
+from .._machine.inputs import Noted, Produced, Rated, Reviewed
 from .._machine.meaning import Meaning
 from .._machine.state import Cause
 from .._machine.table import SECTIONS, STOPPED
 from .._machine.vocabulary import Outcome, Settled, State
 from .._replies import is_reply
 from . import conversation
-from .calls import Call, folded
+from .calls import Call
 from .records import AttemptRecord, Entry, Result
 from .text import counted, masked, shortened, spending
 from .view import Part, View
@@ -129,8 +128,7 @@ class StoryReader:
                 moments[-1] = max(last, moment, key=lambda either: bool(either.values))
             elif moment is not _GOES_ON or (last.attempt and not part.parts):
                 moments.append(moment)
-        gap = partial(Moment, "aside")
-        return list(folded(moments, _ENDS, lambda each: each.kind in ("model", "step"), gap))
+        return list(_folded(moments))
 
     def _moments(self, part: Part) -> Iterator[Moment | Call]:
         """A `Call` among them is one that was reused at that point."""
@@ -175,8 +173,8 @@ class StoryReader:
                 score = "" if verdict.score is None else f", with a score of {verdict.score}"
                 what = f"the review {verdict.gate} {'passed' if verdict.passed else 'rejected'} it"
                 yield Moment("aside", what + score, {"Said": None if t.failure else verdict.reason})
-        if t.note and t.note[0] == "watchdog":
-            yield Moment("aside", "the watchdog stepped in", {"Finding": t.note[1]})
+            case Noted(topic="watchdog", data=finding):
+                yield Moment("aside", "the watchdog stepped in", {"Finding": finding})
 
     def _turn(self, t: Entry, has_tasks: bool) -> Moment | None:
         means, failure, answer = t.means, t.failure, self._answers.get(t.event)
@@ -186,8 +184,8 @@ class StoryReader:
             return Moment("wait", f"waited for {t.service}", why)
         if Meaning.WAITS in means:
             return Moment("wait", f"waited for {t.call}")
-        if t.message:
-            return Moment("aside", t.call or "", {"Message": self._run.value(t.message)})
+        if (woken := t.changes.get("woken")) and woken.message:
+            return Moment("aside", t.call or "", {"Message": self._run.value(woken.message)})
         if Meaning.OUT_OF_PATIENCE in means:
             return Moment("failure", "gave up waiting")
         if failure and Meaning.SETTLING in means:
@@ -258,6 +256,16 @@ def _of_call(call: Call, where: dict[str, str]) -> Moment:
         tuple(mark for mark, applies in marks.items() if applies),
         spending(call.cost, call.tokens, call.unpriced),
     )
+
+
+def _folded(moments: list[Moment]) -> Iterator[Moment]:
+    """Between the ends of a long story, a row of steps becomes one line that counts them."""
+    middle = range(_ENDS, len(moments) - _ENDS)
+    rows = groupby(enumerate(moments), lambda n: n[0] in middle and n[1].kind in ("model", "step"))
+    for may_fold, row in rows:
+        kept = [moment for _, moment in row]
+        gap = Moment("aside", f"... and {len(kept):,} more steps")
+        yield from [gap] if may_fold and kept[1:] else kept
 
 
 def _with_reuse_joined(told: Iterable[Moment | Call]) -> Iterator[Moment]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from attrs import evolve, frozen
 
@@ -10,7 +10,7 @@ from .._machine import queries
 from .._machine.address import Address
 from .._machine.apply import apply, begin
 from .._machine.failure import Failure
-from .._machine.inputs import PRINTED, Answered, Delayed, RolledBack, Started
+from .._machine.inputs import Answered, Delayed, RolledBack, Started
 from .._machine.meaning import Meaning
 from .._machine.state import Event, Observer, Run, Step, Unit
 from .._machine.table import RULES, STOPPED, meaning_of
@@ -18,6 +18,7 @@ from .._machine.vocabulary import Outcome, State, Status, Tactic
 from .batches import LARGE_BATCH, Batch, standing
 from .data import not_in_json
 from .escalation import Escalation, escalation_of
+from .migration import as_emitted
 from .text import effort
 
 _OF_A_TRY = Meaning.ROUTINE | Meaning.CALIBRATION_STARTED
@@ -109,44 +110,46 @@ class Transition:
 
 
 Hook = Callable[[Transition], object]
-_T = TypeVar("_T", bound=Transition)
 
 
-def fields_of(run: Run, unit: Unit, source: State, step: Step) -> dict[str, Any]:
-    """A transition's fields, just after its step. `run` is the whole run, also for a child."""
+def transition_of(
+    run: Run, unit: Unit, source: State, step: Step, /, sort: type = Transition, **more: Any
+) -> Any:
+    """Call it just after the step. `run` is the whole run, also for a child."""
     means, address = meaning_of(step.rule), unit.address
     sizes = tuple(map(_batch_size, queries.lineage(unit)))[::-1]
     is_timed = Meaning.WAITS in means or not unit.waits  # a message only moves the end to now
-    return {
-        "run_id": run.run_id,
-        "workflow": run.plan.name,
-        "event": run.version,
-        "at": run.updated,
-        "stage": str(address.of_stage) if address.within else unit.stage,
-        "task": unit.task,
-        "source": source,
-        "target": step.to,
-        "rule": step.rule,
-        "reason": explain(step.rule),
-        "attempt": unit.attempt,
-        "revision": unit.revision,
-        "approach": unit.approach,
-        "tactic": unit.tactic,
-        "failure": None if is_failed_merge(step) else step.failure,
-        "score": queries.pacs_score(unit),
-        "outcome": unit.outcome,
-        "wait_until": unit.action.until if unit.action and is_timed else None,
-        "call": _call_in_words(unit, step) if Meaning.CALL in means else None,
-        "cost": unit.cost,
-        "tokens": unit.tokens,
-        "items": sizes[-1],
-        "address": address,
-        "means": means,
-        "service": unit.held.service.name if unit.held else None,
-        "batch_sizes": sizes,
-        "batch": Batch(unit) if Meaning.ITEMS_LISTED in means else None,
-        "standing": standing(unit),
-    }
+    return sort(
+        run_id=run.run_id,
+        workflow=run.plan.name,
+        event=run.version,
+        at=run.updated,
+        stage=str(address.of_stage) if address.within else unit.stage,
+        task=unit.task,
+        source=source,
+        target=step.to,
+        rule=step.rule,
+        reason=explain(step.rule),
+        attempt=unit.attempt,
+        revision=unit.revision,
+        approach=unit.approach,
+        tactic=unit.tactic,
+        failure=None if is_failed_merge(step) else step.failure,
+        score=queries.pacs_score(unit),
+        outcome=unit.outcome,
+        wait_until=unit.action.until if unit.action and is_timed else None,
+        call=_call_in_words(unit, step) if Meaning.CALL in means else None,
+        cost=unit.cost,
+        tokens=unit.tokens,
+        items=sizes[-1],
+        address=address,
+        means=means,
+        service=unit.held.service.name if unit.held else None,
+        batch_sizes=sizes,
+        batch=Batch(unit) if Meaning.ITEMS_LISTED in means else None,
+        standing=standing(unit),
+        **more,
+    )
 
 
 def _call_in_words(unit: Unit, step: Step) -> str:
@@ -159,7 +162,7 @@ def explain(rule: str) -> str:
     return RULES[rule].reason if rule in RULES else f"The rule {rule}, of another release."
 
 
-def held_up(transition: _T, delay: Delayed) -> _T:
+def _held_up(transition: Transition, delay: Delayed) -> Transition:
     """A request that is sent again in place waits for its service, as work that is held up does."""
     means, failure = transition.means | Meaning.HELD_UP, delay.failure
     return evolve(
@@ -177,28 +180,28 @@ def is_failed_merge(step: Step) -> bool:
     return bool(step.failure) and step.to is State.CALIBRATING and "merge" in step.changes
 
 
-def is_printing(unit: Unit, step: Step) -> bool:
-    """Users do not see live output as a transition. `watch` and `View.printed` give it."""
-    means = meaning_of(step.rule)
-    return Meaning.EMITTED in means or (Meaning.NOTED in means and unit.notes[-1][0] == PRINTED)
-
-
 class Collector:
-    """A run's observer: collects the transitions of one event at a time."""
+    """A run's observer: collects the transitions of one event at a time, as `record` makes them.
 
-    def __init__(self) -> None:
+    Live output is no transition to users. `watch` and `View.printed` give it.
+    """
+
+    def __init__(self, record: Callable[..., Any] = transition_of) -> None:
+        self._record = record
         self._transitions: list[Transition] = []
 
     def __call__(self, run: Run, unit: Unit, source: State, step: Step) -> None:
-        if not is_printing(unit, step):
-            self._transitions.append(Transition(**fields_of(run, unit, source, step)))
+        if Meaning.EMITTED not in meaning_of(step.rule):
+            self._transitions.append(self._record(run, unit, source, step))
 
     def drain(self, run: Run) -> list[Transition]:
         """Call it after each event. It adds what only the whole event shows."""
         transitions, self._transitions = self._transitions, []
         received = run.events[-1].input
+        if as_emitted(received) is not received:
+            del transitions[0]
         if isinstance(received, Delayed) and transitions[0].call:  # unless it is late news
-            transitions[0] = held_up(transitions[0], received)
+            transitions[0] = _held_up(transitions[0], received)
         if isinstance(received, Answered | RolledBack) and received.by:
             transitions = [evolve(transition, by=received.by) for transition in transitions]
         if transitions and run.status is not Status.RUNNING:

@@ -34,9 +34,8 @@ from .calls import Call, calls_in
 from .doubts import warnings_of
 from .escalation import Escalation, escalation_of
 from .exports import check_lines, lines_in, must_fit
-from .headline import Headline, headline_of
 from .history import History, budget_of
-from .printed import Printed, check_stage, following, has_printed, printed_in
+from .printed import Printed, check_stage, following, printed_in
 from .records import PartHistory
 from .short_message import is_stuck_agent, short_message_of
 from .state import RunState, events_of, state_of
@@ -83,10 +82,10 @@ class Source:
 
     name: str = "the run"
     lines: Sequence[str] = ()
+    summary: RunSummary | None = None  # with its tally, which only reading the lines gives
     store: Repository | None = None
     records: Mapping[str, str] = Factory(dict)  # the store's, which say how its services are
     history: History | None = None
-    location: str | None = None  # by which a command opens the store
     _unpriced: dict[Address, str] | None = None
 
     def health_of(self, service: str) -> Health:
@@ -118,7 +117,6 @@ class View:
         definition: The workflow as the log records it: `name`, `source` (its file), `policy`.
         events, version: Those of the log, and how many there are.
         name, lines: Whose log it is, for messages; and its text, if the view was made from that.
-        location: That of the store that it was `recorded` in, for `--store`.
         started, updated: Unix times.
         paused: Whether an answer, a rollback or an interruption has left it for the next driver.
     """
@@ -129,7 +127,6 @@ class View:
     status = _Reads[Status]("_run.status")
     events = _Reads[Sequence[Event]]("_run.events")
     name = _Reads[str]("_source.name")
-    location = _Reads[str | None]("_source.location")
     lines = _Reads[Sequence[str]]("_source.lines")
     version = _Reads[int]("_run.version")
     started = _Reads[float]("_run.started")
@@ -145,33 +142,26 @@ class View:
         self._run, self._state, self._source = run, state, source or Source()
 
     @classmethod
-    def of(
-        cls, log: Sequence[str] | bytes | RunState, name: str = "the run", *, history: bool = False
-    ) -> "View":
+    def of(cls, log: Sequence[str] | bytes | RunState, name: str = "the run") -> "View":
         """From a log's lines, the content of an export, or a `RunState`. Every line is checked.
 
-        Args:
-            name: Whose log it is, for a `CorruptRunError`.
-            history: Read that in the same pass, which is quicker if it is going to be wanted.
+        `name` says whose log it is, for a `CorruptRunError`.
         """
         if isinstance(log, RunState):
-            past = History.of(events_of(log))
-            return cls(past.run, log, Source(name, history=past))
-        if not (lines := lines_in(log, name) if isinstance(log, bytes) else log):
-            raise codec.damage(name, 1, "it is missing")
-        kept = History(name) if history else None
+            *_, run = replayed(events_of(log))
+            return cls(run, log, Source(name))
+        lines = lines_in(log, name) if isinstance(log, bytes) else log
         with must_fit(name, len(lines)):
-            (reader := kept or Chain(name)).read(lines)
-            check_lines(lines, reader.run.events, name)
-            return cls(reader.run, state_of(reader.run), Source(name, lines, history=kept))
+            chain = Chain.of(lines, name)
+            check_lines(lines, chain.run.events, name)
+            return cls(chain.run, state_of(chain.run), Source(name, lines, chain.summary()))
 
     @classmethod
-    def recorded(cls, store: Repository, run_id: str, *, history: bool = False) -> "View":
+    def recorded(cls, store: Repository, run_id: str) -> "View":
         """From a stored log alone, and so the same in any process and at any time."""
         lines = check_store(store).read(check.name(run_id, "a run id"))
-        if (run := cls.of(lines, f"run {run_id!r}", history=history)).run_id != run_id:
+        if (run := cls.of(lines, f"run {run_id!r}")).run_id != run_id:
             raise codec.damage(run.name, 1, f"it is of run {run.run_id!r}")
-        run._source.location = store.public_location
         return run
 
     def state_at(self, event: int) -> RunState:
@@ -190,7 +180,7 @@ class View:
     @property
     def summary(self) -> RunSummary:
         """The summary that a store keeps of the run."""
-        return summary_of(self._run)
+        return self._source.summary or summary_of(self._run)
 
     @property
     def standing(self) -> str:
@@ -332,11 +322,6 @@ class View:
     def calls(self) -> list[Call]:
         """Every step and effect that the log has, oldest first."""
         return calls_in(self._run)
-
-    @property
-    def headline(self) -> Headline:
-        """Whether it met a failure, and who got it past that."""
-        return headline_of(self._source.history_of(self._run))
 
     def printed(self, stage: str | None = None, *, follow: bool = False) -> Iterator[Printed]:
         """What its commands printed, oldest first.
@@ -561,10 +546,6 @@ class Part:
         """The counts of its items, once it has any. A rollback keeps them until the next list."""
         is_listed = self._unit.items is not None or self._unit.tasks
         return Batch(self._unit) if self.definition.each and is_listed else None
-
-    @property
-    def has_printed(self) -> bool:
-        return has_printed(self._unit)
 
     @property
     def wait(self) -> Wait | None:

@@ -6,7 +6,6 @@ import pytest
 
 import fsm
 from fsm.adapters import open_store
-from fsm.ports.read import view
 from fsm.testing import assert_replays
 from support.command_line import invoke, invoke_json, offered, paste
 from support.reported import left_waiting, wrong
@@ -95,7 +94,8 @@ def test_a_conversation_replays_also_under_another_policy(store, tmp_path):
     assert (what_if.diverged, what_if.ending) == (True, "done")
     assert what_if.replayed.waiting < what_if.recorded.waiting < 60
     attempt = json.loads(fsm.report(store, "r", format="json"))["steps"]["s"]["retry_history"][1]
-    assert (attempt["status"], attempt["calls"][1]) == ("PASS", "got a message on 't'")
+    assert attempt["status"] == "PASS"
+    assert "got a message on 't'" in fsm.report(store, "r")
 
 
 def test_emitted_output_is_shown_once_though_the_stream_restarts(store):
@@ -119,4 +119,3 @@ def test_emitted_output_is_shown_once_though_the_stream_restarts(store):
 
     assert "restart" in [event.type for event in fsm.watch(store, "r")]
     assert invoke("output", "r").stdout == "[s] attempt 1: make\na\nb\na\n"
-    assert view(store, "r").stages[0].has_printed

@@ -4,7 +4,6 @@ import pytest
 
 import fsm
 from fsm import Fallback, Stage
-from fsm.ports.read import view
 from support.reported import data, run, script, wrong
 from support.told import ask, ticket
 
@@ -13,11 +12,11 @@ fine = script("fine")
 
 
 def headline(store, run_id):
-    return view(store, run_id).headline
+    return data(store, run_id)["headline"]
 
 
 def standing(store, run_id="r"):
-    figures = headline(store, run_id).as_data()
+    figures = headline(store, run_id)
     return {key for key, value in figures.items() if type(value) is int and value} - {"runs"}
 
 
@@ -44,13 +43,13 @@ def test_failures_that_are_never_retried_and_retries_by_hand_are_not_recoveries(
 def test_an_approval_is_no_failure_even_if_the_answer_is_abort(memory):
     run(memory, Stage("s", tasks=fsm.Task("t", fine), approval="after"))
     fsm.resolve(memory, "r", "abort")
-    assert str(headline(memory, "r")) == "1 run, with no failure."
+    assert headline(memory, "r")["summary"] == "1 run, with no failure."
 
 
 def test_a_run_that_is_past_its_failure_but_not_done_is_under_way_until_it_is_aborted(memory):
     run(memory, Stage("s", script(wrong(), "fine"), approval="after"))
     assert standing(memory) == {"with_failure", "under_way"}
-    assert str(headline(memory, "r")).endswith("0 needed a person, 1 still under way.")
+    assert headline(memory, "r")["summary"].endswith("0 needed a person, 1 still under way.")
     fsm.resolve(memory, "r", "abort")
     assert standing(memory) == {"with_failure", "needed_person"}
 

@@ -29,7 +29,8 @@ def test_nothing_of_a_child_is_missing(memory):
     assert follow(report, retry["reference"])["status"] == "PASS"
     assert follow(report, stop["reference"])["failures"][0]["root_cause"] == "no reviewer"
     build = follow(report, "steps[stories].items[1].steps[build]")
-    assert (build["retry_history"][0]["calls"], build["cost"]) == (["step compile_it"], 0.5)
+    assert build["cost"] == 0.5
+    assert ("stories/1/build", "compile_it") in [(c["stage"], c["name"]) for c in report["calls"]]
     metrics = report["workflow_metrics"]["failure_recovery"]
     assert (metrics["total_retry_attempts"], metrics["escalations"]) == (1, 1)
     assert [(entry["stage"], entry["recovered"]) for entry in report["failure_analysis"]] == [

@@ -78,9 +78,7 @@ def test_an_effect_among_many_steps_is_never_folded_away(store, steps):
                 refund(7, 40)
 
     run(store, Stage("s", work))
-    calls = data(store)["steps"]["s"]["retry_history"][0]["calls"]
 
-    assert (len(calls), calls[26]) == (53, "effect refund(order=7, euros=40)")
     for text in everywhere(store)[1:]:
         assert "refund(order=7, euros=40)" in text
         assert ("more steps" in text) == (steps > 30)

@@ -64,11 +64,10 @@ def test_a_request_that_waits_in_place_is_shown_as_waiting_for_its_service(tmp_p
     with open_store(location) as store:
         flow = fsm.Workflow("flow", Stage("s", lambda _: request(send)))
         fsm.run(flow, store, run_id="r", on_transition=heard.append)
-        [attempt] = view(store, "r").stages[0].history.attempts
+        assert len(view(store, "r").calls) == 1
 
     assert ["s waits for the service 'llm'" in text for text in seen[:2]] == [False, True]
     assert sum(t.in_wait and bool(t.failure) for t in heard) == call.failures
-    assert len(attempt.calls) == 1
 
 
 def test_the_items_of_a_batch_share_the_entry(memory, clock):

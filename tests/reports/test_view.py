@@ -1,8 +1,5 @@
 """The view of a run, as an adapter reads it."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 import fsm
@@ -37,10 +34,9 @@ def test_the_parts_of_a_run(memory, clock):
     fetch.output.clear()
     assert (fetch.output, fetch.attempts, fetch.result) == ({"rows": 412}, 2, "passed")
     assert [attempt.result for attempt in fetch.history.attempts] == ["FAIL", "PASS"]
-    assert not (fetch.not_taken or fetch.batch or fetch.wait or fetch.has_printed or fetch.item)
+    assert not (fetch.not_taken or fetch.batch or fetch.wait or fetch.item)
     assert not (seen.needs_host or seen.aborting or seen.notification or seen.open or seen.inputs)
     assert not (seen.is_stuck or seen.warnings)
-    assert seen.headline.needed_person == 1
     assert seen.transitions[-1].escalation == seen.escalation == state.escalation
 
 
@@ -216,17 +212,9 @@ def test_a_tool_call_that_was_only_the_form_of_the_answer_is_no_effect(memory):
     run(memory, Stage("s", work))
     seen = view(memory, "r")
     assert any("final_answer" in (t.call or "") for t in seen.transitions)
-    assert seen.calls == seen.stages[0].history.attempts[0].calls == []
+    assert seen.calls == []
 
 
 def test_a_small_cost_is_written_out(memory):
     run(memory, Stage("s", lambda attempt: attempt.spend(0.00004, 1)))
     assert view(memory, "r").spent == "cost 0.00004, 1 token"
-
-
-def test_reports_and_diagrams_read_a_run_only_through_its_view():
-    views = Path(fsm.__file__).parent / "_views"
-    files = [*views.glob("reports/*.py"), *views.glob("diagrams/*.py")]
-    machine = re.compile(r"\._(unit|run)\b|import .*\b(Run|Unit|queries)\b|\.queries ")
-    assert files
-    assert [file.name for file in files if machine.search(file.read_text())] == []

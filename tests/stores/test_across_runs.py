@@ -51,7 +51,7 @@ def lost(store):
 def test_a_cause_costs_the_attempts_that_it_failed_with_their_gates(memory):
     stage = fsm.Stage("s", paying(1, "draft"), verify=[paying(0.25, False, True)])
     run(memory, fsm.Stage("before", paying(8, "fine")), stage)
-    assert (lost(memory), overview(memory).headline.cost) == ({"logic": 1.25}, 10.5)
+    assert (lost(memory), overview(memory).headline["cost"]) == ({"logic": 1.25}, 10.5)
 
 
 def test_a_broken_gate_throws_no_work_away(memory):
@@ -95,7 +95,7 @@ def test_aborting_an_old_run_adds_no_cost_or_cause_to_the_week(memory, clock, mo
     monkeypatch.setattr(memory, "read", pytest.fail)
 
     week = overview(memory, clock.now() - 7 * DAY)
-    assert (week.headline.runs, week.headline.cost, week.causes) == (1, 0, [])
+    assert (week.headline["runs"], week.headline["cost"], week.causes) == (1, 0, [])
 
 
 def in_the_log(lines):
@@ -132,10 +132,10 @@ def test_the_figures_of_every_recorded_scenario_are_in_its_log(version):
         store.append(log.summary, lines, expected=0)
         figures, (cost, kinds) = overview(store), in_the_log(lines)
 
-        assert figures.headline.cost == pytest.approx(cost)
+        assert figures.headline["cost"] == pytest.approx(cost)
         assert {row["cause"] for row in figures.causes if row["failed"]} <= kinds
-        assert {row["cause"] for row in figures.causes} >= log.headline.failures.keys()
-        assert figures.headline.recovery == log.headline.recovery
+        report = json.loads(fsm.report(store, log.run_id, format="json"))
+        assert {row["cause"] for row in figures.causes} >= report["headline"]["failures"].keys()
 
 
 def test_an_old_run_that_goes_on_before_any_listing_is_found_by_its_inputs(tmp_path):

@@ -56,7 +56,7 @@ def report(
         return of_store.report(store, runs, time_of(since), format)
     if since is not None:
         raise DefinitionError("since goes with no run_id")
-    data = document.of_run(run := View.recorded(store, run_id, history=True))
+    data = document.of_run(store, run := View.recorded(store, run_id))
     if format == "json":
         return json.dumps(data, indent=2) + "\n"
     if format == "markdown":

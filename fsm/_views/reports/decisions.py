@@ -6,12 +6,13 @@ Each entry has its event, its time, and a `reference` into the JSON report, whic
 
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import attrgetter
 
 from attrs import asdict
 
 from ..._machine.address import Address
 from ..._machine.failure import Failure
-from ..._machine.inputs import Answered, Changed, Started, Told
+from ..._machine.inputs import Answered, Changed, Noted, Started, Told
 from ..._machine.meaning import Meaning
 from ..._machine.plan import Plan, every_stage
 from ..._machine.policy import SCORE_GAP
@@ -49,9 +50,10 @@ _ORDER = {"service_wait": -2, "answer": -1, "change": -1, "escalation": 1}  # wi
 
 def decisions(run: View) -> list[Data]:
     found = [(0, _data(*about)) for about in _of_the_run(run)]
-    answers = _answers(run)
+    words = {given.event: given.words for given in run.answers}
     for part in run.ever:
-        for kind, entry, details in _of_a_part(part.history, answers):
+        past = part.history
+        for kind, entry, details in *_of_a_part(past), *_of_inputs(run, past, words):
             attempt = None if kind in _OF_NO_ATTEMPT else entry.attempt
             found.append((entry.number, _data(kind, entry.event, entry.at, details, part, attempt)))
     found.sort(key=lambda pair: (pair[1]["event"], _ORDER.get(pair[1]["kind"], 0), pair[0]))
@@ -111,7 +113,7 @@ def _of_the_run(run: View) -> list[tuple[str, int, float, Data]]:
     return found
 
 
-def _of_a_part(past: PartHistory, answers: dict[int, Data]) -> Iterator[tuple[str, Entry, Data]]:
+def _of_a_part(past: PartHistory) -> Iterator[tuple[str, Entry, Data]]:
     for before, attempt in pairwise(past.attempts):
         if not attempt.excused:
             kind = "fallback" if attempt.start.impact else "retry" if attempt.cause else "rerun"
@@ -119,17 +121,26 @@ def _of_a_part(past: PartHistory, answers: dict[int, Data]) -> Iterator[tuple[st
     for work in (work for attempt in past.attempts for work in attempt.revisions):
         yield "revision", work, {k: getattr(work, k) for k in ("revision", "tactic", "feedback")}
     yield from (("broken_gate", f.entry, _broken_gate(f)) for f in past.failures if f.gate_broke)
-    yield from ((kind, e, details) for e in past.entries for kind, details in _remarks(e))
-    yield from (("deferred", entry, _deferral(cause)) for entry, cause in past.deferrals)
+    yield from ((kind, e, details) for e in past.entries for kind, details in _remarks(past, e))
     yield from (("rollback", each.reopened, _rollback(each)) for each in past.rollbacks)
     yield from (("service_wait", wait.start, _wait(wait)) for wait in past.waits)
     yield from (("escalation", entry, _escalation(stop)) for entry, stop in past.stops)
-    yield from (
-        ("answer", e, answers[e.event]) for e in past.entries if e.is_first and e.event in answers
-    )
 
 
-def _remarks(entry: Entry) -> Iterator[tuple[str, Data]]:
+def _of_inputs(
+    run: View, past: PartHistory, words: dict[int, str]
+) -> Iterator[tuple[str, Entry, Data]]:
+    """`words` are those of each answer, by its event."""
+    for entry in filter(attrgetter("is_first"), past.entries):
+        match said := run.events[entry.event - 1].input:
+            case Answered():
+                yield "answer", entry, _answer(run, entry.event, said, words[entry.event])
+            case Noted(topic="watchdog", data=finding):
+                named = {"classification" if k == "kind" else k: v for k, v in finding.items()}
+                yield "watchdog", entry, named
+
+
+def _remarks(past: PartHistory, entry: Entry) -> Iterator[tuple[str, Data]]:
     """On one transition."""
     means, rating, action, definition = entry.means, entry.rating, entry.action, entry.definition
     if Meaning.REVIEWED in means and rating and (verdict := entry.verdicts[-1]).score is not None:
@@ -150,9 +161,9 @@ def _remarks(entry: Entry) -> Iterator[tuple[str, Data]]:
         gate = next(gate for gate in gates if gate.name == action.gate)
         who = {str(action.role): gate.name, action.stand_in: getattr(gate, action.stand_in)}
         yield "stand_in", who | {"decision": "If it passes the output, the stage is degraded."}
-    if entry.note and entry.note[0] == "watchdog":
-        finding = entry.note[1].items()
-        yield "watchdog", {"classification" if key == "kind" else key: v for key, v in finding}
+    if Meaning.DEFERRED in means:
+        endings = (a.ending for a in reversed(past.attempts) if a.start.number < entry.number)
+        yield "deferred", _deferral(next(endings, None))
     if Meaning.INTERRUPTED in means:
         decision = "Nothing is spent, and the same action is handed out on resuming."
         yield "interruption", {"decision": decision}
@@ -202,7 +213,7 @@ def _rollback(rollback: Rollback) -> Data:
         "trigger": failed.reason if failed else "A person asked for it.",
         "feedback": rollback.reopened.feedback,
         "withdrawn": [entry.address.stage for entry in rollback.withdrawn],
-        "by": rollback.by,
+        "by": rollback.reopened.by,
     }
 
 
@@ -218,15 +229,6 @@ def _wait(wait: ServiceWait) -> Data:
         "parts_held_up": len(wait.held) if len(wait.held) > 1 else None,
         "attempts_given_back": wait.given_back or None,
         "result": "still waiting" if wait.waiting else ending,
-    }
-
-
-def _answers(run: View) -> dict[int, Data]:
-    """By event. A rollback has an entry of its own."""
-    return {
-        given.event: _answer(run, given.event, answer, given.words)
-        for given in run.answers
-        if isinstance(answer := run.events[given.event - 1].input, Answered)
     }
 
 

@@ -5,7 +5,9 @@ from collections import Counter
 from attrs import asdict
 from attrs.filters import exclude
 
+from ..._log.repository import Repository, brief_of
 from ..calls import Call
+from ..overview import Overview
 from ..text import MAX_OUTPUT
 from ..view import Part, View
 from . import messages, metrics, steps
@@ -13,11 +15,11 @@ from .decisions import decisions
 from .wording import Data, masked_data
 
 
-def of_run(run: View) -> Data:
+def of_run(store: Repository, run: View) -> Data:
     counts, analysis = figures(run)
     return steps.heading(run) | {
-        "escalation": messages.escalation(run),
-        "headline": run.headline.as_data(),
+        "escalation": messages.escalation(run, store.public_location),
+        "headline": headline(Overview(store, [brief_of(run.summary)], None), analysis),
         "shortfalls": run.shortfalls,
         "steps": {stage.name: _step(stage) for stage in run.stages},
         "calls": [_call(call) for call in run.calls],
@@ -26,6 +28,13 @@ def of_run(run: View) -> Data:
         "decisions": decisions(run),
         "team_messages": [said for part in run.walk() for said in messages.team_messages(part)],
     }
+
+
+def headline(overview: Overview, analysis: list[Data]) -> Data:
+    failures = Counter[str]()
+    for entry in analysis:
+        failures[entry["failure_type"]] += entry["failures"]
+    return overview.headline | {"failures": dict(failures.most_common())}
 
 
 def _step(part: Part) -> Data:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..story import Moment, effects_of, stories_of
 from ..view import Part, View
 from . import decisions, markup
-from .wording import METRICS_NOTE, Data, figures
+from .wording import METRICS_NOTE, Data, figures, recovery
 
 _FACTS = "workflow", "status", "activity", "waits_for", "wakes_at", "started", "updated"
 _ONLY_TROUBLE = (
@@ -16,7 +16,7 @@ _ONLY_TROUBLE = (
 def of_run(run: View, report: Data) -> str:
     parts = list(run.walk(listed=True))
     facts = {key: report[key] for key in _FACTS if key in report}
-    facts |= {"status": run.standing, "spent": run.spent, "recovery": run.headline.recovery}
+    facts |= {"status": run.standing, "spent": run.spent, "recovery": recovery(report["headline"])}
     blocks = [f"# Run {markup.text(run.run_id)}", markup.fields(facts)]
     blocks += [f"- {markup.text(sentence)}" for sentence in run.shortfalls + run.warnings]
     if escalation := report["escalation"]:

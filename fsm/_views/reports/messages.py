@@ -30,7 +30,7 @@ TACTICS = {
 }
 
 
-def escalation(run: View) -> Data | None:
+def escalation(run: View, location: str | None) -> Data | None:
     """Why the run has stopped: every field, and both forms of the message."""
     if not (stopped := run.escalation):
         return None
@@ -41,7 +41,7 @@ def escalation(run: View) -> Data | None:
         "attempt_count": part.budget,
         "approaches_tried": [_tried(attempt) for attempt in part.history.attempts],
         "blocker": explain((part.stop or stopped).rule),
-        "options": list(_options(stopped, run.location)),
+        "options": list(_options(stopped, location)),
         "reference": pointer(part),
     }
     return fields | {"messages": {"long": _long_form(fields), "short": run.short_message}}

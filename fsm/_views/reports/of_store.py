@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
-from attrs import evolve
-
 from ..._errors import RunNotFoundError, StoreError
 from ..._log.query import Query
 from ..._log.repository import Repository, RunSummary, brief_of
@@ -25,7 +23,7 @@ def report(
     store: Repository, chosen: Sequence[RunSummary] | None, since: float | None, format: str
 ) -> str:
     listed = store.select_runs(since=since) if chosen is None else Query(since=since).pick(chosen)
-    runs, failures, from_logs = _read(store, listed)
+    runs, from_logs = _read(store, listed)
     overview = Overview(store, map(brief_of, reversed(runs)), since)
     title = "Selected runs" if chosen is not None else "All runs" if since is None else "Runs"
     data: Data = {
@@ -33,7 +31,7 @@ def report(
         "since": timestamp(since),
         "runs": len(runs),
         "statuses": dict(Counter(run.status for run in runs)),
-        "headline": evolve(overview.headline, failures=failures).as_data(),
+        "headline": document.headline(overview, from_logs["failure_analysis"]),
         "causes": overview.causes,
         "workflows": overview.workflows,
         "unpriced": overview.unpriced,
@@ -53,39 +51,32 @@ def report(
     return page.render(report=data, overview=overview, command=command, whole_runs=_WHOLE_RUNS)
 
 
-def _read(
-    store: Repository, listed: Sequence[RunSummary]
-) -> tuple[list[RunSummary], Counter[str], Data]:
-    """The runs that can be read, their failures by kind, and the rest that their logs say.
-
-    A damaged run is named, and does not hide the others.
-    """
-    counts, failures = Counter[str](), Counter[str]()
+def _read(store: Repository, listed: Sequence[RunSummary]) -> tuple[list[RunSummary], Data]:
+    """The runs that can be read, and what their logs say. A damaged run hides no other."""
+    counts = Counter[str]()
     patterns: dict[tuple[str, ...], Data] = {}
     runs, unreadable = [], []
     for summary in listed:
         try:
-            run = View.recorded(store, summary.run_id, history=True)
+            its_counts, analysis = document.figures(View.recorded(store, summary.run_id))
         except RunNotFoundError:
             continue  # deleted since the listing
         except StoreError as error:
             unreadable.append({"run_id": summary.run_id, "error": str(error)})
             continue
         runs.append(summary)
-        its_counts, analysis = document.figures(run)
         counts.update(its_counts)
-        failures.update(run.headline.failures)
         for entry in analysis:
-            _add_to_pattern(patterns, run, entry)
+            _add_to_pattern(patterns, summary, entry)
     said = {
         "workflow_metrics": metrics.workflow_metrics(counts),
         "failure_analysis": sorted(patterns.values(), key=itemgetter("failures"), reverse=True),
         "unreadable": unreadable,
     }
-    return runs, failures, said
+    return runs, said
 
 
-def _add_to_pattern(patterns: dict[tuple[str, ...], Data], run: View, entry: Data) -> None:
+def _add_to_pattern(patterns: dict[tuple[str, ...], Data], run: RunSummary, entry: Data) -> None:
     where = {"workflow": run.workflow}
     where |= {key: entry[key] for key in ("stage", "task", "failure_type")}
     pattern = patterns.setdefault(

@@ -14,7 +14,7 @@ import jinja2
 from ..diagrams.run import draw_run
 from ..records import AttemptRecord, Entry
 from ..story import effects_of, stories_of
-from ..text import cost_in_words, masked, money, shortened, visible
+from ..text import cost_in_words, counted, masked, money, shortened, visible
 from ..view import Part, View
 from . import wording
 from .wording import Data
@@ -44,6 +44,7 @@ def page_templates() -> jinja2.Environment:
         masked=masked,
         shortened=shortened,
         money=money,
+        counted=counted,
         cost_in_words=cost_in_words,
     )
     templates.globals.update(
@@ -68,7 +69,7 @@ def of_run(run: View, report: Data) -> str:
     return template.render(
         run=run,
         report=report,
-        tiles=_tiles(run),
+        tiles=_tiles(run, report["headline"]),
         rows=rows,
         opened=worth_reading if len(worth_reading) <= _MOST_OPEN else stopped,
         effects=effects_of(run),
@@ -79,15 +80,15 @@ def of_run(run: View, report: Data) -> str:
     )
 
 
-def _tiles(run: View) -> list[tuple[str, str]]:
+def _tiles(run: View, headline: Data) -> list[tuple[str, str]]:
     made = (call for call in run.calls if call.status != "not made")
     numbers = Counter(
         "effect" if c.is_effect else "model call" if c.name == "model" else "step" for c in made
     )
-    numbers["failure"] = run.headline.failures.total()
+    numbers["failure"] = sum(headline["failures"].values())
     tiles = [(f"{number:,}", noun + "s" * (number != 1)) for noun, number in numbers.items()]
     cost = cost_in_words(run.cost, run.unpriced), "cost"
-    return [*[cost] * bool(run.spent), *tiles, (run.headline.recovery, "recovery")]
+    return [*[cost] * bool(run.spent), *tiles, (wording.recovery(headline), "recovery")]
 
 
 def _bar(run: View, attempt: AttemptRecord) -> str:

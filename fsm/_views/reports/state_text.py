@@ -3,19 +3,19 @@
 import re
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
 import yaml
 
+from ..._log.chain import Chain
 from ..history import History
 from ..view import Part, Source, View
 from . import metrics, steps
-from .wording import Data
 
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
 # Anything else is quoted, so that no version of YAML takes it for a number, a date or a bool.
 _PLAIN = re.compile(r"(?![yYnN]$)[A-Za-z][\w -]*", re.ASCII)
-_CALLS_AN_ENTRY = 50  # that take about as long to render
 _NO_WRAPPING = 2**30
 
 
@@ -57,10 +57,11 @@ class StateText:
 
     def __init__(self, run_id: str) -> None:
         self.version = self.entries = self.items = self.most_attempts = 0
-        self._history = History(f"run {run_id!r}")
+        self._history = History()
+        self._chain = Chain(f"run {run_id!r}", self._history.collector)
         self._figures: dict[Part, tuple[object, int, metrics.Figures]] = {}  # after stamp and size
         self._texts: dict[Part, bytes] = {}
-        self._lessons: dict[tuple[Any, ...], bytes] = {}  # each entry of the analysis, as text
+        self._lesson = cache(lambda **entry: _dump([entry]))  # an entry of the analysis, as text
 
     @property
     def stages(self) -> int:
@@ -68,8 +69,9 @@ class StateText:
 
     def read(self, lines: Iterable[str]) -> None:
         """Follows these further lines of the log. Raises `CorruptRunError`."""
-        self._history.read(lines)
-        self.version = self._history.run.version
+        for _ in self._chain.follow(lines):
+            self._history.add(self._chain.run)
+        self.version = self._chain.version
 
     def _view(self) -> View:
         return View(self._history.run, source=Source(history=self._history))
@@ -81,7 +83,7 @@ class StateText:
         )
         self.entries = sum(self._figures[part][1] for part in parts)
         self.items = sum(part.is_item for part in parts)
-        analysis = self._analysis(entries)
+        analysis = b"".join(self._lesson(**entry) for entry in entries)
         pieces = [
             _NOTICE,
             _dump(steps.heading(run)),
@@ -95,9 +97,7 @@ class StateText:
     def _refreshed(self, part: Part) -> metrics.Figures:
         known = self._figures.get(part)
         if known is None or known[0] != part.stamp:
-            past = part.history
-            calls = sum(len(attempt.calls) for attempt in past.attempts) // _CALLS_AN_ENTRY
-            size = 1 + len(past.attempts) + len(past.failures) + calls
+            size = 1 + len(part.history.attempts) + len(part.history.failures)
             known = self._figures[part] = part.stamp, size, metrics.figures_of(part)
             self._texts.pop(part, None)
             self.most_attempts = max(self.most_attempts, part.attempts)
@@ -113,10 +113,3 @@ class StateText:
                 key = steps.parts_key(part)
                 yield f"{' ' * (indent + 2)}{key}:\n".encode()
                 yield from self._steps(inner, indent + (2 if key == "tasks" else 4))
-
-    def _analysis(self, entries: Iterable[Data]) -> bytes:
-        known, self._lessons = self._lessons, {}
-        for entry in entries:
-            key = tuple(entry.values())
-            self._lessons[key] = known.get(key) or _dump([entry])
-        return b"".join(self._lessons.values())

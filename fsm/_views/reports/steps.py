@@ -9,7 +9,6 @@ for something, `PASS`, `FAIL`, `GIVEN_BACK` at the start of an outage, or `STOPP
 from attrs import asdict
 
 from ..._machine.vocabulary import Activity, State
-from ..calls import folded
 from ..data import as_json
 from ..escalation import Escalation
 from ..records import AttemptRecord, FailureRecord, Result
@@ -17,7 +16,6 @@ from ..state import waits_for
 from ..view import Part, View
 from .wording import Data, excerpt, masked_data, timestamp
 
-_ENDS = 25  # calls at each end of an attempt. The file is written often, so it counts the rest.
 _LONGEST_ITEM = 200
 _VERIFICATION = {True: "PASS", False: "FAIL", None: None}
 
@@ -123,10 +121,6 @@ def _failure(failed: FailureRecord) -> Data:
     return data | ({"traceback": failed.failure.traceback} if failed.failure.traceback else {})
 
 
-def _is_step(call: str) -> bool:
-    return call.startswith("step ")
-
-
 def _attempt(run: View, attempt: AttemptRecord, *, kept: bool) -> Data:
     work, ended = attempt.start, attempt.end and timestamp(attempt.end.at)
     rating, verdicts = (
@@ -148,7 +142,6 @@ def _attempt(run: View, attempt: AttemptRecord, *, kept: bool) -> Data:
         "teammate": work.assignee,
         "impact": work.impact,
         "revisions": len(attempt.revisions) or None,
-        "calls": list(folded(attempt.calls, _ENDS, _is_step, str)) or None,
         "self_rating": rating and {k.upper(): v for k, v in asdict(rating).items()},
         "review_scores": {v.gate: v.score for v in verdicts if v.score is not None} or None,
         "failure_reason": attempt.ending and attempt.ending.reason,

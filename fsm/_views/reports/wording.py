@@ -22,6 +22,11 @@ _LABELS = {
     "id": "ID",
     "sisyphus_budget_exhaustion": "Times that the attempts ran out",
 }
+_RECOVERY = {
+    "needed_person": "needed a person",
+    "recovered": "without a person",
+    "under_way": "under way",
+}
 _UNITS = ("day", 86_400), ("hour", 3_600), ("minute", 60)
 
 
@@ -70,6 +75,11 @@ def excerpt(run: View, output: Reference) -> Any:
         return masked_data(value)
     source = f"event {output}" if isinstance(output, int) else "each part's output_event"
     return f"{masked(value)} [cut from {size:,} characters: see {source} of the log]"
+
+
+def recovery(headline: Data) -> str:
+    """Who got one run past its failures."""
+    return next((words for name, words in _RECOVERY.items() if headline[name]), "none needed")
 
 
 def figures(report: Data) -> Data:

@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 
 import fsm
 from fsm.adapters import Workspace, open_store
-from fsm.ports.read import view
 from support.command_line import invoke
 from support.console import chromium, serving
+from support.reported import data
 from support.repositories import NO_CONFIGURATION, repository
 from support.told import assert_in_order, read
 
@@ -49,8 +49,8 @@ def test_each_story_has_its_task_outcome_size_and_cost_and_says_whether_it_is_in
         r"map +DONE +deferred .*cost 0.75 +1 file, \+1 -1, not in: see \S+ +Add a map.\n", status
     )
 
-    headline = view(store, "r").headline
-    assert (headline.failures.total(), headline.needed_person) == (1 + 3, 0)
+    headline = data(store)["headline"]
+    assert (sum(headline["failures"].values()), headline["needed_person"]) == (1 + 3, 0)
     text = read(store)
     assert_in_order(text, "attempt 1 could not be merged", "conflicts", "attempt 1, revision 1")
     assert not re.search("roll(ed )?back|failed review", text)
