@@ -25,7 +25,7 @@ _HOMES = {
     "_machine.vocabulary": "Activity Choice Kind Outcome Recipient Role Signal State Status Tactic",
     "_results": "ApprovalNeeded Denied Output Pause StageError Verdict",
     "_session.actions": "Action",
-    "_drivers.finding": "find",
+    "_views.finding": "find",
     "_drivers.api": "arun load run start",
     "_drivers.answering": "resolve rollback",
     "_drivers.awaitable": "afind aload aresolve arollback astart",
@@ -92,7 +92,6 @@ if TYPE_CHECKING:
         EscalationError as EscalationError,
         stage as stage,
     )
-    from ._drivers.finding import find as find
     from ._drivers.sending import asend as asend, send as send
     from ._drivers.stepping import Stepper as Stepper
     from ._drivers.worker import Worker as Worker
@@ -136,6 +135,7 @@ if TYPE_CHECKING:
     from ._session.actions import Action as Action
     from ._views.diagrams import diagram as diagram
     from ._views.escalation import Escalation as Escalation
+    from ._views.finding import find as find
     from ._views.replay import Replay as Replay, replay as replay
     from ._views.reports import report as report
     from ._views.state import (

@@ -91,7 +91,7 @@ def stage_table(run: View) -> Iterator[str]:
                 indent + _named(part),
                 part.state,
                 part.result,
-                str(part.attempts),
+                "" if part.own_attempts is None else str(part.own_attempts),
                 "" if part.score is None else str(part.score),
                 *[part.spent] * has_spent,
                 *(stories.get(part, ("", "")) if stories else ()),

@@ -9,7 +9,7 @@ from starlette.responses import Response
 import fsm
 from fsm import Activity, DefinitionError, Kind, Signal, Status
 from fsm.ports.handle import check
-from fsm.ports.read import Overview, find_page, page_templates
+from fsm.ports.read import page_templates, view
 
 from .site import Site, link, start_of
 
@@ -21,7 +21,7 @@ _TYPED = "text", "workflow"
 
 def overview(site: Site, query: QueryParams) -> Response:
     since = start_of(period := query.get("period", "week"))
-    counted = Overview(site.store, site.store.select_briefs(since=since), since)
+    counted = view(site.store, since=since)
     figures = page_templates().get_template("figures.jinja")
     return site.page("overview", period=period, overview=counted, figures=figures)
 
@@ -29,11 +29,12 @@ def overview(site: Site, query: QueryParams) -> Response:
 def runs(site: Site, query: QueryParams) -> Response:
     given = {name: query.get(name, "").strip() for name in (*_TYPED, *_CHOICES, "figure", "period")}
     chosen = {name: value for name, value in given.items() if value}
-    filters: dict[str, Any] = {name: chosen[name] for name in chosen if name != "period"}
-    filters["since"] = start_of(chosen.get("period", "all"))
+    filters: dict[str, Any] = dict(chosen)
+    figure, since = filters.pop("figure", "runs"), start_of(filters.pop("period", "all"))
+    selected = view(site.store, since=since, **filters)
     before = _cursor(query["before"]) if "before" in query else _NEWEST
     if chosen:
-        found, count = find_page(site.store, PAGE + 1, before, **filters)
+        found, count = selected.page(figure, PAGE + 1, before), len(selected.runs_of(figure))
     else:  # to count a whole store is slower than to list a page of it
         found, count = fsm.find(site.store, limit=PAGE + 1, before=before), None
     last = found[PAGE - 1] if found[PAGE:] else None
@@ -41,7 +42,7 @@ def runs(site: Site, query: QueryParams) -> Response:
         "runs",
         runs=found[:PAGE],
         count=count,
-        figure="figure" in chosen and Overview.words(chosen["figure"]),
+        figure="figure" in chosen and selected.words(figure),
         choices=_CHOICES,
         chosen=chosen,
         newest="before" in query and link("runs", **chosen),

@@ -9,10 +9,10 @@ from .._define.workflow import Workflow, check_workflow
 from .._errors import ConflictError
 from .._log.repository import Repository
 from .._procedures import Either, Procedure, arun_calls, run_calls
+from .._views.finding import observed
 from .._views.state import RunState
 from .._views.transitions import Hook
 from .driver import Driver
-from .finding import observed
 from .journal import Journal
 from .termination import running_loop, sigterm_exits
 

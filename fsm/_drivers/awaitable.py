@@ -5,9 +5,9 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+from .._views.finding import find
 from .answering import resolve, rollback
 from .api import load, start
-from .finding import find
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -198,7 +198,6 @@ class Progress(Report):
     """News from a handler at work, whose action stays open. Some may also come after it."""
 
 
-PRINTED = "printed"  # the topic of notes that hold what a command printed
 REUSED = "reused"  # and of those with ranges of the unit's calls that were not made again
 
 

@@ -11,9 +11,13 @@ from .text import counted, masked, shortened
 
 LARGE_BATCH = 20  # with more items than this, the routine ones are only counted
 _URGENCY = {"failed": 0, "waiting": 1, "remaining": 3, "done": 4}  # a lesser outcome comes between
+_SHORTFALLS = {
+    Outcome.ACCEPTED: "was accepted by a person, and not by its gates",
+    Outcome.SKIPPED: "was skipped",
+}
 _LESSER = Outcome.DEGRADED, Outcome.ACCEPTED, Outcome.SKIPPED, Outcome.DEFERRED
 _NAMING = "name", "title", "id"  # the fields that an item may be known by
-_LONGEST_LABEL = 48
+_LONGEST_LABEL, _LONGEST_REASON = 48, 200
 
 
 class Batch:
@@ -59,6 +63,28 @@ def standing(item: Unit) -> str:
     if falls_short(item):
         return str(item.outcome)
     return "done" if item.state is State.DONE else "remaining"
+
+
+def shortfall_of(unit: Unit) -> str | None:
+    if not (unit.outcome and falls_short(unit)):
+        return None
+    if unit.outcome is Outcome.DEFERRED:
+        return f"failed{_why_it_failed(unit)}, and the run went on without it"
+    if unit.outcome is not Outcome.DEGRADED:
+        return _SHORTFALLS[unit.outcome]
+    for fallback in unit.plan.fallbacks:
+        if fallback.name == unit.fallback:
+            return f"has the output of its fallback {fallback.name} (impact: {fallback.impact})"
+    if unit.stood_in:
+        return "passed only by a gate's stand-in"
+    return None if any(map(falls_short, parts_of(unit))) else "took an alternative path"
+
+
+def _why_it_failed(task: Unit) -> str:
+    """A deferred task has lost its stop, but a stage of its child keeps its own."""
+    stops = [inner.stop for inner in family([task]) if inner.stop]
+    last = (stops or task.history)[-1:]
+    return f" ({shortened(last[0].reason, _LONGEST_REASON)})" if last else ""
 
 
 def label_of(item: Any) -> str:

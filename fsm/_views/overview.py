@@ -1,14 +1,16 @@
-"""Figures across runs, each with the runs that it counts. They come from the summaries' tallies.
+"""One view of a store: figures across its runs, each with the runs that it counts.
 
-They count whole runs, and an approval is not a failure. The guides' `recovery_rate` counts stages,
-leaves out failures that are never retried, and credits a retry that a person asked for.
+The figures come from the summaries' tallies. They count whole runs, and an approval is not a
+failure. The guides' `recovery_rate` counts stages, leaves out failures that are never retried, and
+credits a retry that a person asked for.
 """
 
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
+from heapq import nlargest
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -16,9 +18,11 @@ from attrs import Factory, define
 
 from .._errors import DefinitionError, RunNotFoundError, StoreError
 from .._log.chain import Chain
-from .._log.query import Brief
-from .._log.repository import Repository
+from .._log.query import Brief, time_of
+from .._log.repository import Repository, RunSummary
 from .._machine.vocabulary import Status
+from .finding import find_briefs, with_live_activity
+from .store import Outage, outages_in, workers_in
 from .text import counted, rate
 
 _read_json = json.JSONDecoder().raw_decode  # quicker than `loads`, for so many short texts
@@ -52,23 +56,27 @@ class Figure:
 
 
 class Overview:
-    """Of these runs, as `select_briefs` gives them, from the Unix time `since` until now.
+    """The runs of a store that pass the `filters` of `fsm.find`, or else these `runs`.
 
-    Failures, stops and spending count only if they came in the period. Whether a run recovered or
-    needed a person goes by its whole life. The only logs that are read are those of runs that spent
-    both before and after `since`.
+    Failures, stops and spending count only if they came in the period `since`. Whether a run
+    recovered or needed a person goes by its whole life. Nothing is read until it is asked for, and
+    the only logs that are read are those of runs that spent both before and after `since`.
     """
 
-    def __init__(self, store: Repository, runs: Iterable[Brief], since: float | None) -> None:
-        self._store, self._since = store, -math.inf if since is None else since
-        self._figures: defaultdict[str, Figure] = defaultdict(Figure)
-        self._costs: defaultdict[str, float] = defaultdict(float)  # by workflow
-        self._figures["runs"].runs = list(runs)
-        for run in self.runs_of("runs"):
-            try:
-                self._add(run)
-            except (StoreError, RunNotFoundError, ValueError):
-                self._figures["unreadable"].runs.append(run)
+    def __init__(
+        self, store: Repository, runs: Sequence[Brief] | None = None, **filters: Any
+    ) -> None:
+        self._store, self._chosen, self._filters = store, runs, filters
+
+    @property
+    def workers(self) -> set[str]:
+        """The names of the workflows that live workers drive."""
+        return workers_in(self._store)
+
+    @property
+    def outages(self) -> list[Outage]:
+        """The services that are down, oldest first, less those that nobody has needed lately."""
+        return outages_in(self._store)
 
     @staticmethod
     def words(figure: str) -> str:
@@ -78,9 +86,16 @@ class Overview:
             raise DefinitionError(f"the overview has no figure {figure!r:.60}")
         return f"{_WORDS[name + colon]} {which}".rstrip()
 
-    def runs_of(self, figure: str) -> list[Brief]:
-        """In the order that they were given."""
+    def runs_of(self, figure: str) -> Sequence[Brief]:
+        if figure == "runs":
+            return self._runs
         return self._figures[figure].runs if figure in self._figures else []
+
+    def page(self, figure: str, size: int, before: tuple[float, str]) -> list[RunSummary]:
+        """A page of a figure's runs, as `fsm.find` gives one."""
+        newest = nlargest(size, (run[:2] for run in self.runs_of(figure) if run[:2] < before))
+        found = self._store.select_runs(run_ids=frozenset(id for _, id in newest), before=before)
+        return list(with_live_activity(self._store, found))
 
     @property
     def figures(self) -> list[str]:
@@ -94,11 +109,11 @@ class Overview:
         `unpriced` counts the runs whose cost leaves out a model. `recovered_share` is such as
         "29%", of the runs with a failure that are no longer under way.
         """
-        counts, spent = {n: len(self.runs_of(n)) for n in _HEADLINE}, self._figures["spent"]
+        counts = {name: len(self.runs_of(name)) for name in _HEADLINE}
         share = rate(counts["recovered"], counts["recovered"] + counts["needed_person"])
         return counts | {
-            "cost": round(spent.cost, 9),
-            "tokens": spent.tokens,
+            "cost": self._cost("spent"),
+            "tokens": self._figures["spent"].tokens,
             "unpriced": len(self._unpriced),
             "recovered_share": share,
             "summary": _summary(counts, share),
@@ -117,7 +132,7 @@ class Overview:
                 "cause": cause,
                 "stopped": len(self.runs_of(f"stopped:{cause}")),
                 "failed": len(self.runs_of(f"failed:{cause}")),
-                "cost": round(self._figures.get(f"lost:{cause}", Figure()).cost, 9),
+                "cost": self._cost(f"lost:{cause}"),
                 "unpriced": sum(
                     run.run_id in self._unpriced for run in self.runs_of(f"lost:{cause}")
                 ),
@@ -134,7 +149,7 @@ class Overview:
         return [
             {"workflow": workflow}
             | {name: counts[name][workflow] for name in names}
-            | {"cost": round(self._costs[workflow], 9), "unpriced": unpriced[workflow]}
+            | {"cost": self._cost(f"spent by {workflow}"), "unpriced": unpriced[workflow]}
             for workflow in sorted(counts["runs"])
         ]
 
@@ -142,26 +157,43 @@ class Overview:
     def _unpriced(self) -> dict[str, Brief]:
         return {run.run_id: run for name in self._named("unpriced:") for run in self.runs_of(name)}
 
+    def _cost(self, figure: str) -> float:
+        return round(self._figures.get(figure, Figure()).cost, 9)
+
     def _named(self, start: str) -> list[str]:
         return sorted(n for n in self._figures if n.startswith(start)) if ":" in start else [start]
 
     def _after(self, start: str) -> Iterator[str]:
         return (name.removeprefix(start) for name in self._named(start))
 
-    def _add(self, run: Brief) -> None:
-        totals, since, tally = _read_json(run.tally or "")[0], self._since, None
+    @cached_property
+    def _runs(self) -> Sequence[Brief]:
+        return find_briefs(self._store, **self._filters) if self._chosen is None else self._chosen
+
+    @cached_property
+    def _figures(self) -> defaultdict[str, Figure]:
+        figures, since = defaultdict[str, Figure](Figure), time_of(self._filters.get("since"))
+        for run in self._runs:
+            try:
+                self._add(figures, run, -math.inf if since is None else since)
+            except (StoreError, RunNotFoundError, ValueError):
+                figures["unreadable"].runs.append(run)
+        return figures
+
+    def _add(self, figures: defaultdict[str, Figure], run: Brief, since: float) -> None:
+        totals, tally = _read_json(run.tally or "")[0], None
         for name, (first, last, cost, tokens) in totals.items():
             if last >= since:
                 if first < since and (cost or tokens):
                     tally = tally or Chain.of(self._store.read(run.run_id), run.run_id).tally
                     cost, tokens = tally.amount_since(name, since)
-                (figure := self._figures[name]).runs.append(run)
+                (figure := figures[name]).runs.append(run)
                 figure.cost += cost
                 figure.tokens += tokens
                 if name == "spent":
-                    self._costs[run.workflow] += cost
+                    figures[f"spent by {run.workflow}"].cost += cost
         for name in _counts_in(run.status, run.degraded, tuple(totals)):
-            self._figures[name].runs.append(run)
+            figures[name].runs.append(run)
 
 
 @lru_cache(1_000)

@@ -7,47 +7,42 @@ costs nothing beyond reading the log, and the history is replayed only for those
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from attrs import Factory, define, field, frozen
 
-from .. import _arguments as check, _clock as clock
+from .. import _arguments as check
+from .._errors import DefinitionError
 from .._log import codec
 from .._log.chain import Chain
 from .._log.repository import Repository, check_store
-from .._log.tally import falls_short
 from .._machine import queries
 from .._machine.activity import RunSummary, notice_due, summary_of
 from .._machine.address import Address
 from .._machine.admit import answerable
-from .._machine.inputs import Delayed, Spent
+from .._machine.inputs import Spent
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import Event, Merge, Notification, OpenAction, Reference, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
-from .._machine.waiting import in_words
-from .._services.health import Health
-from .._services.queue import RECORD
 from .._values import copy
 from .answers import GivenAnswer, answers_in, joined
-from .batches import LARGE_BATCH, Batch, label_of, parts_of, troubled_items
+from .batches import LARGE_BATCH, Batch, label_of, parts_of, shortfall_of, troubled_items
 from .calls import Call, calls_in
 from .doubts import warnings_of
 from .escalation import Escalation, escalation_of
 from .exports import check_lines, lines_in, must_fit
+from .finding import observed
 from .history import History, budget_of
+from .overview import Overview
 from .printed import Printed, check_stage, following, printed_in
 from .records import PartHistory
 from .short_message import is_stuck_agent, short_message_of
 from .state import RunState, events_of, state_of
+from .store import Wait, wait_of
 from .text import spending
 from .transitions import Collector, Transition, replayed
 
 _T = TypeVar("_T")
-_SHORTFALLS = {
-    Outcome.ACCEPTED: "was accepted by a person, and not by its gates",
-    Outcome.SKIPPED: "was skipped",
-    Outcome.DEFERRED: "failed, and the run went on without it",
-}
 
 
 class _Reads(property, Generic[_T]):
@@ -61,21 +56,6 @@ class _Reads(property, Generic[_T]):
         def __get__(self, owner: object, _: type | None = None) -> _T: ...  # type: ignore[override]
 
 
-class Wait(NamedTuple):
-    """A part waits until `until`, a Unix time, if there is a limit. By default it waits to retry.
-
-    If it waits for a `service`, that has been failing since `failing_since`, or else is only busy.
-    If a `call` of its work waits, that is in words, and `topics` are those that lack a message.
-    """
-
-    until: float | None
-    service: str | None = None
-    failing_since: float | None = None
-    is_down: bool = False
-    call: str | None = None
-    topics: tuple[str, ...] = ()
-
-
 @define
 class Source:
     """Where a run was read. Its views and parts share this, and so replay it only once."""
@@ -87,9 +67,6 @@ class Source:
     records: Mapping[str, str] = Factory(dict)  # the store's, which say how its services are
     history: History | None = None
     _unpriced: dict[Address, str] | None = None
-
-    def health_of(self, service: str) -> Health:
-        return Health.read(self.records.get(RECORD + service))
 
     def unpriced(self, run: Run) -> dict[Address, str]:
         """By each part that used it, or holds one that did: a model whose price is not known."""
@@ -491,6 +468,11 @@ class Part:
         return self._unit.changed, self._unit.plan, self._unit.team.items
 
     @property
+    def own_attempts(self) -> int | None:
+        """None for a team or a batch, whose count also grows with each answer to a part of it."""
+        return None if self._unit.tasks else self.attempts
+
+    @property
     def budget(self) -> str:
         """Such as "2/3": the round's attempts so far, and their limit."""
         in_all = f" in this round, {self.attempts} in all"
@@ -530,16 +512,7 @@ class Part:
     @property
     def shortfall(self) -> str | None:
         """How it falls short of a clean pass, unless only a part within it does."""
-        if not (self.outcome and falls_short(self._unit)):
-            return None
-        if self.outcome is not Outcome.DEGRADED:
-            return _SHORTFALLS[self.outcome]
-        for fallback in self.definition.fallbacks:
-            if fallback.name == self.fallback:
-                return f"has the output of its fallback {fallback.name} (impact: {fallback.impact})"
-        if self._unit.stood_in:
-            return "passed only by a gate's stand-in"
-        return None if any(map(falls_short, parts_of(self._unit))) else "took an alternative path"
+        return shortfall_of(self._unit)
 
     @property
     def batch(self) -> Batch | None:
@@ -549,23 +522,7 @@ class Part:
 
     @property
     def wait(self) -> Wait | None:
-        unit, action = self._unit, self.action
-        latest = unit.run.root.events[unit.changed - 1]
-        if action and isinstance(delay := latest.input, Delayed) and delay.action == action.id:
-            health = self._source.health_of(delay.service)
-            return Wait(delay.until, delay.service, health.since or latest.at, health.down)
-        if action and unit.waits:
-            topics = tuple(wait.topic for wait in unit.waits if wait.topic)
-            if any(unit.run.root.inbox.get(topic) for topic in topics):
-                return Wait(None, call="a driver, since its message has come")
-            return Wait(action.until, call=in_words(unit.waits), topics=topics)
-        if not (action and action.until):
-            return None
-        if not unit.held:
-            return Wait(action.until)
-        health = self._source.health_of(unit.held.service.name)
-        until = max(health.opens_at() if action.gate else action.until, clock.now())
-        return Wait(until, unit.held.service.name, health.since, health.down)
+        return wait_of(self._unit, self._source.records)
 
     @property
     def escalation(self) -> Escalation | None:
@@ -605,3 +562,22 @@ class Part:
     def is_output_of(self, attempt: int) -> bool:
         """Whether its output is the very one that this attempt gave, and not just an equal one."""
         return self._unit.drafts.get(attempt) == self._unit.output
+
+
+@overload
+def view(store: Repository, **filters: Any) -> Overview: ...
+@overload
+def view(store: Repository, run_id: str) -> View: ...
+def view(store: Repository, run_id: str | None = None, **filters: Any) -> View | Overview:
+    """The run as it is now, with what only the store knows: who drives it, and its services.
+
+    With no `run_id`, the store: its `workers` and `outages`, and the figures of the runs that pass
+    these filters of `fsm.find`.
+    """
+    if run_id is None:
+        return Overview(store, **filters)
+    if filters:
+        raise DefinitionError("filters go with no run_id")
+    run, state = observed(store, run_id)
+    records = store.shared_records() if run.open else {}
+    return View(run, state, Source(f"run {run_id!r}", store=store, records=records))

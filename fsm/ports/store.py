@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from .._drivers.searching import gives_inputs, search_text
 from .._lazy import lazy_names
 from .._locks import ForkSafeLock
 from .._log.query import Brief, Query
+from .._views.searching import gives_inputs, search_text
 
 __all__ = ["Brief", "ForkSafeLock", "Query", "StateText", "gives_inputs", "search_text"]
 

@@ -12,6 +12,7 @@ from fsm.adapters._cli.live import LiveProgress
 from fsm.adapters._cli.progress import Progress
 from fsm.ports.read import view
 from support.command_line import invoke, offered, paste
+from support.reported import script, wrong
 from support.shaped import batch, flow, release
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -81,6 +82,27 @@ def test_status_shows_children_and_what_was_not_taken(store):
         "",
     ]
     assert "running its program again" in text
+
+
+def test_an_answer_to_an_item_is_no_attempt_of_its_batch(store):
+    fsm.run(RESTING["an item"](), store, run_id="r")
+    fsm.resolve(store, "r", "retry", item=0)
+    fsm.run(RESTING["an item"](), store, run_id="r")
+
+    rows = [line.split() for line in invoke("status", "r").stdout.splitlines()]
+    assert rows[3][:5] == ["s", "DONE", "passed", "1", "item:"]
+    assert rows[4] == ["0", "DONE", "passed", "2"]
+
+
+@pytest.mark.parametrize("is_child", [False, True])
+def test_status_says_why_a_task_was_deferred(store, is_child):
+    work = script(wrong("no map of the area"))
+    story = fsm.Task("map", flow(fsm.Stage("draw", work)) if is_child else work, critical=False)
+    team = fsm.Stage("s", tasks=[fsm.Task("cart", script("fine")), story])
+    fsm.run(flow(team), store, run_id="r")
+
+    said = invoke("status", "r").stdout
+    assert re.search(r"map failed \(.*no map of the area\), and the run went on without it", said)
 
 
 def test_status_of_a_large_batch_lists_the_stopped_items_first_and_only_so_many(store):

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 import fsm
 from fsm import Stage, Task, report
 from fsm.adapters import open_store
-from fsm.ports.read import Overview
+from fsm.ports.read import view
 from support.command_line import invoke
 from support.reported import HTML, data, incident, run, script, wrong
 
@@ -69,12 +69,13 @@ def test_with_no_retry_there_is_no_rate(memory):
 
 
 @pytest.mark.parametrize(("part", "rate"), [(0, "0%"), (1, "1%"), (999, "99%"), (1000, "100%")])
-def test_a_rate_is_not_rounded_to_all_or_none(memory, part, rate):
+def test_a_rate_is_not_rounded_to_all_or_none(memory, monkeypatch, part, rate):
     run(memory, Stage("s", script(wrong(), "fine")), run_id="alone")
     run(memory, Stage("s", script(wrong())), run_id="stopped")
     briefs = {brief.run_id: brief for brief in memory.select_briefs()}
     many = [briefs["alone"]] * part + [briefs["stopped"]] * (1000 - part)
-    assert Overview(memory, many, None).headline["recovered_share"] == rate
+    monkeypatch.setattr(memory, "select_briefs", lambda **_: many)
+    assert view(memory).headline["recovered_share"] == rate
 
 
 def test_a_team_that_defers_its_retried_task_has_not_recovered(memory):

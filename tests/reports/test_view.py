@@ -65,6 +65,13 @@ def test_a_state_gives_the_view_of_its_own_time(memory):
     assert View.of(stepper.state()).stages[0].output == "done"
 
 
+def test_filters_are_for_the_view_of_a_store(memory):
+    run(memory, Stage("s", denied))
+    assert view(memory, status="done").headline["runs"] == 0
+    with pytest.raises(fsm.DefinitionError, match="filters"):
+        view(memory, "r", status="done")
+
+
 def test_an_empty_log_is_damage():
     with pytest.raises(fsm.CorruptRunError, match="the export"):
         View.of([], "the export")

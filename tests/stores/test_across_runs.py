@@ -12,7 +12,7 @@ import pytest
 import fsm
 from fsm.adapters import open_store
 from fsm.adapters._stores import sql
-from fsm.ports.read import Overview, View
+from fsm.ports.read import View, view
 from support import recorded
 from support.across import DAY, Across, start
 from support.finding import ids
@@ -35,23 +35,19 @@ class TestAStoreWithFiveMethods(Across):
         return Released()
 
 
-def overview(store, since=None):
-    return Overview(store, store.select_briefs(since=since), since)
-
-
 def paying(cost, *results):
     ending = script(*results)
     return lambda attempt: attempt.spend(cost=cost) or ending(attempt)
 
 
 def lost(store):
-    return {row["cause"]: row["cost"] for row in overview(store).causes}
+    return {row["cause"]: row["cost"] for row in view(store).causes}
 
 
 def test_a_cause_costs_the_attempts_that_it_failed_with_their_gates(memory):
     stage = fsm.Stage("s", paying(1, "draft"), verify=[paying(0.25, False, True)])
     run(memory, fsm.Stage("before", paying(8, "fine")), stage)
-    assert (lost(memory), overview(memory).headline["cost"]) == ({"logic": 1.25}, 10.5)
+    assert (lost(memory), view(memory).headline["cost"]) == ({"logic": 1.25}, 10.5)
 
 
 def test_a_broken_gate_throws_no_work_away(memory):
@@ -94,7 +90,7 @@ def test_aborting_an_old_run_adds_no_cost_or_cause_to_the_week(memory, clock, mo
     fsm.resolve(memory, "r", "abort")
     monkeypatch.setattr(memory, "read", pytest.fail)
 
-    week = overview(memory, clock.now() - 7 * DAY)
+    week = view(memory, since=clock.now() - 7 * DAY)
     assert (week.headline["runs"], week.headline["cost"], week.causes) == (1, 0, [])
 
 
@@ -130,7 +126,7 @@ def test_the_figures_of_every_recorded_scenario_are_in_its_log(version):
         log = View.of(lines)
         store = Released()
         store.append(log.summary, lines, expected=0)
-        figures, (cost, kinds) = overview(store), in_the_log(lines)
+        figures, (cost, kinds) = view(store), in_the_log(lines)
 
         assert figures.headline["cost"] == pytest.approx(cost)
         assert {row["cause"] for row in figures.causes if row["failed"]} <= kinds
@@ -164,7 +160,7 @@ def test_a_damaged_run_is_named_by_the_overview_and_found_by_its_id(tmp_path):
         with closing(sqlite3.connect(path)) as db:
             db.executescript("DELETE FROM search; DELETE FROM log WHERE id % 2")
 
-        assert ids(overview(store).runs_of("unreadable")) == ["Torn"]
+        assert ids(view(store).runs_of("unreadable")) == ["Torn"]
         assert (ids(fsm.find(store, text="torn")), fsm.find(store, text="x")) == (["Torn"], [])
 
 

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import pytest
 
 import fsm
-from fsm.ports.read import Overview
+from fsm.ports.read import view
 from support.finding import ids
 
 DAY = 86_400
@@ -80,7 +80,7 @@ class Across:
                 assert row["stopped"] == len(runs[f"stopped:{row['cause']}"])
                 assert row["failed"] == len(runs[f"failed:{row['cause']}"])
                 assert row["cost"] == pytest.approx(costs[f"lost:{row['cause']}"])
-        ranked = Overview(store, store.select_briefs(), None).causes
+        ranked = view(store).causes
         assert [row["cause"] for row in ranked] == ["permission", "logic", "transient"]
 
     def test_a_search_finds_part_of_an_id_or_of_the_inputs_in_any_case(self, store):

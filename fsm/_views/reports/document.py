@@ -19,7 +19,7 @@ def of_run(store: Repository, run: View) -> Data:
     counts, analysis = figures(run)
     return steps.heading(run) | {
         "escalation": messages.escalation(run, store.public_location),
-        "headline": headline(Overview(store, [brief_of(run.summary)], None), analysis),
+        "headline": headline(Overview(store, [brief_of(run.summary)]), analysis),
         "shortfalls": run.shortfalls,
         "steps": {stage.name: _step(stage) for stage in run.stages},
         "calls": [_call(call) for call in run.calls],

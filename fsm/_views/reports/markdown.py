@@ -41,7 +41,7 @@ def _row(part: Part) -> Data:
         "stage": str(part.address),
         "state": part.state,
         "outcome": "; ".join(str(words) for words in (part.result, part.batch) if words),
-        "attempts": part.attempts,
+        "attempts": part.own_attempts,
         "pacs_score": part.score,
         "spent": part.spent or None,
         "item": part.label if part.is_item else None,

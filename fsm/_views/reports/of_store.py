@@ -24,7 +24,7 @@ def report(
 ) -> str:
     listed = store.select_runs(since=since) if chosen is None else Query(since=since).pick(chosen)
     runs, from_logs = _read(store, listed)
-    overview = Overview(store, map(brief_of, reversed(runs)), since)
+    overview = Overview(store, [*map(brief_of, reversed(runs))], since=since)
     title = "Selected runs" if chosen is not None else "All runs" if since is None else "Runs"
     data: Data = {
         "title": title if since is None else f"{title} since {timestamp(since)}",

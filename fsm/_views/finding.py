@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cache
-from heapq import nlargest
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -21,9 +20,8 @@ from .._machine.state import Run
 from .._machine.vocabulary import Activity, Kind, Signal, Status
 from .._services.health import Health
 from .._services.queue import RECORD
-from .._views.overview import Overview
-from .._views.state import RunState, state_of
 from .searching import folded, has_text
+from .state import RunState, state_of
 
 if TYPE_CHECKING:
     from .._define.workflow import Workflow
@@ -76,30 +74,11 @@ def find(
     return _as_they_are(store, runs, wanted)
 
 
-def find_page(
-    store: Repository,
-    size: int,
-    before: tuple[float, str],
-    *,
-    text: str | None = None,
-    figure: str | None = None,
-    **filters: Any,
-) -> tuple[list[RunSummary], int]:
-    """A page of `find`, newest run first, and how many runs there are on all pages.
-
-    With a `figure` of the overview, they are the runs that it counts since that same time.
-    """
-    wanted = _query(**filters)
-    if wanted.activity:
-        live = _as_they_are(store, _stored(store, store.select_runs, wanted, text), wanted)
-        runs: Sequence[Brief] = [*map(brief_of, live)]
-    else:
-        runs = _stored(store, store.select_briefs, wanted, text)
-    if figure:
-        runs = Overview(store, runs, wanted.since).runs_of(figure)
-    page = nlargest(size, (run[:2] for run in runs if run[:2] < before))
-    found = store.select_runs(run_ids=frozenset(run_id for _, run_id in page), before=before)
-    return list(_with_live_activity(store, found)), len(runs)
+def find_briefs(store: Repository, text: str | None = None, **filters: Any) -> Sequence[Brief]:
+    """The same runs, in a form that is quicker to fetch."""
+    if (wanted := _query(**filters)).activity:
+        return [*map(brief_of, find(store, text=text, **filters))]
+    return _stored(store, store.select_briefs, wanted, text)
 
 
 def _query(
@@ -162,7 +141,7 @@ def _is_found(store: Repository, run_id: str, part: bytes) -> bool:
 
 def _as_they_are(store: Repository, runs: Iterable[RunSummary], wanted: Query) -> list[RunSummary]:
     still_wanted = evolve(wanted, workflow=None).matches  # which may be in another letter case
-    return list(islice(filter(still_wanted, _with_live_activity(store, runs)), wanted.limit))
+    return list(islice(filter(still_wanted, with_live_activity(store, runs)), wanted.limit))
 
 
 def observed(store: Repository, run_id: str) -> tuple[Run, RunState]:
@@ -180,7 +159,7 @@ def _earliest_wake(run: RunSummary, records: Mapping[str, str]) -> float:
     return min(run.wakes_at or 0.0, max(opens_at, clock.now()))
 
 
-def _with_live_activity(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
+def with_live_activity(store: Repository, runs: Iterable[RunSummary]) -> Iterator[RunSummary]:
     records = cache(lambda: store.shared_records())
     for run in runs:
         if run.activity is None:  # as most are
