@@ -7,8 +7,8 @@ from typing import Any
 
 from fsm import Attempt, Verdict
 
-from ._coding import Agent
-from ._shell import Tests, writing
+from ._coding.handler import Agent
+from ._shell.handlers import Tests, writing
 from ._workspace.gates import must_change, must_keep, must_not_change
 
 __all__ = ["agent", "must_change", "must_keep", "must_not_change", "tests"]

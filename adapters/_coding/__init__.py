@@ -5,7 +5,3 @@ when the program is started or resumed, and `start` follows it until it ends.
 
 To add an agent, write a `Program` in a file like `claude`, and name it in `handler.PROGRAMS`.
 """
-
-from .handler import PROGRAMS, Agent
-
-__all__ = ["PROGRAMS", "Agent"]

@@ -23,12 +23,12 @@ TAKE_OVER = (
     "at them first, and go on from there. Keep long outputs out of your context."
 )
 _NO_WAITING = "Your final message ends the session, and anything left running is then stopped."
-_RATE = (
+RATE = (
     "Rate the output below from 0 to 100 on each of `F` (factual grounding), `C` (completeness) "
     "and `L` (logical coherence). 70 is good enough, and anything below 50 must be redone. Change "
     "no file."
 )
-_SCORE = (
+SCORE = (
     "Score the output below. Answer with `score`, a number on the scale that is given above, or "
     "else from 0 to 100."
 )
@@ -48,30 +48,16 @@ def for_fork(task: str, attempt: Attempt) -> str:
     return paragraphs(task, *_background(attempt), quoted("output", attempt.output))
 
 
-def for_reviewer(criteria: str, attempt: Attempt) -> str:
-    names = ", ".join(tasks_of(attempt))
-    redo = f"If it fails, list in `tasks` only those that must be redone, out of: {names}."
-    return _for_judge(criteria, attempt, f"{TASKS[Review]} {redo}" if names else TASKS[Review])
-
-
-def for_rater(criteria: str, attempt: Attempt) -> str:
-    return _for_judge(criteria, attempt, _RATE)
-
-
-def for_scorer(criteria: str, attempt: Attempt) -> str:
-    return _for_judge(criteria, attempt, _SCORE)
-
-
-def tasks_of(attempt: Attempt) -> list[str]:
-    """Those that a team's lead can send back."""
-    part = own_part(attempt)
-    return [task.name for task in part.definition.tasks] if part else []
-
-
-def _for_judge(criteria: str, attempt: Attempt, task: str) -> str:
+def for_judge(criteria: str, attempt: Attempt, task: str) -> str:
     asked = attempt.instructions and quoted("what_the_author_was_asked", attempt.instructions)
     opening = paragraphs(criteria, asked, *_background(attempt), _requests(attempt))
     return judging_prompt(attempt, opening, f"{task} {_AS_JSON}")
+
+
+def review(tasks: list[str]) -> str:
+    """`tasks` are those that a team's lead can send back."""
+    redo = "If it fails, list in `tasks` only those that must be redone, out of"
+    return f"{TASKS[Review]} {redo}: {', '.join(tasks)}." if tasks else TASKS[Review]
 
 
 def _requests(attempt: Attempt, but_for: str = "") -> str:

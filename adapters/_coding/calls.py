@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from fsm import Advice, Attempt, Kind, StageError, Watchdog
+from fsm import Advice, Attempt, Kind, Role, StageError, Watchdog
 from fsm.ports.handle import as_text, redact
 
 from .._shell.handlers import one_line
@@ -62,10 +62,10 @@ class Calls:
             watchdog.after(advice, f"Error: {text}" if result.failed else text).raise_for_stop()
         return _line(f"! {text}") if result.failed else ""
 
-    def check_allowed(self, answer: str, *, judging: bool) -> None:
+    def check_allowed(self, answer: str) -> None:
         """An agent that is denied a tool says so and ends well, as does one that got round it."""
         denied = self._program.denied
-        if judging:
+        if self._attempt.role in (Role.CHECK, Role.REVIEW, Role.RATE):
             hindered = not self.succeeded
         else:
             gave_up = self._latest in denied and not self._edited

@@ -9,6 +9,7 @@ from fsm.ports.handle import as_text
 
 from .._transcripts.entries import Entry, Result, object_at, objects_at, parts
 from .._transcripts.messages import anthropic
+from .._transcripts.use import of_claude
 from .program import AgentError, Happenings, Program, Spent
 
 _COUNTS = "inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"
@@ -75,12 +76,7 @@ class Claude(Program):
     def _estimate(self, message: Entry) -> None:
         """A message comes in parts, each with its usage as it was when the answer began."""
         if message.get("id") != self._message:
-            self._message, count = message.get("id"), object_at(message, "usage").get
-            read = count("cache_read_input_tokens") or 0
-            written = count("cache_creation_input_tokens") or 0
-            asked, answered = count("input_tokens") or 0, count("output_tokens") or 0
-            use = asked + read + written, answered, read, written
-            self.spent = self.spent.plus(str(message.get("model")), "anthropic", use)
+            self._message, self.spent = message.get("id"), self.spent.plus(of_claude(message))
 
     def _settle(self, result: Entry) -> None:
         """Its totals are for the whole session, less what a start that was killed had used."""

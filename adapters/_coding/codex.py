@@ -7,18 +7,21 @@ stops. Those are read from its own log of the session, where that is on this mac
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from glob import escape
 from pathlib import Path
 
+from attrs import evolve
+
 from fsm.ports.handle import as_text
 
 from .._transcripts.agents import codex_exec
 from .._transcripts.entries import Entry, Result, text_of
+from .._transcripts.use import lines_from, of_codex
 from .program import AgentError, Happenings, Program, Spent, model_in
 
-_COUNTS = "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"
 _SANDBOX = re.compile(r"Read-only file system|Operation not permitted|^patch rejected", re.M)
 
 
@@ -31,7 +34,7 @@ class Codex(Program):
     def __init__(self, args: Sequence[str], session: str | None, spent: Spent) -> None:
         super().__init__(args, session, Spent())  # its counts are always for the whole session
         self._model = model_in(args) or "Codex's model"
-        self._counts = [0] * len(_COUNTS)
+        self._counts = Counter[str]()
         self._message = ""
         self._log: Path | None = None
         self._read_up_to = 0
@@ -73,10 +76,9 @@ class Codex(Program):
 
     def _count(self, usage: Entry) -> None:
         """Prices only what is new, since a price may depend on the size of one request."""
-        counts = [usage.get(name) or 0 for name in _COUNTS]
-        more = [max(new - old, 0) for new, old in zip(counts, self._counts, strict=True)]
-        self.spent = self.spent.plus(self._model, "openai", more)
-        self._counts = list(map(max, counts, self._counts))
+        total = of_codex(usage, self._model)
+        more = Counter(total.usage) - self._counts
+        self.spent, self._counts = self.spent.plus(evolve(total, usage=more)), self._counts + more
 
     def _catch_up(self) -> None:
         for record in self._new_records():
@@ -99,12 +101,10 @@ class Codex(Program):
         if self.session and not self._log:
             pattern = f"sessions/*/*/*/rollout-*-{escape(self.session)}.jsonl"
             self._log = next(home.glob(pattern), None)
-        if self._log:
-            with suppress(OSError, ValueError), self._log.open("rb") as log:
-                log.seek(self._read_up_to)
-                while (line := log.readline()).endswith(b"\n"):
-                    self._read_up_to += len(line)
-                    yield json.loads(line)
+        with suppress(OSError, ValueError):
+            for line in lines_from(self._log, self._read_up_to) if self._log else ():
+                self._read_up_to += len(line)
+                yield json.loads(line)
 
 
 def _was_declined(item: Entry) -> bool:

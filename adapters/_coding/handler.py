@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from fsm import Attempt, DefinitionError, Kind, Rating, Role, StageError, Verdic
 from fsm.ports.handle import Recorder
 
 from .._frameworks.prompts import Prompt, text_of
+from .._shell.context import own_part
 from . import briefing
 from .claude import Claude
 from .codex import Codex
@@ -66,33 +68,34 @@ class Agent:
         return f"<agent {self.__name__}>"
 
     async def __call__(self, attempt: Attempt) -> Any:
-        task = text_of(self._prompt, attempt)
         match attempt.role:
             case Role.CHECK | Role.REVIEW:
-                prompt = briefing.for_reviewer(task, attempt)
-                return _verdict(await self._judgement(attempt, task, prompt, _Review), attempt)
+                return await self._review(attempt)
             case Role.RATE:
-                prompt = briefing.for_rater(task, attempt)
-                rated = await self._judgement(attempt, task, prompt, _Rating)
+                rated = await self._judge(attempt, briefing.RATE, _Rating)
                 return Rating(rated.f, rated.c, rated.l)
-            case Role.FORK:
-                return await self._ask(attempt, task, briefing.for_fork(task, attempt))
-        return await self._ask(attempt, task, briefing.for_work(task, attempt))
+        brief = briefing.for_fork if attempt.role is Role.FORK else briefing.for_work
+        return await self._ask(attempt, brief)
 
     @property
     def as_scorer(self) -> Callable[[Attempt], Awaitable[float]]:
         """What `min_score` calls, since a check would otherwise give a verdict."""
 
         async def score(attempt: Attempt) -> float:
-            task = text_of(self._prompt, attempt)
-            prompt = briefing.for_scorer(task, attempt)
-            return (await self._judgement(attempt, task, prompt, _Score)).score
+            return (await self._judge(attempt, briefing.SCORE, _Score)).score
 
         score.__name__ = self.__name__
         return score
 
-    async def _judgement(self, attempt: Attempt, task: str, prompt: str, shape: type[_T]) -> _T:
-        answer = await self._ask(attempt, task, prompt, judging=True)
+    async def _review(self, attempt: Attempt) -> Verdict:
+        team = [task.name for task in part.definition.tasks] if (part := own_part(attempt)) else []
+        said = await self._judge(attempt, briefing.review(team), _Review)
+        redo = said.tasks if said.tasks and team and not said.passed else ()
+        reason, marginal = said.reason or "", bool(said.marginal)
+        return Verdict(said.passed, reason, marginal=marginal, score=said.score, tasks=redo)
+
+    async def _judge(self, attempt: Attempt, task: str, shape: type[_T]) -> _T:
+        answer = await self._ask(attempt, partial(briefing.for_judge, task=task))
         try:
             said = Attempt(output=answer).output_as(dict[str, Any])
             named = {_DIMENSIONS.get(key, key.lower()): value for key, value in said.items()}
@@ -101,17 +104,12 @@ class Agent:
             reason = f"the agent's final message is not the JSON that was asked for: {misfit}"
         raise StageError(Kind.LOGIC, f"{reason}\nIt said: {answer:.500}")
 
-    async def _ask(self, attempt: Attempt, task: str, prompt: str, judging: bool = False) -> str:
+    async def _ask(self, attempt: Attempt, brief: Callable[[str, Attempt], str]) -> str:
+        task = text_of(self._prompt, attempt)
         # Checks share a key, and one handler may ask several agents.
         id = sha256(ascii([attempt.key, self.__name__, task]).encode()).hexdigest()[:24]
         id = recorder.number(id) if (recorder := Recorder.of(attempt)) else id
-        return await Session(attempt, id, self._launch).answer(prompt, judging=judging)
-
-
-def _verdict(said: _Review, attempt: Attempt) -> Verdict:
-    tasks = said.tasks if said.tasks and briefing.tasks_of(attempt) and not said.passed else ()
-    marginal = bool(said.marginal)
-    return Verdict(said.passed, said.reason or "", marginal=marginal, score=said.score, tasks=tasks)
+        return await Session(attempt, id, self._launch).answer(brief(task, attempt))
 
 
 def _command(command: Any, folder: Path) -> list[str]:

@@ -12,7 +12,6 @@ from fsm.ports.handle import Reply
 from .._transcripts.entries import Entry, Request, Result
 
 Happenings = Iterable[str | Request | Result]  # what the agent says, its calls and their results
-_COUNTS = "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"
 _USAGE_LIMIT = re.compile(r"usage limit|hit your .{0,30}limit", re.I)
 _LOOK_AGAIN = "1800"  # seconds, after a usage limit that does not say when it ends
 
@@ -25,11 +24,8 @@ class AgentError(Exception):
         self.status_code = status
         self.headers = {} if wait is None else {"retry-after": f"{max(wait, 1):.0f}"}
         failure = classify(self)
-        if (
-            failure.kind is Kind.RESOURCE
-            and not failure.retry_after
-            and _USAGE_LIMIT.search(message)
-        ):
+        names_no_time = failure.kind is Kind.RESOURCE and not failure.retry_after
+        if names_no_time and _USAGE_LIMIT.search(message):
             self.headers = {"retry-after": _LOOK_AGAIN}
 
 
@@ -38,12 +34,11 @@ class Spent(NamedTuple):
     tokens: int = 0
     unpriced: str | None = None  # a model whose use is missing from the cost
 
-    def plus(self, model: str, provider: str, counts: Iterable[int]) -> "Spent":
-        reply = Reply(model, provider, dict(zip(_COUNTS, counts, strict=False)))
+    def plus(self, reply: Reply) -> "Spent":
         if not reply.tokens:
             return self
         cost = reply.price({})
-        unpriced = model if cost is None else self.unpriced
+        unpriced = reply.model if cost is None else self.unpriced
         return Spent(self.cost + (cost or 0), self.tokens + reply.tokens, unpriced)
 
 
@@ -54,7 +49,7 @@ def model_in(args: Sequence[str]) -> str | None:
 
 def load_prices() -> None:
     """The first look-up is slow, and must not hold up the events of an agent that is at work."""
-    Spent().plus("", "", [1])
+    Reply("", usage={"input_tokens": 1}).price({})
 
 
 class Program(ABC):

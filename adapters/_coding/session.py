@@ -72,10 +72,10 @@ class Session:
             latest = next((note for note in notes if note.id == work), self._note)
             self._note = _Note(place, latest.id, latest.cost, latest.tokens)
 
-    async def answer(self, prompt: str, *, judging: bool) -> str:
+    async def answer(self, prompt: str) -> str:
         """The agent's final message. Raises its failure."""
         attempt, outcome = self._attempt, None
-        once: Callable[[], Awaitable[_Outcome]] = partial(self._start, prompt, judging)
+        once: Callable[[], Awaitable[_Outcome]] = partial(self._start, prompt)
         if recorder := Recorder.of(attempt):
             uses, resend = self._launch.service, attempt.idempotent
             once = partial(recorder.served, self._note.place, once, uses=uses, resend=resend)
@@ -86,7 +86,7 @@ class Session:
             raise outcome
         return outcome
 
-    async def _start(self, prompt: str, judging: bool) -> _Outcome:
+    async def _start(self, prompt: str) -> _Outcome:
         """Raises a failure of the API, so that an outage is waited out. Returns any other."""
         note, launch, resumed = self._note, self._launch, self._note.id is not None
         rates_its_work = resumed and self._attempt.role is Role.RATE
@@ -102,7 +102,7 @@ class Session:
         error = await start.run(launch.command, launch.folder, prompt)
         if error is None:
             if not rates_its_work:  # which needs no tool
-                start.calls.check_allowed(program.answer or "", judging=judging)
+                start.calls.check_allowed(program.answer or "")
             return program.answer
         if resumed and program.no_session in f"{error}\n{start.stderr}":
             self._begin_another()

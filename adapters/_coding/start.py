@@ -38,9 +38,7 @@ class Start:
         note_call(self._attempt, "model", asked=prompt)
         try:
             async with asyncio.timeout(self._silence) as self._timer:
-                ended = await run_for(
-                    self._attempt, words, folder, prompt, on_line=self._on_line, is_agent=True
-                )
+                ended = await run_for(self._attempt, words, folder, prompt, on_line=self._on_line)
         except TimeoutError:
             if not self._timer.expired():
                 raise

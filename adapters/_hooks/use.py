@@ -9,22 +9,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from attrs import evolve
 
 from fsm.ports.handle import Reply
 
+from .._transcripts.entries import Entry
+from .._transcripts.use import lines_from, of_claude, of_codex
 from .session import Session, Tally
 
 _MANY = 1_000_000  # tokens, which reach the dearest tier of any price
-
-
-class _Answer(NamedTuple):
-    id: Any  # which tells it from the one before
-    tariff: str  # its model, and whatever else its rates depend on
-    tokens: tuple[int, int, int]  # of new input, cached input and output
-    reply: Callable[[], Reply]  # which is slow
+_RATED = "input_tokens", "cache_read_tokens", "output_tokens"
 
 
 def restart(session: Session) -> None:
@@ -37,11 +32,12 @@ def restart(session: Session) -> None:
 
 
 def count(session: Session) -> Tally:
-    def price(answer: _Answer) -> float:
-        if (cost := (reply := answer.reply()).price({})) is None:
+    def price(quick: Reply, message: Entry | None) -> float:
+        reply = (message and Reply.read(message | {"content": []}, "messages")) or quick
+        if (cost := reply.price({})) is None:
             session.used.unpriced = reply.model
-        elif answer.tariff not in session.rates:
-            session.rates[answer.tariff] = _highest_rates(reply)
+        elif _tariff(quick) not in session.rates:
+            session.rates[_tariff(quick)] = _highest_rates(reply)
         return cost or 0.0
 
     _read_on(session, session.used, price)
@@ -50,11 +46,12 @@ def count(session: Session) -> Tally:
 
 
 def is_at_limit(session: Session) -> bool:
-    def at_most(answer: _Answer) -> float:
-        if answer.tariff not in session.rates:
-            session.estimate.unpriced = answer.tariff
-        rates = session.rates.get(answer.tariff, [0, 0, 0])
-        return sum(tokens * rate for tokens, rate in zip(answer.tokens, rates, strict=True))
+    def at_most(reply: Reply, _: object) -> float:
+        if (rates := session.rates.get(_tariff(reply))) is None:
+            session.estimate.unpriced = reply.model
+            return 0.0
+        given, cached, output = (reply.usage[name] for name in _RATED)
+        return float((given - cached) * rates[0] + cached * rates[1] + output * rates[2])
 
     def reaches(tally: Tally) -> bool:
         if session.max_cost is not None and (tally.unpriced or tally.cost >= session.max_cost):
@@ -67,64 +64,43 @@ def is_at_limit(session: Session) -> bool:
     return reaches(session.estimate) and reaches(count(session))
 
 
+def _tariff(reply: Reply) -> str:
+    return f"{reply.model} {reply.tier} {reply.speed}"
+
+
 def _highest_rates(reply: Reply) -> list[float]:
-    """For each of an answer's `tokens`. Input that is written to the cache costs up to double."""
+    """For new input, cached input and output. Writing to the cache costs up to double."""
     new, cached, both = (
         (evolve(reply, usage={"input_tokens": _MANY, name: _MANY}).price({}) or 0) / _MANY
-        for name in ("input_tokens", "cache_read_tokens", "output_tokens")
+        for name in _RATED
     )
     return [2 * new, cached, both - new]
 
 
-def _read_on(session: Session, tally: Tally, price: Callable[[_Answer], float]) -> None:
+def _read_on(session: Session, tally: Tally, price: Callable[[Reply, Entry | None], float]) -> None:
     """An answer may take several lines, each with its whole use so far."""
     for transcript, model in session.transcripts.items():
         place = tally.places.setdefault(transcript, {})
-        with suppress(FileNotFoundError), Path(transcript).open("rb") as lines:
-            lines.seek(place.setdefault("end", 0))
-            while (line := lines.readline()).endswith(b"\n"):  # else it is still being written
-                place["end"] += len(line)
-                if b'usage"' not in line or not (answer := _answer_in(line, model)):
-                    continue
-                if answer.id != place.get("answer"):
-                    place |= {"answer": answer.id, "cost": 0.0, "tokens": 0}
-                if (tokens := sum(answer.tokens)) > place["tokens"]:
-                    cost = price(answer)
-                    tally.cost += cost - place["cost"]
-                    tally.tokens += tokens - place["tokens"]
-                    place |= {"cost": cost, "tokens": tokens}
+        for line in lines_from(Path(transcript), place.setdefault("end", 0)):
+            place["end"] += len(line)
+            if b'usage"' not in line or not (answer := _answer_in(line, model)):
+                continue
+            id, reply, message = answer
+            if id != place.get("answer"):
+                place |= {"answer": id, "cost": 0.0, "tokens": 0}
+            if reply.tokens > place["tokens"]:
+                cost = price(reply, message)
+                tally.cost += cost - place["cost"]
+                tally.tokens += reply.tokens - place["tokens"]
+                place |= {"cost": cost, "tokens": reply.tokens}
 
 
-def _answer_in(line: bytes, model: str) -> _Answer | None:
+def _answer_in(line: bytes, model: str) -> tuple[object, Reply, Entry | None] | None:
+    """What tells an answer from the one before, its use, and Claude's message."""
     with suppress(ValueError):  # a program that was killed leaves half a line
         match json.loads(line):
-            case {"type": "assistant", "message": {"id": _, "usage": dict()} as message}:
-                return _of_claude(message)
+            case {"type": "assistant", "message": {"id": id, "usage": dict()} as message}:
+                return id, of_claude(message), message
             case {"payload": {"info": {"total_token_usage": total, "last_token_usage": last}}}:
-                return _of_codex(total, last, model)
+                return total, of_codex(last, model), None
     return None
-
-
-def _of_claude(message: dict[str, Any]) -> _Answer:
-    usage, model = message["usage"], str(message.get("model"))
-    names = "input", "cache_creation_input", "cache_read_input", "output"
-    new, written, cached, output = (usage.get(f"{name}_tokens") or 0 for name in names)
-    return _Answer(
-        message["id"],
-        f"{model} {usage.get('service_tier')} {usage.get('speed')}",
-        (new + written, cached, output),
-        lambda: Reply.read(message | {"content": []}, "messages") or Reply(model),
-    )
-
-
-def _of_codex(total: Any, last: dict[str, Any], model: str) -> _Answer:
-    names = "input", "cache_write_input", "cached_input", "output"
-    given, written, cached, output = (last.get(f"{name}_tokens") or 0 for name in names)
-    usage = {
-        "input_tokens": given,
-        "cache_write_tokens": written,
-        "cache_read_tokens": cached,
-        "output_tokens": output,
-    }
-    tokens = given - cached, cached, output
-    return _Answer(total, model, tokens, lambda: Reply(model, "openai", usage))
