@@ -7,7 +7,7 @@ from typing import Any
 
 from fsm import Attempt, DefinitionError
 
-from .. import _shell as shell
+from .._shell import handlers as shell
 from .handlers import Role, handler
 from .nodes import FLAGS, Mistake, Node, quoted
 from .paths import COMPARE, Comparison, DataPath, Flag, Items

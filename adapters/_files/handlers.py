@@ -13,7 +13,8 @@ from attrs import evolve
 
 from fsm import DefinitionError, checks
 
-from .. import _shell as shell
+from .._shell import handlers as shell
+from .._shell.notifier import Notifier
 from .._text import read_text
 from . import modules
 from .definitions import CHECKS, DEFINITIONS, OF_CHANGES, first_argument, ref
@@ -59,7 +60,7 @@ def _type(node: Node, file: File) -> Any:
 
 
 def _agent(node: Node, file: File) -> Any:
-    from .._coding import Agent
+    from .._coding.handler import Agent
 
     keys = file.read(node, DEFINITIONS["agent"])
     prompts = [keys[key] for key in ("prompt", "prompt_file") if key in keys]
@@ -147,7 +148,7 @@ def _channel(node: Node, file: File) -> Any:
     if not isinstance(node.value, str) or node.is_empty:
         raise node.must_be("a URL, a command or {call: ...}", _QUOTE_IT)
     if not (_URL.match(text := node.value.strip()) or _VARIABLE.fullmatch(text)):
-        return shell.Notifier(text, file.path.parent)
+        return Notifier(text, file.path.parent)
     url = _VARIABLE.sub(_from_environment, text)
     from .._apprise import channel_for
 

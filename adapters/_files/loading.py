@@ -12,12 +12,13 @@ import fsm
 from fsm import DefinitionError, Service, Stage, Workflow
 from fsm.ports.handle import check
 
-from .. import _shell as shell
+from .._shell import handlers as shell
+from .._shell.sharing import with_output_locks
 from .._text import read_text
 from . import branching, handlers, reader
 from .definitions import DEFINITIONS, Schema, ref
 from .fitting import check_paths
-from .names import check_cycles, check_mentions, distinct_names, under
+from .names import check_mentions, distinct_names, under
 from .nodes import Mistake, Node, quoted
 from .reader import File, Reader
 from .syntax import MAX_SIZE, parse
@@ -101,7 +102,7 @@ def _workflow(node: Node, file: File) -> Workflow:
     check_mentions(file.mentions, [*stages, *tasks], "stage or task")
     workflow = Workflow(**keys, source=str(file.path))
     check_paths(workflow)
-    workflow = evolve(workflow, stages=shell.with_output_locks(workflow.stages))
+    workflow = evolve(workflow, stages=with_output_locks(workflow.stages))
     if workspace is None:
         if file.of_changes and is_outermost:
             raise DefinitionError(f"add workspace: git, which {file.of_changes[0]} needs")
@@ -121,7 +122,6 @@ def _stage(node: Node, file: File) -> Stage:
     keys = file.read(node, DEFINITIONS["stage"])
     tasks = under([node], "tasks")
     check_mentions(under(tasks, "needs"), distinct_names(tasks, "task"), "task")
-    check_cycles(tasks)
     distinct_names(under([node], "forks", "reviews"), "fork or review")
     distinct_names(under([node], "fallbacks"), "fallback")
     work = _work(file, keys.pop("run", None), output := keys.pop("output", None))
@@ -143,7 +143,7 @@ def _work(file: File, run: Any, output: str | None) -> Any:
     if output is None:
         return run
     if not isinstance(run, shell.Work):
-        from .._coding import Agent
+        from .._coding.handler import Agent
 
         if not isinstance(run, Agent):
             raise DefinitionError("with output, run must be a command or an agent that writes it")

@@ -1,10 +1,9 @@
-"""Names that are given twice, or mentioned and never given, and tasks that need each other.
+"""Names that are given twice, or mentioned and never given.
 
 The library refuses these too, but it knows no lines.
 """
 
 from collections.abc import Collection, Iterable
-from graphlib import CycleError, TopologicalSorter
 
 from .nodes import Mistake, Node, quoted, suggestion
 
@@ -31,16 +30,3 @@ def check_mentions(mentions: Iterable[Node], names: Collection[str], sort: str) 
     for node in mentions:
         if (name := node.text.strip()) not in names:
             raise Mistake(node.line, f"no {sort} is named {quoted(name)}{suggestion(name, names)}")
-
-
-def check_cycles(tasks: Iterable[Node]) -> None:
-    needs = {
-        under([task], "name")[0].text.strip(): {n.text.strip(): n for n in under([task], "needs")}
-        for task in tasks
-    }
-    try:
-        TopologicalSorter(needs).prepare()
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        cause = f"the tasks need each other in a cycle: {' -> '.join(cycle)}"
-        raise Mistake(needs[cycle[0]][cycle[1]].line, cause) from None

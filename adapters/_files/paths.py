@@ -9,7 +9,7 @@ from attrs import frozen
 from fsm import Attempt, Kind, StageError
 from fsm.ports.handle import read_json
 
-from .._shell import items_in
+from .._shell.handlers import items_in
 from .nodes import FLAGS, Node, as_number, quoted, suggestion
 
 ROOTS = "outputs", "inputs", "item"

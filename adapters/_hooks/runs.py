@@ -19,6 +19,7 @@ from fsm.ports.read import Meaning, View, view, visible
 
 from .._advice import answers, command_line, login, store_words, waits
 from .._files import load_workflow
+from .._parts import every_part
 from .._stores import open_store, sqlite_connection
 from . import calls, use
 from .briefing import briefing
@@ -39,17 +40,11 @@ def load(file: Path) -> Workflow:
     run = fsm.core.start(workflow, run_id="trial", now=0).snapshot
     if not View.of(run.dump()).needs_host:
         raise DefinitionError(f"{file}: every stage has a run, so none is left for the session")
-    for review in _reviews(workflow):
-        if review.run is None:
-            raise DefinitionError(f"{file}: the review {review.name!r} needs a run")
+    for part in every_part(workflow.stages):
+        for review in getattr(part, "reviews", ()):
+            if review.run is None:
+                raise DefinitionError(f"{file}: the review {review.name!r} needs a run")
     return workflow
-
-
-def _reviews(workflow: Workflow) -> Iterator[fsm.Review]:
-    for stage in workflow.every_stage():
-        yield from stage.reviews
-        for work in stage.run, *(task.run for task in stage.tasks):
-            yield from _reviews(work) if isinstance(work, Workflow) else ()
 
 
 def move_on(

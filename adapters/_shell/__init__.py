@@ -12,35 +12,3 @@
 In a workspace, `folder` says which worktree a handler is in. `leftovers` ends what a command has
 left running.
 """
-
-from .handlers import (
-    Check,
-    Each,
-    Fork,
-    Rater,
-    Scorer,
-    Tests,
-    When,
-    Work,
-    after_restoring,
-    items_in,
-    writing,
-)
-from .notifier import Notifier
-from .sharing import with_output_locks
-
-__all__ = [
-    "Check",
-    "Each",
-    "Fork",
-    "Notifier",
-    "Rater",
-    "Scorer",
-    "Tests",
-    "When",
-    "Work",
-    "after_restoring",
-    "items_in",
-    "with_output_locks",
-    "writing",
-]

@@ -31,11 +31,10 @@ class ActiveWorkspace(NamedTuple):
     has_work: bool  # it has changes from an earlier try of this work
     start: str | None = None  # where the stage began; None if no stage's own change is being judged
     commit: str = "HEAD"  # what a gate judges
+    variables: Mapping[str, str] = {}  # what preparing the worktree adds to the environment
 
 
 active_workspace: ContextVar[ActiveWorkspace | None] = ContextVar("fsm_workspace", default=None)
-# What preparing the worktree adds to the environment.
-tree_variables: ContextVar[Mapping[str, str] | None] = ContextVar("fsm_tree", default=None)
 
 
 def workspace_of(attempt: Attempt) -> ActiveWorkspace | None:
@@ -64,7 +63,7 @@ def environment_for(attempt: Attempt) -> Mapping[str, str]:
     # With the ceiling, a git whose worktree has lost its `.git` does not find the user's.
     ceilings = str(active.worktree.parent), os.environ.get("GIT_CEILING_DIRECTORIES")
     return without_git_paths(os.environ) | {
-        **(tree_variables.get() or {}),
+        **active.variables,
         "FSM_BASE": active.base,
         "FSM_CHECKOUT": str(active.checkout),
         "GIT_CEILING_DIRECTORIES": os.pathsep.join(filter(None, ceilings)),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -84,11 +84,9 @@ async def run_for(
     command: str | Sequence[str],
     folder: Path,
     stdin: Any,
-    variables: Mapping[str, str] = {},
     *,
     on_line: OnLine | None = None,
     whole_stdout: bool = False,
-    is_agent: bool = False,
 ) -> Ended:
     """As `execute`, but gives the command its attempt, and logs what it prints."""
     name = _short_name(command) if isinstance(command, str) else Path(command[0]).name
@@ -103,12 +101,11 @@ async def run_for(
             ended = await execute(
                 command,
                 folder=folder_for(attempt, folder),
-                environment={**context.environment(attempt, context_path), **variables},
+                environment=context.environment(attempt, context_path),
                 stdin=stdin_path,
                 on_output=printout.add,
                 on_line=on_line,
                 whole_stdout=whole_stdout,
-                is_agent=is_agent,
             )
         if not ended.left_running:  # which may still have the file open
             context_file.take_back(context_path)

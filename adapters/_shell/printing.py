@@ -8,11 +8,9 @@ import asyncio
 import codecs
 import io
 import re
-from collections import deque
 from contextlib import suppress
 from contextvars import ContextVar
-from itertools import count, groupby
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from fsm import Attempt, emit
 from fsm.ports.handle import redact
@@ -23,7 +21,7 @@ LINE = 4_000  # characters kept of one line
 HEAD, TAIL = 8_000, 24_000  # characters of each stream in one batch: the first, and the last
 FIRST_WAIT = 0.05  # seconds from a line to its batch, so that a secret's lines stay together
 DOUBLING = 64_000  # characters in the log, after each of which that wait doubles
-_PIECE = 300  # what the log needs for a piece beside its text
+_OVERHEAD = 300  # characters that the log needs for a batch, beside its text
 
 _LONG_LINE = re.compile(rf"(?m)^(.{{{LINE}}}).+")
 # The middle of a private key, whose first and last lines may be in other batches.
@@ -47,25 +45,15 @@ def redacted(text: str) -> str:
     return _KEY_LINE.sub("[redacted]", redact(text))
 
 
-class _Piece(NamedTuple):
-    order: int
-    stream: str
-    text: str
+class _Lines:
+    """Makes whole lines of a stream's chunks, and cuts those that are too long."""
 
-
-class _Stream:
-    """One stream's lines that are not in the log yet, less the middle if there are too many."""
-
-    def __init__(self, name: str) -> None:
+    def __init__(self) -> None:
         utf8 = codecs.getincrementaldecoder("utf-8")("replace")
-        self._name, self._decoder = name, io.IncrementalNewlineDecoder(utf8, translate=True)
-        self._open_line = ""
-        self._head: list[_Piece] = []
-        self._tail: deque[_Piece] = deque()
-        self._head_size = self._tail_size = self._left_out = 0
+        self._decoder, self._open_line = io.IncrementalNewlineDecoder(utf8, translate=True), ""
 
-    def lines(self, chunk: bytes) -> str:
-        """The lines that `chunk` completes. An empty chunk is the end."""
+    def completed_by(self, chunk: bytes) -> str:
+        """An empty chunk is the end."""
         text = self._open_line + self._decoder.decode(chunk, final=not chunk)
         end = text.rfind("\n") + 1
         text, self._open_line = text[:end], text[end:][: LINE + 1]
@@ -73,30 +61,22 @@ class _Stream:
             text, self._open_line = f"{text}{self._open_line}\n", ""
         return _LONG_LINE.sub(_cut, text) if len(text) > LINE else text
 
-    def add(self, order: int, text: str) -> None:
-        if not self._tail and (end := text.rfind("\n", 0, HEAD - self._head_size) + 1):
-            self._head.append(_Piece(order, self._name, text[:end]))
-            self._head_size, text = self._head_size + end, text[end:]
-        if text:
-            self._tail.append(_Piece(order, self._name, text))
-            self._tail_size += len(text)
-        while (excess := self._tail_size - TAIL) > 0:
-            oldest = self._tail.popleft()
-            end = oldest.text.find("\n", excess - 1) + 1 or len(oldest.text)
-            self._tail_size -= end
-            self._left_out += oldest.text.count("\n", 0, end)
-            if rest := oldest.text[end:]:
-                self._tail.appendleft(oldest._replace(text=rest))
 
-    def take(self) -> list[_Piece]:
-        pieces = self._head
-        if self._left_out:
-            gap = f"[{counted(self._left_out, 'line')} left out]\n"
-            pieces.append(self._tail[0]._replace(text=gap))
-        pieces += self._tail
-        self._head, self._tail = [], deque()
-        self._head_size = self._tail_size = self._left_out = 0
-        return pieces
+class _Batch:
+    """One stream's lines that are not in the log yet, less the middle if there are too many."""
+
+    def __init__(self) -> None:
+        self._head, self._tail, self._left_out = "", "", 0
+
+    def add(self, text: str) -> None:
+        end = 0 if self._tail else text.rfind("\n", 0, HEAD - len(self._head)) + 1
+        self._head, tail = self._head + text[:end], self._tail + text[end:]
+        start = tail.find("\n", len(tail) - TAIL - 1) + 1 if len(tail) > TAIL else 0
+        self._tail, self._left_out = tail[start:], self._left_out + tail.count("\n", 0, start)
+
+    def __str__(self) -> str:
+        gap = f"[{counted(self._left_out, 'line')} left out]\n" if self._left_out else ""
+        return self._head + gap + self._tail
 
 
 def _cut(line: re.Match[str]) -> str:
@@ -109,34 +89,35 @@ class Printout:
 
     def __init__(self, attempt: Attempt, command: str) -> None:
         self._attempt, self._command, self._onlooker = attempt, command, onlooker.get()
-        self._streams = {name: _Stream(name) for name in ("stdout", "stderr")}
-        self._order = count()
+        self._lines = {name: _Lines() for name in ("stdout", "stderr")}
+        self._batches: dict[str, _Batch] = {}  # by stream
         self._written = 0
         self._due: asyncio.TimerHandle | None = None
 
     def add(self, stream: str, chunk: bytes) -> None:
-        if text := self._streams[stream].lines(chunk):
-            self._streams[stream].add(next(self._order), text)
-            if self._due is None:
-                wait = FIRST_WAIT * 2 ** (self._written / DOUBLING)
-                self._due = asyncio.get_running_loop().call_later(wait, self._emit)
-            if self._onlooker:
-                self._onlooker.printing(self._attempt, text)
+        if not (text := self._lines[stream].completed_by(chunk)):
+            return
+        if stream not in self._batches and self._written < DOUBLING:
+            self._emit()  # keeps the two streams in order, unless there is a flood
+        self._batches.setdefault(stream, _Batch()).add(text)
+        if self._due is None:
+            wait = FIRST_WAIT * 2 ** (self._written / DOUBLING)
+            self._due = asyncio.get_running_loop().call_later(wait, self._emit)
+        if self._onlooker:
+            self._onlooker.printing(self._attempt, text)
 
     def close(self) -> None:
-        for stream in self._streams:
+        for stream in self._lines:
             self.add(stream, b"")
-        if self._due:
-            self._due.cancel()
-            self._emit()
+        self._emit()
 
     def _emit(self) -> None:
-        self._due = None
-        pieces = [piece for stream in self._streams.values() for piece in stream.take()]
-        pieces.sort(key=lambda piece: piece.order)
-        for stream, together in groupby(pieces, key=lambda piece: piece.stream):
-            text = redacted("".join(piece.text for piece in together))
-            self._written += _PIECE + len(text)
+        if self._due:
+            self._due.cancel()
+        batches, self._batches, self._due = self._batches, {}, None
+        for stream, batch in batches.items():
+            text = redacted(str(batch))
+            self._written += _OVERHEAD + len(text)
             emit({"command": self._command, "stream": stream, "text": text})
             if self._onlooker:
                 with suppress(OSError):  # a closed stderr must not stop the run

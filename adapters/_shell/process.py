@@ -84,7 +84,6 @@ async def execute(
     on_output: Callable[[str, bytes], None] = lambda stream, chunk: None,
     on_line: OnLine | None = None,
     whole_stdout: bool = True,
-    is_agent: bool = False,
 ) -> Ended:
     """Returns when the command exits. If it fails, or this is cancelled, its session is ended.
 
@@ -92,11 +91,12 @@ async def execute(
         command: Text for the shell, or a program and its arguments, which no shell interprets.
             Either way, a program that is missing exits with 127.
         on_output: Gets "stdout" or "stderr", and what is printed there as it comes.
-        on_line: Gets each line of stdout, and returns what `on_output` is to get instead, or None.
-            If it raises, the command is ended and the error goes on from here.
+        on_line: For a coding agent. It gets each line of stdout, and returns what `on_output` is to
+            get instead, or None. If it raises, the agent is ended and the error goes on from here.
+            All that an agent has started is ended with it, even if it succeeds.
         whole_stdout: If false, only its end is returned, and only a line has a limit on its size.
-        is_agent: All that it has started is ended with it, even if it succeeds.
     """
+    is_agent = on_line is not None
     words = [SHELL, "-c", "--", command] if isinstance(command, str) else command
     environment = {**environment, AGENT_MARK: str(stdin)} if is_agent else environment
     mark = AGENT_MARK if is_agent else "FSM_CONTEXT"  # each command has a file of its own

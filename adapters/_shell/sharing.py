@@ -6,9 +6,10 @@ from typing import Any
 
 import attrs
 
-from fsm import Fallback, Stage, Task, Workflow
+from fsm import Stage, Task
 from fsm.ports.handle import wrap
 
+from .._parts import every_part, parts_of
 from .locks import with_locks
 
 MOST_FILES = 32  # for one handler, so that a stage costs no more in a long workflow
@@ -18,15 +19,14 @@ def with_output_locks(stages: Sequence[Stage], earlier: Sequence[str] = ()) -> l
     """A handler gets the files of its own stage or task, and the latest of those before it."""
     result = []
     for stage in stages:
-        own = _latest(*earlier, *_files([stage, *stage.fallbacks]))
+        own = _latest(*earlier, *_files(parts_of(stage)))
         changes: dict[str, Any] = {"tasks": _team(stage.tasks, earlier)}
         if path := stage.alternative:
             changes["alternative"] = attrs.evolve(
                 path, stages=with_output_locks(path.stages, earlier)
             )
-        earlier = _latest(*earlier, *_all_files(stage))
-        gates = _latest(*own, *_files(stage.tasks), *_child_files(stage))
-        result.append(_wrapped(stage, gates, **changes) if earlier else stage)
+        earlier = _latest(*earlier, *_files(every_part([stage])))
+        result.append(_wrapped(stage, own, **changes) if earlier else stage)
     return result
 
 
@@ -38,20 +38,9 @@ def _team(tasks: Sequence[Task], earlier: Sequence[str]) -> list[Task]:
     ]
 
 
-def _all_files(stage: Stage) -> list[str]:
-    others = stage.alternative.stages if stage.alternative else ()
-    files = [path for other in others for path in _all_files(other)]
-    return files + _child_files(stage) + _files([*stage.fallbacks, *stage.tasks, stage])
-
-
-def _child_files(stage: Stage) -> list[str]:
-    works = stage.run, *(task.run for task in stage.tasks)
-    children = (work for work in works if isinstance(work, Workflow))
-    return [path for child in children for inner in child.stages for path in _all_files(inner)]
-
-
-def _files(parts: Iterable[Stage | Task | Fallback]) -> list[str]:
-    return [path for part in parts if (path := getattr(part.run, "output_file", None))]
+def _files(parts: Iterable[Stage | Task]) -> list[str]:
+    works = (work.run for part in parts for work in (*getattr(part, "fallbacks", ()), part))
+    return [path for work in works if (path := getattr(work, "output_file", None))]
 
 
 def _latest(*paths: str) -> list[str]:

@@ -1,10 +1,8 @@
 """What a run has changed, for a person who is to approve it."""
 
 import re
-import shutil
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from fsm import Address
@@ -13,7 +11,7 @@ from fsm.ports.read import Part, View
 from .git import Git
 from .note import Place
 from .record import Record, load, record_path, repository_of
-from .standing import living, owner_of, standing
+from .standing import is_in_step, owner_of
 from .worktree import git_in, own_folder
 
 MAX_DIFF = 1 << 20  # bytes, of all the patches together
@@ -57,10 +55,8 @@ def shown(run: View, address: Address | None = None) -> Shown | None:
 
 def is_settled(run: View, place: Place) -> bool:
     """For a run that is over: false while `settle` has yet to take work off or put it back."""
-    if (record := load(record_path(Path(place.repository), run))) is None:
-        return True
-    is_seen = record.seen >= run.version
-    return is_seen or standing(record, living(run, None).values()) == record.stack
+    record = load(record_path(Path(place.repository), run))
+    return record is None or record.seen >= run.version or is_in_step(record, run)
 
 
 def is_edited(part: Part, filters: bool) -> bool:
@@ -75,9 +71,7 @@ def _files_of(tree: Shown, filters: bool) -> str | None:
     shared, record, _ = tree
     end = shared.resolve(f"refs/heads/{record.branch}")
     if (own := own_folder(shared.folder, record.folder)) and (own / "index").exists():
-        with TemporaryDirectory() as scratch:
-            git = git_in(shared, record.folder, own).having(GIT_INDEX_FILE=f"{scratch}/index")
-            shutil.copy2(own / "index", scratch)
+        with git_in(shared, record.folder, own).on_scratch_index(own / "index") as git:
             if filters:
                 git.ask("add", "--all")
             else:

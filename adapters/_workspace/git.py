@@ -1,10 +1,12 @@
 """Runs the `git` program, with none of the user's hooks and nothing that asks or lingers."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from attrs import evolve, frozen
 
@@ -74,9 +76,18 @@ class Git:
         return evolve(self, variables={**self.variables, **variables})
 
     @contextmanager
-    def locking(self, path: Path) -> Iterator["Git"]:
+    def on_scratch_index(self, copy_of: Path | None = None) -> Iterator["Git"]:
+        with TemporaryDirectory() as scratch:
+            if copy_of:
+                shutil.copy2(copy_of, f"{scratch}/index")
+            yield self.having(GIT_INDEX_FILE=f"{scratch}/index")
+
+    @contextmanager
+    def locking(self, path: Path | None = None) -> Iterator["Git"]:
+        """By default it takes the lock of the repository whose `.git` folder this is in."""
         import fcntl  # not on Windows
 
+        path = path or self.folder / "fsm" / "lock"
         path.parent.mkdir(exist_ok=True)
         lock = Descriptor(path, os.O_RDONLY | os.O_CREAT, 0o666)
         try:
@@ -99,6 +110,11 @@ class Git:
         """Never signed, since signing may ask."""
         words = "--no-gpg-sign", *(word for parent in parents for word in ("-p", parent)), tree
         return self.as_user()("commit-tree", *words, stdin=message.encode())
+
+    def write_all(self) -> str:
+        """Git's tree of all the files that are not ignored."""
+        self("add", "--all")
+        return self("write-tree")
 
     def paths(self, command: str, *words: str) -> list[str]:
         return self(command, "-z", *words).split("\0")[:-1]

@@ -18,7 +18,6 @@ from .landing import fast_forward
 from .record import Brought, Record
 from .standing import is_team, living, owner_of
 from .trees import Trees
-from .worktree import repository_lock
 
 _CONFLICT = (
     "it conflicts with other work, in {}. That work is now merged into the files. "
@@ -168,7 +167,7 @@ def _move(tree: Checkpoints, target: str, commit: str) -> None:
     else:
         assert record.follows
         tree.show()
-        with tree.git.locking(repository_lock(tree.git.folder)) as git:
+        with tree.git.locking() as git:
             try:
                 fast_forward(git, record.follows, target, record.branch)
             finally:

@@ -12,7 +12,6 @@ from .git import Git
 from .opening import named
 from .record import FORMAT, Brought, Layer, Record, record_path
 from .standing import is_team, living, standing
-from .worktree import repository_lock
 
 
 def migrate(git: Git, run: View, owner: Part | None, record: Record) -> None:
@@ -76,7 +75,7 @@ def _laid(tree: Checkpoints, layer: Layer, onto: str) -> str:
 
 def _record_for(tree: Checkpoints, task: Part, indexes: list[int]) -> Record:
     layers = [tree.record.layers[index] for index in indexes]
-    with tree.git.locking(repository_lock(tree.git.folder)) as git:
+    with tree.git.locking() as git:
         name = ".".join([tree.record.name, *task.address.path])
         own = named(git, name, tree.record.checkout, layers[0].parent)
     for layer in layers:

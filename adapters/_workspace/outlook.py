@@ -18,22 +18,6 @@ class Outlook(NamedTuple):
     words: str = ""  # a sentence, if there is something to say
 
 
-class Story(NamedTuple):
-    """What a task or an item has changed. `branch` is the furthest that it has been brought."""
-
-    files: int
-    added: int
-    removed: int
-    branch: str | None
-    left_on: str | None  # its own branch, if it has ended and is not in
-
-    def __str__(self) -> str:
-        size = f"{counted(self.files, 'file')}, +{self.added:,} -{self.removed:,}"
-        if self.branch:
-            return f"{size}, in {self.branch}"
-        return f"{size}, not in: see {self.left_on}" if self.left_on else f"{size}, not in"
-
-
 def outlook_of(run: View, tree: Shown) -> Outlook:
     git, record = tree.git, tree.record
     outer = tree.owner and shown(run, tree.owner.address.of_stage)
@@ -56,8 +40,8 @@ def outlook_of(run: View, tree: Shown) -> Outlook:
     return Outlook(False, f"{moved}, with no conflict.")
 
 
-def stories_of(run: View, parts: list[Part]) -> dict[Address, Story]:
-    """For those of these parts that are tasks or items, and have begun in a tree of their own."""
+def stories_of(run: View, parts: list[Part]) -> dict[Address, str]:
+    """What each task or item with a tree of its own has changed, and how far that has come in."""
     if not parts or (root := shown(run, run.reached[0].address)) is None:
         return {}
     git, stories = root.git.having(LC_ALL="C"), {}
@@ -66,12 +50,11 @@ def stories_of(run: View, parts: list[Part]) -> dict[Address, Story]:
             continue
         counts = git("diff-tree", "-r", "--find-renames", "--shortstat", record.since, record.tip)
         sizes = (re.search(rf"(\d+) {word}", counts) for word in ("file", "ins", "del"))
-        branch = _furthest(run, root, part)
         files, added, removed = (int(size[1]) if size else 0 for size in sizes)
-        is_left = part.outcome in WITHOUT_WORK and files and git.resolve(record.branch)
-        stories[part.address] = Story(
-            files, added, removed, branch, record.branch if is_left else None
-        )
+        where = f"in {branch}" if (branch := _furthest(run, root, part)) else "not in"
+        if part.outcome in WITHOUT_WORK and files and git.resolve(record.branch):
+            where = f"not in: see {record.branch}"
+        stories[part.address] = f"{counted(files, 'file')}, +{added:,} -{removed:,}, {where}"
     return stories
 
 
@@ -84,10 +67,7 @@ def _furthest(run: View, root: Shown, part: Part) -> str | None:
     own = load(record_path(git.folder, run, tasks[0]))  # whose commit has those within it
     assert own
     # The log says so too, since a run that was squashed to land has lost its tasks' commits.
-    has_landed = run.definition.lands and run.stages[-1].outcome in (
-        Outcome.PASSED,
-        Outcome.DEGRADED,
-    )
-    if has_landed or (follows and git.contains(follows, own.tip)):
+    has_passed = run.stages[-1].outcome in (Outcome.PASSED, Outcome.DEGRADED)
+    if (run.definition.lands and has_passed) or (follows and git.contains(follows, own.tip)):
         return follows.removeprefix("refs/heads/")
     return record.branch if git.contains(record.tip, own.tip) else None

@@ -8,8 +8,7 @@ see the commit and what was prepared for it, but no ignored file that a handler 
 import asyncio
 import os
 import re
-import shutil
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from inspect import isawaitable, unwrap
@@ -22,8 +21,9 @@ from attrs import evolve
 from fsm import Attempt, DefinitionError, Kind, Role, Stage, StageError, Task, Verdict, Workflow
 from fsm.ports.handle import blocking, calling, check, part_of, wrap
 
+from .._parts import every_part
 from .._shell import failing_tests
-from .._shell.folder import ActiveWorkspace, tree_variables, workspace_of
+from .._shell.folder import ActiveWorkspace, active_workspace, workspace_of
 from .._shell.handlers import Tests, Work, check_command, run_for
 from .._shell.printing import Printout
 from .._shell.process import Ended
@@ -56,21 +56,21 @@ class Preparation:
 
     def around(self, workflow: Workflow) -> Workflow:
         """Its handlers must then be given an `ActiveWorkspace`."""
-        has_tests = any(tests_in(workflow.every_stage(), every=True))
-        to_try = {(tests.command, tests.folder): tests for tests in tests_in(workflow.stages)}
+        has_tests = bool(tests_of(every_part(workflow.stages)))
+        to_try = {(each.command, each.folder): each for each in _needed_tests(workflow.stages)}
         opening = {stage.name for stage in takewhile(self._may_install, workflow.stages)}
 
         def prepared(attempt: Attempt, call: Any) -> Steps:
             if (active := workspace_of(attempt)) is None:
                 return (yield from call)
             tree = yield from blocking(_Tree, self, active, attempt)
-            token = tree_variables.set(tree.variables)
+            token = active_workspace.set(active._replace(variables=tree.variables))
             try:
                 is_watched = has_tests and attempt.address.lineage[0].stage not in opening
                 yield from tree.open([*to_try.values()] if is_watched else [])
                 return (yield from tree.guarded(call) if is_watched else tree.tidied(call))
             finally:
-                tree_variables.reset(token)
+                active_workspace.reset(token)
 
         first, *rest = workflow.stages
         if first.tasks and not first.when and (to_try or self.setup or self.copy):
@@ -80,7 +80,7 @@ class Preparation:
     def _may_install(self, stage: Stage) -> bool:
         """With no `setup`, commands that open the workflow may be what sets the worktree up."""
         is_command = callable(stage.run) and isinstance(unwrap(stage.run), Work)
-        return is_command and not (self.setup or any(tests_in([stage], every=True)))
+        return is_command and not (self.setup or tests_of([stage]))
 
 
 def can_start(attempt: Attempt) -> bool:
@@ -88,14 +88,17 @@ def can_start(attempt: Attempt) -> bool:
     return True
 
 
-def tests_in(parts: Sequence[Stage | Task], *, every: bool = False) -> Iterator[Tests]:
-    """Those that the run is sure to need, or else `every` one."""
+def tests_of(parts: Iterable[Stage | Task]) -> list[Tests]:
+    return [gate for part in parts for gate in map(unwrap, part.verify) if isinstance(gate, Tests)]
+
+
+def _needed_tests(parts: Sequence[Stage | Task]) -> Iterator[Tests]:
+    """Those that the run is sure to come to."""
     for part in parts:
-        if every or not getattr(part, "when", None):
-            yield from (gate for gate in map(unwrap, part.verify) if isinstance(gate, Tests))
-            yield from tests_in(getattr(part, "tasks", ()), every=every)
-            if isinstance(child := part.run, Workflow):
-                yield from tests_in(child.every_stage() if every else child.stages, every=every)
+        if not getattr(part, "when", None):
+            yield from tests_of([part])
+            yield from _needed_tests(getattr(part, "tasks", ()))
+            yield from _needed_tests(part.run.stages if isinstance(part.run, Workflow) else ())
 
 
 class _Tree:
@@ -108,20 +111,20 @@ class _Tree:
         self._git = Git(active.worktree).having(GIT_DIR=own, GIT_WORK_TREE=str(active.worktree))
         self._private = Path(own, "fsm")  # Git deletes it with the worktree
         installs.write_hook(active, self._private)
-        self.ignored = IgnoredFiles(self._git, active.worktree, self._private)
+        self.ignored = IgnoredFiles(self._git, self._private)
         self.ignored.recover()
-        if not self.ignored.origins.is_set_up:
+        if not self.ignored.is_set_up:
             self._copy()
-        self.variables = installs.variables(active, self._private, self.ignored.origins.prepared)
+        self.variables = installs.variables(active, self._private, self.ignored.prepared)
 
     def open(self, to_try: list[Tests]) -> Steps:
         """Sets it up if it is new, and tries the tests if this is the run's first work."""
         to_try = to_try if to_try and self._is_first_work() else []
-        is_new = not self.ignored.origins.is_set_up
+        is_new = not self.ignored.is_set_up
         if to_try or (is_new and self._preparation.setup):
             yield from self._leaving_no_change(self._set_up_and_try(is_new, to_try))
         if is_new:
-            self.ignored.origins.is_set_up = True
+            self.ignored.is_set_up = True
             yield from blocking(self.ignored.save)
 
     def guarded(self, call: Any) -> Steps:
@@ -187,20 +190,13 @@ class _Tree:
 
     def _leaving_no_change(self, steps: Steps) -> Steps:
         """Undoes what the steps write, which would otherwise be committed as the work's."""
-        index = self._private / "index"
-        git = self._git.having(GIT_INDEX_FILE=str(index))
-
-        def files() -> str:
-            git("add", "--all")
-            return git("write-tree")
-
-        yield from blocking(shutil.copy2, self._private.with_name("index"), index)
-        before = yield from blocking(files)
-        try:
-            return (yield from steps)
-        finally:
-            if (yield from blocking(files)) != before:
-                yield from blocking(git, "read-tree", "--reset", "-u", before)
+        with self._git.on_scratch_index(self._private.with_name("index")) as git:
+            before = yield from blocking(git.write_all)
+            try:
+                return (yield from steps)
+            finally:
+                if (yield from blocking(git.write_all)) != before:
+                    yield from blocking(git, "read-tree", "--reset", "-u", before)
 
     # --- Trying the tests
 
@@ -248,8 +244,7 @@ class _Tree:
 
     def _stop(self, reason: str) -> None:
         """A retry prepares the worktree afresh, and so takes up what has been mended."""
-        origins = self.ignored.origins
-        origins.is_set_up, origins.spoiled = False, [*origins.prepared]
+        self.ignored.is_set_up, self.ignored.spoiled = False, [*self.ignored.prepared]
         self.ignored.delete_spoiled()
         self.ignored.save()
         raise self._attempt.stop(Kind.RESOURCE, reason)

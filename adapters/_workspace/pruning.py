@@ -5,7 +5,7 @@ from fsm.ports.read import View
 from .git import Git
 from .record import Record, load, record_path, repository_of
 from .trees import Trees, locked
-from .worktree import own_folder, repository_lock
+from .worktree import own_folder
 
 
 def remove(run: View, *, delete: bool, unmerged: bool) -> str | None:
@@ -44,7 +44,7 @@ def _commit_edits(trees: Trees) -> None:
 
 
 def _delete(shared: Git, record: Record, staying: str | None) -> None:
-    with shared.locking(repository_lock(shared.folder)) as git:
+    with shared.locking() as git:
         # It refuses one that a person has locked, and one that it has forgotten.
         (git if own_folder(shared.folder, record.folder) else git.ask)(
             "worktree", "remove", "--force", record.folder

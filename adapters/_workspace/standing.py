@@ -32,6 +32,11 @@ def standing(record: Record, parts: Iterable[Part]) -> list[int]:
     return [index for part in parts for index in _chosen(part, by_part.get(part.key, {}))]
 
 
+def is_in_step(record: Record, run: View) -> bool:
+    """Whether the run's own branch has just the layers that count."""
+    return standing(record, living(run, None).values()) == record.stack
+
+
 def _living(parts: Iterable[Part]) -> Iterator[Part]:
     for part in parts:
         if part.outcome not in WITHOUT_WORK and part.state not in (State.BLOCKED, State.ESCALATED):

@@ -17,8 +17,8 @@ from .migration import migrate
 from .note import place_of
 from .opening import is_checkout, named, new_record
 from .record import FORMAT, Record, load, record_path, repository_of
-from .standing import living, owner_of, standing
-from .worktree import own_folder, repository_lock
+from .standing import is_in_step, owner_of
+from .worktree import own_folder
 
 
 @frozen
@@ -43,8 +43,9 @@ class Trees:
             if place := place_of(self.run):
                 reason = f"the run's work is on {place.branch} in {place.repository}"
                 raise StageError(Kind.RESOURCE, f"{reason}, and {repository} has no record of it")
-            with Git(checkout).locking(repository_lock(repository)) as git:
-                (record := new_record(git, self.run, land)).save(path)
+            with self.git.locking() as git:
+                record = new_record(Git(checkout, locks=git.locks), self.run, land)
+                record.save(path)
         if record.checkout != str(checkout) and not is_checkout(Path(record.checkout), repository):
             record.checkout = str(checkout)  # it has been moved or copied
             record.save(path)
@@ -59,7 +60,7 @@ class Trees:
         if owner is None:
             return Checkpoints(self.git, self.run, root)
         if (record := self.record_of(owner)) is None:
-            with self.git.locking(repository_lock(self.git.folder)) as git:
+            with self.git.locking() as git:
                 name = ".".join([root.name, *owner.address.path])
                 record = named(git, name, root.checkout, root.tip)
                 record.save(record_path(git.folder, self.run, owner))
@@ -89,7 +90,7 @@ def settle(run: View) -> None:
     with locked(repository, run) as trees:
         record = trees.record_of(None)
         if record and record.seen < run.version:  # else it is done, or a rollback has overtaken us
-            is_right = standing(record, living(run, None).values()) == record.stack
+            is_right = is_in_step(record, run)
             if own_folder(repository, record.folder) or record.changer != "person" or not is_right:
                 tree = trees.open(None)
                 tree.match_log()

@@ -6,7 +6,6 @@ import shutil
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from attrs import evolve
 
@@ -47,7 +46,7 @@ class Worktree:
         make_folder(folder.parent)
         (folder.parent / ".gitignore").write_text("*\n")
         # Git trips over another worktree that is half made.
-        with self._shared.locking(repository_lock(repository)) as git:
+        with self._shared.locking() as git:
             if folder.exists():  # it has lost its `.git`, or the repository has moved
                 _mend_links(repository, folder)
                 if own := own_folder(repository, folder):
@@ -94,8 +93,7 @@ class Worktree:
             marks = [f"100644 {empty}\t{folder}.fsm-mark" for folder in nested]
             git("update-index", "-z", "--index-info", stdin=_listed(marks))
             return self._add_all()
-        git("add", "--all")
-        return git("write-tree")
+        return git.write_all()
 
     def unkept(self) -> str:
         """Says which submodules have changes that no commit holds. Call `find` first."""
@@ -146,8 +144,7 @@ class Worktree:
         patch = self.git.raw("diff-tree", "--patch", "--binary", before, after)
         if not patch:
             return onto
-        with TemporaryDirectory() as scratch:
-            git = self.git.having(GIT_INDEX_FILE=f"{scratch}/index")
+        with self.git.on_scratch_index() as git:
             git("read-tree", onto)
             if git.ask("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=patch) is None:
                 return None
@@ -156,17 +153,13 @@ class Worktree:
     def remove(self) -> None:
         """With its branch. It stays if it may hold the only copy of a submodule's commits."""
         if not (self._own / "modules").exists():
-            with self._shared.locking(repository_lock(self._shared.folder)) as git:
+            with self._shared.locking() as git:
                 git.ask("worktree", "remove", "--force", self._record.folder)
                 git.ask("branch", "--delete", "--force", self._record.branch)
 
 
 def _listed(paths: list[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
-
-
-def repository_lock(repository: Path) -> Path:
-    return repository / "fsm" / "lock"
 
 
 def git_in(shared: Git, folder: Path, own: Path) -> Git:

@@ -13,6 +13,7 @@ from fsm import Attempt, DefinitionError, Kind, Repository, Role, Stage, StageEr
 from fsm.ports.handle import Recorder, blocking, check, part_of, wrap
 from fsm.ports.read import Part, view
 
+from .._parts import every_part
 from .._shell.folder import ActiveWorkspace, active_workspace, folder_for, workspace_of
 from .._shell.handlers import Tests
 from .beginning import open_layer
@@ -20,7 +21,7 @@ from .checkpoints import Checkpoints
 from .merging import bring_in
 from .note import TOPIC, Place, place_of
 from .opening import find_repository
-from .preparing import Preparation, tests_in
+from .preparing import Preparation, tests_of
 from .record import Record
 from .standing import owner_of
 from .trees import locked, settle
@@ -71,9 +72,15 @@ class Workspace:
         Raises:
             DefinitionError: A stage has no `run`, or has the name of the stage that lands.
         """
-        _check(Workflow.check(workflow))
+        parts = list(every_part(Workflow.check(workflow).stages))
+        for part in parts:
+            if part.run is None and not getattr(part, "tasks", ()):
+                raise DefinitionError(
+                    f"{part.name!r} has no `run`, and a host that did its work would not be in the "
+                    "workspace"
+                )
         prepared = self._preparation.around(workflow)
-        tests = {each.__name__ for each in tests_in(workflow.every_stage(), every=True)}
+        tests = {each.__name__ for each in tests_of(parts)}
 
         def merge(attempt: Attempt) -> dict[str, Any]:
             part, (checkout, repository) = part_of(attempt), find_repository(self._folder)
@@ -128,18 +135,6 @@ class Workspace:
     @property
     def _ref(self) -> str | None:
         return self._land and f"refs/heads/{self._land}"
-
-
-def _check(workflow: Workflow) -> None:
-    for stage in workflow.every_stage():
-        for part in stage.tasks or (stage,):
-            if isinstance(part.run, Workflow):
-                _check(part.run)
-            elif part.run is None:
-                raise DefinitionError(
-                    f"{part.name!r} has no `run`, and a host that did its work would not be in the "
-                    "workspace"
-                )
 
 
 def _note(attempt: Attempt, part: Part, repository: Path, record: Record) -> None:
