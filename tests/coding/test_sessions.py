@@ -9,6 +9,7 @@ from fsm.adapters import open_store
 from fsm.adapters._coding import session
 from support.files import workflow_of
 from support.stand_in_agent import INIT, THREAD, answers, calls, completes, fails, result, says
+from support.timeouts import TIMEOUT
 
 BUSY = "Overloaded", 529
 
@@ -78,10 +79,10 @@ def test_a_limit_ends_it_between_calls(program, run):
 
 
 @pytest.mark.slow
-def test_a_timeout_keeps_the_session_and_its_use(program, run):
-    program.will(INIT, says(tokens=70), then="sleep 60").will(answers())
+def test_a_timeout_keeps_the_session_and_its_use(program, run, timeouts):
+    program.will(INIT, says(tokens=70), then=f"{timeouts.command()}; sleep 60").will(answers())
 
-    state = run({"run": program.as_(), "timeout": 1})
+    state = run({"run": program.as_(), "timeout": TIMEOUT})
 
     assert (state.status, state.tokens) == ("done", 70)
     assert "--resume" in program.arguments(2)

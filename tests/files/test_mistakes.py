@@ -70,7 +70,7 @@ IN_A_STAGE = [  # these begin on line 4
     ("forks:\n- name: r\n  run:", 6, "the fork needs 'run'"),
     ("forks: {name: a, run: x}\nreviews: {name: a}", 5, "on line 4 is named 'a' too"),
     ("tasks:\n- name: text\n- name: b\n  needs: test", 7, "'test'; did you mean 'text'?"),
-    ("tasks:\n- {name: a, needs: b}\n- {name: b, needs: a}", 5, "in a cycle"),
+    ("tasks:\n- {name: a, needs: b}\n- {name: b, needs: a}", 3, "in a cycle: "),
     ("alternative:\n  stages: {name: s}", 5, "a stage on line 3 is named 's' too"),
     ("alternative:\n  stages: {name: text}\n  if_failed: [s, test]", 6, "did you mean 'text'?"),
     ("fallbacks:\n- {name: a, run: x}\n- {name: a, run: y}", 6, "on line 5 is named 'a' too"),

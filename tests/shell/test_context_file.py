@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fsm.adapters._shell import context_file
-
+IO = Path("/proc/self/io")
 KEEP = {"run": 'cp "$FSM_CONTEXT" $FSM_STAGE$FSM_TASK.json; echo "$FSM_STAGE é $FSM_ATTEMPT"'}
 
 
@@ -16,14 +15,24 @@ def seen(tmp_path):
     return lambda name: json.loads((tmp_path / f"{name}.json").read_text())
 
 
-def test_each_command_has_every_earlier_output_and_each_is_written_once(run, seen, monkeypatch):
-    written, as_bytes = [], context_file.as_bytes
-    monkeypatch.setattr(context_file, "as_bytes", lambda d: written.extend(d) or as_bytes(d))
+def test_each_command_has_every_earlier_output(run, seen):
     outputs = run(*[KEEP | {"verify": "test $FSM_ATTEMPT = 2"}] * 5).outputs
     for number, stage in enumerate(outputs):
         assert list(seen(stage)["outputs"].items()) == list(outputs.items())[:number]
         assert (seen(stage)["stage"], seen(stage)["number"]) == (stage, 2)
-    assert [key for key in written if key in outputs] == ["s1", "s2", "s3", "s4"]
+
+
+@pytest.mark.skipif(not IO.exists(), reason="it needs Linux's count of the bytes written")
+@pytest.mark.parametrize("child", [False, True])
+def test_a_large_value_is_not_written_again_for_each_command(run, child):
+    def written():
+        return int(IO.read_text().split("wchar:")[1].split()[0])
+
+    work = {"name": "child", "stages": {"name": "in", "run": "true"}} if child else "true"
+    stages = {"run": "printf %1000000s"}, {"run": "true"}, {"each": "seq 10", "run": work}
+    before = written()
+    assert run(*stages, inputs={"large": " " * 10**6}, max_parallel=1).status == "done"
+    assert written() - before < 8 * 10**6
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import pytest
 
 import fsm
 from fsm.adapters import load_workflow
-from fsm.adapters._shell import context_file
 from support.command_line import write_workflow
 
 LIST = {"run": "echo a; echo b; echo c"}
@@ -40,18 +39,14 @@ def test_a_command_gets_its_item(run):
     assert all(context["inputs"] == {"items": items} for context in contexts)
 
 
-def test_the_list_is_not_written_again_for_each_item(run, child, monkeypatch):
-    written, real = [], context_file.as_bytes
-    monkeypatch.setattr(context_file, "as_bytes", lambda data: written.append(data) or real(data))
+def test_each_child_has_only_its_own_outputs(run, child):
     keep = {"name": "keep", "run": 'cat "$FSM_CONTEXT"'}
     each = child({"name": "own", "run": "cat"}, keep) | {"each": "s1", "verify": "true"}
 
-    outputs = run(LIST, each, inputs={"big": "input"}, max_parallel=1).outputs
+    outputs = run(LIST, each, max_parallel=1).outputs
 
     seen = [json.loads(story["keep"])["outputs"] for story in outputs["s2"]]
     assert seen == [{"own": item} for item in "abc"]
-    assert sum("s1" in data for data in written) == 1
-    assert sum("big" in data or "inputs" in data for data in written) == 2  # once at each depth
 
 
 def test_an_input_that_an_answer_changed_reaches_the_next_command(run, memory):

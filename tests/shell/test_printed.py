@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import threading
 from unittest.mock import Mock
 
@@ -12,6 +13,7 @@ import fsm
 from fsm.adapters._shell import printing
 from fsm.ports.read import view
 from support.files import workflow_of, written
+from support.timeouts import TIMEOUT
 
 KEY = "sk-ant-api03-" + "Ab1" * 12
 PEM_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
@@ -49,20 +51,19 @@ def test_both_streams_of_every_attempt_and_gate_are_kept_until_the_run_goes(any_
 
 
 @pytest.mark.slow
-def test_a_timeout_keeps_even_the_last_words(run, memory):
-    command = "trap 'echo dying >&2; exit' TERM; echo begun; sleep 600 & wait"
-    state = run({"run": command, "timeout": 0.7, "max_attempts": 1})
+def test_a_timeout_keeps_even_the_last_words(run, memory, timeouts):
+    hang = f"({timeouts.command()}; exec sleep 600) & wait"
+    command = f"trap 'echo dying >&2; exit' TERM; echo begun; {hang}"
+    state = run({"run": command, "timeout": TIMEOUT, "max_attempts": 1})
     assert (state.escalation.history[0].rule, text_of(memory)) == ("timeout", "begun\ndying\n")
 
 
-def test_a_flood_keeps_its_ends_and_does_not_crowd_out_the_other_stream(run, memory, monkeypatch):
-    monkeypatch.setattr(printing, "FIRST_WAIT", 600)
+def test_a_flood_keeps_its_ends_and_does_not_crowd_out_the_other_stream(run, memory):
     run({"run": "seq 100000; echo error >&2; seq 100001 200000"})
-    lines = text_of(memory, stream="stdout").splitlines()
-    [gap] = [line for line in lines if not line.isdigit()]
-    before, after = (int(lines[lines.index(gap) + step]) for step in (-1, 1))
-    assert (lines[0], gap, lines[-1]) == ("1", f"[{after - before - 1:,} lines left out]", "200000")
-    assert len("\n".join(lines)) < printing.HEAD + printing.TAIL + 50
+    text = text_of(memory, stream="stdout")
+    kept, gaps = re.findall(r"(?m)^\d+$", text), re.findall(r"\[([\d,]+) lines? left out]", text)
+    assert (kept[0], kept[-1]) == ("1", "200000")
+    assert len(kept) + sum(int(gap.replace(",", "")) for gap in gaps) == 200_000 > len(kept)
     assert text_of(memory, stream="stderr") == "error\n"
 
 

@@ -20,6 +20,7 @@ from fsm.adapters._shell import process
 from support.files import workflow_of, written
 from support.repositories import repository
 from support.stand_in_agent import INIT, StandIn, answers
+from support.timeouts import TIMEOUT
 
 FAMILY = 'exec 9>alive; (trap "" TERM; echo "$FSM_CONTEXT" >&9; sleep 600) & sleep 600'
 DRIVER = """
@@ -48,17 +49,18 @@ def heard(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_timeout_ends_the_whole_group(run, heard):
-    state = run({"run": FAMILY, "timeout": 2}, max_attempts=1)
+def test_a_timeout_ends_the_whole_group(run, heard, timeouts):
+    family = FAMILY.replace(">&9;", f">&9; {timeouts.command()};")
+    state = run({"run": family, "timeout": TIMEOUT}, max_attempts=1)
     assert state.escalation.kind == "transient"
     assert heard()
     assert not heard()
 
 
 @pytest.mark.slow
-def test_a_command_gets_the_chance_to_clean_up(run, tmp_path):
-    command = "trap 'touch tidied; exit' TERM; sleep 600 & wait"
-    run({"run": command, "timeout": 2}, max_attempts=1)
+def test_a_command_gets_the_chance_to_clean_up(run, tmp_path, timeouts):
+    command = f"trap 'touch tidied; exit' TERM; ({timeouts.command()}; exec sleep 600) & wait"
+    run({"run": command, "timeout": TIMEOUT}, max_attempts=1)
     assert (tmp_path / "tidied").exists()
 
 

@@ -1,12 +1,12 @@
 """What happens while no handler is at work: edits, answers, a changed file, the run's end."""
 
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
 
 import fsm
 from fsm.adapters import load_workflow
-from fsm.adapters._workspace.at_rest import Workspaces, without_filters
 from fsm.ports.read import view
 from support.repositories import files_on, git
 
@@ -52,18 +52,6 @@ def test_a_commit_by_hand_is_an_edit_and_can_be_accepted_over_the_gates(run, mem
     assert files_on("fsm/r")["b"] == "bad"
 
 
-def test_the_console_finds_edits_and_runs_no_filter(run, memory):
-    run({"run": WORK} | GATED)
-    (TREE / "b").write_text("bad")
-    Path(".git/info/attributes").write_text("* filter=f\n")
-    git("config", "filter.f.clean", "touch $OUTSIDE/ran; cat")
-    with without_filters():
-        assert fsm.resolve(memory, "r", "approve").status != "done"
-        assert fsm.resolve(memory, "r", "abort").status == "aborted"
-
-    assert not Path("../ran").exists()
-
-
 def test_what_a_gate_left_is_no_edit(run, memory):
     run({"run": WORK, "verify": "touch cache", "approval": "after"})
 
@@ -92,6 +80,7 @@ def test_the_news_of_an_end_that_a_rollback_has_overtaken_changes_nothing(run, m
     over = view(memory, "r")
     fsm.rollback(memory, "r", "s1")
     run()
-    Workspaces().run_ended(over)
+    for plugin in entry_points(group="fsm.plugins"):
+        plugin.load()().run_ended(over)
 
     assert files_on("fsm/r")["b"] == "good"

@@ -2,15 +2,15 @@
 
 import shlex
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import fsm
 from fsm.adapters import open_store
-from fsm.adapters._workspace import changes
-from fsm.ports.read import view
 from support.command_line import invoke, invoke_json
+from support.console import client_for, fields_of, form_of, serving
 from support.repositories import checkout_state, files_on, git
 
 TREE = Path(".fsm/worktrees/r")
@@ -34,10 +34,20 @@ def our_refs():
     return [ref for ref in git("for-each-ref", "--format=%(refname)").split() if "/fsm/" in ref]
 
 
+@contextmanager
+def console():
+    with open_store(".fsm/runs.db") as store, serving(store) as at, client_for(at) as client:
+        yield client
+
+
 def diff():
-    with open_store(".fsm/runs.db") as store:
-        files = changes.changed_files(view(store, "r"))
-    return files and "".join(file.patch for file in files)
+    with console() as client:
+        return client.get("diff?id=r").text
+
+
+def answer(client, choice):
+    asked = client.post("resolve", data=form_of(client, answer=choice))
+    client.post("resolve", data=fields_of(asked))
 
 
 def test_an_approval_shows_the_changes_and_the_end_says_how_to_take_them(start):
@@ -95,15 +105,28 @@ def test_a_skipped_last_stage_leaves_the_branch_even_if_the_worktree_is_gone(sta
     assert "It has no changes." in invoke("resolve", "r", "skip").stdout
 
 
-def test_status_does_not_offer_a_branch_that_has_skipped_work(start, monkeypatch):
+def test_status_does_not_offer_a_branch_that_has_skipped_work(start):
     start({"run": "touch b", "approval": "after"}, code=3)
-    with open_store(".fsm/runs.db") as store, monkeypatch.context() as elsewhere:
-        elsewhere.setattr("fsm._drivers.edits._plugins", list)
-        fsm.resolve(store, "r", "skip")
+    with console() as client:  # which makes no branch final
+        answer(client, "skip")
     status = invoke("status", "r").stdout
 
     assert "does not show the last answer yet" in status and "git merge" not in status
     assert "It has no changes." in invoke("resume", "r").stdout
+
+
+def test_the_console_finds_edits_and_runs_no_filter(start):
+    start({"run": "touch b", "verify": "true", "approval": "after"}, code=3)
+    (TREE / "b").write_text("edited")
+    Path(".git/info/attributes").write_text("* filter=f\n")
+    git("config", "filter.f.clean", "touch $OUTSIDE/ran; cat")
+    for choice, status in ("approve", "running"), ("abort", "aborted"):
+        with console() as client:
+            answer(client, choice)
+        with open_store(".fsm/runs.db") as store:
+            assert fsm.load(store, "r").status == status
+
+    assert not Path("../ran").exists()
 
 
 def test_a_branch_that_cannot_be_made_final_is_told(start):
@@ -115,16 +138,15 @@ def test_a_branch_that_cannot_be_made_final_is_told(start):
     assert invoke("resolve", "r", "approve").stderr.count("is not final: git add failed") == 1
 
 
-def test_the_diff_is_bounded_and_needs_only_the_branch(start, monkeypatch):
-    start({"run": "seq 1000 > b", "approval": "after"}, code=3)
+def test_the_diff_is_bounded_and_needs_only_the_branch(start):
+    start({"run": "seq 100000 > b", "approval": "after"}, code=3)
     git("worktree", "remove", TREE)
     invoke("resolve", "r", "approve")
-    monkeypatch.setattr(changes, "MAX_DIFF", 200)
 
     assert not TREE.exists()
-    assert "+1\n" in diff() and len(diff()) < 250
+    assert "+1\n" in (page := diff()) and "+99999\n" not in page
     git("branch", "-D", "fsm/r")
-    assert diff() is None
+    assert "+1\n" not in diff()
 
 
 def test_a_run_outlives_its_repository(start):

@@ -11,6 +11,7 @@ import fsm
 from fsm.adapters import Workspace, load_workflow
 from fsm.adapters.coding import agent
 from support.repositories import files_on, git
+from support.timeouts import TIMEOUT
 
 
 @pytest.mark.parametrize(
@@ -91,13 +92,14 @@ def test_a_stepping_host_has_the_workspace_too(memory):
     assert set(files_on(Workspace().branch(memory, "r"))) == {"a", "s0"}
 
 
-def test_a_handler_that_timed_out_does_not_end_the_next_ones_turn(memory, monkeypatch):
+def test_a_handler_that_timed_out_does_not_end_the_next_ones_turn(memory, monkeypatch, timeouts):
     monkeypatch.setattr("fsm._limits.LATE_EFFECT", 0)
     threads, release = [], threading.Event()
 
     def work(attempt):
         if attempt.number == 1:
             threads.append(threading.current_thread())
+            timeouts.expire()
             release.wait(60)
             raise ValueError("too late")
         release.set()
@@ -105,9 +107,12 @@ def test_a_handler_that_timed_out_does_not_end_the_next_ones_turn(memory, monkey
             thread.join(60)
         touch(attempt)
 
-    assert fsm.run(flow_of(work, timeout=2), memory, run_id="r").escalation.rule == "still_at_work"
+    assert (
+        fsm.run(flow_of(work, timeout=TIMEOUT), memory, run_id="r").escalation.rule
+        == "still_at_work"
+    )
     fsm.resolve(memory, "r", "retry")
-    assert fsm.run(flow_of(work, timeout=2), memory, run_id="r").status == "done"
+    assert fsm.run(flow_of(work, timeout=TIMEOUT), memory, run_id="r").status == "done"
     assert set(files_on("fsm/r")) == {"a", "s0"}
 
 

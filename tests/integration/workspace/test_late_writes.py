@@ -5,19 +5,21 @@ import threading
 import fsm
 from fsm import _limits
 from fsm.adapters import Workspace
+from support.timeouts import TIMEOUT
 
 
 def flow_of(work):
-    return Workspace().around(fsm.Workflow("w", [fsm.Stage("s", work, timeout=2)]))
+    return Workspace().around(fsm.Workflow("w", [fsm.Stage("s", work, timeout=TIMEOUT)]))
 
 
-def test_no_retry_begins_until_it_has_ended(memory, clock):
+def test_no_retry_begins_until_it_has_ended(memory, clock, timeouts):
     story = []
 
     def work(attempt):
         story.append(f"begin {attempt.number}")
         if attempt.number == 1:
-            threading.Event().wait(attempt.timeout + 0.5)  # a handler's timeout is real time
+            timeouts.expire()
+            threading.Event().wait(0.5)  # in which a retry would begin
             (Workspace().folder(attempt) / "a").write_text("late\n")
         story.append(f"end {attempt.number}")
 
@@ -25,11 +27,13 @@ def test_no_retry_begins_until_it_has_ended(memory, clock):
     assert story == ["begin 1", "end 1", "begin 2", "end 2"]
 
 
-def test_past_a_stated_time_a_person_is_asked(memory, clock, monkeypatch):
+def test_past_a_stated_time_a_person_is_asked(memory, clock, monkeypatch, timeouts):
     monkeypatch.setattr(_limits, "LATE_EFFECT", 0.1)
     may_end, calls = threading.Event(), []
 
-    state = fsm.run(flow_of(lambda a: calls.append(1) or may_end.wait(30)), memory)
+    state = fsm.run(
+        flow_of(lambda a: calls.append(1) or timeouts.expire() or may_end.wait(30)), memory
+    )
     may_end.set()
 
     assert (state.escalation.signal, state.escalation.rule) == ("OUTCOME_UNKNOWN", "still_at_work")

@@ -12,7 +12,7 @@ import pytest
 
 import fsm
 from fsm.adapters import load_workflow
-from support.command_line import invoke
+from support.command_line import FSM, invoke
 from support.repositories import checkout_state, files_on, git
 
 PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.quote(sys.executable)} -m pytest -q"
@@ -225,7 +225,7 @@ def test_a_kill_while_files_are_hidden_loses_none(write):
     commit({})
     tests = "test ! -e b || test -e $OUTSIDE/once || { touch $OUTSIDE/once; kill -9 $PPID; }"
     stages = {"run": "mkdir lib; touch b lib/x", "verify": {"tests": tests}}, {"run": "cp lib/x c"}
-    command = [sys.executable, "-m", "fsm.adapters._cli", "run", write(*stages), "--id", "r"]
+    command = [*FSM, "run", write(*stages), "--id", "r"]
 
     assert subprocess.run(command, capture_output=True).returncode == -9
     invoke("resume", "r")
