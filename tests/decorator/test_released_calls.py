@@ -45,3 +45,13 @@ def test_the_error_gives_the_name_that_keeps_the_runs(store, function):
 def test_a_run_that_may_have_had_another_secret_is_neither_taken_nor_repeated(store):
     with pytest.raises(fsm.RefusedError, match=r"may be this very call.*run_id="):
         fsm.stage(store)(calls.wrapped)(calls.SECRETS[0])
+
+
+def test_a_spawned_process_finds_the_runs_that_it_stored_under_its_own_name(memory):
+    for run_id, lines in json.loads(gzip.decompress(calls.SPAWNED.read_bytes())).items():
+        put(memory, run_id, lines, fsm.Status.RUNNING)
+    calls.made.clear()
+
+    finishes_a_run_for_each(memory, *calls.in_a_spawned_process(memory))
+
+    assert (calls.made, len(memory.list())) == ([], 3)

@@ -1,6 +1,7 @@
 """Calls whose runs release b23ff89 stored, each with an effect made and an approval given.
 
-That release records them with `record()`. The runs' ids cover the names here, so rename nothing.
+That release records them with `record()` and `record_spawned()`. The runs' ids cover the names
+here, so rename nothing.
 """
 
 import gzip
@@ -15,6 +16,7 @@ import fsm
 from fsm.adapters import open_store
 
 RECORDED = Path(__file__).parents[2] / "specs" / "stores" / "format-2" / "stage-calls.json.gz"
+SPAWNED = RECORDED.with_name("spawned-calls.json.gz")
 made = []
 
 
@@ -25,6 +27,10 @@ class Port:
 
 class Login(pydantic.BaseModel):
     key: pydantic.SecretStr
+
+
+class Options(pydantic.BaseModel):
+    urgent: bool = False
 
 
 @fsm.effect(name="send")
@@ -69,13 +75,35 @@ KEEP_THEIR_NAMES = [(work, None), (work, "shop.work"), (wrapped, None), (closure
 NEED_NAMES = [closure("a"), Desk().ask, Desk(), partial(work), lambda it: work(it)]
 
 
+def in_a_spawned_process(store):
+    """A script's function, as `multiprocessing` imports it there, and arguments for it."""
+    script = {"__name__": "__mp_main__", "__file__": "script.py", "work": work}
+    exec("def ask(it): return work(it)", script)
+    return fsm.stage(store)(script["ask"]), [*ARGUMENTS, Options()]
+
+
+def record_spawned():
+    ask, arguments = in_a_spawned_process(store := open_store("memory:"))
+    for argument in arguments:
+        _approve(store, ask, argument)
+    _write(store, SPAWNED)
+
+
 def record():
     store = open_store("memory:")
     for function, name in [*KEEP_THEIR_NAMES, *((each, None) for each in NEED_NAMES)]:
         for argument in [*ARGUMENTS, *(SECRETS if function in (work, wrapped) else ())]:
-            try:
-                fsm.stage(store, name=name)(function)(argument)
-            except fsm.EscalationError as error:
-                fsm.resolve(store, error.escalation.run_id, "approve")
+            _approve(store, fsm.stage(store, name=name)(function), argument)
+    _write(store, RECORDED)
+
+
+def _approve(store, staged, argument):
+    try:
+        staged(argument)
+    except fsm.EscalationError as error:
+        fsm.resolve(store, error.escalation.run_id, "approve")
+
+
+def _write(store, path):
     logs = {run.run_id: list(store.read(run.run_id)) for run in store.list()}
-    RECORDED.write_bytes(gzip.compress(json.dumps(logs).encode(), mtime=0))
+    path.write_bytes(gzip.compress(json.dumps(logs).encode(), mtime=0))
