@@ -6,7 +6,7 @@ import json
 import pytest
 
 import fsm
-from fsm._define import bound_effects
+from fsm.adapters import open_store
 from fsm.testing import rerun
 from support.recorded import put
 from support.released_patches import RECORDED, Patch, edit, made, preview, sent, update
@@ -43,12 +43,13 @@ def rename(patch: Patch) -> None:
     pass
 
 
-def test_an_undo_in_another_process_gets_the_same_fields(go, memory):
-    stage = fsm.Stage("s", lambda attempt: rename(Patch()), approval="after")
-    go(stage)
-    bound_effects._live.clear()
-    fsm.resolve(memory, "r", "abort")
-    assert (go(stage).status, made) == ("aborted", [{}])
+def test_an_undo_in_another_process_gets_the_same_fields(memory, tmp_path):
+    flow = fsm.Workflow("w", fsm.Stage("s", lambda attempt: rename(Patch()), approval="after"))
+    fsm.run(flow, memory, run_id="r")
+    with open_store(tmp_path / "runs.db") as copy:  # where only the log has the call
+        put(copy, "r", memory.read("r"), fsm.Status.BLOCKED)
+        fsm.resolve(copy, "r", "abort")
+        assert (fsm.run(flow, copy, run_id="r").status, made) == ("aborted", [{}])
     assert '"asked":{"patch":{}}' in "".join(memory.read("r"))
 
 

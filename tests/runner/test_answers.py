@@ -2,15 +2,16 @@
 
 import asyncio
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 
 import fsm
 from fsm import core
-from fsm._drivers import requests, sending
 from fsm.adapters import open_store
 from fsm.ports.read import view
 from support.command_line import invoke
@@ -239,36 +240,34 @@ def test_the_effects_of_an_item_are_settled_before_it_ends_beside_others(memory,
 
 
 @pytest.mark.parametrize("has_written", [False, True])
-def test_an_answer_is_taken_once_if_the_driver_dies_with_it(memory, monkeypatch, has_written):
-    stepped(memory)
-    hold, post = memory.hold("r"), requests.post
+def test_an_answer_is_taken_once_if_the_driver_dies_with_it(tmp_path, monkeypatch, has_written):
+    with open_store(tmp_path / "runs.db") as store:
+        stepped(store)
+        hold, update = store.hold("r"), store.update_record
 
-    def post_and_die(store, run_id, request):
-        name = post(store, run_id, request)
-        hold.__exit__(None, None, None)
-        if has_written:
-            fsm.resolve(memory, "r", "approve", item="all")
-        return name
+        def post_and_die(name, change):
+            monkeypatch.undo()
+            update(name, change)
+            hold.__exit__(None, None, None)
+            if has_written:
+                fsm.resolve(store, "r", "approve", item="all")
 
-    hold.__enter__()
-    monkeypatch.setattr(requests, "can_reach_driver", lambda *_: True)
-    monkeypatch.setattr(requests, "post", post_and_die)
-    fsm.resolve(memory, "r", "approve", item="all")
+        hold.__enter__()
+        monkeypatch.setattr(store, "update_record", post_and_die)
+        fsm.resolve(store, "r", "approve", item="all")
 
-    assert ([given.to for given in view(memory, "r").answers], memory.shared_records()) == (
-        ["1", "2"],
-        {},
-    )
+        assert [given.to for given in view(store, "r").answers] == ["1", "2"]
+        assert store.shared_records() == {}
 
 
-def test_an_answer_that_no_driver_takes_is_withdrawn(memory, monkeypatch):
-    stepped(memory)
-    monkeypatch.setattr(requests, "can_reach_driver", lambda *_: True)
-    monkeypatch.setattr(sending, "PATIENCE", 0.05)
+def test_an_answer_that_no_driver_takes_is_withdrawn(tmp_path, monkeypatch):
+    with open_store(tmp_path / "runs.db") as store:
+        stepped(store)
+        monkeypatch.setattr(time, "monotonic", count(time.monotonic(), 5).__next__)
 
-    with memory.hold("r"), pytest.raises(fsm.RunBusyError, match="has not taken the answer"):
-        fsm.resolve(memory, "r", "approve", item="all")
-    assert (stopped(memory), memory.shared_records()) == ([1, 2], {})
+        with store.hold("r"), pytest.raises(fsm.RunBusyError, match="has not taken the answer"):
+            fsm.resolve(store, "r", "approve", item="all")
+        assert (stopped(store), store.shared_records()) == ([1, 2], {})
 
 
 # --- Redoing one item

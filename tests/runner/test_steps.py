@@ -13,7 +13,6 @@ import pytest
 
 import fsm
 from fsm import core
-from fsm._define import ledger
 from fsm.adapters import open_store
 from support.command_line import invoke
 from support.engines import awaited
@@ -266,14 +265,14 @@ def test_a_growing_conversation_is_not_stored_at_each_step(memory):
     assert max(map(len, memory.read("r")[1:-1])) < 700  # with its latest message
 
 
-def test_past_the_limit_on_steps_the_work_is_stopped(memory, monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_STEPS", 5)
+@pytest.mark.slow
+def test_past_the_limit_on_steps_the_work_is_stopped(memory):
     ask, made = counted(fsm.step)
 
-    stop = run(memory, lambda a: [ask(n) for n in range(9)]).escalation
+    stop = run(memory, lambda a: [ask(n) for n in range(10_009)]).escalation
 
-    assert (len(made), stop.kind) == (5, "resource")
-    assert "limit of 5" in stop.reason
+    assert (len(made), stop.kind) == (10_000, "resource")
+    assert "limit of 10,000" in stop.reason
 
 
 def test_steps_that_differ_each_time_are_no_progress(memory):
