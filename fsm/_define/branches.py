@@ -1,6 +1,8 @@
 """Whether a handler has a thread or a task that is at work between two calls.
 
-A wait must not suspend the handler then, or that branch would never come to its next call.
+A wait must not suspend the handler then, or that branch would never come to its next call. Python
+does not say what a branch is blocked on, so this goes by where it is. A wrong "yes" only puts the
+suspension off for some seconds.
 """
 
 import gc
@@ -24,7 +26,6 @@ class Branches:
         self.has_threads = False
         self._loop: Any = None
         self._threads: dict[object, int | None] = {}  # by piece of work; `None` while it is queued
-        self._waiting: set[int] = set()
 
     @property
     def may_be_several(self) -> bool:
@@ -45,32 +46,18 @@ class Branches:
         finally:
             del self._threads[work]
 
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
-        self._note_loop()
-        self._waiting.add(thread := get_ident())
-        try:
-            yield
-        finally:
-            self._waiting.discard(thread)
-
-    def is_any_at_work(self) -> bool:
-        """A thread that is blocked in `threading` waits for another, as in `Future.result`."""
+    def is_another_at_work(self) -> bool:
+        """A thread that is blocked in `threading` is in a wait, or waits for another thread."""
         frames = sys._current_frames()
-        for thread in set(self._threads.copy().values()) - self._waiting:
+        for thread in set(self._threads.copy().values()) - {get_ident()}:
             if thread is None or _module_of(frames.get(thread)) not in ("threading", ""):
                 return True
-        if self._loop is None:
-            return False
-        import asyncio
-
-        return any(self._owns(task) and _is_at_work(task) for task in asyncio.all_tasks(self._loop))
+        tasks = sys.modules["asyncio"].all_tasks(self._loop) if self._note_loop() else ()
+        return any(self._owns(task) and _is_at_work(task) for task in tasks)
 
     def _note_loop(self) -> bool:
         if is_on_a_loop():
-            import asyncio
-
-            self._loop = asyncio.get_running_loop()
+            self._loop = sys.modules["asyncio"].get_running_loop()
         return self._loop is not None
 
     def _owns(self, task: Any) -> bool:

@@ -41,10 +41,6 @@ class Shape:
         except NotData as error:
             raise Misfit(f"Give a simpler answer: {error}.") from None
 
-    def build(self, data: Any) -> Any:
-        """The typed value, of what `fit` takes or gives. Under a schema, that is the data."""
-        return self.read(copy(data))[1]
-
     def _is_settled(self, kept: Any) -> bool:
         """Whether fitting it again changes nothing, which a type's own code can prevent."""
         with suppress(Misfit):

@@ -167,8 +167,7 @@ def _until_woken(ledger: Ledger, wait: Wait) -> Procedure:
         yield from _make_room(ledger)
         while wait.call not in ledger.unit.calls.woken:
             if may_block:
-                with ledger.branches.waiting():
-                    yield from _let_others_finish(ledger, wait)
+                yield from _let_others_finish(ledger, wait)
             if not (may_block and _is_worth_parking(ledger) and (yield from _park(ledger))):
                 ledger.paused = ledger.paused or Waiting()
                 raise ledger.stop(ledger.paused)
@@ -208,7 +207,7 @@ def _expects_a_call(ledger: Ledger, wait: Wait, quiet_for: float) -> bool:
     """From another branch. It may be a heartbeat that makes none, so this does not last."""
     is_due = ledger.run.root.inbox.get(wait.topic) or is_over(wait.until, clock.now())
     has_time = quiet_for < min(BETWEEN_CALLS, ledger.queueing.time_left)
-    return has_time and not is_due and ledger.branches.is_any_at_work()
+    return has_time and not is_due and ledger.branches.is_another_at_work()
 
 
 def _is_worth_parking(ledger: Ledger) -> bool:

@@ -27,7 +27,7 @@ class Found(NamedTuple):
     is_waiting: bool = False
 
 
-class Pause(NamedTuple):
+class _Delay(NamedTuple):
     """A run is left alone until then, or until somebody else writes to it."""
 
     version: int
@@ -61,7 +61,7 @@ class Agenda:
     store: Repository
     workflows: tuple[str, ...]
     is_elsewhere: Callable[[RunSummary], bool]  # and so is left to another worker for now
-    pauses: dict[str, Pause] = Factory(dict)
+    _delays: dict[str, _Delay] = Factory(dict)
     _services: set[str] = Factory(set)
     _offers: dict[str, Offers] = Factory(dict)  # by service
     _swept: float = -math.inf
@@ -70,12 +70,12 @@ class Agenda:
     def look(self, slots: int, ours: Set[str]) -> Found:
         """Up to `slots` runs that are not `ours` already. Those begun go before new ones."""
         now, sweeps = clock.now(), time.monotonic() > self._swept + _SWEEP
-        for_one = len(ours) + len(self.pauses) + 1  # rows that are sure to include a free run
+        for_one = len(ours) + len(self._delays) + 1  # rows that are sure to include a free run
         limit = slots + for_one
 
         def select(**filters: object) -> list[RunSummary]:
             runs = self.store.select_runs(workflow=self.workflows, **filters)
-            return [r for r in runs if r.run_id not in ours and self._paused(r) < math.inf]
+            return [r for r in runs if r.run_id not in ours and self._delayed_until(r) < math.inf]
 
         working = select(activity=(Activity.WORKING,))
         timed = select(due=_EVER, limit=for_one)
@@ -108,7 +108,7 @@ class Agenda:
             called += self._free(waiting, now, _permits_soon(health, now))
         candidates = [*probes, *(working if sweeps else ()), *ours_to_wake, *called, *ready]
         self._swept = time.monotonic() if sweeps else self._swept
-        times += (self._paused(run) for run in (*timed, *ready, *working))
+        times += (self._delayed_until(run) for run in (*timed, *ready, *working))
         return Found(
             self._free(candidates, now, slots),
             min((at for at in times if at > now), default=math.inf),
@@ -117,12 +117,23 @@ class Agenda:
         )
 
     def _free(self, runs: Sequence[RunSummary], now: float, count: int) -> list[RunSummary]:
-        distinct = {run.run_id: run for run in runs if self._paused(run) <= now}.values()
+        distinct = {run.run_id: run for run in runs if self._delayed_until(run) <= now}.values()
         return list(islice((run for run in distinct if not self.store.is_held(run.run_id)), count))
 
-    def _paused(self, run: RunSummary) -> float:
-        pause = self.pauses.get(run.run_id)
-        return pause.until if pause and pause.version == run.version else 0.0
+    def put_off(self, run_id: str, version: int, seconds: float, errors: int = 0) -> None:
+        """A delay is kept past its end for its count of errors, and longer the more there were."""
+        now = clock.now()
+        kept = {id: d for id, d in self._delays.items() if d.until > now - d.errors * 600}
+        self._delays = kept | {run_id: _Delay(version, now + seconds, errors)}
+
+    def take_up(self, run_id: str) -> int:
+        """Ends the run's delay. Gives how many errors in a row it has had."""
+        delay = self._delays.pop(run_id, None)
+        return delay.errors if delay else 0
+
+    def _delayed_until(self, run: RunSummary) -> float:
+        delay = self._delays.get(run.run_id)
+        return delay.until if delay and delay.version == run.version else 0.0
 
     def _healths(self, sweeps: bool) -> Iterator[tuple[str, Health]]:
         if time.monotonic() > self._surveyed + _SURVEY:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -10,7 +11,7 @@ from attrs import define, evolve, field
 
 from .. import _arguments as check
 from .._classify import ErrorRule
-from .._define.attempt import Attempt
+from .._define.attempt import Attempt, running
 from .._define.calls import hashed
 from .._define.declaring import Channel, Handler, is_async
 from .._define.decorated import Decorated, is_data, typed
@@ -30,7 +31,6 @@ from .._views.escalation import Escalation
 from .._views.state import RunState, state_of
 from .._views.transitions import Hook
 from .api import drive, run_id_or_new
-from .call_cycles import calling, waits_for
 from .call_ids import CallJournal, Found, Naming
 from .function_names import name_of
 
@@ -182,7 +182,7 @@ class _Call:
                 context = dict(self.arguments)
                 journal = CallJournal(store, run_id, workflow, context=context, hook=hook)
                 journal.found = found
-            with calling(journal.run_id) as callers:
+            with _calling(journal.run_id) as callers:
                 with suppress(RunBusyError):
                     return self._output((yield from drive(journal, self.inputs)))
                 if state := (yield block(partial(self._shared_end, journal, callers))):
@@ -201,7 +201,7 @@ class _Call:
             run, session = journal.refresh().run, journal.session
             if run.status is not Status.RUNNING and not session.opening(self.inputs):
                 return state_of(run)
-        if waits_for(journal.run_id, callers):
+        if _waits_for(journal.run_id, callers):
             raise DefinitionError(
                 f"{self.declared.name} calls itself with equal arguments, so run "
                 f"{journal.run_id!r} would wait for itself"
@@ -264,3 +264,32 @@ class _Call:
         replaced = {name for name in now if hashed(now[name]) != hashed(self.inputs[name])}
         kept = {name: value for name, value in self.arguments.items() if name not in replaced}
         return self.decorated.rebuilt(now, kept)
+
+
+# --- Which runs wait for which calls in this process, so that none waits for itself
+
+_innermost: ContextVar[str | None] = ContextVar("fsm_stage_call", default=None)
+_calls: dict[object, tuple[set[str], str]] = {}  # the calling runs, and the run that they call
+
+
+@contextmanager
+def _calling(run_id: str) -> Iterator[set[str]]:
+    """Notes the call while it works or waits. Yields the runs that make it."""
+    # A thread inherits only the attempt, and a workflow in between hides the decorated call.
+    attempt = running.get()
+    callers = {id for id in (_innermost.get(), attempt and attempt.run_id) if id}
+    _calls[key := object()] = callers, run_id
+    token = _innermost.set(run_id)
+    try:
+        yield callers
+    finally:
+        del _calls[key]
+        _innermost.reset(token)
+
+
+def _waits_for(run_id: str, callers: set[str]) -> bool:
+    """Whether the run is one of these, or cannot end before one of them does."""
+    calls, reached = list(_calls.values()) if callers else [], {run_id}
+    while further := {called for by, called in calls if by & reached} - reached:
+        reached |= further
+    return bool(reached & callers)

@@ -26,7 +26,7 @@ from .._procedures import Nap, arun_calls, ring
 from .._results import is_pause
 from .._runtime import runtime_of
 from .._views.transitions import Hook, logger
-from .agenda import Agenda, Found, Pause
+from .agenda import Agenda, Found
 from .journal import Journal, check_hook
 from .live import LiveRuns
 from .presence import Presence
@@ -35,7 +35,7 @@ from .termination import sigterm_exits
 from .visit import Visit
 
 POLL = 0.5  # seconds between looks at the store
-_MAX_PAUSE = 60.0
+_MAX_DELAY = 60.0
 
 
 class Worker:
@@ -165,22 +165,22 @@ class Worker:
             await Nap(left, self._alarm).awaiting()
 
     async def _look(self) -> Found:
-        found, ours = [Found([], is_at_work=True)], set(self._visits)
+        ours = set(self._visits)
 
-        def look() -> None:
+        def look() -> Found:
             self._presence.keep()
             self._live.sweep(ours)
-            found.append(self._agenda.look(slots, ours))
+            return self._agenda.look(slots, ours)
 
+        found = Found([], is_at_work=True)
         try:
             if slots := self._slots - len(ours):
-                await runtime_of(self._store).block(look).awaiting()
-                self._trouble = False
+                found, self._trouble = await runtime_of(self._store).block(look).awaiting(), False
         except (StoreError, OSError) as error:
             if not self._trouble:
                 logger.warning("the worker cannot read the store, and keeps trying: %s", error)
             self._trouble = True
-        return found[-1]
+        return found
 
     def _take(self, run: RunSummary) -> None:
         workflow = self._workflows[run.workflow]
@@ -191,19 +191,19 @@ class Worker:
         self._visits[run.run_id] = visit, asyncio.ensure_future(self._visit(run, visit, journal))
 
     async def _visit(self, run: RunSummary, visit: Visit, journal: Journal) -> None:
-        errors = self._agenda.pauses.get(run.run_id, Pause(0, 0)).errors
+        errors = self._agenda.take_up(run.run_id)
+        put_off = partial(self._agenda.put_off, run.run_id)
         try:
             await arun_calls(visit.drive(None))
-            self._agenda.pauses.pop(run.run_id, None)
             if journal.session.has_parked:
                 await journal.block(partial(self._live.keep, journal)).awaiting()
             if not journal.committed:  # there was nothing to do after all
-                self._pause(run, run.version, POLL)
+                put_off(run.version, POLL)
         except (RunBusyError, RunNotFoundError):
-            self._pause(run, run.version, POLL)
+            put_off(run.version, POLL)
         except (RefusedError, CorruptRunError) as error:
             logger.warning("the worker leaves run %r alone: %s", run.run_id, error)
-            self._pause(run, run.version, math.inf)
+            put_off(run.version, math.inf)
         except BaseException as error:
             journal.session.unpark()
             if (task := asyncio.current_task()) and task.cancelling():
@@ -212,15 +212,10 @@ class Worker:
                 why = _classify.clean(f"{type(error).__name__}: {error}")
                 logger.warning("the worker will try run %r again: %s", run.run_id, why)
             version = max(journal.committed, run.version)
-            self._pause(run, version, min(2.0 ** min(errors, 10), _MAX_PAUSE), errors + 1)
+            put_off(version, min(2.0 ** min(errors, 10), _MAX_DELAY), errors + 1)
         finally:
             del self._visits[run.run_id]
             ring(self._alarm)
-
-    def _pause(self, run: RunSummary, version: int, seconds: float, errors: int = 0) -> None:
-        now = clock.now()
-        pauses = {id: p for id, p in self._agenda.pauses.items() if p.until > now - p.errors * 600}
-        self._agenda.pauses = pauses | {run.run_id: Pause(version, now + seconds, errors)}
 
 
 def _by_name(workflows: Iterable[Workflow]) -> dict[str, Workflow]:
