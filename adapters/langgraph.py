@@ -29,7 +29,7 @@ import attrs
 
 import fsm
 from fsm.core import Answer
-from fsm.ports.handle import Recorder, blocking, calling, from_data, procedure, to_data, wrap
+from fsm.ports.handle import Recorder, as_data, blocking, calling, procedure, wrap
 from fsm.ports.read import as_json
 
 from ._extras import needs_extra
@@ -189,5 +189,5 @@ def _data_in(state: Any) -> dict[str, Any]:
     data = {}
     for name, value in fields.items():
         with suppress(fsm.DefinitionError):  # it is still there, in `attempt.context`
-            data[name] = from_data(to_data(value, name, whole=False))
+            data[name] = as_data(value, name)
     return data

@@ -17,7 +17,7 @@ from starlette.responses import RedirectResponse, Response
 import fsm
 from fsm import Choice, DefinitionError, Error, RefusedError
 from fsm.core import Answer
-from fsm.ports.drive import Input, Replica, now
+from fsm.ports.drive import Replica, now
 from fsm.ports.handle import check, read_json
 from fsm.ports.read import Part, View, view
 
@@ -156,9 +156,7 @@ def _naming(parts: list[Part]) -> dict[str, Any]:
     return address | {"task": [part.name for part in parts]}
 
 
-def _try_out(
-    site: Site, run: View, inputs: Callable[[Replica], list[Input]]
-) -> dict[str, list[str]]:
+def _try_out(site: Site, run: View, inputs: Callable[[Replica], list[Any]]) -> dict[str, list[str]]:
     copy = Replica(run.run_id)
     copy.read(site.store.read(run.run_id))
     with without_filters():

@@ -76,12 +76,12 @@ def record_errors(recorder: Recorder, messages: Sequence[BaseMessage]) -> Steps:
     raised = _raised(recorder)
     for message in messages if raised else ():
         if isinstance(message, ToolMessage) and (call := raised.pop(message.tool_call_id, None)):
-            yield from _finished(call, partial(call.failure, message))
+            yield from _finished(call, partial(call.step.fail, message))
 
 
 def _finished(call: ToolCall, run: Callable[[], Any]) -> Steps:
     def outcome(result: Any) -> Any:
-        return call.failure(result) if _is_error(result) else result
+        return call.step.fail(result) if _is_error(result) else result
 
     result = yield from call.recorded(lambda: then(run(), outcome))
     if call.id and not entered_calls():
@@ -112,7 +112,7 @@ def _once(tool: BaseTool, id: str | None, run: Callable[[], Any]) -> Steps:
     """This is below any middleware, so none can run the tool a second time."""
     call = tool_call()
     is_its_own = call and call.id == id and call.step.is_innermost
-    if not (call and is_its_own) or call.is_always_run or _is_safe(tool):
+    if not (call and is_its_own) or call.step.always_runs or _is_safe(tool):
         return (yield from calling(run))
 
     def outcome(result: Any) -> Any:

@@ -21,7 +21,7 @@ from langgraph.types import Command, Send
 from pydantic import BaseModel
 
 from fsm import Denied
-from fsm.ports.handle import Reply, Unrecorded, as_text
+from fsm.ports.handle import Reply, as_text
 
 from .results import Codec, Results
 
@@ -86,7 +86,7 @@ def as_chunk(message: AIMessage) -> AIMessageChunk:
 
 def _keep_answer(result: LLMResult) -> Any:
     if not message_of(result).content and not message_of(result).tool_calls:
-        raise Unrecorded(result)  # so that the next attempt asks again
+        return None  # so that the next attempt asks again
     return [_as_data(each.message) for each in result.generations[0]]  # type: ignore[union-attr]
 
 

@@ -9,8 +9,6 @@ from hashlib import sha256
 from operator import itemgetter
 from typing import Any
 
-from fsm.ports.handle import from_data
-
 from .agents import AgentRun
 from .recording import Calls
 from .results import Codec
@@ -64,5 +62,5 @@ def approved_call(run: AgentRun, call_id: str, codec: Codec) -> list[Any]:
     call = sha256(json.dumps([attempt.key, run.saved, call_id]).encode()).hexdigest()[:32]
     for note in attempt.notes("approved_call"):  # log format 1
         if note["call"] == call:
-            return [from_data(note["result"])]
+            return [note["result"]]
     return recorder.recorded("approved", call, lambda data: [codec.restore(data)]) or []

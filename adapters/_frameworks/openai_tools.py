@@ -29,7 +29,7 @@ from agents import (
 from agents.testing import ScriptedModel, function_call
 
 from fsm import DefinitionError, Denied, Kind, StageError, StoreError, Watchdog
-from fsm.ports.handle import Recorder, Unrecorded, to_data
+from fsm.ports.handle import Recorder, as_data
 
 from .._model_calls import as_object
 from . import migration
@@ -91,7 +91,7 @@ class Tools:
         run: Callable[[], Awaitable[Any]] = partial(raising, context, arguments)
         if calls:
             call = ToolCall(calls.of_tool(*about), *about, RESULTS, tool.name in calls.always_run)
-            if not (call.is_always_run or _is_safe(tool)):
+            if not (call.step.always_runs or _is_safe(tool)):
                 run = partial(call.once, run)
         if self.watchdog and not (calls and calls.is_inner):
             run = partial(_judged, self.watchdog, tool.name, arguments, run)
@@ -105,16 +105,16 @@ class Tools:
                     self._run.approve(call and call.step.id, tool.name, arguments)
                 result = await run()
             except Denied as denied:
-                return call.failure(denied.reason) if call else denied.reason
+                return call.step.fail(denied.reason) if call else denied.reason
             except Exception as error:
                 has_policy = raising is not tool.on_invoke_tool
                 if self._is_ending(error) or not has_policy:
                     raise
                 _error.set(error)
                 told = await _under_policy_of(tool, _raises)(context, "{}")
-                return call.failure(told) if call else told
+                return call.step.fail(told) if call else told
             if call and _is_agent(tool) and any(each.interruptions for each in results):
-                raise Unrecorded(result)  # it goes on once that is approved
+                call.step.always_runs = True  # it goes on once that is approved
             return result
 
         try:
@@ -243,7 +243,7 @@ class _ShownList(_Shown, list[Any]):
 def _keep(result: Any) -> Any:
     if type(result) is str:
         return {"data": result}
-    return {"data": to_data(result, "the result", whole=False), "text": str(result)}
+    return {"data": as_data(result, "the result"), "text": str(result)}
 
 
 def _restore(kept: Any) -> Any:

@@ -108,11 +108,11 @@ class Steps(Engine):
             except (exceptions.ToolRetryError, exceptions.ToolFailedError) as error:
                 if not isinstance(error.__cause__, _FOR_THE_MODEL):
                     raise
-                return made.failure(error)
+                return made.step.fail(error)
             except _FOR_THE_MODEL as error:
-                return made.failure(error)
+                return made.step.fail(error)
             except Denied as denied:
-                return made.failure(ToolFailed(denied.reason))
+                return made.step.fail(ToolFailed(denied.reason))
 
         try:
             result = await made.recorded(outcome)
@@ -130,7 +130,7 @@ class _Tools(WrapperToolset[Any]):
 
     async def call_tool(self, name: str, tool_args: Any, ctx: RunContext[Any], tool: Any) -> Any:
         call = tool_call()
-        if call is None or call.id != ctx.tool_call_id or call.is_always_run:
+        if call is None or call.id != ctx.tool_call_id or call.step.always_runs:
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
 
         async def outcome(context: RunContext[Any]) -> Any:

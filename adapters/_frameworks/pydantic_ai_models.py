@@ -2,25 +2,22 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
-from functools import partial
 from typing import Any
 
+from attrs import evolve
 from pydantic_ai import FallbackExceptionGroup, ModelAPIError
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models import CompletedStreamedResponse, Model
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from fsm.ports.handle import Reply, Unrecorded, calling, give, procedure
+from fsm.ports.handle import Reply, calling, give, procedure
 
 from .._model_calls import Steps, service_of, since_answer
 from .recording import Calls
 from .results import Codec
 
-_ANSWER = Codec(
-    lambda answer: ModelMessagesTypeAdapter.dump_json([answer]).decode(),
-    lambda text: ModelMessagesTypeAdapter.validate_json(text)[0],
-)
+_GIVEN_UP = "incomplete", "interrupted"  # the states of a stream whose reader has stopped
 _SAID = "part_kind", "tool_name", "content"
 
 
@@ -63,24 +60,16 @@ class RecordedModel(WrapperModel):
         sent, settings = self._prepare(messages, parameters), self._without_retries(model_settings)
         errors: list[Exception] = []
 
-        def so_far(stream: Any) -> Reply:
-            asked = [getattr(part, "content", "") for message in sent for part in message.parts]
-            return self._read(answer := stream.get()).estimated(asked, answer.text)
-
         @procedure
         def send() -> Steps:
             """Its one piece is the open stream, which the run has read when this goes on."""
             opening = self.wrapped.request_stream(sent, settings, parameters, run_context)
             stream = yield from calling(lambda: stack.enter_async_context(opening))
-            yield from give(stream, partial(so_far, stream))
+            yield from give(stream, lambda: self._so_far(stream.get(), sent))
             yield from calling(stack.aclose)
             if errors:
                 raise errors[0]
-            answer: ModelResponse = stream.get()
-            if answer.state in ("incomplete", "interrupted"):  # its reader has stopped
-                self._calls.recorder.charge(so_far(stream))
-                raise Unrecorded(answer)
-            return answer
+            return stream.get()
 
         request, live = self._request(send, sent, parameters, is_streamed=True), None
         async with stack, aclosing(request.apieces()) as pieces:
@@ -103,6 +92,8 @@ class RecordedModel(WrapperModel):
         self, send: Callable[[], Any], messages: Any, parameters: Any, is_streamed: bool = False
     ) -> Any:
         def read(answer: ModelResponse) -> Reply:
+            if is_streamed and answer.state in _GIVEN_UP:
+                return self._so_far(answer, messages)
             reply = self._read(answer, is_streamed)
             if self._has_fallback and (flaw := reply.flaw()):
                 self._calls.recorder.charge(reply)
@@ -112,7 +103,11 @@ class RecordedModel(WrapperModel):
         uses = service_of(self.base_url, self.model_name, self.system)
         asked = _asked(self.model_name, messages, parameters)
         terms = {"uses": uses, "asked": asked, "resend": not self._has_fallback}
-        return self._calls.request(send, read, _ANSWER, **terms)
+        return self._calls.request(send, read, Codec(_keep, _restore), **terms)
+
+    def _so_far(self, answer: ModelResponse, sent: Any) -> Reply:
+        asked = [getattr(part, "content", "") for message in sent for part in message.parts]
+        return evolve(self._read(answer), ending="").estimated(asked, answer.text)
 
     def _read(self, answer: ModelResponse, is_streamed: bool = False) -> Reply:
         self._charge(failed := answer.failed_attempts or ())
@@ -133,6 +128,15 @@ class RecordedModel(WrapperModel):
         name, cost = answer.model_name or asked, float(cost) if cost else None
         usage = {count: getattr(answer.usage, count) for count in ("input_tokens", "output_tokens")}
         return Reply(name, answer.provider_name, usage, ending, cost=cost, asked=asked)
+
+
+def _keep(answer: ModelResponse) -> str | None:
+    is_whole = answer.state not in _GIVEN_UP
+    return ModelMessagesTypeAdapter.dump_json([answer]).decode() if is_whole else None
+
+
+def _restore(text: str) -> Any:
+    return ModelMessagesTypeAdapter.validate_json(text)[0]
 
 
 def _asked(model: str, messages: list[Any], parameters: Any) -> dict[str, Any]:

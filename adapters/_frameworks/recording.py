@@ -72,7 +72,7 @@ class Calls:
 
         def keep(answer: Any) -> Any:
             self._last_answer = secrets.token_hex(8)
-            return {"id": self._last_answer, "answer": codec.keep(answer)}
+            return (data := codec.keep(answer)) and {"id": self._last_answer, "answer": data}
 
         def restore(data: Any) -> Any:
             self._last_answer, self.is_replaying = data["id"], True

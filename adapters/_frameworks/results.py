@@ -31,7 +31,7 @@ class Results(NamedTuple):
         """The result that a step's data stands for."""
         if not has(data, MADE):
             return self.codec.restore(data[FAILED] if has(data, FAILED) else data)
-        made = recorder.effect_result(data[MADE], count=False)
+        made = recorder.effect_result(data[MADE])
         restore = self.reuse or self.codec.restore
         return restore(made[KEPT]) if has(made, KEPT) else self.of_data(made)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from typing import Any
 
-from fsm.ports.handle import Recorder, Unrecorded, procedure, to_data
+from fsm.ports.handle import Recorder, as_data, procedure
 
 from .._model_calls import as_object
 from .common import setting, then
@@ -37,7 +37,7 @@ class ToolCall:
         results: Results,
         is_always_run: bool,
     ) -> None:
-        self.id, self.name, self.is_always_run = id, name, is_always_run
+        self.id, self.name = id, name
         self._within, self._arguments, self._results = within, arguments, results
         self.recorder = within.recorder
         # One that is always run is still a call, with an approval of its own.
@@ -50,21 +50,13 @@ class ToolCall:
 
     @procedure
     def recorded(self, run: Callable[[], Any]) -> Generator[Any, Any, Any]:
-        begin = (lambda: then(run(), _unrecorded)) if self.is_always_run else run
         with setting(_tool_call, self), self._within.entered():
-            return (yield from self.step.record(begin, self._keep, self._restore))
+            return (yield from self.step.record(run, self._keep, self._restore))
 
     def join(self, talk: Conversation | None) -> None:
         """Once it has ended, later attempts can show it to the model."""
         if talk and self.recorder.has_reached(self.step.id):
             talk.add(self._within.attempt, self.step.id, self.id, self.name, self._arguments)
-
-    def failure(self, result: Any) -> Any:
-        """A tool's error that the model is shown is recorded, as part of the conversation."""
-        if self.recorder.is_stopped:  # it may hide that stop, which must be met again
-            raise Unrecorded(result)
-        self.step.fail()
-        return result
 
     @procedure
     def once(self, run: Callable[[], Any]) -> Generator[Any, Any, Any]:
@@ -91,7 +83,7 @@ class ToolCall:
         plain = self._results.plain(result)
         try:
             kept = plain if type(plain) is str else {KEPT: self._results.codec.keep(result)}
-            return to_data(kept, "the result")
+            return as_data(kept, "the result")
         except (TypeError, ValueError) as error:
             logger.warning("the result of %s is recorded only as text: %s", self.name, error)
             return str(getattr(result, "content", None) or plain)[:_LONGEST_TEXT]
@@ -103,8 +95,7 @@ class ToolCall:
         return {FAILED: kept} if self.step.has_failed else kept
 
     def _restore(self, data: Any) -> Any:
-        if has(data, FAILED):
-            self.step.fail()
+        self.step.has_failed = has(data, FAILED)
         return self._results.read(self.recorder, data)
 
 
@@ -115,7 +106,3 @@ def tool_call() -> ToolCall | None:
     """The one that this code is within."""
     call = _tool_call.get()
     return call if call and call.recorder is Recorder.of() else None
-
-
-def _unrecorded(result: Any) -> Any:
-    raise Unrecorded(result)

@@ -8,6 +8,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from fsm import Kind, StageError
-from fsm.ports.handle import MAX_VALUE, naps, procedure
+from fsm.ports.handle import MAX_VALUE, procedure
 
 from .._forks import no_fork
 from .context import as_bytes
@@ -203,12 +204,10 @@ def end(groups: Callable[[], set[int]]) -> Generator[Any, Any, None]:
     def send(number: int) -> bool:
         return sum(_signal_group(group, number) for group in groups()) > 0
 
-    alive = send(signal.SIGTERM)
+    alive, deadline, pause = send(signal.SIGTERM), time.monotonic() + PATIENCE, 0.003
     try:
-        for nap in naps(PATIENCE):
-            if not alive:
-                break
-            yield nap
+        while alive and time.monotonic() < deadline:
+            yield in_thread(time.sleep, pause := min(pause * 1.5, 0.25))
             alive = send(0)
     finally:
         if alive:

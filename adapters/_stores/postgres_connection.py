@@ -18,7 +18,6 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.waiting import Wait
 
 from fsm import DefinitionError
-from fsm.ports.handle import naps
 
 from .._forks import ForkAware
 from .common import trouble
@@ -150,7 +149,7 @@ class Server(ForkAware):
             self._start_afresh()
 
     def _retry(self, doing: str, operation: Callable[[Connection], _T], limit: float) -> _T:
-        give_up_at, pauses = self._give_up_at(doing), naps(longest=_PAUSE)
+        give_up_at, pause = self._give_up_at(doing), _PAUSE / 50
         while not self._closed:
             db, deadline = None, max(give_up_at, time.monotonic() + ONE_TRY)
             try:
@@ -176,7 +175,7 @@ class Server(ForkAware):
             # A first connection is tried once, so that a wrong URL is reported at once.
             if self._db is None or now + 2 * _PAUSE >= min(give_up_at, limit):
                 raise trouble(self.name, doing, cause)
-            next(pauses).blocking()
+            time.sleep(pause := min(pause * 1.5, _PAUSE))
         raise trouble(self.name, doing, "it is closed")
 
     def _give_up_at(self, doing: str) -> float:

@@ -8,13 +8,12 @@ kind that survives. The bytes are those of https://sqlite.org/walformat.html.
 
 import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import Literal
-
-from fsm.ports.handle import naps
 
 from .._forks import Descriptor
 from . import locks
@@ -194,15 +193,15 @@ def guard_for(path: Path) -> Guard:
 
 def wait_for(lock: Callable[[], object], timeout: float) -> None:
     """Retries while it raises `BlockingIOError`: a lock that blocks has no time limit."""
-    pauses = naps(timeout, longest=0.02)  # a commit holds the lock for about a millisecond
+    deadline, pause = time.monotonic() + timeout, 0.0003  # a commit holds it for about 1 ms
     while True:
         try:
             lock()
             return
         except BlockingIOError:
-            if not (nap := next(pauses, None)):
+            if time.monotonic() >= deadline:
                 raise TimeoutError(f"it has been locked for {timeout:g} seconds") from None
-        nap.blocking()
+        time.sleep(pause := min(pause * 1.5, 0.02))
 
 
 def _pairing(*files: Path) -> int:

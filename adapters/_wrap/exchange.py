@@ -14,7 +14,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from fsm import Kind, Service, StageError
-from fsm.ports.handle import Reply, Unrecorded, procedure
+from fsm.ports.handle import Reply, procedure
 
 from .._model_calls import Steps, as_object, service_of
 from . import apis, requests
@@ -125,7 +125,7 @@ class Exchange:
             yield from self._recorder.save()
         asked = requests.shown(request, self._api, self.receiver.model)
         compared = partial(self._earlier.compared, self.receiver.url, request)
-        answer = yield from self._step(step, send, asked=asked, compared=compared)
+        answer = yield from self._step(step, send, Answer.kept, asked=asked, compared=compared)
         self._conversation.sent = evolve(request, id=answer.request)
         return answer
 
@@ -138,11 +138,11 @@ class Exchange:
             note = where | requests.note_of(request, self._conversation.sent)
             self._attempt.note(requests.TOPIC, note, save="later")
 
-    def _step(self, identity: str, send: Callable[[], Steps], **terms: Any) -> Steps:
+    def _step(self, identity: str, send: Callable[[], Steps], keep: Any, **terms: Any) -> Steps:
         """A garbled reply is asked for once more."""
         receiver, options = self.receiver, self._options
         service = options.uses or service_of(receiver.url, receiver.model)
-        how = procedure(send), attrgetter("reply"), Answer.kept, Answer.restored
+        how = procedure(send), attrgetter("reply"), keep, Answer.restored
         terms |= {"uses": service, "prices": options.prices, "partial": options.partial}
         for is_last in False, True:
             try:
@@ -223,13 +223,15 @@ class Exchange:
 
         def send() -> Steps:
             answer = yield from self.receiver.receive(partial(get, id), {})
-            if answer.unfinished:
-                raise Unrecorded(answer)
+            if answer.unfinished:  # its use comes with the whole
+                return evolve(answer, reply=Reply(self.receiver.model, cost=0.0))
             return evolve(answer, reply=evolve(answer.reply, ending=""))  # judged below
 
-        answer = yield from self._step(
-            id, send, asked={"model": self.receiver.model, "response": id}
-        )
+        def keep(answer: Answer) -> Any:
+            return None if answer.unfinished else answer.kept()
+
+        asked = {"model": self.receiver.model, "response": id}
+        answer = yield from self._step(id, send, keep, asked=asked)
         reply = Reply.read(answer.body, self._api.name)
         if flaw := reply and reply.flaw(partial=self._options.partial):
             # To ask again would give the same, so only a fresh attempt can help.

@@ -34,12 +34,12 @@ from fsm import (
     Workflow,
 )
 from fsm.core import Answer
-from fsm.ports.drive import Input, Replica
+from fsm.ports.drive import Replica
 from fsm.ports.handle import check
 
 from . import _protocol as protocol
 from ._log import Log
-from ._protocol import Memo, Mode, Request, Start, excess, pack, unpack, workflow_id
+from ._protocol import Input, Memo, Mode, Request, Start, excess, pack, unpack, workflow_id
 from ._reading import PATIENCE, catch_up
 
 _Execution = WorkflowExecutionDescription

@@ -15,10 +15,9 @@ from datetime import timedelta
 from temporalio import activity, workflow
 
 import fsm
-from fsm.ports.drive import Input
 
 from ._log import Log
-from ._protocol import RECORD
+from ._protocol import RECORD, Input
 
 
 @activity.defn(name=RECORD)

@@ -17,11 +17,10 @@ from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError
 
 from fsm import Kind, StageError
-from fsm.ports.drive import Input
 
 from . import _protocol as protocol
 from ._log import Log
-from ._protocol import News, excess, pack
+from ._protocol import Input, News, excess, pack
 
 SMALL = 32_000  # bytes of news that even a full log takes, so that its run can be wound up
 FIRST_DELAY = 0.002  # seconds for which what is emitted is held back in a new execution

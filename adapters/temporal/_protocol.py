@@ -13,7 +13,6 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from fsm import RefusedError, RunBusyError
-from fsm.ports.drive import Input
 from fsm.ports.handle import check
 
 WORKFLOW = "fsm.run"
@@ -36,6 +35,7 @@ QUERY_PAGE = 1_000_000  # leaves room for a payload codec that makes data larger
 
 REFUSALS = {error.__name__: error for error in (RefusedError, RunBusyError)}
 
+Input = dict[str, Any]  # as `Replica` gives and takes it
 _T = TypeVar("_T")
 
 

@@ -17,12 +17,12 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError
 
 from fsm import Error, Failure, Kind, RefusedError, Role, RunBusyError, Status
-from fsm.ports.drive import Input, Replica
+from fsm.ports.drive import Replica
 
 from . import _protocol as protocol
 from ._decisions import Decisions
 from ._log import Log
-from ._protocol import ActionRequest, Memo, Mode, News, Recall, Request, Start, pack, unpack
+from ._protocol import ActionRequest, Input, Memo, Mode, News, Recall, Request, Start, pack, unpack
 
 # How far a history may grow, once the log has been taken over, before the run continues as new.
 MAX_EVENTS = 2_000  # few enough for a busy worker to replay within one workflow task

@@ -20,7 +20,7 @@ from .._replies import Prices, Reply, is_reply
 from .._results import StageError
 from .._services.resending import Resending
 from .ledger import Frame, Ledger
-from .step_call import StepCall
+from .step_call import StepCall, Unrecorded
 from .tool_step import Convert
 
 NAME = "model"
@@ -44,11 +44,20 @@ class ModelCall:
     _so_far: Callable[[], Reply] | None = field(default=None, init=False)  # see `give`
     _prepaid: int = field(default=0, init=False)  # replies that a call within it has charged
 
+    @procedure
     def made(self, identity: Any, keep: Convert, restore: Convert, **shown: Any) -> Procedure:
+        def kept(answer: Any) -> Any:
+            if (data := keep(answer)) is None:
+                raise Unrecorded(answer)
+            return data
+
         if outer := under_way(self.ledger):
             return (yield from self._within(outer))
-        call = StepCall(self.ledger, NAME, identity, keep, restore, **shown)
-        answer = yield from call.result(self._whole)
+        try:
+            call = StepCall(self.ledger, NAME, identity, kept, restore, **shown)
+            answer = yield from call.result(self._whole)
+        except Unrecorded as passing:
+            return passing.result
         _mark_read(self.ledger)
         return answer
 
@@ -56,17 +65,14 @@ class ModelCall:
     def _whole(self) -> Procedure:
         ledger, frame = self.ledger, self.ledger.frame
         assert frame
-        frame.request, frame.is_saved_later, permits = self, not self.save, ledger.queueing
-        check, service = partial(ledger.check_may_go_on, frame.call), permits.service_for(self.uses)
-        self._resending = Resending(
-            permits, service, frame.call, check, self._log_delay, not ledger.finished, self.resend
-        )
+        frame.request, frame.is_saved_later = self, not self.save
+        self._resending = resending(ledger, frame.call, self.uses, not ledger.finished, self.resend)
         answer = yield from self._resending.send(self._once)
         if self._flaw and self._flaw.kind is Kind.LOGIC:
             if self._resending.streamed:
                 raise self._after_stream(frame, self._flaw)
             yield ledger.save()  # what it cost
-            check()
+            self._resending.check()
             answer = yield from self._resending.send(self._once)
         if self._flaw:
             raise self._flaw
@@ -93,15 +99,10 @@ class ModelCall:
         self.ledger.notes.add(_CUT_OFF, frame.call)
         return StageError(Kind.TRANSIENT, "a streamed answer was cut off, and is asked for again")
 
-    def _log_delay(self, failure: Failure, until: float) -> None:
-        notes = self.ledger.notes
-        notes.record([Delayed(notes.action, self._resending.service.name, failure, until)])
-
     def _within(self, outer: "ModelCall") -> Procedure:
-        sending, resending = calling(self.send), outer._resending
-        if isinstance(self.uses, Service) and self.uses.name != resending.service.name:
-            request, check = resending.request, resending.check
-            sending = resending.permits.for_step(self.uses, request, sending, check)
+        sending, theirs = calling(self.send), outer._resending
+        if isinstance(self.uses, Service) and self.uses.name != theirs.service.name:
+            sending = theirs.permits.for_step(self.uses, theirs.request, sending, theirs.check)
         answer = yield from sending
         spend(self.ledger, self.read(answer), {**outer.prices, **self.prices})
         outer._prepaid += 1
@@ -113,6 +114,16 @@ class ModelCall:
             self._prepaid -= 1
         else:
             spend(self.ledger, reply, self.prices)
+
+
+def resending(ledger: Ledger, request: str, uses: Service | str, *terms: Any) -> Resending:
+    """One that logs its delays. `terms` are the rest of its arguments."""
+    service, check = ledger.queueing.service_for(uses), partial(ledger.check_may_go_on, request)
+
+    def log(failure: Failure, until: float) -> None:
+        ledger.notes.record([Delayed(ledger.notes.action, service.name, failure, until)])
+
+    return Resending(ledger.queueing, service, request, check, log, *terms)
 
 
 def under_way(ledger: Ledger) -> ModelCall | None:

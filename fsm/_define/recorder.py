@@ -8,14 +8,12 @@ from math import inf
 from typing import Any
 
 from .._machine.effects import _latest
-from .._machine.failure import Failure
-from .._machine.inputs import Delayed, EffectBegun
+from .._machine.inputs import EffectBegun
 from .._machine.service import Service
 from .._machine.vocabulary import Role
 from .._procedures import Pending, Procedure, calling, current_call, procedure
 from .._replies import Prices, Reply
-from .._services.resending import Resending
-from .._values import copy
+from .._values import copy, to_data
 from . import migration, model_calls, threads
 from .asked import shown
 from .attempt import Attempt, current_attempt
@@ -27,7 +25,7 @@ from .ledger import Frame, Ledger
 from .outputs import callbacks_of
 from .recording import Compared, refuse_in_a_rerun
 from .shown_calls import ShownCall
-from .step_call import StepCall, Unrecorded
+from .step_call import StepCall
 from .steps import Marked
 from .tool_step import Asked, Convert, ToolStep
 from .wrapping import blocking
@@ -37,6 +35,11 @@ _IN_PLACE = 10.0  # seconds, of one wait
 
 def _same(value: Any) -> Any:
     return value
+
+
+def as_data(value: Any, what: str) -> Any:
+    """A value as it shows itself, in data that a log can store. `what` names it in the error."""
+    return copy(to_data(value, what, whole=False))
 
 
 class Recorder:
@@ -99,31 +102,16 @@ class Recorder:
 
     # --- Recording
 
-    @procedure
-    def step(
-        self,
-        name: str,
-        identity: Any,
-        run: Callable[[], Any],
-        keep: Convert = _same,
-        restore: Convert = _same,
-    ) -> Procedure:
+    def step(self, name: str, identity: Any, run: Callable[[], Any]) -> Pending[Any]:
         """Gives the recorded result of this call, or makes the call and records its result.
 
         Args:
             name: What the log calls it.
             identity: JSON data that tells it from other calls. Only its hash is stored.
-            run: Makes the call.
-            keep: Gives a result as JSON data. If it cannot, and raises `TypeError` or `ValueError`,
-                the result is given back unrecorded, with a warning.
-            restore: Gives the result of that data.
+            run: Makes the call, and gives JSON data.
         """
-        try:
-            return (yield from StepCall(self._ledger, name, identity, keep, restore).result(run))
-        except Unrecorded as passing:
-            return passing.result
+        return Pending(StepCall(self._ledger, name, identity, _same, _same).result(run))
 
-    @procedure
     def request(
         self,
         identity: Any,
@@ -139,7 +127,7 @@ class Recorder:
         save: bool = True,
         asked: Asked = None,
         compared: Compared | None = None,
-    ) -> Procedure:
+    ) -> Pending[Any]:
         """A step for a request to a model, which is sent again in place if it fails.
 
         The reply is charged. One that is cut off is asked for once more, and half an answer raises.
@@ -147,9 +135,12 @@ class Recorder:
         Read the pieces with `.pieces()` or `.apieces()`; a recorded answer has none.
 
         Args:
-            identity, keep, restore: As for `step`.
+            identity: As for `step`.
             send: Makes the request, and gives the answer.
             read: Gives an answer's `Reply`.
+            keep: Gives an answer as JSON data, or `None` if it is not to be recorded. If it raises
+                `TypeError` or `ValueError`, the answer is left unrecorded with a warning.
+            restore: Gives the answer of that data.
             uses: Its service. As text, such as "host/model", it yields to the `uses` of the stage.
             prices: By a model's name, the prices of a million input and a million output tokens.
             partial: An answer that is cut off at the token limit passes.
@@ -161,29 +152,17 @@ class Recorder:
         """
         terms = uses, prices or {}, partial, resend, save
         call = model_calls.ModelCall(self._ledger, send, read, *terms)
-        try:
-            return (
-                yield from call.made(identity, keep, restore, arguments=asked, compared=compared)
-            )
-        except Unrecorded as passing:
-            return passing.result
+        return call.made(identity, keep, restore, arguments=asked, compared=compared)
 
-    @procedure
     def served(
         self, request: str, send: Callable[[], Any], *, uses: Service | str, resend: bool
-    ) -> Procedure:
+    ) -> Pending[Any]:
         """As `request`, for work that keeps its own record and its own count, as a program does.
 
         It is no step. A long wait is spent in the log, and the handler is then called again.
         """
-        ledger, permits = self._ledger, self._ledger.queueing
-        service, check = permits.service_for(uses), partial(ledger.check_may_go_on, request)
-
-        def log(failure: Failure, until: float) -> None:
-            ledger.notes.record([Delayed(self.action, service.name, failure, until)])
-
-        resending = Resending(permits, service, request, check, log, True, resend, _IN_PLACE)
-        return (yield from resending.send(partial(calling, send)))
+        resending = model_calls.resending(self._ledger, request, uses, True, resend, _IN_PLACE)
+        return Pending(resending.send(partial(calling, send)))
 
     def charge(self, reply: Reply, prices: Prices | None = None) -> None:
         """For a paid answer that is no request's result, such as one that a framework rejected."""
@@ -197,7 +176,7 @@ class Recorder:
     ) -> ToolStep:
         """A step for a tool call, whose `identity` no other call of the attempt has.
 
-        One that `always_runs` is left `Unrecorded` by its caller, and so is run in a rerun too.
+        One that `always_runs` leaves no record, and so is run in a rerun too.
         """
         return ToolStep(self._ledger, name, identity, arguments, always_runs)
 
@@ -302,8 +281,8 @@ class Recorder:
         """As `step`, but it gives `None` where that would make the call."""
         return self._ledger.recorded(name, identity, restore)
 
-    def effect_result(self, id: str, *, count: bool = True) -> Any:
-        """The result of an effect or an unmarked tool. With `count`, the call counts as made.
+    def effect_result(self, id: str) -> Any:
+        """The result of an effect or an unmarked tool.
 
         Raises:
             LookupError: It has not happened, is in doubt, or has been undone.
@@ -311,8 +290,6 @@ class Recorder:
         known = self._ledger.effects.get(id)
         if known is None or known.is_open:
             raise LookupError("the call no longer stands")
-        if count:
-            self._ledger.finish(id, ())
         return copy(known.data)
 
     def recall(self, id: str, restore: Convert) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _limits as limits
-from .._procedures import Nap, Procedure, procedure
+from .._procedures import Nap, Procedure, calling, procedure
 from .ledger import Frame, Ledger
 from .step_call import StepCall, Unrecorded
 
@@ -17,14 +17,15 @@ class ToolStep:
 
     Attributes:
         id: For `Recorder.recall` and `has_reached`.
-        has_failed: `fail` has been called.
+        always_runs: Its result is not recorded. The call itself may set this.
+        has_failed: Its result is an error which the model is shown. `fail` or `restore` sets this.
     """
 
     def __init__(
         self, ledger: Ledger, name: str, identity: Any, asked: Asked, always_runs: bool
     ) -> None:
         self._ledger, self._name, self._identity, self._asked = ledger, name, identity, asked
-        self._always_runs = always_runs
+        self.always_runs = always_runs
         self._frame: Frame | None = None  # unless its result is a recorded one
         self.id, self.has_failed = f"{ledger.digest(name, identity)}.0", False
 
@@ -33,29 +34,36 @@ class ToolStep:
         """Whether this code is within the step, and within no call that the step has made."""
         return self._ledger.frame is self._frame
 
-    def fail(self) -> None:
-        """Says, from `run` or `restore`, that the result is an error which the model is shown.
+    def fail(self, result: Any) -> Any:
+        """For `run` to return: an error that the model is shown, which is recorded as the result.
 
         The model's next try then gets the results of the effects that this one made.
         """
+        if self._ledger.is_stopped:  # the error may hide that stop, which must be met again
+            raise Unrecorded(result)
+        assert self._frame
         self.has_failed = True
-        if self._frame:  # so that a replay reaches them
-            self._frame.inner += self._frame.freed
+        self._frame.inner += self._frame.freed  # so that a replay reaches them
+        return result
 
     @procedure
     def record(self, run: Callable[[], Any], keep: Convert, restore: Convert) -> Procedure:
-        """As `Recorder.step`."""
+        """As `Recorder.step`. `keep` gives a result as JSON data, and `restore` the reverse."""
         ledger = self._ledger
 
-        def begin() -> Any:
+        @procedure
+        def begin() -> Procedure:
             raised, self._frame = self._frame, ledger.frame
             if raised and self._frame:  # an error of the last `record` has become this result
                 self._frame.freed += (*raised.inner, *raised.freed)
-            return run()
+            result = yield from calling(run)
+            if self.always_runs:
+                raise Unrecorded(result)
+            return result
 
         try:
             how = self._name, self._identity, keep, restore, self._asked
-            result = yield from StepCall(ledger, *how, always_runs=self._always_runs).result(begin)
+            result = yield from StepCall(ledger, *how, always_runs=self.always_runs).result(begin)
         except Unrecorded as passing:
             if ledger.frame and self._frame:  # the call round it stands for its inner calls too
                 ledger.frame.inner += self._frame.inner

@@ -28,14 +28,15 @@ from .executor import carry_out
 from .notifying import notify
 from .sending import message_of
 
-Input = dict[str, Any]  # JSON data with a `type`, as the log has it
+Input = dict[str, Any]
 
 
 class Replica:
     """One process's copy of a run, built from the lines of its log.
 
     Only `decide` moves the run on, and the host calls it in one place. The methods whose names end
-    in -ing say which inputs are due, change nothing, and may be called on any copy.
+    in -ing say which inputs are due, change nothing, and may be called on any copy. An input is a
+    dict of JSON data with a `type`, as the log has it.
 
     Args:
         run_id: The run, which need not exist yet.

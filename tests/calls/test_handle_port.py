@@ -8,7 +8,7 @@ from contextvars import ContextVar
 import pytest
 
 import fsm
-from fsm.ports.handle import Recorder, Unrecorded, blocking, part_of, procedure, wrap
+from fsm.ports.handle import Recorder, Reply, blocking, part_of, procedure, wrap
 
 inside = ContextVar("inside", default=False)
 
@@ -66,12 +66,13 @@ def test_a_clients_requests_are_recorded_and_paid_for_once(go):
     def request(attempt, text):
         def send():
             sent.append(text)
-            attempt.spend(cost=1)
-            if text == "empty":
-                raise Unrecorded("")
-            return text.upper()
+            return "" if text == "empty" else text.upper()
 
-        return Recorder.of().step("model", text, send, str.lower, str.upper).run()
+        def keep(answer):
+            return answer.lower() or None
+
+        how = text, send, lambda _: Reply("m", cost=1), keep, str.upper
+        return Recorder.of().request(*how, uses="host/m").run()
 
     def work(attempt):
         answers = [request(attempt, text) for text in ("a", "empty", "a")]

@@ -1,6 +1,5 @@
 """A value is kept whole or refused."""
 
-import json
 import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -19,7 +18,6 @@ from pydantic import ConfigDict, Field, PlainSerializer, PrivateAttr, SecretStr,
 
 import fsm
 from fsm.adapters import open_store
-from fsm.ports.handle import from_data, to_data
 
 TAG = "$bytes:7c1e94b0d3a85f26"
 PNG = b"\x89PNG\r\n\0\xff"
@@ -117,6 +115,11 @@ def recovered(value, hint):
     return given
 
 
+def stored(value):
+    """As a step with no annotation gives it from its record."""
+    return recovered(value, Any)[1]
+
+
 def changed(record, **attributes):
     for name, value in attributes.items():
         setattr(record, name, value)
@@ -204,16 +207,22 @@ def test_a_result_is_shown_without_the_note_of_its_unset_fields():
     ],
     ids=lambda value: type(value).__name__,
 )
-def test_a_record_that_would_change_is_refused(value, place):
-    with pytest.raises(fsm.DefinitionError, match=place) as refusal:
-        to_data(value, "it")
-    assert "hunter2" not in str(refusal.value)
+def test_a_record_that_would_change_is_refused(memory, value, place):
+    def make() -> type(value):
+        return value
+
+    def work(attempt):
+        with pytest.raises(fsm.DefinitionError, match=place) as refusal:
+            fsm.step(make)()
+        return "hunter2" in str(refusal.value)
+
+    assert fsm.run(fsm.Workflow("w", [fsm.Stage("a", work)]), memory).outputs == {"a": False}
 
 
 def test_where_no_type_is_declared_a_value_is_kept_as_its_data():
     held = {"when": (DAY, 1), "reply": Reply(text="a", tool_calls=["b"])}
     data = {"it": {"when": ["2030-01-02", 1], "reply": {"text": "a", "tool_calls": ["b"]}}}
-    assert to_data(Box(held), "it") == to_data(model(dict)(it=held), "it") == data
+    assert stored(Box(held)) == stored(model(dict)(it=held)) == data
 
 
 @pytest.mark.parametrize(
@@ -269,7 +278,7 @@ def test_rebuilding_neither_coerces_nor_drops(memory, hint, data):
     )
 )
 def test_bytes_and_data_that_looks_like_them_stay_apart(value):
-    assert from_data(json.loads(json.dumps(to_data(value, "it")))) == value
+    assert stored(value) == value
 
 
 @pytest.mark.parametrize("location", ["runs.db", "yaml:runs"])
