@@ -38,9 +38,8 @@ from fsm.ports.drive import Replica
 from fsm.ports.handle import check
 
 from . import _protocol as protocol
-from ._log import Log
+from ._log import PATIENCE, Log, catch_up
 from ._protocol import Input, Memo, Mode, Request, Start, excess, pack, unpack, workflow_id
-from ._reading import PATIENCE, catch_up
 
 _Execution = WorkflowExecutionDescription
 _OPEN = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW

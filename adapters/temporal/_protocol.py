@@ -22,7 +22,7 @@ STATUS, LOG = "status", "log"  # queries
 REQUEST = "request"  # the update
 NOTE = "note"  # the signal
 MEMO = "fsm"
-TELL = "tell"  # in the place of an action: send the notifications
+NOTIFY = "tell"  # in the place of an action: send the notifications
 
 # Temporal takes 2 MB in a payload and 50 MB in a history. Each history holds the whole log.
 MAX_MESSAGE = 1_800_000

@@ -23,9 +23,9 @@ from fsm.ports.drive import Replica
 from .._stores import open_store
 from . import _protocol as protocol
 from ._decisions import record
+from ._log import catch_up
 from ._outbox import SMALL, Copy, Outbox
 from ._protocol import ActionRequest, News, Recall, excess, pack, unpack
-from ._reading import catch_up
 from ._workflow import RunWorkflow
 
 logger = logging.getLogger("fsm")
@@ -91,7 +91,7 @@ class Activities:
         async with _heartbeats():
             try:
                 log = await self._log_for(request)
-                if request.action == protocol.TELL:
+                if request.action == protocol.NOTIFY:
                     address = self._client.service_client.config.target_host
                     options = "--address", address, "--namespace", self._client.namespace
                     return pack(News(await log.run.notify("fsm temporal", options)))

@@ -6,7 +6,7 @@ decisions differ on replay.
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -52,8 +52,7 @@ class RunWorkflow:
         self._complete = False  # the log is all here
         self._mismatch: str | None = None
         self._tasks: dict[str | None, asyncio.Task[News]] = {}  # by action
-        self._telling: tuple[float, asyncio.Task[None]] | None = None  # and when that is due
-        self._alarm: tuple[tuple[float, str], asyncio.Task[None]] | None = None  # and its wait
+        self._timers: dict[Callable[[Any], Any], tuple[Any, asyncio.Task[None]]] = {}
         self._notes: deque[Input] = deque()
         self._requests: deque[tuple[Request, asyncio.Future[None]]] = deque()
 
@@ -140,8 +139,7 @@ class RunWorkflow:
                 self._continue_as_new()
             if not _is_long(taken_over):  # else the actions under way are left to end
                 self._hand_out()
-            self._arrange_telling()
-            self._set_alarm()
+            self._set_timers()
             idle = self._mode is Mode.HELD and not self._tasks
             if (memo := Memo(self._start.lost_after, idle, self._mismatch)) != shown:
                 workflow.upsert_memo({protocol.MEMO: pack(shown := memo)})
@@ -234,34 +232,35 @@ class RunWorkflow:
             if action not in self._tasks and action not in waits and len(self._tasks) < MAX_ACTIONS:
                 self._tasks[action] = asyncio.create_task(self._carry_out(action))
 
-    def _set_alarm(self) -> None:
-        """The waits of calls share one timer. So they take no slot, and outlast an execution."""
-        waits = self._run.waits if self._mode is Mode.DRIVING else {}
-        first = min(((until, id) for id, until in waits.items() if until is not None), default=None)
-        if self._alarm and self._alarm[0] != first:
-            self._alarm[1].cancel()
-            self._alarm = None
-        if first and not self._alarm:
-            self._alarm = first, asyncio.create_task(self._wake(*first))
+    def _set_timers(self) -> None:
+        """The waits of calls share one timer. So they take no slot, and outlast an execution.
 
-    async def _wake(self, until: float, action: str) -> None:
+        Notifying is no action either, so the run counts as idle, and can be answered, meanwhile.
+        """
+        run = self._run
+        waits = run.waits if self._mode is Mode.DRIVING else {}
+        first = min(((until, id) for id, until in waits.items() if until is not None), default=None)
+        notice = None if run.view().status is Status.RUNNING else run.summary().wakes_at
+        self._set_timer(self._notify, notice)
+        self._set_timer(self._wake, first)
+
+    def _set_timer(self, job: Callable[[Any], Any], due: Any) -> None:
+        """Keeps one task of `job(due)`, or none if `due` is `None`."""
+        if job in self._timers and self._timers[job][0] != due:
+            self._timers.pop(job)[1].cancel()
+        if due is not None and job not in self._timers:
+            self._timers[job] = due, asyncio.create_task(job(due))
+
+    async def _wake(self, wait: tuple[float, str]) -> None:
+        until, action = wait
         if until > self._run.view().updated:  # else a message has ended the wait
             await workflow.sleep(min(max(until - workflow.time(), 0.001), FOREVER.total_seconds()))
         self._notes.append({"type": "waited", "action": action})
 
-    def _arrange_telling(self) -> None:
-        """It is no action, so the run counts as idle, and can be answered, meanwhile."""
-        due = None if self._run.view().status is Status.RUNNING else self._run.summary().wakes_at
-        if self._telling and self._telling[0] != due:
-            self._telling[1].cancel()
-            self._telling = None
-        if due is not None and not self._telling:
-            self._telling = due, asyncio.create_task(self._tell(due))
-
-    async def _tell(self, due: float) -> None:
+    async def _notify(self, due: float) -> None:
         await _sleep_until(due)
         with suppress(ActivityError):  # it was cancelled, since the run has been answered
-            news = await self._perform(protocol.TELL, None)
+            news = await self._perform(protocol.NOTIFY, None)
             self._notes += news.inputs
 
     async def _carry_out(self, action: str | None) -> News:
@@ -299,7 +298,7 @@ class RunWorkflow:
     def _label(self, action: str | None) -> str:
         """What Temporal's own pages call the activity."""
         if not (action and action in self._run.open):
-            return "notify" if action == protocol.TELL else "compare the workflow"
+            return "notify" if action == protocol.NOTIFY else "compare the workflow"
         opened = self._run.action(action)
         return f"{opened.role} {opened.attempt.address!s:.40}"
 
