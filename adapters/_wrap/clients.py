@@ -17,9 +17,9 @@ from typing import Any
 import httpx2
 
 from fsm import Attempt, StageError, classify
-from fsm.ports.handle import Recorder, procedure
+from fsm.ports.handle import Recorder, calling, procedure
 
-from .._model_calls import Steps
+from .._model_calls import Steps, next_of
 from . import apis
 from .apis import Body
 from .exchange import Exchange, Options
@@ -32,52 +32,57 @@ _MODEL = re.compile(r"/([^/]+):\w+$")  # where the address names it
 _Piece = bytes | BaseException | None  # `None` is the end
 
 
-class Client(httpx2.Client):
+class _Copy:
     """Has the settings and the connections of `inner`."""
 
-    def __init__(self, inner: httpx2.Client, options: Options) -> None:
+    def __init__(self, inner: Any, options: Options) -> None:
         vars(self).update(vars(inner))
-        self.inner: httpx2.Client = inner.inner if isinstance(inner, Client) else inner
+        self.inner: Any = inner.inner if isinstance(inner, _Copy) else inner
         self.terms = options
 
-    def send(self, request: httpx2.Request, **how: Any) -> httpx2.Response:
-        try:
-            with _past_the_client(request):
-                response = (call := _call_of(self, request, how)) and call.begin()
-        except Refused as refusal:
-            return refusal.response_to(request)
-        if response and not how.get("stream"):
-            response.read()
-        return response or self.inner.send(request, **how)
+
+class Client(_Copy, httpx2.Client):
+    def send(self, request: httpx2.Request, **how: Any) -> Any:
+        return _answered(self, request, how).run() or self.inner.send(request, **how)
 
 
-class AsyncClient(httpx2.AsyncClient):
-    def __init__(self, inner: httpx2.AsyncClient, options: Options) -> None:
-        vars(self).update(vars(inner))
-        self.inner: httpx2.AsyncClient = inner.inner if isinstance(inner, AsyncClient) else inner
-        self.terms = options
+class AsyncClient(_Copy, httpx2.AsyncClient):
+    async def send(self, request: httpx2.Request, **how: Any) -> Any:
+        return await _answered(self, request, how) or await self.inner.send(request, **how)
 
-    async def send(self, request: httpx2.Request, **how: Any) -> httpx2.Response:
-        try:
-            with _past_the_client(request):
-                response = (call := _call_of(self, request, how)) and await call.abegin()
-        except Refused as refusal:
-            return refusal.response_to(request)
-        if response and not how.get("stream"):
-            await response.aread()
-        return response or await self.inner.send(request, **how)
+
+@procedure
+def _answered(client: _Copy, request: httpx2.Request, how: Body) -> Steps:
+    """The response, or `None` for a request that passes through.
+
+    A stream's first piece is waited for here, so that a failed request raises from `send`.
+    """
+    began = monotonic()
+    try:
+        with _past_the_client(request):
+            if (call := _model_call(client, request, how)) is None:
+                Recorder.refuse_in_a_rerun(f"the request {request.method} {request.url.path}")
+                return None
+            receiver, pending = call[0], _rest_of(call[1])
+            pieces = pending.apieces() if receiver.is_async else pending.pieces()
+            first = yield from next_of(pieces)
+    except Refused as refusal:
+        return refusal.response_to(request)
+    live: Any = _AsyncLive if receiver.is_async else _Live
+    stream = live(first, pieces, pending) if first else httpx2.ByteStream(pending.result)
+    kind = "text/event-stream" if receiver.is_stream else "application/json"
+    headers = receiver.headers | {"content-type": kind}
+    response = httpx2.Response(200, headers=headers, stream=stream, request=request)
+    response.elapsed = timedelta(seconds=monotonic() - began)
+    if not how.get("stream"):
+        yield from calling(response.aread if receiver.is_async else response.read)
+    return response
 
 
 # --- Which requests are ours
 
 
-def _call_of(client: Client | AsyncClient, request: httpx2.Request, how: Body) -> "_Call | None":
-    if (call := _model_call(client, request, how)) is None:
-        Recorder.refuse_in_a_rerun(f"the request {request.method} {request.url.path}")
-    return call
-
-
-def _model_call(client: Client | AsyncClient, request: httpx2.Request, how: Body) -> "_Call | None":
+def _model_call(client: _Copy, request: httpx2.Request, how: Body) -> tuple[Receiver, Steps] | None:
     path = request.url.path
     api = apis.api_at(path) if request.method == "POST" else None
     polled = _POLL.search(path) if request.method == "GET" else None
@@ -88,14 +93,13 @@ def _model_call(client: Client | AsyncClient, request: httpx2.Request, how: Body
     conversations, is_stream = Conversations.of(attempt, recorder), _asks_for_events(request)
 
     def send(request: httpx2.Request) -> Any:
-        streaming: Body = how | {"stream": True}
-        return client.inner.send(request, **streaming)
+        return client.inner.send(request, **how | {"stream": True})
 
     def get(id: str) -> Any:
         return send(_like(request, request.url.copy_with(path=f"{path.rpartition('/')[0]}/{id}")))
 
     if polled and not is_stream and (exchange := conversations.in_background.get(polled[1])):
-        return _Call(request, exchange.receiver, exchange.poll(get))
+        return exchange.receiver, exchange.poll(get)
     if not api or (items := apis.items_in(api, body := _body_of(request))) is None:
         return None
     settings = {key: value for key, value in body.items() if key != api.key}
@@ -112,8 +116,7 @@ def _model_call(client: Client | AsyncClient, request: httpx2.Request, how: Body
         is_stream=is_stream or bool(body.get("stream")),
         is_async=isinstance(client, AsyncClient),
     )
-    exchange = Exchange(conversations, client.terms, receiver, items)
-    return _Call(request, receiver, exchange.answer(settings))
+    return receiver, Exchange(conversations, client.terms, receiver, items).answer(settings)
 
 
 @lru_cache
@@ -171,32 +174,6 @@ def _rest_of(answering: Steps) -> Steps:
 
 
 # --- Handing over the reply
-
-
-class _Call:
-    """Its first piece is waited for at once, so that a failed request raises from `send`."""
-
-    def __init__(self, request: httpx2.Request, receiver: Receiver, answering: Steps) -> None:
-        self._request, self._receiver, self._pending = request, receiver, _rest_of(answering)
-        self._began = monotonic()
-
-    def begin(self) -> httpx2.Response:
-        pieces = self._pending.pieces()
-        first = next(pieces, None)
-        return self._response(_Live(first, pieces, self._pending) if first else None)
-
-    async def abegin(self) -> httpx2.Response:
-        pieces = self._pending.apieces()
-        first = await anext(pieces, None)
-        return self._response(_AsyncLive(first, pieces, self._pending) if first else None)
-
-    def _response(self, live: "_Live | _AsyncLive | None") -> httpx2.Response:
-        kind = "text/event-stream" if self._receiver.is_stream else "application/json"
-        headers = self._receiver.headers | {"content-type": kind}
-        stream = live or httpx2.ByteStream(self._pending.result)
-        response = httpx2.Response(200, headers=headers, stream=stream, request=self._request)
-        response.elapsed = timedelta(seconds=monotonic() - self._began)
-        return response
 
 
 class _Live(httpx2.SyncByteStream):
