@@ -5,22 +5,23 @@ No option reaches an agent's tools, or a run that a tool or a guardrail begins. 
 """
 
 import dataclasses
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from inspect import signature
 from typing import Any
 
 from agents import Agent, Handoff, Model, ModelProvider, RunConfig, RunHooks, Runner, RunState
 
 from fsm import StageError
+from fsm.ports.handle import calling, procedure
 
+from .._model_calls import Steps
 from . import migration
 from .agents import show_unknown_tool
 from .common import setting
 from .conversations import Conversation
-from .intercepting import intercept
+from .intercepting import intercept, started
 from .openai_models import Recording, recording
 from .openai_tools import Tools, inner_runs, settled
 from .recording import entered_calls
@@ -110,9 +111,8 @@ def known_by(agent: Agent[Any]) -> list[str]:
 @cache
 def install() -> None:
     intercept(Agent, "get_all_tools", _get_all_tools)
-    intercept(Runner, "run", _run)
-    intercept(Runner, "run_sync", _run_plainly)
-    intercept(Runner, "run_streamed", _run_plainly)
+    for name in "run", "run_sync", "run_streamed":
+        intercept(Runner, name, _run)
 
 
 async def _get_all_tools(method: Any, agent: Agent[Any], *args: Any, **kwargs: Any) -> Any:
@@ -120,41 +120,28 @@ async def _get_all_tools(method: Any, agent: Agent[Any], *args: Any, **kwargs: A
     return run.begin_turn(agent, tools) if run else tools
 
 
-async def _run(method: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
-    with _inner_run(starting_agent, input, options) as ours:
-        return _noted(await method(starting_agent, input, **ours))
-
-
-def _run_plainly(method: Any, *args: Any, **kwargs: Any) -> Any:
+def _run(method: Any, *args: Any, **kwargs: Any) -> Any:
+    outer = current_run.get()
+    if outer is None or kwargs.get("hooks") is outer.hooks:  # the stage's own run
+        return method(*args, **kwargs)
     options = signature(method).bind(*args, **kwargs).arguments
-    agent, given = options.pop("starting_agent"), options.pop("input")
-    with _inner_run(agent, given, options) as ours:
-        return _noted(method(agent, given, **ours))
+    return started(_inner_run(outer.tools, method, **options), method)
 
 
-def _noted(result: Any) -> Any:
+@procedure
+def _inner_run(tools: Tools, method: Any, starting_agent: Any, input: Any, **options: Any) -> Steps:
+    if (calls := entered_calls()) is None:  # as within another stage, or an effect's lookup
+        with setting(current_run, None):
+            return (yield from calling(partial(method, starting_agent, input, **options)))
+    prompt = ascii(input[-1:] if isinstance(input, list) else isinstance(input, str) and input)
+    if isinstance(input, RunState) and not tools.saved:  # it goes on from an approval
+        prompt = ascii([call.call_id for call in input.get_interruptions()])
+    run, calls = Run(tools, options), calls.inner(known_by(starting_agent), prompt)
+    migration.find_old_conversation(calls)
+    with setting(current_run, run), calls.entered():
+        result = yield from calling(partial(method, starting_agent, input, **run.options))
     inner_runs.get([]).append(result)
     return result
-
-
-@contextmanager
-def _inner_run(agent: Agent[Any], given: Any, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Gives the options to run with."""
-    outer, calls = current_run.get(), entered_calls()
-    if outer is None or options.get("hooks") is outer.hooks:  # the stage's own run
-        yield options
-    elif calls is None:  # as within another stage, or an effect's lookup
-        with setting(current_run, None):
-            yield options
-    else:
-        run = Run(outer.tools, options)
-        prompt = ascii(given[-1:] if isinstance(given, list) else isinstance(given, str) and given)
-        if isinstance(given, RunState) and not outer.tools.saved:  # it goes on from an approval
-            prompt = ascii([call.call_id for call in given.get_interruptions()])
-        calls = calls.inner(known_by(agent), prompt)
-        migration.find_old_conversation(calls)
-        with setting(current_run, run), calls.entered():
-            yield run.options
 
 
 def _continued(items: list[Any], talk: Conversation, prompt: str) -> list[Any]:
