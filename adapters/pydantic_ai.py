@@ -20,10 +20,10 @@ The stage is the agent's durable engine (`pydantic_ai.durable_exec`), so give it
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fsm import Denied, Kind, StageError, Watchdog
-from fsm.ports.handle import Recorder
 
 from ._extras import needs_extra
 from ._frameworks import answers, migration
@@ -172,8 +172,5 @@ class _Watch(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, handler: Any, **_: Any
     ) -> Any:
-        async def run() -> Any:
-            with Recorder.one_try():
-                return await handler(args)
-
+        run = partial(handler, args)
         return await self.watchdog.acall(call.tool_name, call.args, run, passing=_CONTROL_FLOW)

@@ -1,10 +1,9 @@
 """Plumbing that all three adapters need."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from hashlib import sha256
-from inspect import isawaitable
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -22,10 +21,3 @@ def setting(variable: ContextVar[_T], value: _T) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
-
-
-def then(result: Any, function: Callable[[Any], Any]) -> Any:
-    async def awaited(pending: Awaitable[Any]) -> Any:
-        return function(await pending)
-
-    return awaited(result) if isawaitable(result) else function(result)

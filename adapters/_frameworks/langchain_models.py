@@ -28,7 +28,6 @@ from fsm import current_attempt
 from fsm.ports.handle import Reply, calling, give, procedure
 
 from .._model_calls import Steps, next_of, service_of, since_answer
-from .common import then
 from .conversations import conversation
 from .intercepting import intercept, started
 from .langchain_tools import askers, record_errors
@@ -164,12 +163,19 @@ def _generate(
                 calls.recorder.charge(reply)
             raise
 
-    requests = [_request(calls, model, each, options | {"stop": stop}, send) for each in messages]
-    if len(requests) == 1:
-        return started(requests[0], method)
-    is_async = iscoroutinefunction(method)
-    answers = asyncio.gather(*requests) if is_async else [each.run() for each in requests]
-    return then(answers, lambda each: LLMResult(generations=[one.generations[0] for one in each]))
+    @procedure
+    def answers() -> Steps:
+        asked = options | {"stop": stop}
+        requests = [_request(calls, model, each, asked, send) for each in messages]
+        if len(requests) == 1:
+            return (yield from requests[0])
+        if iscoroutinefunction(method):
+            results = yield from calling(partial(asyncio.gather, *requests))
+        else:
+            results = [each.run() for each in requests]
+        return LLMResult(generations=[each.generations[0] for each in results])
+
+    return started(answers(), method)
 
 
 def _stream(method: Any, model: Any, input: Any, config: Any = None, **options: Any) -> Any:

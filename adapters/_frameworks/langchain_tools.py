@@ -21,7 +21,7 @@ from fsm import Denied, current_attempt
 from fsm.ports.handle import Recorder, calling, procedure
 
 from .._model_calls import Steps
-from .common import setting, then
+from .common import setting
 from .conversations import Conversation, only_conversation
 from .intercepting import intercept, started
 from .langchain_values import denial, results
@@ -54,14 +54,16 @@ def _raised(recorder: Recorder) -> dict[str | None, ToolCall]:
 
 
 @procedure
-def recorded(asked: Mapping[str, Any], tool: BaseTool | None, run: Callable[[], Any]) -> Steps:
+def recorded(
+    asked: Mapping[str, Any], tool: BaseTool | None, state: Any, run: Callable[[], Any]
+) -> Steps:
     """Records a node's call of a tool. `tool` is `None` if the node does not know it."""
     if (calls := current_calls()) is None or _caller.get() == namespace():
         return (yield from calling(run))
     name, id, given = asked["name"], asked["id"], asked["args"]
     within = calls.inner(position(calls.recorder), name, id, digest(given))
     always = tool is not None and bool((tool.metadata or {}).get("fsm_always_run"))
-    call = ToolCall(within, id, name, as_json(given), results(name, id), always)
+    call = ToolCall(within, id, name, as_json(given), results(name, id, state), always)
     (raised := _raised(calls.recorder)).pop(id, None)
     try:
         with setting(_caller, namespace()):
@@ -80,10 +82,12 @@ def record_errors(recorder: Recorder, messages: Sequence[BaseMessage]) -> Steps:
 
 
 def _finished(call: ToolCall, run: Callable[[], Any]) -> Steps:
-    def outcome(result: Any) -> Any:
+    @procedure
+    def outcome() -> Steps:
+        result = yield from calling(run)
         return call.step.fail(result) if _is_error(result) else result
 
-    result = yield from call.recorded(lambda: then(run(), outcome))
+    result = yield from call.recorded(outcome)
     if call.id and not entered_calls():
         asker = askers(call.recorder).get(call.id)
         call.join(asker or only_conversation(current_attempt(), call.recorder))
@@ -105,7 +109,7 @@ def _run(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: An
                 raise
             return denial(refusal, tool.name, id)
 
-    return started(recorded(asked, tool, lambda: started(made(), method)), method)
+    return started(recorded(asked, tool, tool_input, made), method)
 
 
 def _once(tool: BaseTool, id: str | None, run: Callable[[], Any]) -> Steps:
@@ -115,13 +119,15 @@ def _once(tool: BaseTool, id: str | None, run: Callable[[], Any]) -> Steps:
     if not (call and is_its_own) or call.step.always_runs or _is_safe(tool):
         return (yield from calling(run))
 
-    def outcome(result: Any) -> Any:
+    @procedure
+    def outcome() -> Steps:
+        result = yield from calling(run)
         call.hidden = (call.hidden or ToolException(result.text)) if _is_error(result) else None
         return result
 
     if tool.handle_tool_error and not isinstance(tool.handle_tool_error, _Noting):
         tool.handle_tool_error = _Noting(tool.handle_tool_error)
-    return (yield from call.once(lambda: then(run(), outcome)))
+    return (yield from call.once(outcome))
 
 
 @frozen

@@ -3,6 +3,7 @@
 import json
 from base64 import b64decode, b64encode
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +11,7 @@ from langchain_core.documents import Document
 from langchain_core.messages import (
     AIMessage,
     AIMessageChunk,
+    BaseMessage,
     HumanMessage,
     SystemMessage,
     ToolMessage,
@@ -17,6 +19,7 @@ from langchain_core.messages import (
 )
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
@@ -139,8 +142,8 @@ def _restore_result(data: Any) -> Any:
     return fields if tag == "dict" else _CLASSES[tag](**fields)
 
 
-def results(name: str = "", call_id: str | None = "") -> Results:
-    """For one call. A result that an equal call has left must bear this one's id."""
+def results(name: str = "", call_id: str | None = "", state: Any = None) -> Results:
+    """For one call, whose tool can see `state`."""
 
     def of_data(data: Any) -> Any:
         if call_id is None:  # a node has called the tool with bare arguments
@@ -151,19 +154,43 @@ def results(name: str = "", call_id: str | None = "") -> Results:
         is_text = isinstance(result, ToolMessage) and result == of_data(result.text)
         return result.content if is_text else result
 
-    def readdressed(data: Any) -> Any:
-        if isinstance(data, list):
-            return [readdressed(item) for item in data]
-        if not isinstance(data, dict):
-            return data
-        if "ToolMessage" in data and call_id:
-            return {"ToolMessage": data["ToolMessage"] | {"tool_call_id": call_id}}
-        return {key: readdressed(item) for key, item in data.items()}
+    def restore(data: Any) -> Any:
+        result = _restore_result(data)
+        return result if isinstance(result, ToolMessage) else _with_ids_of(state, result)
 
-    def restore_made(data: Any) -> Any:
-        return _restore_result(readdressed(data))
+    def reuse(data: Any) -> Any:
+        """What an equal call has left must answer this one. Its own answer is the last in it."""
+        result = restore(data)
+        answers = [each for each in _messages_in(result) if isinstance(each, ToolMessage)]
+        if call_id and answers and all(each.tool_call_id != call_id for each in answers):
+            answers[-1].tool_call_id = call_id
+        return result
 
-    return Results(Codec(_keep_result, _restore_result), _shown, of_data, plain, restore_made)
+    return Results(Codec(_keep_result, restore), _shown, of_data, plain, reuse)
+
+
+def _with_ids_of(state: Any, result: Any) -> Any:
+    """A replay gives the state's messages new ids. Copies with the old ones would be added anew."""
+    current = list(_messages_in(state))
+    for message in (each for each in _messages_in(result) if each.id):
+        if same := next((m for m in current if dict(m, id=None) == dict(message, id=None)), None):
+            current.remove(same)
+            message.id = same.id
+    return result
+
+
+def _messages_in(value: Any) -> Iterator[BaseMessage]:
+    if isinstance(value, BaseMessage):
+        yield value
+    elif isinstance(value, ToolRuntime):
+        yield from _messages_in(value.state)
+    elif isinstance(value, Command | Send):
+        yield from _messages_in([getattr(value, name) for name in _FIELDS[type(value)]])
+    elif isinstance(value, dict | BaseModel):
+        yield from _messages_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _messages_in(item)
 
 
 def denial(refusal: Denied, name: str, call_id: str) -> ToolMessage:

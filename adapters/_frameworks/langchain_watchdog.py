@@ -3,8 +3,7 @@
 import threading
 import uuid
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -15,8 +14,9 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 import fsm
-from fsm.ports.handle import Recorder
+from fsm.ports.handle import Recorder, calling, procedure
 
+from .._model_calls import Steps
 from .agents import MakeWatchdog, check_maker
 from .langchain_tools import recorded
 from .langchain_values import DENIED
@@ -49,29 +49,32 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
     def after_agent(self, state: _WatchedState, runtime: Any) -> None:
         self._forget(state)
 
-    # The step is round the watchdog, which so sees no recorded call again.
-
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
-        def watched() -> Any:
-            with self._watching(request) as watchdog:
-                return watchdog.call(**_watched_call(request, Recorder.one_try()(handler)))
-
-        return recorded(request.tool_call, request.tool, watched).run()
+        return self._recorded(request, handler, "call").run()
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
-        async def tried(request: ToolCallRequest) -> Any:
-            with Recorder.one_try():
-                return await handler(request)
+        return await self._recorded(request, handler, "acall")
 
-        async def watched() -> Any:
-            with self._watching(request) as watchdog:
-                return await watchdog.acall(**_watched_call(request, tried))
+    def _recorded(self, request: ToolCallRequest, handler: Any, method: str) -> Any:
+        """The step is round the watchdog, which so sees no recorded call again."""
+        call = request.tool_call
+        about = call["name"], call["args"], partial(handler, request)
+        reply = partial(ToolMessage, name=call["name"], tool_call_id=call["id"])
 
-        return await recorded(request.tool_call, request.tool, watched)
+        @procedure
+        def watched() -> Steps:
+            watchdog = self._watchdog_for(request.state)
+            watch = partial(getattr(watchdog, method), read=_read, reply=reply)
+            try:
+                return (yield from calling(partial(watch, *about, passing=(GraphBubbleUp,))))
+            finally:
+                if watchdog.stopped:
+                    self._forget(request.state)  # so that the thread can be resumed after a fix
 
-    @contextmanager
-    def _watching(self, request: ToolCallRequest) -> Iterator[fsm.Watchdog]:
-        run, attempt = request.state.get("fsm_agent_run"), fsm.Attempt.current()
+        return recorded(call, request.tool, request.state, watched)
+
+    def _watchdog_for(self, state: Mapping[str, Any]) -> fsm.Watchdog:
+        run, attempt = state.get("fsm_agent_run"), fsm.Attempt.current()
         with self._lock:
             kept = self._runs.pop(run, None)
             if kept is None or kept[0] is not attempt:  # a resumed stage has a new Attempt
@@ -80,27 +83,11 @@ class WatchdogMiddleware(AgentMiddleware[_WatchedState, Any]):
             self._runs[run] = kept
             if len(self._runs) > _AGENT_RUNS_KEPT:
                 self._runs.popitem(last=False)
-        try:
-            yield kept[1]
-        finally:
-            if kept[1].stopped:
-                self._forget(request.state)  # so that the thread can be resumed after a fix
+        return kept[1]
 
     def _forget(self, state: Mapping[str, Any]) -> None:
         with self._lock:
             self._runs.pop(state.get("fsm_agent_run"), None)
-
-
-def _watched_call(request: ToolCallRequest, handler: Any) -> dict[str, Any]:
-    call = request.tool_call
-    return {
-        "tool": call["name"],
-        "arguments": call["args"],
-        "run": partial(handler, request),
-        "read": _read,
-        "reply": partial(ToolMessage, name=call["name"], tool_call_id=call["id"]),
-        "passing": (GraphBubbleUp,),
-    }
 
 
 def _read(result: Any) -> Any:

@@ -184,8 +184,7 @@ async def _judged(
 
     async def outcome() -> Any:
         try:
-            with Recorder.one_try():
-                return await run()
+            return await run()
         except ModelBehaviorError as malformed:
             return malformed
 

@@ -8,14 +8,14 @@ its arguments, so it holds across attempts. The step then only points at its res
 """
 
 import logging
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from fsm.ports.handle import Recorder, as_data, procedure
+from fsm.ports.handle import Recorder, as_data, calling, procedure
 
-from .._model_calls import as_object
-from .common import setting, then
+from .._model_calls import Steps, as_object
+from .common import setting
 from .conversations import Conversation
 from .recording import Calls
 from .results import FAILED, KEPT, MADE, Results, has
@@ -49,7 +49,7 @@ class ToolCall:
         self._made: tuple[str, Any] | None = None  # the id and the result of `once`
 
     @procedure
-    def recorded(self, run: Callable[[], Any]) -> Generator[Any, Any, Any]:
+    def recorded(self, run: Callable[[], Any]) -> Steps:
         with setting(_tool_call, self), self._within.entered():
             return (yield from self.step.record(run, self._keep, self._restore))
 
@@ -59,19 +59,19 @@ class ToolCall:
             talk.add(self._within.attempt, self.step.id, self.id, self.name, self._arguments)
 
     @procedure
-    def once(self, run: Callable[[], Any]) -> Generator[Any, Any, Any]:
+    def once(self, run: Callable[[], Any]) -> Steps:
         recorder, own = self.recorder, []
 
-        def ended(result: Any) -> Any:
-            own.append(result)
+        @procedure
+        def made() -> Steps:
+            own.append((yield from calling(run)))
             if self.hidden:
                 raise self.hidden
-            return self._as_data(result)
+            return self._as_data(own[-1])
 
         self.hidden = None
         try:
-            arguments = as_object(self._arguments)
-            id = yield from recorder.unmarked(self.name, arguments, lambda: then(run(), ended))
+            id = yield from recorder.unmarked(self.name, as_object(self._arguments), made)
         except Exception as error:
             if error is self.hidden and not recorder.is_stopped:
                 return own[0]

@@ -256,6 +256,19 @@ def test_a_command_is_given_again_under_the_new_calls_id(memory):
     assert (made, result["tool_call_id"]) == ([1], asked["tool_calls"][0]["id"])
 
 
+def test_a_recovered_command_leaves_the_ids_of_earlier_results_alone(memory):
+    def hand_over(runtime: ToolRuntime) -> Command:
+        own = ToolMessage("ok", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [*runtime.state["messages"], own]})
+
+    script = calls("refund", note="a"), calls("hand_over"), Reply(500), says("done")
+    with model_server(*script) as model:
+        work = LangChain().work(model.url, [Shop().refund, hand_over])
+        assert run_stage(memory, work).outputs == {"ask": "done"}
+    asked = [call["id"] for each in last_request(model) for call in each.get("tool_calls", ())]
+    assert [each["tool_call_id"] for each in last_request(model) if each["role"] == "tool"] == asked
+
+
 PROGRAM = """
 import os, signal, sys, fsm, httpx
 from fsm.adapters import open_store
