@@ -9,18 +9,16 @@ from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from attrs import Factory, define, field, frozen
+from attrs import Factory, field, frozen
 
 from .. import _arguments as check
 from .._errors import DefinitionError
 from .._log import codec
-from .._log.chain import Chain
 from .._log.repository import Repository, check_store
 from .._machine import queries
 from .._machine.activity import RunSummary, notice_due, summary_of
 from .._machine.address import Address
 from .._machine.admit import answerable
-from .._machine.inputs import Spent
 from .._machine.plan import Plan, UnitPlan
 from .._machine.state import Event, Merge, Notification, OpenAction, Reference, Run, Stop, Unit
 from .._machine.vocabulary import Outcome, State, Status
@@ -30,14 +28,15 @@ from .batches import LARGE_BATCH, Batch, label_of, parts_of, shortfall_of, troub
 from .calls import Call, calls_in
 from .doubts import warnings_of
 from .escalation import Escalation, escalation_of
-from .exports import check_lines, lines_in, must_fit
+from .exports import must_fit
 from .finding import observed
-from .history import History, budget_of
+from .history import budget_of
 from .overview import Overview
 from .printed import Printed, check_stage, following, printed_in
 from .records import PartHistory
 from .short_message import is_stuck_agent, short_message_of
-from .state import RunState, events_of, state_of
+from .source import Source
+from .state import RunState, state_of
 from .store import Wait, wait_of
 from .text import spending
 from .transitions import Collector, Transition, replayed
@@ -54,37 +53,6 @@ class _Reads(property, Generic[_T]):
     if TYPE_CHECKING:
 
         def __get__(self, owner: object, _: type | None = None) -> _T: ...  # type: ignore[override]
-
-
-@define
-class Source:
-    """Where a run was read. Its views and parts share this, and so replay it only once."""
-
-    name: str = "the run"
-    lines: Sequence[str] = ()
-    summary: RunSummary | None = None  # with its tally, which only reading the lines gives
-    store: Repository | None = None
-    records: Mapping[str, str] = Factory(dict)  # the store's, which say how its services are
-    history: History | None = None
-    _unpriced: dict[Address, str] | None = None
-
-    def unpriced(self, run: Run) -> dict[Address, str]:
-        """By each part that used it, or holds one that did: a model whose price is not known."""
-        if self._unpriced is None:
-            self._unpriced = {
-                address: bill.unpriced
-                for event in run.root.events
-                if isinstance(bill := event.input, Spent) and bill.unpriced
-                for at in run.root.actors[bill.action].address.lineage
-                for address in (at, at.of_stage)
-            }
-        return self._unpriced
-
-    def history_of(self, run: Run) -> History:
-        if self.history is None:
-            with must_fit(self.name, run.root.version):
-                self.history = History.of(run.root.events)
-        return self.history
 
 
 class View:
@@ -112,11 +80,8 @@ class View:
     cost = _Reads[float]("_run.cost")
     tokens = _Reads[int]("_run.tokens")
 
-    def __init__(
-        self, run: Run, state: RunState | None = None, source: Source | None = None
-    ) -> None:
-        """`state` is for a caller that knows more than the log: whether anyone drives the run."""
-        self._run, self._state, self._source = run, state, source or Source()
+    def __init__(self, run: Run, source: Source | None = None) -> None:
+        self._run, self._source = run, source or Source(run.root)
 
     @classmethod
     def of(cls, log: Sequence[str] | bytes | RunState, name: str = "the run") -> "View":
@@ -124,14 +89,8 @@ class View:
 
         `name` says whose log it is, for a `CorruptRunError`.
         """
-        if isinstance(log, RunState):
-            *_, run = replayed(events_of(log))
-            return cls(run, log, Source(name))
-        lines = lines_in(log, name) if isinstance(log, bytes) else log
-        with must_fit(name, len(lines)):
-            chain = Chain.of(lines, name)
-            check_lines(lines, chain.run.events, name)
-            return cls(chain.run, state_of(chain.run), Source(name, lines, chain.summary()))
+        source = Source.of(log, name)
+        return cls(source.run, source)
 
     @classmethod
     def recorded(cls, store: Repository, run_id: str) -> "View":
@@ -141,23 +100,17 @@ class View:
             raise codec.damage(run.name, 1, f"it is of run {run.run_id!r}")
         return run
 
-    def state_at(self, event: int) -> RunState:
-        """The run just after this event, counted from 1."""
-        *_, run = replayed(self.events[: check.whole(event, "the event", 1, self.version)])
-        with must_fit(self.name, event):
-            return state_of(run)
-
     # --- Where it stands
 
     @cached_property
     def state(self) -> RunState:
         """The same run as `fsm.load` gives it, with its outputs and its activity."""
-        return self._state or state_of(self._run)
+        return (None if self._run.parent else self._source.state) or state_of(self._run)
 
     @property
     def summary(self) -> RunSummary:
         """The summary that a store keeps of the run."""
-        return self._source.summary or summary_of(self._run)
+        return self._source.summary or summary_of(self._run.root)
 
     @property
     def standing(self) -> str:
@@ -172,7 +125,7 @@ class View:
     @property
     def unpriced(self) -> str | None:
         """A model that was used, and whose price is not known."""
-        return next(iter(self._source.unpriced(self._run).values()), None)
+        return next(iter(self._source.unpriced.values()), None)
 
     @property
     def spent(self) -> str:
@@ -278,7 +231,7 @@ class View:
     @property
     def ever(self) -> "list[Part]":
         """Every part that has moved, also those that a later list or workflow has removed."""
-        return self._parts(self._source.history_of(self._run).by_part)
+        return self._parts(self._source.history.by_part)
 
     @property
     def gone(self) -> "list[Part]":
@@ -323,7 +276,7 @@ class View:
     @property
     def root(self) -> "View":
         """The view of the whole run."""
-        return View(self._run.root, source=self._source) if self._run.parent else self
+        return View(self._run.root, self._source) if self._run.parent else self
 
     @property
     def key(self) -> str:
@@ -377,7 +330,9 @@ class Part:
     """
 
     _unit: Unit
-    _source: Source = field(factory=Source, eq=False)
+    _source: Source = field(
+        default=Factory(lambda part: Source(part._unit.run.root), takes_self=True), eq=False
+    )
 
     address = _Reads[Address]("_unit.address")
     definition = _Reads[UnitPlan]("_unit.plan")
@@ -458,7 +413,7 @@ class Part:
     @property
     def history(self) -> PartHistory:
         """Its `entries` (transitions), `attempts`, `failures`, `stops` and `rollbacks`."""
-        history = self._source.history_of(self._unit.run)
+        history = self._source.history
         is_own = self._unit.run.root is history.run  # or else the history has replayed a copy
         return history.by_part[self._unit if is_own else history.run.at(self.address)]
 
@@ -480,7 +435,7 @@ class Part:
 
     @property
     def spent(self) -> str:
-        unpriced = self._source.unpriced(self._unit.run).get(self.address)
+        unpriced = self._source.unpriced.get(self.address)
         return spending(self.cost, self.tokens, unpriced)
 
     @property
@@ -535,12 +490,12 @@ class Part:
     @property
     def view(self) -> View:
         """The view of the workflow that it is in, which may be a child."""
-        return View(self._unit.run, source=self._source)
+        return View(self._unit.run, self._source)
 
     @property
     def child(self) -> View | None:
         """The view of its child workflow, once that has begun."""
-        return View(self._unit.child, source=self._source) if self._unit.child else None
+        return View(self._unit.child, self._source) if self._unit.child else None
 
     @property
     def key(self) -> str:
@@ -580,4 +535,4 @@ def view(store: Repository, run_id: str | None = None, **filters: Any) -> View |
         raise DefinitionError("filters go with no run_id")
     run, state = observed(store, run_id)
     records = store.shared_records() if run.open else {}
-    return View(run, state, Source(f"run {run_id!r}", store=store, records=records))
+    return View(run, Source(run, f"run {run_id!r}", state, store=store, records=records))

@@ -7,9 +7,8 @@ import pytest
 import fsm
 from fsm import ErrorRule, Stage, Workflow
 from fsm.adapters import open_store
-from fsm.adapters._cli.survey import survey
 from support.outages import LLM, down_for
-from support.recorded import agree, command, fails, single
+from support.recorded import agree, command, fails, single, survey
 from support.reported import script
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -69,19 +68,19 @@ def test_items_and_children_have_evidence_too(memory, clock):
     assert "and 2 more" in str(fsm.replay(memory, "items", policy=MORE))
 
 
-def test_a_survey_says_who_would_no_longer_need_a_person(memory, clock):
-    retried(memory, clock, single(3), "soon")
-    retried(memory, clock, single(5), "late")
+def test_a_survey_says_who_would_no_longer_need_a_person(default_store, clock):
+    retried(default_store, clock, single(3), "soon")
+    retried(default_store, clock, single(5), "late")
 
-    found = survey(memory, MORE)
+    found, text = json.loads(survey(MORE, "--json")), survey(MORE)
 
-    assert (found.no_longer_need_a_person, found.still_need_a_person) == (["soon"], ["late"])
-    assert (sorted(found.by_evidence), found.unknown, found.successes_lost) == (
+    assert (found["no_longer_need_a_person"], found["still_need_a_person"]) == (["soon"], ["late"])
+    assert (sorted(found["by_evidence"]), found["unknown"], found["successes_lost"]) == (
         ["late", "soon"],
         [],
         [],
     )
-    assert "No longer need a person: 1 (soon)" in str(found)
+    assert "No longer need a person: 1 (soon)" in text
 
 
 class Jammed(Exception):

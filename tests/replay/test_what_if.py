@@ -1,5 +1,6 @@
 """Replay under another policy. The oracle is the same workflow, really run under that policy."""
 
+import json
 import random
 
 import pytest
@@ -7,8 +8,7 @@ from attrs import evolve
 
 import fsm
 from fsm.adapters import open_store
-from fsm.adapters._cli.survey import survey
-from support.recorded import agree, fails, put, self_rate, single
+from support.recorded import agree, fails, put, self_rate, single, survey
 
 pytestmark = pytest.mark.usefixtures("clock")
 
@@ -25,17 +25,17 @@ def test_fewer_attempts_lose_a_success(memory):
     assert (result.recorded.attempts, result.replayed.attempts) == (3, 2)
 
 
-def test_it_says_what_would_have_been_saved(memory):
+def test_it_says_what_would_have_been_saved(default_store):
     def paying(attempt):
         attempt.spend(cost=0.25, tokens=10)
         raise fsm.StageError("logic", "no")
 
-    result = what_if(memory, fsm.Workflow("w", [fsm.Stage("s", paying)]), max_attempts=1)
+    result = what_if(default_store, fsm.Workflow("w", [fsm.Stage("s", paying)]), max_attempts=1)
     assert (result.cost_saved, result.recorded.tokens, result.replayed.tokens) == (0.5, 30, 10)
     assert "at a cost of 0.25\nCost saved: 0.5\n" in str(result)
-    assert fsm.replay(memory, "r", policy={"max_cost": 0.4}).cost_saved == 0.25
-    assert fsm.replay(memory, "r", policy={"max_attempts": 9}).cost_saved is None
-    assert str(survey(memory, {"max_attempts": 1})).endswith("Cost saved: 0.5")
+    assert fsm.replay(default_store, "r", policy={"max_cost": 0.4}).cost_saved == 0.25
+    assert fsm.replay(default_store, "r", policy={"max_attempts": 9}).cost_saved is None
+    assert survey({"max_attempts": 1}).endswith("Cost saved: 0.5\n")
 
 
 def test_more_attempts_need_a_result_that_nobody_recorded(memory):
@@ -157,7 +157,7 @@ def test_a_wrong_policy_is_refused(memory, policy):
         fsm.replay(memory, "r", policy=policy)
 
 
-def test_a_survey_adds_up_what_is_known(memory):
+def test_a_survey_adds_up_what_is_known(default_store):
     optional = [fsm.Task("main", fails(0)), fsm.Task("extra", fails(2), critical=False)]
     lenient = fsm.Policy(yellow_from=65)
     flows = {
@@ -169,26 +169,27 @@ def test_a_survey_adds_up_what_is_known(memory):
         "gained": single(0, policy=lenient, rate=self_rate),
     }
     for run_id, flow in flows.items():
-        fsm.run(flow, memory, run_id=run_id)
-    put(memory, "broken", ["{}"])
+        fsm.run(flow, default_store, run_id=run_id)
+    put(default_store, "broken", ["{}"])
 
-    found = survey(memory, {"max_attempts": 2, "yellow_from": 50})
+    policy = {"max_attempts": 2, "yellow_from": 50}
+    found, text = json.loads(survey(policy, "--json")), survey(policy)
 
-    assert (found.runs, found.changed.keys()) == (6, flows.keys() - {"same"})
-    assert (found.successes_lost, found.successes_gained) == (["lost"], ["gained"])
-    assert (found.successes_degraded, found.unknown) == (["degraded"], ["unknown"])
-    assert found.attempts_saved == 4
-    assert 8 <= found.waiting_saved <= 8.8
-    assert "Successes lost: 1 (lost)" in str(found)
-    assert "Left out: the log of run 'broken' is damaged" in str(found)
+    assert (found["runs"], found["changed"].keys()) == (6, flows.keys() - {"same"})
+    assert (found["successes_lost"], found["successes_gained"]) == (["lost"], ["gained"])
+    assert (found["successes_degraded"], found["unknown"]) == (["degraded"], ["unknown"])
+    assert found["attempts_saved"] == 4
+    assert 8 <= found["waiting_saved"] <= 8.8
+    assert "Successes lost: 1 (lost)" in text
+    assert "Left out: the log of run 'broken' is damaged" in text
 
 
-def test_a_survey_passes_over_a_run_that_is_deleted_meanwhile(memory, monkeypatch):
-    fsm.run(single(0), memory, run_id="r")
-    listing = memory.list()
-    memory.delete("r")
+def test_a_survey_passes_over_a_run_that_is_deleted_meanwhile(default_store, monkeypatch):
+    fsm.run(single(0), default_store, run_id="r")
+    listing = default_store.list()
+    default_store.delete("r")
     monkeypatch.setattr(fsm, "find", lambda _: listing)
-    assert str(survey(memory, None)) == "0 of 0 runs would change."
+    assert survey({}) == "0 of 0 runs would change.\n"
 
 
 def chancy(seed):

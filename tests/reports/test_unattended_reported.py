@@ -7,7 +7,6 @@ import pytest
 
 import fsm
 from fsm import Review, Service, Stage
-from fsm._session.interpret import CRASH
 from fsm.adapters import open_store
 from fsm.ports.handle import Recorder, Reply
 from fsm.ports.read import view
@@ -148,14 +147,18 @@ def test_all_tries_to_tell_of_an_escalation_share_an_entry(memory, clock):
 @pytest.mark.parametrize(
     ("error", "lesson"),
     [
-        (CRASH, "Find out what ended the process"),
+        (None, "Find out what ended the process"),
         (TimeoutError("read timed out"), "If this recurs, allow a longer timeout."),
         (ConnectionResetError(), "If this recurs, declare what the work uses"),
     ],
 )
 def test_the_lesson_fits_the_cause(memory, error, lesson):
     host = fsm.Stepper(fsm.Workflow("flow", Stage("s")), memory, run_id="r")
-    host.report(host.actions()[0], error)
+    [action] = host.actions()
+    if error:
+        host.report(action, error)
+    else:
+        host.lost(action)
     assert data(memory)["failure_analysis"][0]["lesson"].startswith(lesson)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
 import fsm
 from fsm._log import codec
@@ -108,6 +109,12 @@ def put(store, run_id, lines, status=fsm.Status.DONE):
 
 def command(words, *, stdin=None, exits=0):
     return invoke(*words.split(), code=exits, stdin=stdin)
+
+
+def survey(policy, *options):
+    """What `fsm replay --all` prints for the default store, under this policy."""
+    Path("policy.json").write_text(json.dumps(policy))
+    return invoke("replay", "--all", "--policy", "policy.json", *options, code=None).stdout
 
 
 def assert_states(store, folder):

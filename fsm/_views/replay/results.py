@@ -5,10 +5,12 @@ from itertools import groupby
 
 from attrs import field, frozen
 
+from ... import _arguments as check
 from ..._machine.vocabulary import Status
-from ..state import RunState
+from ..exports import must_fit
+from ..state import RunState, state_of
 from ..text import counted, money
-from ..transitions import Transition
+from ..transitions import Transition, replayed
 from ..view import View
 from .differences import Divergence
 
@@ -82,7 +84,10 @@ class Replay:
 
     def state_at(self, event: int) -> RunState:
         """The recorded run just after this event, counted from 1."""
-        return self._recording.state_at(event)
+        recording = self._recording
+        *_, run = replayed(recording.events[: check.whole(event, "the event", 1, self.events)])
+        with must_fit(recording.name, event):
+            return state_of(run)
 
     def steps(self) -> Iterator[Moment]:
         """The recorded run, event by event."""

@@ -10,7 +10,8 @@ import yaml
 
 from ..._log.chain import Chain
 from ..history import History
-from ..view import Part, Source, View
+from ..source import Source
+from ..view import Part, View
 from . import metrics, steps
 
 _NOTICE = b"# Made from log.jsonl, and never read back: an edit here changes nothing.\n"
@@ -65,7 +66,7 @@ class StateText:
 
     @property
     def stages(self) -> int:
-        return len(self._view().definition.stages)
+        return len(self._chain.run.plan.stages)
 
     def read(self, lines: Iterable[str]) -> None:
         """Follows these further lines of the log. Raises `CorruptRunError`."""
@@ -73,11 +74,10 @@ class StateText:
             self._history.add(self._chain.run)
         self.version = self._chain.version
 
-    def _view(self) -> View:
-        return View(self._history.run, source=Source(history=self._history))
-
     def render(self) -> bytes:
-        parts = list((run := self._view()).walk())
+        source = Source(self._chain.run)
+        source.history = self._history  # so that it is not replayed
+        parts = list((run := View(source.run, source)).walk())
         counts, entries = metrics.total(
             [*map(self._refreshed, parts), *map(metrics.figures_of_gone, run.gone)]
         )

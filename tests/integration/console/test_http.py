@@ -7,11 +7,10 @@ import socket
 import sys
 
 import pytest
-from click.testing import CliRunner
 
 import fsm
-from fsm.adapters._cli import main
 from fsm.adapters._console import app, run_pages
+from support.command_line import invoke
 from support.console import client_for, command, fails, form_of, outage, serving, words
 from support.reported import left_waiting
 
@@ -37,7 +36,7 @@ def test_the_command_serves_a_new_store_on_loopback_and_ends_at_ctrl_c(tmp_path)
 
 def test_the_command_says_why_it_cannot_serve(tmp_path, monkeypatch):
     def serve(*options):
-        return CliRunner().invoke(main, ["serve", *map(str, options)]).output
+        return invoke("serve", *map(str, options), code=None).output
 
     assert "typo.db" in serve("--store", tmp_path / "typo.db")
     assert not list(tmp_path.iterdir())
