@@ -4,11 +4,11 @@ from attrs import evolve
 
 from fsm.ports.read import Part
 
-from .checkpoints import Checkpoints
+from .checkpoints import Tree
 from .record import Layer
 
 
-def open_layer(tree: Checkpoints, part: Part) -> None:
+def open_layer(tree: Tree, part: Part) -> None:
     record, layer = tree.record, tree.record.top
     goes_on = layer is not None and layer.unit == part.key
     if layer is None or not goes_on:
@@ -28,7 +28,7 @@ def open_layer(tree: Checkpoints, part: Part) -> None:
             failed.save()
 
 
-def _start(tree: Checkpoints, layer: Layer, outer: Checkpoints) -> None:
+def _start(tree: Tree, layer: Layer, outer: Tree) -> None:
     """A task begins from its team's branch as it is now, less its own earlier work."""
     record, target = tree.record, outer.record.tip
     clean = outer.without(record) or target
@@ -40,7 +40,7 @@ def _start(tree: Checkpoints, layer: Layer, outer: Checkpoints) -> None:
     record.move_to(layer.parent)
 
 
-def _go_on(tree: Checkpoints, layer: Layer, outer: Checkpoints) -> None:
+def _go_on(tree: Tree, layer: Layer, outer: Tree) -> None:
     """Work that was brought in, and is now revised, finds what has come in after it."""
     record, target = tree.record, outer.record.tip
     if not record.brought or layer.tip == target:
@@ -51,7 +51,7 @@ def _go_on(tree: Checkpoints, layer: Layer, outer: Checkpoints) -> None:
         record.move_to(target)
 
 
-def _merge_in(tree: Checkpoints, layer: Layer, target: str) -> None:
+def _merge_in(tree: Tree, layer: Layer, target: str) -> None:
     """Gives the work the merge that has failed, with the marks of any conflict in its files."""
     if not tree.git.contains(own := layer.tip, target):
         tree.show()

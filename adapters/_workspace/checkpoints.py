@@ -24,8 +24,8 @@ from .worktree import Worktree
 logger = logging.getLogger("fsm")
 
 
-class Checkpoints:
-    """Of the tree of `owner`, a task or an item, or else of the run's.
+class Tree:
+    """The branch and worktree of `owner`, which is a task or an item, or else the run's own.
 
     `git` is in the `.git` folder, and holds the run's lock. `outer` opens the tree of the owner's
     team, ready to take its work.
@@ -37,7 +37,7 @@ class Checkpoints:
         run: View,
         record: Record,
         owner: Part | None = None,
-        outer: "Callable[[], Checkpoints | None]" = lambda: None,
+        outer: "Callable[[], Tree | None]" = lambda: None,
     ) -> None:
         self.git, self.run, self.record, self.owner, self._outer = git, run, record, owner, outer
         self.files, self._has_dropped = Worktree(git, record), False
@@ -50,10 +50,10 @@ class Checkpoints:
         return living(self.run, self.owner)
 
     @cached_property
-    def outer(self) -> "Checkpoints | None":
+    def outer(self) -> "Tree | None":
         return self._outer()
 
-    def outwards(self) -> "list[Checkpoints]":
+    def outwards(self) -> "list[Tree]":
         """This tree, its team's, and so on to the run's."""
         return [self, *(self.outer.outwards() if self.outer else ())]
 

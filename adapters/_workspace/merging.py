@@ -13,7 +13,7 @@ from fsm import Outcome, State
 from fsm.ports.read import Part
 
 from .._text import listed
-from .checkpoints import Checkpoints
+from .checkpoints import Tree
 from .landing import fast_forward
 from .record import Brought, Record
 from .standing import is_team, living, owner_of
@@ -57,7 +57,7 @@ def bring_in(trees: Trees, part: Part, tests: Collection[str]) -> dict[str, Any]
 
 
 def _propose(
-    trees: Trees, tree: Checkpoints, target: str, tests: Collection[str]
+    trees: Trees, tree: Tree, target: str, tests: Collection[str]
 ) -> tuple[str, dict[str, Any]]:
     """The commit that the target is to move to, and what must be done first, if anything."""
     record, git, commit, conflicts = tree.record, tree.git, tree.record.tip, list[str]()
@@ -108,7 +108,7 @@ def _has_passed(part: Part) -> bool:
 
 
 def _tests_of_the_team(
-    tree: Checkpoints, work: Part, checked: list[Part], tests: Collection[str]
+    tree: Tree, work: Part, checked: list[Part], tests: Collection[str]
 ) -> list[Part]:
     """Parts of the tasks that are in, whose tests are not among those of `checked`."""
     run, depth = tree.run, len(tree.owner.address.path) if tree.owner else 0
@@ -144,7 +144,7 @@ def _work_in(trees: Trees, record: Record, owner: Part | None) -> Iterator[_Work
             yield from _work_in(trees, own, task)
 
 
-def _move(tree: Checkpoints, target: str, commit: str) -> None:
+def _move(tree: Tree, target: str, commit: str) -> None:
     """Moves the target. The tree's record is saved first, so after a kill this is repeated."""
     record = tree.record
     stages = (layer.tip for layer in record.stacked if not is_team(tree.parts[layer.unit]))
@@ -174,7 +174,7 @@ def _move(tree: Checkpoints, target: str, commit: str) -> None:
                 tree.release()
 
 
-def _merged_from_outside(tree: Checkpoints, target: str, commit: str) -> list[str]:
+def _merged_from_outside(tree: Tree, target: str, commit: str) -> list[str]:
     """A task that mends the merge of a tree round it has that tree's target merged in."""
     git = tree.git
     mended = (outer for outer in reversed(tree.outwards()[1:]) if outer.record.mender)
@@ -182,7 +182,7 @@ def _merged_from_outside(tree: Checkpoints, target: str, commit: str) -> list[st
     return [base for base in dict.fromkeys(bases) if not git.contains(target, base)]
 
 
-def _others_work(tree: Checkpoints, target: str, outside: list[str]) -> str:
+def _others_work(tree: Tree, target: str, outside: list[str]) -> str:
     """A commit without the tree's work, also what it has brought in before: the new `since`."""
     commit = (tree.outer and tree.outer.without(tree.record)) or target
     for other in outside:
@@ -193,7 +193,7 @@ def _others_work(tree: Checkpoints, target: str, outside: list[str]) -> str:
     return commit
 
 
-def _squashed(tree: Checkpoints, commit: str, parents: list[str]) -> str:
+def _squashed(tree: Tree, commit: str, parents: list[str]) -> str:
     """A task comes in as one commit. So does the run, if it has any commit that did not pass.
 
     The ref of each layer keeps the commits as they were, and the new commit has their messages.

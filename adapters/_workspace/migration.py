@@ -7,7 +7,7 @@ from attrs import evolve
 from fsm import Kind, StageError, State
 from fsm.ports.read import Part, View
 
-from .checkpoints import Checkpoints
+from .checkpoints import Tree
 from .git import Git
 from .opening import named
 from .record import FORMAT, Brought, Layer, Record, record_path
@@ -19,7 +19,7 @@ def migrate(git: Git, run: View, owner: Part | None, record: Record) -> None:
     worked = {layer.unit for layer in record.layers}
     teams = filter(is_team, living(run, owner).values())
     if shared := [team for team in teams if any(part.key in worked for part in team.walk())]:
-        tree = Checkpoints(git, run, record, owner)
+        tree = Tree(git, run, record, owner)
         tree.keep_changes()
         record.changer = "nobody"
         for team in shared:
@@ -28,7 +28,7 @@ def migrate(git: Git, run: View, owner: Part | None, record: Record) -> None:
     record.save(record_path(git.folder, run, owner))
 
 
-def _split(tree: Checkpoints, team: Part) -> None:
+def _split(tree: Tree, team: Part) -> None:
     record, run = tree.record, tree.run
     owners = {part.key: task for task in team.parts for part in task.walk()}
     stacked = [index for index in record.stack if record.layers[index].unit in owners]
@@ -64,7 +64,7 @@ def _within(run: View, task: Part) -> Iterator[Part]:
             yield from _within(run, inner)
 
 
-def _laid(tree: Checkpoints, layer: Layer, onto: str) -> str:
+def _laid(tree: Tree, layer: Layer, onto: str) -> str:
     if layer.parent == onto:
         return layer.tip
     if laid := tree.files.applied(layer.parent, layer.tip, onto, tree.message(layer.label)):
@@ -73,7 +73,7 @@ def _laid(tree: Checkpoints, layer: Layer, onto: str) -> str:
     raise StageError(Kind.RESOURCE, f"{reason}: roll back to its stage. They are in {layer.tip}")
 
 
-def _record_for(tree: Checkpoints, task: Part, indexes: list[int]) -> Record:
+def _record_for(tree: Tree, task: Part, indexes: list[int]) -> Record:
     layers = [tree.record.layers[index] for index in indexes]
     with tree.git.locking() as git:
         name = ".".join([tree.record.name, *task.address.path])

@@ -63,7 +63,7 @@ class Preparation:
         def prepared(attempt: Attempt, call: Any) -> Steps:
             if (active := workspace_of(attempt)) is None:
                 return (yield from call)
-            tree = yield from blocking(_Tree, self, active, attempt)
+            tree = yield from blocking(_Prepared, self, active, attempt)
             token = active_workspace.set(active._replace(variables=tree.variables))
             try:
                 is_watched = has_tests and attempt.address.lineage[0].stage not in opening
@@ -101,7 +101,7 @@ def _needed_tests(parts: Sequence[Stage | Task]) -> Iterator[Tests]:
             yield from _needed_tests(part.run.stages if isinstance(part.run, Workflow) else ())
 
 
-class _Tree:
+class _Prepared:
     """A worktree, for the length of one handler."""
 
     def __init__(self, preparation: Preparation, active: ActiveWorkspace, attempt: Attempt) -> None:

@@ -11,7 +11,7 @@ from fsm import Kind, StageError, Status
 from fsm.ports.read import Part, View
 
 from .beginning import open_layer
-from .checkpoints import Checkpoints
+from .checkpoints import Tree
 from .git import Git
 from .migration import migrate
 from .note import place_of
@@ -54,20 +54,20 @@ class Trees:
             record.save(path)
         return record
 
-    def open(self, owner: Part | None) -> Checkpoints:
+    def open(self, owner: Part | None) -> Tree:
         root = self.record_of(None)
         assert root
         if owner is None:
-            return Checkpoints(self.git, self.run, root)
+            return Tree(self.git, self.run, root)
         if (record := self.record_of(owner)) is None:
             with self.git.locking() as git:
                 name = ".".join([root.name, *owner.address.path])
                 record = named(git, name, root.checkout, root.tip)
                 record.save(record_path(git.folder, self.run, owner))
         record.checkout = root.checkout
-        return Checkpoints(self.git, self.run, record, owner, partial(self._ready_for, owner))
+        return Tree(self.git, self.run, record, owner, partial(self._ready_for, owner))
 
-    def _ready_for(self, task: Part) -> Checkpoints:
+    def _ready_for(self, task: Part) -> Tree:
         team = self.run.at(task.address.of_stage)
         outer = self.open(owner_of(self.run, team.address))
         outer.match_log()

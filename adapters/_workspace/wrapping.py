@@ -17,7 +17,7 @@ from .._parts import every_part
 from .._shell.folder import ActiveWorkspace, active_workspace, folder_for, workspace_of
 from .._shell.handlers import Tests
 from .beginning import open_layer
-from .checkpoints import Checkpoints
+from .checkpoints import Tree
 from .merging import bring_in
 from .note import TOPIC, Place, place_of
 from .opening import find_repository
@@ -178,7 +178,7 @@ class _Visit:
             _note(attempt, self._part, repository, root if self._owner else tree.record)
         return self._open[1]
 
-    def _active(self, attempt: Attempt, checkout: Path, tree: Checkpoints) -> ActiveWorkspace:
+    def _active(self, attempt: Attempt, checkout: Path, tree: Tree) -> ActiveWorkspace:
         record = tree.record
         where = attempt.run_id, checkout, record.folder
         if self._merged:
