@@ -15,7 +15,6 @@ from pathlib import Path
 
 from temporalio.worker import Replayer
 
-from fsm._log.chain import Chain
 from fsm.adapters import open_store
 from fsm.adapters.temporal import RunWorkflow
 
@@ -78,11 +77,11 @@ async def lines_of(runs, run_id):
 
 
 async def inputs_of(runs, run_id):
-    return [event.input for event in Chain("the log").follow(await lines_of(runs, run_id))]
+    return [json.loads(line)["input"] for line in await lines_of(runs, run_id)]
 
 
 async def sorts_of(runs, run_id):
-    return [type(received).__name__ for received in await inputs_of(runs, run_id)]
+    return [received["type"] for received in await inputs_of(runs, run_id)]
 
 
 async def replayed(client, run_id):

@@ -15,7 +15,7 @@ from temporalio.converter import DataConverter, PayloadCodec
 import fsm
 from fsm import Stage, Task, Workflow
 from fsm.adapters import Workspace
-from fsm.adapters.temporal import Runs, _reading, worker
+from fsm.adapters.temporal import Runs, _log, worker
 from fsm.ports.read import view
 from support.files import workflow_of
 from support.repositories import files_on, repository
@@ -208,9 +208,9 @@ async def test_a_committed_note_is_logged_while_its_handler_works(client, runs, 
         await work.began.wait()
         # The server has the signal by now. The log has it once its decision is recorded.
         async with asyncio.timeout(60):
-            while "Noted" not in await sorts_of(runs, name):
+            while "noted" not in await sorts_of(runs, name):
                 await asyncio.sleep(0.05)
-        assert (await inputs_of(runs, name))[-1].data == "a person's edit"
+        assert (await inputs_of(runs, name))[-1]["data"] == "a person's edit"
     await replayed(client, name)
 
 
@@ -247,7 +247,7 @@ async def test_an_answer_takes_up_the_fixed_workflow(client, runs, name):
     ):
         await runs.resolve(name, "retry")
         assert (await runs.wait(name)).outputs == {"one": 1, "two": 2}
-    assert (await sorts_of(runs, name))[2:5] == ["Answered", "Changed", "Resumed"]
+    assert (await sorts_of(runs, name))[2:5] == ["answered", "changed", "resumed"]
     await replayed(client, name)
 
 
@@ -258,7 +258,7 @@ async def test_the_workers_workflow_counts_but_not_its_folder(client, runs, name
 
     async with worker(flow(stages, "/there/flow.yaml"), client):
         assert list((await finish(runs, flow(["one"], "/here/flow.yaml"))).outputs) == stages
-    assert (await sorts_of(runs, name)).count("Changed") == changes
+    assert (await sorts_of(runs, name)).count("changed") == changes
 
 
 async def test_a_run_escalates_until_a_worker_fits(client, runs, name):
@@ -313,7 +313,7 @@ async def test_mistakes_are_named(client, runs, name):
 
 
 async def test_reading_a_run_that_no_worker_serves_says_so(runs, name, monkeypatch):
-    monkeypatch.setattr(_reading, "PATIENCE", timedelta(seconds=1))
+    monkeypatch.setattr(_log, "PATIENCE", timedelta(seconds=1))
     await runs.start(Workflow(name, [Stage("one", denied)]), run_id=name)
     with pytest.raises(fsm.StoreError, match="a worker for it running"):
         await runs.load(name)
@@ -326,7 +326,7 @@ async def test_what_a_command_prints_is_in_the_log_while_it_runs(
     flow = evolve(workflow_of(tmp_path, {"run": command}), name=name)
     async with worker(flow, client), asyncio.timeout(60):
         await runs.start(flow, run_id=name)
-        while "Emitted" not in await sorts_of(runs, name):
+        while "emitted" not in await sorts_of(runs, name):
             await asyncio.sleep(0.05)
         (tmp_path / "go").touch()
         await runs.wait(name)
@@ -401,5 +401,5 @@ async def test_an_escalation_is_told_and_reminded_of_until_it_is_answered(client
         assert (await runs.wait(name)).status == "done"
 
         received = await inputs_of(runs, name)
-        assert ("Told" in await sorts_of(runs, name), received[-1].by) == (True, "ann")
+        assert ("told" in await sorts_of(runs, name), received[-1]["by"]) == (True, "ann")
     await replayed(client, name)

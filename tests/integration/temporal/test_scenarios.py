@@ -12,9 +12,9 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
-from fsm._log.chain import Chain
 from fsm.adapters import open_store
 from fsm.adapters.temporal import Runs, _workflow, worker
+from fsm.core import Snapshot
 from fsm.ports.read import View
 from fsm.testing import fake_clock
 from support.engines import Crash, StoreEngine
@@ -95,8 +95,7 @@ class TemporalEngine:
 
     async def _cancel_in_wait(self):
         def waits(lines):
-            units = Chain.of(lines, "the log").run.open.values()
-            return any(unit.action.role == "wait" for unit in units)
+            return any(action.role == "wait" for action in Snapshot(lines).actions())
 
         while not waits(await lines_of(self.runs, self.run_id)):
             await asyncio.sleep(0.05)
