@@ -1,1 +1,1 @@
-"""Reads the runs that other tools recorded, and shows them to the watchdog."""
+"""Reads the runs that other tools recorded: their calls for the watchdog, and their use."""

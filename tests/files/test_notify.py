@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 import fsm
 from fsm.adapters import open_store
-from support.command_line import invoke, invoke_json, offered, paste
+from support.command_line import execute, invoke, invoke_json, offered, paste
 from support.files import written
 
 
@@ -55,9 +55,9 @@ def test_a_channel_that_fails_is_shown_until_it_has_been_told(clock):
     assert "notif" not in invoke("status", "r").stdout
 
 
-def test_status_says_that_a_driver_died_before_telling(monkeypatch):
-    monkeypatch.setattr("fsm._drivers.notifying.notice_due", lambda run: None)
-    invoke("run", flow_with("'true'"), "--id", "r", code=3)
+@pytest.mark.slow
+def test_status_says_that_a_driver_died_before_telling():
+    execute("run", flow_with("kill -9 $PPID"), "--id", "r", code=-9)
 
     assert "Nobody has been notified yet" in invoke("status", "r").stdout
 
