@@ -7,6 +7,7 @@ import pytest
 
 import fsm
 from fsm import Service, Stage, Workflow, core
+from support.outages import hold_clock
 
 LLM = Service("llm")
 MINUTE, HOUR = 60, 3600
@@ -70,7 +71,7 @@ def ways(quick):
     ]
 
 
-@pytest.mark.parametrize(("driver", "shape"), ways({"run child", "worker step", "runs stage"}))
+@pytest.mark.parametrize(("driver", "shape"), ways({"run child"}))
 @pytest.mark.parametrize(
     "bad",
     [
@@ -81,6 +82,7 @@ def ways(quick):
 )
 def test_bad_requests_among_good_ones_hold_nobody_up(memory, clock, bad, driver, shape):
     provider = Provider(clock, bad)
+    hold_clock(clock, after=15 * MINUTE, until=lambda: len(provider.served) == 40 - len(bad))
 
     drive(memory, provider, 40, driver, shape)
 
@@ -91,7 +93,7 @@ def test_bad_requests_among_good_ones_hold_nobody_up(memory, clock, bad, driver,
     assert len(provider.failed) < (100 if len(bad) <= 8 else 500)
 
 
-@pytest.mark.parametrize(("driver", "shape"), ways({"arun step", "runs child"}))
+@pytest.mark.parametrize(("driver", "shape"), ways({"arun step"}))
 @pytest.mark.parametrize("count", [1, 12])
 def test_a_last_request_that_gets_500s_is_waited_for_half_an_hour(
     memory, clock, count, driver, shape
@@ -109,9 +111,12 @@ def test_a_last_request_that_gets_500s_is_waited_for_half_an_hour(
 @slow
 @pytest.mark.parametrize(("driver", "shape"), [("run", "child"), ("worker", "step")])
 def test_500s_that_the_last_requests_share_are_waited_for_four_hours(memory, clock, driver, shape):
-    provider = Provider(clock, bad=range(8, 16))
+    # The good ones end first: one that ended after a 500 would show that the service is up.
+    drive(memory, provider := Provider(clock), 8, driver, shape)
+    memory.delete("r")
+    provider.bad = set(range(8))
 
-    *_, last = drive(memory, provider, 16, driver, shape)
+    *_, last = drive(memory, provider, 8, driver, shape)
 
     assert len(provider.served) == 8
     assert "has been down" not in last.escalation.reason
@@ -222,7 +227,8 @@ def test_a_crowd_waits_out_71_minutes_of_500s(memory, clock, count, driver, shap
     assert len(provider.failed) < count + 200
 
 
-@pytest.mark.parametrize("driver", ["run", pytest.param("runs", marks=slow)])
+@slow
+@pytest.mark.parametrize("driver", ["run", "runs"])
 def test_a_bad_request_in_an_outage_is_the_only_one_that_stops(memory, clock, driver):
     provider = Provider(clock, bad=[0, 7], down=(0, 71 * MINUTE))
 

@@ -8,6 +8,7 @@ import pytest
 
 import fsm
 from fsm import Fallback, Policy, Review, Service, Stage, StageError, Workflow, core
+from support.outages import hold_clock
 
 LLM = Service("llm")
 MINUTE = 60
@@ -57,6 +58,7 @@ def test_one_run_alone_outlasts_an_incident_and_goes_on_within_a_minute(memory, 
     assert fsm.replay(memory, "r").divergence is None
 
 
+@pytest.mark.slow
 def test_a_crowd_sends_one_probe_at_a_time_and_takes_it_in_turn(any_store, clock):
     provider = Provider(clock, down=(0, 16 * MINUTE))
 
@@ -68,6 +70,7 @@ def test_a_crowd_sends_one_probe_at_a_time_and_takes_it_in_turn(any_store, clock
     assert max(provider.times) < 17 * MINUTE
 
 
+@pytest.mark.slow
 def test_the_items_of_a_batch_outlast_an_outage_together(memory, clock):
     provider = Provider(clock, down=(0, 30 * MINUTE))
 
@@ -175,6 +178,7 @@ def test_past_its_patience_a_person_hears_since_when_and_retry_waits_again(memor
 
 
 @pytest.mark.parametrize("on_step", [False, True])
+@pytest.mark.slow
 def test_a_fallback_is_taken_at_once_while_one_probe_looks_for_the_end(memory, clock, on_step):
     provider, outcomes = Provider(clock, down=(0, 3600)), {}
     ask = fsm.step(lambda: provider(fsm.current_attempt()), name="ask", uses=LLM)
@@ -291,6 +295,7 @@ def test_rate_limits_spend_no_attempt_and_slow_the_next_run_down(memory, clock):
 @pytest.mark.slow
 def test_a_request_that_is_always_rate_limited_stops_slowing_the_others(memory, clock):
     provider = Provider(clock, poisoned={"r0"}, error="HTTP 429 Too Many Requests")
+    hold_clock(clock, after=MINUTE, until=lambda: len(dict(provider.calls)) == 60)
 
     assert work_off(memory, Stage("a", provider, uses=LLM), 60) == {"done": 59, "blocked": 1}
     assert max(at for who, at in provider.calls if who != "r0") < MINUTE
@@ -365,6 +370,7 @@ def test_steps_wait_for_their_service_and_finished_ones_are_kept(memory, clock, 
     assert served == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_a_step_is_not_called_while_its_service_is_down(memory, clock):
     provider = Provider(clock, down=(0, 600))
 

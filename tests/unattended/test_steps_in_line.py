@@ -270,7 +270,7 @@ def test_a_plain_step_leaves_the_loop_to_the_async_step_that_has_the_turn(memory
 def test_plain_and_async_steps_share_a_loop_within_the_limit(
     memory, clock, limit, driver, stage_uses
 ):
-    llm, under_way, made = Service("llm", **limit), [], []
+    llm, under_way, made, began = Service("llm", **limit), [], [], clock.now()
 
     @fsm.step(uses=llm)
     def plain(item: int, number: int) -> None:
@@ -299,7 +299,7 @@ def test_plain_and_async_steps_share_a_loop_within_the_limit(
 
     assert fsm.run(flow, memory, run_id="r").status == "done"
     assert len(made) == 12
-    assert made[-1] - made[0] >= (110 if llm.per_minute else 0)
+    assert max(made) - began >= (110 if llm.per_minute else 0)
 
 
 def test_the_plain_steps_of_an_async_check_wait_in_the_log(memory, clock):

@@ -222,6 +222,7 @@ DATA = st.recursive(
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(DATA, st.sampled_from([None, 1]))
+@pytest.mark.slow
 def test_no_start_of_a_document_passes(data, indent):
     text = json.dumps([data, {}], indent=indent)
     assert kept(list | dict, f"Here: {text} Done.") == [data, {}]

@@ -16,6 +16,7 @@ from fsm.adapters import wrap
 from fsm.ports.handle import MAX_VALUE
 from support import shop
 from support.loops import KEY, LOOPS, Background, Chat, Gemini, Messages, Responses, price_of
+from support.outages import hold_clock
 
 PLAN = "Do ship 1, bill 1 + bill 2."
 DONE = {"s": "Done: <ship 1 ok> <bill 1 ok> <bill 2 ok>"}
@@ -134,6 +135,7 @@ def test_items_that_always_get_a_500_do_not_hold_up_the_others(provider, run, cl
         loop(attempt.item)
         ended.append(clock.now() - began)
 
+    hold_clock(clock, after=180, until=lambda: len(ended) == 2)
     items = ["bad 1", "bad 2", "bad 3", "good 1", "good 2"]
     state = run(handler, each=lambda _: items, policy=fsm.Policy(max_parallel=3))
 
