@@ -31,11 +31,11 @@ def server_for(workflow: Workflow, runs: tools.ServedRuns) -> Server[Any]:
         listed = [
             types.Tool(
                 name=name,
-                description=tool.description,
-                input_schema=tool.schema,
-                annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+                description=tools.description_of(name),
+                input_schema=tools.schema_of(name),
+                annotations=types.ToolAnnotations(read_only_hint=name in tools.READ_ONLY),
             )
-            for name, tool in tools.TOOLS.items()
+            for name in tools.TOOLS
         ]
         return types.ListToolsResult(tools=listed)
 

@@ -2,10 +2,9 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
+from inspect import signature
 from typing import Any
 
-from attrs import frozen
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
@@ -28,38 +27,62 @@ Answer = dict[str, Any]
 
 
 class ServedRuns:
-    """The runs of one workflow in one store."""
+    """The runs of one workflow in one store. The agent is shown each tool's docstring."""
 
     def __init__(self, workflow: Workflow, store: Repository, patience: float) -> None:
         self._workflow, self._store, self._patience = workflow, store, patience
         self._steppers: dict[str, BackgroundStepper] = {}
 
     async def start(self, run_id: str | None = None, inputs: Answer | None = None) -> Answer:
+        """Start a run and get your first work. With the id of an existing run, join that run."""
         run_id = secrets.token_hex(6) if run_id is None else run_id
         await self._stepper(run_id).start(inputs)
         return await self._next_work(run_id)
 
     async def next(self, run_id: str) -> Answer:
+        """Ask what to do next in a run. Waits a while if the server is still busy with it."""
         await self._stepper(run_id).resume()
         return await self._next_work(run_id)
 
     async def submit(self, run_id: str, action: str, output: Any) -> Answer:
+        """Hand in the result of your work.
+
+        The server checks it, and tells you what is next: other work, or the same again with
+        feedback.
+        """
         return await self._report(run_id, action, output, "work")
 
-    async def review(self, run_id: str, action: str, **verdict: Any) -> Answer:
-        if not (verdict["passed"] or verdict.get("reason", "").strip()):
+    async def review(
+        self,
+        run_id: str,
+        action: str,
+        passed: bool,
+        reason: str = "",
+        marginal: bool = False,
+        score: int | None = None,
+    ) -> Answer:
+        """Give your verdict on the `output` of an item under `work` whose `role` is review."""
+        if not (passed or reason.strip()):
             raise DefinitionError("a rejection needs a reason, which is the next try's feedback")
-        return await self._report(run_id, action, Verdict(**verdict), "review")
+        verdict = Verdict(passed, reason, marginal=marginal, score=score)
+        return await self._report(run_id, action, verdict, "review")
 
     async def fail(self, run_id: str, action: str, error: str, kind: str | None = None) -> Answer:
+        """Report that you could not do your work. The server decides whether you try again."""
         stated = error if kind is None else StageError(kind, error)
         failure = await asyncio.to_thread(classify, stated, rules=self._workflow.rules)
         return await self._report(run_id, action, failure, None)
 
     async def status(self, run_id: str) -> Answer:
+        """See where a run stands. Changes nothing."""
         return await asyncio.to_thread(lambda: shortened(self._whole_reply(run_id)))
 
     async def read(self, run_id: str, path: str, offset: int = 0) -> Answer:
+        """Read a long value, a page at a time.
+
+        In other answers a stub stands in its place: {"left_out": LENGTH, "read": PATH}. Changes
+        nothing.
+        """
         return await asyncio.to_thread(lambda: page(self._whole_reply(run_id), path, int(offset)))
 
     async def close(self) -> None:
@@ -101,24 +124,8 @@ class ServedRuns:
         return await self.status(run_id) | {"server_trouble": stepper.trouble}
 
 
-@frozen
-class Tool:
-    method: Callable[..., Awaitable[Answer]]
-    description: str
-    required: tuple[str, ...] = ()
-    optional: tuple[str, ...] = ()
-    read_only: bool = False
-
-    @property
-    def schema(self) -> dict[str, Any]:
-        return {
-            "type": "object",
-            "properties": {name: _ARGUMENTS[name] for name in self.required + self.optional},
-            "required": list(self.required),
-            "additionalProperties": False,
-        }
-
-
+TOOLS = "start", "next", "submit", "fail", "status", "review", "read"
+READ_ONLY = "status", "read"
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     "run_id": {"type": "string", "description": "The run's id."},
     "inputs": {"type": "object", "description": "What the run is to work on, by name."},
@@ -139,56 +146,29 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     },
 }
 
-TOOLS = {
-    "start": Tool(
-        ServedRuns.start,
-        "Start a run and get your first work. With the id of an existing run, join that run.",
-        optional=("run_id", "inputs"),
-    ),
-    "next": Tool(
-        ServedRuns.next,
-        "Ask what to do next in a run. Waits a while if the server is still busy with it.",
-        ("run_id",),
-    ),
-    "submit": Tool(
-        ServedRuns.submit,
-        "Hand in the result of your work. The server checks it, and tells you what is next: "
-        "other work, or the same again with feedback.",
-        ("run_id", "action", "output"),
-    ),
-    "fail": Tool(
-        ServedRuns.fail,
-        "Report that you could not do your work. The server decides whether you try again.",
-        ("run_id", "action", "error"),
-        ("kind",),
-    ),
-    "status": Tool(
-        ServedRuns.status, "See where a run stands. Changes nothing.", ("run_id",), read_only=True
-    ),
-    "review": Tool(
-        ServedRuns.review,
-        "Give your verdict on the `output` of an item under `work` whose `role` is review.",
-        ("run_id", "action", "passed"),
-        ("reason", "marginal", "score"),
-    ),
-    "read": Tool(
-        ServedRuns.read,
-        "Read a long value, a page at a time. In other answers a stub stands in its place: "
-        '{"left_out": LENGTH, "read": PATH}. Changes nothing.',
-        ("run_id", "path"),
-        ("offset",),
-        read_only=True,
-    ),
-}
+
+def description_of(tool: str) -> str:
+    return " ".join((getattr(ServedRuns, tool).__doc__ or "").split())
+
+
+def schema_of(tool: str) -> dict[str, Any]:
+    _, *parameters = signature(getattr(ServedRuns, tool)).parameters.values()
+    return {
+        "type": "object",
+        "properties": {each.name: _ARGUMENTS[each.name] for each in parameters},
+        "required": [each.name for each in parameters if each.default is each.empty],
+        "additionalProperties": False,
+    }
 
 
 async def call(runs: ServedRuns, name: str, arguments: dict[str, Any]) -> Answer:
     if name not in TOOLS:
         raise DefinitionError(f"there is no tool {name!r:.60}; the tools are {', '.join(TOOLS)}")
-    tool = TOOLS[name]
+    schema = schema_of(name)
     # Some models fill in every optional argument, with null.
-    given = {k: v for k, v in arguments.items() if v is not None or k not in tool.optional}
-    if mistake := best_match(Draft202012Validator(tool.schema).iter_errors(given)):
+    given = {k: v for k, v in arguments.items() if v is not None or k in schema["required"]}
+    if mistake := best_match(Draft202012Validator(schema).iter_errors(given)):
         place = "".join(f"{part}: " for part in mistake.path)
         raise DefinitionError(f"wrong arguments for {name}: {place}{mistake.message:.500}")
-    return await tool.method(runs, **given)
+    answer: Answer = await getattr(runs, name)(**given)
+    return answer
