@@ -21,6 +21,7 @@ from support.command_line import (
     started,
     write_workflow,
 )
+from support.outages import hold_clock
 
 STORE = ".fsm/runs.db"
 ASKS = {"name": "post", "run": "echo posted", "approval": "before"}
@@ -267,8 +268,11 @@ def test_status_shows_five_waits_at_most(clock):
 def test_a_batch_waits_its_turn_in_one_line(clock):
     uses = {"name": "llm", "per_minute": 1}
     file = write_workflow({"name": "ask", "each": "inputs.items", "run": "cat", "uses": uses})
+    words = "--input", "items:=[1, 2, 3, 4]", "--id", "r", "--store", "runs.db"
 
-    stderr = invoke("run", file, "--input", "items:=[1, 2, 3, 4]").stderr
+    with open_store("runs.db") as store:
+        hold_clock(clock, after=1, until=lambda: str(store.read("r")).count("service_awaited") >= 3)
+        stderr = invoke("run", file, *words).stderr
 
     assert stderr.count("waiting its turn at the service 'llm'") == 1
     assert "4 done" in stderr and "to try again" not in stderr
