@@ -19,8 +19,7 @@ class Meaning(Flag):
     REVIEWED = auto()
     CALIBRATION_STARTED = auto()  # a fork or a review
     GATE_BROKE = auto()  # it gave no verdict, and the work is kept
-    APPROVAL = auto()  # the run waits for one
-    BEFORE_WORK = auto()  # that approval comes before the work
+    BEFORE_WORK = auto()  # an approval is asked before the work
     GATES_PASSED = auto()  # or after every gate
     DEFERRED = auto()
     REPLACED = auto()  # by its alternative path
@@ -30,10 +29,8 @@ class Meaning(Flag):
     WAIT_INTERRUPTED = auto()
     HELD_UP = auto()  # by a service
     OUT_OF_PATIENCE = auto()  # with that service
-    NOTED = auto()
     EMITTED = auto()
     WAITS = auto()  # a call sleeps, or waits for a message
     CALL = auto()  # it is about one step, effect or undo
-    CALL_BEGUN = auto()
     UNDONE = auto()
     SETTLING = auto()  # its failure is of an undo or a lookup, and not of an attempt
