@@ -1,6 +1,7 @@
 "use strict";
 // Users' text reaches the page only through textContent.
 
+const PACE = 450; // milliseconds a transition, when playing
 const byId = (id) => document.getElementById(id);
 const run = JSON.parse(byId("data").textContent);
 const moves = run.moves.map(([event, seconds, row, source, target, rule, attempt, failure]) => (
@@ -12,6 +13,7 @@ const firstMoves = new Map(); // by row
 moves.forEach(({ row }, index) => firstMoves.has(row) || firstMoves.set(row, index));
 
 let position = 0;
+let playing = null;
 
 function show(wanted) {
   position = Math.max(0, Math.min(wanted, moves.length - 1));
@@ -62,6 +64,23 @@ function drawEdges() {
   }
 }
 
+function pause() {
+  clearInterval(playing);
+  playing = null;
+  byId("play").textContent = "Play";
+}
+
+function play() {
+  if (position === moves.length - 1) show(0);
+  byId("play").textContent = "Pause";
+  playing = setInterval(() => (position < moves.length - 1 ? show(position + 1) : pause()), PACE);
+}
+
+function jump(index) {
+  pause();
+  show(index);
+}
+
 function nextFailure() {
   const later = moves.findIndex((move, index) => move.failure && index > position);
   return later < 0 ? moves.findIndex((move) => move.failure) : later;
@@ -77,10 +96,11 @@ function filter() {
 }
 
 slider.max = moves.length - 1;
-slider.oninput = () => show(Number(slider.value));
-byId("back").onclick = () => show(position - 1);
-byId("forward").onclick = () => show(position + 1);
-byId("next-failure").onclick = () => show(nextFailure());
+slider.oninput = () => jump(Number(slider.value));
+byId("back").onclick = () => jump(position - 1);
+byId("forward").onclick = () => jump(position + 1);
+byId("play").onclick = () => (playing ? pause() : play());
+byId("next-failure").onclick = () => jump(nextFailure());
 byId("next-failure").disabled = nextFailure() < 0;
 byId("search").oninput = byId("eventful").onchange = filter;
 byId("by-event").onchange = ({ target }) => byId("timeline").classList.toggle("by-event", target.checked);
@@ -92,7 +112,7 @@ byId("diagram").onclick = ({ target }) => {
 document.addEventListener("keydown", ({ key, target, altKey, metaKey }) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
   const taken = altKey || metaKey || target.matches("#search, #position");
-  if (step && !taken && byId("stepping").open) show(position + step);
+  if (step && !taken && byId("stepping").open) jump(position + step);
 });
 
 filter();

@@ -89,6 +89,8 @@ def test_stepping_goes_through_each_recorded_transition(page, memory):
     expect(page.locator("#failure")).to_have_text("transient: TimeoutError: read timed out")
     page.click("#back")
     expect(page.locator("#failure")).to_be_hidden()
+    page.click("#play")
+    expect(page.locator(".box.lit b")).to_have_text("research", timeout=20_000)
 
 
 def test_bars_follow_time_or_events(page):
