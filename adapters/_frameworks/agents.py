@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from attrs import frozen
 
 from fsm import ApprovalNeeded, Attempt, DefinitionError, Denied, Rating, Verdict, Watchdog
-from fsm.ports.handle import Recorder, Reply, as_text, check, is_pause
+from fsm.ports.handle import Recorder, Reply, as_text, check
 
 from .._model_calls import as_object
 from . import prompts
@@ -187,11 +187,6 @@ def check_maker(watchdog: MakeWatchdog) -> MakeWatchdog:
             f"`lambda attempt: fsm.Watchdog(attempt, ...)`, not {watchdog!r:.60}"
         )
     return watchdog
-
-
-def waits(error: Exception) -> bool:
-    """Whether a tool asks to be called again later, and so has not failed."""
-    return is_pause(error) or isinstance(error, ApprovalNeeded)
 
 
 def show_unknown_tool(watchdog: Watchdog, tool: str, arguments: Any) -> None:

@@ -74,5 +74,5 @@ def _denied(call: Any) -> ToolMessage | None:
     try:
         recorder.approve(call["name"], call["args"], call["id"])
     except Denied as refusal:
-        return denial(refusal, call["name"], call["id"])
+        return denial(call["name"], call["id"], refusal)
     return None

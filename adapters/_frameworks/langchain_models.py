@@ -31,7 +31,7 @@ from .._model_calls import Steps, next_of, service_of, since_answer
 from .conversations import conversation
 from .intercepting import intercept, started
 from .langchain_tools import askers, record_errors
-from .langchain_values import ANSWER, as_chunk, message_of, reply_of, results
+from .langchain_values import as_chunk, keep_answer, message_of, reply_of, restore_answer, results
 from .langgraph_migration import old_answer
 from .langgraph_positions import current_calls, digest, position, speaker
 from .recording import Calls
@@ -72,12 +72,13 @@ def _request(
 
     yield from record_errors(recorder, messages)
     talk, to_send = _going_on(messages) if is_agents and not calls.is_inner else (None, messages)
-    result = old_answer(recorder, identity, ANSWER.restore) or (
+    result = old_answer(recorder, identity, restore_answer) or (
         yield from recorder.request(
             identity(),
             partial(send, to_send),
             partial(reply_of, asked=name),
-            *ANSWER,
+            keep_answer,
+            restore_answer,
             uses=service_of(_field(model, _ADDRESSES), name, type(model).__name__),
             prices=Reply.check_prices({name: price} if price else {}),
             partial=bool(about.get("fsm_partial")),

@@ -104,10 +104,8 @@ def _run(method: Any, tool: BaseTool, tool_input: Any, *args: Any, **options: An
     def made() -> Steps:
         try:
             return (yield from _once(tool, id, run))
-        except Denied as refusal:
-            if id is None:  # no model has asked for it
-                raise
-            return denial(refusal, tool.name, id)
+        except Denied as refusal:  # here, or middleware would take it for the tool's failure
+            return denial(tool.name, id, refusal)
 
     return started(recorded(asked, tool, tool_input, made), method)
 

@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from langchain_core.documents import Document
@@ -26,7 +27,7 @@ from pydantic import BaseModel
 from fsm import Denied
 from fsm.ports.handle import Reply, as_text
 
-from .results import Codec, Results
+from .results import Results
 
 DENIED = "fsm_denied"
 
@@ -87,7 +88,7 @@ def as_chunk(message: AIMessage) -> AIMessageChunk:
     return AIMessageChunk(**fields, chunk_position="last")
 
 
-def _keep_answer(result: LLMResult) -> Any:
+def keep_answer(result: LLMResult) -> Any:
     if not message_of(result).content and not message_of(result).tool_calls:
         return None  # so that the next attempt asks again
     return [_as_data(each.message) for each in result.generations[0]]  # type: ignore[union-attr]
@@ -104,7 +105,7 @@ def _as_data(chunk: Any) -> Any:
     return data
 
 
-def _restore_answer(data: Any) -> LLMResult:
+def restore_answer(data: Any) -> LLMResult:
     return LLMResult(generations=[[ChatGeneration(message=AIMessage(**each)) for each in data]])
 
 
@@ -166,7 +167,8 @@ def results(name: str = "", call_id: str | None = "", state: Any = None) -> Resu
             answers[-1].tool_call_id = call_id
         return result
 
-    return Results(Codec(_keep_result, restore), _shown, of_data, plain, reuse)
+    denied = partial(denial, name, call_id)
+    return Results(_keep_result, restore, denied, _shown, of_data, plain, reuse)
 
 
 def _with_ids_of(state: Any, result: Any) -> Any:
@@ -193,8 +195,10 @@ def _messages_in(value: Any) -> Iterator[BaseMessage]:
             yield from _messages_in(item)
 
 
-def denial(refusal: Denied, name: str, call_id: str) -> ToolMessage:
+def denial(name: str, call_id: str | None, refusal: Denied) -> ToolMessage:
     """What the model is told. It is marked, since the watchdog would stop at such an error."""
+    if call_id is None:  # no model has asked for it
+        raise refusal
     about = {"name": name, "tool_call_id": call_id, "response_metadata": {DENIED: True}}
     return ToolMessage(refusal.reason, status="error", **about)
 
@@ -203,6 +207,3 @@ def _shown(result: Any) -> Any:
     if not isinstance(result, ToolMessage):
         raise LookupError("a command changes the graph's state, so the model must ask for it again")
     return result.content
-
-
-ANSWER = Codec(_keep_answer, _restore_answer)

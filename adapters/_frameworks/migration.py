@@ -11,7 +11,7 @@ from typing import Any
 
 from .agents import AgentRun
 from .recording import Calls
-from .results import Codec
+from .results import Results
 
 _CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?")
 _OLD_ID = 32  # characters in the id of an answer
@@ -54,7 +54,7 @@ def pydantic_ai_resumption(saved: Any) -> dict[str, Any]:
     }
 
 
-def approved_call(run: AgentRun, call_id: str, codec: Codec) -> list[Any]:
+def approved_call(run: AgentRun, call_id: str, results: Results) -> list[Any]:
     """Holds the result of a tool call that was made after its approval, if there is one."""
     if not (run.saved and run.calls):
         return []
@@ -63,4 +63,4 @@ def approved_call(run: AgentRun, call_id: str, codec: Codec) -> list[Any]:
     for note in attempt.notes("approved_call"):  # log format 1
         if note["call"] == call:
             return [note["result"]]
-    return recorder.recorded("approved", call, lambda data: [codec.restore(data)]) or []
+    return recorder.recorded("approved", call, lambda data: [results.restore(data)]) or []

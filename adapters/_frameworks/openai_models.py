@@ -40,7 +40,6 @@ from .._wrap.apis import is_answer
 from .common import setting
 from .intercepting import intercept
 from .recording import Calls, entered_calls
-from .results import Codec
 
 _T = TypeVar("_T")
 
@@ -105,7 +104,7 @@ class _Request:
 
     def _made(self, send: Callable[..., Any], ask: partial[Any]) -> Any:
         uses = service_of(self._url, self._name)
-        how = partial(self._sent, send, ask), self._read, _ANSWER
+        how = partial(self._sent, send, ask), self._read, _keep, _restore
         return self._calls.request(*how, uses=uses, asked=self._asked(*ask.args, **ask.keywords))
 
     def _asked(self, system_instructions: Any = None, input: Any = (), *_: Any, **__: Any) -> Any:
@@ -300,6 +299,3 @@ def _restore(data: Any) -> ModelResponse:
 def _completed(answer: ModelResponse) -> ResponseCompletedEvent:
     response = _keep(answer) | {"status": "completed"}
     return ResponseCompletedEvent.construct(type="response.completed", response=response)
-
-
-_ANSWER = Codec(_keep, _restore)

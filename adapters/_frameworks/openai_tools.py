@@ -28,14 +28,14 @@ from agents import (
 )
 from agents.testing import ScriptedModel, function_call
 
-from fsm import DefinitionError, Denied, Kind, StageError, StoreError, Watchdog
-from fsm.ports.handle import Recorder, as_data
+from fsm import ApprovalNeeded, DefinitionError, Denied, Kind, StageError, StoreError, Watchdog
+from fsm.ports.handle import Recorder, as_data, is_pause
 
 from .._model_calls import as_object
 from . import migration
-from .agents import AgentRun, waits
+from .agents import AgentRun
 from .recording import entered_calls
-from .results import Codec, Results
+from .results import Results
 from .tools import ToolCall
 
 _UNRECORDED = ApplyPatchTool, ComputerTool, CustomTool, LocalShellTool, ShellTool
@@ -97,15 +97,13 @@ class Tools:
             run = partial(_judged, self.watchdog, tool.name, arguments, run)
 
         async def outcome() -> Any:
-            if earlier := migration.approved_call(self._run, context.tool_call_id, RESULT):
+            if earlier := migration.approved_call(self._run, context.tool_call_id, RESULTS):
                 return earlier[0]
             inner_runs.set(results)  # each call has a task of its own
             try:
                 if asks and await _needs_approval(tool, context, as_object(arguments), about[0]):
                     self._run.approve(call and call.step.id, tool.name, arguments)
                 result = await run()
-            except Denied as denied:
-                return call.step.fail(denied.reason) if call else denied.reason
             except Exception as error:
                 has_policy = raising is not tool.on_invoke_tool
                 if self._is_ending(error) or not has_policy:
@@ -123,8 +121,6 @@ class Tools:
                 unrecorded = ToolCall(calls.of_tool(*about), *about, RESULTS, is_always_run=True)
                 run = partial(settled, await unrecorded.recorded(outcome))
             result = await (call.recorded(outcome) if call else outcome())
-        except Denied as denied:  # of the step itself
-            return denied.reason
         except Exception as error:
             if self._is_ending(error):
                 self._ending = self._ending or error
@@ -135,7 +131,8 @@ class Tools:
 
     def _is_ending(self, error: Exception) -> bool:
         is_from_within = self._ending is not None and self._ending in (error, error.__cause__)
-        return is_from_within or waits(error) or isinstance(error, StageError | StoreError)
+        is_ours = isinstance(error, StageError | StoreError | ApprovalNeeded)
+        return is_from_within or is_ours or is_pause(error)
 
 
 def _is_agent(tool: FunctionTool) -> bool:
@@ -256,5 +253,4 @@ def _restore(kept: Any) -> Any:
     return shown
 
 
-RESULT = Codec(_keep, _restore)
-RESULTS = Results(RESULT, str)
+RESULTS = Results(_keep, _restore, lambda denial: denial.reason, str)

@@ -21,7 +21,6 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.toolsets import FunctionToolset, WrapperToolset
 
-from fsm import Denied
 from fsm.ports.handle import Recorder
 
 from . import migration
@@ -31,7 +30,7 @@ from .intercepting import intercept
 from .pydantic_ai_engine import Engine
 from .pydantic_ai_models import RecordedModel
 from .recording import Calls, entered_calls
-from .results import Codec, Results
+from .results import Results
 from .tools import ToolCall, tool_call
 
 _FOR_THE_MODEL = ModelRetry, ToolFailed
@@ -101,7 +100,7 @@ class Steps(Engine):
         made = ToolCall(self.calls.of_tool(*about), *about, RESULTS, always)
 
         async def outcome() -> Any:
-            if earlier := self._run and migration.approved_call(self._run, about[0], RESULT):
+            if earlier := self._run and migration.approved_call(self._run, about[0], RESULTS):
                 return earlier[0]
             try:
                 return await handler(args)
@@ -111,13 +110,8 @@ class Steps(Engine):
                 return made.step.fail(error)
             except _FOR_THE_MODEL as error:
                 return made.step.fail(error)
-            except Denied as denied:
-                return made.step.fail(ToolFailed(denied.reason))
 
-        try:
-            result = await made.recorded(outcome)
-        except Denied as denied:  # of the step itself
-            result = ToolFailed(denied.reason)
+        result = await made.recorded(outcome)
         await self.replay(made.step.id, ctx)
         made.join(self.calls.conversation)
         self._approved += () if self._has_begun else (made,)
@@ -217,5 +211,4 @@ def _shown(result: Any) -> Any:
     return str(result) if isinstance(result, Exception) else result
 
 
-RESULT = Codec(_keep_result, _restore_result)
-RESULTS = Results(RESULT, _shown)
+RESULTS = Results(_keep_result, _restore_result, lambda denial: ToolFailed(denial.reason), _shown)

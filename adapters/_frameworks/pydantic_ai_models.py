@@ -15,7 +15,6 @@ from fsm.ports.handle import Reply, calling, give, procedure
 
 from .._model_calls import Steps, service_of, since_answer
 from .recording import Calls
-from .results import Codec
 
 _GIVEN_UP = "incomplete", "interrupted"  # the states of a stream whose reader has stopped
 _SAID = "part_kind", "tool_name", "content"
@@ -103,7 +102,7 @@ class RecordedModel(WrapperModel):
         uses = service_of(self.base_url, self.model_name, self.system)
         asked = _asked(self.model_name, messages, parameters)
         terms = {"uses": uses, "asked": asked, "resend": not self._has_fallback}
-        return self._calls.request(send, read, Codec(_keep, _restore), **terms)
+        return self._calls.request(send, read, _keep, _restore, **terms)
 
     def _so_far(self, answer: ModelResponse, sent: Any) -> Reply:
         asked = [getattr(part, "content", "") for message in sent for part in message.parts]

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
@@ -10,11 +10,10 @@ from typing import Any
 from attrs import Factory, define, evolve
 
 from fsm import Attempt
-from fsm.ports.handle import Recorder, Reply
+from fsm.ports.handle import Recorder
 
 from .common import setting
 from .conversations import Conversation
-from .results import Codec
 
 Prices = Mapping[str, tuple[float, float]]
 
@@ -67,19 +66,19 @@ class Calls:
         """For a call that the last answer asks for."""
         return self.inner(self._last_answer, *about)
 
-    def request(self, send: Any, read: Callable[[Any], Reply], codec: Codec, **terms: Any) -> Any:
+    def request(self, send: Any, read: Any, keep: Any, restore: Any, **terms: Any) -> Any:
         """The next model call, as `Recorder.request` makes it. Each answer is given an id."""
 
-        def keep(answer: Any) -> Any:
+        def kept(answer: Any) -> Any:
             self._last_answer = secrets.token_hex(8)
-            return (data := codec.keep(answer)) and {"id": self._last_answer, "answer": data}
+            return (data := keep(answer)) and {"id": self._last_answer, "answer": data}
 
-        def restore(data: Any) -> Any:
+        def restored(data: Any) -> Any:
             self._last_answer, self.is_replaying = data["id"], True
-            return codec.restore(data["answer"])
+            return restore(data["answer"])
 
         self.is_replaying = False
-        how = self.position, send, read, keep, restore
+        how = self.position, send, read, kept, restored
         return self.recorder.request(*how, prices=self.prices, **terms)
 
     def entered(self) -> AbstractContextManager[None]:

@@ -1,8 +1,9 @@
-"""How a model's answer or a tool's result is stored as a step's data."""
+"""How a tool's result is stored as a step's data."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from fsm import Denied
 from fsm.ports.handle import Recorder
 
 # Our own keys in that data, which no framework's data has.
@@ -11,17 +12,12 @@ MADE = "fsm_made"  # the id of the unmarked call that has the result
 FAILED = "fsm_failed"  # an error that the model was shown
 
 
-class Codec(NamedTuple):
-    """How a result is stored as data, and rebuilt."""
+class Results(NamedTuple):
+    """How one framework's tool results are stored as data, and rebuilt."""
 
     keep: Callable[[Any], Any]
     restore: Callable[[Any], Any]
-
-
-class Results(NamedTuple):
-    """How one framework's tool results are stored."""
-
-    codec: Codec
+    denied: Callable[[Denied], Any]  # what the model is given in place of a result
     shown: Callable[[Any], Any]  # for a later run's model; with `LookupError`, it is left out
     of_data: Callable[[Any], Any] = lambda data: data  # from text, or from what a person gave
     plain: Callable[[Any], Any] = lambda result: result  # gives text if that is all there is to it
@@ -30,9 +26,9 @@ class Results(NamedTuple):
     def read(self, recorder: Recorder, data: Any) -> Any:
         """The result that a step's data stands for."""
         if not has(data, MADE):
-            return self.codec.restore(data[FAILED] if has(data, FAILED) else data)
+            return self.restore(data[FAILED] if has(data, FAILED) else data)
         made = recorder.effect_result(data[MADE])
-        restore = self.reuse or self.codec.restore
+        restore = self.reuse or self.restore
         return restore(made[KEPT]) if has(made, KEPT) else self.of_data(made)
 
 

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from fsm import Denied
 from fsm.ports.handle import Recorder, as_data, calling, procedure
 
 from .._model_calls import Steps, as_object
@@ -50,8 +51,18 @@ class ToolCall:
 
     @procedure
     def recorded(self, run: Callable[[], Any]) -> Steps:
-        with setting(_tool_call, self), self._within.entered():
-            return (yield from self.step.record(run, self._keep, self._restore))
+        @procedure
+        def outcome() -> Steps:
+            try:
+                return (yield from calling(run))
+            except Denied as denial:  # of a call within it
+                return self.step.fail(self._results.denied(denial))
+
+        try:
+            with setting(_tool_call, self), self._within.entered():
+                return (yield from self.step.record(outcome, self._keep, self._restore))
+        except Denied as denial:  # of the step itself
+            return self._results.denied(denial)
 
     def join(self, talk: Conversation | None) -> None:
         """Once it has ended, later attempts can show it to the model."""
@@ -82,7 +93,7 @@ class ToolCall:
     def _as_data(self, result: Any) -> Any:
         plain = self._results.plain(result)
         try:
-            kept = plain if type(plain) is str else {KEPT: self._results.codec.keep(result)}
+            kept = plain if type(plain) is str else {KEPT: self._results.keep(result)}
             return as_data(kept, "the result")
         except (TypeError, ValueError) as error:
             logger.warning("the result of %s is recorded only as text: %s", self.name, error)
@@ -91,7 +102,7 @@ class ToolCall:
     def _keep(self, result: Any) -> Any:
         if self._made and result is self._made[1]:
             return {MADE: self._made[0]}
-        kept = self._results.codec.keep(result)
+        kept = self._results.keep(result)
         return {FAILED: kept} if self.step.has_failed else kept
 
     def _restore(self, data: Any) -> Any:

@@ -269,12 +269,6 @@ class Recorder:
         """An id for a call: its digest, and how many equal ones the handler has made before."""
         return self._ledger.ids.new(digest)
 
-    def leave_in_doubt(self, id: str, name: str, summary: str, error: BaseException) -> None:
-        """Logs a call that may have happened, so that a person is asked. `error` ends the work."""
-        begun = EffectBegun(self.action, id, name, summary, unmarked=True)
-        self._ledger.notes.unsaved.append(begun)
-        self._ledger.doubts[id] = error
-
     # --- Reading what is recorded
 
     def recorded(self, name: str, identity: Any, restore: Convert = _same) -> Any:
@@ -351,14 +345,22 @@ class Recorder:
         """Whether a doubt, a request for approval, a limit or `Attempt.stop` will end the work."""
         return self._ledger.is_stopped
 
+    def check_limits(self) -> None:
+        """Stops the work, and raises, if the run has reached a spending limit."""
+        self._ledger.check_limits()
+
+    # --- For the watchdog alone
+
     @property
     def has_doubts(self) -> bool:
         """Whether an effect has failed, and may have happened."""
         return bool(self._ledger.doubts)
 
-    def check_limits(self) -> None:
-        """Stops the work, and raises, if the run has reached a spending limit."""
-        self._ledger.check_limits()
+    def leave_in_doubt(self, id: str, name: str, summary: str, error: BaseException) -> None:
+        """Logs a call that may have happened, so that a person is asked. `error` ends the work."""
+        begun = EffectBegun(self.action, id, name, summary, unmarked=True)
+        self._ledger.notes.unsaved.append(begun)
+        self._ledger.doubts[id] = error
 
     @staticmethod
     @contextmanager

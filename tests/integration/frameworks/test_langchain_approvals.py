@@ -95,6 +95,18 @@ def test_a_graph_is_resumed_with_a_denial(memory):
     assert (shop.paid, server.count, "Too little." in sent(server)) == ([6], 3, True)
 
 
+def test_the_model_is_told_of_a_denial_for_a_tool_that_always_runs(memory):
+    def pay(cents: int) -> str:
+        raise fsm.ApprovalNeeded("pay?")
+
+    (always := tool(pay, description="Pays.")).metadata = {"fsm_always_run": True}
+    with model_server(calls("pay", cents=5), says("done")) as server:
+        run_stage(memory, work := LangChain().work(server.url, [always]))
+        fsm.resolve(memory, "r", "deny", note="Too much.")
+        assert run_stage(memory, work).outputs == {"ask": "done"}
+    assert "Too much." in sent(server)
+
+
 def test_a_node_that_calls_a_tool_itself_gets_the_denial(memory):
     pay = tool(Shop(fsm.effect(approval=True)).pay, description="Pays.")
     graph = one_node(lambda state: {"paid": pay.invoke({"cents": 5})}).compile()
