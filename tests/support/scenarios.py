@@ -21,7 +21,6 @@ from attrs import frozen
 import fsm
 from fsm._log.chain import Chain
 from fsm._machine.inputs import REUSED, Noted
-from fsm._views.state import state_of
 from fsm.ports.read import View
 from support.scripts import Cast, matches, only
 
@@ -134,7 +133,7 @@ def _perform(act, workflow, engine, escalations):
 
 
 def state_in(lines):
-    return state_of(Chain.of(lines, "the log").run)
+    return View.of(lines, "the log").state
 
 
 def differences(expected, lines, *, after=0):

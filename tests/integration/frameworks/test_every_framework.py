@@ -21,6 +21,7 @@ from support.frameworks import (
     sent,
 )
 from support.http import Reply, serve
+from support.timeouts import TIMEOUT
 
 
 @pytest.fixture(params=[LangChain, AsyncLangChain, PydanticAI, OpenAIAgents])
@@ -135,7 +136,7 @@ def test_work_that_is_not_idempotent_sends_one_mail(framework, memory, watchdog,
 
 
 @pytest.mark.parametrize("framework", [PydanticAI, OpenAIAgents], indirect=True)
-def test_a_frameworks_own_tool_timeout_invites_no_second_mail(framework, memory):
+def test_a_frameworks_own_tool_timeout_invites_no_second_mail(framework, memory, timeouts):
     from agents import function_tool
     from pydantic_ai import Tool
 
@@ -143,11 +144,12 @@ def test_a_frameworks_own_tool_timeout_invites_no_second_mail(framework, memory)
 
     async def mail() -> str:
         mails.append(1)
+        timeouts.expire()
         await asyncio.Event().wait()
 
     timed = function_tool if isinstance(framework, OpenAIAgents) else Tool
     with serve(calls("mail"), calls("mail"), says("sent")) as server:
-        work = framework.work(server.url, [timed(mail, timeout=0.2)])
+        work = framework.work(server.url, [timed(mail, timeout=TIMEOUT)])
         state = run_stage(memory, work, idempotent=False)
     assert (state.escalation.signal, len(mails), server.count) == ("OUTCOME_UNKNOWN", 1, 1)
 

@@ -27,6 +27,7 @@ from support.frameworks import (
     sent,
 )
 from support.http import DROP, Reply, serve
+from support.timeouts import TIMEOUT
 
 RECEIPT = Reply(body="receipt 17")
 sdks = pytest.mark.parametrize("framework", [PydanticAI, OpenAIAgents], indirect=True)
@@ -124,15 +125,16 @@ def test_middleware_that_retries_makes_no_second_call(memory):
 
 def timed(framework, function):
     make = agents.function_tool if isinstance(framework, OpenAIAgents) else pydantic_ai.Tool
-    return make(function, timeout=0.3)
+    return make(function, timeout=TIMEOUT)
 
 
 @sdks
-def test_a_frameworks_timeout_invites_no_second_call(framework, memory):
+def test_a_frameworks_timeout_invites_no_second_call(framework, memory, timeouts):
     mails = []
 
     async def mail() -> str:
         mails.append(1)
+        timeouts.expire()
         await asyncio.Event().wait()
 
     with model_server(calls("mail"), calls("mail"), says("sent")) as model:
@@ -141,12 +143,13 @@ def test_a_frameworks_timeout_invites_no_second_call(framework, memory):
 
 
 @sdks
-def test_an_effect_that_outlives_a_frameworks_timeout_happens_once(framework, memory):
+def test_an_effect_that_outlives_a_frameworks_timeout_happens_once(framework, memory, timeouts):
     mails, given_up = [], threading.Event()
 
     @fsm.effect
     def send() -> str:
         mails.append(1)
+        timeouts.expire()
         assert given_up.wait(30)
         return "mail 17"
 
