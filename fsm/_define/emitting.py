@@ -4,8 +4,12 @@ A handler that goes on after a wait emits again what it had emitted, and that is
 the same. If it differs, or a call fails, the stream is taken back and begun again.
 """
 
+import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
+from queue import SimpleQueue
+from time import monotonic
 from typing import Any
 
 from attrs import define
@@ -14,6 +18,7 @@ from .._procedures import Nap, start_thread
 from .notes import Notes
 
 GAP = 0.08  # seconds between two commits of one handler's output
+_SAVERS = 4  # threads in each process
 
 
 @define(eq=False)
@@ -30,7 +35,8 @@ class Stream:
         self._ahead = in_the_log[::-1]  # what the handler has yet to come to again
         self._pieces: list[_Piece] = []
         self._by_call: dict[object, list[_Piece]] = {}  # of the calls under way
-        self._is_due = self._has_thread = False  # to save what is queued
+        self._is_due = self._is_in_line = False  # to save what is queued
+        self._saved = 0.0  # when it last began to
 
     def add(self, data: Iterable[Any], calls: list[Any]) -> None:
         """`calls` are those that it is emitted within."""
@@ -69,16 +75,29 @@ class Stream:
     def _queue(self, pieces: list[_Piece], restart: bool = False) -> None:
         self._notes.emit([piece.data for piece in pieces if piece.stands], restart)
         self._is_due = True
-        if not self._has_thread:
-            self._has_thread = True
-            start_thread("emit", self._keep_saving)
+        if not self._is_in_line:
+            self._is_in_line = True
+            _line(os.getpid()).put(self._save)
 
-    def _keep_saving(self) -> None:
-        """The thread is there only while something is emitted."""
+    def _save(self) -> None:
+        Nap(max(self._saved + GAP - monotonic(), 0)).blocking()
+        self._is_due, self._saved = False, monotonic()
+        self._notes.try_saving()
+        with self._lock:
+            self._is_in_line = self._is_due
+            if self._is_due:
+                _line(os.getpid()).put(self._save)
+
+
+@cache
+def _line(pid: int) -> SimpleQueue[Callable[[], None]]:
+    """Streams take turns, so that many of them make larger batches and do not crowd the store."""
+    line = SimpleQueue[Callable[[], None]]()
+
+    def serve() -> None:
         while True:
-            with self._lock:
-                self._has_thread, self._is_due = self._is_due, False
-                if not self._has_thread:
-                    return
-            self._notes.try_saving()
-            Nap(GAP).blocking()
+            line.get()()
+
+    for _ in range(_SAVERS):
+        start_thread("emit", serve)
+    return line
