@@ -131,7 +131,7 @@ class Receiver:
                 _raise_any_error(event)
                 has_ended |= bool(form.ends(event))
                 is_held |= has_ended or bool(not is_answer and form.calls_a_tool(event))
-                is_due = not is_held and (given or not form.says_nothing(event))
+                has_begun = is_held or given or not form.says_nothing(event)
             except _MISFITS:
                 raise Garbled(self.url, sent.data) from None
             events.append(event)
@@ -139,8 +139,10 @@ class Receiver:
                 raw += _encoded(sent)
             if len(raw) > _LONGEST_STREAM:
                 raise _too_large()
-            if is_due:
-                piece, given, self.has_given = bytes(raw[given:]), len(raw), True
+            if has_begun:
+                piece = None
+                if not is_held:
+                    piece, given, self.has_given = bytes(raw[given:]), len(raw), True
                 yield from give(piece, partial(self._so_far, body, events))
         if not has_ended:
             raise StageError(Kind.TRANSIENT, f"the stream from {self.url} closed before its end")

@@ -79,11 +79,11 @@ class ModelCall:
         return answer
 
     def _once(self) -> Procedure:
+        self._so_far = None
         try:
             answer = yield from calling(self.send)
         except BaseException as error:
-            is_given_up = not isinstance(error, Exception | GeneratorExit)  # closed, or cancelled
-            if is_given_up and self._so_far:
+            if self._so_far and not isinstance(error, GeneratorExit):
                 self.charge(self._so_far())
             raise
         self.charge(reply := self.read(answer))
@@ -134,11 +134,14 @@ def under_way(ledger: Ledger) -> ModelCall | None:
 def give(piece: Any, so_far: Callable[[], Reply] | None = None) -> Procedure:
     """For a procedure to yield from: hands a piece of its result to whoever reads its `pieces`.
 
-    `so_far` gives what a model's request has used. That is charged if the reader gives it up.
+    `so_far` gives what a model's request has used. That is charged if the stream is closed or
+    breaks off. With no piece, it is only noted.
     """
     if (frame := current_call.get()) and frame.request:
-        frame.request._resending.streamed, frame.request._so_far = True, so_far
-    yield Give(piece)
+        frame.request._so_far = so_far
+        frame.request._resending.streamed |= piece is not None
+    if piece is not None:
+        yield Give(piece)
 
 
 def spend(ledger: Ledger, reply: Reply, prices: Prices) -> None:
