@@ -28,6 +28,8 @@ class Earlier:
         turns = (note for note in self._notes.values() if "opening" not in note)
         self._following = {note.get("after"): note for note in turns}
         self._taken: set[str] = set()  # conversations, by their first request
+        # The length of a prompt that has fitted each. A longer one has a later message in it.
+        self._fitted: dict[str, int] = {}
 
     def after(self, request: str) -> Note | None:
         """The request that had the results of this one's tool calls."""
@@ -64,9 +66,11 @@ class Earlier:
             last = chain[-1]
             return is_again(last), last["opening"]["instructions"] == opening["instructions"]
 
-        if not (chain := max(self._alike(prompt, opening["tools"]), key=rank, default=None)):
+        alike = self._alike(prompt, opening["tools"])
+        if not (chain := max(alike, key=rank, default=None)):
             return opening, []
         self._taken.add(chain[0]["id"])
+        self._fitted.update({each[0]["id"]: len(prompt) for each in alike})
         if is_again(chain[-1]):  # it is replayed from there
             return opening, chain
         if chain[-1]["work"] != self.work and must_start_afresh(self._attempt):
@@ -74,6 +78,12 @@ class Earlier:
         while following := self.after(chain[-1]["id"]):
             chain.append(following)
         return opening, chain
+
+    def is_unmistakable(self, chain: Chain) -> bool:
+        """Whether this work had no other conversation with the same prompt and tools."""
+        first = chain[0]["opening"]
+        alike = self._openings[first["length"]][first["prompt"], first["tools"]]
+        return sum(each[-1]["work"] == self.work for each in alike) == 1
 
     def calls_in(self, chain: Chain) -> tuple[list[str], list[str]]:
         """For `Recorder.pass_over`. A call of other work that comes again gets its old result."""
@@ -99,6 +109,7 @@ class Earlier:
             if length == len(prompt) or prompt[length : length + 1].isspace()
             for chain in chains[digest(prompt[:length]), tools]
             if chain[0]["id"] not in self._taken
+            and len(prompt) <= self._fitted.get(chain[0]["id"], len(prompt))
             and (length == len(prompt) or chain[0]["work"] != self.work)
         ]
 

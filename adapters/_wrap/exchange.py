@@ -88,9 +88,11 @@ class Exchange:
         link = Link(opening=opening, after=last["id"], added=len(closing))
         request = evolve(self._with_turns(request, chain, closing), link=link)
         if last["work"] == self._earlier.work and last["step"] != self._name_of(request):
-            # Its instructions have changed, but the last reply's tools may have run.
+            # Its instructions have changed, but the last reply's tools may have run, or the
+            # handler has waited since, and so someone may have answered its words.
             answer = self._recorder.recorded("model", last["step"], Answer.restored)
-            if answer and apis.calls_in(self._api, answer.body):
+            was_heard = self._recorder.is_behind_a_wait and self._earlier.is_unmistakable(chain)
+            if answer and (was_heard or apis.calls_in(self._api, answer.body)):
                 link["opening"] = opening | {"whole": None}  # so no replay begins at this one
                 self._note(request, last["step"])
                 self._conversation.sent = request

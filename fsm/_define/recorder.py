@@ -245,6 +245,11 @@ class Recorder:
         """Whether this code is inside a step or an effect, which then stands for all it does."""
         return self._ledger.frame is not None
 
+    @property
+    def is_behind_a_wait(self) -> bool:
+        """Whether the handler has yet to come again to a wait that has ended."""
+        return not self._ledger.reached.issuperset(list(self._ledger.unit.calls.woken))
+
     def save(self) -> Pending[None]:
         """Makes durable what was left to be saved later."""
         return blocking(self._ledger.notes.record, [])
