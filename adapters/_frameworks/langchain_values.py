@@ -164,6 +164,7 @@ def results(name: str = "", call_id: str | None = "", state: Any = None) -> Resu
         result = restore(data)
         answers = [each for each in _messages_in(result) if isinstance(each, ToolMessage)]
         if call_id and answers and all(each.tool_call_id != call_id for each in answers):
+            _bring_up_to_date(result, answers[-1].tool_call_id, list(_messages_in(state)))
             answers[-1].tool_call_id = call_id
         return result
 
@@ -181,18 +182,30 @@ def _with_ids_of(state: Any, result: Any) -> Any:
     return result
 
 
+def _bring_up_to_date(result: Any, old_call: str, current: list[BaseMessage]) -> None:
+    """A handover copies the message that asked for it, alone or with all those before it."""
+    for copies in [part for part in _parts_of(result) if type(part) is list]:
+        for end, message in enumerate(copies, 1):
+            if any(call["id"] == old_call for call in getattr(message, "tool_calls", ())):
+                copies[:end] = current if end > 1 else current[-1:]
+                break
+
+
 def _messages_in(value: Any) -> Iterator[BaseMessage]:
-    if isinstance(value, BaseMessage):
-        yield value
-    elif isinstance(value, ToolRuntime):
-        yield from _messages_in(value.state)
+    return (part for part in _parts_of(value) if isinstance(part, BaseMessage))
+
+
+def _parts_of(value: Any) -> Iterator[Any]:
+    yield value
+    if isinstance(value, ToolRuntime):
+        yield from _parts_of(value.state)
     elif isinstance(value, Command | Send):
-        yield from _messages_in([getattr(value, name) for name in _FIELDS[type(value)]])
-    elif isinstance(value, dict | BaseModel):
-        yield from _messages_in(list(dict(value).values()))
+        yield from _parts_of(tuple(getattr(value, name) for name in _FIELDS[type(value)]))
+    elif isinstance(value, dict | BaseModel) and not isinstance(value, BaseMessage):
+        yield from _parts_of(tuple(dict(value).values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _messages_in(item)
+            yield from _parts_of(item)
 
 
 def denial(name: str, call_id: str | None, refusal: Denied) -> ToolMessage:

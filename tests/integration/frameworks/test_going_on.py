@@ -256,6 +256,23 @@ def test_a_command_is_given_again_under_the_new_calls_id(memory):
     assert (made, result["tool_call_id"]) == ([1], asked["tool_calls"][0]["id"])
 
 
+@pytest.mark.parametrize("since", [0, -1], ids=["all messages", "the last"])
+def test_a_handover_that_is_given_again_has_this_attempts_messages(since, memory):
+    made = []
+
+    def hand_over(runtime: ToolRuntime) -> Command:
+        made.append(1)
+        own = ToolMessage("ok", tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [*runtime.state["messages"][since:], own]})
+
+    script = calls("hand_over"), says("rude"), calls("hand_over"), says("kind")
+    with model_server(*script) as model:
+        assert run_stage(memory, LangChain().work(model.url, [hand_over]), **KIND).status == "done"
+    prompt, asked, result = last_request(model)
+    assert (made, result["tool_call_id"]) == ([1], asked["tool_calls"][0]["id"])
+    assert "Be kind." in prompt["content"]
+
+
 def test_a_recovered_command_leaves_the_ids_of_earlier_results_alone(memory):
     def hand_over(runtime: ToolRuntime) -> Command:
         own = ToolMessage("ok", tool_call_id=runtime.tool_call_id)
