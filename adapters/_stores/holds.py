@@ -11,7 +11,7 @@ import hashlib
 import os
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from fsm import Status
@@ -19,7 +19,7 @@ from fsm import Status
 from .._forks import Descriptor, descriptors_lock
 from . import common, locks
 from .disk import Identity, identity
-from .locks import EXCLUSIVE, SHARED, Lock, is_locked
+from .locks import EXCLUSIVE, SHARED, Lock, is_locked, probe
 
 # A full disk refuses a hold, so that no work starts. It lets these be held, for `prune` to delete.
 _PRUNABLE = Status.DONE, Status.ABORTED
@@ -75,10 +75,10 @@ class DiskStore(common.Store):
         path, byte = self._lock_file, _byte_for(run_id)
         with self._reporting("read"), descriptors_lock:
             if locks.AVAILABLE:
-                return _probe(path, byte) or _probe(path.parent, _in_folder(path, byte))
+                return probe(path, byte) or probe(path.parent, _in_folder(path, byte))
             if file := _opened(path):  # to close another descriptor of it would drop our locks
                 return byte in file.locked or is_locked(file.descriptor.fd, byte)
-            return _probe(path, byte)
+            return probe(path, byte)
 
     def _check_hold(self, run_id: str) -> None:
         """Raises `OSError` if the run was held here, and someone else may have it now."""
@@ -160,13 +160,3 @@ def _byte_for(name: str) -> int:
 def _in_folder(path: Path, byte: int) -> int:
     """Several stores may share a folder, and each may have a run of the same id."""
     return byte ^ _byte_for(path.name)
-
-
-def _probe(path: Path, byte: int) -> bool:
-    with suppress(FileNotFoundError):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return is_locked(descriptor, byte)
-        finally:
-            os.close(descriptor)
-    return False

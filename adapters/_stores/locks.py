@@ -9,7 +9,9 @@ import fcntl
 import os
 import struct
 import sys
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 AVAILABLE = sys.platform == "linux"
 
@@ -43,6 +45,17 @@ def is_locked(descriptor: int, byte: int) -> bool:
         answer = fcntl.fcntl(descriptor, fcntl.F_GETLK, _BSD_FLOCK.pack(byte, 1, 0, EXCLUSIVE, 0))
         return bool(_BSD_FLOCK.unpack(answer)[3] != _UNLOCKED)
     return find_lock(descriptor, byte) is not None
+
+
+def probe(path: Path, byte: int) -> bool:
+    """As `is_locked`, for whichever file has this path now."""
+    with suppress(FileNotFoundError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return is_locked(descriptor, byte)
+        finally:
+            os.close(descriptor)
+    return False
 
 
 def _request(kind: int, start: int, length: int) -> bytes:

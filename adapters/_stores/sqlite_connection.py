@@ -122,6 +122,8 @@ class Connection(ForkAware):
     def _check_files(self, guard: Guard | None = None) -> None:
         """A file that is copied over keeps its identity, so only a `guard` notices that."""
         lost = [file for file, expected in self._files.items() if identity(file) != expected]
+        if (own := self._open[1] if self._open else guard) and own.has_lost_wal():
+            lost.append(self._wal)
         if guard and guard.was_overwritten():
             lost.append(self.path)
         if lost and not self._ended:
@@ -162,10 +164,9 @@ class Connection(ForkAware):
                 guard.protect_index(TIMEOUT)
                 guard.remember_content()
                 self._check_files()
-                self._files[self._wal] = identity(self._wal)
                 if not guard.protects_wal:  # one that does also keeps out users of another -shm
-                    shm = Path(f"{self.path}-shm")
-                    self._files[shm] = identity(shm)
+                    beside = self._wal, Path(f"{self.path}-shm")
+                    self._files |= {file: identity(file) for file in beside}
             on_failure.pop_all()
         self._open = db, guard
         return self._open

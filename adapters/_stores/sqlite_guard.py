@@ -18,7 +18,7 @@ from typing import Literal
 from .._forks import Descriptor
 from . import locks
 from .disk import identity
-from .locks import EXCLUSIVE, SHARED, TO_THE_END, Lock, find_lock, is_locked
+from .locks import EXCLUSIVE, SHARED, TO_THE_END, Lock, find_lock, is_locked, probe
 
 # SQLite's bytes. While we share them, no client of any kind can do what the comment says.
 _DATABASE_IN_USE = 0x4000_0002, 510  # in the database: delete the WAL
@@ -87,6 +87,10 @@ class Guard:
     def remember_content(self) -> None:
         """After connecting and after each write: notes what the database file holds."""
 
+    def has_lost_wal(self) -> bool:
+        """Whether the WAL that it protects was moved, deleted or replaced."""
+        return False
+
     def was_overwritten(self) -> bool:
         """Whether another file was copied over it since. Other processes' writes can hide that."""
         return False
@@ -104,6 +108,7 @@ class LinuxGuard(Guard):
         self._path, self._wal, self._shm = path, Path(f"{path}-wal"), Path(f"{path}-shm")
         self._borrowed = [_borrow(path)]
         self._database, self._index = self._borrowed[0].fd, -1
+        self._marked: tuple[Descriptor, int] | None = None  # the WAL, and the byte that we lock
         self._state: bytes | None = None  # of the WAL, after our last write
         self._sampled: tuple[object, object] = None, None  # the file's stamp and sample by then
         self._in_use = Lock(self._database, SHARED, *_DATABASE_IN_USE)
@@ -145,6 +150,9 @@ class LinuxGuard(Guard):
         wait_for(Lock(self._index, SHARED, _INDEX_IN_USE).take, timeout)
         Lock(self._index, SHARED, _pairing(self._path)).take()
         Lock(self._database, SHARED, _pairing(self._wal, self._shm)).take()
+        byte, wal = _pairing(self._wal), Descriptor(self._wal, os.O_RDONLY)
+        self._marked = wal, byte
+        Lock(wal.fd, SHARED, byte).take()
         marks = _FIRST_READ_MARK, _LAST_READ_MARK
         self._locks["read"] = [Lock(self._index, SHARED, mark) for mark in marks]
         # SQLite may leave holes in it, and to touch one on a full disk kills the process.
@@ -161,6 +169,10 @@ class LinuxGuard(Guard):
             self._sampled = self._stamp(), self._sample()
         self._state = new
 
+    def has_lost_wal(self) -> bool:
+        # After a `stat`, Linux gives the next write a new time, and its sync has that to save too.
+        return self._marked is not None and not probe(self._wal, self._marked[1])
+
     def was_overwritten(self) -> bool:
         stamp, sample = self._sampled
         # A backup tool may change the stamp alone. Only a checkpoint may change the content.
@@ -168,6 +180,8 @@ class LinuxGuard(Guard):
         return has_changed and self._state is not None and self._state == self._wal_state()
 
     def close(self) -> None:
+        if self._marked:
+            self._marked[0].close()
         while self._borrowed:
             _put_back(self._borrowed.pop(), self._wal)
 
