@@ -154,8 +154,10 @@ class Connection(ForkAware):
         self.check_writable()
         with ExitStack() as on_failure:
             guard = on_failure.enter_context(closing(guard_for(self.path)))
-            with guard.locked("open or close", TIMEOUT):
-                if not guard.check_files():
+            with guard.locked("open or close", TIMEOUT), ExitStack() as opening:
+                if guard.check_files():
+                    opening.enter_context(guard.keep_still(TIMEOUT))
+                else:
                     require_space(self.path.parent, INDEX_SIZE)
                 self._vet_and_enable_wal()
                 guard.protect_wal(TIMEOUT)

@@ -10,7 +10,7 @@ import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import Literal
@@ -74,6 +74,10 @@ class Guard:
         Returns whether the `-shm` file is in use. If not, SQLite needs room to fill it.
         """
         return self._shm.exists()
+
+    def keep_still(self, timeout: float) -> AbstractContextManager[object]:
+        """While we open files that others use: keeps them from overwriting what we read."""
+        return nullcontext()
 
     def protect_wal(self, timeout: float) -> None:
         """Before SQLite opens the WAL: keeps everyone from deleting it."""
@@ -141,6 +145,15 @@ class LinuxGuard(Guard):
                 _put_back(index, self._wal)
         return False
 
+    @contextmanager
+    def keep_still(self, timeout: float) -> Iterator[None]:
+        with ExitStack() as borrowed:
+            with suppress(FileNotFoundError):  # they have just left
+                borrowed.callback(_put_back, index := _borrow(self._shm), self._wal)
+                for lock in _read_marks(index.fd):
+                    wait_for(lock.take, timeout)
+            yield
+
     def protect_wal(self, timeout: float) -> None:
         wait_for(self._in_use.take, timeout)
 
@@ -153,8 +166,7 @@ class LinuxGuard(Guard):
         byte, wal = _pairing(self._wal), Descriptor(self._wal, os.O_RDONLY)
         self._marked = wal, byte
         Lock(wal.fd, SHARED, byte).take()
-        marks = _FIRST_READ_MARK, _LAST_READ_MARK
-        self._locks["read"] = [Lock(self._index, SHARED, mark) for mark in marks]
+        self._locks["read"] = _read_marks(self._index)
         # SQLite may leave holes in it, and to touch one on a full disk kills the process.
         os.posix_fallocate(self._index, 0, INDEX_SIZE)
 
@@ -216,6 +228,10 @@ def wait_for(lock: Callable[[], object], timeout: float) -> None:
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"it has been locked for {timeout:g} seconds") from None
         time.sleep(pause := min(pause * 1.5, 0.02))
+
+
+def _read_marks(index: int) -> list[Lock]:
+    return [Lock(index, SHARED, mark) for mark in (_FIRST_READ_MARK, _LAST_READ_MARK)]
 
 
 def _pairing(*files: Path) -> int:

@@ -84,6 +84,28 @@ def test_a_reader_that_lost_its_mark_still_sees_one_moment(path):
         assert [event for (event,) in db.execute("SELECT event FROM log")] == events
 
 
+@linux_only
+def test_an_opener_that_lost_its_mark_still_sees_one_moment(path, monkeypatch):
+    with open_store(path) as store:
+        events = add(store, "r", 0, 50, pad="x" * 3000)
+    seen = []
+
+    def vet(path, db, may_be_empty):
+        if not seen:
+            db.begin()
+            db.execute("SELECT version FROM summaries").fetchall()
+            touch_every_file(path.parent)
+            other_client(path, "UPDATE log SET event = '{}'; PRAGMA wal_checkpoint")
+            seen.extend(event for (event,) in db.execute("SELECT event FROM log"))
+            db.rollback()
+        return True
+
+    with open_store(path):
+        monkeypatch.setattr("fsm.adapters._stores.sqlite.is_ours", vet)
+        open_store(path).close()
+    assert seen == events
+
+
 def test_closing_one_store_leaves_another_on_the_same_file_safe(path):
     with open_store(path) as first:
         with open_store(path) as second:
