@@ -6,7 +6,7 @@ from hashlib import sha256
 from itertools import chain
 
 from .queries import family, lineage
-from .state import Cause, Effect, Reference, Run, Unit
+from .state import Cause, Due, Effect, Reference, Run, Unit
 from .vocabulary import Outcome
 
 
@@ -86,7 +86,8 @@ def was_set_aside(stage: Unit) -> bool:
     """Whether work round this stage of a child has had its effects undone, and not reopened it."""
     if stage.outcome is Outcome.ACCEPTED:
         return is_void(stage, stage.output)
-    if stage.outcome in (Outcome.SKIPPED, Outcome.DEFERRED, Outcome.REPLACED):
+    is_skipped = stage.outcome is Outcome.SKIPPED or stage.due is Due.SKIP
+    if is_skipped or stage.outcome in (Outcome.DEFERRED, Outcome.REPLACED):
         return False
     parts = stage.child.trail if stage.child else stage.tasks
     is_own = stage.has_calls and stage.calls.set_aside == stage.edition

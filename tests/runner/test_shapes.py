@@ -232,3 +232,25 @@ def test_a_retry_of_the_batch_leaves_an_unknown_outcome_that_was_not_shown(memor
     fsm.resolve(memory, "r", "retry")
     stop = fsm.run(batch, memory, run_id="r").escalation
     assert (stop.signal, stop.item, sorted(made)) == ("OUTCOME_UNKNOWN", 1, ["a", "a", "b"])
+
+
+@pytest.mark.parametrize("outer", ["item", "task"])
+def test_a_batch_in_a_child_stays_skipped_once_its_effects_are_undone(memory, outer):
+    booked = []
+    book = fsm.effect(lambda n: booked.append(n), undo=lambda result, n: booked.remove(n))
+
+    def pay(attempt):
+        book(attempt.item)
+        if attempt.item:
+            raise fsm.StageError("permission", "no")
+
+    child = flow(fsm.Stage("pay", pay, each=lambda a: [0, 1]))
+    if outer == "item":
+        parent, named = flow(fsm.Stage("s", child, each=lambda a: ["x"])), 0
+    else:
+        parent, named = flow(fsm.Stage("s", tasks=fsm.Task("x", child))), "x"
+
+    fsm.run(parent, memory, run_id="r")
+    fsm.resolve(memory, "r", "skip", **{outer: named})
+
+    assert (fsm.run(parent, memory, run_id="r").status, booked) == ("done", [])
