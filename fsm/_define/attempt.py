@@ -91,6 +91,8 @@ class Attempt:
     _within: Address | None = field(default=None, alias="_within", repr=False, eq=False)
     _description: str = field(default="", alias="_description", repr=False, eq=False)
     _schema: str | None = field(default=None, alias="_schema", repr=False, eq=False)
+    # The effects that `previous` rested on, and that no longer stood when this work began.
+    _undone: tuple[str, ...] = field(default=(), alias="_undone", repr=False, eq=False)
     # The tactic and feedback that the recorded steps were made with.
     _brief: tuple[Tactic | None, str] | None = field(
         default=None, alias="_brief", repr=False, eq=False

@@ -1,6 +1,7 @@
 """What an attempt should do differently from the last, as text for a prompt."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from .._machine.vocabulary import Tactic
@@ -37,7 +38,7 @@ def guidance(attempt: Attempt | None = None) -> str:
     tactic, feedback = attempt._brief or (attempt.tactic, attempt.feedback)
     approach = attempt.approach
     earlier = [
-        f"- {e.call} gave {as_text(e.result):.200}" for e in attempt.effects if not e._by_this_work
+        f"{e.call} gave {as_text(e.result):.200}" for e in attempt.effects if not e._by_this_work
     ]
     previous = attempt.output if attempt.revision and attempt.previous is None else attempt.previous
     shown = as_text(previous).replace("</previous_output>", "<\\/previous_output>")
@@ -47,11 +48,14 @@ def guidance(attempt: Attempt | None = None) -> str:
         f"Tactic: {tactic}. {TACTICS[tactic]}" if tactic else "",
         f"Feedback on the last try: {feedback}" if feedback else "",
         "" if previous is None else f"<previous_output>\n{shown}\n</previous_output>",
-        "\n".join(["This has already been done, and must not be done again:", *earlier])
-        if earlier
-        else "",
+        _listed("This has been undone since. Do it again if it is still wanted:", attempt._undone),
+        _listed("This has already been done, and must not be done again:", earlier),
     )
     return "\n\n".join(filter(None, parts))
+
+
+def _listed(heading: str, lines: Sequence[str]) -> str:
+    return "\n- ".join([heading, *lines]) if lines else ""
 
 
 def as_text(data: Any) -> str:

@@ -96,8 +96,13 @@ def was_set_aside(stage: Unit) -> bool:
 
 def is_void(unit: Unit, output: Reference) -> bool:
     """Whether an effect that stood when this output was given has been undone since."""
-    given = _latest(output)
-    return unit.has_calls and any(made < given < undone for made, undone in unit.calls.undone)
+    return bool(undone_since(unit, output))
+
+
+def undone_since(unit: Unit, output: Reference) -> list[int]:
+    """The events that began those effects."""
+    given, undone = _latest(output), unit.calls.undone if unit.has_calls else ()
+    return [made for made, ended in undone if made < given < ended]
 
 
 def _latest(output: Reference) -> int:

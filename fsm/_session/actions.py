@@ -10,6 +10,8 @@ from .._define.calls import hashed
 from .._define.ledger import Ledger
 from .._define.notes import Notes, Save
 from .._define.outputs import Published, lazy_copy
+from .._machine.effects import undone_since
+from .._machine.inputs import EffectBegun
 from .._machine.queries import deadline, is_undo_or_lookup, item_of, judged, tasks_round, timeout_of
 from .._machine.state import OpenAction, Run, Unit
 from .._machine.vocabulary import Role, Status, Tactic
@@ -135,6 +137,7 @@ def _attempt(run: Run, actor: Unit, opened: OpenAction, context: Any, notes: Not
         _within=unit.address.within,
         _description=unit.description,
         _schema=unit.plan.returns if is_work else None,
+        _undone=_undone(run, unit) if is_work else (),
         _brief=unit.calls.brief if has_steps else None,
         _ledger=Ledger(run, actor, key, notes),
         _notes=notes,
@@ -152,6 +155,13 @@ def _standing(run: Run, unit: Unit) -> tuple[Happened, ...]:
         for e in unit.calls.effects.values()
         if e.result is not None and not e.begun.unmarked
     )
+
+
+def _undone(run: Run, unit: Unit) -> tuple[str, ...]:
+    begun = (run.events[event - 1].input for event in sorted(undone_since(unit, unit.previous)))
+    calls = {e.call: e.summary for e in begun if isinstance(e, EffectBegun) and not e.unmarked}
+    again = {call: unit.calls.effects.get(call) for call in calls}
+    return tuple(calls[call] for call, e in again.items() if not e or e.edition == unit.edition)
 
 
 def _key(unit: Unit, opened: OpenAction) -> str:

@@ -208,6 +208,24 @@ def test_a_rejected_reply_does_not_refund_again_and_the_model_is_told(memory):
     assert "refund(args=(7,)) gave [7]" in prompts[1]
 
 
+def test_the_model_is_told_that_what_its_rejected_reply_reports_was_undone(memory):
+    refund, made = counted(fsm.effect(name="refund", undo=lambda result, order: None))
+    prompts = []
+
+    def work(attempt):
+        prompts.append(fsm.guidance())
+        refund(7)
+        if len(prompts) == 2:
+            raise TimeoutError
+        return "Refunded."
+
+    run(memory, work, verify=[lambda a: a.number > 1])
+
+    assert len(made) == 2
+    for prompt in prompts[1:]:
+        assert prompt.endswith("Do it again if it is still wanted:\n- refund(args=(7,))")
+
+
 def test_guidance_stays_the_same_across_a_transient_retry_once_there_are_steps(memory):
     ask, made = counted(fsm.step)
 
