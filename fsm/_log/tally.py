@@ -7,7 +7,7 @@ not read their logs. It has a total under each of these names that applies:
     lost:KIND       the part of that which went on work that a failure of this kind threw away,
                     less the calls that a later try reused
     failed:KIND     it met such a failure
-    stopped:KIND    it stopped for a person, and not just for an approval
+    stopped:KIND    it or one of its parts stopped for a person, and not just for an approval
     unpriced:MODEL  it used a model whose price is not known
     overruled       a person rolled it back or aborted it
 """
@@ -44,6 +44,11 @@ def falls_short(unit: Unit) -> bool:
     return unit.outcome in _SHORTFALLS and unit.wanted is not False
 
 
+def _is_passed_on(unit: Unit) -> bool:
+    """Whether its stop is part of the run's. A fallback round it may have taken over."""
+    return all(u.team.stop and u.stop and (u is unit or u.stop.of_child) for u in lineage(unit))
+
+
 class Total(NamedTuple):
     """`first` and `last` are the times of what it adds up."""
 
@@ -78,6 +83,7 @@ class Tally:
         self._by_call: defaultdict[tuple[str, str], list[_Charge]] = defaultdict(list)
         self._text: str | None = "{}"
         self._stop, self._aborting = "", False
+        self._unseen: dict[Unit, Stop] = {}  # that no person has been needed for yet
 
     def text(self) -> str:
         """The totals as JSON."""
@@ -113,6 +119,8 @@ class Tally:
                 self._throw_away(run.unit_of(step), cause)
             if "outcome" in step.changes:
                 self._follow_outcome(run, step)
+            if "stop" in step.changes:
+                self._follow_part(run, run.unit_of(step), step.changes["stop"])
         if (stage := run.current) and stage.stop and stage.stop.id != self._stop:
             self._follow_stop(stage, stage.stop, event.at)
 
@@ -164,11 +172,21 @@ class Tally:
         else:
             self.shortfalls.discard(unit)
 
+    def _follow_part(self, run: Run, unit: Unit, stop: Stop | None) -> None:
+        """An item may be answered while others work, so that the run itself never stops."""
+        if (old := self._unseen.pop(unit, None)) and isinstance(run.events[-1].input, Answered):
+            self._count(f"stopped:{old.kind}", run.updated)
+        if stop and not (stop.task or stop.of_child or stop.cause is Cause.APPROVAL):
+            self._unseen[unit] = stop
+
     def _follow_stop(self, stage: Unit, stop: Stop, at: float) -> None:
         self._stop = stop.id
         is_approval = (speaker(stage).stop or stop).cause is Cause.APPROVAL
-        if not (is_approval or (self._aborting and stage.aborted)):
-            self._count(f"stopped:{stop.kind}", at)
+        unseen, self._unseen = self._unseen, {}
+        stops = [own for unit, own in unseen.items() if _is_passed_on(unit)]
+        if not (self._aborting and stage.aborted):
+            for each in stops if is_approval else [stop, *stops]:
+                self._count(f"stopped:{each.kind}", at)
 
     def _count(self, name: str, at: float, cost: float = 0.0, tokens: int = 0) -> None:
         old = self.totals.get(name) or Total(at, at)

@@ -84,3 +84,39 @@ def test_what_was_not_reused_stays_a_cost_of_the_failure(memory):
 
     run(memory, Stage("s", work))
     assert [row["cost"] for row in data(memory, None)["causes"]] == [0.5]
+
+
+def refused(attempt):
+    if attempt.item == "approval":
+        raise fsm.ApprovalNeeded("go on?")
+    if attempt.item != "fine" and attempt.tactic != "guided":
+        raise fsm.StageError(attempt.item, "no")
+
+
+def stopped_by(store):
+    return {row["cause"] for row in data(store, None)["causes"] if row["stopped"]}
+
+
+def test_each_cause_that_stopped_an_item_counts_whichever_the_escalation_shows(memory):
+    run(memory, Stage("s", refused, each=lambda _: ["approval", "permission", "invalid_input"]))
+    assert stopped_by(memory) == {"permission", "invalid_input"}
+
+
+def test_an_item_that_is_answered_while_others_work_has_needed_a_person(memory):
+    batch = Stage("s", refused, each=lambda _: ["permission", "fine"])
+    host = fsm.Stepper(fsm.Workflow("flow", [batch]), memory, run_id="r")
+    for _ in "each", "the first item":
+        host.perform(host.actions()[0])
+    fsm.resolve(memory, "r", "retry", item=0)
+    while actions := host.actions():
+        host.perform(actions[0])
+
+    assert standing(memory) == {"with_failure", "needed_person", "done_after_person"}
+    assert stopped_by(memory) == {"permission"}
+
+
+def test_a_childs_stop_that_a_fallback_got_past_stopped_no_run(memory):
+    child = fsm.Workflow("child", [Stage("inner", script(wrong()))])
+    later = Stage("t", script(wrong("no key", "permission")))
+    run(memory, Stage("s", child, fallbacks=Fallback("less", fine)), later)
+    assert stopped_by(memory) == {"permission"}
