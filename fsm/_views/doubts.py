@@ -71,7 +71,8 @@ def outlook(run: Run) -> _Outlook:
     """What the run is going to do about each effect, and the work that it is going to repeat."""
     is_ending = run.current is not None and (run.current.aborting or run.current.aborted)
     fates = ((_fate(run, effect, is_ending), effect) for effect in run.effects.values())
-    found: _Outlook = {(fate, e.event): e.begun.summary for fate, e in fates if fate}
+    # An abort is the last word on every effect, so it also shows the fates that stay as they were.
+    found: _Outlook = {(fate, (e.event, is_ending)): e.begun.summary for fate, e in fates if fate}
     repeating = () if is_ending else _repeating(run)
     return found | {(_REPEATS, unit.address): str(unit.address) for unit in repeating}
 

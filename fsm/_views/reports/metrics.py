@@ -191,7 +191,9 @@ def _what_worked(part: Part, failed: FailureRecord) -> str:
     if failed.wait and last.attempt == failed.work.attempt:
         return f"waiting for {failed.wait.service} worked"
     if last.attempt == failed.work.attempt:
-        return "another try of the gate worked" if failed.gate_broke else "a revision worked"
+        if failed.gate_broke:
+            return "another try of the gate worked"
+        return "a revision worked" if past.attempts[-1].revisions else "going on from its log worked"
     if last.impact:
         return f"the fallback {last.approach} worked"
     if last.approach == failed.work.approach:

@@ -274,3 +274,13 @@ def test_a_run_that_is_being_aborted_offers_nothing_more(client, memory, start):
     page = client.get("answer?id=r")
     assert "the undo of book()" in words(page)
     assert "<form" not in page.text
+
+
+def test_an_abort_while_items_work_names_the_doubts_of_those_that_stopped(client, memory):
+    batch = fsm.Stage("s", lambda a: refund(a.item), each=lambda _: [1, 2])
+    host = fsm.Stepper(fsm.Workflow("flow", [batch]), memory, run_id="r")
+    for _ in "each", "the first item":
+        host.perform(host.actions()[0])
+
+    asked = words(client.post("resolve", data=form_of(client, answer="abort")))
+    assert re.search(r"May have happened, [\w ]+ no_reply\(order=1\)", asked)
