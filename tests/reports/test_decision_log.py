@@ -236,4 +236,4 @@ def test_a_rule_of_another_release_is_still_reported(memory):
 def test_work_that_went_on_after_a_failure_was_not_revised(memory):
     read, blip = fsm.step(lambda: 1, name="read"), script(TimeoutError(), "fine")
     run(memory, Stage("s", lambda attempt: [read(), blip(attempt)]))
-    assert data(memory)["failure_analysis"][0]["approach_success"] == "going on from its log worked"
+    assert data(memory)["failure_analysis"][0]["approach_success"] == "resuming it worked"

@@ -193,7 +193,7 @@ def _what_worked(part: Part, failed: FailureRecord) -> str:
     if last.attempt == failed.work.attempt:
         if failed.gate_broke:
             return "another try of the gate worked"
-        return "a revision worked" if past.attempts[-1].revisions else "going on from its log worked"
+        return "a revision worked" if past.attempts[-1].revisions else "resuming it worked"
     if last.impact:
         return f"the fallback {last.approach} worked"
     if last.approach == failed.work.approach:
