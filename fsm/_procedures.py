@@ -23,6 +23,8 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 current_call: ContextVar[Any] = ContextVar("fsm_call", default=None)  # see `ledger.Frame`
+# The ids of the calls that a model's reply has left to this thread or task. See `ShownCall`.
+tool_calls: ContextVar[tuple[str, ...]] = ContextVar("fsm_tool_calls", default=())
 
 
 class Need(Protocol):

@@ -85,14 +85,14 @@ class Earlier:
         alike = self._openings[first["length"]][first["prompt"], first["tools"]]
         return sum(each[-1]["work"] == self.work for each in alike) == 1
 
-    def calls_in(self, chain: Chain) -> tuple[list[str], list[str]]:
+    def calls_in(self, chain: Chain) -> tuple[list[str], list[str], list[str]]:
         """For `Recorder.pass_over`. A call of other work that comes again gets its old result."""
         made: list[str] = []
         reached: list[str] = []
         for note in chain:
             (made if note["work"] == self.work else reached).extend(note.get("made", ()))
             reached += note.get("reached", ())
-        return made, reached
+        return made, reached, [id for note in chain for id in note.get("own", ())]
 
     def closing(self, api: Api, chain: Chain) -> list[Item]:
         """What follows the turns of a conversation whose answer was not accepted."""

@@ -161,7 +161,7 @@ class Exchange:
         if not (calls := apis.calls_in(self._api, answer.body)):
             return None
         if (note := self._earlier.after(conversation.sent.id)) and note["hidden"]:
-            self._recorder.pass_over(note["made"], note["reached"])
+            self._recorder.pass_over(note["made"], note["reached"], note.get("own", []))
             conversation.hide(requests.added_by(note))
             return requests.request_in(note, conversation.sent)
 

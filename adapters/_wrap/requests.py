@@ -44,6 +44,7 @@ class Link(TypedDict, total=False):
     added: int  # so many of its last messages are that turn
     made: list[str]  # the calls that were the turn's tools
     reached: list[str]  # the other calls that the handler finished meanwhile
+    own: list[str]  # those of them that were made in this conversation's branch
     hidden: bool  # a handler that recovers must not be shown the turn again
     opening: Body  # if it begins a conversation: digests by which a later attempt knows that
 

@@ -102,6 +102,7 @@ class Conversation:
             added=len(added),
             made=[id for each in asked for id in each.shown.made],
             reached=list(dict.fromkeys(id for each in asked for id in each.shown.during)),
+            own=list(dict.fromkeys(id for each in asked for id in each.shown.own)),
             hidden=not all(each.shown.replays for each in asked),
         )
 

@@ -22,7 +22,7 @@ from .._log.repository import Repository
 from .._machine.inputs import Report, Spent, Wait
 from .._machine.state import Run, Unit
 from .._machine.vocabulary import Kind, Role
-from .._procedures import Block, Nap, Procedure, calling, current_call, is_on_a_loop
+from .._procedures import Block, Nap, Procedure, calling, current_call, is_on_a_loop, tool_calls
 from .._results import ApprovalNeeded, AtLimit, Denied, Halt, OuterLimit, Pause, is_pause
 from .._values import copy
 from .asked import Asking
@@ -126,6 +126,7 @@ class Ledger:
         self.paused: Pause | None = None
 
         self.waits: dict[Wait, set[Frame]] = {}  # with the calls round each
+        self.passed_over: set[str | int] = set()  # the calls and messages of skipped turns
         self.refused: set[str] = set()  # the topics of waits that have raised
         self.parking: Parking | None = None  # if its driver can keep it through a wait
 
@@ -216,6 +217,7 @@ class Ledger:
         elif not is_shown:
             for shown in list(self.shown):
                 shown.during += (call, *inner)
+                shown.own += (call, *inner) if shown.id in tool_calls.get() else ()
         with self.lock:
             self.reach([call, *inner])
             self.finished += 1 + self.ids.skip(inner)

@@ -220,11 +220,13 @@ class Recorder:
 
         return current_attempt(), bound, Frame(ledger, id, id), announce
 
-    def pass_over(self, made: list[str], reached: list[str]) -> bool:
+    def pass_over(self, made: list[str], reached: list[str], own: list[str]) -> bool:
         """For calls that the handler will not come to, since it is not shown their turn again.
 
         No new call is then taken for one of them in other words. One that is equal to a `reached`
-        call gets the recorded result, and one that is equal to a `made` call is a new one.
+        call gets the recorded result, and one that is equal to a `made` call, or to one within
+        that, is a new one. Of the `reached` calls, the turn's `own` are not come to again either by
+        a wait, or once another turn has begun.
 
         Gives whether they all stand. If one has been undone, nothing is counted.
         """
@@ -234,8 +236,12 @@ class Recorder:
         if ledger.recording:
             ledger.recording.pass_over([*made, *reached])
         for id in made:
-            ledger.finish(id, (), is_shown=True)
+            effect, (_, inner) = calls.effects.get(id), calls.steps.get(id, (0, ()))
+            ledger.finish(id, effect.inner if effect else inner, is_shown=True)
         ledger.ids.skip(made)
+        for id in own:
+            if id not in calls.effects or calls.effects[id].edition == ledger.unit.edition:
+                ledger.passed_over |= {id, calls.woken.get(id) or id}
         ledger.finished += len(set(reached) - ledger.reached)
         ledger.reach(reached)
         return True

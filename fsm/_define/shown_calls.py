@@ -12,7 +12,7 @@ from .. import _classify
 from .._libraries import is_instance
 from .._machine.inputs import EffectEnded
 from .._machine.vocabulary import Kind, Settled
-from .._procedures import Procedure, procedure
+from .._procedures import Procedure, procedure, tool_calls
 from .._results import Halt
 from .._values import to_data
 from .calls import is_plain
@@ -35,6 +35,7 @@ class ShownCall(EffectCall):
     Attributes:
         recalled: Its result, if `recall` has found one.
         during: The other calls that the handler finished meanwhile.
+        own: Those of them that were made in the branch that it was left to.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class ShownCall(EffectCall):
         self.name, self.arguments, self._is_forced = name, arguments, is_forced
         self.recalled: Any = None
         self.during: list[str] = []
+        self.own: list[str] = []
         self._marked = ""  # the call of the step or effect that has turned out to be the tool
         self._seems_safe, self._is_logged = is_answer or could_be_marked(name, arguments), False
 
@@ -88,7 +90,10 @@ class ShownCall(EffectCall):
 
     def begin(self) -> None:
         """The log must then be saved, before the handler hears of the call."""
+        still_open = {each.id for each in list(self.ledger.shown)}.intersection(tool_calls.get())
+        tool_calls.set((*still_open, self.id))
         self.ledger.shown.append(self)
+        self.ledger.ids.skip(call for call in list(self.ledger.passed_over) if type(call) is str)
         if not self._seems_safe:
             self._log()
 

@@ -17,7 +17,7 @@ from functools import cache, wraps
 from typing import Any
 
 from .._errors import DefinitionError
-from .._procedures import current_call
+from .._procedures import current_call, tool_calls
 from .attempt import Attempt, running
 
 _may_serve_any: ContextVar[bool] = ContextVar("fsm_daemon", default=False)
@@ -34,7 +34,7 @@ def attempt_for(name: str) -> Attempt | None:
 
 
 def _carrying(function: Callable[..., Any], is_daemon: bool = False) -> Callable[..., Any]:
-    attempt, call = running.get(), current_call.get()
+    attempt, call, tools = running.get(), current_call.get(), tool_calls.get()
     branch: AbstractContextManager[None] = nullcontext()
     if attempt and attempt._ledger:
         attempt._ledger.branches.has_threads = True
@@ -44,6 +44,7 @@ def _carrying(function: Callable[..., Any], is_daemon: bool = False) -> Callable
     def carried(*args: Any, **kwargs: Any) -> Any:
         own = running.set(None if is_unknown else attempt)
         within, unknown = current_call.set(call), _may_serve_any.set(is_unknown)
+        turn = tool_calls.set(tools)
         try:
             with branch:
                 return function(*args, **kwargs)
@@ -51,6 +52,7 @@ def _carrying(function: Callable[..., Any], is_daemon: bool = False) -> Callable
             running.reset(own)
             current_call.reset(within)
             _may_serve_any.reset(unknown)
+            tool_calls.reset(turn)
 
     return carried
 

@@ -134,15 +134,11 @@ def _ledger_for(name: str) -> Ledger | None:
 
 def _wait(ledger: Ledger, topic: str, seconds: float | None) -> Procedure:
     """A sleep has no topic. Its length does not say which call it is."""
-    unit, calls = ledger.unit, ledger.unit.calls
-    call = ledger.ids.new(ledger.digest("wait", topic))
-    count, earlier = int(call.partition(".")[2]), calls.messages.get(topic, [])
+    calls, (call, message) = ledger.unit.calls, _next_call(ledger, topic)
     if ledger.recording and (woken := ledger.recording.woken(call, topic)):
         ledger.finish(call, ())
         return woken[0]
-    if count < len(earlier) and earlier[count][1] != unit.edition:
-        message: int | None = earlier[count][0]
-    else:
+    if message is None:
         if call not in calls.woken:
             until = None if seconds is None else round(clock.now() + seconds, 3)
             wait = Wait(call, topic, calls.deadlines.get(call, until))
@@ -157,6 +153,18 @@ def _wait(ledger: Ledger, topic: str, seconds: float | None) -> Procedure:
         message = calls.woken[call]
     ledger.finish(call, ())
     return copy(ledger.run.value(message))
+
+
+def _next_call(ledger: Ledger, topic: str) -> tuple[str, int | None]:
+    """Its id, and the message that an earlier attempt got there. A skipped turn keeps its own."""
+    earlier = ledger.unit.calls.messages.get(topic, [])
+    while True:
+        call = ledger.ids.new(ledger.digest("wait", topic))
+        count = int(call.partition(".")[2])
+        is_again = count < len(earlier) and earlier[count][1] != ledger.unit.edition
+        message = earlier[count][0] if is_again else None
+        if ledger.passed_over.isdisjoint((call, message)):
+            return call, message
 
 
 def _until_woken(ledger: Ledger, wait: Wait) -> Procedure:
