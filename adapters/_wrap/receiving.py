@@ -25,10 +25,10 @@ class Refused(httpx2.HTTPStatusError):
     """A status other than 2xx. If we give up on the request, the client gets its response."""
 
     def response_to(self, request: httpx2.Request) -> httpx2.Response:
-        if hasattr(self, "response"):
+        if hasattr(self, "_request"):
             return self.response
-        status, _, text = str(self).removeprefix("HTTP ").partition(": ")  # all that a rerun has
-        return _refused(httpx2.Response(int(status), request=request), text.encode()).response
+        kept = self.response  # in a rerun, which has only its status and its body
+        return _refused(httpx2.Response(kept.status_code, request=request), kept.content).response
 
 
 class Garbled(StageError):

@@ -9,9 +9,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from .. import _classify
+from .._libraries import classes, is_instance
 from .._machine.vocabulary import Kind
 from .._results import StageError
 from .._values import NotData, copy, to_data
@@ -20,6 +21,9 @@ from .calls import is_plain
 from .notes import Notes
 
 _TOPIC = "fsm.failed_effect"
+_OF_THE_SYSTEM = "errno", "strerror", "filename"  # of an `OSError`, which `vars` lacks
+_RESPONSES = {"httpx": "Response", "httpx2": "Response", "requests": "Response"}
+_INVALID = {"pydantic_core": "ValidationError"}
 
 
 class Failures:
@@ -77,24 +81,35 @@ def _comes_from(result: Any, error: Exception, depth: int = 10) -> bool:
 
 
 def described(error: Exception) -> dict[str, Any]:
-    """With those attributes that are plain data and hold no secret."""
+    """With those attributes that are plain data and hold no secret, and what a server replied."""
     fields = vars(error) | {"args": list(error.args)}
+    fields |= {n: getattr(error, n) for n in _OF_THE_SYSTEM} if isinstance(error, OSError) else {}
     fields |= {"kind": error.kind.value} if isinstance(error, StageError) else {}
     kept = {}
     for name, value in fields.items():
         with suppress(NotData, ValueError, RecursionError):  # such as NaN
-            if is_plain(value) and _classify.clean(text := f"{name}={value!r}") == text:
+            is_data = is_plain(value) or type(value) is bytes
+            if is_data and _classify.clean(text := f"{name}={value!r}") == text:
                 kept[name] = to_data(value, name)
-    classes, text = [full_name(cls) for cls in type(error).__mro__[:-3]], ""
+    names, text = [full_name(cls) for cls in type(error).__mro__[:-3]], ""
     with suppress(Exception):  # its own `__str__` may raise
         text = _classify.clean(str(error))
-    return {"classes": classes or ["builtins.Exception"], "text": text, "fields": kept}
+    data = {"classes": names or ["builtins.Exception"], "text": text, "fields": kept}
+    if is_instance(response := fields.get("response"), _RESPONSES):
+        body = vars(response).get("_content") or b""  # if it has been read
+        body = _classify.clean(body.decode(errors="replace"))
+        data["response"] = [full_name(type(response)), vars(response)["status_code"], body]
+    return data
 
 
 def rebuilt(data: dict[str, Any]) -> Exception:
     """Of the nearest class that this process has. Nothing is imported, and no `__init__` runs."""
     known = {full_name(cls): cls for cls in _descendants(Exception)}
     error = Exception(data["text"])
+    for invalid in classes(_INVALID):  # which cannot be extended
+        if full_name(invalid) == data["classes"][0]:
+            problem = {"type": "value_error", "input": None, "ctx": {"error": data["text"]}}
+            return cast(Exception, cast(Any, invalid).from_exception_data("data", [problem]))
     for cls in filter(None, map(known.get, data["classes"])):
         with suppress(TypeError):  # some classes can be neither extended nor made empty
             own = {
@@ -107,9 +122,22 @@ def rebuilt(data: dict[str, Any]) -> Exception:
             break
     error.args = tuple(data["fields"].pop("args", [data["text"]]))
     vars(error).update(data["fields"])
+    for name in _OF_THE_SYSTEM if isinstance(error, OSError) else ():
+        setattr(error, name, data["fields"].get(name))
     if isinstance(error, StageError):
         error.kind, error.reason = Kind(error.kind), data["text"]
+    if "response" in data:
+        vars(error)["response"] = _response(*data["response"])
     return error
+
+
+def _response(name: str, status: int, body: str) -> Any:
+    for cls in classes(_RESPONSES):
+        if full_name(cls) == name:
+            response = cls() if name.startswith("requests.") else cls(status)
+            vars(response).update(status_code=status, _content=body.encode(), encoding="utf-8")
+            return response
+    return None
 
 
 def _descendants(cls: type) -> Iterator[type]:

@@ -1,12 +1,15 @@
 """Today's handlers on an exported run."""
 
 import asyncio
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
 from functools import partial
 from pathlib import Path
 
+import httpx2
+import pydantic
 import pytest
 
 import fsm
@@ -148,6 +151,47 @@ def test_a_call_raises_what_it_raised(record, again, call):
     assert again(flow(careful)).outputs == {"s": "sorry: not yours"}
     with pytest.raises(AssertionError, match="no recorded result: it raised"):
         again(flow(partial(careful, tries=2)))
+
+
+def refusal():
+    body = {"why": "gone", "api_key": "hunter2secret"}
+    request = httpx2.Request("GET", "http://shop.invalid")
+    httpx2.Response(404, json=body, request=request).raise_for_status()
+
+
+@pytest.mark.parametrize(
+    ("fail", "sort", "read"),
+    [
+        (
+            refusal,
+            httpx2.HTTPStatusError,
+            lambda e: [e.response.status_code, e.response.json()["why"]],
+        ),
+        (Path("no such file").read_text, OSError, lambda e: [e.errno, e.filename]),
+        (
+            partial(subprocess.check_output, "echo no; exit 3", shell=True),
+            subprocess.CalledProcessError,
+            lambda e: [e.returncode, e.output],
+        ),
+        (
+            partial(pydantic.TypeAdapter(int).validate_python, "x"),
+            pydantic.ValidationError,
+            lambda e: "valid integer" in str(e),
+        ),
+    ],
+)
+def test_an_error_has_what_handlers_read_from_it(record, again, memory, fail, sort, read):
+    call = fsm.step(lambda: fail(), name="call")
+
+    def careful(attempt):
+        try:
+            call()
+        except sort as error:
+            return read(error)
+
+    outputs = record(flow(careful)).outputs
+    assert again(flow(careful)).outputs == outputs != {}
+    assert "hunter2secret" not in "".join(memory.read("r"))
 
 
 def test_outages_and_crashes_are_left_out(record, again):
