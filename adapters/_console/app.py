@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
-from fsm import DefinitionError, Error
+from fsm import DefinitionError, Error, RunNotFoundError
 
 from . import answering, inbox, overview, run_pages
 from .guard import guarded
@@ -82,7 +82,8 @@ def _route(site: Site, path: str, handler: Handler, method: str) -> Route:
             else:
                 response = await run_in_threadpool(handler, site, request.query_params)
         except Error as error:
-            response = site.page("error", status_for(error), error=error)
+            sought = isinstance(error, RunNotFoundError) and request.query_params.get("id")
+            response = site.page("error", status_for(error), error=error, sought=sought)
         response.headers.update(_HEADERS)
         return response
 

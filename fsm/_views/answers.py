@@ -5,6 +5,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from .. import _classify
 from .._machine.inputs import Answered, EffectBegun, RolledBack
 from .._machine.state import Event, Run
 from .._machine.vocabulary import Choice
@@ -36,11 +37,15 @@ def answers_in(run: Run) -> Iterator[GivenAnswer]:
                 effects[event.seq] = effects[said.call] = said.summary
             case Answered():
                 words = _in_words(said, event, effects)
-                yield GivenAnswer(*when, said.choice, said.task, said.by, said.note, words)
+                yield GivenAnswer(*when, said.choice, said.task, said.by, _note(said), words)
             case RolledBack():
                 words = f"rolled back to {said.stage}"
                 words += "" if said.item is None else f", for item {said.item} alone"
-                yield GivenAnswer(*when, "rollback", said.stage, said.by, said.note, words)
+                yield GivenAnswer(*when, "rollback", said.stage, said.by, _note(said), words)
+
+
+def _note(said: Answered | RolledBack) -> str:
+    return said.note and _classify.redact(said.note)
 
 
 def joined(answers: Iterable[GivenAnswer]) -> Iterator[GivenAnswer]:

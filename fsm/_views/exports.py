@@ -39,7 +39,7 @@ def lines_in(export: bytes, name: str) -> list[str]:
             raise DefinitionError(f"{name} is not an exported run: {error}") from None
     else:
         lines = [line.strip() for line in text.split("\n") if line.strip()]
-    if lines and not any(map(_is_numbered, lines)):
+    if text.startswith("SQLite format") or (lines and not any(map(_is_numbered, lines))):
         raise DefinitionError(f"{name} is not an exported run: `fsm export ID` writes one")
     return lines
 

@@ -91,3 +91,10 @@ def test_a_run_whose_work_a_host_does_is_not_sent_to_resume():
 
     assert "from the agent or program that does its work" in advice
     assert "fsm resume" not in advice
+
+
+def test_log_masks_a_key_in_an_answers_note():
+    write_workflow({"name": "a", "run": "exit 1"})
+    invoke("run", "flow.json", "--id", "r", code=3)
+    invoke("resolve", "r", "retry", "--note", "use api_key=hunter2secret")
+    assert "with the note: use api_key=[redacted]" in invoke("log", "r").stdout

@@ -14,7 +14,7 @@ import pytest
 
 import fsm
 from fsm import Stage, Workflow
-from fsm.adapters import load_workflow
+from fsm.adapters import load_workflow, open_store
 from fsm.testing import rerun
 
 world = []  # what has been called for real
@@ -399,3 +399,10 @@ def test_a_wrong_export_is_refused(record, again, memory, tmp_path):
         rerun(workflow, path)
     with pytest.raises(fsm.DefinitionError, match="cannot be read"):
         rerun(workflow, Path("missing.jsonl"))
+
+
+def test_a_store_in_place_of_an_export_is_not_called_damaged(tmp_path):
+    with open_store(tmp_path / "runs.db") as store:
+        fsm.run(workflow := flow(lambda a: [ask(n) for n in range(50)]), store)
+    with pytest.raises(fsm.DefinitionError, match="not an exported run"):
+        rerun(workflow, tmp_path / "runs.db")

@@ -284,3 +284,11 @@ def test_an_abort_while_items_work_names_the_doubts_of_those_that_stopped(client
 
     asked = words(client.post("resolve", data=form_of(client, answer="abort")))
     assert re.search(r"May have happened, [\w ]+ no_reply\(order=1\)", asked)
+
+
+def test_a_confirmation_has_the_end_of_a_long_call(client, start):
+    wire = fsm.effect(lambda letter, euros: None, name="wire", approval=True)
+    start(fsm.Stage("s", lambda a: wire("Dear customer, " * 99, a.item), each=lambda _: [5, 9000]))
+
+    asked = client.post("resolve", data=form_of(client, answer="approve", alike="yes"))
+    assert "euros=9000" in words(asked)

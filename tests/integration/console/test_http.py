@@ -87,6 +87,7 @@ def test_no_get_changes_anything(client, memory):
     ("path", "status", "message"),
     [
         ("run?id=nobody", 404, "nobody"),
+        ("run?id=nobo", 404, "Search for it"),
         ("answer", 400, "a run id must be text"),
         ("runs?status=fine", 400, "status must be one of"),
         ("runs?before=soon", 400, "'soon' is not a position in the list"),
