@@ -1,6 +1,7 @@
 import compileall
 import gc
 import os
+import signal
 import sys
 
 import pytest
@@ -15,6 +16,8 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
 }
 os.environ.pop("FSM_STORE", None)
+# A shell's background job ignores Ctrl-C, and so would each process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Measuring nearly doubles the time of a short process. These start many, which other tests cover.
 UNMEASURED = (

@@ -16,7 +16,9 @@ STALE = "detailed IS NOT version"
 
 _APPLICATION_ID = int.from_bytes(b"rFSM")  # in the file's header: marks the database as ours
 _FORMAT = 1  # raise it with a migration after which earlier releases must keep out
-_HEADER = "SELECT * FROM pragma_application_id, pragma_user_version"
+# One statement, since another process may make the store between two.
+_HEADER = """SELECT *, (SELECT count(*) FROM sqlite_master)
+    FROM pragma_application_id, pragma_user_version"""
 
 _INDEXES = {  # by the filter that each serves
     "status": ("status", "started"),
@@ -88,12 +90,12 @@ def add_tallies_and_search(db: Database) -> None:
 
 def is_ours(path: Path, db: Database, *, may_be_empty: bool) -> bool:
     """False if the database is empty. Raises `StoreError` for one that we must not touch."""
-    owner, version = db.execute(_HEADER).fetchone()
+    owner, version, tables = db.execute(_HEADER).fetchone()
     if owner == _APPLICATION_ID:
         common.check_format(str(path), version, _FORMAT)
         return True
     # SQLite takes any file of one byte for an empty database.
-    if owner or version or db.schema or path.stat().st_size == 1:
+    if owner or version or tables or path.stat().st_size == 1:
         raise StoreError(f"{path} is not a store of runs: it holds someone else's data")
     if not may_be_empty:
         raise common.no_store(str(path))

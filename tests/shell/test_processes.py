@@ -24,10 +24,9 @@ from support.timeouts import TIMEOUT
 
 FAMILY = 'exec 9>alive; (trap "" TERM; echo "$FSM_CONTEXT" >&9; sleep 600) & sleep 600'
 DRIVER = """
-import signal, fsm, fsm.adapters as a
+import fsm, fsm.adapters as a
 from fsm.adapters._shell import process
 process.PATIENCE = 0.1
-signal.signal(signal.SIGINT, signal.default_int_handler)
 with a.open_store("runs.db") as store:
     fsm.run(a.load_workflow("flow.json"), store, run_id="r")
 """

@@ -2,13 +2,14 @@ import json
 import sqlite3
 import threading
 from contextlib import closing
+from itertools import count
 
 import pytest
 from sqlite_utils import Database
 
 from fsm import CorruptRunError, StoreError
 from fsm.adapters import open_store
-from fsm.adapters._stores import sqlite_connection
+from fsm.adapters._stores import sqlite_connection, sqlite_schema
 from support.stores import add, contents, killed_afterwards, summary
 
 
@@ -198,6 +199,23 @@ def test_creating_waits_for_another_writer_but_not_for_ever(path, monkeypatch):
         with open_store(path) as store:
             assert store.list() == []
         finishing.join()
+
+
+@pytest.mark.parametrize("moment", range(4))
+def test_a_store_that_another_is_creating_is_not_taken_for_someone_elses(path, monkeypatch, moment):
+    connect, statements = sqlite3.connect, count()
+
+    def traced(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_trace_callback(lambda _: next(statements) == moment and creator.commit())
+        return db
+
+    with closing(connect(path, isolation_level=None)) as creator:
+        creator.executescript("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")
+        sqlite_schema.migrations.apply(Database(creator))
+        monkeypatch.setattr(sqlite3, "connect", traced)
+        with open_store(path) as store:
+            assert add(store, "r", 0) == store.read("r")
 
 
 def test_a_closed_store_says_so(path):
