@@ -1,11 +1,13 @@
 """What an agent is told on its stdin."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any
 
 from attrs import evolve
 
 from fsm import Attempt, Tactic, guidance
+from fsm.ports.handle import as_text
 
 from .._frameworks.prompts import TASKS, Review, judging_prompt, paragraphs, quoted, with_schema
 from .._shell.context import output_path, own_part
@@ -18,6 +20,7 @@ GO_ON = (
     "You were interrupted. Go on from where you stopped, and do not repeat what is already done. "
     "Then end with the whole final message that the task asks for."
 )
+CHANGED = "The task has been changed since you began. Make your work fit it as it stands now:"
 TAKE_OVER = (
     "An earlier session at this task could not finish. Any work that it did is in the files: look "
     "at them first, and go on from there. Keep long outputs out of your context."
@@ -60,6 +63,12 @@ def review(tasks: list[str]) -> str:
     return f"{TASKS[Review]} {redo}: {', '.join(tasks)}." if tasks else TASKS[Review]
 
 
+def digest_of_task(attempt: Attempt) -> str:
+    """Of what a person can change while a session rests."""
+    task = attempt.instructions, as_text(attempt.inputs), _requests(attempt)
+    return sha256(ascii(task).encode()).hexdigest()[:16]
+
+
 def _requests(attempt: Attempt, but_for: str = "") -> str:
     """A person's note is part of the task, but feedback lasts one try and no gate sees it."""
     if (part := own_part(attempt)) is None:
@@ -90,7 +99,7 @@ def _state_of_files(attempt: Attempt) -> str:
         return "The files have none of the earlier tries' edits." if attempt.tactic else ""
     if attempt.tactic is Tactic.FALLBACK:
         return TAKE_OVER
-    return "The files still have the last try's edits." if workspace and attempt.tactic else ""
+    return "The files still have the last try's edits." if workspace else ""
 
 
 def _background(attempt: Attempt) -> Iterator[str]:

@@ -15,7 +15,7 @@ from fsm import Attempt, Kind, Role, StageError, classify
 from fsm.ports.handle import Recorder, blocking
 
 from .._frameworks.prompts import paragraphs
-from .briefing import GO_ON, TAKE_OVER
+from .briefing import CHANGED, GO_ON, TAKE_OVER, digest_of_task
 from .program import AgentError, Program, Spent, load_prices, model_in
 from .start import Start
 
@@ -52,6 +52,7 @@ class _Note:
     author: str = ""  # the program and the attempt, if this is the work and not a gate
     earlier: int = 0  # sessions that this one has taken over from
     silences: int = 0
+    task: str | None = None  # its digest when the session began, or "" once it has changed
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> "_Note":
@@ -90,10 +91,15 @@ class Session:
         """Raises a failure of the API, so that an outage is waited out. Returns any other."""
         note, launch, resumed = self._note, self._launch, self._note.id is not None
         rates_its_work = resumed and self._attempt.role is Role.RATE
+        task = digest_of_task(self._attempt)
         if not resumed:
-            prompt = paragraphs(prompt, TAKE_OVER if note.earlier else "")
-        elif not rates_its_work:  # for which the session may not have been asked yet
+            note.task, prompt = task, paragraphs(prompt, TAKE_OVER if note.earlier else "")
+        elif rates_its_work:
+            pass  # the session may not have been asked for that yet
+        elif note.task in (None, task):
             prompt = GO_ON
+        else:  # at each resume from now on, since this one may end before the agent has read it
+            note.task, prompt = "", paragraphs(GO_ON, CHANGED, prompt)
         program = launch.program(launch.args, note.id, Spent(note.cost, note.tokens))
         start = Start(
             self._attempt, program, partial(self._count, program), SILENCE * 2**note.silences

@@ -38,6 +38,20 @@ def test_a_resumed_session_is_told_to_go_on_and_paid_for_once(program, run):
     assert (state.status, state.cost, state.tokens) == ("done", 0.75, 150)
 
 
+@pytest.mark.parametrize("change", ["instructions", "note", "inputs"])
+def test_a_resumed_session_hears_what_has_changed_in_its_task(change, program, run, memory):
+    program.will(INIT, says(tokens=70), calls("1")).will(answers())
+    stage = {"run": program.as_(), "instructions": "Paint it red."}
+    assert run(stage, max_tokens=50).escalation.signal == "BUDGET_EXHAUSTED"
+    answer = {"note": {"note": "Paint it blue."}, "inputs": {"inputs": {"task": "Paint it blue."}}}
+    fsm.resolve(memory, "r", "retry", **answer.get(change, {}))
+
+    state = run(stage | ({} if change in answer else {"instructions": "Paint it blue."}))
+
+    assert (state.status, program.arguments(2)[4]) == ("done", "--resume")
+    assert "Paint it blue." in program.told(2)
+
+
 def test_what_a_killed_start_used_is_not_lost_from_the_count(program, run):
     recent = {"m": {"inputTokens": 30, "costUSD": 0.5}}
     program.will(INIT, says(tokens=70), then="kill -s KILL $$")
