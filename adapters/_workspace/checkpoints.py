@@ -15,7 +15,7 @@ from fsm import Kind, Role, StageError, State
 from fsm.ports.read import Part, View
 
 from .git import Git
-from .landing import tip_of
+from .landing import grafted, tip_of
 from .opening import safe
 from .record import Brought, Layer, Record, load, record_path
 from .standing import WITHOUT_WORK, is_team, living, standing
@@ -57,10 +57,16 @@ class Tree:
         """This tree, its team's, and so on to the run's."""
         return [self, *(self.outer.outwards() if self.outer else ())]
 
+    def ends(self) -> tuple[str, str]:
+        """The last commit of the branch that this tree is brought into, and the one to merge."""
+        if self.outer:
+            return self.outer.record.tip, self.outer.record.tip
+        tip = tip_of(self.git, self.record.follows)
+        return tip, grafted(self.git, tip, self.record.since)
+
     @property
     def target(self) -> str:
-        """The commit at the end of the branch that this tree is brought into."""
-        return self.outer.record.tip if self.outer else tip_of(self.git, self.record.follows)
+        return self.ends()[1]
 
     def hand_over(self, part: Part, merged: str | None) -> None:
         """To the part's handler. Checks that run again are given the `merged` commit."""

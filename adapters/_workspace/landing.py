@@ -19,6 +19,19 @@ def tip_of(git: Git, ref: str | None) -> str:
     return tip
 
 
+def grafted(git: Git, tip: str, since: str) -> str:
+    """What to merge with, for work that began at `since`. It has the files of `tip`.
+
+    If the branch has been amended or reset, a plain merge would bring back what its owner dropped.
+    So this is then a commit on both, and the same one each time.
+    """
+    if git.contains(tip, since):
+        return tip
+    date = f"@{git('rev-list', '-1', '--timestamp', tip).split()[0]} +0000"
+    dated = git.having(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
+    return dated.commit(f"{tip}^{{tree}}", [tip, since], "Follow the rewritten branch\n")
+
+
 def fast_forward(git: Git, ref: str, before: str, branch: str) -> None:
     """From the commit `before` to our `branch`, unless someone else has moved it meanwhile."""
     ours, checkout = f"refs/heads/{branch}", git("for-each-ref", "--format=%(worktreepath)", ref)

@@ -41,14 +41,17 @@ def bring_in(trees: Trees, part: Part, tests: Collection[str]) -> dict[str, Any]
     tree = trees.open(owner)
     tree.match_log()
     tree.show()
-    while not tree.git.contains(target := tree.target, tree.record.tip):
+    while True:
+        end, target = tree.ends()
+        if tree.git.contains(target, tree.record.tip):
+            break
         commit = part.merge.commit if part.merge else ""  # its checks have passed
         if not (commit and all(tree.git.contains(commit, c) for c in (target, tree.record.tip))):
             commit, result = _propose(trees, tree, target, tests)
             if result:
                 tree.release()
                 return result
-        _move(tree, target, commit)
+        _move(tree, end, commit)
     tree.record.mender = None
     tree.release()
     if owner:
@@ -104,7 +107,9 @@ def _to_check(newest_first: Iterator[_Work]) -> tuple[Part | None, list[Part]]:
 
 
 def _has_passed(part: Part) -> bool:
-    return bool(part.checked) and part.checked == part.definition.checks
+    """Whether it has checks and was not accepted over them. They may have been edited since."""
+    is_sound = part.checked or part.outcome in (Outcome.PASSED, Outcome.DEGRADED)
+    return bool(part.definition.checks and is_sound)
 
 
 def _tests_of_the_team(
@@ -203,6 +208,7 @@ def _squashed(tree: Tree, commit: str, parents: list[str]) -> str:
         return commit
     subject, brief = (str(owner.address), owner.brief) if owner else (tree.record.branch, "")
     not_ours = "--invert-grep", "--fixed-strings", f"--grep={tree.message('').strip()}"
-    said = git("log", "--reverse", "--no-show-signature", "--format=%B", *not_ours, *new)
+    own = new if owner else (f"^{tree.target}", *new)  # without what the user's branch has dropped
+    said = git("log", "--reverse", "--no-show-signature", "--format=%B", *not_ours, *own)
     message = "\n\n".join(filter(None, [tree.message(subject).strip(), brief, said.strip()]))
     return git.commit(f"{commit}^{{tree}}", parents, f"{message}\n")

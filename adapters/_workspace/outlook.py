@@ -9,6 +9,7 @@ from fsm.ports.read import Part, View
 from .._text import counted, listed
 from .changes import Shown, shown, without_programs
 from .git import GitError
+from .landing import grafted
 from .record import load, record_path
 from .standing import WITHOUT_WORK
 
@@ -32,6 +33,8 @@ def outlook_of(run: View, tree: Shown) -> Outlook:
     moved = f"{name} has moved on by {counted(commits, 'commit')}"
     try:
         options = "--write-tree", "--name-only", "--no-messages"
+        if run.definition.lands and not outer:
+            target = grafted(git, target, record.since)
         without_programs(git).paths("merge-tree", *options, target, record.tip)
     except GitError as error:  # Git before 2.38 cannot tell, and prints no names
         conflicts = list(dict.fromkeys(error.output.split("\0")[1:-1]))
@@ -51,7 +54,8 @@ def stories_of(run: View, parts: list[Part]) -> dict[Address, str]:
         counts = git("diff-tree", "-r", "--find-renames", "--shortstat", record.since, record.tip)
         sizes = (re.search(rf"(\d+) {word}", counts) for word in ("file", "ins", "del"))
         files, added, removed = (int(size[1]) if size else 0 for size in sizes)
-        where = f"in {branch}" if (branch := _furthest(run, root, part)) else "not in"
+        is_left_out = not files and any(each.outcome in WITHOUT_WORK for each in part.walk())
+        where = "not in" if is_left_out or not (to := _furthest(run, root, part)) else f"in {to}"
         if part.outcome in WITHOUT_WORK and files and git.resolve(record.branch):
             where = f"not in: see {record.branch}"
         stories[part.address] = f"{counted(files, 'file')}, +{added:,} -{removed:,}, {where}"
@@ -59,7 +63,7 @@ def stories_of(run: View, parts: list[Part]) -> dict[Address, str]:
 
 
 def _furthest(run: View, root: Shown, part: Part) -> str | None:
-    way = list(map(run.at, part.address.lineage))
+    way = [run.at(each) for address in part.address.lineage for each in (address.of_stage, address)]
     tasks = [each for each in way if each.address.task is not None]
     if any(p.state is not State.DONE for p in tasks) or any(p.outcome in WITHOUT_WORK for p in way):
         return None

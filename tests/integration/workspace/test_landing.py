@@ -128,6 +128,48 @@ def test_a_merge_that_needs_an_edit_is_mended_and_approved_again(ticket, form, t
         assert "<<<" not in files["a"] and ("glue" in files or "other" not in files)
 
 
+@pytest.mark.parametrize("checks", ["renamed", "added", "first"])
+def test_checks_that_were_edited_after_they_passed_judge_the_merge(ticket, checks):
+    def renamed(attempt):
+        return ticket.check(attempt)
+
+    def nothing(attempt):
+        return True
+
+    before = {"renamed": [renamed], "added": [nothing], "first": []}[checks]
+    after = [nothing, ticket.check] if checks == "added" else [ticket.check]
+    ask = fsm.Stage("ask", lambda a: 1, approval="before")
+    ticket.start(fsm.Stage("build", ticket.work, verify=before), ask)
+    commit(other="")
+    ticket.start(fsm.Stage("build", ticket.work, verify=after), ask)
+
+    ticket.answer("approve")
+    assert "ours" not in files_on("main")["a"]
+    assert (ticket.answer("approve").status, "glue" in files_on("main")) == ("done", True)
+
+
+@pytest.mark.parametrize("form", ["stage", "story"])
+@pytest.mark.parametrize("amended", [{}, {"b": "right"}, {"a": "0\ntheirs\n"}], ids=str)
+def test_what_the_user_has_dropped_from_the_branch_stays_out(ticket, form, amended):
+    commit(b="wrong", secret="")
+    git("commit", "--amend", "-m", "A slip")
+    story = fsm.Task("t", fsm.Workflow("ticket", [ticket.stage()]))
+    team = fsm.Stage("s", tasks=story, approval="after")
+    ticket.start(team if form == "story" else ticket.stage(approval="after"))
+    git("reset", "--hard", "HEAD^")
+    if amended:
+        commit(**amended)
+    before, conflicts = git("rev-parse", "main"), "a" in amended
+
+    for _ in range(1 + conflicts):
+        state = ticket.answer("approve")
+
+    assert (state.status, len(ticket.worked)) == ("done", 1 + conflicts)
+    assert files_on("main") == amended | {"a": "0\nours" + "\ntheirs" * conflicts}
+    assert git("rev-parse", "main^@") == before
+    assert "A slip" not in git("log", "main") and "rewritten" not in git("log", "main")
+
+
 def test_the_checks_of_earlier_and_later_stages_see_the_merge(ticket):
     seen = []
     notes = fsm.Stage("notes", lambda a: (folder(a) / "notes").touch())
@@ -297,3 +339,16 @@ def test_the_morning_shows_all_of_a_mended_story_and_where_one_was_left(write):
     status = invoke("status", "r").stdout
 
     assert "2 files, +0 -0, in main" in status and "not in: see fsm/r.s1.q" in status
+
+
+@pytest.mark.parametrize(("words", "are_in"), [((), 0), (("--task", "q"), 1)])
+def test_a_story_that_was_skipped_is_not_said_to_be_in(write, words, are_in):
+    story = {"name": "story", "stages": [{"name": "build", "run": "touch q", "verify": "false"}]}
+    tasks = [{"name": "p", "run": "touch p"}, {"name": "q", "run": story}]
+    file = Path(write({"tasks": tasks}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"land": "main"}))
+    invoke("run", str(file), "--id", "r", code=3)
+    invoke("resolve", "r", "skip", *words)
+
+    assert invoke("resume", "r").stdout.count("-0, in main") == are_in
+    assert len(files_on("main")) == 1 + are_in
