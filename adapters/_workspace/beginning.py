@@ -23,7 +23,7 @@ def open_layer(tree: Tree, part: Part) -> None:
         (_go_on if goes_on else _start)(tree, layer, tree.outer)
     for failed in tree.outwards():
         if failed.record.mender == part.key and not (goes_on and failed.record.is_mending):
-            _merge_in(tree, layer, failed.target)
+            _merge_in(tree, layer, failed)
             failed.record.is_mending = True
             failed.save()
 
@@ -51,11 +51,16 @@ def _go_on(tree: Tree, layer: Layer, outer: Tree) -> None:
         record.move_to(target)
 
 
-def _merge_in(tree: Tree, layer: Layer, target: str) -> None:
+def _merge_in(tree: Tree, layer: Layer, failed: Tree) -> None:
     """Gives the work the merge that has failed, with the marks of any conflict in its files."""
-    if not tree.git.contains(own := layer.tip, target):
+    if not tree.git.contains(own := layer.tip, target := failed.target):
         tree.show()
         layer.tip, layer.conflicts = tree.files.merged(own, target, tree.message(layer.label))
-        layer.base = layer.parent = layer.head = target
+        # The target of a tree round this one lacks the other tasks' work, which is not this one's.
+        others = failed is not tree and tree.combined(tree.record.since, target, layer.conflicts)
+        if others:
+            tree.keep_aside(others)
+        layer.base = layer.parent = others or target
+        layer.head = target
         layer.merges = None if tree.git.contains(target, own) else own
         tree.save()

@@ -8,7 +8,7 @@ saved, and only then are the files or the branch touched.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from fsm import Kind, Role, StageError, State
@@ -196,8 +196,17 @@ class Tree:
         commit: str | None = self.record.tip
         for each in reversed(self.brought_by(task)):
             message = self.message(f"Take back {task.name}")
-            commit = commit and self.files.applied(each.after, each.before, commit, message)
+            if not (commit and each.before):
+                return None
+            commit = self.files.applied(each.after, each.before, commit, message)
+            if each.is_whole:
+                break
         return commit
+
+    def combined(self, work: str, onto: str, but: Sequence[str] = ()) -> str | None:
+        """A commit on `onto` with what `work` has added, in all files `but` those, if it fits."""
+        fork = self.git("merge-base", work, onto)
+        return self.files.applied(fork, work, onto, self.message("Other work"), but)
 
     def _take_out_dropped_tasks(self) -> None:
         """One may be skipped or deferred after it was brought in, once its lead has rejected it."""

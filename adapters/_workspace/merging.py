@@ -158,10 +158,12 @@ def _move(tree: Tree, target: str, commit: str) -> None:
     if tree.run.definition.lands:
         record.passed.append(commit := _squashed(tree, commit, [*outside, target]))
     record.move_to(commit)
+    others, is_exact = _others_work(tree, target, outside)
     if top := record.top:
-        top.base = _others_work(tree, target, outside)
+        top.base = others
     if outer := tree.outer:
-        record.brought.append(Brought(target, commit, tree.run.version))
+        before = (others if is_exact else "") if outside else target
+        record.brought.append(Brought(before, commit, tree.run.version, bool(outside)))
         tree.save()
         outer.record.move_to(commit)
         outer.record.passed.append(commit)
@@ -187,15 +189,16 @@ def _merged_from_outside(tree: Tree, target: str, commit: str) -> list[str]:
     return [base for base in dict.fromkeys(bases) if not git.contains(target, base)]
 
 
-def _others_work(tree: Tree, target: str, outside: list[str]) -> str:
-    """A commit without the tree's work, also what it has brought in before: the new `since`."""
-    commit = (tree.outer and tree.outer.without(tree.record)) or target
+def _others_work(tree: Tree, target: str, outside: list[str]) -> tuple[str, bool]:
+    """The new `since`, and whether it has all that others did and nothing that the tree brought."""
+    clean = tree.outer.without(tree.record) if tree.outer else target
+    commit, is_exact = clean or target, bool(clean)
     for other in outside:
-        fork = tree.git("merge-base", target, other)
-        commit = tree.files.applied(fork, other, commit, tree.message("Other work")) or commit
+        both = tree.combined(other, commit)
+        commit, is_exact = both or commit, is_exact and bool(both)
     if commit != target:
         tree.keep_aside(commit)
-    return commit
+    return commit, is_exact
 
 
 def _squashed(tree: Tree, commit: str, parents: list[str]) -> str:

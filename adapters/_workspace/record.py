@@ -42,11 +42,16 @@ class Layer:
 
 @frozen
 class Brought:
-    """A tree's work has moved its target from one commit to another, at this event of the run."""
+    """A tree's work has moved its target from one commit to another, at this event of the run.
+
+    If it `is_whole`, work from outside came with it. `before` is then a commit with that work and
+    none of the tree's own, or empty if the two cannot be told apart.
+    """
 
     before: str
     after: str
     event: int
+    is_whole: bool = False
 
 
 @define

@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -139,9 +140,12 @@ class Worktree:
         finally:
             self.set(own)
 
-    def applied(self, before: str, after: str, onto: str, message: str) -> str | None:
+    def applied(
+        self, before: str, after: str, onto: str, message: str, but: Sequence[str] = ()
+    ) -> str | None:
         """A commit on `onto` with the changes between two others. None if they do not fit."""
-        patch = self.git.raw("diff-tree", "--patch", "--binary", before, after)
+        left_out = (f":(exclude,literal){path}" for path in but)
+        patch = self.git.raw("diff-tree", "--patch", "--binary", before, after, "--", *left_out)
         if not patch:
             return onto
         with self.git.on_scratch_index() as git:

@@ -9,7 +9,7 @@ import pytest
 
 import fsm
 from fsm.adapters import Workspace, load_workflow
-from fsm.adapters.coding import tests as passing
+from fsm.adapters.coding import must_change, tests as passing
 from support.command_line import invoke
 from support.repositories import checkout_state, files_on, git
 
@@ -352,3 +352,61 @@ def test_a_story_that_was_skipped_is_not_said_to_be_in(write, words, are_in):
 
     assert invoke("resume", "r").stdout.count("-0, in main") == are_in
     assert len(files_on("main")) == 1 + are_in
+
+
+def stories(ticket, work, **options):
+    """The story "p", after one that adds `q` and edits `shared`. It rests before it lands."""
+
+    def other(attempt):
+        (folder(attempt) / "q").touch()
+        (folder(attempt) / "shared").write_text("q\n")
+
+    commit(shared="0\n")
+    tasks = fsm.Task("q", other), fsm.Task("p", work, needs="q", **options)
+    ticket.start(fsm.Stage("s", tasks=tasks, approval="after"))
+
+
+@pytest.mark.parametrize("both", [False, True])
+def test_a_story_that_mends_the_landing_is_judged_by_its_own_changes(ticket, both):
+    def work(attempt):
+        ticket.work(attempt)
+        if "conflicts" in attempt.feedback:
+            (folder(attempt) / "shared").write_text("q\n" + "theirs\n" * both)
+
+    stories(ticket, work, verify=passing('git diff --name-only "$FSM_BASE" > "$OUTSIDE/seen"'))
+    commit(a="0\ntheirs\n", b="new", **({"shared": "theirs\n"} if both else {}))
+    ticket.answer("approve")
+
+    assert Path("../seen").read_text().split() == ["a", *["shared"] * both]
+
+
+def test_a_story_cannot_mend_the_landing_by_doing_nothing(ticket):
+    def work(attempt):
+        if attempt.number == 1 and not attempt.feedback:
+            ticket.work(attempt)
+
+    stories(ticket, work, verify=must_change())
+    commit(a="0\ntheirs\n")
+
+    assert "No file has changed" in ticket.answer("approve").escalation.reason
+
+
+@pytest.mark.parametrize("then", ["starts afresh", "gives up"])
+def test_taking_back_a_story_that_mended_the_landing_keeps_the_users_commits(ticket, then):
+    def work(attempt):
+        if "again" not in (folder(attempt) / "a").read_text():
+            ticket.work(attempt)
+        elif attempt.number == 1 or then == "gives up":
+            raise fsm.StageError(fsm.Kind.LOGIC, "too hard")
+        else:
+            (folder(attempt) / "p").touch()
+
+    stories(ticket, work, critical=False)
+    commit(a="0\ntheirs\n", b="mine")
+    ticket.answer("approve")
+    commit(a="0\nagain\n")
+    ticket.answer("approve")
+
+    assert ticket.answer("approve").status == "done"
+    theirs = {"a": "0\nagain", "b": "mine", "q": "", "shared": "q"}
+    assert files_on("main") == theirs | ({} if then == "gives up" else {"p": ""})
