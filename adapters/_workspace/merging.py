@@ -27,7 +27,7 @@ _CONFLICT = (
 
 class _Work(NamedTuple):
     part: Part
-    files: list[str]  # that it has changed itself
+    files: set[str]  # that it has changed itself
 
 
 def bring_in(trees: Trees, part: Part, tests: Collection[str]) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def _propose(
     newest_first = _work_in(trees, record, tree.owner)
     if conflict := _CONFLICT.format(listed(conflicts)) if conflicts else tree.unresolved():
         changers = [work for work in newest_first if work.files]
-        at_fault = [work for work in changers if {*work.files} & {*conflicts}]
+        at_fault = [work for work in changers if work.files & {*conflicts}]
         mender, checked = next((work.part for work in at_fault or changers), None), list[Part]()
     else:
         mender, checked = _to_check(newest_first)
@@ -140,9 +140,10 @@ def _tests_of_the_team(
 def _work_in(trees: Trees, record: Record, owner: Part | None) -> Iterator[_Work]:
     """Newest first, and each before what lies within it."""
     layers = {layer.unit: layer for layer in record.stacked}
+    ours = {*trees.git.changed(record.since, record.tip)}  # the last layer has what was merged in
     for key, part in reversed(living(trees.run, owner).items()):
         layer = None if is_team(part) else layers.get(key)
-        yield _Work(part, trees.git.changed(layer.parent, layer.tip) if layer else [])
+        yield _Work(part, ours & {*trees.git.changed(layer.parent, layer.tip)} if layer else set())
         tasks = ((task, trees.record_of(task)) for task in part.parts) if is_team(part) else ()
         brought = [(own.brought[-1].event, task, own) for task, own in tasks if own and own.brought]
         for _, task, own in sorted(brought, key=lambda each: -each[0]):
@@ -154,7 +155,8 @@ def _move(tree: Tree, target: str, commit: str) -> None:
     record = tree.record
     stages = (layer.tip for layer in record.stacked if not is_team(tree.parts[layer.unit]))
     record.passed += [*stages, commit]
-    outside = _merged_from_outside(tree, target, commit)
+    mended = _merged_from_outside(tree, target, commit)
+    outside = list(dict.fromkeys(base for _, base in mended))
     if tree.run.definition.lands:
         record.passed.append(commit := _squashed(tree, commit, [*outside, target]))
     record.move_to(commit)
@@ -171,6 +173,10 @@ def _move(tree: Tree, target: str, commit: str) -> None:
         assert outer.record.top
         outer.keep(outer.record.top)
         outer.release()
+        for each, base in mended:
+            assert each.record.top
+            each.record.top.base = base
+            each.save()
     else:
         assert record.follows
         tree.show()
@@ -181,12 +187,12 @@ def _move(tree: Tree, target: str, commit: str) -> None:
                 tree.release()
 
 
-def _merged_from_outside(tree: Tree, target: str, commit: str) -> list[str]:
+def _merged_from_outside(tree: Tree, target: str, commit: str) -> list[tuple[Tree, str]]:
     """A task that mends the merge of a tree round it has that tree's target merged in."""
     git = tree.git
     mended = (outer for outer in reversed(tree.outwards()[1:]) if outer.record.mender)
-    bases = (git("merge-base", commit, outer.target) for outer in mended)
-    return [base for base in dict.fromkeys(bases) if not git.contains(target, base)]
+    bases = ((outer, git("merge-base", commit, outer.target)) for outer in mended)
+    return [(outer, base) for outer, base in bases if not git.contains(target, base)]
 
 
 def _others_work(tree: Tree, target: str, outside: list[str]) -> tuple[str, bool]:

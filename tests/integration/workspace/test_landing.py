@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import fsm
 from fsm.adapters import Workspace, load_workflow
 from fsm.adapters.coding import must_change, tests as passing
-from support.command_line import invoke
+from support.command_line import PATIENCE, invoke
 from support.repositories import checkout_state, files_on, git
 
 
@@ -410,3 +411,34 @@ def test_taking_back_a_story_that_mended_the_landing_keeps_the_users_commits(tic
     assert ticket.answer("approve").status == "done"
     theirs = {"a": "0\nagain", "b": "mine", "q": "", "shared": "q"}
     assert files_on("main") == theirs | ({} if then == "gives up" else {"p": ""})
+
+
+def test_a_conflict_goes_to_its_own_story_and_not_to_one_that_was_merged_with_it(ticket):
+    told, is_in = [], threading.Event()
+
+    def other(attempt):
+        told.append(attempt.feedback)
+        (folder(attempt) / "q").touch()
+        return is_in.wait(PATIENCE)
+
+    signal = fsm.Task("signal", lambda a: is_in.set(), needs="p")
+    ticket.start(
+        fsm.Stage(
+            "s", tasks=[fsm.Task("q", other), fsm.Task("p", ticket.work), signal], approval="after"
+        )
+    )
+    commit(a="0\ntheirs\n")
+    ticket.answer("approve")
+
+    assert (told, len(ticket.worked)) == ([""], 2)
+
+
+def test_what_a_story_has_merged_in_and_the_user_then_drops_stays_out(ticket):
+    stories(ticket, ticket.work)
+    commit(a="0\ntheirs\n", secret="")
+    ticket.answer("approve")
+    git("rm", "secret")
+    git("commit", "--amend", "--no-edit")
+
+    assert ticket.answer("approve").status == "done"
+    assert "secret" not in files_on("main")
