@@ -10,13 +10,15 @@ from stat import S_ISDIR
 from fsm import StageError
 
 from .._workspace.git import Git
+from .protected import is_among
 
 
-def digest_of_files() -> str:
-    return sha256(ascii(list(_stamps(Path.cwd()))).encode()).hexdigest()
+def digest_of_files(but: list[str]) -> str:
+    stamps = [each for each in _stamps(Path.cwd()) if not is_among(os.path.normpath(each[0]), but)]
+    return sha256(ascii(stamps).encode()).hexdigest()
 
 
-def _stamps(folder: Path) -> Iterator[object]:
+def _stamps(folder: Path) -> Iterator[tuple[str, int, int, int]]:
     for path in sorted(set(_files(folder))):
         with suppress(OSError):  # it has been deleted
             found = path.lstat()

@@ -7,10 +7,10 @@ from pathlib import Path
 from fsm import Error
 
 from . import calls, use
-from .protected import refusal
+from .protected import own_files, refusal
 from .protocol import AFTER, AGENT_STOP, BATCH, BEFORE, PROMPT, START, STOP, Event, Reply
-from .session import FOLDER, Agent, Session, file_of, session_in
-from .settings import LOCAL_SETTINGS, SETTINGS
+from .session import Agent, Session, file_of, session_in
+from .settings import SETTINGS
 
 _MoveOn = Callable[[calls.Trouble | None], Reply]
 
@@ -27,9 +27,8 @@ def reply_to(event: Event, file: Path, location: str) -> Reply:
         kept = file_of(file, event.session)
         os.chdir(_project(file, kept if event.agent else None))
         if event.name == BEFORE:
-            store = Path(location.removeprefix("sqlite:").removeprefix("yaml:"))
-            protected = [file, store, FOLDER.parent, *SETTINGS, LOCAL_SETTINGS]
-            if reason := refusal(event.calls[0], Path(event.text("cwd")), protected):
+            call, folder = event.calls[0], Path(event.text("cwd"))
+            if reason := refusal(call, folder, own_files(file, location)):
                 return Reply(reason)
         with session_in(kept) as session:
             if event.transcript:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .protocol import Call
+from .session import FOLDER
+from .settings import LOCAL_SETTINGS, SETTINGS
 
 READING_TOOLS = "Read", "Grep", "Glob", "view_image"
 
@@ -20,7 +22,19 @@ _READS = re.compile(
 )
 
 
-def refusal(call: Call, folder: Path, protected: Sequence[Path]) -> str:
+def own_files(file: Path, location: str) -> list[str]:
+    """The full paths of what guards the session, and is no part of its work."""
+    store = Path(location.removeprefix("sqlite:").removeprefix("yaml:"))
+    return list(map(os.path.realpath, [file, store, FOLDER.parent, *SETTINGS, LOCAL_SETTINGS]))
+
+
+def is_among(full: str, paths: Sequence[str]) -> bool:
+    """SQLite keeps files beside its own, such as runs.db-wal."""
+    is_beside = any(full.startswith(f"{path}-") and not Path(path).is_dir() for path in paths)
+    return is_beside or any(f"{full}/".startswith(f"{path}/") for path in paths)
+
+
+def refusal(call: Call, folder: Path, protected: Sequence[str]) -> str:
     """Why the agent may not make the call, if it may not. `folder` is the agent's current one."""
     if call.tool in READING_TOOLS or not isinstance(call.arguments, dict):
         return ""
@@ -33,11 +47,9 @@ def refusal(call: Call, folder: Path, protected: Sequence[Path]) -> str:
             if answer := _ANSWERS.search(part):
                 return f"Only a person may run `{answer[0]}`. If you cannot go on, stop and say so."
             names += _WORD.findall(part)
-    paths = [os.path.realpath(path) for path in protected]
     for name in filter(None, dict.fromkeys(names)):
         full = os.path.realpath(folder / os.path.expanduser(name))  # noqa: PTH111 - never raises
-        # SQLite keeps files beside its own, such as runs.db-wal.
-        if any(full == path or full.startswith((f"{path}/", f"{path}-")) for path in paths):
+        if is_among(full, protected):
             return f"Only a person may change {name}, which belongs to the checks of your work."
     return ""
 

@@ -24,6 +24,7 @@ from .._stores import open_store, sqlite_connection
 from . import calls, use
 from .briefing import briefing
 from .changes import digest_of_files
+from .protected import own_files
 from .protocol import PROMPT, START, STOP, Event, Reply
 from .session import Session
 from .settings import TIMEOUT
@@ -50,10 +51,10 @@ def load(file: Path) -> Workflow:
 def move_on(
     event: Event, session: Session, file: Path, location: str, trouble: calls.Trouble | None
 ) -> Reply:
-    workflow = load(file)
+    workflow, ours = load(file), own_files(file, location)
     sqlite_connection.TIMEOUT = _STORE_WAIT
     with open_store(location) as store:
-        runs = _Runs(event, session, workflow, store, store_words(location))
+        runs = _Runs(event, session, workflow, store, store_words(location), ours)
         by_event = {START: runs.remind, PROMPT: runs.take_prompt, STOP: runs.judge}
         return by_event.get(event.name, partial(runs.fail, trouble))()
 
@@ -65,6 +66,7 @@ class _Runs:
     workflow: Workflow
     store: Repository
     store_words: list[str]
+    own_files: list[str]
 
     def take_prompt(self) -> Reply:
         """The prompt carries on the open run, or else starts one."""
@@ -127,7 +129,7 @@ class _Runs:
             if self._is_open():
                 return self.take_prompt()
             session.number += 1
-        session.files = digest_of_files() if self.event.name == PROMPT else ""
+        session.files = digest_of_files(self.own_files) if self.event.name == PROMPT else ""
         use.restart(session)
         self._step(lambda stepper: stepper.start({"prompt": prompt}))
         session.prompt = None
@@ -227,7 +229,7 @@ class _Runs:
         self.session.max_tokens = policy.max_tokens and policy.max_tokens - (run.tokens - tokens)
 
     def _look_at_files(self) -> None:
-        if self.session.files and self.session.files != digest_of_files():
+        if self.session.files and self.session.files != digest_of_files(self.own_files):
             self.session.files = ""
         os.environ["FSM_UNCHANGED"] = "1" if self.session.files else ""
 

@@ -97,6 +97,20 @@ def test_the_starter_lets_a_question_go_and_tests_a_change(in_git):
     assert [run["status"] for run in runs()] == ["done", "running"]
 
 
+@pytest.mark.parametrize("store", ["runs.db", "yaml:runs"])
+def test_the_store_and_a_granted_permission_are_no_change_of_the_project(store):
+    write_workflow({"name": "mend", "verify": [{"tests": 'test -n "$FSM_UNCHANGED"'}]})
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    (session := Session("s", "--store", store)).prompt("What does it do?")
+    Path(".claude").mkdir(exist_ok=True)
+    Path(".claude/settings.local.json").write_text("{}")
+
+    assert "No file was changed" in let_go(session.stop("It parses."))
+    session.prompt()
+    Path("runs-report.py").touch()
+    assert "attempt 2" in sent_back(session.stop())
+
+
 @pytest.mark.slow
 def test_a_change_is_seen_in_a_project_that_an_outer_repository_ignores(monkeypatch):
     subprocess.run(["git", "init", "--quiet"], check=True)
