@@ -10,6 +10,9 @@ from fsm.ports.handle import as_text
 Body = dict[str, Any]
 Item = dict[str, Any]  # a message, or one of the Responses API's items
 
+_INSTRUCTIONS = "system", "instructions", "systemInstruction"
+NEW_THREAD = {"type": "create"}
+
 
 class ToolCall(NamedTuple):
     id: str
@@ -176,12 +179,50 @@ def items_in(api: Api, body: Any) -> list[Item] | None:
     items = body.get(api.key, []) if isinstance(body, dict) else None
     if isinstance(items, str):
         return [api.message("user", items)]
-    is_list = isinstance(items, list) and (items or api.name == "responses")
+    is_list = isinstance(items, list) and (items or api.name == "responses" or thread_of(body))
     return items if is_list and all(isinstance(item, dict) for item in items or ()) else None
+
+
+def thread_of(body: Body) -> str:
+    """The reply that a request goes on from, if Anthropic's server holds the messages up to it."""
+    thread = body.get("thread")
+    return str(thread.get("previous_message_id", "")) if isinstance(thread, dict) else ""
+
+
+def with_thread(body: Body, threads: dict[str, Body]) -> Body:
+    """The request as it would begin a new thread, with all that the server holds."""
+    if not (held := threads.get(thread_of(body))):
+        return body
+    fixed = {key: held[key] for key in ("system", "tools") if key in held}
+    return fixed | body | {"thread": NEW_THREAD, "messages": held["messages"] + body["messages"]}
 
 
 def calls_in(api: Api, reply: Body) -> list[ToolCall]:
     return [call for item in api.said(reply) for call in api.calls(item)]
+
+
+def ids_in(api: Api, *items: Item) -> set[str]:
+    """Those of the calls that the messages make or answer."""
+    made = {call.id for item in items for call in api.calls(item)}
+    return made | {result.id for item in items for result in api.results(item)}
+
+
+def start_of_turn(api: Api, items: list[Item], call: str) -> int | None:
+    """The position of the last reply that asks for this call."""
+    asking = (n for n, item in enumerate(items) if any(c.id == call for c in api.calls(item)))
+    start = max(asking, default=None)
+    # A reply of the Responses API is several items.
+    while start and api.name == "responses" and _is_said(items[start - 1]):
+        start -= 1
+    return start
+
+
+def _is_said(item: Item) -> bool:
+    return is_answer(item) or item.get("type") == "reasoning"
+
+
+def instructions_in(items: list[Item], settings: Body) -> list[Any]:
+    return [*map(settings.get, _INSTRUCTIONS), *filter(is_system, items)]
 
 
 def tools_of(body: Body) -> list[str] | None:
@@ -196,10 +237,18 @@ def _declared(tool: Item) -> list[Item]:
     return tool.get("functionDeclarations") or tool.get("function_declarations") or [tool]
 
 
+def may_call(body: Body) -> bool:
+    return bool(body.get("tools") or thread_of(body)) and '"none"' not in _choice_in(body)[1]
+
+
+def _choice_in(body: Body) -> tuple[Any, str]:
+    choice = body.get("tool_choice") or (body.get("toolConfig") or {}).get("functionCallingConfig")
+    return choice, json.dumps(choice or "auto").lower()
+
+
 def must_call(body: Body) -> int:
     """Among how many tools the model has to choose, or 0 if it may answer in text."""
-    choice = body.get("tool_choice") or (body.get("toolConfig") or {}).get("functionCallingConfig")
-    text = json.dumps(choice or "auto").lower()
+    choice, text = _choice_in(body)
     if re.search(r'"(?:auto|none|validated)"', text):
         return 0
     allowed = _parts(choice, "allowedFunctionNames") if isinstance(choice, dict) else []

@@ -63,13 +63,13 @@ def _answered(client: _Copy, request: httpx2.Request, how: Body) -> Steps:
             if (call := _model_call(client, request, how)) is None:
                 Recorder.refuse_in_a_rerun(f"the request {request.method} {request.url.path}")
                 return None
-            receiver, pending = call[0], _rest_of(call[1])
+            receiver, pending = call[0].receiver, _rest_of(call[1])
             pieces = pending.apieces() if receiver.is_async else pending.pieces()
             first = yield from next_of(pieces)
     except Refused as refusal:
         return refusal.response_to(request)
     live: Any = _AsyncLive if receiver.is_async else _Live
-    stream = live(first, pieces, pending) if first else httpx2.ByteStream(pending.result)
+    stream = live(first, pieces, pending, call[0]) if first else httpx2.ByteStream(pending.result)
     kind = "text/event-stream" if receiver.is_stream else "application/json"
     headers = receiver.headers | {"content-type": kind}
     response = httpx2.Response(200, headers=headers, stream=stream, request=request)
@@ -82,7 +82,7 @@ def _answered(client: _Copy, request: httpx2.Request, how: Body) -> Steps:
 # --- Which requests are ours
 
 
-def _model_call(client: _Copy, request: httpx2.Request, how: Body) -> tuple[Receiver, Steps] | None:
+def _model_call(client: _Copy, request: httpx2.Request, how: Body) -> tuple[Exchange, Steps] | None:
     path = request.url.path
     api = apis.api_at(path) if request.method == "POST" else None
     polled = _POLL.search(path) if request.method == "GET" else None
@@ -99,14 +99,13 @@ def _model_call(client: _Copy, request: httpx2.Request, how: Body) -> tuple[Rece
         return send(_like(request, request.url.copy_with(path=f"{path.rpartition('/')[0]}/{id}")))
 
     if polled and not is_stream and (exchange := conversations.in_background.get(polled[1])):
-        return exchange.receiver, exchange.poll(get)
+        return exchange, exchange.poll(get)
     if not api or (items := apis.items_in(api, body := _body_of(request))) is None:
         return None
-    settings = {key: value for key, value in body.items() if key != api.key}
+    body |= {api.key: items}
 
     def post(sent: Body) -> Any:
-        is_as_given = sent == settings | {api.key: items}
-        return send(request if is_as_given else _like(request, request.url, sent))
+        return send(request if sent == body else _like(request, request.url, sent))
 
     receiver = Receiver(
         api,
@@ -116,7 +115,8 @@ def _model_call(client: _Copy, request: httpx2.Request, how: Body) -> tuple[Rece
         is_stream=is_stream or bool(body.get("stream")),
         is_async=isinstance(client, AsyncClient),
     )
-    return receiver, Exchange(conversations, client.terms, receiver, items).answer(settings)
+    exchange = Exchange(conversations, client.terms, receiver, body)
+    return exchange, exchange.answer()
 
 
 @lru_cache
@@ -183,8 +183,10 @@ class _Live(httpx2.SyncByteStream):
     permit, and go uncounted, until the garbage collector came.
     """
 
-    def __init__(self, first: bytes, pieces: Generator[bytes, None, None], pending: Any) -> None:
-        self._queue, self._is_closed = SimpleQueue[_Piece](), False
+    def __init__(
+        self, first: bytes, pieces: Generator[bytes, None, None], pending: Any, exchange: Exchange
+    ) -> None:
+        self._queue, self._is_closed, self._exchange = SimpleQueue[_Piece](), False, exchange
         self._queue.put(first)
         Thread(target=copy_context().run, args=(self._read, pieces, pending), daemon=True).start()
 
@@ -203,6 +205,7 @@ class _Live(httpx2.SyncByteStream):
 
     def __iter__(self) -> Iterator[bytes]:
         while (piece := self._queue.get()) is not None:
+            self._exchange.hand_over()
             yield _unless_raised(piece)
 
     def close(self) -> None:
@@ -210,8 +213,10 @@ class _Live(httpx2.SyncByteStream):
 
 
 class _AsyncLive(httpx2.AsyncByteStream):
-    def __init__(self, first: bytes, pieces: AsyncGenerator[bytes, None], pending: Any) -> None:
-        self._queue, self._pieces = asyncio.Queue[_Piece](), pieces
+    def __init__(
+        self, first: bytes, pieces: AsyncGenerator[bytes, None], pending: Any, exchange: Exchange
+    ) -> None:
+        self._queue, self._pieces, self._exchange = asyncio.Queue[_Piece](), pieces, exchange
         self._queue.put_nowait(first)
         self._reading = asyncio.create_task(self._read(pending))
 
@@ -226,6 +231,7 @@ class _AsyncLive(httpx2.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         while (piece := await self._queue.get()) is not None:
+            self._exchange.hand_over()
             yield _unless_raised(piece)
 
     async def aclose(self) -> None:

@@ -6,18 +6,17 @@ the model would call its tools again. So it is given the turns of its earlier co
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 
 from fsm import Attempt, guidance
 from fsm.ports.handle import Recorder
 
-from .._model_calls import STANDS, must_start_afresh, rejected_answer
-from .apis import Api, Body, Item, is_system, text_of, tools_of
+from .._model_calls import STANDS, must_start_afresh, rejected_answer, since_answer
+from .apis import Api, Body, Item, instructions_in, is_answer, is_system, text_of, tools_of
 from .requests import NO_REQUEST, TOPIC, Note, Request, digest, request_in, whole
 
 Chain = list[Note]  # the requests of one conversation, oldest first
-
-_INSTRUCTIONS = "system", "instructions", "systemInstruction"
 
 
 class Earlier:
@@ -37,36 +36,45 @@ class Earlier:
 
     def compared(self, url: str, request: Request) -> tuple[Body, list[Body]]:
         """This request and those that the log has, each of them whole."""
+        sent = self.requests
+        return whole(url, request), [whole(self._notes[id]["url"], sent[id]) for id in sent]
+
+    @cached_property
+    def requests(self) -> dict[str, Request]:
         sent: dict[str, Request] = {}
         for id, note in self._notes.items():
             sent[id] = request_in(note, sent.get(note["base"], NO_REQUEST))
-        return whole(url, request), [whole(self._notes[id]["url"], sent[id]) for id in sent]
+        return sent
 
-    def take(self, items: list[Item], settings: Body) -> tuple[Body, Chain]:
+    def take(self, items: list[Item], settings: Body, is_retold: bool) -> tuple[Body, Chain]:
         """For a conversation that begins: its opening, and the earlier one that it goes on from.
 
-        That has the same tools and prompt. Its instructions may differ, and after a rejection the
-        prompt may have more at its end.
+        That has the same prompt, which after a rejection may have more at its end. Its instructions
+        may differ, or else some of its tools. A chat that `is_retold` has another history than it
+        had, and so is known by its last answer and what follows that.
         """
         prompt = text_of([item for item in items if not is_system(item)])
         prompt = prompt.replace(guidance(self._attempt), "").strip()
-        instructions = [*map(settings.get, _INSTRUCTIONS), *filter(is_system, items)]
+        latest = items[max(len(items) - len(since_answer(items, is_answer)) - 1, 0) :]
         opening: Body = {
             "whole": digest([items, settings]),
-            "prompt": digest(prompt),
+            "prompt": self._digest(prompt),
             "length": len(prompt),
-            "tools": digest([tools_of(settings), self._judged]),  # a gate judges each output anew
-            "instructions": digest(instructions),
+            "latest": self._digest(text_of([item for item in latest if not is_system(item)])),
+            "tools": sorted(tools_of(settings) or ()),
+            "instructions": digest(instructions_in(items, settings)),
         }
 
         def is_again(note: Note) -> bool:
             return bool(note["work"] == self.work and note["opening"] == opening)
 
-        def rank(chain: Chain) -> tuple[bool, bool]:
-            last = chain[-1]
-            return is_again(last), last["opening"]["instructions"] == opening["instructions"]
+        def rank(chain: Chain) -> tuple[bool, ...]:
+            last = chain[-1]["opening"]
+            return is_again(chain[-1]), *(last[k] == opening[k] for k in ("tools", "instructions"))
 
-        alike = self._alike(prompt, opening["tools"])
+        alike = [chain for chain in self._alike(prompt) if _is_one_agent(chain, opening)]
+        if is_retold and not alike:
+            alike = [chain for chain in self._ending_as(opening) if _is_one_agent(chain, opening)]
         if not (chain := max(alike, key=rank, default=None)):
             return opening, []
         self._taken.add(chain[0]["id"])
@@ -82,8 +90,9 @@ class Earlier:
     def is_unmistakable(self, chain: Chain) -> bool:
         """Whether this work had no other conversation with the same prompt and tools."""
         first = chain[0]["opening"]
-        alike = self._openings[first["length"]][first["prompt"], first["tools"]]
-        return sum(each[-1]["work"] == self.work for each in alike) == 1
+        alike = self._openings[first["length"]][first["prompt"]]
+        ours = (each for each in alike if each[-1]["work"] == self.work)
+        return sum(each is chain or _is_one_agent(each, first) for each in ours) == 1
 
     def calls_in(self, chain: Chain) -> tuple[list[str], list[str], list[str]]:
         """For `Recorder.pass_over`. A call of other work that comes again gets its old result."""
@@ -102,20 +111,28 @@ class Earlier:
         told = f"{guidance(self._attempt)}\n\n{STANDS}".strip()
         return [api.message("assistant", answer), api.message("user", told)]
 
-    def _alike(self, prompt: str, tools: str) -> list[Chain]:
+    def _digest(self, prompt: str) -> str:
+        return digest([prompt, self._judged])  # a gate judges each output anew
+
+    def _alike(self, prompt: str) -> list[Chain]:
         return [
             chain
             for length, chains in self._openings.items()
             if length == len(prompt) or prompt[length : length + 1].isspace()
-            for chain in chains[digest(prompt[:length]), tools]
+            for chain in chains[self._digest(prompt[:length])]
             if chain[0]["id"] not in self._taken
             and len(prompt) <= self._fitted.get(chain[0]["id"], len(prompt))
             and (length == len(prompt) or chain[0]["work"] != self.work)
         ]
 
+    def _ending_as(self, opening: Body) -> Iterator[Chain]:
+        groups = (group for chains in self._openings.values() for group in chains.values())
+        free = (chain for group in groups for chain in group if chain[0]["id"] not in self._taken)
+        return (chain for chain in free if chain[0]["opening"]["latest"] == opening["latest"])
+
     @cached_property
-    def _openings(self) -> dict[int, dict[tuple[str, str], list[Chain]]]:
-        """Each conversation up to its latest opening, by its first prompt's length and digests.
+    def _openings(self) -> dict[int, dict[str, list[Chain]]]:
+        """Each conversation up to its latest opening, by its first prompt's length and digest.
 
         The latest work comes first, and its conversations in the order in which they began.
         """
@@ -127,9 +144,24 @@ class Earlier:
                     chain.insert(0, before)
                 chains[chain[0]["id"]] = chain
         ages = {note["work"]: -position for position, note in enumerate(self._notes.values())}
-        index: dict[int, dict[tuple[str, str], list[Chain]]] = {}
+        index: dict[int, dict[str, list[Chain]]] = {}
         for chain in sorted(chains.values(), key=lambda chain: ages[chain[-1]["work"]]):
             first = chain[0]["opening"]
             alike = index.setdefault(first["length"], defaultdict(list))
-            alike[first["prompt"], first["tools"]].append(chain)
+            alike[first["prompt"]].append(chain)
         return index
+
+
+def _is_one_agent(chain: Chain, opening: Body) -> bool:
+    """A deploy may change an agent's instructions or its tools. With both, it may be another."""
+    tools = _last_opening(chain)["tools"]
+    shares_a_tool = not set(tools).isdisjoint(opening["tools"])
+    return bool(tools == opening["tools"]) or (shares_a_tool and is_as_told(chain, opening))
+
+
+def is_as_told(chain: Chain, opening: Body) -> bool:
+    return bool(_last_opening(chain)["instructions"] == opening["instructions"])
+
+
+def _last_opening(chain: Chain) -> Body:
+    return dict(next(note["opening"] for note in reversed(chain) if "opening" in note))

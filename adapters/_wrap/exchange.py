@@ -19,9 +19,9 @@ from fsm.ports.handle import Reply, procedure
 from .._model_calls import Steps, as_object, service_of
 from . import apis, requests
 from .apis import Body, Item, ToolCall
-from .earlier import Chain
-from .receiving import Answer, Garbled, Receiver
-from .requests import Link, Request
+from .earlier import Chain, is_as_told
+from .receiving import Answer, Garbled, Receiver, Refused
+from .requests import Link, Note, Request
 from .turns import Asked, Conversations
 
 _PREVIOUS = "previous_response_id"  # with this or a "conversation", only new messages are sent
@@ -38,28 +38,51 @@ class Options:
 
 class Exchange:
     def __init__(
-        self, conversations: Conversations, options: Options, receiver: Receiver, items: list[Item]
+        self, conversations: Conversations, options: Options, receiver: Receiver, body: Body
     ) -> None:
         self.receiver, self._api, self._options = receiver, receiver.api, options
         self._all, self._earlier = conversations, conversations.earlier
         self._attempt, self._recorder = conversations.attempt, conversations.recorder
-        own = list(map(apis.plain, items))
+        self._as_given, self._body = body, apis.with_thread(body, conversations.threads)
+        own = list(map(apis.plain, items := self._body[self._api.key]))
         self._items, self._before = items, conversations.before(self._api, own)
         self._conversation = conversations.after(self._before, self._api, own)
         # A step or an effect round the request stands for the tools that are run within it.
         self._minds_tools = not self._recorder.is_within_a_call
         self._given = Answer("")  # to the handler, last
+        self._instructions = apis.instructions_in(own, self._body)
 
-    def answer(self, settings: Body) -> Steps:
+    def answer(self) -> Steps:
         conversation, before = self._conversation, self._before
+        settings = {key: value for key, value in self._body.items() if key != self._api.key}
         request = Request(settings, conversation.with_hidden(self._items), Link())
         if self._minds_tools and before and before.asked:
-            asking = self._ask(evolve(request, link=before.end_turn(conversation.own)))
+            request = evolve(request, link=before.end_turn(conversation.own))
+            asking = self._ask(self._as_first_made(request) if before.hidden else request)
         elif self._minds_tools and settings.get("tools"):
             asking = self._open(request)
         else:
             asking = self._ask(request)
-        return (yield from self._first_safe((yield from asking)))
+        answer = yield from self._first_safe((yield from asking))
+        if self._body.get("thread", {}) == apis.NEW_THREAD:
+            self._all.threads.pop(apis.thread_of(self._as_given), None)
+            said = self._items + self._api.said(answer.body)
+            self._all.threads[answer.body.get("id")] = self._body | {"messages": said}
+        return answer
+
+    def hand_over(self) -> None:
+        """For the code that reads a stream, which is not in the thread or task that received it."""
+        for each in self._conversation.asked:
+            each.shown.leave_here()
+
+    def _as_first_made(self, request: Request) -> Request:
+        """A handler that lacks some turns shortens its conversation in another way than it did."""
+        sent, link = self._conversation.sent, request.link or {}
+        if (note := self._earlier.after(sent.id)) and note["made"] == link["made"]:
+            first = requests.request_in(note, sent)
+            if first.settings == request.settings and first.plain != request.plain:
+                return first
+        return request
 
     def _first_safe(self, answer: Answer) -> Steps:
         try:
@@ -72,6 +95,7 @@ class Exchange:
             yield from self._recorder.save()  # the reply, in one commit with the calls it begins
         if answer.unfinished:
             self._all.in_background[answer.unfinished] = self
+        self._conversation.said = apis.text_of(self._api.said(answer.body))
         self._all.keep(self._conversation, self._before)
         self._given = answer
         return answer
@@ -80,7 +104,8 @@ class Exchange:
 
     def _open(self, request: Request) -> Steps:
         """Asks it with the turns that an earlier attempt had in this conversation."""
-        opening, chain = self._earlier.take(request.plain, request.settings)
+        is_retold = self._all.is_retold(self._conversation.own)
+        opening, chain = self._earlier.take(request.plain, request.settings, is_retold)
         is_lost = request.settings.get("conversation")  # its messages are only on the server
         if not chain or is_lost or not self._recorder.pass_over(*self._earlier.calls_in(chain)):
             return (yield from self._ask(evolve(request, link=Link(opening=opening))))
@@ -88,14 +113,17 @@ class Exchange:
         link = Link(opening=opening, after=last["id"], added=len(closing))
         request = evolve(self._with_turns(request, chain, closing), link=link)
         if last["work"] == self._earlier.work and last["step"] != self._name_of(request):
-            # Its instructions have changed, but the last reply's tools may have run, or the
-            # handler has waited since, and so someone may have answered its words.
+            # It has changed, but the last reply's tools may have run, or the handler has waited
+            # since, and so someone may have answered its words.
             answer = self._recorder.recorded("model", last["step"], Answer.restored)
-            was_heard = self._recorder.is_behind_a_wait and self._earlier.is_unmistakable(chain)
-            if answer and (was_heard or apis.calls_in(self._api, answer.body)):
+            if answer and apis.calls_in(self._api, answer.body):
                 link["opening"] = opening | {"whole": None}  # so no replay begins at this one
                 self._note(request, last["step"])
                 self._conversation.sent = request
+                return answer
+            stands = self._recorder.is_behind_a_wait or (is_retold and is_as_told(chain, opening))
+            if answer and stands and self._earlier.is_unmistakable(chain):
+                self._conversation.sent = self._earlier.requests[last["id"]]
                 return answer
         return (yield from self._ask(request))
 
@@ -117,8 +145,7 @@ class Exchange:
 
         def send() -> Steps:
             note()
-            answer = yield from self.receiver.ask(request.settings | {self._api.key: request.items})
-            return evolve(answer, request=request.id)
+            return evolve((yield from self._send(request)), request=request.id)
 
         if request.link and request.link.get("hidden"):
             # Only this shows that an unmarked tool has run, and the request may have to wait.
@@ -130,6 +157,16 @@ class Exchange:
         answer = yield from self._step(step, send, Answer.kept, asked=asked, compared=compared)
         self._conversation.sent = evolve(request, id=answer.request)
         return answer
+
+    def _send(self, request: Request) -> Steps:
+        """A thread on the server may have expired, or have gone on in a reply that we never got."""
+        if self._body is not self._as_given and request.plain[-1] == self._conversation.own[-1]:
+            try:
+                return (yield from self.receiver.ask(self._as_given))
+            except Refused as refusal:
+                if "thread_" not in refusal.response.text:
+                    raise
+        return (yield from self.receiver.ask(request.settings | {self._api.key: request.items}))
 
     def _name_of(self, request: Request) -> str:
         return requests.digest([self.receiver.url, request.settings, request.plain])
@@ -161,9 +198,7 @@ class Exchange:
         if not (calls := apis.calls_in(self._api, answer.body)):
             return None
         if (note := self._earlier.after(conversation.sent.id)) and note["hidden"]:
-            self._recorder.pass_over(note["made"], note["reached"], note.get("own", []))
-            conversation.hide(requests.added_by(note))
-            return requests.request_in(note, conversation.sent)
+            return self._with_recorded(answer, note)
 
         watchdog = conversation.watchdog(self._attempt)
         advised = [watchdog.before(call.name, call.arguments) for call in calls]
@@ -171,7 +206,8 @@ class Exchange:
             advice.raise_for_stop()
         if any(advice.action == "correct" for advice in advised):
             results = [each.reason if each.action == "correct" else _NO_RESULT for each in advised]
-            return self._with_results(answer, list(zip(calls, results, strict=True)), [])
+            told = self._api.answering(list(zip(calls, results, strict=True)))
+            return self._with_results(answer, told, Link())
         asked = [
             Asked(call, self._shown(call), watchdog, advice)
             for call, advice in zip(calls, advised, strict=True)
@@ -191,6 +227,30 @@ class Exchange:
         sort = {"is_answer": call.name in _ANSWER_TOOLS, "is_forced": is_forced}
         return self._recorder.shown(call.name, as_object(call.arguments), **sort)
 
+    def _with_recorded(self, answer: Answer, note: Note) -> Request:
+        """The request that had this turn's results, unless it asked the model something else."""
+        conversation, added = self._conversation, requests.added_by(note)
+        self._recorder.pass_over(note["made"], note["reached"], note.get("own", []))
+        request = requests.request_in(note, conversation.sent)
+        is_alike = apis.instructions_in(request.plain, request.settings) == self._instructions
+        results = [item for item in added if any(self._api.results(item))]
+        # Such as a summary, to shorten the conversation. The handler would take it for the answer.
+        has_more = not is_alike or added[-1:] != results[-1:]
+        is_aside = request.settings.get("compaction") or (
+            has_more and not apis.may_call(request.settings)
+        )
+        if is_aside and results and not self._recorder.is_behind_a_wait:
+            return self._with_results(
+                answer,
+                results,
+                Link(made=note["made"], reached=note["reached"], own=note.get("own", [])),
+            )
+        if is_alike:
+            conversation.hide_as_in(request, added)
+        else:  # what it left out may be in those instructions, which the handler no longer has
+            conversation.hide(added)
+        return request
+
     def _with_recalled(self, answer: Answer, asked: list[Asked]) -> Request:
         """The handler cannot be given half a reply, so the model must ask again for the rest."""
         results = []
@@ -200,12 +260,11 @@ class Exchange:
             else:
                 shown.put_off()
             results.append((call, shown.recalled if shown.made else _NO_RESULT))
-        return self._with_results(answer, results, [id for each in asked for id in each.shown.made])
+        made = [id for each in asked for id in each.shown.made]
+        return self._with_results(answer, self._api.answering(results), Link(made=made))
 
-    def _with_results(
-        self, answer: Answer, results: list[tuple[ToolCall, Any]], made: list[str]
-    ) -> Request:
-        sent, added = self._conversation.sent, self._api.answering(results)
+    def _with_results(self, answer: Answer, added: list[Item], calls: Link) -> Request:
+        sent = self._conversation.sent
         settings, items = sent.settings, added
         if settings.get(_PREVIOUS):
             settings = settings | {_PREVIOUS: answer.body["id"]}
@@ -213,8 +272,8 @@ class Exchange:
             added = [*map(apis.plain, self._api.said(answer.body)), *added]
             items = sent.items + added
         self._conversation.hide(added)
-        link = Link(after=sent.id, added=len(added), made=made, reached=[], hidden=True)
-        return Request(settings, items, link)
+        link = Link(after=sent.id, added=len(added), made=[], reached=[], hidden=True)
+        return Request(settings, items, link | calls)
 
     # --- A background response
 

@@ -214,10 +214,12 @@ class Ledger:
         """Counts a call and its inner ones as made. Gives how many have been made so far."""
         if parent := self.frame:
             parent.inner += (call, *inner)
-        elif not is_shown:
+        else:
             for shown in list(self.shown):
-                shown.during += (call, *inner)
-                shown.own += (call, *inner) if shown.id in tool_calls.get() else ()
+                is_own = shown.id in tool_calls.get()
+                shown.own += (call, *inner) if is_own else ()
+                # Another reply's tool is a sub-agent's only if it is run in this one's branch.
+                shown.during += (call, *inner) if is_own or not is_shown else ()
         with self.lock:
             self.reach([call, *inner])
             self.finished += 1 + self.ids.skip(inner)

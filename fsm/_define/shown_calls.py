@@ -4,8 +4,9 @@ The handler's own code runs the tool in between. If that is a step or an effect 
 the call is theirs. Otherwise it is an unmarked tool, which is recorded as an effect with no key.
 """
 
+import sys
 from collections.abc import Mapping
-from traceback import walk_tb
+from traceback import walk_stack, walk_tb
 from typing import Any
 
 from .. import _classify
@@ -90,12 +91,16 @@ class ShownCall(EffectCall):
 
     def begin(self) -> None:
         """The log must then be saved, before the handler hears of the call."""
-        still_open = {each.id for each in list(self.ledger.shown)}.intersection(tool_calls.get())
-        tool_calls.set((*still_open, self.id))
+        self.leave_here()
         self.ledger.shown.append(self)
         self.ledger.ids.skip(call for call in list(self.ledger.passed_over) if type(call) is str)
         if not self._seems_safe:
             self._log()
+
+    def leave_here(self) -> None:
+        """This thread or task is the one that is to make it."""
+        still_open = {each.id for each in list(self.ledger.shown)}.intersection(tool_calls.get())
+        tool_calls.set(tuple(still_open | {self.id}))
 
     def end(self, result: Any, *, failed: bool = False) -> None:
         """With `failed`, the result is an error in words, which may leave the call in doubt."""
@@ -137,6 +142,13 @@ class ShownCall(EffectCall):
     def turns_out_to_be(self, call: str) -> None:
         self._marked = call
         self._withdraw()
+
+    def is_running_here(self) -> bool:
+        """Whether this code was called by a function with its tool's name and its arguments."""
+        tools = (f for f, _ in walk_stack(sys._getframe()) if f.f_code.co_name == self.name)
+        if self._marked or not (tool := next(tools, None)):
+            return False
+        return [each for each in self._alike() if each._has_arguments(tool.f_locals)] == [self]
 
     def is_passed_over(self) -> bool:
         """The handler makes another call. Gives whether the log must now be saved."""

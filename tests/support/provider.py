@@ -34,6 +34,10 @@ def halves(text):
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
+def thread_of(body):
+    return body.get("thread", {}).get("previous_message_id")
+
+
 # --- Each gives a reply whole, and as events
 
 
@@ -94,7 +98,8 @@ def messages(said, body):
     head = {"id": said.id, "type": "message", "role": "assistant", "model": said.model}
     usage = {"input_tokens": INPUT - CACHED, "cache_read_input_tokens": CACHED, "output_tokens": 1}
     endings = {"length": "max_tokens", "context": "model_context_window_exceeded"}
-    ending = {"stop_reason": (endings | {"refusal": "refusal"}).get(said.ending, "end_turn")}
+    usual = "tool_use" if said.calls else "end_turn"
+    ending = {"stop_reason": (endings | {"refusal": "refusal"}).get(said.ending, usual)}
     content = [{"type": "text", "text": said.text}] * bool(said.text)
     content += [{"type": "tool_use", "id": i, "name": n, "input": a} for i, n, a in said.calls]
     events = [{"type": "message_start", "message": head | {"content": [], "usage": usage}}]
@@ -149,7 +154,7 @@ class Provider(ThreadingHTTPServer):
 
     def say(self, number, body, model, ending):
         """`None` if a call lacks its result or a result its call, which real providers refuse."""
-        before = self.conversations.get(body.get("previous_response_id"), "")
+        before = self.conversations.get(body.get("previous_response_id") or thread_of(body), "")
         text, id = before + json.dumps(body), f"resp_{number}"
         is_prose = "Calling tools" in text  # as smolagents words its turns
         if not is_prose and set(Counter(re.findall(r"call_\d+_\d+", text)).values()) - {2}:
@@ -183,6 +188,9 @@ class _Handler(BaseHTTPRequestHandler):
             trouble = server.trouble(number := len(server.requests))
         model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
         is_stream = body.get("stream") or "alt=sse" in query
+        if (thread := thread_of(body)) and not server.conversations.get(thread):
+            error = {"message": "No.", "details": {"error_code": "thread_not_found"}}
+            return self.send(404, {"error": error})
         if isinstance(trouble, int):
             message = "unknown field: stream_options" if trouble == 422 else "No."
             return self.send(trouble, {"error": {"code": trouble, "message": message}})

@@ -22,3 +22,16 @@ def run(memory, clock):
         return fsm.run(flow, memory, run_id=run_id)
 
     return run
+
+
+@pytest.fixture
+def settle(run, memory):
+    """Runs to the end. Gives the output, and the calls that a person was asked about."""
+
+    def settle(handler, **options):
+        asked = []
+        while (state := run(handler, **options)).status != "done" and len(asked) < 5:
+            asked.append(shop.answer(memory, state))
+        return state.outputs["s"], asked
+
+    return settle

@@ -123,7 +123,7 @@ def test_a_message_of_a_skipped_turn_is_not_received_again(way, provider, memory
             return pool.submit(confirming, order, why).result()
 
     ways = {"in a step": fsm.step(confirming), "in a thread": in_a_thread}
-    loop.tools = {"repay": ways.get(way, confirming)}
+    loop.tools, provider.preface = {"repay": ways.get(way, confirming)}, "One moment."
 
     with_messages(memory, loop.handler("Do repay 1, repay 2, repay 3, repay 4."), bank="abc")
 

@@ -35,19 +35,6 @@ def then_failing(function):
     return handler
 
 
-@pytest.fixture
-def settle(run, memory):
-    """Runs to the end. Gives the output, and the calls that a person was asked about."""
-
-    def settle(handler, **options):
-        asked = []
-        while (state := run(handler, **options)).status != "done" and len(asked) < 5:
-            asked.append(shop.answer(memory, state))
-        return state.outputs["s"], asked
-
-    return settle
-
-
 @pytest.mark.parametrize(("sort", "stream"), WAYS)
 def test_a_person_is_asked_only_about_the_call_with_no_result(sort, stream, provider, settle):
     loop, provider.preface = sort(provider.url, stream=stream), "One moment."
