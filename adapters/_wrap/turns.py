@@ -34,6 +34,8 @@ _REMEMBERED = 64  # conversations that have come to an answer, and may still go 
 _ERROR = re.compile(  # smolagents puts the call's id first
     r"(?:Call id: .*\n)?(?:\w*error|\w*exception|traceback|\w*timeout|failed)\b", re.I
 )
+# As in "Tool pay failed: ...", "An error occurred: ...", "[ERROR] ..." or a printed dict.
+_HEADING = re.compile(r"\W*(?:[a-z_]+ ){0,3}(?:error|exception|failed)(?: \w+){0,3}'?[:\]]", re.I)
 
 
 class Asked(NamedTuple):
@@ -235,4 +237,9 @@ def _take(results: list[Result], call: ToolCall) -> Result | None:
 
 def _is_error(result: Result) -> bool:
     text = text_of(result.content)
-    return bool(result.is_error or _ERROR.match(text) or as_object(text).get("error"))
+    if (data := as_object(text)) == {"input": text}:
+        return bool(result.is_error or _ERROR.match(text) or _HEADING.match(text))
+    has_failed = data.get("status") == "error" or any(
+        data.get(k) is False for k in ("ok", "success")
+    )
+    return bool(result.is_error or has_failed or data.get("error"))

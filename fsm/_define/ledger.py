@@ -374,6 +374,8 @@ class Ledger:
         """Marks the enclosing calls, so that one which catches the error is not recorded."""
         for frame in self.frames:
             frame.stop = error
+        for shown in list(self.shown):
+            shown.saw_stop(error)
         return error
 
     def ask(self, request: ApprovalNeeded) -> None:

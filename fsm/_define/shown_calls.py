@@ -47,6 +47,9 @@ class ShownCall(EffectCall):
         self.recalled: Any = None
         self.during: list[str] = []
         self.own: list[str] = []
+        self._stops: set[str] = set()  # the words of those that were raised meanwhile
+        self._was_stopped = False  # within its tool
+        self._was_alone = False  # no other call was open then
         self._marked = ""  # the call of the step or effect that has turned out to be the tool
         self._seems_safe, self._is_logged = is_answer or could_be_marked(name, arguments), False
 
@@ -108,8 +111,14 @@ class ShownCall(EffectCall):
         ledger.shown.remove(self)
         if self._marked:
             return
+        was_cut_off = failed and _classify.was_cut_off(RuntimeError(result))
+        is_caught = self._was_stopped or any(words in str(result) for words in self._stops)
+        is_only_cause = self._stops and self._was_alone and failed and not was_cut_off
+        if ledger.is_stopped and (is_caught or is_only_cause):
+            self._withdraw()  # a stop is no result: the tool goes on once that is answered
+            return
         self._log()
-        if failed and _classify.was_cut_off(RuntimeError(result)):
+        if was_cut_off:
             self._doubt(Halt(Kind.TRANSIENT, f"{self.name} failed: {result!s:.1000}"))
             return
         data = to_data(result, f"the result of {self.name}")
@@ -149,6 +158,11 @@ class ShownCall(EffectCall):
         if self._marked or not (tool := next(tools, None)):
             return False
         return [each for each in self._alike() if each._has_arguments(tool.f_locals)] == [self]
+
+    def saw_stop(self, error: BaseException) -> None:
+        self._stops.add(str(error) or repr(error))
+        self._was_alone = self.ledger.shown == [self]
+        self._was_stopped |= self.is_running_here()
 
     def is_passed_over(self) -> bool:
         """The handler makes another call. Gives whether the log must now be saved."""

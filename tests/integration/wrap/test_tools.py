@@ -227,7 +227,19 @@ def test_a_chat_is_recovered_at_each_of_its_customers_messages(provider, settle)
 # --- A tool's errors
 
 
-@pytest.mark.parametrize("words", ["Error: {}", '{{"ok": false, "error": "{}"}}'])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Error: {}",
+        "Tool bill failed: {}",
+        "An error occurred: {}",
+        "[ERROR] {}",
+        "{{'error': '{}'}}",
+        '{{"error": "{}"}}',
+        '{{"ok": false, "why": "{}"}}',
+        '{{"status": "error", "why": "{}"}}',
+    ],
+)
 def test_a_timeout_that_is_shown_to_the_model_is_still_a_doubt(words, provider, settle):
     loop = Chat(provider.url)
     loop.shows_errors, shop.errors["bill", 1] = words, TimeoutError("timed out")
@@ -354,6 +366,33 @@ def test_a_marked_tool_may_ask_for_approval(provider, run, memory):
 
     assert run(loop.handler("Do ship 1, waive 1.")).status == "done"
     assert (shop.made(), len(provider.requests)) == (["ship 1", "waive 1"], 3)
+
+
+@pytest.mark.parametrize(
+    ("is_named", "words"), [(True, "It did not work."), (False, "Sorry. {}"), (False, "Error.")]
+)
+def test_an_approval_that_an_unmarked_tool_catches_is_not_its_result(
+    is_named, words, provider, run, memory
+):
+    loop = Chat(provider.url)
+    give_up = fsm.effect(name="give_up", approval=True)(lambda order: shop.act("waive", order))
+
+    def waive(order, why):
+        return give_up(order)
+
+    def tool(order, why):
+        try:
+            return waive(order, why) if is_named else give_up(order)
+        except Exception as error:
+            return words.format(error)
+
+    loop.tools = {"waive": tool}
+
+    assert run(loop.handler("Do waive 1.")).escalation.is_approval
+    fsm.resolve(memory, "r", "approve")
+
+    assert run(loop.handler("Do waive 1.")).outputs == {"s": "Done: <waive 1 ok>"}
+    assert (shop.made(), len(provider.requests)) == (["waive 1"], 2)
 
 
 # --- A call whose result the model never gets
