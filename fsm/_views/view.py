@@ -38,7 +38,7 @@ from .short_message import is_stuck_agent, short_message_of
 from .source import Source
 from .state import RunState, state_of
 from .store import Wait, wait_of
-from .text import spending
+from .text import counted, spending
 from .transitions import Collector, Transition, replayed
 
 _T = TypeVar("_T")
@@ -217,8 +217,13 @@ class View:
 
     @property
     def warnings(self) -> list[str]:
-        """A sentence for each thing that a person must know of its effects."""
-        return warnings_of(self._run)
+        """A sentence for each thing that a person must know of its effects and messages."""
+        has_ended = self.status in (Status.DONE, Status.ABORTED)
+        return warnings_of(self._run) + [
+            f"It ended without receiving {counted(len(unread), 'message')} on {topic!r}."
+            for topic, unread in self._run.inbox.items()
+            if unread and has_ended
+        ]
 
     # --- Its history
 

@@ -47,6 +47,18 @@ def test_a_run_says_what_it_waits_for_and_takes_the_message_that_it_offers(store
     assert "it is done" in invoke("send", "r", "paid", "6", code=1).stderr
 
 
+def test_a_message_that_no_call_received_is_named_at_the_end(store):
+    workflow = flow(lambda _: fsm.receive("paid"))
+    fsm.start(workflow, store, run_id="r")
+    for euros in 1, 2, 3:
+        fsm.send(store, "r", "paid", euros)
+    assert "without receiving" not in invoke("status", "r").stdout
+
+    fsm.run(workflow, store, run_id="r")
+
+    assert "It ended without receiving 2 messages on 'paid'." in invoke("status", "r").stdout
+
+
 def test_progress_says_so_while_the_run_blocks(tmp_path):
     (tmp_path / "naps.py").write_text("import fsm\ndef nap(_): fsm.sleep('2d')")
     (tmp_path / "w.yaml").write_text("name: w\nstages: [{name: s, run: {call: 'naps:nap'}}]")
