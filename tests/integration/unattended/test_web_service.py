@@ -82,7 +82,7 @@ class Browser:
 
 def test_a_chat_goes_through_an_approval_a_webhook_a_restart_and_a_follow_up(tmp_path):
     [example] = re.findall(r"^```python\n(.*?)^```", PAGE.read_text(), re.S | re.M)
-    (tmp_path / "service.py").write_text(example.replace('"2d"', '"10ms"'))
+    (tmp_path / "service.py").write_text(example)
     with ExitStack() as stack:
         provider = stack.enter_context(providing())
         provider.say = model
@@ -108,18 +108,19 @@ def test_a_chat_goes_through_an_approval_a_webhook_a_restart_and_a_follow_up(tmp
         assert browser.reads(one, "too much]")
         one.say(3, "150")
         list(fsm.watch(store, "ann"))
+        (tmp_path / "service.py").write_text(example.replace('"2d"', '"10ms"'))
         for service in one, two:
             service.kill()
             service.start()
         decide("approve")
         for service in one, two:  # it may come before the refund is recorded
-            news = {"chat": "ann", "id": "b1", "status": "paid"}
+            news = {"chat": "ann", "order": 7, "id": "b1", "status": "paid"}
             service.http.post("/webhooks/bank", json=news).raise_for_status()
         assert browser.reads(one, "[paid]")
-        two.say(4, "")
-        assert browser.reads(two, "order?")
+        assert browser.reads(two, "closed.")
         list(fsm.watch(store, "ann"))
 
-        assert one.http.put("/chats/ann/messages/5", json={"text": "?"}).status_code == 409
+        assert one.http.put("/chats/ann/messages/4", json={"text": "?"}).status_code == 409
     said = "[Hello][a person denied this call: too much][paid]Is all well with your order?"
+    said += "This chat is now closed."
     assert (browser.text, bank.refunds, len(provider.requests)) == (said, [150], 5)
