@@ -126,7 +126,8 @@ class Ledger:
         self.paused: Pause | None = None
 
         self.waits: dict[Wait, set[Frame]] = {}  # with the calls round each
-        self.passed_over: set[str | int] = set()  # the calls and messages of skipped turns
+        self.passed_over: set[str] = set()  # the calls of turns that the handler is not shown
+        self.heard: dict[str, list[str]] = {}  # by topic, the waits of earlier attempts
         self.refused: set[str] = set()  # the topics of waits that have raised
         self.parking: Parking | None = None  # if its driver can keep it through a wait
 

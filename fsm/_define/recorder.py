@@ -241,7 +241,7 @@ class Recorder:
         ledger.ids.skip(made)
         for id in own:
             if id not in calls.effects or calls.effects[id].edition == ledger.unit.edition:
-                ledger.passed_over |= {id, calls.woken.get(id) or id}
+                ledger.passed_over.add(id)
         ledger.finished += len(set(reached) - ledger.reached)
         ledger.reach(reached)
         return True

@@ -96,7 +96,7 @@ class ShownCall(EffectCall):
         """The log must then be saved, before the handler hears of the call."""
         self.leave_here()
         self.ledger.shown.append(self)
-        self.ledger.ids.skip(call for call in list(self.ledger.passed_over) if type(call) is str)
+        self.ledger.ids.skip(list(self.ledger.passed_over))
         if not self._seems_safe:
             self._log()
 

@@ -5,6 +5,7 @@ driver may instead keep it *parked* for a while, and let it go on where it is. T
 the log is the same either way.
 """
 
+from collections import defaultdict
 from datetime import timedelta
 from time import monotonic
 from typing import Any
@@ -13,6 +14,7 @@ from .. import _arguments as check, _clock as clock
 from .._errors import DefinitionError
 from .._limits import MAX_MESSAGE
 from .._machine.inputs import Wait
+from .._machine.state import Calls
 from .._machine.vocabulary import Role
 from .._machine.waiting import is_over
 from .._procedures import (
@@ -62,9 +64,10 @@ def sleep(duration: Duration) -> None:
 def receive(topic: str, *, timeout: Duration | None = None) -> Any:
     """The data of the run's next message on this topic, or `None` at the timeout.
 
-    The run waits as in `sleep`. The stage's later attempts get the same messages again. In an
-    `async` handler, call it with no `await`. A step that failed runs again with the messages that
-    it had received, so to ask again after a bad message, receive outside the step.
+    The run waits as in `sleep`. The stage's later attempts get the same messages again, and the
+    timeouts before them. In an `async` handler, call it with no `await`. A step that failed runs
+    again with the messages that it had received, so to ask again after a bad message, receive
+    outside the step.
 
     In a thread, or as `areceive`, it lets the handler's other branches go on until they end, wait
     too, or have made no call for 10 seconds. With no `await` on an event loop it cannot: the calls
@@ -134,37 +137,52 @@ def _ledger_for(name: str) -> Ledger | None:
 
 def _wait(ledger: Ledger, topic: str, seconds: float | None) -> Procedure:
     """A sleep has no topic. Its length does not say which call it is."""
-    calls, (call, message) = ledger.unit.calls, _next_call(ledger, topic)
-    if ledger.recording and (woken := ledger.recording.woken(call, topic)):
+    calls, (call, first) = ledger.unit.calls, _next_call(ledger, topic, seconds)
+    if ledger.recording and (woken := ledger.recording.woken(first, topic)):
         ledger.finish(call, ())
         return woken[0]
-    if message is None:
-        if call not in calls.woken:
-            until = None if seconds is None else round(clock.now() + seconds, 3)
-            wait = Wait(call, topic, calls.deadlines.get(call, until))
-            try:
-                yield from _until_woken(ledger, wait)
-            except Exception as stop:
-                if topic in ledger.refused:
-                    raise Unwinding from stop
-                ledger.refused.add(topic)
-                raise
-            ledger.refused.clear()
-        message = calls.woken[call]
+    if first not in calls.woken:
+        until = None if seconds is None else round(clock.now() + seconds, 3)
+        wait = Wait(first, topic, calls.deadlines.get(first, until))
+        try:
+            yield from _until_woken(ledger, wait)
+        except Exception as stop:
+            if topic in ledger.refused:
+                raise Unwinding from stop
+            ledger.refused.add(topic)
+            raise
+        ledger.refused.clear()
     ledger.finish(call, ())
-    return copy(ledger.run.value(message))
+    return copy(ledger.run.value(calls.woken[first]))
 
 
-def _next_call(ledger: Ledger, topic: str) -> tuple[str, int | None]:
-    """Its id, and the message that an earlier attempt got there. A skipped turn keeps its own."""
-    earlier = ledger.unit.calls.messages.get(topic, [])
+def _next_call(ledger: Ledger, topic: str, seconds: float | None) -> tuple[str, str]:
+    """Its id, and that of the call whose result it gets, which may be an earlier attempt's."""
+    work = ledger.recording and ledger.recording.work
+    calls, digest = (work.unit if work else ledger.unit).calls, ledger.digest("wait", topic)
+    if (earlier := ledger.heard.get(topic)) is None:
+        earlier = ledger.heard[topic] = _heard(calls, topic, but=digest)
     while True:
-        call = ledger.ids.new(ledger.digest("wait", topic))
-        count = int(call.partition(".")[2])
-        is_again = count < len(earlier) and earlier[count][1] != ledger.unit.edition
-        message = earlier[count][0] if is_again else None
-        if ledger.passed_over.isdisjoint((call, message)):
-            return call, message
+        first = call = ledger.ids.new(digest)
+        if call not in calls.deadlines and (count := int(call.partition(".")[2])) < len(earlier):
+            first = earlier[count]
+        fits = first == call or seconds is not None or calls.woken[first]
+        if fits and ledger.passed_over.isdisjoint((call, first)):  # a skipped turn keeps its own
+            return call, first
+
+
+def _heard(calls: Calls, topic: str, but: str) -> list[str]:
+    """The calls that got a message, and the timeouts before each, so that each keeps its place."""
+    messages = {event for event, _ in calls.messages.get(topic, ())}
+    heard: list[str] = []
+    timeouts = defaultdict[str, list[str]](list)
+    for call, message in list(calls.woken.items()):
+        digest = call.partition(".")[0]
+        if message is None:
+            timeouts[digest].append(call)
+        elif message in messages and digest != but:
+            heard += *timeouts.pop(digest, ()), call
+    return heard
 
 
 def _until_woken(ledger: Ledger, wait: Wait) -> Procedure:

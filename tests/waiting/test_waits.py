@@ -114,6 +114,27 @@ def test_later_attempts_get_the_same_messages_and_later_stages_do_not(memory, cl
     assert run_with(Workflow("w", stages), memory, 1, 2, 3).outputs == {"a": [1, 2], "b": 3}
 
 
+@pytest.mark.parametrize(
+    ("timeout", "expected"), [(60, [None, "paid 2", "paid 3"]), (None, ["paid 2", "paid 3"])]
+)
+def test_and_each_at_the_call_that_got_it(memory, clock, tmp_path, timeout, expected):
+    pay = fsm.step(name="pay")(lambda text: fsm.send(memory, "r", "bank", text))
+
+    def confirm(attempt):
+        if attempt.number > 1:
+            pay("paid 3")
+            return [fsm.receive("bank", timeout=timeout) for _ in expected]
+        silence = fsm.receive("bank", timeout=60)
+        pay("paid 2")
+        return [silence, fsm.receive("bank", timeout=60), fsm.receive("bank", timeout=60)]
+
+    workflow = Workflow("w", [Stage("s", confirm, verify=lambda attempt: attempt.number > 1)])
+
+    assert fsm.run(workflow, memory, run_id="r").outputs == {"s": expected}
+    (tmp_path / "r.jsonl").write_text("\n".join(memory.read("r")))
+    assert fsm.testing.rerun(workflow, tmp_path / "r.jsonl").outputs == {"s": expected}
+
+
 def test_a_conversation_outlasts_more_failures_than_it_has_attempts(memory, clock):
     failed = set()
 
