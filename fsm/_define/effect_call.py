@@ -12,6 +12,7 @@ A call with a result in the log gives that. Any other goes through these, under 
 
 import sys
 from collections.abc import Callable
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -56,6 +57,8 @@ class EffectCall:
     def result(self) -> Procedure:
         ledger = self.ledger
         ledger.fail_again(self.id)
+        with ledger.raising_again(self.id):  # first, since a later call may have taken its key
+            ledger.check_not_denied(self.frame)
         while other := next((f for f in list(ledger.under_way) if f.call == self.id), None):
             yield other.ended  # a call with the same key
         if (known := ledger.effects.get(self.id)) and not known.is_open:
@@ -243,7 +246,7 @@ class EffectCall:
 
     def _make(self, may_have_happened: bool = False) -> Procedure:
         ledger, definition, frame = self.ledger, self.bound.definition, self.frame
-        if not may_have_happened:
+        if not (may_have_happened and self._has_same_arguments()):
             yield from self._get_approval()
         yield from ledger.admit(frame)
         frame.may_act, frame.undone_with = True, self.key if definition.undo else ""
@@ -269,8 +272,12 @@ class EffectCall:
             raise
         return (yield from self._end(result, Settled.BY_ITSELF))
 
+    def _has_same_arguments(self) -> bool:
+        """As its earlier try, which may have had only the key in common."""
+        entry, about = self.ledger.effects.entry(self.id), attrgetter("summary", "arguments")
+        return entry is not None and about(entry.begun) == about(self.announce())
+
     def _get_approval(self) -> Procedure:
-        self.ledger.check_not_denied(self.frame)
         marked, is_needed = self.bound.definition.marked, self.bound.definition.approval
         if callable(is_needed):
             is_needed = yield from unrecorded(self.ledger, self.bound.partial(is_needed))

@@ -117,6 +117,7 @@ class Ledger:
         self.raised: list[BaseException] = []  # the latest errors of its calls
         self.callers: dict[str, Any] = {}  # by digest, the function that was called with it
         self.reached: set[str] = set()  # the calls that it has made or reused
+        self.denied: set[str] = set()  # those that a person has refused
         self.finished = 0  # how many of those have ended
         self.shown: list[Any] = []  # each `ShownCall` that the handler may be making
 
@@ -396,6 +397,7 @@ class Ledger:
             note := (work.denied if work else self.unit.denied_calls).get(frame.approval)
         ) is not None:
             self.ids.free(frame.call)  # so that an equal call is denied too
+            self.denied.add(frame.call)
             raise Denied(note)
 
     def check_may_go_on(self, call: str, *, limits: bool = True) -> None:

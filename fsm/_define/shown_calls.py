@@ -62,7 +62,7 @@ class ShownCall(EffectCall):
     @property
     def replays(self) -> bool:
         """Whether a handler that made it again would get the same result from the log."""
-        return bool(self._marked and self.made)
+        return bool(self._marked and self.made) or self._marked in self.ledger.denied
 
     @procedure
     def recall(self) -> Procedure:

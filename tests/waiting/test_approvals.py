@@ -1,5 +1,7 @@
 """The approval, or the denial, of one call."""
 
+from contextlib import suppress
+
 import pytest
 
 import fsm
@@ -44,6 +46,54 @@ def test_an_approval_covers_one_call_and_a_denial_lets_the_work_go_on(memory, re
 
     assert state.outputs == {"s": [5, 150, "too much", "too much", 7]}
     assert (paid, state.stages["s"].attempts) == ([5, 150, 7], 1)
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+@pytest.mark.parametrize("key", [None, lambda euros: "order 7"], ids=["keyless", "keyed"])
+def test_a_denied_call_is_denied_again_whatever_was_made_after_it(memory, clock, key, is_lost):
+    paid, errors = [], [TimeoutError()] * is_lost
+
+    @fsm.effect(key=key, idempotent=True, approval=lambda euros: euros > 100)
+    def refund(euros):
+        paid.append(euros)
+        if errors:
+            raise errors.pop()
+        return euros
+
+    def work(attempt):
+        try:
+            said = ["granted", refund(900)]
+        except fsm.Denied:
+            said = ["less", refund(90)]
+        fsm.sleep(1)
+        return said
+
+    state = answering(Workflow("w", [Stage("s", work)]), memory, ("deny", {}))
+
+    assert (state.outputs, set(paid)) == ({"s": ["less", 90]}, {90})
+
+
+@pytest.mark.parametrize(("choice", "last"), [("approve", 900), ("deny", 90)])
+def test_a_call_in_doubt_is_not_made_again_with_other_arguments_unasked(
+    memory, clock, choice, last
+):
+    paid, amounts = [], iter([90, 900, 900])
+
+    @fsm.effect(key=lambda euros: "order 7", idempotent=True, approval=lambda euros: euros > 100)
+    def refund(euros):
+        paid.append(euros)
+        if len(paid) == 1:
+            raise TimeoutError
+
+    def work(attempt):
+        with suppress(fsm.Denied):
+            refund(next(amounts))
+
+    workflow = Workflow("w", [Stage("s", work)])
+
+    assert answering(workflow, memory).escalation.signal == "APPROVAL_REQUIRED"
+    assert 900 not in paid
+    assert (answering(workflow, memory, (choice, {})).status, paid[-1]) == ("done", last)
 
 
 def test_an_effect_that_failed_before_an_approval_is_not_made_after_it(memory, refund):

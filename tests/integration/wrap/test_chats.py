@@ -1,6 +1,7 @@
 """A conversation of several messages, whose handler begins again at each."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from threading import Event
 
@@ -82,6 +83,25 @@ def test_agents_that_differ_only_in_their_instructions_keep_their_own_answers(pr
     said = chat(answer, "Hello.").outputs["s"]
 
     assert said == [{"Be brief.": "Done:", "Do apologise.": "Done: Sorry."}]
+
+
+def test_a_turn_whose_call_was_denied_is_not_skipped(provider, memory, chat):
+    loop = Chat(provider.url)
+    pay = fsm.effect(name="pay", approval=True)(lambda order, why: None)
+
+    def try_paying(order, why):
+        fsm.emit("Let me ask.")
+        with suppress(fsm.Denied):
+            pay(order, why)
+        return f"<pay {order} ok>"
+
+    loop.tools = {"pay": try_paying}
+    chat(loop, "Do pay 1.")
+    fsm.resolve(memory, "r", "deny")
+
+    assert chat(loop).status == "done"
+    said = [event.data for event in fsm.watch(memory, "r") if event.type != "transition"]
+    assert said == ["Let me ask."]
 
 
 # --- Waits in a turn that a recovered loop skips
