@@ -27,7 +27,8 @@ def outlook_of(run: View, tree: Shown) -> Outlook:
         return Outlook()
     name = ref.removeprefix("refs/heads/")
     if git.contains(target, record.tip):
-        return Outlook(True, f"It is in {name}.")
+        is_whole = (tree.owner or run.stages[-1]).state is State.DONE  # else the tip lacks edits
+        return Outlook(True, f"It is in {name}.") if is_whole else Outlook()
     if not (commits := int(git("rev-list", "--count", "--no-merges", target, f"^{record.tip}"))):
         return Outlook()
     moved = f"{name} has moved on by {counted(commits, 'commit')}"

@@ -71,3 +71,11 @@ def test_each_stopped_task_shows_its_own_files(memory, address):
         pages = "answer?id=r", "answer?id=r&part=u", "diff?id=r&at=s/u"
         shown = [set(re.findall(r"by-\w", words(client.get(page)))) for page in pages]
     assert shown == [{"by-t"}, {"by-u"}, {"by-u"}]
+
+
+def test_work_that_has_stopped_half_way_is_not_said_to_be_in_main(memory, address):
+    run(memory, run="echo half > a; exit 1")
+
+    with client_for(address) as client:
+        page = words(client.get("answer?id=r"))
+    assert "1 file changed" in page and "It is in" not in page
