@@ -312,6 +312,8 @@ class Recorder:
             raise LookupError("the step no longer stands")
         result = restore(copy(ledger.run.value(event)))
         ledger.reach(inner)
+        # The model is shown their messages, so a new wait is for another.
+        ledger.passed_over.update(call for call in inner if call in ledger.unit.calls.woken)
         return result
 
     def skip_recorded(self, *, until_approval: bool = False) -> None:

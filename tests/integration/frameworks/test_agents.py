@@ -192,6 +192,19 @@ def test_a_tool_that_is_a_step_can_sleep_and_wait_for_a_message(framework, memor
     assert ("no reply" in sent(server), round(clock.now() - began)) == (True, 3 * 3600)
 
 
+def test_an_agent_that_goes_on_after_a_rejection_gets_the_next_message(framework, memory, clock):
+    @fsm.step
+    async def ask_customer(about: str) -> str:
+        fsm.send(memory, fsm.current_attempt().run_id, "customer", f"my {about}", id=about)
+        return fsm.receive("customer")
+
+    name, town = (calls("ask_customer", about=about) for about in ("name", "town"))
+    with serve(name, says("half"), town, says("all")) as server:
+        work = framework.work(server.url, [ask_customer])
+        state = run_stage(memory, work, verify=lambda attempt: attempt.output == "all")
+    assert (state.outputs, "my town" in sent(server)) == ({"ask": "all"}, True)
+
+
 def test_a_gate_that_waits_for_approval_passes_nothing_and_says_why(framework, memory):
     bank = Bank()
     with serve(calls("pay", cents=5)) as server:
