@@ -77,7 +77,7 @@ def _start_graph(method: Any, graph: Any, input: Any, config: Any = None, **opti
         if has_own := isinstance(graph.checkpointer, BaseCheckpointSaver):
             config = _reentering(recorder, input, config or {})
         if has_own or saver_in(settings):
-            recorder.skip_recorded()
+            recorder.skip_recorded(place=lambda: ascii(position(recorder)) if namespace() else "")
         config = led_back(config, settings)
     return method(graph, input, config, **options)
 

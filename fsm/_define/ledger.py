@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 
 POLL = 0.05  # seconds between checks of what other calls are doing
+_PLACE = "fsm.wait_place"  # the topic of notes
 
 
 @define(eq=False)
@@ -129,6 +130,7 @@ class Ledger:
         self.waits: dict[Wait, set[Frame]] = {}  # with the calls round each
         self.passed_over: set[str] = set()  # the calls of turns that the handler is not shown
         self.heard: dict[str, list[str]] = {}  # by topic, the waits of earlier attempts
+        self.place: Callable[[], str] | None = None  # in an agent that goes on from a saved state
         self.refused: set[str] = set()  # the topics of waits that have raised
         self.parking: Parking | None = None  # if its driver can keep it through a wait
 
@@ -157,6 +159,12 @@ class Ledger:
         from .._services.permits import permits_alone
 
         return self.permits or permits_alone(self.store, self.unit, self.key)
+
+    @cached_property
+    def _places(self) -> dict[str, str]:
+        """By id, where each wait was made. The handler's own code has the empty place."""
+        noted = dict(data for topic, data in self.notes.earlier if topic == _PLACE)
+        return dict.fromkeys(list(self.unit.calls.deadlines), "") | noted
 
     @cached_property
     def _earlier(self) -> dict[str, tuple[int, int]]:
@@ -313,6 +321,14 @@ class Ledger:
     def is_in_an_effect(self) -> bool:
         """Whether this code is in an effect, a lookup, an undo or an unmarked tool."""
         return any(frame.may_act or not frame.records for frame in self.frames)
+
+    def claim(self, wait: str) -> bool:
+        """Whether a wait with this id can be the one that is made here."""
+        if self.place is None:
+            return True
+        if (place := self.place()) and wait not in self._places:
+            self.notes.add(_PLACE, [wait, place])
+        return self._places.setdefault(wait, place) == place
 
     def may_be_in_a_tool(self) -> bool:
         """Whether the handler's own loop may be running an unmarked tool."""

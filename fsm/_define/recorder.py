@@ -316,14 +316,18 @@ class Recorder:
         ledger.passed_over.update(call for call in inner if call in ledger.unit.calls.woken)
         return result
 
-    def skip_recorded(self, *, until_approval: bool = False) -> None:
+    def skip_recorded(
+        self, *, until_approval: bool = False, place: Callable[[], str] = str
+    ) -> None:
         """Counts this work's recorded calls as made, for an agent that goes on from a saved state.
 
         Otherwise a new effect would pass for an equal one among them, and a new step would not
         look like progress. With `until_approval`, the state is the one that was approved, so the
-        calls made since then are still to come.
+        calls made since then are still to come. `place` says where in the agent a wait is made, so
+        that it does not get the message of a part that is not run again.
         """
         ledger, unit = self._ledger, self._ledger.unit
+        ledger.place = place
         if current_call.get() or not unit.has_calls or ledger.effects.skips_until:
             return
         ledger.failures.pass_over()

@@ -167,7 +167,8 @@ def _next_call(ledger: Ledger, topic: str, seconds: float | None) -> tuple[str, 
         if call not in calls.deadlines and (count := int(call.partition(".")[2])) < len(earlier):
             first = earlier[count]
         fits = first == call or seconds is not None or calls.woken[first]
-        if fits and ledger.passed_over.isdisjoint((call, first)):  # a skipped turn keeps its own
+        # A turn or a node that is skipped keeps its own.
+        if fits and ledger.passed_over.isdisjoint((call, first)) and ledger.claim(call):
             return call, first
 
 

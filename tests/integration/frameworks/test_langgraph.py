@@ -507,3 +507,23 @@ def test_a_handler_with_no_graph_must_reach_its_recorded_calls(thread):
 
     question = thread(fsm.Stage("a", work)).send({"topic": 1})
     assert (question["signal"], paid) == ("OUTCOME_UNKNOWN", [1])
+
+
+@pytest.mark.parametrize("saver", [lambda: None, InMemorySaver], ids=["plain", "checkpointed"])
+def test_each_node_of_a_graph_in_a_stage_receives_a_message_of_its_own(memory, clock, saver):
+    def listen(state):
+        return {"seen": [fsm.receive("t", timeout=1), fsm.receive("t", timeout=1)]}
+
+    builder = alone(listen).add_node("next", listen).add_edge("step", "next")
+    graph, thread = builder.compile(checkpointer=saver()), {"configurable": {"thread_id": "t"}}
+
+    def work(attempt):
+        state = graph.invoke({"topic": fsm.receive("t")}, thread)
+        return [state["topic"], *state["seen"], fsm.receive("t")]
+
+    flow = fsm.Workflow("w", [fsm.Stage("s", work)])
+    fsm.start(flow, memory, run_id="r")
+    for number in range(6):
+        fsm.send(memory, "r", "t", number)
+
+    assert fsm.run(flow, memory, run_id="r").outputs == {"s": [0, 1, 2, 3, 4, 5]}
