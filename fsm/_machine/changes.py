@@ -5,7 +5,7 @@ from hashlib import sha256
 from .._limits import MAX_REASON
 from . import effects, queries
 from .inputs import Checked, Failed, Rated, Rating, Reviewed
-from .policy import TRANSIENT_KINDS, backoff, recipe_for
+from .policy import OUTSIDE_KINDS, TRANSIENT_KINDS, backoff, recipe_for
 from .spending import time_left
 from .state import Changes, Due, OpenAction, Settlement, Unit
 from .turn import Turn
@@ -443,9 +443,11 @@ def retry_as_told(turn: Turn) -> Changes:
     unit, answer, stop = turn.unit, turn.answer, turn.unit.stop
     told = bool(answer.note or answer.inputs or answer.drop_need)
     moves_on = bool(stop and not told and recipe_for(turn.policy, stop.kind).next_approach)
+    # What came before a wait has been seen by others, so it stands unless it may be at fault.
+    blameless = OUTSIDE_KINDS if unit.has_calls and unit.calls.woken else TRANSIENT_KINDS
     same_work = stop is not None and (
         stop.signal is Signal.OUTCOME_UNKNOWN
-        or (stop.kind in TRANSIENT_KINDS and not (told or moves_on or unit.fallback))
+        or (stop.kind in blameless and not (told or moves_on or unit.fallback))
     )
     return (
         start_over(turn)

@@ -23,9 +23,14 @@ PROTECTED = frozenset(
         Kind.MODEL_CONFUSION,
     }
 )
-TRANSIENT_KINDS = frozenset(
-    {Kind.TRANSIENT, Kind.TRANSIENT_IPC}
-)  # these say nothing about the output
+TRANSIENT_KINDS = frozenset({Kind.TRANSIENT, Kind.TRANSIENT_IPC})  # these say nothing of the output
+# These are mended outside the run, as by a new key or a deploy.
+OUTSIDE_KINDS = TRANSIENT_KINDS | {
+    Kind.PERMISSION,
+    Kind.RESOURCE,
+    Kind.TOOL_NOT_FOUND,
+    Kind.UNKNOWN,
+}
 
 
 def setting(

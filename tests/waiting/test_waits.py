@@ -135,6 +135,45 @@ def test_and_each_at_the_call_that_got_it(memory, clock, tmp_path, timeout, expe
     assert fsm.testing.rerun(workflow, tmp_path / "r.jsonl").outputs == {"s": expected}
 
 
+@pytest.mark.parametrize("mark", [fsm.step, fsm.effect])
+@pytest.mark.parametrize("kind", ["permission", "resource", "tool_not_found", "unknown"])
+def test_a_bare_retry_goes_on_from_the_last_wait(memory, clock, mark, kind):
+    asked, errors, began = [], [fsm.StageError(kind, "mend it")], clock.now()
+
+    @mark
+    def answer(text):
+        asked.append(text)
+        if text == "c" and errors:
+            raise errors.pop()
+        return text.upper()
+
+    def chat(attempt):
+        fsm.sleep(DAY)
+        return [answer(fsm.receive("t")) for _ in range(3)]
+
+    assert run_with(flow(chat), memory, *"abc").status == "escalated"
+    fsm.resolve(memory, "r", "retry")
+
+    assert fsm.run(flow(chat), memory, run_id="r").outputs == {"s": [*"ABC"]}
+    assert (asked, clock.now() - began) == ([*"abcc"], DAY)
+
+
+@pytest.mark.parametrize(("kind", "note"), [("permission", "Ask nicely."), ("loop_detected", "")])
+def test_a_retry_begins_afresh_with_a_note_or_if_the_steps_were_at_fault(memory, kind, note):
+    asked = []
+    answer = fsm.step(name="answer")(asked.append)
+
+    def chat(attempt):
+        answer(fsm.receive("t"))
+        if attempt.number == 1:
+            raise fsm.StageError(kind, "no")
+
+    run_with(flow(chat), memory, "a")
+    fsm.resolve(memory, "r", "retry", note=note)
+
+    assert (fsm.run(flow(chat), memory, run_id="r").status, asked) == ("done", ["a", "a"])
+
+
 def test_a_conversation_outlasts_more_failures_than_it_has_attempts(memory, clock):
     failed = set()
 
