@@ -6,15 +6,26 @@ the model would call its tools again. So it is given the turns of its earlier co
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
+from itertools import dropwhile
 
 from fsm import Attempt, guidance
 from fsm.ports.handle import Recorder
 
 from .._model_calls import STANDS, must_start_afresh, rejected_answer, since_answer
-from .apis import Api, Body, Item, instructions_in, is_answer, is_system, text_of, tools_of
+from .apis import (
+    Api,
+    Body,
+    Item,
+    instructions_in,
+    is_answer,
+    is_system,
+    may_call,
+    text_of,
+    tools_of,
+)
 from .requests import NO_REQUEST, TOPIC, Note, Request, digest, request_in, whole
+from .times import without_readings
 
 Chain = list[Note]  # the requests of one conversation, oldest first
 
@@ -22,7 +33,7 @@ Chain = list[Note]  # the requests of one conversation, oldest first
 class Earlier:
     def __init__(self, attempt: Attempt, recorder: Recorder) -> None:
         self.work = recorder.key[:12]  # which changes when the work is to be done differently
-        self._attempt, self._judged = attempt, recorder.judged
+        self._attempt, self._judged, self._began = attempt, recorder.judged, recorder.began
         self._notes = {note["id"]: note for note in attempt.notes(TOPIC)}
         turns = (note for note in self._notes.values() if "opening" not in note)
         self._following = {note.get("after"): note for note in turns}
@@ -33,6 +44,12 @@ class Earlier:
     def after(self, request: str) -> Note | None:
         """The request that had the results of this one's tool calls."""
         return self._following.get(request)
+
+    def next_with_tools(self, note: Note) -> Request | None:
+        """The first request after this one, in the same work, at which the model could call one."""
+        later = dropwhile(lambda each: each is not note, self._notes.values())
+        sent = (self.requests[each["id"]] for each in later if each["work"] == note["work"])
+        return next((request for request in sent if may_call(request.settings)), None)
 
     def compared(self, url: str, request: Request) -> tuple[Body, list[Body]]:
         """This request and those that the log has, each of them whole."""
@@ -49,9 +66,10 @@ class Earlier:
     def take(self, items: list[Item], settings: Body, is_retold: bool) -> tuple[Body, Chain]:
         """For a conversation that begins: its opening, and the earlier one that it goes on from.
 
-        That has the same prompt, which after a rejection may have more at its end. Its instructions
-        may differ, or else some of its tools. A chat that `is_retold` has another history than it
-        had, and so is known by its last answer and what follows that.
+        That has the same prompt, which after a rejection may have more at its end, or the same but
+        for its readings of the clock. Its instructions may differ, or else some of its tools. A
+        chat that `is_retold` has another history than it had, and so is known by its last answer
+        and what follows that.
         """
         prompt = text_of([item for item in items if not is_system(item)])
         prompt = prompt.replace(guidance(self._attempt), "").strip()
@@ -64,17 +82,22 @@ class Earlier:
             "tools": sorted(tools_of(settings) or ()),
             "instructions": digest(instructions_in(items, settings)),
         }
+        known = opening.copy().items()  # the rest depends on when the request is made
+        if (timeless := without_readings(prompt, self._began)) != prompt:
+            opening["timeless"] = self._digest(timeless)
 
         def is_again(note: Note) -> bool:
-            return bool(note["work"] == self.work and note["opening"] == opening)
+            return bool(note["work"] == self.work and known <= note["opening"].items())
 
         def rank(chain: Chain) -> tuple[bool, ...]:
             last = chain[-1]["opening"]
             return is_again(chain[-1]), *(last[k] == opening[k] for k in ("tools", "instructions"))
 
         alike = [chain for chain in self._alike(prompt) if _is_one_agent(chain, opening)]
+        if "timeless" in opening and not alike:
+            alike = self._with_same("timeless", opening)
         if is_retold and not alike:
-            alike = [chain for chain in self._ending_as(opening) if _is_one_agent(chain, opening)]
+            alike = self._with_same("latest", opening)
         if not (chain := max(alike, key=rank, default=None)):
             return opening, []
         self._taken.add(chain[0]["id"])
@@ -125,14 +148,14 @@ class Earlier:
             and (length == len(prompt) or chain[0]["work"] != self.work)
         ]
 
-    def _ending_as(self, opening: Body) -> Iterator[Chain]:
-        groups = (group for chains in self._openings.values() for group in chains.values())
-        free = (chain for group in groups for chain in group if chain[0]["id"] not in self._taken)
-        return (chain for chain in free if chain[0]["opening"]["latest"] == opening["latest"])
+    def _with_same(self, key: str, opening: Body) -> list[Chain]:
+        free = (chain for chain in self._chains if chain[0]["id"] not in self._taken)
+        same = (chain for chain in free if chain[0]["opening"].get(key) == opening[key])
+        return [chain for chain in same if _is_one_agent(chain, opening)]
 
     @cached_property
-    def _openings(self) -> dict[int, dict[str, list[Chain]]]:
-        """Each conversation up to its latest opening, by its first prompt's length and digest.
+    def _chains(self) -> list[Chain]:
+        """Each conversation up to its latest opening.
 
         The latest work comes first, and its conversations in the order in which they began.
         """
@@ -144,8 +167,13 @@ class Earlier:
                     chain.insert(0, before)
                 chains[chain[0]["id"]] = chain
         ages = {note["work"]: -position for position, note in enumerate(self._notes.values())}
+        return sorted(chains.values(), key=lambda chain: ages[chain[-1]["work"]])
+
+    @cached_property
+    def _openings(self) -> dict[int, dict[str, list[Chain]]]:
+        """Those, by their first prompt's length and digest."""
         index: dict[int, dict[str, list[Chain]]] = {}
-        for chain in sorted(chains.values(), key=lambda chain: ages[chain[-1]["work"]]):
+        for chain in self._chains:
             first = chain[0]["opening"]
             alike = index.setdefault(first["length"], defaultdict(list))
             alike[first["prompt"]].append(chain)

@@ -50,6 +50,7 @@ class Exchange:
         # A step or an effect round the request stands for the tools that are run within it.
         self._minds_tools = not self._recorder.is_within_a_call
         self._given = Answer("")  # to the handler, last
+        self._aside: Note | None = None  # whose reply a rerun takes for the loop's answer
         self._instructions = apis.instructions_in(own, self._body)
 
     def answer(self) -> Steps:
@@ -195,6 +196,8 @@ class Exchange:
     def _instead_of(self, answer: Answer) -> Steps:
         """Gives the request that follows this reply's turn, or `None` if that is the handler's."""
         conversation = self._conversation
+        if self._aside and self._went_on_from(self._aside, answer):
+            self._recorder.refuse_in_a_rerun("what the loop did as it went on from a summary")
         if not (calls := apis.calls_in(self._api, answer.body)):
             return None
         if (note := self._earlier.after(conversation.sent.id)) and note["hidden"]:
@@ -240,16 +243,28 @@ class Exchange:
             has_more and not apis.may_call(request.settings)
         )
         if is_aside and results and not self._recorder.is_behind_a_wait:
-            return self._with_results(
-                answer,
-                results,
-                Link(made=note["made"], reached=note["reached"], own=note.get("own", [])),
-            )
+            if request.settings.get("compaction") or not self._recorder.is_in_a_rerun:
+                calls = Link(made=note["made"], reached=note["reached"], own=note.get("own", []))
+                return self._with_results(answer, results, calls)
+            self._aside = note  # no other request was recorded, and it may be "answer now"
         if is_alike:
             conversation.hide_as_in(request, added)
         else:  # what it left out may be in those instructions, which the handler no longer has
             conversation.hide(added)
         return request
+
+    def _went_on_from(self, aside: Note, answer: Answer) -> bool:
+        """Whether the next request with tools has the aside's turn, or any line of its reply."""
+        if not (later := self._earlier.next_with_tools(aside)):
+            return False
+        if apis.ids_in(self._api, *later.plain) & apis.ids_in(self._api, *requests.added_by(aside)):
+            return True
+        before, after = (
+            apis.text_of([apis.instructions_in([], each.settings), each.plain])
+            for each in (self._conversation.sent, later)
+        )
+        lines = map(str.strip, apis.text_of(self._api.said(answer.body)).splitlines())
+        return any(line in after and line not in before for line in lines)
 
     def _with_recalled(self, answer: Answer, asked: list[Asked]) -> Request:
         """The handler cannot be given half a reply, so the model must ask again for the rest."""

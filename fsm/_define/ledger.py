@@ -102,6 +102,7 @@ class Ledger:
         assert unit.action
         self.run, self.unit, self.key, self.notes = run, unit, key, notes
         self.lock, self.ids, self.asking = threading.Lock(), CallIds(), Asking()
+        self.began = time.time()
 
         # From the session.
         self.store: Repository | None = None

@@ -51,11 +51,12 @@ class Recorder:
 
     Attributes:
         key: The attempt's own key, also within an effect.
+        began: The system's time just before the handler was called.
         cache: For an adapter's own state, which lasts as long as this object.
     """
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self.key = ledger, ledger.key
+        self._ledger, self.key, self.began = ledger, ledger.key, ledger.began
         self.cache: dict[Any, Any] = {}
 
     @property
@@ -255,6 +256,11 @@ class Recorder:
     def is_behind_a_wait(self) -> bool:
         """Whether the handler has yet to come again to a wait that has ended."""
         return not self._ledger.reached.issuperset(list(self._ledger.unit.calls.woken))
+
+    @property
+    def is_in_a_rerun(self) -> bool:
+        """Whether the calls are answered from an export, and so no new one can be made."""
+        return self._ledger.recording is not None
 
     def save(self) -> Pending[None]:
         """Makes durable what was left to be saved later."""

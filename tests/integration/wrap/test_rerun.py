@@ -1,5 +1,8 @@
 """A hand-written loop on an exported run. The provider and the shop see nothing of it."""
 
+import json
+
+import anthropic
 import openai
 import pytest
 
@@ -115,3 +118,105 @@ def test_another_request_of_the_client_is_not_sent(provider, run, again):
     run(loop.handler("Hello"))
     with pytest.raises(AssertionError, match=r"the request POST \S*/embeddings is not recorded"):
         again(lambda attempt: loop.client.embeddings.create(model="m", input="Hello"))
+
+
+# --- Loops that do not simply add to their messages
+
+
+def answering_now(loop, way):
+    """After two turns, it has the model answer with what it has."""
+    ask = loop.ask
+
+    def ask_for_the_answer(request):
+        if len(talk := request["messages"]) < 5:
+            return ask(request)
+        request = request | {"messages": [*talk, loop.user("Answer now.")]}
+        if way == "no tools":
+            return ask({key: value for key, value in request.items() if key != "tools"})
+        return ask(request | {"tool_choice": "none"})
+
+    loop.ask = ask_for_the_answer
+    return loop
+
+
+@pytest.mark.parametrize("way", ["no tools", "no choice"])
+@pytest.mark.parametrize("orders", [[1], [1, 2]], ids=["one", "a batch"])
+def test_a_loop_that_ends_on_a_request_for_the_answer(way, orders, provider, run, again):
+    loop = answering_now(Chat(provider.url), way)
+
+    def handler(attempt):
+        return [loop(f"Do ship {order}, bill {order}.") for order in orders]
+
+    state, today = run(handler), again(handler)
+
+    assert (today.status, today.outputs, today.cost) == ("done", state.outputs, state.cost)
+
+
+def test_a_summary_is_not_given_as_the_answer(provider, run, again):
+    loop = Chat(provider.url)
+
+    def summarise(talk):
+        if len(talk) == 3:
+            reply = loop.ask({"model": loop.model, "messages": [*talk, loop.user("Sum up.")]})
+            talk[:] = [loop.user(f"Do bill 1. So far:\n{loop.read(reply)[2]}")]
+        return {"messages": list(talk)}
+
+    loop.settings = lambda talk: {} if "So far" in str(talk) else summarise(talk)
+    assert run(loop.handler("Do ship 1.")).status == "done"
+
+    with pytest.raises(AssertionError, match="went on from"):
+        again(loop.handler("Do ship 1."))
+
+
+def reminding(loop):
+    loop.settings = lambda talk: {"messages": [*talk, loop.user(f"Mind the time: {len(talk)}.")]}
+    return loop.handler(PLAN)
+
+
+def shortening(loop):
+    def shortened(talk):
+        return json.loads(json.dumps(talk[:-1]).replace(" ok>", " was ok>")) + talk[-1:]
+
+    loop.settings = lambda talk: {"messages": shortened(talk)}
+    return loop.handler(PLAN)
+
+
+def keeping_what_was_said(loop):
+    def chat(attempt):
+        talk = []
+        for call in "ship 1", "bill 1", "ship 2":
+            talk.append(loop.user(f"Do {call}."))
+            talk.append({"role": "assistant", "content": loop(list(talk))})
+        return talk
+
+    return chat
+
+
+def delegating(loop):
+    helper = Chat(str(loop.client.base_url))
+    loop.tools = shop.TOOLS | {
+        "delegate": lambda order, why: helper(f"Do ship {order}.") and f"<delegate {order} ok>"
+    }
+    return loop.handler("Do delegate 1, bill 1, delegate 2.")
+
+
+def with_the_runner(loop):
+    client = Messages(str(loop.client.base_url)).client
+    tools = [anthropic.beta_tool(shop.ship), anthropic.beta_tool(shop.bill)]
+    talk = [loop.user("Do ship 1, bill 1, ship 2.")]
+    settings = {"model": Messages.model, "max_tokens": 99, "tools": tools, "messages": talk}
+    return lambda _: client.beta.messages.tool_runner(**settings).until_done().content[0].text
+
+
+@pytest.mark.parametrize("is_recovered", [False, True], ids=["straight", "recovered"])
+@pytest.mark.parametrize(
+    "shape", [reminding, shortening, keeping_what_was_said, delegating, with_the_runner]
+)
+def test_other_loops_end_as_they_did(shape, is_recovered, provider, settle, again):
+    handler = shape(Chat(provider.url))
+    if is_recovered:
+        shop.errors["bill", 1] = TimeoutError("timed out")
+
+    output, _ = settle(handler)
+
+    assert again(handler).outputs == {"s": output}
