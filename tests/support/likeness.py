@@ -7,6 +7,7 @@ from operator import attrgetter
 from fsm import Kind, Outcome, State, Status
 from fsm._machine.admit import is_deniable
 from fsm._machine.effects import is_open
+from fsm._machine.policy import OUTSIDE_KINDS, TRANSIENT_KINDS
 from fsm._machine.queries import has_revisions_left, has_tree
 from fsm._machine.state import Cause, Due
 from support.promises import gates, units
@@ -116,7 +117,8 @@ def _unit(run, unit, book):
 
 
 def _retry_keeps_steps(unit):
-    return bool(unit.stop) and unit.stop.kind is Kind.TRANSIENT
+    kinds = OUTSIDE_KINDS if unit.calls.woken else TRANSIENT_KINDS
+    return bool(unit.stop) and unit.stop.kind in kinds
 
 
 def _calls(run):
@@ -157,6 +159,7 @@ def _waits(run, witness):
             bool(unit.waits and unit.action) and unit.action.until,
             bool(unit.calls.woken),
             unit.calls.has_news and unit.calls.edition == unit.edition,
+            bool(unit.calls.woken) and _retry_keeps_steps(unit),
             witness.book(unit).woken,
         )
         for unit in used
