@@ -83,7 +83,8 @@ def _comes_from(result: Any, error: Exception, depth: int = 10) -> bool:
 def described(error: Exception) -> dict[str, Any]:
     """With those attributes that are plain data and hold no secret, and what a server replied."""
     fields = vars(error) | {"args": list(error.args)}
-    fields |= {n: getattr(error, n) for n in _OF_THE_SYSTEM} if isinstance(error, OSError) else {}
+    if isinstance(error, OSError):
+        fields |= {name: value for name in _OF_THE_SYSTEM if (value := getattr(error, name))}
     fields |= {"kind": error.kind.value} if isinstance(error, StageError) else {}
     kept = {}
     for name, value in fields.items():

@@ -8,7 +8,7 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-import httpx2
+import httpx
 import pydantic
 import pytest
 
@@ -155,8 +155,8 @@ def test_a_call_raises_what_it_raised(record, again, call):
 
 def refusal():
     body = {"why": "gone", "api_key": "hunter2secret"}
-    request = httpx2.Request("GET", "http://shop.invalid")
-    httpx2.Response(404, json=body, request=request).raise_for_status()
+    request = httpx.Request("GET", "http://shop.invalid")
+    httpx.Response(404, json=body, request=request).raise_for_status()
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def refusal():
     [
         (
             refusal,
-            httpx2.HTTPStatusError,
+            httpx.HTTPStatusError,
             lambda e: [e.response.status_code, e.response.json()["why"]],
         ),
         (Path("no such file").read_text, OSError, lambda e: [e.errno, e.filename]),
