@@ -63,6 +63,7 @@ class Visit:
         self._writes: list[Any] = []  # the pending writes of the node's graph
         self._was_answered = False
         self._answer: tuple[Interrupt, Any] | None = None  # with its question, until it is taken
+        self._takers: set[Future[None]] = set()  # of the handlers that have it, or may get it
         self._lock = threading.Lock()
 
     # --- The node's questions
@@ -108,9 +109,22 @@ class Visit:
     # --- Handlers
 
     def handle(self, attempt: Attempt, call: Any) -> Steps:
+        """An interrupt stops all handlers, so it first waits for the one that was answered."""
+        self._takers.add(taker := Future[None]())
+        taker.add_done_callback(self._takers.discard)
+        try:
+            return (yield from self._in_own_graph(attempt, call, taker))
+        except GraphInterrupt:
+            _let_go(taker)
+            yield from list(self._takers) if self._was_answered else ()
+            raise
+        finally:
+            _let_go(taker)
+
+    def _in_own_graph(self, attempt: Attempt, call: Any, taker: Future[None]) -> Steps:
         """Calls a handler here, while its graph's node waits in another thread or task."""
         outer, lent, ended = get_config(), Future[Any](), Future[Any]()
-        running = yield from self._start_graph(attempt, _lending(lent, ended))
+        running = yield from self._start_graph(attempt, _lending(lent, ended), taker)
         running.add_done_callback(lambda _: None if lent.done() else lent.set_result(None))
         asked: Any = ()
         try:
@@ -129,7 +143,7 @@ class Visit:
             yield running
             running.result()
 
-    def _start_graph(self, attempt: Attempt, node: Any) -> Steps:
+    def _start_graph(self, attempt: Attempt, node: Any, taker: Future[None]) -> Steps:
         """A crash or a transient failure keeps the graph, so that the handler's subgraphs go on."""
         recorder = Recorder.of(attempt)
         assert recorder
@@ -153,6 +167,8 @@ class Visit:
             resume = self.take_answer(lambda _: old is not None)
             # It first stops at once, so that its checkpoint is saved before any that depend on it.
             yield from self._call(graph, "invoke", {OLD_NS: old}, config, interrupt_before="*")
+        if not resume:
+            _let_go(taker)
         return self._start(graph, "invoke", Command(resume=resume) if resume else None, config)
 
     # --- Plain or async, as the graph is
@@ -177,6 +193,11 @@ def ask(question: Interrupt) -> None:
     """Interrupts the node. An answer that is there already was not given to this question."""
     while True:
         interrupt(question.value, response_schema=question.response_schema)
+
+
+def _let_go(taker: Future[None]) -> None:
+    if not taker.done():
+        taker.set_result(None)
 
 
 def saver_in(settings: dict[str, Any]) -> Any:

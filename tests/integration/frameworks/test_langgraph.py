@@ -184,8 +184,7 @@ def test_parallel_tasks_that_interrupt_get_their_own_answers(thread):
     while question and len(asked) < 9:
         asked.append(question)
         question = t.answer(question.upper())
-    # Under load a question has come twice, so this does not count them.
-    assert (set(asked), t.state.get("a")) == ({"x", "y", "z"}, {"x": "X", "y": "Y", "z": "Z"})
+    assert (sorted(asked), t.state.get("a")) == (["x", "y", "z"], {"x": "X", "y": "Y", "z": "Z"})
 
 
 def test_each_visit_and_each_thread_does_the_work(thread_of, memory):
